@@ -1,0 +1,145 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+)
+
+// Follow, as the users or the connections of a Load, makes that knob follow the other.
+const Follow = -1
+
+const defaultUsers = 10
+
+// A Load is what is wanted of a run. Start from DefaultLoad.
+type Load struct {
+	Users int
+	// UserShare, while Users is Follow, keeps users at this share of the
+	// connections. 0 means all of them.
+	UserShare   float64
+	SpawnRate   float64 // per second; 0 is as fast as possible
+	Connections int
+	Pipeline    int // 0 is the protocol's default
+
+	// Rate, in requests per second, replaces Interval and think time while it is not 0.
+	Rate               float64
+	Poisson            bool
+	Interval           time.Duration
+	ThinkMin, ThinkMax time.Duration
+
+	Paused bool
+	// Gliding marks one of the many small changes of a smooth ramp. They are cut
+	// into steps by time, and leave a backlog alone.
+	Gliding bool
+	// Settle is how much of the step's start is left out of its point. 0 is half a second.
+	Settle time.Duration
+}
+
+// DefaultLoad returns the load of a run in which nothing was set.
+func DefaultLoad() Load { return Load{Users: Follow, Connections: Follow} }
+
+// A Knob is one of the five figures that shape a load.
+type Knob int
+
+// The knobs, in the order in which they are shown.
+const (
+	Users Knob = iota
+	SpawnRate
+	Connections
+	Pipeline
+	Rate
+)
+
+var knobs = [...]struct {
+	name string
+	max  float64
+}{
+	Users:       {"users", 50e6},
+	SpawnRate:   {"spawn-rate", 50e6},
+	Connections: {"connections", 50e6},
+	Pipeline:    {"pipeline", 100e3},
+	Rate:        {"rate", 1e9},
+}
+
+// Knobs lists the knobs.
+func Knobs() []Knob { return []Knob{Users, SpawnRate, Connections, Pipeline, Rate} }
+
+// String returns the name of the knob's flag.
+func (k Knob) String() string { return knobs[k].name }
+
+// Get returns a knob's wanted value, with following and defaults worked out.
+func (l Load) Get(k Knob) float64 {
+	users, connections := l.counts()
+	return [...]float64{
+		Users:       float64(users),
+		SpawnRate:   l.SpawnRate,
+		Connections: float64(connections),
+		Pipeline:    float64(max(l.Pipeline, 1)),
+		Rate:        l.Rate,
+	}[k]
+}
+
+// With returns the load with one knob set. Counts are rounded.
+func (l Load) With(k Knob, value float64) Load {
+	count := int(math.Round(min(value, 2*knobs[k].max)))
+	switch k {
+	case Users:
+		l.Users, l.UserShare = count, 0
+	case SpawnRate:
+		l.SpawnRate = value
+	case Connections:
+		l.Connections = count
+	case Pipeline:
+		l.Pipeline = count
+	case Rate:
+		l.Rate = value
+	}
+	return l
+}
+
+func (l Load) counts() (users, connections int) {
+	users, connections = l.Users, l.Connections
+	if connections == Follow {
+		connections = users
+	}
+	if connections == Follow {
+		connections = defaultUsers
+	}
+	if users == Follow {
+		users = int(math.Ceil(float64(connections)*cmp.Or(l.UserShare, 1) - 1e-9))
+	}
+	return users, connections
+}
+
+// WantedRate returns the requests per second that fall due, or 0 in a closed loop.
+func (l Load) WantedRate() float64 {
+	if l.Rate == 0 && l.Interval > 0 {
+		return l.Get(Users) / l.Interval.Seconds()
+	}
+	return l.Rate
+}
+
+// Validate refuses a load that makes no sense, saying how to fix it.
+func (l Load) Validate() error {
+	for _, k := range Knobs() {
+		if value := l.Get(k); !(value >= 0 && value <= knobs[k].max) {
+			return fmt.Errorf("%s must be between 0 and %.0f", k, knobs[k].max)
+		}
+	}
+	users, connections := l.counts()
+	switch {
+	case l.Pipeline < 0:
+		return errors.New("pipeline must be at least 1")
+	case users > 0 && connections == 0:
+		return errors.New("users need a connection: set connections to at least 1, or users to 0")
+	case float64(users)*l.Get(Pipeline) > knobs[Users].max:
+		return fmt.Errorf("users x pipeline must be at most %.0f: lower one of them", knobs[Users].max)
+	case l.Interval < 0, l.ThinkMin < 0, l.ThinkMax < l.ThinkMin:
+		return errors.New("an interval or think time must not be negative, and a range must run from low to high")
+	case l.WantedRate() > knobs[Rate].max:
+		return fmt.Errorf("users / interval must be at most %.0f a second: lengthen the interval", knobs[Rate].max)
+	}
+	return nil
+}

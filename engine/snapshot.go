@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/knee/knee/internal/stats"
+)
+
+// A Phase is a stage in the life of a run.
+type Phase string
+
+// The phases, in order. A pause is not one: see Load.Paused.
+const (
+	Preparing  Phase = "preparing"
+	Connecting Phase = "connecting"
+	WarmingUp  Phase = "warming up"
+	Running    Phase = "running"
+	Draining   Phase = "draining"
+	Done       Phase = "done"
+)
+
+// A Snapshot holds a run's cumulative figures. While it is warming up they are
+// the warm-up's, and they start again from zero when that ends.
+type Snapshot struct {
+	Phase    Phase
+	Progress Progress      // of Preparing
+	Age      time.Duration // since the start, with everything included
+	Measured time.Duration // without connecting, warm-up, pauses and draining
+	Load     Load
+	// Failure says why the run could not start or go on.
+	Failure string
+
+	Targets   []Target
+	Generator Generator // over all agents, in a fleet
+	Agents    []Agent   // empty outside a fleet
+}
+
+// Progress says how far a task before the load, such as a prefill, has come.
+type Progress struct {
+	Task        string
+	Done, Total int64
+}
+
+// Target holds the figures of one target.
+type Target struct {
+	URL      string // without secrets
+	Protocol string
+	Summary  string
+	FanOut   bool
+	// ListenOnly marks a workload that sends no requests.
+	ListenOnly bool
+	// Measured is the run's, unless the targets take turns.
+	Measured time.Duration
+
+	Total      stats.Stats
+	Steps      []Step // oldest first; the last is the current one
+	Operations []Row
+	Statuses   []Row
+	Endpoints  []Row // empty unless the target has several
+
+	Errors   []Cause // most frequent first; includes time-outs, unsent and connection errors
+	Counters []Counter
+	// BytesSent and BytesReceived are the protocol's bytes, without TLS.
+	BytesSent, BytesReceived int64
+
+	Connections     stats.Connections // warm-up included
+	PeakConnections int
+	Spread          stats.Spread
+
+	Actual   Actual
+	Readings []stats.Reading
+	// Lateness is how long after falling due knee itself got to the requests of a schedule.
+	Lateness stats.Histogram
+}
+
+// Actual is the state of the load at the moment of a snapshot.
+type Actual struct {
+	Users       int
+	Connections int // open, over all endpoints
+	Dialing     int // wanted and not open
+	Primaries   int // each has the wanted connections
+	InFlight    int
+	Waiting     int // due, and without a free connection
+	// Window is the most requests that the knobs allow in flight; 0 is unbounded.
+	Window int
+	// Growing is set while users and connections grow with the rate, up to MaxUsers.
+	Growing  bool
+	MaxUsers int
+}
+
+// A Step is a stretch of the run under one wanted load.
+type Step struct {
+	ID   int // from 1, rising
+	Load Load
+	// Users and Connections are how many there were at the end of the step.
+	Users, Connections int
+	// Start, Duration and Settling are in measured time.
+	Start, Duration, Settling time.Duration
+
+	Stats   stats.Stats // all that fell due in the step
+	Settled stats.Stats // the same without its settling time
+
+	Moving    bool // cut by time from a smooth ramp or from spawning
+	Merged    bool // made of several old steps; Load is the last one's
+	Disturbed bool // an agent was lost
+}
+
+// Point returns the step's place on the curve: its figures after settling, and
+// the throughput achieved meanwhile. ok is false if it ended before it settled.
+func (s Step) Point() (figures stats.Stats, rate float64, ok bool) {
+	if s.Duration <= s.Settling {
+		return stats.Stats{}, 0, false
+	}
+	return s.Settled, float64(s.Settled.Replies) / (s.Duration - s.Settling).Seconds(), true
+}
+
+// A Row holds the figures of one operation, status or endpoint.
+type Row struct {
+	Name  string
+	Stats stats.Stats
+}
+
+// A Cause counts like errors. Its text is safe to print and free of secrets.
+type Cause struct {
+	Text  string
+	Count int64
+}
+
+// A Counter is a figure that the protocol defines.
+type Counter struct {
+	Name  string
+	Unit  stats.Unit
+	Value int64
+}
+
+// Generator describes what making the load costs.
+type Generator struct {
+	Driver string
+	Cores  int           // that the process may use
+	CPU    time.Duration // of the whole process, cumulative
+	// Busy is, for each shard, the cumulative time that it was not waiting for work.
+	// One that gains as fast as Snapshot.Age is out of CPU.
+	Busy []time.Duration
+
+	Memory     int64 // resident bytes
+	Goroutines int
+	Threads    int
+	Files      int
+	FileLimit  int
+}
+
+// Agent describes one process of a fleet.
+type Agent struct {
+	Name      string
+	Total     stats.Stats // over all targets
+	Generator Generator
+	Silence   time.Duration // since it was last heard
+	Lost      bool
+	// Its clock is ClockOffset ahead of the controller's, give or take ClockError.
+	ClockOffset, ClockError time.Duration
+}

@@ -1,0 +1,52 @@
+// Package driver gives a shard its I/O and its sleep.
+package driver
+
+import (
+	"net"
+	"time"
+)
+
+// A Kind makes drivers of one sort.
+type Kind struct {
+	Name string
+	// New runs on the goroutine that will use the driver.
+	New func() (Driver, error)
+	// Simulated marks a driver that runs on fake time, where the machine's own
+	// figures mean nothing.
+	Simulated bool
+}
+
+// A Driver serves one shard. Only Detach and Wake are safe on other goroutines.
+type Driver interface {
+	// Detach takes conn from the Go runtime, if this driver can do better with it.
+	// It is the slow half of adopting a connection, and owns conn even on error.
+	Detach(conn net.Conn) (Socket, error)
+	// Wait sleeps until there is I/O, Wake is called or timeout has passed.
+	Wait(timeout time.Duration) error
+	// Dispatch hands the I/O that Wait found to the handlers.
+	Dispatch()
+	// Wake ends the current or the next Wait.
+	Wake()
+	// Close frees the driver, after all its sockets have been closed.
+	Close()
+}
+
+// A Socket is a connection that never blocks.
+type Socket interface {
+	// Start begins to deliver events.
+	Start(Handler) error
+	// Write sends data or keeps a copy. If it returns false the target is not keeping
+	// up, and Drained follows when it has. An error arrives through Broken.
+	Write(data []byte) bool
+	// Close ends all events. Before Start it is safe on any goroutine.
+	Close()
+}
+
+// A Handler receives a socket's events during Dispatch.
+type Handler interface {
+	// Received may change data but not keep it.
+	Received(data []byte)
+	Drained()
+	// Broken gives io.EOF for a clean close. The handler must close the socket.
+	Broken(err error)
+}

@@ -1,0 +1,69 @@
+package stats
+
+// Connections describes the opening and closing of connections.
+type Connections struct {
+	Opened  int64
+	Failed  int64 // attempts that did not open
+	Dropped int64 // closed by the target, the network or a time-out
+
+	Connect   Histogram // name lookup and TCP
+	TLS       Histogram
+	Handshake Histogram // the whole way to ready, with upgrade and login
+}
+
+// Add merges other into c.
+func (c *Connections) Add(other Connections) {
+	c.Opened += other.Opened
+	c.Failed += other.Failed
+	c.Dropped += other.Dropped
+	c.Connect.Add(other.Connect)
+	c.TLS.Add(other.TLS)
+	c.Handshake.Add(other.Handshake)
+}
+
+// Clone returns a copy that shares nothing with c.
+func (c Connections) Clone() Connections {
+	var clone Connections
+	clone.Add(c)
+	return clone
+}
+
+// Spread shows how evenly the open connections have been answered.
+type Spread struct {
+	Connections int64
+	Replies     int64 // over all of them
+	Min, Max    int64 // on one of them
+}
+
+// Add merges other into s.
+func (s *Spread) Add(other Spread) {
+	if other.Connections == 0 {
+		return
+	}
+	if s.Connections == 0 || other.Min < s.Min {
+		s.Min = other.Min
+	}
+	s.Max = max(s.Max, other.Max)
+	s.Connections += other.Connections
+	s.Replies += other.Replies
+}
+
+// A Unit says how a counter or a reading is shown.
+type Unit string
+
+// The units of counters and readings.
+const (
+	Count     Unit = "count"
+	Bytes     Unit = "bytes"
+	PerSecond Unit = "per_second"
+	Cores     Unit = "cores" // CPU seconds per second
+)
+
+// A Reading is the latest value of something sampled on the target's side.
+type Reading struct {
+	Source string // such as "redis" or "pid:123"
+	Name   string // such as "cpu" or "threads"
+	Unit   Unit
+	Value  float64
+	Gap    bool // the source did not answer, so Value means nothing
+}

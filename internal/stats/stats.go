@@ -1,0 +1,135 @@
+package stats
+
+import (
+	"math"
+	"time"
+)
+
+// Never is the percentile of requests that got no answer: slower than any limit.
+const Never = time.Duration(math.MaxInt64)
+
+// Requests accounts for every request. Once a run has ended, Due is the sum of the rest.
+type Requests struct {
+	Due       int64
+	OK        int64
+	Failed    int64
+	TimedOut  int64
+	Cancelled int64
+	Unsent    int64
+}
+
+// Errors counts the requests that ended badly. A cancelled one had no chance to.
+func (r Requests) Errors() int64 { return r.Failed + r.TimedOut + r.Unsent }
+
+// Open counts the requests that are still waiting or in flight.
+func (r Requests) Open() int64 { return r.Due - r.OK - r.Errors() - r.Cancelled }
+
+// ErrorShare is the share, from 0 to 1, of errors among the requests that ended.
+func (r Requests) ErrorShare() float64 { return share(r.Errors(), r.OK+r.Errors()) }
+
+// Deliveries accounts for the receipts of fan-out messages.
+type Deliveries struct {
+	Expected   int64
+	Received   int64
+	Lost       int64
+	Duplicated int64
+}
+
+// LostShare is the share, from 0 to 1, of lost deliveries among those decided.
+func (d Deliveries) LostShare() float64 { return share(d.Lost, d.Received+d.Lost) }
+
+func share(part, whole int64) float64 {
+	if whole <= 0 {
+		return 0
+	}
+	return float64(part) / float64(whole)
+}
+
+// Stats describes the requests that fell due in some stretch of a run.
+type Stats struct {
+	Requests   Requests
+	Deliveries Deliveries
+	// Replies counts the successes that arrived during the stretch, whenever they
+	// fell due. It is the throughput that the target achieved: OK is not, because a
+	// backlog is credited to the stretch that built it.
+	Replies int64
+	// Waited counts the requests that found every window full when they fell due.
+	Waited int64
+
+	Latency Histogram // successes, from when they fell due
+	Service Histogram // successes, from when they were sent
+	Failure Histogram // failures, from when they fell due
+}
+
+func (s *Stats) addCounts(o Stats, sign int64) {
+	s.Requests.Due += sign * o.Requests.Due
+	s.Requests.OK += sign * o.Requests.OK
+	s.Requests.Failed += sign * o.Requests.Failed
+	s.Requests.TimedOut += sign * o.Requests.TimedOut
+	s.Requests.Cancelled += sign * o.Requests.Cancelled
+	s.Requests.Unsent += sign * o.Requests.Unsent
+	s.Deliveries.Expected += sign * o.Deliveries.Expected
+	s.Deliveries.Received += sign * o.Deliveries.Received
+	s.Deliveries.Lost += sign * o.Deliveries.Lost
+	s.Deliveries.Duplicated += sign * o.Deliveries.Duplicated
+	s.Replies += sign * o.Replies
+	s.Waited += sign * o.Waited
+}
+
+// Add merges other into s.
+func (s *Stats) Add(other Stats) {
+	s.addCounts(other, 1)
+	s.Latency.Add(other.Latency)
+	s.Service.Add(other.Service)
+	s.Failure.Add(other.Failure)
+}
+
+// Since returns what s has gained over an earlier reading.
+func (s Stats) Since(earlier Stats) Stats {
+	s.addCounts(earlier, -1)
+	s.Latency = s.Latency.Since(earlier.Latency)
+	s.Service = s.Service.Since(earlier.Service)
+	s.Failure = s.Failure.Since(earlier.Failure)
+	return s
+}
+
+// Clone returns a copy that shares nothing with s.
+func (s Stats) Clone() Stats {
+	var clone Stats
+	clone.Add(s)
+	return clone
+}
+
+// Reset empties s and keeps its memory.
+func (s *Stats) Reset() {
+	s.Latency.Reset()
+	s.Service.Reset()
+	s.Failure.Reset()
+	*s = Stats{Latency: s.Latency, Service: s.Service, Failure: s.Failure}
+}
+
+// Empty reports whether nothing has been counted.
+func (s Stats) Empty() bool {
+	return s.Requests == Requests{} && s.Deliveries == Deliveries{} && s.Replies == 0 && s.Waited == 0
+}
+
+// Unanswered counts what is slower than any limit: timed out, unsent or lost. A
+// fan-out send that timed out is already counted by its lost deliveries.
+func (s Stats) Unanswered() int64 {
+	return s.Requests.Unsent + max(s.Requests.TimedOut, s.Deliveries.Lost)
+}
+
+// Percentile returns the latency at p percent (0 to 100) with the unanswered
+// ranked last, so that it cannot improve because requests time out. It is Never
+// when the rank falls among them, and ok is false when there is nothing to rank.
+func (s Stats) Percentile(p float64) (latency time.Duration, ok bool) {
+	ranked := s.Latency.Count() + s.Unanswered()
+	if ranked == 0 {
+		return 0, false
+	}
+	rank := rankOf(p, ranked)
+	if rank > s.Latency.Count() {
+		return Never, true
+	}
+	return s.Latency.atRank(rank), true
+}
