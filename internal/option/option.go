@@ -13,6 +13,7 @@ type Option struct {
 	Repeats bool // each use adds a value
 	Secret  bool // the whole value is a secret
 	Basic   bool // the launcher's short form shows it
+	Hidden  bool // help and the flag reference leave it out
 
 	// Set parses text into the field. Its error says how to fix the text; the
 	// caller adds the option's name and where the text came from.
