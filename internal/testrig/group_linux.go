@@ -1,0 +1,8 @@
+package testrig
+
+import "syscall"
+
+// ownGroup also has the kernel kill the child if the test process dies.
+func ownGroup() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
