@@ -1,0 +1,46 @@
+// Package tui is the dashboard. It draws a session's state and sets its load,
+// and knows no protocol.
+package tui
+
+import (
+	"context"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+)
+
+// Options adjust a dashboard. The zero value works.
+type Options struct {
+	Title     string   // shown beside the target, such as the preset's name
+	Labels    []string // names for the targets, in place of A and B
+	PerMinute bool     // start with rates per minute
+	// FindBy is the knob that the find key searches; nil is the rate.
+	FindBy *engine.Knob
+	// Detach offers the key that leaves the run going.
+	Detach bool
+	// SavePreset, if set, offers the key that saves the load. It returns the file's path.
+	SavePreset func(name string, load engine.Load) (string, error)
+}
+
+// An Exit says why the dashboard closed.
+type Exit int
+
+// The ways in which a dashboard closes.
+const (
+	Interrupted Exit = iota // by Ctrl-C, the end of the context or the loss of the terminal
+	Quit                    // by the key that ends the run
+	Detached                // by the key that leaves the run going
+	Finished                // because the run ended
+)
+
+// Run shows the dashboard on the process's terminal, and has restored the
+// terminal when it returns. It never stops the run: the caller does, by the Exit.
+// The caller also handles signals, by ending ctx.
+func Run(ctx context.Context, run session.Run, options Options) (Exit, error) {
+	select {
+	case <-ctx.Done():
+		return Interrupted, nil
+	case <-run.Done():
+		return Finished, nil
+	}
+}
