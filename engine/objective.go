@@ -1,6 +1,15 @@
 package engine
 
-import "time"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+)
 
 // An Objective is what a service must achieve. The empty one asks for nothing.
 type Objective []Term
@@ -58,6 +67,143 @@ func (o Objective) Latency() (percent float64, limit time.Duration, ok bool) {
 		}
 	}
 	return 0, 0, false
+}
+
+// Judge holds the objective against some figures and the throughput that came with them.
+func (o Objective) Judge(s stats.Stats, rate float64) Verdict {
+	var verdict Verdict
+	for _, t := range o {
+		check := t.check(s, rate)
+		verdict.Checks = append(verdict.Checks, check)
+		if verdict.Outcome != Fail {
+			verdict.Outcome = cmp.Or(check.Outcome, verdict.Outcome)
+		}
+	}
+	return verdict
+}
+
+// JudgeStep says whether a step met the objective and kept up with what fell due.
+func (o Objective) JudgeStep(step Step) Outcome {
+	figures, rate, ok := step.Point()
+	if !ok {
+		return Undecided
+	}
+	outcome := o.withoutFloor().Judge(figures, rate).Outcome
+	if outcome == Pass && step.Load.WantedRate() > 0 {
+		due := float64(figures.Requests.Due)
+		if !step.Moving {
+			due = step.Load.WantedRate() * (step.Duration - step.Settling).Seconds()
+		}
+		// The replies to a slow target's first requests arrive after the settling time.
+		due *= 1 - max(figures.Service.Min()-step.Settling, 0).Seconds()/(step.Duration-step.Settling).Seconds()
+		if fallsShort(figures.Replies+figures.Requests.Failed, due, step.Load.Poisson) {
+			return Fail
+		}
+	}
+	return outcome
+}
+
+// Failures lists the figures that missed, such as "p99 31 ms, errors 4%".
+func (v Verdict) Failures() string {
+	var missed []string
+	for _, check := range v.Checks {
+		if check.Outcome == Fail {
+			missed = append(missed, check.Actual)
+		}
+	}
+	return strings.Join(missed, ", ")
+}
+
+func (t Term) check(s stats.Stats, rate float64) Check {
+	value, text, ok := t.measure(s, rate)
+	if !ok {
+		return Check{Term: t.String(), Actual: t.name() + " unknown"}
+	}
+	check := Check{Term: t.String(), Actual: t.name() + " " + text, Outcome: Fail}
+	if t.admits(value) {
+		check.Outcome = Pass
+	}
+	return check
+}
+
+func (t Term) admits(value float64) bool {
+	switch {
+	case value == t.Limit:
+		return t.Inclusive
+	case t.Metric == Throughput:
+		return value > t.Limit
+	}
+	return value < t.Limit
+}
+
+func (t Term) measure(s stats.Stats, rate float64) (value float64, text string, ok bool) {
+	ended := s.Requests.OK + s.Requests.Errors()
+	switch t.Metric {
+	case ErrorShare:
+		return s.Requests.ErrorShare(), units.Percent(s.Requests.ErrorShare()), ended > 0
+	case LostShare:
+		return s.Deliveries.LostShare(), units.Percent(s.Deliveries.LostShare()), s.Deliveries.Received+s.Deliveries.Lost > 0
+	case Throughput:
+		return rate, units.Rate(rate), ended > 0 || rate > 0
+	}
+	latency, ok := s.Percentile(t.Percent)
+	if t.Metric == Mean {
+		latency = s.Latency.Mean()
+		if s.Unanswered() > 0 {
+			latency = stats.Never
+		}
+	}
+	if latency == stats.Never {
+		return latency.Seconds(), "unanswered", ok
+	}
+	return latency.Seconds(), units.Latency(latency), ok
+}
+
+func (t Term) name() string {
+	switch {
+	case t.Metric != Percentile:
+		return string(t.Metric)
+	case t.Percent == 100:
+		return "max"
+	}
+	return "p" + units.Exact(t.Percent)
+}
+
+// String returns the term as it is typed.
+func (t Term) String() string {
+	sign, limit := "<", units.Duration(seconds(t.Limit))
+	switch t.Metric {
+	case Throughput:
+		sign, limit = ">", units.Exact(t.Limit)
+	case ErrorShare, LostShare:
+		limit = fmt.Sprintf("%.10g%%", t.Limit*100)
+	}
+	if t.Inclusive {
+		sign += "="
+	}
+	return t.name() + sign + limit
+}
+
+// String returns the objective as it is typed.
+func (o Objective) String() string {
+	terms := make([]string, len(o))
+	for i, t := range o {
+		terms[i] = t.String()
+	}
+	return strings.Join(terms, ",")
+}
+
+// withErrorLimit adds the limit on errors that an objective has unless it says otherwise.
+func (o Objective) withErrorLimit() Objective {
+	if slices.ContainsFunc(o, func(t Term) bool { return t.Metric == ErrorShare }) {
+		return o
+	}
+	return append(o, Term{Metric: ErrorShare, Limit: 0.01})
+}
+
+// withoutFloor leaves out a least rate, which says nothing about a single step.
+func (o Objective) withoutFloor() Objective {
+	return slices.DeleteFunc(slices.Clone(o), func(t Term) bool { return t.Metric == Throughput })
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s*float64(time.Second) + 0.5) }

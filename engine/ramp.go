@@ -1,6 +1,15 @@
 package engine
 
-import "time"
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/internal/units"
+)
+
+// glide is how often a smooth ramp changes the load.
+const glide = 100 * time.Millisecond
 
 // A Ramp moves knobs over time, one stage after another.
 type Ramp []Stage
@@ -25,4 +34,81 @@ func (r Ramp) Duration() time.Duration {
 		total += stage.Duration
 	}
 	return total
+}
+
+// Knobs lists the knobs that the ramp sets.
+func (r Ramp) Knobs() []Knob {
+	return slices.DeleteFunc(Knobs(), func(k Knob) bool {
+		return !slices.ContainsFunc(r, func(s Stage) bool { return s.sets(k) })
+	})
+}
+
+func (s Stage) sets(k Knob) bool {
+	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.Knob == k })
+}
+
+func (s Stage) glides() bool {
+	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.From != m.To })
+}
+
+// Without returns the ramp with one knob left alone.
+func (r Ramp) Without(k Knob) Ramp {
+	r = slices.Clone(r)
+	for i := range r {
+		r[i].Moves = slices.DeleteFunc(slices.Clone(r[i].Moves), func(m Move) bool { return m.Knob == k })
+	}
+	return r
+}
+
+// At returns base as the ramp wants it after some time, the index of the stage,
+// which is len(r) past the end, and how long that load holds.
+func (r Ramp) At(base Load, elapsed time.Duration) (load Load, stage int, holds time.Duration) {
+	for i, s := range r {
+		if elapsed >= s.Duration {
+			base, elapsed = s.at(base, 1), elapsed-s.Duration
+			continue
+		}
+		start, end := time.Duration(0), s.Duration
+		if s.glides() {
+			start = elapsed.Truncate(glide)
+			end = min(start+glide, end)
+		}
+		// The value at the middle of a stretch sends as many requests as the line would.
+		return s.at(base, (start+end).Seconds()/2/s.Duration.Seconds()), i, end - elapsed
+	}
+	return base, len(r), 0
+}
+
+func (s Stage) at(load Load, share float64) Load {
+	for _, m := range s.Moves {
+		value := m.From*(1-share) + m.To*share
+		switch {
+		case m.From == m.To:
+			value = m.To
+		case m.Knob == Rate || m.Knob == SpawnRate:
+			// For these 0 means no limit, which is not what a slope down to it asks for.
+			if low, high := min(m.From, m.To), max(m.From, m.To); low == 0 {
+				value = max(value, min(1, high/100))
+			}
+		}
+		load = load.With(m.Knob, value)
+	}
+	return load
+}
+
+// Validate refuses a ramp that would take base to a load that makes no sense, or
+// past maxRate unless that is 0.
+func (r Ramp) Validate(base Load, maxRate float64) error {
+	for _, s := range r {
+		for _, share := range []float64{0, 1} {
+			base = s.at(base, share)
+			if err := base.Validate(); err != nil {
+				return fmt.Errorf("at %q: %w", s, err)
+			}
+			if maxRate > 0 && base.WantedRate() > maxRate {
+				return fmt.Errorf("%q passes the ceiling of %s: lower it, or raise --max-rate", s, units.Rate(maxRate))
+			}
+		}
+	}
+	return nil
 }

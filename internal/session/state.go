@@ -67,7 +67,7 @@ func (s State) Searching() bool { return s.Search != nil && s.Search.Verdict == 
 // purpose, so after one it has missed only if no load passed.
 func (s State) Missed() bool {
 	if s.Search != nil {
-		return s.Search.Verdict == engine.None
+		return s.Search.Missed()
 	}
 	for _, t := range s.Targets {
 		if t.Overall.Outcome == engine.Fail {

@@ -1,0 +1,190 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+)
+
+// Evidence is what a trial has seen of one target.
+type evidence struct {
+	stretch
+	objective Objective
+	// figures are of the requests that fell due since the step settled, with those
+	// that are long overdue counted as unanswered.
+	figures stats.Stats
+	samples float64
+	planned float64 // the samples that the whole trial should bring
+	growth  float64 // of the backlog, as a share of what fell due
+}
+
+func (t *trial) examine(w stretch, backlog []int64) evidence {
+	e := evidence{stretch: w, objective: t.objective, figures: currentStep(w.now).Settled}
+	e.countOverdue()
+	e.samples = float64(e.figures.Latency.Count() + e.figures.Unanswered() + e.figures.Requests.Failed)
+	e.planned = max(t.samples, e.samples*t.hold.Seconds()/w.span.Seconds(), e.samples)
+	if w.wanted() > 0 {
+		e.growth = growth(backlog, float64(max(w.gained.Requests.Due, w.gained.Deliveries.Expected)))
+	}
+	return e
+}
+
+// countOverdue does not wait for the time-out, which outlasts most steps: of what is
+// still open, only so much can be young enough to come in time.
+func (e *evidence) countOverdue() {
+	_, limit, _ := e.objective.Latency()
+	patience := max(limit, 2*e.figures.Latency.Max(), searchPoll)
+	if limit == 0 {
+		patience = max(patience, time.Second)
+	}
+	overdue := func(open, due int64) int64 {
+		young := float64(due) * patience.Seconds() / e.span.Seconds()
+		return max(open-int64(young+3*math.Sqrt(young))-1, 0)
+	}
+	s := &e.figures
+	s.Requests.TimedOut += overdue(s.Requests.Open(), s.Requests.Due)
+	s.Deliveries.Lost += overdue(s.Deliveries.Expected-s.Deliveries.Received-s.Deliveries.Lost, s.Deliveries.Expected)
+}
+
+// growth compares the backlog's low points early and late, which a pause or a
+// random burst leaves alone and a queue that never drains does not.
+func growth(backlog []int64, due float64) float64 {
+	third := max(len(backlog)/3, 1)
+	early, late := float64(slices.Min(backlog[:third])), float64(slices.Min(backlog[len(backlog)-third:]))
+	if due == 0 || late-early < 3+3*math.Sqrt(max(early, 0)) {
+		return 0
+	}
+	return (late - early) / (due * float64(len(backlog)-third) / float64(len(backlog)-1))
+}
+
+// idle reports whether the load only holds connections.
+func (e evidence) idle() bool { return e.now.ListenOnly || e.after.Load.Get(Users) == 0 }
+
+func (e evidence) verdict() Verdict { return e.objective.Judge(e.figures, e.rate()) }
+
+func (e evidence) behind() bool {
+	return fallsShort(e.gained.Replies+e.gained.Requests.Failed, e.wanted()*e.span.Seconds(), e.after.Load.Poisson)
+}
+
+// failure says why the step fails as things stand, or is empty.
+func (e evidence) failure() string {
+	verdict, dropped := e.verdict(), e.now.Connections.Dropped-e.then.Connections.Dropped
+	var why string
+	if verdict.Outcome == Fail {
+		why = verdict.Failures()
+		if e.gained.Requests.Failed > 0 {
+			why += e.commonestCause()
+		}
+	}
+	switch {
+	case e.behind() && why != "":
+		return why + ", only " + units.Rate(e.rate()) + " answered"
+	case e.behind():
+		return "only " + units.Rate(e.rate()) + " answered"
+	case why != "":
+		return why
+	case e.growth > 0.01:
+		return "a backlog grows by " + units.Rate(e.growth*e.wanted())
+	case e.after.Load.Get(Users) < e.after.Load.Get(Connections) && dropped*100 > int64(e.now.Actual.Connections):
+		return units.Count(dropped) + " connections dropped" + e.commonestCause()
+	case verdict.Outcome == Undecided && !e.idle():
+		return "no answer"
+	}
+	return ""
+}
+
+func (w stretch) commonestCause() string {
+	if causes := w.causes(); len(causes) > 0 {
+		return " (" + causes[0].Text + ")"
+	}
+	return ""
+}
+
+func (e evidence) summary() string {
+	for i, check := range e.verdict().Checks {
+		if metric := e.objective[i].Metric; check.Outcome == Pass && (metric == Percentile || metric == Mean) {
+			return check.Actual
+		}
+	}
+	if e.figures.Latency.Count() == 0 {
+		return ""
+	}
+	return Term{Metric: Percentile, Percent: 99}.check(e.figures, 0).Actual
+}
+
+// hopeless reports whether the step would fail even if the rest of it were perfect.
+func (e evidence) hopeless() bool {
+	if e.behind() && e.growth > 0.25 {
+		return true
+	}
+	return slices.ContainsFunc(e.objective, func(t Term) bool {
+		switch t.Metric {
+		case Percentile:
+			return e.slowerThan(seconds(t.Limit)) > (1-t.Percent/100)*e.planned
+		case Mean:
+			return e.figures.Latency.Mean().Seconds()*e.samples > t.Limit*e.planned
+		case ErrorShare:
+			return e.figures.Requests.ErrorShare()*e.samples > t.Limit*e.planned
+		}
+		return e.figures.Deliveries.LostShare()*e.samples > t.Limit*e.planned
+	})
+}
+
+func (e evidence) slowerThan(limit time.Duration) float64 {
+	return float64(e.figures.Latency.CountAbove(limit) + e.figures.Unanswered())
+}
+
+// overloaded tells a failure that leaves no doubt from a marginal one.
+func (e evidence) overloaded() bool {
+	_, limit, ok := e.objective.Latency()
+	return ok && e.slowerThan(limit) > e.samples/2 || e.figures.Requests.ErrorShare() > 0.1 || e.behind() && e.growth > 0.05
+}
+
+// blame names what failed the step. Later steps are evidence too, so it takes
+// them from a later snapshot.
+func (e evidence) blame(later Snapshot) Limit {
+	if at := slices.IndexFunc(later.Targets, func(t Target) bool { return t.URL == e.now.URL }); at >= 0 {
+		e.now.Steps = later.Targets[at].Steps
+	}
+	if limit := e.outOfSockets(); limit.Kind != NoLimit {
+		return limit
+	}
+	if e.refused() {
+		return e.target()
+	}
+	if limit := cmp.Or(e.outOfCPU(), e.lateForObjective()); limit.Kind != NoLimit {
+		return limit
+	}
+	// Latency is service time and waiting; a knob can answer only for the waiting.
+	served := stats.Stats{Latency: e.figures.Service, Requests: stats.Requests{OK: e.figures.Requests.OK}}
+	if e.objective.Judge(served, 0).Outcome == Fail {
+		return e.target()
+	}
+	return cmp.Or(e.knob(), e.target())
+}
+
+// refused reports whether the target's own error replies are enough to fail the step.
+func (e evidence) refused() bool {
+	replies := stats.Stats{Requests: stats.Requests{OK: e.figures.Requests.OK, Failed: e.figures.Requests.Failed}}
+	return e.objective.Judge(replies, 0).Outcome == Fail
+}
+
+// lateForObjective blames this machine if the step would have passed without its
+// lateness. That counts twice: what delays a send delays reading the reply as well.
+func (e evidence) lateForObjective() Limit {
+	for _, t := range e.objective {
+		if t.Metric != Percentile && t.Metric != Mean {
+			continue
+		}
+		latency, _, _ := t.measure(e.figures, 0)
+		lateness := e.lateness(cmp.Or(t.Percent, 90))
+		if latency >= t.Limit && lateness.Seconds() > t.Limit/4 && latency-2*lateness.Seconds() < t.Limit {
+			return lateLimit(lateness)
+		}
+	}
+	return e.late()
+}

@@ -1,0 +1,223 @@
+package engine
+
+import (
+	"context"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+)
+
+const (
+	longestRecovery = time.Minute
+	// longestBlindRecovery bounds the wait when no load has passed yet, so that
+	// there is nothing to recover to.
+	longestBlindRecovery = 2 * time.Second
+	longestBaseline      = 30 * time.Second
+	leastDerivedLimit    = 10 * time.Millisecond
+)
+
+// poll takes the next snapshot of a run that is going, and says if it waited out a pause.
+func (r *searcher) poll(ctx context.Context) (paused bool, err error) {
+	for {
+		select {
+		case <-ctx.Done():
+			return paused, ctx.Err()
+		case <-time.After(searchPoll):
+		}
+		switch now := r.controller.Snapshot(); {
+		case now.Phase == Draining || now.Phase == Done:
+			return paused, errEnded
+		case now.Phase == Running && !now.Load.Paused:
+			r.latest = now
+			return paused, nil
+		}
+		paused = true
+	}
+}
+
+// set begins a step, and waits until the snapshots show it.
+func (r *searcher) set(ctx context.Context, load Load) error {
+	previous := currentStep(r.controller.Snapshot().Targets[0]).ID
+	if err := r.controller.SetLoad(load); err != nil {
+		return err
+	}
+	for r.latest = r.controller.Snapshot(); currentStep(r.latest.Targets[0]).ID == previous; {
+		if _, err := r.poll(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// begin measures the latency at low load. It says how long a step takes to settle,
+// and what the objective should be if none was given.
+func (r *searcher) begin(ctx context.Context) error {
+	r.report("Measuring the latency at low load")
+	if _, err := r.poll(ctx); err != nil {
+		return err
+	}
+	r.base = r.First(r.latest.Load)
+	r.base.Gliding, r.base.Settle = false, 0
+	r.ceiling = r.highest()
+	for {
+		climbs, err := r.measureUnloaded(ctx)
+		if err != nil {
+			return err
+		}
+		if !climbs || r.By != Rate || r.base.Rate <= 1 {
+			break
+		}
+		r.base.Rate = max(r.base.Rate/4, 1)
+	}
+	if len(r.Objective) == 0 {
+		r.finding.Objective, r.finding.Derived = deriveObjective(r.unloaded), true
+	}
+	return nil
+}
+
+// measureUnloaded reports whether even this load made the latency climb.
+func (r *searcher) measureUnloaded(ctx context.Context) (climbs bool, err error) {
+	samples := int64(8)
+	if len(r.Objective) == 0 {
+		samples = 24
+	}
+	if err := r.set(ctx, r.base); err != nil {
+		return false, err
+	}
+	if err := r.drain(ctx); err != nil {
+		return false, err
+	}
+	start := r.latest
+	if err := r.gather(ctx, samples/2); err != nil {
+		return false, err
+	}
+	middle := r.latest
+	if err := r.gather(ctx, samples/2); err != nil {
+		return false, err
+	}
+	r.unloaded = nil
+	for i := range r.latest.Targets {
+		first, second := between(start, middle, i).gained.Latency, between(middle, r.latest, i).gained.Latency
+		climbs = climbs || second.Min() > first.Max() && second.Mean() > first.Mean()*5/4+searchPoll
+		r.unloaded = append(r.unloaded, between(start, r.latest, i).gained.Latency)
+	}
+	return climbs, nil
+}
+
+// gather waits until every target has ended some more requests.
+func (r *searcher) gather(ctx context.Context, requests int64) error {
+	start := r.latest
+	return r.await(ctx, longestBaseline/2, func(i int, t Target) bool {
+		gained := between(start, r.latest, i).gained.Requests
+		return gained.OK+gained.Errors() >= requests || t.ListenOnly || r.base.Get(Users) == 0
+	})
+}
+
+// drain waits until what earlier steps sent has ended, as the time-out sees to.
+func (r *searcher) drain(ctx context.Context) error {
+	return r.await(ctx, longestRecovery, func(_ int, t Target) bool {
+		return t.Total.Requests.Open() <= currentStep(t).Stats.Requests.Open()
+	})
+}
+
+// await polls until all targets are ready, or the time has passed.
+func (r *searcher) await(ctx context.Context, longest time.Duration, ready func(int, Target) bool) error {
+	for start := r.latest.Measured; r.latest.Measured-start < longest; {
+		all := true
+		for i, t := range r.latest.Targets {
+			all = all && ready(i, t)
+		}
+		if all {
+			break
+		}
+		if _, err := r.poll(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deriveObjective allows five times the unloaded p90, rounded up to 1, 2 or 5.
+func deriveObjective(unloaded []stats.Histogram) Objective {
+	var latency time.Duration
+	for _, h := range unloaded {
+		latency = max(latency, h.Percentile(90))
+	}
+	limit := leastDerivedLimit
+	for i := 0; limit < 5*latency; i++ {
+		limit = limit * [...]time.Duration{4, 5, 4}[i%3] / 2
+	}
+	return Objective{{Metric: Percentile, Percent: 99, Limit: limit.Seconds()}}.withErrorLimit()
+}
+
+// recover holds a light load after a failure until the backlog is gone and the
+// target answers as it did before, so that the next step does not inherit either.
+func (r *searcher) recover(ctx context.Context) error {
+	failed := r.unsettled
+	if failed == nil {
+		return nil
+	}
+	r.unsettled = nil
+	r.report("Waiting for the target to recover from " + r.amount(failed.value))
+	pass, _ := r.bracket()
+	light, longest := failed.value/4, longestBlindRecovery
+	if pass != nil {
+		light, longest = pass.value/4, longestRecovery
+	}
+	if r.By != Rate && pass != nil && r.base.SpawnRate > 0 {
+		light = pass.value // spawning them all again would take as long as the search so far
+	}
+	load := r.base.With(r.By, max(math.Round(light), r.floor()))
+	load.Settle = time.Hour // this is no point of the curve
+	if err := r.set(ctx, load); err != nil {
+		return err
+	}
+	if err := r.drain(ctx); err != nil {
+		return err
+	}
+	for start := r.latest.Measured; r.latest.Measured-start < longest; {
+		if healthy, err := r.healthy(ctx, pass); healthy || err != nil {
+			return err
+		}
+	}
+	if pass != nil {
+		return errNoRecovery
+	}
+	return nil
+}
+
+// healthy watches a few requests, and compares them with the last pass if there is one.
+func (r *searcher) healthy(ctx context.Context, pass *result) (bool, error) {
+	start := r.latest
+	for range 2 {
+		if _, err := r.poll(ctx); err != nil {
+			return false, err
+		}
+	}
+	if err := r.gather(ctx, 2); err != nil {
+		return false, err
+	}
+	for i := range r.latest.Targets {
+		gained := between(start, r.latest, i).gained
+		if r.finding.Objective.withoutFloor().Judge(gained, 0).Outcome == Fail && (pass == nil || gained.Requests.ErrorShare() > 0.05) {
+			return false, nil
+		}
+		if pass != nil && gained.Latency.Percentile(50) > 3*max(min(pass.latency[i], 2*r.unloaded[i].Percentile(90)), pass.latency[i]/2)+2*time.Millisecond {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+func (r *searcher) amount(value float64) string {
+	switch {
+	case r.By == Rate:
+		return units.Rate(value)
+	case value == 1:
+		return "1 " + strings.TrimSuffix(r.By.String(), "s")
+	}
+	return units.Number(value) + " " + r.By.String()
+}

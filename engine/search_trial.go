@@ -1,0 +1,253 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+)
+
+// A length says how thoroughly a load is tried.
+type length int
+
+const (
+	climbing length = iota
+	bisecting
+	confirming
+)
+
+var lengths = [...]struct {
+	settle, hold, longest time.Duration
+	// tail is how many samples should lie beyond the objective's percentile.
+	tail float64
+}{
+	climbing:   {200 * time.Millisecond, 600 * time.Millisecond, 20 * time.Second, 1},
+	bisecting:  {400 * time.Millisecond, 1200 * time.Millisecond, 30 * time.Second, 1.5},
+	confirming: {500 * time.Millisecond, 6 * time.Second, 2 * time.Minute, 4},
+}
+
+const (
+	searchPoll = 100 * time.Millisecond
+	// shortestHold gives even a hopeless step its point on the curve.
+	shortestHold = 400 * time.Millisecond
+	// connectPatience is how long the count of connections may stand still.
+	connectPatience = 5 * time.Second
+)
+
+// A result is what one trial showed.
+type result struct {
+	value   float64
+	length  length
+	step    int
+	passed  bool
+	rate    float64
+	text    string
+	latency []time.Duration // each target's median
+
+	target   int  // the one that failed
+	marginal bool // a failure that chance or one pause could explain
+	blame    func(now Snapshot) Limit
+
+	repeated  bool // the value had failed before
+	overruled bool // by a later trial
+}
+
+// A trial holds one load, and judges it as the figures come in.
+type trial struct {
+	objective    Objective
+	settle, hold time.Duration
+	longest      time.Duration
+	samples      float64    // needed
+	polls        []Snapshot // the first and last since the step settled
+	backlog      [][]int64  // for each target, at each poll
+	silent       bool       // a target stopped answering for a while
+}
+
+// try holds a load until it has passed or failed, and records that.
+func (r *searcher) try(ctx context.Context, value float64, l length) error {
+	if err := r.recover(ctx); err != nil {
+		return err
+	}
+	r.report(r.describe(value, l))
+	outcome, err := r.hold(ctx, value, l)
+	for outcome == nil && err == nil {
+		outcome, err = r.hold(ctx, value, l)
+	}
+	if err != nil {
+		return err
+	}
+	outcome.value, outcome.length = value, l
+	for _, t := range r.results {
+		if t.value == value || t.passed && !outcome.passed && t.value > value {
+			outcome.repeated = outcome.repeated || !t.overruled && !t.passed
+			t.overruled = true
+		}
+	}
+	r.results = append(r.results, outcome)
+	if !outcome.passed {
+		r.unsettled = outcome
+	}
+	return nil
+}
+
+// hold returns nil if a pause or a lost agent spoiled the step.
+func (r *searcher) hold(ctx context.Context, value float64, l length) (*result, error) {
+	t := r.newTrial(l)
+	load := r.base.With(r.By, value)
+	load.Settle = t.settle
+	if err := r.set(ctx, load); err != nil {
+		return nil, err
+	}
+	if r.By != Rate || load.SpawnRate > 0 {
+		if failed, err := r.connect(ctx, load); failed != nil || err != nil {
+			return failed, err
+		}
+	}
+	for start := r.latest.Measured; ; {
+		if paused, err := r.poll(ctx); paused || err != nil {
+			return nil, err
+		}
+		if r.latest.Measured-start < t.settle {
+			continue
+		}
+		if currentStep(r.latest.Targets[0]).Disturbed {
+			return nil, nil
+		}
+		t.observe(r.latest)
+		if outcome := t.judge(); outcome != nil {
+			return outcome, nil
+		}
+	}
+}
+
+func (r *searcher) newTrial(l length) *trial {
+	plan := lengths[l]
+	t := &trial{objective: r.finding.Objective.withoutFloor(), samples: 20 * plan.tail}
+	for _, term := range t.objective {
+		if term.Metric == Percentile && term.Percent < 100 {
+			t.samples = max(t.samples, plan.tail/(1-term.Percent/100)-1e-6)
+		}
+	}
+	// A step has settled once its own replies are coming in.
+	var latency time.Duration
+	for _, unloaded := range r.unloaded {
+		latency = max(latency, unloaded.Percentile(90))
+	}
+	if pass, _ := r.bracket(); pass != nil && r.base.WantedRate() == 0 {
+		latency = max(latency, 2*slices.Max(pass.latency))
+	}
+	t.settle = max(plan.settle, 2*latency) + r.base.ThinkMax
+	t.hold = max(plan.hold, time.Duration(2+2*l)*latency, r.base.ThinkMax)
+	if r.base.Rate == 0 {
+		t.hold = max(t.hold, r.base.Interval) // every user gets a turn
+	}
+	t.longest = max(plan.longest, t.hold)
+	return t
+}
+
+// connect waits until the users and connections are there, and then begins the
+// step afresh. It returns a failure if they stop coming.
+func (r *searcher) connect(ctx context.Context, load Load) (*result, error) {
+	before, patience := r.latest, connectPatience
+	if load.SpawnRate > 0 {
+		patience += seconds(1 / load.SpawnRate)
+	}
+	fewest, since := math.MaxInt, r.latest.Measured
+	for {
+		if _, err := r.poll(ctx); err != nil {
+			return nil, err
+		}
+		missing, worst := 0, 0
+		for i, t := range r.latest.Targets {
+			wanted := int(load.Get(Connections)) * max(t.Actual.Primaries, 1)
+			if n := max(wanted-t.Actual.Connections, 0) + max(int(load.Get(Users))-t.Actual.Users, 0); n > 0 && !t.Actual.Growing {
+				missing, worst = missing+n, i
+			}
+		}
+		switch {
+		case missing == 0:
+			return nil, r.set(ctx, load)
+		case missing < fewest:
+			fewest, since = missing, r.latest.Measured
+		case r.latest.Measured-since >= patience:
+			return unconnected(between(before, r.latest, worst), worst), nil
+		}
+	}
+}
+
+func unconnected(w stretch, target int) *result {
+	text := "only " + units.Count(w.now.Actual.Connections) + " connections opened" + w.commonestCause()
+	limit := cmp.Or(w.outOfSockets(), w.outOfCPU(), Limit{Kind: TargetLimit, Text: "Limited by the target: " + text + "."})
+	return &result{
+		step: currentStep(w.now).ID, rate: w.rate(), text: text, target: target,
+		blame: func(Snapshot) Limit { return limit },
+	}
+}
+
+func currentStep(t Target) Step {
+	if len(t.Steps) == 0 {
+		return Step{}
+	}
+	return t.Steps[len(t.Steps)-1]
+}
+
+// outstanding counts the requests, or in fan-out the deliveries, that are still to come.
+func outstanding(s stats.Stats) int64 {
+	return max(s.Requests.Open(), s.Deliveries.Expected-s.Deliveries.Received-s.Deliveries.Lost)
+}
+
+func (t *trial) observe(now Snapshot) {
+	if t.polls == nil {
+		t.polls, t.backlog = []Snapshot{now, now}, make([][]int64, len(now.Targets))
+	}
+	for i, target := range now.Targets {
+		t.backlog[i] = append(t.backlog[i], outstanding(target.Total))
+		previous := t.polls[1].Targets[i].Total
+		due := target.Total.Requests.Due - previous.Requests.Due
+		if due > 1 && target.Total.Replies+target.Total.Requests.Failed == previous.Replies+previous.Requests.Failed {
+			t.silent = true
+		}
+	}
+	t.polls[1] = now
+}
+
+// judge returns nil while it is too early to say.
+func (t *trial) judge() *result {
+	first, last := t.polls[0], t.polls[1]
+	held := last.Measured - first.Measured
+	if held < shortestHold {
+		return nil
+	}
+	outcome := &result{passed: true, step: currentStep(last.Targets[0]).ID, rate: math.Inf(1)}
+	complete := true
+	for i := range last.Targets {
+		e := t.examine(between(first, last, i), t.backlog[i])
+		enough := held >= t.longest || held >= t.hold && (e.samples >= t.samples || e.idle())
+		if why := e.failure(); why != "" && (enough || e.hopeless()) {
+			return &result{
+				step: outcome.step, rate: e.rate(), text: why, target: i,
+				marginal: t.silent || !e.overloaded(), blame: e.blame,
+			}
+		}
+		complete = complete && enough
+		outcome.rate = min(outcome.rate, e.rate())
+		outcome.latency = append(outcome.latency, e.figures.Latency.Percentile(50))
+		outcome.text = joinFigures(outcome.text, e.summary())
+	}
+	if !complete {
+		return nil
+	}
+	return outcome
+}
+
+func joinFigures(first, second string) string {
+	if first == "" || second == "" {
+		return first + second
+	}
+	return fmt.Sprintf("%s and %s", first, second)
+}

@@ -1,0 +1,251 @@
+package session
+
+import (
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/wire"
+)
+
+const (
+	window = 3 * time.Second // of the live figures
+	// tellingShare is how much of a run a limit must last to be named at its end.
+	tellingShare = 0.2
+)
+
+// An observer turns snapshots into states.
+type observer struct {
+	sources []Source
+	started time.Time
+	changed bool // a knob was set since the last snapshot
+
+	seq     uint64
+	epoch   epoch
+	origin  time.Duration     // the age at which the figures last began from zero
+	recent  []engine.Snapshot // one a tick, over the window
+	steady  time.Duration     // the age since which no knob was set
+	history history
+	targets []tracker
+}
+
+// An epoch is a part of the run with figures of its own.
+type epoch int
+
+const (
+	starting epoch = iota
+	warmingUp
+	measured
+)
+
+func measuring(p engine.Phase) bool {
+	return p == engine.Running || p == engine.Draining || p == engine.Done
+}
+
+// A tracker remembers what is known of one target between snapshots.
+type tracker struct {
+	Target
+	limits map[engine.LimitKind]spell
+	judged map[int]judgement // by step
+}
+
+// A spell is how long a kind of limit has lasted, and its latest wording.
+type spell struct {
+	time.Duration
+	limit engine.Limit
+}
+
+// A judgement spares judging a step again while nothing about it changes.
+type judgement struct {
+	basis   judged
+	outcome engine.Outcome
+}
+
+type judged struct {
+	objective  string
+	duration   time.Duration
+	requests   stats.Requests
+	deliveries stats.Deliveries
+}
+
+// untilTick keeps the ticks in step with the figures, so that samples are whole seconds.
+func (o *observer) untilTick(now engine.Snapshot) time.Duration {
+	if o.epoch == starting {
+		return tick / 5
+	}
+	return tick - (now.Age-o.origin)%tick
+}
+
+func (o *observer) observe(now engine.Snapshot, objective engine.Objective, finding *engine.Finding) State {
+	o.enter(now)
+	if o.changed {
+		o.steady, o.history.changed, o.changed = now.Age, true, false
+	}
+	o.seq++
+	state := State{Seq: o.seq, Started: o.started, Snapshot: now, Objective: objective, Search: finding}
+	readings := make([][]stats.Reading, len(now.Targets))
+	for i := range now.Targets {
+		o.track(i, now, objective)
+		o.targets[i].judgeSteps(now.Targets[i].Steps, objective, finding)
+		readings[i] = o.targets[i].Readings
+	}
+	if o.epoch != starting {
+		o.history.observe(now, readings)
+		o.remember(now)
+	}
+	state.Generator = o.history.generator
+	for i := range now.Targets {
+		t := &o.targets[i]
+		t.History = o.history.targets[i].samples
+		if now.Phase == engine.Done {
+			t.Limit = t.lastingLimit(now.Targets[i].Measured, finding)
+		}
+		state.Targets = append(state.Targets, t.Target)
+		state.Saturated = state.Saturated || t.lastingLimit(now.Targets[i].Measured, finding).Kind == engine.MachineLimit
+	}
+	return state
+}
+
+// enter starts afresh when the figures do: at the warm-up, and after it.
+func (o *observer) enter(now engine.Snapshot) {
+	epoch := starting
+	switch {
+	case measuring(now.Phase):
+		epoch = measured
+	case now.Phase == engine.WarmingUp:
+		epoch = warmingUp
+	}
+	if epoch == o.epoch && len(o.targets) == len(now.Targets) {
+		return
+	}
+	zero := engine.Snapshot{Age: now.Age - now.Measured, Load: now.Load, Targets: make([]engine.Target, len(now.Targets))}
+	if len(o.recent) > 0 {
+		// These go on counting through the end of the warm-up.
+		last := o.recent[len(o.recent)-1]
+		zero.Generator, zero.Agents = last.Generator, last.Agents
+		for i, t := range last.Targets[:min(len(last.Targets), len(zero.Targets))] {
+			zero.Targets[i].Connections = t.Connections
+		}
+	}
+	o.epoch, o.origin, o.steady = epoch, zero.Age, zero.Age
+	o.recent, o.history = []engine.Snapshot{zero}, newHistory(zero)
+	if epoch == starting {
+		o.recent[0].Generator, o.recent[0].Agents = now.Generator, now.Agents
+	}
+	o.targets = make([]tracker, len(now.Targets))
+}
+
+func (o *observer) remember(now engine.Snapshot) {
+	if last := o.recent[len(o.recent)-1]; (now.Age-o.origin)/tick > (last.Age-o.origin)/tick {
+		o.recent = append(o.recent, now)
+	}
+	for len(o.recent) > 1 && now.Age-o.recent[0].Age > window-tick/2 {
+		o.recent = slices.Delete(o.recent, 0, 1)
+	}
+}
+
+func (o *observer) track(i int, now engine.Snapshot, objective engine.Objective) {
+	t, target := &o.targets[i], now.Targets[i]
+	t.Readings = target.Readings
+	if i < len(o.sources) {
+		t.consult(o.sources[i], target)
+	}
+	t.Overall = objective.Judge(target.Total, perSecond(target.Total.Requests.OK, target.Measured))
+
+	// While the run drains, the live figures stay as the load left them.
+	if ended := now.Phase == engine.Draining || now.Phase == engine.Done; ended && t.Window > 0 {
+		return
+	}
+	then := o.recent[0].Targets[i]
+	t.Recent, t.Window = target.Total.Since(then.Total), target.Measured-then.Measured
+	t.Rate = perSecond(t.Recent.Replies, t.Window)
+	if now.Load.Paused {
+		t.Rate = 0
+	}
+	t.Live = objective.Judge(t.Recent, t.Rate)
+
+	t.Limit = engine.Limit{}
+	at := slices.IndexFunc(o.recent, func(s engine.Snapshot) bool { return s.Age >= o.steady })
+	if at >= 0 && now.Age-o.recent[at].Age >= time.Second {
+		t.Limit = engine.Diagnose(o.recent[at], now, i)
+	}
+	t.tally(target.Measured)
+}
+
+func (t *tracker) consult(source Source, target engine.Target) {
+	if source.Readings != nil {
+		t.Readings = slices.Concat(t.Readings, source.Readings())
+	}
+	if source.Advise != nil {
+		totals := wire.Totals{Measured: target.Measured, Stats: target.Total, Connections: target.PeakConnections}
+		for _, counter := range target.Counters {
+			totals.Counters = append(totals.Counters, counter.Value)
+		}
+		t.Advice = source.Advise(totals)
+	}
+}
+
+// tally books the time since the last snapshot to the present limit.
+func (t *tracker) tally(measured time.Duration) {
+	if t.limits == nil {
+		t.limits = map[engine.LimitKind]spell{}
+	}
+	for _, s := range t.limits {
+		measured -= s.Duration
+	}
+	t.limits[t.Limit.Kind] = spell{t.limits[t.Limit.Kind].Duration + measured, t.Limit}
+}
+
+// lastingLimit returns what held the run back for a telling part of it. This machine
+// comes first, since it taints the other figures. A search knows what ended it.
+func (t *tracker) lastingLimit(measured time.Duration, finding *engine.Finding) engine.Limit {
+	if finding != nil && finding.Verdict != "" && !finding.Stopped {
+		if kind := finding.Limit.Kind; kind == engine.MachineLimit || kind == engine.KnobLimit {
+			return finding.Limit
+		}
+		return engine.Limit{}
+	}
+	for _, kind := range []engine.LimitKind{engine.MachineLimit, engine.KnobLimit, engine.TargetLimit} {
+		if s := t.limits[kind]; s.Seconds() > tellingShare*measured.Seconds() {
+			return s.limit
+		}
+	}
+	return engine.Limit{}
+}
+
+func (t *tracker) judgeSteps(steps []engine.Step, objective engine.Objective, finding *engine.Finding) {
+	known, text := t.judged, objective.String()
+	t.Steps, t.Best, t.judged = make([]engine.Outcome, len(steps)), -1, make(map[int]judgement, len(steps))
+	var best float64
+	for i, step := range steps {
+		j := known[step.ID]
+		if basis := (judged{text, step.Duration, step.Settled.Requests, step.Settled.Deliveries}); basis != j.basis {
+			j = judgement{basis, objective.JudgeStep(step)}
+		}
+		t.judged[step.ID], t.Steps[i] = j, j.outcome
+		if finding != nil && j.outcome == engine.Pass {
+			t.Steps[i] = tried(*finding, step)
+		}
+		if _, rate, _ := step.Point(); t.Steps[i] == engine.Pass && (t.Best < 0 || rate > best) {
+			t.Best, best = i, rate
+		}
+	}
+}
+
+// tried lets a search, which looks harder, overrule a step that seems to pass.
+func tried(finding engine.Finding, step engine.Step) engine.Outcome {
+	for _, trial := range finding.Trials {
+		if trial.Step == step.ID && trial.Outcome != engine.Pass {
+			return engine.Undecided
+		}
+	}
+	return engine.Pass
+}
+
+func perSecond(count int64, span time.Duration) float64 {
+	if span <= 0 {
+		return 0
+	}
+	return float64(count) / span.Seconds()
+}

@@ -1,0 +1,153 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+)
+
+// A flight is a ramp under way.
+type flight struct {
+	ramp    engine.Ramp
+	stage   int
+	over    bool // it has ended, or been taken over
+	endsRun bool
+}
+
+// fly sets the load that the ramp wants now, and returns how long that holds.
+func (s *Session) fly(now engine.Snapshot) time.Duration {
+	f := s.ramp
+	if f.over || s.load.Paused || now.Phase != engine.Running {
+		return tick
+	}
+	load, stage, holds := f.ramp.At(s.load, now.Measured)
+	f.over = stage == len(f.ramp)
+	if f.over && f.endsRun {
+		s.finish()
+		return tick
+	}
+	if newStage := stage != f.stage; load != s.load || newStage && !f.over {
+		load.Gliding = !newStage
+		// Only a knob set by hand can make the load invalid, and then it has the say.
+		_ = s.setLoad(load)
+	}
+	f.stage = stage
+	if f.over {
+		return tick
+	}
+	return holds
+}
+
+// release leaves a knob to the user. Once it has none left, the ramp no longer ends the run.
+func (f *flight) release(k engine.Knob) {
+	if f == nil || f.over || !slices.Contains(f.ramp.Knobs(), k) {
+		return
+	}
+	if f.ramp = f.ramp.Without(k); len(f.ramp.Knobs()) == 0 {
+		f.over, f.endsRun = true, false
+	}
+}
+
+func (f *flight) state(now engine.Snapshot) *RampState {
+	stage := min(f.stage, len(f.ramp)-1)
+	state := &RampState{Stage: stage + 1, Stages: len(f.ramp), Name: f.ramp[stage].Name, Duration: f.ramp.Duration()}
+	if measuring(now.Phase) {
+		state.Elapsed = min(now.Measured, state.Duration)
+	}
+	if !f.over {
+		state.Knobs = f.ramp.Knobs()
+	}
+	return state
+}
+
+// A hunt is a search under way. It is the search's controller: it keeps a pause in
+// force, and shuts the search out once the user has taken over.
+type hunt struct {
+	engine.Controller
+	session   *Session
+	cancel    context.CancelFunc
+	done      chan struct{}
+	abandoned bool
+}
+
+func (h *hunt) SetLoad(load engine.Load) error {
+	s := h.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if h.abandoned || s.ending {
+		return context.Canceled
+	}
+	load.Paused = s.load.Paused
+	return s.setLoad(load)
+}
+
+func (h *hunt) abandon() {
+	h.abandoned = true
+	h.cancel()
+}
+
+// Find implements Run.
+func (s *Session) Find(by engine.Knob) error {
+	return s.change(func() error {
+		search := s.config.search(engine.Search{By: by})
+		if s.search != nil {
+			return errors.New("a search is already under way")
+		}
+		if err := search.Validate(s.load); err != nil {
+			return err
+		}
+		for _, t := range s.State().Snapshot.Targets {
+			if t.ListenOnly && by != engine.Connections {
+				return errors.New("this workload sends no requests: search by connections")
+			}
+		}
+		for _, k := range engine.Knobs() {
+			s.ramp.release(k)
+		}
+		s.startSearch(search, false)
+		return nil
+	})
+}
+
+func (s *Session) startSearch(search engine.Search, endsRun bool) {
+	search = s.config.search(search)
+	ctx, cancel := context.WithCancel(context.Background())
+	h := &hunt{Controller: s.controller, session: s, cancel: cancel, done: make(chan struct{})}
+	s.search = h
+	s.finding = &engine.Finding{By: search.By, Objective: search.Objective, Text: "Starting the search"}
+	go func() {
+		defer close(h.done)
+		defer cancel()
+		finding := search.Run(ctx, h, func(progress engine.Finding) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.finding = &progress
+		})
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.search, s.finding = nil, &finding
+		if endsRun && !finding.Stopped && !s.ending {
+			s.finish()
+		}
+		s.nudge()
+	}()
+}
+
+// CancelFind implements Run.
+func (s *Session) CancelFind() error {
+	s.endSearch()
+	return s.change(func() error { return nil })
+}
+
+func (s *Session) endSearch() {
+	s.mu.Lock()
+	h := s.search
+	s.mu.Unlock()
+	if h != nil {
+		h.cancel()
+		<-h.done
+	}
+}
