@@ -1,0 +1,239 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/internal/wire"
+)
+
+// A Run is a plan that has been checked, and is ready to start once.
+type Run struct {
+	// Engine has the load that was set, before a ramp or a search changes it.
+	Engine    engine.Config
+	Objective engine.Objective
+	Ramp      engine.Ramp
+	Search    *engine.Search // nil unless the plan is a search
+	Targets   []TargetRun    // in the order of Engine.Workloads
+	// Secrets must appear in no output.
+	Secrets []string
+
+	Sequential, PerMinute bool
+	Output                Output
+
+	search engine.Search
+}
+
+// Output says where a run shows and goes. It has no bearing on the figures.
+type Output struct {
+	Headless, Detach bool
+	JSON, CSV, HTML  string
+}
+
+// TargetRun is what belongs to one target beside its workload.
+type TargetRun struct {
+	Label   string
+	Watches []string
+}
+
+// Build checks a plan and reads its files and variables, without any traffic.
+// Its error is a usage error, and holds no secret.
+func Build(p Plan, inputs option.Inputs) (*Run, error) {
+	p, secrets, err := p.expand(inputs)
+	run := &Run{Engine: engine.Config{Load: engine.DefaultLoad()}, Secrets: append(secrets, p.secrets()...)}
+	if err == nil {
+		err = run.build(p, inputs)
+	}
+	if err != nil {
+		return nil, errors.New(safetext.Clean(safetext.Hide(err.Error(), run.Secrets...)))
+	}
+	return run, nil
+}
+
+func (r *Run) build(p Plan, inputs option.Inputs) error {
+	shared, err := apply(r.options(), p.Settings)
+	if err != nil {
+		return err
+	}
+	if err := r.check(p); err != nil {
+		return err
+	}
+	if p.Find {
+		r.search.Objective, r.search.MaxRate = r.Objective, r.Engine.MaxRate
+		r.Search = &r.search
+	}
+	return r.addTargets(p, shared, inputs)
+}
+
+// apply sets the options to their defaults and then to the settings. It returns
+// the settings that name none of them.
+func apply(options []option.Option, settings []Setting) (rest []Setting, err error) {
+	if err := option.Apply(options); err != nil {
+		return nil, err
+	}
+	for _, s := range settings {
+		if o, ok := option.Find(options, s.Name); !ok {
+			rest = append(rest, s)
+		} else if err := o.Apply(s.Value); err != nil {
+			return nil, fmt.Errorf("%s: %w", s.where(), err)
+		}
+	}
+	return rest, nil
+}
+
+// check refuses settings that contradict each other.
+func (r *Run) check(p Plan) error {
+	load := r.Engine.Load
+	var paced []string
+	for i, on := range []bool{load.Rate > 0, load.Interval > 0, load.ThinkMax > 0} {
+		if on {
+			paced = append(paced, "--"+pacings[i])
+		}
+	}
+	switch {
+	case len(paced) > 1:
+		return fmt.Errorf("%s each set the pace: give only one of them", strings.Join(paced, " and "))
+	case r.Engine.Timeout == 0:
+		return errors.New("--timeout must be more than 0, since a request without one is never accounted for: give a long one, such as 1h")
+	case p.Find && r.Ramp != nil:
+		return errors.New("a search turns the knob itself: leave out --ramp, or use knee run")
+	case r.Sequential && len(p.Targets) < 2:
+		return errors.New("--sequential needs two targets: knee run A B --sequential")
+	case r.Sequential && (p.Find || r.Ramp != nil):
+		return errors.New("--sequential holds one load: run a search or a ramp on each target by itself, or side by side")
+	}
+	if err := r.checkLoad(load); err != nil {
+		return err
+	}
+	for _, stage := range r.Ramp {
+		first, last := load, load
+		for _, move := range stage.Moves {
+			first, last = first.With(move.Knob, move.From), last.With(move.Knob, move.To)
+		}
+		for _, load = range []engine.Load{first, last} {
+			if err := r.checkLoad(load); err != nil {
+				return fmt.Errorf("--ramp: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Run) checkLoad(load engine.Load) error {
+	if ceiling := r.Engine.MaxRate; ceiling > 0 && load.WantedRate() > ceiling {
+		return fmt.Errorf("%s is above --max-rate %s: lower the one or raise the other", units.Rate(load.WantedRate()), units.Rate(ceiling))
+	}
+	return load.Validate()
+}
+
+func (r *Run) addTargets(p Plan, shared []Setting, inputs option.Inputs) error {
+	switch {
+	case len(p.Targets) > MaxTargets:
+		return fmt.Errorf("knee takes one or two targets, not %d: put quotes around a value that has spaces", len(p.Targets))
+	case len(p.Targets) == 0 || p.Targets[0].URL == "":
+		return errors.New("no target: give a URL, such as http://localhost:8080/, or try knee demo")
+	case p.Targets[len(p.Targets)-1].URL == "":
+		return errors.New("there are settings for a second target, but no URL: give two targets")
+	}
+	for i, target := range p.Targets {
+		if err := r.addTarget(p, target, shared, inputs); err != nil {
+			if len(p.Targets) > 1 {
+				return fmt.Errorf("target %c: %w", 'A'+i, err)
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Run) addTarget(p Plan, target Target, shared []Setting, inputs option.Inputs) error {
+	url, protocol, err := resolve(target.URL, p.Protocol)
+	if err != nil {
+		return err
+	}
+	// A setting for both targets may suit the other's protocol only.
+	shared = slices.DeleteFunc(slices.Clone(shared), func(s Setting) bool {
+		return !declares(protocol, s.Name) && slices.ContainsFunc(p.Targets, func(other Target) bool {
+			_, theirs, err := resolve(other.URL, p.Protocol)
+			return err == nil && declares(theirs, s.Name)
+		})
+	})
+	var own TargetRun
+	settings, err := apply(own.options(), overlay(shared, target.Settings))
+	if err != nil {
+		return err
+	}
+	base, err := configure(protocol, settings)
+	if err != nil {
+		return err
+	}
+	var mix []wire.NamedRequest
+	for _, request := range p.Mix {
+		its, err := configure(protocol, overlay(settings, request.Settings))
+		if err != nil {
+			return err
+		}
+		mix = append(mix, wire.NamedRequest{Name: request.Name, Weight: request.Weight, Settings: its})
+	}
+	workload, err := base.Workload(wire.Target{URL: url, Inputs: inputs, Requests: mix})
+	if err != nil {
+		return err
+	}
+	r.Secrets = append(r.Secrets, workload.Describe().Secrets...)
+	r.Targets = append(r.Targets, own)
+	r.Engine.Workloads = append(r.Engine.Workloads, described{workload, own.Label, slices.Clone(r.Secrets)})
+	return nil
+}
+
+// configure makes a protocol's settings, and refuses those that are not its own.
+func configure(protocol wire.Protocol, settings []Setting) (wire.Settings, error) {
+	made := protocol.New()
+	rest, err := apply(made.Options(), settings)
+	if err != nil || len(rest) == 0 {
+		return made, err
+	}
+	var owners []string
+	for _, group := range Groups() {
+		if _, ok := option.Find(group.Options, rest[0].Name); ok && !group.Protocol {
+			return nil, fmt.Errorf("%s is for the whole run: set it outside any one target or request", rest[0].where())
+		} else if ok {
+			owners = append(owners, group.Title)
+		}
+	}
+	if owners == nil {
+		return nil, fmt.Errorf("%s is not a setting of this version of knee", rest[0].where())
+	}
+	return nil, fmt.Errorf("%s is for %s, not %s: leave it out, or check the target's scheme",
+		rest[0].where(), strings.Join(owners, ", "), protocol.Name)
+}
+
+func declares(protocol wire.Protocol, name string) bool {
+	_, ok := option.Find(protocol.New().Options(), name)
+	return ok
+}
+
+// described adds to a workload's description what only the plan knows.
+type described struct {
+	wire.Workload
+	label   string
+	secrets []string
+}
+
+func (w described) Describe() wire.Description {
+	d := w.Workload.Describe()
+	// What the protocol has masked itself is left alone: a password that is also
+	// the host's name must not show by that name's absence.
+	unknown := slices.DeleteFunc(slices.Clone(w.secrets), func(s string) bool { return slices.Contains(d.Secrets, s) })
+	d.URL, d.Summary = safetext.Hide(d.URL, unknown...), safetext.Hide(d.Summary, unknown...)
+	d.Secrets = slices.Concat(d.Secrets, unknown)
+	if w.label != "" {
+		d.Summary = safetext.Line(w.label) + ": " + d.Summary
+	}
+	return d
+}

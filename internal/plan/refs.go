@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/safetext"
+)
+
+// reference matches the escape $${, and ${NAME} or ${NAME:-fallback}.
+var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)
+
+// Escape returns the Value that stands for text in a setting with Refs.
+func Escape(text string) string { return strings.ReplaceAll(text, "${", "$${") }
+
+// template returns the value as it is written with Refs.
+func (s Setting) template() string {
+	if s.Refs {
+		return s.Value
+	}
+	return Escape(s.Value)
+}
+
+// Expand replaces the references in a value that has them. seen is told each
+// variable that was read.
+func Expand(template string, inputs option.Inputs, seen func(name, value string)) (text string, err error) {
+	text = reference.ReplaceAllStringFunc(template, func(match string) string {
+		parts := reference.FindStringSubmatch(match)
+		name, fallback := parts[1], parts[2]
+		if name == "" {
+			return "${"
+		}
+		value, ok := inputs.LookupEnv(name)
+		if !ok && fallback == "" && err == nil {
+			err = fmt.Errorf("the environment variable %s is not set: export %[1]s=... first", name)
+		}
+		seen(name, value)
+		return cmp.Or(value, strings.TrimPrefix(fallback, ":-"))
+	})
+	return text, err
+}
+
+// expand returns the plan without references, and the secrets among their values.
+// A setting or a header that comes out empty is left out.
+func (p Plan) expand(inputs option.Inputs) (_ Plan, secrets []string, err error) {
+	p = p.each(func(s Setting) Setting {
+		if !s.Refs {
+			return s
+		}
+		text, failure := Expand(s.Value, inputs, func(name, value string) {
+			if value != "" && (safetext.SecretName(name) || strings.HasSuffix(name, "_KEY")) {
+				secrets = append(secrets, value)
+			}
+		})
+		if failure != nil && err == nil {
+			err = fmt.Errorf("%s: %w", s.where(), failure)
+		}
+		if _, value, _ := strings.Cut(text, ":"); text == "" || s.Name == "header" && strings.TrimSpace(value) == "" {
+			return Setting{}
+		}
+		s.Value, s.Refs = text, false
+		return s
+	})
+	empty := func(s Setting) bool { return s.Name == "" }
+	p.Settings = slices.DeleteFunc(p.Settings, empty)
+	for i := range p.Targets {
+		p.Targets[i].Settings = slices.DeleteFunc(p.Targets[i].Settings, empty)
+	}
+	for i := range p.Mix {
+		p.Mix[i].Settings = slices.DeleteFunc(p.Mix[i].Settings, empty)
+	}
+	return p, secrets, err
+}

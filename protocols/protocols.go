@@ -1,0 +1,11 @@
+// Package protocols names the protocols that knee speaks.
+package protocols
+
+import (
+	"github.com/knee/knee/internal/wire"
+)
+
+// All lists the protocols, in the order in which help shows them.
+func All() []wire.Protocol {
+	return []wire.Protocol{}
+}
