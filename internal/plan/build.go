@@ -10,6 +10,7 @@ import (
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/safetext"
 	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/internal/watch"
 	"github.com/knee/knee/internal/wire"
 )
 
@@ -34,12 +35,13 @@ type Run struct {
 type Output struct {
 	Headless, Detach bool
 	JSON, CSV, HTML  string
+	Memtier, Fortio  string
 }
 
 // TargetRun is what belongs to one target beside its workload.
 type TargetRun struct {
 	Label   string
-	Watches []string
+	Watches []*watch.Source
 }
 
 // Build checks a plan and reads its files and variables, without any traffic.

@@ -10,6 +10,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/internal/watch"
 	"github.com/knee/knee/protocols"
 )
 
@@ -134,7 +135,15 @@ func (o *Output) options() []option.Option {
 		{Name: "json", Arg: "FILE", Set: option.Text(&o.JSON), Help: "write the report; - is standard output"},
 		{Name: "csv", Arg: "FILE", Set: option.Text(&o.CSV), Help: "write the time series"},
 		{Name: "html", Arg: "FILE", Set: option.Text(&o.HTML), Help: "write the report as one page with charts"},
+		{Name: "memtier-json", Arg: "FILE", Set: option.Text(&o.Memtier), Help: "write the headline figures as memtier_benchmark's JSON has them"},
+		{Name: "fortio-json", Arg: "FILE", Set: option.Text(&o.Fortio), Help: "write the headline figures as Fortio's JSON has them"},
 	}
+}
+
+// IsOutput reports whether an option is one of Output's.
+func IsOutput(name string) bool {
+	_, ok := option.Find(new(Output).options(), name)
+	return ok
 }
 
 func (r *Run) targetOptions() []option.Option {
@@ -146,9 +155,15 @@ func (r *Run) targetOptions() []option.Option {
 func (t *TargetRun) options() []option.Option {
 	return []option.Option{
 		{Name: "label", Arg: "TEXT", Set: option.Text(&t.Label), Help: "a name for the target on screen and in reports"},
-		{Name: "watch", Arg: "SOURCE", Repeats: true, Set: option.List(&t.Watches),
+		{Name: "watch", Arg: "SOURCE", Repeats: true, Set: t.addWatch,
 			Help: "sample the target's threads, CPU and memory: pid:123, a process name or a Prometheus URL"},
 	}
+}
+
+func (t *TargetRun) addWatch(text string) error {
+	source, err := watch.Parse(text)
+	t.Watches = append(t.Watches, source)
+	return err
 }
 
 func (r *Run) setUsers(text string) error {
@@ -172,9 +187,7 @@ func (r *Run) addRamp(text string) error {
 }
 
 func (r *Run) setBy(name string) error {
-	knobs := engine.Knobs()
-	r.search.By = knobs[slices.IndexFunc(knobs, func(k engine.Knob) bool { return k.String() == name })]
-	return nil
+	return option.Parsed(&r.search.By, engine.ParseKnob)(name)
 }
 
 func (r *Run) setSeed(text string) error {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/units"
 )
 
 // MaxTargets is the number of targets that can run side by side.
@@ -167,7 +168,7 @@ func (p Plan) WithLoad(load engine.Load) Plan {
 		p = p.Without(pacings...)
 	}
 	if load.Users == engine.Follow && load.UserShare > 0 {
-		p.Add("users", exact(100*load.UserShare)+"%")
+		p.Add("users", units.Tidy(100*load.UserShare)+"%")
 	}
 	for knob, set := range [...]bool{
 		engine.Users:       load.Users != engine.Follow,
@@ -177,7 +178,7 @@ func (p Plan) WithLoad(load engine.Load) Plan {
 		engine.Rate:        load.Rate > 0,
 	} {
 		if set {
-			p.Add(engine.Knob(knob).String(), exact(load.Get(engine.Knob(knob))))
+			p.Add(engine.Knob(knob).String(), units.Tidy(load.Get(engine.Knob(knob))))
 		}
 	}
 	return p

@@ -59,19 +59,31 @@ func (p Plan) expand(inputs option.Inputs) (_ Plan, secrets []string, err error)
 		if failure != nil && err == nil {
 			err = fmt.Errorf("%s: %w", s.where(), failure)
 		}
-		if _, value, _ := strings.Cut(text, ":"); text == "" || s.Name == "header" && strings.TrimSpace(value) == "" {
-			return Setting{}
-		}
 		s.Value, s.Refs = text, false
+		if s.empty() && s.Origin == "" {
+			s.Origin = "the environment"
+		}
 		return s
 	})
-	empty := func(s Setting) bool { return s.Name == "" }
-	p.Settings = slices.DeleteFunc(p.Settings, empty)
+	return p.WithoutEmpty(), secrets, err
+}
+
+func (s Setting) empty() bool {
+	name, value, _ := strings.Cut(s.Value, ":")
+	return s.Value == "" || s.Name == "header" && name != s.Value && strings.TrimSpace(value) == ""
+}
+
+// WithoutEmpty returns the plan less the settings and headers that a preset left
+// empty. An empty flag is meant as it was typed.
+func (p Plan) WithoutEmpty() Plan {
+	p = p.each(func(s Setting) Setting { return s })
+	unset := func(s Setting) bool { return s.Origin != "" && s.empty() }
+	p.Settings = slices.DeleteFunc(p.Settings, unset)
 	for i := range p.Targets {
-		p.Targets[i].Settings = slices.DeleteFunc(p.Targets[i].Settings, empty)
+		p.Targets[i].Settings = slices.DeleteFunc(p.Targets[i].Settings, unset)
 	}
 	for i := range p.Mix {
-		p.Mix[i].Settings = slices.DeleteFunc(p.Mix[i].Settings, empty)
+		p.Mix[i].Settings = slices.DeleteFunc(p.Mix[i].Settings, unset)
 	}
-	return p, secrets, err
+	return p
 }

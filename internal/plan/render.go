@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -18,12 +17,6 @@ var (
 	// inQuotes escapes what a shell would act on between double quotes.
 	inQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`", "!", `"'!'"`)
 )
-
-// exact writes a number without the noise that arithmetic leaves in its last digits.
-func exact(value float64) string {
-	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', 12, 64), 64)
-	return units.Exact(value)
-}
 
 // CommandLine returns the command that runs the plan, quoted for a POSIX shell.
 // Only a preset can hold a mix, so a plan with one names its preset.
@@ -109,7 +102,7 @@ func (p Plan) YAML(description string) []byte {
 	for _, r := range p.Mix {
 		section := root.item("mix")
 		section.text("name", Escape(r.Name))
-		section.text("weight", exact(r.Weight))
+		section.text("weight", units.Tidy(r.Weight))
 		section.settings(r.Settings)
 	}
 

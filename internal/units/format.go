@@ -85,5 +85,11 @@ func Duration(d time.Duration) string {
 	return text
 }
 
+// Tidy is Exact without the noise that arithmetic leaves in the last digits.
+func Tidy(value float64) string {
+	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', 13, 64), 64)
+	return Exact(value)
+}
+
 // Exact writes a number so that it reads back the same: 0.25, 1500.
 func Exact(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }

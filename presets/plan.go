@@ -1,0 +1,227 @@
+package presets
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/units"
+)
+
+// plan turns the top of a preset, or its demo section, into a plan.
+func (s *scope) plan(top section) (p plan.Plan, err error) {
+	if p.Settings, err = s.settings(top); err != nil {
+		return p, err
+	}
+	for _, e := range top {
+		switch e.key {
+		case "target", "targets":
+			p.Targets, err = appendEach(p.Targets, e.node, s.target)
+		case "mix":
+			p.Mix, err = appendEach(p.Mix, e.node, s.request)
+		case "phases":
+			p.Settings, err = appendEach(p.Settings, e.node, s.phase)
+		case "published":
+			p.Published, err = s.figures(e.node)
+		case "find":
+			err = s.set(e, option.Switch(&p.Find))
+		}
+		if err != nil {
+			return p, err
+		}
+	}
+	return p, nil
+}
+
+func appendEach[T any](all []T, list node, read func(node) (T, error)) ([]T, error) {
+	for _, item := range list.items() {
+		one, err := read(item)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, one)
+	}
+	return all, nil
+}
+
+// set gives an entry's value to set, unless it is empty.
+func (s *scope) set(e entry, set func(string) error) error {
+	text, err := s.literal(e.node)
+	if err != nil || text == "" {
+		return err
+	}
+	if err := set(text); err != nil {
+		return e.errorf("%s: %w", e.key, err)
+	}
+	return nil
+}
+
+// settings returns those of a section's entries that are options.
+func (s *scope) settings(entries section) (settings []plan.Setting, err error) {
+	for _, e := range entries {
+		o, ok := option.Find(plan.Options(), e.key)
+		if !ok {
+			continue
+		}
+		values := []node{e.node}
+		if o.Repeats && !e.empty() {
+			values = e.items()
+		}
+		for _, n := range values {
+			texts, err := s.texts(o, n)
+			if err != nil {
+				return nil, err
+			}
+			for _, text := range texts {
+				text = s.besidePreset(o, text)
+				settings = append(settings, plan.Setting{Name: o.Name, Value: text, Refs: strings.Contains(text, "${"), Origin: n.origin()})
+			}
+		}
+	}
+	return settings, nil
+}
+
+// texts returns one value, or a line for each entry of a mapping of headers.
+func (s *scope) texts(o option.Option, n node) ([]string, error) {
+	if o.Name != "header" || !n.isMapping() {
+		text, err := s.template(n)
+		return []string{text}, err
+	}
+	entries, err := n.entries()
+	var lines []string
+	for _, e := range entries {
+		text, err := s.template(e.node)
+		if err != nil {
+			return nil, err
+		}
+		lines = append(lines, plan.Escape(e.key)+": "+text)
+	}
+	return lines, err
+}
+
+// besidePreset finds a file that a preset names in the preset's own directory.
+func (s *scope) besidePreset(o option.Option, text string) string {
+	name, marked := strings.CutPrefix(text, "@")
+	if s.dir == "" || !marked && o.Arg != "FILE" || plan.IsOutput(o.Name) || name == "" || filepath.IsAbs(name) {
+		return text
+	}
+	path := filepath.Join(s.dir, name)
+	if _, err := os.Stat(path); err != nil {
+		return text
+	}
+	return strings.TrimSuffix(text, name) + path
+}
+
+func (s *scope) target(n node) (t plan.Target, err error) {
+	var entries section
+	if n.isMapping() {
+		if entries, err = n.entries(keys("url")...); err != nil {
+			return t, err
+		}
+		n = entries.get("url")
+	}
+	if t.URL, err = s.template(n); err != nil {
+		return t, err
+	}
+	t.Refs = strings.Contains(t.URL, "${")
+	t.Settings, err = s.settings(entries)
+	return t, err
+}
+
+func (s *scope) request(n node) (plan.Request, error) {
+	r := plan.Request{Weight: 1}
+	entries, err := n.entries(keys("name", "weight")...)
+	for _, e := range entries {
+		switch e.key {
+		case "name":
+			err = s.set(e, option.Text(&r.Name))
+		case "weight":
+			err = s.set(e, func(text string) error { return option.Number(&r.Weight, 0, 1e9)(strings.TrimSuffix(text, "%")) })
+		}
+		if err != nil {
+			return r, err
+		}
+	}
+	if err != nil {
+		return r, err
+	}
+	if r.Name == "" {
+		return r, n.errorf("each request of a mix needs a name")
+	}
+	r.Settings, err = s.settings(entries)
+	return r, err
+}
+
+// phase turns a phase into the --ramp stage that it stands for.
+func (s *scope) phase(n node) (plan.Setting, error) {
+	names := []string{"name", "duration"}
+	for _, knob := range engine.Knobs() {
+		names = append(names, knob.String())
+	}
+	entries, err := n.entries(names...)
+	if err != nil {
+		return plan.Setting{}, err
+	}
+	var stage engine.Stage
+	for _, e := range entries {
+		switch e.key {
+		case "name":
+			err = s.set(e, option.Text(&stage.Name))
+		case "duration":
+			err = s.set(e, option.Duration(&stage.Duration))
+		default:
+			err = s.set(e, func(text string) error { return addMove(&stage, e.key, text) })
+		}
+		if err != nil {
+			return plan.Setting{}, err
+		}
+	}
+	if stage.Duration == 0 {
+		return plan.Setting{}, n.errorf("each phase needs a duration, such as duration: 30s")
+	}
+	return plan.Setting{Name: "ramp", Value: engine.Ramp{stage}.String(), Origin: n.origin()}, nil
+}
+
+func addMove(stage *engine.Stage, name, text string) (err error) {
+	var move engine.Move
+	if move.Knob, err = engine.ParseKnob(name); err != nil {
+		return err
+	}
+	from, to, moves := strings.Cut(text, "..")
+	if !moves {
+		to = from
+	}
+	if move.From, err = units.ParseRate(from); err != nil {
+		return err
+	}
+	move.To, err = units.ParseRate(to)
+	stage.Moves = append(stage.Moves, move)
+	return err
+}
+
+// figures returns the published figures, without those that the study did not
+// give for these parameters.
+func (s *scope) figures(list node) ([]plan.Figure, error) {
+	figures := []plan.Figure{}
+	for _, item := range list.items() {
+		var f plan.Figure
+		fields := map[string]*string{"name": &f.Name, "value": &f.Value, "unit": &f.Unit, "source": &f.Source}
+		entries, err := item.entries("name", "value", "unit", "source")
+		for _, e := range entries {
+			if err == nil {
+				err = s.set(e, option.Text(fields[e.key]))
+			}
+		}
+		if err != nil && !errors.Is(err, errNoEntry) {
+			return nil, err
+		}
+		if err == nil && f.Value != "" {
+			figures = append(figures, f)
+		}
+	}
+	return figures, nil
+}

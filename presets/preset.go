@@ -1,0 +1,181 @@
+package presets
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/safetext"
+)
+
+// A Preset is a file that has been read, and whose parameters are yet to be set.
+type Preset struct {
+	Name        string // what Load takes
+	Path        string // empty for a built-in one
+	Text        string // the file, to print or edit
+	Description string
+	Protocol    string // a scheme, or empty
+	Parameters  []Parameter
+
+	top, demo section
+}
+
+// A Parameter is a value that the user of a preset may choose.
+type Parameter struct {
+	Name, Help string
+	Default    string // as written, so it may be an expression
+	Choices    []string
+
+	at node
+}
+
+var parameterName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
+
+// keys returns the names of all options, after the given ones.
+func keys(own ...string) []string {
+	for _, o := range plan.Options() {
+		own = append(own, o.Name)
+	}
+	return own
+}
+
+var runKeys = []string{"target", "targets", "phases", "mix", "find", "published"}
+
+func parse(name, path string, data []byte) (*Preset, error) {
+	file := cmp.Or(path, name+".yaml")
+	text, err := decode(file, data)
+	if err != nil {
+		return nil, err
+	}
+	root, err := document(file, text)
+	if err != nil {
+		return nil, err
+	}
+	p := &Preset{Name: name, Path: path, Text: text}
+	if p.top, err = root.entries(keys(slices.Concat(runKeys, []string{"description", "protocol", "parameters", "tables", "demo"})...)...); err != nil {
+		return nil, err
+	}
+	if p.demo, err = p.top.get("demo").entries(keys(slices.Concat(runKeys, []string{"set"})...)...); err != nil {
+		return nil, err
+	}
+	if p.Description, err = p.top.get("description").text(); err != nil {
+		return nil, err
+	}
+	p.Description = safetext.Line(strings.TrimSpace(p.Description))
+	return p, cmp.Or(p.readProtocol(), p.readParameters())
+}
+
+func (p *Preset) readProtocol() error {
+	at := p.top.get("protocol")
+	text, err := at.text()
+	p.Protocol = strings.ToLower(strings.TrimSpace(text))
+	if _, known := plan.ProtocolOf(p.Protocol); p.Protocol != "" && !known {
+		return at.errorf("unknown protocol %.40q: use one of %s", text, strings.Join(plan.Schemes(), ", "))
+	}
+	return err
+}
+
+func (p *Preset) readParameters() error {
+	entries, err := p.top.get("parameters").entries()
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		parameter := Parameter{Name: strings.ReplaceAll(strings.ToLower(e.key), "-", "_"), at: e.at}
+		if !parameterName.MatchString(parameter.Name) {
+			return e.at.errorf("%.40q cannot name a parameter: use letters, digits and _", e.key)
+		}
+		if err := parameter.read(e.node); err != nil {
+			return err
+		}
+		p.Parameters = append(p.Parameters, parameter)
+	}
+	return nil
+}
+
+func (p *Parameter) read(n node) (err error) {
+	if !n.isMapping() {
+		p.Default, err = n.text()
+		return err
+	}
+	entries, err := n.entries("default", "help", "choices")
+	for _, e := range entries {
+		switch e.key {
+		case "default":
+			p.Default, err = e.text()
+		case "help":
+			p.Help, err = e.text()
+			p.Help = safetext.Line(p.Help)
+		case "choices":
+			for _, item := range e.items() {
+				p.Choices = append(p.Choices, item.Value)
+			}
+		}
+		if err != nil {
+			break
+		}
+	}
+	return err
+}
+
+// Flag returns the parameter's name as a flag spells it.
+func (p Parameter) Flag() string { return strings.ReplaceAll(p.Name, "_", "-") }
+
+// Parameter finds a parameter by any spelling of its name.
+func (p *Preset) Parameter(name string) (Parameter, error) {
+	var names []string
+	for _, parameter := range p.Parameters {
+		if fold(parameter.Name) == fold(name) {
+			return parameter, nil
+		}
+		names = append(names, parameter.Name)
+	}
+	if _, ok := option.Find(plan.Options(), name); ok {
+		return Parameter{}, fmt.Errorf("the preset %s has no parameter %s: use the flag --%[2]s", p.Name, name)
+	}
+	return Parameter{}, fmt.Errorf("the preset %s has no parameter %.40q: %s", p.Name, name,
+		option.Hint(name, names, "it has "+cmp.Or(strings.Join(names, ", "), "none")))
+}
+
+// Plan returns the preset's plan, with the parameters that values names set.
+func (p *Preset) Plan(values map[string]string) (plan.Plan, error) {
+	s, err := p.scope(values, node{})
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	made, err := p.plan(s)
+	return made.WithoutEmpty(), err
+}
+
+// Demo returns the plan with the preset's demo section laid over it. Each
+// {NAME} is left as it is, for the caller to replace with a built-in target.
+func (p *Preset) Demo(values map[string]string) (plan.Plan, error) {
+	if p.demo == nil {
+		return plan.Plan{}, fmt.Errorf("the preset %s has no demo section: give it a target with knee run --preset %[1]s URL", p.Name)
+	}
+	s, err := p.scope(values, p.demo.get("set"))
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	base, err := p.plan(s)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	// A demo reaches nothing that the preset names: only what its own section does.
+	base = base.Without("watch")
+	for i, t := range base.Targets {
+		base.Targets[i] = plan.Target{Settings: plan.Plan{Settings: t.Settings}.Without("watch").Settings}
+	}
+	demo, err := s.plan(p.demo)
+	return base.Override(demo).WithoutEmpty(), err
+}
+
+func (p *Preset) plan(s *scope) (plan.Plan, error) {
+	made, err := s.plan(p.top)
+	made.Preset, made.Protocol = p.Name, p.Protocol
+	return made, err
+}

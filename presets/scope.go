@@ -1,0 +1,136 @@
+package presets
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/units"
+)
+
+// A scope holds what the expressions of a preset can name. Its texts are
+// templates, in which references to the environment are left for plan.Build.
+type scope struct {
+	values map[string]value
+	dir    string // of the preset's file; empty for a built-in one
+	budget int    // bytes that expressions may still produce
+}
+
+var (
+	placeholder = regexp.MustCompile(`\$\$\{|\$\{(?:"[^"]*"|[^}])*\}?`)
+	environment = regexp.MustCompile(`^\$\{[A-Z_][A-Z0-9_]*(:-[^}]*)?\}$`)
+)
+
+// scope sets each parameter from the user's values, the demo's, or its default.
+func (p *Preset) scope(values map[string]string, demo node) (*scope, error) {
+	s := &scope{values: map[string]value{}, budget: 16 * maxSize}
+	if p.Path != "" {
+		s.dir = filepath.Dir(p.Path)
+	}
+	tables, err := p.top.get("tables").entries()
+	if err != nil {
+		return nil, err
+	}
+	for _, table := range tables {
+		s.values[fold(table.key)] = value{table: table.node}
+	}
+	written, err := p.defaults(demo)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		parameter, err := p.Parameter(name)
+		if err != nil {
+			return nil, err
+		}
+		written[parameter.Name] = plan.Escape(values[name])
+	}
+	for _, parameter := range p.Parameters {
+		text, err := s.fill(written[parameter.Name])
+		if err != nil {
+			return nil, parameter.at.errorf("%s: %w", parameter.Name, err)
+		}
+		if parameter.Choices != nil {
+			i := slices.IndexFunc(parameter.Choices, func(choice string) bool { return same(choice, text) })
+			if i < 0 {
+				return nil, fmt.Errorf("%s cannot be %.40q: give one of %s", parameter.Name, text, strings.Join(parameter.Choices, ", "))
+			}
+			text = parameter.Choices[i]
+		}
+		s.values[fold(parameter.Name)] = value{text: text}
+	}
+	return s, nil
+}
+
+func (p *Preset) defaults(demo node) (map[string]string, error) {
+	written := map[string]string{}
+	for _, parameter := range p.Parameters {
+		written[parameter.Name] = parameter.Default
+	}
+	entries, err := demo.entries()
+	for _, e := range entries {
+		parameter, err := p.Parameter(e.key)
+		if err != nil {
+			return nil, e.at.errorf("%w", err)
+		}
+		if written[parameter.Name], err = e.text(); err != nil {
+			return nil, err
+		}
+	}
+	return written, err
+}
+
+// fill replaces the expressions in text with their values.
+func (s *scope) fill(text string) (_ string, err error) {
+	text = placeholder.ReplaceAllStringFunc(text, func(match string) string {
+		if match == "$${" || environment.MatchString(match) || err != nil {
+			return match
+		}
+		source, closed := strings.CutSuffix(match[2:], "}")
+		if !closed {
+			err = errors.New("${ has no closing }: write $${ for the characters themselves")
+			return ""
+		}
+		var result string
+		result, err = s.evaluate(source)
+		if s.budget -= len(result); s.budget < 0 {
+			err = fmt.Errorf("the preset's expressions come to more than %s", units.Bytes(16*maxSize))
+		}
+		return result
+	})
+	return text, err
+}
+
+// template returns a single value with its expressions worked out.
+func (s *scope) template(n node) (string, error) {
+	text, err := n.text()
+	if err != nil {
+		return "", err
+	}
+	if text, err = s.fill(text); err != nil {
+		return "", n.errorf("%w", err)
+	}
+	return text, nil
+}
+
+// literal returns a single value with its references to the environment read too.
+func (s *scope) literal(n node) (string, error) {
+	text, err := s.template(n)
+	if err != nil {
+		return "", err
+	}
+	if text, err = expand(text); err != nil {
+		return "", n.errorf("%w", err)
+	}
+	return strings.TrimSpace(text), nil
+}
+
+func expand(template string) (string, error) {
+	return plan.Expand(template, option.System{}, func(_, _ string) {})
+}
