@@ -41,7 +41,7 @@ type Output struct {
 // TargetRun is what belongs to one target beside its workload.
 type TargetRun struct {
 	Label   string
-	Watches []*watch.Source
+	Watches []watch.Source
 }
 
 // Build checks a plan and reads its files and variables, without any traffic.
