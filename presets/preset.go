@@ -171,6 +171,7 @@ func (p *Preset) Demo(values map[string]string) (plan.Plan, error) {
 		base.Targets[i] = plan.Target{Settings: plan.Plan{Settings: t.Settings}.Without("watch").Settings}
 	}
 	demo, err := s.plan(p.demo)
+	demo.Demo = true
 	return base.Override(demo).WithoutEmpty(), err
 }
 

@@ -33,9 +33,9 @@ type Run struct {
 
 // Output says where a run shows and goes. It has no bearing on the figures.
 type Output struct {
-	Headless, Detach bool
-	JSON, CSV, HTML  string
-	Memtier, Fortio  string
+	Headless        bool
+	JSON, CSV, HTML string
+	Memtier, Fortio string
 }
 
 // TargetRun is what belongs to one target beside its workload.
@@ -159,15 +159,8 @@ func (r *Run) addTarget(p Plan, target Target, shared []Setting, inputs option.I
 	if err != nil {
 		return err
 	}
-	// A setting for both targets may suit the other's protocol only.
-	shared = slices.DeleteFunc(slices.Clone(shared), func(s Setting) bool {
-		return !declares(protocol, s.Name) && slices.ContainsFunc(p.Targets, func(other Target) bool {
-			_, theirs, err := resolve(other.URL, p.Protocol)
-			return err == nil && declares(theirs, s.Name)
-		})
-	})
 	var own TargetRun
-	settings, err := apply(own.options(), overlay(shared, target.Settings))
+	settings, err := apply(own.options(), overlay(p.suited(shared, protocol), target.Settings))
 	if err != nil {
 		return err
 	}
@@ -189,7 +182,7 @@ func (r *Run) addTarget(p Plan, target Target, shared []Setting, inputs option.I
 	}
 	r.Secrets = append(r.Secrets, workload.Describe().Secrets...)
 	r.Targets = append(r.Targets, own)
-	r.Engine.Workloads = append(r.Engine.Workloads, described{workload, own.Label, slices.Clone(r.Secrets)})
+	r.Engine.Workloads = append(r.Engine.Workloads, discreet{workload, slices.Clone(r.Secrets)})
 	return nil
 }
 
@@ -215,27 +208,42 @@ func configure(protocol wire.Protocol, settings []Setting) (wire.Settings, error
 		rest[0].where(), strings.Join(owners, ", "), protocol.Name)
 }
 
+// suited drops the settings for both targets that only the other's protocol has.
+func (p Plan) suited(shared []Setting, protocol wire.Protocol) []Setting {
+	return slices.DeleteFunc(slices.Clone(shared), func(s Setting) bool {
+		return !declares(protocol, s.Name) && slices.ContainsFunc(p.Targets, func(other Target) bool {
+			_, theirs, err := resolve(other.URL, p.Protocol)
+			return err == nil && declares(theirs, s.Name)
+		})
+	})
+}
+
+// Only returns the plan for one target's turn in a sequential run.
+func (p Plan) Only(target int) Plan {
+	if _, protocol, err := resolve(p.Targets[target].URL, p.Protocol); err == nil {
+		p.Settings = p.suited(p.Settings, protocol)
+	}
+	p.Targets = p.Targets[target : target+1]
+	return p.Without("sequential")
+}
+
 func declares(protocol wire.Protocol, name string) bool {
 	_, ok := option.Find(protocol.New().Options(), name)
 	return ok
 }
 
-// described adds to a workload's description what only the plan knows.
-type described struct {
+// discreet adds to a workload's description the secrets that only the plan knows.
+type discreet struct {
 	wire.Workload
-	label   string
 	secrets []string
 }
 
-func (w described) Describe() wire.Description {
+func (w discreet) Describe() wire.Description {
 	d := w.Workload.Describe()
 	// What the protocol has masked itself is left alone: a password that is also
 	// the host's name must not show by that name's absence.
 	unknown := slices.DeleteFunc(slices.Clone(w.secrets), func(s string) bool { return slices.Contains(d.Secrets, s) })
 	d.URL, d.Summary = safetext.Hide(d.URL, unknown...), safetext.Hide(d.Summary, unknown...)
 	d.Secrets = slices.Concat(d.Secrets, unknown)
-	if w.label != "" {
-		d.Summary = safetext.Line(w.label) + ": " + d.Summary
-	}
 	return d
 }

@@ -1,13 +1,13 @@
 package plan
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/driver"
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/internal/watch"
@@ -106,7 +106,7 @@ func (r *Run) runOptions() []option.Option {
 			Help: "threads that make the load (default: up to one a core)"},
 		{Name: "seed", Arg: "N", Set: r.setSeed,
 			Help: "make the same random choices as another run with this seed"},
-		{Name: "driver", Arg: "NAME", Hidden: true, Set: r.setDriver,
+		{Name: "driver", Arg: "NAME", Hidden: true, Set: option.Parsed(&r.Engine.Driver, driver.Named),
 			Help: "how sockets are served"},
 	}
 }
@@ -131,7 +131,6 @@ func (r *Run) outputOptions() []option.Option {
 func (o *Output) options() []option.Option {
 	return []option.Option{
 		{Name: "headless", Set: option.Switch(&o.Headless), Help: "plain text instead of the dashboard"},
-		{Name: "detach", Set: option.Switch(&o.Detach), Help: "leave the run going without a terminal; see knee attach"},
 		{Name: "json", Arg: "FILE", Set: option.Text(&o.JSON), Help: "write the report; - is standard output"},
 		{Name: "csv", Arg: "FILE", Set: option.Text(&o.CSV), Help: "write the time series"},
 		{Name: "html", Arg: "FILE", Set: option.Text(&o.HTML), Help: "write the report as one page with charts"},
@@ -143,6 +142,14 @@ func (o *Output) options() []option.Option {
 // IsOutput reports whether an option is one of Output's.
 func IsOutput(name string) bool {
 	_, ok := option.Find(new(Output).options(), name)
+	return ok
+}
+
+// SharedOnly reports whether an option belongs to the run, and yet nobody would
+// expect it to differ between targets, as they might of a knob.
+func SharedOnly(name string) bool {
+	r := new(Run)
+	_, ok := option.Find(slices.Concat(r.runOptions(), r.searchOptions(), r.outputOptions(), r.targetOptions()), name)
 	return ok
 }
 
@@ -195,5 +202,3 @@ func (r *Run) setSeed(text string) error {
 	r.Engine.Seed = uint64(seed)
 	return err
 }
-
-func (r *Run) setDriver(string) error { return errors.New("there is no such driver") }

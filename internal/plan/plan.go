@@ -19,7 +19,9 @@ type Plan struct {
 	// Preset names where the plan came from. Its settings are already in the plan.
 	Preset string `json:"preset,omitempty"`
 	// Protocol is the scheme for a target that was typed without one.
-	Protocol  string    `json:"protocol,omitempty"`
+	Protocol string `json:"protocol,omitempty"`
+	// Demo marks a run on the built-in targets, which its values name as {NAME}.
+	Demo      bool      `json:"demo,omitempty"`
 	Find      bool      `json:"find,omitempty"`
 	Targets   []Target  `json:"targets"`
 	Settings  []Setting `json:"settings,omitempty"`
@@ -84,7 +86,7 @@ func (p Plan) Without(names ...string) Plan {
 // Override returns the plan with top laid over it, as flags are over a preset.
 func (p Plan) Override(top Plan) Plan {
 	p.Preset, p.Protocol = cmp.Or(top.Preset, p.Preset), cmp.Or(top.Protocol, p.Protocol)
-	p.Find = p.Find || top.Find
+	p.Find, p.Demo = p.Find || top.Find, p.Demo || top.Demo
 	if top.Find {
 		p = p.Without("ramp", "duration", "requests")
 	}
@@ -182,6 +184,14 @@ func (p Plan) WithLoad(load engine.Load) Plan {
 		}
 	}
 	return p
+}
+
+// Replace returns the plan with each of its URLs and values changed.
+func (p Plan) Replace(change func(string) string) Plan {
+	return p.each(func(s Setting) Setting {
+		s.Value = change(s.Value)
+		return s
+	})
 }
 
 // each returns a copy of the plan in which change has seen every setting, and

@@ -22,16 +22,22 @@ var (
 // Only a preset can hold a mix, so a plan with one names its preset.
 func (p Plan) CommandLine() string {
 	words := []string{"knee", "run"}
-	if p.Find {
+	switch {
+	case p.Demo:
+		words[1] = "demo"
+	case p.Find:
 		words[1] = "find"
 	}
 	for _, t := range p.Targets {
-		if url, _, err := resolve(t.URL, p.Protocol); err == nil && !t.Refs {
+		if url, _, err := resolve(t.URL, p.Protocol); err == nil && !t.Refs && !p.Demo {
 			t.URL = url
 		}
 		if t.URL != "" {
 			words = append(words, t.url().quoted())
 		}
+	}
+	if p.Demo && p.Find {
+		words = append(words, "--find")
 	}
 	if p.Mix != nil && p.Preset != "" {
 		words = append(words, "--preset", Setting{Value: p.Preset}.quoted())
@@ -83,20 +89,20 @@ func (s Setting) quoted() string {
 // YAML returns the plan as a preset, with its secrets as references.
 func (p Plan) YAML(description string) []byte {
 	p = p.Redacted()
-	root := &mapping{}
-	root.text("description", Escape(description))
+	root := &mapping{Kind: yaml.MappingNode}
+	root.text("description", description)
 	root.text("protocol", p.Protocol)
 	if p.Find {
 		root.text("find", "true")
 	}
-	if len(p.Targets) == 1 && len(p.Targets[0].Settings) == 0 {
-		root.text("target", p.Targets[0].url().template())
-		p.Targets = nil
-	}
-	for _, t := range p.Targets {
-		section := root.item("targets")
-		section.text("url", t.url().template())
-		section.settings(t.Settings)
+	demo := &mapping{Kind: yaml.MappingNode}
+	if p.Demo {
+		// The load may serve a real target too, but the built-in ones exist only in a demo.
+		demo.targets(p.Targets)
+		demo.settings(slices.DeleteFunc(slices.Clone(p.Settings), func(s Setting) bool { return s.Name != "watch" }))
+		p = p.Without("watch")
+	} else {
+		root.targets(p.Targets)
 	}
 	root.settings(p.Settings)
 	for _, r := range p.Mix {
@@ -105,11 +111,13 @@ func (p Plan) YAML(description string) []byte {
 		section.text("weight", units.Tidy(r.Weight))
 		section.settings(r.Settings)
 	}
+	if p.Demo {
+		root.Content = append(root.Content, scalar("demo"), (*yaml.Node)(demo))
+	}
 
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	root.Kind = yaml.MappingNode
 	_ = encoder.Encode((*yaml.Node)(root)) // A tree of text always encodes.
 	return out.Bytes()
 }
@@ -146,6 +154,18 @@ func (m *mapping) item(key string) *mapping {
 	node := &yaml.Node{Kind: yaml.MappingNode}
 	m.push(key, node)
 	return (*mapping)(node)
+}
+
+func (m *mapping) targets(targets []Target) {
+	if len(targets) == 1 && len(targets[0].Settings) == 0 {
+		m.text("target", targets[0].url().template())
+		return
+	}
+	for _, t := range targets {
+		section := m.item("targets")
+		section.text("url", t.url().template())
+		section.settings(t.Settings)
+	}
 }
 
 func (m *mapping) settings(settings []Setting) {
