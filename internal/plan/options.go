@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/driver"
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/internal/watch"
@@ -106,8 +105,6 @@ func (r *Run) runOptions() []option.Option {
 			Help: "threads that make the load (default: up to one a core)"},
 		{Name: "seed", Arg: "N", Set: r.setSeed,
 			Help: "make the same random choices as another run with this seed"},
-		{Name: "driver", Arg: "NAME", Hidden: true, Set: option.Parsed(&r.Engine.Driver, driver.Named),
-			Help: "how sockets are served"},
 	}
 }
 
