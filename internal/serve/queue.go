@@ -1,0 +1,44 @@
+package serve
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A queue hands requests in order to whichever worker is free first. It books
+// their time ahead, so a late timer costs no capacity and the knee stays put.
+type queue struct {
+	maxWait time.Duration
+
+	mu   sync.Mutex
+	free []time.Time // when each worker is, soonest first
+}
+
+func newQueue(s *site) http.Handler {
+	q := &queue{maxWait: s.config.MaxWait, free: make([]time.Time, s.config.Workers)}
+	return s.replying(s.config.ServiceTime, func(r *http.Request, mean time.Duration) bool {
+		// Work that varies makes a curve with a bend, as real services have, and not a corner.
+		end, ok := q.book(time.Now(), mean/2+time.Duration(rand.Float64()*float64(mean)))
+		s.gauges.queued.Add(1)
+		defer s.gauges.queued.Add(-1)
+		return ok && sleep(r.Context(), time.Until(end))
+	})
+}
+
+// book returns when work that arrives now will be done, unless it must wait too long.
+func (q *queue) book(now time.Time, work time.Duration) (end time.Time, ok bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	wait := max(q.free[0].Sub(now), 0)
+	if wait > q.maxWait {
+		return now, false
+	}
+	end = now.Add(wait + work)
+	at, _ := slices.BinarySearchFunc(q.free[1:], end, time.Time.Compare)
+	copy(q.free, q.free[1:at+1])
+	q.free[at] = end
+	return end, true
+}

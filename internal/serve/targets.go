@@ -1,0 +1,61 @@
+package serve
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+)
+
+// A Target is one of the built-in targets.
+type Target struct {
+	Name   string
+	Scheme string // without TLS
+	Path   string
+	Help   string
+
+	door    door                     // the zero value is the HTTP ports
+	handler func(*site) http.Handler // mounted at Path and below it
+	also    []string                 // more patterns for the same handler
+}
+
+// Targets lists the built-in targets.
+func Targets() []Target {
+	return []Target{
+		{Name: "http", Scheme: "http", Path: "/", Help: "echo, with ?delay=20ms&size=2KB&status=503", handler: newEcho},
+		{Name: "queue", Scheme: "http", Path: "/queue", Help: "fixed workers and a queue: it has a knee", handler: newQueue},
+		{Name: "blocking", Scheme: "http", Path: "/blocking", Help: "waits on a thread of a slowly growing pool", handler: newBlocking},
+		{Name: "async", Scheme: "http", Path: "/async", Help: "waits as long, and holds no thread", handler: newAsync},
+		{Name: "ws", Scheme: "ws", Path: "/ws", Help: "WebSocket echo", handler: newWebSocketEcho},
+		{Name: "grpc", Scheme: "grpc", Help: "gRPC health, reflection and knee.Echo", door: grpcDoor},
+		{Name: "redis", Scheme: "redis", Help: "miniredis, a stand-in for Redis", door: redisDoor},
+		{Name: "dapr-http", Scheme: "http", Help: "a stand-in for a Dapr sidecar's HTTP API", door: daprHTTPDoor},
+		{Name: "dapr-grpc", Scheme: "grpc", Help: "the same sidecar's gRPC API", door: daprGRPCDoor},
+		{Name: "dapr-app", Scheme: "http", Help: "the application behind it, " + daprAppID, door: appHTTPDoor},
+		{Name: "dapr-app-grpc", Scheme: "grpc", Help: "the same application over gRPC", door: appGRPCDoor},
+		{Name: "metrics", Scheme: "http", Path: "/metrics", Help: "this server's figures, for --watch", handler: newMetrics},
+		{Name: "counts", Scheme: "http", Path: "/counts", Help: "the requests that each target has taken", handler: newCounts},
+	}
+}
+
+// URLs holds the address of each target of a running server, by name.
+type URLs map[string]string
+
+// URL resolves a reference to a target, NAME[/path][?query].
+func (u URLs) URL(reference string) (string, error) {
+	name, rest := reference, ""
+	if i := strings.IndexAny(reference, "/?"); i >= 0 {
+		name, rest = reference[:i], reference[i:]
+	}
+	base, ok := u[name]
+	if !ok {
+		var names []string
+		for _, target := range Targets() {
+			names = append(names, target.Name)
+		}
+		return "", fmt.Errorf("%.40q is not a built-in target: give one of %s", name, strings.Join(names, ", "))
+	}
+	if strings.HasPrefix(rest, "/") {
+		base = strings.TrimSuffix(base, "/")
+	}
+	return base + rest, nil
+}
