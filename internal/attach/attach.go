@@ -1,0 +1,60 @@
+// Package attach lets other processes of the same user watch and steer a run, over
+// a Unix socket, and lets a run leave its terminal.
+package attach
+
+import (
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+)
+
+// version changes whenever the two ends could misread each other.
+const version = 1
+
+// patience bounds each exchange, so that a suspended process holds nobody up.
+const patience = 10 * time.Second
+
+// About is what a dashboard needs to know of a run, beyond its state.
+type About struct {
+	Title     string
+	Labels    []string
+	PerMinute bool
+	FindBy    engine.Knob
+}
+
+// An Ending is what became of a run's report.
+type Ending struct {
+	Saved   string // the path of the saved run
+	Problem string // why some output could not be written
+}
+
+type verb int
+
+const (
+	watch verb = iota + 1
+	set
+	pause
+	resume
+	find
+	cancelFind
+	stop
+)
+
+// A connection carries one request. Its answer is one update, or for watch a stream
+// of them that closes with the Ending.
+type request struct {
+	Version  int
+	Verb     verb
+	Settings []session.Setting
+	By       engine.Knob
+}
+
+type update struct {
+	Refusal  string
+	About    About
+	Detached bool
+	State    session.State
+	Over     bool
+	Ending   Ending
+}

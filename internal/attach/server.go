@@ -1,0 +1,173 @@
+package attach
+
+import (
+	"cmp"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+)
+
+const (
+	refresh        = 250 * time.Millisecond
+	longestRequest = 64 << 10
+	// farewell is how long the end of a run waits for a terminal that does not read.
+	farewell = 2 * time.Second
+)
+
+// A Server offers a run on its socket. A nil one offers nothing.
+type Server struct {
+	id       int
+	path     string
+	run      session.Run
+	about    About
+	listener net.Listener
+	detached atomic.Bool
+
+	ending   Ending
+	over     chan struct{}
+	hangUp   context.CancelFunc
+	handlers sync.WaitGroup
+}
+
+// Listen offers a run to this user's other processes. Its ID is the process's.
+func Listen(run session.Run, about About) (*Server, error) { return listen(os.Getpid(), run, about) }
+
+func listen(id int, run session.Run, about About) (*Server, error) {
+	dir, err := folder()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{id: id, path: socketPath(dir, id), run: run, about: about, over: make(chan struct{})}
+	// A socket gets its name only once it listens, so one that refuses is stale.
+	unready := s.path + "~"
+	_ = os.Remove(unready)
+	if s.listener, err = net.Listen("unix", unready); err != nil {
+		return nil, fmt.Errorf("cannot open the run's socket: %w", err)
+	}
+	if err := cmp.Or(os.Chmod(unready, 0o600), os.Rename(unready, s.path)); err != nil {
+		s.listener.Close()
+		return nil, fmt.Errorf("cannot open the run's socket: %w", err)
+	}
+	var ctx context.Context
+	ctx, s.hangUp = context.WithCancel(context.Background())
+	s.handlers.Go(func() { s.accept(ctx) })
+	return s, nil
+}
+
+func (s *Server) accept(ctx context.Context) {
+	for {
+		conn, err := s.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			time.Sleep(refresh) // the load may have every file descriptor for now
+			continue
+		}
+		s.handlers.Go(func() {
+			defer conn.Close()
+			defer context.AfterFunc(ctx, func() { conn.Close() })()
+			s.serve(conn)
+		})
+	}
+}
+
+func (s *Server) serve(conn net.Conn) {
+	var r request
+	_ = conn.SetReadDeadline(time.Now().Add(patience))
+	if gob.NewDecoder(io.LimitReader(conn, longestRequest)).Decode(&r) != nil {
+		return
+	}
+	out := gob.NewEncoder(conn)
+	if err := s.obey(r); err != nil {
+		_ = out.Encode(update{Refusal: err.Error()})
+		return
+	}
+	for out.Encode(s.update()) == nil && r.Verb == watch {
+		select {
+		case <-time.After(refresh):
+		case <-s.over:
+			last := s.update()
+			last.Over, last.Ending = true, s.ending
+			_ = out.Encode(last)
+			return
+		}
+	}
+}
+
+func (s *Server) update() update {
+	return update{About: s.about, Detached: s.detached.Load(), State: s.run.State()}
+}
+
+func (s *Server) obey(r request) error {
+	if r.Version != version {
+		return fmt.Errorf("run %d belongs to another version of knee: use that binary, or end it with kill %[1]d", s.id)
+	}
+	switch r.Verb {
+	case watch:
+		return nil
+	case set:
+		return s.run.Set(r.Settings...)
+	case pause, resume:
+		return s.run.Pause(r.Verb == pause)
+	case find:
+		return s.run.Find(r.By)
+	case cancelFind:
+		return s.run.CancelFind()
+	case stop:
+		s.handlers.Go(func() { s.run.Stop(context.Background()) })
+		return nil
+	}
+	return errors.New("the run does not know that request")
+}
+
+// Close tells whoever is attached how the run ended, and removes the socket. It
+// belongs after the report is saved, which is what knee ctl stop waits for.
+func (s *Server) Close(ending Ending) {
+	if s == nil {
+		return
+	}
+	_ = os.Remove(s.path)
+	s.listener.Close()
+	s.ending = ending
+	close(s.over)
+	defer s.hangUp()
+	defer time.AfterFunc(farewell, s.hangUp).Stop()
+	s.handlers.Wait()
+}
+
+// Detach leaves the run going without its terminal, in a process that [Fork] made.
+// It first waits until the run is under way; if it ends instead, Detach does
+// nothing, so that the caller can say why on the terminal.
+func (s *Server) Detach(ctx context.Context, out io.Writer) error {
+	if s == nil {
+		return errors.New("cannot detach: the run has no socket to be reached by")
+	}
+	for !underWay(s.run.State().Snapshot) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-s.run.Done():
+			return nil
+		case <-time.After(refresh / 10):
+		}
+	}
+	return leaveTerminal(func() {
+		s.detached.Store(true)
+		fmt.Fprintf(out, "Run %d goes on without this terminal.\n  knee attach %[1]d       brings the dashboard back\n  knee ctl stop %[1]d     ends it\n", s.id)
+	})
+}
+
+func underWay(s engine.Snapshot) bool {
+	return s.Failure == "" && (s.Phase == engine.WarmingUp || s.Phase == engine.Running || s.Progress.Done > 0)
+}

@@ -1,0 +1,168 @@
+//go:build unix
+
+package attach
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Supported says whether a run can leave its terminal on this system.
+const Supported = true
+
+const (
+	lifelineVariable = "KNEE_LIFELINE"
+	errRefused       = unix.ECONNREFUSED
+)
+
+// lifeline leads to the parent that Fork left waiting. It is nil in any other process.
+var lifeline = sync.OnceValue(func() *os.File {
+	fd, err := strconv.Atoi(os.Getenv(lifelineVariable))
+	if err != nil {
+		return nil
+	}
+	_ = os.Unsetenv(lifelineVariable)
+	unix.CloseOnExec(fd)
+	return os.NewFile(uintptr(fd), "lifeline")
+})
+
+// Fork makes it possible to detach later. A shell waits for the process that it
+// started, so that one starts knee again on the same terminal and only waits too,
+// until the child exits or detaches. Then Fork returns the status to exit with.
+//
+// In the child it returns at once, as it does if there can be none.
+func Fork() (status int, parent bool) {
+	if lifeline() != nil {
+		return 0, false
+	}
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, unix.SIGTERM, unix.SIGHUP)
+	defer signal.Stop(signals)
+	child, line, err := startChild()
+	if err != nil {
+		return 0, false
+	}
+	defer line.Close()
+
+	detached := make(chan bool)
+	go func() {
+		n, _ := line.Read(make([]byte, 1))
+		detached <- n == 1
+	}()
+	for told := false; ; told = true {
+		select {
+		case s := <-signals:
+			// The terminal signals the child as well, and one Ctrl-C must not count as two.
+			if told && s != unix.SIGHUP {
+				_ = child.Process.Signal(s)
+			}
+			_ = unix.Shutdown(int(line.Fd()), unix.SHUT_WR)
+		case left := <-detached:
+			if left {
+				return 0, true
+			}
+			_ = child.Wait() // the status says it all
+			return exitStatus(child.ProcessState), true
+		}
+	}
+}
+
+func startChild() (*exec.Cmd, *os.File, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, nil, err
+	}
+	// The child inherits its end under the same number, which leaves alone any that
+	// the shell has passed on, as for --body @<(...).
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer unix.Close(ends[1])
+	unix.CloseOnExec(ends[0])
+	child := &exec.Cmd{
+		Path: self, Args: os.Args, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+		Env: append(os.Environ(), lifelineVariable+"="+strconv.Itoa(ends[1])),
+	}
+	if err := child.Start(); err != nil {
+		unix.Close(ends[0])
+		return nil, nil, err
+	}
+	return child, os.NewFile(uintptr(ends[0]), "lifeline"), nil
+}
+
+func exitStatus(state *os.ProcessState) int {
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return state.ExitCode()
+}
+
+var (
+	orphaning sync.Mutex
+	left      bool // the terminal, so that the parent's end is no news
+	// orphaned ends when the parent is signalled or dies before the run has detached.
+	orphaned = sync.OnceValue(func() context.Context {
+		ctx, cancel := context.WithCancel(context.Background())
+		go func() {
+			_, _ = lifeline().Read(make([]byte, 1))
+			orphaning.Lock()
+			defer orphaning.Unlock()
+			if !left {
+				cancel()
+			}
+		}()
+		return ctx
+	})
+)
+
+// Tether returns a context that also ends when the parent that Fork left waiting
+// is signalled or killed, unless the run has detached.
+func Tether(ctx context.Context) context.Context {
+	if lifeline() == nil {
+		return ctx
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	context.AfterFunc(orphaned(), cancel)
+	return ctx
+}
+
+// leaveTerminal calls lastWords once nothing can go wrong, and then frees the shell.
+func leaveTerminal(lastWords func()) error {
+	if lifeline() == nil {
+		return errors.New("cannot detach: knee could not start a second process")
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return fmt.Errorf("cannot detach: %w", err)
+	}
+	defer null.Close()
+	if _, err := unix.Setsid(); err != nil {
+		return fmt.Errorf("cannot detach: %w", err)
+	}
+	orphaning.Lock()
+	left = true
+	orphaning.Unlock()
+	lastWords()
+	for fd := range 3 {
+		_ = unix.Dup2(int(null.Fd()), fd)
+	}
+	_, _ = lifeline().Write([]byte{0}) // a parent that has died needs no telling
+	return nil
+}
+
+func temporaryFolder() string { return "/tmp" } // TMPDIR differs between logins, and can be long
+
+func private(info os.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid() && info.Mode().Perm()&0o077 == 0
+}
