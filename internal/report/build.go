@@ -1,0 +1,184 @@
+package report
+
+import (
+	"math"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/cpu"
+	"github.com/shirou/gopsutil/v4/host"
+	"github.com/shirou/gopsutil/v4/mem"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/session"
+)
+
+// About is what a report says beyond the run's state.
+type About struct {
+	Version   string
+	Plan      plan.Plan // without secrets
+	Labels    []string  // of the targets
+	PerMinute bool
+}
+
+// New makes the report of a run, which need not have ended.
+func New(state session.State, about About) *Report {
+	snapshot := state.Snapshot
+	r := &Report{
+		Format:      Format,
+		Version:     about.Version,
+		Started:     state.Started.Round(time.Millisecond),
+		Seconds:     snapshot.Measured.Seconds(),
+		Interrupted: state.Interrupted || snapshot.Phase != engine.Done,
+		Partial:     snapshot.Phase != engine.Done,
+		Failure:     snapshot.Failure,
+		Settings:    settingsOf(about),
+		Objective:   objectiveOf(state),
+		Search:      searchOf(state.Search),
+		Targets:     []Target{},
+		Generator:   generatorOf(state),
+		Machine:     thisMachine(),
+	}
+	for i, measured := range snapshot.Targets {
+		judged := session.Target{Best: -1}
+		if i < len(state.Targets) {
+			judged = state.Targets[i]
+		}
+		if snapshot.Phase == engine.WarmingUp {
+			measured, judged = unmeasured(measured), session.Target{Best: -1}
+		}
+		r.Targets = append(r.Targets, targetOf(measured, judged))
+		if i < len(about.Labels) {
+			r.Targets[i].Label = about.Labels[i]
+		}
+	}
+	if snapshot.Phase == engine.WarmingUp {
+		r.Seconds = 0
+	}
+	if len(r.Targets) == 2 {
+		r.Difference = differenceOf(r.Targets[0], r.Targets[1])
+	}
+	for _, figure := range about.Plan.Published {
+		r.Published = append(r.Published, Published{figure.Name, figure.Value, figure.Unit, figure.Source})
+	}
+	for _, agent := range snapshot.Agents {
+		r.Agents = append(r.Agents, agentOf(agent, snapshot.Measured))
+	}
+	return r
+}
+
+// unmeasured drops the figures of a warm-up, which lie outside all counts.
+func unmeasured(t engine.Target) engine.Target {
+	return engine.Target{
+		URL: t.URL, Protocol: t.Protocol, Summary: t.Summary, FanOut: t.FanOut, ListenOnly: t.ListenOnly,
+		Connections: t.Connections, PeakConnections: t.PeakConnections,
+	}
+}
+
+func objectiveOf(state session.State) *Objective {
+	if len(state.Objective) == 0 {
+		return nil
+	}
+	percent, limit, _ := state.Objective.Latency()
+	return &Objective{Text: state.Objective.String(), Missed: state.Missed(), Percentile: percent, Limit: millis(limit)}
+}
+
+func searchOf(finding *engine.Finding) *Search {
+	if finding == nil {
+		return nil
+	}
+	search := &Search{
+		Verdict: string(finding.Verdict), Capacity: finding.Capacity, FailedAt: finding.FailedAt,
+		By: finding.By.String(), Text: finding.Text, Derived: finding.Derived, Stopped: finding.Stopped,
+		Limit: limitOf(finding.Limit), Seconds: finding.Elapsed.Seconds(), Trials: []Trial{},
+	}
+	// A search under way is recorded as what it would be if the run were killed now.
+	if finding.Verdict == "" {
+		search.Verdict, search.Stopped = string(engine.AtLeast), true
+		search.Text = "The search had not finished: " + finding.Text
+	}
+	for _, t := range finding.Trials {
+		search.Trials = append(search.Trials, Trial{t.Step, t.Value, rounded(t.Rate), string(t.Outcome), t.Text})
+	}
+	return search
+}
+
+func limitOf(limit engine.Limit) *Limit {
+	if limit.Kind == engine.NoLimit {
+		return nil
+	}
+	named := &Limit{Kind: string(limit.Kind), Text: limit.Text}
+	if limit.Kind == engine.KnobLimit {
+		named.Knob = limit.Knob.String()
+	}
+	return named
+}
+
+func differenceOf(a, b Target) *Difference {
+	less := func(a, b *Millis) *Millis {
+		if a == nil || b == nil {
+			return nil
+		}
+		return new(millis(b.duration() - a.duration()))
+	}
+	d := &Difference{Rate: rounded(b.throughput() - a.throughput())}
+	if x, y := a.Ranked, b.Ranked; x != nil && y != nil {
+		d.Latency = Ranked{less(x.P50, y.P50), less(x.P90, y.P90), less(x.P99, y.P99), less(x.P999, y.P999)}
+	}
+	return d
+}
+
+func generatorOf(state session.State) Generator {
+	now := state.Snapshot.Generator
+	g := Generator{
+		CPUSeconds: now.CPU.Seconds(), Saturated: state.Saturated, Seconds: state.Snapshot.Age.Seconds(),
+		Driver: now.Driver, Cores: now.Cores, Shards: len(now.Busy), PeakMemory: now.Memory, FileLimit: now.FileLimit,
+		Series: make([]GeneratorSample, len(state.Generator)),
+	}
+	for i, s := range state.Generator {
+		g.PeakMemory = max(g.PeakMemory, s.Memory)
+		g.Series[i] = GeneratorSample{rounded(s.At.Seconds()), rounded(s.CPU), rounded(s.Busiest), s.Memory, s.Goroutines, s.Threads, s.Files}
+	}
+	return g
+}
+
+func agentOf(a engine.Agent, measured time.Duration) Agent {
+	return Agent{
+		Row:        rowOf(engine.Row{Name: a.Name, Stats: a.Total}, measured),
+		CPUSeconds: a.Generator.CPU.Seconds(), Cores: a.Generator.Cores, Lost: a.Lost,
+		ClockOffset: millis(a.ClockOffset), ClockError: millis(a.ClockError),
+	}
+}
+
+// thisMachine leaves out whatever the system will not tell.
+var thisMachine = sync.OnceValue(func() Machine {
+	m := Machine{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.NumCPU()}
+	m.Host, _ = os.Hostname()
+	m.Kernel, _ = host.KernelVersion()
+	if processors, _ := cpu.Info(); len(processors) > 0 {
+		m.CPU = processors[0].ModelName
+	}
+	if memory, err := mem.VirtualMemory(); err == nil {
+		m.Memory = memory.Total
+	}
+	return m
+})
+
+func millis(d time.Duration) Millis { return Millis(d) / Millis(time.Millisecond) }
+
+func (m Millis) duration() time.Duration {
+	return time.Duration(math.Round(float64(m) * float64(time.Millisecond)))
+}
+
+// rounded keeps six decimals, and makes 0 of what JSON cannot hold.
+func rounded(value float64) float64 {
+	if value = math.Round(value*1e6) / 1e6; math.IsNaN(value) || math.IsInf(value, 0) {
+		return 0
+	}
+	return value
+}
+
+func perSecond(count int64, seconds float64) float64 { return rounded(float64(count) / seconds) }

@@ -1,0 +1,317 @@
+// Package report turns a run into its report, and a report into a summary, files
+// and comparisons. Whatever it shows comes from the report alone, so a saved run
+// reads as it did when it ended.
+package report
+
+import (
+	"time"
+
+	"github.com/knee/knee/internal/stats"
+)
+
+// Format is the version of the JSON document, which docs/reports.md describes. Fields
+// may be added to it; it rises only when one is removed or changes its meaning.
+const Format = 1
+
+// A Report is all that is kept of a run.
+type Report struct {
+	Format      int       `json:"format"`
+	Version     string    `json:"version"`
+	Started     time.Time `json:"started"`
+	Seconds     float64   `json:"seconds"`
+	Interrupted bool      `json:"interrupted"`
+	Partial     bool      `json:"partial,omitempty"` // written before the run had ended
+	Failure     string    `json:"failure,omitempty"`
+
+	Settings   Settings    `json:"settings"`
+	Objective  *Objective  `json:"objective,omitempty"`
+	Search     *Search     `json:"search,omitempty"`
+	Difference *Difference `json:"difference,omitempty"`
+	Published  []Published `json:"published,omitempty"`
+	Targets    []Target    `json:"targets"`
+	Generator  Generator   `json:"generator"`
+	Agents     []Agent     `json:"agents,omitempty"`
+	Machine    Machine     `json:"machine"`
+}
+
+// Objective is what the run was held to.
+type Objective struct {
+	Text   string `json:"text"`
+	Missed bool   `json:"missed"`
+	// Percentile and Limit are its first bound on latency.
+	Percentile float64 `json:"percentile,omitempty"`
+	Limit      Millis  `json:"limit_ms,omitempty"`
+}
+
+// Search is the answer of the last search.
+type Search struct {
+	Verdict  string  `json:"verdict"`
+	Capacity float64 `json:"capacity"`
+	FailedAt float64 `json:"failed_at"`
+	By       string  `json:"by"`
+	Text     string  `json:"text"`
+	Derived  bool    `json:"derived_objective"`
+	Stopped  bool    `json:"stopped"`
+	Limit    *Limit  `json:"limit,omitempty"`
+	Seconds  float64 `json:"seconds"`
+	Trials   []Trial `json:"trials"`
+}
+
+// A Trial is one load that a search judged.
+type Trial struct {
+	Step    int     `json:"step"`
+	Value   float64 `json:"value"`
+	Rate    float64 `json:"rate"`
+	Outcome string  `json:"outcome"`
+	Text    string  `json:"text"`
+}
+
+// A Limit names what held the load back.
+type Limit struct {
+	Kind string `json:"kind"`
+	Knob string `json:"knob,omitempty"`
+	Text string `json:"text"`
+}
+
+// Difference is the second target less the first.
+type Difference struct {
+	Rate    float64 `json:"rate"`
+	Latency Ranked  `json:"latency_ms"`
+}
+
+// Published is a study's figure for the same size of run. knee did not measure it.
+type Published struct {
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Unit   string `json:"unit,omitempty"`
+	Source string `json:"source,omitempty"`
+}
+
+// Target holds the figures of one target.
+type Target struct {
+	URL        string  `json:"url"`
+	Label      string  `json:"label,omitempty"`
+	Protocol   string  `json:"protocol"`
+	Workload   string  `json:"workload"`
+	FanOut     bool    `json:"fan_out,omitempty"`
+	ListenOnly bool    `json:"listen_only,omitempty"`
+	Seconds    float64 `json:"seconds"`
+
+	Figures
+	CompletedRate float64  `json:"completed_rate"`
+	Service       *Latency `json:"service_ms"`
+	FailureTime   *Latency `json:"failure_ms"`
+	Lateness      *Latency `json:"lateness_ms,omitempty"`
+
+	Errors        map[string]int64      `json:"errors"`
+	Connections   Connections           `json:"connections"`
+	Counters      map[string]int64      `json:"counters"`
+	CounterUnits  map[string]stats.Unit `json:"counter_units,omitempty"`
+	BytesSent     int64                 `json:"bytes_sent"`
+	BytesReceived int64                 `json:"bytes_received"`
+
+	Checks []Check  `json:"checks,omitempty"`
+	Limit  *Limit   `json:"limit,omitempty"`
+	Advice []string `json:"advice,omitempty"`
+
+	Operations []Row      `json:"operations,omitempty"`
+	Statuses   []Row      `json:"statuses,omitempty"`
+	Endpoints  []Row      `json:"endpoints,omitempty"`
+	Steps      []Step     `json:"steps"`
+	Series     []Sample   `json:"series"`
+	Watched    []Watched  `json:"watched,omitempty"`
+	Histograms Histograms `json:"histograms"`
+}
+
+// Figures describes the requests of a target, a step or a row.
+type Figures struct {
+	Requests   Requests `json:"requests"`
+	Rate       float64  `json:"rate"`
+	Latency    *Latency `json:"latency_ms"`
+	Unanswered int64    `json:"unanswered"`
+	Ranked     *Ranked  `json:"ranked_ms"`
+}
+
+// Requests accounts for every request. Until the run ends some are in none of the outcomes.
+type Requests struct {
+	Due       int64 `json:"due"`
+	OK        int64 `json:"ok"`
+	Failed    int64 `json:"failed"`
+	TimedOut  int64 `json:"timed_out"`
+	Cancelled int64 `json:"cancelled"`
+	Unsent    int64 `json:"unsent"`
+}
+
+// Millis is a time in milliseconds.
+type Millis float64
+
+// Latency sums up the samples of one histogram.
+type Latency struct {
+	Min  Millis `json:"min"`
+	Mean Millis `json:"mean"`
+	P50  Millis `json:"p50"`
+	P75  Millis `json:"p75"`
+	P90  Millis `json:"p90"`
+	P99  Millis `json:"p99"`
+	P999 Millis `json:"p99.9"`
+	Max  Millis `json:"max"`
+}
+
+// Ranked holds percentiles with the unanswered ranked last. One that falls among them is nil.
+type Ranked struct {
+	P50  *Millis `json:"p50"`
+	P90  *Millis `json:"p90"`
+	P99  *Millis `json:"p99"`
+	P999 *Millis `json:"p99.9"`
+}
+
+// Connections describes the connections of a target, warm-up included.
+type Connections struct {
+	Opened    int64    `json:"opened"`
+	Failed    int64    `json:"failed"`
+	Peak      int      `json:"peak"`
+	Dropped   int64    `json:"dropped"`
+	Connect   *Latency `json:"connect_ms"`
+	TLS       *Latency `json:"tls_ms"`
+	Handshake *Latency `json:"handshake_ms"`
+	Replies   *Spread  `json:"replies,omitempty"`
+}
+
+// Spread is the number of replies on each connection that was open at the end.
+type Spread struct {
+	Min  int64   `json:"min"`
+	Mean float64 `json:"mean"`
+	Max  int64   `json:"max"`
+}
+
+// A Check is the verdict on one term of the objective.
+type Check struct {
+	Term    string `json:"term"`
+	Actual  string `json:"actual"`
+	Outcome string `json:"outcome"`
+}
+
+// A Row holds the figures of one operation, status or endpoint.
+type Row struct {
+	Name string `json:"name"`
+	Figures
+	FailureTime *Latency `json:"failure_ms,omitempty"`
+}
+
+// A Step is a stretch under one wanted load. Its requests are all that fell due in
+// it; its rate and latencies leave its settling time out, if it lasted longer.
+type Step struct {
+	ID      int     `json:"id"`
+	Load    Load    `json:"load"`
+	Start   float64 `json:"start"`
+	Seconds float64 `json:"seconds"`
+	Settled bool    `json:"settled"`
+	Figures
+	Service *Latency `json:"service_ms"`
+
+	Outcome   string `json:"outcome,omitempty"`
+	Best      bool   `json:"best,omitempty"`
+	Moving    bool   `json:"moving,omitempty"`
+	Merged    bool   `json:"merged,omitempty"`
+	Disturbed bool   `json:"disturbed,omitempty"`
+}
+
+// Load is the knobs of a step.
+type Load struct {
+	Users       int     `json:"users"`
+	Connections int     `json:"connections"`
+	Pipeline    int     `json:"pipeline"`
+	Rate        float64 `json:"rate"`
+	SpawnRate   float64 `json:"spawn_rate,omitempty"`
+	Poisson     bool    `json:"poisson,omitempty"`
+	Interval    Millis  `json:"interval_ms,omitempty"`
+	ThinkMin    Millis  `json:"think_min_ms,omitempty"`
+	ThinkMax    Millis  `json:"think_max_ms,omitempty"`
+}
+
+// A Sample is a stretch of the time series. Its counts are what that stretch added.
+type Sample struct {
+	At      float64 `json:"at"`
+	Seconds float64 `json:"seconds"`
+	Changed bool    `json:"changed,omitempty"`
+	Paused  bool    `json:"paused,omitempty"`
+
+	Wanted   float64  `json:"wanted_rate"`
+	Rate     float64  `json:"rate"`
+	Requests Requests `json:"requests"`
+	Ranked   *Ranked  `json:"ranked_ms"`
+	Mean     *Millis  `json:"mean_ms"`
+	Max      *Millis  `json:"max_ms"`
+
+	Users         int              `json:"users"`
+	Connections   int              `json:"connections"`
+	InFlight      int              `json:"in_flight"`
+	Waiting       int              `json:"waiting"`
+	Opened        int64            `json:"opened"`
+	BytesSent     int64            `json:"bytes_sent"`
+	BytesReceived int64            `json:"bytes_received"`
+	Counters      map[string]int64 `json:"counters,omitempty"`
+}
+
+// Watched is a figure from the target's side, with a value for each sample of the series.
+type Watched struct {
+	Source string     `json:"source"`
+	Name   string     `json:"name"`
+	Unit   stats.Unit `json:"unit"`
+	Values []*float64 `json:"values"` // nil is a gap
+}
+
+// Histograms holds the whole run's distributions.
+type Histograms struct {
+	Latency []Bucket `json:"latency_ms"`
+	Service []Bucket `json:"service_ms"`
+	Failure []Bucket `json:"failure_ms"`
+}
+
+// A Bucket is a time in milliseconds and the number of samples within 0.4% of it.
+type Bucket [2]float64
+
+// Generator describes what making the load cost.
+type Generator struct {
+	CPUSeconds float64           `json:"cpu_seconds"`
+	Saturated  bool              `json:"saturated"`
+	Seconds    float64           `json:"seconds"` // in which that CPU time was spent
+	Driver     string            `json:"driver"`
+	Cores      int               `json:"cores"`
+	Shards     int               `json:"shards"`
+	PeakMemory int64             `json:"peak_memory_bytes"`
+	FileLimit  int               `json:"file_limit"`
+	Series     []GeneratorSample `json:"series"`
+}
+
+// A GeneratorSample describes knee itself over a stretch of the time series.
+type GeneratorSample struct {
+	At         float64 `json:"at"`
+	CPU        float64 `json:"cpu_cores"`
+	Busiest    float64 `json:"busiest_shard"`
+	Memory     int64   `json:"memory_bytes"`
+	Goroutines int     `json:"goroutines"`
+	Threads    int     `json:"threads"`
+	Files      int     `json:"files"`
+}
+
+// Agent is one process of a fleet. Its figures are over all targets.
+type Agent struct {
+	Row
+	CPUSeconds  float64 `json:"cpu_seconds"`
+	Cores       int     `json:"cores"`
+	Lost        bool    `json:"lost"`
+	ClockOffset Millis  `json:"clock_offset_ms"`
+	ClockError  Millis  `json:"clock_error_ms"`
+}
+
+// Machine describes where the run was started.
+type Machine struct {
+	Host   string `json:"host"`
+	OS     string `json:"os"`
+	Arch   string `json:"arch"`
+	Kernel string `json:"kernel"`
+	CPU    string `json:"cpu"`
+	Cores  int    `json:"cores"`
+	Memory uint64 `json:"memory_bytes"`
+}

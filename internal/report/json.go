@@ -1,0 +1,125 @@
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/knee/knee/internal/safetext"
+)
+
+const maxFile = 256 << 20
+
+// WriteJSON writes the report, with a line for each step and each sample.
+func (r *Report) WriteJSON(w io.Writer) error { return writeJSON(w, r) }
+
+func writeJSON(w io.Writer, document any) error {
+	var compact bytes.Buffer
+	encoder := json.NewEncoder(&compact)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(document); err != nil {
+		return err
+	}
+	_, err := w.Write(indented(compact.Bytes()))
+	return err
+}
+
+// indented lays compact JSON out. Unlike json.Indent it leaves the rows of tables
+// on one line each, which keeps a long run to a third of the size.
+func indented(compact []byte) []byte {
+	out := make([]byte, 0, len(compact)+len(compact)/4)
+	var open []byte // the brackets around this point
+	inline := func() bool { return len(open) > 4 || len(open) == 4 && open[2] == '[' }
+	newline := func(depth int) { out = append(append(out, '\n'), strings.Repeat("  ", depth)...) }
+	quoted, escaped := false, false
+	for i, c := range compact {
+		if quoted || c == '"' {
+			out = append(out, c)
+			quoted, escaped = !quoted || escaped || c != '"', !escaped && c == '\\'
+			continue
+		}
+		if c == '}' || c == ']' {
+			if !inline() && compact[i-1] != open[len(open)-1] {
+				newline(len(open) - 1)
+			}
+			open = open[:len(open)-1]
+		}
+		out = append(out, c)
+		if c == '{' || c == '[' {
+			open = append(open, c)
+		}
+		switch {
+		case inline():
+		case c == ':':
+			out = append(out, ' ')
+		case c == ',', c == '{' && compact[i+1] != '}', c == '[' && compact[i+1] != ']':
+			newline(len(open))
+		}
+	}
+	return out
+}
+
+// Open reads a report that this or an earlier version of knee wrote.
+func Open(path string) (*Report, error) {
+	r, err := open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open %s: %w", safetext.Clean(path), cause(err))
+	}
+	return r, nil
+}
+
+func open(path string) (*Report, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFile+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxFile {
+		return nil, fmt.Errorf("it is over %d MB, which no report is", maxFile>>20)
+	}
+	return parse(data)
+}
+
+var errNotAReport = errors.New("it is not a knee report: give a file that --json wrote, or a saved run")
+
+func parse(data []byte) (*Report, error) {
+	// Redirecting in PowerShell gives UTF-16, and some editors add a byte order mark.
+	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if data = bytes.TrimSpace(data); len(data) == 0 {
+		return nil, errors.New("it is empty")
+	} else if data[0] != '{' {
+		return nil, errNotAReport
+	}
+	var r Report
+	// Decoding goes on past a field of the wrong type, so the format is known even then.
+	err := json.Unmarshal(data, &r)
+	if _, broken := errors.AsType[*json.SyntaxError](err); broken {
+		return nil, fmt.Errorf("it is damaged or cut short (%s)", safetext.Line(err.Error()))
+	}
+	if r.Format > Format {
+		return nil, fmt.Errorf("it has format %d and this knee reads up to %d: upgrade knee", r.Format, Format)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && r.Format > 0 {
+		return nil, fmt.Errorf("it is damaged (%s has the wrong type)", safetext.Line(wrong.Field))
+	}
+	switch {
+	case r.Format < 1:
+		return nil, errNotAReport
+	case err != nil:
+		return nil, fmt.Errorf("it is damaged (%s)", safetext.Line(err.Error()))
+	case r.Targets == nil:
+		return nil, errors.New("it is damaged (it has no targets)")
+	}
+	return &r, nil
+}

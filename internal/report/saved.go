@@ -1,0 +1,116 @@
+package report
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/session"
+)
+
+const savePeriod = 2 * time.Second
+
+func runsFolder() (string, error) {
+	state := os.Getenv("XDG_STATE_HOME")
+	if state == "" {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", errors.New("there is no home folder for saved runs: set XDG_STATE_HOME")
+		}
+		state = filepath.Join(home, ".local", "state")
+	}
+	return filepath.Join(state, "knee", "runs"), nil
+}
+
+// A Keeper keeps a run's saved report up to date, so that little is lost if knee is killed.
+type Keeper struct {
+	name    string // sorts by time
+	stop    func()
+	running sync.WaitGroup
+}
+
+// Keep saves the run every few seconds until Finish.
+func Keep(state func() session.State, about About) *Keeper {
+	stopped := make(chan struct{})
+	k := &Keeper{
+		name: fmt.Sprintf("%s-%d.json", time.Now().UTC().Format("20060102-150405.000"), os.Getpid()),
+		stop: sync.OnceFunc(func() { close(stopped) }),
+	}
+	k.running.Go(func() {
+		for wait := savePeriod / 2; ; wait = savePeriod {
+			select {
+			case <-stopped:
+				return
+			case <-time.After(wait):
+				_, _ = k.save(New(state(), about)) // Finish reports a failure that lasts
+			}
+		}
+	})
+	return k
+}
+
+// Finish saves the run's last report and returns its path.
+func (k *Keeper) Finish(r *Report) (path string, err error) {
+	k.stop()
+	k.running.Wait()
+	return k.save(r)
+}
+
+func (k *Keeper) save(r *Report) (string, error) {
+	folder, err := runsFolder()
+	if err != nil {
+		return "", err
+	}
+	var content bytes.Buffer
+	path := filepath.Join(folder, k.name)
+	if err = cmp.Or(r.WriteJSON(&content), os.MkdirAll(folder, 0o700)); err == nil {
+		err = replaceFile(path, content.Bytes(), 0o600)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot save the run in %s: %w (XDG_STATE_HOME chooses the place)", safetext.Clean(folder), cause(err))
+	}
+	return path, nil
+}
+
+// SavedPaths lists the saved runs, newest first.
+func SavedPaths() []string {
+	folder, err := runsFolder()
+	if err != nil {
+		return nil
+	}
+	entries, _ := os.ReadDir(folder) // it is not there until the first run
+	var paths []string
+	for _, entry := range slices.Backward(entries) {
+		if name := entry.Name(); strings.HasSuffix(name, ".json") && '0' <= name[0] && name[0] <= '9' {
+			paths = append(paths, filepath.Join(folder, name))
+		}
+	}
+	return paths
+}
+
+// Saved is a run that was kept.
+type Saved struct {
+	Path   string
+	Report *Report
+}
+
+// Recent returns up to count of the newest saved runs that can be read.
+func Recent(count int) (runs []Saved) {
+	for _, path := range SavedPaths() {
+		if len(runs) == count {
+			break
+		}
+		if r, err := Open(path); err == nil {
+			runs = append(runs, Saved{path, r})
+		}
+	}
+	return runs
+}

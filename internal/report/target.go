@@ -1,0 +1,240 @@
+package report
+
+import (
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/stats"
+)
+
+// The counters that every fan-out has.
+const (
+	expected   = "expected"
+	received   = "received"
+	lost       = "lost"
+	duplicated = "duplicated"
+)
+
+func targetOf(t engine.Target, judged session.Target) Target {
+	seconds := t.Measured.Seconds()
+	target := Target{
+		URL: t.URL, Protocol: t.Protocol, Workload: t.Summary, FanOut: t.FanOut, ListenOnly: t.ListenOnly, Seconds: seconds,
+
+		Figures:       figuresOf(t.Total, perSecond(t.Total.Requests.OK, seconds)),
+		CompletedRate: perSecond(t.Total.Replies, seconds),
+		Service:       latencyOf(t.Total.Service),
+		FailureTime:   latencyOf(t.Total.Failure),
+		Lateness:      latencyOf(t.Lateness),
+
+		Errors:       map[string]int64{},
+		Connections:  connectionsOf(t),
+		Counters:     deliveriesOf(t, t.Total.Deliveries),
+		CounterUnits: map[string]stats.Unit{},
+		BytesSent:    t.BytesSent, BytesReceived: t.BytesReceived,
+
+		Limit:  limitOf(judged.Limit),
+		Advice: judged.Advice,
+
+		Operations: rowsOf(t.Operations, t.Measured),
+		Statuses:   rowsOf(t.Statuses, t.Measured),
+		Endpoints:  rowsOf(t.Endpoints, t.Measured),
+		Steps:      stepsOf(t.Steps, judged),
+		Series:     seriesOf(t, judged.History),
+		Watched:    watchedOf(judged),
+		Histograms: Histograms{bucketsOf(t.Total.Latency), bucketsOf(t.Total.Service), bucketsOf(t.Total.Failure)},
+	}
+	for _, cause := range t.Errors {
+		target.Errors[cause.Text] += cause.Count
+	}
+	for _, counter := range t.Counters {
+		target.Counters[counter.Name] += counter.Value
+		if counter.Unit == stats.Bytes {
+			target.CounterUnits[counter.Name] = counter.Unit
+		}
+	}
+	for _, check := range judged.Overall.Checks {
+		target.Checks = append(target.Checks, Check{check.Term, check.Actual, string(check.Outcome)})
+	}
+	return target
+}
+
+func figuresOf(s stats.Stats, rate float64) Figures {
+	f := Figures{Requests: Requests(s.Requests), Rate: rate, Latency: latencyOf(s.Latency), Unanswered: s.Unanswered()}
+	if p50, ok := s.Percentile(50); ok {
+		p90, _ := s.Percentile(90)
+		p99, _ := s.Percentile(99)
+		p999, _ := s.Percentile(99.9)
+		f.Ranked = rankedOf(p50, p90, p99, p999)
+	}
+	return f
+}
+
+func rankedOf(p50, p90, p99, p999 time.Duration) *Ranked {
+	answered := func(d time.Duration) *Millis {
+		if d == stats.Never {
+			return nil
+		}
+		return new(millis(d))
+	}
+	return &Ranked{answered(p50), answered(p90), answered(p99), answered(p999)}
+}
+
+func latencyOf(h stats.Histogram) *Latency {
+	if h.Count() == 0 {
+		return nil
+	}
+	at := func(percent float64) Millis { return millis(h.Percentile(percent)) }
+	return &Latency{millis(h.Min()), millis(h.Mean()), at(50), at(75), at(90), at(99), at(99.9), millis(h.Max())}
+}
+
+func bucketsOf(h stats.Histogram) []Bucket {
+	buckets := []Bucket{}
+	for b := range h.Buckets() {
+		middle := min(max((b.Low+b.High)/2, h.Min()), h.Max())
+		buckets = append(buckets, Bucket{float64(millis(middle)), float64(b.Count)})
+	}
+	return buckets
+}
+
+func connectionsOf(t engine.Target) Connections {
+	c := t.Connections
+	connections := Connections{
+		Opened: c.Opened, Failed: c.Failed, Peak: t.PeakConnections, Dropped: c.Dropped,
+		Connect: latencyOf(c.Connect), TLS: latencyOf(c.TLS), Handshake: latencyOf(c.Handshake),
+	}
+	if s := t.Spread; s.Connections > 0 {
+		connections.Replies = &Spread{s.Min, rounded(float64(s.Replies) / float64(s.Connections)), s.Max}
+	}
+	return connections
+}
+
+func deliveriesOf(t engine.Target, d stats.Deliveries) map[string]int64 {
+	if !t.FanOut && d == (stats.Deliveries{}) {
+		return map[string]int64{}
+	}
+	return map[string]int64{expected: d.Expected, received: d.Received, lost: d.Lost, duplicated: d.Duplicated}
+}
+
+func rowsOf(rows []engine.Row, measured time.Duration) (made []Row) {
+	for _, row := range rows {
+		if !row.Stats.Empty() {
+			made = append(made, rowOf(row, measured))
+		}
+	}
+	return made
+}
+
+func rowOf(row engine.Row, measured time.Duration) Row {
+	return Row{row.Name, figuresOf(row.Stats, perSecond(row.Stats.Requests.OK, measured.Seconds())), latencyOf(row.Stats.Failure)}
+}
+
+func stepsOf(steps []engine.Step, judged session.Target) []Step {
+	made := make([]Step, len(steps))
+	for i, s := range steps {
+		point, rate, settled := s.Point()
+		if !settled {
+			point, rate = s.Stats, perSecond(s.Stats.Replies, s.Duration.Seconds())
+		}
+		made[i] = Step{
+			ID: s.ID, Load: loadOf(s), Start: rounded(s.Start.Seconds()), Seconds: rounded(s.Duration.Seconds()), Settled: settled,
+			Figures: figuresOf(point, rounded(rate)), Service: latencyOf(point.Service),
+			Best: i == judged.Best, Moving: s.Moving, Merged: s.Merged, Disturbed: s.Disturbed,
+		}
+		made[i].Requests = Requests(s.Stats.Requests)
+		if i < len(judged.Steps) {
+			made[i].Outcome = string(judged.Steps[i])
+		}
+	}
+	return made
+}
+
+func loadOf(s engine.Step) Load {
+	l := s.Load
+	load := Load{
+		Users: int(l.Get(engine.Users)), Connections: int(l.Get(engine.Connections)), Pipeline: int(l.Get(engine.Pipeline)),
+		Rate: l.Rate, SpawnRate: l.SpawnRate, Poisson: l.Poisson && l.Rate > 0,
+	}
+	// While they spawn, or grow with the rate, the wanted counts say nothing of the step.
+	if grows := l.Rate > 0 && l.Users == engine.Follow && l.Connections == engine.Follow; (grows || s.Moving) && s.Connections > 0 {
+		load.Users, load.Connections = s.Users, s.Connections
+	}
+	if l.Rate == 0 {
+		load.Interval, load.ThinkMin, load.ThinkMax = millis(l.Interval), millis(l.ThinkMin), millis(l.ThinkMax)
+	}
+	return load
+}
+
+func seriesOf(t engine.Target, history []session.Sample) []Sample {
+	series := make([]Sample, len(history))
+	for i, s := range history {
+		sample := Sample{
+			At: rounded(s.At.Seconds()), Seconds: rounded(s.Span.Seconds()), Changed: s.Changed, Paused: s.Load.Paused,
+			Wanted: rounded(s.Wanted), Rate: rounded(s.Rate), Requests: Requests(s.Requests),
+			Users: s.Actual.Users, Connections: s.Actual.Connections, InFlight: s.Actual.InFlight, Waiting: s.Actual.Waiting,
+			Opened: s.Opened, BytesSent: s.BytesSent, BytesReceived: s.BytesReceived,
+			Counters: deliveriesOf(t, s.Deliveries),
+		}
+		if l := s.Latency; l.Count > 0 {
+			sample.Ranked = rankedOf(l.P50, l.P90, l.P99, l.P999)
+			if l.Max > 0 {
+				sample.Mean, sample.Max = new(millis(l.Mean)), new(millis(l.Max))
+			}
+		}
+		for j, counter := range t.Counters[:min(len(t.Counters), len(s.Counters))] {
+			sample.Counters[counter.Name] += s.Counters[j]
+		}
+		series[i] = sample
+	}
+	return series
+}
+
+func watchedOf(judged session.Target) (watched []Watched) {
+	index := map[[2]string]int{}
+	find := func(r stats.Reading) *Watched {
+		key := [2]string{r.Source, r.Name}
+		if _, known := index[key]; !known {
+			index[key] = len(watched)
+			watched = append(watched, Watched{r.Source, r.Name, r.Unit, make([]*float64, len(judged.History))})
+		}
+		return &watched[index[key]]
+	}
+	for _, reading := range judged.Readings {
+		find(reading)
+	}
+	for i, sample := range judged.History {
+		for _, reading := range sample.Readings {
+			if !reading.Gap {
+				find(reading).Values[i] = new(rounded(reading.Value))
+			}
+		}
+	}
+	return watched
+}
+
+// backlogged reports whether a telling part of the successes came after the end, so
+// that Rate is more than the target achieved.
+func (t Target) backlogged() bool { return t.CompletedRate < 0.97*t.Rate }
+
+// throughput is what the target achieved, for setting against another.
+func (t Target) throughput() float64 {
+	if t.backlogged() {
+		return t.CompletedRate
+	}
+	return t.Rate
+}
+
+func (r Requests) errors() int64       { return stats.Requests(r).Errors() }
+func (r Requests) errorShare() float64 { return stats.Requests(r).ErrorShare() }
+
+// wantedRate is the requests per second that fall due, or 0 in a closed loop.
+func (l Load) wantedRate() float64 {
+	if l.Interval > 0 {
+		return float64(l.Users) / l.Interval.duration().Seconds()
+	}
+	return l.Rate
+}
+
+var rankedNames = [...]string{"p50", "p90", "p99", "p99.9"}
+
+func (r Ranked) values() [len(rankedNames)]*Millis { return [...]*Millis{r.P50, r.P90, r.P99, r.P999} }
