@@ -118,17 +118,18 @@ func limitOf(limit engine.Limit) *Limit {
 }
 
 func differenceOf(a, b Target) *Difference {
-	less := func(a, b *Millis) *Millis {
-		if a == nil || b == nil {
-			return nil
-		}
-		return new(millis(b.duration() - a.duration()))
-	}
 	d := &Difference{Rate: rounded(b.throughput() - a.throughput())}
 	if x, y := a.Ranked, b.Ranked; x != nil && y != nil {
 		d.Latency = Ranked{less(x.P50, y.P50), less(x.P90, y.P90), less(x.P99, y.P99), less(x.P999, y.P999)}
 	}
 	return d
+}
+
+func less(first, second *Millis) *Millis {
+	if first == nil || second == nil {
+		return nil
+	}
+	return new(millis(second.duration() - first.duration()))
 }
 
 func generatorOf(state session.State) Generator {

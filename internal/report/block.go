@@ -1,0 +1,115 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/internal/units"
+)
+
+// A block is a part of a summary, which the terminal and the page each set in
+// their own way: a title, a table, then lines. Any of them may be missing.
+type block struct {
+	Title string
+	Table table
+	Lines []line
+}
+
+// A line is a fact with its label, or a remark without one.
+type line struct {
+	Label, Text string
+	Tone        tone
+}
+
+// A table has figures, set to the right, except in the columns listed as Text.
+type table struct {
+	Head []string
+	Rows []row
+	Text []int
+}
+
+type row struct {
+	Cells []string
+	Tone  tone
+}
+
+// A tone is also the name of a class in the page.
+type tone string
+
+const (
+	plain   tone = ""
+	strong  tone = "strong"
+	faint   tone = "faint"
+	good    tone = "good"
+	warning tone = "warning"
+	bad     tone = "bad"
+)
+
+func (b *block) say(t tone, label, format string, values ...any) {
+	b.Lines = append(b.Lines, line{label, fmt.Sprintf(format, values...), t})
+}
+
+func (b block) empty() bool { return len(b.Lines) == 0 && len(b.Table.Rows) == 0 }
+
+func (t *table) add(tone tone, cells ...string) { t.Rows = append(t.Rows, row{cells, tone}) }
+
+// IsText reports whether a column is set to the left.
+func (t table) IsText(column int) bool { return slices.Contains(t.Text, column) }
+
+// listed joins the parts that are not empty.
+func listed(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
+}
+
+// counted writes "3 failed", or nothing for none.
+func counted(count int64, what string) string {
+	if count == 0 {
+		return ""
+	}
+	return units.Count(count) + " " + what
+}
+
+// plural writes "1 user" or "2 users".
+func plural[T int | int64](count T, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return units.Count(count) + " " + noun
+}
+
+func (m Millis) String() string { return units.Latency(m.duration()) }
+
+const (
+	noFigure = "-"
+	noReply  = "no reply"
+)
+
+// ranked writes one of the percentiles that rankedNames lists.
+func (f Figures) ranked(index int) string {
+	if f.Ranked == nil {
+		return noFigure
+	}
+	if value := f.Ranked.values()[index]; value != nil {
+		return value.String()
+	}
+	return noReply
+}
+
+// The places of the percentiles in rankedNames.
+const p50, p90, p99, p999 = 0, 1, 2, 3
+
+func (r *Report) rate(perSecond float64) string {
+	if r.Settings.PerMinute {
+		return units.RatePerMinute(perSecond)
+	}
+	return units.Rate(perSecond)
+}
+
+// signed puts a plus before what is above zero. Below zero, text has its own sign.
+func signed(value float64, text string) string {
+	if value > 0 {
+		return "+" + text
+	}
+	return text
+}

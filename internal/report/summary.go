@@ -1,0 +1,263 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/units"
+)
+
+// The terminal shows this many rows of a table; the page and the JSON have them all.
+const summaryRows = 12
+
+// WriteSummary writes the report for people. The verdict comes last, nearest the prompt.
+func (r *Report) WriteSummary(w io.Writer, style Style) error {
+	var blocks []block
+	for i := range r.Targets {
+		blocks = append(blocks, r.targetBlocks(i, summaryRows)...)
+	}
+	blocks = append(blocks, r.sideBySide(), r.fleet(summaryRows), r.published(), r.verdict())
+	return style.write(w, blocks)
+}
+
+// Title names the run in a few words.
+func (r *Report) Title() string {
+	title := strings.Join(each(r.Targets, func(t Target) string { return cmp.Or(t.Label, t.URL) }), " and ")
+	return safetext.Line(listed(r.Settings.Preset, title))
+}
+
+// Headline gives the run's result in a few words.
+func (r *Report) Headline() string {
+	var result string
+	switch {
+	case r.Failure != "":
+		result = r.Failure
+	case r.Search != nil && r.Search.Capacity > 0 && r.Search.Verdict == string(engine.Found):
+		result = "holds " + r.searched(r.Search.Capacity)
+	case r.Search != nil && r.Search.Capacity > 0:
+		result = "holds at least " + r.searched(r.Search.Capacity)
+	case r.Search != nil:
+		result = "no load passed"
+	default:
+		result = strings.Join(each(r.Targets, r.headlineOf), " and ")
+	}
+	switch {
+	case r.Interrupted:
+		result += ", interrupted"
+	case r.Search == nil && r.Objective != nil && r.Objective.Missed:
+		result += ", objective missed"
+	}
+	return safetext.Line(result)
+}
+
+func (r *Report) headlineOf(t Target) string {
+	switch {
+	case t.Requests.Due == 0:
+		return plural(t.Connections.Peak, "connection")
+	case t.Requests.OK == 0:
+		return "no request succeeded"
+	case t.Requests.errors() > 0:
+		return fmt.Sprintf("%s, p99 %s, %s errors", r.rate(t.throughput()), t.ranked(p99), units.Percent(t.Requests.errorShare()))
+	}
+	return fmt.Sprintf("%s, p99 %s", r.rate(t.throughput()), t.ranked(p99))
+}
+
+// searched writes a value of the knob that the search turned.
+func (r *Report) searched(value float64) string {
+	if r.Search.By == engine.Rate.String() {
+		return r.rate(value)
+	}
+	return units.Number(value) + " " + r.Search.By
+}
+
+// name is what sentences call a target when there are two.
+func (r *Report) name(target int) string {
+	return cmp.Or(r.Targets[target].Label, string(rune('A'+target)))
+}
+
+// about prefixes a remark with its target, when there are two.
+func (r *Report) about(target int, remark string) string {
+	if len(r.Targets) == 1 {
+		return remark
+	}
+	return r.name(target) + ": " + remark
+}
+
+func (r *Report) sideBySide() block {
+	b := block{Title: "Side by side"}
+	if r.Difference == nil || len(r.Targets) != 2 {
+		return b
+	}
+	first, second, d := r.Targets[0], r.Targets[1], r.Difference
+	b.Table = table{Head: slices.Concat([]string{"", "throughput", "errors"}, rankedNames[:]), Text: []int{0}}
+	for i, t := range r.Targets {
+		b.Table.add(plain, r.name(i), r.rate(t.throughput()), units.Percent(t.Requests.errorShare()), t.ranked(p50), t.ranked(p90), t.ranked(p99), t.ranked(p999))
+	}
+	errors := second.Requests.errorShare() - first.Requests.errorShare()
+	cells := []string{"difference", signed(d.Rate, r.rate(d.Rate)), signed(errors, units.Percent(errors))}
+	var gaps []string
+	verb := ""
+	for i, gap := range d.Latency.values() {
+		if gap == nil {
+			cells = append(cells, noFigure)
+			continue
+		}
+		cells = append(cells, signed(float64(*gap), gap.String()))
+		if i == p999 {
+			continue
+		}
+		text := fmt.Sprintf("%s at %s", max(*gap, -*gap), rankedNames[i])
+		next := "adds"
+		if *gap < 0 {
+			next = "saves"
+		}
+		if next != verb {
+			verb, text = next, next+" "+text
+		}
+		gaps = append(gaps, text)
+	}
+	b.Table.add(strong, cells...)
+	if len(gaps) > 0 {
+		b.say(strong, "", "%s %s.", r.name(1), strings.Join(gaps, ", "))
+	}
+	return b
+}
+
+func (r *Report) fleet(most int) block {
+	b := block{Title: "Agents", Table: table{Head: []string{"", "throughput", "p99", "errors", "CPU", "clock", ""}, Text: []int{0, 6}}}
+	agents := slices.Clone(r.Agents)
+	slices.SortStableFunc(agents, func(a, b Agent) int { return cmp.Compare(b.state(), a.state()) }) // the lost come first
+	var uncertainty Millis
+	for i, a := range agents {
+		uncertainty = max(uncertainty, a.ClockError)
+		if i < most {
+			b.Table.add(toneIf(a.Lost, bad), safetext.Cut(a.Name, 24), r.rate(a.Rate), a.ranked(p99), units.Count(a.Requests.errors()),
+				units.Number(a.CPUSeconds)+" s", "±"+a.ClockError.String(), a.state())
+		}
+	}
+	b.sayOmitted(len(agents)-most, "agent")
+	if len(agents) > 1 && slices.ContainsFunc(r.Targets, func(t Target) bool { return t.FanOut }) {
+		b.say(plain, "", "A delivery between two agents is timed by two clocks, so its latency may be off by up to %s.", 2*uncertainty)
+	}
+	return b
+}
+
+func (a Agent) state() string {
+	if a.Lost {
+		return "lost"
+	}
+	return ""
+}
+
+func toneIf(condition bool, t tone) tone {
+	if condition {
+		return t
+	}
+	return plain
+}
+
+func (b *block) sayOmitted(count int, noun string) {
+	if count > 0 {
+		b.say(faint, "", "The JSON and HTML reports have %s.", plural(count, "more "+noun))
+	}
+}
+
+func (r *Report) published() block {
+	b := block{Title: "Published, not measured by this run", Table: table{Text: []int{0, 2}}}
+	for _, figure := range r.Published {
+		value := figure.Value
+		if number, err := units.ParseNumber(value); err == nil && number >= 1000 {
+			value = units.Number(number)
+		}
+		if figure.Unit != "" && !strings.ContainsAny(figure.Unit[:1], "/%") {
+			value += " "
+		}
+		b.Table.add(plain, figure.Name, value+figure.Unit, figure.Source)
+	}
+	return b
+}
+
+// verdict says how far the figures can be trusted, and what they come to.
+func (r *Report) verdict() block {
+	b := block{Title: "Result"}
+	if g := r.Generator; g.Seconds > 0 && r.Seconds > 0 {
+		b.say(faint, "knee itself", "%s", listed(
+			fmt.Sprintf("%s of %s", units.Number(math.Round(100*g.CPUSeconds/g.Seconds)/100), plural(g.Cores, "core")),
+			units.Bytes(g.PeakMemory), g.Driver))
+	}
+	machineNamed := false
+	for i, t := range r.Targets {
+		// A search overloads on purpose, and its answer names what ended it.
+		if t.Limit != nil && r.Search == nil {
+			b.say(warning, "Limit", "%s", r.about(i, t.Limit.Text))
+			machineNamed = machineNamed || t.Limit.Kind == string(engine.MachineLimit)
+		}
+	}
+	if r.Generator.Saturated && !machineNamed {
+		b.say(warning, "Limit", "This machine held the load back for part of the run; the figures from then are not the target's capacity.")
+	}
+	switch {
+	case r.Partial:
+		b.say(warning, "Unfinished", "The run was killed or is still going. These are its figures after %s.", span(r.Seconds))
+	case r.Interrupted:
+		b.say(warning, "Interrupted", "The run was stopped by a signal after %s.", span(r.Seconds))
+	}
+	switch {
+	case r.Failure != "":
+		b.say(bad, "Failed", "%s", r.Failure)
+	case r.Search != nil:
+		r.sayFinding(&b)
+	case r.Objective != nil:
+		r.sayObjective(&b)
+	}
+	return b
+}
+
+func (r *Report) sayFinding(b *block) {
+	if r.Objective != nil {
+		origin := ""
+		if r.Search.Derived {
+			origin = " (derived from the latency at low load; --slo sets your own)"
+		}
+		b.say(plain, "Objective", "%s%s", r.Objective.Text, origin)
+	}
+	tones := map[engine.SearchVerdict]tone{engine.Found: good, engine.AtLeast: warning, engine.None: bad}
+	b.say(tones[engine.SearchVerdict(r.Search.Verdict)], "Capacity", "%s", r.Search.Text)
+}
+
+func (r *Report) sayObjective(b *block) {
+	for i, t := range r.Targets {
+		var passed, failed []string
+		for _, check := range t.Checks {
+			switch text := fmt.Sprintf("%s (%s)", check.Term, check.Actual); engine.Outcome(check.Outcome) {
+			case engine.Pass:
+				passed = append(passed, text)
+			case engine.Fail:
+				failed = append(failed, text)
+			}
+		}
+		switch {
+		case len(failed) > 0:
+			b.say(bad, "Objective", "%s", r.about(i, "missed "+strings.Join(failed, ", ")))
+		case len(passed) > 0:
+			b.say(good, "Objective", "%s", r.about(i, "met "+strings.Join(passed, ", ")))
+		default:
+			b.say(warning, "Objective", "%s", r.about(i, "nothing to judge "+r.Objective.Text+" by"))
+		}
+	}
+}
+
+// span writes a length of time to the precision that people care about.
+func span(seconds float64) string {
+	if seconds < 60 {
+		return units.Latency(time.Duration(seconds * float64(time.Second)))
+	}
+	return units.Duration(time.Duration(math.Round(seconds)) * time.Second)
+}

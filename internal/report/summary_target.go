@@ -1,0 +1,336 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+)
+
+// targetBlocks describes a target, with at most the given number of rows in a table.
+func (r *Report) targetBlocks(index, most int) []block {
+	t := r.Targets[index]
+	facts := block{Title: r.about(index, t.URL)}
+	if t.Seconds == 0 && t.Requests.Due == 0 {
+		facts.say(plain, "Load", "%s", listed(t.Workload, "nothing was measured"))
+		return []block{facts, t.errorCauses(most)}
+	}
+	facts.say(plain, "Workload", "%s", cmp.Or(t.Workload, t.Protocol))
+	facts.say(plain, "Load", "%s", r.describeLoad(t))
+	r.sayTraffic(&facts, t)
+	t.sayConnections(&facts)
+	t.sayCounters(&facts)
+	for _, advice := range t.Advice {
+		facts.say(toneIf(!t.FanOut, warning), "Note", "%s", advice)
+	}
+	return []block{
+		facts, t.latencies(), t.errorCauses(most),
+		r.rows("By operation", t.Operations, most), r.rows("By status", t.Statuses, most), r.rows("By endpoint", t.Endpoints, most),
+		t.watched(), r.steps(t, most),
+	}
+}
+
+func (r *Report) describeLoad(t Target) string {
+	if len(t.Steps) == 0 {
+		return span(t.Seconds)
+	}
+	between := func(knob func(Load) float64, write func(float64) string) (text string, high float64) {
+		values := each(t.Steps, func(s Step) float64 { return knob(s.Load) })
+		low, high := slices.Min(values), slices.Max(values)
+		if low == high {
+			return write(high), high
+		}
+		return write(low) + " to " + write(high), high
+	}
+	count := func(knob func(Load) float64, noun string) string {
+		text, high := between(knob, units.Number)
+		if high != 1 {
+			noun += "s"
+		}
+		return text + " " + noun
+	}
+	pipeline, deepest := between(func(l Load) float64 { return float64(l.Pipeline) }, units.Number)
+	if pipeline = "pipeline " + pipeline; deepest <= 1 {
+		pipeline = ""
+	}
+	pacing, highest := between(func(l Load) float64 { return l.Rate }, r.rate)
+	switch last := t.Steps[len(t.Steps)-1].Load; {
+	case t.ListenOnly:
+		pacing = ""
+	case highest > 0 && slices.ContainsFunc(t.Steps, func(s Step) bool { return s.Load.Rate == 0 }):
+		pacing = "at times a rate, up to " + r.rate(highest)
+	case highest > 0 && last.Poisson:
+		pacing += " at random"
+	case highest > 0:
+	case last.Interval > 0:
+		pacing = "each every " + last.Interval.String()
+	case last.ThinkMax > last.ThinkMin:
+		pacing = fmt.Sprintf("think %s to %s", last.ThinkMin, last.ThinkMax)
+	case last.ThinkMax > 0:
+		pacing = "think " + last.ThinkMax.String()
+	default:
+		pacing = "closed loop"
+	}
+	return listed(span(t.Seconds), count(func(l Load) float64 { return float64(l.Users) }, "user"),
+		count(func(l Load) float64 { return float64(l.Connections) }, "connection"), pipeline, pacing)
+}
+
+func (r *Report) sayTraffic(b *block, t Target) {
+	if q := t.Requests; q.Due > 0 || !t.ListenOnly {
+		label := "Requests"
+		if t.FanOut {
+			label = "Sends"
+		}
+		outcomes := listed(units.Count(q.OK)+" ok", counted(q.Failed, "failed"), counted(q.TimedOut, "timed out"),
+			counted(q.Unsent, "unsent"), counted(q.Cancelled, "cancelled at the end"), counted(stats.Requests(q).Open(), "still open"))
+		if q.errors() > 0 {
+			outcomes += fmt.Sprintf(" (%s errors)", units.Percent(q.errorShare()))
+		}
+		b.say(toneIf(q.errors() > 0, bad), label, "%s", outcomes)
+		r.sayThroughput(b, t)
+	}
+	if t.FanOut {
+		d := stats.Deliveries{Expected: t.Counters[expected], Received: t.Counters[received], Lost: t.Counters[lost]}
+		losses := "none lost"
+		if d.Lost > 0 {
+			losses = fmt.Sprintf("%s lost (%s)", units.Count(d.Lost), units.Percent(d.LostShare()))
+		}
+		b.say(toneIf(d.Lost > 0, bad), "Deliveries", "%s", listed(
+			fmt.Sprintf("%s of %s expected", units.Count(d.Received), units.Count(d.Expected)), losses, counted(t.Counters[duplicated], "duplicated")))
+	}
+	sent, got := units.Bytes(perSecond(t.BytesSent, t.Seconds))+"/s", units.Bytes(perSecond(t.BytesReceived, t.Seconds))+"/s"
+	switch {
+	case t.FanOut:
+		b.say(plain, "Inbound", "%s to the target · %s", r.rate(perSecond(t.Requests.Due-t.Requests.Unsent, t.Seconds)), sent)
+		b.say(strong, "Outbound", "%s from the target · %s", r.rate(perSecond(t.Counters[received], t.Seconds)), got)
+	case t.BytesSent+t.BytesReceived > 0:
+		b.say(plain, "Transfer", "%s sent · %s received", sent, got)
+	}
+}
+
+func (r *Report) sayThroughput(b *block, t Target) {
+	text := r.rate(t.throughput())
+	if len(t.Steps) > 0 && !slices.ContainsFunc(t.Steps, func(s Step) bool { return s.Load.wantedRate() == 0 }) {
+		var due, seconds float64
+		for _, s := range t.Steps {
+			due, seconds = due+s.Load.wantedRate()*s.Seconds, seconds+s.Seconds
+		}
+		text += " of " + r.rate(due/seconds) + " wanted"
+	}
+	if len(t.Steps) > 1 {
+		text += ", on average"
+	}
+	b.say(strong, "Throughput", "%s", text)
+	if t.backlogged() {
+		late := int64(math.Round((t.Rate - t.CompletedRate) * t.Seconds))
+		b.say(warning, " ", "That is what the target completed during the run. It answered %s more after the end; with those the rate is %s.",
+			units.Count(late), r.rate(t.Rate))
+	}
+}
+
+func (t Target) sayConnections(b *block) {
+	c := t.Connections
+	peak := ""
+	if int64(c.Peak) != c.Opened {
+		peak = counted(int64(c.Peak), "at once")
+	}
+	b.say(toneIf(c.Failed > 0, bad), "Connections", "%s", listed(
+		units.Count(c.Opened)+" opened"+t.openingRate(), peak, counted(c.Failed, "failed"), counted(c.Dropped, "dropped")))
+	if s := c.Replies; s != nil && s.Max > 0 && c.Peak > 1 {
+		b.say(plain, " ", "%s to %s replies on each, mean %s", units.Count(s.Min), units.Count(s.Max), units.Number(s.Mean))
+	}
+}
+
+// openingRate has nothing to say of connections that opened within one sample.
+func (t Target) openingRate() string {
+	var rates []float64
+	for _, s := range t.Series {
+		if s.Opened > 0 && s.Seconds >= 0.5 {
+			rates = append(rates, perSecond(s.Opened, s.Seconds))
+		}
+	}
+	if len(rates) < 2 {
+		return ""
+	}
+	return ", up to " + units.Rate(slices.Max(rates))
+}
+
+func (t Target) sayCounters(b *block) {
+	counters := maps.Clone(t.Counters)
+	if hits, misses := counters["hits"], counters["misses"]; hits+misses > 0 {
+		b.say(plain, "Hit ratio", "%s (%s hits, %s misses)", units.Percent(float64(hits)/float64(hits+misses)), units.Count(hits), units.Count(misses))
+		delete(counters, "hits")
+		delete(counters, "misses")
+	}
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counters)) {
+		shown := t.FanOut && slices.Contains([]string{expected, received, lost, duplicated}, name)
+		if count := counters[name]; count != 0 && !shown {
+			parts = append(parts, strings.ReplaceAll(name, "_", " ")+" "+valueIn(t.CounterUnits[name], float64(count)))
+		}
+	}
+	if len(parts) > 0 {
+		b.say(plain, "Counters", "%s", listed(parts...))
+	}
+}
+
+func valueIn(unit stats.Unit, value float64) string {
+	switch unit {
+	case stats.Bytes:
+		return units.Bytes(value)
+	case stats.PerSecond:
+		return units.Rate(value)
+	case stats.Cores:
+		return units.Number(math.Round(1000*value)/1000) + " cores"
+	}
+	return units.Number(value)
+}
+
+func (t Target) latencies() block {
+	b := block{Table: table{Head: []string{"", "min", "mean", "p50", "p90", "p99", "p99.9", "max"}, Text: []int{0}}}
+	add := func(tone tone, name string, l *Latency) {
+		if l != nil {
+			cells := each([]Millis{l.Min, l.Mean, l.P50, l.P90, l.P99, l.P999, l.Max}, Millis.String)
+			b.Table.add(tone, append([]string{name}, cells...)...)
+		}
+	}
+	add(strong, "Latency", t.Latency)
+	if t.Unanswered > 0 {
+		b.Table.add(warning, " of all", "", "", t.ranked(p50), t.ranked(p90), t.ranked(p99), t.ranked(p999), noReply)
+		b.say(warning, "", "%s got no reply (timed out, unsent or lost). Latency is of the successes alone; \"of all\" ranks the unanswered last.", units.Count(t.Unanswered))
+	}
+	if t.Service != nil && (t.Latency == nil || *t.Service != *t.Latency) {
+		add(plain, "Service", t.Service)
+	}
+	add(plain, "Failures", t.FailureTime)
+	add(faint, "Connect", t.Connections.Connect)
+	add(faint, "TLS", t.Connections.TLS)
+	add(faint, "Handshake", t.Connections.Handshake)
+	return b
+}
+
+func (t Target) errorCauses(most int) block {
+	b := block{Title: "Errors", Table: table{Text: []int{1}}}
+	causes := slices.SortedFunc(maps.Keys(t.Errors), func(x, y string) int { return cmp.Or(cmp.Compare(t.Errors[y], t.Errors[x]), cmp.Compare(x, y)) })
+	for _, cause := range causes[:min(len(causes), most)] {
+		b.Table.add(plain, units.Count(t.Errors[cause]), cause)
+	}
+	b.sayOmitted(len(causes)-most, "cause")
+	return b
+}
+
+// rows has nothing to add when there is only one.
+func (r *Report) rows(title string, rows []Row, most int) block {
+	b := block{Title: title, Table: table{Head: []string{"", "ok", "errors", "throughput", "p50", "p99"}, Text: []int{0}}}
+	if len(rows) < 2 {
+		return b
+	}
+	for _, row := range rows[:min(len(rows), most)] {
+		median, tail := row.ranked(p50), row.ranked(p99)
+		if failures := row.FailureTime; row.Ranked == nil && failures != nil {
+			median, tail = failures.P50.String(), failures.P99.String()
+		}
+		b.Table.add(toneIf(row.Requests.OK == 0, bad), safetext.Cut(row.Name, 24), units.Count(row.Requests.OK), units.Count(row.Requests.errors()), r.rate(row.Rate), median, tail)
+	}
+	b.sayOmitted(len(rows)-most, "row")
+	return b
+}
+
+func (t Target) watched() block {
+	b := block{Title: "On the target's side", Table: table{Head: []string{"", "", "mean", "peak", "last", ""}, Text: []int{0, 1, 5}}}
+	for _, w := range t.Watched {
+		var sum, seconds, last float64
+		peak, gaps := math.Inf(-1), 0
+		for i, value := range w.Values[:min(len(w.Values), len(t.Series))] {
+			if weight := t.Series[i].Seconds; value != nil {
+				sum, seconds, peak, last = sum+*value*weight, seconds+weight, max(peak, *value), *value
+			} else if seconds > 0 {
+				gaps++
+			}
+		}
+		if seconds == 0 {
+			b.Table.add(warning, w.Source, w.Name, noFigure, noFigure, noFigure, "no reading")
+			continue
+		}
+		remark := ""
+		if gaps > 0 {
+			remark = plural(gaps, "gap")
+		}
+		b.Table.add(plain, w.Source, w.Name, valueIn(w.Unit, sum/seconds), valueIn(w.Unit, peak), valueIn(w.Unit, last), remark)
+	}
+	return b
+}
+
+// steps is the curve as a table, with a column for each knob that moved.
+func (r *Report) steps(t Target, most int) block {
+	b := block{Title: "Steps"}
+	steps := slices.DeleteFunc(slices.Clone(t.Steps), func(s Step) bool { return !s.Settled })
+	if len(steps) < 2 {
+		return b
+	}
+	knobs := r.movedKnobs(steps)
+	b.Table.Head = slices.Concat([]string{"step"}, each(knobs, func(k knobColumn) string { return k.name }), []string{"throughput", "p50", "p99", "errors", ""})
+	b.Table.Text = []int{len(b.Table.Head) - 1}
+	shown := thinned(steps, most)
+	for _, s := range shown {
+		tone, remark := s.remark()
+		b.Table.add(tone, slices.Concat([]string{units.Count(s.ID)}, each(knobs, func(k knobColumn) string { return k.value(s.Load) }),
+			[]string{r.rate(s.Rate), s.ranked(p50), s.ranked(p99), units.Percent(s.Requests.errorShare()), remark})...)
+	}
+	b.sayOmitted(len(steps)-len(shown), "step")
+	return b
+}
+
+type knobColumn struct {
+	name  string
+	value func(Load) string
+}
+
+func (r *Report) movedKnobs(steps []Step) []knobColumn {
+	users := knobColumn{"users", func(l Load) string { return units.Count(l.Users) }}
+	connections := knobColumn{"conns", func(l Load) string { return units.Count(l.Connections) }}
+	columns := []knobColumn{users, connections, {"pipeline", func(l Load) string { return units.Count(l.Pipeline) }}, {"wanted", func(l Load) string {
+		if l.wantedRate() == 0 {
+			return noFigure
+		}
+		return r.rate(l.wantedRate())
+	}}}
+	if !slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Users != s.Load.Connections }) {
+		columns = slices.Delete(columns, 1, 2)
+	}
+	return slices.DeleteFunc(columns, func(k knobColumn) bool {
+		return !slices.ContainsFunc(steps, func(s Step) bool { return k.value(s.Load) != k.value(steps[0].Load) })
+	})
+}
+
+// thinned keeps about most steps, evenly spread, and always the best and the one after it.
+func thinned(steps []Step, most int) (kept []Step) {
+	if len(steps) <= 2*most {
+		return steps
+	}
+	for i, s := range steps {
+		if i*most/len(steps) != (i+1)*most/len(steps) || i == 0 || s.Best || steps[i-1].Best {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
+
+func (s Step) remark() (tone, string) {
+	switch {
+	case s.Disturbed:
+		return warning, "agent lost"
+	case s.Outcome == string(engine.Fail):
+		return bad, "fail"
+	case s.Best:
+		return good, "best"
+	}
+	return plain, s.Outcome
+}

@@ -1,0 +1,151 @@
+package report
+
+import (
+	"cmp"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/rivo/uniseg"
+	"golang.org/x/term"
+
+	"github.com/knee/knee/internal/safetext"
+)
+
+// Style says what a terminal can show. The zero value is plain text that is never wrapped.
+type Style struct {
+	Color bool
+	ASCII bool
+	Width int
+}
+
+const widest = 110 // longer lines are hard to read
+
+// StyleFor returns the style that suits w and the environment.
+func StyleFor(w io.Writer) Style {
+	locale := strings.ToLower(cmp.Or(os.Getenv("LC_ALL"), os.Getenv("LC_CTYPE"), os.Getenv("LANG"), "utf"))
+	style := Style{ASCII: !strings.Contains(locale, "utf")}
+	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		width, _, _ := term.GetSize(int(file.Fd()))
+		oldConsole := runtime.GOOS == "windows" && os.Getenv("WT_SESSION") == ""
+		style.Width = min(max(cmp.Or(width, 80), 40), widest)
+		style.Color = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && !oldConsole
+	}
+	return style
+}
+
+// Only the terminal's own colours are used, so that any background works.
+var colors = map[tone]string{strong: "1", faint: "2", good: "32", warning: "33", bad: "31"}
+
+var toASCII = strings.NewReplacer("µ", "u", "·", "|", "…", "...", "±", "+/-", "█", "#", "▏", "|", "→", "->")
+
+const (
+	margin     = "  "
+	gutter     = "  "
+	labelWidth = 13
+)
+
+func (s Style) write(w io.Writer, blocks []block) error {
+	var lines []string
+	for _, b := range slices.DeleteFunc(blocks, block.empty) {
+		if len(lines) > 0 {
+			lines = append(lines, "")
+		}
+		if b.Title != "" {
+			lines = append(lines, s.paint(strong, s.text(b.Title)))
+		}
+		lines = append(lines, s.table(b.Table)...)
+		for _, l := range b.Lines {
+			lines = append(lines, s.line(l)...)
+		}
+	}
+	_, err := io.WriteString(w, strings.Join(lines, "\n")+"\n")
+	return err
+}
+
+// text is the one way by which anything reaches the terminal.
+func (s Style) text(text string) string {
+	if text = safetext.Clean(text); s.ASCII {
+		return toASCII.Replace(text)
+	}
+	return text
+}
+
+func (s Style) paint(t tone, text string) string {
+	if !s.Color || t == plain || text == "" {
+		return text
+	}
+	return "\x1b[" + colors[t] + "m" + text + "\x1b[0m"
+}
+
+func spaces(count int) string { return strings.Repeat(" ", max(count, 0)) }
+
+func (s Style) line(l line) (lines []string) {
+	lead := margin
+	if label := s.text(l.Label); label != "" {
+		lead += label + spaces(max(labelWidth-uniseg.StringWidth(label), 1))
+	} else if l.Tone == warning {
+		lead += "! "
+	}
+	indent := uniseg.StringWidth(lead)
+	for _, part := range s.wrap(s.text(l.Text), indent) {
+		lines, lead = append(lines, lead+s.paint(l.Tone, part)), spaces(indent)
+	}
+	return lines
+}
+
+func (s Style) wrap(text string, indent int) (parts []string) {
+	current := ""
+	for word := range strings.SplitSeq(text, " ") {
+		switch {
+		case current == "":
+			current = word
+		case s.Width > 0 && indent+uniseg.StringWidth(current+" "+word) > s.Width:
+			parts, current = append(parts, current), word
+		default:
+			current += " " + word
+		}
+	}
+	return append(parts, current)
+}
+
+// table wraps the last column if it is text; figures are never broken.
+func (s Style) table(t table) (lines []string) {
+	if len(t.Rows) == 0 {
+		return nil
+	}
+	rows := t.Rows
+	if t.Head != nil {
+		rows = append([]row{{t.Head, faint}}, rows...)
+	}
+	widths := make([]int, len(rows[0].Cells))
+	for _, r := range rows {
+		for i, cell := range r.Cells {
+			widths[i] = max(widths[i], uniseg.StringWidth(s.text(cell)))
+		}
+	}
+	for _, r := range rows {
+		text, overflow := "", []string(nil)
+		for i, cell := range r.Cells {
+			cell = s.text(cell)
+			padding := spaces(widths[i] - uniseg.StringWidth(cell))
+			switch {
+			case !t.IsText(i):
+				text += padding + cell + gutter
+			case i < len(widths)-1:
+				text += cell + padding + gutter
+			default:
+				indent := uniseg.StringWidth(text)
+				parts := s.wrap(cell, len(margin)+indent)
+				text += parts[0]
+				overflow = each(parts[1:], func(part string) string { return spaces(indent) + part })
+			}
+		}
+		for _, part := range append([]string{text}, overflow...) {
+			lines = append(lines, margin+s.paint(r.Tone, strings.TrimRight(part, " ")))
+		}
+	}
+	return lines
+}
