@@ -97,19 +97,19 @@ func (r *Report) sayTraffic(b *block, t Target) {
 		r.sayThroughput(b, t)
 	}
 	if t.FanOut {
-		d := stats.Deliveries{Expected: t.Counters[expected], Received: t.Counters[received], Lost: t.Counters[lost]}
+		d := t.deliveries()
 		losses := "none lost"
 		if d.Lost > 0 {
 			losses = fmt.Sprintf("%s lost (%s)", units.Count(d.Lost), units.Percent(d.LostShare()))
 		}
 		b.say(toneIf(d.Lost > 0, bad), "Deliveries", "%s", listed(
-			fmt.Sprintf("%s of %s expected", units.Count(d.Received), units.Count(d.Expected)), losses, counted(t.Counters[duplicated], "duplicated")))
+			fmt.Sprintf("%s of %s expected", units.Count(d.Received), units.Count(d.Expected)), losses, counted(d.Duplicated, "duplicated")))
 	}
 	sent, got := units.Bytes(perSecond(t.BytesSent, t.Seconds))+"/s", units.Bytes(perSecond(t.BytesReceived, t.Seconds))+"/s"
 	switch {
 	case t.FanOut:
 		b.say(plain, "Inbound", "%s to the target · %s", r.rate(perSecond(t.Requests.Due-t.Requests.Unsent, t.Seconds)), sent)
-		b.say(strong, "Outbound", "%s from the target · %s", r.rate(perSecond(t.Counters[received], t.Seconds)), got)
+		b.say(strong, "Outbound", "%s from the target · %s", r.rate(perSecond(t.deliveries().Received, t.Seconds)), got)
 	case t.BytesSent+t.BytesReceived > 0:
 		b.say(plain, "Transfer", "%s sent · %s received", sent, got)
 	}

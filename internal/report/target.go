@@ -224,6 +224,10 @@ func (t Target) throughput() float64 {
 	return t.Rate
 }
 
+func (t Target) deliveries() stats.Deliveries {
+	return stats.Deliveries{Expected: t.Counters[expected], Received: t.Counters[received], Lost: t.Counters[lost], Duplicated: t.Counters[duplicated]}
+}
+
 func (r Requests) errors() int64       { return stats.Requests(r).Errors() }
 func (r Requests) errorShare() float64 { return stats.Requests(r).ErrorShare() }
 

@@ -1,0 +1,100 @@
+package report
+
+import (
+	_ "embed"
+	"errors"
+	"html/template"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/tsenart/vegeta/v12/lib/plot"
+
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/units"
+)
+
+var (
+	//go:embed page/page.html
+	pageLayout string
+	//go:embed page/page.css
+	pageStyle string
+	//go:embed page/charts.js
+	pageScript string
+)
+
+// page is what the template is given.
+type page struct {
+	*Report
+	Verdict   block
+	Tiles     [][]line // by target
+	Names     []string
+	Blocks    [][]block // by target, then those of the whole run
+	Script    template.JS
+	Style     template.CSS
+	MachineIs string
+}
+
+func (r *Report) writeHTML(w io.Writer) error {
+	// vegeta's module is here for its copy of uPlot, the chart library.
+	script, scriptErr := readAsset("uPlot.min.js")
+	style, styleErr := readAsset("uPlot.min.css")
+	layout, err := template.New("page").Funcs(template.FuncMap{"clean": safetext.Clean}).Parse(pageLayout)
+	if err := errors.Join(scriptErr, styleErr, err); err != nil {
+		return err
+	}
+	m := r.Machine
+	p := page{
+		Report: r, Verdict: r.verdict(), Script: template.JS(script + pageScript), Style: template.CSS(style + pageStyle),
+		MachineIs: listed(m.Host, m.OS+"/"+m.Arch, m.Kernel, m.CPU, plural(m.Cores, "core"), units.Bytes(m.Memory)),
+	}
+	slices.Reverse(p.Verdict.Lines) // on a page the answer comes first
+	sideBySide := r.sideBySide()
+	p.Verdict.Lines = append(sideBySide.Lines, p.Verdict.Lines...)
+	for i, t := range r.Targets {
+		p.Names, p.Tiles = append(p.Names, r.name(i)), append(p.Tiles, r.tiles(t))
+		p.Blocks = append(p.Blocks, r.targetBlocks(i, math.MaxInt32))
+	}
+	p.Blocks = append(p.Blocks, []block{sideBySide, r.trials(), r.fleet(math.MaxInt32), r.published()})
+	for i := range p.Blocks {
+		p.Blocks[i] = slices.DeleteFunc(p.Blocks[i], block.empty)
+	}
+	return layout.Execute(w, p)
+}
+
+func readAsset(name string) (string, error) {
+	file, err := plot.Assets.Open(name)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(file)
+	return string(content) + "\n", err
+}
+
+// tiles gives a target's headline figures. After a search they are the best step's,
+// since the whole run's are a blend of every load that was tried.
+func (r *Report) tiles(t Target) []line {
+	figures, rate, of := t.Figures, t.throughput(), ""
+	if best := t.bestStep(); best != nil && r.Search != nil {
+		figures, rate, of = best.Figures, best.Rate, " of the best step"
+	}
+	return []line{
+		{"throughput" + of, r.rate(rate), plain},
+		{"p50" + of, figures.ranked(p50), plain},
+		{"p99" + of, figures.ranked(p99), toneIf(figures.ranked(p99) == noReply, bad)},
+		{"errors" + of, units.Percent(figures.Requests.errorShare()), toneIf(figures.Requests.errors() > 0, bad)},
+	}
+}
+
+func (r *Report) trials() block {
+	if r.Search == nil {
+		return block{}
+	}
+	b := block{Title: "The search", Table: table{Head: []string{"step", "tried", "throughput", "", ""}, Text: []int{3, 4}}}
+	for _, trial := range r.Search.Trials {
+		tone, _ := Step{Outcome: trial.Outcome}.remark()
+		b.Table.add(tone, units.Count(trial.Step), r.searched(trial.Value), r.rate(trial.Rate), trial.Outcome, trial.Text)
+	}
+	return b
+}
