@@ -51,8 +51,7 @@ func Compare(a, b *Report, tolerance float64) *Comparison {
 	// The whole-run figures of a search are a blend of the loads that it happened to try.
 	searches := a.Search != nil && b.Search != nil && a.Search.By == b.Search.By
 	if searches {
-		capacity := measure{name: "capacity", a: a.Search.Capacity, b: b.Search.Capacity, write: b.searched, higherBetter: true}
-		capacity.judged = b.Search.Verdict != string(engine.AtLeast)
+		capacity := measure{name: "capacity", a: a.Search.Capacity, b: b.Search.Capacity, write: b.searched, higherBetter: true, judged: true}
 		c.add("Search", "", []measure{capacity})
 	}
 	for i := range min(len(a.Targets), len(b.Targets)) {
