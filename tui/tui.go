@@ -3,10 +3,14 @@
 package tui
 
 import (
+	"cmp"
 	"context"
+	"os"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/tui/internal/draw"
+	"github.com/knee/knee/tui/internal/terminal"
 )
 
 // Options adjust a dashboard. The zero value works.
@@ -27,20 +31,22 @@ type Exit int
 
 // The ways in which a dashboard closes.
 const (
-	Interrupted Exit = iota // by Ctrl-C, the end of the context or the loss of the terminal
-	Quit                    // by the key that ends the run
-	Detached                // by the key that leaves the run going
-	Finished                // because the run ended
+	Interrupted Exit = iota + 1 // by Ctrl-C, the end of the context or the loss of the terminal
+	Quit                        // by the key that ends the run
+	Detached                    // by the key that leaves the run going
+	Finished                    // because the run ended
 )
 
 // Run shows the dashboard on the process's terminal, and has restored the
 // terminal when it returns. It never stops the run: the caller does, by the Exit.
 // The caller also handles signals, by ending ctx.
 func Run(ctx context.Context, run session.Run, options Options) (Exit, error) {
+	d := newDashboard(run, options, draw.NewTheme(os.Getenv))
+	err := terminal.Run(ctx, d, run.Done())
 	select {
-	case <-ctx.Done():
-		return Interrupted, nil
 	case <-run.Done():
-		return Finished, nil
+		return cmp.Or(d.exit, Finished), err
+	default:
+		return cmp.Or(d.exit, Interrupted), err
 	}
 }

@@ -39,19 +39,30 @@ type Axis struct {
 // whether there was room.
 func (a *Axis) Label(x int, line Line) bool {
 	line = line.Padded()
-	width := line.Width()
-	x = max(min(x-1, a.W-width), 0)
-	for _, span := range a.taken {
-		if x < span[1] && span[0] < x+width {
-			return false
-		}
-	}
-	if width > a.W {
+	x = max(min(x-1, a.W-line.Width()), 0)
+	if !a.claim(x, x+line.Width()) {
 		return false
 	}
-	a.taken = append(a.taken, [2]int{x, a.Write(x, 0, line)})
+	a.Write(x, 0, line)
 	return true
 }
 
 // Centred writes a label around column x.
 func (a *Axis) Centred(x int, line Line) { a.Label(x-line.Width()/2, line) }
+
+// Tick sets one glyph, unless a label is there.
+func (a *Axis) Tick(x int, glyph rune, ink Ink) {
+	if a.claim(x, x+1) {
+		a.Set(x, 0, glyph, ink)
+	}
+}
+
+func (a *Axis) claim(from, to int) bool {
+	for _, span := range a.taken {
+		if from < span[1] && span[0] < to {
+			return false
+		}
+	}
+	a.taken = append(a.taken, [2]int{from, to})
+	return to <= a.W
+}

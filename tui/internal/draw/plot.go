@@ -125,6 +125,15 @@ func (p Plot) Mark(point Point, glyph rune, ink Ink) {
 	p.Set(p.ColumnOf(point.Across), p.RowOf(point.Value), glyph, ink)
 }
 
+// Caption writes beside a point: above and to its left, where a rising curve leaves room.
+func (p Plot) Caption(point Point, line Line) {
+	x, y := p.ColumnOf(point.Across), p.RowOf(point.Value)
+	if x <= line.Width() {
+		x += line.Width() + 3
+	}
+	p.Write(x-line.Width()-1, max(y-1, 0), line)
+}
+
 // Rule draws a labelled level behind what is there.
 func (p Plot) Rule(value float64, label string, ink Ink) {
 	row := p.Row(p.RowOf(value))

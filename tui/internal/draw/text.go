@@ -18,6 +18,12 @@ type Span struct {
 // A Line is text in several inks.
 type Line []Span
 
+// Brand is the program's name, as every screen shows it.
+var Brand = (Accent | Bold | Inverse).Text(" knee ")
+
+// Hint returns a key and what it does.
+func Hint(key, action string) Line { return (Accent | Bold).Text(key).Add(Muted, " "+action) }
+
 // Text returns a line in this ink.
 func (i Ink) Text(text string) Line { return Line{{text, i}} }
 

@@ -1,0 +1,192 @@
+package tui
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+func (d *dashboard) drawCurveView(a draw.Area) {
+	steps := d.stepsSection()
+	switch {
+	case a.W >= 150:
+		d.drawSections(a.CutRight(max(a.W*2/5, 72)), steps)
+	case a.H >= 12:
+		d.drawSections(a.CutBottom(min(max(a.H/3, 4), max(len(steps.Rows), 1)+2)), steps)
+	}
+	d.drawCurve(a)
+}
+
+// A curvePoint is a settled step. Its tail is at the objective's percentile, or p99.
+type curvePoint struct {
+	step                    int
+	rate, median, p99, tail float64
+}
+
+func (d *dashboard) tailPercent() float64 {
+	percent, _, ok := d.state.Objective.Latency()
+	return pick(ok, percent, 99)
+}
+
+func (d *dashboard) curvePoints(t target) (points []curvePoint) {
+	for i, step := range t.Target.Steps {
+		figures, rate, settled := step.Point()
+		at := func(percent float64) float64 { return inSeconds(figures.Percentile(percent)) }
+		if median := at(50); settled && !math.IsNaN(median) {
+			points = append(points, curvePoint{i, rate * pick(d.perMinute, 60.0, 1), median, at(99), at(d.tailPercent())})
+		}
+	}
+	return points
+}
+
+func (d *dashboard) drawCurve(a draw.Area) {
+	inside := a.Box(title("curve").Add(draw.Muted, pick(a.W >= 70, " latency by throughput", "")))
+	targets := d.targets()
+	curves := make([][]curvePoint, len(targets))
+	var rates, latencies []float64
+	for i, t := range targets {
+		curves[i] = d.curvePoints(t)
+		for _, p := range curves[i] {
+			rates, latencies = append(rates, p.rate), append(latencies, p.median, p.p99, p.tail)
+		}
+	}
+	if len(rates) == 0 {
+		inside.Notice("Each load that has settled becomes a point here.")
+		return
+	}
+	if key := d.curveKey(); key.Width()+12 < a.W {
+		a.Inset(1, 0).WriteRight(0, key.Padded())
+	}
+	plot, across := d.latencyPlot(inside, latencies), draw.Linear(slices.Max(rates))
+	for i, t := range targets {
+		d.traceCurve(plot, across, t, curves[i])
+	}
+	d.ruleObjective(plot)
+	for i, t := range targets {
+		d.markSteps(plot, across, t, curves[i])
+	}
+	if len(rates) == len(targets) && plot.H > 2 {
+		plot.Write(1, 0, draw.Muted.Text("Turn a knob, or press f, to draw the curve."))
+	}
+	axis := draw.Axis{Area: plot.Below()}
+	for i, tick := range across.Ticks(plot.W/9 + 1) {
+		unit := pick(i > 0, "", pick(d.perMinute, "/min", "/s"))
+		axis.Centred(plot.ColumnOf(across.Share(tick)), draw.Muted.Text(units.Compact(tick)+unit))
+	}
+}
+
+func (d *dashboard) curveKey() draw.Line {
+	key := []draw.Line{draw.Good.Text("─ p50"), draw.Warn.Text("─ p99")}
+	if d.paired() {
+		key = []draw.Line{draw.Muted.Text("p50 and p99")}
+	} else if tail := d.tailPercent(); tail != 50 && tail != 99 {
+		key = append(key, percentileInk(tail).Text("─ "+percentileName(tail)))
+	}
+	key = append(key, draw.Bold.Text("◉").Add(draw.Muted, " now"))
+	if len(d.state.Objective) > 0 {
+		key = append(key, draw.Good.Text("◆").Add(draw.Muted, " best"))
+	}
+	return draw.Join("  ", key...)
+}
+
+func (d *dashboard) traceCurve(plot draw.Plot, across draw.Scale, t target, points []curvePoint) {
+	// Past the knee throughput stands still, so latency decides the order there.
+	along := func(p curvePoint) float64 { return across.Share(p.rate) + 0.2*plot.Scale.Share(p.median) }
+	points = slices.SortedFunc(slices.Values(points), func(a, b curvePoint) int { return cmp.Compare(along(a), along(b)) })
+	trace := func(percent float64, value func(curvePoint) float64) {
+		var path []draw.Point
+		for _, p := range points {
+			path = append(path, draw.Point{Across: across.Share(p.rate), Value: value(p)})
+		}
+		plot.Path(path, pick(d.paired(), t.ink, percentileInk(percent)))
+	}
+	trace(50, func(p curvePoint) float64 { return p.median })
+	trace(99, func(p curvePoint) float64 { return p.p99 })
+	trace(d.tailPercent(), func(p curvePoint) float64 { return p.tail })
+}
+
+func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, points []curvePoint) {
+	place := func(p curvePoint) draw.Point { return draw.Point{Across: across.Share(p.rate), Value: p.tail} }
+	timedOut := make([]bool, plot.W)
+	for _, p := range points {
+		switch {
+		case math.IsInf(p.tail, 1) && plot.W > 0:
+			timedOut[plot.ColumnOf(place(p).Across)] = true
+		case t.outcomeOf(p.step) == engine.Fail:
+			plot.Mark(place(p), '✗', draw.Bad)
+		case !t.Target.Steps[p.step].Moving:
+			plot.Mark(place(p), '●', pick(d.paired(), t.ink, percentileInk(d.tailPercent())))
+		}
+	}
+	markTimedOut(plot.Row(0), timedOut)
+	for _, p := range points {
+		if p.step == len(t.Target.Steps)-1 {
+			plot.Mark(place(p), '◉', draw.Bold)
+		}
+	}
+	for _, p := range points {
+		if p.step == t.Best && len(d.state.Objective) > 0 {
+			plot.Mark(place(p), '◆', draw.Good|draw.Bold)
+			plot.Caption(place(p), (draw.Good | draw.Bold).Text(units.Number(p.rate)+pick(d.perMinute, "/min", "/s")))
+		}
+	}
+}
+
+func (t target) outcomeOf(step int) engine.Outcome {
+	if step >= len(t.derived.Steps) {
+		return engine.Undecided
+	}
+	return t.derived.Steps[step]
+}
+
+func (d *dashboard) stepsSection() section {
+	tail := pick(d.tailPercent() == 50, 99, d.tailPercent())
+	s := section{title("steps"), draw.Table{Head: draw.Heads("", "achieved", percentileName(tail), "p50", "errors", "held", "")}}
+	targets := d.targets()
+	for back := 1; back <= len(targets[0].Target.Steps); back++ {
+		for _, t := range targets {
+			if i := len(t.Target.Steps) - back; i >= 0 {
+				s.Add(d.stepRow(t, i, tail)...)
+			}
+		}
+	}
+	return s
+}
+
+func (d *dashboard) stepRow(t target, i int, tail float64) []draw.Line {
+	step := t.Target.Steps[i]
+	figures, rate, settled := step.Point()
+	mark := draw.Plain.Text(" ")
+	switch {
+	case i == t.Best && len(d.state.Objective) > 0:
+		mark = draw.Good.Text("◆")
+	case i == len(t.Target.Steps)-1:
+		mark = draw.Bold.Text("◉")
+	}
+	verdict := pick(t.outcomeOf(i) == engine.Undecided, nil, outcomeMark(t.outcomeOf(i)))
+	if step.Disturbed {
+		verdict = draw.Warn.Text("agent lost")
+	}
+	name := draw.Join(" ", mark, draw.Muted.Text(strconv.Itoa(step.ID)), d.tagged(t, draw.Plain.Text(d.describeStep(step))))
+	return []draw.Line{
+		name, pick(settled, draw.Plain.Text(d.rate(rate)), draw.Muted.Text(pick(i == len(t.Target.Steps)-1, "settling", "too short"))),
+		latency(figures.Percentile(tail)), latency(figures.Percentile(50)), pick(settled, errorShare(figures), nothing),
+		draw.Muted.Text(clock(step.Duration)), verdict,
+	}
+}
+
+func (d *dashboard) describeStep(step engine.Step) string {
+	text := "u" + units.Compact(float64(step.Users)) + " c" + units.Compact(float64(step.Connections))
+	if step.Load.Pipeline > 1 {
+		text += " p" + units.Compact(float64(step.Load.Pipeline))
+	}
+	if step.Load.Rate > 0 {
+		text = "r" + d.shortRate(step.Load.Rate) + " " + text
+	}
+	return text + pick(step.Merged, " merged", "")
+}

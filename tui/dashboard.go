@@ -1,0 +1,106 @@
+package tui
+
+import (
+	"time"
+
+	tea "github.com/charmbracelet/bubbletea"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/tui/internal/draw"
+	"github.com/knee/knee/tui/internal/terminal"
+)
+
+const (
+	// Charts move once a second and figures twice, which is what SSH can carry.
+	refreshEvery = 500 * time.Millisecond
+	noticeLasts  = 5 * time.Second
+	rowWindow    = 2 * time.Second
+)
+
+type refreshMsg struct{}
+
+// dashboard is the bubbletea model. Its panels are methods, one to a file.
+type dashboard struct {
+	terminal.Canvas
+	run     session.Run
+	options Options
+	exit    Exit
+
+	state session.State
+	// earlier lags one to two row windows behind, for the recent figures of shards and agents.
+	earlier, nextEarlier engine.Snapshot
+
+	knob      engine.Knob
+	view      int
+	scroll    int
+	zoom      zoom
+	perMinute bool
+	helping   bool
+	prompt    *prompt
+
+	notice      draw.Line
+	noticeUntil time.Time
+}
+
+func newDashboard(run session.Run, options Options, theme *draw.Theme) *dashboard {
+	d := &dashboard{Canvas: terminal.Canvas{Theme: theme}, run: run, options: options, perMinute: options.PerMinute}
+	d.refresh()
+	if d.load().Rate > 0 {
+		d.knob = engine.Rate
+	}
+	return d
+}
+
+func (d *dashboard) Init() tea.Cmd {
+	return tea.Tick(refreshEvery, func(time.Time) tea.Msg { return refreshMsg{} })
+}
+
+func (d *dashboard) Update(msg tea.Msg) (_ tea.Model, next tea.Cmd) {
+	d.refresh()
+	switch msg := msg.(type) {
+	case refreshMsg:
+		next = d.Init()
+	case tea.WindowSizeMsg:
+		d.Resize(msg)
+	case tea.KeyMsg:
+		for _, key := range terminal.Keys(msg) {
+			if d.exit == 0 {
+				d.press(key)
+				d.refresh()
+			}
+		}
+	}
+	if d.exit != 0 {
+		next = tea.Quit
+	}
+	return d, next
+}
+
+func (d *dashboard) View() string { return d.Paint(d.drawScreen) }
+
+func (d *dashboard) refresh() {
+	d.state = d.run.State()
+	now := d.state.Snapshot
+	switch {
+	case now.Phase != d.nextEarlier.Phase: // the figures may have started again
+		d.earlier, d.nextEarlier = now, now
+	case now.Age-d.nextEarlier.Age >= rowWindow:
+		d.earlier, d.nextEarlier = d.nextEarlier, now
+	}
+	if time.Now().After(d.noticeUntil) {
+		d.notice = nil
+	}
+}
+
+func (d *dashboard) load() engine.Load { return d.state.Snapshot.Load }
+
+func (d *dashboard) say(ink draw.Ink, text string) {
+	d.notice, d.noticeUntil = ink.Text(text), time.Now().Add(noticeLasts)
+}
+
+func (d *dashboard) complain(err error) {
+	if err != nil {
+		d.say(draw.Bad, err.Error())
+	}
+}

@@ -1,0 +1,153 @@
+package tui
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+// A target joins a target's figures, what the session made of them, and its look.
+type target struct {
+	engine.Target
+	derived
+	label string
+	ink   draw.Ink
+}
+
+type derived = session.Target
+
+func (d *dashboard) targets() []target {
+	targets := make([]target, min(len(d.state.Targets), len(d.state.Snapshot.Targets)))
+	for i := range targets {
+		targets[i] = target{d.state.Snapshot.Targets[i], d.state.Targets[i], string(rune('A' + i)), pick(i == 0, draw.First, draw.Second)}
+		if i < len(d.options.Labels) && d.options.Labels[i] != "" {
+			targets[i].label = d.options.Labels[i]
+		}
+	}
+	return targets
+}
+
+func (d *dashboard) paired() bool { return len(d.state.Targets) > 1 }
+
+// tagged puts the target's name before a line, if there are two to tell apart.
+func (d *dashboard) tagged(t target, line draw.Line) draw.Line {
+	if !d.paired() || line == nil {
+		return line
+	}
+	return draw.Join(" ", t.name(), line)
+}
+
+func (t target) name() draw.Line { return (t.ink | draw.Bold).Text(t.label) }
+
+// delivers reports whether the target's traffic is measured in deliveries.
+func (t target) delivers() bool { return t.FanOut || t.ListenOnly }
+
+// lately returns how fast a count of the history grew in its last two samples.
+func (t target) lately(count func(session.Sample) int64) float64 {
+	var sum int64
+	var span time.Duration
+	for _, sample := range t.History[max(len(t.History)-2, 0):] {
+		sum, span = sum+count(sample), span+sample.Span
+	}
+	return perSecond(sum, span)
+}
+
+func (t target) counter(name string) int {
+	return slices.IndexFunc(t.Counters, func(c engine.Counter) bool { return c.Name == name })
+}
+
+func perSecond(count int64, span time.Duration) float64 {
+	if span <= 0 {
+		return 0
+	}
+	return float64(count) / span.Seconds()
+}
+
+var nothing = draw.Muted.Text("–")
+
+func title(text string) draw.Line { return draw.Bold.Text(text) }
+
+func (d *dashboard) rate(perSecond float64) string {
+	if d.perMinute {
+		return units.RatePerMinute(perSecond)
+	}
+	if perSecond >= 999_999.5 {
+		return units.Compact(perSecond) + "/s"
+	}
+	return units.Rate(perSecond)
+}
+
+// shortRate is a rate without its unit, for a scale.
+func (d *dashboard) shortRate(perSecond float64) string {
+	return units.Compact(perSecond * pick(d.perMinute, 60.0, 1))
+}
+
+// alarm writes a figure that ought to be 0.
+func alarm(raised bool, text string) draw.Line { return pick(raised, draw.Bad, draw.Muted).Text(text) }
+
+func errorCount(count int64) draw.Line { return alarm(count > 0, units.Count(count)) }
+
+func errorShare(s stats.Stats) draw.Line {
+	share := max(s.Requests.ErrorShare(), s.Deliveries.LostShare())
+	return alarm(share > 0, units.Percent(share))
+}
+
+func latency(value time.Duration, known bool) draw.Line {
+	switch {
+	case !known:
+		return nothing
+	case value == stats.Never:
+		return draw.Bad.Text("timed out")
+	}
+	return draw.Plain.Text(units.Latency(value))
+}
+
+func percentileOf(h stats.Histogram, percent float64) draw.Line {
+	return latency(h.Percentile(percent), h.Count() > 0)
+}
+
+func percentileName(percent float64) string {
+	return pick(percent == 100, "max", "p"+units.Exact(percent))
+}
+
+func latencyTick(seconds float64) string { return units.Latency(time.Duration(seconds*1e9 + 0.5)) }
+
+func measure(unit stats.Unit, value float64) string {
+	switch unit {
+	case stats.Bytes:
+		return units.Bytes(value)
+	case stats.PerSecond:
+		return units.Compact(value) + "/s"
+	case stats.Cores:
+		return fmt.Sprintf("%.0f%%", 100*value)
+	}
+	return pick(value < 1e6, units.Number(value), units.Compact(value))
+}
+
+func clock(elapsed time.Duration) string {
+	s := int(elapsed.Seconds())
+	if s >= 3600 {
+		return fmt.Sprintf("%d:%02d:%02d", s/3600, s/60%60, s%60)
+	}
+	return fmt.Sprintf("%d:%02d", s/60, s%60)
+}
+
+func lastWindow(window time.Duration) string {
+	return "last " + units.Duration(max(window.Round(time.Second), time.Second))
+}
+
+func outcomeMark(outcome engine.Outcome) draw.Line {
+	switch outcome {
+	case engine.Pass:
+		return draw.Good.Text("✓ pass")
+	case engine.Fail:
+		return (draw.Bad | draw.Bold).Text("✗ fail")
+	}
+	return nothing
+}

@@ -1,0 +1,66 @@
+package tui
+
+import (
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+// An agent that has been silent for this long is pointed out before it is given up.
+const worryingSilence = 2 * time.Second
+
+func (d *dashboard) drawFleetView(a draw.Area) {
+	before := map[string]engine.Agent{}
+	for _, agent := range d.earlier.Agents {
+		before[agent.Name] = agent
+	}
+	s := section{title("agents").Add(draw.Muted, " recently"),
+		draw.Table{Head: draw.Heads("", "rate", "p99", "errors", "cpu", "last heard", "clock", "memory", "requests")}}
+	for _, lost := range []bool{true, false} {
+		for _, agent := range d.state.Snapshot.Agents {
+			if agent.Lost == lost {
+				s.Add(d.agentRow(agent, before[agent.Name])...)
+			}
+		}
+	}
+	d.drawSections(a, s)
+}
+
+func (d *dashboard) agentRow(agent, before engine.Agent) []draw.Line {
+	// Its figures are as old as its silence.
+	span := d.state.Snapshot.Age - agent.Silence - (d.earlier.Age - before.Silence)
+	recent := agent.Total.Since(before.Total)
+	cpu := perSecond(int64(agent.Generator.CPU-before.Generator.CPU), span) / float64(time.Second)
+	mark, heard := draw.Good.Text("●"), draw.Muted.Text(units.Duration(agent.Silence.Round(100*time.Millisecond))+" ago")
+	switch {
+	case agent.Lost:
+		mark, heard = draw.Bad.Text("✗"), draw.Bad.Text("lost "+clock(agent.Silence)+" ago")
+	case agent.Silence > worryingSilence:
+		mark, heard = draw.Warn.Text("○"), draw.Warn.Text(heard[0].Text)
+	}
+	return []draw.Line{
+		mark.Add(draw.Plain, " "+agent.Name), draw.Plain.Text(d.rate(perSecond(recent.Replies, span))), latency(recent.Percentile(99)),
+		errorCount(agent.Total.Requests.Errors()),
+		gauge{Reading: stats.Reading{Unit: stats.Cores, Value: cpu}, ceiling: float64(agent.Generator.Cores)}.value(), heard,
+		draw.Muted.Text(pick(agent.ClockOffset < 0, "-", "+") + units.Latency(agent.ClockOffset.Abs()) + " ±" + units.Latency(agent.ClockError)),
+		draw.Plain.Text(units.Bytes(agent.Generator.Memory)), count(agent.Total.Requests.Due),
+	}
+}
+
+// fleetStatus keeps a lost agent in sight on every view.
+func (d *dashboard) fleetStatus() []status {
+	var lost []draw.Line
+	for _, agent := range d.state.Snapshot.Agents {
+		if agent.Lost {
+			lost = append(lost, draw.Plain.Text(agent.Name))
+		}
+	}
+	if lost == nil {
+		return nil
+	}
+	summary := draw.Plain.Textf("%d of %d agents lost:", len(lost), len(d.state.Snapshot.Agents))
+	return []status{{"fleet", draw.Bad, draw.Join(" ", summary, draw.Join(", ", lost...))}}
+}

@@ -1,0 +1,157 @@
+package tui
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+// A gauge is a resource of knee's or of a target's, now and over time.
+type gauge struct {
+	stats.Reading
+	owner   draw.Line // which of two targets
+	ink     draw.Ink
+	ceiling float64 // 0 if there is none
+	history func(timeline) []float64
+	end     time.Duration
+}
+
+func (d *dashboard) ownTitle() draw.Line {
+	if agents := len(d.state.Snapshot.Agents); agents > 0 {
+		return title("knee itself").Add(draw.Muted, " over "+units.Count(agents)+" agents")
+	}
+	return title("knee itself")
+}
+
+func (d *dashboard) ownGauges() []gauge {
+	now, samples := d.state.Snapshot.Generator, d.state.Generator
+	var last session.GeneratorSample
+	if len(samples) > 0 {
+		last = samples[len(samples)-1]
+	}
+	own := func(name string, unit stats.Unit, value, ceiling float64, of func(session.GeneratorSample) float64) gauge {
+		history := func(line timeline) []float64 {
+			return line.series(len(samples), func(i int) point { return point{samples[i].At, samples[i].Span, of(samples[i])} }, peaks)
+		}
+		return gauge{Reading: stats.Reading{Source: "knee", Name: name, Unit: unit, Value: value}, ink: draw.Accent, ceiling: ceiling, history: history, end: last.At}
+	}
+	return []gauge{
+		own("goroutines", stats.Count, float64(now.Goroutines), 0, func(s session.GeneratorSample) float64 { return float64(s.Goroutines) }),
+		own("threads", stats.Count, float64(now.Threads), 0, func(s session.GeneratorSample) float64 { return float64(s.Threads) }),
+		own("cpu", stats.Cores, last.CPU, float64(now.Cores), func(s session.GeneratorSample) float64 { return s.CPU }),
+		own("memory", stats.Bytes, float64(now.Memory), 0, func(s session.GeneratorSample) float64 { return float64(s.Memory) }),
+		own("open files", stats.Count, float64(now.Files), float64(now.FileLimit), func(s session.GeneratorSample) float64 { return float64(s.Files) }),
+	}
+}
+
+// readingGauges are the targets' readings, with those of one name together.
+func (d *dashboard) readingGauges() (gauges []gauge) {
+	var names []string
+	for _, t := range d.targets() {
+		for _, reading := range t.derived.Readings {
+			g := gauge{Reading: reading, ink: t.ink, owner: pick(d.paired(), t.name(), nil), history: t.historyOf(reading), end: d.timeline(0).end}
+			gauges, names = append(gauges, g), append(names, reading.Name)
+		}
+	}
+	slices.SortStableFunc(gauges, func(a, b gauge) int {
+		return cmp.Compare(slices.Index(names, a.Name), slices.Index(names, b.Name))
+	})
+	return gauges
+}
+
+func (t target) historyOf(reading stats.Reading) func(timeline) []float64 {
+	return func(line timeline) []float64 {
+		return line.of(t.History, peaks, func(s session.Sample) float64 {
+			for _, r := range s.Readings {
+				if r.Name == reading.Name && r.Source == reading.Source && !r.Gap {
+					return r.Value
+				}
+			}
+			return math.NaN()
+		})
+	}
+}
+
+func (d *dashboard) readingsTitle() draw.Line {
+	var sources []string
+	for _, g := range d.readingGauges() {
+		if !slices.Contains(sources, g.Source) {
+			sources = append(sources, g.Source)
+		}
+	}
+	return title(pick(d.paired(), "targets", "target")).Add(draw.Muted, " "+strings.Join(sources, ", "))
+}
+
+func (g gauge) name() draw.Line { return draw.Join(" ", draw.Plain.Text(g.Name), g.owner) }
+
+func (g gauge) value() draw.Line {
+	if g.Gap {
+		return draw.Warn.Text("no data")
+	}
+	return pick(g.ceiling > 0 && g.Value > 0.85*g.ceiling, draw.Warn|draw.Bold, draw.Plain).Text(measure(g.Unit, g.Value))
+}
+
+// drawSparkline draws a column a second, from 0 to the greatest value, and returns that.
+func (g gauge) drawSparkline(a draw.Area) (peak float64) {
+	series := g.history(timeline{end: g.end, perColumn: time.Second, columns: a.W})
+	_, peak = extent(series)
+	started := false
+	for x, value := range series {
+		if !math.IsNaN(value) {
+			started = true
+			a.Column(x, max(0.75*value/cmp.Or(peak, 1), 0.01), g.ink) // short of the row above
+		} else if started {
+			a.Set(x, 0, '·', draw.Warn)
+		}
+	}
+	return peak
+}
+
+func drawGauges(a draw.Area, heading draw.Line, gauges []gauge) {
+	const valueWidth, scaleWidth, columnWidth = 8, 13, 44
+	inside := a.Box(heading)
+	if inside.Empty() {
+		return
+	}
+	columns := max(min((len(gauges)+inside.H-1)/inside.H, inside.W/columnWidth), 1)
+	if more := len(gauges) - columns*inside.H; more > 0 {
+		a.Footnote(draw.Muted.Textf("%d more under resources", more))
+		gauges = gauges[:columns*inside.H]
+	}
+	nameWidth := 0
+	for _, g := range gauges {
+		nameWidth = min(max(nameWidth, g.name().Width()), inside.W/columns/2)
+	}
+	width := (inside.W + 2) / columns
+	for i, g := range gauges {
+		row := inside.Part(i/inside.H*width, i%inside.H, width-2, 1)
+		row.CutLeft(nameWidth).Write(0, 0, g.name())
+		row.CutLeft(valueWidth).WriteRight(0, g.value())
+		row.CutLeft(1)
+		scale := row.CutRight(pick(row.W >= 2*scaleWidth, scaleWidth, 0))
+		peak := g.drawSparkline(row)
+		scale.Write(1, 0, draw.Muted.Text(pick(g.ceiling > 0, "of "+measure(g.Unit, g.ceiling), "peak "+measure(g.Unit, max(peak, g.Value)))))
+	}
+}
+
+// drawGaugeStrip puts as many gauges as fit on one row.
+func (d *dashboard) drawGaugeStrip(a draw.Area, gauges []gauge) {
+	const sparkWidth = 8
+	a.CutLeft(a.Write(1, 0, d.readingsTitle()[:1]) + 2)
+	for _, g := range gauges {
+		label := draw.Join(" ", g.name(), g.value())
+		if label.Width()+1+sparkWidth > a.W {
+			return
+		}
+		a.CutLeft(a.Write(0, 0, label) + 1)
+		g.drawSparkline(a.CutLeft(sparkWidth))
+		a.CutLeft(2)
+	}
+}

@@ -1,0 +1,99 @@
+package tui
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+func (d *dashboard) drawHeader(a draw.Area) {
+	progress := d.progress(a.W >= 100)
+	a.CutRight(progress.Width()+2).Write(1, 0, progress)
+	if a.W < 12 {
+		return
+	}
+	a.CutLeft(7).Write(0, 0, draw.Brand)
+
+	targets := d.targets()
+	var names []draw.Line
+	for _, t := range targets {
+		url := t.URL
+		if d.paired() && len(url)+len(t.label)+3 > a.W/2 {
+			url = "…" + url[min(len(url)+len(t.label)+4-a.W/2, len(url)):] // two targets differ at the end
+		}
+		names = append(names, d.tagged(t, pick(d.paired(), t.ink, draw.Bold).Text(url)))
+	}
+	about := []draw.Line{draw.Muted.Text(d.options.Title)}
+	if len(targets) == 1 {
+		about = append(about, draw.Muted.Text(targets[0].Summary))
+	}
+	line := draw.Join("  ", names...)
+	if line.Width()+8 < a.W {
+		line = draw.Join("  ", line, draw.Join(" · ", about...))
+	}
+	a.Write(0, 0, line)
+}
+
+// progress is the phase and the clock, and how far it is to the end if there is one.
+func (d *dashboard) progress(withMeter bool) draw.Line {
+	snapshot := d.state.Snapshot
+	phase := draw.Warn.Text("○ " + string(snapshot.Phase))
+	switch {
+	case snapshot.Load.Paused:
+		phase = (draw.Warn | draw.Bold | draw.Inverse).Text(" paused ")
+	case d.state.Searching():
+		phase = draw.Accent.Text("● searching")
+	case snapshot.Phase == engine.Running:
+		phase = draw.Good.Text("● running")
+	}
+	elapsed, share := draw.Bold.Text(clock(snapshot.Measured)), -1.0
+	if d.state.Duration > 0 {
+		elapsed = elapsed.Add(draw.Muted, " of "+clock(d.state.Duration))
+		share = snapshot.Measured.Seconds() / d.state.Duration.Seconds()
+	}
+	if d.state.Requests > 0 && len(snapshot.Targets) > 0 {
+		due := float64(snapshot.Targets[0].Total.Requests.Due)
+		elapsed = elapsed.Add(draw.Muted, "  "+units.Compact(due)+" of "+units.Compact(float64(d.state.Requests)))
+		share = max(share, due/float64(d.state.Requests))
+	}
+	if share >= 0 && withMeter {
+		return draw.Join(" ", phase, draw.Meter(share, 12, draw.Accent), elapsed)
+	}
+	return draw.Join(" ", phase, elapsed)
+}
+
+func (d *dashboard) drawTabs(a draw.Area) {
+	var tabs []draw.Line
+	for i, v := range d.views() {
+		tabs = append(tabs, pick(i == d.view, draw.Accent|draw.Bold, draw.Muted).Text(pick(i == d.view, "▸ ", "  ")+v.name))
+	}
+	a.Write(1, 0, draw.Join(" ", tabs...))
+}
+
+func (d *dashboard) drawFooter(a draw.Area) {
+	switch {
+	case d.prompt != nil:
+		a.Write(0, 0, d.prompt.line(a.W))
+	case d.notice != nil:
+		a.Write(0, 0, d.notice)
+	default:
+		a.Write(0, 0, d.hints(a.W))
+	}
+}
+
+// hints keeps the last two, help and quit, and drops others from the end until they fit.
+func (d *dashboard) hints(width int) draw.Line {
+	var hints []draw.Line
+	for _, b := range d.bindings() {
+		if b.hint != "" {
+			hints = append(hints, draw.Hint(strings.ReplaceAll(b.shown, " ", ""), b.hint))
+		}
+	}
+	for len(hints) > 2 && draw.Join("  ", hints...).Width() > width {
+		hints = slices.Delete(hints, len(hints)-3, len(hints)-2)
+	}
+	return draw.Join("  ", hints...)
+}

@@ -1,0 +1,116 @@
+package tui
+
+import (
+	"slices"
+	"strings"
+
+	tea "github.com/charmbracelet/bubbletea"
+
+	"github.com/knee/knee/engine"
+)
+
+// A binding is one row of the help and what its keys do.
+type binding struct {
+	keys   []string // as bubbletea names them
+	shown  string
+	help   string
+	hint   string // for the bottom line; empty leaves it out
+	act    func(key string)
+	hidden bool // this dashboard does not offer it
+}
+
+// knobKeys are in the order of the knobs.
+const knobKeys = "uscpr"
+
+func (d *dashboard) bindings() []binding {
+	all := []binding{
+		{keys: strings.Split(knobKeys, ""), shown: "u s c p r", help: "set a knob: its key, a number, Enter",
+			act: func(key string) { d.askKnob(engine.Knob(strings.Index(knobKeys, key)), "") }},
+		{keys: strings.Split("0123456789", ""), shown: "0-9", help: "set the picked knob",
+			act: func(key string) { d.askKnob(d.knob, key) }},
+		{keys: []string{"up", "down"}, shown: "↑ ↓", help: "pick a knob", hint: "pick",
+			act: func(key string) { d.knob = cycle(d.knob, sign(key, "up"), len(knobKeys)) }},
+		{keys: []string{"left", "right"}, shown: "← →", help: "nudge it down or up", hint: "nudge",
+			act: func(key string) { d.nudge(sign(key, "left"), 1) }},
+		{keys: []string{"-", "+", "="}, shown: "- +", help: "the same",
+			act: func(key string) { d.nudge(sign(key, "-"), 1) }},
+		{keys: []string{"shift+left", "<", "shift+right", ">"}, shown: "< >", help: "halve or double it",
+			act: func(key string) { d.nudge(sign(key, "shift+left", "<"), 2) }},
+		{keys: []string{" "}, shown: "space", help: "pause or resume", hint: pick(d.load().Paused, "resume", "pause"),
+			act: func(string) { d.complain(d.run.Pause(!d.load().Paused)) }},
+		{keys: []string{"f"}, shown: "f", help: "find the knee, or end the search", hint: pick(d.state.Searching(), "end search", "find knee"),
+			act: func(string) { d.find(d.findBy()) }},
+		{keys: []string{"F"}, shown: "F", help: "find it by turning the picked knob",
+			act: func(string) { d.find(d.knob) }},
+		{keys: []string{"tab", "shift+tab"}, shown: "tab", help: "next view; with shift, the one before", hint: d.viewAt(1).name,
+			act: func(key string) { d.show(cycle(d.view, sign(key, "shift+tab"), len(d.views()))) }},
+		{keys: []string{"pgup", "k", "pgdown", "j"}, shown: "j k", help: "scroll a table; also PgDn and PgUp",
+			act: func(key string) { d.scroll = max(d.scroll+sign(key, "pgup", "k")*pick(len(key) > 1, 10, 1), 0) }},
+		{keys: []string{"z"}, shown: "z", help: "zoom the time axis out, and back",
+			act: func(string) { d.zoom = cycle(d.zoom, 1, int(zooms)) }},
+		{keys: []string{"m"}, shown: "m", help: "rates per minute or per second",
+			act: func(string) { d.perMinute = !d.perMinute }},
+		{keys: []string{"w"}, shown: "w", help: "save the knobs as a preset", hint: "save", hidden: d.options.SavePreset == nil,
+			act: func(string) { d.askPresetName() }},
+		{keys: []string{"d"}, shown: "d", help: "detach: leave, and let the run go on", hint: "detach", hidden: !d.options.Detach,
+			act: func(string) { d.exit = Detached }},
+		{keys: []string{"esc"}, shown: "esc", help: "back to the overview",
+			act: func(string) { d.show(0) }},
+		{keys: []string{"?", "h"}, shown: "?", help: "this help", hint: "help",
+			act: func(string) { d.helping = true }},
+		{keys: []string{"q"}, shown: "q", help: "end the run and print the summary", hint: "quit",
+			act: func(string) { d.exit = Quit }},
+	}
+	return slices.DeleteFunc(all, func(b binding) bool { return b.hidden })
+}
+
+func (d *dashboard) press(key tea.KeyMsg) {
+	name := key.String()
+	d.notice = nil
+	if key.Type == tea.KeyCtrlC {
+		d.exit = Interrupted
+		return
+	}
+	if d.prompt != nil && d.answer(key) {
+		return
+	}
+	if d.helping {
+		if d.helping = false; name == "?" || name == "h" || name == "esc" {
+			return
+		}
+	}
+	for _, b := range d.bindings() {
+		if slices.Contains(b.keys, name) {
+			b.act(name)
+		}
+	}
+}
+
+func (d *dashboard) show(view int) { d.view, d.scroll = view, 0 }
+
+func (d *dashboard) findBy() engine.Knob {
+	if d.options.FindBy != nil {
+		return *d.options.FindBy
+	}
+	return engine.Rate
+}
+
+func (d *dashboard) find(by engine.Knob) {
+	if d.state.Searching() {
+		d.complain(d.run.CancelFind())
+		return
+	}
+	d.complain(d.run.Find(by))
+}
+
+// sign is -1 for the keys that go back, and 1 for the others.
+func sign(key string, back ...string) int { return pick(slices.Contains(back, key), -1, 1) }
+
+func cycle[T ~int](at T, by, count int) T { return T((int(at) + by + count) % count) }
+
+func pick[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}

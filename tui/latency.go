@@ -1,0 +1,187 @@
+package tui
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+// charted are the percentiles of the chart, in the order of the legend. Where
+// lines meet, the one with the higher layer shows.
+var charted = []struct {
+	percent float64
+	ink     draw.Ink
+	layer   int
+	of      func(session.Latency) time.Duration
+}{
+	{50, draw.Good, 2, func(l session.Latency) time.Duration { return l.P50 }},
+	{90, draw.First, 1, func(l session.Latency) time.Duration { return l.P90 }},
+	{99, draw.Warn, 3, func(l session.Latency) time.Duration { return l.P99 }},
+	{99.9, draw.Tail, 0, func(l session.Latency) time.Duration { return l.P999 }},
+}
+
+func percentileInk(percent float64) draw.Ink {
+	for _, c := range charted {
+		if c.percent == percent {
+			return c.ink
+		}
+	}
+	return draw.Tail
+}
+
+// inSeconds makes a latency a value to plot: infinite for requests that timed out.
+func inSeconds(value time.Duration, known bool) float64 {
+	switch {
+	case !known:
+		return math.NaN()
+	case value == stats.Never:
+		return math.Inf(1)
+	}
+	return max(value, time.Microsecond).Seconds()
+}
+
+type latencyTrace struct {
+	series []float64
+	ink    draw.Ink
+	dotted bool
+	layer  int
+}
+
+func (d *dashboard) drawLatency(a draw.Area) {
+	heading := title("latency")
+	if d.paired() {
+		heading = heading.Add(draw.Muted, " figures: "+lastWindow(d.targets()[0].Window))
+	}
+	chart, legend, line := d.splitChart(a, heading)
+	d.latencyLegend(legend.W).Draw(legend)
+
+	traces := d.latencyTraces(line)
+	var all [][]float64
+	for _, trace := range traces {
+		all = append(all, trace.series)
+	}
+	plot := d.latencyPlot(chart, all...)
+	timedOut := make([]bool, plot.W)
+	for _, trace := range traces {
+		for x, value := range trace.series {
+			if math.IsInf(value, 1) {
+				trace.series[x], timedOut[x/draw.DotsAcross] = math.NaN(), true
+			}
+		}
+		pick(trace.dotted, plot.Dotted, plot.Trace)(trace.series, trace.ink)
+	}
+	d.ruleObjective(plot)
+	markTimedOut(plot.Row(0), timedOut)
+	axis := &draw.Axis{Area: plot.Below()}
+	line.labelTimes(axis)
+	d.markChanges(plot, line, axis, d.Height() < 22)
+}
+
+// latencyTraces are four percentiles of one target, or two of each of two.
+func (d *dashboard) latencyTraces(line timeline) (traces []latencyTrace) {
+	for _, t := range d.targets() {
+		for _, c := range charted {
+			if d.paired() && c.percent != 50 && c.percent != 99 {
+				continue
+			}
+			series := line.of(t.History, peaks, func(s session.Sample) float64 { return inSeconds(c.of(s.Latency), s.Latency.Count > 0) })
+			traces = append(traces, latencyTrace{series, pick(d.paired(), t.ink, c.ink), d.paired() && c.percent == 50, c.layer})
+		}
+	}
+	slices.SortStableFunc(traces, func(a, b latencyTrace) int { return a.layer - b.layer })
+	return traces
+}
+
+// latencyPlot has room for all the values, and for the objective if it is near them.
+func (d *dashboard) latencyPlot(a draw.Area, all ...[]float64) draw.Plot {
+	low, high := extent(all...)
+	if low > high {
+		low, high = 0.0011, 0.09
+	}
+	if _, limit, ok := d.state.Objective.Latency(); ok && limit > 0 && limit.Seconds() < 30*high {
+		low, high = min(low, limit.Seconds()), max(high, limit.Seconds())
+	}
+	return draw.NewPlot(a, draw.Logarithmic(low, high), latencyTick)
+}
+
+func (d *dashboard) ruleObjective(plot draw.Plot) {
+	if percent, limit, ok := d.state.Objective.Latency(); ok && limit.Seconds() <= plot.Scale.High {
+		plot.Rule(limit.Seconds(), percentileName(percent)+" < "+units.Latency(limit), draw.Muted)
+	}
+}
+
+// markTimedOut crosses the columns in which a percentile was off any scale.
+func markTimedOut(row draw.Area, timedOut []bool) {
+	for x, out := range timedOut {
+		if out {
+			row.Set(x, 0, '×', draw.Bad)
+		}
+	}
+	if first := slices.Index(timedOut, true); first >= 0 {
+		label := draw.Bad.Text("timed out ")
+		row.Write(max(first-label.Width(), 0), 0, label)
+	}
+}
+
+func (d *dashboard) latencyLegend(width int) draw.Table {
+	columns := d.traffics(width > 30)
+	table := draw.Table{Head: []draw.Line{nil}, Least: pick(d.paired() && width < 40, 7, 9)}
+	for _, c := range columns {
+		table.Head = append(table.Head, c.head)
+	}
+	if d.paired() {
+		table.Head = append(table.Head, d.differenceHead())
+	}
+	for _, c := range charted {
+		swatch := c.ink.Text("●")
+		if d.paired() {
+			swatch = draw.Plain.Text(pick(c.percent == 99, "─", pick(c.percent == 50, "·", " ")))
+		}
+		table.Add(d.latencyRow(swatch.Add(draw.Plain, " "+percentileName(c.percent)), columns, atPercentile(c.percent))...)
+	}
+	table.Add(d.latencyRow(draw.Plain.Text("  mean"), columns, mean)...)
+	table.Add(d.latencyRow(draw.Plain.Text("  max"), columns, atPercentile(100))...)
+	return table
+}
+
+func (d *dashboard) differenceHead() draw.Line {
+	second := d.targets()[1]
+	return pick(len(second.label) <= 3, second.name().Add(draw.Muted, " adds"), second.ink.Text("adds"))
+}
+
+// A reading takes one latency from some figures.
+type reading func(stats.Stats) (latency time.Duration, known bool)
+
+func atPercentile(percent float64) reading {
+	return func(s stats.Stats) (time.Duration, bool) { return s.Percentile(percent) }
+}
+
+func mean(s stats.Stats) (time.Duration, bool) { return s.Latency.Mean(), s.Latency.Count() > 0 }
+
+func least(s stats.Stats) (time.Duration, bool) { return s.Latency.Min(), s.Latency.Count() > 0 }
+
+// latencyRow has a cell for each column and, with two targets, what the second adds.
+func (d *dashboard) latencyRow(name draw.Line, columns []traffic, read reading) []draw.Line {
+	cells := []draw.Line{name}
+	for _, c := range columns {
+		cells = append(cells, latency(read(c.Stats)))
+	}
+	if d.paired() {
+		cells = append(cells, difference(columns[0].Stats, columns[1].Stats, read))
+	}
+	return cells
+}
+
+func difference(first, second stats.Stats, read reading) draw.Line {
+	a, knownA := read(first)
+	b, knownB := read(second)
+	if !knownA || !knownB || a == stats.Never || b == stats.Never {
+		return nothing
+	}
+	return draw.Bold.Text(pick(b < a, "-", "+") + units.Latency((b - a).Abs()))
+}

@@ -1,0 +1,141 @@
+package tui
+
+import (
+	"slices"
+
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+// The screen, from the top. Only the body changes with the view.
+//
+//	header, and tabs if there is height
+//	knobs | knee itself | the target's readings
+//	body
+//	status: what limits the load, the objective, a search, a ramp
+//	keys, or a prompt
+const (
+	knobsHeight = 7
+	// Under these sizes the knobs shrink to a line.
+	leastBoxedWidth, leastBoxedHeight = 44, 17
+	leastChartHeight                  = 5
+	tabsFromHeight                    = 28
+)
+
+type view struct {
+	name string
+	draw func(draw.Area)
+}
+
+func (d *dashboard) views() []view {
+	views := []view{
+		{"overview", d.drawOverview},
+		{"curve", d.drawCurveView},
+		{"histogram", d.drawHistogramView},
+		{"tables", d.drawTablesView},
+		{"resources", d.drawResourcesView},
+	}
+	if len(d.state.Snapshot.Agents) > 0 {
+		views = append(views, view{"fleet", d.drawFleetView})
+	}
+	return views
+}
+
+func (d *dashboard) viewAt(offset int) view {
+	views := d.views()
+	return views[cycle(d.view, offset, len(views))]
+}
+
+func (d *dashboard) drawScreen(screen draw.Area) {
+	body := screen
+	d.drawFooter(body.CutBottom(pick(screen.H > 2 || d.prompt != nil, 1, 0)).Inset(1, 0))
+	d.drawHeader(body.CutTop(1))
+	if screen.H >= tabsFromHeight {
+		d.drawTabs(body.CutTop(1))
+	}
+	if len(d.targets()) == 0 {
+		body.Notice("starting…")
+		return
+	}
+	if screen.W >= leastBoxedWidth && screen.H >= leastBoxedHeight {
+		d.drawTop(&body)
+	} else {
+		knobs := d.knobLine().Wrap(screen.W - 2)
+		body.CutTop(min(len(knobs), max(body.H-1, 1))).Inset(1, 0).WriteLines(knobs)
+	}
+	// The overview has a panel for errors only on a tall screen.
+	status := d.statusLines(screen.W-2, max(body.H/4+1, body.H-2*leastChartHeight)/pick(body.H > 20, 2, 1), d.view != 0 || screen.H < errorsFromHeight)
+	body.CutBottom(min(len(status), body.H-1)).Inset(1, 0).WriteLines(status)
+	if body.H < leastChartHeight || body.W < leastBoxedWidth {
+		body.Inset(1, 0).WriteLines(d.digest())
+	} else {
+		d.viewAt(0).draw(body)
+	}
+	if d.helping {
+		d.drawHelp(screen)
+	}
+}
+
+// drawTop takes the knobs and the gauges off the top of the body.
+func (d *dashboard) drawTop(body *draw.Area) {
+	const leastGauges = 30
+	top := body.CutTop(knobsHeight)
+	readings := d.readingGauges()
+	panels := pick(len(readings) > 0, 2, 1)
+	plain, noted := d.knobsWidth()
+	width := pick(top.W >= noted+panels*(leastGauges+10), noted, plain)
+	d.drawKnobs(top.CutLeft(pick(top.W < width+leastGauges-6, top.W, width)))
+
+	if len(readings) > 0 && top.W >= 2*leastGauges {
+		drawGauges(top.CutRight(max(top.W/2, top.W-60)), d.readingsTitle(), readings)
+	} else if len(readings) > 0 && d.view == 0 {
+		d.drawGaugeStrip(body.CutTop(1).Inset(1, 0), readings)
+	}
+	if top.W >= 110 {
+		d.drawTotals(top.CutRight(top.W / 2))
+	}
+	drawGauges(top, d.ownTitle(), d.ownGauges())
+}
+
+const errorsFromHeight = 34
+
+func (d *dashboard) drawOverview(a draw.Area) {
+	switch {
+	case d.Height() < errorsFromHeight:
+	case a.W >= 170:
+		side := a.CutRight(a.W * 3 / 8)
+		d.drawErrors(side.CutBottom(side.H / 5))
+		d.drawCurve(side.CutTop(side.H * 3 / 5))
+		d.drawHistogram(side)
+		section := d.mainSection()
+		section.draw(a.CutBottom(min(len(section.Rows)+2, a.H/4)))
+	default:
+		d.drawBottomStrip(a.CutBottom(a.H * 3 / 10))
+	}
+	if a.H >= 2*leastChartHeight {
+		d.drawThroughput(a.CutTop(pick(a.H < 16, a.H/2, a.H*9/20)))
+	} else {
+		a.CutTop(1).Inset(1, 0).WriteLines(d.digest())
+	}
+	d.drawLatency(a)
+}
+
+func (d *dashboard) drawBottomStrip(a draw.Area) {
+	d.drawErrors(a.CutRight(a.W * 2 / 5))
+	if slices.ContainsFunc(d.targets(), func(t target) bool { return len(t.Endpoints) > 0 }) {
+		d.mainSection().draw(a)
+		return
+	}
+	d.drawCurve(a)
+}
+
+// digest stands in for the charts where there is no room for them.
+func (d *dashboard) digest() (lines []draw.Line) {
+	for _, t := range d.targets() {
+		line := draw.Join(" ", draw.Bold.Text(d.rate(t.Rate)),
+			draw.Muted.Text("p99"), latency(t.Recent.Percentile(99)),
+			draw.Muted.Text("p50"), latency(t.Recent.Percentile(50)),
+			draw.Muted.Text("errors"), errorShare(t.Recent), draw.Muted.Text("· "+lastWindow(t.Window)))
+		lines = append(lines, d.tagged(t, line))
+	}
+	return lines
+}

@@ -1,0 +1,123 @@
+package tui
+
+import (
+	"errors"
+	"strings"
+	"unicode"
+
+	tea "github.com/charmbracelet/bubbletea"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/tui/internal/draw"
+	"github.com/knee/knee/tui/internal/terminal"
+)
+
+// A prompt asks for one line at the bottom of the screen.
+type prompt struct {
+	label, example string
+	input          *terminal.Input
+	submit         func(text string) error
+	problem        error
+	// yields says whether a key, pressed before anything is typed, is a command after all.
+	yields func(tea.KeyMsg) bool
+}
+
+// answer gives a key to the prompt, and reports whether it took it.
+func (d *dashboard) answer(key tea.KeyMsg) bool {
+	p := d.prompt
+	text := strings.TrimSpace(p.input.Text())
+	switch enter := key.Type == tea.KeyEnter || key.Type == tea.KeyCtrlJ; {
+	case key.Type == tea.KeyEscape, enter && text == "":
+		d.prompt = nil
+	case enter:
+		if p.problem = p.submit(text); p.problem == nil {
+			d.prompt = nil
+		}
+	case text == "" && p.yields != nil && p.yields(key):
+		d.prompt = nil
+		return false
+	default:
+		p.problem = nil
+		p.input.Press(key)
+	}
+	return true
+}
+
+func (p *prompt) line(width int) draw.Line {
+	remark := draw.Muted.Text(p.example + " · enter · esc")
+	if p.problem != nil {
+		remark = draw.Bad.Text(p.problem.Error())
+	}
+	label := (draw.Accent | draw.Bold).Text(p.label + " ›")
+	return draw.Join(" ", label, p.input.Line(width-label.Width()-1), remark)
+}
+
+func (d *dashboard) askPresetName() {
+	d.prompt = &prompt{
+		label: "save as preset", example: "a name, or a path", input: terminal.NewInput(""),
+		submit: func(name string) error {
+			path, err := d.options.SavePreset(name, d.load())
+			if err == nil {
+				d.say(draw.Good, "✓ saved "+path)
+			}
+			return err
+		},
+	}
+}
+
+var knobExamples = [...]string{
+	engine.Users:       "50, 10k, 10% of connections, or auto",
+	engine.SpawnRate:   "per second: 10, 2k, or max",
+	engine.Connections: "40, 10k, or auto",
+	engine.Pipeline:    "requests in flight on a connection: 1, 16",
+	engine.Rate:        "500, 2k/s, 600/m, or off",
+}
+
+func (d *dashboard) askKnob(knob engine.Knob, typed string) {
+	d.knob = knob
+	d.prompt = &prompt{
+		label:   knobName(knob) + pick(knob == engine.Rate && d.perMinute, " per minute", ""),
+		example: knobExamples[knob],
+		input:   terminal.NewInput(typed),
+		submit: func(text string) error {
+			setting, err := d.parseKnob(knob, text)
+			if err != nil {
+				return err
+			}
+			return d.run.Set(setting)
+		},
+		yields: func(key tea.KeyMsg) bool {
+			if key.Type != tea.KeyRunes {
+				return key.Type != tea.KeySpace
+			}
+			return !key.Paste && !unicode.IsDigit(key.Runes[0]) && !strings.ContainsRune(".-aom", key.Runes[0])
+		},
+	}
+}
+
+func (d *dashboard) parseKnob(knob engine.Knob, text string) (session.Setting, error) {
+	setting := session.Setting{Knob: knob}
+	var err error
+	switch word := strings.ToLower(text); {
+	case word == "auto" && (knob == engine.Users || knob == engine.Connections):
+		setting.Value = engine.Follow
+	case word == "off" && knob == engine.Rate, word == "max" && knob == engine.SpawnRate:
+	case knob == engine.Users && strings.HasSuffix(text, "%"):
+		setting.Value, err = units.ParseShare(text)
+		setting.Share = setting.Value > 0
+	case knob == engine.Rate && d.perMinute && !strings.Contains(text, "/"):
+		setting.Value, err = units.ParseRate(text)
+		setting.Value /= 60
+	case knob == engine.Rate, knob == engine.SpawnRate:
+		setting.Value, err = units.ParseRate(text)
+	default:
+		var count int64
+		count, err = units.ParseCount(text)
+		if setting.Value = float64(count); err == nil && count == 0 && knob == engine.Pipeline {
+			err = errors.New("pipeline must be at least 1")
+		}
+	}
+	return setting, err
+}

@@ -1,0 +1,64 @@
+package tui
+
+import (
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+// drawResourcesView gives each resource a chart. Two targets share theirs.
+func (d *dashboard) drawResourcesView(a draw.Area) {
+	const leastWidth, leastHeight = 38, 6
+	var charts [][]gauge
+	for _, g := range append(d.readingGauges(), d.ownGauges()...) {
+		if n := len(charts); n > 0 && g.ink == draw.Second && charts[n-1][0].ink == draw.First && charts[n-1][0].Name == g.Name {
+			charts[n-1] = append(charts[n-1], g)
+		} else {
+			charts = append(charts, []gauge{g})
+		}
+	}
+	columns := min(max(a.W/leastWidth, 1), pick(len(charts) > 6, 3, 2))
+	rows := (len(charts) + columns - 1) / columns
+	shown := min(rows, max(a.H/leastHeight, 1))
+	d.scroll = min(d.scroll, rows-shown)
+	whole := a
+	for row := range shown {
+		strip := a.CutTop(a.H / (shown - row))
+		first := (d.scroll + row) * columns
+		inRow := charts[first:min(first+columns, len(charts))]
+		for i, gauges := range inRow {
+			d.drawResource(strip.CutLeft(strip.W/(len(inRow)-i)), gauges)
+		}
+	}
+	noteMore(whole, d.scroll > 0, d.scroll+shown < rows)
+}
+
+func (d *dashboard) drawResource(a draw.Area, gauges []gauge) {
+	first := gauges[0]
+	heading := []draw.Line{title(first.Name)}
+	line := d.timeline(max(a.W-4-draw.AxisWidth, 0))
+	var all [][]float64
+	for _, g := range gauges {
+		heading, all = append(heading, g.owner, g.value()), append(all, g.history(line))
+	}
+	if len(gauges) == 1 {
+		heading = append(heading, draw.Muted.Text("· "+first.Source))
+	}
+	_, peak := extent(all...)
+	plot := draw.NewPlot(a.Box(draw.Join(" ", heading...)), resourceScale(first.Unit, peak),
+		func(value float64) string { return measure(first.Unit, value) })
+	for i, g := range gauges {
+		plot.Trace(all[i], g.ink)
+	}
+	line.labelTimes(&draw.Axis{Area: plot.Below()})
+}
+
+// resourceScale ends on a round number of whatever unit the values are written in.
+func resourceScale(unit stats.Unit, peak float64) draw.Scale {
+	size := 1.0
+	for unit == stats.Bytes && peak/size >= 1024 {
+		size *= 1024
+	}
+	scale := draw.Linear(max(peak/size, pick(unit == stats.Cores, 0.09, 3.5)))
+	scale.High *= size
+	return scale
+}

@@ -1,0 +1,142 @@
+package tui
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+// A status is a labelled sentence under the charts.
+type status struct {
+	label string
+	ink   draw.Ink
+	text  draw.Line
+}
+
+// statusLines fits the statuses into at most so many rows. Each gets one, the
+// most important first, and what is left goes to those that need to wrap.
+func (d *dashboard) statusLines(width, rows int, withErrors bool) (lines []draw.Line) {
+	statuses := slices.Concat(d.taskStatus(), d.searchStatus(), d.limitStatus(), d.fleetStatus(),
+		pick(withErrors, d.errorStatus(), nil), d.objectiveStatus(), d.rampStatus(), d.adviceStatus())
+	statuses = statuses[:min(len(statuses), max(rows, 1))]
+	spare, indent := rows-len(statuses), 0
+	for _, s := range statuses {
+		indent = max(indent, len(s.label)+1)
+	}
+	for _, s := range statuses {
+		wrapped := s.text.Wrap(width - indent)
+		kept := min(len(wrapped), 1+max(spare, 0), pick(s.label == "errors", 1, 3))
+		spare -= kept - 1
+		if kept < len(wrapped) { // let the last row overflow, so that it ends in an ellipsis
+			wrapped[kept-1] = slices.Concat(wrapped[kept-1], wrapped[kept])
+		}
+		for i, text := range wrapped[:kept] {
+			lines = append(lines, slices.Concat((s.ink|draw.Bold).Textf("%-*s", indent, pick(i == 0, s.label, "")), text))
+		}
+	}
+	return lines
+}
+
+func (d *dashboard) taskStatus() []status {
+	snapshot := d.state.Snapshot
+	task := snapshot.Progress
+	switch {
+	case snapshot.Failure != "":
+		return []status{{"failed", draw.Bad, draw.Plain.Text(snapshot.Failure)}}
+	case snapshot.Phase != engine.Preparing || task.Total <= 0:
+		return nil
+	}
+	share := float64(task.Done) / float64(task.Total)
+	text := draw.Join(" ", draw.Meter(share, 24, draw.Accent), draw.Bold.Text(units.Percent(share)),
+		draw.Muted.Text(units.Count(task.Done)+" of "+units.Count(task.Total)))
+	return []status{{task.Task, draw.Accent, text}}
+}
+
+func (d *dashboard) limitStatus() (statuses []status) {
+	switch snapshot := d.state.Snapshot; {
+	case snapshot.Phase == engine.Preparing:
+		return nil
+	case snapshot.Load.Paused:
+		return []status{{"paused", draw.Warn, draw.Plain.Text("Nothing falls due. Space resumes.")}}
+	}
+	targets := d.targets()
+	same := d.paired() && targets[0].Limit.Text == targets[1].Limit.Text
+	for _, t := range targets[:pick(same, 1, len(targets))] {
+		text := draw.Plain.Text(t.Limit.Text)
+		if t.Limit.Text == "" {
+			text = draw.Muted.Text("Nothing holds the load back.")
+		}
+		ink := draw.Warn
+		switch t.Limit.Kind {
+		case engine.NoLimit:
+			ink = draw.Good
+		case engine.MachineLimit:
+			ink = draw.Bad
+		}
+		statuses = append(statuses, status{"limit", ink, pick(same, text, d.tagged(t, text))})
+	}
+	return statuses
+}
+
+func (d *dashboard) searchStatus() []status {
+	search := d.state.Search
+	if search == nil {
+		return nil
+	}
+	if !d.state.Searching() {
+		ink := pick(search.Verdict == engine.Found, draw.Good, pick(search.Verdict == engine.None, draw.Bad, draw.Warn))
+		return []status{{"knee", ink, draw.Bold.Text(search.Text)}}
+	}
+	var trials draw.Line
+	for _, trial := range search.Trials[max(len(search.Trials)-12, 0):] {
+		trials = append(trials, pick(trial.Outcome == engine.Pass, draw.Good.Text("✓"), draw.Bad.Text("✗"))...)
+	}
+	return []status{{"search", draw.Accent, draw.Join(" ", trials, draw.Plain.Text(search.Text))}}
+}
+
+func (d *dashboard) objectiveStatus() (statuses []status) {
+	for _, t := range d.targets() {
+		if len(t.Live.Checks) == 0 {
+			continue
+		}
+		parts := []draw.Line{draw.Join(" ", outcomeMark(t.Live.Outcome), draw.Muted.Text("now"))}
+		if d.state.Search == nil { // a search overloads on purpose
+			parts[0] = draw.Join(", ", parts[0], draw.Join(" ", outcomeMark(t.Overall.Outcome), draw.Muted.Text("whole run")))
+		}
+		for _, check := range t.Live.Checks {
+			_, actual, _ := strings.Cut(check.Actual, " ")
+			part := pick(check.Outcome == engine.Fail, draw.Bad, draw.Plain).Text(check.Term)
+			parts = append(parts, pick(check.Outcome == engine.Undecided, part, part.Add(draw.Muted, " ("+actual+")")))
+		}
+		statuses = append(statuses, status{"slo", draw.Accent, d.tagged(t, draw.Join(" · ", parts...))})
+	}
+	return statuses
+}
+
+func (d *dashboard) rampStatus() []status {
+	ramp := d.state.Ramp
+	if ramp == nil || len(ramp.Knobs) == 0 {
+		return nil
+	}
+	var knobs []string
+	for _, knob := range ramp.Knobs {
+		knobs = append(knobs, knobName(knob))
+	}
+	progress := draw.Join(" ", draw.Meter(ramp.Elapsed.Seconds()/ramp.Duration.Seconds(), 12, draw.Accent),
+		draw.Plain.Text(clock(ramp.Elapsed)+" of "+clock(ramp.Duration)))
+	stage := pick(ramp.Stages > 1, draw.Plain.Textf("stage %d of %d", ramp.Stage, ramp.Stages), nil)
+	text := draw.Join(" · ", progress, stage, draw.Bold.Text(ramp.Name), draw.Muted.Text("moves "+strings.Join(knobs, ", ")))
+	return []status{{"ramp", draw.Accent, text}}
+}
+
+func (d *dashboard) adviceStatus() (statuses []status) {
+	for _, t := range d.targets() {
+		for _, advice := range t.Advice {
+			statuses = append(statuses, status{"note", draw.Warn, d.tagged(t, draw.Plain.Text(advice))})
+		}
+	}
+	return statuses
+}

@@ -1,0 +1,203 @@
+package tui
+
+import (
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+func (d *dashboard) drawTablesView(a draw.Area) {
+	wide := []section{
+		d.rowsSection("operations", func(t target) []engine.Row { return t.Operations }),
+		d.endpointsSection(),
+		d.rowsSection("statuses", func(t target) []engine.Row { return t.Statuses }),
+		d.openingSection(),
+		d.causesSection(),
+	}
+	narrow := []section{d.requestsSection(), d.connectionsSection()}
+	if a.W < 116 {
+		d.drawSections(a, append(wide, narrow...)...)
+		return
+	}
+	side := a.CutRight(max(a.W/4, 42))
+	narrow[0].draw(side.CutTop(max(len(narrow[0].Rows)+2, side.H-len(narrow[1].Rows)-2)))
+	narrow[1].draw(side)
+	d.drawSections(a, wide...)
+}
+
+// mainSection is the table that the overview has room for.
+func (d *dashboard) mainSection() section {
+	if s := d.endpointsSection(); len(s.Rows) > 0 {
+		return s
+	}
+	return d.rowsSection("operations", func(t target) []engine.Row { return t.Operations })
+}
+
+func (d *dashboard) rowsSection(name string, rowsOf func(target) []engine.Row) section {
+	s := section{title(name).Add(draw.Muted, " whole run"), draw.Table{Head: draw.Heads("", "count", "rate", "p50", "p99", "errors", "p90", "p99.9", "max")}}
+	for _, t := range d.targets() {
+		for _, row := range rowsOf(t) {
+			requests := row.Stats.Requests
+			ended := requests.OK + requests.Errors()
+			at := func(percent float64) draw.Line {
+				if value, known := row.Stats.Percentile(percent); known || row.Stats.Failure.Count() == 0 {
+					return latency(value, known)
+				}
+				return draw.Muted.Text(units.Latency(row.Stats.Failure.Percentile(percent))) // all failed: how fast
+			}
+			s.Add(d.tagged(t, draw.Plain.Text(row.Name)), draw.Plain.Text(units.Count(ended)), draw.Plain.Text(d.rate(perSecond(ended, t.Measured))),
+				at(50), at(99), errorCount(requests.Errors()), at(90), at(99.9), at(100))
+		}
+	}
+	return s
+}
+
+// A shard or an agent stands out when it is this far from the median one.
+const (
+	hotFactor  = 1.5
+	slowFactor = 2
+)
+
+// endpointsSection shows the recent figures of each shard or address, and names the hot and the slow.
+func (d *dashboard) endpointsSection() section {
+	span := d.state.Snapshot.Age - d.earlier.Age
+	s := section{title("shards").Add(draw.Muted, " recently"), draw.Table{Head: draw.Heads("", "rate", "share", "p99", "errors", "p50", "", "count")}}
+	for i, t := range d.targets() {
+		recent, total := d.recentEndpoints(i, t), int64(0)
+		var replies []int64
+		var tails []time.Duration
+		for _, figures := range recent {
+			tail, _ := figures.Percentile(99)
+			replies, tails, total = append(replies, figures.Requests.OK), append(tails, tail), total+figures.Requests.OK
+		}
+		for j, figures := range recent {
+			name, share := draw.Plain.Text(t.Endpoints[j].Name), float64(replies[j])/float64(max(total, 1))
+			if total >= 100 && float64(replies[j]) > hotFactor*float64(lowMedian(replies)) {
+				name = name.Add(draw.Warn|draw.Bold, " hot")
+			}
+			if total >= 100 && tails[j]/slowFactor > lowMedian(tails) {
+				name = name.Add(draw.Bad|draw.Bold, " slow")
+			}
+			s.Add(d.tagged(t, name), draw.Plain.Text(d.rate(perSecond(replies[j], span))), draw.Plain.Text(units.Percent(share)),
+				latency(figures.Percentile(99)), errorShare(figures), latency(figures.Percentile(50)),
+				draw.Meter(share, 10, t.ink), draw.Plain.Text(units.Count(t.Endpoints[j].Stats.Requests.OK)))
+		}
+	}
+	return s
+}
+
+func (d *dashboard) recentEndpoints(i int, t target) (recent []stats.Stats) {
+	before := map[string]stats.Stats{}
+	if i < len(d.earlier.Targets) {
+		for _, row := range d.earlier.Targets[i].Endpoints {
+			before[row.Name] = row.Stats
+		}
+	}
+	for _, row := range t.Endpoints {
+		recent = append(recent, row.Stats.Since(before[row.Name]))
+	}
+	return recent
+}
+
+func lowMedian[T ~int64](values []T) T {
+	return slices.Sorted(slices.Values(values))[(len(values)-1)/2]
+}
+
+func (d *dashboard) openingSection() section {
+	s := section{title("opening a connection"), draw.Table{Head: draw.Heads("", "count", "p50", "p99", "max")}}
+	for _, t := range d.targets() {
+		add := func(name string, h stats.Histogram) {
+			if h.Count() > 0 {
+				s.Add(d.tagged(t, draw.Plain.Text(name)), draw.Plain.Text(units.Count(h.Count())), percentileOf(h, 50), percentileOf(h, 99), percentileOf(h, 100))
+			}
+		}
+		add("connect", t.Connections.Connect)
+		add("TLS", t.Connections.TLS)
+		add("whole handshake", t.Connections.Handshake)
+	}
+	return s
+}
+
+func (d *dashboard) causesSection() section {
+	s := section{title("errors"), draw.Table{Head: draw.Heads("", "count")}}
+	for _, c := range d.causes() {
+		s.Add(c.text, c.tally())
+	}
+	return s
+}
+
+// perTarget starts a section with a column for each target, and returns the way to add a row.
+func (d *dashboard) perTarget(heading draw.Line) (*section, func(string, func(target) draw.Line)) {
+	s, targets := &section{heading: heading}, d.targets()
+	if d.paired() {
+		s.Head = []draw.Line{nil, targets[0].name(), targets[1].name()}
+	}
+	return s, func(name string, figure func(target) draw.Line) {
+		cells := []draw.Line{draw.Plain.Text(name)}
+		for _, t := range targets {
+			cells = append(cells, figure(t))
+		}
+		s.Add(cells...)
+	}
+}
+
+func count[T int | int64](n T) draw.Line { return draw.Plain.Text(units.Count(n)) }
+
+func (d *dashboard) requestsSection() section {
+	s, row := d.perTarget(title("requests"))
+	row("due", func(t target) draw.Line { return count(t.Total.Requests.Due) })
+	row("ok", func(t target) draw.Line { return count(t.Total.Requests.OK) })
+	row("failed", func(t target) draw.Line { return errorCount(t.Total.Requests.Failed) })
+	row("timed out", func(t target) draw.Line { return errorCount(t.Total.Requests.TimedOut) })
+	row("unsent", func(t target) draw.Line { return errorCount(t.Total.Requests.Unsent) })
+	row("under way", func(t target) draw.Line { return count(t.Total.Requests.Open()) })
+	first := d.targets()[0]
+	if first.delivers() {
+		row("deliveries expected", func(t target) draw.Line { return count(t.Total.Deliveries.Expected) })
+		row("  received", func(t target) draw.Line { return count(t.Total.Deliveries.Received) })
+		row("  lost", func(t target) draw.Line { return errorCount(t.Total.Deliveries.Lost) })
+		row("  duplicated", func(t target) draw.Line { return errorCount(t.Total.Deliveries.Duplicated) })
+	}
+	row("bytes sent", func(t target) draw.Line { return draw.Plain.Text(units.Bytes(t.BytesSent)) })
+	row("bytes received", func(t target) draw.Line { return draw.Plain.Text(units.Bytes(t.BytesReceived)) })
+	for _, counter := range first.Counters {
+		row(counter.Name, func(t target) draw.Line {
+			at := t.counter(counter.Name)
+			if at < 0 {
+				return nothing
+			}
+			value := t.Counters[at].Value
+			return pick(counter.Unit == stats.Bytes, draw.Plain.Text(units.Bytes(value)), count(value))
+		})
+	}
+	return *s
+}
+
+func (d *dashboard) connectionsSection() section {
+	s, row := d.perTarget(title("connections"))
+	row("open", func(t target) draw.Line { return count(t.Actual.Connections) })
+	row("peak", func(t target) draw.Line { return count(t.PeakConnections) })
+	row("opened", func(t target) draw.Line { return count(t.Connections.Opened) })
+	row("opening now", func(t target) draw.Line {
+		return draw.Plain.Text(units.Rate(t.lately(func(s session.Sample) int64 { return s.Opened })))
+	})
+	row("failed to open", func(t target) draw.Line { return errorCount(t.Connections.Failed) })
+	row("dropped", func(t target) draw.Line { return errorCount(t.Connections.Dropped) })
+	row("replies on each: least", func(t target) draw.Line { return count(t.Spread.Min) })
+	row("  mean", func(t target) draw.Line { return count(t.Spread.Replies / max(t.Spread.Connections, 1)) })
+	row("  most", func(t target) draw.Line { return count(t.Spread.Max) })
+	return *s
+}
+
+// drawTotals puts the accounts of requests and connections side by side.
+func (d *dashboard) drawTotals(a draw.Area) {
+	d.requestsSection().draw(a.CutLeft(a.W / 2))
+	connections := d.connectionsSection()
+	connections.Rows = connections.Rows[1:] // the knobs show how many are open
+	connections.draw(a)
+}
