@@ -3,9 +3,12 @@ package protocols
 
 import (
 	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/http"
 )
 
 // All lists the protocols, in the order in which help shows them.
 func All() []wire.Protocol {
-	return []wire.Protocol{}
+	return []wire.Protocol{
+		http.Protocol,
+	}
 }

@@ -1,0 +1,94 @@
+package http
+
+import (
+	"bytes"
+	"math"
+	nethttp "net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/internal/wire"
+)
+
+// These are what RFC 6265 asks a browser to hold at least.
+const (
+	maxCookies    = 50
+	maxCookieSize = 4096
+)
+
+// A jar holds one user's cookies, those with the longest path first. It knows no
+// domains, since a run reaches only one host.
+type jar struct{ cookies []cookie }
+
+type cookie struct {
+	name, pair, path string
+	expires          time.Duration // on the run's clock
+}
+
+// cookieHeader returns the value for r, which lasts until the next call.
+func (w *worker) cookieHeader(q *request, r *wire.Request) []byte {
+	w.cookie = q.cookie.Append(w.cookie[:0], r)
+	if held := w.jars[r.User]; held != nil {
+		path, now := w.pathOf(q, r), w.shard.Now()
+		for i := range held.cookies {
+			if c := &held.cookies[i]; now < c.expires && c.covers(path) {
+				if len(w.cookie) > 0 {
+					w.cookie = append(w.cookie, "; "...)
+				}
+				w.cookie = append(w.cookie, c.pair...)
+			}
+		}
+	}
+	return w.cookie
+}
+
+func (w *worker) pathOf(q *request, r *wire.Request) []byte {
+	w.path = q.resource.Append(w.path[:0], r)
+	path, _, _ := bytes.Cut(w.path, []byte("?"))
+	return path
+}
+
+func (c *cookie) covers(path []byte) bool {
+	n := len(c.path)
+	return len(path) >= n && string(path[:n]) == c.path && (len(path) == n || c.path[n-1] == '/' || path[n] == '/')
+}
+
+// keepCookie takes in a Set-Cookie header. Like a browser, it ignores a bad one.
+func (w *worker) keepCookie(q *request, r *wire.Request, line []byte) {
+	if len(line) > maxCookieSize {
+		return
+	}
+	text := string(line)
+	set, err := nethttp.ParseSetCookie(text)
+	if err != nil {
+		return
+	}
+	pair, _, _ := strings.Cut(text, ";")
+	c := cookie{name: set.Name, pair: strings.TrimSpace(pair), path: set.Path, expires: math.MaxInt64}
+	if !strings.HasPrefix(c.path, "/") {
+		path := w.pathOf(q, r)
+		c.path = string(path[:max(1, bytes.LastIndexByte(path, '/'))])
+	}
+	switch now := w.shard.Now(); {
+	case set.MaxAge != 0:
+		c.expires = now + time.Duration(min(set.MaxAge, math.MaxInt32))*time.Second
+	case !set.Expires.IsZero():
+		c.expires = set.Expires.Sub(w.epoch)
+	}
+	if w.jars[r.User] == nil {
+		w.jars[r.User] = new(jar)
+	}
+	w.jars[r.User].put(c, w.shard.Now())
+}
+
+func (j *jar) put(c cookie, now time.Duration) {
+	j.cookies = slices.DeleteFunc(j.cookies, func(old cookie) bool {
+		return old.name == c.name && old.path == c.path || old.expires <= now
+	})
+	if c.expires <= now || len(j.cookies) == maxCookies {
+		return
+	}
+	j.cookies = append(j.cookies, c)
+	slices.SortStableFunc(j.cookies, func(a, b cookie) int { return len(b.path) - len(a.path) })
+}

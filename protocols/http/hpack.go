@@ -1,0 +1,219 @@
+package http
+
+import (
+	"bytes"
+	"errors"
+
+	"golang.org/x/net/http2/hpack"
+)
+
+// headerTableSize is the protocol's default, which knee does not raise.
+const headerTableSize = 4096
+
+var errBadHPACK = errors.New("HTTP/2: the reply's headers cannot be decompressed")
+
+type headerField struct{ name, value []byte }
+
+// size is what the field counts for in a table or a header list.
+func (f headerField) size() int { return len(f.name) + len(f.value) + 32 }
+
+// staticFields is HPACK's fixed table, as the library has it.
+var staticFields = func() (fields []headerField) {
+	decoder := hpack.NewDecoder(0, func(f hpack.HeaderField) {
+		fields = append(fields, headerField{[]byte(f.Name), []byte(f.Value)})
+	})
+	for index := byte(1); ; index++ {
+		if _, err := decoder.Write([]byte{0x80 | index}); err != nil {
+			return fields
+		}
+	}
+}()
+
+// A headerDecoder reads HPACK. Unlike the library's, it makes no string of each
+// field, and so allocates nothing once its table has gone round.
+type headerDecoder struct {
+	ring         [headerTableSize / 32]*headerField
+	newest, held int
+	size, limit  int
+	name, value  huffmanCache
+}
+
+// next reads the first field of a block, which is valid until the next call. It
+// returns a nil name for a change of the table's size.
+func (d *headerDecoder) next(block []byte) (f headerField, rest []byte, err error) {
+	switch first := block[0]; {
+	case first&0x80 != 0:
+		index, rest := readInteger(block, 7)
+		f, err = d.at(index)
+		return f, rest, err
+	case first&0x40 != 0:
+		if f, rest, err = d.readLiteral(block, 6); err == nil {
+			f = d.insert(f)
+		}
+		return f, rest, err
+	case first&0x20 != 0:
+		limit, rest := readInteger(block, 5)
+		if limit < 0 || limit > headerTableSize {
+			return f, nil, errBadHPACK
+		}
+		d.limit = limit
+		d.evict()
+		return f, rest, nil
+	}
+	return d.readLiteral(block, 4)
+}
+
+func (d *headerDecoder) at(index int) (headerField, error) {
+	switch age := index - len(staticFields) - 1; {
+	case index <= 0 || age >= d.held:
+		return headerField{}, errBadHPACK
+	case age < 0:
+		return staticFields[index-1], nil
+	default:
+		return *d.aged(age), nil
+	}
+}
+
+func (d *headerDecoder) aged(age int) *headerField {
+	return d.ring[(d.newest-age+len(d.ring))%len(d.ring)]
+}
+
+func (d *headerDecoder) readLiteral(block []byte, prefix uint) (f headerField, rest []byte, err error) {
+	index, rest := readInteger(block, prefix)
+	if index == 0 {
+		f.name, rest, err = d.name.readString(rest)
+	} else {
+		f, err = d.at(index)
+	}
+	if err == nil {
+		f.value, rest, err = d.value.readString(rest)
+	}
+	return f, rest, err
+}
+
+func (d *headerDecoder) insert(f headerField) headerField {
+	if f.size() > d.limit {
+		d.held, d.size = 0, 0
+		return f
+	}
+	d.size += f.size()
+	d.evict()
+	d.newest, d.held = (d.newest+1)%len(d.ring), d.held+1
+	if d.ring[d.newest] == nil {
+		d.ring[d.newest] = new(headerField)
+	}
+	slot := d.ring[d.newest]
+	slot.name, slot.value = append(slot.name[:0], f.name...), append(slot.value[:0], f.value...)
+	return *slot
+}
+
+func (d *headerDecoder) evict() {
+	for d.size > d.limit {
+		d.held--
+		d.size -= d.aged(d.held).size()
+	}
+}
+
+// A huffmanCache remembers recent strings, since servers such as nginx spell out
+// the same ones in every reply, and decoding them is most of a reply's cost.
+type huffmanCache struct {
+	byLength [32]struct {
+		coded []byte
+		plain bytes.Buffer
+	}
+}
+
+func (c *huffmanCache) readString(block []byte) (text, rest []byte, err error) {
+	length, rest := readInteger(block, 7)
+	if length < 0 || length > len(rest) || length > maxHeaderLine {
+		return nil, nil, errBadHPACK
+	}
+	text, rest = rest[:length], rest[length:]
+	if block[0]&0x80 == 0 || length == 0 {
+		return text, rest, nil
+	}
+	known := &c.byLength[min(length, len(c.byLength))-1]
+	if !bytes.Equal(known.coded, text) {
+		known.coded = known.coded[:0]
+		known.plain.Reset()
+		if _, err := hpack.HuffmanDecode(&known.plain, text); err != nil {
+			return nil, nil, errBadHPACK
+		}
+		known.coded = append(known.coded, text...)
+	}
+	return known.plain.Bytes(), rest, nil
+}
+
+// readInteger reads a number that begins in the low bits of a byte. It returns -1
+// for one that is cut off or absurd.
+func readInteger(block []byte, prefix uint) (n int, rest []byte) {
+	if len(block) == 0 {
+		return -1, nil
+	}
+	mask := 1<<prefix - 1
+	if n = int(block[0]) & mask; n < mask {
+		return n, block[1:]
+	}
+	for i, b := range block[1:min(len(block), 5)] {
+		if n += int(b&0x7f) << (7 * i); b&0x80 == 0 {
+			return n, block[i+2:]
+		}
+	}
+	return -1, nil
+}
+
+func appendInteger(buf []byte, prefix uint, n int) []byte {
+	mask := 1<<prefix - 1
+	if n < mask {
+		return append(buf, byte(n))
+	}
+	buf = append(buf, byte(mask))
+	for n -= mask; n >= 0x80; n >>= 7 {
+		buf = append(buf, byte(n)|0x80)
+	}
+	return append(buf, byte(n))
+}
+
+// appendUnindexed writes a field that varies, and so would only churn the table.
+func appendUnindexed(buf []byte, name string, value []byte) []byte {
+	buf = append(appendInteger(append(buf, 0), 7, len(name)), name...)
+	return append(appendInteger(buf, 7, len(value)), value...)
+}
+
+// A headerEncoder writes the fixed fields of requests. Once they are all in the
+// table, their encoding stays the same until something else is added.
+type headerEncoder struct {
+	library *hpack.Encoder
+	out     bytes.Buffer
+	settled map[*request][]byte
+}
+
+func newHeaderEncoder() *headerEncoder {
+	e := &headerEncoder{settled: map[*request][]byte{}}
+	e.library = hpack.NewEncoder(&e.out)
+	return e
+}
+
+func (e *headerEncoder) setTableSize(size uint32) {
+	e.library.SetMaxDynamicTableSizeLimit(min(size, headerTableSize))
+	clear(e.settled)
+}
+
+// encode returns bytes that last until the next call.
+func (e *headerEncoder) encode(q *request) []byte {
+	if block, ok := e.settled[q]; ok {
+		return block
+	}
+	e.out.Reset()
+	for _, f := range q.http2.fixed {
+		_ = e.library.WriteField(f) // a bytes.Buffer cannot fail
+	}
+	// Only references to the table take one byte a field. The limit is for
+	// redirects, each of which is a new request.
+	if e.out.Len() > len(q.http2.fixed) || len(e.settled) > 256 {
+		clear(e.settled)
+	} else {
+		e.settled[q] = bytes.Clone(e.out.Bytes())
+	}
+	return e.out.Bytes()
+}

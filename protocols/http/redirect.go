@@ -1,0 +1,161 @@
+package http
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	nethttp "net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/template"
+	"github.com/knee/knee/internal/wire"
+)
+
+// maxOrigins bounds the ports to which redirects lead, each with connections of its own.
+const maxOrigins = 8
+
+func isRedirect(status int) bool {
+	return nethttp.StatusMovedPermanently <= status && status <= nethttp.StatusSeeOther ||
+		status == nethttp.StatusTemporaryRedirect || status == nethttp.StatusPermanentRedirect
+}
+
+// follow sends r on to the reply's location, or returns the cause for not doing so.
+func (w *worker) follow(p *reply, r *wire.Request) (cause string) {
+	d, _ := w.detours.find(r)
+	if d.redirects >= w.maxRedirects || r.Hops >= maxHops {
+		return "too many redirects (see --max-redirs)"
+	}
+	q := p.request
+	from := url.URL{Scheme: q.scheme(), Host: string(q.host.Append(nil, r))}
+	here, err := url.Parse(from.String() + string(q.resource.Append(nil, r)))
+	if err != nil {
+		here = &from
+	}
+	to, err := here.Parse(p.location)
+	switch {
+	case err != nil, to.Scheme != "http" && to.Scheme != "https":
+		return "redirect to a location that is no HTTP URL"
+	case !strings.EqualFold(to.Hostname(), from.Hostname()):
+		// Load and secrets go only to the host that the user named.
+		return safetext.Line("redirect to another host, "+to.Hostname()+": make that the target", w.secrets...)
+	case q.secure && to.Scheme == "http":
+		return "redirect from https to http, which is not followed"
+	}
+	if to.Scheme != from.Scheme || portOf(to) != portOf(&from) {
+		endpoint, ok := w.origins.add(origin{to.Scheme == "https", net.JoinHostPort(w.url.Hostname(), portOf(to))}, w.run)
+		if !ok {
+			return "redirects lead to too many ports"
+		}
+		r.Endpoint = uint16(endpoint)
+	}
+	now := w.shard.Now()
+	w.detours.sweep(now, w.run.Timeout())
+	w.detours.set(r, detour{request: q.redirected(p.status, to), redirects: d.redirects + 1, since: now})
+	w.shard.Count(r, redirectCounter, 1)
+	w.shard.Resend(r)
+	return ""
+}
+
+func (q *request) scheme() string {
+	if q.secure {
+		return "https"
+	}
+	return "http"
+}
+
+func portOf(u *url.URL) string {
+	if u.Scheme == "https" {
+		return cmp.Or(u.Port(), "443")
+	}
+	return cmp.Or(u.Port(), "80")
+}
+
+// redirected changes the method and drops the body where browsers do.
+func (q *request) redirected(status int, to *url.URL) *request {
+	next := *q
+	next.secure, next.host = to.Scheme == "https", template.Literal(to.Host)
+	next.resource = template.Literal(strings.ReplaceAll(to.RequestURI(), " ", "%20"))
+	if status == nethttp.StatusSeeOther && q.method != nethttp.MethodHead ||
+		status < nethttp.StatusSeeOther && q.method == nethttp.MethodPost {
+		next.method, next.body = nethttp.MethodGet, template.Template{}
+		next.fields = slices.DeleteFunc(slices.Clone(q.fields), func(f field) bool {
+			return strings.HasPrefix(strings.ToLower(f.name), "content-")
+		})
+	}
+	return next.finish()
+}
+
+// A detour is where a redirect has sent a request.
+type detour struct {
+	request   *request
+	redirects int
+	since     time.Duration
+}
+
+// detours are found by Request.Aux, since a request has no room for a pointer.
+type detours struct {
+	byAux map[uint64]detour
+	swept time.Duration
+}
+
+func (d *detours) find(r *wire.Request) (detour, bool) {
+	found, ok := d.byAux[r.Aux]
+	return found, ok
+}
+
+func (d *detours) set(r *wire.Request, to detour) {
+	if d.byAux == nil {
+		d.byAux = map[uint64]detour{}
+	}
+	d.byAux[r.Aux] = to
+}
+
+func (d *detours) forget(r *wire.Request) { delete(d.byAux, r.Aux) }
+
+// sweep drops the detours of requests that ended without a reply. A request waits
+// for at most one time-out to be sent, and one to be answered.
+func (d *detours) sweep(now, timeout time.Duration) {
+	if now-d.swept > timeout {
+		d.swept = now
+		maps.DeleteFunc(d.byAux, func(_ uint64, old detour) bool { return now-old.since > 3*timeout })
+	}
+}
+
+// An origin is the target's host on some port.
+type origin struct {
+	secure  bool
+	address string
+}
+
+// origins are the run's endpoints: the target, then those to which it has redirected.
+type origins struct {
+	mu   sync.Mutex
+	list []origin
+}
+
+func (o *origins) at(endpoint int) origin {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.list[endpoint]
+}
+
+func (o *origins) add(to origin, run wire.Run) (endpoint int, ok bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if i := slices.Index(o.list, to); i >= 0 || len(o.list) == maxOrigins {
+		return i, i >= 0
+	}
+	o.list = append(o.list, to)
+	endpoints := make([]wire.Endpoint, len(o.list))
+	for i, known := range o.list {
+		endpoints[i] = wire.Endpoint{Name: known.address, Role: wire.Spare}
+	}
+	endpoints[0].Role = wire.Primary
+	run.SetEndpoints(endpoints)
+	return len(o.list) - 1, true
+}

@@ -1,0 +1,184 @@
+package http
+
+import (
+	"bytes"
+	nethttp "net/http"
+	"strconv"
+
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/wire"
+)
+
+const (
+	maxHeaderLine = 64 << 10
+	maxHeaders    = 1 << 20 // of one reply, with its interim replies and trailers
+
+	errorBodyKept = 1 << 10
+	maxErrorCode  = 64
+	maxErrorCodes = 32 // on one shard; beyond that the status alone is the cause
+)
+
+// A reply gathers what decides a request's outcome, in either version of HTTP.
+type reply struct {
+	request   *request
+	status    int
+	expected  bool // the status is a success
+	badHeader string
+	location  string
+	bodyFound bool
+	// kept is the start of an error's body, or else the last bytes of the body,
+	// in which the expected text may have begun.
+	kept []byte
+}
+
+func (p *reply) begin(q *request, status int) {
+	*p = reply{request: q, status: status, expected: q.expect.statuses.has(status), bodyFound: len(q.expect.body) == 0, kept: p.kept[:0]}
+}
+
+// hasNoBody says whether any length that the reply states is of a body that it does not carry.
+func (p *reply) hasNoBody() bool {
+	return p.status == nethttp.StatusNoContent || p.status == nethttp.StatusNotModified || p.request.method == nethttp.MethodHead
+}
+
+// readsHeaders says whether takeHeader has any use for the reply's headers.
+func (w *worker) readsHeaders(p *reply) bool {
+	return w.cookies || w.followRedirects || len(p.request.expect.badHeaders) > 0
+}
+
+func (w *worker) takeHeader(p *reply, r *wire.Request, name, value []byte) {
+	switch {
+	case w.cookies && named(name, "set-cookie"):
+		w.keepCookie(p.request, r, value)
+	case w.followRedirects && isRedirect(p.status) && named(name, "location"):
+		p.location = string(value)
+	}
+	for _, bad := range p.request.expect.badHeaders {
+		if named(name, bad) {
+			p.badHeader = bad
+		}
+	}
+}
+
+// named compares a header's name, or a token, in any letter case.
+func named(name []byte, want string) bool {
+	if len(name) != len(want) {
+		return false
+	}
+	for i, c := range name {
+		if c|0x20 != want[i]|0x20 {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *reply) takeBody(data []byte) {
+	switch {
+	case !p.expected:
+		p.kept = append(p.kept, data[:min(len(data), errorBodyKept-len(p.kept))]...)
+	case !p.bodyFound:
+		want := p.request.expect.body
+		overlap := len(want) - 1
+		p.kept = append(p.kept, data[:min(len(data), overlap)]...)
+		p.bodyFound = bytes.Contains(p.kept, want) || bytes.Contains(data, want)
+		if len(data) <= overlap {
+			data = p.kept
+		}
+		p.kept = append(p.kept[:0], data[max(0, len(data)-overlap):]...)
+	}
+}
+
+// conclude reports the outcome of a complete reply.
+func (w *worker) conclude(p *reply, r *wire.Request) {
+	var cause string
+	switch {
+	case p.location != "":
+		if cause = w.follow(p, r); cause == "" {
+			return
+		}
+	case !p.expected:
+		cause = w.cause(failure{status: p.status, errorCode: w.errorCode(p.kept)})
+	case p.badHeader != "":
+		cause = w.cause(failure{status: p.status, header: p.badHeader})
+	case !p.bodyFound:
+		cause = w.cause(failure{status: p.status, lacksText: true})
+	}
+	if r.Hops > 0 {
+		w.detours.forget(r)
+	}
+	r.Status = uint16(p.status)
+	if cause == "" {
+		w.shard.Succeed(r)
+	} else {
+		w.shard.Fail(r, cause)
+	}
+}
+
+// A failure is the key of a cause, which is worded only once.
+type failure struct {
+	status            int
+	errorCode, header string
+	lacksText         bool
+}
+
+func (w *worker) cause(f failure) string {
+	cause, ok := w.causes[f]
+	if ok {
+		return cause
+	}
+	cause = "HTTP " + strconv.Itoa(f.status)
+	switch {
+	case f.errorCode != "":
+		cause += " " + f.errorCode
+	case f.header != "":
+		cause += " with header " + f.header
+	case f.lacksText:
+		cause += " without the expected text"
+	case f.status < 400:
+		cause += ", not the expected status"
+	}
+	w.causes[f] = safetext.Line(cause, w.secrets...)
+	return w.causes[f]
+}
+
+// errorCode finds the member of that name in the start of a JSON body. It is all
+// that tells a sidecar's or gateway's own errors from those of the service behind it.
+func (w *worker) errorCode(body []byte) string {
+	_, rest, _ := bytes.Cut(body, []byte(`"errorCode"`))
+	rest, isMember := bytes.CutPrefix(bytes.TrimSpace(rest), []byte(":"))
+	rest, isString := bytes.CutPrefix(bytes.TrimSpace(rest), []byte(`"`))
+	code, _, isClosed := bytes.Cut(rest, []byte(`"`))
+	if !isMember || !isString || !isClosed || len(code) > maxErrorCode {
+		return ""
+	}
+	known, ok := w.errorCodes[string(code)]
+	if !ok && len(w.errorCodes) < maxErrorCodes {
+		known = string(code)
+		w.errorCodes[known] = known
+	}
+	return known
+}
+
+// parseLength reads a number of bytes, in decimal or hexadecimal, of up to 2^60.
+func parseLength(text []byte, base int64) (length int64, ok bool) {
+	for _, c := range text {
+		digit := base
+		switch {
+		case '0' <= c && c <= '9':
+			digit = int64(c - '0')
+		case 'a' <= c|0x20 && c|0x20 <= 'f':
+			digit = int64(c|0x20-'a') + 10
+		}
+		if digit >= base || length >= 1<<56 {
+			return 0, false
+		}
+		length = length*base + digit
+	}
+	return length, len(text) > 0
+}
+
+// parseStatus reads three digits.
+func parseStatus(text []byte) (status int, ok bool) {
+	number, ok := parseLength(text, 10)
+	return int(number), ok && len(text) == 3 && number >= 100
+}

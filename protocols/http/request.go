@@ -1,0 +1,269 @@
+package http
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	nethttp "net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/template"
+)
+
+// A request is one kind of request, compiled. All shards read it and none changes it.
+type request struct {
+	method   string
+	host     template.Template
+	resource template.Template // path and query
+	fields   []field           // all others but Content-Length
+	cookie   template.Template // the user's own Cookie header, when a jar adds to it
+	body     template.Template
+	expect   expectation
+	secure   bool
+
+	// The rest is derived by finish.
+	fixedBody  []byte
+	bodyVaries bool
+	http1      http1Request
+	http2      http2Request
+}
+
+type field struct {
+	name  string
+	value template.Template
+}
+
+// finish prepares what the codecs write.
+func (q *request) finish() *request {
+	if text, constant := q.body.Constant(); constant {
+		q.fixedBody, q.bodyVaries = []byte(text), false
+	} else {
+		q.fixedBody, q.bodyVaries = nil, true
+	}
+	q.http1, q.http2 = newHTTP1Request(q), newHTTP2Request(q)
+	return q
+}
+
+// statesLength says whether the request has a Content-Length, which some methods need even when it is 0.
+func (q *request) statesLength() bool {
+	return q.bodyVaries || len(q.fixedBody) > 0 ||
+		q.method == nethttp.MethodPost || q.method == nethttp.MethodPut || q.method == nethttp.MethodPatch
+}
+
+// compile makes a request from its settings. It adds the request's secrets to the workload's.
+func (w *workload) compile(s *settings) (*request, error) {
+	body, err := w.readBody(s)
+	if err != nil {
+		return nil, err
+	}
+	q := &request{method: cmp.Or(s.method, nethttp.MethodGet), secure: w.url.TLS}
+	if s.method == "" && (s.body != "" || s.size > 0) {
+		q.method = nethttp.MethodPost
+	}
+	if q.expect, err = newExpectation(s); err != nil {
+		return nil, err
+	}
+	if q.resource, err = w.placeholders.Compile(w.resource(s), template.URL); err != nil {
+		return nil, fmt.Errorf("in the URL, %w", err)
+	}
+	headers, err := w.headers(s, body)
+	if err != nil {
+		return nil, err
+	}
+	place := template.Raw
+	for _, header := range headers {
+		if err := w.addHeader(q, header); err != nil {
+			return nil, err
+		}
+		if header.Is("Content-Type") {
+			place = placeOf(header.Value)
+		}
+	}
+	if q.body, err = w.placeholders.Compile(body, place); err != nil {
+		return nil, fmt.Errorf("in the body, %w", err)
+	}
+	if q.method == nethttp.MethodHead && s.expectBody != "" {
+		return nil, errors.New("the reply to HEAD has no body: leave out --expect-body")
+	}
+	return q.finish(), nil
+}
+
+func (w *workload) resource(s *settings) string {
+	resource := cmp.Or(s.path, w.url.Resource)
+	if !strings.HasPrefix(resource, "/") {
+		resource = "/" + resource
+	}
+	return resource
+}
+
+func (w *workload) readBody(s *settings) (string, error) {
+	if s.size == 0 {
+		body, err := s.body.Read(w.inputs)
+		if err != nil {
+			return "", fmt.Errorf("--body: %w", err)
+		}
+		return string(body), nil
+	}
+	if s.body != "" {
+		return "", errors.New("give either --body or --size")
+	}
+	// Letters at random, so that nothing on the way can compress the body to nothing.
+	body, random := make([]byte, s.size), rand.New(rand.NewPCG(1, 1))
+	for i := range body {
+		body[i] = 'a' + byte(random.UintN(26))
+	}
+	return string(body), nil
+}
+
+// headers lists the defaults, then the target's headers, then those of a mix's
+// request. Each of these replaces the same names before it.
+func (w *workload) headers(s *settings, body string) ([]dial.Header, error) {
+	headers := []dial.Header{{Name: "Host", Value: hostHeader(w.url.Host)}, {Name: "User-Agent", Value: "knee"}, {Name: "Accept", Value: "*/*"}}
+	if body != "" {
+		headers = append(headers, dial.Header{Name: "Content-Type", Value: guessType(body, s.size > 0)})
+	}
+	if w.noKeepAlive {
+		headers = append(headers, dial.Header{Name: "Connection", Value: "close"})
+	}
+	authorization, err := w.authorization(s)
+	if err != nil {
+		return nil, err
+	}
+	if authorization != "" {
+		headers = append(headers, dial.Header{Name: "Authorization", Value: authorization})
+	}
+	inherited := 0
+	if len(s.headers) >= len(w.targetHeaders) && slices.Equal(s.headers[:len(w.targetHeaders)], w.targetHeaders) {
+		inherited = len(w.targetHeaders)
+	}
+	for _, uses := range []dial.Headers{s.headers[:inherited], s.headers[inherited:]} {
+		layer, err := uses.Read(w.inputs)
+		if err != nil {
+			return nil, err
+		}
+		headers = overlay(headers, layer)
+	}
+	if s.expectBody != "" && slices.ContainsFunc(headers, asksForCompression) {
+		return nil, errors.New("--expect-body cannot look into a compressed body: leave out the Accept-Encoding header")
+	}
+	return headers, nil
+}
+
+// overlay lets a layer repeat a name, unless a request may have that header only once.
+func overlay(headers, layer []dial.Header) []dial.Header {
+	for _, header := range layer {
+		headers = slices.DeleteFunc(headers, func(h dial.Header) bool { return h.Is(header.Name) })
+	}
+	for _, header := range layer {
+		if header.Omit || slices.ContainsFunc([]string{"Host", "Authorization", "Content-Type", "User-Agent"}, header.Is) {
+			headers = slices.DeleteFunc(headers, func(h dial.Header) bool { return h.Is(header.Name) })
+		}
+		if !header.Omit || header.Is("Host") {
+			headers = append(headers, header)
+		}
+	}
+	return headers
+}
+
+func asksForCompression(h dial.Header) bool {
+	return h.Is("Accept-Encoding") && h.Value != "" && !strings.EqualFold(h.Value, "identity")
+}
+
+// hostHeader drops the zone of an IPv6 address, which means nothing to the server.
+func hostHeader(host string) string {
+	if from, to := strings.Index(host, "%"), strings.Index(host, "]"); 0 < from && from < to {
+		return host[:from] + host[to:]
+	}
+	return host
+}
+
+func (w *workload) authorization(s *settings) (string, error) {
+	login := s.basicAuth
+	switch {
+	case login != "" && s.bearer != "":
+		return "", errors.New("give either --basic-auth or --bearer")
+	case s.bearer != "":
+		token := strings.TrimPrefix(strings.TrimSpace(s.bearer), "Bearer ")
+		if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r == 0x7f }) {
+			return "", errors.New("--bearer: the token holds a line break or another control character")
+		}
+		return "Bearer " + token, nil
+	case login != "" && !strings.Contains(login, ":"):
+		return "", errors.New("--basic-auth: write it as USER:PASSWORD")
+	case login == "" && w.url.User == nil:
+		return "", nil
+	case login == "":
+		password, _ := w.url.User.Password()
+		login = w.url.User.Username() + ":" + password
+	}
+	if _, password, _ := strings.Cut(login, ":"); password != "" {
+		w.secrets = append(w.secrets, password)
+	}
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(login)), nil
+}
+
+func (w *workload) addHeader(q *request, header dial.Header) error {
+	w.secrets = append(w.secrets, header.Secrets()...)
+	value, err := w.placeholders.Compile(header.Value, template.Header)
+	switch {
+	case err != nil && safetext.SecretName(header.Name) && w.data.Data == "":
+		return fmt.Errorf(`in the header %s, a placeholder is wrong: write \{ for a plain brace`, header.Name)
+	case err != nil:
+		return fmt.Errorf("in the header %s, %w", header.Name, err)
+	case header.Is("Transfer-Encoding"):
+		return errors.New("--header: leave out Transfer-Encoding, since a body is always sent with its length")
+	case header.Is("Host") && header.Value == "":
+		return errors.New("--header: every request needs a Host")
+	case header.Is("Host"):
+		q.host = value
+	case header.Is("Content-Length"): // a copied one would be wrong once the body varies
+	case header.Is("Cookie") && w.cookies:
+		if text, constant := q.cookie.Constant(); text != "" || !constant {
+			value = template.Join(q.cookie, template.Literal("; "), value)
+		}
+		q.cookie = value
+	default:
+		q.fields = append(q.fields, field{header.Name, value})
+	}
+	return nil
+}
+
+var (
+	jsonStart = regexp.MustCompile(`^\s*(\{\s*["}]|\[)`)
+	formStart = regexp.MustCompile(`^[\w.%\[\]-]+=\S*$`)
+)
+
+func guessType(body string, generated bool) string {
+	switch {
+	case generated || !utf8.ValidString(body):
+		return "application/octet-stream"
+	case jsonStart.MatchString(body) && (strings.Contains(body, "{") || json.Valid([]byte(body))):
+		return "application/json"
+	case formStart.MatchString(body):
+		return "application/x-www-form-urlencoded"
+	case strings.HasPrefix(strings.TrimSpace(body), "<?xml"):
+		return "application/xml"
+	}
+	return "text/plain; charset=utf-8"
+}
+
+func placeOf(contentType string) template.Place {
+	media, _, _ := strings.Cut(strings.ToLower(contentType), ";")
+	switch {
+	case strings.Contains(media, "json"):
+		return template.JSON
+	case strings.Contains(media, "x-www-form-urlencoded"):
+		return template.Form
+	case strings.Contains(media, "xml"), strings.Contains(media, "html"):
+		return template.XML
+	}
+	return template.Raw
+}

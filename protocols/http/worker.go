@@ -1,0 +1,93 @@
+package http
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/wire"
+)
+
+// maxHops bounds how often a target can turn one request away.
+const maxHops = 250
+
+// A worker is the workload on one shard.
+type worker struct {
+	*workload
+	shard wire.Shard
+
+	causes     map[failure]string
+	errorCodes map[string]string
+	jars       map[int32]*jar
+	detours    detours
+
+	// These are scratch space.
+	body, path, cookie, value, block, frames []byte
+}
+
+func (w *worker) Draw(r *wire.Request) {
+	if len(w.requests) > 1 {
+		// 1-x is never 0, so a request of weight 0 is never drawn.
+		op, _ := slices.BinarySearch(w.weights, (1-w.shard.Rand().Float64())*w.weights[len(w.weights)-1])
+		r.Op = uint16(op)
+	}
+	if w.followRedirects {
+		r.Aux = w.shard.Rand().Uint64() // finds its detour again
+	}
+	w.placeholders.Draw(r, w.shard.Rand())
+}
+
+func (w *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
+	call := dial.Call{Seat: seat.Index, ALPN: []string{"h2", "http/1.1"}}
+	if w.http1 {
+		call.ALPN = call.ALPN[1:]
+	}
+	to := w.origins.at(seat.Endpoint)
+	if seat.Endpoint > 0 {
+		call.Address, call.TLS, call.Plain = to.address, to.secure, !to.secure
+	}
+	link, err := w.dialer.Dial(ctx, call)
+	if err != nil {
+		return wire.Link{}, err
+	}
+	link.Limit = w.linkLimit()
+	switch {
+	case dial.Negotiated(link.Socket) == "h2", w.http2 && !to.secure:
+		return w.openHTTP2(ctx, link)
+	case w.http2:
+		_ = link.Socket.Close()
+		return wire.Link{}, errors.New("the target does not offer HTTP/2: leave out --http2")
+	}
+	link.Codec, link.Ordered = &http1Codec{worker: w}, true
+	return link, nil
+}
+
+// requestFor returns what r asks for on its present hop.
+func (w *worker) requestFor(r *wire.Request) *request {
+	if r.Hops > 0 {
+		if d, ok := w.detours.find(r); ok {
+			return d.request
+		}
+	}
+	return w.requests[r.Op]
+}
+
+// bodyOf returns bytes that last until the next call, or for ever if the body is fixed.
+func (w *worker) bodyOf(q *request, r *wire.Request) []byte {
+	if !q.bodyVaries {
+		return q.fixedBody
+	}
+	w.body = q.body.Append(w.body[:0], r)
+	return w.body
+}
+
+// resend is for a request that the target is known not to have processed.
+func (w *worker) resend(r *wire.Request) {
+	if r.Hops >= maxHops {
+		w.shard.Fail(r, "the target keeps turning the request away")
+		return
+	}
+	w.shard.Count(r, resentCounter, 1)
+	w.shard.Resend(r)
+}

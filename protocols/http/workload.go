@@ -1,0 +1,179 @@
+package http
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/template"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/internal/wire"
+)
+
+const (
+	resentCounter = iota
+	redirectCounter
+	http2Counter
+)
+
+var counters = []wire.Counter{
+	resentCounter:   {Name: "resent", Unit: stats.Count},
+	redirectCounter: {Name: "redirects", Unit: stats.Count},
+	http2Counter:    {Name: "http2_connections", Unit: stats.Count},
+}
+
+type workload struct {
+	shared
+	url           *dial.URL
+	shownURL      string
+	inputs        option.Inputs
+	targetHeaders dial.Headers
+	dialer        *dial.Dialer
+	placeholders  *template.Set
+	secrets       []string
+
+	// These are indexed by Request.Op.
+	names    []string
+	requests []*request
+	weights  []float64 // running totals
+
+	run     wire.Run
+	epoch   time.Time // the date at which the run's clock was 0
+	origins origins
+}
+
+func (s *settings) Workload(target wire.Target) (wire.Workload, error) {
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	w := &workload{
+		shared: s.shared, inputs: target.Inputs, targetHeaders: s.headers,
+		shownURL: safetext.URL(target.URL), secrets: safetext.URLSecrets(target.URL),
+	}
+	var err error
+	if w.url, err = dial.ParseURL(target.URL); err != nil {
+		return nil, err
+	}
+	if w.dialer, err = s.dial.Dialer(w.url, target.Inputs); err != nil {
+		return nil, err
+	}
+	if w.placeholders, err = s.data.Load(target.Inputs); err != nil {
+		return nil, err
+	}
+	if err := w.addMix(s, target.Requests); err != nil {
+		return nil, err
+	}
+	if err := w.placeholders.Check(); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *workload) addMix(target *settings, mix []wire.NamedRequest) error {
+	if len(mix) == 0 {
+		return w.add("", 1, target)
+	}
+	for _, named := range mix {
+		if err := w.add(named.Name, named.Weight, named.Settings.(*settings)); err != nil {
+			return fmt.Errorf("request %q: %w", named.Name, err)
+		}
+	}
+	if w.weights[len(w.weights)-1] <= 0 {
+		return errors.New("give at least one request of the mix a weight above 0")
+	}
+	return nil
+}
+
+func (w *workload) add(name string, weight float64, s *settings) error {
+	if !reflect.DeepEqual(s.shared, w.shared) {
+		return errors.New("it can set only its method, path, headers, body, login and expected reply: move the rest to the target")
+	}
+	q, err := w.compile(s)
+	if err != nil {
+		return err
+	}
+	if name == "" {
+		name = safetext.Cut(q.method+" "+safetext.URL(w.resource(s)), 60)
+	}
+	if len(w.weights) > 0 {
+		weight += w.weights[len(w.weights)-1]
+	}
+	w.secrets = append(w.secrets, safetext.URLSecrets(w.resource(s))...)
+	w.names, w.requests, w.weights = append(w.names, name), append(w.requests, q), append(w.weights, weight)
+	return nil
+}
+
+func (w *workload) Describe() wire.Description {
+	return wire.Description{
+		Protocol:   Protocol.Name,
+		URL:        w.shownURL,
+		Summary:    w.summary(),
+		Operations: w.names,
+		Counters:   counters,
+		Secrets:    slices.Compact(slices.Sorted(slices.Values(w.secrets))),
+		Addresses:  w.dialer.Addresses(),
+		StatusName: strconv.Itoa,
+		Advise:     w.advise,
+	}
+}
+
+func (w *workload) summary() string {
+	q := w.requests[0]
+	summary := q.method
+	switch {
+	case len(w.requests) > 1:
+		summary = fmt.Sprintf("mix of %d requests", len(w.requests))
+	case q.bodyVaries:
+		summary += ", varied body"
+	case len(q.fixedBody) > 0:
+		summary += " " + units.Bytes(len(q.fixedBody))
+	}
+	if w.http2 {
+		summary += ", HTTP/2"
+	}
+	if limit := w.linkLimit(); limit > 0 {
+		summary += ", " + units.Count(limit) + " per connection"
+	}
+	return summary
+}
+
+func (w *workload) advise(totals wire.Totals) (remarks []string) {
+	if len(totals.Counters) < len(counters) {
+		return nil
+	}
+	if totals.Counters[http2Counter] > 0 && !w.http2 {
+		remarks = append(remarks, "The target offered HTTP/2, so that was used; --http1.1 declines it.")
+	}
+	if resent := totals.Counters[resentCounter]; resent*10 > totals.Stats.Requests.Due {
+		remarks = append(remarks, fmt.Sprintf(
+			"Requests were sent again %s times, because the target closed connections or refused streams before it took them; a lower --pipeline avoids that.",
+			units.Count(resent)))
+	}
+	return remarks
+}
+
+func (w *workload) linkLimit() int {
+	if w.noKeepAlive {
+		return 1
+	}
+	return w.requestsPerConnection
+}
+
+func (w *workload) Prepare(_ context.Context, run wire.Run) error {
+	w.run, w.epoch = run, time.Now().Add(-run.Now())
+	w.placeholders.Prepare(run)
+	w.origins.list = []origin{{secure: w.url.TLS, address: w.url.Servers[0].Address()}}
+	return nil
+}
+
+func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
+	return &worker{workload: w, shard: shard, causes: map[failure]string{}, errorCodes: map[string]string{}, jars: map[int32]*jar{}}
+}
