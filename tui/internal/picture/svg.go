@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"html"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const cellWidth, cellHeight, margin = 10, 20, 16
+
+// Lines, blocks and dots are drawn as shapes, as terminals do, so that they
+// join up whatever fonts the reader has. These paths start at a cell's centre.
+var strokes = map[rune]string{
+	'─': "m-5 0h10", '━': "m-5 -1h10m-10 1h10m-10 1h10", '│': "m0 -10v20", '┤': "h-5m5 -10v20",
+	'╭': "m5 0q-5 0 -5 5v5", '╮': "m-5 0q5 0 5 5v5", '╰': "m5 0q-5 0 -5 -5v-5", '╯': "m-5 0q5 0 5 -5v-5",
+	'╌': "m-4 0h3m2 0h3", '┊': "m0 -9v2m0 3v2m0 3v2m0 3v2",
+}
+
+const (
+	strokeStyle = `fill="none" stroke="%s" stroke-width="1.2"`
+	dotStyle    = `stroke="%s" stroke-width="3" stroke-linecap="round"`
+	blockStyle  = `fill="%s"`
+)
+
+type picture struct {
+	background, foreground string
+	paths                  map[string]string // by their attributes
+	text                   strings.Builder
+}
+
+func toSVG(rows [][]cell, light bool) string {
+	p := picture{background: "#14161b", foreground: "#d8dce3", paths: map[string]string{}}
+	if light {
+		p.background, p.foreground = "#ffffff", "#1f2328"
+	}
+	columns := 0
+	for y, row := range rows {
+		columns = max(columns, len(row))
+		p.addRow(row, margin+y*cellHeight)
+	}
+	var out strings.Builder
+	fmt.Fprintf(&out, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-size="16" `+
+		`font-family="'DejaVu Sans Mono',Menlo,Consolas,monospace">`+"\n", columns*cellWidth+2*margin, len(rows)*cellHeight+2*margin)
+	fmt.Fprintf(&out, `<rect width="100%%" height="100%%" rx="10" fill="%s"/>`+"\n", p.background)
+	for _, attributes := range slices.Sorted(maps.Keys(p.paths)) {
+		fmt.Fprintf(&out, "<path %s d=%q/>\n", attributes, p.paths[attributes])
+	}
+	return out.String() + p.text.String() + "</svg>\n"
+}
+
+func (p *picture) addRow(row []cell, y int) {
+	for i, c := range row {
+		x, colour := margin+i*cellWidth, cmp.Or(c.colour, p.foreground)
+		if c.faint {
+			colour = "#808080"
+		}
+		if c.inverse {
+			p.addBlock(x, y, 8, colour)
+			colour = p.background
+		}
+		switch {
+		case strokes[c.glyph] != "":
+			p.paths[fmt.Sprintf(strokeStyle, colour)] += fmt.Sprintf("M%d %d%s", x+cellWidth/2, y+cellHeight/2, strokes[c.glyph])
+		case c.glyph >= '▁' && c.glyph <= '█':
+			p.addBlock(x, y, int(c.glyph-'▁')+1, colour)
+		case c.glyph >= '⠀' && c.glyph <= '⣿':
+			p.addDots(x, y, c.glyph-'⠀', colour)
+		case c.glyph != ' ':
+			weight := map[bool]string{true: ` font-weight="bold"`}[c.bold]
+			fmt.Fprintf(&p.text, `<text x="%d" y="%d" fill="%s"%s>%s</text>`, x, y+15, colour, weight, html.EscapeString(string(c.glyph)))
+		}
+	}
+	p.text.WriteByte('\n')
+}
+
+func (p *picture) addBlock(x, y, eighths int, colour string) {
+	height := float64(eighths) * cellHeight / 8
+	p.paths[fmt.Sprintf(blockStyle, colour)] += fmt.Sprintf("M%d %dv%gh%dv%gz", x, y+cellHeight, -height, cellWidth, height)
+}
+
+func (p *picture) addDots(x, y int, dots rune, colour string) {
+	for bit, at := range [8][2]int{{0, 0}, {0, 1}, {0, 2}, {1, 0}, {1, 1}, {1, 2}, {0, 3}, {1, 3}} {
+		if dots&(1<<bit) != 0 {
+			p.paths[fmt.Sprintf(dotStyle, colour)] += fmt.Sprintf("M%d %dh0", x+2+5*at[0], y+2+5*at[1])
+		}
+	}
+}

@@ -1,0 +1,35 @@
+package launcher
+
+import (
+	"strings"
+
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+// A page is text to read.
+type page struct {
+	title string
+	lines []string
+	top   int
+}
+
+func newPage(title, text string) *page {
+	return &page{title: title, lines: strings.Split(strings.Trim(text, "\n"), "\n")}
+}
+
+func (p *page) press(name string) { p.top = max(p.top+moves[name], 0) }
+
+func (p *page) draw(a draw.Area) (hints []draw.Line) {
+	inside := a.Box(draw.Bold.Text(p.title))
+	var rows []draw.Line
+	for _, line := range p.lines {
+		rows = append(rows, draw.Plain.Text(line).Wrap(inside.W)...)
+	}
+	p.top = max(min(p.top, len(rows)-inside.H), 0)
+	inside.WriteLines(rows[p.top:])
+	if len(rows) <= inside.H {
+		return nil
+	}
+	a.Footnote(draw.Muted.Textf("line %d of %d", p.top+inside.H, len(rows)))
+	return []draw.Line{draw.Hint("↑↓", "scroll")}
+}
