@@ -1,0 +1,220 @@
+package driver
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxEvents bounds how long one round of reading can keep a due request waiting.
+	maxEvents  = 128
+	readBuffer = 128 << 10
+)
+
+// epoll is level-triggered and reads each ready socket once a round, which costs
+// one system call a reply and lets no connection starve another.
+type epoll struct {
+	pumps
+	fd      int
+	bell    doorbell
+	timer   int            // a timerfd where the kernel lacks epoll_pwait2, else -1
+	sockets []*epollSocket // by descriptor
+	events  [maxEvents]unix.EpollEvent
+	ready   int
+	buffer  []byte
+}
+
+func newEpoll() (Driver, error) {
+	d := &epoll{bell: -1, timer: -1, buffer: make([]byte, readBuffer)}
+	d.wake = d.Wake
+	sharpenTimers()
+	if err := d.open(); err != nil {
+		d.Close()
+		return nil, fmt.Errorf("setting up epoll: %w", err)
+	}
+	return d, nil
+}
+
+func (d *epoll) open() (err error) {
+	if d.fd, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		return err
+	}
+	if d.bell, err = newDoorbell(); err != nil {
+		return err
+	}
+	// Edge-triggered, the doorbell and the timer never need to be read.
+	if err = d.watch(unix.EPOLL_CTL_ADD, int(d.bell), unix.EPOLLIN|unix.EPOLLET); err != nil {
+		return err
+	}
+	if d.Wait(0) == nil {
+		return nil
+	}
+	return d.useTimerfd()
+}
+
+func (d *epoll) useTimerfd() (err error) {
+	if d.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err != nil {
+		return err
+	}
+	return d.watch(unix.EPOLL_CTL_ADD, d.timer, unix.EPOLLIN|unix.EPOLLET)
+}
+
+func (d *epoll) watch(op, fd int, events uint32) error {
+	return unix.EpollCtl(d.fd, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
+}
+
+func (d *epoll) Detach(conn net.Conn) (Socket, error) {
+	fd, err := takeDescriptor(conn)
+	if err != nil {
+		return nil, err
+	}
+	if fd < 0 {
+		return d.pump(conn), nil
+	}
+	return &epollSocket{driver: d, fd: fd}, nil
+}
+
+func (d *epoll) Wait(timeout time.Duration) (err error) {
+	d.ready = 0
+	if d.timer >= 0 {
+		d.ready, err = d.waitOnTimerfd(timeout)
+	} else {
+		d.ready, err = d.waitPrecisely(timeout)
+	}
+	if err == unix.EINTR {
+		err = nil
+	}
+	d.ready = max(d.ready, 0)
+	return err
+}
+
+func (d *epoll) waitPrecisely(timeout time.Duration) (int, error) {
+	// The kernel may overshoot by a thousandth of the time-out, so a long sleep
+	// ends early and is followed by a short one.
+	if timeout > 5*time.Millisecond {
+		timeout -= timeout / 500
+	}
+	limit := unix.NsecToTimespec(int64(timeout))
+	n, _, errno := unix.Syscall6(unix.SYS_EPOLL_PWAIT2, uintptr(d.fd),
+		uintptr(unsafe.Pointer(&d.events)), maxEvents, uintptr(unsafe.Pointer(&limit)), 0, 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
+
+func (d *epoll) waitOnTimerfd(timeout time.Duration) (int, error) {
+	if timeout <= 0 {
+		return unix.EpollWait(d.fd, d.events[:], 0)
+	}
+	alarm := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(timeout))}
+	if err := unix.TimerfdSettime(d.timer, 0, &alarm, nil); err != nil {
+		return 0, err
+	}
+	return unix.EpollWait(d.fd, d.events[:], -1)
+}
+
+func (d *epoll) Dispatch() {
+	for _, event := range d.events[:d.ready] {
+		if int(event.Fd) >= len(d.sockets) {
+			continue
+		}
+		if s := d.sockets[event.Fd]; s != nil && event.Events&^unix.EPOLLOUT != 0 {
+			s.read()
+		}
+		if s := d.sockets[event.Fd]; s != nil && event.Events&unix.EPOLLOUT != 0 {
+			s.flush()
+		}
+	}
+	d.dispatch()
+}
+
+func (d *epoll) Wake() { d.bell.ring() }
+
+func (d *epoll) Close() {
+	d.running.Wait()
+	for _, fd := range []int{d.fd, int(d.bell), d.timer} {
+		_ = unix.Close(fd)
+	}
+	restoreTimers()
+}
+
+type epollSocket struct {
+	driver  *epoll
+	handler Handler
+	fd      int
+	unsent  []byte
+}
+
+func (s *epollSocket) Start(handler Handler) error {
+	d := s.driver
+	if missing := s.fd + 1 - len(d.sockets); missing > 0 {
+		d.sockets = append(d.sockets, make([]*epollSocket, missing)...)
+	}
+	s.handler, d.sockets[s.fd] = handler, s
+	return d.watch(unix.EPOLL_CTL_ADD, s.fd, unix.EPOLLIN)
+}
+
+// transfer calls recvfrom or sendto, which unlike read and write skip the file
+// layer. The socket never blocks, so the Go scheduler need not be told.
+func transfer(call uintptr, fd int, data []byte) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(fd),
+		uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)), unix.MSG_NOSIGNAL, 0, 0)
+	return int(n), errno
+}
+
+func (s *epollSocket) read() {
+	buffer := s.driver.buffer
+	switch n, errno := transfer(unix.SYS_RECVFROM, s.fd, buffer); {
+	case errno == unix.EAGAIN, errno == unix.EINTR:
+	case errno != 0:
+		s.handler.Broken(errno)
+	case n == 0:
+		s.handler.Broken(io.EOF)
+	default:
+		s.handler.Received(buffer[:n])
+	}
+}
+
+// send returns what the kernel did not take. After an error that is nothing:
+// the next read reports it, once the replies that came before have been read.
+func (s *epollSocket) send(data []byte) []byte {
+	switch n, errno := transfer(unix.SYS_SENDTO, s.fd, data); errno {
+	case 0:
+		return data[n:]
+	case unix.EAGAIN, unix.EINTR, unix.ENOBUFS, unix.ENOMEM:
+		return data
+	}
+	return nil
+}
+
+func (s *epollSocket) Write(data []byte) bool {
+	if len(s.unsent) == 0 {
+		if data = s.send(data); len(data) == 0 {
+			return true
+		}
+		_ = s.driver.watch(unix.EPOLL_CTL_MOD, s.fd, unix.EPOLLIN|unix.EPOLLOUT)
+	}
+	s.unsent = append(s.unsent, data...)
+	return false
+}
+
+func (s *epollSocket) flush() {
+	if s.unsent = s.send(s.unsent); len(s.unsent) == 0 {
+		s.unsent = nil
+		_ = s.driver.watch(unix.EPOLL_CTL_MOD, s.fd, unix.EPOLLIN)
+		s.handler.Drained()
+	}
+}
+
+func (s *epollSocket) Close() {
+	if s.handler != nil {
+		s.driver.sockets[s.fd] = nil
+	}
+	_ = unix.Close(s.fd)
+}

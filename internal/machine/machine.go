@@ -1,0 +1,70 @@
+// Package machine reads this process's use of the machine, and its limits.
+package machine
+
+import (
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+)
+
+// Usage is what the process holds at one moment.
+type Usage struct {
+	Memory     int64 // resident bytes
+	Goroutines int
+	Threads    int
+	Files      int
+}
+
+var self = &process.Process{Pid: int32(os.Getpid())}
+
+// ReadUsage leaves at 0 what the system does not tell.
+func ReadUsage() Usage {
+	usage := Usage{Goroutines: runtime.NumGoroutine(), Files: openFiles()}
+	if memory, err := self.MemoryInfo(); err == nil {
+		usage.Memory = int64(memory.RSS)
+	}
+	if threads, err := self.NumThreads(); err == nil {
+		usage.Threads = int(threads)
+	}
+	return usage
+}
+
+func openFiles() int {
+	// Since Linux 6.2 the directory's size is the count, which spares listing it.
+	if info, err := os.Stat("/proc/self/fd"); err == nil && info.Size() > 0 {
+		return int(info.Size())
+	}
+	files, _ := self.NumFDs()
+	return int(files)
+}
+
+// CPU returns the processor time that the process has used, in user and system mode.
+func CPU() time.Duration { return cpu() }
+
+// FileLimit returns the most files that the process may hold, or 0 if there is no
+// such limit. The Go runtime has already raised the soft limit to the hard one.
+func FileLimit() int { return fileLimit() }
+
+// ReservedFiles is how many of them connections must leave for reports, name
+// look-ups and the like.
+const ReservedFiles = 24
+
+var cores = runtime.GOMAXPROCS(0)
+
+// Cores returns how many cores the process may use, by its affinity and CPU quota.
+func Cores() int { return cores }
+
+var procs sync.Mutex
+
+// MakeRoom lets n goroutines run without pause beside the usual ones. Otherwise a
+// busy shard would be descheduled, for milliseconds, to let a dial or a redraw run.
+func MakeRoom(n int) {
+	procs.Lock()
+	defer procs.Unlock()
+	if runtime.GOMAXPROCS(0) < cores+n {
+		runtime.GOMAXPROCS(cores + n)
+	}
+}
