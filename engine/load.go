@@ -56,9 +56,9 @@ var knobs = [...]struct {
 	name string
 	max  float64
 }{
-	Users:       {"users", 50e6},
-	SpawnRate:   {"spawn-rate", 50e6},
-	Connections: {"connections", 50e6},
+	Users:       {"users", 20e6},
+	SpawnRate:   {"spawn-rate", 20e6},
+	Connections: {"connections", 20e6},
 	Pipeline:    {"pipeline", 100e3},
 	Rate:        {"rate", 1e9},
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/knee/knee/internal/crew"
 	"github.com/knee/knee/internal/stats"
 )
 
@@ -36,10 +37,7 @@ type Snapshot struct {
 }
 
 // Progress says how far a task before the load, such as a prefill, has come.
-type Progress struct {
-	Task        string
-	Done, Total int64
-}
+type Progress = crew.Progress
 
 // Target holds the figures of one target.
 type Target struct {
@@ -134,20 +132,7 @@ type Counter struct {
 }
 
 // Generator describes what making the load costs.
-type Generator struct {
-	Driver string
-	Cores  int           // that the process may use
-	CPU    time.Duration // of the whole process, cumulative
-	// Busy is, for each shard, the cumulative time that it was not waiting for work.
-	// One that gains as fast as Snapshot.Age is out of CPU.
-	Busy []time.Duration
-
-	Memory     int64 // resident bytes
-	Goroutines int
-	Threads    int
-	Files      int
-	FileLimit  int
-}
+type Generator crew.Generator
 
 // Agent describes one process of a fleet.
 type Agent struct {

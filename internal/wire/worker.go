@@ -54,7 +54,8 @@ type Router interface {
 type Keeper interface {
 	// Tick is called ten times a second.
 	Tick()
-	// Pending counts what the end of the run should wait for, beside requests.
+	// Pending counts what the end of the run should wait for, beside requests. It is
+	// first called when the shard will send no more.
 	Pending() int
 	// Finish is the shard's last call, when that wait is over.
 	Finish()
@@ -145,6 +146,8 @@ type Outcome struct {
 	// Counts are added to the first counters of the Description.
 	Counts         [4]int64
 	Sent, Received int64 // bytes, where known
+	// Resend, if not nil, has the request queued again with this one's Key and Endpoint.
+	Resend *Request
 	// Broken marks a link that is of no more use. It is replaced after a backoff.
 	Broken bool
 }

@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/wire"
+)
+
+// An account adds up one target's tallies, and makes its part of a snapshot.
+type account struct {
+	about           wire.Description
+	warmup, counted books
+	steps           steps
+	connections     stats.Connections
+	lateness        stats.Histogram
+	peak            int
+	state           crew.State
+}
+
+// books are the figures that warm-up and measurement each have to themselves.
+type books struct {
+	total                           stats.Stats
+	operations, statuses, endpoints rows
+	counts                          crew.Counts
+}
+
+type rows map[uint16]*stats.Stats
+
+func (r *rows) add(key uint16, figures *stats.Stats) {
+	if *r == nil {
+		*r = rows{}
+	}
+	if (*r)[key] == nil {
+		(*r)[key] = new(stats.Stats)
+	}
+	(*r)[key].Add(*figures)
+}
+
+func (a *account) add(tally crew.Target) {
+	gains := tally.Gains
+	for _, cell := range gains.Cells {
+		if cell.Stats.Empty() {
+			continue
+		}
+		books := &a.warmup
+		if cell.Key.Period != crew.Warmup {
+			books = &a.counted
+			a.steps.book(cell.Key, cell.Stats)
+		}
+		books.total.Add(*cell.Stats)
+		books.operations.add(cell.Key.Op, cell.Stats)
+		books.endpoints.add(cell.Key.Endpoint, cell.Stats)
+		if cell.Key.Status != 0 {
+			books.statuses.add(cell.Key.Status, cell.Stats)
+		}
+	}
+	a.warmup.counts.Add(gains.Warmup)
+	a.counted.counts.Add(gains.Counted)
+	a.connections.Add(gains.Connections)
+	a.lateness.Add(gains.Lateness)
+	a.state, a.peak = tally.State, max(a.peak, tally.State.Peak)
+}
+
+// unreachable returns the cause if connections have been tried and none has ever opened.
+func (a *account) unreachable() (cause string, ok bool) {
+	const proof = 100 // failures after which the rest need not be waited for
+	if a.connections.Opened > 0 || a.connections.Failed == 0 || a.state.Untried > 0 && a.connections.Failed < proof {
+		return "", false
+	}
+	var all crew.Counts
+	all.Add(a.warmup.counts)
+	all.Add(a.counted.counts)
+	delete(all.Errors, wire.CauseUnsent)
+	return a.about.URL + ": " + causes(all)[0].Text, true
+}
+
+func causes(counts crew.Counts) []Cause {
+	var list []Cause
+	for text, count := range counts.Errors {
+		list = append(list, Cause{Text: text, Count: count})
+	}
+	slices.SortFunc(list, func(a, b Cause) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Text, b.Text))
+	})
+	return list
+}
+
+func (a *account) snapshot(warmingUp bool, measured time.Duration) Target {
+	books := &a.counted
+	if warmingUp {
+		books = &a.warmup
+	}
+	target := Target{
+		URL: a.about.URL, Protocol: a.about.Protocol, Summary: cmp.Or(a.state.Summary, a.about.Summary),
+		FanOut: a.about.FanOut, ListenOnly: a.about.ListenOnly, Measured: measured,
+		Total: books.total.Clone(), Steps: a.steps.share(measured),
+		Errors: causes(books.counts), BytesSent: books.counts.Sent, BytesReceived: books.counts.Received,
+		Connections: a.connections.Clone(), PeakConnections: a.peak, Spread: a.state.Spread,
+		Actual: a.actual(), Readings: a.state.Readings, Lateness: a.lateness.Clone(),
+	}
+	for i, counter := range a.about.Counters {
+		books.counts.Count(i, 0)
+		target.Counters = append(target.Counters, Counter{counter.Name, counter.Unit, books.counts.Counters[i]})
+	}
+	for i, name := range a.about.Operations {
+		row := Row{Name: safetext.Clean(name)}
+		if figures := books.operations[uint16(i)]; figures != nil {
+			row.Stats = figures.Clone()
+		}
+		target.Operations = append(target.Operations, row)
+	}
+	for _, status := range slices.Sorted(maps.Keys(books.statuses)) {
+		name := strconv.Itoa(int(status))
+		if a.about.StatusName != nil {
+			name = a.about.StatusName(int(status))
+		}
+		target.Statuses = append(target.Statuses, endedRow(name, books.statuses[status]))
+	}
+	for i, endpoint := range a.state.Endpoints {
+		if figures := books.endpoints[uint16(i)]; len(a.state.Endpoints) > 1 && (figures != nil || endpoint.Role == wire.Primary) {
+			target.Endpoints = append(target.Endpoints, endedRow(endpoint.Name, figures))
+		}
+	}
+	return target
+}
+
+// endedRow is for what is known only once a request has ended, so nothing in it is open.
+func endedRow(name string, figures *stats.Stats) Row {
+	row := Row{Name: safetext.Clean(name)}
+	if figures != nil {
+		row.Stats = figures.Clone()
+		row.Stats.Requests.Due -= row.Stats.Requests.Open()
+	}
+	return row
+}
+
+func (a *account) actual() Actual {
+	state, primaries := a.state, 0
+	for _, endpoint := range state.Endpoints {
+		if endpoint.Role == wire.Primary {
+			primaries++
+		}
+	}
+	return Actual{
+		Users: state.Users, Connections: state.Open, Dialing: max(state.Seats-state.Open, 0),
+		Primaries: max(primaries, 1), InFlight: state.InFlight, Waiting: state.Waiting,
+		Window: state.Window, Growing: state.MaxUsers > 0, MaxUsers: state.MaxUsers,
+	}
+}

@@ -1,0 +1,239 @@
+package engine_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/sim"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/wire"
+)
+
+// These tests are ways in which load testers have misled their users.
+
+func TestAFreezeShowsInLatencyAndNotInServiceTime(t *testing.T) {
+	onShards(t, func(r *rig) {
+		start := time.Duration(-1)
+		frozen := &sim.Target{Serve: func(q sim.Request) sim.Reply {
+			if start < 0 {
+				start = q.At
+			}
+			if at := q.At - start; at >= 2*time.Second && at < 7*time.Second {
+				return sim.Reply{After: 7*time.Second - at}
+			}
+			return sim.Reply{After: 10 * time.Microsecond}
+		}}
+		total := r.run(engine.Config{
+			Load: load(knobs{engine.Rate: 1000, engine.Connections: 16}), Duration: 10 * time.Second, Timeout: 30 * time.Second,
+		}, frozen).Total
+		same(r, "requests", total.Requests, stats.Requests{Due: 10_000, OK: 10_000})
+		near(r, "p75", total.Latency.Percentile(75), 2500*ms)
+		near(r, "p99", total.Latency.Percentile(99), 4900*ms)
+		near(r, "service p99", total.Service.Percentile(99), 10*time.Microsecond)
+	})
+}
+
+func TestLongRepliesAreNotClipped(t *testing.T) {
+	onShards(t, func(r *rig) {
+		total := r.run(engine.Config{Load: load(knobs{engine.Users: 2}), Duration: time.Second, Timeout: time.Minute},
+			&sim.Target{Serve: func(q sim.Request) sim.Reply {
+				return sim.Reply{After: []time.Duration{4 * time.Second, 20 * time.Second}[q.User]}
+			}}).Total
+		same(r, "min", total.Latency.Min(), 4*time.Second)
+		same(r, "max", total.Latency.Max(), 20*time.Second)
+	})
+}
+
+func TestALateReplyIsNotCreditedToTheNextRequest(t *testing.T) {
+	for _, unordered := range []bool{false, true} {
+		onShards(t, func(r *rig) {
+			slow := sim.Constant(3 * time.Second)
+			slow.Unordered = unordered
+			target := r.run(engine.Config{Load: engine.DefaultLoad(), Duration: 9 * time.Second, Timeout: 2 * time.Second}, slow)
+			same(r, "requests", target.Total.Requests, stats.Requests{Due: 50, TimedOut: 50})
+			p50, _ := target.Total.Percentile(50)
+			same(r, "p50", p50, stats.Never)
+			same(r, "errors", target.Errors[0], engine.Cause{Text: wire.CauseTimedOut, Count: 50})
+		})
+	}
+}
+
+func TestRequestsBehindATimeOutFailWithThatCause(t *testing.T) {
+	onShards(t, func(r *rig) {
+		target := r.run(engine.Config{
+			Load: load(knobs{engine.Rate: 2, engine.Users: 1, engine.Pipeline: 4}), Requests: 3, Timeout: 2 * time.Second,
+		}, &sim.Target{Serve: func(sim.Request) sim.Reply { return sim.Reply{Hang: true} }})
+		same(r, "requests", target.Total.Requests, stats.Requests{Due: 3, TimedOut: 1, Failed: 2})
+		same(r, "errors", target.Errors[0], engine.Cause{Text: wire.CauseBehindTimeout, Count: 2})
+	})
+}
+
+func TestFastRefusalsFlatterNothing(t *testing.T) {
+	onShards(t, func(r *rig) {
+		served := 0
+		total := r.run(engine.Config{Load: load(knobs{engine.Rate: 100}), Duration: 10 * time.Second},
+			&sim.Target{Serve: func(sim.Request) sim.Reply {
+				if served++; served%4 != 0 {
+					return sim.Reply{Cause: "HTTP 429"}
+				}
+				return sim.Reply{After: 2 * time.Second}
+			}}).Total
+		same(r, "requests", total.Requests, stats.Requests{Due: 1000, OK: 250, Failed: 750})
+		near(r, "p50", total.Latency.Percentile(50), 2*time.Second)
+		same(r, "failures", total.Failure.Count(), 750)
+	})
+}
+
+func TestARateBeyondTheWindowIsUnsent(t *testing.T) {
+	onShards(t, func(r *rig) {
+		target := r.run(engine.Config{Load: load(knobs{engine.Rate: 5, engine.Connections: 1}), Duration: 9500 * ms},
+			sim.Constant(time.Second))
+		same(r, "requests", target.Total.Requests, stats.Requests{Due: 48, OK: 10, Unsent: 38})
+		same(r, "waited", target.Total.Waited, 47)
+		_, achieved, _ := target.Steps[0].Point()
+		same(r, "achieved", achieved, 1)
+	})
+}
+
+func TestCuttingUsersKeepsTheRate(t *testing.T) {
+	onShards(t, func(r *rig) {
+		served := 0
+		r.start(engine.Config{Load: load(knobs{engine.Rate: 100, engine.Users: 500}), Duration: 20 * time.Second, Timeout: time.Second},
+			&sim.Target{Serve: func(sim.Request) sim.Reply {
+				served++
+				return sim.Reply{After: ms, Hang: served%20 == 0}
+			}})
+		time.Sleep(10 * time.Second)
+		r.set(engine.Users, 50)
+		total := r.finish().Targets[0].Total
+		same(r, "due", total.Requests.Due, 2000)
+		same(r, "timed out", total.Requests.TimedOut, int64(served/20))
+		p99, _ := total.Percentile(99)
+		same(r, "p99", p99, stats.Never)
+	})
+}
+
+func TestRatesAreExactAndEven(t *testing.T) {
+	for _, c := range []struct{ rate, connections float64 }{{101, 10}, {0.5, 10}, {10, 50}, {30_000, 7}} {
+		onShards(t, func(r *rig) {
+			var arrivals []time.Duration
+			seats := map[int]bool{}
+			r.run(engine.Config{Load: load(knobs{engine.Rate: c.rate, engine.Connections: c.connections}), Requests: 202},
+				&sim.Target{Serve: func(q sim.Request) sim.Reply {
+					arrivals, seats[q.Seat] = append(arrivals, q.At), true
+					return sim.Reply{After: time.Microsecond}
+				}})
+			same(r, "arrivals", len(arrivals), 202)
+			same(r, "connections used", len(seats), int(c.connections))
+			for i, at := range arrivals {
+				if off := at - arrivals[0] - time.Duration(float64(i)/c.rate*1e9); off.Abs() > 2 {
+					r.Fatalf("at %v/s, request %d is %v off its time", c.rate, i, off)
+				}
+			}
+			near(r, "rate", 202/r.Snapshot().Measured.Seconds(), c.rate)
+		})
+	}
+}
+
+func TestEachPrimaryHasAWindowOfItsOwn(t *testing.T) {
+	onShards(t, func(r *rig) {
+		cluster := sim.Constant(time.Second)
+		cluster.Primaries = 3
+		r.start(engine.Config{Load: load(knobs{engine.Users: 300, engine.Pipeline: 10}), Duration: 1500 * ms}, cluster)
+		time.Sleep(500 * ms)
+		same(r, "actual", r.target().Actual, engine.Actual{Users: 300, Connections: 900, Primaries: 3, InFlight: 9000, Window: 9000})
+		target := r.finish().Targets[0]
+		same(r, "latency", target.Total.Latency.Max(), time.Second)
+		same(r, "one primary's share", target.Endpoints[2].Stats.Requests, stats.Requests{Due: 6000, OK: 6000})
+	})
+}
+
+func TestATargetThatStopsAnsweringDoesNotHoldTheEnd(t *testing.T) {
+	onShards(t, func(r *rig) {
+		r.start(engine.Config{Load: load(knobs{engine.Users: 6}), Duration: 5 * time.Second}, &sim.Target{
+			Primaries: 3,
+			Serve: func(q sim.Request) sim.Reply {
+				return sim.Reply{After: 10 * ms, Hang: q.Endpoint == 1 && q.At > 4*time.Second}
+			}})
+		snapshot := r.finish()
+		same(r, "timed out", snapshot.Targets[0].Total.Requests.TimedOut, 6)
+		same(r, "measured", snapshot.Measured, 5*time.Second)
+		if snapshot.Age > 15*time.Second {
+			r.Errorf("the run took %v", snapshot.Age)
+		}
+	})
+}
+
+func TestLoadResumesAfterAnOutage(t *testing.T) {
+	onShards(t, func(r *rig) {
+		down := func(at time.Duration) bool { return at > 2*time.Second && at < 6*time.Second }
+		target := r.run(engine.Config{Load: engine.DefaultLoad(), Duration: 12 * time.Second}, &sim.Target{
+			Serve: func(q sim.Request) sim.Reply { return sim.Reply{After: 10 * ms, Drop: down(q.At)} },
+			Accept: func(at time.Duration, _ wire.Seat) error {
+				if down(at) {
+					return errors.New("connection refused")
+				}
+				return nil
+			}})
+		same(r, "errors", target.Total.Requests.Errors(), 10)
+		same(r, "opened", target.Connections.Opened, 20)
+		same(r, "cause", target.Errors[0].Text, "connection refused")
+		if attempts := target.Connections.Failed; attempts > 100 {
+			r.Errorf("%d attempts in 4 s is no backoff", attempts)
+		}
+		if target.Total.Requests.OK < 6000 || target.Total.Latency.Max() < 3900*ms {
+			r.Errorf("%d ok, at most %v: want the load back and the outage shown", target.Total.Requests.OK, target.Total.Latency.Max())
+		}
+	})
+}
+
+func TestAnUnreachableTargetEndsTheRun(t *testing.T) {
+	for _, spawnRate := range []float64{0, 1} {
+		onShards(t, func(r *rig) {
+			r.start(engine.Config{Load: load(knobs{engine.SpawnRate: spawnRate})},
+				&sim.Target{Accept: func(time.Duration, wire.Seat) error { return errors.New("no \x1b[2Jentry") }})
+			snapshot := r.finish()
+			same(r, "failure", snapshot.Failure, "sim://target: no entry")
+			if snapshot.Age > time.Second {
+				r.Errorf("it took %v to say so", snapshot.Age)
+			}
+		})
+	}
+}
+
+func TestAStalledTargetDoesNotSlowTheOther(t *testing.T) {
+	onShards(t, func(r *rig) {
+		r.start(engine.Config{Load: load(knobs{engine.Users: 4}), Duration: time.Second}, sim.Constant(10*ms), sim.Constant(time.Hour))
+		targets := r.finish().Targets
+		same(r, "the fast one", targets[0].Total.Requests, stats.Requests{Due: 400, OK: 400})
+		same(r, "the stalled one", targets[1].Total.Requests, stats.Requests{Due: 4, TimedOut: 4})
+	})
+}
+
+func TestABacklogIsNotThroughput(t *testing.T) {
+	onShards(t, func(r *rig) {
+		target := r.run(engine.Config{Load: load(knobs{engine.Rate: 200}), Duration: 5500 * ms},
+			sim.Queue(1, func() time.Duration { return 10 * ms }))
+		same(r, "requests", target.Total.Requests, stats.Requests{Due: 1100, OK: 1100})
+		_, achieved, _ := target.Steps[0].Point()
+		near(r, "achieved", achieved, 100)
+	})
+}
+
+func TestCausesAreBounded(t *testing.T) {
+	onShards(t, func(r *rig) {
+		target := r.run(engine.Config{Load: engine.DefaultLoad(), Requests: 1000},
+			&sim.Target{Serve: func(q sim.Request) sim.Reply {
+				return sim.Reply{After: ms, Cause: q.At.String() + string(rune('a'+q.User))}
+			}})
+		var counted int64
+		for cause := range slices.Values(target.Errors) {
+			counted += cause.Count
+		}
+		same(r, "errors counted", counted, 1000)
+		same(r, "causes are few", len(target.Errors) <= 101, true)
+	})
+}

@@ -1,0 +1,302 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/knee/knee/internal/crew"
+)
+
+const (
+	usualPoll = 100 * time.Millisecond
+	// eagerPoll is for when the next phase waits on the answer, and for spawning.
+	eagerPoll = 10 * time.Millisecond
+	// stragglerWait is how long the start waits for the remaining connections
+	// after the last one opened.
+	stragglerWait = time.Second
+	// drainSlack is what the wait at the end allows beyond the time-out.
+	drainSlack = time.Second
+)
+
+// A conductor keeps a run's clock and steps, and turns the wanted load into orders
+// for a crew. It is the Controller of local runs and of fleets alike.
+type conductor struct {
+	config Config
+	crew   crew.Crew
+	cancel context.CancelFunc // ends the workloads' background work
+	nudge  chan struct{}
+	done   chan struct{}
+
+	mu      sync.Mutex
+	phase   Phase
+	failure string
+	load    Load
+	clock   runClock
+	spawner spawner
+	order   crew.Order // the latest
+	targets []*account
+	tally   crew.Tally // the latest, for all but its gains
+	age     time.Duration
+
+	opened   int64         // connections, at the last look
+	openedAt time.Duration // when that figure last rose
+	lost     int           // agents
+	halting  bool
+}
+
+func (c *conductor) run(ctx context.Context) {
+	defer close(c.done)
+	defer c.cancel()
+	err := c.crew.Prepare(ctx)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil && !c.halting {
+		c.fail(err.Error())
+	}
+	if !c.halting {
+		c.connect()
+	}
+	timer := time.NewTimer(0)
+	for !c.halting {
+		timer.Reset(c.pollIn())
+		c.mu.Unlock()
+		select {
+		case <-timer.C:
+		case <-c.nudge:
+		}
+		c.mu.Lock()
+		c.collect()
+		c.conduct()
+	}
+	c.halt()
+}
+
+func (c *conductor) fail(cause string) { c.failure, c.halting = cause, true }
+
+func (c *conductor) wake() {
+	select {
+	case c.nudge <- struct{}{}:
+	default:
+	}
+}
+
+func (c *conductor) loaded() bool { return c.phase == WarmingUp || c.phase == Running }
+
+func (c *conductor) pollIn() time.Duration {
+	if !c.loaded() {
+		return eagerPoll
+	}
+	now := c.crew.Now()
+	wait := min(usualPoll, max(c.order.Until-now, eagerPoll))
+	if !c.spawner.arrived(c.load) && !c.load.Paused {
+		wait = min(wait, max(c.spawner.next-now-c.crew.Lead(), eagerPoll, c.crew.Lead()/2))
+	}
+	return wait
+}
+
+// collect books the crew's tally. The figures then stand as of c.age.
+func (c *conductor) collect() {
+	c.tally = c.crew.Collect()
+	age := c.crew.Now()
+	for i, target := range c.targets {
+		target.add(c.tally.Targets[i])
+		if c.phase != Preparing && target.state.Shards > 0 {
+			age = min(age, target.state.Reached)
+		}
+		if c.loaded() {
+			step := target.steps.current()
+			step.Users, step.Connections = target.state.Users, target.state.Open/target.actual().Primaries
+		}
+	}
+	c.age = max(c.age, age)
+	if c.phase == WarmingUp && c.clock.warm(c.age) {
+		c.phase = Running
+	}
+}
+
+// conduct moves the run on, by what the last tally showed.
+func (c *conductor) conduct() {
+	if c.tally.Failure != "" {
+		c.fail(c.tally.Failure)
+	}
+	for _, target := range c.targets {
+		if cause, ok := target.unreachable(); ok {
+			c.fail(cause)
+		}
+	}
+	switch {
+	case c.halting:
+	case c.phase == Connecting:
+		if c.connected() {
+			c.begin()
+		}
+	case c.loaded() && c.age >= c.order.Until:
+		c.phase = Draining
+	case c.loaded() && c.config.Requests > 0 && c.every(spent):
+		c.end(c.lastActive())
+	case c.loaded():
+		c.keepMoving()
+	}
+	if c.phase == Draining && c.drained() {
+		c.halting = true
+	}
+}
+
+func (c *conductor) every(holds func(crew.State) bool) bool {
+	for _, target := range c.targets {
+		if !holds(target.state) {
+			return false
+		}
+	}
+	return true
+}
+
+func spent(s crew.State) bool { return s.Unspent == 0 && s.InFlight+s.Waiting == 0 }
+
+func (c *conductor) lastActive() (last time.Duration) {
+	for _, target := range c.targets {
+		last = max(last, target.state.LastActive)
+	}
+	return last
+}
+
+func (c *conductor) connect() {
+	for i, workload := range c.config.Workloads {
+		c.targets[i].about = workload.Describe()
+	}
+	c.collect()
+	c.phase = Connecting
+	if c.load.SpawnRate > 0 {
+		c.begin()
+		return
+	}
+	c.change(c.load, true)
+}
+
+func (c *conductor) connected() bool {
+	var opened int64
+	reached := true
+	for _, target := range c.targets {
+		opened += target.connections.Opened
+		reached = reached && target.connections.Opened > 0
+	}
+	if opened > c.opened {
+		c.opened, c.openedAt = opened, c.age
+	}
+	return reached && c.age-c.openedAt >= stragglerWait ||
+		c.every(func(s crew.State) bool { return s.Following >= c.order.At && s.Untried == 0 })
+}
+
+func (c *conductor) begin() {
+	c.phase = Running
+	if c.config.Warmup > 0 {
+		c.phase = WarmingUp
+	}
+	c.spawner.next = c.date()
+	c.change(c.load, c.order.Step == 0)
+}
+
+// end stops the measurement at the given time, and the load as soon as can be.
+func (c *conductor) end(at time.Duration) {
+	c.clock.set(false, at)
+	c.phase = Draining
+	c.order.At = c.date()
+	c.order.Until = min(c.order.Until, c.order.At)
+	c.crew.Follow(c.order)
+}
+
+func (c *conductor) drained() bool {
+	return c.crew.Now() > c.order.Until+c.config.Timeout+drainSlack || c.every(func(s crew.State) bool {
+		return s.Reached >= c.order.Until && s.InFlight+s.Waiting+s.Pending == 0
+	})
+}
+
+func (c *conductor) halt() {
+	if c.loaded() {
+		c.clock.set(false, c.crew.Now())
+	}
+	c.phase = Draining
+	c.crew.Halt()
+	c.collect()
+	c.age, c.phase = c.crew.Now(), Done
+}
+
+func (c *conductor) check(load Load) error {
+	// Fewer than these are tried even beyond the file limit, and fail with that cause.
+	const plausible = 1_000_000
+	if err := load.Validate(); err != nil {
+		return err
+	}
+	if ceiling := c.config.MaxRate; ceiling > 0 && load.WantedRate() > ceiling {
+		return fmt.Errorf("a rate of %g/s is above --max-rate %g: lower it, or raise the ceiling", load.WantedRate(), ceiling)
+	}
+	if files := c.tally.Generator.FileLimit; files > 0 && load.Get(Connections) > float64(max(files, plausible)) {
+		return fmt.Errorf("%.0f connections need as many files, and the limit is %d: see knee doctor", load.Get(Connections), files)
+	}
+	return nil
+}
+
+func (c *conductor) SetLoad(load Load) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.check(load); err != nil {
+		return err
+	}
+	switch {
+	case c.phase == Preparing:
+		c.load = load
+	case c.halting || c.phase == Draining || c.phase == Done || c.date() >= c.order.Until:
+		return errors.New("the run has ended")
+	default:
+		toggled := c.load
+		toggled.Paused = !toggled.Paused
+		glidesOn := load.Gliding && c.step().Moving
+		c.change(load, load != toggled && !glidesOn)
+		c.wake()
+	}
+	return nil
+}
+
+func (c *conductor) Snapshot() Snapshot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.phase != Done {
+		c.collect()
+	}
+	snapshot := Snapshot{
+		Phase: c.phase, Progress: c.tally.Progress, Age: c.age, Measured: c.clock.measured(c.age),
+		Load: c.load, Failure: c.failure, Generator: Generator(c.tally.Generator),
+	}
+	for _, a := range c.tally.Agents {
+		snapshot.Agents = append(snapshot.Agents, Agent{a.Name, a.Total, Generator(a.Generator), a.Silence, a.Lost, a.ClockOffset, a.ClockError})
+	}
+	for _, target := range c.targets {
+		snapshot.Targets = append(snapshot.Targets, target.snapshot(c.phase == WarmingUp, snapshot.Measured))
+	}
+	return snapshot
+}
+
+func (c *conductor) Stop(ctx context.Context) Snapshot {
+	c.mu.Lock()
+	if c.loaded() {
+		c.end(c.date())
+	} else if c.phase != Draining {
+		c.halting = true
+		c.cancel()
+	}
+	c.mu.Unlock()
+	c.wake()
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		c.mu.Lock()
+		c.halting = true
+		c.mu.Unlock()
+		c.wake()
+		<-c.done
+	}
+	return c.Snapshot()
+}

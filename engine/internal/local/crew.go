@@ -1,0 +1,140 @@
+// Package local is the crew of one process: it prepares the workloads, deals each
+// order to the shards and adds up their figures.
+package local
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/internal/driver"
+	"github.com/knee/knee/internal/machine"
+	"github.com/knee/knee/internal/wire"
+)
+
+// usageEvery spaces the readings of /proc, which cost more than a tally.
+const usageEvery = 500 * time.Millisecond
+
+// Config is engine.Config as far as it concerns a crew.
+type Config struct {
+	crew.Member
+	Workloads []wire.Workload
+	Driver    driver.Kind
+	Timeout   time.Duration
+	Requests  int64
+	MaxUsers  int
+	Threads   int
+	Seed      uint64
+}
+
+// Crew implements crew.Crew.
+type Crew struct {
+	config  Config
+	targets []*target
+	files   *atomic.Int64 // left for connections; nil without a limit
+
+	cpuAtStart time.Duration
+	usage      machine.Usage
+	usageAt    time.Time
+
+	mu       sync.Mutex
+	progress crew.Progress
+	started  bool
+}
+
+// New returns a crew that has yet to be prepared.
+func New(config Config) *Crew {
+	if config.Driver.New == nil {
+		config.Driver = driver.Kinds()[0]
+	}
+	c := &Crew{config: config, cpuAtStart: machine.CPU()}
+	for i, workload := range config.Workloads {
+		c.targets = append(c.targets, &target{crew: c, index: i, workload: workload, traits: workload.Describe()})
+	}
+	return c
+}
+
+// Now implements crew.Crew.
+func (c *Crew) Now() time.Duration { return time.Since(c.config.Epoch) }
+
+// Lead implements crew.Crew.
+func (c *Crew) Lead() time.Duration { return 2 * time.Millisecond }
+
+// Prepare implements crew.Crew.
+func (c *Crew) Prepare(ctx context.Context) error {
+	for _, t := range c.targets {
+		if err := t.prepare(ctx); err != nil {
+			return err
+		}
+	}
+	shards := cmp.Or(c.config.Threads, max(machine.Cores()/len(c.targets), 1))
+	if !c.config.Driver.Simulated {
+		machine.MakeRoom(shards * len(c.targets))
+		if limit := machine.FileLimit(); limit > 0 {
+			const filesPerShard = 2
+			c.files = new(atomic.Int64)
+			c.files.Store(int64(limit - machine.ReadUsage().Files - machine.ReservedFiles - filesPerShard*shards*len(c.targets)))
+		}
+	}
+	var err error
+	for _, t := range c.targets {
+		err = cmp.Or(err, t.start(shards))
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.started, c.progress = true, crew.Progress{}
+	return err
+}
+
+// Follow implements crew.Crew.
+func (c *Crew) Follow(order crew.Order) {
+	for _, t := range c.targets {
+		t.follow(order)
+	}
+}
+
+// Collect implements crew.Crew.
+func (c *Crew) Collect() crew.Tally {
+	c.mu.Lock()
+	tally, started := crew.Tally{Progress: c.progress}, c.started
+	c.mu.Unlock()
+	tally.Generator = c.generator()
+	tally.Targets = make([]crew.Target, len(c.targets))
+	if started {
+		for _, t := range c.targets {
+			t.collect(&tally)
+		}
+	}
+	return tally
+}
+
+func (c *Crew) generator() crew.Generator {
+	if c.config.Driver.Simulated {
+		return crew.Generator{Driver: c.config.Driver.Name, Cores: max(c.config.Threads, 1)}
+	}
+	if time.Since(c.usageAt) >= usageEvery {
+		c.usage, c.usageAt = machine.ReadUsage(), time.Now()
+	}
+	return crew.Generator{
+		Driver: c.config.Driver.Name, Cores: machine.Cores(), CPU: machine.CPU() - c.cpuAtStart,
+		Memory: c.usage.Memory, Goroutines: c.usage.Goroutines, Threads: c.usage.Threads,
+		Files: c.usage.Files, FileLimit: machine.FileLimit(),
+	}
+}
+
+// Halt implements crew.Crew.
+func (c *Crew) Halt() {
+	for _, t := range c.targets {
+		for _, s := range t.shards {
+			s.Halt()
+		}
+	}
+	for _, t := range c.targets {
+		for _, s := range t.shards {
+			<-s.Done()
+		}
+	}
+}

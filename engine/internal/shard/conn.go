@@ -1,0 +1,318 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/knee/knee/internal/driver"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/tlsio"
+	"github.com/knee/knee/internal/wire"
+)
+
+const (
+	// maxUnparsed bounds what a codec may leave for later. Codecs set lower limits.
+	maxUnparsed = 128 << 20
+	// maxUnread bounds the control bytes kept for a target that has stopped reading.
+	maxUnread = 64 << 20
+)
+
+var (
+	errBehindTimeout = errors.New(wire.CauseBehindTimeout)
+	errUnparsed      = errors.New("the target sent a message of over 128 MB")
+	errUnread        = errors.New("the target does not read what it asks for")
+)
+
+// A conn lives through these states once. Its successor on the seat is a new conn.
+//
+//	queued   waits for its backoff or its turn to be dialled
+//	dialing  a goroutine is opening it
+//	open     takes requests
+//	retired  takes no more, and closes when those in flight have ended
+//	closed
+type state uint8
+
+const (
+	queued state = iota
+	dialing
+	open
+	retired
+	closed
+)
+
+type conn struct {
+	pool   *pool
+	socket driver.Socket
+	layer  tlsio.Layer
+	codec  wire.Codec
+	caller wire.Caller
+
+	first, last *flight
+	unparsed    []byte
+	control     []byte
+	stopDial    context.CancelFunc
+	since       time.Duration // of being open, or of being retired with nothing in flight
+	replies     int64
+	left        int64 // requests before it is replaced; negative without a limit
+
+	position, inFlight, window, unread int32
+
+	state                             state
+	attempts                          uint8 // that failed in a row on this seat
+	untried, ordered, offered, jammed bool
+}
+
+func (c *conn) room() int {
+	if c.state != open || c.jammed || int(c.position) >= c.pool.senders {
+		return 0
+	}
+	window := c.pool.shard.window
+	if c.window > 0 {
+		window = min(window, int(c.window))
+	}
+	return window - int(c.inFlight)
+}
+
+// offer puts the connection in the rotation if it has room.
+func (c *conn) offer() {
+	if !c.offered && c.room() > 0 {
+		c.offered = true
+		*c.pool.ready.push() = c
+	}
+}
+
+// Oldest implements wire.Conn.
+func (c *conn) Oldest() *wire.Request {
+	if c.first == nil {
+		return nil
+	}
+	return &c.first.Request
+}
+
+// SetWindow implements wire.Conn.
+func (c *conn) SetWindow(window int) {
+	c.window = int32(min(window, unbounded))
+	c.offer()
+}
+
+// Write implements wire.Conn.
+func (c *conn) Write(data []byte) {
+	if c.state == closed || len(data) == 0 {
+		return
+	}
+	if s := c.pool.shard; len(c.control) == 0 {
+		c.control = s.spares.take()
+		s.chatty = append(s.chatty, c)
+	}
+	c.control = append(c.control, data...)
+}
+
+func (c *conn) flushControl() {
+	control := c.control
+	c.control = nil
+	if c.state == closed {
+		return
+	}
+	if c.jammed {
+		if c.unread += int32(min(len(control), maxUnread)); c.unread >= maxUnread {
+			c.close(errUnread)
+			return
+		}
+	}
+	c.write(control)
+	c.pool.shard.spares.give(control)
+}
+
+func (c *conn) write(data []byte) {
+	if len(data) == 0 {
+		return
+	}
+	s := c.pool.shard
+	s.countsNow().Sent += int64(len(data))
+	if c.layer != nil {
+		var err error
+		if s.sealed, err = c.layer.Seal(s.sealed[:0], data); err != nil {
+			c.close(err)
+			return
+		}
+		data = s.sealed
+	}
+	if !c.socket.Write(data) {
+		c.jammed = true
+	}
+}
+
+// Drained implements driver.Handler.
+func (c *conn) Drained() {
+	c.jammed, c.unread = false, 0
+	c.offer()
+}
+
+// Broken implements driver.Handler.
+func (c *conn) Broken(err error) {
+	c.pool.shard.readClock()
+	c.close(err)
+}
+
+// Received implements driver.Handler.
+func (c *conn) Received(data []byte) {
+	s := c.pool.shard
+	s.readClock()
+	if c.layer == nil {
+		c.parse(data)
+		return
+	}
+	var err error
+	s.plain, err = c.layer.Open(s.plain[:0], data)
+	c.parse(s.plain)
+	if err != nil {
+		c.close(err)
+	}
+}
+
+func (c *conn) parse(data []byte) {
+	if len(data) == 0 || c.state == closed {
+		return
+	}
+	s := c.pool.shard
+	s.countsNow().Received += int64(len(data))
+	kept := c.unparsed
+	if kept != nil {
+		kept = append(kept, data...)
+		data = kept
+	}
+	used, err := c.codec.Receive(c, data)
+	switch rest := data[min(used, len(data)):]; {
+	case err != nil:
+		c.close(err)
+	case len(rest) > maxUnparsed:
+		c.close(errUnparsed)
+	case len(rest) == 0:
+		if kept != nil {
+			s.spares.give(kept)
+			c.unparsed = nil
+		}
+	case kept == nil:
+		c.unparsed = append(s.spares.take(), rest...)
+	case used == 0:
+		c.unparsed = kept
+	default:
+		c.unparsed = append(kept[:0], rest...)
+	}
+}
+
+func (c *conn) spread() stats.Spread {
+	return stats.Spread{Connections: 1, Replies: c.replies, Min: c.replies, Max: c.replies}
+}
+
+func (c *conn) tick() {
+	if c.state != open {
+		return
+	}
+	c.pool.shard.spreading.Add(c.spread())
+	if c.codec != nil {
+		if err := c.codec.Tick(c); err != nil {
+			c.close(err)
+		}
+	}
+}
+
+func (c *conn) seated() bool {
+	return int(c.position) < len(c.pool.conns) && c.pool.conns[c.position] == c
+}
+
+// Retire implements wire.Conn. The successor is dialled at once.
+func (c *conn) Retire() {
+	if c.state == open {
+		c.retire()
+		if c.inFlight > 0 {
+			c.replace(c.proven())
+		}
+	}
+}
+
+func (c *conn) retire() {
+	if c.state != open {
+		return
+	}
+	s := c.pool.shard
+	c.state, c.since = retired, forever
+	c.pool.open--
+	s.retired[c] = struct{}{}
+	if c.inFlight == 0 {
+		s.leaving = append(s.leaving, c)
+	}
+}
+
+// unseat ends a connection that is no longer wanted, whatever its state.
+func (c *conn) unseat() {
+	c.tried()
+	switch c.state {
+	case dialing:
+		c.stopDial()
+		fallthrough
+	case queued:
+		c.state = closed
+	default:
+		c.retire()
+	}
+}
+
+func (c *conn) tryLeave() {
+	if c.state != retired || c.inFlight > 0 {
+		return
+	}
+	s := c.pool.shard
+	c.since = min(c.since, s.now)
+	if c.codec == nil || c.codec.Leave(c) || s.now-c.since > s.config.Timeout {
+		c.close(nil)
+	}
+}
+
+// proven reports whether the connection worked, so that the next need not back off.
+func (c *conn) proven() bool {
+	return c.replies > 0 || c.state == open && c.pool.shard.now-c.since > time.Second
+}
+
+// close ends an open or retired connection. err is nil if that is knee's choice.
+func (c *conn) close(err error) {
+	if c.flushControl(); c.state == closed {
+		return
+	}
+	s, proven, expected := c.pool.shard, c.proven(), c.state == retired
+	if c.state == open {
+		c.pool.open--
+	}
+	c.state = closed
+	delete(s.retired, c)
+	s.open--
+	s.spares.give(c.unparsed)
+	c.unparsed = nil
+	s.discard(c.socket, c.caller)
+	busy := c.inFlight > 0
+	if c.codec != nil {
+		c.codec.Closed(c, err)
+	}
+	if err != nil && (c.inFlight > 0 || !expected) {
+		c.blame(err, busy)
+	}
+	c.replace(proven)
+}
+
+// blame books the loss of a connection, which had requests in flight if busy.
+func (c *conn) blame(err error, busy bool) {
+	s, cause := c.pool.shard, wire.Cause(err)
+	// A server may close a connection after a reply that ends with it, or when it is idle.
+	if c.first == nil && (busy || !s.config.Traits.Sessions) && errors.Is(err, io.EOF) {
+		return
+	}
+	s.ledger.Connections.Dropped++
+	if !busy && c.caller == nil && !errors.Is(err, errBehindTimeout) {
+		s.Complain(cause)
+	}
+	for c.first != nil {
+		s.Fail(&c.first.Request, cause)
+	}
+}

@@ -1,0 +1,115 @@
+package shard
+
+import "time"
+
+// A ring is a queue that allocates only to grow.
+type ring[T any] struct {
+	items      []T // a power of two in length
+	head, size int
+}
+
+func (r *ring[T]) len() int { return r.size }
+
+// at returns the i-th oldest item.
+func (r *ring[T]) at(i int) *T { return &r.items[(r.head+i)&(len(r.items)-1)] }
+
+// push adds a place at the back, which the caller must fill.
+func (r *ring[T]) push() *T {
+	if r.size == len(r.items) {
+		items := make([]T, max(2*r.size, 16))
+		n := copy(items, r.items[r.head:])
+		copy(items[n:], r.items[:r.head])
+		r.items, r.head = items, 0
+	}
+	r.size++
+	return r.at(r.size - 1)
+}
+
+// pop removes the oldest item. It stays valid until the next push.
+func (r *ring[T]) pop() *T {
+	item := r.at(0)
+	r.head = (r.head + 1) & (len(r.items) - 1)
+	r.size--
+	return item
+}
+
+// keep removes the items for which wanted is false.
+func (r *ring[T]) keep(wanted func(*T) bool) {
+	kept := 0
+	for i := range r.size {
+		if item := r.at(i); wanted(item) {
+			*r.at(kept) = *item
+			kept++
+		}
+	}
+	r.size = kept
+}
+
+// release gives back the memory that a past backlog took.
+func (r *ring[T]) release() {
+	if r.size == 0 && len(r.items) > 1<<15 {
+		*r = ring[T]{}
+	}
+}
+
+// alarms is a heap of values by time. container/heap would allocate for each.
+type alarms[T any] []alarm[T]
+
+type alarm[T any] struct {
+	at    time.Duration
+	value T
+}
+
+func (h alarms[T]) next() time.Duration {
+	if len(h) == 0 {
+		return forever
+	}
+	return h[0].at
+}
+
+func (h *alarms[T]) add(at time.Duration, value T) {
+	*h = append(*h, alarm[T]{at, value})
+	heap := *h
+	for i := len(heap) - 1; i > 0 && heap[i].at < heap[(i-1)/2].at; i = (i - 1) / 2 {
+		heap[i], heap[(i-1)/2] = heap[(i-1)/2], heap[i]
+	}
+}
+
+func (h *alarms[T]) pop() alarm[T] {
+	heap := *h
+	first, last := heap[0], len(heap)-1
+	heap[0], heap[last] = heap[last], alarm[T]{}
+	heap = heap[:last]
+	for i := 0; ; {
+		child := 2*i + 1
+		if child+1 < last && heap[child+1].at < heap[child].at {
+			child++
+		}
+		if child >= last || heap[i].at <= heap[child].at {
+			break
+		}
+		heap[i], heap[child] = heap[child], heap[i]
+		i = child
+	}
+	*h = heap
+	return first
+}
+
+// buffers lends memory to the few connections that need some between rounds.
+type buffers [][]byte
+
+func (b *buffers) take() []byte {
+	if len(*b) == 0 {
+		return nil
+	}
+	last := len(*b) - 1
+	buffer := (*b)[last]
+	*b = (*b)[:last]
+	return buffer
+}
+
+func (b *buffers) give(buffer []byte) {
+	if len(*b) < 256 && cap(buffer) > 0 && cap(buffer) <= 256<<10 {
+		*b = append(*b, buffer[:0])
+	}
+}

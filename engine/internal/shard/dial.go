@@ -1,0 +1,205 @@
+package shard
+
+import (
+	"context"
+	"syscall"
+	"time"
+
+	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/internal/driver"
+	"github.com/knee/knee/internal/tlsio"
+	"github.com/knee/knee/internal/wire"
+)
+
+const (
+	// maxDials bounds a shard's handshakes in progress: enough to cover a distant
+	// target's round trips, and fewer than the usual listen backlog of 511.
+	maxDials = 192
+	// leastDialTime keeps a short --timeout, meant for replies, from failing handshakes.
+	leastDialTime = 5 * time.Second
+
+	firstBackoff, longestBackoff = 100 * time.Millisecond, 2 * time.Second
+)
+
+type dialer struct {
+	queue      ring[*conn]
+	backingOff alarms[*conn]
+	dialing    int
+}
+
+// A dialed is the result of a dial, on its way back to the shard.
+type dialed struct {
+	link   wire.Link
+	socket driver.Socket
+	layer  tlsio.Layer
+	took   time.Duration
+	err    error
+}
+
+// replace puts a successor on the connection's seat, if it still has one.
+func (c *conn) replace(atOnce bool) {
+	if !c.seated() {
+		return
+	}
+	s := c.pool.shard
+	next := &conn{pool: c.pool, position: c.position}
+	c.pool.conns[c.position] = next
+	if atOnce {
+		*s.dialer.queue.push() = next
+		return
+	}
+	next.attempts = min(c.attempts+1, 8)
+	backoff := min(firstBackoff<<(next.attempts-1), longestBackoff)
+	s.dialer.backingOff.add(s.now+backoff/2+time.Duration(s.config.Rand.Int64N(int64(backoff/2))), next)
+}
+
+func (s *Shard) dialMore() {
+	d := &s.dialer
+	for d.backingOff.next() <= s.now {
+		*d.queue.push() = d.backingOff.pop().value
+	}
+	// After the end only a redirect can need another connection.
+	if s.ending.begun && s.queuedAnywhere() == 0 {
+		return
+	}
+	for d.queue.len() > 0 && d.dialing < maxDials {
+		if c := *d.queue.pop(); c.state == queued {
+			s.dial(c)
+		}
+	}
+}
+
+func (s *Shard) queuedAnywhere() (n int) {
+	for _, p := range s.pools {
+		n += p.queued()
+	}
+	return n
+}
+
+// takeFiles reserves a connection's files, or with a negative sign gives them back.
+func (s *Shard) takeFiles(sign int64) bool {
+	n := sign * int64(max(s.config.Traits.Sockets, 1))
+	if s.config.Files != nil && s.config.Files.Add(-n) < 0 && sign > 0 {
+		s.config.Files.Add(n)
+		return false
+	}
+	return true
+}
+
+func (s *Shard) dial(c *conn) {
+	if !s.takeFiles(1) {
+		c.failed(syscall.EMFILE)
+		return
+	}
+	seat := wire.Seat{Index: s.deal.seat(int(c.position)), Of: s.deal.WantedConnections, Endpoint: c.pool.endpoint}
+	ctx, cancel := context.WithTimeout(s.ctx, max(s.config.Timeout, leastDialTime))
+	c.state, c.stopDial = dialing, cancel
+	s.dialer.dialing++
+	s.goroutines.Go(func() {
+		result := s.connect(ctx, seat)
+		cancel()
+		if !s.post(func() { c.dialed(result) }) {
+			s.discard(result.socket, result.link.Caller)
+		}
+	})
+}
+
+// connect runs off the shard.
+func (s *Shard) connect(ctx context.Context, seat wire.Seat) (result dialed) {
+	start := time.Now()
+	result.link, result.err = s.worker.Dial(ctx, seat)
+	result.took = time.Since(start)
+	if result.err != nil {
+		return dialed{err: result.err}
+	}
+	if raw := result.link.Socket; raw != nil {
+		_ = raw.SetDeadline(time.Time{})
+		if secure, ok := raw.(*tlsio.Conn); ok {
+			raw, result.layer = secure.Detach()
+		}
+		result.socket, result.err = s.driver.Detach(raw)
+	}
+	return result
+}
+
+// discard closes what a dial opened, if anything, and gives its files back.
+func (s *Shard) discard(socket driver.Socket, caller wire.Caller) {
+	if socket != nil {
+		socket.Close()
+	}
+	if caller != nil {
+		s.goroutines.Go(func() { _ = caller.Close() })
+	}
+	s.takeFiles(-1)
+}
+
+func (c *conn) dialed(result dialed) {
+	s, link := c.pool.shard, result.link
+	s.dialer.dialing--
+	c.stopDial = nil
+	if c.state == dialing && result.err == nil && result.socket != nil {
+		result.err = result.socket.Start(c)
+	}
+	if c.state != dialing || result.err != nil {
+		s.discard(result.socket, link.Caller)
+		if c.state == dialing {
+			c.failed(result.err)
+		}
+		return
+	}
+	c.socket, c.layer, c.codec, c.caller = result.socket, result.layer, link.Codec, link.Caller
+	c.state, c.since, c.ordered, c.left = open, s.now, link.Ordered, int64(link.Limit)
+	c.pool.open++
+	c.pool.failures = 0
+	s.open++
+	s.peak = max(s.peak, s.open)
+	s.bookOpening(result)
+	c.SetWindow(link.Window)
+	if c.codec != nil {
+		c.codec.Opened(c)
+		c.parse(link.Early)
+		if c.layer != nil && c.state != closed {
+			c.Received(nil)
+		}
+	}
+	c.firstTried()
+}
+
+func (s *Shard) bookOpening(result dialed) {
+	opened := &s.ledger.Connections
+	opened.Opened++
+	opened.Handshake.Record(result.took)
+	if result.link.Connect > 0 {
+		opened.Connect.Record(result.link.Connect)
+	}
+	if result.link.TLS > 0 {
+		opened.TLS.Record(result.link.TLS)
+	}
+}
+
+func (c *conn) failed(err error) {
+	s := c.pool.shard
+	c.state = closed
+	c.pool.failures++
+	s.ledger.Connections.Failed++
+	s.Complain(wire.Cause(err))
+	c.replace(false)
+	c.firstTried()
+}
+
+// tried reports whether this ends the seat's first attempt.
+func (c *conn) tried() bool {
+	first := c.untried
+	if first {
+		c.untried = false
+		c.pool.untried--
+	}
+	return first
+}
+
+// firstTried lets in the users that waited for the seat's first attempt.
+func (c *conn) firstTried() {
+	if s := c.pool.shard; c.tried() {
+		s.fitUsers(s.deal.Pacing == crew.Closed)
+	}
+}

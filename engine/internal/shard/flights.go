@@ -1,0 +1,93 @@
+package shard
+
+import (
+	"context"
+	"time"
+)
+
+// A flight is a request that has been sent. It is on two lists: the shard's, by
+// age, which with one time-out for all is also by deadline, and its connection's.
+type flight struct {
+	waiter
+	deadline time.Duration
+	conn     *conn
+	cancel   context.CancelFunc // of a call
+
+	older, newer  *flight
+	ahead, behind *flight
+	index         uint32
+}
+
+// flights recycles them and finds them by ID: a serial number above an index.
+type flights struct {
+	all            []*flight
+	free           *flight // linked by newer
+	oldest, newest *flight
+	count          int
+	serial         uint32
+}
+
+func (fs *flights) add(w *waiter, c *conn, deadline time.Duration) *flight {
+	f := fs.free
+	if f == nil {
+		f = &flight{index: uint32(len(fs.all))}
+		fs.all = append(fs.all, f)
+	}
+	fs.free = f.newer
+	fs.serial = max(fs.serial+1, 1)
+	fs.count++
+	f.waiter, f.conn, f.deadline = *w, c, deadline
+	f.ID = uint64(fs.serial)<<32 | uint64(f.index)
+
+	f.older, f.newer = fs.newest, nil
+	if fs.newest == nil {
+		fs.oldest = f
+	} else {
+		fs.newest.newer = f
+	}
+	fs.newest = f
+
+	f.ahead, f.behind = c.last, nil
+	if c.last == nil {
+		c.first = f
+	} else {
+		c.last.behind = f
+	}
+	c.last = f
+	return f
+}
+
+// find returns nil for a flight that has ended, or an ID that a target made up.
+func (fs *flights) find(id uint64) *flight {
+	if index := int(uint32(id)); index < len(fs.all) && fs.all[index].ID == id && fs.all[index].conn != nil {
+		return fs.all[index]
+	}
+	return nil
+}
+
+func (fs *flights) remove(f *flight) {
+	if f.older == nil {
+		fs.oldest = f.newer
+	} else {
+		f.older.newer = f.newer
+	}
+	if f.newer == nil {
+		fs.newest = f.older
+	} else {
+		f.newer.older = f.older
+	}
+
+	if f.ahead == nil {
+		f.conn.first = f.behind
+	} else {
+		f.ahead.behind = f.behind
+	}
+	if f.behind == nil {
+		f.conn.last = f.ahead
+	} else {
+		f.behind.ahead = f.ahead
+	}
+
+	f.conn, f.newer, fs.free = nil, fs.free, f
+	fs.count--
+}

@@ -1,0 +1,53 @@
+package shard
+
+import "time"
+
+// shrinkTicks is how often a grown pool is checked for connections that it can spare.
+const shrinkTicks = 2 * ticksPerSecond
+
+// growth is the state of a pool that follows what a rate needs.
+type growth struct {
+	peak     int           // connections needed at most, since the last check
+	notUntil time.Duration // by the spawn rate
+}
+
+func (p *pool) maxSize() int { return p.shard.deal.usersBelow(p.shard.deal.MaxUsers) }
+
+// grow keeps a quarter more connections than are in use, so that a request seldom
+// has to wait for a handshake.
+func (p *pool) grow() {
+	s, size := p.shard, len(p.conns)
+	needed := (p.inFlight + p.waiting.len() + s.window - 1) / s.window
+	if p.waiting.len() > 0 && p.open == size {
+		needed = max(needed, size) // the target allows a smaller window than ours
+	}
+	p.growth.peak = max(p.growth.peak, needed)
+	wanted := needed + needed/4 + 1
+	// More connections help neither a target that refuses them nor a shard that is out of CPU.
+	if wanted <= size || size == 0 || p.failures > 0 || s.saturated || s.ending.begun || s.now < p.growth.notUntil {
+		return
+	}
+	// A burst adds only a few at a time: it is often over before they are open.
+	more := min(wanted-size, p.maxSize()-size, max(8, size/4)-p.untried)
+	if s.deal.SpawnRate > 0 {
+		rate := s.deal.SpawnRate * float64(len(s.deal.Seats)) / float64(s.deal.Connections)
+		more = min(more, max(int(rate/100), 1))
+		p.growth.notUntil = s.now + time.Duration(float64(more)/rate*1e9)
+	}
+	if more > 0 {
+		p.resize(size + more)
+		s.fitUsers(false)
+		s.dialMore()
+	}
+}
+
+// shrink retires what an overload left behind, so that it does not colour later steps.
+func (p *pool) shrink() {
+	s := p.shard
+	keep := max(len(s.deal.Seats), 2*p.growth.peak)
+	if s.deal.MaxUsers > 0 && len(p.conns) > keep {
+		p.resize(keep)
+		s.fitUsers(false)
+	}
+	p.growth.peak = 0
+}

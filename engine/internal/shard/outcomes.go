@@ -1,0 +1,178 @@
+package shard
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/wire"
+)
+
+// This file is wire.Shard: how workers and codecs book what happened.
+
+// Index implements wire.Shard.
+func (s *Shard) Index() (index, count int) { return s.config.Index, s.config.Count }
+
+// Now implements wire.Shard.
+func (s *Shard) Now() time.Duration { return s.now }
+
+// Rand implements wire.Shard.
+func (s *Shard) Rand() *rand.Rand { return s.config.Rand }
+
+// Find implements wire.Shard.
+func (s *Shard) Find(id uint64) *wire.Request {
+	if f := s.flights.find(id); f != nil {
+		return &f.Request
+	}
+	return nil
+}
+
+// Succeed implements wire.Shard.
+func (s *Shard) Succeed(r *wire.Request) {
+	if cell := s.accept(r); cell != nil {
+		s.sample(cell, &r.Stamp)
+	}
+}
+
+// Accept implements wire.Shard.
+func (s *Shard) Accept(r *wire.Request) { s.accept(r) }
+
+func (s *Shard) accept(r *wire.Request) *stats.Stats {
+	f := s.flights.find(r.ID)
+	if f == nil {
+		return nil
+	}
+	key := keyOf(r)
+	cell := s.ledger.cell(key)
+	cell.Requests.OK++
+	if s.measuring() {
+		arrival := cell
+		if period := s.deal.PeriodAt(s.now); period != key.Period {
+			key.Period = period
+			arrival = s.ledger.cell(key)
+		}
+		arrival.Replies++
+	}
+	f.conn.replies++
+	s.end(f)
+	return cell
+}
+
+func (s *Shard) sample(cell *stats.Stats, stamp *wire.Stamp) {
+	cell.Latency.Record(s.now - stamp.Due)
+	cell.Service.Record(s.now - stamp.Sent)
+}
+
+// Fail implements wire.Shard.
+func (s *Shard) Fail(r *wire.Request, cause string) {
+	f := s.flights.find(r.ID)
+	if f == nil {
+		return
+	}
+	cell := s.ledger.cell(keyOf(r))
+	cell.Requests.Failed++
+	cell.Failure.Record(s.now - r.Due)
+	s.ledger.counts(r.Period).Blame(cause, 1)
+	if f.conn.state != closed {
+		f.conn.replies++
+	}
+	s.end(f)
+}
+
+// Resend implements wire.Shard.
+func (s *Shard) Resend(r *wire.Request) {
+	f := s.flights.find(r.ID)
+	if f == nil {
+		return
+	}
+	again := s.pool(r.Endpoint).again.push()
+	*again = f.waiter
+	again.Hops = max(again.Hops+1, again.Hops) // stays above 0
+	again.Status = 0
+	f.conn.replies++
+	s.land(f)
+}
+
+func (s *Shard) timeOut(f *flight) {
+	c := f.conn
+	if !c.ordered {
+		if c.codec != nil {
+			c.codec.Expired(c, &f.Request)
+		}
+		if f.conn != nil {
+			s.bookTimeout(&f.Request)
+			s.end(f)
+		}
+		return
+	}
+	// A late reply would be taken for the next request's.
+	for c.first != nil && c.first.deadline <= s.now {
+		s.bookTimeout(&c.first.Request)
+		s.end(c.first)
+	}
+	c.close(errBehindTimeout)
+}
+
+func (s *Shard) bookTimeout(r *wire.Request) {
+	s.ledger.cell(keyOf(r)).Requests.TimedOut++
+	s.ledger.counts(r.Period).Blame(wire.CauseTimedOut, 1)
+	s.lastActive = s.now
+}
+
+// end follows the booking of an outcome.
+func (s *Shard) end(f *flight) {
+	s.lastActive = s.now
+	s.land(f)
+	s.release(f.owner)
+}
+
+// land takes a request off its connection.
+func (s *Shard) land(f *flight) {
+	c := f.conn
+	if f.cancel != nil {
+		f.cancel()
+		f.cancel = nil
+	}
+	s.flights.remove(f)
+	c.inFlight--
+	c.pool.inFlight--
+	if c.state == retired && c.inFlight == 0 {
+		s.leaving = append(s.leaving, c)
+	}
+	c.offer()
+}
+
+func (s *Shard) countsNow() *crew.Counts { return s.ledger.counts(s.deal.PeriodAt(s.now)) }
+
+// Count implements wire.Shard.
+func (s *Shard) Count(r *wire.Request, counter int, n int64) {
+	if r == nil {
+		s.countsNow().Count(counter, n)
+		return
+	}
+	s.ledger.counts(r.Period).Count(counter, n)
+}
+
+// Complain implements wire.Shard.
+func (s *Shard) Complain(cause string) { s.countsNow().Blame(cause, 1) }
+
+func (s *Shard) cellOf(stamp wire.Stamp) *stats.Stats {
+	return s.ledger.cell(crew.Key{Period: stamp.Period, Op: stamp.Op})
+}
+
+// Expect implements wire.Shard.
+func (s *Shard) Expect(stamp wire.Stamp, n int) { s.cellOf(stamp).Deliveries.Expected += int64(n) }
+
+// Deliver implements wire.Shard.
+func (s *Shard) Deliver(stamp wire.Stamp) {
+	cell := s.cellOf(stamp)
+	cell.Deliveries.Received++
+	s.sample(cell, &stamp)
+}
+
+// Lose implements wire.Shard.
+func (s *Shard) Lose(stamp wire.Stamp, n int) { s.cellOf(stamp).Deliveries.Lost += int64(n) }
+
+// Duplicate implements wire.Shard.
+func (s *Shard) Duplicate(stamp wire.Stamp) { s.cellOf(stamp).Deliveries.Duplicated++ }

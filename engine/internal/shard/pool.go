@@ -1,0 +1,169 @@
+package shard
+
+import (
+	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/wire"
+)
+
+// unbounded stands in for a window without a limit.
+const unbounded = 1 << 20
+
+// A pool is the shard's connections to one endpoint, and what waits for them.
+type pool struct {
+	shard    *Shard
+	endpoint int
+	role     wire.Role
+
+	conns []*conn     // by position; each is open or on its way there
+	ready ring[*conn] // those with room, in rotation; it may hold some that lost it
+	open  int
+	// untried counts the seats whose first attempt has not ended, and failures the
+	// attempts that have failed since one succeeded.
+	untried, failures int
+
+	waiting ring[waiter]
+	again   ring[waiter] // redirected; they go first
+	noted   int          // how many of waiting have been booked as having waited
+
+	senders  int // only the connections below this position take requests
+	capacity int // the most in flight
+	inFlight int
+	growth   growth
+}
+
+// pool returns an endpoint's pool. A redirect can name one before SetEndpoints does.
+func (s *Shard) pool(endpoint uint16) *pool {
+	for int(endpoint) >= len(s.pools) {
+		p := &pool{shard: s, endpoint: len(s.pools)}
+		s.pools = append(s.pools, p)
+		p.fit()
+	}
+	return s.pools[endpoint]
+}
+
+func (p *pool) isPrimary() bool { return p.role == wire.Primary }
+
+func (s *Shard) setEndpoints(endpoints []wire.Endpoint) {
+	s.primaries = 0
+	for i, endpoint := range endpoints {
+		p := s.pool(uint16(i))
+		if p.role = endpoint.Role; p.isPrimary() {
+			s.primaries++
+		}
+	}
+	s.fitPools()
+	s.fitUsers(s.deal.Pacing == crew.Closed)
+}
+
+// reroute moves on what waits for an endpoint that has gone. If the worker knows no
+// other yet, it stays until the next try.
+func (s *Shard) reroute(p *pool) {
+	if s.router == nil {
+		return
+	}
+	move := func(queue func(*pool) *ring[waiter]) {
+		queue(p).keep(func(w *waiter) bool {
+			s.router.Route(&w.Request)
+			to := s.pool(w.Endpoint)
+			if to != p {
+				*queue(to).push() = *w
+			}
+			return to == p
+		})
+	}
+	move(func(p *pool) *ring[waiter] { return &p.waiting })
+	move(func(p *pool) *ring[waiter] { return &p.again })
+	p.noted = p.waiting.len()
+}
+
+func (s *Shard) fitPools() {
+	before := s.window
+	s.window = max(s.deal.Pipeline, 1)
+	if s.deal.Pipeline == 0 && s.config.Traits.Sessions && s.deal.Pacing.Scheduled() {
+		s.window = unbounded
+	}
+	for _, p := range s.pools {
+		if s.window > before {
+			p.senders = 0 // so that fit offers every connection again
+		}
+		p.fit()
+	}
+}
+
+// fit brings the pool in line with the deal.
+func (p *pool) fit() {
+	s := p.shard
+	size := len(s.deal.Seats)
+	switch {
+	case p.role == wire.Gone:
+		size = 0
+		s.reroute(p)
+	case s.deal.MaxUsers > 0:
+		size = max(size, min(len(p.conns), p.maxSize()))
+	}
+	p.resize(size)
+}
+
+func (p *pool) resize(size int) {
+	s := p.shard
+	for len(p.conns) > size {
+		last := len(p.conns) - 1
+		c := p.conns[last]
+		p.conns[last], p.conns = nil, p.conns[:last]
+		c.unseat()
+	}
+	for len(p.conns) < size {
+		c := &conn{pool: p, position: int32(len(p.conns)), untried: true}
+		p.conns = append(p.conns, c)
+		p.untried++
+		*s.dialer.queue.push() = c
+	}
+
+	lanes, offered := s.deal.usersBelow(s.deal.lanes()), p.senders
+	if s.deal.MaxUsers > 0 {
+		lanes = size
+	}
+	p.senders, p.capacity = size, max(lanes, 1)*s.window
+	if s.config.Traits.FanOut {
+		p.senders = min(lanes, size)
+	}
+	for _, c := range p.conns[min(offered, p.senders):p.senders] {
+		c.offer()
+	}
+}
+
+// take removes the oldest waiting request.
+func (p *pool) take() *waiter {
+	p.noted = max(p.noted-1, 0)
+	return p.waiting.pop()
+}
+
+func (p *pool) describe(state *crew.State) {
+	state.Seats += len(p.conns)
+	state.Untried += p.untried
+	state.Waiting += p.waiting.len()
+	state.InFlight += p.again.len()
+	if s := p.shard; p.isPrimary() && s.window != unbounded && s.deal.usersBelow(s.deal.lanes()) > 0 {
+		state.Window += p.capacity
+	}
+}
+
+// closeAll closes every connection, and returns how evenly they had been answered.
+func (s *Shard) closeAll() (spread stats.Spread) {
+	for _, p := range s.pools {
+		for _, c := range p.conns {
+			if c.state == open {
+				spread.Add(c.spread())
+			}
+		}
+		p.resize(0)
+	}
+	for c := range s.retired {
+		if c.codec != nil {
+			c.codec.Leave(c)
+		}
+		c.close(nil)
+	}
+	return spread
+}

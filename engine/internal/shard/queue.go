@@ -1,0 +1,173 @@
+package shard
+
+import (
+	"time"
+
+	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/internal/wire"
+)
+
+// grace is how long a request may have waited without being a backlog. It keeps a
+// change of rate, or the end of the run, from making errors out of mere jitter.
+const grace = 50 * time.Millisecond
+
+// A waiter is a request that has no connection yet.
+type waiter struct {
+	wire.Request
+	owner int32 // the closed-loop user, or noUser
+	// parked marks a request that its own user's window on one endpoint holds back.
+	// Like any request behind a full window, it falls due only when that opens.
+	parked bool
+}
+
+// draw has the worker choose the next request, which enqueue must follow.
+func (s *Shard) draw(due time.Duration, user int) *wire.Request {
+	r := &s.drawn
+	*r = wire.Request{Stamp: wire.Stamp{Due: due, Period: s.deal.PeriodAt(due)}, User: int32(user)}
+	s.worker.Draw(r)
+	if s.router != nil {
+		s.router.Route(r)
+	}
+	return r
+}
+
+func (s *Shard) enqueue(owner int32) {
+	p := s.pool(s.drawn.Endpoint)
+	w := p.waiting.push()
+	w.Request, w.owner = s.drawn, owner
+	w.parked = owner != noUser && s.primaries > 1 && p.failures == 0 && s.deal.Users <= s.deal.Connections &&
+		p.inFlight+p.waiting.len() > p.capacity
+}
+
+func (s *Shard) waiting() (n int) {
+	for _, p := range s.pools {
+		n += p.waiting.len()
+	}
+	return n
+}
+
+// admit books a closed-loop request as due. It is false if the limit is used up.
+func (s *Shard) admit(w *waiter) bool {
+	if w.owner == noUser {
+		return true
+	}
+	if w.parked {
+		w.Due, w.Period = s.now, s.deal.PeriodAt(s.now)
+	}
+	if s.spend(w.Period, 1) == 0 {
+		s.users.going[w.owner]--
+		s.users.window = 0
+		return false
+	}
+	s.ledger.cell(keyOf(&w.Request)).Requests.Due++
+	return true
+}
+
+// giveUp books the oldest waiting request as unsent.
+func (s *Shard) giveUp(p *pool) {
+	w := *p.take()
+	w.parked = false
+	if s.admit(&w) {
+		s.ledger.cell(keyOf(&w.Request)).Requests.Unsent++
+		s.ledger.counts(w.Period).Blame(wire.CauseUnsent, 1)
+		s.lastActive = s.now
+		s.release(w.owner)
+	}
+}
+
+// dropBacklog gives up what is overdue under a schedule that has been replaced.
+func (s *Shard) dropBacklog() {
+	for _, p := range s.pools {
+		for p.waiting.len() > 0 && p.waiting.at(0).owner == noUser && p.waiting.at(0).Due < s.now-grace {
+			s.giveUp(p)
+		}
+	}
+}
+
+func (s *Shard) nextExpiry() time.Duration {
+	next := forever
+	if oldest := s.flights.oldest; oldest != nil {
+		next = oldest.deadline
+	}
+	for _, p := range s.pools {
+		if p.waiting.len() > 0 {
+			next = min(next, s.patienceEnd(p.waiting.at(0)))
+		}
+		if p.again.len() > 0 {
+			next = min(next, p.again.at(0).Sent+s.config.Timeout)
+		}
+	}
+	return next
+}
+
+func (s *Shard) patienceEnd(w *waiter) time.Duration {
+	return min(w.Due+s.config.Timeout, s.deal.Until+grace)
+}
+
+// expire ends the requests whose time is up.
+func (s *Shard) expire() {
+	for s.flights.oldest != nil && s.flights.oldest.deadline <= s.now {
+		s.timeOut(s.flights.oldest)
+	}
+	for _, p := range s.pools {
+		for p.waiting.len() > 0 && s.patienceEnd(p.waiting.at(0)) <= s.now {
+			s.giveUp(p)
+		}
+		for p.again.len() > 0 && p.again.at(0).Sent+s.config.Timeout <= s.now {
+			w := *p.again.pop()
+			s.bookTimeout(&w.Request)
+			s.release(w.owner)
+		}
+	}
+}
+
+// ending is how far the shard has come with the end of the run.
+type ending struct {
+	begun   bool
+	spentAt time.Duration // when the request limit first denied it a request
+}
+
+// beginEnding lets nothing more fall due. Users that queue for a connection in the
+// usual way are withdrawn; those that an outage kept waiting are unsent.
+func (s *Shard) beginEnding() {
+	s.ending.begun, s.pacer.due = true, forever
+	s.users.window, s.users.thinking = 0, nil
+	for _, p := range s.pools {
+		for p.open == 0 && p.waiting.len() > 0 && p.waiting.at(0).Due < s.now-grace {
+			s.giveUp(p)
+		}
+	}
+	s.withdrawSurplus()
+	s.dropBacklog()
+}
+
+// finish accounts for every request that is left, and closes everything.
+func (s *Shard) finish() {
+	s.halted = true
+	s.readClock()
+	s.beginEnding()
+	s.cancel()
+	for s.flights.oldest != nil {
+		f := s.flights.oldest
+		s.ledger.cell(keyOf(&f.Request)).Requests.Cancelled++
+		s.land(f)
+	}
+	if s.keeper != nil {
+		s.keeper.Finish()
+	}
+	s.spread = s.closeAll()
+	for _, p := range s.pools {
+		for p.waiting.len() > 0 {
+			s.giveUp(p)
+		}
+		for p.again.len() > 0 {
+			s.ledger.cell(keyOf(&p.again.pop().Request)).Requests.Cancelled++
+		}
+	}
+	s.closeInbox()
+	s.goroutines.Wait()
+	s.driver.Close()
+}
+
+// measuring reports whether what arrives now is part of the achieved throughput.
+func (s *Shard) measuring() bool { return s.deal.Pacing != crew.Idle && s.now < s.deal.Until }

@@ -1,0 +1,159 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/knee/knee/internal/wire"
+)
+
+// maxBatch is how many bytes of requests make one write.
+const maxBatch = 128 << 10
+
+func (p *pool) queued() int { return p.waiting.len() + p.again.len() }
+
+func (p *pool) canSend() bool {
+	return p.queued() > 0 && p.ready.len() > 0 && p.inFlight < p.capacity
+}
+
+func (s *Shard) canSend() bool {
+	for _, p := range s.pools {
+		if p.canSend() {
+			return true
+		}
+	}
+	return false
+}
+
+// send writes all that a connection has room for.
+func (s *Shard) send() {
+	for i := 0; i < len(s.chatty); i++ { //nolint:intrange // flushing can add more
+		s.chatty[i].flushControl()
+	}
+	clear(s.chatty)
+	s.chatty = s.chatty[:0]
+	for _, p := range s.pools {
+		if p.role == wire.Gone && p.queued() > 0 {
+			s.reroute(p)
+		}
+		p.send()
+		for ; p.noted < p.waiting.len(); p.noted++ {
+			if w := p.waiting.at(p.noted); !w.parked {
+				s.ledger.cell(keyOf(&w.Request)).Waited++
+			}
+		}
+		if s.deal.MaxUsers > 0 {
+			p.grow()
+		}
+	}
+}
+
+func (p *pool) send() {
+	s := p.shard
+	// A bounded round keeps replies from lying unread while thousands are written to.
+	for range maxWritesPerRound {
+		if !p.canSend() {
+			return
+		}
+		rivals := p.ready.len()
+		c := *p.ready.pop()
+		c.offered = false
+		n := min(c.room(), p.capacity-p.inFlight)
+		if s.deal.Pacing.Scheduled() {
+			n = min(n, (p.queued()+rivals-1)/rivals)
+		}
+		if n > 0 {
+			c.send(n)
+			c.offer()
+		}
+	}
+}
+
+const maxWritesPerRound = 256
+
+// send puts up to n waiting requests on the connection.
+func (c *conn) send(n int) {
+	p, s := c.pool, c.pool.shard
+	s.readClock()
+	out, deadline := s.out[:0], s.now+s.config.Timeout
+	for ; n > 0 && len(out) < maxBatch && c.state == open; n-- {
+		w := p.next()
+		if w == nil {
+			break
+		}
+		f := s.flights.add(w, c, deadline)
+		c.inFlight++
+		p.inFlight++
+		if c.caller != nil {
+			c.call(f)
+		} else {
+			out = c.codec.Send(out, &f.Request)
+		}
+		if c.left--; c.left == 0 {
+			c.retire()
+		}
+	}
+	s.out = out
+	c.write(out)
+}
+
+// next returns the request to send now, or nil.
+func (p *pool) next() *waiter {
+	if p.again.len() > 0 {
+		return p.again.pop()
+	}
+	for s := p.shard; p.waiting.len() > 0; {
+		if w := p.take(); s.admit(w) {
+			w.Sent = s.now
+			return w
+		}
+	}
+	return nil
+}
+
+// call makes a request through a library, on a goroutine.
+func (c *conn) call(f *flight) {
+	s, caller, request := c.pool.shard, c.caller, f.Request
+	ctx, cancel := context.WithCancel(context.Background())
+	f.cancel = cancel
+	s.goroutines.Go(func() {
+		outcome := caller.Call(ctx, request)
+		ended := time.Since(s.config.Epoch)
+		s.Post(func() {
+			s.now = ended // the way back to the shard is not the target's time
+			c.called(request.ID, outcome)
+		})
+	})
+}
+
+func (c *conn) called(id uint64, outcome wire.Outcome) {
+	s := c.pool.shard
+	r := s.Find(id)
+	if r == nil {
+		return
+	}
+	counts := s.ledger.counts(r.Period)
+	counts.Sent += outcome.Sent
+	counts.Received += outcome.Received
+	for counter, n := range outcome.Counts {
+		if n != 0 {
+			counts.Count(counter, n)
+		}
+	}
+	if again := outcome.Resend; again != nil {
+		r.Key, r.Endpoint = again.Key, again.Endpoint
+		s.Resend(r)
+		return
+	}
+	r.Status = outcome.Status
+	if outcome.Cause == "" {
+		s.Succeed(r)
+		return
+	}
+	s.Fail(r, outcome.Cause)
+	if outcome.Broken {
+		c.replies-- // that was no answer, so it must not spare the backoff
+		c.close(errors.New(outcome.Cause))
+	}
+}

@@ -1,0 +1,285 @@
+// Package shard is the engine's hot path. A shard is one goroutine that owns its
+// users, connections, timers and figures, so a request meets no lock, channel or
+// allocation. Other goroutines reach it only through Post.
+package shard
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/internal/driver"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/wire"
+)
+
+const (
+	forever = crew.Forever
+	// tickEvery paces the chores. Each tick visits a tenth of the connections, so
+	// that a million of them cause no pause.
+	tickEvery      = 100 * time.Millisecond
+	ticksPerSecond = int(time.Second / tickEvery)
+)
+
+// Config is what a shard is started with.
+type Config struct {
+	Workload     wire.Workload
+	Traits       wire.Description
+	Driver       driver.Kind
+	Epoch        time.Time // the zero of the run's clock
+	Timeout      time.Duration
+	Rand         *rand.Rand
+	Index, Count int
+	// Budget is what is left of the target's request limit, or nil.
+	Budget *atomic.Int64
+	// Files is how many more connections the process may open, or nil.
+	Files *atomic.Int64
+}
+
+// A Shard makes part of one target's load.
+type Shard struct {
+	config Config
+	driver driver.Driver
+	worker wire.Worker
+	router wire.Router // nil unless the worker is one
+	keeper wire.Keeper // likewise
+
+	now     time.Duration
+	reached time.Duration // all that fell due before this has been queued
+	deal    Deal
+	coming  []Deal // dated ahead
+	window  int    // requests in flight on one connection
+	users   users
+	pacer   pacer
+	ending  ending
+
+	pools     []*pool
+	primaries int
+	drawn     wire.Request
+	flights   flights
+	dialer    dialer
+	chatty    []*conn // have control bytes to send
+	leaving   []*conn // retired, with nothing in flight
+	retired   map[*conn]struct{}
+	open      int
+	peak      int
+
+	out, sealed, plain []byte
+	spares             buffers
+
+	ledger, collected *ledger
+	busy, busyAtTick  time.Duration
+	saturated         bool
+	lastActive        time.Duration
+	ticks             int
+	nextTick          time.Duration
+	spread, spreading stats.Spread
+
+	ctx        context.Context // ends with the shard
+	cancel     context.CancelFunc
+	goroutines sync.WaitGroup
+	inbox      inbox
+	halted     bool
+	err        error
+	done       chan struct{}
+}
+
+// Start starts a shard, which is idle until it follows a deal.
+func Start(config Config) (*Shard, error) {
+	s := &Shard{
+		config:    config,
+		ledger:    newLedger(),
+		collected: newLedger(),
+		retired:   map[*conn]struct{}{},
+		done:      make(chan struct{}),
+	}
+	s.deal.Until, s.deal.CountFrom, s.pacer.due, s.ending.spentAt = forever, forever, forever, forever
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	started := make(chan error)
+	go func() {
+		defer close(s.done)
+		var err error
+		s.driver, err = config.Driver.New()
+		if err == nil {
+			s.hire()
+		}
+		started <- err
+		if err == nil {
+			s.run()
+		}
+	}()
+	if err := <-started; err != nil {
+		s.cancel()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Shard) hire() {
+	s.readClock()
+	s.worker = s.config.Workload.NewWorker(s)
+	s.router, _ = s.worker.(wire.Router)
+	s.keeper, _ = s.worker.(wire.Keeper)
+	s.setEndpoints([]wire.Endpoint{{Role: wire.Primary}})
+}
+
+func (s *Shard) readClock() { s.now = time.Since(s.config.Epoch) }
+
+func (s *Shard) run() {
+	defer s.finish()
+	for woke := s.now; !s.halted; {
+		s.readClock()
+		s.busy += s.now - woke
+		if s.err = s.driver.Wait(max(s.nextAlarm()-s.now, 0)); s.err != nil {
+			return
+		}
+		s.readClock()
+		woke = s.now
+		// What is due goes out before replies are read, or it would wait for them.
+		if s.pacer.due <= s.now || len(s.coming) > 0 {
+			s.advance()
+			s.send()
+		}
+		s.driver.Dispatch()
+		s.runPosted()
+		s.readClock()
+		s.advance()
+		s.expire()
+		s.tendConnections()
+		s.send()
+	}
+}
+
+func (s *Shard) nextAlarm() time.Duration {
+	if len(s.chatty) > 0 || len(s.leaving) > 0 || s.canSend() {
+		return s.now
+	}
+	next := min(s.nextTick, s.pacer.due, s.users.thinking.next(), s.dialer.backingOff.next(), s.nextExpiry())
+	if len(s.coming) > 0 {
+		next = min(next, s.coming[0].At)
+	}
+	if !s.ending.begun {
+		next = min(next, s.deal.Until)
+	}
+	return next
+}
+
+// advance queues what has fallen due, and takes up each deal at its date.
+func (s *Shard) advance() {
+	for len(s.coming) > 0 && s.coming[0].At <= s.now {
+		deal := s.coming[0]
+		s.coming = s.coming[1:]
+		s.pace(deal.At)
+		s.takeUp(deal)
+	}
+	s.pace(s.now + 1)
+	s.reached = s.now
+}
+
+func (s *Shard) takeUp(deal Deal) {
+	old := s.deal
+	s.deal = deal
+	if deal.Restarts != old.Restarts {
+		s.dropBacklog()
+	}
+	s.fitPools()
+	s.fitUsers(old.Pacing == crew.Closed)
+	s.pacer.follow(&s.deal, s.now, s.config.Rand)
+}
+
+func (s *Shard) tendConnections() {
+	if s.now >= s.nextTick {
+		s.tick()
+	}
+	if len(s.leaving) > 0 {
+		leaving := s.leaving
+		s.leaving = nil
+		for _, c := range leaving {
+			c.tryLeave()
+		}
+	}
+	s.dialMore()
+}
+
+func (s *Shard) tick() {
+	s.saturated = s.busy-s.busyAtTick > (s.now-s.nextTick+tickEvery)*9/10
+	s.busyAtTick, s.nextTick = s.busy, s.now+tickEvery
+	s.ticks++
+	if s.keeper != nil {
+		s.keeper.Tick()
+	}
+	for c := range s.retired {
+		c.tryLeave()
+	}
+	turn := s.ticks % ticksPerSecond
+	for _, p := range s.pools {
+		for i := turn; i < len(p.conns); i += ticksPerSecond {
+			p.conns[i].tick()
+		}
+		if s.ticks%shrinkTicks == 0 {
+			p.shrink()
+			p.waiting.release()
+		}
+	}
+	if turn == 0 {
+		s.spread, s.spreading = s.spreading, stats.Spread{}
+	}
+}
+
+// Follow gives the shard a deal to take up at its date.
+func (s *Shard) Follow(deal Deal) {
+	s.Post(func() { s.coming = append(s.coming, deal) })
+}
+
+// SetEndpoints replaces the target's endpoints.
+func (s *Shard) SetEndpoints(endpoints []wire.Endpoint) {
+	s.Post(func() { s.setEndpoints(endpoints) })
+}
+
+// Halt makes the shard cancel what is in flight, close everything and end.
+func (s *Shard) Halt() { s.Post(func() { s.halted = true }) }
+
+// Done is closed when the shard has ended.
+func (s *Shard) Done() <-chan struct{} { return s.done }
+
+// A Report is what a shard has to tell. Its gains are valid until the next Collect.
+type Report struct {
+	crew.Target
+	Busy    time.Duration
+	SpentAt time.Duration // when the limit first denied it a request, or crew.Forever
+	Err     error
+}
+
+// Collect asks for a report, and returns a function that waits for it.
+func (s *Shard) Collect() func() Report {
+	s.collected.reset()
+	answer := make(chan Report, 1)
+	if !s.post(func() { answer <- s.report() }) {
+		return func() Report { <-s.done; return s.report() }
+	}
+	return func() Report { return <-answer }
+}
+
+func (s *Shard) report() Report {
+	if !s.halted {
+		s.advance()
+		s.send()
+	}
+	s.ledger, s.collected = s.collected, s.ledger
+	state := crew.State{
+		Shards: 1, Reached: s.reached, Following: s.deal.At,
+		Users: s.users.active, Open: s.open, Peak: s.peak,
+		InFlight: s.flights.count, Spread: s.spread, LastActive: s.lastActive,
+	}
+	s.peak = s.open
+	for _, p := range s.pools {
+		p.describe(&state)
+	}
+	if s.keeper != nil && s.ending.begun && !s.halted && s.queuedAnywhere() == 0 {
+		state.Pending = s.keeper.Pending()
+	}
+	return Report{Target: crew.Target{Gains: s.collected.Gains, State: state}, Busy: s.busy, SpentAt: s.ending.spentAt, Err: s.err}
+}

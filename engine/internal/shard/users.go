@@ -1,0 +1,124 @@
+package shard
+
+import (
+	"time"
+
+	"github.com/knee/knee/internal/crew"
+)
+
+// noUser owns the requests of a schedule, which fall due whoever is waiting.
+const noUser = -1
+
+// users is the shard's closed loop. A user is no more than a count of the requests
+// that it has going: thought about, waiting or in flight.
+type users struct {
+	going    []int32
+	active   int
+	window   int32 // how many each may have going; 0 outside a closed loop
+	thinking alarms[int32]
+	turn     int
+}
+
+// fitUsers brings the users in line with the deal and the connections.
+func (s *Shard) fitUsers(wasClosed bool) {
+	before, windowBefore := s.users.active, s.users.window
+	s.users.active, s.users.window = s.admittedUsers(), 0
+	if s.deal.Pacing == crew.Closed && !s.ending.begun && s.ending.spentAt == forever {
+		s.users.window = int32(s.window * max(s.primaries, 1))
+	}
+	if wasClosed && (s.users.active < before || s.users.window < windowBefore) {
+		s.withdrawSurplus()
+	}
+	if s.users.window == 0 {
+		return
+	}
+	if missing := s.users.active - len(s.users.going); missing > 0 {
+		s.users.going = append(s.users.going, make([]int32, missing)...)
+	}
+	first := before
+	if s.users.window > windowBefore {
+		first = 0
+	}
+	// One request for each user in turn, so that a queue does not start out unfair.
+	for depth := range s.users.window {
+		for user := first; user < s.users.active; user++ {
+			if s.users.going[user] <= depth {
+				s.users.going[user]++
+				s.request(int32(user), max(s.now, s.deal.At))
+			}
+		}
+	}
+}
+
+// admittedUsers holds new users back until their connections have been tried, so
+// that turning the load up does not book handshakes as latency.
+func (s *Shard) admittedUsers() int {
+	wanted, untried := s.deal.usersBelow(s.deal.Users), 0
+	for _, p := range s.pools {
+		if p.isPrimary() {
+			untried = max(untried, p.untried)
+			if s.deal.MaxUsers > 0 && wanted > 0 {
+				return max(len(p.conns), wanted)
+			}
+		}
+	}
+	if seats := len(s.deal.Seats); untried > 0 && seats > 0 {
+		tried := max(seats-untried, 0)
+		return min(wanted, max(s.users.active, tried, wanted*tried/seats))
+	}
+	return wanted
+}
+
+// request queues a user's next request. It is booked as due only when it leaves
+// the queue, so that one which is withdrawn was never there.
+func (s *Shard) request(user int32, due time.Duration) {
+	if due >= s.deal.Until {
+		s.users.going[user]--
+		return
+	}
+	s.draw(due, s.deal.user(int(user)))
+	s.enqueue(user)
+}
+
+func (s *Shard) isSurplus(user int32) bool {
+	return int(user) >= s.users.active || s.users.going[user] > s.users.window
+}
+
+// release tells a user that one of its requests has ended.
+func (s *Shard) release(user int32) {
+	switch {
+	case user == noUser:
+	case s.isSurplus(user):
+		s.users.going[user]--
+	case s.deal.ThinkMax > 0:
+		think := s.deal.ThinkMin + time.Duration(s.config.Rand.Int64N(int64(s.deal.ThinkMax-s.deal.ThinkMin)+1))
+		s.users.thinking.add(s.now+think, user)
+	default:
+		s.request(user, s.now)
+	}
+}
+
+func (s *Shard) wakeThinkers(limit time.Duration) {
+	for s.users.thinking.next() < limit {
+		thought := s.users.thinking.pop()
+		if s.isSurplus(thought.value) {
+			s.users.going[thought.value]--
+		} else {
+			s.request(thought.value, thought.at)
+		}
+	}
+}
+
+// withdrawSurplus takes back the waiting requests that users may no longer have going.
+func (s *Shard) withdrawSurplus() {
+	for _, p := range s.pools {
+		p.waiting.keep(func(w *waiter) bool {
+			if w.owner == noUser || !s.isSurplus(w.owner) {
+				return true
+			}
+			s.users.going[w.owner]--
+			return false
+		})
+		p.noted = p.waiting.len()
+	}
+}

@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/knee/knee/engine/internal/local"
+	"github.com/knee/knee/internal/crew"
+)
+
+const (
+	defaultTimeout = 10 * time.Second
+	maxThreads     = 1024
+)
+
+// Start begins a run in this process and returns at once. Its error is one of
+// usage; a target that cannot be reached shows as the snapshot's Failure.
+func Start(config Config) (Controller, error) {
+	return Conduct(config, NewCrew(config, crew.Member{Share: crew.Whole, Epoch: time.Now()}))
+}
+
+// NewCrew returns this process's shards, for a conductor here or elsewhere.
+func NewCrew(config Config, member crew.Member) crew.Crew {
+	return local.New(local.Config{
+		Member: member, Workloads: config.Workloads, Driver: config.Driver,
+		Timeout: cmp.Or(config.Timeout, defaultTimeout), Requests: config.Requests,
+		MaxUsers: config.MaxUsers, Threads: config.Threads, Seed: config.Seed,
+	})
+}
+
+// Conduct is Start for a run whose load is made by the given crew.
+func Conduct(config Config, workers crew.Crew) (Controller, error) {
+	switch {
+	case len(config.Workloads) == 0:
+		return nil, errors.New("a run needs a target")
+	case config.Duration < 0, config.Warmup < 0, config.Timeout < 0, config.Requests < 0:
+		return nil, errors.New("duration, warm-up, timeout and requests must not be negative")
+	case config.Threads < 0, config.Threads > maxThreads:
+		return nil, errors.New("threads must be between 1 and 1024")
+	}
+	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
+	ctx, cancel := context.WithCancel(context.Background())
+	c := &conductor{
+		config: config, crew: workers, cancel: cancel,
+		phase: Preparing, load: config.Load,
+		clock: runClock{warmup: config.Warmup, duration: config.Duration},
+		nudge: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	for _, workload := range config.Workloads {
+		c.targets = append(c.targets, &account{about: workload.Describe()})
+	}
+	c.collect()
+	if err := c.check(config.Load); err != nil {
+		cancel()
+		return nil, err
+	}
+	go c.run(ctx)
+	return c, nil
+}
