@@ -4,11 +4,13 @@ package protocols
 import (
 	"github.com/knee/knee/internal/wire"
 	"github.com/knee/knee/protocols/http"
+	"github.com/knee/knee/protocols/redis"
 )
 
 // All lists the protocols, in the order in which help shows them.
 func All() []wire.Protocol {
 	return []wire.Protocol{
 		http.Protocol,
+		redis.Protocol,
 	}
 }

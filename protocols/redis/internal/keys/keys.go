@@ -1,0 +1,163 @@
+// Package keys chooses key numbers.
+//
+// A choice is a function of a ticket, so a request that keeps its ticket can be
+// written again after a redirect. Walks number their tickets; for the other
+// patterns a ticket is any random number.
+package keys
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync/atomic"
+)
+
+// Max is the highest key number. A float64 holds every number up to it exactly.
+const Max = 1e15
+
+// A Range is the key numbers from First to Last, inclusive.
+type Range struct{ First, Last uint64 }
+
+// Len returns the number of keys.
+func (r Range) Len() uint64 { return r.Last + 1 - r.First }
+
+// Share returns one of count parts that tile the range. It may be empty.
+func (r Range) Share(index, count uint64) Range {
+	width, longer := r.Len()/count, r.Len()%count
+	start := func(i uint64) uint64 { return r.First + i*width + min(i, longer) }
+	return Range{start(index), start(index+1) - 1}
+}
+
+// A Pattern is a way to choose keys.
+type Pattern uint8
+
+// The patterns. Those from Sequential on are walks.
+const (
+	Uniform Pattern = iota
+	Gaussian
+	Zipf
+	Sequential  // one walk through the range
+	Partitioned // a walk through each of as many slices as there are lanes
+	Lockstep    // as many walks through the whole range as there are lanes
+)
+
+var patterns = [...]struct{ name, letter string }{
+	Uniform:     {"uniform", "r"},
+	Gaussian:    {"gaussian", "g"},
+	Zipf:        {"zipf", "z"},
+	Sequential:  {"sequential", "s"},
+	Partitioned: {"partitioned", "p"},
+	Lockstep:    {"lockstep", "l"},
+}
+
+func (p Pattern) String() string { return patterns[p].name }
+
+// ParsePattern reads a pattern's name, or its letter as in memtier_benchmark.
+func ParsePattern(text string) (Pattern, error) {
+	for p, pattern := range patterns {
+		if strings.EqualFold(text, pattern.name) || strings.EqualFold(text, pattern.letter) {
+			return Pattern(p), nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not a key pattern: use uniform, gaussian, zipf, sequential, partitioned or lockstep", text)
+}
+
+// A Space is a range with the parameters of the patterns over it.
+type Space struct {
+	Range
+	Median   *float64 // of Gaussian; nil is the middle
+	Stddev   float64  // of Gaussian; 0 is a sixth of the range
+	Exponent float64  // of Zipf
+}
+
+// Check refuses parameters that do not fit the range.
+func (s Space) Check() error {
+	if s.Median != nil && (*s.Median < float64(s.First) || *s.Median > float64(s.Last)) {
+		return fmt.Errorf("--key-median must lie within the keys, %d..%d", s.First, s.Last)
+	}
+	if s.Stddev > 10*float64(s.Len()) {
+		return errors.New("--key-stddev is over ten times the number of keys: lower it, or use --key-pattern uniform")
+	}
+	return nil
+}
+
+// A Crowd is what shares the walks of a run.
+type Crowd struct {
+	Agent, Agents int
+	// Connections is the number wanted over all agents. Each is a lane.
+	Connections atomic.Int64
+}
+
+// A Chooser picks keys by one pattern. It is safe for concurrent use.
+type Chooser struct {
+	pattern        Pattern
+	keys           Range
+	median, stddev float64
+	zipf           zipf
+	crowd          *Crowd
+
+	// Shards share a walk, because they need not be equally busy.
+	walked atomic.Uint64
+}
+
+// NewChooser returns a chooser for a space that has passed Check.
+func NewChooser(pattern Pattern, space Space, crowd *Crowd) *Chooser {
+	c := &Chooser{pattern: pattern, keys: space.Range, crowd: crowd}
+	switch pattern {
+	case Gaussian:
+		c.median = float64(space.First+space.Last) / 2
+		if space.Median != nil {
+			c.median = *space.Median
+		}
+		c.stddev = cmp.Or(space.Stddev, float64(space.Len())/6)
+	case Zipf:
+		c.zipf = newZipf(float64(space.Len()), space.Exponent)
+	case Sequential, Partitioned:
+		if share := space.Share(uint64(crowd.Agent), uint64(crowd.Agents)); share.Len() > 0 {
+			c.keys = share
+		}
+	}
+	return c
+}
+
+// Tickets reserves n tickets in a row and returns the first.
+func (c *Chooser) Tickets(n uint64, random *Stream) uint64 {
+	if c.pattern >= Sequential {
+		return c.walked.Add(n) - n
+	}
+	return random.Uint64()
+}
+
+// Key returns the key of a ticket.
+func (c *Chooser) Key(ticket uint64) uint64 {
+	random, count := Stream(ticket), c.keys.Len()
+	switch c.pattern {
+	case Gaussian:
+		return c.gaussian(&random)
+	case Zipf:
+		return c.keys.First + c.zipf.rank(&random) - 1
+	case Sequential:
+		return c.keys.First + ticket%count
+	case Partitioned:
+		step, lanes := ticket%count, min(c.lanes(), count)
+		return c.keys.Share(step%lanes, lanes).First + step/lanes
+	case Lockstep:
+		return c.keys.First + ticket/c.lanes()%count
+	}
+	return c.keys.First + random.Below(count)
+}
+
+func (c *Chooser) lanes() uint64 {
+	return uint64(max(c.crowd.Connections.Load()/int64(c.crowd.Agents), 1))
+}
+
+func (c *Chooser) gaussian(random *Stream) uint64 {
+	for {
+		key := math.Round(c.median + c.stddev*random.normal())
+		if key >= float64(c.keys.First) && key <= float64(c.keys.Last) {
+			return uint64(key)
+		}
+	}
+}

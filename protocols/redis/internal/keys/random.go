@@ -1,0 +1,81 @@
+package keys
+
+import (
+	"math"
+	"math/bits"
+)
+
+// A Stream is a SplitMix64 generator. Its whole state is its value, so starting
+// one from a ticket costs nothing, which is not so for those in math/rand.
+type Stream uint64
+
+// Uint64 returns the next number.
+func (s *Stream) Uint64() uint64 {
+	*s += 0x9e3779b97f4a7c15
+	z := uint64(*s)
+	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
+	z = (z ^ z>>27) * 0x94d049bb133111eb
+	return z ^ z>>31
+}
+
+// Below returns a number from 0 to n-1.
+func (s *Stream) Below(n uint64) uint64 {
+	high, _ := bits.Mul64(s.Uint64(), n)
+	return high
+}
+
+// Float64 returns a number from 0 up to, but without, 1.
+func (s *Stream) Float64() float64 { return float64(s.Uint64()>>11) / (1 << 53) }
+
+// normal uses Marsaglia's polar method.
+func (s *Stream) normal() float64 {
+	for {
+		x, y := 2*s.Float64()-1, 2*s.Float64()-1
+		if square := x*x + y*y; square > 0 && square < 1 {
+			return x * math.Sqrt(-2*math.Log(square)/square)
+		}
+	}
+}
+
+// zipf gives rank k the weight k^-exponent, by rejection-inversion (Hörmann and
+// Derflinger). rand.Zipf cannot do an exponent of 1 or less, which caches have.
+type zipf struct {
+	ranks, exponent float64
+	low, span       float64 // of the area under the weight that is sampled
+	sure            float64 // a point this near below its rank needs no test
+}
+
+func newZipf(ranks, exponent float64) zipf {
+	z := zipf{ranks: ranks, exponent: exponent}
+	z.low = z.area(1.5) - 1
+	z.span = z.area(ranks+0.5) - z.low
+	z.sure = 2 - z.point(z.area(2.5)-math.Pow(2, -exponent))
+	return z
+}
+
+// area is the integral of the weight from 1 to x.
+func (z *zipf) area(x float64) float64 {
+	if rise := 1 - z.exponent; rise != 0 {
+		return math.Expm1(rise*math.Log(x)) / rise
+	}
+	return math.Log(x)
+}
+
+// point is the inverse of area.
+func (z *zipf) point(area float64) float64 {
+	if rise := 1 - z.exponent; rise != 0 {
+		return math.Exp(math.Log1p(max(rise*area, -1)) / rise)
+	}
+	return math.Exp(area)
+}
+
+func (z *zipf) rank(random *Stream) uint64 {
+	for {
+		area := z.low + z.span*random.Float64()
+		x := z.point(area)
+		rank := min(max(math.Round(x), 1), z.ranks)
+		if rank-x <= z.sure || area >= z.area(rank+0.5)-math.Pow(rank, -z.exponent) {
+			return uint64(rank)
+		}
+	}
+}

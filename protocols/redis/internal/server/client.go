@@ -1,0 +1,163 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/knee/knee/protocols/redis/internal/resp"
+)
+
+// adminLimit is the most that a reply to INFO or CLUSTER SLOTS may declare.
+const adminLimit = 16 << 20
+
+// silence keeps go-redis from logging across the dashboard.
+var silence = sync.OnceFunc(logging.Disable)
+
+// A Client is go-redis on one connection. It retries nothing, and never dials again.
+type Client struct {
+	*goredis.Client
+	Socket *Guarded
+}
+
+// NewClient puts go-redis on a socket from Dial. limit is as in resp.Reader. A
+// command waits as long as its context allows, or until Close.
+func (n *Node) NewClient(ctx context.Context, socket net.Conn, limit int64) (*Client, error) {
+	silence()
+	guarded := &Guarded{Conn: socket, reader: resp.Reader{Limit: limit}}
+	protocol := 2
+	if n.connector.Login.RESP3 {
+		protocol = 3
+	}
+	c := &Client{Socket: guarded, Client: goredis.NewClient(&goredis.Options{
+		Addr:                     n.Address,
+		Dialer:                   func(context.Context, string, string) (net.Conn, error) { return guarded, nil },
+		Protocol:                 protocol,
+		MaxRetries:               -1,
+		ReadTimeout:              -1,
+		ContextTimeoutEnabled:    true,
+		ConnMaxIdleTime:          -1,
+		PoolSize:                 1,
+		PipelinePoolSize:         -1,
+		DisableIdentity:          true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	})}
+	// go-redis greets a server before the first command, which must not pay for that.
+	err := c.within(ctx, func() error { return Translate(c.Do(ctx, "HELLO").Err()) })
+	if err != nil && (!IsRefusal(err) || guarded.Closed.Load()) {
+		_ = c.Close()
+		return nil, err
+	}
+	guarded.Sent.Store(0)
+	guarded.Received.Store(0)
+	return c, nil
+}
+
+// within breaks work off when ctx ends: go-redis heeds only a deadline.
+func (c *Client) within(ctx context.Context, work func() error) error {
+	defer context.AfterFunc(ctx, func() { _ = c.Socket.Close() })()
+	if err := work(); err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	return nil
+}
+
+// Close closes the connection.
+func (c *Client) Close() error {
+	_ = c.Socket.Close()
+	return c.Client.Close()
+}
+
+// An Admin asks a node about itself, on a connection that it opens when need be.
+// It is for one goroutine at a time.
+type Admin struct {
+	Node   *Node
+	client *Client
+}
+
+// Ask runs a question and returns its error, with an error reply as a Refusal.
+func (a *Admin) Ask(ctx context.Context, timeout time.Duration, question func(context.Context, *goredis.Client) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if a.client == nil {
+		link, err := a.Node.Dial(ctx, 0)
+		if err != nil {
+			return err
+		}
+		if a.client, err = a.Node.NewClient(ctx, link.Socket, adminLimit); err != nil {
+			return err
+		}
+	}
+	err := a.client.within(ctx, func() error { return Translate(question(ctx, a.client.Client)) })
+	if a.client.Socket.Closed.Load() {
+		a.Close()
+	}
+	return err
+}
+
+// Close closes the connection, if there is one.
+func (a *Admin) Close() {
+	if a.client != nil {
+		_ = a.client.Close()
+		a.client = nil
+	}
+}
+
+// Translate turns an error reply that go-redis returned into a Refusal.
+func Translate(err error) error {
+	if reply, ok := errors.AsType[goredis.Error](err); ok {
+		return Refusal(new(Wording).Cause([]byte(reply.Error())))
+	}
+	return err
+}
+
+// A Guarded is a socket under go-redis. That library allocates whatever length a
+// reply declares, so replies are held to knee's limits before it sees them.
+type Guarded struct {
+	net.Conn
+	Sent, Received atomic.Int64
+	Closed         atomic.Bool
+
+	reader resp.Reader
+	line   []byte // the start of a line whose end has not come
+}
+
+func (g *Guarded) Read(p []byte) (int, error) {
+	n, err := g.Conn.Read(p)
+	g.Received.Add(int64(n))
+	data := p[:n]
+	if len(g.line) > 0 {
+		g.line = append(g.line, data...)
+		data = g.line
+	}
+	for complete := true; complete; {
+		var used int
+		var bad error
+		if used, complete, bad = g.reader.Next(data); bad != nil {
+			return 0, bad
+		}
+		data = data[used:]
+	}
+	g.line = append(g.line[:0], data...)
+	return n, err
+}
+
+func (g *Guarded) Write(p []byte) (int, error) {
+	n, err := g.Conn.Write(p)
+	g.Sent.Add(int64(n))
+	return n, err
+}
+
+// Close closes the socket and notes that.
+func (g *Guarded) Close() error {
+	g.Closed.Store(true)
+	return g.Conn.Close()
+}

@@ -1,0 +1,212 @@
+// Package topology knows which server takes which key: a single one, the primary
+// that a Sentinel names, or the primaries of a cluster.
+package topology
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/redis/internal/server"
+	"github.com/knee/knee/protocols/redis/internal/slot"
+)
+
+const (
+	// maxEndpoints is twice the size at which Redis advises a cluster to stop.
+	maxEndpoints = 2000
+	// spareLife is how long a node without slots is kept after a redirect to it.
+	spareLife = 10 * time.Second
+)
+
+// ErrBadRedirect is the error of a redirect that cannot be followed.
+var ErrBadRedirect = errors.New("bad reply: a redirect names no usable slot and address")
+
+// A Map follows the servers of a target. It is safe for concurrent use.
+type Map struct {
+	// Cluster is set if keys decide the server.
+	Cluster bool
+
+	owners    [slot.Count]atomic.Uint32
+	connector server.Connector
+	publish   func([]wire.Endpoint)
+	source    source // nil for a single server, which never changes
+	doubts    chan string
+
+	mu        sync.Mutex
+	endpoints []endpoint
+	indexes   map[string]uint16 // by address
+}
+
+type endpoint struct {
+	wire.Endpoint
+	node       *server.Node
+	redirected time.Time
+}
+
+// A shard is a range of slots and the server that takes them.
+type shard struct {
+	first, last       int
+	address, hostname string
+}
+
+// Owner returns the endpoint of a slot. Outside a cluster all slots have the same.
+func (m *Map) Owner(slot int) uint16 { return uint16(m.owners[slot].Load()) }
+
+// Node returns the server of an endpoint.
+func (m *Map) Node(index int) *server.Node {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.endpoints[index].node
+}
+
+// Primaries returns the servers that take load.
+func (m *Map) Primaries() (nodes []*server.Node) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, e := range m.endpoints {
+		if e.Role == wire.Primary {
+			nodes = append(nodes, e.node)
+		}
+	}
+	return nodes
+}
+
+// Doubt asks for the map to be read again soon, because a server has failed.
+func (m *Map) Doubt() { m.doubt("") }
+
+// doubt may name the node that knows best.
+func (m *Map) doubt(witness string) {
+	select {
+	case m.doubts <- witness:
+	default:
+	}
+}
+
+// A Redirect is where a MOVED or an ASK sends a request.
+type Redirect struct {
+	Endpoint uint16
+	Ask      bool // only this request goes there, and after ASKING
+}
+
+// Redirects reports whether an error reply is one for Follow.
+func (m *Map) Redirects(message []byte) bool {
+	return m.Cluster && (server.HasCode(message, "MOVED") || server.HasCode(message, "ASK"))
+}
+
+// Follow reads "MOVED slot address" or "ASK slot address" from an endpoint. Only
+// the first changes the map.
+func (m *Map) Follow(message []byte, from uint16) (Redirect, error) {
+	code, rest, _ := bytes.Cut(message, []byte(" "))
+	number, announced, _ := bytes.Cut(rest, []byte(" "))
+	moved, err := strconv.ParseUint(string(number), 10, 14)
+	if err != nil {
+		return Redirect{}, ErrBadRedirect
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	index, known := m.indexes[string(announced)]
+	if !known {
+		address, ok := locate(string(announced), m.endpoints[from].Name)
+		if !ok {
+			return Redirect{}, ErrBadRedirect
+		}
+		if index, ok = m.endpointAt(address, ""); !ok {
+			return Redirect{}, ErrBadRedirect
+		}
+	}
+	e := &m.endpoints[index]
+	e.redirected = time.Now()
+	if e.Role == wire.Gone {
+		e.Role = wire.Spare
+		m.announce()
+	}
+	redirect := Redirect{Endpoint: index, Ask: string(code) == "ASK"}
+	if !redirect.Ask {
+		m.owners[moved].Store(uint32(index))
+		m.doubt(e.Name)
+	}
+	return redirect, nil
+}
+
+// locate turns an address as a node announces it into one to dial. Redis writes
+// IPv6 without brackets, and leaves the host out to mean that of the speaker.
+func locate(announced, speaker string) (address string, ok bool) {
+	const maxAddress = 300
+	colon := strings.LastIndexByte(announced, ':')
+	if colon < 0 || len(announced) > maxAddress {
+		return "", false
+	}
+	host, port := strings.Trim(announced[:colon], "[]"), announced[colon+1:]
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+		return "", false
+	}
+	if slices.Contains([]string{"", "?", "0.0.0.0", "::"}, host) {
+		host, _, _ = net.SplitHostPort(speaker)
+	}
+	return net.JoinHostPort(host, port), true
+}
+
+// endpointAt finds or adds an endpoint, unless there are too many.
+func (m *Map) endpointAt(address, hostname string) (index uint16, ok bool) {
+	index, ok = m.indexes[address]
+	if !ok && len(m.endpoints) < maxEndpoints {
+		index, ok = uint16(len(m.endpoints)), true
+		m.indexes[address] = index
+		m.endpoints = append(m.endpoints, endpoint{
+			Endpoint: wire.Endpoint{Name: address, Role: wire.Gone},
+			node:     m.connector.Node(address, hostname),
+		})
+	} else if ok && hostname != "" && m.endpoints[index].node.Hostname != hostname {
+		m.endpoints[index].node = m.connector.Node(address, hostname)
+	}
+	return index, ok
+}
+
+// apply takes in a new reading. A slot that has no server keeps its last one, whose
+// answer then says what is wrong.
+func (m *Map) apply(shards []shard) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, s := range shards {
+		if index, ok := m.endpointAt(s.address, s.hostname); ok {
+			for slot := s.first; slot <= s.last; slot++ {
+				if m.Owner(slot) != index {
+					m.owners[slot].Store(uint32(index))
+				}
+			}
+		}
+	}
+	owns := make([]bool, len(m.endpoints))
+	for slot := range m.owners {
+		owns[m.Owner(slot)] = true
+	}
+	changed := false
+	for i := range m.endpoints {
+		e, role := &m.endpoints[i], wire.Gone
+		if owns[i] {
+			role = wire.Primary
+		} else if e.Role != wire.Gone && time.Since(e.redirected) < spareLife {
+			role = wire.Spare
+		}
+		changed, e.Role = changed || role != e.Role, role
+	}
+	if changed {
+		m.announce()
+	}
+}
+
+func (m *Map) announce() {
+	list := make([]wire.Endpoint, len(m.endpoints))
+	for i, e := range m.endpoints {
+		list[i] = e.Endpoint
+	}
+	m.publish(list)
+}

@@ -1,0 +1,178 @@
+// Package traffic decides what is sent to Redis: the commands, their keys and their values.
+package traffic
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/protocols/redis/internal/keys"
+)
+
+const (
+	maxMGet = 10_000
+	// keyOverhead is what Microsoft's sizing method allows for a key beside its value.
+	keyOverhead = 300
+)
+
+// Settings are the options that shape the traffic.
+type Settings struct {
+	// Capacity is the size of the cache in bytes, for --fill; 0 is not known.
+	Capacity int64
+
+	sets, gets               float64 // both 0 until a ratio is given
+	mget                     int
+	offset                   int
+	expiryMin, expiryMax     time.Duration
+	lines                    []line
+	prefix                   string
+	space                    keys.Space
+	setPattern, otherPattern keys.Pattern
+	sizes                    sizes
+	sizePattern              string
+	randomData               bool
+
+	prefill     bool
+	prefillLine *line
+	fill        float64
+	keysByFill  bool // of --keys and --fill the later one counts, so either can override a preset's other
+}
+
+// Options binds the options to s.
+func (s *Settings) Options() []option.Option {
+	return []option.Option{
+		{Name: "ratio", Arg: "SET:GET", Help: "mix of writes and reads; without it knee only reads", Basic: true, Set: s.setRatio},
+		{Name: "keys", Arg: "N", Help: "key numbers: 1 to N, or a range A..B", Default: "100k", Basic: true, Set: s.setKeys},
+		{Name: "key-prefix", Arg: "TEXT", Help: "text before each key number", Default: "knee:", Set: option.Text(&s.prefix)},
+		{Name: "key-pattern", Arg: "PATTERN", Help: "uniform, gaussian, zipf, sequential, partitioned or lockstep; or two, as SET:GET", Default: "uniform", Set: s.setPatterns},
+		{Name: "key-median", Arg: "N", Help: "centre of gaussian keys, instead of the middle of the range", Set: s.setMedian},
+		{Name: "key-stddev", Arg: "N", Help: "spread of gaussian keys, instead of a sixth of the range", Set: option.Number(&s.space.Stddev, 0.1, keys.Max)},
+		{Name: "key-zipf-exp", Arg: "X", Help: "skew of zipf keys: key k has the weight 1/k^X", Default: "1", Set: option.Number(&s.space.Exponent, 0.01, 5)},
+		{Name: "size", Arg: "SIZE", Help: "size of a value: 1KB, a range 100..2KB, or weights 100:9,2KB:1", Default: "32", Basic: true, Set: option.Parsed(&s.sizes, parseSizes)},
+		{Name: "size-pattern", Arg: "PATTERN", Help: "how a size is taken from a range: at random, or growing with the key", Default: "random", Choices: []string{"random", "key"}, Set: option.Text(&s.sizePattern)},
+		{Name: "random-data", Help: "write random bytes, which do not compress", Set: option.Switch(&s.randomData)},
+		{Name: "data-offset", Arg: "SIZE", Help: "use SETRANGE and GETRANGE from this offset", Set: option.Size(&s.offset, 0, maxValue)},
+		{Name: "expiry", Arg: "TIME", Help: "time to live of written keys: 60s, or a range 10s..1m", Set: s.setExpiry},
+		{Name: "mget", Arg: "N", Help: "read this many keys at a time with MGET", Set: option.Count(&s.mget, 0, maxMGet)},
+		{Name: "command", Arg: "COMMAND", Help: "send this instead of SET and GET, such as 'weight=3 HSET __key__ f __data__'", Repeats: true, Set: s.addLine},
+		{Name: "prefill", Help: "write every key once before the measurement", Basic: true, Set: option.Switch(&s.prefill)},
+		{Name: "prefill-command", Arg: "COMMAND", Help: "prefill with this instead of SET, such as 'HSET __key__ f __data__'", Set: s.setPrefillLine},
+		{Name: "fill", Arg: "SHARE", Help: "prefill as many keys as fill this share of the capacity", Set: s.setFill},
+		{Name: "capacity", Arg: "SIZE", Help: "size of the cache for --fill, instead of the server's maxmemory", Set: option.Parsed(&s.Capacity, units.ParseCapacity)},
+	}
+}
+
+func (s *Settings) setRatio(text string) error {
+	first, second, _ := strings.Cut(text, ":")
+	sets, errSets := units.ParseCount(first)
+	gets, errGets := units.ParseCount(second)
+	if errSets != nil || errGets != nil || max(sets, gets) == 0 {
+		return errors.New("give two whole numbers as SET:GET, such as 1:10; one of them may be 0")
+	}
+	s.sets, s.gets = float64(sets), float64(gets)
+	return nil
+}
+
+func (s *Settings) setKeys(text string) error {
+	first, last, err := units.ParseRange(text, units.ParseCount)
+	if err != nil {
+		return err
+	}
+	if !strings.Contains(text, "..") {
+		first = 1
+	}
+	if last < first || last > keys.Max {
+		return fmt.Errorf("give from 1 to %s keys", units.Count(int64(keys.Max)))
+	}
+	s.space.Range, s.keysByFill = keys.Range{First: uint64(first), Last: uint64(last)}, false
+	return nil
+}
+
+func (s *Settings) setPatterns(text string) (err error) {
+	sets, others, found := strings.Cut(text, ":")
+	if !found {
+		others = sets
+	}
+	if s.setPattern, err = keys.ParsePattern(sets); err == nil {
+		s.otherPattern, err = keys.ParsePattern(others)
+	}
+	return err
+}
+
+func (s *Settings) setMedian(text string) error {
+	s.space.Median = new(float64)
+	return option.Number(s.space.Median, 0, keys.Max)(text)
+}
+
+func (s *Settings) setExpiry(text string) (err error) {
+	s.expiryMin, s.expiryMax, err = units.ParseRange(text, units.ParseDuration)
+	if err == nil && s.expiryMax > 0 && s.expiryMin < time.Millisecond {
+		return errors.New("a key must live for at least 1ms")
+	}
+	return err
+}
+
+func (s *Settings) addLine(text string) error {
+	l, err := parseLine(text)
+	s.lines = append(s.lines, l)
+	return err
+}
+
+func (s *Settings) setPrefillLine(text string) error {
+	l, err := parseLine(text)
+	if err == nil && l.keyCount() != 1 {
+		return errors.New("it needs exactly one __key__; write __samekey__ to repeat it")
+	}
+	s.prefillLine = &l
+	return err
+}
+
+func (s *Settings) setFill(text string) (err error) {
+	s.fill, err = units.ParseShare(text)
+	s.keysByFill = s.fill > 0
+	return err
+}
+
+// Prefills reports whether every key is to be written before the load.
+func (s *Settings) Prefills() bool { return s.prefill || s.fill > 0 || s.prefillLine != nil }
+
+// NeedsCapacity reports whether the keys depend on a capacity that is not known yet.
+func (s *Settings) NeedsCapacity() bool { return s.keysByFill && s.Capacity == 0 }
+
+// Keys returns the key numbers.
+func (s *Settings) Keys() keys.Range {
+	if !s.keysByFill {
+		return s.space.Range
+	}
+	count := math.Round(s.fill * float64(s.Capacity) / (s.sizes.mean() + keyOverhead))
+	return keys.Range{First: 1, Last: uint64(min(max(count, 1), keys.Max))}
+}
+
+func (s *Settings) keySpace() keys.Space {
+	space := s.space
+	space.Range = s.Keys()
+	return space
+}
+
+// check refuses options that contradict one another.
+func (s *Settings) check() error {
+	switch own := len(s.lines) > 0; {
+	case own && (s.sets+s.gets > 0 || s.mget > 0):
+		return errors.New("--command replaces --ratio and --mget: weigh commands as in --command 'weight=9 GET __key__'")
+	case own && (s.offset > 0 || s.expiryMax > 0) && !s.Prefills():
+		return errors.New("--expiry and --data-offset do not change a --command: write them into it, as in 'SET __key__ __data__ EX 60'")
+	case s.offset > 0 && (s.mget > 0 || s.expiryMax > 0):
+		return errors.New("--data-offset uses SETRANGE and GETRANGE, so it cannot go with --mget or --expiry")
+	case s.sizePattern == "key" && len(s.sizes.weighted) > 0:
+		return errors.New("--size-pattern key needs a range of sizes, such as --size 100..2KB")
+	case s.Capacity > 0 && s.fill == 0:
+		return errors.New("--capacity only serves --fill: add --fill 75%")
+	case s.NeedsCapacity():
+		return nil
+	}
+	return s.keySpace().Check()
+}

@@ -1,0 +1,76 @@
+// Package redis puts load on Redis: a single server, the primary that Sentinel
+// names, or a cluster.
+package redis
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/redis/internal/topology"
+	"github.com/knee/knee/protocols/redis/internal/traffic"
+)
+
+// Protocol is Redis, in RESP2 or RESP3.
+var Protocol = wire.Protocol{
+	Name:    name,
+	Schemes: []string{"redis", "rediss", unixScheme},
+	New:     func() wire.Settings { return new(settings) },
+}
+
+const (
+	name          = "redis"
+	goRedisClient = "go-redis"
+)
+
+type settings struct {
+	traffic traffic.Settings
+	dial    dial.Settings
+
+	username, password string
+	passwordFile       option.File
+	passwordEnv        string
+
+	resp, cluster, client string
+	reconnectEvery        int
+
+	sentinel                           string
+	sentinelUsername, sentinelPassword string
+}
+
+func (s *settings) Options() []option.Option {
+	return slices.Concat(s.traffic.Options(), []option.Option{
+		{Name: "username", Arg: "NAME", Help: "ACL user to log in as", Set: option.Text(&s.username)},
+		{Name: "password", Arg: "TEXT", Help: "password or access key; $" + passwordVariable + " keeps it out of ps", Secret: true, Basic: true, Set: option.Text(&s.password)},
+		{Name: "password-file", Arg: "FILE", Help: "read the password from a file", Set: option.Text(&s.passwordFile)},
+		{Name: "password-env", Arg: "NAME", Help: "read the password from this environment variable", Set: option.Text(&s.passwordEnv)},
+		{Name: "resp", Arg: "VERSION", Help: "version of the Redis protocol", Default: "2", Choices: []string{"2", "3"}, Set: option.Text(&s.resp)},
+		{Name: "cluster", Arg: "MODE", Help: "whether to route keys to the primaries of a cluster", Default: topology.Auto, Choices: []string{topology.Auto, topology.On, topology.Off}, Set: option.Text(&s.cluster)},
+		{Name: "sentinel", Arg: "NAME", Help: "take the URL's hosts for Sentinels, and test the primary of this name", Set: option.Text(&s.sentinel)},
+		{Name: "sentinel-username", Arg: "NAME", Help: "ACL user of the Sentinels", Set: option.Text(&s.sentinelUsername)},
+		{Name: "sentinel-password", Arg: "TEXT", Help: "password of the Sentinels, if not that of the data; or set $" + sentinelVariable, Secret: true, Set: option.Text(&s.sentinelPassword)},
+		{Name: "reconnect-every", Arg: "N", Help: "replace a connection after this many requests", Set: option.Count(&s.reconnectEvery, 0, 1e9)},
+		{Name: "client", Arg: "NAME", Help: "what sends the load: knee's own codec, or the library that a Go application would use", Default: "knee", Choices: []string{"knee", goRedisClient}, Set: option.Text(&s.client)},
+	}, s.dial.Options())
+}
+
+func (s *settings) Workload(t wire.Target) (wire.Workload, error) {
+	if s.sentinel != "" && s.cluster == topology.On {
+		return nil, errors.New("a cluster has no Sentinels: leave out --sentinel or --cluster on")
+	}
+	target, err := s.target(t)
+	if err != nil {
+		return nil, err
+	}
+	var named []traffic.Named
+	for _, request := range t.Requests {
+		named = append(named, traffic.Named{Name: request.Name, Weight: request.Weight, Settings: &request.Settings.(*settings).traffic})
+	}
+	plan, err := traffic.NewPlan(&s.traffic, named)
+	if err != nil {
+		return nil, err
+	}
+	return &workload{settings: s, target: target, plan: plan}, nil
+}

@@ -1,0 +1,183 @@
+package redis
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/redis/internal/server"
+	"github.com/knee/knee/protocols/redis/internal/topology"
+)
+
+const (
+	unixScheme       = "redis+unix"
+	passwordVariable = "KNEE_REDIS_PASSWORD"
+	sentinelVariable = "KNEE_SENTINEL_PASSWORD"
+	maxSeeds         = 64
+)
+
+// A target is where the servers are and how to log in to them.
+type target struct {
+	topology.Config
+	url     string // without secrets
+	secrets []string
+}
+
+// An address is a URL taken apart.
+type address struct {
+	*dial.URL
+	shown              string
+	socket             string
+	username, password string
+	bareLogin          bool // there was one word before the @
+	database           int
+}
+
+// parseAddress is more lenient than a URL parser: all that comes before the last @
+// is the login, so that a password works as it is pasted.
+func parseAddress(text string) (a address, err error) {
+	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), "://")
+	scheme = strings.ToLower(scheme)
+	if strings.Contains(rest, "?password=") || strings.Contains(rest, "&password=") {
+		return a, errors.New("give the password as in redis://:PASSWORD@host, or with --password-file or $" + passwordVariable)
+	}
+	login, rest := a.cutLogin(scheme, rest)
+	a.shown = scheme + "://" + login + rest
+	place, query, _ := strings.Cut(rest, "?")
+	if scheme == unixScheme {
+		if a.socket, place = place, "localhost"; !strings.HasPrefix(a.socket, "/") {
+			return a, errors.New("give the socket's full path, as in redis+unix:///run/redis.sock")
+		}
+	}
+	if a.URL, err = dial.ParseURL(scheme + "://" + place); err != nil {
+		if strings.HasPrefix(place, ":") && login == "" {
+			err = errors.New("the target has no host: write it as in redis://127.0.0.1:6379 or redis://:PASSWORD@host")
+		}
+		return a, err
+	}
+	database := strings.Trim(a.Path, "/")
+	if query != "" {
+		var ok bool
+		if database, ok = strings.CutPrefix(query, "db="); !ok || strings.Contains(query, "&") {
+			return a, errors.New("a Redis URL takes no parameter but db=N: the other settings are flags")
+		}
+	}
+	number, err := strconv.ParseUint(cmp.Or(database, "0"), 10, 31)
+	if err != nil {
+		return a, errors.New("after the host comes the number of a database, as in redis://host:6379/2")
+	}
+	a.database = int(number)
+	return a, nil
+}
+
+// cutLogin takes the login from the start of rest, and returns it as it may be shown.
+func (a *address) cutLogin(scheme, rest string) (shown, after string) {
+	at := strings.LastIndexByte(rest, '@')
+	if at < 0 || scheme == unixScheme && strings.HasPrefix(rest, "/") {
+		return "", rest
+	}
+	username, password, paired := strings.Cut(rest[:at], ":")
+	if a.bareLogin = !paired; a.bareLogin {
+		a.password = unescape(username)
+		return safetext.Mask + "@", rest[at+1:]
+	}
+	a.username, a.password = unescape(username), unescape(password)
+	return username + ":" + safetext.Mask + "@", rest[at+1:]
+}
+
+func unescape(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
+	}
+	return text
+}
+
+func (s *settings) target(t wire.Target) (*target, error) {
+	a, err := parseAddress(t.URL)
+	if err != nil {
+		return nil, err
+	}
+	login, err := s.login(a, t.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	reach := s.dial
+	reach.UnixSocket = cmp.Or(a.socket, reach.UnixSocket)
+	config := topology.Config{Cluster: s.cluster, Sentinel: s.sentinel}
+	if reach.UnixSocket != "" {
+		if s.sentinel != "" || s.cluster == topology.On {
+			return nil, errors.New("a Unix socket leads to one server: give a host and port for --sentinel or --cluster on")
+		}
+		config.Cluster = topology.Off
+	}
+	dialer, err := reach.Dialer(a.URL, t.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	config.Connector = server.Connector{Dialer: dialer, Login: login}
+	config.Seeds = s.seeds(a)
+	if s.sentinel != "" {
+		fromEnv, _ := t.Inputs.LookupEnv(sentinelVariable)
+		config.SentinelLogin = server.Login{Username: s.sentinelUsername, Password: cmp.Or(s.sentinelPassword, fromEnv)}
+	}
+	secrets := []string{login.Password, a.password, config.SentinelLogin.Password}
+	return &target{Config: config, url: safetext.Clean(a.shown), secrets: secrets}, nil
+}
+
+func (s *settings) seeds(a address) (seeds []string) {
+	for _, server := range a.Servers {
+		if s.sentinel != "" && a.Port() == "" {
+			server.First, server.Last = 26379, 26379
+		}
+		for port := int(server.First); port <= int(server.Last) && len(seeds) < maxSeeds; port++ {
+			seeds = append(seeds, net.JoinHostPort(server.Host, strconv.Itoa(port)))
+		}
+	}
+	return seeds
+}
+
+// login takes the password from a flag, else from the URL, else from the environment.
+func (s *settings) login(a address, inputs option.Inputs) (server.Login, error) {
+	password, err := s.flaggedPassword(inputs)
+	if a.bareLogin && password != "" {
+		a.username = a.password
+	}
+	password = cmp.Or(password, a.password)
+	for _, variable := range []string{passwordVariable, "REDISCLI_AUTH"} {
+		if password == "" {
+			password, _ = inputs.LookupEnv(variable)
+		}
+	}
+	return server.Login{Username: cmp.Or(s.username, a.username), Password: password, Database: a.database, RESP3: s.resp == "3"}, err
+}
+
+func (s *settings) flaggedPassword(inputs option.Inputs) (string, error) {
+	switch file, env := s.passwordFile != "", s.passwordEnv != ""; {
+	case file && env, s.password != "" && (file || env):
+		return "", errors.New("give only one of --password, --password-file and --password-env")
+	case env:
+		if password, _ := inputs.LookupEnv(s.passwordEnv); password != "" {
+			return password, nil
+		}
+		// The name is not quoted: it may be the password, typed in the wrong place.
+		return "", errors.New("--password-env names a variable that is not set: give its name, without $, and export it")
+	case file:
+		content, err := s.passwordFile.Read(inputs)
+		if err != nil {
+			return "", fmt.Errorf("--password-file: %w", err)
+		}
+		if password := strings.TrimRight(string(content), "\r\n"); password != "" {
+			return password, nil
+		}
+		return "", fmt.Errorf("--password-file: %s is empty", s.passwordFile)
+	}
+	return s.password, nil
+}

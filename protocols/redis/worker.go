@@ -1,0 +1,175 @@
+package redis
+
+import (
+	"context"
+	"errors"
+
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/redis/internal/resp"
+	"github.com/knee/knee/protocols/redis/internal/server"
+	"github.com/knee/knee/protocols/redis/internal/traffic"
+)
+
+const (
+	// askBit, in a request's Key, marks that it was sent on by ASK.
+	askBit = 1 << 63
+	// maxHops allows for the MOVED and ASK that a slot's last moments can cause, twice over.
+	maxHops = 16
+	asking  = "*1\r\n$6\r\nASKING\r\n"
+)
+
+var (
+	errTooManyHops = errors.New("redirected more than 16 times")
+	errUnasked     = errors.New("bad reply: no request was waiting for it")
+)
+
+func choiceOf(r *wire.Request) traffic.Choice {
+	return traffic.Choice{Key: r.Key &^ askBit, Ticket: r.Aux}
+}
+
+// appendRequest appends r, which is a request of command.
+func appendRequest(buf []byte, command *traffic.Command, r *wire.Request) []byte {
+	if r.Key&askBit != 0 {
+		buf = append(buf, asking...)
+	}
+	return command.Append(buf, choiceOf(r))
+}
+
+// redirect points r to where a MOVED or ASK says, and returns the counter of that.
+func (w *workload) redirect(r *wire.Request, message []byte) (counter int, err error) {
+	if r.Hops >= maxHops {
+		return 0, errTooManyHops
+	}
+	to, err := w.servers.Follow(message, r.Endpoint)
+	if err != nil {
+		return 0, err
+	}
+	r.Endpoint, r.Key = to.Endpoint, r.Key&^askBit
+	if to.Ask {
+		r.Key |= askBit
+		return asked, nil
+	}
+	return moved, nil
+}
+
+// noteRefusal has the map read again after an error that a failover causes.
+func (w *workload) noteRefusal(message []byte) {
+	if server.HasCode(message, "READONLY") || server.HasCode(message, "CLUSTERDOWN") {
+		w.servers.Doubt()
+	}
+}
+
+type worker struct {
+	*workload
+	shard   wire.Shard
+	dealer  *traffic.Dealer
+	wording server.Wording
+}
+
+func (w *worker) Draw(r *wire.Request) {
+	op, choice := w.dealer.Deal()
+	r.Op, r.Key, r.Aux = uint16(op), choice.Key, choice.Ticket
+}
+
+func (w *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
+	w.crowd.Connections.Store(int64(seat.Of))
+	node := w.servers.Node(seat.Endpoint)
+	link, err := node.Dial(ctx, seat.Index)
+	if err != nil {
+		w.servers.Doubt()
+		return link, err
+	}
+	link.Ordered, link.Limit = true, w.settings.reconnectEvery
+	if w.settings.client == goRedisClient {
+		link.Caller, err = newCaller(ctx, w.workload, node, link.Socket)
+		link.Socket, link.Early = nil, nil
+		return link, err
+	}
+	link.Codec = &codec{worker: w}
+	return link, nil
+}
+
+// A router is the worker of a target whose primaries can change.
+type router struct{ *worker }
+
+func (w router) Route(r *wire.Request) {
+	r.Key &^= askBit
+	r.Endpoint = w.owner(w.mix.Commands[r.Op], r)
+}
+
+func (w *workload) owner(command *traffic.Command, r *wire.Request) uint16 {
+	if !w.servers.Cluster {
+		return w.servers.Owner(0)
+	}
+	return w.servers.Owner(command.Slot(choiceOf(r)))
+}
+
+type codec struct {
+	wire.QuietCodec
+	worker *worker
+	reader resp.Reader
+	// askingAnswered is set between the reply to ASKING and that to its request.
+	askingAnswered bool
+}
+
+func (c *codec) Send(buf []byte, r *wire.Request) []byte {
+	return appendRequest(buf, c.worker.mix.Commands[r.Op], r)
+}
+
+func (c *codec) Receive(conn wire.Conn, data []byte) (used int, err error) {
+	for used < len(data) {
+		n, complete, err := c.reader.Next(data[used:])
+		if used += n; !complete {
+			return used, err
+		}
+		r, reply := conn.Oldest(), &c.reader.Reply
+		switch {
+		case r == nil && reply.Failed: // such as "max number of clients reached"
+			return used, errors.New(c.worker.wording.Cause(reply.Message))
+		case r == nil:
+			return used, errUnasked
+		case r.Key&askBit != 0 && !c.askingAnswered:
+			c.askingAnswered = true
+		default:
+			c.askingAnswered = false
+			c.worker.settle(r, reply)
+		}
+	}
+	return used, nil
+}
+
+func (c *codec) Closed(_ wire.Conn, err error) {
+	if err != nil {
+		c.worker.servers.Doubt()
+	}
+}
+
+func (w *worker) settle(r *wire.Request, reply *resp.Reply) {
+	if reply.Failed {
+		w.refused(r, reply.Message)
+		return
+	}
+	found, missed := w.mix.Commands[r.Op].Lookups(reply)
+	if found > 0 {
+		w.shard.Count(r, hits, found)
+	}
+	if missed > 0 {
+		w.shard.Count(r, misses, missed)
+	}
+	w.shard.Succeed(r)
+}
+
+func (w *worker) refused(r *wire.Request, message []byte) {
+	if !w.servers.Redirects(message) {
+		w.noteRefusal(message)
+		w.shard.Fail(r, w.wording.Cause(message))
+		return
+	}
+	counter, err := w.redirect(r, message)
+	if err != nil {
+		w.shard.Fail(r, err.Error())
+		return
+	}
+	w.shard.Count(r, counter, 1)
+	w.shard.Resend(r)
+}

@@ -1,0 +1,137 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/redis/internal/info"
+	"github.com/knee/knee/protocols/redis/internal/keys"
+	"github.com/knee/knee/protocols/redis/internal/server"
+	"github.com/knee/knee/protocols/redis/internal/topology"
+	"github.com/knee/knee/protocols/redis/internal/traffic"
+)
+
+// The counters, as indexes into the description's.
+const (
+	hits = iota
+	misses
+	moved
+	asked
+)
+
+const (
+	lowHitRatio = 0.9
+	// The first contact has bounds of its own: a tight --timeout is meant for
+	// requests, and a generous one must not keep the user waiting for a dead address.
+	minPatience, maxPatience = 2 * time.Second, 10 * time.Second
+)
+
+type workload struct {
+	settings *settings
+	target   *target
+	plan     *traffic.Plan
+
+	// Set by Prepare.
+	servers *topology.Map
+	mix     *traffic.Mix
+	crowd   keys.Crowd
+}
+
+func (w *workload) Describe() wire.Description {
+	summary := w.plan.Summary()
+	if w.servers != nil && w.servers.Cluster {
+		summary += ", cluster"
+	}
+	if w.settings.client == goRedisClient {
+		summary += ", through go-redis"
+	}
+	return wire.Description{
+		Protocol:   name,
+		URL:        w.target.url,
+		Summary:    summary,
+		Operations: w.plan.Operations(),
+		Counters: []wire.Counter{
+			hits:   {Name: "hits", Unit: stats.Count},
+			misses: {Name: "misses", Unit: stats.Count},
+			moved:  {Name: "moved", Unit: stats.Count},
+			asked:  {Name: "ask", Unit: stats.Count},
+		},
+		Secrets:   w.target.secrets,
+		Addresses: w.target.Connector.Dialer.Addresses(),
+		Advise:    w.advise,
+	}
+}
+
+func (w *workload) advise(totals wire.Totals) []string {
+	if len(totals.Counters) <= misses || totals.Counters[misses] == 0 {
+		return nil
+	}
+	ratio := float64(totals.Counters[hits]) / float64(totals.Counters[hits]+totals.Counters[misses])
+	if ratio >= lowHitRatio {
+		return nil
+	}
+	remedy := "add --prefill"
+	if w.plan.Prefills() {
+		remedy = "prefilled keys were evicted, expired or are not the ones read"
+	}
+	return []string{fmt.Sprintf("The hit ratio is %s, and cheap misses flatter the result: %s.", units.Percent(ratio), remedy)}
+}
+
+func (w *workload) Prepare(ctx context.Context, run wire.Run) (err error) {
+	config := w.target.Config
+	config.Timeout, config.Publish = min(max(run.Timeout(), minPatience), maxPatience), run.SetEndpoints
+	if w.servers, err = topology.Discover(ctx, config); err != nil {
+		return err
+	}
+	if w.plan.NeedsCapacity() {
+		if w.plan.Capacity, err = info.Capacity(ctx, w.servers.Primaries(), config.Timeout); err != nil {
+			return fmt.Errorf("--fill needs the size of the cache, but %w: add --capacity, such as --capacity 3GB", err)
+		}
+	}
+	w.crowd.Agent, w.crowd.Agents = run.Agent()
+	if w.mix, err = w.plan.Build(run.Seed(), &w.crowd); err != nil {
+		return err
+	}
+	if w.servers.Cluster {
+		w.place(ctx, config.Timeout)
+	}
+	if w.mix.Prefill != nil {
+		if err := w.prefill(ctx, run); err != nil {
+			return err
+		}
+	}
+	if w.crowd.Agent == 0 {
+		go (&info.Sampler{Primaries: w.servers.Primaries, Publish: run.SetReadings}).Run(ctx)
+	}
+	return nil
+}
+
+// place has a primary say which argument of each command is its key.
+func (w *workload) place(ctx context.Context, timeout time.Duration) {
+	admin := server.Admin{Node: w.servers.Primaries()[0]}
+	defer admin.Close()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	w.mix.Place(func(arguments []any) (keys []string, known bool) {
+		err := admin.Ask(ctx, timeout, func(ctx context.Context, client *goredis.Client) (err error) {
+			keys, err = client.CommandGetKeys(ctx, arguments...).Result()
+			return err
+		})
+		return keys, err == nil || strings.Contains(err.Error(), "no key arguments")
+	})
+}
+
+func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
+	base := &worker{workload: w, shard: shard, dealer: w.mix.NewDealer(shard.Rand().Uint64())}
+	if w.servers.Cluster || w.settings.sentinel != "" {
+		return router{base}
+	}
+	return base
+}
