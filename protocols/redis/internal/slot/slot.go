@@ -48,6 +48,7 @@ func Of(key string) int {
 // the number is hashed once.
 type Hasher struct {
 	crc   uint16
+	width int
 	after string
 	fixed bool // the number lies outside the hash tag
 }
@@ -55,14 +56,15 @@ type Hasher struct {
 // Fixed returns a hasher that gives the slot of key for every number.
 func Fixed(key string) Hasher { return Hasher{crc: uint16(Of(key)), fixed: true} }
 
-// Around returns the hasher for keys made of before, a number and after.
-func Around(before, after string) Hasher {
+// Around returns the hasher for keys made of before, a number and after. Zeros
+// pad the number to width digits.
+func Around(before string, width int, after string) Hasher {
 	sample, number := before+"0"+after, len(before)
 	from, to := hashed(sample)
 	if number < from || number >= to {
 		return Fixed(sample)
 	}
-	return Hasher{crc: update(0, sample[from:number]), after: sample[number+1 : to]}
+	return Hasher{crc: update(0, sample[from:number]), width: width, after: sample[number+1 : to]}
 }
 
 // IsFixed reports whether all the keys share a slot.
@@ -73,7 +75,10 @@ func (h *Hasher) Slot(number uint64) int {
 	if h.fixed {
 		return int(h.crc)
 	}
-	var digits [20]byte
-	crc := update(h.crc, strconv.AppendUint(digits[:0], number, 10))
-	return int(update(crc, h.after) % Count)
+	var scratch [20]byte
+	crc, digits := h.crc, strconv.AppendUint(scratch[:0], number, 10)
+	for range h.width - len(digits) {
+		crc = update(crc, "0")
+	}
+	return int(update(update(crc, digits), h.after) % Count)
 }

@@ -3,6 +3,7 @@ package traffic
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/knee/knee/protocols/redis/internal/keys"
@@ -24,6 +25,7 @@ type Command struct {
 	lookup  lookup
 	tickets uint64 // that a request takes
 	keys    keys.Range
+	width   int // to which key numbers are padded
 	chooser *keys.Chooser
 	values  *values
 	// The expiry is in the unit that the command names.
@@ -48,7 +50,7 @@ type step struct {
 }
 
 func newCommand(l line, s *Settings, values func() *values, crowd *keys.Crowd) *Command {
-	c := &Command{line: l, lookup: lookups[l.verb()], tickets: max(l.keyCount(), 1), keys: s.Keys()}
+	c := &Command{line: l, lookup: lookups[l.verb()], tickets: max(l.keyCount(), 1), keys: s.Keys(), width: s.width}
 	c.chooser = keys.NewChooser(*l.pattern, s.keySpace(), crowd)
 	unit, _ := s.expiryUnit()
 	c.expiryMin, c.expiryChoices = uint64(s.expiryMin/unit), uint64((s.expiryMax-s.expiryMin)/unit)+1
@@ -62,7 +64,7 @@ func newCommand(l line, s *Settings, values func() *values, crowd *keys.Crowd) *
 			fixed = resp.AppendString(fixed, a.text)
 		case key:
 			a.text += s.prefix
-			c.steps = append(c.steps, keyStep(fixed, *a))
+			c.steps = append(c.steps, c.keyStep(fixed, *a))
 			fixed = []byte(a.after + "\r\n")
 		case data:
 			c.values = values()
@@ -76,14 +78,17 @@ func newCommand(l line, s *Settings, values func() *values, crowd *keys.Crowd) *
 	return c
 }
 
-func keyStep(fixed []byte, a argument) step {
+func (c *Command) keyStep(fixed []byte, a argument) step {
 	s := step{kind: key, nth: a.nth}
 	for digits := range maxKeyDigits + 1 {
-		lead := resp.AppendHeader(slices.Clone(fixed), '$', len(a.text)+digits+len(a.after))
-		s.leads = append(s.leads, append(lead, a.text...))
+		before := a.text + c.padding(digits)
+		lead := resp.AppendHeader(slices.Clone(fixed), '$', len(before)+digits+len(a.after))
+		s.leads = append(s.leads, append(lead, before...))
 	}
 	return s
 }
+
+func (c *Command) padding(digits int) string { return strings.Repeat("0", max(c.width-digits, 0)) }
 
 // expiryUnit is seconds, unless the expiry needs milliseconds.
 func (s *Settings) expiryUnit() (unit time.Duration, word string) {
@@ -120,7 +125,8 @@ func (c *Command) Arguments(choice Choice) []any {
 		case literal:
 			arguments[i] = a.text
 		case key:
-			arguments[i] = a.text + strconv.FormatUint(c.key(choice, a.nth), 10) + a.after
+			digits := strconv.FormatUint(c.key(choice, a.nth), 10)
+			arguments[i] = a.text + c.padding(len(digits)) + digits + a.after
 		case data:
 			arguments[i] = c.values.pick(choice.Key, &random)
 		case expiry:

@@ -26,7 +26,7 @@ func (c *Command) place(find KeyFinder) {
 		c.hasher = new(slot.Fixed(a.text))
 		return
 	}
-	c.hasher, c.routedKey = new(slot.Around(a.text, a.after)), a.nth
+	c.hasher, c.routedKey = new(slot.Around(a.text, c.width, a.after)), a.nth
 	if c.sameSlot && !c.hasher.IsFixed() {
 		c.companions, c.tickets = newSlotIndex(c.hasher, c.keys), 1
 	}
