@@ -108,7 +108,7 @@ func (c *caller) outcome(r wire.Request, command *goredis.Cmd) (outcome wire.Out
 	} else if counter, err := c.redirect(&r, message); err != nil {
 		outcome.Cause = err.Error()
 	} else {
-		outcome.Counts[counter], outcome.Cause = 1, "redirected"
+		outcome.Counts[counter], outcome.Resend = 1, &r
 	}
 	return outcome
 }
