@@ -268,10 +268,7 @@ func (c *conductor) Snapshot() Snapshot {
 	}
 	snapshot := Snapshot{
 		Phase: c.phase, Progress: c.tally.Progress, Age: c.age, Measured: c.clock.measured(c.age),
-		Load: c.load, Failure: c.failure, Generator: Generator(c.tally.Generator),
-	}
-	for _, a := range c.tally.Agents {
-		snapshot.Agents = append(snapshot.Agents, Agent{a.Name, a.Total, Generator(a.Generator), a.Silence, a.Lost, a.ClockOffset, a.ClockError})
+		Load: c.load, Failure: c.failure, Generator: c.tally.Generator, Agents: c.tally.Agents,
 	}
 	for _, target := range c.targets {
 		snapshot.Targets = append(snapshot.Targets, target.snapshot(c.phase == WarmingUp, snapshot.Measured))

@@ -65,13 +65,14 @@ func Diagnose(before, after Snapshot, target int) Limit {
 // A stretch is what happened to one target between two snapshots.
 type stretch struct {
 	before, after Snapshot
+	index         int // of the target
 	then, now     Target
 	span          time.Duration
 	gained        stats.Stats
 }
 
 func between(before, after Snapshot, target int) stretch {
-	w := stretch{before: before, after: after, now: after.Targets[target]}
+	w := stretch{before: before, after: after, index: target, now: after.Targets[target]}
 	if target < len(before.Targets) {
 		w.then = before.Targets[target]
 	}
@@ -140,21 +141,6 @@ func (w stretch) outOfCPU() Limit {
 func saturated(before, after Generator, span time.Duration) bool {
 	cores, busiest := after.Since(before, span)
 	return busiest >= outOfCPU || after.Cores > 0 && cores >= outOfCPU*float64(after.Cores)
-}
-
-// Since returns how many cores were in use since a reading taken span earlier, and
-// the share of that time, from 0 to 1, that the busiest shard worked.
-func (g Generator) Since(earlier Generator, span time.Duration) (cores, busiest float64) {
-	if span <= 0 {
-		return 0, 0
-	}
-	for i, busy := range g.Busy {
-		if i < len(earlier.Busy) {
-			busy -= earlier.Busy[i]
-		}
-		busiest = max(busiest, min(busy.Seconds()/span.Seconds(), 1))
-	}
-	return max(g.CPU-earlier.CPU, 0).Seconds() / span.Seconds(), busiest
 }
 
 // late blames this machine when its timers account for much of the latency.

@@ -74,8 +74,10 @@ func (r Ramp) At(base Load, elapsed time.Duration) (load Load, stage int, holds 
 			end = min(start+glide, end)
 		}
 		// The value at the middle of a stretch sends as many requests as the line would.
+		base.Gliding = s.glides()
 		return s.at(base, (start+end).Seconds()/2/s.Duration.Seconds()), i, end - elapsed
 	}
+	base.Gliding = false
 	return base, len(r), 0
 }
 

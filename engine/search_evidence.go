@@ -147,9 +147,7 @@ func (e evidence) overloaded() bool {
 // blame names what failed the step. Later steps are evidence too, so it takes
 // them from a later snapshot.
 func (e evidence) blame(later Snapshot) Limit {
-	if at := slices.IndexFunc(later.Targets, func(t Target) bool { return t.URL == e.now.URL }); at >= 0 {
-		e.now.Steps = later.Targets[at].Steps
-	}
+	e.now.Steps = later.Targets[e.index].Steps
 	if limit := e.outOfSockets(); limit.Kind != NoLimit {
 		return limit
 	}

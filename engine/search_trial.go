@@ -108,15 +108,16 @@ func (r *searcher) hold(ctx context.Context, value float64, l length) (*result, 
 			return failed, err
 		}
 	}
-	for start := r.latest.Measured; ; {
+	for id := currentStep(r.latest.Targets[0]).ID; ; {
 		if paused, err := r.poll(ctx); paused || err != nil {
 			return nil, err
 		}
-		if r.latest.Measured-start < t.settle {
-			continue
-		}
-		if currentStep(r.latest.Targets[0]).Disturbed {
+		step := currentStep(r.latest.Targets[0])
+		if step.ID != id {
 			return nil, nil
+		}
+		if step.Duration < t.settle {
+			continue
 		}
 		t.observe(r.latest)
 		if outcome := t.judge(); outcome != nil {
@@ -175,16 +176,16 @@ func (r *searcher) connect(ctx context.Context, load Load) (*result, error) {
 		case missing < fewest:
 			fewest, since = missing, r.latest.Measured
 		case r.latest.Measured-since >= patience:
-			return unconnected(between(before, r.latest, worst), worst), nil
+			return unconnected(between(before, r.latest, worst)), nil
 		}
 	}
 }
 
-func unconnected(w stretch, target int) *result {
+func unconnected(w stretch) *result {
 	text := "only " + units.Count(w.now.Actual.Connections) + " connections opened" + w.commonestCause()
 	limit := cmp.Or(w.outOfSockets(), w.outOfCPU(), Limit{Kind: TargetLimit, Text: "Limited by the target: " + text + "."})
 	return &result{
-		step: currentStep(w.now).ID, rate: w.rate(), text: text, target: target,
+		step: currentStep(w.now).ID, rate: w.rate(), text: text, target: w.index,
 		blame: func(Snapshot) Limit { return limit },
 	}
 }

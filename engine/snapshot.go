@@ -132,15 +132,7 @@ type Counter struct {
 }
 
 // Generator describes what making the load costs.
-type Generator crew.Generator
+type Generator = crew.Generator
 
 // Agent describes one process of a fleet.
-type Agent struct {
-	Name      string
-	Total     stats.Stats // over all targets
-	Generator Generator
-	Silence   time.Duration // since it was last heard
-	Lost      bool
-	// Its clock is ClockOffset ahead of the controller's, give or take ClockError.
-	ClockOffset, ClockError time.Duration
-}
+type Agent = crew.Agent

@@ -20,6 +20,11 @@ import (
 // ErrNoRun says that nothing is running under an ID.
 var ErrNoRun = errors.New("no such run")
 
+// A Refusal is a run's reason for not doing what it was asked.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
 // IDs lists this user's runs on this machine, and removes the sockets of dead ones.
 func IDs() ([]int, error) {
 	dir, err := folder()
@@ -110,7 +115,7 @@ func (c *Client) receive(updates *gob.Decoder) error {
 		return fmt.Errorf("run %d does not answer: is its process suspended?", c.id)
 	}
 	if u.Refusal != "" {
-		return errors.New(u.Refusal)
+		return Refusal(u.Refusal)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -45,7 +45,10 @@ func Fork() (status int, parent bool) {
 		return 0, false
 	}
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, unix.SIGTERM, unix.SIGHUP)
+	signal.Notify(signals, os.Interrupt, unix.SIGTERM)
+	if !signal.Ignored(unix.SIGHUP) { // under nohup the child must inherit that
+		signal.Notify(signals, unix.SIGHUP)
+	}
 	defer signal.Stop(signals)
 	child, line, err := startChild()
 	if err != nil {

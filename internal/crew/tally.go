@@ -196,6 +196,21 @@ func (g *Generator) Add(other Generator) {
 	g.FileLimit += other.FileLimit
 }
 
+// Since returns how many cores were in use since a reading taken span earlier, and
+// the share of that time, from 0 to 1, that the busiest shard worked.
+func (g Generator) Since(earlier Generator, span time.Duration) (cores, busiest float64) {
+	if span <= 0 {
+		return 0, 0
+	}
+	for i, busy := range g.Busy {
+		if i < len(earlier.Busy) {
+			busy -= earlier.Busy[i]
+		}
+		busiest = max(busiest, min(busy.Seconds()/span.Seconds(), 1))
+	}
+	return max(g.CPU-earlier.CPU, 0).Seconds() / span.Seconds(), busiest
+}
+
 // Agent describes one process of a fleet.
 type Agent struct {
 	Name      string

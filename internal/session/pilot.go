@@ -30,7 +30,6 @@ func (s *Session) fly(now engine.Snapshot) time.Duration {
 		return tick
 	}
 	if newStage := stage != f.stage; load != s.load || newStage && !f.over {
-		load.Gliding = !newStage
 		// Only a knob set by hand can make the load invalid, and then it has the say.
 		_ = s.setLoad(load)
 	}

@@ -185,6 +185,7 @@ func (s Setting) validate() error {
 		return errors.New("there is no such knob")
 	case s.Share && (s.Knob != engine.Users || !(s.Value > 0 && s.Value <= 1)):
 		return errors.New("only users can be a share of the connections, above 0% and up to 100%")
+	case s.Value == engine.Follow && (s.Knob == engine.Users || s.Knob == engine.Connections):
 	case !(s.Value >= 0):
 		return errors.New(s.Knob.String() + " must not be negative")
 	}
@@ -233,7 +234,7 @@ func (s *Session) setLoad(load engine.Load) error {
 	if err := s.controller.SetLoad(load); err != nil {
 		return err
 	}
-	s.observer.changed = s.observer.changed || !load.Gliding
+	s.observer.changed = s.observer.changed || !load.Gliding || load.Paused != s.load.Paused
 	s.load = load
 	return nil
 }

@@ -33,8 +33,8 @@ type Run interface {
 // A Setting is a value for one knob.
 type Setting struct {
 	Knob  engine.Knob
-	Value float64
-	Share bool // for users: Value is a share of the connections, 0.1 for 10%
+	Value float64 // users and connections take engine.Follow
+	Share bool    // for users: Value is a share of the connections, 0.1 for 10%
 }
 
 // State is all that is known of a run. It is plain data.
