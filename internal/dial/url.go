@@ -58,7 +58,7 @@ func ParseURL(text string) (*URL, error) {
 	u := &URL{URL: url.URL{Scheme: scheme}, Resource: resource, TLS: isSecure(scheme)}
 	if err := u.setAuthority(authority); err != nil {
 		// What was taken for a host or port may be the start of a password.
-		if strings.Contains(text, "@") && !strings.Contains(authority, "@") {
+		if strings.Count(text, "@") > strings.Count(authority, "@") {
 			return nil, errors.New("cannot read the target's host: in a password, write / as %2F, ? as %3F and # as %23")
 		}
 		return nil, err

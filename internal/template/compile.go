@@ -19,7 +19,7 @@ const (
 
 var (
 	// What lies between the braces cannot begin a JSON object, which needs a quote.
-	candidate = regexp.MustCompile(`\{([\pL\pN_][^{}"\r\n]*)\}`)
+	candidate = regexp.MustCompile(`\{([\pL\pN_][^{}"\\\r\n]*)\}`)
 	word      = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 )
 

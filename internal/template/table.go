@@ -160,7 +160,7 @@ func (t *table) rows() iter.Seq2[row, error] {
 				yield(row{}, t.errorAt(line, fmt.Errorf("more than %d columns", maxColumns)))
 				return
 			}
-			if r := newRow(line, record); len(r.cells) > 0 && !yield(r, nil) {
+			if r := newRow(line, record); !r.blank() && !yield(r, nil) {
 				return
 			}
 		}
@@ -175,6 +175,11 @@ func newRow(line int, record []string) row {
 		}
 	}
 	return r
+}
+
+// blank is also true of the fence around a table that was pasted from Markdown.
+func (r row) blank() bool {
+	return len(r.cells) == 0 || r.width == 1 && strings.HasPrefix(r.cells[0], "```")
 }
 
 func (r row) filled() (n int) {

@@ -6,6 +6,7 @@ import (
 	nethttp "net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/knee/knee/internal/wire"
@@ -17,9 +18,22 @@ const (
 	maxCookieSize = 4096
 )
 
-// A jar holds one user's cookies, those with the longest path first. It knows no
-// domains, since a run reaches only one host.
-type jar struct{ cookies []cookie }
+// jars hold each user's cookies, those with the longest path first. They know no
+// domains, since a run reaches only one host. Shards share them, because a user
+// can move to another when the load changes.
+type jars [64]jarShelf
+
+type jarShelf struct {
+	mu     sync.Mutex
+	byUser map[int32][]cookie
+}
+
+// lock returns the user's shelf, which the caller unlocks.
+func (j *jars) lock(user int32) *jarShelf {
+	shelf := &j[int(user)%len(j)]
+	shelf.mu.Lock()
+	return shelf
+}
 
 type cookie struct {
 	name, pair, path string
@@ -29,15 +43,15 @@ type cookie struct {
 // cookieHeader returns the value for r, which lasts until the next call.
 func (w *worker) cookieHeader(q *request, r *wire.Request) []byte {
 	w.cookie = q.cookie.Append(w.cookie[:0], r)
-	if held := w.jars[r.User]; held != nil {
-		path, now := w.pathOf(q, r), w.shard.Now()
-		for i := range held.cookies {
-			if c := &held.cookies[i]; now < c.expires && c.covers(path) {
-				if len(w.cookie) > 0 {
-					w.cookie = append(w.cookie, "; "...)
-				}
-				w.cookie = append(w.cookie, c.pair...)
+	path, now := w.pathOf(q, r), w.shard.Now()
+	shelf := w.jars.lock(r.User)
+	defer shelf.mu.Unlock()
+	for _, c := range shelf.byUser[r.User] {
+		if now < c.expires && c.covers(path) {
+			if len(w.cookie) > 0 {
+				w.cookie = append(w.cookie, "; "...)
 			}
+			w.cookie = append(w.cookie, c.pair...)
 		}
 	}
 	return w.cookie
@@ -76,19 +90,21 @@ func (w *worker) keepCookie(q *request, r *wire.Request, line []byte) {
 	case !set.Expires.IsZero():
 		c.expires = set.Expires.Sub(w.epoch)
 	}
-	if w.jars[r.User] == nil {
-		w.jars[r.User] = new(jar)
-	}
-	w.jars[r.User].put(c, w.shard.Now())
+	w.jars.put(r.User, c, w.shard.Now())
 }
 
-func (j *jar) put(c cookie, now time.Duration) {
-	j.cookies = slices.DeleteFunc(j.cookies, func(old cookie) bool {
+func (j *jars) put(user int32, c cookie, now time.Duration) {
+	shelf := j.lock(user)
+	defer shelf.mu.Unlock()
+	held := slices.DeleteFunc(shelf.byUser[user], func(old cookie) bool {
 		return old.name == c.name && old.path == c.path || old.expires <= now
 	})
-	if c.expires <= now || len(j.cookies) == maxCookies {
-		return
+	if now < c.expires && len(held) < maxCookies {
+		held = append(held, c)
+		slices.SortStableFunc(held, func(a, b cookie) int { return len(b.path) - len(a.path) })
 	}
-	j.cookies = append(j.cookies, c)
-	slices.SortStableFunc(j.cookies, func(a, b cookie) int { return len(b.path) - len(a.path) })
+	if shelf.byUser == nil {
+		shelf.byUser = map[int32][]cookie{}
+	}
+	shelf.byUser[user] = held
 }

@@ -19,7 +19,6 @@ type worker struct {
 
 	causes     map[failure]string
 	errorCodes map[string]string
-	jars       map[int32]*jar
 	detours    detours
 
 	// These are scratch space.

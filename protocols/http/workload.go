@@ -48,6 +48,7 @@ type workload struct {
 	run     wire.Run
 	epoch   time.Time // the date at which the run's clock was 0
 	origins origins
+	jars    jars
 }
 
 func (s *settings) Workload(target wire.Target) (wire.Workload, error) {
@@ -175,5 +176,5 @@ func (w *workload) Prepare(_ context.Context, run wire.Run) error {
 }
 
 func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
-	return &worker{workload: w, shard: shard, causes: map[failure]string{}, errorCodes: map[string]string{}, jars: map[int32]*jar{}}
+	return &worker{workload: w, shard: shard, causes: map[failure]string{}, errorCodes: map[string]string{}}
 }
