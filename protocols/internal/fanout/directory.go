@@ -1,0 +1,134 @@
+package fanout
+
+import (
+	"math/bits"
+	"sync"
+)
+
+// maxProbes bounds the search for a partner while most connections are down.
+const maxProbes = 256
+
+// A listing says that a connection can be addressed, or no longer can.
+type listing struct {
+	Seat  int32
+	Visit uint32
+	ID    string
+	Open  bool
+}
+
+// A directory lists the connections of all shards and agents, by seat.
+type directory struct {
+	seed uint64
+
+	mu    sync.RWMutex
+	seats []listed // the last one is open
+}
+
+type listed struct {
+	listing
+	agent int
+}
+
+func (d *directory) apply(agent int, change listing) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch seat := int(change.Seat); {
+	case seat < 0 || seat >= maxSeats:
+	case change.Open:
+		d.seats = append(d.seats, make([]listed, max(0, seat+1-len(d.seats)))...)
+		d.seats[seat] = listed{change, agent}
+	case seat < len(d.seats) && d.seats[seat].Visit == change.Visit:
+		d.seats[seat] = listed{}
+		d.trim()
+	}
+}
+
+func (d *directory) trim() {
+	for len(d.seats) > 0 && !d.seats[len(d.seats)-1].Open {
+		d.seats = d.seats[:len(d.seats)-1]
+	}
+}
+
+// dropAgent removes all of an agent's connections.
+func (d *directory) dropAgent(agent int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for seat := range d.seats {
+		if d.seats[seat].agent == agent {
+			d.seats[seat] = listed{}
+		}
+	}
+	d.trim()
+}
+
+func (d *directory) ofAgent(agent int) (own []listing) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	for _, l := range d.seats {
+		if l.Open && l.agent == agent {
+			own = append(own, l.listing)
+		}
+	}
+	return own
+}
+
+// groupFor deals the senders, who have the lowest seats, round all groups of a size.
+func (d *directory) groupFor(seat, size int) int {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	group := seat % max(1, (len(d.seats)+size-1)/size)
+	for member := group * size; member < min(group*size+min(size, maxProbes), len(d.seats)); member++ {
+		if d.seats[member].Open {
+			return group
+		}
+	}
+	return seat / size
+}
+
+// partnerOf deals out the connections: each sends to the next open one in a
+// shuffled circle, so each is also sent to by one. One that is alone gets itself.
+func (d *directory) partnerOf(sender listing) listing {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	if int(sender.Seat) >= len(d.seats) {
+		return sender
+	}
+	circle := shuffle{seed: d.seed, size: uint32(len(d.seats))}
+	place := circle.apply(uint32(sender.Seat), true)
+	for range min(maxProbes, len(d.seats)) {
+		place = (place + 1) % circle.size
+		if partner := d.seats[circle.apply(place, false)]; partner.Open {
+			return partner.listing
+		}
+	}
+	if own := d.seats[sender.Seat]; own.Open {
+		return own.listing
+	}
+	return sender
+}
+
+// A shuffle is a permutation of the numbers below size. It is a Feistel network, so
+// that it needs no table that every new connection would invalidate.
+type shuffle struct {
+	seed uint64
+	size uint32
+}
+
+func (s shuffle) apply(n uint32, inverse bool) uint32 {
+	const rounds = 4
+	half := (bits.Len32(s.size) + 1) / 2
+	mask := uint32(1)<<half - 1
+	for {
+		left, right := n>>half, n&mask
+		for round := range uint64(rounds) {
+			if inverse {
+				round = rounds - 1 - round
+			}
+			high, low := bits.Mul64(s.seed^(round+1)<<32^uint64(right), 0x9e3779b97f4a7c15)
+			left, right = right, left^uint32((high^low)*0xbf58476d1ce4e5b9>>32)&mask
+		}
+		if n = right<<half | left; n < s.size {
+			return n
+		}
+	}
+}

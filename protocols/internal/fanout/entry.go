@@ -1,0 +1,92 @@
+package fanout
+
+import "math/bits"
+
+// maxSpareEntries bounds what a burst leaves behind.
+const maxSpareEntries = 4096
+
+// An entry is a message as one book follows it.
+type entry struct {
+	notice
+	room      *room
+	owed      []uint64 // a bit for each slot of the room
+	left      int
+	request   uint64 // in the sender's book, until the send has been accepted
+	delivered bool
+	withdrawn bool
+
+	previous, next *entry
+}
+
+func (e *entry) owe(slot int) {
+	for len(e.owed) <= slot/64 {
+		e.owed = append(e.owed, 0)
+	}
+	e.owed[slot/64] |= 1 << (slot % 64)
+	e.left++
+}
+
+func (e *entry) owes(slot int32) bool {
+	return int(slot/64) < len(e.owed) && e.owed[slot/64]&(1<<(slot%64)) != 0
+}
+
+func (e *entry) strike(slot int32) {
+	e.owed[slot/64] &^= 1 << (slot % 64)
+	e.left--
+}
+
+// owing yields the slots that are still owed. They may be struck meanwhile.
+func (e *entry) owing(yield func(slot int32) bool) {
+	for i, word := range e.owed {
+		for ; word != 0; word &= word - 1 {
+			if !yield(int32(i*64 + bits.TrailingZeros64(word))) {
+				return
+			}
+		}
+	}
+}
+
+// entries holds a book's messages in the order in which it learnt of them.
+type entries struct {
+	byKey map[Key]*entry
+	ring  entry // its next is the oldest
+	spare []*entry
+}
+
+func (es *entries) init() {
+	es.byKey = map[Key]*entry{}
+	es.ring.previous, es.ring.next = &es.ring, &es.ring
+}
+
+func (es *entries) add(n notice, r *room) *entry {
+	var e *entry
+	if last := len(es.spare) - 1; last >= 0 {
+		e, es.spare = es.spare[last], es.spare[:last]
+	} else {
+		e = new(entry)
+	}
+	*e = entry{notice: n, room: r, owed: e.owed[:0], previous: es.ring.previous, next: &es.ring}
+	e.previous.next, e.next.previous = e, e
+	es.byKey[n.Key] = e
+	return e
+}
+
+func (es *entries) remove(e *entry) {
+	e.previous.next, e.next.previous = e.next, e.previous
+	e.previous, e.next, e.room = nil, nil, nil
+	delete(es.byKey, e.Key)
+	if len(es.spare) < maxSpareEntries {
+		es.spare = append(es.spare, e)
+	}
+}
+
+// all yields the entries, oldest first. The one at hand may be removed.
+func (es *entries) all(yield func(*entry) bool) {
+	for e := es.ring.next; e != &es.ring; {
+		next := e.next
+		if !yield(e) {
+			return
+		}
+		e = next
+	}
+}

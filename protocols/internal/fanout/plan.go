@@ -1,0 +1,179 @@
+// Package fanout accounts for messages that are sent once and received many times.
+//
+// Every shard keeps a [Book] for its own connections, and no other. A message
+// carries a tag that says who sent it, when, and to which room. A book that learns
+// of a message, from a receipt or from the notice that its sender publishes, expects
+// it at those of its members who were in the room when it was sent. So the books add
+// up to the same figures however connections are dealt to shards and agents, and a
+// receipt takes no lock.
+package fanout
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/units"
+)
+
+// A Scenario says whom a message is for.
+type Scenario string
+
+// The scenarios. The last two send nothing.
+const (
+	Echo       Scenario = "echo"
+	Broadcast  Scenario = "broadcast"
+	Group      Scenario = "group"
+	Connection Scenario = "connection"
+	User       Scenario = "user"
+	Listen     Scenario = "listen"
+	Hold       Scenario = "hold"
+)
+
+var scenarios = []Scenario{Echo, Broadcast, Group, Connection, User, Listen, Hold}
+
+const (
+	defaultGroupSize = 10
+	maxSeats         = 1 << seatBits
+)
+
+// A Plan says who sends what to whom. A protocol's settings embed it.
+type Plan struct {
+	Mix        []Part // indexed by Request.Op
+	GroupSize  int
+	Groups     int
+	SkipSender bool
+
+	// OwnGroup is for targets that cannot be told a group: a sender reaches its own.
+	OwnGroup bool
+	// ByName is for targets that know a connection by its ClientName, and by no id.
+	ByName bool
+}
+
+// A Part is one scenario of a mix.
+type Part struct {
+	Scenario Scenario
+	Weight   float64
+}
+
+// Options binds the options of a plan.
+func (p *Plan) Options() []option.Option {
+	return []option.Option{
+		{Name: "scenario", Arg: "NAME", Default: string(Echo), Basic: true, Set: option.Parsed(&p.Mix, parseMix),
+			Help: "echo, broadcast, group, connection, user, listen or hold; or a mix such as echo=9,group=1"},
+		{Name: "group-size", Arg: "N", Help: "connections in each group (10 unless --groups is given)", Set: option.Count(&p.GroupSize, 1, maxSeats)},
+		{Name: "groups", Arg: "N", Help: "number of groups, which share the connections", Set: option.Count(&p.Groups, 1, maxSeats)},
+		{Name: "skip-sender", Help: "the target leaves the sender out of a broadcast or group", Set: option.Switch(&p.SkipSender)},
+	}
+}
+
+func parseMix(text string) ([]Part, error) {
+	var plan Plan
+	for item := range strings.SplitSeq(text, ",") {
+		name, weight, weighted := strings.Cut(strings.ReplaceAll(item, ":", "="), "=")
+		part := Part{Scenario: Scenario(strings.ToLower(strings.TrimSpace(name))), Weight: 1}
+		if !slices.Contains(scenarios, part.Scenario) {
+			return nil, fmt.Errorf("no scenario %q: choose echo, broadcast, group, connection, user, listen or hold", name)
+		}
+		if plan.Has(part.Scenario) {
+			return nil, fmt.Errorf("%s is named twice: give it one weight", part.Scenario)
+		}
+		if weighted {
+			var err error
+			part.Weight, err = units.ParseNumber(strings.TrimSuffix(strings.TrimSpace(weight), "%"))
+			if err != nil || part.Weight == 0 || part.Weight > 1e12 {
+				return nil, fmt.Errorf("the weight of %s must be a number above 0, as in echo=9,group=1", part.Scenario)
+			}
+		}
+		plan.Mix = append(plan.Mix, part)
+	}
+	if len(plan.Mix) > 1 && plan.Silent() {
+		return nil, errors.New("listen and hold send nothing, so they cannot be part of a mix")
+	}
+	return plan.Mix, nil
+}
+
+// Check refuses options that contradict each other, and fills in the group size.
+func (p *Plan) Check() error {
+	switch grouped := p.GroupSize > 0 || p.Groups > 0; {
+	case p.GroupSize > 0 && p.Groups > 0:
+		return errors.New("give --group-size or --groups, not both")
+	case grouped && !p.Has(Group) && !p.Silent():
+		return errors.New("--group-size and --groups need --scenario group")
+	case !grouped:
+		p.GroupSize = defaultGroupSize
+	}
+	return nil
+}
+
+// Has reports whether the mix holds any of these scenarios.
+func (p *Plan) Has(wanted ...Scenario) bool {
+	return slices.ContainsFunc(p.Mix, func(part Part) bool { return slices.Contains(wanted, part.Scenario) })
+}
+
+// Silent reports whether nothing is sent.
+func (p *Plan) Silent() bool { return p.Has(Listen, Hold) }
+
+// FansOut reports whether the plan needs a Ledger. Echo alone is request and reply.
+func (p *Plan) FansOut() bool { return p.Has(Broadcast, Group, Connection, User) }
+
+// Operations names the parts of the mix.
+func (p *Plan) Operations() []string {
+	names := make([]string, len(p.Mix))
+	for i, part := range p.Mix {
+		names[i] = string(part.Scenario)
+	}
+	return names
+}
+
+// String describes the plan in a few words.
+func (p *Plan) String() string {
+	names := p.Operations()
+	if i := slices.Index(names, string(Group)); i >= 0 && p.Groups > 0 {
+		names[i] = units.Count(p.Groups) + " groups"
+	} else if i >= 0 {
+		names[i] = "groups of " + units.Count(p.GroupSize)
+	}
+	return strings.Join(names, " + ")
+}
+
+// Draw picks a part of the mix by weight.
+func (p *Plan) Draw(random *rand.Rand) uint16 {
+	if len(p.Mix) == 1 {
+		return 0
+	}
+	var total float64
+	for _, part := range p.Mix {
+		total += part.Weight
+	}
+	point := random.Float64() * total
+	for i, part := range p.Mix[:len(p.Mix)-1] {
+		if point -= part.Weight; point < 0 {
+			return uint16(i)
+		}
+	}
+	return uint16(len(p.Mix) - 1)
+}
+
+// GroupOf returns the group of a seat. It does not depend on how many there are,
+// so that turning a knob moves nobody.
+func (p *Plan) GroupOf(seat int) int {
+	if p.Groups > 0 {
+		return seat % p.Groups
+	}
+	return seat / p.GroupSize
+}
+
+// AppendGroupName appends the name under which a target knows a group.
+func AppendGroupName(buf []byte, group int) []byte {
+	return strconv.AppendInt(append(buf, "group"...), int64(group), 10)
+}
+
+// AppendClientName appends the name under which a target knows a seat's user.
+func AppendClientName(buf []byte, seat int) []byte {
+	return strconv.AppendInt(append(buf, "cli"...), int64(seat), 10)
+}

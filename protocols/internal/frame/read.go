@@ -1,0 +1,226 @@
+package frame
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/gobwas/ws"
+)
+
+// MaxMessage is the size of the largest message that a target may send.
+const MaxMessage = 256 << 20
+
+// The values of the short length field that announce a longer one.
+const (
+	length16 = 126
+	length64 = 127
+)
+
+var (
+	errTooLarge = errors.New("the target sent a WebSocket message of over 256 MB")
+	errNotUTF8  = errors.New("bad WebSocket frame: text that is not UTF-8")
+	errMasked   = errors.New("bad WebSocket frame: the target masked it")
+	errCutCode  = errors.New("bad WebSocket frame: half a close code")
+)
+
+// A Writer takes the frames with which a Reader answers. A wire.Conn is one.
+type Writer interface{ Write([]byte) }
+
+// A Piece is the next part of a message. Its Data lies in what Next was given.
+type Piece struct {
+	Data []byte
+	Last bool
+}
+
+// A Reader follows the frames of one connection. It keeps none of a message, so
+// its size does not depend on theirs. The zero value is ready.
+type Reader struct {
+	size       uint32 // of the message, as far as its frames have declared
+	left       uint32 // of the frame's payload
+	inFrame    bool
+	fragmented bool // more frames of the message will follow
+	text       bool
+	runes      runeChecker
+
+	// Ponged is set by every pong.
+	Ponged bool
+}
+
+// Next takes one step through data: a control frame, which it answers through w,
+// or a piece of a message. It uses nothing when it needs more. A close frame is an
+// error, and so is a breach of the protocol.
+func (r *Reader) Next(w Writer, data []byte) (piece Piece, used int, err error) {
+	if !r.inFrame {
+		var header ws.Header
+		if header, used = parseHeader(data); used == 0 {
+			return Piece{}, 0, nil
+		}
+		if code, err := r.check(header); err != nil {
+			w.Write(Goodbye(code))
+			return Piece{}, 0, err
+		}
+		if header.OpCode.IsControl() {
+			end := used + int(header.Length)
+			if end > len(data) {
+				return Piece{}, 0, nil
+			}
+			return Piece{}, end, r.control(w, header.OpCode, data[used:end])
+		}
+		r.begin(header)
+	}
+	n := min(int(r.left), len(data)-used)
+	r.left -= uint32(n)
+	r.inFrame = r.left > 0
+	piece = Piece{Data: data[used : used+n], Last: !r.inFrame && !r.fragmented}
+	if r.text && !r.runes.accept(piece) {
+		w.Write(Goodbye(ws.StatusInvalidFramePayloadData))
+		return Piece{}, 0, errNotUTF8
+	}
+	return piece, used + n, nil
+}
+
+// Read takes every step that data allows, and gives take the pieces of messages.
+func (r *Reader) Read(w Writer, data []byte, take func(Piece) error) (used int, err error) {
+	for used < len(data) {
+		piece, n, err := r.Next(w, data[used:])
+		if used += n; err != nil || n == 0 {
+			return used, err
+		}
+		if piece.Last || len(piece.Data) > 0 {
+			if err := take(piece); err != nil {
+				return used, err
+			}
+		}
+	}
+	return used, nil
+}
+
+// Size is the size of the message whose last piece has just been read.
+func (r *Reader) Size() int { return int(r.size) }
+
+// parseHeader returns a size of 0 for an incomplete header. It stops before a
+// masking key, which no server may send.
+func parseHeader(data []byte) (header ws.Header, size int) {
+	if len(data) < 2 {
+		return header, 0
+	}
+	header = ws.Header{
+		Fin:    data[0]&finalBit != 0,
+		Rsv:    data[0] >> 4 & 7,
+		OpCode: ws.OpCode(data[0] & 0x0f),
+		Masked: data[1]&maskedBit != 0,
+		Length: int64(data[1] &^ maskedBit),
+	}
+	switch {
+	case header.Length < length16:
+		return header, 2
+	case header.Length == length16 && len(data) >= 4:
+		header.Length = int64(binary.BigEndian.Uint16(data[2:]))
+		return header, 4
+	case header.Length == length64 && len(data) >= 10:
+		header.Length = int64(min(binary.BigEndian.Uint64(data[2:]), MaxMessage+1))
+		return header, 10
+	}
+	return header, 0
+}
+
+func (r *Reader) check(header ws.Header) (ws.StatusCode, error) {
+	state, before := ws.StateClientSide, int64(0)
+	if r.fragmented {
+		state, before = state|ws.StateFragmented, int64(r.size)
+	}
+	if header.Masked {
+		return ws.StatusProtocolError, errMasked
+	}
+	if err := ws.CheckHeader(header, state); err != nil {
+		return ws.StatusProtocolError, fmt.Errorf("bad WebSocket frame: %w", err)
+	}
+	if header.OpCode.IsData() && before+header.Length > MaxMessage {
+		return ws.StatusMessageTooBig, errTooLarge
+	}
+	return 0, nil
+}
+
+func (r *Reader) begin(header ws.Header) {
+	if !r.fragmented {
+		r.size, r.text = 0, header.OpCode == ws.OpText
+	}
+	r.left = uint32(header.Length)
+	r.size += r.left
+	r.fragmented = !header.Fin
+}
+
+func (r *Reader) control(w Writer, op ws.OpCode, payload []byte) error {
+	switch op {
+	case ws.OpPing:
+		w.Write(New(ws.OpPong, payload))
+	case ws.OpPong:
+		r.Ponged = true
+	default:
+		return answerClose(w, payload)
+	}
+	return nil
+}
+
+func answerClose(w Writer, payload []byte) error {
+	switch len(payload) {
+	case 0:
+		w.Write(New(ws.OpClose, nil))
+		return errors.New("WebSocket closed by the target without a code")
+	case 1:
+		w.Write(Goodbye(ws.StatusProtocolError))
+		return errCutCode
+	}
+	code, reason := ws.ParseCloseFrameData(payload)
+	name, registered := closeNames[code]
+	if err := ws.CheckCloseFrameData(code, reason); err != nil && (!registered || !utf8.ValidString(reason)) {
+		w.Write(Goodbye(ws.StatusProtocolError))
+		return fmt.Errorf("bad WebSocket frame: close code %d: %w", code, err)
+	}
+	w.Write(Goodbye(code))
+	cause := fmt.Sprintf("WebSocket closed by the target with %d", code)
+	if registered {
+		cause += " (" + name + ")"
+	}
+	if reason != "" {
+		cause += ": " + reason
+	}
+	return errors.New(cause)
+}
+
+var closeNames = map[ws.StatusCode]string{
+	1000: "normal", 1001: "going away", 1002: "protocol error", 1003: "unsupported data",
+	1007: "invalid data", 1008: "policy violation", 1009: "message too big", 1010: "extension needed",
+	1011: "internal error", 1012: "service restart", 1013: "try again later", 1014: "bad gateway",
+}
+
+// A runeChecker checks UTF-8 that arrives in pieces.
+type runeChecker struct {
+	cut [utf8.UTFMax]byte // the start of the rune in which the last piece ended
+	n   uint8
+}
+
+func (c *runeChecker) accept(piece Piece) bool {
+	data := piece.Data
+	for c.n > 0 && len(data) > 0 {
+		c.cut[c.n], data = data[0], data[1:]
+		c.n++
+		if utf8.FullRune(c.cut[:c.n]) {
+			if !utf8.Valid(c.cut[:c.n]) {
+				return false
+			}
+			c.n = 0
+		}
+	}
+	for start := len(data) - 1; start >= 0 && start > len(data)-utf8.UTFMax; start-- {
+		if utf8.RuneStart(data[start]) {
+			if !utf8.FullRune(data[start:]) {
+				c.n, data = uint8(copy(c.cut[:], data[start:])), data[:start]
+			}
+			break
+		}
+	}
+	return utf8.Valid(data) && (c.n == 0 || !piece.Last)
+}

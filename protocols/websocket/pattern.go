@@ -1,0 +1,49 @@
+package websocket
+
+import "github.com/knee/knee/protocols/internal/frame"
+
+// A pattern is a text to find in messages that arrive in pieces (Knuth, Morris and Pratt).
+type pattern struct {
+	text     string
+	fallback []int // the progress that survives a mismatch after i+1 bytes
+}
+
+// newPattern returns nil for no text. * is in every message.
+func newPattern(text string) *pattern {
+	switch text {
+	case "":
+		return nil
+	case "*":
+		return &pattern{}
+	}
+	p := &pattern{text: text, fallback: make([]int, len(text))}
+	for i := 1; i < len(text); i++ {
+		p.fallback[i] = p.advance(p.fallback[i-1], text[i])
+	}
+	return p
+}
+
+func (p *pattern) advance(progress int, c byte) int {
+	for progress > 0 && p.text[progress] != c {
+		progress = p.fallback[progress-1]
+	}
+	if p.text[progress] == c {
+		progress++
+	}
+	return progress
+}
+
+// follow reports whether piece ends a message that holds the text.
+func (p *pattern) follow(progress *int, piece frame.Piece) bool {
+	for _, c := range piece.Data {
+		if *progress == len(p.text) {
+			break
+		}
+		*progress = p.advance(*progress, c)
+	}
+	found := *progress == len(p.text)
+	if piece.Last {
+		*progress = 0
+	}
+	return found && piece.Last
+}

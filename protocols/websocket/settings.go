@@ -1,0 +1,152 @@
+// Package websocket loads WebSocket servers: echo, fan-out, listening and holding.
+package websocket
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/gobwas/ws"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/compose"
+	"github.com/knee/knee/protocols/internal/fanout"
+)
+
+// Protocol is WebSocket, as RFC 6455 defines it.
+var Protocol = wire.Protocol{
+	Name:    "WebSocket",
+	Schemes: []string{"ws", "wss"},
+	New:     func() wire.Settings { return new(settings) },
+}
+
+type settings struct {
+	compose.Settings
+	message       option.Data
+	frame         string
+	reply         string
+	subprotocols  []string
+	firstMessages []option.Data
+	firstReply    string
+	ping          time.Duration
+}
+
+func (s *settings) Options() []option.Option {
+	return s.Settings.Options("64", []option.Option{
+		{Name: "message", Arg: "TEXT", Help: "what to send, or @FILE; {payload} stands for --size bytes", Set: option.Text(&s.message)},
+		{Name: "frame", Arg: "TYPE", Default: "auto", Choices: []string{"auto", "text", "binary"},
+			Help: "type of the frames; auto is binary for a plain echo", Set: option.Text(&s.frame)},
+		{Name: "reply", Arg: "TEXT", Help: "the reply is no echo, but the next message that holds this text; * is any", Set: option.Text(&s.reply)},
+		{Name: "subprotocol", Arg: "NAME", Repeats: true, Help: "offer a subprotocol", Set: s.addSubprotocols},
+		{Name: "first-message", Arg: "TEXT", Repeats: true, Secret: true,
+			Help: "send this, or @FILE, on connecting, to log in or subscribe", Set: option.List(&s.firstMessages)},
+		{Name: "first-reply", Arg: "TEXT", Help: "a connection is ready once a message holds this text; * is any", Set: option.Text(&s.firstReply)},
+		{Name: "ping", Arg: "DURATION", Help: "ping this often, and close a connection that does not answer", Set: option.Duration(&s.ping)},
+	}...)
+}
+
+func (s *settings) addSubprotocols(list string) error {
+	for name := range strings.SplitSeq(list, ",") {
+		if name = strings.TrimSpace(name); !httpguts.ValidHeaderFieldName(name) {
+			return errors.New("a subprotocol is one word, such as graphql-transport-ws")
+		}
+		s.subprotocols = append(s.subprotocols, name)
+	}
+	return nil
+}
+
+func (s *settings) Workload(from wire.Target) (wire.Workload, error) {
+	target, err := s.Target(from)
+	if err != nil {
+		return nil, err
+	}
+	w := &workload{
+		Target: target, subprotocols: s.subprotocols, ping: s.ping,
+		reply: newPattern(s.reply), firstReply: newPattern(s.firstReply),
+	}
+	if err := s.compileFirstMessages(w, from.Inputs); err != nil {
+		return nil, fmt.Errorf("--first-message: %w", err)
+	}
+	if err := s.compileMessage(w, from.Inputs); err != nil {
+		return nil, fmt.Errorf("--message: %w", err)
+	}
+	s.Plan.ByName, s.Plan.OwnGroup = true, !w.message.Has(compose.To)
+	return w, cmp.Or(s.checkScenario(w), target.Templates.Check())
+}
+
+func (s *settings) compileFirstMessages(w *workload, inputs option.Inputs) error {
+	for _, data := range s.firstMessages {
+		text, err := data.Read(inputs)
+		if err != nil {
+			return err
+		}
+		first := firstMessage{op: ws.OpText}
+		if s.frame == "binary" || !utf8.Valid(text) {
+			first.op = ws.OpBinary
+		}
+		if first.text, err = w.CompileOpening(string(text), compose.PlaceOf(string(text))); err != nil {
+			return err
+		}
+		w.firstMessages = append(w.firstMessages, first)
+		w.Secrets = append(w.Secrets, secretsIn(string(text))...)
+	}
+	return nil
+}
+
+func (s *settings) compileMessage(w *workload, inputs option.Inputs) error {
+	text, err := cmp.Or(s.message, option.Data(compose.Payload)).Read(inputs)
+	if err != nil {
+		return err
+	}
+	if w.message, err = compose.Compile(w.Templates, string(text), compose.PlaceOf(string(text))); err != nil {
+		return err
+	}
+	plainEcho := s.message == "" && !s.Plan.FansOut()
+	switch w.op = ws.OpText; {
+	case s.frame == "text" && !utf8.Valid(text):
+		return errors.New("a text frame must be UTF-8, and this is not: use --frame binary")
+	case s.frame == "binary", s.frame == "auto" && (plainEcho || !utf8.Valid(text)):
+		w.op = ws.OpBinary
+	}
+	w.byID = plainEcho && s.reply == "" && s.Size >= fanout.IDSize
+	w.size = len(text)
+	if w.message.Has(compose.Payload) {
+		w.filler = fanout.Filler(s.Size)
+		w.size += s.Size - len(compose.Payload)
+	}
+	return nil
+}
+
+func (s *settings) checkScenario(w *workload) error {
+	names := func(field compose.Field) bool {
+		return w.Names(field) || slices.ContainsFunc(w.firstMessages, func(m firstMessage) bool { return m.text.Has(field) })
+	}
+	direct := s.Plan.Has(fanout.Connection, fanout.User)
+	switch {
+	case s.Plan.Silent() && (s.message != "" || s.reply != ""):
+		return errors.New("listen and hold send no --message and await no --reply: to subscribe, use --first-message")
+	case !s.Plan.FansOut() && w.message.Has(compose.To):
+		return errors.New("an echo has no {to}: remove it, or choose another --scenario")
+	case !s.Plan.FansOut():
+		return nil
+	case s.reply != "":
+		return errors.New("--reply is for --scenario echo: other messages are followed by their {payload}")
+	case !w.message.Has(compose.Payload):
+		return errors.New("--message needs {payload} in this scenario: it carries the sender and the time")
+	case s.Size < fanout.TagSize:
+		return fmt.Errorf("--size must be at least %d in this scenario, to carry the sender and the time", fanout.TagSize)
+	case s.Plan.Has(fanout.Group) && !names(compose.Group):
+		return errors.New("the target must learn each connection's group: put {group} in the URL, a header or --first-message")
+	case direct && !names(compose.Client):
+		return errors.New("the target must learn each connection's name: put {client} in the URL, a header or --first-message")
+	case (direct || len(s.Plan.Mix) > 1) && !w.message.Has(compose.To):
+		return errors.New("the target must learn whom a message is for: put {to} in --message")
+	}
+	return nil
+}

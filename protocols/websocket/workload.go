@@ -1,0 +1,173 @@
+package websocket
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"time"
+
+	"github.com/gobwas/ws"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/compose"
+	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/internal/frame"
+)
+
+type workload struct {
+	*compose.Target
+	subprotocols  []string
+	firstMessages []firstMessage
+	firstReply    *pattern
+	ping          time.Duration
+
+	message compose.Text
+	op      ws.OpCode
+	size    int
+	filler  []byte
+	reply   *pattern // nil for an exact echo
+	byID    bool     // an echo begins with its request's id, and may come out of order
+
+	timeout time.Duration
+	ledger  *fanout.Ledger
+}
+
+type firstMessage struct {
+	text compose.Text
+	op   ws.OpCode
+}
+
+// longWord matches what may be a token or a password in a login message.
+var longWord = regexp.MustCompile(`[\w.~+/=-]{12,}`)
+
+// secretsIn returns what a target must not be able to quote from a first message.
+func secretsIn(message string) []string {
+	secrets := longWord.FindAllString(message, -1)
+	for _, pair := range jsonPair.FindAllStringSubmatch(message, -1) {
+		if safetext.SecretName(pair[1]) {
+			secrets = append(secrets, pair[2])
+		}
+	}
+	return secrets
+}
+
+var jsonPair = regexp.MustCompile(`"([^"]+)"\s*:\s*"([^"]+)"`)
+
+func (w *workload) Describe() wire.Description {
+	summary, kind := w.Plan.String(), "text"
+	if w.op == ws.OpBinary {
+		kind = "binary"
+	}
+	if !w.Plan.Silent() {
+		summary = fmt.Sprintf("%s, %s %s", summary, units.Bytes(w.size), kind)
+	}
+	return w.Target.Describe(Protocol.Name, summary)
+}
+
+func (w *workload) Prepare(ctx context.Context, run wire.Run) error {
+	w.Target.Prepare(run)
+	w.timeout = run.Timeout()
+	if w.Plan.FansOut() {
+		w.ledger = fanout.NewLedger(ctx, run, w.Plan, w.Describe().URL)
+	}
+	return nil
+}
+
+func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
+	k := &worker{workload: w, shard: shard, masker: frame.NewMasker()}
+	if w.ledger == nil {
+		k.values = w.MessageValues(w.filler, fanout.IDSize)
+		return k
+	}
+	k.values, k.book = w.MessageValues(w.filler, fanout.TagSize), w.ledger.NewBook(shard)
+	return struct {
+		wire.Worker
+		wire.Keeper
+	}{k, k.book}
+}
+
+// A worker holds all that the connections of a shard can share.
+type worker struct {
+	*workload
+	shard   wire.Shard
+	book    *fanout.Book // nil without fan-out
+	masker  frame.Masker
+	values  compose.Values
+	scratch []byte
+	id      [fanout.IDSize]byte
+}
+
+func (k *worker) Draw(r *wire.Request) {
+	r.Op = k.Plan.Draw(k.shard.Rand())
+	k.Templates.Draw(r, k.shard.Rand())
+}
+
+// write renders a seat's message and counts it. It is valid until the next one.
+func (k *worker) write(seat int32, r *wire.Request) []byte {
+	k.values.Request, k.values.Seat, k.values.Group = r, int(seat), k.Plan.GroupOf(int(seat))
+	k.scratch = k.message.Append(k.scratch[:0], &k.values)
+	fanout.CountInbound(k.shard, r, len(k.scratch))
+	return k.scratch
+}
+
+func (k *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
+	values := k.SeatValues(seat.Index)
+	address, headers, err := k.Opening(values)
+	if err != nil {
+		return wire.Link{}, err
+	}
+	link, err := k.Dialer.Dial(ctx, dial.Call{Seat: seat.Index})
+	if err != nil {
+		return wire.Link{}, err
+	}
+	s, upgraded := session{worker: k, seat: int32(seat.Index)}, false
+	err = dial.During(ctx, link.Socket, func() (err error) {
+		if link.Early, err = frame.Upgrade(link.Socket, address, headers, k.subprotocols); err != nil {
+			return err
+		}
+		upgraded = true
+		link.Early, err = s.logIn(link.Socket, link.Early, values)
+		return err
+	})
+	switch {
+	case upgraded && errors.Is(err, context.DeadlineExceeded) && k.firstReply != nil:
+		return wire.Link{}, errors.New("no message held the text of --first-reply in time")
+	case upgraded && errors.Is(err, context.DeadlineExceeded):
+		return wire.Link{}, errNoPong
+	case err != nil:
+		return wire.Link{}, err
+	}
+	link.Codec, link.Ordered = s.codec(), k.book == nil && !k.byID
+	return link, nil
+}
+
+// logIn sends the first messages and waits until the connection is ready. Without
+// --first-reply, a member of an audience is ready when a ping behind them is
+// answered, since a server may well enrol it only after the upgrade.
+func (s *session) logIn(socket net.Conn, early []byte, values *compose.Values) ([]byte, error) {
+	var out bytes.Buffer
+	for _, first := range s.firstMessages {
+		out.Write(frame.New(first.op, first.text.Append(nil, values)))
+	}
+	pinging := s.firstReply == nil && s.book != nil
+	if pinging {
+		out.Write(frame.New(ws.OpPing, nil))
+	}
+	if _, err := out.WriteTo(socket); err != nil || !pinging && s.firstReply == nil {
+		return early, err
+	}
+	var progress int
+	return frame.Await(socket, early, func(data []byte) (used int, done bool, err error) {
+		piece, used, err := s.frames.Next(frame.Direct{Socket: socket}, data)
+		if pinging {
+			return used, s.frames.Ponged, err
+		}
+		return used, s.firstReply.follow(&progress, piece), err
+	})
+}
