@@ -1,0 +1,140 @@
+// Package loadtest runs a protocol's workload on the real engine, for its tests.
+package loadtest
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/wire"
+)
+
+// Settings applies flags, given as pairs of name and value, to a protocol's defaults.
+func Settings(p wire.Protocol, flags ...string) (wire.Settings, error) {
+	settings := p.New()
+	return settings, option.Apply(settings.Options(), flags...)
+}
+
+// Build makes the workload of a URL and flags.
+func Build(p wire.Protocol, url string, flags ...string) (wire.Workload, error) {
+	settings, err := Settings(p, flags...)
+	if err != nil {
+		return nil, err
+	}
+	return settings.Workload(wire.Target{URL: url, Inputs: option.System{}})
+}
+
+// Workload is Build for flags that must be right.
+func Workload(t testing.TB, p wire.Protocol, url string, flags ...string) wire.Workload {
+	t.Helper()
+	workload, err := Build(p, url, flags...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return workload
+}
+
+// Closed returns a closed loop of a user on each connection.
+func Closed(connections, pipeline int) engine.Load {
+	return engine.Load{Users: engine.Follow, Connections: connections, Pipeline: pipeline}
+}
+
+// A Run is a run of one target. It is stopped when the test ends.
+type Run struct {
+	engine.Controller
+	t testing.TB
+}
+
+// Start starts a run. A zero Load is the default one, and a zero Timeout is long.
+func Start(t testing.TB, workload wire.Workload, config engine.Config) *Run {
+	t.Helper()
+	config.Workloads = []wire.Workload{workload}
+	if config.Load == (engine.Load{}) {
+		config.Load = engine.DefaultLoad()
+	}
+	if config.Timeout == 0 {
+		config.Timeout = testrig.Patience / 2
+	}
+	controller, err := engine.Start(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { controller.Stop(t.Context()) }) // which has ended by then
+	return &Run{controller, t}
+}
+
+// Requests makes n requests under a load, and returns the figures.
+func Requests(t testing.TB, workload wire.Workload, n int64, load engine.Load) engine.Target {
+	t.Helper()
+	return Start(t, workload, engine.Config{Requests: n, Load: load}).Wait()
+}
+
+// Failure returns why a run cannot start, and fails the test if it can.
+func Failure(t testing.TB, workload wire.Workload) string {
+	t.Helper()
+	last := Start(t, workload, engine.Config{Requests: 1, Load: Closed(1, 1)}).await("the end", isDone)
+	if last.Failure == "" {
+		t.Fatalf("the run started: %+v, %v", last.Targets[0].Total.Requests, last.Targets[0].Errors)
+	}
+	return last.Failure
+}
+
+// Until waits for the target's figures to meet a condition, and returns them.
+func (r *Run) Until(what string, done func(engine.Target) bool) engine.Target {
+	r.t.Helper()
+	return r.await(what, func(s engine.Snapshot) bool { return len(s.Targets) > 0 && done(s.Targets[0]) }).Targets[0]
+}
+
+// Wait waits for a run with a limit to end, and then is End.
+func (r *Run) Wait() engine.Target {
+	r.t.Helper()
+	r.await("the end", isDone)
+	return r.End()
+}
+
+// End stops the run, lets its requests finish, and returns the figures. The test
+// fails if the run did, or if a request is not accounted for.
+func (r *Run) End() engine.Target {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), testrig.Patience)
+	defer cancel()
+	last := r.Stop(ctx)
+	if last.Failure != "" {
+		r.t.Fatalf("the run failed: %s", last.Failure)
+	}
+	if requests := last.Targets[0].Total.Requests; requests.Open() != 0 {
+		r.t.Fatalf("the requests do not add up: %+v", requests)
+	}
+	return last.Targets[0]
+}
+
+func isDone(s engine.Snapshot) bool { return s.Phase == engine.Done }
+
+func (r *Run) await(what string, done func(engine.Snapshot) bool) engine.Snapshot {
+	r.t.Helper()
+	for deadline := time.Now().Add(testrig.Patience); ; time.Sleep(10 * time.Millisecond) {
+		s := r.Snapshot()
+		if done(s) {
+			return s
+		}
+		if isDone(s) || time.Now().After(deadline) {
+			for _, target := range s.Targets {
+				r.t.Logf("%+v, %+v, errors %v, counters %v", target.Total.Requests, target.Actual, target.Errors, target.Counters)
+			}
+			r.t.Fatalf("waited in vain for %s; the run is %s %s", what, s.Phase, s.Failure)
+		}
+	}
+}
+
+// Counter returns one of the protocol's counters, or -1 if it has no such one.
+func Counter(target engine.Target, name string) int64 {
+	for _, counter := range target.Counters {
+		if counter.Name == name {
+			return counter.Value
+		}
+	}
+	return -1
+}
