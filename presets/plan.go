@@ -9,7 +9,6 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/units"
 )
 
 // plan turns the top of a preset, or its demo section, into a plan.
@@ -195,10 +194,10 @@ func addMove(stage *engine.Stage, name, text string) (err error) {
 	if !moves {
 		to = from
 	}
-	if move.From, err = units.ParseRate(from); err != nil {
+	if move.From, err = move.Knob.Parse(from); err != nil {
 		return err
 	}
-	move.To, err = units.ParseRate(to)
+	move.To, err = move.Knob.Parse(to)
 	stage.Moves = append(stage.Moves, move)
 	return err
 }

@@ -25,10 +25,13 @@ type Run struct {
 	// Secrets must appear in no output.
 	Secrets []string
 
+	// By is the knob that a search turns, also one begun by hand.
+	By engine.Knob
+
 	Sequential, PerMinute bool
 	Output                Output
 
-	search engine.Search
+	from float64
 }
 
 // Output says where a run shows and goes. It has no bearing on the figures.
@@ -63,12 +66,11 @@ func (r *Run) build(p Plan, inputs option.Inputs) error {
 	if err != nil {
 		return err
 	}
+	if p.Find {
+		r.Search = &engine.Search{By: r.By, Objective: r.Objective, From: r.from, MaxRate: r.Engine.MaxRate}
+	}
 	if err := r.check(p); err != nil {
 		return err
-	}
-	if p.Find {
-		r.search.Objective, r.search.MaxRate = r.Objective, r.Engine.MaxRate
-		r.Search = &r.search
 	}
 	return r.addTargets(p, shared, inputs)
 }
@@ -110,28 +112,24 @@ func (r *Run) check(p Plan) error {
 	case r.Sequential && (p.Find || r.Ramp != nil):
 		return errors.New("--sequential holds one load: run a search or a ramp on each target by itself, or side by side")
 	}
-	if err := r.checkLoad(load); err != nil {
-		return err
-	}
-	for _, stage := range r.Ramp {
-		first, last := load, load
-		for _, move := range stage.Moves {
-			first, last = first.With(move.Knob, move.From), last.With(move.Knob, move.To)
-		}
-		for _, load = range []engine.Load{first, last} {
-			if err := r.checkLoad(load); err != nil {
-				return fmt.Errorf("--ramp: %w", err)
-			}
-		}
-	}
-	return nil
+	return r.checkLoad()
 }
 
-func (r *Run) checkLoad(load engine.Load) error {
-	if ceiling := r.Engine.MaxRate; ceiling > 0 && load.WantedRate() > ceiling {
+func (r *Run) checkLoad() error {
+	load, ceiling := r.Engine.Load, r.Engine.MaxRate
+	if err := load.Validate(); err != nil {
+		return err
+	}
+	if r.Search != nil {
+		return r.Search.Validate(load)
+	}
+	if err := r.Ramp.Validate(load, ceiling); err != nil {
+		return fmt.Errorf("--ramp: %w", err)
+	}
+	if r.Ramp == nil && ceiling > 0 && load.WantedRate() > ceiling {
 		return fmt.Errorf("%s is above --max-rate %s: lower the one or raise the other", units.Rate(load.WantedRate()), units.Rate(ceiling))
 	}
-	return load.Validate()
+	return nil
 }
 
 func (r *Run) addTargets(p Plan, shared []Setting, inputs option.Inputs) error {

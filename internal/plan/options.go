@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/driver"
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/internal/watch"
@@ -32,14 +33,16 @@ func Groups() []Group {
 	return groups
 }
 
-// Options lists every option once, as first declared. Only the protocol of a
-// target can check a value, so use them for their names and not their Set.
+// Options lists every option once, as first declared and with the choices of all
+// protocols. Only a target's protocol can check a value, so their Set is of no use.
 var Options = sync.OnceValue(func() []option.Option {
 	var all []option.Option
 	for _, group := range Groups() {
 		for _, o := range group.Options {
-			if _, seen := option.Find(all, o.Name); !seen {
+			if i := slices.IndexFunc(all, func(seen option.Option) bool { return seen.Name == o.Name }); i < 0 {
 				all = append(all, o)
+			} else {
+				all[i].Choices = slices.Compact(slices.Sorted(slices.Values(slices.Concat(all[i].Choices, o.Choices))))
 			}
 		}
 	}
@@ -105,6 +108,8 @@ func (r *Run) runOptions() []option.Option {
 			Help: "threads that make the load (default: up to one a core)"},
 		{Name: "seed", Arg: "N", Set: r.setSeed,
 			Help: "make the same random choices as another run with this seed"},
+		{Name: "driver", Arg: "NAME", Hidden: true, Set: option.Parsed(&r.Engine.Driver, driver.Named),
+			Help: "how sockets are served"},
 	}
 }
 
@@ -112,9 +117,9 @@ func (r *Run) searchOptions() []option.Option {
 	return []option.Option{
 		{Name: "slo", Arg: "OBJECTIVE", Basic: true, Set: option.Parsed(&r.Objective, engine.ParseObjective),
 			Help: "what the target must achieve, such as 'p99<20ms,errors<1%'; a miss is exit status 1"},
-		{Name: "by", Arg: "KNOB", Default: "rate", Choices: []string{"rate", "users", "connections"}, Set: r.setBy,
+		{Name: "by", Arg: "KNOB", Default: "rate", Choices: []string{"rate", "users", "connections"}, Set: option.Parsed(&r.By, engine.ParseKnob),
 			Help: "the knob that a search turns"},
-		{Name: "from", Arg: "N", Set: option.Rate(&r.search.From),
+		{Name: "from", Arg: "N", Set: option.Rate(&r.from),
 			Help: "the first value that a search tries"},
 	}
 }
@@ -188,10 +193,6 @@ func (r *Run) addRamp(text string) error {
 	stages, err := engine.ParseRamp(text)
 	r.Ramp = append(r.Ramp, stages...)
 	return err
-}
-
-func (r *Run) setBy(name string) error {
-	return option.Parsed(&r.search.By, engine.ParseKnob)(name)
 }
 
 func (r *Run) setSeed(text string) error {

@@ -1,0 +1,171 @@
+// Package cli is the command line. It reads what the user asks for, and wires
+// the other packages together to do it.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/presets"
+)
+
+// Main runs knee with these arguments, and returns its exit status.
+func Main(args []string) int {
+	ignoreBrokenPipes()
+	err := execute(context.Background(), args)
+	complain(err)
+	return statusOf(err)
+}
+
+// execute runs a command line, without the program's name, in this process.
+func execute(ctx context.Context, args []string) error {
+	root, args, err := newRoot(args)
+	if err != nil {
+		return err
+	}
+	root.SetArgs(args)
+	return root.ExecuteContext(ctx)
+}
+
+// A planner is a command that ends in runPlan, and can be checked up to there.
+const planner = "planner"
+
+type checkOnly struct{}
+
+// checkArgs says what is wrong with a command line, without any traffic.
+func checkArgs(args []string) error {
+	root, args, err := newRoot(args)
+	if err != nil {
+		return err
+	}
+	cmd, rest, err := root.Find(args)
+	if err != nil {
+		return err
+	}
+	cmd.InitDefaultHelpFlag()
+	if err := cmd.ParseFlags(rest); err != nil {
+		return flagError(cmd, err)
+	}
+	if !cmd.DisableFlagParsing {
+		rest = cmd.Flags().Args()
+	}
+	if help, _ := cmd.Flags().GetBool("help"); help {
+		return nil
+	}
+	if err := cmd.ValidateArgs(rest); err != nil || cmd.Annotations[planner] == "" {
+		return err
+	}
+	cmd.SetContext(context.WithValue(context.Background(), checkOnly{}, true))
+	return cmd.RunE(cmd, rest)
+}
+
+func newRootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "knee [run] TARGET",
+		Short: "Find the load at which a service's latency bends",
+		Long: "knee finds the load at which a service's latency bends. You drive it by hand\n" +
+			"from a dashboard, or let it search. It speaks HTTP, gRPC, WebSocket, SignalR and Redis.",
+		Example: `knee                                             choose a preset or a recent run
+knee demo                                        try it, with no server of your own
+knee http://localhost:8080/                      turn the load up and down by hand
+knee find http://localhost:8080/ --slo 'p99<20ms'
+knee redis://localhost -c 50 -p 10 -d 30s --headless`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Args:          cobra.NoArgs,
+		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	for _, group := range commands() {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		root.SetCompletionCommandGroupID(group.title)
+		root.SetHelpCommandGroupID(group.title)
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	root.InitDefaultVersionFlag()
+	root.SetVersionTemplate("knee {{.Version}}\n")
+	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) { writeHelp(cmd.OutOrStdout(), cmd) })
+	root.SetFlagErrorFunc(flagError)
+	guardArguments(root)
+	return root
+}
+
+// newRoot returns the commands, and the arguments with run made explicit.
+func newRoot(args []string) (*cobra.Command, []string, error) {
+	root := newRootCommand()
+	args = append([]string{}, args...) // cobra takes nil to mean os.Args
+	at := 0
+	completing := len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd)
+	if completing {
+		at = 1
+	}
+	if len(args) <= at {
+		return root, args, nil
+	}
+	switch first := args[at]; {
+	case slices.Contains([]string{"-h", "--help", "-v", "--version"}, first), slices.Contains(commandNames(root), first):
+	case strings.HasPrefix(first, "-"), strings.ContainsAny(first, ".:/"), first == "localhost":
+		args = slices.Insert(args, at, "run")
+	case !completing:
+		return nil, nil, unknownCommand(root, first)
+	}
+	if cmd, _, err := root.Find(args[at:]); err == nil && cmd.Annotations[planner] != "" && !completing {
+		admitParameters(cmd, args)
+	}
+	return root, args, nil
+}
+
+func commandNames(parent *cobra.Command) (names []string) {
+	for _, cmd := range parent.Commands() {
+		names = append(append(names, cmd.Name()), cmd.Aliases...)
+	}
+	return names
+}
+
+func unknownCommand(parent *cobra.Command, word string) error {
+	hint := parent.CommandPath() + " --help lists the commands"
+	if !parent.HasParent() {
+		hint += ", and a target begins with a scheme such as http://"
+	}
+	if name := option.Suggest(word, commandNames(parent)); name != "" && !slices.Contains(presets.Names(), word) {
+		hint = "did you mean " + parent.CommandPath() + " " + name + "?"
+	} else if name := option.Suggest(word, presets.Names()); name != "" {
+		hint = "did you mean knee run --preset " + name + "?"
+	}
+	return usageError(fmt.Errorf("unknown command %.40q: %s", word, hint))
+}
+
+// guardArguments makes each complaint about arguments a usage error with its fix.
+func guardArguments(cmd *cobra.Command) {
+	if !cmd.Runnable() {
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
+	if check := cmd.Args; check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			err := check(cmd, args)
+			switch {
+			case err == nil || statusOf(err) == statusUsage:
+				return err
+			case cmd.HasSubCommands() && len(args) > 0:
+				return unknownCommand(cmd, safetext.URL(args[0]))
+			}
+			return usageError(errors.New("wrong arguments: write " + usageLine(cmd)))
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		guardArguments(sub)
+	}
+}

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/serve"
+	"github.com/knee/knee/presets"
+)
+
+func newDemoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "demo [PRESET | BUILT-IN [BUILT-IN]]",
+		Short: "Try knee, or any preset, on a built-in target",
+		Long: "Run against a built-in target, which knee starts on loopback as a process of its own.\n" +
+			"The first has a fixed number of workers and a queue, and so a real knee: turn the users\n" +
+			"up and watch p99 bend. The targets are stand-ins, and say nothing about a real service.\n" +
+			"knee serve --help lists them.",
+		Example: `knee demo
+knee demo --find
+knee demo spike
+knee demo redis --ratio 1:1 -p 8`,
+		Args:              cobra.MaximumNArgs(plan.MaxTargets),
+		ValidArgsFunction: completePresets(cobra.ShellCompDirectiveNoFileComp),
+	}
+	flags := addPlanFlags(cmd)
+	flags.given.Demo = true
+	addOptions(cmd, []option.Option{{Name: "find", Set: option.Switch(&flags.given.Find), Help: "search for the knee, as knee find does"}})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var urls []string
+		for _, arg := range args {
+			switch url, ok := standIn(arg); {
+			case ok:
+				urls = append(urls, url)
+			case strings.Contains(arg, "://"):
+				return usageError(fmt.Errorf("a demo loads only built-in targets: use knee run %s", safetext.URL(arg)))
+			case flags.preset != "":
+				return usageError(fmt.Errorf("a demo takes one preset: leave out %.40q", arg))
+			default:
+				flags.preset = arg
+			}
+		}
+		if flags.preset == "" && urls == nil {
+			urls = []string{"{queue}"}
+		}
+		return flags.run(cmd, urls, (*presets.Preset).Demo)
+	}
+	return cmd
+}
+
+// standInReference matches {NAME}, with any path and query after it.
+var standInReference = regexp.MustCompile(`\{([a-z-]+)\}([/?][^\s;"]*)?`)
+
+func isStandIn(name string) bool {
+	return slices.ContainsFunc(serve.Targets(), func(t serve.Target) bool { return t.Name == name })
+}
+
+// standIn returns the reference for an argument that names a built-in target.
+func standIn(arg string) (reference string, ok bool) {
+	end := strings.IndexAny(arg+"/", "/?")
+	name := strings.Trim(arg[:end], "{}")
+	return "{" + name + "}" + arg[end:], isStandIn(name)
+}
+
+func startStandIns(ctx context.Context) (*serve.Child, error) {
+	ctx, release := untilSignal(ctx)
+	defer release()
+	return serve.StartChild(ctx)
+}
+
+// withStandIns gives a demo the addresses of the built-in targets, and watches
+// them. With no child the addresses are only fit for checking the plan.
+func withStandIns(p plan.Plan, child *serve.Child) plan.Plan {
+	if !p.Demo {
+		return p
+	}
+	if child == nil {
+		child = &serve.Child{URLs: serve.URLs{}, PID: 1}
+		for _, t := range serve.Targets() {
+			child.URLs[t.Name] = t.Scheme + "://127.0.0.1:1" + t.Path
+		}
+	}
+	watches := func(settings []plan.Setting) bool { _, ok := plan.Plan{Settings: settings}.Get("watch"); return ok }
+	if !watches(p.Settings) && !slices.ContainsFunc(p.Targets, func(t plan.Target) bool { return watches(t.Settings) }) {
+		p.Add("watch", "{metrics}")
+	}
+	return p.Replace(func(value string) string {
+		value = strings.ReplaceAll(value, "{pid}", strconv.Itoa(child.PID))
+		return standInReference.ReplaceAllStringFunc(value, func(match string) string {
+			parts := standInReference.FindStringSubmatch(match)
+			if url, err := child.URL(parts[1] + parts[2]); err == nil {
+				return url
+			}
+			return match // a placeholder, such as {uuid}
+		})
+	})
+}

@@ -1,0 +1,27 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+// commands lists the commands, in the groups and order of the help.
+func commands() []commandGroup {
+	return []commandGroup{
+		{"Make load", []*cobra.Command{
+			newRunCommand(),
+			newFindCommand(),
+			newDemoCommand(),
+		}},
+		{"Results", []*cobra.Command{
+		}},
+		{"Runs elsewhere", []*cobra.Command{
+		}},
+		{"Set up", []*cobra.Command{
+			newPresetsCommand(),
+			newVersionCommand(),
+		}},
+	}
+}
+
+type commandGroup struct {
+	title    string
+	commands []*cobra.Command
+}

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/attach"
+	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/internal/session"
+)
+
+// conclude saves, prints and writes a run's report, and returns what knee ends on.
+func (r *runner) conclude(ctx context.Context, state session.State, keeper *report.Keeper, server *attach.Server) error {
+	result := report.New(state, r.about)
+	path, unsaved := keeper.Finish(result)
+
+	out := os.Stdout
+	if r.outputs.UsesStdout() {
+		out = os.Stderr
+	}
+	if state.Snapshot.Failure == "" || state.Snapshot.Measured > 0 {
+		withPatience(ctx, func() {
+			printSummary(out, result)
+			if unsaved == nil {
+				fmt.Fprintf(os.Stderr, "\nSaved; knee report shows it again: %s\n", path)
+			}
+		})
+	}
+
+	lost := errors.Join(unsaved, r.outputs.Write(result, os.Stdout))
+	ending := attach.Ending{Saved: path}
+	if lost != nil {
+		ending.Problem = lost.Error()
+	}
+	server.Close(ending)
+	if verdict := outcome(state); lost == nil || statusOf(verdict) == statusFailed {
+		return errors.Join(verdict, lost)
+	}
+	return lost
+}
+
+// printSummary ignores a reader who has gone, since the report is saved.
+func printSummary(w io.Writer, r *report.Report) { _ = r.WriteSummary(w, report.StyleFor(w)) }
+
+// withPatience waits for a write, but only briefly once ctx has ended: a terminal
+// that nobody reads would otherwise keep knee from ever ending.
+func withPatience(ctx context.Context, write func()) {
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		write()
+	}()
+	select {
+	case <-written:
+	case <-ctx.Done():
+		select {
+		case <-written:
+		case <-time.After(2 * time.Second):
+		}
+	}
+}
+
+// outcome returns the error for a run's exit status.
+func outcome(state session.State) error {
+	if failure := state.Snapshot.Failure; failure != "" {
+		return errors.New(failure)
+	}
+	for i, target := range state.Snapshot.Targets {
+		if succeeded(target) || state.Interrupted && i > 0 && target.Measured == 0 {
+			continue
+		}
+		text := "no request succeeded"
+		if len(state.Snapshot.Targets) > 1 {
+			text += fmt.Sprintf(" at target %c", 'A'+i)
+		}
+		if len(target.Errors) > 0 {
+			text += ": " + target.Errors[0].Text
+		}
+		return errors.New(text)
+	}
+	if state.Missed() {
+		return exitError{status: statusMissed}
+	}
+	return nil
+}
+
+// succeeded counts a run that was only to hold connections as a success if it did.
+func succeeded(t engine.Target) bool {
+	return t.Total.Requests.OK > 0 || t.Total.Requests.Due == 0 && t.PeakConnections > 0
+}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime/pprof"
+
+	"golang.org/x/term"
+
+	"github.com/knee/knee/internal/attach"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+)
+
+// localFlags concern this process rather than the run, so a plan does not hold them.
+type localFlags struct {
+	detach  bool
+	profile string
+	fleet   fleetFlags
+}
+
+func (l *localFlags) options() []option.Option {
+	return []option.Option{
+		{Name: "detach", Set: option.Switch(&l.detach), Help: "leave the run going without a terminal; see knee attach"},
+		{Name: "cpu-profile", Arg: "FILE", Hidden: true, Set: option.Text(&l.profile), Help: "write a profile of knee itself"},
+	}
+}
+
+// onTerminal reports whether someone can see and steer a dashboard.
+func onTerminal() bool {
+	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+// fork moves a run that may want to detach to a second process. In the first it
+// returns when the second has ended or detached, with what knee should end on.
+func (l *localFlags) fork(ctx context.Context, p plan.Plan) (parent bool, err error) {
+	if l.detach && !attach.Supported {
+		return true, usageError(errors.New("--detach is not available on this system: use --headless"))
+	}
+	headless, _ := p.Get("headless")
+	if ctx.Value(checkOnly{}) != nil || !l.detach && (headless == "true" || !onTerminal()) {
+		return false, nil
+	}
+	status, parent := attach.Fork()
+	if status != statusDone {
+		err = exitError{status: status}
+	}
+	return parent, err
+}
+
+// startProfile starts the CPU profile, if one is wanted.
+func (l *localFlags) startProfile() (stop func(), err error) {
+	if l.profile == "" {
+		return func() {}, nil
+	}
+	file, err := os.Create(l.profile)
+	if err != nil {
+		return nil, err
+	}
+	return func() { pprof.StopCPUProfile(); _ = file.Close() }, pprof.StartCPUProfile(file)
+}

@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/presets"
+)
+
+// planFlags gathers the flags of a command that makes a plan.
+type planFlags struct {
+	given  plan.Plan
+	target int // that flags are for, from 1; 0 is all
+	preset string
+	values map[string]string // of the preset's parameters
+	local  localFlags
+}
+
+// addPlanFlags gives a command every option of a plan, and those of this process.
+func addPlanFlags(cmd *cobra.Command) *planFlags {
+	f := &planFlags{values: map[string]string{}}
+	cmd.Annotations = map[string]string{planner: "true"}
+	for _, o := range plan.Options() {
+		o.Set = func(text string) error { f.add(o.Name, text); return nil }
+		addFlag(cmd, o)
+	}
+	addOptions(cmd, slices.Concat(f.presetOptions(), f.targetOptions(), f.local.options(), f.local.fleet.options()))
+	_ = cmd.RegisterFlagCompletionFunc("preset", completePresets(cobra.ShellCompDirectiveDefault))
+	return f
+}
+
+func (f *planFlags) presetOptions() []option.Option {
+	return []option.Option{
+		{Name: "preset", Arg: "NAME|FILE", Set: option.Text(&f.preset), Help: "start from a preset, which flags override; see knee presets"},
+		{Name: "set", Arg: "NAME=VALUE", Repeats: true, Set: f.setParameter, Help: "set a parameter of the preset; --NAME VALUE does too"},
+	}
+}
+
+func (f *planFlags) targetOptions() []option.Option {
+	targets := []string{"both", "a", "b"}
+	return []option.Option{{
+		Name: "for", Arg: "TARGET", Choices: targets, Repeats: true,
+		Set:  func(name string) error { f.target = slices.Index(targets, name); return nil },
+		Help: "give the protocol flags, --label and --watch that follow to one target",
+	}}
+}
+
+func (f *planFlags) setParameter(text string) error {
+	name, value, ok := strings.Cut(text, "=")
+	if !ok {
+		return errors.New("write NAME=VALUE, such as units=10")
+	}
+	f.values[name] = value
+	return nil
+}
+
+func (f *planFlags) add(name, value string) {
+	if f.target == 0 || plan.SharedOnly(name) {
+		f.given.Add(name, value)
+		return
+	}
+	target := f.targetAt(f.target - 1)
+	target.Settings = append(target.Settings, plan.Setting{Name: name, Value: value})
+}
+
+func (f *planFlags) targetAt(i int) *plan.Target {
+	for len(f.given.Targets) <= i {
+		f.given.Targets = append(f.given.Targets, plan.Target{})
+	}
+	return &f.given.Targets[i]
+}
+
+// An expander makes a plan of a preset and the values of its parameters.
+type expander func(*presets.Preset, map[string]string) (plan.Plan, error)
+
+// plan lays the flags and targets over the preset.
+func (f *planFlags) plan(cmd *cobra.Command, urls []string, expand expander) (plan.Plan, error) {
+	for i, url := range urls {
+		f.targetAt(i).URL = url
+	}
+	preset := new(presets.Preset)
+	if f.preset != "" {
+		var err error
+		if preset, err = presets.Load(f.preset); err != nil {
+			return plan.Plan{}, err
+		}
+	} else if len(f.values) > 0 {
+		return plan.Plan{}, errors.New("--set gives a preset's parameter: name the preset with --preset")
+	}
+	if err := f.gatherParameters(cmd, preset); err != nil || f.preset == "" {
+		return f.given, err
+	}
+	base, err := expand(preset, f.values)
+	if _, ramps := base.Get("ramp"); ramps {
+		// Phases that take a knob as a parameter decide what becomes of it.
+		for _, knob := range engine.Knobs() {
+			if _, unknown := preset.Parameter(knob.String()); unknown == nil {
+				f.given = f.given.Without(knob.String())
+			}
+		}
+	}
+	return base.Override(f.given), err
+}
+
+// gatherParameters takes the values of the flags that are named as parameters are.
+func (f *planFlags) gatherParameters(cmd *cobra.Command, preset *presets.Preset) (err error) {
+	var names []string
+	for _, parameter := range preset.Parameters {
+		names = append(names, parameter.Flag())
+		if value, ok := f.given.Get(parameter.Flag()); ok {
+			f.values[parameter.Name] = value
+		}
+	}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Annotations[maybeParameter] == nil {
+			return
+		}
+		if parameter, unknown := preset.Parameter(flag.Name); unknown == nil {
+			f.values[parameter.Name] = flag.Value.String()
+		} else {
+			err = cmp.Or(err, unknownFlag(cmd, flag.Name, names...))
+		}
+	})
+	return err
+}
+
+const maybeParameter = "maybe a parameter"
+
+var longFlag = regexp.MustCompile(`^--([a-zA-Z][\w-]*)(=|$)`)
+
+// admitParameters lets unknown flags through the parser. Whether they are
+// parameters shows only when the preset has been read.
+func admitParameters(cmd *cobra.Command, args []string) {
+	cmd.InitDefaultHelpFlag()
+	for _, arg := range args {
+		if parts := longFlag.FindStringSubmatch(arg); parts != nil && cmd.Flags().Lookup(parts[1]) == nil {
+			cmd.Flags().String(parts[1], "", "")
+			flag := cmd.Flags().Lookup(parts[1])
+			flag.Hidden, flag.Annotations = true, map[string][]string{maybeParameter: {}}
+		}
+	}
+}
+
+// run runs the plan that the command line describes.
+func (f *planFlags) run(cmd *cobra.Command, urls []string, expand expander) error {
+	if err := f.local.fleet.check(); err != nil {
+		return usageError(err)
+	}
+	// The second process must be the one that reads the preset, which may be a pipe.
+	if parent, err := f.local.fork(cmd.Context(), f.given); parent {
+		return err
+	}
+	p, err := f.plan(cmd, urls, expand)
+	if err != nil {
+		return usageError(err)
+	}
+	return f.local.run(cmd.Context(), p)
+}

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/tui"
+)
+
+// showProgress writes a line a second for each target, until the run ends or
+// should be ended. Losing the reader is like losing the terminal.
+func showProgress(ctx context.Context, w io.Writer, run session.Run, about report.About) tui.Exit {
+	over := make(chan struct{})
+	go func() {
+		defer close(over)
+		p := progress{labels: about.Labels, perMinute: about.PerMinute, said: map[string]string{}}
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-run.Done():
+				return
+			case <-time.After(100 * time.Millisecond):
+			}
+			if text := p.next(run.State()); text != "" {
+				if _, err := io.WriteString(w, text); err != nil {
+					return
+				}
+			}
+		}
+	}()
+	select {
+	case <-over:
+	case <-ctx.Done():
+	case <-run.Done():
+	}
+	select {
+	case <-run.Done():
+		return tui.Finished
+	default:
+		return tui.Interrupted
+	}
+}
+
+// progress turns the states of a run into lines of text.
+type progress struct {
+	labels    []string
+	perMinute bool
+
+	shown  time.Duration     // the age of the last line about a phase before the load
+	sample time.Duration     // the end of the last sample shown
+	said   map[string]string // the last remark on each subject
+}
+
+// next returns the lines that a state adds.
+func (p *progress) next(state session.State) string {
+	var b strings.Builder
+	now := state.Snapshot
+	if now.Phase == engine.Preparing || now.Phase == engine.Connecting {
+		if now.Age-p.shown >= time.Second {
+			p.shown = now.Age.Truncate(time.Second)
+			fmt.Fprintf(&b, "%6s  %s\n", units.Duration(p.shown), beforeLoad(now))
+		}
+		return b.String()
+	}
+	if len(state.Targets) == 0 || len(state.Targets[0].History) == 0 {
+		return ""
+	}
+	history := state.Targets[0].History
+	if at := history[len(history)-1].At; at != p.sample && now.Phase != engine.Done {
+		p.sample = at
+		p.writeSamples(&b, state)
+	}
+	return b.String()
+}
+
+func beforeLoad(now engine.Snapshot) string {
+	if task := now.Progress; now.Phase == engine.Preparing && task.Total > 0 {
+		return fmt.Sprintf("%s: %s of %s (%s)", task.Task, units.Count(task.Done), units.Count(task.Total),
+			units.Percent(float64(task.Done)/float64(task.Total)))
+	}
+	return string(now.Phase)
+}
+
+func (p *progress) writeSamples(b *strings.Builder, state session.State) {
+	// A remark is made when it changes, not every second.
+	remark := func(subject, kind, text string) {
+		if kind != p.said[subject] && text != "" {
+			fmt.Fprintf(b, "%8s%s\n", "", text)
+		}
+		p.said[subject] = kind
+	}
+	if ramp := state.Ramp; ramp != nil && ramp.Name != "" {
+		remark("ramp", ramp.Name, fmt.Sprintf("phase %d of %d: %s", ramp.Stage, ramp.Stages, ramp.Name))
+	}
+	if state.Searching() {
+		remark("search", state.Search.Text, state.Search.Text)
+	}
+	for i, target := range state.Targets {
+		if len(target.History) == 0 || waitsItsTurn(state, i) {
+			continue
+		}
+		label, sample := p.label(i, len(state.Targets)), target.History[len(target.History)-1]
+		fmt.Fprintf(b, "%6s  %s%s\n", units.Duration(sample.At.Round(time.Second)), label, p.describe(sample, state.Snapshot.Phase))
+		if causes := state.Snapshot.Targets[i].Errors; len(causes) > 0 {
+			remark("error "+label, causes[0].Text, label+"most errors: "+causes[0].Text)
+		}
+		if limit := target.Limit; sample.Wanted > 0 || limit.Kind == engine.MachineLimit {
+			remark("limit "+label, string(limit.Kind), strings.TrimSuffix(label+limit.Text, label))
+		}
+	}
+}
+
+// waitsItsTurn reports whether another target has the load to itself.
+func waitsItsTurn(state session.State, i int) bool {
+	t := state.Snapshot.Targets[i]
+	return len(state.Targets) > 1 && t.Measured != state.Snapshot.Measured && t.Actual == engine.Actual{}
+}
+
+func (p *progress) label(i, targets int) string {
+	switch {
+	case targets == 1:
+		return ""
+	case p.labels == nil:
+		return fmt.Sprintf("%c  ", 'A'+i)
+	}
+	return fmt.Sprintf("%-*s  ", max(len(p.labels[0]), len(p.labels[1])), p.labels[i])
+}
+
+func (p *progress) describe(s session.Sample, phase engine.Phase) string {
+	rate := units.Rate
+	if p.perMinute {
+		rate = units.RatePerMinute
+	}
+	latency := func(d time.Duration) string {
+		switch {
+		case s.Latency.Count == 0:
+			return "-"
+		case d == stats.Never:
+			return "no reply"
+		}
+		return units.Latency(d)
+	}
+	line := fmt.Sprintf("%10s", rate(s.Rate))
+	if s.Wanted > 0 {
+		line += fmt.Sprintf(" of %-9s", rate(s.Wanted))
+	}
+	line += fmt.Sprintf("  p50 %-8s p99 %-8s errors %-4s connections %s",
+		latency(s.Latency.P50), latency(s.Latency.P99), units.Count(s.Requests.Errors()), units.Count(s.Actual.Connections))
+	if s.Deliveries.Expected > 0 || s.Deliveries.Lost > 0 {
+		line += fmt.Sprintf("  received %s  lost %s", units.Count(s.Deliveries.Received), units.Count(s.Deliveries.Lost))
+	}
+	switch {
+	case s.Load.Paused:
+		line += "  (paused)"
+	case phase != engine.Running:
+		line += "  (" + string(phase) + ")"
+	}
+	return line
+}

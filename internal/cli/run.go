@@ -1,0 +1,197 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/attach"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/watch"
+	"github.com/knee/knee/tui"
+)
+
+const (
+	// plainDuration ends a run that has no limit and nobody to stop it.
+	plainDuration = 10 * time.Second
+	// grace is how long requests in flight get when a run is stopped by hand.
+	grace = 2 * time.Second
+)
+
+// runPlan runs a plan as knee run does.
+func runPlan(ctx context.Context, p plan.Plan) error {
+	var defaults localFlags
+	if err := option.Apply(defaults.fleet.options()); err != nil {
+		return err
+	}
+	if parent, err := defaults.fork(ctx, p); parent {
+		return err
+	}
+	return defaults.run(ctx, p)
+}
+
+// A runner takes one plan from its check to its report.
+type runner struct {
+	*localFlags
+	*plan.Run
+	job       job
+	about     report.About
+	outputs   report.Outputs
+	dashboard bool
+}
+
+func (l *localFlags) run(ctx context.Context, p plan.Plan) error {
+	if ctx.Value(checkOnly{}) != nil {
+		_, err := l.newRunner(p, withStandIns(p, nil))
+		return err
+	}
+	live := p
+	if p.Demo {
+		child, err := startStandIns(ctx)
+		if err != nil {
+			return err
+		}
+		defer child.Close()
+		live = withStandIns(p, child)
+	}
+	r, err := l.newRunner(p, live)
+	if err != nil {
+		return err
+	}
+	if err := r.outputs.Check(); err != nil {
+		return err
+	}
+	stopProfile, err := l.startProfile()
+	if err != nil {
+		return err
+	}
+	defer stopProfile()
+	ctx, release := untilSignal(attach.Tether(ctx))
+	defer release()
+	return r.run(ctx)
+}
+
+// newRunner checks a plan. live is the same with a demo's real addresses.
+func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
+	inputs := option.Record(option.System{})
+	built, err := plan.Build(live, inputs)
+	if err != nil {
+		return nil, usageError(err)
+	}
+	out := built.Output
+	r := &runner{
+		localFlags: l,
+		Run:        built,
+		job:        job{Plan: live, Inputs: inputs.Recorded, Config: built.Engine},
+		about:      report.About{Version: version(), Plan: p.Redacted(), PerMinute: built.PerMinute},
+		outputs:    report.Outputs{JSON: out.JSON, CSV: out.CSV, HTML: out.HTML, Memtier: out.Memtier, Fortio: out.Fortio},
+	}
+	if l.detach && r.outputs.UsesStdout() {
+		return nil, usageError(errors.New("a detached run has no standard output: name a file instead of -"))
+	}
+	r.dashboard = onTerminal() && !out.Headless && !l.detach && !r.outputs.UsesStdout()
+	if slices.ContainsFunc(built.Targets, func(t plan.TargetRun) bool { return t.Label != "" }) {
+		for i, t := range built.Targets {
+			r.about.Labels = append(r.about.Labels, cmp.Or(safetext.Line(t.Label), string(rune('A'+i))))
+		}
+	}
+
+	config := &r.job.Config
+	if _, given := live.Get("seed"); !given {
+		config.Seed = rand.Uint64()
+	}
+	_, timed := live.Get("duration")
+	endless := config.Duration == 0 && config.Requests == 0 && r.Ramp == nil && r.Search == nil
+	if endless && (r.Sequential || !timed && !r.dashboard && !l.detach) {
+		config.Duration = plainDuration
+	}
+	return r, nil
+}
+
+func (r *runner) run(ctx context.Context) error {
+	r.warn(ctx)
+	config := session.Config{
+		Objective: r.Objective, Ramp: r.Ramp, Search: r.Search, MaxRate: r.Engine.MaxRate,
+		Duration: r.job.Config.Duration, Requests: r.Engine.Requests,
+	}
+	for i, target := range r.Targets {
+		watcher := watch.Start(target.Watches...)
+		defer watcher.Stop()
+		config.Targets = append(config.Targets, session.Source{Advise: r.Engine.Workloads[i].Describe().Advise, Readings: watcher.Readings})
+	}
+	r.job.Config.Load = config.First(r.Engine.Load)
+
+	start := func(ctx context.Context, j job) (engine.Controller, error) { return r.fleet.start(ctx, j, os.Stderr) }
+	if r.Sequential {
+		config.Duration *= time.Duration(len(r.Targets))
+		start = inTurns(start)
+	}
+	controller, err := start(ctx, r.job)
+	if err != nil {
+		return errors.New(safetext.Hide(err.Error(), r.Secrets...))
+	}
+	run := session.Start(controller, config)
+	keeper := report.Keep(run.State, r.about)
+	server, unreachable := attach.Listen(run, attach.About{Title: r.title(), Labels: r.about.Labels, PerMinute: r.PerMinute, FindBy: r.By})
+
+	exit, err := r.attend(ctx, run, server, unreachable)
+	state := stop(run, exit)
+	return errors.Join(r.conclude(ctx, state, keeper, server), err)
+}
+
+// attend shows the run until it ends or should be ended.
+func (r *runner) attend(ctx context.Context, run session.Run, server *attach.Server, unreachable error) (tui.Exit, error) {
+	if r.dashboard {
+		exit, err := tui.Run(ctx, run, tui.Options{
+			Title: r.title(), Labels: r.about.Labels, PerMinute: r.PerMinute, FindBy: &r.By,
+			Detach: attach.Supported && unreachable == nil, SavePreset: r.saveKnobs,
+		})
+		if err != nil || exit != tui.Detached {
+			return exit, err
+		}
+	}
+	if r.dashboard || r.detach {
+		err := unreachable
+		if err == nil {
+			err = server.Detach(ctx, os.Stderr)
+		}
+		if err != nil {
+			return tui.Interrupted, fmt.Errorf("cannot detach: %w", err)
+		}
+	}
+	return showProgress(ctx, os.Stderr, run, r.about), nil
+}
+
+// stop ends a run. A further signal cuts short the wait for requests in flight.
+func stop(run *session.Session, exit tui.Exit) session.State {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	ctx, release := untilSignal(ctx)
+	defer release()
+	if exit == tui.Interrupted {
+		return run.Interrupt(ctx)
+	}
+	return run.Stop(ctx)
+}
+
+func (r *runner) title() string {
+	p := r.about.Plan
+	if !p.Demo {
+		return p.Preset
+	}
+	return cmp.Or(p.Preset, "demo") + ", on a built-in stand-in"
+}
+
+func (r *runner) saveKnobs(name string, load engine.Load) (string, error) {
+	return savePreset(name, "Saved from the dashboard on "+time.Now().Format(time.DateOnly), r.about.Plan.WithLoad(load))
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/knee/knee/internal/safetext"
+)
+
+// The exit statuses. An error that names none is statusFailed.
+const (
+	statusDone   = 0
+	statusMissed = 1
+	statusUsage  = 2
+	statusFailed = 3
+)
+
+// An exitError ends knee with a status. With no cause, all has been said already.
+type exitError struct {
+	status int
+	cause  error
+}
+
+func (e exitError) Error() string {
+	if e.cause == nil {
+		return ""
+	}
+	return e.cause.Error()
+}
+
+func (e exitError) Unwrap() error { return e.cause }
+
+// usageError marks an error, if there is one, as the user's to fix.
+func usageError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return exitError{statusUsage, err}
+}
+
+func statusOf(err error) int {
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.status
+	}
+	if err != nil {
+		return statusFailed
+	}
+	return statusDone
+}
+
+// complain prints each of the errors that err joins, on a line of its own.
+func complain(err error) {
+	if err == nil {
+		return
+	}
+	for line := range strings.Lines(err.Error()) {
+		if line = strings.TrimSpace(safetext.Clean(line)); line != "" {
+			fmt.Fprintln(os.Stderr, "knee:", line)
+		}
+	}
+}

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/headroom"
+	"github.com/knee/knee/internal/safetext"
+)
+
+// warn says before a run what is known to stand in its way.
+func (r *runner) warn(ctx context.Context) {
+	say := func(text string) { fmt.Fprintln(os.Stderr, "knee: warning:", safetext.Line(text, r.Secrets...)) }
+	if !r.fleet.remote() {
+		for _, reach := range headroom.Check(r.demands()...) {
+			if reach.Short() {
+				say(reach.String())
+			}
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	for _, target := range r.Targets {
+		for _, source := range target.Watches {
+			if err := source.Check(ctx); err != nil {
+				say(err.Error())
+			}
+		}
+	}
+}
+
+// demands describes the most connections that the run will ask for at one time.
+func (r *runner) demands() (demands []headroom.Demand) {
+	peak := peakConnections(r.Engine.Load, r.Ramp)
+	for _, workload := range r.Engine.Workloads {
+		d := workload.Describe()
+		scheme, _, _ := strings.Cut(d.URL, "://")
+		secure := scheme != "ws" && scheme != "redis" && strings.HasSuffix(scheme, "s")
+		demands = append(demands, headroom.Demand{Connections: peak, Sockets: d.Sockets, Addresses: d.Addresses, TLS: secure})
+		if r.Sequential {
+			break
+		}
+	}
+	return demands
+}
+
+func peakConnections(load engine.Load, ramp engine.Ramp) int {
+	peak := load.Get(engine.Connections)
+	for _, stage := range ramp {
+		for _, move := range stage.Moves {
+			peak = max(peak, load.With(move.Knob, max(move.From, move.To)).Get(engine.Connections))
+			load = load.With(move.Knob, move.To)
+		}
+	}
+	return int(peak)
+}
