@@ -47,6 +47,8 @@ type Plan struct {
 	GroupSize  int
 	Groups     int
 	SkipSender bool
+	// Grouped says that connections join groups, which listeners do when given a size or count.
+	Grouped bool
 
 	// OwnGroup is for targets that cannot be told a group: a sender reaches its own.
 	OwnGroup bool
@@ -57,7 +59,7 @@ type Plan struct {
 // A Part is one scenario of a mix.
 type Part struct {
 	Scenario Scenario
-	Weight   float64
+	Share    float64 // of the sends
 }
 
 // Options binds the options of a plan.
@@ -73,9 +75,10 @@ func (p *Plan) Options() []option.Option {
 
 func parseMix(text string) ([]Part, error) {
 	var plan Plan
+	var total float64
 	for item := range strings.SplitSeq(text, ",") {
 		name, weight, weighted := strings.Cut(strings.ReplaceAll(item, ":", "="), "=")
-		part := Part{Scenario: Scenario(strings.ToLower(strings.TrimSpace(name))), Weight: 1}
+		part := Part{Scenario: Scenario(strings.ToLower(strings.TrimSpace(name))), Share: 1}
 		if !slices.Contains(scenarios, part.Scenario) {
 			return nil, fmt.Errorf("no scenario %q: choose echo, broadcast, group, connection, user, listen or hold", name)
 		}
@@ -84,12 +87,15 @@ func parseMix(text string) ([]Part, error) {
 		}
 		if weighted {
 			var err error
-			part.Weight, err = units.ParseNumber(strings.TrimSuffix(strings.TrimSpace(weight), "%"))
-			if err != nil || part.Weight == 0 || part.Weight > 1e12 {
+			part.Share, err = units.ParseNumber(strings.TrimSuffix(strings.TrimSpace(weight), "%"))
+			if err != nil || part.Share == 0 || part.Share > 1e12 {
 				return nil, fmt.Errorf("the weight of %s must be a number above 0, as in echo=9,group=1", part.Scenario)
 			}
 		}
-		plan.Mix = append(plan.Mix, part)
+		plan.Mix, total = append(plan.Mix, part), total+part.Share
+	}
+	for i := range plan.Mix {
+		plan.Mix[i].Share /= total
 	}
 	if len(plan.Mix) > 1 && plan.Silent() {
 		return nil, errors.New("listen and hold send nothing, so they cannot be part of a mix")
@@ -99,7 +105,8 @@ func parseMix(text string) ([]Part, error) {
 
 // Check refuses options that contradict each other, and fills in the group size.
 func (p *Plan) Check() error {
-	switch grouped := p.GroupSize > 0 || p.Groups > 0; {
+	grouped := p.GroupSize > 0 || p.Groups > 0
+	switch p.Grouped = grouped || p.Has(Group); {
 	case p.GroupSize > 0 && p.Groups > 0:
 		return errors.New("give --group-size or --groups, not both")
 	case grouped && !p.Has(Group) && !p.Silent():
@@ -146,13 +153,9 @@ func (p *Plan) Draw(random *rand.Rand) uint16 {
 	if len(p.Mix) == 1 {
 		return 0
 	}
-	var total float64
-	for _, part := range p.Mix {
-		total += part.Weight
-	}
-	point := random.Float64() * total
+	point := random.Float64()
 	for i, part := range p.Mix[:len(p.Mix)-1] {
-		if point -= part.Weight; point < 0 {
+		if point -= part.Share; point < 0 {
 			return uint16(i)
 		}
 	}

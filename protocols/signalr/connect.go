@@ -1,0 +1,178 @@
+package signalr
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/gobwas/ws"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/internal/frame"
+)
+
+// A client is a connection before the engine has it. Its methods block.
+type client struct {
+	*workload
+	inbox
+	link  wire.Link
+	store store
+	id    string
+	calls int
+}
+
+// connect returns once the hub delivers to the connection.
+func (w *workload) connect(ctx context.Context, seat int) (*client, error) {
+	web, err := w.newWebClient(seat)
+	if err != nil {
+		return nil, err
+	}
+	c := &client{workload: w, store: w.newStore()}
+	if !w.settings.skipNegotiation {
+		c.id, err = web.negotiate(ctx, w.settings)
+	}
+	if err == nil {
+		err = c.openTransport(ctx, web, seat)
+	}
+	if err != nil {
+		web.CloseIdleConnections()
+		return nil, err
+	}
+	err = dial.During(ctx, c.link.Socket, func() error {
+		if err := c.shakeHands(); err != nil {
+			return err
+		}
+		return c.enrol(ctx, seat)
+	})
+	c.records.charged = 0 // the shard's store takes over
+	return c, err
+}
+
+func (c *client) openTransport(ctx context.Context, web *webClient, seat int) (err error) {
+	if c.framed = c.settings.transport == webSocket; !c.framed {
+		c.link.Socket, err = openStream(ctx, web, c.settings.transport)
+		return err
+	}
+	web.CloseIdleConnections()
+	if c.link, err = c.open(ctx, seat, hostPort(web.address), web.address.Scheme == "https"); err != nil {
+		return err
+	}
+	upgrade := http.Request{Header: web.headers()}
+	for _, cookie := range web.Jar.Cookies(web.address) {
+		upgrade.AddCookie(cookie)
+	}
+	err = dial.During(ctx, c.link.Socket, func() (err error) {
+		c.link.Early, err = frame.Upgrade(c.link.Socket, web.address, upgrade.Header, nil)
+		return err
+	})
+	if status, ok := errors.AsType[frame.Refusal](err); ok && (c.id != "" || status == http.StatusTooManyRequests) {
+		return refusal("the WebSocket upgrade", int(status))
+	}
+	return err
+}
+
+func (c *client) send(records []byte) error {
+	_, err := c.link.Socket.Write(c.wrap(records))
+	return err
+}
+
+// await reads until done, and shows take the invocations and completions meanwhile.
+func (c *client) await(take func(message), done func() bool) (err error) {
+	c.link.Early, err = frame.Await(c.link.Socket, c.link.Early, func(data []byte) (int, bool, error) {
+		used, err := c.read(c.workload, &c.store, frame.Direct{Socket: c.link.Socket}, data, func(m message, _ int) {
+			if m.calls([]byte("OnConnected")) && c.id == "" {
+				c.id = c.firstString(m.arguments)
+			}
+			take(m)
+		})
+		return used, done(), err
+	})
+	return err
+}
+
+func (c *client) firstString(arguments []byte) string {
+	var text []byte
+	if c.settings.hubProtocol == messagePack && len(arguments) > 0 {
+		text = (&packReader{rest: arguments[1:]}).text()
+	} else if len(arguments) > 2 {
+		if value, _ := cutValue(inside(arguments)); len(value) > 0 {
+			text = rawString(value)
+		}
+	}
+	return string(text)
+}
+
+func (c *client) shakeHands() error {
+	handshake := fmt.Appendf(nil, `{"protocol":%q,"version":1}%c`, c.settings.hubProtocol, recordSeparator)
+	if err := c.send(handshake); err != nil {
+		return err
+	}
+	return c.await(func(message) {}, func() bool { return c.records.greeted })
+}
+
+// begin invokes a method and returns the id of its completion.
+func (c *client) begin(method string, arguments []byte) (id string, err error) {
+	c.calls++
+	id = fmt.Sprint("setup", c.calls)
+	return id, c.send(c.dialect.appendCall(nil, []byte(id), method, arguments))
+}
+
+// invoke waits for a method's completion, and returns its result if that is a string.
+func (c *client) invoke(method string, arguments []byte) (result string, refused, err error) {
+	id, err := c.begin(method, arguments)
+	if err != nil {
+		return "", nil, err
+	}
+	completed := false
+	err = c.await(func(m message) {
+		if m.kind == completion && string(m.id) == id {
+			if completed, result = true, string(m.result); m.failed {
+				refused = errors.New(m.problem)
+			}
+		}
+	}, func() bool { return completed })
+	return result, refused, err
+}
+
+// enrol joins the seat's group, and learns the connection's id. A hub answers the
+// handshake before it lists the connection, so only a completion, even one that
+// says there is no such method, proves that a broadcast will reach it.
+func (c *client) enrol(ctx context.Context, seat int) error {
+	group := fanout.AppendGroupName(nil, c.Plan.GroupOf(seat))
+	if c.service != nil {
+		if c.hub.join == "" {
+			return nil
+		}
+		return c.joinByREST(ctx, string(group), c.id)
+	}
+	if c.hub.join != "" {
+		if _, refused, err := c.invoke(c.hub.join, fmt.Appendf(nil, "[%q]", group)); err != nil {
+			return err
+		} else if refused != nil {
+			return fmt.Errorf("the hub refused %s (see --join-method): %w", c.hub.join, refused)
+		}
+	}
+	needsID := c.Plan.Has(fanout.Connection)
+	if c.Plan.FansOut() && c.hub.join == "" || needsID && c.id == "" {
+		id, _, err := c.invoke("GetConnectionId", []byte("[]"))
+		if err != nil {
+			return err
+		}
+		c.id = cmp.Or(c.id, id)
+	}
+	if needsID && (c.id == "" || !plainID(c.id)) {
+		return errors.New("this hub tells a connection its id only in negotiation: leave out --skip-negotiation")
+	}
+	return nil
+}
+
+func (c *client) close() {
+	if c.framed {
+		frame.Direct{Socket: c.link.Socket}.Write(frame.Goodbye(ws.StatusNormalClosure))
+	}
+	_ = c.link.Socket.Close()
+}

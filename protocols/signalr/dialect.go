@@ -1,0 +1,155 @@
+package signalr
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// The types of hub message that concern a client without streams.
+const (
+	invocation = 1
+	completion = 3
+	ping       = 6
+	closing    = 7
+)
+
+const (
+	// maxRecord is what a hub may send in one message beyond the size of the payload.
+	maxRecord = 16 << 20
+	// maxHeld bounds the unfinished messages of all connections of a shard.
+	maxHeld = 512 << 20
+)
+
+var (
+	errTooLarge = errors.New("the hub sent a message of over 16 MB")
+	errTooMuch  = errors.New("the hub has left over 512 MB of messages unfinished")
+)
+
+// A message is a hub message. Its slices lie in the record that it was read from.
+type message struct {
+	kind      int64
+	id        []byte // nil if it has none
+	target    []byte
+	arguments []byte // still encoded
+	result    []byte // if it is a string
+	failed    bool
+	problem   string
+}
+
+// A dialect is a hub protocol.
+type dialect interface {
+	// cut returns the first record in data and the bytes that it takes, or 0 for an
+	// unfinished one. The first seen bytes are known not to finish it.
+	cut(data []byte, seen int) (record []byte, size int, err error)
+	parse(record []byte) (message, error)
+
+	// appendCall appends an invocation whose arguments are given as a JSON array.
+	appendCall(buf, id []byte, method string, arguments []byte) []byte
+	appendFailure(buf, id []byte, problem string) []byte
+	appendPing(buf []byte) []byte
+}
+
+// A splitter finds the records in a connection's stream. It copies only one that
+// arrives in parts.
+type splitter struct {
+	partial []byte
+	charged int // to the store
+	greeted bool
+}
+
+// A store lends the splitters of one shard their memory.
+type store struct {
+	dialect dialect
+	limit   int // of a record
+	spare   []byte
+	held    int
+}
+
+// split gives take every record that data completes. The first is the answer to
+// the handshake, which is JSON in either dialect.
+func (s *splitter) split(st *store, data []byte, take func(record []byte, greeting bool) error) error {
+	seen := len(s.partial)
+	if seen > 0 {
+		s.partial = append(s.partial, data...)
+		data = s.partial
+	}
+	for len(data) > 0 {
+		d, greeting := st.dialect, !s.greeted
+		if greeting {
+			d = jsonDialect{}
+		}
+		record, size, err := d.cut(data, seen)
+		if err != nil {
+			return err
+		}
+		if size == 0 {
+			break
+		}
+		if len(record) > st.limit {
+			return errTooLarge
+		}
+		s.greeted, data, seen = true, data[size:], 0
+		if err := take(record, greeting); err != nil {
+			return err
+		}
+	}
+	return s.keep(st, data)
+}
+
+func (s *splitter) keep(st *store, rest []byte) error {
+	switch {
+	case len(rest) == 0:
+		s.release(st)
+		return nil
+	case len(rest) > st.limit+maxLengthSize:
+		return errTooLarge
+	case s.partial == nil:
+		s.partial, st.spare = append(st.spare[:0], rest...), nil
+	case len(rest) < len(s.partial):
+		s.partial = append(s.partial[:0], rest...)
+	}
+	st.held, s.charged = st.held+cap(s.partial)-s.charged, cap(s.partial)
+	if st.held > maxHeld {
+		return errTooMuch
+	}
+	return nil
+}
+
+func (s *splitter) release(st *store) {
+	if s.partial != nil {
+		st.held, st.spare = st.held-s.charged, s.partial
+		s.partial, s.charged = nil, 0
+	}
+}
+
+// checkGreeting reads the answer to the handshake.
+func checkGreeting(record []byte) error {
+	m, err := parseObject(record)
+	switch {
+	case err != nil || m.kind != 0:
+		return errors.New("the target did not answer the SignalR handshake: check that the URL is a hub's")
+	case m.failed && strings.Contains(m.problem, "'messagepack'"):
+		return fmt.Errorf("the hub refused the handshake: %s (try --hub-protocol json)", m.problem)
+	case m.failed:
+		return errors.New("the hub refused the handshake: " + m.problem)
+	}
+	return nil
+}
+
+// closeError words a hub's Close message.
+func closeError(m message) error {
+	switch problem := strings.ToLower(m.problem); {
+	case !m.failed:
+		return errors.New("the hub closed the connection")
+	case strings.Contains(problem, "reaches limit"), strings.Contains(problem, "throttl"):
+		return errors.New("throttled: the service closed the connection: " + m.problem)
+	}
+	return errors.New("the hub closed the connection: " + m.problem)
+}
+
+// calls reports whether m invokes a callback. Clients match names in any case.
+func (m *message) calls(callback []byte) bool {
+	return m.kind == invocation && bytes.EqualFold(m.target, callback)
+}

@@ -1,0 +1,102 @@
+package signalr
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/fanout"
+)
+
+// maxRESTConnections bounds the files that a stalled service can take up.
+const maxRESTConnections = 4096
+
+// A restCall is a request to the service's data plane. Its path is below the hub's.
+type restCall struct {
+	what, method, path string
+	body               []byte
+}
+
+type notFound struct{ error }
+
+func (w *workload) newRESTClient() *http.Client {
+	transport := w.newTransport(0)
+	transport.MaxConnsPerHost, transport.MaxIdleConnsPerHost = maxRESTConnections, maxRESTConnections
+	transport.IdleConnTimeout, transport.DisableKeepAlives = 30*time.Second, w.settings.restReconnect
+	return &http.Client{Transport: transport, CheckRedirect: refuseRedirect}
+}
+
+var restAudiences = map[fanout.Scenario]string{fanout.Group: "/groups/", fanout.User: "/users/", fanout.Connection: "/connections/"}
+
+func (w *workload) restSend(scenario fanout.Scenario, to, arguments []byte) restCall {
+	call := restCall{what: "REST send", method: http.MethodPost}
+	call.body = fmt.Appendf(nil, `{"target":"%s","arguments":%s}`, w.hub.callback, arguments)
+	if prefix, ok := restAudiences[scenario]; ok {
+		call.path = prefix + url.PathEscape(string(to))
+	}
+	if w.settings.restAPI != "v1" {
+		call.path += "/:send"
+	}
+	return call
+}
+
+// joinByREST tries again while the service does not know the connection, which it
+// may list a moment after the handshake.
+func (w *workload) joinByREST(ctx context.Context, group, id string) error {
+	call := restCall{what: "REST group join", method: http.MethodPut, path: "/groups/" + group + "/connections/" + url.PathEscape(id)}
+	for pause := 20 * time.Millisecond; ; pause *= 4 {
+		err := w.callREST(ctx, call)
+		if _, unknown := errors.AsType[notFound](err); !unknown || pause > time.Second {
+			return err
+		}
+		time.Sleep(pause)
+	}
+}
+
+func (w *workload) callREST(ctx context.Context, call restCall) error {
+	path, query := "/api/hubs/"+w.service.hub+call.path, "?api-version="+w.settings.restAPI
+	if w.settings.restAPI == "v1" {
+		path, query = "/api/v1/hubs/"+w.service.hub+call.path, ""
+	}
+	request, err := http.NewRequestWithContext(ctx, call.method, w.service.server.String()+path+query, bytes.NewReader(call.body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+w.service.mint(path, ""))
+	request.Header.Set("Content-Type", "application/json")
+	response, err := w.rest.Do(request)
+	if err != nil {
+		return err
+	}
+	switch finish(response); {
+	case response.StatusCode/100 == 2:
+		return nil
+	case response.StatusCode == http.StatusNotFound:
+		return notFound{refusal(call.what, response.StatusCode)}
+	}
+	return refusal(call.what, response.StatusCode)
+}
+
+// sendByREST sends the worker's arguments. Acceptance means nothing yet: the request
+// ends at its first delivery, or with a refusal.
+func (k *worker) sendByREST(r *wire.Request, sent *fanout.Message) {
+	call, id, key := k.restSend(k.Plan.Mix[r.Op].Scenario, sent.To, k.arguments), r.ID, sent.Key
+	fanout.CountInbound(k.shard, r, len(call.body))
+	go func() {
+		ctx, cancel := context.WithTimeout(k.ctx, k.run.Timeout())
+		defer cancel()
+		if err := k.callREST(ctx, call); err != nil && ctx.Err() == nil {
+			k.shard.Post(func() {
+				if r := k.shard.Find(id); r != nil {
+					k.book.Withdraw(key)
+					k.shard.Fail(r, wire.Cause(err))
+				}
+			})
+		}
+	}()
+}

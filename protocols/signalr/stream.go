@@ -1,0 +1,148 @@
+package signalr
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// emptyPollPause keeps a server that answers every poll at once from being flooded.
+	emptyPollPause = 50 * time.Millisecond
+	deletePatience = time.Second
+)
+
+// A stream is an HTTP transport as a net.Conn. It writes by POST, and reads an
+// event stream or one poll after another.
+type stream struct {
+	web     *webClient
+	polling bool
+	ctx     context.Context
+	abort   context.CancelFunc
+	closing sync.Once
+
+	body   io.ReadCloser // being read; nil between polls
+	events eventDecoder
+}
+
+func openStream(dialing context.Context, web *webClient, kind transport) (net.Conn, error) {
+	s := &stream{web: web, polling: kind == longPolling}
+	s.ctx, s.abort = context.WithCancel(context.WithoutCancel(dialing))
+	stop := context.AfterFunc(dialing, s.abort)
+	err := s.get()
+	if err == nil && s.polling { // the first poll only opens the connection
+		_, _ = io.CopyN(io.Discard, s.body, maxResponse)
+		s.endPoll()
+	}
+	if !stop() {
+		err = dialing.Err()
+	}
+	if err != nil {
+		s.abort()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *stream) get() error {
+	step, accept := "the event stream", "text/event-stream"
+	if s.polling {
+		step, accept = "a poll", ""
+	}
+	response, err := s.web.do(s.ctx, http.MethodGet, s.web.address, accept, nil)
+	switch {
+	case err != nil:
+		return err
+	case response.StatusCode == http.StatusNoContent:
+		err = io.EOF
+	case response.StatusCode != http.StatusOK:
+		err = refusal(step, response.StatusCode)
+	case !strings.HasPrefix(response.Header.Get("Content-Type"), accept):
+		err = errors.New("the hub answered with something that is no event stream")
+	default:
+		s.body = response.Body
+		return nil
+	}
+	_ = response.Body.Close()
+	return err
+}
+
+func (s *stream) endPoll() {
+	_ = s.body.Close()
+	s.body = nil
+}
+
+func (s *stream) Read(p []byte) (n int, err error) {
+	for n == 0 && err == nil && len(p) > 0 {
+		if s.polling {
+			n, err = s.poll(p)
+		} else {
+			n, err = s.body.Read(p)
+			n = s.events.decode(p[:n])
+		}
+	}
+	return n, err
+}
+
+func (s *stream) poll(p []byte) (int, error) {
+	fresh, began := s.body == nil, time.Now()
+	if fresh {
+		if err := s.get(); err != nil {
+			return 0, err
+		}
+	}
+	n, err := s.body.Read(p)
+	if !errors.Is(err, io.EOF) {
+		return n, err
+	}
+	if s.endPoll(); fresh && n == 0 {
+		time.Sleep(emptyPollPause - time.Since(began))
+	}
+	return n, nil
+}
+
+func (s *stream) Write(p []byte) (int, error) {
+	// net/http may still read a body after an early answer, and p is the caller's.
+	response, err := s.web.do(s.ctx, http.MethodPost, s.web.address, "", bytes.Clone(p))
+	if err != nil {
+		return 0, err
+	}
+	if finish(response); response.StatusCode != http.StatusOK {
+		return 0, refusal("a send", response.StatusCode)
+	}
+	return len(p), nil
+}
+
+func (s *stream) Close() error {
+	s.closing.Do(func() {
+		if s.polling {
+			ctx, cancel := context.WithTimeout(s.ctx, deletePatience)
+			defer cancel()
+			if response, err := s.web.do(ctx, http.MethodDelete, s.web.address, "", nil); err == nil {
+				finish(response)
+			}
+		}
+		s.abort()
+		s.web.CloseIdleConnections()
+	})
+	return nil
+}
+
+// SetDeadline knows only a deadline that has passed, which is how a login is broken off.
+func (s *stream) SetDeadline(t time.Time) error {
+	if !t.IsZero() && t.Before(time.Now()) {
+		s.abort()
+	}
+	return nil
+}
+
+func (s *stream) SetReadDeadline(time.Time) error  { return nil }
+func (s *stream) SetWriteDeadline(time.Time) error { return nil }
+func (s *stream) LocalAddr() net.Addr              { return &net.TCPAddr{} }
+func (s *stream) RemoteAddr() net.Addr             { return &net.TCPAddr{} }

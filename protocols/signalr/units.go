@@ -1,0 +1,124 @@
+package signalr
+
+import (
+	"fmt"
+
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/fanout"
+)
+
+// What one unit of Azure SignalR Service allows, from Microsoft's performance guide.
+// Its arithmetic has 1,024 bytes in a KB and 1,000 KB in an MB.
+const (
+	unitConnections = 1000
+	unitInbound     = 2 * megabyte
+	unitOutbound    = 4 * megabyte
+	megabyte        = 1000 * 1024
+	smallestMessage = 1024
+
+	// leeway keeps a measured rate a hair above a limit from asking for the next size.
+	leeway = 1.02
+)
+
+var unitSizes = []int{1, 2, 10, 50, 100, 200, 500, 1000}
+
+// traffic is a load as the guide sizes it. Rates are per second.
+type traffic struct {
+	connections int
+	sends       []sends
+	outbound    float64
+	size        float64
+	rest        bool
+}
+
+type sends struct {
+	scenario fanout.Scenario
+	rate     float64
+}
+
+func (t traffic) bandwidth() (inbound, outbound float64) {
+	for _, s := range t.sends {
+		inbound += s.rate
+	}
+	size := max(t.size, smallestMessage)
+	return inbound * size, t.outbound * size
+}
+
+// routable is the most sends a second that the guide's tables give where routing
+// is the limit, and 0 where only bandwidth is.
+func (t traffic) routable(scenario fanout.Scenario, size int) float64 {
+	n := float64(size * unitConnections)
+	switch {
+	case scenario == fanout.Group:
+		return min(n/5, max(10_000, n/10))
+	case t.rest:
+		return n / 5
+	case scenario == fanout.Connection, scenario == fanout.User:
+		return min(n, max(20_000, n/5))
+	}
+	return 0
+}
+
+// exceeds names the limit of an instance of this size that the traffic passes, if any.
+func (t traffic) exceeds(size int) string {
+	inbound, outbound := t.bandwidth()
+	var routing float64
+	for _, s := range t.sends {
+		if most := t.routable(s.scenario, size); most > 0 {
+			routing += s.rate / most
+		}
+	}
+	switch {
+	case t.connections > size*unitConnections:
+		return "connections"
+	case outbound > float64(size)*unitOutbound*leeway:
+		return "outbound bandwidth"
+	case inbound > float64(size)*unitInbound*leeway:
+		return "inbound bandwidth"
+	case routing > leeway:
+		return "routing"
+	}
+	return ""
+}
+
+// unitsNeeded returns the smallest size that carries the traffic, or 0, and what
+// rules out the size below.
+func (t traffic) unitsNeeded() (size int, limit string) {
+	for _, size := range unitSizes {
+		exceeded := t.exceeds(size)
+		if exceeded == "" {
+			return size, limit
+		}
+		limit = exceeded
+	}
+	return 0, limit
+}
+
+func (w *workload) adviseUnits(totals wire.Totals) []string {
+	seconds := totals.Measured.Seconds()
+	if seconds <= 0 || totals.Connections == 0 || len(totals.Counters) <= fanout.OutboundBytes {
+		return nil
+	}
+	counters := totals.Counters
+	t := traffic{connections: totals.Connections, size: float64(len(w.filler)), rest: w.service != nil}
+	t.outbound = float64(max(counters[fanout.Outbound], totals.Stats.Deliveries.Expected)) / seconds
+	if messages := counters[fanout.Inbound] + counters[fanout.Outbound]; !w.hub.carries && messages > 0 {
+		t.size = float64(counters[fanout.InboundBytes]+counters[fanout.OutboundBytes]) / float64(messages)
+	}
+	for _, part := range w.Plan.Mix {
+		t.sends = append(t.sends, sends{part.Scenario, part.Share * float64(counters[fanout.Inbound]) / seconds})
+	}
+
+	size, limit := t.unitsNeeded()
+	needs := fmt.Sprintf("%s units, for its %s", units.Count(size), limit)
+	switch size {
+	case 0:
+		needs = "more than the largest size, 1,000 units, for its " + limit
+	case 1:
+		needs = "1 unit"
+	}
+	inbound, outbound := t.bandwidth()
+	return []string{fmt.Sprintf("By Microsoft's guide to Azure SignalR Service, this traffic (%s connections, %s MB/s in, %s MB/s out) needs %s.",
+		units.Count(t.connections), units.Number(inbound/megabyte), units.Number(outbound/megabyte), needs)}
+}

@@ -1,0 +1,135 @@
+package signalr
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/gobwas/ws"
+
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/compose"
+	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/internal/frame"
+)
+
+// echoMark comes before the request's id in the payload of an echo.
+const echoMark = "echo"
+
+type workload struct {
+	*compose.Target
+	settings *settings
+	dialect  dialect
+	hub      hub
+	service  *service // nil unless it is serverless
+	filler   []byte
+
+	ctx    context.Context // ends the run's REST sends
+	run    wire.Run
+	ledger *fanout.Ledger
+	rest   *http.Client
+}
+
+func (w *workload) Describe() wire.Description {
+	summary := w.Plan.String()
+	if w.settings.method != "" {
+		summary += " by " + w.settings.method
+	} else if w.service != nil && !w.Plan.Silent() {
+		summary += " by REST"
+	}
+	if w.hub.carries {
+		summary += ", " + units.Bytes(len(w.filler))
+	}
+	d := w.Target.Describe(Protocol.Name, fmt.Sprintf("%s, %s over %s", summary, w.settings.hubProtocol, w.settings.transport))
+	d.Advise = func(totals wire.Totals) []string { return append(w.Plan.Advise(totals), w.adviseUnits(totals)...) }
+	if w.settings.transport != webSocket {
+		d.Sockets = 2
+	}
+	return d
+}
+
+func (w *workload) Prepare(ctx context.Context, run wire.Run) error {
+	w.Target.Prepare(run)
+	w.ctx, w.run = ctx, run
+	if w.service != nil {
+		w.rest = w.newRESTClient()
+		context.AfterFunc(ctx, w.rest.CloseIdleConnections)
+	}
+	if w.Plan.FansOut() {
+		w.ledger = fanout.NewLedger(ctx, run, w.Plan, w.Describe().URL)
+	}
+	if agent, _ := run.Agent(); agent > 0 || w.settings.skipProbe || w.Plan.Silent() {
+		return nil
+	}
+	return w.probe(ctx)
+}
+
+func (w *workload) markSize() int {
+	if w.Plan.FansOut() {
+		return fanout.TagSize
+	}
+	return len(echoMark) + fanout.IDSize
+}
+
+func (w *workload) newStore() store {
+	return store{dialect: w.dialect, limit: maxRecord + len(w.filler)}
+}
+
+func (w *workload) opCode() ws.OpCode {
+	if w.settings.hubProtocol == messagePack {
+		return ws.OpBinary
+	}
+	return ws.OpText
+}
+
+// wrap makes a rare message ready for the transport.
+func (w *workload) wrap(records []byte) []byte {
+	if w.settings.transport == webSocket {
+		return frame.New(w.opCode(), records)
+	}
+	return records
+}
+
+func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
+	k := &worker{
+		workload: w, shard: shard, masker: frame.NewMasker(),
+		store: w.newStore(), values: w.MessageValues(w.filler, w.markSize()),
+	}
+	if w.ledger == nil {
+		return k
+	}
+	k.book = w.ledger.NewBook(shard)
+	return struct {
+		wire.Worker
+		wire.Keeper
+	}{k, k.book}
+}
+
+// A worker holds all that the connections of a shard can share.
+type worker struct {
+	*workload
+	shard  wire.Shard
+	book   *fanout.Book // nil without fan-out
+	masker frame.Masker
+	store  store
+	values compose.Values
+
+	mark, arguments, record []byte
+}
+
+func (k *worker) Draw(r *wire.Request) {
+	r.Op = k.Plan.Draw(k.shard.Rand())
+	k.Templates.Draw(r, k.shard.Rand())
+}
+
+func (k *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
+	c, err := k.connect(ctx, seat.Index)
+	if err != nil {
+		return wire.Link{}, err
+	}
+	link := c.link
+	link.Codec = &codec{worker: k, inbox: c.inbox, seat: int32(seat.Index), id: c.id}
+	link.Ordered = k.hub.callback != nil && !k.hub.carries
+	return link, nil
+}
