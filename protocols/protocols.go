@@ -5,6 +5,8 @@ import (
 	"github.com/knee/knee/internal/wire"
 	"github.com/knee/knee/protocols/http"
 	"github.com/knee/knee/protocols/redis"
+	"github.com/knee/knee/protocols/signalr"
+	"github.com/knee/knee/protocols/websocket"
 )
 
 // All lists the protocols, in the order in which help shows them.
@@ -12,5 +14,7 @@ func All() []wire.Protocol {
 	return []wire.Protocol{
 		http.Protocol,
 		redis.Protocol,
+		websocket.Protocol,
+		signalr.Protocol,
 	}
 }
