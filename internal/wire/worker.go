@@ -148,6 +148,9 @@ type Outcome struct {
 	Sent, Received int64 // bytes, where known
 	// Resend, if not nil, has the request queued again with this one's Key and Endpoint.
 	Resend *Request
+	// Again says that the link is closing and the target did not take the request.
+	// The link is retired and the request queued again, with no error.
+	Again bool
 	// Broken marks a link that is of no more use. It is replaced after a backoff.
 	Broken bool
 }

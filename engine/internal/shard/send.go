@@ -141,6 +141,10 @@ func (c *conn) called(id uint64, outcome wire.Outcome) {
 			counts.Count(counter, n)
 		}
 	}
+	if outcome.Again {
+		c.Retire()
+		outcome.Resend = r
+	}
 	if again := outcome.Resend; again != nil {
 		r.Key, r.Endpoint = again.Key, again.Endpoint
 		s.Resend(r)
