@@ -146,7 +146,7 @@ func (t target) outcomeOf(step int) engine.Outcome {
 
 func (d *dashboard) stepsSection() section {
 	tail := pick(d.tailPercent() == 50, 99, d.tailPercent())
-	s := section{title("steps"), draw.Table{Head: draw.Heads("", "achieved", percentileName(tail), "p50", "errors", "held", "")}}
+	s := section{title("steps"), draw.Table{Head: draw.Heads("", "achieved", percentileName(tail), "p50", "errors", "held", ""), Least: 6}}
 	targets := d.targets()
 	for back := 1; back <= len(targets[0].Target.Steps); back++ {
 		for _, t := range targets {

@@ -18,7 +18,7 @@ func (d *dashboard) drawFleetView(a draw.Area) {
 		before[agent.Name] = agent
 	}
 	s := section{title("agents").Add(draw.Muted, " recently"),
-		draw.Table{Head: draw.Heads("", "rate", "p99", "errors", "cpu", "last heard", "clock", "memory", "requests")}}
+		draw.Table{Head: draw.Heads("", "rate", "p99", "errors", "cpu", "last heard", "clock", "memory", "requests"), Least: 7}}
 	for _, lost := range []bool{true, false} {
 		for _, agent := range d.state.Snapshot.Agents {
 			if agent.Lost == lost {

@@ -23,6 +23,14 @@ type gauge struct {
 	end     time.Duration
 }
 
+// drawOwnGauges shows knee's own resources, with the limits that they could meet.
+func (d *dashboard) drawOwnGauges(a draw.Area) {
+	drawGauges(a, d.ownTitle(), d.ownGauges())
+	if own := d.state.Snapshot.Generator; own.FileLimit > 0 {
+		a.Footnote(draw.Muted.Textf("of %d %s, %s files", own.Cores, pick(own.Cores == 1, "core", "cores"), measure(stats.Count, float64(own.FileLimit))))
+	}
+}
+
 func (d *dashboard) ownTitle() draw.Line {
 	if agents := len(d.state.Snapshot.Agents); agents > 0 {
 		return title("knee itself").Add(draw.Muted, " over "+units.Count(agents)+" agents")
@@ -98,24 +106,31 @@ func (g gauge) value() draw.Line {
 	return pick(g.ceiling > 0 && g.Value > 0.85*g.ceiling, draw.Warn|draw.Bold, draw.Plain).Text(measure(g.Unit, g.Value))
 }
 
-// drawSparkline draws a column a second, from 0 to the greatest value, and returns that.
-func (g gauge) drawSparkline(a draw.Area) (peak float64) {
-	series := g.history(timeline{end: g.end, perColumn: time.Second, columns: a.W})
-	_, peak = extent(series)
-	started := false
-	for x, value := range series {
-		if !math.IsNaN(value) {
-			started = true
-			a.Column(x, max(0.75*value/cmp.Or(peak, 1), 0.01), g.ink) // short of the row above
-		} else if started {
-			a.Set(x, 0, '·', draw.Warn)
+// drawSparkline draws a second in each column of dots, and returns the top of its scale.
+// Gauges of one name share a scale, on which a steady value stands at half height.
+func (g gauge) drawSparkline(a draw.Area, all []gauge) (top float64) {
+	line := timeline{end: g.end, perColumn: time.Second, columns: a.W * draw.DotsAcross}
+	var alike [][]float64
+	for _, other := range all {
+		if other.Name == g.Name {
+			alike = append(alike, other.history(line))
 		}
 	}
-	return peak
+	series := g.history(line)
+	low, high := extent(alike...)
+	scale := resourceScale(g.Unit, max(high, 2*min(low, high)))
+	draw.Plot{Area: a, Scale: scale}.Shade(series, g.ink)
+	started := false
+	for x, value := range series {
+		if started = started || !math.IsNaN(value); started && math.IsNaN(value) {
+			a.Set(x/draw.DotsAcross, 0, '·', draw.Warn)
+		}
+	}
+	return scale.High
 }
 
 func drawGauges(a draw.Area, heading draw.Line, gauges []gauge) {
-	const valueWidth, scaleWidth, columnWidth = 8, 13, 44
+	const valueWidth, scaleWidth, columnWidth = 8, 9, 44
 	inside := a.Box(heading)
 	if inside.Empty() {
 		return
@@ -136,8 +151,8 @@ func drawGauges(a draw.Area, heading draw.Line, gauges []gauge) {
 		row.CutLeft(valueWidth).WriteRight(0, g.value())
 		row.CutLeft(1)
 		scale := row.CutRight(pick(row.W >= 2*scaleWidth, scaleWidth, 0))
-		peak := g.drawSparkline(row)
-		scale.Write(1, 0, draw.Muted.Text(pick(g.ceiling > 0, "of "+measure(g.Unit, g.ceiling), "peak "+measure(g.Unit, max(peak, g.Value)))))
+		top := g.drawSparkline(row, gauges)
+		scale.Write(1, 0, draw.Muted.Text("0–"+measure(g.Unit, top)))
 	}
 }
 
@@ -151,7 +166,7 @@ func (d *dashboard) drawGaugeStrip(a draw.Area, gauges []gauge) {
 			return
 		}
 		a.CutLeft(a.Write(0, 0, label) + 1)
-		g.drawSparkline(a.CutLeft(sparkWidth))
+		g.drawSparkline(a.CutLeft(sparkWidth), gauges)
 		a.CutLeft(2)
 	}
 }

@@ -21,8 +21,8 @@ func (d *dashboard) drawHeader(a draw.Area) {
 	var names []draw.Line
 	for _, t := range targets {
 		url := t.URL
-		if d.paired() && len(url)+len(t.label)+3 > a.W/2 {
-			url = "…" + url[min(len(url)+len(t.label)+4-a.W/2, len(url)):] // two targets differ at the end
+		if d.paired() {
+			url = tailOf(url, a.W/2-len(t.label)-2)
 		}
 		names = append(names, d.tagged(t, pick(d.paired(), t.ink, draw.Bold).Text(url)))
 	}
@@ -35,6 +35,17 @@ func (d *dashboard) drawHeader(a draw.Area) {
 		line = draw.Join("  ", line, draw.Join(" · ", about...))
 	}
 	a.Write(0, 0, line)
+}
+
+// tailOf shortens a URL from the front, since two targets tend to differ at the end.
+func tailOf(url string, width int) string {
+	if _, rest, found := strings.Cut(url, "://"); found && len(url) > width {
+		url = rest
+	}
+	if letters := []rune(url); len(letters) > width {
+		return "…" + string(letters[len(letters)-max(width-1, 0):])
+	}
+	return url
 }
 
 // progress is the phase and the clock, and how far it is to the end if there is one.

@@ -63,8 +63,7 @@ func (d *dashboard) knobLine() draw.Line {
 	t := d.targets()[0]
 	var knobs []draw.Line
 	for _, knob := range engine.Knobs() {
-		knobs = append(knobs, (draw.Accent|draw.Bold).Text(knobKeys[knob:knob+1]).
-			Add(pick(knob == d.knob, draw.Accent|draw.Inverse, draw.Plain), d.wanted(knob, t)[0].Text))
+		knobs = append(knobs, pick(knob == d.knob, draw.Accent|draw.Inverse, draw.Plain).Text(knobKeys[knob:knob+1]+"="+d.wanted(knob, t)[0].Text))
 	}
 	return draw.Join(" ", knobs...)
 }

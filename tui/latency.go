@@ -14,15 +14,16 @@ import (
 // charted are the percentiles of the chart, in the order of the legend. Where
 // lines meet, the one with the higher layer shows.
 var charted = []struct {
-	percent float64
-	ink     draw.Ink
-	layer   int
-	of      func(session.Latency) time.Duration
+	percent  float64
+	ink      draw.Ink
+	layer    int
+	forPairs bool // still drawn when there are two targets
+	of       func(session.Latency) time.Duration
 }{
-	{50, draw.Good, 2, func(l session.Latency) time.Duration { return l.P50 }},
-	{90, draw.First, 1, func(l session.Latency) time.Duration { return l.P90 }},
-	{99, draw.Warn, 3, func(l session.Latency) time.Duration { return l.P99 }},
-	{99.9, draw.Tail, 0, func(l session.Latency) time.Duration { return l.P999 }},
+	{50, draw.Good, 2, true, func(l session.Latency) time.Duration { return l.P50 }},
+	{90, draw.First, 1, false, func(l session.Latency) time.Duration { return l.P90 }},
+	{99, draw.Warn, 3, true, func(l session.Latency) time.Duration { return l.P99 }},
+	{99.9, draw.Tail, 0, false, func(l session.Latency) time.Duration { return l.P999 }},
 }
 
 func percentileInk(percent float64) draw.Ink {
@@ -48,7 +49,6 @@ func inSeconds(value time.Duration, known bool) float64 {
 type latencyTrace struct {
 	series []float64
 	ink    draw.Ink
-	dotted bool
 	layer  int
 }
 
@@ -73,7 +73,7 @@ func (d *dashboard) drawLatency(a draw.Area) {
 				trace.series[x], timedOut[x/draw.DotsAcross] = math.NaN(), true
 			}
 		}
-		pick(trace.dotted, plot.Dotted, plot.Trace)(trace.series, trace.ink)
+		plot.Trace(trace.series, trace.ink)
 	}
 	d.ruleObjective(plot)
 	markTimedOut(plot.Row(0), timedOut)
@@ -86,11 +86,11 @@ func (d *dashboard) drawLatency(a draw.Area) {
 func (d *dashboard) latencyTraces(line timeline) (traces []latencyTrace) {
 	for _, t := range d.targets() {
 		for _, c := range charted {
-			if d.paired() && c.percent != 50 && c.percent != 99 {
+			if d.paired() && !c.forPairs {
 				continue
 			}
 			series := line.of(t.History, peaks, func(s session.Sample) float64 { return inSeconds(c.of(s.Latency), s.Latency.Count > 0) })
-			traces = append(traces, latencyTrace{series, pick(d.paired(), t.ink, c.ink), d.paired() && c.percent == 50, c.layer})
+			traces = append(traces, latencyTrace{series, pick(d.paired(), t.ink, c.ink), c.layer})
 		}
 	}
 	slices.SortStableFunc(traces, func(a, b latencyTrace) int { return a.layer - b.layer })
@@ -106,7 +106,9 @@ func (d *dashboard) latencyPlot(a draw.Area, all ...[]float64) draw.Plot {
 	if _, limit, ok := d.state.Objective.Latency(); ok && limit > 0 && limit.Seconds() < 30*high {
 		low, high = min(low, limit.Seconds()), max(high, limit.Seconds())
 	}
-	return draw.NewPlot(a, draw.Logarithmic(low, high), latencyTick)
+	plot := draw.NewPlot(a, draw.Logarithmic(low, high), latencyTick)
+	plot.Weave = d.paired()
+	return plot
 }
 
 func (d *dashboard) ruleObjective(plot draw.Plot) {
@@ -140,7 +142,7 @@ func (d *dashboard) latencyLegend(width int) draw.Table {
 	for _, c := range charted {
 		swatch := c.ink.Text("●")
 		if d.paired() {
-			swatch = draw.Plain.Text(pick(c.percent == 99, "─", pick(c.percent == 50, "·", " ")))
+			swatch = draw.Plain.Text(pick(c.forPairs, "─", " "))
 		}
 		table.Add(d.latencyRow(swatch.Add(draw.Plain, " "+percentileName(c.percent)), columns, atPercentile(c.percent))...)
 	}

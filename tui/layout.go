@@ -93,7 +93,7 @@ func (d *dashboard) drawTop(body *draw.Area) {
 	if top.W >= 110 {
 		d.drawTotals(top.CutRight(top.W / 2))
 	}
-	drawGauges(top, d.ownTitle(), d.ownGauges())
+	d.drawOwnGauges(top)
 }
 
 const errorsFromHeight = 34

@@ -26,7 +26,7 @@ func (d *dashboard) drawResourcesView(a draw.Area) {
 		first := (d.scroll + row) * columns
 		inRow := charts[first:min(first+columns, len(charts))]
 		for i, gauges := range inRow {
-			d.drawResource(strip.CutLeft(strip.W/(len(inRow)-i)), gauges)
+			d.drawResource(strip.CutLeft(strip.W/(columns-i)), gauges)
 		}
 	}
 	noteMore(whole, d.scroll > 0, d.scroll+shown < rows)

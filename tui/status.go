@@ -76,7 +76,7 @@ func (d *dashboard) limitStatus() (statuses []status) {
 		case engine.MachineLimit:
 			ink = draw.Bad
 		}
-		statuses = append(statuses, status{"limit", ink, pick(same, text, d.tagged(t, text))})
+		statuses = append(statuses, status{"status", ink, pick(same, text, d.tagged(t, text))})
 	}
 	return statuses
 }

@@ -39,7 +39,7 @@ func (d *dashboard) mainSection() section {
 }
 
 func (d *dashboard) rowsSection(name string, rowsOf func(target) []engine.Row) section {
-	s := section{title(name).Add(draw.Muted, " whole run"), draw.Table{Head: draw.Heads("", "count", "rate", "p50", "p99", "errors", "p90", "p99.9", "max")}}
+	s := section{title(name).Add(draw.Muted, " whole run"), draw.Table{Head: draw.Heads("", "count", "rate", "p50", "p99", "errors", "p90", "p99.9", "max"), Least: 7}}
 	for _, t := range d.targets() {
 		for _, row := range rowsOf(t) {
 			requests := row.Stats.Requests
@@ -66,7 +66,7 @@ const (
 // endpointsSection shows the recent figures of each shard or address, and names the hot and the slow.
 func (d *dashboard) endpointsSection() section {
 	span := d.state.Snapshot.Age - d.earlier.Age
-	s := section{title("shards").Add(draw.Muted, " recently"), draw.Table{Head: draw.Heads("", "rate", "share", "p99", "errors", "p50", "", "count")}}
+	s := section{title("shards").Add(draw.Muted, " recently"), draw.Table{Head: draw.Heads("", "rate", "share", "p99", "errors", "p50", "", "count"), Least: 7}}
 	for i, t := range d.targets() {
 		recent, total := d.recentEndpoints(i, t), int64(0)
 		var replies []int64

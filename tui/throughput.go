@@ -30,6 +30,7 @@ func (d *dashboard) drawThroughput(a draw.Area) {
 
 	plot.Dotted(wanted, draw.Plain)
 	for i, t := range targets {
+		plot.Weave = i > 0
 		pick(d.paired(), plot.Trace, plot.Shade)(achieved[i], t.ink)
 	}
 	for _, series := range errors {

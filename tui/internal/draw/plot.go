@@ -21,6 +21,9 @@ var dotBits = [DotsAcross][dotsDown]rune{{0x01, 0x02, 0x04, 0x40}, {0x08, 0x10, 
 type Plot struct {
 	Area
 	Scale Scale
+	// Weave lets two series that run through the same cells take turns, where
+	// the later one would hide the other.
+	Weave bool
 }
 
 // AxisWidth is the room that NewPlot takes for the labels of its scale.
@@ -31,9 +34,9 @@ func NewPlot(a Area, scale Scale, label func(float64) string) Plot {
 	labels := a.CutLeft(AxisWidth)
 	edge := labels.CutRight(1)
 	edge.Fill('│', Frame)
-	plot := Plot{a, scale}
+	plot := Plot{Area: a, Scale: scale}
 	taken := map[int]bool{}
-	for _, tick := range scale.Ticks(a.H/2 + 1) {
+	for _, tick := range scale.Ticks((a.H + 1) / 2) {
 		if y := plot.RowOf(tick); !taken[y] {
 			taken[y] = true
 			labels.WriteRight(y, Muted.Text(label(tick)))
@@ -62,7 +65,10 @@ func (p Plot) dot(x, y int, ink Ink) {
 	if c == nil || x < 0 || y < 0 {
 		return
 	}
-	if c.ink != ink || !runes.IsBraillePattern(c.glyph) {
+	if dotted := runes.IsBraillePattern(c.glyph); c.ink != ink || !dotted {
+		if dotted && p.Weave && x/DotsAcross%2 == 0 {
+			return
+		}
 		*c = cell{runes.BrailleBlockOffset, ink}
 	}
 	c.glyph |= dotBits[x%DotsAcross][y%dotsDown]

@@ -13,13 +13,13 @@ func Linear(peak float64) Scale {
 	if !(peak > 0) || math.IsInf(peak, 0) {
 		peak = 0.9
 	}
-	return Scale{High: roundUp(peak*1.04, 1, 1.2, 1.6, 2, 3, 4, 6, 8)}
+	return Scale{High: roundUp(peak*1.04, 1, 1.2, 1.6, 2, 2.4, 3, 4, 5, 6, 8)}
 }
 
-// Logarithmic returns a scale of at least one decade around two positive values.
+// Logarithmic returns a scale of at least a factor of five around two positive values.
 func Logarithmic(low, high float64) Scale {
-	low = 1 / roundUp(1.02/low, 1, 2, 5)
-	return Scale{Low: low, High: roundUp(max(high*1.02, low*9.99), 1, 2, 5), log: true}
+	low = 1 / roundUp(1/low, 1, 2, 5)
+	return Scale{Low: low, High: roundUp(max(high*1.02, low*4.99), 1, 2, 5), log: true}
 }
 
 // roundUp returns the least of the steps, in any decade, that is not below value.

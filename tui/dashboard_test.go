@@ -1,0 +1,392 @@
+package tui
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	tea "github.com/charmbracelet/bubbletea"
+	"github.com/charmbracelet/lipgloss"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+func themeFor(environment map[string]string) *draw.Theme {
+	return draw.NewTheme(func(name string) string { return environment[name] })
+}
+
+func TestTheKnobsAndAllThreePanelsFit80By24(t *testing.T) {
+	play(t, scene{rate: 1000}, func(r rig) {
+		r.wait(10)
+		r.expect("http://127.0.0.1:8080/old", "running 0:10", "wanted", "actual",
+			"u users 10 10", "s spawn rate max", "c connections 10 10", "p pipeline 1", "r rate ◂ 1,000/s ▸ 1,000/s",
+			"throughput", "achieved 1,000/s", "wanted 1,000/s", "errors 0/s", "1.2k┤",
+			"latency", "last 3s", "p50 10.", "p90", "p99 ", "p99.9", "ms┤", "-15s", "now",
+			"knee itself", "goroutines 17", "threads 9", "cpu 20%", "memory 24 MB", "open files 31", "1,024 files",
+			"Nothing holds the load back", "q quit")
+	})
+}
+
+func TestEveryViewFitsEverySize(t *testing.T) {
+	sizes := [][2]int{{1, 1}, {2, 2}, {3, 60}, {200, 1}, {200, 3}, {20, 5}, {43, 17}, {44, 16}, {44, 17}, {60, 14},
+		{79, 23}, {80, 24}, {100, 28}, {116, 34}, {120, 40}, {170, 34}, {200, 60}}
+	fit := func(r rig) {
+		for _, size := range sizes {
+			r.resize(size[0], size[1])
+			for i := range 2 * len(r.views()) {
+				r.keys(tea.KeyTab)
+				r.helping, r.zoom, r.scroll = i == 0, zoom(i)%zooms, i
+				if width, height := lipgloss.Size(r.View()); width > size[0] || height != size[1] {
+					r.Fatalf("%s takes %dx%d of %v:\n%s", r.viewAt(0).name, width, height, size, r.View())
+				}
+				r.helping = false
+				r.expectNo("NaN", "Inf", "\x1b", "%!")
+			}
+		}
+	}
+	for _, paired := range []bool{false, true} {
+		play(t, scene{paired: paired, rate: 2500, objective: "p90<20ms", dress: everything}, func(r rig) {
+			fit(r)
+			r.climb()
+			r.model.change(func() { r.model.hanging = true })
+			r.wait(4)
+			fit(r)
+		})
+	}
+}
+
+func TestSmallTerminalsKeepWhatMattersMost(t *testing.T) {
+	play(t, scene{rate: 1000}, func(r rig) {
+		r.wait(4)
+		r.resize(60, 14)
+		r.expect("r=1,000/s", "latency", "p99.9", "q quit")
+		r.expectNo("goroutines")
+		r.resize(20, 5)
+		r.expect("r=1,000/s", "p99", "q quit")
+		r.resize(0, 0) // a terminal that does not know its size
+		r.expect("goroutines", "throughput", "latency")
+	})
+}
+
+func TestALargeTerminalShowsMore(t *testing.T) {
+	play(t, scene{rate: 2500}, func(r rig) {
+		r.wait(4)
+		r.resize(200, 60)
+		r.expect("whole run", "curve latency by throughput", "histogram whole run", "operations", "due 10,000", "2,000 HTTP 503")
+	})
+}
+
+func TestTerminalsOfLesserAbility(t *testing.T) {
+	sequences := regexp.MustCompile(`\x1b\[([\d;]*)m`)
+	for name, c := range map[string]struct {
+		environment map[string]string
+		codes       string
+		ascii       bool
+	}{
+		"16 colours": {map[string]string{"TERM": "xterm"}, `^((1|2|7|[39]\d);?)*$`, false},
+		"NO_COLOR":   {map[string]string{"TERM": "xterm-256color", "NO_COLOR": "1"}, `^([127];?)*$`, false},
+		"C locale":   {map[string]string{"TERM": "xterm-256color", "LANG": "C"}, `.*`, true},
+		"console":    {map[string]string{"TERM": "linux", "LANG": "C.UTF-8"}, `^((1|2|7|[39]\d);?)*$`, true},
+	} {
+		play(t, scene{rate: 250, objective: "p99<50ms"}, func(r rig) {
+			r.Theme = themeFor(c.environment)
+			r.resize(200, 60)
+			r.climb()
+			var screens string
+			for range r.views() {
+				screens += r.View()
+				r.keys(tea.KeyTab)
+			}
+			r.typed("?")
+			screens += r.View()
+			allowed := regexp.MustCompile(c.codes)
+			for _, match := range sequences.FindAllStringSubmatch(screens, -1) {
+				if !allowed.MatchString(match[1]) {
+					r.Fatalf("%s: the screen has %q", name, match[0])
+				}
+			}
+			if beyond := strings.ContainsFunc(screens, func(r rune) bool { return r > unicode.MaxASCII }); beyond == c.ascii {
+				r.Errorf("%s: glyphs beyond ASCII: %v", name, beyond)
+			}
+			if c.ascii && strings.Count(screens, "?") > len(r.views())+2 { // each has the help key
+				r.Errorf("%s: a glyph has no stand-in:\n%s", name, screens)
+			}
+		})
+	}
+}
+
+// bubbletea sends each line that has changed.
+func TestOutputSuitsSSH(t *testing.T) {
+	play(t, scene{rate: 1800, objective: "p99<50ms", dress: everything}, func(r rig) {
+		r.Theme = themeFor(map[string]string{"TERM": "xterm-256color"})
+		r.resize(120, 40)
+		r.wait(80)
+		for _, view := range r.views() {
+			r.open(view.name)
+			const seconds = 5
+			sent, before := 0, strings.Split(r.View(), "\n")
+			for range seconds * time.Second / refreshEvery {
+				r.refreshOnce()
+				for i, line := range strings.Split(r.View(), "\n") {
+					sent, before[i] = sent+pick(line == before[i], 1, len(line)+5), line
+				}
+			}
+			if sent/seconds >= 20_000 {
+				r.Errorf("%s sends %d bytes a second", view.name, sent/seconds)
+			}
+		}
+	})
+}
+
+func TestTimeOutsAreNeverANumber(t *testing.T) {
+	play(t, scene{rate: 100, objective: "p99<50ms"}, func(r rig) {
+		r.resize(120, 40)
+		r.model.change(func() { r.model.hanging = true })
+		r.wait(5)
+		r.expect("p50 timed out", "p99.9 timed out", "timed out ×××", "✗ fail now")
+		for _, view := range []string{"curve", "histogram", "tables"} {
+			r.open(view)
+			r.expect("timed out")
+			r.expectNo("9,223", "0 µs")
+		}
+	})
+}
+
+func TestTheWindowFollowsAChangeThatTheWholeRunHides(t *testing.T) {
+	play(t, scene{rate: 100}, func(r rig) {
+		r.resize(120, 40)
+		r.wait(200)
+		r.typed("r2k\n")
+		r.wait(4)
+		if !regexp.MustCompile(`last 3s.*whole run.*\n.*p50 +\d[^0]\S* ms +10 ms`).MatchString(r.View()) {
+			r.Errorf("the recent p50 is not beside the whole run's:\n%s", r.View())
+		}
+		r.expect("▲r2k")
+	})
+}
+
+func TestZoomReachesBackToTheStart(t *testing.T) {
+	play(t, scene{rate: 20}, func(r rig) {
+		r.wait(100)
+		r.typed("u50\n")
+		r.wait(300)
+		r.expectNo("▲u50")
+		r.typed("zz")
+		r.expect("▲u50", "-5m")
+	})
+}
+
+func TestTheCurveMarksTheObjectiveTheBestStepAndThePresent(t *testing.T) {
+	play(t, scene{rate: 250, objective: "p99<40ms"}, func(r rig) {
+		r.resize(120, 40)
+		r.open("curve")
+		r.expect("Each load that has settled", "settling")
+		r.climb()
+		r.typed("r1k\n")
+		r.wait(3)
+		r.expect("p99 < 40 ms", "◆ 8 r1.7k u10 c10 1,700/s", "◉ 9 r1k u10 c10 1,000/s", "7 r2.2k u10 c10 2,000/s", "9.09% 0:08 ✗ fail")
+		if screen := r.View(); strings.Count(screen, "◆") != 3 || strings.Count(screen, "◉") != 3 { // key, point and row
+			r.Errorf("the marks are missing:\n%s", screen)
+		}
+	})
+}
+
+func TestFindShowsItsProgressAndItsAnswer(t *testing.T) {
+	play(t, scene{rate: 100, objective: "p99<50ms"}, func(r rig) {
+		r.typed("f")
+		r.wait(2)
+		r.expect("● searching", "f end search")
+		for i := 0; r.state.Searching() && i < 300; i++ {
+			r.wait(1)
+		}
+		r.expect("● running", "knee "+r.state.Search.Text[:30])
+		r.typed("ff")
+		r.wait(2)
+		r.expectNo("● searching")
+	})
+}
+
+func TestARampShowsUntilItsKnobIsTouched(t *testing.T) {
+	ramp := engine.Ramp{{Name: "climb", Duration: time.Minute, Moves: []engine.Move{{Knob: engine.Rate, From: 100, To: 700}}}}
+	play(t, scene{rate: 100, config: session.Config{Ramp: ramp}}, func(r rig) {
+		r.wait(30)
+		r.expect("0:30 of 1:00 · climb · moves rate")
+		r.keys(tea.KeyRight)
+		r.expectNo("moves rate")
+	})
+}
+
+func TestTwoTargetsShowWhatTheSecondAdds(t *testing.T) {
+	play(t, scene{paired: true, rate: 20, options: Options{Labels: []string{"", "new"}, PerMinute: true}, dress: everything}, func(r rig) {
+		r.wait(5)
+		r.expect("new adds", "p90 10 ms 12 ms +2 ms", "achieved 1,200/min 1,200/min", "threads A 30", "threads new 35")
+	})
+}
+
+func TestWhatProtocolsAddIsShown(t *testing.T) {
+	play(t, scene{rate: 1000, dress: everything}, func(r rig) {
+		r.resize(120, 50)
+		r.wait(17)
+		r.expect("hits 75%", "received 0.977 MB/s", "sent 62.5 KB/s", "target pid:7", "memory no data", "10.0.0.2:7000 hot 3,000/s 60%")
+		r.open("tables")
+		r.expect("GET / 17,000 1,000/s", "HTTP 200", "connect 1 300 µs", "TLS 1 4 ms", "least 41", "mean 50", "most 59", "misses 17,000")
+		r.open("fleet")
+		r.expect("vm1 1,000/s", "50%", "lost 0:12 ago", "1 of 2 agents lost: vm2")
+	})
+}
+
+func TestFanOutCountsDeliveries(t *testing.T) {
+	fanOut := func(now *engine.Snapshot) {
+		target := &now.Targets[0]
+		sent := target.Total.Requests.Due
+		target.FanOut, target.Total.Deliveries = true, stats.Deliveries{Expected: 100 * sent, Received: 99 * sent, Lost: sent}
+	}
+	play(t, scene{rate: 20, dress: fanOut}, func(r rig) {
+		r.wait(5)
+		r.expect("deliveries per second", "outbound 1,980/s", "inbound 20/s", "lost 20/s", "received 20 KB/s")
+	})
+}
+
+func TestAPrefillHasAProgressBar(t *testing.T) {
+	prefill := func(now *engine.Snapshot) {
+		if now.Phase != engine.Done {
+			now.Phase, now.Progress = engine.Preparing, engine.Progress{Task: "prefill", Done: 424_849, Total: 1_699_396}
+		}
+	}
+	play(t, scene{dress: prefill}, func(r rig) {
+		r.expect("preparing", "prefill", "━─", "25% 424,849 of 1,699,396")
+	})
+}
+
+func TestTypingSetsAKnob(t *testing.T) {
+	type load = engine.Load
+	const follow = engine.Follow
+	for typed, want := range map[string]load{
+		"u50\n":          {Users: 50, Connections: follow},
+		"50\n":           {Users: 50, Connections: follow},
+		"c 1.5k\n":       {Users: follow, Connections: 1500},
+		"uc40\n":         {Users: follow, Connections: 40},
+		"c40\nu10%\n":    {Users: follow, UserShare: 0.1, Connections: 40},
+		"c40\ncauto\n":   {Users: follow, Connections: follow},
+		"s10\np16\n":     {Users: follow, Connections: follow, SpawnRate: 10, Pipeline: 16},
+		"r600/m\n":       {Users: follow, Connections: follow, Rate: 10},
+		"mr600\n":        {Users: follow, Connections: follow, Rate: 10},
+		"r5\nroff\nu\n ": {Users: follow, Connections: follow, Paused: true},
+	} {
+		play(t, scene{}, func(r rig) {
+			if r.typed(typed); r.load() != want {
+				r.Errorf("%q gives %+v:\n%s", typed, r.load(), r.View())
+			}
+		})
+	}
+}
+
+func TestAWrongValueIsExplainedAndKeptForMending(t *testing.T) {
+	for typed, complaint := range map[string]string{
+		"u5x\n": `"5x"`, "p0\n": "at least 1", "u900M\n": "between 0 and", "r-5\n": "-5",
+	} {
+		play(t, scene{}, func(r rig) {
+			r.typed(typed)
+			if r.expect(complaint, "› "+typed[1:len(typed)-1]); r.load() != engine.DefaultLoad() {
+				r.Errorf("%q changed the load", typed)
+			}
+			r.keys(tea.KeyEscape)
+			r.expect("q quit")
+		})
+	}
+}
+
+func TestNudgesStopAtRoundValues(t *testing.T) {
+	for _, c := range []struct {
+		typed string
+		knob  engine.Knob
+		want  float64
+	}{
+		{"+++", engine.Users, 20},
+		{"u3\n-----", engine.Users, 0},
+		{"u0\n++", engine.Users, 2},
+		{"c2\n---", engine.Connections, 1},
+		{"p+++++++", engine.Pipeline, 10},
+		{"r+", engine.Rate, 1200}, // from the 1,000/s achieved
+		{"r777\n-", engine.Rate, 600},
+		{"r300\n>><", engine.Rate, 600},
+		{"r0.2\n------", engine.Rate, 0.1}, // 0 would be full speed
+		{"s+", engine.SpawnRate, 0},
+		{"s50\n+", engine.SpawnRate, 60},
+	} {
+		play(t, scene{}, func(r rig) {
+			r.wait(4)
+			if r.typed(c.typed); r.load().Get(c.knob) != c.want {
+				r.Errorf("%q gives %s %v, want %v", c.typed, c.knob, r.load().Get(c.knob), c.want)
+			}
+		})
+	}
+}
+
+func TestArrowsPickAndNudge(t *testing.T) {
+	play(t, scene{}, func(r rig) {
+		r.keys(tea.KeyDown, tea.KeyDown, tea.KeyRight, tea.KeyRight, tea.KeyLeft)
+		r.expect("c connections ◂ 12 ▸ 12")
+	})
+}
+
+func TestHelpListsEveryBindingAndNoKeyHasTwo(t *testing.T) {
+	save := func(string, engine.Load) (string, error) { return "", nil }
+	play(t, scene{options: Options{Detach: true, SavePreset: save}}, func(r rig) {
+		r.typed("?")
+		bound := map[string]bool{}
+		for _, b := range r.bindings() {
+			r.expect(b.shown + " " + b.help)
+			for _, key := range b.keys {
+				if bound[key] {
+					r.Errorf("%q is bound twice", key)
+				}
+				bound[key] = true
+			}
+		}
+	})
+}
+
+func TestWaysToLeave(t *testing.T) {
+	for _, c := range []struct {
+		typed  string
+		detach bool
+		want   Exit
+	}{{"q", false, Quit}, {"?q", false, Quit}, {"uq", false, Quit}, {"d", true, Detached}, {"d", false, 0}} {
+		play(t, scene{options: Options{Detach: c.detach}}, func(r rig) {
+			if r.typed(c.typed); r.exit != c.want {
+				r.Errorf("%q gives exit %d, want %d", c.typed, r.exit, c.want)
+			}
+		})
+	}
+}
+
+func TestAPasteIsNeverTakenForCommands(t *testing.T) {
+	play(t, scene{}, func(r rig) {
+		r.Update(tea.KeyMsg{Type: tea.KeyRunes, Runes: []rune("u5000\nq"), Paste: true})
+		if r.exit != 0 || r.prompt != nil || r.load() != engine.DefaultLoad() {
+			r.Errorf("the paste acted:\n%s", r.View())
+		}
+	})
+}
+
+func TestSavingAPreset(t *testing.T) {
+	save := func(name string, load engine.Load) (string, error) {
+		if name == "quick" {
+			return "", errors.New("quick is taken")
+		}
+		return name + "-at-" + strings.Repeat("x", load.Users), nil
+	}
+	play(t, scene{options: Options{SavePreset: save}}, func(r rig) {
+		r.typed("u3\nwquick\n")
+		r.expect("quick is taken")
+		r.typed("er\n")
+		r.expect("saved quicker-at-xxx")
+	})
+}
