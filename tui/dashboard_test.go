@@ -65,7 +65,7 @@ func TestSmallTerminalsKeepWhatMattersMost(t *testing.T) {
 	play(t, scene{rate: 1000}, func(r rig) {
 		r.wait(4)
 		r.resize(60, 14)
-		r.expect("r=1,000/s", "latency", "p99.9", "q quit")
+		r.expect("r=1,000/s", "latency", "p99", "q quit")
 		r.expectNo("goroutines")
 		r.resize(20, 5)
 		r.expect("r=1,000/s", "p99", "q quit")

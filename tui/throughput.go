@@ -36,7 +36,7 @@ func (d *dashboard) drawThroughput(a draw.Area) {
 	for _, series := range errors {
 		pick(d.paired(), plot.Trace, plot.Shade)(series, draw.Bad)
 	}
-	d.markChanges(plot, line, &draw.Axis{Area: plot.Below()}, true)
+	d.markChanges(plot, line, &draw.Axis{Area: plot.Below().Widened(legend.W)}, true)
 }
 
 func (t target) achievedIn(s session.Sample) float64 {

@@ -145,7 +145,7 @@ func (l timeline) labelTimes(axis *draw.Axis) {
 // of the same width, so that their time axes line up.
 func (d *dashboard) splitChart(a draw.Area, heading draw.Line) (chart, legend draw.Area, line timeline) {
 	chart = a.Box(heading)
-	width := pick(a.W >= 100, 33, 21)
+	width := pick(a.W >= 100, 34, 22)
 	if d.paired() {
 		width = pick(a.W >= 100, 41, 36)
 	}

@@ -161,6 +161,14 @@ func (a Area) Above() Area { return a.outside(-1) }
 // Below returns the row under a: for the inside of a box, its lower edge.
 func (a Area) Below() Area { return a.outside(a.H) }
 
+// Widened returns a with more columns on its right.
+func (a Area) Widened(by int) Area {
+	if !a.Empty() {
+		a.W = min(a.W+by, a.screen.width-a.x)
+	}
+	return a
+}
+
 func (a Area) outside(y int) Area {
 	if a.Empty() || a.y+y < 0 || a.y+y >= a.screen.height {
 		return Area{}

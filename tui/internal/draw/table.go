@@ -90,9 +90,8 @@ func drawRow(a Area, row []Line, widths []int, inEdge bool) {
 		switch {
 		case i == 0:
 			a.Part(0, 0, widths[0], 1).Write(0, 0, cell)
-		case inEdge && !a.Empty() && start > 0 && x+widths[i] <= a.W:
-			// The padding of a head reaches into the box's own.
-			Area{a.screen, a.x, a.y, min(a.W+1, a.screen.width-a.x), 1}.Write(start-1, 0, cell.Padded())
+		case inEdge && start > 0:
+			a.Widened(1).Write(start-1, 0, cell.Padded())
 		default:
 			a.Write(start, 0, cell)
 		}
