@@ -16,6 +16,7 @@ func commands() []commandGroup {
 		}},
 		{"Set up", []*cobra.Command{
 			newPresetsCommand(),
+			newServeCommand(),
 			newVersionCommand(),
 		}},
 	}

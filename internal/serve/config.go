@@ -93,6 +93,15 @@ func (c *Config) setPorts(text string) error {
 	return nil
 }
 
+// Check refuses a configuration that cannot work on any machine.
+func (c *Config) Check() error {
+	if strings.TrimSpace(c.Host) == "" {
+		return errors.New("--host is empty: give an address, or 0.0.0.0 for all")
+	}
+	_, err := c.tlsConfig()
+	return err
+}
+
 // tlsConfig returns nil if TLS is off.
 func (c *Config) tlsConfig() (*tls.Config, error) {
 	if !c.TLS && c.Cert == "" && c.Key == "" {
