@@ -9,11 +9,13 @@ func commands() []commandGroup {
 			newRunCommand(),
 			newFindCommand(),
 			newDemoCommand(),
+			newImportCommand(),
 		}},
 		{"Results", []*cobra.Command{
+			newReportCommand(),
+			newCompareCommand(),
 		}},
-		{"Runs elsewhere", []*cobra.Command{
-		}},
+		{"Runs elsewhere", []*cobra.Command{}},
 		{"Set up", []*cobra.Command{
 			newPresetsCommand(),
 			newServeCommand(),

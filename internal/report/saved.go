@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -98,19 +100,33 @@ func SavedPaths() []string {
 
 // Saved is a run that was kept.
 type Saved struct {
+	Number int // 1 is the last
 	Path   string
 	Report *Report
 }
 
 // Recent returns up to count of the newest saved runs that can be read.
 func Recent(count int) (runs []Saved) {
-	for _, path := range SavedPaths() {
+	for i, path := range SavedPaths() {
 		if len(runs) == count {
 			break
 		}
 		if r, err := Open(path); err == nil {
-			runs = append(runs, Saved{path, r})
+			runs = append(runs, Saved{i + 1, path, r})
 		}
 	}
 	return runs
+}
+
+// WriteList writes a line or two on each run.
+func WriteList(w io.Writer, runs []Saved, style Style) error {
+	b := block{Table: table{Text: []int{1, 2}}}
+	for _, run := range runs {
+		r := run.Report
+		b.Table.add(plain, strconv.Itoa(run.Number), r.Started.Local().Format("Jan _2 15:04"), listed(r.Title(), r.Headline()))
+	}
+	if len(runs) == 0 {
+		b.say(plain, "", "No run has been saved yet.")
+	}
+	return style.write(w, []block{b})
 }

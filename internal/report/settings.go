@@ -8,6 +8,7 @@ type Settings struct {
 	Preset    string           `json:"preset,omitempty"`
 	Protocol  string           `json:"protocol,omitempty"`
 	Find      bool             `json:"find,omitempty"`
+	Demo      bool             `json:"demo,omitempty"`
 	PerMinute bool             `json:"per_minute,omitempty"`
 	Options   []Option         `json:"options"`
 	Targets   []TargetSettings `json:"targets"`
@@ -41,7 +42,7 @@ func settingsOf(about About) Settings {
 		return each(settings, func(s plan.Setting) Option { return Option{s.Name, s.Value, s.Refs} })
 	}
 	return Settings{
-		Command: p.CommandLine(), Preset: p.Preset, Protocol: p.Protocol, Find: p.Find, PerMinute: about.PerMinute,
+		Command: p.CommandLine(), Preset: p.Preset, Protocol: p.Protocol, Find: p.Find, Demo: p.Demo, PerMinute: about.PerMinute,
 		Options: options(p.Settings),
 		Targets: each(p.Targets, func(t plan.Target) TargetSettings { return TargetSettings{t.URL, t.Refs, options(t.Settings)} }),
 		Mix:     each(p.Mix, func(r plan.Request) MixSettings { return MixSettings{r.Name, r.Weight, options(r.Settings)} }),
@@ -53,7 +54,7 @@ func (s Settings) Plan() plan.Plan {
 	settings := func(options []Option) []plan.Setting {
 		return each(options, func(o Option) plan.Setting { return plan.Setting{Name: o.Name, Value: o.Value, Refs: o.Refs} })
 	}
-	p := plan.Plan{Preset: s.Preset, Protocol: s.Protocol, Find: s.Find, Settings: settings(s.Options)}
+	p := plan.Plan{Preset: s.Preset, Protocol: s.Protocol, Find: s.Find, Demo: s.Demo, Settings: settings(s.Options)}
 	for _, t := range s.Targets {
 		p.Targets = append(p.Targets, plan.Target{URL: t.URL, Refs: t.Refs, Settings: settings(t.Options)})
 	}

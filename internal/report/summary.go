@@ -30,6 +30,9 @@ func (r *Report) WriteSummary(w io.Writer, style Style) error {
 // Title names the run in a few words.
 func (r *Report) Title() string {
 	title := strings.Join(each(r.Targets, func(t Target) string { return cmp.Or(t.Label, t.URL) }), " and ")
+	if r.Settings.Demo {
+		title = "demo"
+	}
 	return safetext.Line(listed(r.Settings.Preset, title))
 }
 
@@ -191,6 +194,9 @@ func (r *Report) verdict() block {
 		b.say(faint, "knee itself", "%s", listed(
 			fmt.Sprintf("%s of %s", units.Number(math.Round(100*g.CPUSeconds/g.Seconds)/100), plural(g.Cores, "core")),
 			units.Bytes(g.PeakMemory), g.Driver))
+	}
+	if r.Settings.Demo {
+		b.say(faint, "Demo", "The target was a built-in stand-in, so these figures describe no real service.")
 	}
 	machineNamed := false
 	for i, t := range r.Targets {

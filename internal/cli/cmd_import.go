@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/knee/knee/internal/importer"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/safetext"
+)
+
+type importFlags struct {
+	run   bool
+	save  string
+	given plan.Plan // laid over what is imported
+}
+
+func newImportCommand() *cobra.Command {
+	var f importFlags
+	cmd := &cobra.Command{
+		Use:   "import TOOL ARGUMENT...",
+		Short: "Translate another load tester's command",
+		Long: "Print the knee command that does what another tool's command does. The tools are\n" + strings.Join(importer.Tools(), ", ") + ".\n" +
+			"Flags of knee run, given before the tool's name, are laid over the result. - reads the command from standard input.",
+		Example: `knee import memtier_benchmark -s localhost -t 4 -c 50 --ratio 1:10 --test-time 60
+knee import --run wrk -t 2 -c 100 -d 30s http://localhost:8080/
+knee import --run --rate 200 -d 1m curl http://localhost:8080/orders --json '{"id": 1}'
+knee import --save echo fortio load -qps 1000 -c 16 -t 1m http://localhost:8080/echo`,
+		Args:      cobra.MinimumNArgs(1),
+		ValidArgs: importer.Tools(),
+		RunE:      f.execute,
+	}
+	cmd.Flags().SetInterspersed(false)
+	addOptions(cmd, []option.Option{
+		{Name: "run", Set: option.Switch(&f.run), Help: "run the command instead of printing it"},
+		{Name: "save", Arg: "NAME", Set: option.Text(&f.save), Help: "save it as a preset of your own"},
+	})
+	for _, o := range plan.Options() {
+		o.Hidden, o.Set = true, func(text string) error { f.given.Add(o.Name, text); return nil }
+		addFlag(cmd, o)
+	}
+	return cmd
+}
+
+func (f *importFlags) execute(cmd *cobra.Command, words []string) error {
+	result, err := f.translate(cmd.InOrStdin(), words)
+	if err != nil {
+		return usageError(err)
+	}
+	// Only the process that will make the load goes on, so that nothing is said or saved twice.
+	if f.run {
+		if parent, err := new(localFlags).fork(cmd.Context(), result.Runs[0].Plan); parent {
+			return err
+		}
+	}
+	for _, note := range result.Notes {
+		fmt.Fprintf(os.Stderr, "%s: %s\n", result.Tool, note)
+	}
+	if !f.run {
+		printCommands(cmd.OutOrStdout(), result.Runs)
+	}
+	for _, run := range result.Runs {
+		if _, err := plan.Build(run.Plan, option.System{}); err != nil {
+			return usageError(err)
+		}
+	}
+	if err := f.savePresets(result); err != nil || !f.run {
+		return err
+	}
+	return runInOrder(cmd.Context(), result.Runs)
+}
+
+func (f *importFlags) translate(stdin io.Reader, words []string) (importer.Result, error) {
+	fromStdin := slices.Equal(words, []string{"-"})
+	if fromStdin {
+		text, err := io.ReadAll(io.LimitReader(stdin, option.MaxFile))
+		if err != nil {
+			return importer.Result{}, err
+		}
+		words = []string{string(text)}
+	}
+	result, err := importer.Import(words, option.System{})
+	if err != nil {
+		return result, err
+	}
+	if several := len(result.Runs) > 1; several && slices.ContainsFunc(f.given.Settings, writesFile) {
+		return result, fmt.Errorf("that is %d runs, and each would replace the last one's file: choose one test with -t, or see knee report --list afterwards", len(result.Runs))
+	} else if several || f.run && fromStdin {
+		f.given.Add("headless", "true")
+	}
+	for i, run := range result.Runs {
+		result.Runs[i].Plan = run.Plan.Override(f.given)
+	}
+	return result, nil
+}
+
+func writesFile(s plan.Setting) bool {
+	return plan.IsOutput(s.Name) && s.Name != "headless" && s.Value != "-"
+}
+
+var secretReference = regexp.MustCompile(`\$\{(KNEE_\w+)\}`)
+
+func printCommands(w io.Writer, runs []importer.Run) {
+	var variables []string
+	for _, run := range runs {
+		shown := run.Plan.Redacted()
+		for _, s := range run.Plan.Settings {
+			if plan.IsOutput(s.Name) {
+				shown.Add(s.Name, s.Value)
+			}
+		}
+		line := shown.CommandLine()
+		for _, match := range secretReference.FindAllStringSubmatch(line, -1) {
+			variables = append(variables, match[1])
+		}
+		fmt.Fprintln(w, line)
+	}
+	if slices.Sort(variables); variables != nil {
+		fmt.Fprintf(os.Stderr, "Secrets are not shown: export %s first, or use knee import --run.\n", strings.Join(slices.Compact(variables), ", "))
+	}
+}
+
+func (f *importFlags) savePresets(result importer.Result) error {
+	if f.save == "" {
+		return nil
+	}
+	for _, run := range result.Runs {
+		name := f.save
+		if len(result.Runs) > 1 {
+			name += "-" + strings.ReplaceAll(run.Name, "_", "-")
+		}
+		path, err := savePreset(name, "Imported from "+result.Tool, run.Plan)
+		if err != nil {
+			return usageError(err)
+		}
+		fmt.Fprintf(os.Stderr, "Saved; knee run --preset %s runs it: %s\n", name, safetext.Clean(path))
+	}
+	return nil
+}
+
+// runInOrder goes on after a missed objective, but not after a failure or a signal.
+func runInOrder(ctx context.Context, runs []importer.Run) (err error) {
+	if len(runs) == 1 {
+		return runPlan(ctx, runs[0].Plan)
+	}
+	ctx, release := untilSignal(ctx)
+	defer release()
+	for i, run := range runs {
+		fmt.Fprintf(os.Stderr, "\n%s, %d of %d\n", run.Name, i+1, len(runs))
+		latest := runPlan(ctx, run.Plan)
+		if statusOf(latest) > statusMissed {
+			return latest
+		}
+		if err = errors.Join(err, latest); ctx.Err() != nil {
+			break
+		}
+	}
+	return err
+}

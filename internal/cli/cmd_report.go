@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/internal/units"
+)
+
+const listedRuns = 20
+
+func newReportCommand() *cobra.Command {
+	var outputs report.Outputs
+	var list bool
+	cmd := &cobra.Command{
+		Use:   "report [FILE]",
+		Short: "Show a saved run again, or convert it",
+		Long:  "Show a run again, or convert it. Give a JSON report, or a saved run's number from --list;\nwith neither it is the last run.",
+		Example: `knee report
+knee report --list
+knee report 3 --html run.html
+knee report result.json --csv -`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			out := cmd.OutOrStdout()
+			if list {
+				return report.WriteList(out, report.Recent(listedRuns), report.StyleFor(out))
+			}
+			r, err := openRun(append(args, "1")[0])
+			if err != nil {
+				return err
+			}
+			if outputs == (report.Outputs{}) {
+				printSummary(out, r)
+				return nil
+			}
+			if err := outputs.Check(); err != nil {
+				return err
+			}
+			return outputs.Write(r, out)
+		},
+	}
+	addOptions(cmd, []option.Option{
+		{Name: "list", Set: option.Switch(&list), Help: "list the recent runs, with their numbers"},
+		{Name: "json", Arg: "FILE", Set: option.Text(&outputs.JSON), Help: "write the report; - is standard output"},
+		{Name: "csv", Arg: "FILE", Set: option.Text(&outputs.CSV), Help: "write the time series"},
+		{Name: "html", Arg: "FILE", Set: option.Text(&outputs.HTML), Help: "write the report as one page with charts"},
+		{Name: "memtier-json", Arg: "FILE", Set: option.Text(&outputs.Memtier), Help: "write the headline figures as memtier_benchmark's JSON has them"},
+		{Name: "fortio-json", Arg: "FILE", Set: option.Text(&outputs.Fortio), Help: "write the headline figures as Fortio's JSON has them"},
+	})
+	return cmd
+}
+
+func newCompareCommand() *cobra.Command {
+	tolerance := float64(report.NoTolerance)
+	cmd := &cobra.Command{
+		Use:   "compare [A B]",
+		Short: "Show how one run differs from another",
+		Long:  "Show how run B differs from run A. Each is a JSON report, or a saved run's number from\nknee report --list. B is the last run unless given, and A the one before it.",
+		Example: `knee compare
+knee compare baseline.json
+knee compare before.json after.json --max-regression 10%`,
+		Args: cobra.MaximumNArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			args = append(args, []string{"2", "1"}[len(args):]...)
+			a, err := openRun(args[0])
+			if err != nil {
+				return err
+			}
+			b, err := openRun(args[1])
+			if err != nil {
+				return err
+			}
+			comparison, out := report.Compare(a, b, tolerance), cmd.OutOrStdout()
+			if err := comparison.Write(out, report.StyleFor(out)); err != nil || comparison.Regressions == nil {
+				return err
+			}
+			return exitError{status: statusMissed}
+		},
+	}
+	addOptions(cmd, []option.Option{{
+		Name: "max-regression", Arg: "SHARE", Set: option.Parsed(&tolerance, units.ParseShare),
+		Help: "exit with status 1 if capacity, throughput, p50, p90, p99 or errors got worse by more than this, such as 10%",
+	}})
+	return cmd
+}
+
+// openRun opens a file, or else the saved run that a number names, 1 being the last.
+func openRun(name string) (*report.Report, error) {
+	if number, err := strconv.Atoi(name); err == nil && !isFile(name) {
+		switch saved := report.SavedPaths(); {
+		case len(saved) == 0:
+			return nil, usageError(errors.New("no run has been saved yet: make one with knee run or knee demo, or name a JSON report"))
+		case number < 1 || number > len(saved):
+			return nil, usageError(fmt.Errorf("there is no run %d: the saved runs are 1, the last, to %d", number, len(saved)))
+		default:
+			name = saved[number-1]
+		}
+	}
+	r, err := report.Open(name)
+	return r, usageError(err)
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
+}
