@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/internal/wire"
 )
 
@@ -53,14 +54,14 @@ func TestBadSettings(t *testing.T) {
 		"in the URL, {id}: no su": {"path", "/{id}"},
 		"--body: cannot read":     {"body", "@missing"},
 	} {
-		if _, err := newWorkload("http://h", flags...); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := loadtest.Build(Protocol, "http://h", flags...); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gave %v, want %q", flags, err, want)
 		}
 	}
 }
 
 func TestSecretsAreDeclaredAndNotShown(t *testing.T) {
-	w, err := newWorkload("http://me:secret1@h/?token=secret2", "path", "/a?api_key=secret3", "header", "X-Api-Key: secret4", "basic-auth", "me:secret5")
+	w, err := loadtest.Build(Protocol, "http://me:secret1@h/?token=secret2", "path", "/a?api_key=secret3", "header", "X-Api-Key: secret4", "basic-auth", "me:secret5")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -94,10 +95,14 @@ func TestCookies(t *testing.T) {
 			t.Errorf("user %d at %v sent %s, want %s", c.user, c.at, got, c.want)
 		}
 	}
+}
+
+func TestAJarIsBounded(t *testing.T) {
+	b := newBench(t, "http://h/", "cookies", "true")
 	for i := range 1000 {
 		b.send(1).receive(sized(200, "", fmt.Sprintf("Set-Cookie: c%d=1", i)))
 	}
-	if n := strings.Count(b.sendAs(wire.Request{}), "="); n != 1+maxCookies {
+	if n := strings.Count(b.sendAs(wire.Request{}), "="); n != maxCookies {
 		t.Errorf("sent %d cookies", n)
 	}
 }

@@ -10,21 +10,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/internal/wire"
 )
-
-func newWorkload(target string, flags ...string) (*workload, error) {
-	s := Protocol.New()
-	if err := option.Apply(s.Options(), flags...); err != nil {
-		return nil, err
-	}
-	w, err := s.Workload(wire.Target{URL: target, Inputs: option.System{}})
-	if err != nil {
-		return nil, err
-	}
-	return w.(*workload), nil
-}
 
 // A bench stands in for the engine around one codec.
 type bench struct {
@@ -54,7 +42,7 @@ func (benchRun) SetEndpoints([]wire.Endpoint) {}
 // newBench has an HTTP/2 codec if the flags ask for it.
 func newBench(t rapid.TB, target string, flags ...string) *bench {
 	t.Helper()
-	w, err := newWorkload(target, flags...)
+	w, err := loadtest.Build(Protocol, target, flags...)
 	if err == nil {
 		err = w.Prepare(context.Background(), benchRun{})
 	}
@@ -64,7 +52,7 @@ func newBench(t rapid.TB, target string, flags ...string) *bench {
 	b := &bench{random: rand.New(rand.NewPCG(1, 2))}
 	b.worker = w.NewWorker(b).(*worker)
 	b.codec = &http1Codec{worker: b.worker}
-	if w.http2 {
+	if b.worker.http2 {
 		b.codec = newHTTP2Codec(b.worker)
 	}
 	b.codec.Opened(b)
