@@ -166,9 +166,10 @@ func (p *Preset) Demo(values map[string]string) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	// A demo reaches nothing that the preset names: only what its own section does.
-	base = base.Without("watch")
+	elsewhere := []string{"watch", "resolve", "unix-socket", "source"}
+	base = base.Without(elsewhere...)
 	for i, t := range base.Targets {
-		base.Targets[i] = plan.Target{Settings: plan.Plan{Settings: t.Settings}.Without("watch").Settings}
+		base.Targets[i] = plan.Target{Settings: plan.Plan{Settings: t.Settings}.Without(elsewhere...).Settings}
 	}
 	demo, err := s.plan(p.demo)
 	demo.Demo = true

@@ -1,0 +1,247 @@
+package presets
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+)
+
+func planOf(text string, values map[string]string) (plan.Plan, error) {
+	p, err := parse("test", "", []byte(text))
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	return p.Plan(values)
+}
+
+func mustPlan(t *testing.T, text string, values map[string]string) plan.Plan {
+	t.Helper()
+	p, err := planOf(text, values)
+	if err != nil {
+		t.Fatalf("%v in:\n%s", err, text)
+	}
+	return p
+}
+
+func TestBuiltInPresetsAreComplete(t *testing.T) {
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	all, broken := List()
+	if len(broken) > 0 || len(all) == 0 {
+		t.Fatalf("%d presets; broken: %v", len(all), broken)
+	}
+	for _, p := range all {
+		if p.Description == "" || !strings.Contains(p.Text, "# ") {
+			t.Errorf("%s lacks a description or comments", p.Name)
+		}
+		for _, expand := range []func(map[string]string) (plan.Plan, error){p.Plan, p.Demo} {
+			if _, err := expand(nil); err != nil {
+				t.Error(err)
+			}
+		}
+	}
+}
+
+func TestFileAsPeopleSaveIt(t *testing.T) {
+	const clean = "# café\ntarget: http://127.0.0.1:1/\nspawn-rate: 10\ninsecure: true\nheader:\n  - \"A: é\"\n"
+	encode := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
+		text, _ := unicode.UTF16(order, mark).NewEncoder().String(strings.ReplaceAll(clean, "\n", "\r\n"))
+		return text
+	}
+	want := mustPlan(t, clean, nil).CommandLine()
+	for name, text := range map[string]string{
+		"BOM":             "\ufeff" + clean,
+		"CR":              strings.ReplaceAll(clean, "\n", "\r"),
+		"UTF-16":          encode(unicode.LittleEndian, unicode.UseBOM),
+		"unmarked UTF-16": encode(unicode.BigEndian, unicode.IgnoreBOM),
+		"Latin-1 comment": strings.Replace(clean, "é", "\xe9", 1),
+		"snake case":      strings.Replace(clean, "spawn-rate", "SPAWN_RATE", 1),
+		"camel case":      strings.Replace(clean, "spawn-rate", "spawnRate", 1),
+		"quoted number":   strings.Replace(clean, " 10", ` "10"`, 1),
+		"blank rows":      "\n \n" + strings.ReplaceAll(clean, "\n", "  \n\t\n"),
+		"no-break spaces": strings.Replace(clean, "  -", "\u00a0\u00a0-", 1),
+		"header mapping":  strings.Replace(clean, `- "A: é"`, "A: é", 1),
+		"unquoted header": strings.Replace(clean, `"A: é"`, "A: é", 1),
+		"markers":         "---\n" + clean + "---\n",
+	} {
+		if got, err := planOf(text, nil); err != nil || got.CommandLine() != want {
+			t.Errorf("%s gave %s, %v", name, got.CommandLine(), err)
+		}
+	}
+}
+
+func TestMistakesNameLineAndCause(t *testing.T) {
+	aliases := "a: &a0 [x, x, x, x, x, x]\n"
+	for i := range 9 {
+		aliases += fmt.Sprintf("a%d: &a%d [%s]\n", i, i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
+	}
+	for text, want := range map[string]string{
+		"":                                 "test.yaml is empty",
+		"users: 1\nconections: 5":          `test.yaml:2: unknown key "conections": did you mean connections?`,
+		"ssh: host":                        `test.yaml:1: unknown key "ssh"`,
+		"spawn-rate: 1\nspawn_rate: 2":     "test.yaml:2: spawn-rate is already set on line 1",
+		"My test\nusers: 1":                "test.yaml:1: expected NAME: VALUE",
+		"demo:\n\tusers: 1":                "test.yaml:2: this line is indented with a tab",
+		"users: 1\nbody: caf\xe9":          "test.yaml:2: this line is not UTF-8",
+		"users: 1\nbody: {\"a\": 1}":       "test.yaml:2: expected one value",
+		"body: “text”":                     "test.yaml:1: these are typographic quotes",
+		"password: !hunter1":               "test.yaml:1: put quotes around",
+		"users: 1\n---\nusers: 2":          "a second document",
+		"users: ${n}":                      "test.yaml:1: n is not a parameter",
+		"users: ${1 / 0}":                  "divides by zero",
+		"users: ${1":                       "no closing }",
+		`users: ${exec("ls")}`:             "there is no function exec",
+		"phases:\n  - rate: 5":             "test.yaml:2: each phase needs a duration",
+		"phases:\n  - rate: x":             `test.yaml:2: rate: "x" is not a rate`,
+		"mix:\n  - path: /":                "test.yaml:2: each request of a mix needs a name",
+		"protocol: gopher":                 "test.yaml:1: unknown protocol",
+		"demo: &a [*a]":                    "nest up to 16 levels",
+		aliases:                            "up to 50,000 values",
+		"#" + strings.Repeat("x", maxSize): "may be up to 1 MB",
+	} {
+		if _, err := planOf(text, nil); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
+			t.Errorf("%.40q gave %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestExpressions(t *testing.T) {
+	t.Setenv("KNEE_N", "4")
+	const head = `
+parameters:
+  units: 2
+  tier: {default: balanced, choices: [balanced, memory-optimized]}
+  size: 2KB
+  hold: 5m
+  total: ${units * 1000}
+tables:
+  gets: {balanced: {0.5GB: 120000}}
+body: |-
+  `
+	for source, want := range map[string]string{
+		"${total / 10 + 1}":                       "501",
+		"${0.1 * 3} ${size * 2} ${hold / 2}":      "0.3 4096 150",
+		"${max(1, ceil(units / 4), 0)}":           "2",
+		`${gets[tier]["500MB"]}`:                  "120000",
+		`${or(gets[tier]["9GB"], 7)}`:             "7",
+		`${when(units > 4 && tier != "x", 1, 2)}`: "1",
+		"${KNEE_N * units}":                       "20",
+		"${KNEE_N} $${units} {uuid}":              "${KNEE_N} $${units} {uuid}",
+	} {
+		if got, _ := mustPlan(t, head+source, map[string]string{"Units": "5"}).Get("body"); got != want {
+			t.Errorf("%s gave %q, want %q", source, got, want)
+		}
+	}
+	for want, values := range map[string]map[string]string{
+		"did you mean units?":                    {"unit": "1"},
+		"use the flag --users":                   {"users": "1"},
+		"units must be a number":                 {"units": "many"},
+		"give one of balanced, memory-optimized": {"tier": "gold"},
+	} {
+		if _, err := planOf(head+"x", values); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v gave %v, want %q", values, err, want)
+		}
+	}
+}
+
+func TestPublishedFigureFollowsTheSize(t *testing.T) {
+	const text = "parameters: {gb: 3}\ntables: {gets: {3: 230000}}\npublished:\n  - name: GETs\n    value: ${gets[gb]}\n"
+	if got := mustPlan(t, text, nil).Published; len(got) != 1 || got[0].Value != "230000" {
+		t.Errorf("got %v", got)
+	}
+	if got := mustPlan(t, text, map[string]string{"gb": "4"}).Published; len(got) != 0 {
+		t.Errorf("a size that the study did not measure gave %v", got)
+	}
+}
+
+func TestDemoReachesNothingThatThePresetNames(t *testing.T) {
+	p, err := parse("test", "", []byte(`
+parameters: {n: 100}
+targets: [{url: "http://a/", watch: daprd, method: PUT}, {url: "http://b/"}]
+users: ${n}
+bearer: ${REAL_TOKEN}
+resolve: localhost:80:192.0.2.1
+demo: {targets: ["{http}", "{queue}"], set: {n: 2}, bearer: ""}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	demo, err := p.Demo(nil)
+	if want := "knee demo '{http}' '{queue}' --users 2 --for a --method PUT"; err != nil || demo.CommandLine() != want {
+		t.Errorf("got %s, %v", demo.CommandLine(), err)
+	}
+}
+
+// The fixture was saved by the first release, and every later one must read it alike.
+func TestSavedPresetOfFirstRelease(t *testing.T) {
+	t.Setenv("KNEE_AUTHORIZATION", "Bearer hunter1")
+	p, err := Load(filepath.Join("testdata", "v1.yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	made, err := p.Plan(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	run, err := plan.Build(made, option.System{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := run.Engine.Workloads[1].Describe().Operations; run.Engine.Load.Rate != 250 || strings.Join(got, " ") != "read write" {
+		t.Errorf("got operations %v and load %+v", got, run.Engine.Load)
+	}
+	if again := mustPlan(t, string(made.YAML("")), nil); string(again.YAML("")) != string(made.YAML("")) {
+		t.Errorf("saving it again changed it:\n%s", again.YAML(""))
+	}
+}
+
+func TestOwnPresets(t *testing.T) {
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	path, err := Save("mine", []byte("body: \"@order.json\""))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"mine", "MINE.yaml", "smoke", "../up", ""} {
+		if _, err := Save(name, nil); err == nil {
+			t.Errorf("saved over or outside, as %q", name)
+		}
+	}
+	body := filepath.Join(filepath.Dir(path), "order.json")
+	if err := os.WriteFile(body, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	p, err := Load("Mine")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if made, _ := p.Plan(nil); made.Settings[0].Value != "@"+body {
+		t.Errorf("the file beside the preset was not found: %v", made.Settings)
+	}
+	if _, err := Load("mien"); err == nil || !strings.Contains(err.Error(), "did you mean mine?") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzPreset(f *testing.F) {
+	for _, name := range []string{"spike.yaml", "redis-azure.yaml", "http-knee.yaml"} {
+		data, _ := builtIn.ReadFile(name)
+		f.Add(data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		p, err := parse("test", "", data)
+		if err != nil {
+			return
+		}
+		_, _ = p.Demo(nil)
+		if made, err := p.Plan(nil); err == nil {
+			if _, err := planOf(string(made.YAML("saved")), nil); err != nil {
+				t.Errorf("%v in what was saved:\n%s", err, made.YAML("saved"))
+			}
+		}
+	})
+}
