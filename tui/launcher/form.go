@@ -7,6 +7,7 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
+	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/tui/internal/draw"
 	"github.com/knee/knee/tui/internal/terminal"
 )
@@ -103,14 +104,17 @@ func (f *form) text(field Field) string {
 		return strings.TrimSpace(input.Text())
 	}
 	if field.Arg == "" && field.Choices == nil {
-		return cmp.Or(field.Default, "no")
+		if on, _ := units.ParseSwitch(field.Default); on {
+			return "yes"
+		}
+		return "no"
 	}
 	return field.Default
 }
 
 func (f *form) check(field Field) error {
 	if text := f.text(field); f.inputs[field.Name] != nil && text != "" && field.Set != nil {
-		return field.Set(text)
+		return field.Apply(text)
 	}
 	return nil
 }

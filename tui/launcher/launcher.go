@@ -19,7 +19,7 @@ type Entry struct {
 	Name, About string
 	Tag         string // such as its protocol
 	// Page, if set, returns text to read before the form, such as a saved run's summary.
-	Page func() string
+	Page func(width int) string
 	// Form, if set, returns the form for what has been typed so far, by the names of its fields.
 	Form func(typed map[string]string) Form
 }
@@ -64,8 +64,8 @@ func (l *Launcher) Choose(ctx context.Context, entries []Entry) (Form, bool, err
 }
 
 // ShowResult makes the next Choose begin with the text of a run that has ended.
-func (l *Launcher) ShowResult(text string) {
-	l.model.page = newPage("the run has ended", text)
+func (l *Launcher) ShowResult(text func(width int) string) {
+	l.model.page = &page{title: "the run has ended", text: text}
 }
 
 // ShowFailure makes the next Choose begin at the last form, saying why it failed.
@@ -138,7 +138,7 @@ func (m *model) pressOnPage(name string) {
 func (m *model) open() {
 	entry, ok := m.list.picked()
 	if ok && entry.Page != nil {
-		m.page = newPage(entry.Name, entry.Page())
+		m.page = &page{title: entry.Name, text: entry.Page}
 	}
 	if ok && entry.Form != nil {
 		m.form = newForm(entry)

@@ -9,12 +9,8 @@ import (
 // A page is text to read.
 type page struct {
 	title string
-	lines []string
+	text  func(width int) string
 	top   int
-}
-
-func newPage(title, text string) *page {
-	return &page{title: title, lines: strings.Split(strings.Trim(text, "\n"), "\n")}
 }
 
 func (p *page) press(name string) { p.top = max(p.top+moves[name], 0) }
@@ -22,7 +18,7 @@ func (p *page) press(name string) { p.top = max(p.top+moves[name], 0) }
 func (p *page) draw(a draw.Area) (hints []draw.Line) {
 	inside := a.Box(draw.Bold.Text(p.title))
 	var rows []draw.Line
-	for _, line := range p.lines {
+	for line := range strings.SplitSeq(strings.Trim(p.text(inside.W), "\n"), "\n") {
 		rows = append(rows, draw.Plain.Text(line).Wrap(inside.W)...)
 	}
 	p.top = max(min(p.top, len(rows)-inside.H), 0)

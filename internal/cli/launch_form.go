@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/presets"
+	"github.com/knee/knee/tui/launcher"
+)
+
+// A template is what a form of the launcher starts from: a preset, or else a plan.
+type template struct {
+	preset  *presets.Preset
+	fixed   plan.Plan
+	repeats bool // fixed is a whole earlier run
+}
+
+// A draft is a form on its way to a plan. What is typed is laid over base, as flags are.
+type draft struct {
+	template
+	typed       map[string]string
+	fields      []launcher.Field
+	base, given plan.Plan
+	parameters  []plan.Setting // as the flags that would set them
+}
+
+var targetFields = [plan.MaxTargets]string{"target", "second target"}
+
+const standInField = "stand-in"
+
+func (t template) form(ctx context.Context) func(map[string]string) launcher.Form {
+	return func(typed map[string]string) launcher.Form {
+		d := draft{template: t, typed: typed, base: t.fixed}
+		problem := d.expandPreset()
+		d.addTargets()
+		d.addOptions()
+		p := d.base.Override(d.given)
+		if problem == nil && (len(p.Targets) == 0 || p.Targets[0].URL == "") {
+			problem = errors.New("type a target, such as http://localhost:8080/ or redis://localhost")
+		}
+		if problem == nil {
+			problem = runPlan(context.WithValue(ctx, checkOnly{}, true), p)
+		}
+		return launcher.Form{Fields: d.fields, Command: d.command(p), Problem: problem, Start: func() error { return runPlan(ctx, p) }}
+	}
+}
+
+// expandPreset asks for a preset's parameters and makes it the base: its demo,
+// if there is no target or a stand-in was asked for.
+func (d *draft) expandPreset() (err error) {
+	if d.preset == nil {
+		return nil
+	}
+	values := map[string]string{}
+	for _, parameter := range d.preset.Parameters {
+		name := parameter.Flag()
+		field := launcher.Field{Option: option.Option{Name: name, Arg: "VALUE", Help: parameter.Help, Choices: parameter.Choices}}
+		if strings.Contains(parameter.Default, "${") {
+			field.Empty = "worked out by the preset"
+		} else {
+			field.Default = parameter.Default
+		}
+		d.fields = append(d.fields, field)
+		if value := d.typed[name]; value != "" {
+			values[parameter.Name] = value
+			d.parameters = append(d.parameters, plan.Setting{Name: name, Value: value})
+		}
+	}
+	d.base, err = d.preset.Plan(values)
+	d.fixed = d.base
+	if hasTarget(d.fixed) && d.typed[standInField] == "yes" || !hasTarget(d.fixed) && d.typed[targetFields[0]] == "" {
+		d.base, err = d.preset.Demo(values)
+		d.given.Demo = true
+	}
+	return err
+}
+
+func hasTarget(p plan.Plan) bool { return len(p.Targets) > 0 && p.Targets[0].URL != "" }
+
+func (d *draft) addTargets() {
+	if d.fixed.Demo {
+		return
+	}
+	count := max(len(d.fixed.Targets), 1)
+	if d.preset == nil && !d.repeats {
+		count = plan.MaxTargets
+	}
+	var fields []launcher.Field
+	for i, name := range targetFields[:min(count, plan.MaxTargets)] {
+		field := launcher.Field{Mask: safetext.URL, Option: option.Option{
+			Name: name, Arg: "URL", Help: "a URL; its scheme picks the protocol: " + strings.Join(plan.Schemes(), ", "),
+		}}
+		if i < len(d.fixed.Targets) {
+			field.Default = d.fixed.Targets[i].URL
+		}
+		if d.preset != nil && field.Default == "" && d.given.Demo {
+			field.Empty = "leave it empty to try a built-in stand-in"
+		}
+		fields = append(fields, field)
+		if url := d.typed[name]; url != "" && !d.given.Demo {
+			d.given.Targets = append(d.given.Targets, make([]plan.Target, i-len(d.given.Targets))...)
+			d.given.Targets = append(d.given.Targets, plan.Target{URL: url})
+		}
+	}
+	if d.preset != nil && hasTarget(d.fixed) {
+		fields = append(fields, launcher.Field{Option: option.Option{Name: standInField, Help: "load a built-in stand-in instead, at a size that suits a laptop"}})
+	}
+	d.fields = append(fields, d.fields...)
+}
+
+// addOptions asks for the basic options of the run and of its protocol, and for the load that the base sets.
+func (d *draft) addOptions() {
+	protocol := d.protocol()
+	for i, group := range plan.Groups() {
+		for _, o := range group.Options {
+			value, set := d.base.Get(o.Name)
+			asked := slices.ContainsFunc(d.fields, func(f launcher.Field) bool { return f.Name == o.Name })
+			wanted := o.Basic || i == 0 && set && !o.Repeats
+			if !wanted || asked || group.Protocol && group.Title != protocol {
+				continue
+			}
+			o.Default = cmp.Or(value, o.Default)
+			field := launcher.Field{Option: o}
+			if o.Name == "header" {
+				field.Mask = safetext.Header
+			}
+			d.fields = append(d.fields, field)
+			d.set(o)
+		}
+	}
+}
+
+func (d *draft) set(o option.Option) {
+	value := d.typed[o.Name]
+	if o.Arg == "" {
+		value = map[string]string{"yes": "true", "no": "false"}[value]
+	}
+	if value != "" {
+		d.given.Add(o.Name, value)
+	}
+}
+
+// protocol names the first target's protocol, if that can be told yet.
+func (d *draft) protocol() string {
+	p := withStandIns(d.base.Override(d.given), nil)
+	scheme := p.Protocol
+	if hasTarget(p) && strings.Contains(p.Targets[0].URL, "://") {
+		scheme, _, _ = strings.Cut(p.Targets[0].URL, "://")
+	}
+	protocol, _ := plan.ProtocolOf(scheme)
+	return protocol.Name
+}
+
+// command writes the plan as briefly as it would be typed.
+func (d *draft) command(whole plan.Plan) string {
+	p := d.given
+	p.Settings = slices.Concat(d.parameters, p.Settings)
+	switch {
+	case d.preset != nil && p.Demo:
+		p.Targets = []plan.Target{{URL: d.preset.Name}}
+	case d.preset != nil:
+		p.Protocol = whole.Protocol
+		p.Settings = slices.Insert(p.Settings, 0, plan.Setting{Name: "preset", Value: d.preset.Name})
+	case d.fixed.Demo && !d.repeats:
+		p.Demo = true
+	default:
+		p = whole
+	}
+	return p.Redacted().CommandLine()
+}
