@@ -114,26 +114,34 @@ func (d *draft) addTargets() {
 	d.fields = append(fields, d.fields...)
 }
 
-// addOptions asks for the basic options of the run and of its protocol, and for the load that the base sets.
+// addOptions asks for the basic options of the run and of its protocol, and for those that the base sets.
 func (d *draft) addOptions() {
 	protocol := d.protocol()
 	for i, group := range plan.Groups() {
 		for _, o := range group.Options {
 			value, set := d.base.Get(o.Name)
 			asked := slices.ContainsFunc(d.fields, func(f launcher.Field) bool { return f.Name == o.Name })
-			wanted := o.Basic || i == 0 && set && !o.Repeats
+			// A preset may override a default by other means, as fill does the count of keys.
+			decided := d.preset != nil && group.Protocol && (o.Default != "" || o.Arg == "")
+			wanted := o.Basic && !decided || set && !o.Repeats && !o.Hidden && (i == 0 || group.Protocol)
 			if !wanted || asked || group.Protocol && group.Title != protocol {
 				continue
 			}
 			o.Default = cmp.Or(value, o.Default)
-			field := launcher.Field{Option: o}
-			if o.Name == "header" {
-				field.Mask = safetext.Header
-			}
-			d.fields = append(d.fields, field)
+			d.fields = append(d.fields, fieldFor(o))
 			d.set(o)
 		}
 	}
+}
+
+func fieldFor(o option.Option) launcher.Field {
+	help, otherwise, _ := strings.Cut(o.Help, " (default: ")
+	o.Help = help
+	field := launcher.Field{Option: o, Empty: strings.TrimSuffix(otherwise, ")")}
+	if o.Name == "header" {
+		field.Mask = safetext.Header
+	}
+	return field
 }
 
 func (d *draft) set(o option.Option) {

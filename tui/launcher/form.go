@@ -188,7 +188,7 @@ func (f *form) value(field Field, picked bool, width int) draw.Line {
 	}
 	var empty draw.Line
 	if text == "" {
-		empty = draw.Muted.Text(cmp.Or(field.Empty, field.Default))
+		empty = draw.Muted.Text(cmp.Or(field.Default, field.Empty, "–"))
 	}
 	switch {
 	case input == nil && picked && text != "":
