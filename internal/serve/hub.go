@@ -1,0 +1,176 @@
+package serve
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+)
+
+const hubKeepAlive = 15 * time.Second
+
+// A hub is both generations of Microsoft's benchmark hub, which it tells apart by
+// their arguments, and a serverless Azure SignalR Service.
+type hub struct {
+	*site
+	board   *switchboard[*hubClient]
+	waiting sync.Map // *hubClient, by the token from its negotiation
+}
+
+func newHub(s *site) http.Handler {
+	h := &hub{site: s, board: newSwitchboard[*hubClient]()}
+	mux := http.NewServeMux()
+	for _, path := range []string{"/hub", "/signalrbench"} {
+		mux.HandleFunc("POST "+path+"/negotiate", h.negotiate)
+		mux.HandleFunc(path, h.carry)
+	}
+	h.mountService(mux)
+	return mux
+}
+
+// A hubClient is one connection. Its channels begin with its hub's name.
+type hubClient struct {
+	*outbox
+	identity
+	id     string
+	expiry *time.Timer // while no transport is attached
+
+	reading  sync.Mutex
+	attached bool
+	greeted  bool
+	encoding encoding
+	input    []byte
+}
+
+// An identity is what a token says. It is empty on the benchmark hub.
+type identity struct{ hub, user string }
+
+func (i identity) everyone() string              { return i.hub }
+func (i identity) group(name string) string      { return i.hub + "/groups/" + name }
+func (i identity) connection(name string) string { return i.hub + "/connections/" + name }
+func (i identity) userNamed(name string) string  { return i.hub + "/users/" + name }
+
+func (c *hubClient) send(m hubMessage) { c.put(c.encoding.encode(m)) }
+
+// publish invokes a callback on a channel's clients.
+func (h *hub) publish(channel, target string, arguments []any) {
+	m := hubMessage{Type: hubInvocation, Target: target, Arguments: append([]any{}, arguments...)}
+	encoded := map[encoding][]byte{}
+	for _, c := range h.board.in(channel) {
+		if encoded[c.encoding] == nil {
+			encoded[c.encoding] = c.encoding.encode(m)
+		}
+		c.put(encoded[c.encoding])
+	}
+}
+
+// receive takes the next bytes of a client's stream.
+func (h *hub) receive(c *hubClient, data []byte) {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	if c.input = append(c.input, data...); len(c.input) > maxSocketMessage {
+		c.close()
+	}
+	for c.ctx.Err() == nil && (c.greeted || h.greet(c)) {
+		m, rest, ok, err := c.encoding.decode(c.input)
+		if !ok {
+			break
+		}
+		switch c.input = rest; {
+		case err != nil:
+			c.dismiss("Connection closed with an error.")
+		case m.Type == hubClose:
+			c.close()
+		case m.Type == hubInvocation && c.hub != "":
+			c.dismiss("Serverless clients cannot send messages.")
+		case m.Type == hubInvocation:
+			h.invoke(c, m)
+		}
+	}
+	if len(c.input) == 0 {
+		c.input = nil
+	}
+}
+
+func (c *hubClient) dismiss(problem string) {
+	c.send(hubMessage{Type: hubClose, Error: problem})
+	c.close()
+}
+
+func (h *hub) greet(c *hubClient) bool {
+	record, rest, ok := bytes.Cut(c.input, []byte(recordSeparator))
+	if !ok {
+		return false
+	}
+	var handshake struct{ Protocol string }
+	_ = decodeJSON(record, &handshake)
+	c.encoding.packed = handshake.Protocol == "messagepack" && c.encoding.framing != events
+	if !c.encoding.packed && handshake.Protocol != "json" {
+		c.put(c.encoding.frame([]byte(`{"error":"The protocol is not supported."}` + recordSeparator)))
+		c.close()
+		return false
+	}
+	c.input, c.greeted = rest, true
+	// The client is listed before it can read the answer, and no message overtakes that.
+	c.putAfter(func() { h.board.connect(c, c.everyone(), c.connection(c.id), c.userNamed(c.user)) },
+		c.encoding.frame([]byte("{}"+recordSeparator)))
+	if c.hub == "" {
+		c.send(hubMessage{Type: hubInvocation, Target: "OnConnected", Arguments: []any{c.id}})
+	}
+	go h.keepAlive(c)
+	return true
+}
+
+func (h *hub) keepAlive(c *hubClient) {
+	defer h.board.disconnect(c)
+	for sleep(c.ctx, hubKeepAlive) {
+		if c.encoding.framing != bare {
+			c.send(hubMessage{Type: hubPing})
+		}
+	}
+}
+
+func (h *hub) invoke(c *hubClient, m hubMessage) {
+	done := hubMessage{Type: hubCompletion, ID: m.ID}
+	text := func(value any) string { s, _ := value.(string); return s }
+	deliver := func(channel, callback string, arguments []any) {
+		h.count.Add(1)
+		h.publish(channel, callback, arguments)
+	}
+	field := func(name string) string { data, _ := m.Arguments[0].(map[string]any); return text(data[name]) }
+	switch args := m.Arguments; fmt.Sprint(strings.ToLower(m.Target), "/", len(args)) {
+	case "echo/1":
+		deliver(c.connection(c.id), "RecordLatency", args)
+	case "broadcast/1":
+		deliver(c.everyone(), "RecordLatency", args)
+	case "sendtogroup/1":
+		deliver(c.group(field("information.GroupName")), "RecordLatency", args)
+	case "sendtoclient/1":
+		deliver(c.connection(field("information.ConnectionId")), "RecordLatency", args)
+	case "echo/2":
+		deliver(c.connection(c.id), "Measure", args)
+	case "broadcast/2":
+		deliver(c.everyone(), "Measure", args)
+	case "groupbroadcast/3":
+		deliver(c.group(text(args[0])), "Measure", args[1:])
+	case "sendtoconnection/3":
+		deliver(c.connection(text(args[0])), "Measure", args[1:])
+	case "joingroup/1":
+		h.board.join(c, c.group(text(args[0])))
+		h.publish(c.connection(c.id), "JoinGroup", nil)
+	case "leavegroup/1":
+		h.board.leave(c, c.group(text(args[0])))
+		h.publish(c.connection(c.id), "LeaveGroup", nil)
+	case "connectionid/0":
+		h.publish(c.connection(c.id), "ConnectionId", []any{c.id})
+	case "getconnectionid/0":
+		done.Result = c.id
+	default:
+		done.Error = fmt.Sprintf("There is no method '%.80s' with %d argument(s).", m.Target, len(args))
+	}
+	if m.ID != "" {
+		c.send(done)
+	}
+}

@@ -1,0 +1,129 @@
+package serve
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/gobwas/ws"
+)
+
+const (
+	// hubExpiry is how long a connection lasts without a transport, also between polls.
+	hubExpiry   = 15 * time.Second
+	pollTimeout = 90 * time.Second
+
+	hubTransports = `[{"transport":"WebSockets","transferFormats":["Text","Binary"]},` +
+		`{"transport":"ServerSentEvents","transferFormats":["Text"]},` +
+		`{"transport":"LongPolling","transferFormats":["Text","Binary"]}]`
+)
+
+func (h *hub) newClient(r *http.Request) *hubClient {
+	who, _ := r.Context().Value(identityKey{}).(identity)
+	c := &hubClient{outbox: newOutbox(h.ctx), identity: who, id: rand.Text()}
+	c.expiry = time.AfterFunc(hubExpiry, c.close)
+	return c
+}
+
+func (h *hub) negotiate(w http.ResponseWriter, r *http.Request) {
+	c := h.newClient(r)
+	version, token := 0, c.id
+	if asked := r.URL.Query().Get("negotiateVersion"); asked != "" && asked != "0" {
+		version, token = 1, rand.Text()
+	}
+	h.waiting.Store(token, c)
+	context.AfterFunc(c.ctx, func() { h.waiting.Delete(token) })
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprintf(w, `{"negotiateVersion":%d,"connectionId":%q,"connectionToken":%q,"availableTransports":%s}`, version, c.id, token, hubTransports)
+}
+
+// carry serves every request of a connection after its negotiation.
+func (h *hub) carry(w http.ResponseWriter, r *http.Request) {
+	upgrading, token := strings.EqualFold(r.Header.Get("Upgrade"), "websocket"), r.URL.Query().Get("id")
+	found, _ := h.waiting.Load(token)
+	c, known := found.(*hubClient)
+	switch {
+	case token == "" && upgrading:
+		h.carrySocket(w, r, h.newClient(r))
+	case token == "":
+		http.Error(w, "Connection ID required", http.StatusBadRequest)
+	case !known:
+		http.Error(w, "No Connection with that ID", http.StatusNotFound)
+	case upgrading:
+		h.carrySocket(w, r, c)
+	case r.Method == http.MethodPost:
+		if data, err := readBounded(r.Body); err == nil {
+			h.receive(c, data)
+		} else {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		}
+	case r.Method == http.MethodDelete:
+		c.close()
+		w.WriteHeader(http.StatusAccepted)
+	case strings.Contains(r.Header.Get("Accept"), "text/event-stream"):
+		c.carryEvents(w, r)
+	default:
+		c.carryPoll(w, r)
+	}
+}
+
+// attach reports whether this is the connection's first transport.
+func (c *hubClient) attach(f framing) bool {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	if c.attached || c.greeted {
+		return false
+	}
+	c.attached, c.encoding.framing = true, f
+	c.expiry.Stop()
+	return true
+}
+
+func (h *hub) carrySocket(w http.ResponseWriter, r *http.Request, c *hubClient) {
+	if !c.attach(socketFrames) {
+		w.WriteHeader(http.StatusConflict)
+		return
+	}
+	conn, err := h.upgrade(w, r)
+	if err != nil {
+		c.close()
+		return
+	}
+	go c.pump(conn)
+	go c.readMessages(conn, func(_ ws.OpCode, data []byte) { h.receive(c, data) })
+}
+
+func (c *hubClient) carryEvents(w http.ResponseWriter, r *http.Request) {
+	if !c.attach(events) {
+		w.WriteHeader(http.StatusConflict)
+		return
+	}
+	defer c.close()
+	w.Header().Set("Content-Type", "text/event-stream")
+	_, _ = io.WriteString(w, ":\r\n")
+	for http.NewResponseController(w).Flush() == nil {
+		queued, ok := c.take(nil, r.Context().Done())
+		if _, err := queued.WriteTo(w); !ok || err != nil {
+			return
+		}
+	}
+}
+
+func (c *hubClient) carryPoll(w http.ResponseWriter, r *http.Request) {
+	first := c.attach(bare)
+	c.expiry.Stop()
+	defer c.expiry.Reset(hubExpiry)
+	if first {
+		return
+	}
+	if queued, ok := c.take(time.After(pollTimeout), r.Context().Done()); ok {
+		w.Header().Set("Content-Type", "application/octet-stream")
+		_, _ = queued.WriteTo(w)
+	} else {
+		w.WriteHeader(http.StatusNoContent)
+	}
+}

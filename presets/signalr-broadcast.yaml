@@ -1,0 +1,38 @@
+# Two senders, and every connection receives.
+# One row of Microsoft's performance guide to Azure SignalR Service: 2,048-byte
+# messages, one a second from each sender, and 99% of them within a second.
+#
+#   knee signalr+https://APP/signalrbench --preset signalr-broadcast --units 2
+description: SignalR broadcast, as in Microsoft's guide. Two senders reach every connection.
+protocol: signalr+https
+
+parameters:
+  units:
+    default: 1
+    help: size of the service; a unit is 1,000 connections
+
+scenario: broadcast
+users: 2
+connections: ${round(units * 1000)}
+interval: 1s
+size: 2048
+spawn-rate: ${max(500, units * 50)}
+warmup: ${ceil(min(units * 2, 20)) + 3}s
+duration: 5m
+slo: p99<1s
+
+published:
+  - name: messages in, unit ${units}
+    value: ${when(units >= 1, 2, "")}
+    unit: /s
+    source: Microsoft's performance guide
+  - name: messages out, unit ${units}
+    value: ${when(units >= 1, units * 2000, "")}
+    unit: /s
+    source: Microsoft's performance guide
+
+demo:
+  target: "{hub}"
+  set: {units: 0.2}
+  warmup: 1s
+  duration: 30s

@@ -1,0 +1,38 @@
+# Each sender has one other connection. They level off from unit 20.
+# One row of Microsoft's performance guide to Azure SignalR Service: 2,048-byte
+# messages, one a second from each sender, and 99% of them within a second.
+#
+#   knee signalr+https://APP/signalrbench --preset signalr-connection --units 2
+description: SignalR from connection to connection, as in Microsoft's guide.
+protocol: signalr+https
+
+parameters:
+  units:
+    default: 1
+    help: size of the service; a unit is 1,000 connections
+
+scenario: connection
+users: ${round(min(units * 1000, max(20000, units * 200)))}
+connections: ${round(units * 1000)}
+interval: 1s
+size: 2048
+spawn-rate: ${max(500, units * 50)}
+warmup: ${ceil(min(units * 2, 20)) + 3}s
+duration: 5m
+slo: p99<1s
+
+published:
+  - name: messages in, unit ${units}
+    value: ${when(units >= 1, min(units * 1000, max(20000, units * 200)), "")}
+    unit: /s
+    source: Microsoft's performance guide
+  - name: messages out, unit ${units}
+    value: ${when(units >= 1, min(units * 1000, max(20000, units * 200)), "")}
+    unit: /s
+    source: Microsoft's performance guide
+
+demo:
+  target: "{hub}"
+  set: {units: 0.2}
+  warmup: 1s
+  duration: 30s
