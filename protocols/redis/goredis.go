@@ -98,7 +98,9 @@ func (c *caller) outcome(r wire.Request, command *goredis.Cmd) (outcome wire.Out
 	refusal, refused := errors.AsType[goredis.Error](err)
 	if !refused {
 		c.servers.Doubt()
-		outcome.Cause = wire.Cause(err)
+		if outcome.Cause = wire.Cause(err); errors.Is(err, net.ErrClosed) {
+			outcome.Cause = "connection dropped by go-redis after an earlier error"
+		}
 		return outcome
 	}
 	message := []byte(refusal.Error())

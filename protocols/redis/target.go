@@ -24,6 +24,8 @@ const (
 	maxSeeds         = 64
 )
 
+var passwordVariables = []string{passwordVariable, "REDISCLI_AUTH"}
+
 // A target is where the servers are and how to log in to them.
 type target struct {
 	topology.Config
@@ -151,7 +153,7 @@ func (s *settings) login(a address, inputs option.Inputs) (server.Login, error) 
 		a.username = a.password
 	}
 	password = cmp.Or(password, a.password)
-	for _, variable := range []string{passwordVariable, "REDISCLI_AUTH"} {
+	for _, variable := range passwordVariables {
 		if password == "" {
 			password, _ = inputs.LookupEnv(variable)
 		}

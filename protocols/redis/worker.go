@@ -13,7 +13,7 @@ import (
 const (
 	// askBit, in a request's Key, marks that it was sent on by ASK.
 	askBit = 1 << 63
-	// maxHops allows for the MOVED and ASK that a slot's last moments can cause, twice over.
+	// maxHops is generous, since two nodes can briefly point at each other as a slot changes hands.
 	maxHops = 16
 	asking  = "*1\r\n$6\r\nASKING\r\n"
 )

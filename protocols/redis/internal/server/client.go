@@ -38,7 +38,7 @@ func (n *Node) NewClient(ctx context.Context, socket net.Conn, limit int64) (*Cl
 		protocol = 3
 	}
 	c := &Client{Socket: guarded, Client: goredis.NewClient(&goredis.Options{
-		Addr:                     n.Address,
+		Addr:                     "dialled:0", // a real one would make it close on some redirects
 		Dialer:                   func(context.Context, string, string) (net.Conn, error) { return guarded, nil },
 		Protocol:                 protocol,
 		MaxRetries:               -1,

@@ -1,0 +1,233 @@
+package redis
+
+import (
+	"fmt"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/alicebob/miniredis/v2"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/wire"
+)
+
+func TestTheServerCountsWhatKneeCounts(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	for _, client := range clients {
+		for _, version := range []string{"2", "3"} {
+			n.do("FLUSHALL")
+			n.do("CONFIG", "RESETSTAT")
+			target := start(t, load(4, 8, 2000), n.URL, "client", client, "resp", version,
+				"ratio", "1:3", "mget", "3", "keys", "1000", "size", "0..3KB", "expiry", "1h", "key-pattern", "partitioned:zipf").allOK(2000)
+			sets := okAt(target.Operations, "SET")
+			got := []int64{sets, okAt(target.Operations, "MGET"), counter(target, hits), counter(target, misses), sets}
+			want := []int64{n.calls("set"), n.calls("mget"), n.figure("keyspace_hits:"), n.figure("keyspace_misses:"), n.size()}
+			if !slices.Equal(got, want) || slices.Contains(got, 0) || sets < 499 || sets > 501 {
+				t.Errorf("%s, RESP%s: knee counted %v, the server %v", client, version, got, want)
+			}
+		}
+	}
+}
+
+func TestBytesAreCountedEachWayAndNothingIsWrittenUnasked(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	for _, client := range clients {
+		target := start(t, load(2, 4, 100), n.URL, "client", client, "keys", "9").allOK(100)
+		if target.BytesSent != 100*int64(len("*2\r\n$3\r\nGET\r\n$6\r\nknee:1\r\n")) || target.BytesReceived != 100*int64(len("$-1\r\n")) {
+			t.Errorf("%s sent %d bytes and received %d", client, target.BytesSent, target.BytesReceived)
+		}
+	}
+	if changes := n.figure("rdb_changes_since_last_save:"); changes != 0 {
+		t.Errorf("the default workload made %d changes", changes)
+	}
+}
+
+func TestPrefillWritesEachKeyOnceOutsideTheMeasurement(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--maxmemory", "20000000")
+	n.do("SET", "precious", "1")
+	target := start(t, load(2, 4, 500), n.URL, "fill", "75%", "size", "1024").allOK(500)
+	const keys = 11329 // 0.75 x 20 MB / 1,324
+	if n.size() != keys+1 || n.calls("set") != keys+1 || counter(target, hits) != 500 || !strings.Contains(target.Summary, "11,329 keys") {
+		t.Errorf("%d keys after %d SETs, %d hits, %q", n.size(), n.calls("set"), counter(target, hits), target.Summary)
+	}
+
+	n.do("CONFIG", "RESETSTAT")
+	for agent := range 3 {
+		prepare(t, n.URL+"/1", quietRun{agent: agent, agents: 3}, "keys", "0..1000", "prefill-command", "HSET h:__key__ f __data__")
+	}
+	if keys, writes := n.figure("db1:keys="), n.calls("hset"); keys != 1001 || writes != 1001 {
+		t.Errorf("three agents wrote %d keys in %d commands", keys, writes)
+	}
+
+	cannotStart(t, "OOM command not allowed", n.URL, "fill", "100%", "capacity", "100MB", "size", "1KB")
+	n.do("CONFIG", "SET", "maxmemory", "0")
+	cannotStart(t, "add --capacity", n.URL, "fill", "75%")
+}
+
+func TestValuesFromEmptyTo64MB(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	for size, bytes := range map[string]int{"0": 0, "64MB": 64 << 20} {
+		target := start(t, load(1, 2, 2), n.URL, "prefill", "true", "keys", "1", "size", size).allOK(2)
+		if want := 2 * int64(len(fmt.Sprintf("$%d\r\n\r\n", bytes))+bytes); counter(target, hits) != 2 || target.BytesReceived != want {
+			t.Errorf("%s: %d hits in %d bytes", size, counter(target, hits), target.BytesReceived)
+		}
+	}
+}
+
+func TestWaysToConnect(t *testing.T) {
+	t.Parallel()
+	ca, socket := testrig.NewCA(t), filepath.Join(testrig.ShortDir(t), "r.sock")
+	n := newNode(t, testrig.StartRedisTLS(t, ca, "--tls-auth-clients", "yes", "--unixsocket", socket))
+	n.do("ACL", "SETUSER", "reader", "on", ">"+azureKey, "~*", "+get", "+select")
+	n.do("CONFIG", "SET", "requirepass", azureKey)
+	trust := []string{"password", azureKey, "cacert", ca.CertFile}
+	certified := append(slices.Clone(trust), "cert", ca.Client.CertFile, "key", ca.Client.KeyFile)
+	for _, client := range clients {
+		for url, pairs := range map[string][]string{
+			"redis://:" + azureKey + "@" + n.Addr:              nil,
+			"redis://reader:" + azureKey + "@" + n.Addr + "/2": {"resp", "3"},
+			"redis+unix://" + socket:                           {"password-file", testrig.WriteFile(t, "key", azureKey+"\n")},
+			"rediss://" + n.TLSAddr:                            certified,
+		} {
+			start(t, load(2, 2, 20), url, append(pairs, "client", client)...).allOK(20)
+		}
+	}
+	cannotStart(t, "NOAUTH Authentication required", n.URL)
+	cannotStart(t, "WRONGPASS invalid username-password pair", n.URL, "password", "wrong")
+	cannotStart(t, "DB index is out of range", n.URL+"/99", "password", azureKey)
+	cannotStart(t, "cluster support disabled", n.URL, "password", azureKey, "cluster", "on")
+	cannotStart(t, "bad certificate", "rediss://"+n.TLSAddr)
+	cannotStart(t, "bad certificate", "rediss://"+n.TLSAddr, append(certified, "sni", "other.test")...)
+	cannotStart(t, "connection refused", "redis://"+testrig.Addr(testrig.Port(t)))
+
+	target := start(t, load(1, 4, 100), n.URL, "password", azureKey, "reconnect-every", "10").allOK(100)
+	if opened := target.Connections.Opened; opened != 10 && opened != 11 {
+		t.Errorf("100 requests took %d connections at 10 each", opened)
+	}
+}
+
+func TestIPv6(t *testing.T) {
+	t.Parallel()
+	testrig.NeedIPv6(t)
+	n := testrig.StartRedis(t, "--bind", "127.0.0.1", "::1")
+	start(t, load(1, 1, 5), fmt.Sprintf("redis://[::1]:%d", n.Port)).allOK(5)
+}
+
+func TestErrorRepliesAreFailuresUnderTheirOwnNames(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.do("ACL", "SETUSER", "guest", "on", ">guest-password", "~other:*", "+get")
+	expect := func(cause string, pairs ...string) {
+		t.Helper()
+		for _, client := range clients {
+			start(t, load(1, 1, 2), n.URL, append(pairs, "client", client)...).allFail(cause)
+		}
+	}
+	expect("ERR unknown command 'NOPE'", "command", "NOPE __key__")
+	expect("NOPERM", "username", "guest", "password", "guest-password")
+	n.do("CONFIG", "SET", "maxmemory", "1")
+	expect("OOM", "ratio", "1:0")
+	n.do("CONFIG", "SET", "maxmemory", "0")
+	n.do("REPLICAOF", "127.0.0.1", testrig.Port(t))
+	expect("READONLY", "ratio", "1:0")
+
+	n.do("REPLICAOF", "NO", "ONE")
+	prepare(t, n.URL, quietRun{agents: 1}, "prefill", "true", "keys", "20k")
+	n.do("SAVE")
+	slow := testrig.Port(t)
+	dir := strings.Fields(strings.Trim(n.do("CONFIG", "GET", "dir"), "[]"))[1]
+	testrig.Start(t, exec.Command("redis-server", "--bind", "127.0.0.1", "--port", fmt.Sprint(slow), "--dir", dir,
+		"--key-load-delay", "5000", "--loading-process-events-interval-bytes", "1024")).WaitOutput("Loading RDB")
+	start(t, load(1, 2, 2), "redis://"+testrig.Addr(slow)).allFail("LOADING")
+}
+
+func TestLoadResumesWhenTheServerReturnsAndItsFiguresWithIt(t *testing.T) {
+	t.Parallel()
+	n := testrig.StartRedis(t)
+	r := start(t, paced(2, 1), n.URL)
+	complete := func(target engine.Target) bool {
+		return len(target.Readings) == 5 && !slices.ContainsFunc(target.Readings, func(r stats.Reading) bool { return r.Gap })
+	}
+	for _, reading := range r.Until("readings", complete).Readings {
+		if (reading.Value > 0) == (reading.Name == "evictions") || reading.Name == "clients" && reading.Value != 3 {
+			t.Errorf("got %+v", reading)
+		}
+	}
+	n.Kill()
+	r.Until("the outage", func(target engine.Target) bool { return len(target.Errors) > 0 && !complete(target) })
+	n.Restart()
+	r.more(10)
+	r.Until("readings again", complete)
+}
+
+func TestAServerThatRefusesInfoAndClusterOnlyLosesItsReadings(t *testing.T) {
+	t.Parallel()
+	n := testrig.StartRedis(t, "--rename-command", "INFO", "", "--rename-command", "CLUSTER", "", "--rename-command", "HELLO", "")
+	for _, client := range clients {
+		if target := start(t, load(2, 2, 50), n.URL, "client", client).allOK(50); len(target.Readings)+len(target.Endpoints) > 0 {
+			t.Errorf("got %v and %v", target.Readings, target.Endpoints)
+		}
+	}
+}
+
+func TestTheDemosStandIn(t *testing.T) {
+	t.Parallel()
+	m := miniredis.RunT(t)
+	for _, client := range clients {
+		target := start(t, load(2, 2, 100), "redis://"+m.Addr(), "client", client, "prefill", "true", "keys", "50", "ratio", "1:1").allOK(100)
+		if len(m.Keys()) != 50 || counter(target, hits) != okAt(target.Operations, "GET") {
+			t.Errorf("%d keys, %d hits", len(m.Keys()), counter(target, hits))
+		}
+	}
+}
+
+func TestALowHitRatioIsPointedOut(t *testing.T) {
+	w, _ := newWorkload("redis://h", option.Recorded{})
+	for want, counters := range map[string][]int64{"is 25%, and cheap misses flatter the result: add --prefill": {1, 3}, "": {95, 5}} {
+		if got := strings.Join(w.Describe().Advise(wire.Totals{Counters: counters}), ""); !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("%v gave %q", counters, got)
+		}
+	}
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	const password = "data-password"
+	primary := startNode(t, "--repl-diskless-sync-delay", "0")
+	replica := startNode(t, "--replicaof", "127.0.0.1", portOf(primary.Addr))
+	replica.await("master_link_status:up", "INFO", "replication")
+	for _, n := range []node{primary, replica} {
+		n.do("ACL", "SETUSER", "app", "on", ">"+password, "~*", "+@all")
+	}
+	address := testrig.Addr(testrig.Port(t))
+	file := testrig.WriteFile(t, "sentinel.conf", fmt.Sprintf("bind 127.0.0.1\nport %s\nsentinel monitor main 127.0.0.1 %d 1\n", portOf(address), primary.Port))
+	process := testrig.Start(t, exec.Command("redis-server", file, "--sentinel"))
+	process.WaitOutput("+slave")
+	sentinel := newNode(t, &testrig.Redis{Addr: address})
+
+	cannotStart(t, "--sentinel main", "redis://"+address)
+	cannotStart(t, `no primary named "mian", only ["main"]`, "redis://"+address, "sentinel", "mian")
+
+	dead := net.JoinHostPort("127.0.0.1", fmt.Sprint(testrig.Port(t)))
+	r := start(t, paced(2, 2), "redis://app:"+password+"@"+dead+","+address, "sentinel", "main", "ratio", "1:0")
+	r.more(10)
+	testrig.Wait(t, "a failover", func() bool { return sentinel.client.Do(t.Context(), "SENTINEL", "FAILOVER", "main").Err() == nil })
+	r.Until("writes to the new primary", func(target engine.Target) bool { return okAt(target.Endpoints, replica.Addr) > 10 })
+
+	sentinel.do("ACL", "SETUSER", "app", "on", ">"+password, "+@all")
+	sentinel.do("ACL", "SETUSER", "default", ">sentinel-password")
+	cannotStart(t, "see --sentinel-password", "redis://"+address, "sentinel", "main")
+	start(t, load(1, 1, 5), "redis://"+address, "sentinel", "main", "sentinel-password", "sentinel-password").allOK(5)
+	start(t, load(1, 1, 5), "redis://app:"+password+"@"+address, "sentinel", "main").allOK(5)
+}
