@@ -171,6 +171,23 @@ func TestTheWindowFollowsAChangeThatTheWholeRunHides(t *testing.T) {
 	})
 }
 
+func TestTheStatusSaysWhatSetsThePace(t *testing.T) {
+	play(t, scene{}, func(r rig) {
+		r.wait(3)
+		r.expect("the users set the pace")
+		r.typed("u20\n")
+		r.expect("Measuring")
+		r.wait(3)
+		r.expect("the users set the pace")
+		r.typed("u40\n")
+		r.wait(3)
+		r.expect("Past the knee: 40 users get 2,000/s, and 20 already got 2,000/s.")
+		r.typed("r3k\n")
+		r.wait(3)
+		r.expect("Limited by the target", "◂ 3,000/s ▸ 2,000/s", "3,000 × HTTP 503")
+	})
+}
+
 func TestZoomReachesBackToTheStart(t *testing.T) {
 	play(t, scene{rate: 20}, func(r rig) {
 		r.wait(100)

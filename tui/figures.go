@@ -2,7 +2,6 @@ package tui
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/knee/knee/engine"
@@ -47,20 +46,6 @@ func (t target) name() draw.Line { return (t.ink | draw.Bold).Text(t.label) }
 
 // delivers reports whether the target's traffic is measured in deliveries.
 func (t target) delivers() bool { return t.FanOut || t.ListenOnly }
-
-// lately returns how fast a count of the history grew in its last two samples.
-func (t target) lately(count func(session.Sample) int64) float64 {
-	var sum int64
-	var span time.Duration
-	for _, sample := range t.History[max(len(t.History)-2, 0):] {
-		sum, span = sum+count(sample), span+sample.Span
-	}
-	return perSecond(sum, span)
-}
-
-func (t target) counter(name string) int {
-	return slices.IndexFunc(t.Counters, func(c engine.Counter) bool { return c.Name == name })
-}
 
 func perSecond(count int64, span time.Duration) float64 {
 	if span <= 0 {

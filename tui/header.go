@@ -17,22 +17,24 @@ func (d *dashboard) drawHeader(a draw.Area) {
 	}
 	a.CutLeft(7).Write(0, 0, draw.Brand)
 
-	targets := d.targets()
+	targets, about := d.targets(), draw.Muted.Text(d.options.Title)
 	var names []draw.Line
 	for _, t := range targets {
 		url := t.URL
 		if d.paired() {
 			url = tailOf(url, a.W/2-len(t.label)-2)
+		} else if short := tailOf(url, len(url)-1); len(url)+about.Width()+2 > a.W && len(short)+about.Width()+2 <= a.W {
+			url = short
 		}
 		names = append(names, d.tagged(t, pick(d.paired(), t.ink, draw.Bold).Text(url)))
 	}
-	about := []draw.Line{draw.Muted.Text(d.options.Title)}
-	if len(targets) == 1 {
-		about = append(about, draw.Muted.Text(targets[0].Summary))
-	}
 	line := draw.Join("  ", names...)
-	if line.Width()+8 < a.W {
-		line = draw.Join("  ", line, draw.Join(" · ", about...))
+	room := a.W - line.Width() - 2
+	if len(targets) == 1 && (about.Width() == 0 || room > about.Width()+3+min(len(targets[0].Summary), 8)) {
+		about = draw.Join(" · ", about, draw.Muted.Text(targets[0].Summary))
+	}
+	if room >= min(about.Width(), 8) {
+		line = draw.Join("  ", line, about)
 	}
 	a.Write(0, 0, line)
 }

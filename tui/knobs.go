@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
@@ -118,7 +117,7 @@ func (d *dashboard) actual(knob engine.Knob, t target) draw.Line {
 func (t target) spawning() float64 {
 	n := len(t.History)
 	if n < 2 {
-		return t.lately(func(s session.Sample) int64 { return s.Opened })
+		return t.lately(opened)
 	}
 	last, before := t.History[n-1], t.History[n-2].Actual
 	users, closed := last.Actual.Users-before.Users, before.Connections-last.Actual.Connections

@@ -55,32 +55,6 @@ func (d *dashboard) taskStatus() []status {
 	return []status{{task.Task, draw.Accent, text}}
 }
 
-func (d *dashboard) limitStatus() (statuses []status) {
-	switch snapshot := d.state.Snapshot; {
-	case snapshot.Phase == engine.Preparing:
-		return nil
-	case snapshot.Load.Paused:
-		return []status{{"paused", draw.Warn, draw.Plain.Text("Nothing falls due. Space resumes.")}}
-	}
-	targets := d.targets()
-	same := d.paired() && targets[0].Limit.Text == targets[1].Limit.Text
-	for _, t := range targets[:pick(same, 1, len(targets))] {
-		text := draw.Plain.Text(t.Limit.Text)
-		if t.Limit.Text == "" {
-			text = draw.Muted.Text("Nothing holds the load back.")
-		}
-		ink := draw.Warn
-		switch t.Limit.Kind {
-		case engine.NoLimit:
-			ink = draw.Good
-		case engine.MachineLimit:
-			ink = draw.Bad
-		}
-		statuses = append(statuses, status{"status", ink, pick(same, text, d.tagged(t, text))})
-	}
-	return statuses
-}
-
 func (d *dashboard) searchStatus() []status {
 	search := d.state.Search
 	if search == nil {

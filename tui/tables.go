@@ -2,10 +2,10 @@ package tui
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
 	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/tui/internal/draw"
@@ -166,7 +166,7 @@ func (d *dashboard) requestsSection() section {
 	row("bytes sent", func(t target) draw.Line { return draw.Plain.Text(units.Bytes(t.BytesSent)) })
 	row("bytes received", func(t target) draw.Line { return draw.Plain.Text(units.Bytes(t.BytesReceived)) })
 	for _, counter := range first.Counters {
-		row(counter.Name, func(t target) draw.Line {
+		row(strings.ReplaceAll(counter.Name, "_", " "), func(t target) draw.Line {
 			at := t.counter(counter.Name)
 			if at < 0 {
 				return nothing
@@ -184,7 +184,7 @@ func (d *dashboard) connectionsSection() section {
 	row("peak", func(t target) draw.Line { return count(t.PeakConnections) })
 	row("opened", func(t target) draw.Line { return count(t.Connections.Opened) })
 	row("opening now", func(t target) draw.Line {
-		return draw.Plain.Text(units.Rate(t.lately(func(s session.Sample) int64 { return s.Opened })))
+		return draw.Plain.Text(units.Rate(t.lately(opened)))
 	})
 	row("failed to open", func(t target) draw.Line { return errorCount(t.Connections.Failed) })
 	row("dropped", func(t target) draw.Line { return errorCount(t.Connections.Dropped) })

@@ -2,10 +2,8 @@ package tui
 
 import (
 	"math"
-	"time"
 
 	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
@@ -40,7 +38,10 @@ func (d *dashboard) drawThroughput(a draw.Area) {
 }
 
 func (t target) achievedIn(s session.Sample) float64 {
-	return pick(t.delivers(), perSecond(s.Deliveries.Received, s.Span), s.Rate)
+	if !t.delivers() {
+		return s.Rate
+	}
+	return perSecond(pick(t.counter(outbound) >= 0, t.gainOf(outbound)(s), s.Deliveries.Received), s.Span)
 }
 
 func (t target) wantedIn(s session.Sample) float64 {
@@ -51,65 +52,6 @@ func (t target) wantedIn(s session.Sample) float64 {
 func (t target) errorsIn(s session.Sample) float64 {
 	count := max(s.Requests.Errors(), s.Deliveries.Lost)
 	return pick(count > 0, perSecond(count, s.Span), math.NaN())
-}
-
-// traffic is a target's figures over the recent window or the whole run.
-type traffic struct {
-	stats.Stats
-	head                   draw.Line
-	span                   time.Duration
-	rate, wanted           float64
-	sent, received, opened float64 // per second
-	hits, misses           float64 // in any one unit
-}
-
-// traffics returns the columns of a legend: one for each of two targets, or
-// the recent window and, if wide, the whole run.
-func (d *dashboard) traffics(wide bool) (columns []traffic) {
-	for _, t := range d.targets() {
-		recent := t.recentTraffic()
-		recent.wanted = d.load().WantedRate()
-		if d.paired() {
-			recent.head = t.name()
-		}
-		if columns = append(columns, recent); wide && !d.paired() {
-			columns = append(columns, t.wholeTraffic())
-		}
-	}
-	return columns
-}
-
-func (t target) recentTraffic() traffic {
-	counted := func(name string) float64 {
-		at := t.counter(name)
-		return t.lately(func(s session.Sample) int64 {
-			if at < 0 || at >= len(s.Counters) {
-				return 0
-			}
-			return s.Counters[at]
-		})
-	}
-	return traffic{
-		Stats: t.Recent, head: draw.Muted.Text(lastWindow(t.Window)), span: t.Window, rate: t.Rate,
-		sent:     t.lately(func(s session.Sample) int64 { return s.BytesSent }),
-		received: t.lately(func(s session.Sample) int64 { return s.BytesReceived }),
-		opened:   t.lately(func(s session.Sample) int64 { return s.Opened }),
-		hits:     counted("hits"), misses: counted("misses"),
-	}
-}
-
-func (t target) wholeTraffic() traffic {
-	counted := func(name string) float64 {
-		if at := t.counter(name); at >= 0 {
-			return float64(t.Counters[at].Value)
-		}
-		return 0
-	}
-	return traffic{
-		Stats: t.Total, head: draw.Muted.Text("whole run"), span: t.Measured, rate: perSecond(t.Total.Requests.OK, t.Measured),
-		sent: perSecond(t.BytesSent, t.Measured), received: perSecond(t.BytesReceived, t.Measured),
-		opened: perSecond(t.Connections.Opened, t.Measured), hits: counted("hits"), misses: counted("misses"),
-	}
 }
 
 // throughputLegend has the rows that matter most first, for a short panel.
@@ -129,26 +71,40 @@ func (d *dashboard) throughputLegend(width int) draw.Table {
 	blank, main, bad := draw.Plain.Text(" "), pick(d.paired(), draw.Plain, first.ink).Text("●"), draw.Bad.Text("●")
 	trouble := func(count int64, c traffic) draw.Line { return alarm(count > 0, d.rate(perSecond(count, c.span))) }
 
+	rate := func(ink draw.Ink, perSecond float64) draw.Line { return ink.Text(d.rate(perSecond)) }
+	bytes := func(perSecond float64) draw.Line { return draw.Plain.Text(units.Bytes(perSecond) + "/s") }
+
 	if first.delivers() {
-		row(main, "outbound", func(c traffic) draw.Line { return draw.Bold.Text(d.rate(perSecond(c.Deliveries.Received, c.span))) })
-		row(blank, "inbound", func(c traffic) draw.Line { return draw.Plain.Text(d.rate(c.rate)) })
+		row(main, outbound, func(c traffic) draw.Line {
+			return rate(draw.Bold, c.or(outbound, perSecond(c.Deliveries.Received, c.span)))
+		})
+		row(blank, inbound, func(c traffic) draw.Line { return rate(draw.Plain, c.or(inbound, c.rate)) })
 		row(bad, "lost", func(c traffic) draw.Line { return trouble(c.Deliveries.Lost, c) })
 	} else {
-		row(main, "achieved", func(c traffic) draw.Line { return draw.Bold.Text(d.rate(c.rate)) })
-		row(draw.Plain.Text("·"), "wanted", func(c traffic) draw.Line { return pick(c.wanted > 0, draw.Plain.Text(d.rate(c.wanted)), nothing) })
+		row(main, "achieved", func(c traffic) draw.Line { return rate(draw.Bold, c.rate) })
+		row(draw.Plain.Text("·"), "wanted", func(c traffic) draw.Line { return pick(c.wanted > 0, rate(draw.Plain, c.wanted), nothing) })
 		row(bad, "errors", func(c traffic) draw.Line { return trouble(c.Requests.Errors(), c) })
 	}
-	if first.counter("hits") >= 0 {
-		row(blank, "hits", func(c traffic) draw.Line {
-			return pick(c.hits+c.misses > 0, draw.Plain.Text(units.Percent(c.hits/(c.hits+c.misses))), nothing)
-		})
+	if first.counter(hits) >= 0 {
+		row(blank, hits, traffic.hitRatio)
 	}
-	row(blank, "received", func(c traffic) draw.Line { return draw.Plain.Text(units.Bytes(c.received) + "/s") })
-	row(blank, "sent", func(c traffic) draw.Line { return draw.Plain.Text(units.Bytes(c.sent) + "/s") })
+	messages := first.counter(inbound) >= 0
+	row(blank, pick(messages, "data out", "received"), func(c traffic) draw.Line { return bytes(c.or(outboundBytes, c.received)) })
+	row(blank, pick(messages, "data in", "sent"), func(c traffic) draw.Line { return bytes(c.or(inboundBytes, c.sent)) })
+	row(blank, "connects", func(c traffic) draw.Line { return draw.Plain.Text(units.Rate(c.opened)) })
 	if first.delivers() {
 		row(bad, "errors", func(c traffic) draw.Line { return trouble(c.Requests.Errors(), c) })
 		row(blank, "twice", func(c traffic) draw.Line { return trouble(c.Deliveries.Duplicated, c) })
+	} else if messages {
+		row(blank, outbound, func(c traffic) draw.Line { return rate(draw.Plain, c.counters[outbound]) })
+		row(blank, inbound, func(c traffic) draw.Line { return rate(draw.Plain, c.counters[inbound]) })
 	}
-	row(blank, "connects", func(c traffic) draw.Line { return draw.Plain.Text(units.Rate(c.opened)) })
 	return table
+}
+
+func (c traffic) hitRatio() draw.Line {
+	if lookups := c.counters[hits] + c.counters[misses]; lookups > 0 {
+		return draw.Plain.Text(units.Percent(c.counters[hits] / lookups))
+	}
+	return nothing
 }

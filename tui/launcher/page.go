@@ -19,7 +19,11 @@ func (p *page) draw(a draw.Area) (hints []draw.Line) {
 	inside := a.Box(draw.Bold.Text(p.title))
 	var rows []draw.Line
 	for line := range strings.SplitSeq(strings.Trim(p.text(inside.W), "\n"), "\n") {
-		rows = append(rows, draw.Plain.Text(line).Wrap(inside.W)...)
+		ink := draw.Bold // for a heading
+		if strings.HasPrefix(line, " ") {
+			ink = draw.Plain
+		}
+		rows = append(rows, ink.Text(line).Wrap(inside.W)...)
 	}
 	p.top = max(min(p.top, len(rows)-inside.H), 0)
 	inside.WriteLines(rows[p.top:])

@@ -1,0 +1,78 @@
+package tui
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+// The session looks for a limit only this long after a knob was turned.
+const diagnosisTakes = 1300 * time.Millisecond
+
+func (d *dashboard) limitStatus() (statuses []status) {
+	switch snapshot := d.state.Snapshot; {
+	case snapshot.Phase == engine.Preparing:
+		return nil
+	case snapshot.Phase == engine.Connecting:
+		return []status{{"status", draw.Muted, draw.Muted.Text("Opening the first connections…")}}
+	case snapshot.Load.Paused:
+		return []status{{"paused", draw.Warn, draw.Plain.Text("Nothing falls due. Space resumes.")}}
+	}
+	targets := d.targets()
+	for _, t := range targets {
+		statuses = append(statuses, d.limitOf(t))
+	}
+	if d.paired() && slices.Equal(statuses[0].text, statuses[1].text) {
+		return statuses[:1]
+	}
+	for i, t := range targets {
+		statuses[i].text = d.tagged(t, statuses[i].text)
+	}
+	return statuses
+}
+
+// limitOf names the limit or, if there is none, says what sets the pace.
+func (d *dashboard) limitOf(t target) status {
+	calm := func(text string) status { return status{"status", draw.Good, draw.Muted.Text(text)} }
+	load, steps := d.load(), t.Target.Steps
+	switch {
+	case t.Limit.Kind != engine.NoLimit:
+		return status{"status", pick(t.Limit.Kind == engine.MachineLimit, draw.Bad, draw.Warn), draw.Plain.Text(t.Limit.Text)}
+	case len(steps) == 0, !load.Gliding && !steps[len(steps)-1].Moving && steps[len(steps)-1].Duration < diagnosisTakes:
+		return status{"status", draw.Muted, draw.Muted.Text("Measuring…")}
+	case t.ListenOnly, load.Get(engine.Users) == 0:
+		return calm("Holding the connections open; nothing is sent.")
+	case load.WantedRate() > 0:
+		return calm("Nothing holds the load back: the wanted rate is reached.")
+	}
+	if text := d.plateau(steps); text != "" {
+		return status{"status", draw.Warn, draw.Plain.Text(text)}
+	}
+	return calm("Each user waits for its reply, so the users set the pace: add more.")
+}
+
+// plateau says so if a closed loop gets little more than it did with fewer users.
+// It always reaches its wanted load, so only an earlier step can show that.
+func (d *dashboard) plateau(steps []engine.Step) string {
+	const moreUsers, littleGain = 1.19, 0.25
+	now := steps[len(steps)-1]
+	_, rate, settled := now.Point()
+	for _, then := range slices.Backward(steps) {
+		alike := then.Load
+		alike.Users, alike.Connections = now.Load.Users, now.Load.Connections
+		_, earlierRate, _ := then.Point()
+		if !settled || alike != now.Load || then.Moving || then.Duration < diagnosisTakes || earlierRate == 0 || then.Users == 0 {
+			continue
+		}
+		users := float64(now.Users) / float64(then.Users)
+		if users >= moreUsers && rate/earlierRate-1 < littleGain*(users-1) {
+			return fmt.Sprintf("Past the knee: %s users get %s, and %s already got %s.",
+				units.Count(now.Users), d.rate(rate), units.Count(then.Users), d.rate(earlierRate))
+		}
+	}
+	return ""
+}

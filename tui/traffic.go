@@ -1,0 +1,105 @@
+package tui
+
+import (
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+// Counters with these names have a place beside the throughput. Inbound is toward the target.
+const (
+	hits, misses                = "hits", "misses"
+	inbound, outbound           = "inbound", "outbound"
+	inboundBytes, outboundBytes = "inbound_bytes", "outbound_bytes"
+)
+
+// traffic is a target's figures over the recent window or the whole run.
+type traffic struct {
+	stats.Stats
+	head draw.Line
+	span time.Duration
+	// The rest are per second.
+	rate, wanted           float64
+	sent, received, opened float64
+	counters               map[string]float64
+}
+
+// traffics returns the columns of a legend: one for each of two targets, or
+// the recent window and, if wide, the whole run.
+func (d *dashboard) traffics(wide bool) (columns []traffic) {
+	for _, t := range d.targets() {
+		recent := t.recentTraffic()
+		recent.wanted = d.load().WantedRate()
+		if d.paired() {
+			recent.head = t.name()
+		}
+		if columns = append(columns, recent); wide && !d.paired() {
+			columns = append(columns, t.wholeTraffic())
+		}
+	}
+	return columns
+}
+
+func (t target) recentTraffic() traffic {
+	counters := map[string]float64{}
+	for _, counter := range t.Counters {
+		counters[counter.Name] = t.lately(t.gainOf(counter.Name))
+	}
+	return traffic{
+		Stats: t.Recent, head: draw.Muted.Text(lastWindow(t.Window)), span: t.Window, rate: t.Rate, counters: counters,
+		sent:     t.lately(func(s session.Sample) int64 { return s.BytesSent }),
+		received: t.lately(func(s session.Sample) int64 { return s.BytesReceived }),
+		opened:   t.lately(opened),
+	}
+}
+
+func (t target) wholeTraffic() traffic {
+	counters := map[string]float64{}
+	for _, counter := range t.Counters {
+		counters[counter.Name] = perSecond(counter.Value, t.Measured)
+	}
+	return traffic{
+		Stats: t.Total, head: draw.Muted.Text("whole run"), span: t.Measured, counters: counters,
+		rate: perSecond(t.Total.Requests.OK, t.Measured), opened: perSecond(t.Connections.Opened, t.Measured),
+		sent: perSecond(t.BytesSent, t.Measured), received: perSecond(t.BytesReceived, t.Measured),
+	}
+}
+
+// or returns a counter's rate, or a figure to stand in where the protocol has no such counter.
+func (c traffic) or(counter string, otherwise float64) float64 {
+	rate, ok := c.counters[counter]
+	return pick(ok, rate, otherwise)
+}
+
+// lately returns how fast a count of the history grew over the recent window.
+func (t target) lately(count func(session.Sample) int64) float64 {
+	samples := max(int(t.Window.Round(time.Second)/time.Second), 1)
+	var sum int64
+	var span time.Duration
+	for _, sample := range t.History[max(len(t.History)-samples, 0):] {
+		sum, span = sum+count(sample), span+sample.Span
+	}
+	return perSecond(sum, span)
+}
+
+func opened(s session.Sample) int64 { return s.Opened }
+
+// counter returns the index of a counter, or -1.
+func (t target) counter(name string) int {
+	return slices.IndexFunc(t.Counters, func(c engine.Counter) bool { return c.Name == name })
+}
+
+// gainOf returns the way to read what a sample added to a counter.
+func (t target) gainOf(name string) func(session.Sample) int64 {
+	at := t.counter(name)
+	return func(s session.Sample) int64 {
+		if at < 0 || at >= len(s.Counters) {
+			return 0
+		}
+		return s.Counters[at]
+	}
+}
