@@ -3,6 +3,7 @@ package protocols
 
 import (
 	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/grpc"
 	"github.com/knee/knee/protocols/http"
 	"github.com/knee/knee/protocols/redis"
 	"github.com/knee/knee/protocols/signalr"
@@ -13,6 +14,7 @@ import (
 func All() []wire.Protocol {
 	return []wire.Protocol{
 		http.Protocol,
+		grpc.Protocol,
 		redis.Protocol,
 		websocket.Protocol,
 		signalr.Protocol,

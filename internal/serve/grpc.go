@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
@@ -43,18 +44,12 @@ var echoService = sync.OnceValue(func() protoreflect.ServiceDescriptor {
 // NewGRPC returns a server with health, reflection and knee.Echo. It adds each
 // call but those of reflection to count.
 func NewGRPC(count *atomic.Int64, options ...grpc.ServerOption) *grpc.Server {
-	server := grpc.NewServer(append(options,
-		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	server := grpc.NewServer(append(options, grpc.InTapHandle(func(ctx context.Context, call *tap.Info) (context.Context, error) {
+		if !strings.HasPrefix(call.FullMethodName, "/grpc.reflection.") {
 			count.Add(1)
-			return next(ctx, request)
-		}),
-		grpc.ChainStreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-			if !strings.HasPrefix(info.FullMethod, "/grpc.reflection.") {
-				count.Add(1)
-			}
-			return next(service, stream)
-		}),
-	)...)
+		}
+		return ctx, nil
+	}))...)
 	service := echoService()
 	server.RegisterService(&grpc.ServiceDesc{
 		ServiceName: string(service.FullName()),

@@ -1,0 +1,142 @@
+package grpc
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"sync/atomic"
+
+	"golang.org/x/net/http2"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/grpclog"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/wire"
+)
+
+// The library would write across the dashboard, and allows this only from init.
+func init() { grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard)) }
+
+// errSpent is what the library gets when it tries to reconnect. That is left to
+// the engine, so that a link is one connection and all of them are counted.
+var errSpent = errors.New("this link has had its connection")
+
+func (w *workload) connect(ctx context.Context, seat int) (wire.Link, error) {
+	link, err := w.dialer.Dial(ctx, dial.Call{Seat: seat, ALPN: []string{"h2"}})
+	if err != nil {
+		return link, err
+	}
+	c := &caller{workload: w, socket: &socket{Conn: link.Socket}}
+	security := insecure.NewCredentials()
+	if w.url.TLS {
+		security = alreadySecure{security}
+	}
+	c.conn, err = grpc.NewClient("passthrough:///target",
+		grpc.WithContextDialer(c.socket.take), grpc.WithTransportCredentials(security),
+		grpc.WithAuthority(w.authority), grpc.WithUserAgent("knee"),
+		grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithIdleTimeout(0),
+		grpc.WithMaxHeaderListSize(maxHeaders),
+		// With no buffer, the library cannot send a message again on its own.
+		grpc.WithDefaultCallOptions(grpc.MaxRetryRPCBufferSize(0), grpc.MaxCallRecvMsgSize(maxMessage)),
+	)
+	if err != nil {
+		_ = link.Socket.Close()
+		return wire.Link{}, err
+	}
+	if err := c.handshake(ctx); err != nil {
+		_ = c.Close()
+		return wire.Link{}, err
+	}
+	return wire.Link{Caller: c, Window: int(c.socket.streams.Load()), Connect: link.Connect, TLS: link.TLS}, nil
+}
+
+// handshake waits for the target's HTTP/2 settings.
+func (c *caller) handshake(ctx context.Context) error {
+	c.conn.Connect()
+	for {
+		switch state := c.conn.GetState(); {
+		case state == connectivity.TransientFailure && c.url.TLS:
+			return errors.New("the target does not speak gRPC here (check the port, and whether it wants --cert)")
+		case state == connectivity.TransientFailure:
+			return errors.New("the target does not speak gRPC in clear text (check the port, or use grpcs://)")
+		case state == connectivity.Ready, state == connectivity.Idle && c.socket.taken.Load():
+			return nil
+		case !c.conn.WaitForStateChange(ctx, state):
+			return ctx.Err()
+		}
+	}
+}
+
+// alreadySecure makes the library say https over a socket that has its TLS.
+type alreadySecure struct {
+	credentials.TransportCredentials
+}
+
+func (alreadySecure) Info() credentials.ProtocolInfo {
+	return credentials.ProtocolInfo{SecurityProtocol: "tls"}
+}
+
+// A socket notes what the library does not tell: the bytes, why the connection
+// ended, and how many streams the target allows.
+type socket struct {
+	net.Conn
+	taken          atomic.Bool
+	sent, received atomic.Int64
+	failure        atomic.Pointer[error]
+	streams        atomic.Uint32
+
+	greeting []byte // the first frame, until it is complete
+	greeted  bool
+}
+
+func (s *socket) take(context.Context, string) (net.Conn, error) {
+	if s.taken.Swap(true) {
+		return nil, errSpent
+	}
+	return s, nil
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	s.received.Add(int64(n))
+	if !s.greeted {
+		s.readSettings(p[:n])
+	}
+	s.note(err)
+	return n, err
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	n, err := s.Conn.Write(p)
+	s.sent.Add(int64(n))
+	s.note(err)
+	return n, err
+}
+
+func (s *socket) note(err error) {
+	if err != nil && !errors.Is(err, net.ErrClosed) {
+		failure := err // a copy, so that only a failure allocates
+		s.failure.CompareAndSwap(nil, &failure)
+	}
+}
+
+func (s *socket) readSettings(data []byte) {
+	s.greeting = append(s.greeting, data...)
+	framer := http2.NewFramer(nil, bytes.NewReader(s.greeting))
+	framer.SetMaxReadFrameSize(16 << 10)
+	frame, err := framer.ReadFrame()
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return
+	}
+	s.greeting, s.greeted = nil, true
+	if settings, ok := frame.(*http2.SettingsFrame); ok {
+		streams, _ := settings.Value(http2.SettingMaxConcurrentStreams)
+		s.streams.Store(min(streams, math.MaxInt32))
+	}
+}

@@ -1,0 +1,59 @@
+// Package grpc calls any method of a gRPC server, through grpc-go.
+package grpc
+
+import (
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/template"
+	"github.com/knee/knee/internal/wire"
+)
+
+// Protocol is gRPC.
+var Protocol = wire.Protocol{
+	Name:    "gRPC",
+	Schemes: []string{"grpc", "grpcs"},
+	New:     func() wire.Settings { return new(settings) },
+}
+
+// Limits on what a target may send.
+const (
+	maxMessage = 64 << 20
+	maxHeaders = 1 << 20
+)
+
+// settings holds what each request of a mix may set for itself.
+type settings struct {
+	common
+	method  string
+	headers dial.Headers
+	bearer  string
+	body    option.Data
+	size    int
+}
+
+// common holds what only the target may set.
+type common struct {
+	dial        dial.Settings
+	data        template.Settings
+	protos      []string
+	importPaths []string
+	protosets   []option.File
+	authority   string
+}
+
+func (s *settings) Options() []option.Option {
+	metadata := s.headers.Option()
+	metadata.Help = "add metadata, or the lines of @FILE"
+	options := []option.Option{
+		{Name: "method", Short: "X", Arg: "METHOD", Basic: true, Help: "package.Service/Method, instead of the target's path; otherwise the health check", Set: option.Text(&s.method)},
+		{Name: "body", Arg: "TEXT", Basic: true, Help: "the request as JSON, or @FILE; several objects for a stream", Set: option.Text(&s.body)},
+		{Name: "size", Arg: "BYTES", Help: "fill the request's first empty bytes field, or else string field, with this much", Set: option.Size(&s.size, 0, maxMessage)},
+		metadata,
+		{Name: "bearer", Arg: "TOKEN", Secret: true, Help: "bearer authentication", Set: option.Text(&s.bearer)},
+		{Name: "proto", Arg: "FILE", Repeats: true, Help: "a .proto file that describes the method, instead of reflection", Set: option.List(&s.protos)},
+		{Name: "import-path", Arg: "DIR", Repeats: true, Help: "where .proto files and their imports are found", Set: option.List(&s.importPaths)},
+		{Name: "protoset", Arg: "FILE", Repeats: true, Help: "a descriptor set that describes the method", Set: option.List(&s.protosets)},
+		{Name: "authority", Arg: "HOST", Help: "the :authority of calls, instead of the target's host", Set: option.Text(&s.authority)},
+	}
+	return append(append(options, s.data.Options()...), s.dial.Options()...)
+}

@@ -1,0 +1,154 @@
+package grpc
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/template"
+	"github.com/knee/knee/internal/wire"
+)
+
+const healthCheck = grpc_health_v1.Health_Check_FullMethodName
+
+// A request is one kind of call.
+type request struct {
+	name protoreflect.FullName
+	path string // /package.Service/Method
+
+	fixedMetadata  metadata.MD
+	variedMetadata []variedValue
+
+	body template.Template
+	size int
+
+	// The rest is known once the method is described.
+	shape         *grpc.StreamDesc
+	encoder       *encoder // nil if the messages are fixed
+	fixedMessages [][]byte
+}
+
+type variedValue struct {
+	key   string
+	value template.Template
+}
+
+func (w *workload) newRequest(s *settings, inputs option.Inputs) (*request, error) {
+	method := strings.Trim(cmp.Or(s.method, strings.Trim(w.url.Path, "/"), healthCheck), "/ ")
+	q := &request{name: protoreflect.FullName(strings.Replace(method, "/", ".", 1)), size: s.size, fixedMetadata: metadata.MD{}}
+	if !q.name.IsValid() || q.name.Parent() == "" {
+		return nil, fmt.Errorf("%.60q is not a method: write it as package.Service/Method", method)
+	}
+	q.path = "/" + string(q.name.Parent()) + "/" + string(q.name.Name())
+
+	body, err := s.body.Read(inputs)
+	if err == nil {
+		q.body, err = w.placeholders.Compile(string(body), template.JSON)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--body: %w", err)
+	}
+	if _, err := splitJSON(q.sample()); err != nil {
+		return nil, err
+	}
+
+	headers, err := s.headers.Read(inputs)
+	if err != nil {
+		return nil, err
+	}
+	if s.bearer != "" {
+		headers = append(headers, dial.Header{Name: "authorization", Value: "Bearer " + s.bearer})
+	}
+	for _, header := range headers {
+		w.secrets = append(w.secrets, header.Secrets()...)
+		if err := q.addMetadata(header, w.placeholders); err != nil {
+			return nil, fmt.Errorf("--header %s: %w", header.Name, err)
+		}
+	}
+	return q, nil
+}
+
+func (q *request) addMetadata(header dial.Header, placeholders *template.Set) error {
+	key := strings.ToLower(header.Name)
+	switch {
+	case header.Omit:
+		return nil
+	case strings.Trim(key, "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "":
+		return errors.New("a metadata key has only letters, digits, hyphens, underscores and dots")
+	case key == "host":
+		return errors.New("give it with --authority")
+	case key == "content-type", key == "te", key == "user-agent", key == "grpc-timeout", key == "grpc-encoding":
+		return errors.New("gRPC sets this itself: leave it out")
+	case strings.HasSuffix(key, "-bin"):
+		value, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(header.Value, "="))
+		if err != nil {
+			return errors.New("give the value of a -bin key in base64")
+		}
+		q.fixedMetadata.Append(key, string(value))
+		return nil
+	case strings.ContainsFunc(header.Value, func(r rune) bool { return r < ' ' || r > '~' }):
+		return errors.New("a value must be printable ASCII; any other goes in base64 under a key that ends in -bin")
+	}
+	value, err := placeholders.Compile(header.Value, template.Header)
+	if text, fixed := value.Constant(); fixed {
+		q.fixedMetadata.Append(key, text)
+	} else {
+		q.variedMetadata = append(q.variedMetadata, variedValue{key, value})
+	}
+	return err
+}
+
+// sample is the body of the run's first request.
+func (q *request) sample() []byte { return q.body.Append(nil, &wire.Request{}) }
+
+// bind checks the body against the method, and encodes it now if it never varies.
+func (q *request) bind(s schema) error {
+	method, err := s.find(q.name)
+	if err != nil {
+		return err
+	}
+	encoder := newEncoder(s, method, q.size)
+	if q.fixedMessages, err = encoder.encode(q.sample()); err != nil {
+		return err
+	}
+	if _, fixed := q.body.Constant(); !fixed {
+		q.encoder = encoder
+	}
+	q.shape = &grpc.StreamDesc{ClientStreams: method.IsStreamingClient(), ServerStreams: method.IsStreamingServer()}
+	return nil
+}
+
+// bindBlind sends an empty message, which every method takes, and reads any
+// number of replies. It reports whether that is all that was asked for.
+func (q *request) bindBlind() bool {
+	q.fixedMessages, q.shape = [][]byte{nil}, &grpc.StreamDesc{ServerStreams: true}
+	body := strings.TrimSpace(string(q.sample()))
+	return q.size == 0 && (body == "" || body == "{}")
+}
+
+func (q *request) messages(r *wire.Request) ([][]byte, error) {
+	if q.encoder == nil {
+		return q.fixedMessages, nil
+	}
+	return q.encoder.encode(q.body.Append(nil, r))
+}
+
+func (q *request) metadata(r *wire.Request) metadata.MD {
+	if len(q.variedMetadata) == 0 {
+		return q.fixedMetadata
+	}
+	all := q.fixedMetadata.Copy()
+	for _, varied := range q.variedMetadata {
+		all.Append(varied.key, string(varied.value.Append(nil, r)))
+	}
+	return all
+}

@@ -1,0 +1,191 @@
+package grpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/template"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/internal/wire"
+)
+
+const (
+	messagesCounter = iota
+	resentCounter
+)
+
+var counters = []wire.Counter{
+	messagesCounter: {Name: "messages", Unit: stats.Count},
+	resentCounter:   {Name: "resent", Unit: stats.Count},
+}
+
+type workload struct {
+	url          *dial.URL
+	shownURL     string
+	authority    string
+	dialer       *dial.Dialer
+	placeholders *template.Set
+	secrets      []string
+	causes       causes
+
+	// These are indexed by Request.Op.
+	names    []string
+	requests []*request
+	bounds   []float64 // running totals of the weights
+}
+
+func (s *settings) Workload(target wire.Target) (wire.Workload, error) {
+	url, err := dial.ParseURL(target.URL)
+	if err != nil {
+		return nil, err
+	}
+	if url.User != nil || url.RawQuery != "" {
+		return nil, errors.New("a gRPC target takes no login or query: give metadata with -H or --bearer")
+	}
+	w := &workload{url: url, shownURL: safetext.URL(target.URL), authority: cmp.Or(s.authority, url.Host)}
+	if w.dialer, err = s.dial.Dialer(url, target.Inputs); err != nil {
+		return nil, err
+	}
+	if w.placeholders, err = s.data.Load(target.Inputs); err != nil {
+		return nil, err
+	}
+	return w, w.addAll(s, target)
+}
+
+func (w *workload) addAll(s *settings, target wire.Target) error {
+	files, err := s.schema(target.Inputs)
+	if err != nil {
+		return err
+	}
+	mix := target.Requests
+	if len(mix) == 0 {
+		mix = []wire.NamedRequest{{Weight: 1, Settings: s}}
+	}
+	total := 0.0
+	for _, part := range mix {
+		own := part.Settings.(*settings)
+		err := errors.New("it can set only its method, body, size and metadata: move the rest to the target")
+		if reflect.DeepEqual(own.common, s.common) {
+			err = w.add(part.Name, own, files, target.Inputs)
+		}
+		if err != nil && part.Name != "" {
+			err = fmt.Errorf("request %q: %w", part.Name, err)
+		}
+		if err != nil {
+			return errors.New(safetext.Line(err.Error(), w.secrets...))
+		}
+		total += part.Weight
+		w.bounds = append(w.bounds, total)
+	}
+	if total <= 0 {
+		return errors.New("give at least one request of the mix a weight above 0")
+	}
+	return w.placeholders.Check()
+}
+
+// add leaves a method that neither files nor knee describes to Prepare.
+func (w *workload) add(name string, s *settings, files schema, inputs option.Inputs) error {
+	q, err := w.newRequest(s, inputs)
+	if err != nil {
+		return err
+	}
+	short := string(q.name.Parent().Name()) + "/" + string(q.name.Name())
+	w.names, w.requests = append(w.names, cmp.Or(name, short)), append(w.requests, q)
+	_, notInFiles := files.find(q.name)
+	if _, err := builtIn().find(q.name); err == nil && notInFiles != nil {
+		return q.bind(builtIn())
+	}
+	if files.NumFiles() > 0 {
+		return q.bind(files)
+	}
+	return nil
+}
+
+func (w *workload) Describe() wire.Description {
+	summary := w.names[0]
+	if size := w.requests[0].size; len(w.requests) > 1 {
+		summary = fmt.Sprintf("mix of %d calls", len(w.requests))
+	} else if size > 0 {
+		summary += " " + units.Bytes(size)
+	}
+	return wire.Description{
+		Protocol:   Protocol.Name,
+		URL:        w.shownURL,
+		Summary:    summary,
+		Operations: w.names,
+		Counters:   counters,
+		Secrets:    w.secrets,
+		Addresses:  w.dialer.Addresses(),
+		StatusName: func(number int) string { return codes.Code(number - 1).String() },
+	}
+}
+
+func (w *workload) Prepare(ctx context.Context, run wire.Run) error {
+	w.placeholders.Prepare(run)
+	for _, q := range w.requests {
+		if q.shape != nil {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(ctx, run.Timeout())
+		err := w.bindByReflection(ctx, q)
+		cancel()
+		if err != nil {
+			return errors.New(safetext.Line(wire.Cause(err), w.secrets...))
+		}
+	}
+	return nil
+}
+
+func (w *workload) bindByReflection(ctx context.Context, q *request) error {
+	link, err := w.connect(ctx, 0)
+	if err != nil {
+		return err
+	}
+	defer link.Caller.Close()
+	ctx = metadata.NewOutgoingContext(ctx, q.metadata(&wire.Request{}))
+	described, err := reflectService(ctx, link.Caller.(*caller).conn, q.name.Parent())
+	refusal, refused := status.FromError(err)
+	switch {
+	case err == nil:
+		return q.bind(described)
+	case !refused:
+		return err
+	case q.bindBlind():
+		return nil
+	}
+	why := strings.TrimSuffix(refusal.Code().String()+": "+safetext.Line(refusal.Message(), w.secrets...), ": ")
+	return fmt.Errorf("the target gives no reflection, so %s (%s)", describeByFile, why)
+}
+
+func (w *workload) NewWorker(shard wire.Shard) wire.Worker { return worker{w, shard} }
+
+type worker struct {
+	*workload
+	shard wire.Shard
+}
+
+func (w worker) Draw(r *wire.Request) {
+	if len(w.bounds) > 1 {
+		// The draw is above 0, so it cannot fall on a weight of 0.
+		op, _ := slices.BinarySearch(w.bounds, (1-w.shard.Rand().Float64())*w.bounds[len(w.bounds)-1])
+		r.Op = uint16(op)
+	}
+	w.placeholders.Draw(r, w.shard.Rand())
+}
+
+func (w worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
+	return w.connect(ctx, seat.Index)
+}
