@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -148,7 +147,7 @@ func (d *Dialer) connect(ctx context.Context, address string, seat int) (net.Con
 	if err != nil {
 		return nil, 0, err
 	}
-	addresses := slices.DeleteFunc(found.usable(), func(a netip.Addr) bool { return !d.reaches(a) })
+	addresses := found.usable(d.reaches)
 	if len(addresses) == 0 {
 		return nil, 0, fmt.Errorf("no --source address is of the same IP version as %s", host)
 	}

@@ -98,19 +98,31 @@ func TestSeatsSpreadOverAddressesPortsAndSources(t *testing.T) {
 	}
 }
 
+func lookUpBothFamilies(context.Context, string, string) ([]netip.Addr, error) {
+	return []netip.Addr{netip.IPv6Loopback(), netip.MustParseAddr("::ffff:127.0.0.1")}, nil
+}
+
 func TestANameNeedsOnlyOneAddressThatListens(t *testing.T) {
 	testrig.NeedIPv6(t)
 	for _, host := range []string{"127.0.0.1", "[::1]"} {
 		port := testrig.Port(t)
 		listen(t, "tcp", fmt.Sprint(host, ":", port), nil)
 		d := newDialer(t, fmt.Sprint("http://both.test:", port))
-		d.names.lookUp = func(context.Context, string, string) ([]netip.Addr, error) {
-			return []netip.Addr{netip.IPv6Loopback(), netip.MustParseAddr("::ffff:127.0.0.1")}, nil
-		}
+		d.names.lookUp = lookUpBothFamilies
 		for seat := range 4 {
 			if _, err := visit(t, d, Call{Seat: seat}); err != nil {
 				t.Errorf("%s, seat %d: %v", host, seat, err)
 			}
+		}
+	}
+}
+
+func TestARefusalIsNotBlamedOnTheSource(t *testing.T) {
+	d := newDialer(t, fmt.Sprint("http://both.test:", testrig.Port(t)), "source", "127.0.0.1")
+	d.names.lookUp = lookUpBothFamilies
+	for range 2 {
+		if _, err := visit(t, d, Call{}); err == nil || !strings.Contains(err.Error(), "refused") {
+			t.Errorf("got %v", err)
 		}
 	}
 }
@@ -126,7 +138,7 @@ func TestAStormMakesOneLookUpAndAMovedNameIsFound(t *testing.T) {
 			var storm sync.WaitGroup
 			for range 100 {
 				storm.Go(func() {
-					if found, err := names.resolve(t.Context(), "name", 80); err != nil || fmt.Sprint(found.usable()) != want {
+					if found, err := names.resolve(t.Context(), "name", 80); err != nil || fmt.Sprint(found.addresses) != want {
 						t.Errorf("got %v, %v, want %s", found, err, want)
 					}
 				})

@@ -88,15 +88,24 @@ func (r *resolver) fill(ctx context.Context, a *answer, host string) {
 	})
 }
 
-// usable returns a copy of the addresses that have not failed, or of all if all have.
-func (a *answer) usable() []netip.Addr {
+// usable returns the reachable addresses that have not failed, or all of them if all have.
+func (a *answer) usable(reachable func(netip.Addr) bool) []netip.Addr {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	all := slices.Clone(a.addresses)
-	if len(a.failed) == len(all) {
-		return all
+	var sound, failed []netip.Addr
+	for _, address := range a.addresses {
+		switch {
+		case !reachable(address):
+		case slices.Contains(a.failed, address):
+			failed = append(failed, address)
+		default:
+			sound = append(sound, address)
+		}
 	}
-	return slices.DeleteFunc(all, func(address netip.Addr) bool { return slices.Contains(a.failed, address) })
+	if sound == nil {
+		return failed
+	}
+	return sound
 }
 
 // avoid passes an address over for as long as the answer lasts.

@@ -22,7 +22,7 @@ func (s *Settings) Options() []option.Option {
 		{Name: "data", Arg: "FILE", Help: "CSV file whose columns fill {COLUMN} placeholders", Set: option.Text(&s.Data)},
 		{
 			Name: "data-order", Arg: "ORDER", Default: "sequence", Choices: []string{"sequence", "random", "user"},
-			Help: "which row a request takes: the next, any, or its user's own", Set: option.Text(&s.Order),
+			Help: "how a request picks its row", Set: option.Text(&s.Order),
 		},
 	}
 }

@@ -3,19 +3,22 @@ package http
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"golang.org/x/net/http2/hpack"
 )
 
-// headerTableSize is the protocol's default, which knee does not raise.
-const headerTableSize = 4096
+const (
+	headerTableSize = 4096 // the protocol's default, which knee does not raise
+	entryOverhead   = 32
+)
 
 var errBadHPACK = errors.New("HTTP/2: the reply's headers cannot be decompressed")
 
 type headerField struct{ name, value []byte }
 
 // size is what the field counts for in a table or a header list.
-func (f headerField) size() int { return len(f.name) + len(f.value) + 32 }
+func (f headerField) size() int { return len(f.name) + len(f.value) + entryOverhead }
 
 // staticFields is HPACK's fixed table, as the library has it.
 var staticFields = func() (fields []headerField) {
@@ -30,13 +33,19 @@ var staticFields = func() (fields []headerField) {
 }()
 
 // A headerDecoder reads HPACK. Unlike the library's, it makes no string of each
-// field, and so allocates nothing once its table has gone round.
+// field, and so allocates nothing once its table has filled.
 type headerDecoder struct {
-	ring         [headerTableSize / 32]*headerField
-	newest, held int
-	size, limit  int
-	name, value  huffmanCache
+	// The table is oldest first. What it evicts stays in front until compact.
+	entries     []tableEntry
+	text        []byte
+	evicted     int
+	size, limit int
+
+	name, value huffmanCache
 }
+
+// A tableEntry is where a name and its value lie in the text.
+type tableEntry struct{ name, value, end uint16 }
 
 // next reads the first field of a block, which is valid until the next call. It
 // returns a nil name for a change of the table's size.
@@ -64,18 +73,19 @@ func (d *headerDecoder) next(block []byte) (f headerField, rest []byte, err erro
 }
 
 func (d *headerDecoder) at(index int) (headerField, error) {
-	switch age := index - len(staticFields) - 1; {
-	case index <= 0 || age >= d.held:
+	switch i := len(d.entries) - (index - len(staticFields)); {
+	case index <= 0 || i < d.evicted:
 		return headerField{}, errBadHPACK
-	case age < 0:
+	case index <= len(staticFields):
 		return staticFields[index-1], nil
 	default:
-		return *d.aged(age), nil
+		return d.field(i), nil
 	}
 }
 
-func (d *headerDecoder) aged(age int) *headerField {
-	return d.ring[(d.newest-age+len(d.ring))%len(d.ring)]
+func (d *headerDecoder) field(i int) headerField {
+	e := d.entries[i]
+	return headerField{d.text[e.name:e.value], d.text[e.value:e.end]}
 }
 
 func (d *headerDecoder) readLiteral(block []byte, prefix uint) (f headerField, rest []byte, err error) {
@@ -93,24 +103,31 @@ func (d *headerDecoder) readLiteral(block []byte, prefix uint) (f headerField, r
 
 func (d *headerDecoder) insert(f headerField) headerField {
 	if f.size() > d.limit {
-		d.held, d.size = 0, 0
+		d.evicted, d.size = len(d.entries), 0
 		return f
 	}
+	start := len(d.text)
+	d.text = append(append(d.text, f.name...), f.value...)
+	d.entries = append(d.entries, tableEntry{uint16(start), uint16(start + len(f.name)), uint16(len(d.text))})
 	d.size += f.size()
 	d.evict()
-	d.newest, d.held = (d.newest+1)%len(d.ring), d.held+1
-	if d.ring[d.newest] == nil {
-		d.ring[d.newest] = new(headerField)
+	if len(d.text)+entryOverhead*len(d.entries) > 2*headerTableSize {
+		d.compact()
 	}
-	slot := d.ring[d.newest]
-	slot.name, slot.value = append(slot.name[:0], f.name...), append(slot.value[:0], f.value...)
-	return *slot
+	return d.field(len(d.entries) - 1)
 }
 
 func (d *headerDecoder) evict() {
-	for d.size > d.limit {
-		d.held--
-		d.size -= d.aged(d.held).size()
+	for ; d.size > d.limit; d.evicted++ {
+		d.size -= d.field(d.evicted).size()
+	}
+}
+
+func (d *headerDecoder) compact() {
+	shift := d.entries[d.evicted].name
+	d.text, d.entries, d.evicted = slices.Delete(d.text, 0, int(shift)), slices.Delete(d.entries, 0, d.evicted), 0
+	for i, e := range d.entries {
+		d.entries[i] = tableEntry{e.name - shift, e.value - shift, e.end - shift}
 	}
 }
 

@@ -40,7 +40,7 @@ func (w *worker) follow(p *reply, r *wire.Request) (cause string) {
 	switch {
 	case err != nil, to.Scheme != "http" && to.Scheme != "https":
 		return "redirect to a location that is no HTTP URL"
-	case !strings.EqualFold(to.Hostname(), from.Hostname()):
+	case !strings.EqualFold(to.Hostname(), from.Hostname()) && !strings.EqualFold(to.Hostname(), w.url.Hostname()):
 		// Load and secrets go only to the host that the user named.
 		return safetext.Line("redirect to another host, "+to.Hostname()+": make that the target", w.secrets...)
 	case q.secure && to.Scheme == "http":
