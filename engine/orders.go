@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/knee/knee/internal/crew"
@@ -29,7 +30,7 @@ func (c *conductor) change(load Load, newStep bool) {
 		c.order.Restarts++
 	}
 	if newStep {
-		c.beginStep(at, false)
+		c.beginStep(at)
 	}
 	for _, target := range c.targets {
 		target.steps.current().Load = load
@@ -44,29 +45,40 @@ func (c *conductor) keepMoving() {
 	if at >= c.order.Until {
 		return
 	}
-	lost := 0
-	for _, agent := range c.tally.Agents {
-		if agent.Lost {
-			lost++
-		}
-	}
 	moved, step := c.spawner.move(c.load, at), c.step()
 	switch {
-	case lost != c.lost:
-		c.lost = lost
-		c.beginStep(at, true)
-	case step.Moving && (!c.moving() || c.clock.measured(at)-step.Start >= movingStep):
-		c.beginStep(at, false)
+	case c.noteLoss(at), step.Moving && (!c.moving() || c.clock.measured(at)-step.Start >= movingStep):
+		c.beginStep(at)
 	case !moved:
 		return
 	}
 	c.issue(at)
 }
 
+// noteLoss reports whether an agent has just been lost, and then marks the steps
+// that lacked its share.
+func (c *conductor) noteLoss(at time.Duration) bool {
+	var silences []time.Duration
+	for _, agent := range c.tally.Agents {
+		if agent.Lost {
+			silences = append(silences, agent.Silence)
+		}
+	}
+	if len(silences) == c.lost {
+		return false
+	}
+	slices.Sort(silences)
+	since := c.clock.measured(at) - silences[len(silences)-c.lost-1]
+	for _, target := range c.targets {
+		target.steps.disturb(since)
+	}
+	c.lost = len(silences)
+	return true
+}
+
 func (c *conductor) moving() bool { return c.load.Gliding || !c.spawner.arrived(c.load) }
 
-// beginStep ends the current step, which a fleet's loss of an agent has disturbed or not.
-func (c *conductor) beginStep(at time.Duration, disturbed bool) {
+func (c *conductor) beginStep(at time.Duration) {
 	c.order.Step++
 	step := Step{ID: c.order.Step, Load: c.load, Start: c.clock.measured(at), Moving: c.moving()}
 	step.Users, step.Connections = c.spawner.users, c.spawner.connections
@@ -74,9 +86,6 @@ func (c *conductor) beginStep(at time.Duration, disturbed bool) {
 		step.Settling = cmp.Or(c.load.Settle, defaultSettle)
 	}
 	for _, target := range c.targets {
-		if disturbed {
-			target.steps.current().Disturbed = true
-		}
 		target.steps.begin(step)
 	}
 }

@@ -39,6 +39,15 @@ func (s *steps) begin(step Step) {
 	}
 }
 
+// disturb marks the steps from a measured time on.
+func (s *steps) disturb(since time.Duration) {
+	for i := len(s.list) - 1; i >= 0; i-- {
+		if s.list[i].Disturbed = true; s.list[i].Start <= since {
+			return
+		}
+	}
+}
+
 // mergeOld joins the two neighbours in the older half that are shortest together.
 func (s *steps) mergeOld() {
 	length := func(i int) time.Duration { return s.list[i].Duration + s.list[i+1].Duration }

@@ -183,7 +183,9 @@ func (c *conn) parse(data []byte) {
 		kept = append(kept, data...)
 		data = kept
 	}
+	s.parsing = c
 	used, err := c.codec.Receive(c, data)
+	s.parsing = nil
 	switch rest := data[min(used, len(data)):]; {
 	case err != nil:
 		c.close(err)

@@ -30,19 +30,20 @@ func (s *Shard) Find(id uint64) *wire.Request {
 
 // Succeed implements wire.Shard.
 func (s *Shard) Succeed(r *wire.Request) {
-	if cell := s.accept(r); cell != nil {
-		s.sample(cell, &r.Stamp)
+	if f := s.flights.find(r.ID); f != nil {
+		f.conn.replies++
+		s.sample(s.accept(f, r), &r.Stamp)
 	}
 }
 
 // Accept implements wire.Shard.
-func (s *Shard) Accept(r *wire.Request) { s.accept(r) }
-
-func (s *Shard) accept(r *wire.Request) *stats.Stats {
-	f := s.flights.find(r.ID)
-	if f == nil {
-		return nil
+func (s *Shard) Accept(r *wire.Request) {
+	if f := s.flights.find(r.ID); f != nil {
+		s.accept(f, r)
 	}
+}
+
+func (s *Shard) accept(f *flight, r *wire.Request) *stats.Stats {
 	key := keyOf(r)
 	cell := s.ledger.cell(key)
 	cell.Requests.OK++
@@ -54,7 +55,6 @@ func (s *Shard) accept(r *wire.Request) *stats.Stats {
 		}
 		arrival.Replies++
 	}
-	f.conn.replies++
 	s.end(f)
 	return cell
 }
@@ -168,6 +168,9 @@ func (s *Shard) Expect(stamp wire.Stamp, n int) { s.cellOf(stamp).Deliveries.Exp
 func (s *Shard) Deliver(stamp wire.Stamp) {
 	cell := s.cellOf(stamp)
 	cell.Deliveries.Received++
+	if s.parsing != nil {
+		s.parsing.replies++
+	}
 	s.sample(cell, &stamp)
 }
 

@@ -61,6 +61,7 @@ type Shard struct {
 	drawn     wire.Request
 	flights   flights
 	dialer    dialer
+	parsing   *conn   // whose bytes a codec is reading
 	chatty    []*conn // have control bytes to send
 	leaving   []*conn // retired, with nothing in flight
 	retired   map[*conn]struct{}
