@@ -15,7 +15,9 @@ func commands() []commandGroup {
 			newReportCommand(),
 			newCompareCommand(),
 		}},
-		{"Runs elsewhere", []*cobra.Command{}},
+		{"Runs elsewhere", []*cobra.Command{
+			newAgentCommand(),
+		}},
 		{"Set up", []*cobra.Command{
 			newPresetsCommand(),
 			newServeCommand(),

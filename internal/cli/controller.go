@@ -1,13 +1,20 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io"
+	"strings"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/fleet"
+	"github.com/knee/knee/internal/machine"
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/plan"
 )
+
+const maxAgents = 1000
 
 // A job is a run as a controller needs it.
 type job struct {
@@ -20,17 +27,61 @@ type job struct {
 
 // fleetFlags say where the load is made. They are no part of a plan, because a
 // preset must not be able to start programs.
-type fleetFlags struct{}
+type fleetFlags struct{ config fleet.Config }
 
-func (f *fleetFlags) options() []option.Option { return nil }
+func (f *fleetFlags) options() []option.Option {
+	c := &f.config
+	return append([]option.Option{
+		{Name: "ssh", Arg: "HOSTS", Repeats: true, Set: f.addHosts, Help: "make the load on these machines, such as vm1,user@vm2"},
+		{Name: "ssh-command", Arg: "COMMAND", Default: "ssh", Help: "how to log in to them, such as 'ssh -F hosts.conf'",
+			Set: func(command string) error {
+				if c.SSH = strings.Fields(command); len(c.SSH) == 0 {
+					return errors.New("name a program, such as ssh")
+				}
+				return nil
+			}},
+		{Name: "local-agents", Arg: "N", Set: option.Count(&c.Local, 1, maxAgents),
+			Help: "make the load in N processes here, each with its own file limit"},
+		{Name: "agents", Arg: "N", Set: option.Count(&c.Agents, 1, maxAgents), Help: "wait for N agents on --nats"},
+	}, c.Bus.Options()...)
+}
+
+func (f *fleetFlags) addHosts(list string) error {
+	hosts := strings.Fields(strings.ReplaceAll(list, ",", " "))
+	if f.config.Hosts = append(f.config.Hosts, hosts...); len(hosts) == 0 {
+		return errors.New("name the machines, such as vm1,vm2")
+	}
+	return nil
+}
 
 // check refuses flags that contradict each other. Its error is a usage error.
-func (f *fleetFlags) check() error { return nil }
+func (f *fleetFlags) check() error {
+	switch c := f.config; {
+	case c.Bus.URL != "" && len(c.Hosts)+c.Local > 0:
+		return errors.New("--nats uses agents that are running, --ssh and --local-agents start their own: use one or the other")
+	case c.Bus.URL != "" && c.Agents == 0:
+		return errors.New("--nats needs --agents N, the number of agents to wait for")
+	case c.Bus.URL == "" && c.Agents > 0:
+		return errors.New("--agents needs --nats URL; to start agents, use --ssh or --local-agents")
+	}
+	return nil
+}
 
 // remote reports whether other processes make the load.
-func (f *fleetFlags) remote() bool { return false }
+func (f *fleetFlags) remote() bool { return len(f.config.Hosts)+f.config.Local+f.config.Agents > 0 }
 
-// start starts a job. ctx bounds only the start, and notes takes lines for the user.
+// start starts a job.
 func (f *fleetFlags) start(_ context.Context, j job, _ io.Writer) (engine.Controller, error) {
-	return engine.Start(j.Config)
+	if !f.remote() {
+		return engine.Start(j.Config)
+	}
+	config, threads := f.config, j.Config.Threads
+	config.Version = version()
+	if config.Local > 0 && len(config.Hosts) == 0 {
+		threads = cmp.Or(threads, max(machine.Cores()/config.Local, 1))
+	}
+	return engine.Conduct(j.Config, fleet.New(config, fleet.Job{
+		Plan: j.Plan, Inputs: j.Inputs, Timeout: j.Config.Timeout, Requests: j.Config.Requests,
+		MaxUsers: j.Config.MaxUsers, Threads: threads, Seed: j.Config.Seed, Driver: j.Config.Driver.Name,
+	}))
 }

@@ -1,0 +1,98 @@
+package fleet
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/knee/knee/internal/safetext"
+)
+
+// An Agent makes load for controllers. It opens no port, and takes every file and
+// variable that a run needs from the controller's job.
+type Agent struct {
+	Name    string // empty for the host's name
+	Version string
+	Log     io.Writer
+
+	conn  *nats.Conn
+	fleet subject
+}
+
+var runID = regexp.MustCompile(`^\w{1,64}$`)
+
+// Stand serves one run after another on the user's NATS, until ctx ends.
+func (a *Agent) Stand(ctx context.Context, bus Bus) (err error) {
+	if a.conn, err = bus.connect(); err != nil {
+		return err
+	}
+	defer a.conn.Close()
+	if a.Name == "" {
+		a.Name, _ = os.Hostname()
+	}
+	a.fleet = fleetSubject(bus.Fleet)
+	a.say("waiting for a run in fleet %s", bus.Fleet)
+	for refused := ""; ctx.Err() == nil; {
+		if refused, err = a.serve(ctx, refused); a.conn.IsClosed() {
+			return fmt.Errorf("NATS closed the connection: %w", errors.Join(err, a.conn.LastError()))
+		}
+		if err != nil && ctx.Err() == nil {
+			a.say("%v", err)
+		}
+	}
+	return nil
+}
+
+func (a *Agent) say(format string, args ...any) {
+	fmt.Fprintln(a.Log, time.Now().Format(time.TimeOnly), safetext.Clean(fmt.Sprintf(format, args...)))
+}
+
+// serve waits for a call to any run but the one to skip, and does its part in it.
+func (a *Agent) serve(ctx context.Context, skip string) (run string, err error) {
+	calls := make(chan string, 1)
+	subscription, err := listen(a.conn, a.fleet.call(), func(c call, _ string) {
+		if c.Run != skip && runID.MatchString(c.Run) {
+			select {
+			case calls <- c.Run:
+			default:
+			}
+		}
+	})
+	if err != nil {
+		return "", err
+	}
+	closed := a.conn.StatusChanged(nats.CLOSED)
+	defer a.conn.RemoveStatusListener(closed)
+	select {
+	case <-ctx.Done():
+	case <-closed:
+	case run = <-calls:
+	}
+	if err := subscription.Unsubscribe(); err != nil || run == "" {
+		return "", err
+	}
+	joining, cancel := context.WithTimeoutCause(ctx, orphanTime, errOrphaned)
+	defer cancel()
+	subject := a.fleet.run(run)
+	place, err := ask[place](joining, a.conn, subject.join(), application{rand.Text(), a.Name, a.Version, protocol})
+	switch {
+	case err != nil:
+		return run, err
+	case place.Refusal != "":
+		return run, errors.New(place.Refusal)
+	case place.Share.Of == 0:
+		return run, nil
+	}
+	a.say("joined a run as agent %d of %d", place.Share.Index+1, place.Share.Of)
+	if err = (&shift{conn: a.conn, subject: subject, place: place}).work(ctx); err == nil {
+		a.say("the run has ended")
+	}
+	return run, err
+}

@@ -1,0 +1,78 @@
+package fleet
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	clockProbes = 8
+	clockCheck  = 15 * time.Second
+)
+
+// A clock is an agent's estimate of the run's clock, which is the controller's.
+// The epoch is set once, so that time never jumps; drift since then widens the error.
+type clock struct {
+	conn    *nats.Conn
+	subject subject
+	epoch   time.Time
+
+	mu            sync.Mutex
+	offset, error time.Duration
+}
+
+// A probe places the controller's reading half way through a round trip, which
+// is wrong by at most half of that trip.
+type probe struct {
+	epoch         time.Time
+	offset, error time.Duration
+}
+
+func newClock(ctx context.Context, conn *nats.Conn, subject subject) (*clock, error) {
+	c := &clock{conn: conn, subject: subject}
+	best, err := c.probe(ctx)
+	c.epoch, c.offset, c.error = best.epoch, best.offset, best.error
+	return c, err
+}
+
+// probe returns the best of several.
+func (c *clock) probe(ctx context.Context) (best probe, err error) {
+	for i := range clockProbes {
+		asked := time.Now()
+		reading, err := ask[clockReading](ctx, c.conn, c.subject.clock(), struct{}{})
+		if err != nil {
+			return best, err
+		}
+		if half := time.Since(asked) / 2; i == 0 || half < best.error {
+			middle := asked.Add(half)
+			best = probe{epoch: middle.Add(-reading.Run), offset: middle.Sub(reading.Wall), error: half}
+		}
+	}
+	return best, nil
+}
+
+func (c *clock) watch(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(clockCheck):
+		}
+		if now, err := c.probe(ctx); err == nil {
+			c.mu.Lock()
+			c.offset, c.error = now.offset, now.error+now.epoch.Sub(c.epoch).Abs()
+			c.mu.Unlock()
+		}
+	}
+}
+
+// estimate returns how far this machine's wall clock is ahead of the controller's,
+// and how wrong the run's clock may be here.
+func (c *clock) estimate() (offset, uncertainty time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.offset, c.error
+}

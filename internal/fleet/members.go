@@ -1,0 +1,200 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/internal/machine"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/stats"
+)
+
+const (
+	// laggardTime is how long the figures wait for an agent's report.
+	laggardTime = time.Second
+	// lostTime is the silence, while others are heard, after which an agent's share moves.
+	lostTime = 5 * time.Second
+)
+
+// A member is an agent as its controller knows it.
+type member struct {
+	id, name    string
+	stage       stage
+	number      int // of its last report
+	heard       time.Time
+	lost, ended bool
+	failure     string
+
+	clockOffset, clockError time.Duration
+
+	// queue holds reports until the other agents' have come for the same moment.
+	queue   []crew.Tally
+	reached time.Duration // by the newest report
+	latest  crew.Tally    // the newest that was booked
+	total   stats.Stats
+	// open is, for each target, what was due or expected and has not ended.
+	open []map[crew.Key]openCounts
+}
+
+type openCounts struct{ requests, deliveries int64 }
+
+func newMember(id, name string, targets int) *member {
+	m := &member{id: id, name: name, heard: time.Now(), latest: crew.Tally{Targets: make([]crew.Target, targets)}}
+	for range targets {
+		m.open = append(m.open, map[crew.Key]openCounts{})
+	}
+	return m
+}
+
+func (c *Crew) receive(r report) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r.Agent < 0 || r.Agent >= len(c.members) || len(r.Tally.Targets) != c.targets {
+		return
+	}
+	now, m := time.Now(), c.members[r.Agent]
+	if m.lost {
+		return
+	}
+	if now.Sub(c.heard) > c.laggardTime() {
+		c.hearingSince = now
+	}
+	c.heard, m.heard = now, now
+	if r.Number <= m.number {
+		return
+	}
+	m.number, m.stage, m.clockOffset, m.clockError = r.Number, r.Stage, r.ClockOffset, r.ClockError
+	m.failure = cmp.Or(m.failure, safetext.Clean(r.Tally.Failure))
+	m.queue, m.reached = append(m.queue, r.Tally), r.Tally.Targets[0].State.Reached
+}
+
+func (c *Crew) laggardTime() time.Duration { return laggardTime + 2*reportEvery(c.size) }
+
+// judgeSilence gives up on agents, and deals their share to the others. Silence
+// from all of them is more likely NATS restarting, so it is borne for longer.
+func (c *Crew) judgeSilence() {
+	if c.command.Halt {
+		return
+	}
+	for i, m := range c.members {
+		silence := time.Since(m.heard)
+		alone := m.stage != preparing && min(silence, c.heard.Sub(c.hearingSince)) > lostTime+reportEvery(c.size)
+		if m.lost || !alone && !m.ended && m.stage != finished && silence < orphanTime+lostTime {
+			continue
+		}
+		m.lost = true
+		c.command.Live = slices.DeleteFunc(c.command.Live, func(live int) bool { return live == i })
+		if c.command.Number > 0 {
+			c.command.Number++
+		}
+		c.send()
+	}
+}
+
+// horizon returns the time up to which all the agents that keep up have reported.
+// Booking no further keeps counts and measured time in step.
+func (c *Crew) horizon() time.Duration {
+	horizon := crew.Forever
+	for _, m := range c.members {
+		if !m.lost && time.Since(m.heard) < c.laggardTime() {
+			horizon = min(horizon, m.reached)
+		}
+	}
+	return horizon
+}
+
+// Collect implements crew.Crew.
+func (c *Crew) Collect() crew.Tally {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.judgeSilence()
+	tally := crew.Tally{Targets: make([]crew.Target, c.targets)}
+	until, reached := c.horizon()+reportEvery(c.size)/2, time.Duration(0)
+	if c.command.Number == 0 || c.command.Halt {
+		until = crew.Forever
+	}
+	for _, m := range c.members {
+		m.book(&tally, until)
+		m.describe(&tally)
+		reached = max(reached, m.latest.Targets[0].State.Reached)
+	}
+	for i := range tally.Targets {
+		tally.Targets[i].State.Reached = reached
+		// Without any shard the conductor would take the figures to be up to date.
+		tally.Targets[i].State.Shards = max(tally.Targets[i].State.Shards, 1)
+	}
+	if c.config.Local > 1 && len(c.config.Hosts) == 0 {
+		tally.Generator.Cores = machine.Cores() // they share this machine's
+	}
+	switch hired := len(c.members); {
+	case hired < c.size:
+		tally.Progress = crew.Progress{Task: "waiting for agents", Done: int64(hired), Total: int64(c.size)}
+	case len(c.command.Live) == 0 && c.command.Number > 0:
+		last := c.members[hired-1]
+		tally.Failure = fmt.Sprintf("every agent was lost (%s: %s)", last.name, cmp.Or(last.failure, "not heard from"))
+	}
+	return tally
+}
+
+// book moves the member's reports, as far as until, into the tally.
+func (m *member) book(tally *crew.Tally, until time.Duration) {
+	for len(m.queue) > 0 && (m.lost || m.queue[0].Targets[0].State.Reached <= until) {
+		m.latest, m.queue = m.queue[0], m.queue[1:]
+		m.total = m.total.Clone() // snapshots share the old one
+		for i, target := range m.latest.Targets {
+			m.gain(tally, i, target.Gains)
+		}
+	}
+	if !m.lost {
+		return
+	}
+	// Nobody will learn how its open requests ended, or whether its deliveries came.
+	for i, open := range m.open {
+		var gains crew.Gains
+		for key, counts := range open {
+			gains.Cells = append(gains.Cells, crew.Cell{Key: key, Stats: &stats.Stats{
+				Requests: stats.Requests{Cancelled: counts.requests}, Deliveries: stats.Deliveries{Expected: -counts.deliveries},
+			}})
+		}
+		m.gain(tally, i, gains)
+	}
+}
+
+func (m *member) gain(tally *crew.Tally, target int, gains crew.Gains) {
+	gains.Cells = slices.DeleteFunc(gains.Cells, func(cell crew.Cell) bool { return cell.Stats == nil })
+	tally.Targets[target].Gains.Add(gains)
+	for _, cell := range gains.Cells {
+		if cell.Key.Period != crew.Warmup {
+			m.total.Add(*cell.Stats)
+		}
+		key, deliveries := crew.Key{Period: cell.Key.Period, Op: cell.Key.Op}, cell.Stats.Deliveries
+		open := m.open[target][key]
+		open.requests += cell.Stats.Requests.Open()
+		open.deliveries += deliveries.Expected - deliveries.Received - deliveries.Lost
+		if m.open[target][key] = open; open == (openCounts{}) {
+			delete(m.open[target], key)
+		}
+	}
+}
+
+func (m *member) describe(tally *crew.Tally) {
+	tally.Generator.Add(m.latest.Generator)
+	tally.Agents = append(tally.Agents, crew.Agent{
+		Name: m.name, Total: m.total, Generator: m.latest.Generator, Silence: time.Since(m.heard), Lost: m.lost,
+		ClockOffset: m.clockOffset, ClockError: m.clockError,
+	})
+	if m.lost {
+		return
+	}
+	for i, target := range m.latest.Targets {
+		tally.Targets[i].State.Add(target.State)
+	}
+	if progress := m.latest.Progress; progress.Task != "" {
+		tally.Progress.Task = safetext.Line(progress.Task)
+		tally.Progress.Done += progress.Done
+		tally.Progress.Total += progress.Total
+	}
+}

@@ -1,0 +1,144 @@
+// Package fleet spreads a run over many processes. NATS carries everything: the
+// controller calls for agents, sends them the whole wanted state, numbered, and
+// adds up their tallies, each of which is sent until it has been acknowledged.
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+)
+
+// protocol rises with any change to these messages, but for call, application
+// and place, through which different versions learn that they differ.
+const protocol = 1
+
+const (
+	heartbeat = 500 * time.Millisecond
+	// orphanTime is how long an agent goes on without hearing its controller.
+	orphanTime = 10 * time.Second
+	// jobChunk stays well below the 1 MB that a NATS server takes by default.
+	jobChunk = 256 << 10
+)
+
+// A subject is the start of the NATS subjects of a fleet or of one of its runs.
+type subject string
+
+func fleetSubject(name string) subject { return subject("knee." + name) }
+
+func (s subject) call() string          { return string(s) + ".call" }
+func (s subject) run(id string) subject { return s + subject(".run."+id) }
+func (s subject) join() string          { return string(s) + ".join" }
+func (s subject) job() string           { return string(s) + ".job" }
+func (s subject) clock() string         { return string(s) + ".clock" }
+func (s subject) command() string       { return string(s) + ".command" }
+func (s subject) report() string        { return string(s) + ".report" }
+func (s subject) peers() string         { return string(s) + ".peers" }
+
+// A call asks idle agents to apply for a run.
+type call struct{ Run string }
+
+type application struct {
+	ID, Name string
+	Version  string
+	Protocol int
+}
+
+// A place answers an application.
+type place struct {
+	Share   crew.Share // zero if the run needs no more agents
+	JobSize int
+	Refusal string
+}
+
+// A Job is what an agent needs to build the run's workloads, with every file and
+// variable that they use.
+type Job struct {
+	Plan   plan.Plan
+	Inputs option.Recorded
+
+	Timeout  time.Duration
+	Requests int64
+	MaxUsers int
+	Threads  int
+	Seed     uint64
+	Driver   string
+}
+
+type clockReading struct {
+	Run  time.Duration
+	Wall time.Time
+}
+
+// A command is the whole wanted state. It is repeated as the heartbeat.
+type command struct {
+	Number int // 0 before the first order
+	Order  crew.Order
+	Live   []int // the agents that share the order, by their first index
+	Halt   bool
+}
+
+// A stage is how far an agent has come.
+type stage uint8
+
+const (
+	preparing stage = iota
+	ready
+	finished
+)
+
+// A report holds what an agent has gained since its last one.
+type report struct {
+	Agent, Number           int
+	Stage                   stage
+	Tally                   crew.Tally
+	ClockOffset, ClockError time.Duration
+}
+
+// reportEvery slows the reports of a large fleet, which one controller must read.
+func reportEvery(agents int) time.Duration {
+	return max(100*time.Millisecond, time.Duration(agents)*2500*time.Microsecond)
+}
+
+func publish[T any](conn *nats.Conn, subject string, message T) {
+	if data, err := json.Marshal(message); err == nil {
+		_ = conn.Publish(subject, data) // it is repeated, so a loss is made up for
+	}
+}
+
+// listen gives handle the messages on a subject, and drops what does not decode.
+func listen[T any](conn *nats.Conn, subject string, handle func(message T, reply string)) (*nats.Subscription, error) {
+	return conn.Subscribe(subject, func(msg *nats.Msg) {
+		var message T
+		if json.Unmarshal(msg.Data, &message) == nil {
+			handle(message, msg.Reply)
+		}
+	})
+}
+
+// ask repeats a question until it is answered or ctx ends. Each is safe to repeat.
+func ask[Answer, Question any](ctx context.Context, conn *nats.Conn, subject string, question Question) (answer Answer, err error) {
+	data, err := json.Marshal(question)
+	if err != nil {
+		return answer, err
+	}
+	for patience := time.Second; ; patience = min(2*patience, 4*time.Second) {
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		reply, err := conn.RequestWithContext(attempt, subject, data)
+		cancel()
+		if err == nil {
+			return answer, json.Unmarshal(reply.Data, &answer)
+		}
+		select {
+		case <-ctx.Done():
+			return answer, context.Cause(ctx)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}

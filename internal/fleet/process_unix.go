@@ -1,0 +1,12 @@
+//go:build unix
+
+package fleet
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+// leaveTerminal keeps Ctrl-C and a hang-up from the command. The controller ends
+// its agents in order, and a detached run keeps them.
+func leaveTerminal(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} }
