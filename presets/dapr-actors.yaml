@@ -46,5 +46,5 @@ published:
   - {name: p99, value: 6.89, unit: ms, source: Dapr 1.17}
 
 demo:
-  set: {sidecar: "{dapr-http}", sidecar_watch: "{metrics}"}
+  target: "{sidecar}"
   duration: 15s

@@ -38,7 +38,7 @@ warmup: 10s
 duration: 1m
 
 demo:
-  set: {app: "{dapr-app-grpc}", sidecar: "{dapr-grpc}", sidecar_watch: "{metrics}"}
+  targets: ["{dapr-app-grpc}", "{sidecar-grpc}"]
   method: knee.Echo/Say
   size: 1KB
   warmup: 1s

@@ -51,6 +51,6 @@ published:
   - {name: sidecar memory, value: 50, unit: MB, source: Dapr 1.17}
 
 demo:
-  set: {app: "{dapr-app-grpc}", sidecar: "{dapr-grpc}", sidecar_watch: "{metrics}"}
+  targets: ["{dapr-app-grpc}", "{sidecar-grpc}"]
   warmup: 1s
   duration: 10s

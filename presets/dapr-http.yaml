@@ -51,6 +51,8 @@ published:
   - {name: added at p99, value: 2.90, unit: ms, source: Dapr 1.17}
 
 demo:
-  set: {app: "{dapr-app}", sidecar: "{dapr-http}", sidecar_watch: "{metrics}"}
+  targets:
+    - url: "{dapr-app}/${app_method}"
+    - url: "{sidecar}/v1.0/invoke/${app_id}/method/${app_method}"
   warmup: 1s
   duration: 10s

@@ -38,9 +38,7 @@ published:
 
 # Five times as fast: waits of 1 s, and a pool that adds two threads a second.
 demo:
-  targets:
-    - {url: "{blocking}", label: blocking}
-    - {url: "{async}", label: async}
+  targets: ["{blocking}", "{async}"]
   set: {users: 60}
   think: 100ms..200ms
   duration: 45s

@@ -40,12 +40,12 @@ func TestSidecarEnforcesTheHTTPAPI(t *testing.T) {
 		if c.header != "" {
 			header = append(header, c.header)
 		}
-		got := ask(t, &http.Transport{}, "POST", s.URLs["dapr-http"]+c.path, "hi", header...)
+		got := ask(t, &http.Transport{}, "POST", s.URLs["sidecar"]+c.path, "hi", header...)
 		if got.status != c.status || !strings.Contains(got.body, c.body) {
 			t.Errorf("%s with %.40q: %d %q", c.path, c.header, got.status, got.body)
 		}
 	}
-	threw := ask(t, &http.Transport{}, "GET", s.URLs["dapr-http"]+actors+"throw", "", "dapr-api-token: sesame")
+	threw := ask(t, &http.Transport{}, "GET", s.URLs["sidecar"]+actors+"throw", "", "dapr-api-token: sesame")
 	if threw.status != 200 || threw.header.Get(actorErrorHeader) == "" || s.gauges.activations.Load() != 1 {
 		t.Errorf("an exception: %+v, after %d activations", threw, s.gauges.activations.Load())
 	}
