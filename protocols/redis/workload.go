@@ -46,8 +46,8 @@ type workload struct {
 
 func (w *workload) Describe() wire.Description {
 	summary := w.plan.Summary()
-	if w.servers != nil && w.servers.Cluster {
-		summary += ", cluster"
+	if w.servers != nil && len(w.servers.Primaries()) > 1 {
+		summary += fmt.Sprintf(", %d shards", len(w.servers.Primaries()))
 	}
 	if w.settings.client == goRedisClient {
 		summary += ", through go-redis"
