@@ -2,7 +2,7 @@
 package slot
 
 import (
-	"strconv"
+	"fmt"
 	"strings"
 )
 
@@ -21,7 +21,7 @@ var crcTable = func() (table [256]uint16) {
 	return table
 }()
 
-func update[Text string | []byte](crc uint16, text Text) uint16 {
+func update(crc uint16, text string) uint16 {
 	for i := range len(text) {
 		crc = crc<<8 ^ crcTable[byte(crc>>8)^text[i]]
 	}
@@ -44,41 +44,59 @@ func Of(key string) int {
 	return int(update(0, key[from:to]) % Count)
 }
 
-// A Hasher finds the slots of keys that differ only in a number. The text before
-// the number is hashed once.
+// A Hasher finds the slots of keys that differ only in a number below 10^18.
+//
+// Among keys of one length a CRC is linear, so each group of three digits changes
+// it by an amount that does not depend on the others. Those amounts are tabulated,
+// and a key is never spelt out to be hashed.
 type Hasher struct {
-	crc   uint16
-	width int
-	after string
-	fixed bool // the number lies outside the hash tag
+	groups []group // the lowest first; none if all keys share a slot
+	fixed  int
+}
+
+type group struct {
+	leading [1000]uint16 // the CRC of the key that has only zeros after this group
+	inner   [1000]uint16 // what this group changes in the CRC of a longer key
 }
 
 // Fixed returns a hasher that gives the slot of key for every number.
-func Fixed(key string) Hasher { return Hasher{crc: uint16(Of(key)), fixed: true} }
+func Fixed(key string) Hasher { return Hasher{fixed: Of(key)} }
 
 // Around returns the hasher for keys made of before, a number and after. Zeros
 // pad the number to width digits.
 func Around(before string, width int, after string) Hasher {
-	sample, number := before+"0"+after, len(before)
+	sample, at := before+"0"+after, len(before)
 	from, to := hashed(sample)
-	if number < from || number >= to {
+	if at < from || at >= to {
 		return Fixed(sample)
 	}
-	return Hasher{crc: update(0, sample[from:number]), width: width, after: sample[number+1 : to]}
+	start := update(0, sample[from:at])
+	crc := func(number uint64) uint16 {
+		return update(start, fmt.Sprintf("%0*d%s", width, number, sample[at+1:to]))
+	}
+	groups := make([]group, 6)
+	for i, unit := 0, uint64(1); i < len(groups); i, unit = i+1, unit*1000 {
+		longer := crc(1000 * unit)
+		for digits := range uint64(1000) {
+			groups[i].leading[digits] = crc(digits * unit)
+			groups[i].inner[digits] = crc((1000+digits)*unit) ^ longer
+		}
+	}
+	return Hasher{groups: groups}
 }
 
 // IsFixed reports whether all the keys share a slot.
-func (h *Hasher) IsFixed() bool { return h.fixed }
+func (h *Hasher) IsFixed() bool { return h.groups == nil }
 
 // Slot returns the slot of the key with this number.
 func (h *Hasher) Slot(number uint64) int {
-	if h.fixed {
-		return int(h.crc)
+	if h.IsFixed() {
+		return h.fixed
 	}
-	var scratch [20]byte
-	crc, digits := h.crc, strconv.AppendUint(scratch[:0], number, 10)
-	for range h.width - len(digits) {
-		crc = update(crc, "0")
+	var crc uint16
+	i := 0
+	for ; number >= 1000; i, number = i+1, number/1000 {
+		crc ^= h.groups[i].inner[number%1000]
 	}
-	return int(update(update(crc, digits), h.after) % Count)
+	return int((crc ^ h.groups[i].leading[number]) % Count)
 }

@@ -23,7 +23,7 @@ func TestOf(t *testing.T) {
 func TestAHasherAgreesWithTheWholeKey(t *testing.T) {
 	text := rapid.StringOfN(rapid.RuneFrom([]rune("{}a:")), 0, 5, -1)
 	rapid.Check(t, func(t *rapid.T) {
-		before, after, number := text.Draw(t, "before"), text.Draw(t, "after"), rapid.Uint64().Draw(t, "number")
+		before, after, number := text.Draw(t, "before"), text.Draw(t, "after"), rapid.Uint64Max(1e18-1).Draw(t, "number")
 		width := rapid.IntRange(0, 20).Draw(t, "width")
 		hasher, key := Around(before, width, after), fmt.Sprintf("%s%0*d%s", before, width, number, after)
 		if got := hasher.Slot(number); got != Of(key) {
