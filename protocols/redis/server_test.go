@@ -15,6 +15,7 @@ import (
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/internal/wire"
 )
 
@@ -74,6 +75,27 @@ func TestPrefillWritesEachKeyOnceOutsideTheMeasurement(t *testing.T) {
 	cannotStart(t, "add --capacity", n.URL, "fill", "75%")
 }
 
+func TestAPresetsMixGivesEachEntryItsOwnKeysAndSizes(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	entry := func(name string, weight float64, pairs ...string) wire.NamedRequest {
+		s, _ := loadtest.Settings(Protocol, append(pairs, "keys", "1")...)
+		return wire.NamedRequest{Name: name, Weight: weight, Settings: s}
+	}
+	s, _ := loadtest.Settings(Protocol)
+	w, err := s.Workload(wire.Target{URL: n.URL, Inputs: option.Recorded{}, Requests: []wire.NamedRequest{
+		entry("small", 3, "ratio", "1:0", "key-prefix", "s", "size", "2"),
+		entry("large", 1, "command", "SET __key__ __data__", "key-prefix", "l", "size", "5"),
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	target := loadtest.Requests(t, w, 40, loadtest.Closed(1, 1))
+	if got := n.do("MGET", "s1", "l1"); got != "[xx xxxxx]" || okAt(target.Operations, "small") != 30 || okAt(target.Operations, "large") != 10 {
+		t.Errorf("wrote %s in %v", got, target.Operations)
+	}
+}
+
 func TestValuesFromEmptyTo64MB(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
@@ -109,6 +131,7 @@ func TestWaysToConnect(t *testing.T) {
 	cannotStart(t, "cluster support disabled", n.URL, "password", azureKey, "cluster", "on")
 	cannotStart(t, "bad certificate", "rediss://"+n.TLSAddr)
 	cannotStart(t, "bad certificate", "rediss://"+n.TLSAddr, append(certified, "sni", "other.test")...)
+	cannotStart(t, "use rediss://", "redis://"+n.TLSAddr)
 	cannotStart(t, "connection refused", "redis://"+testrig.Addr(testrig.Port(t)))
 
 	target := start(t, load(1, 4, 100), n.URL, "password", azureKey, "reconnect-every", "10").allOK(100)

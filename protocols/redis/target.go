@@ -2,12 +2,15 @@ package redis
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/knee/knee/internal/dial"
 	"github.com/knee/knee/internal/option"
@@ -31,6 +34,23 @@ type target struct {
 	topology.Config
 	url     string // without secrets
 	secrets []string
+	secure  bool
+	// passwordFrom is the variable that gave the password unasked, if one did.
+	passwordFrom string
+}
+
+// hint adds the likely reason to an error of the first contact.
+func (t *target) hint(err error) error {
+	refusal, refused := errors.AsType[server.Refusal](err)
+	switch {
+	case refused && t.passwordFrom != "" && (server.IsRefusal(err, "WRONGPASS") || strings.Contains(string(refusal), "AUTH")):
+		return fmt.Errorf("with the password from $%s: %s", t.passwordFrom, refusal)
+	case !t.secure && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)):
+		return fmt.Errorf("%s (if it wants TLS, use rediss://)", server.Explain(err))
+	case t.secure && errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("%s (if it does not speak TLS, use redis://)", server.Explain(err))
+	}
+	return errors.New(server.Explain(err))
 }
 
 // An address is a URL taken apart.
@@ -107,7 +127,7 @@ func (s *settings) target(t wire.Target) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	login, err := s.login(a, t.Inputs)
+	login, variable, err := s.login(a, t.Inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +151,7 @@ func (s *settings) target(t wire.Target) (*target, error) {
 		config.SentinelLogin = server.Login{Username: s.sentinelUsername, Password: cmp.Or(s.sentinelPassword, fromEnv)}
 	}
 	secrets := []string{login.Password, a.password, config.SentinelLogin.Password}
-	return &target{Config: config, url: safetext.Clean(a.shown), secrets: secrets}, nil
+	return &target{Config: config, url: safetext.Clean(a.shown), secrets: secrets, secure: a.TLS, passwordFrom: variable}, nil
 }
 
 func (s *settings) seeds(a address) (seeds []string) {
@@ -147,18 +167,18 @@ func (s *settings) seeds(a address) (seeds []string) {
 }
 
 // login takes the password from a flag, else from the URL, else from the environment.
-func (s *settings) login(a address, inputs option.Inputs) (server.Login, error) {
+func (s *settings) login(a address, inputs option.Inputs) (login server.Login, variable string, err error) {
 	password, err := s.flaggedPassword(inputs)
 	if a.bareLogin && password != "" {
 		a.username = a.password
 	}
 	password = cmp.Or(password, a.password)
-	for _, variable := range passwordVariables {
-		if password == "" {
-			password, _ = inputs.LookupEnv(variable)
+	for _, name := range passwordVariables {
+		if value, _ := inputs.LookupEnv(name); password == "" && value != "" {
+			password, variable = value, name
 		}
 	}
-	return server.Login{Username: cmp.Or(s.username, a.username), Password: password, Database: a.database, RESP3: s.resp == "3"}, err
+	return server.Login{Username: cmp.Or(s.username, a.username), Password: password, Database: a.database, RESP3: s.resp == "3"}, variable, err
 }
 
 func (s *settings) flaggedPassword(inputs option.Inputs) (string, error) {

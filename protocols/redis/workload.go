@@ -88,7 +88,7 @@ func (w *workload) Prepare(ctx context.Context, run wire.Run) (err error) {
 	config := w.target.Config
 	config.Timeout, config.Publish = min(max(run.Timeout(), minPatience), maxPatience), run.SetEndpoints
 	if w.servers, err = topology.Discover(ctx, config); err != nil {
-		return err
+		return w.target.hint(err)
 	}
 	if w.plan.NeedsCapacity() {
 		if w.plan.Capacity, err = info.Capacity(ctx, w.servers.Primaries(), config.Timeout); err != nil {

@@ -118,7 +118,7 @@ func enter(ctx context.Context, config Config) (*server.Node, error) {
 		}
 		first = cmp.Or(first, err)
 	}
-	return nil, errors.New(server.Explain(first))
+	return nil, first
 }
 
 func probe(ctx context.Context, node *server.Node, timeout time.Duration) error {
