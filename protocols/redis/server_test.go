@@ -182,11 +182,11 @@ func TestLoadResumesWhenTheServerReturnsAndItsFiguresWithIt(t *testing.T) {
 	complete := func(target engine.Target) bool {
 		return len(target.Readings) == 5 && !slices.ContainsFunc(target.Readings, func(r stats.Reading) bool { return r.Gap })
 	}
-	for _, reading := range r.Until("readings", complete).Readings {
-		if (reading.Value > 0) == (reading.Name == "evictions") || reading.Name == "clients" && reading.Value != 3 {
-			t.Errorf("got %+v", reading)
-		}
-	}
+	r.Until("readings of two connections and that for INFO", func(target engine.Target) bool {
+		return complete(target) && !slices.ContainsFunc(target.Readings, func(r stats.Reading) bool {
+			return (r.Value > 0) == (r.Name == "evictions") || r.Name == "clients" && r.Value != 3
+		})
+	})
 	n.Kill()
 	r.Until("the outage", func(target engine.Target) bool { return len(target.Errors) > 0 && !complete(target) })
 	n.Restart()
