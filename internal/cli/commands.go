@@ -20,6 +20,7 @@ func commands() []commandGroup {
 		}},
 		{"Set up", []*cobra.Command{
 			newPresetsCommand(),
+			newDoctorCommand(),
 			newServeCommand(),
 			newVersionCommand(),
 		}},

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/doctor"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/presets"
+)
+
+func newDoctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor [TARGET]",
+		Short: "Check this machine for a load, and the way to a target",
+		Long: "Check this machine for a wanted load, and the way to a target: name, TCP, TLS, login and one\n" +
+			"request. It takes the flags of a run, prints the commands that would lift each limit, and\n" +
+			"changes nothing.",
+		Example: `knee doctor -c 100k
+knee doctor https://example.com/
+knee doctor rediss://cache.example.com:10000 --preset redis-azure`,
+		Args: cobra.MaximumNArgs(plan.MaxTargets),
+	}
+	flags := addPlanFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, urls []string) error {
+		p, err := flags.plan(cmd, urls, (*presets.Preset).Plan)
+		if err != nil {
+			return usageError(err)
+		}
+		check, err := newCheckup(p)
+		if err != nil || cmd.Context().Value(checkOnly{}) != nil {
+			return usageError(err)
+		}
+		ctx, release := untilSignal(cmd.Context())
+		defer release()
+		return check.run(ctx, cmd.OutOrStdout())
+	}
+	return cmd
+}
+
+// redisWrites are the options by which a Redis workload would change data.
+var redisWrites = []string{"ratio", "command", "prefill", "prefill-command", "fill", "capacity", "expiry"}
+
+// A checkup is a plan as the doctor takes it.
+type checkup struct {
+	runner
+	ways []doctor.Way // of the targets that were named
+}
+
+func newCheckup(p plan.Plan) (*checkup, error) {
+	p = p.Without(redisWrites...)
+	p.Mix = slices.DeleteFunc(slices.Clone(p.Mix), func(r plan.Request) bool {
+		return slices.ContainsFunc(r.Settings, func(s plan.Setting) bool { return slices.Contains(redisWrites, s.Name) })
+	})
+	p.Targets = slices.Clone(p.Targets)
+	if len(p.Targets) == 0 {
+		p.Targets = []plan.Target{{}}
+	}
+	var named []int
+	for i, target := range p.Targets {
+		p.Targets[i].Settings = plan.Plan{Settings: target.Settings}.Without(redisWrites...).Settings
+		if target.URL == "" {
+			p.Targets[i].URL = "localhost" // only so that the load can be worked out
+		} else {
+			named = append(named, i)
+		}
+	}
+	built, err := plan.Build(p, option.System{})
+	if err != nil {
+		return nil, err
+	}
+	c := &checkup{runner: runner{Run: built}}
+	for _, i := range named {
+		way := doctor.Way{Workload: built.Engine.Workloads[i], Timeout: built.Engine.Timeout}
+		way.Dial, way.Pinned = dialSettings(slices.Concat(p.Settings, p.Targets[i].Settings))
+		c.ways = append(c.ways, way)
+	}
+	return c, nil
+}
+
+// dialSettings picks from settings that plan.Build has accepted.
+func dialSettings(settings []plan.Setting) (d dial.Settings, pinned bool) {
+	options := d.Options()
+	for _, s := range settings {
+		if s.Refs {
+			s.Value, _ = plan.Expand(s.Value, option.System{}, func(string, string) {})
+		}
+		if o, ok := option.Find(options, s.Name); ok && s.Value != "" {
+			_ = o.Apply(s.Value)
+			pinned = pinned || s.Name == "resolve"
+		}
+	}
+	return d, pinned
+}
+
+func (c *checkup) run(ctx context.Context, w io.Writer) error {
+	status, demands := statusDone, c.demands()
+	for i, way := range c.ways {
+		fmt.Fprintln(w, "The way to", way.Workload.Describe().URL)
+		way.Found = func(f doctor.Finding) { f.Write(w, c.Secrets...) }
+		primaries, ok := way.Walk(ctx)
+		if !ok {
+			status = statusFailed
+		}
+		if i < len(demands) {
+			demands[i].Connections *= primaries
+			demands[i].Addresses = max(demands[i].Addresses, primaries)
+		}
+		fmt.Fprintln(w)
+	}
+	connections := 0
+	for _, demand := range demands {
+		connections += demand.Connections
+	}
+	fmt.Fprintf(w, "This machine, with connections at %s\n", units.Count(connections))
+	for _, f := range doctor.Machine(demands...) {
+		if f.Write(w); f.Verdict == doctor.Fail {
+			status = max(status, statusMissed)
+		}
+	}
+	if status != statusDone {
+		return exitError{status: status}
+	}
+	return nil
+}

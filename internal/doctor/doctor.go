@@ -1,0 +1,40 @@
+// Package doctor checks this machine for a wanted load, and the way to a target.
+// It says what would lift each limit, and changes nothing.
+package doctor
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/knee/knee/internal/safetext"
+)
+
+// A Verdict says how a check came out.
+type Verdict string
+
+// The verdicts.
+const (
+	OK   Verdict = "ok"
+	Note Verdict = "note" // it may matter, and stops nothing
+	Fail Verdict = "FAIL"
+)
+
+// A Finding is the result of one check.
+type Finding struct {
+	Verdict Verdict
+	Subject string
+	Text    string
+	Fixes   []string // shell commands, or comments where no command would do
+}
+
+func finding(verdict Verdict, subject, format string, args ...any) Finding {
+	return Finding{Verdict: verdict, Subject: subject, Text: fmt.Sprintf(format, args...)}
+}
+
+// Write prints the finding, with its fixes on lines that can be pasted into a shell.
+func (f Finding) Write(w io.Writer, secrets ...string) {
+	fmt.Fprintf(w, "  %-4s  %-12s %s\n", f.Verdict, f.Subject, safetext.Line(f.Text, secrets...))
+	for _, fix := range f.Fixes {
+		fmt.Fprintf(w, "          %s\n", fix)
+	}
+}

@@ -1,0 +1,162 @@
+package doctor
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/knee/knee/internal/headroom"
+	"github.com/knee/knee/internal/machine"
+	"github.com/knee/knee/internal/units"
+)
+
+// mostPorts is the widest sensible range, 1024 to 65535.
+const mostPorts = 64512
+
+// A host is a machine as the checks see it.
+type host struct {
+	os          string
+	root        fs.FS
+	cpus, cores int // that it has, and that Go will use
+}
+
+// Machine checks this machine for targets that run at the same time.
+func Machine(demands ...headroom.Demand) []Finding {
+	return host{runtime.GOOS, os.DirFS("/"), runtime.NumCPU(), machine.Cores()}.check(headroom.Check(demands...))
+}
+
+func (h host) check(reaches []headroom.Reach) (findings []Finding) {
+	var files int64
+	for _, reach := range reaches {
+		if reach.Resource == headroom.Files {
+			files = reach.Need
+		}
+		findings = append(findings, h.judge(reach))
+	}
+	return append(append(findings, h.processors()), h.kernel(files)...)
+}
+
+func (h host) judge(r headroom.Reach) Finding {
+	need, have, scope := units.Count(r.Need), units.Count(r.Have), ""
+	switch r.Resource {
+	case headroom.Memory:
+		need, have, scope = "about "+units.Bytes(r.Need), units.Bytes(r.Have), " free"
+	case headroom.Ports:
+		scope = " for each pair of addresses"
+	}
+	if r.Have == 0 {
+		have, scope = "no known limit", ""
+	}
+	f := finding(OK, string(r.Resource), "needs %s, has %s%s", need, have, scope)
+	if r.Short() {
+		f.Verdict, f.Fixes = Fail, h.fixes(r)
+	}
+	return f
+}
+
+func (h host) fixes(r headroom.Reach) []string {
+	switch r.Resource {
+	case headroom.Files:
+		return h.moreFiles(roundUp(r.Need))
+	case headroom.Ports:
+		return h.morePorts(r)
+	}
+	return []string{"# " + r.Fix}
+}
+
+// moreFiles raises the hard limit, since knee already uses all that it allows.
+func (h host) moreFiles(n int64) []string {
+	if h.os != "linux" {
+		return []string{
+			fmt.Sprintf("sudo sysctl -w kern.maxfiles=%d kern.maxfilesperproc=%d", 2*n, n),
+			fmt.Sprintf("ulimit -n %d", n),
+		}
+	}
+	var fixes []string
+	if ceiling := h.sysctl("fs.nr_open"); len(ceiling) == 1 && ceiling[0] < n {
+		fixes = append(fixes, setSysctl("fs.nr_open", n))
+	}
+	return append(fixes,
+		fmt.Sprintf("sudo prlimit --pid $$ --nofile=%d:%[1]d  # for this shell", n),
+		fmt.Sprintf(`echo "$USER - nofile %d" | sudo tee /etc/security/limits.d/knee.conf  # for later logins`, n),
+	)
+}
+
+func (h host) morePorts(r headroom.Reach) (fixes []string) {
+	if r.Have < mostPorts {
+		fixes = append(fixes, map[string]string{
+			"linux":   setSysctl("net.ipv4.ip_local_port_range", 1024, 65535),
+			"darwin":  "sudo sysctl -w net.inet.ip.portrange.first=1024",
+			"windows": "netsh int ipv4 set dynamicport tcp start=1025 num=64511",
+		}[h.os])
+	}
+	if r.Need > mostPorts {
+		fixes = append(fixes, fmt.Sprintf("# and use %d times as many target ports (HOST:FIRST-LAST) or --source addresses", (r.Need+mostPorts-1)/mostPorts))
+	}
+	return fixes
+}
+
+func (h host) processors() Finding {
+	f := finding(OK, "cores", "%d, with no CPU quota", h.cpus)
+	switch quota := h.quota(); {
+	case quota > 0 && quota < float64(h.cpus):
+		f = finding(Note, "cores", "%d, but a quota of %s: time spent throttled would count as the target's latency", h.cpus, units.Number(quota))
+		f.Fixes = []string{
+			fmt.Sprintf("docker update --cpus %d CONTAINER  # on the host, or", h.cpus),
+			"sudo systemctl set-property --runtime UNIT CPUQuota=",
+		}
+	case h.cores < h.cpus:
+		f = finding(Note, "cores", "%d, but GOMAXPROCS holds knee to %d", h.cpus, h.cores)
+		f.Fixes = []string{"unset GOMAXPROCS"}
+	case quota > 0:
+		f.Text = fmt.Sprintf("%d, within a quota of %s", h.cpus, units.Number(quota))
+	}
+	return f
+}
+
+// quota returns the cores that the tightest control group allows, or 0.
+func (h host) quota() (cores float64) {
+	take := func(limit []int64) {
+		if len(limit) == 2 && limit[0] > 0 && limit[1] > 0 {
+			if share := float64(limit[0]) / float64(limit[1]); cores == 0 || share < cores {
+				cores = share
+			}
+		}
+	}
+	take(append(h.numbers("sys/fs/cgroup/cpu/cpu.cfs_quota_us"), h.numbers("sys/fs/cgroup/cpu/cpu.cfs_period_us")...))
+	groups, _ := fs.ReadFile(h.root, "proc/self/cgroup")
+	_, own, _ := strings.Cut("\n"+string(groups), "\n0::")
+	own, _, _ = strings.Cut(own, "\n")
+	for group := path.Clean("/" + own); ; group = path.Dir(group) {
+		take(h.numbers(path.Join("sys/fs/cgroup", group, "cpu.max")))
+		if group == "/" {
+			return cores
+		}
+	}
+}
+
+// numbers reads a file of whole numbers. It returns nil for any other, or none.
+func (h host) numbers(name string) (values []int64) {
+	text, _ := fs.ReadFile(h.root, name)
+	for word := range strings.FieldsSeq(string(text)) {
+		value, err := strconv.ParseInt(word, 10, 64)
+		if err != nil {
+			return nil
+		}
+		values = append(values, value)
+	}
+	return values
+}
+
+// roundUp leaves some room above n, at a power of two.
+func roundUp(n int64) int64 {
+	round := int64(1024)
+	for round < n {
+		round *= 2
+	}
+	return round
+}

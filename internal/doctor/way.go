@@ -1,0 +1,170 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/tlsio"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/internal/wire"
+)
+
+const (
+	roundTrips   = 5
+	soonExpiring = 14 * 24 * time.Hour
+)
+
+// A Way is the way to one target.
+type Way struct {
+	Workload wire.Workload // not yet prepared
+	Dial     dial.Settings
+	Pinned   bool // --resolve gives addresses, so names need not be known
+	Timeout  time.Duration
+	// Found is given each finding as it is made.
+	Found func(Finding)
+}
+
+// Walk takes the steps in turn, up to one that fails. It reports whether a request
+// succeeded, and how many primaries each take the wanted connections.
+func (w Way) Walk(ctx context.Context) (primaries int, ok bool) {
+	// Only its protocol knows the way to a Redis socket, whose URL has no host, or
+	// to a SignalR service that a connection string names.
+	url, err := dial.ParseURL(w.Workload.Describe().URL)
+	if err == nil && (url.Host != "azure" || !strings.HasPrefix(url.Scheme, "signalr")) && !w.reach(ctx, url) {
+		return 1, false
+	}
+	return w.probe(ctx)
+}
+
+// reach reports whether any of the target's hosts can be reached.
+func (w Way) reach(ctx context.Context, url *dial.URL) (reached bool) {
+	dialer, err := w.Dial.Dialer(url, option.System{})
+	if err != nil {
+		return w.fail("settings", err)
+	}
+	for seat, server := range url.Servers {
+		ctx, cancel := context.WithTimeout(ctx, w.Timeout)
+		if w.lookUp(ctx, server.Host) && w.connect(ctx, dialer, seat) && (!url.TLS || w.secure(ctx, dialer, seat)) {
+			reached = true
+		}
+		cancel()
+	}
+	return reached
+}
+
+func (w Way) fail(subject string, err error) bool {
+	w.Found(finding(Fail, subject, "%s", wire.Cause(err)))
+	return false
+}
+
+func (w Way) lookUp(ctx context.Context, host string) bool {
+	if net.ParseIP(host) != nil || w.Pinned || w.Dial.UnixSocket != "" {
+		return true
+	}
+	start := time.Now()
+	addresses, err := net.DefaultResolver.LookupHost(ctx, host)
+	if err != nil {
+		return w.fail("name", err)
+	}
+	w.Found(finding(OK, "name", "%s is %s, in %s", host, strings.Join(addresses, ", "), units.Latency(time.Since(start))))
+	return true
+}
+
+// connect also measures the round trip, which is what a TCP handshake takes.
+func (w Way) connect(ctx context.Context, dialer *dial.Dialer, seat int) bool {
+	subject := "TCP"
+	if w.Dial.UnixSocket != "" {
+		subject = "socket"
+	}
+	var times []time.Duration
+	for len(times) < roundTrips {
+		link, err := dialer.Dial(ctx, dial.Call{Seat: seat, Plain: true})
+		if err != nil {
+			return w.fail(subject, err)
+		}
+		if times = append(times, link.Connect); len(times) == 1 {
+			w.Found(finding(OK, subject, "connected to %s", link.Socket.RemoteAddr()))
+		}
+		_ = link.Socket.Close()
+	}
+	w.Found(finding(OK, "round trip", "%s to %s, over %d connections", units.Latency(slices.Min(times)), units.Latency(slices.Max(times)), len(times)))
+	return true
+}
+
+func (w Way) secure(ctx context.Context, dialer *dial.Dialer, seat int) bool {
+	call := dial.Call{Seat: seat}
+	if strings.HasPrefix(w.Workload.Describe().URL, "grpc") {
+		call.ALPN = []string{"h2"} // without which a gRPC server hangs up
+	}
+	link, err := dialer.Dial(ctx, call)
+	if err != nil {
+		return w.fail("TLS", err)
+	}
+	defer link.Socket.Close()
+	state := link.Socket.(*tlsio.Conn).ConnectionState()
+	w.Found(finding(OK, "TLS", "%s, %s, in %s", tls.VersionName(state.Version), tls.CipherSuiteName(state.CipherSuite), units.Latency(link.TLS)))
+
+	leaf := state.PeerCertificates[0]
+	f := finding(OK, "certificate", "issued by %s, expires %s", leaf.Issuer, leaf.NotAfter.Format(time.DateOnly))
+	if w.Dial.Insecure {
+		f.Text += ", not verified"
+	}
+	if w.Dial.Insecure || time.Until(leaf.NotAfter) < soonExpiring {
+		f.Verdict = Note
+	}
+	w.Found(f)
+	return true
+}
+
+// probe has the engine log in and make one request, as a run would.
+func (w Way) probe(ctx context.Context) (primaries int, ok bool) {
+	run, err := engine.Start(engine.Config{
+		Workloads: []wire.Workload{w.Workload}, Load: engine.Load{Users: 1, Connections: 1},
+		Requests: 1, Timeout: w.Timeout, Threads: 1,
+	})
+	if err != nil {
+		return 1, w.fail("login", err)
+	}
+	s := run.Snapshot()
+	for ; s.Phase != engine.Done && ctx.Err() == nil && !listening(s); s = run.Snapshot() {
+		time.Sleep(10 * time.Millisecond)
+	}
+	s = run.Stop(ctx)
+	if s.Failure != "" || ctx.Err() != nil {
+		w.Found(finding(Fail, "login", "%s", cmp.Or(s.Failure, "interrupted")))
+		return 1, false
+	}
+	target := s.Targets[0]
+	w.Found(finding(OK, "login", "ready for %s in %s", target.Protocol, units.Latency(target.Connections.Handshake.Max())))
+	if !target.ListenOnly {
+		w.Found(judgeRequest(target))
+	}
+	return max(target.Actual.Primaries, 1), target.ListenOnly || target.Total.Requests.OK > 0
+}
+
+func listening(s engine.Snapshot) bool {
+	return len(s.Targets) > 0 && s.Targets[0].ListenOnly && s.Targets[0].Connections.Opened > 0
+}
+
+func judgeRequest(target engine.Target) Finding {
+	if target.Total.Requests.OK == 0 {
+		cause := "no answer"
+		if len(target.Errors) > 0 {
+			cause = target.Errors[0].Text
+		}
+		return finding(Fail, "request", "%s: %s", target.Summary, cause)
+	}
+	answer := "answered"
+	if len(target.Statuses) > 0 {
+		answer = "status " + target.Statuses[0].Name
+	}
+	return finding(OK, "request", "%s: %s in %s", target.Summary, answer, units.Latency(target.Total.Service.Max()))
+}
