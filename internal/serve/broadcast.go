@@ -10,7 +10,7 @@ import (
 )
 
 // newBroadcast relays each message to a channel. A client is in those of ?join=a,b
-// or in "all". A message that begins "@NAME " is for that channel, any other for its
+// or in "all". A message that begins ">NAME " is for that channel, any other for its
 // sender's first. With ?others the sender gets no copy.
 func newBroadcast(s *site) http.Handler {
 	board := newSwitchboard[*outbox]()
@@ -28,7 +28,7 @@ func newBroadcast(s *site) http.Handler {
 			client.readMessages(conn, func(op ws.OpCode, message []byte) {
 				s.count.Add(1)
 				channel, frame := channels[0], serverFrame(op, message)
-				if rest, ok := bytes.CutPrefix(message, []byte("@")); ok {
+				if rest, ok := bytes.CutPrefix(message, []byte(">")); ok {
 					name, _, _ := bytes.Cut(rest, []byte(" "))
 					channel = string(name)
 				}

@@ -92,18 +92,19 @@ func (w *workload) wrap(records []byte) []byte {
 }
 
 func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
+	k := w.newWorker(shard)
+	return k.book.Keep(k)
+}
+
+func (w *workload) newWorker(shard wire.Shard) *worker {
 	k := &worker{
 		workload: w, shard: shard, masker: frame.NewMasker(),
 		store: w.newStore(), values: w.MessageValues(w.filler, w.markSize()),
 	}
-	if w.ledger == nil {
-		return k
+	if w.ledger != nil {
+		k.book = w.ledger.NewBook(shard)
 	}
-	k.book = w.ledger.NewBook(shard)
-	return struct {
-		wire.Worker
-		wire.Keeper
-	}{k, k.book}
+	return k
 }
 
 // A worker holds all that the connections of a shard can share.

@@ -80,16 +80,16 @@ func (w *workload) Prepare(ctx context.Context, run wire.Run) error {
 }
 
 func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
-	k := &worker{workload: w, shard: shard, masker: frame.NewMasker()}
-	if w.ledger == nil {
-		k.values = w.MessageValues(w.filler, fanout.IDSize)
-		return k
+	k := w.newWorker(shard)
+	return k.book.Keep(k)
+}
+
+func (w *workload) newWorker(shard wire.Shard) *worker {
+	k := &worker{workload: w, shard: shard, masker: frame.NewMasker(), values: w.MessageValues(w.filler, fanout.IDSize)}
+	if w.ledger != nil {
+		k.values, k.book = w.MessageValues(w.filler, fanout.TagSize), w.ledger.NewBook(shard)
 	}
-	k.values, k.book = w.MessageValues(w.filler, fanout.TagSize), w.ledger.NewBook(shard)
-	return struct {
-		wire.Worker
-		wire.Keeper
-	}{k, k.book}
+	return k
 }
 
 // A worker holds all that the connections of a shard can share.

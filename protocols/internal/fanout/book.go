@@ -45,6 +45,17 @@ type Message struct {
 	To []byte
 }
 
+// Keep makes a worker the wire.Keeper of the book, if there is one.
+func (b *Book) Keep(worker wire.Worker) wire.Worker {
+	if b == nil {
+		return worker
+	}
+	return struct {
+		wire.Worker
+		wire.Keeper
+	}{worker, b}
+}
+
 // Send books a request that a member sends now.
 func (b *Book) Send(m *Member, r *wire.Request) *Message {
 	n := notice{Stamp: r.Stamp, Key: Key{b.self, b.sent}, Sender: uint32(m.seat)}

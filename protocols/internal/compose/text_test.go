@@ -1,0 +1,47 @@
+package compose
+
+import (
+	"testing"
+
+	"github.com/knee/knee/internal/template"
+	"github.com/knee/knee/internal/wire"
+)
+
+func render(text string, place template.Place) (string, error) {
+	compiled, err := Compile(new(template.Set), text, place)
+	if err != nil {
+		return "", err
+	}
+	return string(compiled.Append(nil, &Values{
+		Request: &wire.Request{Key: 4, Stamp: wire.Stamp{Sent: 5e6}},
+		Seat:    12, Group: 1, Mark: []byte("M"), Filler: []byte("fff"), To: []byte("all"), Epoch: 1e18,
+	})), nil
+}
+
+func TestFieldsStandAmongOtherPlaceholders(t *testing.T) {
+	for text, want := range map[string]string{
+		`@{to} {payload} {seq}`:                  `@all Mfff 5`,
+		`{client} in {group}`:                    `cli12 in group1`,
+		`\{payload} {payload}`:                   `{payload} Mfff`,
+		`[{payload},{millis},{ticks}]`:           `["Mfff",1000000000005,631355968000050000]`,
+		`{"a":"{to} {choice:x}","b":{choice:x}}`: `{"a":"all x","b":"x"}`,
+		`{"a":"\"{to}{choice:x}"}`:               `{"a":"\"allx"}`,
+	} {
+		if got, err := render(text, PlaceOf(text)); got != want {
+			t.Errorf("%s gave %s, %v; want %s", text, got, err, want)
+		}
+	}
+	if got, _ := render(`/{group}/{choice:a b}?c={client}&d={choice:a b}`, template.URL); got != `/group1/a%20b?c=cli12&d=a+b` {
+		t.Error(got)
+	}
+}
+
+func FuzzText(f *testing.F) {
+	f.Add(`{"a":"\\{to}{seq}\{payload}"}`, uint8(template.JSON))
+	f.Fuzz(func(t *testing.T, text string, place uint8) {
+		first, err := render(text, template.Place(place%4))
+		if again, _ := render(text, template.Place(place%4)); err == nil && first != again {
+			t.Errorf("%q gave %q and %q", text, first, again)
+		}
+	})
+}

@@ -1,0 +1,204 @@
+package fanout
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/protocols/internal/codectest"
+)
+
+const tick = 100 * time.Millisecond
+
+// A layout is a number of agents, and of shards in each.
+type layout struct{ agents, shards int }
+
+var layouts = []layout{{1, 1}, {1, 3}, {1, 16}, {2, 1}, {3, 2}}
+
+// A world is a run in simulated time, whose target is the test.
+type world struct {
+	*testing.T
+	plan   Plan
+	books  []*Book
+	shards []*codectest.Shard
+	post   *post
+	seats  map[int]*client
+	dialed int
+}
+
+type client struct {
+	Member
+	book  *Book
+	shard *codectest.Shard
+	id    string
+}
+
+// A post joins agents in memory.
+type post struct {
+	mu      sync.Mutex
+	inboxes []chan parcel
+	down    bool
+	largest int
+}
+
+type postbox struct {
+	*post
+	agent int
+	ctx   context.Context
+}
+
+func (p postbox) Listen(listener func(int, []byte)) {
+	go func() {
+		for {
+			select {
+			case in := <-p.inboxes[p.agent]:
+				listener(in.from, in.message)
+			case <-p.ctx.Done():
+				return
+			}
+		}
+	}()
+}
+
+func (p postbox) Broadcast(message []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.largest = max(p.largest, len(message))
+	for agent, inbox := range p.inboxes {
+		if agent != p.agent && !p.down {
+			inbox <- parcel{p.agent, bytes.Clone(message)}
+		}
+	}
+}
+
+type parcel struct {
+	from    int
+	message []byte
+}
+
+func (p *post) setDown(down bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.down = down
+}
+
+func inEveryLayout(t *testing.T, flags []string, test func(*world)) {
+	for _, l := range layouts {
+		t.Run(fmt.Sprint(l), func(t *testing.T) { inLayout(t, l, flags, test) })
+	}
+}
+
+func inLayout(t *testing.T, l layout, flags []string, test func(*world)) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{T: t, seats: map[int]*client{}, post: new(post)}
+		if err := option.Apply(w.plan.Options(), flags...); err != nil || w.plan.Check() != nil {
+			t.Fatal(err, w.plan.Check())
+		}
+		for range l.agents {
+			w.post.inboxes = append(w.post.inboxes, make(chan parcel, 1000))
+		}
+		start := time.Now()
+		for agent := range l.agents {
+			run := &codectest.Run{Clock: func() time.Duration { return time.Since(start) }, Index: agent, Others: l.agents - 1}
+			if l.agents > 1 {
+				run.Post = postbox{w.post, agent, t.Context()}
+			}
+			ledger := NewLedger(t.Context(), run, &w.plan, "target")
+			for place := range l.shards {
+				shard := &codectest.Shard{Run: run, Place: place, Others: l.shards - 1}
+				w.shards, w.books = append(w.shards, shard), append(w.books, ledger.NewBook(shard))
+			}
+		}
+		test(w)
+	})
+}
+
+// join fills seats, and waits until every agent knows.
+func (w *world) join(from, to int) {
+	for seat := from; seat < to; seat++ {
+		w.dialed++
+		c := &client{book: w.books[seat%len(w.books)], shard: w.shards[seat%len(w.books)], id: fmt.Sprint("id", w.dialed)}
+		w.seats[seat] = c
+		c.book.Join(&c.Member, seat, c.id)
+	}
+	w.pass(tick)
+}
+
+func (w *world) drop(seat int) {
+	w.seats[seat].book.Drop(&w.seats[seat].Member)
+	delete(w.seats, seat)
+}
+
+func (w *world) leave(seat int) bool { return w.seats[seat].book.Leave(&w.seats[seat].Member) }
+
+type sent struct {
+	key      Key
+	tag, to  string
+	audience []*client // as the target sees it
+}
+
+func (w *world) send(seat int, op uint16) sent {
+	// What happens at the very same instant may count as before or after.
+	time.Sleep(time.Microsecond)
+	defer time.Sleep(time.Microsecond)
+	c := w.seats[seat]
+	m := c.book.Send(&c.Member, c.shard.Begin(op))
+	s := sent{key: m.Key, tag: string(m.Tag), to: string(m.To)}
+	for seat := range 100 {
+		if c := w.seats[seat]; c != nil && strings.Contains(fmt.Sprintf(" all %s cli%d group%d ", c.id, seat, w.plan.GroupOf(seat)), " "+s.to+" ") {
+			s.audience = append(s.audience, c)
+		}
+	}
+	return s
+}
+
+func (w *world) deliver(s sent, to ...*client) {
+	for _, c := range to {
+		c.book.Scan(&c.Member, []byte(`{"kind":"k","data":"`+s.tag+`..."}`))
+		c.book.Received(&c.Member, 100)
+	}
+}
+
+func (w *world) pass(d time.Duration) {
+	for ; d > 0; d -= tick {
+		time.Sleep(tick)
+		synctest.Wait()
+		for i, b := range w.books {
+			w.shards[i].RunPosted()
+			b.Tick()
+		}
+	}
+}
+
+// end does as the engine does, and returns the sum of the figures.
+func (w *world) end() (sum codectest.Figures) {
+	for waited, pending := time.Duration(0), 1; pending > 0 && waited <= codectest.Timeout; waited += tick {
+		w.pass(tick)
+		pending = 0
+		for _, b := range w.books {
+			pending += b.Pending()
+		}
+	}
+	var total stats.Stats
+	for i, b := range w.books {
+		b.Finish()
+		total.Add(stats.Stats{Deliveries: w.shards[i].Deliveries})
+		sum.OK, sum.Causes = sum.OK+w.shards[i].OK, append(sum.Causes, w.shards[i].Causes...)
+	}
+	sum.Deliveries = total.Deliveries
+	return sum
+}
+
+func (w *world) expect(ok int, want stats.Deliveries, causes ...string) {
+	w.Helper()
+	if got := w.end(); got.Deliveries != want || got.OK != ok || fmt.Sprint(got.Causes) != fmt.Sprint(causes) {
+		w.Errorf("got %d ok, %+v, %q; want %d, %+v, %q", got.OK, got.Deliveries, got.Causes, ok, want, causes)
+	}
+}

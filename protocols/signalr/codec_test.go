@@ -1,0 +1,268 @@
+package signalr
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/gobwas/ws"
+	"github.com/tinylib/msgp/msgp"
+	"pgregory.net/rapid"
+
+	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
+	"github.com/knee/knee/protocols/internal/codectest"
+)
+
+// A bench is one open connection, without a socket.
+type bench struct {
+	*codectest.Shard
+	codec *codec
+}
+
+func newBench(t testing.TB, flags ...string) bench {
+	w := loadtest.Workload(t, Protocol, "signalr+http://host/", append([]string{"skip-probe", "true", "size", "100"}, flags...)...).(*workload)
+	shard := &codectest.Shard{Run: new(codectest.Run)}
+	if err := w.Prepare(t.Context(), shard.Run); err != nil {
+		t.Fatal(err)
+	}
+	b := bench{shard, &codec{worker: w.newWorker(shard), inbox: inbox{framed: w.settings.transport == webSocket}}}
+	b.codec.records.greeted = true
+	b.codec.Opened(shard)
+	return b
+}
+
+// mirrors are settings under which a hub could answer with the very message that it was sent.
+var mirrors = [][]string{
+	{"callback", "echo"},
+	{"callback", "Echo", "hub-version", "v2", "hub-protocol", "messagepack"},
+	{"callback", "Broadcast", "scenario", "broadcast"},
+	{"callback", "SendToClient", "scenario", "connection", "hub-protocol", "messagepack"},
+	{"callback", "SendToGroup", "scenario", "group"},
+	{"callback", "Add", "method", "Add", "arguments", `[{seq}, 1.5, {"a":[true,null]}]`, "hub-protocol", "messagepack"},
+}
+
+func TestEachRecordCountsHoweverTheStreamIsCut(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		b := newBench(t, rapid.SampledFrom(mirrors).Draw(rt, "flags")...)
+		b.codec.records.greeted = false
+		records := []byte("{\"minorVersion\":0}\x1e")
+		for range 3 {
+			records = append(records, codectest.Unmask(t, b.codec.Send(nil, b.Begin(0)))[0].Payload...)
+			records = b.codec.dialect.appendPing(records)
+		}
+		var stream []byte
+		for _, payload := range codectest.Split(rt, records) {
+			stream = append(stream, codectest.Frame(ws.OpBinary, true, payload)...)
+		}
+		if err := b.Feed(b.codec, codectest.Split(rt, stream)...); err != nil || b.OK != 3 || b.Causes != nil || b.codec.store.held != 0 {
+			rt.Fatalf("%v, %+v, %d bytes held", err, b.Figures, b.codec.store.held)
+		}
+	})
+}
+
+func TestARequestAllocatesNothing(t *testing.T) {
+	for _, flags := range mirrors {
+		b := newBench(t, flags...)
+		var buf []byte
+		allocations := testing.AllocsPerRun(1000, func() {
+			buf = codectest.Reflect(b.codec.Send(buf[:0], b.Begin(0)))
+			_, _ = b.codec.Receive(b.Shard, buf[:20])
+			_, _ = b.codec.Receive(b.Shard, buf[20:])
+		})
+		if allocations > 0 || b.OK != 1001 {
+			t.Errorf("%v: %v allocations, %+v", flags, allocations, b.Figures)
+		}
+	}
+}
+
+func TestCompletionsAndOtherMessages(t *testing.T) {
+	b := newBench(t, "completion", "true", "transport", "sse")
+	for range 3 {
+		b.codec.Send(nil, b.Begin(0))
+	}
+	err := b.Feed(b.codec, []byte(strings.ReplaceAll(`{ "result" : {"error":"no", "type":7}, "invocationId": "0000000000000002", "type": 3, "error": null }
+{"type":3,"invocationId":"0000000000000001","error":"too \"hard\"\\"}
+{"type":3,"invocationId":"0000000000000001"}
+{"type":42,"target":"x"}
+{"type":1,"invocationId":"q","target":"Ask","arguments":[]}
+{"type":7,"error":"Message count reaches limit."}
+`, "\n", "\x1e")))
+	if b.OK != 1 || !slices.Equal(b.Causes, []string{`hub error: too "hard"\`, causeUnasked}) || !strings.HasPrefix(fmt.Sprint(err), "throttled: ") {
+		t.Errorf("%+v, %v", b.Figures, err)
+	}
+	if !bytes.HasPrefix(b.Written, []byte(`{"type":3,"invocationId":"q","error":`)) {
+		t.Errorf("a hub that waits for a result got %q", b.Written)
+	}
+}
+
+func TestAnAlteredEchoFails(t *testing.T) {
+	b := newBench(t, "callback", "Echo", "transport", "sse")
+	record := b.codec.Send(nil, b.Begin(0))
+	record[len(record)-10] ^= 0x20
+	if _ = b.Feed(b.codec, record); !slices.Equal(b.Causes, []string{causeAltered}) {
+		t.Errorf("%+v", b.Figures)
+	}
+}
+
+func TestAnIdleUserPingsAndGivesUpOnASilentHub(t *testing.T) {
+	b := newBench(t)
+	var err error
+	for err == nil && b.Run.At < time.Hour {
+		if b.Run.At += time.Second; b.Run.At <= 90*time.Second && b.Run.At%(15*time.Second) == 0 {
+			_ = b.Feed(b.codec, codectest.Frame(ws.OpText, true, jsonDialect{}.appendPing(nil)))
+		}
+		err = b.codec.Tick(b.Shard)
+	}
+	if pings := codectest.Unmask(t, b.Written); !errors.Is(err, errSilent) || b.Run.At != 121*time.Second || len(pings) != 8 {
+		t.Errorf("%v at %v, after %d pings", err, b.Run.At, len(pings))
+	}
+}
+
+func TestHostileRecords(t *testing.T) {
+	endless := slices.Repeat([][]byte{make([]byte, 1<<20)}, 20)
+	deep := `{"type":1,"target":"x","arguments":` + strings.Repeat("[", 1<<20)
+	for name, c := range map[string]struct {
+		dialect string
+		parts   [][]byte
+		want    error
+	}{
+		"endless":          {"json", endless, errTooLarge},
+		"garbage":          {"json", [][]byte{[]byte("hello\x1e")}, errBadJSON},
+		"no type":          {"json", [][]byte{[]byte("{}\x1e")}, errBadJSON},
+		"deep":             {"json", [][]byte{[]byte(deep + strings.Repeat("]", 1<<20) + "}\x1e")}, nil},
+		"deep and open":    {"json", [][]byte{[]byte(deep + "}\x1e")}, errBadJSON},
+		"huge length":      {messagePack, append([][]byte{binary.AppendUvarint(nil, 1<<31-1)}, endless...), errTooLarge},
+		"endless length":   {messagePack, [][]byte{bytes.Repeat([]byte{0xff}, 5)}, errBadMessagePack},
+		"billions of keys": {messagePack, [][]byte{{7, 0x95, 1, 0xdf, 0xff, 0xff, 0xff, 0xff}}, errBadMessagePack},
+	} {
+		b := newBench(t, "hub-protocol", c.dialect, "transport", "longpoll")
+		if err := b.Feed(b.codec, c.parts...); !errors.Is(err, c.want) {
+			t.Errorf("%s: %v, want %v", name, err, c.want)
+		}
+		if b.codec.Closed(b.Shard, nil); b.codec.store.held != 0 {
+			t.Errorf("%s: %d bytes are still held", name, b.codec.store.held)
+		}
+	}
+	b := newBench(t, "transport", "longpoll")
+	if b.codec.store.held = maxHeld; !errors.Is(b.Feed(b.codec, []byte("{")), errTooMuch) {
+		t.Error("the connections of a shard may hold any amount between them")
+	}
+}
+
+func FuzzRecords(f *testing.F) {
+	f.Add([]byte("{\"type\":1,\"target\":\"Echo\",\"arguments\":[\"echo0000000000000001\"]}\x1e"), uint8(0))
+	f.Add([]byte("\x09\x95\x03\x80\xa11\x03\xa2ok\x04\x93\x07\xc0\xc2"), uint8(1))
+	f.Fuzz(func(t *testing.T, data []byte, mirror uint8) {
+		outcome := func(parts ...[]byte) string {
+			b := newBench(t, append([]string{"transport", "longpoll"}, mirrors[int(mirror)%len(mirrors)]...)...)
+			b.codec.Send(nil, b.Begin(0))
+			return fmt.Sprint(b.Feed(b.codec, parts...), b.Figures, b.Written)
+		}
+		if whole, bytewise := outcome(data), outcome(slices.Collect(slices.Chunk(data, 1))...); whole != bytewise {
+			t.Errorf("whole: %s\nbytewise: %s", whole, bytewise)
+		}
+	})
+}
+
+func FuzzJSONAgainstTheLibraries(f *testing.F) {
+	f.Add([]byte(` { "type" : 3, "error":"a\\\"\u00e9", "x":[1, -2.5e3, {"y" : null}, [], {}, true, ""] } `))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var want, got any
+		_, scanErr := parseObject(data)
+		if json.Unmarshal(data, &want) != nil || !utf8.Valid(data) {
+			return
+		}
+		if _, object := want.(map[string]any); object != (scanErr == nil) {
+			t.Fatalf("%q: %v", data, scanErr)
+		}
+		var back bytes.Buffer
+		if _, err := msgp.UnmarshalAsJSON(&back, appendPacked(nil, bytes.TrimSpace(data))); err != nil {
+			t.Fatalf("%q: %v", data, err)
+		}
+		if err := json.Unmarshal(back.Bytes(), &got); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q came back as %q", data, back.Bytes())
+		}
+	})
+}
+
+func decodeEvents(parts ...[]byte) (data []byte) {
+	var d eventDecoder
+	for _, part := range parts {
+		part = bytes.Clone(part)
+		data = append(data, part[:d.decode(part)]...)
+	}
+	return data
+}
+
+const eventStream = ":\r\ndata: one\r\n\r\nevent: data:\ndata:two\ndata:  three\n: data: no\n\ndatum: x\rdata: four\r\r"
+
+func TestEventStreams(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		if got := decodeEvents(codectest.Split(rt, []byte(eventStream))...); string(got) != "onetwo\n threefour" {
+			rt.Fatalf("%q", got)
+		}
+	})
+}
+
+func FuzzEvents(f *testing.F) {
+	f.Add([]byte(eventStream))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if whole, bytewise := decodeEvents(data), decodeEvents(slices.Collect(slices.Chunk(data, 1))...); !bytes.Equal(whole, bytewise) {
+			t.Errorf("whole: %q\nbytewise: %q", whole, bytewise)
+		}
+	})
+}
+
+func TestMessagePackAgainstMicrosoftsPackage(t *testing.T) {
+	t.Parallel()
+	var d packDialect
+	long := strings.Repeat("é", 70_000)
+	arguments := `[{"a.b":1700000000123,"c":[-1,2.5,true,null]},"x\"y","` + long + `"]`
+	ours := d.appendPing(d.appendFailure(d.appendCall(d.appendCall(nil, nil, "Echo", []byte(arguments)), []byte("7"), "Add", []byte("[]")), []byte("8"), "no"))
+	input, _ := json.Marshal(map[string]any{"read": ours, "write": json.RawMessage(`[
+		{"type":1,"target":"Heard","headers":{"a":"b"},"arguments":["` + long + `"]}, {"type":1,"invocationId":"9","target":"Ask","arguments":[]},
+		{"type":3,"invocationId":"1","result":"id"}, {"type":3,"invocationId":"2"}, {"type":3,"invocationId":"3","error":"no"},
+		{"type":2,"invocationId":"4","item":1}, {"type":6}, {"type":7}]`)})
+	cmd := testrig.Node(t, "testdata/messagepack.js")
+	cmd.Stdin = bytes.NewReader(input)
+	text, err := cmd.Output()
+	var output struct {
+		Written []byte
+		Read    []struct {
+			Type                        int
+			InvocationID, Target, Error string
+			Arguments                   json.RawMessage
+		}
+	}
+	if err = errors.Join(err, json.Unmarshal(text, &output)); err != nil {
+		t.Fatal(err)
+	}
+
+	var got []string
+	for _, m := range output.Read {
+		got = append(got, fmt.Sprintf("%d|%s|%s|%s|%s", m.Type, m.InvocationID, m.Target, m.Error, m.Arguments))
+	}
+	if want := []string{"1||Echo||" + arguments, "1|7|Add||[]", "3|8||no|", "6||||"}; !slices.Equal(got, want) {
+		t.Errorf("it read %.100q", got)
+	}
+
+	got = nil
+	err = (&splitter{greeted: true}).split(&store{dialect: d, limit: maxRecord}, output.Written, func(record []byte, _ bool) error {
+		m, err := d.parse(record)
+		got = append(got, fmt.Sprintf("%d|%s|%s|%s|%s|%t", m.kind, m.id, m.target, m.result, m.problem, bytes.Contains(m.arguments, []byte(long))))
+		return err
+	})
+	want := []string{"1||Heard|||true", "1|9|Ask|||false", "3|1||id||false", "3|2||||false", "3|3|||no|false", "2|||||false", "6|||||false", "7|||||false"}
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("we read %q, %v", got, err)
+	}
+}

@@ -1,0 +1,147 @@
+package signalr
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
+	"github.com/knee/knee/internal/wire"
+)
+
+var transports = []string{"websocket", "sse", "longpoll"}
+
+// audiences are the deliveries of one message among 12 connections in 3 groups.
+var audiences = map[string]int64{"echo": 0, "broadcast": 12, "group": 4, "connection": 1}
+
+var twelve = engine.Config{Requests: 30, Load: engine.Load{Users: 5, Connections: 12}}
+
+func scenarioFlags(scenario string, more ...string) []string {
+	if scenario == "group" {
+		more = append(more, "groups", "3")
+	}
+	return append(more, "scenario", scenario)
+}
+
+func allOK(t *testing.T, target engine.Target, requests, deliveries int64) {
+	t.Helper()
+	total := target.Total
+	if total.Requests != (stats.Requests{Due: requests, OK: requests}) || len(target.Errors) > 0 ||
+		total.Deliveries != (stats.Deliveries{Expected: deliveries, Received: deliveries}) {
+		t.Errorf("%+v, %+v, %v; want %d and %d", total.Requests, total.Deliveries, target.Errors, requests, deliveries)
+	}
+}
+
+// A dotnetHub is testdata/hub as one test sees it.
+type dotnetHub struct {
+	*testing.T
+	addr string
+}
+
+func (h dotnetHub) run() string { return strings.ReplaceAll(h.Name(), "/", "-") }
+
+func (h dotnetHub) workload(path string, flags ...string) wire.Workload {
+	return loadtest.Workload(h.T, Protocol, "signalr+http://"+h.addr+path+"?run="+url.QueryEscape(h.run()), flags...)
+}
+
+type hubCounts struct{ Messages, Deliveries, Open int64 }
+
+func (h dotnetHub) waitFor(want hubCounts) {
+	h.Helper()
+	var got hubCounts
+	defer func() { h.Logf("the hub counted %+v", got) }()
+	testrig.Wait(h.T, fmt.Sprintf("%+v", want), func() bool {
+		return json.Unmarshal([]byte(testrig.Get(h.T, "http://"+h.addr+"/counts/"+h.run())), &got) == nil && got == want
+	})
+}
+
+func TestAgainstASPNETCore(t *testing.T) {
+	t.Parallel()
+	port := testrig.Port(t)
+	testrig.Start(t, testrig.Dotnet(t, "testdata/hub", fmt.Sprint(port))).WaitListening(testrig.Addr(port))
+	run := func(name string, test func(dotnetHub)) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(dotnetHub{t, testrig.Addr(port)})
+		})
+	}
+	run("idle", idleUsersStayConnected)
+	run("custom", customHubs)
+	run("mismatch", mismatchesEndTheRun)
+	run("errors", failedCompletionsAndCloses)
+	for _, transport := range transports {
+		for scenario, audience := range audiences {
+			for _, version := range []string{"v1", "v2"} {
+				run(version+"/"+scenario+"/"+transport, func(h dotnetHub) {
+					w := h.workload("/"+version, scenarioFlags(scenario, "transport", transport, "hub-version", version, "skip-probe", "true")...)
+					target := loadtest.Start(h.T, w, twelve).Wait()
+					allOK(h.T, target, 30, 30*audience)
+					h.waitFor(hubCounts{Messages: loadtest.Counter(target, "inbound"), Deliveries: loadtest.Counter(target, "outbound")})
+				})
+			}
+		}
+		run("mix/"+transport, func(h dotnetHub) {
+			w := h.workload("/v1", "scenario", "echo=2,broadcast,group,connection", "group-size", "4", "transport", transport)
+			target := loadtest.Start(h.T, w, twelve).Wait()
+			var deliveries int64
+			for _, row := range target.Operations {
+				deliveries += row.Stats.Requests.OK * max(1, audiences[row.Name])
+			}
+			allOK(h.T, target, 30, deliveries)
+			h.waitFor(hubCounts{Messages: 30 + 4, Deliveries: deliveries + 4}) // with a probe for each scenario
+		})
+	}
+	run("unnegotiated", func(h dotnetHub) {
+		allOK(h.T, loadtest.Start(h.T, h.workload("/v1", "scenario", "connection", "skip-negotiation", "true"), twelve).Wait(), 30, 30)
+	})
+}
+
+// The hub drops a client that has pinged once and is then silent for 4 s.
+func idleUsersStayConnected(h dotnetHub) {
+	run := loadtest.Start(h.T, h.workload("/impatient", "scenario", "hold", "ping", "1ms"), engine.Config{Load: loadtest.Closed(3, 1), Duration: 7 * time.Second})
+	if target := run.Wait(); target.Connections.Opened != 3 || len(target.Errors) > 0 {
+		h.Errorf("%d opened, %v", target.Connections.Opened, target.Errors)
+	}
+}
+
+func customHubs(h dotnetHub) {
+	say := h.workload("/chat", "scenario", "broadcast", "method", "Say", "arguments", `["{client}", "{payload}"]`, "callback", "heard")
+	allOK(h.T, loadtest.Start(h.T, say, twelve).Wait(), 30, 360)
+	allOK(h.T, loadtest.Start(h.T, h.workload("/chat", "method", "Knock", "arguments", "[]", "callback", "Answer"), twelve).Wait(), 30, 0)
+	allOK(h.T, loadtest.Start(h.T, h.workload("/chat", "method", "Whisper"), twelve).Wait(), 30, 0)
+}
+
+func mismatchesEndTheRun(h dotnetHub) {
+	for want, w := range map[string]wire.Workload{
+		"does not take Echo (see --hub-version": h.workload("/v2"),
+		"Method does not exist":                 h.workload("/chat", "method", "Shout"),
+		"with RecordLatency, not Measure":       h.workload("/v1", "callback", "Measure"),
+		"refused JoinGroup":                     h.workload("/chat", "scenario", "group"),
+		"try --hub-protocol json":               h.workload("/v1", "hub-protocol", "messagepack"),
+		"no hub at this path":                   h.workload("/nowhere"),
+		"leave out --skip-negotiation":          h.workload("/v2", "hub-version", "v2", "scenario", "connection", "skip-negotiation", "true"),
+	} {
+		if failure := loadtest.Failure(h.T, w); !strings.Contains(failure, want) {
+			h.Errorf("%q, want %q", failure, want)
+		}
+	}
+}
+
+func failedCompletionsAndCloses(h dotnetHub) {
+	target := loadtest.Start(h.T, h.workload("/chat", "method", "Add", "arguments", "[{int:1..9}, 2]"), twelve).Wait()
+	if r := target.Total.Requests; r.OK != 15 || r.Failed != 15 || !strings.Contains(target.Errors[0].Text, "every other sum is too hard") {
+		h.Errorf("%+v, %v", r, target.Errors)
+	}
+	for _, transport := range transports {
+		w := h.workload("/chat", "method", "Hang", "callback", "Never", "skip-probe", "true", "transport", transport)
+		if target = loadtest.Requests(h.T, w, 2, loadtest.Closed(1, 1)); target.Total.Requests.Failed != 2 || target.Connections.Opened < 2 {
+			h.Errorf("%s: %+v, %d opened, %v", transport, target.Total.Requests, target.Connections.Opened, target.Errors)
+		}
+	}
+}

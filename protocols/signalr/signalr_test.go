@@ -1,0 +1,193 @@
+package signalr
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/serve"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
+)
+
+func startBuiltIn(t *testing.T, secure bool) *serve.Server {
+	t.Parallel()
+	config := serve.DefaultConfig()
+	config.TLS = secure
+	server, err := serve.Start(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Close)
+	return server
+}
+
+// startFront puts a handler before the built-in hub, and returns its address as a target.
+func startFront(t *testing.T, front func(w http.ResponseWriter, r *http.Request, hub http.Handler)) string {
+	behind, _ := url.Parse(startBuiltIn(t, false).URLs["http"])
+	proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(behind) }, ErrorHandler: func(http.ResponseWriter, *http.Request, error) {}}
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { front(w, r, proxy) }))
+	t.Cleanup(server.Close)
+	return "signalr+" + server.URL
+}
+
+func TestMessagePackAndTLS(t *testing.T) {
+	for _, transport := range []string{"websocket", "longpoll"} {
+		for scenario, audience := range audiences {
+			t.Run(transport+"/"+scenario, func(t *testing.T) {
+				server := startBuiltIn(t, true)
+				flags := scenarioFlags(scenario, "transport", transport, "hub-protocol", "messagepack", "insecure", "true", "size", "40KB")
+				allOK(t, loadtest.Start(t, loadtest.Workload(t, Protocol, server.URLs["hub"], flags...), twelve).Wait(), 30, 30*audience)
+				if got := server.Count("hub"); got != 30+1 {
+					t.Errorf("the hub counted %d", got)
+				}
+			})
+		}
+	}
+}
+
+func TestServerless(t *testing.T) {
+	for i, api := range []string{"2022-06-01", "2024-12-01", "v1"} {
+		for scenario, audience := range map[string]int64{"broadcast": 12, "group": 4, "connection": 1, "user": 1} {
+			t.Run(api+"/"+scenario, func(t *testing.T) {
+				server := startBuiltIn(t, false)
+				endpoint, _ := url.Parse(server.URLs["http"])
+				file := testrig.WriteFile(t, "secret", fmt.Sprintf("Endpoint=http://127.0.0.1;Port=%s;AccessKey=%s;Version=1.0;\n", endpoint.Port(), serve.HubAccessKey))
+				flags := scenarioFlags(scenario, "connection-string", file, "rest-api", api, "transport", transports[i], "rest-reconnect", fmt.Sprint(i == 0))
+				allOK(t, loadtest.Start(t, loadtest.Workload(t, Protocol, "signalr+https://azure/Chat", flags...), twelve).Wait(), 30, 30*audience)
+				if got := server.Count("hub"); got != 30+1 {
+					t.Errorf("the hub counted %d", got)
+				}
+			})
+		}
+	}
+}
+
+func TestAWrongKeyEndsTheRun(t *testing.T) {
+	w := loadtest.Workload(t, Protocol, startBuiltIn(t, false).URLs["hub"], "access-key", "not-the-key", "scenario", "broadcast")
+	if failure := loadtest.Failure(t, w); !strings.Contains(failure, "HTTP 401") {
+		t.Error(failure)
+	}
+}
+
+func TestAThrottledSendFailsAndExpectsNothing(t *testing.T) {
+	var sends atomic.Int64
+	front := startFront(t, func(w http.ResponseWriter, r *http.Request, hub http.Handler) {
+		if strings.HasPrefix(r.URL.Path, "/api/") && sends.Add(1)%2 == 0 {
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
+		hub.ServeHTTP(w, r)
+	})
+	config := twelve
+	config.Threads = 3
+	target := loadtest.Start(t, loadtest.Workload(t, Protocol, front+"/chat", "access-key", serve.HubAccessKey, "scenario", "broadcast"), config).Wait()
+	if total := target.Total; total.Requests.Failed != 15 || total.Deliveries != (stats.Deliveries{Expected: 180, Received: 180}) ||
+		target.Errors[0].Text != "throttled: HTTP 429 on REST send" {
+		t.Errorf("%+v, %+v, %v", total.Requests, total.Deliveries, target.Errors)
+	}
+}
+
+// The front is an application that redirects with a token, and a load balancer
+// that gives each client a cookie.
+func TestRedirectsTokensAndCookies(t *testing.T) {
+	for _, transport := range transports {
+		t.Run(transport, func(t *testing.T) {
+			var clients atomic.Int64
+			var owners sync.Map
+			front := startFront(t, func(w http.ResponseWriter, r *http.Request, hub http.Handler) {
+				cookie, _ := r.Cookie("affinity")
+				switch token := r.Header.Get("Authorization"); {
+				case r.URL.Path == "/app/negotiate" && token == "Bearer mine" && r.URL.Query().Get("a") == "b":
+					fmt.Fprintf(w, `{"url":"http://%s/hub?asrs.op=x","accessToken":"theirs","availableTransports":[]}`, r.Host)
+					return
+				case token != "Bearer theirs" || r.URL.Query().Get("asrs.op") != "x" || (cookie == nil) != (r.URL.Path == "/hub/negotiate"):
+					t.Errorf("%s %s with %v", r.Method, r.URL, r.Header)
+				case cookie == nil:
+					http.SetCookie(w, &http.Cookie{Name: "affinity", Value: fmt.Sprint(clients.Add(1)), Path: "/"})
+					r.URL.RawQuery = "" // an old server answers in version 0
+				default:
+					if owner, _ := owners.LoadOrStore(cookie.Value, r.URL.Query().Get("id")); owner != r.URL.Query().Get("id") {
+						t.Errorf("two connections share the cookie %s", cookie.Value)
+					}
+				}
+				hub.ServeHTTP(w, r)
+			})
+			w := loadtest.Workload(t, Protocol, front+"/app?a=b", "header", "Authorization: Bearer mine", "transport", transport)
+			allOK(t, loadtest.Start(t, w, twelve).Wait(), 30, 0)
+		})
+	}
+}
+
+func TestNegotiationsThatEndTheRun(t *testing.T) {
+	t.Parallel()
+	for want, answer := range map[string]string{
+		"classic ASP.NET SignalR 2":   `{"Url":"/signalr","ConnectionToken":"t","ConnectionId":"c","ProtocolVersion":"1.2"}`,
+		"refused: *** has expired":    `{"error":"my-secret-token has expired"}`,
+		"redirected 100 times":        `{"url":"/again"}`,
+		"not an HTTP URL":             `{"url":"file:///etc/passwd"}`,
+		"does not offer json over":    `{"connectionId":"c","availableTransports":[{"transport":"LongPolling","transferFormats":["Text"]}]}`,
+		"not a SignalR hub's":         `<html>`,
+		"(check the path)":            `{"connectionId":"` + strings.Repeat("x", 1<<20),
+		"throttled: HTTP 429 on nego": "",
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if answer == "" {
+				w.WriteHeader(http.StatusTooManyRequests)
+			}
+			_, _ = io.WriteString(w, answer)
+		}))
+		failure := loadtest.Failure(t, loadtest.Workload(t, Protocol, "signalr+"+server.URL, "header", "Authorization: Bearer my-secret-token"))
+		if server.Close(); !strings.Contains(failure, want) {
+			t.Errorf("%q, want %q", failure, want)
+		}
+	}
+}
+
+func TestASilentHubIsReportedAtTheStart(t *testing.T) {
+	w := loadtest.Workload(t, Protocol, startBuiltIn(t, false).URLs["hub"], "method", "LeaveGroup", "callback", "Heard")
+	run := loadtest.Start(t, w, engine.Config{Timeout: 2 * time.Second})
+	testrig.Wait(t, "the end", func() bool { return run.Snapshot().Phase == engine.Done })
+	if failure := run.Snapshot().Failure; !strings.Contains(failure, "took LeaveGroup, but no Heard came back") {
+		t.Error(failure)
+	}
+}
+
+func TestWrongSettingsNameTheirFix(t *testing.T) {
+	for want, flags := range map[string][]string{
+		"carry only text":              {"transport", "sse", "hub-protocol", "messagepack"},
+		"only --transport websocket":   {"transport", "longpoll", "skip-negotiation", "true"},
+		"at least 60":                  {"scenario", "broadcast", "size", "30"},
+		"give a JSON array":            {"method", "Say", "arguments", `{"a":1}`},
+		"name the client method":       {"scenario", "broadcast", "method", "Say"},
+		"needs {payload}":              {"scenario", "broadcast", "arguments", "[1]"},
+		"whom a message is for":        {"scenario", "connection", "method", "Say", "callback", "Heard"},
+		"describe one scenario":        {"scenario", "echo,group", "method", "Say"},
+		"cannot send to a user":        {"scenario", "user"},
+		"give the name of a method":    {"method", `a"b`},
+		"clients invoke nothing":       {"access-key", "key"},
+		"name a file that holds":       {"connection-string", "Endpoint=https://host;AccessKey=secret"},
+		"is for other.example, not":    {"connection-string", testrig.WriteFile(t, "s", "Endpoint=https://other.example;AccessKey=secret")},
+		"Entra":                        {"connection-string", testrig.WriteFile(t, "s", "Endpoint=https://host;AuthType=azure.msi")},
+		"no AccessKey":                 {"connection-string", testrig.WriteFile(t, "s", "Endpoint=https://host")},
+		"with each name once":          {"connection-string", testrig.WriteFile(t, "s", "AccessKey=secret;accesskey=secret")},
+		"its Endpoint must be a URL":   {"connection-string", testrig.WriteFile(t, "s", "Endpoint=secret;AccessKey=secret")},
+		"leave out --skip-negotiation": {"access-key", "key", "scenario", "group", "skip-negotiation", "true"},
+	} {
+		if _, err := loadtest.Build(Protocol, "signalr+https://host/chat", flags...); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%q: %v, want %q", flags, err, want)
+		}
+	}
+}

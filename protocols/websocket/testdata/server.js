@@ -1,0 +1,59 @@
+// A server on npm's ws. Each path behaves in one way; GET /counts tells what it saw.
+const http = require('http');
+const { WebSocketServer } = require('ws');
+
+const counts = { messages: 0, text: 0, deliveries: 0, pongs: 0, cleanCloses: 0 };
+const server = http.createServer((_, response) => response.end(JSON.stringify(counts)));
+const sockets = new WebSocketServer({ server, handleProtocols: offered => offered.has('chat.v2') && 'chat.v2' });
+
+const relay = skipSender => (socket, data) => {
+  for (const client of sockets.clients) {
+    if (client !== socket || !skipSender) {
+      counts.deliveries++;
+      client.send(JSON.stringify({ from: 'someone', text: data.toString() }));
+    }
+  }
+};
+
+const behaviours = {
+  '/echo': (socket, data, binary) => socket.send(data, { binary }),
+  '/fragments': (socket, data, binary) => {
+    socket.send(data.subarray(0, 5), { binary, fin: false });
+    socket.send(data.subarray(5, 20), { binary, fin: false });
+    socket.ping('there?');
+    socket.send(data.subarray(20), { binary, fin: true });
+  },
+  '/everyone': relay(false),
+  '/others': relay(true),
+  '/away': socket => socket.close(1001, 'deploying'),
+  '/drop': socket => socket.terminate(),
+  '/login': (socket, data, _, request) => {
+    const message = JSON.parse(data);
+    socket.send('{"kind":"news"}');
+    if (message.token === 'open-sesame' && message.name === request.headers['x-name']) {
+      socket.known = true;
+      socket.send('{"kind":"welcome"}');
+    } else if (socket.known) {
+      socket.send('{"kind":"answer"}');
+    } else {
+      socket.close(1008, `no such token: ${message.token}`);
+    }
+  },
+};
+
+sockets.on('connection', (socket, request) => {
+  socket.on('error', error => console.error(error));
+  socket.on('pong', () => counts.pongs++);
+  socket.on('close', code => { if (code === 1000) counts.cleanCloses++; });
+  socket.on('message', (data, binary) => {
+    counts.messages++;
+    if (!binary) counts.text++;
+    behaviours[request.url](socket, data, binary, request);
+  });
+  if (request.url === '/feed') {
+    for (const item of ['a', 'bb', 'ccc']) socket.send(item);
+    socket.ping();
+  }
+});
+
+server.listen(Number(process.argv[2]), '127.0.0.1');

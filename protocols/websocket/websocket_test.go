@@ -1,0 +1,175 @@
+package websocket
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/driver"
+	"github.com/knee/knee/internal/serve"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
+)
+
+type counts struct{ Messages, Text, Deliveries, Pongs, CleanCloses int64 }
+
+// A nodeServer is testdata/server.js.
+type nodeServer struct {
+	*testing.T
+	addr string
+}
+
+func startNode(t *testing.T) nodeServer {
+	t.Parallel()
+	port := testrig.Port(t)
+	testrig.Start(t, testrig.Node(t, "testdata/server.js", fmt.Sprint(port))).WaitListening(testrig.Addr(port))
+	return nodeServer{t, testrig.Addr(port)}
+}
+
+func (s nodeServer) start(path string, config engine.Config, flags ...string) *loadtest.Run {
+	return loadtest.Start(s.T, loadtest.Workload(s.T, Protocol, "ws://"+s.addr+path, flags...), config)
+}
+
+func (s nodeServer) waitFor(want counts) {
+	s.Helper()
+	var got counts
+	defer func() { s.Logf("the server counted %+v", got) }()
+	testrig.Wait(s.T, fmt.Sprintf("%+v", want), func() bool {
+		return json.Unmarshal([]byte(testrig.Get(s.T, "http://"+s.addr)), &got) == nil && got == want
+	})
+}
+
+func allOK(t *testing.T, target engine.Target, requests, deliveries int64) {
+	t.Helper()
+	total := target.Total
+	if total.Requests != (stats.Requests{Due: requests, OK: requests}) || len(target.Errors) > 0 ||
+		total.Deliveries != (stats.Deliveries{Expected: deliveries, Received: deliveries}) || total.Latency.Count() != max(requests, deliveries) {
+		t.Errorf("%+v, %+v, %d samples, %v; want %d and %d", total.Requests, total.Deliveries, total.Latency.Count(), target.Errors, requests, deliveries)
+	}
+}
+
+func TestEchoAgainstNode(t *testing.T) {
+	s := startNode(t)
+	var want counts
+	for _, kind := range driver.Kinds() {
+		for _, flags := range [][]string{{"size", "64"}, {"size", "100KB", "frame", "text"}, {"message", "grüße {seq}", "subprotocol", "chat.v1,chat.v2"}} {
+			allOK(t, s.start("/echo", engine.Config{Requests: 100, Load: loadtest.Closed(5, 3), Driver: kind}, flags...).Wait(), 100, 0)
+		}
+		want = counts{Messages: want.Messages + 300, Text: want.Text + 200, CleanCloses: want.CleanCloses + 15}
+	}
+	s.waitFor(want)
+}
+
+func TestAReplyInThreeFragmentsWithAPingBetween(t *testing.T) {
+	s := startNode(t)
+	allOK(t, s.start("/fragments", engine.Config{Requests: 1, Load: loadtest.Closed(1, 1)}).Wait(), 1, 0)
+	s.waitFor(counts{Messages: 1, Pongs: 1, CleanCloses: 1})
+}
+
+func TestListenersCountMessagesAndAnswerPings(t *testing.T) {
+	s := startNode(t)
+	run := s.start("/feed", engine.Config{Load: loadtest.Closed(4, 1)}, "scenario", "listen")
+	s.waitFor(counts{Pongs: 4})
+	if target := run.End(); target.Total.Requests.Due != 0 || loadtest.Counter(target, "outbound") != 12 || loadtest.Counter(target, "outbound_bytes") != 24 {
+		t.Errorf("%+v, %v", target.Total.Requests, target.Counters)
+	}
+}
+
+func TestACloseFailsWhatIsPendingAndTheUserReconnects(t *testing.T) {
+	s := startNode(t)
+	for path, cause := range map[string]string{"/away": "1001 (going away): deploying", "/drop": "by the target"} {
+		target := s.start(path, engine.Config{Requests: 2, Load: loadtest.Closed(1, 1)}).Wait()
+		if target.Total.Requests.Failed != 2 || target.Connections.Opened < 2 || !strings.Contains(target.Errors[0].Text, cause) {
+			t.Errorf("%s: %+v, %d opened, %v", path, target.Total.Requests, target.Connections.Opened, target.Errors)
+		}
+	}
+}
+
+func TestBroadcastAgainstNode(t *testing.T) {
+	s := startNode(t)
+	config := engine.Config{Requests: 10, Load: engine.Load{Users: 2, Connections: 20}}
+	allOK(t, s.start("/everyone", config, "scenario", "broadcast").Wait(), 10, 200)
+	s.waitFor(counts{Messages: 10, Text: 10, Deliveries: 200, CleanCloses: 20})
+	allOK(t, s.start("/others", config, "scenario", "broadcast", "skip-sender", "true").Wait(), 10, 190)
+	s.waitFor(counts{Messages: 20, Text: 20, Deliveries: 390, CleanCloses: 40})
+}
+
+func TestLoginByFirstMessage(t *testing.T) {
+	s := startNode(t)
+	login := func(token string) []string {
+		return []string{
+			"header", "X-Name: {client}", "first-message", `{"token":"` + token + `","name":"{client}"}`,
+			"first-reply", "welcome", "message", `{"ask":{seq}}`, "reply", `"answer"`,
+		}
+	}
+	allOK(t, s.start("/login", engine.Config{Requests: 20, Load: loadtest.Closed(3, 2)}, login("open-sesame")...).Wait(), 20, 0)
+
+	failure := loadtest.Failure(t, loadtest.Workload(t, Protocol, "ws://"+s.addr+"/login", login("hunter2")...))
+	if !strings.Contains(failure, "1008 (policy violation): no such token") || strings.Contains(failure, "hunter2") {
+		t.Error(failure)
+	}
+}
+
+func startBuiltIn(t *testing.T, config serve.Config) *serve.Server {
+	server, err := serve.Start(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Close)
+	return server
+}
+
+func TestTLSOnARangeOfPorts(t *testing.T) {
+	t.Parallel()
+	config := serve.DefaultConfig()
+	config.Port, config.TLS = testrig.Ports(t, 3), true
+	config.LastPort = config.Port + 2
+	server := startBuiltIn(t, config)
+	allOK(t, loadtest.Requests(t, loadtest.Workload(t, Protocol, server.URLs["ws"], "insecure", "true"), 300, loadtest.Closed(6, 2)), 300, 0)
+	if server.Count("ws") != 300 {
+		t.Errorf("the server counted %d", server.Count("ws"))
+	}
+}
+
+var addressed = []string{"message", ">{to} {payload}"}
+
+const channels = "?join=all,{group},{client}"
+
+func TestScenariosGiveTheSameFiguresOnAnyNumberOfShards(t *testing.T) {
+	for _, shards := range []int{1, 3, 16} {
+		for scenario, audience := range map[string]int64{"broadcast": 40, "group": 10, "connection": 1, "echo,user": 1} {
+			t.Run(fmt.Sprint(scenario, shards), func(t *testing.T) {
+				t.Parallel()
+				server := startBuiltIn(t, serve.DefaultConfig())
+				w := loadtest.Workload(t, Protocol, server.URLs["broadcast"]+channels, append(addressed, "scenario", scenario)...)
+				config := engine.Config{Requests: 100, Threads: shards, Load: engine.Load{Users: 7, Connections: 40}}
+				if allOK(t, loadtest.Start(t, w, config).Wait(), 100, 100*audience); server.Count("broadcast") != 100 {
+					t.Errorf("the server counted %d", server.Count("broadcast"))
+				}
+			})
+		}
+	}
+}
+
+func TestTurningKnobsLosesNoDelivery(t *testing.T) {
+	t.Parallel()
+	server := startBuiltIn(t, serve.DefaultConfig())
+	w := loadtest.Workload(t, Protocol, server.URLs["broadcast"]+channels, append(addressed, "scenario", "broadcast,group,connection")...)
+	run := loadtest.Start(t, w, engine.Config{Threads: 3, Load: engine.Load{Users: 10, Connections: 60, Rate: 300}})
+	var sent int64
+	for _, load := range []engine.Load{{Users: 10, Connections: 60}, {Users: 3, Connections: 12}, {Users: 20, Connections: 45}, {Users: 1, Connections: 2}} {
+		if load.Rate = 300; run.SetLoad(load) != nil {
+			t.Fatal("the run has ended")
+		}
+		sent = run.Until("the new load", func(target engine.Target) bool {
+			return target.Actual.Connections == load.Connections && target.Total.Requests.OK > sent+100
+		}).Total.Requests.OK
+	}
+	total := run.End().Total
+	if d := total.Deliveries; d.Received != d.Expected || d.Duplicated > 0 || total.Requests.Failed+total.Requests.TimedOut > 0 {
+		t.Errorf("%+v, %+v", total.Requests, d)
+	}
+}
