@@ -2,6 +2,7 @@ package fanout
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -150,7 +151,7 @@ func (w *world) send(seat int, op uint16) sent {
 	defer time.Sleep(time.Microsecond)
 	c := w.seats[seat]
 	m := c.book.Send(&c.Member, c.shard.Begin(op))
-	s := sent{key: m.Key, tag: string(m.Tag), to: string(m.To)}
+	s := sent{key: m.Key, tag: string(m.Tag), to: cmp.Or(string(m.To), c.id)} // an echo names nobody
 	for seat := range 100 {
 		if c := w.seats[seat]; c != nil && strings.Contains(fmt.Sprintf(" all %s cli%d group%d ", c.id, seat, w.plan.GroupOf(seat)), " "+s.to+" ") {
 			s.audience = append(s.audience, c)
