@@ -107,7 +107,13 @@ func (term *Terminal) Show(format string) string {
 func (term *Terminal) Wait() int {
 	term.t.Helper()
 	const ending = "#{pane_dead_status}#{?pane_dead_signal,-1,}"
-	term.Until("the program's end", func(string) bool { return term.Show("#{pane_dead}") == "1" && term.Show(ending) != "" })
+	term.Until("the program's end", func(string) bool {
+		if term.Show("#{pane_dead}") != "1" {
+			return false
+		}
+		term.Tmux("run-shell", "true") // tmux 3.3 can miss a child's end until another's
+		return term.Show(ending) != ""
+	})
 	status, err := strconv.Atoi(term.Show(ending))
 	check(term.t, err)
 	return status
