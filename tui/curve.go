@@ -119,7 +119,10 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 			timedOut[plot.ColumnOf(place(p).Across)] = true
 		case t.outcomeOf(p.step) == engine.Fail:
 			plot.Mark(place(p), '✗', draw.Bad)
-		case !t.Target.Steps[p.step].Moving:
+		case t.Target.Steps[p.step].Moving: // a smooth ramp is a line
+		case len(d.state.Objective) > 0 && t.outcomeOf(p.step) == engine.Undecided:
+			plot.Mark(place(p), '○', draw.Muted)
+		default:
 			plot.Mark(place(p), '●', pick(d.paired(), t.ink, percentileInk(d.tailPercent())))
 		}
 	}
@@ -150,7 +153,8 @@ func (d *dashboard) stepsSection() section {
 	targets := d.targets()
 	for back := 1; back <= len(targets[0].Target.Steps); back++ {
 		for _, t := range targets {
-			if i := len(t.Target.Steps) - back; i >= 0 {
+			i := len(t.Target.Steps) - back
+			if i >= 0 && (back == 1 || t.Target.Steps[i].Duration > t.Target.Steps[i].Settling) {
 				s.Add(d.stepRow(t, i, tail)...)
 			}
 		}
@@ -174,7 +178,7 @@ func (d *dashboard) stepRow(t target, i int, tail float64) []draw.Line {
 	}
 	name := draw.Join(" ", mark, draw.Muted.Text(strconv.Itoa(step.ID)), d.tagged(t, draw.Plain.Text(d.describeStep(step))))
 	return []draw.Line{
-		name, pick(settled, draw.Plain.Text(d.rate(rate)), draw.Muted.Text(pick(i == len(t.Target.Steps)-1, "settling", "too short"))),
+		name, pick(settled, draw.Plain.Text(d.rate(rate)), draw.Muted.Text("settling")),
 		latency(figures.Percentile(tail)), latency(figures.Percentile(50)), pick(settled, errorShare(figures), nothing),
 		draw.Muted.Text(clock(step.Duration)), verdict,
 	}

@@ -103,7 +103,7 @@ func (d *dashboard) drawOverview(a draw.Area) {
 	case d.Height() < errorsFromHeight:
 	case a.W >= 170:
 		side := a.CutRight(a.W * 3 / 8)
-		d.drawErrors(side.CutBottom(side.H / 5))
+		d.drawErrors(side.CutBottom(min(max(2*len(d.causes()), 1)+2, side.H/4)))
 		d.drawCurve(side.CutTop(side.H * 3 / 5))
 		d.drawHistogram(side)
 		section := d.mainSection()
@@ -120,7 +120,7 @@ func (d *dashboard) drawOverview(a draw.Area) {
 }
 
 func (d *dashboard) drawBottomStrip(a draw.Area) {
-	d.drawErrors(a.CutRight(a.W * 2 / 5))
+	pick(len(d.causes()) > 0, d.drawErrors, d.drawHistogram)(a.CutRight(a.W * 2 / 5))
 	if slices.ContainsFunc(d.targets(), func(t target) bool { return len(t.Endpoints) > 0 }) {
 		d.mainSection().draw(a)
 		return

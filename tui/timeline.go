@@ -110,17 +110,20 @@ func extent(all ...[]float64) (low, high float64) {
 // markChanges draws a guide where a knob was turned and marks it on the axis,
 // with the new value if labelled.
 func (d *dashboard) markChanges(plot draw.Plot, line timeline, axis *draw.Axis, labelled bool) {
-	history := d.targets()[0].History
+	const guidesApart = 5
+	history, lastGuide := d.targets()[0].History, math.MaxInt
 	for i := len(history) - 1; i > 0 && line.column(history[i].At) >= 0; i-- {
 		x := (line.column(history[i].At-history[i].Span) + 1) / draw.DotsAcross
 		if !history[i].Changed || x < 0 {
 			continue
 		}
 		label := draw.Accent.Text("▲" + d.describeChange(history[i-1].Load, history[i].Load))
-		if labelled && x+label.Width() < axis.W && axis.Label(x, label) {
+		if !labelled || x+label.Width() >= axis.W || !axis.Label(x, label) {
+			axis.Tick(x, '┴', draw.Accent)
+		}
+		if x <= lastGuide-guidesApart {
 			plot.Part(x, 0, 1, plot.H).Underlay('┊', draw.Frame)
-		} else {
-			axis.Tick(x, '▲', draw.Accent)
+			lastGuide = x
 		}
 	}
 }

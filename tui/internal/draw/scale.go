@@ -50,7 +50,7 @@ func (s Scale) Ticks(most int) []float64 {
 	}
 	for parts := min(most-1, 8); parts > 1; parts-- {
 		step := s.High / float64(parts)
-		if math.Abs(roundUp(step, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8)/step-1) > 1e-6 {
+		if math.Abs(roundUp(step, 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)/step-1) > 1e-6 {
 			continue
 		}
 		for i := 1; i < parts; i++ {

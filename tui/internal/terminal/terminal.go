@@ -18,7 +18,7 @@ import (
 func init() { noquery.Restore() }
 
 const (
-	framesPerSecond = 25 // how soon a key shows; an unchanged frame writes nothing
+	framesPerSecond = 20 // how soon a key shows; an unchanged frame writes nothing
 	patience        = time.Second
 )
 
