@@ -21,7 +21,8 @@ var script = []struct {
 	rate string
 	hold time.Duration
 }{
-	{"500", 10 * time.Second}, {"1k", 10 * time.Second},
+	{"400", 10 * time.Second}, {"800", 9 * time.Second}, {"1.2k", 9 * time.Second}, {"1.6k", 9 * time.Second},
+	{"1.8k", 9 * time.Second}, {"1.9k", 9 * time.Second}, {"2.05k", 8 * time.Second}, {"1.7k", 9 * time.Second},
 }
 
 func main() {
