@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"bytes"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -97,11 +99,14 @@ func TestDashboardRestoresTheTerminalHoweverItEnds(t *testing.T) {
 			knee := testrig.NewKnee(t)
 			term := knee.Terminal(80, 24, "demo", "--rate", "20")
 			term.Until("a latency", regexp.MustCompile(`p50 +\d`).MatchString)
+			output := filepath.Join(knee.Dir, "output") // tmux itself hides the cursor of a program that has ended
+			term.Tmux("pipe-pane", "cat > "+output)
 			end(t, term)
 			term.Wait()
-			if modes := term.Show("alternate #{alternate_on}, cursor #{cursor_flag}"); modes != "alternate 0, cursor 1" {
-				t.Error(modes)
-			}
+			testrig.Wait(t, "the cursor and the main screen", func() bool {
+				written, _ := os.ReadFile(output)
+				return bytes.Contains(written, []byte("\x1b[?25h")) && term.Show("#{alternate_on}") == "0"
+			})
 			// Left raw, the terminal would indent each line further than the last.
 			if history := term.History(); !strings.Contains(history, "\n  Throughput ") {
 				t.Errorf("the summary is not in the scrollback:\n%s", history)
