@@ -174,11 +174,11 @@ func TestTheWindowFollowsAChangeThatTheWholeRunHides(t *testing.T) {
 func TestTheStatusSaysWhatSetsThePace(t *testing.T) {
 	play(t, scene{}, func(r rig) {
 		r.wait(3)
-		r.expect("the users set the pace")
+		r.expect("users and latency set the pace")
 		r.typed("u20\n")
 		r.expect("Measuring")
 		r.wait(3)
-		r.expect("the users set the pace")
+		r.expect("users and latency set the pace")
 		r.typed("u40\n")
 		r.wait(3)
 		r.expect("Past the knee: 40 users get 2,000/s, and 20 already got 2,000/s.")
@@ -332,7 +332,7 @@ func TestNudgesStopAtRoundValues(t *testing.T) {
 		{"p+++++++", engine.Pipeline, 10},
 		{"r+", engine.Rate, 1200}, // from the 1,000/s achieved
 		{"r777\n-", engine.Rate, 600},
-		{"r300\n>><", engine.Rate, 600},
+		{"r300\n**/", engine.Rate, 600},
 		{"r0.2\n------", engine.Rate, 0.1}, // 0 would be full speed
 		{"s+", engine.SpawnRate, 0},
 		{"s50\n+", engine.SpawnRate, 60},

@@ -1,6 +1,8 @@
 package tui
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine"
@@ -19,12 +21,11 @@ func (d *dashboard) drawFleetView(a draw.Area) {
 	}
 	s := section{title("agents").Add(draw.Muted, " recently"),
 		draw.Table{Head: draw.Heads("", "rate", "p99", "errors", "cpu", "last heard", "clock", "memory", "requests"), Least: 7}}
-	for _, lost := range []bool{true, false} {
-		for _, agent := range d.state.Snapshot.Agents {
-			if agent.Lost == lost {
-				s.Add(d.agentRow(agent, before[agent.Name])...)
-			}
-		}
+	lostFirst := func(a, b engine.Agent) int {
+		return cmp.Or(pick(b.Lost, 1, 0)-pick(a.Lost, 1, 0), len(a.Name)-len(b.Name), cmp.Compare(a.Name, b.Name)) // vm9 before vm10
+	}
+	for _, agent := range slices.SortedFunc(slices.Values(d.state.Snapshot.Agents), lostFirst) {
+		s.Add(d.agentRow(agent, before[agent.Name])...)
 	}
 	d.drawSections(a, s)
 }

@@ -44,6 +44,9 @@ func tailOf(url string, width int) string {
 	if _, rest, found := strings.Cut(url, "://"); found && len(url) > width {
 		url = rest
 	}
+	if at := strings.Index(url, "/"); at > 0 && at < len(url)-1 && len(url) > width {
+		url = "…" + url[at:]
+	}
 	if letters := []rune(url); len(letters) > width {
 		return "…" + string(letters[len(letters)-max(width-1, 0):])
 	}

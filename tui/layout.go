@@ -18,6 +18,9 @@ const (
 	// Under these sizes the knobs shrink to a line.
 	leastBoxedWidth, leastBoxedHeight = 44, 17
 	leastChartHeight                  = 5
+	bothChartsHeight                  = 11 // with a row for each percentile
+	mostStatusRows                    = 8
+	errorsFromHeight                  = 34
 	tabsFromHeight                    = 28
 )
 
@@ -63,7 +66,8 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 		body.CutTop(min(len(knobs), max(body.H-1, 1))).Inset(1, 0).WriteLines(knobs)
 	}
 	// The overview has a panel for errors only on a tall screen.
-	status := d.statusLines(screen.W-2, max(body.H/4+1, body.H-2*leastChartHeight)/pick(body.H > 20, 2, 1), d.view != 0 || screen.H < errorsFromHeight)
+	withErrors := d.view != 0 || screen.H < errorsFromHeight
+	status := d.statusLines(screen.W-2, min(max(body.H/4, body.H-bothChartsHeight), mostStatusRows), withErrors)
 	body.CutBottom(min(len(status), body.H-1)).Inset(1, 0).WriteLines(status)
 	if body.H < leastChartHeight || body.W < leastBoxedWidth {
 		body.Inset(1, 0).WriteLines(d.digest())
@@ -77,7 +81,7 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 
 // drawTop takes the knobs and the gauges off the top of the body.
 func (d *dashboard) drawTop(body *draw.Area) {
-	const leastGauges = 30
+	const leastGauges = 29
 	top := body.CutTop(knobsHeight)
 	readings := d.readingGauges()
 	panels := pick(len(readings) > 0, 2, 1)
@@ -95,8 +99,6 @@ func (d *dashboard) drawTop(body *draw.Area) {
 	}
 	d.drawOwnGauges(top)
 }
-
-const errorsFromHeight = 34
 
 func (d *dashboard) drawOverview(a draw.Area) {
 	switch {

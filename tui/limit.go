@@ -52,7 +52,7 @@ func (d *dashboard) limitOf(t target) status {
 	if text := d.plateau(steps); text != "" {
 		return status{"status", draw.Warn, draw.Plain.Text(text)}
 	}
-	return calm("Each user waits for its reply, so the users set the pace: add more.")
+	return calm("Closed loop: users wait for replies, so users and latency set the pace.")
 }
 
 // plateau says so if a closed loop gets little more than it did with fewer users.

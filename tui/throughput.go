@@ -27,12 +27,15 @@ func (d *dashboard) drawThroughput(a draw.Area) {
 	plot.Scale.High /= unit
 
 	plot.Dotted(wanted, draw.Plain)
+	if !d.paired() {
+		plot.Shade(errors[0], draw.Bad) // shows where the errors outnumber the successes
+	}
 	for i, t := range targets {
 		plot.Weave = i > 0
 		pick(d.paired(), plot.Trace, plot.Shade)(achieved[i], t.ink)
 	}
 	for _, series := range errors {
-		pick(d.paired(), plot.Trace, plot.Shade)(series, draw.Bad)
+		plot.Trace(series, draw.Bad)
 	}
 	d.markChanges(plot, line, &draw.Axis{Area: plot.Below().Widened(legend.W)}, true)
 }

@@ -32,18 +32,18 @@ const (
 )
 
 // Every colour is a mid-tone that reads on white and on black, so nothing
-// depends on knowing the background. Among 16 colours no grey is safe: there
-// the greys are faint text.
+// depends on knowing the background. Among 16 colours yellow is lost on white
+// and no grey is safe, so there warnings are magenta and the greys faint text.
 var palette = [colourBits + 1]struct{ of256, of16 lipgloss.Color }{
 	Muted:  {"244", ""},
 	Frame:  {"242", ""},
-	Accent: {"37", "6"},
+	Accent: {"37", "12"},
 	Good:   {"35", "2"},
-	Warn:   {"172", "3"},
+	Warn:   {"172", "5"},
 	Bad:    {"203", "1"},
 	First:  {"33", "12"},
 	Second: {"166", "5"},
-	Tail:   {"134", "5"},
+	Tail:   {"134", "6"},
 }
 
 // A Theme turns inks and glyphs into what one terminal can show. The zero
