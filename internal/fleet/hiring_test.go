@@ -1,0 +1,42 @@
+package fleet
+
+import (
+	"context"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/knee/knee/internal/plan"
+)
+
+func TestAnotherVersionIsRefused(t *testing.T) {
+	nats, err := embed()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer nats.Shutdown()
+	t.Setenv("NATS_TOKEN", nats.token)
+	bus := Bus{URL: nats.ClientURL(), Fleet: defaultFleet}
+	ctx, cancel := context.WithCancel(t.Context())
+	stood := make(chan error)
+	go func() { stood <- (&Agent{Name: "old", Version: "v1.0.0", Log: io.Discard}).Stand(ctx, bus) }()
+
+	fleet := New(Config{Bus: bus, Agents: 1, Version: "v2.0.0"}, Job{Plan: plan.Plan{Targets: make([]plan.Target, 1)}})
+	err = fleet.Prepare(ctx)
+	fleet.Halt()
+	if want := "agent old is knee v1.0.0 and the controller is knee v2.0.0"; err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %q", err, want)
+	}
+	cancel()
+	if err := <-stood; err != nil {
+		t.Error(err)
+	}
+}
+
+func TestALoginInTheURLStaysOutOfErrors(t *testing.T) {
+	for _, url := range []string{"nats://hunter2@127.0.0.1:99999", "nats://me:hunter2@127.0.0.1:bad", "me:hunter2@127.0.0.1:99999"} {
+		if _, err := (Bus{URL: url}).connect(); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
+}
