@@ -38,6 +38,8 @@ type Socket interface {
 	// Write sends data or keeps a copy. If it returns false the target is not keeping
 	// up, and Drained follows when it has. An error arrives through Broken.
 	Write(data []byte) bool
+	// Backlog is the number of bytes that have been written and not yet sent.
+	Backlog() int
 	// Close ends all events. Before Start it is safe on any goroutine.
 	Close()
 }

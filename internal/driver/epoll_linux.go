@@ -160,14 +160,6 @@ func (s *epollSocket) Start(handler Handler) error {
 	return d.watch(unix.EPOLL_CTL_ADD, s.fd, unix.EPOLLIN)
 }
 
-// transfer calls recvfrom or sendto, which unlike read and write skip the file
-// layer. The socket never blocks, so the Go scheduler need not be told.
-func transfer(call uintptr, fd int, data []byte) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(call, uintptr(fd),
-		uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)), unix.MSG_NOSIGNAL, 0, 0)
-	return int(n), errno
-}
-
 func (s *epollSocket) read() {
 	buffer := s.driver.buffer
 	switch n, errno := transfer(unix.SYS_RECVFROM, s.fd, buffer); {
@@ -181,21 +173,9 @@ func (s *epollSocket) read() {
 	}
 }
 
-// send returns what the kernel did not take. After an error that is nothing:
-// the next read reports it, once the replies that came before have been read.
-func (s *epollSocket) send(data []byte) []byte {
-	switch n, errno := transfer(unix.SYS_SENDTO, s.fd, data); errno {
-	case 0:
-		return data[n:]
-	case unix.EAGAIN, unix.EINTR, unix.ENOBUFS, unix.ENOMEM:
-		return data
-	}
-	return nil
-}
-
 func (s *epollSocket) Write(data []byte) bool {
 	if len(s.unsent) == 0 {
-		if data = s.send(data); len(data) == 0 {
+		if data = send(s.fd, data); len(data) == 0 {
 			return true
 		}
 		_ = s.driver.watch(unix.EPOLL_CTL_MOD, s.fd, unix.EPOLLIN|unix.EPOLLOUT)
@@ -204,8 +184,10 @@ func (s *epollSocket) Write(data []byte) bool {
 	return false
 }
 
+func (s *epollSocket) Backlog() int { return len(s.unsent) }
+
 func (s *epollSocket) flush() {
-	if s.unsent = s.send(s.unsent); len(s.unsent) == 0 {
+	if s.unsent = send(s.fd, s.unsent); len(s.unsent) == 0 {
 		s.unsent = nil
 		_ = s.driver.watch(unix.EPOLL_CTL_MOD, s.fd, unix.EPOLLIN)
 		s.handler.Drained()

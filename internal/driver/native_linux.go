@@ -3,12 +3,24 @@ package driver
 import (
 	"net"
 	"runtime"
+	"slices"
+	"sync"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-func nativeKinds() []Kind { return []Kind{{Name: "epoll", New: newEpoll}} }
+// nativeKinds leaves out io_uring where the kernel is too old, or a container or a
+// setting forbids it.
+var nativeKinds = sync.OnceValue(func() []Kind {
+	kinds := []Kind{{Name: "epoll", New: newEpoll}}
+	if probe, err := newUring(); err == nil {
+		probe.Close()
+		kinds = append(kinds, Kind{Name: "io_uring", New: newUring})
+	}
+	return slices.Clip(kinds)
+})
 
 // takeDescriptor closes conn and returns a copy of its descriptor that the Go
 // runtime does not poll. It returns -1, and leaves conn alone, if that is no socket.
@@ -55,4 +67,30 @@ func newDoorbell() (doorbell, error) {
 func (d doorbell) ring() {
 	one := [8]byte{0: 1}
 	_, _ = unix.Write(int(d), one[:])
+}
+
+// transfer calls recvfrom or sendto, which unlike read and write skip the file
+// layer. The socket never blocks, so the Go scheduler need not be told.
+func transfer(call uintptr, fd int, data []byte) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(fd),
+		uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)), unix.MSG_NOSIGNAL, 0, 0)
+	return int(n), errno
+}
+
+// send returns what the kernel did not take.
+func send(fd int, data []byte) []byte {
+	n, errno := transfer(unix.SYS_SENDTO, fd, data)
+	return leftOver(data, n, errno)
+}
+
+// leftOver is nothing after an error: the next read reports that, once the replies
+// that came before it have been read.
+func leftOver(data []byte, sent int, errno unix.Errno) []byte {
+	switch errno {
+	case 0:
+		return data[sent:]
+	case unix.EAGAIN, unix.EINTR, unix.ENOBUFS, unix.ENOMEM:
+		return data
+	}
+	return nil
 }

@@ -123,6 +123,12 @@ func (p *pump) Write(data []byte) bool {
 	return !p.full
 }
 
+func (p *pump) Backlog() int {
+	p.outMu.Lock()
+	defer p.outMu.Unlock()
+	return len(p.out)
+}
+
 func (p *pump) write() {
 	p.outMu.Lock()
 	defer p.outMu.Unlock()

@@ -117,6 +117,8 @@ func (s *socket) Write(data []byte) bool {
 	return true
 }
 
+func (s *socket) Backlog() int { return 0 }
+
 func (s *socket) Close() {
 	s.handler = nil
 	s.target.mu.Lock()

@@ -6,9 +6,9 @@ type Connections struct {
 	Failed  int64 // attempts that did not open
 	Dropped int64 // closed by the target, the network or a time-out
 
-	Connect   Histogram // name lookup and TCP
+	Connect   Histogram // TCP
 	TLS       Histogram
-	Handshake Histogram // the whole way to ready, with upgrade and login
+	Handshake Histogram // the whole way to ready, with name lookup, upgrade and login
 }
 
 // Add merges other into c.

@@ -57,7 +57,7 @@ type conn struct {
 	replies     int64
 	left        int64 // requests before it is replaced; negative without a limit
 
-	position, inFlight, window, unread int32
+	position, inFlight, window int32
 
 	state                             state
 	attempts                          uint8 // that failed in a row on this seat
@@ -112,14 +112,12 @@ func (c *conn) Write(data []byte) {
 func (c *conn) flushControl() {
 	control := c.control
 	c.control = nil
-	if c.state == closed {
+	if c.state == closed || len(control) == 0 {
 		return
 	}
-	if c.jammed {
-		if c.unread += int32(min(len(control), maxUnread)); c.unread >= maxUnread {
-			c.close(errUnread)
-			return
-		}
+	if c.jammed && c.socket.Backlog() > maxUnread {
+		c.close(errUnread)
+		return
 	}
 	c.write(control)
 	c.pool.shard.spares.give(control)
@@ -146,7 +144,7 @@ func (c *conn) write(data []byte) {
 
 // Drained implements driver.Handler.
 func (c *conn) Drained() {
-	c.jammed, c.unread = false, 0
+	c.jammed = false
 	c.offer()
 }
 

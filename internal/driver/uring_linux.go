@@ -1,0 +1,234 @@
+package driver
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxUnsubmitted bounds how long a request can wait for the others of its round.
+	maxUnsubmitted = 32
+	sendMemory     = 256 << 10
+)
+
+// uring keeps a receive armed on every socket and sends a round's requests with the
+// system call that waits for the next, so a reply costs no system call of its own.
+type uring struct {
+	pumps
+	*ring
+	bell    doorbell
+	sockets []*uringSocket // by descriptor
+	serial  uint32
+	// outgoing holds the bytes of the sends under way, and is reused when there is none.
+	outgoing []byte
+	sends    int
+}
+
+// An operation is the low byte of a submission's tag. The rest names the socket.
+type operation uint8
+
+const (
+	ignored operation = iota
+	ringing
+	receiving
+	sending
+	awaitingRoom
+)
+
+func newUring() (Driver, error) {
+	sharpenTimers()
+	d := &uring{outgoing: make([]byte, 0, sendMemory)}
+	d.wake = d.Wake
+	var err error
+	if d.ring, err = openRing(); err == nil {
+		if d.bell, err = newDoorbell(); err != nil {
+			d.close()
+		}
+	}
+	if err != nil {
+		restoreTimers()
+		return nil, fmt.Errorf("setting up io_uring: %w", err)
+	}
+	d.listenForBell()
+	return d, nil
+}
+
+func (d *uring) listenForBell() {
+	d.queue(submission{opcode: opPollAdd, fd: int32(d.bell), len: pollMultishot, opFlags: unix.POLLIN, userData: uint64(ringing)})
+}
+
+func (d *uring) Detach(conn net.Conn) (Socket, error) {
+	fd, err := takeDescriptor(conn)
+	if err != nil {
+		return nil, err
+	}
+	if fd < 0 {
+		return d.pump(conn), nil
+	}
+	return &uringSocket{driver: d, fd: int32(fd)}, nil
+}
+
+func (d *uring) Wait(timeout time.Duration) error { return d.wait(timeout) }
+
+func (d *uring) Dispatch() {
+	for c, ok := d.next(); ok; c, ok = d.next() {
+		d.complete(c)
+	}
+	d.dispatch()
+}
+
+func (d *uring) complete(c completion) {
+	var s *uringSocket
+	op := operation(c.userData)
+	if fd := int(c.userData >> 32); fd < len(d.sockets) && d.sockets[fd] != nil && d.sockets[fd].tag(op) == c.userData {
+		s = d.sockets[fd] // else it has been closed since
+	}
+	switch op {
+	case ringing:
+		if c.flags&cqeMore == 0 {
+			d.listenForBell()
+		}
+	case receiving:
+		if data := d.received(c); s != nil {
+			s.received(c, data)
+		}
+		d.release(c)
+	case sending:
+		if s != nil {
+			s.sent(c.result)
+		}
+		if d.sends--; d.sends == 0 {
+			d.outgoing = d.outgoing[:0]
+		}
+	case awaitingRoom:
+		if s != nil {
+			s.flush()
+		}
+	}
+}
+
+func (d *uring) Wake() { d.bell.ring() }
+
+func (d *uring) Close() {
+	d.running.Wait()
+	_ = d.wait(0) // closes the sockets
+	d.close()
+	_ = unix.Close(int(d.bell))
+	restoreTimers()
+}
+
+type uringSocket struct {
+	driver  *uring
+	handler Handler
+	fd      int32
+	serial  uint32
+	// At most one send is under way, since one that is cut short must be finished
+	// before the next. What comes meanwhile is unsent.
+	underWay, unsent []byte
+	awaitsRoom, full bool
+}
+
+func (s *uringSocket) tag(op operation) uint64 {
+	return uint64(s.fd)<<32 | uint64(s.serial<<8) | uint64(op)
+}
+
+func (s *uringSocket) Start(handler Handler) error {
+	d := s.driver
+	if missing := int(s.fd) + 1 - len(d.sockets); missing > 0 {
+		d.sockets = append(d.sockets, make([]*uringSocket, missing)...)
+	}
+	d.serial++
+	s.handler, s.serial, d.sockets[s.fd] = handler, d.serial, s
+	s.receive()
+	return nil
+}
+
+func (s *uringSocket) receive() {
+	s.driver.queue(submission{opcode: opRecv, flags: sqeBufferSelect, priority: recvMultishot, fd: s.fd, userData: s.tag(receiving)})
+}
+
+func (s *uringSocket) received(c completion, data []byte) {
+	switch errno := unix.Errno(-c.result); {
+	case c.result == 0:
+		s.handler.Broken(io.EOF)
+	case c.result < 0 && errno != unix.ENOBUFS:
+		s.handler.Broken(errno)
+	default:
+		if c.flags&cqeMore == 0 {
+			s.receive()
+		}
+		if len(data) > 0 {
+			s.handler.Received(data)
+		}
+	}
+}
+
+func (s *uringSocket) Write(data []byte) bool {
+	d := s.driver
+	if s.underWay != nil || s.awaitsRoom || len(data) > cap(d.outgoing)-len(d.outgoing) {
+		s.unsent = append(s.unsent, data...)
+		if s.underWay == nil && !s.awaitsRoom {
+			s.flush()
+		}
+		s.full = s.full || s.awaitsRoom || len(s.unsent) > sendMemory
+		return !s.full
+	}
+	start := len(d.outgoing)
+	d.outgoing = append(d.outgoing, data...)
+	s.underWay = d.outgoing[start:]
+	d.sends++
+	d.queue(submission{
+		opcode: opSend, fd: s.fd, addr: addressOf(s.underWay), len: uint32(len(data)),
+		opFlags: unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL, userData: s.tag(sending),
+	})
+	if d.unsubmitted() >= maxUnsubmitted {
+		d.submit()
+	}
+	return true
+}
+
+func (s *uringSocket) Backlog() int { return len(s.unsent) }
+
+func (s *uringSocket) sent(result int32) {
+	if rest := leftOver(s.underWay, int(result), unix.Errno(max(-result, 0))); len(rest) > 0 {
+		s.unsent = append(append([]byte(nil), rest...), s.unsent...)
+	}
+	if s.underWay = nil; len(s.unsent) > 0 {
+		s.flush()
+	}
+}
+
+// flush sends what is unsent by a plain system call: it is rare, and may be large.
+func (s *uringSocket) flush() {
+	s.unsent = send(int(s.fd), s.unsent)
+	if s.awaitsRoom = len(s.unsent) > 0; s.awaitsRoom {
+		s.driver.queue(submission{opcode: opPollAdd, fd: s.fd, opFlags: unix.POLLOUT, userData: s.tag(awaitingRoom)})
+		return
+	}
+	if s.unsent = nil; s.full {
+		s.full = false
+		s.handler.Drained()
+	}
+}
+
+func (s *uringSocket) Close() {
+	if s.handler == nil {
+		_ = unix.Close(int(s.fd))
+		return
+	}
+	d := s.driver
+	d.sockets[s.fd] = nil
+	if s.underWay != nil && len(s.unsent) > 0 {
+		d.submit()
+		send(int(s.fd), s.unsent)
+	}
+	d.queue(submission{opcode: opCancel, flags: sqeSkipSuccess, addr: s.tag(receiving)})
+	if s.awaitsRoom {
+		d.queue(submission{opcode: opCancel, flags: sqeSkipSuccess, addr: s.tag(awaitingRoom)})
+	}
+	d.queue(submission{opcode: opClose, flags: sqeSkipSuccess, fd: s.fd})
+}
