@@ -144,19 +144,21 @@ func TestGoingAwayEveryHundredRequestsIsNoError(t *testing.T) {
 
 func TestALateReplyIsNotCreditedToTheNextRequest(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version []string) {
-		// Each request is answered only once the next has come.
-		next := make(chan struct{})
+		// The first request is answered once the second has come, and the second never.
+		second := make(chan struct{})
 		url := serve(t, func(_ nethttp.ResponseWriter, r *nethttp.Request) {
-			if r.URL.Path != "/1" {
-				next <- struct{}{}
+			answer := second
+			if r.URL.Path == "/2" {
+				close(second)
+				answer = nil
 			}
 			select {
-			case <-next:
+			case <-answer:
 			case <-t.Context().Done():
 			}
 		})
 		workload := loadtest.Workload(t, Protocol, url+"/{seq}", version...)
-		target := loadtest.Start(t, workload, engine.Config{Requests: 3, Load: loadtest.Closed(1, 1), Timeout: 300 * time.Millisecond}).Wait()
+		target := loadtest.Start(t, workload, engine.Config{Requests: 2, Load: loadtest.Closed(1, 1), Timeout: 300 * time.Millisecond}).Wait()
 		if got := target.Total.Requests; got.OK+got.Failed > 0 || got.TimedOut == 0 {
 			t.Errorf("got %+v", got)
 		}
