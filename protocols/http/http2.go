@@ -23,8 +23,19 @@ const (
 	// receiveWindow is so large that knee never slows a reply. It costs no memory,
 	// since bodies are passed over as they come.
 	receiveWindow = 1 << 30
+	// A target's windows may far exceed what it has read, and the difference would
+	// pile up here. So a ping follows each stride of bodies, and only so much goes
+	// ahead of the answers.
+	uploadStride = 4 << 20
+	uploadAhead  = 4 * uploadStride
 	// maxStreamsEver is the number of stream identifiers that a client has.
 	maxStreamsEver = 1<<30 - 1
+)
+
+// These tell knee's pings apart.
+const (
+	livenessPing = iota
+	uploadPing
 )
 
 var errNotHTTP2 = errors.New("the target does not speak HTTP/2: leave out --http2")
@@ -42,6 +53,7 @@ type http2Codec struct {
 	encoder      *headerEncoder
 	sendWindow   int64
 	streamWindow int64     // the send window of a new stream
+	unconfirmed  int64     // bytes of bodies that the target is not known to have read
 	blocked      []*stream // whose bodies wait for a window
 
 	decoder  headerDecoder
@@ -181,7 +193,7 @@ func (h *http2Codec) Expired(_ wire.Conn, r *wire.Request) {
 	}
 	if !h.probing {
 		h.probing, h.probedAt = true, h.worker.shard.Now()
-		h.write(http2.FramePing, 0, 0, 0)
+		h.write(http2.FramePing, 0, livenessPing, 0)
 	}
 }
 

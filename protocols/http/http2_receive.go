@@ -277,11 +277,15 @@ func (h *http2Codec) readGoAway(f frame) error {
 }
 
 func (h *http2Codec) readPing(f frame) error {
-	if f.flags.Has(http2.FlagPingAck) {
-		h.probing = false
-		return nil
+	if !f.flags.Has(http2.FlagPingAck) {
+		return h.acknowledge(http2.FramePing, f.payload)
 	}
-	return h.acknowledge(http2.FramePing, f.payload)
+	h.probing = false
+	if read31(f.payload) == uploadPing && h.unconfirmed >= uploadStride {
+		h.unconfirmed -= uploadStride
+		h.writeBlocked()
+	}
+	return nil
 }
 
 func (h *http2Codec) acknowledge(kind http2.FrameType, payload []byte) error {

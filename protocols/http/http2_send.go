@@ -120,7 +120,7 @@ func appendHeaders(buf []byte, stream uint32, block []byte, endStream bool) []by
 // appendBody writes as much of a stream's body as the target's windows allow.
 func (h *http2Codec) appendBody(buf []byte, s *stream) []byte {
 	for {
-		n := min(int64(len(s.unsent)), maxFrame, s.sendWindow, h.sendWindow)
+		n := min(int64(len(s.unsent)), maxFrame, s.sendWindow, h.sendWindow, uploadAhead-h.unconfirmed)
 		if n <= 0 {
 			return buf
 		}
@@ -130,6 +130,9 @@ func (h *http2Codec) appendBody(buf []byte, s *stream) []byte {
 		}
 		buf = appendFrame(buf, http2.FrameData, flags, s.id, s.unsent[:n])
 		s.unsent, s.sendWindow, h.sendWindow = s.unsent[n:], s.sendWindow-n, h.sendWindow-n
+		if h.unconfirmed += n; h.unconfirmed%uploadStride < n {
+			buf = appendNumbers(buf, http2.FramePing, 0, uploadPing, 0)
+		}
 	}
 }
 

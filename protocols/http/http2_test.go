@@ -166,6 +166,20 @@ func TestBodiesKeepToTheTargetsWindows(t *testing.T) {
 	}
 }
 
+func TestUploadsWaitForTheTargetToReadWhateverItsWindows(t *testing.T) {
+	b := newBench(t, "http://h/", "http2", "true", "size", "3MB").receive(frames(func(s *script) {
+		_ = s.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 30})
+		_ = s.WriteWindowUpdate(0, 1<<30)
+	})).send(10)
+	for _, strides := range []int{uploadAhead / uploadStride, 1, 1} {
+		written := len(b.written)
+		if pings := strings.Count(b.sent(t), "PING"); written/uploadStride != strides || pings != strides {
+			t.Fatalf("wrote %d bytes with %d pings, want %d strides", written, pings, strides)
+		}
+		b.receive(frames(func(s *script) { _ = s.WritePing(true, [8]byte{3: uploadPing}) }))
+	}
+}
+
 func TestALongReplyOpensTheWindowsAgain(t *testing.T) {
 	b := newBench(t, "http://h/", overHTTP2...).send(1).receive(frames(func(s *script) { s.headers(1, false, ":status", "200") }))
 	data := []byte(frames(func(s *script) { _ = s.WriteData(1, false, make([]byte, maxFrame)) }))
