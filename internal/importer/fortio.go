@@ -149,8 +149,9 @@ func fortioGRPC(c *command) {
 		}
 	case c.on("ping"):
 		c.set("method", "fgrpc.PingServer/Ping")
-		payload := cmp.Or(strings.Repeat("x", int(min(c.count("payload-size", 0, 0), 256<<10))), c.text("payload", ""))
-		request(map[string]string{"payload": payload, "delayNanos": strconv.FormatInt(int64(fortioTime(c, "grpc-ping-delay", "0")), 10)})
+		c.carry("payload-size>size")
+		delay := fortioTime(c, "grpc-ping-delay", "0")
+		request(map[string]string{"payload": c.text("payload", ""), "delayNanos": strconv.FormatInt(int64(delay), 10)})
 	case service != "":
 		request(map[string]string{"service": service})
 	}

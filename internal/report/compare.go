@@ -35,7 +35,7 @@ type measure struct {
 	a, b         float64
 	write        func(float64) string
 	higherBetter bool
-	noise        float64 // a change up to this is no regression
+	noise        float64 // of a share: a change up to this is no regression
 	judged       bool
 }
 
@@ -119,7 +119,7 @@ func (c *Comparison) add(title, prefix string, measures []measure) {
 		difference, share := noFigure, ""
 		if gain := m.b - m.a; !math.IsNaN(gain) && !math.IsInf(gain, 0) {
 			difference = signed(gain, m.write(gain))
-			if m.a != 0 {
+			if m.a != 0 && m.noise == 0 {
 				share = signed(gain, units.Number(math.Round(1000*gain/m.a)/10)+"%")
 			}
 		}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/safetext"
 	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/units"
@@ -28,7 +27,7 @@ func (r *Report) targetBlocks(index, most int) []block {
 	t.sayConnections(&facts)
 	t.sayCounters(&facts)
 	for _, advice := range t.Advice {
-		facts.say(toneIf(!t.FanOut, warning), "Note", "%s", advice)
+		facts.say(plain, "Note", "%s", advice)
 	}
 	return []block{
 		facts, t.latencies(), t.errorCauses(most),
@@ -105,13 +104,13 @@ func (r *Report) sayTraffic(b *block, t Target) {
 		b.say(toneIf(d.Lost > 0, bad), "Deliveries", "%s", listed(
 			fmt.Sprintf("%s of %s expected", units.Count(d.Received), units.Count(d.Expected)), losses, counted(d.Duplicated, "duplicated")))
 	}
-	sent, got := units.Bytes(perSecond(t.BytesSent, t.Seconds))+"/s", units.Bytes(perSecond(t.BytesReceived, t.Seconds))+"/s"
-	switch {
-	case t.FanOut:
-		b.say(plain, "Inbound", "%s to the target · %s", r.rate(perSecond(t.Requests.Due-t.Requests.Unsent, t.Seconds)), sent)
-		b.say(strong, "Outbound", "%s from the target · %s", r.rate(perSecond(t.deliveries().Received, t.Seconds)), got)
+	bytes := func(count int64) string { return units.Bytes(perSecond(count, t.Seconds)) + "/s" }
+	switch c := t.Counters; {
+	case c[inbound]+c[outbound] > 0:
+		b.say(plain, "Inbound", "%s to the target · %s", r.rate(perSecond(c[inbound], t.Seconds)), bytes(c[inboundBytes]))
+		b.say(toneIf(t.FanOut, strong), "Outbound", "%s from the target · %s", r.rate(perSecond(c[outbound], t.Seconds)), bytes(c[outboundBytes]))
 	case t.BytesSent+t.BytesReceived > 0:
-		b.say(plain, "Transfer", "%s sent · %s received", sent, got)
+		b.say(plain, "Transfer", "%s sent · %s received", bytes(t.BytesSent), bytes(t.BytesReceived))
 	}
 }
 
@@ -130,7 +129,7 @@ func (r *Report) sayThroughput(b *block, t Target) {
 	b.say(strong, "Throughput", "%s", text)
 	if t.backlogged() {
 		late := int64(math.Round((t.Rate - t.CompletedRate) * t.Seconds))
-		b.say(warning, " ", "That is what the target completed during the run. It answered %s more after the end; with those the rate is %s.",
+		b.say(plain, " ", "completed during the run; %s more came after its end, making %s",
 			units.Count(late), r.rate(t.Rate))
 	}
 }
@@ -144,7 +143,7 @@ func (t Target) sayConnections(b *block) {
 	b.say(toneIf(c.Failed > 0, bad), "Connections", "%s", listed(
 		units.Count(c.Opened)+" opened"+t.openingRate(), peak, counted(c.Failed, "failed"), counted(c.Dropped, "dropped")))
 	if s := c.Replies; s != nil && s.Max > 0 && c.Peak > 1 {
-		b.say(plain, " ", "%s to %s replies on each, mean %s", units.Count(s.Min), units.Count(s.Max), units.Number(s.Mean))
+		b.say(plain, " ", "%s to %s replies on each open one, mean %s", units.Count(s.Min), units.Count(s.Max), units.Number(s.Mean))
 	}
 }
 
@@ -171,7 +170,8 @@ func (t Target) sayCounters(b *block) {
 	}
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(counters)) {
-		shown := t.FanOut && slices.Contains([]string{expected, received, lost, duplicated}, name)
+		shown := slices.Contains([]string{inbound, inboundBytes, outbound, outboundBytes}, name) ||
+			t.FanOut && slices.Contains([]string{expected, received, lost, duplicated}, name)
 		if count := counters[name]; count != 0 && !shown {
 			parts = append(parts, strings.ReplaceAll(name, "_", " ")+" "+valueIn(t.CounterUnits[name], float64(count)))
 		}
@@ -204,15 +204,19 @@ func (t Target) latencies() block {
 	add(strong, "Latency", t.Latency)
 	if t.Unanswered > 0 {
 		b.Table.add(warning, " of all", "", "", t.ranked(p50), t.ranked(p90), t.ranked(p99), t.ranked(p999), noReply)
-		b.say(warning, "", "%s got no reply (timed out, unsent or lost). Latency is of the successes alone; \"of all\" ranks the unanswered last.", units.Count(t.Unanswered))
+		b.say(warning, "", "Latency leaves out the %s that got no reply; \"of all\" ranks them last.", units.Count(t.Unanswered))
 	}
 	if t.Service != nil && (t.Latency == nil || *t.Service != *t.Latency) {
 		add(plain, "Service", t.Service)
 	}
 	add(plain, "Failures", t.FailureTime)
-	add(faint, "Connect", t.Connections.Connect)
-	add(faint, "TLS", t.Connections.TLS)
-	add(faint, "Handshake", t.Connections.Handshake)
+	c := t.Connections
+	add(faint, "Connect", c.Connect)
+	add(faint, "TLS", c.TLS)
+	// With no upgrade, login or TLS the handshake is only the connect again.
+	if c.Handshake != nil && (c.Connect == nil || c.TLS != nil || c.Handshake.P50 > 1.1*c.Connect.P50) {
+		add(faint, "Handshake", c.Handshake)
+	}
 	return b
 }
 
@@ -266,71 +270,4 @@ func (t Target) watched() block {
 		b.Table.add(plain, w.Source, w.Name, valueIn(w.Unit, sum/seconds), valueIn(w.Unit, peak), valueIn(w.Unit, last), remark)
 	}
 	return b
-}
-
-// steps is the curve as a table, with a column for each knob that moved.
-func (r *Report) steps(t Target, most int) block {
-	b := block{Title: "Steps"}
-	steps := slices.DeleteFunc(slices.Clone(t.Steps), func(s Step) bool { return !s.Settled })
-	if len(steps) < 2 {
-		return b
-	}
-	knobs := r.movedKnobs(steps)
-	b.Table.Head = slices.Concat([]string{"step"}, each(knobs, func(k knobColumn) string { return k.name }), []string{"throughput", "p50", "p99", "errors", ""})
-	b.Table.Text = []int{len(b.Table.Head) - 1}
-	shown := thinned(steps, most)
-	for _, s := range shown {
-		tone, remark := s.remark()
-		b.Table.add(tone, slices.Concat([]string{units.Count(s.ID)}, each(knobs, func(k knobColumn) string { return k.value(s.Load) }),
-			[]string{r.rate(s.Rate), s.ranked(p50), s.ranked(p99), units.Percent(s.Requests.errorShare()), remark})...)
-	}
-	b.sayOmitted(len(steps)-len(shown), "step")
-	return b
-}
-
-type knobColumn struct {
-	name  string
-	value func(Load) string
-}
-
-func (r *Report) movedKnobs(steps []Step) []knobColumn {
-	users := knobColumn{"users", func(l Load) string { return units.Count(l.Users) }}
-	connections := knobColumn{"conns", func(l Load) string { return units.Count(l.Connections) }}
-	columns := []knobColumn{users, connections, {"pipeline", func(l Load) string { return units.Count(l.Pipeline) }}, {"wanted", func(l Load) string {
-		if l.wantedRate() == 0 {
-			return noFigure
-		}
-		return r.rate(l.wantedRate())
-	}}}
-	if !slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Users != s.Load.Connections }) {
-		columns = slices.Delete(columns, 1, 2)
-	}
-	return slices.DeleteFunc(columns, func(k knobColumn) bool {
-		return !slices.ContainsFunc(steps, func(s Step) bool { return k.value(s.Load) != k.value(steps[0].Load) })
-	})
-}
-
-// thinned keeps about most steps, evenly spread, and always the best and the one after it.
-func thinned(steps []Step, most int) (kept []Step) {
-	if len(steps) <= 2*most {
-		return steps
-	}
-	for i, s := range steps {
-		if i*most/len(steps) != (i+1)*most/len(steps) || i == 0 || s.Best || steps[i-1].Best {
-			kept = append(kept, s)
-		}
-	}
-	return kept
-}
-
-func (s Step) remark() (tone, string) {
-	switch {
-	case s.Disturbed:
-		return warning, "agent lost"
-	case s.Outcome == string(engine.Fail):
-		return bad, "fail"
-	case s.Best:
-		return good, "best"
-	}
-	return plain, s.Outcome
 }

@@ -16,6 +16,14 @@ const (
 	duplicated = "duplicated"
 )
 
+// The counters of protocols that carry messages, toward the target and from it.
+const (
+	inbound       = "inbound"
+	inboundBytes  = "inbound_bytes"
+	outbound      = "outbound"
+	outboundBytes = "outbound_bytes"
+)
+
 func targetOf(t engine.Target, judged session.Target) Target {
 	seconds := t.Measured.Seconds()
 	target := Target{
@@ -214,7 +222,7 @@ func watchedOf(judged session.Target) (watched []Watched) {
 
 // backlogged reports whether a telling part of the successes came after the end, so
 // that Rate is more than the target achieved.
-func (t Target) backlogged() bool { return t.CompletedRate < 0.97*t.Rate }
+func (t Target) backlogged() bool { return t.CompletedRate < 0.99*t.Rate }
 
 // throughput is what the target achieved, for setting against another.
 func (t Target) throughput() float64 {

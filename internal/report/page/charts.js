@@ -54,9 +54,10 @@
     const plot = new uPlot({
       ...size(),
       padding: [12, 24, 0, 0],
+      legend: { markers: { dash: (_, i) => (lines[i - 1].dashed ? "dotted" : "solid") } },
       cursor: { sync: x === clock ? { key: "time", scales: ["x", null] } : undefined, y: false },
       scales: { x: { time: false, range: x.range }, y: log ? logScale(limit) : { range: (_, low, high) => [Math.min(low, 0), 1.08 * high || 1] } },
-      axes: [axis(x.format, { size: 30, space: 70, ...x.axis, ...xAxis }), axis(formats[y], { size: 66, ...(log && logAxis) })],
+      axes: [axis(x.format, { size: 30, space: 70, ...x.axis, ...xAxis }), axis(formats[y], { size: 66, ...(log && logAxis), ...(y === "bytes" && byteAxis) })],
       series: [{ label: x.label, value: shown(x.format) }, ...lines.map((line) => ({
         label: line.label, stroke: () => theme(line.color), width: 2, dash: line.dashed ? [5, 5] : undefined, value: shown(formats[y]),
         fill: line.filled ? () => theme(line.color) + "1c" : undefined,
@@ -69,6 +70,7 @@
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw());
   }
 
+  const byteAxis = { incrs: Array.from({ length: 44 }, (_, power) => 2 ** power) };
   const logScale = (limit) => ({
     distr: 3,
     range: (_, low, high) => [Math.min(low ?? 1, limit || Infinity) / 1.4, Math.max(high ?? 1000, limit || 0) * 1.6],
@@ -112,10 +114,10 @@
     if (limit) {
       const y = u.valToPos(limit, "y", true);
       trace("bad", 1, [3, 4], () => { ctx.moveTo(bbox.left, y); ctx.lineTo(bbox.left + bbox.width, y); });
-      Object.assign(ctx, { font: `${12 * px}px system-ui, sans-serif`, textAlign: "left", textBaseline: "bottom" });
-      ctx.fillText(`objective: p${report.objective.percentile} under ${formats.ms(limit)}`, bbox.left + 6 * px, y - 3 * px);
+      Object.assign(ctx, { font: `${12 * px}px system-ui, sans-serif`, textAlign: "center", textBaseline: "bottom" });
+      ctx.fillText(`objective: p${report.objective.percentile} under ${formats.ms(limit)}`, bbox.left + bbox.width / 2, y - 3 * px);
     }
-    for (const ring of rings.filter(([x]) => inView(x))) trace("good", 2, [], () => ctx.arc(...position(u, ring), 9 * px, 0, 2 * Math.PI));
+    for (const ring of rings.filter(([x]) => inView(x))) trace("ink", 2, [], () => ctx.arc(...position(u, ring), 9 * px, 0, 2 * Math.PI));
     for (const point of lines.flatMap((line, i) => (u.series[i + 1].show ? line.points : []))) {
       if (point[1] !== Infinity || !inView(point[0])) continue;
       const [x, y] = position(u, point), arm = 4 * px;
@@ -124,8 +126,10 @@
     ctx.restore();
   }
 
+  // fromZero starts an axis at 0 until it is zoomed.
+  const fromZero = (headroom) => (u, low, high) => (high < u.data[0].at(-1) || low > u.data[0][0] && u.data[0].length > 1 ? [low, high] : [0, headroom * high || 1]);
   const clock = {
-    label: "time", format: formats.clock,
+    label: "time", format: formats.clock, range: fromZero(1),
     axis: { incrs: [0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 43200, 86400, 604800] },
   };
   const limit = report.objective?.limit_ms;
@@ -144,7 +148,7 @@
     chart({
       title: "Latency against throughput", wide: true, log: true, y: "ms", limit,
       note: "A point for each step, joined in order of load. A ring marks the best step that passed; a cross, a percentile that got no reply.",
-      x: { label: "throughput", format: formats.rate, range: (u, low, high) => (high < u.data[0].at(-1) || low > u.data[0][0] ? [low, high] : [0, 1.04 * high || 1]) },
+      x: { label: "throughput", format: formats.rate, range: fromZero(1.04) },
       lines: steps.flatMap((list, i) => ["p50", "p99"].map((name) => ({ ...percentileLine(i, name), dotted: true, points: list.map((s) => [s.rate, ranked(s, name)]) }))),
       rings: steps.flat().filter((s) => s.best).map((s) => [s.rate, ranked(s, "p99")]),
     });
@@ -201,7 +205,7 @@
     const watched = targets.flatMap((t, target) => (t.watched ?? []).map((w) => ({ ...w, target })));
     for (const [name, group] of Map.groupBy(watched, (w) => w.name)) {
       const unit = group[0].unit in formats ? group[0].unit : "count";
-      timeChart(`The target's ${name}`, `Sampled on the target's side${unit === "cores" ? ", in cores" : ""}. A gap is a source that did not answer.`, unit, group.map((w, n) => ({
+      timeChart(`The target's ${name.replace("cpu", "CPU")}`, `Sampled on the target's side${unit === "cores" ? ", in cores" : ""}. A gap is a source that did not answer.`, unit, group.map((w, n) => ({
         label: named(w.target, w.source), color: paired ? hue(w.target) : Object.values(percentileHues)[(n + 1) % 4],
         points: over(targets[w.target].series, (_, i) => w.values[i]),
       })));

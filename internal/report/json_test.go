@@ -1,0 +1,135 @@
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/plan"
+)
+
+// fixture was written by the first release. Every later one must open it: never rewrite it.
+const fixture = "testdata/format-1.json"
+
+func TestFirstFormatStillOpens(t *testing.T) {
+	r, err := Open(fixture)
+	if err != nil {
+		t.Fatal(err)
+	}
+	mustSay(t, summaryOf(t, r), "Capacity Holds", "Steps", "threads")
+	if _, err := plan.Build(r.Settings.Plan(), option.Recorded{}); err != nil {
+		t.Errorf("its run cannot be repeated: %v", err)
+	}
+	// No field of it may be dropped or renamed.
+	original, _ := os.ReadFile(fixture)
+	var before, after any
+	if json.Unmarshal(original, &before) != nil || json.Unmarshal([]byte(written(t, r.WriteJSON)), &after) != nil {
+		t.Fatal("not JSON")
+	}
+	if !holds(after, before) {
+		t.Error("writing it again loses something")
+	}
+}
+
+// holds reports whether whole has everything that part has.
+func holds(whole, part any) bool {
+	switch part := part.(type) {
+	case map[string]any:
+		fields, _ := whole.(map[string]any)
+		for name, value := range part {
+			if kept, has := fields[name]; !has || !holds(kept, value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		items, _ := whole.([]any)
+		return slices.EqualFunc(items, part, holds)
+	}
+	return whole == part
+}
+
+func TestSettingsRepeatTheRun(t *testing.T) {
+	settings := []plan.Setting{{Name: "bearer", Value: "${TOKEN}", Refs: true}}
+	p := plan.Plan{
+		Preset: "mine", Protocol: "http", Find: true, Demo: true, Settings: settings,
+		Targets: []plan.Target{{URL: "${URL}", Refs: true, Settings: settings}}, Mix: []plan.Request{{Name: "read", Weight: 9, Settings: settings}},
+	}
+	r, err := parse([]byte(written(t, New(ended(), About{Plan: p}).WriteJSON)))
+	if err != nil || !reflect.DeepEqual(r.Settings.Plan(), p) {
+		t.Errorf("got %+v, %v", r, err)
+	}
+}
+
+func TestUnreadableFiles(t *testing.T) {
+	whole := written(t, reportOf(ended(answered(10, ms))).WriteJSON)
+	for content, want := range map[string]string{
+		"":                                   "empty",
+		whole[:len(whole)/2]:                 "cut short",
+		"<html>":                             "not a knee report",
+		`{"ALL STATS": {}}`:                  "not a knee report",
+		`{"targets": "new", "format": 2}`:    "upgrade knee",
+		`{"format": 1, "targets": [{}, 12]}`: "damaged",
+		`{"format": 1}`:                      "damaged",
+	} {
+		if _, err := parse([]byte(content)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.30q: %v, want %q", content, err, want)
+		}
+	}
+	if _, err := parse([]byte("\ufeff" + whole)); err != nil {
+		t.Errorf("with a byte order mark: %v", err)
+	}
+}
+
+func TestIndentingChangesOnlySpace(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.StringOf(rapid.RuneFrom([]rune(`\"{}[],: a`)))
+		document := rapid.MapOf(text, rapid.SliceOfN(rapid.MapOfN(text, rapid.SliceOfN(rapid.SliceOfN(text, 0, 2), 0, 2), 0, 2), 0, 2)).Draw(t, "document")
+		compact, _ := json.Marshal(document)
+		var again bytes.Buffer
+		if err := json.Compact(&again, indented(compact)); err != nil || !bytes.Equal(again.Bytes(), compact) {
+			t.Fatalf("%s became %s: %v", compact, indented(compact), err)
+		}
+	})
+}
+
+func TestOtherToolsResults(t *testing.T) {
+	r := reportOf(ended(withTimeouts(answered(1000, 2*ms), 5)), "duration", "10s")
+	var fortio fortioResult
+	if err := json.Unmarshal([]byte(written(t, r.writeFortio)), &fortio); err != nil {
+		t.Fatal(err)
+	}
+	if h := fortio.DurationHistogram; h.Percentiles[2] != (fortioPercentile{90, 0.002}) || h.Count != 1000 || fortio.RetCodes["-1"] != 5 ||
+		fortio.RequestedQPS != "100" || fortio.ActualQPS != 100 || fortio.RequestedDuration != "10s" || fortio.ActualDuration != 10*time.Second {
+		t.Errorf("Fortio's result: %+v", fortio)
+	}
+	mustSay(t, written(t, r.writeMemtier), `"Totals": { "Count": 1000, "Ops/sec": 100,`, `"p99.00": 2`, `"p99.90": null`)
+}
+
+// FuzzOpen checks that whatever opens can also be shown in every way.
+func FuzzOpen(f *testing.F) {
+	f.Add([]byte(written(f, reportOf(ended(answered(3, ms), answered(3, ms))).WriteJSON)))
+	f.Add([]byte(`{"format":1,"search":{},"difference":{},"agents":[{}],"published":[{}],"targets":[{"seconds":1,"steps":[{"settled":true},{"settled":true}],"series":[{}],"watched":[{"values":[1,2]}],"operations":[{},{}]}]}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		r, err := parse(data)
+		if err != nil {
+			return
+		}
+		text := summaryOf(t, r) + r.Headline() + written(t, r.writeCSV) + written(t, func(w io.Writer) error { return Compare(r, r, 0).Write(w, Style{Width: 40}) })
+		if strings.Contains(text, "\x1b") {
+			t.Errorf("an escape sequence is in %q", text)
+		}
+		for _, write := range []func(io.Writer) error{r.writeHTML, r.writeMemtier, r.writeFortio} {
+			_ = write(io.Discard) // an absurd figure may be refused, but must not panic
+		}
+	})
+}

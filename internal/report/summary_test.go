@@ -1,0 +1,139 @@
+package report
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/stats"
+)
+
+const ms = time.Millisecond
+
+func TestUnansweredAreShownBesideLatency(t *testing.T) {
+	r := reportOf(ended(withTimeouts(answered(950, 2*ms), 50)))
+	if got := r.Targets[0]; got.Latency.P99 != 2 || got.Ranked.P99 != nil || *got.Ranked.P90 != 2 {
+		t.Errorf("latency %+v, ranked %+v", got.Latency, got.Ranked)
+	}
+	mustSay(t, summaryOf(t, r), "950 ok · 50 timed out (5% errors)", "of all 2 ms 2 ms no reply", "leaves out the 50 that got no reply", "95/s of 100/s wanted")
+}
+
+func TestEveryRequestTimedOut(t *testing.T) {
+	r := reportOf(ended(withTimeouts(stats.Stats{}, 10)))
+	mustSay(t, written(t, r.WriteJSON), `"latency_ms": null`, `"rate": 0,`)
+	mustSay(t, summaryOf(t, r), "of all no reply no reply no reply")
+}
+
+func TestBacklogIsNotThroughput(t *testing.T) {
+	total := answered(1000, ms)
+	total.Replies = 400
+	r := reportOf(ended(total))
+	if got := r.Targets[0]; got.Rate != 100 || got.CompletedRate != 40 || got.Steps[0].Rate != 40 {
+		t.Errorf("rate %v, completed %v, of the step %v", got.Rate, got.CompletedRate, got.Steps[0].Rate)
+	}
+	mustSay(t, summaryOf(t, r), "40/s of 100/s wanted", "600 more came after its end")
+}
+
+func TestStepLeavesOutItsSettling(t *testing.T) {
+	state := ended(answered(1000, time.Second))
+	step := &state.Snapshot.Targets[0].Steps[0]
+	step.Settling, step.Settled = 2*time.Second, answered(400, ms)
+	if got := reportOf(state).Targets[0].Steps[0]; got.Rate != 50 || got.Latency.Max != 1 || got.Requests.Due != 1000 {
+		t.Errorf("step %+v", got)
+	}
+}
+
+func TestWarmUpIsNotReported(t *testing.T) {
+	state := ended(answered(1000, ms))
+	state.Snapshot.Phase = engine.WarmingUp
+	if r := reportOf(state); r.Seconds != 0 || r.Targets[0].Requests.Due != 0 || !r.Interrupted || !r.Partial {
+		t.Errorf("report %+v", r)
+	}
+}
+
+func TestSideBySide(t *testing.T) {
+	r := New(ended(answered(1000, 2*ms), withTimeouts(answered(980, 3400*time.Microsecond), 20)), About{Labels: []string{"direct", "sidecar"}, PerMinute: true})
+	if d := r.Difference.Latency; *d.P90 != 1.4 || d.P99 != nil {
+		t.Errorf("difference %+v", d)
+	}
+	const sentence = "sidecar adds 1.4 ms at p50, 1.4 ms at p90."
+	mustSay(t, summaryOf(t, r), sentence, "6,000/min", "difference -120/min +2% +1.4 ms")
+	mustSay(t, written(t, r.writeHTML), sentence)
+	mustSay(t, written(t, r.writeCSV), "added_p90_ms", ",1.4,1.4,,,")
+}
+
+func TestFanOutInAFleet(t *testing.T) {
+	total := answered(20, ms)
+	total.Deliveries = stats.Deliveries{Expected: 2000, Received: 1980, Lost: 20, Duplicated: 3}
+	state := ended(total)
+	target := &state.Snapshot.Targets[0]
+	target.FanOut = true
+	target.Counters = []engine.Counter{{Name: outbound, Value: 1983}, {Name: outboundBytes, Unit: stats.Bytes, Value: 20480}}
+	state.Snapshot.Agents = []engine.Agent{{Name: "vm1", ClockError: ms}, {Name: "vm2", Lost: true, ClockError: 2 * ms}}
+	r := reportOf(state)
+	mustSay(t, written(t, r.WriteJSON), `"expected": 2000`, `"duplicated": 3`, `"clock_error_ms": 2`)
+	mustSay(t, summaryOf(t, r), "1,980 of 2,000 expected · 20 lost (1%) · 3 duplicated", "198/s from the target · 2 KB/s", "±2 ms lost", "off by up to 4 ms")
+}
+
+func TestVerdicts(t *testing.T) {
+	state := ended(answered(1000, 30*ms))
+	state.Objective, _ = engine.ParseObjective("p99<20ms")
+	state.Targets[0].Overall = engine.Verdict{Outcome: engine.Fail, Checks: []engine.Check{{Term: "p99<20ms", Actual: "p99 30 ms", Outcome: engine.Fail}}}
+	state.Saturated = true
+	published := plan.Plan{Published: []plan.Figure{{Name: "GET per second", Value: "230000", Unit: "/s", Source: "a study"}}}
+	mustSay(t, summaryOf(t, New(state, About{Plan: published})),
+		"missed p99<20ms (p99 30 ms)", "This machine held the load back", "Published, not measured by this run GET per second 230,000/s a study")
+
+	state.Search = &engine.Finding{By: engine.Rate, Capacity: 400, Text: "Trying 800/s"}
+	if r := reportOf(state); r.Search.Verdict != "at_least" || r.Headline() != "holds at least 400/s" {
+		t.Errorf("a search under way is %+v", r.Search)
+	}
+}
+
+func TestWatchedFiguresKeepTheirGaps(t *testing.T) {
+	state := ended(answered(1000, ms))
+	judged := &state.Targets[0]
+	sample := judged.History[0]
+	judged.History = nil
+	for _, reading := range []stats.Reading{{Value: 10}, {Gap: true}, {Value: 30}} {
+		reading.Source, reading.Name, reading.Unit = "pid:7", "threads", stats.Count
+		sample.Readings = []stats.Reading{reading}
+		judged.History = append(judged.History, sample)
+	}
+	r := reportOf(state)
+	mustSay(t, written(t, r.WriteJSON), `"values":[10,null,30]`)
+	mustSay(t, summaryOf(t, r), "pid:7 threads 20 30 30 1 gap")
+}
+
+func TestTextStaysText(t *testing.T) {
+	const hostile = "=cmd() </script><img src=x> \x1b[2J\u202e"
+	state := ended(answered(10, ms))
+	target := &state.Snapshot.Targets[0]
+	target.URL, target.Summary = hostile, hostile
+	target.Errors, target.Counters = []engine.Cause{{Text: hostile, Count: 1}}, []engine.Counter{{Name: hostile, Value: 1}}
+	r := reportOf(state, "body", hostile)
+	for name, text := range map[string]string{"summary": summaryOf(t, r), "CSV": written(t, r.writeCSV)} {
+		if strings.ContainsAny(text, "\x1b\u202e") || strings.Contains(text, ",=") || !strings.Contains(text, "=cmd()") {
+			t.Errorf("%s:\n%q", name, text)
+		}
+	}
+	if page := written(t, r.writeHTML); strings.Contains(page, "<img") || strings.Count(page, "</script>") != 2 {
+		t.Error("markup from the target is in the page")
+	}
+}
+
+func TestSummaryFitsAPlainTerminal(t *testing.T) {
+	state := ended(withTimeouts(answered(950, 312*time.Microsecond), 50))
+	state.Snapshot.Targets[0].Errors = []engine.Cause{{Text: strings.Repeat("a long cause ", 15), Count: 50}}
+	text := written(t, func(w io.Writer) error { return reportOf(state).WriteSummary(w, Style{ASCII: true, Width: 80}) })
+	for line := range strings.SplitSeq(text, "\n") {
+		if utf8.RuneCountInString(line) > 80 || strings.ContainsFunc(line, func(r rune) bool { return r > unicode.MaxASCII || r < ' ' }) {
+			t.Errorf("line %q", line)
+		}
+	}
+}
