@@ -50,10 +50,10 @@ func start(t *testing.T, config engine.Config, url string, pairs ...string) run 
 }
 
 // more waits for n further successes.
-func (r run) more(n int64) engine.Target {
+func (r run) more(n int64) {
 	r.t.Helper()
 	want := r.Snapshot().Targets[0].Total.Requests.OK + n
-	return r.Until("more successes", func(target engine.Target) bool { return target.Total.Requests.OK >= want })
+	r.Until("more successes", func(target engine.Target) bool { return target.Total.Requests.OK >= want })
 }
 
 // allOK waits for the end of a run, in which n requests must have succeeded and none failed.

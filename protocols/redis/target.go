@@ -44,7 +44,7 @@ func (t *target) hint(err error) error {
 	refusal, refused := errors.AsType[server.Refusal](err)
 	switch {
 	case refused && t.passwordFrom != "" && (server.IsRefusal(err, "WRONGPASS") || strings.Contains(string(refusal), "AUTH")):
-		return fmt.Errorf("with the password from $%s: %s", t.passwordFrom, refusal)
+		return fmt.Errorf("with the password from $%s: %w", t.passwordFrom, refusal)
 	case !t.secure && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)):
 		return fmt.Errorf("%s (if it wants TLS, use rediss://)", server.Explain(err))
 	case t.secure && errors.Is(err, context.DeadlineExceeded):

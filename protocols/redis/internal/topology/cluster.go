@@ -58,7 +58,7 @@ func (c *clusterNodes) known() (nodes []*server.Node) {
 func (c *clusterNodes) ask(ctx context.Context, timeout time.Duration) (shards []shard, err error) {
 	var slots []goredis.ClusterSlot
 	err = c.admin.Ask(ctx, timeout, func(ctx context.Context, client *goredis.Client) (err error) {
-		slots, err = client.ClusterSlots(ctx).Result()
+		slots, err = client.ClusterSlots(ctx).Result() //nolint:staticcheck // CLUSTER SHARDS needs Redis 7, and proxies may lack it
 		return err
 	})
 	if err != nil {
