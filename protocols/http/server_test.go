@@ -309,3 +309,12 @@ func TestOddAndHostileServers(t *testing.T) {
 		})
 	}
 }
+
+func TestUploadsMayOutrunATargetWithHugeWindows(t *testing.T) {
+	config := testrig.NginxConfig{
+		HTTP:   "client_max_body_size 0;",
+		Server: fmt.Sprintf("location / { proxy_pass %s; }", serve(t, func(_ nethttp.ResponseWriter, r *nethttp.Request) { _, _ = io.Copy(io.Discard, r.Body) })),
+	}
+	workload := loadtest.Workload(t, Protocol, testrig.StartNginx(t, config).H2CURL, "http2", "true", "size", "24MB")
+	wantAllOK(t, loadtest.Requests(t, workload, 5, loadtest.Closed(1, 5)), 5)
+}
