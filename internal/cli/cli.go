@@ -116,6 +116,8 @@ func newRoot(args []string) (*cobra.Command, []string, error) {
 		return root, args, nil
 	}
 	switch first := args[at]; {
+	case first == "help" && len(args) > 1 && !completing && !slices.Contains(commandNames(root), args[1]):
+		return nil, nil, unknownCommand(root, args[1])
 	case slices.Contains([]string{"-h", "--help", "-v", "--version"}, first), slices.Contains(commandNames(root), first):
 	case strings.HasPrefix(first, "-"), strings.ContainsAny(first, ".:/"), first == "localhost":
 		args = slices.Insert(args, at, "run")
@@ -124,6 +126,7 @@ func newRoot(args []string) (*cobra.Command, []string, error) {
 	}
 	if cmd, _, err := root.Find(args[at:]); err == nil && cmd.Annotations[planner] != "" && !completing {
 		admitParameters(cmd, args)
+		return root, args, usageError(misspeltFlag(cmd, args))
 	}
 	return root, args, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/attach"
 	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/internal/safetext"
 	"github.com/knee/knee/internal/session"
 )
 
@@ -27,7 +28,7 @@ func (r *runner) conclude(ctx context.Context, state session.State, keeper *repo
 		withPatience(ctx, func() {
 			printSummary(out, result)
 			if unsaved == nil {
-				fmt.Fprintf(os.Stderr, "\nSaved; knee report shows it again: %s\n", path)
+				fmt.Fprintf(os.Stderr, "\nSaved for knee report: %s\n", safetext.Clean(path))
 			}
 		})
 	}

@@ -74,17 +74,37 @@ func unknownFlag(cmd *cobra.Command, name string, parameters ...string) error {
 	return fmt.Errorf("unknown flag --%.40s: %s", name, hint)
 }
 
+// misspeltFlag catches two slips that the parser would take for something else:
+// -rate is -r with the value "ate", and the false in --insecure false is a target.
+func misspeltFlag(cmd *cobra.Command, args []string) error {
+	for i := 0; i < len(args); i++ {
+		word, _, hasValue := strings.Cut(args[i], "=")
+		name := strings.TrimLeft(word, "-")
+		flag := cmd.Flags().Lookup(name)
+		if len(name) == 1 {
+			flag = cmd.Flags().ShorthandLookup(name)
+		}
+		switch {
+		case flag == nil || name == word:
+		case len(name) > 1 && word == "-"+name:
+			return fmt.Errorf("%s needs two dashes: write -%[1]s", word)
+		case hasValue:
+		case flag.NoOptDefVal == "":
+			i++
+		case i+1 < len(args) && (args[i+1] == "true" || args[i+1] == "false"):
+			return fmt.Errorf("a switch takes its value after an equals sign: write --%s=%s", flag.Name, args[i+1])
+		}
+	}
+	return nil
+}
+
 // flagError words the parser's errors. Its own quote whole arguments, secrets included.
 func flagError(cmd *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		word, _, _ := strings.Cut(unknown.GetSpecifiedShortnames(), "=")
-		switch {
-		case word == "":
+		if letters := unknown.GetSpecifiedShortnames(); letters != "" {
+			err = fmt.Errorf("unknown flag -%.1s: %s --help lists the flags", letters, cmd.CommandPath())
+		} else {
 			err = unknownFlag(cmd, unknown.GetSpecifiedName())
-		case cmd.Flags().Lookup(word) != nil:
-			err = fmt.Errorf("-%s needs two dashes: write --%[1]s", word)
-		default:
-			err = fmt.Errorf("unknown flag -%.1s: %s --help lists the flags", word, cmd.CommandPath())
 		}
 	} else if bare, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
 		flag := bare.GetFlag()

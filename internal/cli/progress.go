@@ -9,6 +9,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/internal/safetext"
 	"github.com/knee/knee/internal/session"
 	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/units"
@@ -57,7 +58,7 @@ type progress struct {
 
 	shown  time.Duration     // the age of the last line about a phase before the load
 	sample time.Duration     // the end of the last sample shown
-	said   map[string]string // the last remark on each subject
+	said   map[string]string // the gist of the last remark on each subject
 }
 
 // next returns the lines that a state adds.
@@ -71,15 +72,28 @@ func (p *progress) next(state session.State) string {
 		}
 		return b.String()
 	}
-	if len(state.Targets) == 0 || len(state.Targets[0].History) == 0 {
+	if len(state.Targets) == 0 || now.Phase == engine.Done {
 		return ""
 	}
-	history := state.Targets[0].History
-	if at := history[len(history)-1].At; at != p.sample && now.Phase != engine.Done {
-		p.sample = at
+	if history := state.Targets[0].History; len(history) > 0 && history[len(history)-1].At != p.sample {
+		p.sample = history[len(history)-1].At
 		p.writeSamples(&b, state)
 	}
+	if ramp := state.Ramp; ramp != nil && ramp.Name != "" && len(ramp.Knobs) > 0 {
+		p.remark(&b, "ramp", ramp.Name, fmt.Sprintf("phase %d of %d: %s", ramp.Stage, ramp.Stages, ramp.Name))
+	}
+	if state.Searching() {
+		p.remark(&b, "search", state.Search.Text, state.Search.Text)
+	}
 	return b.String()
+}
+
+// remark writes text when the gist of a subject changes, rather than every second.
+func (p *progress) remark(b *strings.Builder, subject, gist, text string) {
+	if gist != p.said[subject] && gist != "" {
+		fmt.Fprintf(b, "%8s%s\n", "", safetext.Clean(text))
+	}
+	p.said[subject] = gist
 }
 
 func beforeLoad(now engine.Snapshot) string {
@@ -91,38 +105,20 @@ func beforeLoad(now engine.Snapshot) string {
 }
 
 func (p *progress) writeSamples(b *strings.Builder, state session.State) {
-	// A remark is made when it changes, not every second.
-	remark := func(subject, kind, text string) {
-		if kind != p.said[subject] && text != "" {
-			fmt.Fprintf(b, "%8s%s\n", "", text)
-		}
-		p.said[subject] = kind
-	}
-	if ramp := state.Ramp; ramp != nil && ramp.Name != "" {
-		remark("ramp", ramp.Name, fmt.Sprintf("phase %d of %d: %s", ramp.Stage, ramp.Stages, ramp.Name))
-	}
-	if state.Searching() {
-		remark("search", state.Search.Text, state.Search.Text)
-	}
 	for i, target := range state.Targets {
-		if len(target.History) == 0 || waitsItsTurn(state, i) {
+		outOfTurn := len(state.Targets) > 1 && state.Snapshot.Targets[i].Actual == engine.Actual{}
+		if len(target.History) == 0 || outOfTurn {
 			continue
 		}
 		label, sample := p.label(i, len(state.Targets)), target.History[len(target.History)-1]
 		fmt.Fprintf(b, "%6s  %s%s\n", units.Duration(sample.At.Round(time.Second)), label, p.describe(sample, state.Snapshot.Phase))
 		if causes := state.Snapshot.Targets[i].Errors; len(causes) > 0 {
-			remark("error "+label, causes[0].Text, label+"most errors: "+causes[0].Text)
+			p.remark(b, "error "+label, causes[0].Text, label+"most errors: "+causes[0].Text)
 		}
 		if limit := target.Limit; sample.Wanted > 0 || limit.Kind == engine.MachineLimit {
-			remark("limit "+label, string(limit.Kind), strings.TrimSuffix(label+limit.Text, label))
+			p.remark(b, "limit "+label, string(limit.Kind), label+limit.Text)
 		}
 	}
-}
-
-// waitsItsTurn reports whether another target has the load to itself.
-func waitsItsTurn(state session.State, i int) bool {
-	t := state.Snapshot.Targets[i]
-	return len(state.Targets) > 1 && t.Measured != state.Snapshot.Measured && t.Actual == engine.Actual{}
 }
 
 func (p *progress) label(i, targets int) string {

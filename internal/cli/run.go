@@ -129,14 +129,7 @@ func (r *runner) run(ctx context.Context) error {
 		defer watcher.Stop()
 		config.Targets = append(config.Targets, session.Source{Advise: r.Engine.Workloads[i].Describe().Advise, Readings: watcher.Readings})
 	}
-	r.job.Config.Load = config.First(r.Engine.Load)
-
-	start := func(ctx context.Context, j job) (engine.Controller, error) { return r.fleet.start(ctx, j, os.Stderr) }
-	if r.Sequential {
-		config.Duration *= time.Duration(len(r.Targets))
-		start = inTurns(start)
-	}
-	controller, err := start(ctx, r.job)
+	controller, err := r.start(ctx, &config)
 	if err != nil {
 		return errors.New(safetext.Hide(err.Error(), r.Secrets...))
 	}
@@ -147,6 +140,21 @@ func (r *runner) run(ctx context.Context) error {
 	exit, err := r.attend(ctx, run, server, unreachable)
 	state := stop(run, exit)
 	return errors.Join(r.conclude(ctx, state, keeper, server), err)
+}
+
+// start starts the load, and fits the session's configuration to how it is made.
+func (r *runner) start(ctx context.Context, config *session.Config) (engine.Controller, error) {
+	r.job.Config.Load = config.First(r.Engine.Load)
+	start := func(ctx context.Context, j job) (engine.Controller, error) { return r.fleet.start(ctx, j, os.Stderr) }
+	if !r.Sequential {
+		return start(ctx, r.job)
+	}
+	t, err := startTurns(ctx, start, r.job)
+	config.Duration *= time.Duration(len(r.Targets))
+	for i, source := range config.Targets {
+		config.Targets[i].Readings = t.during(i, source.Readings)
+	}
+	return t, err
 }
 
 // attend shows the run until it ends or should be ended.

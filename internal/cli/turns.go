@@ -7,30 +7,28 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/stats"
 )
 
 // A starter starts a job. ctx bounds only the start.
 type starter func(context.Context, job) (engine.Controller, error)
 
-// inTurns returns a starter that gives each of a job's targets a run of its own,
-// one after the other.
-func inTurns(start starter) starter {
-	return func(ctx context.Context, whole job) (engine.Controller, error) {
-		t := &turns{start: start, whole: whole, load: whole.Config.Load, over: make(chan struct{})}
-		for _, workload := range whole.Config.Workloads {
-			d := workload.Describe()
-			t.past.Targets = append(t.past.Targets, engine.Target{
-				URL: d.URL, Protocol: d.Protocol, Summary: d.Summary, FanOut: d.FanOut, ListenOnly: d.ListenOnly,
-			})
-		}
-		var err error
-		if t.current, err = start(ctx, t.part()); err != nil {
-			return nil, err
-		}
-		ctx, t.cancel = context.WithCancel(context.WithoutCancel(ctx))
-		go t.pass(ctx)
-		return t, nil
+// startTurns gives each of a job's targets a run of its own, one after the other.
+func startTurns(ctx context.Context, start starter, whole job) (*turns, error) {
+	t := &turns{start: start, whole: whole, load: whole.Config.Load, over: make(chan struct{})}
+	for _, workload := range whole.Config.Workloads {
+		d := workload.Describe()
+		t.past.Targets = append(t.past.Targets, engine.Target{
+			URL: d.URL, Protocol: d.Protocol, Summary: d.Summary, FanOut: d.FanOut, ListenOnly: d.ListenOnly,
+		})
 	}
+	var err error
+	if t.current, err = start(ctx, t.part()); err != nil {
+		return nil, err
+	}
+	ctx, t.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	go t.pass(ctx)
+	return t, nil
 }
 
 // turns is a Controller over several runs in a row. To its callers they are one
@@ -46,6 +44,8 @@ type turns struct {
 	current engine.Controller // nil between turns, and after the last
 	past    engine.Snapshot   // of the turns that have ended
 	load    engine.Load
+	// measuring says that the current turn was under load when last seen.
+	measuring bool
 }
 
 func (t *turns) part() job {
@@ -73,7 +73,8 @@ func (t *turns) pass(ctx context.Context) {
 func (t *turns) next(ctx context.Context, last engine.Snapshot) engine.Controller {
 	t.mu.Lock()
 	t.past, t.current = t.merged(last), nil
-	t.past.Targets[t.turn].Actual = engine.Actual{}
+	ended := &t.past.Targets[t.turn]
+	ended.Actual, ended.Readings = engine.Actual{}, gaps(ended.Readings)
 	if t.turn++; t.turn == len(t.past.Targets) || last.Failure != "" || ctx.Err() != nil {
 		t.past.Phase = engine.Done
 		t.mu.Unlock()
@@ -102,6 +103,7 @@ func (t *turns) next(ctx context.Context, last engine.Snapshot) engine.Controlle
 func (t *turns) merged(now engine.Snapshot) engine.Snapshot {
 	targets := slices.Clone(t.past.Targets)
 	early := now.Phase == engine.Preparing || now.Phase == engine.Connecting || now.Phase == engine.WarmingUp
+	t.measuring = now.Phase == engine.Running
 	switch {
 	case early && t.turn > 0:
 		// The run is long past its start, and a later warm-up must stay out of its figures.
@@ -124,6 +126,26 @@ func (t *turns) merged(now engine.Snapshot) engine.Snapshot {
 		now.Generator.Busy[i] += busy
 	}
 	return now
+}
+
+// during blanks a target's readings outside its turn, when they would dilute its means.
+func (t *turns) during(turn int, readings func() []stats.Reading) func() []stats.Reading {
+	return func() []stats.Reading {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.turn == turn && t.measuring {
+			return readings()
+		}
+		return gaps(readings())
+	}
+}
+
+func gaps(readings []stats.Reading) []stats.Reading {
+	readings = slices.Clone(readings)
+	for i := range readings {
+		readings[i].Gap = true
+	}
+	return readings
 }
 
 func (t *turns) SetLoad(load engine.Load) error {

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/sim"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/wire"
+)
+
+// simulatedTurns runs each target for a second of warm-up and ten measured, at 100/s.
+func simulatedTurns(t *testing.T, a, b *sim.Target) *turns {
+	t.Helper()
+	start := func(_ context.Context, j job) (engine.Controller, error) { return engine.Start(j.Config) }
+	run, err := startTurns(t.Context(), start, job{
+		Plan: plan.Plan{Targets: make([]plan.Target, 2)},
+		Config: engine.Config{
+			Workloads: []wire.Workload{a, b}, Load: engine.DefaultLoad().With(engine.Rate, 100),
+			Warmup: time.Second, Duration: 10 * time.Second, Threads: 1, Driver: sim.Machine{}.Driver(),
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { run.Stop(context.Background()) })
+	return run
+}
+
+func TestTargetsTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := sim.Constant(time.Millisecond), sim.Constant(3*time.Millisecond)
+		run := simulatedTurns(t, a, b)
+		watched := run.during(1, func() []stats.Reading { return []stats.Reading{{Name: "cpu"}} })
+		var last engine.Snapshot
+		for ; last.Phase != engine.Done; time.Sleep(70 * time.Millisecond) {
+			synctest.Wait()
+			now := run.Snapshot()
+			if a.Open() > 0 && b.Open() > 0 {
+				t.Fatalf("both targets have connections at %v", now.Age)
+			}
+			if last.Phase == engine.Running && (now.Measured < last.Measured || now.Age < last.Age || now.Phase == engine.WarmingUp) {
+				t.Fatalf("the run went back from %v to %v, %s", last.Measured, now.Measured, now.Phase)
+			}
+			if measured := now.Targets[1].Measured; (measured == 0 || now.Phase == engine.Done) && !watched()[0].Gap {
+				t.Fatalf("the second target is watched out of its turn, at %v", now.Age)
+			} else if measured > time.Second && measured < 9*time.Second && watched()[0].Gap {
+				t.Fatalf("the second target is not watched in its turn, at %v", now.Age)
+			}
+			last = now
+		}
+		for i, target := range last.Targets {
+			if target.Total.Requests.OK != 1000 || target.Measured != 10*time.Second {
+				t.Errorf("target %d: %+v in %v", i, target.Total.Requests, target.Measured)
+			}
+		}
+		if last.Measured != 20*time.Second {
+			t.Errorf("measured %v", last.Measured)
+		}
+	})
+}
+
+func TestKnobCarriesOverToTheNextTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		run := simulatedTurns(t, sim.Constant(time.Millisecond), sim.Constant(time.Millisecond))
+		time.Sleep(5 * time.Second)
+		if err := run.SetLoad(engine.DefaultLoad().With(engine.Rate, 7)); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Minute)
+		if got := run.Snapshot().Targets[1].Total.Requests.OK; got != 70 {
+			t.Errorf("the second target answered %d requests", got)
+		}
+	})
+}
+
+func TestStopInTheFirstTurnSkipsTheSecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := &sim.Target{Accept: func(time.Duration, wire.Seat) error { t.Error("the second target was dialled"); return nil }}
+		run := simulatedTurns(t, sim.Constant(time.Millisecond), b)
+		time.Sleep(5 * time.Second)
+		first, again := run.Stop(t.Context()), run.Stop(t.Context())
+		if first.Phase != engine.Done || first.Targets[0].Total.Requests.OK == 0 || again.Measured != first.Measured {
+			t.Errorf("got %s after %v, then %v", first.Phase, first.Measured, again.Measured)
+		}
+	})
+}
+
+func TestSecondTargetDownKeepsTheFirstOnesFigures(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := &sim.Target{Accept: func(time.Duration, wire.Seat) error { return errors.New("connection refused") }}
+		run := simulatedTurns(t, sim.Constant(time.Millisecond), b)
+		time.Sleep(time.Minute)
+		if last := run.Snapshot(); last.Phase != engine.Done || last.Failure == "" || last.Targets[0].Total.Requests.OK != 1000 {
+			t.Errorf("got %s, failure %q, %+v", last.Phase, last.Failure, last.Targets[0].Total.Requests)
+		}
+	})
+}
