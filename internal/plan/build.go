@@ -52,6 +52,9 @@ type TargetRun struct {
 func Build(p Plan, inputs option.Inputs) (*Run, error) {
 	p, secrets, err := p.expand(inputs)
 	run := &Run{Engine: engine.Config{Load: engine.DefaultLoad()}, Secrets: append(secrets, p.secrets()...)}
+	if p.Demo {
+		inputs = filesOnly{inputs}
+	}
 	if err == nil {
 		err = run.build(p, inputs)
 	}
@@ -60,6 +63,11 @@ func Build(p Plan, inputs option.Inputs) (*Run, error) {
 	}
 	return run, nil
 }
+
+// filesOnly keeps a password that is meant for a real server from a stand-in.
+type filesOnly struct{ option.Inputs }
+
+func (filesOnly) LookupEnv(string) (string, bool) { return "", false }
 
 func (r *Run) build(p Plan, inputs option.Inputs) error {
 	shared, err := apply(r.options(), p.Settings)

@@ -1,0 +1,138 @@
+//go:build unix
+
+package e2e
+
+import (
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/internal/testrig"
+)
+
+// awaitSavedRun waits until the one saved run is as wanted.
+func awaitSavedRun(t *testing.T, k *testrig.Knee, what string, wanted func(*report.Report) bool) (r *report.Report) {
+	t.Helper()
+	testrig.Wait(t, what, func() bool {
+		paths, _ := filepath.Glob(filepath.Join(k.Dir, "state", "knee", "runs", "[0-9]*.json"))
+		if len(paths) != 1 {
+			return false
+		}
+		r, _ = report.Open(paths[0])
+		return r != nil && wanted(r)
+	})
+	return r
+}
+
+func awaitInterruptedRun(t *testing.T, k *testrig.Knee) {
+	t.Helper()
+	r := awaitSavedRun(t, k, "the last report", func(r *report.Report) bool { return !r.Partial })
+	if !r.Interrupted || r.Targets[0].Requests.OK == 0 {
+		t.Errorf("interrupted is %t, after %+v", r.Interrupted, r.Targets[0].Requests)
+	}
+}
+
+func hasReplies(r *report.Report) bool { return len(r.Targets) > 0 && r.Targets[0].Requests.OK > 0 }
+
+func TestSignalSavesAnInterruptedReport(t *testing.T) {
+	t.Parallel()
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		t.Run(signal.String(), func(t *testing.T) {
+			t.Parallel()
+			k := testrig.NewKnee(t)
+			p := k.Start(startWitness(t).URL, "--rate", "50", "-d", "5m")
+			awaitSavedRun(t, k, "a reply", hasReplies)
+			p.Signal(signal)
+			if status := p.Wait(); status != 0 || !strings.Contains(p.Stdout(), "Throughput") {
+				t.Errorf("status %d:\n%s", status, p.Output())
+			}
+			awaitInterruptedRun(t, k)
+		})
+	}
+}
+
+func TestClosedPipeSavesAnInterruptedReport(t *testing.T) {
+	t.Parallel()
+	k := testrig.NewKnee(t)
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd := k.Command(startWitness(t).URL, "--rate", "50", "-d", "1m")
+	cmd.Stdout, cmd.Stderr = writer, writer
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = cmd.Process.Kill() }()
+	writer.Close()
+	awaitSavedRun(t, k, "a reply", hasReplies)
+	reader.Close()
+	if err := cmd.Wait(); err != nil {
+		t.Error(err)
+	}
+	awaitInterruptedRun(t, k)
+}
+
+func TestClosedTerminalSavesAnInterruptedReport(t *testing.T) {
+	t.Parallel()
+	k := testrig.NewKnee(t)
+	terminal := k.Terminal(80, 24, startWitness(t).URL, "--rate", "50", "-d", "5m")
+	awaitSavedRun(t, k, "a reply", hasReplies)
+	terminal.Tmux("kill-server")
+	awaitInterruptedRun(t, k)
+}
+
+func TestDemoServerDiesWithKnee(t *testing.T) {
+	t.Parallel()
+	k := testrig.NewKnee(t)
+	p := k.Start("demo", "--rate", "50", "-d", "5m")
+	target, err := url.Parse(awaitSavedRun(t, k, "a reply", hasReplies).Targets[0].URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Signal(syscall.SIGKILL)
+	testrig.Wait(t, "the server's end", func() bool {
+		conn, err := net.Dial("tcp", target.Host)
+		if err == nil {
+			conn.Close()
+		}
+		return err != nil
+	})
+}
+
+func TestFileLimitIsNamedBeforeTheRun(t *testing.T) {
+	t.Parallel()
+	k := testrig.NewKnee(t)
+	knee := k.Command(startWitness(t).URL, "-c", "200", "--rate", "100", "-d", "1500ms", "--json", "-")
+	cmd := exec.Command("sh", append([]string{"-c", `ulimit -n 64 && exec "$@"`, "sh"}, knee.Args...)...)
+	cmd.Env = knee.Env
+	p := testrig.Start(t, cmd)
+	p.Wait()
+	if !regexp.MustCompile(`^knee: warning: this machine .* open files and has 64; .*ulimit -n`).MatchString(p.Stderr()) {
+		t.Errorf("no warning first:\n%s", p.Stderr())
+	}
+	if r := reportIn(t, p.Stdout()); !hasReplies(&r) || !strings.Contains(p.Stdout(), "this machine") {
+		t.Errorf("the report does not blame this machine:\n%s", p.Stderr())
+	}
+	awaitSavedRun(t, k, "the last report", func(r *report.Report) bool { return !r.Partial })
+}
+
+func TestFullDiskCostsTheFileAndNotTheSummary(t *testing.T) {
+	t.Parallel()
+	if _, err := os.Stat("/dev/full"); err != nil {
+		t.Skip("this system has no /dev/full")
+	}
+	k := testrig.NewKnee(t)
+	result := k.Run(startWitness(t).URL, "-n", "5", "--json", "/dev/full", "--csv", "r.csv")
+	_, err := os.Stat(filepath.Join(k.Dir, "r.csv"))
+	if result.Status != 3 || !strings.Contains(result.Stdout, "Throughput") || !strings.Contains(result.Stderr, "no space") || err != nil {
+		t.Errorf("%+v; the other file: %v", result, err)
+	}
+}
