@@ -87,7 +87,7 @@ func TestExitStatuses(t *testing.T) {
 		{untouched.URL + " --json missing/r.json", 3, "folder does not exist"},
 		{server.URL + "/fail -n 5", 3, "no request succeeded: HTTP 500"},
 		{server.URL + " " + server.URL + "/fail -n 5", 3, "no request succeeded at target B"},
-		{"http://" + testrig.Addr(t), 3, "connection refused"},
+		{"http://" + testrig.Addr(testrig.Port(t)), 3, "connection refused"},
 		{secure.URL, 3, "bad certificate"},
 	} {
 		result := testrig.NewKnee(t).Run(strings.Fields(c.line)...)
@@ -119,7 +119,7 @@ func TestNoSecretReachesAnyOutput(t *testing.T) {
 	k.Env = append(k.Env, "SHOP_KEY=hunter3")
 	preset := testrig.WriteFile(t, "shop.yaml", "header:\n  X-Api-Key: ${SHOP_KEY}\n")
 	url := strings.Replace(server.URL, "://", "://me:hunter1@", 1) + "/fail?access_token=hunter2"
-	refused := "redis://:hunter1@" + testrig.Addr(t)
+	refused := "redis://:hunter1@" + testrig.Addr(testrig.Port(t))
 
 	var shown strings.Builder
 	for _, args := range [][]string{
