@@ -194,10 +194,13 @@ func stop(run *session.Session, exit tui.Exit) session.State {
 
 func (r *runner) title() string {
 	p := r.about.Plan
-	if !p.Demo {
+	switch {
+	case !p.Demo:
 		return p.Preset
+	case p.Preset == "":
+		return "stand-in demo"
 	}
-	return cmp.Or(p.Preset, "demo") + ", on a built-in stand-in"
+	return "stand-in for " + p.Preset
 }
 
 func (r *runner) saveKnobs(name string, load engine.Load) (string, error) {
