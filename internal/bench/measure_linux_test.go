@@ -82,7 +82,7 @@ type running struct {
 
 func (l lab) start(c client) running {
 	if c.cores == "" {
-		c.cores = strconv.Itoa(runtime.NumCPU() - 1)
+		c.cores = lastCore()
 	}
 	cmd := exec.Command("taskset", append([]string{"-c", c.cores}, c.argv...)...)
 	cmd.Env = append(os.Environ(), l.knee.Env...)
@@ -169,7 +169,7 @@ func (l lab) compare(clients ...client) {
 		fmt.Printf("%-20s %13.0f %17s %9.0f %6.2f %6.1f %6.2fx\n", c.name, median(speeds), fmt.Sprintf("%.0f..%.0f", speeds[0], speeds[len(speeds)-1]),
 			median(sorted(samples[i], func(s sample) float64 { return s.perSecond })),
 			median(sorted(samples[i], func(s sample) float64 { return s.cores })),
-			median(sorted(samples[i], func(s sample) float64 { return s.resident }))/(1<<20), first/median(speeds))
+			median(sorted(samples[i], func(s sample) float64 { return s.resident }))/megabyte, first/median(speeds))
 	}
 	l.ReportMetric(first, "replies/CPU-s")
 	l.ReportMetric(0, "ns/op")
