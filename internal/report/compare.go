@@ -63,8 +63,8 @@ func Compare(a, b *Report, tolerance float64) *Comparison {
 		x, y := a.Targets[i], b.Targets[i]
 		if !searches {
 			c.add(title, prefix, b.measures(x, y, true))
-		} else if x, y := x.bestStep(), y.bestStep(); x != nil && y != nil {
-			c.add(listed(title, "At the best step"), prefix, b.measures(x.asTarget(), y.asTarget(), false))
+		} else if x, y := a.foundStep(x), b.foundStep(y); x != nil && y != nil {
+			c.add(listed(title, "At the load found"), prefix, b.measures(x.asTarget(), y.asTarget(), false))
 		}
 	}
 	if len(b.Targets) < len(a.Targets) && tolerance >= 0 {
@@ -77,13 +77,6 @@ func Compare(a, b *Report, tolerance float64) *Comparison {
 // Write writes the comparison for people.
 func (c *Comparison) Write(w io.Writer, style Style) error {
 	return style.write(w, slices.Clone(c.blocks))
-}
-
-func (t Target) bestStep() *Step {
-	if best := slices.IndexFunc(t.Steps, func(s Step) bool { return s.Best }); best >= 0 {
-		return &t.Steps[best]
-	}
-	return nil
 }
 
 func (s Step) asTarget() Target { return Target{Figures: s.Figures, CompletedRate: s.Rate} }

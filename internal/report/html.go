@@ -50,7 +50,11 @@ func (r *Report) writeHTML(w io.Writer) error {
 	}
 	slices.Reverse(p.Verdict.Lines) // on a page the answer comes first
 	sideBySide := r.sideBySide()
-	p.Verdict.Lines = append(sideBySide.Lines, p.Verdict.Lines...)
+	at := 0
+	if r.Search != nil || r.Failure != "" {
+		at = 1
+	}
+	p.Verdict.Lines = slices.Insert(p.Verdict.Lines, at, sideBySide.Lines...)
 	for i, t := range r.Targets {
 		p.Names, p.Tiles = append(p.Names, r.name(i)), append(p.Tiles, r.tiles(t))
 		p.Blocks = append(p.Blocks, r.targetBlocks(i, math.MaxInt32))
@@ -72,12 +76,12 @@ func readAsset(name string) (string, error) {
 	return string(content) + "\n", err
 }
 
-// tiles gives a target's headline figures. After a search they are the best step's,
+// tiles gives a target's headline figures. After a search they are those of the load found,
 // since the whole run's are a blend of every load that was tried.
 func (r *Report) tiles(t Target) []line {
 	figures, rate, of := t.Figures, t.throughput(), ""
-	if best := t.bestStep(); best != nil && r.Search != nil {
-		figures, rate, of = best.Figures, best.Rate, " of the best step"
+	if found := r.foundStep(t); found != nil {
+		figures, rate, of = found.Figures, found.Rate, " at the load found"
 	}
 	return []line{
 		{"throughput" + of, r.rate(rate), plain},

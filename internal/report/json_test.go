@@ -133,3 +133,18 @@ func FuzzOpen(f *testing.F) {
 		}
 	})
 }
+
+func TestLongestRunIsAFewMegabytes(t *testing.T) {
+	total := answered(1000, ms)
+	for latency := time.Microsecond; latency < time.Hour; latency += latency / 200 {
+		total.Add(answered(1, latency))
+	}
+	state := ended(total, total)
+	for i := range state.Targets {
+		measured, judged := &state.Snapshot.Targets[i], &state.Targets[i]
+		measured.Steps, judged.History = slices.Repeat(measured.Steps, 200), slices.Repeat(judged.History, 1200)
+	}
+	if size := len(written(t, reportOf(state).WriteJSON)); size > 3<<20 {
+		t.Errorf("%d bytes", size)
+	}
+}

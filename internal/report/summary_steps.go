@@ -27,6 +27,20 @@ func (r *Report) steps(t Target, most int) block {
 	return b
 }
 
+// foundStep returns the step on which a search's answer rests, if there is one.
+func (r *Report) foundStep(t Target) *Step {
+	if r.Search == nil {
+		return nil
+	}
+	for _, trial := range slices.Backward(r.Search.Trials) {
+		step := slices.IndexFunc(t.Steps, func(s Step) bool { return s.ID == trial.Step && !s.Merged })
+		if trial.Value == r.Search.Capacity && trial.Outcome == string(engine.Pass) && step >= 0 {
+			return &t.Steps[step]
+		}
+	}
+	return nil
+}
+
 type knobColumn struct {
 	name  string
 	value func(Load) string
