@@ -61,7 +61,7 @@ func (d *draft) expandPreset() (err error) {
 	for _, parameter := range d.preset.Parameters {
 		name := parameter.Flag()
 		field := launcher.Field{Option: option.Option{Name: name, Arg: "VALUE", Help: parameter.Help, Choices: parameter.Choices}}
-		if strings.Contains(parameter.Default, "${") {
+		if refers(parameter.Default) {
 			field.Empty = "worked out by the preset"
 		} else {
 			field.Default = parameter.Default
@@ -80,6 +80,9 @@ func (d *draft) expandPreset() (err error) {
 	}
 	return err
 }
+
+// refers reports whether text has a ${NAME}, which a form expands as the shell would have.
+func refers(text string) bool { return strings.Contains(text, "${") }
 
 func hasTarget(p plan.Plan) bool { return len(p.Targets) > 0 && p.Targets[0].URL != "" }
 
@@ -105,7 +108,7 @@ func (d *draft) addTargets() {
 		fields = append(fields, field)
 		if url := d.typed[name]; url != "" && !d.given.Demo {
 			d.given.Targets = append(d.given.Targets, make([]plan.Target, i-len(d.given.Targets))...)
-			d.given.Targets = append(d.given.Targets, plan.Target{URL: url})
+			d.given.Targets = append(d.given.Targets, plan.Target{URL: url, Refs: refers(url)})
 		}
 	}
 	if d.preset != nil && hasTarget(d.fixed) {
@@ -150,7 +153,7 @@ func (d *draft) set(o option.Option) {
 		value = map[string]string{"yes": "true", "no": "false"}[value]
 	}
 	if value != "" {
-		d.given.Add(o.Name, value)
+		d.given.Settings = append(d.given.Settings, plan.Setting{Name: o.Name, Value: value, Refs: refers(value)})
 	}
 }
 
