@@ -16,7 +16,7 @@ import (
 
 const (
 	precision = 0.03 // how close a search brings the two ends of its bracket
-	firstRate = 100
+	firstRate = 40
 	lowRate   = 10 // at which the unloaded latency is measured
 )
 
@@ -132,7 +132,9 @@ type searcher struct {
 	results   []*result
 	unsettled *result // a failure that the target has yet to recover from
 	ceiling   float64
-	finding   Finding
+	// cooldown is how long the target has been seen to stay weak after it looked well.
+	cooldown time.Duration
+	finding  Finding
 }
 
 var (
@@ -178,48 +180,83 @@ func (r *searcher) next() (float64, length) {
 	case pass == nil && fail == nil:
 		return r.start(), climbing
 	case fail != nil && fail.marginal && !fail.repeated:
-		return fail.value, max(fail.length, bisecting)
+		return fail.value, max(fail.length, repeating)
 	case fail != nil && fail.length == confirming:
-		return r.stepDown(pass, fail)
+		return r.stepDown(fail), confirming
 	case pass == nil && fail.value > r.floor():
 		return max(r.round(fail.value/2), r.floor()), climbing
 	case pass == nil:
 		return 0, 0
 	case fail == nil && r.above(pass) > pass.value:
 		return r.above(pass), climbing
-	case pass.length == confirming && (fail == nil || fail.repeated):
-		return 0, 0
-	case fail == nil:
-		return pass.value, confirming
-	case r.middle(pass, fail) > 0:
+	case fail != nil && r.middle(pass, fail) > 0:
 		return r.middle(pass, fail), bisecting
-	case !fail.repeated:
+	case fail != nil && !fail.repeated:
 		// However bad it looked, one failure may have been a stall.
-		return fail.value, bisecting
+		return fail.value, repeating
+	case pass.length != confirming:
+		return pass.value, confirming
 	}
-	return pass.value, confirming
+	return 0, 0
 }
 
 // stepDown goes on after a load has failed the long hold. Short steps have misled
-// the search, so from here on only long ones count, in strides that double.
-func (r *searcher) stepDown(pass, fail *result) (float64, length) {
-	if pass != nil && pass.length == confirming {
-		return r.middle(pass, fail), confirming
-	}
-	if fail.value <= r.floor() {
-		return 0, 0
-	}
-	stride := 1 + precision*0.9
+// the search, so from here on only long ones count, in strides that grow.
+func (r *searcher) stepDown(fail *result) float64 {
+	var held *result
+	failures := 0
 	for _, t := range r.results {
-		if t.length == confirming && !t.overruled && t != fail {
-			stride *= stride
+		switch {
+		case t.length != confirming || t.overruled || t == fail:
+		case !t.passed:
+			failures++
+		case held == nil || t.value > held.value:
+			held = t
 		}
 	}
-	value := fail.value / min(stride, 4)
+	switch {
+	case held != nil:
+		return r.middle(held, fail)
+	case fail.value <= r.floor():
+		return 0
+	}
+	value := fail.value / min(math.Pow(1+precision*0.9, math.Exp2(float64(max(failures-1, 0)))), 4)
 	if r.By != Rate {
 		value = math.Floor(value)
 	}
-	return max(r.round(value), r.floor()), confirming
+	return max(r.round(value), r.floor())
+}
+
+// record adds a result, and overrules the earlier ones that it contradicts.
+func (r *searcher) record(latest *result) {
+	for _, t := range r.results {
+		switch {
+		case t.overruled:
+		case t.value == latest.value:
+			t.overruled, latest.repeated = true, !t.passed
+		case t.passed && latest.passed:
+			// A long hold says nothing for a higher load that passed only a short one.
+			t.overruled = latest.length == confirming && t.value > latest.value
+		case t.passed:
+			t.overruled = t.value > latest.value
+		case t.admitted > 0 && math.Abs(latest.admitted/t.admitted-1) < 0.05:
+			r.overruleBursts(latest.admitted)
+		}
+	}
+	r.results = append(r.results, latest)
+	if !latest.passed {
+		r.unsettled = latest
+	}
+}
+
+// overruleBursts is for a limiter that has twice admitted the same rate: a short
+// step above that passed on its allowance for bursts.
+func (r *searcher) overruleBursts(admitted float64) {
+	for _, t := range r.results {
+		if t.passed && t.length != confirming && t.rate > 1.05*admitted {
+			t.overruled = true
+		}
+	}
 }
 
 // middle returns the value halfway between, or 0 if they are close enough.

@@ -103,7 +103,7 @@ func (r *searcher) answer(pass, fail *result) string {
 	if f.FailedAt > 0 {
 		text.WriteString("; ")
 		if len(r.latest.Targets) > 1 {
-			text.WriteString(r.latest.Targets[fail.target].URL + " ")
+			fmt.Fprintf(&text, "target %c ", 'A'+fail.target)
 		}
 		text.WriteString("fails at " + r.amount(fail.value) + " with " + fail.text)
 	}

@@ -10,9 +10,14 @@ import (
 	"github.com/knee/knee/internal/units"
 )
 
+// swingMargin, over the root of the samples, is the share of a queue's swing that a
+// step must leave to spare. At 10 the answer for random queues is unbiased.
+const swingMargin = 10
+
 // Evidence is what a trial has seen of one target.
 type evidence struct {
 	stretch
+	course    course
 	objective Objective
 	// figures are of the requests that fell due since the step settled, with those
 	// that are long overdue counted as unanswered.
@@ -22,13 +27,13 @@ type evidence struct {
 	growth  float64 // of the backlog, as a share of what fell due
 }
 
-func (t *trial) examine(w stretch, backlog []int64) evidence {
-	e := evidence{stretch: w, objective: t.objective, figures: currentStep(w.now).Settled}
+func (t *trial) examine(w stretch, c course) evidence {
+	e := evidence{stretch: w, course: c, objective: t.objective, figures: currentStep(w.now).Settled}
 	e.countOverdue()
 	e.samples = float64(e.figures.Latency.Count() + e.figures.Unanswered() + e.figures.Requests.Failed)
 	e.planned = max(t.samples, e.samples*t.hold.Seconds()/w.span.Seconds(), e.samples)
 	if w.wanted() > 0 {
-		e.growth = growth(backlog, float64(max(w.gained.Requests.Due, w.gained.Deliveries.Expected)))
+		e.growth = max(c.growth(float64(max(w.gained.Requests.Due, w.gained.Deliveries.Expected))), c.climb(w.span))
 	}
 	return e
 }
@@ -48,17 +53,6 @@ func (e *evidence) countOverdue() {
 	s := &e.figures
 	s.Requests.TimedOut += overdue(s.Requests.Open(), s.Requests.Due)
 	s.Deliveries.Lost += overdue(s.Deliveries.Expected-s.Deliveries.Received-s.Deliveries.Lost, s.Deliveries.Expected)
-}
-
-// growth compares the backlog's low points early and late, which a pause or a
-// random burst leaves alone and a queue that never drains does not.
-func growth(backlog []int64, due float64) float64 {
-	third := max(len(backlog)/3, 1)
-	early, late := float64(slices.Min(backlog[:third])), float64(slices.Min(backlog[len(backlog)-third:]))
-	if due == 0 || late-early < 3+3*math.Sqrt(max(early, 0)) {
-		return 0
-	}
-	return (late - early) / (due * float64(len(backlog)-third) / float64(len(backlog)-1))
 }
 
 // idle reports whether the load only holds connections.
@@ -87,14 +81,31 @@ func (e evidence) failure() string {
 		return "only " + units.Rate(e.rate()) + " answered"
 	case why != "":
 		return why
-	case e.growth > 0.01:
-		return "a backlog grows by " + units.Rate(e.growth*e.wanted())
+	case e.growth > 0.005:
+		return "a backlog growing by " + units.Rate(e.growth*e.wanted())
 	case e.after.Load.Get(Users) < e.after.Load.Get(Connections) && dropped*100 > int64(e.now.Actual.Connections):
 		return units.Count(dropped) + " connections dropped" + e.commonestCause()
 	case verdict.Outcome == Undecided && !e.idle():
 		return "no answer"
 	}
 	return ""
+}
+
+
+// doubt says why a step that met the objective does not count. A queue near its
+// limit swings slowly, so a few thousand samples mostly miss its worst, and taking
+// them at their word would overstate the capacity.
+func (e evidence) doubt(usual time.Duration) string {
+	percent, limit, ok := e.objective.Latency()
+	if !ok || e.wanted() == 0 {
+		return ""
+	}
+	median, tail := e.figures.Latency.Percentile(50), e.figures.Latency.Percentile(percent)
+	swing := min(tail-median, 4*(median-usual))
+	if tail+time.Duration(swingMargin*float64(swing)/math.Sqrt(e.samples)) < limit {
+		return ""
+	}
+	return e.summary() + ", too near the limit for a queue that swings so much"
 }
 
 func (w stretch) commonestCause() string {
@@ -118,7 +129,7 @@ func (e evidence) summary() string {
 
 // hopeless reports whether the step would fail even if the rest of it were perfect.
 func (e evidence) hopeless() bool {
-	if e.behind() && e.growth > 0.25 {
+	if e.behind() && e.growth > 0.25 || e.wanted() > 0 && e.course.climb(e.span) > 0.02 {
 		return true
 	}
 	return slices.ContainsFunc(e.objective, func(t Term) bool {
@@ -138,10 +149,18 @@ func (e evidence) slowerThan(limit time.Duration) float64 {
 	return float64(e.figures.Latency.CountAbove(limit) + e.figures.Unanswered())
 }
 
-// overloaded tells a failure that leaves no doubt from a marginal one.
-func (e evidence) overloaded() bool {
+// marginal reports whether chance or one pause could explain a failure. A long hold
+// has had its share of chance.
+func (e evidence) marginal(l length) bool {
 	_, limit, ok := e.objective.Latency()
-	return ok && e.slowerThan(limit) > e.samples/2 || e.figures.Requests.ErrorShare() > 0.1 || e.behind() && e.growth > 0.05
+	switch {
+	case e.course.silent:
+		return true
+	case l == confirming:
+		return !ok || e.course.jump > limit*3/4 || e.refused() && e.admitted() == 0
+	}
+	return (!ok || e.slowerThan(limit) <= e.samples/2) && e.figures.Requests.ErrorShare() <= 0.1 &&
+		!e.behind() && e.course.climb(e.span) == 0
 }
 
 // blame names what failed the step. Later steps are evidence too, so it takes
@@ -169,6 +188,15 @@ func (e evidence) blame(later Snapshot) Limit {
 func (e evidence) refused() bool {
 	replies := stats.Stats{Requests: stats.Requests{OK: e.figures.Requests.OK, Failed: e.figures.Requests.Failed}}
 	return e.objective.Judge(replies, 0).Outcome == Fail
+}
+
+// admitted returns the rate of successes if the target behaves as a limiter does:
+// it refuses some requests and answers the rest in good time.
+func (e evidence) admitted() float64 {
+	if _, limit, ok := e.objective.Latency(); !e.refused() || e.growth > 0 || ok && e.slowerThan(limit) > e.samples/100 {
+		return 0
+	}
+	return e.rate()
 }
 
 // lateForObjective blames this machine if the step would have passed without its

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/units"
 )
 
@@ -18,6 +17,7 @@ type length int
 const (
 	climbing length = iota
 	bisecting
+	repeating
 	confirming
 )
 
@@ -27,8 +27,9 @@ var lengths = [...]struct {
 	tail float64
 }{
 	climbing:   {200 * time.Millisecond, 600 * time.Millisecond, 20 * time.Second, 1},
-	bisecting:  {400 * time.Millisecond, 1200 * time.Millisecond, 30 * time.Second, 1.5},
-	confirming: {500 * time.Millisecond, 6 * time.Second, 2 * time.Minute, 4},
+	bisecting:  {400 * time.Millisecond, 1200 * time.Millisecond, 30 * time.Second, 1},
+	repeating:  {400 * time.Millisecond, 2 * time.Second, 30 * time.Second, 3},
+	confirming: {500 * time.Millisecond, 6 * time.Second, 2 * time.Minute, 8},
 }
 
 const (
@@ -51,6 +52,8 @@ type result struct {
 
 	target   int  // the one that failed
 	marginal bool // a failure that chance or one pause could explain
+	// admitted is the rate that a limiter let through while it refused the rest.
+	admitted float64
 	blame    func(now Snapshot) Limit
 
 	repeated  bool // the value had failed before
@@ -59,13 +62,14 @@ type result struct {
 
 // A trial holds one load, and judges it as the figures come in.
 type trial struct {
+	length       length
 	objective    Objective
 	settle, hold time.Duration
 	longest      time.Duration
-	samples      float64    // needed
-	polls        []Snapshot // the first and last since the step settled
-	backlog      [][]int64  // for each target, at each poll
-	silent       bool       // a target stopped answering for a while
+	samples      float64         // needed
+	first, last  Snapshot        // since the step settled
+	usual        []time.Duration // each target's median at low load
+	courses      []course        // for each target
 }
 
 // try holds a load until it has passed or failed, and records that.
@@ -82,16 +86,7 @@ func (r *searcher) try(ctx context.Context, value float64, l length) error {
 		return err
 	}
 	outcome.value, outcome.length = value, l
-	for _, t := range r.results {
-		if t.value == value || t.passed && !outcome.passed && t.value > value {
-			outcome.repeated = outcome.repeated || !t.overruled && !t.passed
-			t.overruled = true
-		}
-	}
-	r.results = append(r.results, outcome)
-	if !outcome.passed {
-		r.unsettled = outcome
-	}
+	r.record(outcome)
 	return nil
 }
 
@@ -128,7 +123,7 @@ func (r *searcher) hold(ctx context.Context, value float64, l length) (*result, 
 
 func (r *searcher) newTrial(l length) *trial {
 	plan := lengths[l]
-	t := &trial{objective: r.finding.Objective.withoutFloor(), samples: 20 * plan.tail}
+	t := &trial{length: l, objective: r.finding.Objective.withoutFloor(), samples: 20 * plan.tail}
 	for _, term := range t.objective {
 		if term.Metric == Percentile && term.Percent < 100 {
 			t.samples = max(t.samples, plan.tail/(1-term.Percent/100)-1e-6)
@@ -138,12 +133,13 @@ func (r *searcher) newTrial(l length) *trial {
 	var latency time.Duration
 	for _, unloaded := range r.unloaded {
 		latency = max(latency, unloaded.Percentile(90))
+		t.usual = append(t.usual, unloaded.Percentile(50))
 	}
 	if pass, _ := r.bracket(); pass != nil && r.base.WantedRate() == 0 {
 		latency = max(latency, 2*slices.Max(pass.latency))
 	}
 	t.settle = max(plan.settle, 2*latency) + r.base.ThinkMax
-	t.hold = max(plan.hold, time.Duration(2+2*l)*latency, r.base.ThinkMax)
+	t.hold = max(plan.hold, time.Duration(2+l)*latency, r.base.ThinkMax)
 	if r.base.Rate == 0 {
 		t.hold = max(t.hold, r.base.Interval) // every user gets a turn
 	}
@@ -197,29 +193,19 @@ func currentStep(t Target) Step {
 	return t.Steps[len(t.Steps)-1]
 }
 
-// outstanding counts the requests, or in fan-out the deliveries, that are still to come.
-func outstanding(s stats.Stats) int64 {
-	return max(s.Requests.Open(), s.Deliveries.Expected-s.Deliveries.Received-s.Deliveries.Lost)
-}
-
 func (t *trial) observe(now Snapshot) {
-	if t.polls == nil {
-		t.polls, t.backlog = []Snapshot{now, now}, make([][]int64, len(now.Targets))
+	if t.courses == nil {
+		t.first, t.last, t.courses = now, now, make([]course, len(now.Targets))
 	}
-	for i, target := range now.Targets {
-		t.backlog[i] = append(t.backlog[i], outstanding(target.Total))
-		previous := t.polls[1].Targets[i].Total
-		due := target.Total.Requests.Due - previous.Requests.Due
-		if due > 1 && target.Total.Replies+target.Total.Requests.Failed == previous.Replies+previous.Requests.Failed {
-			t.silent = true
-		}
+	for i := range now.Targets {
+		t.courses[i].add(between(t.last, now, i))
 	}
-	t.polls[1] = now
+	t.last = now
 }
 
 // judge returns nil while it is too early to say.
 func (t *trial) judge() *result {
-	first, last := t.polls[0], t.polls[1]
+	first, last := t.first, t.last
 	held := last.Measured - first.Measured
 	if held < shortestHold {
 		return nil
@@ -227,13 +213,16 @@ func (t *trial) judge() *result {
 	outcome := &result{passed: true, step: currentStep(last.Targets[0]).ID, rate: math.Inf(1)}
 	complete := true
 	for i := range last.Targets {
-		e := t.examine(between(first, last, i), t.backlog[i])
+		e := t.examine(between(first, last, i), t.courses[i])
 		enough := held >= t.longest || held >= t.hold && (e.samples >= t.samples || e.idle())
 		if why := e.failure(); why != "" && (enough || e.hopeless()) {
 			return &result{
 				step: outcome.step, rate: e.rate(), text: why, target: i,
-				marginal: t.silent || !e.overloaded(), blame: e.blame,
+				marginal: e.marginal(t.length), admitted: e.admitted(), blame: e.blame,
 			}
+		}
+		if why := e.doubt(t.usual[i]); why != "" && enough {
+			return &result{step: outcome.step, rate: e.rate(), text: why, target: i, marginal: t.length != confirming || e.course.silent, blame: e.blame}
 		}
 		complete = complete && enough
 		outcome.rate = min(outcome.rate, e.rate())

@@ -151,7 +151,7 @@ func (s *Server) Close(ending Ending) {
 // nothing, so that the caller can say why on the terminal.
 func (s *Server) Detach(ctx context.Context, out io.Writer) error {
 	if s == nil {
-		return errors.New("cannot detach: the run has no socket to be reached by")
+		return errors.New("the run has no socket to be reached by")
 	}
 	for !underWay(s.run.State().Snapshot) {
 		select {

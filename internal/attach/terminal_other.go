@@ -21,7 +21,7 @@ func Fork() (status int, parent bool) { return 0, false }
 func Tether(ctx context.Context) context.Context { return ctx }
 
 func leaveTerminal(func()) error {
-	return errors.New("cannot detach on this system: leave the run in a window of its own, and use knee attach or knee ctl from another")
+	return errors.New("this system has no way to: leave the run in a window of its own, and use knee attach or knee ctl from another")
 }
 
 func temporaryFolder() string { return os.TempDir() }

@@ -5,7 +5,6 @@ package attach
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -142,15 +141,15 @@ func Tether(ctx context.Context) context.Context {
 // leaveTerminal calls lastWords once nothing can go wrong, and then frees the shell.
 func leaveTerminal(lastWords func()) error {
 	if lifeline() == nil {
-		return errors.New("cannot detach: knee could not start a second process")
+		return errors.New("knee could not start a second process")
 	}
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
-		return fmt.Errorf("cannot detach: %w", err)
+		return err
 	}
 	defer null.Close()
 	if _, err := unix.Setsid(); err != nil {
-		return fmt.Errorf("cannot detach: %w", err)
+		return err
 	}
 	orphaning.Lock()
 	left = true

@@ -17,6 +17,8 @@ func commands() []commandGroup {
 		}},
 		{"Runs elsewhere", []*cobra.Command{
 			newAgentCommand(),
+			newAttachCommand(),
+			newCtlCommand(),
 		}},
 		{"Set up", []*cobra.Command{
 			newPresetsCommand(),

@@ -1,0 +1,394 @@
+package engine_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/sim"
+	"github.com/knee/knee/internal/wire"
+)
+
+// A quest is a search on simulated time.
+type quest struct {
+	search  engine.Search
+	load    engine.Load
+	config  engine.Config
+	machine sim.Machine
+}
+
+func byRate(t *testing.T, slo string) quest {
+	q := quest{search: engine.Search{By: engine.Rate}, load: engine.DefaultLoad()}
+	if slo != "" {
+		q.search.Objective = objective(t, slo)
+	}
+	return q
+}
+
+func (q quest) run(t *testing.T, targets ...*sim.Target) (f engine.Finding, last engine.Snapshot) {
+	synctest.Test(t, func(t *testing.T) {
+		q.config.Load, q.config.Driver, q.config.Threads = q.search.First(q.load), q.machine.Driver(), 1
+		for _, target := range targets {
+			q.config.Workloads = append(q.config.Workloads, wire.Workload(target))
+		}
+		c, err := engine.Start(q.config)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+		defer cancel()
+		f = q.search.Run(ctx, c, func(engine.Finding) {})
+		last = c.Stop(t.Context())
+	})
+	t.Logf("%s, %s after %v: %s", t.Name(), f.Verdict, f.Elapsed, f.Text)
+	t.Cleanup(func() {
+		if t.Failed() {
+			var path []string
+			for _, trial := range f.Trials {
+				path = append(path, fmt.Sprint(trial.Value, " ", trial.Outcome))
+			}
+			t.Log(strings.Join(path, ", "))
+		}
+	})
+	return f, last
+}
+
+func wantFound(t *testing.T, f engine.Finding, capacity float64) {
+	t.Helper()
+	if f.Verdict != engine.Found || math.Abs(f.Capacity/capacity-1) > 0.05 || f.FailedAt <= f.Capacity {
+		t.Errorf("got %s between %v and %v, want %v within 5%%", f.Verdict, f.Capacity, f.FailedAt, capacity)
+	}
+}
+
+func wantAtLeast(t *testing.T, f engine.Finding, kind engine.LimitKind, words string) {
+	t.Helper()
+	if f.Verdict != engine.AtLeast || f.Limit.Kind != kind || f.FailedAt != 0 || !strings.Contains(f.Text, words) {
+		t.Errorf("got %s, limited by %q, failing at %v; want at_least, %q, and the words %q", f.Verdict, f.Limit.Kind, f.FailedAt, kind, words)
+	}
+}
+
+// A line serves one request at a time, and its replies then travel for a millisecond.
+type line struct{ freeAt float64 }
+
+func (l *line) serve(r sim.Request, work float64) sim.Reply {
+	l.freeAt = max(l.freeAt, r.At.Seconds()) + work
+	return sim.Reply{After: time.Duration(l.freeAt*1e9) - r.At + ms}
+}
+
+func fixedQueue(capacity float64) *sim.Target {
+	var l line
+	return &sim.Target{Serve: func(r sim.Request) sim.Reply { return l.serve(r, 1/capacity) }}
+}
+
+func randomQueue(capacity float64, seed uint64) *sim.Target {
+	var l line
+	random := rand.New(rand.NewPCG(seed, 0))
+	return &sim.Target{Serve: func(r sim.Request) sim.Reply { return l.serve(r, random.ExpFloat64()/capacity) }}
+}
+
+// randomQueueKnee is the even rate at which randomQueue's p99 reaches limit. In a
+// D/M/1 queue the time in the system is exponential, at capacity x (1 - s), where
+// s = exp(-capacity x (1 - s) / rate).
+func randomQueueKnee(capacity float64, limit time.Duration) float64 {
+	decay := math.Log(100) / (limit - ms).Seconds()
+	return -decay / math.Log(1-decay/capacity)
+}
+
+// limiter is a token bucket that holds burst seconds of its rate.
+func limiter(capacity, burst float64) *sim.Target {
+	var emptyAt float64
+	return &sim.Target{Serve: func(r sim.Request) sim.Reply {
+		next := max(emptyAt, r.At.Seconds()-burst) + 1/capacity
+		if next > r.At.Seconds() {
+			return sim.Reply{After: ms / 10, Cause: "HTTP 429"}
+		}
+		emptyAt = next
+		return sim.Reply{After: ms}
+	}}
+}
+
+// collapsing falls to a third of its capacity once it is 200 ms behind, and stays
+// there until it has been out of trouble for 3 s.
+func collapsing(capacity float64) *sim.Target {
+	var l line
+	var until time.Duration
+	return &sim.Target{Serve: func(r sim.Request) sim.Reply {
+		if l.freeAt-r.At.Seconds() > 0.2 {
+			until = r.At + 3*time.Second
+			return sim.Reply{After: 200 * ms, Cause: "HTTP 503"}
+		}
+		if r.At < until {
+			return l.serve(r, 3/capacity)
+		}
+		return l.serve(r, 1/capacity)
+	}}
+}
+
+func stalling(capacity float64, at, stall time.Duration) *sim.Target {
+	var l line
+	return &sim.Target{Serve: func(r sim.Request) sim.Reply {
+		if r.At >= at {
+			l.freeAt = max(l.freeAt, (at + stall).Seconds())
+		}
+		return l.serve(r, 1/capacity)
+	}}
+}
+
+// thorough widens the simulations to minutes of CPU.
+var thorough = os.Getenv("KNEE_THOROUGH") != ""
+
+func TestSearchFindsKnownCapacities(t *testing.T) {
+	capacities := []float64{50, 3100}
+	if thorough {
+		capacities = append(capacities, 97, 210, 730, 1650, 7900, 61_000, 500_000)
+	}
+	for _, capacity := range capacities {
+		limit := max(20*ms, time.Duration(10/capacity*1e9))
+		for _, c := range []struct {
+			name   string
+			target *sim.Target
+			limit  time.Duration
+		}{
+			{"fixed queue", fixedQueue(capacity), limit},
+			{"fixed queue, loose objective", fixedQueue(capacity), 5 * time.Second},
+			{"limiter", limiter(capacity, 0.05), limit},
+			{"limiter with a second's burst", limiter(capacity, 1), limit},
+			{"collapse", collapsing(capacity), limit},
+			{"stall", stalling(capacity, 3*time.Second, time.Second), limit},
+		} {
+			t.Run(fmt.Sprint(c.name, " of ", capacity), func(t *testing.T) {
+				q := byRate(t, "p99<"+c.limit.String())
+				if capacity > 1000 {
+					q.machine.Grain = ms
+				}
+				f, _ := q.run(t, c.target)
+				wantFound(t, f, capacity)
+				if f.Elapsed > time.Minute {
+					t.Errorf("it took %v", f.Elapsed)
+				}
+			})
+		}
+	}
+}
+
+func TestSearchOnARandomQueue(t *testing.T) {
+	capacities := []float64{730, 3100}
+	if thorough {
+		capacities = append(capacities, 7900, 61_000, 500_000)
+	}
+	for _, capacity := range capacities {
+		q := byRate(t, "p99<40ms")
+		q.machine.Grain = ms / 10
+		f, _ := q.run(t, randomQueue(capacity, 1))
+		wantFound(t, f, randomQueueKnee(capacity, 40*ms))
+	}
+}
+
+// At low rates the samples of a whole search cannot pin a random queue's tail down,
+// so one answer may be off. It must not lean to either side.
+func TestSearchIsUnbiasedOnFewSamples(t *testing.T) {
+	const seeds = 8
+	var sum float64
+	for seed := range uint64(seeds) {
+		f, _ := byRate(t, "p99<200ms").run(t, randomQueue(100, seed))
+		sum += f.Capacity
+	}
+	if knee := randomQueueKnee(100, 200*ms); math.Abs(sum/seeds/knee-1) > 0.05 {
+		t.Errorf("the mean answer is %v, want %v", sum/seeds, knee)
+	}
+}
+
+func TestOneStallNeverDecides(t *testing.T) {
+	stride := 4300 * ms
+	if thorough {
+		stride = 300 * ms
+	}
+	for at := time.Duration(0); at < 30*time.Second; at += stride {
+		for _, stall := range []time.Duration{80 * ms, 2 * time.Second} {
+			t.Run(fmt.Sprint(stall, " at ", at), func(t *testing.T) {
+				f, _ := byRate(t, "p99<20ms").run(t, stalling(600, at, stall))
+				wantFound(t, f, 600)
+			})
+		}
+	}
+}
+
+func TestSearchStopsAtTheCeiling(t *testing.T) {
+	q := byRate(t, "p99<20ms")
+	q.search.MaxRate = 1234
+	f, last := q.run(t, sim.Constant(ms))
+	wantAtLeast(t, f, engine.CeilingLimit, "Holds at least 1,234/s at p99 1 ms. Limited by --max-rate")
+	for _, step := range last.Targets[0].Steps {
+		if step.Load.Rate > 1234 {
+			t.Errorf("step %d asked for %v", step.ID, step.Load.Rate)
+		}
+	}
+
+	// In a closed loop, 2 ms a reply makes 500/s a user.
+	q.search.By, q.search.MaxRate = engine.Users, 2600
+	f, _ = q.run(t, sim.Constant(2*ms))
+	if wantAtLeast(t, f, engine.CeilingLimit, "5 users (2,500/s)"); f.Trials[len(f.Trials)-2].Value != 5 {
+		t.Error("it went beyond 5 users")
+	}
+}
+
+func TestAKnobIsNeverTheTargetsCapacity(t *testing.T) {
+	// Service time rises with the requests in flight, and throughput still does too.
+	var ends []time.Duration
+	crowded := &sim.Target{Serve: func(r sim.Request) sim.Reply {
+		ends = slices.DeleteFunc(ends, func(end time.Duration) bool { return end <= r.At })
+		delay := 10*ms + time.Duration(len(ends))*2*ms
+		ends = append(ends, r.At+delay)
+		return sim.Reply{After: delay}
+	}}
+	for _, c := range []struct {
+		name     string
+		load     engine.Load
+		maxUsers int
+		target   *sim.Target
+		want     float64
+		words    string
+	}{
+		{"connections", load(knobs{engine.Connections: 10}), 0, sim.Constant(50 * ms), 200, "Limited by connections"},
+		{"users", load(knobs{engine.Users: 10, engine.Connections: 50}), 0, sim.Constant(50 * ms), 200, "Limited by users"},
+		{"max-users", engine.DefaultLoad(), 20, sim.Constant(50 * ms), 400, "Limited by --max-users"},
+		{"a target that slows", load(knobs{engine.Connections: 10}), 0, crowded, 357, "Limited by connections"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			q := byRate(t, "p99<100ms")
+			q.load, q.config.MaxUsers = c.load, c.maxUsers
+			f, _ := q.run(t, c.target)
+			if wantAtLeast(t, f, engine.KnobLimit, c.words); f.Capacity > c.want*1.005 || f.Capacity < c.want*0.95 {
+				t.Errorf("got at least %v, want %v", f.Capacity, c.want)
+			}
+		})
+	}
+}
+
+func TestAFullWindowAtASaturatedTargetIsItsCapacity(t *testing.T) {
+	q := byRate(t, "p99<100ms")
+	q.load = load(knobs{engine.Connections: 10})
+	f, _ := q.run(t, fixedQueue(900))
+	wantFound(t, f, 900)
+}
+
+func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
+	t.Run("CPU", func(t *testing.T) {
+		q := byRate(t, "p99<20ms")
+		q.machine.Cost = ms
+		f, _ := q.run(t, sim.Constant(ms))
+		wantAtLeast(t, f, engine.MachineLimit, "Limited by this machine")
+	})
+	t.Run("late timers", func(t *testing.T) {
+		q := byRate(t, "p99<20ms")
+		q.machine.Grain = 30 * ms
+		f, _ := q.run(t, sim.Constant(ms))
+		if f.Verdict == engine.Found || f.FailedAt != 0 || !strings.Contains(f.Text, "Limited by this machine") {
+			t.Error("the target was blamed")
+		}
+	})
+	for _, by := range []engine.Knob{engine.Rate, engine.Connections} {
+		t.Run("files, by "+by.String(), func(t *testing.T) {
+			q, target := byRate(t, "p99<100ms"), acceptsUpTo(30, syscall.EMFILE)
+			q.search.By = by
+			f, _ := q.run(t, target)
+			wantAtLeast(t, f, engine.MachineLimit, "out of file descriptors")
+		})
+	}
+}
+
+func acceptsUpTo(connections int, refusal error) *sim.Target {
+	target := sim.Constant(50 * ms)
+	target.Accept = func(_ time.Duration, seat wire.Seat) error {
+		if seat.Index >= connections {
+			return refusal
+		}
+		return nil
+	}
+	return target
+}
+
+func TestSearchByUsersAndConnections(t *testing.T) {
+	t.Run("closed loop", func(t *testing.T) {
+		q := byRate(t, "p99<100ms")
+		q.search.By = engine.Users
+		f, _ := q.run(t, fixedQueue(500))
+		wantFound(t, f, 49)
+	})
+	t.Run("on an interval, spawning", func(t *testing.T) {
+		q := byRate(t, "p99<100ms")
+		q.search.By, q.load.Interval, q.load.SpawnRate = engine.Connections, time.Second, 100
+		target := fixedQueue(300)
+		target.Sessions = true
+		f, _ := q.run(t, target)
+		wantFound(t, f, 300)
+	})
+	t.Run("idle connections", func(t *testing.T) {
+		q := byRate(t, "")
+		q.search.By, q.load.Users = engine.Connections, 0
+		f, _ := q.run(t, acceptsUpTo(100, syscall.ECONNREFUSED))
+		if wantFound(t, f, 100); !strings.Contains(f.Text, "refused") {
+			t.Error("it does not say why")
+		}
+	})
+}
+
+func TestSearchDerivesAnObjective(t *testing.T) {
+	for _, c := range []struct {
+		workers   int
+		work      time.Duration
+		objective string
+	}{{8, 9 * ms, "p99<50ms,errors<1%"}, {100, 3 * time.Second, "p99<20s,errors<1%"}, {1, 180 * ms, "p99<1s,errors<1%"}} {
+		q := byRate(t, "")
+		q.config.Timeout = time.Minute
+		f, _ := q.run(t, sim.Queue(c.workers, func() time.Duration { return c.work }))
+		wantFound(t, f, float64(c.workers)/c.work.Seconds())
+		if !f.Derived || !strings.Contains(f.Text, c.objective+", was derived") {
+			t.Errorf("want the objective %s", c.objective)
+		}
+	}
+}
+
+func TestSearchThatNothingPasses(t *testing.T) {
+	var served int
+	for words, target := range map[string]*sim.Target{
+		"p99 50 ms":  sim.Constant(50 * ms),
+		"HTTP 500":   {Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 500"} }},
+		"unanswered": {Serve: func(sim.Request) sim.Reply { served++; return sim.Reply{Hang: served%20 == 0} }},
+	} {
+		f, _ := byRate(t, "p99<20ms").run(t, target)
+		if f.Verdict != engine.None || f.Stopped || f.Capacity != 0 || !f.Missed() || !strings.Contains(f.Text, words) {
+			t.Errorf("got %s: %s; want none with %q", f.Verdict, f.Text, words)
+		}
+	}
+}
+
+func TestSearchGivesUpOnATargetThatStaysDown(t *testing.T) {
+	var l line
+	down := false
+	f, _ := byRate(t, "p99<20ms").run(t, &sim.Target{Serve: func(r sim.Request) sim.Reply {
+		if down = down || l.freeAt-r.At.Seconds() > 0.1; down {
+			return sim.Reply{Cause: "HTTP 503"}
+		}
+		return l.serve(r, 1.0/200)
+	}})
+	if f.Verdict != engine.AtLeast || f.Capacity != 160 || f.FailedAt != 320 || !strings.Contains(f.Text, "not recovered") {
+		t.Errorf("got %s between %v and %v", f.Verdict, f.Capacity, f.FailedAt)
+	}
+}
+
+func TestSearchOfTwoTargetsFindsTheWeaker(t *testing.T) {
+	f, _ := byRate(t, "p99<50ms,rate>=500").run(t, fixedQueue(900), fixedQueue(300))
+	if wantFound(t, f, 300); !f.Missed() || !strings.Contains(f.Text, "target B fails") {
+		t.Error("it should name the second target, and miss the least rate")
+	}
+}

@@ -1,0 +1,235 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/attach"
+	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/units"
+)
+
+func newCtlCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ctl COMMAND [RUN]",
+		Short: "Steer a run that is going, from a script or another terminal",
+		Long:  "Steer a run on this machine, detached or not. RUN is its number, needed only when several are going.",
+		Example: `knee ctl set users=500 rate=2k
+knee ctl status
+knee ctl stop`,
+		Args: cobra.NoArgs,
+	}
+	pause := func(paused bool) func(*cobra.Command, *attach.Client) error {
+		return func(cmd *cobra.Command, run *attach.Client) error { return confirm(cmd, run, run.Pause(paused)) }
+	}
+	cmd.AddCommand(
+		&cobra.Command{Use: "list", Short: "List the runs that are going", Args: cobra.NoArgs, RunE: listRuns},
+		newCtlStatusCommand(),
+		&cobra.Command{Use: "set KNOB=VALUE... [RUN]", Short: "Turn knobs, all at once", Args: cobra.MinimumNArgs(1), RunE: setKnobs},
+		runCommand("pause", "Hold the load, keeping the connections", pause(true)),
+		runCommand("resume", "Go on after a pause", pause(false)),
+		newCtlFindCommand(),
+		newCtlStopCommand(),
+	)
+	return cmd
+}
+
+func runCommand(name, short string, act func(*cobra.Command, *attach.Client) error) *cobra.Command {
+	return &cobra.Command{Use: name + " [RUN]", Short: short, Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeRuns, RunE: onRun(act)}
+}
+
+func newCtlStatusCommand() *cobra.Command {
+	var asJSON bool
+	cmd := runCommand("status", "Show the load and the figures", func(cmd *cobra.Command, run *attach.Client) error {
+		if asJSON {
+			return report.New(run.State(), report.About{}).WriteJSON(cmd.OutOrStdout())
+		}
+		writeRunStatus(cmd.OutOrStdout(), run)
+		return nil
+	})
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the figures so far as a JSON report")
+	one := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if ids, _ := attach.IDs(); len(args) == 0 && len(ids) > 1 && !asJSON {
+			return forEachRun(cmd, one)
+		}
+		return one(cmd, args)
+	}
+	return cmd
+}
+
+func newCtlFindCommand() *cobra.Command {
+	var by string
+	cmd := runCommand("find", "Start a search for the knee", func(cmd *cobra.Command, run *attach.Client) error {
+		knob, err := run.About().FindBy, error(nil)
+		if by != "" {
+			knob, err = engine.ParseKnob(by)
+		}
+		if err == nil {
+			err = run.Find(knob)
+		}
+		return confirm(cmd, run, err)
+	})
+	cmd.Flags().StringVar(&by, "by", "", "the `KNOB` to search: rate, users or connections")
+	return cmd
+}
+
+func newCtlStopCommand() *cobra.Command {
+	var all bool
+	cmd := runCommand("stop", "End a run, and print its summary once it is saved", stopAttached)
+	cmd.Flags().BoolVar(&all, "all", false, "end every run")
+	one := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case !all:
+			return one(cmd, args)
+		case len(args) > 0:
+			return usageError(errors.New("name a run or give --all, not both"))
+		}
+		return forEachRun(cmd, one)
+	}
+	return cmd
+}
+
+func forEachRun(cmd *cobra.Command, one func(*cobra.Command, []string) error) error {
+	ids, err := attach.IDs()
+	for _, name := range runNames(ids) {
+		err = errors.Join(err, one(cmd, []string{name}))
+	}
+	return err
+}
+
+func setKnobs(cmd *cobra.Command, args []string) error {
+	var settings []session.Setting
+	var runs []string
+	for _, arg := range args {
+		name, value, ok := strings.Cut(arg, "=")
+		if !ok {
+			runs = append(runs, arg)
+			continue
+		}
+		setting, err := parseKnobSetting(name, value)
+		if err != nil {
+			return usageError(err)
+		}
+		settings = append(settings, setting)
+	}
+	if len(settings) == 0 || len(runs) > 1 {
+		return usageError(errors.New("write each knob as KNOB=VALUE, as in knee ctl set users=500 rate=2k"))
+	}
+	return onRun(func(cmd *cobra.Command, run *attach.Client) error {
+		return confirm(cmd, run, run.Set(settings...))
+	})(cmd, runs)
+}
+
+func parseKnobSetting(name, value string) (session.Setting, error) {
+	knob, err := engine.ParseKnob(name)
+	if err != nil {
+		return session.Setting{}, err
+	}
+	setting, parse := session.Setting{Knob: knob}, knob.Parse
+	if knob == engine.Users && strings.HasSuffix(value, "%") {
+		setting.Share, parse = true, units.ParseShare
+	}
+	if setting.Value, err = parse(value); err != nil {
+		return setting, fmt.Errorf("%s: %w", knob, err)
+	}
+	return setting, nil
+}
+
+// confirm prints the load after a change, unless the run refused it.
+func confirm(cmd *cobra.Command, run *attach.Client, refusal error) error {
+	if _, refused := errors.AsType[attach.Refusal](refusal); refused {
+		return usageError(refusal)
+	}
+	if refusal == nil {
+		fmt.Fprintf(cmd.OutOrStdout(), "Run %d, %s: %s\n", run.ID(), runPhase(run.State()), knobValues(run.State().Snapshot.Load))
+	}
+	return refusal
+}
+
+func listRuns(cmd *cobra.Command, _ []string) error {
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "RUN\tSTATE\tFOR\tTERMINAL\tTARGET")
+	err := forEachRun(cmd, onRun(func(_ *cobra.Command, run *attach.Client) error {
+		state, urls := run.State(), []string{}
+		for _, target := range state.Snapshot.Targets {
+			urls = append(urls, safetext.Line(target.URL))
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\n", run.ID(), runPhase(state), runAge(state), runTerminal(run), strings.Join(urls, " "))
+		return nil
+	}))
+	return errors.Join(err, table.Flush())
+}
+
+func writeRunStatus(out io.Writer, run *attach.Client) {
+	state := run.State()
+	line := func(label, text string) {
+		if text != "" {
+			fmt.Fprintf(out, "  %-10s %s\n", label, safetext.Clean(text))
+		}
+	}
+	fmt.Fprintf(out, "Run %d, %s, %s, started %s ago\n", run.ID(), runPhase(state), runTerminal(run), runAge(state))
+	line("load", knobValues(state.Snapshot.Load))
+	if ramp := state.Ramp; ramp != nil && len(ramp.Knobs) > 0 {
+		line("ramp", fmt.Sprintf("stage %d of %d, %s of %s", ramp.Stage, ramp.Stages, units.Duration(ramp.Elapsed.Round(time.Second)), units.Duration(ramp.Duration)))
+	}
+	if state.Search != nil {
+		line("search", state.Search.Text)
+	}
+	for i, target := range state.Targets {
+		total := state.Snapshot.Targets[i].Total.Requests
+		line("target", state.Snapshot.Targets[i].URL)
+		line("last "+units.Duration(target.Window.Round(time.Second)), recentFigures(target))
+		line("whole run", units.Count(total.OK)+" ok, "+units.Count(total.Errors())+" errors")
+		if target.Overall.Outcome != engine.Undecided {
+			line("objective", strings.TrimSuffix(fmt.Sprintf("%s: %s, %s", state.Objective, target.Overall.Outcome, target.Overall.Failures()), ", "))
+		}
+		line("limit", target.Limit.Text)
+	}
+}
+
+func recentFigures(target session.Target) string {
+	shown := engine.Objective{{Metric: engine.Percentile, Percent: 50}, {Metric: engine.Percentile, Percent: 99}, {Metric: engine.ErrorShare}}
+	text := units.Rate(target.Rate)
+	for _, check := range shown.Judge(target.Recent, target.Rate).Checks {
+		text += ", " + check.Actual
+	}
+	return text
+}
+
+func runPhase(state session.State) string {
+	switch {
+	case state.Snapshot.Load.Paused:
+		return "paused"
+	case state.Searching():
+		return "searching"
+	}
+	return string(state.Snapshot.Phase)
+}
+
+func runAge(state session.State) string { return units.Duration(state.Snapshot.Age.Round(time.Second)) }
+
+func runTerminal(run *attach.Client) string {
+	if run.Detached() {
+		return "detached"
+	}
+	return "not detached"
+}
+
+func knobValues(load engine.Load) string {
+	var words []string
+	for _, knob := range engine.Knobs() {
+		words = append(words, knob.String()+"="+units.Exact(load.Get(knob)))
+	}
+	return strings.Join(words, " ")
+}
