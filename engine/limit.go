@@ -35,7 +35,7 @@ type Limit struct {
 const (
 	reachedShare = 0.97 // of a wanted rate, that counts as reaching it
 	outOfCPU     = 0.9  // the share of its time that a saturated core works
-	moreMachines = "use more cores, or more machines (--ssh)"
+	moreMachines = "use more cores or machines (--ssh)"
 )
 
 // Diagnose names what held one target back from the wanted load between two
@@ -178,7 +178,8 @@ func (w stretch) knob() Limit {
 		return knobLimit(Users, "there are none to send requests")
 	case w.gained.Waited == 0, actual.Window == 0, w.gained.Replies == 0,
 		actual.Growing && actual.Users < actual.MaxUsers,
-		actual.Dialing > actual.Connections,
+		actual.Dialing > actual.Connections, w.now.Connections.Failed > w.then.Connections.Failed,
+		w.rate()*w.gained.Service.Mean().Seconds()*2 < float64(actual.Window/max(actual.Primaries, 1)), // mostly idle
 		w.gained.Requests.Failed+w.gained.Requests.TimedOut > w.gained.Replies/20,
 		w.targetQueues():
 		return Limit{}
@@ -224,7 +225,7 @@ func (w stretch) target() Limit {
 	causes := slices.DeleteFunc(w.causes(), func(c Cause) bool { return c.Text == wire.CauseUnsent })
 	switch {
 	case len(causes) > 0 && w.now.Connections.Failed > w.then.Connections.Failed && w.now.Actual.Dialing > 0:
-		why = "connections to it fail (" + causes[0].Text + ")"
+		why = units.Count(w.now.Actual.Dialing) + " connections are down (commonest error: " + causes[0].Text + ")"
 	case len(causes) > 0 && w.gained.Requests.ErrorShare() >= 0.01:
 		why = units.Percent(w.gained.Requests.ErrorShare()) + " of requests fail (" + causes[0].Text + ")"
 	case w.gained.Replies == 0:
@@ -232,6 +233,10 @@ func (w stretch) target() Limit {
 	default:
 		why = "it answers " + units.Rate(w.rate()) + ", taking " + units.Latency(w.gained.Service.Percentile(50)) + " each"
 	}
+	return targetLimit(why)
+}
+
+func targetLimit(why string) Limit {
 	return Limit{Kind: TargetLimit, Text: "Limited by the target: " + why + "."}
 }
 

@@ -67,6 +67,8 @@ func (r *searcher) conclude(err error) {
 	switch {
 	case errors.Is(err, errNoRecovery):
 		f.Limit = Limit{Kind: TargetLimit, Text: "The target had not recovered " + units.Duration(longestRecovery) + " after an overload, so the search could not go on."}
+	case errors.Is(err, errUnsteady):
+		f.Limit = Limit{Text: "The same loads passed and failed by turns: quieten the machines, or loosen the objective."}
 	case f.Stopped:
 		f.Limit = Limit{Text: "The search was stopped before it had an answer."}
 	case err != nil:

@@ -12,13 +12,17 @@ type course struct {
 	latency []time.Duration // the mean of the replies since the poll before, if any
 	slowest time.Duration   // of the latest of those
 	jump    time.Duration   // the most that slowest rose at once
+	unheard int64           // requests due since the last poll with a reply
 	silent  bool            // the target stopped answering for a while
 }
 
 func (c *course) add(w stretch) {
 	total := w.now.Total
 	c.backlog = append(c.backlog, max(total.Requests.Open(), total.Deliveries.Expected-total.Deliveries.Received-total.Deliveries.Lost))
-	c.silent = c.silent || w.gained.Requests.Due > 4 && w.gained.Replies+w.gained.Requests.Failed == 0
+	if c.unheard += w.gained.Requests.Due; w.gained.Replies+w.gained.Requests.Failed > 0 {
+		c.unheard = 0
+	}
+	c.silent = c.silent || c.unheard > 6
 	if latency := w.gained.Latency; latency.Count() > 0 {
 		c.latency = append(c.latency, latency.Mean())
 		c.jump, c.slowest = max(c.jump, latency.Max()-c.slowest), latency.Max()

@@ -91,7 +91,6 @@ func (e evidence) failure() string {
 	return ""
 }
 
-
 // doubt says why a step that met the objective does not count. A queue near its
 // limit swings slowly, so a few thousand samples mostly miss its worst, and taking
 // them at their word would overstate the capacity.

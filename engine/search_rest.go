@@ -102,7 +102,10 @@ func (r *searcher) measureUnloaded(ctx context.Context) (climbs bool, err error)
 	for i := range r.latest.Targets {
 		first, second := between(start, middle, i).gained.Latency, between(middle, r.latest, i).gained.Latency
 		climbs = climbs || second.Min() > first.Max() && second.Mean() > first.Mean()*5/4+searchPoll
-		r.unloaded = append(r.unloaded, between(start, r.latest, i).gained.Latency)
+		if first.Mean() < 2*second.Mean() { // or else the target was cold, or still catching up
+			second.Add(first)
+		}
+		r.unloaded = append(r.unloaded, second)
 	}
 	return climbs, nil
 }

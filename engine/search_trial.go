@@ -179,7 +179,7 @@ func (r *searcher) connect(ctx context.Context, load Load) (*result, error) {
 
 func unconnected(w stretch) *result {
 	text := "only " + units.Count(w.now.Actual.Connections) + " connections opened" + w.commonestCause()
-	limit := cmp.Or(w.outOfSockets(), w.outOfCPU(), Limit{Kind: TargetLimit, Text: "Limited by the target: " + text + "."})
+	limit := cmp.Or(w.outOfSockets(), w.outOfCPU(), targetLimit(text))
 	return &result{
 		step: currentStep(w.now).ID, rate: w.rate(), text: text, target: w.index,
 		blame: func(Snapshot) Limit { return limit },

@@ -128,6 +128,7 @@ func (s *Session) advance() (wait time.Duration, over bool) {
 	wait = tick
 	if s.ramp != nil && !s.ending {
 		wait = s.fly(now)
+		now.Load = s.load
 	}
 	s.publish(now)
 	return max(min(wait, s.observer.untilTick(now)), time.Millisecond), false

@@ -1,0 +1,153 @@
+//go:build unix
+
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/knee/knee/internal/serve"
+	"github.com/knee/knee/internal/testrig"
+)
+
+// A detachRig is a user with a target to load.
+type detachRig struct {
+	*testrig.Knee
+	t      *testing.T
+	target *serve.Server
+	url    string
+}
+
+func newDetachRig(t *testing.T) detachRig {
+	t.Parallel()
+	target, err := serve.Start(serve.DefaultConfig())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { target.Close() })
+	r := detachRig{testrig.NewKnee(t), t, target, target.URLs["http"]}
+	t.Cleanup(func() { _ = r.Command("ctl", "stop", "--all").Run() })
+	return r
+}
+
+// detach starts a run and returns its number. The duration bounds it if the test is killed.
+func (r detachRig) detach(args ...string) string {
+	result := r.Run(append([]string{"run", r.url, "--rate", "20", "-d", "5m", "--detach"}, args...)...)
+	id := regexp.MustCompile(`knee attach (\d+)`).FindStringSubmatch(result.Stderr)
+	if result.Status != 0 || id == nil {
+		r.t.Fatalf("%+v", result)
+	}
+	return id[1]
+}
+
+func (r detachRig) expect(status int, words string, args ...string) {
+	r.t.Helper()
+	if got := r.Run(args...); got.Status != status || !strings.Contains(got.Stdout+got.Stderr, words) {
+		r.t.Errorf("knee %q: got %+v, want status %d and %q", args, got, status, words)
+	}
+}
+
+func (r detachRig) awaitLoad() {
+	before := r.target.Count("http")
+	testrig.Wait(r.t, "more requests", func() bool { return r.target.Count("http") > before+3 })
+}
+
+func (r detachRig) awaitReport(name string) (report struct {
+	Interrupted bool
+	Targets     []struct{ Requests struct{ OK int64 } }
+}) {
+	testrig.Wait(r.t, name, func() bool {
+		data, err := os.ReadFile(filepath.Join(r.Dir, name))
+		return err == nil && json.Unmarshal(data, &report) == nil
+	})
+	return report
+}
+
+func TestADetachedRunObeysCtl(t *testing.T) {
+	r := newDetachRig(t)
+	r.expect(3, "no run is going", "ctl", "status")
+	r.expect(3, "refused", "run", "http://"+testrig.Addr(testrig.Port(t)), "--detach")
+	r.detach("--json", "out.json", "--max-rate", "100")
+	r.awaitLoad()
+	r.expect(0, "users=5 spawn-rate=0 connections=5 pipeline=1 rate=50", "ctl", "set", "users=5", "rate=3k/m")
+	r.expect(2, "--max-rate", "ctl", "set", "users=6", "rate=2k")
+	r.expect(2, "not a knob", "ctl", "set", "speed=1")
+	r.expect(0, "paused", "ctl", "pause")
+	r.expect(0, "users=5 ", "ctl", "status")
+	r.expect(0, "running", "ctl", "resume")
+	r.expect(2, "terminal", "attach")
+	r.awaitLoad()
+	r.expect(0, r.url, "ctl", "stop")
+	if report := r.awaitReport("out.json"); report.Interrupted || report.Targets[0].Requests.OK != int64(r.target.Count("http")) {
+		t.Errorf("got %+v, and the target counted %d", report, r.target.Count("http"))
+	}
+	r.expect(3, "no run is going", "ctl", "status")
+}
+
+func TestSeveralRunsAndAKilledOne(t *testing.T) {
+	r := newDetachRig(t)
+	killed, other := r.detach(), r.detach()
+	r.expect(2, "several runs", "ctl", "pause")
+	r.expect(0, "Run "+other+", paused", "ctl", "pause", other)
+	r.expect(0, killed, "ctl", "list")
+	pid, _ := strconv.Atoi(killed)
+	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	testrig.Wait(t, "the killed run to go", func() bool { return !strings.Contains(r.Run("ctl", "list").Stdout, "\n"+killed+" ") })
+	r.expect(3, "is not going", "ctl", "stop", killed)
+	r.expect(0, "Run "+other+", running", "ctl", "resume")
+}
+
+func TestTheDetachKeyGivesTheShellBack(t *testing.T) {
+	r := newDetachRig(t)
+	knee := r.Command("run", r.url, "--rate", "20", "-d", "5m", "--json", "out.json")
+	shell := exec.Command("sh", append([]string{"-c", `"$@"; echo "shell is back: $?"; read line`, "sh"}, knee.Args...)...)
+	shell.Dir, shell.Env = knee.Dir, knee.Env
+	first := testrig.StartTerminal(t, 120, 40, shell)
+	first.WaitFor("p99")
+	first.Type("d")
+	first.WaitFor("shell is back: 0")
+	first.Tmux("kill-pane")
+	r.awaitLoad()
+
+	second, third := r.Terminal(120, 40, "attach"), r.Terminal(120, 40, "attach")
+	second.WaitFor("p99")
+	third.WaitFor("p99")
+	second.Type("u137\r")
+	third.WaitFor("137")
+	third.Type("q")
+	if a, b := second.Wait(), third.Wait(); a != 0 || b != 0 || r.awaitReport("out.json").Interrupted {
+		t.Errorf("statuses %d and %d, or the report is marked interrupted", a, b)
+	}
+}
+
+func TestLoadThatWasNotDetachedEndsWithItsTerminal(t *testing.T) {
+	for name, end := range map[string]func(*testrig.Terminal){
+		"closed": func(term *testrig.Terminal) { term.Tmux("kill-pane") },
+		"killed": func(term *testrig.Terminal) {
+			pid, _ := strconv.Atoi(strings.TrimSpace(term.Show("#{pane_pid}")))
+			if pid > 0 {
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newDetachRig(t)
+			term := r.Terminal(120, 40, "run", r.url, "--rate", "20", "-d", "5m", "--json", "out.json")
+			term.WaitFor("p99")
+			r.awaitLoad()
+			end(term)
+			if !r.awaitReport("out.json").Interrupted {
+				t.Error("the report is not marked interrupted")
+			}
+		})
+	}
+}

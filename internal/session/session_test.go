@@ -1,0 +1,218 @@
+package session_test
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/sim"
+	"github.com/knee/knee/internal/wire"
+)
+
+const ms = time.Millisecond
+
+// A setup is a run on simulated time.
+type setup struct {
+	load      engine.Load
+	engine    engine.Config
+	ramp, slo string
+	find      bool
+}
+
+func at(rate float64) engine.Load { return engine.DefaultLoad().With(engine.Rate, rate) }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (s setup) run(t *testing.T, target *sim.Target, test func(*testing.T, *session.Session)) {
+	config := session.Config{Duration: s.engine.Duration}
+	var err error
+	if s.ramp != "" {
+		config.Ramp, err = engine.ParseRamp(s.ramp)
+		check(t, err)
+	}
+	if s.slo != "" {
+		config.Objective, err = engine.ParseObjective(s.slo)
+		check(t, err)
+	}
+	if s.find {
+		config.Search = &engine.Search{By: engine.Rate}
+	}
+	synctest.Test(t, func(t *testing.T) {
+		s.engine.Load, s.engine.Workloads = config.First(s.load), []wire.Workload{target}
+		s.engine.Driver, s.engine.Threads = sim.Machine{}.Driver(), 1
+		controller, err := engine.Start(s.engine)
+		check(t, err)
+		run := session.Start(controller, config)
+		defer run.Stop(t.Context())
+		test(t, run)
+	})
+}
+
+func last(run session.Run) session.State {
+	<-run.Done()
+	return run.State()
+}
+
+func near(t *testing.T, what string, got, want float64) {
+	t.Helper()
+	if math.Abs(got-want) > want*0.03 {
+		t.Errorf("%s = %v, want %v", what, got, want)
+	}
+}
+
+func queue(capacity int) *sim.Target {
+	return sim.Queue(capacity/100, func() time.Duration { return 10 * ms })
+}
+
+func TestLiveFiguresFollowAChange(t *testing.T) {
+	target := &sim.Target{Serve: func(r sim.Request) sim.Reply {
+		if r.At > 32*time.Second {
+			return sim.Reply{After: 100 * ms}
+		}
+		return sim.Reply{After: ms}
+	}}
+	s := setup{load: at(100), slo: "p50<20ms", engine: engine.Config{Warmup: 2 * time.Second, Duration: 40 * time.Second}}
+	s.run(t, target, func(t *testing.T, run *session.Session) {
+		time.Sleep(35500 * ms)
+		live := run.State().Targets[0]
+		near(t, "the live p50", live.Recent.Latency.Percentile(50).Seconds(), 0.1)
+		if live.Live.Outcome != engine.Fail || live.Overall.Outcome != engine.Pass {
+			t.Errorf("live %q, overall %q", live.Live.Outcome, live.Overall.Outcome)
+		}
+		state := last(run)
+		var ok int64
+		for _, sample := range state.Targets[0].History {
+			ok += sample.Requests.OK
+		}
+		if n := len(state.Targets[0].History); n != 40 || ok != 4000 || state.Missed() || state.Targets[0].Limit.Kind != engine.NoLimit {
+			t.Errorf("%d samples hold %d requests; limit %q", n, ok, state.Targets[0].Limit.Text)
+		}
+	})
+}
+
+func TestWhatLimitsTheLoad(t *testing.T) {
+	for _, c := range []struct {
+		load   engine.Load
+		target *sim.Target
+		kind   engine.LimitKind
+		words  string
+	}{
+		{at(5).With(engine.Connections, 1), sim.Constant(time.Second), engine.KnobLimit, "Limited by connections: 1 in flight at 1 s each allows 1/s"},
+		{at(200).With(engine.Connections, 50), queue(100), engine.TargetLimit, "it answers 100/s"},
+		{at(200), queue(100), engine.TargetLimit, "it answers 100/s"},
+		{at(50), &sim.Target{Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 429"} }}, engine.TargetLimit, "HTTP 429"},
+		{at(50), sim.Constant(time.Second), engine.NoLimit, ""},
+		{at(0.5), sim.Constant(ms), engine.NoLimit, ""},
+		{engine.DefaultLoad(), queue(100), engine.NoLimit, ""},
+	} {
+		setup{load: c.load, engine: engine.Config{Duration: 8 * time.Second}}.run(t, c.target, func(t *testing.T, run *session.Session) {
+			if state := last(run); state.Targets[0].Limit.Kind != c.kind || !strings.Contains(state.Targets[0].Limit.Text, c.words) || state.Saturated {
+				t.Errorf("got %+v, want %q with %q", state.Targets[0].Limit, c.kind, c.words)
+			}
+		})
+	}
+}
+
+func TestARampLastsAsLongAsItsStages(t *testing.T) {
+	s := setup{load: engine.DefaultLoad(), ramp: "rate=100,200,400/2s; rate=400..0/4s", slo: "p99<50ms"}
+	s.run(t, queue(300), func(t *testing.T, run *session.Session) {
+		time.Sleep(time.Second)
+		check(t, run.Pause(true))
+		time.Sleep(time.Minute)
+		check(t, run.Pause(false))
+		state := last(run)
+		near(t, "seconds", state.Snapshot.Measured.Seconds(), 10)
+		near(t, "due", float64(state.Snapshot.Targets[0].Total.Requests.Due), 200+400+800+800)
+		near(t, "wanted after a stair", state.Targets[0].History[62].Wanted, 200)
+		target := state.Targets[0]
+		if want := []engine.Outcome{engine.Pass, engine.Pass, engine.Fail}; !slices.Equal(target.Steps[:3], want) || target.Best != 1 {
+			t.Errorf("steps %q, best %d", target.Steps, target.Best)
+		}
+	})
+}
+
+func TestTouchingAKnobTakesItFromTheRamp(t *testing.T) {
+	setup{load: engine.DefaultLoad(), ramp: "rate=10..110 users=10..110/10s"}.run(t, sim.Constant(ms), func(t *testing.T, run *session.Session) {
+		time.Sleep(2 * time.Second)
+		check(t, run.Set(session.Setting{Knob: engine.Rate, Value: 7}))
+		time.Sleep(3 * time.Second)
+		if load := run.State().Snapshot.Load; load.Rate != 7 || load.Users < 58 || load.Users > 62 {
+			t.Errorf("halfway: %+v", load)
+		}
+		check(t, run.Set(session.Setting{Knob: engine.Users, Value: 3}))
+		time.Sleep(time.Minute)
+		if state := run.State(); state.Snapshot.Load.Users != 3 || state.Snapshot.Phase != engine.Running || state.Duration != 0 {
+			t.Errorf("after the takeover: %s with %+v", state.Snapshot.Phase, state.Snapshot.Load)
+		}
+		if !run.Interrupt(t.Context()).Interrupted || !errors.Is(run.Pause(true), session.ErrEnded) {
+			t.Error("the run should be over, and marked interrupted")
+		}
+	})
+}
+
+func TestASearchEndsItsRunAndWaitsOutAPause(t *testing.T) {
+	setup{load: engine.DefaultLoad(), slo: "p99<50ms", find: true}.run(t, queue(300), func(t *testing.T, run *session.Session) {
+		time.Sleep(7 * time.Second)
+		check(t, run.Pause(true))
+		time.Sleep(20 * time.Second)
+		if !run.State().Snapshot.Load.Paused {
+			t.Error("the search lifted the pause")
+		}
+		check(t, run.Pause(false))
+		state := last(run)
+		near(t, "capacity", state.Search.Capacity, 300)
+		if state.Search.Verdict != engine.Found || state.Missed() || state.Interrupted {
+			t.Error(state.Search.Text)
+		}
+	})
+}
+
+func TestAKnobEndsASearch(t *testing.T) {
+	setup{load: at(20), slo: "p99<50ms"}.run(t, queue(300), func(t *testing.T, run *session.Session) {
+		check(t, run.Find(engine.Rate))
+		time.Sleep(6 * time.Second)
+		check(t, run.Set(session.Setting{Knob: engine.Rate, Value: 33}))
+		time.Sleep(5 * time.Second)
+		if state := run.State(); state.Snapshot.Load.Rate != 33 || !state.Search.Stopped || state.Search.Verdict != engine.AtLeast {
+			t.Errorf("rate %v: %s", state.Snapshot.Load.Rate, state.Search.Text)
+		}
+	})
+}
+
+func TestALongHistoryStaysSmallAndTrue(t *testing.T) {
+	// One request in 20 is slow: averaged percentiles would hide it.
+	var served int
+	target := &sim.Target{Serve: func(sim.Request) sim.Reply {
+		if served++; served%20 == 0 {
+			return sim.Reply{After: 200 * ms}
+		}
+		return sim.Reply{After: ms}
+	}}
+	setup{load: at(1), engine: engine.Config{Duration: time.Hour}}.run(t, target, func(t *testing.T, run *session.Session) {
+		state := last(run)
+		history := state.Targets[0].History
+		var span time.Duration
+		var ok, slow int64
+		for _, sample := range history {
+			span, ok = span+sample.Span, ok+sample.Requests.OK
+			if sample.Latency.P99 > 198*ms {
+				slow++
+			}
+		}
+		if len(history) > 1200 || len(state.Generator) != len(history) || span != time.Hour || ok != 3600 || slow != 180 {
+			t.Errorf("%d samples over %v hold %d requests, and %d are slow", len(history), span, ok, slow)
+		}
+		near(t, "a recent sample's span", history[len(history)-500].Span.Seconds(), 1)
+	})
+}
