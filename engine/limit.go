@@ -206,7 +206,8 @@ func (w stretch) targetQueues() bool {
 	service, lighter := w.gained.Service, false
 	for _, step := range w.now.Steps {
 		figures, rate, ok := step.Point()
-		if !ok || figures.Service.Count() < 5 || figures.Waited*10 > figures.Requests.Due {
+		own := step.Start < w.now.Measured && step.Start+step.Duration > w.then.Measured
+		if !ok || own || figures.Service.Count() < 5 || figures.Waited*10 > figures.Requests.Due {
 			continue
 		}
 		lighter = true

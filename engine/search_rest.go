@@ -71,6 +71,9 @@ func (r *searcher) begin(ctx context.Context) error {
 			break
 		}
 		r.base.Rate = max(r.base.Rate/4, 1)
+		if err := r.ease(ctx, r.base.With(Rate, r.base.Rate/10)); err != nil {
+			return err
+		}
 	}
 	if len(r.Objective) == 0 {
 		r.finding.Objective, r.finding.Derived = deriveObjective(r.unloaded), true
@@ -84,10 +87,7 @@ func (r *searcher) measureUnloaded(ctx context.Context) (climbs bool, err error)
 	if len(r.Objective) == 0 {
 		samples = 24
 	}
-	if err := r.set(ctx, r.base); err != nil {
-		return false, err
-	}
-	if err := r.drain(ctx); err != nil {
+	if err := r.ease(ctx, r.base); err != nil {
 		return false, err
 	}
 	start := r.latest
@@ -119,8 +119,12 @@ func (r *searcher) gather(ctx context.Context, requests int64) error {
 	})
 }
 
-// drain waits until what earlier steps sent has ended, as the time-out sees to.
-func (r *searcher) drain(ctx context.Context) error {
+// ease sets a light load, and waits until what earlier steps sent has ended, as the
+// time-out sees to.
+func (r *searcher) ease(ctx context.Context, load Load) error {
+	if err := r.set(ctx, load); err != nil {
+		return err
+	}
 	return r.await(ctx, longestRecovery, func(_ int, t Target) bool {
 		return t.Total.Requests.Open() <= currentStep(t).Stats.Requests.Open()
 	})
@@ -231,10 +235,7 @@ func (r *searcher) idle(ctx context.Context, d time.Duration) error {
 func (r *searcher) rest(ctx context.Context, value float64, pass *result, longest time.Duration) (recovered bool, err error) {
 	load := r.base.With(r.By, min(max(r.round(value), r.floor()), r.ceiling))
 	load.Settle = time.Hour // this is no point of the curve
-	if err := r.set(ctx, load); err != nil {
-		return false, err
-	}
-	if err := r.drain(ctx); err != nil {
+	if err := r.ease(ctx, load); err != nil {
 		return false, err
 	}
 	for start := r.latest.Measured; r.latest.Measured-start < longest && !recovered; {

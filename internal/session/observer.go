@@ -206,8 +206,12 @@ func (t *tracker) lastingLimit(measured time.Duration, finding *engine.Finding) 
 		}
 		return engine.Limit{}
 	}
-	for _, kind := range []engine.LimitKind{engine.MachineLimit, engine.KnobLimit, engine.TargetLimit} {
-		if s := t.limits[kind]; s.Seconds() > tellingShare*measured.Seconds() {
+	other := t.limits[engine.KnobLimit]
+	if target := t.limits[engine.TargetLimit]; target.Duration > other.Duration {
+		other = target
+	}
+	for _, s := range []spell{t.limits[engine.MachineLimit], other} {
+		if s.Seconds() > tellingShare*measured.Seconds() {
 			return s.limit
 		}
 	}

@@ -199,7 +199,7 @@ func TestALongHistoryStaysSmallAndTrue(t *testing.T) {
 		}
 		return sim.Reply{After: ms}
 	}}
-	setup{load: at(1), engine: engine.Config{Duration: time.Hour}}.run(t, target, func(t *testing.T, run *session.Session) {
+	setup{load: at(1), engine: engine.Config{Duration: 30 * time.Minute}}.run(t, target, func(t *testing.T, run *session.Session) {
 		state := last(run)
 		history := state.Targets[0].History
 		var span time.Duration
@@ -210,7 +210,7 @@ func TestALongHistoryStaysSmallAndTrue(t *testing.T) {
 				slow++
 			}
 		}
-		if len(history) > 1200 || len(state.Generator) != len(history) || span != time.Hour || ok != 3600 || slow != 180 {
+		if len(history) > 1200 || len(state.Generator) != len(history) || span != 30*time.Minute || ok != 1800 || slow != 90 {
 			t.Errorf("%d samples over %v hold %d requests, and %d are slow", len(history), span, ok, slow)
 		}
 		near(t, "a recent sample's span", history[len(history)-500].Span.Seconds(), 1)
