@@ -165,7 +165,7 @@ func FuzzRecords(f *testing.F) {
 		outcome := func(parts ...[]byte) string {
 			b := newBench(t, append([]string{"transport", "longpoll"}, mirrors[int(mirror)%len(mirrors)]...)...)
 			b.codec.Send(nil, b.Begin(0))
-			return fmt.Sprint(b.Feed(b.codec, parts...), b.Figures, b.Written)
+			return fmt.Sprint(b.Feed(b.codec, parts...), b.Figures, string(b.Written))
 		}
 		if whole, bytewise := outcome(data), outcome(slices.Collect(slices.Chunk(data, 1))...); whole != bytewise {
 			t.Errorf("whole: %s\nbytewise: %s", whole, bytewise)

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/stats"
@@ -29,9 +28,10 @@ func scenarioFlags(scenario string, more ...string) []string {
 	return append(more, "scenario", scenario)
 }
 
-func allOK(t *testing.T, target engine.Target, requests, deliveries int64) {
+// allOK checks a run of twelve.
+func allOK(t *testing.T, target engine.Target, deliveries int64) {
 	t.Helper()
-	total := target.Total
+	total, requests := target.Total, twelve.Requests
 	if total.Requests != (stats.Requests{Due: requests, OK: requests}) || len(target.Errors) > 0 ||
 		total.Deliveries != (stats.Deliveries{Expected: deliveries, Received: deliveries}) {
 		t.Errorf("%+v, %+v, %v; want %d and %d", total.Requests, total.Deliveries, target.Errors, requests, deliveries)
@@ -71,7 +71,7 @@ func TestAgainstASPNETCore(t *testing.T) {
 			test(dotnetHub{t, testrig.Addr(port)})
 		})
 	}
-	run("idle", idleUsersStayConnected)
+	run("idle", idleUsersExchangePings)
 	run("custom", customHubs)
 	run("mismatch", mismatchesEndTheRun)
 	run("errors", failedCompletionsAndCloses)
@@ -81,7 +81,7 @@ func TestAgainstASPNETCore(t *testing.T) {
 				run(version+"/"+scenario+"/"+transport, func(h dotnetHub) {
 					w := h.workload("/"+version, scenarioFlags(scenario, "transport", transport, "hub-version", version, "skip-probe", "true")...)
 					target := loadtest.Start(h.T, w, twelve).Wait()
-					allOK(h.T, target, 30, 30*audience)
+					allOK(h.T, target, 30*audience)
 					h.waitFor(hubCounts{Messages: loadtest.Counter(target, "inbound"), Deliveries: loadtest.Counter(target, "outbound")})
 				})
 			}
@@ -93,28 +93,29 @@ func TestAgainstASPNETCore(t *testing.T) {
 			for _, row := range target.Operations {
 				deliveries += row.Stats.Requests.OK * max(1, audiences[row.Name])
 			}
-			allOK(h.T, target, 30, deliveries)
+			allOK(h.T, target, deliveries)
 			h.waitFor(hubCounts{Messages: 30 + 4, Deliveries: deliveries + 4}) // with a probe for each scenario
 		})
 	}
 	run("unnegotiated", func(h dotnetHub) {
-		allOK(h.T, loadtest.Start(h.T, h.workload("/v1", "scenario", "connection", "skip-negotiation", "true"), twelve).Wait(), 30, 30)
+		allOK(h.T, loadtest.Start(h.T, h.workload("/v1", "scenario", "connection", "skip-negotiation", "true"), twelve).Wait(), 30)
 	})
 }
 
-// The hub drops a client that has pinged once and is then silent for 4 s.
-func idleUsersStayConnected(h dotnetHub) {
-	run := loadtest.Start(h.T, h.workload("/impatient", "scenario", "hold", "ping", "1ms"), engine.Config{Load: loadtest.Closed(3, 1), Duration: 7 * time.Second})
-	if target := run.Wait(); target.Connections.Opened != 3 || len(target.Errors) > 0 {
+func idleUsersExchangePings(h dotnetHub) {
+	const twoPings = 2 * int64(len(`{"type":6}`))
+	run := loadtest.Start(h.T, h.workload("/pinging", "scenario", "hold", "ping", "1ms"), engine.Config{Load: loadtest.Closed(1, 1)})
+	run.Until("pings each way", func(target engine.Target) bool { return min(target.BytesSent, target.BytesReceived) > twoPings })
+	if target := run.End(); target.Connections.Opened != 1 || len(target.Errors) > 0 {
 		h.Errorf("%d opened, %v", target.Connections.Opened, target.Errors)
 	}
 }
 
 func customHubs(h dotnetHub) {
 	say := h.workload("/chat", "scenario", "broadcast", "method", "Say", "arguments", `["{client}", "{payload}"]`, "callback", "heard")
-	allOK(h.T, loadtest.Start(h.T, say, twelve).Wait(), 30, 360)
-	allOK(h.T, loadtest.Start(h.T, h.workload("/chat", "method", "Knock", "arguments", "[]", "callback", "Answer"), twelve).Wait(), 30, 0)
-	allOK(h.T, loadtest.Start(h.T, h.workload("/chat", "method", "Whisper"), twelve).Wait(), 30, 0)
+	allOK(h.T, loadtest.Start(h.T, say, twelve).Wait(), 360)
+	allOK(h.T, loadtest.Start(h.T, h.workload("/chat", "method", "Knock", "arguments", "[]", "callback", "Answer"), twelve).Wait(), 0)
+	allOK(h.T, loadtest.Start(h.T, h.workload("/chat", "method", "Whisper"), twelve).Wait(), 0)
 }
 
 func mismatchesEndTheRun(h dotnetHub) {

@@ -49,7 +49,7 @@ func TestMessagePackAndTLS(t *testing.T) {
 			t.Run(transport+"/"+scenario, func(t *testing.T) {
 				server := startBuiltIn(t, true)
 				flags := scenarioFlags(scenario, "transport", transport, "hub-protocol", "messagepack", "insecure", "true", "size", "40KB")
-				allOK(t, loadtest.Start(t, loadtest.Workload(t, Protocol, server.URLs["hub"], flags...), twelve).Wait(), 30, 30*audience)
+				allOK(t, loadtest.Start(t, loadtest.Workload(t, Protocol, server.URLs["hub"], flags...), twelve).Wait(), 30*audience)
 				if got := server.Count("hub"); got != 30+1 {
 					t.Errorf("the hub counted %d", got)
 				}
@@ -66,7 +66,7 @@ func TestServerless(t *testing.T) {
 				endpoint, _ := url.Parse(server.URLs["http"])
 				file := testrig.WriteFile(t, "secret", fmt.Sprintf("Endpoint=http://127.0.0.1;Port=%s;AccessKey=%s;Version=1.0;\n", endpoint.Port(), serve.HubAccessKey))
 				flags := scenarioFlags(scenario, "connection-string", file, "rest-api", api, "transport", transports[i], "rest-reconnect", fmt.Sprint(i == 0))
-				allOK(t, loadtest.Start(t, loadtest.Workload(t, Protocol, "signalr+https://azure/Chat", flags...), twelve).Wait(), 30, 30*audience)
+				allOK(t, loadtest.Start(t, loadtest.Workload(t, Protocol, "signalr+https://azure/Chat", flags...), twelve).Wait(), 30*audience)
 				if got := server.Count("hub"); got != 30+1 {
 					t.Errorf("the hub counted %d", got)
 				}
@@ -126,7 +126,7 @@ func TestRedirectsTokensAndCookies(t *testing.T) {
 				hub.ServeHTTP(w, r)
 			})
 			w := loadtest.Workload(t, Protocol, front+"/app?a=b", "header", "Authorization: Bearer mine", "transport", transport)
-			allOK(t, loadtest.Start(t, w, twelve).Wait(), 30, 0)
+			allOK(t, loadtest.Start(t, w, twelve).Wait(), 0)
 		})
 	}
 }

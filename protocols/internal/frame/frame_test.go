@@ -1,11 +1,14 @@
 package frame_test
 
 import (
+	"bufio"
 	"bytes"
+	"crypto/sha1"
+	"encoding/base64"
 	"encoding/binary"
 	"fmt"
 	"io"
-	"net"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -143,21 +146,41 @@ func TestEveryFrameHasAFreshKey(t *testing.T) {
 	}
 }
 
-func TestUpgradeRefusals(t *testing.T) {
-	for response, want := range map[string]string{
-		"HTTP/1.1 403 Forbidden\r\n\r\n": "HTTP 403 Forbidden",
-		"HTTP/1.1 200 OK\r\n\r\n":        "plain HTTP address",
-		"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: x\r\n\r\n": "Sec-WebSocket-Accept",
-		"HTTP/1.1 101 OK\r\nX: " + strings.Repeat("x", 1<<20):                                             "256 KB",
-		"HTTP/1.1 101 OK\r\n" + strings.Repeat("X: x\r\n", 1<<17):                                         "256 KB",
-		"SSH-2.0-OpenSSH\r\n": "malformed",
+// A responder answers an upgrade with a text in which ACCEPT stands for the right value.
+type responder struct {
+	text string
+	io.Reader
+}
+
+func (r *responder) Write(p []byte) (int, error) {
+	request, err := http.ReadRequest(bufio.NewReader(bytes.NewReader(p)))
+	if err != nil {
+		return 0, err
+	}
+	sum := sha1.Sum([]byte(request.Header.Get("Sec-WebSocket-Key") + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"))
+	r.Reader = strings.NewReader(strings.ReplaceAll(r.text, "ACCEPT", base64.StdEncoding.EncodeToString(sum[:])))
+	return len(p), nil
+}
+
+func TestUpgrades(t *testing.T) {
+	const switching = "HTTP/1.1 101 OK\r\nupgrade: WebSocket\r\nConnection: keep-alive, Upgrade\r\nSec-WebSocket-Accept: ACCEPT\r\n"
+	for _, c := range [][2]string{
+		{switching + "Sec-WebSocket-Protocol: b\r\n\r\nframes", "frames <nil>"},
+		{switching + "\r\n", "none of the subprotocols"},
+		{switching + "Sec-WebSocket-Protocol: c\r\n\r\n", "none of the subprotocols"},
+		{switching + "Sec-WebSocket-Extensions: permessage-deflate\r\n\r\n", "extension"},
+		{strings.Replace(switching, "ACCEPT", "x", 1) + "\r\n", "Sec-WebSocket-Accept"},
+		{strings.Replace(switching, ", Upgrade", "", 1) + "\r\n", "Connection header"},
+		{switching + "X: " + strings.Repeat("x", 1<<20), "256 KB"},
+		{switching + strings.Repeat("X: x\r\n", 1<<17), "256 KB"},
+		{"HTTP/1.1 403 Forbidden\r\n\r\n", "HTTP 403 Forbidden"},
+		{"HTTP/1.1 200 OK\r\n\r\n", "plain HTTP address"},
+		{"SSH-2.0-OpenSSH\r\n", "not HTTP"},
+		{"", "EOF"},
 	} {
-		client, server := net.Pipe()
-		go func() { _, _ = io.Copy(io.Discard, server) }()
-		go func() { _, _ = io.WriteString(server, response) }()
-		_, err := frame.Upgrade(client, &url.URL{Host: "host", Path: "/"}, nil, nil)
-		if _ = client.Close(); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%.40q: %v, want %q", response, err, want)
+		early, err := frame.Upgrade(&responder{text: c[0]}, &url.URL{Host: "host", Path: "/"}, nil, []string{"a", "b"})
+		if got := fmt.Sprintf("%s %v", early, err); !strings.Contains(got, c[1]) {
+			t.Errorf("%.200q: %s, want %q", c[0], got, c[1])
 		}
 	}
 }

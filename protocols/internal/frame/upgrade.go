@@ -1,50 +1,91 @@
 package frame
 
 import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"crypto/sha1"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
+	"sync"
 
-	"github.com/gobwas/ws"
+	"golang.org/x/net/http/httpguts"
 )
 
-const maxResponse = 256 << 10
+const (
+	maxResponse = 256 << 10
+	acceptGUID  = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+)
 
-var errEndlessResponse = errors.New("WebSocket upgrade: the response has over 256 KB of headers")
+var (
+	readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 1024) }}
+	// ownHeaders are written by request itself.
+	ownHeaders = map[string]bool{"Host": true, "Upgrade": true, "Connection": true, "Sec-Websocket-Key": true, "Sec-Websocket-Version": true}
+)
 
 // Upgrade asks for a WebSocket on socket, and returns the bytes that came behind
-// the response. Another status than 101 is a Refusal.
-func Upgrade(socket net.Conn, u *url.URL, header http.Header, subprotocols []string) (early []byte, err error) {
-	dialer := ws.Dialer{Protocols: subprotocols, Host: header.Get("Host")}
-	if dialer.Host != "" {
-		header = header.Clone()
-		header.Del("Host")
+// the response. Another status than 101 is a Refusal. It does not use ws.Dialer,
+// which refuses a Connection header that lists more than Upgrade, as proxies send.
+func Upgrade(socket io.ReadWriter, u *url.URL, header http.Header, subprotocols []string) (early []byte, err error) {
+	var nonce [16]byte
+	_, _ = rand.Read(nonce[:])
+	key := base64.StdEncoding.EncodeToString(nonce[:])
+	if _, err := socket.Write(request(u, header, key, subprotocols)); err != nil {
+		return nil, err
 	}
-	if len(header) > 0 {
-		dialer.Header = ws.HandshakeHeaderHTTP(header)
+	limited, reader := &io.LimitedReader{R: socket, N: maxResponse}, readers.Get().(*bufio.Reader)
+	reader.Reset(limited)
+	defer func() { reader.Reset(nil); readers.Put(reader) }()
+
+	response, err := http.ReadResponse(reader, nil) //nolint:bodyclose // closing would read a refusal's body
+	_, network := errors.AsType[net.Error](err)
+	switch {
+	case err != nil && limited.N == 0:
+		return nil, errors.New("WebSocket upgrade: the response has over 256 KB of headers")
+	case network, errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, err
+	case err != nil:
+		return nil, errors.New("WebSocket upgrade: the answer is not HTTP (check the scheme and port)")
 	}
-	limited := &limitedSocket{Writer: socket, LimitedReader: io.LimitedReader{R: socket, N: maxResponse}}
-	buffered, agreed, err := dialer.Upgrade(limited, u)
-	if err != nil {
-		return nil, explain(err, limited.N == 0)
-	}
-	if buffered != nil {
-		early = make([]byte, buffered.Buffered())
-		_, _ = buffered.Read(early)
-		ws.PutReader(buffered)
-	}
-	if len(subprotocols) > 0 && agreed.Protocol == "" {
-		return nil, errors.New("WebSocket upgrade: the target agreed to none of the subprotocols (see --subprotocol)")
-	}
-	return early, nil
+	early, _ = reader.Peek(reader.Buffered())
+	offered := slices.Concat(subprotocols, header.Values("Sec-WebSocket-Protocol"))
+	return bytes.Clone(early), checkResponse(response, key, offered)
 }
 
-type limitedSocket struct {
-	io.Writer
-	io.LimitedReader
+func request(u *url.URL, header http.Header, key string, subprotocols []string) []byte {
+	out := bytes.NewBuffer(make([]byte, 0, 256))
+	fmt.Fprintf(out, "GET %s HTTP/1.1\r\nHost: %s\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: %s\r\n",
+		strings.ReplaceAll(u.RequestURI(), " ", "%20"), cmp.Or(header.Get("Host"), u.Host), key)
+	if len(subprotocols) > 0 {
+		fmt.Fprintf(out, "Sec-WebSocket-Protocol: %s\r\n", strings.Join(subprotocols, ", "))
+	}
+	_ = header.WriteSubset(out, ownHeaders)
+	return append(out.Bytes(), "\r\n"...)
+}
+
+func checkResponse(response *http.Response, key string, offered []string) error {
+	header, accept := response.Header, sha1.Sum([]byte(key+acceptGUID))
+	switch agreed := header.Get("Sec-Websocket-Protocol"); {
+	case response.StatusCode != http.StatusSwitchingProtocols:
+		return Refusal(response.StatusCode)
+	case !strings.EqualFold(header.Get("Upgrade"), "websocket"), !httpguts.HeaderValuesContainsToken(header["Connection"], "upgrade"):
+		return errors.New("WebSocket upgrade: the response lacks its Upgrade or Connection header")
+	case header.Get("Sec-Websocket-Accept") != base64.StdEncoding.EncodeToString(accept[:]):
+		return errors.New("WebSocket upgrade: wrong Sec-WebSocket-Accept")
+	case header.Get("Sec-Websocket-Extensions") != "":
+		return errors.New("WebSocket upgrade: the target uses an extension, and knee has none")
+	case (agreed != "" || len(offered) > 0) && !httpguts.HeaderValuesContainsToken(offered, agreed):
+		return errors.New("WebSocket upgrade: the target agreed to none of the subprotocols offered (see --subprotocol)")
+	}
+	return nil
 }
 
 // A Refusal is the HTTP status with which a target answered an upgrade.
@@ -55,16 +96,6 @@ func (r Refusal) Error() string {
 		return "WebSocket upgrade answered with HTTP 200: this is a plain HTTP address (check the path)"
 	}
 	return fmt.Sprintf("WebSocket upgrade refused: HTTP %d %s", int(r), http.StatusText(int(r)))
-}
-
-func explain(err error, endless bool) error {
-	if status, ok := errors.AsType[ws.StatusError](err); ok {
-		return Refusal(status)
-	}
-	if endless {
-		return errEndlessResponse
-	}
-	return fmt.Errorf("WebSocket upgrade: %w", err)
 }
 
 // Await reads from socket until step is satisfied, for a login before the engine

@@ -6,17 +6,13 @@ using Microsoft.AspNetCore.SignalR;
 
 var builder = WebApplication.CreateSlimBuilder();
 builder.Logging.ClearProviders();
-builder.Services.AddSignalR().AddHubOptions<Impatient>(options =>
-{
-    options.ClientTimeoutInterval = TimeSpan.FromSeconds(4);
-    options.KeepAliveInterval = TimeSpan.FromSeconds(1);
-});
+builder.Services.AddSignalR().AddHubOptions<Pinging>(options => options.KeepAliveInterval = TimeSpan.FromMilliseconds(100));
 
 var app = builder.Build();
 app.MapHub<First>("/v1");
 app.MapHub<Second>("/v2");
 app.MapHub<Chat>("/chat");
-app.MapHub<Impatient>("/impatient");
+app.MapHub<Pinging>("/pinging");
 app.MapGet("/counts/{name}", (string name) =>
 {
     var run = Run.Named(name);
@@ -127,4 +123,4 @@ class Chat : Counting
         Interlocked.Increment(ref Run.Messages) % 2 == 1 ? a + b : throw new HubException("every other sum is too hard");
 }
 
-class Impatient : Counting;
+class Pinging : Counting;

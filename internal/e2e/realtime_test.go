@@ -1,0 +1,63 @@
+package e2e
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/knee/knee/internal/serve"
+	"github.com/knee/knee/internal/testrig"
+)
+
+func startRealtimeTargets(t *testing.T) *serve.Server {
+	t.Parallel()
+	server, err := serve.Start(serve.DefaultConfig())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Close)
+	return server
+}
+
+// wantDeliveries runs knee until it has made 60 sends, each for an audience of this size.
+func wantDeliveries(t *testing.T, server *serve.Server, audience int, args ...string) {
+	t.Helper()
+	var got struct {
+		Targets []struct {
+			Requests struct{ Due, OK int }
+			Counters map[string]int
+		}
+	}
+	output := testrig.NewKnee(t).OK(append(args, "-n", "60", "--json", "-")...)
+	if err := json.Unmarshal([]byte(output), &got); err != nil {
+		t.Fatal(err)
+	}
+	target, sends := got.Targets[0], server.Count("hub")+server.Count("broadcast")
+	if c := target.Counters; sends != 60 || target.Requests.OK != 60 || c["expected"] != 60*audience || c["received"] != 60*audience || c["lost"] != 0 {
+		t.Errorf("the server took %d messages, and knee says %+v", sends, target)
+	}
+}
+
+func TestFanOutAcrossAgents(t *testing.T) {
+	fleet := []string{"--local-agents", "3", "-u", "7", "-c", "30"}
+	for scenario, audience := range map[string]int{"broadcast": 30, "group": 10, "connection": 1} {
+		t.Run("SignalR "+scenario, func(t *testing.T) {
+			server := startRealtimeTargets(t)
+			wantDeliveries(t, server, audience, append(fleet, server.URLs["hub"], "--scenario", scenario, "--skip-probe")...)
+		})
+	}
+	t.Run("WebSocket broadcast", func(t *testing.T) {
+		server := startRealtimeTargets(t)
+		wantDeliveries(t, server, 30, append(fleet, server.URLs["broadcast"], "--scenario", "broadcast")...)
+	})
+}
+
+func TestTheAccessKeyOfAServerlessPresetIsNotShown(t *testing.T) {
+	server, knee := startRealtimeTargets(t), testrig.NewKnee(t)
+	knee.Env = append(knee.Env, "AZURE_SIGNALR_CONNECTION_STRING=Endpoint="+server.URLs["http"]+";AccessKey="+serve.HubAccessKey)
+	result := knee.Run("run", "--preset", "signalr-rest-user", "--units", "0.02", "--warmup", "0", "--interval", "10ms", "-n", "20", "--slo", "errors<1%", "--json", "-")
+	output := result.Stdout + result.Stderr
+	if result.Status != 0 || server.Count("hub") != 20+1 || !strings.Contains(output, "Azure SignalR Service") || strings.Contains(output, serve.HubAccessKey) {
+		t.Errorf("status %d after %d sends:\n%s", result.Status, server.Count("hub"), output)
+	}
+}

@@ -1,0 +1,41 @@
+//go:build linux
+
+package websocket
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
+)
+
+// The server is another process, and no other test runs meanwhile, so what the
+// heap and the stacks gain is the connections'.
+func TestMemoryOfABusyConnection(t *testing.T) {
+	for scheme, limit := range map[string]int64{"ws": 1 << 10, "wss": 10 << 10} { // half is left for the collector
+		port := testrig.Port(t)
+		server := testrig.NewKnee(t).Start("serve", "--port", fmt.Sprint(port), fmt.Sprint("--tls=", scheme == "wss"))
+		server.WaitListening(testrig.Addr(port))
+		w := loadtest.Workload(t, Protocol, scheme+"://"+testrig.Addr(port)+"/ws", "insecure", "true")
+		run := loadtest.Start(t, w, engine.Config{Threads: 1, Load: loadtest.Closed(1, 1)})
+		held := func(connections int) int64 {
+			_ = run.SetLoad(loadtest.Closed(connections, 1))
+			run.Until("the connections", func(target engine.Target) bool { return target.Actual.Connections == connections })
+			var memory runtime.MemStats
+			runtime.GC()
+			runtime.GC() // empties the pools
+			runtime.ReadMemStats(&memory)
+			return int64(memory.HeapAlloc + memory.StackInuse)
+		}
+		before := held(300)
+		each := (held(900) - before) / 600
+		if t.Logf("%s: %d bytes each", scheme, each); each > limit {
+			t.Errorf("over %d", limit)
+		}
+		run.End()
+		server.Kill()
+	}
+}
