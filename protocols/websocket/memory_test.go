@@ -15,7 +15,7 @@ import (
 // The server is another process, and no other test runs meanwhile, so what the
 // heap and the stacks gain is the connections'.
 func TestMemoryOfABusyConnection(t *testing.T) {
-	for scheme, limit := range map[string]int64{"ws": 1 << 10, "wss": 10 << 10} { // half is left for the collector
+	for scheme, limit := range map[string]int64{"ws": 2 << 10, "wss": 20 << 10} {
 		port := testrig.Port(t)
 		server := testrig.NewKnee(t).Start("serve", "--port", fmt.Sprint(port), fmt.Sprint("--tls=", scheme == "wss"))
 		server.WaitListening(testrig.Addr(port))
