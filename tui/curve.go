@@ -95,9 +95,7 @@ func (d *dashboard) curveKey() draw.Line {
 }
 
 func (d *dashboard) traceCurve(plot draw.Plot, across draw.Scale, t target, points []curvePoint) {
-	// Past the knee throughput stands still, so latency decides the order there.
-	along := func(p curvePoint) float64 { return across.Share(p.rate) + 0.2*plot.Scale.Share(p.median) }
-	points = slices.SortedFunc(slices.Values(points), func(a, b curvePoint) int { return cmp.Compare(along(a), along(b)) })
+	points = inOrderOfLoad(points, t.Target.Steps)
 	trace := func(percent float64, value func(curvePoint) float64) {
 		var path []draw.Point
 		for _, p := range points {
@@ -108,6 +106,22 @@ func (d *dashboard) traceCurve(plot draw.Plot, across draw.Scale, t target, poin
 	trace(50, func(p curvePoint) float64 { return p.median })
 	trace(99, func(p curvePoint) float64 { return p.p99 })
 	trace(d.tailPercent(), func(p curvePoint) float64 { return p.tail })
+}
+
+// inOrderOfLoad sorts by what was asked for, since past the knee throughput
+// stands still or falls. Among rates, a closed loop asks for what it gets.
+func inOrderOfLoad(points []curvePoint, steps []engine.Step) []curvePoint {
+	paced := slices.ContainsFunc(points, func(p curvePoint) bool { return steps[p.step].Load.WantedRate() > 0 })
+	asked := func(p curvePoint) float64 {
+		step := steps[p.step]
+		if _, achieved, _ := step.Point(); paced {
+			return cmp.Or(step.Load.WantedRate(), achieved)
+		}
+		return float64(step.Users) * step.Load.Get(engine.Pipeline)
+	}
+	return slices.SortedFunc(slices.Values(points), func(a, b curvePoint) int {
+		return cmp.Or(cmp.Compare(asked(a), asked(b)), cmp.Compare(a.rate, b.rate))
+	})
 }
 
 func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, points []curvePoint) {

@@ -213,6 +213,17 @@ func TestTheCurveMarksTheObjectiveTheBestStepAndThePresent(t *testing.T) {
 	})
 }
 
+func TestTheCurveBendsBackWhenThroughputCollapses(t *testing.T) {
+	var steps []engine.Step
+	for _, wanted := range []float64{3000, 1000, 2000} {
+		steps = append(steps, engine.Step{Load: engine.Load{Rate: wanted}})
+	}
+	got := inOrderOfLoad([]curvePoint{{step: 0, rate: 400}, {step: 1, rate: 1000}, {step: 2, rate: 2000}}, steps)
+	if got[0].rate != 1000 || got[1].rate != 2000 || got[2].rate != 400 {
+		t.Errorf("the line runs %+v", got)
+	}
+}
+
 func TestFindShowsItsProgressAndItsAnswer(t *testing.T) {
 	play(t, scene{rate: 100, objective: "p99<50ms"}, func(r rig) {
 		r.typed("f")

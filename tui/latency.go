@@ -75,11 +75,11 @@ func (d *dashboard) drawLatency(a draw.Area) {
 		}
 		plot.Trace(trace.series, trace.ink)
 	}
-	d.ruleObjective(plot)
-	markTimedOut(plot.Row(0), timedOut)
 	axis := &draw.Axis{Area: plot.Below()}
 	line.labelTimes(axis)
 	d.markChanges(plot, line, axis, d.Height() < 22)
+	d.ruleObjective(plot)
+	markTimedOut(plot.Row(0), timedOut)
 }
 
 // latencyTraces are four percentiles of one target, or two of each of two.

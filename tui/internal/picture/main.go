@@ -16,14 +16,10 @@ import (
 	"time"
 )
 
-// script climbs to the demo's knee by hand, and a little past it.
-var script = []struct {
-	rate string
-	hold time.Duration
-}{
-	{"400", 10 * time.Second}, {"800", 9 * time.Second}, {"1.2k", 9 * time.Second}, {"1.6k", 9 * time.Second},
-	{"1.8k", 9 * time.Second}, {"1.9k", 9 * time.Second}, {"2.05k", 8 * time.Second}, {"1.7k", 9 * time.Second},
-}
+// The users climb to the demo's knee and past it, each count for one hold.
+var users = []string{"4", "8", "12", "16", "20", "30", "50", "120"}
+
+const hold = 9 * time.Second
 
 func main() {
 	stdin := flag.Bool("stdin", false, "draw a captured screen from standard input")
@@ -60,17 +56,17 @@ func captureDemo() ([]byte, error) {
 	}
 	_, err = tmux("new-session", "-d", "-x", "120", "-y", "40",
 		"env", "-u", "NO_COLOR", "TERM=tmux-256color", "LC_ALL=C.UTF-8", "XDG_STATE_HOME="+dir,
-		knee, "demo", "--rate", script[0].rate, "--slo", "p99<50ms")
+		knee, "demo", "--users", users[0], "--slo", "p99<50ms")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _, _ = tmux("kill-server") }()
-	time.Sleep(script[0].hold)
-	for _, step := range script[1:] {
-		if _, err := tmux("send-keys", "r"+step.rate, "Enter"); err != nil {
+	time.Sleep(hold)
+	for _, count := range users[1:] {
+		if _, err := tmux("send-keys", "u"+count, "Enter"); err != nil {
 			return nil, err
 		}
-		time.Sleep(step.hold)
+		time.Sleep(hold)
 	}
 	return tmux("capture-pane", "-e", "-p")
 }
