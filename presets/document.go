@@ -59,7 +59,7 @@ func decode(file string, data []byte) (string, error) {
 	lines := strings.Split(strings.TrimLeft(text, "\ufeff"), "\n")
 	for i, line := range lines {
 		switch trimmed := strings.TrimSpace(line); {
-		case trimmed == "":
+		case trimmed == "", strings.HasPrefix(line, "```"): // a fence, copied along from a page
 			lines[i] = ""
 		case strings.HasPrefix(trimmed, "#"):
 			lines[i] = strings.ToValidUTF8(line, "?")

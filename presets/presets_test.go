@@ -68,6 +68,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		"no-break spaces": strings.Replace(clean, "  -", "\u00a0\u00a0-", 1),
 		"header mapping":  strings.Replace(clean, `- "A: é"`, "A: é", 1),
 		"unquoted header": strings.Replace(clean, `"A: é"`, "A: é", 1),
+		"code fence":      "```yaml\n" + clean + "```\n",
 		"markers":         "---\n" + clean + "---\n",
 	} {
 		if got, err := planOf(text, nil); err != nil || got.CommandLine() != want {

@@ -104,7 +104,7 @@ var (
 	shellWord   = regexp.MustCompile(`(?:'[^']*'|"(?:[^"\\]|\\.)*"|\$\([^)]*\)|<\([^)]*\)|[^\s'"])+`)
 	quotedPart  = regexp.MustCompile(`'[^']*'|"(?:[^"\\]|\\.)*"`)
 	// These are no fault of the command: the reader has the file or the variable.
-	readersOwn = regexp.MustCompile(`cannot read|environment variable|is not set|\$\w`)
+	readersOwn = regexp.MustCompile(`cannot (read|find)|environment variable|is not set|\$\w`)
 	misnamed   = regexp.MustCompile(`unknown (flag|command "[a-z])|no preset is named "[a-z]`)
 )
 

@@ -141,7 +141,7 @@ func TestRedactedPlanHidesSecretsAndStillRuns(t *testing.T) {
 	p := Plan{
 		Targets: []Target{{URL: "http://me:hunter1@127.0.0.1:1/?access_token=hunter2&page=2"}},
 		Settings: append(settings("header", "X-Api-Key: hunter3", "header", "Accept: ${plain}", "json", "out.json",
-			"body", `{"user":"me","password":"hunter4"}`, "watch", "http://127.0.0.1:1/m?access_token=hunter5"),
+			"body", `{"session":"{uuid}","password":"hunter4"}`, "watch", "http://127.0.0.1:1/m?access_token=hunter5"),
 			Setting{Name: "header", Value: "X-Token: ${MY_TOKEN:-hunter6}", Refs: true}),
 	}
 	redacted := p.Redacted()

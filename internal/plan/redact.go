@@ -12,9 +12,10 @@ import (
 
 var (
 	// field matches "name": "value" in JSON and name=value in a form.
-	field    = regexp.MustCompile(`("([\w.-]+)"\s*:\s*")(?:[^"\\]|\\.)+|(([\w.-]+)=)[^&;\s"]+`)
-	lastName = regexp.MustCompile(`([\w.-]+)(=|: |"\s*:\s*")$`)
-	nonWord  = regexp.MustCompile(`\W+`)
+	field       = regexp.MustCompile(`("([\w.-]+)"\s*:\s*")(?:[^"\\]|\\.)+|(([\w.-]+)=)[^&;\s"]+`)
+	lastName    = regexp.MustCompile(`([\w.-]+)(=|: |"\s*:\s*")$`)
+	placeholder = regexp.MustCompile(`^\{[\w:.]+\}$`)
+	nonWord     = regexp.MustCompile(`\W+`)
 )
 
 // Redacted returns the plan as it may be kept and shown: with a reference to the
@@ -88,7 +89,7 @@ func replaceSecrets(name, value string, replace func(name, secret string) string
 		parts := field.FindStringSubmatch(match)
 		before, name := parts[1]+parts[3], parts[2]+parts[4]
 		// In a URL these two are credentials, but in a body they are ordinary data.
-		if !safetext.SecretName(name) || name == "key" || name == "code" {
+		if !safetext.SecretName(name) || name == "key" || name == "code" || placeholder.MatchString(match[len(before):]) {
 			return match
 		}
 		return before + replace(name, match[len(before):])
