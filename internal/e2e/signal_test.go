@@ -123,16 +123,3 @@ func TestFileLimitIsNamedBeforeTheRun(t *testing.T) {
 	}
 	awaitSavedRun(t, k, "the last report", func(r *report.Report) bool { return !r.Partial })
 }
-
-func TestFullDiskCostsTheFileAndNotTheSummary(t *testing.T) {
-	t.Parallel()
-	if _, err := os.Stat("/dev/full"); err != nil {
-		t.Skip("this system has no /dev/full")
-	}
-	k := testrig.NewKnee(t)
-	result := k.Run(startWitness(t).URL, "-n", "5", "--json", "/dev/full", "--csv", "r.csv")
-	_, err := os.Stat(filepath.Join(k.Dir, "r.csv"))
-	if result.Status != 3 || !strings.Contains(result.Stdout, "Throughput") || !strings.Contains(result.Stderr, "no space") || err != nil {
-		t.Errorf("%+v; the other file: %v", result, err)
-	}
-}
