@@ -134,10 +134,10 @@ func (p Plot) Mark(point Point, glyph rune, ink Ink) {
 // Caption writes beside a point: above and to its left, where a rising curve leaves room.
 func (p Plot) Caption(point Point, line Line) {
 	x, y := p.ColumnOf(point.Across), p.RowOf(point.Value)
-	if x <= line.Width() {
-		x += line.Width() + 3
+	if line = line.Padded(); x < line.Width() {
+		x += line.Width() + 1
 	}
-	p.Write(x-line.Width()-1, max(y-1, 0), line)
+	p.Write(x-line.Width(), max(y-1, 0), line)
 }
 
 // Rule draws a labelled level behind what is there.

@@ -16,7 +16,7 @@ const cellWidth, cellHeight, margin = 10, 20, 16
 var strokes = map[rune]string{
 	'─': "m-5 0h10", '━': "m-5 -1h10m-10 1h10m-10 1h10", '│': "m0 -10v20", '┤': "h-5m5 -10v20",
 	'╭': "m5 0q-5 0 -5 5v5", '╮': "m-5 0q5 0 5 5v5", '╰': "m5 0q-5 0 -5 -5v-5", '╯': "m-5 0q5 0 5 -5v-5",
-	'╌': "m-4 0h3m2 0h3", '┊': "m0 -9v2m0 3v2m0 3v2m0 3v2",
+	'┴': "v-10m-5 10h10", '╌': "m-4 0h3m2 0h3", '┊': "m0 -9v2m0 3v2m0 3v2m0 3v2",
 }
 
 const (
