@@ -3,6 +3,7 @@ package redis
 import (
 	"bytes"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -96,7 +97,8 @@ func (b *bench) Oldest() *wire.Request {
 
 // send starts afresh with n requests in flight.
 func (b *bench) send(n int) {
-	b.requests, b.out, b.tally = append(b.requests[:0], make([]wire.Request, n)...), b.out[:0], tally{}
+	b.requests, b.out, b.tally = slices.Grow(b.requests[:0], n)[:n], b.out[:0], tally{}
+	clear(b.requests)
 	router, routes := b.worker.(wire.Router)
 	for i := range b.requests {
 		r := &b.requests[i]
