@@ -22,6 +22,7 @@ type account struct {
 	lateness        stats.Histogram
 	peak            int
 	state           crew.State
+	spentAfter      time.Duration // the measured time that its request limit lasted
 }
 
 // books are the figures that warm-up and measurement each have to themselves.
@@ -93,6 +94,7 @@ func causes(counts crew.Counts) []Cause {
 }
 
 func (a *account) snapshot(warmingUp bool, measured time.Duration) Target {
+	measured = cmp.Or(a.spentAfter, measured)
 	books := &a.counted
 	if warmingUp {
 		books = &a.warmup

@@ -213,6 +213,14 @@ func TestAStalledTargetDoesNotSlowTheOther(t *testing.T) {
 	})
 }
 
+func TestASlowTargetDoesNotLowerTheOthersRate(t *testing.T) {
+	onShards(t, func(r *rig) {
+		r.start(engine.Config{Load: load(knobs{engine.Users: 1}), Requests: 100}, sim.Constant(10*ms), sim.Constant(time.Second))
+		targets := r.finish().Targets
+		same(r, "seconds", [2]time.Duration{targets[0].Measured, targets[1].Measured}, [2]time.Duration{time.Second, 100 * time.Second})
+	})
+}
+
 func TestABacklogIsNotThroughput(t *testing.T) {
 	onShards(t, func(r *rig) {
 		target := r.run(engine.Config{Load: load(knobs{engine.Rate: 200}), Duration: 5500 * ms},

@@ -135,7 +135,7 @@ func (c *conductor) conduct() {
 		}
 	case c.loaded() && c.age >= c.order.Until:
 		c.phase = Draining
-	case c.loaded() && c.config.Requests > 0 && c.every(spent):
+	case c.loaded() && c.config.Requests > 0 && c.allSpent():
 		c.end(c.lastActive())
 	case c.loaded():
 		c.keepMoving()
@@ -154,7 +154,19 @@ func (c *conductor) every(holds func(crew.State) bool) bool {
 	return true
 }
 
-func spent(s crew.State) bool { return s.Unspent == 0 && s.InFlight+s.Waiting == 0 }
+// allSpent stops the measurement of each target that has had its requests, so that
+// a slower one beside it does not lower its rate.
+func (c *conductor) allSpent() bool {
+	all := true
+	for _, target := range c.targets {
+		if s := target.state; s.Unspent > 0 || s.InFlight+s.Waiting > 0 {
+			all = false
+		} else if target.spentAfter == 0 {
+			target.spentAfter = c.clock.measured(s.LastActive)
+		}
+	}
+	return all
+}
 
 func (c *conductor) lastActive() (last time.Duration) {
 	for _, target := range c.targets {

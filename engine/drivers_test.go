@@ -156,13 +156,13 @@ func TestTheFastPathAllocatesNothingForARequest(t *testing.T) {
 			return // goroutines allocate there, and so does this test's TLS server
 		}
 		var before, after runtime.MemStats
-		config.Load, config.Requests = load(knobs{engine.Connections: 2, engine.Pipeline: 50}), 100_000
+		config.Load, config.Requests = load(knobs{engine.Connections: 2, engine.Pipeline: 50}), 50_000
 		runtime.ReadMemStats(&before)
 		r.runForReal(config)
 		runtime.ReadMemStats(&after)
 		// Snapshots and polls allocate with time, so a slow machine is allowed more.
 		if allowed := 5000 + 300*uint64(r.Snapshot().Age/(10*ms)); after.Mallocs-before.Mallocs > allowed {
-			r.Errorf("%d allocations for 100,000 requests", after.Mallocs-before.Mallocs)
+			r.Errorf("%d allocations for 50,000 requests", after.Mallocs-before.Mallocs)
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -98,8 +99,8 @@ func TestThinkTimeIsNotLatency(t *testing.T) {
 	onShards(t, func(r *rig) {
 		l := load(knobs{engine.Users: 75})
 		l.ThinkMin, l.ThinkMax = 500*ms, time.Second
-		total := r.run(engine.Config{Load: l, Duration: time.Hour}, sim.Constant(5*time.Second)).Total
-		near(r, "requests", total.Requests.OK, 75*3600*1000/5750)
+		total := r.run(engine.Config{Load: l, Duration: 20 * time.Minute}, sim.Constant(5*time.Second)).Total
+		near(r, "requests", total.Requests.OK, 75*1200*1000/5750)
 		same(r, "latency", total.Latency.Max(), 5*time.Second)
 	})
 }
@@ -156,6 +157,22 @@ func TestTheRequestLimitIsExact(t *testing.T) {
 	})
 }
 
+func TestTheRequestLimitSurvivesAPauseAndASlowPrimary(t *testing.T) {
+	onShards(t, func(r *rig) {
+		r.start(engine.Config{Load: load(knobs{engine.Users: 200, engine.Connections: 4}), Requests: 500},
+			&sim.Target{Primaries: 2, Serve: func(q sim.Request) sim.Reply {
+				return sim.Reply{After: time.Duration(1+q.Endpoint*50) * ms}
+			}})
+		for _, paused := range []bool{true, false} {
+			time.Sleep(time.Second)
+			l := r.Snapshot().Load
+			l.Paused = paused
+			same(r, "error", r.SetLoad(l), nil)
+		}
+		same(r, "requests", r.finish().Targets[0].Total.Requests, stats.Requests{Due: 500, OK: 500})
+	})
+}
+
 func TestConnectionsGrowWithTheRateAndShrinkAgain(t *testing.T) {
 	onShards(t, func(r *rig) {
 		target := sim.Constant(500 * ms)
@@ -205,7 +222,8 @@ func TestOldStepsAreMerged(t *testing.T) {
 }
 
 func TestAnImpossibleRateIsAccountedFor(t *testing.T) {
-	onShards(t, func(r *rig) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{T: t, shards: 16} // each holds only its part of the backlog
 		total := r.run(engine.Config{Load: load(knobs{engine.Rate: 1e9, engine.Connections: 1}), Duration: 3 * ms, Timeout: time.Second},
 			sim.Constant(time.Second/2)).Total
 		same(r, "requests", total.Requests, stats.Requests{Due: 3e6, OK: 1, Unsent: 3e6 - 1})

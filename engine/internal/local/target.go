@@ -148,7 +148,7 @@ func (t *target) collect(tally *crew.Tally) {
 	}
 	t.makeSafe(&sum.Gains.Warmup)
 	t.makeSafe(&sum.Gains.Counted)
-	if spentAt < crew.Forever {
+	if spentAt < crew.Forever && t.budget.Load() == 0 {
 		sum.State.LastActive = max(sum.State.LastActive, spentAt)
 	} else if t.order.Share.Index < max(min(t.order.WantedUsers, t.order.WantedConnections), 1) {
 		sum.State.Unspent = 1

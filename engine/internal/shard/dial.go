@@ -59,7 +59,7 @@ func (s *Shard) dialMore() {
 		*d.queue.push() = d.backingOff.pop().value
 	}
 	// After the end only a redirect can need another connection.
-	if s.ending.begun && s.queuedAnywhere() == 0 {
+	if s.ending.begun && s.queued() == 0 {
 		return
 	}
 	for d.queue.len() > 0 && d.dialing < maxDials {
@@ -67,13 +67,6 @@ func (s *Shard) dialMore() {
 			s.dial(c)
 		}
 	}
-}
-
-func (s *Shard) queuedAnywhere() (n int) {
-	for _, p := range s.pools {
-		n += p.queued()
-	}
-	return n
 }
 
 // takeFiles reserves a connection's files, or with a negative sign gives them back.

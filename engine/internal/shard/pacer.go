@@ -105,7 +105,7 @@ func (s *Shard) pace(limit time.Duration) {
 	for end := min(limit, s.deal.Until); s.pacer.due < end; {
 		due := s.pacer.due
 		period := s.deal.PeriodAt(due)
-		if s.waiting() >= maxBacklog/s.config.Count {
+		if s.queued() >= maxBacklog/s.config.Count {
 			s.overflow(period, s.pacer.skip(s.periodEnd(due, end)))
 			continue
 		}
@@ -158,14 +158,3 @@ func (s *Shard) scheduledUser() int {
 	return s.deal.user(s.users.turn)
 }
 
-// spend takes up to n requests from the run's limit, and returns how many it got.
-func (s *Shard) spend(period wire.Period, n int64) int64 {
-	if s.config.Budget == nil || period == crew.Warmup {
-		return n
-	}
-	short := min(max(-s.config.Budget.Add(-n), 0), n)
-	if short > 0 {
-		s.ending.spentAt = min(s.ending.spentAt, s.now)
-	}
-	return n - short
-}

@@ -133,6 +133,14 @@ func (p *pool) resize(size int) {
 	}
 }
 
+// tidy frees what a past backlog took, and closed connections that no request came to clear away.
+func (p *pool) tidy() {
+	p.waiting.release()
+	if p.ready.len() > 2*len(p.conns) {
+		p.ready.keep(func(c **conn) bool { return (*c).state == open })
+	}
+}
+
 // take removes the oldest waiting request.
 func (p *pool) take() *waiter {
 	p.noted = max(p.noted-1, 0)

@@ -39,40 +39,35 @@ func (s *Shard) enqueue(owner int32) {
 		p.inFlight+p.waiting.len() > p.capacity
 }
 
-func (s *Shard) waiting() (n int) {
+func (s *Shard) queued() (n int) {
 	for _, p := range s.pools {
-		n += p.waiting.len()
+		n += p.queued()
 	}
 	return n
 }
 
-// admit books a closed-loop request as due. It is false if the limit is used up.
-func (s *Shard) admit(w *waiter) bool {
+// admit books a closed-loop request as due.
+func (s *Shard) admit(w *waiter) {
 	if w.owner == noUser {
-		return true
+		return
 	}
 	if w.parked {
-		w.Due, w.Period = s.now, s.deal.PeriodAt(s.now)
-	}
-	if s.spend(w.Period, 1) == 0 {
-		s.users.going[w.owner]--
-		s.users.window = 0
-		return false
+		if w.Due = s.now; w.Period != crew.Warmup {
+			w.Period = s.deal.PeriodAt(s.now)
+		}
 	}
 	s.ledger.cell(keyOf(&w.Request)).Requests.Due++
-	return true
 }
 
 // giveUp books the oldest waiting request as unsent.
 func (s *Shard) giveUp(p *pool) {
 	w := *p.take()
 	w.parked = false
-	if s.admit(&w) {
-		s.ledger.cell(keyOf(&w.Request)).Requests.Unsent++
-		s.ledger.counts(w.Period).Blame(wire.CauseUnsent, 1)
-		s.lastActive = s.now
-		s.release(w.owner)
-	}
+	s.admit(&w)
+	s.ledger.cell(keyOf(&w.Request)).Requests.Unsent++
+	s.ledger.counts(w.Period).Blame(wire.CauseUnsent, 1)
+	s.lastActive = s.now
+	s.release(w.owner)
 }
 
 // dropBacklog gives up what is overdue under a schedule that has been replaced.
@@ -133,7 +128,7 @@ func (s *Shard) beginEnding() {
 	s.ending.begun, s.pacer.due = true, forever
 	s.users.window, s.users.thinking = 0, nil
 	for _, p := range s.pools {
-		for p.open == 0 && p.waiting.len() > 0 && p.waiting.at(0).Due < s.now-grace {
+		for p.open == 0 && p.inFlight == 0 && p.waiting.len() > 0 && p.waiting.at(0).Due < s.now-grace {
 			s.giveUp(p)
 		}
 	}

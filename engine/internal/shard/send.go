@@ -103,13 +103,13 @@ func (p *pool) next() *waiter {
 	if p.again.len() > 0 {
 		return p.again.pop()
 	}
-	for s := p.shard; p.waiting.len() > 0; {
-		if w := p.take(); s.admit(w) {
-			w.Sent = s.now
-			return w
-		}
+	if p.waiting.len() == 0 {
+		return nil
 	}
-	return nil
+	w := p.take()
+	p.shard.admit(w)
+	w.Sent = p.shard.now
+	return w
 }
 
 // call makes a request through a library, on a goroutine.

@@ -209,6 +209,7 @@ func (s *Shard) tick() {
 	s.saturated = s.busy-s.busyAtTick > (s.now-s.nextTick+tickEvery)*9/10
 	s.busyAtTick, s.nextTick = s.busy, s.now+tickEvery
 	s.ticks++
+	s.reclaim()
 	if s.keeper != nil {
 		s.keeper.Tick()
 	}
@@ -222,7 +223,7 @@ func (s *Shard) tick() {
 		}
 		if s.ticks%shrinkTicks == 0 {
 			p.shrink()
-			p.waiting.release()
+			p.tidy()
 		}
 	}
 	if turn == 0 {
@@ -279,7 +280,7 @@ func (s *Shard) report() Report {
 	for _, p := range s.pools {
 		p.describe(&state)
 	}
-	if s.keeper != nil && s.ending.begun && !s.halted && s.queuedAnywhere() == 0 {
+	if s.keeper != nil && s.ending.begun && !s.halted && s.queued() == 0 {
 		state.Pending = s.keeper.Pending()
 	}
 	return Report{Target: crew.Target{Gains: s.collected.Gains, State: state}, Busy: s.busy, SpentAt: s.ending.spentAt, Err: s.err}

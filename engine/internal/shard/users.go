@@ -23,7 +23,7 @@ type users struct {
 func (s *Shard) fitUsers(wasClosed bool) {
 	before, windowBefore := s.users.active, s.users.window
 	s.users.active, s.users.window = s.admittedUsers(), 0
-	if s.deal.Pacing == crew.Closed && !s.ending.begun && s.ending.spentAt == forever {
+	if s.deal.Pacing == crew.Closed && !s.ending.begun {
 		s.users.window = int32(s.window * max(s.primaries, 1))
 	}
 	if wasClosed && (s.users.active < before || s.users.window < windowBefore) {
@@ -72,7 +72,7 @@ func (s *Shard) admittedUsers() int {
 // request queues a user's next request. It is booked as due only when it leaves
 // the queue, so that one which is withdrawn was never there.
 func (s *Shard) request(user int32, due time.Duration) {
-	if due >= s.deal.Until {
+	if due >= s.deal.Until || s.spend(s.deal.PeriodAt(due), 1) == 0 {
 		s.users.going[user]--
 		return
 	}
@@ -117,6 +117,7 @@ func (s *Shard) withdrawSurplus() {
 				return true
 			}
 			s.users.going[w.owner]--
+			s.refund(w.Period)
 			return false
 		})
 		p.noted = p.waiting.len()
