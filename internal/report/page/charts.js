@@ -66,7 +66,7 @@
       }))],
       hooks: { draw: [(u) => annotate(u, lines, limit, marks, rings)] },
     }, data, frame);
-    new ResizeObserver(() => plot.setSize(size())).observe(frame);
+    new ResizeObserver(() => frame.clientWidth !== plot.width && requestAnimationFrame(() => plot.setSize(size()))).observe(frame);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw());
   }
 
