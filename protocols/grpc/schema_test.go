@@ -59,7 +59,6 @@ func TestEverySourceOfDescriptionsGivesTheSameBytes(t *testing.T) {
 func TestReflectionOfTheOlderKindAcrossFiles(t *testing.T) {
 	s := new(server)
 	s.Server = grpc.NewServer()
-	//nolint:staticcheck // many servers offer only this version
 	grpc_reflection_v1alpha.RegisterServerReflectionServer(s.Server,
 		reflection.NewServer(reflection.ServerOptions{Services: s.Server, DescriptorResolver: shopSchema(t)}))
 	w := loadtest.Workload(t, Protocol, s.listen(t, "127.0.0.1:0").url+"/shop.Orders/Place", "body", order).(*workload)
