@@ -38,7 +38,9 @@ published:
 
 # Five times as fast: waits of 1 s, and a pool that adds two threads a second.
 demo:
-  targets: ["{blocking}", "{async}"]
+  targets:
+    - {url: "{blocking}", watch: "{metrics}"}
+    - {url: "{async}", watch: "{metrics}?without=blocking"} # one process serves both
   set: {users: 60}
   think: 100ms..200ms
   duration: 45s

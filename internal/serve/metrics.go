@@ -30,10 +30,14 @@ func newCounts(s *site) http.Handler {
 }
 
 func newMetrics(s *site) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.count.Add(1)
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
-		writeProcess(w)
+		var otherThreads int64
+		if r.URL.Query().Get("without") == "blocking" { // so that /async is not charged for its twin
+			otherThreads = s.gauges.poolThreads.Load()
+		}
+		writeProcess(w, otherThreads)
 		metric(w, "knee_queue_requests", "gauge", float64(s.gauges.queued.Load()))
 		metric(w, "knee_pool_threads", "gauge", float64(s.gauges.poolThreads.Load()))
 		metric(w, "knee_websockets", "gauge", float64(s.gauges.webSockets.Load()))
@@ -47,11 +51,11 @@ func newMetrics(s *site) http.Handler {
 
 // writeProcess uses the names of Prometheus's own clients, and leaves out
 // what the system does not tell.
-func writeProcess(w io.Writer) {
+func writeProcess(w io.Writer, otherThreads int64) {
 	metric(w, "go_goroutines", "gauge", float64(runtime.NumGoroutine()))
 	self := process.Process{Pid: int32(os.Getpid())}
 	if threads, err := self.NumThreads(); err == nil {
-		metric(w, "process_threads", "gauge", float64(threads))
+		metric(w, "process_threads", "gauge", float64(max(int64(threads)-otherThreads, 1)))
 	}
 	if times, err := self.Times(); err == nil {
 		metric(w, "process_cpu_seconds_total", "counter", times.User+times.System)

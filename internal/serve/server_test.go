@@ -99,6 +99,15 @@ func TestEchoAnswersAsTheQueryAsks(t *testing.T) {
 	}
 }
 
+func TestMetricsCanLeaveOutTheBlockingPool(t *testing.T) {
+	s := startServer(t)
+	s.gauges.poolThreads.Store(1e6)
+	const floor = "\nprocess_threads 1\n"
+	if strings.Contains(testrig.Get(t, s.URLs["metrics"]), floor) || !strings.Contains(testrig.Get(t, s.URLs["metrics"]+"?without=blocking"), floor) {
+		t.Error("the pool's threads were not taken off, or always are")
+	}
+}
+
 func FuzzQuery(f *testing.F) {
 	f.Add("delay=1ms..2ms:50,1s&size=1KB:5&status=500:2,429:8")
 	f.Fuzz(func(t *testing.T, query string) {
