@@ -18,15 +18,16 @@ type Usage struct {
 	Files      int
 }
 
-var self = &process.Process{Pid: int32(os.Getpid())}
+// self is made anew for each use, because reading a Process writes to it.
+func self() *process.Process { return &process.Process{Pid: int32(os.Getpid())} }
 
 // ReadUsage leaves at 0 what the system does not tell.
 func ReadUsage() Usage {
 	usage := Usage{Goroutines: runtime.NumGoroutine(), Files: openFiles()}
-	if memory, err := self.MemoryInfo(); err == nil {
+	if memory, err := self().MemoryInfo(); err == nil {
 		usage.Memory = int64(memory.RSS)
 	}
-	if threads, err := self.NumThreads(); err == nil {
+	if threads, err := self().NumThreads(); err == nil {
 		usage.Threads = int(threads)
 	}
 	return usage
@@ -37,7 +38,7 @@ func openFiles() int {
 	if info, err := os.Stat("/proc/self/fd"); err == nil && info.Size() > 0 {
 		return int(info.Size())
 	}
-	files, _ := self.NumFDs()
+	files, _ := self().NumFDs()
 	return int(files)
 }
 

@@ -5,7 +5,7 @@ package machine
 import "time"
 
 func cpu() time.Duration {
-	times, err := self.Times()
+	times, err := self().Times()
 	if err != nil {
 		return 0
 	}
