@@ -290,4 +290,3 @@ func TestAPrefillHasAProgressBar(t *testing.T) {
 		r.expect("preparing", "prefill", "━─", "25% 424,849 of 1,699,396")
 	})
 }
-
