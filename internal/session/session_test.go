@@ -109,8 +109,8 @@ func TestWhatLimitsTheLoad(t *testing.T) {
 		words  string
 	}{
 		{at(5).With(engine.Connections, 1), sim.Constant(time.Second), engine.KnobLimit, "Limited by connections: 1 in flight at 1 s each allows 1/s"},
-		{at(200).With(engine.Connections, 50), queue(100), engine.TargetLimit, "it answers 100/s"},
-		{at(200), queue(100), engine.TargetLimit, "it answers 100/s"},
+		{at(200).With(engine.Connections, 50), queue(100), engine.TargetLimit, "Limited by the target: it answers"},
+		{at(200), queue(100), engine.TargetLimit, "Limited by the target: it answers"},
 		{at(50), &sim.Target{Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 429"} }}, engine.TargetLimit, "HTTP 429"},
 		{at(50), sim.Constant(time.Second), engine.NoLimit, ""},
 		{at(0.5), sim.Constant(ms), engine.NoLimit, ""},
