@@ -93,6 +93,7 @@ func TestCluster(t *testing.T) {
 		run  func(*testing.T)
 	}{
 		{"counts agree when entered through a replica", c.testCounts},
+		{"a walk of n requests writes n keys", c.testWalk},
 		{"commands go where their keys are", c.testCommands},
 		{"every primary has the wanted connections", c.testConnections},
 		{"a shard stops answering before the end", c.testSilentShard},
@@ -117,6 +118,13 @@ func (c cluster) testCounts(t *testing.T) {
 		if c.sum(node.size) != 5000 || counter(target, hits) != c.calls("get") || counter(target, misses)+counter(target, moved) != 0 {
 			t.Errorf("%s: %d keys, %v", client, c.sum(node.size), target.Counters)
 		}
+	}
+}
+
+func (c cluster) testWalk(t *testing.T) {
+	start(t, load(10, 10, 5000), c[0].URL, "ratio", "1:0", "keys", "5000", "key-pattern", "partitioned").allOK(5000)
+	if keys := c.sum(node.size); keys != 5000 {
+		t.Errorf("wrote %d keys", keys)
 	}
 }
 
