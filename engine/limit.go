@@ -207,10 +207,10 @@ func (w stretch) targetQueues() bool {
 	for _, step := range w.now.Steps {
 		figures, rate, ok := step.Point()
 		own := step.Start < w.now.Measured && step.Start+step.Duration > w.then.Measured
-		if !ok || own || figures.Service.Count() < 5 || figures.Waited*10 > figures.Requests.Due {
+		if !ok || own || figures.Service.Count() < 5 {
 			continue
 		}
-		lighter = true
+		lighter = lighter || figures.Waited*10 <= figures.Requests.Due
 		earlier := figures.Service.Mean()
 		if service.Mean() > 2*earlier && rate > 0.85*w.rate() || service.Mean() > 8*earlier+time.Millisecond {
 			return true

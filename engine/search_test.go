@@ -283,6 +283,12 @@ func TestAFullWindowAtASaturatedTargetIsItsCapacity(t *testing.T) {
 	q.load = load(knobs{engine.Connections: 10})
 	f, _ := q.run(t, fixedQueue(900))
 	wantFound(t, f, 900)
+
+	// Coarse timers send in bursts, so that requests wait even in the steps that pass.
+	q = byRate(t, "p99<20ms")
+	q.config.MaxUsers, q.machine.Grain = 100, ms
+	f, _ = q.run(t, fixedQueue(5000))
+	wantFound(t, f, 5000)
 }
 
 func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
