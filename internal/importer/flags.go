@@ -81,7 +81,8 @@ func (p *parser) readFlag(word string) {
 	name := strings.TrimLeft(typed, "-")
 	f, known := p.flags[name]
 	// A long name after one dash is a slip that published commands have.
-	if p.syntax == gnu && word[1] != '-' && !(known && attached && len(name) > 1) {
+	long := word[1] == '-' || known && attached && len(name) > 1
+	if p.syntax == gnu && !long {
 		p.readLetters(word[1:])
 		return
 	}

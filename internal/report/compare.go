@@ -14,7 +14,7 @@ import (
 	"github.com/knee/knee/internal/units"
 )
 
-// NoTolerance, given to Compare, judges nothing.
+// NoTolerance makes Compare judge nothing.
 const NoTolerance = -1
 
 // A rise in the share of errors below this is noise, however large it is in proportion.

@@ -16,7 +16,7 @@ import (
 	"github.com/knee/knee/internal/safetext"
 )
 
-// Stdout, as the path of an output, means standard output.
+// Stdout is the path that means standard output.
 const Stdout = "-"
 
 // Outputs holds the paths of the files that are wanted of a run.
