@@ -8,9 +8,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"math/bits"
 	"net"
 	"net/netip"
-	"sync/atomic"
 	"time"
 
 	"github.com/knee/knee/internal/option"
@@ -26,7 +26,6 @@ type Dialer struct {
 	sources4   []netip.Addr
 	sources6   []netip.Addr
 	names      resolver
-	calls      atomic.Int64 // spreads the connections of libraries, which have no seat
 }
 
 // Dialer checks the settings and reads their files, without any traffic.
@@ -52,8 +51,8 @@ func (s *Settings) Dialer(u *URL, inputs option.Inputs) (*Dialer, error) {
 
 // A Call says which connection to open. Its zero value reaches the target.
 type Call struct {
-	// Seat is the wire.Seat's Index. Consecutive seats go round all hosts, ports,
-	// addresses and sources.
+	// Seat is the wire.Seat's Index. Seats go round all hosts, ports, addresses and
+	// sources, and one seat always has the same.
 	Seat int
 	// Address is a host:port to reach instead of the target's, such as a cluster node.
 	Address string
@@ -80,16 +79,6 @@ func (d *Dialer) Dial(ctx context.Context, call Call) (wire.Link, error) {
 		return wire.Link{}, err
 	}
 	return wire.Link{Socket: secured, Connect: took, TLS: time.Since(start)}, nil
-}
-
-// DialContext is for libraries: it opens a connection without TLS. The target's
-// own address stands for all its hosts and ports, which it takes in turn.
-func (d *Dialer) DialContext(ctx context.Context, _, address string) (net.Conn, error) {
-	if address == d.url.Servers[0].Address() {
-		address = ""
-	}
-	socket, _, err := d.connect(ctx, address, int(d.calls.Add(1)-1))
-	return socket, err
 }
 
 // TLSConfig returns a new configuration for a host:port, or for the target if
@@ -153,10 +142,11 @@ func (d *Dialer) connect(ctx context.Context, address string, seat int) (net.Con
 	}
 	// Like any client, try the name's other addresses: often only one family listens.
 	var firstErr error
+	first, turn := deal(turn, len(addresses))
 	for i := range addresses {
-		to := addresses[(turn+i)%len(addresses)]
+		to := addresses[(first+i)%len(addresses)]
 		start := time.Now()
-		socket, err := d.socketDialer(ctx, to, turn/len(addresses), len(addresses)-i).
+		socket, err := d.socketDialer(ctx, to, turn, len(addresses)-i).
 			DialContext(ctx, "tcp", netip.AddrPortFrom(to, port).String())
 		if err == nil {
 			return socket, time.Since(start), nil
@@ -177,9 +167,21 @@ func (d *Dialer) destination(address string, seat int) (host string, port uint16
 		return server.Host, server.First, seat, err
 	}
 	// Hosts take turns before ports do, so that a few connections reach them all.
-	servers := d.url.Servers
-	server, turn := servers[seat%len(servers)], seat/len(servers)
-	return server.Host, server.First + uint16(turn%server.ports()), turn / server.ports(), nil
+	which, turn := deal(seat, len(d.url.Servers))
+	server := d.url.Servers[which]
+	offset, turn := deal(turn, server.ports())
+	return server.Host, server.First + uint16(offset), turn, nil
+}
+
+// deal gives each of n choices once in every round of n turns. Each round begins at
+// a scrambled place, since an agent of a fleet has only every so many turns, which
+// would otherwise all fall on the same few choices.
+func deal(turn, n int) (choice, round int) {
+	const odd = 0x9e3779b97f4a7c15
+	round = turn / n
+	scrambled := uint64(round) * odd
+	start, _ := bits.Mul64((scrambled^scrambled>>32)*odd, uint64(n))
+	return (turn%n + int(start)) % n, round
 }
 
 func (d *Dialer) sources(to netip.Addr) []netip.Addr {
@@ -200,7 +202,8 @@ func (d *Dialer) socketDialer(ctx context.Context, to netip.Addr, turn, attempts
 		dialer.Timeout = max(time.Until(deadline)/time.Duration(attempts), 2*time.Second)
 	}
 	if sources := d.sources(to); len(sources) > 0 {
-		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(sources[turn%len(sources)], 0))
+		which, _ := deal(turn, len(sources))
+		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(sources[which], 0))
 		dialer.Control = deferPortChoice
 	}
 	return dialer

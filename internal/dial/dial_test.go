@@ -98,6 +98,28 @@ func TestSeatsSpreadOverAddressesPortsAndSources(t *testing.T) {
 	}
 }
 
+func TestEachAgentOfAFleetGoesRoundAllHostsPortsAndSources(t *testing.T) {
+	const pairs, each = 2 * 6 * 2, 4000
+	d := newDialer(t, "ws://a.test,b.test:5000-5005", "source", "127.0.0.5-127.0.0.6")
+	for _, agents := range []int{2, 6, 7, 24} {
+		type pair struct {
+			host, source string
+			port         uint16
+		}
+		counts := map[pair]int{}
+		for i := range pairs * each {
+			host, port, turn, _ := d.destination("", i*agents+1)
+			source := d.socketDialer(t.Context(), netip.IPv4Unspecified(), turn, 1).LocalAddr
+			counts[pair{host, string(source.(*net.TCPAddr).IP), port}]++
+		}
+		for p, n := range counts {
+			if n < each*0.94 || n > each*1.06 {
+				t.Errorf("one of %d agents has %d connections to %s:%d from one source, want about %d", agents, n, p.host, p.port, each)
+			}
+		}
+	}
+}
+
 func lookUpBothFamilies(context.Context, string, string) ([]netip.Addr, error) {
 	return []netip.Addr{netip.IPv6Loopback(), netip.MustParseAddr("::ffff:127.0.0.1")}, nil
 }
