@@ -11,12 +11,13 @@ import (
 
 func TestRedisRefusalsEndWithTheServersMessage(t *testing.T) {
 	t.Parallel()
-	const password = "s3cr3t/+k@y="
+	const password = "12/s3cr3t+k@y="
 	server, knee := testrig.StartRedis(t, "--requirepass", password), testrig.NewKnee(t)
 	knee.Env = append(knee.Env, "KNEE_REDIS_PASSWORD=", "REDISCLI_AUTH=")
 	for message, args := range map[string][]string{
 		"NOAUTH Authentication required": {server.URL},
 		"WRONGPASS":                      {"redis://:" + password + "x@" + server.Addr},
+		"a lone word before @":           {"redis://x" + password + "@" + server.Addr},
 		"ERR unknown command 'NOPE'":     {"redis://:" + password + "@" + server.Addr, "--command", "NOPE __key__"},
 	} {
 		result := knee.Run(append(args, "-n", "20", "--json", "report.json")...)

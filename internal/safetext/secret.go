@@ -21,6 +21,8 @@ var (
 		`(^|[-_.])(auth|pass|pwd|sig|jwt|bearer)($|[-_.])|^(key|code)$`)
 	hostAndPorts = regexp.MustCompile(`^(\[[^\]]*\]|[^:]*)(:[0-9][-0-9.]*)?(,.*)?$`)
 	urlParameter = regexp.MustCompile(`[?&#]([^=?&#]+)=([^&#]+)`)
+	// hostParameter is as in the connection string "host:6380,password=KEY,ssl=True".
+	hostParameter = regexp.MustCompile(`,([^=,]+)=([^,]+)`)
 )
 
 // SecretName reports whether a header, query parameter or variable of this name
@@ -87,8 +89,14 @@ func splitURL(raw string) (masked string, secrets []string) {
 	if at := strings.Index(raw, "://"); at >= 0 && !strings.ContainsAny(raw[:at], "/?#@:") {
 		scheme, rest = raw[:at+3], raw[at+3:]
 	}
-	login := ""
-	if end := loginEnd(rest); end > 0 {
+	login, end, parameters := "", loginEnd(rest), urlParameter
+	if strings.HasPrefix(strings.ToLower(strings.TrimSpace(scheme)), "redis") && !strings.HasPrefix(rest, "/") {
+		end = redisLoginEnd(rest)
+		if !strings.Contains(rest[max(end, 0):], "?") {
+			parameters = hostParameter
+		}
+	}
+	if end > 0 {
 		// A lone name is a password to redis-cli, and a token to many services.
 		user, password, paired := strings.Cut(rest[:end], ":")
 		switch {
@@ -102,7 +110,7 @@ func splitURL(raw string) (masked string, secrets []string) {
 		}
 		rest = rest[end:]
 	}
-	rest = urlParameter.ReplaceAllStringFunc(rest, func(parameter string) string {
+	rest = parameters.ReplaceAllStringFunc(rest, func(parameter string) string {
 		name, value, _ := strings.Cut(parameter, "=")
 		if !SecretName(unescape(name[1:])) {
 			return parameter
@@ -122,6 +130,16 @@ func loginEnd(rest string) int {
 	at := strings.LastIndex(authority, "@")
 	if !hostAndPorts.MatchString(authority[at+1:]) {
 		return strings.LastIndex(rest, "@")
+	}
+	return at
+}
+
+// redisLoginEnd is for URLs that have no @ in their path, and keys that may look
+// like a host and a path. With no user and no @, the host was forgotten.
+func redisLoginEnd(rest string) int {
+	at := strings.LastIndex(rest, "@")
+	if at < 0 && strings.HasPrefix(rest, ":") && strings.Trim(rest, ":/0123456789") != "" {
+		return len(rest)
 	}
 	return at
 }

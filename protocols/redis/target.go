@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -29,6 +30,9 @@ const (
 
 var passwordVariables = []string{passwordVariable, "REDISCLI_AUTH"}
 
+// passwordParameter is in a query, or in a connection string as Azure's portal shows it.
+var passwordParameter = regexp.MustCompile(`(?i)[?&,]password=`)
+
 // A target is where the servers are and how to log in to them.
 type target struct {
 	topology.Config
@@ -37,6 +41,8 @@ type target struct {
 	secure  bool
 	// passwordFrom is the variable that gave the password unasked, if one did.
 	passwordFrom string
+	// loneWord is set if the password is a word that the URL may have meant for the user.
+	loneWord bool
 }
 
 // hint adds the likely reason to an error of the first contact.
@@ -45,6 +51,8 @@ func (t *target) hint(err error) error {
 	switch {
 	case refused && t.passwordFrom != "" && (server.IsRefusal(err, "WRONGPASS") || strings.Contains(string(refusal), "AUTH")):
 		return fmt.Errorf("with the password from $%s: %w", t.passwordFrom, refusal)
+	case t.loneWord && server.IsRefusal(err, "WRONGPASS"):
+		return fmt.Errorf("%w (a lone word before @ is the password; a user is written as in redis://USER:@host)", refusal)
 	case !t.secure && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)):
 		return fmt.Errorf("%s (if it wants TLS, use rediss://)", server.Explain(err))
 	case t.secure && errors.Is(err, context.DeadlineExceeded):
@@ -68,7 +76,7 @@ type address struct {
 func parseAddress(text string) (a address, err error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), "://")
 	scheme = strings.ToLower(scheme)
-	if strings.Contains(rest, "?password=") || strings.Contains(rest, "&password=") {
+	if passwordParameter.MatchString(rest) {
 		return a, errors.New("give the password as in redis://:PASSWORD@host, or with --password-file or $" + passwordVariable)
 	}
 	login, rest := a.cutLogin(scheme, rest)
@@ -151,7 +159,10 @@ func (s *settings) target(t wire.Target) (*target, error) {
 		config.SentinelLogin = server.Login{Username: s.sentinelUsername, Password: cmp.Or(s.sentinelPassword, fromEnv)}
 	}
 	secrets := []string{login.Password, a.password, config.SentinelLogin.Password}
-	return &target{Config: config, url: safetext.Clean(a.shown), secrets: secrets, secure: a.TLS, passwordFrom: variable}, nil
+	return &target{
+		Config: config, url: safetext.Clean(a.shown), secrets: secrets, secure: a.TLS,
+		passwordFrom: variable, loneWord: a.bareLogin && login.Username == "",
+	}, nil
 }
 
 func (s *settings) seeds(a address) (seeds []string) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/safetext"
 	"github.com/knee/knee/protocols/redis/internal/server"
 )
 
@@ -52,6 +53,7 @@ func TestBadTargetsSayHowToFixThemAndKeepTheSecret(t *testing.T) {
 		"number of a database": {"redis://h/s3cr"},
 		"no parameter but":     {"redis://h?auth=s3cr"},
 		"give the password as": {"redis://h?password=" + azureKey},
+		"--password-file or":   {"rediss://h:6380,password=s3cr+t=,ssl=True"},
 		"full path":            {"redis+unix://r.sock"},
 		"leads to one server":  {"redis+unix:///r.sock", "cluster", "on"},
 		"has no Sentinels":     {"redis://h", "cluster", "on", "sentinel", "main"},
@@ -68,10 +70,15 @@ func TestBadTargetsSayHowToFixThemAndKeepTheSecret(t *testing.T) {
 
 func FuzzPasswordInURL(f *testing.F) {
 	f.Add(azureKey)
+	f.Add("12/s3cr=")
+	f.Add("a@s3/cr=")
 	f.Fuzz(func(t *testing.T, password string) {
 		a, err := parseAddress("redis://:" + password + "@h:1/2")
 		if err == nil && (a.password != unescape(password) || a.shown != "redis://:***@h:1/2" || a.Host != "h:1") {
 			t.Errorf("got %+v", a)
+		}
+		if masked := safetext.URL("redis://:" + password + "@h:1/2"); password != "" && masked != "redis://:***@h:1/2" {
+			t.Errorf("reports would show %q", masked)
 		}
 		_, _ = parseAddress(password)
 	})
