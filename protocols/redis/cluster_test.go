@@ -15,8 +15,8 @@ import (
 
 const primaries = 3
 
-// A cluster is three primaries, and after them their replicas if it has any. No
-// node ever suspects another, so a busy machine causes no failover.
+// A cluster is three primaries, and after them their replicas if it has any. Nodes
+// are slow to suspect one another, so a busy machine causes no failover.
 type cluster []node
 
 // startCluster gives each node the options that args returns. With an authority the nodes speak TLS.
@@ -234,7 +234,9 @@ func (c cluster) killFirstPrimary(t *testing.T, url string, pairs ...string) {
 	c[0].Kill()
 	r.Until("the outage", func(target engine.Target) bool { return len(target.Errors) > 0 })
 	heir := c[primaries]
-	heir.do("CLUSTER", "FAILOVER", "TAKEOVER")
+	for _, n := range c[1:] { // so that they notice, and hold an election
+		n.do("CONFIG", "SET", "cluster-node-timeout", 1000, "cluster-replica-validity-factor", 0)
+	}
 	r.Until("load on the heir", func(target engine.Target) bool {
 		return okAt(target.Endpoints, heir.address()) > 100 && target.Actual.Connections == 2*primaries && target.Actual.Dialing == 0
 	})
