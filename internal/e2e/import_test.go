@@ -11,7 +11,7 @@ import (
 	"github.com/knee/knee/internal/testrig"
 )
 
-var loadCommand = regexp.MustCompile(`cmdstat_(?:[mh]?[sg]et|[sg]etrange|incr|[lr]push|lrange|zadd):calls=\d+`)
+var loadCommand = regexp.MustCompile(`cmdstat_(?:[mh]?[sg]et|setex|[sg]etrange|incr|[lr]push|lrange|zadd):calls=\d+`)
 
 // leftOnRedis returns the commands that a server has counted and its keys, and empties it.
 func leftOnRedis(server *testrig.Redis) []string {
@@ -28,6 +28,7 @@ func TestImportedRedisCommandsDoWhatTheToolsDo(t *testing.T) {
 		"memtier_benchmark -t 2 -c 3 --pipeline 10 -d 1024 --key-maximum 1000 -n allkeys --key-pattern P:P --ratio 1:0",
 		"memtier_benchmark -t 2 -c 2 -n 110 --key-pattern S:S --key-prefix k: --key-minimum 500",
 		"memtier_benchmark -t 1 -c 2 -n 30 --command HSET~u:__key__~f~__data__ --command-ratio 2 --command-key-pattern S --command INCR~hits",
+		"memtier_benchmark -t 1 -c 2 -n 500 --ratio 1:0 --key-pattern Z:Z --key-maximum 5 --expiry-range 600-900",
 		"redis-benchmark -c 4 -n 400 -r 5 -t set,get,incr,zadd",
 		"redis-benchmark -c 2 -n 10 -t set,lrange_100",
 	} {

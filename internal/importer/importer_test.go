@@ -19,19 +19,20 @@ const azure = "memtier_benchmark -h cache.example -p 10000 -a $KEY --hide-histog
 
 var translations = []struct{ command, want, note string }{
 	{"memtier_benchmark",
-		"redis://localhost:6379 --cluster off --connections 200 --requests 2000000 --ratio 1:10 --key-prefix memtier- --keys 0..10000000 --size 32", ""},
+		"redis://localhost:6379 --cluster off --connections 200 --requests 2000000 --ratio 1:10 --key-prefix memtier- --keys 0..10000000 --size 32", "own random keys"},
+	{"memtier_benchmark -t1 -c1 --key-pattern S:Z", "--key-pattern lockstep:zipf --key-zipf-by-number", ""},
 	{azure + "-n allkeys --key-pattern=P:P --ratio=1:0",
 		"rediss://cache.example:10000 --password k+y= --cluster on --insecure --connections 300 --pipeline 10 --requests 1699500 --ratio 1:0 " +
 			"--key-pattern partitioned --key-prefix memtier- --keys 0..1699396 --size 1024", "not needed: --hide-histogram"},
 	{azure + "--key-pattern=R:R --ratio=0:1 --distinct-client-seed --test-time=300 --json-out-file=out.json",
-		"--duration 300s --ratio 0:1 --key-prefix memtier- --keys 0..1699396 --size 1024 --memtier-json out.json", "--distinct-client-seed"},
+		"--duration 300s --ratio 0:1 --key-prefix memtier- --keys 0..1699396 --size 1024 --memtier-json out.json", "not needed: --hide-histogram"},
 	{"/opt/bin/memtier_benchmark -s ::1 -t2 -c5 -a me:pw --rate-limiting 100 --select-db 2 --wait-ratio 1:1 --new-flag 7",
 		"'redis://[::1]:6379/2' --username me --password pw --cluster off --connections 10 --rate 1000",
 		"no equivalent, so left out: --wait-ratio\nunknown, so left out: --new-flag"},
 	{"memtier_benchmark --command 'SET __key__ __data__' --command-ratio 2 --command-key-pattern S --command 'GET __key__' -R --data-size-range 10-20",
-		"--command 'pattern=lockstep weight=2 SET __key__ __data__' --command 'GET __key__' --key-prefix memtier- --keys 0..10000000 --size 10..20 --random-data", ""},
-	{"memtier_benchmark --ratio 1:20 --multi-key-get 10 --expiry-range 10-60", "--mget 10 --ratio 1:2 --expiry 10..60", ""},
-	{"memtier_benchmark -t 2 -c 25 --clients-start 10 --clients-step 10 --step-duration 5 --test-time 20", "--ramp connections=20,40,50/5s --duration 20s", ""},
+		"--command 'pattern=lockstep weight=2 SET __key__ __data__' --command 'GET __key__' --key-prefix memtier- --keys 0..10000000 --size 10..20 --random-data", "own random keys"},
+	{"memtier_benchmark --ratio 1:20 --multi-key-get 10 --expiry-range 10-60", "--mget 10 --ratio 1:2 --expiry 10..60", "own random keys"},
+	{"memtier_benchmark -t 2 -c 25 --clients-start 10 --clients-step 10 --step-duration 5 --test-time 20", "--ramp connections=20,40,50/5s --duration 20s", "own random keys"},
 
 	{"redis-benchmark -t get -r 1000 -P 16 -q",
 		"redis://127.0.0.1:6379 --cluster off --connections 50 --pipeline 16 --requests 100000 --keys 0..999 --key-prefix '' --key-digits 12 --command 'GET key:__key__'", "not needed: -q"},

@@ -62,11 +62,19 @@ func translateMemtier(c *command) {
 		c.setCount("requests", times(last-first, clients))
 	}
 
-	if !memtierCommands(c) {
+	patterns := memtierCommands(c)
+	if patterns == nil {
 		memtierRatio(c)
-		if set, get, _ := strings.Cut(pattern, ":"); pattern != "R:R" {
-			c.set("key-pattern", strings.Join(slices.Compact([]string{keyPattern(c, set), keyPattern(c, get)}), ":"))
+		set, get, _ := strings.Cut(pattern, ":")
+		if patterns = slices.Compact([]string{keyPattern(c, set), keyPattern(c, get)}); pattern != "R:R" {
+			c.set("key-pattern", strings.Join(patterns, ":"))
 		}
+	}
+	if slices.Contains(patterns, "zipf") {
+		c.set("key-zipf-by-number", "true")
+	}
+	if slices.ContainsFunc(patterns, isRandom) && clients > 1 && !c.on("distinct-client-seed") {
+		c.note("each client draws its own random keys, as under --distinct-client-seed, so more keys are touched")
 	}
 	c.set("key-prefix", c.text("key-prefix", "memtier-"))
 	c.set("keys", fmt.Sprintf("%d..%d", first, last))
@@ -126,20 +134,29 @@ func keyPattern(c *command, letter string) string {
 	return name
 }
 
-// memtierCommands reports whether commands replace SET and GET.
-func memtierCommands(c *command) bool {
+func isRandom(pattern string) bool {
+	return pattern == "uniform" || pattern == "gaussian" || pattern == "zipf"
+}
+
+// memtierCommands returns the key pattern of each command that replaces SET and GET,
+// which is empty for one without a key.
+func memtierCommands(c *command) (patterns []string) {
 	var lines []string
 	for _, u := range c.take("command", "command-ratio", "command-key-pattern") {
 		latest := len(lines) - 1
 		switch {
 		case u.name == "command":
-			lines = append(lines, u.value)
+			lines, patterns = append(lines, u.value), append(patterns, "")
+			if strings.Contains(u.value, "__key__") {
+				patterns[latest+1] = "uniform"
+			}
 		case latest < 0:
 			c.fail("%s must follow its --command", u.typed)
 		case u.name == "command-ratio":
 			lines[latest] = "weight=" + u.value + " " + lines[latest]
 		default:
-			lines[latest] = "pattern=" + keyPattern(c, u.value) + " " + lines[latest]
+			patterns[latest] = keyPattern(c, u.value)
+			lines[latest] = "pattern=" + patterns[latest] + " " + lines[latest]
 		}
 	}
 	for _, line := range lines {
@@ -150,7 +167,7 @@ func memtierCommands(c *command) bool {
 	if lines != nil && c.take("ratio", "key-pattern") != nil {
 		c.fail("--command cannot go with --ratio or --key-pattern: use --command-ratio and --command-key-pattern")
 	}
-	return lines != nil
+	return patterns
 }
 
 func memtierRatio(c *command) {

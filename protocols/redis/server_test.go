@@ -28,9 +28,9 @@ func TestTheServerCountsWhatKneeCounts(t *testing.T) {
 			n.do("CONFIG", "RESETSTAT")
 			target := start(t, load(4, 8, 2000), n.URL, "client", client, "resp", version,
 				"ratio", "1:3", "mget", "3", "keys", "1000", "size", "0..3KB", "expiry", "1h", "key-pattern", "partitioned:zipf").allOK(2000)
-			sets := okAt(target.Operations, "SET")
+			sets := okAt(target.Operations, "SETEX")
 			got := []int64{sets, okAt(target.Operations, "MGET"), counter(target, hits), counter(target, misses), sets}
-			want := []int64{n.calls("set"), n.calls("mget"), n.figure("keyspace_hits:"), n.figure("keyspace_misses:"), n.size()}
+			want := []int64{n.calls("setex"), n.calls("mget"), n.figure("keyspace_hits:"), n.figure("keyspace_misses:"), n.size()}
 			if !slices.Equal(got, want) || slices.Contains(got, 0) || sets < 499 || sets > 501 {
 				t.Errorf("%s, RESP%s: knee counted %v, the server %v", client, version, got, want)
 			}

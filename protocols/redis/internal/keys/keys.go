@@ -70,6 +70,9 @@ type Space struct {
 	Median   *float64 // of Gaussian; nil is the middle
 	Stddev   float64  // of Gaussian; 0 is a sixth of the range
 	Exponent float64  // of Zipf
+	// ByNumber has Zipf weigh a key by its number, not by its place in the range.
+	// Key 0 is then never drawn, unless it is the only one.
+	ByNumber bool
 }
 
 // Check refuses parameters that do not fit the range.
@@ -113,7 +116,12 @@ func NewChooser(pattern Pattern, space Space, crowd *Crowd) *Chooser {
 		}
 		c.stddev = cmp.Or(space.Stddev, float64(space.Len())/6)
 	case Zipf:
-		c.zipf = newZipf(float64(space.Len()), space.Exponent)
+		first := uint64(1)
+		if space.ByNumber && space.Last > 0 {
+			first = max(space.First, 1)
+			c.keys.First = first
+		}
+		c.zipf = newZipf(float64(first), float64(first+c.keys.Len()-1), space.Exponent)
 	case Sequential, Partitioned:
 		if share := space.Share(uint64(crowd.Agent), uint64(crowd.Agents)); share.Len() > 0 {
 			c.keys = share
@@ -137,7 +145,7 @@ func (c *Chooser) Key(ticket uint64) uint64 {
 	case Gaussian:
 		return c.gaussian(&random)
 	case Zipf:
-		return c.keys.First + c.zipf.rank(&random) - 1
+		return c.keys.First + c.zipf.rank(&random) - uint64(c.zipf.first)
 	case Sequential:
 		return c.keys.First + ticket%count
 	case Partitioned:

@@ -44,6 +44,7 @@ func TestRandomPatternsHaveTheirDistributions(t *testing.T) {
 		"zipf 0.5":       {Zipf, Space{Range: keys, Exponent: 0.5}, power(0.5)},
 		"zipf 1":         {Zipf, Space{Range: keys, Exponent: 1}, power(1)},
 		"zipf 2":         {Zipf, Space{Range: keys, Exponent: 2}, power(2)},
+		"zipf by number": {Zipf, Space{Range: keys, Exponent: 4, ByNumber: true}, func(key float64) float64 { return math.Pow(key, -4) }},
 	} {
 		counts := make([]float64, keys.Len())
 		for _, key := range draw(test.pattern, test.space, crowd(0, 1, 1), draws) {
@@ -67,6 +68,7 @@ func TestEveryPatternStaysInItsRange(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		first := rapid.Uint64Range(0, Max).Draw(t, "first")
 		space := Space{Range: Range{first, rapid.Uint64Range(first, Max).Draw(t, "last")}, Exponent: rapid.Float64Range(0.01, 5).Draw(t, "exponent")}
+		space.ByNumber = rapid.Bool().Draw(t, "by number")
 		for pattern := range patterns {
 			for _, key := range draw(Pattern(pattern), space, crowd(2, 3, 20), 20) {
 				if key < space.First || key > space.Last {

@@ -91,11 +91,11 @@ func (c *Command) keyStep(fixed []byte, a argument) step {
 func (c *Command) padding(digits int) string { return strings.Repeat("0", max(c.width-digits, 0)) }
 
 // expiryUnit is seconds, unless the expiry needs milliseconds.
-func (s *Settings) expiryUnit() (unit time.Duration, word string) {
+func (s *Settings) expiryUnit() (unit time.Duration, verb string) {
 	if s.expiryMin%time.Second != 0 || s.expiryMax%time.Second != 0 {
-		return time.Millisecond, "PX"
+		return time.Millisecond, "PSETEX"
 	}
-	return time.Second, "EX"
+	return time.Second, "SETEX"
 }
 
 // Append appends a request to buf.

@@ -91,8 +91,8 @@ func (s *Settings) writeLine() line {
 	if s.offset > 0 {
 		l.arguments = []argument{{text: "SETRANGE"}, {kind: key}, {text: strconv.Itoa(s.offset)}, {kind: data}}
 	}
-	if _, word := s.expiryUnit(); s.expiryMax > 0 {
-		l.arguments = append(l.arguments, argument{text: word}, argument{kind: expiry})
+	if _, verb := s.expiryUnit(); s.expiryMax > 0 {
+		l.arguments = []argument{{text: verb}, {kind: key}, {kind: expiry}, {kind: data}}
 	}
 	return l
 }
@@ -143,6 +143,9 @@ func (p *Plan) Summary() string {
 	}
 	if p.NeedsCapacity() {
 		return summary + ", " + units.Percent(p.fill) + " full"
+	}
+	if p.Keys().Len() == 1 {
+		return summary + ", 1 key"
 	}
 	summary += ", " + units.Count(p.Keys().Len())
 	if pattern := *p.parts[len(p.parts)-1].pattern; pattern != keys.Uniform {

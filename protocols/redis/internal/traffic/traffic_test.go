@@ -67,8 +67,8 @@ func TestRequests(t *testing.T) {
 		"GET k0; GET k1; GET k0":                             {"keys", "0..1"},
 		"GET k1000000000000000":                              {"keys", "1000000000000000..1000000000000000"},
 		"GET k9; SET k9 xx; GET k10; GET k11":                {"ratio", "1:2"},
-		"SET k9 xx EX 60":                                    {"ratio", "1:0", "expiry", "1m"},
-		"SET k9 xx PX 1500":                                  {"ratio", "1:0", "expiry", "1.5s"},
+		"SETEX k9 60 xx":                                     {"ratio", "1:0", "expiry", "1m"},
+		"PSETEX k9 1500 xx":                                  {"ratio", "1:0", "expiry", "1.5s"},
 		"SET k9 ":                                            {"ratio", "1:0", "size", "0"},
 		"SET k9 x; SET k10 xxx; SET k11 xxxxx":               {"ratio", "1:0", "size", "1..5", "size-pattern", "key"},
 		"SETRANGE k9 7 xx; GETRANGE k9 7 -1":                 {"ratio", "1:1", "data-offset", "7"},
@@ -104,7 +104,7 @@ func TestSizesAndExpiriesCoverWhatWasAskedFor(t *testing.T) {
 	for _, test := range []struct{ got, want map[string]int }{
 		{tally(value, "size", "1..2"), map[string]int{"x": 2000, "xx": 2000}},
 		{tally(value, "size", "1:3,4:1", "key-pattern", "sequential"), map[string]int{"x": 3000, "xxxx": 1000}},
-		{tally(func(request []string) string { return request[4] }, "expiry", "10..11"), map[string]int{"10": 2000, "11": 2000}},
+		{tally(func(request []string) string { return request[2] }, "expiry", "10..11"), map[string]int{"10": 2000, "11": 2000}},
 	} {
 		if !maps.EqualFunc(test.got, test.want, near) {
 			t.Errorf("got %v, want about %v", test.got, test.want)
