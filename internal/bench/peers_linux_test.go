@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +16,7 @@ import (
 // but for the padding, which memtier_benchmark can only get from its prefix.
 const (
 	sameKeys    = "--key-prefix key:0000000 --keys 10000..19999 --size 1KB"
-	memtier     = "memtier_benchmark -s 127.0.0.1 -p %d -t 1 -c 50 --pipeline %d --ratio 0:1 --key-prefix key:0000000 --key-minimum 10000 --key-maximum 19999 --distinct-client-seed --test-time 120 --hide-histogram"
+	memtier     = "memtier_benchmark -s 127.0.0.1 -p %v -t 1 -c 50 --pipeline %d --ratio 0:1 --key-prefix key:0000000 --key-minimum 10000 --key-maximum 19999 --distinct-client-seed --test-time 120 --hide-histogram"
 	redisBench  = "redis-benchmark -h 127.0.0.1 -p %d -c 50 -P %d -r 10000 -n 1000000000 -q GET key:__rand_int__"
 	paddedKeys  = "--key-prefix key: --key-digits 12 --keys 0..9999 --size 1KB"
 	thenReadOne = " --prefill -n 1 -k"
@@ -54,8 +55,9 @@ func BenchmarkRedis(b *testing.B) {
 		redis := testrig.StartRedisTLS(b, testrig.NewCA(b))
 		l.fill(redis.URL)
 		gets := getsOf(redis)
-		l.compare(l.client("knee", gets, "%s -c 50 -p 10 -k "+sameKeys, redis.URL),
-			peer(gets, memtier+" --tls --tls-skip-verify", redis.Port, 10))
+		_, port, _ := net.SplitHostPort(redis.TLSAddr)
+		l.compare(append(l.onEachDriver(gets, "rediss://%s -c 50 -p 10 -k "+sameKeys, redis.TLSAddr),
+			peer(gets, memtier+" --tls --tls-skip-verify", port, 10))...)
 	})
 	b.Run("routing", func(b *testing.B) {
 		l := newLab(b)

@@ -214,16 +214,15 @@ func (r *ring) submit() {
 	_, _, _ = unix.RawSyscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), uintptr(r.unsubmitted()), 0, 0, 0, 0)
 }
 
-// wait submits what is queued, and sleeps until something completes.
-func (r *ring) wait(timeout time.Duration) error {
+// wait submits what is queued, and sleeps until so many completions are at hand.
+func (r *ring) wait(wanted int, timeout time.Duration) error {
 	r.sqTail.Store(r.queued)
 	r.waitTime = unix.NsecToTimespec(int64(timeout))
 	r.waitArg[2] = uint64(uintptr(unsafe.Pointer(&r.waitTime)))
-	var wanted uintptr
-	if timeout > 0 {
-		wanted = 1
+	if timeout <= 0 {
+		wanted = 0
 	}
-	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), uintptr(r.unsubmitted()), wanted,
+	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), uintptr(r.unsubmitted()), uintptr(wanted),
 		enterGetEvents|enterExtArg, uintptr(unsafe.Pointer(&r.waitArg)), unsafe.Sizeof(r.waitArg))
 	switch errno {
 	case 0, unix.ETIME, unix.EINTR, unix.EAGAIN, unix.EBUSY:

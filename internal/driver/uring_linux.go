@@ -12,6 +12,7 @@ import (
 const (
 	// maxUnsubmitted bounds how long a request can wait for the others of its round.
 	maxUnsubmitted = 32
+	smallSend      = 4 << 10
 	sendMemory     = 256 << 10
 )
 
@@ -26,6 +27,7 @@ type uring struct {
 	// outgoing holds the bytes of the sends under way, and is reused when there is none.
 	outgoing []byte
 	sends    int
+	sentMuch bool
 }
 
 // An operation is the low byte of a submission's tag. The rest names the socket.
@@ -72,7 +74,14 @@ func (d *uring) Detach(conn net.Conn) (Socket, error) {
 	return &uringSocket{driver: d, fd: int32(fd)}, nil
 }
 
-func (d *uring) Wait(timeout time.Duration) error { return d.wait(timeout) }
+// Wait sleeps through the completions of small sends, which come at once and are no
+// news. A large one may have been cut short, and the target waits for the rest.
+func (d *uring) Wait(timeout time.Duration) error {
+	if d.sentMuch {
+		return d.wait(1, timeout)
+	}
+	return d.wait(d.sends+1, timeout)
+}
 
 func (d *uring) Dispatch() {
 	for c, ok := d.next(); ok; c, ok = d.next() {
@@ -102,7 +111,7 @@ func (d *uring) complete(c completion) {
 			s.sent(c.result)
 		}
 		if d.sends--; d.sends == 0 {
-			d.outgoing = d.outgoing[:0]
+			d.outgoing, d.sentMuch = d.outgoing[:0], false
 		}
 	case awaitingRoom:
 		if s != nil {
@@ -115,7 +124,7 @@ func (d *uring) Wake() { d.bell.ring() }
 
 func (d *uring) Close() {
 	d.running.Wait()
-	_ = d.wait(0) // closes the sockets
+	_ = d.wait(0, 0) // closes the sockets
 	d.close()
 	_ = unix.Close(int(d.bell))
 	restoreTimers()
@@ -180,7 +189,7 @@ func (s *uringSocket) Write(data []byte) bool {
 	start := len(d.outgoing)
 	d.outgoing = append(d.outgoing, data...)
 	s.underWay = d.outgoing[start:]
-	d.sends++
+	d.sends, d.sentMuch = d.sends+1, d.sentMuch || len(data) > smallSend
 	d.queue(submission{
 		opcode: opSend, fd: s.fd, addr: addressOf(s.underWay), len: uint32(len(data)),
 		opFlags: unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL, userData: s.tag(sending),

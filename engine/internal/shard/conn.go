@@ -228,7 +228,8 @@ func (c *conn) Retire() {
 	if c.state == open {
 		c.retire()
 		if c.inFlight > 0 {
-			c.replace(c.proven())
+			// A codec retires on the target's word, perhaps in the middle of its first reply.
+			c.replace(c.codec != nil || c.proven())
 		}
 	}
 }

@@ -33,6 +33,12 @@ func (r *ring[T]) pop() *T {
 	return item
 }
 
+// popNewest takes back the last push.
+func (r *ring[T]) popNewest() *T {
+	r.size--
+	return r.at(r.size)
+}
+
 // keep removes the items for which wanted is false.
 func (r *ring[T]) keep(wanted func(*T) bool) {
 	kept := 0

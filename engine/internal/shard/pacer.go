@@ -114,9 +114,8 @@ func (s *Shard) pace(limit time.Duration) {
 			break
 		}
 		s.ledger.Lateness.Record(s.now - due)
-		r := s.draw(due, s.scheduledUser())
-		s.ledger.cell(keyOf(r)).Requests.Due++
-		s.enqueue(noUser)
+		w := s.enqueue(due, s.scheduledUser(), noUser)
+		s.ledger.cell(keyOf(&w.Request)).Requests.Due++
 		s.pacer.next()
 	}
 	if limit > s.deal.Until && !s.ending.begun {

@@ -20,23 +20,25 @@ type waiter struct {
 	parked bool
 }
 
-// draw has the worker choose the next request, which enqueue must follow.
-func (s *Shard) draw(due time.Duration, user int) *wire.Request {
-	r := &s.drawn
-	*r = wire.Request{Stamp: wire.Stamp{Due: due, Period: s.deal.PeriodAt(due)}, User: int32(user)}
-	s.worker.Draw(r)
-	if s.router != nil {
-		s.router.Route(r)
-	}
-	return r
-}
-
-func (s *Shard) enqueue(owner int32) {
-	p := s.pool(s.drawn.Endpoint)
+// enqueue has the worker choose a request, in its place in the queue.
+func (s *Shard) enqueue(due time.Duration, user int, owner int32) *waiter {
+	p := s.pools[0]
 	w := p.waiting.push()
-	w.Request, w.owner = s.drawn, owner
-	w.parked = owner != noUser && s.primaries > 1 && p.failures == 0 && s.deal.Users <= s.deal.Connections &&
+	*w = waiter{}
+	w.Due, w.Period, w.User, w.owner = due, s.deal.PeriodAt(due), int32(user), owner
+	s.worker.Draw(&w.Request)
+	if s.router != nil {
+		s.router.Route(&w.Request)
+	}
+	if w.Endpoint != 0 {
+		drawn := p.waiting.popNewest()
+		p = s.pool(w.Endpoint)
+		w = p.waiting.push()
+		*w = *drawn
+	}
+	w.parked = s.primaries > 1 && owner != noUser && p.failures == 0 && s.deal.Users <= s.deal.Connections &&
 		p.inFlight+p.waiting.len() > p.capacity
+	return w
 }
 
 func (s *Shard) queued() (n int) {

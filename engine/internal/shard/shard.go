@@ -58,7 +58,6 @@ type Shard struct {
 
 	pools     []*pool
 	primaries int
-	drawn     wire.Request
 	flights   flights
 	dialer    dialer
 	parsing   *conn   // whose bytes a codec is reading

@@ -76,8 +76,7 @@ func (s *Shard) request(user int32, due time.Duration) {
 		s.users.going[user]--
 		return
 	}
-	s.draw(due, s.deal.user(int(user)))
-	s.enqueue(user)
+	s.enqueue(due, s.deal.user(int(user)), user)
 }
 
 func (s *Shard) isSurplus(user int32) bool {
