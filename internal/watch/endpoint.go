@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,13 @@ import (
 	"github.com/knee/knee/internal/wire"
 )
 
-const maxPage = 32 << 20
+const (
+	maxPage = 32 << 20
+	// maxWanted bounds the lines that are parsed, which take many times their size in memory.
+	maxWanted = 2 << 20
+)
+
+var errTooManySeries = errors.New("the watched metrics have over 2 MB of series: watch one with fewer labels")
 
 // An endpoint serves metrics in the Prometheus text format.
 type endpoint struct {
@@ -42,15 +49,27 @@ func endpointSource(text string) (Source, error) {
 	}
 	e := &endpoint{
 		url:     address,
-		client:  &http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
+		client:  &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, CheckRedirect: stayOnHost},
 		figures: append(usualFigures(), asked...),
 	}
 	name := parsed.Host + strings.TrimSuffix(strings.TrimSuffix(parsed.Path, "/"), "/metrics")
 	return Source{name: safetext.Line(name), sample: e.sample}, nil
 }
 
+// stayOnHost keeps a token in the URL, which a redirect repeats as the referrer, from other hosts.
+func stayOnHost(next *http.Request, via []*http.Request) error {
+	if next.URL.Hostname() != via[0].URL.Hostname() || len(via) > 3 {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
 func (e *endpoint) sample(ctx context.Context) ([]stats.Reading, error) {
 	p, err := e.fetch(ctx)
+	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		// The usual advice names flags that concern only the load.
+		return nil, fmt.Errorf("%s (on Linux, SSL_CERT_FILE names a certificate to trust)", safetext.Line(bad.Err.Error()))
+	}
 	if err != nil {
 		return nil, errors.New(safetext.Line(wire.Cause(err), safetext.URLSecrets(e.url)...))
 	}
@@ -107,9 +126,14 @@ func readPage(text io.Reader, wanted func(metric string) bool) (page, error) {
 		line := lines.Text()
 		if declaration, ok := strings.CutPrefix(line, "# TYPE "); ok {
 			family, kind, _ := strings.Cut(declaration, " ")
-			p.types[family] = kind
+			if wanted(family) || wanted(family+"_count") || wanted(family+"_sum") || wanted(family+"_bucket") {
+				p.types[family] = kind
+			}
 		} else if end := strings.IndexAny(line, "{ \t"); end > 0 && wanted(line[:end]) {
 			kept.WriteString(line + "\n")
+		}
+		if kept.Len() > maxWanted {
+			return page{}, errTooManySeries
 		}
 	}
 	if err := lines.Err(); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -131,18 +132,34 @@ func TestEndpoint(t *testing.T) {
 			_, _ = io.WriteString(w, "go_goroutines 12\n")
 		case "/missing":
 			http.NotFound(w, r)
+		case "/moved":
+			http.Redirect(w, r, "/metrics", http.StatusFound)
+		case "/away":
+			http.Redirect(w, r, "http://"+strings.Replace(r.Host, "127.0.0.1", "localhost", 1)+"/metrics", http.StatusFound)
+		case "/many":
+			_, _ = io.WriteString(w, strings.Repeat("go_goroutines 1\n", maxWanted/10))
 		}
 	}))
 	defer server.Close()
-	got, err := mustParse(t, server.URL+"/metrics").sample(t.Context())
+	got, err := mustParse(t, server.URL+"/moved").sample(t.Context())
 	if want := []stats.Reading{{Name: goroutines, Unit: stats.Count, Value: 12}}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
-	for path, want := range map[string]string{"/missing": "HTTP 404", "/empty": "no metric"} {
+	for path, want := range map[string]string{"/missing": "HTTP 404", "/empty": "no metric", "/away": "HTTP 302", "/many": "2 MB"} {
 		err := mustParse(t, server.URL+path+"?token=hunter2").Check(t.Context())
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v, want %q", path, err, want)
 		}
+	}
+}
+
+func TestAnUntrustedEndpointGetsAdviceThatWorks(t *testing.T) {
+	server := httptest.NewUnstartedServer(nil)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	if _, err := mustParse(t, server.URL).sample(t.Context()); err == nil || !strings.Contains(err.Error(), "SSL_CERT_FILE") {
+		t.Errorf("got %v", err)
 	}
 }
 
