@@ -22,6 +22,11 @@ type Header struct {
 	Omit bool
 }
 
+// Bearer is the header for a token, which may have been pasted with its scheme.
+func Bearer(token string) Header {
+	return Header{Name: "Authorization", Value: "Bearer " + strings.TrimPrefix(strings.TrimSpace(token), "Bearer ")}
+}
+
 // Is compares the name in any letter case.
 func (h Header) Is(name string) bool { return strings.EqualFold(h.Name, name) }
 

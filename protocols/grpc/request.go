@@ -66,7 +66,7 @@ func (w *workload) newRequest(s *settings, inputs option.Inputs) (*request, erro
 		return nil, err
 	}
 	if s.bearer != "" {
-		headers = append(headers, dial.Header{Name: "authorization", Value: "Bearer " + s.bearer})
+		headers = append(headers, dial.Bearer(s.bearer))
 	}
 	for _, header := range headers {
 		w.secrets = append(w.secrets, header.Secrets()...)

@@ -191,11 +191,11 @@ func (w *workload) authorization(s *settings) (string, error) {
 	case login != "" && s.bearer != "":
 		return "", errors.New("give either --basic-auth or --bearer")
 	case s.bearer != "":
-		token := strings.TrimPrefix(strings.TrimSpace(s.bearer), "Bearer ")
-		if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r == 0x7f }) {
+		value := dial.Bearer(s.bearer).Value
+		if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r == 0x7f }) {
 			return "", errors.New("--bearer: the token holds a line break or another control character")
 		}
-		return "Bearer " + token, nil
+		return value, nil
 	case login != "" && !strings.Contains(login, ":"):
 		return "", errors.New("--basic-auth: write it as USER:PASSWORD")
 	case login == "" && w.url.User == nil:

@@ -149,3 +149,9 @@ func TestARedirectLoopEndsAndLeavesNothing(t *testing.T) {
 		t.Errorf("got %q, with %d detours", got, len(b.worker.detours.byAux))
 	}
 }
+
+func TestTheURLShownHasThePathThatIsSent(t *testing.T) {
+	if got := newBench(t, "http://h:1-2/old?a=1#top", "path", "new/{seq}").worker.Describe().URL; got != "http://h:1-2/new/{seq}" {
+		t.Errorf("got %s", got)
+	}
+}

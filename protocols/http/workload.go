@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/knee/knee/internal/dial"
@@ -55,13 +56,15 @@ func (s *settings) Workload(target wire.Target) (wire.Workload, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
-	w := &workload{
-		shared: s.shared, inputs: target.Inputs, targetHeaders: s.headers,
-		shownURL: safetext.URL(target.URL), secrets: safetext.URLSecrets(target.URL),
-	}
+	w := &workload{shared: s.shared, inputs: target.Inputs, targetHeaders: s.headers, secrets: safetext.URLSecrets(target.URL)}
 	var err error
 	if w.url, err = dial.ParseURL(target.URL); err != nil {
 		return nil, err
+	}
+	w.shownURL = safetext.URL(target.URL)
+	if s.path != "" {
+		typed, _, _ := strings.Cut(strings.TrimSpace(target.URL), "#")
+		w.shownURL = safetext.URL(strings.TrimSuffix(typed, w.url.Resource) + w.resource(s))
 	}
 	if w.dialer, err = s.dial.Dialer(w.url, target.Inputs); err != nil {
 		return nil, err
