@@ -142,8 +142,11 @@ type huffmanCache struct {
 
 func (c *huffmanCache) readString(block []byte) (text, rest []byte, err error) {
 	length, rest := readInteger(block, 7)
-	if length < 0 || length > len(rest) || length > maxHeaderLine {
+	switch {
+	case length < 0, length > len(rest):
 		return nil, nil, errBadHPACK
+	case length > maxHeaderLine:
+		return nil, nil, errLongHeaders
 	}
 	text, rest = rest[:length], rest[length:]
 	if block[0]&0x80 == 0 || length == 0 {
