@@ -3,6 +3,8 @@ package http
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
+	"io"
 	"maps"
 	"slices"
 
@@ -20,6 +22,8 @@ var (
 	errFlood       = errors.New("HTTP/2: the target floods pings or settings")
 	errNoStatus    = errors.New("HTTP/2: the reply has no valid status")
 	errWrongLength = errors.New("HTTP/2: the body is not of the stated Content-Length")
+	// errSpurned is a clean close, after which the engine waits before it connects again.
+	errSpurned = fmt.Errorf("HTTP/2 GOAWAY before any request: %w", io.EOF)
 )
 
 type frame struct {
@@ -266,14 +270,28 @@ func (h *http2Codec) readGoAway(f frame) error {
 	if code := http2.ErrCode(binary.BigEndian.Uint32(f.payload[4:])); code != http2.ErrCodeNo {
 		return errors.New("HTTP/2 GOAWAY: " + codeName(code))
 	}
-	h.conn.Retire()
 	lastProcessed := read31(f.payload)
+	if lastProcessed == 0 {
+		return errSpurned
+	}
+	h.conn.Retire()
+	h.resendAfter(lastProcessed)
+	return nil
+}
+
+// Closed sends everything again if the target has said that it took nothing.
+func (h *http2Codec) Closed(_ wire.Conn, err error) {
+	if errors.Is(err, errSpurned) {
+		h.resendAfter(0)
+	}
+}
+
+func (h *http2Codec) resendAfter(lastProcessed uint32) {
 	for _, id := range slices.Sorted(maps.Keys(h.streams)) {
 		if id > lastProcessed {
 			h.closeStream(h.streams[id], h.worker.resend)
 		}
 	}
-	return nil
 }
 
 func (h *http2Codec) readPing(f frame) error {

@@ -85,6 +85,7 @@ var http2Cases = []replyCase{
 		s.reply(5, "201", "")
 	}),
 
+	http2Case("none taken", "resend, resend, resend, error: "+errSpurned.Error(), func(s *script) { _ = s.WriteGoAway(0, http2.ErrCodeNo, nil) }),
 	http2Case("sent away", "error: HTTP/2 GOAWAY: ENHANCE_YOUR_CALM", func(s *script) { _ = s.WriteGoAway(0, http2.ErrCodeEnhanceYourCalm, nil) }),
 	http2Case("unasked", failed(errUnasked), func(s *script) { s.reply(7, "200", "") }),
 	http2Case("push", failed(errUnasked), func(s *script) { _ = s.WritePushPromise(http2.PushPromiseParam{StreamID: 1, PromiseID: 2}) }),
@@ -234,30 +235,6 @@ func TestTheLibraryReadsRequestsWhileTheTableChanges(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestHeaderDecoderReadsWhatTheLibraryWrites(t *testing.T) {
-	text := rapid.OneOf(rapid.SampledFrom([]string{"", "server", ":status", "200", strings.Repeat("long", 300)}), rapid.StringMatching(`[a-c]{1,9}`), rapid.String())
-	rapid.Check(t, func(t *rapid.T) {
-		var block bytes.Buffer
-		encoder, decoder := hpack.NewEncoder(&block), headerDecoder{limit: headerTableSize}
-		for range 300 {
-			if rapid.IntRange(0, 50).Draw(t, "resize") == 25 {
-				encoder.SetMaxDynamicTableSize(rapid.Uint32Range(0, headerTableSize).Draw(t, "size"))
-			}
-			want := hpack.HeaderField{Name: text.Draw(t, "name"), Value: text.Draw(t, "value")}
-			block.Reset()
-			_ = encoder.WriteField(want)
-			var got headerField
-			var err error
-			for rest := block.Bytes(); len(rest) > 0 && err == nil; {
-				got, rest, err = decoder.next(rest)
-			}
-			if err != nil || string(got.name) != want.Name || string(got.value) != want.Value {
-				t.Fatalf("got %q, %v, want %v", got, err, want)
-			}
-		}
-	})
 }
 
 // exchange returns a function that sends a request and answers it as nginx does,

@@ -142,6 +142,18 @@ func TestGoingAwayEveryHundredRequestsIsNoError(t *testing.T) {
 	})
 }
 
+// Backing off after each of these replies would take minutes, and outlast the test's patience.
+func TestAServerThatClosesAfterEveryReplyGetsTheWholeLoad(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version []string) {
+		url := serve(t, func(w nethttp.ResponseWriter, _ *nethttp.Request) {
+			w.Header().Set("Connection", "close")
+			_ = nethttp.NewResponseController(w).Flush()
+			time.Sleep(time.Millisecond) // so that in HTTP/2 too the notice comes before the reply's end
+		})
+		wantAllOK(t, loadtest.Requests(t, loadtest.Workload(t, Protocol, url, version...), 100, loadtest.Closed(1, 1)), 100)
+	})
+}
+
 func TestALateReplyIsNotCreditedToTheNextRequest(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version []string) {
 		// The first request is answered once the second has come, and the second never.
