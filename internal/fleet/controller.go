@@ -260,7 +260,9 @@ func (c *Crew) Halt() {
 	}
 	c.mu.Lock()
 	for _, m := range c.members {
-		m.lost = m.lost || m.stage != finished
+		if m.stage != finished {
+			c.lose(m)
+		}
 	}
 	c.mu.Unlock()
 	if c.launcher != nil {

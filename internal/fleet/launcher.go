@@ -30,6 +30,9 @@ type launcher struct {
 	ctx     context.Context
 	dismiss context.CancelFunc
 	running sync.WaitGroup
+
+	mu     sync.Mutex
+	agents map[string]*os.Process // by name; of a remote one, its ssh
 }
 
 func newLauncher(fleet string) (*launcher, error) {
@@ -37,7 +40,7 @@ func newLauncher(fleet string) (*launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &launcher{fleet: cmp.Or(fleet, defaultFleet), program: program}
+	l := &launcher{fleet: cmp.Or(fleet, defaultFleet), program: program, agents: map[string]*os.Process{}}
 	if l.nats, err = embed(); err != nil {
 		return nil, err
 	}
@@ -90,6 +93,9 @@ func (l *launcher) run(cmd *exec.Cmd, name, url string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
+	l.mu.Lock()
+	l.agents[name] = cmd.Process
+	l.mu.Unlock()
 	err = json.NewEncoder(input).Encode(ticket{Name: name, Fleet: l.fleet, Token: l.nats.token, URL: url})
 	if err == nil && url == "" {
 		l.tunnel(input, output)
@@ -118,6 +124,14 @@ func (l *launcher) tunnel(input io.WriteCloser, output io.Reader) {
 	select {
 	case <-ended:
 	case <-l.ctx.Done():
+	}
+}
+
+func (l *launcher) kill(name string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if process := l.agents[name]; process != nil {
+		_ = process.Kill() // it may have ended
 	}
 }
 

@@ -73,19 +73,31 @@ func (c *Crew) receive(r report) {
 
 func (c *Crew) laggardTime() time.Duration { return laggardTime + 2*reportEvery(c.size) }
 
-// judgeSilence gives up on agents, and deals their share to the others. Silence
-// from all of them is more likely NATS restarting, so it is borne for longer.
+// gone reports whether to give up on an agent. Silence from all of them is more
+// likely NATS restarting, so it is borne until they have stopped by themselves.
+func (c *Crew) gone(m *member) bool {
+	silentAlone := min(c.heard.Sub(m.heard), c.heard.Sub(c.hearingSince))
+	return m.ended || m.stage == finished || time.Since(m.heard) >= orphanTime+lostTime ||
+		m.stage != preparing && silentAlone > lostTime+reportEvery(c.size)
+}
+
+// lose ends a silent agent if knee started it, since it may still hold its connections.
+func (c *Crew) lose(m *member) {
+	if m.lost = true; c.launcher != nil {
+		c.launcher.kill(m.name)
+	}
+}
+
+// judgeSilence deals the share of agents that are gone to the others.
 func (c *Crew) judgeSilence() {
 	if c.command.Halt {
 		return
 	}
 	for i, m := range c.members {
-		silence := time.Since(m.heard)
-		alone := m.stage != preparing && min(silence, c.heard.Sub(c.hearingSince)) > lostTime+reportEvery(c.size)
-		if m.lost || !alone && !m.ended && m.stage != finished && silence < orphanTime+lostTime {
+		if m.lost || !c.gone(m) {
 			continue
 		}
-		m.lost = true
+		c.lose(m)
 		c.command.Live = slices.DeleteFunc(c.command.Live, func(live int) bool { return live == i })
 		if c.command.Number > 0 {
 			c.command.Number++
@@ -121,6 +133,10 @@ func (c *Crew) Collect() crew.Tally {
 		m.describe(&tally)
 		reached = max(reached, m.latest.Targets[0].State.Reached)
 	}
+	// Shorter names go first, so that vm2 comes before vm10.
+	slices.SortStableFunc(tally.Agents, func(a, b crew.Agent) int {
+		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
+	})
 	for i := range tally.Targets {
 		tally.Targets[i].State.Reached = reached
 		// Without any shard the conductor would take the figures to be up to date.
@@ -181,9 +197,13 @@ func (m *member) gain(tally *crew.Tally, target int, gains crew.Gains) {
 }
 
 func (m *member) describe(tally *crew.Tally) {
-	tally.Generator.Add(m.latest.Generator)
+	generator := m.latest.Generator
+	if m.lost { // what it has used still counts, but it holds nothing
+		generator.Memory, generator.Goroutines, generator.Threads, generator.Files, generator.FileLimit = 0, 0, 0, 0, 0
+	}
+	tally.Generator.Add(generator)
 	tally.Agents = append(tally.Agents, crew.Agent{
-		Name: m.name, Total: m.total, Generator: m.latest.Generator, Silence: time.Since(m.heard), Lost: m.lost,
+		Name: m.name, Total: m.total, Generator: generator, Silence: time.Since(m.heard), Lost: m.lost,
 		ClockOffset: m.clockOffset, ClockError: m.clockError,
 	})
 	if m.lost {
