@@ -185,6 +185,13 @@ func (s *Shard) takeUp(deal Deal) {
 	if deal.Restarts != old.Restarts {
 		s.dropBacklog()
 	}
+	if s.config.Traits.FanOut && deal.Share != old.Share {
+		// An agent was lost and the seats have new numbers, but a connection's
+		// name and group were settled when it opened.
+		for _, p := range s.pools {
+			p.resize(0)
+		}
+	}
 	s.fitPools()
 	s.fitUsers(old.Pacing == crew.Closed)
 	s.pacer.follow(&s.deal, s.now, s.config.Rand)
