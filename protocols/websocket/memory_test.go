@@ -4,20 +4,40 @@ package websocket
 
 import (
 	"fmt"
+	"log"
+	"os"
+	"os/exec"
 	"runtime"
 	"testing"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 )
+
+const serveVariable = "KNEE_TEST_SERVE"
+
+// TestMain lets the test program be the built-in target, which spares building knee.
+func TestMain(m *testing.M) {
+	config := serve.DefaultConfig()
+	if _, err := fmt.Sscan(os.Getenv(serveVariable), &config.Port, &config.TLS); err != nil {
+		os.Exit(m.Run())
+	}
+	if _, err := serve.Start(config); err != nil {
+		log.Fatal(err)
+	}
+	select {}
+}
 
 // The server is another process, and no other test runs meanwhile, so what the
 // heap and the stacks gain is the connections'.
 func TestMemoryOfABusyConnection(t *testing.T) {
 	for scheme, limit := range map[string]int64{"ws": 2 << 10, "wss": 20 << 10} {
 		port := testrig.Port(t)
-		server := testrig.NewKnee(t).Start("serve", "--port", fmt.Sprint(port), fmt.Sprint("--tls=", scheme == "wss"))
+		cmd := exec.Command(os.Args[0])
+		cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d %t", serveVariable, port, scheme == "wss"))
+		server := testrig.Start(t, cmd)
 		server.WaitListening(testrig.Addr(port))
 		w := loadtest.Workload(t, Protocol, scheme+"://"+testrig.Addr(port)+"/ws", "insecure", "true")
 		run := loadtest.Start(t, w, engine.Config{Threads: 1, Load: loadtest.Closed(1, 1)})
