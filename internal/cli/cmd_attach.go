@@ -56,7 +56,7 @@ func stopAttached(cmd *cobra.Command, run *attach.Client) error {
 	}
 	saved, err := report.Open(ending.Saved)
 	if err != nil {
-		saved = report.New(state, report.About{})
+		saved = reportSoFar(run)
 	}
 	printSummary(cmd.OutOrStdout(), saved)
 	switch {
@@ -66,6 +66,12 @@ func stopAttached(cmd *cobra.Command, run *attach.Client) error {
 		return exitError{status: statusMissed}
 	}
 	return nil
+}
+
+// reportSoFar lacks the run's settings, which only the run itself has.
+func reportSoFar(run *attach.Client) *report.Report {
+	about := run.About()
+	return report.New(run.State(), report.About{Version: version(), Labels: about.Labels, PerMinute: about.PerMinute})
 }
 
 // onRun makes a command that acts on the run in its argument, or on the only one.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/attach"
-	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/internal/safetext"
 	"github.com/knee/knee/internal/session"
 	"github.com/knee/knee/internal/units"
@@ -51,7 +50,7 @@ func newCtlStatusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := runCommand("status", "Show the load and the figures", func(cmd *cobra.Command, run *attach.Client) error {
 		if asJSON {
-			return report.New(run.State(), report.About{}).WriteJSON(cmd.OutOrStdout())
+			return reportSoFar(run).WriteJSON(cmd.OutOrStdout())
 		}
 		writeRunStatus(cmd.OutOrStdout(), run)
 		return nil
@@ -180,6 +179,7 @@ func writeRunStatus(out io.Writer, run *attach.Client) {
 	}
 	fmt.Fprintf(out, "Run %d, %s, %s, started %s ago\n", run.ID(), runPhase(state), runTerminal(run), runAge(state))
 	line("load", knobValues(state.Snapshot.Load))
+	line("agents", fleetStatus(state.Snapshot.Agents))
 	if ramp := state.Ramp; ramp != nil && len(ramp.Knobs) > 0 {
 		line("ramp", fmt.Sprintf("stage %d of %d, %s of %s", ramp.Stage, ramp.Stages, units.Duration(ramp.Elapsed.Round(time.Second)), units.Duration(ramp.Duration)))
 	}
@@ -189,8 +189,11 @@ func writeRunStatus(out io.Writer, run *attach.Client) {
 	for i, target := range state.Targets {
 		total := state.Snapshot.Targets[i].Total.Requests
 		line("target", state.Snapshot.Targets[i].URL)
-		line("last "+units.Duration(target.Window.Round(time.Second)), recentFigures(target))
+		line("last "+units.Duration(target.Window.Round(time.Second)), recentFigures(target, run.About().PerMinute))
 		line("whole run", units.Count(total.OK)+" ok, "+units.Count(total.Errors())+" errors")
+		if d := state.Snapshot.Targets[i].Total.Deliveries; d.Expected > 0 {
+			line("deliveries", units.Count(d.Received)+" received, "+units.Count(d.Lost)+" lost")
+		}
 		if target.Overall.Outcome != engine.Undecided {
 			line("objective", strings.TrimSuffix(fmt.Sprintf("%s: %s, %s", state.Objective, target.Overall.Outcome, target.Overall.Failures()), ", "))
 		}
@@ -198,9 +201,28 @@ func writeRunStatus(out io.Writer, run *attach.Client) {
 	}
 }
 
-func recentFigures(target session.Target) string {
+func fleetStatus(agents []engine.Agent) string {
+	var lost []string
+	for _, agent := range agents {
+		if agent.Lost {
+			lost = append(lost, agent.Name)
+		}
+	}
+	switch {
+	case len(agents) == 0:
+		return ""
+	case len(lost) == 0:
+		return fmt.Sprintf("%d, none lost", len(agents))
+	}
+	return fmt.Sprintf("%d, lost: %s", len(agents), strings.Join(lost, ", "))
+}
+
+func recentFigures(target session.Target, perMinute bool) string {
 	shown := engine.Objective{{Metric: engine.Percentile, Percent: 50}, {Metric: engine.Percentile, Percent: 99}, {Metric: engine.ErrorShare}}
 	text := units.Rate(target.Rate)
+	if perMinute {
+		text = units.RatePerMinute(target.Rate)
+	}
 	for _, check := range shown.Judge(target.Recent, target.Rate).Checks {
 		text += ", " + check.Actual
 	}

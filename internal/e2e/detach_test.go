@@ -81,14 +81,27 @@ func TestADetachedRunObeysCtl(t *testing.T) {
 	r.expect(2, "not a knob", "ctl", "set", "speed=1")
 	r.expect(0, "paused", "ctl", "pause")
 	r.expect(0, "users=5 ", "ctl", "status")
+	r.expect(0, `"targets"`, "ctl", "status", "--json")
 	r.expect(0, "running", "ctl", "resume")
 	r.expect(2, "terminal", "attach")
 	r.awaitLoad()
 	r.expect(0, r.url, "ctl", "stop")
-	if report := r.awaitReport("out.json"); report.Interrupted || report.Targets[0].Requests.OK != int64(r.target.Count("http")) {
+	if report := r.awaitReport("out.json"); report.Interrupted || report.Targets[0].Requests.OK != r.target.Count("http") {
 		t.Errorf("got %+v, and the target counted %d", report, r.target.Count("http"))
 	}
 	r.expect(3, "no run is going", "ctl", "status")
+}
+
+func TestADetachedFleetObeysCtl(t *testing.T) {
+	r := newDetachRig(t)
+	r.detach("--local-agents", "2", "--json", "out.json")
+	r.expect(0, "rate=50", "ctl", "set", "rate=50")
+	r.awaitLoad()
+	r.expect(0, "2, none lost", "ctl", "status")
+	r.expect(0, "local-2", "ctl", "stop")
+	if ok := r.awaitReport("out.json").Targets[0].Requests.OK; ok != r.target.Count("http") {
+		t.Errorf("knee counted %d, and the target %d", ok, r.target.Count("http"))
+	}
 }
 
 func TestSeveralRunsAndAKilledOne(t *testing.T) {
