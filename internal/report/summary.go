@@ -228,11 +228,7 @@ func (r *Report) verdict() block {
 
 func (r *Report) sayFinding(b *block) {
 	if r.Objective != nil {
-		origin := ""
-		if r.Search.Derived {
-			origin = " (derived from the latency at low load; --slo sets your own)"
-		}
-		b.say(plain, "Objective", "%s%s", r.Objective.Text, origin)
+		b.say(plain, "Objective", "%s", r.Objective.Text)
 	}
 	tones := map[engine.SearchVerdict]tone{engine.Found: good, engine.AtLeast: warning, engine.None: bad}
 	b.say(tones[engine.SearchVerdict(r.Search.Verdict)], "Capacity", "%s", r.Search.Text)

@@ -102,7 +102,8 @@ func (r *Report) sayTraffic(b *block, t Target) {
 			losses = fmt.Sprintf("%s lost (%s)", units.Count(d.Lost), units.Percent(d.LostShare()))
 		}
 		b.say(toneIf(d.Lost > 0, bad), "Deliveries", "%s", listed(
-			fmt.Sprintf("%s of %s expected", units.Count(d.Received), units.Count(d.Expected)), losses, counted(d.Duplicated, "duplicated")))
+			fmt.Sprintf("%s of %s expected", units.Count(d.Received), units.Count(d.Expected)), losses,
+			counted(max(d.Expected-d.Received-d.Lost, 0), "still on their way at the end"), counted(d.Duplicated, "duplicated")))
 	}
 	bytes := func(count int64) string { return units.Bytes(perSecond(count, t.Seconds)) + "/s" }
 	switch c := t.Counters; {
