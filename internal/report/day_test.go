@@ -1,0 +1,50 @@
+package report
+
+import (
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/sim"
+	"github.com/knee/knee/internal/wire"
+)
+
+func TestADayLongRunHasFlatMemoryAndASmallReport(t *testing.T) {
+	if os.Getenv("KNEE_THOROUGH") == "" {
+		t.Skip("takes a minute of CPU: set KNEE_THOROUGH=1")
+	}
+	synctest.Test(t, func(t *testing.T) {
+		const day = 24 * time.Hour
+		target := &sim.Target{Serve: func(sim.Request) sim.Reply {
+			return sim.Reply{After: time.Duration(rand.ExpFloat64() * float64(20*ms))}
+		}}
+		controller, err := engine.Start(engine.Config{
+			Workloads: []wire.Workload{target}, Load: engine.DefaultLoad().With(engine.Rate, 10),
+			Duration: day, Threads: 1, Driver: sim.Machine{}.Driver(),
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		run := session.Start(controller, session.Config{Duration: day})
+		heapAfter := func(d time.Duration) uint64 {
+			time.Sleep(d)
+			runtime.GC()
+			var memory runtime.MemStats
+			runtime.ReadMemStats(&memory)
+			return memory.HeapAlloc
+		}
+		early, late := heapAfter(2*time.Hour), heapAfter(day-2*time.Hour-time.Second)
+		<-run.Done()
+		r := reportOf(run.State())
+		size := len(written(t, r.WriteJSON))
+		t.Logf("the heap went from %d to %d bytes, and the report has %d", early, late, size)
+		if late > early+1<<20 || size > 3<<20 || r.Targets[0].Requests.OK != 864_000 {
+			t.Errorf("too large, or %d is not all of the requests", r.Targets[0].Requests.OK)
+		}
+	})
+}
