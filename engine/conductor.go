@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/knee/knee/internal/crew"
@@ -30,7 +29,7 @@ type conductor struct {
 	nudge  chan struct{}
 	done   chan struct{}
 
-	mu      sync.Mutex
+	mu      lock
 	phase   Phase
 	failure string
 	load    Load
@@ -46,6 +45,13 @@ type conductor struct {
 	lost     int           // agents
 	halting  bool
 }
+
+// A lock is a mutex that can be held while waiting for a shard. Simulated time
+// stands still for anyone who waits on a sync.Mutex, and passes for a channel.
+type lock chan struct{}
+
+func (l lock) Lock()   { l <- struct{}{} }
+func (l lock) Unlock() { <-l }
 
 func (c *conductor) run(ctx context.Context) {
 	defer close(c.done)
@@ -115,6 +121,9 @@ func (c *conductor) collect() {
 	if c.phase == WarmingUp && c.clock.warm(c.age) {
 		c.phase = Running
 	}
+	if c.loaded() && c.age >= c.order.Until {
+		c.phase = Draining
+	}
 }
 
 // conduct moves the run on, by what the last tally showed.
@@ -133,8 +142,6 @@ func (c *conductor) conduct() {
 		if c.connected() {
 			c.begin()
 		}
-	case c.loaded() && c.age >= c.order.Until:
-		c.phase = Draining
 	case c.loaded() && c.config.Requests > 0 && c.allSpent():
 		c.end(c.lastActive())
 	case c.loaded():

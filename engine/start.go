@@ -46,7 +46,7 @@ func Conduct(config Config, workers crew.Crew) (Controller, error) {
 		config: config, crew: workers, cancel: cancel,
 		phase: Preparing, load: config.Load,
 		clock: runClock{warmup: config.Warmup, duration: config.Duration},
-		nudge: make(chan struct{}, 1), done: make(chan struct{}),
+		mu:    make(lock, 1), nudge: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	for _, workload := range config.Workloads {
 		c.targets = append(c.targets, &account{about: workload.Describe()})

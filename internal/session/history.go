@@ -19,7 +19,7 @@ type history struct {
 	origin    time.Duration
 	from      engine.Snapshot // where the next sample begins
 	last      engine.Snapshot
-	wanted    float64 // requests that the load has asked for since from
+	demands   []demand
 	changed   bool
 	grain     time.Duration // the longest that merging makes a sample
 	generator []GeneratorSample
@@ -33,12 +33,41 @@ type series struct {
 	latencies [][]byte
 }
 
+// A demand adds up the requests that the load asks of a target during one sample.
+type demand struct {
+	requests float64
+	until    time.Duration // in the target's measured time
+}
+
+// add goes by the steps, which know when the load changed. A step keeps only the
+// last load of a glide, so that comes from the snapshot before.
+func (d *demand) add(target engine.Target, before engine.Load) {
+	for _, step := range slices.Backward(target.Steps) {
+		load := step.Load
+		if load.Gliding && before.Gliding {
+			load = before
+		}
+		overlap := min(step.Start+step.Duration, target.Measured) - max(step.Start, d.until)
+		d.requests += load.WantedRate() * max(overlap, 0).Seconds()
+		if step.Start <= d.until {
+			break
+		}
+	}
+	d.until = target.Measured
+}
+
 func newHistory(zero engine.Snapshot) history {
-	return history{origin: zero.Age, from: zero, last: zero, grain: 2 * time.Second, targets: make([]series, len(zero.Targets))}
+	n := len(zero.Targets)
+	return history{origin: zero.Age, from: zero, last: zero, grain: 2 * time.Second, demands: make([]demand, n), targets: make([]series, n)}
 }
 
 func (h *history) observe(now engine.Snapshot, readings [][]stats.Reading) {
-	h.wanted += h.last.Load.WantedRate() * (now.Measured - h.last.Measured).Seconds()
+	for i, target := range now.Targets {
+		h.demands[i].add(target, h.last.Load)
+		if now.Phase == engine.WarmingUp && !h.last.Load.Paused {
+			h.demands[i].requests += h.last.Load.WantedRate() * (now.Age - h.last.Age).Seconds()
+		}
+	}
 	switch now.Phase {
 	case engine.Draining:
 		// The history's clock stops with the load; what comes later goes to the last sample.
@@ -81,11 +110,12 @@ func (h *history) add(now engine.Snapshot, span time.Duration, readings [][]stat
 		sample, latency := difference(h.from.Targets[i], target, span)
 		sample.At, sample.Load, sample.Changed, sample.Readings = at, now.Load, h.changed, readings[i]
 		if span > 0 {
-			sample.Wanted = h.wanted / span.Seconds()
+			sample.Wanted = h.demands[i].requests / span.Seconds()
 		}
+		h.demands[i].requests = 0
 		h.targets[i].add(sample, latency)
 	}
-	h.from, h.wanted, h.changed = now, 0, false
+	h.from, h.changed = now, false
 	for len(h.generator) > maxSamples {
 		h.compact()
 	}

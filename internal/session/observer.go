@@ -111,6 +111,8 @@ func (o *observer) observe(now engine.Snapshot, objective engine.Objective, find
 func (o *observer) enter(now engine.Snapshot) {
 	epoch := starting
 	switch {
+	case now.Phase == engine.Running && now.Measured == 0:
+		epoch = o.epoch // orders are dated ahead, so the clock has yet to start
 	case measuring(now.Phase):
 		epoch = measured
 	case now.Phase == engine.WarmingUp:
@@ -159,6 +161,9 @@ func (o *observer) track(i int, now engine.Snapshot, objective engine.Objective)
 	}
 	then := o.recent[0].Targets[i]
 	t.Recent, t.Window = target.Total.Since(then.Total), target.Measured-then.Measured
+	if now.Phase == engine.WarmingUp {
+		t.Window = now.Age - o.recent[0].Age
+	}
 	t.Rate = perSecond(t.Recent.Replies, t.Window)
 	if now.Load.Paused {
 		t.Rate = 0
@@ -240,8 +245,8 @@ func (t *tracker) judgeSteps(steps []engine.Step, objective engine.Objective, fi
 // tried lets a search, which looks harder, overrule a step that seems to pass.
 func tried(finding engine.Finding, step engine.Step) engine.Outcome {
 	for _, trial := range finding.Trials {
-		if trial.Step == step.ID && trial.Outcome != engine.Pass {
-			return engine.Undecided
+		if trial.Step == step.ID {
+			return trial.Outcome
 		}
 	}
 	return engine.Pass

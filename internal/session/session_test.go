@@ -142,6 +142,34 @@ func TestARampLastsAsLongAsItsStages(t *testing.T) {
 	})
 }
 
+func TestEachSampleWantsWhatFellDueInIt(t *testing.T) {
+	s := setup{load: engine.DefaultLoad(), slo: "p99<50ms", find: true, engine: engine.Config{Duration: 6 * time.Second}}
+	s.run(t, queue(300), func(t *testing.T, run *session.Session) {
+		for _, sample := range last(run).Targets[0].History {
+			if wanted := sample.Wanted * sample.Span.Seconds(); math.Abs(wanted-float64(sample.Requests.Due)) > 2 {
+				t.Errorf("at %v, %v were wanted and %d fell due", sample.At, wanted, sample.Requests.Due)
+			}
+		}
+	})
+}
+
+func TestTheWarmUpHasLiveFigures(t *testing.T) {
+	setup{load: at(100), engine: engine.Config{Warmup: time.Minute}}.run(t, sim.Constant(ms), func(t *testing.T, run *session.Session) {
+		time.Sleep(5 * time.Second)
+		live := run.State().Targets[0]
+		near(t, "rate", live.Rate, 100)
+		near(t, "wanted", live.History[3].Wanted, 100)
+	})
+}
+
+func TestAClosedLoopPastItsKneeSaysSoAtTheEnd(t *testing.T) {
+	setup{load: engine.DefaultLoad(), ramp: "users=2,4,8/3s"}.run(t, queue(400), func(t *testing.T, run *session.Session) {
+		if got, want := last(run).Targets[0].Limit.Text, "Past the knee: 8 users get 400/s, and 4 already got 400/s."; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
 func TestTouchingAKnobTakesItFromTheRamp(t *testing.T) {
 	setup{load: engine.DefaultLoad(), ramp: "rate=10..110 users=10..110/10s"}.run(t, sim.Constant(ms), func(t *testing.T, run *session.Session) {
 		time.Sleep(2 * time.Second)
@@ -174,6 +202,12 @@ func TestASearchEndsItsRunAndWaitsOutAPause(t *testing.T) {
 		near(t, "capacity", state.Search.Capacity, 300)
 		if state.Search.Verdict != engine.Found || state.Missed() || state.Interrupted {
 			t.Error(state.Search.Text)
+		}
+		for _, trial := range state.Search.Trials {
+			step := slices.IndexFunc(state.Snapshot.Targets[0].Steps, func(s engine.Step) bool { return s.ID == trial.Step })
+			if got := state.Targets[0].Steps[step]; trial.Outcome == engine.Fail && got != engine.Fail {
+				t.Errorf("the step at %v is marked %q, though it failed with %s", trial.Value, got, trial.Text)
+			}
 		}
 	})
 }
