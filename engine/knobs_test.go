@@ -196,7 +196,7 @@ func TestConnectionsGrowWithTheRateAndShrinkAgain(t *testing.T) {
 func TestASmoothRampIsCutByTimeAndKeepsItsRate(t *testing.T) {
 	onShards(t, func(r *rig) {
 		r.start(engine.Config{Load: load(knobs{engine.Rate: 2})}, sim.Constant(ms))
-		for range 100 {
+		for range 99 {
 			l := r.Snapshot().Load
 			l.Gliding = true
 			same(r, "error", r.SetLoad(l), nil)

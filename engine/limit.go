@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"net"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -55,9 +57,11 @@ func Diagnose(before, after Snapshot, target int) Limit {
 	case closed && w.queued():
 		return cmp.Or(w.knob(), w.target())
 	case !closed && w.short():
-		return cmp.Or(w.outOfCPU(), w.late(), w.knob(), w.target())
+		return cmp.Or(w.outOfCPU(), w.late(), w.knob(), w.starved(), w.target())
 	case w.now.Actual.Dialing > 0 && w.now.Connections.Failed > w.then.Connections.Failed:
 		return w.target()
+	case closed:
+		return w.plateau()
 	}
 	return Limit{}
 }
@@ -152,6 +156,22 @@ func (w stretch) late() Limit {
 	return lateLimit(lateness)
 }
 
+// starved blames this machine when it keeps knee waiting for a core and the target
+// runs on it too. The target then waits as well, by more than knee can see.
+func (w stretch) starved() Limit {
+	lateness := w.lateness(95)
+	if lateness < 5*time.Millisecond || !onThisMachine(w.now.URL) {
+		return Limit{}
+	}
+	return machineLimit("the target shares it, and it is so busy that knee waits " + units.Latency(lateness) +
+		" for a core; stop other work here, or move one of the two")
+}
+
+func onThisMachine(target string) bool {
+	u, err := url.Parse(target)
+	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+}
+
 func (w stretch) lateness(percent float64) time.Duration {
 	return w.now.Lateness.Since(w.then.Lateness).Percentile(percent)
 }
@@ -219,6 +239,28 @@ func (w stretch) targetQueues() bool {
 	// With no lighter step to go by, the run's first requests found the queue empty.
 	quick := service.Percentile(10)
 	return !lighter && quick > 4*w.now.Total.Service.Min()+time.Millisecond && 2*quick > service.Percentile(50)
+}
+
+// plateau says so if a closed loop gets little more than it did with fewer users.
+// It always reaches its wanted load, so only an earlier step can show that.
+func (w stretch) plateau() Limit {
+	const moreUsers, littleGain = 1.19, 0.25
+	now := currentStep(w.now)
+	_, rate, settled := now.Point()
+	for _, then := range slices.Backward(w.now.Steps) {
+		alike := then.Load
+		alike.Users, alike.Connections = now.Load.Users, now.Load.Connections
+		_, earlierRate, _ := then.Point()
+		if !settled || alike != now.Load || then.Moving || then.Duration < time.Second || earlierRate == 0 || then.Users == 0 {
+			continue
+		}
+		users := float64(now.Users) / float64(then.Users)
+		if users >= moreUsers && rate/earlierRate-1 < littleGain*(users-1) {
+			return Limit{Kind: TargetLimit, Text: fmt.Sprintf("Past the knee: %s users get %s, and %s already got %s.",
+				units.Count(now.Users), units.Rate(rate), units.Count(then.Users), units.Rate(earlierRate))}
+		}
+	}
+	return Limit{}
 }
 
 func (w stretch) target() Limit {

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Follow, as the users or the connections of a Load, makes that knob follow the other.
+// Follow is the value of users or connections that makes that knob follow the other.
 const Follow = -1
 
 const defaultUsers = 10

@@ -14,8 +14,10 @@ import (
 const (
 	precision = 0.03 // how close a search brings the two ends of its bracket
 	maxTrials = 64   // twice what the longest steady search takes
-	firstRate = 40
-	lowRate   = 10 // at which the unloaded latency is measured
+	// maxSpoiled is how many long holds may fail by the fault of this machine.
+	maxSpoiled = 3
+	firstRate  = 40
+	lowRate    = 10 // at which the unloaded latency is measured
 )
 
 // A Search looks for the highest load at which every target meets an objective.
@@ -138,6 +140,7 @@ type searcher struct {
 var (
 	errEnded      = errors.New("the run ended")
 	errUnsteady   = errors.New("the results contradict each other")
+	errMachine    = errors.New("this machine spoils the long holds")
 	errNoRecovery = errors.New("the target did not recover")
 )
 
@@ -154,9 +157,24 @@ func (r *searcher) search(ctx context.Context) error {
 		if len(r.results) >= maxTrials {
 			return errUnsteady
 		}
+		if r.spoiled() {
+			return errMachine
+		}
 		// A target that does not recover may never have been well.
 		if err := r.try(ctx, value, length); err != nil && (!errors.Is(err, errNoRecovery) || !r.review()) {
 			return err
 		}
 	}
+}
+
+// spoiled reports whether this machine has just failed one long hold too many. Its
+// pauses come at any load, so stepping down further would only take time.
+func (r *searcher) spoiled() bool {
+	count, last := 0, false
+	for _, t := range r.results {
+		if last = t.length == confirming && !t.passed && t.blame(r.latest).Kind == MachineLimit; last {
+			count++
+		}
+	}
+	return last && count >= maxSpoiled
 }

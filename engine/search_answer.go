@@ -69,6 +69,8 @@ func (r *searcher) conclude(err error) {
 		f.Limit = Limit{Kind: TargetLimit, Text: "The target had not recovered " + units.Duration(longestRecovery) + " after an overload, so the search could not go on."}
 	case errors.Is(err, errUnsteady):
 		f.Limit = Limit{Text: "The same loads passed and failed by turns: quieten the machines, or loosen the objective."}
+	case errors.Is(err, errMachine):
+		f.Limit = r.results[len(r.results)-1].blame(r.latest)
 	case f.Stopped:
 		f.Limit = Limit{Text: "The search was stopped before it had an answer."}
 	case err != nil:
@@ -112,6 +114,9 @@ func (r *searcher) answer(pass, fail *result) string {
 	text.WriteString(".")
 	if f.Verdict != Found && (f.Verdict == AtLeast || f.Limit.Kind != TargetLimit) {
 		text.WriteString(" " + f.Limit.Text)
+	}
+	if f.Verdict == Found && pass.uncertainty > 0 {
+		fmt.Fprintf(&text, " The latency swings and the samples are few, so this may be %.0f%% off: check it with a run of some minutes.", 100*pass.uncertainty)
 	}
 	if f.Verdict != None && f.Missed() {
 		text.WriteString(" That is below the objective's least rate.")

@@ -10,9 +10,14 @@ import (
 	"github.com/knee/knee/internal/units"
 )
 
-// swingMargin, over the root of the samples, is the share of a queue's swing that a
-// step must leave to spare. At 10 the answer for random queues is unbiased.
-const swingMargin = 10
+// Both come from simulating one worker with exponential service times.
+const (
+	// swingMargin, over the root of the samples, is the share of a queue's swing
+	// that a step must leave to spare, for the answer to lean to neither side.
+	swingMargin = 10
+	// steadySamples are enough to place the knee of a swinging queue within 5%.
+	steadySamples = 6400
+)
 
 // Evidence is what a trial has seen of one target.
 type evidence struct {
@@ -99,12 +104,28 @@ func (e evidence) doubt(usual time.Duration) string {
 	if !ok || e.wanted() == 0 {
 		return ""
 	}
-	median, tail := e.figures.Latency.Percentile(50), e.figures.Latency.Percentile(percent)
-	swing := min(tail-median, 4*(median-usual))
-	if tail+time.Duration(swingMargin*float64(swing)/math.Sqrt(e.samples)) < limit {
+	if e.figures.Latency.Percentile(percent)+time.Duration(swingMargin*float64(e.swing(usual))/math.Sqrt(e.samples)) < limit {
 		return ""
 	}
 	return e.summary() + ", too near the limit for a queue that swings so much"
+}
+
+// swing is the part of the latency's tail that queueing explains, as opposed to a
+// few slow requests, which leave the median alone.
+func (e evidence) swing(usual time.Duration) time.Duration {
+	percent, _, _ := e.objective.Latency()
+	median := e.figures.Latency.Percentile(50)
+	return min(e.figures.Latency.Percentile(percent)-median, 4*(median-usual))
+}
+
+// uncertainty is the share by which an answer that rests on this step may be off
+// for want of samples, or 0 if that is no more than the search promises anyway.
+func (e evidence) uncertainty(usual time.Duration) float64 {
+	_, limit, ok := e.objective.Latency()
+	if !ok || e.wanted() == 0 || e.samples >= steadySamples || e.swing(usual) < limit/10 {
+		return 0
+	}
+	return 0.05 * math.Sqrt(steadySamples/e.samples)
 }
 
 func (w stretch) commonestCause() string {
@@ -178,9 +199,9 @@ func (e evidence) blame(later Snapshot) Limit {
 	// Latency is service time and waiting; a knob can answer only for the waiting.
 	served := stats.Stats{Latency: e.figures.Service, Requests: stats.Requests{OK: e.figures.Requests.OK}}
 	if e.objective.Judge(served, 0).Outcome == Fail {
-		return e.target()
+		return cmp.Or(e.starved(), e.target())
 	}
-	return cmp.Or(e.knob(), e.target())
+	return cmp.Or(e.knob(), e.starved(), e.target())
 }
 
 // refused reports whether the target's own error replies are enough to fail the step.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -172,7 +173,7 @@ func (r *searcher) recover(ctx context.Context) error {
 	pass, _ := r.bracket()
 	if r.By == Rate && failed.admitted > 0 {
 		// A rest would only refill a limiter's allowance, and flatter the next step.
-		if recovered, err := r.rest(ctx, failed.admitted*0.95, pass, searchPoll); recovered || err != nil {
+		if recovered, err := r.rest(ctx, r.leastAdmitted()*0.95, pass, 4*searchPoll); recovered || err != nil {
 			return err
 		}
 	}
@@ -196,6 +197,17 @@ func (r *searcher) recover(ctx context.Context) error {
 		r.cooldown = max(2*r.cooldown, 3*time.Second)
 	}
 	return errNoRecovery
+}
+
+// leastAdmitted is a limiter's steady rate: its allowance for bursts only adds to that.
+func (r *searcher) leastAdmitted() float64 {
+	least := math.Inf(1)
+	for _, t := range r.results {
+		if t.admitted > 0 {
+			least = min(least, t.admitted)
+		}
+	}
+	return least
 }
 
 // bears tries most of a rate that has passed. A target that has collapsed can look

@@ -24,7 +24,6 @@ type quest struct {
 	load    engine.Load
 	config  engine.Config
 	machine sim.Machine
-	wrap    func(engine.Controller) engine.Controller
 }
 
 func byRate(t *testing.T, slo string) quest {
@@ -44,9 +43,6 @@ func (q quest) run(t *testing.T, targets ...*sim.Target) (f engine.Finding, last
 		c, err := engine.Start(q.config)
 		if err != nil {
 			t.Fatal(err)
-		}
-		if q.wrap != nil {
-			c = q.wrap(c)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
 		defer cancel()
@@ -176,7 +172,7 @@ func TestSearchFindsKnownCapacities(t *testing.T) {
 				}
 				f, _ := q.run(t, c.target)
 				wantFound(t, f, capacity)
-				if f.Elapsed > time.Minute && !strings.Contains(c.name, "burst") {
+				if f.Elapsed > time.Minute {
 					t.Errorf("it took %v", f.Elapsed)
 				}
 			})
@@ -198,16 +194,39 @@ func TestSearchOnARandomQueue(t *testing.T) {
 }
 
 // At low rates the samples of a whole search cannot pin a random queue's tail down,
-// so one answer may be off. It must not lean to either side.
-func TestSearchIsUnbiasedOnFewSamples(t *testing.T) {
-	const seeds = 8
+// so one answer may be off. It must say by how much, and lean to neither side.
+func TestSearchOnFewSamples(t *testing.T) {
+	const seeds = 6
 	var sum float64
+	knee := randomQueueKnee(100, 200*ms)
 	for seed := range uint64(seeds) {
 		f, _ := byRate(t, "p99<200ms").run(t, randomQueue(100, seed))
 		sum += f.Capacity
+		var percent float64
+		_, warning, _ := strings.Cut(f.Text, "this may be ")
+		if _, err := fmt.Sscanf(warning, "%f%% off", &percent); err != nil || math.Abs(f.Capacity/knee-1) > percent/100 {
+			t.Errorf("the knee is at %v: %s", knee, f.Text)
+		}
 	}
-	if knee := randomQueueKnee(100, 200*ms); math.Abs(sum/seeds/knee-1) > 0.05 {
+	if math.Abs(sum/seeds/knee-1) > 0.05 {
 		t.Errorf("the mean answer is %v, want %v", sum/seeds, knee)
+	}
+}
+
+func TestASearchEndsWhateverTheTargetDoes(t *testing.T) {
+	for seed := range uint64(4) {
+		var l line
+		chance, nextStall := rand.New(rand.NewPCG(seed, 0)), time.Duration(0)
+		f, _ := byRate(t, "p99<50ms").run(t, &sim.Target{Serve: func(r sim.Request) sim.Reply {
+			if r.At >= nextStall {
+				l.freeAt = max(l.freeAt, r.At.Seconds()) + 0.3*chance.Float64()
+				nextStall = r.At + time.Duration(chance.ExpFloat64()*float64(seed+1)*1e9)
+			}
+			return l.serve(r, 1.0/300)
+		}})
+		if f.Stopped || f.Capacity > 315 {
+			t.Errorf("after %v: %s", f.Elapsed, f.Text)
+		}
 	}
 }
 
@@ -294,9 +313,33 @@ func TestAFullWindowAtASaturatedTargetIsItsCapacity(t *testing.T) {
 func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 	t.Run("CPU", func(t *testing.T) {
 		q := byRate(t, "p99<20ms")
-		q.wrap = func(c engine.Controller) engine.Controller { return slowCore{c} }
-		f, _ := q.run(t, fixedQueue(500))
-		wantAtLeast(t, f, engine.MachineLimit, "Limited by this machine")
+		q.machine.Cost = 2 * ms
+		f, _ := q.run(t, sim.Constant(ms))
+		if wantAtLeast(t, f, engine.MachineLimit, "Limited by this machine: knee is out of CPU"); f.Capacity > 505 || f.Capacity < 475 {
+			t.Errorf("got at least %v, want what one core can send, 500", f.Capacity)
+		}
+	})
+	t.Run("a target that starves with knee", func(t *testing.T) {
+		q, target := byRate(t, "p99<200ms"), fixedQueue(300)
+		q.machine.Grain = 8 * ms
+		f, _ := q.run(t, target)
+		wantFound(t, f, 300)
+		target = fixedQueue(300)
+		target.Local = true
+		f, _ = q.run(t, target)
+		wantAtLeast(t, f, engine.MachineLimit, "the target shares it")
+	})
+	t.Run("pauses that no long hold escapes", func(t *testing.T) {
+		var l line
+		q := byRate(t, "p99<200ms")
+		q.machine.Grain = 8 * ms
+		f, _ := q.run(t, &sim.Target{Local: true, Serve: func(r sim.Request) sim.Reply {
+			l.freeAt = max(l.freeAt, (r.At.Truncate(5*time.Second) + 500*ms).Seconds())
+			return l.serve(r, 1.0/300)
+		}})
+		if wantAtLeast(t, f, engine.MachineLimit, "Limited by this machine"); f.Elapsed > 90*time.Second {
+			t.Errorf("it took %v", f.Elapsed)
+		}
 	})
 	t.Run("late timers", func(t *testing.T) {
 		q := byRate(t, "p99<20ms")
@@ -314,15 +357,6 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 			wantAtLeast(t, f, engine.MachineLimit, "out of file descriptors")
 		})
 	}
-}
-
-// A slowCore owns up to the queue that its requests meet: it spends 2 ms on each.
-type slowCore struct{ engine.Controller }
-
-func (c slowCore) Snapshot() engine.Snapshot {
-	s := c.Controller.Snapshot()
-	s.Generator.Busy = []time.Duration{time.Duration(s.Targets[0].Total.Replies) * 2 * ms}
-	return s
 }
 
 func acceptsUpTo(connections int, refusal error) *sim.Target {

@@ -36,6 +36,9 @@ const (
 	searchPoll = 100 * time.Millisecond
 	// shortestHold gives even a hopeless step its point on the curve.
 	shortestHold = 400 * time.Millisecond
+	// spareTime is how far into a search a long hold may go on for more samples. It
+	// leaves room for one step down within the minute.
+	spareTime = 45 * time.Second
 	// connectPatience is how long the count of connections may stand still.
 	connectPatience = 5 * time.Second
 )
@@ -49,6 +52,8 @@ type result struct {
 	rate    float64
 	text    string
 	latency []time.Duration // each target's median
+	// uncertainty is the share by which too few samples may have put a pass off.
+	uncertainty float64
 
 	target   int  // the one that failed
 	marginal bool // a failure that chance or one pause could explain
@@ -66,6 +71,7 @@ type trial struct {
 	objective    Objective
 	settle, hold time.Duration
 	longest      time.Duration
+	spare        time.Duration   // how long it may go on for the sake of more samples
 	samples      float64         // needed
 	first, last  Snapshot        // since the step settled
 	usual        []time.Duration // each target's median at low load
@@ -144,6 +150,9 @@ func (r *searcher) newTrial(l length) *trial {
 		t.hold = max(t.hold, r.base.Interval) // every user gets a turn
 	}
 	t.longest = max(plan.longest, t.hold)
+	if l == confirming {
+		t.spare = spareTime - time.Since(r.began)
+	}
 	return t
 }
 
@@ -224,7 +233,8 @@ func (t *trial) judge() *result {
 		if why := e.doubt(t.usual[i]); why != "" && enough {
 			return &result{step: outcome.step, rate: e.rate(), text: why, target: i, marginal: t.length != confirming || e.course.silent, blame: e.blame}
 		}
-		complete = complete && enough
+		outcome.uncertainty = max(outcome.uncertainty, e.uncertainty(t.usual[i]))
+		complete = complete && enough && (outcome.uncertainty == 0 || held >= t.spare)
 		outcome.rate = min(outcome.rate, e.rate())
 		outcome.latency = append(outcome.latency, e.figures.Latency.Percentile(50))
 		outcome.text = joinFigures(outcome.text, e.summary())

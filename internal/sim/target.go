@@ -40,6 +40,8 @@ type Target struct {
 	Sessions  bool
 	// Primaries, if more than one, take the requests in turn.
 	Primaries int
+	// Local makes it a target on the machine that makes the load.
+	Local bool
 
 	mu     sync.Mutex
 	run    wire.Run
@@ -72,7 +74,11 @@ func (t *Target) Open() int {
 
 // Describe implements wire.Workload.
 func (t *Target) Describe() wire.Description {
-	return wire.Description{Protocol: "sim", URL: "sim://target", Operations: []string{"call"}, Sessions: t.Sessions}
+	url := "sim://target"
+	if t.Local {
+		url = "sim://localhost"
+	}
+	return wire.Description{Protocol: "sim", URL: url, Operations: []string{"call"}, Sessions: t.Sessions}
 }
 
 // Prepare implements wire.Workload.

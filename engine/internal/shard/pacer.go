@@ -156,4 +156,3 @@ func (s *Shard) scheduledUser() int {
 	}
 	return s.deal.user(s.users.turn)
 }
-
