@@ -69,26 +69,48 @@ func (d *dashboard) endpointsSection() section {
 	s := section{title("shards").Add(draw.Muted, " recently"), draw.Table{Head: draw.Heads("", "rate", "share", "p99", "errors", "p50", "", "count"), Least: 7}}
 	for i, t := range d.targets() {
 		recent, total := d.recentEndpoints(i, t), int64(0)
-		var replies []int64
-		var tails []time.Duration
 		for _, figures := range recent {
-			tail, _ := figures.Percentile(99)
-			replies, tails, total = append(replies, figures.Requests.OK), append(tails, tail), total+figures.Requests.OK
+			total += figures.Requests.OK
 		}
+		marks := endpointMarks(t.Endpoints, recent, total)
 		for j, figures := range recent {
-			name, share := draw.Plain.Text(t.Endpoints[j].Name), float64(replies[j])/float64(max(total, 1))
-			if total >= 100 && float64(replies[j]) > hotFactor*float64(lowMedian(replies)) {
-				name = name.Add(draw.Warn|draw.Bold, " hot")
-			}
-			if total >= 100 && tails[j]/slowFactor > lowMedian(tails) {
-				name = name.Add(draw.Bad|draw.Bold, " slow")
-			}
-			s.Add(d.tagged(t, name), draw.Plain.Text(d.rate(perSecond(replies[j], span))), draw.Plain.Text(units.Percent(share)),
+			name, share := slices.Concat(draw.Plain.Text(t.Endpoints[j].Name), marks[j]), float64(figures.Requests.OK)/float64(max(total, 1))
+			s.Add(d.tagged(t, name), draw.Plain.Text(d.rate(perSecond(figures.Requests.OK, span))), draw.Plain.Text(units.Percent(share)),
 				latency(figures.Percentile(99)), errorShare(figures), latency(figures.Percentile(50)),
 				draw.Meter(share, 10, t.ink), draw.Plain.Text(units.Count(t.Endpoints[j].Stats.Requests.OK)))
 		}
 	}
 	return s
+}
+
+// endpointMarks says which shards stand out. One that has stopped succeeding, as
+// after a failover, is no measure for the others.
+func endpointMarks(whole []engine.Row, recent []stats.Stats, total int64) []draw.Line {
+	marks := make([]draw.Line, len(recent))
+	if total < 100 {
+		return marks
+	}
+	var rates []int64
+	var tails []time.Duration
+	for j, figures := range recent {
+		if tail, _ := figures.Percentile(99); figures.Requests.OK > 0 {
+			rates, tails = append(rates, figures.Requests.OK), append(tails, tail)
+		} else if whole[j].Stats.Requests.OK == 0 {
+			rates = append(rates, 0)
+		} else if figures.Requests.Failed == 0 {
+			marks[j] = (draw.Warn | draw.Bold).Text(" silent")
+		}
+	}
+	usualRate, usualTail := lowMedian(rates), lowMedian(tails)
+	for j, figures := range recent {
+		if float64(figures.Requests.OK) > hotFactor*float64(usualRate) {
+			marks[j] = marks[j].Add(draw.Warn|draw.Bold, " hot")
+		}
+		if tail, _ := figures.Percentile(99); figures.Requests.OK > 0 && tail/slowFactor > usualTail {
+			marks[j] = marks[j].Add(draw.Bad|draw.Bold, " slow")
+		}
+	}
+	return marks
 }
 
 func (d *dashboard) recentEndpoints(i int, t target) (recent []stats.Stats) {
