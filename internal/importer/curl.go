@@ -2,6 +2,7 @@ package importer
 
 import (
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"strings"
 )
@@ -28,6 +29,9 @@ func translateCurl(c *command) {
 	target, _, _ := strings.Cut(c.url(), "#")
 	if !c.on("globoff") {
 		target = globEscape.ReplaceAllString(target, "$1")
+	}
+	if file := c.text("upload-file", ""); file != "" && (strings.HasSuffix(target, "/") || strings.Count(target, "/") == 2) {
+		target = strings.TrimSuffix(target, "/") + "/" + url.PathEscape(filepath.Base(file))
 	}
 	c.headers("header")
 	curlHeaders(c)

@@ -81,7 +81,7 @@ func (p *parser) readFlag(word string) {
 	name := strings.TrimLeft(typed, "-")
 	f, known := p.flags[name]
 	// A long name after one dash is a slip that published commands have.
-	long := word[1] == '-' || known && attached && len(name) > 1
+	long := word[1] == '-' || known && len(name) > 1
 	if p.syntax == gnu && !long {
 		p.readLetters(word[1:])
 		return
@@ -90,6 +90,8 @@ func (p *parser) readFlag(word string) {
 		f, known = p.abbreviated(name)
 	}
 	switch {
+	case typed == "--run" || typed == "--save":
+		p.fail("%s is knee's own flag: put it before the tool's name", typed)
 	case !known:
 		p.skip(typed, attached)
 	case f.valued && !attached:

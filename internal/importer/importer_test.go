@@ -20,7 +20,7 @@ const azure = "memtier_benchmark -h cache.example -p 10000 -a $KEY --hide-histog
 var translations = []struct{ command, want, note string }{
 	{"memtier_benchmark",
 		"redis://localhost:6379 --cluster off --connections 200 --requests 2000000 --ratio 1:10 --key-prefix memtier- --keys 0..10000000 --size 32", "own random keys"},
-	{"memtier_benchmark -t1 -c1 --key-pattern S:Z", "--key-pattern lockstep:zipf --key-zipf-by-number", ""},
+	{"memtier_benchmark -t1 -clients 1 --key-pattern S:Z", "--key-pattern lockstep:zipf --key-zipf-by-number", ""},
 	{azure + "-n allkeys --key-pattern=P:P --ratio=1:0",
 		"rediss://cache.example:10000 --password k+y= --cluster on --insecure --connections 300 --pipeline 10 --requests 1699500 --ratio 1:0 " +
 			"--key-pattern partitioned --key-prefix memtier- --keys 0..1699396 --size 1024", "not needed: --hide-histogram"},
@@ -56,6 +56,7 @@ var translations = []struct{ command, want, note string }{
 			"--body '@@it'\\''s \\{user}\n!'", ""},
 	{"curl ^\"http://h/?a=1^&b=$2^\" ^\n  --json ^\"^{^\\^\"a^\\^\":1^}^\"", `'http://h/?a=1&b=$2' --header 'Accept: application/json' --header 'Content-Type: application/json' --body '{"a":1}'`, ""},
 	{"curl -sSLkXPUT -d @form -u me:pw h", "http://h --header 'Content-Type: application/x-www-form-urlencoded' --body 'a=1&b=2' --method PUT --basic-auth me:pw --insecure --location", "not needed: -s, -S"},
+	{"curl -T form h/in/", "http://h/in/form --body @form", ""},
 	{"curl -G --data-urlencode 'q=a b' -b jar.txt -F a=@b h/?p=1", "'http://h/?p=1&q=a+b'", "no equivalent, so left out: -b, -F"},
 }
 
@@ -101,6 +102,8 @@ func TestRefusals(t *testing.T) {
 		"memtier_benchmark -P memcache_text":       "knee speaks Redis",
 		"memtier_benchmark --command-ratio 2":      "must follow",
 		"memtier_benchmark --ratio":                "needs a value",
+		"memtier_benchmark -c 5 --run":             "before the tool's name",
+		"memtier_benchmark --key-minimum 20000000": "below --key-minimum",
 		"redis-benchmark --new flushall":           "unknown flag --new",
 		"redis-benchmark -t sett":                  "no test",
 		"fortio server":                            "only fortio load",

@@ -50,6 +50,8 @@ func translateMemtier(c *command) {
 	first, last := c.count("key-minimum", 0, 0), c.count("key-maximum", 10_000_000, 0)
 	pattern := c.text("key-pattern", "R:R")
 	switch seconds := c.count("test-time", 0, 1); {
+	case last < first:
+		c.fail("--key-maximum is below --key-minimum")
 	case seconds > 0 && c.last("requests") != nil:
 		c.fail("give either --test-time or --requests")
 	case seconds > 0:

@@ -57,7 +57,7 @@ func translateRedisBenchmark(c *command) {
 		c.set("resp", "3")
 	}
 	if c.setCount("connections", c.count("c", 50, 1)); cluster {
-		c.note("in a cluster --connections is for each primary, and keys go where their names take them, without a {tag}")
+		c.note("in a cluster --connections is for each primary, and keys go where their names take them, without a {tag}: a test of one key loads one shard")
 	}
 	if c.on("I") {
 		c.set("users", "0")
