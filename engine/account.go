@@ -127,7 +127,9 @@ func (a *account) snapshot(warmingUp bool, measured time.Duration) Target {
 	}
 	for i, endpoint := range a.state.Endpoints {
 		if figures := books.endpoints[uint16(i)]; len(a.state.Endpoints) > 1 && (figures != nil || endpoint.Role == wire.Primary) {
-			target.Endpoints = append(target.Endpoints, endedRow(endpoint.Name, figures))
+			row := endedRow(endpoint.Name, figures)
+			row.Retired = endpoint.Role != wire.Primary
+			target.Endpoints = append(target.Endpoints, row)
 		}
 	}
 	return target

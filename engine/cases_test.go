@@ -167,6 +167,22 @@ func TestATargetThatStopsAnsweringDoesNotHoldTheEnd(t *testing.T) {
 	})
 }
 
+func TestTheLimitNamesAFrozenPrimary(t *testing.T) {
+	onShards(t, func(r *rig) {
+		r.start(engine.Config{Load: load(knobs{engine.Connections: 16, engine.Rate: 300}), Duration: 5 * time.Second}, &sim.Target{
+			Primaries: 3,
+			Serve: func(q sim.Request) sim.Reply {
+				return sim.Reply{After: ms, Hang: q.Endpoint == 1 && q.At > time.Second}
+			}})
+		time.Sleep(2 * time.Second)
+		before := r.Snapshot()
+		time.Sleep(time.Second)
+		want := "Limited by the target: " + before.Targets[0].Endpoints[1].Name + " is not answering."
+		same(r, "limit", engine.Diagnose(before, r.Snapshot(), 0).Text, want)
+		r.finish()
+	})
+}
+
 func TestLoadResumesAfterAnOutage(t *testing.T) {
 	onShards(t, func(r *rig) {
 		down := func(at time.Duration) bool { return at > 2*time.Second && at < 6*time.Second }

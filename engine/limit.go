@@ -266,7 +266,11 @@ func (w stretch) plateau() Limit {
 func (w stretch) target() Limit {
 	var why string
 	causes := slices.DeleteFunc(w.causes(), func(c Cause) bool { return c.Text == wire.CauseUnsent })
-	switch {
+	switch silent := w.silentEndpoint(); {
+	case silent != "" && len(causes) > 0:
+		why = silent + " is not answering (commonest error: " + causes[0].Text + ")"
+	case silent != "":
+		why = silent + " is not answering"
 	case len(causes) > 0 && w.now.Connections.Failed > w.then.Connections.Failed && w.now.Actual.Dialing > 0:
 		why = units.Count(w.now.Actual.Dialing) + " connections are down (commonest error: " + causes[0].Text + ")"
 	case len(causes) > 0 && w.gained.Requests.ErrorShare() >= 0.01:
@@ -277,6 +281,22 @@ func (w stretch) target() Limit {
 		why = "it answers " + units.Rate(w.rate()) + ", taking " + units.Latency(w.gained.Service.Percentile(50)) + " each"
 	}
 	return targetLimit(why)
+}
+
+// silentEndpoint names one that gave no reply while the others did, though by its
+// share so far it owed several.
+func (w stretch) silentEndpoint() string {
+	const several = 10
+	answered := func(s stats.Stats) float64 { return float64(s.Requests.OK + s.Requests.Failed) }
+	for _, then := range w.then.Endpoints {
+		stopped := func(now Row) bool {
+			return now.Name == then.Name && !now.Retired && answered(now.Stats) == answered(then.Stats)
+		}
+		if answered(then.Stats)*answered(w.gained) > several*answered(w.then.Total) && slices.ContainsFunc(w.now.Endpoints, stopped) {
+			return then.Name
+		}
+	}
+	return ""
 }
 
 func targetLimit(why string) Limit {

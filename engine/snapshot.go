@@ -116,6 +116,8 @@ func (s Step) Point() (figures stats.Stats, rate float64, ok bool) {
 type Row struct {
 	Name  string
 	Stats stats.Stats
+	// Retired marks an endpoint that is no longer given load, as after a failover.
+	Retired bool
 }
 
 // A Cause counts like errors. Its text is safe to print and free of secrets.

@@ -271,12 +271,12 @@ func TestWhatProtocolsAddIsShown(t *testing.T) {
 func TestDeadShardsDoNotMakeTheOthersHotOrSlow(t *testing.T) {
 	failover := func(now *engine.Snapshot) {
 		target, dead := &now.Targets[0], stats.Stats{Requests: stats.Requests{Due: 5, OK: 5}}
-		target.Endpoints = []engine.Row{{Name: "a:1", Stats: target.Total}, {Name: "b:1", Stats: dead}, {Name: "c:1", Stats: dead}, {Name: "d:1", Stats: target.Total}}
+		target.Endpoints = []engine.Row{{Name: "a:1", Stats: target.Total}, {Name: "b:1", Stats: dead}, {Name: "c:1", Stats: dead, Retired: true}, {Name: "d:1", Stats: target.Total}}
 	}
 	play(t, scene{rate: 1000, dress: failover}, func(r rig) {
 		r.resize(120, 50)
 		r.wait(17)
-		r.expect("a:1 1,000/s", "b:1 silent 0/s", "c:1 silent 0/s", "d:1 1,000/s")
+		r.expect("a:1 1,000/s", "b:1 silent 0/s", "c:1 retired 0/s", "d:1 1,000/s")
 	})
 }
 

@@ -87,17 +87,24 @@ func (d *dashboard) endpointsSection() section {
 // after a failover, is no measure for the others.
 func endpointMarks(whole []engine.Row, recent []stats.Stats, total int64) []draw.Line {
 	marks := make([]draw.Line, len(recent))
+	for j, row := range whole {
+		if row.Retired {
+			marks[j] = draw.Muted.Text(" retired")
+		}
+	}
 	if total < 100 {
 		return marks
 	}
 	var rates []int64
 	var tails []time.Duration
 	for j, figures := range recent {
-		if tail, _ := figures.Percentile(99); figures.Requests.OK > 0 {
+		switch tail, _ := figures.Percentile(99); {
+		case figures.Requests.OK > 0:
 			rates, tails = append(rates, figures.Requests.OK), append(tails, tail)
-		} else if whole[j].Stats.Requests.OK == 0 {
+		case whole[j].Retired:
+		case whole[j].Stats.Requests.OK == 0:
 			rates = append(rates, 0)
-		} else if figures.Requests.Failed == 0 {
+		case figures.Requests.Failed == 0:
 			marks[j] = (draw.Warn | draw.Bold).Text(" silent")
 		}
 	}
