@@ -327,6 +327,6 @@ func TestUploadsMayOutrunATargetWithHugeWindows(t *testing.T) {
 		HTTP:   "client_max_body_size 0;",
 		Server: fmt.Sprintf("location / { proxy_pass %s; }", serve(t, func(_ nethttp.ResponseWriter, r *nethttp.Request) { _, _ = io.Copy(io.Discard, r.Body) })),
 	}
-	workload := loadtest.Workload(t, Protocol, testrig.StartNginx(t, config).H2CURL, "http2", "true", "size", "24MB")
-	wantAllOK(t, loadtest.Requests(t, workload, 5, loadtest.Closed(1, 5)), 5)
+	workload := loadtest.Workload(t, Protocol, testrig.StartNginx(t, config).H2CURL, "http2", "true", "size", "5MB")
+	wantAllOK(t, loadtest.Requests(t, workload, 8, loadtest.Closed(1, 8)), 8) // twice uploadAhead, and more
 }
