@@ -18,7 +18,8 @@ const ms = time.Millisecond
 // A rig runs simulated load on a given number of shards.
 type rig struct {
 	*testing.T
-	shards int
+	shards  int
+	machine sim.Machine
 	engine.Controller
 }
 
@@ -44,7 +45,7 @@ type knobs = map[engine.Knob]float64
 // start returns when the clock has started.
 func (r *rig) start(config engine.Config, targets ...*sim.Target) {
 	r.Helper()
-	config.Threads, config.Driver = r.shards, sim.Machine{}.Driver()
+	config.Threads, config.Driver = r.shards, r.machine.Driver()
 	for _, target := range targets {
 		config.Workloads = append(config.Workloads, wire.Workload(target))
 	}

@@ -99,9 +99,9 @@ func TestThinkTimeIsNotLatency(t *testing.T) {
 	onShards(t, func(r *rig) {
 		l := load(knobs{engine.Users: 75})
 		l.ThinkMin, l.ThinkMax = 500*ms, time.Second
-		total := r.run(engine.Config{Load: l, Duration: 20 * time.Minute}, sim.Constant(5*time.Second)).Total
-		near(r, "requests", total.Requests.OK, 75*1200*1000/5750)
-		same(r, "latency", total.Latency.Max(), 5*time.Second)
+		total := r.run(engine.Config{Load: l, Duration: 2 * time.Minute}, sim.Constant(100*ms)).Total
+		near(r, "requests", total.Requests.OK, 75*120*1000/850)
+		same(r, "latency", total.Latency.Max(), 100*ms)
 	})
 }
 
@@ -210,20 +210,21 @@ func TestASmoothRampIsCutByTimeAndKeepsItsRate(t *testing.T) {
 
 func TestOldStepsAreMerged(t *testing.T) {
 	onShards(t, func(r *rig) {
-		r.start(engine.Config{Load: load(knobs{engine.Rate: 10}), Duration: 500 * time.Second}, sim.Constant(3*time.Second))
+		r.start(engine.Config{Load: load(knobs{engine.Rate: 50}), Duration: 50 * time.Second}, sim.Constant(300*ms))
 		for range 450 {
-			time.Sleep(time.Second)
-			r.set(engine.Rate, 10)
+			time.Sleep(100 * ms)
+			r.set(engine.Rate, 50)
 		}
 		target := r.finish().Targets[0]
 		same(r, "steps", len(target.Steps), 200)
-		same(r, "requests", target.Total.Requests, stats.Requests{Due: 5000, OK: 5000})
+		same(r, "requests", target.Total.Requests, stats.Requests{Due: 2500, OK: 2500})
 	})
 }
 
 func TestAnImpossibleRateIsAccountedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, shards: 16} // each holds only its part of the backlog
+		// Each shard holds only its part of the backlog.
+		r := &rig{T: t, shards: 16, machine: sim.Machine{Grain: ms / 100}}
 		total := r.run(engine.Config{Load: load(knobs{engine.Rate: 1e9, engine.Connections: 1}), Duration: 3 * ms, Timeout: time.Second},
 			sim.Constant(time.Second/2)).Total
 		same(r, "requests", total.Requests, stats.Requests{Due: 3e6, OK: 1, Unsent: 3e6 - 1})
