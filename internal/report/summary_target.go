@@ -256,7 +256,7 @@ func (t Target) watched() block {
 		for i, value := range w.Values[:min(len(w.Values), len(t.Series))] {
 			if weight := t.Series[i].Seconds; value != nil {
 				sum, seconds, peak, last = sum+*value*weight, seconds+weight, max(peak, *value), *value
-			} else if seconds > 0 {
+			} else if seconds > 0 && t.Series[i].Connections > 0 { // or else it was the other target's turn
 				gaps++
 			}
 		}

@@ -98,18 +98,25 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestASlopeWantsItsMeanRate(t *testing.T) {
+	state := ended(answered(600, ms))
+	state.Snapshot.Targets[0].Steps[0].Load.Gliding = true
+	mustSay(t, summaryOf(t, reportOf(state)), "60/s of 60/s wanted")
+}
+
 func TestWatchedFiguresKeepTheirGaps(t *testing.T) {
 	state := ended(answered(1000, ms))
 	judged := &state.Targets[0]
 	sample := judged.History[0]
 	judged.History = nil
-	for _, reading := range []stats.Reading{{Value: 10}, {Gap: true}, {Value: 30}} {
+	for i, reading := range []stats.Reading{{Value: 10}, {Gap: true}, {Value: 30}, {Gap: true}} {
+		sample.Actual.Connections = 3 - i // the last is the other target's turn
 		reading.Source, reading.Name, reading.Unit = "pid:7", "threads", stats.Count
 		sample.Readings = []stats.Reading{reading}
 		judged.History = append(judged.History, sample)
 	}
 	r := reportOf(state)
-	mustSay(t, written(t, r.WriteJSON), `"values":[10,null,30]`)
+	mustSay(t, written(t, r.WriteJSON), `"values":[10,null,30,null]`)
 	mustSay(t, summaryOf(t, r), "pid:7 threads 20 30 30 1 gap")
 }
 

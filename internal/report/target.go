@@ -167,6 +167,10 @@ func loadOf(s engine.Step) Load {
 	if grows := l.Rate > 0 && l.Users == engine.Follow && l.Connections == engine.Follow; (grows || s.Moving) && s.Connections > 0 {
 		load.Users, load.Connections = s.Users, s.Connections
 	}
+	// A slope's rate, or that of merged steps, is the mean of what was asked for.
+	if l.Rate > 0 && (l.Gliding || s.Merged) && s.Duration > 0 {
+		load.Rate = perSecond(s.Stats.Requests.Due, s.Duration.Seconds())
+	}
 	if l.Rate == 0 {
 		load.Interval, load.ThinkMin, load.ThinkMax = millis(l.Interval), millis(l.ThinkMin), millis(l.ThinkMax)
 	}

@@ -50,10 +50,12 @@ type tracker struct {
 	judged map[int]judgement // by step
 }
 
-// A spell is how long a kind of limit has lasted, and its latest wording.
+// A spell is how long a kind of limit has lasted, and its latest wording under the
+// highest wanted rate: once a spike is over, the figures no longer show the limit.
 type spell struct {
 	time.Duration
-	limit engine.Limit
+	limit  engine.Limit
+	wanted float64
 }
 
 // A judgement spares judging a step again while nothing about it changes.
@@ -175,7 +177,7 @@ func (o *observer) track(i int, now engine.Snapshot, objective engine.Objective)
 	if at >= 0 && now.Age-o.recent[at].Age >= time.Second {
 		t.Limit = engine.Diagnose(o.recent[at], now, i)
 	}
-	t.tally(target.Measured)
+	t.tally(target.Measured, now.Load.WantedRate())
 }
 
 func (t *tracker) consult(source Source, target engine.Target) {
@@ -192,14 +194,18 @@ func (t *tracker) consult(source Source, target engine.Target) {
 }
 
 // tally books the time since the last snapshot to the present limit.
-func (t *tracker) tally(measured time.Duration) {
+func (t *tracker) tally(measured time.Duration, wanted float64) {
 	if t.limits == nil {
 		t.limits = map[engine.LimitKind]spell{}
 	}
 	for _, s := range t.limits {
 		measured -= s.Duration
 	}
-	t.limits[t.Limit.Kind] = spell{t.limits[t.Limit.Kind].Duration + measured, t.Limit}
+	s := t.limits[t.Limit.Kind]
+	if s.Duration += measured; wanted >= s.wanted {
+		s.limit, s.wanted = t.Limit, wanted
+	}
+	t.limits[t.Limit.Kind] = s
 }
 
 // lastingLimit returns what held the run back for a telling part of it. This machine
@@ -233,8 +239,8 @@ func (t *tracker) judgeSteps(steps []engine.Step, objective engine.Objective, fi
 			j = judgement{basis, objective.JudgeStep(step)}
 		}
 		t.judged[step.ID], t.Steps[i] = j, j.outcome
-		if finding != nil && j.outcome == engine.Pass {
-			t.Steps[i] = tried(*finding, step)
+		if finding != nil {
+			t.Steps[i] = tried(*finding, step, j.outcome)
 		}
 		if _, rate, _ := step.Point(); t.Steps[i] == engine.Pass && (t.Best < 0 || rate > best) {
 			t.Best, best = i, rate
@@ -242,14 +248,14 @@ func (t *tracker) judgeSteps(steps []engine.Step, objective engine.Objective, fi
 	}
 }
 
-// tried lets a search, which looks harder, overrule a step that seems to pass.
-func tried(finding engine.Finding, step engine.Step) engine.Outcome {
+// tried lets a search, which looks harder, overrule how a step seems to have gone.
+func tried(finding engine.Finding, step engine.Step, seems engine.Outcome) engine.Outcome {
 	for _, trial := range finding.Trials {
 		if trial.Step == step.ID {
 			return trial.Outcome
 		}
 	}
-	return engine.Pass
+	return seems
 }
 
 func perSecond(count int64, span time.Duration) float64 {

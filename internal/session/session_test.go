@@ -170,6 +170,19 @@ func TestAClosedLoopPastItsKneeSaysSoAtTheEnd(t *testing.T) {
 	})
 }
 
+func TestASpikesLimitIsWordedAsItWasDuringTheSpike(t *testing.T) {
+	setup{load: engine.DefaultLoad(), ramp: "rate=600/4s; rate=400/1s; rate=50/4s"}.run(t, &sim.Target{Serve: func(r sim.Request) sim.Reply {
+		if r.At < 6*time.Second {
+			return sim.Reply{Cause: "HTTP 503"}
+		}
+		return sim.Reply{Cause: "HTTP 500"}
+	}}, func(t *testing.T, run *session.Session) {
+		if got := last(run).Targets[0].Limit.Text; !strings.Contains(got, "HTTP 503") {
+			t.Error(got)
+		}
+	})
+}
+
 func TestTouchingAKnobTakesItFromTheRamp(t *testing.T) {
 	setup{load: engine.DefaultLoad(), ramp: "rate=10..110 users=10..110/10s"}.run(t, sim.Constant(ms), func(t *testing.T, run *session.Session) {
 		time.Sleep(2 * time.Second)
