@@ -57,7 +57,7 @@ func Diagnose(before, after Snapshot, target int) Limit {
 	case closed && w.queued():
 		return cmp.Or(w.knob(), w.target())
 	case !closed && w.short():
-		return cmp.Or(w.outOfCPU(), w.late(), w.knob(), w.starved(), w.target())
+		return cmp.Or(w.silentAgent(), w.outOfCPU(), w.late(), w.knob(), w.starved(), w.target())
 	case w.now.Actual.Dialing > 0 && w.now.Connections.Failed > w.then.Connections.Failed:
 		return w.target()
 	case closed:
@@ -131,20 +131,35 @@ func (w stretch) outOfSockets() Limit {
 
 func (w stretch) outOfCPU() Limit {
 	span := w.after.Age - w.before.Age
-	if len(w.after.Agents) == 0 && saturated(w.before.Generator, w.after.Generator, span) {
-		return machineLimit("knee is out of CPU; " + moreMachines)
+	if len(w.after.Agents) == 0 {
+		return saturated("knee", moreMachines, w.before.Generator, w.after.Generator, span)
 	}
-	for i, agent := range w.after.Agents {
-		if i < len(w.before.Agents) && saturated(w.before.Agents[i].Generator, agent.Generator, span) {
-			return machineLimit("agent " + agent.Name + " is out of CPU; add agents")
+	for i, agent := range w.after.Agents[:min(len(w.after.Agents), len(w.before.Agents))] {
+		if limit := saturated("agent "+agent.Name, "add agents", w.before.Agents[i].Generator, agent.Generator, span); limit.Kind != NoLimit {
+			return limit
 		}
 	}
 	return Limit{}
 }
 
-func saturated(before, after Generator, span time.Duration) bool {
-	cores, busiest := after.Since(before, span)
-	return busiest >= outOfCPU || after.Cores > 0 && cores >= outOfCPU*float64(after.Cores)
+func saturated(who, remedy string, before, after Generator, span time.Duration) Limit {
+	switch cores, busiest := after.Since(before, span); {
+	case busiest >= outOfCPU && cores > 0 && cores < busiest/2:
+		return machineLimit(fmt.Sprintf("other programs leave %s only %.0f%% of a core; stop them, or %s", who, 100*cores, remedy))
+	case busiest >= outOfCPU, after.Cores > 0 && cores >= outOfCPU*float64(after.Cores):
+		return machineLimit(who + " is out of CPU; " + remedy)
+	}
+	return Limit{}
+}
+
+// silentAgent blames an agent whose share has not yet been dealt to the others.
+func (w stretch) silentAgent() Limit {
+	for i, agent := range w.after.Agents {
+		if agent.Silence > time.Second && i < len(w.before.Agents) && !w.before.Agents[i].Lost {
+			return machineLimit("agent " + agent.Name + " is not heard from, so its share is missing")
+		}
+	}
+	return Limit{}
 }
 
 // late blames this machine when its timers account for much of the latency.

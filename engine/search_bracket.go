@@ -102,16 +102,22 @@ func (r *searcher) record(latest *result) {
 
 // review fails the passes whose requests have timed out since, and reports whether
 // there were any. A few that hang can hide among those in flight in a short step.
+// It also strikes out the steps that turn out to have lacked an agent.
 func (r *searcher) review() (changed bool) {
 	objective := r.finding.Objective.withoutFloor()
 	for i, target := range r.latest.Targets {
 		for _, step := range target.Steps {
-			at := slices.IndexFunc(r.results, func(t *result) bool { return t.step == step.ID && t.passed })
-			if at < 0 || step.Merged || step.Settled.Unanswered() == 0 {
+			at := slices.IndexFunc(r.results, func(t *result) bool { return t.step == step.ID })
+			if at < 0 || step.Merged {
 				continue
 			}
-			if verdict := objective.Judge(step.Settled, 0); verdict.Outcome == Fail {
-				t := r.results[at]
+			t, figures := r.results[at], step.Settled
+			t.overruled = t.overruled || step.Disturbed
+			figures.Requests.Unsent = 0 // the next load withdrew those, whether late or not
+			if !t.passed || figures.Unanswered() == 0 {
+				continue
+			}
+			if verdict := objective.Judge(figures, 0); verdict.Outcome == Fail {
 				t.passed, t.target, t.text, changed = false, i, verdict.Failures(), true
 				t.blame = func(Snapshot) Limit { return targetLimit(t.text) }
 			}

@@ -14,6 +14,11 @@ type course struct {
 	jump    time.Duration   // the most that slowest rose at once
 	unheard int64           // requests due since the last poll with a reply
 	silent  bool            // the target stopped answering for a while
+
+	// From the first refusal on, a limiter has used up its allowance for bursts.
+	refusing bool
+	admitted int64
+	drained  time.Duration // since that refusal
 }
 
 func (c *course) add(w stretch) {
@@ -22,6 +27,10 @@ func (c *course) add(w stretch) {
 	if c.unheard += w.gained.Requests.Due; w.gained.Replies+w.gained.Requests.Failed > 0 {
 		c.unheard = 0
 	}
+	if c.refusing {
+		c.admitted, c.drained = c.admitted+w.gained.Replies, c.drained+w.span
+	}
+	c.refusing = c.refusing || w.gained.Requests.Failed > 0
 	c.silent = c.silent || c.unheard > 6
 	if latency := w.gained.Latency; latency.Count() > 0 {
 		c.latency = append(c.latency, latency.Mean())

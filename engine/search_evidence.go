@@ -149,6 +149,9 @@ func (e evidence) summary() string {
 
 // hopeless reports whether the step would fail even if the rest of it were perfect.
 func (e evidence) hopeless() bool {
+	if e.course.refusing && e.course.drained < shortestHold {
+		return false // what it admits is yet to be seen
+	}
 	if e.behind() && e.growth > 0.25 || e.wanted() > 0 && e.course.climb(e.span) > 0.02 {
 		return true
 	}
@@ -193,7 +196,7 @@ func (e evidence) blame(later Snapshot) Limit {
 	if e.refused() {
 		return e.target()
 	}
-	if limit := cmp.Or(e.outOfCPU(), e.lateForObjective()); limit.Kind != NoLimit {
+	if limit := cmp.Or(e.silentAgent(), e.outOfCPU(), e.lateForObjective()); limit.Kind != NoLimit {
 		return limit
 	}
 	// Latency is service time and waiting; a knob can answer only for the waiting.
@@ -216,7 +219,10 @@ func (e evidence) admitted() float64 {
 	if _, limit, ok := e.objective.Latency(); !e.refused() || e.growth > 0 || ok && e.slowerThan(limit) > e.samples/100 {
 		return 0
 	}
-	return e.rate()
+	if e.course.drained < shortestHold {
+		return e.rate()
+	}
+	return float64(e.course.admitted) / e.course.drained.Seconds()
 }
 
 // lateForObjective blames this machine if the step would have passed without its

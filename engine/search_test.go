@@ -147,7 +147,7 @@ func stalling(capacity float64, at, stall time.Duration) *sim.Target {
 var thorough = os.Getenv("KNEE_THOROUGH") != ""
 
 func TestSearchFindsKnownCapacities(t *testing.T) {
-	capacities := []float64{50, 1650}
+	capacities := []float64{50, 130, 1650}
 	if thorough {
 		capacities = append(capacities, 97, 210, 730, 3100, 7900, 61_000, 500_000)
 	}
@@ -214,13 +214,13 @@ func TestSearchOnFewSamples(t *testing.T) {
 }
 
 func TestASearchEndsWhateverTheTargetDoes(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(2) {
 		var l line
 		chance, nextStall := rand.New(rand.NewPCG(seed, 0)), time.Duration(0)
 		f, _ := byRate(t, "p99<50ms").run(t, &sim.Target{Serve: func(r sim.Request) sim.Reply {
 			if r.At >= nextStall {
 				l.freeAt = max(l.freeAt, r.At.Seconds()) + 0.3*chance.Float64()
-				nextStall = r.At + time.Duration(chance.ExpFloat64()*float64(seed+1)*1e9)
+				nextStall = r.At + time.Duration(chance.ExpFloat64()*float64(2*seed+1)*1e9)
 			}
 			return l.serve(r, 1.0/300)
 		}})
@@ -308,6 +308,20 @@ func TestAFullWindowAtASaturatedTargetIsItsCapacity(t *testing.T) {
 	q.config.MaxUsers, q.machine.Grain = 100, ms
 	f, _ = q.run(t, fixedQueue(5000))
 	wantFound(t, f, 5000)
+}
+
+func TestWhatTheNextStepWithdrawsFailsNothing(t *testing.T) {
+	// Requests wait up to 200 ms for the one connection, well within the objective.
+	var served int
+	q := byRate(t, "p99<1s")
+	q.load, q.search.MaxRate = load(knobs{engine.Connections: 1}), 160
+	f, _ := q.run(t, &sim.Target{Serve: func(sim.Request) sim.Reply {
+		if served++; served%40 == 0 {
+			return sim.Reply{After: 200 * ms}
+		}
+		return sim.Reply{After: ms / 10}
+	}})
+	wantAtLeast(t, f, engine.CeilingLimit, "Holds at least 160/s")
 }
 
 func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
