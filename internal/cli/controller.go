@@ -9,6 +9,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/fleet"
+	"github.com/knee/knee/internal/headroom"
 	"github.com/knee/knee/internal/machine"
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/plan"
@@ -69,6 +70,24 @@ func (f *fleetFlags) check() error {
 
 // remote reports whether other processes make the load.
 func (f *fleetFlags) remote() bool { return len(f.config.Hosts)+f.config.Local+f.config.Agents > 0 }
+
+// shortages returns what this machine lacks for a load that it is to make alone.
+func (f *fleetFlags) shortages(demands []headroom.Demand) (short []headroom.Reach) {
+	if len(f.config.Hosts)+f.config.Agents > 0 {
+		return nil
+	}
+	for _, reach := range headroom.Check(demands...) {
+		if agents := int64(f.config.Local); agents > 0 && reach.Resource == headroom.Files {
+			reach.Need += (agents - 1) * machine.ReservedFiles
+			reach.Have *= agents
+			reach.Fix = "raise --local-agents, or the limit with ulimit -n"
+		}
+		if reach.Short() {
+			short = append(short, reach)
+		}
+	}
+	return short
+}
 
 // start starts a job.
 func (f *fleetFlags) start(_ context.Context, j job, _ io.Writer) (engine.Controller, error) {

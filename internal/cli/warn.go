@@ -15,12 +15,8 @@ import (
 // warn says before a run what is known to stand in its way.
 func (r *runner) warn(ctx context.Context) {
 	say := func(text string) { fmt.Fprintln(os.Stderr, "knee: warning:", safetext.Line(text, r.Secrets...)) }
-	if !r.fleet.remote() {
-		for _, reach := range headroom.Check(r.demands()...) {
-			if reach.Short() {
-				say(reach.String())
-			}
-		}
+	for _, reach := range r.fleet.shortages(r.demands()) {
+		say(reach.String())
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
