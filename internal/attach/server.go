@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/fleet"
 	"github.com/knee/knee/internal/session"
 )
 
@@ -153,7 +154,12 @@ func (s *Server) Detach(ctx context.Context, out io.Writer) error {
 	if s == nil {
 		return errors.New("the run has no socket to be reached by")
 	}
-	for !underWay(s.run.State().Snapshot) {
+	explained := false
+	for now := s.run.State().Snapshot; !underWay(now); now = s.run.State().Snapshot {
+		if !explained && now.Age > 3*time.Second {
+			explained = true
+			fmt.Fprintf(out, "knee detaches once the run is under way. It is still %s.\n", cmp.Or(now.Progress.Task, string(now.Phase)))
+		}
 		select {
 		case <-ctx.Done():
 			return nil
@@ -168,6 +174,8 @@ func (s *Server) Detach(ctx context.Context, out io.Writer) error {
 	})
 }
 
+// underWay counts a prefill, but not the coming of some agents: the next may fail.
 func underWay(s engine.Snapshot) bool {
-	return s.Failure == "" && (s.Phase == engine.WarmingUp || s.Phase == engine.Running || s.Progress.Done > 0)
+	working := s.Progress.Done > 0 && s.Progress.Task != fleet.Hiring
+	return s.Failure == "" && (s.Phase == engine.WarmingUp || s.Phase == engine.Running || working)
 }

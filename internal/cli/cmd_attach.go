@@ -59,13 +59,10 @@ func stopAttached(cmd *cobra.Command, run *attach.Client) error {
 		saved = reportSoFar(run)
 	}
 	printSummary(cmd.OutOrStdout(), saved)
-	switch {
-	case ending.Problem != "":
+	if ending.Problem != "" {
 		return errors.New(ending.Problem)
-	case state.Missed():
-		return exitError{status: statusMissed}
 	}
-	return nil
+	return outcome(state)
 }
 
 // reportSoFar lacks the run's settings, which only the run itself has.

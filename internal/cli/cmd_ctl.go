@@ -180,6 +180,10 @@ func writeRunStatus(out io.Writer, run *attach.Client) {
 	fmt.Fprintf(out, "Run %d, %s, %s, started %s ago\n", run.ID(), runPhase(state), runTerminal(run), runAge(state))
 	line("load", knobValues(state.Snapshot.Load))
 	line("agents", fleetStatus(state.Snapshot.Agents))
+	if now := state.Snapshot; now.Phase == engine.Preparing || now.Phase == engine.Connecting {
+		line("now", beforeLoad(now))
+		return
+	}
 	if ramp := state.Ramp; ramp != nil && len(ramp.Knobs) > 0 {
 		line("ramp", fmt.Sprintf("stage %d of %d, %s of %s", ramp.Stage, ramp.Stages, units.Duration(ramp.Elapsed.Round(time.Second)), units.Duration(ramp.Duration)))
 	}

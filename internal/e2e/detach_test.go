@@ -94,6 +94,10 @@ func TestADetachedRunObeysCtl(t *testing.T) {
 
 func TestADetachedFleetObeysCtl(t *testing.T) {
 	r := newDetachRig(t)
+	// One agent comes, and the login to the other fails a moment later.
+	login := testrig.WriteFile(t, "login", "sleep 1; echo no such machine >&2; exit 1")
+	r.expect(3, "no such machine", "run", r.url, "--detach", "-d", "5m", "--local-agents", "1", "--ssh", "vm", "--ssh-command", "sh "+login)
+
 	r.detach("--local-agents", "2", "--json", "out.json")
 	r.expect(0, "rate=50", "ctl", "set", "rate=50")
 	r.awaitLoad()

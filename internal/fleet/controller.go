@@ -27,6 +27,9 @@ const (
 	poll     = 20 * time.Millisecond
 )
 
+// Hiring is the task in a run's progress until all its agents have come.
+const Hiring = "waiting for agents"
+
 // Config says where a run's agents come from: Hosts and Local, or else Bus.
 type Config struct {
 	Hosts []string // as ssh takes them

@@ -147,7 +147,7 @@ func (c *Crew) Collect() crew.Tally {
 	}
 	switch hired := len(c.members); {
 	case hired < c.size:
-		tally.Progress = crew.Progress{Task: "waiting for agents", Done: int64(hired), Total: int64(c.size)}
+		tally.Progress = crew.Progress{Task: Hiring, Done: int64(hired), Total: int64(c.size)}
 	case len(c.command.Live) == 0 && c.command.Number > 0:
 		last := c.members[hired-1]
 		tally.Failure = fmt.Sprintf("every agent was lost (%s: %s)", last.name, cmp.Or(last.failure, "not heard from"))
