@@ -13,16 +13,20 @@ import (
 type Conn struct {
 	*tls.Conn
 	transport *transport
+	secrets   secrets
 }
 
 // Client does the handshake on raw, and closes it on failure.
 func Client(ctx context.Context, raw net.Conn, config *tls.Config) (*Conn, error) {
-	transport := &transport{Conn: raw}
-	conn := &Conn{Conn: tls.Client(transport, config), transport: transport}
+	conn := &Conn{transport: &transport{Conn: raw}}
+	config = config.Clone()
+	config.KeyLogWriter = &conn.secrets
+	conn.Conn = tls.Client(conn.transport, config)
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = raw.Close()
 		return nil, err
 	}
+	*conn.transport = transport{Conn: raw, stage: loggingIn}
 	return conn, nil
 }
 
@@ -30,8 +34,16 @@ func Client(ctx context.Context, raw net.Conn, config *tls.Config) (*Conn, error
 // pass through. The layer may hold bytes already: begin with Open(nil).
 func (c *Conn) Detach() (net.Conn, Layer) {
 	raw := c.transport.Conn
-	c.transport.detached = true
-	return raw, memoryLayer{c}
+	c.transport.stage = detached
+	library := &libraryLayer{Conn: c}
+	library.early, library.err = library.Open(nil, nil)
+	// Records can be taken over only between two of them.
+	if library.err == nil && c.transport.read.between() && c.transport.out == nil {
+		if direct, ok := newDirectLayer(c, library.early); ok {
+			return raw, direct
+		}
+	}
+	return raw, library
 }
 
 // A Layer opens and seals the records of one connection.
@@ -43,65 +55,32 @@ type Layer interface {
 	Seal(sealed, plain []byte) ([]byte, error)
 }
 
-type memoryLayer struct{ *Conn }
+// libraryLayer runs crypto/tls over memory, for any version and cipher.
+type libraryLayer struct {
+	*Conn
+	early []byte
+	err   error
+}
 
-func (l memoryLayer) Open(plain, received []byte) ([]byte, error) {
-	l.transport.in = received
-	for {
+func (l *libraryLayer) Open(plain, received []byte) ([]byte, error) {
+	plain, l.early, l.transport.in = append(plain, l.early...), nil, received
+	for l.err == nil {
 		if len(plain) == cap(plain) {
 			plain = append(plain, 0)[:len(plain)]
 		}
 		n, err := l.Read(plain[len(plain):cap(plain)])
-		plain = plain[:len(plain)+n]
-		if errors.Is(err, errStarved) {
-			return plain, nil
+		if plain = plain[:len(plain)+n]; errors.Is(err, errStarved) {
+			break
 		}
-		if err != nil {
-			return plain, err
-		}
+		l.err = err
 	}
+	return plain, l.err
 }
 
-func (l memoryLayer) Seal(sealed, plain []byte) ([]byte, error) {
+func (l *libraryLayer) Seal(sealed, plain []byte) ([]byte, error) {
 	// What a read had to answer, such as a key update, goes first.
 	l.transport.out = append(sealed, l.transport.out...)
 	_, err := l.Write(plain)
 	sealed, l.transport.out = l.transport.out, nil
 	return sealed, err
-}
-
-// transport is the connection under crypto/tls: the socket at first, then memory.
-type transport struct {
-	net.Conn
-	detached bool
-	in, out  []byte
-}
-
-// errStarved is temporary, because crypto/tls lets a read survive only such errors.
-var errStarved error = starved{}
-
-type starved struct{}
-
-func (starved) Error() string   { return "no more bytes yet" }
-func (starved) Timeout() bool   { return true }
-func (starved) Temporary() bool { return true }
-
-func (t *transport) Read(p []byte) (int, error) {
-	if !t.detached {
-		return t.Conn.Read(p)
-	}
-	if len(t.in) == 0 {
-		return 0, errStarved
-	}
-	n := copy(p, t.in)
-	t.in = t.in[n:]
-	return n, nil
-}
-
-func (t *transport) Write(p []byte) (int, error) {
-	if !t.detached {
-		return t.Conn.Write(p)
-	}
-	t.out = append(t.out, p...)
-	return len(p), nil
 }

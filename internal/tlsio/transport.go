@@ -1,0 +1,91 @@
+package tlsio
+
+import (
+	"encoding/binary"
+	"net"
+)
+
+const headerSize = 5 // of a record: type, version, length
+
+type stage uint8
+
+const (
+	shakingHands stage = iota
+	loggingIn
+	detached
+)
+
+// transport is the connection under crypto/tls: the socket at first, then memory.
+// It counts the records after the handshake, because their number is in the nonce.
+type transport struct {
+	net.Conn
+	stage         stage
+	read, written recordCounter
+	in, out       []byte
+}
+
+// errStarved is temporary, because crypto/tls lets a read survive only such errors.
+var errStarved error = starved{}
+
+type starved struct{}
+
+func (starved) Error() string   { return "no more bytes yet" }
+func (starved) Timeout() bool   { return true }
+func (starved) Temporary() bool { return true }
+
+func (t *transport) Read(p []byte) (int, error) {
+	switch t.stage {
+	case detached:
+		if len(t.in) == 0 {
+			return 0, errStarved
+		}
+		n := copy(p, t.in)
+		t.in = t.in[n:]
+		return n, nil
+	case shakingHands:
+		// Reading ahead would hide where the handshake ends.
+		p = p[:min(len(p), t.read.wanted())]
+	}
+	n, err := t.Conn.Read(p)
+	t.read.pass(p[:n])
+	return n, err
+}
+
+func (t *transport) Write(p []byte) (int, error) {
+	if t.stage == detached {
+		t.out = append(t.out, p...)
+		return len(p), nil
+	}
+	n, err := t.Conn.Write(p)
+	t.written.pass(p[:n])
+	return n, err
+}
+
+// A recordCounter follows the records of a stream.
+type recordCounter struct {
+	begun      uint64
+	header     [headerSize]byte
+	have, body int // bytes of a header seen; bytes of a body to come
+}
+
+func (c *recordCounter) between() bool { return c.have == 0 && c.body == 0 }
+
+// wanted is the number of bytes up to the end of the header or the body.
+func (c *recordCounter) wanted() int {
+	if c.body > 0 {
+		return c.body
+	}
+	return headerSize - c.have
+}
+
+func (c *recordCounter) pass(data []byte) {
+	for len(data) > 0 {
+		n := min(len(data), c.wanted())
+		if c.body > 0 {
+			c.body -= n
+		} else if c.have += copy(c.header[c.have:], data); c.have == headerSize {
+			c.begun, c.have, c.body = c.begun+1, 0, int(binary.BigEndian.Uint16(c.header[3:]))
+		}
+		data = data[n:]
+	}
+}
