@@ -20,6 +20,8 @@ const (
 // one system call a reply and lets no connection starve another.
 type epoll struct {
 	pumps
+	vigil
+	limit   unix.Timespec
 	fd      int
 	bell    doorbell
 	timer   int            // a timerfd where the kernel lacks epoll_pwait2, else -1
@@ -99,9 +101,9 @@ func (d *epoll) waitPrecisely(timeout time.Duration) (int, error) {
 	if timeout > 5*time.Millisecond {
 		timeout -= timeout / 500
 	}
-	limit := unix.NsecToTimespec(int64(timeout))
-	n, _, errno := unix.Syscall6(unix.SYS_EPOLL_PWAIT2, uintptr(d.fd),
-		uintptr(unsafe.Pointer(&d.events)), maxEvents, uintptr(unsafe.Pointer(&limit)), 0, 0)
+	d.limit = unix.NsecToTimespec(int64(timeout))
+	n, errno := d.sleep(timeout, unix.SYS_EPOLL_PWAIT2, uintptr(d.fd),
+		uintptr(unsafe.Pointer(&d.events)), maxEvents, uintptr(unsafe.Pointer(&d.limit)), 0, 0)
 	if errno != 0 {
 		return 0, errno
 	}
@@ -125,6 +127,7 @@ func (d *epoll) Dispatch() {
 			continue
 		}
 		if s := d.sockets[event.Fd]; s != nil && event.Events&^unix.EPOLLOUT != 0 {
+			d.busy = true
 			s.read()
 		}
 		if s := d.sockets[event.Fd]; s != nil && event.Events&unix.EPOLLOUT != 0 {

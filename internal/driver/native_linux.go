@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -54,6 +55,23 @@ func sharpenTimers() {
 func restoreTimers() {
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0)
 	runtime.UnlockOSThread()
+}
+
+// A vigil makes the system call in which a driver sleeps. While work keeps coming it
+// does not tell the Go scheduler, which would take the thread's processor away every
+// 10 ms and then watch it every 20 µs, at a tenth of a busy shard's CPU. The garbage
+// collector can still interrupt the call, and machine.MakeRoom spares the processor.
+type vigil struct{ busy bool }
+
+// sleep's arguments must not point into a stack.
+func (v *vigil) sleep(timeout time.Duration, call, a1, a2, a3, a4, a5, a6 uintptr) (n uintptr, errno unix.Errno) {
+	if v.busy || timeout < 2*time.Millisecond {
+		n, _, errno = unix.RawSyscall6(call, a1, a2, a3, a4, a5, a6)
+	} else {
+		n, _, errno = unix.Syscall6(call, a1, a2, a3, a4, a5, a6)
+	}
+	v.busy = false
+	return n, errno
 }
 
 // A doorbell is an eventfd that other goroutines ring to end a wait.

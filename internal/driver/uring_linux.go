@@ -102,6 +102,7 @@ func (d *uring) complete(c completion) {
 			d.listenForBell()
 		}
 	case receiving:
+		d.busy = true
 		if data := d.received(c); s != nil {
 			s.received(c, data)
 		}
