@@ -2,6 +2,7 @@ package shard
 
 import (
 	"slices"
+	"time"
 
 	"github.com/knee/knee/internal/crew"
 )
@@ -14,6 +15,8 @@ type Deal struct {
 	Seats []int32
 	// MaxUsers bounds growth, over all shards and agents. It is 0 without growth.
 	MaxUsers int
+
+	from time.Duration // when its schedule starts
 }
 
 // user returns the number, over the whole run, of the shard's i-th user.

@@ -9,13 +9,9 @@ import (
 	"github.com/knee/knee/internal/wire"
 )
 
-const (
-	// maxBacklog bounds the requests that wait on all of a target's shards. What
-	// falls due beyond it is unsent at once.
-	maxBacklog = 1 << 21
-	// staleOrder is how late an order may arrive and still be caught up with.
-	staleOrder = 250 * time.Millisecond
-)
+// maxBacklog bounds the requests that wait on all of a target's shards. What falls
+// due beyond it is unsent at once.
+const maxBacklog = 1 << 21
 
 // A pacer walks through the shard's requests in the run's schedule. Request k
 // belongs to user k modulo cycle, so shards interleave into one even stream.
@@ -30,7 +26,9 @@ type pacer struct {
 	due         time.Duration
 }
 
-func (p *pacer) follow(deal *Deal, now time.Duration, random *rand.Rand) {
+// follow takes up a deal's schedule from a time on. What fell due before reached has
+// been queued under the deal before, if this one came late, and is not repeated.
+func (p *pacer) follow(deal *Deal, from, reached time.Duration, random *rand.Rand) {
 	p.deal, p.random, p.due = deal, random, forever
 	p.cycle = int64(deal.lanes())
 	if deal.Pacing == crew.Interval {
@@ -40,16 +38,11 @@ func (p *pacer) follow(deal *Deal, now time.Duration, random *rand.Rand) {
 	if !deal.Pacing.Scheduled() || p.own == 0 || deal.Schedule.Rate == 0 {
 		return
 	}
-	from := deal.At
-	if now-from > staleOrder {
-		from = now
-	}
 	if deal.Pacing == crew.Poisson {
-		p.turn, p.due = p.turn%p.own, from+p.randomGap()
+		p.turn, p.due = p.turn%p.own, max(from, reached)+p.randomGap()
 		return
 	}
-	// An order that comes late must not repeat what the one before it has sent.
-	p.seek(max(deal.Schedule.FirstAt(from), min(p.passed, deal.Schedule.FirstAt(now+1))))
+	p.seek(max(deal.Schedule.FirstAt(from), min(p.passed, deal.Schedule.FirstAt(max(from, reached+1)))))
 }
 
 // seek moves to the shard's first request from k on.

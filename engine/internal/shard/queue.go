@@ -73,9 +73,10 @@ func (s *Shard) giveUp(p *pool) {
 }
 
 // dropBacklog gives up what is overdue under a schedule that has been replaced.
+// What a late shard has only just queued has had no chance yet, and stays.
 func (s *Shard) dropBacklog() {
 	for _, p := range s.pools {
-		for p.waiting.len() > 0 && p.waiting.at(0).owner == noUser && p.waiting.at(0).Due < s.now-grace {
+		for p.noted > 0 && p.waiting.at(0).owner == noUser && p.waiting.at(0).Due < s.now-grace {
 			s.giveUp(p)
 		}
 	}
@@ -98,7 +99,7 @@ func (s *Shard) nextExpiry() time.Duration {
 }
 
 func (s *Shard) patienceEnd(w *waiter) time.Duration {
-	return min(w.Due+s.config.Timeout, s.deal.Until+grace)
+	return min(w.Due+s.config.Timeout, s.ending.lastCall)
 }
 
 // expire ends the requests whose time is up.
@@ -120,14 +121,15 @@ func (s *Shard) expire() {
 
 // ending is how far the shard has come with the end of the run.
 type ending struct {
-	begun   bool
-	spentAt time.Duration // when the request limit first denied it a request
+	lastCall time.Duration // for the requests that wait
+	begun    bool
+	spentAt  time.Duration // when the request limit first denied it a request
 }
 
 // beginEnding lets nothing more fall due. Users that queue for a connection in the
 // usual way are withdrawn; those that an outage kept waiting are unsent.
 func (s *Shard) beginEnding() {
-	s.ending.begun, s.pacer.due = true, forever
+	s.ending.begun, s.ending.lastCall, s.pacer.due = true, s.now+grace, forever
 	s.users.window, s.users.thinking = 0, nil
 	for _, p := range s.pools {
 		for p.open == 0 && p.inFlight == 0 && p.waiting.len() > 0 && p.waiting.at(0).Due < s.now-grace {

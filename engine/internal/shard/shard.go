@@ -96,7 +96,8 @@ func Start(config Config) (*Shard, error) {
 		retired:   map[*conn]struct{}{},
 		done:      make(chan struct{}),
 	}
-	s.deal.Until, s.deal.CountFrom, s.pacer.due, s.ending.spentAt = forever, forever, forever, forever
+	s.deal.Until, s.deal.CountFrom, s.pacer.due = forever, forever, forever
+	s.ending = ending{lastCall: forever, spentAt: forever}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	started := make(chan error)
 	go func() {
@@ -194,7 +195,7 @@ func (s *Shard) takeUp(deal Deal) {
 	}
 	s.fitPools()
 	s.fitUsers(old.Pacing == crew.Closed)
-	s.pacer.follow(&s.deal, s.now, s.config.Rand)
+	s.pacer.follow(&s.deal, s.deal.from, s.reached, s.config.Rand)
 }
 
 func (s *Shard) tendConnections() {
@@ -239,6 +240,11 @@ func (s *Shard) tick() {
 
 // Follow gives the shard a deal to take up at its date.
 func (s *Shard) Follow(deal Deal) {
+	// An order that a fleet's network held up is not caught up with in a burst.
+	const stale = 250 * time.Millisecond
+	if deal.from = time.Since(s.config.Epoch); deal.from-deal.At < stale {
+		deal.from = deal.At
+	}
 	s.Post(func() { s.coming = append(s.coming, deal) })
 }
 
