@@ -17,7 +17,7 @@ import (
 )
 
 // The users climb to the demo's knee and past it, each count for one hold.
-var users = []string{"4", "8", "12", "16", "20", "30", "50", "120"}
+var users = []string{"2", "5", "8", "10", "12", "20", "40", "120"}
 
 const hold = 9 * time.Second
 
