@@ -108,7 +108,11 @@ func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
 
 	config := &r.job.Config
 	if _, given := live.Get("seed"); !given {
-		config.Seed = rand.Uint64()
+		config.Seed = rand.Uint64N(1e9) // short enough to type
+	}
+	r.about.Seed = config.Seed
+	if !r.dashboard && !l.detach && r.Ramp == nil && r.Search == nil && config.Load.Get(engine.Connections) == 0 {
+		return nil, usageError(errors.New("no connections would be opened: give --connections 1 or more"))
 	}
 	_, timed := live.Get("duration")
 	endless := config.Duration == 0 && config.Requests == 0 && r.Ramp == nil && r.Search == nil

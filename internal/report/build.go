@@ -22,6 +22,7 @@ type About struct {
 	Plan      plan.Plan // without secrets
 	Labels    []string  // of the targets
 	PerMinute bool
+	Seed      uint64
 }
 
 // New makes the report of a run, which need not have ended.

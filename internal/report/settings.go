@@ -10,6 +10,7 @@ type Settings struct {
 	Find      bool             `json:"find,omitempty"`
 	Demo      bool             `json:"demo,omitempty"`
 	PerMinute bool             `json:"per_minute,omitempty"`
+	Seed      uint64           `json:"seed,omitempty"`
 	Options   []Option         `json:"options"`
 	Targets   []TargetSettings `json:"targets"`
 	Mix       []MixSettings    `json:"mix,omitempty"`
@@ -43,7 +44,7 @@ func settingsOf(about About) Settings {
 	}
 	return Settings{
 		Command: p.CommandLine(), Preset: p.Preset, Protocol: p.Protocol, Find: p.Find, Demo: p.Demo, PerMinute: about.PerMinute,
-		Options: options(p.Settings),
+		Seed: about.Seed, Options: options(p.Settings),
 		Targets: each(p.Targets, func(t plan.Target) TargetSettings { return TargetSettings{t.URL, t.Refs, options(t.Settings)} }),
 		Mix:     each(p.Mix, func(r plan.Request) MixSettings { return MixSettings{r.Name, r.Weight, options(r.Settings)} }),
 	}
