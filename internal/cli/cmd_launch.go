@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,15 +26,16 @@ func launch(cmd *cobra.Command, _ []string) error {
 	}
 	ctx, release := untilSignal(attach.Tether(cmd.Context()))
 	defer release()
+	var result *report.Report
+	ctx = context.WithValue(ctx, onReport{}, func(r *report.Report) { result = r })
 	screen := launcher.New()
 	for {
 		form, chosen, err := screen.Choose(ctx, launchEntries(ctx))
 		if !chosen {
 			return err
 		}
-		began := time.Now()
+		result = nil
 		err = form.Start()
-		result := savedSince(began)
 		if ctx.Err() != nil || !onTerminal() || result != nil && result.Interrupted { // signalled, detached or Ctrl-C
 			return err
 		}
@@ -46,15 +46,6 @@ func launch(cmd *cobra.Command, _ []string) error {
 			screen.ShowResult(summaryOf(result))
 		}
 	}
-}
-
-func savedSince(moment time.Time) *report.Report {
-	for _, saved := range report.Recent(recentRuns) {
-		if !saved.Report.Partial && !saved.Report.Started.Before(moment.Truncate(time.Second)) {
-			return saved.Report
-		}
-	}
-	return nil
 }
 
 func summaryOf(r *report.Report) func(width int) string {
@@ -77,8 +68,9 @@ func launchEntries(ctx context.Context) []launcher.Entry {
 	}
 	for _, saved := range report.Recent(recentRuns) {
 		r := saved.Report
+		about := r.Title() + ": " + strings.TrimPrefix(r.Headline(), r.Title()+": ") // a failure may name the target too
 		entries = append(entries, launcher.Entry{
-			Group: "recent runs", Name: r.Started.Local().Format("Jan 2 15:04:05"), About: r.Title() + ": " + r.Headline(),
+			Group: "recent runs", Name: r.Started.Local().Format("Jan 2 15:04:05"), About: about,
 			Page: summaryOf(r), Form: template{fixed: r.Settings.Plan(), repeats: true}.form(ctx),
 		})
 	}

@@ -15,10 +15,16 @@ import (
 	"github.com/knee/knee/internal/session"
 )
 
+// onReport is the key of a func(*report.Report) that wants a run's report.
+type onReport struct{}
+
 // conclude saves, prints and writes a run's report, and returns what knee ends on.
 func (r *runner) conclude(ctx context.Context, state session.State, keeper *report.Keeper, server *attach.Server) error {
 	result := report.New(state, r.about)
 	path, unsaved := keeper.Finish(result)
+	if hand, ok := ctx.Value(onReport{}).(func(*report.Report)); ok {
+		hand(result)
+	}
 
 	out := os.Stdout
 	if r.outputs.UsesStdout() {

@@ -87,11 +87,7 @@ func (l *list) drawRows(a draw.Area) {
 		a.Notice("Nothing matches. Esc clears the search.")
 		return
 	}
-	var nameWidth, tagWidth, pickedRow int
-	for _, entry := range l.entries {
-		nameWidth = min(max(nameWidth, draw.Plain.Text(entry.Name).Width()), a.W/3)
-		tagWidth = max(tagWidth, len(entry.Tag))
-	}
+	var pickedRow int
 	var rows []draw.Line
 	group := ""
 	for i, match := range l.matches {
@@ -106,12 +102,26 @@ func (l *list) drawRows(a draw.Area) {
 		if i == l.at {
 			mark, nameInk, aboutInk, pickedRow = "▸ ", draw.Accent|draw.Bold, draw.Plain, len(rows)
 		}
+		nameWidth, tagWidth := l.columnWidths(entry.Group, a.W)
 		name := highlighted(entry.Name, match.MatchedIndexes, nameInk)
 		rows = append(rows, slices.Concat(draw.Accent.Text(mark), name, draw.Plain.Textf("%*s", max(nameWidth-name.Width(), 0)+2, ""),
-			draw.First.Textf("%-*s  ", tagWidth, entry.Tag), aboutInk.Text(entry.About)))
+			draw.First.Textf("%-*s", tagWidth, entry.Tag), aboutInk.Text(entry.About)))
 	}
 	l.top = max(min(l.top, pickedRow-1), pickedRow-a.H+1, 0)
 	a.WriteLines(rows[min(l.top, len(rows)):])
+}
+
+// columnWidths lines up one group, or all of them once a search has mixed them.
+func (l *list) columnWidths(group string, room int) (name, tag int) {
+	for _, entry := range l.entries {
+		if entry.Group != group && l.query.Text() == "" {
+			continue
+		}
+		if name = min(max(name, draw.Plain.Text(entry.Name).Width()), room/3); entry.Tag != "" {
+			tag = max(tag, len(entry.Tag)+2)
+		}
+	}
+	return name, tag
 }
 
 func highlighted(name string, matched []int, ink draw.Ink) (line draw.Line) {
