@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
@@ -33,9 +34,18 @@ func (d *dashboard) tailPercent() float64 {
 	return pick(ok, percent, 99)
 }
 
+// pointOf is a step's point in the unit of the throughput chart: in fan-out, a
+// larger audience is more load at the same rate of sends.
+func (t target) pointOf(step engine.Step) (figures stats.Stats, rate float64, settled bool) {
+	if figures, rate, settled = step.Point(); settled && t.delivers() {
+		rate = perSecond(figures.Deliveries.Received, step.Duration-step.Settling)
+	}
+	return figures, rate, settled
+}
+
 func (d *dashboard) curvePoints(t target) (points []curvePoint) {
 	for i, step := range t.Target.Steps {
-		figures, rate, settled := step.Point()
+		figures, rate, settled := t.pointOf(step)
 		at := func(percent float64) float64 { return inSeconds(figures.Percentile(percent)) }
 		if median := at(50); settled && !math.IsNaN(median) {
 			points = append(points, curvePoint{i, rate * pick(d.perMinute, 60.0, 1), median, at(99), at(d.tailPercent())})
@@ -45,8 +55,8 @@ func (d *dashboard) curvePoints(t target) (points []curvePoint) {
 }
 
 func (d *dashboard) drawCurve(a draw.Area) {
-	inside := a.Box(title("curve").Add(draw.Muted, pick(a.W >= 70, " latency by throughput", "")))
 	targets := d.targets()
+	inside := a.Box(title("curve").Add(draw.Muted, pick(a.W >= 70, " latency by "+pick(targets[0].delivers(), "deliveries", "throughput"), "")))
 	curves := make([][]curvePoint, len(targets))
 	var rates, latencies []float64
 	for i, t := range targets {
@@ -163,8 +173,9 @@ func (t target) outcomeOf(step int) engine.Outcome {
 
 func (d *dashboard) stepsSection() section {
 	tail := pick(d.tailPercent() == 50, 99, d.tailPercent())
-	s := section{title("steps"), draw.Table{Head: draw.Heads("", "achieved", percentileName(tail), "p50", "errors", "held", ""), Least: 6}}
 	targets := d.targets()
+	achieved := pick(targets[0].delivers(), "delivered", "achieved")
+	s := section{title("steps"), draw.Table{Head: draw.Heads("", achieved, percentileName(tail), "p50", "errors", "held", ""), Least: 6}}
 	for back := 1; back <= len(targets[0].Target.Steps); back++ {
 		for _, t := range targets {
 			i := len(t.Target.Steps) - back
@@ -178,7 +189,7 @@ func (d *dashboard) stepsSection() section {
 
 func (d *dashboard) stepRow(t target, i int, tail float64) []draw.Line {
 	step := t.Target.Steps[i]
-	figures, rate, settled := step.Point()
+	figures, rate, settled := t.pointOf(step)
 	mark := draw.Plain.Text(" ")
 	switch {
 	case i == t.Best && len(d.state.Objective) > 0:

@@ -66,6 +66,8 @@ func TestSmallTerminalsKeepWhatMattersMost(t *testing.T) {
 		r.resize(60, 14)
 		r.expect("r=1,000/s", "latency", "p99", "q quit")
 		r.expectNo("goroutines")
+		r.resize(30, 12)
+		r.expect("errors 0%", "last 3s")
 		r.resize(20, 5)
 		r.expect("r=1,000/s", "p99", "q quit")
 		r.resize(0, 0) // a terminal that does not know its size
@@ -256,6 +258,51 @@ func TestTwoTargetsShowWhatTheSecondAdds(t *testing.T) {
 	})
 }
 
+func TestTargetsInTurnAreComparedOverTheirTurns(t *testing.T) {
+	var first engine.Target
+	inTurn := func(now *engine.Snapshot) {
+		if now.Age <= 5*time.Second {
+			first, now.Targets[1] = now.Targets[0], engine.Target{URL: now.Targets[1].URL}
+		} else {
+			first.Actual = engine.Actual{}
+			now.Targets[0] = first
+		}
+	}
+	play(t, scene{paired: true, rate: 20, options: Options{Labels: []string{"direct", "sidecar"}}, dress: inTurn}, func(r rig) {
+		r.wait(4)
+		r.expect("direct sidecar", "sidecar Its turn is next.", "wanted 20/s –")
+		r.wait(10)
+		r.expect("direct Its turn is over.", "whole turn", "p90 10 ms 12 ms +2 ms", "u users 10 – 10")
+	})
+}
+
+func TestWithoutColourLinesEndInTheirTargetsInitial(t *testing.T) {
+	play(t, scene{paired: true, rate: 20, options: Options{Labels: []string{"Ω", "Ψ"}}}, func(r rig) {
+		r.resize(120, 50)
+		r.wait(5)
+		signed := regexp.MustCompile(`[⠁-⣿][ΩΨ]`)
+		if !signed.MatchString(r.View()) {
+			r.Errorf("no line is signed:\n%s", r.View())
+		}
+	})
+}
+
+func TestATableDropsItsSpareColumnsFirst(t *testing.T) {
+	play(t, scene{rate: 20}, func(r rig) {
+		r.wait(2)
+		r.open("tables")
+		heads := func() string {
+			return strings.Join(regexp.MustCompile(`p\d\S*|max|errors`).FindAllString(r.View()[strings.Index(r.View(), "operations"):], 6), " ")
+		}
+		if r.resize(200, 30); heads() != "p50 p90 p99 p99.9 max errors" {
+			r.Errorf("a wide table has %s", heads())
+		}
+		if r.resize(72, 30); !strings.HasPrefix(heads(), "p50 p99 errors") {
+			r.Errorf("a narrow table has %s", heads())
+		}
+	})
+}
+
 func TestWhatProtocolsAddIsShown(t *testing.T) {
 	play(t, scene{rate: 1000, dress: everything}, func(r rig) {
 		r.resize(120, 50)
@@ -285,10 +332,14 @@ func TestFanOutCountsDeliveries(t *testing.T) {
 		target := &now.Targets[0]
 		sent := target.Total.Requests.Due
 		target.FanOut, target.Total.Deliveries = true, stats.Deliveries{Expected: 100 * sent, Received: 99 * sent, Lost: sent}
+		settled := &target.Steps[0].Settled
+		settled.Deliveries.Received = 99 * settled.Requests.Due
 	}
 	play(t, scene{rate: 20, dress: fanOut}, func(r rig) {
 		r.wait(5)
 		r.expect("deliveries per second", "outbound 1,980/s", "inbound 20/s", "lost 20/s", "received 20 KB/s")
+		r.open("curve")
+		r.expect("latency by deliveries", "delivered", "c10 1,980/s")
 	})
 }
 

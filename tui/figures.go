@@ -2,6 +2,7 @@ package tui
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine"
@@ -17,6 +18,8 @@ type target struct {
 	derived
 	label string
 	ink   draw.Ink
+	// resting marks the one of two, loaded in turn, whose turn it is not.
+	resting bool
 }
 
 type derived = session.Target
@@ -24,7 +27,9 @@ type derived = session.Target
 func (d *dashboard) targets() []target {
 	targets := make([]target, min(len(d.state.Targets), len(d.state.Snapshot.Targets)))
 	for i := range targets {
-		targets[i] = target{d.state.Snapshot.Targets[i], d.state.Targets[i], string(rune('A' + i)), pick(i == 0, draw.First, draw.Second)}
+		t := d.state.Snapshot.Targets[i]
+		resting := d.paired() && d.state.Snapshot.Phase != engine.Connecting && t.Actual == engine.Actual{}
+		targets[i] = target{t, d.state.Targets[i], string(rune('A' + i)), pick(i == 0, draw.First, draw.Second), resting}
 		if i < len(d.options.Labels) && d.options.Labels[i] != "" {
 			targets[i].label = d.options.Labels[i]
 		}
@@ -33,6 +38,11 @@ func (d *dashboard) targets() []target {
 }
 
 func (d *dashboard) paired() bool { return len(d.state.Targets) > 1 }
+
+// inTurns reports whether two targets are loaded one after the other.
+func (d *dashboard) inTurns() bool {
+	return slices.ContainsFunc(d.targets(), func(t target) bool { return t.resting })
+}
 
 // tagged puts the target's name before a line, if there are two to tell apart.
 func (d *dashboard) tagged(t target, line draw.Line) draw.Line {

@@ -60,7 +60,9 @@ func (d *dashboard) drawDistribution(a draw.Area, period string, figuresOf func(
 
 func (d *dashboard) drawBars(a draw.Area, across draw.Scale, t target, figures stats.Stats) draw.Plot {
 	shares := binned(figures.Latency, across, a.W-draw.AxisWidth)
-	plot := draw.NewPlot(a, draw.Linear(slices.Max(shares)*pick(a.H > 3, 1.15, 1)), units.Percent)
+	scale := draw.Linear(slices.Max(shares) * pick(a.H > 3, 1.15, 1))
+	scale.High = min(scale.High, 1)
+	plot := draw.NewPlot(a, scale, units.Percent)
 	for x, share := range shares {
 		plot.Column(x, plot.Scale.Share(share), t.ink)
 	}

@@ -17,11 +17,22 @@ const (
 
 func knobName(knob engine.Knob) string { return strings.ReplaceAll(knob.String(), "-", " ") }
 
-func (d *dashboard) actualWidth() int { return pick(d.paired(), 7, 10) }
+// terse says that two targets' figures must share a narrow screen.
+func (d *dashboard) terse() bool { return d.paired() && d.Width() < 120 }
+
+func (d *dashboard) actualWidth(t target) int {
+	if d.terse() {
+		return min(max(t.name().Padded().Width(), 7), 10)
+	}
+	return pick(d.paired(), 11, 10)
+}
 
 // knobsWidth returns the panel's width without and with a note beside each knob.
 func (d *dashboard) knobsWidth() (plain, noted int) {
-	plain = knobNameWidth + wantedWidth + len(d.targets())*d.actualWidth() + 4
+	plain = knobNameWidth + wantedWidth + 4
+	for _, t := range d.targets() {
+		plain += d.actualWidth(t)
+	}
 	return plain, plain + noteWidth
 }
 
@@ -29,30 +40,34 @@ func (d *dashboard) drawKnobs(a draw.Area) {
 	inside := a.Box(title("load"))
 	targets := d.targets()
 	_, noted := d.knobsWidth()
+	lead := targets[0] // whom the notes are about
+	if lead.resting {
+		lead = targets[1]
+	}
 	if a.W < noted {
-		a.Footnote(d.knobNote(d.knob, targets[0]))
+		a.Footnote(d.knobNote(d.knob, lead))
 	}
 	head := a.Part(2+knobNameWidth, 0, a.W-knobNameWidth-3, 1)
 	head.CutLeft(wantedWidth).WriteRight(0, draw.Muted.Text("wanted").Padded())
 	for _, t := range targets {
-		head.Part(1, 0, d.actualWidth(), 1).WriteRight(0, pick(d.paired(), t.name(), draw.Muted.Text("actual")).Padded())
-		head.CutLeft(d.actualWidth())
+		head.Part(1, 0, d.actualWidth(t), 1).WriteRight(0, pick(d.paired(), t.name(), draw.Muted.Text("actual")).Padded())
+		head.CutLeft(d.actualWidth(t))
 	}
 	for y, knob := range engine.Knobs() {
 		row, picked := inside.Row(y), knob == d.knob
 		row.CutLeft(knobNameWidth).Write(0, 0,
 			(draw.Accent|draw.Bold).Text(knobKeys[knob:knob+1]).Add(pick(picked, draw.Bold, draw.Plain), " "+knobName(knob)))
-		wanted := d.wanted(knob, targets[0]).Padded()
+		wanted := d.wanted(knob, lead).Padded()
 		if picked {
 			wanted = draw.Accent.Text("◂").Add(draw.Accent|draw.Bold|draw.Inverse, " "+wanted[1].Text+" ").Add(draw.Accent, "▸")
 		}
 		row.Part(0, 0, wantedWidth+pick(picked, 1, 0), 1).WriteRight(0, wanted)
 		row.CutLeft(wantedWidth)
 		for _, t := range targets {
-			row.CutLeft(d.actualWidth()).WriteRight(0, d.actual(knob, t))
+			row.CutLeft(d.actualWidth(t)).WriteRight(0, d.actual(knob, t))
 		}
 		if a.W >= noted {
-			row.Write(2, 0, d.knobNote(knob, targets[0]))
+			row.Write(2, 0, d.knobNote(knob, lead))
 		}
 	}
 }
@@ -93,21 +108,24 @@ func (d *dashboard) wanted(knob engine.Knob, t target) draw.Line {
 
 // actual is what a knob has come to, marked if it falls short.
 func (d *dashboard) actual(knob engine.Knob, t target) draw.Line {
-	number := pick(d.paired(), units.Compact, units.Number)
+	number := pick(d.terse(), units.Compact, units.Number)
+	if t.resting {
+		return nothing
+	}
 	var text string
 	var short bool
 	switch knob {
 	case engine.Users:
 		text = number(float64(t.Actual.Users))
 	case engine.SpawnRate:
-		text = number(t.spawning()) + pick(d.paired(), "", "/s")
+		text = number(t.spawning()) + pick(d.terse(), "", "/s")
 	case engine.Connections:
 		text, short = number(float64(t.Actual.Connections)), t.Actual.Dialing > 0
 	case engine.Pipeline:
 		perConnection := float64(t.Actual.InFlight) / float64(max(t.Actual.Connections, 1))
 		text = number(float64(int(perConnection*100+0.5)) / 100)
 	case engine.Rate:
-		text = pick(d.paired(), d.shortRate, d.rate)(t.Rate)
+		text = pick(d.terse(), d.shortRate, d.rate)(t.Rate)
 		short = t.Limit.Kind != engine.NoLimit && t.Rate < 0.97*d.load().WantedRate()
 	}
 	return pick(short, draw.Warn, draw.Plain).Text(text)

@@ -50,12 +50,13 @@ type latencyTrace struct {
 	series []float64
 	ink    draw.Ink
 	layer  int
+	owner  string
 }
 
 func (d *dashboard) drawLatency(a draw.Area) {
 	heading := title("latency")
 	if d.paired() {
-		heading = heading.Add(draw.Muted, " figures: "+lastWindow(d.targets()[0].Window))
+		heading = heading.Add(draw.Muted, " figures: "+pick(d.inTurns(), "whole turn", lastWindow(d.targets()[0].Window)))
 	}
 	chart, legend, line := d.splitChart(a, heading)
 	d.latencyLegend(legend.W).Draw(legend)
@@ -79,6 +80,9 @@ func (d *dashboard) drawLatency(a draw.Area) {
 	line.labelTimes(axis)
 	d.markChanges(plot, line, axis, d.Height() < 22)
 	d.ruleObjective(plot)
+	for _, trace := range traces {
+		d.signLine(plot, trace.series, trace.owner)
+	}
 	markTimedOut(plot.Row(0), timedOut)
 }
 
@@ -90,7 +94,7 @@ func (d *dashboard) latencyTraces(line timeline) (traces []latencyTrace) {
 				continue
 			}
 			series := line.of(t.History, peaks, func(s session.Sample) float64 { return inSeconds(c.of(s.Latency), s.Latency.Count > 0) })
-			traces = append(traces, latencyTrace{series, pick(d.paired(), t.ink, c.ink), c.layer})
+			traces = append(traces, latencyTrace{series, pick(d.paired(), t.ink, c.ink), c.layer, t.label})
 		}
 	}
 	slices.SortStableFunc(traces, func(a, b latencyTrace) int { return a.layer - b.layer })
@@ -133,8 +137,11 @@ func markTimedOut(row draw.Area, timedOut []bool) {
 func (d *dashboard) latencyLegend(width int) draw.Table {
 	columns := d.traffics(width > 30)
 	table := draw.Table{Head: []draw.Line{nil}, Least: pick(d.paired() && width < 40, 7, 9)}
-	for _, c := range columns {
+	for i, c := range columns {
 		table.Head = append(table.Head, c.head)
+		if d.inTurns() { // they have no recent seconds in common
+			columns[i].Stats = d.targets()[i].Total
+		}
 	}
 	if d.paired() {
 		table.Head = append(table.Head, d.differenceHead())

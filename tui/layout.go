@@ -56,7 +56,7 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 		d.drawTabs(body.CutTop(1))
 	}
 	if len(d.targets()) == 0 {
-		body.Notice("starting…")
+		body.Notice("starting")
 		return
 	}
 	if screen.W >= leastBoxedWidth && screen.H >= leastBoxedHeight {
@@ -70,7 +70,11 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 	status := d.statusLines(screen.W-2, min(max(body.H/4, body.H-bothChartsHeight), mostStatusRows), withErrors)
 	body.CutBottom(min(len(status), body.H-1)).Inset(1, 0).WriteLines(status)
 	if body.H < leastChartHeight || body.W < leastBoxedWidth {
-		body.Inset(1, 0).WriteLines(d.digest())
+		var lines []draw.Line
+		for _, line := range d.digest() {
+			lines = append(lines, line.Wrap(body.W-2)...)
+		}
+		body.Inset(1, 0).WriteLines(pick(len(lines) <= body.H, lines, d.digest()))
 	} else {
 		d.viewAt(0).draw(body)
 	}

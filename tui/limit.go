@@ -18,7 +18,7 @@ func (d *dashboard) limitStatus() (statuses []status) {
 	case snapshot.Phase == engine.Preparing:
 		return nil
 	case snapshot.Phase == engine.Connecting:
-		return []status{{"status", draw.Muted, draw.Muted.Text("Opening the first connections…")}}
+		return []status{{"status", draw.Muted, draw.Muted.Text("Opening the first connections.")}}
 	case snapshot.Load.Paused:
 		return []status{{"paused", draw.Warn, draw.Plain.Text("Nothing falls due. Space resumes.")}}
 	}
@@ -40,10 +40,12 @@ func (d *dashboard) limitOf(t target) status {
 	calm := func(text string) status { return status{"status", draw.Good, draw.Muted.Text(text)} }
 	load, steps := d.load(), t.Target.Steps
 	switch {
+	case t.resting:
+		return status{"status", draw.Muted, draw.Muted.Text(pick(t.Measured > 0, "Its turn is over.", "Its turn is next."))}
 	case t.Limit.Kind != engine.NoLimit:
 		return status{"status", pick(t.Limit.Kind == engine.MachineLimit, draw.Bad, draw.Warn), draw.Plain.Text(t.Limit.Text)}
-	case len(steps) == 0, !load.Gliding && !steps[len(steps)-1].Moving && steps[len(steps)-1].Duration < diagnosisTakes:
-		return status{"status", draw.Muted, draw.Muted.Text("Measuring…")}
+	case len(steps) == 0, len(t.History) == 0, !load.Gliding && !steps[len(steps)-1].Moving && steps[len(steps)-1].Duration < diagnosisTakes:
+		return status{"status", draw.Muted, draw.Muted.Text("Measuring.")}
 	case t.ListenOnly, load.Get(engine.Users) == 0:
 		return calm("Holding the connections open; nothing is sent.")
 	case load.WantedRate() > 0:

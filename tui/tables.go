@@ -39,7 +39,9 @@ func (d *dashboard) mainSection() section {
 }
 
 func (d *dashboard) rowsSection(name string, rowsOf func(target) []engine.Row) section {
-	s := section{title(name).Add(draw.Muted, " whole run"), draw.Table{Head: draw.Heads("", "count", "rate", "p50", "p99", "errors", "p90", "p99.9", "max"), Least: 7}}
+	s := section{title(name).Add(draw.Muted, " whole run"), draw.Table{
+		Head: draw.Heads("", "count", "rate", "p50", "p90", "p99", "p99.9", "max", "errors"), Least: 7, Spare: []int{7, 6, 4},
+	}}
 	for _, t := range d.targets() {
 		for _, row := range rowsOf(t) {
 			requests := row.Stats.Requests
@@ -51,7 +53,7 @@ func (d *dashboard) rowsSection(name string, rowsOf func(target) []engine.Row) s
 				return draw.Muted.Text(units.Latency(row.Stats.Failure.Percentile(percent))) // all failed: how fast
 			}
 			s.Add(d.tagged(t, draw.Plain.Text(row.Name)), draw.Plain.Text(units.Count(ended)), draw.Plain.Text(d.rate(perSecond(ended, t.Measured))),
-				at(50), at(99), errorCount(requests.Errors()), at(90), at(99.9), at(100))
+				at(50), at(90), at(99), at(99.9), at(100), errorCount(requests.Errors()))
 		}
 	}
 	return s

@@ -3,6 +3,7 @@ package tui
 import (
 	"math"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/session"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/tui/internal/draw"
@@ -34,13 +35,17 @@ func (d *dashboard) drawThroughput(a draw.Area) {
 		plot.Weave = i > 0
 		pick(d.paired(), plot.Trace, plot.Shade)(achieved[i], t.ink)
 	}
-	for _, series := range errors {
-		plot.Trace(series, draw.Bad)
+	for i, t := range targets {
+		plot.Trace(errors[i], draw.Bad)
+		d.signLine(plot, achieved[i], t.label)
 	}
 	d.markChanges(plot, line, &draw.Axis{Area: plot.Below().Widened(legend.W)}, true)
 }
 
 func (t target) achievedIn(s session.Sample) float64 {
+	if s.Actual == (engine.Actual{}) && s.Rate == 0 { // out of turn
+		return math.NaN()
+	}
 	if !t.delivers() {
 		return s.Rate
 	}

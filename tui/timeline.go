@@ -107,6 +107,19 @@ func extent(all ...[]float64) (low, high float64) {
 	return low, high
 }
 
+// signLine ends a line with its target's initial, where no colour tells two apart.
+func (d *dashboard) signLine(plot draw.Plot, series []float64, label string) {
+	if !d.paired() || d.Theme.Coloured() {
+		return
+	}
+	for x, value := range slices.Backward(series) {
+		if !math.IsNaN(value) {
+			plot.Set(x/draw.DotsAcross, plot.RowOf(value), []rune(label)[0], draw.Bold)
+			return
+		}
+	}
+}
+
 // markChanges draws a guide where a knob was turned and marks it on the axis,
 // with the new value if labelled.
 func (d *dashboard) markChanges(plot draw.Plot, line timeline, axis *draw.Axis, labelled bool) {
@@ -118,7 +131,7 @@ func (d *dashboard) markChanges(plot draw.Plot, line timeline, axis *draw.Axis, 
 			continue
 		}
 		label := draw.Accent.Text("▲" + d.describeChange(history[i-1].Load, history[i].Load))
-		if !labelled || x+label.Width() >= axis.W || !axis.Label(x, label) {
+		if !labelled || label.Width() == 1 || x+label.Width() >= axis.W || !axis.Label(x, label) {
 			axis.Tick(x, '┴', draw.Accent)
 		}
 		if x <= lastGuide-guidesApart {

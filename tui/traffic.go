@@ -33,7 +33,7 @@ type traffic struct {
 func (d *dashboard) traffics(wide bool) (columns []traffic) {
 	for _, t := range d.targets() {
 		recent := t.recentTraffic()
-		recent.wanted = d.load().WantedRate()
+		recent.wanted = pick(t.resting, 0, d.load().WantedRate())
 		if d.paired() {
 			recent.head = t.name()
 		}

@@ -15,6 +15,8 @@ type Table struct {
 	// Least is the least width of a column of figures. It keeps a table still
 	// while its figures change.
 	Least int
+	// Spare are the columns to drop before any other, from right to left.
+	Spare []int
 }
 
 // Heads returns plain column titles.
@@ -74,8 +76,24 @@ func (t Table) fit(room int) []int {
 	return widths
 }
 
+// shed drops spare columns until the rest fit.
+func (t Table) shed(room int) Table {
+	for _, column := range t.Spare {
+		if len(t.fit(room)) == len(t.widths()) {
+			break
+		}
+		without := func(row []Line) []Line { return slices.Concat(row[:column], row[column+1:]) }
+		t.Head, t.Rows = without(t.Head), slices.Clone(t.Rows)
+		for i, row := range t.Rows {
+			t.Rows[i] = without(row)
+		}
+	}
+	return t
+}
+
 // Draw paints the rows in the inside of a box and the head in the edge above them.
 func (t Table) Draw(a Area) {
+	t = t.shed(a.W)
 	widths := t.fit(a.W)
 	drawRow(a.Above(), t.Head, widths, true)
 	for y, row := range t.Rows[:min(len(t.Rows), a.H)] {

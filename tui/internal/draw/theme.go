@@ -101,6 +101,9 @@ func speaksUnicode(getenv func(string) string) bool {
 	return strings.Contains(strings.ReplaceAll(strings.ToLower(locale), "-", ""), "utf8")
 }
 
+// Coloured reports whether inks differ in colour.
+func (t *Theme) Coloured() bool { return t.sequences[First] != "" }
+
 // change writes the shortest sequence that leads from one ink to another.
 func (t *Theme) change(out *strings.Builder, from, to Ink) {
 	old, next := t.sequences[from], t.sequences[to]

@@ -22,6 +22,9 @@ func (c *Canvas) Resize(size tea.WindowSizeMsg) {
 	}
 }
 
+// Width returns the number of columns.
+func (c *Canvas) Width() int { return c.width }
+
 // Height returns the number of rows.
 func (c *Canvas) Height() int { return c.height }
 
