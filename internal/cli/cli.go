@@ -143,7 +143,9 @@ func unknownCommand(parent *cobra.Command, word string) error {
 	if !parent.HasParent() {
 		hint += ", and a target begins with a scheme such as http://"
 	}
-	if name := option.Suggest(word, commandNames(parent)); name != "" && !slices.Contains(presets.Names(), word) {
+	if parent.Name() == "presets" && slices.Contains(presets.Names(), word) {
+		hint = "did you mean knee presets show " + word + "?"
+	} else if name := option.Suggest(word, commandNames(parent)); name != "" && !slices.Contains(presets.Names(), word) {
 		hint = "did you mean " + parent.CommandPath() + " " + name + "?"
 	} else if name := option.Suggest(word, presets.Names()); name != "" {
 		hint = "did you mean knee run --preset " + name + "?"

@@ -151,6 +151,9 @@ func (p *progress) describe(s session.Sample, phase engine.Phase) string {
 	}
 	line += fmt.Sprintf("  p50 %-8s p99 %-8s errors %-4s connections %s",
 		latency(s.Latency.P50), latency(s.Latency.P99), units.Count(s.Requests.Errors()), units.Count(s.Actual.Connections))
+	if s.Wanted > 0 && s.Actual.Waiting > 0 { // overdue, and not yet errors
+		line += "  waiting " + units.Count(s.Actual.Waiting)
+	}
 	if s.Deliveries.Expected > 0 || s.Deliveries.Lost > 0 {
 		line += fmt.Sprintf("  received %s  lost %s", units.Count(s.Deliveries.Received), units.Count(s.Deliveries.Lost))
 	}

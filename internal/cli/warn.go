@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
-	"time"
+	"sync"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/headroom"
 	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/internal/watch"
 )
 
 // warn says before a run what is known to stand in its way.
@@ -18,15 +20,29 @@ func (r *runner) warn(ctx context.Context) {
 	for _, reach := range r.fleet.shortages(r.demands()) {
 		say(reach.String())
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	for _, target := range r.Targets {
-		for _, source := range target.Watches {
-			if err := source.Check(ctx); err != nil {
-				say(err.Error())
-			}
-		}
+	for _, problem := range r.watchProblems(ctx) {
+		say(problem)
 	}
+}
+
+// watchProblems tries all sources at once, so that a silent one holds up no other.
+func (r *runner) watchProblems(ctx context.Context) []string {
+	var sources []watch.Source
+	for _, target := range r.Targets {
+		sources = append(sources, target.Watches...)
+	}
+	problems := make([]string, len(sources))
+	var checks sync.WaitGroup
+	for i, source := range sources {
+		checks.Go(func() {
+			if err := source.Check(ctx); err != nil {
+				problems[i] = err.Error()
+			}
+		})
+	}
+	checks.Wait()
+	slices.Sort(problems)
+	return slices.DeleteFunc(slices.Compact(problems), func(problem string) bool { return problem == "" })
 }
 
 // demands describes the most connections that the run will ask for at one time.

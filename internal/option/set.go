@@ -58,9 +58,6 @@ func Number(field *float64, low, high float64) func(string) error {
 // Rate sets a rate per second.
 func Rate(field *float64) func(string) error { return Parsed(field, units.ParseRate) }
 
-// Share sets a share from 0 to 1.
-func Share(field *float64) func(string) error { return Parsed(field, units.ParseShare) }
-
 // Duration sets a duration, which may be 0.
 func Duration(field *time.Duration) func(string) error { return Parsed(field, units.ParseDuration) }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -96,7 +97,7 @@ func (r *Run) loadOptions() []option.Option {
 
 func (r *Run) runOptions() []option.Option {
 	return []option.Option{
-		{Name: "duration", Short: "d", Arg: "TIME", Basic: true, Set: option.Duration(&r.Engine.Duration),
+		{Name: "duration", Short: "d", Arg: "TIME", Basic: true, Set: r.setDuration,
 			Help: "how long to measure; 0 is until stopped (default: until q on the dashboard, else 10s)"},
 		{Name: "requests", Short: "n", Arg: "N", Set: option.Count(&r.Engine.Requests, 1, 1e15),
 			Help: "stop after this many requests to each target"},
@@ -187,6 +188,14 @@ func (r *Run) setUsers(text string) error {
 		load.Users = 0
 	}
 	return err
+}
+
+// setDuration knows that -d is a request's body to curl.
+func (r *Run) setDuration(text string) error {
+	if strings.ContainsAny(text, "{[@=") {
+		return errors.New("this is how long to run, such as 30s: for a request's body, use --body")
+	}
+	return option.Duration(&r.Engine.Duration)(text)
 }
 
 func (r *Run) addRamp(text string) error {
