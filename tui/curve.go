@@ -76,12 +76,12 @@ func (d *dashboard) drawCurve(a draw.Area) {
 	for i, t := range targets {
 		d.traceCurve(plot, across, t, curves[i])
 	}
+	if len(rates) == len(targets) && plot.H > 2 {
+		plot.Write(1, plot.H-1, draw.Muted.Text("Turn a knob, or press f, to draw the curve."))
+	}
 	d.ruleObjective(plot)
 	for i, t := range targets {
 		d.markSteps(plot, across, t, curves[i])
-	}
-	if len(rates) == len(targets) && plot.H > 2 {
-		plot.Write(1, 0, draw.Muted.Text("Turn a knob, or press f, to draw the curve."))
 	}
 	axis := draw.Axis{Area: plot.Below()}
 	for i, tick := range across.Ticks(plot.W/9 + 1) {

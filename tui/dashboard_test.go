@@ -27,7 +27,7 @@ func TestTheKnobsAndAllThreePanelsFit80By24(t *testing.T) {
 			"u users 10 10", "s spawn rate max", "c connections 10 10", "p pipeline 1", "r rate ◂ 1,000/s ▸ 1,000/s",
 			"throughput", "achieved 1,000/s", "wanted 1,000/s", "errors 0/s", "1.2k┤",
 			"latency", "last 3s", "p50 10.", "p90", "p99 ", "p99.9", "ms┤", "-15s", "now",
-			"knee itself", "goroutines 17", "threads 9", "cpu 20%", "memory 24 MB", "open files 31", "1,024 files",
+			"knee itself", "goroutines 17", "threads 9", "cpu 20%", "memory 24 MB", "open files 31", "1,024 files", "0–50M",
 			"Nothing holds the load back", "q quit")
 	})
 }
@@ -351,5 +351,18 @@ func TestAPrefillHasAProgressBar(t *testing.T) {
 	}
 	play(t, scene{dress: prefill}, func(r rig) {
 		r.expect("preparing", "prefill", "━─", "25% 424,849 of 1,699,396")
+	})
+}
+
+func TestHoldingChartsTheOpeningOfConnections(t *testing.T) {
+	hold := func(now *engine.Snapshot) {
+		target := &now.Targets[0]
+		target.ListenOnly, target.Total, target.Steps = true, stats.Stats{}, nil
+		target.Connections.Opened = int64(now.Age / (10 * time.Millisecond))
+		target.Connections.Handshake.Record(3 * time.Millisecond)
+	}
+	play(t, scene{dress: hold}, func(r rig) {
+		r.wait(5)
+		r.expect("connections opened per second", "opening 100/s", "handshakes", "whole handshake 1 3 ms", "Holding the connections open")
 	})
 }

@@ -130,7 +130,7 @@ func (g gauge) drawSparkline(a draw.Area, all []gauge) (top float64) {
 }
 
 func drawGauges(a draw.Area, heading draw.Line, gauges []gauge) {
-	const valueWidth, scaleWidth, columnWidth = 8, 9, 44
+	const valueWidth, columnWidth = 8, 44
 	inside := a.Box(heading)
 	if inside.Empty() {
 		return
@@ -150,10 +150,20 @@ func drawGauges(a draw.Area, heading draw.Line, gauges []gauge) {
 		row.CutLeft(nameWidth).Write(0, 0, g.name())
 		row.CutLeft(valueWidth).WriteRight(0, g.value())
 		row.CutLeft(1)
-		scale := row.CutRight(pick(row.W >= 2*scaleWidth, scaleWidth, 0))
-		top := g.drawSparkline(row, gauges)
-		scale.Write(1, 0, draw.Muted.Text("0–"+measure(g.Unit, top)))
+		g.drawScaled(row, gauges)
 	}
+}
+
+// drawScaled follows the sparkline with its scale, in fewer letters where room is short.
+func (g gauge) drawScaled(a draw.Area, all []gauge) {
+	const long, short = 9, 7
+	scale := a.CutRight(pick(a.W >= 2*long, long, pick(a.W >= 2*short, short, 0)))
+	top := g.drawSparkline(a, all)
+	label := measure(g.Unit, top)
+	if scale.W == short && g.Unit != stats.Cores {
+		label = pick(g.Unit == stats.Bytes, strings.NewReplacer(" ", "", "B", "").Replace(label), units.Compact(top))
+	}
+	scale.Write(1, 0, draw.Muted.Text("0–"+label))
 }
 
 // drawGaugeStrip puts as many gauges as fit on one row.

@@ -19,24 +19,27 @@ func (d *dashboard) drawHistogramView(a draw.Area) {
 		}
 	}
 	if a.H >= 20 {
-		d.drawDistribution(a.CutTop(a.H/2), lastWindow(d.targets()[0].Window), func(t target) stats.Stats { return t.Recent })
+		d.drawDistribution(a.CutTop(a.H/2), title("histogram").Add(draw.Muted, " "+lastWindow(d.targets()[0].Window)),
+			func(t target) stats.Stats { return t.Recent }, totalOf)
 	}
 	d.drawHistogram(a)
 }
 
 func (d *dashboard) drawHistogram(a draw.Area) {
-	d.drawDistribution(a, "whole run", func(t target) stats.Stats { return t.Total })
+	d.drawDistribution(a, title("histogram").Add(draw.Muted, " whole run"), totalOf, totalOf)
 }
 
+func totalOf(t target) stats.Stats { return t.Total }
+
 // drawDistribution draws each target's successes over one logarithmic axis,
-// which is the whole run's so that two periods can be compared.
-func (d *dashboard) drawDistribution(a draw.Area, period string, figuresOf func(target) stats.Stats) {
-	inside, targets := a.Box(title("histogram").Add(draw.Muted, " "+period)), d.targets()
+// which spans wholeOf so that two periods can be compared.
+func (d *dashboard) drawDistribution(a draw.Area, heading draw.Line, figuresOf, wholeOf func(target) stats.Stats) {
+	inside, targets := a.Box(heading), d.targets()
 	var ends []float64
 	var unanswered int64
 	for _, t := range targets {
-		known := t.Total.Latency.Count() > 0
-		ends = append(ends, inSeconds(t.Total.Latency.Min(), known), inSeconds(t.Total.Latency.Max(), known))
+		whole := wholeOf(t).Latency
+		ends = append(ends, inSeconds(whole.Min(), whole.Count() > 0), inSeconds(whole.Max(), whole.Count() > 0))
 		unanswered += figuresOf(t).Unanswered()
 	}
 	if unanswered > 0 {
@@ -44,7 +47,7 @@ func (d *dashboard) drawDistribution(a draw.Area, period string, figuresOf func(
 	}
 	low, high := extent(ends)
 	if low > high || inside.W <= draw.AxisWidth {
-		inside.Notice("No request has succeeded yet.")
+		inside.Notice("Nothing has succeeded yet.")
 		return
 	}
 	across := draw.Logarithmic(low, high)

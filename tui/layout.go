@@ -105,6 +105,13 @@ func (d *dashboard) drawTop(body *draw.Area) {
 }
 
 func (d *dashboard) drawOverview(a draw.Area) {
+	if d.holding() {
+		if d.Height() >= errorsFromHeight {
+			d.drawErrors(a.CutBottom(min(max(len(d.causes()), 1)+2, a.H/4)))
+		}
+		d.drawHolding(a)
+		return
+	}
 	switch {
 	case d.Height() < errorsFromHeight:
 	case a.W >= 170:

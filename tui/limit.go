@@ -1,12 +1,10 @@
 package tui
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
 
@@ -44,37 +42,12 @@ func (d *dashboard) limitOf(t target) status {
 		return status{"status", draw.Muted, draw.Muted.Text(pick(t.Measured > 0, "Its turn is over.", "Its turn is next."))}
 	case t.Limit.Kind != engine.NoLimit:
 		return status{"status", pick(t.Limit.Kind == engine.MachineLimit, draw.Bad, draw.Warn), draw.Plain.Text(t.Limit.Text)}
-	case len(steps) == 0, len(t.History) == 0, !load.Gliding && !steps[len(steps)-1].Moving && steps[len(steps)-1].Duration < diagnosisTakes:
-		return status{"status", draw.Muted, draw.Muted.Text("Measuring.")}
 	case t.ListenOnly, load.Get(engine.Users) == 0:
 		return calm("Holding the connections open; nothing is sent.")
+	case len(steps) == 0, len(t.History) == 0, !load.Gliding && !steps[len(steps)-1].Moving && steps[len(steps)-1].Duration < diagnosisTakes:
+		return status{"status", draw.Muted, draw.Muted.Text("Measuring.")}
 	case load.WantedRate() > 0:
 		return calm("Nothing holds the load back: the wanted rate is reached.")
 	}
-	if text := d.plateau(steps); text != "" {
-		return status{"status", draw.Warn, draw.Plain.Text(text)}
-	}
 	return calm("Closed loop: users wait for replies, so users and latency set the pace.")
-}
-
-// plateau says so if a closed loop gets little more than it did with fewer users.
-// It always reaches its wanted load, so only an earlier step can show that.
-func (d *dashboard) plateau(steps []engine.Step) string {
-	const moreUsers, littleGain = 1.19, 0.25
-	now := steps[len(steps)-1]
-	_, rate, settled := now.Point()
-	for _, then := range slices.Backward(steps) {
-		alike := then.Load
-		alike.Users, alike.Connections = now.Load.Users, now.Load.Connections
-		_, earlierRate, _ := then.Point()
-		if !settled || alike != now.Load || then.Moving || then.Duration < diagnosisTakes || earlierRate == 0 || then.Users == 0 {
-			continue
-		}
-		users := float64(now.Users) / float64(then.Users)
-		if users >= moreUsers && rate/earlierRate-1 < littleGain*(users-1) {
-			return fmt.Sprintf("Past the knee: %s users get %s, and %s already got %s.",
-				units.Count(now.Users), d.rate(rate), units.Count(then.Users), d.rate(earlierRate))
-		}
-	}
-	return ""
 }
