@@ -118,6 +118,7 @@ func (t *turns) merged(now engine.Snapshot) engine.Snapshot {
 	now.Age += t.past.Age
 	now.Measured += t.past.Measured
 	now.Generator.CPU += t.past.Generator.CPU
+	now.Agents = withPastTurns(now.Agents, t.past.Agents)
 	now.Generator.Busy = slices.Clone(now.Generator.Busy)
 	for i, busy := range t.past.Generator.Busy {
 		if i == len(now.Generator.Busy) {
@@ -126,6 +127,23 @@ func (t *turns) merged(now engine.Snapshot) engine.Snapshot {
 		now.Generator.Busy[i] += busy
 	}
 	return now
+}
+
+// withPastTurns adds to each agent what it did in earlier turns.
+func withPastTurns(agents, past []engine.Agent) []engine.Agent {
+	agents = slices.Clone(agents)
+	for _, before := range past {
+		at := slices.IndexFunc(agents, func(a engine.Agent) bool { return a.Name == before.Name })
+		if at < 0 {
+			agents = append(agents, before)
+			continue
+		}
+		agent := &agents[at]
+		agent.Total = agent.Total.Clone()
+		agent.Total.Add(before.Total)
+		agent.Generator.CPU += before.Generator.CPU
+	}
+	return agents
 }
 
 // during blanks a target's readings outside its turn, when they would dilute its means.
