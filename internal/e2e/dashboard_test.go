@@ -176,3 +176,15 @@ func TestLauncherRunsAPresetAndReturns(t *testing.T) {
 		t.Errorf("status %d", status)
 	}
 }
+
+func TestLauncherShowsItsOwnRunAndNotAnother(t *testing.T) {
+	t.Parallel()
+	redis, knee := testrig.StartRedis(t), testrig.NewKnee(t)
+	term := knee.Terminal(100, 30)
+	term.WaitFor("type to search")
+	term.Type("\r\r") // the demo, which runs until q
+	term.WaitFor("● running")
+	knee.Run(redis.URL, "-n", "1")
+	term.Type("q")
+	term.Until("the demo's summary", regexp.MustCompile(`(?s)the run has ended.*/queue`).MatchString)
+}
