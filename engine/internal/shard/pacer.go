@@ -9,9 +9,14 @@ import (
 	"github.com/knee/knee/internal/wire"
 )
 
-// maxBacklog bounds the requests that wait on all of a target's shards. What falls
-// due beyond it is unsent at once.
-const maxBacklog = 1 << 21
+const (
+	// maxBacklog bounds the requests that wait on all of a target's shards. What falls
+	// due beyond it is unsent at once.
+	maxBacklog = 1 << 21
+	// A shard that is behind its schedule queues only so much in one round, or replies
+	// would lie unread. When the schedule ends it takes more, and the rest is unsent.
+	perRound, perLastRound = 4 << 10, 64 << 10
+)
 
 // A pacer walks through the shard's requests in the run's schedule. Request k
 // belongs to user k modulo cycle, so shards interleave into one even stream.
@@ -92,13 +97,18 @@ func (p *pacer) skip(t time.Duration) int64 {
 	return p.round*p.own + p.turn - before
 }
 
-// pace queues the requests that fall due before limit.
-func (s *Shard) pace(limit time.Duration) {
+// pace queues the requests that fall due before limit, where the deal ends if last.
+func (s *Shard) pace(limit time.Duration, last bool) {
 	s.wakeThinkers(limit)
-	for end := min(limit, s.deal.Until); s.pacer.due < end; {
+	last = last || limit > s.deal.Until
+	for n, end := 0, min(limit, s.deal.Until); s.pacer.due < end && (last || n < perRound); n++ {
 		due := s.pacer.due
 		period := s.deal.PeriodAt(due)
-		if s.queued() >= maxBacklog/s.config.Count {
+		if hopeless := s.now - s.config.Timeout; due < hopeless {
+			s.overflow(period, s.pacer.skip(s.periodEnd(due, min(end, hopeless))))
+			continue
+		}
+		if n >= perLastRound || s.queued() >= maxBacklog/s.config.Count {
 			s.overflow(period, s.pacer.skip(s.periodEnd(due, end)))
 			continue
 		}

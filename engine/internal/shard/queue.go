@@ -102,9 +102,10 @@ func (s *Shard) patienceEnd(w *waiter) time.Duration {
 	return min(w.Due+s.config.Timeout, s.ending.lastCall)
 }
 
-// expire ends the requests whose time is up.
-func (s *Shard) expire() {
-	for s.flights.oldest != nil && s.flights.oldest.deadline <= s.now {
+// expire ends the requests whose time is up. Only the replies that came before the
+// last wait began have surely been read, and a stall here is not the target's time-out.
+func (s *Shard) expire(listening time.Duration) {
+	for s.flights.oldest != nil && s.flights.oldest.deadline <= listening {
 		s.timeOut(s.flights.oldest)
 	}
 	for _, p := range s.pools {

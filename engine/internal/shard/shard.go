@@ -134,6 +134,7 @@ func (s *Shard) run() {
 	for woke := s.now; !s.halted; {
 		s.readClock()
 		s.busy += s.now - woke
+		listening := s.now
 		if s.err = s.driver.Wait(max(s.nextAlarm()-s.now, 0)); s.err != nil {
 			return
 		}
@@ -148,7 +149,7 @@ func (s *Shard) run() {
 		s.runPosted()
 		s.readClock()
 		s.advance()
-		s.expire()
+		s.expire(listening)
 		s.tendConnections()
 		s.send()
 	}
@@ -173,10 +174,10 @@ func (s *Shard) advance() {
 	for len(s.coming) > 0 && s.coming[0].At <= s.now {
 		deal := s.coming[0]
 		s.coming = s.coming[1:]
-		s.pace(deal.At)
+		s.pace(deal.At, true)
 		s.takeUp(deal)
 	}
-	s.pace(s.now + 1)
+	s.pace(s.now+1, false)
 	s.reached = s.now
 }
 
