@@ -4,5 +4,5 @@ package dial
 
 import "syscall"
 
-// deferPortChoice does nothing: only Linux can bind an address without a port.
-func deferPortChoice(_, _ string, _ syscall.RawConn) error { return nil }
+// choosePorts has no options to set on this system.
+func choosePorts(bool) func(_, _ string, raw syscall.RawConn) error { return nil }

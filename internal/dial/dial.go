@@ -204,7 +204,7 @@ func (d *Dialer) socketDialer(ctx context.Context, to netip.Addr, turn, attempts
 	if sources := d.sources(to); len(sources) > 0 {
 		which, _ := deal(turn, len(sources))
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(sources[which], 0))
-		dialer.Control = deferPortChoice
 	}
+	dialer.Control = choosePorts(dialer.LocalAddr != nil)
 	return dialer
 }
