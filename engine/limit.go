@@ -51,14 +51,17 @@ func Diagnose(before, after Snapshot, target int) Limit {
 		return limit
 	}
 	closed := after.Load.WantedRate() == 0
+	dialsFail := w.now.Actual.Dialing > 0 && w.now.Connections.Failed > w.then.Connections.Failed
 	switch {
+	case dialsFail && w.now.Actual.Dialing > w.now.Actual.Connections, closed && w.frozen():
+		return w.target()
 	case closed && w.outOfCPU().Kind != NoLimit:
 		return w.outOfCPU()
 	case closed && w.queued():
 		return cmp.Or(w.knob(), w.target())
 	case !closed && w.short():
 		return cmp.Or(w.silentAgent(), w.outOfCPU(), w.late(), w.knob(), w.starved(), w.target())
-	case w.now.Actual.Dialing > 0 && w.now.Connections.Failed > w.then.Connections.Failed:
+	case dialsFail:
 		return w.target()
 	case closed:
 		return w.plateau()
@@ -197,6 +200,13 @@ func lateLimit(lateness time.Duration) Limit {
 
 func machineLimit(why string) Limit {
 	return Limit{Kind: MachineLimit, Text: "Limited by this machine: " + why + "."}
+}
+
+// frozen reports whether the target has been silent for far longer than it usually takes.
+func (w stretch) frozen() bool {
+	usual := w.now.Total.Service
+	return w.gained.Replies+w.gained.Requests.Failed == 0 && w.then.Actual.InFlight > 0 && w.now.Actual.InFlight > 0 &&
+		usual.Count() > 0 && w.span > 10*usual.Percentile(99)
 }
 
 // queued reports whether many requests had to wait for room in a window.

@@ -115,7 +115,7 @@ func (r *searcher) answer(pass, fail *result) string {
 	if f.Verdict != Found && (f.Verdict == AtLeast || f.Limit.Kind != TargetLimit) {
 		text.WriteString(" " + f.Limit.Text)
 	}
-	if f.Verdict == Found && pass.uncertainty > 0 {
+	if f.Verdict == Found && pass.uncertainty > 0 && fail.admitted == 0 {
 		fmt.Fprintf(&text, " The latency swings and the samples are few, so this may be %.0f%% off: check it with a run of some minutes.", 100*pass.uncertainty)
 	}
 	if f.Verdict != None && f.Missed() {

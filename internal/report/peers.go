@@ -51,7 +51,7 @@ func (r *Report) writeMemtier(w io.Writer) error {
 		},
 	}
 	for _, operation := range t.Operations {
-		name := cmp.Or(map[string]string{"SETEX": "SET", "SETRANGE": "SET", "GETRANGE": "GET", "MGET": "GET"}[operation.Name], operation.Name, "-")
+		name := cmp.Or(map[string]string{"SETEX": "SET", "PSETEX": "SET", "SETRANGE": "SET", "GETRANGE": "GET", "MGET": "GET"}[operation.Name], operation.Name, "-")
 		figures := memtierStatsOf(operation.Figures)
 		if name == "GET" {
 			figures.Hits, figures.Misses = totals.Hits, totals.Misses

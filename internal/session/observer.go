@@ -100,11 +100,14 @@ func (o *observer) observe(now engine.Snapshot, objective engine.Objective, find
 	for i := range now.Targets {
 		t := &o.targets[i]
 		t.History = o.history.targets[i].samples
-		if now.Phase == engine.Done {
-			t.Limit = t.lastingLimit(now.Targets[i].Measured, finding)
+		lasting := t.lastingLimit(now.Targets[i].Measured, finding)
+		// A closed loop that ends past its knee says so, however briefly it was there.
+		endsHeldBack := finding == nil && now.Load.WantedRate() == 0 && t.Limit.Kind == engine.TargetLimit
+		if now.Phase == engine.Done && (lasting.Kind != engine.NoLimit || !endsHeldBack) {
+			t.Limit = lasting
 		}
 		state.Targets = append(state.Targets, t.Target)
-		state.Saturated = state.Saturated || t.lastingLimit(now.Targets[i].Measured, finding).Kind == engine.MachineLimit
+		state.Saturated = state.Saturated || lasting.Kind == engine.MachineLimit
 	}
 	return state
 }
@@ -157,8 +160,10 @@ func (o *observer) track(i int, now engine.Snapshot, objective engine.Objective)
 	}
 	t.Overall = objective.Judge(target.Total, perSecond(target.Total.Requests.OK, target.Measured))
 
-	// While the run drains, the live figures stay as the load left them.
-	if ended := now.Phase == engine.Draining || now.Phase == engine.Done; ended && t.Window > 0 {
+	// While the run drains, the live figures stay as the load left them, unless a
+	// shard was too busy to tell of the last of that load.
+	unseen := target.Measured - o.recent[len(o.recent)-1].Targets[i].Measured
+	if ended := now.Phase == engine.Draining || now.Phase == engine.Done; ended && t.Window > 0 && unseen < time.Second {
 		return
 	}
 	then := o.recent[0].Targets[i]

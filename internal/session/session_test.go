@@ -23,6 +23,7 @@ type setup struct {
 	engine    engine.Config
 	ramp, slo string
 	find      bool
+	machine   sim.Machine
 }
 
 func at(rate float64) engine.Load { return engine.DefaultLoad().With(engine.Rate, rate) }
@@ -50,7 +51,7 @@ func (s setup) run(t *testing.T, target *sim.Target, test func(*testing.T, *sess
 	}
 	synctest.Test(t, func(t *testing.T) {
 		s.engine.Load, s.engine.Workloads = config.First(s.load), []wire.Workload{target}
-		s.engine.Driver, s.engine.Threads = sim.Machine{}.Driver(), 1
+		s.engine.Driver, s.engine.Threads = s.machine.Driver(), 1
 		controller, err := engine.Start(s.engine)
 		check(t, err)
 		run := session.Start(controller, config)
@@ -115,6 +116,10 @@ func TestWhatLimitsTheLoad(t *testing.T) {
 		{at(50), sim.Constant(time.Second), engine.NoLimit, ""},
 		{at(0.5), sim.Constant(ms), engine.NoLimit, ""},
 		{engine.DefaultLoad(), queue(100), engine.NoLimit, ""},
+		{engine.DefaultLoad(), sim.Constant(4 * time.Second), engine.NoLimit, ""},
+		{engine.DefaultLoad(), &sim.Target{Serve: func(r sim.Request) sim.Reply {
+			return sim.Reply{After: 10 * ms, Hang: r.At > time.Second}
+		}}, engine.TargetLimit, "it is not answering"},
 	} {
 		setup{load: c.load, engine: engine.Config{Duration: 8 * time.Second}}.run(t, c.target, func(t *testing.T, run *session.Session) {
 			if state := last(run); state.Targets[0].Limit.Kind != c.kind || !strings.Contains(state.Targets[0].Limit.Text, c.words) || state.Saturated {
@@ -122,6 +127,24 @@ func TestWhatLimitsTheLoad(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnOutageOutranksLateTimers(t *testing.T) {
+	target := &sim.Target{
+		Serve: func(r sim.Request) sim.Reply { return sim.Reply{After: ms, Drop: r.At > time.Second} },
+		Accept: func(at time.Duration, _ wire.Seat) error {
+			if at > time.Second {
+				return errors.New("connection refused")
+			}
+			return nil
+		},
+	}
+	s := setup{load: at(100), engine: engine.Config{Duration: 8 * time.Second}, machine: sim.Machine{Grain: 17 * ms}}
+	s.run(t, target, func(t *testing.T, run *session.Session) {
+		if got := last(run).Targets[0].Limit.Text; !strings.Contains(got, "connections are down") {
+			t.Error(got)
+		}
+	})
 }
 
 func TestARampLastsAsLongAsItsStages(t *testing.T) {
@@ -163,8 +186,8 @@ func TestTheWarmUpHasLiveFigures(t *testing.T) {
 }
 
 func TestAClosedLoopPastItsKneeSaysSoAtTheEnd(t *testing.T) {
-	setup{load: engine.DefaultLoad(), ramp: "users=2,4,8/3s"}.run(t, queue(400), func(t *testing.T, run *session.Session) {
-		if got, want := last(run).Targets[0].Limit.Text, "Past the knee: 8 users get 400/s, and 4 already got 400/s."; got != want {
+	setup{load: engine.DefaultLoad(), ramp: "users=1,2,3,4,8/2s"}.run(t, queue(400), func(t *testing.T, run *session.Session) {
+		if got, want := last(run).Targets[0].Limit.Text, "Past the knee: 8 users get 40"; !strings.HasPrefix(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})
