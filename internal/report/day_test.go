@@ -16,7 +16,7 @@ import (
 
 func TestADayLongRunHasFlatMemoryAndASmallReport(t *testing.T) {
 	if os.Getenv("KNEE_THOROUGH") == "" {
-		t.Skip("takes a minute of CPU: set KNEE_THOROUGH=1")
+		t.Skip("takes two minutes of CPU: set KNEE_THOROUGH=1")
 	}
 	synctest.Test(t, func(t *testing.T) {
 		const day = 24 * time.Hour
