@@ -20,8 +20,6 @@ const (
 // one system call a reply and lets no connection starve another.
 type epoll struct {
 	pumps
-	vigil
-	limit   unix.Timespec
 	fd      int
 	bell    doorbell
 	timer   int            // a timerfd where the kernel lacks epoll_pwait2, else -1
@@ -34,7 +32,7 @@ type epoll struct {
 func newEpoll() (Driver, error) {
 	d := &epoll{bell: -1, timer: -1, buffer: make([]byte, readBuffer)}
 	d.wake = d.Wake
-	sharpenTimers()
+	occupyThread()
 	if err := d.open(); err != nil {
 		d.Close()
 		return nil, fmt.Errorf("setting up epoll: %w", err)
@@ -101,9 +99,9 @@ func (d *epoll) waitPrecisely(timeout time.Duration) (int, error) {
 	if timeout > 5*time.Millisecond {
 		timeout -= timeout / 500
 	}
-	d.limit = unix.NsecToTimespec(int64(timeout))
-	n, errno := d.sleep(timeout, unix.SYS_EPOLL_PWAIT2, uintptr(d.fd),
-		uintptr(unsafe.Pointer(&d.events)), maxEvents, uintptr(unsafe.Pointer(&d.limit)), 0, 0)
+	limit := unix.NsecToTimespec(int64(timeout))
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT2, uintptr(d.fd),
+		uintptr(unsafe.Pointer(&d.events)), maxEvents, uintptr(unsafe.Pointer(&limit)), 0, 0)
 	if errno != 0 {
 		return 0, errno
 	}
@@ -127,7 +125,6 @@ func (d *epoll) Dispatch() {
 			continue
 		}
 		if s := d.sockets[event.Fd]; s != nil && event.Events&^unix.EPOLLOUT != 0 {
-			d.busy = true
 			s.read()
 		}
 		if s := d.sockets[event.Fd]; s != nil && event.Events&unix.EPOLLOUT != 0 {
@@ -144,7 +141,7 @@ func (d *epoll) Close() {
 	for _, fd := range []int{d.fd, int(d.bell), d.timer} {
 		_ = unix.Close(fd)
 	}
-	restoreTimers()
+	leaveThread()
 }
 
 type epollSocket struct {

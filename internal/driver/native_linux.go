@@ -6,10 +6,11 @@ import (
 	"slices"
 	"sync"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/knee/knee/internal/machine"
 )
 
 // nativeKinds leaves out io_uring where the kernel is too old, or a container or a
@@ -45,33 +46,22 @@ func takeDescriptor(conn net.Conn) (fd int, err error) {
 	return fd, err
 }
 
-// sharpenTimers pins the goroutine to its thread and stops the kernel from
-// delaying that thread's timers by 50 µs, which would be booked as latency.
-func sharpenTimers() {
+// occupyThread gives the goroutine a thread and a processor of its own, and stops the
+// kernel from delaying that thread's timers by 50 µs, which would be booked as latency.
+//
+// The drivers then sleep in raw system calls. If the Go scheduler were told, it would
+// take the processor away and go back to polling every 20 µs, which costs a tenth of
+// a busy shard's CPU. A signal still ends the sleep when the garbage collector needs it.
+func occupyThread() {
+	machine.TakeProcessor()
 	runtime.LockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
 }
 
-func restoreTimers() {
+func leaveThread() {
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0)
 	runtime.UnlockOSThread()
-}
-
-// A vigil makes the system call in which a driver sleeps. While work keeps coming it
-// does not tell the Go scheduler, which would take the thread's processor away every
-// 10 ms and then watch it every 20 µs, at a tenth of a busy shard's CPU. The garbage
-// collector can still interrupt the call, and machine.MakeRoom spares the processor.
-type vigil struct{ busy bool }
-
-// sleep's arguments must not point into a stack.
-func (v *vigil) sleep(timeout time.Duration, call, a1, a2, a3, a4, a5, a6 uintptr) (n uintptr, errno unix.Errno) {
-	if v.busy || timeout < 2*time.Millisecond {
-		n, _, errno = unix.RawSyscall6(call, a1, a2, a3, a4, a5, a6)
-	} else {
-		n, _, errno = unix.Syscall6(call, a1, a2, a3, a4, a5, a6)
-	}
-	v.busy = false
-	return n, errno
+	machine.LeaveProcessor()
 }
 
 // A doorbell is an eventfd that other goroutines ring to end a wait.

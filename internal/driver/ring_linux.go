@@ -85,7 +85,6 @@ const (
 
 // A ring is an io_uring instance, for the one thread that opened it.
 type ring struct {
-	vigil
 	fd       int
 	mappings [][]byte
 
@@ -223,7 +222,7 @@ func (r *ring) wait(wanted int, timeout time.Duration) error {
 	if timeout <= 0 {
 		wanted = 0
 	}
-	_, errno := r.sleep(timeout, unix.SYS_IO_URING_ENTER, uintptr(r.fd), uintptr(r.unsubmitted()), uintptr(wanted),
+	_, _, errno := unix.RawSyscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), uintptr(r.unsubmitted()), uintptr(wanted),
 		enterGetEvents|enterExtArg, uintptr(unsafe.Pointer(&r.waitArg)), unsafe.Sizeof(r.waitArg))
 	switch errno {
 	case 0, unix.ETIME, unix.EINTR, unix.EAGAIN, unix.EBUSY:

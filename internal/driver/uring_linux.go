@@ -42,7 +42,7 @@ const (
 )
 
 func newUring() (Driver, error) {
-	sharpenTimers()
+	occupyThread()
 	d := &uring{outgoing: make([]byte, 0, sendMemory)}
 	d.wake = d.Wake
 	var err error
@@ -52,7 +52,7 @@ func newUring() (Driver, error) {
 		}
 	}
 	if err != nil {
-		restoreTimers()
+		leaveThread()
 		return nil, fmt.Errorf("setting up io_uring: %w", err)
 	}
 	d.listenForBell()
@@ -102,7 +102,6 @@ func (d *uring) complete(c completion) {
 			d.listenForBell()
 		}
 	case receiving:
-		d.busy = true
 		if data := d.received(c); s != nil {
 			s.received(c, data)
 		}
@@ -128,7 +127,7 @@ func (d *uring) Close() {
 	_ = d.wait(0, 0) // closes the sockets
 	d.close()
 	_ = unix.Close(int(d.bell))
-	restoreTimers()
+	leaveThread()
 }
 
 type uringSocket struct {

@@ -58,14 +58,24 @@ var cores = runtime.GOMAXPROCS(0)
 // Cores returns how many cores the process may use, by its affinity and CPU quota.
 func Cores() int { return cores }
 
-var procs sync.Mutex
+var taken struct {
+	sync.Mutex
+	processors int
+}
 
-// MakeRoom lets n goroutines run without pause beside the usual ones. Otherwise a
-// busy shard would be descheduled, for milliseconds, to let a dial or a redraw run.
-func MakeRoom(n int) {
-	procs.Lock()
-	defer procs.Unlock()
-	if runtime.GOMAXPROCS(0) < cores+n {
-		runtime.GOMAXPROCS(cores + n)
+// TakeProcessor lets one more goroutine run without pause beside the usual ones.
+// Otherwise a shard would be descheduled, for milliseconds, to let a dial or a redraw run.
+func TakeProcessor() {
+	taken.Lock()
+	defer taken.Unlock()
+	if taken.processors++; runtime.GOMAXPROCS(0) < cores+taken.processors {
+		runtime.GOMAXPROCS(cores + taken.processors)
 	}
+}
+
+// LeaveProcessor frees it for the next TakeProcessor.
+func LeaveProcessor() {
+	taken.Lock()
+	defer taken.Unlock()
+	taken.processors--
 }

@@ -71,13 +71,10 @@ func (c *Crew) Prepare(ctx context.Context) error {
 		}
 	}
 	shards := cmp.Or(c.config.Threads, max(machine.Cores()/len(c.targets), 1))
-	if !c.config.Driver.Simulated {
-		machine.MakeRoom(shards * len(c.targets))
-		if limit := machine.FileLimit(); limit > 0 {
-			const filesPerShard = 2
-			c.files = new(atomic.Int64)
-			c.files.Store(int64(limit - machine.ReadUsage().Files - machine.ReservedFiles - filesPerShard*shards*len(c.targets)))
-		}
+	if limit := machine.FileLimit(); limit > 0 && !c.config.Driver.Simulated {
+		const filesPerShard = 2
+		c.files = new(atomic.Int64)
+		c.files.Store(int64(limit - machine.ReadUsage().Files - machine.ReservedFiles - filesPerShard*shards*len(c.targets)))
 	}
 	var err error
 	for _, t := range c.targets {
