@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/knee/knee/internal/option"
 )
@@ -21,7 +22,12 @@ import (
 //go:embed *.yaml
 var builtIn embed.FS
 
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]{0,63}$`)
+var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`)
+
+// validName counts for itself: a bound in the pattern would take 15 ms to compile.
+func validName(name string) bool {
+	return utf8.RuneCountInString(name) <= 64 && namePattern.MatchString(name)
+}
 
 // Dir returns the directory of the user's own presets.
 func Dir() (string, error) {
@@ -44,7 +50,7 @@ func ownFiles() map[string]string {
 	files := map[string]string{}
 	entries, _ := os.ReadDir(dir) // Most users have none.
 	for _, entry := range entries {
-		if name, ok := cutExtension(entry.Name()); ok && !entry.IsDir() && validName.MatchString(name) {
+		if name, ok := cutExtension(entry.Name()); ok && !entry.IsDir() && validName(name) {
 			files[name] = filepath.Join(dir, entry.Name())
 		}
 	}
@@ -125,7 +131,7 @@ func loadFile(name, path string) (*Preset, error) {
 // Save writes a new preset of the user's own, and returns its path.
 func Save(name string, text []byte) (string, error) {
 	name, _ = cutExtension(strings.TrimSpace(name))
-	if !validName.MatchString(name) {
+	if !validName(name) {
 		return "", fmt.Errorf("%.40q cannot name a preset: use letters, digits and dashes", name)
 	}
 	if slices.ContainsFunc(Names(), func(taken string) bool { return fold(taken) == fold(name) }) {
