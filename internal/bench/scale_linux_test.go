@@ -86,7 +86,7 @@ func (l lab) hold(url string, connections int, load string) (opening time.Durati
 func BenchmarkConnections(b *testing.B) {
 	const few, many = 10, 15_000
 	l := newLab(b)
-	plain, secure := "ws://"+l.startEcho().address+"/", "wss://"+l.serve("0", 4, "--tls")+"/echo"
+	plain, secure := "ws://"+l.startEcho().address+"/", "wss://"+l.serve("0", 4, "--tls")+"/ws"
 	fmt.Printf("\n%-12s %12s %14s %18s\n", "", "resident MB", "KB/connection", "handshakes/CPU-s")
 	for _, row := range []struct{ name, url, load string }{
 		{"plain, idle", plain, "-u 0"}, {"plain, busy", plain, ""}, {"TLS, idle", secure, "-u 0"}, {"TLS, busy", secure, ""},
@@ -119,7 +119,7 @@ func BenchmarkFleetHolds(b *testing.B) {
 		l.launch(allCores(), "serve --port %d", first+i).WaitOutput("Serving")
 	}
 	// Seven agents, because six would each meet only one of the six ports.
-	run := l.launch(allCores(), "run ws://127.0.0.1:%d-%d/echo --local-agents 7 -c 100k -r 4k --interval 10s -d 45s --json -", first, first+processes-1)
+	run := l.launch(allCores(), "run ws://127.0.0.1:%d-%d/ws --local-agents 7 -c 100k -r 4k --interval 10s -d 45s --json -", first, first+processes-1)
 	run.WaitOutput(" 40s ")
 	memory := resident(running{pid: run.PID()}.tree())
 	target := l.reportOf(run).Targets[0]

@@ -19,7 +19,7 @@ var nativeKinds = sync.OnceValue(func() []Kind {
 	kinds := []Kind{{Name: "epoll", New: newEpoll}}
 	if probe, err := newUring(); err == nil {
 		probe.Close()
-		kinds = append(kinds, Kind{Name: "io_uring", New: newUring})
+		kinds = slices.Insert(kinds, 0, Kind{Name: "io_uring", New: newUring})
 	}
 	return slices.Clip(kinds)
 })
