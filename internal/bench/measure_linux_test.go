@@ -97,7 +97,7 @@ func (l lab) start(c client) running {
 
 func (r running) tree() []*process.Process {
 	tree := []*process.Process{{Pid: int32(r.pid)}}
-	for i := 0; i < len(tree); i++ { //nolint:intrange // the slice grows
+	for i := 0; i < len(tree); i++ {
 		children, _ := tree[i].Children()
 		tree = append(tree, children...)
 	}

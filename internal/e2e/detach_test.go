@@ -59,12 +59,12 @@ func (r detachRig) awaitLoad() {
 	testrig.Wait(r.t, "more requests", func() bool { return r.target.Count("http") > before+3 })
 }
 
-func (r detachRig) awaitReport(name string) (report struct {
+func (r detachRig) awaitReport() (report struct {
 	Interrupted bool
 	Targets     []struct{ Requests struct{ OK int64 } }
 }) {
-	testrig.Wait(r.t, name, func() bool {
-		data, err := os.ReadFile(filepath.Join(r.Dir, name))
+	testrig.Wait(r.t, "the report", func() bool {
+		data, err := os.ReadFile(filepath.Join(r.Dir, "out.json"))
 		return err == nil && json.Unmarshal(data, &report) == nil
 	})
 	return report
@@ -86,7 +86,7 @@ func TestADetachedRunObeysCtl(t *testing.T) {
 	r.expect(2, "terminal", "attach")
 	r.awaitLoad()
 	r.expect(0, r.url, "ctl", "stop")
-	if report := r.awaitReport("out.json"); report.Interrupted || report.Targets[0].Requests.OK != r.target.Count("http") {
+	if report := r.awaitReport(); report.Interrupted || report.Targets[0].Requests.OK != r.target.Count("http") {
 		t.Errorf("got %+v, and the target counted %d", report, r.target.Count("http"))
 	}
 	r.expect(3, "no run is going", "ctl", "status")
@@ -103,7 +103,7 @@ func TestADetachedFleetObeysCtl(t *testing.T) {
 	r.awaitLoad()
 	r.expect(0, "2, none lost", "ctl", "status")
 	r.expect(0, "local-2", "ctl", "stop")
-	if ok := r.awaitReport("out.json").Targets[0].Requests.OK; ok != r.target.Count("http") {
+	if ok := r.awaitReport().Targets[0].Requests.OK; ok != r.target.Count("http") {
 		t.Errorf("knee counted %d, and the target %d", ok, r.target.Count("http"))
 	}
 }
@@ -141,7 +141,7 @@ func TestTheDetachKeyGivesTheShellBack(t *testing.T) {
 	second.Type("u137\r")
 	third.WaitFor("137")
 	third.Type("q")
-	if a, b := second.Wait(), third.Wait(); a != 0 || b != 0 || r.awaitReport("out.json").Interrupted {
+	if a, b := second.Wait(), third.Wait(); a != 0 || b != 0 || r.awaitReport().Interrupted {
 		t.Errorf("statuses %d and %d, or the report is marked interrupted", a, b)
 	}
 }
@@ -162,7 +162,7 @@ func TestLoadThatWasNotDetachedEndsWithItsTerminal(t *testing.T) {
 			term.WaitFor("p99")
 			r.awaitLoad()
 			end(term)
-			if !r.awaitReport("out.json").Interrupted {
+			if !r.awaitReport().Interrupted {
 				t.Error("the report is not marked interrupted")
 			}
 		})
