@@ -21,6 +21,9 @@ type Driver interface {
 	// Detach takes conn from the Go runtime, if this driver can do better with it.
 	// It is the slow half of adopting a connection, and owns conn even on error.
 	Detach(conn net.Conn) (Socket, error)
+	// Flush does the work that the driver has put off. It comes before every Wait,
+	// so that time in Wait is idle time.
+	Flush()
 	// Wait sleeps until there is I/O, Wake is called or timeout has passed.
 	Wait(timeout time.Duration) error
 	// Dispatch hands the I/O that Wait found to the handlers.

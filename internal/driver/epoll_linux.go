@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -79,6 +80,8 @@ func (d *epoll) Detach(conn net.Conn) (Socket, error) {
 	return &epollSocket{driver: d, fd: fd}, nil
 }
 
+func (d *epoll) Flush() {}
+
 func (d *epoll) Wait(timeout time.Duration) (err error) {
 	d.ready = 0
 	if d.timer >= 0 {
@@ -86,7 +89,7 @@ func (d *epoll) Wait(timeout time.Duration) (err error) {
 	} else {
 		d.ready, err = d.waitPrecisely(timeout)
 	}
-	if err == unix.EINTR {
+	if errors.Is(err, unix.EINTR) {
 		err = nil
 	}
 	d.ready = max(d.ready, 0)

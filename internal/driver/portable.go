@@ -21,7 +21,7 @@ func (d *portable) Detach(conn net.Conn) (Socket, error) { return d.pump(conn), 
 func (d *portable) Dispatch()                            { d.dispatch() }
 func (d *portable) Close()                               { d.running.Wait() }
 
-// A Sleeper gives a driver Wait and Wake on the Go runtime's timers.
+// A Sleeper gives a driver Flush, Wait and Wake on the Go runtime's timers.
 type Sleeper struct {
 	timer *time.Timer
 	woken chan struct{}
@@ -31,6 +31,9 @@ type Sleeper struct {
 func NewSleeper() *Sleeper {
 	return &Sleeper{timer: time.NewTimer(0), woken: make(chan struct{}, 1)}
 }
+
+// Flush does nothing.
+func (s *Sleeper) Flush() {}
 
 // Wait sleeps until Wake is called or timeout has passed.
 func (s *Sleeper) Wait(timeout time.Duration) error {

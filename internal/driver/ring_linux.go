@@ -231,6 +231,8 @@ func (r *ring) wait(wanted int, timeout time.Duration) error {
 	return errno
 }
 
+func (r *ring) completed() int { return int(r.cqTail.Load() - r.cqHead.Load()) }
+
 func (r *ring) next() (c completion, ok bool) {
 	head := r.cqHead.Load()
 	if head == r.cqTail.Load() {

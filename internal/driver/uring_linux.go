@@ -17,7 +17,7 @@ const (
 )
 
 // uring keeps a receive armed on every socket and sends a round's requests with the
-// system call that waits for the next, so a reply costs no system call of its own.
+// system call that takes in the next replies, so neither costs a system call of its own.
 type uring struct {
 	pumps
 	*ring
@@ -28,6 +28,7 @@ type uring struct {
 	outgoing []byte
 	sends    int
 	sentMuch bool
+	flushed  bool
 }
 
 // An operation is the low byte of a submission's tag. The rest names the socket.
@@ -74,13 +75,24 @@ func (d *uring) Detach(conn net.Conn) (Socket, error) {
 	return &uringSocket{driver: d, fd: int32(fd)}, nil
 }
 
+// Flush sends, and takes in what has arrived. A busy shard needs no other system call.
+func (d *uring) Flush() {
+	if d.flushed = d.unsubmitted() > 0; d.flushed {
+		_ = d.wait(0, 0) // an error that lasts is met again in Wait
+	}
+}
+
 // Wait sleeps through the completions of small sends, which come at once and are no
 // news. A large one may have been cut short, and the target waits for the rest.
 func (d *uring) Wait(timeout time.Duration) error {
+	wanted := d.sends + 1
 	if d.sentMuch {
-		return d.wait(1, timeout)
+		wanted = 1
 	}
-	return d.wait(d.sends+1, timeout)
+	if d.flushed && (timeout <= 0 || d.completed() >= wanted) {
+		return nil
+	}
+	return d.wait(wanted, timeout)
 }
 
 func (d *uring) Dispatch() {

@@ -132,9 +132,10 @@ func (s *Shard) readClock() { s.now = time.Since(s.config.Epoch) }
 func (s *Shard) run() {
 	defer s.finish()
 	for woke := s.now; !s.halted; {
+		listening := s.now
+		s.driver.Flush()
 		s.readClock()
 		s.busy += s.now - woke
-		listening := s.now
 		if s.err = s.driver.Wait(max(s.nextAlarm()-s.now, 0)); s.err != nil {
 			return
 		}
