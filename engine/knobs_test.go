@@ -37,7 +37,7 @@ func TestEveryKnobTurnsBothWaysWithoutAnError(t *testing.T) {
 			{engine.Users, 0, 2, 0},
 		} {
 			r.set(turn.knob, turn.value)
-			time.Sleep(10500 * ms)
+			time.Sleep(2500 * ms)
 			steps := r.target().Steps
 			_, rate, _ := steps[len(steps)-1].Point()
 			near(r, "rate after "+turn.knob.String(), rate, float64(turn.rate))

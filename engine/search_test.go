@@ -35,6 +35,9 @@ func byRate(t *testing.T, slo string) quest {
 }
 
 func (q quest) run(t *testing.T, targets ...*sim.Target) (f engine.Finding, last engine.Snapshot) {
+	if testing.Short() {
+		t.Skip("a whole search is minutes of simulated load")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		q.config.Load, q.config.Driver, q.config.Threads = q.search.First(q.load), q.machine.Driver(), 1
 		for _, target := range targets {

@@ -15,9 +15,12 @@ var binary struct {
 	err  error
 }
 
-// Binary builds knee from this checkout, once in each test process.
+// Binary builds knee from this checkout, once in each test process. It skips a short test.
 func Binary(t testing.TB) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it runs the real binary")
+	}
 	root := Root(t)
 	binary.once.Do(func() { binary.path, binary.err = buildKnee(root) })
 	check(t, binary.err)
