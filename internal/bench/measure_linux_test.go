@@ -21,7 +21,7 @@ import (
 
 var (
 	rounds = flag.Int("rounds", 5, "how often each client is measured")
-	window = flag.Duration("window", 2*time.Second, "how long each measurement lasts")
+	window = flag.Duration("window", 1500*time.Millisecond, "how long each measurement lasts")
 )
 
 // A lab has this process and its servers on the first core, and a client on the last.

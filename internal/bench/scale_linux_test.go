@@ -100,8 +100,8 @@ func BenchmarkConnections(b *testing.B) {
 // BenchmarkBroadcast receives the SignalR guide's broadcast at ten units.
 func BenchmarkBroadcast(b *testing.B) {
 	l := newLab(b)
-	run := l.launch(lastCore(), "run signalr+http://%s/signalrbench --preset signalr-broadcast --units 10 -r 0 -d 15s --json -", l.serve("0", 1, ""))
-	run.WaitOutput(" 3s ")
+	run := l.launch(lastCore(), "run signalr+http://%s/signalrbench --preset signalr-broadcast --units 10 -r 0 --warmup 0 -d 16s --json -", l.serve("0", 1, ""))
+	run.WaitOutput("connections 10,000")
 	tree := running{pid: run.PID()}.tree()
 	before := cpu(tree)
 	time.Sleep(10 * time.Second)
@@ -118,9 +118,9 @@ func BenchmarkFleetHolds(b *testing.B) {
 	for i := range processes {
 		l.launch(allCores(), "serve --port %d", first+i).WaitOutput("Serving")
 	}
-	// Seven agents, because six would each meet only one of the six ports.
-	run := l.launch(allCores(), "run ws://127.0.0.1:%d-%d/ws --local-agents 7 -c 100k -r 4k --interval 10s -d 45s --json -", first, first+processes-1)
-	run.WaitOutput(" 40s ")
+	run := l.launch(allCores(), "run ws://127.0.0.1:%d-%d/ws --local-agents 6 -c 100k -r 4k --interval 10s -d 45s --json -", first, first+processes-1)
+	run.WaitOutput("connections 100,000")
+	time.Sleep(10 * time.Second)
 	memory := resident(running{pid: run.PID()}.tree())
 	target := l.reportOf(run).Targets[0]
 	last := target.Steps[len(target.Steps)-1]
@@ -135,7 +135,7 @@ func BenchmarkFleetTurns(b *testing.B) {
 	l := newLab(b)
 	echo := l.startEcho()
 	run := l.launch(allCores(), "run ws://%s/ --local-agents %d -c %[2]d --rate 1k -d 5m --json -", echo.address, agents)
-	run.WaitOutput(" 3s ")
+	run.WaitOutput(fmt.Sprint("connections ", agents))
 	var took []time.Duration
 	for turn := range int64(*rounds) {
 		time.Sleep(time.Second + rand.N(time.Second))
