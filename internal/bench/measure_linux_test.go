@@ -60,7 +60,9 @@ type client struct {
 	cores     string // as taskset takes them; empty for the last one
 	dashboard bool
 	served    func() int64 // by the server's own count
-	ready     func() bool  // may be nil
+	// open, if not nil, is the server's count of connections, which must reach so many.
+	open        func() int64
+	connections int64
 }
 
 func peer(served func() int64, line string, args ...any) client {
@@ -128,10 +130,12 @@ func resident(tree []*process.Process) (bytes float64) {
 type sample struct{ perCPUSecond, perSecond, cores, resident float64 }
 
 func (l lab) sample(c client) sample {
+	connected := func(n int64) bool { return c.open == nil || c.open() == n }
 	idle := c.served()
 	run := l.start(c)
+	defer testrig.Wait(l, "the connections to close", func() bool { return connected(0) })
 	defer run.stop()
-	testrig.Wait(l, c.name+" to be under way", func() bool { return c.served() > idle+1000 && (c.ready == nil || c.ready()) })
+	testrig.Wait(l, c.name+" to be under way", func() bool { return c.served() > idle+1000 && connected(c.connections) })
 	time.Sleep(*window / 4)
 	tree := run.tree()
 	served, used, began := c.served(), cpu(tree), time.Now()

@@ -128,7 +128,7 @@ func BenchmarkWebSocket(b *testing.B) {
 	many := l.onEachDriver(echo.served.Load, "ws://%s/ -c 15000 --size 64", echo.address)
 	for i := range many {
 		many[i].name = "15k: " + many[i].name
-		many[i].ready = func() bool { return echo.open.Load() == 15_000 }
+		many[i].open, many[i].connections = echo.open.Load, 15_000
 	}
 	l.compare(slices.Concat(few, []client{peer(echo.served.Load, "load_test 400 %s 0 0 64", strings.Replace(echo.address, ":", " ", 1))}, many)...)
 }

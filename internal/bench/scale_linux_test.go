@@ -118,14 +118,17 @@ func BenchmarkFleetHolds(b *testing.B) {
 	for i := range processes {
 		l.launch(allCores(), "serve --port %d", first+i).WaitOutput("Serving")
 	}
-	run := l.launch(allCores(), "run ws://127.0.0.1:%d-%d/ws --local-agents 6 -c 100k -r 4k --interval 10s -d 45s --json -", first, first+processes-1)
+	run := l.launch(allCores(), "run ws://127.0.0.1:%d-%d/ws --local-agents 6 -c 100k -r 4k --interval 10s -d 5m --json -", first, first+processes-1)
 	run.WaitOutput("connections 100,000")
-	time.Sleep(10 * time.Second)
-	memory := resident(running{pid: run.PID()}.tree())
+	l.knee.OK("ctl", "set", "connections=100k") // a step that is free of the opening
+	time.Sleep(12 * time.Second)
+	tree := running{pid: run.PID()}.tree()
+	memory := resident(tree)
+	l.knee.OK("ctl", "stop")
 	target := l.reportOf(run).Targets[0]
 	last := target.Steps[len(target.Steps)-1]
-	fmt.Printf("\n%d connections, %d failed; %.0f echoes/s at p99 %.2f ms; %+v; knee holds %.0f MB\n",
-		target.Connections.Peak, target.Connections.Failed, last.Rate, last.Latency.P99, target.Requests, memory/megabyte)
+	fmt.Printf("\n%d connections, %d failed; %.0f echoes/s at p99 %.2f ms; %+v; knee holds %.0f MB in %d processes\n",
+		target.Connections.Peak, target.Connections.Failed, last.Rate, last.Latency.P99, target.Requests, memory/megabyte, len(tree))
 }
 
 // BenchmarkFleetTurns times a turn of a knob from the command to the last of 200
@@ -134,7 +137,7 @@ func BenchmarkFleetTurns(b *testing.B) {
 	const agents = 200
 	l := newLab(b)
 	echo := l.startEcho()
-	run := l.launch(allCores(), "run ws://%s/ --local-agents %d -c %[2]d --rate 1k -d 5m --json -", echo.address, agents)
+	run := l.launch(allCores(), "run ws://%s/ --local-agents %d -c %[2]d --rate %[2]d -d 5m --json -", echo.address, agents)
 	run.WaitOutput(fmt.Sprint("connections ", agents))
 	var took []time.Duration
 	for turn := range int64(*rounds) {

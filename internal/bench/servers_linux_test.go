@@ -135,7 +135,7 @@ func (l lab) startEcho() *cheapServer {
 		_, err := ws.Upgrade(conn)
 		return err
 	}, func(replies, data []byte) (_ []byte, n int) {
-		for ; len(data) >= 6 && len(data) >= 6+int(data[1]&127); n++ {
+		for ; len(data) >= 6 && len(data) >= 6+int(data[1]&127) && ws.OpCode(data[0]&15) != ws.OpClose; n++ {
 			payload := data[6 : 6+data[1]&127]
 			ws.Cipher(payload, [4]byte(data[2:6]), 0)
 			replies, data = append(append(replies, data[0], byte(len(payload))), payload...), data[6+len(payload):]

@@ -209,7 +209,7 @@ func (c *Crew) prepared() (hired int, done bool, err error) {
 	}
 	switch {
 	case done:
-		c.lead = min(20*time.Millisecond+4*farthest+time.Duration(c.size)*500*time.Microsecond, 500*time.Millisecond)
+		c.lead = min(20*time.Millisecond+4*farthest+time.Duration(c.size)*500*time.Microsecond, 200*time.Millisecond)
 	case hired == c.size:
 	case c.trouble != nil && !time.Now().Before(c.troubleAt):
 		err = c.trouble
