@@ -145,7 +145,7 @@ func (w stretch) outOfCPU() Limit {
 	return Limit{}
 }
 
-func saturated(who, remedy string, before, after Generator, span time.Duration) Limit {
+func saturated(who, remedy string, before, after stats.Generator, span time.Duration) Limit {
 	switch cores, busiest := after.Since(before, span); {
 	case busiest >= outOfCPU && cores > 0 && cores < busiest/2:
 		return machineLimit(fmt.Sprintf("other programs leave %s only %.0f%% of a core; stop them, or %s", who, 100*cores, remedy))

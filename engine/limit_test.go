@@ -6,20 +6,21 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/stats"
 )
 
 func TestAShortfallIsBlamedOnWhoeverMakesTheLoad(t *testing.T) {
-	busy := func(cpu time.Duration) engine.Generator {
-		return engine.Generator{Cores: 2, CPU: cpu, Busy: []time.Duration{time.Second}}
+	busy := func(cpu time.Duration) stats.Generator {
+		return stats.Generator{Cores: 2, CPU: cpu, Busy: []time.Duration{time.Second}}
 	}
 	for words, after := range map[string]engine.Snapshot{
 		"knee is out of CPU":                  {Generator: busy(time.Second)},
 		"other programs leave knee only 20% ": {Generator: busy(200 * ms)},
-		"agent vm is out of CPU":              {Agents: []engine.Agent{{Name: "vm", Generator: busy(time.Second)}}},
-		"agent vm is not heard from":          {Agents: []engine.Agent{{Name: "vm", Silence: 2 * time.Second}}},
+		"agent vm is out of CPU":              {Agents: []stats.Agent{{Name: "vm", Generator: busy(time.Second)}}},
+		"agent vm is not heard from":          {Agents: []stats.Agent{{Name: "vm", Silence: 2 * time.Second}}},
 	} {
 		after.Age, after.Load, after.Targets = time.Second, load(knobs{engine.Rate: 100}), []engine.Target{{Measured: time.Second}}
-		before := engine.Snapshot{Agents: make([]engine.Agent, len(after.Agents))}
+		before := engine.Snapshot{Agents: make([]stats.Agent, len(after.Agents))}
 		if got := engine.Diagnose(before, after, 0); got.Kind != engine.MachineLimit || !strings.Contains(got.Text, words) {
 			t.Errorf("got %q, want %q", got.Text, words)
 		}

@@ -40,35 +40,6 @@ type Load struct {
 // DefaultLoad returns the load of a run in which nothing was set.
 func DefaultLoad() Load { return Load{Users: Follow, Connections: Follow} }
 
-// A Knob is one of the five figures that shape a load.
-type Knob int
-
-// The knobs, in the order in which they are shown.
-const (
-	Users Knob = iota
-	SpawnRate
-	Connections
-	Pipeline
-	Rate
-)
-
-var knobs = [...]struct {
-	name string
-	max  float64
-}{
-	Users:       {"users", 20e6},
-	SpawnRate:   {"spawn-rate", 20e6},
-	Connections: {"connections", 20e6},
-	Pipeline:    {"pipeline", 100e3},
-	Rate:        {"rate", 1e9},
-}
-
-// Knobs lists the knobs.
-func Knobs() []Knob { return []Knob{Users, SpawnRate, Connections, Pipeline, Rate} }
-
-// String returns the name of the knob's flag.
-func (k Knob) String() string { return knobs[k].name }
-
 // Get returns a knob's wanted value, with following and defaults worked out.
 func (l Load) Get(k Knob) float64 {
 	users, connections := l.counts()

@@ -12,23 +12,23 @@ import (
 )
 
 // An Objective is what a service must achieve. The empty one asks for nothing.
-type Objective []Term
+type Objective []term
 
-// A Metric is what a term of an objective bounds.
-type Metric string
+// A metric is what a term of an objective bounds.
+type metric string
 
 // The metrics. Throughput has a floor, and the others a ceiling.
 const (
-	Percentile Metric = "percentile"
-	Mean       Metric = "mean"
-	ErrorShare Metric = "errors"
-	LostShare  Metric = "lost"
-	Throughput Metric = "rate"
+	percentile metric = "percentile"
+	mean       metric = "mean"
+	errorShare metric = "errors"
+	lostShare  metric = "lost"
+	throughput metric = "rate"
 )
 
-// A Term is one condition of an objective.
-type Term struct {
-	Metric  Metric
+// A term is one condition of an objective. Its fields are exported for gob alone.
+type term struct {
+	Metric  metric
 	Percent float64 // which percentile; 100 is the maximum
 	// Limit is in seconds, as a share from 0 to 1, or per second.
 	Limit float64
@@ -62,7 +62,7 @@ type Check struct {
 // Latency returns the objective's first bound on a percentile, if it has one.
 func (o Objective) Latency() (percent float64, limit time.Duration, ok bool) {
 	for _, t := range o {
-		if t.Metric == Percentile {
+		if t.Metric == percentile {
 			return t.Percent, seconds(t.Limit), true
 		}
 	}
@@ -114,7 +114,7 @@ func (v Verdict) Failures() string {
 	return strings.Join(missed, ", ")
 }
 
-func (t Term) check(s stats.Stats, rate float64) Check {
+func (t term) check(s stats.Stats, rate float64) Check {
 	value, text, ok := t.measure(s, rate)
 	if !ok {
 		return Check{Term: t.String(), Actual: t.name() + " unknown"}
@@ -126,28 +126,28 @@ func (t Term) check(s stats.Stats, rate float64) Check {
 	return check
 }
 
-func (t Term) admits(value float64) bool {
+func (t term) admits(value float64) bool {
 	switch {
 	case value == t.Limit:
 		return t.Inclusive
-	case t.Metric == Throughput:
+	case t.Metric == throughput:
 		return value > t.Limit
 	}
 	return value < t.Limit
 }
 
-func (t Term) measure(s stats.Stats, rate float64) (value float64, text string, ok bool) {
+func (t term) measure(s stats.Stats, rate float64) (value float64, text string, ok bool) {
 	ended := s.Requests.OK + s.Requests.Errors()
 	switch t.Metric {
-	case ErrorShare:
+	case errorShare:
 		return s.Requests.ErrorShare(), units.Percent(s.Requests.ErrorShare()), ended > 0
-	case LostShare:
+	case lostShare:
 		return s.Deliveries.LostShare(), units.Percent(s.Deliveries.LostShare()), s.Deliveries.Received+s.Deliveries.Lost > 0
-	case Throughput:
+	case throughput:
 		return rate, units.Rate(rate), ended > 0 || rate > 0
 	}
 	latency, ok := s.Percentile(t.Percent)
-	if t.Metric == Mean {
+	if t.Metric == mean {
 		latency = s.Latency.Mean()
 		if s.Unanswered() > 0 {
 			latency = stats.Never
@@ -159,9 +159,9 @@ func (t Term) measure(s stats.Stats, rate float64) (value float64, text string, 
 	return latency.Seconds(), units.Latency(latency), ok
 }
 
-func (t Term) name() string {
+func (t term) name() string {
 	switch {
-	case t.Metric != Percentile:
+	case t.Metric != percentile:
 		return string(t.Metric)
 	case t.Percent == 100:
 		return "max"
@@ -170,12 +170,12 @@ func (t Term) name() string {
 }
 
 // String returns the term as it is typed.
-func (t Term) String() string {
+func (t term) String() string {
 	sign, limit := "<", units.Duration(seconds(t.Limit))
 	switch t.Metric {
-	case Throughput:
+	case throughput:
 		sign, limit = ">", units.Exact(t.Limit)
-	case ErrorShare, LostShare:
+	case errorShare, lostShare:
 		limit = fmt.Sprintf("%.10g%%", t.Limit*100)
 	}
 	if t.Inclusive {
@@ -195,15 +195,15 @@ func (o Objective) String() string {
 
 // withErrorLimit adds the limit on errors that an objective has unless it says otherwise.
 func (o Objective) withErrorLimit() Objective {
-	if slices.ContainsFunc(o, func(t Term) bool { return t.Metric == ErrorShare }) {
+	if slices.ContainsFunc(o, func(t term) bool { return t.Metric == errorShare }) {
 		return o
 	}
-	return append(o, Term{Metric: ErrorShare, Limit: 0.01})
+	return append(o, term{Metric: errorShare, Limit: 0.01})
 }
 
 // withoutFloor leaves out a least rate, which says nothing about a single step.
 func (o Objective) withoutFloor() Objective {
-	return slices.DeleteFunc(slices.Clone(o), func(t Term) bool { return t.Metric == Throughput })
+	return slices.DeleteFunc(slices.Clone(o), func(t term) bool { return t.Metric == throughput })
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s*float64(time.Second) + 0.5) }

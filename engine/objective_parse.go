@@ -14,64 +14,64 @@ import (
 func ParseObjective(text string) (Objective, error) {
 	var objective Objective
 	for part := range strings.SplitSeq(text, ",") {
-		term, err := parseTerm(strings.Join(strings.Fields(part), ""))
+		t, err := parseTerm(strings.Join(strings.Fields(part), ""))
 		if err != nil {
 			return nil, fmt.Errorf("%q: %w", strings.TrimSpace(part), err)
 		}
-		objective = append(objective, term)
+		objective = append(objective, t)
 	}
 	return objective.withErrorLimit(), nil
 }
 
-func parseTerm(text string) (Term, error) {
+func parseTerm(text string) (term, error) {
 	at := strings.IndexAny(text, "<>=")
 	if at < 0 {
-		return Term{}, errors.New("write a figure, a sign and a limit, in quotes so that the shell leaves them alone: 'p99<20ms'")
+		return term{}, errors.New("write a figure, a sign and a limit, in quotes so that the shell leaves them alone: 'p99<20ms'")
 	}
-	term, err := parseMetric(strings.ToLower(text[:at]))
+	t, err := parseMetric(strings.ToLower(text[:at]))
 	if err != nil {
-		return Term{}, err
+		return term{}, err
 	}
 	limit, inclusive := strings.CutPrefix(text[at+1:], "=")
-	if term.Limit, err = term.parseLimit(limit); err != nil {
-		return Term{}, err
+	if t.Limit, err = t.parseLimit(limit); err != nil {
+		return term{}, err
 	}
-	sign, none := byte('<'), term.Limit == 0 && (term.Metric == ErrorShare || term.Metric == LostShare)
-	if term.Metric == Throughput {
+	sign, none := byte('<'), t.Limit == 0 && (t.Metric == errorShare || t.Metric == lostShare)
+	if t.Metric == throughput {
 		sign = '>'
 	}
 	if text[at] != sign && (text[at] != '=' || !none) {
-		return Term{}, fmt.Errorf("write %s%c%s", text[:at], sign, limit)
+		return term{}, fmt.Errorf("write %s%c%s", text[:at], sign, limit)
 	}
-	term.Inclusive = inclusive || none
-	return term, nil
+	t.Inclusive = inclusive || none
+	return t, nil
 }
 
-func parseMetric(name string) (Term, error) {
-	switch metric := Metric(name); metric {
-	case Mean, ErrorShare, LostShare, Throughput:
-		return Term{Metric: metric}, nil
+func parseMetric(name string) (term, error) {
+	switch m := metric(name); m {
+	case mean, errorShare, lostShare, throughput:
+		return term{Metric: m}, nil
 	case "max":
-		return Term{Metric: Percentile, Percent: 100}, nil
+		return term{Metric: percentile, Percent: 100}, nil
 	case "p999":
 		name = "p99.9"
 	}
 	digits, ok := strings.CutPrefix(name, "p")
 	percent, err := strconv.ParseFloat(digits, 64)
 	if !ok || err != nil || !(percent > 0 && percent <= 100) {
-		return Term{}, errors.New("an objective can bound a percentile (p50, p99.9), mean, max, errors, lost or rate")
+		return term{}, errors.New("an objective can bound a percentile (p50, p99.9), mean, max, errors, lost or rate")
 	}
-	return Term{Metric: Percentile, Percent: percent}, nil
+	return term{Metric: percentile, Percent: percent}, nil
 }
 
 // parseLimit insists on a unit: nobody means p99<20 as seconds, or errors<1 as all of them.
-func (t Term) parseLimit(text string) (float64, error) {
+func (t term) parseLimit(text string) (float64, error) {
 	number, err := strconv.ParseFloat(text, 64)
 	bare := err == nil
 	switch t.Metric {
-	case Throughput:
+	case throughput:
 		return units.ParseRate(text)
-	case ErrorShare, LostShare:
+	case errorShare, lostShare:
 		if bare && number != 0 {
 			return 0, errors.New("give the limit as a percentage, such as 1%")
 		}

@@ -73,8 +73,8 @@ func (f Finding) Missed() bool {
 	if f.By == Rate {
 		achieved = f.Capacity
 	}
-	return f.Verdict == None || slices.ContainsFunc(f.Objective, func(t Term) bool {
-		return t.Metric == Throughput && !t.admits(achieved)
+	return f.Verdict == None || slices.ContainsFunc(f.Objective, func(t term) bool {
+		return t.Metric == throughput && !t.admits(achieved)
 	})
 }
 

@@ -137,14 +137,14 @@ func (w stretch) commonestCause() string {
 
 func (e evidence) summary() string {
 	for i, check := range e.verdict().Checks {
-		if metric := e.objective[i].Metric; check.Outcome == Pass && (metric == Percentile || metric == Mean) {
+		if m := e.objective[i].Metric; check.Outcome == Pass && (m == percentile || m == mean) {
 			return check.Actual
 		}
 	}
 	if e.figures.Latency.Count() == 0 {
 		return ""
 	}
-	return Term{Metric: Percentile, Percent: 99}.check(e.figures, 0).Actual
+	return term{Metric: percentile, Percent: 99}.check(e.figures, 0).Actual
 }
 
 // hopeless reports whether the step would fail even if the rest of it were perfect.
@@ -155,13 +155,13 @@ func (e evidence) hopeless() bool {
 	if e.behind() && e.growth > 0.25 || e.wanted() > 0 && e.course.climb(e.span) > 0.02 {
 		return true
 	}
-	return slices.ContainsFunc(e.objective, func(t Term) bool {
+	return slices.ContainsFunc(e.objective, func(t term) bool {
 		switch t.Metric {
-		case Percentile:
+		case percentile:
 			return e.slowerThan(seconds(t.Limit)) > (1-t.Percent/100)*e.planned
-		case Mean:
+		case mean:
 			return e.figures.Latency.Mean().Seconds()*e.samples > t.Limit*e.planned
-		case ErrorShare:
+		case errorShare:
 			return e.figures.Requests.ErrorShare()*e.samples > t.Limit*e.planned
 		}
 		return e.figures.Deliveries.LostShare()*e.samples > t.Limit*e.planned
@@ -229,7 +229,7 @@ func (e evidence) admitted() float64 {
 // lateness. That counts twice: what delays a send delays reading the reply as well.
 func (e evidence) lateForObjective() Limit {
 	for _, t := range e.objective {
-		if t.Metric != Percentile && t.Metric != Mean {
+		if t.Metric != percentile && t.Metric != mean {
 			continue
 		}
 		latency, _, _ := t.measure(e.figures, 0)

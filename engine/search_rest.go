@@ -158,7 +158,7 @@ func deriveObjective(unloaded []stats.Histogram) Objective {
 	for i := 0; limit < 5*latency; i++ {
 		limit = limit * [...]time.Duration{4, 5, 4}[i%3] / 2
 	}
-	return Objective{{Metric: Percentile, Percent: 99, Limit: limit.Seconds()}}.withErrorLimit()
+	return Objective{{Metric: percentile, Percent: 99, Limit: limit.Seconds()}}.withErrorLimit()
 }
 
 // recover holds a light load after a failure until the backlog is gone and the

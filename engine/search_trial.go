@@ -130,9 +130,9 @@ func (r *searcher) hold(ctx context.Context, value float64, l length) (*result, 
 func (r *searcher) newTrial(l length) *trial {
 	plan := lengths[l]
 	t := &trial{length: l, objective: r.finding.Objective.withoutFloor(), samples: 20 * plan.tail}
-	for _, term := range t.objective {
-		if term.Metric == Percentile && term.Percent < 100 {
-			t.samples = max(t.samples, plan.tail/(1-term.Percent/100)-1e-6)
+	for _, bound := range t.objective {
+		if bound.Metric == percentile && bound.Percent < 100 {
+			t.samples = max(t.samples, plan.tail/(1-bound.Percent/100)-1e-6)
 		}
 	}
 	// A step has settled once its own replies are coming in.

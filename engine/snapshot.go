@@ -3,7 +3,6 @@ package engine
 import (
 	"time"
 
-	"github.com/knee/knee/internal/crew"
 	"github.com/knee/knee/internal/stats"
 )
 
@@ -24,20 +23,17 @@ const (
 // the warm-up's, and they start again from zero when that ends.
 type Snapshot struct {
 	Phase    Phase
-	Progress Progress      // of Preparing
-	Age      time.Duration // since the start, with everything included
-	Measured time.Duration // without connecting, warm-up, pauses and draining
+	Progress stats.Progress // of Preparing
+	Age      time.Duration  // since the start, with everything included
+	Measured time.Duration  // without connecting, warm-up, pauses and draining
 	Load     Load
 	// Failure says why the run could not start or go on.
 	Failure string
 
 	Targets   []Target
-	Generator Generator // over all agents, in a fleet
-	Agents    []Agent   // empty outside a fleet
+	Generator stats.Generator // over all agents, in a fleet
+	Agents    []stats.Agent   // empty outside a fleet
 }
-
-// Progress says how far a task before the load, such as a prefill, has come.
-type Progress = crew.Progress
 
 // Target holds the figures of one target.
 type Target struct {
@@ -132,9 +128,3 @@ type Counter struct {
 	Unit  stats.Unit
 	Value int64
 }
-
-// Generator describes what making the load costs.
-type Generator = crew.Generator
-
-// Agent describes one process of a fleet.
-type Agent = crew.Agent

@@ -9,6 +9,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/ramp"
 )
 
 // plan turns the top of a preset, or its demo section, into a plan.
@@ -165,7 +166,7 @@ func (s *scope) phase(n node) (plan.Setting, error) {
 	if err != nil {
 		return plan.Setting{}, err
 	}
-	var stage engine.Stage
+	var stage ramp.Stage
 	for _, e := range entries {
 		switch e.key {
 		case "name":
@@ -182,11 +183,11 @@ func (s *scope) phase(n node) (plan.Setting, error) {
 	if stage.Duration == 0 {
 		return plan.Setting{}, n.errorf("each phase needs a duration, such as duration: 30s")
 	}
-	return plan.Setting{Name: "ramp", Value: engine.Ramp{stage}.String(), Origin: n.origin()}, nil
+	return plan.Setting{Name: "ramp", Value: ramp.Ramp{stage}.String(), Origin: n.origin()}, nil
 }
 
-func addMove(stage *engine.Stage, name, text string) (err error) {
-	var move engine.Move
+func addMove(stage *ramp.Stage, name, text string) (err error) {
+	var move ramp.Move
 	if move.Knob, err = engine.ParseKnob(name); err != nil {
 		return err
 	}

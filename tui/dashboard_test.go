@@ -11,6 +11,7 @@ import (
 	"github.com/charmbracelet/lipgloss"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/ramp"
 	"github.com/knee/knee/internal/session"
 	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/tui/internal/draw"
@@ -242,8 +243,8 @@ func TestFindShowsItsProgressAndItsAnswer(t *testing.T) {
 }
 
 func TestARampShowsUntilItsKnobIsTouched(t *testing.T) {
-	ramp := engine.Ramp{{Name: "climb", Duration: time.Minute, Moves: []engine.Move{{Knob: engine.Rate, From: 100, To: 700}}}}
-	play(t, scene{rate: 100, config: session.Config{Ramp: ramp}}, func(r rig) {
+	climb := ramp.Ramp{{Name: "climb", Duration: time.Minute, Moves: []ramp.Move{{Knob: engine.Rate, From: 100, To: 700}}}}
+	play(t, scene{rate: 100, config: session.Config{Ramp: climb}}, func(r rig) {
 		r.wait(30)
 		r.expect("0:30 of 1:00 · climb · moves rate")
 		r.keys(tea.KeyRight)
@@ -346,7 +347,7 @@ func TestFanOutCountsDeliveries(t *testing.T) {
 func TestAPrefillHasAProgressBar(t *testing.T) {
 	prefill := func(now *engine.Snapshot) {
 		if now.Phase != engine.Done {
-			now.Phase, now.Progress = engine.Preparing, engine.Progress{Task: "prefill", Done: 424_849, Total: 1_699_396}
+			now.Phase, now.Progress = engine.Preparing, stats.Progress{Task: "prefill", Done: 424_849, Total: 1_699_396}
 		}
 	}
 	play(t, scene{dress: prefill}, func(r rig) {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/tui/internal/draw"
@@ -15,13 +14,13 @@ import (
 const worryingSilence = 2 * time.Second
 
 func (d *dashboard) drawFleetView(a draw.Area) {
-	before := map[string]engine.Agent{}
+	before := map[string]stats.Agent{}
 	for _, agent := range d.earlier.Agents {
 		before[agent.Name] = agent
 	}
 	s := section{title("agents").Add(draw.Muted, " recently"),
 		draw.Table{Head: draw.Heads("", "rate", "p99", "errors", "cpu", "last heard", "clock", "memory", "requests"), Least: 7}}
-	lostFirst := func(a, b engine.Agent) int {
+	lostFirst := func(a, b stats.Agent) int {
 		return cmp.Or(pick(b.Lost, 1, 0)-pick(a.Lost, 1, 0), len(a.Name)-len(b.Name), cmp.Compare(a.Name, b.Name)) // vm9 before vm10
 	}
 	for _, agent := range slices.SortedFunc(slices.Values(d.state.Snapshot.Agents), lostFirst) {
@@ -30,7 +29,7 @@ func (d *dashboard) drawFleetView(a draw.Area) {
 	d.drawSections(a, s)
 }
 
-func (d *dashboard) agentRow(agent, before engine.Agent) []draw.Line {
+func (d *dashboard) agentRow(agent, before stats.Agent) []draw.Line {
 	// Its figures are as old as its silence.
 	span := d.state.Snapshot.Age - agent.Silence - (d.earlier.Age - before.Silence)
 	recent := agent.Total.Since(before.Total)

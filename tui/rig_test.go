@@ -102,7 +102,7 @@ func (m *model) Snapshot() engine.Snapshot {
 	defer m.mu.Unlock()
 	m.catchUp()
 	now := m.now
-	now.Generator = engine.Generator{Cores: 4, CPU: now.Age / 5, Memory: 24 << 20, Goroutines: 17, Threads: 9, Files: 31, FileLimit: 1024}
+	now.Generator = stats.Generator{Cores: 4, CPU: now.Age / 5, Memory: 24 << 20, Goroutines: 17, Threads: 9, Files: 31, FileLimit: 1024}
 	now.Targets = slices.Clone(now.Targets)
 	for i := range now.Targets {
 		t := &now.Targets[i]
@@ -256,6 +256,6 @@ func everything(now *engine.Snapshot) {
 			{Source: "pid:7", Name: "memory", Unit: stats.Bytes, Value: 80 << 20, Gap: now.Age/time.Second%20 > 15},
 		}
 	}
-	own := engine.Generator{Cores: 2, CPU: now.Age / 2, Memory: 30 << 20}
-	now.Agents = []engine.Agent{{Name: "vm1", Total: now.Targets[0].Total, Generator: own}, {Name: "vm2", Lost: true, Silence: 12 * time.Second}}
+	own := stats.Generator{Cores: 2, CPU: now.Age / 2, Memory: 30 << 20}
+	now.Agents = []stats.Agent{{Name: "vm1", Total: now.Targets[0].Total, Generator: own}, {Name: "vm2", Lost: true, Silence: 12 * time.Second}}
 }

@@ -37,34 +37,8 @@ func execute(ctx context.Context, args []string) error {
 // A planner is a command that ends in runPlan, and can be checked up to there.
 const planner = "planner"
 
+// checkOnly is the context key with which the tests of the docs stop a planner there.
 type checkOnly struct{}
-
-// checkArgs says what is wrong with a command line, without any traffic.
-func checkArgs(args []string) error {
-	root, args, err := newRoot(args)
-	if err != nil {
-		return err
-	}
-	cmd, rest, err := root.Find(args)
-	if err != nil {
-		return err
-	}
-	cmd.InitDefaultHelpFlag()
-	if err := cmd.ParseFlags(rest); err != nil {
-		return flagError(cmd, err)
-	}
-	if !cmd.DisableFlagParsing {
-		rest = cmd.Flags().Args()
-	}
-	if help, _ := cmd.Flags().GetBool("help"); help {
-		return nil
-	}
-	if err := cmd.ValidateArgs(rest); err != nil || cmd.Annotations[planner] == "" {
-		return err
-	}
-	cmd.SetContext(context.WithValue(context.Background(), checkOnly{}, true))
-	return cmd.RunE(cmd, rest)
-}
 
 func newRootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false

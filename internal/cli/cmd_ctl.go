@@ -14,6 +14,7 @@ import (
 	"github.com/knee/knee/internal/attach"
 	"github.com/knee/knee/internal/safetext"
 	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/units"
 )
 
@@ -205,7 +206,7 @@ func writeRunStatus(out io.Writer, run *attach.Client) {
 	}
 }
 
-func fleetStatus(agents []engine.Agent) string {
+func fleetStatus(agents []stats.Agent) string {
 	var lost []string
 	for _, agent := range agents {
 		if agent.Lost {
@@ -222,7 +223,7 @@ func fleetStatus(agents []engine.Agent) string {
 }
 
 func recentFigures(target session.Target, perMinute bool) string {
-	shown := engine.Objective{{Metric: engine.Percentile, Percent: 50}, {Metric: engine.Percentile, Percent: 99}, {Metric: engine.ErrorShare}}
+	shown, _ := engine.ParseObjective("p50<1h,p99<1h,errors<1%") // for its figures alone
 	text := units.Rate(target.Rate)
 	if perMinute {
 		text = units.RatePerMinute(target.Rate)

@@ -130,10 +130,10 @@ func (t *turns) merged(now engine.Snapshot) engine.Snapshot {
 }
 
 // withPastTurns adds to each agent what it did in earlier turns.
-func withPastTurns(agents, past []engine.Agent) []engine.Agent {
+func withPastTurns(agents, past []stats.Agent) []stats.Agent {
 	agents = slices.Clone(agents)
 	for _, before := range past {
-		at := slices.IndexFunc(agents, func(a engine.Agent) bool { return a.Name == before.Name })
+		at := slices.IndexFunc(agents, func(a stats.Agent) bool { return a.Name == before.Name })
 		if at < 0 {
 			agents = append(agents, before)
 			continue

@@ -103,10 +103,10 @@ func TestSecondTargetDownKeepsTheFirstOnesFigures(t *testing.T) {
 }
 
 func TestAgentsKeepTheirEarlierTurns(t *testing.T) {
-	agent := func(name string, ok int64) engine.Agent {
-		return engine.Agent{Name: name, Total: stats.Stats{Requests: stats.Requests{OK: ok}}, Generator: engine.Generator{CPU: time.Second}}
+	agent := func(name string, ok int64) stats.Agent {
+		return stats.Agent{Name: name, Total: stats.Stats{Requests: stats.Requests{OK: ok}}, Generator: stats.Generator{CPU: time.Second}}
 	}
-	got := withPastTurns([]engine.Agent{agent("vm2", 5)}, []engine.Agent{agent("vm1", 1), agent("vm2", 2)})
+	got := withPastTurns([]stats.Agent{agent("vm2", 5)}, []stats.Agent{agent("vm1", 1), agent("vm2", 2)})
 	if len(got) != 2 || got[0].Total.Requests.OK != 7 || got[0].Generator.CPU != 2*time.Second || got[1].Total.Requests.OK != 1 {
 		t.Errorf("got %+v", got)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/headroom"
+	"github.com/knee/knee/internal/ramp"
 	"github.com/knee/knee/internal/safetext"
 	"github.com/knee/knee/internal/watch"
 )
@@ -60,9 +61,9 @@ func (r *runner) demands() (demands []headroom.Demand) {
 	return demands
 }
 
-func peakConnections(load engine.Load, ramp engine.Ramp) int {
+func peakConnections(load engine.Load, stages ramp.Ramp) int {
 	peak := load.Get(engine.Connections)
-	for _, stage := range ramp {
+	for _, stage := range stages {
 		for _, move := range stage.Moves {
 			peak = max(peak, load.With(move.Knob, max(move.From, move.To)).Get(engine.Connections))
 			load = load.With(move.Knob, move.To)

@@ -134,7 +134,7 @@ func (c *Crew) Collect() crew.Tally {
 		reached = max(reached, m.latest.Targets[0].State.Reached)
 	}
 	// Shorter names go first, so that vm2 comes before vm10.
-	slices.SortStableFunc(tally.Agents, func(a, b crew.Agent) int {
+	slices.SortStableFunc(tally.Agents, func(a, b stats.Agent) int {
 		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
 	for i := range tally.Targets {
@@ -147,7 +147,7 @@ func (c *Crew) Collect() crew.Tally {
 	}
 	switch hired := len(c.members); {
 	case hired < c.size:
-		tally.Progress = crew.Progress{Task: Hiring, Done: int64(hired), Total: int64(c.size)}
+		tally.Progress = stats.Progress{Task: Hiring, Done: int64(hired), Total: int64(c.size)}
 	case len(c.command.Live) == 0 && c.command.Number > 0:
 		last := c.members[hired-1]
 		tally.Failure = fmt.Sprintf("every agent was lost (%s: %s)", last.name, cmp.Or(last.failure, "not heard from"))
@@ -202,7 +202,7 @@ func (m *member) describe(tally *crew.Tally) {
 		generator.Memory, generator.Goroutines, generator.Threads, generator.Files, generator.FileLimit = 0, 0, 0, 0, 0
 	}
 	tally.Generator.Add(generator)
-	tally.Agents = append(tally.Agents, crew.Agent{
+	tally.Agents = append(tally.Agents, stats.Agent{
 		Name: m.name, Total: m.total, Generator: generator, Silence: time.Since(m.heard), Lost: m.lost,
 		ClockOffset: m.clockOffset, ClockError: m.clockError,
 	})

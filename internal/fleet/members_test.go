@@ -9,6 +9,7 @@ import (
 
 	"github.com/knee/knee/internal/crew"
 	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/internal/stats"
 )
 
 // A staged fleet has no NATS and no agents: the test makes their reports.
@@ -33,7 +34,7 @@ func (s *staged) pass(span time.Duration, heard ...int) (tally crew.Tally) {
 		for _, agent := range heard {
 			s.receive(report{Agent: agent, Number: s.reports, Stage: ready, Tally: crew.Tally{
 				Targets:   []crew.Target{{State: crew.State{Shards: 1, Reached: s.Now()}}},
-				Generator: crew.Generator{Files: 10, CPU: time.Second},
+				Generator: stats.Generator{Files: 10, CPU: time.Second},
 			}})
 		}
 		tally = s.Collect()

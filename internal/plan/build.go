@@ -8,6 +8,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/ramp"
 	"github.com/knee/knee/internal/safetext"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/internal/watch"
@@ -19,7 +20,7 @@ type Run struct {
 	// Engine has the load that was set, before a ramp or a search changes it.
 	Engine    engine.Config
 	Objective engine.Objective
-	Ramp      engine.Ramp
+	Ramp      ramp.Ramp
 	Search    *engine.Search // nil unless the plan is a search
 	Targets   []TargetRun    // in the order of Engine.Workloads
 	// Secrets must appear in no output.

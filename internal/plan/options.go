@@ -10,6 +10,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/driver"
 	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/ramp"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/internal/watch"
 	"github.com/knee/knee/protocols"
@@ -199,7 +200,7 @@ func (r *Run) setDuration(text string) error {
 }
 
 func (r *Run) addRamp(text string) error {
-	stages, err := engine.ParseRamp(text)
+	stages, err := ramp.Parse(text)
 	r.Ramp = append(r.Ramp, stages...)
 	return err
 }

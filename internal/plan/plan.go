@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/ramp"
 	"github.com/knee/knee/internal/units"
 )
 
@@ -145,17 +146,17 @@ func headerName(line string) string {
 // releaseKnobs takes the knobs that top sets out of the ramps, which would
 // otherwise win over it.
 func releaseKnobs(settings []Setting, top Plan) []Setting {
-	isSet := func(m engine.Move) bool { _, ok := top.Get(m.Knob.String()); return ok }
+	isSet := func(m ramp.Move) bool { _, ok := top.Get(m.Knob.String()); return ok }
 	settings = slices.Clone(settings)
 	for i, s := range settings {
 		if s.Name != "ramp" {
 			continue
 		}
-		ramp, _ := engine.ParseRamp(s.Value) // Build reports a bad one.
-		for j, stage := range ramp {
+		stages, _ := ramp.Parse(s.Value) // Build reports a bad one.
+		for j, stage := range stages {
 			if slices.ContainsFunc(stage.Moves, isSet) {
-				ramp[j].Moves = slices.DeleteFunc(slices.Clone(stage.Moves), isSet)
-				settings[i].Value = ramp.String()
+				stages[j].Moves = slices.DeleteFunc(slices.Clone(stage.Moves), isSet)
+				settings[i].Value = stages.String()
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/plan"
 	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/internal/stats"
 )
 
 // About is what a report says beyond the run's state.
@@ -147,7 +148,7 @@ func generatorOf(state session.State) Generator {
 	return g
 }
 
-func agentOf(a engine.Agent, measured time.Duration) Agent {
+func agentOf(a stats.Agent, measured time.Duration) Agent {
 	return Agent{
 		Row:        rowOf(engine.Row{Name: a.Name, Stats: a.Total}, measured),
 		CPUSeconds: a.Generator.CPU.Seconds(), Cores: a.Generator.Cores, Lost: a.Lost,

@@ -74,7 +74,7 @@ func TestFanOutInAFleet(t *testing.T) {
 	target := &state.Snapshot.Targets[0]
 	target.FanOut = true
 	target.Counters = []engine.Counter{{Name: outbound, Value: 1983}, {Name: outboundBytes, Unit: stats.Bytes, Value: 20480}}
-	state.Snapshot.Agents = []engine.Agent{{Name: "vm1", ClockError: ms}, {Name: "vm2", Lost: true, ClockError: 2 * ms}}
+	state.Snapshot.Agents = []stats.Agent{{Name: "vm1", ClockError: ms}, {Name: "vm2", Lost: true, ClockError: 2 * ms}}
 	r := reportOf(state)
 	mustSay(t, written(t, r.WriteJSON), `"expected": 2000`, `"duplicated": 3`, `"clock_error_ms": 2`)
 	mustSay(t, summaryOf(t, r), "1,980 of 2,000 expected · 20 lost (1%) · 3 duplicated", "198/s from the target · 2 KB/s", "±2 ms lost", "off by up to 4 ms")

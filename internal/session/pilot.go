@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/ramp"
 )
 
 // A flight is a ramp under way.
 type flight struct {
-	ramp    engine.Ramp
+	ramp    ramp.Ramp
 	stage   int
 	over    bool // it has ended, or been taken over
 	endsRun bool

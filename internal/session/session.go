@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/ramp"
 	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/wire"
 )
@@ -23,7 +24,7 @@ var ErrEnded = errors.New("the run has ended")
 type Config struct {
 	Objective engine.Objective
 	// Ramp ends the run when it ends, unless Duration or Requests is set.
-	Ramp engine.Ramp
+	Ramp ramp.Ramp
 	// Search starts at once, and ends the run when it has its answer. Objective and
 	// MaxRate stand in for its own.
 	Search  *engine.Search

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/ramp"
 	"github.com/knee/knee/internal/session"
 	"github.com/knee/knee/internal/sim"
 	"github.com/knee/knee/internal/wire"
@@ -39,7 +40,7 @@ func (s setup) run(t *testing.T, target *sim.Target, test func(*testing.T, *sess
 	config := session.Config{Duration: s.engine.Duration}
 	var err error
 	if s.ramp != "" {
-		config.Ramp, err = engine.ParseRamp(s.ramp)
+		config.Ramp, err = ramp.Parse(s.ramp)
 		check(t, err)
 	}
 	if s.slo != "" {

@@ -12,6 +12,7 @@ import (
 	"github.com/knee/knee/internal/crew"
 	"github.com/knee/knee/internal/driver"
 	"github.com/knee/knee/internal/machine"
+	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/wire"
 )
 
@@ -41,7 +42,7 @@ type Crew struct {
 	usageAt    time.Time
 
 	mu       sync.Mutex
-	progress crew.Progress
+	progress stats.Progress
 	started  bool
 }
 
@@ -82,7 +83,7 @@ func (c *Crew) Prepare(ctx context.Context) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.started, c.progress = true, crew.Progress{}
+	c.started, c.progress = true, stats.Progress{}
 	return err
 }
 
@@ -108,14 +109,14 @@ func (c *Crew) Collect() crew.Tally {
 	return tally
 }
 
-func (c *Crew) generator() crew.Generator {
+func (c *Crew) generator() stats.Generator {
 	if c.config.Driver.Simulated {
-		return crew.Generator{Driver: c.config.Driver.Name, Cores: max(c.config.Threads, 1)}
+		return stats.Generator{Driver: c.config.Driver.Name, Cores: max(c.config.Threads, 1)}
 	}
 	if time.Since(c.usageAt) >= usageEvery {
 		c.usage, c.usageAt = machine.ReadUsage(), time.Now()
 	}
-	return crew.Generator{
+	return stats.Generator{
 		Driver: c.config.Driver.Name, Cores: machine.Cores(), CPU: machine.CPU() - c.cpuAtStart,
 		Memory: c.usage.Memory, Goroutines: c.usage.Goroutines, Threads: c.usage.Threads,
 		Files: c.usage.Files, FileLimit: machine.FileLimit(),

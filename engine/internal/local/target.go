@@ -186,7 +186,7 @@ func (t *target) Peers() wire.Peers {
 func (t *target) Progress(task string, done, total int64) {
 	t.crew.mu.Lock()
 	defer t.crew.mu.Unlock()
-	t.crew.progress = crew.Progress{Task: task, Done: done, Total: total}
+	t.crew.progress = stats.Progress{Task: task, Done: done, Total: total}
 }
 
 func (t *target) SetEndpoints(endpoints []wire.Endpoint) {

@@ -1,4 +1,4 @@
-package engine
+package ramp
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/units"
 )
 
@@ -15,32 +16,10 @@ const (
 	longestStage = 30 * 24 * time.Hour
 )
 
-// ParseKnob reads the name of a knob's flag, or its key on the dashboard.
-func ParseKnob(name string) (Knob, error) {
-	for _, k := range Knobs() {
-		if name == k.String() || name == k.String()[:1] {
-			return k, nil
-		}
-	}
-	return 0, fmt.Errorf("%q is not a knob: use users, spawn-rate, connections, pipeline or rate", name)
-}
-
-// Parse reads a value for the knob, as people type it.
-func (k Knob) Parse(text string) (float64, error) {
-	if k == Rate || k == SpawnRate {
-		return units.ParseRate(text)
-	}
-	count, err := units.ParseCount(text)
-	if err == nil && k == Pipeline && count == 0 {
-		err = errors.New("pipeline must be at least 1")
-	}
-	return float64(count), err
-}
-
-// ParseRamp reads stages joined by semicolons. A stage is an optional "NAME:", any
+// Parse reads stages joined by semicolons. A stage is an optional "NAME:", any
 // number of KNOB=VALUES, and "/TIME". VALUES are one to hold, a slope (1k..50k),
 // stairs (100..500+100, 1..64x2) or a list (1,2,5); each stair takes TIME.
-func ParseRamp(text string) (Ramp, error) {
+func Parse(text string) (Ramp, error) {
 	var ramp Ramp
 	for part := range strings.SplitSeq(text, ";") {
 		part = strings.TrimSpace(part)
@@ -109,7 +88,7 @@ func parseMoves(text string) ([]Move, error) {
 	if !ok {
 		return nil, errors.New("write KNOB=VALUES without spaces, as in rate=1k..50k/2m")
 	}
-	knob, err := ParseKnob(name)
+	knob, err := engine.ParseKnob(name)
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +117,7 @@ func parseMoves(text string) ([]Move, error) {
 	}
 	moves := make([]Move, len(numbers))
 	for i, value := range numbers {
-		if knob == Rate && value == 0 && len(numbers) > 1 {
+		if knob == engine.Rate && value == 0 && len(numbers) > 1 {
 			return nil, errors.New("rate 0 means as fast as possible: use a rate above 0")
 		}
 		moves[i] = Move{knob, value, value}
@@ -147,7 +126,7 @@ func parseMoves(text string) ([]Move, error) {
 }
 
 // stairs goes up or down by adding ("+100") or multiplying ("x2"), and ends exactly at to.
-func stairs(knob Knob, from, to float64, stride string) ([]float64, error) {
+func stairs(knob engine.Knob, from, to float64, stride string) ([]float64, error) {
 	parse, direction := knob.Parse, math.Copysign(1, to-from)
 	if stride[0] == 'x' {
 		parse = units.ParseNumber
@@ -165,7 +144,7 @@ func stairs(knob Knob, from, to float64, stride string) ([]float64, error) {
 	}
 	var values []float64
 	for value := from; (to-value)*direction > 1e-9*to; value = stair(float64(len(values))) {
-		if values = append(values, DefaultLoad().With(knob, value).Get(knob)); len(values) > maxStages {
+		if values = append(values, engine.DefaultLoad().With(knob, value).Get(knob)); len(values) > maxStages {
 			return nil, errTooManyStages
 		}
 	}

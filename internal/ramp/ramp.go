@@ -1,10 +1,13 @@
-package engine
+// Package ramp says what load is wanted at each moment of a planned course. The
+// engine knows nothing of it: a session sets that load, as a user might.
+package ramp
 
 import (
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/units"
 )
 
@@ -23,7 +26,7 @@ type Stage struct {
 
 // A Move takes a knob evenly from one value to another, or holds it if they are equal.
 type Move struct {
-	Knob     Knob
+	Knob     engine.Knob
 	From, To float64
 }
 
@@ -37,13 +40,13 @@ func (r Ramp) Duration() time.Duration {
 }
 
 // Knobs lists the knobs that the ramp sets.
-func (r Ramp) Knobs() []Knob {
-	return slices.DeleteFunc(Knobs(), func(k Knob) bool {
+func (r Ramp) Knobs() []engine.Knob {
+	return slices.DeleteFunc(engine.Knobs(), func(k engine.Knob) bool {
 		return !slices.ContainsFunc(r, func(s Stage) bool { return s.sets(k) })
 	})
 }
 
-func (s Stage) sets(k Knob) bool {
+func (s Stage) sets(k engine.Knob) bool {
 	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.Knob == k })
 }
 
@@ -52,7 +55,7 @@ func (s Stage) glides() bool {
 }
 
 // Without returns the ramp with one knob left alone.
-func (r Ramp) Without(k Knob) Ramp {
+func (r Ramp) Without(k engine.Knob) Ramp {
 	r = slices.Clone(r)
 	for i := range r {
 		r[i].Moves = slices.DeleteFunc(slices.Clone(r[i].Moves), func(m Move) bool { return m.Knob == k })
@@ -62,7 +65,7 @@ func (r Ramp) Without(k Knob) Ramp {
 
 // At returns base as the ramp wants it after some time, the index of the stage,
 // which is len(r) past the end, and how long that load holds.
-func (r Ramp) At(base Load, elapsed time.Duration) (load Load, stage int, holds time.Duration) {
+func (r Ramp) At(base engine.Load, elapsed time.Duration) (load engine.Load, stage int, holds time.Duration) {
 	for i, s := range r {
 		if elapsed >= s.Duration {
 			base, elapsed = s.at(base, 1), elapsed-s.Duration
@@ -81,13 +84,13 @@ func (r Ramp) At(base Load, elapsed time.Duration) (load Load, stage int, holds 
 	return base, len(r), 0
 }
 
-func (s Stage) at(load Load, share float64) Load {
+func (s Stage) at(load engine.Load, share float64) engine.Load {
 	for _, m := range s.Moves {
 		value := m.From*(1-share) + m.To*share
 		switch {
 		case m.From == m.To:
 			value = m.To
-		case m.Knob == Rate || m.Knob == SpawnRate:
+		case m.Knob == engine.Rate || m.Knob == engine.SpawnRate:
 			// For these 0 means no limit, which is not what a slope down to it asks for.
 			if low, high := min(m.From, m.To), max(m.From, m.To); low == 0 {
 				value = max(value, min(1, high/100))
@@ -100,7 +103,7 @@ func (s Stage) at(load Load, share float64) Load {
 
 // Validate refuses a ramp that would take base to a load that makes no sense, or
 // past maxRate unless that is 0.
-func (r Ramp) Validate(base Load, maxRate float64) error {
+func (r Ramp) Validate(base engine.Load, maxRate float64) error {
 	for _, s := range r {
 		for _, share := range []float64{0, 1} {
 			base = s.at(base, share)

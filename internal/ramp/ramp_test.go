@@ -1,4 +1,4 @@
-package engine_test
+package ramp
 
 import (
 	"reflect"
@@ -9,16 +9,16 @@ import (
 	"github.com/knee/knee/engine"
 )
 
-func ramp(t testing.TB, text string) engine.Ramp {
+func mustParse(t testing.TB, text string) Ramp {
 	t.Helper()
-	r, err := engine.ParseRamp(text)
+	r, err := Parse(text)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return r
 }
 
-func TestParseRamp(t *testing.T) {
+func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
 		"rate=1k..50k/2m":                          "rate=1000..50000/2m",
 		"rate=60/m..600/m/90":                      "rate=1..10/1m30s",
@@ -29,7 +29,7 @@ func TestParseRamp(t *testing.T) {
 		"users=1,2 connections=3,4/1s":             "users=1 connections=3/1s; users=2 connections=4/1s",
 		"up hill: rate=1..5 users=5/3s; rest: /1m": "up hill: rate=1..5 users=5/3s; rest:/1m",
 	} {
-		if got := ramp(t, text).String(); got != want {
+		if got := mustParse(t, text).String(); got != want {
 			t.Errorf("%q reads as %q, want %q", text, got, want)
 		}
 	}
@@ -49,20 +49,20 @@ func TestParseRamp(t *testing.T) {
 		"users=1..5 rate=1,2/1s":  "slope",
 		"users=1,2 rate=1,2,3/1s": "same number",
 	} {
-		if _, err := engine.ParseRamp(text); err == nil || !strings.Contains(err.Error(), fix) {
+		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), fix) {
 			t.Errorf("%q: got %v, want an error with %q", text, err, fix)
 		}
 	}
 }
 
-func FuzzParseRamp(f *testing.F) {
+func FuzzParse(f *testing.F) {
 	f.Add("up: rate=1k..5k users=50/30s; pipeline=1,2/1s; c=1..64x2 u=1..7+1/5")
 	f.Fuzz(func(t *testing.T, text string) {
-		r, err := engine.ParseRamp(text)
+		r, err := Parse(text)
 		if err != nil {
 			return
 		}
-		if again := ramp(t, r.String()); !reflect.DeepEqual(again, r) {
+		if again := mustParse(t, r.String()); !reflect.DeepEqual(again, r) {
 			t.Errorf("%q became %q", r, again)
 		}
 		if _, stage, holds := r.At(engine.DefaultLoad(), r.Duration()/2); stage >= len(r) || holds <= 0 {
@@ -72,7 +72,7 @@ func FuzzParseRamp(f *testing.F) {
 }
 
 func TestASlopeAsksForTheAreaUnderIt(t *testing.T) {
-	r := ramp(t, "rate=0..1000/10s; rate=1000..0/2550ms")
+	r := mustParse(t, "rate=0..1000/10s; rate=1000..0/2550ms")
 	var requests float64
 	for elapsed := time.Duration(0); elapsed < r.Duration(); {
 		load, _, holds := r.At(engine.DefaultLoad(), elapsed)
@@ -90,11 +90,11 @@ func TestASlopeAsksForTheAreaUnderIt(t *testing.T) {
 func TestARampIsCheckedBeforeTheRun(t *testing.T) {
 	base := engine.DefaultLoad().With(engine.Users, 5)
 	for text, fix := range map[string]string{"rate=1..101/1s": "--max-rate", "connections=9..0/1s": "need a connection"} {
-		if err := ramp(t, text).Validate(base, 100); err == nil || !strings.Contains(err.Error(), fix) {
+		if err := mustParse(t, text).Validate(base, 100); err == nil || !strings.Contains(err.Error(), fix) {
 			t.Errorf("%q: got %v, want an error with %q", text, err, fix)
 		}
 	}
-	if err := ramp(t, "rate=0..100/1s").Validate(base, 100); err != nil {
+	if err := mustParse(t, "rate=0..100/1s").Validate(base, 100); err != nil {
 		t.Error(err)
 	}
 }
