@@ -56,6 +56,8 @@ type Shard struct {
 	pacer   pacer
 	ending  ending
 
+	headStart headStart
+
 	pools     []*pool
 	primaries int
 	flights   flights
@@ -136,10 +138,9 @@ func (s *Shard) run() {
 		s.driver.Flush()
 		s.readClock()
 		s.busy += s.now - woke
-		if s.err = s.driver.Wait(max(s.nextAlarm()-s.now, 0)); s.err != nil {
+		if s.err = s.sleep(); s.err != nil {
 			return
 		}
-		s.readClock()
 		woke = s.now
 		// What is due goes out before replies are read, or it would wait for them.
 		if s.pacer.due <= s.now || len(s.coming) > 0 {
@@ -154,6 +155,14 @@ func (s *Shard) run() {
 		s.tendConnections()
 		s.send()
 	}
+}
+
+func (s *Shard) sleep() error {
+	began, timeout := s.now, s.headStart.shorten(max(s.nextAlarm()-s.now, 0))
+	err := s.driver.Wait(timeout)
+	s.readClock()
+	s.headStart.learn(timeout, s.now-began)
+	return err
 }
 
 func (s *Shard) nextAlarm() time.Duration {
