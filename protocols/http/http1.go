@@ -9,14 +9,13 @@ import (
 
 	"github.com/knee/knee/internal/template"
 	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/h2"
 )
 
 var (
 	errNotHTTP      = errors.New("the reply is not HTTP/1.1")
 	errSpeaksTLS    = errors.New("the target speaks TLS: use https://")
 	errSpeaksHTTP2  = errors.New("the target speaks only HTTP/2: add --http2")
-	errUnasked      = errors.New("the target sent a reply that nobody asked for")
-	errLongHeaders  = errors.New("the reply's headers exceed 1 MB, or 64 KB in one")
 	errBadHeader    = errors.New("the reply has a malformed header")
 	errBadLength    = errors.New("the reply has a bad Content-Length")
 	errBadChunk     = errors.New("the reply has a malformed chunk")
@@ -107,8 +106,8 @@ func (h *http1Codec) Receive(c wire.Conn, data []byte) (used int, err error) {
 			}
 		}
 		end := bytes.IndexByte(rest, '\n')
-		if end > maxHeaderLine || end < 0 && len(rest) > maxHeaderLine {
-			return used, errLongHeaders
+		if end > h2.MaxField || end < 0 && len(rest) > h2.MaxField {
+			return used, h2.ErrLongHeaders
 		}
 		if end < 0 {
 			break
@@ -136,8 +135,8 @@ func checkStart(data []byte) error {
 
 func (h *http1Codec) readLine(line []byte) error {
 	if h.state != inChunkSize && h.state != inChunkEnd {
-		if h.headBytes += len(line) + 1; h.headBytes > maxHeaders {
-			return errLongHeaders
+		if h.headBytes += len(line) + 1; h.headBytes > h2.MaxHeaders {
+			return h2.ErrLongHeaders
 		}
 	}
 	if n := len(line) - 1; n >= 0 && line[n] == '\r' {
@@ -162,7 +161,7 @@ func (h *http1Codec) readStatusLine(line []byte) error {
 	if len(line) < length || line[0] != 'H' || line[8] != ' ' || len(line) > length && line[length] != ' ' {
 		return errNotHTTP
 	}
-	status, ok := parseStatus(line[length-3 : length])
+	status, ok := h2.ParseStatus(line[length-3 : length])
 	r := h.conn.Oldest()
 	switch {
 	case !ok:
@@ -173,7 +172,7 @@ func (h *http1Codec) readStatusLine(line []byte) error {
 		h.conn.Retire()
 		return nil
 	case r == nil:
-		return errUnasked
+		return h2.ErrUnasked
 	case status == nethttp.StatusSwitchingProtocols:
 		return errSwitchedAway
 	}

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/knee/knee/protocols/internal/h2"
 )
 
 const (
@@ -61,11 +63,11 @@ var http1Cases = []replyCase{
 	{name: "TLS", data: "\x15\x03\x01\x00\x02", want: failed(errSpeaksTLS)},
 	{name: "HTTP/2", data: "\x00\x00\x00\x04\x00", want: failed(errSpeaksHTTP2)},
 	{name: "upgrade", data: "HTTP/1.1 101 Switching\r\n", want: failed(errSwitchedAway)},
-	{name: "unasked", data: strings.Repeat(nginxReply, 4), want: "ok, ok, ok, " + failed(errUnasked)},
-	{name: "endless line", data: statusOK + strings.Repeat("a", maxHeaderLine+1), want: failed(errLongHeaders)},
-	{name: "endless headers", data: statusOK + strings.Repeat("A: 1\r\n", maxHeaders/6), want: failed(errLongHeaders)},
-	{name: "endless interim replies", data: strings.Repeat("HTTP/1.1 100\n\n", maxHeaders/13), want: failed(errLongHeaders)},
-	{name: "endless trailers", data: chunkedOK + "0\r\n" + strings.Repeat("A: 1\r\n", maxHeaders/6), want: failed(errLongHeaders)},
+	{name: "unasked", data: strings.Repeat(nginxReply, 4), want: "ok, ok, ok, " + failed(h2.ErrUnasked)},
+	{name: "endless line", data: statusOK + strings.Repeat("a", h2.MaxField+1), want: failed(h2.ErrLongHeaders)},
+	{name: "endless headers", data: statusOK + strings.Repeat("A: 1\r\n", h2.MaxHeaders/6), want: failed(h2.ErrLongHeaders)},
+	{name: "endless interim replies", data: strings.Repeat("HTTP/1.1 100\n\n", h2.MaxHeaders/13), want: failed(h2.ErrLongHeaders)},
+	{name: "endless trailers", data: chunkedOK + "0\r\n" + strings.Repeat("A: 1\r\n", h2.MaxHeaders/6), want: failed(h2.ErrLongHeaders)},
 	{name: "no colon", data: statusOK + "text\r\n", want: failed(errBadHeader)},
 	{name: "huge length", data: statusOK + "Content-Length: 18446744073709551617\r\n", want: failed(errBadLength)},
 	{name: "negative length", data: statusOK + "Content-Length: -1\r\n", want: failed(errBadLength)},
@@ -105,14 +107,14 @@ func fuzzReplies(f *testing.F, seeds []replyCase, flags ...string) {
 
 func TestAChunkedReplyEndsWithItsLastByte(t *testing.T) {
 	const reply = chunkedOK + "2\r\nok\r\n0\r\n\r\n"
-	b := newBench(t, "http://h/").send(1)
+	b := newBench(t, "http://h/").Send(1)
 	for i := range len(reply) {
-		if len(b.events) > 0 {
-			t.Fatalf("%v after %q", b.events, reply[:i])
+		if len(b.Events) > 0 {
+			t.Fatalf("%v after %q", b.Events, reply[:i])
 		}
-		b.receive(reply[i : i+1])
+		b.Receive(reply[i : i+1])
 	}
-	if got := b.outcome(); got != "ok" {
+	if got := b.Outcome(); got != "ok" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -120,9 +122,9 @@ func TestAChunkedReplyEndsWithItsLastByte(t *testing.T) {
 func TestAnEndlessBodyIsNotKept(t *testing.T) {
 	piece := strings.Repeat("x", 50_000)
 	for _, head := range []string{statusOK + "Content-Length: 999999999999999\r\n\r\n", "HTTP/1.1 500 X\r\n\r\n", chunkedOK + "fffffffffff\r\n"} {
-		b := newBench(t, "http://h/", "expect-body", "ok").send(1).receive(head)
-		if n := testing.AllocsPerRun(100, func() { b.receive(piece) }); n != 0 || len(b.unread) > 0 || b.err != nil {
-			t.Errorf("%q: %v allocations, %d bytes kept, %v", head, n, len(b.unread), b.err)
+		b := newBench(t, "http://h/", "expect-body", "ok").Send(1).Receive(head)
+		if n := testing.AllocsPerRun(100, func() { b.Receive(piece) }); n != 0 || len(b.Unread) > 0 || b.Err != nil {
+			t.Errorf("%q: %v allocations, %d bytes kept, %v", head, n, len(b.Unread), b.Err)
 		}
 	}
 }
@@ -130,17 +132,17 @@ func TestAnEndlessBodyIsNotKept(t *testing.T) {
 func TestAMillionErrorCodesMakeFewCauses(t *testing.T) {
 	b := newBench(t, "http://h/")
 	for i := range 1000 {
-		b.send(1).receive(sized(500, fmt.Sprintf(`{"errorCode":"E%d"}`, i)))
+		b.Send(1).Receive(sized(500, fmt.Sprintf(`{"errorCode":"E%d"}`, i)))
 	}
-	if causes := slices.Compact(b.events); len(causes) != maxErrorCodes+1 || causes[maxErrorCodes] != "HTTP 500" {
+	if causes := slices.Compact(b.Events); len(causes) != maxErrorCodes+1 || causes[maxErrorCodes] != "HTTP 500" {
 		t.Errorf("got %q", causes)
 	}
 }
 
 func TestARequestIsNotTurnedAwayForEver(t *testing.T) {
-	b := newBench(t, "http://h/").send(2)
-	b.inFlight[1].Hops = maxHops
-	if got := b.receive(sized(200, "", "Connection: close")).outcome(); !strings.HasSuffix(got, "keeps turning the request away") {
+	b := newBench(t, "http://h/").Send(2)
+	b.Find(2).Hops = maxHops
+	if got := b.Receive(sized(200, "", "Connection: close")).Outcome(); !strings.HasSuffix(got, "keeps turning the request away") {
 		t.Errorf("got %q", got)
 	}
 }
@@ -154,12 +156,12 @@ var varied = []string{
 func TestHTTP1AllocatesNothing(t *testing.T) {
 	replies := nginxReply + chunkedOK + "2\r\nok\r\n0\r\n\r\n" + sized(500, `{"errorCode":"E"}`)
 	for _, flags := range [][]string{nil, varied} {
-		b := newBench(t, "http://h/", flags...).send(1).receive(sized(200, "ok", "Set-Cookie: a=1; Path=/"))
+		b := newBench(t, "http://h/", flags...).Send(1).Receive(sized(200, "ok", "Set-Cookie: a=1; Path=/"))
 		n := testing.AllocsPerRun(1000, func() {
-			b.reset()
-			b.send(3).receive(replies)
+			b.Reset()
+			b.Send(3).Receive(replies)
 		})
-		if got := b.outcome(); n != 0 || got != "ok, ok, HTTP 500 E" {
+		if got := b.Outcome(); n != 0 || got != "ok, ok, HTTP 500 E" {
 			t.Errorf("%v: %v allocations for %q", flags, n, got)
 		}
 	}
@@ -170,8 +172,8 @@ func BenchmarkHTTP1(bm *testing.B) {
 		bm.Run(name, func(bm *testing.B) {
 			b := newBench(bm, "http://h/", flags...)
 			for bm.Loop() {
-				b.reset()
-				b.send(1).receive(nginxReply)
+				b.Reset()
+				b.Send(1).Receive(nginxReply)
 			}
 		})
 	}

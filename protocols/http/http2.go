@@ -1,211 +1,116 @@
 package http
 
 import (
-	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
-	"io"
-	"slices"
-	"time"
+	"fmt"
+	"strconv"
+	"strings"
 
 	"golang.org/x/net/http2"
 
-	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/template"
 	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/h2"
 )
 
-const (
-	frameHeader   = 9
-	maxFrame      = 16 << 10 // the protocol's default, both ways
-	defaultWindow = 65535
-	maxWindow     = 1<<31 - 1
-	// receiveWindow is so large that knee never slows a reply. It costs no memory,
-	// since bodies are passed over as they come.
-	receiveWindow = 1 << 30
-	// A target's windows may far exceed what it has read, and the difference would
-	// pile up here. So a ping follows each stride of bodies, and only so much goes
-	// ahead of the answers.
-	uploadStride = 4 << 20
-	uploadAhead  = 4 * uploadStride
-	// maxStreamsEver is the number of stream identifiers that a client has.
-	maxStreamsEver = 1<<30 - 1
-)
+const causeWrongLength = "HTTP/2: the body is not of the stated Content-Length"
 
-// These tell knee's pings apart.
-const (
-	livenessPing = iota
-	uploadPing
-)
-
-var errNotHTTP2 = errors.New("the target does not speak HTTP/2: leave out --http2")
-
-// An http2Codec is one HTTP/2 connection, with a stream for each request in flight.
-type http2Codec struct {
-	wire.QuietCodec
-	worker *worker
-	conn   wire.Conn
-
-	streams map[uint32]*stream
-	spare   []*stream
-	nextID  uint32
-
-	encoder      *headerEncoder
-	sendWindow   int64
-	streamWindow int64     // the send window of a new stream
-	unconfirmed  int64     // bytes of bodies that the target is not known to have read
-	blocked      []*stream // whose bodies wait for a window
-
-	decoder  headerDecoder
-	block    headerBlock
-	received int // of the connection's receive window
-
-	answers  int // to pings and settings, since the last reply
-	probing  bool
-	probedAt time.Duration
+func newHTTP2Head(q *request) *h2.Head {
+	head := h2.NewHead(q.method, q.scheme(), q.host, q.resource)
+	for _, f := range q.fields {
+		if name := strings.ToLower(f.name); !h2.Forbidden(name) {
+			head.Add(name, f.value)
+		}
+	}
+	if q.statesLength() && !q.bodyVaries {
+		head.Add("content-length", template.Literal(strconv.Itoa(len(q.fixedBody))))
+	}
+	return head
 }
 
-type stream struct {
-	id        uint32
+func newHTTP2Client(w *worker) *h2.Client {
+	return &h2.Client{
+		Shard: w.shard, Timeout: w.run.Timeout(),
+		NewExchange: func() h2.Exchange { return &exchange{worker: w} },
+		Opened:      func() { w.shard.Count(nil, http2Counter, 1) },
+	}
+}
+
+func (w *worker) openHTTP2(ctx context.Context, link wire.Link) (wire.Link, error) {
+	link, err := w.http2Client.Open(ctx, link)
+	if errors.Is(err, h2.ErrNotHTTP2) {
+		err = fmt.Errorf("%w: leave out --http2", err)
+	}
+	return link, err
+}
+
+// An exchange is a request and its reply on an HTTP/2 stream.
+type exchange struct {
+	worker    *worker
 	requestID uint64
-
-	sendWindow int64
-	unsent     []byte
-	ownBody    []byte
-
 	reply     reply
-	inBody    bool  // the final headers have come
 	missing   int64 // of the stated length
 	hasLength bool
-	headBytes int
-	received  int // of the stream's receive window
 }
 
-func newHTTP2Codec(w *worker) *http2Codec {
-	return &http2Codec{
-		worker: w, streams: map[uint32]*stream{}, nextID: 1,
-		encoder: newHeaderEncoder(), decoder: headerDecoder{limit: headerTableSize},
-		sendWindow: defaultWindow, streamWindow: defaultWindow,
-	}
-}
-
-// openHTTP2 waits for the target's settings, so that the first requests keep to its limits.
-func (w *worker) openHTTP2(ctx context.Context, link wire.Link) (wire.Link, error) {
-	err := dial.During(ctx, link.Socket, func() (err error) {
-		if _, err = link.Socket.Write(appendPreface(nil)); err == nil {
-			link.Early, err = readSettingsFrame(link.Socket)
-		}
-		return err
-	})
-	if err != nil {
-		return wire.Link{}, err
-	}
-	for setting := range slices.Chunk(link.Early[frameHeader:], 6) {
-		if id, value := readSetting(setting); id == http2.SettingMaxConcurrentStreams {
-			link.Window = streamLimit(value)
+func (x *exchange) Begin(r *wire.Request) h2.Request {
+	w := x.worker
+	q := w.requestFor(r)
+	*x = exchange{worker: w, requestID: r.ID, reply: reply{request: q, kept: x.reply.kept}}
+	body := w.bodyOf(q, r)
+	w.fields = w.fields[:0]
+	if w.cookies {
+		if cookie := w.cookieHeader(q, r); len(cookie) > 0 {
+			w.fields = h2.AppendField(w.fields, "cookie", cookie)
 		}
 	}
-	link.Codec, link.Limit = newHTTP2Codec(w), cmp.Or(link.Limit, maxStreamsEver)
-	return link, nil
-}
-
-func appendPreface(buf []byte) []byte {
-	var settings []byte
-	for _, s := range []http2.Setting{
-		{ID: http2.SettingEnablePush},
-		{ID: http2.SettingInitialWindowSize, Val: receiveWindow},
-		{ID: http2.SettingMaxHeaderListSize, Val: maxHeaders},
-	} {
-		settings = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(settings, uint16(s.ID)), s.Val)
+	if q.bodyVaries {
+		var digits [20]byte
+		w.fields = h2.AppendField(w.fields, "content-length", strconv.AppendInt(digits[:0], int64(len(body)), 10))
 	}
-	buf = appendFrame(append(buf, http2.ClientPreface...), http2.FrameSettings, 0, 0, settings)
-	return appendNumbers(buf, http2.FrameWindowUpdate, 0, receiveWindow-defaultWindow)
+	return h2.Request{Head: q.http2, Extra: w.fields, Body: body, FixedBody: !q.bodyVaries}
 }
 
-func readSettingsFrame(socket io.Reader) ([]byte, error) {
-	data := make([]byte, frameHeader)
-	if _, err := io.ReadFull(socket, data); err != nil {
-		return nil, err
-	}
-	f, length := readFrameHeader(data)
-	if f.kind != http2.FrameSettings || length > maxFrame || length%6 != 0 {
-		return nil, errNotHTTP2
-	}
-	data = append(data, make([]byte, length)...)
-	_, err := io.ReadFull(socket, data[frameHeader:])
-	return data, err
+func (x *exchange) Status(status int) {
+	x.reply.begin(x.reply.request, status)
+	x.hasLength = false
 }
 
-func readSetting(setting []byte) (http2.SettingID, uint32) {
-	return http2.SettingID(binary.BigEndian.Uint16(setting)), binary.BigEndian.Uint32(setting[2:])
-}
-
-// streamLimit is never 0, which to the engine is no limit. A target that allows no
-// stream refuses the one.
-func streamLimit(setting uint32) int { return int(max(1, min(setting, maxStreamsEver))) }
-
-func (h *http2Codec) Opened(c wire.Conn) {
-	h.conn = c
-	h.worker.shard.Count(nil, http2Counter, 1)
-}
-
-func (h *http2Codec) openStream(r *wire.Request, q *request) *stream {
-	var s *stream
-	if last := len(h.spare) - 1; last >= 0 {
-		s, h.spare = h.spare[last], h.spare[:last]
-	} else {
-		s = new(stream)
-	}
-	*s = stream{
-		id: h.nextID, requestID: r.ID, sendWindow: h.streamWindow,
-		ownBody: s.ownBody, reply: reply{request: q, kept: s.reply.kept},
-	}
-	h.streams[s.id] = s
-	h.nextID += 2
-	return s
-}
-
-// closeStream forgets a stream. Unless its request has already ended, end gives it its outcome.
-func (h *http2Codec) closeStream(s *stream, end func(*wire.Request)) {
-	delete(h.streams, s.id)
-	if len(s.unsent) > 0 {
-		h.blocked = slices.DeleteFunc(h.blocked, func(other *stream) bool { return other == s })
-	}
-	if r := h.worker.shard.Find(s.requestID); r != nil {
-		end(r)
-	}
-	h.spare = append(h.spare, s)
-}
-
-func (h *http2Codec) write(kind http2.FrameType, stream uint32, numbers ...uint32) {
-	h.worker.frames = appendNumbers(h.worker.frames[:0], kind, stream, numbers...)
-	h.conn.Write(h.worker.frames)
-}
-
-// Expired cancels the request's stream, and asks whether the connection still lives.
-func (h *http2Codec) Expired(_ wire.Conn, r *wire.Request) {
-	for _, s := range h.streams {
-		if s.requestID == r.ID {
-			h.write(http2.FrameRSTStream, s.id, uint32(http2.ErrCodeCancel))
-			h.closeStream(s, func(*wire.Request) {})
-			break
+func (x *exchange) Field(name, value []byte, in h2.Block) error {
+	switch w := x.worker; {
+	case string(name) == "content-length" && !in.Trailers:
+		if x.missing, x.hasLength = parseLength(value, 10); !x.hasLength {
+			return errBadLength
 		}
-	}
-	if !h.probing {
-		h.probing, h.probedAt = true, h.worker.shard.Now()
-		h.write(http2.FramePing, 0, livenessPing, 0)
-	}
-}
-
-// Tick replaces a connection that has not answered the ping. Its requests time out by themselves.
-func (h *http2Codec) Tick(c wire.Conn) error {
-	if h.probing && h.worker.shard.Now()-h.probedAt >= h.worker.run.Timeout() {
-		c.Retire()
+	case w.readsHeaders(&x.reply):
+		if r := w.shard.Find(x.requestID); r != nil {
+			w.takeHeader(&x.reply, r, name, value)
+		}
 	}
 	return nil
 }
 
-func (h *http2Codec) Leave(wire.Conn) bool {
-	h.write(http2.FrameGoAway, 0, 0, uint32(http2.ErrCodeNo))
+func (x *exchange) Data(part []byte) bool {
+	x.reply.takeBody(part)
+	x.missing -= int64(len(part))
 	return true
 }
+
+func (x *exchange) End(r *wire.Request) {
+	if x.hasLength && x.missing != 0 && !x.reply.hasNoBody() {
+		x.worker.shard.Fail(r, causeWrongLength)
+	} else {
+		x.worker.conclude(&x.reply, r)
+	}
+}
+
+func (x *exchange) Reset(r *wire.Request, code http2.ErrCode) {
+	if code == http2.ErrCodeRefusedStream && x.reply.status == 0 {
+		x.worker.resend(r)
+	} else {
+		x.worker.shard.Fail(r, "HTTP/2 stream reset: "+h2.CodeName(code))
+	}
+}
+
+func (x *exchange) Resend(r *wire.Request) { x.worker.resend(r) }

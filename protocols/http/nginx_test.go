@@ -119,7 +119,7 @@ func TestNginxRedirectsToTLS(t *testing.T) {
 
 func TestTheWrongVersionIsNamed(t *testing.T) {
 	n := testrig.StartNginx(t, testrig.NginxConfig{})
-	if got := loadtest.Failure(t, loadtest.Workload(t, Protocol, n.URL, overHTTP2...)); !strings.Contains(got, errNotHTTP2.Error()) {
+	if got := loadtest.Failure(t, loadtest.Workload(t, Protocol, n.URL, overHTTP2...)); !strings.Contains(got, "does not speak HTTP/2: leave out --http2") {
 		t.Errorf("got %q", got)
 	}
 	target := loadtest.Requests(t, loadtest.Workload(t, Protocol, n.H2CURL), 1, loadtest.Closed(1, 1))

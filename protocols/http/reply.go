@@ -10,9 +10,6 @@ import (
 )
 
 const (
-	maxHeaderLine = 64 << 10
-	maxHeaders    = 1 << 20 // of one reply, with its interim replies and trailers
-
 	errorBodyKept = 1 << 10
 	maxErrorCode  = 64
 	maxErrorCodes = 32 // on one shard; beyond that the status alone is the cause
@@ -175,10 +172,4 @@ func parseLength(text []byte, base int64) (length int64, ok bool) {
 		length = length*base + digit
 	}
 	return length, len(text) > 0
-}
-
-// parseStatus reads three digits.
-func parseStatus(text []byte) (status int, ok bool) {
-	number, ok := parseLength(text, 10)
-	return int(number), ok && len(text) == 3 && number >= 100
 }

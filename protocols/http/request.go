@@ -16,6 +16,7 @@ import (
 	"github.com/knee/knee/internal/dial"
 	"github.com/knee/knee/internal/safetext"
 	"github.com/knee/knee/internal/template"
+	"github.com/knee/knee/protocols/internal/h2"
 )
 
 // A request is one kind of request, compiled. All shards read it and none changes it.
@@ -33,7 +34,7 @@ type request struct {
 	fixedBody  []byte
 	bodyVaries bool
 	http1      http1Request
-	http2      http2Request
+	http2      *h2.Head
 }
 
 type field struct {
@@ -48,7 +49,7 @@ func (q *request) finish() *request {
 	} else {
 		q.fixedBody, q.bodyVaries = nil, true
 	}
-	q.http1, q.http2 = newHTTP1Request(q), newHTTP2Request(q)
+	q.http1, q.http2 = newHTTP1Request(q), newHTTP2Head(q)
 	return q
 }
 

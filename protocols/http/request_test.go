@@ -8,6 +8,7 @@ import (
 
 	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/codectest"
 )
 
 // oneLine shows a request with | for each line's end, and without the default headers.
@@ -28,7 +29,7 @@ func TestRequestsAsWritten(t *testing.T) {
 		{"http://h", []string{"body", "hi", "header", "Content-Type:", "header", "Content-Length: 9"}, "POST /|Host: h|Content-Length: 2||hi"},
 		{"http://h", []string{"header", "host: other", "header", "A: 1", "header", "A: 2", "header", "B;"}, "GET /|Host: other|A: 1|A: 2|B: ||"},
 	} {
-		if got := oneLine(string(newBench(t, c.target, c.flags...).send(1).written)); got != c.want {
+		if got := oneLine(string(newBench(t, c.target, c.flags...).Send(1).Written)); got != c.want {
 			t.Errorf("%s %q\n got %s\nwant %s", c.target, c.flags, got, c.want)
 		}
 	}
@@ -78,7 +79,7 @@ func TestSecretsAreDeclaredAndNotShown(t *testing.T) {
 
 func TestCookies(t *testing.T) {
 	b := newBench(t, "http://h/shop/cart", "cookies", "true", "header", "Cookie: own=0")
-	b.send(1).receive(sized(200, "",
+	b.Send(1).Receive(sized(200, "",
 		"Set-Cookie: all=1; Path=/", `Set-Cookie: here="2"; HttpOnly`, "Set-Cookie: brief=3; Path=/; Max-Age=5", "Set-Cookie: gone=4",
 		"Set-Cookie: gone=; Expires=Thu, 01 Jan 1970 00:00:00 GMT", "Set-Cookie: other=5; Path=/sho", "Set-Cookie: all=6; Path=/", "Set-Cookie: nonsense"))
 	for _, c := range []struct {
@@ -90,8 +91,8 @@ func TestCookies(t *testing.T) {
 		{0, 5 * time.Second, `own=0; here="2"; all=6`},
 		{64, 0, "own=0"},
 	} {
-		b.now = c.at
-		if got := oneLine(b.sendAs(wire.Request{User: c.user})); !strings.HasSuffix(got, "|Cookie: "+c.want+"||") {
+		b.Run.At = c.at
+		if got := oneLine(b.SendAs(wire.Request{User: c.user})); !strings.HasSuffix(got, "|Cookie: "+c.want+"||") {
 			t.Errorf("user %d at %v sent %s, want %s", c.user, c.at, got, c.want)
 		}
 	}
@@ -100,9 +101,9 @@ func TestCookies(t *testing.T) {
 func TestAJarIsBounded(t *testing.T) {
 	b := newBench(t, "http://h/", "cookies", "true")
 	for i := range 1000 {
-		b.send(1).receive(sized(200, "", fmt.Sprintf("Set-Cookie: c%d=1", i)))
+		b.Send(1).Receive(sized(200, "", fmt.Sprintf("Set-Cookie: c%d=1", i)))
 	}
-	if n := strings.Count(b.sendAs(wire.Request{}), "="); n != maxCookies {
+	if n := strings.Count(b.SendAs(wire.Request{}), "="); n != maxCookies {
 		t.Errorf("sent %d cookies", n)
 	}
 }
@@ -124,10 +125,10 @@ func TestRedirects(t *testing.T) {
 		{"https://h/a/b", 301, "http://h/", "redirect from https to http, which is not followed"},
 		{"http://h/a/b", 301, "file:///etc", "redirect to a location that is no HTTP URL"},
 	} {
-		b := newBench(t, c.target, "location", "true", "body", "hi").send(1)
-		got := b.receive(sized(c.status, "", "Location: "+c.location)).outcome()
-		for _, r := range b.resent {
-			got = fmt.Sprint(r.Endpoint, " ", oneLine(b.sendAs(r)))
+		b := newBench(t, c.target, "location", "true", "body", "hi").Send(1)
+		got := b.Receive(sized(c.status, "", "Location: "+c.location)).Outcome()
+		for _, r := range b.Resent {
+			got = fmt.Sprint(r.Endpoint, " ", oneLine(b.SendAs(r)))
 		}
 		if got != c.want {
 			t.Errorf("%d to %s\n got %s\nwant %s", c.status, c.location, got, c.want)
@@ -136,22 +137,22 @@ func TestRedirects(t *testing.T) {
 }
 
 func TestARedirectLoopEndsAndLeavesNothing(t *testing.T) {
-	b := newBench(t, "http://h/", "location", "true", "max-redirs", "2").send(2)
+	b := newBench(t, "http://h/", "location", "true", "max-redirs", "2").Send(2)
 	loop := sized(302, "", "Location: /")
-	b.receive(loop + loop) // the first is never heard of again
+	b.Receive(loop + loop) // the first is never heard of again
 	for range 2 {
-		b.now += 2 * time.Second
-		b.sendAs(b.resent[len(b.resent)-1])
-		b.receive(loop)
+		b.Run.At += 2 * codectest.Timeout
+		b.SendAs(b.Resent[len(b.Resent)-1])
+		b.Receive(loop)
 	}
-	b.send(1).receive(loop)
-	if got, want := b.outcome(), "resend, resend, resend, too many redirects (see --max-redirs), resend"; got != want || len(b.worker.detours.byAux) != 1 {
-		t.Errorf("got %q, with %d detours", got, len(b.worker.detours.byAux))
+	b.Send(1).Receive(loop)
+	if got, want := b.Outcome(), "resend, resend, resend, too many redirects (see --max-redirs), resend"; got != want || len(b.Worker.(*worker).detours.byAux) != 1 {
+		t.Errorf("got %q, with %d detours", got, len(b.Worker.(*worker).detours.byAux))
 	}
 }
 
 func TestTheURLShownHasThePathThatIsSent(t *testing.T) {
-	if got := newBench(t, "http://h:1-2/old?a=1#top", "path", "new/{seq}").worker.Describe().URL; got != "http://h:1-2/new/{seq}" {
+	if got := newBench(t, "http://h:1-2/old?a=1#top", "path", "new/{seq}").Worker.(*worker).Describe().URL; got != "http://h:1-2/new/{seq}" {
 		t.Errorf("got %s", got)
 	}
 }

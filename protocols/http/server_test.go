@@ -20,6 +20,7 @@ import (
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/h2"
 )
 
 // serveOn runs Go's own server for both versions, with small HTTP/2 limits.
@@ -299,7 +300,7 @@ func TestOddAndHostileServers(t *testing.T) {
 	}{
 		"body until close": {reply: sends("HTTP/1.0 200 OK\r\n\r\nbody", "")},
 		"body cut short":   {reply: sends(statusOK+"Content-Length: 9\r\n\r\nbody", ""), want: wire.CauseClosed},
-		"endless headers":  {reply: sends(statusOK, "Another: header of some length\r\n"), want: errLongHeaders.Error()},
+		"endless headers":  {reply: sends(statusOK, "Another: header of some length\r\n"), want: h2.ErrLongHeaders.Error()},
 		"endless body":     {reply: sends(chunkedOK, "1\r\n.\r\n"), want: wire.CauseTimedOut},
 		"never reads":      {reply: func(net.Conn) { <-t.Context().Done() }, size: "16MB", want: wire.CauseTimedOut},
 	} {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/knee/knee/internal/dial"
 	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/h2"
 )
 
 // maxHops bounds how often a target can turn one request away.
@@ -15,14 +16,15 @@ const maxHops = 250
 // A worker is the workload on one shard.
 type worker struct {
 	*workload
-	shard wire.Shard
+	shard       wire.Shard
+	http2Client *h2.Client
 
 	causes     map[failure]string
 	errorCodes map[string]string
 	detours    detours
 
 	// These are scratch space.
-	body, path, cookie, value, block, frames []byte
+	body, path, cookie, fields []byte
 }
 
 func (w *worker) Draw(r *wire.Request) {

@@ -179,5 +179,7 @@ func (w *workload) Prepare(_ context.Context, run wire.Run) error {
 }
 
 func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
-	return &worker{workload: w, shard: shard, causes: map[failure]string{}, errorCodes: map[string]string{}}
+	own := &worker{workload: w, shard: shard, causes: map[failure]string{}, errorCodes: map[string]string{}}
+	own.http2Client = newHTTP2Client(own)
+	return own
 }

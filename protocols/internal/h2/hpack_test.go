@@ -1,4 +1,4 @@
-package http
+package h2
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package http
+package h2
 
 import (
 	"bytes"
@@ -145,8 +145,8 @@ func (c *huffmanCache) readString(block []byte) (text, rest []byte, err error) {
 	switch {
 	case length < 0, length > len(rest):
 		return nil, nil, errBadHPACK
-	case length > maxHeaderLine:
-		return nil, nil, errLongHeaders
+	case length > MaxField:
+		return nil, nil, ErrLongHeaders
 	}
 	text, rest = rest[:length], rest[length:]
 	if block[0]&0x80 == 0 || length == 0 {
@@ -194,8 +194,8 @@ func appendInteger(buf []byte, prefix uint, n int) []byte {
 	return append(buf, byte(n))
 }
 
-// appendUnindexed writes a field that varies, and so would only churn the table.
-func appendUnindexed(buf []byte, name string, value []byte) []byte {
+// AppendField writes a field that varies, and so would only churn the table.
+func AppendField(buf []byte, name string, value []byte) []byte {
 	buf = append(appendInteger(append(buf, 0), 7, len(name)), name...)
 	return append(appendInteger(buf, 7, len(value)), value...)
 }
@@ -205,11 +205,11 @@ func appendUnindexed(buf []byte, name string, value []byte) []byte {
 type headerEncoder struct {
 	library *hpack.Encoder
 	out     bytes.Buffer
-	settled map[*request][]byte
+	settled map[*Head][]byte
 }
 
 func newHeaderEncoder() *headerEncoder {
-	e := &headerEncoder{settled: map[*request][]byte{}}
+	e := &headerEncoder{settled: map[*Head][]byte{}}
 	e.library = hpack.NewEncoder(&e.out)
 	return e
 }
@@ -220,20 +220,20 @@ func (e *headerEncoder) setTableSize(size uint32) {
 }
 
 // encode returns bytes that last until the next call.
-func (e *headerEncoder) encode(q *request) []byte {
-	if block, ok := e.settled[q]; ok {
+func (e *headerEncoder) encode(head *Head) []byte {
+	if block, ok := e.settled[head]; ok {
 		return block
 	}
 	e.out.Reset()
-	for _, f := range q.http2.fixed {
+	for _, f := range head.fixed {
 		_ = e.library.WriteField(f) // a bytes.Buffer cannot fail
 	}
 	// Only references to the table take one byte a field. The limit is for
-	// redirects, each of which is a new request.
-	if e.out.Len() > len(q.http2.fixed) || len(e.settled) > 256 {
+	// redirects, each of which has a new head.
+	if e.out.Len() > len(head.fixed) || len(e.settled) > 256 {
 		clear(e.settled)
 	} else {
-		e.settled[q] = bytes.Clone(e.out.Bytes())
+		e.settled[head] = bytes.Clone(e.out.Bytes())
 	}
 	return e.out.Bytes()
 }

@@ -1,0 +1,110 @@
+package codectest
+
+import (
+	"cmp"
+	"io"
+	"strings"
+
+	"github.com/knee/knee/internal/wire"
+)
+
+// A Bench drives one codec of requests and replies, and lists what comes of them in order.
+type Bench struct {
+	Shard
+	Worker wire.Worker // draws the requests, if not nil
+	Codec  wire.Codec
+
+	Events []string
+	Status uint16 // of the last outcome
+	Resent []wire.Request
+	Unread []byte
+	Err    error
+}
+
+// NewBench returns a bench that waits for its codec.
+func NewBench() *Bench { return &Bench{Shard: Shard{Run: new(Run)}} }
+
+// Open takes up the codec.
+func (b *Bench) Open(codec wire.Codec) *Bench {
+	b.Codec = codec
+	codec.Opened(b)
+	return b
+}
+
+// Send draws and sends n requests.
+func (b *Bench) Send(n int) *Bench {
+	for range n {
+		r := b.Begin(0)
+		if b.Worker != nil {
+			b.Worker.Draw(r)
+		}
+		b.Written = b.Codec.Send(b.Written, r)
+	}
+	return b
+}
+
+// SendAs returns what is written for a request.
+func (b *Bench) SendAs(request wire.Request) string {
+	r := b.Begin(0)
+	request.ID = r.ID
+	*r = request
+	return string(b.Codec.Send(nil, r))
+}
+
+// Receive offers data in pieces of the given sizes, and then the rest.
+func (b *Bench) Receive(data string, sizes ...int) *Bench {
+	for i := 0; len(data) > 0 && b.Err == nil; i++ {
+		n := len(data)
+		if i < len(sizes) {
+			n = min(n, sizes[i])
+		}
+		b.Unread, data = append(b.Unread, data[:n]...), data[n:]
+		var used int
+		used, b.Err = b.Codec.Receive(b, b.Unread)
+		b.Unread = append(b.Unread[:0], b.Unread[used:]...)
+	}
+	return b
+}
+
+// Expire times out the oldest request.
+func (b *Bench) Expire() *Bench {
+	b.Codec.Expired(b, b.Oldest())
+	b.Fail(b.Oldest(), wire.CauseTimedOut)
+	return b
+}
+
+// Outcome closes the connection as a target would, and tells all that has happened.
+func (b *Bench) Outcome() string {
+	b.Codec.Closed(b, cmp.Or(b.Err, io.EOF))
+	if b.Err != nil {
+		return strings.Join(append(b.Events, "error: "+b.Err.Error()), ", ")
+	}
+	return strings.Join(b.Events, ", ")
+}
+
+// Reset forgets what has happened, and keeps the memory.
+func (b *Bench) Reset() { b.Written, b.Events = b.Written[:0], b.Events[:0] }
+
+func (b *Bench) end(r *wire.Request, event string) {
+	b.Status, b.Events = r.Status, append(b.Events, event)
+	b.End(r.ID)
+}
+
+// Succeed implements wire.Shard.
+func (b *Bench) Succeed(r *wire.Request) { b.end(r, "ok") }
+
+// Fail implements wire.Shard.
+func (b *Bench) Fail(r *wire.Request, cause string) { b.end(r, cause) }
+
+// Resend implements wire.Shard.
+func (b *Bench) Resend(r *wire.Request) {
+	r.Hops++
+	b.Resent = append(b.Resent, *r)
+	b.end(r, "resend")
+}
+
+// Retire implements wire.Conn.
+func (b *Bench) Retire() { b.Events = append(b.Events, "retire") }
+
+// SetWindow implements wire.Conn.
+func (*Bench) SetWindow(int) {}

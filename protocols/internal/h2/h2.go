@@ -1,0 +1,102 @@
+// Package h2 is the client's side of HTTP/2, as a codec: frames, HPACK, flow control
+// and the life of streams. What a stream carries is left to an [Exchange].
+package h2
+
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/net/http2"
+
+	"github.com/knee/knee/internal/wire"
+)
+
+// Limits on the headers of a reply.
+const (
+	MaxField   = 64 << 10
+	MaxHeaders = 1 << 20 // with its interim replies and trailers
+)
+
+// Errors that a caller tells apart, or that HTTP/1.1 has in common.
+var (
+	ErrNotHTTP2    = errors.New("the target does not speak HTTP/2")
+	ErrUnasked     = errors.New("the target sent a reply that nobody asked for")
+	ErrLongHeaders = errors.New("the reply's headers exceed 1 MB, or 64 KB in one")
+)
+
+// A Client makes the connections of one shard.
+type Client struct {
+	Shard       wire.Shard
+	Timeout     time.Duration
+	NewExchange func() Exchange
+	// Opened, if not nil, is called for each connection that the shard takes up.
+	Opened func()
+	// NoPings is for targets that punish pings. They are probed with empty SETTINGS
+	// frames, which must be answered just the same.
+	NoPings bool
+
+	spare                []*stream
+	value, block, frames []byte // scratch space
+}
+
+// An Exchange is a protocol's side of a stream, and serves one request after another.
+// It must not keep the bytes that it is given. The last three methods give a request
+// its outcome, and none is called for one that timed out or lost its connection.
+type Exchange interface {
+	// Begin forgets the last request, and returns what to send for r.
+	Begin(r *wire.Request) Request
+	// Status starts a reply, which below 200 is an interim one.
+	Status(status int)
+	// Field takes any other header or trailer. An error closes the connection.
+	Field(name, value []byte, in Block) error
+	// Data takes a part of the body. False cancels the stream, and End follows.
+	Data(part []byte) (more bool)
+
+	// End is for a reply that is over.
+	End(r *wire.Request)
+	// Reset is for a stream that the target has reset.
+	Reset(r *wire.Request, code http2.ErrCode)
+	// Resend is for a request that the target, going away, says it has not taken.
+	Resend(r *wire.Request)
+}
+
+// A Request is what is sent on a stream. Its bytes must last until the next Begin.
+type Request struct {
+	// Head is nil if nothing can be sent. The outcome is then the exchange's to post.
+	Head *Head
+	// Extra holds further fields, from AppendField.
+	Extra []byte
+	Body  []byte
+	// FixedBody promises that Body never changes, so that it can wait for a window uncopied.
+	FixedBody bool
+	// AlwaysData ends the request with a DATA frame even if Body is empty.
+	AlwaysData bool
+}
+
+// A Block says where in a reply a field stands.
+type Block struct {
+	Trailers bool // after the final status
+	Last     bool // the stream ends with it
+}
+
+// ParseStatus reads three digits.
+func ParseStatus(text []byte) (status int, ok bool) {
+	if len(text) != 3 {
+		return 0, false
+	}
+	for _, c := range text {
+		if c < '0' || c > '9' {
+			return 0, false
+		}
+		status = status*10 + int(c-'0')
+	}
+	return status, status >= 100
+}
+
+// CodeName groups the codes that the protocol does not define.
+func CodeName(code http2.ErrCode) string {
+	if code > http2.ErrCodeHTTP11Required {
+		return "unknown code"
+	}
+	return code.String()
+}

@@ -1,0 +1,71 @@
+package h2
+
+import (
+	"slices"
+
+	"golang.org/x/net/http2/hpack"
+
+	"github.com/knee/knee/internal/template"
+	"github.com/knee/knee/internal/wire"
+)
+
+// A Head is the fields of one kind of request, apart by whether they vary.
+// Connections know it by its address, so it must not change once it is in use.
+type Head struct {
+	fixed                  []hpack.HeaderField
+	varyingPseudo, varying []field
+}
+
+type field struct {
+	name  string
+	value template.Template
+}
+
+// NewHead returns a head with its pseudo-headers.
+func NewHead(method, scheme string, authority, path template.Template) *Head {
+	h := &Head{fixed: []hpack.HeaderField{{Name: ":method", Value: method}, {Name: ":scheme", Value: scheme}}}
+	h.Add(":authority", authority)
+	h.Add(":path", path)
+	h.varyingPseudo, h.varying = h.varying, nil
+	return h
+}
+
+// Add takes a name in lower case.
+func (h *Head) Add(name string, value template.Template) {
+	if text, constant := value.Constant(); constant {
+		h.fixed = append(h.fixed, hpack.HeaderField{Name: name, Value: text})
+	} else {
+		h.varying = append(h.varying, field{name, value})
+	}
+}
+
+// Forbidden reports a header that concerns an HTTP/1.1 connection.
+func Forbidden(name string) bool {
+	return slices.Contains([]string{"connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"}, name)
+}
+
+// headerBlock returns bytes that last until the next call.
+func (c *conn) headerBlock(q *Request, r *wire.Request) []byte {
+	fixed := c.encoder.encode(q.Head)
+	if len(q.Head.varyingPseudo)+len(q.Head.varying)+len(q.Extra) == 0 {
+		return fixed
+	}
+	// A change of the table's size must lead the block, and pseudo-headers the rest.
+	resizes := fixed
+	for resizes[0]&0xe0 == 0x20 {
+		_, resizes = readInteger(resizes, 5)
+	}
+	lead := len(fixed) - len(resizes)
+	block := c.client.appendFields(append(c.client.block[:0], fixed[:lead]...), q.Head.varyingPseudo, r)
+	block = c.client.appendFields(append(block, fixed[lead:]...), q.Head.varying, r)
+	c.client.block = append(block, q.Extra...)
+	return c.client.block
+}
+
+func (c *Client) appendFields(block []byte, fields []field, r *wire.Request) []byte {
+	for i := range fields {
+		c.value = fields[i].value.Append(c.value[:0], r)
+		block = AppendField(block, fields[i].name, c.value)
+	}
+	return block
+}
