@@ -1,182 +1,172 @@
 package grpc
 
 import (
-	"context"
-	"errors"
-	"io"
-	"slices"
-	"strings"
-	"sync"
+	"bytes"
+	"encoding/binary"
+	"net/http"
+	"strconv"
 
-	"google.golang.org/grpc"
+	"golang.org/x/net/http2"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/mem"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/knee/knee/internal/safetext"
 	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/h2"
 )
 
-// A caller makes calls on one connection.
-type caller struct {
-	*workload
-	conn   *grpc.ClientConn
-	socket *socket
+// A call is gRPC on one HTTP/2 stream. It steps over the messages of the reply as
+// they come, and keeps only that of a health check.
+type call struct {
+	worker  *worker
+	request *request
+
+	httpStatus int
+	isGRPC     bool // by its content type
+	hasCode    bool
+	code       codes.Code
+	text       []byte // in the worker's space, since it comes with the reply's last frame
+	fault      *fault
+
+	prefix   [prefixSize]byte
+	prefixed int // bytes of the prefix that have come
+	missing  int // of the message, once its prefix is whole
+	messages int64
+	kept     []byte
+	health   servingStatus
 }
 
-func (c *caller) Close() error {
-	_ = c.socket.Close() // first, or the library would wait for a target that does not read
-	return c.conn.Close()
-}
-
-func (c *caller) Call(ctx context.Context, r wire.Request) wire.Outcome {
-	q := c.requests[r.Op]
-	messages, err := q.messages(&r)
+func (c *call) Begin(r *wire.Request) h2.Request {
+	w, q := c.worker, c.worker.requests[r.Op]
+	*c = call{worker: w, request: q, kept: c.kept[:0]}
+	body, err := q.bodyFor(r)
 	if err != nil {
-		return wire.Outcome{Cause: c.causes.of("not sent", err.Error(), c.secrets)}
+		w.failLater(r.ID, w.notSent(err))
+		return h2.Request{}
 	}
-	if md := q.metadata(&r); len(md) > 0 {
-		ctx = metadata.NewOutgoingContext(ctx, md)
-	}
-	var got replies
-	if q.path == healthCheck {
-		got.health = new(grpc_health_v1.HealthCheckResponse)
-	}
-	outcome := c.judge(c.exchange(ctx, q, messages, &got), got)
-	outcome.Counts[messagesCounter] = got.count
-	outcome.Sent, outcome.Received = c.socket.sent.Swap(0), c.socket.received.Swap(0)
-	return outcome
+	// No body is ever written over, so none needs copying.
+	return h2.Request{Head: q.head, Body: body, FixedBody: true, AlwaysData: true}
 }
 
-var rawOptions = []grpc.CallOption{grpc.ForceCodecV2(rawCodec{})}
+func (c *call) Status(status int) { c.httpStatus, c.isGRPC = status, false }
 
-// exchange sends the messages and reads to the end of the call.
-func (c *caller) exchange(ctx context.Context, q *request, messages [][]byte, got *replies) error {
-	if !q.shape.ClientStreams && !q.shape.ServerStreams {
-		return c.conn.Invoke(ctx, q.path, &messages[0], got, rawOptions...)
+func (c *call) Field(name, value []byte, in h2.Block) error {
+	switch {
+	case !in.Trailers && string(name) == "content-type":
+		rest, ok := bytes.CutPrefix(value, []byte(contentType))
+		c.isGRPC = ok && (len(rest) == 0 || rest[0] == '+' || rest[0] == ';')
+	case in.Last && string(name) == "grpc-status":
+		code, err := strconv.ParseInt(string(value), 10, 32)
+		c.code, c.hasCode = codes.Code(code), err == nil
+	case in.Last && string(name) == "grpc-message":
+		c.worker.text = appendUnescaped(c.worker.text[:0], value)
+		c.text = c.worker.text
 	}
-	stream, err := c.conn.NewStream(ctx, q.shape, q.path, rawOptions...)
-	if err != nil {
-		return err
-	}
-	if len(messages) > 1 {
-		// A target that answers as it reads would otherwise fill the window and stall.
-		var sending sync.WaitGroup
-		sending.Go(func() { send(stream, messages) })
-		defer sending.Wait()
-	} else {
-		send(stream, messages)
-	}
-	for err == nil {
-		if err = stream.RecvMsg(got); !q.shape.ServerStreams {
-			return err
+	return nil
+}
+
+func (c *call) Data(part []byte) bool {
+	for c.isGRPC && c.fault == nil && len(part) > 0 {
+		if c.prefixed < prefixSize {
+			n := copy(c.prefix[c.prefixed:], part)
+			if c.prefixed, part = c.prefixed+n, part[n:]; c.prefixed < prefixSize {
+				break
+			}
+			if c.fault = c.beginMessage(); c.fault != nil {
+				break
+			}
+		}
+		n := min(c.missing, len(part))
+		if c.request.checksHealth {
+			c.kept = append(c.kept, part[:n]...)
+		}
+		if c.missing, part = c.missing-n, part[n:]; c.missing == 0 {
+			c.fault = c.endMessage()
 		}
 	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
+	return c.fault == nil
 }
 
-// send leaves its errors to RecvMsg, which has the reason for them.
-func send(stream grpc.ClientStream, messages [][]byte) {
-	for i := range messages {
-		if stream.SendMsg(&messages[i]) != nil {
-			return
+func (c *call) beginMessage() *fault {
+	length := binary.BigEndian.Uint32(c.prefix[1:])
+	switch {
+	case length > maxMessage:
+		return tooLarge
+	case c.prefix[0] == 1:
+		return compressed
+	case c.prefix[0] != 0:
+		return badPrefix
+	case c.request.checksHealth && length > maxHealthReply:
+		return badHealthReply
+	}
+	c.missing, c.kept = int(length), c.kept[:0]
+	return nil
+}
+
+func (c *call) endMessage() *fault {
+	c.prefixed = 0
+	c.messages++
+	if c.request.checksHealth {
+		if proto.Unmarshal(c.kept, &c.worker.healthReply) != nil {
+			return badHealthReply
 		}
+		c.health = c.worker.healthReply.Status
 	}
-	_ = stream.CloseSend()
-}
-
-func (c *caller) judge(err error, got replies) (outcome wire.Outcome) {
-	result := status.Convert(err)
-	if result.Code() == codes.Unavailable {
-		failure := c.socket.failure.Load()
-		switch {
-		case notTaken(result.Message()):
-			outcome.Again, outcome.Counts[resentCounter] = true, 1
-			return outcome
-		case failure != nil && isLost(result.Message()):
-			return wire.Outcome{Cause: wire.Cause(*failure), Broken: true}
-		}
+	if c.messages > 1 && !c.request.shape.ServerStreams {
+		return extraMessage
 	}
-	code := result.Code()
-	if code > codes.Unauthenticated { // the last one that is defined
-		code = codes.Unknown
+	return nil
+}
+
+func (c *call) End(r *wire.Request) {
+	switch w := c.worker; {
+	case c.fault != nil:
+		c.failFor(r, c.fault)
+	case c.isGRPC && c.hasCode && c.code != codes.OK:
+		c.fail(r, c.code, c.text)
+	case !c.isGRPC || c.httpStatus != http.StatusOK:
+		w.text = appendNotGRPC(w.text[:0], c.httpStatus)
+		c.fail(r, codeOfHTTP(c.httpStatus), w.text)
+	case !c.hasCode:
+		c.failFor(r, noStatus)
+	case c.prefixed > 0:
+		c.failFor(r, cutMessage)
+	case c.messages == 0 && !c.request.shape.ServerStreams:
+		c.failFor(r, noMessage)
+	case c.request.checksHealth && c.health != grpc_health_v1.HealthCheckResponse_SERVING:
+		c.book(r, codes.OK)
+		w.text = append(w.text[:0], c.health.String()...)
+		w.shard.Fail(r, w.cause(unhealthy, w.text))
+	default:
+		c.book(r, codes.OK)
+		w.shard.Succeed(r)
 	}
-	outcome.Status = uint16(code) + 1 // since 0 means none
-	if err != nil {
-		outcome.Cause = c.causes.of("gRPC "+code.String(), result.Message(), c.secrets)
-	} else if got.health != nil && got.health.Status != grpc_health_v1.HealthCheckResponse_SERVING {
-		outcome.Cause = c.causes.of("health check", got.health.Status.String(), nil)
-	}
-	return outcome
 }
 
-// The library tells its own failures from the target's only in words.
-
-// notTaken reports a call that a GOAWAY turned away, or that was never written.
-func notTaken(message string) bool {
-	return strings.Contains(message, errSpent.Error()) ||
-		message == "the connection is draining" || message == "the stream is rejected because server is draining the connection"
+// Reset does not send a refused call again, since a gRPC client would see it fail.
+func (c *call) Reset(r *wire.Request, code http2.ErrCode) {
+	w := c.worker
+	w.text = append(append(w.text[:0], streamReset...), h2.CodeName(code)...)
+	c.fail(r, codeOfReset(code), w.text)
 }
 
-// isLost reports a call that ended with its connection.
-func isLost(message string) bool {
-	return strings.Contains(message, "error reading from server") || strings.Contains(message, "transport") ||
-		strings.Contains(message, "connection error")
+func (c *call) Resend(r *wire.Request) {
+	c.worker.shard.Count(r, resentCounter, 1)
+	c.worker.shard.Resend(r)
 }
 
-// causes keeps the first few messages of each kind of failure. Any others, which
-// may each hold an id, are counted under the kind alone.
-type causes struct {
-	mu   sync.Mutex
-	seen map[string][]string
+func (c *call) failFor(r *wire.Request, f *fault) {
+	c.worker.text = append(c.worker.text[:0], f.text...)
+	c.fail(r, f.code, c.worker.text)
 }
 
-const messagesPerKind = 4
-
-func (c *causes) of(kind, message string, secrets []string) string {
-	message = safetext.Line(message, secrets...)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.seen == nil {
-		c.seen = map[string][]string{}
-	}
-	known := slices.Contains(c.seen[kind], message)
-	if message == "" || !known && len(c.seen[kind]) == messagesPerKind {
-		return kind
-	}
-	if !known {
-		c.seen[kind] = append(c.seen[kind], message)
-	}
-	return kind + ": " + message
+func (c *call) fail(r *wire.Request, code codes.Code, text []byte) {
+	code = defined(code)
+	c.book(r, code)
+	c.worker.shard.Fail(r, c.worker.cause(kinds[code], text))
 }
 
-// replies is what a call has received. Only a health check's reply is decoded.
-type replies struct {
-	count  int64
-	health *grpc_health_v1.HealthCheckResponse
+func (c *call) book(r *wire.Request, code codes.Code) {
+	r.Status = statusNumber(code)
+	c.worker.shard.Count(r, messagesCounter, c.messages)
 }
-
-// rawCodec sends a *[]byte as it is, and receives into *replies.
-type rawCodec struct{}
-
-func (rawCodec) Marshal(message any) (mem.BufferSlice, error) {
-	return mem.BufferSlice{mem.SliceBuffer(*message.(*[]byte))}, nil
-}
-
-func (rawCodec) Unmarshal(data mem.BufferSlice, into any) error {
-	got := into.(*replies)
-	got.count++
-	if got.health == nil {
-		return nil
-	}
-	return proto.Unmarshal(data.Materialize(), got.health)
-}
-
-// Name is empty for the plain content type, application/grpc, which every server takes.
-func (rawCodec) Name() string { return "" }

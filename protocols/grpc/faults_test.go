@@ -23,74 +23,84 @@ import (
 )
 
 func TestGoAwayEveryHundredCallsIsNoError(t *testing.T) {
-	s := startEcho(t)
-	nginx := testrig.StartNginx(t, testrig.NginxConfig{
-		HTTP:   "keepalive_requests 100; upstream app { server " + s.Addr().String() + "; keepalive 64; }",
-		Server: "location / { grpc_pass grpc://app; }",
-	})
-	for _, url := range []string{"grpc" + nginx.H2CURL[len("http"):], "grpc" + nginx.TLSURL[len("http"):]} {
-		before := s.calls.Load()
-		got := loadtest.Requests(t, loadtest.Workload(t, Protocol, url, "cacert", nginx.CA.CertFile), 1000, loadtest.Closed(2, 8))
-		wantOK(t, got, 1000)
-		if calls := s.calls.Load() - before; calls != 1000 || got.Connections.Opened < 10 || loadtest.Counter(got, "resent") == 0 {
-			t.Errorf("%s: the server took %d calls over %d connections; %v", url, calls, got.Connections.Opened, got.Counters)
+	withEachClient(t, func(t *testing.T, client string) {
+		s := startEcho(t)
+		nginx := testrig.StartNginx(t, testrig.NginxConfig{
+			HTTP:   "keepalive_requests 100; upstream app { server " + s.Addr().String() + "; keepalive 64; }",
+			Server: "location / { grpc_pass grpc://app; }",
+		})
+		for _, url := range []string{"grpc" + nginx.H2CURL[len("http"):], "grpc" + nginx.TLSURL[len("http"):]} {
+			before := s.calls.Load()
+			got := loadtest.Requests(t, loadtest.Workload(t, Protocol, url, "client", client, "cacert", nginx.CA.CertFile), 1000, loadtest.Closed(2, 8))
+			wantOK(t, got, 1000)
+			if calls := s.calls.Load() - before; calls != 1000 || got.Connections.Opened < 10 || loadtest.Counter(got, "resent") == 0 {
+				t.Errorf("%s: the server took %d calls over %d connections; %v", url, calls, got.Connections.Opened, got.Counters)
+			}
 		}
-	}
+	})
 }
 
 func TestAGracefulGoAwayIsNoError(t *testing.T) {
-	s := startEcho(t, grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 20 * time.Millisecond}))
-	run := loadtest.Start(t, loadtest.Workload(t, Protocol, s.url), engine.Config{Load: loadtest.Closed(2, 4)})
-	run.Until("reconnections", func(got engine.Target) bool { return got.Connections.Opened > 10 })
-	got := run.End()
-	wantOK(t, got, s.calls.Load())
+	withEachClient(t, func(t *testing.T, client string) {
+		s := startEcho(t, grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 20 * time.Millisecond}))
+		run := loadtest.Start(t, loadtest.Workload(t, Protocol, s.url, "client", client), engine.Config{Load: loadtest.Closed(2, 4)})
+		run.Until("reconnections", func(got engine.Target) bool { return got.Connections.Opened > 10 })
+		got := run.End()
+		wantOK(t, got, s.calls.Load())
+	})
 }
 
 func TestLoadResumesWhenTheServerReturns(t *testing.T) {
-	address := testrig.Addr(testrig.Port(t))
-	first, second := new(server), new(server)
-	first.Server, second.Server = serve.NewGRPC(&first.calls), serve.NewGRPC(&second.calls)
-	workload := loadtest.Workload(t, Protocol, first.listen(t, address).url+"/knee.Echo/Say", "body", `{"delay_ms": 5}`)
-	run := loadtest.Start(t, workload, engine.Config{Load: loadtest.Closed(2, 2)})
-	run.Until("a success", func(got engine.Target) bool { return got.Total.Requests.OK > 0 })
-	first.Stop()
-	run.Until("the outage", func(got engine.Target) bool { return got.Connections.Failed > 0 })
-	second.listen(t, address)
-	testrig.Wait(t, "calls on the new server", func() bool { return second.calls.Load() > 10 })
-	got := run.End()
-	if taken := first.calls.Load() + second.calls.Load(); got.Total.Requests.OK > taken {
-		t.Errorf("%d successes from %d calls", got.Total.Requests.OK, taken)
-	}
-	for _, cause := range got.Errors {
-		if strings.Contains(cause.Text, "127.0.0.1") {
-			t.Errorf("a cause that varies: %s", cause.Text)
+	withEachClient(t, func(t *testing.T, client string) {
+		address := testrig.Addr(testrig.Port(t))
+		first, second := new(server), new(server)
+		first.Server, second.Server = serve.NewGRPC(&first.calls), serve.NewGRPC(&second.calls)
+		workload := loadtest.Workload(t, Protocol, first.listen(t, address).url+"/knee.Echo/Say", "client", client, "body", `{"delay_ms": 5}`)
+		run := loadtest.Start(t, workload, engine.Config{Load: loadtest.Closed(2, 2)})
+		run.Until("a success", func(got engine.Target) bool { return got.Total.Requests.OK > 0 })
+		first.Stop()
+		run.Until("the outage", func(got engine.Target) bool { return got.Connections.Failed > 0 })
+		second.listen(t, address)
+		testrig.Wait(t, "calls on the new server", func() bool { return second.calls.Load() > 10 })
+		got := run.End()
+		if taken := first.calls.Load() + second.calls.Load(); got.Total.Requests.OK > taken {
+			t.Errorf("%d successes from %d calls", got.Total.Requests.OK, taken)
 		}
-	}
+		for _, cause := range got.Errors {
+			if strings.Contains(cause.Text, "127.0.0.1") {
+				t.Errorf("a cause that varies: %s", cause.Text)
+			}
+		}
+	})
 }
 
 func TestSlowAndEndlessCallsTimeOut(t *testing.T) {
-	s := startEcho(t)
-	for method, body := range map[string]string{"Say": `{"delay_ms": 600000}`, "Repeat": `{"count": 4000000000, "delay_ms": 1}`} {
-		workload := loadtest.Workload(t, Protocol, s.url+"/knee.Echo/"+method, "body", body, "proto", "../../internal/serve/echo.proto")
-		got := loadtest.Start(t, workload, engine.Config{Requests: 2, Timeout: time.Second, Load: loadtest.Closed(1, 2)}).Wait()
-		if got.Total.Requests.TimedOut != 2 {
-			t.Errorf("%s: %+v", method, got.Total.Requests)
+	withEachClient(t, func(t *testing.T, client string) {
+		s := startEcho(t)
+		for method, body := range map[string]string{"Say": `{"delay_ms": 600000}`, "Repeat": `{"count": 4000000000, "delay_ms": 1}`} {
+			workload := loadtest.Workload(t, Protocol, s.url+"/knee.Echo/"+method, "client", client, "body", body, "proto", echoProto)
+			got := loadtest.Start(t, workload, engine.Config{Requests: 2, Timeout: time.Second, Load: loadtest.Closed(1, 2)}).Wait()
+			if got.Total.Requests.TimedOut != 2 {
+				t.Errorf("%s: %+v", method, got.Total.Requests)
+			}
 		}
-	}
+	})
 }
 
 func TestErrorTextsAreBoundedAndHoldNoSecret(t *testing.T) {
-	s := new(server)
-	s.Server = grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
-		token := metadata.ValueFromIncomingContext(stream.Context(), "authorization")
-		return status.Errorf(codes.Internal, "\x1b[2Jorder %d of %s%s", s.calls.Add(1), token, strings.Repeat("!", 1000))
-	}))
-	got := call(t, 50, s.listen(t, "127.0.0.1:0").url, "bearer", "opensesame")
-	all := fmt.Sprint(got.Errors)
-	if len(got.Errors) != messagesPerKind+1 || got.Errors[0] != (engine.Cause{Text: "gRPC Internal", Count: 50 - messagesPerKind}) ||
-		strings.Contains(all, "opensesame") || strings.Contains(all, "\x1b") {
-		t.Errorf("%q", all)
-	}
+	withEachClient(t, func(t *testing.T, client string) {
+		s := new(server)
+		s.Server = grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+			token := metadata.ValueFromIncomingContext(stream.Context(), "authorization")
+			return status.Errorf(codes.Internal, "\x1b[2Jorder %d of %s%s", s.calls.Add(1), token, strings.Repeat("!", 1000))
+		}))
+		got := send(t, 50, s.listen(t, "127.0.0.1:0").url, "client", client, "bearer", "opensesame")
+		all := fmt.Sprint(got.Errors)
+		if len(got.Errors) != messagesPerKind+1 || got.Errors[0] != (engine.Cause{Text: "gRPC Internal", Count: 50 - messagesPerKind}) ||
+			strings.Contains(all, "opensesame") || strings.Contains(all, "\x1b") {
+			t.Errorf("%q", all)
+		}
+	})
 }
 
 // startRaw answers each connection's first call with whatever frames reply writes.
@@ -128,33 +138,42 @@ func TestHostileServersAreCountedErrors(t *testing.T) {
 		_ = f.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: block, EndHeaders: true})
 	}
 	for cause, reply := range map[string]func(*http2.Framer, uint32){
-		"larger than max": func(f *http2.Framer, stream uint32) {
+		tooLarge.text: func(f *http2.Framer, stream uint32) {
 			headers(f, stream)
 			_ = f.WriteData(stream, false, []byte("\x00\xff\xff\xff\xff"))
 		},
-		"without sending trailers": func(f *http2.Framer, stream uint32) {
+		noStatus.text: func(f *http2.Framer, stream uint32) {
 			headers(f, stream)
 			_ = f.WriteData(stream, true, []byte("\x00\x00\x00\x00\x00"))
 		},
-		"FRAME_SIZE_ERROR": func(f *http2.Framer, _ uint32) { _ = f.WriteRawFrame(http2.FramePing, 0, 7, []byte("garbage")) },
+		"Unavailable: stream reset: REFUSED_STREAM": func(f *http2.Framer, stream uint32) { _ = f.WriteRSTStream(stream, http2.ErrCodeRefusedStream) },
 	} {
 		t.Run(cause, func(t *testing.T) {
-			url, _ := startRaw(t, reply)
-			wantFailed(t, call(t, 1, url), cause)
+			withEachClient(t, func(t *testing.T, client string) {
+				url, calls := startRaw(t, reply)
+				if wantFailed(t, send(t, 5, url, "client", client), cause); calls.Load() != 5 {
+					t.Errorf("5 calls were sent %d times", calls.Load())
+				}
+			})
 		})
 	}
 }
 
-func TestARefusedStreamIsNotRetried(t *testing.T) {
-	url, calls := startRaw(t, func(f *http2.Framer, stream uint32) { _ = f.WriteRSTStream(stream, http2.ErrCodeRefusedStream) })
-	wantFailed(t, call(t, 5, url), "REFUSED_STREAM")
-	if calls.Load() != 5 {
-		t.Errorf("5 calls were sent %d times", calls.Load())
-	}
+func TestAMalformedFrameIsACountedError(t *testing.T) {
+	url, _ := startRaw(t, func(f *http2.Framer, _ uint32) { _ = f.WriteRawFrame(http2.FramePing, 0, 7, []byte("garbage")) })
+	wantFailed(t, send(t, 1, url), "malformed frame")
+	wantFailed(t, send(t, 1, url, "client", libraryClient), "FRAME_SIZE_ERROR")
+}
+
+// By default, grpc-go ends a connection at the fourth ping with no reply in between.
+func TestTheProbesOfALongUploadAreNotPunished(t *testing.T) {
+	wantOK(t, send(t, 1, startEcho(t).url+"/knee.Echo/Collect", "body", strings.Repeat("{}", 40), "size", "1MB"), 1)
 }
 
 func TestAServerThatOnlyGoesAwayIsNoThroughput(t *testing.T) {
-	url, _ := startRaw(t, func(f *http2.Framer, _ uint32) { _ = f.WriteGoAway(0, http2.ErrCodeNo, nil) })
-	config := engine.Config{Requests: 1, Timeout: 500 * time.Millisecond, Load: loadtest.Closed(1, 1)}
-	wantFailed(t, loadtest.Start(t, loadtest.Workload(t, Protocol, url), config).Wait(), "timed out")
+	withEachClient(t, func(t *testing.T, client string) {
+		url, _ := startRaw(t, func(f *http2.Framer, _ uint32) { _ = f.WriteGoAway(0, http2.ErrCodeNo, nil) })
+		config := engine.Config{Requests: 1, Timeout: 500 * time.Millisecond, Load: loadtest.Closed(1, 1)}
+		wantFailed(t, loadtest.Start(t, loadtest.Workload(t, Protocol, url, "client", client), config).Wait(), "timed out")
+	})
 }

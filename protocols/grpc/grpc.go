@@ -1,4 +1,5 @@
-// Package grpc calls any method of a gRPC server, through grpc-go.
+// Package grpc calls any method of a gRPC server. The load goes through a codec
+// of its own, or on request through grpc-go, which also asks for reflection.
 package grpc
 
 import (
@@ -15,10 +16,15 @@ var Protocol = wire.Protocol{
 	New:     func() wire.Settings { return new(settings) },
 }
 
+const (
+	libraryClient = "grpc-go"
+	contentType   = "application/grpc"
+)
+
 // Limits on what a target may send.
 const (
-	maxMessage = 64 << 20
-	maxHeaders = 1 << 20
+	maxMessage     = 64 << 20
+	maxHealthReply = 4 << 10
 )
 
 // settings holds what each request of a mix may set for itself.
@@ -39,6 +45,7 @@ type common struct {
 	importPaths []string
 	protosets   []option.File
 	authority   string
+	client      string
 }
 
 func (s *settings) Options() []option.Option {
@@ -54,6 +61,7 @@ func (s *settings) Options() []option.Option {
 		{Name: "import-path", Arg: "DIR", Repeats: true, Help: "where .proto files and their imports are found", Set: option.List(&s.importPaths)},
 		{Name: "protoset", Arg: "FILE", Repeats: true, Help: "a descriptor set that describes the method", Set: option.List(&s.protosets)},
 		{Name: "authority", Arg: "HOST", Help: "the :authority of calls, instead of the target's host", Set: option.Text(&s.authority)},
+		{Name: "client", Arg: "NAME", Help: "what sends the load: knee's own codec, or the library that a Go application would use", Default: "knee", Choices: []string{"knee", libraryClient}, Set: option.Text(&s.client)},
 	}
 	return append(append(options, s.data.Options()...), s.dial.Options()...)
 }

@@ -1,9 +1,10 @@
 package grpc
 
 import (
-	"context"
+	"cmp"
 	"crypto/tls"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"strings"
@@ -99,8 +100,8 @@ func (r *recorder) seen() ([]string, []metadata.MD) {
 	return r.messages, r.metadata
 }
 
-// call makes n calls, one after another.
-func call(t *testing.T, n int64, url string, flags ...string) engine.Target {
+// send makes n calls, one after another.
+func send(t *testing.T, n int64, url string, flags ...string) engine.Target {
 	t.Helper()
 	return loadtest.Requests(t, loadtest.Workload(t, Protocol, url, flags...), n, loadtest.Closed(1, 1))
 }
@@ -120,31 +121,33 @@ func wantFailed(t *testing.T, got engine.Target, cause string) {
 }
 
 func TestTheServersCountsEqualKnees(t *testing.T) {
-	s := startEcho(t)
-	got := loadtest.Requests(t, loadtest.Workload(t, Protocol, s.url), 600, loadtest.Closed(3, 5))
-	wantOK(t, got, 600)
-	testrig.Wait(t, "three connections", func() bool { return s.accepted.Load() == 3 })
-	if s.calls.Load() != 600 || got.BytesSent == 0 || got.BytesReceived == 0 {
-		t.Errorf("the server took %d calls; %d bytes sent, %d received", s.calls.Load(), got.BytesSent, got.BytesReceived)
-	}
-	if len(got.Statuses) != 1 || got.Statuses[0].Name != "OK" {
-		t.Errorf("statuses %v", got.Statuses)
-	}
+	withEachClient(t, func(t *testing.T, client string) {
+		s := startEcho(t)
+		got := loadtest.Requests(t, loadtest.Workload(t, Protocol, s.url, "client", client), 600, loadtest.Closed(3, 5))
+		wantOK(t, got, 600)
+		testrig.Wait(t, "three connections", func() bool { return s.accepted.Load() == 3 })
+		if s.calls.Load() != 600 || got.BytesSent == 0 || got.BytesReceived == 0 {
+			t.Errorf("the server took %d calls; %d bytes sent, %d received", s.calls.Load(), got.BytesSent, got.BytesReceived)
+		}
+		if len(got.Statuses) != 1 || got.Statuses[0].Name != "OK" {
+			t.Errorf("statuses %v", got.Statuses)
+		}
+	})
 }
 
 func TestFailuresKeepTheirStatus(t *testing.T) {
 	s := startEcho(t)
-	wantFailed(t, call(t, 3, s.url, "body", `{"service": "down"}`), "health check: NOT_SERVING")
-	wantFailed(t, call(t, 3, s.url, "body", `{"service": "nobody"}`), "gRPC NotFound: unknown service")
-	wantFailed(t, call(t, 3, s.url+"/knee.Echo/Say", "body", `{"status": 70000}`), "gRPC Unknown")
+	wantFailed(t, send(t, 3, s.url, "body", `{"service": "down"}`), "health check: NOT_SERVING")
+	wantFailed(t, send(t, 3, s.url, "body", `{"service": "nobody"}`), "gRPC NotFound: unknown service")
+	wantFailed(t, send(t, 3, s.url+"/knee.Echo/Say", "body", `{"status": 70000}`), "gRPC Unknown")
 
 	before := s.calls.Load()
-	got := call(t, 40, s.url+"/knee.Echo/Say", "body", `{"status": {choice:0|14}}`)
+	got := send(t, 40, s.url+"/knee.Echo/Say", "body", `{"status": {choice:0|14}}`)
 	if len(got.Statuses) != 2 || got.Total.Requests.OK+got.Errors[0].Count != 40 || got.Errors[0].Text != "gRPC Unavailable: as the request asked" {
 		t.Errorf("%+v, %v", got.Total.Requests, got.Errors)
 	}
-	if calls := s.calls.Load() - before; calls != 40 {
-		t.Errorf("40 calls reached the server as %d", calls)
+	if taken := s.calls.Load() - before; taken != 40 {
+		t.Errorf("40 calls reached the server as %d", taken)
 	}
 }
 
@@ -161,31 +164,33 @@ func TestStreamsAreTimedToTheirEnd(t *testing.T) {
 		{"Chat", `[{"delay_ms": 10}, {"delay_ms": 10}]`, "0", 2, 20 * time.Millisecond},
 		{"Chat", strings.Repeat("{}", 20), "1MB", 20, 0}, // more than the windows hold
 	} {
-		got := call(t, 2, s.url, "method", "knee.Echo."+c.method, "body", c.body, "size", c.size)
+		got := send(t, 2, s.url, "method", "knee.Echo."+c.method, "body", c.body, "size", c.size)
 		wantOK(t, got, 2)
 		if messages, fastest := loadtest.Counter(got, "messages"), got.Total.Service.Min(); messages != 2*c.messages || fastest < c.least*99/100 {
 			t.Errorf("%s %s: %d messages, %v", c.method, c.body, messages, fastest)
 		}
 	}
-	wantFailed(t, call(t, 1, s.url+"/knee.Echo/Chat", "body", `{} {"status": 8} {}`), "ResourceExhausted")
+	wantFailed(t, send(t, 1, s.url+"/knee.Echo/Chat", "body", `{} {"status": 8} {}`), "ResourceExhausted")
 }
 
 func TestPlaceholdersAndMetadata(t *testing.T) {
-	r := startRecorder(t)
-	wantOK(t, call(t, 2, r.url+"/dapr.proto.runtime.v1.Dapr/InvokeActor",
-		"body", `{"actor_id": "{name}"}`, "data", testrig.WriteFile(t, "a.csv", "name\n\"a\"\"b\"\nc\n"),
-		"header", "X-Name: {name}", "header", "x-key-bin: AAE=", "bearer", "sesame", "authority", "shop"), 2)
-	messages, mds := r.seen()
-	if want := []string{"\x12\x03a\"b", "\x12\x01c"}; !slices.Equal(messages, want) {
-		t.Errorf("messages %q", messages)
-	}
-	for key, want := range map[string]string{
-		"x-name": "c", "x-key-bin": "\x00\x01", "authorization": "Bearer sesame", ":authority": "shop", "content-type": "application/grpc",
-	} {
-		if got := mds[1][key]; len(got) != 1 || got[0] != want {
-			t.Errorf("%s is %q", key, got)
+	withEachClient(t, func(t *testing.T, client string) {
+		r := startRecorder(t)
+		wantOK(t, send(t, 2, r.url+"/dapr.proto.runtime.v1.Dapr/InvokeActor", "client", client,
+			"body", `{"actor_id": "{name}"}`, "data", testrig.WriteFile(t, "a.csv", "name\n\"a\"\"b\"\nc\n"),
+			"header", "X-Name: {name}", "header", "x-key-bin: AAE=", "bearer", "sesame", "authority", "shop"), 2)
+		messages, mds := r.seen()
+		if want := []string{"\x12\x03a\"b", "\x12\x01c"}; !slices.Equal(messages, want) {
+			t.Errorf("messages %q", messages)
 		}
-	}
+		for key, want := range map[string]string{
+			"x-name": "c", "x-key-bin": "\x00\x01", "authorization": "Bearer sesame", ":authority": "shop", "content-type": "application/grpc",
+		} {
+			if got := mds[1][key]; len(got) != 1 || got[0] != want {
+				t.Errorf("%s is %q", key, got)
+			}
+		}
+	})
 }
 
 func TestAMixKeepsItsWeights(t *testing.T) {
@@ -216,7 +221,7 @@ func TestTLS(t *testing.T) {
 	config.ClientAuth = tls.RequireAndVerifyClientCert
 	s := startEcho(t, grpc.Creds(credentials.NewTLS(config)))
 	secure := "grpcs://" + s.Addr().String()
-	wantOK(t, call(t, 5, secure+"/knee.Echo/Say", "cacert", ca.CertFile, "cert", ca.Client.CertFile, "key", ca.Client.KeyFile), 5)
+	wantOK(t, send(t, 5, secure+"/knee.Echo/Say", "cacert", ca.CertFile, "cert", ca.Client.CertFile, "key", ca.Client.KeyFile), 5)
 
 	for want, workload := range map[string]wire.Workload{
 		"bad certificate":    loadtest.Workload(t, Protocol, secure),
@@ -237,17 +242,19 @@ func TestIPv6(t *testing.T) {
 	testrig.NeedIPv6(t)
 	s := new(server)
 	s.Server = serve.NewGRPC(&s.calls)
-	wantOK(t, call(t, 3, s.listen(t, "[::1]:0").url), 3)
+	wantOK(t, send(t, 3, s.listen(t, "[::1]:0").url), 3)
 }
 
 func TestTheServersStreamLimitIsTheWindow(t *testing.T) {
 	s := startEcho(t, grpc.MaxConcurrentStreams(3))
-	link, err := loadtest.Workload(t, Protocol, s.url).(*workload).connect(context.Background(), 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer link.Caller.Close()
-	if link.Window != 3 {
-		t.Errorf("window %d", link.Window)
+	for _, client := range clients {
+		link, err := loadtest.Workload(t, Protocol, s.url, "client", client).NewWorker(nil).Dial(t.Context(), wire.Seat{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if link.Window != 3 {
+			t.Errorf("%s: window %d", client, link.Window)
+		}
+		_ = cmp.Or[io.Closer](link.Caller, link.Socket).Close()
 	}
 }

@@ -2,6 +2,7 @@ package grpc
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,18 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 )
 
+// prefixSize is that of the flag and the length before each message.
+const prefixSize = 5
+
+// splitMessages takes the prefixes off a body that an encoder made.
+func splitMessages(body []byte) (messages [][]byte) {
+	for len(body) > 0 {
+		end := prefixSize + binary.BigEndian.Uint32(body[1:])
+		messages, body = append(messages, body[prefixSize:end]), body[end:]
+	}
+	return messages
+}
+
 // An encoder turns JSON into the messages of one method.
 type encoder struct {
 	method  protoreflect.MethodDescriptor
@@ -25,24 +38,30 @@ func newEncoder(s schema, method protoreflect.MethodDescriptor, size int) *encod
 	return &encoder{method, dynamicpb.NewTypes(s.Files), bytes.Repeat([]byte("x"), size)}
 }
 
-func (e *encoder) encode(body []byte) ([][]byte, error) {
-	texts, err := splitJSON(body)
+// encode returns the body of a call: each message behind its prefix.
+func (e *encoder) encode(source []byte) (body []byte, err error) {
+	texts, err := splitJSON(source)
 	if err != nil {
 		return nil, err
 	}
 	if len(texts) != 1 && !e.method.IsStreamingClient() {
 		return nil, fmt.Errorf("%s takes one message, and --body has %d", e.method.Name(), len(texts))
 	}
-	messages := make([][]byte, len(texts))
-	for i, text := range texts {
-		if messages[i], err = e.encodeOne(text); err != nil {
+	for _, text := range texts {
+		m, err := e.message(text)
+		if err != nil {
 			return nil, err
 		}
+		start := len(body) + prefixSize
+		if body, err = (proto.MarshalOptions{Deterministic: true}).MarshalAppend(append(body, make([]byte, prefixSize)...), m); err != nil {
+			return nil, err
+		}
+		binary.BigEndian.PutUint32(body[start-4:], uint32(len(body)-start))
 	}
-	return messages, nil
+	return body, nil
 }
 
-func (e *encoder) encodeOne(text json.RawMessage) ([]byte, error) {
+func (e *encoder) message(text json.RawMessage) (proto.Message, error) {
 	input := e.method.Input()
 	m := dynamicpb.NewMessage(input)
 	if text != nil {
@@ -57,7 +76,7 @@ func (e *encoder) encodeOne(text json.RawMessage) ([]byte, error) {
 		!fill(m, protoreflect.StringKind, protoreflect.ValueOfString(string(e.padding)), fillDepth) {
 		return nil, fmt.Errorf("--size finds no empty bytes or string field in %s: leave it out", input.FullName())
 	}
-	return proto.MarshalOptions{Deterministic: true}.Marshal(m)
+	return m, nil
 }
 
 // splitJSON reads values that follow one another, or an array of them. An empty

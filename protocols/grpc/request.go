@@ -16,15 +16,19 @@ import (
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/template"
 	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/h2"
 )
 
 const healthCheck = grpc_health_v1.Health_Check_FullMethodName
 
 // A request is one kind of call.
 type request struct {
-	name protoreflect.FullName
-	path string // /package.Service/Method
+	name         protoreflect.FullName
+	path         string // /package.Service/Method
+	checksHealth bool
 
+	// The codec sends the head, and the library the metadata.
+	head           *h2.Head
 	fixedMetadata  metadata.MD
 	variedMetadata []variedValue
 
@@ -32,9 +36,9 @@ type request struct {
 	size int
 
 	// The rest is known once the method is described.
-	shape         *grpc.StreamDesc
-	encoder       *encoder // nil if the messages are fixed
-	fixedMessages [][]byte
+	shape     *grpc.StreamDesc
+	encoder   *encoder // nil if the messages are fixed
+	fixedBody []byte
 }
 
 type variedValue struct {
@@ -49,6 +53,7 @@ func (w *workload) newRequest(s *settings, inputs option.Inputs) (*request, erro
 		return nil, fmt.Errorf("%.60q is not a method: write it as package.Service/Method", method)
 	}
 	q.path = "/" + string(q.name.Parent()) + "/" + string(q.name.Name())
+	q.checksHealth, q.head = q.path == healthCheck, w.newHead(q.path)
 
 	body, err := s.body.Read(inputs)
 	if err == nil {
@@ -77,6 +82,18 @@ func (w *workload) newRequest(s *settings, inputs option.Inputs) (*request, erro
 	return q, nil
 }
 
+func (w *workload) newHead(path string) *h2.Head {
+	scheme := "http"
+	if w.url.TLS {
+		scheme = "https"
+	}
+	head := h2.NewHead("POST", scheme, template.Literal(w.authority), template.Literal(path))
+	head.Add("content-type", template.Literal(contentType))
+	head.Add("user-agent", template.Literal("knee"))
+	head.Add("te", template.Literal("trailers"))
+	return head
+}
+
 func (q *request) addMetadata(header dial.Header, placeholders *template.Set) error {
 	key := strings.ToLower(header.Name)
 	switch {
@@ -88,17 +105,21 @@ func (q *request) addMetadata(header dial.Header, placeholders *template.Set) er
 		return errors.New("give it with --authority")
 	case key == "content-type", key == "te", key == "user-agent", key == "grpc-timeout", key == "grpc-encoding":
 		return errors.New("gRPC sets this itself: leave it out")
+	case h2.Forbidden(key):
+		return errors.New("HTTP/2 forbids this header: leave it out")
 	case strings.HasSuffix(key, "-bin"):
 		value, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(header.Value, "="))
 		if err != nil {
 			return errors.New("give the value of a -bin key in base64")
 		}
 		q.fixedMetadata.Append(key, string(value))
+		q.head.Add(key, template.Literal(base64.RawStdEncoding.EncodeToString(value)))
 		return nil
 	case strings.ContainsFunc(header.Value, func(r rune) bool { return r < ' ' || r > '~' }):
 		return errors.New("a value must be printable ASCII; any other goes in base64 under a key that ends in -bin")
 	}
 	value, err := placeholders.Compile(header.Value, template.Header)
+	q.head.Add(key, value)
 	if text, fixed := value.Constant(); fixed {
 		q.fixedMetadata.Append(key, text)
 	} else {
@@ -117,7 +138,7 @@ func (q *request) bind(s schema) error {
 		return err
 	}
 	encoder := newEncoder(s, method, q.size)
-	if q.fixedMessages, err = encoder.encode(q.sample()); err != nil {
+	if q.fixedBody, err = encoder.encode(q.sample()); err != nil {
 		return err
 	}
 	if _, fixed := q.body.Constant(); !fixed {
@@ -130,14 +151,14 @@ func (q *request) bind(s schema) error {
 // bindBlind sends an empty message, which every method takes, and reads any
 // number of replies. It reports whether that is all that was asked for.
 func (q *request) bindBlind() bool {
-	q.fixedMessages, q.shape = [][]byte{nil}, &grpc.StreamDesc{ServerStreams: true}
+	q.fixedBody, q.shape = make([]byte, prefixSize), &grpc.StreamDesc{ServerStreams: true}
 	body := strings.TrimSpace(string(q.sample()))
 	return q.size == 0 && (body == "" || body == "{}")
 }
 
-func (q *request) messages(r *wire.Request) ([][]byte, error) {
+func (q *request) bodyFor(r *wire.Request) ([]byte, error) {
 	if q.encoder == nil {
-		return q.fixedMessages, nil
+		return q.fixedBody, nil
 	}
 	return q.encoder.encode(q.body.Append(nil, r))
 }

@@ -49,7 +49,7 @@ func TestEverySourceOfDescriptionsGivesTheSameBytes(t *testing.T) {
 		"descriptor set": {"protoset", writeProtoset(t, "shop/orders.proto", "shop/types.proto")},
 	} {
 		r := startRecorder(t)
-		wantOK(t, call(t, 1, r.url+"/shop.Orders/Place", append(flags, "body", order)...), 1)
+		wantOK(t, send(t, 1, r.url+"/shop.Orders/Place", append(flags, "body", order)...), 1)
 		if messages, _ := r.seen(); messages[0] != orderBytes {
 			t.Errorf("%s: %q", name, messages[0])
 		}
@@ -65,7 +65,7 @@ func TestReflectionOfTheOlderKindAcrossFiles(t *testing.T) {
 	if err := w.bindByReflection(t.Context(), w.requests[0]); err != nil {
 		t.Fatal(err)
 	}
-	if got := string(w.requests[0].fixedMessages[0]); got != orderBytes {
+	if got := string(w.requests[0].fixedBody[prefixSize:]); got != orderBytes {
 		t.Errorf("%q", got)
 	}
 }
@@ -82,7 +82,7 @@ func TestWhatReflectionCannotDescribe(t *testing.T) {
 			t.Errorf("%s: %s", url, failure)
 		}
 	}
-	wantOK(t, call(t, 2, blind.url+"/shop.Orders/Place"), 2) // an empty request needs no description
+	wantOK(t, send(t, 2, blind.url+"/shop.Orders/Place"), 2) // an empty request needs no description
 }
 
 func TestDaprRequestsAreLaidOutAsDaprReadsThem(t *testing.T) {
@@ -91,7 +91,7 @@ func TestDaprRequestsAreLaidOutAsDaprReadsThem(t *testing.T) {
 		"\x0a\x01a\x1a\x09\x0a\x01m\x12\x04\x12\x02xx": {"body", `{"id": "a", "message": {"method": "m"}}`, "size", "2"},
 	} {
 		w := loadtest.Workload(t, Protocol, "grpc://sidecar/dapr.proto.runtime.v1.Dapr/InvokeService", flags...).(*workload)
-		if got := string(w.requests[0].fixedMessages[0]); got != want || w.requests[0].encoder != nil {
+		if got := string(w.requests[0].fixedBody[prefixSize:]); got != want || w.requests[0].encoder != nil {
 			t.Errorf("% x", got)
 		}
 	}
@@ -115,6 +115,8 @@ func TestBadSettingsAreRefusedWithTheirFix(t *testing.T) {
 		"no empty bytes or string": {"body", `{"service": "a"}`, "size", "1"},
 		"in base64":                {"header", "key-bin: !"},
 		"printable ASCII":          {"header", "name: µ"},
+		"HTTP/2 forbids":           {"header", "Connection: close"},
+		"give a host":              {"authority", "a b"},
 		"--authority":              {"header", "Host: a"},
 	} {
 		if _, err := loadtest.Build(Protocol, "grpc://host:1", flags...); err == nil || !strings.Contains(err.Error(), want) {
@@ -130,7 +132,8 @@ func FuzzEncode(f *testing.F) {
 	f.Add(order)
 	f.Add(`[{"item": {"partOf": {}}}]`)
 	f.Fuzz(func(t *testing.T, body string) {
-		if messages, err := encoder.encode([]byte(body)); err == nil && (len(messages) != 1 || !strings.Contains(string(messages[0]), "xxx")) {
+		encoded, err := encoder.encode([]byte(body))
+		if messages := splitMessages(encoded); err == nil && (len(messages) != 1 || !strings.Contains(string(messages[0]), "xxx")) {
 			t.Fatalf("%q", messages)
 		}
 	})

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
+	"time"
 
-	"google.golang.org/grpc/codes"
+	"golang.org/x/net/http/httpguts"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
@@ -36,6 +36,8 @@ type workload struct {
 	url          *dial.URL
 	shownURL     string
 	authority    string
+	useLibrary   bool
+	timeout      time.Duration
 	dialer       *dial.Dialer
 	placeholders *template.Set
 	secrets      []string
@@ -55,7 +57,10 @@ func (s *settings) Workload(target wire.Target) (wire.Workload, error) {
 	if url.User != nil || url.RawQuery != "" {
 		return nil, errors.New("a gRPC target takes no login or query: give metadata with -H or --bearer")
 	}
-	w := &workload{url: url, shownURL: safetext.URL(target.URL), authority: cmp.Or(s.authority, url.Host)}
+	if !httpguts.ValidHostHeader(s.authority) {
+		return nil, errors.New("--authority: give a host and perhaps a port, such as shop.example.com:443")
+	}
+	w := &workload{url: url, shownURL: safetext.URL(target.URL), authority: cmp.Or(s.authority, url.Host), useLibrary: s.client == libraryClient}
 	if w.dialer, err = s.dial.Dialer(url, target.Inputs); err != nil {
 		return nil, err
 	}
@@ -121,6 +126,9 @@ func (w *workload) Describe() wire.Description {
 	} else if size > 0 {
 		summary += " " + units.Bytes(size)
 	}
+	if w.useLibrary {
+		summary += ", through " + libraryClient
+	}
 	return wire.Description{
 		Protocol:   Protocol.Name,
 		URL:        w.shownURL,
@@ -129,17 +137,18 @@ func (w *workload) Describe() wire.Description {
 		Counters:   counters,
 		Secrets:    w.secrets,
 		Addresses:  w.dialer.Addresses(),
-		StatusName: func(number int) string { return codes.Code(number - 1).String() },
+		StatusName: statusName,
 	}
 }
 
 func (w *workload) Prepare(ctx context.Context, run wire.Run) error {
+	w.timeout = run.Timeout()
 	w.placeholders.Prepare(run)
 	for _, q := range w.requests {
 		if q.shape != nil {
 			continue
 		}
-		ctx, cancel := context.WithTimeout(ctx, run.Timeout())
+		ctx, cancel := context.WithTimeout(ctx, w.timeout)
 		err := w.bindByReflection(ctx, q)
 		cancel()
 		if err != nil {
@@ -150,7 +159,7 @@ func (w *workload) Prepare(ctx context.Context, run wire.Run) error {
 }
 
 func (w *workload) bindByReflection(ctx context.Context, q *request) error {
-	link, err := w.connect(ctx, 0)
+	link, err := w.dialLibrary(ctx, 0)
 	if err != nil {
 		return err
 	}
@@ -168,24 +177,4 @@ func (w *workload) bindByReflection(ctx context.Context, q *request) error {
 	}
 	why := strings.TrimSuffix(refusal.Code().String()+": "+safetext.Line(refusal.Message(), w.secrets...), ": ")
 	return fmt.Errorf("the target gives no reflection, so %s (%s)", describeByFile, why)
-}
-
-func (w *workload) NewWorker(shard wire.Shard) wire.Worker { return worker{w, shard} }
-
-type worker struct {
-	*workload
-	shard wire.Shard
-}
-
-func (w worker) Draw(r *wire.Request) {
-	if len(w.bounds) > 1 {
-		// The draw is above 0, so it cannot fall on a weight of 0.
-		op, _ := slices.BinarySearch(w.bounds, (1-w.shard.Rand().Float64())*w.bounds[len(w.bounds)-1])
-		r.Op = uint16(op)
-	}
-	w.placeholders.Draw(r, w.shard.Rand())
-}
-
-func (w worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
-	return w.connect(ctx, seat.Index)
 }

@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/grpclog"
 
-	"github.com/knee/knee/internal/dial"
 	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/h2"
 )
 
 // The library would write across the dashboard, and allows this only from init.
@@ -27,8 +27,9 @@ func init() { grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io
 // the engine, so that a link is one connection and all of them are counted.
 var errSpent = errors.New("this link has had its connection")
 
-func (w *workload) connect(ctx context.Context, seat int) (wire.Link, error) {
-	link, err := w.dialer.Dial(ctx, dial.Call{Seat: seat, ALPN: []string{"h2"}})
+// dialLibrary gives a connection to grpc-go.
+func (w *workload) dialLibrary(ctx context.Context, seat int) (wire.Link, error) {
+	link, err := w.dial(ctx, seat)
 	if err != nil {
 		return link, err
 	}
@@ -41,7 +42,7 @@ func (w *workload) connect(ctx context.Context, seat int) (wire.Link, error) {
 		grpc.WithContextDialer(c.socket.take), grpc.WithTransportCredentials(security),
 		grpc.WithAuthority(w.authority), grpc.WithUserAgent("knee"),
 		grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithIdleTimeout(0),
-		grpc.WithMaxHeaderListSize(maxHeaders),
+		grpc.WithMaxHeaderListSize(h2.MaxHeaders),
 		// With no buffer, the library cannot send a message again on its own.
 		grpc.WithDefaultCallOptions(grpc.MaxRetryRPCBufferSize(0), grpc.MaxCallRecvMsgSize(maxMessage)),
 	)
@@ -61,10 +62,8 @@ func (c *caller) handshake(ctx context.Context) error {
 	c.conn.Connect()
 	for {
 		switch state := c.conn.GetState(); {
-		case state == connectivity.TransientFailure && c.url.TLS:
-			return errors.New("the target does not speak gRPC here (check the port, and whether it wants --cert)")
 		case state == connectivity.TransientFailure:
-			return errors.New("the target does not speak gRPC in clear text (check the port, or use grpcs://)")
+			return c.notGRPC()
 		case state == connectivity.Ready, state == connectivity.Idle && c.socket.taken.Load():
 			return nil
 		case !c.conn.WaitForStateChange(ctx, state):

@@ -1,0 +1,92 @@
+package grpc
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/internal/h2"
+)
+
+// A worker is the workload on one shard.
+type worker struct {
+	*workload
+	shard  wire.Shard
+	client *h2.Client
+	recent map[string]wording // by kind
+
+	// These are scratch space.
+	text        []byte
+	healthReply grpc_health_v1.HealthCheckResponse
+}
+
+// A wording is the cause that a failure's text came to.
+type wording struct{ text, cause string }
+
+func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
+	own := &worker{workload: w, shard: shard, recent: map[string]wording{}}
+	own.client = &h2.Client{
+		Shard: shard, Timeout: w.timeout, NoPings: true,
+		NewExchange: func() h2.Exchange { return &call{worker: own} },
+	}
+	return own
+}
+
+func (w *worker) Draw(r *wire.Request) {
+	if len(w.bounds) > 1 {
+		// The draw is above 0, so it cannot fall on a weight of 0.
+		op, _ := slices.BinarySearch(w.bounds, (1-w.shard.Rand().Float64())*w.bounds[len(w.bounds)-1])
+		r.Op = uint16(op)
+	}
+	w.placeholders.Draw(r, w.shard.Rand())
+}
+
+func (w *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
+	if w.useLibrary {
+		return w.dialLibrary(ctx, seat.Index)
+	}
+	link, err := w.dial(ctx, seat.Index)
+	if err != nil {
+		return link, err
+	}
+	if link, err = w.client.Open(ctx, link); err != nil && ctx.Err() == nil {
+		err = w.notGRPC()
+	}
+	return link, err
+}
+
+func (w *workload) dial(ctx context.Context, seat int) (wire.Link, error) {
+	return w.dialer.Dial(ctx, dial.Call{Seat: seat, ALPN: []string{"h2"}})
+}
+
+// notGRPC is for a target that takes a connection, and then sends no HTTP/2 settings.
+func (w *workload) notGRPC() error {
+	if w.url.TLS {
+		return errors.New("the target does not speak gRPC here (check the port, and whether it wants --cert)")
+	}
+	return errors.New("the target does not speak gRPC in clear text (check the port, or use grpcs://)")
+}
+
+// cause spares a failure that repeats the lock and the allocations of wording it.
+func (w *worker) cause(kind string, text []byte) string {
+	last, ok := w.recent[kind]
+	if !ok || last.text != string(text) {
+		last.text = string(text)
+		last.cause = w.causes.of(kind, last.text, w.secrets)
+		w.recent[kind] = last
+	}
+	return last.cause
+}
+
+// failLater is for the middle of a send, when no outcome may be reported.
+func (w *worker) failLater(id uint64, cause string) {
+	w.shard.Post(func() {
+		if r := w.shard.Find(id); r != nil {
+			w.shard.Fail(r, cause)
+		}
+	})
+}
