@@ -226,15 +226,10 @@ func watchedOf(judged session.Target) (watched []Watched) {
 
 // backlogged reports whether a telling part of the successes came after the end, so
 // that Rate is more than the target achieved.
-func (t Target) backlogged() bool { return t.CompletedRate < 0.99*t.Rate }
+func (t Target) backlogged() bool { return t.throughput() < t.Rate }
 
 // throughput is what the target achieved, for setting against another.
-func (t Target) throughput() float64 {
-	if t.backlogged() {
-		return t.CompletedRate
-	}
-	return t.Rate
-}
+func (t Target) throughput() float64 { return stats.Throughput(t.Rate, t.CompletedRate) }
 
 func (t Target) deliveries() stats.Deliveries {
 	return stats.Deliveries{Expected: t.Counters[expected], Received: t.Counters[received], Lost: t.Counters[lost], Duplicated: t.Counters[duplicated]}

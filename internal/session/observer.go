@@ -158,7 +158,8 @@ func (o *observer) track(i int, now engine.Snapshot, objective engine.Objective)
 	if i < len(o.sources) {
 		t.consult(o.sources[i], target)
 	}
-	t.Overall = objective.Judge(target.Total, perSecond(target.Total.Requests.OK, target.Measured))
+	achieved := stats.Throughput(perSecond(target.Total.Requests.OK, target.Measured), perSecond(target.Total.Replies, target.Measured))
+	t.Overall = objective.Judge(target.Total, achieved)
 
 	// While the run drains, the live figures stay as the load left them, unless a
 	// shard was too busy to tell of the last of that load.

@@ -61,6 +61,15 @@ type Stats struct {
 	Failure Histogram // failures, from when they fell due
 }
 
+// Throughput picks what a whole run achieved, from its rates of OK and of Replies: the
+// first, unless a telling part of the successes came after the end, as a backlog does.
+func Throughput(ok, replies float64) float64 {
+	if replies < 0.99*ok {
+		return replies
+	}
+	return ok
+}
+
 func (s *Stats) addCounts(o Stats, sign int64) {
 	s.Requests.Due += sign * o.Requests.Due
 	s.Requests.OK += sign * o.Requests.OK
