@@ -20,6 +20,8 @@ const (
 	drainSlack = time.Second
 )
 
+var errEnded = errors.New("the run has ended")
+
 // A conductor keeps a run's clock and steps, and turns the wanted load into orders
 // for a crew. It is the Controller of local runs and of fleets alike.
 type conductor struct {
@@ -268,7 +270,9 @@ func (c *conductor) SetLoad(load Load) error {
 	case c.phase == Preparing:
 		c.load = load
 	case c.halting || c.phase == Draining || c.phase == Done || c.date() >= c.order.Until:
-		return errors.New("the run has ended")
+		return errEnded
+	case c.config.MaxRate > 0 && c.load.scheduled() && !load.scheduled():
+		return fmt.Errorf("with the rate off, nothing would keep the load under --max-rate %g: set a rate up to that", c.config.MaxRate)
 	default:
 		toggled := c.load
 		toggled.Paused = !toggled.Paused

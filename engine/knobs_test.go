@@ -241,6 +241,15 @@ func TestStopCancelsWhatItCannotWaitFor(t *testing.T) {
 	})
 }
 
+func TestTheCeilingIsNotPassedByTurningTheRateOff(t *testing.T) {
+	onShards(t, func(r *rig) {
+		r.start(engine.Config{Load: load(knobs{engine.Rate: 50}), MaxRate: 100}, sim.Constant(ms))
+		err := r.SetLoad(engine.DefaultLoad())
+		same(r, "refused", err != nil && strings.Contains(err.Error(), "--max-rate"), true)
+		r.set(engine.Rate, 100)
+	})
+}
+
 func TestAbsurdLoadsAreRefused(t *testing.T) {
 	for want, config := range map[string]engine.Config{
 		"users must be between":   {Load: load(knobs{engine.Users: 1e9})},

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/knee/knee/internal/dial"
 	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/internal/wire"
@@ -186,7 +186,7 @@ func (w stretch) starved() Limit {
 }
 
 func onThisMachine(target string) bool {
-	u, err := url.Parse(target)
+	u, err := dial.ParseURL(target)
 	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
 }
 
@@ -216,13 +216,14 @@ func (w stretch) queued() bool { return w.gained.Waited*10 > w.gained.Requests.D
 // done no more with more of them in flight.
 func (w stretch) knob() Limit {
 	load, actual := w.after.Load, w.now.Actual
+	growing := actual.Growing && actual.Users < actual.MaxUsers
 	switch {
 	case load.SpawnRate > 0 && actual.Users > w.then.Actual.Users && float64(actual.Users) < load.Get(Users):
 		return knobLimit(SpawnRate, fmt.Sprintf("%s of %s users have started", units.Count(actual.Users), units.Number(load.Get(Users))))
 	case load.Get(Users) == 0:
 		return knobLimit(Users, "there are none to send requests")
 	case w.gained.Waited == 0, actual.Window == 0, w.gained.Replies == 0,
-		actual.Growing && actual.Users < actual.MaxUsers,
+		growing && load.SpawnRate == 0,
 		actual.Dialing > actual.Connections, w.now.Connections.Failed > w.then.Connections.Failed,
 		w.rate()*w.gained.Service.Mean().Seconds()*2 < float64(actual.Window/max(actual.Primaries, 1)), // mostly idle
 		w.gained.Requests.Failed+w.gained.Requests.TimedOut > w.gained.Replies/20,
@@ -232,6 +233,8 @@ func (w stretch) knob() Limit {
 	why := fmt.Sprintf("%s in flight at %s each allows %s", units.Count(actual.Window),
 		units.Latency(w.gained.Service.Mean()), units.Rate(float64(actual.Window)/w.gained.Service.Mean().Seconds()))
 	switch {
+	case growing:
+		return knobLimit(SpawnRate, why+", and more are added only so fast; raise it, or set users")
 	case actual.Growing:
 		return Limit{KnobLimit, Users, "Limited by --max-users: " + why + "; raise it, or the pipeline."}
 	case load.Connections == Follow || load.Get(Users) < load.Get(Connections):

@@ -26,3 +26,15 @@ func TestAShortfallIsBlamedOnWhoeverMakesTheLoad(t *testing.T) {
 		}
 	}
 }
+
+func TestALocalTargetIsKnownByAnyFormOfItsURL(t *testing.T) {
+	for _, url := range []string{"http://localhost/", "ws://127.0.0.1:5084-5307/echo", "redis://:***@[::1]:6379", "http://127.0.0.1/100%"} {
+		target := engine.Target{URL: url, Measured: time.Second}
+		target.Total.Latency.Record(time.Second)
+		target.Lateness.Record(10 * ms)
+		after := engine.Snapshot{Load: load(knobs{engine.Rate: 100}), Targets: []engine.Target{target}}
+		if got := engine.Diagnose(engine.Snapshot{}, after, 0); !strings.Contains(got.Text, "the target shares it") {
+			t.Errorf("%s: got %q", url, got.Text)
+		}
+	}
+}

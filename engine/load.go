@@ -92,6 +92,8 @@ func (l Load) WantedRate() float64 {
 	return l.Rate
 }
 
+func (l Load) scheduled() bool { return l.Rate > 0 || l.Interval > 0 }
+
 // Validate refuses a load that makes no sense, saying how to fix it.
 func (l Load) Validate() error {
 	for _, k := range Knobs() {

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -73,11 +74,7 @@ func (o Objective) Latency() (percent float64, limit time.Duration, ok bool) {
 func (o Objective) Judge(s stats.Stats, rate float64) Verdict {
 	var verdict Verdict
 	for _, t := range o {
-		check := t.check(s, rate)
-		verdict.Checks = append(verdict.Checks, check)
-		if verdict.Outcome != Fail {
-			verdict.Outcome = cmp.Or(check.Outcome, verdict.Outcome)
-		}
+		verdict.add(t.check(s, rate))
 	}
 	return verdict
 }
@@ -91,7 +88,7 @@ func (o Objective) JudgeStep(step Step) Outcome {
 	outcome := o.withoutFloor().Judge(figures, rate).Outcome
 	if outcome == Pass && step.Load.WantedRate() > 0 {
 		due := float64(figures.Requests.Due)
-		if !step.Moving {
+		if !step.Moving && !step.Merged {
 			due = step.Load.WantedRate() * (step.Duration - step.Settling).Seconds()
 		}
 		// The replies to a slow target's first requests arrive after the settling time.
@@ -101,6 +98,13 @@ func (o Objective) JudgeStep(step Step) Outcome {
 		}
 	}
 	return outcome
+}
+
+func (v *Verdict) add(check Check) {
+	v.Checks = append(v.Checks, check)
+	if v.Outcome != Fail {
+		v.Outcome = cmp.Or(check.Outcome, v.Outcome)
+	}
 }
 
 // Failures lists the figures that missed, such as "p99 31 ms, errors 4%".
@@ -128,7 +132,7 @@ func (t term) check(s stats.Stats, rate float64) Check {
 
 func (t term) admits(value float64) bool {
 	switch {
-	case value == t.Limit:
+	case math.Abs(value-t.Limit) <= 1e-12*t.Limit: // 7 in 1,000 is not quite 0.7 in 100
 		return t.Inclusive
 	case t.Metric == throughput:
 		return value > t.Limit

@@ -90,6 +90,7 @@ func TestJudge(t *testing.T) {
 		{"fast refusals flatter nothing", "p99<2ms", figures(25, 75, 0, 0), engine.Fail, "errors 75%"},
 		{"nothing but refusals", "p99<2ms", figures(0, 75, 0, 0), engine.Fail, "errors 100%"},
 		{"exactly the limit", "errors<1%", figures(99, 1, 0, 0), engine.Fail, "errors 1%"},
+		{"a limit that binary fractions miss", "errors<=0.7%", figures(993, 7, 0, 0), engine.Pass, ""},
 		{"no errors allowed, and none", "errors=0", figures(99, 0, 0, 0), engine.Pass, ""},
 		{"below the least rate", "rate>=101", figures(100, 0, 0, 0), engine.Fail, "rate 100/s"},
 		{"nothing yet", "p99<2ms", stats.Stats{}, engine.Undecided, ""},
@@ -111,5 +112,14 @@ func TestAStepMustReachItsRate(t *testing.T) {
 	}
 	if want := []engine.Outcome{engine.Pass, engine.Fail}; !slices.Equal(outcomes, want) {
 		t.Errorf("got %q, want %q", outcomes, want)
+	}
+}
+
+func TestAMergedStepIsHeldToWhatFellDueInIt(t *testing.T) {
+	step := engine.Step{Load: engine.DefaultLoad().With(engine.Rate, 1000), Duration: 2 * time.Second, Merged: true}
+	step.Settled = stats.Stats{Requests: stats.Requests{Due: 1100, OK: 1100}, Replies: 1100}
+	step.Settled.Latency.Record(time.Millisecond)
+	if got := objective(t, "p99<1s").JudgeStep(step); got != engine.Pass {
+		t.Errorf("a second at 100/s and one at 1,000/s: got %q", got)
 	}
 }

@@ -67,15 +67,20 @@ type Trial struct {
 	Text    string // such as "p99 14 ms", or why it failed
 }
 
-// Missed reports whether no load met the objective, its least rate included.
+// Missed reports whether no load that was judged met the objective, its least rate included.
 func (f Finding) Missed() bool {
-	achieved := f.Rate
-	if f.By == Rate {
-		achieved = f.Capacity
+	return len(f.Trials) > 0 && (f.Verdict == None || slices.ContainsFunc(f.Objective, func(t term) bool {
+		return t.Metric == throughput && !t.admits(f.succeeded())
+	}))
+}
+
+// succeeded returns the successes per second at the capacity. A rate that was reached
+// counts in full, since a measurement of it is always off by a few requests.
+func (f Finding) succeeded() float64 {
+	if f.By == Rate && f.Rate >= reachedShare*f.Capacity {
+		return f.Capacity
 	}
-	return f.Verdict == None || slices.ContainsFunc(f.Objective, func(t term) bool {
-		return t.Metric == throughput && !t.admits(achieved)
-	})
+	return f.Rate
 }
 
 // Validate refuses a search that cannot work on a load, saying how to fix it.
@@ -138,7 +143,6 @@ type searcher struct {
 }
 
 var (
-	errEnded      = errors.New("the run ended")
 	errUnsteady   = errors.New("the results contradict each other")
 	errMachine    = errors.New("this machine spoils the long holds")
 	errNoRecovery = errors.New("the target did not recover")

@@ -95,6 +95,9 @@ func (r *searcher) conclude(err error) {
 
 func (r *searcher) answer(pass, fail *result) string {
 	f := r.finding
+	if f.Stopped && len(f.Trials) == 0 {
+		return "The search was stopped before it had judged any load."
+	}
 	var text strings.Builder
 	switch f.Verdict {
 	case Found:
@@ -129,8 +132,11 @@ func (r *searcher) answer(pass, fail *result) string {
 
 func (r *searcher) holds(pass *result) string {
 	text := r.amount(pass.value)
-	if r.By != Rate && pass.rate > 0 {
+	switch {
+	case r.By != Rate && pass.rate > 0:
 		text += " (" + units.Rate(pass.rate) + ")"
+	case r.By == Rate && r.finding.succeeded() < pass.value:
+		text += " (" + units.Rate(pass.rate) + " succeeded)"
 	}
 	if pass.text != "" {
 		text += " at " + pass.text

@@ -107,11 +107,10 @@ func (r *searcher) review() (changed bool) {
 	objective := r.finding.Objective.withoutFloor()
 	for i, target := range r.latest.Targets {
 		for _, step := range target.Steps {
-			at := slices.IndexFunc(r.results, func(t *result) bool { return t.step == step.ID })
-			if at < 0 || step.Merged {
+			t, figures := r.resultOf(step), step.Settled
+			if t == nil {
 				continue
 			}
-			t, figures := r.results[at], step.Settled
 			t.overruled = t.overruled || step.Disturbed
 			figures.Requests.Unsent = 0 // the next load withdrew those, whether late or not
 			if !t.passed || figures.Unanswered() == 0 {
@@ -124,6 +123,15 @@ func (r *searcher) review() (changed bool) {
 		}
 	}
 	return changed
+}
+
+// resultOf returns nil for a step that was no trial, or no longer stands alone.
+func (r *searcher) resultOf(step Step) *result {
+	at := slices.IndexFunc(r.results, func(t *result) bool { return t.step == step.ID })
+	if at < 0 || step.Merged {
+		return nil
+	}
+	return r.results[at]
 }
 
 // overruleBursts is for a limiter that has twice admitted the same rate: a short

@@ -19,6 +19,9 @@ const (
 	steadySamples = 6400
 )
 
+// tolerableGrowth is the share of what falls due that a passing step may leave to a backlog.
+const tolerableGrowth = 0.005
+
 // Evidence is what a trial has seen of one target.
 type evidence struct {
 	stretch
@@ -27,6 +30,9 @@ type evidence struct {
 	// figures are of the requests that fell due since the step settled, with those
 	// that are long overdue counted as unanswered.
 	figures stats.Stats
+	// ended is the same without the overdue, which are slow for certain but may yet succeed.
+	ended   stats.Stats
+	final   bool // the trial can wait for them no longer
 	samples float64
 	planned float64 // the samples that the whole trial should bring
 	growth  float64 // of the backlog, as a share of what fell due
@@ -34,6 +40,7 @@ type evidence struct {
 
 func (t *trial) examine(w stretch, c course) evidence {
 	e := evidence{stretch: w, course: c, objective: t.objective, figures: currentStep(w.now).Settled}
+	e.ended, e.final = e.figures, w.span >= t.longest
 	e.countOverdue()
 	e.samples = float64(e.figures.Latency.Count() + e.figures.Unanswered() + e.figures.Requests.Failed)
 	e.planned = max(t.samples, e.samples*t.hold.Seconds()/w.span.Seconds(), e.samples)
@@ -49,7 +56,7 @@ func (e *evidence) countOverdue() {
 	_, limit, _ := e.objective.Latency()
 	patience := max(limit, 2*e.figures.Latency.Max(), searchPoll)
 	if limit == 0 {
-		patience = max(patience, time.Second)
+		patience = max(patience, 2*e.gained.Latency.Max(), time.Second)
 	}
 	overdue := func(open, due int64) int64 {
 		young := float64(due) * patience.Seconds() / e.span.Seconds()
@@ -63,7 +70,26 @@ func (e *evidence) countOverdue() {
 // idle reports whether the load only holds connections.
 func (e evidence) idle() bool { return e.now.ListenOnly || e.after.Load.Get(Users) == 0 }
 
-func (e evidence) verdict() Verdict { return e.objective.Judge(e.figures, e.rate()) }
+// verdict ranks the overdue among the latencies, and does not call them errors or lost.
+func (e evidence) verdict() Verdict {
+	var verdict Verdict
+	for _, t := range e.objective {
+		figures := e.figures
+		if t.Metric == errorShare || t.Metric == lostShare {
+			figures = e.ended
+		}
+		verdict.add(t.check(figures, e.rate()))
+	}
+	return verdict
+}
+
+// overdue returns the share that is overdue if the step would fail should those never come.
+func (e evidence) overdue() float64 {
+	if e.objective.Judge(e.figures, e.rate()).Outcome != Fail {
+		return 0
+	}
+	return float64(e.figures.Unanswered()-e.ended.Unanswered()) / e.samples
+}
 
 func (e evidence) behind() bool {
 	return fallsShort(e.gained.Replies+e.gained.Requests.Failed, e.wanted()*e.span.Seconds(), e.after.Load.Poisson)
@@ -75,7 +101,7 @@ func (e evidence) failure() string {
 	var why string
 	if verdict.Outcome == Fail {
 		why = verdict.Failures()
-		if e.gained.Requests.Failed > 0 {
+		if e.gained.Requests.Failed+e.gained.Requests.TimedOut > 0 {
 			why += e.commonestCause()
 		}
 	}
@@ -86,11 +112,13 @@ func (e evidence) failure() string {
 		return "only " + units.Rate(e.rate()) + " answered"
 	case why != "":
 		return why
-	case e.growth > 0.005:
+	case e.growth > tolerableGrowth:
 		return "a backlog growing by " + units.Rate(e.growth*e.wanted())
 	case e.after.Load.Get(Users) < e.after.Load.Get(Connections) && dropped*100 > int64(e.now.Actual.Connections):
 		return units.Count(dropped) + " connections dropped" + e.commonestCause()
-	case verdict.Outcome == Undecided && !e.idle():
+	case e.overdue() > 0 && e.final:
+		return units.Percent(e.overdue()) + " overdue"
+	case verdict.Outcome == Undecided && !e.idle() && e.overdue() == 0:
 		return "no answer"
 	}
 	return ""
@@ -162,9 +190,9 @@ func (e evidence) hopeless() bool {
 		case mean:
 			return e.figures.Latency.Mean().Seconds()*e.samples > t.Limit*e.planned
 		case errorShare:
-			return e.figures.Requests.ErrorShare()*e.samples > t.Limit*e.planned
+			return float64(e.ended.Requests.Errors()) > t.Limit*e.planned
 		}
-		return e.figures.Deliveries.LostShare()*e.samples > t.Limit*e.planned
+		return float64(e.ended.Deliveries.Lost) > t.Limit*e.planned
 	})
 }
 

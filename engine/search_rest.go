@@ -41,7 +41,15 @@ func (r *searcher) poll(ctx context.Context) (paused bool, err error) {
 
 // set begins a step, and waits until the snapshots show it.
 func (r *searcher) set(ctx context.Context, load Load) error {
-	previous := currentStep(r.controller.Snapshot().Targets[0]).ID
+	now := r.controller.Snapshot()
+	previous := currentStep(now.Targets[0]).ID
+	if r.By != Rate && load.SpawnRate > 0 && load.Get(r.By) < now.Load.Get(r.By) {
+		// Users who lingered at the spawn rate would fail a step that has no part in them.
+		if err := r.controller.SetLoad(load.With(SpawnRate, 0)); err != nil {
+			return err
+		}
+		previous = currentStep(r.controller.Snapshot().Targets[0]).ID
+	}
 	if err := r.controller.SetLoad(load); err != nil {
 		return err
 	}

@@ -462,3 +462,65 @@ func TestSearchOfTwoTargetsFindsTheWeaker(t *testing.T) {
 		t.Error("it should name the second target, and miss the least rate")
 	}
 }
+
+func TestUsersThatAreStillRetiringFailNoStep(t *testing.T) {
+	q := byRate(t, "p99<200ms")
+	q.search.By, q.search.From, q.load.SpawnRate = engine.Users, 100, 1
+	f, _ := q.run(t, fixedQueue(100))
+	if f.Verdict != engine.Found || f.Capacity != 19 {
+		t.Errorf("got %s at %v, want 19 users", f.Verdict, f.Capacity)
+	}
+}
+
+func TestGrowthAtTheSpawnRateIsNotTheTargetsCapacity(t *testing.T) {
+	q := byRate(t, "p99<100ms")
+	q.load.SpawnRate = 0.05
+	f, _ := q.run(t, sim.Constant(50*ms))
+	wantAtLeast(t, f, engine.KnobLimit, "Limited by spawn-rate")
+}
+
+func TestASlowReplyIsNeitherAnErrorNorABacklog(t *testing.T) {
+	every := func(n int, reply sim.Reply) *sim.Target {
+		var served int
+		return &sim.Target{Serve: func(sim.Request) sim.Reply {
+			if served++; served > 20 && served%n == 0 {
+				return reply
+			}
+			return sim.Reply{After: ms}
+		}}
+	}
+	q := byRate(t, "p90<20ms")
+	q.search.MaxRate = 200
+	f, _ := q.run(t, every(20, sim.Reply{After: 8 * time.Second}))
+	wantAtLeast(t, f, engine.CeilingLimit, "Holds at least 200/s")
+
+	// Each user waits 100 ms for every other.
+	q = byRate(t, "errors<1%")
+	q.search.By, q.search.From, q.config.Duration = engine.Users, 20, 10*time.Second
+	if f, _ = q.run(t, fixedQueue(10)); f.Capacity != 20 {
+		t.Error("replies that take 2 s were taken for errors")
+	}
+
+	// What never comes still fails a step, though the time-out outlasts it.
+	q.search.Objective, q.search.From = objective(t, "p50<20ms"), 200
+	q.config.Timeout, q.config.Duration = time.Hour, 30*time.Second
+	q.load.ThinkMin, q.load.ThinkMax = time.Second, time.Second
+	if f, _ = q.run(t, every(5, sim.Reply{Hang: true})); !strings.Contains(f.Text, "fails at 200 users with") || !strings.Contains(f.Text, "% overdue") {
+		t.Error("requests that hang went unseen")
+	}
+}
+
+func TestRefusalsDoNotCountTowardTheLeastRate(t *testing.T) {
+	f, _ := byRate(t, "errors<20%,rate>=110").run(t, limiter(100, 0.05))
+	if wantFound(t, f, 125); !f.Missed() || !strings.Contains(f.Text, "(100/s succeeded)") {
+		t.Error("only 100/s succeed")
+	}
+}
+
+func TestASearchStoppedAtOnceJudgesNothing(t *testing.T) {
+	q := byRate(t, "p99<20ms")
+	q.config.Duration = 500 * ms
+	if f, _ := q.run(t, sim.Constant(ms)); !f.Stopped || f.Missed() || f.Text != "The search was stopped before it had judged any load." {
+		t.Errorf("stopped %t, missed %t", f.Stopped, f.Missed())
+	}
+}

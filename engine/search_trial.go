@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/units"
 )
 
@@ -144,7 +145,7 @@ func (r *searcher) newTrial(l length) *trial {
 	if pass, _ := r.bracket(); pass != nil && r.base.WantedRate() == 0 {
 		latency = max(latency, 2*slices.Max(pass.latency))
 	}
-	t.settle = max(plan.settle, 2*latency) + r.base.ThinkMax
+	t.settle = max(plan.settle, 2*latency, r.stragglers()) + r.base.ThinkMax
 	t.hold = max(plan.hold, time.Duration(2+l)*latency, r.base.ThinkMax)
 	if r.base.Rate == 0 {
 		t.hold = max(t.hold, r.base.Interval) // every user gets a turn
@@ -154,6 +155,21 @@ func (r *searcher) newTrial(l length) *trial {
 		t.spare = spareTime - time.Since(r.began)
 	}
 	return t
+}
+
+// stragglers returns how long the slowest replies of the passing steps took, all but too
+// few to matter. Until that has passed, those of a new step look like a growing backlog.
+func (r *searcher) stragglers() (slowest time.Duration) {
+	for _, target := range r.latest.Targets {
+		var passed stats.Histogram
+		for _, step := range target.Steps {
+			if t := r.resultOf(step); t != nil && t.passed {
+				passed.Add(step.Settled.Latency)
+			}
+		}
+		slowest = max(slowest, passed.Percentile(100*(1-tolerableGrowth)))
+	}
+	return slowest
 }
 
 // connect waits until the users and connections are there, and then begins the
@@ -234,7 +250,7 @@ func (t *trial) judge() *result {
 			return &result{step: outcome.step, rate: e.rate(), text: why, target: i, marginal: t.length != confirming || e.course.silent, blame: e.blame}
 		}
 		outcome.uncertainty = max(outcome.uncertainty, e.uncertainty(t.usual[i]))
-		complete = complete && enough && (outcome.uncertainty == 0 || held >= t.spare)
+		complete = complete && enough && e.overdue() == 0 && (outcome.uncertainty == 0 || held >= t.spare)
 		outcome.rate = min(outcome.rate, e.rate())
 		outcome.latency = append(outcome.latency, e.figures.Latency.Percentile(50))
 		outcome.text = joinFigures(outcome.text, e.summary())

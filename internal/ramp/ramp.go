@@ -106,11 +106,12 @@ func (s Stage) at(load engine.Load, share float64) engine.Load {
 func (r Ramp) Validate(base engine.Load, maxRate float64) error {
 	for _, s := range r {
 		for _, share := range []float64{0, 1} {
+			hadRate := base.Rate > 0
 			base = s.at(base, share)
 			if err := base.Validate(); err != nil {
 				return fmt.Errorf("at %q: %w", s, err)
 			}
-			if maxRate > 0 && base.WantedRate() > maxRate {
+			if maxRate > 0 && (base.WantedRate() > maxRate || hadRate && base.Rate == 0 && base.Interval == 0) {
 				return fmt.Errorf("%q passes the ceiling of %s: lower it, or raise --max-rate", s, units.Rate(maxRate))
 			}
 		}

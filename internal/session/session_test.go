@@ -261,6 +261,30 @@ func TestAKnobEndsASearch(t *testing.T) {
 	})
 }
 
+func TestASearchThatIsCalledOffLeavesTheRunToItsObjective(t *testing.T) {
+	for slo, missed := range map[string]bool{"": false, "p99<50ms": false, "p99<5ms": true} {
+		setup{load: at(20), slo: slo}.run(t, queue(300), func(t *testing.T, run *session.Session) {
+			time.Sleep(time.Second)
+			check(t, run.Find(engine.Rate))
+			check(t, run.CancelFind())
+			if state := run.Stop(t.Context()); state.Missed() != missed {
+				t.Errorf("with --slo %q, missed is %t", slo, state.Missed())
+			}
+		})
+	}
+}
+
+func TestABacklogAnsweredAfterTheEndDoesNotMeetALeastRate(t *testing.T) {
+	for capacity, want := range map[int]string{500: "rate 499/s", 2000: ""} {
+		s := setup{load: at(1000), slo: "rate>=1000", engine: engine.Config{Duration: 5 * time.Second}}
+		s.run(t, queue(capacity), func(t *testing.T, run *session.Session) {
+			if got := last(run).Targets[0].Overall.Failures(); got != want {
+				t.Errorf("a capacity of %d/s missed by %q, want %q", capacity, got, want)
+			}
+		})
+	}
+}
+
 func TestALongHistoryStaysSmallAndTrue(t *testing.T) {
 	// One request in 20 is slow: averaged percentiles would hide it.
 	var served int

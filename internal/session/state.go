@@ -64,9 +64,9 @@ type State struct {
 func (s State) Searching() bool { return s.Search != nil && s.Search.Verdict == "" }
 
 // Missed reports whether the run missed its objective. A search overloads on
-// purpose, so after one it has missed only if no load passed.
+// purpose, so after one that tried a load it has missed only if none passed.
 func (s State) Missed() bool {
-	if s.Search != nil {
+	if s.Search != nil && (len(s.Search.Trials) > 0 || s.Search.Derived) {
 		return s.Search.Missed()
 	}
 	for _, t := range s.Targets {
