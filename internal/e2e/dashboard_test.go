@@ -40,15 +40,21 @@ func onlySavedRun(t *testing.T, knee *testrig.Knee) (saved *report.Report) {
 	return saved
 }
 
-func signalPane(t *testing.T, term *testrig.Terminal, signal syscall.Signal) {
+// signalProcess signals one process. To kill, an id below 1 means a whole group, and 1 is init.
+func signalProcess(t *testing.T, id string, signal syscall.Signal) {
 	t.Helper()
-	pid, err := strconv.Atoi(term.Show("#{pane_pid}"))
-	if err == nil {
-		err = syscall.Kill(pid, signal)
+	pid, err := strconv.ParseInt(id, 10, 32)
+	if err != nil || pid <= 1 {
+		t.Fatalf("%q is not the id of a process that the test started", id)
 	}
-	if err != nil {
+	if err := syscall.Kill(int(pid), signal); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func signalPane(t *testing.T, term *testrig.Terminal, signal syscall.Signal) {
+	t.Helper()
+	signalProcess(t, term.Show("#{pane_pid}"), signal)
 }
 
 func TestDashboardKeysChangeWhatTheServerSees(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -114,10 +113,7 @@ func TestSeveralRunsAndAKilledOne(t *testing.T) {
 	r.expect(2, "several runs", "ctl", "pause")
 	r.expect(0, "Run "+other+", paused", "ctl", "pause", other)
 	r.expect(0, killed, "ctl", "list")
-	pid, _ := strconv.Atoi(killed)
-	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
-		t.Fatal(err)
-	}
+	signalProcess(t, killed, syscall.SIGKILL)
 	testrig.Wait(t, "the killed run to go", func() bool { return !strings.Contains(r.Run("ctl", "list").Stdout, "\n"+killed+" ") })
 	r.expect(3, "is not going", "ctl", "stop", killed)
 	r.expect(0, "Run "+other+", running", "ctl", "resume")
@@ -147,21 +143,16 @@ func TestTheDetachKeyGivesTheShellBack(t *testing.T) {
 }
 
 func TestLoadThatWasNotDetachedEndsWithItsTerminal(t *testing.T) {
-	for name, end := range map[string]func(*testrig.Terminal){
-		"closed": func(term *testrig.Terminal) { term.Tmux("kill-pane") },
-		"killed": func(term *testrig.Terminal) {
-			pid, _ := strconv.Atoi(strings.TrimSpace(term.Show("#{pane_pid}")))
-			if pid > 0 {
-				_ = syscall.Kill(pid, syscall.SIGKILL)
-			}
-		},
+	for name, end := range map[string]func(*testing.T, *testrig.Terminal){
+		"closed": func(_ *testing.T, term *testrig.Terminal) { term.Tmux("kill-pane") },
+		"killed": func(t *testing.T, term *testrig.Terminal) { signalPane(t, term, syscall.SIGKILL) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newDetachRig(t)
 			term := r.Terminal(120, 40, "run", r.url, "--rate", "20", "-d", "5m", "--json", "out.json")
 			term.WaitFor("p99")
 			r.awaitLoad()
-			end(term)
+			end(t, term)
 			if !r.awaitReport().Interrupted {
 				t.Error("the report is not marked interrupted")
 			}
