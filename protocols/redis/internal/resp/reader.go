@@ -203,6 +203,8 @@ func (r *Reader) line(data []byte) (used int, ended bool, err error) {
 		return 0, false, nil
 	case data[end-1] != '\r':
 		return 0, false, ErrGarbage
+	case len(r.open) > 0 && !r.declare(int64(end)):
+		return 0, false, ErrTooLarge
 	case data[0] == '_':
 		r.null()
 	case data[0] == '-' && len(r.open) == 0:

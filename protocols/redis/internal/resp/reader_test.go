@@ -122,6 +122,13 @@ func TestHostileReplies(t *testing.T) {
 	}
 }
 
+func TestLinesCountTowardsTheLimit(t *testing.T) {
+	r := Reader{Limit: 1 << 20}
+	if _, _, err := r.Next([]byte("*100\r\n" + strings.Repeat("+"+strings.Repeat("x", 60_000)+"\r\n", 20))); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func FuzzReader(f *testing.F) {
 	for _, sample := range samples {
 		f.Add(sample.text, uint8(0))
