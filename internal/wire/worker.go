@@ -161,6 +161,8 @@ type Conn interface {
 	Oldest() *Request
 	// Write sends bytes that are no request, such as a pong. It copies them.
 	Write([]byte)
+	// Backlog is the number of bytes written that the target has yet to take.
+	Backlog() int
 	// Retire takes the connection out of use without an error: it closes once its
 	// requests have ended, and another takes its seat.
 	Retire()

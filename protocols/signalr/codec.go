@@ -40,7 +40,9 @@ func (in *inbox) read(w *workload, st *store, out frame.Writer, data []byte, tak
 		case m.kind == closing:
 			return closeError(m)
 		case m.kind == invocation && m.id != nil:
-			out.Write(w.wrap(w.dialect.appendFailure(nil, m.id, "This client gives no results.")))
+			if err := in.frames.Answer(out, w.wrap(w.dialect.appendFailure(nil, m.id, "This client gives no results."))); err != nil {
+				return err
+			}
 		}
 		if m.kind == invocation || m.kind == completion {
 			take(m, len(record))

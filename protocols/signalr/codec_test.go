@@ -63,8 +63,8 @@ func TestEachRecordCountsHoweverTheStreamIsCut(t *testing.T) {
 		for _, payload := range codectest.Split(rt, records) {
 			stream = append(stream, codectest.Frame(ws.OpBinary, true, payload)...)
 		}
-		if err := b.Feed(b.codec, codectest.Split(rt, stream)...); err != nil || b.OK != 3 || b.Causes != nil || b.codec.store.held != 0 {
-			rt.Fatalf("%v, %+v, %d bytes held", err, b.Figures, b.codec.store.held)
+		if err := b.Feed(b.codec, codectest.Split(rt, stream)...); err != nil || b.OK != 3 || b.Causes != nil || b.codec.store.held.Load() != 0 {
+			rt.Fatalf("%v, %+v, %d bytes held", err, b.Figures, b.codec.store.held.Load())
 		}
 	})
 }
@@ -148,13 +148,32 @@ func TestHostileRecords(t *testing.T) {
 		if err := b.Feed(b.codec, c.parts...); !errors.Is(err, c.want) {
 			t.Errorf("%s: %v, want %v", name, err, c.want)
 		}
-		if b.codec.Closed(b.Shard, nil); b.codec.store.held != 0 {
-			t.Errorf("%s: %d bytes are still held", name, b.codec.store.held)
+		if b.codec.Closed(b.Shard, nil); b.codec.store.held.Load() != 0 {
+			t.Errorf("%s: %d bytes are still held", name, b.codec.store.held.Load())
 		}
 	}
 	b := newBench(t, "transport", "longpoll")
-	if b.codec.store.held = maxHeld; !errors.Is(b.Feed(b.codec, []byte("{")), errTooMuch) {
+	if b.codec.store.held.Store(maxHeld); !errors.Is(b.Feed(b.codec, []byte("{")), errTooMuch) {
 		t.Error("the connections of a shard may hold any amount between them")
+	}
+}
+
+func TestALongErrorTextIsNotKept(t *testing.T) {
+	for _, dialect := range []string{"json", messagePack} {
+		b := newBench(t, "completion", "true", "transport", "longpoll", "hub-protocol", dialect)
+		b.codec.Send(nil, b.Begin(0))
+		_ = b.Feed(b.codec, b.codec.dialect.appendFailure(nil, []byte("0000000000000001"), strings.Repeat("x", 1<<20)))
+		if !slices.Equal(b.Causes, []string{"hub error: an error text of over 64 KB"}) {
+			t.Errorf("%s: %.100q", dialect, b.Causes)
+		}
+	}
+}
+
+func TestAnswersDoNotPileUpForAHubThatNeverReads(t *testing.T) {
+	b := newBench(t, "transport", "sse")
+	ask := b.codec.dialect.appendCall(nil, bytes.Repeat([]byte("q"), 1000), "Ask", []byte("[]"))
+	if err := b.Feed(b.codec, bytes.Repeat(ask, 2000)); !strings.Contains(fmt.Sprint(err), "unread") || len(b.Written) > 1<<20 {
+		t.Errorf("%v, with %d bytes kept", err, len(b.Written))
 	}
 }
 

@@ -31,7 +31,7 @@ func (w *workload) connect(ctx context.Context, seat int) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{workload: w, store: w.newStore()}
+	c := &client{workload: w, store: w.newStore(&w.heldByLogins)}
 	if !w.settings.skipNegotiation {
 		c.id, err = web.negotiate(ctx, w.settings)
 	}
@@ -48,7 +48,7 @@ func (w *workload) connect(ctx context.Context, seat int) (*client, error) {
 		}
 		return c.enrol(ctx, seat)
 	})
-	c.records.charged = 0 // the shard's store takes over
+	c.records.charge(&c.store, 0) // the shard's store takes over
 	return c, err
 }
 
@@ -171,6 +171,7 @@ func (c *client) enrol(ctx context.Context, seat int) error {
 }
 
 func (c *client) close() {
+	c.records.release(&c.store)
 	if c.framed {
 		frame.Direct{Socket: c.link.Socket}.Write(frame.Goodbye(ws.StatusNormalClosure))
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 )
 
 // The types of hub message that concern a client without streams.
@@ -18,8 +19,11 @@ const (
 const (
 	// maxRecord is what a hub may send in one message beyond the size of the payload.
 	maxRecord = 16 << 20
-	// maxHeld bounds the unfinished messages of all connections of a shard.
+	// maxHeld bounds the unfinished messages of all connections of a shard, and
+	// those of all connections that are still logging in.
 	maxHeld = 512 << 20
+	// maxProblem bounds a hub's error text, which is kept as a cause.
+	maxProblem = 64 << 10
 )
 
 var (
@@ -36,6 +40,13 @@ type message struct {
 	result    []byte // if it is a string
 	failed    bool
 	problem   string
+}
+
+// fail leaves a long text out, since cutting it could leave part of a secret.
+func (m *message) fail(problem string) {
+	if m.failed, m.problem = true, problem; len(problem) > maxProblem {
+		m.problem = "an error text of over 64 KB"
+	}
 }
 
 // A dialect is a hub protocol.
@@ -59,12 +70,12 @@ type splitter struct {
 	greeted bool
 }
 
-// A store lends the splitters of one shard their memory.
+// A store lends the splitters of one goroutine their memory.
 type store struct {
 	dialect dialect
 	limit   int // of a record
 	spare   []byte
-	held    int
+	held    *atomic.Int64 // logins have a store each, and share this
 }
 
 // split gives take every record that data completes. The first is the answer to
@@ -110,17 +121,23 @@ func (s *splitter) keep(st *store, rest []byte) error {
 	case len(rest) < len(s.partial):
 		s.partial = append(s.partial[:0], rest...)
 	}
-	st.held, s.charged = st.held+cap(s.partial)-s.charged, cap(s.partial)
-	if st.held > maxHeld {
+	if s.charge(st, cap(s.partial)) > maxHeld {
 		return errTooMuch
 	}
 	return nil
 }
 
+// charge sets the splitter's part of what is held, and returns the whole.
+func (s *splitter) charge(st *store, size int) int64 {
+	change := size - s.charged
+	s.charged = size
+	return st.held.Add(int64(change))
+}
+
 func (s *splitter) release(st *store) {
 	if s.partial != nil {
-		st.held, st.spare = st.held-s.charged, s.partial
-		s.partial, s.charged = nil, 0
+		s.charge(st, 0)
+		st.spare, s.partial = s.partial, nil
 	}
 }
 

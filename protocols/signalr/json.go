@@ -53,7 +53,9 @@ func parseObject(record []byte) (m message, err error) {
 		case "result":
 			m.result = rawString(value)
 		case "error":
-			m.failed, m.problem = string(value) != "null", unquote(value)
+			if string(value) != "null" {
+				m.fail(unquote(value))
+			}
 		}
 	}
 	return m, nil

@@ -46,13 +46,14 @@ func (packDialect) parse(record []byte) (m message, err error) {
 		r.skipHeaders()
 		m.id = r.text()
 		if kind := r.number(); kind == errorResult {
-			m.failed, m.problem = true, string(r.text())
+			m.fail(string(r.text()))
 		} else if kind == valueResult && msgp.NextType(r.rest) == msgp.StrType {
 			m.result = r.text()
 		}
 	case closing:
-		problem := r.text()
-		m.failed, m.problem = problem != nil, string(problem)
+		if problem := r.text(); problem != nil {
+			m.fail(string(problem))
+		}
 	}
 	if r.err != nil {
 		return message{}, errBadMessagePack

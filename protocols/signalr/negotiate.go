@@ -10,7 +10,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/cookiejar"
 	"net/url"
 	"slices"
 	"strings"
@@ -27,7 +26,11 @@ const (
 	maxResponse  = 256 << 10
 )
 
-var errClassic = errors.New("this is a classic ASP.NET SignalR 2 server, and knee speaks only ASP.NET Core SignalR")
+var (
+	errClassic     = errors.New("this is a classic ASP.NET SignalR 2 server, and knee speaks only ASP.NET Core SignalR")
+	errLongHeaders = errors.New("the answer has over 256 KB of headers")
+	errNotHTTP     = errors.New("the answer is not valid HTTP (check the scheme and port)")
+)
 
 // A webClient is the HTTP side of one connection. It has its own sockets and
 // cookies, so that a load balancer sees a client of its own.
@@ -44,7 +47,7 @@ func (w *workload) newWebClient(seat int) (*webClient, error) {
 		return nil, err
 	}
 	c := &webClient{Client: &http.Client{Transport: w.newTransport(seat)}, address: address, header: header}
-	c.Jar, _ = cookiejar.New(nil) // never fails
+	c.Jar = newJar()
 	c.CheckRedirect = refuseRedirect
 	if w.service != nil {
 		c.address, c.token = w.service.clientURL(), w.service.clientTokens(seat)
@@ -108,7 +111,23 @@ func (c *webClient) do(ctx context.Context, method string, address *url.URL, acc
 	if accept != "" {
 		request.Header.Set("Accept", accept)
 	}
-	return c.Do(request)
+	return roundTrip(c.Client, request)
+}
+
+// roundTrip rewords net/http's complaints about an answer. They quote it, in a form
+// in which a secret would not be recognised.
+func roundTrip(client *http.Client, request *http.Request) (*http.Response, error) {
+	response, err := client.Do(request)
+	if err == nil {
+		return response, nil
+	}
+	switch cause := wire.Cause(err); {
+	case strings.Contains(cause, "headers exceeded"):
+		return nil, errLongHeaders
+	case strings.Contains(cause, `"`) && strings.HasPrefix(cause, "net/http:"), strings.HasPrefix(cause, "failed to parse Location"):
+		return nil, errNotHTTP
+	}
+	return nil, err
 }
 
 // finish reads the rest of a response, so that its socket can be used again.

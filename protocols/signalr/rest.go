@@ -69,7 +69,7 @@ func (w *workload) callREST(ctx context.Context, call restCall) error {
 	}
 	request.Header.Set("Authorization", "Bearer "+w.service.mint(path, ""))
 	request.Header.Set("Content-Type", "application/json")
-	response, err := w.rest.Do(request)
+	response, err := roundTrip(w.rest, request)
 	if err != nil {
 		return err
 	}

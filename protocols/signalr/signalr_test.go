@@ -156,6 +156,58 @@ func TestNegotiationsThatEndTheRun(t *testing.T) {
 	}
 }
 
+func TestAnswersThatAreNotHTTPAreNotQuoted(t *testing.T) {
+	t.Parallel()
+	for answer, want := range map[string]error{
+		"SSH-2.0 quoted\r\n":                               errNotHTTP,
+		"HTTP/1.1 200 OK\r\n\x01quoted\r\n\r\n":            errNotHTTP,
+		"HTTP/1.1 302 Found\r\nLocation: %zz\r\n\r\n":      errNotHTTP,
+		"HTTP/1.1 200 OK\r\n" + strings.Repeat("x", 1<<20): errLongHeaders,
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+				_, _ = io.WriteString(conn, answer)
+				_ = conn.Close()
+			}
+		}))
+		failure := loadtest.Failure(t, loadtest.Workload(t, Protocol, "signalr+"+server.URL))
+		if server.Close(); !strings.HasSuffix(failure, want.Error()) {
+			t.Errorf("%.40q: %q, want %q", answer, failure, want)
+		}
+	}
+}
+
+func TestLoginsShareOneLimitOnUnfinishedMessages(t *testing.T) {
+	url := startFront(t, func(w http.ResponseWriter, r *http.Request, hub http.Handler) {
+		if r.Method == http.MethodGet {
+			_, _ = io.WriteString(w, "{") // the handshake's answer never ends
+		} else if strings.HasSuffix(r.URL.Path, "negotiate") {
+			hub.ServeHTTP(w, r)
+		}
+	})
+	w := loadtest.Workload(t, Protocol, url+"/hub", "transport", "longpoll").(*workload)
+	w.heldByLogins.Store(maxHeld)
+	if failure := loadtest.Failure(t, w); !strings.HasSuffix(failure, errTooMuch.Error()) || w.heldByLogins.Load() != maxHeld {
+		t.Errorf("%q, and %d bytes were not given back", failure, w.heldByLogins.Load()-maxHeld)
+	}
+}
+
+func TestAJarIsBounded(t *testing.T) {
+	j, hub := newJar(), &url.URL{Scheme: "http", Host: "host"}
+	set := func(line string) {
+		cookie, _ := http.ParseSetCookie(line)
+		j.SetCookies(hub, []*http.Cookie{cookie})
+	}
+	set("huge=" + strings.Repeat("x", maxCookieSize))
+	for i := range 1000 {
+		set(fmt.Sprint("c", i, "=old"))
+	}
+	set("c0=new")
+	if kept := j.Cookies(hub); len(kept) != maxCookies || kept[0].String() != "c0=new" {
+		t.Errorf("%d cookies, the first %.20s", len(kept), kept[0])
+	}
+}
+
 func TestASilentHubIsReportedAtTheStart(t *testing.T) {
 	w := loadtest.Workload(t, Protocol, startBuiltIn(t, false).URLs["hub"], "method", "LeaveGroup", "callback", "Heard")
 	run := loadtest.Start(t, w, engine.Config{Timeout: 2 * time.Second})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/gobwas/ws"
 
@@ -29,6 +30,8 @@ type workload struct {
 	run    wire.Run
 	ledger *fanout.Ledger
 	rest   *http.Client
+
+	heldByLogins atomic.Int64
 }
 
 func (w *workload) Describe() wire.Description {
@@ -72,8 +75,8 @@ func (w *workload) markSize() int {
 	return len(echoMark) + fanout.IDSize
 }
 
-func (w *workload) newStore() store {
-	return store{dialect: w.dialect, limit: maxRecord + len(w.filler)}
+func (w *workload) newStore(held *atomic.Int64) store {
+	return store{dialect: w.dialect, limit: maxRecord + len(w.filler), held: held}
 }
 
 func (w *workload) opCode() ws.OpCode {
@@ -99,7 +102,7 @@ func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
 func (w *workload) newWorker(shard wire.Shard) *worker {
 	k := &worker{
 		workload: w, shard: shard, masker: frame.NewMasker(),
-		store: w.newStore(), values: w.MessageValues(w.filler, w.markSize()),
+		store: w.newStore(new(atomic.Int64)), values: w.MessageValues(w.filler, w.markSize()),
 	}
 	if w.ledger != nil {
 		k.book = w.ledger.NewBook(shard)

@@ -109,6 +109,9 @@ func (c *conn) Write(data []byte) {
 	c.control = append(c.control, data...)
 }
 
+// Backlog implements wire.Conn.
+func (c *conn) Backlog() int { return len(c.control) + c.socket.Backlog() }
+
 func (c *conn) flushControl() {
 	control := c.control
 	c.control = nil

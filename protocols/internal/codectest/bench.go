@@ -108,3 +108,6 @@ func (b *Bench) Retire() { b.Events = append(b.Events, "retire") }
 
 // SetWindow implements wire.Conn.
 func (*Bench) SetWindow(int) {}
+
+// Backlog implements wire.Conn.
+func (*Bench) Backlog() int { return 0 }

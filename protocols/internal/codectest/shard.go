@@ -75,3 +75,6 @@ func (s *Shard) Oldest() *wire.Request {
 
 // Write implements wire.Conn.
 func (s *Shard) Write(data []byte) { s.Written = append(s.Written, data...) }
+
+// Backlog implements wire.Conn. A test reads by emptying Written.
+func (s *Shard) Backlog() int { return len(s.Written) }

@@ -72,6 +72,7 @@ func TestBreachesAndCloses(t *testing.T) {
 		code   ws.StatusCode // of the answer
 	}{
 		"going away":          {closing(1001, "bye"), "1001 (going away): bye", 1001},
+		"cut in a token":      {closing(1008, "bad token "+strings.Repeat("x", 113)), "bad token …", 1008},
 		"try again":           {closing(1013, ""), "1013 (try again later)", 1013},
 		"own code":            {closing(4001, ""), "with 4001", 4001},
 		"reserved code":       {closing(1005, ""), "close code 1005", 1002},
@@ -115,6 +116,23 @@ func TestAnySplitAndAnyFragmentsGiveTheSameMessages(t *testing.T) {
 			rt.Fatalf("got %q, want %q", got, want)
 		}
 	})
+}
+
+func TestPongsDoNotPileUpForATargetThatNeverReads(t *testing.T) {
+	pings := bytes.Repeat(whole(ws.OpPing, strings.Repeat("x", 125)), 1000)
+	for _, reads := range []bool{true, false} {
+		var r frame.Reader
+		var err error
+		out := codectest.Shard{Written: make([]byte, 2<<20)} // a large message is no fault
+		for i := 0; i < 20 && err == nil; i++ {
+			if _, err = r.Read(&out, pings, nil); reads {
+				out.Written = nil
+			}
+		}
+		if (err == nil) != reads || len(out.Written) > 3<<20 {
+			t.Errorf("reads %t: %v, with %d bytes kept", reads, err, len(out.Written))
+		}
+	}
 }
 
 func FuzzFrames(f *testing.F) {
@@ -183,4 +201,14 @@ func TestUpgrades(t *testing.T) {
 			t.Errorf("%.200q: %s, want %q", c[0], got, c[1])
 		}
 	}
+}
+
+func FuzzUpgrade(f *testing.F) {
+	f.Add("HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: ACCEPT\r\n\r\nframes")
+	f.Fuzz(func(t *testing.T, response string) {
+		_, err := frame.Upgrade(&responder{text: response}, &url.URL{Host: "host", Path: "/"}, nil, nil)
+		if err == nil && !(strings.Contains(response, " 101") && strings.Contains(response, "ACCEPT")) {
+			t.Errorf("%q was taken for an upgrade", response)
+		}
+	})
 }

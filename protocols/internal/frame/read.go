@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/gobwas/ws"
@@ -11,6 +12,9 @@ import (
 
 // MaxMessage is the size of the largest message that a target may send.
 const MaxMessage = 256 << 20
+
+// maxUnread bounds the answers that are kept for a target that asks and does not read.
+const maxUnread = 1 << 20
 
 // The values of the short length field that announce a longer one.
 const (
@@ -20,13 +24,17 @@ const (
 
 var (
 	errTooLarge = errors.New("the target sent a WebSocket message of over 256 MB")
+	errUnread   = errors.New("the target has left over 1 MB of pongs and other answers unread")
 	errNotUTF8  = errors.New("bad WebSocket frame: text that is not UTF-8")
 	errMasked   = errors.New("bad WebSocket frame: the target masked it")
 	errCutCode  = errors.New("bad WebSocket frame: half a close code")
 )
 
 // A Writer takes the frames with which a Reader answers. A wire.Conn is one.
-type Writer interface{ Write([]byte) }
+type Writer interface {
+	Write([]byte)
+	Backlog() int
+}
 
 // A Piece is the next part of a message. Its Data lies in what Next was given.
 type Piece struct {
@@ -39,6 +47,7 @@ type Piece struct {
 type Reader struct {
 	size       uint32 // of the message, as far as its frames have declared
 	left       uint32 // of the frame's payload
+	unread     uint32 // the most bytes of answers that the target may have yet to take
 	inFrame    bool
 	fragmented bool // more frames of the message will follow
 	text       bool
@@ -95,6 +104,15 @@ func (r *Reader) Read(w Writer, data []byte, take func(Piece) error) (used int, 
 		}
 	}
 	return used, nil
+}
+
+// Answer writes what the target has asked for, and fails if that piles up.
+func (r *Reader) Answer(w Writer, answer []byte) error {
+	if r.unread = uint32(min(int(r.unread), w.Backlog()) + len(answer)); r.unread > maxUnread {
+		return errUnread
+	}
+	w.Write(answer)
+	return nil
 }
 
 // Size is the size of the message whose last piece has just been read.
@@ -155,7 +173,7 @@ func (r *Reader) begin(header ws.Header) {
 func (r *Reader) control(w Writer, op ws.OpCode, payload []byte) error {
 	switch op {
 	case ws.OpPing:
-		w.Write(New(ws.OpPong, payload))
+		return r.Answer(w, New(ws.OpPong, payload))
 	case ws.OpPong:
 		r.Ponged = true
 	default:
@@ -183,6 +201,10 @@ func answerClose(w Writer, payload []byte) error {
 	cause := fmt.Sprintf("WebSocket closed by the target with %d", code)
 	if registered {
 		cause += " (" + name + ")"
+	}
+	// A reason that fills its frame was cut, perhaps within a secret that then would not be recognised.
+	if len(payload) > ws.MaxControlFramePayloadSize-utf8.UTFMax {
+		reason = reason[:strings.LastIndexByte(reason, ' ')+1] + "…"
 	}
 	if reason != "" {
 		cause += ": " + reason

@@ -129,3 +129,6 @@ type Direct struct{ Socket io.Writer }
 
 // Write blocks until p is written.
 func (d Direct) Write(p []byte) { _, _ = d.Socket.Write(p) }
+
+// Backlog is always 0, since Write blocks.
+func (Direct) Backlog() int { return 0 }
