@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"slices"
 	"strings"
 
@@ -19,6 +21,7 @@ import (
 // Main runs knee with these arguments, and returns its exit status.
 func Main(args []string) int {
 	ignoreBrokenPipes()
+	log.SetOutput(io.Discard) // net/http logs a target's stray bytes, secrets and all, across the screen
 	err := execute(context.Background(), args)
 	complain(err)
 	return statusOf(err)

@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -59,5 +62,24 @@ func TestTheAccessKeyOfAServerlessPresetIsNotShown(t *testing.T) {
 	output := result.Stdout + result.Stderr
 	if result.Status != 0 || server.Count("hub") != 20+1 || !strings.Contains(output, "Azure SignalR Service") || strings.Contains(output, serve.HubAccessKey) {
 		t.Errorf("status %d after %d sends:\n%s", result.Status, server.Count("hub"), output)
+	}
+}
+
+func TestStrayBytesFromAHubAreNotShown(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			return
+		}
+		defer conn.Close()
+		const redirect = `{"url":"/hub"}`
+		fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s%s", len(redirect), redirect, r.Header.Get("Authorization"))
+		_, _ = conn.Read(make([]byte, 1))
+	}))
+	defer server.Close()
+	result := testrig.NewKnee(t).Run("signalr+"+server.URL+"/hub", "-H", "Authorization: Bearer hunter2")
+	if result.Status != 3 || strings.Contains(result.Stdout+result.Stderr, "hunter2") {
+		t.Errorf("status %d:\n%.500s", result.Status, result.Stderr)
 	}
 }
