@@ -53,7 +53,7 @@ func (r *runner) demands() (demands []headroom.Demand) {
 		d := workload.Describe()
 		scheme, _, _ := strings.Cut(d.URL, "://")
 		secure := scheme != "ws" && scheme != "redis" && strings.HasSuffix(scheme, "s")
-		demands = append(demands, headroom.Demand{Connections: peak, Sockets: d.Sockets, Addresses: d.Addresses, TLS: secure})
+		demands = append(demands, headroom.Demand{Connections: peak, Sockets: d.Sockets, Addresses: d.Addresses, TLS: secure, RequestBytes: d.RequestBytes})
 		if r.Sequential {
 			break
 		}

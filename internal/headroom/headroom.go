@@ -21,10 +21,11 @@ const (
 
 // A Demand is what one target asks of the machine.
 type Demand struct {
-	Connections int
-	Sockets     int // for each connection; 0 is 1
-	Addresses   int // pairs of source and destination; 0 is 1
-	TLS         bool
+	Connections  int
+	Sockets      int // for each connection; 0 is 1
+	Addresses    int // pairs of source and destination; 0 is 1
+	TLS          bool
+	RequestBytes int
 }
 
 // A Resource is something that connections use up.
@@ -64,14 +65,14 @@ func Check(demands ...Demand) []Reach {
 		addresses := int64(max(d.Addresses, 1))
 		files += sockets
 		ports = max(ports, (sockets+addresses-1)/addresses)
-		if memory += sockets * plainBytes; d.TLS {
+		if memory += sockets*plainBytes + int64(d.Connections)*int64(d.RequestBytes); d.TLS {
 			memory += sockets * tlsBytes
 		}
 	}
 	return []Reach{
 		{Files, files, int64(machine.FileLimit()), fmt.Sprintf("raise the limit with ulimit -n %d, or add --local-agents", files)},
 		{Ports, ports, localPorts(), "spread the connections over more ports of the target or more --source addresses, or widen the system's port range"},
-		{Memory, memory, freeMemory(), "use fewer connections, or more machines with --ssh"},
+		{Memory, memory, freeMemory(), "use fewer connections or smaller requests, or more machines with --ssh"},
 	}
 }
 

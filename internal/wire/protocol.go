@@ -78,6 +78,9 @@ type Description struct {
 	ListenOnly bool
 	// Sockets is the number of files that one connection takes, if more than one.
 	Sockets int
+	// RequestBytes is about the size of the largest request, of which a connection
+	// holds a copy while it sends.
+	RequestBytes int
 	// Addresses is the number of distinct pairs of source and destination address
 	// and port, if more than one. Each pair has its own range of local ports.
 	Addresses int

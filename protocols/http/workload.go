@@ -126,6 +126,8 @@ func (w *workload) Describe() wire.Description {
 		Addresses:  w.dialer.Addresses(),
 		StatusName: strconv.Itoa,
 		Advise:     w.advise,
+
+		RequestBytes: len(slices.MaxFunc(w.requests, func(a, b *request) int { return len(a.fixedBody) - len(b.fixedBody) }).fixedBody),
 	}
 }
 

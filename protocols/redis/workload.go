@@ -63,9 +63,10 @@ func (w *workload) Describe() wire.Description {
 			moved:  {Name: "moved", Unit: stats.Count},
 			asked:  {Name: "ask", Unit: stats.Count},
 		},
-		Secrets:   w.target.secrets,
-		Addresses: w.target.Connector.Dialer.Addresses(),
-		Advise:    w.advise,
+		Secrets:      w.target.secrets,
+		Addresses:    w.target.Connector.Dialer.Addresses(),
+		Advise:       w.advise,
+		RequestBytes: w.plan.MaxValue(),
 	}
 }
 

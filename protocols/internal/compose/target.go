@@ -49,6 +49,7 @@ type Target struct {
 	Secrets   []string
 
 	typed    string
+	size     int
 	resource Text
 	headers  []header
 	run      wire.Run
@@ -62,7 +63,7 @@ type header struct {
 
 // Target checks the settings and reads their files.
 func (s *Settings) Target(from wire.Target) (*Target, error) {
-	t := &Target{Plan: &s.Plan, typed: from.URL, Secrets: safetext.URLSecrets(from.URL)}
+	t := &Target{Plan: &s.Plan, typed: from.URL, size: s.Size, Secrets: safetext.URLSecrets(from.URL)}
 	if len(from.Requests) > 0 {
 		return nil, errors.New("this protocol takes no mix of requests: weigh scenarios instead, as in scenario: echo=9,group=1")
 	}
@@ -118,12 +119,16 @@ func (t *Target) CompileOpening(text string, place template.Place) (Text, error)
 
 // Describe fills in what follows from the common settings.
 func (t *Target) Describe(protocol, summary string) wire.Description {
-	return wire.Description{
+	d := wire.Description{
 		Protocol: protocol, URL: safetext.URL(t.typed), Summary: summary,
 		Operations: t.Plan.Operations(), Counters: fanout.Counters(), Secrets: t.Secrets,
 		Sessions: true, FanOut: t.Plan.FansOut(), ListenOnly: t.Plan.Silent(),
 		Addresses: t.Dialer.Addresses(), Advise: t.Plan.Advise,
 	}
+	if !t.Plan.Silent() {
+		d.RequestBytes = t.size
+	}
+	return d
 }
 
 // Prepare ties the target to a run.

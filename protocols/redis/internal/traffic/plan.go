@@ -72,6 +72,16 @@ func (p *Plan) add(l line, s *Settings) {
 	p.parts = append(p.parts, part{l, s})
 }
 
+// MaxValue is the size of the largest value that the load writes.
+func (p *Plan) MaxValue() (size int) {
+	for _, part := range p.parts {
+		if slices.ContainsFunc(part.arguments, func(a argument) bool { return a.kind == data }) {
+			size = max(size, part.settings.sizes.high)
+		}
+	}
+	return size
+}
+
 // operations returns the user's commands, or those that the ratio stands for.
 func (s *Settings) operations() (lines []line) {
 	if len(s.lines) > 0 {
