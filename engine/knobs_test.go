@@ -253,6 +253,7 @@ func TestTheCeilingIsNotPassedByTurningTheRateOff(t *testing.T) {
 func TestAbsurdLoadsAreRefused(t *testing.T) {
 	for want, config := range map[string]engine.Config{
 		"users must be between":   {Load: load(knobs{engine.Users: 1e9})},
+		"connections must be":     {Load: load(knobs{engine.Connections: 1e9})},
 		"users x pipeline":        {Load: load(knobs{engine.Users: 1e6, engine.Pipeline: 1e3})},
 		"users need a connection": {Load: load(knobs{engine.Users: 1, engine.Connections: 0})},
 		"above --max-rate":        {Load: load(knobs{engine.Rate: 11}), MaxRate: 10},

@@ -98,6 +98,9 @@ func (l Load) scheduled() bool { return l.Rate > 0 || l.Interval > 0 }
 func (l Load) Validate() error {
 	for _, k := range Knobs() {
 		if value := l.Get(k); !(value >= 0 && value <= knobs[k].max) {
+			if k == Users && l.Users == Follow {
+				k = Connections
+			}
 			return fmt.Errorf("%s must be between 0 and %.0f", k, knobs[k].max)
 		}
 	}
