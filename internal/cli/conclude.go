@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/knee/knee/engine"
@@ -52,7 +53,11 @@ func (r *runner) conclude(ctx context.Context, state session.State, keeper *repo
 }
 
 // printSummary ignores a reader who has gone, since the report is saved.
-func printSummary(w io.Writer, r *report.Report) { _ = r.WriteSummary(w, report.StyleFor(w)) }
+func printSummary(w io.Writer, r *report.Report) {
+	if err := r.WriteSummary(w, report.StyleFor(w)); errors.Is(err, syscall.ENOSPC) {
+		complain(fmt.Errorf("cannot print the summary: %w", err))
+	}
+}
 
 // withPatience waits for a write, but only briefly once ctx has ended: a terminal
 // that nobody reads would otherwise keep knee from ever ending.
