@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/knee/knee/engine"
@@ -50,8 +51,9 @@ func TestMemoryOfABusyConnection(t *testing.T) {
 			runtime.ReadMemStats(&memory)
 			return int64(memory.HeapAlloc + memory.StackInuse)
 		}
-		before := held(300)
-		each := (held(900) - before) / 600
+		// The shard's own buffers grow in a few large steps, which the median leaves out.
+		a, b, c, d := held(100), held(400), held(700), held(1000)
+		each := slices.Sorted(slices.Values([]int64{b - a, c - b, d - c}))[1] / 300
 		if t.Logf("%s: %d bytes each", scheme, each); each > limit {
 			t.Errorf("over %d", limit)
 		}
