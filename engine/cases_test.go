@@ -1,14 +1,19 @@
 package engine_test
 
 import (
+	"context"
 	"errors"
+	"math/rand/v2"
+	"os"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/sim"
 	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/wire"
 )
 
@@ -113,6 +118,7 @@ func TestCuttingUsersKeepsTheRate(t *testing.T) {
 		same(r, "timed out", total.Requests.TimedOut, int64(served/20))
 		p99, _ := total.Percentile(99)
 		same(r, "p99", p99, stats.Never)
+		same(r, "objective", objective(r.T, "p99<100ms,errors<50%").Judge(total, 100).Outcome, engine.Fail)
 	})
 }
 
@@ -259,5 +265,33 @@ func TestCausesAreBounded(t *testing.T) {
 		}
 		same(r, "errors counted", counted, 1000)
 		same(r, "causes are few", len(target.Errors) <= 101, true)
+	})
+}
+
+// The simulated driver has no files, so this turns the knobs on the real ones too.
+func TestKnobsAndFaultsLeakNoFileOnAnyDriver(t *testing.T) {
+	files := func() int {
+		open, _ := os.ReadDir("/dev/fd")
+		return len(open)
+	}
+	var asked atomic.Int64
+	onDrivers(t, 10, func(int) bool { return asked.Add(1)%37 != 0 }, func(r *rig, l *lines, config engine.Config) {
+		before, chance := files(), rand.New(rand.NewPCG(1, 2))
+		config.Load = engine.DefaultLoad()
+		var err error
+		if r.Controller, err = engine.Start(config); err != nil {
+			r.Fatal(err)
+		}
+		for range 5 {
+			served := l.served.Load()
+			testrig.Wait(r, "more requests", func() bool { return l.served.Load() > served+20 })
+			knob := []engine.Knob{engine.Users, engine.Connections, engine.Pipeline}[chance.IntN(3)]
+			r.set(knob, float64(1+chance.IntN(20)))
+		}
+		ctx, cancel := context.WithCancel(r.Context())
+		cancel()
+		r.Stop(ctx)
+		same(r, "some failed", r.finish().Targets[0].Total.Requests.Failed > 0, true)
+		testrig.Wait(r, "every file to be closed", func() bool { return files() <= before })
 	})
 }
