@@ -7,6 +7,7 @@ import (
 
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/testrig/loadtest"
+	"github.com/knee/knee/internal/wire"
 )
 
 func TestEachSchemeHasOneProtocol(t *testing.T) {
@@ -44,4 +45,27 @@ func TestLargeRequestsAreDeclared(t *testing.T) {
 			}
 		}
 	}
+}
+
+// FuzzOptions reaches the parser of every setting of every protocol.
+func FuzzOptions(f *testing.F) {
+	for _, seed := range [][2]string{
+		{"header", "X-A: {seq}"}, {"expect-status", "200,3xx,400-404"}, {"resolve", "host:*:127.0.0.1,[::1]"},
+		{"source", "127.0.0.1-127.0.0.9"}, {"key-pattern", "S:Z"}, {"ratio", "1:10"}, {"expiry", "1s..2s"},
+		{"arguments", `["{payload}", {int:1..9}]`}, {"first-reply", "abab"}, {"body", `{"a":1} {}`},
+	} {
+		f.Add(seed[0], seed[1])
+	}
+	f.Fuzz(func(t *testing.T, name, value string) {
+		for _, p := range All() {
+			settings := p.New()
+			if option.Apply(settings.Options(), name, value) != nil {
+				continue
+			}
+			w, err := settings.Workload(wire.Target{URL: p.Schemes[0] + "://host", Inputs: option.Recorded{}})
+			if err == nil && len(w.Describe().Operations) == 0 {
+				t.Errorf("%s takes --%s %q, and has nothing to send", p.Name, name, value)
+			}
+		}
+	})
 }

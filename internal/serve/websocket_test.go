@@ -76,3 +76,19 @@ func FuzzMirror(f *testing.F) {
 		}
 	})
 }
+
+func FuzzHubMessages(f *testing.F) {
+	for _, packed := range []bool{false, true} {
+		f.Add(encoding{packed, bare}.encode(hubMessage{Type: hubInvocation, Target: "Echo", Arguments: []any{"a", 1}}), packed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte, packed bool) {
+		e := encoding{packed, bare}
+		m, rest, ok, err := e.decode(data)
+		if ok == (len(rest) == len(data)) {
+			t.Fatalf("finished is %t, with %d of %d bytes left", ok, len(rest), len(data))
+		}
+		if ok && err == nil {
+			e.encode(m) // as an echo does
+		}
+	})
+}

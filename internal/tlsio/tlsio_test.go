@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -157,4 +159,27 @@ func (c taken) awaitKeyUpdate() {
 		_, err = c.layer.Open(nil, buffer[:n])
 		must(c.T, err)
 	}
+}
+
+// FuzzRecords seals its content, since a fuzzer would never find a valid tag.
+func FuzzRecords(f *testing.F) {
+	f.Add([]byte("hello"), uint8(typeData), []byte{typeData, 3, 3, 0, 1, 0}, uint8(0))
+	f.Add([]byte{messageTicket, 0, 0, 1, 7, messageKeyUpdate, 0, 0, 1, 1}, uint8(typeHandshake), []byte{}, uint8(2))
+	f.Fuzz(func(t *testing.T, content []byte, kind uint8, tail []byte, step uint8) {
+		outcome := func(piece int) string {
+			l := directLayer{in: keys{secret: make([]byte, 32)}, out: keys{secret: make([]byte, 32)}}
+			must(t, errors.Join(l.in.derive(), l.out.derive()))
+			var plain []byte
+			var err error
+			for received := range slices.Chunk(append(l.seal(nil, content, kind), tail...), piece) {
+				if plain, err = l.Open(plain, received); err != nil {
+					break
+				}
+			}
+			return fmt.Sprint(plain, err, l.owesUpdate)
+		}
+		if whole, split := outcome(1<<30), outcome(int(step)+1); whole != split {
+			t.Errorf("whole: %s\nsplit: %s", whole, split)
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package signalr
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -242,4 +243,21 @@ func TestWrongSettingsNameTheirFix(t *testing.T) {
 			t.Errorf("%q: %v, want %q", flags, err, want)
 		}
 	}
+}
+
+func FuzzNegotiation(f *testing.F) {
+	f.Add(`{"url":"https://other/hub?a=b","accessToken":"t"}`)
+	f.Add(`{"negotiateVersion":1,"connectionId":"c","connectionToken":"t","availableTransports":[{"transport":"WebSockets","transferFormats":["Text"]}]}`)
+	f.Fuzz(func(t *testing.T, answer string) {
+		var n negotiation
+		if json.Unmarshal([]byte(answer), &n) != nil {
+			return
+		}
+		c := webClient{address: &url.URL{Scheme: "http", Host: "host", Path: "/hub"}, header: http.Header{}}
+		_ = c.redirect(n)
+		_ = c.adopt(n, &settings{transport: webSocket})
+		if head := c.address.Host + c.address.RequestURI() + c.headers().Get("Authorization"); strings.ContainsAny(head, "\r\n") {
+			t.Errorf("%q would break a request", head)
+		}
+	})
 }

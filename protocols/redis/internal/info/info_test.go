@@ -1,6 +1,7 @@
 package info
 
 import (
+	"math"
 	"reflect"
 	"testing"
 	"time"
@@ -26,4 +27,16 @@ func TestReadingsAreSummedAndARestartIsAGap(t *testing.T) {
 	if got := s.readings(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
+}
+
+func FuzzInfo(f *testing.F) {
+	f.Add("used_cpu_user:1\r\nused_cpu_sys:1e308", "# CPU\r\nused_cpu_user:2\r\nused_cpu_sys:Inf\r\nused_memory:-1")
+	f.Fuzz(func(t *testing.T, before, now string) {
+		h := history{before: sample{time.Unix(0, 0), parse(before)}, now: sample{time.Unix(1, 0), parse(now)}}
+		for _, g := range gauges {
+			if value, _ := h.value(g); !(value >= 0) || math.IsInf(value, 0) {
+				t.Errorf("%s is %v", g.name, value)
+			}
+		}
+	})
 }
