@@ -109,15 +109,18 @@ func (s Search) First(load Load) Load {
 }
 
 // Run searches until it has an answer, ctx ends or the run does. It tells progress
-// what it is doing, and leaves the run at the best load found.
+// what it is doing, and leaves the run at the best load found, or just under a rate that is the knee.
 func (s Search) Run(ctx context.Context, c Controller, progress func(Finding)) Finding {
 	r := &searcher{Search: s, controller: c, progress: progress, began: time.Now()}
 	r.finding = Finding{By: s.By, Objective: s.Objective}
 	err := r.search(ctx)
 	r.conclude(err)
-	if r.finding.Capacity > 0 {
+	if value := r.finding.Capacity; value > 0 {
+		if s.By == Rate && r.finding.Verdict == Found {
+			value = r.round(value * (1 - precision)) // a hair too high, and the queue would grow for ever
+		}
 		// After the end of the run this fails, and nothing is lost.
-		_ = c.SetLoad(r.base.With(s.By, r.finding.Capacity))
+		_ = c.SetLoad(r.base.With(s.By, value))
 	} else if len(r.results) > 0 {
 		_ = c.SetLoad(r.base.With(s.By, r.floor()))
 	}

@@ -19,7 +19,7 @@ type Run interface {
 	Set(...Setting) error
 	// Pause holds or resumes the load, and with it a ramp or a search.
 	Pause(paused bool) error
-	// Find starts a search in place of any ramp. The run goes on afterwards, at the load found.
+	// Find starts a search in place of any ramp. The run goes on afterwards, at or just under the load found.
 	Find(by engine.Knob) error
 	// CancelFind ends a search, if there is one, at the best load so far.
 	CancelFind() error
