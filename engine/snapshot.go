@@ -100,9 +100,10 @@ type Step struct {
 }
 
 // Point returns the step's place on the curve: its figures after settling, and
-// the throughput achieved meanwhile. ok is false if it ended before it settled.
+// the throughput achieved meanwhile. ok is false if too little of it had settled.
 func (s Step) Point() (figures stats.Stats, rate float64, ok bool) {
-	if s.Duration <= s.Settling {
+	const shortest = 300 * time.Millisecond // in less, one burst of replies passes for a rate
+	if s.Duration < s.Settling+shortest {
 		return stats.Stats{}, 0, false
 	}
 	return s.Settled, float64(s.Settled.Replies) / (s.Duration - s.Settling).Seconds(), true

@@ -11,11 +11,14 @@ import (
 func (r *Report) steps(t Target, most int) block {
 	b := block{Title: "Steps"}
 	steps := slices.DeleteFunc(slices.Clone(t.Steps), func(s Step) bool { return !s.Settled })
-	if len(steps) < 2 {
+	if len(steps) < 2 || t.ListenOnly && t.Latency == nil { // only holding connections
 		return b
 	}
-	knobs := r.movedKnobs(steps)
-	b.Table.Head = slices.Concat([]string{"step"}, each(knobs, func(k knobColumn) string { return k.name }), []string{"throughput", "p50", "p99", "errors", ""})
+	knobs, rate := r.movedKnobs(steps), "throughput"
+	if t.FanOut {
+		rate = "sends"
+	}
+	b.Table.Head = slices.Concat([]string{"step"}, each(knobs, func(k knobColumn) string { return k.name }), []string{rate, "p50", "p99", "errors", ""})
 	b.Table.Text = []int{len(b.Table.Head) - 1}
 	shown := thinned(steps, most)
 	for _, s := range shown {

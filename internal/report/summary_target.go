@@ -64,12 +64,12 @@ func (r *Report) describeLoad(t Target) string {
 	case t.ListenOnly:
 		pacing = ""
 	case highest > 0 && slices.ContainsFunc(t.Steps, func(s Step) bool { return s.Load.Rate == 0 }):
-		pacing = "at times a rate, up to " + r.rate(highest)
+		pacing = "a rate for part of the run, up to " + r.rate(highest)
 	case highest > 0 && last.Poisson:
 		pacing += " at random"
 	case highest > 0:
 	case last.Interval > 0:
-		pacing = "each every " + last.Interval.String()
+		pacing = "each user every " + last.Interval.String()
 	case last.ThinkMax > last.ThinkMin:
 		pacing = fmt.Sprintf("think %s to %s", last.ThinkMin, last.ThinkMax)
 	case last.ThinkMax > 0:

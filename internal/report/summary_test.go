@@ -48,6 +48,22 @@ func TestStepLeavesOutItsSettling(t *testing.T) {
 	}
 }
 
+func TestASliverOfAStepIsNoPoint(t *testing.T) {
+	state := ended(answered(1000, ms))
+	step := &state.Snapshot.Targets[0].Steps[0]
+	step.Settling, step.Settled = step.Duration-10*ms, answered(5, ms)
+	if got := reportOf(state).Targets[0].Steps[0]; got.Settled || got.Rate != 100 {
+		t.Errorf("step %+v", got)
+	}
+}
+
+func TestAListWrapsBetweenItsItems(t *testing.T) {
+	got := Style{Width: 24}.wrap(listed("75 users", "think 500 ms to 1 s", "an item that is too long for one line"), 0)
+	if want := "75 users ·|think 500 ms to 1 s · an|item that is too long|for one line"; strings.Join(got, "|") != want {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestWarmUpIsNotReported(t *testing.T) {
 	state := ended(answered(1000, ms))
 	state.Snapshot.Phase = engine.WarmingUp

@@ -96,9 +96,19 @@ func (s Style) line(l line) (lines []string) {
 	return lines
 }
 
+// wrap breaks a list between its items where it can, and other text between words.
 func (s Style) wrap(text string, indent int) (parts []string) {
+	var words []string
+	items := strings.SplitAfter(text, s.text(" · "))
+	for _, item := range items {
+		if item = strings.TrimSuffix(item, " "); len(items) > 1 && indent+uniseg.StringWidth(item) <= s.Width {
+			words = append(words, item)
+		} else {
+			words = append(words, strings.Split(item, " ")...)
+		}
+	}
 	current := ""
-	for word := range strings.SplitSeq(text, " ") {
+	for _, word := range words {
 		switch {
 		case current == "":
 			current = word
