@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/knee/knee/internal/units"
 )
 
 // Follow is the value of users or connections that makes that knob follow the other.
@@ -79,7 +81,7 @@ func (l Load) counts() (users, connections int) {
 		connections = defaultUsers
 	}
 	if users == Follow {
-		users = int(math.Ceil(float64(connections)*cmp.Or(l.UserShare, 1) - 1e-9))
+		users = int(math.Ceil(float64(connections)*cmp.Or(l.UserShare, 1) - 1e-6))
 	}
 	return users, connections
 }
@@ -101,7 +103,7 @@ func (l Load) Validate() error {
 			if k == Users && l.Users == Follow {
 				k = Connections
 			}
-			return fmt.Errorf("%s must be between 0 and %.0f", k, knobs[k].max)
+			return fmt.Errorf("%s must be between 0 and %s", k, units.Number(knobs[k].max))
 		}
 	}
 	users, connections := l.counts()
@@ -111,11 +113,11 @@ func (l Load) Validate() error {
 	case users > 0 && connections == 0:
 		return errors.New("users need a connection: set connections to at least 1, or users to 0")
 	case float64(users)*l.Get(Pipeline) > knobs[Users].max:
-		return fmt.Errorf("users x pipeline must be at most %.0f: lower one of them", knobs[Users].max)
+		return fmt.Errorf("users x pipeline must be at most %s: lower one of them", units.Number(knobs[Users].max))
 	case l.Interval < 0, l.ThinkMin < 0, l.ThinkMax < l.ThinkMin:
 		return errors.New("an interval or think time must not be negative, and a range must run from low to high")
 	case l.WantedRate() > knobs[Rate].max:
-		return fmt.Errorf("users / interval must be at most %.0f a second: lengthen the interval", knobs[Rate].max)
+		return fmt.Errorf("users / interval must be at most %s a second: lengthen the interval", units.Number(knobs[Rate].max))
 	}
 	return nil
 }

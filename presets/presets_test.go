@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/plan"
 )
@@ -158,6 +159,29 @@ func TestPublishedFigureFollowsTheSize(t *testing.T) {
 	}
 	if got := mustPlan(t, text, map[string]string{"gb": "4"}).Published; len(got) != 0 {
 		t.Errorf("a size that the study did not measure gave %v", got)
+	}
+}
+
+func TestSignalRSendersAreTheGuidesShareOfTheConnections(t *testing.T) {
+	for name, senders := range map[string]map[string]float64{
+		"signalr-small-groups": {"0.2": 40, "1": 200, "50": 10_000, "60": 10_000, "100": 10_000, "500": 50_000},
+		"signalr-connection":   {"1": 1000, "20": 20_000, "30": 20_000, "100": 20_000, "1000": 200_000},
+	} {
+		text, err := os.ReadFile(name + ".yaml")
+		if err != nil {
+			t.Fatal(err)
+		}
+		for units, want := range senders {
+			p := mustPlan(t, string(text), map[string]string{"units": units})
+			p.Targets = []plan.Target{{URL: "signalr+http://127.0.0.1:1/hub"}}
+			run, err := plan.Build(p, option.System{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if load := run.Engine.Load; load.Get(engine.Users) != want || load.Users != engine.Follow {
+				t.Errorf("%s at unit %s has %v senders: %+v", name, units, load.Get(engine.Users), load)
+			}
+		}
 	}
 }
 

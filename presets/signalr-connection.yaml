@@ -12,7 +12,7 @@ parameters:
     help: size of the service; a unit is 1,000 connections
 
 scenario: connection
-users: ${round(min(units * 1000, max(20000, units * 200)))}
+users: ${min(100, max(2000 / units, 20))}% # a share, so that the senders follow when connections are turned
 connections: ${round(units * 1000)}
 interval: 1s
 size: 2048

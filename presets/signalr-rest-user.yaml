@@ -16,7 +16,7 @@ parameters:
 serverless: true
 rest-reconnect: true
 scenario: user
-users: ${ceil(units * 200)}
+users: 20% # a share, so that the senders follow when connections are turned
 connections: ${round(units * 1000)}
 interval: 1s
 size: 2048

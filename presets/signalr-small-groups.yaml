@@ -13,7 +13,7 @@ parameters:
 
 scenario: group
 group-size: 10
-users: ${ceil(min(units * 200, max(10000, units * 100)))}
+users: ${min(20, max(1000 / units, 10))}% # a share, so that the senders follow when connections are turned
 connections: ${round(units * 1000)}
 interval: 1s
 size: 2048
