@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	window = 3 * time.Second // of the live figures
+	shortestWindow, longestWindow = 3 * time.Second, 30 * time.Second // of the live figures
 	// tellingShare is how much of a run a limit must last to be named at its end.
 	tellingShare = 0.2
 )
@@ -147,9 +147,18 @@ func (o *observer) remember(now engine.Snapshot) {
 	if last := o.recent[len(o.recent)-1]; (now.Age-o.origin)/tick > (last.Age-o.origin)/tick {
 		o.recent = append(o.recent, now)
 	}
-	for len(o.recent) > 1 && now.Age-o.recent[0].Age > window-tick/2 {
+	for len(o.recent) > 1 && now.Age-o.recent[0].Age > window(now)-tick/2 {
 		o.recent = slices.Delete(o.recent, 0, 1)
 	}
+}
+
+// window stretches for a target that takes seconds at best, whose replies come in waves.
+func window(now engine.Snapshot) time.Duration {
+	span := shortestWindow
+	for _, t := range now.Targets {
+		span = max(span, 3*t.Total.Service.Min().Truncate(time.Second))
+	}
+	return min(span, longestWindow)
 }
 
 func (o *observer) track(i int, now engine.Snapshot, objective engine.Objective) {
@@ -248,7 +257,7 @@ func (t *tracker) judgeSteps(steps []engine.Step, objective engine.Objective, fi
 		if finding != nil {
 			t.Steps[i] = tried(*finding, step, j.outcome)
 		}
-		if _, rate, _ := step.Point(); t.Steps[i] == engine.Pass && (t.Best < 0 || rate > best) {
+		if _, rate, _ := step.Point(); t.Steps[i] == engine.Pass && !outdone(finding, step) && (t.Best < 0 || rate > best) {
 			t.Best, best = i, rate
 		}
 	}
@@ -262,6 +271,14 @@ func tried(finding engine.Finding, step engine.Step, seems engine.Outcome) engin
 		}
 	}
 	return seems
+}
+
+// outdone reports whether a search went on from a step to a higher load that passed.
+// Near the knee more users get no more throughput, and the best step should be its answer.
+func outdone(finding *engine.Finding, step engine.Step) bool {
+	return finding != nil && slices.ContainsFunc(finding.Trials, func(t engine.Trial) bool {
+		return t.Step == step.ID && t.Value < finding.Capacity
+	})
 }
 
 func perSecond(count int64, span time.Duration) float64 {

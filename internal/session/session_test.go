@@ -311,3 +311,34 @@ func TestALongHistoryStaysSmallAndTrue(t *testing.T) {
 		near(t, "a recent sample's span", history[len(history)-500].Span.Seconds(), 1)
 	})
 }
+
+func TestTheWindowStretchesForASlowTarget(t *testing.T) {
+	setup{load: engine.DefaultLoad()}.run(t, sim.Constant(5*time.Second), func(t *testing.T, run *session.Session) {
+		time.Sleep(34 * time.Second) // the last wave of replies came 4 s ago
+		live := run.State().Targets[0]
+		near(t, "the window", live.Window.Seconds(), 15)
+		near(t, "the live rate", live.Rate, 2)
+	})
+}
+
+func TestASearchLeavesARateThatTheTargetKeepsUpWith(t *testing.T) {
+	setup{load: at(20), slo: "p99<50ms"}.run(t, queue(300), func(t *testing.T, run *session.Session) {
+		check(t, run.Find(engine.Rate))
+		time.Sleep(2 * time.Minute)
+		state := run.State()
+		if rate := state.Snapshot.Load.Rate; rate >= state.Search.Capacity || rate < 0.95*state.Search.Capacity || state.Targets[0].Live.Outcome != engine.Pass {
+			t.Errorf("left at %v/s, a %s, after: %s", rate, state.Targets[0].Live.Outcome, state.Search.Text)
+		}
+	})
+}
+
+func TestTheBestStepOfASearchByUsersIsItsAnswer(t *testing.T) {
+	setup{load: engine.DefaultLoad().With(engine.Users, 1), slo: "p99<95ms"}.run(t, queue(300), func(t *testing.T, run *session.Session) {
+		check(t, run.Find(engine.Users))
+		time.Sleep(time.Minute)
+		state := run.State()
+		if best := state.Snapshot.Targets[0].Steps[state.Targets[0].Best]; float64(best.Users) != state.Search.Capacity {
+			t.Errorf("the best step has %d users: %s", best.Users, state.Search.Text)
+		}
+	})
+}
