@@ -190,6 +190,28 @@ func TestTheStatusSaysWhatSetsThePace(t *testing.T) {
 	})
 }
 
+func TestTheStatusIsNotCalmWhenAllIsNotWell(t *testing.T) {
+	play(t, scene{rate: 100, objective: "p99<5ms"}, func(r rig) {
+		r.wait(3)
+		r.expect("The wanted rate is reached, but the objective is missed.")
+	})
+	play(t, scene{dress: func(now *engine.Snapshot) { now.Targets[0].Total = stats.Stats{} }}, func(r rig) {
+		r.wait(9)
+		r.expect("No reply for 9s, with 5 in flight.")
+	})
+}
+
+func TestWarningsShowAtTheStartAndAreCutAtASentence(t *testing.T) {
+	warning := "There are too few files. " + strings.Repeat("And so on ", 40)
+	play(t, scene{rate: 20, options: Options{Warnings: []string{warning}}}, func(r rig) {
+		r.resize(80, 20)
+		r.wait(2)
+		r.expect("warning There are too few files. … status")
+		r.wait(20)
+		r.expectNo("too few files")
+	})
+}
+
 func TestZoomReachesBackToTheStart(t *testing.T) {
 	play(t, scene{rate: 20}, func(r rig) {
 		r.wait(100)
@@ -236,6 +258,8 @@ func TestFindShowsItsProgressAndItsAnswer(t *testing.T) {
 			r.wait(1)
 		}
 		r.expect("● running", "knee "+r.state.Search.Text[:30])
+		r.wait(4)
+		r.expect("Running just under the knee")
 		r.typed("ff")
 		r.wait(2)
 		r.expectNo("● searching")
@@ -264,15 +288,19 @@ func TestTargetsInTurnAreComparedOverTheirTurns(t *testing.T) {
 	inTurn := func(now *engine.Snapshot) {
 		if now.Age <= 5*time.Second {
 			first, now.Targets[1] = now.Targets[0], engine.Target{URL: now.Targets[1].URL}
-		} else {
-			first.Actual = engine.Actual{}
-			now.Targets[0] = first
+			return
+		}
+		first.Actual = engine.Actual{}
+		if now.Targets[0] = first; now.Age <= 8*time.Second {
+			now.Targets[1] = engine.Target{URL: now.Targets[1].URL}
 		}
 	}
 	play(t, scene{paired: true, rate: 20, options: Options{Labels: []string{"direct", "sidecar"}}, dress: inTurn}, func(r rig) {
 		r.wait(4)
 		r.expect("direct sidecar", "sidecar Its turn is next.", "wanted 20/s –")
-		r.wait(10)
+		r.wait(3)
+		r.expect("○ warming up", "sidecar Warming up for its turn", "achieved 20/s 0/s")
+		r.wait(7)
 		r.expect("direct Its turn is over.", "whole turn", "p90 10 ms 12 ms +2 ms", "u users 10 – 10")
 	})
 }

@@ -44,6 +44,12 @@ func (d *dashboard) inTurns() bool {
 	return slices.ContainsFunc(d.targets(), func(t target) bool { return t.resting })
 }
 
+// betweenTurns reports whether the first target's turn is over, and the second's yet to be measured.
+func (d *dashboard) betweenTurns() bool {
+	targets := d.targets()
+	return len(targets) > 1 && targets[0].resting && targets[0].Measured > 0 && targets[1].resting && targets[1].Measured == 0
+}
+
 // tagged puts the target's name before a line, if there are two to tell apart.
 func (d *dashboard) tagged(t target, line draw.Line) draw.Line {
 	if !d.paired() || line == nil {

@@ -19,6 +19,7 @@ type gauge struct {
 	owner   draw.Line // which of two targets
 	ink     draw.Ink
 	ceiling float64 // 0 if there is none
+	idle    bool    // it is not being measured, which is no fault
 	history func(timeline) []float64
 	end     time.Duration
 }
@@ -50,10 +51,12 @@ func (d *dashboard) ownGauges() []gauge {
 		}
 		return gauge{Reading: stats.Reading{Source: "knee", Name: name, Unit: unit, Value: value}, ink: draw.Accent, ceiling: ceiling, history: history, end: last.At}
 	}
+	cpu := own("cpu", stats.Cores, last.CPU, float64(now.Cores), func(s session.GeneratorSample) float64 { return s.CPU })
+	cpu.idle = len(samples) == 0
 	return []gauge{
 		own("goroutines", stats.Count, float64(now.Goroutines), 0, func(s session.GeneratorSample) float64 { return float64(s.Goroutines) }),
 		own("threads", stats.Count, float64(now.Threads), 0, func(s session.GeneratorSample) float64 { return float64(s.Threads) }),
-		own("cpu", stats.Cores, last.CPU, float64(now.Cores), func(s session.GeneratorSample) float64 { return s.CPU }),
+		cpu,
 		own("memory", stats.Bytes, float64(now.Memory), 0, func(s session.GeneratorSample) float64 { return float64(s.Memory) }),
 		own("open files", stats.Count, float64(now.Files), float64(now.FileLimit), func(s session.GeneratorSample) float64 { return float64(s.Files) }),
 	}
@@ -64,7 +67,7 @@ func (d *dashboard) readingGauges() (gauges []gauge) {
 	var names []string
 	for _, t := range d.targets() {
 		for _, reading := range t.derived.Readings {
-			g := gauge{Reading: reading, ink: t.ink, owner: pick(d.paired(), t.name(), nil), history: t.historyOf(reading), end: d.timeline(0).end}
+			g := gauge{Reading: reading, ink: t.ink, idle: t.resting, owner: pick(d.paired(), t.name(), nil), history: t.historyOf(reading), end: d.timeline(0).end}
 			gauges, names = append(gauges, g), append(names, reading.Name)
 		}
 	}
@@ -100,13 +103,17 @@ func (d *dashboard) readingsTitle() draw.Line {
 func (g gauge) name() draw.Line { return draw.Join(" ", draw.Plain.Text(g.Name), g.owner) }
 
 func (g gauge) value() draw.Line {
-	if g.Gap {
+	switch {
+	case g.idle:
+		return nothing
+	case g.Gap:
 		return draw.Warn.Text("no data")
 	}
 	return pick(g.ceiling > 0 && g.Value > 0.85*g.ceiling, draw.Warn|draw.Bold, draw.Plain).Text(measure(g.Unit, g.Value))
 }
 
-// drawSparkline draws a second in each column of dots, and returns the top of its scale.
+// drawSparkline draws a second in each column of dots, and returns the top of its scale, or 0
+// with nothing to draw.
 // Gauges of one name share a scale, on which a steady value stands at half height.
 func (g gauge) drawSparkline(a draw.Area, all []gauge) (top float64) {
 	line := timeline{end: g.end, perColumn: time.Second, columns: a.W * draw.DotsAcross}
@@ -118,11 +125,14 @@ func (g gauge) drawSparkline(a draw.Area, all []gauge) (top float64) {
 	}
 	series := g.history(line)
 	low, high := extent(alike...)
+	if low > high {
+		return 0
+	}
 	scale := resourceScale(g.Unit, max(high, 2*min(low, high)))
 	draw.Plot{Area: a, Scale: scale}.Shade(series, g.ink)
 	started := false
 	for x, value := range series {
-		if started = started || !math.IsNaN(value); started && math.IsNaN(value) {
+		if started = started || !math.IsNaN(value); started && math.IsNaN(value) && !g.idle {
 			a.Set(x/draw.DotsAcross, 0, '·', draw.Warn)
 		}
 	}
@@ -159,6 +169,9 @@ func (g gauge) drawScaled(a draw.Area, all []gauge) {
 	const long, short = 9, 7
 	scale := a.CutRight(pick(a.W >= 2*long, long, pick(a.W >= 2*short, short, 0)))
 	top := g.drawSparkline(a, all)
+	if top == 0 {
+		return
+	}
 	label := measure(g.Unit, top)
 	if scale.W == short && g.Unit != stats.Cores {
 		label = pick(g.Unit == stats.Bytes, strings.NewReplacer(" ", "", "B", "").Replace(label), units.Compact(top))

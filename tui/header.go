@@ -62,6 +62,8 @@ func (d *dashboard) progress(withMeter bool) draw.Line {
 		phase = (draw.Warn | draw.Bold | draw.Inverse).Text(" paused ")
 	case d.state.Searching():
 		phase = draw.Accent.Text("● searching")
+	case d.betweenTurns():
+		phase = draw.Warn.Text("○ " + string(engine.WarmingUp))
 	case snapshot.Phase == engine.Running:
 		phase = draw.Good.Text("● running")
 	}

@@ -44,8 +44,8 @@ func (d *dashboard) drawKnobs(a draw.Area) {
 	if lead.resting {
 		lead = targets[1]
 	}
-	if a.W < noted {
-		a.Footnote(d.knobNote(d.knob, lead))
+	if note := d.knobNote(d.knob, lead); a.W < noted && note.Width() > 0 {
+		a.Footnote(draw.Join(": ", draw.Muted.Text(knobName(d.knob)), note))
 	}
 	head := a.Part(2+knobNameWidth, 0, a.W-knobNameWidth-3, 1)
 	head.CutLeft(wantedWidth).WriteRight(0, draw.Muted.Text("wanted").Padded())

@@ -5,11 +5,15 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
 
 // The session looks for a limit only this long after a knob was turned.
 const diagnosisTakes = 1300 * time.Millisecond
+
+// A silence this long is worth a word, even from a target that is always slow.
+const longSilence = 8 * time.Second
 
 func (d *dashboard) limitStatus() (statuses []status) {
 	switch snapshot := d.state.Snapshot; {
@@ -19,6 +23,8 @@ func (d *dashboard) limitStatus() (statuses []status) {
 		return []status{{"status", draw.Muted, draw.Muted.Text("Opening the first connections.")}}
 	case snapshot.Load.Paused:
 		return []status{{"paused", draw.Warn, draw.Plain.Text("Nothing falls due. Space resumes.")}}
+	case d.betweenTurns():
+		return []status{{"status", draw.Muted, d.tagged(d.targets()[1], draw.Muted.Text("Warming up for its turn, which the figures leave out."))}}
 	}
 	targets := d.targets()
 	for _, t := range targets {
@@ -44,10 +50,33 @@ func (d *dashboard) limitOf(t target) status {
 		return status{"status", pick(t.Limit.Kind == engine.MachineLimit, draw.Bad, draw.Warn), draw.Plain.Text(t.Limit.Text)}
 	case t.ListenOnly, load.Get(engine.Users) == 0:
 		return calm("Holding the connections open; nothing is sent.")
+	case t.silence() >= longSilence:
+		return status{"status", draw.Warn, draw.Plain.Textf("No reply for %s, with %s in flight.", units.Duration(t.silence().Round(time.Second)), units.Count(t.Actual.InFlight))}
 	case len(steps) == 0, len(t.History) == 0, !load.Gliding && !steps[len(steps)-1].Moving && steps[len(steps)-1].Duration < diagnosisTakes:
 		return status{"status", draw.Muted, draw.Muted.Text("Measuring.")}
+	case load.WantedRate() > 0 && t.Live.Outcome == engine.Fail:
+		return status{"status", draw.Warn, draw.Plain.Text("The wanted rate is reached, but the objective is missed.")}
+	case d.justUnderTheKnee():
+		return calm("Running just under the knee, so that no queue builds up.")
 	case load.WantedRate() > 0:
 		return calm("Nothing holds the load back: the wanted rate is reached.")
 	}
 	return calm("Closed loop: users wait for replies, so users and latency set the pace.")
+}
+
+// silence is how long requests have been in flight with no reply to any.
+func (t target) silence() (span time.Duration) {
+	for _, s := range slices.Backward(t.History) {
+		if s.Actual.InFlight == 0 || s.Requests.OK+s.Requests.Failed > 0 {
+			break
+		}
+		span += s.Span
+	}
+	return span
+}
+
+// justUnderTheKnee reports whether the rate is about where a search leaves it.
+func (d *dashboard) justUnderTheKnee() bool {
+	search, rate := d.state.Search, d.load().Rate
+	return search != nil && search.Verdict == engine.Found && search.By == engine.Rate && rate < search.Capacity && rate > 0.95*search.Capacity
 }

@@ -3,6 +3,7 @@ package tui
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/units"
@@ -19,7 +20,7 @@ type status struct {
 // statusLines fits the statuses into at most so many rows. Each gets one, the
 // most important first, and what is left goes to those that need to wrap.
 func (d *dashboard) statusLines(width, rows int, withErrors bool) (lines []draw.Line) {
-	statuses := slices.Concat(d.taskStatus(), d.searchStatus(), d.limitStatus(), d.fleetStatus(),
+	statuses := slices.Concat(d.taskStatus(), d.searchStatus(), d.warningStatus(), d.limitStatus(), d.fleetStatus(),
 		pick(withErrors, d.errorStatus(), nil), d.objectiveStatus(), d.rampStatus(), d.adviceStatus())
 	statuses = statuses[:min(len(statuses), max(rows, 1))]
 	spare, indent := rows-len(statuses), 0
@@ -30,14 +31,36 @@ func (d *dashboard) statusLines(width, rows int, withErrors bool) (lines []draw.
 		wrapped := s.text.Wrap(width - indent)
 		kept := min(len(wrapped), 1+max(spare, 0), pick(s.label == "errors", 1, 3))
 		spare -= kept - 1
-		if kept < len(wrapped) { // let the last row overflow, so that it ends in an ellipsis
-			wrapped[kept-1] = slices.Concat(wrapped[kept-1], wrapped[kept])
+		if kept < len(wrapped) {
+			wrapped[kept-1] = cutShort(wrapped[kept-1], wrapped[kept])
 		}
 		for i, text := range wrapped[:kept] {
 			lines = append(lines, slices.Concat((s.ink|draw.Bold).Textf("%-*s", indent, pick(i == 0, s.label, "")), text))
 		}
 	}
 	return lines
+}
+
+// cutShort ends a row that the next should have followed: after a sentence if it
+// has one, or else by overflowing, which draws an ellipsis.
+func cutShort(row, next draw.Line) draw.Line {
+	for i, word := range slices.Backward(row) {
+		if strings.HasSuffix(word.Text, ". ") {
+			return row[:i+1].Add(draw.Muted, "…")
+		}
+	}
+	return slices.Concat(row, next)
+}
+
+func (d *dashboard) warningStatus() (statuses []status) {
+	const shownFor = 20 * time.Second
+	if d.state.Snapshot.Age >= shownFor {
+		return nil
+	}
+	for _, warning := range d.options.Warnings {
+		statuses = append(statuses, status{"warning", draw.Warn, draw.Plain.Text(warning)})
+	}
+	return statuses
 }
 
 func (d *dashboard) taskStatus() []status {
@@ -84,6 +107,9 @@ func (d *dashboard) objectiveStatus() (statuses []status) {
 			_, actual, _ := strings.Cut(check.Actual, " ")
 			part := pick(check.Outcome == engine.Fail, draw.Bad, draw.Plain).Text(check.Term)
 			parts = append(parts, pick(check.Outcome == engine.Undecided, part, part.Add(draw.Muted, " ("+actual+")")))
+		}
+		if d.state.Search != nil && d.state.Search.Derived {
+			parts = append(parts, draw.Muted.Text("derived"))
 		}
 		statuses = append(statuses, status{"slo", draw.Accent, d.tagged(t, draw.Join(" · ", parts...))})
 	}

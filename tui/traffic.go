@@ -33,6 +33,9 @@ type traffic struct {
 func (d *dashboard) traffics(wide bool) (columns []traffic) {
 	for _, t := range d.targets() {
 		recent := t.recentTraffic()
+		if t.resting && t.Measured > 0 {
+			recent = t.wholeTraffic() // of the turn that it has had
+		}
 		recent.wanted = pick(t.resting, 0, d.load().WantedRate())
 		if d.paired() {
 			recent.head = t.name()

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/presets"
 )
 
@@ -49,7 +52,7 @@ func TestMistakesGetOneLineWithTheFix(t *testing.T) {
 		":80 --pasword=hunter1":             "did you mean --password?",
 		":80 -u":                            "write --users N",
 		":80 -u ten":                        `--users: "ten" is not a whole number`,
-		":80 -u 1G":                         "users must be between",
+		":80 -u 1G":                         "users must be between 0 and 20,000,000",
 		":80 -d -5":                         "is negative",
 		":80 --slo p99":                     "--slo:",
 		":80 --rate 5 --interval 1s":        "give only one of them",
@@ -111,6 +114,23 @@ func TestCompletion(t *testing.T) {
 	} {
 		if got := output(t, strings.Fields(cobra.ShellCompRequestCmd+" "+line)...); !strings.Contains(got, want) {
 			t.Errorf("%s completes to %q", line, got)
+		}
+	}
+}
+
+func TestARunThatFailsAtItsStartHasNoSummary(t *testing.T) {
+	answered := []engine.Target{{Total: stats.Stats{Requests: stats.Requests{Due: 1, OK: 1}}}, {}}
+	for _, c := range []struct {
+		last engine.Snapshot
+		want bool
+	}{
+		{engine.Snapshot{}, true},
+		{engine.Snapshot{Failure: "refused", Measured: 100 * time.Millisecond, Targets: answered}, false},
+		{engine.Snapshot{Failure: "timed out", Measured: 5 * time.Second, Targets: answered[1:]}, false},
+		{engine.Snapshot{Failure: "refused in the second turn", Measured: time.Minute, Targets: answered}, true},
+	} {
+		if got := worthASummary(c.last); got != c.want {
+			t.Errorf("%q after %v: %v", c.last.Failure, c.last.Measured, got)
 		}
 	}
 }

@@ -59,6 +59,9 @@ func stopAttached(cmd *cobra.Command, run *attach.Client) error {
 		saved = reportSoFar(run)
 	}
 	printSummary(cmd.OutOrStdout(), saved)
+	if err == nil {
+		saySaved(cmd.ErrOrStderr(), ending.Saved)
+	}
 	if ending.Problem != "" {
 		return errors.New(ending.Problem)
 	}

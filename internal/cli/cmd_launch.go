@@ -43,7 +43,7 @@ func launch(cmd *cobra.Command, _ []string) error {
 		if statusOf(err) > statusMissed {
 			screen.ShowFailure(err)
 		} else if result != nil {
-			screen.ShowResult(summaryOf(result))
+			screen.ShowResult(result.Headline(), summaryOf(result))
 		}
 	}
 }

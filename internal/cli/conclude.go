@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -31,11 +32,11 @@ func (r *runner) conclude(ctx context.Context, state session.State, keeper *repo
 	if r.outputs.UsesStdout() {
 		out = os.Stderr
 	}
-	if state.Snapshot.Failure == "" || state.Snapshot.Measured > 0 {
+	if worthASummary(state.Snapshot) {
 		withPatience(ctx, func() {
 			printSummary(out, result)
 			if unsaved == nil {
-				fmt.Fprintf(os.Stderr, "\nSaved for knee report: %s\n", safetext.Clean(path))
+				saySaved(os.Stderr, path)
 			}
 		})
 	}
@@ -50,6 +51,15 @@ func (r *runner) conclude(ctx context.Context, state session.State, keeper *repo
 		return errors.Join(verdict, lost)
 	}
 	return lost
+}
+
+// worthASummary is false for a run that failed at its start, where tables would bury the cause.
+func worthASummary(last engine.Snapshot) bool {
+	return last.Failure == "" || last.Measured >= time.Second && slices.ContainsFunc(last.Targets, succeeded)
+}
+
+func saySaved(w io.Writer, path string) {
+	fmt.Fprintf(w, "\nSaved for knee report: %s\n", safetext.Clean(path))
 }
 
 // printSummary ignores a reader who has gone, since the report is saved.

@@ -48,6 +48,7 @@ type runner struct {
 	about     report.About
 	outputs   report.Outputs
 	dashboard bool
+	warnings  []string
 }
 
 func (l *localFlags) run(ctx context.Context, p plan.Plan) error {
@@ -166,7 +167,7 @@ func (r *runner) attend(ctx context.Context, run session.Run, server *attach.Ser
 	if r.dashboard {
 		exit, err := tui.Run(ctx, run, tui.Options{
 			Title: r.title(), Labels: r.about.Labels, PerMinute: r.PerMinute, FindBy: &r.By,
-			Detach: attach.Supported && unreachable == nil, SavePreset: r.saveKnobs,
+			Detach: attach.Supported && unreachable == nil, SavePreset: r.saveKnobs, Warnings: r.warnings,
 		})
 		if err != nil || exit != tui.Detached {
 			return exit, err

@@ -44,7 +44,7 @@ type turns struct {
 	current engine.Controller // nil between turns, and after the last
 	past    engine.Snapshot   // of the turns that have ended
 	load    engine.Load
-	// measuring says that the current turn was under load when last seen.
+	// measuring says that the current turn was past its warm-up when last seen.
 	measuring bool
 }
 
@@ -80,6 +80,7 @@ func (t *turns) next(ctx context.Context, last engine.Snapshot) engine.Controlle
 		t.mu.Unlock()
 		return nil
 	}
+	t.measuring = false
 	part := t.part()
 	t.mu.Unlock()
 
@@ -103,7 +104,7 @@ func (t *turns) next(ctx context.Context, last engine.Snapshot) engine.Controlle
 func (t *turns) merged(now engine.Snapshot) engine.Snapshot {
 	targets := slices.Clone(t.past.Targets)
 	early := now.Phase == engine.Preparing || now.Phase == engine.Connecting || now.Phase == engine.WarmingUp
-	t.measuring = now.Phase == engine.Running
+	t.measuring = !early
 	switch {
 	case early && t.turn > 0:
 		// The run is long past its start, and a later warm-up must stay out of its figures.
@@ -151,7 +152,7 @@ func (t *turns) during(turn int, readings func() []stats.Reading) func() []stats
 	return func() []stats.Reading {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if t.turn == turn && t.measuring {
+		if min(t.turn, len(t.past.Targets)-1) == turn && t.measuring { // the last turn has the closing sample
 			return readings()
 		}
 		return gaps(readings())

@@ -47,9 +47,9 @@ func TestTargetsTakeTurns(t *testing.T) {
 			if last.Phase == engine.Running && (now.Measured < last.Measured || now.Age < last.Age || now.Phase == engine.WarmingUp) {
 				t.Fatalf("the run went back from %v to %v, %s", last.Measured, now.Measured, now.Phase)
 			}
-			if measured := now.Targets[1].Measured; (measured == 0 || now.Phase == engine.Done) && !watched()[0].Gap {
+			if measured := now.Targets[1].Measured; measured == 0 && !watched()[0].Gap {
 				t.Fatalf("the second target is watched out of its turn, at %v", now.Age)
-			} else if measured > time.Second && measured < 9*time.Second && watched()[0].Gap {
+			} else if measured > time.Second && watched()[0].Gap {
 				t.Fatalf("the second target is not watched in its turn, at %v", now.Age)
 			}
 			last = now

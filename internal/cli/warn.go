@@ -15,9 +15,14 @@ import (
 	"github.com/knee/knee/internal/watch"
 )
 
-// warn says before a run what is known to stand in its way.
+// warn says before a run what is known to stand in its way, and keeps that for
+// the dashboard, which hides what was printed.
 func (r *runner) warn(ctx context.Context) {
-	say := func(text string) { fmt.Fprintln(os.Stderr, "knee: warning:", safetext.Line(text, r.Secrets...)) }
+	say := func(text string) {
+		text = safetext.Line(text, r.Secrets...)
+		r.warnings = append(r.warnings, text)
+		fmt.Fprintln(os.Stderr, "knee: warning:", text)
+	}
 	for _, reach := range r.fleet.shortages(r.demands()) {
 		say(reach.String())
 	}

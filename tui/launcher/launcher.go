@@ -64,8 +64,9 @@ func (l *Launcher) Choose(ctx context.Context, entries []Entry) (Form, bool, err
 }
 
 // ShowResult makes the next Choose begin with the text of a run that has ended.
-func (l *Launcher) ShowResult(text func(width int) string) {
-	l.model.page = &page{title: "the run has ended", text: text}
+// The headline stays in view, since the text may be longer than the screen.
+func (l *Launcher) ShowResult(headline string, text func(width int) string) {
+	l.model.page = &page{title: "the run has ended: " + headline, text: text}
 }
 
 // ShowFailure makes the next Choose begin at the last form, saying why it failed.
