@@ -209,8 +209,22 @@ func (r *Report) circumstances() map[string]string {
 		if r.Search.Derived && r.Objective != nil {
 			all["The derived objective"] = r.Objective.Text
 		}
-	} else if t, _ := r.firstTarget(); len(t.Steps) > 1 {
-		all["The load"] = r.describeLoad(t) // knobs turned by hand are in no setting
+	} else {
+		t, _ := r.firstTarget()
+		all["The load"] = r.course(t.Steps) // knobs turned by hand are in no setting
 	}
 	return all
+}
+
+// course lists the values that the knobs were set to. It leaves out what differs
+// between runs of one plan: times, and the counts that spawning or growth had reached.
+func (r *Report) course(steps []Step) string {
+	steps = slices.DeleteFunc(slices.Clone(steps), func(s Step) bool { return s.Moving || s.Merged })
+	knobs := r.movedKnobs(steps)
+	if slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Rate != steps[0].Load.Rate }) {
+		knobs = slices.DeleteFunc(knobs, func(k knobColumn) bool { return k.name == "users" || k.name == "conns" })
+	}
+	return cmp.Or(listed(each(knobs, func(k knobColumn) string {
+		return k.name + " " + strings.Join(slices.Compact(each(steps, func(s Step) string { return k.value(s.Load) })), ", ")
+	})...), "never turned")
 }

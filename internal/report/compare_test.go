@@ -46,3 +46,20 @@ func TestComparisonWarns(t *testing.T) {
 	mustSay(t, written(t, func(w io.Writer) error { return c.Write(w, Style{}) }), "p99 10 ms 15 ms +5 ms +50%",
 		"--users differs: 5 in A, 50 in B", "--size differs: 1KB in A, not set in B", "B was limited by the machine")
 }
+
+func TestRunsOfOneCourseAreAlikeHoweverLongTheyTook(t *testing.T) {
+	turned := func(seconds float64, users ...int) *Report {
+		r := reportOf(ended(answered(1000, ms)))
+		target := &r.Targets[0]
+		target.Seconds, target.Steps = seconds, []Step{{Moving: true, Load: Load{Users: int(seconds)}}}
+		for _, count := range users {
+			target.Steps = append(target.Steps, Step{Load: Load{Users: count, Connections: count}})
+		}
+		return r
+	}
+	if notes := cautions(turned(10, 20, 40), turned(11, 20, 40)); !notes.empty() {
+		t.Errorf("got %v", notes.Lines)
+	}
+	c := Compare(turned(10, 20, 40), turned(10, 20), NoTolerance)
+	mustSay(t, written(t, func(w io.Writer) error { return c.Write(w, Style{}) }), "The load differs: users 20, 40 in A, never turned in B")
+}

@@ -77,8 +77,12 @@ func (r *Report) describeLoad(t Target) string {
 	default:
 		pacing = "closed loop"
 	}
+	spawning := ""
+	if rate := t.Steps[0].Load.SpawnRate; rate > 0 && t.Steps[0].Moving {
+		spawning = "spawned at " + units.Rate(rate)
+	}
 	return listed(span(t.Seconds), count(func(l Load) float64 { return float64(l.Users) }, "user"),
-		count(func(l Load) float64 { return float64(l.Connections) }, "connection"), pipeline, pacing)
+		count(func(l Load) float64 { return float64(l.Connections) }, "connection"), spawning, pipeline, pacing)
 }
 
 func (r *Report) sayTraffic(b *block, t Target) {
