@@ -119,6 +119,6 @@ func (w *workload) adviseUnits(totals wire.Totals) []string {
 		needs = "1 unit"
 	}
 	inbound, outbound := t.bandwidth()
-	return []string{fmt.Sprintf("On Azure this traffic needs %s. That is by Microsoft's guide, for %s connections, %s MB/s in and %s MB/s out.",
+	return []string{fmt.Sprintf("On Azure this traffic needs %s. That is by Microsoft's guide to Azure SignalR Service, for %s connections, %s MB/s in and %s MB/s out.",
 		needs, units.Count(t.connections), units.Number(inbound/megabyte), units.Number(outbound/megabyte))}
 }
