@@ -40,6 +40,12 @@ func newEncoder(s schema, method protoreflect.MethodDescriptor, size int) *encod
 
 // encode returns the body of a call: each message behind its prefix.
 func (e *encoder) encode(source []byte) (body []byte, err error) {
+	if !e.method.IsStreamingClient() && bytes.HasPrefix(source, []byte("{")) {
+		// Splitting is a third of the work, and here serves only to word an error.
+		if body, err := e.appendMessage(nil, source); err == nil {
+			return body, nil
+		}
+	}
 	texts, err := splitJSON(source)
 	if err != nil {
 		return nil, err
@@ -48,16 +54,24 @@ func (e *encoder) encode(source []byte) (body []byte, err error) {
 		return nil, fmt.Errorf("%s takes one message, and --body has %d", e.method.Name(), len(texts))
 	}
 	for _, text := range texts {
-		m, err := e.message(text)
-		if err != nil {
+		if body, err = e.appendMessage(body, text); err != nil {
 			return nil, err
 		}
-		start := len(body) + prefixSize
-		if body, err = (proto.MarshalOptions{Deterministic: true}).MarshalAppend(append(body, make([]byte, prefixSize)...), m); err != nil {
-			return nil, err
-		}
-		binary.BigEndian.PutUint32(body[start-4:], uint32(len(body)-start))
 	}
+	return body, nil
+}
+
+func (e *encoder) appendMessage(body []byte, text json.RawMessage) ([]byte, error) {
+	m, err := e.message(text)
+	if err != nil {
+		return nil, err
+	}
+	start := len(body) + prefixSize
+	body = append(body, make([]byte, prefixSize)...)
+	if body, err = (proto.MarshalOptions{Deterministic: true}).MarshalAppend(body, m); err != nil {
+		return nil, err
+	}
+	binary.BigEndian.PutUint32(body[start-4:], uint32(len(body)-start))
 	return body, nil
 }
 
