@@ -2,7 +2,9 @@ package grpc
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -54,15 +56,19 @@ type sameCase struct {
 	flags     []string
 }
 
+// checkBothClients starts all its runs at once, since they mostly wait.
 func checkBothClients(t *testing.T, cases []sameCase, flags ...string) {
+	var all sync.WaitGroup
+	defer all.Wait()
 	for _, c := range cases {
-		t.Run(c.want, func(t *testing.T) {
-			t.Parallel()
-			flags := append(append(c.flags, "proto", echoProto), flags...)
-			own, library := figures(t, c.url, flags...), figures(t, c.url, append(flags, "client", libraryClient)...)
-			if own != library || !strings.HasPrefix(own, c.want) {
-				t.Errorf("%s %.40q\nknee:    %s\ngrpc-go: %s", c.url, c.flags, own, library)
-			}
+		all.Go(func() {
+			t.Run(c.want, func(t *testing.T) {
+				flags := slices.Concat(c.flags, flags, []string{"proto", echoProto})
+				own, library := figures(t, c.url, flags...), figures(t, c.url, append(flags, "client", libraryClient)...)
+				if own != library || !strings.HasPrefix(own, c.want) {
+					t.Errorf("%s %.40q\nknee:    %s\ngrpc-go: %s", c.url, c.flags, own, library)
+				}
+			})
 		})
 	}
 }
