@@ -3,10 +3,8 @@ package engine
 
 import (
 	"context"
-	"time"
-
-	"github.com/knee/knee/internal/driver"
-	"github.com/knee/knee/internal/wire"
+	"errors"
+	"fmt"
 )
 
 // A Controller steers a run, wherever its load is made. It is safe for concurrent use.
@@ -21,19 +19,80 @@ type Controller interface {
 	Stop(ctx context.Context) Snapshot
 }
 
-// Config describes a run.
-type Config struct {
-	Workloads []wire.Workload // one for each target; all get the same load
-	Load      Load
+var errEnded = errors.New("the run has ended")
 
-	Duration time.Duration // 0 is no limit
-	Requests int64         // for each target; 0 is no limit
-	Warmup   time.Duration
-	Timeout  time.Duration // 0 is 10 s
+func (c *conductor) SetLoad(load Load) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.check(load); err != nil {
+		return err
+	}
+	switch {
+	case c.phase == Preparing:
+		c.load = load
+	case c.halting || c.phase == Draining || c.phase == Done || c.date() >= c.order.Until:
+		return errEnded
+	case c.config.MaxRate > 0 && c.load.scheduled() && !load.scheduled():
+		return fmt.Errorf("with the rate off, nothing would keep the load under --max-rate %g: set a rate up to that", c.config.MaxRate)
+	default:
+		toggled := c.load
+		toggled.Paused = !toggled.Paused
+		glidesOn := load.Gliding && c.step().Moving
+		c.change(load, load != toggled && !glidesOn)
+		c.wake()
+	}
+	return nil
+}
 
-	MaxUsers int     // bounds growth under a rate; 0 is 10,000, or what the file limit allows
-	MaxRate  float64 // SetLoad refuses a higher rate; 0 is no ceiling
-	Threads  int     // shards for each target; 0 uses up to one a core, as the load needs
-	Seed     uint64
-	Driver   driver.Kind // the zero value is the best that this machine offers
+func (c *conductor) check(load Load) error {
+	// Fewer than these are tried even beyond the file limit, and fail with that cause.
+	const plausible = 1_000_000
+	if err := load.Validate(); err != nil {
+		return err
+	}
+	if ceiling := c.config.MaxRate; ceiling > 0 && load.WantedRate() > ceiling {
+		return fmt.Errorf("a rate of %g/s is above --max-rate %g: lower it, or raise the ceiling", load.WantedRate(), ceiling)
+	}
+	if files := c.tally.Generator.FileLimit; files > 0 && load.Get(Connections) > float64(max(files, plausible)) {
+		return fmt.Errorf("%.0f connections need as many files, and the limit is %d: see knee doctor", load.Get(Connections), files)
+	}
+	return nil
+}
+
+func (c *conductor) Snapshot() Snapshot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.phase != Done {
+		c.collect()
+	}
+	snapshot := Snapshot{
+		Phase: c.phase, Progress: c.tally.Progress, Age: c.age, Measured: c.clock.measured(c.age),
+		Load: c.load, Failure: c.failure, Generator: c.tally.Generator, Agents: c.tally.Agents,
+	}
+	for _, target := range c.targets {
+		snapshot.Targets = append(snapshot.Targets, target.snapshot(c.phase == WarmingUp, snapshot.Measured))
+	}
+	return snapshot
+}
+
+func (c *conductor) Stop(ctx context.Context) Snapshot {
+	c.mu.Lock()
+	if c.loaded() {
+		c.end(c.date())
+	} else if c.phase != Draining {
+		c.halting = true
+		c.cancel()
+	}
+	c.mu.Unlock()
+	c.wake()
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		c.mu.Lock()
+		c.halting = true
+		c.mu.Unlock()
+		c.wake()
+		<-c.done
+	}
+	return c.Snapshot()
 }

@@ -143,3 +143,13 @@ func (r *searcher) holds(pass *result) string {
 	}
 	return text
 }
+
+func (r *searcher) amount(value float64) string {
+	switch {
+	case r.By == Rate:
+		return units.Rate(value)
+	case value == 1:
+		return "1 " + strings.TrimSuffix(r.By.String(), "s")
+	}
+	return units.Number(value) + " " + r.By.String()
+}

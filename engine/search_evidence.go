@@ -156,13 +156,6 @@ func (e evidence) uncertainty(usual time.Duration) float64 {
 	return 0.05 * math.Sqrt(steadySamples/e.samples)
 }
 
-func (w stretch) commonestCause() string {
-	if causes := w.causes(); len(causes) > 0 {
-		return " (" + causes[0].Text + ")"
-	}
-	return ""
-}
-
 func (e evidence) summary() string {
 	for i, check := range e.verdict().Checks {
 		if m := e.objective[i].Metric; check.Outcome == Pass && (m == percentile || m == mean) {

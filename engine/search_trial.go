@@ -34,7 +34,6 @@ var lengths = [...]struct {
 }
 
 const (
-	searchPoll = 100 * time.Millisecond
 	// shortestHold gives even a hopeless step its point on the curve.
 	shortestHold = 400 * time.Millisecond
 	// spareTime is how far into a search a long hold may go on for more samples. It
@@ -209,13 +208,6 @@ func unconnected(w stretch) *result {
 		step: currentStep(w.now).ID, rate: w.rate(), text: text, target: w.index,
 		blame: func(Snapshot) Limit { return limit },
 	}
-}
-
-func currentStep(t Target) Step {
-	if len(t.Steps) == 0 {
-		return Step{}
-	}
-	return t.Steps[len(t.Steps)-1]
 }
 
 func (t *trial) observe(now Snapshot) {

@@ -8,12 +8,31 @@ import (
 
 	"github.com/knee/knee/engine/internal/local"
 	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/internal/driver"
+	"github.com/knee/knee/internal/wire"
 )
 
 const (
 	defaultTimeout = 10 * time.Second
 	maxThreads     = 1024
 )
+
+// Config describes a run.
+type Config struct {
+	Workloads []wire.Workload // one for each target; all get the same load
+	Load      Load
+
+	Duration time.Duration // 0 is no limit
+	Requests int64         // for each target; 0 is no limit
+	Warmup   time.Duration
+	Timeout  time.Duration // 0 is 10 s
+
+	MaxUsers int     // bounds growth under a rate; 0 is 10,000, or what the file limit allows
+	MaxRate  float64 // SetLoad refuses a higher rate; 0 is no ceiling
+	Threads  int     // shards for each target; 0 uses up to one a core, as the load needs
+	Seed     uint64
+	Driver   driver.Kind // the zero value is the best that this machine offers
+}
 
 // Start begins a run in this process and returns at once. Its error is one of
 // usage; a target that cannot be reached shows as the snapshot's Failure.

@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/knee/knee/internal/units"
+)
+
+// queued reports whether many requests had to wait for room in a window.
+func (w stretch) queued() bool { return w.gained.Waited*10 > w.gained.Requests.Due }
+
+// knob blames the knob that kept requests waiting, unless the target would have
+// done no more with more of them in flight.
+func (w stretch) knob() Limit {
+	load, actual := w.after.Load, w.now.Actual
+	growing := actual.Growing && actual.Users < actual.MaxUsers
+	switch {
+	case load.SpawnRate > 0 && actual.Users > w.then.Actual.Users && float64(actual.Users) < load.Get(Users):
+		return knobLimit(SpawnRate, fmt.Sprintf("%s of %s users have started", units.Count(actual.Users), units.Number(load.Get(Users))))
+	case load.Get(Users) == 0:
+		return knobLimit(Users, "there are none to send requests")
+	case w.gained.Waited == 0, actual.Window == 0, w.gained.Replies == 0,
+		growing && load.SpawnRate == 0,
+		actual.Dialing > actual.Connections, w.now.Connections.Failed > w.then.Connections.Failed,
+		w.rate()*w.gained.Service.Mean().Seconds()*2 < float64(actual.Window/max(actual.Primaries, 1)), // mostly idle
+		w.gained.Requests.Failed+w.gained.Requests.TimedOut > w.gained.Replies/20,
+		w.targetQueues():
+		return Limit{}
+	}
+	why := fmt.Sprintf("%s in flight at %s each allows %s", units.Count(actual.Window),
+		units.Latency(w.gained.Service.Mean()), units.Rate(float64(actual.Window)/w.gained.Service.Mean().Seconds()))
+	switch {
+	case growing:
+		return knobLimit(SpawnRate, why+", and more are added only so fast; raise it, or set users")
+	case actual.Growing:
+		return Limit{KnobLimit, Users, "Limited by --max-users: " + why + "; raise it, or the pipeline."}
+	case load.Connections == Follow || load.Get(Users) < load.Get(Connections):
+		return knobLimit(Users, why+"; raise users, or the pipeline")
+	}
+	return knobLimit(Connections, why+"; raise connections, or the pipeline")
+}
+
+func knobLimit(k Knob, why string) Limit {
+	return Limit{KnobLimit, k, "Limited by " + k.String() + ": " + why + "."}
+}
+
+// targetQueues reports whether requests spend their service time waiting inside the
+// target. It takes evidence: a service time that merely rose with the load may
+// come with more throughput still.
+func (w stretch) targetQueues() bool {
+	service, lighter := w.gained.Service, false
+	for _, step := range w.now.Steps {
+		figures, rate, ok := step.Point()
+		own := step.Start < w.now.Measured && step.Start+step.Duration > w.then.Measured
+		if !ok || own || figures.Service.Count() < 5 {
+			continue
+		}
+		lighter = lighter || figures.Waited*10 <= figures.Requests.Due
+		earlier := figures.Service.Mean()
+		if service.Mean() > 2*earlier && rate > 0.85*w.rate() || service.Mean() > 8*earlier+time.Millisecond {
+			return true
+		}
+	}
+	// With no lighter step to go by, the run's first requests found the queue empty.
+	quick := service.Percentile(10)
+	return !lighter && quick > 4*w.now.Total.Service.Min()+time.Millisecond && 2*quick > service.Percentile(50)
+}

@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/internal/wire"
+)
+
+const (
+	outOfCPU     = 0.9 // the share of its time that a saturated core works
+	moreMachines = "use more cores or machines (--ssh)"
+)
+
+func (w stretch) outOfSockets() Limit {
+	for _, cause := range w.causes() {
+		switch {
+		case strings.Contains(cause.Text, wire.CauseOutOfFiles):
+			return machineLimit("it is out of file descriptors; raise ulimit -n, or use --local-agents")
+		case strings.Contains(cause.Text, wire.CauseOutOfPorts):
+			return machineLimit("it is out of local ports; widen ip_local_port_range, or give the target more ports")
+		}
+	}
+	return Limit{}
+}
+
+func (w stretch) outOfCPU() Limit {
+	span := w.after.Age - w.before.Age
+	if len(w.after.Agents) == 0 {
+		return saturated("knee", moreMachines, w.before.Generator, w.after.Generator, span)
+	}
+	for i, agent := range w.after.Agents[:min(len(w.after.Agents), len(w.before.Agents))] {
+		if limit := saturated("agent "+agent.Name, "add agents", w.before.Agents[i].Generator, agent.Generator, span); limit.Kind != NoLimit {
+			return limit
+		}
+	}
+	return Limit{}
+}
+
+func saturated(who, remedy string, before, after stats.Generator, span time.Duration) Limit {
+	switch cores, busiest := after.Since(before, span); {
+	case busiest >= outOfCPU && cores > 0 && cores < busiest/2:
+		return machineLimit(fmt.Sprintf("other programs leave %s only %.0f%% of a core; stop them, or %s", who, 100*cores, remedy))
+	case busiest >= outOfCPU, after.Cores > 0 && cores >= outOfCPU*float64(after.Cores):
+		return machineLimit(who + " is out of CPU; " + remedy)
+	}
+	return Limit{}
+}
+
+// silentAgent blames an agent whose share has not yet been dealt to the others.
+func (w stretch) silentAgent() Limit {
+	for i, agent := range w.after.Agents {
+		if agent.Silence > time.Second && i < len(w.before.Agents) && !w.before.Agents[i].Lost {
+			return machineLimit("agent " + agent.Name + " is not heard from, so its share is missing")
+		}
+	}
+	return Limit{}
+}
+
+// late blames this machine when its timers account for much of the latency.
+func (w stretch) late() Limit {
+	lateness := w.lateness(90)
+	if latency := w.gained.Latency.Percentile(90); lateness < 5*time.Millisecond || lateness < latency/3 {
+		return Limit{}
+	}
+	return lateLimit(lateness)
+}
+
+// starved blames this machine when it keeps knee waiting for a core and the target
+// runs on it too. The target then waits as well, by more than knee can see.
+func (w stretch) starved() Limit {
+	lateness := w.lateness(95)
+	if lateness < 5*time.Millisecond || !onThisMachine(w.now.URL) {
+		return Limit{}
+	}
+	return machineLimit("the target shares it, and it is so busy that knee waits " + units.Latency(lateness) +
+		" for a core; stop other work here, or move one of the two")
+}
+
+func onThisMachine(target string) bool {
+	u, err := dial.ParseURL(target)
+	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+}
+
+func lateLimit(lateness time.Duration) Limit {
+	return machineLimit("knee got to its requests " + units.Latency(lateness) + " late; stop other work here, or " + moreMachines)
+}
+
+func machineLimit(why string) Limit {
+	return Limit{Kind: MachineLimit, Text: "Limited by this machine: " + why + "."}
+}
