@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/knee/knee/internal/dial"
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/internal/wire"
@@ -18,6 +19,16 @@ func TestEachSchemeHasOneProtocol(t *testing.T) {
 				t.Errorf("%s and %s both claim %s://", owner, p.Name, scheme)
 			}
 			owners[scheme] = p.Name
+		}
+	}
+}
+
+func TestASchemeForTLSIsNotSentInPlainText(t *testing.T) {
+	for _, p := range All() {
+		for _, plain := range p.Schemes {
+			if scheme := plain + "s"; slices.Contains(p.Schemes, scheme) && !dial.Secure(scheme) {
+				t.Errorf("%s:// would use no TLS: add it to dial.Secure", scheme)
+			}
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/dial"
 	"github.com/knee/knee/internal/headroom"
 	"github.com/knee/knee/internal/ramp"
 	"github.com/knee/knee/internal/safetext"
@@ -57,8 +58,7 @@ func (r *runner) demands() (demands []headroom.Demand) {
 	for _, workload := range r.Engine.Workloads {
 		d := workload.Describe()
 		scheme, _, _ := strings.Cut(d.URL, "://")
-		secure := scheme != "ws" && scheme != "redis" && strings.HasSuffix(scheme, "s")
-		demands = append(demands, headroom.Demand{Connections: peak, Sockets: d.Sockets, Addresses: d.Addresses, TLS: secure, RequestBytes: d.RequestBytes})
+		demands = append(demands, headroom.Demand{Connections: peak, Sockets: d.Sockets, Addresses: d.Addresses, TLS: dial.Secure(scheme), RequestBytes: d.RequestBytes})
 		if r.Sequential {
 			break
 		}

@@ -55,7 +55,7 @@ func ParseURL(text string) (*URL, error) {
 	if end := strings.IndexAny(rest, "/?"); end >= 0 {
 		authority, resource = rest[:end], rest[end:]
 	}
-	u := &URL{URL: url.URL{Scheme: scheme}, Resource: resource, TLS: isSecure(scheme)}
+	u := &URL{URL: url.URL{Scheme: scheme}, Resource: resource, TLS: Secure(scheme)}
 	if err := u.setAuthority(authority); err != nil {
 		// What was taken for a host or port may be the start of a password.
 		if strings.Count(text, "@") > strings.Count(authority, "@") {
@@ -71,7 +71,8 @@ func ParseURL(text string) (*URL, error) {
 	return u, nil
 }
 
-func isSecure(scheme string) bool {
+// Secure reports whether a scheme asks for TLS.
+func Secure(scheme string) bool {
 	return slices.Contains([]string{"https", "wss", "rediss", "grpcs"}, scheme[strings.LastIndex(scheme, "+")+1:])
 }
 
