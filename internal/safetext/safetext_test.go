@@ -16,8 +16,8 @@ func TestLine(t *testing.T) {
 		{"no p@ss word, nor p%40ss+word or p@ss%20word", "p@ss word", "no ***, nor *** or ***"},
 		{"split hun\x00ter2", "hunter2", "split ***"},
 		{"a password of a", "a", "*** password of ***"},
-		{strings.Repeat("x", MaxLine-4) + "hunter2", "hunter2", strings.Repeat("x", MaxLine-4) + Mask},
-		{strings.Repeat("é", 500), "", strings.Repeat("é", MaxLine-1) + "…"},
+		{strings.Repeat("x", maxLine-4) + "hunter2", "hunter2", strings.Repeat("x", maxLine-4) + Mask},
+		{strings.Repeat("é", 500), "", strings.Repeat("é", maxLine-1) + "…"},
 	} {
 		if got := Line(c.text, c.secret); got != c.want {
 			t.Errorf("Line(%q, %q) = %q, want %q", c.text, c.secret, got, c.want)
@@ -70,8 +70,8 @@ func TestHeader(t *testing.T) {
 func FuzzLine(f *testing.F) {
 	f.Add("redis://u:p@h?token=\x1b[2J\xff", "p")
 	f.Fuzz(func(t *testing.T, text, secret string) {
-		for _, got := range []string{Line(text, secret), Cut(URL(text), MaxLine)} {
-			if !utf8.ValidString(got) || strings.ContainsFunc(got, unicode.IsControl) || utf8.RuneCountInString(got) > MaxLine {
+		for _, got := range []string{Line(text, secret), Cut(URL(text), maxLine)} {
+			if !utf8.ValidString(got) || strings.ContainsFunc(got, unicode.IsControl) || utf8.RuneCountInString(got) > maxLine {
 				t.Errorf("%q is not safe", got)
 			}
 		}

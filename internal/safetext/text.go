@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 )
 
-// MaxLine is the most characters that Line keeps.
-const MaxLine = 240
+// maxLine is the most characters that Line keeps.
+const maxLine = 240
 
 // escapes matches the sequences whose printable remains would only be noise.
 var escapes = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b]*(?:\a|\x1b\\)`)
@@ -33,11 +33,11 @@ func Clean(text string) string {
 	}, text)
 }
 
-// Line cleans text, hides the secrets in it and cuts it to MaxLine characters,
+// Line cleans text, hides the secrets in it and cuts it to maxLine characters,
 // in the order that leaves no part of a secret behind.
 func Line(text string, secrets ...string) string {
 	text = Hide(Clean(Hide(text, secrets...)), secrets...)
-	return Cut(strings.TrimSpace(text), MaxLine)
+	return Cut(strings.TrimSpace(text), maxLine)
 }
 
 // Cut shortens text to at most limit characters, the last of which is then an ellipsis.

@@ -6,8 +6,8 @@ import (
 	"github.com/knee/knee/internal/wire"
 )
 
-// CauseMisrouted is the error of a receipt outside a message's audience.
-const CauseMisrouted = "a message reached a connection that it was not meant for"
+// causeMisrouted is the error of a receipt outside a message's audience.
+const causeMisrouted = "a message reached a connection that it was not meant for"
 
 // lateNotice is how long after its time-out a message can still be booked as lost.
 const lateNotice = 5 * time.Second
@@ -113,7 +113,7 @@ func (b *Book) receive(m *Member, n notice) {
 	}
 	kind := n.Room.kind()
 	if b.roomFor(m, kind) != n.Room {
-		b.shard.Complain(CauseMisrouted)
+		b.shard.Complain(causeMisrouted)
 		return
 	}
 	e := b.entries.byKey[n.Key]

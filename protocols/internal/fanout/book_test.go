@@ -92,7 +92,7 @@ func TestAReceiptInAnotherGroupIsAnError(t *testing.T) {
 		w.join(0, 20)
 		s := w.send(1, 0)
 		w.deliver(s, append(s.audience, w.seats[2])...)
-		w.expect(1, stats.Deliveries{Expected: 5, Received: 5}, CauseMisrouted)
+		w.expect(1, stats.Deliveries{Expected: 5, Received: 5}, causeMisrouted)
 	})
 }
 

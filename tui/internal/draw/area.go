@@ -70,8 +70,8 @@ func (a Area) Set(x, y int, glyph rune, ink Ink) {
 	}
 }
 
-// Fill paints every cell.
-func (a Area) Fill(glyph rune, ink Ink) {
+// fill paints every cell.
+func (a Area) fill(glyph rune, ink Ink) {
 	for y := range a.H {
 		for x := range a.W {
 			a.Set(x, y, glyph, ink)
@@ -91,7 +91,7 @@ func (a Area) Underlay(glyph rune, ink Ink) {
 }
 
 // Erase blanks a.
-func (a Area) Erase() { a.Fill(' ', Plain) }
+func (a Area) Erase() { a.fill(' ', Plain) }
 
 // Write paints a line from x on, ending it with an ellipsis if it does not
 // fit, and returns the column after it.
@@ -146,8 +146,8 @@ func (a Area) Box(title Line) Area {
 	rule := strings.Repeat("─", a.W-2)
 	a.Write(0, 0, Frame.Text("╭"+rule+"╮"))
 	a.Write(0, a.H-1, Frame.Text("╰"+rule+"╯"))
-	a.Part(0, 1, 1, a.H-2).Fill('│', Frame)
-	a.Part(a.W-1, 1, 1, a.H-2).Fill('│', Frame)
+	a.Part(0, 1, 1, a.H-2).fill('│', Frame)
+	a.Part(a.W-1, 1, 1, a.H-2).fill('│', Frame)
 	a.Inset(1, 0).Write(0, 0, title.Padded())
 	return a.Inset(2, 1)
 }
@@ -155,8 +155,8 @@ func (a Area) Box(title Line) Area {
 // Footnote writes in the lower edge of a box, on the right.
 func (a Area) Footnote(line Line) { a.Inset(1, 0).WriteRight(a.H-1, line.Padded()) }
 
-// Above returns the row over a: for the inside of a box, its upper edge.
-func (a Area) Above() Area { return a.outside(-1) }
+// above returns the row over a: for the inside of a box, its upper edge.
+func (a Area) above() Area { return a.outside(-1) }
 
 // Below returns the row under a: for the inside of a box, its lower edge.
 func (a Area) Below() Area { return a.outside(a.H) }

@@ -33,7 +33,7 @@ const AxisWidth = 8
 func NewPlot(a Area, scale Scale, label func(float64) string) Plot {
 	labels := a.CutLeft(AxisWidth)
 	edge := labels.CutRight(1)
-	edge.Fill('│', Frame)
+	edge.fill('│', Frame)
 	plot := Plot{Area: a, Scale: scale}
 	taken := map[int]bool{}
 	for _, tick := range scale.Ticks((a.H + 1) / 2) {

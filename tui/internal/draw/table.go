@@ -95,7 +95,7 @@ func (t Table) shed(room int) Table {
 func (t Table) Draw(a Area) {
 	t = t.shed(a.W)
 	widths := t.fit(a.W)
-	drawRow(a.Above(), t.Head, widths, true)
+	drawRow(a.above(), t.Head, widths, true)
 	for y, row := range t.Rows[:min(len(t.Rows), a.H)] {
 		drawRow(a.Row(y), row, widths, false)
 	}

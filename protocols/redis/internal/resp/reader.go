@@ -9,8 +9,8 @@ import (
 
 // Limits on a reply, all above what a server sends with its default settings.
 const (
-	MaxLine  = 64 << 10 // bytes in a status, an error or a number
-	MaxDepth = 128      // aggregates inside one another
+	maxLine  = 64 << 10 // bytes in a status, an error or a number
+	maxDepth = 128      // aggregates inside one another
 	MaxSize  = 1 << 30  // the default for Reader.Limit
 
 	elementSize = 16 // what an element of an aggregate counts towards the limit
@@ -18,10 +18,10 @@ const (
 
 // Errors after which a stream cannot be read any further.
 var (
-	ErrGarbage  = errors.New("bad reply: not the Redis protocol (check the scheme and port)")
-	ErrLongLine = errors.New("bad reply: a line is longer than 64 KB")
-	ErrTooDeep  = errors.New("bad reply: nested more than 128 deep")
-	ErrTooLarge = errors.New("bad reply: it declares a length over the limit")
+	errGarbage  = errors.New("bad reply: not the Redis protocol (check the scheme and port)")
+	errLongLine = errors.New("bad reply: a line is longer than 64 KB")
+	errTooDeep  = errors.New("bad reply: nested more than 128 deep")
+	errTooLarge = errors.New("bad reply: it declares a length over the limit")
 )
 
 // A Reply is what a load test needs to know of one. The content is not kept.
@@ -83,7 +83,7 @@ func (r *Reader) skipBody(data []byte) (used int, ended bool, err error) {
 	}
 	n := int(r.body)
 	if data[n-2] != '\r' || data[n-1] != '\n' {
-		return 0, false, ErrGarbage
+		return 0, false, errGarbage
 	}
 	r.body = 0
 	return n, true, nil
@@ -113,7 +113,7 @@ func (r *Reader) element(data []byte) (used int, ended bool, err error) {
 	case '+', '-', ':', '_', ',', '#', '(':
 		return r.line(data)
 	}
-	return 0, false, ErrGarbage
+	return 0, false, errGarbage
 }
 
 // length reads a line such as "$12\r\n" or "*-1\r\n".
@@ -122,7 +122,7 @@ func length(data []byte) (n int64, used int, err error) {
 	end := 1
 	for ; end < len(data) && data[end]-'0' <= 9; end++ {
 		if end > maxDigits {
-			return 0, 0, ErrTooLarge
+			return 0, 0, errTooLarge
 		}
 		n = n*10 + int64(data[end]-'0')
 	}
@@ -136,7 +136,7 @@ func length(data []byte) (n int64, used int, err error) {
 	have := min(len(rest), len(want))
 	switch {
 	case string(rest[:have]) != want[:have]:
-		return 0, 0, ErrGarbage
+		return 0, 0, errGarbage
 	case have < len(want):
 		return 0, 0, nil
 	}
@@ -150,7 +150,7 @@ func (r *Reader) declare(size int64) bool {
 
 func (r *Reader) beginString(n int64, header int) (used int, ended bool, err error) {
 	if !r.declare(n) {
-		return 0, false, ErrTooLarge
+		return 0, false, errTooLarge
 	}
 	if n == 0 && len(r.open) == 0 {
 		r.Reply.Empty = true
@@ -164,10 +164,10 @@ func (r *Reader) beginAggregate(kind byte, n int64, header int) (used int, ended
 		n *= 2
 	}
 	if !r.declare(n * elementSize) {
-		return 0, false, ErrTooLarge
+		return 0, false, errTooLarge
 	}
-	if len(r.open) == MaxDepth {
-		return 0, false, ErrTooDeep
+	if len(r.open) == maxDepth {
+		return 0, false, errTooDeep
 	}
 	if len(r.open) == 0 {
 		r.Reply.Elements, r.Reply.Empty = int32(n), n == 0
@@ -180,31 +180,31 @@ func (r *Reader) beginAggregate(kind byte, n int64, header int) (used int, ended
 }
 
 func (r *Reader) blobError(data []byte, n int64, header int) (used int, ended bool, err error) {
-	if n > MaxLine {
-		return 0, false, ErrLongLine
+	if n > maxLine {
+		return 0, false, errLongLine
 	}
 	end := header + int(n)
 	if len(data) < end+2 {
 		return 0, false, nil
 	}
 	if string(data[end:end+2]) != "\r\n" {
-		return 0, false, ErrGarbage
+		return 0, false, errGarbage
 	}
 	r.Reply.Failed, r.Reply.Message = true, data[header:end]
 	return end + 2, true, nil
 }
 
 func (r *Reader) line(data []byte) (used int, ended bool, err error) {
-	end := bytes.IndexByte(data[:min(len(data), MaxLine)], '\n')
+	end := bytes.IndexByte(data[:min(len(data), maxLine)], '\n')
 	switch {
-	case end < 0 && len(data) >= MaxLine:
-		return 0, false, ErrLongLine
+	case end < 0 && len(data) >= maxLine:
+		return 0, false, errLongLine
 	case end < 0:
 		return 0, false, nil
 	case data[end-1] != '\r':
-		return 0, false, ErrGarbage
+		return 0, false, errGarbage
 	case len(r.open) > 0 && !r.declare(int64(end)):
-		return 0, false, ErrTooLarge
+		return 0, false, errTooLarge
 	case data[0] == '_':
 		r.null()
 	case data[0] == '-' && len(r.open) == 0:

@@ -29,7 +29,7 @@ func read(stream string, pieces ...int) (replies []Reply, err error) {
 				replies = append(replies, reply)
 			}
 		}
-		if len(held) > MaxLine+32 {
+		if len(held) > maxLine+32 {
 			return replies, fmt.Errorf("%d bytes are held back", len(held))
 		}
 	}
@@ -98,21 +98,21 @@ func TestALargeValueIsNotHeld(t *testing.T) {
 
 func TestHostileReplies(t *testing.T) {
 	for stream, want := range map[string]error{
-		"HTTP/1.1 400 Bad Request\r\n":         ErrGarbage,
-		"$3\r\nabcde\r\n":                      ErrGarbage,
-		"$-2\r\n":                              ErrGarbage,
-		"$\r\n":                                ErrGarbage,
-		"$?\r\n":                               ErrGarbage,
-		"*1x\r\n":                              ErrGarbage,
-		"+OK\n":                                ErrGarbage,
-		"!1\r\nxyz":                            ErrGarbage,
-		"$1073741825\r\n":                      ErrTooLarge,
-		"$99999999999999999999\r\n":            ErrTooLarge,
-		"%999999999999\r\n":                    ErrTooLarge,
-		strings.Repeat("*9999999\r\n", 10):     ErrTooLarge,
-		strings.Repeat("*1\r\n", MaxDepth+1):   ErrTooDeep,
-		"+" + strings.Repeat("endless", 20000): ErrLongLine,
-		"!70000\r\n":                           ErrLongLine,
+		"HTTP/1.1 400 Bad Request\r\n":         errGarbage,
+		"$3\r\nabcde\r\n":                      errGarbage,
+		"$-2\r\n":                              errGarbage,
+		"$\r\n":                                errGarbage,
+		"$?\r\n":                               errGarbage,
+		"*1x\r\n":                              errGarbage,
+		"+OK\n":                                errGarbage,
+		"!1\r\nxyz":                            errGarbage,
+		"$1073741825\r\n":                      errTooLarge,
+		"$99999999999999999999\r\n":            errTooLarge,
+		"%999999999999\r\n":                    errTooLarge,
+		strings.Repeat("*9999999\r\n", 10):     errTooLarge,
+		strings.Repeat("*1\r\n", maxDepth+1):   errTooDeep,
+		"+" + strings.Repeat("endless", 20000): errLongLine,
+		"!70000\r\n":                           errLongLine,
 	} {
 		for _, piece := range []int{3, 1 << 20} {
 			if got, err := read(stream, piece); len(got) != 0 || !errors.Is(err, want) {
@@ -124,7 +124,7 @@ func TestHostileReplies(t *testing.T) {
 
 func TestLinesCountTowardsTheLimit(t *testing.T) {
 	r := Reader{Limit: 1 << 20}
-	if _, _, err := r.Next([]byte("*100\r\n" + strings.Repeat("+"+strings.Repeat("x", 60_000)+"\r\n", 20))); !errors.Is(err, ErrTooLarge) {
+	if _, _, err := r.Next([]byte("*100\r\n" + strings.Repeat("+"+strings.Repeat("x", 60_000)+"\r\n", 20))); !errors.Is(err, errTooLarge) {
 		t.Errorf("got %v", err)
 	}
 }

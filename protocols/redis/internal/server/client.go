@@ -51,7 +51,7 @@ func (n *Node) NewClient(ctx context.Context, socket net.Conn, limit int64) (*Cl
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})}
 	// go-redis greets a server before the first command, which must not pay for that.
-	err := c.within(ctx, func() error { return Translate(c.Do(ctx, "HELLO").Err()) })
+	err := c.within(ctx, func() error { return translate(c.Do(ctx, "HELLO").Err()) })
 	if err != nil && (!IsRefusal(err) || guarded.Closed.Load()) {
 		_ = c.Close()
 		return nil, err
@@ -96,7 +96,7 @@ func (a *Admin) Ask(ctx context.Context, timeout time.Duration, question func(co
 			return err
 		}
 	}
-	err := a.client.within(ctx, func() error { return Translate(question(ctx, a.client.Client)) })
+	err := a.client.within(ctx, func() error { return translate(question(ctx, a.client.Client)) })
 	if a.client.Socket.Closed.Load() {
 		a.Close()
 	}
@@ -111,8 +111,8 @@ func (a *Admin) Close() {
 	}
 }
 
-// Translate turns an error reply that go-redis returned into a Refusal.
-func Translate(err error) error {
+// translate turns an error reply that go-redis returned into a Refusal.
+func translate(err error) error {
 	if reply, ok := errors.AsType[goredis.Error](err); ok {
 		return Refusal(new(Wording).Cause([]byte(reply.Error())))
 	}

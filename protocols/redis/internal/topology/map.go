@@ -25,8 +25,8 @@ const (
 	spareLife = 10 * time.Second
 )
 
-// ErrBadRedirect is the error of a redirect that cannot be followed.
-var ErrBadRedirect = errors.New("bad reply: a redirect names no usable slot and address")
+// errBadRedirect is the error of a redirect that cannot be followed.
+var errBadRedirect = errors.New("bad reply: a redirect names no usable slot and address")
 
 // A Map follows the servers of a target. It is safe for concurrent use.
 type Map struct {
@@ -107,7 +107,7 @@ func (m *Map) Follow(message []byte, from uint16) (Redirect, error) {
 	number, announced, _ := bytes.Cut(rest, []byte(" "))
 	moved, err := strconv.ParseUint(string(number), 10, 14)
 	if err != nil {
-		return Redirect{}, ErrBadRedirect
+		return Redirect{}, errBadRedirect
 	}
 
 	m.mu.Lock()
@@ -116,10 +116,10 @@ func (m *Map) Follow(message []byte, from uint16) (Redirect, error) {
 	if !known {
 		address, ok := locate(string(announced), m.endpoints[from].Name)
 		if !ok {
-			return Redirect{}, ErrBadRedirect
+			return Redirect{}, errBadRedirect
 		}
 		if index, ok = m.endpointAt(address, ""); !ok {
-			return Redirect{}, ErrBadRedirect
+			return Redirect{}, errBadRedirect
 		}
 	}
 	e := &m.endpoints[index]

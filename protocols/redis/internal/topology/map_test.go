@@ -75,7 +75,7 @@ func TestRedirectsToEndlessAddressesAreBounded(t *testing.T) {
 	for port := range maxEndpoints {
 		_, err = m.Follow(fmt.Appendf(nil, "MOVED 1 :%d", port+10), 0)
 	}
-	if !errors.Is(err, ErrBadRedirect) || len(m.endpoints) != maxEndpoints {
+	if !errors.Is(err, errBadRedirect) || len(m.endpoints) != maxEndpoints {
 		t.Errorf("got %v with %d endpoints", err, len(m.endpoints))
 	}
 }
