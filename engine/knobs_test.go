@@ -283,7 +283,7 @@ func TestAnyKnobsAndFaultsKeepTheIdentity(t *testing.T) {
 		onShards(t, func(r *rig) {
 			chance, served := rand.New(rand.NewPCG(uint64(seed), 0)), int64(0)
 			target := &sim.Target{
-				Unordered: seed%2 == 0, Sessions: seed%3 == 0, Primaries: seed % 4, DialTime: 20 * ms,
+				Unordered: seed%2 == 0, Sessions: seed%3 == 0, Primaries: seed % 4, DialTime: 20 * ms, LateDials: seed%5 != 0,
 				Serve: func(sim.Request) sim.Reply {
 					served++
 					fault := chance.IntN(200)

@@ -35,6 +35,8 @@ type Target struct {
 	// Accept, if not nil, can refuse a connection. It is called like Serve.
 	Accept   func(at time.Duration, seat wire.Seat) error
 	DialTime time.Duration
+	// LateDials makes a dial succeed although it was called off, as a real one can.
+	LateDials bool
 	// Unordered lets replies overtake each other on a connection.
 	Unordered bool
 	Sessions  bool
@@ -140,7 +142,9 @@ func (w *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
 	t := w.target
 	select {
 	case <-ctx.Done():
-		return wire.Link{}, ctx.Err()
+		if !t.LateDials {
+			return wire.Link{}, ctx.Err()
+		}
 	case <-time.After(t.DialTime):
 	}
 	t.mu.Lock()
