@@ -176,7 +176,7 @@ func FuzzRecords(f *testing.F) {
 					break
 				}
 			}
-			return fmt.Sprint(plain, err, l.owesUpdate)
+			return fmt.Sprintf("%q %v %t", plain, err, l.owesUpdate)
 		}
 		if whole, split := outcome(1<<30), outcome(int(step)+1); whole != split {
 			t.Errorf("whole: %s\nsplit: %s", whole, split)

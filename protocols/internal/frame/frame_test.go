@@ -207,7 +207,7 @@ func FuzzUpgrade(f *testing.F) {
 	f.Add("HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: ACCEPT\r\n\r\nframes")
 	f.Fuzz(func(t *testing.T, response string) {
 		_, err := frame.Upgrade(&responder{text: response}, &url.URL{Host: "host", Path: "/"}, nil, nil)
-		if err == nil && !(strings.Contains(response, " 101") && strings.Contains(response, "ACCEPT")) {
+		if err == nil && (!strings.Contains(response, " 101") || !strings.Contains(response, "ACCEPT")) {
 			t.Errorf("%q was taken for an upgrade", response)
 		}
 	})
