@@ -47,7 +47,7 @@ func (d *dashboard) curvePoints(t target) (points []curvePoint) {
 	for i, step := range t.Target.Steps {
 		figures, rate, settled := t.pointOf(step)
 		at := func(percent float64) float64 { return inSeconds(figures.Percentile(percent)) }
-		if median := at(50); settled && !math.IsNaN(median) {
+		if median := at(50); settled && !t.Interlude(i) && !math.IsNaN(median) {
 			points = append(points, curvePoint{i, rate * pick(d.perMinute, 60.0, 1), median, at(99), at(d.tailPercent())})
 		}
 	}
@@ -179,7 +179,10 @@ func (d *dashboard) stepsSection() section {
 	for back := 1; back <= len(targets[0].Target.Steps); back++ {
 		for _, t := range targets {
 			i := len(t.Target.Steps) - back
-			if i >= 0 && (back == 1 || t.Target.Steps[i].Duration > t.Target.Steps[i].Settling) {
+			if i < 0 {
+				continue
+			}
+			if _, _, settled := t.Target.Steps[i].Point(); back == 1 || settled && !t.Interlude(i) {
 				s.Add(d.stepRow(t, i, tail)...)
 			}
 		}

@@ -141,7 +141,7 @@ func stepsOf(steps []engine.Step, judged session.Target) []Step {
 	made := make([]Step, len(steps))
 	for i, s := range steps {
 		point, rate, settled := s.Point()
-		if !settled {
+		if settled = settled && !judged.Interlude(i); !settled {
 			point, rate = s.Stats, perSecond(s.Stats.Replies, s.Duration.Seconds())
 		}
 		made[i] = Step{

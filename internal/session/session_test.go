@@ -340,5 +340,12 @@ func TestTheBestStepOfASearchByUsersIsItsAnswer(t *testing.T) {
 		if best := state.Snapshot.Targets[0].Steps[state.Targets[0].Best]; float64(best.Users) != state.Search.Capacity {
 			t.Errorf("the best step has %d users: %s", best.Users, state.Search.Text)
 		}
+		trials := state.Search.Trials
+		for i, step := range state.Snapshot.Targets[0].Steps {
+			tried := slices.ContainsFunc(trials, func(t engine.Trial) bool { return t.Step == step.ID })
+			if within := step.ID >= trials[0].Step && step.ID <= trials[len(trials)-1].Step; state.Targets[0].Interlude(i) != (within && !tried) {
+				t.Errorf("step %d: tried %v, an interlude %v", step.ID, tried, state.Targets[0].Interlude(i))
+			}
+		}
 	})
 }

@@ -97,12 +97,18 @@ type Target struct {
 	// Steps says, for each of the snapshot's steps, whether it met the objective
 	// and reached its wanted rate.
 	Steps []engine.Outcome
+	// Interludes marks the steps on a search's way between its trials, in which it
+	// opened connections or let the target recover. They are no points of the curve.
+	Interludes []bool
 	// Best is the index of the passing step with the highest throughput, or -1.
 	Best int
 
 	Readings []stats.Reading // the workload's and the watched ones
 	Advice   []string
 }
+
+// Interlude reports whether the step at an index is one of the Interludes.
+func (t Target) Interlude(step int) bool { return step < len(t.Interludes) && t.Interludes[step] }
 
 // A Sample describes a stretch of time. Its counts are what that stretch added.
 type Sample struct {

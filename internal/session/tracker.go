@@ -92,6 +92,7 @@ func (t *tracker) lastingLimit(measured time.Duration, finding *engine.Finding) 
 func (t *tracker) judgeSteps(steps []engine.Step, objective engine.Objective, finding *engine.Finding) {
 	known, text := t.judged, objective.String()
 	t.Steps, t.Best, t.judged = make([]engine.Outcome, len(steps)), -1, make(map[int]judgement, len(steps))
+	t.Interludes = make([]bool, len(steps))
 	var best float64
 	for i, step := range steps {
 		j := known[step.ID]
@@ -100,9 +101,9 @@ func (t *tracker) judgeSteps(steps []engine.Step, objective engine.Objective, fi
 		}
 		t.judged[step.ID], t.Steps[i] = j, j.outcome
 		if finding != nil {
-			t.Steps[i] = tried(*finding, step, j.outcome)
+			t.Steps[i], t.Interludes[i] = tried(*finding, step, j.outcome), interlude(finding.Trials, step)
 		}
-		if _, rate, _ := step.Point(); t.Steps[i] == engine.Pass && !outdone(finding, step) && (t.Best < 0 || rate > best) {
+		if _, rate, _ := step.Point(); t.Steps[i] == engine.Pass && !t.Interludes[i] && !outdone(finding, step) && (t.Best < 0 || rate > best) {
 			t.Best, best = i, rate
 		}
 	}
@@ -116,6 +117,12 @@ func tried(finding engine.Finding, step engine.Step, seems engine.Outcome) engin
 		}
 	}
 	return seems
+}
+
+func interlude(trials []engine.Trial, step engine.Step) bool {
+	next := slices.IndexFunc(trials, func(t engine.Trial) bool { return t.Step >= step.ID })
+	spawning := step.Moving && !step.Load.Gliding
+	return next >= 0 && trials[next].Step != step.ID && !step.Merged && (next > 0 || spawning)
 }
 
 // outdone reports whether a search went on from a step to a higher load that passed.
