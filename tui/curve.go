@@ -76,7 +76,7 @@ func (d *dashboard) drawCurve(a draw.Area) {
 	for i, t := range targets {
 		d.traceCurve(plot, across, t, curves[i])
 	}
-	if len(rates) == len(targets) && plot.H > 2 {
+	if len(rates) == len(targets) && plot.H > 2 && !d.inTurns() {
 		plot.Write(1, plot.H-1, draw.Muted.Text("Turn a knob, or press f, to draw the curve."))
 	}
 	d.ruleObjective(plot)

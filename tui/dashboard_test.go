@@ -295,13 +295,16 @@ func TestTargetsInTurnAreComparedOverTheirTurns(t *testing.T) {
 			now.Targets[1] = engine.Target{URL: now.Targets[1].URL}
 		}
 	}
-	play(t, scene{paired: true, rate: 20, options: Options{Labels: []string{"direct", "sidecar"}}, dress: inTurn}, func(r rig) {
+	play(t, scene{paired: true, rate: 20, options: Options{Labels: []string{"direct", "sidecar"}}, dress: inTurn, config: session.Config{InTurns: true}}, func(r rig) {
 		r.wait(4)
 		r.expect("direct sidecar", "sidecar Its turn is next.", "wanted 20/s –")
 		r.wait(3)
 		r.expect("○ warming up", "sidecar Warming up for its turn", "achieved 20/s 0/s")
 		r.wait(7)
 		r.expect("direct Its turn is over.", "whole turn", "p90 10 ms 12 ms +2 ms", "u users 10 – 10")
+		if r.expectNo("find knee"); r.run.Find(engine.Rate) == nil {
+			r.Error("a search began, in which one target gets no load")
+		}
 	})
 }
 

@@ -127,7 +127,7 @@ func (r *runner) run(ctx context.Context) error {
 	r.warn(ctx)
 	config := session.Config{
 		Objective: r.Objective, Ramp: r.Ramp, Search: r.Search, MaxRate: r.Engine.MaxRate,
-		Duration: r.job.Config.Duration, Requests: r.Engine.Requests,
+		Duration: r.job.Config.Duration, Requests: r.Engine.Requests, InTurns: r.Sequential,
 	}
 	for i, target := range r.Targets {
 		watcher := watch.Start(target.Watches...)

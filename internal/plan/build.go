@@ -146,7 +146,7 @@ func (r *Run) addTargets(p Plan, shared []Setting, inputs option.Inputs) error {
 	case len(p.Targets) > MaxTargets:
 		return fmt.Errorf("knee takes one or two targets, not %d: put quotes around a value that has spaces", len(p.Targets))
 	case (len(p.Targets) == 0 || p.Targets[0].URL == "") && p.Preset != "":
-		return fmt.Errorf("no target: give the URL of your server, or try knee demo %s", p.Preset)
+		return fmt.Errorf("no target: give the URL of the server that %s should load", p.Preset)
 	case len(p.Targets) == 0 || p.Targets[0].URL == "":
 		return errors.New("no target: give a URL, such as http://localhost:8080/, or try knee demo")
 	case p.Targets[len(p.Targets)-1].URL == "":

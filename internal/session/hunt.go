@@ -40,6 +40,9 @@ func (s *Session) Find(by engine.Knob) error {
 		if s.search != nil {
 			return errors.New("a search is already under way")
 		}
+		if s.config.InTurns {
+			return errors.New("targets in turn hold one load: search each by itself")
+		}
 		if err := search.Validate(s.load); err != nil {
 			return err
 		}

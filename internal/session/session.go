@@ -29,6 +29,8 @@ type Config struct {
 	// MaxRate stand in for its own.
 	Search  *engine.Search
 	MaxRate float64
+	// InTurns says that the targets are loaded one after the other, which rules out a search.
+	InTurns bool
 
 	// Duration and Requests repeat the controller's own limits.
 	Duration time.Duration
