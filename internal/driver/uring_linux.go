@@ -14,6 +14,8 @@ const (
 	maxUnsubmitted = 32
 	smallSend      = 4 << 10
 	sendMemory     = 256 << 10
+	// maxTurns is how many sockets may try for the receive buffers in one round, while those are short.
+	maxTurns = 32
 )
 
 // uring keeps a receive armed on every socket and sends a round's requests with the
@@ -29,6 +31,10 @@ type uring struct {
 	sends    int
 	sentMuch bool
 	flushed  bool
+	// line holds the sockets that found the receive buffers full. They take turns,
+	// or the first to be armed again would fill them every time.
+	line  []*uringSocket
+	turns int // given in this round
 }
 
 // An operation is the low byte of a submission's tag. The rest names the socket.
@@ -89,6 +95,9 @@ func (d *uring) Wait(timeout time.Duration) error {
 	if d.sentMuch {
 		wanted = 1
 	}
+	if len(d.line) > 0 {
+		timeout = 0
+	}
 	if d.flushed && (timeout <= 0 || d.completed() >= wanted) {
 		return nil
 	}
@@ -96,8 +105,14 @@ func (d *uring) Wait(timeout time.Duration) error {
 }
 
 func (d *uring) Dispatch() {
+	d.turns = 0
 	for c, ok := d.next(); ok; c, ok = d.next() {
 		d.complete(c)
+	}
+	for ; len(d.line) > 0 && d.turns < maxTurns; d.line = d.line[1:] {
+		if s := d.line[0]; d.sockets[s.fd] == s {
+			s.takeTurn()
+		}
 	}
 	d.dispatch()
 }
@@ -151,6 +166,7 @@ type uringSocket struct {
 	// before the next. What comes meanwhile is unsent.
 	underWay, unsent []byte
 	awaitsRoom, full bool
+	hasTurn          bool // and has received nothing in it
 }
 
 func (s *uringSocket) tag(op operation) uint64 {
@@ -172,19 +188,27 @@ func (s *uringSocket) receive() {
 	s.driver.queue(submission{opcode: opRecv, flags: sqeBufferSelect, priority: recvMultishot, fd: s.fd, userData: s.tag(receiving)})
 }
 
+func (s *uringSocket) takeTurn() {
+	s.hasTurn = true
+	s.driver.turns++
+	s.receive()
+}
+
 func (s *uringSocket) received(c completion, data []byte) {
 	switch errno := unix.Errno(-c.result); {
+	case c.result > 0:
+		if s.hasTurn = false; c.flags&cqeMore == 0 {
+			s.driver.line = append(s.driver.line, s)
+		}
+		s.handler.Received(data)
 	case c.result == 0:
 		s.handler.Broken(io.EOF)
-	case c.result < 0 && errno != unix.ENOBUFS:
+	case errno != unix.ENOBUFS:
 		s.handler.Broken(errno)
+	case s.hasTurn:
+		s.takeTurn()
 	default:
-		if c.flags&cqeMore == 0 {
-			s.receive()
-		}
-		if len(data) > 0 {
-			s.handler.Received(data)
-		}
+		s.driver.line = append(s.driver.line, s)
 	}
 }
 
