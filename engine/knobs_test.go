@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/machine"
 	"github.com/knee/knee/internal/sim"
 	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/wire"
@@ -247,6 +248,16 @@ func TestTheCeilingIsNotPassedByTurningTheRateOff(t *testing.T) {
 		err := r.SetLoad(engine.DefaultLoad())
 		same(r, "refused", err != nil && strings.Contains(err.Error(), "--max-rate"), true)
 		r.set(engine.Rate, 100)
+	})
+}
+
+func TestFarMoreThreadsThanCoresAreRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{T: t, shards: 2*machine.Cores() + 16}
+		r.start(engine.Config{Load: load(nil)}, &sim.Target{})
+		if failure := r.finish().Failure; !strings.Contains(failure, "--threads at most") {
+			t.Errorf("the run ended with %q", failure)
+		}
 	})
 }
 

@@ -5,6 +5,7 @@ package local
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -66,6 +67,10 @@ func (c *Crew) Lead() time.Duration { return 2 * time.Millisecond }
 
 // Prepare implements crew.Crew.
 func (c *Crew) Prepare(ctx context.Context) error {
+	// Shards that wait for a core book that wait as latency, and hundreds stall the process.
+	if most := max(16, 2*machine.Cores()); c.config.Threads > most {
+		return fmt.Errorf("%d threads would only wait for each other on this machine: give --threads at most %d, or leave it out", c.config.Threads, most)
+	}
 	for _, t := range c.targets {
 		if err := t.prepare(ctx); err != nil {
 			return err
