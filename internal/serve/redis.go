@@ -12,8 +12,15 @@ func (s *site) serveRedis() error {
 	held := s.listeners[redisDoor][0]
 	_ = held.Close()
 	redis := miniredis.NewMiniRedis()
-	if err := redis.StartAddr(held.Addr().String()); err != nil {
-		return err
+	// A child that is being forked keeps its copy of the listener until it starts its program.
+	for tries := 1; ; tries++ {
+		err := redis.StartAddr(held.Addr().String())
+		if err == nil {
+			break
+		}
+		if tries == 100 || !sleep(s.ctx, 20*time.Millisecond) {
+			return err
+		}
 	}
 	s.stops = append(s.stops, redis.Close)
 	redis.Server().SetPreHook(func(*server.Peer, string, ...string) bool {
