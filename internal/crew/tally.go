@@ -63,7 +63,7 @@ type Counts struct {
 // A target can make up any number of causes, so only the first are kept apart.
 const (
 	maxCauses   = 100
-	otherCauses = "other errors"
+	otherCauses = "errors of too many kinds to list"
 )
 
 // Blame counts n errors.
