@@ -25,13 +25,14 @@ linters:
       # The layers of docs/architecture.md, lowest first. Each lists what it may import from this module.
       rules:
         base:
-          files: ["${base-path}/internal/{crew,dial,driver,headroom,machine,option,safetext,stats,template,tlsio,units,watch,wire}/**", "!$test"]
+          files: ["${base-path}/internal/{crew,dial,driver,headroom,machine,option,safetext,splitmix,stats,template,tlsio,units,watch,wire}/**", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/knee/knee/, desc: "the base knows neither the engine nor a protocol"}]
           allow:
             - github.com/knee/knee/internal/machine
             - github.com/knee/knee/internal/option
             - github.com/knee/knee/internal/safetext
+            - github.com/knee/knee/internal/splitmix
             - github.com/knee/knee/internal/stats
             - github.com/knee/knee/internal/tlsio
             - github.com/knee/knee/internal/units
@@ -44,6 +45,7 @@ linters:
             - github.com/knee/knee/internal/dial
             - github.com/knee/knee/internal/option
             - github.com/knee/knee/internal/safetext
+            - github.com/knee/knee/internal/splitmix
             - github.com/knee/knee/internal/stats
             - github.com/knee/knee/internal/template
             - github.com/knee/knee/internal/tlsio

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"github.com/knee/knee/internal/splitmix"
 	"github.com/knee/knee/internal/units"
 )
 
@@ -71,8 +72,8 @@ func (s *Set) refuseUnknown(name string, place Place) error {
 
 func (s *Set) placeholder(name string, at spot) (t Template, found bool, err error) {
 	s.placeholders++
-	salt := stream(s.placeholders)
-	p := part{salt: salt.next()}
+	salt := splitmix.Stream(s.placeholders)
+	p := part{salt: salt.Uint64()}
 	function, argument, hasArgument := strings.Cut(name, ":")
 	if function = strings.ToLower(function); hasArgument {
 		function += ":"

@@ -11,6 +11,7 @@ import (
 	"math/bits"
 	"strconv"
 
+	"github.com/knee/knee/internal/splitmix"
 	"github.com/knee/knee/internal/wire"
 )
 
@@ -71,7 +72,7 @@ func (t *Template) Append(buf []byte, r *wire.Request) []byte {
 }
 
 func (p *part) appendValue(buf []byte, r *wire.Request) []byte {
-	random := stream(r.Aux ^ p.salt)
+	random := splitmix.Stream(r.Aux ^ p.salt)
 	switch p.kind {
 	case sequenceNumber:
 		return strconv.AppendUint(buf, r.Key+1, 10)
@@ -79,38 +80,18 @@ func (p *part) appendValue(buf []byte, r *wire.Request) []byte {
 		return strconv.AppendInt(buf, int64(r.User)+1, 10)
 	case randomUUID:
 		// With the sequence number mixed in, two requests differ even if their Aux does not.
-		return appendUUID(buf, random.next(), random.next()^r.Key)
+		return appendUUID(buf, random.Uint64(), random.Uint64()^r.Key)
 	case randomNumber:
-		return strconv.AppendInt(buf, int64(p.low+random.below(p.span)), 10)
+		return strconv.AppendInt(buf, int64(p.low+random.Below(p.span)), 10)
 	case randomString:
-		return appendString(buf, int(p.low+random.below(p.span)), &random)
+		return appendString(buf, int(p.low+random.Below(p.span)), &random)
 	case randomCell:
-		return append(buf, p.cells.at(random.below(p.span))...)
+		return append(buf, p.cells.at(random.Below(p.span))...)
 	case cellInTurn:
 		return append(buf, p.cells.at(r.Key%p.span)...)
 	default:
 		return append(buf, p.cells.at(uint64(r.User)%p.span)...)
 	}
-}
-
-// A stream is SplitMix64, which unlike the generators of math/rand costs nothing to seed.
-type stream uint64
-
-func (s *stream) next() uint64 {
-	*s += 0x9e3779b97f4a7c15
-	z := uint64(*s)
-	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
-	z = (z ^ z>>27) * 0x94d049bb133111eb
-	return z ^ z>>31
-}
-
-// below takes 0 for 2^64.
-func (s *stream) below(n uint64) uint64 {
-	if n == 0 {
-		return s.next()
-	}
-	high, _ := bits.Mul64(s.next(), n)
-	return high
 }
 
 func appendUUID(buf []byte, high, low uint64) []byte {
@@ -125,7 +106,7 @@ func appendUUID(buf []byte, high, low uint64) []byte {
 	return hex.AppendEncode(buf, id[10:])
 }
 
-func appendString(buf []byte, length int, random *stream) []byte {
+func appendString(buf []byte, length int, random *splitmix.Stream) []byte {
 	const (
 		alphabet       = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 		lettersPerDraw = 8
@@ -133,7 +114,7 @@ func appendString(buf []byte, length int, random *stream) []byte {
 	var rest, letter uint64
 	for i := range length {
 		if i%lettersPerDraw == 0 {
-			rest = random.next()
+			rest = random.Uint64()
 		}
 		letter, rest = bits.Mul64(rest, uint64(len(alphabet)))
 		buf = append(buf, alphabet[letter])

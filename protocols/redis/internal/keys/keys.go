@@ -12,6 +12,8 @@ import (
 	"math"
 	"strings"
 	"sync/atomic"
+
+	"github.com/knee/knee/internal/splitmix"
 )
 
 // Max is the highest key number. A float64 holds every number up to it exactly.
@@ -131,7 +133,7 @@ func NewChooser(pattern Pattern, space Space, crowd *Crowd) *Chooser {
 }
 
 // Tickets reserves n tickets in a row and returns the first.
-func (c *Chooser) Tickets(n uint64, random *Stream) uint64 {
+func (c *Chooser) Tickets(n uint64, random *splitmix.Stream) uint64 {
 	if c.pattern >= Sequential {
 		return c.walked.Add(n) - n
 	}
@@ -140,7 +142,7 @@ func (c *Chooser) Tickets(n uint64, random *Stream) uint64 {
 
 // Key returns the key of a ticket.
 func (c *Chooser) Key(ticket uint64) uint64 {
-	random, count := Stream(ticket), c.keys.Len()
+	random, count := splitmix.Stream(ticket), c.keys.Len()
 	switch c.pattern {
 	case Gaussian:
 		return c.gaussian(&random)
@@ -161,9 +163,9 @@ func (c *Chooser) lanes() uint64 {
 	return uint64(max(c.crowd.Connections.Load()/int64(c.crowd.Agents), 1))
 }
 
-func (c *Chooser) gaussian(random *Stream) uint64 {
+func (c *Chooser) gaussian(random *splitmix.Stream) uint64 {
 	for {
-		key := math.Round(c.median + c.stddev*random.normal())
+		key := math.Round(c.median + c.stddev*normal(random))
 		if key >= float64(c.keys.First) && key <= float64(c.keys.Last) {
 			return uint64(key)
 		}

@@ -6,10 +6,12 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/knee/knee/internal/splitmix"
 )
 
 func draw(pattern Pattern, space Space, crowd *Crowd, n int) (keys []uint64) {
-	chooser, random := NewChooser(pattern, space, crowd), Stream(1)
+	chooser, random := NewChooser(pattern, space, crowd), splitmix.Stream(1)
 	for range n {
 		keys = append(keys, chooser.Key(chooser.Tickets(1, &random)))
 	}

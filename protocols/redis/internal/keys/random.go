@@ -2,33 +2,12 @@ package keys
 
 import (
 	"math"
-	"math/bits"
+
+	"github.com/knee/knee/internal/splitmix"
 )
 
-// A Stream is a SplitMix64 generator. Its whole state is its value, so starting
-// one from a ticket costs nothing, which is not so for those in math/rand.
-type Stream uint64
-
-// Uint64 returns the next number.
-func (s *Stream) Uint64() uint64 {
-	*s += 0x9e3779b97f4a7c15
-	z := uint64(*s)
-	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
-	z = (z ^ z>>27) * 0x94d049bb133111eb
-	return z ^ z>>31
-}
-
-// Below returns a number from 0 to n-1.
-func (s *Stream) Below(n uint64) uint64 {
-	high, _ := bits.Mul64(s.Uint64(), n)
-	return high
-}
-
-// Float64 returns a number from 0 up to, but without, 1.
-func (s *Stream) Float64() float64 { return float64(s.Uint64()>>11) / (1 << 53) }
-
 // normal uses Marsaglia's polar method.
-func (s *Stream) normal() float64 {
+func normal(s *splitmix.Stream) float64 {
 	for {
 		x, y := 2*s.Float64()-1, 2*s.Float64()-1
 		if square := x*x + y*y; square > 0 && square < 1 {
@@ -75,7 +54,7 @@ func (z *zipf) point(area float64) float64 {
 	return z.first * math.Exp(area)
 }
 
-func (z *zipf) rank(random *Stream) uint64 {
+func (z *zipf) rank(random *splitmix.Stream) uint64 {
 	for {
 		area := z.low + z.span*random.Float64()
 		x := z.point(area)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/knee/knee/internal/splitmix"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 	"github.com/knee/knee/protocols/redis/internal/slot"
@@ -137,7 +138,7 @@ func (c *Command) Arguments(choice Choice) []any {
 }
 
 // stream differs from the one that chose the key, or sizes would follow keys.
-func (c Choice) stream() keys.Stream { return keys.Stream(^c.Ticket) }
+func (c Choice) stream() splitmix.Stream { return splitmix.Stream(^c.Ticket) }
 
 func (c *Command) key(choice Choice, nth uint64) uint64 {
 	switch {
@@ -149,7 +150,7 @@ func (c *Command) key(choice Choice, nth uint64) uint64 {
 	return c.chooser.Key(choice.Ticket + nth)
 }
 
-func (c *Command) expiry(random *keys.Stream) uint64 {
+func (c *Command) expiry(random *splitmix.Stream) uint64 {
 	return c.expiryMin + random.Below(c.expiryChoices)
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/knee/knee/internal/splitmix"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 )
@@ -216,12 +217,12 @@ type Dealer struct {
 	commands []*Command
 	credit   []float64
 	total    float64
-	random   keys.Stream
+	random   splitmix.Stream
 }
 
 // NewDealer returns a dealer whose choices follow from seed.
 func (m *Mix) NewDealer(seed uint64) *Dealer {
-	d := &Dealer{commands: m.Commands, credit: make([]float64, len(m.Commands)), random: keys.Stream(seed)}
+	d := &Dealer{commands: m.Commands, credit: make([]float64, len(m.Commands)), random: splitmix.Stream(seed)}
 	for _, c := range m.Commands {
 		d.total += c.weight
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/splitmix"
 	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 )
@@ -111,7 +112,7 @@ func newValues(s *Settings, seed uint64) *values {
 	return v
 }
 
-func (v *values) pick(key uint64, random *keys.Stream) []byte {
+func (v *values) pick(key uint64, random *splitmix.Stream) []byte {
 	place := random.Float64()
 	if v.byKey {
 		place = float64(key-v.keys.First) / float64(max(v.keys.Len()-1, 1))

@@ -1,0 +1,29 @@
+// Package splitmix is the SplitMix64 generator. Its whole state is one number, so a
+// request can carry its seed and start one for nothing, unlike those of math/rand.
+package splitmix
+
+import "math/bits"
+
+// A Stream is the numbers that follow from a seed, which is its first value.
+type Stream uint64
+
+// Uint64 returns the next number.
+func (s *Stream) Uint64() uint64 {
+	*s += 0x9e3779b97f4a7c15
+	z := uint64(*s)
+	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
+	z = (z ^ z>>27) * 0x94d049bb133111eb
+	return z ^ z>>31
+}
+
+// Below returns a number from 0 to n-1. An n of 0 stands for 2^64.
+func (s *Stream) Below(n uint64) uint64 {
+	if n == 0 {
+		return s.Uint64()
+	}
+	high, _ := bits.Mul64(s.Uint64(), n)
+	return high
+}
+
+// Float64 returns a number from 0 up to, but without, 1.
+func (s *Stream) Float64() float64 { return float64(s.Uint64()>>11) / (1 << 53) }
