@@ -402,6 +402,22 @@ func TestSearchByUsersAndConnections(t *testing.T) {
 		f, _ := q.run(t, target)
 		wantFound(t, f, 300)
 	})
+	t.Run("where opening many at once stalls the target", func(t *testing.T) {
+		q := byRate(t, "p99<100ms")
+		q.search.By, q.load.Interval = engine.Connections, time.Second
+		var freeAt time.Duration
+		f, _ := q.run(t, &sim.Target{
+			Accept: func(at time.Duration, _ wire.Seat) error {
+				freeAt = max(freeAt, at) + 10*ms
+				return nil
+			},
+			Serve: func(r sim.Request) sim.Reply {
+				freeAt = max(freeAt, r.At) + 2*ms
+				return sim.Reply{After: freeAt - r.At}
+			},
+		})
+		wantFound(t, f, 500)
+	})
 	t.Run("idle connections", func(t *testing.T) {
 		q := byRate(t, "")
 		q.search.By, q.load.Users = engine.Connections, 0
@@ -503,7 +519,7 @@ func TestASlowReplyIsNeitherAnErrorNorABacklog(t *testing.T) {
 
 	// What never comes still fails a step, though the time-out outlasts it.
 	q.search.Objective, q.search.From = objective(t, "p50<20ms"), 200
-	q.config.Timeout, q.config.Duration = time.Hour, 30*time.Second
+	q.config.Timeout, q.config.Duration = time.Hour, 33*time.Second
 	q.load.ThinkMin, q.load.ThinkMax = time.Second, time.Second
 	if f, _ = q.run(t, every(5, sim.Reply{Hang: true})); !strings.Contains(f.Text, "fails at 200 users with") || !strings.Contains(f.Text, "% overdue") {
 		t.Error("requests that hang went unseen")

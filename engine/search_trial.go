@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
 )
 
 // A length says how thoroughly a load is tried.
@@ -39,8 +37,6 @@ const (
 	// spareTime is how far into a search a long hold may go on for more samples. It
 	// leaves room for one step down within the minute.
 	spareTime = 45 * time.Second
-	// connectPatience is how long the count of connections may stand still.
-	connectPatience = 5 * time.Second
 )
 
 // A result is what one trial showed.
@@ -101,13 +97,8 @@ func (r *searcher) hold(ctx context.Context, value float64, l length) (*result, 
 	t := r.newTrial(l)
 	load := r.base.With(r.By, value)
 	load.Settle = t.settle
-	if err := r.set(ctx, load); err != nil {
-		return nil, err
-	}
-	if r.By != Rate || load.SpawnRate > 0 {
-		if failed, err := r.connect(ctx, load); failed != nil || err != nil {
-			return failed, err
-		}
+	if failed, err := r.reach(ctx, load); failed != nil || err != nil {
+		return failed, err
 	}
 	for id := currentStep(r.latest.Targets[0]).ID; ; {
 		if paused, err := r.poll(ctx); paused || err != nil {
@@ -169,45 +160,6 @@ func (r *searcher) stragglers() (slowest time.Duration) {
 		slowest = max(slowest, passed.Percentile(100*(1-tolerableGrowth)))
 	}
 	return slowest
-}
-
-// connect waits until the users and connections are there, and then begins the
-// step afresh. It returns a failure if they stop coming.
-func (r *searcher) connect(ctx context.Context, load Load) (*result, error) {
-	before, patience := r.latest, connectPatience
-	if load.SpawnRate > 0 {
-		patience += seconds(1 / load.SpawnRate)
-	}
-	fewest, since := math.MaxInt, r.latest.Measured
-	for {
-		if _, err := r.poll(ctx); err != nil {
-			return nil, err
-		}
-		missing, worst := 0, 0
-		for i, t := range r.latest.Targets {
-			wanted := int(load.Get(Connections)) * max(t.Actual.Primaries, 1)
-			if n := max(wanted-t.Actual.Connections, 0) + max(int(load.Get(Users))-t.Actual.Users, 0); n > 0 && !t.Actual.Growing {
-				missing, worst = missing+n, i
-			}
-		}
-		switch {
-		case missing == 0:
-			return nil, r.set(ctx, load)
-		case missing < fewest:
-			fewest, since = missing, r.latest.Measured
-		case r.latest.Measured-since >= patience:
-			return unconnected(between(before, r.latest, worst)), nil
-		}
-	}
-}
-
-func unconnected(w stretch) *result {
-	text := "only " + units.Count(w.now.Actual.Connections) + " connections opened" + w.commonestCause()
-	limit := cmp.Or(w.outOfSockets(), w.outOfCPU(), targetLimit(text))
-	return &result{
-		step: currentStep(w.now).ID, rate: w.rate(), text: text, target: w.index,
-		blame: func(Snapshot) Limit { return limit },
-	}
 }
 
 func (t *trial) observe(now Snapshot) {
