@@ -146,7 +146,7 @@ func refusal(step string, status int) error {
 	case status == http.StatusUnauthorized:
 		hint = " (check the token or access key)"
 	case status == http.StatusNotFound && step == "negotiate":
-		hint = " (no hub at this path; Microsoft's benchmark hub is at /signalrbench)"
+		hint = " (no hub at this path: give the one that the server's MapHub names, as /signalrbench is for Microsoft's benchmark)"
 	case status == http.StatusNotFound && !strings.HasPrefix(step, "REST"):
 		hint = " (the server does not know the connection: behind a load balancer, sessions must be sticky)"
 	case status/100 == 3:
