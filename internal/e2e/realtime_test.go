@@ -29,6 +29,7 @@ func wantDeliveries(t *testing.T, server *serve.Server, audience int, args ...st
 		Targets []struct {
 			Requests struct{ Due, OK int }
 			Counters map[string]int
+			Steps    []struct{ Counters map[string]int }
 		}
 	}
 	output := testrig.NewKnee(t).OK(append(args, "-n", "60", "--json", "-")...)
@@ -38,6 +39,13 @@ func wantDeliveries(t *testing.T, server *serve.Server, audience int, args ...st
 	target, sends := got.Targets[0], server.Count("hub")+server.Count("broadcast")
 	if c := target.Counters; sends != 60 || target.Requests.OK != 60 || c["expected"] != 60*audience || c["received"] != 60*audience || c["lost"] != 0 {
 		t.Errorf("the server took %d messages, and knee says %+v", sends, target)
+	}
+	inSteps := 0
+	for _, step := range target.Steps {
+		inSteps += step.Counters["received"]
+	}
+	if inSteps != 60*audience {
+		t.Errorf("the steps hold %d deliveries", inSteps)
 	}
 }
 

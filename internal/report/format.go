@@ -208,6 +208,8 @@ type Step struct {
 	Settled bool    `json:"settled"`
 	Figures
 	Service *Latency `json:"service_ms"`
+	// Counters holds the deliveries of the step's sends, in fan-out.
+	Counters map[string]int64 `json:"counters,omitempty"`
 
 	Outcome   string `json:"outcome,omitempty"`
 	Best      bool   `json:"best,omitempty"`

@@ -47,7 +47,7 @@ func targetOf(t engine.Target, judged session.Target) Target {
 		Operations: rowsOf(t.Operations, t.Measured),
 		Statuses:   rowsOf(t.Statuses, t.Measured),
 		Endpoints:  rowsOf(t.Endpoints, t.Measured),
-		Steps:      stepsOf(t.Steps, judged),
+		Steps:      stepsOf(t, judged),
 		Series:     seriesOf(t, judged.History),
 		Watched:    watchedOf(judged),
 		Histograms: Histograms{bucketsOf(t.Total.Latency), bucketsOf(t.Total.Service), bucketsOf(t.Total.Failure)},
@@ -137,9 +137,9 @@ func rowOf(row engine.Row, measured time.Duration) Row {
 	return Row{row.Name, figuresOf(row.Stats, perSecond(row.Stats.Requests.OK, measured.Seconds())), latencyOf(row.Stats.Failure)}
 }
 
-func stepsOf(steps []engine.Step, judged session.Target) []Step {
-	made := make([]Step, len(steps))
-	for i, s := range steps {
+func stepsOf(t engine.Target, judged session.Target) []Step {
+	made := make([]Step, len(t.Steps))
+	for i, s := range t.Steps {
 		point, rate, settled := s.Point()
 		if settled = settled && !judged.Interlude(i); !settled {
 			point, rate = s.Stats, perSecond(s.Stats.Replies, s.Duration.Seconds())
@@ -150,6 +150,9 @@ func stepsOf(steps []engine.Step, judged session.Target) []Step {
 			Best: i == judged.Best, Moving: s.Moving, Merged: s.Merged, Disturbed: s.Disturbed,
 		}
 		made[i].Requests = Requests(s.Stats.Requests)
+		if t.FanOut {
+			made[i].Counters = deliveriesOf(t, s.Stats.Deliveries)
+		}
 		if i < len(judged.Steps) {
 			made[i].Outcome = string(judged.Steps[i])
 		}
