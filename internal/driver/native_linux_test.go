@@ -1,8 +1,13 @@
 package driver
 
 import (
+	"bytes"
+	"fmt"
+	"io"
 	"net"
+	"runtime/debug"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -64,6 +69,96 @@ func TestSocketsThatNeverRunDryTakeTurns(t *testing.T) {
 			if slices.Min(read) < enough/4 {
 				t.Errorf("bytes read of each socket: %v", read)
 			}
+		})
+	}
+}
+
+// connect returns a started socket, and its far end, which never writes.
+func connect(t *testing.T, kind Kind) (d Driver, socket Socket, far net.Conn) {
+	listener, d := must(net.Listen("tcp", "127.0.0.1:0")), must(kind.New())
+	defer listener.Close()
+	socket = must(d.Detach(must(net.Dial("tcp", listener.Addr().String()))))
+	far = must(listener.Accept())
+	t.Cleanup(func() { socket.Close(); d.Close(); _ = far.Close() })
+	if err := socket.Start(flood{t: t}); err != nil {
+		t.Fatal(err)
+	}
+	return d, socket, far
+}
+
+// deliver goes round as a shard does, until far has read want. The test's patience
+// is the only alarm, so a driver that sleeps on unsent bytes fails.
+func deliver(t *testing.T, d Driver, far net.Conn, want []byte) {
+	// The runtime's signal to yield would end such a sleep, and the collector relies on it.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	yield := unix.Sigset_t{}
+	yield.Val[0] = 1 << (unix.SIGURG - 1)
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &yield, nil)
+	defer func() { _ = unix.PthreadSigmask(unix.SIG_UNBLOCK, &yield, nil) }()
+
+	got, read := make([]byte, len(want)), make(chan error, 1)
+	_ = far.SetReadDeadline(time.Now().Add(5 * time.Second))
+	var waking sync.WaitGroup
+	defer waking.Wait()
+	waking.Go(func() {
+		_, err := io.ReadFull(far, got)
+		read <- err
+		d.Wake()
+	})
+	for len(read) == 0 {
+		d.Flush()
+		if err := d.Wait(10 * time.Second); err != nil {
+			t.Fatal(err)
+		}
+		d.Dispatch()
+	}
+	if err := <-read; err != nil || !bytes.Equal(got, want) {
+		t.Errorf("the far end did not get the %d bytes written: %v", len(want), err)
+	}
+}
+
+func TestWritesOfOneRoundNeedNoReplyToGoOut(t *testing.T) {
+	for _, kind := range nativeKinds() {
+		for _, sizes := range [][]int{{9, 40}, {9, 1 << 20, 9}, {8 << 20, 9}} {
+			t.Run(fmt.Sprint(kind.Name, sizes), func(t *testing.T) {
+				d, socket, far := connect(t, kind)
+				var written []byte
+				for i, size := range sizes {
+					data := bytes.Repeat([]byte{byte(i)}, size)
+					written = append(written, data...)
+					socket.Write(data)
+					clear(data)
+				}
+				deliver(t, d, far, written)
+			})
+		}
+	}
+}
+
+func TestSmallWriteToAFullSocketNeedsNoReplyToGoOut(t *testing.T) {
+	for _, kind := range nativeKinds() {
+		t.Run(kind.Name, func(t *testing.T) {
+			d, socket, far := connect(t, kind)
+			var fd int
+			switch socket := socket.(type) {
+			case *uringSocket:
+				fd = int(socket.fd)
+			case *epollSocket:
+				fd = socket.fd
+			}
+			// A buffer cut to less than it holds stays full until the far end reads.
+			filler, filled := make([]byte, 1<<20), 0
+			for left := 0; left == 0; filled += len(filler) - left {
+				left = len(send(fd, filler))
+			}
+			if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, 64<<10); err != nil {
+				t.Fatal(err)
+			}
+			for left := 0; left == 0; filled += 1024 - left {
+				left = len(send(fd, filler[:1024]))
+			}
+			socket.Write([]byte("last"))
+			deliver(t, d, far, append(make([]byte, filled), "last"...))
 		})
 	}
 }

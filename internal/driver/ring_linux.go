@@ -233,6 +233,11 @@ func (r *ring) wait(wanted int, timeout time.Duration) error {
 
 func (r *ring) completed() int { return int(r.cqTail.Load() - r.cqHead.Load()) }
 
+// peek returns one of the completions at hand, and leaves it there.
+func (r *ring) peek(i int) completion {
+	return r.completions[(r.cqHead.Load()+uint32(i))%completionEntries]
+}
+
 func (r *ring) next() (c completion, ok bool) {
 	head := r.cqHead.Load()
 	if head == r.cqTail.Load() {

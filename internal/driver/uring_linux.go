@@ -12,7 +12,6 @@ import (
 const (
 	// maxUnsubmitted bounds how long a request can wait for the others of its round.
 	maxUnsubmitted = 32
-	smallSend      = 4 << 10
 	sendMemory     = 256 << 10
 	// maxTurns is how many sockets may try for the receive buffers in one round, while those are short.
 	maxTurns = 32
@@ -29,7 +28,6 @@ type uring struct {
 	// outgoing holds the bytes of the sends under way, and is reused when there is none.
 	outgoing []byte
 	sends    int
-	sentMuch bool
 	flushed  bool
 	// line holds the sockets that found the receive buffers full. They take turns,
 	// or the first to be armed again would fill them every time.
@@ -88,20 +86,30 @@ func (d *uring) Flush() {
 	}
 }
 
-// Wait sleeps through the completions of small sends, which come at once and are no
-// news. A large one may have been cut short, and the target waits for the rest.
+// Wait sleeps through the completions of sends, which come at once and are no news,
+// unless the target still waits for bytes.
 func (d *uring) Wait(timeout time.Duration) error {
 	wanted := d.sends + 1
-	if d.sentMuch {
-		wanted = 1
-	}
-	if len(d.line) > 0 {
+	if len(d.line) > 0 || d.completed() < wanted && !d.sentAll() {
 		timeout = 0
 	}
 	if d.flushed && (timeout <= 0 || d.completed() >= wanted) {
 		return nil
 	}
 	return d.wait(wanted, timeout)
+}
+
+// sentAll reports whether every send has completed in full, with nothing written behind it.
+func (d *uring) sentAll() bool {
+	whole := 0
+	for i := range d.completed() {
+		if c := d.peek(i); operation(c.userData) == sending {
+			if s := d.socketOf(c); s == nil || int(c.result) == len(s.underWay) && len(s.unsent) == 0 {
+				whole++
+			}
+		}
+	}
+	return whole == d.sends
 }
 
 func (d *uring) Dispatch() {
@@ -117,13 +125,19 @@ func (d *uring) Dispatch() {
 	d.dispatch()
 }
 
-func (d *uring) complete(c completion) {
-	var s *uringSocket
-	op := operation(c.userData)
-	if fd := int(c.userData >> 32); fd < len(d.sockets) && d.sockets[fd] != nil && d.sockets[fd].tag(op) == c.userData {
-		s = d.sockets[fd] // else it has been closed since
+// socketOf returns nil if the socket has been closed since.
+func (d *uring) socketOf(c completion) *uringSocket {
+	if fd := int(c.userData >> 32); fd < len(d.sockets) {
+		if s := d.sockets[fd]; s != nil && s.tag(operation(c.userData)) == c.userData {
+			return s
+		}
 	}
-	switch op {
+	return nil
+}
+
+func (d *uring) complete(c completion) {
+	s := d.socketOf(c)
+	switch operation(c.userData) {
 	case ringing:
 		if c.flags&cqeMore == 0 {
 			d.listenForBell()
@@ -138,7 +152,7 @@ func (d *uring) complete(c completion) {
 			s.sent(c.result)
 		}
 		if d.sends--; d.sends == 0 {
-			d.outgoing, d.sentMuch = d.outgoing[:0], false
+			d.outgoing = d.outgoing[:0]
 		}
 	case awaitingRoom:
 		if s != nil {
@@ -225,7 +239,7 @@ func (s *uringSocket) Write(data []byte) bool {
 	start := len(d.outgoing)
 	d.outgoing = append(d.outgoing, data...)
 	s.underWay = d.outgoing[start:]
-	d.sends, d.sentMuch = d.sends+1, d.sentMuch || len(data) > smallSend
+	d.sends++
 	d.queue(submission{
 		opcode: opSend, fd: s.fd, addr: addressOf(s.underWay), len: uint32(len(data)),
 		opFlags: unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL, userData: s.tag(sending),
