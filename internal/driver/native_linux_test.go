@@ -2,14 +2,17 @@ package driver
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -159,6 +162,41 @@ func TestSmallWriteToAFullSocketNeedsNoReplyToGoOut(t *testing.T) {
 			}
 			socket.Write([]byte("last"))
 			deliver(t, d, far, append(make([]byte, filled), "last"...))
+		})
+	}
+}
+
+// refuse makes a system call fail on this thread, as a container's filter would.
+func refuse(call uint32) error {
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: call, Jf: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func TestUringIsNotSetUpWhereAnyOfItsCallsIsRefused(t *testing.T) {
+	if nativeKinds()[0].Name != "io_uring" {
+		t.Skip("this machine has no io_uring")
+	}
+	for _, call := range []uint32{unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_REGISTER, unix.SYS_IO_URING_ENTER} {
+		t.Run(fmt.Sprint(call), func(t *testing.T) {
+			runtime.LockOSThread() // for good, so that the filter ends with this goroutine
+			if err := refuse(call); err != nil {
+				t.Skip("this machine takes no filter:", err)
+			}
+			if _, err := newUring(); !errors.Is(err, unix.EPERM) {
+				t.Errorf("setting up gave %v", err)
+			}
 		})
 	}
 }

@@ -117,6 +117,9 @@ func openRing() (*ring, error) {
 	if err == nil {
 		err = r.provideBuffers()
 	}
+	if err == nil {
+		err = r.wait(0, 0) // a filter can refuse this call alone
+	}
 	if err != nil {
 		r.close()
 		return nil, err
