@@ -166,6 +166,26 @@ func TestSmallWriteToAFullSocketNeedsNoReplyToGoOut(t *testing.T) {
 	}
 }
 
+func TestLargeWriteThatTheKernelTakesIsNotCopied(t *testing.T) {
+	for _, kind := range nativeKinds() {
+		t.Run(kind.Name, func(t *testing.T) {
+			_, socket, far := connect(t, kind)
+			data, taken := make([]byte, sendMemory+1), true
+			allocations := testing.AllocsPerRun(10, func() {
+				if taken = taken && socket.Write(data); taken {
+					must(io.ReadFull(far, data))
+				}
+			})
+			if !taken {
+				t.Skip("this machine's sockets hold too little")
+			}
+			if allocations > 0 {
+				t.Errorf("%v allocations for a write", allocations)
+			}
+		})
+	}
+}
+
 // refuse makes a system call fail on this thread, as a container's filter would.
 func refuse(call uint32) error {
 	filter := []unix.SockFilter{

@@ -228,12 +228,16 @@ func (s *uringSocket) received(c completion, data []byte) {
 
 func (s *uringSocket) Write(data []byte) bool {
 	d := s.driver
-	if s.underWay != nil || s.awaitsRoom || len(data) > cap(d.outgoing)-len(d.outgoing) {
+	if s.underWay != nil || s.awaitsRoom {
 		s.unsent = append(s.unsent, data...)
-		if s.underWay == nil && !s.awaitsRoom {
-			s.flush()
-		}
 		s.full = s.full || s.awaitsRoom || len(s.unsent) > sendMemory
+		return !s.full
+	}
+	if len(data) > cap(d.outgoing)-len(d.outgoing) {
+		if rest := send(int(s.fd), data); len(rest) > 0 {
+			s.unsent, s.full = append(s.unsent, rest...), true
+			s.awaitRoom()
+		}
 		return !s.full
 	}
 	start := len(d.outgoing)
@@ -263,15 +267,19 @@ func (s *uringSocket) sent(result int32) {
 
 // flush sends what is unsent by a plain system call: it is rare, and may be large.
 func (s *uringSocket) flush() {
-	s.unsent = send(int(s.fd), s.unsent)
-	if s.awaitsRoom = len(s.unsent) > 0; s.awaitsRoom {
-		s.driver.queue(submission{opcode: opPollAdd, fd: s.fd, opFlags: unix.POLLOUT, userData: s.tag(awaitingRoom)})
+	if s.unsent = send(int(s.fd), s.unsent); len(s.unsent) > 0 {
+		s.awaitRoom()
 		return
 	}
-	if s.unsent = nil; s.full {
+	if s.unsent, s.awaitsRoom = nil, false; s.full {
 		s.full = false
 		s.handler.Drained()
 	}
+}
+
+func (s *uringSocket) awaitRoom() {
+	s.awaitsRoom = true
+	s.driver.queue(submission{opcode: opPollAdd, fd: s.fd, opFlags: unix.POLLOUT, userData: s.tag(awaitingRoom)})
 }
 
 func (s *uringSocket) Close() {
