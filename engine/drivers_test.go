@@ -134,6 +134,54 @@ func TestDriversCountWhatTheServerCounts(t *testing.T) {
 	})
 }
 
+// A holdUps is a driver that counts the times it read replies with a write put off.
+type holdUps struct {
+	driver.Driver
+	count   *atomic.Int64
+	written bool
+}
+
+type heldSocket struct {
+	driver.Socket
+	driver *holdUps
+}
+
+func (d *holdUps) Detach(conn net.Conn) (driver.Socket, error) {
+	socket, err := d.Driver.Detach(conn)
+	return heldSocket{socket, d}, err
+}
+
+func (s heldSocket) Write(data []byte) bool {
+	s.driver.written = true
+	return s.Socket.Write(data)
+}
+
+func (d *holdUps) Flush() {
+	d.written = false
+	d.Driver.Flush()
+}
+
+func (d *holdUps) Dispatch() {
+	if d.written {
+		d.count.Add(1)
+	}
+	d.Driver.Dispatch()
+}
+
+func TestDueRequestsLeaveBeforeRepliesAreRead(t *testing.T) {
+	onDrivers(t, 10, always, func(r *rig, _ *lines, config engine.Config) {
+		var held atomic.Int64
+		inner := config.Driver.New
+		config.Driver.New = func() (driver.Driver, error) {
+			d, err := inner()
+			return &holdUps{Driver: d, count: &held}, err
+		}
+		config.Load, config.Requests = load(knobs{engine.Connections: 2, engine.Rate: 1000}), 20
+		r.runForReal(config)
+		same(r, "rounds that held a request up", held.Load(), 0)
+	})
+}
+
 func TestDriversCarryMoreThanASocketHolds(t *testing.T) {
 	onDrivers(t, 6<<20, always, func(r *rig, _ *lines, config engine.Config) {
 		config.Load, config.Requests = load(knobs{engine.Connections: 1, engine.Pipeline: 2}), 3

@@ -22,7 +22,7 @@ type Driver interface {
 	// It is the slow half of adopting a connection, and owns conn even on error.
 	Detach(conn net.Conn) (Socket, error)
 	// Flush does the work that the driver has put off. It comes before every Wait,
-	// so that time in Wait is idle time.
+	// so that time in Wait is idle time, and may also come between Wait and Dispatch.
 	Flush()
 	// Wait sleeps until there is I/O, Wake is called or timeout has passed.
 	Wait(timeout time.Duration) error

@@ -146,6 +146,7 @@ func (s *Shard) run() {
 		if s.pacer.due <= s.now || len(s.coming) > 0 {
 			s.advance()
 			s.send()
+			s.driver.Flush()
 		}
 		s.driver.Dispatch()
 		s.runPosted()
