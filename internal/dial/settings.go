@@ -94,8 +94,9 @@ func (s *Settings) addSources(list string) error {
 	return nil
 }
 
-func (s *Settings) tlsConfig(inputs option.Inputs) (*tls.Config, error) {
-	config := &tls.Config{InsecureSkipVerify: s.Insecure, ServerName: s.SNI}
+// Trust says which servers to believe. It has neither the target's name nor the client's certificate.
+func (s *Settings) Trust(inputs option.Inputs) (*tls.Config, error) {
+	config := &tls.Config{InsecureSkipVerify: s.Insecure}
 	if s.CACert != "" {
 		pem, err := s.CACert.Read(inputs)
 		if err != nil {
@@ -106,6 +107,15 @@ func (s *Settings) tlsConfig(inputs option.Inputs) (*tls.Config, error) {
 			return nil, fmt.Errorf("--cacert: %s holds no certificate in PEM form (BEGIN CERTIFICATE)", s.CACert)
 		}
 	}
+	return config, nil
+}
+
+func (s *Settings) tlsConfig(inputs option.Inputs) (*tls.Config, error) {
+	config, err := s.Trust(inputs)
+	if err != nil {
+		return nil, err
+	}
+	config.ServerName = s.SNI
 	if s.Cert == "" {
 		if s.Key != "" {
 			return nil, errors.New("--key needs its certificate: add --cert FILE")

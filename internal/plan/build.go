@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/dial"
 	"github.com/knee/knee/internal/option"
 	"github.com/knee/knee/internal/ramp"
 	"github.com/knee/knee/internal/safetext"
@@ -189,9 +190,31 @@ func (r *Run) addTarget(p Plan, target Target, shared []Setting, inputs option.I
 	if err != nil {
 		return err
 	}
+	if err := own.shareTrust(settings, inputs); err != nil {
+		return err
+	}
 	r.Secrets = append(r.Secrets, workload.Describe().Secrets...)
 	r.Targets = append(r.Targets, own)
 	r.Engine.Workloads = append(r.Engine.Workloads, discreet{workload, slices.Clone(r.Secrets)})
+	return nil
+}
+
+// shareTrust applies the target's --cacert and --insecure to the endpoints that watch it.
+func (t *TargetRun) shareTrust(settings []Setting, inputs option.Inputs) error {
+	if len(t.Watches) == 0 {
+		return nil
+	}
+	var way dial.Settings
+	if _, err := apply(way.Options(), settings); err != nil {
+		return err
+	}
+	trust, err := way.Trust(inputs)
+	if err != nil {
+		return err
+	}
+	for _, source := range t.Watches {
+		source.Trust(trust)
+	}
 	return nil
 }
 

@@ -3,6 +3,8 @@ package plan
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/internal/testrig"
 )
 
 const site = "http://127.0.0.1:1/"
@@ -87,6 +90,33 @@ func TestTwoProtocolsShareSettings(t *testing.T) {
 	for _, p := range []Plan{p, p.Only(0), p.Only(1)} {
 		if _, err := Build(p, option.Recorded{}); err != nil {
 			t.Errorf("%s: %v", p.CommandLine(), err)
+		}
+	}
+}
+
+func TestAWatchTrustsWhatItsTargetDoes(t *testing.T) {
+	ca := testrig.NewCA(t)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintln(w, "go_goroutines 7")
+	}))
+	server.TLS = ca.ServerConfig()
+	server.StartTLS()
+	defer server.Close()
+	for _, c := range []struct {
+		flags   []string
+		trusted bool
+	}{
+		{nil, false},
+		{[]string{"cacert", testrig.NewCA(t).CertFile}, false},
+		{[]string{"cacert", ca.CertFile, "sni", "only.the.load"}, true},
+		{[]string{"insecure", "true"}, true},
+	} {
+		run, err := Build(planOf(site, append(c.flags, "watch", server.URL)...), option.System{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := run.Targets[0].Watches[0].Check(t.Context()); (err == nil) != c.trusted {
+			t.Errorf("with %v: %v", c.flags, err)
 		}
 	}
 }

@@ -47,13 +47,14 @@ func endpointSource(text string) (Source, error) {
 	if err != nil {
 		return Source{}, err
 	}
+	transport := &http.Transport{DisableKeepAlives: true}
 	e := &endpoint{
 		url:     address,
-		client:  &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, CheckRedirect: stayOnHost},
+		client:  &http.Client{Transport: transport, CheckRedirect: stayOnHost},
 		figures: append(usualFigures(), asked...),
 	}
 	name := parsed.Host + strings.TrimSuffix(strings.TrimSuffix(parsed.Path, "/"), "/metrics")
-	return Source{name: safetext.Line(name), sample: e.sample}, nil
+	return Source{name: safetext.Line(name), sample: e.sample, transport: transport}, nil
 }
 
 // stayOnHost keeps a token in the URL, which a redirect repeats as the referrer, from other hosts.
@@ -67,8 +68,8 @@ func stayOnHost(next *http.Request, via []*http.Request) error {
 func (e *endpoint) sample(ctx context.Context) ([]stats.Reading, error) {
 	p, err := e.fetch(ctx)
 	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		// The usual advice names flags that concern only the load.
-		return nil, fmt.Errorf("%s (on Linux, SSL_CERT_FILE names a certificate to trust)", safetext.Line(bad.Err.Error()))
+		// The usual advice names --sni, which concerns only the load.
+		return nil, fmt.Errorf("%s (see --cacert and --insecure)", safetext.Line(bad.Err.Error()))
 	}
 	if err != nil {
 		return nil, errors.New(safetext.Line(wire.Cause(err), safetext.URLSecrets(e.url)...))

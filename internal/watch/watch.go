@@ -3,8 +3,10 @@ package watch
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +33,8 @@ const (
 type Source struct {
 	name   string
 	sample func(context.Context) ([]stats.Reading, error)
+	// transport is nil for a process.
+	transport *http.Transport
 }
 
 // Parse reads a source: pid:123, name:nginx or just nginx, or the URL of a
@@ -56,6 +60,13 @@ func Parse(text string) (Source, error) {
 		return nameSource(text), nil
 	}
 	return Source{}, errors.New("give pid:123, name:nginx or a Prometheus endpoint such as http://host:9090/metrics")
+}
+
+// Trust sets which certificates an https endpoint may have. Call it before the first sample.
+func (s Source) Trust(config *tls.Config) {
+	if s.transport != nil {
+		s.transport.TLSClientConfig = config.Clone()
+	}
 }
 
 // Check samples the source once, so that a mistake can be pointed out before a run.

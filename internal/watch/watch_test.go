@@ -49,13 +49,13 @@ func TestParse(t *testing.T) {
 func TestFailingSourceIsAGapAndHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		flaky := Source{"flaky", func(context.Context) ([]stats.Reading, error) {
+		flaky := Source{name: "flaky", sample: func(context.Context) ([]stats.Reading, error) {
 			if time.Since(start) == time.Second {
 				return nil, errors.New("down")
 			}
 			return []stats.Reading{{Name: threads, Unit: stats.Count, Value: 7}}, nil
 		}}
-		hung := Source{"hung", func(ctx context.Context) ([]stats.Reading, error) {
+		hung := Source{name: "hung", sample: func(ctx context.Context) ([]stats.Reading, error) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}}
@@ -158,7 +158,7 @@ func TestAnUntrustedEndpointGetsAdviceThatWorks(t *testing.T) {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
-	if _, err := mustParse(t, server.URL).sample(t.Context()); err == nil || !strings.Contains(err.Error(), "SSL_CERT_FILE") {
+	if _, err := mustParse(t, server.URL).sample(t.Context()); err == nil || !strings.Contains(err.Error(), "(see --cacert and --insecure)") {
 		t.Errorf("got %v", err)
 	}
 }
