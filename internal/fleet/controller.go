@@ -166,10 +166,19 @@ func (c *Crew) hire(a application) place {
 		if index = len(c.members); index == c.size {
 			return place{}
 		}
-		c.members = append(c.members, newMember(a.ID, name, c.targets))
+		c.members = append(c.members, newMember(a.ID, c.unusedName(name), c.targets))
 		c.command.Live = append(c.command.Live, index)
 	}
 	return place{Share: crew.Share{Index: index, Of: c.size}}
+}
+
+// unusedName tells apart agents that share a host, and so its name.
+func (c *Crew) unusedName(wanted string) string {
+	name := wanted
+	for n := 2; slices.ContainsFunc(c.members, func(m *member) bool { return m.name == name }); n++ {
+		name = fmt.Sprintf("%s#%d", wanted, n)
+	}
+	return name
 }
 
 // note keeps the first reason why the run cannot start, to take effect after a wait.

@@ -20,8 +20,8 @@ type staged struct {
 
 func stageFleet(names ...string) *staged {
 	c := New(Config{Agents: len(names)}, Job{Plan: plan.Plan{Targets: make([]plan.Target, 1)}})
-	for _, name := range names {
-		c.hire(application{ID: name, Name: name, Protocol: protocol})
+	for i, name := range names {
+		c.hire(application{ID: fmt.Sprint(i), Name: name, Protocol: protocol})
 	}
 	c.Follow(crew.Order{})
 	return &staged{Crew: c}
@@ -78,10 +78,10 @@ func TestWhichSilenceLosesAnAgent(t *testing.T) {
 
 func TestAgentsAreListedByName(t *testing.T) {
 	var names []string
-	for _, agent := range stageFleet("vm10", "vm2", "vm1").Collect().Agents {
+	for _, agent := range stageFleet("vm10", "vm2", "vm1", "vm2", "vm2").Collect().Agents {
 		names = append(names, agent.Name)
 	}
-	if got := fmt.Sprint(names); got != "[vm1 vm2 vm10]" {
+	if got := fmt.Sprint(names); got != "[vm1 vm2 vm10 vm2#2 vm2#3]" {
 		t.Error(got)
 	}
 }
