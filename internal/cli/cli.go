@@ -70,7 +70,7 @@ knee redis://localhost -c 50 -p 10 -d 30s --headless`,
 			root.AddCommand(cmd)
 		}
 	}
-	root.InitDefaultCompletionCmd()
+	addCompletion(root)
 	root.InitDefaultHelpCmd()
 	root.InitDefaultVersionFlag()
 	root.SetVersionTemplate("knee {{.Version}}\n")
@@ -78,6 +78,17 @@ knee redis://localhost -c 50 -p 10 -d 30s --headless`,
 	root.SetFlagErrorFunc(flagError)
 	guardArguments(root)
 	return root
+}
+
+// addCompletion adds cobra's command, whose own help does not say how to use it.
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	if cmd, _, err := root.Find([]string{"completion"}); err == nil {
+		cmd.Short = "Print a script that makes Tab complete in your shell"
+		cmd.Long = "Print a script that makes Tab complete commands, flags and presets in bash, zsh, fish or powershell.\n" +
+			"In bash it needs the bash-completion package. knee completion SHELL --help says how to install it for good."
+		cmd.Example = "source <(knee completion bash)"
+	}
 }
 
 // newRoot returns the commands, and the arguments with run made explicit.

@@ -111,6 +111,7 @@ func TestCompletion(t *testing.T) {
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	for line, want := range map[string]string{
 		"demo sp": "spike\t", "--preset so": "soak\t", "presets show smo": "smoke\t", "find --arrivals p": "poisson", ":80 --conn": "--connections\t",
+		"ctl set users=5 sp": "spawn-rate=",
 	} {
 		if got := output(t, strings.Fields(cobra.ShellCompRequestCmd+" "+line)...); !strings.Contains(got, want) {
 			t.Errorf("%s completes to %q", line, got)

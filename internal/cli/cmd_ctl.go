@@ -34,7 +34,10 @@ knee ctl stop`,
 	cmd.AddCommand(
 		&cobra.Command{Use: "list", Short: "List the runs that are going", Args: cobra.NoArgs, RunE: listRuns},
 		newCtlStatusCommand(),
-		&cobra.Command{Use: "set KNOB=VALUE... [RUN]", Short: "Turn knobs, all at once", Args: cobra.MinimumNArgs(1), RunE: setKnobs},
+		&cobra.Command{
+			Use: "set KNOB=VALUE... [RUN]", Short: "Turn knobs, all at once",
+			Args: cobra.MinimumNArgs(1), ValidArgsFunction: completeKnobs, RunE: setKnobs,
+		},
 		runCommand("pause", "Hold the load, keeping the connections", pause(true)),
 		runCommand("resume", "Go on after a pause", pause(false)),
 		newCtlFindCommand(),
@@ -106,6 +109,13 @@ func forEachRun(cmd *cobra.Command, one func(*cobra.Command, []string) error) er
 		err = errors.Join(err, one(cmd, []string{name}))
 	}
 	return err
+}
+
+func completeKnobs(*cobra.Command, []string, string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+	for _, knob := range engine.Knobs() {
+		names = append(names, knob.String()+"=")
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
 func setKnobs(cmd *cobra.Command, args []string) error {
