@@ -186,6 +186,38 @@ func TestLargeWriteThatTheKernelTakesIsNotCopied(t *testing.T) {
 	}
 }
 
+func TestRoundReadsAsManyWaitingRepliesAsItSends(t *testing.T) {
+	const count = 100
+	for _, kind := range nativeKinds() {
+		t.Run(kind.Name, func(t *testing.T) {
+			listener, d := must(net.Listen("unix", "")), must(kind.New())
+			defer listener.Close()
+			defer d.Close()
+			read, sockets, far := 0, make([]Socket, count), make([]net.Conn, count)
+			for i := range sockets {
+				sockets[i], far[i] = must(d.Detach(must(net.Dial("unix", listener.Addr().String())))), must(listener.Accept())
+				defer sockets[i].Close()
+				defer far[i].Close()
+				if err := sockets[i].Start(flood{t: t, read: &read}); err != nil {
+					t.Fatal(err)
+				}
+			}
+			d.Flush()
+			for i, socket := range sockets {
+				must(far[i].Write([]byte{1}))
+				socket.Write([]byte{1})
+			}
+			d.Flush()
+			if err := d.Wait(0); err != nil {
+				t.Fatal(err)
+			}
+			if d.Dispatch(); read != count {
+				t.Errorf("read %d of %d replies", read, count)
+			}
+		})
+	}
+}
+
 // refuse makes a system call fail on this thread, as a container's filter would.
 func refuse(call uint32) error {
 	filter := []unix.SockFilter{

@@ -15,6 +15,8 @@ const (
 	sendMemory     = 256 << 10
 	// maxTurns is how many sockets may try for the receive buffers in one round, while those are short.
 	maxTurns = 32
+	// receivesPerEnter is how many sockets a recent kernel serves in a call that does not wait.
+	receivesPerEnter = 20
 )
 
 // uring keeps a receive armed on every socket and sends a round's requests with the
@@ -81,8 +83,19 @@ func (d *uring) Detach(conn net.Conn) (Socket, error) {
 
 // Flush sends, and takes in what has arrived. A busy shard needs no other system call.
 func (d *uring) Flush() {
-	if d.flushed = d.unsubmitted() > 0; d.flushed {
+	if d.flushed = d.unsubmitted() > 0 || d.sends > receivesPerEnter; d.flushed {
+		d.takeIn()
+	}
+}
+
+// takeIn keeps up with the sends. Otherwise a shard at its limit would leave ever
+// more replies unread, and their wait would count as the target's.
+func (d *uring) takeIn() {
+	for full := receivesPerEnter; ; full += receivesPerEnter {
 		_ = d.wait(0, 0) // an error that lasts is met again in Wait
+		if taken := d.completed() - d.sends; taken < full || taken >= d.sends {
+			return
+		}
 	}
 }
 
