@@ -7,9 +7,7 @@ import (
 	"io"
 	"net"
 	"runtime"
-	"runtime/debug"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 	"unsafe"
@@ -89,34 +87,43 @@ func connect(t *testing.T, kind Kind) (d Driver, socket Socket, far net.Conn) {
 	return d, socket, far
 }
 
-// deliver goes round as a shard does, until far has read want. The test's patience
-// is the only alarm, so a driver that sleeps on unsent bytes fails.
-func deliver(t *testing.T, d Driver, far net.Conn, want []byte) {
-	// The runtime's signal to yield would end such a sleep, and the collector relies on it.
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+func descriptor(socket Socket) int {
+	if s, ok := socket.(*uringSocket); ok {
+		return int(s.fd)
+	}
+	return socket.(*epollSocket).fd
+}
+
+// deliver goes round as a shard does, until far has read want. Before each Wait it
+// empties the socket, so a driver that has bytes left has no reason to sleep.
+func deliver(t *testing.T, d Driver, socket Socket, far net.Conn, want []byte) {
+	const patience = 10 * time.Second
+	// The runtime's signal to yield would end such a sleep.
 	yield := unix.Sigset_t{}
 	yield.Val[0] = 1 << (unix.SIGURG - 1)
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &yield, nil)
-	defer func() { _ = unix.PthreadSigmask(unix.SIG_UNBLOCK, &yield, nil) }()
-
-	got, read := make([]byte, len(want)), make(chan error, 1)
-	_ = far.SetReadDeadline(time.Now().Add(5 * time.Second))
-	var waking sync.WaitGroup
-	defer waking.Wait()
-	waking.Go(func() {
-		_, err := io.ReadFull(far, got)
-		read <- err
-		d.Wake()
-	})
-	for len(read) == 0 {
+	fd := must(takeDescriptor(far))
+	defer unix.Close(fd)
+	got, buffer := make([]byte, 0, len(want)), make([]byte, 64<<10)
+	for ; ; d.Dispatch() {
 		d.Flush()
-		if err := d.Wait(10 * time.Second); err != nil {
-			t.Fatal(err)
+		for n, queued := 1, 1; len(got) < len(want) && (n > 0 || queued > 0); {
+			queued = must(unix.IoctlGetInt(descriptor(socket), unix.SIOCOUTQ))
+			n, _ = unix.Read(fd, buffer)
+			got = append(got, buffer[:max(n, 0)]...)
 		}
-		d.Dispatch()
+		if len(got) >= len(want) {
+			break
+		}
+		began := time.Now()
+		_ = unix.PthreadSigmask(unix.SIG_BLOCK, &yield, nil)
+		err := d.Wait(2 * patience)
+		_ = unix.PthreadSigmask(unix.SIG_UNBLOCK, &yield, nil)
+		if err != nil || time.Since(began) > patience {
+			t.Fatalf("slept with %d of %d bytes sent: %v", len(got), len(want), err)
+		}
 	}
-	if err := <-read; err != nil || !bytes.Equal(got, want) {
-		t.Errorf("the far end did not get the %d bytes written: %v", len(want), err)
+	if !bytes.Equal(got, want) {
+		t.Error("the far end read other bytes than were written")
 	}
 }
 
@@ -132,7 +139,7 @@ func TestWritesOfOneRoundNeedNoReplyToGoOut(t *testing.T) {
 					socket.Write(data)
 					clear(data)
 				}
-				deliver(t, d, far, written)
+				deliver(t, d, socket, far, written)
 			})
 		}
 	}
@@ -142,13 +149,7 @@ func TestSmallWriteToAFullSocketNeedsNoReplyToGoOut(t *testing.T) {
 	for _, kind := range nativeKinds() {
 		t.Run(kind.Name, func(t *testing.T) {
 			d, socket, far := connect(t, kind)
-			var fd int
-			switch socket := socket.(type) {
-			case *uringSocket:
-				fd = int(socket.fd)
-			case *epollSocket:
-				fd = socket.fd
-			}
+			fd := descriptor(socket)
 			// A buffer cut to less than it holds stays full until the far end reads.
 			filler, filled := make([]byte, 1<<20), 0
 			for left := 0; left == 0; filled += len(filler) - left {
@@ -161,7 +162,7 @@ func TestSmallWriteToAFullSocketNeedsNoReplyToGoOut(t *testing.T) {
 				left = len(send(fd, filler[:1024]))
 			}
 			socket.Write([]byte("last"))
-			deliver(t, d, far, append(make([]byte, filled), "last"...))
+			deliver(t, d, socket, far, append(make([]byte, filled), "last"...))
 		})
 	}
 }
