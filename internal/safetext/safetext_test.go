@@ -69,6 +69,7 @@ func TestHeader(t *testing.T) {
 
 func FuzzLine(f *testing.F) {
 	f.Add("redis://u:p@h?token=\x1b[2J\xff", "p")
+	f.Add("\xeb", "\xef") // a secret that is the first byte of U+FFFD
 	f.Fuzz(func(t *testing.T, text, secret string) {
 		for _, got := range []string{Line(text, secret), Cut(URL(text), maxLine)} {
 			if !utf8.ValidString(got) || strings.ContainsFunc(got, unicode.IsControl) || utf8.RuneCountInString(got) > maxLine {

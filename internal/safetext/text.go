@@ -36,7 +36,11 @@ func Clean(text string) string {
 // Line cleans text, hides the secrets in it and cuts it to maxLine characters,
 // in the order that leaves no part of a secret behind.
 func Line(text string, secrets ...string) string {
-	text = Hide(Clean(Hide(text, secrets...)), secrets...)
+	cleaned := make([]string, len(secrets))
+	for i, secret := range secrets {
+		cleaned[i] = Clean(secret)
+	}
+	text = Hide(Clean(Hide(text, secrets...)), cleaned...)
 	return Cut(strings.TrimSpace(text), maxLine)
 }
 
