@@ -103,7 +103,7 @@ func (c *conn) Write(data []byte) {
 		return
 	}
 	if s := c.pool.shard; len(c.control) == 0 {
-		c.control = s.spares.take()
+		c.control = s.controls.take()
 		s.chatty = append(s.chatty, c)
 	}
 	c.control = append(c.control, data...)
@@ -123,7 +123,7 @@ func (c *conn) flushControl() {
 		return
 	}
 	c.write(control)
-	c.pool.shard.spares.give(control)
+	c.pool.shard.controls.give(control)
 }
 
 func (c *conn) write(data []byte) {

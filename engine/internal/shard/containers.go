@@ -102,20 +102,25 @@ func (h *alarms[T]) pop() alarm[T] {
 }
 
 // buffers lends memory to the few connections that need some between rounds.
-type buffers [][]byte
+type buffers struct {
+	largest int // that is kept
+	kept    [][]byte
+	bytes   int
+}
 
 func (b *buffers) take() []byte {
-	if len(*b) == 0 {
+	if len(b.kept) == 0 {
 		return nil
 	}
-	last := len(*b) - 1
-	buffer := (*b)[last]
-	*b = (*b)[:last]
+	last := len(b.kept) - 1
+	buffer := b.kept[last]
+	b.kept, b.bytes = b.kept[:last], b.bytes-cap(buffer)
 	return buffer
 }
 
 func (b *buffers) give(buffer []byte) {
-	if len(*b) < 256 && cap(buffer) > 0 && cap(buffer) <= 256<<10 {
-		*b = append(*b, buffer[:0])
+	const mostBuffers, mostBytes = 256, 32 << 20
+	if size := cap(buffer); size > 0 && size <= b.largest && len(b.kept) < mostBuffers && b.bytes+size <= mostBytes {
+		b.kept, b.bytes = append(b.kept, buffer[:0]), b.bytes+size
 	}
 }

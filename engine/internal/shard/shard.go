@@ -70,7 +70,9 @@ type Shard struct {
 	peak      int
 
 	out, sealed, plain []byte
-	spares             buffers
+	// A connection may keep one of the spares for long. Controls come back within
+	// the round, and may be large: HTTP/2 sends the rest of an upload in them.
+	spares, controls buffers
 
 	ledger, collected *ledger
 	busy, busyAtTick  time.Duration
@@ -97,6 +99,8 @@ func Start(config Config) (*Shard, error) {
 		collected: newLedger(),
 		retired:   map[*conn]struct{}{},
 		done:      make(chan struct{}),
+		spares:    buffers{largest: 256 << 10},
+		controls:  buffers{largest: 32 << 20},
 	}
 	s.deal.Until, s.deal.CountFrom, s.pacer.due = forever, forever, forever
 	s.ending = ending{lastCall: forever, spentAt: forever}
