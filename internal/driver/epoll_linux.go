@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// maxEvents bounds how long one round of reading can keep a due request waiting.
-	maxEvents  = 128
+	// maxEvents bounds how long one round of reading can keep a due request waiting. With
+	// fewer than a round's writes, a shard at its limit would leave ever more replies unread.
+	maxEvents  = 512
 	readBuffer = 128 << 10
 )
 
