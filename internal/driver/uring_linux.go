@@ -125,6 +125,16 @@ func (d *uring) sentAll() bool {
 	return whole == d.sends
 }
 
+// sentWhole reports whether the send that a socket has under way has completed in full.
+func (d *uring) sentWhole(s *uringSocket) bool {
+	for i := range d.completed() {
+		if c := d.peek(i); c.userData == s.tag(sending) {
+			return int(c.result) == len(s.underWay)
+		}
+	}
+	return false
+}
+
 func (d *uring) Dispatch() {
 	d.turns = 0
 	for c, ok := d.next(); ok; c, ok = d.next() {
@@ -303,8 +313,9 @@ func (s *uringSocket) Close() {
 	d := s.driver
 	d.sockets[s.fd] = nil
 	if s.underWay != nil && len(s.unsent) > 0 {
-		d.submit()
-		send(int(s.fd), s.unsent)
+		if d.submit(); d.sentWhole(s) {
+			send(int(s.fd), s.unsent)
+		}
 	}
 	d.queue(submission{opcode: opCancel, flags: sqeSkipSuccess, addr: s.tag(receiving)})
 	if s.awaitsRoom {
