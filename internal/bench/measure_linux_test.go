@@ -173,10 +173,20 @@ func (l lab) compare(clients ...client) {
 		fmt.Printf("%-20s %13.0f %17s %9.0f %6.2f %6.1f %6.2fx\n", c.name, median(speeds), fmt.Sprintf("%.0f..%.0f", speeds[0], speeds[len(speeds)-1]),
 			median(sorted(samples[i], func(s sample) float64 { return s.perSecond })),
 			median(sorted(samples[i], func(s sample) float64 { return s.cores })),
-			median(sorted(samples[i], func(s sample) float64 { return s.resident }))/megabyte, first/median(speeds))
+			median(sorted(samples[i], func(s sample) float64 { return s.resident }))/megabyte, ratio(samples[0], samples[i]))
 	}
 	l.ReportMetric(first, "replies/CPU-s")
 	l.ReportMetric(0, "ns/op")
+}
+
+// ratio compares within each round, since a machine's speed drifts from one to the next.
+func ratio(ours, theirs []sample) float64 {
+	ratios := make([]float64, len(ours))
+	for round := range ratios {
+		ratios[round] = ours[round].perCPUSecond / theirs[round].perCPUSecond
+	}
+	slices.Sort(ratios)
+	return median(ratios)
 }
 
 func sorted[T any](samples []T, figure func(T) float64) (figures []float64) {
