@@ -5,6 +5,7 @@ package websocket
 import (
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"os/exec"
 	"runtime"
@@ -31,10 +32,24 @@ func TestMain(m *testing.M) {
 	select {}
 }
 
+// leastMemory looks several times: what is allocated during a collection survives it.
+func leastMemory() int64 {
+	least := int64(math.MaxInt64)
+	for range 10 {
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&memory)
+		least = min(least, int64(memory.HeapAlloc+memory.StackInuse))
+	}
+	return least
+}
+
 // The server is another process, and no other test runs meanwhile, so what the
 // heap and the stacks gain is the connections'.
 func TestMemoryOfABusyConnection(t *testing.T) {
-	for scheme, limit := range map[string]int64{"ws": 2 << 10, "wss": 20 << 10} {
+	// A step's connections may hold several times what the runtime's own memory wanders by.
+	for scheme, allowed := range map[string]struct{ step, bytes int }{"ws": {800, 2 << 10}, "wss": {200, 20 << 10}} {
+		step, limit := allowed.step, int64(allowed.bytes)
 		port := testrig.Port(t)
 		cmd := exec.Command(os.Args[0])
 		cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d %t", serveVariable, port, scheme == "wss"))
@@ -45,15 +60,11 @@ func TestMemoryOfABusyConnection(t *testing.T) {
 		held := func(connections int) int64 {
 			_ = run.SetLoad(loadtest.Closed(connections, 1))
 			run.Until("the connections", func(target engine.Target) bool { return target.Actual.Connections == connections })
-			var memory runtime.MemStats
-			runtime.GC()
-			runtime.GC() // empties the pools
-			runtime.ReadMemStats(&memory)
-			return int64(memory.HeapAlloc + memory.StackInuse)
+			return leastMemory()
 		}
 		// The shard's own buffers grow in a few large steps, which the median leaves out.
-		a, b, c, d := held(100), held(400), held(700), held(1000)
-		each := slices.Sorted(slices.Values([]int64{b - a, c - b, d - c}))[1] / 300
+		a, b, c, d := held(100), held(100+step), held(100+2*step), held(100+3*step)
+		each := slices.Sorted(slices.Values([]int64{b - a, c - b, d - c}))[1] / int64(step)
 		if t.Logf("%s: %d bytes each", scheme, each); each > limit {
 			t.Errorf("over %d", limit)
 		}
