@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,16 +35,22 @@ func TestADayLongRunHasFlatMemoryAndASmallReport(t *testing.T) {
 		heapAfter := func(d time.Duration) uint64 {
 			time.Sleep(d)
 			runtime.GC()
+			runtime.GC() // empties the pools
 			var memory runtime.MemStats
 			runtime.ReadMemStats(&memory)
 			return memory.HeapAlloc
 		}
-		early, late := heapAfter(2*time.Hour), heapAfter(day-2*time.Hour-time.Second)
+		// The history fills and is thinned in turn, so the halves of the day are compared at their most.
+		var heaps []uint64
+		for range 24 {
+			heaps = append(heaps, heapAfter(time.Hour-time.Second))
+		}
+		early, late := slices.Max(heaps[:12]), slices.Max(heaps[12:])
 		<-run.Done()
 		r := reportOf(run.State())
 		size := len(written(t, r.WriteJSON))
 		t.Logf("the heap went from %d to %d bytes, and the report has %d", early, late, size)
-		if late > early+1<<20 || size > 3<<20 || r.Targets[0].Requests.OK != 864_000 {
+		if late > early+512<<10 || size > 3<<20 || r.Targets[0].Requests.OK != 864_000 {
 			t.Errorf("too large, or %d is not all of the requests", r.Targets[0].Requests.OK)
 		}
 	})
