@@ -3,7 +3,6 @@ package grpc
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"google.golang.org/grpc/health/grpc_health_v1"
 
@@ -37,11 +36,7 @@ func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
 }
 
 func (w *worker) Draw(r *wire.Request) {
-	if len(w.bounds) > 1 {
-		// The draw is above 0, so it cannot fall on a weight of 0.
-		op, _ := slices.BinarySearch(w.bounds, (1-w.shard.Rand().Float64())*w.bounds[len(w.bounds)-1])
-		r.Op = uint16(op)
-	}
+	w.weights.Draw(r, w.shard.Rand())
 	w.placeholders.Draw(r, w.shard.Rand())
 }
 

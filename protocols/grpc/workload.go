@@ -46,7 +46,7 @@ type workload struct {
 	// These are indexed by Request.Op.
 	names    []string
 	requests []*request
-	bounds   []float64 // running totals of the weights
+	weights  wire.Weights
 }
 
 func (s *settings) Workload(target wire.Target) (wire.Workload, error) {
@@ -79,7 +79,6 @@ func (w *workload) addAll(s *settings, target wire.Target) error {
 	if len(mix) == 0 {
 		mix = []wire.NamedRequest{{Weight: 1, Settings: s}}
 	}
-	total := 0.0
 	for _, part := range mix {
 		own := part.Settings.(*settings)
 		err := errors.New("it can set only its method, body, size and metadata: move the rest to the target")
@@ -92,10 +91,9 @@ func (w *workload) addAll(s *settings, target wire.Target) error {
 		if err != nil {
 			return errors.New(safetext.Line(err.Error(), w.secrets...))
 		}
-		total += part.Weight
-		w.bounds = append(w.bounds, total)
+		w.weights.Add(part.Weight)
 	}
-	if total <= 0 {
+	if w.weights.Total() <= 0 {
 		return errors.New("give at least one request of the mix a weight above 0")
 	}
 	return w.placeholders.Check()

@@ -3,7 +3,6 @@ package http
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/knee/knee/internal/dial"
 	"github.com/knee/knee/internal/wire"
@@ -28,11 +27,7 @@ type worker struct {
 }
 
 func (w *worker) Draw(r *wire.Request) {
-	if len(w.requests) > 1 {
-		// 1-x is never 0, so a request of weight 0 is never drawn.
-		op, _ := slices.BinarySearch(w.weights, (1-w.shard.Rand().Float64())*w.weights[len(w.weights)-1])
-		r.Op = uint16(op)
-	}
+	w.weights.Draw(r, w.shard.Rand())
 	if w.followRedirects {
 		r.Aux = w.shard.Rand().Uint64() // finds its detour again
 	}

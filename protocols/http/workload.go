@@ -44,7 +44,7 @@ type workload struct {
 	// These are indexed by Request.Op.
 	names    []string
 	requests []*request
-	weights  []float64 // running totals
+	weights  wire.Weights
 
 	run     wire.Run
 	epoch   time.Time // the date at which the run's clock was 0
@@ -90,7 +90,7 @@ func (w *workload) addMix(target *settings, mix []wire.NamedRequest) error {
 			return fmt.Errorf("request %q: %w", named.Name, err)
 		}
 	}
-	if w.weights[len(w.weights)-1] <= 0 {
+	if w.weights.Total() <= 0 {
 		return errors.New("give at least one request of the mix a weight above 0")
 	}
 	return nil
@@ -107,11 +107,9 @@ func (w *workload) add(name string, weight float64, s *settings) error {
 	if name == "" {
 		name = safetext.Cut(q.method+" "+safetext.URL(w.resource(s)), 60)
 	}
-	if len(w.weights) > 0 {
-		weight += w.weights[len(w.weights)-1]
-	}
 	w.secrets = append(w.secrets, safetext.URLSecrets(w.resource(s))...)
-	w.names, w.requests, w.weights = append(w.names, name), append(w.requests, q), append(w.weights, weight)
+	w.names, w.requests = append(w.names, name), append(w.requests, q)
+	w.weights.Add(weight)
 	return nil
 }
 
