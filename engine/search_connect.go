@@ -37,7 +37,7 @@ func (r *searcher) reach(ctx context.Context, load Load) (failed *result, err er
 // lightened keeps a load's connections and a quarter of its traffic, so that the target
 // has room to take them in. A spawn rate leaves that room itself.
 func lightened(load Load) Load {
-	load.Settle = time.Hour // this is no point of the curve
+	load.Settle = neverSettles
 	if load.SpawnRate > 0 {
 		return load
 	}

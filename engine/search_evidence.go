@@ -98,6 +98,7 @@ func (e evidence) behind() bool {
 // failure says why the step fails as things stand, or is empty.
 func (e evidence) failure() string {
 	verdict, dropped := e.verdict(), e.now.Connections.Dropped-e.then.Connections.Dropped
+	overdue := e.overdue()
 	var why string
 	if verdict.Outcome == Fail {
 		why = verdict.Failures()
@@ -116,9 +117,9 @@ func (e evidence) failure() string {
 		return "a backlog growing by " + units.Rate(e.growth*e.wanted())
 	case e.after.Load.Get(Users) < e.after.Load.Get(Connections) && dropped*100 > int64(e.now.Actual.Connections):
 		return units.Count(dropped) + " connections dropped" + e.commonestCause()
-	case e.overdue() > 0 && e.final:
-		return units.Percent(e.overdue()) + " overdue"
-	case verdict.Outcome == Undecided && !e.idle() && e.overdue() == 0:
+	case overdue > 0 && e.final:
+		return units.Percent(overdue) + " overdue"
+	case verdict.Outcome == Undecided && !e.idle() && overdue == 0:
 		return "no answer"
 	}
 	return ""

@@ -75,7 +75,7 @@ func (r *searcher) bears(ctx context.Context, pass *result) (bool, error) {
 		return false, err
 	}
 	load := r.base.With(Rate, r.round(pass.value*0.75))
-	load.Settle = time.Hour
+	load.Settle = neverSettles
 	if err := r.set(ctx, load); err != nil {
 		return false, err
 	}
@@ -97,7 +97,7 @@ func (r *searcher) bears(ctx context.Context, pass *result) (bool, error) {
 
 func (r *searcher) rest(ctx context.Context, value float64, pass *result, longest time.Duration) (recovered bool, err error) {
 	load := r.base.With(r.By, min(max(r.round(value), r.floor()), r.ceiling))
-	load.Settle = time.Hour // this is no point of the curve
+	load.Settle = neverSettles
 	if err := r.ease(ctx, load); err != nil {
 		return false, err
 	}

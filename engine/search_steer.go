@@ -5,7 +5,11 @@ import (
 	"time"
 )
 
-const searchPoll = 100 * time.Millisecond
+const (
+	searchPoll = 100 * time.Millisecond
+	// neverSettles is the Settle of a step that is no point of the curve.
+	neverSettles = time.Hour
+)
 
 // poll takes the next snapshot of a run that is going, and says if it waited out a pause.
 func (r *searcher) poll(ctx context.Context) (paused bool, err error) {
