@@ -7,21 +7,21 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/stats"
 )
 
 // An account adds up one target's tallies, and makes its part of a snapshot.
 type account struct {
-	about           wire.Description
+	about           protocol.Description
 	warmup, counted books
 	steps           steps
 	connections     stats.Connections
 	lateness        stats.Histogram
 	peak            int
-	state           crew.State
+	state           backend.State
 	spentAfter      time.Duration // the measured time that its request limit lasted
 }
 
@@ -29,7 +29,7 @@ type account struct {
 type books struct {
 	total                           stats.Stats
 	operations, statuses, endpoints rows
-	counts                          crew.Counts
+	counts                          backend.Counts
 }
 
 type rows map[uint16]*stats.Stats
@@ -44,14 +44,14 @@ func (r *rows) add(key uint16, figures *stats.Stats) {
 	(*r)[key].Add(*figures)
 }
 
-func (a *account) add(tally crew.Target) {
+func (a *account) add(tally backend.Target) {
 	gains := tally.Gains
 	for _, cell := range gains.Cells {
 		if cell.Stats.Empty() {
 			continue
 		}
 		books := &a.warmup
-		if cell.Key.Period != crew.Warmup {
+		if cell.Key.Period != backend.Warmup {
 			books = &a.counted
 			a.steps.book(cell.Key, cell.Stats)
 		}
@@ -75,14 +75,14 @@ func (a *account) unreachable() (cause string, ok bool) {
 	if a.connections.Opened > 0 || a.connections.Failed == 0 || a.state.Untried > 0 && a.connections.Failed < proof {
 		return "", false
 	}
-	var all crew.Counts
+	var all backend.Counts
 	all.Add(a.warmup.counts)
 	all.Add(a.counted.counts)
-	delete(all.Errors, wire.CauseUnsent)
+	delete(all.Errors, protocol.CauseUnsent)
 	return a.about.URL + ": " + causes(all)[0].Text, true
 }
 
-func causes(counts crew.Counts) []Cause {
+func causes(counts backend.Counts) []Cause {
 	var list []Cause
 	for text, count := range counts.Errors {
 		list = append(list, Cause{Text: text, Count: count})
@@ -101,7 +101,7 @@ func (a *account) snapshot(warmingUp bool, measured time.Duration) Target {
 	}
 	target := Target{
 		URL: a.about.URL, Protocol: a.about.Protocol, Summary: cmp.Or(a.state.Summary, a.about.Summary),
-		FanOut: a.about.FanOut, ListenOnly: a.about.ListenOnly, Measured: measured,
+		FanOut: a.about.FanOut, Local: a.about.Local, ListenOnly: a.about.ListenOnly, Measured: measured,
 		Total: books.total.Clone(), Steps: a.steps.share(measured),
 		Errors: causes(books.counts), BytesSent: books.counts.Sent, BytesReceived: books.counts.Received,
 		Connections: a.connections.Clone(), PeakConnections: a.peak, Spread: a.state.Spread,
@@ -112,7 +112,7 @@ func (a *account) snapshot(warmingUp bool, measured time.Duration) Target {
 		target.Counters = append(target.Counters, Counter{counter.Name, counter.Unit, books.counts.Counters[i]})
 	}
 	for i, name := range a.about.Operations {
-		row := Row{Name: safetext.Clean(name)}
+		row := Row{Name: redact.Clean(name)}
 		if figures := books.operations[uint16(i)]; figures != nil {
 			row.Stats = figures.Clone()
 		}
@@ -126,9 +126,9 @@ func (a *account) snapshot(warmingUp bool, measured time.Duration) Target {
 		target.Statuses = append(target.Statuses, endedRow(name, books.statuses[status]))
 	}
 	for i, endpoint := range a.state.Endpoints {
-		if figures := books.endpoints[uint16(i)]; len(a.state.Endpoints) > 1 && (figures != nil || endpoint.Role == wire.Primary) {
+		if figures := books.endpoints[uint16(i)]; len(a.state.Endpoints) > 1 && (figures != nil || endpoint.Role == protocol.Primary) {
 			row := endedRow(endpoint.Name, figures)
-			row.Retired = endpoint.Role != wire.Primary
+			row.Retired = endpoint.Role != protocol.Primary
 			target.Endpoints = append(target.Endpoints, row)
 		}
 	}
@@ -137,7 +137,7 @@ func (a *account) snapshot(warmingUp bool, measured time.Duration) Target {
 
 // endedRow is for what is known only once a request has ended, so nothing in it is open.
 func endedRow(name string, figures *stats.Stats) Row {
-	row := Row{Name: safetext.Clean(name)}
+	row := Row{Name: redact.Clean(name)}
 	if figures != nil {
 		row.Stats = figures.Clone()
 		row.Stats.Requests.Due -= row.Stats.Requests.Open()
@@ -148,7 +148,7 @@ func endedRow(name string, figures *stats.Stats) Row {
 func (a *account) actual() Actual {
 	state, primaries := a.state, 0
 	for _, endpoint := range state.Endpoints {
-		if endpoint.Role == wire.Primary {
+		if endpoint.Role == protocol.Primary {
 			primaries++
 		}
 	}

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/sim"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/driver/sim"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/testrig"
-	"github.com/knee/knee/internal/wire"
 )
 
 // These tests are ways in which load testers have misled their users.
@@ -61,7 +61,7 @@ func TestALateReplyIsNotCreditedToTheNextRequest(t *testing.T) {
 			same(r, "requests", target.Total.Requests, stats.Requests{Due: 50, TimedOut: 50})
 			p50, _ := target.Total.Percentile(50)
 			same(r, "p50", p50, stats.Never)
-			same(r, "errors", target.Errors[0], engine.Cause{Text: wire.CauseTimedOut, Count: 50})
+			same(r, "errors", target.Errors[0], engine.Cause{Text: protocol.CauseTimedOut, Count: 50})
 		})
 	}
 }
@@ -72,7 +72,7 @@ func TestRequestsBehindATimeOutFailWithThatCause(t *testing.T) {
 			Load: load(knobs{engine.Rate: 2, engine.Users: 1, engine.Pipeline: 4}), Requests: 3, Timeout: 2 * time.Second,
 		}, &sim.Target{Serve: func(sim.Request) sim.Reply { return sim.Reply{Hang: true} }})
 		same(r, "requests", target.Total.Requests, stats.Requests{Due: 3, TimedOut: 1, Failed: 2})
-		same(r, "errors", target.Errors[0], engine.Cause{Text: wire.CauseBehindTimeout, Count: 2})
+		same(r, "errors", target.Errors[0], engine.Cause{Text: protocol.CauseBehindTimeout, Count: 2})
 	})
 }
 
@@ -194,7 +194,7 @@ func TestLoadResumesAfterAnOutage(t *testing.T) {
 		down := func(at time.Duration) bool { return at > 2*time.Second && at < 6*time.Second }
 		target := r.run(engine.Config{Load: engine.DefaultLoad(), Duration: 12 * time.Second}, &sim.Target{
 			Serve: func(q sim.Request) sim.Reply { return sim.Reply{After: 10 * ms, Drop: down(q.At)} },
-			Accept: func(at time.Duration, _ wire.Seat) error {
+			Accept: func(at time.Duration, _ protocol.Seat) error {
 				if down(at) {
 					return errors.New("connection refused")
 				}
@@ -216,7 +216,7 @@ func TestAnUnreachableTargetEndsTheRun(t *testing.T) {
 	for _, spawnRate := range []float64{0, 1} {
 		onShards(t, func(r *rig) {
 			r.start(engine.Config{Load: load(knobs{engine.SpawnRate: spawnRate})},
-				&sim.Target{Accept: func(time.Duration, wire.Seat) error { return errors.New("no \x1b[2Jentry") }})
+				&sim.Target{Accept: func(time.Duration, protocol.Seat) error { return errors.New("no \x1b[2Jentry") }})
 			snapshot := r.finish()
 			same(r, "failure", snapshot.Failure, "sim://target: no entry")
 			if snapshot.Age > time.Second {

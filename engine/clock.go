@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/engine/backend"
 )
 
 // A runClock turns the run's clock into measured time, which leaves out warm-up
@@ -43,14 +43,14 @@ func (c *runClock) when(measured time.Duration) time.Duration {
 	case ahead <= 0:
 		return 0
 	case !c.ticking:
-		return crew.Forever
+		return backend.Forever
 	}
 	return c.since + ahead
 }
 
 func (c *runClock) end() time.Duration {
 	if c.duration == 0 {
-		return crew.Forever
+		return backend.Forever
 	}
 	return c.when(c.duration)
 }

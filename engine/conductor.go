@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/engine/backend"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 // for a crew. It is the Controller of local runs and of fleets alike.
 type conductor struct {
 	config Config
-	crew   crew.Crew
+	crew   backend.Crew
 	cancel context.CancelFunc // ends the workloads' background work
 	nudge  chan struct{}
 	done   chan struct{}
@@ -33,9 +33,9 @@ type conductor struct {
 	load    Load
 	clock   runClock
 	spawner spawner
-	order   crew.Order // the latest
+	order   backend.Order // the latest
 	targets []*account
-	tally   crew.Tally // the latest, for all but its gains
+	tally   backend.Tally // the latest, for all but its gains
 	age     time.Duration
 
 	opened   int64         // connections, at the last look
@@ -150,7 +150,7 @@ func (c *conductor) conduct() {
 	}
 }
 
-func (c *conductor) every(holds func(crew.State) bool) bool {
+func (c *conductor) every(holds func(backend.State) bool) bool {
 	for _, target := range c.targets {
 		if !holds(target.state) {
 			return false
@@ -204,7 +204,7 @@ func (c *conductor) connected() bool {
 		c.opened, c.openedAt = opened, c.age
 	}
 	return reached && c.age-c.openedAt >= stragglerWait ||
-		c.every(func(s crew.State) bool { return s.Following >= c.order.At && s.Untried == 0 })
+		c.every(func(s backend.State) bool { return s.Following >= c.order.At && s.Untried == 0 })
 }
 
 func (c *conductor) begin() {
@@ -226,7 +226,7 @@ func (c *conductor) end(at time.Duration) {
 }
 
 func (c *conductor) drained() bool {
-	return c.crew.Now() > c.order.Until+c.config.Timeout+drainSlack || c.every(func(s crew.State) bool {
+	return c.crew.Now() > c.order.Until+c.config.Timeout+drainSlack || c.every(func(s backend.State) bool {
 		return s.Reached >= c.order.Until && s.InFlight+s.Waiting+s.Pending == 0
 	})
 }

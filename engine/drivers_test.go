@@ -16,11 +16,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/driver"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/driver"
+	"github.com/knee/knee/engine/driver/tlsio"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/testrig"
-	"github.com/knee/knee/internal/tlsio"
-	"github.com/knee/knee/internal/wire"
 )
 
 // lines is a protocol in which a line is answered by the same line.
@@ -31,30 +31,30 @@ type lines struct {
 	served  atomic.Int64
 }
 
-func (l *lines) Describe() wire.Description {
-	return wire.Description{URL: "lines://test", Operations: []string{"line"}}
+func (l *lines) Describe() protocol.Description {
+	return protocol.Description{URL: "lines://test", Operations: []string{"line"}}
 }
-func (l *lines) Prepare(context.Context, wire.Run) error { return nil }
-func (l *lines) NewWorker(s wire.Shard) wire.Worker      { return &lineWorker{lines: l, shard: s} }
+func (l *lines) Prepare(context.Context, protocol.Run) error { return nil }
+func (l *lines) NewWorker(s protocol.Shard) protocol.Worker  { return &lineWorker{lines: l, shard: s} }
 
 type lineWorker struct {
-	wire.QuietCodec
+	protocol.QuietCodec
 	*lines
-	shard wire.Shard
+	shard protocol.Shard
 }
 
-func (w *lineWorker) Draw(*wire.Request)                      {}
-func (w *lineWorker) Send(buf []byte, _ *wire.Request) []byte { return append(buf, w.line...) }
+func (w *lineWorker) Draw(*protocol.Request)                      {}
+func (w *lineWorker) Send(buf []byte, _ *protocol.Request) []byte { return append(buf, w.line...) }
 
-func (w *lineWorker) Dial(ctx context.Context, _ wire.Seat) (wire.Link, error) {
+func (w *lineWorker) Dial(ctx context.Context, _ protocol.Seat) (protocol.Link, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", w.address)
 	if err == nil && w.tls != nil {
 		conn, err = tlsio.Client(ctx, conn, w.tls)
 	}
-	return wire.Link{Socket: conn, Codec: w, Ordered: true}, err
+	return protocol.Link{Socket: conn, Codec: w, Ordered: true}, err
 }
 
-func (w *lineWorker) Receive(c wire.Conn, data []byte) (used int, err error) {
+func (w *lineWorker) Receive(c protocol.Conn, data []byte) (used int, err error) {
 	for ; len(data)-used >= len(w.line); used += len(w.line) {
 		if c.Oldest() == nil || !bytes.HasPrefix(data[used:], w.line) {
 			return 0, errors.New("not the line that was sent")
@@ -104,7 +104,7 @@ func onDrivers(t *testing.T, size int, answer func(n int) bool, test func(*rig, 
 					l.tls = &tls.Config{InsecureSkipVerify: true, MaxVersion: version}
 				}
 				l.serve(t, listener, answer)
-				test(&rig{T: t}, l, engine.Config{Workloads: []wire.Workload{l}, Driver: kind, Threads: 2, Timeout: time.Minute})
+				test(&rig{T: t}, l, engine.Config{Workloads: []protocol.Workload{l}, Driver: kind, Threads: 2, Timeout: time.Minute})
 			})
 		}
 	}
@@ -194,7 +194,7 @@ func TestDriversReportAClosedConnectionAndReconnect(t *testing.T) {
 		config.Load, config.Requests = load(knobs{engine.Connections: 1}), 20
 		target := r.runForReal(config)
 		same(r, "requests", target.Total.Requests, stats.Requests{Due: 20, OK: 16, Failed: 4})
-		same(r, "errors", target.Errors[0], engine.Cause{Text: wire.CauseClosed, Count: 4})
+		same(r, "errors", target.Errors[0], engine.Cause{Text: protocol.CauseClosed, Count: 4})
 	})
 }
 

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/sim"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/driver/sim"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 )
 
 const ms = time.Millisecond
@@ -47,7 +47,7 @@ func (r *rig) start(config engine.Config, targets ...*sim.Target) {
 	r.Helper()
 	config.Threads, config.Driver = r.shards, r.machine.Driver()
 	for _, target := range targets {
-		config.Workloads = append(config.Workloads, wire.Workload(target))
+		config.Workloads = append(config.Workloads, protocol.Workload(target))
 	}
 	var err error
 	if r.Controller, err = engine.Start(config); err != nil {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 )
 
 // A Knob is one of the five figures that shape a load.

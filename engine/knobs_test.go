@@ -12,10 +12,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/machine"
-	"github.com/knee/knee/internal/sim"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/driver/sim"
+	"github.com/knee/knee/engine/machine"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 )
 
 func TestEveryKnobTurnsBothWaysWithoutAnError(t *testing.T) {
@@ -269,7 +269,7 @@ func TestAbsurdLoadsAreRefused(t *testing.T) {
 		"users need a connection": {Load: load(knobs{engine.Users: 1, engine.Connections: 0})},
 		"above --max-rate":        {Load: load(knobs{engine.Rate: 11}), MaxRate: 10},
 	} {
-		config.Workloads = []wire.Workload{sim.Constant(ms)}
+		config.Workloads = []protocol.Workload{sim.Constant(ms)}
 		if _, err := engine.Start(config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -300,7 +300,7 @@ func TestAnyKnobsAndFaultsKeepTheIdentity(t *testing.T) {
 					fault := chance.IntN(200)
 					return sim.Reply{After: time.Duration(chance.IntN(300)) * ms, Hang: fault == 0, Drop: fault == 1, Cause: map[int]string{2: "refused"}[fault]}
 				},
-				Accept: func(at time.Duration, _ wire.Seat) error {
+				Accept: func(at time.Duration, _ protocol.Seat) error {
 					if at > time.Second && chance.IntN(5) == 0 {
 						return errors.New("refused")
 					}

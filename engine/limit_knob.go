@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 )
 
 // queued reports whether many requests had to wait for room in a window.

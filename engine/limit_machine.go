@@ -2,14 +2,12 @@ package engine
 
 import (
 	"fmt"
-	"net"
 	"strings"
 	"time"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 )
 
 const (
@@ -20,9 +18,9 @@ const (
 func (w stretch) outOfSockets() Limit {
 	for _, cause := range w.causes() {
 		switch {
-		case strings.Contains(cause.Text, wire.CauseOutOfFiles):
+		case strings.Contains(cause.Text, protocol.CauseOutOfFiles):
 			return machineLimit("it is out of file descriptors; raise ulimit -n, or use --local-agents")
-		case strings.Contains(cause.Text, wire.CauseOutOfPorts):
+		case strings.Contains(cause.Text, protocol.CauseOutOfPorts):
 			return machineLimit("it is out of local ports; widen ip_local_port_range, or give the target more ports")
 		}
 	}
@@ -75,16 +73,11 @@ func (w stretch) late() Limit {
 // runs on it too. The target then waits as well, by more than knee can see.
 func (w stretch) starved() Limit {
 	lateness := w.lateness(95)
-	if lateness < 5*time.Millisecond || !onThisMachine(w.now.URL) {
+	if lateness < 5*time.Millisecond || !w.now.Local {
 		return Limit{}
 	}
 	return machineLimit("the target shares it, and it is so busy that knee waits " + units.Latency(lateness) +
 		" for a core; stop other work here, or move one of the two")
-}
-
-func onThisMachine(target string) bool {
-	u, err := dial.ParseURL(target)
-	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
 }
 
 func lateLimit(lateness time.Duration) Limit {

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 )
 
 // frozen reports whether the target has been silent for far longer than it usually takes.
@@ -41,7 +41,7 @@ func (w stretch) plateau() Limit {
 
 func (w stretch) target() Limit {
 	var why string
-	causes := slices.DeleteFunc(w.causes(), func(c Cause) bool { return c.Text == wire.CauseUnsent })
+	causes := slices.DeleteFunc(w.causes(), func(c Cause) bool { return c.Text == protocol.CauseUnsent })
 	switch silent := w.silentEndpoint(); {
 	case silent != "" && len(causes) > 0:
 		why = silent + " is not answering (commonest error: " + causes[0].Text + ")"

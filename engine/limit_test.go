@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 )
 
 func TestAShortfallIsBlamedOnWhoeverMakesTheLoad(t *testing.T) {

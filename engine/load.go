@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 )
 
 // Follow is the value of users or connections that makes that knob follow the other.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 )
 
 // An Objective is what a service must achieve. The empty one asks for nothing.

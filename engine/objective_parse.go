@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 )
 
 // ParseObjective reads terms such as "p99<20ms,errors<0.1%,rate>=5k". Unless it

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 )
 
 // A metric is what a term of an objective bounds.

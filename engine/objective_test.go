@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 )
 
 func objective(t testing.TB, text string) engine.Objective {

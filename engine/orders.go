@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/engine/backend"
 )
 
 // ratePerShard is how much of a rate one shard is given before growth uses another.
@@ -93,26 +93,26 @@ func (c *conductor) beginStep(at time.Duration) {
 // issue sends the crew the whole wanted state.
 func (c *conductor) issue(at time.Duration) {
 	load, step := c.load, c.step()
-	order := crew.Order{
-		At: at, Share: crew.Whole, Restarts: c.order.Restarts, Step: step.ID,
+	order := backend.Order{
+		At: at, Share: backend.Whole, Restarts: c.order.Restarts, Step: step.ID,
 		Users: c.spawner.users, Connections: c.spawner.connections,
 		SpawnRate: load.SpawnRate, Pipeline: load.Pipeline, GrowFrom: c.growFrom(),
 		ThinkMin: load.ThinkMin, ThinkMax: load.ThinkMax,
-		Schedule:  crew.Schedule{At: at, Position: c.order.Schedule.PositionAt(at)},
+		Schedule:  backend.Schedule{At: at, Position: c.order.Schedule.PositionAt(at)},
 		CountFrom: c.clock.when(0), SettledAt: c.clock.when(step.Start + step.Settling), Until: c.clock.end(),
 	}
 	order.WantedUsers, order.WantedConnections = load.counts()
 	switch {
 	case !c.clock.ticking:
-		order.Pacing = crew.Idle
+		order.Pacing = backend.Idle
 	case load.Rate > 0 && load.Poisson:
-		order.Pacing, order.Schedule.Rate = crew.Poisson, load.Rate
+		order.Pacing, order.Schedule.Rate = backend.Poisson, load.Rate
 	case load.Rate > 0:
-		order.Pacing, order.Schedule.Rate = crew.Even, load.Rate
+		order.Pacing, order.Schedule.Rate = backend.Even, load.Rate
 	case load.Interval > 0:
-		order.Pacing, order.Schedule.Rate = crew.Interval, float64(order.Users)/load.Interval.Seconds()
+		order.Pacing, order.Schedule.Rate = backend.Interval, float64(order.Users)/load.Interval.Seconds()
 	default:
-		order.Pacing = crew.Closed
+		order.Pacing = backend.Closed
 	}
 	c.order = order
 	c.crew.Follow(order)
@@ -125,6 +125,6 @@ func (c *conductor) growFrom() int {
 		return 0
 	}
 	shards := min(int(math.Ceil(c.load.Rate/ratePerShard)), max(c.targets[0].state.Shards, 1))
-	from := crew.Handful * max(shards, len(c.tally.Agents))
+	from := backend.Handful * max(shards, len(c.tally.Agents))
 	return min(from, cmp.Or(c.config.MaxUsers, from))
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 )
 
 // report passes on what is known so far.

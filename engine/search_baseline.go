@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 )
 
 const (

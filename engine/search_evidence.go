@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 )
 
 // Both come from simulating one worker with exponential service times.

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/sim"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/driver/sim"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // A quest is a search on simulated time.
@@ -41,7 +41,7 @@ func (q quest) run(t *testing.T, targets ...*sim.Target) (f engine.Finding, last
 	synctest.Test(t, func(t *testing.T) {
 		q.config.Load, q.config.Driver, q.config.Threads = q.search.First(q.load), q.machine.Driver(), 1
 		for _, target := range targets {
-			q.config.Workloads = append(q.config.Workloads, wire.Workload(target))
+			q.config.Workloads = append(q.config.Workloads, protocol.Workload(target))
 		}
 		c, err := engine.Start(q.config)
 		if err != nil {
@@ -378,7 +378,7 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 
 func acceptsUpTo(connections int, refusal error) *sim.Target {
 	target := sim.Constant(50 * ms)
-	target.Accept = func(_ time.Duration, seat wire.Seat) error {
+	target.Accept = func(_ time.Duration, seat protocol.Seat) error {
 		if seat.Index >= connections {
 			return refusal
 		}
@@ -407,7 +407,7 @@ func TestSearchByUsersAndConnections(t *testing.T) {
 		q.search.By, q.load.Interval = engine.Connections, time.Second
 		var freeAt time.Duration
 		f, _ := q.run(t, &sim.Target{
-			Accept: func(at time.Duration, _ wire.Seat) error {
+			Accept: func(at time.Duration, _ protocol.Seat) error {
 				freeAt = max(freeAt, at) + 10*ms
 				return nil
 			},

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 )
 
 // A length says how thoroughly a load is tried.

@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 )
 
 // A Phase is a stage in the life of a run.
@@ -41,6 +41,7 @@ type Target struct {
 	Protocol string
 	Summary  string
 	FanOut   bool
+	Local    bool // on the machine that makes the load
 	// ListenOnly marks a workload that sends no requests.
 	ListenOnly bool
 	// Measured is the run's, unless the targets take turns.

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/engine/internal/local"
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/driver"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 // Config describes a run.
 type Config struct {
-	Workloads []wire.Workload // one for each target; all get the same load
+	Workloads []protocol.Workload // one for each target; all get the same load
 	Load      Load
 
 	Duration time.Duration // 0 is no limit
@@ -37,11 +37,11 @@ type Config struct {
 // Start begins a run in this process and returns at once. Its error is one of
 // usage; a target that cannot be reached shows as the snapshot's Failure.
 func Start(config Config) (Controller, error) {
-	return Conduct(config, NewCrew(config, crew.Member{Share: crew.Whole, Epoch: time.Now()}))
+	return Conduct(config, NewCrew(config, backend.Member{Share: backend.Whole, Epoch: time.Now()}))
 }
 
 // NewCrew returns this process's shards, for a conductor here or elsewhere.
-func NewCrew(config Config, member crew.Member) crew.Crew {
+func NewCrew(config Config, member backend.Member) backend.Crew {
 	return local.New(local.Config{
 		Member: member, Workloads: config.Workloads, Driver: config.Driver,
 		Timeout: cmp.Or(config.Timeout, defaultTimeout), Requests: config.Requests,
@@ -50,7 +50,7 @@ func NewCrew(config Config, member crew.Member) crew.Crew {
 }
 
 // Conduct is Start for a run whose load is made by the given crew.
-func Conduct(config Config, workers crew.Crew) (Controller, error) {
+func Conduct(config Config, workers backend.Crew) (Controller, error) {
 	switch {
 	case len(config.Workloads) == 0:
 		return nil, errors.New("a run needs a target")

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/stats"
 )
 
 const (
@@ -78,8 +78,8 @@ func (s *steps) own(i int) *Step {
 }
 
 // book adds a cell to its step, or to the later one that it was merged into.
-func (s *steps) book(key crew.Key, figures *stats.Stats) {
-	id, settled := crew.StepOf(key.Period)
+func (s *steps) book(key backend.Key, figures *stats.Stats) {
+	id, settled := backend.StepOf(key.Period)
 	i, _ := slices.BinarySearchFunc(s.list, id, func(step Step, id int) int { return cmp.Compare(step.ID, id) })
 	step := s.own(min(i, len(s.list)-1))
 	step.Stats.Add(*figures)

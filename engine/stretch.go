@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 )
 
 // reachedShare is how much of a wanted rate counts as reaching it.

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/units"
 )
 
 // The limits of a preset. The last two hold after aliases are followed.

@@ -13,9 +13,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/presets/plan"
 )
 
 // Expressions borrow Go's syntax and parser. They can only compute a text.

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/ramp"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/session/ramp"
+	"github.com/knee/knee/presets/plan"
 )
 
 // plan turns the top of a preset, or its demo section, into a plan.

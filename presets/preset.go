@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/presets/plan"
 )
 
 // A Preset is a file that has been read, and whose parameters are yet to be set.
@@ -65,7 +65,7 @@ func parse(name, path string, data []byte) (*Preset, error) {
 	if p.Description, err = p.top.get("description").text(); err != nil {
 		return nil, err
 	}
-	p.Description = safetext.Line(strings.TrimSpace(p.Description))
+	p.Description = redact.Line(strings.TrimSpace(p.Description))
 	return p, cmp.Or(p.readProtocol(), p.readParameters())
 }
 
@@ -109,7 +109,7 @@ func (p *Parameter) read(n node) (err error) {
 			p.Default, err = e.text()
 		case "help":
 			p.Help, err = e.text()
-			p.Help = safetext.Line(p.Help)
+			p.Help = redact.Line(p.Help)
 		case "choices":
 			for _, item := range e.items() {
 				p.Choices = append(p.Choices, item.Value)

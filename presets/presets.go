@@ -16,7 +16,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/engine/protocol/option"
 )
 
 //go:embed *.yaml

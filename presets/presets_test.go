@@ -10,8 +10,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/presets/plan"
 )
 
 func planOf(text string, values map[string]string) (plan.Plan, error) {

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/presets/plan"
 )
 
 // A scope holds what the expressions of a preset can name. Its texts are

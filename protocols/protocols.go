@@ -2,7 +2,7 @@
 package protocols
 
 import (
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/grpc"
 	"github.com/knee/knee/protocols/http"
 	"github.com/knee/knee/protocols/redis"
@@ -11,8 +11,8 @@ import (
 )
 
 // All lists the protocols, in the order in which help shows them.
-func All() []wire.Protocol {
-	return []wire.Protocol{
+func All() []protocol.Protocol {
+	return []protocol.Protocol{
 		http.Protocol,
 		grpc.Protocol,
 		redis.Protocol,

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/protocols/dial"
 )
 
 func TestEachSchemeHasOneProtocol(t *testing.T) {
@@ -73,7 +73,7 @@ func FuzzOptions(f *testing.F) {
 			if option.Apply(settings.Options(), name, value) != nil {
 				continue
 			}
-			w, err := settings.Workload(wire.Target{URL: p.Schemes[0] + "://host", Inputs: option.Recorded{}})
+			w, err := settings.Workload(protocol.Target{URL: p.Schemes[0] + "://host", Inputs: option.Recorded{}})
 			if err == nil && len(w.Describe().Operations) == 0 {
 				t.Errorf("%s takes --%s %q, and has nothing to send", p.Name, name, value)
 			}

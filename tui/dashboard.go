@@ -6,7 +6,7 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/tui/internal/draw"
 	"github.com/knee/knee/tui/internal/terminal"
 )

@@ -11,9 +11,9 @@ import (
 	"github.com/charmbracelet/lipgloss"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/ramp"
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/session/ramp"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/tui/internal/draw"
 )
 

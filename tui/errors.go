@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
 

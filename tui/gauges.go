@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
 

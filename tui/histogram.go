@@ -3,8 +3,8 @@ package tui
 import (
 	"slices"
 
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
 

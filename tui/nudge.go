@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/tui/internal/draw"
 )
 

@@ -1,7 +1,7 @@
 package tui
 
 import (
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/tui/internal/draw"
 )
 

@@ -13,8 +13,8 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/tui/internal/draw"
 )
 

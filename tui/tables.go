@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
 

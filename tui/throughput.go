@@ -4,8 +4,8 @@ import (
 	"math"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
 

@@ -6,8 +6,8 @@ import (
 	"sort"
 	"time"
 
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
 

@@ -8,7 +8,7 @@ import (
 	"os"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/tui/internal/draw"
 	"github.com/knee/knee/tui/internal/terminal"
 )

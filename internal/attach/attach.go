@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/engine/session"
 )
 
 // version changes whenever the two ends could misread each other.

@@ -17,7 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/internal/testrig"
 )
 

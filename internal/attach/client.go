@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/engine/session"
 )
 
 // ErrNoRun says that nothing is running under an ID.

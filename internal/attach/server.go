@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/internal/fleet"
-	"github.com/knee/knee/internal/session"
 )
 
 const (

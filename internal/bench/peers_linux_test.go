@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/knee/knee/internal/driver"
+	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
 )

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/knee/knee/internal/driver"
+	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/internal/testrig"
 )

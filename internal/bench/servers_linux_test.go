@@ -11,7 +11,7 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/knee/knee/internal/driver"
+	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/internal/testrig"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets"
 )
 
@@ -153,7 +153,7 @@ func guardArguments(cmd *cobra.Command) {
 			case err == nil || statusOf(err) == statusUsage:
 				return err
 			case cmd.HasSubCommands() && len(args) > 0:
-				return unknownCommand(cmd, safetext.URL(args[0]))
+				return unknownCommand(cmd, redact.URL(args[0]))
 			}
 			return usageError(errors.New("wrong arguments: write " + usageLine(cmd)))
 		}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/internal/fleet"
-	"github.com/knee/knee/internal/option"
 )
 
 func newAgentCommand() *cobra.Command {

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/internal/attach"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
 )
 
 func newCtlCommand() *cobra.Command {
@@ -173,7 +173,7 @@ func listRuns(cmd *cobra.Command, _ []string) error {
 	err := forEachRun(cmd, onRun(func(_ *cobra.Command, run *attach.Client) error {
 		state, urls := run.State(), []string{}
 		for _, target := range state.Snapshot.Targets {
-			urls = append(urls, safetext.Line(target.URL))
+			urls = append(urls, redact.Line(target.URL))
 		}
 		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\n", run.ID(), runPhase(state), runAge(state), runTerminal(run), strings.Join(urls, " "))
 		return nil
@@ -185,7 +185,7 @@ func writeRunStatus(out io.Writer, run *attach.Client) {
 	state := run.State()
 	line := func(label, text string) {
 		if text != "" {
-			fmt.Fprintf(out, "  %-10s %s\n", label, safetext.Clean(text))
+			fmt.Fprintf(out, "  %-10s %s\n", label, redact.Clean(text))
 		}
 	}
 	fmt.Fprintf(out, "Run %d, %s, %s, started %s ago\n", run.ID(), runPhase(state), runTerminal(run), runAge(state))

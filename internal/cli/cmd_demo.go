@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/presets"
+	"github.com/knee/knee/presets/plan"
 )
 
 func newDemoCommand() *cobra.Command {
@@ -42,7 +42,7 @@ knee demo redis --ratio 1:1 -p 8`,
 			case ok:
 				urls = append(urls, url)
 			case strings.Contains(arg, "://"):
-				return usageError(fmt.Errorf("a demo loads only built-in targets: use knee run %s", safetext.URL(arg)))
+				return usageError(fmt.Errorf("a demo loads only built-in targets: use knee run %s", redact.URL(arg)))
 			case flags.preset != "":
 				return usageError(fmt.Errorf("a demo takes one preset: leave out %.40q", arg))
 			default:

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/internal/doctor"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/presets"
+	"github.com/knee/knee/presets/plan"
+	"github.com/knee/knee/protocols/dial"
 )
 
 func newDoctorCommand() *cobra.Command {

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/knee/knee/internal/importer"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/presets/importer"
+	"github.com/knee/knee/presets/plan"
 )
 
 type importFlags struct {
@@ -142,7 +142,7 @@ func (f *importFlags) savePresets(result importer.Result) error {
 		if err != nil {
 			return usageError(err)
 		}
-		fmt.Fprintf(os.Stderr, "Saved; knee run --preset %s runs it: %s\n", name, safetext.Clean(path))
+		fmt.Fprintf(os.Stderr, "Saved; knee run --preset %s runs it: %s\n", name, redact.Clean(path))
 	}
 	return nil
 }

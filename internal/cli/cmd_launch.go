@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/knee/knee/internal/attach"
-	"github.com/knee/knee/internal/plan"
 	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/presets"
+	"github.com/knee/knee/presets/plan"
 	"github.com/knee/knee/tui/launcher"
 )
 

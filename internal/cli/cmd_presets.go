@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets"
+	"github.com/knee/knee/presets/plan"
 )
 
 func newPresetsCommand() *cobra.Command {
@@ -62,9 +62,9 @@ func listPresets(w io.Writer) {
 	dir, _ := presets.Dir()
 	fmt.Fprintln(w, "Run one with knee run --preset NAME TARGET, or try it with knee demo NAME.")
 	writeRows(w, "Built in", column, builtIn)
-	writeRows(w, "Your own, in "+safetext.Clean(dir), column, own)
+	writeRows(w, "Your own, in "+redact.Clean(dir), column, own)
 	if own == nil && dir != "" {
-		fmt.Fprintf(w, "\nYour own go in %s; knee presets show NAME prints one to start from.\n", safetext.Clean(dir))
+		fmt.Fprintf(w, "\nYour own go in %s; knee presets show NAME prints one to start from.\n", redact.Clean(dir))
 	}
 	for _, err := range broken {
 		complain(err)

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/internal/report"
-	"github.com/knee/knee/internal/units"
 )
 
 const listedRuns = 20

@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/knee/knee/internal/plan"
 	"github.com/knee/knee/presets"
+	"github.com/knee/knee/presets/plan"
 )
 
 func newRunCommand() *cobra.Command {

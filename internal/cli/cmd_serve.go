@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/internal/serve"
 )
 

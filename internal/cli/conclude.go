@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/internal/attach"
 	"github.com/knee/knee/internal/report"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/session"
 )
 
 // onReport is the key of a func(*report.Report) that wants a run's report.
@@ -59,7 +59,7 @@ func worthASummary(last engine.Snapshot) bool {
 }
 
 func saySaved(w io.Writer, path string) {
-	fmt.Fprintf(w, "\nSaved for knee report: %s\n", safetext.Clean(path))
+	fmt.Fprintf(w, "\nSaved for knee report: %s\n", redact.Clean(path))
 }
 
 // printSummary ignores a reader who has gone, since the report is saved.

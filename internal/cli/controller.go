@@ -8,11 +8,11 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/machine"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/internal/doctor/headroom"
 	"github.com/knee/knee/internal/fleet"
-	"github.com/knee/knee/internal/headroom"
-	"github.com/knee/knee/internal/machine"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/presets/plan"
 )
 
 const maxAgents = 1000

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/knee/knee/engine/machine"
+	"github.com/knee/knee/internal/doctor/headroom"
 	"github.com/knee/knee/internal/fleet"
-	"github.com/knee/knee/internal/headroom"
-	"github.com/knee/knee/internal/machine"
 )
 
 func TestLocalAgentsMultiplyTheFileLimit(t *testing.T) {

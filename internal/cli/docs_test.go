@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/knee/knee/internal/plan"
 	"github.com/knee/knee/presets"
+	"github.com/knee/knee/presets/plan"
 )
 
 var update = flag.Bool("update", false, "rewrite the reference in docs/commands.md")

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/presets/plan"
 )
 
 func writeHelp(w io.Writer, cmd *cobra.Command) {

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets"
+	"github.com/knee/knee/presets/plan"
 	"github.com/knee/knee/tui/launcher"
 )
 
@@ -96,7 +96,7 @@ func (d *draft) addTargets() {
 	}
 	var fields []launcher.Field
 	for i, name := range targetFields[:min(count, plan.MaxTargets)] {
-		field := launcher.Field{Mask: safetext.URL, Option: option.Option{
+		field := launcher.Field{Mask: redact.URL, Option: option.Option{
 			Name: name, Arg: "URL", Help: "a URL; its scheme picks the protocol: " + strings.Join(plan.Schemes(), ", "),
 		}}
 		if i < len(d.fixed.Targets) {
@@ -142,7 +142,7 @@ func fieldFor(o option.Option) launcher.Field {
 	o.Help = help
 	field := launcher.Field{Option: o, Empty: strings.TrimSuffix(otherwise, ")")}
 	if o.Name == "header" {
-		field.Mask = safetext.Header
+		field.Mask = redact.Header
 	}
 	return field
 }

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/internal/attach"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/presets/plan"
 )
 
 // localFlags concern this process rather than the run, so a plan does not hold them.

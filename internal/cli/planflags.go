@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/presets"
+	"github.com/knee/knee/presets/plan"
 )
 
 // planFlags gathers the flags of a command that makes a plan.

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/internal/report"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
 	"github.com/knee/knee/tui"
 )
 
@@ -91,7 +91,7 @@ func (p *progress) next(state session.State) string {
 // remark writes text when the gist of a subject changes, rather than every second.
 func (p *progress) remark(b *strings.Builder, subject, gist, text string) {
 	if gist != p.said[subject] && gist != "" {
-		fmt.Fprintf(b, "%8s%s\n", "", safetext.Clean(text))
+		fmt.Fprintf(b, "%8s%s\n", "", redact.Clean(text))
 	}
 	p.said[subject] = gist
 }

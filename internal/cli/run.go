@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/watch"
 	"github.com/knee/knee/internal/attach"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
 	"github.com/knee/knee/internal/report"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/watch"
+	"github.com/knee/knee/presets/plan"
 	"github.com/knee/knee/tui"
 )
 
@@ -103,7 +103,7 @@ func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
 	r.dashboard = onTerminal() && !out.Headless && !l.detach && !r.outputs.UsesStdout()
 	if slices.ContainsFunc(built.Targets, func(t plan.TargetRun) bool { return t.Label != "" }) {
 		for i, t := range built.Targets {
-			r.about.Labels = append(r.about.Labels, cmp.Or(safetext.Line(t.Label), string(rune('A'+i))))
+			r.about.Labels = append(r.about.Labels, cmp.Or(redact.Line(t.Label), string(rune('A'+i))))
 		}
 	}
 
@@ -136,7 +136,7 @@ func (r *runner) run(ctx context.Context) error {
 	}
 	controller, err := r.start(ctx, &config)
 	if err != nil {
-		return errors.New(safetext.Hide(err.Error(), r.Secrets...))
+		return errors.New(redact.Hide(err.Error(), r.Secrets...))
 	}
 	run := session.Start(controller, config)
 	keeper := report.Keep(run.State, r.about)

@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/redact"
 )
 
 // The exit statuses. An error that names none is statusFailed.
@@ -56,7 +56,7 @@ func complain(err error) {
 		return
 	}
 	for line := range strings.Lines(err.Error()) {
-		if line = strings.TrimSpace(safetext.Clean(line)); line != "" {
+		if line = strings.TrimSpace(redact.Clean(line)); line != "" {
 			fmt.Fprintln(os.Stderr, "knee:", line)
 		}
 	}

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/sim"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/driver/sim"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/presets/plan"
 )
 
 // simulatedTurns runs each target for a second of warm-up and ten measured, at 100/s.
@@ -21,7 +21,7 @@ func simulatedTurns(t *testing.T, a, b *sim.Target) *turns {
 	run, err := startTurns(t.Context(), start, job{
 		Plan: plan.Plan{Targets: make([]plan.Target, 2)},
 		Config: engine.Config{
-			Workloads: []wire.Workload{a, b}, Load: engine.DefaultLoad().With(engine.Rate, 100),
+			Workloads: []protocol.Workload{a, b}, Load: engine.DefaultLoad().With(engine.Rate, 100),
 			Warmup: time.Second, Duration: 10 * time.Second, Threads: 1, Driver: sim.Machine{}.Driver(),
 		},
 	})
@@ -81,7 +81,7 @@ func TestKnobCarriesOverToTheNextTurn(t *testing.T) {
 
 func TestStopInTheFirstTurnSkipsTheSecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := &sim.Target{Accept: func(time.Duration, wire.Seat) error { t.Error("the second target was dialled"); return nil }}
+		b := &sim.Target{Accept: func(time.Duration, protocol.Seat) error { t.Error("the second target was dialled"); return nil }}
 		run := simulatedTurns(t, sim.Constant(time.Millisecond), b)
 		time.Sleep(5 * time.Second)
 		first, again := run.Stop(t.Context()), run.Stop(t.Context())
@@ -93,7 +93,7 @@ func TestStopInTheFirstTurnSkipsTheSecond(t *testing.T) {
 
 func TestSecondTargetDownKeepsTheFirstOnesFigures(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := &sim.Target{Accept: func(time.Duration, wire.Seat) error { return errors.New("connection refused") }}
+		b := &sim.Target{Accept: func(time.Duration, protocol.Seat) error { return errors.New("connection refused") }}
 		run := simulatedTurns(t, sim.Constant(time.Millisecond), b)
 		time.Sleep(time.Minute)
 		if last := run.Snapshot(); last.Phase != engine.Done || last.Failure == "" || last.Targets[0].Total.Requests.OK != 1000 {

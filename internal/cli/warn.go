@@ -9,18 +9,18 @@ import (
 	"sync"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/headroom"
-	"github.com/knee/knee/internal/ramp"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/watch"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/session/ramp"
+	"github.com/knee/knee/engine/watch"
+	"github.com/knee/knee/internal/doctor/headroom"
+	"github.com/knee/knee/protocols/dial"
 )
 
 // warn says before a run what is known to stand in its way, and keeps that for
 // the dashboard, which hides what was printed.
 func (r *runner) warn(ctx context.Context) {
 	say := func(text string) {
-		text = safetext.Line(text, r.Secrets...)
+		text = redact.Line(text, r.Secrets...)
 		r.warnings = append(r.warnings, text)
 		fmt.Fprintln(os.Stderr, "knee: warning:", text)
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/redact"
 )
 
 // A Verdict says how a check came out.
@@ -33,7 +33,7 @@ func finding(verdict Verdict, subject, format string, args ...any) Finding {
 
 // Write prints the finding, with its fixes on lines that can be pasted into a shell.
 func (f Finding) Write(w io.Writer, secrets ...string) {
-	fmt.Fprintf(w, "  %-4s  %-12s %s\n", f.Verdict, f.Subject, safetext.Line(f.Text, secrets...))
+	fmt.Fprintf(w, "  %-4s  %-12s %s\n", f.Verdict, f.Subject, redact.Line(f.Text, secrets...))
 	for _, fix := range f.Fixes {
 		fmt.Fprintf(w, "          %s\n", fix)
 	}

@@ -5,7 +5,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 )
 
 const (

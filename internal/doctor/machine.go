@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/knee/knee/internal/headroom"
-	"github.com/knee/knee/internal/machine"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/machine"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/internal/doctor/headroom"
 )
 
 // mostPorts is the widest sensible range, 1024 to 65535.

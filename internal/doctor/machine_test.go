@@ -5,7 +5,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/knee/knee/internal/headroom"
+	"github.com/knee/knee/internal/doctor/headroom"
 )
 
 func checked(os string, files map[string]string, reaches ...headroom.Reach) string {

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/tlsio"
-	"github.com/knee/knee/internal/units"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/driver/tlsio"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/dial"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 
 // A Way is the way to one target.
 type Way struct {
-	Workload wire.Workload // not yet prepared
+	Workload protocol.Workload // not yet prepared
 	Dial     dial.Settings
 	Pinned   bool // --resolve gives addresses, so names need not be known
 	Timeout  time.Duration
@@ -61,7 +61,7 @@ func (w Way) reach(ctx context.Context, url *dial.URL) (reached bool) {
 }
 
 func (w Way) fail(subject string, err error) bool {
-	w.Found(finding(Fail, subject, "%s", wire.Cause(err)))
+	w.Found(finding(Fail, subject, "%s", protocol.Cause(err)))
 	return false
 }
 
@@ -127,7 +127,7 @@ func (w Way) secure(ctx context.Context, dialer *dial.Dialer, seat int) bool {
 // probe has the engine log in and make one request, as a run would.
 func (w Way) probe(ctx context.Context) (primaries int, ok bool) {
 	run, err := engine.Start(engine.Config{
-		Workloads: []wire.Workload{w.Workload}, Load: engine.Load{Users: 1, Connections: 1},
+		Workloads: []protocol.Workload{w.Workload}, Load: engine.Load{Users: 1, Connections: 1},
 		Requests: 1, Timeout: w.Timeout, Threads: 1,
 	})
 	if err != nil {

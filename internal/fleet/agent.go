@@ -12,7 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/redact"
 )
 
 // An Agent makes load for controllers. It opens no port, and takes every file and
@@ -51,7 +51,7 @@ func (a *Agent) Stand(ctx context.Context, bus Bus) (err error) {
 }
 
 func (a *Agent) say(format string, args ...any) {
-	fmt.Fprintln(a.Log, time.Now().Format(time.TimeOnly), safetext.Clean(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(a.Log, time.Now().Format(time.TimeOnly), redact.Clean(fmt.Sprintf(format, args...)))
 }
 
 // serve waits for a call to any run but the one to skip, and does its part in it.
@@ -81,7 +81,7 @@ func (a *Agent) serve(ctx context.Context, skip string) (run string, err error) 
 	joining, cancel := context.WithTimeoutCause(ctx, orphanTime, errOrphaned)
 	defer cancel()
 	subject := a.fleet.run(run)
-	place, err := ask[place](joining, a.conn, subject.join(), application{rand.Text(), a.Name, a.Version, protocol})
+	place, err := ask[place](joining, a.conn, subject.join(), application{rand.Text(), a.Name, a.Version, messageVersion})
 	switch {
 	case err != nil:
 		return run, err

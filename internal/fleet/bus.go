@@ -13,9 +13,9 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
 )
 
 const defaultFleet = "default"
@@ -72,11 +72,11 @@ func (b Bus) connect(more ...nats.Option) (*nats.Conn, error) {
 		}
 		hosts = append(hosts, url[at+1:])
 	}
-	cause := safetext.Line(strings.TrimPrefix(wire.Cause(err), "nats: "), secrets...)
+	cause := redact.Line(strings.TrimPrefix(protocol.Cause(err), "nats: "), secrets...)
 	if errors.Is(err, nats.ErrAuthorization) {
 		cause = "the login was refused: give --nats-creds, or set NATS_TOKEN, or NATS_USER and NATS_PASSWORD"
 	}
-	return nil, fmt.Errorf("NATS at %s: %s", safetext.Clean(strings.Join(hosts, ",")), cause)
+	return nil, fmt.Errorf("NATS at %s: %s", redact.Clean(strings.Join(hosts, ",")), cause)
 }
 
 func connect(url string, more ...nats.Option) (*nats.Conn, error) {

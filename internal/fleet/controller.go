@@ -13,8 +13,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/redact"
 )
 
 const (
@@ -42,7 +42,7 @@ type Config struct {
 	Version string
 }
 
-// A Crew is the controller's side of a fleet. It implements crew.Crew.
+// A Crew is the controller's side of a fleet. It implements backend.Crew.
 type Crew struct {
 	config   Config
 	job      Job
@@ -73,17 +73,17 @@ func New(config Config, job Job) *Crew {
 	}
 }
 
-// Now implements crew.Crew.
+// Now implements backend.Crew.
 func (c *Crew) Now() time.Duration { return time.Since(c.epoch) }
 
-// Lead implements crew.Crew.
+// Lead implements backend.Crew.
 func (c *Crew) Lead() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.lead
 }
 
-// Prepare implements crew.Crew.
+// Prepare implements backend.Crew.
 func (c *Crew) Prepare(ctx context.Context) error {
 	if err := c.connect(); err != nil {
 		return err
@@ -154,10 +154,10 @@ func (c *Crew) subscribe() error {
 func (c *Crew) hire(a application) place {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	name := safetext.Line(a.Name)
-	if a.Protocol != protocol || a.Version != c.config.Version {
+	name := redact.Line(a.Name)
+	if a.Protocol != messageVersion || a.Version != c.config.Version {
 		refusal := fmt.Sprintf("agent %s is knee %s and the controller is knee %s: run the same version on both",
-			name, safetext.Line(a.Version), c.config.Version)
+			name, redact.Line(a.Version), c.config.Version)
 		c.note(errors.New(refusal), refusalTime)
 		return place{Refusal: refusal}
 	}
@@ -169,7 +169,7 @@ func (c *Crew) hire(a application) place {
 		c.members = append(c.members, newMember(a.ID, c.unusedName(name), c.targets))
 		c.command.Live = append(c.command.Live, index)
 	}
-	return place{Share: crew.Share{Index: index, Of: c.size}}
+	return place{Share: backend.Share{Index: index, Of: c.size}}
 }
 
 // unusedName tells apart agents that share a host, and so its name.
@@ -246,8 +246,8 @@ func (c *Crew) beat() {
 
 func (c *Crew) send() { publish(c.conn, c.subject.command(), c.command) }
 
-// Follow implements crew.Crew.
-func (c *Crew) Follow(order crew.Order) {
+// Follow implements backend.Crew.
+func (c *Crew) Follow(order backend.Order) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.command.Number++
@@ -255,7 +255,7 @@ func (c *Crew) Follow(order crew.Order) {
 	c.send()
 }
 
-// Halt implements crew.Crew.
+// Halt implements backend.Crew.
 func (c *Crew) Halt() {
 	if c.conn != nil {
 		c.mu.Lock()

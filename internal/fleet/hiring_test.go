@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/presets/plan"
 )
 
 func TestAnotherVersionIsRefused(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/redact"
 )
 
 // exitTime is how long an agent gets to exit by itself once its input has ended.
@@ -58,7 +58,7 @@ func (l *launcher) launch(config Config, left func(name string, why error)) {
 	}
 	installer := newInstaller(l, config.SSH)
 	for i, host := range config.Hosts {
-		name := safetext.Line(host)
+		name := redact.Line(host)
 		if slices.Contains(config.Hosts[:i], host) {
 			name = fmt.Sprint(name, "-", i+1)
 		}
@@ -160,5 +160,5 @@ func (l *lastLine) Write(p []byte) (int, error) {
 
 func (l *lastLine) String() string {
 	text := strings.TrimSpace(string(l.tail))
-	return safetext.Line(strings.TrimPrefix(text[strings.LastIndex(text, "\n")+1:], "knee: "))
+	return redact.Line(strings.TrimPrefix(text[strings.LastIndex(text, "\n")+1:], "knee: "))
 }

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/machine"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/machine"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/stats"
 )
 
 const (
@@ -31,20 +31,20 @@ type member struct {
 	clockOffset, clockError time.Duration
 
 	// queue holds reports until the other agents' have come for the same moment.
-	queue   []crew.Tally
+	queue   []backend.Tally
 	reached time.Duration // by the newest report
-	latest  crew.Tally    // the newest that was booked
+	latest  backend.Tally // the newest that was booked
 	total   stats.Stats
 	// open is, for each target, what was due or expected and has not ended.
-	open []map[crew.Key]openCounts
+	open []map[backend.Key]openCounts
 }
 
 type openCounts struct{ requests, deliveries int64 }
 
 func newMember(id, name string, targets int) *member {
-	m := &member{id: id, name: name, heard: time.Now(), latest: crew.Tally{Targets: make([]crew.Target, targets)}}
+	m := &member{id: id, name: name, heard: time.Now(), latest: backend.Tally{Targets: make([]backend.Target, targets)}}
 	for range targets {
-		m.open = append(m.open, map[crew.Key]openCounts{})
+		m.open = append(m.open, map[backend.Key]openCounts{})
 	}
 	return m
 }
@@ -67,7 +67,7 @@ func (c *Crew) receive(r report) {
 		return
 	}
 	m.number, m.stage, m.clockOffset, m.clockError = r.Number, r.Stage, r.ClockOffset, r.ClockError
-	m.failure = cmp.Or(m.failure, safetext.Clean(r.Tally.Failure))
+	m.failure = cmp.Or(m.failure, redact.Clean(r.Tally.Failure))
 	m.queue, m.reached = append(m.queue, r.Tally), r.Tally.Targets[0].State.Reached
 }
 
@@ -109,7 +109,7 @@ func (c *Crew) judgeSilence() {
 // horizon returns the time up to which all the agents that keep up have reported.
 // Booking no further keeps counts and measured time in step.
 func (c *Crew) horizon() time.Duration {
-	horizon := crew.Forever
+	horizon := backend.Forever
 	for _, m := range c.members {
 		if !m.lost && time.Since(m.heard) < c.laggardTime() {
 			horizon = min(horizon, m.reached)
@@ -118,15 +118,15 @@ func (c *Crew) horizon() time.Duration {
 	return horizon
 }
 
-// Collect implements crew.Crew.
-func (c *Crew) Collect() crew.Tally {
+// Collect implements backend.Crew.
+func (c *Crew) Collect() backend.Tally {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.judgeSilence()
-	tally := crew.Tally{Targets: make([]crew.Target, c.targets)}
+	tally := backend.Tally{Targets: make([]backend.Target, c.targets)}
 	until, reached := c.horizon()+reportEvery(c.size)/2, time.Duration(0)
 	if c.command.Number == 0 || c.command.Halt {
-		until = crew.Forever
+		until = backend.Forever
 	}
 	for _, m := range c.members {
 		m.book(&tally, until)
@@ -156,7 +156,7 @@ func (c *Crew) Collect() crew.Tally {
 }
 
 // book moves the member's reports, as far as until, into the tally.
-func (m *member) book(tally *crew.Tally, until time.Duration) {
+func (m *member) book(tally *backend.Tally, until time.Duration) {
 	for len(m.queue) > 0 && (m.lost || m.queue[0].Targets[0].State.Reached <= until) {
 		m.latest, m.queue = m.queue[0], m.queue[1:]
 		m.total = m.total.Clone() // snapshots share the old one
@@ -169,9 +169,9 @@ func (m *member) book(tally *crew.Tally, until time.Duration) {
 	}
 	// Nobody will learn how its open requests ended, or whether its deliveries came.
 	for i, open := range m.open {
-		var gains crew.Gains
+		var gains backend.Gains
 		for key, counts := range open {
-			gains.Cells = append(gains.Cells, crew.Cell{Key: key, Stats: &stats.Stats{
+			gains.Cells = append(gains.Cells, backend.Cell{Key: key, Stats: &stats.Stats{
 				Requests: stats.Requests{Cancelled: counts.requests}, Deliveries: stats.Deliveries{Expected: -counts.deliveries},
 			}})
 		}
@@ -179,14 +179,14 @@ func (m *member) book(tally *crew.Tally, until time.Duration) {
 	}
 }
 
-func (m *member) gain(tally *crew.Tally, target int, gains crew.Gains) {
-	gains.Cells = slices.DeleteFunc(gains.Cells, func(cell crew.Cell) bool { return cell.Stats == nil })
+func (m *member) gain(tally *backend.Tally, target int, gains backend.Gains) {
+	gains.Cells = slices.DeleteFunc(gains.Cells, func(cell backend.Cell) bool { return cell.Stats == nil })
 	tally.Targets[target].Gains.Add(gains)
 	for _, cell := range gains.Cells {
-		if cell.Key.Period != crew.Warmup {
+		if cell.Key.Period != backend.Warmup {
 			m.total.Add(*cell.Stats)
 		}
-		key, deliveries := crew.Key{Period: cell.Key.Period, Op: cell.Key.Op}, cell.Stats.Deliveries
+		key, deliveries := backend.Key{Period: cell.Key.Period, Op: cell.Key.Op}, cell.Stats.Deliveries
 		open := m.open[target][key]
 		open.requests += cell.Stats.Requests.Open()
 		open.deliveries += deliveries.Expected - deliveries.Received - deliveries.Lost
@@ -196,7 +196,7 @@ func (m *member) gain(tally *crew.Tally, target int, gains crew.Gains) {
 	}
 }
 
-func (m *member) describe(tally *crew.Tally) {
+func (m *member) describe(tally *backend.Tally) {
 	generator := m.latest.Generator
 	if m.lost { // what it has used still counts, but it holds nothing
 		generator.Memory, generator.Goroutines, generator.Threads, generator.Files, generator.FileLimit = 0, 0, 0, 0, 0
@@ -213,7 +213,7 @@ func (m *member) describe(tally *crew.Tally) {
 		tally.Targets[i].State.Add(target.State)
 	}
 	if progress := m.latest.Progress; progress.Task != "" {
-		tally.Progress.Task = safetext.Line(progress.Task)
+		tally.Progress.Task = redact.Line(progress.Task)
 		tally.Progress.Done += progress.Done
 		tally.Progress.Total += progress.Total
 	}

@@ -7,9 +7,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/presets/plan"
 )
 
 // A staged fleet has no NATS and no agents: the test makes their reports.
@@ -21,19 +21,19 @@ type staged struct {
 func stageFleet(names ...string) *staged {
 	c := New(Config{Agents: len(names)}, Job{Plan: plan.Plan{Targets: make([]plan.Target, 1)}})
 	for i, name := range names {
-		c.hire(application{ID: fmt.Sprint(i), Name: name, Protocol: protocol})
+		c.hire(application{ID: fmt.Sprint(i), Name: name, Protocol: messageVersion})
 	}
-	c.Follow(crew.Order{})
+	c.Follow(backend.Order{})
 	return &staged{Crew: c}
 }
 
 // pass lets time go by, in which only the given agents are heard.
-func (s *staged) pass(span time.Duration, heard ...int) (tally crew.Tally) {
+func (s *staged) pass(span time.Duration, heard ...int) (tally backend.Tally) {
 	for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(reportEvery(s.size)) {
 		s.reports++
 		for _, agent := range heard {
-			s.receive(report{Agent: agent, Number: s.reports, Stage: ready, Tally: crew.Tally{
-				Targets:   []crew.Target{{State: crew.State{Shards: 1, Reached: s.Now()}}},
+			s.receive(report{Agent: agent, Number: s.reports, Stage: ready, Tally: backend.Tally{
+				Targets:   []backend.Target{{State: backend.State{Shards: 1, Reached: s.Now()}}},
 				Generator: stats.Generator{Files: 10, CPU: time.Second},
 			}})
 		}

@@ -10,14 +10,14 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/presets/plan"
 )
 
-// protocol rises with any change to these messages, but for call, application
+// messageVersion rises with any change to these messages, but for call, application
 // and place, through which different versions learn that they differ.
-const protocol = 1
+const messageVersion = 1
 
 const (
 	heartbeat = 500 * time.Millisecond
@@ -52,7 +52,7 @@ type application struct {
 
 // A place answers an application.
 type place struct {
-	Share   crew.Share // zero if the run needs no more agents
+	Share   backend.Share // zero if the run needs no more agents
 	JobSize int
 	Refusal string
 }
@@ -79,7 +79,7 @@ type clockReading struct {
 // A command is the whole wanted state. It is repeated as the heartbeat.
 type command struct {
 	Number int // 0 before the first order
-	Order  crew.Order
+	Order  backend.Order
 	Live   []int // the agents that share the order, by their first index
 	Halt   bool
 }
@@ -97,7 +97,7 @@ const (
 type report struct {
 	Agent, Number           int
 	Stage                   stage
-	Tally                   crew.Tally
+	Tally                   backend.Tally
 	ClockOffset, ClockError time.Duration
 }
 

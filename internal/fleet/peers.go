@@ -7,7 +7,7 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// peers implements wire.Peers. A message begins with the number of its agent.
+// peers implements protocol.Peers. A message begins with the number of its agent.
 type peers struct {
 	conn    *nats.Conn
 	subject string

@@ -3,8 +3,8 @@ package fleet
 import (
 	"context"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/stats"
 )
 
 // maxCells keeps a report below the size that a NATS server takes by default.
@@ -22,13 +22,13 @@ type reporter struct {
 }
 
 type unsent struct {
-	crew.Gains // without cells
-	cells      map[crew.Key]*stats.Stats
+	backend.Gains // without cells
+	cells         map[backend.Key]*stats.Stats
 }
 
-func (u *unsent) add(gains crew.Gains) {
+func (u *unsent) add(gains backend.Gains) {
 	if u.cells == nil {
-		u.cells = map[crew.Key]*stats.Stats{}
+		u.cells = map[backend.Key]*stats.Stats{}
 	}
 	for _, cell := range gains.Cells {
 		if cell.Stats.Empty() {
@@ -43,21 +43,21 @@ func (u *unsent) add(gains crew.Gains) {
 	u.Add(gains)
 }
 
-func (u *unsent) take() crew.Gains {
+func (u *unsent) take() backend.Gains {
 	gains := u.Gains
-	u.Gains = crew.Gains{}
+	u.Gains = backend.Gains{}
 	for key, figures := range u.cells {
 		if len(gains.Cells) == maxCells {
 			break
 		}
-		gains.Cells = append(gains.Cells, crew.Cell{Key: key, Stats: figures})
+		gains.Cells = append(gains.Cells, backend.Cell{Key: key, Stats: figures})
 		delete(u.cells, key)
 	}
 	return gains
 }
 
 // add takes in a tally, and sends what has added up unless a batch is under way.
-func (r *reporter) add(ctx context.Context, tally crew.Tally, stage stage) {
+func (r *reporter) add(ctx context.Context, tally backend.Tally, stage stage) {
 	for i, target := range tally.Targets {
 		r.unsent[i].add(target.Gains)
 	}
@@ -82,14 +82,14 @@ func (r *reporter) add(ctx context.Context, tally crew.Tally, stage stage) {
 	}()
 }
 
-func (r *reporter) pack(tally crew.Tally, stage stage) {
+func (r *reporter) pack(tally backend.Tally, stage stage) {
 	for more := true; more; {
 		r.number++
 		next := report{Agent: r.place.Share.Index, Number: r.number, Stage: stage, Tally: tally}
 		next.ClockOffset, next.ClockError = r.clock.estimate()
 		next.Tally.Targets, more = nil, false
 		for i, target := range tally.Targets {
-			next.Tally.Targets = append(next.Tally.Targets, crew.Target{Gains: r.unsent[i].take(), State: target.State})
+			next.Tally.Targets = append(next.Tally.Targets, backend.Target{Gains: r.unsent[i].take(), State: target.State})
 			more = more || len(r.unsent[i].cells) > 0
 		}
 		if more {
@@ -100,7 +100,7 @@ func (r *reporter) pack(tally crew.Tally, stage stage) {
 }
 
 // finish sends the last tally, and all that has not yet been acknowledged.
-func (r *reporter) finish(tally crew.Tally) {
+func (r *reporter) finish(tally backend.Tally) {
 	ctx, cancel := context.WithTimeout(context.Background(), haltTime)
 	defer cancel()
 	if r.sending != nil {

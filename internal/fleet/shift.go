@@ -11,10 +11,10 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/driver"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/driver"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/presets/plan"
 )
 
 var (
@@ -73,7 +73,7 @@ func (s *shift) receive(c command, stop context.CancelCauseFunc) {
 	case index < 0:
 		stop(errDismissed)
 	default:
-		c.Order.Share = crew.Share{Index: index, Of: len(c.Live)}
+		c.Order.Share = backend.Share{Index: index, Of: len(c.Live)}
 		select {
 		case <-s.commands:
 		default:
@@ -95,7 +95,7 @@ func (s *shift) fetchJob(ctx context.Context) (job Job, err error) {
 }
 
 // hire builds the job's workloads, and the shards for them.
-func (s *shift) hire(job Job) (crew.Crew, error) {
+func (s *shift) hire(job Job) (backend.Crew, error) {
 	built, err := plan.Build(job.Plan, job.Inputs)
 	if err != nil {
 		return nil, err
@@ -112,13 +112,13 @@ func (s *shift) hire(job Job) (crew.Crew, error) {
 	for target := range config.Workloads {
 		s.peers = append(s.peers, &peers{conn: s.conn, subject: fmt.Sprint(s.subject.peers(), ".", target), self: s.place.Share.Index})
 	}
-	return engine.NewCrew(config, crew.Member{
-		Share: s.place.Share, Epoch: s.clock.epoch, Peers: func(target int) wire.Peers { return s.peers[target] },
+	return engine.NewCrew(config, backend.Member{
+		Share: s.place.Share, Epoch: s.clock.epoch, Peers: func(target int) protocol.Peers { return s.peers[target] },
 	}), nil
 }
 
 func (s *shift) run(ctx context.Context, job Job) error {
-	last := crew.Tally{Targets: make([]crew.Target, len(job.Plan.Targets))}
+	last := backend.Tally{Targets: make([]backend.Target, len(job.Plan.Targets))}
 	workers, err := s.hire(job)
 	if err == nil {
 		err = s.follow(ctx, workers)
@@ -138,7 +138,7 @@ func (s *shift) run(ctx context.Context, job Job) error {
 }
 
 // follow carries out commands and reports, until the run ends for this agent.
-func (s *shift) follow(ctx context.Context, workers crew.Crew) error {
+func (s *shift) follow(ctx context.Context, workers backend.Crew) error {
 	// The workloads' background work must outlast ctx, until the shards have halted.
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 )
 
 // A block is a part of a summary, which the terminal and the page each set in

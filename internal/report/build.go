@@ -12,9 +12,9 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/presets/plan"
 )
 
 // About is what a report says beyond the run's state.

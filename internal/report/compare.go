@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/units"
 )
 
 // NoTolerance makes Compare judge nothing.
@@ -119,7 +119,7 @@ func (c *Comparison) add(title, prefix string, measures []measure) {
 		tone, remark := plain, ""
 		if c.tolerance >= 0 && m.judged && m.worseBy(c.tolerance) {
 			tone, remark = bad, "regression"
-			c.Regressions = append(c.Regressions, safetext.Line(prefix+m.name))
+			c.Regressions = append(c.Regressions, redact.Line(prefix+m.name))
 		}
 		b.Table.add(tone, m.name, m.text(m.a), m.text(m.b), difference, share, remark)
 	}
@@ -160,7 +160,7 @@ func cautions(a, b *Report) (notes block) {
 	maps.Copy(all, second)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if x, y := first[name], second[name]; x != y {
-			notes.say(warning, "", "%s differs: %s in A, %s in B.", name, safetext.Cut(cmp.Or(x, "not set"), 60), safetext.Cut(cmp.Or(y, "not set"), 60))
+			notes.say(warning, "", "%s differs: %s in A, %s in B.", name, redact.Cut(cmp.Or(x, "not set"), 60), redact.Cut(cmp.Or(y, "not set"), 60))
 		}
 	}
 	for i, r := range []*Report{a, b} {

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 )
 
 func TestRegressions(t *testing.T) {

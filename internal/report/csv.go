@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/units"
 )
 
 // A column of the CSV gives its cell for a sample of a target, both by index.
@@ -32,7 +32,7 @@ func (r *Report) writeCSV(w io.Writer) error {
 
 // textCell keeps a spreadsheet from taking text for a formula.
 func textCell(text string) string {
-	if text = strings.TrimSpace(safetext.Clean(text)); strings.IndexAny(text, "=+-@") == 0 {
+	if text = strings.TrimSpace(redact.Clean(text)); strings.IndexAny(text, "=+-@") == 0 {
 		return "'" + text
 	}
 	return text

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/sim"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/driver/sim"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/session"
 )
 
 func TestADayLongRunHasFlatMemoryAndASmallReport(t *testing.T) {
@@ -25,7 +25,7 @@ func TestADayLongRunHasFlatMemoryAndASmallReport(t *testing.T) {
 			return sim.Reply{After: time.Duration(rand.ExpFloat64() * float64(20*ms))}
 		}}
 		controller, err := engine.Start(engine.Config{
-			Workloads: []wire.Workload{target}, Load: engine.DefaultLoad().With(engine.Rate, 10),
+			Workloads: []protocol.Workload{target}, Load: engine.DefaultLoad().With(engine.Rate, 10),
 			Duration: day, Threads: 1, Driver: sim.Machine{}.Driver(),
 		})
 		if err != nil {

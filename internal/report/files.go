@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/redact"
 )
 
 // Stdout is the path that means standard output.
@@ -57,11 +57,11 @@ func (o Outputs) Check() error {
 	for _, out := range o.wanted() {
 		file := resolved(out.path)
 		if other, taken := flags[file]; taken && file != os.DevNull {
-			return fmt.Errorf("%s and %s both write to %s: give each a file of its own", other, out.flag, safetext.Clean(out.path))
+			return fmt.Errorf("%s and %s both write to %s: give each a file of its own", other, out.flag, redact.Clean(out.path))
 		}
 		flags[file] = out.flag
 		if err := checkFile(out.path); err != nil {
-			return fmt.Errorf("%s: cannot write %s: %w", out.flag, safetext.Clean(out.path), cause(err))
+			return fmt.Errorf("%s: cannot write %s: %w", out.flag, redact.Clean(out.path), cause(err))
 		}
 	}
 	return nil
@@ -79,7 +79,7 @@ func (o Outputs) Write(r *Report, stdout io.Writer) error {
 			err = replaceFile(out.path, content.Bytes(), 0o666)
 		}
 		if err != nil {
-			failures = append(failures, fmt.Errorf("%s: cannot write %s: %w", out.flag, safetext.Clean(out.path), cause(err)))
+			failures = append(failures, fmt.Errorf("%s: cannot write %s: %w", out.flag, redact.Clean(out.path), cause(err)))
 		}
 	}
 	return errors.Join(failures...)

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/engine/session"
 )
 
 func TestCheckRefusesAndChangesNothing(t *testing.T) {

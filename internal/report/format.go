@@ -6,7 +6,7 @@ package report
 import (
 	"time"
 
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 )
 
 // Format is the version of the JSON document, which docs/reports.md describes. Fields

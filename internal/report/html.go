@@ -10,8 +10,8 @@ import (
 
 	"github.com/tsenart/vegeta/v12/lib/plot"
 
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/units"
 )
 
 var (
@@ -39,7 +39,7 @@ func (r *Report) writeHTML(w io.Writer) error {
 	// vegeta's module is here for its copy of uPlot, the chart library.
 	script, scriptErr := readAsset("uPlot.min.js")
 	style, styleErr := readAsset("uPlot.min.css")
-	layout, err := template.New("page").Funcs(template.FuncMap{"clean": safetext.Clean}).Parse(pageLayout)
+	layout, err := template.New("page").Funcs(template.FuncMap{"clean": redact.Clean}).Parse(pageLayout)
 	if err := errors.Join(scriptErr, styleErr, err); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/redact"
 )
 
 const maxFile = 256 << 20
@@ -70,7 +70,7 @@ func indented(compact []byte) []byte {
 func Open(path string) (*Report, error) {
 	r, err := open(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot open %s: %w", safetext.Clean(path), cause(err))
+		return nil, fmt.Errorf("cannot open %s: %w", redact.Clean(path), cause(err))
 	}
 	return r, nil
 }
@@ -105,19 +105,19 @@ func parse(data []byte) (*Report, error) {
 	// Decoding goes on past a field of the wrong type, so the format is known even then.
 	err := json.Unmarshal(data, &r)
 	if _, broken := errors.AsType[*json.SyntaxError](err); broken {
-		return nil, fmt.Errorf("it is damaged or cut short (%s)", safetext.Line(err.Error()))
+		return nil, fmt.Errorf("it is damaged or cut short (%s)", redact.Line(err.Error()))
 	}
 	if r.Format > Format {
 		return nil, fmt.Errorf("it has format %d and this knee reads up to %d: upgrade knee", r.Format, Format)
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && r.Format > 0 {
-		return nil, fmt.Errorf("it is damaged (%s has the wrong type)", safetext.Line(wrong.Field))
+		return nil, fmt.Errorf("it is damaged (%s has the wrong type)", redact.Line(wrong.Field))
 	}
 	switch {
 	case r.Format < 1:
 		return nil, errNotAReport
 	case err != nil:
-		return nil, fmt.Errorf("it is damaged (%s)", safetext.Line(err.Error()))
+		return nil, fmt.Errorf("it is damaged (%s)", redact.Line(err.Error()))
 	case r.Targets == nil:
 		return nil, errors.New("it is damaged (it has no targets)")
 	}

@@ -13,8 +13,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/plan"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/presets/plan"
 )
 
 // fixture was written by the first release. Every later one must open it: never rewrite it.

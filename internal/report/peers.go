@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 )
 
 // This file writes the headline fields of other tools' results, for the scripts that

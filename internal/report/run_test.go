@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/presets/plan"
 )
 
 // answered is count successes that each took latency.

@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/session"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/session"
 )
 
 const savePeriod = 2 * time.Second
@@ -77,7 +77,7 @@ func (k *Keeper) save(r *Report) (string, error) {
 		err = replaceFile(path, content.Bytes(), 0o600)
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot save the run in %s: %w (XDG_STATE_HOME chooses the place)", safetext.Clean(folder), cause(err))
+		return "", fmt.Errorf("cannot save the run in %s: %w (XDG_STATE_HOME chooses the place)", redact.Clean(folder), cause(err))
 	}
 	return path, nil
 }

@@ -1,6 +1,6 @@
 package report
 
-import "github.com/knee/knee/internal/plan"
+import "github.com/knee/knee/presets/plan"
 
 // Settings is what was asked for, with references to the environment in place of secrets.
 type Settings struct {

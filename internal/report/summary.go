@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/units"
 )
 
 // The terminal shows this many rows of a table; the page and the JSON have them all.
@@ -33,7 +33,7 @@ func (r *Report) Title() string {
 	if r.Settings.Demo {
 		title = "demo"
 	}
-	return safetext.Line(listed(r.Settings.Preset, title))
+	return redact.Line(listed(r.Settings.Preset, title))
 }
 
 // Headline gives the run's result in a few words.
@@ -57,7 +57,7 @@ func (r *Report) Headline() string {
 	case r.Search == nil && r.Objective != nil && r.Objective.Missed:
 		result += ", objective missed"
 	}
-	return safetext.Line(result)
+	return redact.Line(result)
 }
 
 func (r *Report) headlineOf(t Target) string {
@@ -141,7 +141,7 @@ func (r *Report) fleet(most int) block {
 	for i, a := range agents {
 		uncertainty = max(uncertainty, a.ClockError)
 		if i < most {
-			b.Table.add(toneIf(a.Lost, bad), safetext.Cut(a.Name, 24), r.rate(a.Rate), a.ranked(p99), units.Count(a.Requests.errors()),
+			b.Table.add(toneIf(a.Lost, bad), redact.Cut(a.Name, 24), r.rate(a.Rate), a.ranked(p99), units.Count(a.Requests.errors()),
 				units.Number(a.CPUSeconds)+" s", "±"+a.ClockError.String(), a.state())
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 )
 
 // steps is the curve as a table, with a column for each knob that moved.

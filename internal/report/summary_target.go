@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 )
 
 // targetBlocks describes a target, with at most the given number of rows in a table.
@@ -246,7 +246,7 @@ func (r *Report) rows(title string, rows []Row, most int) block {
 		if failures := row.FailureTime; row.Ranked == nil && failures != nil {
 			median, tail = failures.P50.String(), failures.P99.String()
 		}
-		b.Table.add(toneIf(row.Requests.OK == 0, bad), safetext.Cut(row.Name, 24), units.Count(row.Requests.OK), units.Count(row.Requests.errors()), r.rate(row.Rate), median, tail)
+		b.Table.add(toneIf(row.Requests.OK == 0, bad), redact.Cut(row.Name, 24), units.Count(row.Requests.OK), units.Count(row.Requests.errors()), r.rate(row.Rate), median, tail)
 	}
 	b.sayOmitted(len(rows)-most, "row")
 	return b

@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/plan"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/presets/plan"
 )
 
 const ms = time.Millisecond

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/session"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
 )
 
 // The counters that every fan-out has.

@@ -11,7 +11,7 @@ import (
 	"github.com/rivo/uniseg"
 	"golang.org/x/term"
 
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/redact"
 )
 
 // Style says what a terminal can show. The zero value is plain text that is never wrapped.
@@ -67,7 +67,7 @@ func (s Style) write(w io.Writer, blocks []block) error {
 
 // text is the one way by which anything reaches the terminal.
 func (s Style) text(text string) string {
-	if text = safetext.Clean(text); s.ASCII {
+	if text = redact.Clean(text); s.ASCII {
 		return toASCII.Replace(text)
 	}
 	return text

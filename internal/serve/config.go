@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/engine/protocol/option"
 )
 
 const loopback = "127.0.0.1"

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
 )
 
 // maxEcho is the largest request body that is sent back.

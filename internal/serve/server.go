@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // A door is a port, or for HTTP a range of them, that leads to some targets.
@@ -128,8 +128,8 @@ func (s *Server) open(d door, host string, port int) error {
 	address := net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(port))
 	listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(s.ctx, "tcp", address)
 	if err != nil {
-		cause := wire.Cause(err)
-		if cause == wire.CauseOutOfPorts { // which is what these errors mean when dialling
+		cause := protocol.Cause(err)
+		if cause == protocol.CauseOutOfPorts { // which is what these errors mean when dialling
 			cause = "it is in use, or not an address of this machine"
 		}
 		return fmt.Errorf("cannot listen on %s: %s (see --port and --host)", address, cause)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/internal/testrig"
 )
 

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/h2"
 )
 
@@ -36,7 +36,7 @@ type call struct {
 	health   servingStatus
 }
 
-func (c *call) Begin(r *wire.Request) h2.Request {
+func (c *call) Begin(r *protocol.Request) h2.Request {
 	w, q := c.worker, c.worker.requests[r.Op]
 	*c = call{worker: w, request: q, kept: c.kept[:0]}
 	body, err := q.bodyFor(r)
@@ -118,7 +118,7 @@ func (c *call) endMessage() *fault {
 	return nil
 }
 
-func (c *call) End(r *wire.Request) {
+func (c *call) End(r *protocol.Request) {
 	switch w := c.worker; {
 	case c.fault != nil:
 		c.failFor(r, c.fault)
@@ -144,29 +144,29 @@ func (c *call) End(r *wire.Request) {
 }
 
 // Reset does not send a refused call again, since a gRPC client would see it fail.
-func (c *call) Reset(r *wire.Request, code http2.ErrCode) {
+func (c *call) Reset(r *protocol.Request, code http2.ErrCode) {
 	w := c.worker
 	w.text = append(append(w.text[:0], streamReset...), h2.CodeName(code)...)
 	c.fail(r, codeOfReset(code), w.text)
 }
 
-func (c *call) Resend(r *wire.Request) {
+func (c *call) Resend(r *protocol.Request) {
 	c.worker.shard.Count(r, resentCounter, 1)
 	c.worker.shard.Resend(r)
 }
 
-func (c *call) failFor(r *wire.Request, f *fault) {
+func (c *call) failFor(r *protocol.Request, f *fault) {
 	c.worker.text = append(c.worker.text[:0], f.text...)
 	c.fail(r, f.code, c.worker.text)
 }
 
-func (c *call) fail(r *wire.Request, code codes.Code, text []byte) {
+func (c *call) fail(r *protocol.Request, code codes.Code, text []byte) {
 	code = defined(code)
 	c.book(r, code)
 	c.worker.shard.Fail(r, c.worker.cause(kinds[code], text))
 }
 
-func (c *call) book(r *wire.Request, code codes.Code) {
+func (c *call) book(r *protocol.Request, code codes.Code) {
 	r.Status = statusNumber(code)
 	c.worker.shard.Count(r, messagesCounter, c.messages)
 }

@@ -3,17 +3,17 @@
 package grpc
 
 import (
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/protocols/dial"
+	"github.com/knee/knee/protocols/template"
 )
 
 // Protocol is gRPC.
-var Protocol = wire.Protocol{
+var Protocol = protocol.Protocol{
 	Name:    "gRPC",
 	Schemes: []string{"grpc", "grpcs"},
-	New:     func() wire.Settings { return new(settings) },
+	New:     func() protocol.Settings { return new(settings) },
 }
 
 const (

@@ -20,11 +20,11 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/internal/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -195,10 +195,10 @@ func TestPlaceholdersAndMetadata(t *testing.T) {
 
 func TestAMixKeepsItsWeights(t *testing.T) {
 	s := startEcho(t)
-	target := wire.Target{URL: s.url, Inputs: option.System{}}
+	target := protocol.Target{URL: s.url, Inputs: option.System{}}
 	for weight, method := range []string{"knee.Echo/Chat", "", "knee.Echo/Say"} {
 		own, _ := loadtest.Settings(Protocol, "method", method)
-		target.Requests = append(target.Requests, wire.NamedRequest{Name: fmt.Sprint("w", weight), Weight: float64(weight), Settings: own})
+		target.Requests = append(target.Requests, protocol.NamedRequest{Name: fmt.Sprint("w", weight), Weight: float64(weight), Settings: own})
 	}
 	base, _ := loadtest.Settings(Protocol)
 	workload, err := base.Workload(target)
@@ -223,7 +223,7 @@ func TestTLS(t *testing.T) {
 	secure := "grpcs://" + s.Addr().String()
 	wantOK(t, send(t, 5, secure+"/knee.Echo/Say", "cacert", ca.CertFile, "cert", ca.Client.CertFile, "key", ca.Client.KeyFile), 5)
 
-	for want, workload := range map[string]wire.Workload{
+	for want, workload := range map[string]protocol.Workload{
 		"bad certificate":    loadtest.Workload(t, Protocol, secure),
 		"--cert":             loadtest.Workload(t, Protocol, secure, "insecure", "true"),
 		"use grpcs://":       loadtest.Workload(t, Protocol, s.url+"/knee.Echo/Say"),
@@ -248,7 +248,7 @@ func TestIPv6(t *testing.T) {
 func TestTheServersStreamLimitIsTheWindow(t *testing.T) {
 	s := startEcho(t, grpc.MaxConcurrentStreams(3))
 	for _, client := range clients {
-		link, err := loadtest.Workload(t, Protocol, s.url, "client", client).NewWorker(nil).Dial(t.Context(), wire.Seat{})
+		link, err := loadtest.Workload(t, Protocol, s.url, "client", client).NewWorker(nil).Dial(t.Context(), protocol.Seat{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // A caller makes calls through grpc-go, on one connection.
@@ -32,11 +32,11 @@ func (c *caller) Close() error {
 	return c.conn.Close()
 }
 
-func (c *caller) Call(ctx context.Context, r wire.Request) wire.Outcome {
+func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.Outcome {
 	q := c.requests[r.Op]
 	body, err := q.bodyFor(&r)
 	if err != nil {
-		return wire.Outcome{Cause: c.notSent(err)}
+		return protocol.Outcome{Cause: c.notSent(err)}
 	}
 	if md := q.metadata(&r); len(md) > 0 {
 		ctx = metadata.NewOutgoingContext(ctx, md)
@@ -91,7 +91,7 @@ func sendAll(stream grpc.ClientStream, messages [][]byte) {
 	_ = stream.CloseSend()
 }
 
-func (c *caller) judge(err error, got replies) (outcome wire.Outcome) {
+func (c *caller) judge(err error, got replies) (outcome protocol.Outcome) {
 	result := status.Convert(err)
 	if result.Code() == codes.Unavailable {
 		failure := c.socket.failure.Load()
@@ -100,7 +100,7 @@ func (c *caller) judge(err error, got replies) (outcome wire.Outcome) {
 			outcome.Again, outcome.Counts[resentCounter] = true, 1
 			return outcome
 		case failure != nil && isLost(result.Message()):
-			return wire.Outcome{Cause: wire.Cause(*failure), Broken: true}
+			return protocol.Outcome{Cause: protocol.Cause(*failure), Broken: true}
 		}
 	}
 	code, text := reword(defined(result.Code()), result.Message())

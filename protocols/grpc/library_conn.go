@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/grpclog"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/h2"
 )
 
@@ -28,7 +28,7 @@ func init() { grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io
 var errSpent = errors.New("this link has had its connection")
 
 // dialLibrary gives a connection to grpc-go.
-func (w *workload) dialLibrary(ctx context.Context, seat int) (wire.Link, error) {
+func (w *workload) dialLibrary(ctx context.Context, seat int) (protocol.Link, error) {
 	link, err := w.dial(ctx, seat)
 	if err != nil {
 		return link, err
@@ -48,13 +48,13 @@ func (w *workload) dialLibrary(ctx context.Context, seat int) (wire.Link, error)
 	)
 	if err != nil {
 		_ = link.Socket.Close()
-		return wire.Link{}, err
+		return protocol.Link{}, err
 	}
 	if err := c.handshake(ctx); err != nil {
 		_ = c.Close()
-		return wire.Link{}, err
+		return protocol.Link{}, err
 	}
-	return wire.Link{Caller: c, Window: int(c.socket.streams.Load()), Connect: link.Connect, TLS: link.TLS}, nil
+	return protocol.Link{Caller: c, Window: int(c.socket.streams.Load()), Connect: link.Connect, TLS: link.TLS}, nil
 }
 
 // handshake waits for the target's HTTP/2 settings.

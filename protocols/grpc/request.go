@@ -12,11 +12,11 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/h2"
+	"github.com/knee/knee/protocols/template"
 )
 
 const healthCheck = grpc_health_v1.Health_Check_FullMethodName
@@ -129,7 +129,7 @@ func (q *request) addMetadata(header dial.Header, placeholders *template.Set) er
 }
 
 // sample is the body of the run's first request.
-func (q *request) sample() []byte { return q.body.Append(nil, &wire.Request{}) }
+func (q *request) sample() []byte { return q.body.Append(nil, &protocol.Request{}) }
 
 // bind checks the body against the method, and encodes it now if it never varies.
 func (q *request) bind(s schema) error {
@@ -156,14 +156,14 @@ func (q *request) bindBlind() bool {
 	return q.size == 0 && (body == "" || body == "{}")
 }
 
-func (q *request) bodyFor(r *wire.Request) ([]byte, error) {
+func (q *request) bodyFor(r *protocol.Request) ([]byte, error) {
 	if q.encoder == nil {
 		return q.fixedBody, nil
 	}
 	return q.encoder.encode(q.body.Append(nil, r))
 }
 
-func (q *request) metadata(r *wire.Request) metadata.MD {
+func (q *request) metadata(r *protocol.Request) metadata.MD {
 	if len(q.variedMetadata) == 0 {
 		return q.fixedMetadata
 	}

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/redact"
 )
 
 const lastCode = codes.Unauthenticated
@@ -120,7 +120,7 @@ type causes struct {
 const messagesPerKind = 4
 
 func (c *causes) of(kind, message string, secrets []string) string {
-	message = safetext.Line(message, secrets...)
+	message = redact.Line(message, secrets...)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.seen == nil {

@@ -6,15 +6,15 @@ import (
 
 	"google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/h2"
 )
 
 // A worker is the workload on one shard.
 type worker struct {
 	*workload
-	shard  wire.Shard
+	shard  protocol.Shard
 	client *h2.Client
 	recent map[string]wording // by kind
 
@@ -26,7 +26,7 @@ type worker struct {
 // A wording is the cause that a failure's text came to.
 type wording struct{ text, cause string }
 
-func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
+func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	own := &worker{workload: w, shard: shard, recent: map[string]wording{}}
 	own.client = &h2.Client{
 		Shard: shard, Timeout: w.timeout, NoPings: true,
@@ -35,12 +35,12 @@ func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
 	return own
 }
 
-func (w *worker) Draw(r *wire.Request) {
+func (w *worker) Draw(r *protocol.Request) {
 	w.weights.Draw(r, w.shard.Rand())
 	w.placeholders.Draw(r, w.shard.Rand())
 }
 
-func (w *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
+func (w *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
 	if w.useLibrary {
 		return w.dialLibrary(ctx, seat.Index)
 	}
@@ -54,7 +54,7 @@ func (w *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
 	return link, err
 }
 
-func (w *workload) dial(ctx context.Context, seat int) (wire.Link, error) {
+func (w *workload) dial(ctx context.Context, seat int) (protocol.Link, error) {
 	return w.dialer.Dial(ctx, dial.Call{Seat: seat, ALPN: []string{"h2"}})
 }
 

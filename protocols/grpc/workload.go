@@ -13,13 +13,13 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/units"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/dial"
+	"github.com/knee/knee/protocols/template"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 	resentCounter
 )
 
-var counters = []wire.Counter{
+var counters = []protocol.Counter{
 	messagesCounter: {Name: "messages", Unit: stats.Count},
 	resentCounter:   {Name: "resent", Unit: stats.Count},
 }
@@ -46,10 +46,10 @@ type workload struct {
 	// These are indexed by Request.Op.
 	names    []string
 	requests []*request
-	weights  wire.Weights
+	weights  protocol.Weights
 }
 
-func (s *settings) Workload(target wire.Target) (wire.Workload, error) {
+func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
 	url, err := dial.ParseURL(target.URL)
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func (s *settings) Workload(target wire.Target) (wire.Workload, error) {
 	if !httpguts.ValidHostHeader(s.authority) {
 		return nil, errors.New("--authority: give a host and perhaps a port, such as shop.example.com:443")
 	}
-	w := &workload{url: url, shownURL: safetext.URL(target.URL), authority: cmp.Or(s.authority, url.Host), useLibrary: s.client == libraryClient}
+	w := &workload{url: url, shownURL: redact.URL(target.URL), authority: cmp.Or(s.authority, url.Host), useLibrary: s.client == libraryClient}
 	if w.dialer, err = s.dial.Dialer(url, target.Inputs); err != nil {
 		return nil, err
 	}
@@ -70,14 +70,14 @@ func (s *settings) Workload(target wire.Target) (wire.Workload, error) {
 	return w, w.addAll(s, target)
 }
 
-func (w *workload) addAll(s *settings, target wire.Target) error {
+func (w *workload) addAll(s *settings, target protocol.Target) error {
 	files, err := s.schema(target.Inputs)
 	if err != nil {
 		return err
 	}
 	mix := target.Requests
 	if len(mix) == 0 {
-		mix = []wire.NamedRequest{{Weight: 1, Settings: s}}
+		mix = []protocol.NamedRequest{{Weight: 1, Settings: s}}
 	}
 	for _, part := range mix {
 		own := part.Settings.(*settings)
@@ -89,7 +89,7 @@ func (w *workload) addAll(s *settings, target wire.Target) error {
 			err = fmt.Errorf("request %q: %w", part.Name, err)
 		}
 		if err != nil {
-			return errors.New(safetext.Line(err.Error(), w.secrets...))
+			return errors.New(redact.Line(err.Error(), w.secrets...))
 		}
 		w.weights.Add(part.Weight)
 	}
@@ -117,7 +117,7 @@ func (w *workload) add(name string, s *settings, files schema, inputs option.Inp
 	return nil
 }
 
-func (w *workload) Describe() wire.Description {
+func (w *workload) Describe() protocol.Description {
 	summary := w.names[0]
 	if size := w.requests[0].size; len(w.requests) > 1 {
 		summary = fmt.Sprintf("mix of %d calls", len(w.requests))
@@ -127,7 +127,7 @@ func (w *workload) Describe() wire.Description {
 	if w.useLibrary {
 		summary += ", through " + libraryClient
 	}
-	return wire.Description{
+	return protocol.Description{
 		Protocol:   Protocol.Name,
 		URL:        w.shownURL,
 		Summary:    summary,
@@ -135,11 +135,12 @@ func (w *workload) Describe() wire.Description {
 		Counters:   counters,
 		Secrets:    w.secrets,
 		Addresses:  w.dialer.Addresses(),
+		Local:      w.dialer.Local(),
 		StatusName: statusName,
 	}
 }
 
-func (w *workload) Prepare(ctx context.Context, run wire.Run) error {
+func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
 	w.timeout = run.Timeout()
 	w.placeholders.Prepare(run)
 	for _, q := range w.requests {
@@ -150,7 +151,7 @@ func (w *workload) Prepare(ctx context.Context, run wire.Run) error {
 		err := w.bindByReflection(ctx, q)
 		cancel()
 		if err != nil {
-			return errors.New(safetext.Line(wire.Cause(err), w.secrets...))
+			return errors.New(redact.Line(protocol.Cause(err), w.secrets...))
 		}
 	}
 	return nil
@@ -162,7 +163,7 @@ func (w *workload) bindByReflection(ctx context.Context, q *request) error {
 		return err
 	}
 	defer link.Caller.Close()
-	ctx = metadata.NewOutgoingContext(ctx, q.metadata(&wire.Request{}))
+	ctx = metadata.NewOutgoingContext(ctx, q.metadata(&protocol.Request{}))
 	described, err := reflectService(ctx, link.Caller.(*caller).conn, q.name.Parent())
 	refusal, refused := status.FromError(err)
 	switch {
@@ -173,6 +174,6 @@ func (w *workload) bindByReflection(ctx context.Context, q *request) error {
 	case q.bindBlind():
 		return nil
 	}
-	why := strings.TrimSuffix(refusal.Code().String()+": "+safetext.Line(refusal.Message(), w.secrets...), ": ")
+	why := strings.TrimSuffix(refusal.Code().String()+": "+redact.Line(refusal.Message(), w.secrets...), ": ")
 	return fmt.Errorf("the target gives no reflection, so %s (%s)", describeByFile, why)
 }

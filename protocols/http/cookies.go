@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // These are what RFC 6265 asks a browser to hold at least.
@@ -41,7 +41,7 @@ type cookie struct {
 }
 
 // cookieHeader returns the value for r, which lasts until the next call.
-func (w *worker) cookieHeader(q *request, r *wire.Request) []byte {
+func (w *worker) cookieHeader(q *request, r *protocol.Request) []byte {
 	w.cookie = q.cookie.Append(w.cookie[:0], r)
 	path, now := w.pathOf(q, r), w.shard.Now()
 	shelf := w.jars.lock(r.User)
@@ -57,7 +57,7 @@ func (w *worker) cookieHeader(q *request, r *wire.Request) []byte {
 	return w.cookie
 }
 
-func (w *worker) pathOf(q *request, r *wire.Request) []byte {
+func (w *worker) pathOf(q *request, r *protocol.Request) []byte {
 	w.path = q.resource.Append(w.path[:0], r)
 	path, _, _ := bytes.Cut(w.path, []byte("?"))
 	return path
@@ -69,7 +69,7 @@ func (c *cookie) covers(path []byte) bool {
 }
 
 // keepCookie takes in a Set-Cookie header. Like a browser, it ignores a bad one.
-func (w *worker) keepCookie(q *request, r *wire.Request, line []byte) {
+func (w *worker) keepCookie(q *request, r *protocol.Request, line []byte) {
 	if len(line) > maxCookieSize {
 		return
 	}

@@ -5,15 +5,15 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/internal/wire"
 	"github.com/knee/knee/protocols/internal/codectest"
 )
 
 // benchRun lets redirects add endpoints.
 type benchRun struct{ *codectest.Run }
 
-func (benchRun) SetEndpoints([]wire.Endpoint) {}
+func (benchRun) SetEndpoints([]protocol.Endpoint) {}
 
 // newBench has an HTTP/2 codec if the flags ask for it.
 func newBench(t rapid.TB, target string, flags ...string) *codectest.Bench {

@@ -7,17 +7,17 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/protocols/dial"
+	"github.com/knee/knee/protocols/template"
 )
 
 // Protocol is HTTP.
-var Protocol = wire.Protocol{
+var Protocol = protocol.Protocol{
 	Name:    "HTTP",
 	Schemes: []string{"http", "https"},
-	New:     func() wire.Settings { return new(settings) },
+	New:     func() protocol.Settings { return new(settings) },
 }
 
 // settings holds what each request of a mix may set for itself.

@@ -7,9 +7,9 @@ import (
 	nethttp "net/http"
 	"strconv"
 
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/h2"
+	"github.com/knee/knee/protocols/template"
 )
 
 var (
@@ -47,9 +47,9 @@ func appendHeadEnd(buf []byte, length int) []byte {
 
 // An http1Codec reads replies a line at a time, and passes over bodies as they come.
 type http1Codec struct {
-	wire.QuietCodec
+	protocol.QuietCodec
 	worker *worker
-	conn   wire.Conn
+	conn   protocol.Conn
 
 	state     http1State
 	reply     reply
@@ -76,7 +76,7 @@ const (
 	afterLastReply
 )
 
-func (h *http1Codec) Send(buf []byte, r *wire.Request) []byte {
+func (h *http1Codec) Send(buf []byte, r *protocol.Request) []byte {
 	w := h.worker
 	q := w.requestFor(r)
 	buf = q.http1.head.Append(buf, r)
@@ -92,7 +92,7 @@ func (h *http1Codec) Send(buf []byte, r *wire.Request) []byte {
 	return append(append(buf, q.http1.end...), body...)
 }
 
-func (h *http1Codec) Receive(c wire.Conn, data []byte) (used int, err error) {
+func (h *http1Codec) Receive(c protocol.Conn, data []byte) (used int, err error) {
 	h.conn = c
 	for used < len(data) && err == nil {
 		rest := data[used:]
@@ -307,7 +307,7 @@ func (h *http1Codec) endReply() {
 	}
 }
 
-func (h *http1Codec) Closed(c wire.Conn, err error) {
+func (h *http1Codec) Closed(c protocol.Conn, err error) {
 	if h.conn = c; h.state == inBodyUntilClose && errors.Is(err, io.EOF) {
 		h.endReply()
 	}

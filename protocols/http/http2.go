@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/net/http2"
 
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/h2"
+	"github.com/knee/knee/protocols/template"
 )
 
 const causeWrongLength = "HTTP/2: the body is not of the stated Content-Length"
@@ -37,7 +37,7 @@ func newHTTP2Client(w *worker) *h2.Client {
 	}
 }
 
-func (w *worker) openHTTP2(ctx context.Context, link wire.Link) (wire.Link, error) {
+func (w *worker) openHTTP2(ctx context.Context, link protocol.Link) (protocol.Link, error) {
 	link, err := w.http2Client.Open(ctx, link)
 	if errors.Is(err, h2.ErrNotHTTP2) {
 		err = fmt.Errorf("%w: leave out --http2", err)
@@ -54,7 +54,7 @@ type exchange struct {
 	hasLength bool
 }
 
-func (x *exchange) Begin(r *wire.Request) h2.Request {
+func (x *exchange) Begin(r *protocol.Request) h2.Request {
 	w := x.worker
 	q := w.requestFor(r)
 	*x = exchange{worker: w, requestID: r.ID, reply: reply{request: q, kept: x.reply.kept}}
@@ -97,7 +97,7 @@ func (x *exchange) Data(part []byte) bool {
 	return true
 }
 
-func (x *exchange) End(r *wire.Request) {
+func (x *exchange) End(r *protocol.Request) {
 	if x.hasLength && x.missing != 0 && !x.reply.hasNoBody() {
 		x.worker.shard.Fail(r, causeWrongLength)
 	} else {
@@ -105,7 +105,7 @@ func (x *exchange) End(r *wire.Request) {
 	}
 }
 
-func (x *exchange) Reset(r *wire.Request, code http2.ErrCode) {
+func (x *exchange) Reset(r *protocol.Request, code http2.ErrCode) {
 	if code == http2.ErrCodeRefusedStream && x.reply.status == 0 {
 		x.worker.resend(r)
 	} else {
@@ -113,4 +113,4 @@ func (x *exchange) Reset(r *wire.Request, code http2.ErrCode) {
 	}
 }
 
-func (x *exchange) Resend(r *wire.Request) { x.worker.resend(r) }
+func (x *exchange) Resend(r *protocol.Request) { x.worker.resend(r) }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/driver"
+	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 )

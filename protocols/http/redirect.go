@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/protocols/template"
 )
 
 // maxOrigins bounds the ports to which redirects lead, each with connections of its own.
@@ -25,7 +25,7 @@ func isRedirect(status int) bool {
 }
 
 // follow sends r on to the reply's location, or returns the cause for not doing so.
-func (w *worker) follow(p *reply, r *wire.Request) (cause string) {
+func (w *worker) follow(p *reply, r *protocol.Request) (cause string) {
 	d, _ := w.detours.find(r)
 	if d.redirects >= w.maxRedirects || r.Hops >= maxHops {
 		return "too many redirects (see --max-redirs)"
@@ -42,7 +42,7 @@ func (w *worker) follow(p *reply, r *wire.Request) (cause string) {
 		return "redirect to a location that is no HTTP URL"
 	case !strings.EqualFold(to.Hostname(), from.Hostname()) && !strings.EqualFold(to.Hostname(), w.url.Hostname()):
 		// Load and secrets go only to the host that the user named.
-		return safetext.Line("redirect to another host, "+to.Hostname()+": make that the target", w.secrets...)
+		return redact.Line("redirect to another host, "+to.Hostname()+": make that the target", w.secrets...)
 	case q.secure && to.Scheme == "http":
 		return "redirect from https to http, which is not followed"
 	}
@@ -103,19 +103,19 @@ type detours struct {
 	swept time.Duration
 }
 
-func (d *detours) find(r *wire.Request) (detour, bool) {
+func (d *detours) find(r *protocol.Request) (detour, bool) {
 	found, ok := d.byAux[r.Aux]
 	return found, ok
 }
 
-func (d *detours) set(r *wire.Request, to detour) {
+func (d *detours) set(r *protocol.Request, to detour) {
 	if d.byAux == nil {
 		d.byAux = map[uint64]detour{}
 	}
 	d.byAux[r.Aux] = to
 }
 
-func (d *detours) forget(r *wire.Request) { delete(d.byAux, r.Aux) }
+func (d *detours) forget(r *protocol.Request) { delete(d.byAux, r.Aux) }
 
 // sweep drops the detours of requests that ended without a reply. A request waits
 // for at most one time-out to be sent, and one to be answered.
@@ -144,18 +144,18 @@ func (o *origins) at(endpoint int) origin {
 	return o.list[endpoint]
 }
 
-func (o *origins) add(to origin, run wire.Run) (endpoint int, ok bool) {
+func (o *origins) add(to origin, run protocol.Run) (endpoint int, ok bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if i := slices.Index(o.list, to); i >= 0 || len(o.list) == maxOrigins {
 		return i, i >= 0
 	}
 	o.list = append(o.list, to)
-	endpoints := make([]wire.Endpoint, len(o.list))
+	endpoints := make([]protocol.Endpoint, len(o.list))
 	for i, known := range o.list {
-		endpoints[i] = wire.Endpoint{Name: known.address, Role: wire.Spare}
+		endpoints[i] = protocol.Endpoint{Name: known.address, Role: protocol.Spare}
 	}
-	endpoints[0].Role = wire.Primary
+	endpoints[0].Role = protocol.Primary
 	run.SetEndpoints(endpoints)
 	return len(o.list) - 1, true
 }

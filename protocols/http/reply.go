@@ -5,8 +5,8 @@ import (
 	nethttp "net/http"
 	"strconv"
 
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/redact"
 )
 
 const (
@@ -42,7 +42,7 @@ func (w *worker) readsHeaders(p *reply) bool {
 	return w.cookies || w.followRedirects || len(p.request.expect.badHeaders) > 0
 }
 
-func (w *worker) takeHeader(p *reply, r *wire.Request, name, value []byte) {
+func (w *worker) takeHeader(p *reply, r *protocol.Request, name, value []byte) {
 	switch {
 	case w.cookies && named(name, "set-cookie"):
 		w.keepCookie(p.request, r, value)
@@ -86,7 +86,7 @@ func (p *reply) takeBody(data []byte) {
 }
 
 // conclude reports the outcome of a complete reply.
-func (w *worker) conclude(p *reply, r *wire.Request) {
+func (w *worker) conclude(p *reply, r *protocol.Request) {
 	var cause string
 	switch {
 	case p.location != "":
@@ -134,7 +134,7 @@ func (w *worker) cause(f failure) string {
 	case f.status < 400:
 		cause += ", not the expected status"
 	}
-	w.causes[f] = safetext.Line(cause, w.secrets...)
+	w.causes[f] = redact.Line(cause, w.secrets...)
 	return w.causes[f]
 }
 

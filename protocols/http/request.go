@@ -13,10 +13,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/template"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/h2"
+	"github.com/knee/knee/protocols/template"
 )
 
 // A request is one kind of request, compiled. All shards read it and none changes it.
@@ -215,7 +215,7 @@ func (w *workload) addHeader(q *request, header dial.Header) error {
 	w.secrets = append(w.secrets, header.Secrets()...)
 	value, err := w.placeholders.Compile(header.Value, template.Header)
 	switch {
-	case err != nil && safetext.SecretName(header.Name) && w.data.Data == "":
+	case err != nil && redact.SecretName(header.Name) && w.data.Data == "":
 		return fmt.Errorf(`in the header %s, a placeholder is wrong: write \{ for a plain brace`, header.Name)
 	case err != nil:
 		return fmt.Errorf("in the header %s, %w", header.Name, err)

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/internal/wire"
 	"github.com/knee/knee/protocols/internal/codectest"
 )
 
@@ -92,7 +92,7 @@ func TestCookies(t *testing.T) {
 		{64, 0, "own=0"},
 	} {
 		b.Run.At = c.at
-		if got := oneLine(b.SendAs(wire.Request{User: c.user})); !strings.HasSuffix(got, "|Cookie: "+c.want+"||") {
+		if got := oneLine(b.SendAs(protocol.Request{User: c.user})); !strings.HasSuffix(got, "|Cookie: "+c.want+"||") {
 			t.Errorf("user %d at %v sent %s, want %s", c.user, c.at, got, c.want)
 		}
 	}
@@ -103,7 +103,7 @@ func TestAJarIsBounded(t *testing.T) {
 	for i := range 1000 {
 		b.Send(1).Receive(sized(200, "", fmt.Sprintf("Set-Cookie: c%d=1", i)))
 	}
-	if n := strings.Count(b.SendAs(wire.Request{}), "="); n != maxCookies {
+	if n := strings.Count(b.SendAs(protocol.Request{}), "="); n != maxCookies {
 		t.Errorf("sent %d cookies", n)
 	}
 }

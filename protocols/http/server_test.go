@@ -16,10 +16,10 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/internal/wire"
 	"github.com/knee/knee/protocols/internal/h2"
 )
 
@@ -222,12 +222,12 @@ func TestAMixFollowsItsWeights(t *testing.T) {
 	var seen tally
 	url := serve(t, func(_ nethttp.ResponseWriter, r *nethttp.Request) { seen.add(r.Method, r.URL, r.Header["X-Role"]) })
 	common := []string{"header", "X-Role: reader"}
-	named := func(name string, weight float64, flags ...string) wire.NamedRequest {
+	named := func(name string, weight float64, flags ...string) protocol.NamedRequest {
 		s, _ := loadtest.Settings(Protocol, append(common, flags...)...)
-		return wire.NamedRequest{Name: name, Weight: weight, Settings: s}
+		return protocol.NamedRequest{Name: name, Weight: weight, Settings: s}
 	}
-	mix := func(requests ...wire.NamedRequest) (wire.Workload, error) {
-		return named("", 0).Settings.Workload(wire.Target{URL: url + "/read", Inputs: option.System{}, Requests: requests})
+	mix := func(requests ...protocol.NamedRequest) (protocol.Workload, error) {
+		return named("", 0).Settings.Workload(protocol.Target{URL: url + "/read", Inputs: option.System{}, Requests: requests})
 	}
 	workload, err := mix(named("off", 0, "path", "/off"), named("read", 3), named("write", 1, "path", "/write", "size", "10", "header", "x-role: writer"))
 	if err != nil {
@@ -299,15 +299,15 @@ func TestOddAndHostileServers(t *testing.T) {
 		size, want string
 	}{
 		"body until close": {reply: sends("HTTP/1.0 200 OK\r\n\r\nbody", "")},
-		"body cut short":   {reply: sends(statusOK+"Content-Length: 9\r\n\r\nbody", ""), want: wire.CauseClosed},
+		"body cut short":   {reply: sends(statusOK+"Content-Length: 9\r\n\r\nbody", ""), want: protocol.CauseClosed},
 		"endless headers":  {reply: sends(statusOK, "Another: header of some length\r\n"), want: h2.ErrLongHeaders.Error()},
-		"endless body":     {reply: sends(chunkedOK, "1\r\n.\r\n"), want: wire.CauseTimedOut},
-		"never reads":      {reply: func(net.Conn) { <-t.Context().Done() }, size: "16MB", want: wire.CauseTimedOut},
+		"endless body":     {reply: sends(chunkedOK, "1\r\n.\r\n"), want: protocol.CauseTimedOut},
+		"never reads":      {reply: func(net.Conn) { <-t.Context().Done() }, size: "16MB", want: protocol.CauseTimedOut},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			config, flags := engine.Config{Requests: 1, Load: loadtest.Closed(1, 1)}, []string{}
-			if c.want == wire.CauseTimedOut {
+			if c.want == protocol.CauseTimedOut {
 				config.Timeout = 300 * time.Millisecond
 			}
 			if c.size != "" {

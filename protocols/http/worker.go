@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/h2"
 )
 
@@ -15,7 +15,7 @@ const maxHops = 250
 // A worker is the workload on one shard.
 type worker struct {
 	*workload
-	shard       wire.Shard
+	shard       protocol.Shard
 	http2Client *h2.Client
 
 	causes     map[failure]string
@@ -26,7 +26,7 @@ type worker struct {
 	body, path, cookie, fields []byte
 }
 
-func (w *worker) Draw(r *wire.Request) {
+func (w *worker) Draw(r *protocol.Request) {
 	w.weights.Draw(r, w.shard.Rand())
 	if w.followRedirects {
 		r.Aux = w.shard.Rand().Uint64() // finds its detour again
@@ -34,7 +34,7 @@ func (w *worker) Draw(r *wire.Request) {
 	w.placeholders.Draw(r, w.shard.Rand())
 }
 
-func (w *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
+func (w *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
 	call := dial.Call{Seat: seat.Index, ALPN: []string{"h2", "http/1.1"}}
 	if w.http1 {
 		call.ALPN = call.ALPN[1:]
@@ -45,7 +45,7 @@ func (w *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
 	}
 	link, err := w.dialer.Dial(ctx, call)
 	if err != nil {
-		return wire.Link{}, err
+		return protocol.Link{}, err
 	}
 	link.Limit = w.linkLimit()
 	switch {
@@ -53,14 +53,14 @@ func (w *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
 		return w.openHTTP2(ctx, link)
 	case w.http2:
 		_ = link.Socket.Close()
-		return wire.Link{}, errors.New("the target does not offer HTTP/2: leave out --http2")
+		return protocol.Link{}, errors.New("the target does not offer HTTP/2: leave out --http2")
 	}
 	link.Codec, link.Ordered = &http1Codec{worker: w}, true
 	return link, nil
 }
 
 // requestFor returns what r asks for on its present hop.
-func (w *worker) requestFor(r *wire.Request) *request {
+func (w *worker) requestFor(r *protocol.Request) *request {
 	if r.Hops > 0 {
 		if d, ok := w.detours.find(r); ok {
 			return d.request
@@ -70,7 +70,7 @@ func (w *worker) requestFor(r *wire.Request) *request {
 }
 
 // bodyOf returns bytes that last until the next call, or for ever if the body is fixed.
-func (w *worker) bodyOf(q *request, r *wire.Request) []byte {
+func (w *worker) bodyOf(q *request, r *protocol.Request) []byte {
 	if !q.bodyVaries {
 		return q.fixedBody
 	}
@@ -79,7 +79,7 @@ func (w *worker) bodyOf(q *request, r *wire.Request) []byte {
 }
 
 // resend is for a request that the target is known not to have processed.
-func (w *worker) resend(r *wire.Request) {
+func (w *worker) resend(r *protocol.Request) {
 	if r.Hops >= maxHops {
 		w.shard.Fail(r, "the target keeps turning the request away")
 		return

@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/units"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/dial"
+	"github.com/knee/knee/protocols/template"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 	http2Counter
 )
 
-var counters = []wire.Counter{
+var counters = []protocol.Counter{
 	resentCounter:   {Name: "resent", Unit: stats.Count},
 	redirectCounter: {Name: "redirects", Unit: stats.Count},
 	http2Counter:    {Name: "http2_connections", Unit: stats.Count},
@@ -44,27 +44,27 @@ type workload struct {
 	// These are indexed by Request.Op.
 	names    []string
 	requests []*request
-	weights  wire.Weights
+	weights  protocol.Weights
 
-	run     wire.Run
+	run     protocol.Run
 	epoch   time.Time // the date at which the run's clock was 0
 	origins origins
 	jars    jars
 }
 
-func (s *settings) Workload(target wire.Target) (wire.Workload, error) {
+func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
-	w := &workload{shared: s.shared, inputs: target.Inputs, targetHeaders: s.headers, secrets: safetext.URLSecrets(target.URL)}
+	w := &workload{shared: s.shared, inputs: target.Inputs, targetHeaders: s.headers, secrets: redact.URLSecrets(target.URL)}
 	var err error
 	if w.url, err = dial.ParseURL(target.URL); err != nil {
 		return nil, err
 	}
-	w.shownURL = safetext.URL(target.URL)
+	w.shownURL = redact.URL(target.URL)
 	if s.path != "" {
 		typed, _, _ := strings.Cut(strings.TrimSpace(target.URL), "#")
-		w.shownURL = safetext.URL(strings.TrimSuffix(typed, w.url.Resource) + w.resource(s))
+		w.shownURL = redact.URL(strings.TrimSuffix(typed, w.url.Resource) + w.resource(s))
 	}
 	if w.dialer, err = s.dial.Dialer(w.url, target.Inputs); err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (s *settings) Workload(target wire.Target) (wire.Workload, error) {
 	return w, nil
 }
 
-func (w *workload) addMix(target *settings, mix []wire.NamedRequest) error {
+func (w *workload) addMix(target *settings, mix []protocol.NamedRequest) error {
 	if len(mix) == 0 {
 		return w.add("", 1, target)
 	}
@@ -105,16 +105,16 @@ func (w *workload) add(name string, weight float64, s *settings) error {
 		return err
 	}
 	if name == "" {
-		name = safetext.Cut(q.method+" "+safetext.URL(w.resource(s)), 60)
+		name = redact.Cut(q.method+" "+redact.URL(w.resource(s)), 60)
 	}
-	w.secrets = append(w.secrets, safetext.URLSecrets(w.resource(s))...)
+	w.secrets = append(w.secrets, redact.URLSecrets(w.resource(s))...)
 	w.names, w.requests = append(w.names, name), append(w.requests, q)
 	w.weights.Add(weight)
 	return nil
 }
 
-func (w *workload) Describe() wire.Description {
-	return wire.Description{
+func (w *workload) Describe() protocol.Description {
+	return protocol.Description{
 		Protocol:   Protocol.Name,
 		URL:        w.shownURL,
 		Summary:    w.summary(),
@@ -122,6 +122,7 @@ func (w *workload) Describe() wire.Description {
 		Counters:   counters,
 		Secrets:    slices.Compact(slices.Sorted(slices.Values(w.secrets))),
 		Addresses:  w.dialer.Addresses(),
+		Local:      w.dialer.Local(),
 		StatusName: strconv.Itoa,
 		Advise:     w.advise,
 
@@ -149,7 +150,7 @@ func (w *workload) summary() string {
 	return summary
 }
 
-func (w *workload) advise(totals wire.Totals) (remarks []string) {
+func (w *workload) advise(totals protocol.Totals) (remarks []string) {
 	if len(totals.Counters) < len(counters) {
 		return nil
 	}
@@ -171,14 +172,14 @@ func (w *workload) linkLimit() int {
 	return w.requestsPerConnection
 }
 
-func (w *workload) Prepare(_ context.Context, run wire.Run) error {
+func (w *workload) Prepare(_ context.Context, run protocol.Run) error {
 	w.run, w.epoch = run, time.Now().Add(-run.Now())
 	w.placeholders.Prepare(run)
 	w.origins.list = []origin{{secure: w.url.TLS, address: w.url.Servers[0].Address()}}
 	return nil
 }
 
-func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
+func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	own := &worker{workload: w, shard: shard, causes: map[failure]string{}, errorCodes: map[string]string{}}
 	own.http2Client = newHTTP2Client(own)
 	return own

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/machine"
+	"github.com/knee/knee/engine/machine"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/protocols/redis/internal/slot"
 )

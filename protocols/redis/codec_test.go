@@ -11,34 +11,34 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"pgregory.net/rapid"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 )
 
 // quietRun is a run that only says which agent it is.
 type quietRun struct {
-	wire.Run
+	protocol.Run
 	agent, agents int
 }
 
-func (quietRun) Timeout() time.Duration        { return time.Minute }
-func (quietRun) Seed() uint64                  { return 1 }
-func (r quietRun) Agent() (index, count int)   { return r.agent, r.agents }
-func (quietRun) Progress(string, int64, int64) {}
-func (quietRun) SetEndpoints([]wire.Endpoint)  {}
-func (quietRun) SetReadings([]stats.Reading)   {}
+func (quietRun) Timeout() time.Duration           { return time.Minute }
+func (quietRun) Seed() uint64                     { return 1 }
+func (r quietRun) Agent() (index, count int)      { return r.agent, r.agents }
+func (quietRun) Progress(string, int64, int64)    {}
+func (quietRun) SetEndpoints([]protocol.Endpoint) {}
+func (quietRun) SetReadings([]stats.Reading)      {}
 
-func newWorkload(url string, inputs option.Inputs, pairs ...string) (wire.Workload, error) {
+func newWorkload(url string, inputs option.Inputs, pairs ...string) (protocol.Workload, error) {
 	s := Protocol.New()
 	if err := option.Apply(s.Options(), pairs...); err != nil {
 		return nil, err
 	}
-	return s.Workload(wire.Target{URL: url, Inputs: inputs})
+	return s.Workload(protocol.Target{URL: url, Inputs: inputs})
 }
 
-func prepare(t testing.TB, url string, run quietRun, pairs ...string) wire.Workload {
+func prepare(t testing.TB, url string, run quietRun, pairs ...string) protocol.Workload {
 	t.Helper()
 	w, err := newWorkload(url, option.Recorded{}, pairs...)
 	if err == nil {
@@ -52,11 +52,11 @@ func prepare(t testing.TB, url string, run quietRun, pairs ...string) wire.Workl
 
 // A bench is a shard with one connection, whose replies the test makes up.
 type bench struct {
-	wire.Shard
-	wire.Conn
-	worker   wire.Worker
+	protocol.Shard
+	protocol.Conn
+	worker   protocol.Worker
 	codec    *codec
-	requests []wire.Request
+	requests []protocol.Request
 	out      []byte
 	tally
 }
@@ -73,7 +73,7 @@ func newBench(t testing.TB, pairs ...string) *bench {
 	b := new(bench)
 	w := prepare(t, "redis://"+miniredis.RunT(t).Addr(), quietRun{agent: 1, agents: 2}, pairs...)
 	b.worker = w.NewWorker(b)
-	link, err := b.worker.Dial(t.Context(), wire.Seat{})
+	link, err := b.worker.Dial(t.Context(), protocol.Seat{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,13 +82,13 @@ func newBench(t testing.TB, pairs ...string) *bench {
 	return b
 }
 
-func (b *bench) Rand() *rand.Rand                      { return rand.New(rand.NewPCG(1, 2)) }
-func (b *bench) Succeed(*wire.Request)                 { b.ended++; b.ok++ }
-func (b *bench) Resend(*wire.Request)                  { b.ended++; b.resent++ }
-func (b *bench) Fail(_ *wire.Request, cause string)    { b.ended++; b.lastCause = cause }
-func (b *bench) Count(_ *wire.Request, i int, n int64) { b.counters[i] += n }
+func (b *bench) Rand() *rand.Rand                          { return rand.New(rand.NewPCG(1, 2)) }
+func (b *bench) Succeed(*protocol.Request)                 { b.ended++; b.ok++ }
+func (b *bench) Resend(*protocol.Request)                  { b.ended++; b.resent++ }
+func (b *bench) Fail(_ *protocol.Request, cause string)    { b.ended++; b.lastCause = cause }
+func (b *bench) Count(_ *protocol.Request, i int, n int64) { b.counters[i] += n }
 
-func (b *bench) Oldest() *wire.Request {
+func (b *bench) Oldest() *protocol.Request {
 	if b.ended == len(b.requests) {
 		return nil
 	}
@@ -99,7 +99,7 @@ func (b *bench) Oldest() *wire.Request {
 func (b *bench) send(n int) {
 	b.requests, b.out, b.tally = slices.Grow(b.requests[:0], n)[:n], b.out[:0], tally{}
 	clear(b.requests)
-	router, routes := b.worker.(wire.Router)
+	router, routes := b.worker.(protocol.Router)
 	for i := range b.requests {
 		r := &b.requests[i]
 		b.worker.Draw(r)
@@ -161,7 +161,7 @@ func TestARequestAllocatesNothing(t *testing.T) {
 		{"command", "HSET u:{__key__} f __data__", "command", "PING"},
 	} {
 		b := newBench(t, pairs...)
-		b.out, b.requests = make([]byte, 0, 1<<16), make([]wire.Request, 5)
+		b.out, b.requests = make([]byte, 0, 1<<16), make([]protocol.Request, 5)
 		allocations := testing.AllocsPerRun(1000, func() {
 			b.send(5)
 			_, _ = b.codec.Receive(b, stream)

@@ -8,7 +8,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 	"github.com/knee/knee/protocols/redis/internal/server"
 )
@@ -29,7 +29,7 @@ type batch struct {
 	done     chan struct{}
 }
 
-func newCaller(ctx context.Context, w *workload, node *server.Node, socket net.Conn) (wire.Caller, error) {
+func newCaller(ctx context.Context, w *workload, node *server.Node, socket net.Conn) (protocol.Caller, error) {
 	client, err := node.NewClient(ctx, socket, resp.MaxSize)
 	if err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func newCaller(ctx context.Context, w *workload, node *server.Node, socket net.C
 
 func (c *caller) Close() error { return c.client.Close() }
 
-func (c *caller) Call(ctx context.Context, r wire.Request) wire.Outcome {
+func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.Outcome {
 	command := goredis.NewCmd(ctx, c.mix.Commands[r.Op].Arguments(choiceOf(&r))...)
 	var b *batch
 	var opened bool
@@ -87,7 +87,7 @@ func (c *caller) send(b *batch) {
 	close(b.done)
 }
 
-func (c *caller) outcome(r wire.Request, command *goredis.Cmd) (outcome wire.Outcome) {
+func (c *caller) outcome(r protocol.Request, command *goredis.Cmd) (outcome protocol.Outcome) {
 	value, err := command.Result()
 	if err == nil || errors.Is(err, goredis.Nil) {
 		outcome.Counts[hits], outcome.Counts[misses] = c.mix.Commands[r.Op].Lookups(summarize(value))
@@ -98,7 +98,7 @@ func (c *caller) outcome(r wire.Request, command *goredis.Cmd) (outcome wire.Out
 	refusal, refused := errors.AsType[goredis.Error](err)
 	if !refused {
 		c.servers.Doubt()
-		if outcome.Cause = wire.Cause(err); errors.Is(err, net.ErrClosed) {
+		if outcome.Cause = protocol.Cause(err); errors.Is(err, net.ErrClosed) {
 			outcome.Cause = "connection dropped by go-redis after an earlier error"
 		}
 		return outcome

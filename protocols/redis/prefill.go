@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/knee/knee/internal/units"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 	"github.com/knee/knee/protocols/redis/internal/server"
@@ -26,7 +26,7 @@ const (
 )
 
 // prefill writes each key of this agent's share once.
-func (w *workload) prefill(ctx context.Context, run wire.Run) error {
+func (w *workload) prefill(ctx context.Context, run protocol.Run) error {
 	share := w.plan.Keys().Share(uint64(w.crowd.Agent), uint64(w.crowd.Agents))
 	primaries := len(w.servers.Primaries())
 	size := max(w.mix.Prefill.MaxValue(), 1)
@@ -73,7 +73,7 @@ type filler struct {
 	conns   map[uint16]*server.Conn
 
 	// These are kept for their memory.
-	requests, answered []wire.Request
+	requests, answered []protocol.Request
 	buf                []byte
 }
 
@@ -86,7 +86,7 @@ func (f *filler) close() {
 func (f *filler) write(ctx context.Context, part keys.Range) error {
 	f.requests = f.requests[:0]
 	for key := part.First; key <= part.Last; key++ {
-		r := wire.Request{Key: key, Aux: key}
+		r := protocol.Request{Key: key, Aux: key}
 		r.Endpoint = f.owner(f.mix.Prefill, &r)
 		f.requests = append(f.requests, r)
 	}

@@ -6,18 +6,18 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/redis/internal/topology"
 	"github.com/knee/knee/protocols/redis/internal/traffic"
 )
 
 // Protocol is Redis, in RESP2 or RESP3.
-var Protocol = wire.Protocol{
+var Protocol = protocol.Protocol{
 	Name:    name,
 	Schemes: []string{"redis", "rediss", unixScheme},
-	New:     func() wire.Settings { return new(settings) },
+	New:     func() protocol.Settings { return new(settings) },
 }
 
 const (
@@ -56,7 +56,7 @@ func (s *settings) Options() []option.Option {
 	}, s.dial.Options())
 }
 
-func (s *settings) Workload(t wire.Target) (wire.Workload, error) {
+func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 	if s.sentinel != "" && s.cluster == topology.On {
 		return nil, errors.New("a cluster has no Sentinels: leave out --sentinel or --cluster on")
 	}

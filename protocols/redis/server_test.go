@@ -12,11 +12,11 @@ import (
 	"github.com/alicebob/miniredis/v2"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/internal/wire"
 )
 
 func TestTheServerCountsWhatKneeCounts(t *testing.T) {
@@ -78,12 +78,12 @@ func TestPrefillWritesEachKeyOnceOutsideTheMeasurement(t *testing.T) {
 func TestAPresetsMixGivesEachEntryItsOwnKeysAndSizes(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	entry := func(name string, weight float64, pairs ...string) wire.NamedRequest {
+	entry := func(name string, weight float64, pairs ...string) protocol.NamedRequest {
 		s, _ := loadtest.Settings(Protocol, append(pairs, "keys", "1")...)
-		return wire.NamedRequest{Name: name, Weight: weight, Settings: s}
+		return protocol.NamedRequest{Name: name, Weight: weight, Settings: s}
 	}
 	s, _ := loadtest.Settings(Protocol)
-	w, err := s.Workload(wire.Target{URL: n.URL, Inputs: option.Recorded{}, Requests: []wire.NamedRequest{
+	w, err := s.Workload(protocol.Target{URL: n.URL, Inputs: option.Recorded{}, Requests: []protocol.NamedRequest{
 		entry("small", 3, "ratio", "1:0", "key-prefix", "s", "size", "2"),
 		entry("large", 1, "command", "SET __key__ __data__", "key-prefix", "l", "size", "5"),
 	}})
@@ -218,7 +218,7 @@ func TestTheDemosStandIn(t *testing.T) {
 func TestALowHitRatioIsPointedOut(t *testing.T) {
 	w, _ := newWorkload("redis://h", option.Recorded{})
 	for want, counters := range map[string][]int64{"is 25%, and cheap misses flatter the result: add --prefill": {1, 3}, "": {95, 5}} {
-		if got := strings.Join(w.Describe().Advise(wire.Totals{Counters: counters}), ""); !strings.Contains(got, want) || (got == "") != (want == "") {
+		if got := strings.Join(w.Describe().Advise(protocol.Totals{Counters: counters}), ""); !strings.Contains(got, want) || (got == "") != (want == "") {
 			t.Errorf("%v gave %q", counters, got)
 		}
 	}

@@ -13,10 +13,10 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/redis/internal/server"
 	"github.com/knee/knee/protocols/redis/internal/topology"
 )
@@ -117,10 +117,10 @@ func (a *address) cutLogin(scheme, rest string) (shown, after string) {
 	username, password, paired := strings.Cut(rest[:at], ":")
 	if a.bareLogin = !paired; a.bareLogin {
 		a.password = unescape(username)
-		return safetext.Mask + "@", rest[at+1:]
+		return redact.Mask + "@", rest[at+1:]
 	}
 	a.username, a.password = unescape(username), unescape(password)
-	return username + ":" + safetext.Mask + "@", rest[at+1:]
+	return username + ":" + redact.Mask + "@", rest[at+1:]
 }
 
 func unescape(text string) string {
@@ -130,7 +130,7 @@ func unescape(text string) string {
 	return text
 }
 
-func (s *settings) target(t wire.Target) (*target, error) {
+func (s *settings) target(t protocol.Target) (*target, error) {
 	a, err := parseAddress(t.URL)
 	if err != nil {
 		return nil, err
@@ -160,7 +160,7 @@ func (s *settings) target(t wire.Target) (*target, error) {
 	}
 	secrets := []string{login.Password, a.password, config.SentinelLogin.Password}
 	return &target{
-		Config: config, url: safetext.Clean(a.shown), secrets: secrets, secure: a.TLS,
+		Config: config, url: redact.Clean(a.shown), secrets: secrets, secure: a.TLS,
 		passwordFrom: variable, loneWord: a.bareLogin && login.Username == "",
 	}, nil
 }

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/safetext"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/protocols/redis/internal/server"
 )
 
@@ -77,7 +77,7 @@ func FuzzPasswordInURL(f *testing.F) {
 		if err == nil && (a.password != unescape(password) || a.shown != "redis://:***@h:1/2" || a.Host != "h:1") {
 			t.Errorf("got %+v", a)
 		}
-		if masked := safetext.URL("redis://:" + password + "@h:1/2"); password != "" && masked != "redis://:***@h:1/2" {
+		if masked := redact.URL("redis://:" + password + "@h:1/2"); password != "" && masked != "redis://:***@h:1/2" {
 			t.Errorf("reports would show %q", masked)
 		}
 		_, _ = parseAddress(password)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 	"github.com/knee/knee/protocols/redis/internal/server"
 	"github.com/knee/knee/protocols/redis/internal/traffic"
@@ -23,12 +23,12 @@ var (
 	errUnasked     = errors.New("bad reply: no request was waiting for it")
 )
 
-func choiceOf(r *wire.Request) traffic.Choice {
+func choiceOf(r *protocol.Request) traffic.Choice {
 	return traffic.Choice{Key: r.Key &^ askBit, Ticket: r.Aux}
 }
 
 // appendRequest appends r, which is a request of command.
-func appendRequest(buf []byte, command *traffic.Command, r *wire.Request) []byte {
+func appendRequest(buf []byte, command *traffic.Command, r *protocol.Request) []byte {
 	if r.Key&askBit != 0 {
 		buf = append(buf, asking...)
 	}
@@ -36,7 +36,7 @@ func appendRequest(buf []byte, command *traffic.Command, r *wire.Request) []byte
 }
 
 // redirect points r to where a MOVED or ASK says, and returns the counter of that.
-func (w *workload) redirect(r *wire.Request, message []byte) (counter int, err error) {
+func (w *workload) redirect(r *protocol.Request, message []byte) (counter int, err error) {
 	if r.Hops >= maxHops {
 		return 0, errTooManyHops
 	}
@@ -61,17 +61,17 @@ func (w *workload) noteRefusal(message []byte) {
 
 type worker struct {
 	*workload
-	shard   wire.Shard
+	shard   protocol.Shard
 	dealer  *traffic.Dealer
 	wording server.Wording
 }
 
-func (w *worker) Draw(r *wire.Request) {
+func (w *worker) Draw(r *protocol.Request) {
 	op, choice := w.dealer.Deal()
 	r.Op, r.Key, r.Aux = uint16(op), choice.Key, choice.Ticket
 }
 
-func (w *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
+func (w *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
 	w.crowd.Connections.Store(int64(seat.Of))
 	node := w.servers.Node(seat.Endpoint)
 	link, err := node.Dial(ctx, seat.Index)
@@ -92,12 +92,12 @@ func (w *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
 // A router is the worker of a target whose primaries can change.
 type router struct{ *worker }
 
-func (w router) Route(r *wire.Request) {
+func (w router) Route(r *protocol.Request) {
 	r.Key &^= askBit
 	r.Endpoint = w.owner(w.mix.Commands[r.Op], r)
 }
 
-func (w *workload) owner(command *traffic.Command, r *wire.Request) uint16 {
+func (w *workload) owner(command *traffic.Command, r *protocol.Request) uint16 {
 	if !w.servers.Cluster {
 		return w.servers.Owner(0)
 	}
@@ -105,18 +105,18 @@ func (w *workload) owner(command *traffic.Command, r *wire.Request) uint16 {
 }
 
 type codec struct {
-	wire.QuietCodec
+	protocol.QuietCodec
 	worker *worker
 	reader resp.Reader
 	// askingAnswered is set between the reply to ASKING and that to its request.
 	askingAnswered bool
 }
 
-func (c *codec) Send(buf []byte, r *wire.Request) []byte {
+func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 	return appendRequest(buf, c.worker.mix.Commands[r.Op], r)
 }
 
-func (c *codec) Receive(conn wire.Conn, data []byte) (used int, err error) {
+func (c *codec) Receive(conn protocol.Conn, data []byte) (used int, err error) {
 	for used < len(data) {
 		n, complete, err := c.reader.Next(data[used:])
 		if used += n; !complete {
@@ -138,13 +138,13 @@ func (c *codec) Receive(conn wire.Conn, data []byte) (used int, err error) {
 	return used, nil
 }
 
-func (c *codec) Closed(_ wire.Conn, err error) {
+func (c *codec) Closed(_ protocol.Conn, err error) {
 	if err != nil {
 		c.worker.servers.Doubt()
 	}
 }
 
-func (w *worker) settle(r *wire.Request, reply *resp.Reply) {
+func (w *worker) settle(r *protocol.Request, reply *resp.Reply) {
 	if reply.Failed {
 		w.refused(r, reply.Message)
 		return
@@ -159,7 +159,7 @@ func (w *worker) settle(r *wire.Request, reply *resp.Reply) {
 	w.shard.Succeed(r)
 }
 
-func (w *worker) refused(r *wire.Request, message []byte) {
+func (w *worker) refused(r *protocol.Request, message []byte) {
 	if !w.servers.Redirects(message) {
 		w.noteRefusal(message)
 		w.shard.Fail(r, w.wording.Cause(message))

@@ -8,9 +8,9 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/units"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/redis/internal/info"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 	"github.com/knee/knee/protocols/redis/internal/server"
@@ -44,7 +44,7 @@ type workload struct {
 	crowd   keys.Crowd
 }
 
-func (w *workload) Describe() wire.Description {
+func (w *workload) Describe() protocol.Description {
 	summary := w.plan.Summary()
 	if w.servers != nil && len(w.servers.Primaries()) > 1 {
 		summary += fmt.Sprintf(", %d shards", len(w.servers.Primaries()))
@@ -52,12 +52,12 @@ func (w *workload) Describe() wire.Description {
 	if w.settings.client == goRedisClient {
 		summary += ", through go-redis"
 	}
-	return wire.Description{
+	return protocol.Description{
 		Protocol:   name,
 		URL:        w.target.url,
 		Summary:    summary,
 		Operations: w.plan.Operations(),
-		Counters: []wire.Counter{
+		Counters: []protocol.Counter{
 			hits:   {Name: "hits", Unit: stats.Count},
 			misses: {Name: "misses", Unit: stats.Count},
 			moved:  {Name: "moved", Unit: stats.Count},
@@ -65,12 +65,13 @@ func (w *workload) Describe() wire.Description {
 		},
 		Secrets:      w.target.secrets,
 		Addresses:    w.target.Connector.Dialer.Addresses(),
+		Local:        w.target.Connector.Dialer.Local(),
 		Advise:       w.advise,
 		RequestBytes: w.plan.MaxValue(),
 	}
 }
 
-func (w *workload) advise(totals wire.Totals) []string {
+func (w *workload) advise(totals protocol.Totals) []string {
 	if len(totals.Counters) <= misses || totals.Counters[misses] == 0 {
 		return nil
 	}
@@ -85,7 +86,7 @@ func (w *workload) advise(totals wire.Totals) []string {
 	return []string{fmt.Sprintf("The hit ratio is %s, and cheap misses flatter the result: %s.", units.Percent(ratio), remedy)}
 }
 
-func (w *workload) Prepare(ctx context.Context, run wire.Run) (err error) {
+func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 	config := w.target.Config
 	config.Timeout, config.Publish = min(max(run.Timeout(), minPatience), maxPatience), run.SetEndpoints
 	if w.servers, err = topology.Discover(ctx, config); err != nil {
@@ -129,7 +130,7 @@ func (w *workload) place(ctx context.Context, timeout time.Duration) {
 	})
 }
 
-func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
+func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	base := &worker{workload: w, shard: shard, dealer: w.mix.NewDealer(shard.Rand().Uint64())}
 	if w.servers.Cluster || w.settings.sentinel != "" {
 		return router{base}

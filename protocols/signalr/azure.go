@@ -14,7 +14,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
 )

@@ -7,17 +7,17 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/internal/wire"
 	"github.com/knee/knee/protocols/internal/fanout"
 )
 
 func TestTokensFromTheEnvironment(t *testing.T) {
 	const key = "ZXhhbXBsZS1vbmx5LW5vdC1hLXJlYWwta2V5LTAwMDA="
 	s, _ := loadtest.Settings(Protocol, "serverless", "true", "scenario", "broadcast")
-	built, err := s.Workload(wire.Target{URL: "signalr+https://azure/Chat", Inputs: option.Recorded{Env: map[string]string{
+	built, err := s.Workload(protocol.Target{URL: "signalr+https://azure/Chat", Inputs: option.Recorded{Env: map[string]string{
 		"Azure__SignalR__ConnectionString": " endpoint = https://demo.example/ ;ACCESSKEY=" + key + ";Port=8443;ClientEndpoint=http://front.example/base/",
 	}}})
 	if err != nil {
@@ -69,7 +69,7 @@ func TestUnitsNeeded(t *testing.T) {
 		{[]string{"scenario", "echo=499,broadcast"}, 1000, 1000, 2998, "needs 2 units, for its outbound bandwidth"},
 		{[]string{"scenario", "hold"}, 2_000_000, 0, 0, "more than the largest size"},
 	} {
-		totals := wire.Totals{Measured: 100 * time.Second, Connections: c.connections, Counters: make([]int64, len(fanout.Counters()))}
+		totals := protocol.Totals{Measured: 100 * time.Second, Connections: c.connections, Counters: make([]int64, len(fanout.Counters()))}
 		totals.Counters[fanout.Inbound], totals.Stats.Deliveries = int64(100*c.in), stats.Deliveries{Expected: int64(100 * c.out)}
 		advice := loadtest.Workload(t, Protocol, "signalr+https://host/chat", c.flags...).Describe().Advise(totals)
 		if len(advice) != 1 || !strings.Contains(advice[0], c.want) {

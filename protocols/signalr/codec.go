@@ -7,7 +7,7 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
 )
@@ -67,14 +67,14 @@ type codec struct {
 	sentAt, heardAt time.Duration
 }
 
-func (c *codec) Opened(wire.Conn) {
+func (c *codec) Opened(protocol.Conn) {
 	c.sentAt, c.heardAt = c.shard.Now(), c.shard.Now()
 	if c.book != nil {
 		c.book.Join(&c.place, int(c.seat), c.id)
 	}
 }
 
-func (c *codec) Send(buf []byte, r *wire.Request) []byte {
+func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 	var id []byte
 	var sent *fanout.Message
 	if c.book != nil {
@@ -102,7 +102,7 @@ func (c *codec) Send(buf []byte, r *wire.Request) []byte {
 	return append(buf, c.record...)
 }
 
-func (c *codec) Receive(conn wire.Conn, data []byte) (int, error) {
+func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 	c.heardAt = c.shard.Now()
 	return c.read(c.workload, &c.store, conn, data, func(m message, size int) {
 		switch {
@@ -129,8 +129,8 @@ func (c *codec) completed(m message, size int) {
 	}
 }
 
-func (c *codec) echoed(conn wire.Conn, m message, size int) {
-	var r *wire.Request
+func (c *codec) echoed(conn protocol.Conn, m message, size int) {
+	var r *protocol.Request
 	var rest []byte
 	if c.hub.carries {
 		r, rest = c.findEcho(m.arguments)
@@ -148,7 +148,7 @@ func (c *codec) echoed(conn wire.Conn, m message, size int) {
 }
 
 // findEcho returns the request whose mark is in the arguments, and what follows the mark.
-func (c *codec) findEcho(arguments []byte) (*wire.Request, []byte) {
+func (c *codec) findEcho(arguments []byte) (*protocol.Request, []byte) {
 	for {
 		_, arguments, _ = bytes.Cut(arguments, []byte(echoMark))
 		if len(arguments) < fanout.IDSize {
@@ -161,7 +161,7 @@ func (c *codec) findEcho(arguments []byte) (*wire.Request, []byte) {
 }
 
 // find returns this connection's request with an id. Once sent, its Key is the seat.
-func (c *codec) find(text []byte) *wire.Request {
+func (c *codec) find(text []byte) *protocol.Request {
 	if id := fanout.ParseID(text); id != 0 && c.book == nil {
 		if r := c.shard.Find(id); r != nil && r.Key == uint64(c.seat) {
 			return r
@@ -171,7 +171,7 @@ func (c *codec) find(text []byte) *wire.Request {
 }
 
 // claim counts a reply, which is an error if it has no request and is not a late one.
-func (c *codec) claim(r *wire.Request, size int) *wire.Request {
+func (c *codec) claim(r *protocol.Request, size int) *protocol.Request {
 	fanout.CountOutbound(c.shard, r, size)
 	if r == nil && c.late > 0 {
 		c.late--
@@ -181,9 +181,9 @@ func (c *codec) claim(r *wire.Request, size int) *wire.Request {
 	return r
 }
 
-func (c *codec) Expired(wire.Conn, *wire.Request) { c.late++ }
+func (c *codec) Expired(protocol.Conn, *protocol.Request) { c.late++ }
 
-func (c *codec) Tick(conn wire.Conn) error {
+func (c *codec) Tick(conn protocol.Conn) error {
 	now, s := c.shard.Now(), c.settings
 	if s.transport == longPolling { // polls keep it alive, and a hub sends it no pings
 		return nil
@@ -198,7 +198,7 @@ func (c *codec) Tick(conn wire.Conn) error {
 	return nil
 }
 
-func (c *codec) Leave(conn wire.Conn) bool {
+func (c *codec) Leave(conn protocol.Conn) bool {
 	if c.book != nil && !c.book.Leave(&c.place) {
 		return false
 	}
@@ -208,7 +208,7 @@ func (c *codec) Leave(conn wire.Conn) bool {
 	return true
 }
 
-func (c *codec) Closed(wire.Conn, error) {
+func (c *codec) Closed(protocol.Conn, error) {
 	c.records.release(&c.store)
 	if c.book != nil {
 		c.book.Drop(&c.place)

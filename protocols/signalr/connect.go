@@ -9,8 +9,8 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
 )
@@ -19,7 +19,7 @@ import (
 type client struct {
 	*workload
 	inbox
-	link  wire.Link
+	link  protocol.Link
 	store store
 	id    string
 	calls int

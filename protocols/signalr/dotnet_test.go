@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/internal/wire"
 )
 
 var transports = []string{"websocket", "sse", "longpoll"}
@@ -46,7 +46,7 @@ type dotnetHub struct {
 
 func (h dotnetHub) run() string { return strings.ReplaceAll(h.Name(), "/", "-") }
 
-func (h dotnetHub) workload(path string, flags ...string) wire.Workload {
+func (h dotnetHub) workload(path string, flags ...string) protocol.Workload {
 	return loadtest.Workload(h.T, Protocol, "signalr+http://"+h.addr+path+"?run="+url.QueryEscape(h.run()), flags...)
 }
 
@@ -119,7 +119,7 @@ func customHubs(h dotnetHub) {
 }
 
 func mismatchesEndTheRun(h dotnetHub) {
-	for want, w := range map[string]wire.Workload{
+	for want, w := range map[string]protocol.Workload{
 		"does not take Echo (see --hub-version": h.workload("/v2"),
 		"Method does not exist":                 h.workload("/chat", "method", "Shout"),
 		"with RecordLatency, not Measure":       h.workload("/v1", "callback", "Measure"),

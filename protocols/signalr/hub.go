@@ -8,11 +8,11 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/template"
 )
 
 // A signature is a hub method and its arguments, as a JSON array with placeholders.
@@ -144,7 +144,7 @@ func compileArguments(target *compose.Target, text string) (compose.Text, error)
 	if err != nil {
 		return nil, err
 	}
-	if sample := compiled.Append(nil, &compose.Values{Request: new(wire.Request)}); !json.Valid(sample) || sample[0] != '[' {
+	if sample := compiled.Append(nil, &compose.Values{Request: new(protocol.Request)}); !json.Valid(sample) || sample[0] != '[' {
 		return nil, errors.New(`give a JSON array, such as ["hello", 7, "{payload}"]`)
 	}
 	return compiled, nil

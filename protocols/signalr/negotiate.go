@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/protocols/dial"
 )
 
 const (
@@ -74,7 +74,7 @@ func (w *workload) newTransport(seat int) *http.Transport {
 }
 
 // open dials a host:port. The target's own stands for the seat's share of its ports and hosts.
-func (w *workload) open(ctx context.Context, seat int, address string, secure bool) (wire.Link, error) {
+func (w *workload) open(ctx context.Context, seat int, address string, secure bool) (protocol.Link, error) {
 	call := dial.Call{Seat: seat, TLS: secure, Plain: !secure}
 	if !strings.EqualFold(address, w.URL.Servers[0].Address()) {
 		call.Address = address
@@ -121,7 +121,7 @@ func roundTrip(client *http.Client, request *http.Request) (*http.Response, erro
 	if err == nil {
 		return response, nil
 	}
-	switch cause := wire.Cause(err); {
+	switch cause := protocol.Cause(err); {
 	case strings.Contains(cause, "headers exceeded"):
 		return nil, errLongHeaders
 	case strings.Contains(cause, `"`) && strings.HasPrefix(cause, "net/http:"), strings.HasPrefix(cause, "failed to parse Location"):
@@ -183,7 +183,7 @@ func (c *webClient) negotiate(ctx context.Context, s *settings) (id string, err 
 		case n.ProtocolVersion != nil:
 			return "", errClassic
 		case n.Error != "":
-			return "", errors.New("negotiate refused: " + safetext.Hide(n.Error, safetext.HeaderSecrets("Authorization:"+c.headers().Get("Authorization"))...))
+			return "", errors.New("negotiate refused: " + redact.Hide(n.Error, redact.HeaderSecrets("Authorization:"+c.headers().Get("Authorization"))...))
 		case n.URL == "":
 			return n.ConnectionID, c.adopt(n, s)
 		}

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/fanout"
 )
 
@@ -36,7 +36,7 @@ func (w *workload) probe(ctx context.Context) error {
 			}
 		}
 		if err != nil {
-			return errors.New(wire.Cause(err))
+			return errors.New(protocol.Cause(err))
 		}
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/fanout"
 )
 
@@ -84,7 +84,7 @@ func (w *workload) callREST(ctx context.Context, call restCall) error {
 
 // sendByREST sends the worker's arguments. Acceptance means nothing yet: the request
 // ends at its first delivery, or with a refusal.
-func (k *worker) sendByREST(r *wire.Request, sent *fanout.Message) {
+func (k *worker) sendByREST(r *protocol.Request, sent *fanout.Message) {
 	call, id, key := k.restSend(k.Plan.Mix[r.Op].Scenario, sent.To, k.arguments), r.ID, sent.Key
 	fanout.CountInbound(k.shard, r, len(call.body))
 	go func() {
@@ -94,7 +94,7 @@ func (k *worker) sendByREST(r *wire.Request, sent *fanout.Message) {
 			k.shard.Post(func() {
 				if r := k.shard.Find(id); r != nil {
 					k.book.Withdraw(key)
-					k.shard.Fail(r, wire.Cause(err))
+					k.shard.Fail(r, protocol.Cause(err))
 				}
 			})
 		}

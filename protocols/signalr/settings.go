@@ -7,17 +7,17 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
 )
 
 // Protocol is ASP.NET Core SignalR.
-var Protocol = wire.Protocol{
+var Protocol = protocol.Protocol{
 	Name:    "SignalR",
 	Schemes: []string{"signalr+http", "signalr+https"},
-	New:     func() wire.Settings { return new(settings) },
+	New:     func() protocol.Settings { return new(settings) },
 }
 
 type transport string
@@ -57,7 +57,7 @@ func (s *settings) Options() []option.Option {
 	return s.Settings.Options("2KB", append(append(own, s.hubSettings.options()...), s.azureSettings.options()...)...)
 }
 
-func (s *settings) Workload(from wire.Target) (wire.Workload, error) {
+func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
 	target, err := s.Target(from)
 	if err != nil {
 		return nil, err

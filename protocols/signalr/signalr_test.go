@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/serve"
-	"github.com/knee/knee/internal/stats"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 )

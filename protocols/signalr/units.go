@@ -3,8 +3,8 @@ package signalr
 import (
 	"fmt"
 
-	"github.com/knee/knee/internal/units"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/internal/fanout"
 )
 
@@ -95,7 +95,7 @@ func (t traffic) unitsNeeded() (size int, limit string) {
 	return 0, limit
 }
 
-func (w *workload) adviseUnits(totals wire.Totals) []string {
+func (w *workload) adviseUnits(totals protocol.Totals) []string {
 	seconds := totals.Measured.Seconds()
 	if seconds <= 0 || totals.Connections == 0 || len(totals.Counters) <= fanout.OutboundBytes {
 		return nil

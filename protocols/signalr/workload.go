@@ -8,8 +8,8 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/knee/knee/internal/units"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
@@ -27,14 +27,14 @@ type workload struct {
 	filler   []byte
 
 	ctx    context.Context // ends the run's REST sends
-	run    wire.Run
+	run    protocol.Run
 	ledger *fanout.Ledger
 	rest   *http.Client
 
 	heldByLogins atomic.Int64
 }
 
-func (w *workload) Describe() wire.Description {
+func (w *workload) Describe() protocol.Description {
 	summary := w.Plan.String()
 	if w.settings.method != "" {
 		summary += " by " + w.settings.method
@@ -45,14 +45,14 @@ func (w *workload) Describe() wire.Description {
 		summary += ", " + units.Bytes(len(w.filler))
 	}
 	d := w.Target.Describe(Protocol.Name, fmt.Sprintf("%s, %s over %s", summary, w.settings.hubProtocol, w.settings.transport))
-	d.Advise = func(totals wire.Totals) []string { return append(w.Plan.Advise(totals), w.adviseUnits(totals)...) }
+	d.Advise = func(totals protocol.Totals) []string { return append(w.Plan.Advise(totals), w.adviseUnits(totals)...) }
 	if w.settings.transport != webSocket {
 		d.Sockets = 2
 	}
 	return d
 }
 
-func (w *workload) Prepare(ctx context.Context, run wire.Run) error {
+func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
 	w.Target.Prepare(run)
 	w.ctx, w.run = ctx, run
 	if w.service != nil {
@@ -94,12 +94,12 @@ func (w *workload) wrap(records []byte) []byte {
 	return records
 }
 
-func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
+func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := w.newWorker(shard)
 	return k.book.Keep(k)
 }
 
-func (w *workload) newWorker(shard wire.Shard) *worker {
+func (w *workload) newWorker(shard protocol.Shard) *worker {
 	k := &worker{
 		workload: w, shard: shard, masker: frame.NewMasker(),
 		store: w.newStore(new(atomic.Int64)), values: w.MessageValues(w.filler, w.markSize()),
@@ -113,7 +113,7 @@ func (w *workload) newWorker(shard wire.Shard) *worker {
 // A worker holds all that the connections of a shard can share.
 type worker struct {
 	*workload
-	shard  wire.Shard
+	shard  protocol.Shard
 	book   *fanout.Book // nil without fan-out
 	masker frame.Masker
 	store  store
@@ -122,15 +122,15 @@ type worker struct {
 	mark, arguments, record []byte
 }
 
-func (k *worker) Draw(r *wire.Request) {
+func (k *worker) Draw(r *protocol.Request) {
 	r.Op = k.Plan.Draw(k.shard.Rand())
 	k.Templates.Draw(r, k.shard.Rand())
 }
 
-func (k *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
+func (k *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
 	c, err := k.connect(ctx, seat.Index)
 	if err != nil {
-		return wire.Link{}, err
+		return protocol.Link{}, err
 	}
 	link := c.link
 	link.Codec = &codec{worker: k, inbox: c.inbox, seat: int32(seat.Index), id: c.id}

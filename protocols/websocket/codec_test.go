@@ -12,8 +12,8 @@ import (
 	"github.com/gobwas/ws"
 	"pgregory.net/rapid"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/internal/wire"
 	"github.com/knee/knee/protocols/internal/codectest"
 )
 
@@ -21,7 +21,7 @@ import (
 type bench struct {
 	*codectest.Shard
 	t     testing.TB
-	codec wire.Codec
+	codec protocol.Codec
 }
 
 func newBench(t testing.TB, flags ...string) bench {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"hash/crc32"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
 )
@@ -35,7 +35,7 @@ type echoer struct {
 
 func digest(size int, sum uint32) uint64 { return uint64(size)<<32 | uint64(sum) }
 
-func (e *echoer) Send(buf []byte, r *wire.Request) []byte {
+func (e *echoer) Send(buf []byte, r *protocol.Request) []byte {
 	// A payload that is too small for a whole id has the digits that vary most.
 	id := fanout.AppendID(e.id[:0], r.ID)
 	e.values.Mark = id[len(id)-min(len(id), len(e.filler)):]
@@ -45,9 +45,9 @@ func (e *echoer) Send(buf []byte, r *wire.Request) []byte {
 	return e.masker.Append(buf, e.op, message)
 }
 
-func (e *echoer) Expired(wire.Conn, *wire.Request) { e.late++ }
+func (e *echoer) Expired(protocol.Conn, *protocol.Request) { e.late++ }
 
-func (e *echoer) Receive(c wire.Conn, data []byte) (int, error) {
+func (e *echoer) Receive(c protocol.Conn, data []byte) (int, error) {
 	return e.frames.Read(c, data, func(piece frame.Piece) error {
 		if e.reply != nil {
 			e.awaitText(c, piece)
@@ -63,7 +63,7 @@ func (e *echoer) Receive(c wire.Conn, data []byte) (int, error) {
 	})
 }
 
-func (e *echoer) awaitText(c wire.Conn, piece frame.Piece) {
+func (e *echoer) awaitText(c protocol.Conn, piece frame.Piece) {
 	found := e.reply.follow(&e.progress, piece)
 	if !piece.Last {
 		return
@@ -74,8 +74,8 @@ func (e *echoer) awaitText(c wire.Conn, piece frame.Piece) {
 	}
 }
 
-func (e *echoer) match(c wire.Conn, id, got uint64) error {
-	var r *wire.Request
+func (e *echoer) match(c protocol.Conn, id, got uint64) error {
+	var r *protocol.Request
 	if !e.byID || id == 0 {
 		r = c.Oldest()
 	} else if r = e.shard.Find(id); r != nil && r.Key != uint64(e.seat) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
 )
@@ -15,7 +15,7 @@ var errNoPong = errors.New("the target did not answer a WebSocket ping in time")
 
 // A session is what the codecs of all scenarios have in common.
 type session struct {
-	wire.QuietCodec
+	protocol.QuietCodec
 	*worker
 	frames   frame.Reader
 	seat     int32
@@ -23,7 +23,7 @@ type session struct {
 	pingedAt time.Duration
 }
 
-func (s *session) codec() wire.Codec {
+func (s *session) codec() protocol.Codec {
 	switch {
 	case s.book != nil:
 		return &member{session: *s}
@@ -33,9 +33,9 @@ func (s *session) codec() wire.Codec {
 	return &echoer{session: *s}
 }
 
-func (s *session) Opened(wire.Conn) { s.pingedAt = s.shard.Now() }
+func (s *session) Opened(protocol.Conn) { s.pingedAt = s.shard.Now() }
 
-func (s *session) Tick(c wire.Conn) error {
+func (s *session) Tick(c protocol.Conn) error {
 	if s.ping == 0 {
 		return nil
 	}
@@ -50,7 +50,7 @@ func (s *session) Tick(c wire.Conn) error {
 	return nil
 }
 
-func (s *session) Leave(c wire.Conn) bool {
+func (s *session) Leave(c protocol.Conn) bool {
 	c.Write(frame.Goodbye(ws.StatusNormalClosure))
 	return true
 }
@@ -58,9 +58,9 @@ func (s *session) Leave(c wire.Conn) bool {
 // A listener only counts what it is sent.
 type listener struct{ session }
 
-func (*listener) Send(buf []byte, _ *wire.Request) []byte { return buf }
+func (*listener) Send(buf []byte, _ *protocol.Request) []byte { return buf }
 
-func (l *listener) Receive(c wire.Conn, data []byte) (int, error) {
+func (l *listener) Receive(c protocol.Conn, data []byte) (int, error) {
 	return l.frames.Read(c, data, func(piece frame.Piece) error {
 		if piece.Last {
 			fanout.CountOutbound(l.shard, nil, l.frames.Size())
@@ -75,18 +75,18 @@ type member struct {
 	place fanout.Member
 }
 
-func (m *member) Opened(c wire.Conn) {
+func (m *member) Opened(c protocol.Conn) {
 	m.session.Opened(c)
 	m.book.Join(&m.place, int(m.seat), "")
 }
 
-func (m *member) Send(buf []byte, r *wire.Request) []byte {
+func (m *member) Send(buf []byte, r *protocol.Request) []byte {
 	message := m.book.Send(&m.place, r)
 	m.values.Mark, m.values.To = message.Tag, message.To
 	return m.masker.Append(buf, m.op, m.write(m.seat, r))
 }
 
-func (m *member) Receive(c wire.Conn, data []byte) (int, error) {
+func (m *member) Receive(c protocol.Conn, data []byte) (int, error) {
 	return m.frames.Read(c, data, func(piece frame.Piece) error {
 		if m.book.Scan(&m.place, piece.Data); piece.Last {
 			m.book.Received(&m.place, m.frames.Size())
@@ -95,6 +95,6 @@ func (m *member) Receive(c wire.Conn, data []byte) (int, error) {
 	})
 }
 
-func (m *member) Leave(c wire.Conn) bool { return m.book.Leave(&m.place) && m.session.Leave(c) }
+func (m *member) Leave(c protocol.Conn) bool { return m.book.Leave(&m.place) && m.session.Leave(c) }
 
-func (m *member) Closed(wire.Conn, error) { m.book.Drop(&m.place) }
+func (m *member) Closed(protocol.Conn, error) { m.book.Drop(&m.place) }

@@ -13,17 +13,17 @@ import (
 	"github.com/gobwas/ws"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
 )
 
 // Protocol is WebSocket, as RFC 6455 defines it.
-var Protocol = wire.Protocol{
+var Protocol = protocol.Protocol{
 	Name:    "WebSocket",
 	Schemes: []string{"ws", "wss"},
-	New:     func() wire.Settings { return new(settings) },
+	New:     func() protocol.Settings { return new(settings) },
 }
 
 type settings struct {
@@ -61,7 +61,7 @@ func (s *settings) addSubprotocols(list string) error {
 	return nil
 }
 
-func (s *settings) Workload(from wire.Target) (wire.Workload, error) {
+func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
 	target, err := s.Target(from)
 	if err != nil {
 		return nil, err

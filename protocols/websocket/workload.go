@@ -11,10 +11,10 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/units"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
@@ -50,7 +50,7 @@ var longWord = regexp.MustCompile(`[\w.~+/=-]{12,}`)
 func secretsIn(message string) []string {
 	secrets := longWord.FindAllString(message, -1)
 	for _, pair := range jsonPair.FindAllStringSubmatch(message, -1) {
-		if safetext.SecretName(pair[1]) {
+		if redact.SecretName(pair[1]) {
 			secrets = append(secrets, pair[2])
 		}
 	}
@@ -59,7 +59,7 @@ func secretsIn(message string) []string {
 
 var jsonPair = regexp.MustCompile(`"([^"]+)"\s*:\s*"([^"]+)"`)
 
-func (w *workload) Describe() wire.Description {
+func (w *workload) Describe() protocol.Description {
 	summary, kind := w.Plan.String(), "text"
 	if w.op == ws.OpBinary {
 		kind = "binary"
@@ -70,7 +70,7 @@ func (w *workload) Describe() wire.Description {
 	return w.Target.Describe(Protocol.Name, summary)
 }
 
-func (w *workload) Prepare(ctx context.Context, run wire.Run) error {
+func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
 	w.Target.Prepare(run)
 	w.timeout = run.Timeout()
 	if w.Plan.FansOut() {
@@ -79,12 +79,12 @@ func (w *workload) Prepare(ctx context.Context, run wire.Run) error {
 	return nil
 }
 
-func (w *workload) NewWorker(shard wire.Shard) wire.Worker {
+func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := w.newWorker(shard)
 	return k.book.Keep(k)
 }
 
-func (w *workload) newWorker(shard wire.Shard) *worker {
+func (w *workload) newWorker(shard protocol.Shard) *worker {
 	k := &worker{workload: w, shard: shard, masker: frame.NewMasker(), values: w.MessageValues(w.filler, fanout.IDSize)}
 	if w.ledger != nil {
 		k.values, k.book = w.MessageValues(w.filler, fanout.TagSize), w.ledger.NewBook(shard)
@@ -95,7 +95,7 @@ func (w *workload) newWorker(shard wire.Shard) *worker {
 // A worker holds all that the connections of a shard can share.
 type worker struct {
 	*workload
-	shard   wire.Shard
+	shard   protocol.Shard
 	book    *fanout.Book // nil without fan-out
 	masker  frame.Masker
 	values  compose.Values
@@ -103,28 +103,28 @@ type worker struct {
 	id      [fanout.IDSize]byte
 }
 
-func (k *worker) Draw(r *wire.Request) {
+func (k *worker) Draw(r *protocol.Request) {
 	r.Op = k.Plan.Draw(k.shard.Rand())
 	k.Templates.Draw(r, k.shard.Rand())
 }
 
 // write renders a seat's message and counts it. It is valid until the next one.
-func (k *worker) write(seat int32, r *wire.Request) []byte {
+func (k *worker) write(seat int32, r *protocol.Request) []byte {
 	k.values.Request, k.values.Seat, k.values.Group = r, int(seat), k.Plan.GroupOf(int(seat))
 	k.scratch = k.message.Append(k.scratch[:0], &k.values)
 	fanout.CountInbound(k.shard, r, len(k.scratch))
 	return k.scratch
 }
 
-func (k *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
+func (k *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
 	values := k.SeatValues(seat.Index)
 	address, headers, err := k.Opening(values)
 	if err != nil {
-		return wire.Link{}, err
+		return protocol.Link{}, err
 	}
 	link, err := k.Dialer.Dial(ctx, dial.Call{Seat: seat.Index})
 	if err != nil {
-		return wire.Link{}, err
+		return protocol.Link{}, err
 	}
 	s, upgraded := session{worker: k, seat: int32(seat.Index)}, false
 	err = dial.During(ctx, link.Socket, func() (err error) {
@@ -137,11 +137,11 @@ func (k *worker) Dial(ctx context.Context, seat wire.Seat) (wire.Link, error) {
 	})
 	switch {
 	case upgraded && errors.Is(err, context.DeadlineExceeded) && k.firstReply != nil:
-		return wire.Link{}, errors.New("no message held the text of --first-reply in time")
+		return protocol.Link{}, errors.New("no message held the text of --first-reply in time")
 	case upgraded && errors.Is(err, context.DeadlineExceeded):
-		return wire.Link{}, errNoPong
+		return protocol.Link{}, errNoPong
 	case err != nil:
-		return wire.Link{}, err
+		return protocol.Link{}, err
 	}
 	link.Codec, link.Ordered = s.codec(), k.book == nil && !k.byID
 	return link, nil

@@ -8,7 +8,7 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/tui/internal/draw"
 	"github.com/knee/knee/tui/internal/terminal"
 )

@@ -10,11 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/driver"
-	"github.com/knee/knee/internal/machine"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/driver"
+	"github.com/knee/knee/engine/machine"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 )
 
 // usageEvery spaces the readings of /proc, which cost more than a tally.
@@ -22,8 +22,8 @@ const usageEvery = 500 * time.Millisecond
 
 // Config is engine.Config as far as it concerns a crew.
 type Config struct {
-	crew.Member
-	Workloads []wire.Workload
+	backend.Member
+	Workloads []protocol.Workload
 	Driver    driver.Kind
 	Timeout   time.Duration
 	Requests  int64
@@ -32,7 +32,7 @@ type Config struct {
 	Seed      uint64
 }
 
-// Crew implements crew.Crew.
+// Crew implements backend.Crew.
 type Crew struct {
 	config  Config
 	targets []*target
@@ -59,13 +59,13 @@ func New(config Config) *Crew {
 	return c
 }
 
-// Now implements crew.Crew.
+// Now implements backend.Crew.
 func (c *Crew) Now() time.Duration { return time.Since(c.config.Epoch) }
 
-// Lead implements crew.Crew.
+// Lead implements backend.Crew.
 func (c *Crew) Lead() time.Duration { return 2 * time.Millisecond }
 
-// Prepare implements crew.Crew.
+// Prepare implements backend.Crew.
 func (c *Crew) Prepare(ctx context.Context) error {
 	// Shards that wait for a core book that wait as latency, and hundreds stall the process.
 	if most := max(16, 2*machine.Cores()); c.config.Threads > most {
@@ -92,20 +92,20 @@ func (c *Crew) Prepare(ctx context.Context) error {
 	return err
 }
 
-// Follow implements crew.Crew.
-func (c *Crew) Follow(order crew.Order) {
+// Follow implements backend.Crew.
+func (c *Crew) Follow(order backend.Order) {
 	for _, t := range c.targets {
 		t.follow(order)
 	}
 }
 
-// Collect implements crew.Crew.
-func (c *Crew) Collect() crew.Tally {
+// Collect implements backend.Crew.
+func (c *Crew) Collect() backend.Tally {
 	c.mu.Lock()
-	tally, started := crew.Tally{Progress: c.progress}, c.started
+	tally, started := backend.Tally{Progress: c.progress}, c.started
 	c.mu.Unlock()
 	tally.Generator = c.generator()
-	tally.Targets = make([]crew.Target, len(c.targets))
+	tally.Targets = make([]backend.Target, len(c.targets))
 	if started {
 		for _, t := range c.targets {
 			t.collect(&tally)
@@ -128,7 +128,7 @@ func (c *Crew) generator() stats.Generator {
 	}
 }
 
-// Halt implements crew.Crew.
+// Halt implements backend.Crew.
 func (c *Crew) Halt() {
 	for _, t := range c.targets {
 		for _, s := range t.shards {

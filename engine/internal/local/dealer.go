@@ -3,19 +3,19 @@ package local
 import (
 	"slices"
 
-	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/engine/backend"
 )
 
 // A dealer gives connections to shards. One that has been dealt never moves, so
 // turning a knob closes and opens only the difference.
 type dealer struct {
-	share  crew.Share
+	share  backend.Share
 	owners []int32   // the shard of each of this process's connections
 	seats  [][]int32 // each shard's, by their numbers in the whole run
 }
 
 // deal gives new connections to the emptiest of the first inUse shards.
-func (d *dealer) deal(share crew.Share, connections, inUse int) {
+func (d *dealer) deal(share backend.Share, connections, inUse int) {
 	if share != d.share {
 		d.share = share
 		clear(d.seats)

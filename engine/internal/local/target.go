@@ -10,36 +10,36 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/internal/shard"
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/stats"
 )
 
 const defaultMaxUsers = 10_000
 
-// A target is one workload with its shards. It is that workload's wire.Run.
+// A target is one workload with its shards. It is that workload's protocol.Run.
 type target struct {
 	crew     *Crew
 	index    int
-	workload wire.Workload
-	traits   wire.Description
+	workload protocol.Workload
+	traits   protocol.Description
 	dealer   dealer
-	order    crew.Order
+	order    backend.Order
 	files    int           // this target's part of what connections may take; 0 is no limit
 	maxUsers int           // in this process
 	budget   *atomic.Int64 // nil without a request limit
 
 	mu        sync.Mutex
 	shards    []*shard.Shard
-	endpoints []wire.Endpoint
+	endpoints []protocol.Endpoint
 	readings  []stats.Reading
 }
 
 func (t *target) prepare(ctx context.Context) error {
 	if err := t.workload.Prepare(ctx, t); err != nil {
-		return fmt.Errorf("%s: %s", t.traits.URL, safetext.Hide(safetext.Clean(wire.Cause(err)), t.traits.Secrets...))
+		return fmt.Errorf("%s: %s", t.traits.URL, redact.Hide(redact.Clean(protocol.Cause(err)), t.traits.Secrets...))
 	}
 	t.traits = t.workload.Describe()
 	return nil
@@ -74,7 +74,7 @@ func (t *target) start(shards int) error {
 	return nil
 }
 
-func (t *target) follow(order crew.Order) {
+func (t *target) follow(order backend.Order) {
 	deal := shard.Deal{Order: order}
 	t.maxUsers = 0
 	if order.GrowFrom > 0 && !t.traits.Sessions {
@@ -84,7 +84,7 @@ func (t *target) follow(order crew.Order) {
 		t.maxUsers = int(order.Share.Part(int64(deal.MaxUsers)))
 	}
 	if t.traits.ListenOnly {
-		deal.Pacing = crew.Idle
+		deal.Pacing = backend.Idle
 	}
 	if t.budget != nil && t.order.Share.Of == 0 {
 		t.budget.Store(budgetOf(deal.Order, t.crew.config.Requests))
@@ -98,15 +98,15 @@ func (t *target) follow(order crew.Order) {
 }
 
 // budgetOf splits the request limit among the agents that have a user with a connection.
-func budgetOf(order crew.Order, requests int64) int64 {
+func budgetOf(order backend.Order, requests int64) int64 {
 	senders := min(max(min(order.WantedUsers, order.WantedConnections), 1), order.Share.Of)
 	if order.Share.Index >= senders {
 		return 0
 	}
-	return crew.Share{Index: order.Share.Index, Of: senders}.Part(requests)
+	return backend.Share{Index: order.Share.Index, Of: senders}.Part(requests)
 }
 
-func (t *target) growthLimit(share crew.Share) int {
+func (t *target) growthLimit(share backend.Share) int {
 	if limit := t.crew.config.MaxUsers; limit > 0 || t.files == 0 {
 		return cmp.Or(limit, defaultMaxUsers)
 	}
@@ -121,7 +121,7 @@ func (t *target) shardsInUse() int {
 	if t.crew.config.Threads == 0 {
 		// Few connections stay together: in pools of one or two, a request would
 		// wait for a slow reply while another shard's connection stood idle.
-		inUse = min(inUse, int(share.Part(int64(t.order.WantedConnections))+crew.Handful-1)/crew.Handful)
+		inUse = min(inUse, int(share.Part(int64(t.order.WantedConnections))+backend.Handful-1)/backend.Handful)
 	}
 	if t.order.WantedUsers > 0 && !t.traits.FanOut && !t.traits.ListenOnly {
 		// A shard without a user would leave its connections out of the rotation.
@@ -130,12 +130,12 @@ func (t *target) shardsInUse() int {
 	return max(inUse, 1)
 }
 
-func (t *target) collect(tally *crew.Tally) {
+func (t *target) collect(tally *backend.Tally) {
 	var answers []func() shard.Report
 	for _, s := range t.shards {
 		answers = append(answers, s.Collect())
 	}
-	sum, spentAt := &tally.Targets[t.index], crew.Forever
+	sum, spentAt := &tally.Targets[t.index], backend.Forever
 	for _, answer := range answers {
 		report := answer()
 		sum.Gains.Add(report.Gains)
@@ -148,7 +148,7 @@ func (t *target) collect(tally *crew.Tally) {
 	}
 	t.makeSafe(&sum.Gains.Warmup)
 	t.makeSafe(&sum.Gains.Counted)
-	if spentAt < crew.Forever && t.budget.Load() == 0 {
+	if spentAt < backend.Forever && t.budget.Load() == 0 {
 		sum.State.LastActive = max(sum.State.LastActive, spentAt)
 	} else if t.order.Share.Index < max(min(t.order.WantedUsers, t.order.WantedConnections), 1) {
 		sum.State.Unspent = 1
@@ -160,11 +160,11 @@ func (t *target) collect(tally *crew.Tally) {
 }
 
 // makeSafe rewrites causes, which may quote the target, before they go anywhere.
-func (t *target) makeSafe(counts *crew.Counts) {
+func (t *target) makeSafe(counts *backend.Counts) {
 	raw := counts.Errors
 	counts.Errors = nil
 	for cause, n := range raw {
-		counts.Blame(safetext.Line(cause, t.traits.Secrets...), n)
+		counts.Blame(redact.Line(cause, t.traits.Secrets...), n)
 	}
 }
 
@@ -176,7 +176,7 @@ func (t *target) Agent() (index, count int) {
 	return t.crew.config.Share.Index, t.crew.config.Share.Of
 }
 
-func (t *target) Peers() wire.Peers {
+func (t *target) Peers() protocol.Peers {
 	if t.crew.config.Peers == nil {
 		return nil
 	}
@@ -189,7 +189,7 @@ func (t *target) Progress(task string, done, total int64) {
 	t.crew.progress = stats.Progress{Task: task, Done: done, Total: total}
 }
 
-func (t *target) SetEndpoints(endpoints []wire.Endpoint) {
+func (t *target) SetEndpoints(endpoints []protocol.Endpoint) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.endpoints = slices.Clone(endpoints)

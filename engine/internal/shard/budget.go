@@ -1,14 +1,14 @@
 package shard
 
 import (
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // spend takes up to n requests from the run's limit, and returns how many it got.
 // It comes before the draw, so that a walk through n keys sends each of them.
-func (s *Shard) spend(period wire.Period, n int64) int64 {
-	if s.config.Budget == nil || period == crew.Warmup {
+func (s *Shard) spend(period protocol.Period, n int64) int64 {
+	if s.config.Budget == nil || period == backend.Warmup {
 		return n
 	}
 	for {
@@ -23,8 +23,8 @@ func (s *Shard) spend(period wire.Period, n int64) int64 {
 }
 
 // refund gives back a request that was withdrawn.
-func (s *Shard) refund(period wire.Period) {
-	if s.config.Budget != nil && period != crew.Warmup {
+func (s *Shard) refund(period protocol.Period) {
+	if s.config.Budget != nil && period != backend.Warmup {
 		s.config.Budget.Add(1)
 	}
 }

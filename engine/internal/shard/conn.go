@@ -6,10 +6,10 @@ import (
 	"io"
 	"time"
 
-	"github.com/knee/knee/internal/driver"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/tlsio"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/driver"
+	"github.com/knee/knee/engine/driver/tlsio"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 )
 
 var (
-	errBehindTimeout = errors.New(wire.CauseBehindTimeout)
+	errBehindTimeout = errors.New(protocol.CauseBehindTimeout)
 	errUnparsed      = errors.New("the target sent a message of over 128 MB")
 	errUnread        = errors.New("the target does not read what it asks for")
 )
@@ -46,8 +46,8 @@ type conn struct {
 	pool   *pool
 	socket driver.Socket
 	layer  tlsio.Layer
-	codec  wire.Codec
-	caller wire.Caller
+	codec  protocol.Codec
+	caller protocol.Caller
 
 	first, last *flight
 	unparsed    []byte
@@ -83,21 +83,21 @@ func (c *conn) offer() {
 	}
 }
 
-// Oldest implements wire.Conn.
-func (c *conn) Oldest() *wire.Request {
+// Oldest implements protocol.Conn.
+func (c *conn) Oldest() *protocol.Request {
 	if c.first == nil {
 		return nil
 	}
 	return &c.first.Request
 }
 
-// SetWindow implements wire.Conn.
+// SetWindow implements protocol.Conn.
 func (c *conn) SetWindow(window int) {
 	c.window = int32(min(window, unbounded))
 	c.offer()
 }
 
-// Write implements wire.Conn.
+// Write implements protocol.Conn.
 func (c *conn) Write(data []byte) {
 	if c.state == closed || len(data) == 0 {
 		return
@@ -109,7 +109,7 @@ func (c *conn) Write(data []byte) {
 	c.control = append(c.control, data...)
 }
 
-// Backlog implements wire.Conn.
+// Backlog implements protocol.Conn.
 func (c *conn) Backlog() int { return len(c.control) + c.socket.Backlog() }
 
 func (c *conn) flushControl() {
@@ -226,7 +226,7 @@ func (c *conn) seated() bool {
 	return int(c.position) < len(c.pool.conns) && c.pool.conns[c.position] == c
 }
 
-// Retire implements wire.Conn. The successor is dialled at once.
+// Retire implements protocol.Conn. The successor is dialled at once.
 func (c *conn) Retire() {
 	if c.state == open {
 		c.retire()
@@ -307,7 +307,7 @@ func (c *conn) close(err error) {
 
 // blame books the loss of a connection, which had requests in flight if busy.
 func (c *conn) blame(err error, busy bool) {
-	s, cause := c.pool.shard, wire.Cause(err)
+	s, cause := c.pool.shard, protocol.Cause(err)
 	// A server may close a connection after a reply that ends with it, or when it is idle.
 	if c.first == nil && (busy || !s.config.Traits.Sessions) && errors.Is(err, io.EOF) {
 		return

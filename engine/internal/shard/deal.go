@@ -4,13 +4,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/engine/backend"
 )
 
 // A Deal is one shard's part of an order. Connections are dealt first; user u goes
 // with connection u modulo their number, and a schedule's requests go round the users.
 type Deal struct {
-	crew.Order
+	backend.Order
 	// Seats are the numbers of the shard's connections, rising. They are not changed.
 	Seats []int32
 	// MaxUsers bounds growth, over all shards and agents. It is 0 without growth.

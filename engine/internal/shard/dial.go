@@ -5,10 +5,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/driver"
-	"github.com/knee/knee/internal/tlsio"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/driver"
+	"github.com/knee/knee/engine/driver/tlsio"
+	"github.com/knee/knee/engine/protocol"
 )
 
 const (
@@ -29,7 +29,7 @@ type dialer struct {
 
 // A dialed is the result of a dial, on its way back to the shard.
 type dialed struct {
-	link   wire.Link
+	link   protocol.Link
 	socket driver.Socket
 	layer  tlsio.Layer
 	took   time.Duration
@@ -84,7 +84,7 @@ func (s *Shard) dial(c *conn) {
 		c.failed(syscall.EMFILE)
 		return
 	}
-	seat := wire.Seat{Index: s.deal.seat(int(c.position)), Of: s.deal.WantedConnections, Endpoint: c.pool.endpoint}
+	seat := protocol.Seat{Index: s.deal.seat(int(c.position)), Of: s.deal.WantedConnections, Endpoint: c.pool.endpoint}
 	ctx, cancel := context.WithTimeout(s.ctx, max(s.config.Timeout, leastDialTime))
 	c.state, c.stopDial = dialing, cancel
 	s.dialer.dialing++
@@ -98,7 +98,7 @@ func (s *Shard) dial(c *conn) {
 }
 
 // connect runs off the shard.
-func (s *Shard) connect(ctx context.Context, seat wire.Seat) (result dialed) {
+func (s *Shard) connect(ctx context.Context, seat protocol.Seat) (result dialed) {
 	start := time.Now()
 	result.link, result.err = s.worker.Dial(ctx, seat)
 	result.took = time.Since(start)
@@ -116,7 +116,7 @@ func (s *Shard) connect(ctx context.Context, seat wire.Seat) (result dialed) {
 }
 
 // discard closes what a dial opened, if anything, and gives its files back.
-func (s *Shard) discard(socket driver.Socket, caller wire.Caller) {
+func (s *Shard) discard(socket driver.Socket, caller protocol.Caller) {
 	if socket != nil {
 		socket.Close()
 	}
@@ -175,7 +175,7 @@ func (c *conn) failed(err error) {
 	c.state = closed
 	c.pool.failures++
 	s.ledger.Connections.Failed++
-	s.Complain(wire.Cause(err))
+	s.Complain(protocol.Cause(err))
 	c.replace(false)
 	c.firstTried()
 }
@@ -193,6 +193,6 @@ func (c *conn) tried() bool {
 // firstTried lets in the users that waited for the seat's first attempt.
 func (c *conn) firstTried() {
 	if s := c.pool.shard; c.tried() {
-		s.fitUsers(s.deal.Pacing == crew.Closed)
+		s.fitUsers(s.deal.Pacing == backend.Closed)
 	}
 }

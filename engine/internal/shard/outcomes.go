@@ -4,46 +4,46 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 )
 
-// This file is wire.Shard: how workers and codecs book what happened.
+// This file is protocol.Shard: how workers and codecs book what happened.
 
-// Index implements wire.Shard.
+// Index implements protocol.Shard.
 func (s *Shard) Index() (index, count int) { return s.config.Index, s.config.Count }
 
-// Now implements wire.Shard.
+// Now implements protocol.Shard.
 func (s *Shard) Now() time.Duration { return s.now }
 
-// Rand implements wire.Shard.
+// Rand implements protocol.Shard.
 func (s *Shard) Rand() *rand.Rand { return s.config.Rand }
 
-// Find implements wire.Shard.
-func (s *Shard) Find(id uint64) *wire.Request {
+// Find implements protocol.Shard.
+func (s *Shard) Find(id uint64) *protocol.Request {
 	if f := s.flights.find(id); f != nil {
 		return &f.Request
 	}
 	return nil
 }
 
-// Succeed implements wire.Shard.
-func (s *Shard) Succeed(r *wire.Request) {
+// Succeed implements protocol.Shard.
+func (s *Shard) Succeed(r *protocol.Request) {
 	if f := s.flights.find(r.ID); f != nil {
 		f.conn.replies++
 		s.sample(s.accept(f, r), &r.Stamp)
 	}
 }
 
-// Accept implements wire.Shard.
-func (s *Shard) Accept(r *wire.Request) {
+// Accept implements protocol.Shard.
+func (s *Shard) Accept(r *protocol.Request) {
 	if f := s.flights.find(r.ID); f != nil {
 		s.accept(f, r)
 	}
 }
 
-func (s *Shard) accept(f *flight, r *wire.Request) *stats.Stats {
+func (s *Shard) accept(f *flight, r *protocol.Request) *stats.Stats {
 	key := keyOf(r)
 	cell := s.ledger.cell(key)
 	cell.Requests.OK++
@@ -59,13 +59,13 @@ func (s *Shard) accept(f *flight, r *wire.Request) *stats.Stats {
 	return cell
 }
 
-func (s *Shard) sample(cell *stats.Stats, stamp *wire.Stamp) {
+func (s *Shard) sample(cell *stats.Stats, stamp *protocol.Stamp) {
 	cell.Latency.Record(s.now - stamp.Due)
 	cell.Service.Record(s.now - stamp.Sent)
 }
 
-// Fail implements wire.Shard.
-func (s *Shard) Fail(r *wire.Request, cause string) {
+// Fail implements protocol.Shard.
+func (s *Shard) Fail(r *protocol.Request, cause string) {
 	f := s.flights.find(r.ID)
 	if f == nil {
 		return
@@ -80,8 +80,8 @@ func (s *Shard) Fail(r *wire.Request, cause string) {
 	s.end(f)
 }
 
-// Resend implements wire.Shard.
-func (s *Shard) Resend(r *wire.Request) {
+// Resend implements protocol.Shard.
+func (s *Shard) Resend(r *protocol.Request) {
 	f := s.flights.find(r.ID)
 	if f == nil {
 		return
@@ -114,9 +114,9 @@ func (s *Shard) timeOut(f *flight) {
 	c.close(errBehindTimeout)
 }
 
-func (s *Shard) bookTimeout(r *wire.Request) {
+func (s *Shard) bookTimeout(r *protocol.Request) {
 	s.ledger.cell(keyOf(r)).Requests.TimedOut++
-	s.ledger.counts(r.Period).Blame(wire.CauseTimedOut, 1)
+	s.ledger.counts(r.Period).Blame(protocol.CauseTimedOut, 1)
 	s.lastActive = s.now
 }
 
@@ -143,10 +143,10 @@ func (s *Shard) land(f *flight) {
 	c.offer()
 }
 
-func (s *Shard) countsNow() *crew.Counts { return s.ledger.counts(s.deal.PeriodAt(s.now)) }
+func (s *Shard) countsNow() *backend.Counts { return s.ledger.counts(s.deal.PeriodAt(s.now)) }
 
-// Count implements wire.Shard.
-func (s *Shard) Count(r *wire.Request, counter int, n int64) {
+// Count implements protocol.Shard.
+func (s *Shard) Count(r *protocol.Request, counter int, n int64) {
 	if r == nil {
 		s.countsNow().Count(counter, n)
 		return
@@ -154,18 +154,18 @@ func (s *Shard) Count(r *wire.Request, counter int, n int64) {
 	s.ledger.counts(r.Period).Count(counter, n)
 }
 
-// Complain implements wire.Shard.
+// Complain implements protocol.Shard.
 func (s *Shard) Complain(cause string) { s.countsNow().Blame(cause, 1) }
 
-func (s *Shard) cellOf(stamp wire.Stamp) *stats.Stats {
-	return s.ledger.cell(crew.Key{Period: stamp.Period, Op: stamp.Op})
+func (s *Shard) cellOf(stamp protocol.Stamp) *stats.Stats {
+	return s.ledger.cell(backend.Key{Period: stamp.Period, Op: stamp.Op})
 }
 
-// Expect implements wire.Shard.
-func (s *Shard) Expect(stamp wire.Stamp, n int) { s.cellOf(stamp).Deliveries.Expected += int64(n) }
+// Expect implements protocol.Shard.
+func (s *Shard) Expect(stamp protocol.Stamp, n int) { s.cellOf(stamp).Deliveries.Expected += int64(n) }
 
-// Deliver implements wire.Shard.
-func (s *Shard) Deliver(stamp wire.Stamp) {
+// Deliver implements protocol.Shard.
+func (s *Shard) Deliver(stamp protocol.Stamp) {
 	cell := s.cellOf(stamp)
 	cell.Deliveries.Received++
 	if s.parsing != nil {
@@ -174,8 +174,8 @@ func (s *Shard) Deliver(stamp wire.Stamp) {
 	s.sample(cell, &stamp)
 }
 
-// Lose implements wire.Shard.
-func (s *Shard) Lose(stamp wire.Stamp, n int) { s.cellOf(stamp).Deliveries.Lost += int64(n) }
+// Lose implements protocol.Shard.
+func (s *Shard) Lose(stamp protocol.Stamp, n int) { s.cellOf(stamp).Deliveries.Lost += int64(n) }
 
-// Duplicate implements wire.Shard.
-func (s *Shard) Duplicate(stamp wire.Stamp) { s.cellOf(stamp).Deliveries.Duplicated++ }
+// Duplicate implements protocol.Shard.
+func (s *Shard) Duplicate(stamp protocol.Stamp) { s.cellOf(stamp).Deliveries.Duplicated++ }

@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
 )
 
 const (
@@ -36,14 +36,14 @@ type pacer struct {
 func (p *pacer) follow(deal *Deal, from, reached time.Duration, random *rand.Rand) {
 	p.deal, p.random, p.due = deal, random, forever
 	p.cycle = int64(deal.lanes())
-	if deal.Pacing == crew.Interval {
+	if deal.Pacing == backend.Interval {
 		p.cycle = int64(deal.Users)
 	}
 	p.own = int64(deal.usersBelow(int(p.cycle)))
 	if !deal.Pacing.Scheduled() || p.own == 0 || deal.Schedule.Rate == 0 {
 		return
 	}
-	if deal.Pacing == crew.Poisson {
+	if deal.Pacing == backend.Poisson {
 		p.turn, p.due = p.turn%p.own, max(from, reached)+p.randomGap()
 		return
 	}
@@ -74,7 +74,7 @@ func (p *pacer) randomGap() time.Duration {
 }
 
 func (p *pacer) next() {
-	if p.deal.Pacing == crew.Poisson {
+	if p.deal.Pacing == backend.Poisson {
 		p.turn = (p.turn + 1) % p.own
 		p.due += p.randomGap()
 		return
@@ -86,7 +86,7 @@ func (p *pacer) next() {
 
 // skip passes over the requests due before t, and counts them.
 func (p *pacer) skip(t time.Duration) int64 {
-	if p.deal.Pacing == crew.Poisson {
+	if p.deal.Pacing == backend.Poisson {
 		skipped := 1 + int64(math.Round((t-p.due).Seconds()*p.ownRate()))
 		p.due = t + p.randomGap()
 		return skipped
@@ -136,16 +136,16 @@ func (s *Shard) periodEnd(t, limit time.Duration) time.Duration {
 	return limit
 }
 
-func (s *Shard) overflow(period wire.Period, due int64) {
+func (s *Shard) overflow(period protocol.Period, due int64) {
 	n := s.spend(period, due)
 	if n < due {
 		s.pacer.due = forever
 	}
-	cell := s.ledger.cell(crew.Key{Period: period})
+	cell := s.ledger.cell(backend.Key{Period: period})
 	cell.Requests.Due += n
 	cell.Requests.Unsent += n
 	cell.Waited += n
-	s.ledger.counts(period).Blame(wire.CauseUnsent, n)
+	s.ledger.counts(period).Blame(protocol.CauseUnsent, n)
 }
 
 // scheduledUser names the user of the schedule's next request. The users that

@@ -1,9 +1,9 @@
 package shard
 
 import (
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 )
 
 // unbounded stands in for a window without a limit.
@@ -13,7 +13,7 @@ const unbounded = 1 << 20
 type pool struct {
 	shard    *Shard
 	endpoint int
-	role     wire.Role
+	role     protocol.Role
 
 	conns []*conn     // by position; each is open or on its way there
 	ready ring[*conn] // those with room, in rotation; it may hold some that lost it
@@ -42,9 +42,9 @@ func (s *Shard) pool(endpoint uint16) *pool {
 	return s.pools[endpoint]
 }
 
-func (p *pool) isPrimary() bool { return p.role == wire.Primary }
+func (p *pool) isPrimary() bool { return p.role == protocol.Primary }
 
-func (s *Shard) setEndpoints(endpoints []wire.Endpoint) {
+func (s *Shard) setEndpoints(endpoints []protocol.Endpoint) {
 	s.primaries = 0
 	for i, endpoint := range endpoints {
 		p := s.pool(uint16(i))
@@ -53,7 +53,7 @@ func (s *Shard) setEndpoints(endpoints []wire.Endpoint) {
 		}
 	}
 	s.fitPools()
-	s.fitUsers(s.deal.Pacing == crew.Closed)
+	s.fitUsers(s.deal.Pacing == backend.Closed)
 }
 
 // reroute moves on what waits for an endpoint that has gone. If the worker knows no
@@ -96,7 +96,7 @@ func (p *pool) fit() {
 	s := p.shard
 	size := len(s.deal.Seats)
 	switch {
-	case p.role == wire.Gone:
+	case p.role == protocol.Gone:
 		size = 0
 		s.reroute(p)
 	case s.deal.MaxUsers > 0:
@@ -147,7 +147,7 @@ func (p *pool) take() *waiter {
 	return p.waiting.pop()
 }
 
-func (p *pool) describe(state *crew.State) {
+func (p *pool) describe(state *backend.State) {
 	state.Seats += len(p.conns)
 	state.Untried += p.untried
 	state.Waiting += p.waiting.len()

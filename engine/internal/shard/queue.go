@@ -3,8 +3,8 @@ package shard
 import (
 	"time"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // grace is how long a request may have waited without being a backlog. It keeps a
@@ -13,7 +13,7 @@ const grace = 50 * time.Millisecond
 
 // A waiter is a request that has no connection yet.
 type waiter struct {
-	wire.Request
+	protocol.Request
 	owner int32 // the closed-loop user, or noUser
 	// parked marks a request that its own user's window on one endpoint holds back.
 	// Like any request behind a full window, it falls due only when that opens.
@@ -54,7 +54,7 @@ func (s *Shard) admit(w *waiter) {
 		return
 	}
 	if w.parked {
-		if w.Due = s.now; w.Period != crew.Warmup {
+		if w.Due = s.now; w.Period != backend.Warmup {
 			w.Period = s.deal.PeriodAt(s.now)
 		}
 	}
@@ -67,7 +67,7 @@ func (s *Shard) giveUp(p *pool) {
 	w.parked = false
 	s.admit(&w)
 	s.ledger.cell(keyOf(&w.Request)).Requests.Unsent++
-	s.ledger.counts(w.Period).Blame(wire.CauseUnsent, 1)
+	s.ledger.counts(w.Period).Blame(protocol.CauseUnsent, 1)
 	s.lastActive = s.now
 	s.release(w.owner)
 }
@@ -170,4 +170,4 @@ func (s *Shard) finish() {
 }
 
 // measuring reports whether what arrives now is part of the achieved throughput.
-func (s *Shard) measuring() bool { return s.deal.Pacing != crew.Idle && s.now < s.deal.Until }
+func (s *Shard) measuring() bool { return s.deal.Pacing != backend.Idle && s.now < s.deal.Until }

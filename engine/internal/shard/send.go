@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // maxBatch is how many bytes of requests make one write.
@@ -34,7 +34,7 @@ func (s *Shard) send() {
 	clear(s.chatty)
 	s.chatty = s.chatty[:0]
 	for _, p := range s.pools {
-		if p.role == wire.Gone && p.queued() > 0 {
+		if p.role == protocol.Gone && p.queued() > 0 {
 			s.reroute(p)
 		}
 		p.send()
@@ -127,7 +127,7 @@ func (c *conn) call(f *flight) {
 	})
 }
 
-func (c *conn) called(id uint64, outcome wire.Outcome) {
+func (c *conn) called(id uint64, outcome protocol.Outcome) {
 	s := c.pool.shard
 	r := s.Find(id)
 	if r == nil {

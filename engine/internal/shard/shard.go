@@ -10,14 +10,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/knee/knee/internal/crew"
-	"github.com/knee/knee/internal/driver"
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/driver"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 )
 
 const (
-	forever = crew.Forever
+	forever = backend.Forever
 	// tickEvery paces the chores. Each tick visits a tenth of the connections, so
 	// that a million of them cause no pause.
 	tickEvery      = 100 * time.Millisecond
@@ -26,8 +26,8 @@ const (
 
 // Config is what a shard is started with.
 type Config struct {
-	Workload     wire.Workload
-	Traits       wire.Description
+	Workload     protocol.Workload
+	Traits       protocol.Description
 	Driver       driver.Kind
 	Epoch        time.Time // the zero of the run's clock
 	Timeout      time.Duration
@@ -43,9 +43,9 @@ type Config struct {
 type Shard struct {
 	config Config
 	driver driver.Driver
-	worker wire.Worker
-	router wire.Router // nil unless the worker is one
-	keeper wire.Keeper // likewise
+	worker protocol.Worker
+	router protocol.Router // nil unless the worker is one
+	keeper protocol.Keeper // likewise
 
 	now     time.Duration
 	reached time.Duration // all that fell due before this has been queued
@@ -128,9 +128,9 @@ func Start(config Config) (*Shard, error) {
 func (s *Shard) hire() {
 	s.readClock()
 	s.worker = s.config.Workload.NewWorker(s)
-	s.router, _ = s.worker.(wire.Router)
-	s.keeper, _ = s.worker.(wire.Keeper)
-	s.setEndpoints([]wire.Endpoint{{Role: wire.Primary}})
+	s.router, _ = s.worker.(protocol.Router)
+	s.keeper, _ = s.worker.(protocol.Keeper)
+	s.setEndpoints([]protocol.Endpoint{{Role: protocol.Primary}})
 }
 
 func (s *Shard) readClock() { s.now = time.Since(s.config.Epoch) }
@@ -210,7 +210,7 @@ func (s *Shard) takeUp(deal Deal) {
 		}
 	}
 	s.fitPools()
-	s.fitUsers(old.Pacing == crew.Closed)
+	s.fitUsers(old.Pacing == backend.Closed)
 	s.pacer.follow(&s.deal, s.deal.from, s.reached, s.config.Rand)
 }
 
@@ -265,7 +265,7 @@ func (s *Shard) Follow(deal Deal) {
 }
 
 // SetEndpoints replaces the target's endpoints.
-func (s *Shard) SetEndpoints(endpoints []wire.Endpoint) {
+func (s *Shard) SetEndpoints(endpoints []protocol.Endpoint) {
 	s.Post(func() { s.setEndpoints(endpoints) })
 }
 
@@ -277,9 +277,9 @@ func (s *Shard) Done() <-chan struct{} { return s.done }
 
 // A Report is what a shard has to tell. Its gains are valid until the next Collect.
 type Report struct {
-	crew.Target
+	backend.Target
 	Busy    time.Duration
-	SpentAt time.Duration // when the limit first denied it a request, or crew.Forever
+	SpentAt time.Duration // when the limit first denied it a request, or backend.Forever
 	Err     error
 }
 
@@ -299,7 +299,7 @@ func (s *Shard) report() Report {
 		s.send()
 	}
 	s.ledger, s.collected = s.collected, s.ledger
-	state := crew.State{
+	state := backend.State{
 		Shards: 1, Reached: s.reached, Following: s.deal.At,
 		Users: s.users.active, Open: s.open, Peak: s.peak,
 		InFlight: s.flights.count, Spread: s.spread, LastActive: s.lastActive,
@@ -311,5 +311,5 @@ func (s *Shard) report() Report {
 	if s.keeper != nil && s.ending.begun && !s.halted && s.queued() == 0 {
 		state.Pending = s.keeper.Pending()
 	}
-	return Report{Target: crew.Target{Gains: s.collected.Gains, State: state}, Busy: s.busy, SpentAt: s.ending.spentAt, Err: s.err}
+	return Report{Target: backend.Target{Gains: s.collected.Gains, State: state}, Busy: s.busy, SpentAt: s.ending.spentAt, Err: s.err}
 }

@@ -3,7 +3,7 @@ package shard
 import (
 	"time"
 
-	"github.com/knee/knee/internal/crew"
+	"github.com/knee/knee/engine/backend"
 )
 
 // noUser owns the requests of a schedule, which fall due whoever is waiting.
@@ -23,7 +23,7 @@ type users struct {
 func (s *Shard) fitUsers(wasClosed bool) {
 	before, windowBefore := s.users.active, s.users.window
 	s.users.active, s.users.window = s.admittedUsers(), 0
-	if s.deal.Pacing == crew.Closed && !s.ending.begun {
+	if s.deal.Pacing == backend.Closed && !s.ending.begun {
 		s.users.window = int32(s.window * max(s.primaries, 1))
 	}
 	if wasClosed && (s.users.active < before || s.users.window < windowBefore) {

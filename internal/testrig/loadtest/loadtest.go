@@ -7,28 +7,28 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/internal/option"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/internal/testrig"
-	"github.com/knee/knee/internal/wire"
 )
 
 // Settings applies flags, given as pairs of name and value, to a protocol's defaults.
-func Settings(p wire.Protocol, flags ...string) (wire.Settings, error) {
+func Settings(p protocol.Protocol, flags ...string) (protocol.Settings, error) {
 	settings := p.New()
 	return settings, option.Apply(settings.Options(), flags...)
 }
 
 // Build makes the workload of a URL and flags.
-func Build(p wire.Protocol, url string, flags ...string) (wire.Workload, error) {
+func Build(p protocol.Protocol, url string, flags ...string) (protocol.Workload, error) {
 	settings, err := Settings(p, flags...)
 	if err != nil {
 		return nil, err
 	}
-	return settings.Workload(wire.Target{URL: url, Inputs: option.System{}})
+	return settings.Workload(protocol.Target{URL: url, Inputs: option.System{}})
 }
 
 // Workload is Build for flags that must be right.
-func Workload(t testing.TB, p wire.Protocol, url string, flags ...string) wire.Workload {
+func Workload(t testing.TB, p protocol.Protocol, url string, flags ...string) protocol.Workload {
 	t.Helper()
 	workload, err := Build(p, url, flags...)
 	if err != nil {
@@ -49,9 +49,9 @@ type Run struct {
 }
 
 // Start starts a run. A zero Load is the default one, and a zero Timeout is long.
-func Start(t testing.TB, workload wire.Workload, config engine.Config) *Run {
+func Start(t testing.TB, workload protocol.Workload, config engine.Config) *Run {
 	t.Helper()
-	config.Workloads = []wire.Workload{workload}
+	config.Workloads = []protocol.Workload{workload}
 	if config.Load == (engine.Load{}) {
 		config.Load = engine.DefaultLoad()
 	}
@@ -67,13 +67,13 @@ func Start(t testing.TB, workload wire.Workload, config engine.Config) *Run {
 }
 
 // Requests makes n requests under a load, and returns the figures.
-func Requests(t testing.TB, workload wire.Workload, n int64, load engine.Load) engine.Target {
+func Requests(t testing.TB, workload protocol.Workload, n int64, load engine.Load) engine.Target {
 	t.Helper()
 	return Start(t, workload, engine.Config{Requests: n, Load: load}).Wait()
 }
 
 // Failure returns why a run cannot start, and fails the test if it can.
-func Failure(t testing.TB, workload wire.Workload) string {
+func Failure(t testing.TB, workload protocol.Workload) string {
 	t.Helper()
 	last := Start(t, workload, engine.Config{Requests: 1, Load: Closed(1, 1)}).await("the end", isDone)
 	if last.Failure == "" {

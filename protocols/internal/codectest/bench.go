@@ -5,18 +5,18 @@ import (
 	"io"
 	"strings"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // A Bench drives one codec of requests and replies, and lists what comes of them in order.
 type Bench struct {
 	Shard
-	Worker wire.Worker // draws the requests, if not nil
-	Codec  wire.Codec
+	Worker protocol.Worker // draws the requests, if not nil
+	Codec  protocol.Codec
 
 	Events []string
 	Status uint16 // of the last outcome
-	Resent []wire.Request
+	Resent []protocol.Request
 	Unread []byte
 	Err    error
 }
@@ -25,7 +25,7 @@ type Bench struct {
 func NewBench() *Bench { return &Bench{Shard: Shard{Run: new(Run)}} }
 
 // Open takes up the codec.
-func (b *Bench) Open(codec wire.Codec) *Bench {
+func (b *Bench) Open(codec protocol.Codec) *Bench {
 	b.Codec = codec
 	codec.Opened(b)
 	return b
@@ -44,7 +44,7 @@ func (b *Bench) Send(n int) *Bench {
 }
 
 // SendAs returns what is written for a request.
-func (b *Bench) SendAs(request wire.Request) string {
+func (b *Bench) SendAs(request protocol.Request) string {
 	r := b.Begin(0)
 	request.ID = r.ID
 	*r = request
@@ -69,7 +69,7 @@ func (b *Bench) Receive(data string, sizes ...int) *Bench {
 // Expire times out the oldest request.
 func (b *Bench) Expire() *Bench {
 	b.Codec.Expired(b, b.Oldest())
-	b.Fail(b.Oldest(), wire.CauseTimedOut)
+	b.Fail(b.Oldest(), protocol.CauseTimedOut)
 	return b
 }
 
@@ -85,29 +85,29 @@ func (b *Bench) Outcome() string {
 // Reset forgets what has happened, and keeps the memory.
 func (b *Bench) Reset() { b.Written, b.Events = b.Written[:0], b.Events[:0] }
 
-func (b *Bench) end(r *wire.Request, event string) {
+func (b *Bench) end(r *protocol.Request, event string) {
 	b.Status, b.Events = r.Status, append(b.Events, event)
 	b.End(r.ID)
 }
 
-// Succeed implements wire.Shard.
-func (b *Bench) Succeed(r *wire.Request) { b.end(r, "ok") }
+// Succeed implements protocol.Shard.
+func (b *Bench) Succeed(r *protocol.Request) { b.end(r, "ok") }
 
-// Fail implements wire.Shard.
-func (b *Bench) Fail(r *wire.Request, cause string) { b.end(r, cause) }
+// Fail implements protocol.Shard.
+func (b *Bench) Fail(r *protocol.Request, cause string) { b.end(r, cause) }
 
-// Resend implements wire.Shard.
-func (b *Bench) Resend(r *wire.Request) {
+// Resend implements protocol.Shard.
+func (b *Bench) Resend(r *protocol.Request) {
 	r.Hops++
 	b.Resent = append(b.Resent, *r)
 	b.end(r, "resend")
 }
 
-// Retire implements wire.Conn.
+// Retire implements protocol.Conn.
 func (b *Bench) Retire() { b.Events = append(b.Events, "retire") }
 
-// SetWindow implements wire.Conn.
+// SetWindow implements protocol.Conn.
 func (*Bench) SetWindow(int) {}
 
-// Backlog implements wire.Conn.
+// Backlog implements protocol.Conn.
 func (*Bench) Backlog() int { return 0 }

@@ -13,8 +13,8 @@ import (
 	"github.com/gobwas/ws"
 	"pgregory.net/rapid"
 
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 )
 
 // Timeout is that of every Run.
@@ -22,14 +22,14 @@ const Timeout = 2 * time.Second
 
 // A Run is one agent's run. Its zero value is outside a fleet, on a clock that stands at At.
 type Run struct {
-	wire.Run
+	protocol.Run
 	At            time.Duration
 	Clock         func() time.Duration
 	Index, Others int
-	Post          wire.Peers
+	Post          protocol.Peers
 }
 
-// Now implements wire.Run.
+// Now implements protocol.Run.
 func (r *Run) Now() time.Duration {
 	if r.Clock != nil {
 		return r.Clock()
@@ -37,17 +37,17 @@ func (r *Run) Now() time.Duration {
 	return r.At
 }
 
-// Timeout implements wire.Run.
+// Timeout implements protocol.Run.
 func (*Run) Timeout() time.Duration { return Timeout }
 
-// Seed implements wire.Run.
+// Seed implements protocol.Run.
 func (*Run) Seed() uint64 { return 7 }
 
-// Agent implements wire.Run.
+// Agent implements protocol.Run.
 func (r *Run) Agent() (index, count int) { return r.Index, r.Others + 1 }
 
-// Peers implements wire.Run.
-func (r *Run) Peers() wire.Peers { return r.Post }
+// Peers implements protocol.Run.
+func (r *Run) Peers() protocol.Peers { return r.Post }
 
 // Figures are what has been booked.
 type Figures struct {
@@ -59,14 +59,14 @@ type Figures struct {
 
 // A Shard is also the one connection of a test that needs no more.
 type Shard struct {
-	wire.Shard
-	wire.Conn
+	protocol.Shard
+	protocol.Conn
 	Figures
 	Run           *Run
 	Place, Others int
 	Written       []byte
 
-	flights []wire.Request
+	flights []protocol.Request
 	lastID  uint64
 	random  *rand.Rand
 	mu      sync.Mutex
@@ -74,15 +74,15 @@ type Shard struct {
 }
 
 // Begin puts a request in flight. It is valid until the next outcome.
-func (s *Shard) Begin(op uint16) *wire.Request {
+func (s *Shard) Begin(op uint16) *protocol.Request {
 	s.lastID++
-	s.flights = append(s.flights, wire.Request{ID: s.lastID, Stamp: wire.Stamp{Due: s.Now(), Sent: s.Now(), Period: 2, Op: op}})
+	s.flights = append(s.flights, protocol.Request{ID: s.lastID, Stamp: protocol.Stamp{Due: s.Now(), Sent: s.Now(), Period: 2, Op: op}})
 	return &s.flights[len(s.flights)-1]
 }
 
 // End takes a request out of flight without an outcome, as a time-out does.
 func (s *Shard) End(id uint64) {
-	s.flights = slices.DeleteFunc(s.flights, func(r wire.Request) bool { return r.ID == id })
+	s.flights = slices.DeleteFunc(s.flights, func(r protocol.Request) bool { return r.ID == id })
 }
 
 // RunPosted runs what has been posted.
@@ -96,7 +96,7 @@ func (s *Shard) RunPosted() {
 }
 
 // Feed offers a codec the parts in turn, and again what it leaves.
-func (s *Shard) Feed(codec wire.Codec, parts ...[]byte) error {
+func (s *Shard) Feed(codec protocol.Codec, parts ...[]byte) error {
 	var pending []byte
 	for _, part := range parts {
 		pending = append(pending, part...)

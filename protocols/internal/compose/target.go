@@ -10,12 +10,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/safetext"
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/template"
 )
 
 const maxSize = 64 << 20
@@ -52,7 +52,7 @@ type Target struct {
 	size     int
 	resource Text
 	headers  []header
-	run      wire.Run
+	run      protocol.Run
 	epoch    int64
 }
 
@@ -62,8 +62,8 @@ type header struct {
 }
 
 // Target checks the settings and reads their files.
-func (s *Settings) Target(from wire.Target) (*Target, error) {
-	t := &Target{Plan: &s.Plan, typed: from.URL, size: s.Size, Secrets: safetext.URLSecrets(from.URL)}
+func (s *Settings) Target(from protocol.Target) (*Target, error) {
+	t := &Target{Plan: &s.Plan, typed: from.URL, size: s.Size, Secrets: redact.URLSecrets(from.URL)}
 	if len(from.Requests) > 0 {
 		return nil, errors.New("this protocol takes no mix of requests: weigh scenarios instead, as in scenario: echo=9,group=1")
 	}
@@ -118,12 +118,12 @@ func (t *Target) CompileOpening(text string, place template.Place) (Text, error)
 }
 
 // Describe fills in what follows from the common settings.
-func (t *Target) Describe(protocol, summary string) wire.Description {
-	d := wire.Description{
-		Protocol: protocol, URL: safetext.URL(t.typed), Summary: summary,
+func (t *Target) Describe(name, summary string) protocol.Description {
+	d := protocol.Description{
+		Protocol: name, URL: redact.URL(t.typed), Summary: summary,
 		Operations: t.Plan.Operations(), Counters: fanout.Counters(), Secrets: t.Secrets,
 		Sessions: true, FanOut: t.Plan.FansOut(), ListenOnly: t.Plan.Silent(),
-		Addresses: t.Dialer.Addresses(), Advise: t.Plan.Advise,
+		Addresses: t.Dialer.Addresses(), Local: t.Dialer.Local(), Advise: t.Plan.Advise,
 	}
 	if !t.Plan.Silent() {
 		d.RequestBytes = t.size
@@ -132,7 +132,7 @@ func (t *Target) Describe(protocol, summary string) wire.Description {
 }
 
 // Prepare ties the target to a run.
-func (t *Target) Prepare(run wire.Run) {
+func (t *Target) Prepare(run protocol.Run) {
 	t.run, t.epoch = run, time.Now().UnixNano()-int64(run.Now())
 	t.Templates.Prepare(run)
 }
@@ -145,7 +145,7 @@ func (t *Target) MessageValues(filler []byte, markSize int) Values {
 // SeatValues returns the values for a connection's opening. A seat is its own user
 // and takes its own row of data, again at every reconnection.
 func (t *Target) SeatValues(seat int) *Values {
-	request := &wire.Request{User: int32(seat), Key: uint64(seat), Aux: rand.NewPCG(t.run.Seed(), uint64(seat)).Uint64()}
+	request := &protocol.Request{User: int32(seat), Key: uint64(seat), Aux: rand.NewPCG(t.run.Seed(), uint64(seat)).Uint64()}
 	request.Sent = t.run.Now()
 	return &Values{Request: request, Seat: seat, Group: t.Plan.GroupOf(seat), Epoch: t.epoch}
 }

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/template"
 )
 
 // A Field is a placeholder that real-time protocols add to those of package template.
@@ -37,7 +37,7 @@ var (
 
 // Values fill a Text.
 type Values struct {
-	Request     *wire.Request
+	Request     *protocol.Request
 	Seat, Group int
 	// The payload is Mark, which lets the reply be matched, and then Filler.
 	Mark, Filler []byte

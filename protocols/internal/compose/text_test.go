@@ -3,8 +3,8 @@ package compose
 import (
 	"testing"
 
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/template"
 )
 
 func render(text string, place template.Place) (string, error) {
@@ -13,7 +13,7 @@ func render(text string, place template.Place) (string, error) {
 		return "", err
 	}
 	return string(compiled.Append(nil, &Values{
-		Request: &wire.Request{Key: 4, Stamp: wire.Stamp{Sent: 5e6}},
+		Request: &protocol.Request{Key: 4, Stamp: protocol.Stamp{Sent: 5e6}},
 		Seat:    12, Group: 1, Mark: []byte("M"), Filler: []byte("fff"), To: []byte("all"), Epoch: 1e18,
 	})), nil
 }

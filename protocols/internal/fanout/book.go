@@ -3,7 +3,7 @@ package fanout
 import (
 	"time"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // causeMisrouted is the error of a receipt outside a message's audience.
@@ -12,10 +12,10 @@ const causeMisrouted = "a message reached a connection that it was not meant for
 // lateNotice is how long after its time-out a message can still be booked as lost.
 const lateNotice = 5 * time.Second
 
-// A Book follows the deliveries to one shard's connections. It is a wire.Keeper.
+// A Book follows the deliveries to one shard's connections. It is a protocol.Keeper.
 type Book struct {
 	*Ledger
-	shard   wire.Shard
+	shard   protocol.Shard
 	self    originID
 	timeout time.Duration
 	tags    tagger
@@ -34,7 +34,7 @@ type Book struct {
 	finished   bool
 
 	message Message
-	stamped wire.Request // lets a receipt be counted with its message
+	stamped protocol.Request // lets a receipt be counted with its message
 }
 
 // A Message is what a codec needs to write a send. It is valid until the next one.
@@ -45,19 +45,19 @@ type Message struct {
 	To []byte
 }
 
-// Keep makes a worker the wire.Keeper of the book, if there is one.
-func (b *Book) Keep(worker wire.Worker) wire.Worker {
+// Keep makes a worker the protocol.Keeper of the book, if there is one.
+func (b *Book) Keep(worker protocol.Worker) protocol.Worker {
 	if b == nil {
 		return worker
 	}
 	return struct {
-		wire.Worker
-		wire.Keeper
+		protocol.Worker
+		protocol.Keeper
 	}{worker, b}
 }
 
 // Send books a request that a member sends now.
-func (b *Book) Send(m *Member, r *wire.Request) *Message {
+func (b *Book) Send(m *Member, r *protocol.Request) *Message {
 	n := notice{Stamp: r.Stamp, Key: Key{b.self, b.sent}, Sender: uint32(m.seat)}
 	b.sent++
 	n.Room, b.message.To = b.address(m, b.plan.Mix[r.Op].Scenario, b.message.To[:0])
@@ -98,7 +98,7 @@ func (b *Book) Scan(m *Member, data []byte) {
 
 // Received ends the message that Scan has read, which had this size.
 func (b *Book) Received(m *Member, size int) {
-	var r *wire.Request
+	var r *protocol.Request
 	if m.found {
 		b.receive(m, m.latest)
 		b.stamped.Stamp, r = m.latest.Stamp, &b.stamped

@@ -9,8 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/protocols/internal/codectest"
 )
 
@@ -226,7 +226,7 @@ func TestABurstIsCutIntoLettersAndForgotten(t *testing.T) {
 		w.join(0, 2)
 		c := w.seats[0]
 		for id := range uint64(20_000) {
-			c.book.Send(&c.Member, &wire.Request{ID: id + 1, Stamp: wire.Stamp{Sent: c.shard.Now()}})
+			c.book.Send(&c.Member, &protocol.Request{ID: id + 1, Stamp: protocol.Stamp{Sent: c.shard.Now()}})
 		}
 		w.drop(1)
 		w.pass(codectest.Timeout + lateNotice + time.Second)

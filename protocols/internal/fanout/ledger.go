@@ -9,13 +9,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // A Ledger joins the books of one workload, in this process and on other agents.
 type Ledger struct {
 	plan   *Plan
-	run    wire.Run
+	run    protocol.Run
 	agent  int
 	runID  uint32
 	kinds  []roomKind // that the plan uses
@@ -30,7 +30,7 @@ type Ledger struct {
 
 // NewLedger starts the accounts of a run, which last until ctx ends. Two workloads
 // of one run differ in target.
-func NewLedger(ctx context.Context, run wire.Run, plan *Plan, target string) *Ledger {
+func NewLedger(ctx context.Context, run protocol.Run, plan *Plan, target string) *Ledger {
 	l := &Ledger{plan: plan, run: run, runID: rand.Uint32()}
 	l.agent, _ = run.Agent()
 	l.visits.Store(rand.Uint32())
@@ -52,7 +52,7 @@ func NewLedger(ctx context.Context, run wire.Run, plan *Plan, target string) *Le
 }
 
 // NewBook returns the book of a shard.
-func (l *Ledger) NewBook(shard wire.Shard) *Book {
+func (l *Ledger) NewBook(shard protocol.Shard) *Book {
 	index, shards := shard.Index()
 	l.once.Do(func() { l.mailboxes.Store(new(make([]mailbox, shards))) })
 	b := &Book{

@@ -16,8 +16,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/units"
 )
 
 // A Scenario says whom a message is for.

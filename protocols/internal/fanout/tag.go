@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // A tag is text that needs no escaping in JSON, so it is found as it was sent in
@@ -26,7 +26,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // A notice is all that a book needs to know of a message.
 type notice struct {
-	wire.Stamp
+	protocol.Stamp
 	Key    Key
 	Room   roomID
 	Sender uint32 // its seat
@@ -85,7 +85,7 @@ func (t *tagger) parse(text *[tagText]byte) (n notice, ok bool) {
 	n.Key = Key{Origin: originID(get(4)), Seq: get(5)}
 	n.Room, n.Sender = roomID(get(6)), uint32(get(4))
 	n.Due, n.Sent = time.Duration(get(7)), time.Duration(get(7))
-	n.Period, n.Op = wire.Period(get(4)), uint16(get(2))
+	n.Period, n.Op = protocol.Period(get(4)), uint16(get(2))
 	return n, get(tagCheck) == t.check()
 }
 

@@ -1,8 +1,8 @@
 package fanout
 
 import (
-	"github.com/knee/knee/internal/stats"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
 )
 
 // The indices of Counters. Inbound is toward the target, as Microsoft's guide has it.
@@ -14,8 +14,8 @@ const (
 )
 
 // Counters declares the figures of messages each way. Their bytes leave out framing.
-func Counters() []wire.Counter {
-	return []wire.Counter{
+func Counters() []protocol.Counter {
+	return []protocol.Counter{
 		Inbound:       {Name: "inbound", Unit: stats.Count},
 		InboundBytes:  {Name: "inbound_bytes", Unit: stats.Bytes},
 		Outbound:      {Name: "outbound", Unit: stats.Count},
@@ -24,19 +24,19 @@ func Counters() []wire.Counter {
 }
 
 // CountInbound counts a message to the target.
-func CountInbound(shard wire.Shard, r *wire.Request, size int) {
+func CountInbound(shard protocol.Shard, r *protocol.Request, size int) {
 	shard.Count(r, Inbound, 1)
 	shard.Count(r, InboundBytes, int64(size))
 }
 
 // CountOutbound counts a message from the target. r may be nil.
-func CountOutbound(shard wire.Shard, r *wire.Request, size int) {
+func CountOutbound(shard protocol.Shard, r *protocol.Request, size int) {
 	shard.Count(r, Outbound, 1)
 	shard.Count(r, OutboundBytes, int64(size))
 }
 
 // Advise explains losses that have the pattern of a wrong setting.
-func (p *Plan) Advise(totals wire.Totals) []string {
+func (p *Plan) Advise(totals protocol.Totals) []string {
 	lost, sent := totals.Stats.Deliveries.Lost, totals.Stats.Requests.OK
 	if !p.SkipSender && p.Has(Broadcast, Group) && sent > 1 && lost == sent {
 		return []string{"One delivery of each message was lost: if the target leaves the sender out, add --skip-sender."}

@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/protocols/internal/codectest"
 )
 

@@ -30,7 +30,7 @@ var (
 	errCutCode  = errors.New("bad WebSocket frame: half a close code")
 )
 
-// A Writer takes the frames with which a Reader answers. A wire.Conn is one.
+// A Writer takes the frames with which a Reader answers. A protocol.Conn is one.
 type Writer interface {
 	Write([]byte)
 	Backlog() int

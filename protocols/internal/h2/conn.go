@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/net/http2"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/dial"
 )
 
 const (
@@ -34,7 +34,7 @@ const (
 // A conn is the codec of one connection, with a stream for each request in flight.
 type conn struct {
 	client *Client
-	link   wire.Conn
+	link   protocol.Conn
 
 	streams map[uint32]*stream
 	nextID  uint32
@@ -71,7 +71,7 @@ type stream struct {
 }
 
 // NewCodec returns the codec for a connection that has had the client's preface.
-func (c *Client) NewCodec() wire.Codec {
+func (c *Client) NewCodec() protocol.Codec {
 	codec := &conn{
 		client: c, streams: map[uint32]*stream{}, nextID: 1,
 		encoder: newHeaderEncoder(), decoder: headerDecoder{limit: headerTableSize},
@@ -85,7 +85,7 @@ func (c *Client) NewCodec() wire.Codec {
 
 // Open gives a link its codec, and may be called off the shard. It waits for the
 // target's settings, so that the first requests keep to its limits.
-func (c *Client) Open(ctx context.Context, link wire.Link) (wire.Link, error) {
+func (c *Client) Open(ctx context.Context, link protocol.Link) (protocol.Link, error) {
 	err := dial.During(ctx, link.Socket, func() (err error) {
 		if _, err = link.Socket.Write(appendPreface(nil)); err == nil {
 			link.Early, err = readSettingsFrame(link.Socket)
@@ -93,7 +93,7 @@ func (c *Client) Open(ctx context.Context, link wire.Link) (wire.Link, error) {
 		return err
 	})
 	if err != nil {
-		return wire.Link{}, err
+		return protocol.Link{}, err
 	}
 	for setting := range slices.Chunk(link.Early[frameHeader:], 6) {
 		if id, value := readSetting(setting); id == http2.SettingMaxConcurrentStreams {
@@ -139,7 +139,7 @@ func readSetting(setting []byte) (http2.SettingID, uint32) {
 // stream refuses the one.
 func streamLimit(setting uint32) int { return int(max(1, min(setting, maxStreamsEver))) }
 
-func (c *conn) Opened(link wire.Conn) {
+func (c *conn) Opened(link protocol.Conn) {
 	if c.link = link; c.client.Opened != nil {
 		c.client.Opened()
 	}
@@ -156,7 +156,7 @@ func (c *Client) takeStream() (s *stream) {
 }
 
 // closeStream forgets a stream. Unless its request has already ended, end gives it its outcome.
-func (c *conn) closeStream(s *stream, end func(*wire.Request)) {
+func (c *conn) closeStream(s *stream, end func(*protocol.Request)) {
 	delete(c.streams, s.id)
 	if len(s.unsent) > 0 {
 		c.blocked = slices.DeleteFunc(c.blocked, func(other *stream) bool { return other == s })
@@ -173,11 +173,11 @@ func (c *conn) write(kind http2.FrameType, stream uint32, numbers ...uint32) {
 }
 
 // Expired cancels the request's stream, and asks whether the connection still lives.
-func (c *conn) Expired(_ wire.Conn, r *wire.Request) {
+func (c *conn) Expired(_ protocol.Conn, r *protocol.Request) {
 	for _, s := range c.streams {
 		if s.requestID == r.ID {
 			c.write(http2.FrameRSTStream, s.id, uint32(http2.ErrCodeCancel))
-			c.closeStream(s, func(*wire.Request) {})
+			c.closeStream(s, func(*protocol.Request) {})
 			break
 		}
 	}
@@ -206,14 +206,14 @@ func (c *conn) probeAnswered() {
 }
 
 // Tick replaces a connection that has not answered the probe. Its requests time out by themselves.
-func (c *conn) Tick(wire.Conn) error {
+func (c *conn) Tick(protocol.Conn) error {
 	if c.doubted && c.client.Shard.Now()-c.doubtedAt >= c.client.Timeout {
 		c.link.Retire()
 	}
 	return nil
 }
 
-func (c *conn) Leave(wire.Conn) bool {
+func (c *conn) Leave(protocol.Conn) bool {
 	c.write(http2.FrameGoAway, 0, 0, uint32(http2.ErrCodeNo))
 	return true
 }

@@ -9,26 +9,26 @@ import (
 	"golang.org/x/net/http2"
 	"pgregory.net/rapid"
 
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/codectest"
+	"github.com/knee/knee/protocols/template"
 )
 
 type script = codectest.Script
 
 // A transcript is an exchange whose outcome is all that it was told.
 type transcript struct {
-	shard   wire.Shard
+	shard   protocol.Shard
 	request Request
 	told    string
 }
 
-func (x *transcript) Begin(*wire.Request) Request { x.told = ""; return x.request }
-func (x *transcript) Status(status int)           { x.told += fmt.Sprint(status) }
-func (x *transcript) End(r *wire.Request)         { x.shard.Fail(r, x.told) }
-func (x *transcript) Resend(r *wire.Request)      { x.shard.Resend(r) }
+func (x *transcript) Begin(*protocol.Request) Request { x.told = ""; return x.request }
+func (x *transcript) Status(status int)               { x.told += fmt.Sprint(status) }
+func (x *transcript) End(r *protocol.Request)         { x.shard.Fail(r, x.told) }
+func (x *transcript) Resend(r *protocol.Request)      { x.shard.Resend(r) }
 
-func (x *transcript) Reset(r *wire.Request, code http2.ErrCode) { x.shard.Fail(r, CodeName(code)) }
+func (x *transcript) Reset(r *protocol.Request, code http2.ErrCode) { x.shard.Fail(r, CodeName(code)) }
 
 func (x *transcript) Field(name, _ []byte, in Block) error {
 	if string(name) == "x" {

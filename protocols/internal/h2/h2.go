@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/net/http2"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // Limits on the headers of a reply.
@@ -26,7 +26,7 @@ var (
 
 // A Client makes the connections of one shard.
 type Client struct {
-	Shard       wire.Shard
+	Shard       protocol.Shard
 	Timeout     time.Duration
 	NewExchange func() Exchange
 	// Opened, if not nil, is called for each connection that the shard takes up.
@@ -44,7 +44,7 @@ type Client struct {
 // its outcome, and none is called for one that timed out or lost its connection.
 type Exchange interface {
 	// Begin forgets the last request, and returns what to send for r.
-	Begin(r *wire.Request) Request
+	Begin(r *protocol.Request) Request
 	// Status starts a reply, which below 200 is an interim one.
 	Status(status int)
 	// Field takes any other header or trailer. An error closes the connection.
@@ -53,11 +53,11 @@ type Exchange interface {
 	Data(part []byte) (more bool)
 
 	// End is for a reply that is over.
-	End(r *wire.Request)
+	End(r *protocol.Request)
 	// Reset is for a stream that the target has reset.
-	Reset(r *wire.Request, code http2.ErrCode)
+	Reset(r *protocol.Request, code http2.ErrCode)
 	// Resend is for a request that the target, going away, says it has not taken.
-	Resend(r *wire.Request)
+	Resend(r *protocol.Request)
 }
 
 // A Request is what is sent on a stream. Its bytes must last until the next Begin.

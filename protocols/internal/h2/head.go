@@ -5,8 +5,8 @@ import (
 
 	"golang.org/x/net/http2/hpack"
 
-	"github.com/knee/knee/internal/template"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/template"
 )
 
 // A Head is the fields of one kind of request, apart by whether they vary.
@@ -45,7 +45,7 @@ func Forbidden(name string) bool {
 }
 
 // headerBlock returns bytes that last until the next call.
-func (c *conn) headerBlock(q *Request, r *wire.Request) []byte {
+func (c *conn) headerBlock(q *Request, r *protocol.Request) []byte {
 	fixed := c.encoder.encode(q.Head)
 	if len(q.Head.varyingPseudo)+len(q.Head.varying)+len(q.Extra) == 0 {
 		return fixed
@@ -62,7 +62,7 @@ func (c *conn) headerBlock(q *Request, r *wire.Request) []byte {
 	return c.client.block
 }
 
-func (c *Client) appendFields(block []byte, fields []field, r *wire.Request) []byte {
+func (c *Client) appendFields(block []byte, fields []field, r *protocol.Request) []byte {
 	for i := range fields {
 		c.value = fields[i].value.Append(c.value[:0], r)
 		block = AppendField(block, fields[i].name, c.value)

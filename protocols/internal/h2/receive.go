@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/net/http2"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // maxAnswers bounds what a target can make knee write, and perhaps never read.
@@ -47,7 +47,7 @@ func readFrameHeader(data []byte) (f frame, length int) {
 // read31 drops the reserved bit of a stream identifier or a window.
 func read31(data []byte) uint32 { return binary.BigEndian.Uint32(data) & maxWindow }
 
-func (c *conn) Receive(_ wire.Conn, data []byte) (used int, err error) {
+func (c *conn) Receive(_ protocol.Conn, data []byte) (used int, err error) {
 	for len(data)-used >= frameHeader && err == nil {
 		f, length := readFrameHeader(data[used:])
 		end := used + frameHeader + length
@@ -236,7 +236,7 @@ func (c *conn) endReply(s *stream, complete bool) {
 
 func (c *conn) readReset(f frame) {
 	if s := c.streams[f.stream]; s != nil {
-		c.closeStream(s, func(r *wire.Request) { s.exchange.Reset(r, http2.ErrCode(binary.BigEndian.Uint32(f.payload))) })
+		c.closeStream(s, func(r *protocol.Request) { s.exchange.Reset(r, http2.ErrCode(binary.BigEndian.Uint32(f.payload))) })
 	}
 }
 
@@ -254,7 +254,7 @@ func (c *conn) readGoAway(f frame) error {
 }
 
 // Closed sends everything again if the target has said that it took nothing.
-func (c *conn) Closed(_ wire.Conn, err error) {
+func (c *conn) Closed(_ protocol.Conn, err error) {
 	if errors.Is(err, errSpurned) {
 		c.resendAfter(0)
 	}

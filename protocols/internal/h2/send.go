@@ -6,10 +6,10 @@ import (
 
 	"golang.org/x/net/http2"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
-func (c *conn) Send(buf []byte, r *wire.Request) []byte {
+func (c *conn) Send(buf []byte, r *protocol.Request) []byte {
 	s := c.client.takeStream()
 	q := s.exchange.Begin(r)
 	if q.Head == nil {

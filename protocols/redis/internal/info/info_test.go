@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/knee/knee/internal/stats"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/protocols/redis/internal/server"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/knee/knee/internal/splitmix"
+	"github.com/knee/knee/protocols/internal/splitmix"
 )
 
 // Max is the highest key number. A float64 holds every number up to it exactly.

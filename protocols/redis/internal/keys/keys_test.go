@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/knee/knee/internal/splitmix"
+	"github.com/knee/knee/protocols/internal/splitmix"
 )
 
 func draw(pattern Pattern, space Space, crowd *Crowd, n int) (keys []uint64) {

@@ -3,7 +3,7 @@ package keys
 import (
 	"math"
 
-	"github.com/knee/knee/internal/splitmix"
+	"github.com/knee/knee/protocols/internal/splitmix"
 )
 
 // normal uses Marsaglia's polar method.

@@ -7,7 +7,7 @@ import (
 	"net"
 	"slices"
 
-	"github.com/knee/knee/internal/dial"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 )
 
@@ -73,7 +73,7 @@ func (c Connector) Node(address, hostname string) *Node {
 }
 
 // Dial opens a connection and logs in.
-func (n *Node) Dial(ctx context.Context, seat int) (wire.Link, error) {
+func (n *Node) Dial(ctx context.Context, seat int) (protocol.Link, error) {
 	link, err := n.connect(ctx, seat)
 	commands := n.connector.Login.commands()
 	if err != nil || len(commands) == 0 {
@@ -85,13 +85,13 @@ func (n *Node) Dial(ctx context.Context, seat int) (wire.Link, error) {
 	}
 	conn := Conn{Socket: link.Socket}
 	if err := conn.Exchange(ctx, requests, len(commands), Refused); err != nil {
-		return wire.Link{}, err
+		return protocol.Link{}, err
 	}
 	link.Early = conn.unread
 	return link, nil
 }
 
-func (n *Node) connect(ctx context.Context, seat int) (wire.Link, error) {
+func (n *Node) connect(ctx context.Context, seat int) (protocol.Link, error) {
 	call := dial.Call{Seat: seat, Address: n.Address, ServerName: n.names[n.goodName.Load()]}
 	link, err := n.connector.Dialer.Dial(ctx, call)
 	if wrong, ok := errors.AsType[x509.HostnameError](err); ok {

@@ -3,7 +3,7 @@ package server
 import (
 	"bytes"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // HasCode reports whether an error reply begins with the word code.
@@ -61,5 +61,5 @@ func Explain(err error) string {
 	if isTimeout(err) {
 		return "no answer in time"
 	}
-	return wire.Cause(err)
+	return protocol.Cause(err)
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/redis/internal/server"
 )
 
@@ -37,7 +37,7 @@ type Config struct {
 
 	Timeout time.Duration
 	// Publish is given the endpoints whenever they change.
-	Publish func([]wire.Endpoint)
+	Publish func([]protocol.Endpoint)
 }
 
 // A source says who takes which slots. It is for one goroutine at a time.
@@ -103,7 +103,7 @@ func (m *Map) findDirectly(ctx context.Context, config Config) error {
 			}
 		}
 	}
-	m.endpoints = []endpoint{{Endpoint: wire.Endpoint{Role: wire.Primary}, node: config.Connector.Node("", "")}}
+	m.endpoints = []endpoint{{Endpoint: protocol.Endpoint{Role: protocol.Primary}, node: config.Connector.Node("", "")}}
 	return nil
 }
 

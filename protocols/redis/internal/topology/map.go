@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/redis/internal/server"
 	"github.com/knee/knee/protocols/redis/internal/slot"
 )
@@ -35,7 +35,7 @@ type Map struct {
 
 	owners    [slot.Count]atomic.Uint32
 	connector server.Connector
-	publish   func([]wire.Endpoint)
+	publish   func([]protocol.Endpoint)
 	source    source // nil for a single server, which never changes
 	doubts    chan string
 
@@ -45,7 +45,7 @@ type Map struct {
 }
 
 type endpoint struct {
-	wire.Endpoint
+	protocol.Endpoint
 	node       *server.Node
 	redirected time.Time
 }
@@ -71,7 +71,7 @@ func (m *Map) Primaries() (nodes []*server.Node) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, e := range m.endpoints {
-		if e.Role == wire.Primary {
+		if e.Role == protocol.Primary {
 			nodes = append(nodes, e.node)
 		}
 	}
@@ -124,8 +124,8 @@ func (m *Map) Follow(message []byte, from uint16) (Redirect, error) {
 	}
 	e := &m.endpoints[index]
 	e.redirected = time.Now()
-	if e.Role == wire.Gone {
-		e.Role = wire.Spare
+	if e.Role == protocol.Gone {
+		e.Role = protocol.Spare
 		m.announce()
 	}
 	redirect := Redirect{Endpoint: index, Ask: string(code) == "ASK"}
@@ -161,7 +161,7 @@ func (m *Map) endpointAt(address, hostname string) (index uint16, ok bool) {
 		index, ok = uint16(len(m.endpoints)), true
 		m.indexes[address] = index
 		m.endpoints = append(m.endpoints, endpoint{
-			Endpoint: wire.Endpoint{Name: address, Role: wire.Gone},
+			Endpoint: protocol.Endpoint{Name: address, Role: protocol.Gone},
 			node:     m.connector.Node(address, hostname),
 		})
 	} else if ok && hostname != "" && m.endpoints[index].node.Hostname != hostname {
@@ -190,11 +190,11 @@ func (m *Map) apply(shards []shard) {
 	}
 	changed := false
 	for i := range m.endpoints {
-		e, role := &m.endpoints[i], wire.Gone
+		e, role := &m.endpoints[i], protocol.Gone
 		if owns[i] {
-			role = wire.Primary
-		} else if e.Role != wire.Gone && time.Since(e.redirected) < spareLife {
-			role = wire.Spare
+			role = protocol.Primary
+		} else if e.Role != protocol.Gone && time.Since(e.redirected) < spareLife {
+			role = protocol.Spare
 		}
 		changed, e.Role = changed || role != e.Role, role
 	}
@@ -204,7 +204,7 @@ func (m *Map) apply(shards []shard) {
 }
 
 func (m *Map) announce() {
-	list := make([]wire.Endpoint, len(m.endpoints))
+	list := make([]protocol.Endpoint, len(m.endpoints))
 	for i, e := range m.endpoints {
 		list[i] = e.Endpoint
 	}

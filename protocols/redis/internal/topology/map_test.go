@@ -8,25 +8,25 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/knee/knee/internal/dial"
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/wire"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/redis/internal/server"
 )
 
 var halves = []shard{{first: 0, last: 99, address: "[::1]:1"}, {first: 100, last: 16383, address: "[::1]:2"}}
 
 // newMap returns a map of halves, and the roles that it last published.
-func newMap(t *testing.T) (*Map, *[]wire.Role) {
+func newMap(t *testing.T) (*Map, *[]protocol.Role) {
 	t.Helper()
 	u, _ := dial.ParseURL("redis://[::1]:1")
 	dialer, err := new(dial.Settings).Dialer(u, option.Recorded{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	roles := new([]wire.Role)
+	roles := new([]protocol.Role)
 	m := &Map{Cluster: true, connector: server.Connector{Dialer: dialer}, indexes: map[string]uint16{}}
-	m.publish = func(endpoints []wire.Endpoint) {
+	m.publish = func(endpoints []protocol.Endpoint) {
 		*roles = nil
 		for _, e := range endpoints {
 			*roles = append(*roles, e.Role)
@@ -51,7 +51,7 @@ func TestOnlyMovedChangesTheMap(t *testing.T) {
 func TestRolesFollowSlotsAndRedirects(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, roles := newMap(t)
-		expect := func(want ...wire.Role) {
+		expect := func(want ...protocol.Role) {
 			t.Helper()
 			if !slices.Equal(*roles, want) {
 				t.Errorf("roles are %v, want %v", *roles, want)
@@ -59,18 +59,18 @@ func TestRolesFollowSlotsAndRedirects(t *testing.T) {
 		}
 		_, _ = m.Follow([]byte("ASK 5 [::1]:3"), 0)
 		m.apply(halves)
-		expect(wire.Primary, wire.Primary, wire.Spare)
+		expect(protocol.Primary, protocol.Primary, protocol.Spare)
 		time.Sleep(spareLife)
 		m.apply(halves[1:])
-		expect(wire.Primary, wire.Primary, wire.Gone)
+		expect(protocol.Primary, protocol.Primary, protocol.Gone)
 		m.apply([]shard{{first: 0, last: 99, address: "[::1]:3"}})
-		expect(wire.Gone, wire.Primary, wire.Primary)
+		expect(protocol.Gone, protocol.Primary, protocol.Primary)
 	})
 }
 
 func TestRedirectsToEndlessAddressesAreBounded(t *testing.T) {
 	m, _ := newMap(t)
-	m.publish = func([]wire.Endpoint) {}
+	m.publish = func([]protocol.Endpoint) {}
 	var err error
 	for port := range maxEndpoints {
 		_, err = m.Follow(fmt.Appendf(nil, "MOVED 1 :%d", port+10), 0)
@@ -86,7 +86,7 @@ func FuzzFollow(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, message string) {
 		m, roles := newMap(t)
-		if to, err := m.Follow([]byte(message), 0); err == nil && (*roles)[to.Endpoint] == wire.Gone {
+		if to, err := m.Follow([]byte(message), 0); err == nil && (*roles)[to.Endpoint] == protocol.Gone {
 			t.Errorf("%q leads to an endpoint that is gone", message)
 		}
 	})

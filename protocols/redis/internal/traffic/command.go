@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/knee/knee/internal/splitmix"
+	"github.com/knee/knee/protocols/internal/splitmix"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 	"github.com/knee/knee/protocols/redis/internal/slot"

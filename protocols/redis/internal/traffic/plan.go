@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/knee/knee/internal/splitmix"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/internal/splitmix"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 )
 

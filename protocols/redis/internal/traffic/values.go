@@ -8,9 +8,9 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	"github.com/knee/knee/internal/option"
-	"github.com/knee/knee/internal/splitmix"
-	"github.com/knee/knee/internal/units"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/internal/splitmix"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 )
 

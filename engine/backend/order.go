@@ -1,0 +1,143 @@
+// Package backend is the contract between the engine's conductor, which keeps the
+// clock and the steps, and the crew that makes the load: the shards of this
+// process, or those of a fleet's agents.
+package backend
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/knee/knee/engine/protocol"
+)
+
+// Forever is a time that never comes.
+const Forever = time.Duration(math.MaxInt64 / 2)
+
+// A Crew carries out orders. Only Prepare runs beside its other methods.
+type Crew interface {
+	// Now reads the run's clock.
+	Now() time.Duration
+	// Lead is how far ahead an order must be dated to reach every shard in time.
+	Lead() time.Duration
+	// Prepare readies the workloads and starts the shards. ctx lasts as long as the run.
+	Prepare(ctx context.Context) error
+	// Follow passes an order on. It does not wait.
+	Follow(Order)
+	// Collect returns what has happened since the last call, and is valid until the next.
+	Collect() Tally
+	// Halt cancels what is in flight and closes everything. A last Collect follows.
+	Halt()
+}
+
+// An Order is the whole wanted state, so a later one makes up for any that was lost.
+// Its counts are over all agents, and its times are on the run's clock.
+type Order struct {
+	At    time.Duration // when it takes effect
+	Share Share         // the part that is for this process
+
+	Users, Connections             int // as far as spawning has come
+	WantedUsers, WantedConnections int
+	SpawnRate                      float64
+	Pipeline                       int // 0 is the protocol's default
+	// GrowFrom, if not 0, replaces Users and Connections on the workloads that can
+	// grow with the rate.
+	GrowFrom int
+
+	Pacing             Pacing
+	Schedule           Schedule
+	ThinkMin, ThinkMax time.Duration
+	// Restarts counts the schedules begun. When it rises, the backlog is unsent.
+	Restarts int
+
+	Step      int
+	CountFrom time.Duration // the end of the warm-up
+	SettledAt time.Duration
+	Until     time.Duration // the end of the run: nothing falls due from then on
+}
+
+// Pacing says what makes a request fall due.
+type Pacing uint8
+
+// The kinds of pacing.
+const (
+	Idle     Pacing = iota // nothing: connections are only held
+	Closed                 // a reply, and think time
+	Interval               // the schedule, dealt over the users
+	Even                   // the schedule, dealt over the users that have a connection
+	Poisson                // chance, at the schedule's rate
+)
+
+// Scheduled reports whether requests fall due whatever the target does.
+func (p Pacing) Scheduled() bool { return p >= Interval }
+
+// A Schedule numbers the requests of a whole run: request k falls due when the
+// position, which moves at Rate a second, reaches k. A change of rate keeps the
+// position, so that frequent changes neither add requests nor hold them back.
+type Schedule struct {
+	At       time.Duration
+	Position float64
+	Rate     float64
+}
+
+// PositionAt returns the position at time t.
+func (s Schedule) PositionAt(t time.Duration) float64 {
+	return s.Position + (t-s.At).Seconds()*s.Rate
+}
+
+// FirstAt returns the first request that falls due at t or later.
+func (s Schedule) FirstAt(t time.Duration) int64 {
+	k := int64(math.Ceil(s.PositionAt(t)))
+	if s.Rate > 0 && s.Due(k-1) >= t {
+		k-- // rounding
+	}
+	return k
+}
+
+// Due returns when request k falls due.
+func (s Schedule) Due(k int64) time.Duration {
+	wait := math.Round((float64(k) - s.Position) / s.Rate * 1e9)
+	if !(wait < float64(Forever)) {
+		return Forever
+	}
+	return s.At + time.Duration(wait)
+}
+
+// Warmup is the period of the requests that are not counted.
+const Warmup protocol.Period = 0
+
+// PeriodAt returns the period of a request that falls due at t.
+func (o *Order) PeriodAt(t time.Duration) protocol.Period {
+	switch {
+	case t < o.CountFrom:
+		return Warmup
+	case t < o.SettledAt:
+		return protocol.Period(o.Step << 1)
+	}
+	return protocol.Period(o.Step<<1 | 1)
+}
+
+// StepOf takes apart a period other than Warmup.
+func StepOf(p protocol.Period) (step int, settled bool) { return int(p >> 1), p&1 == 1 }
+
+// A Share is an agent's part of an order: every Of-th connection, from Index on.
+type Share struct{ Index, Of int }
+
+// Whole is the share of a process that is no fleet's agent.
+var Whole = Share{Index: 0, Of: 1}
+
+// Part returns how many of total things are this share's.
+func (s Share) Part(total int64) int64 {
+	return (total + int64(s.Of-1-s.Index)) / int64(s.Of)
+}
+
+// A Member is a process's place in a run.
+type Member struct {
+	Share Share     // as it was at the start
+	Epoch time.Time // the zero of the run's clock
+	// Peers returns the way to a target's workloads on the other agents. It may be nil.
+	Peers func(target int) protocol.Peers
+}
+
+// Handful is the number of connections that is worth a shard of its own.
+const Handful = 10

@@ -1,0 +1,177 @@
+// Package sim is a scripted target and a driver that reaches it without a network.
+// Inside a testing/synctest bubble it runs an hour of load in a moment, with exact figures.
+package sim
+
+import (
+	"context"
+	"encoding/binary"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/knee/knee/engine/protocol"
+)
+
+// A Reply says how the target answers one request. The zero value is an instant success.
+type Reply struct {
+	After time.Duration
+	Cause string // makes it a failure
+	Hang  bool   // it never comes
+	Drop  bool   // the connection is closed instead
+}
+
+// A Request is what the target knows of one.
+type Request struct {
+	At       time.Duration // when it arrived, on the run's clock
+	User     int
+	Seat     int
+	Endpoint int
+}
+
+// A Target is a workload together with its server. Set its fields before the run.
+type Target struct {
+	// Serve is called for one request at a time, over all shards.
+	Serve func(Request) Reply
+	// Accept, if not nil, can refuse a connection. It is called like Serve.
+	Accept   func(at time.Duration, seat protocol.Seat) error
+	DialTime time.Duration
+	// LateDials makes a dial succeed although it was called off, as a real one can.
+	LateDials bool
+	// Unordered lets replies overtake each other on a connection.
+	Unordered bool
+	Sessions  bool
+	// Primaries, if more than one, take the requests in turn.
+	Primaries int
+	// Local makes it a target on the machine that makes the load.
+	Local bool
+
+	mu     sync.Mutex
+	run    protocol.Run
+	causes []string
+	open   int
+}
+
+// Constant returns a target that answers everything after the same delay.
+func Constant(delay time.Duration) *Target {
+	return &Target{Serve: func(Request) Reply { return Reply{After: delay} }}
+}
+
+// Queue returns a target whose workers take requests from one queue, each for as
+// long as work says. Its capacity is workers over the mean of that.
+func Queue(workers int, work func() time.Duration) *Target {
+	freeAt := make([]time.Duration, workers)
+	return &Target{Serve: func(r Request) Reply {
+		next := slices.Index(freeAt, slices.Min(freeAt))
+		freeAt[next] = max(freeAt[next], r.At) + work()
+		return Reply{After: freeAt[next] - r.At}
+	}}
+}
+
+// Open returns the number of connections that the target has.
+func (t *Target) Open() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.open
+}
+
+// Describe implements protocol.Workload.
+func (t *Target) Describe() protocol.Description {
+	return protocol.Description{Protocol: "sim", URL: "sim://target", Local: t.Local, Operations: []string{"call"}, Sessions: t.Sessions}
+}
+
+// Prepare implements protocol.Workload.
+func (t *Target) Prepare(_ context.Context, run protocol.Run) error {
+	t.run = run
+	if t.Primaries > 1 {
+		run.SetEndpoints(slices.Repeat([]protocol.Endpoint{{Name: "primary", Role: protocol.Primary}}, t.Primaries))
+	}
+	return nil
+}
+
+// NewWorker implements protocol.Workload.
+func (t *Target) NewWorker(shard protocol.Shard) protocol.Worker {
+	return &worker{target: t, shard: shard}
+}
+
+// serve answers a request, and numbers its cause from 1.
+func (t *Target) serve(r Request) (reply Reply, cause int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if reply = t.Serve(r); reply.Cause == "" {
+		return reply, 0
+	}
+	if !slices.Contains(t.causes, reply.Cause) {
+		t.causes = append(t.causes, reply.Cause)
+	}
+	return reply, slices.Index(t.causes, reply.Cause) + 1
+}
+
+func (t *Target) cause(number uint32) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.causes[number-1]
+}
+
+// A message is the request's ID, then its user on the way out or its cause on the way back.
+const messageSize = 12
+
+func appendMessage(buf []byte, id uint64, value uint32) []byte {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(buf, id), value)
+}
+
+func readMessage(data []byte) (id uint64, value uint32) {
+	return binary.BigEndian.Uint64(data), binary.BigEndian.Uint32(data[8:])
+}
+
+// A worker is also the codec of all its connections.
+type worker struct {
+	protocol.QuietCodec
+	target *Target
+	shard  protocol.Shard
+	drawn  int
+}
+
+func (w *worker) Draw(r *protocol.Request) {
+	w.drawn++
+	r.Endpoint = uint16(w.drawn % max(w.target.Primaries, 1))
+}
+
+func (w *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
+	t := w.target
+	select {
+	case <-ctx.Done():
+		if !t.LateDials {
+			return protocol.Link{}, ctx.Err()
+		}
+	case <-time.After(t.DialTime):
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.Accept != nil {
+		if err := t.Accept(t.run.Now(), seat); err != nil {
+			return protocol.Link{}, err
+		}
+	}
+	t.open++
+	return protocol.Link{Socket: &conn{target: t, seat: seat}, Codec: w, Ordered: !t.Unordered}, nil
+}
+
+func (w *worker) Send(buf []byte, r *protocol.Request) []byte {
+	return appendMessage(buf, r.ID, uint32(r.User))
+}
+
+func (w *worker) Receive(c protocol.Conn, data []byte) (int, error) {
+	id, cause := readMessage(data)
+	r := c.Oldest()
+	if w.target.Unordered {
+		r = w.shard.Find(id)
+	}
+	switch {
+	case r == nil:
+	case cause == 0:
+		w.shard.Succeed(r)
+	default:
+		w.shard.Fail(r, w.target.cause(cause))
+	}
+	return messageSize, nil
+}

@@ -1,0 +1,209 @@
+package protocol
+
+import (
+	"context"
+	"math/rand/v2"
+	"net"
+	"time"
+)
+
+// A Request is one unit of load. It holds no pointer, so a backlog is cheap.
+// A *Request is valid only during the call that provides it, and not after its
+// outcome has been reported.
+type Request struct {
+	Stamp
+	ID   uint64 // finds it again while it is in flight; never 0, new on each hop
+	User int32  // unique over all shards and agents, from 0
+
+	// The rest is the protocol's to set.
+	Key, Aux uint64 // what Draw chose: enough to write the same request again
+	Endpoint uint16
+	Status   uint16 // set before the outcome to get figures per status; 0 is none
+	Hops     uint8  // times that it has been sent again, counted by Resend
+}
+
+// A Stamp places an outcome in the figures. A fan-out message carries its own,
+// so that any shard or agent can book a receipt.
+type Stamp struct {
+	Due, Sent time.Duration // on the run's clock
+	Period    Period
+	Op        uint16 // set by Draw
+}
+
+// A Period names the part of the run in which a request fell due. Only the engine
+// gives it a meaning.
+type Period uint32
+
+// A Worker is a workload's state on one shard. Only Dial runs off the shard.
+type Worker interface {
+	// Draw chooses what a request that has fallen due will be.
+	Draw(*Request)
+	// Dial opens a connection and takes it through login or upgrade. It runs on a
+	// goroutine of its own, and must give up when ctx ends, which says nothing about
+	// the life of the link. Cause(err) is what the user sees.
+	Dial(ctx context.Context, seat Seat) (Link, error)
+}
+
+// A Router is a Worker with several endpoints. Route sets Endpoint from what Draw
+// chose. It is called after Draw, and again if that endpoint goes.
+type Router interface {
+	Route(*Request)
+}
+
+// A Keeper is a Worker that follows deliveries of its own.
+type Keeper interface {
+	// Tick is called ten times a second.
+	Tick()
+	// Pending counts what the end of the run should wait for, beside requests. It is
+	// first called when the shard will send no more.
+	Pending() int
+	// Finish is the shard's last call, when that wait is over.
+	Finish()
+}
+
+// A Seat is the place that a connection fills. A reconnection takes the same one.
+type Seat struct {
+	Index    int // from 0, over all shards and agents; the highest is retired first
+	Of       int // the number of connections wanted when it was dialled
+	Endpoint int
+}
+
+// A Link is a connection that is ready for requests.
+type Link struct {
+	// Socket is any byte stream. One that is a plain TCP or Unix socket, or a
+	// *tlsio.Conn on one, takes the fast path.
+	Socket net.Conn
+	Early  []byte // read from Socket during Dial, and meant for Codec
+	Codec  Codec
+	// Caller takes the place of the three above when a library owns the socket.
+	Caller Caller
+
+	// Ordered marks replies that are matched by order: a time-out closes the link.
+	Ordered bool
+	// Window, if not 0, is the most requests in flight that the target allows.
+	Window int
+	// Limit, if not 0, is the number of requests after which the link is replaced.
+	Limit int
+
+	Connect, TLS time.Duration // how long those parts of Dial took, if known
+}
+
+// A Codec turns requests into bytes and bytes into outcomes, on its shard. It
+// touches no socket, goroutine or clock. Embed [QuietCodec] for the last five.
+type Codec interface {
+	// Send appends a request to buf.
+	Send(buf []byte, r *Request) []byte
+	// Receive reports to the Shard what data completes, and returns how much it
+	// used. The rest is offered again with the next bytes, so a large body should be
+	// skipped as it comes. Receive may change data but not keep it. An error closes
+	// the connection and is the cause for the requests in flight.
+	Receive(c Conn, data []byte) (used int, err error)
+
+	// Opened is the first call. c stays valid until Closed.
+	Opened(c Conn)
+	// Tick is called about once a second. An error closes the connection.
+	Tick(c Conn) error
+	// Expired tells that a request on a link that is not ordered has timed out.
+	Expired(c Conn, r *Request)
+	// Leave is called when a retired connection has no request in flight, and then
+	// ten times a second until it returns true or the time-out passes. What it
+	// writes is sent before the socket closes.
+	Leave(c Conn) bool
+	// Closed is the last call. err is nil when knee chose to close, and io.EOF when
+	// the target did so cleanly. Requests in flight after it returns fail.
+	Closed(c Conn, err error)
+}
+
+// QuietCodec gives a codec that does nothing between requests its other methods.
+type QuietCodec struct{}
+
+// Opened does nothing.
+func (QuietCodec) Opened(Conn) {}
+
+// Tick does nothing.
+func (QuietCodec) Tick(Conn) error { return nil }
+
+// Expired does nothing.
+func (QuietCodec) Expired(Conn, *Request) {}
+
+// Leave agrees at once.
+func (QuietCodec) Leave(Conn) bool { return true }
+
+// Closed does nothing.
+func (QuietCodec) Closed(Conn, error) {}
+
+// A Caller makes requests through a library, each on a goroutine of its own.
+type Caller interface {
+	// Call returns when the reply is complete, or soon after ctx ends.
+	Call(ctx context.Context, r Request) Outcome
+	Close() error
+}
+
+// An Outcome is the result of a Call.
+type Outcome struct {
+	Cause  string // empty for a success
+	Status uint16
+	// Counts are added to the first counters of the Description.
+	Counts         [4]int64
+	Sent, Received int64 // bytes, where known
+	// Resend, if not nil, has the request queued again with this one's Key and Endpoint.
+	Resend *Request
+	// Again says that the link is closing and the target did not take the request.
+	// The link is retired and the request queued again, with no error.
+	Again bool
+	// Broken marks a link that is of no more use. It is replaced after a backoff.
+	Broken bool
+}
+
+// Conn is a connection as its codec sees it.
+type Conn interface {
+	// Oldest returns the request longest in flight, or nil.
+	Oldest() *Request
+	// Write sends bytes that are no request, such as a pong. It copies them.
+	Write([]byte)
+	// Backlog is the number of bytes written that the target has yet to take.
+	Backlog() int
+	// Retire takes the connection out of use without an error: it closes once its
+	// requests have ended, and another takes its seat.
+	Retire()
+	// SetWindow changes Link.Window.
+	SetWindow(int)
+}
+
+// Shard is the engine as a worker and its codecs see it. Only Post is safe off
+// the shard. No outcome may be reported from within Codec.Send.
+type Shard interface {
+	// Index says which of this process's shards for the target this is.
+	Index() (index, count int)
+	// Now is the run's clock as last read: when the bytes at hand arrived.
+	Now() time.Duration
+	// Rand is seeded by the run's seed, the agent and the shard.
+	Rand() *rand.Rand
+	// Post runs f on the shard, soon. It never blocks, and drops f after the run.
+	Post(f func())
+
+	// Find returns the request in flight with this ID, or nil if it has ended.
+	Find(id uint64) *Request
+	// Succeed ends a request with a latency sample.
+	Succeed(r *Request)
+	// Fail ends a request with a cause, which should not vary between like failures.
+	Fail(r *Request, cause string)
+	// Resend queues a request for r.Endpoint again. It keeps its due and sent times.
+	Resend(r *Request)
+	// Count adds to a counter, unless r fell due during warm-up. r may be nil.
+	Count(r *Request, counter int, n int64)
+	// Complain counts an error that belongs to no request.
+	Complain(cause string)
+
+	// Accept ends a fan-out send as ok, without a latency sample.
+	Accept(r *Request)
+	// Expect books the deliveries that a send should make. A negative n takes them
+	// back, for a send that was refused.
+	Expect(s Stamp, n int)
+	// Deliver books one expected receipt, now, with a latency sample.
+	Deliver(s Stamp)
+	// Lose books expected deliveries that did not come in time.
+	Lose(s Stamp, n int)
+	// Duplicate books a second receipt of one delivery.
+	Duplicate(s Stamp)
+}

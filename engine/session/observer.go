@@ -1,0 +1,170 @@
+package session
+
+import (
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/stats"
+)
+
+const shortestWindow, longestWindow = 3 * time.Second, 30 * time.Second // of the live figures
+
+// An observer turns snapshots into states.
+type observer struct {
+	sources []Source
+	started time.Time
+	changed bool // a knob was set since the last snapshot
+
+	seq     uint64
+	epoch   epoch
+	origin  time.Duration     // the age at which the figures last began from zero
+	recent  []engine.Snapshot // one a tick, over the window
+	steady  time.Duration     // the age since which no knob was set
+	history history
+	targets []tracker
+}
+
+// An epoch is a part of the run with figures of its own.
+type epoch int
+
+const (
+	starting epoch = iota
+	warmingUp
+	measured
+)
+
+func measuring(p engine.Phase) bool {
+	return p == engine.Running || p == engine.Draining || p == engine.Done
+}
+
+// untilTick keeps the ticks in step with the figures, so that samples are whole seconds.
+func (o *observer) untilTick(now engine.Snapshot) time.Duration {
+	if o.epoch == starting {
+		return tick / 5
+	}
+	return tick - (now.Age-o.origin)%tick
+}
+
+func (o *observer) observe(now engine.Snapshot, objective engine.Objective, finding *engine.Finding) State {
+	o.enter(now)
+	if o.changed {
+		o.steady, o.history.changed, o.changed = now.Age, true, false
+	}
+	o.seq++
+	state := State{Seq: o.seq, Started: o.started, Snapshot: now, Objective: objective, Search: finding}
+	readings := make([][]stats.Reading, len(now.Targets))
+	for i := range now.Targets {
+		o.track(i, now, objective)
+		o.targets[i].judgeSteps(now.Targets[i].Steps, objective, finding)
+		readings[i] = o.targets[i].Readings
+	}
+	if o.epoch != starting {
+		o.history.observe(now, readings)
+		o.remember(now)
+	}
+	state.Generator = o.history.generator
+	for i := range now.Targets {
+		t := &o.targets[i]
+		t.History = o.history.targets[i].samples
+		lasting := t.lastingLimit(now.Targets[i].Measured, finding)
+		// A closed loop that ends past its knee says so, however briefly it was there.
+		endsHeldBack := finding == nil && now.Load.WantedRate() == 0 && t.Limit.Kind == engine.TargetLimit
+		if now.Phase == engine.Done && (lasting.Kind != engine.NoLimit || !endsHeldBack) {
+			t.Limit = lasting
+		}
+		state.Targets = append(state.Targets, t.Target)
+		state.Saturated = state.Saturated || lasting.Kind == engine.MachineLimit
+	}
+	return state
+}
+
+// enter starts afresh when the figures do: at the warm-up, and after it.
+func (o *observer) enter(now engine.Snapshot) {
+	epoch := starting
+	switch {
+	case now.Phase == engine.Running && now.Measured == 0:
+		epoch = o.epoch // orders are dated ahead, so the clock has yet to start
+	case measuring(now.Phase):
+		epoch = measured
+	case now.Phase == engine.WarmingUp:
+		epoch = warmingUp
+	}
+	if epoch == o.epoch && len(o.targets) == len(now.Targets) {
+		return
+	}
+	zero := engine.Snapshot{Age: now.Age - now.Measured, Load: now.Load, Targets: make([]engine.Target, len(now.Targets))}
+	if len(o.recent) > 0 {
+		// These go on counting through the end of the warm-up.
+		last := o.recent[len(o.recent)-1]
+		zero.Generator, zero.Agents = last.Generator, last.Agents
+		for i, t := range last.Targets[:min(len(last.Targets), len(zero.Targets))] {
+			zero.Targets[i].Connections = t.Connections
+		}
+	}
+	o.epoch, o.origin, o.steady = epoch, zero.Age, zero.Age
+	o.recent, o.history = []engine.Snapshot{zero}, newHistory(zero)
+	if epoch == starting {
+		o.recent[0].Generator, o.recent[0].Agents = now.Generator, now.Agents
+	}
+	o.targets = make([]tracker, len(now.Targets))
+}
+
+func (o *observer) remember(now engine.Snapshot) {
+	if last := o.recent[len(o.recent)-1]; (now.Age-o.origin)/tick > (last.Age-o.origin)/tick {
+		o.recent = append(o.recent, now)
+	}
+	for len(o.recent) > 1 && now.Age-o.recent[0].Age > window(now)-tick/2 {
+		o.recent = slices.Delete(o.recent, 0, 1)
+	}
+}
+
+// window stretches for a target that takes seconds at best, whose replies come in waves.
+func window(now engine.Snapshot) time.Duration {
+	span := shortestWindow
+	for _, t := range now.Targets {
+		span = max(span, 3*t.Total.Service.Min().Truncate(time.Second))
+	}
+	return min(span, longestWindow)
+}
+
+func (o *observer) track(i int, now engine.Snapshot, objective engine.Objective) {
+	t, target := &o.targets[i], now.Targets[i]
+	t.Readings = target.Readings
+	if i < len(o.sources) {
+		t.consult(o.sources[i], target)
+	}
+	achieved := stats.Throughput(perSecond(target.Total.Requests.OK, target.Measured), perSecond(target.Total.Replies, target.Measured))
+	t.Overall = objective.Judge(target.Total, achieved)
+
+	// While the run drains, the live figures stay as the load left them, unless a
+	// shard was too busy to tell of the last of that load.
+	unseen := target.Measured - o.recent[len(o.recent)-1].Targets[i].Measured
+	if ended := now.Phase == engine.Draining || now.Phase == engine.Done; ended && t.Window > 0 && unseen < time.Second {
+		return
+	}
+	then := o.recent[0].Targets[i]
+	t.Recent, t.Window = target.Total.Since(then.Total), target.Measured-then.Measured
+	if now.Phase == engine.WarmingUp {
+		t.Window = now.Age - o.recent[0].Age
+	}
+	t.Rate = perSecond(t.Recent.Replies, t.Window)
+	if now.Load.Paused {
+		t.Rate = 0
+	}
+	t.Live = objective.Judge(t.Recent, t.Rate)
+
+	t.Limit = engine.Limit{}
+	at := slices.IndexFunc(o.recent, func(s engine.Snapshot) bool { return s.Age >= o.steady })
+	if at >= 0 && now.Age-o.recent[at].Age >= time.Second {
+		t.Limit = engine.Diagnose(o.recent[at], now, i)
+	}
+	t.tally(target.Measured, now.Load.WantedRate())
+}
+
+func perSecond(count int64, span time.Duration) float64 {
+	if span <= 0 {
+		return 0
+	}
+	return float64(count) / span.Seconds()
+}

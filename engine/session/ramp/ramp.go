@@ -1,0 +1,120 @@
+// Package ramp says what load is wanted at each moment of a planned course. The
+// engine knows nothing of it: a session sets that load, as a user might.
+package ramp
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/units"
+)
+
+// glide is how often a smooth ramp changes the load.
+const glide = 100 * time.Millisecond
+
+// A Ramp moves knobs over time, one stage after another.
+type Ramp []Stage
+
+// A Stage holds or moves some knobs for a time. They stay where it leaves them.
+type Stage struct {
+	Name     string // may be empty
+	Duration time.Duration
+	Moves    []Move
+}
+
+// A Move takes a knob evenly from one value to another, or holds it if they are equal.
+type Move struct {
+	Knob     engine.Knob
+	From, To float64
+}
+
+// Duration returns how long the ramp takes, in measured time.
+func (r Ramp) Duration() time.Duration {
+	var total time.Duration
+	for _, stage := range r {
+		total += stage.Duration
+	}
+	return total
+}
+
+// Knobs lists the knobs that the ramp sets.
+func (r Ramp) Knobs() []engine.Knob {
+	return slices.DeleteFunc(engine.Knobs(), func(k engine.Knob) bool {
+		return !slices.ContainsFunc(r, func(s Stage) bool { return s.sets(k) })
+	})
+}
+
+func (s Stage) sets(k engine.Knob) bool {
+	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.Knob == k })
+}
+
+func (s Stage) glides() bool {
+	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.From != m.To })
+}
+
+// Without returns the ramp with one knob left alone.
+func (r Ramp) Without(k engine.Knob) Ramp {
+	r = slices.Clone(r)
+	for i := range r {
+		r[i].Moves = slices.DeleteFunc(slices.Clone(r[i].Moves), func(m Move) bool { return m.Knob == k })
+	}
+	return r
+}
+
+// At returns base as the ramp wants it after some time, the index of the stage,
+// which is len(r) past the end, and how long that load holds.
+func (r Ramp) At(base engine.Load, elapsed time.Duration) (load engine.Load, stage int, holds time.Duration) {
+	for i, s := range r {
+		if elapsed >= s.Duration {
+			base, elapsed = s.at(base, 1), elapsed-s.Duration
+			continue
+		}
+		start, end := time.Duration(0), s.Duration
+		if s.glides() {
+			start = elapsed.Truncate(glide)
+			end = min(start+glide, end)
+		}
+		// The value at the middle of a stretch sends as many requests as the line would.
+		base.Gliding = s.glides()
+		return s.at(base, (start+end).Seconds()/2/s.Duration.Seconds()), i, end - elapsed
+	}
+	base.Gliding = false
+	return base, len(r), 0
+}
+
+func (s Stage) at(load engine.Load, share float64) engine.Load {
+	for _, m := range s.Moves {
+		value := m.From*(1-share) + m.To*share
+		switch {
+		case m.From == m.To:
+			value = m.To
+		case m.Knob == engine.Rate || m.Knob == engine.SpawnRate:
+			// For these 0 means no limit, which is not what a slope down to it asks for.
+			if low, high := min(m.From, m.To), max(m.From, m.To); low == 0 {
+				value = max(value, min(1, high/100))
+			}
+		}
+		load = load.With(m.Knob, value)
+	}
+	return load
+}
+
+// Validate refuses a ramp that would take base to a load that makes no sense, or
+// past maxRate unless that is 0.
+func (r Ramp) Validate(base engine.Load, maxRate float64) error {
+	for _, s := range r {
+		for _, share := range []float64{0, 1} {
+			hadRate := base.Rate > 0
+			base = s.at(base, share)
+			if err := base.Validate(); err != nil {
+				return fmt.Errorf("at %q: %w", s, err)
+			}
+			if maxRate > 0 && (base.WantedRate() > maxRate || hadRate && base.Rate == 0 && base.Interval == 0) {
+				return fmt.Errorf("%q passes the ceiling of %s: lower it, or raise --max-rate", s, units.Rate(maxRate))
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+// Package session watches and steers a run. It is the one place that samples a
+// controller, keeps the history, and flies the ramp and the search.
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/stats"
+)
+
+// A Run is a session, in this process or another. It is safe for concurrent use.
+// Its errors are each one line for the user.
+type Run interface {
+	// State returns the latest state, without waiting. It is shared: change nothing in it.
+	State() State
+	// Set turns knobs, all at once. It takes them from a ramp, and ends a search.
+	Set(...Setting) error
+	// Pause holds or resumes the load, and with it a ramp or a search.
+	Pause(paused bool) error
+	// Find starts a search in place of any ramp. The run goes on afterwards, at or just under the load found.
+	Find(by engine.Knob) error
+	// CancelFind ends a search, if there is one, at the best load so far.
+	CancelFind() error
+	// Stop ends the run as its user wished, and returns its last state. Requests in
+	// flight get until ctx ends. It may be called again, and after the end.
+	Stop(ctx context.Context) State
+	// Done is closed once State is the last one.
+	Done() <-chan struct{}
+}
+
+// A Setting is a value for one knob.
+type Setting struct {
+	Knob  engine.Knob
+	Value float64 // users and connections take engine.Follow
+	Share bool    // for users: Value is a share of the connections, 0.1 for 10%
+}
+
+// State is all that is known of a run. It is plain data.
+type State struct {
+	Seq      uint64 // rises whenever anything else changes
+	Started  time.Time
+	Snapshot engine.Snapshot
+	Targets  []Target // in the order of Snapshot.Targets
+	// Generator is the history of what making the load costs, aligned with each target's.
+	Generator []GeneratorSample
+
+	// Duration and Requests are where the run ends by itself; 0 is no such limit.
+	Duration time.Duration
+	Requests int64
+
+	// Objective is the user's, or the one that a search derived.
+	Objective engine.Objective
+	Ramp      *RampState      // nil without a ramp
+	Search    *engine.Finding // the latest search, or nil
+
+	// Saturated says that this machine held the load back for a telling part of the run.
+	Saturated   bool
+	Interrupted bool
+}
+
+// Searching reports whether a search is under way.
+func (s State) Searching() bool { return s.Search != nil && s.Search.Verdict == "" }
+
+// Missed reports whether the run missed its objective. A search overloads on
+// purpose, so after one that tried a load it has missed only if none passed.
+func (s State) Missed() bool {
+	if s.Search != nil && (len(s.Search.Trials) > 0 || s.Search.Derived) {
+		return s.Search.Missed()
+	}
+	for _, t := range s.Targets {
+		if t.Overall.Outcome == engine.Fail {
+			return true
+		}
+	}
+	return false
+}
+
+// Target is what the session has worked out about one target.
+type Target struct {
+	// Recent holds the last few seconds, which Window says exactly. Rate is the
+	// throughput achieved in them.
+	Recent stats.Stats
+	Window time.Duration
+	Rate   float64
+
+	// History covers the run after its warm-up (until then, the warm-up), oldest
+	// first: a sample a second for the recent past, and longer ones before that.
+	History []Sample
+
+	// Limit is what holds the load back now. In the last state it is what did so
+	// for a telling part of the run.
+	Limit engine.Limit
+	// Live judges Recent, and Overall the whole run.
+	Live, Overall engine.Verdict
+	// Steps says, for each of the snapshot's steps, whether it met the objective
+	// and reached its wanted rate.
+	Steps []engine.Outcome
+	// Interludes marks the steps on a search's way between its trials, in which it
+	// opened connections or let the target recover. They are no points of the curve.
+	Interludes []bool
+	// Best is the index of the passing step with the highest throughput, or -1.
+	Best int
+
+	Readings []stats.Reading // the workload's and the watched ones
+	Advice   []string
+}
+
+// Interlude reports whether the step at an index is one of the Interludes.
+func (t Target) Interlude(step int) bool { return step < len(t.Interludes) && t.Interludes[step] }
+
+// A Sample describes a stretch of time. Its counts are what that stretch added.
+type Sample struct {
+	// At is its end, counted from the start of the history with pauses included.
+	At, Span time.Duration
+
+	Wanted     float64 // requests per second; 0 in a closed loop
+	Rate       float64 // successes per second
+	Requests   stats.Requests
+	Deliveries stats.Deliveries
+	Latency    Latency
+
+	Load    engine.Load   // at its end
+	Actual  engine.Actual // at its end
+	Changed bool          // a knob was set, other than by a smooth ramp
+
+	BytesSent, BytesReceived int64
+	Opened                   int64   // connections
+	Counters                 []int64 // in the order of the target's counters
+	Readings                 []stats.Reading
+}
+
+// Latency sums up a histogram. The percentiles rank the unanswered last, so they
+// may be stats.Never; the mean and the maximum are of the successes.
+type Latency struct {
+	Count                          int64 // ranked; with 0 the rest means nothing
+	P50, P90, P99, P999, Mean, Max time.Duration
+}
+
+// A GeneratorSample describes knee itself over a stretch of time.
+type GeneratorSample struct {
+	At, Span   time.Duration
+	CPU        float64 // cores in use
+	Busiest    float64 // the share of its time, from 0 to 1, that the busiest shard worked
+	Memory     int64
+	Goroutines int
+	Threads    int
+	Files      int
+}
+
+// RampState says how far a ramp has come.
+type RampState struct {
+	Stage, Stages     int    // Stage counts from 1
+	Name              string // of the stage; may be empty
+	Elapsed, Duration time.Duration
+	// Knobs are those that it still moves: none once it has ended or been taken over.
+	Knobs []engine.Knob
+}

@@ -1,0 +1,104 @@
+// Package headroom holds a wanted number of connections against this machine's limits.
+package headroom
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/shirou/gopsutil/v4/mem"
+
+	"github.com/knee/knee/engine/machine"
+	"github.com/knee/knee/engine/units"
+)
+
+// Rough costs of a connection, the kernel's share included. They only decide
+// when to warn.
+const (
+	plainBytes = 8 << 10
+	tlsBytes   = 32 << 10
+)
+
+// A Demand is what one target asks of the machine.
+type Demand struct {
+	Connections  int
+	Sockets      int // for each connection; 0 is 1
+	Addresses    int // pairs of source and destination; 0 is 1
+	TLS          bool
+	RequestBytes int
+}
+
+// A Resource is something that connections use up.
+type Resource string
+
+// The resources.
+const (
+	Files  Resource = "open files"
+	Ports  Resource = "local ports"
+	Memory Resource = "memory"
+)
+
+// A Reach says how far a resource goes.
+type Reach struct {
+	Resource   Resource
+	Need, Have int64  // Have is 0 where there is no limit, or none is known
+	Fix        string // what would lift the limit
+}
+
+// Short reports whether there is too little.
+func (r Reach) Short() bool { return r.Have > 0 && r.Need > r.Have }
+
+// String words a shortage.
+func (r Reach) String() string {
+	need, have := units.Count(r.Need)+" "+string(r.Resource), units.Count(r.Have)
+	if r.Resource == Memory {
+		need, have = "about "+units.Bytes(r.Need)+" of memory", units.Bytes(r.Have)
+	}
+	return fmt.Sprintf("this machine will limit the run: it needs %s and has %s; %s", need, have, r.Fix)
+}
+
+// Check returns the reach of each resource, for targets that run at the same time.
+func Check(demands ...Demand) []Reach {
+	files, ports, memory := int64(machine.ReservedFiles), int64(0), int64(0)
+	for _, d := range demands {
+		sockets := int64(d.Connections) * int64(max(d.Sockets, 1))
+		addresses := int64(max(d.Addresses, 1))
+		files += sockets
+		ports = max(ports, (sockets+addresses-1)/addresses)
+		if memory += sockets*plainBytes + int64(d.Connections)*int64(d.RequestBytes); d.TLS {
+			memory += sockets * tlsBytes
+		}
+	}
+	return []Reach{
+		{Files, files, int64(machine.FileLimit()), fmt.Sprintf("raise the limit with ulimit -n %d, or add --local-agents", files)},
+		{Ports, ports, localPorts(), "spread the connections over more ports of the target or more --source addresses, or widen the system's port range"},
+		{Memory, memory, freeMemory(), "use fewer connections or smaller requests, or more machines with --ssh"},
+	}
+}
+
+// localPorts returns how many connections one pair of addresses can have.
+func localPorts() int64 {
+	if runtime.GOOS != "linux" {
+		return 16384 // macOS and Windows both default to 49152-65535.
+	}
+	var low, high int64
+	text, _ := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
+	if _, err := fmt.Sscan(string(text), &low, &high); err != nil {
+		return 0
+	}
+	return high - low + 1
+}
+
+// freeMemory returns what the system has available, within a container's limit.
+func freeMemory() int64 {
+	system, err := mem.VirtualMemory()
+	if err != nil {
+		return 0
+	}
+	var limit int64
+	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max")
+	if _, err := fmt.Sscan(string(text), &limit); err == nil {
+		return min(limit, int64(system.Available))
+	}
+	return int64(system.Available)
+}

@@ -1,0 +1,26 @@
+package headroom
+
+import (
+	"testing"
+
+	"github.com/knee/knee/engine/machine"
+)
+
+func TestTargetsShareFilesAndMemoryButNotPorts(t *testing.T) {
+	want := map[Resource]int64{
+		Files:  machine.ReservedFiles + 2000 + 300,
+		Ports:  667,
+		Memory: 2300*plainBytes + 300*tlsBytes + 300<<20,
+	}
+	for _, reach := range Check(Demand{Connections: 1000, Sockets: 2, Addresses: 3}, Demand{Connections: 300, TLS: true, RequestBytes: 1 << 20}) {
+		if reach.Need != want[reach.Resource] {
+			t.Errorf("%s: need %d, want %d", reach.Resource, reach.Need, want[reach.Resource])
+		}
+	}
+}
+
+func TestUnknownLimitIsNoShortage(t *testing.T) {
+	if (Reach{Need: 5}).Short() || (Reach{Need: 5, Have: 5}).Short() || !(Reach{Need: 6, Have: 5}).Short() {
+		t.Error("only a need above a known limit is a shortage")
+	}
+}

@@ -1,0 +1,206 @@
+// Package importer translates another load tester's command into a plan.
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/presets/plan"
+)
+
+// A Result is what a command comes to.
+type Result struct {
+	Tool string
+	// Runs are made one after another. Only redis-benchmark makes more than one.
+	Runs []Run
+	// Notes name each flag that was left out, and what knee does differently. They hold no secret.
+	Notes []string
+}
+
+// A Run is a plan, with a name if it is one of several.
+type Run struct {
+	Name string
+	Plan plan.Plan
+}
+
+// A tool says how to read one program's command. Its flags are listed as
+// "name|alias=", where = means that one takes a value.
+type tool struct {
+	name   string
+	syntax syntax
+	// translate takes what it can of flags; the rest have no equivalent.
+	flags     string
+	translate func(*command)
+	// needless flags change only the tool's own output, or ask for what knee always does.
+	needless string
+}
+
+var tools = []tool{memtier, redisBenchmark, fortio, wrk, locust, curl}
+
+// Tools lists the programs whose commands can be imported.
+func Tools() (names []string) {
+	for _, t := range tools {
+		names = append(names, t.name)
+	}
+	return names
+}
+
+// Import translates a command, given as its words or as one text to be split as a shell would.
+func Import(words []string, inputs option.Inputs) (Result, error) {
+	if len(words) == 1 && !slices.Contains(Tools(), words[0]) {
+		var err error
+		if words, err = split(words[0], inputs); err != nil {
+			return Result{}, err
+		}
+	}
+	t, err := findTool(words)
+	if err != nil {
+		return Result{}, err
+	}
+	c := &command{inputs: inputs}
+	if c.parse(t, words[1:]); c.err == nil {
+		t.translate(c)
+	}
+	if c.err != nil {
+		return Result{}, fmt.Errorf("%s: %s", t.name, redact.Line(c.err.Error()))
+	}
+	if c.runs == nil {
+		c.runs = []Run{{Plan: c.plan}}
+	}
+	return Result{t.name, c.runs, append(c.notes, c.leftOut()...)}, nil
+}
+
+func findTool(words []string) (tool, error) {
+	known := "give a command of " + strings.Join(Tools(), ", ")
+	if len(words) == 0 {
+		return tool{}, errors.New("nothing to import: " + known)
+	}
+	name := strings.TrimSuffix(path.Base(strings.ReplaceAll(words[0], `\`, "/")), ".exe")
+	for _, t := range tools {
+		if name == t.name || name == "memtier" && t.name == memtier.name {
+			return t, nil
+		}
+	}
+	return tool{}, fmt.Errorf("cannot import %.40q: %s", redact.URL(name), option.Hint(name, Tools(), known))
+}
+
+// A command is being translated. Its first error sticks, so that translating reads straight through.
+type command struct {
+	inputs   option.Inputs
+	uses     []*use
+	operands []string
+
+	plan  plan.Plan
+	runs  []Run
+	notes []string
+	err   error
+}
+
+// A use is one flag on the command line.
+type use struct {
+	flag
+	typed, value string
+	taken        bool
+}
+
+func (c *command) fail(format string, values ...any) {
+	if c.err == nil {
+		c.err = fmt.Errorf(format, values...)
+	}
+}
+
+func (c *command) note(format string, values ...any) {
+	c.notes = append(c.notes, redact.Clean(fmt.Sprintf(format, values...)))
+}
+
+// take returns the uses of the named flags in order, and marks them as translated.
+func (c *command) take(names ...string) (uses []*use) {
+	for _, u := range c.uses {
+		if slices.Contains(names, u.name) {
+			u.taken = true
+			uses = append(uses, u)
+		}
+	}
+	return uses
+}
+
+func (c *command) last(name string) *use {
+	if uses := c.take(name); len(uses) > 0 {
+		return uses[len(uses)-1]
+	}
+	return nil
+}
+
+func (c *command) text(name, otherwise string) string {
+	if u := c.last(name); u != nil {
+		return u.value
+	}
+	return otherwise
+}
+
+func (c *command) on(name string) bool { return c.text(name, "false") == "true" }
+
+func (c *command) count(name string, otherwise, least int64) int64 {
+	u := c.last(name)
+	if u == nil {
+		return otherwise
+	}
+	n, err := strconv.ParseInt(u.value, 10, 64)
+	if err != nil || n < least || n > maxCount {
+		c.fail("%s takes a whole number from %d to %d, not %.20q", u.typed, least, int64(maxCount), u.value)
+		return max(otherwise, least)
+	}
+	return n
+}
+
+const maxCount = 1e15
+
+// times multiplies counts. What would overflow stays absurdly large, to be refused as that.
+func times(a, b int64) int64 { return int64(math.Min(float64(a)*float64(b), 2*maxCount)) }
+
+func (c *command) set(name, value string) { c.plan.Add(name, value) }
+
+func (c *command) setCount(name string, n int64) { c.set(name, strconv.FormatInt(n, 10)) }
+
+// carry copies flags that mean the same in knee, each given as "theirs" or "theirs>ours".
+func (c *command) carry(pairs ...string) {
+	for _, pair := range pairs {
+		theirs, ours, renamed := strings.Cut(pair, ">")
+		if !renamed {
+			ours = theirs
+		}
+		if u := c.last(theirs); u != nil && (u.valued || u.value == "true") {
+			c.set(ours, u.value)
+		}
+	}
+}
+
+func (c *command) target(url string) { c.plan.Targets = []plan.Target{{URL: url}} }
+
+func address(host string, port int64) string {
+	return net.JoinHostPort(strings.Trim(host, "[]"), strconv.FormatInt(port, 10))
+}
+
+// leftOut names the flags that were not translated, without their values, which may be secrets.
+func (c *command) leftOut() (notes []string) {
+	var groups [standings][]string
+	for _, u := range c.uses {
+		if name := redact.Cut(redact.Clean(u.typed), 40); !u.taken && !slices.Contains(groups[u.standing], name) {
+			groups[u.standing] = append(groups[u.standing], name)
+		}
+	}
+	for i, label := range [standings]string{ordinary: "no equivalent, so left out", unknown: "unknown, so left out", needless: "not needed"} {
+		if names := groups[i]; names != nil {
+			notes = append(notes, label+": "+strings.Join(names, ", "))
+		}
+	}
+	return notes
+}

@@ -1,0 +1,281 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/session/ramp"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/engine/watch"
+	"github.com/knee/knee/protocols/dial"
+)
+
+// A Run is a plan that has been checked, and is ready to start once.
+type Run struct {
+	// Engine has the load that was set, before a ramp or a search changes it.
+	Engine    engine.Config
+	Objective engine.Objective
+	Ramp      ramp.Ramp
+	Search    *engine.Search // nil unless the plan is a search
+	Targets   []TargetRun    // in the order of Engine.Workloads
+	// Secrets must appear in no output.
+	Secrets []string
+
+	// By is the knob that a search turns, also one begun by hand.
+	By engine.Knob
+
+	Sequential, PerMinute bool
+	Output                Output
+
+	from float64
+}
+
+// Output says where a run shows and goes. It has no bearing on the figures.
+type Output struct {
+	Headless        bool
+	JSON, CSV, HTML string
+	Memtier, Fortio string
+}
+
+// TargetRun is what belongs to one target beside its workload.
+type TargetRun struct {
+	Label   string
+	Watches []watch.Source
+}
+
+// Build checks a plan and reads its files and variables, without any traffic.
+// Its error is a usage error, and holds no secret.
+func Build(p Plan, inputs option.Inputs) (*Run, error) {
+	p, secrets, err := p.expand(inputs)
+	run := &Run{Engine: engine.Config{Load: engine.DefaultLoad()}, Secrets: append(secrets, p.secrets()...)}
+	if p.Demo {
+		inputs = filesOnly{inputs}
+	}
+	if err == nil {
+		err = run.build(p, inputs)
+	}
+	if err != nil {
+		return nil, errors.New(redact.Clean(redact.Hide(err.Error(), run.Secrets...)))
+	}
+	return run, nil
+}
+
+// filesOnly keeps a password that is meant for a real server from a stand-in.
+type filesOnly struct{ option.Inputs }
+
+func (filesOnly) LookupEnv(string) (string, bool) { return "", false }
+
+func (r *Run) build(p Plan, inputs option.Inputs) error {
+	shared, err := apply(r.options(), p.Settings)
+	if err != nil {
+		return err
+	}
+	if p.Find {
+		r.Search = &engine.Search{By: r.By, Objective: r.Objective, From: r.from, MaxRate: r.Engine.MaxRate}
+	}
+	if err := r.check(p); err != nil {
+		return err
+	}
+	return r.addTargets(p, shared, inputs)
+}
+
+// apply sets the options to their defaults and then to the settings. It returns
+// the settings that name none of them.
+func apply(options []option.Option, settings []Setting) (rest []Setting, err error) {
+	if err := option.Apply(options); err != nil {
+		return nil, err
+	}
+	for _, s := range settings {
+		if o, ok := option.Find(options, s.Name); !ok {
+			rest = append(rest, s)
+		} else if err := o.Apply(s.Value); err != nil {
+			return nil, fmt.Errorf("%s: %w", s.where(), err)
+		}
+	}
+	return rest, nil
+}
+
+// check refuses settings that contradict each other.
+func (r *Run) check(p Plan) error {
+	load := r.Engine.Load
+	var paced []string
+	for i, on := range []bool{load.Rate > 0, load.Interval > 0, load.ThinkMax > 0} {
+		if on {
+			paced = append(paced, "--"+pacings[i])
+		}
+	}
+	switch {
+	case len(paced) > 1:
+		return fmt.Errorf("%s each set the pace: give only one of them", strings.Join(paced, " and "))
+	case r.Engine.Timeout == 0:
+		return errors.New("--timeout must be more than 0, since a request without one is never accounted for: give a long one, such as 1h")
+	case p.Find && r.Ramp != nil:
+		return errors.New("a search turns the knob itself: leave out --ramp, or use knee run")
+	case r.Sequential && len(p.Targets) < 2:
+		return errors.New("--sequential needs two targets: knee run A B --sequential")
+	case r.Sequential && (p.Find || r.Ramp != nil):
+		return errors.New("--sequential holds one load: run a search or a ramp on each target by itself, or side by side")
+	}
+	return r.checkLoad()
+}
+
+func (r *Run) checkLoad() error {
+	load, ceiling := r.Engine.Load, r.Engine.MaxRate
+	if err := load.Validate(); err != nil {
+		return err
+	}
+	if r.Search != nil {
+		return r.Search.Validate(load)
+	}
+	if err := r.Ramp.Validate(load, ceiling); err != nil {
+		return fmt.Errorf("--ramp: %w", err)
+	}
+	if r.Ramp == nil && ceiling > 0 && load.WantedRate() > ceiling {
+		return fmt.Errorf("%s is above --max-rate %s: lower the one or raise the other", units.Rate(load.WantedRate()), units.Rate(ceiling))
+	}
+	return nil
+}
+
+func (r *Run) addTargets(p Plan, shared []Setting, inputs option.Inputs) error {
+	switch {
+	case len(p.Targets) > MaxTargets:
+		return fmt.Errorf("knee takes one or two targets, not %d: put quotes around a value that has spaces", len(p.Targets))
+	case (len(p.Targets) == 0 || p.Targets[0].URL == "") && p.Preset != "":
+		return fmt.Errorf("no target: give the URL of the server that %s should load", p.Preset)
+	case len(p.Targets) == 0 || p.Targets[0].URL == "":
+		return errors.New("no target: give a URL, such as http://localhost:8080/, or try knee demo")
+	case p.Targets[len(p.Targets)-1].URL == "":
+		return errors.New("there are settings for a second target, but no URL: give two targets")
+	}
+	for i, target := range p.Targets {
+		if err := r.addTarget(p, target, shared, inputs); err != nil {
+			if len(p.Targets) > 1 {
+				return fmt.Errorf("target %c: %w", 'A'+i, err)
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Run) addTarget(p Plan, target Target, shared []Setting, inputs option.Inputs) error {
+	url, proto, err := resolve(target.URL, p.Protocol)
+	if err != nil {
+		return err
+	}
+	var own TargetRun
+	settings, err := apply(own.options(), overlay(p.suited(shared, proto), target.Settings))
+	if err != nil {
+		return err
+	}
+	base, err := configure(proto, settings)
+	if err != nil {
+		return err
+	}
+	var mix []protocol.NamedRequest
+	for _, request := range p.Mix {
+		its, err := configure(proto, overlay(settings, request.Settings))
+		if err != nil {
+			return err
+		}
+		mix = append(mix, protocol.NamedRequest{Name: request.Name, Weight: request.Weight, Settings: its})
+	}
+	workload, err := base.Workload(protocol.Target{URL: url, Inputs: inputs, Requests: mix})
+	if err != nil {
+		return err
+	}
+	if err := own.shareTrust(settings, inputs); err != nil {
+		return err
+	}
+	r.Secrets = append(r.Secrets, workload.Describe().Secrets...)
+	r.Targets = append(r.Targets, own)
+	r.Engine.Workloads = append(r.Engine.Workloads, discreet{workload, slices.Clone(r.Secrets)})
+	return nil
+}
+
+// shareTrust applies the target's --cacert and --insecure to the endpoints that watch it.
+func (t *TargetRun) shareTrust(settings []Setting, inputs option.Inputs) error {
+	if len(t.Watches) == 0 {
+		return nil
+	}
+	var way dial.Settings
+	if _, err := apply(way.Options(), settings); err != nil {
+		return err
+	}
+	trust, err := way.Trust(inputs)
+	if err != nil {
+		return err
+	}
+	for _, source := range t.Watches {
+		source.Trust(trust)
+	}
+	return nil
+}
+
+// configure makes a protocol's settings, and refuses those that are not its own.
+func configure(proto protocol.Protocol, settings []Setting) (protocol.Settings, error) {
+	made := proto.New()
+	rest, err := apply(made.Options(), settings)
+	if err != nil || len(rest) == 0 {
+		return made, err
+	}
+	var owners []string
+	for _, group := range Groups() {
+		if _, ok := option.Find(group.Options, rest[0].Name); ok && !group.Protocol {
+			return nil, fmt.Errorf("%s is for the whole run: set it outside any one target or request", rest[0].where())
+		} else if ok {
+			owners = append(owners, group.Title)
+		}
+	}
+	if owners == nil {
+		return nil, fmt.Errorf("%s is not a setting of this version of knee", rest[0].where())
+	}
+	return nil, fmt.Errorf("%s is for %s, not %s: leave it out, or check the target's scheme",
+		rest[0].where(), strings.Join(owners, ", "), proto.Name)
+}
+
+// suited drops the settings for both targets that only the other's protocol has.
+func (p Plan) suited(shared []Setting, proto protocol.Protocol) []Setting {
+	return slices.DeleteFunc(slices.Clone(shared), func(s Setting) bool {
+		return !declares(proto, s.Name) && slices.ContainsFunc(p.Targets, func(other Target) bool {
+			_, theirs, err := resolve(other.URL, p.Protocol)
+			return err == nil && declares(theirs, s.Name)
+		})
+	})
+}
+
+// Only returns the plan for one target's turn in a sequential run.
+func (p Plan) Only(target int) Plan {
+	if _, proto, err := resolve(p.Targets[target].URL, p.Protocol); err == nil {
+		p.Settings = p.suited(p.Settings, proto)
+	}
+	p.Targets = p.Targets[target : target+1]
+	return p.Without("sequential")
+}
+
+func declares(proto protocol.Protocol, name string) bool {
+	_, ok := option.Find(proto.New().Options(), name)
+	return ok
+}
+
+// discreet adds to a workload's description the secrets that only the plan knows.
+type discreet struct {
+	protocol.Workload
+	secrets []string
+}
+
+func (w discreet) Describe() protocol.Description {
+	d := w.Workload.Describe()
+	// What the protocol has masked itself is left alone: a password that is also
+	// the host's name must not show by that name's absence.
+	unknown := slices.DeleteFunc(slices.Clone(w.secrets), func(s string) bool { return slices.Contains(d.Secrets, s) })
+	d.URL, d.Summary = redact.Hide(d.URL, unknown...), redact.Hide(d.Summary, unknown...)
+	d.Secrets = slices.Concat(d.Secrets, unknown)
+	return d
+}

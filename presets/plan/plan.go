@@ -1,0 +1,231 @@
+// Package plan describes a run as plain data. Flags, presets, the launcher,
+// importers, saved reports and fleet agents all speak of a run in this form.
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/session/ramp"
+	"github.com/knee/knee/engine/units"
+)
+
+// MaxTargets is the number of targets that can run side by side.
+const MaxTargets = 2
+
+// A Plan is what a user asked for, still as text.
+type Plan struct {
+	// Preset names where the plan came from. Its settings are already in the plan.
+	Preset string `json:"preset,omitempty"`
+	// Protocol is the scheme for a target that was typed without one.
+	Protocol string `json:"protocol,omitempty"`
+	// Demo marks a run on the built-in targets, which its values name as {NAME}.
+	Demo      bool      `json:"demo,omitempty"`
+	Find      bool      `json:"find,omitempty"`
+	Targets   []Target  `json:"targets"`
+	Settings  []Setting `json:"settings,omitempty"`
+	Mix       []Request `json:"mix,omitempty"`
+	Published []Figure  `json:"published,omitempty"`
+}
+
+// A Target is a URL with the settings that are its alone.
+type Target struct {
+	URL      string    `json:"url"`
+	Refs     bool      `json:"refs,omitempty"` // as in Setting
+	Settings []Setting `json:"settings,omitempty"`
+}
+
+// A Setting gives an option a value. Of two with one name the later wins, unless
+// the option repeats.
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+	// Refs says that ${NAME} in Value refers to the environment, and $${ is ${.
+	Refs bool `json:"refs,omitempty"`
+	// Origin is the file and line, for errors. It is empty for a flag.
+	Origin string `json:"-"`
+}
+
+// A Request is one named, weighted part of a mix.
+type Request struct {
+	Name     string    `json:"name"`
+	Weight   float64   `json:"weight"`
+	Settings []Setting `json:"settings,omitempty"`
+}
+
+// A Figure is a result that a study published.
+type Figure struct {
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Unit   string `json:"unit,omitempty"`
+	Source string `json:"source,omitempty"`
+}
+
+// Add appends a setting.
+func (p *Plan) Add(name, value string) {
+	p.Settings = append(slices.Clip(p.Settings), Setting{Name: name, Value: value})
+}
+
+// Get returns the last value of a setting of the whole run.
+func (p Plan) Get(name string) (string, bool) {
+	for _, s := range slices.Backward(p.Settings) {
+		if s.Name == name {
+			return s.Value, true
+		}
+	}
+	return "", false
+}
+
+// Without returns the plan less the named settings of the whole run.
+func (p Plan) Without(names ...string) Plan {
+	p.Settings = slices.DeleteFunc(slices.Clone(p.Settings), func(s Setting) bool { return slices.Contains(names, s.Name) })
+	return p
+}
+
+// Override returns the plan with top laid over it, as flags are over a preset.
+func (p Plan) Override(top Plan) Plan {
+	p.Preset, p.Protocol = cmp.Or(top.Preset, p.Preset), cmp.Or(top.Protocol, p.Protocol)
+	p.Find, p.Demo = p.Find || top.Find, p.Demo || top.Demo
+	if top.Find {
+		p = p.Without("ramp", "duration", "requests")
+	}
+	p.Settings = overlay(releaseKnobs(p.Settings, top), top.Settings)
+	if top.Mix != nil {
+		p.Mix = top.Mix
+	}
+	if top.Published != nil {
+		p.Published = top.Published
+	}
+
+	below := p.Targets
+	p.Targets = make([]Target, max(len(below), len(top.Targets)))
+	copy(p.Targets, below)
+	for i := range p.Targets {
+		t := &p.Targets[i]
+		t.Settings = spared(t.Settings, top.Settings)
+		if i < len(top.Targets) {
+			if over := top.Targets[i]; over.URL != "" {
+				t.URL, t.Refs = over.URL, over.Refs
+			}
+			t.Settings = overlay(t.Settings, top.Targets[i].Settings)
+		}
+	}
+	return p
+}
+
+func overlay(below, top []Setting) []Setting { return append(spared(below, top), top...) }
+
+// spared returns the settings below that none on top replaces.
+func spared(below, top []Setting) []Setting {
+	return slices.DeleteFunc(slices.Clone(below), func(s Setting) bool { return slices.ContainsFunc(top, s.yieldsTo) })
+}
+
+var (
+	pacings = []string{"rate", "interval", "think"}
+	limits  = []string{"duration", "requests"}
+)
+
+func (s Setting) yieldsTo(top Setting) bool {
+	both := func(names []string) bool { return slices.Contains(names, s.Name) && slices.Contains(names, top.Name) }
+	switch {
+	case s.Name != top.Name:
+		return top.Value != "0" && (both(pacings) || both(limits))
+	case s.Name == "header":
+		return strings.EqualFold(headerName(s.Value), headerName(top.Value))
+	}
+	return s.Name != "watch" || s.Value == top.Value
+}
+
+func headerName(line string) string {
+	name, _, _ := strings.Cut(line, ":")
+	return strings.TrimSpace(name)
+}
+
+// releaseKnobs takes the knobs that top sets out of the ramps, which would
+// otherwise win over it.
+func releaseKnobs(settings []Setting, top Plan) []Setting {
+	isSet := func(m ramp.Move) bool { _, ok := top.Get(m.Knob.String()); return ok }
+	settings = slices.Clone(settings)
+	for i, s := range settings {
+		if s.Name != "ramp" {
+			continue
+		}
+		stages, _ := ramp.Parse(s.Value) // Build reports a bad one.
+		for j, stage := range stages {
+			if slices.ContainsFunc(stage.Moves, isSet) {
+				stages[j].Moves = slices.DeleteFunc(slices.Clone(stage.Moves), isSet)
+				settings[i].Value = stages.String()
+			}
+		}
+	}
+	return settings
+}
+
+// WithLoad returns the plan with its knobs set as in load, and no ramp or search.
+func (p Plan) WithLoad(load engine.Load) Plan {
+	p = p.Without("ramp", "by", "from", "users", "spawn-rate", "connections", "pipeline", "rate")
+	p.Find = false
+	if load.Rate > 0 {
+		p = p.Without(pacings...)
+	}
+	if load.Users == engine.Follow && load.UserShare > 0 {
+		p.Add("users", units.Tidy(100*load.UserShare)+"%")
+	}
+	for knob, set := range [...]bool{
+		engine.Users:       load.Users != engine.Follow,
+		engine.SpawnRate:   load.SpawnRate > 0,
+		engine.Connections: load.Connections != engine.Follow,
+		engine.Pipeline:    load.Pipeline > 0,
+		engine.Rate:        load.Rate > 0,
+	} {
+		if set {
+			p.Add(engine.Knob(knob).String(), units.Tidy(load.Get(engine.Knob(knob))))
+		}
+	}
+	return p
+}
+
+// Replace returns the plan with each of its URLs and values changed.
+func (p Plan) Replace(change func(string) string) Plan {
+	return p.each(func(s Setting) Setting {
+		s.Value = change(s.Value)
+		return s
+	})
+}
+
+// each returns a copy of the plan in which change has seen every setting, and
+// every URL as a setting named "target".
+func (p Plan) each(change func(Setting) Setting) Plan {
+	all := func(settings []Setting) []Setting {
+		settings = slices.Clone(settings)
+		for i, s := range settings {
+			settings[i] = change(s)
+		}
+		return settings
+	}
+	p.Targets, p.Mix = slices.Clone(p.Targets), slices.Clone(p.Mix)
+	for i, t := range p.Targets {
+		url := change(t.url())
+		p.Targets[i] = Target{URL: url.Value, Refs: url.Refs, Settings: all(t.Settings)}
+	}
+	p.Settings = all(p.Settings)
+	for i, r := range p.Mix {
+		p.Mix[i].Settings = all(r.Settings)
+	}
+	return p
+}
+
+func (t Target) url() Setting { return Setting{Name: "target", Value: t.URL, Refs: t.Refs} }
+
+// where names a setting in an error.
+func (s Setting) where() string {
+	switch {
+	case s.Origin != "":
+		return s.Origin + ": " + s.Name
+	case s.Name == "target":
+		return s.Name
+	}
+	return "--" + s.Name
+}

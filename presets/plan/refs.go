@@ -1,0 +1,89 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+)
+
+// reference matches the escape $${, and ${NAME} or ${NAME:-fallback}.
+var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)
+
+// Escape returns the Value that stands for text in a setting with Refs.
+func Escape(text string) string { return strings.ReplaceAll(text, "${", "$${") }
+
+// template returns the value as it is written with Refs.
+func (s Setting) template() string {
+	if s.Refs {
+		return s.Value
+	}
+	return Escape(s.Value)
+}
+
+// Expand replaces the references in a value that has them. seen is told each
+// variable that was read.
+func Expand(template string, inputs option.Inputs, seen func(name, value string)) (text string, err error) {
+	text = reference.ReplaceAllStringFunc(template, func(match string) string {
+		parts := reference.FindStringSubmatch(match)
+		name, fallback := parts[1], parts[2]
+		if name == "" {
+			return "${"
+		}
+		value, ok := inputs.LookupEnv(name)
+		if !ok && fallback == "" && err == nil {
+			err = fmt.Errorf("the environment variable %s is not set: export %[1]s=... first", name)
+		}
+		seen(name, value)
+		return cmp.Or(value, strings.TrimPrefix(fallback, ":-"))
+	})
+	return text, err
+}
+
+// expand returns the plan without references, and the secrets among their values.
+// A setting or a header that comes out empty is left out.
+func (p Plan) expand(inputs option.Inputs) (_ Plan, secrets []string, err error) {
+	p = p.each(func(s Setting) Setting {
+		if !s.Refs {
+			return s
+		}
+		text, failure := Expand(s.Value, inputs, func(name, value string) {
+			if value != "" && (redact.SecretName(name) || strings.HasSuffix(name, "_KEY")) {
+				secrets = append(secrets, value)
+			}
+		})
+		if failure != nil && err == nil {
+			err = fmt.Errorf("%s: %w", s.where(), failure)
+		}
+		s.Value, s.Refs = text, false
+		if s.empty() && s.Origin == "" {
+			s.Origin = "the environment"
+		}
+		return s
+	})
+	return p.WithoutEmpty(), secrets, err
+}
+
+func (s Setting) empty() bool {
+	name, value, _ := strings.Cut(s.Value, ":")
+	return s.Value == "" || s.Name == "header" && name != s.Value && strings.TrimSpace(value) == ""
+}
+
+// WithoutEmpty returns the plan less the settings and headers that a preset left
+// empty. An empty flag is meant as it was typed.
+func (p Plan) WithoutEmpty() Plan {
+	p = p.each(func(s Setting) Setting { return s })
+	unset := func(s Setting) bool { return s.Origin != "" && s.empty() }
+	p.Settings = slices.DeleteFunc(p.Settings, unset)
+	for i := range p.Targets {
+		p.Targets[i].Settings = slices.DeleteFunc(p.Targets[i].Settings, unset)
+	}
+	for i := range p.Mix {
+		p.Mix[i].Settings = slices.DeleteFunc(p.Mix[i].Settings, unset)
+	}
+	return p
+}

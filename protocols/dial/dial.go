@@ -1,0 +1,215 @@
+// Package dial reaches a target for every protocol: its URL, names, addresses,
+// source addresses and TLS.
+package dial
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/bits"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/knee/knee/engine/driver/tlsio"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+)
+
+// A Dialer opens connections to one target. It is safe on any goroutine.
+type Dialer struct {
+	url        *URL
+	unixSocket string
+	config     *tls.Config
+	sources4   []netip.Addr
+	sources6   []netip.Addr
+	names      resolver
+}
+
+// Dialer checks the settings and reads their files, without any traffic.
+func (s *Settings) Dialer(u *URL, inputs option.Inputs) (*Dialer, error) {
+	if s.UnixSocket != "" && len(s.sources)+len(s.pins) > 0 {
+		return nil, errors.New("--unix-socket uses no IP address: leave out --source and --resolve")
+	}
+	config, err := s.tlsConfig(inputs)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dialer{url: u, unixSocket: s.UnixSocket, config: config}
+	d.names.pins, d.names.lookUp = s.pins, net.DefaultResolver.LookupNetIP
+	for _, source := range s.sources {
+		if source.Is4() {
+			d.sources4 = append(d.sources4, source)
+		} else {
+			d.sources6 = append(d.sources6, source)
+		}
+	}
+	return d, nil
+}
+
+// A Call says which connection to open. Its zero value reaches the target.
+type Call struct {
+	// Seat is the protocol.Seat's Index. Seats go round all hosts, ports, addresses and
+	// sources, and one seat always has the same.
+	Seat int
+	// Address is a host:port to reach instead of the target's, such as a cluster node.
+	Address string
+	// ServerName is the name to ask for and verify, instead of --sni or the host.
+	ServerName string
+	// ALPN lists the protocols to offer in TLS.
+	ALPN []string
+	// TLS and Plain override what the target's scheme asks for.
+	TLS, Plain bool
+}
+
+// Dial returns a link with its Socket and times set. The socket is a *net.TCPConn,
+// a *net.UnixConn or a *tlsio.Conn, and has no deadline.
+func (d *Dialer) Dial(ctx context.Context, call Call) (protocol.Link, error) {
+	socket, took, err := d.connect(ctx, call.Address, call.Seat)
+	if err != nil || call.Plain || !d.url.TLS && !call.TLS {
+		return protocol.Link{Socket: socket, Connect: took}, err
+	}
+	config := d.TLSConfig(call.Address)
+	config.ServerName, config.NextProtos = cmp.Or(call.ServerName, config.ServerName), call.ALPN
+	start := time.Now()
+	secured, err := tlsio.Client(ctx, socket, config)
+	if err != nil {
+		return protocol.Link{}, err
+	}
+	return protocol.Link{Socket: secured, Connect: took, TLS: time.Since(start)}, nil
+}
+
+// TLSConfig returns a new configuration for a host:port, or for the target if
+// address is empty.
+func (d *Dialer) TLSConfig(address string) *tls.Config {
+	host, _, _ := net.SplitHostPort(address)
+	config := d.config.Clone()
+	config.ServerName = cmp.Or(config.ServerName, host, d.url.Hostname())
+	return config
+}
+
+// Local reports whether the target is on this machine.
+func (d *Dialer) Local() bool {
+	return d.url.Hostname() == "localhost" || net.ParseIP(d.url.Hostname()).IsLoopback()
+}
+
+// Addresses is the value for protocol.Description. A name counts as one address.
+func (d *Dialer) Addresses() int {
+	destinations := 0
+	for _, server := range d.url.Servers {
+		destinations += server.ports() * max(1, len(d.names.fixed(server.Host, server.First)))
+	}
+	return destinations * max(1, len(d.sources4), len(d.sources6))
+}
+
+// Negotiated returns the protocol that ALPN chose for a socket from Dial, if any.
+func Negotiated(socket net.Conn) string {
+	if secured, ok := socket.(*tlsio.Conn); ok {
+		return secured.ConnectionState().NegotiatedProtocol
+	}
+	return ""
+}
+
+// During runs blocking work on a socket, such as a login, and breaks it off when
+// ctx ends. If the work fails, the socket is closed.
+func During(ctx context.Context, socket net.Conn, work func() error) error {
+	stop := context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Unix(1, 0)) })
+	err := work()
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = socket.Close()
+	}
+	return err
+}
+
+// connect also returns how long the attempt that succeeded took.
+func (d *Dialer) connect(ctx context.Context, address string, seat int) (net.Conn, time.Duration, error) {
+	if d.unixSocket != "" {
+		start := time.Now()
+		socket, err := new(net.Dialer).DialContext(ctx, "unix", d.unixSocket)
+		return socket, time.Since(start), err
+	}
+	host, port, turn, err := d.destination(address, seat)
+	if err != nil {
+		return nil, 0, err
+	}
+	found, err := d.names.resolve(ctx, host, port)
+	if err != nil {
+		return nil, 0, err
+	}
+	addresses := found.usable(d.reaches)
+	if len(addresses) == 0 {
+		return nil, 0, fmt.Errorf("no --source address is of the same IP version as %s", host)
+	}
+	// Like any client, try the name's other addresses: often only one family listens.
+	var firstErr error
+	first, turn := deal(turn, len(addresses))
+	for i := range addresses {
+		to := addresses[(first+i)%len(addresses)]
+		start := time.Now()
+		socket, err := d.socketDialer(ctx, to, turn, len(addresses)-i).
+			DialContext(ctx, "tcp", netip.AddrPortFrom(to, port).String())
+		if err == nil {
+			return socket, time.Since(start), nil
+		}
+		found.avoid(to)
+		// What an IPv4 address said tells more than that there is no IPv6 here.
+		if firstErr == nil || to.Is4() {
+			firstErr = err
+		}
+	}
+	return nil, 0, firstErr
+}
+
+// destination picks a seat's host and port. turn counts the lower seats that have the same.
+func (d *Dialer) destination(address string, seat int) (host string, port uint16, turn int, err error) {
+	if address != "" {
+		server, err := parseServer(address)
+		return server.Host, server.First, seat, err
+	}
+	// Hosts take turns before ports do, so that a few connections reach them all.
+	which, turn := deal(seat, len(d.url.Servers))
+	server := d.url.Servers[which]
+	offset, turn := deal(turn, server.ports())
+	return server.Host, server.First + uint16(offset), turn, nil
+}
+
+// deal gives each of n choices once in every round of n turns. Each round begins at
+// a scrambled place, since an agent of a fleet has only every so many turns, which
+// would otherwise all fall on the same few choices.
+func deal(turn, n int) (choice, round int) {
+	const odd = 0x9e3779b97f4a7c15
+	round = turn / n
+	scrambled := uint64(round) * odd
+	start, _ := bits.Mul64((scrambled^scrambled>>32)*odd, uint64(n))
+	return (turn%n + int(start)) % n, round
+}
+
+func (d *Dialer) sources(to netip.Addr) []netip.Addr {
+	if to.Is4() {
+		return d.sources4
+	}
+	return d.sources6
+}
+
+func (d *Dialer) reaches(to netip.Addr) bool {
+	return len(d.sources4)+len(d.sources6) == 0 || len(d.sources(to)) > 0
+}
+
+// socketDialer leaves a share of ctx's time to each of the attempts that remain.
+func (d *Dialer) socketDialer(ctx context.Context, to netip.Addr, turn, attempts int) *net.Dialer {
+	dialer := &net.Dialer{KeepAlive: -1} // it would cost four system calls a connection
+	if deadline, ok := ctx.Deadline(); ok && attempts > 1 {
+		dialer.Timeout = max(time.Until(deadline)/time.Duration(attempts), 2*time.Second)
+	}
+	if sources := d.sources(to); len(sources) > 0 {
+		which, _ := deal(turn, len(sources))
+		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(sources[which], 0))
+	}
+	dialer.Control = choosePorts(dialer.LocalAddr != nil)
+	return dialer
+}

@@ -1,0 +1,141 @@
+package dial
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/knee/knee/engine/protocol/option"
+)
+
+const maxSources = 1 << 16
+
+// Settings say how to reach a target. A protocol's settings embed them.
+type Settings struct {
+	Insecure          bool
+	CACert, Cert, Key option.File
+	SNI               string
+	UnixSocket        string
+
+	pins    []pin
+	sources []netip.Addr
+}
+
+// A pin gives a name its addresses, on one port or, with port 0, on all.
+type pin struct {
+	host      string
+	port      uint16
+	addresses []netip.Addr
+}
+
+// Options binds the options that every protocol has.
+func (s *Settings) Options() []option.Option {
+	return []option.Option{
+		{Name: "insecure", Short: "k", Help: "accept any TLS certificate", Set: option.Switch(&s.Insecure)},
+		{Name: "cacert", Arg: "FILE", Help: "trust these PEM certificates instead of the system's", Set: option.Text(&s.CACert)},
+		{Name: "cert", Arg: "FILE", Help: "PEM client certificate, which may hold its key too", Set: option.Text(&s.Cert)},
+		{Name: "key", Arg: "FILE", Help: "PEM key of the client certificate", Set: option.Text(&s.Key)},
+		{Name: "sni", Arg: "NAME", Help: "server name to ask for and verify in TLS", Set: option.Text(&s.SNI)},
+		{Name: "resolve", Arg: "HOST:PORT:IP", Help: "use these addresses, separated by commas, for a name", Repeats: true, Set: s.addPin},
+		{Name: "unix-socket", Arg: "PATH", Help: "connect to this Unix socket instead of the host", Set: option.Text(&s.UnixSocket)},
+		{Name: "source", Arg: "IP", Help: "local addresses to spread connections over: a list, or a range FIRST-LAST", Repeats: true, Set: s.addSources},
+	}
+}
+
+// addPin reads curl's HOST:PORT:IP[,IP...], or addresses alone for any name.
+func (s *Settings) addPin(text string) error {
+	p := pin{host: "*"}
+	var ok bool
+	if p.addresses, ok = parseAddresses(text); !ok {
+		host, rest, _ := strings.Cut(text, ":")
+		port, list, _ := strings.Cut(rest, ":")
+		number, err := strconv.ParseUint(port, 10, 16)
+		if p.addresses, ok = parseAddresses(list); !ok || host == "" || err != nil && port != "*" {
+			return errors.New("write it as HOST:PORT:IP, such as example.com:443:10.0.0.5")
+		}
+		p.host, p.port = strings.ToLower(host), uint16(number)
+	}
+	s.pins = append(s.pins, p)
+	return nil
+}
+
+func parseAddresses(list string) (addresses []netip.Addr, ok bool) {
+	for item := range strings.SplitSeq(list, ",") {
+		address, err := netip.ParseAddr(strings.Trim(item, "[] "))
+		if err != nil {
+			return nil, false
+		}
+		addresses = append(addresses, address.Unmap())
+	}
+	return addresses, true
+}
+
+func (s *Settings) addSources(list string) error {
+	for item := range strings.SplitSeq(list, ",") {
+		ends, ok := parseAddresses(strings.Replace(item, "-", ",", 1))
+		if !ok {
+			return fmt.Errorf("%q is not an IP address, or a range such as 10.0.0.2-10.0.0.9", item)
+		}
+		first, last := ends[0], ends[len(ends)-1]
+		if last.Less(first) || first.Is4() != last.Is4() {
+			return fmt.Errorf("the range %q must rise, within IPv4 or IPv6", item)
+		}
+		for address := first; address.IsValid() && !last.Less(address); address = address.Next() {
+			if len(s.sources) == maxSources {
+				return fmt.Errorf("give at most %d addresses", maxSources)
+			}
+			s.sources = append(s.sources, address)
+		}
+	}
+	return nil
+}
+
+// Trust says which servers to believe. It has neither the target's name nor the client's certificate.
+func (s *Settings) Trust(inputs option.Inputs) (*tls.Config, error) {
+	config := &tls.Config{InsecureSkipVerify: s.Insecure}
+	if s.CACert != "" {
+		pem, err := s.CACert.Read(inputs)
+		if err != nil {
+			return nil, fmt.Errorf("--cacert: %w", err)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("--cacert: %s holds no certificate in PEM form (BEGIN CERTIFICATE)", s.CACert)
+		}
+	}
+	return config, nil
+}
+
+func (s *Settings) tlsConfig(inputs option.Inputs) (*tls.Config, error) {
+	config, err := s.Trust(inputs)
+	if err != nil {
+		return nil, err
+	}
+	config.ServerName = s.SNI
+	if s.Cert == "" {
+		if s.Key != "" {
+			return nil, errors.New("--key needs its certificate: add --cert FILE")
+		}
+		return config, nil
+	}
+	cert, err := s.Cert.Read(inputs)
+	if err != nil {
+		return nil, fmt.Errorf("--cert: %w", err)
+	}
+	key := cert
+	if s.Key != "" {
+		if key, err = s.Key.Read(inputs); err != nil {
+			return nil, fmt.Errorf("--key: %w", err)
+		}
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return nil, fmt.Errorf("--cert and --key must be a PEM certificate and its unencrypted key: %w", err)
+	}
+	config.Certificates = []tls.Certificate{pair}
+	return config, nil
+}

@@ -1,0 +1,123 @@
+// Package template varies requests. It compiles text with placeholders once, and
+// writes it for each request without allocating.
+//
+// A value depends only on the request's Key, Aux and User, so a request that is
+// sent again is the same request.
+package template
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"math/bits"
+	"strconv"
+
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/internal/splitmix"
+)
+
+// A Template is compiled text. Its zero value is the empty text.
+type Template struct {
+	parts []part
+	tail  string
+}
+
+// A part is a placeholder and the text before it.
+type part struct {
+	before    string
+	kind      kind
+	salt      uint64 // makes the placeholders of one request independent
+	low, span uint64 // of a number or a length
+	cells     *cells
+}
+
+type kind uint8
+
+const (
+	sequenceNumber kind = iota
+	userNumber
+	randomUUID
+	randomNumber
+	randomString
+	randomCell
+	cellInTurn
+	cellOfUser
+)
+
+// Literal returns a template that writes text as it is.
+func Literal(text string) Template { return Template{tail: text} }
+
+// Join returns a template that writes each of these in turn.
+func Join(templates ...Template) Template {
+	var joined Template
+	for _, t := range templates {
+		for _, p := range t.parts {
+			p.before, joined.tail = joined.tail+p.before, ""
+			joined.parts = append(joined.parts, p)
+		}
+		joined.tail += t.tail
+	}
+	return joined
+}
+
+// Constant returns the text, if it is the same for every request.
+func (t *Template) Constant() (text string, ok bool) { return t.tail, len(t.parts) == 0 }
+
+// Append writes the text for a request that its [Set] has drawn.
+func (t *Template) Append(buf []byte, r *protocol.Request) []byte {
+	for i := range t.parts {
+		p := &t.parts[i]
+		buf = p.appendValue(append(buf, p.before...), r)
+	}
+	return append(buf, t.tail...)
+}
+
+func (p *part) appendValue(buf []byte, r *protocol.Request) []byte {
+	random := splitmix.Stream(r.Aux ^ p.salt)
+	switch p.kind {
+	case sequenceNumber:
+		return strconv.AppendUint(buf, r.Key+1, 10)
+	case userNumber:
+		return strconv.AppendInt(buf, int64(r.User)+1, 10)
+	case randomUUID:
+		// With the sequence number mixed in, two requests differ even if their Aux does not.
+		return appendUUID(buf, random.Uint64(), random.Uint64()^r.Key)
+	case randomNumber:
+		return strconv.AppendInt(buf, int64(p.low+random.Below(p.span)), 10)
+	case randomString:
+		return appendString(buf, int(p.low+random.Below(p.span)), &random)
+	case randomCell:
+		return append(buf, p.cells.at(random.Below(p.span))...)
+	case cellInTurn:
+		return append(buf, p.cells.at(r.Key%p.span)...)
+	default:
+		return append(buf, p.cells.at(uint64(r.User)%p.span)...)
+	}
+}
+
+func appendUUID(buf []byte, high, low uint64) []byte {
+	var id [16]byte
+	binary.BigEndian.PutUint64(id[:], high)
+	binary.BigEndian.PutUint64(id[8:], low)
+	id[6] = id[6]&0x0f | 0x40 // version 4
+	id[8] = id[8]&0x3f | 0x80 // the RFC's variant
+	for _, group := range [...][]byte{id[:4], id[4:6], id[6:8], id[8:10]} {
+		buf = append(hex.AppendEncode(buf, group), '-')
+	}
+	return hex.AppendEncode(buf, id[10:])
+}
+
+func appendString(buf []byte, length int, random *splitmix.Stream) []byte {
+	const (
+		alphabet       = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+		lettersPerDraw = 8
+	)
+	var rest, letter uint64
+	for i := range length {
+		if i%lettersPerDraw == 0 {
+			rest = random.Uint64()
+		}
+		letter, rest = bits.Mul64(rest, uint64(len(alphabet)))
+		buf = append(buf, alphabet[letter])
+	}
+	return buf
+}
