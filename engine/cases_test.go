@@ -22,7 +22,7 @@ import (
 func TestAFreezeShowsInLatencyAndNotInServiceTime(t *testing.T) {
 	onShards(t, func(r *rig) {
 		start := time.Duration(-1)
-		frozen := &sim.Target{Serve: func(q sim.Request) sim.Reply {
+		frozen := &sim.Server{Serve: func(q sim.Request) sim.Reply {
 			if start < 0 {
 				start = q.At
 			}
@@ -44,7 +44,7 @@ func TestAFreezeShowsInLatencyAndNotInServiceTime(t *testing.T) {
 func TestLongRepliesAreNotClipped(t *testing.T) {
 	onShards(t, func(r *rig) {
 		total := r.run(engine.Config{Load: load(knobs{engine.Users: 2}), Duration: time.Second, Timeout: time.Minute},
-			&sim.Target{Serve: func(q sim.Request) sim.Reply {
+			&sim.Server{Serve: func(q sim.Request) sim.Reply {
 				return sim.Reply{After: []time.Duration{4 * time.Second, 20 * time.Second}[q.User]}
 			}}).Total
 		same(r, "min", total.Latency.Min(), 4*time.Second)
@@ -70,7 +70,7 @@ func TestRequestsBehindATimeOutFailWithThatCause(t *testing.T) {
 	onShards(t, func(r *rig) {
 		target := r.run(engine.Config{
 			Load: load(knobs{engine.Rate: 2, engine.Users: 1, engine.Pipeline: 4}), Requests: 3, Timeout: 2 * time.Second,
-		}, &sim.Target{Serve: func(sim.Request) sim.Reply { return sim.Reply{Hang: true} }})
+		}, &sim.Server{Serve: func(sim.Request) sim.Reply { return sim.Reply{Hang: true} }})
 		same(r, "requests", target.Total.Requests, stats.Requests{Due: 3, TimedOut: 1, Failed: 2})
 		same(r, "errors", target.Errors[0], engine.Cause{Text: protocol.CauseBehindTimeout, Count: 2})
 	})
@@ -80,7 +80,7 @@ func TestFastRefusalsFlatterNothing(t *testing.T) {
 	onShards(t, func(r *rig) {
 		served := 0
 		total := r.run(engine.Config{Load: load(knobs{engine.Rate: 100}), Duration: 10 * time.Second},
-			&sim.Target{Serve: func(sim.Request) sim.Reply {
+			&sim.Server{Serve: func(sim.Request) sim.Reply {
 				if served++; served%4 != 0 {
 					return sim.Reply{Cause: "HTTP 429"}
 				}
@@ -107,7 +107,7 @@ func TestCuttingUsersKeepsTheRate(t *testing.T) {
 	onShards(t, func(r *rig) {
 		served := 0
 		r.start(engine.Config{Load: load(knobs{engine.Rate: 100, engine.Users: 500}), Duration: 20 * time.Second, Timeout: time.Second},
-			&sim.Target{Serve: func(sim.Request) sim.Reply {
+			&sim.Server{Serve: func(sim.Request) sim.Reply {
 				served++
 				return sim.Reply{After: ms, Hang: served%20 == 0}
 			}})
@@ -126,14 +126,14 @@ func TestRatesAreExactAndEven(t *testing.T) {
 	for _, c := range []struct{ rate, connections float64 }{{101, 10}, {0.5, 10}, {10, 50}, {30_000, 7}} {
 		onShards(t, func(r *rig) {
 			var arrivals []time.Duration
-			seats := map[int]bool{}
+			slots := map[int]bool{}
 			r.run(engine.Config{Load: load(knobs{engine.Rate: c.rate, engine.Connections: c.connections}), Requests: 202},
-				&sim.Target{Serve: func(q sim.Request) sim.Reply {
-					arrivals, seats[q.Seat] = append(arrivals, q.At), true
+				&sim.Server{Serve: func(q sim.Request) sim.Reply {
+					arrivals, slots[q.Slot] = append(arrivals, q.At), true
 					return sim.Reply{After: time.Microsecond}
 				}})
 			same(r, "arrivals", len(arrivals), 202)
-			same(r, "connections used", len(seats), int(c.connections))
+			same(r, "connections used", len(slots), int(c.connections))
 			for i, at := range arrivals {
 				if off := at - arrivals[0] - time.Duration(float64(i)/c.rate*1e9); off.Abs() > 2 {
 					r.Fatalf("at %v/s, request %d is %v off its time", c.rate, i, off)
@@ -159,7 +159,7 @@ func TestEachPrimaryHasAWindowOfItsOwn(t *testing.T) {
 
 func TestATargetThatStopsAnsweringDoesNotHoldTheEnd(t *testing.T) {
 	onShards(t, func(r *rig) {
-		r.start(engine.Config{Load: load(knobs{engine.Users: 6}), Duration: 5 * time.Second}, &sim.Target{
+		r.start(engine.Config{Load: load(knobs{engine.Users: 6}), Duration: 5 * time.Second}, &sim.Server{
 			Primaries: 3,
 			Serve: func(q sim.Request) sim.Reply {
 				return sim.Reply{After: 10 * ms, Hang: q.Endpoint == 1 && q.At > 4*time.Second}
@@ -175,7 +175,7 @@ func TestATargetThatStopsAnsweringDoesNotHoldTheEnd(t *testing.T) {
 
 func TestTheLimitNamesAFrozenPrimary(t *testing.T) {
 	onShards(t, func(r *rig) {
-		r.start(engine.Config{Load: load(knobs{engine.Connections: 16, engine.Rate: 300}), Duration: 5 * time.Second}, &sim.Target{
+		r.start(engine.Config{Load: load(knobs{engine.Connections: 16, engine.Rate: 300}), Duration: 5 * time.Second}, &sim.Server{
 			Primaries: 3,
 			Serve: func(q sim.Request) sim.Reply {
 				return sim.Reply{After: ms, Hang: q.Endpoint == 1 && q.At > time.Second}
@@ -192,9 +192,9 @@ func TestTheLimitNamesAFrozenPrimary(t *testing.T) {
 func TestLoadResumesAfterAnOutage(t *testing.T) {
 	onShards(t, func(r *rig) {
 		down := func(at time.Duration) bool { return at > 2*time.Second && at < 6*time.Second }
-		target := r.run(engine.Config{Load: engine.DefaultLoad(), Duration: 12 * time.Second}, &sim.Target{
+		target := r.run(engine.Config{Load: engine.DefaultLoad(), Duration: 12 * time.Second}, &sim.Server{
 			Serve: func(q sim.Request) sim.Reply { return sim.Reply{After: 10 * ms, Drop: down(q.At)} },
-			Accept: func(at time.Duration, _ protocol.Seat) error {
+			Accept: func(at time.Duration, _ protocol.ConnSlot) error {
 				if down(at) {
 					return errors.New("connection refused")
 				}
@@ -216,7 +216,7 @@ func TestAnUnreachableTargetEndsTheRun(t *testing.T) {
 	for _, spawnRate := range []float64{0, 1} {
 		onShards(t, func(r *rig) {
 			r.start(engine.Config{Load: load(knobs{engine.SpawnRate: spawnRate})},
-				&sim.Target{Accept: func(time.Duration, protocol.Seat) error { return errors.New("no \x1b[2Jentry") }})
+				&sim.Server{Accept: func(time.Duration, protocol.ConnSlot) error { return errors.New("no \x1b[2Jentry") }})
 			snapshot := r.finish()
 			same(r, "failure", snapshot.Failure, "sim://target: no entry")
 			if snapshot.Age > time.Second {
@@ -256,7 +256,7 @@ func TestABacklogIsNotThroughput(t *testing.T) {
 func TestCausesAreBounded(t *testing.T) {
 	onShards(t, func(r *rig) {
 		target := r.run(engine.Config{Load: engine.DefaultLoad(), Requests: 1000},
-			&sim.Target{Serve: func(q sim.Request) sim.Reply {
+			&sim.Server{Serve: func(q sim.Request) sim.Reply {
 				return sim.Reply{After: ms, Cause: q.At.String() + string(rune('a'+q.User))}
 			}})
 		var counted int64

@@ -21,7 +21,7 @@ type Controller interface {
 
 var errEnded = errors.New("the run has ended")
 
-func (c *conductor) SetLoad(load Load) error {
+func (c *coordinator) SetLoad(load Load) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.check(load); err != nil {
@@ -30,21 +30,21 @@ func (c *conductor) SetLoad(load Load) error {
 	switch {
 	case c.phase == Preparing:
 		c.load = load
-	case c.halting || c.phase == Draining || c.phase == Done || c.date() >= c.order.Until:
+	case c.halting || c.phase == Draining || c.phase == Done || c.date() >= c.spec.Until:
 		return errEnded
 	case c.config.MaxRate > 0 && c.load.scheduled() && !load.scheduled():
 		return fmt.Errorf("with the rate off, nothing would keep the load under --max-rate %g: set a rate up to that", c.config.MaxRate)
 	default:
 		toggled := c.load
 		toggled.Paused = !toggled.Paused
-		glidesOn := load.Gliding && c.step().Moving
+		glidesOn := load.Ramping && c.step().Moving
 		c.change(load, load != toggled && !glidesOn)
 		c.wake()
 	}
 	return nil
 }
 
-func (c *conductor) check(load Load) error {
+func (c *coordinator) check(load Load) error {
 	// Fewer than these are tried even beyond the file limit, and fail with that cause.
 	const plausible = 1_000_000
 	if err := load.Validate(); err != nil {
@@ -53,21 +53,21 @@ func (c *conductor) check(load Load) error {
 	if ceiling := c.config.MaxRate; ceiling > 0 && load.WantedRate() > ceiling {
 		return fmt.Errorf("a rate of %g/s is above --max-rate %g: lower it, or raise the ceiling", load.WantedRate(), ceiling)
 	}
-	if files := c.tally.Generator.FileLimit; files > 0 && load.Get(Connections) > float64(max(files, plausible)) {
+	if files := c.collected.Generator.FileLimit; files > 0 && load.Get(Connections) > float64(max(files, plausible)) {
 		return fmt.Errorf("%.0f connections need as many files, and the limit is %d: see knee doctor", load.Get(Connections), files)
 	}
 	return nil
 }
 
-func (c *conductor) Snapshot() Snapshot {
+func (c *coordinator) Snapshot() Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.phase != Done {
 		c.collect()
 	}
 	snapshot := Snapshot{
-		Phase: c.phase, Progress: c.tally.Progress, Age: c.age, Measured: c.clock.measured(c.age),
-		Load: c.load, Failure: c.failure, Generator: c.tally.Generator, Agents: c.tally.Agents,
+		Phase: c.phase, Progress: c.collected.Progress, Age: c.age, Measured: c.clock.measured(c.age),
+		Load: c.load, Failure: c.failure, Generator: c.collected.Generator, Agents: c.collected.Agents,
 	}
 	for _, target := range c.targets {
 		snapshot.Targets = append(snapshot.Targets, target.snapshot(c.phase == WarmingUp, snapshot.Measured))
@@ -75,7 +75,7 @@ func (c *conductor) Snapshot() Snapshot {
 	return snapshot
 }
 
-func (c *conductor) Stop(ctx context.Context) Snapshot {
+func (c *coordinator) Stop(ctx context.Context) Snapshot {
 	c.mu.Lock()
 	if c.loaded() {
 		c.end(c.date())

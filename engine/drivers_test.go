@@ -46,7 +46,7 @@ type lineWorker struct {
 func (w *lineWorker) Draw(*protocol.Request)                      {}
 func (w *lineWorker) Send(buf []byte, _ *protocol.Request) []byte { return append(buf, w.line...) }
 
-func (w *lineWorker) Dial(ctx context.Context, _ protocol.Seat) (protocol.Link, error) {
+func (w *lineWorker) Dial(ctx context.Context, _ protocol.ConnSlot) (protocol.Link, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", w.address)
 	if err == nil && w.tls != nil {
 		conn, err = tlsio.Client(ctx, conn, w.tls)
@@ -110,7 +110,7 @@ func onDrivers(t *testing.T, size int, answer func(n int) bool, test func(*rig, 
 	}
 }
 
-func (r *rig) runForReal(config engine.Config) engine.Target {
+func (r *rig) runForReal(config engine.Config) engine.TargetSnapshot {
 	r.Helper()
 	var err error
 	if r.Controller, err = engine.Start(config); err != nil {

@@ -43,7 +43,7 @@ func load(knobs map[engine.Knob]float64) engine.Load {
 type knobs = map[engine.Knob]float64
 
 // start returns when the clock has started.
-func (r *rig) start(config engine.Config, targets ...*sim.Target) {
+func (r *rig) start(config engine.Config, targets ...*sim.Server) {
 	r.Helper()
 	config.Threads, config.Driver = r.shards, r.machine.Driver()
 	for _, target := range targets {
@@ -82,7 +82,7 @@ func (r *rig) finish() engine.Snapshot {
 	return snapshot
 }
 
-func (r *rig) run(config engine.Config, target *sim.Target) engine.Target {
+func (r *rig) run(config engine.Config, target *sim.Server) engine.TargetSnapshot {
 	r.Helper()
 	r.start(config, target)
 	return r.finish().Targets[0]
@@ -95,7 +95,7 @@ func (r *rig) set(knob engine.Knob, value float64) {
 	}
 }
 
-func (r *rig) target() engine.Target { return r.Snapshot().Targets[0] }
+func (r *rig) target() engine.TargetSnapshot { return r.Snapshot().Targets[0] }
 
 func same[T comparable](r *rig, what string, got, want T) {
 	r.Helper()

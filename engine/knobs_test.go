@@ -83,7 +83,7 @@ func TestAnIntervalKeepsEachUsersBeat(t *testing.T) {
 		beats := map[int][]time.Duration{}
 		l := load(knobs{engine.Users: 20})
 		l.Interval = time.Second
-		total := r.run(engine.Config{Load: l, Duration: 10 * time.Second}, &sim.Target{Sessions: true, Serve: func(q sim.Request) sim.Reply {
+		total := r.run(engine.Config{Load: l, Duration: 10 * time.Second}, &sim.Server{Sessions: true, Serve: func(q sim.Request) sim.Reply {
 			beats[q.User] = append(beats[q.User], q.At)
 			return sim.Reply{After: 3 * time.Second}
 		}}).Total
@@ -112,7 +112,7 @@ func TestPoissonArrivalsHaveTheRateAndItsSpread(t *testing.T) {
 		l.Poisson = true
 		var last time.Duration
 		var gaps stats.Histogram
-		r.run(engine.Config{Load: l, Duration: time.Minute}, &sim.Target{Serve: func(q sim.Request) sim.Reply {
+		r.run(engine.Config{Load: l, Duration: time.Minute}, &sim.Server{Serve: func(q sim.Request) sim.Reply {
 			gaps.Record(q.At - last)
 			last = q.At
 			return sim.Reply{}
@@ -126,7 +126,7 @@ func TestWarmupAndPausesAreOutsideEveryCount(t *testing.T) {
 	onShards(t, func(r *rig) {
 		served := 0
 		r.start(engine.Config{Load: load(knobs{engine.Rate: 100}), Warmup: 2 * time.Second, Duration: 5 * time.Second},
-			&sim.Target{Serve: func(sim.Request) sim.Reply {
+			&sim.Server{Serve: func(sim.Request) sim.Reply {
 				if served++; served <= 200 {
 					return sim.Reply{Cause: "cold"}
 				}
@@ -161,7 +161,7 @@ func TestTheRequestLimitIsExact(t *testing.T) {
 func TestTheRequestLimitSurvivesAPauseAndASlowPrimary(t *testing.T) {
 	onShards(t, func(r *rig) {
 		r.start(engine.Config{Load: load(knobs{engine.Users: 200, engine.Connections: 4}), Requests: 500},
-			&sim.Target{Primaries: 2, Serve: func(q sim.Request) sim.Reply {
+			&sim.Server{Primaries: 2, Serve: func(q sim.Request) sim.Reply {
 				return sim.Reply{After: time.Duration(1+q.Endpoint*50) * ms}
 			}})
 		for _, paused := range []bool{true, false} {
@@ -199,7 +199,7 @@ func TestASmoothRampIsCutByTimeAndKeepsItsRate(t *testing.T) {
 		r.start(engine.Config{Load: load(knobs{engine.Rate: 2})}, sim.Constant(ms))
 		for range 99 {
 			l := r.Snapshot().Load
-			l.Gliding = true
+			l.Ramping = true
 			same(r, "error", r.SetLoad(l), nil)
 			time.Sleep(100 * ms)
 		}
@@ -254,7 +254,7 @@ func TestTheCeilingIsNotPassedByTurningTheRateOff(t *testing.T) {
 func TestFarMoreThreadsThanCoresAreRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, shards: 2*machine.Cores() + 16}
-		r.start(engine.Config{Load: load(nil)}, &sim.Target{})
+		r.start(engine.Config{Load: load(nil)}, &sim.Server{})
 		if failure := r.finish().Failure; !strings.Contains(failure, "--threads at most") {
 			t.Errorf("the run ended with %q", failure)
 		}
@@ -293,14 +293,14 @@ func TestAnyKnobsAndFaultsKeepTheIdentity(t *testing.T) {
 		// A bubble fails the test if a goroutine outlives it.
 		onShards(t, func(r *rig) {
 			chance, served := rand.New(rand.NewPCG(uint64(seed), 0)), int64(0)
-			target := &sim.Target{
+			target := &sim.Server{
 				Unordered: seed%2 == 0, Sessions: seed%3 == 0, Primaries: seed % 4, DialTime: 20 * ms, LateDials: seed%5 != 0,
 				Serve: func(sim.Request) sim.Reply {
 					served++
 					fault := chance.IntN(200)
 					return sim.Reply{After: time.Duration(chance.IntN(300)) * ms, Hang: fault == 0, Drop: fault == 1, Cause: map[int]string{2: "refused"}[fault]}
 				},
-				Accept: func(at time.Duration, _ protocol.Seat) error {
+				Accept: func(at time.Duration, _ protocol.ConnSlot) error {
 					if at > time.Second && chance.IntN(5) == 0 {
 						return errors.New("refused")
 					}

@@ -50,7 +50,7 @@ func saturated(who, remedy string, before, after stats.Generator, span time.Dura
 	return Limit{}
 }
 
-// silentAgent blames an agent whose share has not yet been dealt to the others.
+// silentAgent blames an agent whose share has not yet been assigned to the others.
 func (w stretch) silentAgent() Limit {
 	for i, agent := range w.after.Agents {
 		if agent.Silence > time.Second && i < len(w.before.Agents) && !w.before.Agents[i].Lost {

@@ -32,9 +32,9 @@ type Load struct {
 	ThinkMin, ThinkMax time.Duration
 
 	Paused bool
-	// Gliding marks one of the many small changes of a smooth ramp. They are cut
+	// Ramping marks one of the many small changes of a smooth ramp. They are cut
 	// into steps by time, and leave a backlog alone.
-	Gliding bool
+	Ramping bool
 	// Settle is how much of the step's start is left out of its point. 0 is half a second.
 	Settle time.Duration
 }

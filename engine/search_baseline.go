@@ -20,7 +20,7 @@ func (r *searcher) begin(ctx context.Context) error {
 		return err
 	}
 	r.base = r.First(r.latest.Load)
-	r.base.Gliding, r.base.Settle = false, 0
+	r.base.Ramping, r.base.Settle = false, 0
 	r.ceiling = r.highest()
 	for {
 		climbs, err := r.measureUnloaded(ctx)

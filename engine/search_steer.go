@@ -58,13 +58,13 @@ func (r *searcher) ease(ctx context.Context, load Load) error {
 	if err := r.set(ctx, load); err != nil {
 		return err
 	}
-	return r.await(ctx, longestRecovery, func(_ int, t Target) bool {
+	return r.await(ctx, longestRecovery, func(_ int, t TargetSnapshot) bool {
 		return t.Total.Requests.Open() <= currentStep(t).Stats.Requests.Open()
 	})
 }
 
 // await polls until all targets are ready, or the time has passed.
-func (r *searcher) await(ctx context.Context, longest time.Duration, ready func(int, Target) bool) error {
+func (r *searcher) await(ctx context.Context, longest time.Duration, ready func(int, TargetSnapshot) bool) error {
 	for start := r.latest.Measured; r.latest.Measured-start < longest; {
 		all := true
 		for i, t := range r.latest.Targets {
@@ -83,17 +83,17 @@ func (r *searcher) await(ctx context.Context, longest time.Duration, ready func(
 // gather waits until every target has ended some more requests.
 func (r *searcher) gather(ctx context.Context, requests int64) error {
 	start := r.latest
-	return r.await(ctx, longestBaseline/2, func(i int, t Target) bool {
+	return r.await(ctx, longestBaseline/2, func(i int, t TargetSnapshot) bool {
 		gained := between(start, r.latest, i).gained.Requests
 		return gained.OK+gained.Errors() >= requests || t.ListenOnly || r.base.Get(Users) == 0
 	})
 }
 
 func (r *searcher) idle(ctx context.Context, d time.Duration) error {
-	return r.await(ctx, d, func(int, Target) bool { return false })
+	return r.await(ctx, d, func(int, TargetSnapshot) bool { return false })
 }
 
-func currentStep(t Target) Step {
+func currentStep(t TargetSnapshot) Step {
 	if len(t.Steps) == 0 {
 		return Step{}
 	}

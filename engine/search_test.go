@@ -34,7 +34,7 @@ func byRate(t *testing.T, slo string) quest {
 	return q
 }
 
-func (q quest) run(t *testing.T, targets ...*sim.Target) (f engine.Finding, last engine.Snapshot) {
+func (q quest) run(t *testing.T, targets ...*sim.Server) (f engine.Finding, last engine.Snapshot) {
 	if testing.Short() {
 		t.Skip("a whole search is minutes of simulated load")
 	}
@@ -87,15 +87,15 @@ func (l *line) serve(r sim.Request, work float64) sim.Reply {
 	return sim.Reply{After: time.Duration(l.freeAt*1e9) - r.At + ms}
 }
 
-func fixedQueue(capacity float64) *sim.Target {
+func fixedQueue(capacity float64) *sim.Server {
 	var l line
-	return &sim.Target{Serve: func(r sim.Request) sim.Reply { return l.serve(r, 1/capacity) }}
+	return &sim.Server{Serve: func(r sim.Request) sim.Reply { return l.serve(r, 1/capacity) }}
 }
 
-func randomQueue(capacity float64, seed uint64) *sim.Target {
+func randomQueue(capacity float64, seed uint64) *sim.Server {
 	var l line
 	random := rand.New(rand.NewPCG(seed, 0))
-	return &sim.Target{Serve: func(r sim.Request) sim.Reply { return l.serve(r, random.ExpFloat64()/capacity) }}
+	return &sim.Server{Serve: func(r sim.Request) sim.Reply { return l.serve(r, random.ExpFloat64()/capacity) }}
 }
 
 // randomQueueKnee is the even rate at which randomQueue's p99 reaches limit. In a
@@ -107,9 +107,9 @@ func randomQueueKnee(capacity float64, limit time.Duration) float64 {
 }
 
 // limiter is a token bucket that holds burst seconds of its rate.
-func limiter(capacity, burst float64) *sim.Target {
+func limiter(capacity, burst float64) *sim.Server {
 	var emptyAt float64
-	return &sim.Target{Serve: func(r sim.Request) sim.Reply {
+	return &sim.Server{Serve: func(r sim.Request) sim.Reply {
 		next := max(emptyAt, r.At.Seconds()-burst) + 1/capacity
 		if next > r.At.Seconds() {
 			return sim.Reply{After: ms / 10, Cause: "HTTP 429"}
@@ -121,10 +121,10 @@ func limiter(capacity, burst float64) *sim.Target {
 
 // collapsing falls to a third of its capacity once it is 200 ms behind, and stays
 // there until it has been out of trouble for 3 s.
-func collapsing(capacity float64) *sim.Target {
+func collapsing(capacity float64) *sim.Server {
 	var l line
 	var until time.Duration
-	return &sim.Target{Serve: func(r sim.Request) sim.Reply {
+	return &sim.Server{Serve: func(r sim.Request) sim.Reply {
 		if l.freeAt-r.At.Seconds() > 0.2 {
 			until = r.At + 3*time.Second
 			return sim.Reply{After: 200 * ms, Cause: "HTTP 503"}
@@ -136,9 +136,9 @@ func collapsing(capacity float64) *sim.Target {
 	}}
 }
 
-func stalling(capacity float64, at, stall time.Duration) *sim.Target {
+func stalling(capacity float64, at, stall time.Duration) *sim.Server {
 	var l line
-	return &sim.Target{Serve: func(r sim.Request) sim.Reply {
+	return &sim.Server{Serve: func(r sim.Request) sim.Reply {
 		if r.At >= at {
 			l.freeAt = max(l.freeAt, (at + stall).Seconds())
 		}
@@ -158,7 +158,7 @@ func TestSearchFindsKnownCapacities(t *testing.T) {
 		limit := max(20*ms, time.Duration(10/capacity*1e9))
 		for _, c := range []struct {
 			name   string
-			target *sim.Target
+			target *sim.Server
 			limit  time.Duration
 		}{
 			{"fixed queue", fixedQueue(capacity), limit},
@@ -220,7 +220,7 @@ func TestASearchEndsWhateverTheTargetDoes(t *testing.T) {
 	for seed := range uint64(2) {
 		var l line
 		chance, nextStall := rand.New(rand.NewPCG(seed, 0)), time.Duration(0)
-		f, _ := byRate(t, "p99<50ms").run(t, &sim.Target{Serve: func(r sim.Request) sim.Reply {
+		f, _ := byRate(t, "p99<50ms").run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {
 			if r.At >= nextStall {
 				l.freeAt = max(l.freeAt, r.At.Seconds()) + 0.3*chance.Float64()
 				nextStall = r.At + time.Duration(chance.ExpFloat64()*float64(2*seed+1)*1e9)
@@ -270,7 +270,7 @@ func TestSearchStopsAtTheCeiling(t *testing.T) {
 func TestAKnobIsNeverTheTargetsCapacity(t *testing.T) {
 	// Service time rises with the requests in flight, and throughput still does too.
 	var ends []time.Duration
-	crowded := &sim.Target{Serve: func(r sim.Request) sim.Reply {
+	crowded := &sim.Server{Serve: func(r sim.Request) sim.Reply {
 		ends = slices.DeleteFunc(ends, func(end time.Duration) bool { return end <= r.At })
 		delay := 10*ms + time.Duration(len(ends))*2*ms
 		ends = append(ends, r.At+delay)
@@ -280,7 +280,7 @@ func TestAKnobIsNeverTheTargetsCapacity(t *testing.T) {
 		name     string
 		load     engine.Load
 		maxUsers int
-		target   *sim.Target
+		target   *sim.Server
 		want     float64
 		words    string
 	}{
@@ -318,7 +318,7 @@ func TestWhatTheNextStepWithdrawsFailsNothing(t *testing.T) {
 	var served int
 	q := byRate(t, "p99<1s")
 	q.load, q.search.MaxRate = load(knobs{engine.Connections: 1}), 160
-	f, _ := q.run(t, &sim.Target{Serve: func(sim.Request) sim.Reply {
+	f, _ := q.run(t, &sim.Server{Serve: func(sim.Request) sim.Reply {
 		if served++; served%40 == 0 {
 			return sim.Reply{After: 200 * ms}
 		}
@@ -350,7 +350,7 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 		var l line
 		q := byRate(t, "p99<200ms")
 		q.machine.Grain = 8 * ms
-		f, _ := q.run(t, &sim.Target{Local: true, Serve: func(r sim.Request) sim.Reply {
+		f, _ := q.run(t, &sim.Server{Local: true, Serve: func(r sim.Request) sim.Reply {
 			l.freeAt = max(l.freeAt, (r.At.Truncate(5*time.Second) + 500*ms).Seconds())
 			return l.serve(r, 1.0/300)
 		}})
@@ -376,9 +376,9 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 	}
 }
 
-func acceptsUpTo(connections int, refusal error) *sim.Target {
+func acceptsUpTo(connections int, refusal error) *sim.Server {
 	target := sim.Constant(50 * ms)
-	target.Accept = func(_ time.Duration, seat protocol.Seat) error {
+	target.Accept = func(_ time.Duration, seat protocol.ConnSlot) error {
 		if seat.Index >= connections {
 			return refusal
 		}
@@ -406,8 +406,8 @@ func TestSearchByUsersAndConnections(t *testing.T) {
 		q := byRate(t, "p99<100ms")
 		q.search.By, q.load.Interval = engine.Connections, time.Second
 		var freeAt time.Duration
-		f, _ := q.run(t, &sim.Target{
-			Accept: func(at time.Duration, _ protocol.Seat) error {
+		f, _ := q.run(t, &sim.Server{
+			Accept: func(at time.Duration, _ protocol.ConnSlot) error {
 				freeAt = max(freeAt, at) + 10*ms
 				return nil
 			},
@@ -446,7 +446,7 @@ func TestSearchDerivesAnObjective(t *testing.T) {
 
 func TestSearchThatNothingPasses(t *testing.T) {
 	var served int
-	for words, target := range map[string]*sim.Target{
+	for words, target := range map[string]*sim.Server{
 		"p99 50 ms":      sim.Constant(50 * ms),
 		"HTTP 500":       {Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 500"} }},
 		"p99 unanswered": {Serve: func(sim.Request) sim.Reply { served++; return sim.Reply{Hang: served%20 == 0} }},
@@ -461,7 +461,7 @@ func TestSearchThatNothingPasses(t *testing.T) {
 func TestSearchGivesUpOnATargetThatStaysDown(t *testing.T) {
 	var l line
 	down := false
-	f, _ := byRate(t, "p99<20ms").run(t, &sim.Target{Serve: func(r sim.Request) sim.Reply {
+	f, _ := byRate(t, "p99<20ms").run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {
 		if down = down || l.freeAt-r.At.Seconds() > 0.1; down {
 			return sim.Reply{Cause: "HTTP 503"}
 		}
@@ -496,9 +496,9 @@ func TestGrowthAtTheSpawnRateIsNotTheTargetsCapacity(t *testing.T) {
 }
 
 func TestASlowReplyIsNeitherAnErrorNorABacklog(t *testing.T) {
-	every := func(n int, reply sim.Reply) *sim.Target {
+	every := func(n int, reply sim.Reply) *sim.Server {
 		var served int
-		return &sim.Target{Serve: func(sim.Request) sim.Reply {
+		return &sim.Server{Serve: func(sim.Request) sim.Reply {
 			if served++; served > 20 && served%n == 0 {
 				return reply
 			}

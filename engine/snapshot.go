@@ -30,13 +30,13 @@ type Snapshot struct {
 	// Failure says why the run could not start or go on.
 	Failure string
 
-	Targets   []Target
+	Targets   []TargetSnapshot
 	Generator stats.Generator // over all agents, in a fleet
 	Agents    []stats.Agent   // empty outside a fleet
 }
 
-// Target holds the figures of one target.
-type Target struct {
+// TargetSnapshot holds the figures of one target.
+type TargetSnapshot struct {
 	URL      string // without secrets
 	Protocol string
 	Summary  string

@@ -37,20 +37,20 @@ type Config struct {
 // Start begins a run in this process and returns at once. Its error is one of
 // usage; a target that cannot be reached shows as the snapshot's Failure.
 func Start(config Config) (Controller, error) {
-	return Conduct(config, NewCrew(config, backend.Member{Share: backend.Whole, Epoch: time.Now()}))
+	return Coordinate(config, NewLocalBackend(config, backend.Placement{Share: backend.Whole, Epoch: time.Now()}))
 }
 
-// NewCrew returns this process's shards, for a conductor here or elsewhere.
-func NewCrew(config Config, member backend.Member) backend.Crew {
+// NewLocalBackend returns this process's shards, for a coordinator here or elsewhere.
+func NewLocalBackend(config Config, member backend.Placement) backend.Backend {
 	return local.New(local.Config{
-		Member: member, Workloads: config.Workloads, Driver: config.Driver,
+		Placement: member, Workloads: config.Workloads, Driver: config.Driver,
 		Timeout: cmp.Or(config.Timeout, defaultTimeout), Requests: config.Requests,
 		MaxUsers: config.MaxUsers, Threads: config.Threads, Seed: config.Seed,
 	})
 }
 
-// Conduct is Start for a run whose load is made by the given crew.
-func Conduct(config Config, workers backend.Crew) (Controller, error) {
+// Coordinate is Start for a run whose load is made by the given backend.
+func Coordinate(config Config, workers backend.Backend) (Controller, error) {
 	switch {
 	case len(config.Workloads) == 0:
 		return nil, errors.New("a run needs a target")
@@ -61,14 +61,14 @@ func Conduct(config Config, workers backend.Crew) (Controller, error) {
 	}
 	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
 	ctx, cancel := context.WithCancel(context.Background())
-	c := &conductor{
-		config: config, crew: workers, cancel: cancel,
+	c := &coordinator{
+		config: config, backend: workers, cancel: cancel,
 		phase: Preparing, load: config.Load,
 		clock: runClock{warmup: config.Warmup, duration: config.Duration},
 		mu:    make(lock, 1), nudge: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	for _, workload := range config.Workloads {
-		c.targets = append(c.targets, &account{about: workload.Describe()})
+		c.targets = append(c.targets, &targetTotals{about: workload.Describe()})
 	}
 	c.collect()
 	if err := c.check(config.Load); err != nil {

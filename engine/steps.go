@@ -77,8 +77,8 @@ func (s *steps) own(i int) *Step {
 	return step
 }
 
-// book adds a cell to its step, or to the later one that it was merged into.
-func (s *steps) book(key backend.Key, figures *stats.Stats) {
+// add adds a cell to its step, or to the later one that it was merged into.
+func (s *steps) add(key backend.Key, figures *stats.Stats) {
 	id, settled := backend.StepOf(key.Period)
 	i, _ := slices.BinarySearchFunc(s.list, id, func(step Step, id int) int { return cmp.Compare(step.ID, id) })
 	step := s.own(min(i, len(s.list)-1))

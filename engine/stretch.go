@@ -16,7 +16,7 @@ const reachedShare = 0.97
 type stretch struct {
 	before, after Snapshot
 	index         int // of the target
-	then, now     Target
+	then, now     TargetSnapshot
 	span          time.Duration
 	gained        stats.Stats
 }
@@ -38,7 +38,7 @@ func (w stretch) wanted() float64 {
 	if w.now.ListenOnly {
 		return 0
 	}
-	if w.after.Load.Gliding {
+	if w.after.Load.Ramping {
 		return min(w.before.Load.WantedRate(), w.after.Load.WantedRate())
 	}
 	return w.after.Load.WantedRate()
@@ -48,7 +48,7 @@ func (w stretch) wanted() float64 {
 // first moments, however able the target.
 func (w stretch) short() bool {
 	span := w.span
-	if n := len(w.now.Steps); n > 0 && !w.after.Load.Gliding {
+	if n := len(w.now.Steps); n > 0 && !w.after.Load.Ramping {
 		span -= max(w.now.Steps[n-1].Start+w.gained.Service.Min()-w.then.Measured, 0)
 	}
 	return fallsShort(w.gained.Replies, w.wanted()*span.Seconds(), w.after.Load.Poisson)

@@ -116,7 +116,7 @@ func (s *scope) besidePreset(o option.Option, text string) string {
 	return strings.TrimSuffix(text, name) + path
 }
 
-func (s *scope) target(n node) (t plan.Target, err error) {
+func (s *scope) target(n node) (t plan.TargetSpec, err error) {
 	var entries section
 	if n.isMapping() {
 		if entries, err = n.entries(keys("url")...); err != nil {

@@ -169,7 +169,7 @@ func (p *Preset) Demo(values map[string]string) (plan.Plan, error) {
 	elsewhere := []string{"watch", "resolve", "unix-socket", "source"}
 	base = base.Without(elsewhere...)
 	for i, t := range base.Targets {
-		base.Targets[i] = plan.Target{Settings: plan.Plan{Settings: t.Settings}.Without(elsewhere...).Settings}
+		base.Targets[i] = plan.TargetSpec{Settings: plan.Plan{Settings: t.Settings}.Without(elsewhere...).Settings}
 	}
 	demo, err := s.plan(p.demo)
 	demo.Demo = true

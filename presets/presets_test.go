@@ -173,7 +173,7 @@ func TestSignalRSendersAreTheGuidesShareOfTheConnections(t *testing.T) {
 		}
 		for units, want := range senders {
 			p := mustPlan(t, string(text), map[string]string{"units": units})
-			p.Targets = []plan.Target{{URL: "signalr+http://127.0.0.1:1/hub"}}
+			p.Targets = []plan.TargetSpec{{URL: "signalr+http://127.0.0.1:1/hub"}}
 			run, err := plan.Build(p, option.System{})
 			if err != nil {
 				t.Fatal(err)

@@ -44,7 +44,7 @@ func (t target) pointOf(step engine.Step) (figures stats.Stats, rate float64, se
 }
 
 func (d *dashboard) curvePoints(t target) (points []curvePoint) {
-	for i, step := range t.Target.Steps {
+	for i, step := range t.TargetSnapshot.Steps {
 		figures, rate, settled := t.pointOf(step)
 		at := func(percent float64) float64 { return inSeconds(figures.Percentile(percent)) }
 		if median := at(50); settled && !t.Interlude(i) && !math.IsNaN(median) {
@@ -105,7 +105,7 @@ func (d *dashboard) curveKey() draw.Line {
 }
 
 func (d *dashboard) traceCurve(plot draw.Plot, across draw.Scale, t target, points []curvePoint) {
-	points = inOrderOfLoad(points, t.Target.Steps)
+	points = inOrderOfLoad(points, t.TargetSnapshot.Steps)
 	trace := func(percent float64, value func(curvePoint) float64) {
 		var path []draw.Point
 		for _, p := range points {
@@ -143,7 +143,7 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 			timedOut[plot.ColumnOf(place(p).Across)] = true
 		case t.outcomeOf(p.step) == engine.Fail:
 			plot.Mark(place(p), '✗', draw.Bad)
-		case t.Target.Steps[p.step].Moving: // a smooth ramp is a line
+		case t.TargetSnapshot.Steps[p.step].Moving: // a smooth ramp is a line
 		case len(d.state.Objective) > 0 && t.outcomeOf(p.step) == engine.Undecided:
 			plot.Mark(place(p), '○', draw.Muted)
 		default:
@@ -152,7 +152,7 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 	}
 	markTimedOut(plot.Row(0), timedOut)
 	for _, p := range points {
-		if p.step == len(t.Target.Steps)-1 {
+		if p.step == len(t.TargetSnapshot.Steps)-1 {
 			plot.Mark(place(p), '◉', draw.Bold)
 		}
 	}
@@ -176,13 +176,13 @@ func (d *dashboard) stepsSection() section {
 	targets := d.targets()
 	achieved := pick(targets[0].delivers(), "delivered", "achieved")
 	s := section{title("steps"), draw.Table{Head: draw.Heads("", achieved, percentileName(tail), "p50", "errors", "held", ""), Least: 6}}
-	for back := 1; back <= len(targets[0].Target.Steps); back++ {
+	for back := 1; back <= len(targets[0].TargetSnapshot.Steps); back++ {
 		for _, t := range targets {
-			i := len(t.Target.Steps) - back
+			i := len(t.TargetSnapshot.Steps) - back
 			if i < 0 {
 				continue
 			}
-			if _, _, settled := t.Target.Steps[i].Point(); back == 1 || settled && !t.Interlude(i) {
+			if _, _, settled := t.TargetSnapshot.Steps[i].Point(); back == 1 || settled && !t.Interlude(i) {
 				s.Add(d.stepRow(t, i, tail)...)
 			}
 		}
@@ -191,13 +191,13 @@ func (d *dashboard) stepsSection() section {
 }
 
 func (d *dashboard) stepRow(t target, i int, tail float64) []draw.Line {
-	step := t.Target.Steps[i]
+	step := t.TargetSnapshot.Steps[i]
 	figures, rate, settled := t.pointOf(step)
 	mark := draw.Plain.Text(" ")
 	switch {
 	case i == t.Best && len(d.state.Objective) > 0:
 		mark = draw.Good.Text("◆")
-	case i == len(t.Target.Steps)-1:
+	case i == len(t.TargetSnapshot.Steps)-1:
 		mark = draw.Bold.Text("◉")
 	}
 	verdict := pick(t.outcomeOf(i) == engine.Undecided, nil, outcomeMark(t.outcomeOf(i)))

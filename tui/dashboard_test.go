@@ -284,15 +284,15 @@ func TestTwoTargetsShowWhatTheSecondAdds(t *testing.T) {
 }
 
 func TestTargetsInTurnAreComparedOverTheirTurns(t *testing.T) {
-	var first engine.Target
+	var first engine.TargetSnapshot
 	inTurn := func(now *engine.Snapshot) {
 		if now.Age <= 5*time.Second {
-			first, now.Targets[1] = now.Targets[0], engine.Target{URL: now.Targets[1].URL}
+			first, now.Targets[1] = now.Targets[0], engine.TargetSnapshot{URL: now.Targets[1].URL}
 			return
 		}
 		first.Actual = engine.Actual{}
 		if now.Targets[0] = first; now.Age <= 8*time.Second {
-			now.Targets[1] = engine.Target{URL: now.Targets[1].URL}
+			now.Targets[1] = engine.TargetSnapshot{URL: now.Targets[1].URL}
 		}
 	}
 	play(t, scene{paired: true, rate: 20, options: Options{Labels: []string{"direct", "sidecar"}}, dress: inTurn, config: session.Config{InTurns: true}}, func(r rig) {

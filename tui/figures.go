@@ -14,7 +14,7 @@ import (
 
 // A target joins a target's figures, what the session made of them, and its look.
 type target struct {
-	engine.Target
+	engine.TargetSnapshot
 	derived
 	label string
 	ink   draw.Ink
@@ -22,7 +22,7 @@ type target struct {
 	resting bool
 }
 
-type derived = session.Target
+type derived = session.TargetState
 
 func (d *dashboard) targets() []target {
 	targets := make([]target, min(len(d.state.Targets), len(d.state.Snapshot.Targets)))

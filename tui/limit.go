@@ -42,7 +42,7 @@ func (d *dashboard) limitStatus() (statuses []status) {
 // limitOf names the limit or, if there is none, says what sets the pace.
 func (d *dashboard) limitOf(t target) status {
 	calm := func(text string) status { return status{"status", draw.Good, draw.Muted.Text(text)} }
-	load, steps := d.load(), t.Target.Steps
+	load, steps := d.load(), t.TargetSnapshot.Steps
 	switch {
 	case t.resting:
 		return status{"status", draw.Muted, draw.Muted.Text(pick(t.Measured > 0, "Its turn is over.", "Its turn is next."))}
@@ -52,7 +52,7 @@ func (d *dashboard) limitOf(t target) status {
 		return calm("Holding the connections open; nothing is sent.")
 	case t.silence() >= longSilence:
 		return status{"status", draw.Warn, draw.Plain.Textf("No reply for %s, with %s in flight.", units.Duration(t.silence().Round(time.Second)), units.Count(t.Actual.InFlight))}
-	case len(steps) == 0, len(t.History) == 0, !load.Gliding && !steps[len(steps)-1].Moving && steps[len(steps)-1].Duration < diagnosisTakes:
+	case len(steps) == 0, len(t.History) == 0, !load.Ramping && !steps[len(steps)-1].Moving && steps[len(steps)-1].Duration < diagnosisTakes:
 		return status{"status", draw.Muted, draw.Muted.Text("Measuring.")}
 	case load.WantedRate() > 0 && t.Live.Outcome == engine.Fail:
 		return status{"status", draw.Warn, draw.Plain.Text("The wanted rate is reached, but the objective is missed.")}

@@ -35,7 +35,7 @@ type model struct {
 func newModel(targets int, load engine.Load) *model {
 	m := &model{began: time.Now(), random: rand.New(rand.NewPCG(1, 2)), now: engine.Snapshot{Phase: engine.Running}}
 	for i := range targets {
-		m.now.Targets = append(m.now.Targets, engine.Target{URL: "http://127.0.0.1:8080/" + []string{"old", "new"}[i], Summary: "GET"})
+		m.now.Targets = append(m.now.Targets, engine.TargetSnapshot{URL: "http://127.0.0.1:8080/" + []string{"old", "new"}[i], Summary: "GET"})
 	}
 	_ = m.SetLoad(load)
 	return m

@@ -47,7 +47,7 @@ func takeDescriptor(conn net.Conn) (fd int, err error) {
 }
 
 // occupyThread gives the goroutine a thread and a processor of its own, and stops the
-// kernel from delaying that thread's timers by 50 µs, which would be booked as latency.
+// kernel from delaying that thread's timers by 50 µs, which would be recorded as latency.
 //
 // The drivers then sleep in raw system calls. If the Go scheduler were told, it would
 // take the processor away and go back to polling every 20 µs, which costs a tenth of

@@ -23,7 +23,7 @@ type Request struct {
 }
 
 // A Stamp places an outcome in the figures. A fan-out message carries its own,
-// so that any shard or agent can book a receipt.
+// so that any shard or agent can record a receipt.
 type Stamp struct {
 	Due, Sent time.Duration // on the run's clock
 	Period    Period
@@ -41,7 +41,7 @@ type Worker interface {
 	// Dial opens a connection and takes it through login or upgrade. It runs on a
 	// goroutine of its own, and must give up when ctx ends, which says nothing about
 	// the life of the link. Cause(err) is what the user sees.
-	Dial(ctx context.Context, seat Seat) (Link, error)
+	Dial(ctx context.Context, slot ConnSlot) (Link, error)
 }
 
 // A Router is a Worker with several endpoints. Route sets Endpoint from what Draw
@@ -50,8 +50,8 @@ type Router interface {
 	Route(*Request)
 }
 
-// A Keeper is a Worker that follows deliveries of its own.
-type Keeper interface {
+// A DeliveryTracker is a Worker that follows deliveries of its own.
+type DeliveryTracker interface {
 	// Tick is called ten times a second.
 	Tick()
 	// Pending counts what the end of the run should wait for, beside requests. It is
@@ -61,8 +61,8 @@ type Keeper interface {
 	Finish()
 }
 
-// A Seat is the place that a connection fills. A reconnection takes the same one.
-type Seat struct {
+// A ConnSlot is the place that a connection fills. A reconnection takes the same one.
+type ConnSlot struct {
 	Index    int // from 0, over all shards and agents; the highest is retired first
 	Of       int // the number of connections wanted when it was dialled
 	Endpoint int
@@ -164,7 +164,7 @@ type Conn interface {
 	// Backlog is the number of bytes written that the target has yet to take.
 	Backlog() int
 	// Retire takes the connection out of use without an error: it closes once its
-	// requests have ended, and another takes its seat.
+	// requests have ended, and another takes its slot.
 	Retire()
 	// SetWindow changes Link.Window.
 	SetWindow(int)
@@ -192,18 +192,18 @@ type Shard interface {
 	Resend(r *Request)
 	// Count adds to a counter, unless r fell due during warm-up. r may be nil.
 	Count(r *Request, counter int, n int64)
-	// Complain counts an error that belongs to no request.
-	Complain(cause string)
+	// RecordError counts an error that belongs to no request.
+	RecordError(cause string)
 
 	// Accept ends a fan-out send as ok, without a latency sample.
 	Accept(r *Request)
-	// Expect books the deliveries that a send should make. A negative n takes them
+	// Expect records the deliveries that a send should make. A negative n takes them
 	// back, for a send that was refused.
 	Expect(s Stamp, n int)
-	// Deliver books one expected receipt, now, with a latency sample.
+	// Deliver records one expected receipt, now, with a latency sample.
 	Deliver(s Stamp)
-	// Lose books expected deliveries that did not come in time.
+	// Lose records expected deliveries that did not come in time.
 	Lose(s Stamp, n int)
-	// Duplicate books a second receipt of one delivery.
+	// Duplicate records a second receipt of one delivery.
 	Duplicate(s Stamp)
 }

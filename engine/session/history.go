@@ -41,10 +41,10 @@ type demand struct {
 
 // add goes by the steps, which know when the load changed. A step keeps only the
 // last load of a glide, so that comes from the snapshot before.
-func (d *demand) add(target engine.Target, before engine.Load) {
+func (d *demand) add(target engine.TargetSnapshot, before engine.Load) {
 	for _, step := range slices.Backward(target.Steps) {
 		load := step.Load
-		if load.Gliding && before.Gliding {
+		if load.Ramping && before.Ramping {
 			load = before
 		}
 		overlap := min(step.Start+step.Duration, target.Measured) - max(step.Start, d.until)
@@ -121,7 +121,7 @@ func (h *history) add(now engine.Snapshot, span time.Duration, readings [][]stat
 	}
 }
 
-func difference(then, now engine.Target, span time.Duration) (Sample, stats.Histogram) {
+func difference(then, now engine.TargetSnapshot, span time.Duration) (Sample, stats.Histogram) {
 	gained := now.Total.Since(then.Total)
 	sample := Sample{
 		Span: span, Rate: perSecond(gained.Replies, span), Requests: gained.Requests, Deliveries: gained.Deliveries,

@@ -73,7 +73,7 @@ func (o *observer) observe(now engine.Snapshot, objective engine.Objective, find
 		if now.Phase == engine.Done && (lasting.Kind != engine.NoLimit || !endsHeldBack) {
 			t.Limit = lasting
 		}
-		state.Targets = append(state.Targets, t.Target)
+		state.Targets = append(state.Targets, t.TargetState)
 		state.Saturated = state.Saturated || lasting.Kind == engine.MachineLimit
 	}
 	return state
@@ -93,7 +93,7 @@ func (o *observer) enter(now engine.Snapshot) {
 	if epoch == o.epoch && len(o.targets) == len(now.Targets) {
 		return
 	}
-	zero := engine.Snapshot{Age: now.Age - now.Measured, Load: now.Load, Targets: make([]engine.Target, len(now.Targets))}
+	zero := engine.Snapshot{Age: now.Age - now.Measured, Load: now.Load, Targets: make([]engine.TargetSnapshot, len(now.Targets))}
 	if len(o.recent) > 0 {
 		// These go on counting through the end of the warm-up.
 		last := o.recent[len(o.recent)-1]

@@ -74,8 +74,8 @@ type Session struct {
 	mu          sync.Mutex
 	load        engine.Load // as last set
 	observer    observer
-	ramp        *flight
-	search      *hunt
+	ramp        *activeRamp
+	search      *activeSearch
 	finding     *engine.Finding
 	interrupted bool
 	ending      bool
@@ -92,7 +92,7 @@ func Start(controller engine.Controller, config Config) *Session {
 	if config.Search != nil {
 		s.startSearch(*config.Search, true)
 	} else if len(config.Ramp) > 0 {
-		s.ramp = &flight{ramp: config.Ramp, endsRun: config.Duration == 0 && config.Requests == 0}
+		s.ramp = &activeRamp{ramp: config.Ramp, endsRun: config.Duration == 0 && config.Requests == 0}
 	}
 	s.publish(first)
 	go s.watch()
@@ -130,7 +130,7 @@ func (s *Session) advance() (wait time.Duration, over bool) {
 	}
 	wait = tick
 	if s.ramp != nil && !s.ending {
-		wait = s.fly(now)
+		wait = s.advanceRamp(now)
 		now.Load = s.load
 	}
 	s.publish(now)
@@ -163,7 +163,7 @@ func (s *Session) Done() <-chan struct{} { return s.done }
 func (s *Session) Set(settings ...Setting) error {
 	return s.change(func() error {
 		load := s.load
-		load.Gliding, load.Settle = false, 0
+		load.Ramping, load.Settle = false, 0
 		for _, setting := range settings {
 			if err := setting.validate(); err != nil {
 				return err
@@ -238,7 +238,7 @@ func (s *Session) setLoad(load engine.Load) error {
 	if err := s.controller.SetLoad(load); err != nil {
 		return err
 	}
-	s.observer.changed = s.observer.changed || !load.Gliding || load.Paused != s.load.Paused
+	s.observer.changed = s.observer.changed || !load.Ramping || load.Paused != s.load.Paused
 	s.load = load
 	return nil
 }

@@ -36,7 +36,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func (s setup) run(t *testing.T, target *sim.Target, test func(*testing.T, *session.Session)) {
+func (s setup) run(t *testing.T, target *sim.Server, test func(*testing.T, *session.Session)) {
 	config := session.Config{Duration: s.engine.Duration}
 	var err error
 	if s.ramp != "" {
@@ -73,12 +73,12 @@ func near(t *testing.T, what string, got, want float64) {
 	}
 }
 
-func queue(capacity int) *sim.Target {
+func queue(capacity int) *sim.Server {
 	return sim.Queue(capacity/100, func() time.Duration { return 10 * ms })
 }
 
 func TestLiveFiguresFollowAChange(t *testing.T) {
-	target := &sim.Target{Serve: func(r sim.Request) sim.Reply {
+	target := &sim.Server{Serve: func(r sim.Request) sim.Reply {
 		if r.At > 32*time.Second {
 			return sim.Reply{After: 100 * ms}
 		}
@@ -106,19 +106,19 @@ func TestLiveFiguresFollowAChange(t *testing.T) {
 func TestWhatLimitsTheLoad(t *testing.T) {
 	for _, c := range []struct {
 		load   engine.Load
-		target *sim.Target
+		target *sim.Server
 		kind   engine.LimitKind
 		words  string
 	}{
 		{at(5).With(engine.Connections, 1), sim.Constant(time.Second), engine.KnobLimit, "Limited by connections: 1 in flight at 1 s each allows 1/s"},
 		{at(200).With(engine.Connections, 50), queue(100), engine.TargetLimit, "Limited by the target: it answers"},
 		{at(200), queue(100), engine.TargetLimit, "Limited by the target: it answers"},
-		{at(50), &sim.Target{Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 429"} }}, engine.TargetLimit, "HTTP 429"},
+		{at(50), &sim.Server{Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 429"} }}, engine.TargetLimit, "HTTP 429"},
 		{at(50), sim.Constant(time.Second), engine.NoLimit, ""},
 		{at(0.5), sim.Constant(ms), engine.NoLimit, ""},
 		{engine.DefaultLoad(), queue(100), engine.NoLimit, ""},
 		{engine.DefaultLoad(), sim.Constant(4 * time.Second), engine.NoLimit, ""},
-		{engine.DefaultLoad(), &sim.Target{Serve: func(r sim.Request) sim.Reply {
+		{engine.DefaultLoad(), &sim.Server{Serve: func(r sim.Request) sim.Reply {
 			return sim.Reply{After: 10 * ms, Hang: r.At > time.Second}
 		}}, engine.TargetLimit, "it is not answering"},
 	} {
@@ -131,9 +131,9 @@ func TestWhatLimitsTheLoad(t *testing.T) {
 }
 
 func TestAnOutageOutranksLateTimers(t *testing.T) {
-	target := &sim.Target{
+	target := &sim.Server{
 		Serve: func(r sim.Request) sim.Reply { return sim.Reply{After: ms, Drop: r.At > time.Second} },
-		Accept: func(at time.Duration, _ protocol.Seat) error {
+		Accept: func(at time.Duration, _ protocol.ConnSlot) error {
 			if at > time.Second {
 				return errors.New("connection refused")
 			}
@@ -195,7 +195,7 @@ func TestAClosedLoopPastItsKneeSaysSoAtTheEnd(t *testing.T) {
 }
 
 func TestASpikesLimitIsWordedAsItWasDuringTheSpike(t *testing.T) {
-	setup{load: engine.DefaultLoad(), ramp: "rate=600/4s; rate=400/1s; rate=50/4s"}.run(t, &sim.Target{Serve: func(r sim.Request) sim.Reply {
+	setup{load: engine.DefaultLoad(), ramp: "rate=600/4s; rate=400/1s; rate=50/4s"}.run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {
 		if r.At < 6*time.Second {
 			return sim.Reply{Cause: "HTTP 503"}
 		}
@@ -288,7 +288,7 @@ func TestABacklogAnsweredAfterTheEndDoesNotMeetALeastRate(t *testing.T) {
 func TestALongHistoryStaysSmallAndTrue(t *testing.T) {
 	// One request in 20 is slow: averaged percentiles would hide it.
 	var served int
-	target := &sim.Target{Serve: func(sim.Request) sim.Reply {
+	target := &sim.Server{Serve: func(sim.Request) sim.Reply {
 		if served++; served%20 == 0 {
 			return sim.Reply{After: 200 * ms}
 		}

@@ -42,7 +42,7 @@ type State struct {
 	Seq      uint64 // rises whenever anything else changes
 	Started  time.Time
 	Snapshot engine.Snapshot
-	Targets  []Target // in the order of Snapshot.Targets
+	Targets  []TargetState // in the order of Snapshot.Targets
 	// Generator is the history of what making the load costs, aligned with each target's.
 	Generator []GeneratorSample
 
@@ -77,8 +77,8 @@ func (s State) Missed() bool {
 	return false
 }
 
-// Target is what the session has worked out about one target.
-type Target struct {
+// TargetState is what the session has worked out about one target.
+type TargetState struct {
 	// Recent holds the last few seconds, which Window says exactly. Rate is the
 	// throughput achieved in them.
 	Recent stats.Stats
@@ -108,7 +108,7 @@ type Target struct {
 }
 
 // Interlude reports whether the step at an index is one of the Interludes.
-func (t Target) Interlude(step int) bool { return step < len(t.Interludes) && t.Interludes[step] }
+func (t TargetState) Interlude(step int) bool { return step < len(t.Interludes) && t.Interludes[step] }
 
 // A Sample describes a stretch of time. Its counts are what that stretch added.
 type Sample struct {

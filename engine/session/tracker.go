@@ -14,7 +14,7 @@ const tellingShare = 0.2
 
 // A tracker remembers what is known of one target between snapshots.
 type tracker struct {
-	Target
+	TargetState
 	limits map[engine.LimitKind]spell
 	judged map[int]judgement // by step
 }
@@ -40,7 +40,7 @@ type judged struct {
 	deliveries stats.Deliveries
 }
 
-func (t *tracker) consult(source Source, target engine.Target) {
+func (t *tracker) consult(source Source, target engine.TargetSnapshot) {
 	if source.Readings != nil {
 		t.Readings = slices.Concat(t.Readings, source.Readings())
 	}
@@ -121,7 +121,7 @@ func tried(finding engine.Finding, step engine.Step, seems engine.Outcome) engin
 
 func interlude(trials []engine.Trial, step engine.Step) bool {
 	next := slices.IndexFunc(trials, func(t engine.Trial) bool { return t.Step >= step.ID })
-	spawning := step.Moving && !step.Load.Gliding
+	spawning := step.Moving && !step.Load.Ramping
 	return next >= 0 && trials[next].Step != step.ID && !step.Merged && (next > 0 || spawning)
 }
 

@@ -63,9 +63,9 @@ func useFolder(t *testing.T) string {
 
 // offer serves a run as the command line does: until it has ended and is saved.
 func offer(t *testing.T, id int) {
-	target := engine.Target{URL: "sim://"}
+	target := engine.TargetSnapshot{URL: "sim://"}
 	target.Total.Latency.Record(596 * time.Millisecond)
-	run := session.Start(&idle{snapshot: engine.Snapshot{Phase: engine.Running, Load: engine.DefaultLoad(), Targets: []engine.Target{target}}}, session.Config{})
+	run := session.Start(&idle{snapshot: engine.Snapshot{Phase: engine.Running, Load: engine.DefaultLoad(), Targets: []engine.TargetSnapshot{target}}}, session.Config{})
 	server, err := listen(id, run, About{Title: "title"})
 	if err != nil {
 		t.Fatal(err)

@@ -60,12 +60,12 @@ func BenchmarkLateness(b *testing.B) {
 	}
 	fmt.Printf("\n%-10s %9s %9s %12s %12s %6s\n", "µs", "late p50", "late p99", "latency p50", "latency p99", "cores")
 	for _, kind := range driver.Kinds() {
-		micros := func(figure func(report.Target) report.Millis) float64 {
+		micros := func(figure func(report.TargetReport) report.Millis) float64 {
 			return 1000 * median(sorted(runs[kind.Name], func(r report.Report) float64 { return float64(figure(r.Targets[0])) }))
 		}
 		fmt.Printf("%-10s %9.1f %9.1f %12.1f %12.1f %6.2f\n", kind.Name,
-			micros(func(t report.Target) report.Millis { return t.Lateness.P50 }), micros(func(t report.Target) report.Millis { return t.Lateness.P99 }),
-			micros(func(t report.Target) report.Millis { return t.Latency.P50 }), micros(func(t report.Target) report.Millis { return t.Latency.P99 }),
+			micros(func(t report.TargetReport) report.Millis { return t.Lateness.P50 }), micros(func(t report.TargetReport) report.Millis { return t.Lateness.P99 }),
+			micros(func(t report.TargetReport) report.Millis { return t.Latency.P50 }), micros(func(t report.TargetReport) report.Millis { return t.Latency.P99 }),
 			median(sorted(runs[kind.Name], func(r report.Report) float64 { return r.Generator.CPUSeconds / r.Seconds })))
 	}
 }

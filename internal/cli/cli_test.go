@@ -120,7 +120,7 @@ func TestCompletion(t *testing.T) {
 }
 
 func TestARunThatFailsAtItsStartHasNoSummary(t *testing.T) {
-	answered := []engine.Target{{Total: stats.Stats{Requests: stats.Requests{Due: 1, OK: 1}}}, {}}
+	answered := []engine.TargetSnapshot{{Total: stats.Stats{Requests: stats.Requests{Due: 1, OK: 1}}}, {}}
 	for _, c := range []struct {
 		last engine.Snapshot
 		want bool

@@ -232,7 +232,7 @@ func fleetStatus(agents []stats.Agent) string {
 	return fmt.Sprintf("%d, lost: %s", len(agents), strings.Join(lost, ", "))
 }
 
-func recentFigures(target session.Target, perMinute bool) string {
+func recentFigures(target session.TargetState, perMinute bool) string {
 	shown, _ := engine.ParseObjective("p50<1h,p99<1h,errors<1%") // for its figures alone
 	text := units.Rate(target.Rate)
 	if perMinute {

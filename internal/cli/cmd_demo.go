@@ -61,7 +61,7 @@ knee demo redis --ratio 1:1 -p 8`,
 var standInReference = regexp.MustCompile(`\{([a-z-]+)\}([/?][^\s;"]*)?`)
 
 func isStandIn(name string) bool {
-	return slices.ContainsFunc(serve.Targets(), func(t serve.Target) bool { return t.Name == name })
+	return slices.ContainsFunc(serve.Targets(), func(t serve.Service) bool { return t.Name == name })
 }
 
 // standIn returns the reference for an argument that names a built-in target.
@@ -90,7 +90,7 @@ func withStandIns(p plan.Plan, child *serve.Child) plan.Plan {
 		}
 	}
 	watches := func(settings []plan.Setting) bool { _, ok := plan.Plan{Settings: settings}.Get("watch"); return ok }
-	if !watches(p.Settings) && !slices.ContainsFunc(p.Targets, func(t plan.Target) bool { return watches(t.Settings) }) {
+	if !watches(p.Settings) && !slices.ContainsFunc(p.Targets, func(t plan.TargetSpec) bool { return watches(t.Settings) }) {
 		p.Add("watch", "{metrics}")
 	}
 	return p.Replace(func(value string) string {

@@ -51,7 +51,7 @@ var redisWrites = []string{"ratio", "command", "prefill", "prefill-command", "fi
 // A checkup is a plan as the doctor takes it.
 type checkup struct {
 	runner
-	ways []doctor.Way // of the targets that were named
+	ways []doctor.TargetCheck // of the targets that were named
 }
 
 func newCheckup(p plan.Plan) (*checkup, error) {
@@ -61,7 +61,7 @@ func newCheckup(p plan.Plan) (*checkup, error) {
 	})
 	p.Targets = slices.Clone(p.Targets)
 	if len(p.Targets) == 0 {
-		p.Targets = []plan.Target{{}}
+		p.Targets = []plan.TargetSpec{{}}
 	}
 	var named []int
 	for i, target := range p.Targets {
@@ -78,7 +78,7 @@ func newCheckup(p plan.Plan) (*checkup, error) {
 	}
 	c := &checkup{runner: runner{Run: built}}
 	for _, i := range named {
-		way := doctor.Way{Workload: built.Engine.Workloads[i], Timeout: built.Engine.Timeout}
+		way := doctor.TargetCheck{Workload: built.Engine.Workloads[i], Timeout: built.Engine.Timeout}
 		way.Dial, way.Pinned = dialSettings(slices.Concat(p.Settings, p.Targets[i].Settings))
 		c.ways = append(c.ways, way)
 	}

@@ -60,7 +60,7 @@ func launchEntries(ctx context.Context) []launcher.Entry {
 	const start = "start"
 	entries := []launcher.Entry{
 		{Group: start, Name: "demo", About: "Try knee on a built-in target that has a real knee; no server needed",
-			Form: template{fixed: plan.Plan{Demo: true, Targets: []plan.Target{{URL: "{queue}"}}}}.form(ctx)},
+			Form: template{fixed: plan.Plan{Demo: true, Targets: []plan.TargetSpec{{URL: "{queue}"}}}}.form(ctx)},
 		{Group: start, Name: "run", About: "Load a target, or two side by side, and turn the knobs by hand",
 			Form: template{}.form(ctx)},
 		{Group: start, Name: "find", About: "Search for the highest load at which a target meets an objective",

@@ -21,7 +21,7 @@ import (
 type onReport struct{}
 
 // conclude saves, prints and writes a run's report, and returns what knee ends on.
-func (r *runner) conclude(ctx context.Context, state session.State, keeper *report.Keeper, server *attach.Server) error {
+func (r *runner) conclude(ctx context.Context, state session.State, keeper *report.Autosaver, server *attach.Server) error {
 	result := report.New(state, r.about)
 	path, unsaved := keeper.Finish(result)
 	if hand, ok := ctx.Value(onReport{}).(func(*report.Report)); ok {
@@ -112,6 +112,6 @@ func outcome(state session.State) error {
 }
 
 // succeeded counts a run that was only to hold connections as a success if it did.
-func succeeded(t engine.Target) bool {
+func succeeded(t engine.TargetSnapshot) bool {
 	return t.Total.Requests.OK > 0 || t.Total.Requests.Due == 0 && t.PeakConnections > 0
 }

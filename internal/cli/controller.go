@@ -99,7 +99,7 @@ func (f *fleetFlags) start(_ context.Context, j job, _ io.Writer) (engine.Contro
 	if config.Local > 0 && len(config.Hosts) == 0 {
 		threads = cmp.Or(threads, max(machine.Cores()/config.Local, 1))
 	}
-	return engine.Conduct(j.Config, fleet.New(config, fleet.Job{
+	return engine.Coordinate(j.Config, fleet.New(config, fleet.Job{
 		Plan: j.Plan, Inputs: j.Inputs, Timeout: j.Config.Timeout, Requests: j.Config.Requests,
 		MaxUsers: j.Config.MaxUsers, Threads: threads, Seed: j.Config.Seed, Driver: j.Config.Driver.Name,
 	}))

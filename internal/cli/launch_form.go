@@ -107,8 +107,8 @@ func (d *draft) addTargets() {
 		}
 		fields = append(fields, field)
 		if url := d.typed[name]; url != "" && !d.given.Demo {
-			d.given.Targets = append(d.given.Targets, make([]plan.Target, i-len(d.given.Targets))...)
-			d.given.Targets = append(d.given.Targets, plan.Target{URL: url, Refs: refers(url)})
+			d.given.Targets = append(d.given.Targets, make([]plan.TargetSpec, i-len(d.given.Targets))...)
+			d.given.Targets = append(d.given.Targets, plan.TargetSpec{URL: url, Refs: refers(url)})
 		}
 	}
 	if d.preset != nil && hasTarget(d.fixed) {
@@ -174,7 +174,7 @@ func (d *draft) command(whole plan.Plan) string {
 	p.Settings = slices.Concat(d.parameters, p.Settings)
 	switch {
 	case d.preset != nil && p.Demo:
-		p.Targets = []plan.Target{{URL: d.preset.Name}}
+		p.Targets = []plan.TargetSpec{{URL: d.preset.Name}}
 	case d.preset != nil:
 		p.Protocol = whole.Protocol
 		p.Settings = slices.Insert(p.Settings, 0, plan.Setting{Name: "preset", Value: d.preset.Name})

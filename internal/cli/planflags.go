@@ -72,9 +72,9 @@ func (f *planFlags) add(name, value string) {
 	target.Settings = append(target.Settings, plan.Setting{Name: name, Value: value})
 }
 
-func (f *planFlags) targetAt(i int) *plan.Target {
+func (f *planFlags) targetAt(i int) *plan.TargetSpec {
 	for len(f.given.Targets) <= i {
-		f.given.Targets = append(f.given.Targets, plan.Target{})
+		f.given.Targets = append(f.given.Targets, plan.TargetSpec{})
 	}
 	return &f.given.Targets[i]
 }

@@ -18,7 +18,7 @@ func startTurns(ctx context.Context, start starter, whole job) (*turns, error) {
 	t := &turns{start: start, whole: whole, load: whole.Config.Load, over: make(chan struct{})}
 	for _, workload := range whole.Config.Workloads {
 		d := workload.Describe()
-		t.past.Targets = append(t.past.Targets, engine.Target{
+		t.past.Targets = append(t.past.Targets, engine.TargetSnapshot{
 			URL: d.URL, Protocol: d.Protocol, Summary: d.Summary, FanOut: d.FanOut, ListenOnly: d.ListenOnly,
 		})
 	}

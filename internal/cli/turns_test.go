@@ -15,11 +15,11 @@ import (
 )
 
 // simulatedTurns runs each target for a second of warm-up and ten measured, at 100/s.
-func simulatedTurns(t *testing.T, a, b *sim.Target) *turns {
+func simulatedTurns(t *testing.T, a, b *sim.Server) *turns {
 	t.Helper()
 	start := func(_ context.Context, j job) (engine.Controller, error) { return engine.Start(j.Config) }
 	run, err := startTurns(t.Context(), start, job{
-		Plan: plan.Plan{Targets: make([]plan.Target, 2)},
+		Plan: plan.Plan{Targets: make([]plan.TargetSpec, 2)},
 		Config: engine.Config{
 			Workloads: []protocol.Workload{a, b}, Load: engine.DefaultLoad().With(engine.Rate, 100),
 			Warmup: time.Second, Duration: 10 * time.Second, Threads: 1, Driver: sim.Machine{}.Driver(),
@@ -81,7 +81,7 @@ func TestKnobCarriesOverToTheNextTurn(t *testing.T) {
 
 func TestStopInTheFirstTurnSkipsTheSecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := &sim.Target{Accept: func(time.Duration, protocol.Seat) error { t.Error("the second target was dialled"); return nil }}
+		b := &sim.Server{Accept: func(time.Duration, protocol.ConnSlot) error { t.Error("the second target was dialled"); return nil }}
 		run := simulatedTurns(t, sim.Constant(time.Millisecond), b)
 		time.Sleep(5 * time.Second)
 		first, again := run.Stop(t.Context()), run.Stop(t.Context())
@@ -93,7 +93,7 @@ func TestStopInTheFirstTurnSkipsTheSecond(t *testing.T) {
 
 func TestSecondTargetDownKeepsTheFirstOnesFigures(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := &sim.Target{Accept: func(time.Duration, protocol.Seat) error { return errors.New("connection refused") }}
+		b := &sim.Server{Accept: func(time.Duration, protocol.ConnSlot) error { return errors.New("connection refused") }}
 		run := simulatedTurns(t, sim.Constant(time.Millisecond), b)
 		time.Sleep(time.Minute)
 		if last := run.Snapshot(); last.Phase != engine.Done || last.Failure == "" || last.Targets[0].Total.Requests.OK != 1000 {

@@ -22,8 +22,8 @@ const (
 	soonExpiring = 14 * 24 * time.Hour
 )
 
-// A Way is the way to one target.
-type Way struct {
+// A TargetCheck is the way to one target.
+type TargetCheck struct {
 	Workload protocol.Workload // not yet prepared
 	Dial     dial.Settings
 	Pinned   bool // --resolve gives addresses, so names need not be known
@@ -34,7 +34,7 @@ type Way struct {
 
 // Walk takes the steps in turn, up to one that fails. It reports whether a request
 // succeeded, and how many primaries each take the wanted connections.
-func (w Way) Walk(ctx context.Context) (primaries int, ok bool) {
+func (w TargetCheck) Walk(ctx context.Context) (primaries int, ok bool) {
 	// Only its protocol knows the way to a Redis socket, whose URL has no host, or
 	// to a SignalR service that a connection string names.
 	url, err := dial.ParseURL(w.Workload.Describe().URL)
@@ -45,7 +45,7 @@ func (w Way) Walk(ctx context.Context) (primaries int, ok bool) {
 }
 
 // reach reports whether any of the target's hosts can be reached.
-func (w Way) reach(ctx context.Context, url *dial.URL) (reached bool) {
+func (w TargetCheck) reach(ctx context.Context, url *dial.URL) (reached bool) {
 	dialer, err := w.Dial.Dialer(url, option.System{})
 	if err != nil {
 		return w.fail("settings", err)
@@ -60,12 +60,12 @@ func (w Way) reach(ctx context.Context, url *dial.URL) (reached bool) {
 	return reached
 }
 
-func (w Way) fail(subject string, err error) bool {
+func (w TargetCheck) fail(subject string, err error) bool {
 	w.Found(finding(Fail, subject, "%s", protocol.Cause(err)))
 	return false
 }
 
-func (w Way) lookUp(ctx context.Context, host string) bool {
+func (w TargetCheck) lookUp(ctx context.Context, host string) bool {
 	if net.ParseIP(host) != nil || w.Pinned || w.Dial.UnixSocket != "" {
 		return true
 	}
@@ -79,7 +79,7 @@ func (w Way) lookUp(ctx context.Context, host string) bool {
 }
 
 // connect also measures the round trip, which is what a TCP handshake takes.
-func (w Way) connect(ctx context.Context, dialer *dial.Dialer, seat int) bool {
+func (w TargetCheck) connect(ctx context.Context, dialer *dial.Dialer, seat int) bool {
 	subject := "TCP"
 	if w.Dial.UnixSocket != "" {
 		subject = "socket"
@@ -99,7 +99,7 @@ func (w Way) connect(ctx context.Context, dialer *dial.Dialer, seat int) bool {
 	return true
 }
 
-func (w Way) secure(ctx context.Context, dialer *dial.Dialer, seat int) bool {
+func (w TargetCheck) secure(ctx context.Context, dialer *dial.Dialer, seat int) bool {
 	call := dial.Call{Seat: seat}
 	if strings.HasPrefix(w.Workload.Describe().URL, "grpc") {
 		call.ALPN = []string{"h2"} // without which a gRPC server hangs up
@@ -125,7 +125,7 @@ func (w Way) secure(ctx context.Context, dialer *dial.Dialer, seat int) bool {
 }
 
 // probe has the engine log in and make one request, as a run would.
-func (w Way) probe(ctx context.Context) (primaries int, ok bool) {
+func (w TargetCheck) probe(ctx context.Context) (primaries int, ok bool) {
 	run, err := engine.Start(engine.Config{
 		Workloads: []protocol.Workload{w.Workload}, Load: engine.Load{Users: 1, Connections: 1},
 		Requests: 1, Timeout: w.Timeout, Threads: 1,
@@ -154,7 +154,7 @@ func listening(s engine.Snapshot) bool {
 	return len(s.Targets) > 0 && s.Targets[0].ListenOnly && s.Targets[0].Connections.Opened > 0
 }
 
-func judgeRequest(target engine.Target) Finding {
+func judgeRequest(target engine.TargetSnapshot) Finding {
 	if target.Total.Requests.OK == 0 {
 		cause := "no answer"
 		if len(target.Errors) > 0 {

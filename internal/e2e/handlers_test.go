@@ -31,7 +31,7 @@ func TestABlockingHandlerFallsBehindOnASPNET(t *testing.T) {
 	}
 }
 
-func peakThreads(target report.Target) (peak float64) {
+func peakThreads(target report.TargetReport) (peak float64) {
 	for _, series := range target.Watched {
 		for _, value := range series.Values {
 			if series.Name == "threads" && value != nil {

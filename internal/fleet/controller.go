@@ -42,8 +42,8 @@ type Config struct {
 	Version string
 }
 
-// A Crew is the controller's side of a fleet. It implements backend.Crew.
-type Crew struct {
+// A Backend is the controller's side of a fleet. It implements backend.Backend.
+type Backend struct {
 	config   Config
 	job      Job
 	size     int
@@ -66,25 +66,25 @@ type Crew struct {
 }
 
 // New returns a crew that finds its agents when it is prepared.
-func New(config Config, job Job) *Crew {
-	return &Crew{
+func New(config Config, job Job) *Backend {
+	return &Backend{
 		config: config, job: job, targets: len(job.Plan.Targets), epoch: time.Now(), closed: make(chan struct{}),
 		size: cmp.Or(len(config.Hosts)+config.Local, config.Agents),
 	}
 }
 
-// Now implements backend.Crew.
-func (c *Crew) Now() time.Duration { return time.Since(c.epoch) }
+// Now implements backend.Backend.
+func (c *Backend) Now() time.Duration { return time.Since(c.epoch) }
 
-// Lead implements backend.Crew.
-func (c *Crew) Lead() time.Duration {
+// Lead implements backend.Backend.
+func (c *Backend) Lead() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.lead
 }
 
-// Prepare implements backend.Crew.
-func (c *Crew) Prepare(ctx context.Context) error {
+// Prepare implements backend.Backend.
+func (c *Backend) Prepare(ctx context.Context) error {
 	if err := c.connect(); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (c *Crew) Prepare(ctx context.Context) error {
 	}
 }
 
-func (c *Crew) connect() (err error) {
+func (c *Backend) connect() (err error) {
 	if c.config.Bus.URL != "" {
 		c.conn, err = c.config.Bus.connect()
 		return err
@@ -126,7 +126,7 @@ func (c *Crew) connect() (err error) {
 	return err
 }
 
-func (c *Crew) subscribe() error {
+func (c *Backend) subscribe() error {
 	job, err := json.Marshal(c.job)
 	if err != nil {
 		return err
@@ -151,7 +151,7 @@ func (c *Crew) subscribe() error {
 	return errors.Join(join, chunks, clock, reports)
 }
 
-func (c *Crew) hire(a application) place {
+func (c *Backend) hire(a application) place {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	name := redact.Line(a.Name)
@@ -173,7 +173,7 @@ func (c *Crew) hire(a application) place {
 }
 
 // unusedName tells apart agents that share a host, and so its name.
-func (c *Crew) unusedName(wanted string) string {
+func (c *Backend) unusedName(wanted string) string {
 	name := wanted
 	for n := 2; slices.ContainsFunc(c.members, func(m *member) bool { return m.name == name }); n++ {
 		name = fmt.Sprintf("%s#%d", wanted, n)
@@ -182,14 +182,14 @@ func (c *Crew) unusedName(wanted string) string {
 }
 
 // note keeps the first reason why the run cannot start, to take effect after a wait.
-func (c *Crew) note(trouble error, wait time.Duration) {
+func (c *Backend) note(trouble error, wait time.Duration) {
 	if c.trouble == nil {
 		c.trouble, c.troubleAt = trouble, time.Now().Add(wait)
 	}
 }
 
 // left is told when the process of a launched agent has ended.
-func (c *Crew) left(name string, why error) {
+func (c *Backend) left(name string, why error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, m := range c.members {
@@ -201,7 +201,7 @@ func (c *Crew) left(name string, why error) {
 	c.note(fmt.Errorf("agent %s: %w", name, why), 0)
 }
 
-func (c *Crew) prepared() (hired int, done bool, err error) {
+func (c *Backend) prepared() (hired int, done bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.judgeSilence()
@@ -229,7 +229,7 @@ func (c *Crew) prepared() (hired int, done bool, err error) {
 	return hired, done, err
 }
 
-func (c *Crew) beat() {
+func (c *Backend) beat() {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
 	for {
@@ -244,10 +244,10 @@ func (c *Crew) beat() {
 	}
 }
 
-func (c *Crew) send() { publish(c.conn, c.subject.command(), c.command) }
+func (c *Backend) send() { publish(c.conn, c.subject.command(), c.command) }
 
-// Follow implements backend.Crew.
-func (c *Crew) Follow(order backend.Order) {
+// Apply implements backend.Backend.
+func (c *Backend) Apply(order backend.LoadSpec) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.command.Number++
@@ -255,8 +255,8 @@ func (c *Crew) Follow(order backend.Order) {
 	c.send()
 }
 
-// Halt implements backend.Crew.
-func (c *Crew) Halt() {
+// Halt implements backend.Backend.
+func (c *Backend) Halt() {
 	if c.conn != nil {
 		c.mu.Lock()
 		c.command.Halt = true
@@ -282,7 +282,7 @@ func (c *Crew) Halt() {
 	}
 }
 
-func (c *Crew) allFinished() bool {
+func (c *Backend) allFinished() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return !slices.ContainsFunc(c.members, func(m *member) bool { return !m.lost && !m.ended && m.stage != finished })

@@ -21,7 +21,7 @@ func TestAnotherVersionIsRefused(t *testing.T) {
 	stood := make(chan error)
 	go func() { stood <- (&Agent{Name: "old", Version: "v1.0.0", Log: io.Discard}).Stand(ctx, bus) }()
 
-	fleet := New(Config{Bus: bus, Agents: 1, Version: "v2.0.0"}, Job{Plan: plan.Plan{Targets: make([]plan.Target, 1)}})
+	fleet := New(Config{Bus: bus, Agents: 1, Version: "v2.0.0"}, Job{Plan: plan.Plan{Targets: make([]plan.TargetSpec, 1)}})
 	err = fleet.Prepare(ctx)
 	fleet.Halt()
 	if want := "agent old is knee v1.0.0 and the controller is knee v2.0.0"; err == nil || !strings.Contains(err.Error(), want) {

@@ -31,9 +31,9 @@ type member struct {
 	clockOffset, clockError time.Duration
 
 	// queue holds reports until the other agents' have come for the same moment.
-	queue   []backend.Tally
-	reached time.Duration // by the newest report
-	latest  backend.Tally // the newest that was booked
+	queue   []backend.Collected
+	reached time.Duration     // by the newest report
+	latest  backend.Collected // the newest that was booked
 	total   stats.Stats
 	// open is, for each target, what was due or expected and has not ended.
 	open []map[backend.Key]openCounts
@@ -42,14 +42,14 @@ type member struct {
 type openCounts struct{ requests, deliveries int64 }
 
 func newMember(id, name string, targets int) *member {
-	m := &member{id: id, name: name, heard: time.Now(), latest: backend.Tally{Targets: make([]backend.Target, targets)}}
+	m := &member{id: id, name: name, heard: time.Now(), latest: backend.Collected{Targets: make([]backend.TargetUpdate, targets)}}
 	for range targets {
 		m.open = append(m.open, map[backend.Key]openCounts{})
 	}
 	return m
 }
 
-func (c *Crew) receive(r report) {
+func (c *Backend) receive(r report) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if r.Agent < 0 || r.Agent >= len(c.members) || len(r.Tally.Targets) != c.targets {
@@ -71,25 +71,25 @@ func (c *Crew) receive(r report) {
 	m.queue, m.reached = append(m.queue, r.Tally), r.Tally.Targets[0].State.Reached
 }
 
-func (c *Crew) laggardTime() time.Duration { return laggardTime + 2*reportEvery(c.size) }
+func (c *Backend) laggardTime() time.Duration { return laggardTime + 2*reportEvery(c.size) }
 
 // gone reports whether to give up on an agent. Silence from all of them is more
 // likely NATS restarting, so it is borne until they have stopped by themselves.
-func (c *Crew) gone(m *member) bool {
+func (c *Backend) gone(m *member) bool {
 	silentAlone := min(c.heard.Sub(m.heard), c.heard.Sub(c.hearingSince))
 	return m.ended || m.stage == finished || time.Since(m.heard) >= orphanTime+lostTime ||
 		m.stage != preparing && silentAlone > lostTime+reportEvery(c.size)
 }
 
 // lose ends a silent agent if knee started it, since it may still hold its connections.
-func (c *Crew) lose(m *member) {
+func (c *Backend) lose(m *member) {
 	if m.lost = true; c.launcher != nil {
 		c.launcher.kill(m.name)
 	}
 }
 
 // judgeSilence deals the share of agents that are gone to the others.
-func (c *Crew) judgeSilence() {
+func (c *Backend) judgeSilence() {
 	if c.command.Halt {
 		return
 	}
@@ -108,7 +108,7 @@ func (c *Crew) judgeSilence() {
 
 // horizon returns the time up to which all the agents that keep up have reported.
 // Booking no further keeps counts and measured time in step.
-func (c *Crew) horizon() time.Duration {
+func (c *Backend) horizon() time.Duration {
 	horizon := backend.Forever
 	for _, m := range c.members {
 		if !m.lost && time.Since(m.heard) < c.laggardTime() {
@@ -118,12 +118,12 @@ func (c *Crew) horizon() time.Duration {
 	return horizon
 }
 
-// Collect implements backend.Crew.
-func (c *Crew) Collect() backend.Tally {
+// Collect implements backend.Backend.
+func (c *Backend) Collect() backend.Collected {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.judgeSilence()
-	tally := backend.Tally{Targets: make([]backend.Target, c.targets)}
+	tally := backend.Collected{Targets: make([]backend.TargetUpdate, c.targets)}
 	until, reached := c.horizon()+reportEvery(c.size)/2, time.Duration(0)
 	if c.command.Number == 0 || c.command.Halt {
 		until = backend.Forever
@@ -156,12 +156,12 @@ func (c *Crew) Collect() backend.Tally {
 }
 
 // book moves the member's reports, as far as until, into the tally.
-func (m *member) book(tally *backend.Tally, until time.Duration) {
+func (m *member) book(tally *backend.Collected, until time.Duration) {
 	for len(m.queue) > 0 && (m.lost || m.queue[0].Targets[0].State.Reached <= until) {
 		m.latest, m.queue = m.queue[0], m.queue[1:]
 		m.total = m.total.Clone() // snapshots share the old one
 		for i, target := range m.latest.Targets {
-			m.gain(tally, i, target.Gains)
+			m.gain(tally, i, target.Delta)
 		}
 	}
 	if !m.lost {
@@ -169,7 +169,7 @@ func (m *member) book(tally *backend.Tally, until time.Duration) {
 	}
 	// Nobody will learn how its open requests ended, or whether its deliveries came.
 	for i, open := range m.open {
-		var gains backend.Gains
+		var gains backend.Delta
 		for key, counts := range open {
 			gains.Cells = append(gains.Cells, backend.Cell{Key: key, Stats: &stats.Stats{
 				Requests: stats.Requests{Cancelled: counts.requests}, Deliveries: stats.Deliveries{Expected: -counts.deliveries},
@@ -179,9 +179,9 @@ func (m *member) book(tally *backend.Tally, until time.Duration) {
 	}
 }
 
-func (m *member) gain(tally *backend.Tally, target int, gains backend.Gains) {
+func (m *member) gain(tally *backend.Collected, target int, gains backend.Delta) {
 	gains.Cells = slices.DeleteFunc(gains.Cells, func(cell backend.Cell) bool { return cell.Stats == nil })
-	tally.Targets[target].Gains.Add(gains)
+	tally.Targets[target].Delta.Add(gains)
 	for _, cell := range gains.Cells {
 		if cell.Key.Period != backend.Warmup {
 			m.total.Add(*cell.Stats)
@@ -196,7 +196,7 @@ func (m *member) gain(tally *backend.Tally, target int, gains backend.Gains) {
 	}
 }
 
-func (m *member) describe(tally *backend.Tally) {
+func (m *member) describe(tally *backend.Collected) {
 	generator := m.latest.Generator
 	if m.lost { // what it has used still counts, but it holds nothing
 		generator.Memory, generator.Goroutines, generator.Threads, generator.Files, generator.FileLimit = 0, 0, 0, 0, 0

@@ -14,26 +14,26 @@ import (
 
 // A staged fleet has no NATS and no agents: the test makes their reports.
 type staged struct {
-	*Crew
+	*Backend
 	reports int
 }
 
 func stageFleet(names ...string) *staged {
-	c := New(Config{Agents: len(names)}, Job{Plan: plan.Plan{Targets: make([]plan.Target, 1)}})
+	c := New(Config{Agents: len(names)}, Job{Plan: plan.Plan{Targets: make([]plan.TargetSpec, 1)}})
 	for i, name := range names {
 		c.hire(application{ID: fmt.Sprint(i), Name: name, Protocol: messageVersion})
 	}
-	c.Follow(backend.Order{})
-	return &staged{Crew: c}
+	c.Apply(backend.LoadSpec{})
+	return &staged{Backend: c}
 }
 
 // pass lets time go by, in which only the given agents are heard.
-func (s *staged) pass(span time.Duration, heard ...int) (tally backend.Tally) {
+func (s *staged) pass(span time.Duration, heard ...int) (tally backend.Collected) {
 	for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(reportEvery(s.size)) {
 		s.reports++
 		for _, agent := range heard {
-			s.receive(report{Agent: agent, Number: s.reports, Stage: ready, Tally: backend.Tally{
-				Targets:   []backend.Target{{State: backend.State{Shards: 1, Reached: s.Now()}}},
+			s.receive(report{Agent: agent, Number: s.reports, Stage: ready, Tally: backend.Collected{
+				Targets:   []backend.TargetUpdate{{State: backend.State{Shards: 1, Reached: s.Now()}}},
 				Generator: stats.Generator{Files: 10, CPU: time.Second},
 			}})
 		}

@@ -79,7 +79,7 @@ type clockReading struct {
 // A command is the whole wanted state. It is repeated as the heartbeat.
 type command struct {
 	Number int // 0 before the first order
-	Order  backend.Order
+	Order  backend.LoadSpec
 	Live   []int // the agents that share the order, by their first index
 	Halt   bool
 }
@@ -97,7 +97,7 @@ const (
 type report struct {
 	Agent, Number           int
 	Stage                   stage
-	Tally                   backend.Tally
+	Tally                   backend.Collected
 	ClockOffset, ClockError time.Duration
 }
 

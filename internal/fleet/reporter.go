@@ -22,11 +22,11 @@ type reporter struct {
 }
 
 type unsent struct {
-	backend.Gains // without cells
+	backend.Delta // without cells
 	cells         map[backend.Key]*stats.Stats
 }
 
-func (u *unsent) add(gains backend.Gains) {
+func (u *unsent) add(gains backend.Delta) {
 	if u.cells == nil {
 		u.cells = map[backend.Key]*stats.Stats{}
 	}
@@ -43,9 +43,9 @@ func (u *unsent) add(gains backend.Gains) {
 	u.Add(gains)
 }
 
-func (u *unsent) take() backend.Gains {
-	gains := u.Gains
-	u.Gains = backend.Gains{}
+func (u *unsent) take() backend.Delta {
+	gains := u.Delta
+	u.Delta = backend.Delta{}
 	for key, figures := range u.cells {
 		if len(gains.Cells) == maxCells {
 			break
@@ -57,9 +57,9 @@ func (u *unsent) take() backend.Gains {
 }
 
 // add takes in a tally, and sends what has added up unless a batch is under way.
-func (r *reporter) add(ctx context.Context, tally backend.Tally, stage stage) {
+func (r *reporter) add(ctx context.Context, tally backend.Collected, stage stage) {
 	for i, target := range tally.Targets {
-		r.unsent[i].add(target.Gains)
+		r.unsent[i].add(target.Delta)
 	}
 	if r.sending != nil {
 		select {
@@ -82,14 +82,14 @@ func (r *reporter) add(ctx context.Context, tally backend.Tally, stage stage) {
 	}()
 }
 
-func (r *reporter) pack(tally backend.Tally, stage stage) {
+func (r *reporter) pack(tally backend.Collected, stage stage) {
 	for more := true; more; {
 		r.number++
 		next := report{Agent: r.place.Share.Index, Number: r.number, Stage: stage, Tally: tally}
 		next.ClockOffset, next.ClockError = r.clock.estimate()
 		next.Tally.Targets, more = nil, false
 		for i, target := range tally.Targets {
-			next.Tally.Targets = append(next.Tally.Targets, backend.Target{Gains: r.unsent[i].take(), State: target.State})
+			next.Tally.Targets = append(next.Tally.Targets, backend.TargetUpdate{Delta: r.unsent[i].take(), State: target.State})
 			more = more || len(r.unsent[i].cells) > 0
 		}
 		if more {
@@ -100,7 +100,7 @@ func (r *reporter) pack(tally backend.Tally, stage stage) {
 }
 
 // finish sends the last tally, and all that has not yet been acknowledged.
-func (r *reporter) finish(tally backend.Tally) {
+func (r *reporter) finish(tally backend.Collected) {
 	ctx, cancel := context.WithTimeout(context.Background(), haltTime)
 	defer cancel()
 	if r.sending != nil {

@@ -95,7 +95,7 @@ func (s *shift) fetchJob(ctx context.Context) (job Job, err error) {
 }
 
 // hire builds the job's workloads, and the shards for them.
-func (s *shift) hire(job Job) (backend.Crew, error) {
+func (s *shift) hire(job Job) (backend.Backend, error) {
 	built, err := plan.Build(job.Plan, job.Inputs)
 	if err != nil {
 		return nil, err
@@ -112,13 +112,13 @@ func (s *shift) hire(job Job) (backend.Crew, error) {
 	for target := range config.Workloads {
 		s.peers = append(s.peers, &peers{conn: s.conn, subject: fmt.Sprint(s.subject.peers(), ".", target), self: s.place.Share.Index})
 	}
-	return engine.NewCrew(config, backend.Member{
+	return engine.NewLocalBackend(config, backend.Placement{
 		Share: s.place.Share, Epoch: s.clock.epoch, Peers: func(target int) protocol.Peers { return s.peers[target] },
 	}), nil
 }
 
 func (s *shift) run(ctx context.Context, job Job) error {
-	last := backend.Tally{Targets: make([]backend.Target, len(job.Plan.Targets))}
+	last := backend.Collected{Targets: make([]backend.TargetUpdate, len(job.Plan.Targets))}
 	workers, err := s.hire(job)
 	if err == nil {
 		err = s.follow(ctx, workers)
@@ -138,7 +138,7 @@ func (s *shift) run(ctx context.Context, job Job) error {
 }
 
 // follow carries out commands and reports, until the run ends for this agent.
-func (s *shift) follow(ctx context.Context, workers backend.Crew) error {
+func (s *shift) follow(ctx context.Context, workers backend.Backend) error {
 	// The workloads' background work must outlast ctx, until the shards have halted.
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
@@ -168,7 +168,7 @@ func (s *shift) follow(ctx context.Context, workers backend.Crew) error {
 		case c := <-commands:
 			if c.Number > followed {
 				followed = c.Number
-				workers.Follow(c.Order)
+				workers.Apply(c.Order)
 			}
 		case <-due.C:
 			tally := workers.Collect()

@@ -40,17 +40,17 @@ func New(state session.State, about About) *Report {
 		Settings:    settingsOf(about),
 		Objective:   objectiveOf(state),
 		Search:      searchOf(state.Search),
-		Targets:     []Target{},
+		Targets:     []TargetReport{},
 		Generator:   generatorOf(state),
 		Machine:     thisMachine(),
 	}
 	for i, measured := range snapshot.Targets {
-		judged := session.Target{Best: -1}
+		judged := session.TargetState{Best: -1}
 		if i < len(state.Targets) {
 			judged = state.Targets[i]
 		}
 		if snapshot.Phase == engine.WarmingUp {
-			measured, judged = unmeasured(measured), session.Target{Best: -1}
+			measured, judged = unmeasured(measured), session.TargetState{Best: -1}
 		}
 		r.Targets = append(r.Targets, targetOf(measured, judged))
 		if i < len(about.Labels) {
@@ -73,8 +73,8 @@ func New(state session.State, about About) *Report {
 }
 
 // unmeasured drops the figures of a warm-up, which lie outside all counts.
-func unmeasured(t engine.Target) engine.Target {
-	return engine.Target{
+func unmeasured(t engine.TargetSnapshot) engine.TargetSnapshot {
+	return engine.TargetSnapshot{
 		URL: t.URL, Protocol: t.Protocol, Summary: t.Summary, FanOut: t.FanOut, ListenOnly: t.ListenOnly,
 		Connections: t.Connections, PeakConnections: t.PeakConnections,
 	}
@@ -119,7 +119,7 @@ func limitOf(limit engine.Limit) *Limit {
 	return named
 }
 
-func differenceOf(a, b Target) *Difference {
+func differenceOf(a, b TargetReport) *Difference {
 	d := &Difference{Rate: rounded(b.throughput() - a.throughput())}
 	if x, y := a.Ranked, b.Ranked; x != nil && y != nil {
 		d.Latency = Ranked{less(x.P50, y.P50), less(x.P90, y.P90), less(x.P99, y.P99), less(x.P999, y.P999)}

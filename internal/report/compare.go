@@ -79,9 +79,9 @@ func (c *Comparison) Write(w io.Writer, style Style) error {
 	return style.write(w, slices.Clone(c.blocks))
 }
 
-func (s Step) asTarget() Target { return Target{Figures: s.Figures, CompletedRate: s.Rate} }
+func (s Step) asTarget() TargetReport { return TargetReport{Figures: s.Figures, CompletedRate: s.Rate} }
 
-func (r *Report) measures(a, b Target, judged bool) []measure {
+func (r *Report) measures(a, b TargetReport, judged bool) []measure {
 	measures := []measure{{name: "throughput", a: a.throughput(), b: b.throughput(), write: r.rate, higherBetter: true, judged: judged}}
 	for i, name := range rankedNames {
 		measures = append(measures, measure{
@@ -203,7 +203,7 @@ func (r *Report) circumstances() map[string]string {
 		all["The weight of "+request.Name] = units.Exact(request.Weight)
 		set(" of "+request.Name, request.Options)
 	}
-	all["The target"] = listed(each(r.Targets, func(t Target) string { return t.URL })...)
+	all["The target"] = listed(each(r.Targets, func(t TargetReport) string { return t.URL })...)
 	if r.Search != nil {
 		all["The search"] = "by " + r.Search.By
 		if r.Search.Derived && r.Objective != nil {

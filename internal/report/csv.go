@@ -122,14 +122,14 @@ func (r *Report) generatorColumns() []column {
 
 // targetColumns are the counters and watched figures, which differ between targets.
 func (r *Report) targetColumns() (columns []column) {
-	add := func(name string, cell func(Target, int) string) {
+	add := func(name string, cell func(TargetReport, int) string) {
 		if !slices.ContainsFunc(columns, func(c column) bool { return c.name == name }) {
 			columns = append(columns, column{name, func(t, i int) string { return cell(r.Targets[t], i) }})
 		}
 	}
 	for _, target := range r.Targets {
 		for _, name := range slices.Sorted(maps.Keys(target.Counters)) {
-			add(name, func(t Target, i int) string {
+			add(name, func(t TargetReport, i int) string {
 				if count, has := t.Series[i].Counters[name]; has {
 					return strconv.FormatInt(count, 10)
 				}
@@ -137,7 +137,7 @@ func (r *Report) targetColumns() (columns []column) {
 			})
 		}
 		for _, figure := range target.Watched {
-			add(figure.Source+" "+figure.Name, func(t Target, i int) string {
+			add(figure.Source+" "+figure.Name, func(t TargetReport, i int) string {
 				for _, w := range t.Watched {
 					if w.Source == figure.Source && w.Name == figure.Name && i < len(w.Values) {
 						return optionalCell(w.Values[i])

@@ -21,7 +21,7 @@ func TestADayLongRunHasFlatMemoryAndASmallReport(t *testing.T) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		const day = 24 * time.Hour
-		target := &sim.Target{Serve: func(sim.Request) sim.Reply {
+		target := &sim.Server{Serve: func(sim.Request) sim.Reply {
 			return sim.Reply{After: time.Duration(rand.ExpFloat64() * float64(20*ms))}
 		}}
 		controller, err := engine.Start(engine.Config{

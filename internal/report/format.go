@@ -23,15 +23,15 @@ type Report struct {
 	Partial     bool      `json:"partial,omitempty"` // written before the run had ended
 	Failure     string    `json:"failure,omitempty"`
 
-	Settings   Settings    `json:"settings"`
-	Objective  *Objective  `json:"objective,omitempty"`
-	Search     *Search     `json:"search,omitempty"`
-	Difference *Difference `json:"difference,omitempty"`
-	Published  []Published `json:"published,omitempty"`
-	Targets    []Target    `json:"targets"`
-	Generator  Generator   `json:"generator"`
-	Agents     []Agent     `json:"agents,omitempty"`
-	Machine    Machine     `json:"machine"`
+	Settings   Settings       `json:"settings"`
+	Objective  *Objective     `json:"objective,omitempty"`
+	Search     *Search        `json:"search,omitempty"`
+	Difference *Difference    `json:"difference,omitempty"`
+	Published  []Published    `json:"published,omitempty"`
+	Targets    []TargetReport `json:"targets"`
+	Generator  Generator      `json:"generator"`
+	Agents     []Agent        `json:"agents,omitempty"`
+	Machine    Machine        `json:"machine"`
 }
 
 // Objective is what the run was held to.
@@ -87,8 +87,8 @@ type Published struct {
 	Source string `json:"source,omitempty"`
 }
 
-// Target holds the figures of one target.
-type Target struct {
+// TargetReport holds the figures of one target.
+type TargetReport struct {
 	URL        string  `json:"url"`
 	Label      string  `json:"label,omitempty"`
 	Protocol   string  `json:"protocol"`

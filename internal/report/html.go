@@ -78,7 +78,7 @@ func readAsset(name string) (string, error) {
 
 // tiles gives a target's headline figures. After a search they are those of the load found,
 // since the whole run's are a blend of every load that was tried.
-func (r *Report) tiles(t Target) []line {
+func (r *Report) tiles(t TargetReport) []line {
 	figures, rate, of := t.Figures, t.throughput(), ""
 	if found := r.foundStep(t); found != nil {
 		figures, rate, of = found.Figures, found.Rate, " at the load found"

@@ -62,7 +62,7 @@ func TestSettingsRepeatTheRun(t *testing.T) {
 	settings := []plan.Setting{{Name: "bearer", Value: "${TOKEN}", Refs: true}}
 	p := plan.Plan{
 		Preset: "mine", Protocol: "http", Find: true, Demo: true, Settings: settings,
-		Targets: []plan.Target{{URL: "${URL}", Refs: true, Settings: settings}}, Mix: []plan.Request{{Name: "read", Weight: 9, Settings: settings}},
+		Targets: []plan.TargetSpec{{URL: "${URL}", Refs: true, Settings: settings}}, Mix: []plan.Request{{Name: "read", Weight: 9, Settings: settings}},
 	}
 	r, err := parse([]byte(written(t, New(ended(), About{Plan: p}).WriteJSON)))
 	if err != nil || !reflect.DeepEqual(r.Settings.Plan(), p) {

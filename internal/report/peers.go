@@ -65,7 +65,7 @@ func (r *Report) writeMemtier(w io.Writer) error {
 	})
 }
 
-func (r *Report) firstTarget() (t Target, last Load) {
+func (r *Report) firstTarget() (t TargetReport, last Load) {
 	if len(r.Targets) > 0 {
 		t = r.Targets[0]
 	}

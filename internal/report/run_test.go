@@ -38,14 +38,14 @@ func ended(totals ...stats.Stats) session.State {
 	}
 	load := engine.DefaultLoad().With(engine.Rate, 100)
 	for _, total := range totals {
-		state.Snapshot.Targets = append(state.Snapshot.Targets, engine.Target{
+		state.Snapshot.Targets = append(state.Snapshot.Targets, engine.TargetSnapshot{
 			URL: "http://host/", Protocol: "HTTP", Summary: "GET", Measured: length, Total: total,
 			Steps:       []engine.Step{{ID: 1, Load: load, Duration: length, Stats: total, Settled: total}},
 			Connections: stats.Connections{Opened: 10}, PeakConnections: 10,
 		})
 		p50, _ := total.Percentile(50)
 		p99, _ := total.Percentile(99)
-		state.Targets = append(state.Targets, session.Target{Best: -1, History: []session.Sample{{
+		state.Targets = append(state.Targets, session.TargetState{Best: -1, History: []session.Sample{{
 			At: length, Span: length, Requests: total.Requests,
 			Latency: session.Latency{Count: total.Requests.Due, P50: p50, P90: p50, P99: p99, P999: p99},
 		}}})
@@ -54,7 +54,7 @@ func ended(totals ...stats.Stats) session.State {
 }
 
 func reportOf(state session.State, settings ...string) *Report {
-	p := plan.Plan{Targets: []plan.Target{{URL: "http://host/"}}}
+	p := plan.Plan{Targets: []plan.TargetSpec{{URL: "http://host/"}}}
 	for i := 0; i < len(settings); i += 2 {
 		p.Add(settings[i], settings[i+1])
 	}

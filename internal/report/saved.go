@@ -32,17 +32,17 @@ func runsFolder() (string, error) {
 	return filepath.Join(state, "knee", "runs"), nil
 }
 
-// A Keeper keeps a run's saved report up to date, so that little is lost if knee is killed.
-type Keeper struct {
+// An Autosaver keeps a run's saved report up to date, so that little is lost if knee is killed.
+type Autosaver struct {
 	name    string // sorts by time
 	stop    func()
 	running sync.WaitGroup
 }
 
 // Keep saves the run every few seconds until Finish.
-func Keep(state func() session.State, about About) *Keeper {
+func Keep(state func() session.State, about About) *Autosaver {
 	stopped := make(chan struct{})
-	k := &Keeper{
+	k := &Autosaver{
 		name: fmt.Sprintf("%s-%d.json", time.Now().UTC().Format("20060102-150405.000"), os.Getpid()),
 		stop: sync.OnceFunc(func() { close(stopped) }),
 	}
@@ -60,13 +60,13 @@ func Keep(state func() session.State, about About) *Keeper {
 }
 
 // Finish saves the run's last report and returns its path.
-func (k *Keeper) Finish(r *Report) (path string, err error) {
+func (k *Autosaver) Finish(r *Report) (path string, err error) {
 	k.stop()
 	k.running.Wait()
 	return k.save(r)
 }
 
-func (k *Keeper) save(r *Report) (string, error) {
+func (k *Autosaver) save(r *Report) (string, error) {
 	folder, err := runsFolder()
 	if err != nil {
 		return "", err

@@ -45,7 +45,7 @@ func settingsOf(about About) Settings {
 	return Settings{
 		Command: p.CommandLine(), Preset: p.Preset, Protocol: p.Protocol, Find: p.Find, Demo: p.Demo, PerMinute: about.PerMinute,
 		Seed: about.Seed, Options: options(p.Settings),
-		Targets: each(p.Targets, func(t plan.Target) TargetSettings { return TargetSettings{t.URL, t.Refs, options(t.Settings)} }),
+		Targets: each(p.Targets, func(t plan.TargetSpec) TargetSettings { return TargetSettings{t.URL, t.Refs, options(t.Settings)} }),
 		Mix:     each(p.Mix, func(r plan.Request) MixSettings { return MixSettings{r.Name, r.Weight, options(r.Settings)} }),
 	}
 }
@@ -57,7 +57,7 @@ func (s Settings) Plan() plan.Plan {
 	}
 	p := plan.Plan{Preset: s.Preset, Protocol: s.Protocol, Find: s.Find, Demo: s.Demo, Settings: settings(s.Options)}
 	for _, t := range s.Targets {
-		p.Targets = append(p.Targets, plan.Target{URL: t.URL, Refs: t.Refs, Settings: settings(t.Options)})
+		p.Targets = append(p.Targets, plan.TargetSpec{URL: t.URL, Refs: t.Refs, Settings: settings(t.Options)})
 	}
 	for _, r := range s.Mix {
 		p.Mix = append(p.Mix, plan.Request{Name: r.Name, Weight: r.Weight, Settings: settings(r.Options)})

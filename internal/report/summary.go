@@ -29,7 +29,7 @@ func (r *Report) WriteSummary(w io.Writer, style Style) error {
 
 // Title names the run in a few words.
 func (r *Report) Title() string {
-	title := strings.Join(each(r.Targets, func(t Target) string { return cmp.Or(t.Label, t.URL) }), " and ")
+	title := strings.Join(each(r.Targets, func(t TargetReport) string { return cmp.Or(t.Label, t.URL) }), " and ")
 	if r.Settings.Demo {
 		title = "demo"
 	}
@@ -60,7 +60,7 @@ func (r *Report) Headline() string {
 	return redact.Line(result)
 }
 
-func (r *Report) headlineOf(t Target) string {
+func (r *Report) headlineOf(t TargetReport) string {
 	switch {
 	case t.Requests.Due == 0:
 		return plural(t.Connections.Peak, "connection")
@@ -146,7 +146,7 @@ func (r *Report) fleet(most int) block {
 		}
 	}
 	b.sayOmitted(len(agents)-most, "agent")
-	if len(agents) > 1 && slices.ContainsFunc(r.Targets, func(t Target) bool { return t.FanOut }) {
+	if len(agents) > 1 && slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return t.FanOut }) {
 		b.say(plain, "", "A delivery between two agents is timed by two clocks, so its latency may be off by up to %s.", 2*uncertainty)
 	}
 	return b

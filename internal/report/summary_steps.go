@@ -8,7 +8,7 @@ import (
 )
 
 // steps is the curve as a table, with a column for each knob that moved.
-func (r *Report) steps(t Target, most int) block {
+func (r *Report) steps(t TargetReport, most int) block {
 	b := block{Title: "Steps"}
 	steps := slices.DeleteFunc(slices.Clone(t.Steps), func(s Step) bool { return !s.Settled })
 	if len(steps) < 2 || t.ListenOnly && t.Latency == nil { // only holding connections
@@ -31,7 +31,7 @@ func (r *Report) steps(t Target, most int) block {
 }
 
 // foundStep returns the step on which a search's answer rests, if there is one.
-func (r *Report) foundStep(t Target) *Step {
+func (r *Report) foundStep(t TargetReport) *Step {
 	if r.Search == nil {
 		return nil
 	}

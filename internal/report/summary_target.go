@@ -36,7 +36,7 @@ func (r *Report) targetBlocks(index, most int) []block {
 	}
 }
 
-func (r *Report) describeLoad(t Target) string {
+func (r *Report) describeLoad(t TargetReport) string {
 	if len(t.Steps) == 0 {
 		return span(t.Seconds)
 	}
@@ -85,7 +85,7 @@ func (r *Report) describeLoad(t Target) string {
 		count(func(l Load) float64 { return float64(l.Connections) }, "connection"), spawning, pipeline, pacing)
 }
 
-func (r *Report) sayTraffic(b *block, t Target) {
+func (r *Report) sayTraffic(b *block, t TargetReport) {
 	if q := t.Requests; q.Due > 0 || !t.ListenOnly {
 		label := "Requests"
 		if t.FanOut {
@@ -119,7 +119,7 @@ func (r *Report) sayTraffic(b *block, t Target) {
 	}
 }
 
-func (r *Report) sayThroughput(b *block, t Target) {
+func (r *Report) sayThroughput(b *block, t TargetReport) {
 	text := r.rate(t.throughput())
 	if len(t.Steps) > 0 && !slices.ContainsFunc(t.Steps, func(s Step) bool { return s.Load.wantedRate() == 0 }) {
 		var due, seconds float64
@@ -139,7 +139,7 @@ func (r *Report) sayThroughput(b *block, t Target) {
 	}
 }
 
-func (t Target) sayConnections(b *block) {
+func (t TargetReport) sayConnections(b *block) {
 	c := t.Connections
 	peak := ""
 	if int64(c.Peak) != c.Opened {
@@ -153,7 +153,7 @@ func (t Target) sayConnections(b *block) {
 }
 
 // openingRate has nothing to say of connections that opened within one sample.
-func (t Target) openingRate() string {
+func (t TargetReport) openingRate() string {
 	var rates []float64
 	for _, s := range t.Series {
 		if s.Opened > 0 && s.Seconds >= 0.5 {
@@ -166,7 +166,7 @@ func (t Target) openingRate() string {
 	return ", up to " + units.Rate(slices.Max(rates))
 }
 
-func (t Target) sayCounters(b *block) {
+func (t TargetReport) sayCounters(b *block) {
 	counters := maps.Clone(t.Counters)
 	if hits, misses := counters["hits"], counters["misses"]; hits+misses > 0 {
 		b.say(plain, "Hit ratio", "%s (%s hits, %s misses)", units.Percent(float64(hits)/float64(hits+misses)), units.Count(hits), units.Count(misses))
@@ -198,7 +198,7 @@ func valueIn(unit stats.Unit, value float64) string {
 	return units.Number(value)
 }
 
-func (t Target) latencies() block {
+func (t TargetReport) latencies() block {
 	b := block{Table: table{Head: []string{"", "min", "mean", "p50", "p90", "p99", "p99.9", "max"}, Text: []int{0}}}
 	add := func(tone tone, name string, l *Latency) {
 		if l != nil {
@@ -225,7 +225,7 @@ func (t Target) latencies() block {
 	return b
 }
 
-func (t Target) errorCauses(most int) block {
+func (t TargetReport) errorCauses(most int) block {
 	b := block{Title: "Errors", Table: table{Text: []int{1}}}
 	causes := slices.SortedFunc(maps.Keys(t.Errors), func(x, y string) int { return cmp.Or(cmp.Compare(t.Errors[y], t.Errors[x]), cmp.Compare(x, y)) })
 	for _, cause := range causes[:min(len(causes), most)] {
@@ -252,7 +252,7 @@ func (r *Report) rows(title string, rows []Row, most int) block {
 	return b
 }
 
-func (t Target) watched() block {
+func (t TargetReport) watched() block {
 	b := block{Title: "On the target's side", Table: table{Head: []string{"", "", "mean", "peak", "last", ""}, Text: []int{0, 1, 5}}}
 	for _, w := range t.Watched {
 		var sum, seconds, last float64

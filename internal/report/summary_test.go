@@ -116,7 +116,7 @@ func TestVerdicts(t *testing.T) {
 
 func TestASlopeWantsItsMeanRate(t *testing.T) {
 	state := ended(answered(600, ms))
-	state.Snapshot.Targets[0].Steps[0].Load.Gliding = true
+	state.Snapshot.Targets[0].Steps[0].Load.Ramping = true
 	mustSay(t, summaryOf(t, reportOf(state)), "60/s of 60/s wanted")
 }
 

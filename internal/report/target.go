@@ -24,9 +24,9 @@ const (
 	outboundBytes = "outbound_bytes"
 )
 
-func targetOf(t engine.Target, judged session.Target) Target {
+func targetOf(t engine.TargetSnapshot, judged session.TargetState) TargetReport {
 	seconds := t.Measured.Seconds()
-	target := Target{
+	target := TargetReport{
 		URL: t.URL, Protocol: t.Protocol, Workload: t.Summary, FanOut: t.FanOut, ListenOnly: t.ListenOnly, Seconds: seconds,
 
 		Figures:       figuresOf(t.Total, perSecond(t.Total.Requests.OK, seconds)),
@@ -105,7 +105,7 @@ func bucketsOf(h stats.Histogram) []Bucket {
 	return buckets
 }
 
-func connectionsOf(t engine.Target) Connections {
+func connectionsOf(t engine.TargetSnapshot) Connections {
 	c := t.Connections
 	connections := Connections{
 		Opened: c.Opened, Failed: c.Failed, Peak: t.PeakConnections, Dropped: c.Dropped,
@@ -117,7 +117,7 @@ func connectionsOf(t engine.Target) Connections {
 	return connections
 }
 
-func deliveriesOf(t engine.Target, d stats.Deliveries) map[string]int64 {
+func deliveriesOf(t engine.TargetSnapshot, d stats.Deliveries) map[string]int64 {
 	if !t.FanOut && d == (stats.Deliveries{}) {
 		return map[string]int64{}
 	}
@@ -137,7 +137,7 @@ func rowOf(row engine.Row, measured time.Duration) Row {
 	return Row{row.Name, figuresOf(row.Stats, perSecond(row.Stats.Requests.OK, measured.Seconds())), latencyOf(row.Stats.Failure)}
 }
 
-func stepsOf(t engine.Target, judged session.Target) []Step {
+func stepsOf(t engine.TargetSnapshot, judged session.TargetState) []Step {
 	made := make([]Step, len(t.Steps))
 	for i, s := range t.Steps {
 		point, rate, settled := s.Point()
@@ -171,7 +171,7 @@ func loadOf(s engine.Step) Load {
 		load.Users, load.Connections = s.Users, s.Connections
 	}
 	// A slope's rate, or that of merged steps, is the mean of what was asked for.
-	if l.Rate > 0 && (l.Gliding || s.Merged) && s.Duration > 0 {
+	if l.Rate > 0 && (l.Ramping || s.Merged) && s.Duration > 0 {
 		load.Rate = perSecond(s.Stats.Requests.Due, s.Duration.Seconds())
 	}
 	if l.Rate == 0 {
@@ -180,7 +180,7 @@ func loadOf(s engine.Step) Load {
 	return load
 }
 
-func seriesOf(t engine.Target, history []session.Sample) []Sample {
+func seriesOf(t engine.TargetSnapshot, history []session.Sample) []Sample {
 	series := make([]Sample, len(history))
 	for i, s := range history {
 		sample := Sample{
@@ -204,7 +204,7 @@ func seriesOf(t engine.Target, history []session.Sample) []Sample {
 	return series
 }
 
-func watchedOf(judged session.Target) (watched []Watched) {
+func watchedOf(judged session.TargetState) (watched []Watched) {
 	index := map[[2]string]int{}
 	find := func(r stats.Reading) *Watched {
 		key := [2]string{r.Source, r.Name}
@@ -229,12 +229,12 @@ func watchedOf(judged session.Target) (watched []Watched) {
 
 // backlogged reports whether a telling part of the successes came after the end, so
 // that Rate is more than the target achieved.
-func (t Target) backlogged() bool { return t.throughput() < t.Rate }
+func (t TargetReport) backlogged() bool { return t.throughput() < t.Rate }
 
 // throughput is what the target achieved, for setting against another.
-func (t Target) throughput() float64 { return stats.Throughput(t.Rate, t.CompletedRate) }
+func (t TargetReport) throughput() float64 { return stats.Throughput(t.Rate, t.CompletedRate) }
 
-func (t Target) deliveries() stats.Deliveries {
+func (t TargetReport) deliveries() stats.Deliveries {
 	return stats.Deliveries{Expected: t.Counters[expected], Received: t.Counters[received], Lost: t.Counters[lost], Duplicated: t.Counters[duplicated]}
 }
 

@@ -161,7 +161,7 @@ func (s *Server) mount() http.Handler {
 	return mux
 }
 
-func (s *Server) url(target Target) string {
+func (s *Server) url(target Service) string {
 	scheme := target.Scheme
 	if s.tls != nil && (target.door == webDoor || target.door == grpcDoor) {
 		scheme += "s"

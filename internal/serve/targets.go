@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// A Target is one of the built-in targets.
-type Target struct {
+// A Service is one of the built-in targets.
+type Service struct {
 	Name   string
 	Scheme string // without TLS
 	Path   string
@@ -19,8 +19,8 @@ type Target struct {
 }
 
 // Targets lists the built-in targets.
-func Targets() []Target {
-	return []Target{
+func Targets() []Service {
+	return []Service{
 		{Name: "http", Scheme: "http", Path: "/", Help: "echo, with ?delay=20ms&size=2KB&status=503", handler: newEcho},
 		{Name: "queue", Scheme: "http", Path: "/queue", Help: "fixed workers and a queue: it has a knee", handler: newQueue},
 		{Name: "blocking", Scheme: "http", Path: "/blocking", Help: "waits on a thread of a slowly growing pool", handler: newBlocking},

@@ -183,7 +183,7 @@ func (c *command) carry(pairs ...string) {
 	}
 }
 
-func (c *command) target(url string) { c.plan.Targets = []plan.Target{{URL: url}} }
+func (c *command) target(url string) { c.plan.Targets = []plan.TargetSpec{{URL: url}} }
 
 func address(host string, port int64) string {
 	return net.JoinHostPort(strings.Trim(host, "[]"), strconv.FormatInt(port, 10))

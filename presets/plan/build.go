@@ -164,7 +164,7 @@ func (r *Run) addTargets(p Plan, shared []Setting, inputs option.Inputs) error {
 	return nil
 }
 
-func (r *Run) addTarget(p Plan, target Target, shared []Setting, inputs option.Inputs) error {
+func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs option.Inputs) error {
 	url, proto, err := resolve(target.URL, p.Protocol)
 	if err != nil {
 		return err
@@ -195,7 +195,7 @@ func (r *Run) addTarget(p Plan, target Target, shared []Setting, inputs option.I
 	}
 	r.Secrets = append(r.Secrets, workload.Describe().Secrets...)
 	r.Targets = append(r.Targets, own)
-	r.Engine.Workloads = append(r.Engine.Workloads, discreet{workload, slices.Clone(r.Secrets)})
+	r.Engine.Workloads = append(r.Engine.Workloads, redactingWorkload{workload, slices.Clone(r.Secrets)})
 	return nil
 }
 
@@ -243,7 +243,7 @@ func configure(proto protocol.Protocol, settings []Setting) (protocol.Settings, 
 // suited drops the settings for both targets that only the other's protocol has.
 func (p Plan) suited(shared []Setting, proto protocol.Protocol) []Setting {
 	return slices.DeleteFunc(slices.Clone(shared), func(s Setting) bool {
-		return !declares(proto, s.Name) && slices.ContainsFunc(p.Targets, func(other Target) bool {
+		return !declares(proto, s.Name) && slices.ContainsFunc(p.Targets, func(other TargetSpec) bool {
 			_, theirs, err := resolve(other.URL, p.Protocol)
 			return err == nil && declares(theirs, s.Name)
 		})
@@ -264,13 +264,13 @@ func declares(proto protocol.Protocol, name string) bool {
 	return ok
 }
 
-// discreet adds to a workload's description the secrets that only the plan knows.
-type discreet struct {
+// redactingWorkload adds to a workload's description the secrets that only the plan knows.
+type redactingWorkload struct {
 	protocol.Workload
 	secrets []string
 }
 
-func (w discreet) Describe() protocol.Description {
+func (w redactingWorkload) Describe() protocol.Description {
 	d := w.Workload.Describe()
 	// What the protocol has masked itself is left alone: a password that is also
 	// the host's name must not show by that name's absence.

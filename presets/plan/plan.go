@@ -22,16 +22,16 @@ type Plan struct {
 	// Protocol is the scheme for a target that was typed without one.
 	Protocol string `json:"protocol,omitempty"`
 	// Demo marks a run on the built-in targets, which its values name as {NAME}.
-	Demo      bool      `json:"demo,omitempty"`
-	Find      bool      `json:"find,omitempty"`
-	Targets   []Target  `json:"targets"`
-	Settings  []Setting `json:"settings,omitempty"`
-	Mix       []Request `json:"mix,omitempty"`
-	Published []Figure  `json:"published,omitempty"`
+	Demo      bool         `json:"demo,omitempty"`
+	Find      bool         `json:"find,omitempty"`
+	Targets   []TargetSpec `json:"targets"`
+	Settings  []Setting    `json:"settings,omitempty"`
+	Mix       []Request    `json:"mix,omitempty"`
+	Published []Figure     `json:"published,omitempty"`
 }
 
-// A Target is a URL with the settings that are its alone.
-type Target struct {
+// A TargetSpec is a URL with the settings that are its alone.
+type TargetSpec struct {
 	URL      string    `json:"url"`
 	Refs     bool      `json:"refs,omitempty"` // as in Setting
 	Settings []Setting `json:"settings,omitempty"`
@@ -100,7 +100,7 @@ func (p Plan) Override(top Plan) Plan {
 	}
 
 	below := p.Targets
-	p.Targets = make([]Target, max(len(below), len(top.Targets)))
+	p.Targets = make([]TargetSpec, max(len(below), len(top.Targets)))
 	copy(p.Targets, below)
 	for i := range p.Targets {
 		t := &p.Targets[i]
@@ -208,7 +208,7 @@ func (p Plan) each(change func(Setting) Setting) Plan {
 	p.Targets, p.Mix = slices.Clone(p.Targets), slices.Clone(p.Mix)
 	for i, t := range p.Targets {
 		url := change(t.url())
-		p.Targets[i] = Target{URL: url.Value, Refs: url.Refs, Settings: all(t.Settings)}
+		p.Targets[i] = TargetSpec{URL: url.Value, Refs: url.Refs, Settings: all(t.Settings)}
 	}
 	p.Settings = all(p.Settings)
 	for i, r := range p.Mix {
@@ -217,7 +217,7 @@ func (p Plan) each(change func(Setting) Setting) Plan {
 	return p
 }
 
-func (t Target) url() Setting { return Setting{Name: "target", Value: t.URL, Refs: t.Refs} }
+func (t TargetSpec) url() Setting { return Setting{Name: "target", Value: t.URL, Refs: t.Refs} }
 
 // where names a setting in an error.
 func (s Setting) where() string {

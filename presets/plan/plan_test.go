@@ -26,7 +26,7 @@ func settings(pairs ...string) (all []Setting) {
 }
 
 func planOf(url string, pairs ...string) Plan {
-	return Plan{Targets: []Target{{URL: url}}, Settings: settings(pairs...)}
+	return Plan{Targets: []TargetSpec{{URL: url}}, Settings: settings(pairs...)}
 }
 
 func TestDeclarationsAgree(t *testing.T) {
@@ -74,10 +74,10 @@ func TestRefusals(t *testing.T) {
 		"--colour is not a setting":            planOf(site, "colour", "red"),
 		"did you mean http?":                   planOf("htpp://127.0.0.1/"),
 		"cannot read missing.json":             planOf(site, "body", "@missing.json"),
-		"a.yaml:3: rate: \"fast\"":             {Targets: []Target{{URL: site}}, Settings: []Setting{{Name: "rate", Value: "fast", Origin: "a.yaml:3"}}},
-		"variable HOST is not set":             {Targets: []Target{{URL: "http://${HOST}/", Refs: true}}},
-		"target B: --users is for the whole":   {Targets: []Target{{URL: site}, {URL: site, Settings: settings("users", "5")}}},
-		"settings for a second target":         {Targets: []Target{{URL: site}, {Settings: settings("method", "PUT")}}},
+		"a.yaml:3: rate: \"fast\"":             {Targets: []TargetSpec{{URL: site}}, Settings: []Setting{{Name: "rate", Value: "fast", Origin: "a.yaml:3"}}},
+		"variable HOST is not set":             {Targets: []TargetSpec{{URL: "http://${HOST}/", Refs: true}}},
+		"target B: --users is for the whole":   {Targets: []TargetSpec{{URL: site}, {URL: site, Settings: settings("users", "5")}}},
+		"settings for a second target":         {Targets: []TargetSpec{{URL: site}, {Settings: settings("method", "PUT")}}},
 	} {
 		if _, err := Build(p, option.Recorded{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -86,7 +86,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestTwoProtocolsShareSettings(t *testing.T) {
-	p := Plan{Targets: []Target{{URL: site}, {URL: "redis://127.0.0.1:1"}}, Settings: settings("method", "PUT", "ratio", "1:0", "sequential", "true")}
+	p := Plan{Targets: []TargetSpec{{URL: site}, {URL: "redis://127.0.0.1:1"}}, Settings: settings("method", "PUT", "ratio", "1:0", "sequential", "true")}
 	for _, p := range []Plan{p, p.Only(0), p.Only(1)} {
 		if _, err := Build(p, option.Recorded{}); err != nil {
 			t.Errorf("%s: %v", p.CommandLine(), err)
@@ -138,7 +138,7 @@ func TestOverride(t *testing.T) {
 		}
 	}
 
-	preset := Plan{Targets: []Target{{Settings: settings("method", "PUT", "body", "x")}}}
+	preset := Plan{Targets: []TargetSpec{{Settings: settings("method", "PUT", "body", "x")}}}
 	if got := preset.Override(planOf(site, "method", "POST")).CommandLine(); !strings.HasSuffix(got, "--method POST --for a --body x") {
 		t.Errorf("a flag did not win over a target's section: %s", got)
 	}
@@ -169,7 +169,7 @@ func TestSchemeIsGuessedOnlyWithoutDoubt(t *testing.T) {
 
 func TestRedactedPlanHidesSecretsAndStillRuns(t *testing.T) {
 	p := Plan{
-		Targets: []Target{{URL: "http://me:hunter1@127.0.0.1:1/?access_token=hunter2&page=2"}},
+		Targets: []TargetSpec{{URL: "http://me:hunter1@127.0.0.1:1/?access_token=hunter2&page=2"}},
 		Settings: append(settings("header", "X-Api-Key: hunter3", "header", "Accept: ${plain}", "json", "out.json",
 			"body", `{"session":"{uuid}","password":"hunter4"}`, "watch", "http://127.0.0.1:1/m?access_token=hunter5"),
 			Setting{Name: "header", Value: "X-Token: ${MY_TOKEN:-hunter6}", Refs: true}),
@@ -197,7 +197,7 @@ func TestRedactedPlanHidesSecretsAndStillRuns(t *testing.T) {
 }
 
 func TestSecretVariableStaysOutOfTheDescription(t *testing.T) {
-	p := Plan{Targets: []Target{{URL: site + "hook/${HOOK_TOKEN}", Refs: true}}}
+	p := Plan{Targets: []TargetSpec{{URL: site + "hook/${HOOK_TOKEN}", Refs: true}}}
 	run, err := Build(p, option.Recorded{Env: map[string]string{"HOOK_TOKEN": "hunter1"}})
 	if err != nil {
 		t.Fatal(err)

@@ -156,7 +156,7 @@ func (m *mapping) item(key string) *mapping {
 	return (*mapping)(node)
 }
 
-func (m *mapping) targets(targets []Target) {
+func (m *mapping) targets(targets []TargetSpec) {
 	if len(targets) == 1 && len(targets[0].Settings) == 0 {
 		m.text("target", targets[0].url().template())
 		return

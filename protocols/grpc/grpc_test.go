@@ -101,19 +101,19 @@ func (r *recorder) seen() ([]string, []metadata.MD) {
 }
 
 // send makes n calls, one after another.
-func send(t *testing.T, n int64, url string, flags ...string) engine.Target {
+func send(t *testing.T, n int64, url string, flags ...string) engine.TargetSnapshot {
 	t.Helper()
 	return loadtest.Requests(t, loadtest.Workload(t, Protocol, url, flags...), n, loadtest.Closed(1, 1))
 }
 
-func wantOK(t *testing.T, got engine.Target, n int64) {
+func wantOK(t *testing.T, got engine.TargetSnapshot, n int64) {
 	t.Helper()
 	if got.Total.Requests.OK != n || len(got.Errors) > 0 {
 		t.Fatalf("want %d successes: %+v, %v", n, got.Total.Requests, got.Errors)
 	}
 }
 
-func wantFailed(t *testing.T, got engine.Target, cause string) {
+func wantFailed(t *testing.T, got engine.TargetSnapshot, cause string) {
 	t.Helper()
 	if got.Total.Requests.OK != 0 || len(got.Errors) != 1 || !strings.Contains(got.Errors[0].Text, cause) {
 		t.Fatalf("want only %q: %+v, %v", cause, got.Total.Requests, got.Errors)
@@ -248,7 +248,7 @@ func TestIPv6(t *testing.T) {
 func TestTheServersStreamLimitIsTheWindow(t *testing.T) {
 	s := startEcho(t, grpc.MaxConcurrentStreams(3))
 	for _, client := range clients {
-		link, err := loadtest.Workload(t, Protocol, s.url, "client", client).NewWorker(nil).Dial(t.Context(), protocol.Seat{})
+		link, err := loadtest.Workload(t, Protocol, s.url, "client", client).NewWorker(nil).Dial(t.Context(), protocol.ConnSlot{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -40,7 +40,7 @@ func (w *worker) Draw(r *protocol.Request) {
 	w.placeholders.Draw(r, w.shard.Rand())
 }
 
-func (w *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
+func (w *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {
 	if w.useLibrary {
 		return w.dialLibrary(ctx, seat.Index)
 	}

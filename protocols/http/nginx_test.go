@@ -35,13 +35,13 @@ func eachWay(t *testing.T, config testrig.NginxConfig, test func(*testing.T, way
 	}
 }
 
-func (w way) run(t *testing.T, config engine.Config, flags ...string) engine.Target {
+func (w way) run(t *testing.T, config engine.Config, flags ...string) engine.TargetSnapshot {
 	t.Helper()
 	flags = slices.Concat(flags, w.flags, []string{"cacert", w.CA.CertFile})
 	return loadtest.Start(t, loadtest.Workload(t, Protocol, w.url, flags...), config).Wait()
 }
 
-func wantAllOK(t *testing.T, target engine.Target, n int64) {
+func wantAllOK(t *testing.T, target engine.TargetSnapshot, n int64) {
 	t.Helper()
 	if target.Total.Requests.OK != n || len(target.Errors) > 0 {
 		t.Fatalf("got %+v and %v, want %d successes", target.Total.Requests, target.Errors, n)

@@ -210,7 +210,7 @@ func TestUsersKeepTheirOwnCookiesOnSharedConnections(t *testing.T) {
 		})
 		workload := loadtest.Workload(t, Protocol, url+"/{user}-", append(version, "cookies", "true")...)
 		run := loadtest.Start(t, workload, engine.Config{Load: engine.Load{Users: 6, Connections: 2}, Threads: 2})
-		run.Until("every user's third visit", func(engine.Target) bool {
+		run.Until("every user's third visit", func(engine.TargetSnapshot) bool {
 			counts := slices.Collect(maps.Values(visits.all()))
 			return len(counts) == 6 && slices.Min(counts) >= 3
 		})

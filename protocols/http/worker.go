@@ -34,7 +34,7 @@ func (w *worker) Draw(r *protocol.Request) {
 	w.placeholders.Draw(r, w.shard.Rand())
 }
 
-func (w *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
+func (w *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {
 	call := dial.Call{Seat: seat.Index, ALPN: []string{"h2", "http/1.1"}}
 	if w.http1 {
 		call.ALPN = call.ALPN[1:]

@@ -158,7 +158,7 @@ func (c cluster) testConnections(t *testing.T) {
 		defer n.do("CLIENT", "UNPAUSE")
 	}
 	// The paused writes hold every window full, but for chance in who draws which key.
-	target := start(t, config, c[0].URL, "ratio", "1:0").Until("full windows", func(target engine.Target) bool {
+	target := start(t, config, c[0].URL, "ratio", "1:0").Until("full windows", func(target engine.TargetSnapshot) bool {
 		return target.Actual.Connections == 900 && target.Actual.InFlight+target.Actual.Waiting == 9000
 	})
 	if target.Actual.Window != 9000 || target.Actual.InFlight < 8500 {
@@ -173,7 +173,7 @@ func (c cluster) testSilentShard(t *testing.T) {
 	r.more(30)
 	c[1].do("CLIENT", "PAUSE", 600_000, "WRITE")
 	defer c[1].do("CLIENT", "UNPAUSE")
-	r.Until("a stuck request", func(engine.Target) bool { return c[1].figure("blocked_clients:") > 0 })
+	r.Until("a stuck request", func(engine.TargetSnapshot) bool { return c[1].figure("blocked_clients:") > 0 })
 	if got := r.End().Total.Requests; got.TimedOut+got.Cancelled == 0 {
 		t.Errorf("got %+v", got)
 	}
@@ -195,7 +195,7 @@ func (c cluster) testMigration(t *testing.T) {
 		to.do("CLUSTER", "SETSLOT", moving, "IMPORTING", from.id())
 		from.do("CLUSTER", "SETSLOT", moving, "MIGRATING", to.id())
 		migrate(1, 50)
-		target := r.Until("ASK", func(target engine.Target) bool { return counter(target, asked) > 200 })
+		target := r.Until("ASK", func(target engine.TargetSnapshot) bool { return counter(target, asked) > 200 })
 		if counter(target, moved) != 0 {
 			t.Errorf("%s: ASK changed the map, and %d MOVED followed", client, counter(target, moved))
 		}
@@ -232,12 +232,12 @@ func (c cluster) killFirstPrimary(t *testing.T, url string, pairs ...string) {
 	r := start(t, paced(2, 4), url, append(pairs, "ratio", "1:1")...)
 	r.more(100)
 	c[0].Kill()
-	r.Until("the outage", func(target engine.Target) bool { return len(target.Errors) > 0 })
+	r.Until("the outage", func(target engine.TargetSnapshot) bool { return len(target.Errors) > 0 })
 	heir := c[primaries]
 	for _, n := range c[1:] { // so that they notice, and hold an election
 		n.do("CONFIG", "SET", "cluster-node-timeout", 1000, "cluster-replica-validity-factor", 0)
 	}
-	r.Until("load on the heir", func(target engine.Target) bool {
+	r.Until("load on the heir", func(target engine.TargetSnapshot) bool {
 		return okAt(target.Endpoints, heir.address()) > 100 && target.Actual.Connections == 2*primaries && target.Actual.Dialing == 0
 	})
 	r.End()

@@ -73,7 +73,7 @@ func newBench(t testing.TB, pairs ...string) *bench {
 	b := new(bench)
 	w := prepare(t, "redis://"+miniredis.RunT(t).Addr(), quietRun{agent: 1, agents: 2}, pairs...)
 	b.worker = w.NewWorker(b)
-	link, err := b.worker.Dial(t.Context(), protocol.Seat{})
+	link, err := b.worker.Dial(t.Context(), protocol.ConnSlot{})
 	if err != nil {
 		t.Fatal(err)
 	}

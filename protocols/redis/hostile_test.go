@@ -85,8 +85,8 @@ func TestHostileRepliesAreCountedErrors(t *testing.T) {
 	}
 }
 
-func blamed(cause string) func(engine.Target) bool {
-	return func(target engine.Target) bool {
+func blamed(cause string) func(engine.TargetSnapshot) bool {
+	return func(target engine.TargetSnapshot) bool {
 		return slices.ContainsFunc(target.Errors, func(c engine.Cause) bool { return strings.HasPrefix(c.Text, cause) })
 	}
 }

@@ -67,7 +67,7 @@ func TestLoadFollowsANameThatMoves(t *testing.T) {
 	}
 	host.Store(2)
 	r.more(20)
-	r.Until("all connections", func(target engine.Target) bool { return target.Actual.Connections == 2 })
+	r.Until("all connections", func(target engine.TargetSnapshot) bool { return target.Actual.Connections == 2 })
 	if r.End(); heir.Count("redis") < 18 {
 		t.Errorf("the new address got %d commands", heir.Count("redis"))
 	}

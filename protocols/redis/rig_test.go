@@ -53,11 +53,11 @@ func start(t *testing.T, config engine.Config, url string, pairs ...string) run 
 func (r run) more(n int64) {
 	r.t.Helper()
 	want := r.Snapshot().Targets[0].Total.Requests.OK + n
-	r.Until("more successes", func(target engine.Target) bool { return target.Total.Requests.OK >= want })
+	r.Until("more successes", func(target engine.TargetSnapshot) bool { return target.Total.Requests.OK >= want })
 }
 
 // allOK waits for the end of a run, in which n requests must have succeeded and none failed.
-func (r run) allOK(n int64) engine.Target {
+func (r run) allOK(n int64) engine.TargetSnapshot {
 	r.t.Helper()
 	target := r.Wait()
 	if got := target.Total.Requests; got.OK != n || got.Due != n || len(target.Errors) > 0 {
@@ -82,7 +82,7 @@ func cannotStart(t *testing.T, cause, url string, pairs ...string) {
 	}
 }
 
-func counter(target engine.Target, index int) int64 { return target.Counters[index].Value }
+func counter(target engine.TargetSnapshot, index int) int64 { return target.Counters[index].Value }
 
 func okAt(rows []engine.Row, name string) int64 {
 	for _, row := range rows {

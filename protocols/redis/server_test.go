@@ -179,16 +179,16 @@ func TestLoadResumesWhenTheServerReturnsAndItsFiguresWithIt(t *testing.T) {
 	t.Parallel()
 	n := testrig.StartRedis(t)
 	r := start(t, paced(2, 1), n.URL)
-	complete := func(target engine.Target) bool {
+	complete := func(target engine.TargetSnapshot) bool {
 		return len(target.Readings) == 5 && !slices.ContainsFunc(target.Readings, func(r stats.Reading) bool { return r.Gap })
 	}
-	r.Until("readings of two connections and that for INFO", func(target engine.Target) bool {
+	r.Until("readings of two connections and that for INFO", func(target engine.TargetSnapshot) bool {
 		return complete(target) && !slices.ContainsFunc(target.Readings, func(r stats.Reading) bool {
 			return (r.Value > 0) == (r.Name == "evictions") || r.Name == "clients" && r.Value != 3
 		})
 	})
 	n.Kill()
-	r.Until("the outage", func(target engine.Target) bool { return len(target.Errors) > 0 && !complete(target) })
+	r.Until("the outage", func(target engine.TargetSnapshot) bool { return len(target.Errors) > 0 && !complete(target) })
 	n.Restart()
 	r.more(10)
 	r.Until("readings again", complete)
@@ -246,7 +246,7 @@ func TestSentinelFailover(t *testing.T) {
 	r := start(t, paced(2, 2), "redis://app:"+password+"@"+dead+","+address, "sentinel", "main", "ratio", "1:0")
 	r.more(10)
 	testrig.Wait(t, "a failover", func() bool { return sentinel.client.Do(t.Context(), "SENTINEL", "FAILOVER", "main").Err() == nil })
-	r.Until("writes to the new primary", func(target engine.Target) bool { return okAt(target.Endpoints, replica.Addr) > 10 })
+	r.Until("writes to the new primary", func(target engine.TargetSnapshot) bool { return okAt(target.Endpoints, replica.Addr) > 10 })
 
 	sentinel.do("ACL", "SETUSER", "app", "on", ">"+password, "+@all")
 	sentinel.do("ACL", "SETUSER", "default", ">sentinel-password")

@@ -71,7 +71,7 @@ func (w *worker) Draw(r *protocol.Request) {
 	r.Op, r.Key, r.Aux = uint16(op), choice.Key, choice.Ticket
 }
 
-func (w *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
+func (w *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {
 	w.crowd.Connections.Store(int64(seat.Of))
 	node := w.servers.Node(seat.Endpoint)
 	link, err := node.Dial(ctx, seat.Index)

@@ -67,7 +67,7 @@ type service struct {
 }
 
 // service returns nil unless the settings ask for serverless.
-func (s *azureSettings) service(target *compose.Target, inputs option.Inputs) (*service, error) {
+func (s *azureSettings) service(target *compose.Common, inputs option.Inputs) (*service, error) {
 	if !s.serverless && s.connectionString == "" && s.accessKey == "" {
 		return nil, nil
 	}
@@ -91,7 +91,7 @@ func (s *azureSettings) service(target *compose.Target, inputs option.Inputs) (*
 	return sv, nil
 }
 
-func (s *azureSettings) readFields(target *compose.Target, inputs option.Inputs) (map[string]string, error) {
+func (s *azureSettings) readFields(target *compose.Common, inputs option.Inputs) (map[string]string, error) {
 	if s.accessKey != "" {
 		key, err := s.accessKey.Read(inputs)
 		if err != nil {

@@ -176,7 +176,7 @@ func (c *codec) claim(r *protocol.Request, size int) *protocol.Request {
 	if r == nil && c.late > 0 {
 		c.late--
 	} else if r == nil {
-		c.shard.Complain(causeUnasked)
+		c.shard.RecordError(causeUnasked)
 	}
 	return r
 }

@@ -29,7 +29,7 @@ func scenarioFlags(scenario string, more ...string) []string {
 }
 
 // allOK checks a run of twelve.
-func allOK(t *testing.T, target engine.Target, deliveries int64) {
+func allOK(t *testing.T, target engine.TargetSnapshot, deliveries int64) {
 	t.Helper()
 	total, requests := target.Total, twelve.Requests
 	if total.Requests != (stats.Requests{Due: requests, OK: requests}) || len(target.Errors) > 0 ||
@@ -105,7 +105,7 @@ func TestAgainstASPNETCore(t *testing.T) {
 func idleUsersExchangePings(h dotnetHub) {
 	const twoPings = 2 * int64(len(`{"type":6}`))
 	run := loadtest.Start(h.T, h.workload("/pinging", "scenario", "hold", "ping", "1ms"), engine.Config{Load: loadtest.Closed(1, 1)})
-	run.Until("pings each way", func(target engine.Target) bool { return min(target.BytesSent, target.BytesReceived) > twoPings })
+	run.Until("pings each way", func(target engine.TargetSnapshot) bool { return min(target.BytesSent, target.BytesReceived) > twoPings })
 	if target := run.End(); target.Connections.Opened != 1 || len(target.Errors) > 0 {
 		h.Errorf("%d opened, %v", target.Connections.Opened, target.Errors)
 	}

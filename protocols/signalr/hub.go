@@ -79,7 +79,7 @@ type call struct {
 	arguments compose.Text
 }
 
-func (s *hubSettings) describeHub(target *compose.Target, inputs option.Inputs, serverless bool) (hub, error) {
+func (s *hubSettings) describeHub(target *compose.Common, inputs option.Inputs, serverless bool) (hub, error) {
 	plan, known := target.Plan, benchmarkHubs[s.version]
 	h := hub{custom: s.method != "" || s.arguments != ""}
 	if !s.completion && (s.method == "" || s.callback != "") {
@@ -139,7 +139,7 @@ func (s *hubSettings) check(plan *fanout.Plan, h hub, serverless bool) error {
 	return nil
 }
 
-func compileArguments(target *compose.Target, text string) (compose.Text, error) {
+func compileArguments(target *compose.Common, text string) (compose.Text, error) {
 	compiled, err := compose.Compile(target.Templates, text, template.JSON)
 	if err != nil {
 		return nil, err

@@ -62,7 +62,7 @@ func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &workload{Target: target, settings: s, dialect: jsonDialect{}}
+	w := &workload{Common: target, settings: s, dialect: jsonDialect{}}
 	if s.hubProtocol == messagePack {
 		w.dialect = packDialect{}
 	}

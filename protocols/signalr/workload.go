@@ -19,7 +19,7 @@ import (
 const echoMark = "echo"
 
 type workload struct {
-	*compose.Target
+	*compose.Common
 	settings *settings
 	dialect  dialect
 	hub      hub
@@ -44,7 +44,7 @@ func (w *workload) Describe() protocol.Description {
 	if w.hub.carries {
 		summary += ", " + units.Bytes(len(w.filler))
 	}
-	d := w.Target.Describe(Protocol.Name, fmt.Sprintf("%s, %s over %s", summary, w.settings.hubProtocol, w.settings.transport))
+	d := w.Common.Describe(Protocol.Name, fmt.Sprintf("%s, %s over %s", summary, w.settings.hubProtocol, w.settings.transport))
 	d.Advise = func(totals protocol.Totals) []string { return append(w.Plan.Advise(totals), w.adviseUnits(totals)...) }
 	if w.settings.transport != webSocket {
 		d.Sockets = 2
@@ -53,7 +53,7 @@ func (w *workload) Describe() protocol.Description {
 }
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
-	w.Target.Prepare(run)
+	w.Common.Prepare(run)
 	w.ctx, w.run = ctx, run
 	if w.service != nil {
 		w.rest = w.newRESTClient()
@@ -127,7 +127,7 @@ func (k *worker) Draw(r *protocol.Request) {
 	k.Templates.Draw(r, k.shard.Rand())
 }
 
-func (k *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
+func (k *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {
 	c, err := k.connect(ctx, seat.Index)
 	if err != nil {
 		return protocol.Link{}, err

@@ -86,7 +86,7 @@ func (e *echoer) match(c protocol.Conn, id, got uint64) error {
 	case r == nil && e.late > 0:
 		e.late--
 	case r == nil && e.spoke: // what comes before is a greeting
-		e.shard.Complain(causeUnasked)
+		e.shard.RecordError(causeUnasked)
 	case r == nil:
 	case r.Aux == got:
 		e.shard.Succeed(r)

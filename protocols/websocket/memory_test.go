@@ -59,7 +59,7 @@ func TestMemoryOfABusyConnection(t *testing.T) {
 		run := loadtest.Start(t, w, engine.Config{Threads: 1, Load: loadtest.Closed(1, 1)})
 		held := func(connections int) int64 {
 			_ = run.SetLoad(loadtest.Closed(connections, 1))
-			run.Until("the connections", func(target engine.Target) bool { return target.Actual.Connections == connections })
+			run.Until("the connections", func(target engine.TargetSnapshot) bool { return target.Actual.Connections == connections })
 			return leastMemory()
 		}
 		// The shard's own buffers grow in a few large steps, which the median leaves out.

@@ -67,7 +67,7 @@ func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
 		return nil, err
 	}
 	w := &workload{
-		Target: target, subprotocols: s.subprotocols, ping: s.ping,
+		Common: target, subprotocols: s.subprotocols, ping: s.ping,
 		reply: newPattern(s.reply), firstReply: newPattern(s.firstReply),
 	}
 	if err := s.compileFirstMessages(w, from.Inputs); err != nil {

@@ -42,7 +42,7 @@ func (s nodeServer) waitFor(want counts) {
 	})
 }
 
-func allOK(t *testing.T, target engine.Target, requests, deliveries int64) {
+func allOK(t *testing.T, target engine.TargetSnapshot, requests, deliveries int64) {
 	t.Helper()
 	total := target.Total
 	if total.Requests != (stats.Requests{Due: requests, OK: requests}) || len(target.Errors) > 0 ||
@@ -164,7 +164,7 @@ func TestTurningKnobsLosesNoDelivery(t *testing.T) {
 		if load.Rate = 300; run.SetLoad(load) != nil {
 			t.Fatal("the run has ended")
 		}
-		sent = run.Until("the new load", func(target engine.Target) bool {
+		sent = run.Until("the new load", func(target engine.TargetSnapshot) bool {
 			return target.Actual.Connections == load.Connections && target.Total.Requests.OK > sent+100
 		}).Total.Requests.OK
 	}

@@ -21,7 +21,7 @@ import (
 )
 
 type workload struct {
-	*compose.Target
+	*compose.Common
 	subprotocols  []string
 	firstMessages []firstMessage
 	firstReply    *pattern
@@ -67,11 +67,11 @@ func (w *workload) Describe() protocol.Description {
 	if !w.Plan.Silent() {
 		summary = fmt.Sprintf("%s, %s %s", summary, units.Bytes(w.size), kind)
 	}
-	return w.Target.Describe(Protocol.Name, summary)
+	return w.Common.Describe(Protocol.Name, summary)
 }
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
-	w.Target.Prepare(run)
+	w.Common.Prepare(run)
 	w.timeout = run.Timeout()
 	if w.Plan.FansOut() {
 		w.ledger = fanout.NewLedger(ctx, run, w.Plan, w.Describe().URL)
@@ -116,7 +116,7 @@ func (k *worker) write(seat int32, r *protocol.Request) []byte {
 	return k.scratch
 }
 
-func (k *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
+func (k *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {
 	values := k.SeatValues(seat.Index)
 	address, headers, err := k.Opening(values)
 	if err != nil {

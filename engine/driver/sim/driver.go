@@ -79,8 +79,8 @@ func (d *simulated) Close() {}
 // A conn only carries a dial's result to the driver.
 type conn struct {
 	net.Conn
-	target *Target
-	seat   protocol.Seat
+	target *Server
+	slot   protocol.ConnSlot
 }
 
 func (*conn) SetDeadline(time.Time) error { return nil }
@@ -103,7 +103,7 @@ func (s *socket) Write(data []byte) bool {
 	for ; len(data) > 0; data = data[messageSize:] {
 		d.owed += d.machine.Cost
 		id, user := readMessage(data)
-		answer, cause := s.target.serve(Request{At: now, User: int(user), Seat: s.seat.Index, Endpoint: s.seat.Endpoint})
+		answer, cause := s.target.serve(Request{At: now, User: int(user), Slot: s.slot.Index, Endpoint: s.slot.Endpoint})
 		at := now + answer.After
 		if !s.target.Unordered {
 			at, s.hung = max(at, s.lastAt), s.hung || answer.Hang

@@ -24,16 +24,16 @@ type Reply struct {
 type Request struct {
 	At       time.Duration // when it arrived, on the run's clock
 	User     int
-	Seat     int
+	Slot     int
 	Endpoint int
 }
 
-// A Target is a workload together with its server. Set its fields before the run.
-type Target struct {
+// A Server is a workload together with its server. Set its fields before the run.
+type Server struct {
 	// Serve is called for one request at a time, over all shards.
 	Serve func(Request) Reply
 	// Accept, if not nil, can refuse a connection. It is called like Serve.
-	Accept   func(at time.Duration, seat protocol.Seat) error
+	Accept   func(at time.Duration, slot protocol.ConnSlot) error
 	DialTime time.Duration
 	// LateDials makes a dial succeed although it was called off, as a real one can.
 	LateDials bool
@@ -52,15 +52,15 @@ type Target struct {
 }
 
 // Constant returns a target that answers everything after the same delay.
-func Constant(delay time.Duration) *Target {
-	return &Target{Serve: func(Request) Reply { return Reply{After: delay} }}
+func Constant(delay time.Duration) *Server {
+	return &Server{Serve: func(Request) Reply { return Reply{After: delay} }}
 }
 
 // Queue returns a target whose workers take requests from one queue, each for as
 // long as work says. Its capacity is workers over the mean of that.
-func Queue(workers int, work func() time.Duration) *Target {
+func Queue(workers int, work func() time.Duration) *Server {
 	freeAt := make([]time.Duration, workers)
-	return &Target{Serve: func(r Request) Reply {
+	return &Server{Serve: func(r Request) Reply {
 		next := slices.Index(freeAt, slices.Min(freeAt))
 		freeAt[next] = max(freeAt[next], r.At) + work()
 		return Reply{After: freeAt[next] - r.At}
@@ -68,19 +68,19 @@ func Queue(workers int, work func() time.Duration) *Target {
 }
 
 // Open returns the number of connections that the target has.
-func (t *Target) Open() int {
+func (t *Server) Open() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.open
 }
 
 // Describe implements protocol.Workload.
-func (t *Target) Describe() protocol.Description {
+func (t *Server) Describe() protocol.Description {
 	return protocol.Description{Protocol: "sim", URL: "sim://target", Local: t.Local, Operations: []string{"call"}, Sessions: t.Sessions}
 }
 
 // Prepare implements protocol.Workload.
-func (t *Target) Prepare(_ context.Context, run protocol.Run) error {
+func (t *Server) Prepare(_ context.Context, run protocol.Run) error {
 	t.run = run
 	if t.Primaries > 1 {
 		run.SetEndpoints(slices.Repeat([]protocol.Endpoint{{Name: "primary", Role: protocol.Primary}}, t.Primaries))
@@ -89,12 +89,12 @@ func (t *Target) Prepare(_ context.Context, run protocol.Run) error {
 }
 
 // NewWorker implements protocol.Workload.
-func (t *Target) NewWorker(shard protocol.Shard) protocol.Worker {
+func (t *Server) NewWorker(shard protocol.Shard) protocol.Worker {
 	return &worker{target: t, shard: shard}
 }
 
 // serve answers a request, and numbers its cause from 1.
-func (t *Target) serve(r Request) (reply Reply, cause int) {
+func (t *Server) serve(r Request) (reply Reply, cause int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if reply = t.Serve(r); reply.Cause == "" {
@@ -106,7 +106,7 @@ func (t *Target) serve(r Request) (reply Reply, cause int) {
 	return reply, slices.Index(t.causes, reply.Cause) + 1
 }
 
-func (t *Target) cause(number uint32) string {
+func (t *Server) cause(number uint32) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.causes[number-1]
@@ -126,7 +126,7 @@ func readMessage(data []byte) (id uint64, value uint32) {
 // A worker is also the codec of all its connections.
 type worker struct {
 	protocol.QuietCodec
-	target *Target
+	target *Server
 	shard  protocol.Shard
 	drawn  int
 }
@@ -136,7 +136,7 @@ func (w *worker) Draw(r *protocol.Request) {
 	r.Endpoint = uint16(w.drawn % max(w.target.Primaries, 1))
 }
 
-func (w *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, error) {
+func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
 	t := w.target
 	select {
 	case <-ctx.Done():
@@ -148,12 +148,12 @@ func (w *worker) Dial(ctx context.Context, seat protocol.Seat) (protocol.Link, e
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.Accept != nil {
-		if err := t.Accept(t.run.Now(), seat); err != nil {
+		if err := t.Accept(t.run.Now(), slot); err != nil {
 			return protocol.Link{}, err
 		}
 	}
 	t.open++
-	return protocol.Link{Socket: &conn{target: t, seat: seat}, Codec: w, Ordered: !t.Unordered}, nil
+	return protocol.Link{Socket: &conn{target: t, slot: slot}, Codec: w, Ordered: !t.Unordered}, nil
 }
 
 func (w *worker) Send(buf []byte, r *protocol.Request) []byte {

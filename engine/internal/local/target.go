@@ -19,17 +19,17 @@ import (
 
 const defaultMaxUsers = 10_000
 
-// A target is one workload with its shards. It is that workload's protocol.Run.
-type target struct {
-	crew     *Crew
-	index    int
-	workload protocol.Workload
-	traits   protocol.Description
-	dealer   dealer
-	order    backend.Order
-	files    int           // this target's part of what connections may take; 0 is no limit
-	maxUsers int           // in this process
-	budget   *atomic.Int64 // nil without a request limit
+// A targetRun is one workload with its shards. It is that workload's protocol.Run.
+type targetRun struct {
+	backend     *Backend
+	index       int
+	workload    protocol.Workload
+	description protocol.Description
+	assigner    slotAssigner
+	spec        backend.LoadSpec
+	files       int           // this target's part of what connections may take; 0 is no limit
+	maxUsers    int           // in this process
+	budget      *atomic.Int64 // nil without a request limit
 
 	mu        sync.Mutex
 	shards    []*shard.Shard
@@ -37,29 +37,29 @@ type target struct {
 	readings  []stats.Reading
 }
 
-func (t *target) prepare(ctx context.Context) error {
+func (t *targetRun) prepare(ctx context.Context) error {
 	if err := t.workload.Prepare(ctx, t); err != nil {
-		return fmt.Errorf("%s: %s", t.traits.URL, redact.Hide(redact.Clean(protocol.Cause(err)), t.traits.Secrets...))
+		return fmt.Errorf("%s: %s", t.description.URL, redact.Hide(redact.Clean(protocol.Cause(err)), t.description.Secrets...))
 	}
-	t.traits = t.workload.Describe()
+	t.description = t.workload.Describe()
 	return nil
 }
 
-func (t *target) start(shards int) error {
-	config := &t.crew.config
+func (t *targetRun) start(shards int) error {
+	config := &t.backend.config
 	if config.Requests > 0 {
 		t.budget = new(atomic.Int64)
 	}
-	if t.crew.files != nil {
-		t.files = max(int(t.crew.files.Load())/len(t.crew.targets), 1)
+	if t.backend.files != nil {
+		t.files = max(int(t.backend.files.Load())/len(t.backend.targets), 1)
 	}
-	t.dealer.seats = make([][]int32, shards)
+	t.assigner.slots = make([][]int32, shards)
 	for i := range shards {
 		s, err := shard.Start(shard.Config{
-			Workload: t.workload, Traits: t.traits, Driver: config.Driver,
+			Workload: t.workload, Description: t.description, Driver: config.Driver,
 			Epoch: config.Epoch, Timeout: config.Timeout, Index: i, Count: shards,
 			Rand:   rand.New(rand.NewPCG(config.Seed, uint64(config.Share.Index)<<32|uint64(i))),
-			Budget: t.budget, Files: t.crew.files,
+			Budget: t.budget, Files: t.backend.files,
 		})
 		if err != nil {
 			return err
@@ -74,122 +74,122 @@ func (t *target) start(shards int) error {
 	return nil
 }
 
-func (t *target) follow(order backend.Order) {
-	deal := shard.Deal{Order: order}
+func (t *targetRun) apply(load backend.LoadSpec) {
+	spec := shard.Spec{LoadSpec: load}
 	t.maxUsers = 0
-	if order.GrowFrom > 0 && !t.traits.Sessions {
-		deal.Users, deal.Connections = order.GrowFrom, order.GrowFrom
-		deal.WantedUsers, deal.WantedConnections = order.GrowFrom, order.GrowFrom
-		deal.MaxUsers = max(t.growthLimit(order.Share), order.GrowFrom)
-		t.maxUsers = int(order.Share.Part(int64(deal.MaxUsers)))
+	if spec.GrowFrom > 0 && !t.description.Sessions {
+		spec.Users, spec.Connections = spec.GrowFrom, spec.GrowFrom
+		spec.WantedUsers, spec.WantedConnections = spec.GrowFrom, spec.GrowFrom
+		spec.MaxUsers = max(t.growthLimit(spec.Share), spec.GrowFrom)
+		t.maxUsers = int(spec.Share.Part(int64(spec.MaxUsers)))
 	}
-	if t.traits.ListenOnly {
-		deal.Pacing = backend.Idle
+	if t.description.ListenOnly {
+		spec.Pacing = backend.Idle
 	}
-	if t.budget != nil && t.order.Share.Of == 0 {
-		t.budget.Store(budgetOf(deal.Order, t.crew.config.Requests))
+	if t.budget != nil && t.spec.Share.Of == 0 {
+		t.budget.Store(budgetOf(spec.LoadSpec, t.backend.config.Requests))
 	}
-	t.order = deal.Order
-	t.dealer.deal(order.Share, deal.Connections, t.shardsInUse())
+	t.spec = spec.LoadSpec
+	t.assigner.assign(spec.Share, spec.Connections, t.shardsInUse())
 	for i, s := range t.shards {
-		deal.Seats = t.dealer.seats[i]
-		s.Follow(deal)
+		spec.Slots = t.assigner.slots[i]
+		s.Apply(spec)
 	}
 }
 
 // budgetOf splits the request limit among the agents that have a user with a connection.
-func budgetOf(order backend.Order, requests int64) int64 {
-	senders := min(max(min(order.WantedUsers, order.WantedConnections), 1), order.Share.Of)
-	if order.Share.Index >= senders {
+func budgetOf(spec backend.LoadSpec, requests int64) int64 {
+	senders := min(max(min(spec.WantedUsers, spec.WantedConnections), 1), spec.Share.Of)
+	if spec.Share.Index >= senders {
 		return 0
 	}
-	return backend.Share{Index: order.Share.Index, Of: senders}.Part(requests)
+	return backend.Share{Index: spec.Share.Index, Of: senders}.Part(requests)
 }
 
-func (t *target) growthLimit(share backend.Share) int {
-	if limit := t.crew.config.MaxUsers; limit > 0 || t.files == 0 {
+func (t *targetRun) growthLimit(share backend.Share) int {
+	if limit := t.backend.config.MaxUsers; limit > 0 || t.files == 0 {
 		return cmp.Or(limit, defaultMaxUsers)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return min(defaultMaxUsers, t.files/max(t.traits.Sockets, 1)/max(len(t.endpoints), 1)) * share.Of
+	return min(defaultMaxUsers, t.files/max(t.description.Sockets, 1)/max(len(t.endpoints), 1)) * share.Of
 }
 
-// shardsInUse says how many shards new connections are dealt to.
-func (t *target) shardsInUse() int {
-	share, inUse := t.order.Share, len(t.shards)
-	if t.crew.config.Threads == 0 {
+// shardsInUse says how many shards new connections are assigned to.
+func (t *targetRun) shardsInUse() int {
+	share, inUse := t.spec.Share, len(t.shards)
+	if t.backend.config.Threads == 0 {
 		// Few connections stay together: in pools of one or two, a request would
 		// wait for a slow reply while another shard's connection stood idle.
-		inUse = min(inUse, int(share.Part(int64(t.order.WantedConnections))+backend.Handful-1)/backend.Handful)
+		inUse = min(inUse, int(share.Part(int64(t.spec.WantedConnections))+backend.ConnsPerShard-1)/backend.ConnsPerShard)
 	}
-	if t.order.WantedUsers > 0 && !t.traits.FanOut && !t.traits.ListenOnly {
+	if t.spec.WantedUsers > 0 && !t.description.FanOut && !t.description.ListenOnly {
 		// A shard without a user would leave its connections out of the rotation.
-		inUse = min(inUse, int(share.Part(int64(t.order.WantedUsers))))
+		inUse = min(inUse, int(share.Part(int64(t.spec.WantedUsers))))
 	}
 	return max(inUse, 1)
 }
 
-func (t *target) collect(tally *backend.Tally) {
+func (t *targetRun) collect(collected *backend.Collected) {
 	var answers []func() shard.Report
 	for _, s := range t.shards {
 		answers = append(answers, s.Collect())
 	}
-	sum, spentAt := &tally.Targets[t.index], backend.Forever
+	sum, spentAt := &collected.Targets[t.index], backend.Forever
 	for _, answer := range answers {
 		report := answer()
-		sum.Gains.Add(report.Gains)
+		sum.Delta.Add(report.Delta)
 		sum.State.Add(report.State)
 		spentAt = min(spentAt, report.SpentAt)
-		tally.Generator.Busy = append(tally.Generator.Busy, report.Busy)
+		collected.Generator.Busy = append(collected.Generator.Busy, report.Busy)
 		if report.Err != nil {
-			tally.Failure = "waiting for the network: " + report.Err.Error()
+			collected.Failure = "waiting for the network: " + report.Err.Error()
 		}
 	}
-	t.makeSafe(&sum.Gains.Warmup)
-	t.makeSafe(&sum.Gains.Counted)
+	t.makeSafe(&sum.Delta.Warmup)
+	t.makeSafe(&sum.Delta.Counted)
 	if spentAt < backend.Forever && t.budget.Load() == 0 {
 		sum.State.LastActive = max(sum.State.LastActive, spentAt)
-	} else if t.order.Share.Index < max(min(t.order.WantedUsers, t.order.WantedConnections), 1) {
+	} else if t.spec.Share.Index < max(min(t.spec.WantedUsers, t.spec.WantedConnections), 1) {
 		sum.State.Unspent = 1
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	sum.State.MaxUsers, sum.State.Summary = t.maxUsers, t.traits.Summary
+	sum.State.MaxUsers, sum.State.Summary = t.maxUsers, t.description.Summary
 	sum.State.Endpoints, sum.State.Readings = t.endpoints, t.readings
 }
 
 // makeSafe rewrites causes, which may quote the target, before they go anywhere.
-func (t *target) makeSafe(counts *backend.Counts) {
+func (t *targetRun) makeSafe(counts *backend.Counts) {
 	raw := counts.Errors
 	counts.Errors = nil
 	for cause, n := range raw {
-		counts.Blame(redact.Line(cause, t.traits.Secrets...), n)
+		counts.AddError(redact.Line(cause, t.description.Secrets...), n)
 	}
 }
 
-func (t *target) Now() time.Duration     { return t.crew.Now() }
-func (t *target) Timeout() time.Duration { return t.crew.config.Timeout }
-func (t *target) Seed() uint64           { return t.crew.config.Seed }
+func (t *targetRun) Now() time.Duration     { return t.backend.Now() }
+func (t *targetRun) Timeout() time.Duration { return t.backend.config.Timeout }
+func (t *targetRun) Seed() uint64           { return t.backend.config.Seed }
 
-func (t *target) Agent() (index, count int) {
-	return t.crew.config.Share.Index, t.crew.config.Share.Of
+func (t *targetRun) Agent() (index, count int) {
+	return t.backend.config.Share.Index, t.backend.config.Share.Of
 }
 
-func (t *target) Peers() protocol.Peers {
-	if t.crew.config.Peers == nil {
+func (t *targetRun) Peers() protocol.Peers {
+	if t.backend.config.Peers == nil {
 		return nil
 	}
-	return t.crew.config.Peers(t.index)
+	return t.backend.config.Peers(t.index)
 }
 
-func (t *target) Progress(task string, done, total int64) {
-	t.crew.mu.Lock()
-	defer t.crew.mu.Unlock()
-	t.crew.progress = stats.Progress{Task: task, Done: done, Total: total}
+func (t *targetRun) Progress(task string, done, total int64) {
+	t.backend.mu.Lock()
+	defer t.backend.mu.Unlock()
+	t.backend.progress = stats.Progress{Task: task, Done: done, Total: total}
 }
 
-func (t *target) SetEndpoints(endpoints []protocol.Endpoint) {
+func (t *targetRun) SetEndpoints(endpoints []protocol.Endpoint) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.endpoints = slices.Clone(endpoints)
@@ -198,7 +198,7 @@ func (t *target) SetEndpoints(endpoints []protocol.Endpoint) {
 	}
 }
 
-func (t *target) SetReadings(readings []stats.Reading) {
+func (t *targetRun) SetReadings(readings []stats.Reading) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.readings = slices.Clone(readings)

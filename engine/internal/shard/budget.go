@@ -34,6 +34,6 @@ func (s *Shard) reclaim() {
 	if s.ending.spentAt != forever && !s.ending.begun && s.config.Budget.Load() > 0 {
 		s.ending.spentAt, s.users.window = forever, 0
 		s.fitUsers(false)
-		s.pacer.follow(&s.deal, s.now, s.now, s.config.Rand)
+		s.pacer.follow(&s.spec, s.now, s.now, s.config.Rand)
 	}
 }

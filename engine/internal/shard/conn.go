@@ -25,7 +25,7 @@ var (
 	errUnread        = errors.New("the target does not read what it asks for")
 )
 
-// A conn lives through these states once. Its successor on the seat is a new conn.
+// A conn lives through these states once. Its successor on the slot is a new conn.
 //
 //	queued   waits for its backoff or its turn to be dialled
 //	dialing  a goroutine is opening it
@@ -49,7 +49,7 @@ type conn struct {
 	codec  protocol.Codec
 	caller protocol.Caller
 
-	first, last *flight
+	first, last *sentRequest
 	unparsed    []byte
 	control     []byte
 	stopDial    context.CancelFunc
@@ -59,13 +59,13 @@ type conn struct {
 
 	position, inFlight, window int32
 
-	state                             state
-	attempts                          uint8 // that failed in a row on this seat
-	untried, ordered, offered, jammed bool
+	state                                   state
+	attempts                                uint8 // that failed in a row on this slot
+	untried, ordered, offered, writeBlocked bool
 }
 
 func (c *conn) room() int {
-	if c.state != open || c.jammed || int(c.position) >= c.pool.senders {
+	if c.state != open || c.writeBlocked || int(c.position) >= c.pool.senders {
 		return 0
 	}
 	window := c.pool.shard.window
@@ -104,7 +104,7 @@ func (c *conn) Write(data []byte) {
 	}
 	if s := c.pool.shard; len(c.control) == 0 {
 		c.control = s.controls.take()
-		s.chatty = append(s.chatty, c)
+		s.controlPending = append(s.controlPending, c)
 	}
 	c.control = append(c.control, data...)
 }
@@ -118,7 +118,7 @@ func (c *conn) flushControl() {
 	if c.state == closed || len(control) == 0 {
 		return
 	}
-	if c.jammed && c.socket.Backlog() > maxUnread {
+	if c.writeBlocked && c.socket.Backlog() > maxUnread {
 		c.close(errUnread)
 		return
 	}
@@ -141,13 +141,13 @@ func (c *conn) write(data []byte) {
 		data = s.sealed
 	}
 	if !c.socket.Write(data) {
-		c.jammed = true
+		c.writeBlocked = true
 	}
 }
 
 // Drained implements driver.Handler.
 func (c *conn) Drained() {
-	c.jammed = false
+	c.writeBlocked = false
 	c.offer()
 }
 
@@ -222,7 +222,7 @@ func (c *conn) tick() {
 	}
 }
 
-func (c *conn) seated() bool {
+func (c *conn) holdsSlot() bool {
 	return int(c.position) < len(c.pool.conns) && c.pool.conns[c.position] == c
 }
 
@@ -250,8 +250,8 @@ func (c *conn) retire() {
 	}
 }
 
-// unseat ends a connection that is no longer wanted, whatever its state.
-func (c *conn) unseat() {
+// vacate ends a connection that is no longer wanted, whatever its state.
+func (c *conn) vacate() {
 	c.tried()
 	switch c.state {
 	case dialing:
@@ -300,21 +300,21 @@ func (c *conn) close(err error) {
 		c.codec.Closed(c, err)
 	}
 	if err != nil && (c.inFlight > 0 || !expected) {
-		c.blame(err, busy)
+		c.recordLoss(err, busy)
 	}
 	c.replace(proven)
 }
 
-// blame books the loss of a connection, which had requests in flight if busy.
-func (c *conn) blame(err error, busy bool) {
+// recordLoss records the loss of a connection, which had requests in flight if busy.
+func (c *conn) recordLoss(err error, busy bool) {
 	s, cause := c.pool.shard, protocol.Cause(err)
 	// A server may close a connection after a reply that ends with it, or when it is idle.
-	if c.first == nil && (busy || !s.config.Traits.Sessions) && errors.Is(err, io.EOF) {
+	if c.first == nil && (busy || !s.config.Description.Sessions) && errors.Is(err, io.EOF) {
 		return
 	}
-	s.ledger.Connections.Dropped++
+	s.recording.Connections.Dropped++
 	if !busy && c.caller == nil && !errors.Is(err, errBehindTimeout) {
-		s.Complain(cause)
+		s.RecordError(cause)
 	}
 	for c.first != nil {
 		s.Fail(&c.first.Request, cause)

@@ -36,9 +36,9 @@ type dialed struct {
 	err    error
 }
 
-// replace puts a successor on the connection's seat, if it still has one.
+// replace puts a successor on the connection's slot, if it still has one.
 func (c *conn) replace(atOnce bool) {
-	if !c.seated() {
+	if !c.holdsSlot() {
 		return
 	}
 	s := c.pool.shard
@@ -71,7 +71,7 @@ func (s *Shard) dialMore() {
 
 // takeFiles reserves a connection's files, or with a negative sign gives them back.
 func (s *Shard) takeFiles(sign int64) bool {
-	n := sign * int64(max(s.config.Traits.Sockets, 1))
+	n := sign * int64(max(s.config.Description.Sockets, 1))
 	if s.config.Files != nil && s.config.Files.Add(-n) < 0 && sign > 0 {
 		s.config.Files.Add(n)
 		return false
@@ -84,12 +84,12 @@ func (s *Shard) dial(c *conn) {
 		c.failed(syscall.EMFILE)
 		return
 	}
-	seat := protocol.Seat{Index: s.deal.seat(int(c.position)), Of: s.deal.WantedConnections, Endpoint: c.pool.endpoint}
+	slot := protocol.ConnSlot{Index: s.spec.slot(int(c.position)), Of: s.spec.WantedConnections, Endpoint: c.pool.endpoint}
 	ctx, cancel := context.WithTimeout(s.ctx, max(s.config.Timeout, leastDialTime))
 	c.state, c.stopDial = dialing, cancel
 	s.dialer.dialing++
 	s.goroutines.Go(func() {
-		result := s.connect(ctx, seat)
+		result := s.connect(ctx, slot)
 		cancel()
 		if !s.post(func() { c.dialed(result) }) {
 			s.discard(result.socket, result.link.Caller)
@@ -98,9 +98,9 @@ func (s *Shard) dial(c *conn) {
 }
 
 // connect runs off the shard.
-func (s *Shard) connect(ctx context.Context, seat protocol.Seat) (result dialed) {
+func (s *Shard) connect(ctx context.Context, slot protocol.ConnSlot) (result dialed) {
 	start := time.Now()
-	result.link, result.err = s.worker.Dial(ctx, seat)
+	result.link, result.err = s.worker.Dial(ctx, slot)
 	result.took = time.Since(start)
 	if result.err != nil {
 		return dialed{err: result.err}
@@ -146,7 +146,7 @@ func (c *conn) dialed(result dialed) {
 	c.pool.failures = 0
 	s.open++
 	s.peak = max(s.peak, s.open)
-	s.bookOpening(result)
+	s.recordOpening(result)
 	c.SetWindow(link.Window)
 	if c.codec != nil {
 		c.codec.Opened(c)
@@ -158,8 +158,8 @@ func (c *conn) dialed(result dialed) {
 	c.firstTried()
 }
 
-func (s *Shard) bookOpening(result dialed) {
-	opened := &s.ledger.Connections
+func (s *Shard) recordOpening(result dialed) {
+	opened := &s.recording.Connections
 	opened.Opened++
 	opened.Handshake.Record(result.took)
 	if result.link.Connect > 0 {
@@ -174,13 +174,13 @@ func (c *conn) failed(err error) {
 	s := c.pool.shard
 	c.state = closed
 	c.pool.failures++
-	s.ledger.Connections.Failed++
-	s.Complain(protocol.Cause(err))
+	s.recording.Connections.Failed++
+	s.RecordError(protocol.Cause(err))
 	c.replace(false)
 	c.firstTried()
 }
 
-// tried reports whether this ends the seat's first attempt.
+// tried reports whether this ends the slot's first attempt.
 func (c *conn) tried() bool {
 	first := c.untried
 	if first {
@@ -190,9 +190,9 @@ func (c *conn) tried() bool {
 	return first
 }
 
-// firstTried lets in the users that waited for the seat's first attempt.
+// firstTried lets in the users that waited for the slot's first attempt.
 func (c *conn) firstTried() {
 	if s := c.pool.shard; c.tried() {
-		s.fitUsers(s.deal.Pacing == backend.Closed)
+		s.fitUsers(s.spec.Pacing == backend.Closed)
 	}
 }

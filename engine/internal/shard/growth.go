@@ -11,7 +11,7 @@ type growth struct {
 	notUntil time.Duration // by the spawn rate
 }
 
-func (p *pool) maxSize() int { return p.shard.deal.usersBelow(p.shard.deal.MaxUsers) }
+func (p *pool) maxSize() int { return p.shard.spec.usersBelow(p.shard.spec.MaxUsers) }
 
 // grow keeps a quarter more connections than are in use, so that a request seldom
 // has to wait for a handshake.
@@ -29,8 +29,8 @@ func (p *pool) grow() {
 	}
 	// A burst adds only a few at a time: it is often over before they are open.
 	more := min(wanted-size, p.maxSize()-size, max(8, size/4)-p.untried)
-	if s.deal.SpawnRate > 0 {
-		rate := s.deal.SpawnRate * float64(len(s.deal.Seats)) / float64(s.deal.Connections)
+	if s.spec.SpawnRate > 0 {
+		rate := s.spec.SpawnRate * float64(len(s.spec.Slots)) / float64(s.spec.Connections)
 		more = min(more, max(int(rate/100), 1))
 		p.growth.notUntil = s.now + time.Duration(float64(more)/rate*1e9)
 	}
@@ -44,8 +44,8 @@ func (p *pool) grow() {
 // shrink retires what an overload left behind, so that it does not colour later steps.
 func (p *pool) shrink() {
 	s := p.shard
-	keep := max(len(s.deal.Seats), 2*p.growth.peak)
-	if s.deal.MaxUsers > 0 && len(p.conns) > keep {
+	keep := max(len(s.spec.Slots), 2*p.growth.peak)
+	if s.spec.MaxUsers > 0 && len(p.conns) > keep {
 		p.resize(keep)
 		s.fitUsers(false)
 	}

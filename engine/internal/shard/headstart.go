@@ -3,7 +3,7 @@ package shard
 import "time"
 
 // A headStart is how much earlier than needed a shard asks to be woken. A sleeping
-// core takes tens of microseconds to wake, which would be booked as latency. It follows
+// core takes tens of microseconds to wake, which would be recorded as latency. It follows
 // the lowest tenth of the delays seen, so that few sleeps end early and need a second.
 type headStart time.Duration
 

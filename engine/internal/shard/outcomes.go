@@ -9,7 +9,7 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// This file is protocol.Shard: how workers and codecs book what happened.
+// This file is protocol.Shard: how workers and codecs record what happened.
 
 // Index implements protocol.Shard.
 func (s *Shard) Index() (index, count int) { return s.config.Index, s.config.Count }
@@ -22,7 +22,7 @@ func (s *Shard) Rand() *rand.Rand { return s.config.Rand }
 
 // Find implements protocol.Shard.
 func (s *Shard) Find(id uint64) *protocol.Request {
-	if f := s.flights.find(id); f != nil {
+	if f := s.inFlight.find(id); f != nil {
 		return &f.Request
 	}
 	return nil
@@ -30,7 +30,7 @@ func (s *Shard) Find(id uint64) *protocol.Request {
 
 // Succeed implements protocol.Shard.
 func (s *Shard) Succeed(r *protocol.Request) {
-	if f := s.flights.find(r.ID); f != nil {
+	if f := s.inFlight.find(r.ID); f != nil {
 		f.conn.replies++
 		s.sample(s.accept(f, r), &r.Stamp)
 	}
@@ -38,20 +38,20 @@ func (s *Shard) Succeed(r *protocol.Request) {
 
 // Accept implements protocol.Shard.
 func (s *Shard) Accept(r *protocol.Request) {
-	if f := s.flights.find(r.ID); f != nil {
+	if f := s.inFlight.find(r.ID); f != nil {
 		s.accept(f, r)
 	}
 }
 
-func (s *Shard) accept(f *flight, r *protocol.Request) *stats.Stats {
+func (s *Shard) accept(f *sentRequest, r *protocol.Request) *stats.Stats {
 	key := keyOf(r)
-	cell := s.ledger.cell(key)
+	cell := s.recording.cell(key)
 	cell.Requests.OK++
 	if s.measuring() {
 		arrival := cell
-		if period := s.deal.PeriodAt(s.now); period != key.Period {
+		if period := s.spec.PeriodAt(s.now); period != key.Period {
 			key.Period = period
-			arrival = s.ledger.cell(key)
+			arrival = s.recording.cell(key)
 		}
 		arrival.Replies++
 	}
@@ -66,14 +66,14 @@ func (s *Shard) sample(cell *stats.Stats, stamp *protocol.Stamp) {
 
 // Fail implements protocol.Shard.
 func (s *Shard) Fail(r *protocol.Request, cause string) {
-	f := s.flights.find(r.ID)
+	f := s.inFlight.find(r.ID)
 	if f == nil {
 		return
 	}
-	cell := s.ledger.cell(keyOf(r))
+	cell := s.recording.cell(keyOf(r))
 	cell.Requests.Failed++
 	cell.Failure.Record(s.now - r.Due)
-	s.ledger.counts(r.Period).Blame(cause, 1)
+	s.recording.counts(r.Period).AddError(cause, 1)
 	if f.conn.state != closed {
 		f.conn.replies++
 	}
@@ -82,59 +82,59 @@ func (s *Shard) Fail(r *protocol.Request, cause string) {
 
 // Resend implements protocol.Shard.
 func (s *Shard) Resend(r *protocol.Request) {
-	f := s.flights.find(r.ID)
+	f := s.inFlight.find(r.ID)
 	if f == nil {
 		return
 	}
 	again := s.pool(r.Endpoint).again.push()
-	*again = f.waiter
+	*again = f.queuedRequest
 	again.Hops = max(again.Hops+1, again.Hops) // stays above 0
 	again.Status = 0
 	f.conn.replies++
-	s.land(f)
+	s.removeSent(f)
 }
 
-func (s *Shard) timeOut(f *flight) {
+func (s *Shard) timeOut(f *sentRequest) {
 	c := f.conn
 	if !c.ordered {
 		if c.codec != nil {
 			c.codec.Expired(c, &f.Request)
 		}
 		if f.conn != nil {
-			s.bookTimeout(&f.Request)
+			s.recordTimeout(&f.Request)
 			s.end(f)
 		}
 		return
 	}
 	// A late reply would be taken for the next request's.
 	for c.first != nil && c.first.deadline <= s.now {
-		s.bookTimeout(&c.first.Request)
+		s.recordTimeout(&c.first.Request)
 		s.end(c.first)
 	}
 	c.close(errBehindTimeout)
 }
 
-func (s *Shard) bookTimeout(r *protocol.Request) {
-	s.ledger.cell(keyOf(r)).Requests.TimedOut++
-	s.ledger.counts(r.Period).Blame(protocol.CauseTimedOut, 1)
+func (s *Shard) recordTimeout(r *protocol.Request) {
+	s.recording.cell(keyOf(r)).Requests.TimedOut++
+	s.recording.counts(r.Period).AddError(protocol.CauseTimedOut, 1)
 	s.lastActive = s.now
 }
 
-// end follows the booking of an outcome.
-func (s *Shard) end(f *flight) {
+// end follows the recording of an outcome.
+func (s *Shard) end(f *sentRequest) {
 	s.lastActive = s.now
-	s.land(f)
+	s.removeSent(f)
 	s.release(f.owner)
 }
 
-// land takes a request off its connection.
-func (s *Shard) land(f *flight) {
+// removeSent takes a request off its connection.
+func (s *Shard) removeSent(f *sentRequest) {
 	c := f.conn
 	if f.cancel != nil {
 		f.cancel()
 		f.cancel = nil
 	}
-	s.flights.remove(f)
+	s.inFlight.remove(f)
 	c.inFlight--
 	c.pool.inFlight--
 	if c.state == retired && c.inFlight == 0 {
@@ -143,7 +143,7 @@ func (s *Shard) land(f *flight) {
 	c.offer()
 }
 
-func (s *Shard) countsNow() *backend.Counts { return s.ledger.counts(s.deal.PeriodAt(s.now)) }
+func (s *Shard) countsNow() *backend.Counts { return s.recording.counts(s.spec.PeriodAt(s.now)) }
 
 // Count implements protocol.Shard.
 func (s *Shard) Count(r *protocol.Request, counter int, n int64) {
@@ -151,14 +151,14 @@ func (s *Shard) Count(r *protocol.Request, counter int, n int64) {
 		s.countsNow().Count(counter, n)
 		return
 	}
-	s.ledger.counts(r.Period).Count(counter, n)
+	s.recording.counts(r.Period).Count(counter, n)
 }
 
-// Complain implements protocol.Shard.
-func (s *Shard) Complain(cause string) { s.countsNow().Blame(cause, 1) }
+// RecordError implements protocol.Shard.
+func (s *Shard) RecordError(cause string) { s.countsNow().AddError(cause, 1) }
 
 func (s *Shard) cellOf(stamp protocol.Stamp) *stats.Stats {
-	return s.ledger.cell(backend.Key{Period: stamp.Period, Op: stamp.Op})
+	return s.recording.cell(backend.Key{Period: stamp.Period, Op: stamp.Op})
 }
 
 // Expect implements protocol.Shard.

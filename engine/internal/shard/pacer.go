@@ -21,7 +21,7 @@ const (
 // A pacer walks through the shard's requests in the run's schedule. Request k
 // belongs to user k modulo cycle, so shards interleave into one even stream.
 type pacer struct {
-	deal   *Deal
+	spec   *Spec
 	random *rand.Rand
 	cycle  int64 // users that the schedule goes round
 	own    int64 // those on this shard
@@ -31,28 +31,28 @@ type pacer struct {
 	due         time.Duration
 }
 
-// follow takes up a deal's schedule from a time on. What fell due before reached has
-// been queued under the deal before, if this one came late, and is not repeated.
-func (p *pacer) follow(deal *Deal, from, reached time.Duration, random *rand.Rand) {
-	p.deal, p.random, p.due = deal, random, forever
-	p.cycle = int64(deal.lanes())
-	if deal.Pacing == backend.Interval {
-		p.cycle = int64(deal.Users)
+// follow takes up a spec's schedule from a time on. What fell due before reached has
+// been queued under the spec before, if this one came late, and is not repeated.
+func (p *pacer) follow(spec *Spec, from, reached time.Duration, random *rand.Rand) {
+	p.spec, p.random, p.due = spec, random, forever
+	p.cycle = int64(spec.senders())
+	if spec.Pacing == backend.Interval {
+		p.cycle = int64(spec.Users)
 	}
-	p.own = int64(deal.usersBelow(int(p.cycle)))
-	if !deal.Pacing.Scheduled() || p.own == 0 || deal.Schedule.Rate == 0 {
+	p.own = int64(spec.usersBelow(int(p.cycle)))
+	if !spec.Pacing.Scheduled() || p.own == 0 || spec.Schedule.Rate == 0 {
 		return
 	}
-	if deal.Pacing == backend.Poisson {
+	if spec.Pacing == backend.Poisson {
 		p.turn, p.due = p.turn%p.own, max(from, reached)+p.randomGap()
 		return
 	}
-	p.seek(max(deal.Schedule.FirstAt(from), min(p.passed, deal.Schedule.FirstAt(max(from, reached+1)))))
+	p.seek(max(spec.Schedule.FirstAt(from), min(p.passed, spec.Schedule.FirstAt(max(from, reached+1)))))
 }
 
 // seek moves to the shard's first request from k on.
 func (p *pacer) seek(k int64) {
-	p.round, p.turn = k/p.cycle, int64(p.deal.usersBelow(int(k%p.cycle)))
+	p.round, p.turn = k/p.cycle, int64(p.spec.usersBelow(int(k%p.cycle)))
 	p.locate()
 }
 
@@ -60,13 +60,13 @@ func (p *pacer) locate() {
 	if p.turn == p.own {
 		p.round, p.turn = p.round+1, 0
 	}
-	p.due = p.deal.Schedule.Due(p.number())
+	p.due = p.spec.Schedule.Due(p.number())
 }
 
-func (p *pacer) number() int64 { return p.round*p.cycle + int64(p.deal.user(int(p.turn))) }
+func (p *pacer) number() int64 { return p.round*p.cycle + int64(p.spec.user(int(p.turn))) }
 
 func (p *pacer) ownRate() float64 {
-	return p.deal.Schedule.Rate * float64(p.own) / float64(p.cycle)
+	return p.spec.Schedule.Rate * float64(p.own) / float64(p.cycle)
 }
 
 func (p *pacer) randomGap() time.Duration {
@@ -74,7 +74,7 @@ func (p *pacer) randomGap() time.Duration {
 }
 
 func (p *pacer) next() {
-	if p.deal.Pacing == backend.Poisson {
+	if p.spec.Pacing == backend.Poisson {
 		p.turn = (p.turn + 1) % p.own
 		p.due += p.randomGap()
 		return
@@ -86,24 +86,24 @@ func (p *pacer) next() {
 
 // skip passes over the requests due before t, and counts them.
 func (p *pacer) skip(t time.Duration) int64 {
-	if p.deal.Pacing == backend.Poisson {
+	if p.spec.Pacing == backend.Poisson {
 		skipped := 1 + int64(math.Round((t-p.due).Seconds()*p.ownRate()))
 		p.due = t + p.randomGap()
 		return skipped
 	}
 	before := p.round*p.own + p.turn
-	p.passed = max(p.deal.Schedule.FirstAt(t), p.number()+1)
+	p.passed = max(p.spec.Schedule.FirstAt(t), p.number()+1)
 	p.seek(p.passed)
 	return p.round*p.own + p.turn - before
 }
 
-// pace queues the requests that fall due before limit, where the deal ends if last.
+// pace queues the requests that fall due before limit, where the spec ends if last.
 func (s *Shard) pace(limit time.Duration, last bool) {
-	s.wakeThinkers(limit)
-	last = last || limit > s.deal.Until
-	for n, end := 0, min(limit, s.deal.Until); s.pacer.due < end && (last || n < perRound); n++ {
+	s.endThinking(limit)
+	last = last || limit > s.spec.Until
+	for n, end := 0, min(limit, s.spec.Until); s.pacer.due < end && (last || n < perRound); n++ {
 		due := s.pacer.due
-		period := s.deal.PeriodAt(due)
+		period := s.spec.PeriodAt(due)
 		if hopeless := s.now - s.config.Timeout; due < hopeless {
 			s.overflow(period, s.pacer.skip(s.periodEnd(due, min(end, hopeless))))
 			continue
@@ -116,19 +116,19 @@ func (s *Shard) pace(limit time.Duration, last bool) {
 			s.pacer.due = forever
 			break
 		}
-		s.ledger.Lateness.Record(s.now - due)
+		s.recording.Lateness.Record(s.now - due)
 		w := s.enqueue(due, s.scheduledUser(), noUser)
-		s.ledger.cell(keyOf(&w.Request)).Requests.Due++
+		s.recording.cell(keyOf(&w.Request)).Requests.Due++
 		s.pacer.next()
 	}
-	if limit > s.deal.Until && !s.ending.begun {
+	if limit > s.spec.Until && !s.ending.begun {
 		s.beginEnding()
 	}
 }
 
 // periodEnd returns when the period that holds t ends, or limit if that is sooner.
 func (s *Shard) periodEnd(t, limit time.Duration) time.Duration {
-	for _, boundary := range [...]time.Duration{s.deal.CountFrom, s.deal.SettledAt} {
+	for _, boundary := range [...]time.Duration{s.spec.CountFrom, s.spec.SettledAt} {
 		if boundary > t {
 			limit = min(limit, boundary)
 		}
@@ -141,21 +141,21 @@ func (s *Shard) overflow(period protocol.Period, due int64) {
 	if n < due {
 		s.pacer.due = forever
 	}
-	cell := s.ledger.cell(backend.Key{Period: period})
+	cell := s.recording.cell(backend.Key{Period: period})
 	cell.Requests.Due += n
 	cell.Requests.Unsent += n
 	cell.Waited += n
-	s.ledger.counts(period).Blame(protocol.CauseUnsent, n)
+	s.recording.counts(period).AddError(protocol.CauseUnsent, n)
 }
 
 // scheduledUser names the user of the schedule's next request. The users that
 // growth added are not in the schedule, so they take their turns here.
 func (s *Shard) scheduledUser() int {
-	if s.deal.MaxUsers == 0 {
-		return s.deal.user(int(s.pacer.turn))
+	if s.spec.MaxUsers == 0 {
+		return s.spec.user(int(s.pacer.turn))
 	}
 	if s.users.turn++; s.users.turn >= s.users.active {
 		s.users.turn = 0
 	}
-	return s.deal.user(s.users.turn)
+	return s.spec.user(s.users.turn)
 }

@@ -18,13 +18,13 @@ type pool struct {
 	conns []*conn     // by position; each is open or on its way there
 	ready ring[*conn] // those with room, in rotation; it may hold some that lost it
 	open  int
-	// untried counts the seats whose first attempt has not ended, and failures the
+	// untried counts the slots whose first attempt has not ended, and failures the
 	// attempts that have failed since one succeeded.
 	untried, failures int
 
-	waiting ring[waiter]
-	again   ring[waiter] // redirected; they go first
-	noted   int          // how many of waiting have been booked as having waited
+	waiting ring[queuedRequest]
+	again   ring[queuedRequest] // redirected; they go first
+	noted   int                 // how many of waiting have been recorded as having waited
 
 	senders  int // only the connections below this position take requests
 	capacity int // the most in flight
@@ -53,7 +53,7 @@ func (s *Shard) setEndpoints(endpoints []protocol.Endpoint) {
 		}
 	}
 	s.fitPools()
-	s.fitUsers(s.deal.Pacing == backend.Closed)
+	s.fitUsers(s.spec.Pacing == backend.Closed)
 }
 
 // reroute moves on what waits for an endpoint that has gone. If the worker knows no
@@ -62,8 +62,8 @@ func (s *Shard) reroute(p *pool) {
 	if s.router == nil {
 		return
 	}
-	move := func(queue func(*pool) *ring[waiter]) {
-		queue(p).keep(func(w *waiter) bool {
+	move := func(queue func(*pool) *ring[queuedRequest]) {
+		queue(p).keep(func(w *queuedRequest) bool {
 			s.router.Route(&w.Request)
 			to := s.pool(w.Endpoint)
 			if to != p {
@@ -72,15 +72,15 @@ func (s *Shard) reroute(p *pool) {
 			return to == p
 		})
 	}
-	move(func(p *pool) *ring[waiter] { return &p.waiting })
-	move(func(p *pool) *ring[waiter] { return &p.again })
+	move(func(p *pool) *ring[queuedRequest] { return &p.waiting })
+	move(func(p *pool) *ring[queuedRequest] { return &p.again })
 	p.noted = p.waiting.len()
 }
 
 func (s *Shard) fitPools() {
 	before := s.window
-	s.window = max(s.deal.Pipeline, 1)
-	if s.deal.Pipeline == 0 && s.config.Traits.Sessions && s.deal.Pacing.Scheduled() {
+	s.window = max(s.spec.Pipeline, 1)
+	if s.spec.Pipeline == 0 && s.config.Description.Sessions && s.spec.Pacing.Scheduled() {
 		s.window = unbounded
 	}
 	for _, p := range s.pools {
@@ -91,15 +91,15 @@ func (s *Shard) fitPools() {
 	}
 }
 
-// fit brings the pool in line with the deal.
+// fit brings the pool in line with the spec.
 func (p *pool) fit() {
 	s := p.shard
-	size := len(s.deal.Seats)
+	size := len(s.spec.Slots)
 	switch {
 	case p.role == protocol.Gone:
 		size = 0
 		s.reroute(p)
-	case s.deal.MaxUsers > 0:
+	case s.spec.MaxUsers > 0:
 		size = max(size, min(len(p.conns), p.maxSize()))
 	}
 	p.resize(size)
@@ -111,7 +111,7 @@ func (p *pool) resize(size int) {
 		last := len(p.conns) - 1
 		c := p.conns[last]
 		p.conns[last], p.conns = nil, p.conns[:last]
-		c.unseat()
+		c.vacate()
 	}
 	for len(p.conns) < size {
 		c := &conn{pool: p, position: int32(len(p.conns)), untried: true}
@@ -120,13 +120,13 @@ func (p *pool) resize(size int) {
 		*s.dialer.queue.push() = c
 	}
 
-	lanes, offered := s.deal.usersBelow(s.deal.lanes()), p.senders
-	if s.deal.MaxUsers > 0 {
-		lanes = size
+	senders, offered := s.spec.usersBelow(s.spec.senders()), p.senders
+	if s.spec.MaxUsers > 0 {
+		senders = size
 	}
-	p.senders, p.capacity = size, max(lanes, 1)*s.window
-	if s.config.Traits.FanOut {
-		p.senders = min(lanes, size)
+	p.senders, p.capacity = size, max(senders, 1)*s.window
+	if s.config.Description.FanOut {
+		p.senders = min(senders, size)
 	}
 	for _, c := range p.conns[min(offered, p.senders):p.senders] {
 		c.offer()
@@ -142,17 +142,17 @@ func (p *pool) tidy() {
 }
 
 // take removes the oldest waiting request.
-func (p *pool) take() *waiter {
+func (p *pool) take() *queuedRequest {
 	p.noted = max(p.noted-1, 0)
 	return p.waiting.pop()
 }
 
 func (p *pool) describe(state *backend.State) {
-	state.Seats += len(p.conns)
+	state.Slots += len(p.conns)
 	state.Untried += p.untried
 	state.Waiting += p.waiting.len()
 	state.InFlight += p.again.len()
-	if s := p.shard; p.isPrimary() && s.window != unbounded && s.deal.usersBelow(s.deal.lanes()) > 0 {
+	if s := p.shard; p.isPrimary() && s.window != unbounded && s.spec.usersBelow(s.spec.senders()) > 0 {
 		state.Window += p.capacity
 	}
 }

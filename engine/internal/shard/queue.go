@@ -11,8 +11,8 @@ import (
 // change of rate, or the end of the run, from making errors out of mere jitter.
 const grace = 50 * time.Millisecond
 
-// A waiter is a request that has no connection yet.
-type waiter struct {
+// A queuedRequest is a request that has no connection yet.
+type queuedRequest struct {
 	protocol.Request
 	owner int32 // the closed-loop user, or noUser
 	// parked marks a request that its own user's window on one endpoint holds back.
@@ -21,11 +21,11 @@ type waiter struct {
 }
 
 // enqueue has the worker choose a request, in its place in the queue.
-func (s *Shard) enqueue(due time.Duration, user int, owner int32) *waiter {
+func (s *Shard) enqueue(due time.Duration, user int, owner int32) *queuedRequest {
 	p := s.pools[0]
 	w := p.waiting.push()
-	*w = waiter{}
-	w.Due, w.Period, w.User, w.owner = due, s.deal.PeriodAt(due), int32(user), owner
+	*w = queuedRequest{}
+	w.Due, w.Period, w.User, w.owner = due, s.spec.PeriodAt(due), int32(user), owner
 	s.worker.Draw(&w.Request)
 	if s.router != nil {
 		s.router.Route(&w.Request)
@@ -36,7 +36,7 @@ func (s *Shard) enqueue(due time.Duration, user int, owner int32) *waiter {
 		w = p.waiting.push()
 		*w = *drawn
 	}
-	w.parked = s.primaries > 1 && owner != noUser && p.failures == 0 && s.deal.Users <= s.deal.Connections &&
+	w.parked = s.primaries > 1 && owner != noUser && p.failures == 0 && s.spec.Users <= s.spec.Connections &&
 		p.inFlight+p.waiting.len() > p.capacity
 	return w
 }
@@ -48,26 +48,26 @@ func (s *Shard) queued() (n int) {
 	return n
 }
 
-// admit books a closed-loop request as due.
-func (s *Shard) admit(w *waiter) {
+// admit records a closed-loop request as due.
+func (s *Shard) admit(w *queuedRequest) {
 	if w.owner == noUser {
 		return
 	}
 	if w.parked {
 		if w.Due = s.now; w.Period != backend.Warmup {
-			w.Period = s.deal.PeriodAt(s.now)
+			w.Period = s.spec.PeriodAt(s.now)
 		}
 	}
-	s.ledger.cell(keyOf(&w.Request)).Requests.Due++
+	s.recording.cell(keyOf(&w.Request)).Requests.Due++
 }
 
-// giveUp books the oldest waiting request as unsent.
+// giveUp records the oldest waiting request as unsent.
 func (s *Shard) giveUp(p *pool) {
 	w := *p.take()
 	w.parked = false
 	s.admit(&w)
-	s.ledger.cell(keyOf(&w.Request)).Requests.Unsent++
-	s.ledger.counts(w.Period).Blame(protocol.CauseUnsent, 1)
+	s.recording.cell(keyOf(&w.Request)).Requests.Unsent++
+	s.recording.counts(w.Period).AddError(protocol.CauseUnsent, 1)
 	s.lastActive = s.now
 	s.release(w.owner)
 }
@@ -84,7 +84,7 @@ func (s *Shard) dropBacklog() {
 
 func (s *Shard) nextExpiry() time.Duration {
 	next := forever
-	if oldest := s.flights.oldest; oldest != nil {
+	if oldest := s.inFlight.oldest; oldest != nil {
 		next = oldest.deadline
 	}
 	for _, p := range s.pools {
@@ -98,15 +98,15 @@ func (s *Shard) nextExpiry() time.Duration {
 	return next
 }
 
-func (s *Shard) patienceEnd(w *waiter) time.Duration {
+func (s *Shard) patienceEnd(w *queuedRequest) time.Duration {
 	return min(w.Due+s.config.Timeout, s.ending.lastCall)
 }
 
 // expire ends the requests whose time is up. Only the replies that came before the
 // last wait began have surely been read, and a stall here is not the target's time-out.
 func (s *Shard) expire(listening time.Duration) {
-	for s.flights.oldest != nil && s.flights.oldest.deadline <= listening {
-		s.timeOut(s.flights.oldest)
+	for s.inFlight.oldest != nil && s.inFlight.oldest.deadline <= listening {
+		s.timeOut(s.inFlight.oldest)
 	}
 	for _, p := range s.pools {
 		for p.waiting.len() > 0 && s.patienceEnd(p.waiting.at(0)) <= s.now {
@@ -114,7 +114,7 @@ func (s *Shard) expire(listening time.Duration) {
 		}
 		for p.again.len() > 0 && p.again.at(0).Sent+s.config.Timeout <= s.now {
 			w := *p.again.pop()
-			s.bookTimeout(&w.Request)
+			s.recordTimeout(&w.Request)
 			s.release(w.owner)
 		}
 	}
@@ -147,13 +147,13 @@ func (s *Shard) finish() {
 	s.readClock()
 	s.beginEnding()
 	s.cancel()
-	for s.flights.oldest != nil {
-		f := s.flights.oldest
-		s.ledger.cell(keyOf(&f.Request)).Requests.Cancelled++
-		s.land(f)
+	for s.inFlight.oldest != nil {
+		f := s.inFlight.oldest
+		s.recording.cell(keyOf(&f.Request)).Requests.Cancelled++
+		s.removeSent(f)
 	}
-	if s.keeper != nil {
-		s.keeper.Finish()
+	if s.tracker != nil {
+		s.tracker.Finish()
 	}
 	s.spread = s.closeAll()
 	for _, p := range s.pools {
@@ -161,7 +161,7 @@ func (s *Shard) finish() {
 			s.giveUp(p)
 		}
 		for p.again.len() > 0 {
-			s.ledger.cell(keyOf(&p.again.pop().Request)).Requests.Cancelled++
+			s.recording.cell(keyOf(&p.again.pop().Request)).Requests.Cancelled++
 		}
 	}
 	s.closeInbox()
@@ -170,4 +170,4 @@ func (s *Shard) finish() {
 }
 
 // measuring reports whether what arrives now is part of the achieved throughput.
-func (s *Shard) measuring() bool { return s.deal.Pacing != backend.Idle && s.now < s.deal.Until }
+func (s *Shard) measuring() bool { return s.spec.Pacing != backend.Idle && s.now < s.spec.Until }

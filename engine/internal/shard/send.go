@@ -28,11 +28,11 @@ func (s *Shard) canSend() bool {
 
 // send writes all that a connection has room for.
 func (s *Shard) send() {
-	for i := 0; i < len(s.chatty); i++ { //nolint:intrange // flushing can add more
-		s.chatty[i].flushControl()
+	for i := 0; i < len(s.controlPending); i++ { //nolint:intrange // flushing can add more
+		s.controlPending[i].flushControl()
 	}
-	clear(s.chatty)
-	s.chatty = s.chatty[:0]
+	clear(s.controlPending)
+	s.controlPending = s.controlPending[:0]
 	for _, p := range s.pools {
 		if p.role == protocol.Gone && p.queued() > 0 {
 			s.reroute(p)
@@ -40,10 +40,10 @@ func (s *Shard) send() {
 		p.send()
 		for ; p.noted < p.waiting.len(); p.noted++ {
 			if w := p.waiting.at(p.noted); !w.parked {
-				s.ledger.cell(keyOf(&w.Request)).Waited++
+				s.recording.cell(keyOf(&w.Request)).Waited++
 			}
 		}
-		if s.deal.MaxUsers > 0 {
+		if s.spec.MaxUsers > 0 {
 			p.grow()
 		}
 	}
@@ -60,7 +60,7 @@ func (p *pool) send() {
 		c := *p.ready.pop()
 		c.offered = false
 		n := min(c.room(), p.capacity-p.inFlight)
-		if s.deal.Pacing.Scheduled() {
+		if s.spec.Pacing.Scheduled() {
 			n = min(n, (p.queued()+rivals-1)/rivals)
 		}
 		if n > 0 {
@@ -82,7 +82,7 @@ func (c *conn) send(n int) {
 		if w == nil {
 			break
 		}
-		f := s.flights.add(w, c, deadline)
+		f := s.inFlight.add(w, c, deadline)
 		c.inFlight++
 		p.inFlight++
 		if c.caller != nil {
@@ -99,7 +99,7 @@ func (c *conn) send(n int) {
 }
 
 // next returns the request to send now, or nil.
-func (p *pool) next() *waiter {
+func (p *pool) next() *queuedRequest {
 	if p.again.len() > 0 {
 		return p.again.pop()
 	}
@@ -113,7 +113,7 @@ func (p *pool) next() *waiter {
 }
 
 // call makes a request through a library, on a goroutine.
-func (c *conn) call(f *flight) {
+func (c *conn) call(f *sentRequest) {
 	s, caller, request := c.pool.shard, c.caller, f.Request
 	ctx, cancel := context.WithCancel(context.Background())
 	f.cancel = cancel
@@ -133,7 +133,7 @@ func (c *conn) called(id uint64, outcome protocol.Outcome) {
 	if r == nil {
 		return
 	}
-	counts := s.ledger.counts(r.Period)
+	counts := s.recording.counts(r.Period)
 	counts.Sent += outcome.Sent
 	counts.Received += outcome.Received
 	for counter, n := range outcome.Counts {

@@ -27,7 +27,7 @@ const (
 // Config is what a shard is started with.
 type Config struct {
 	Workload     protocol.Workload
-	Traits       protocol.Description
+	Description  protocol.Description
 	Driver       driver.Kind
 	Epoch        time.Time // the zero of the run's clock
 	Timeout      time.Duration
@@ -41,16 +41,16 @@ type Config struct {
 
 // A Shard makes part of one target's load.
 type Shard struct {
-	config Config
-	driver driver.Driver
-	worker protocol.Worker
-	router protocol.Router // nil unless the worker is one
-	keeper protocol.Keeper // likewise
+	config  Config
+	driver  driver.Driver
+	worker  protocol.Worker
+	router  protocol.Router          // nil unless the worker is one
+	tracker protocol.DeliveryTracker // likewise
 
 	now     time.Duration
 	reached time.Duration // all that fell due before this has been queued
-	deal    Deal
-	coming  []Deal // dated ahead
+	spec    Spec
+	coming  []Spec // dated ahead
 	window  int    // requests in flight on one connection
 	users   users
 	pacer   pacer
@@ -58,29 +58,29 @@ type Shard struct {
 
 	headStart headStart
 
-	pools     []*pool
-	primaries int
-	flights   flights
-	dialer    dialer
-	parsing   *conn   // whose bytes a codec is reading
-	chatty    []*conn // have control bytes to send
-	leaving   []*conn // retired, with nothing in flight
-	retired   map[*conn]struct{}
-	open      int
-	peak      int
+	pools          []*pool
+	primaries      int
+	inFlight       sentList
+	dialer         dialer
+	parsing        *conn   // whose bytes a codec is reading
+	controlPending []*conn // have control bytes to send
+	leaving        []*conn // retired, with nothing in flight
+	retired        map[*conn]struct{}
+	open           int
+	peak           int
 
 	out, sealed, plain []byte
 	// A connection may keep one of the spares for long. Controls come back within
 	// the round, and may be large: HTTP/2 sends the rest of an upload in them.
 	spares, controls buffers
 
-	ledger, collected *ledger
-	busy, busyAtTick  time.Duration
-	saturated         bool
-	lastActive        time.Duration
-	ticks             int
-	nextTick          time.Duration
-	spread, spreading stats.Spread
+	recording, collected *deltaBuffer
+	busy, busyAtTick     time.Duration
+	saturated            bool
+	lastActive           time.Duration
+	ticks                int
+	nextTick             time.Duration
+	spread, spreading    stats.Spread
 
 	ctx        context.Context // ends with the shard
 	cancel     context.CancelFunc
@@ -91,18 +91,18 @@ type Shard struct {
 	done       chan struct{}
 }
 
-// Start starts a shard, which is idle until it follows a deal.
+// Start starts a shard, which is idle until it follows a spec.
 func Start(config Config) (*Shard, error) {
 	s := &Shard{
 		config:    config,
-		ledger:    newLedger(),
-		collected: newLedger(),
+		recording: newDeltaBuffer(),
+		collected: newDeltaBuffer(),
 		retired:   map[*conn]struct{}{},
 		done:      make(chan struct{}),
 		spares:    buffers{largest: 256 << 10},
 		controls:  buffers{largest: 32 << 20},
 	}
-	s.deal.Until, s.deal.CountFrom, s.pacer.due = forever, forever, forever
+	s.spec.Until, s.spec.CountFrom, s.pacer.due = forever, forever, forever
 	s.ending = ending{lastCall: forever, spentAt: forever}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	started := make(chan error)
@@ -111,7 +111,7 @@ func Start(config Config) (*Shard, error) {
 		var err error
 		s.driver, err = config.Driver.New()
 		if err == nil {
-			s.hire()
+			s.newWorker()
 		}
 		started <- err
 		if err == nil {
@@ -125,11 +125,11 @@ func Start(config Config) (*Shard, error) {
 	return s, nil
 }
 
-func (s *Shard) hire() {
+func (s *Shard) newWorker() {
 	s.readClock()
 	s.worker = s.config.Workload.NewWorker(s)
 	s.router, _ = s.worker.(protocol.Router)
-	s.keeper, _ = s.worker.(protocol.Keeper)
+	s.tracker, _ = s.worker.(protocol.DeliveryTracker)
 	s.setEndpoints([]protocol.Endpoint{{Role: protocol.Primary}})
 }
 
@@ -171,7 +171,7 @@ func (s *Shard) sleep() error {
 }
 
 func (s *Shard) nextAlarm() time.Duration {
-	if len(s.chatty) > 0 || len(s.leaving) > 0 || s.canSend() {
+	if len(s.controlPending) > 0 || len(s.leaving) > 0 || s.canSend() {
 		return s.now
 	}
 	next := min(s.nextTick, s.pacer.due, s.users.thinking.next(), s.dialer.backingOff.next(), s.nextExpiry())
@@ -179,31 +179,31 @@ func (s *Shard) nextAlarm() time.Duration {
 		next = min(next, s.coming[0].At)
 	}
 	if !s.ending.begun {
-		next = min(next, s.deal.Until)
+		next = min(next, s.spec.Until)
 	}
 	return next
 }
 
-// advance queues what has fallen due, and takes up each deal at its date.
+// advance queues what has fallen due, and takes up each spec at its date.
 func (s *Shard) advance() {
 	for len(s.coming) > 0 && s.coming[0].At <= s.now {
-		deal := s.coming[0]
+		spec := s.coming[0]
 		s.coming = s.coming[1:]
-		s.pace(deal.At, true)
-		s.takeUp(deal)
+		s.pace(spec.At, true)
+		s.adopt(spec)
 	}
 	s.pace(s.now+1, false)
 	s.reached = s.now
 }
 
-func (s *Shard) takeUp(deal Deal) {
-	old := s.deal
-	s.deal = deal
-	if deal.Restarts != old.Restarts {
+func (s *Shard) adopt(spec Spec) {
+	old := s.spec
+	s.spec = spec
+	if spec.Restarts != old.Restarts {
 		s.dropBacklog()
 	}
-	if s.config.Traits.FanOut && deal.Share != old.Share {
-		// An agent was lost and the seats have new numbers, but a connection's
+	if s.config.Description.FanOut && spec.Share != old.Share {
+		// An agent was lost and the slots have new numbers, but a connection's
 		// name and group were settled when it opened.
 		for _, p := range s.pools {
 			p.resize(0)
@@ -211,7 +211,7 @@ func (s *Shard) takeUp(deal Deal) {
 	}
 	s.fitPools()
 	s.fitUsers(old.Pacing == backend.Closed)
-	s.pacer.follow(&s.deal, s.deal.from, s.reached, s.config.Rand)
+	s.pacer.follow(&s.spec, s.spec.from, s.reached, s.config.Rand)
 }
 
 func (s *Shard) tendConnections() {
@@ -233,8 +233,8 @@ func (s *Shard) tick() {
 	s.busyAtTick, s.nextTick = s.busy, s.now+tickEvery
 	s.ticks++
 	s.reclaim()
-	if s.keeper != nil {
-		s.keeper.Tick()
+	if s.tracker != nil {
+		s.tracker.Tick()
 	}
 	for c := range s.retired {
 		c.tryLeave()
@@ -254,14 +254,14 @@ func (s *Shard) tick() {
 	}
 }
 
-// Follow gives the shard a deal to take up at its date.
-func (s *Shard) Follow(deal Deal) {
-	// An order that a fleet's network held up is not caught up with in a burst.
+// Apply gives the shard a spec to take up at its date.
+func (s *Shard) Apply(spec Spec) {
+	// A spec that a fleet's network held up is not caught up with in a burst.
 	const stale = 250 * time.Millisecond
-	if deal.from = time.Since(s.config.Epoch); deal.from-deal.At < stale {
-		deal.from = deal.At
+	if spec.from = time.Since(s.config.Epoch); spec.from-spec.At < stale {
+		spec.from = spec.At
 	}
-	s.Post(func() { s.coming = append(s.coming, deal) })
+	s.Post(func() { s.coming = append(s.coming, spec) })
 }
 
 // SetEndpoints replaces the target's endpoints.
@@ -275,9 +275,9 @@ func (s *Shard) Halt() { s.Post(func() { s.halted = true }) }
 // Done is closed when the shard has ended.
 func (s *Shard) Done() <-chan struct{} { return s.done }
 
-// A Report is what a shard has to tell. Its gains are valid until the next Collect.
+// A Report is what a shard has to tell. Its deltas are valid until the next Collect.
 type Report struct {
-	backend.Target
+	backend.TargetUpdate
 	Busy    time.Duration
 	SpentAt time.Duration // when the limit first denied it a request, or backend.Forever
 	Err     error
@@ -298,18 +298,18 @@ func (s *Shard) report() Report {
 		s.advance()
 		s.send()
 	}
-	s.ledger, s.collected = s.collected, s.ledger
+	s.recording, s.collected = s.collected, s.recording
 	state := backend.State{
-		Shards: 1, Reached: s.reached, Following: s.deal.At,
+		Shards: 1, Reached: s.reached, Applied: s.spec.At,
 		Users: s.users.active, Open: s.open, Peak: s.peak,
-		InFlight: s.flights.count, Spread: s.spread, LastActive: s.lastActive,
+		InFlight: s.inFlight.count, Spread: s.spread, LastActive: s.lastActive,
 	}
 	s.peak = s.open
 	for _, p := range s.pools {
 		p.describe(&state)
 	}
-	if s.keeper != nil && s.ending.begun && !s.halted && s.queued() == 0 {
-		state.Pending = s.keeper.Pending()
+	if s.tracker != nil && s.ending.begun && !s.halted && s.queued() == 0 {
+		state.Pending = s.tracker.Pending()
 	}
-	return Report{Target: backend.Target{Gains: s.collected.Gains, State: state}, Busy: s.busy, SpentAt: s.ending.spentAt, Err: s.err}
+	return Report{TargetUpdate: backend.TargetUpdate{Delta: s.collected.Delta, State: state}, Busy: s.busy, SpentAt: s.ending.spentAt, Err: s.err}
 }

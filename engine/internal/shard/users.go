@@ -19,11 +19,11 @@ type users struct {
 	turn     int
 }
 
-// fitUsers brings the users in line with the deal and the connections.
+// fitUsers brings the users in line with the spec and the connections.
 func (s *Shard) fitUsers(wasClosed bool) {
 	before, windowBefore := s.users.active, s.users.window
 	s.users.active, s.users.window = s.admittedUsers(), 0
-	if s.deal.Pacing == backend.Closed && !s.ending.begun {
+	if s.spec.Pacing == backend.Closed && !s.ending.begun {
 		s.users.window = int32(s.window * max(s.primaries, 1))
 	}
 	if wasClosed && (s.users.active < before || s.users.window < windowBefore) {
@@ -44,39 +44,39 @@ func (s *Shard) fitUsers(wasClosed bool) {
 		for user := first; user < s.users.active; user++ {
 			if s.users.going[user] <= depth {
 				s.users.going[user]++
-				s.request(int32(user), max(s.now, s.deal.At))
+				s.request(int32(user), max(s.now, s.spec.At))
 			}
 		}
 	}
 }
 
 // admittedUsers holds new users back until their connections have been tried, so
-// that turning the load up does not book handshakes as latency.
+// that turning the load up does not record handshakes as latency.
 func (s *Shard) admittedUsers() int {
-	wanted, untried := s.deal.usersBelow(s.deal.Users), 0
+	wanted, untried := s.spec.usersBelow(s.spec.Users), 0
 	for _, p := range s.pools {
 		if p.isPrimary() {
 			untried = max(untried, p.untried)
-			if s.deal.MaxUsers > 0 && wanted > 0 {
+			if s.spec.MaxUsers > 0 && wanted > 0 {
 				return max(len(p.conns), wanted)
 			}
 		}
 	}
-	if seats := len(s.deal.Seats); untried > 0 && seats > 0 {
-		tried := max(seats-untried, 0)
-		return min(wanted, max(s.users.active, tried, wanted*tried/seats))
+	if slots := len(s.spec.Slots); untried > 0 && slots > 0 {
+		tried := max(slots-untried, 0)
+		return min(wanted, max(s.users.active, tried, wanted*tried/slots))
 	}
 	return wanted
 }
 
-// request queues a user's next request. It is booked as due only when it leaves
+// request queues a user's next request. It is recorded as due only when it leaves
 // the queue, so that one which is withdrawn was never there.
 func (s *Shard) request(user int32, due time.Duration) {
-	if due >= s.deal.Until || s.spend(s.deal.PeriodAt(due), 1) == 0 {
+	if due >= s.spec.Until || s.spend(s.spec.PeriodAt(due), 1) == 0 {
 		s.users.going[user]--
 		return
 	}
-	s.enqueue(due, s.deal.user(int(user)), user)
+	s.enqueue(due, s.spec.user(int(user)), user)
 }
 
 func (s *Shard) isSurplus(user int32) bool {
@@ -89,15 +89,15 @@ func (s *Shard) release(user int32) {
 	case user == noUser:
 	case s.isSurplus(user):
 		s.users.going[user]--
-	case s.deal.ThinkMax > 0:
-		think := s.deal.ThinkMin + time.Duration(s.config.Rand.Int64N(int64(s.deal.ThinkMax-s.deal.ThinkMin)+1))
+	case s.spec.ThinkMax > 0:
+		think := s.spec.ThinkMin + time.Duration(s.config.Rand.Int64N(int64(s.spec.ThinkMax-s.spec.ThinkMin)+1))
 		s.users.thinking.add(s.now+think, user)
 	default:
 		s.request(user, s.now)
 	}
 }
 
-func (s *Shard) wakeThinkers(limit time.Duration) {
+func (s *Shard) endThinking(limit time.Duration) {
 	for s.users.thinking.next() < limit {
 		thought := s.users.thinking.pop()
 		if s.isSurplus(thought.value) {
@@ -111,7 +111,7 @@ func (s *Shard) wakeThinkers(limit time.Duration) {
 // withdrawSurplus takes back the waiting requests that users may no longer have going.
 func (s *Shard) withdrawSurplus() {
 	for _, p := range s.pools {
-		p.waiting.keep(func(w *waiter) bool {
+		p.waiting.keep(func(w *queuedRequest) bool {
 			if w.owner == noUser || !s.isSurplus(w.owner) {
 				return true
 			}

@@ -77,10 +77,10 @@ func (r Ramp) At(base engine.Load, elapsed time.Duration) (load engine.Load, sta
 			end = min(start+glide, end)
 		}
 		// The value at the middle of a stretch sends as many requests as the line would.
-		base.Gliding = s.glides()
+		base.Ramping = s.glides()
 		return s.at(base, (start+end).Seconds()/2/s.Duration.Seconds()), i, end - elapsed
 	}
-	base.Gliding = false
+	base.Ramping = false
 	return base, len(r), 0
 }
 

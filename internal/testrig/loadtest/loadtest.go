@@ -67,7 +67,7 @@ func Start(t testing.TB, workload protocol.Workload, config engine.Config) *Run 
 }
 
 // Requests makes n requests under a load, and returns the figures.
-func Requests(t testing.TB, workload protocol.Workload, n int64, load engine.Load) engine.Target {
+func Requests(t testing.TB, workload protocol.Workload, n int64, load engine.Load) engine.TargetSnapshot {
 	t.Helper()
 	return Start(t, workload, engine.Config{Requests: n, Load: load}).Wait()
 }
@@ -83,13 +83,13 @@ func Failure(t testing.TB, workload protocol.Workload) string {
 }
 
 // Until waits for the target's figures to meet a condition, and returns them.
-func (r *Run) Until(what string, done func(engine.Target) bool) engine.Target {
+func (r *Run) Until(what string, done func(engine.TargetSnapshot) bool) engine.TargetSnapshot {
 	r.t.Helper()
 	return r.await(what, func(s engine.Snapshot) bool { return len(s.Targets) > 0 && done(s.Targets[0]) }).Targets[0]
 }
 
 // Wait waits for a run with a limit to end, and then is End.
-func (r *Run) Wait() engine.Target {
+func (r *Run) Wait() engine.TargetSnapshot {
 	r.t.Helper()
 	r.await("the end", isDone)
 	return r.End()
@@ -97,7 +97,7 @@ func (r *Run) Wait() engine.Target {
 
 // End stops the run, lets its requests finish, and returns the figures. The test
 // fails if the run did, or if a request is not accounted for.
-func (r *Run) End() engine.Target {
+func (r *Run) End() engine.TargetSnapshot {
 	r.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), testrig.Patience)
 	defer cancel()
@@ -130,7 +130,7 @@ func (r *Run) await(what string, done func(engine.Snapshot) bool) engine.Snapsho
 }
 
 // Counter returns one of the protocol's counters, or -1 if it has no such one.
-func Counter(target engine.Target, name string) int64 {
+func Counter(target engine.TargetSnapshot, name string) int64 {
 	for _, counter := range target.Counters {
 		if counter.Name == name {
 			return counter.Value

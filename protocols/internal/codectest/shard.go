@@ -45,10 +45,10 @@ func (s *Shard) Succeed(r *protocol.Request) { s.OK++; s.End(r.ID) }
 func (s *Shard) Accept(r *protocol.Request) { s.Succeed(r) }
 
 // Fail implements protocol.Shard.
-func (s *Shard) Fail(r *protocol.Request, cause string) { s.Complain(cause); s.End(r.ID) }
+func (s *Shard) Fail(r *protocol.Request, cause string) { s.RecordError(cause); s.End(r.ID) }
 
-// Complain implements protocol.Shard.
-func (s *Shard) Complain(cause string) { s.Causes = append(s.Causes, cause) }
+// RecordError implements protocol.Shard.
+func (s *Shard) RecordError(cause string) { s.Causes = append(s.Causes, cause) }
 
 // Count implements protocol.Shard.
 func (s *Shard) Count(_ *protocol.Request, counter int, n int64) { s.Counters[counter] += n }

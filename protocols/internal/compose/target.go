@@ -40,8 +40,8 @@ func (s *Settings) Options(defaultSize string, own ...option.Option) []option.Op
 		[]option.Option{s.headers.Option()}, s.template.Options(), s.dial.Options())
 }
 
-// A Target is what the common settings come to.
-type Target struct {
+// A Common is what the common settings come to.
+type Common struct {
 	Plan      *fanout.Plan
 	URL       *dial.URL
 	Dialer    *dial.Dialer
@@ -62,8 +62,8 @@ type header struct {
 }
 
 // Target checks the settings and reads their files.
-func (s *Settings) Target(from protocol.Target) (*Target, error) {
-	t := &Target{Plan: &s.Plan, typed: from.URL, size: s.Size, Secrets: redact.URLSecrets(from.URL)}
+func (s *Settings) Target(from protocol.Target) (*Common, error) {
+	t := &Common{Plan: &s.Plan, typed: from.URL, size: s.Size, Secrets: redact.URLSecrets(from.URL)}
 	if len(from.Requests) > 0 {
 		return nil, errors.New("this protocol takes no mix of requests: weigh scenarios instead, as in scenario: echo=9,group=1")
 	}
@@ -86,7 +86,7 @@ func (s *Settings) Target(from protocol.Target) (*Target, error) {
 	return t, t.readHeaders(s.headers, from.Inputs)
 }
 
-func (t *Target) readHeaders(uses dial.Headers, inputs option.Inputs) error {
+func (t *Common) readHeaders(uses dial.Headers, inputs option.Inputs) error {
 	headers, err := uses.Read(inputs)
 	if err != nil {
 		return err
@@ -109,7 +109,7 @@ func (t *Target) readHeaders(uses dial.Headers, inputs option.Inputs) error {
 }
 
 // CompileOpening compiles a text that is written once for each connection.
-func (t *Target) CompileOpening(text string, place template.Place) (Text, error) {
+func (t *Common) CompileOpening(text string, place template.Place) (Text, error) {
 	compiled, err := Compile(t.Templates, text, place)
 	if compiled.Has(Payload) || compiled.Has(To) {
 		return nil, errors.New("{payload} and {to} belong in a message: a connection has {client} and {group}")
@@ -118,7 +118,7 @@ func (t *Target) CompileOpening(text string, place template.Place) (Text, error)
 }
 
 // Describe fills in what follows from the common settings.
-func (t *Target) Describe(name, summary string) protocol.Description {
+func (t *Common) Describe(name, summary string) protocol.Description {
 	d := protocol.Description{
 		Protocol: name, URL: redact.URL(t.typed), Summary: summary,
 		Operations: t.Plan.Operations(), Counters: fanout.Counters(), Secrets: t.Secrets,
@@ -132,26 +132,26 @@ func (t *Target) Describe(name, summary string) protocol.Description {
 }
 
 // Prepare ties the target to a run.
-func (t *Target) Prepare(run protocol.Run) {
+func (t *Common) Prepare(run protocol.Run) {
 	t.run, t.epoch = run, time.Now().UnixNano()-int64(run.Now())
 	t.Templates.Prepare(run)
 }
 
 // MessageValues returns a shard's values for payloads of a size, whose marks take markSize of it.
-func (t *Target) MessageValues(filler []byte, markSize int) Values {
+func (t *Common) MessageValues(filler []byte, markSize int) Values {
 	return Values{Filler: filler[min(markSize, len(filler)):], Epoch: t.epoch}
 }
 
 // SeatValues returns the values for a connection's opening. A seat is its own user
 // and takes its own row of data, again at every reconnection.
-func (t *Target) SeatValues(seat int) *Values {
+func (t *Common) SeatValues(seat int) *Values {
 	request := &protocol.Request{User: int32(seat), Key: uint64(seat), Aux: rand.NewPCG(t.run.Seed(), uint64(seat)).Uint64()}
 	request.Sent = t.run.Now()
 	return &Values{Request: request, Seat: seat, Group: t.Plan.GroupOf(seat), Epoch: t.epoch}
 }
 
 // Opening returns the address, with the scheme http or https, and the headers of a connection.
-func (t *Target) Opening(v *Values) (*url.URL, http.Header, error) {
+func (t *Common) Opening(v *Values) (*url.URL, http.Header, error) {
 	resource := string(t.resource.Append(nil, v))
 	if resource == "" || resource[0] != '/' {
 		resource = "/" + resource
@@ -171,6 +171,6 @@ func (t *Target) Opening(v *Values) (*url.URL, http.Header, error) {
 }
 
 // Names reports whether a connection's URL or headers hold a field.
-func (t *Target) Names(field Field) bool {
+func (t *Common) Names(field Field) bool {
 	return t.resource.Has(field) || slices.ContainsFunc(t.headers, func(h header) bool { return h.value.Has(field) })
 }

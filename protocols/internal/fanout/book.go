@@ -52,7 +52,7 @@ func (b *Book) Keep(worker protocol.Worker) protocol.Worker {
 	}
 	return struct {
 		protocol.Worker
-		protocol.Keeper
+		protocol.DeliveryTracker
 	}{worker, b}
 }
 
@@ -113,7 +113,7 @@ func (b *Book) receive(m *Member, n notice) {
 	}
 	kind := n.Room.kind()
 	if b.roomFor(m, kind) != n.Room {
-		b.shard.Complain(causeMisrouted)
+		b.shard.RecordError(causeMisrouted)
 		return
 	}
 	e := b.entries.byKey[n.Key]

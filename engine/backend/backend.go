@@ -1,5 +1,5 @@
-// Package backend is the contract between the engine's conductor, which keeps the
-// clock and the steps, and the crew that makes the load: the shards of this
+// Package backend is the contract between the engine's coordinator, which keeps the
+// clock and the steps, and the backend that makes the load: the shards of this
 // process, or those of a fleet's agents.
 package backend
 
@@ -14,25 +14,25 @@ import (
 // Forever is a time that never comes.
 const Forever = time.Duration(math.MaxInt64 / 2)
 
-// A Crew carries out orders. Only Prepare runs beside its other methods.
-type Crew interface {
+// A Backend carries out specs. Only Prepare runs beside its other methods.
+type Backend interface {
 	// Now reads the run's clock.
 	Now() time.Duration
-	// Lead is how far ahead an order must be dated to reach every shard in time.
+	// Lead is how far ahead a spec must be dated to reach every shard in time.
 	Lead() time.Duration
 	// Prepare readies the workloads and starts the shards. ctx lasts as long as the run.
 	Prepare(ctx context.Context) error
-	// Follow passes an order on. It does not wait.
-	Follow(Order)
+	// Apply passes a spec on. It does not wait.
+	Apply(LoadSpec)
 	// Collect returns what has happened since the last call, and is valid until the next.
-	Collect() Tally
+	Collect() Collected
 	// Halt cancels what is in flight and closes everything. A last Collect follows.
 	Halt()
 }
 
-// An Order is the whole wanted state, so a later one makes up for any that was lost.
+// A LoadSpec is the whole wanted state, so a later one makes up for any that was lost.
 // Its counts are over all agents, and its times are on the run's clock.
-type Order struct {
+type LoadSpec struct {
 	At    time.Duration // when it takes effect
 	Share Share         // the part that is for this process
 
@@ -63,8 +63,8 @@ type Pacing uint8
 const (
 	Idle     Pacing = iota // nothing: connections are only held
 	Closed                 // a reply, and think time
-	Interval               // the schedule, dealt over the users
-	Even                   // the schedule, dealt over the users that have a connection
+	Interval               // the schedule, spread over the users
+	Even                   // the schedule, spread over the users that have a connection
 	Poisson                // chance, at the schedule's rate
 )
 
@@ -107,7 +107,7 @@ func (s Schedule) Due(k int64) time.Duration {
 const Warmup protocol.Period = 0
 
 // PeriodAt returns the period of a request that falls due at t.
-func (o *Order) PeriodAt(t time.Duration) protocol.Period {
+func (o *LoadSpec) PeriodAt(t time.Duration) protocol.Period {
 	switch {
 	case t < o.CountFrom:
 		return Warmup
@@ -120,7 +120,7 @@ func (o *Order) PeriodAt(t time.Duration) protocol.Period {
 // StepOf takes apart a period other than Warmup.
 func StepOf(p protocol.Period) (step int, settled bool) { return int(p >> 1), p&1 == 1 }
 
-// A Share is an agent's part of an order: every Of-th connection, from Index on.
+// A Share is an agent's part of a spec: every Of-th connection, from Index on.
 type Share struct{ Index, Of int }
 
 // Whole is the share of a process that is no fleet's agent.
@@ -131,13 +131,13 @@ func (s Share) Part(total int64) int64 {
 	return (total + int64(s.Of-1-s.Index)) / int64(s.Of)
 }
 
-// A Member is a process's place in a run.
-type Member struct {
+// A Placement is a process's place in a run.
+type Placement struct {
 	Share Share     // as it was at the start
 	Epoch time.Time // the zero of the run's clock
 	// Peers returns the way to a target's workloads on the other agents. It may be nil.
 	Peers func(target int) protocol.Peers
 }
 
-// Handful is the number of connections that is worth a shard of its own.
-const Handful = 10
+// ConnsPerShard is the number of connections that is worth a shard of its own.
+const ConnsPerShard = 10

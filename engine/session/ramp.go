@@ -8,16 +8,16 @@ import (
 	"github.com/knee/knee/engine/session/ramp"
 )
 
-// A flight is a ramp under way.
-type flight struct {
+// An activeRamp is a ramp under way.
+type activeRamp struct {
 	ramp    ramp.Ramp
 	stage   int
 	over    bool // it has ended, or been taken over
 	endsRun bool
 }
 
-// fly sets the load that the ramp wants now, and returns how long that holds.
-func (s *Session) fly(now engine.Snapshot) time.Duration {
+// advanceRamp sets the load that the ramp wants now, and returns how long that holds.
+func (s *Session) advanceRamp(now engine.Snapshot) time.Duration {
 	f := s.ramp
 	if f.over || s.load.Paused || now.Phase != engine.Running {
 		return tick
@@ -40,7 +40,7 @@ func (s *Session) fly(now engine.Snapshot) time.Duration {
 }
 
 // release leaves a knob to the user. Once it has none left, the ramp no longer ends the run.
-func (f *flight) release(k engine.Knob) {
+func (f *activeRamp) release(k engine.Knob) {
 	if f == nil || f.over || !slices.Contains(f.ramp.Knobs(), k) {
 		return
 	}
@@ -49,7 +49,7 @@ func (f *flight) release(k engine.Knob) {
 	}
 }
 
-func (f *flight) state(now engine.Snapshot) *RampState {
+func (f *activeRamp) state(now engine.Snapshot) *RampState {
 	stage := min(f.stage, len(f.ramp)-1)
 	state := &RampState{Stage: stage + 1, Stages: len(f.ramp), Name: f.ramp[stage].Name, Duration: f.ramp.Duration()}
 	if measuring(now.Phase) {

@@ -18,25 +18,25 @@ const (
 	drainSlack = time.Second
 )
 
-// A conductor keeps a run's clock and steps, and turns the wanted load into orders
-// for a crew. It is the Controller of local runs and of fleets alike.
-type conductor struct {
-	config Config
-	crew   backend.Crew
-	cancel context.CancelFunc // ends the workloads' background work
-	nudge  chan struct{}
-	done   chan struct{}
+// A coordinator keeps a run's clock and steps, and turns the wanted load into specs
+// for a backend. It is the Controller of local runs and of fleets alike.
+type coordinator struct {
+	config  Config
+	backend backend.Backend
+	cancel  context.CancelFunc // ends the workloads' background work
+	nudge   chan struct{}
+	done    chan struct{}
 
-	mu      lock
-	phase   Phase
-	failure string
-	load    Load
-	clock   runClock
-	spawner spawner
-	order   backend.Order // the latest
-	targets []*account
-	tally   backend.Tally // the latest, for all but its gains
-	age     time.Duration
+	mu        lock
+	phase     Phase
+	failure   string
+	load      Load
+	clock     runClock
+	spawner   spawner
+	spec      backend.LoadSpec // the latest
+	targets   []*targetTotals
+	collected backend.Collected // the latest, for all but its deltas
+	age       time.Duration
 
 	opened   int64         // connections, at the last look
 	openedAt time.Duration // when that figure last rose
@@ -51,10 +51,10 @@ type lock chan struct{}
 func (l lock) Lock()   { l <- struct{}{} }
 func (l lock) Unlock() { <-l }
 
-func (c *conductor) run(ctx context.Context) {
+func (c *coordinator) run(ctx context.Context) {
 	defer close(c.done)
 	defer c.cancel()
-	err := c.crew.Prepare(ctx)
+	err := c.backend.Prepare(ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err != nil && !c.halting {
@@ -73,40 +73,40 @@ func (c *conductor) run(ctx context.Context) {
 		}
 		c.mu.Lock()
 		c.collect()
-		c.conduct()
+		c.advance()
 	}
 	c.halt()
 }
 
-func (c *conductor) fail(cause string) { c.failure, c.halting = cause, true }
+func (c *coordinator) fail(cause string) { c.failure, c.halting = cause, true }
 
-func (c *conductor) wake() {
+func (c *coordinator) wake() {
 	select {
 	case c.nudge <- struct{}{}:
 	default:
 	}
 }
 
-func (c *conductor) loaded() bool { return c.phase == WarmingUp || c.phase == Running }
+func (c *coordinator) loaded() bool { return c.phase == WarmingUp || c.phase == Running }
 
-func (c *conductor) pollIn() time.Duration {
+func (c *coordinator) pollIn() time.Duration {
 	if !c.loaded() {
 		return eagerPoll
 	}
-	now := c.crew.Now()
-	wait := min(usualPoll, max(c.order.Until-now, eagerPoll))
+	now := c.backend.Now()
+	wait := min(usualPoll, max(c.spec.Until-now, eagerPoll))
 	if !c.spawner.arrived(c.load) && !c.load.Paused {
-		wait = min(wait, max(c.spawner.next-now-c.crew.Lead(), eagerPoll, c.crew.Lead()/2))
+		wait = min(wait, max(c.spawner.next-now-c.backend.Lead(), eagerPoll, c.backend.Lead()/2))
 	}
 	return wait
 }
 
-// collect books the crew's tally. The figures then stand as of c.age.
-func (c *conductor) collect() {
-	c.tally = c.crew.Collect()
-	age := c.crew.Now()
+// collect records the backend's collection. The figures then stand as of c.age.
+func (c *coordinator) collect() {
+	c.collected = c.backend.Collect()
+	age := c.backend.Now()
 	for i, target := range c.targets {
-		target.add(c.tally.Targets[i])
+		target.add(c.collected.Targets[i])
 		if c.phase != Preparing && target.state.Shards > 0 {
 			age = min(age, target.state.Reached)
 		}
@@ -119,15 +119,15 @@ func (c *conductor) collect() {
 	if c.phase == WarmingUp && c.clock.warm(c.age) {
 		c.phase = Running
 	}
-	if c.loaded() && c.age >= c.order.Until {
+	if c.loaded() && c.age >= c.spec.Until {
 		c.phase = Draining
 	}
 }
 
-// conduct moves the run on, by what the last tally showed.
-func (c *conductor) conduct() {
-	if c.tally.Failure != "" {
-		c.fail(c.tally.Failure)
+// advance moves the run on, by what the last collection showed.
+func (c *coordinator) advance() {
+	if c.collected.Failure != "" {
+		c.fail(c.collected.Failure)
 	}
 	for _, target := range c.targets {
 		if cause, ok := target.unreachable(); ok {
@@ -150,7 +150,7 @@ func (c *conductor) conduct() {
 	}
 }
 
-func (c *conductor) every(holds func(backend.State) bool) bool {
+func (c *coordinator) every(holds func(backend.State) bool) bool {
 	for _, target := range c.targets {
 		if !holds(target.state) {
 			return false
@@ -161,7 +161,7 @@ func (c *conductor) every(holds func(backend.State) bool) bool {
 
 // allSpent stops the measurement of each target that has had its requests, so that
 // a slower one beside it does not lower its rate.
-func (c *conductor) allSpent() bool {
+func (c *coordinator) allSpent() bool {
 	all := true
 	for _, target := range c.targets {
 		if s := target.state; s.Unspent > 0 || s.InFlight+s.Waiting > 0 {
@@ -173,14 +173,14 @@ func (c *conductor) allSpent() bool {
 	return all
 }
 
-func (c *conductor) lastActive() (last time.Duration) {
+func (c *coordinator) lastActive() (last time.Duration) {
 	for _, target := range c.targets {
 		last = max(last, target.state.LastActive)
 	}
 	return last
 }
 
-func (c *conductor) connect() {
+func (c *coordinator) connect() {
 	for i, workload := range c.config.Workloads {
 		c.targets[i].about = workload.Describe()
 	}
@@ -193,7 +193,7 @@ func (c *conductor) connect() {
 	c.change(c.load, true)
 }
 
-func (c *conductor) connected() bool {
+func (c *coordinator) connected() bool {
 	var opened int64
 	reached := true
 	for _, target := range c.targets {
@@ -204,39 +204,39 @@ func (c *conductor) connected() bool {
 		c.opened, c.openedAt = opened, c.age
 	}
 	return reached && c.age-c.openedAt >= stragglerWait ||
-		c.every(func(s backend.State) bool { return s.Following >= c.order.At && s.Untried == 0 })
+		c.every(func(s backend.State) bool { return s.Applied >= c.spec.At && s.Untried == 0 })
 }
 
-func (c *conductor) begin() {
+func (c *coordinator) begin() {
 	c.phase = Running
 	if c.config.Warmup > 0 {
 		c.phase = WarmingUp
 	}
 	c.spawner.next = c.date()
-	c.change(c.load, c.order.Step == 0)
+	c.change(c.load, c.spec.Step == 0)
 }
 
 // end stops the measurement at the given time, and the load as soon as can be.
-func (c *conductor) end(at time.Duration) {
+func (c *coordinator) end(at time.Duration) {
 	c.clock.set(false, at)
 	c.phase = Draining
-	c.order.At = c.date()
-	c.order.Until = min(c.order.Until, c.order.At)
-	c.crew.Follow(c.order)
+	c.spec.At = c.date()
+	c.spec.Until = min(c.spec.Until, c.spec.At)
+	c.backend.Apply(c.spec)
 }
 
-func (c *conductor) drained() bool {
-	return c.crew.Now() > c.order.Until+c.config.Timeout+drainSlack || c.every(func(s backend.State) bool {
-		return s.Reached >= c.order.Until && s.InFlight+s.Waiting+s.Pending == 0
+func (c *coordinator) drained() bool {
+	return c.backend.Now() > c.spec.Until+c.config.Timeout+drainSlack || c.every(func(s backend.State) bool {
+		return s.Reached >= c.spec.Until && s.InFlight+s.Waiting+s.Pending == 0
 	})
 }
 
-func (c *conductor) halt() {
+func (c *coordinator) halt() {
 	if c.loaded() {
-		c.clock.set(false, c.crew.Now())
+		c.clock.set(false, c.backend.Now())
 	}
 	c.phase = Draining
-	c.crew.Halt()
+	c.backend.Halt()
 	c.collect()
-	c.age, c.phase = c.crew.Now(), Done
+	c.age, c.phase = c.backend.Now(), Done
 }

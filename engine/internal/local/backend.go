@@ -1,5 +1,5 @@
-// Package local is the crew of one process: it prepares the workloads, deals each
-// order to the shards and adds up their figures.
+// Package local is the backend of one process: it prepares the workloads, splits each
+// spec among the shards and adds up their figures.
 package local
 
 import (
@@ -17,12 +17,12 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// usageEvery spaces the readings of /proc, which cost more than a tally.
+// usageEvery spaces the readings of /proc, which cost more than a collection.
 const usageEvery = 500 * time.Millisecond
 
-// Config is engine.Config as far as it concerns a crew.
+// Config is engine.Config as far as it concerns a backend.
 type Config struct {
-	backend.Member
+	backend.Placement
 	Workloads []protocol.Workload
 	Driver    driver.Kind
 	Timeout   time.Duration
@@ -32,10 +32,10 @@ type Config struct {
 	Seed      uint64
 }
 
-// Crew implements backend.Crew.
-type Crew struct {
+// Backend implements backend.Backend.
+type Backend struct {
 	config  Config
-	targets []*target
+	targets []*targetRun
 	files   *atomic.Int64 // left for connections; nil without a limit
 
 	cpuAtStart time.Duration
@@ -47,27 +47,27 @@ type Crew struct {
 	started  bool
 }
 
-// New returns a crew that has yet to be prepared.
-func New(config Config) *Crew {
+// New returns a backend that has yet to be prepared.
+func New(config Config) *Backend {
 	if config.Driver.New == nil {
 		config.Driver = driver.Kinds()[0]
 	}
-	c := &Crew{config: config, cpuAtStart: machine.CPU()}
+	c := &Backend{config: config, cpuAtStart: machine.CPU()}
 	for i, workload := range config.Workloads {
-		c.targets = append(c.targets, &target{crew: c, index: i, workload: workload, traits: workload.Describe()})
+		c.targets = append(c.targets, &targetRun{backend: c, index: i, workload: workload, description: workload.Describe()})
 	}
 	return c
 }
 
-// Now implements backend.Crew.
-func (c *Crew) Now() time.Duration { return time.Since(c.config.Epoch) }
+// Now implements backend.Backend.
+func (c *Backend) Now() time.Duration { return time.Since(c.config.Epoch) }
 
-// Lead implements backend.Crew.
-func (c *Crew) Lead() time.Duration { return 2 * time.Millisecond }
+// Lead implements backend.Backend.
+func (c *Backend) Lead() time.Duration { return 2 * time.Millisecond }
 
-// Prepare implements backend.Crew.
-func (c *Crew) Prepare(ctx context.Context) error {
-	// Shards that wait for a core book that wait as latency, and hundreds stall the process.
+// Prepare implements backend.Backend.
+func (c *Backend) Prepare(ctx context.Context) error {
+	// Shards that wait for a core record that wait as latency, and hundreds stall the process.
 	if most := max(16, 2*machine.Cores()); c.config.Threads > most {
 		return fmt.Errorf("%d threads would only wait for each other on this machine: give --threads at most %d, or leave it out", c.config.Threads, most)
 	}
@@ -92,29 +92,29 @@ func (c *Crew) Prepare(ctx context.Context) error {
 	return err
 }
 
-// Follow implements backend.Crew.
-func (c *Crew) Follow(order backend.Order) {
+// Apply implements backend.Backend.
+func (c *Backend) Apply(spec backend.LoadSpec) {
 	for _, t := range c.targets {
-		t.follow(order)
+		t.apply(spec)
 	}
 }
 
-// Collect implements backend.Crew.
-func (c *Crew) Collect() backend.Tally {
+// Collect implements backend.Backend.
+func (c *Backend) Collect() backend.Collected {
 	c.mu.Lock()
-	tally, started := backend.Tally{Progress: c.progress}, c.started
+	collected, started := backend.Collected{Progress: c.progress}, c.started
 	c.mu.Unlock()
-	tally.Generator = c.generator()
-	tally.Targets = make([]backend.Target, len(c.targets))
+	collected.Generator = c.generator()
+	collected.Targets = make([]backend.TargetUpdate, len(c.targets))
 	if started {
 		for _, t := range c.targets {
-			t.collect(&tally)
+			t.collect(&collected)
 		}
 	}
-	return tally
+	return collected
 }
 
-func (c *Crew) generator() stats.Generator {
+func (c *Backend) generator() stats.Generator {
 	if c.config.Driver.Simulated {
 		return stats.Generator{Driver: c.config.Driver.Name, Cores: max(c.config.Threads, 1)}
 	}
@@ -128,8 +128,8 @@ func (c *Crew) generator() stats.Generator {
 	}
 }
 
-// Halt implements backend.Crew.
-func (c *Crew) Halt() {
+// Halt implements backend.Backend.
+func (c *Backend) Halt() {
 	for _, t := range c.targets {
 		for _, s := range t.shards {
 			s.Halt()

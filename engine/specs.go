@@ -12,13 +12,13 @@ import (
 // ratePerShard is how much of a rate one shard is given before growth uses another.
 const ratePerShard = 20_000
 
-// date returns the soonest time for a new order. Each is later than the one before.
-func (c *conductor) date() time.Duration { return max(c.crew.Now()+c.crew.Lead(), c.order.At+1) }
+// date returns the soonest time for a new spec. Each is later than the one before.
+func (c *coordinator) date() time.Duration { return max(c.backend.Now()+c.backend.Lead(), c.spec.At+1) }
 
-func (c *conductor) step() *Step { return c.targets[0].steps.current() }
+func (c *coordinator) step() *Step { return c.targets[0].steps.current() }
 
 // change makes load the wanted one.
-func (c *conductor) change(load Load, newStep bool) {
+func (c *coordinator) change(load Load, newStep bool) {
 	at, old := c.date(), c.load
 	c.load = load
 	c.clock.set(c.loaded() && !load.Paused, at)
@@ -26,8 +26,8 @@ func (c *conductor) change(load Load, newStep bool) {
 	if c.phase != Connecting || load.SpawnRate == 0 {
 		c.spawner.move(load, at)
 	}
-	if load.Paused || !load.Gliding && (load.Rate != old.Rate || load.Interval != old.Interval) {
-		c.order.Restarts++
+	if load.Paused || !load.Ramping && (load.Rate != old.Rate || load.Interval != old.Interval) {
+		c.spec.Restarts++
 	}
 	if newStep {
 		c.beginStep(at)
@@ -40,9 +40,9 @@ func (c *conductor) change(load Load, newStep bool) {
 }
 
 // keepMoving spawns, cuts steps by time, and marks the loss of an agent.
-func (c *conductor) keepMoving() {
+func (c *coordinator) keepMoving() {
 	at := c.date()
-	if at >= c.order.Until {
+	if at >= c.spec.Until {
 		return
 	}
 	moved, step := c.spawner.move(c.load, at), c.step()
@@ -57,9 +57,9 @@ func (c *conductor) keepMoving() {
 
 // noteLoss reports whether an agent has just been lost, and then marks the steps
 // that lacked its share.
-func (c *conductor) noteLoss(at time.Duration) bool {
+func (c *coordinator) noteLoss(at time.Duration) bool {
 	var silences []time.Duration
-	for _, agent := range c.tally.Agents {
+	for _, agent := range c.collected.Agents {
 		if agent.Lost {
 			silences = append(silences, agent.Silence)
 		}
@@ -76,11 +76,11 @@ func (c *conductor) noteLoss(at time.Duration) bool {
 	return true
 }
 
-func (c *conductor) moving() bool { return c.load.Gliding || !c.spawner.arrived(c.load) }
+func (c *coordinator) moving() bool { return c.load.Ramping || !c.spawner.arrived(c.load) }
 
-func (c *conductor) beginStep(at time.Duration) {
-	c.order.Step++
-	step := Step{ID: c.order.Step, Load: c.load, Start: c.clock.measured(at), Moving: c.moving()}
+func (c *coordinator) beginStep(at time.Duration) {
+	c.spec.Step++
+	step := Step{ID: c.spec.Step, Load: c.load, Start: c.clock.measured(at), Moving: c.moving()}
 	step.Users, step.Connections = c.spawner.users, c.spawner.connections
 	if !step.Moving {
 		step.Settling = cmp.Or(c.load.Settle, defaultSettle)
@@ -90,41 +90,41 @@ func (c *conductor) beginStep(at time.Duration) {
 	}
 }
 
-// issue sends the crew the whole wanted state.
-func (c *conductor) issue(at time.Duration) {
+// issue sends the backend the whole wanted state.
+func (c *coordinator) issue(at time.Duration) {
 	load, step := c.load, c.step()
-	order := backend.Order{
-		At: at, Share: backend.Whole, Restarts: c.order.Restarts, Step: step.ID,
+	spec := backend.LoadSpec{
+		At: at, Share: backend.Whole, Restarts: c.spec.Restarts, Step: step.ID,
 		Users: c.spawner.users, Connections: c.spawner.connections,
 		SpawnRate: load.SpawnRate, Pipeline: load.Pipeline, GrowFrom: c.growFrom(),
 		ThinkMin: load.ThinkMin, ThinkMax: load.ThinkMax,
-		Schedule:  backend.Schedule{At: at, Position: c.order.Schedule.PositionAt(at)},
+		Schedule:  backend.Schedule{At: at, Position: c.spec.Schedule.PositionAt(at)},
 		CountFrom: c.clock.when(0), SettledAt: c.clock.when(step.Start + step.Settling), Until: c.clock.end(),
 	}
-	order.WantedUsers, order.WantedConnections = load.counts()
+	spec.WantedUsers, spec.WantedConnections = load.counts()
 	switch {
 	case !c.clock.ticking:
-		order.Pacing = backend.Idle
+		spec.Pacing = backend.Idle
 	case load.Rate > 0 && load.Poisson:
-		order.Pacing, order.Schedule.Rate = backend.Poisson, load.Rate
+		spec.Pacing, spec.Schedule.Rate = backend.Poisson, load.Rate
 	case load.Rate > 0:
-		order.Pacing, order.Schedule.Rate = backend.Even, load.Rate
+		spec.Pacing, spec.Schedule.Rate = backend.Even, load.Rate
 	case load.Interval > 0:
-		order.Pacing, order.Schedule.Rate = backend.Interval, float64(order.Users)/load.Interval.Seconds()
+		spec.Pacing, spec.Schedule.Rate = backend.Interval, float64(spec.Users)/load.Interval.Seconds()
 	default:
-		order.Pacing = backend.Closed
+		spec.Pacing = backend.Closed
 	}
-	c.order = order
-	c.crew.Follow(order)
+	c.spec = spec
+	c.backend.Apply(spec)
 }
 
 // growFrom returns the connections that growth under a rate starts from, or 0: a
 // handful for each shard that the rate calls for, and some for every agent.
-func (c *conductor) growFrom() int {
+func (c *coordinator) growFrom() int {
 	if c.load.Rate == 0 || c.load.Users != Follow || c.load.Connections != Follow || c.load.UserShare > 0 {
 		return 0
 	}
 	shards := min(int(math.Ceil(c.load.Rate/ratePerShard)), max(c.targets[0].state.Shards, 1))
-	from := backend.Handful * max(shards, len(c.tally.Agents))
+	from := backend.ConnsPerShard * max(shards, len(c.collected.Agents))
 	return min(from, cmp.Or(c.config.MaxUsers, from))
 }

@@ -5,38 +5,38 @@ import (
 	"time"
 )
 
-// A flight is a request that has been sent. It is on two lists: the shard's, by
+// A sentRequest is a request that has been sent. It is on two lists: the shard's, by
 // age, which with one time-out for all is also by deadline, and its connection's.
-type flight struct {
-	waiter
+type sentRequest struct {
+	queuedRequest
 	deadline time.Duration
 	conn     *conn
 	cancel   context.CancelFunc // of a call
 
-	older, newer  *flight
-	ahead, behind *flight
+	older, newer  *sentRequest
+	ahead, behind *sentRequest
 	index         uint32
 }
 
-// flights recycles them and finds them by ID: a serial number above an index.
-type flights struct {
-	all            []*flight
-	free           *flight // linked by newer
-	oldest, newest *flight
+// sentList recycles them and finds them by ID: a serial number above an index.
+type sentList struct {
+	all            []*sentRequest
+	free           *sentRequest // linked by newer
+	oldest, newest *sentRequest
 	count          int
 	serial         uint32
 }
 
-func (fs *flights) add(w *waiter, c *conn, deadline time.Duration) *flight {
+func (fs *sentList) add(w *queuedRequest, c *conn, deadline time.Duration) *sentRequest {
 	f := fs.free
 	if f == nil {
-		f = &flight{index: uint32(len(fs.all))}
+		f = &sentRequest{index: uint32(len(fs.all))}
 		fs.all = append(fs.all, f)
 	}
 	fs.free = f.newer
 	fs.serial = max(fs.serial+1, 1)
 	fs.count++
-	f.waiter, f.conn, f.deadline = *w, c, deadline
+	f.queuedRequest, f.conn, f.deadline = *w, c, deadline
 	f.ID = uint64(fs.serial)<<32 | uint64(f.index)
 
 	f.older, f.newer = fs.newest, nil
@@ -57,15 +57,15 @@ func (fs *flights) add(w *waiter, c *conn, deadline time.Duration) *flight {
 	return f
 }
 
-// find returns nil for a flight that has ended, or an ID that a target made up.
-func (fs *flights) find(id uint64) *flight {
+// find returns nil for a request that has ended, or an ID that a target made up.
+func (fs *sentList) find(id uint64) *sentRequest {
 	if index := int(uint32(id)); index < len(fs.all) && fs.all[index].ID == id && fs.all[index].conn != nil {
 		return fs.all[index]
 	}
 	return nil
 }
 
-func (fs *flights) remove(f *flight) {
+func (fs *sentList) remove(f *sentRequest) {
 	if f.older == nil {
 		fs.oldest = f.newer
 	} else {

@@ -8,21 +8,21 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// A ledger holds what a shard has booked since it was last collected. A shard has
+// A deltaBuffer holds what a shard has recorded since it was last collected. A shard has
 // two and writes in one while the other is read, so neither side waits.
-type ledger struct {
-	backend.Gains
+type deltaBuffer struct {
+	backend.Delta
 	index  map[backend.Key]*stats.Stats
 	recent [32]backend.Cell // spares most look-ups in index
 }
 
-func newLedger() *ledger { return &ledger{index: map[backend.Key]*stats.Stats{}} }
+func newDeltaBuffer() *deltaBuffer { return &deltaBuffer{index: map[backend.Key]*stats.Stats{}} }
 
 func keyOf(r *protocol.Request) backend.Key {
 	return backend.Key{Period: r.Period, Op: r.Op, Endpoint: r.Endpoint, Status: r.Status}
 }
 
-func (l *ledger) cell(key backend.Key) *stats.Stats {
+func (l *deltaBuffer) cell(key backend.Key) *stats.Stats {
 	hash := uint(key.Period)*13 + uint(key.Op)*7 + uint(key.Endpoint) + uint(key.Status)*3
 	recent := &l.recent[hash%uint(len(l.recent))]
 	if recent.Key != key || recent.Stats == nil {
@@ -31,7 +31,7 @@ func (l *ledger) cell(key backend.Key) *stats.Stats {
 	return recent.Stats
 }
 
-func (l *ledger) find(key backend.Key) *stats.Stats {
+func (l *deltaBuffer) find(key backend.Key) *stats.Stats {
 	cell := l.index[key]
 	if cell == nil {
 		cell = new(stats.Stats)
@@ -41,15 +41,15 @@ func (l *ledger) find(key backend.Key) *stats.Stats {
 	return cell
 }
 
-func (l *ledger) counts(period protocol.Period) *backend.Counts {
+func (l *deltaBuffer) counts(period protocol.Period) *backend.Counts {
 	if period == backend.Warmup {
 		return &l.Warmup
 	}
 	return &l.Counted
 }
 
-// reset empties the ledger and forgets the cells that have gone out of use.
-func (l *ledger) reset() {
+// reset empties the buffer and forgets the cells that have gone out of use.
+func (l *deltaBuffer) reset() {
 	clear(l.recent[:])
 	l.Cells = slices.DeleteFunc(l.Cells, func(cell backend.Cell) bool {
 		unused := cell.Stats.Empty()

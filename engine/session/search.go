@@ -7,9 +7,9 @@ import (
 	"github.com/knee/knee/engine"
 )
 
-// A hunt is a search under way. It is the search's controller: it keeps a pause in
+// An activeSearch is a search under way. It is the search's controller: it keeps a pause in
 // force, and shuts the search out once the user has taken over.
-type hunt struct {
+type activeSearch struct {
 	engine.Controller
 	session   *Session
 	cancel    context.CancelFunc
@@ -17,7 +17,7 @@ type hunt struct {
 	abandoned bool
 }
 
-func (h *hunt) SetLoad(load engine.Load) error {
+func (h *activeSearch) SetLoad(load engine.Load) error {
 	s := h.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -28,7 +28,7 @@ func (h *hunt) SetLoad(load engine.Load) error {
 	return s.setLoad(load)
 }
 
-func (h *hunt) abandon() {
+func (h *activeSearch) abandon() {
 	h.abandoned = true
 	h.cancel()
 }
@@ -62,7 +62,7 @@ func (s *Session) Find(by engine.Knob) error {
 func (s *Session) startSearch(search engine.Search, endsRun bool) {
 	search = s.config.search(search)
 	ctx, cancel := context.WithCancel(context.Background())
-	h := &hunt{Controller: s.controller, session: s, cancel: cancel, done: make(chan struct{})}
+	h := &activeSearch{Controller: s.controller, session: s, cancel: cancel, done: make(chan struct{})}
 	s.search = h
 	s.finding = &engine.Finding{By: search.By, Objective: search.Objective, Text: "Starting the search"}
 	go func() {

@@ -7,24 +7,24 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// A Tally is a crew's answer to Collect.
-type Tally struct {
-	Targets   []Target
+// Collected is a backend's answer to Collect.
+type Collected struct {
+	Targets   []TargetUpdate
 	Progress  stats.Progress
 	Generator stats.Generator
 	Agents    []stats.Agent
-	// Failure says why the crew cannot go on.
+	// Failure says why the backend cannot go on.
 	Failure string
 }
 
-// Target is one target's part of a tally.
-type Target struct {
-	Gains Gains
+// TargetUpdate is one target's part of a collection.
+type TargetUpdate struct {
+	Delta Delta
 	State State
 }
 
-// Gains are the figures that add up over time.
-type Gains struct {
+// Delta are the figures that add up over time.
+type Delta struct {
 	Cells           []Cell
 	Warmup, Counted Counts
 	Connections     stats.Connections
@@ -32,7 +32,7 @@ type Gains struct {
 }
 
 // Add merges other into g. Cells are shared, and may then repeat a key.
-func (g *Gains) Add(other Gains) {
+func (g *Delta) Add(other Delta) {
 	g.Cells = append(g.Cells, other.Cells...)
 	g.Warmup.Add(other.Warmup)
 	g.Counted.Add(other.Counted)
@@ -40,7 +40,7 @@ func (g *Gains) Add(other Gains) {
 	g.Lateness.Add(other.Lateness)
 }
 
-// A Cell holds the outcomes that have everything in common. A shard books each in
+// A Cell holds the outcomes that have everything in common. A shard records each in
 // one cell; totals, steps and tables are sums of cells.
 type Cell struct {
 	Key   Key
@@ -53,7 +53,7 @@ type Key struct {
 	Op, Endpoint, Status uint16
 }
 
-// Counts are the gains that belong to no cell.
+// Counts are the deltas that belong to no cell.
 type Counts struct {
 	Errors         map[string]int64 // by cause
 	Counters       []int64
@@ -66,8 +66,8 @@ const (
 	otherCauses = "errors of too many kinds to list"
 )
 
-// Blame counts n errors.
-func (c *Counts) Blame(cause string, n int64) {
+// AddError counts n errors.
+func (c *Counts) AddError(cause string, n int64) {
 	if c.Errors == nil {
 		c.Errors = map[string]int64{}
 	}
@@ -88,7 +88,7 @@ func (c *Counts) Count(counter int, n int64) {
 // Add merges other into c.
 func (c *Counts) Add(other Counts) {
 	for cause, n := range other.Errors {
-		c.Blame(cause, n)
+		c.AddError(cause, n)
 	}
 	for counter, n := range other.Counters {
 		c.Count(counter, n)
@@ -104,18 +104,18 @@ func (c *Counts) Reset() {
 	c.Sent, c.Received = 0, 0
 }
 
-// State is how things stand at the moment of a tally.
+// State is how things stand at the moment of a collection.
 type State struct {
 	Shards int
 	// Reached is the time up to which every shard has done what fell due.
 	Reached time.Duration
-	// Following is the date of the newest order that every shard has carried out.
-	Following time.Duration
+	// Applied is the date of the newest spec that every shard has carried out.
+	Applied time.Duration
 
 	Users, MaxUsers int
-	Open, Peak      int // connections; the peak is since the last tally
-	Seats           int // connections wanted, over all endpoints
-	Untried         int // seats whose first attempt has not ended
+	Open, Peak      int // connections; the peak is since the last collection
+	Slots           int // connections wanted, over all endpoints
+	Untried         int // slots whose first attempt has not ended
 	InFlight        int
 	Waiting         int
 	Pending         int // deliveries that a fan-out still awaits
@@ -135,16 +135,16 @@ type State struct {
 // Add merges the state of other shards into s.
 func (s *State) Add(other State) {
 	if s.Shards == 0 {
-		s.Reached, s.Following = other.Reached, other.Following
+		s.Reached, s.Applied = other.Reached, other.Applied
 	}
 	s.Shards += other.Shards
 	s.Reached = min(s.Reached, other.Reached)
-	s.Following = min(s.Following, other.Following)
+	s.Applied = min(s.Applied, other.Applied)
 	s.Users += other.Users
 	s.MaxUsers += other.MaxUsers
 	s.Open += other.Open
 	s.Peak += other.Peak
-	s.Seats += other.Seats
+	s.Slots += other.Slots
 	s.Untried += other.Untried
 	s.InFlight += other.InFlight
 	s.Waiting += other.Waiting

@@ -13,10 +13,10 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// An account adds up one target's tallies, and makes its part of a snapshot.
-type account struct {
+// A targetTotals adds up one target's collected figures, and makes its part of a snapshot.
+type targetTotals struct {
 	about           protocol.Description
-	warmup, counted books
+	warmup, counted totals
 	steps           steps
 	connections     stats.Connections
 	lateness        stats.Histogram
@@ -25,8 +25,8 @@ type account struct {
 	spentAfter      time.Duration // the measured time that its request limit lasted
 }
 
-// books are the figures that warm-up and measurement each have to themselves.
-type books struct {
+// totals are the figures that warm-up and measurement each have to themselves.
+type totals struct {
 	total                           stats.Stats
 	operations, statuses, endpoints rows
 	counts                          backend.Counts
@@ -44,33 +44,33 @@ func (r *rows) add(key uint16, figures *stats.Stats) {
 	(*r)[key].Add(*figures)
 }
 
-func (a *account) add(tally backend.Target) {
-	gains := tally.Gains
-	for _, cell := range gains.Cells {
+func (a *targetTotals) add(collected backend.TargetUpdate) {
+	delta := collected.Delta
+	for _, cell := range delta.Cells {
 		if cell.Stats.Empty() {
 			continue
 		}
-		books := &a.warmup
+		totals := &a.warmup
 		if cell.Key.Period != backend.Warmup {
-			books = &a.counted
-			a.steps.book(cell.Key, cell.Stats)
+			totals = &a.counted
+			a.steps.add(cell.Key, cell.Stats)
 		}
-		books.total.Add(*cell.Stats)
-		books.operations.add(cell.Key.Op, cell.Stats)
-		books.endpoints.add(cell.Key.Endpoint, cell.Stats)
+		totals.total.Add(*cell.Stats)
+		totals.operations.add(cell.Key.Op, cell.Stats)
+		totals.endpoints.add(cell.Key.Endpoint, cell.Stats)
 		if cell.Key.Status != 0 {
-			books.statuses.add(cell.Key.Status, cell.Stats)
+			totals.statuses.add(cell.Key.Status, cell.Stats)
 		}
 	}
-	a.warmup.counts.Add(gains.Warmup)
-	a.counted.counts.Add(gains.Counted)
-	a.connections.Add(gains.Connections)
-	a.lateness.Add(gains.Lateness)
-	a.state, a.peak = tally.State, max(a.peak, tally.State.Peak)
+	a.warmup.counts.Add(delta.Warmup)
+	a.counted.counts.Add(delta.Counted)
+	a.connections.Add(delta.Connections)
+	a.lateness.Add(delta.Lateness)
+	a.state, a.peak = collected.State, max(a.peak, collected.State.Peak)
 }
 
 // unreachable returns the cause if connections have been tried and none has ever opened.
-func (a *account) unreachable() (cause string, ok bool) {
+func (a *targetTotals) unreachable() (cause string, ok bool) {
 	const proof = 100 // failures after which the rest need not be waited for
 	if a.connections.Opened > 0 || a.connections.Failed == 0 || a.state.Untried > 0 && a.connections.Failed < proof {
 		return "", false
@@ -93,40 +93,40 @@ func causes(counts backend.Counts) []Cause {
 	return list
 }
 
-func (a *account) snapshot(warmingUp bool, measured time.Duration) Target {
+func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSnapshot {
 	measured = cmp.Or(a.spentAfter, measured)
-	books := &a.counted
+	totals := &a.counted
 	if warmingUp {
-		books = &a.warmup
+		totals = &a.warmup
 	}
-	target := Target{
+	target := TargetSnapshot{
 		URL: a.about.URL, Protocol: a.about.Protocol, Summary: cmp.Or(a.state.Summary, a.about.Summary),
 		FanOut: a.about.FanOut, Local: a.about.Local, ListenOnly: a.about.ListenOnly, Measured: measured,
-		Total: books.total.Clone(), Steps: a.steps.share(measured),
-		Errors: causes(books.counts), BytesSent: books.counts.Sent, BytesReceived: books.counts.Received,
+		Total: totals.total.Clone(), Steps: a.steps.share(measured),
+		Errors: causes(totals.counts), BytesSent: totals.counts.Sent, BytesReceived: totals.counts.Received,
 		Connections: a.connections.Clone(), PeakConnections: a.peak, Spread: a.state.Spread,
 		Actual: a.actual(), Readings: a.state.Readings, Lateness: a.lateness.Clone(),
 	}
 	for i, counter := range a.about.Counters {
-		books.counts.Count(i, 0)
-		target.Counters = append(target.Counters, Counter{counter.Name, counter.Unit, books.counts.Counters[i]})
+		totals.counts.Count(i, 0)
+		target.Counters = append(target.Counters, Counter{counter.Name, counter.Unit, totals.counts.Counters[i]})
 	}
 	for i, name := range a.about.Operations {
 		row := Row{Name: redact.Clean(name)}
-		if figures := books.operations[uint16(i)]; figures != nil {
+		if figures := totals.operations[uint16(i)]; figures != nil {
 			row.Stats = figures.Clone()
 		}
 		target.Operations = append(target.Operations, row)
 	}
-	for _, status := range slices.Sorted(maps.Keys(books.statuses)) {
+	for _, status := range slices.Sorted(maps.Keys(totals.statuses)) {
 		name := strconv.Itoa(int(status))
 		if a.about.StatusName != nil {
 			name = a.about.StatusName(int(status))
 		}
-		target.Statuses = append(target.Statuses, endedRow(name, books.statuses[status]))
+		target.Statuses = append(target.Statuses, endedRow(name, totals.statuses[status]))
 	}
 	for i, endpoint := range a.state.Endpoints {
-		if figures := books.endpoints[uint16(i)]; len(a.state.Endpoints) > 1 && (figures != nil || endpoint.Role == protocol.Primary) {
+		if figures := totals.endpoints[uint16(i)]; len(a.state.Endpoints) > 1 && (figures != nil || endpoint.Role == protocol.Primary) {
 			row := endedRow(endpoint.Name, figures)
 			row.Retired = endpoint.Role != protocol.Primary
 			target.Endpoints = append(target.Endpoints, row)
@@ -145,7 +145,7 @@ func endedRow(name string, figures *stats.Stats) Row {
 	return row
 }
 
-func (a *account) actual() Actual {
+func (a *targetTotals) actual() Actual {
 	state, primaries := a.state, 0
 	for _, endpoint := range state.Endpoints {
 		if endpoint.Role == protocol.Primary {
@@ -153,7 +153,7 @@ func (a *account) actual() Actual {
 		}
 	}
 	return Actual{
-		Users: state.Users, Connections: state.Open, Dialing: max(state.Seats-state.Open, 0),
+		Users: state.Users, Connections: state.Open, Dialing: max(state.Slots-state.Open, 0),
 		Primaries: max(primaries, 1), InFlight: state.InFlight, Waiting: state.Waiting,
 		Window: state.Window, Growing: state.MaxUsers > 0, MaxUsers: state.MaxUsers,
 	}
