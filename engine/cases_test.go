@@ -13,6 +13,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/driver/sim"
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/testrig"
 )
@@ -118,7 +119,7 @@ func TestCuttingUsersKeepsTheRate(t *testing.T) {
 		same(r, "timed out", total.Requests.TimedOut, int64(served/20))
 		p99, _ := total.Percentile(99)
 		same(r, "p99", p99, stats.Never)
-		same(r, "objective", objective(r.T, "p99<100ms,errors<50%").Judge(total, 100).Outcome, engine.Fail)
+		same(r, "objective", objective(r.T, "p99<100ms,errors<50%").Judge(total, 100).Outcome, search.Fail)
 	})
 }
 
@@ -184,7 +185,7 @@ func TestTheLimitNamesAFrozenPrimary(t *testing.T) {
 		before := r.Snapshot()
 		time.Sleep(time.Second)
 		want := "Limited by the target: " + before.Targets[0].Endpoints[1].Name + " is not answering."
-		same(r, "limit", engine.Diagnose(before, r.Snapshot(), 0).Text, want)
+		same(r, "limit", search.Diagnose(before, r.Snapshot(), 0).Text, want)
 		r.finish()
 	})
 }

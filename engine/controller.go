@@ -19,7 +19,8 @@ type Controller interface {
 	Stop(ctx context.Context) Snapshot
 }
 
-var errEnded = errors.New("the run has ended")
+// ErrEnded refuses a change to a run that is over.
+var ErrEnded = errors.New("the run has ended")
 
 func (c *coordinator) SetLoad(load Load) error {
 	c.mu.Lock()
@@ -31,7 +32,7 @@ func (c *coordinator) SetLoad(load Load) error {
 	case c.phase == Preparing:
 		c.load = load
 	case c.halting || c.phase == Draining || c.phase == Done || c.date() >= c.spec.Until:
-		return errEnded
+		return ErrEnded
 	case c.config.MaxRate > 0 && c.load.scheduled() && !load.scheduled():
 		return fmt.Errorf("with the rate off, nothing would keep the load under --max-rate %g: set a rate up to that", c.config.MaxRate)
 	default:

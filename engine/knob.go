@@ -57,3 +57,6 @@ func (k Knob) Parse(text string) (float64, error) {
 	}
 	return float64(count), err
 }
+
+// Max returns the highest value that the knob takes.
+func (k Knob) Max() float64 { return knobs[k].max }

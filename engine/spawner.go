@@ -46,3 +46,5 @@ func (s *spawner) move(load Load, at time.Duration) bool {
 	s.users += min(max(users-s.users, -n), n)
 	return true
 }
+
+func seconds(s float64) time.Duration { return time.Duration(s*float64(time.Second) + 0.5) }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
@@ -141,10 +142,10 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 		switch {
 		case math.IsInf(p.tail, 1) && plot.W > 0:
 			timedOut[plot.ColumnOf(place(p).Across)] = true
-		case t.outcomeOf(p.step) == engine.Fail:
+		case t.outcomeOf(p.step) == search.Fail:
 			plot.Mark(place(p), '✗', draw.Bad)
 		case t.TargetSnapshot.Steps[p.step].Moving: // a smooth ramp is a line
-		case len(d.state.Objective) > 0 && t.outcomeOf(p.step) == engine.Undecided:
+		case len(d.state.Objective) > 0 && t.outcomeOf(p.step) == search.Undecided:
 			plot.Mark(place(p), '○', draw.Muted)
 		default:
 			plot.Mark(place(p), '●', pick(d.paired(), t.ink, percentileInk(d.tailPercent())))
@@ -164,9 +165,9 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 	}
 }
 
-func (t target) outcomeOf(step int) engine.Outcome {
+func (t target) outcomeOf(step int) search.Outcome {
 	if step >= len(t.derived.Steps) {
-		return engine.Undecided
+		return search.Undecided
 	}
 	return t.derived.Steps[step]
 }
@@ -200,7 +201,7 @@ func (d *dashboard) stepRow(t target, i int, tail float64) []draw.Line {
 	case i == len(t.TargetSnapshot.Steps)-1:
 		mark = draw.Bold.Text("◉")
 	}
-	verdict := pick(t.outcomeOf(i) == engine.Undecided, nil, outcomeMark(t.outcomeOf(i)))
+	verdict := pick(t.outcomeOf(i) == search.Undecided, nil, outcomeMark(t.outcomeOf(i)))
 	if step.Disturbed {
 		verdict = draw.Warn.Text("agent lost")
 	}

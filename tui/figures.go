@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
@@ -143,11 +144,11 @@ func lastWindow(window time.Duration) string {
 	return "last " + units.Duration(max(window.Round(time.Second), time.Second))
 }
 
-func outcomeMark(outcome engine.Outcome) draw.Line {
+func outcomeMark(outcome search.Outcome) draw.Line {
 	switch outcome {
-	case engine.Pass:
+	case search.Pass:
 		return draw.Good.Text("✓ pass")
-	case engine.Fail:
+	case search.Fail:
 		return (draw.Bad | draw.Bold).Text("✗ fail")
 	}
 	return nothing

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
@@ -126,7 +127,7 @@ func (d *dashboard) actual(knob engine.Knob, t target) draw.Line {
 		text = number(float64(int(perConnection*100+0.5)) / 100)
 	case engine.Rate:
 		text = pick(d.terse(), d.shortRate, d.rate)(t.Rate)
-		short = t.Limit.Kind != engine.NoLimit && t.Rate < 0.97*d.load().WantedRate()
+		short = t.Limit.Kind != search.NoLimit && t.Rate < 0.97*d.load().WantedRate()
 	}
 	return pick(short, draw.Warn, draw.Plain).Text(text)
 }

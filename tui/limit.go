@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
@@ -46,15 +47,15 @@ func (d *dashboard) limitOf(t target) status {
 	switch {
 	case t.resting:
 		return status{"status", draw.Muted, draw.Muted.Text(pick(t.Measured > 0, "Its turn is over.", "Its turn is next."))}
-	case t.Limit.Kind != engine.NoLimit:
-		return status{"status", pick(t.Limit.Kind == engine.MachineLimit, draw.Bad, draw.Warn), draw.Plain.Text(t.Limit.Text)}
+	case t.Limit.Kind != search.NoLimit:
+		return status{"status", pick(t.Limit.Kind == search.MachineLimit, draw.Bad, draw.Warn), draw.Plain.Text(t.Limit.Text)}
 	case t.ListenOnly, load.Get(engine.Users) == 0:
 		return calm("Holding the connections open; nothing is sent.")
 	case t.silence() >= longSilence:
 		return status{"status", draw.Warn, draw.Plain.Textf("No reply for %s, with %s in flight.", units.Duration(t.silence().Round(time.Second)), units.Count(t.Actual.InFlight))}
 	case len(steps) == 0, len(t.History) == 0, !load.Ramping && !steps[len(steps)-1].Moving && steps[len(steps)-1].Duration < diagnosisTakes:
 		return status{"status", draw.Muted, draw.Muted.Text("Measuring.")}
-	case load.WantedRate() > 0 && t.Live.Outcome == engine.Fail:
+	case load.WantedRate() > 0 && t.Live.Outcome == search.Fail:
 		return status{"status", draw.Warn, draw.Plain.Text("The wanted rate is reached, but the objective is missed.")}
 	case d.justUnderTheKnee():
 		return calm("Running just under the knee, so that no queue builds up.")
@@ -77,6 +78,6 @@ func (t target) silence() (span time.Duration) {
 
 // justUnderTheKnee reports whether the rate is about where a search leaves it.
 func (d *dashboard) justUnderTheKnee() bool {
-	search, rate := d.state.Search, d.load().Rate
-	return search != nil && search.Verdict == engine.Found && search.By == engine.Rate && rate < search.Capacity && rate > 0.95*search.Capacity
+	result, rate := d.state.Search, d.load().Rate
+	return result != nil && result.Verdict == search.Found && result.By == engine.Rate && rate < result.Capacity && rate > 0.95*result.Capacity
 }

@@ -13,6 +13,7 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/tui/internal/draw"
@@ -156,7 +157,7 @@ func play(t *testing.T, s scene, test func(rig)) {
 		m.dress = s.dress
 		if s.objective != "" {
 			var err error
-			if s.config.Objective, err = engine.ParseObjective(s.objective); err != nil {
+			if s.config.Objective, err = search.ParseObjective(s.objective); err != nil {
 				t.Fatal(err)
 			}
 		}

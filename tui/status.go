@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
@@ -79,19 +80,19 @@ func (d *dashboard) taskStatus() []status {
 }
 
 func (d *dashboard) searchStatus() []status {
-	search := d.state.Search
-	if search == nil {
+	result := d.state.Search
+	if result == nil {
 		return nil
 	}
 	if !d.state.Searching() {
-		ink := pick(search.Verdict == engine.Found, draw.Good, pick(search.Verdict == engine.None, draw.Bad, draw.Warn))
-		return []status{{"knee", ink, draw.Bold.Text(search.Text)}}
+		ink := pick(result.Verdict == search.Found, draw.Good, pick(result.Verdict == search.None, draw.Bad, draw.Warn))
+		return []status{{"knee", ink, draw.Bold.Text(result.Text)}}
 	}
 	var trials draw.Line
-	for _, trial := range search.Trials[max(len(search.Trials)-12, 0):] {
-		trials = append(trials, pick(trial.Outcome == engine.Pass, draw.Good.Text("✓"), draw.Bad.Text("✗"))...)
+	for _, trial := range result.Trials[max(len(result.Trials)-12, 0):] {
+		trials = append(trials, pick(trial.Outcome == search.Pass, draw.Good.Text("✓"), draw.Bad.Text("✗"))...)
 	}
-	return []status{{"search", draw.Accent, draw.Join(" ", trials, draw.Plain.Text(search.Text))}}
+	return []status{{"search", draw.Accent, draw.Join(" ", trials, draw.Plain.Text(result.Text))}}
 }
 
 func (d *dashboard) objectiveStatus() (statuses []status) {
@@ -105,8 +106,8 @@ func (d *dashboard) objectiveStatus() (statuses []status) {
 		}
 		for _, check := range t.Live.Checks {
 			_, actual, _ := strings.Cut(check.Actual, " ")
-			part := pick(check.Outcome == engine.Fail, draw.Bad, draw.Plain).Text(check.Term)
-			parts = append(parts, pick(check.Outcome == engine.Undecided, part, part.Add(draw.Muted, " ("+actual+")")))
+			part := pick(check.Outcome == search.Fail, draw.Bad, draw.Plain).Text(check.Term)
+			parts = append(parts, pick(check.Outcome == search.Undecided, part, part.Add(draw.Muted, " ("+actual+")")))
 		}
 		if d.state.Search != nil && d.state.Search.Derived {
 			parts = append(parts, draw.Muted.Text("derived"))

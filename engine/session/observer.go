@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -46,7 +47,7 @@ func (o *observer) untilTick(now engine.Snapshot) time.Duration {
 	return tick - (now.Age-o.origin)%tick
 }
 
-func (o *observer) observe(now engine.Snapshot, objective engine.Objective, finding *engine.Finding) State {
+func (o *observer) observe(now engine.Snapshot, objective search.Objective, finding *search.Result) State {
 	o.enter(now)
 	if o.changed {
 		o.steady, o.history.changed, o.changed = now.Age, true, false
@@ -69,12 +70,12 @@ func (o *observer) observe(now engine.Snapshot, objective engine.Objective, find
 		t.History = o.history.targets[i].samples
 		lasting := t.lastingLimit(now.Targets[i].Measured, finding)
 		// A closed loop that ends past its knee says so, however briefly it was there.
-		endsHeldBack := finding == nil && now.Load.WantedRate() == 0 && t.Limit.Kind == engine.TargetLimit
-		if now.Phase == engine.Done && (lasting.Kind != engine.NoLimit || !endsHeldBack) {
+		endsHeldBack := finding == nil && now.Load.WantedRate() == 0 && t.Limit.Kind == search.TargetLimit
+		if now.Phase == engine.Done && (lasting.Kind != search.NoLimit || !endsHeldBack) {
 			t.Limit = lasting
 		}
 		state.Targets = append(state.Targets, t.TargetState)
-		state.Saturated = state.Saturated || lasting.Kind == engine.MachineLimit
+		state.Saturated = state.Saturated || lasting.Kind == search.MachineLimit
 	}
 	return state
 }
@@ -128,7 +129,7 @@ func window(now engine.Snapshot) time.Duration {
 	return min(span, longestWindow)
 }
 
-func (o *observer) track(i int, now engine.Snapshot, objective engine.Objective) {
+func (o *observer) track(i int, now engine.Snapshot, objective search.Objective) {
 	t, target := &o.targets[i], now.Targets[i]
 	t.Readings = target.Readings
 	if i < len(o.sources) {
@@ -154,10 +155,10 @@ func (o *observer) track(i int, now engine.Snapshot, objective engine.Objective)
 	}
 	t.Live = objective.Judge(t.Recent, t.Rate)
 
-	t.Limit = engine.Limit{}
+	t.Limit = search.Limit{}
 	at := slices.IndexFunc(o.recent, func(s engine.Snapshot) bool { return s.Age >= o.steady })
 	if at >= 0 && now.Age-o.recent[at].Age >= time.Second {
-		t.Limit = engine.Diagnose(o.recent[at], now, i)
+		t.Limit = search.Diagnose(o.recent[at], now, i)
 	}
 	t.tally(target.Measured, now.Load.WantedRate())
 }

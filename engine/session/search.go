@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 )
 
 // An activeSearch is a search under way. It is the search's controller: it keeps a pause in
@@ -36,14 +37,14 @@ func (h *activeSearch) abandon() {
 // Find implements Run.
 func (s *Session) Find(by engine.Knob) error {
 	return s.change(func() error {
-		search := s.config.search(engine.Search{By: by})
+		config := s.config.search(search.Config{By: by})
 		if s.search != nil {
 			return errors.New("a search is already under way")
 		}
 		if s.config.InTurns {
 			return errors.New("targets in turn hold one load: search each by itself")
 		}
-		if err := search.Validate(s.load); err != nil {
+		if err := config.Validate(s.load); err != nil {
 			return err
 		}
 		for _, t := range s.State().Snapshot.Targets {
@@ -54,21 +55,21 @@ func (s *Session) Find(by engine.Knob) error {
 		for _, k := range engine.Knobs() {
 			s.ramp.release(k)
 		}
-		s.startSearch(search, false)
+		s.startSearch(config, false)
 		return nil
 	})
 }
 
-func (s *Session) startSearch(search engine.Search, endsRun bool) {
-	search = s.config.search(search)
+func (s *Session) startSearch(config search.Config, endsRun bool) {
+	config = s.config.search(config)
 	ctx, cancel := context.WithCancel(context.Background())
 	h := &activeSearch{Controller: s.controller, session: s, cancel: cancel, done: make(chan struct{})}
 	s.search = h
-	s.finding = &engine.Finding{By: search.By, Objective: search.Objective, Text: "Starting the search"}
+	s.finding = &search.Result{By: config.By, Objective: config.Objective, Text: "Starting the search"}
 	go func() {
 		defer close(h.done)
 		defer cancel()
-		finding := search.Run(ctx, h, func(progress engine.Finding) {
+		finding := config.Run(ctx, h, func(progress search.Result) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.finding = &progress

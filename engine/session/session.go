@@ -10,6 +10,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session/ramp"
 	"github.com/knee/knee/engine/stats"
 )
@@ -22,12 +23,12 @@ var ErrEnded = errors.New("the run has ended")
 
 // Config describes what a session does beyond watching.
 type Config struct {
-	Objective engine.Objective
+	Objective search.Objective
 	// Ramp ends the run when it ends, unless Duration or Requests is set.
 	Ramp ramp.Ramp
 	// Search starts at once, and ends the run when it has its answer. Objective and
 	// MaxRate stand in for its own.
-	Search  *engine.Search
+	Search  *search.Config
 	MaxRate float64
 	// InTurns says that the targets are loaded one after the other, which rules out a search.
 	InTurns bool
@@ -55,7 +56,7 @@ func (c Config) First(load engine.Load) engine.Load {
 	return load
 }
 
-func (c Config) search(s engine.Search) engine.Search {
+func (c Config) search(s search.Config) search.Config {
 	if len(s.Objective) == 0 {
 		s.Objective = c.Objective
 	}
@@ -76,7 +77,7 @@ type Session struct {
 	observer    observer
 	ramp        *activeRamp
 	search      *activeSearch
-	finding     *engine.Finding
+	finding     *search.Result
 	interrupted bool
 	ending      bool
 }

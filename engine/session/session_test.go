@@ -12,6 +12,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/driver/sim"
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/session/ramp"
 )
@@ -44,11 +45,11 @@ func (s setup) run(t *testing.T, target *sim.Server, test func(*testing.T, *sess
 		check(t, err)
 	}
 	if s.slo != "" {
-		config.Objective, err = engine.ParseObjective(s.slo)
+		config.Objective, err = search.ParseObjective(s.slo)
 		check(t, err)
 	}
 	if s.find {
-		config.Search = &engine.Search{By: engine.Rate}
+		config.Search = &search.Config{By: engine.Rate}
 	}
 	synctest.Test(t, func(t *testing.T) {
 		s.engine.Load, s.engine.Workloads = config.First(s.load), []protocol.Workload{target}
@@ -89,7 +90,7 @@ func TestLiveFiguresFollowAChange(t *testing.T) {
 		time.Sleep(35500 * ms)
 		live := run.State().Targets[0]
 		near(t, "the live p50", live.Recent.Latency.Percentile(50).Seconds(), 0.1)
-		if live.Live.Outcome != engine.Fail || live.Overall.Outcome != engine.Pass {
+		if live.Live.Outcome != search.Fail || live.Overall.Outcome != search.Pass {
 			t.Errorf("live %q, overall %q", live.Live.Outcome, live.Overall.Outcome)
 		}
 		state := last(run)
@@ -97,7 +98,7 @@ func TestLiveFiguresFollowAChange(t *testing.T) {
 		for _, sample := range state.Targets[0].History {
 			ok += sample.Requests.OK
 		}
-		if n := len(state.Targets[0].History); n != 40 || ok != 4000 || state.Missed() || state.Targets[0].Limit.Kind != engine.NoLimit {
+		if n := len(state.Targets[0].History); n != 40 || ok != 4000 || state.Missed() || state.Targets[0].Limit.Kind != search.NoLimit {
 			t.Errorf("%d samples hold %d requests; limit %q", n, ok, state.Targets[0].Limit.Text)
 		}
 	})
@@ -107,20 +108,20 @@ func TestWhatLimitsTheLoad(t *testing.T) {
 	for _, c := range []struct {
 		load   engine.Load
 		target *sim.Server
-		kind   engine.LimitKind
+		kind   search.LimitKind
 		words  string
 	}{
-		{at(5).With(engine.Connections, 1), sim.Constant(time.Second), engine.KnobLimit, "Limited by connections: 1 in flight at 1 s each allows 1/s"},
-		{at(200).With(engine.Connections, 50), queue(100), engine.TargetLimit, "Limited by the target: it answers"},
-		{at(200), queue(100), engine.TargetLimit, "Limited by the target: it answers"},
-		{at(50), &sim.Server{Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 429"} }}, engine.TargetLimit, "HTTP 429"},
-		{at(50), sim.Constant(time.Second), engine.NoLimit, ""},
-		{at(0.5), sim.Constant(ms), engine.NoLimit, ""},
-		{engine.DefaultLoad(), queue(100), engine.NoLimit, ""},
-		{engine.DefaultLoad(), sim.Constant(4 * time.Second), engine.NoLimit, ""},
+		{at(5).With(engine.Connections, 1), sim.Constant(time.Second), search.KnobLimit, "Limited by connections: 1 in flight at 1 s each allows 1/s"},
+		{at(200).With(engine.Connections, 50), queue(100), search.TargetLimit, "Limited by the target: it answers"},
+		{at(200), queue(100), search.TargetLimit, "Limited by the target: it answers"},
+		{at(50), &sim.Server{Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 429"} }}, search.TargetLimit, "HTTP 429"},
+		{at(50), sim.Constant(time.Second), search.NoLimit, ""},
+		{at(0.5), sim.Constant(ms), search.NoLimit, ""},
+		{engine.DefaultLoad(), queue(100), search.NoLimit, ""},
+		{engine.DefaultLoad(), sim.Constant(4 * time.Second), search.NoLimit, ""},
 		{engine.DefaultLoad(), &sim.Server{Serve: func(r sim.Request) sim.Reply {
 			return sim.Reply{After: 10 * ms, Hang: r.At > time.Second}
-		}}, engine.TargetLimit, "it is not answering"},
+		}}, search.TargetLimit, "it is not answering"},
 	} {
 		setup{load: c.load, engine: engine.Config{Duration: 8 * time.Second}}.run(t, c.target, func(t *testing.T, run *session.Session) {
 			if state := last(run); state.Targets[0].Limit.Kind != c.kind || !strings.Contains(state.Targets[0].Limit.Text, c.words) || state.Saturated {
@@ -160,7 +161,7 @@ func TestARampLastsAsLongAsItsStages(t *testing.T) {
 		near(t, "due", float64(state.Snapshot.Targets[0].Total.Requests.Due), 200+400+800+800)
 		near(t, "wanted after a stair", state.Targets[0].History[62].Wanted, 200)
 		target := state.Targets[0]
-		if want := []engine.Outcome{engine.Pass, engine.Pass, engine.Fail}; !slices.Equal(target.Steps[:3], want) || target.Best != 1 {
+		if want := []search.Outcome{search.Pass, search.Pass, search.Fail}; !slices.Equal(target.Steps[:3], want) || target.Best != 1 {
 			t.Errorf("steps %q, best %d", target.Steps, target.Best)
 		}
 	})
@@ -237,12 +238,12 @@ func TestASearchEndsItsRunAndWaitsOutAPause(t *testing.T) {
 		check(t, run.Pause(false))
 		state := last(run)
 		near(t, "capacity", state.Search.Capacity, 300)
-		if state.Search.Verdict != engine.Found || state.Missed() || state.Interrupted {
+		if state.Search.Verdict != search.Found || state.Missed() || state.Interrupted {
 			t.Error(state.Search.Text)
 		}
 		for _, trial := range state.Search.Trials {
 			step := slices.IndexFunc(state.Snapshot.Targets[0].Steps, func(s engine.Step) bool { return s.ID == trial.Step })
-			if got := state.Targets[0].Steps[step]; trial.Outcome == engine.Fail && got != engine.Fail {
+			if got := state.Targets[0].Steps[step]; trial.Outcome == search.Fail && got != search.Fail {
 				t.Errorf("the step at %v is marked %q, though it failed with %s", trial.Value, got, trial.Text)
 			}
 		}
@@ -255,7 +256,7 @@ func TestAKnobEndsASearch(t *testing.T) {
 		time.Sleep(6 * time.Second)
 		check(t, run.Set(session.Setting{Knob: engine.Rate, Value: 33}))
 		time.Sleep(5 * time.Second)
-		if state := run.State(); state.Snapshot.Load.Rate != 33 || !state.Search.Stopped || state.Search.Verdict != engine.AtLeast {
+		if state := run.State(); state.Snapshot.Load.Rate != 33 || !state.Search.Stopped || state.Search.Verdict != search.AtLeast {
 			t.Errorf("rate %v: %s", state.Snapshot.Load.Rate, state.Search.Text)
 		}
 	})
@@ -326,7 +327,7 @@ func TestASearchLeavesARateThatTheTargetKeepsUpWith(t *testing.T) {
 		check(t, run.Find(engine.Rate))
 		time.Sleep(2 * time.Minute)
 		state := run.State()
-		if rate := state.Snapshot.Load.Rate; rate >= state.Search.Capacity || rate < 0.95*state.Search.Capacity || state.Targets[0].Live.Outcome != engine.Pass {
+		if rate := state.Snapshot.Load.Rate; rate >= state.Search.Capacity || rate < 0.95*state.Search.Capacity || state.Targets[0].Live.Outcome != search.Pass {
 			t.Errorf("left at %v/s, a %s, after: %s", rate, state.Targets[0].Live.Outcome, state.Search.Text)
 		}
 	})
@@ -342,7 +343,7 @@ func TestTheBestStepOfASearchByUsersIsItsAnswer(t *testing.T) {
 		}
 		trials := state.Search.Trials
 		for i, step := range state.Snapshot.Targets[0].Steps {
-			tried := slices.ContainsFunc(trials, func(t engine.Trial) bool { return t.Step == step.ID })
+			tried := slices.ContainsFunc(trials, func(t search.Trial) bool { return t.Step == step.ID })
 			if within := step.ID >= trials[0].Step && step.ID <= trials[len(trials)-1].Step; state.Targets[0].Interlude(i) != (within && !tried) {
 				t.Errorf("step %d: tried %v, an interlude %v", step.ID, tried, state.Targets[0].Interlude(i))
 			}

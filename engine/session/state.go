@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -51,9 +52,9 @@ type State struct {
 	Requests int64
 
 	// Objective is the user's, or the one that a search derived.
-	Objective engine.Objective
-	Ramp      *RampState      // nil without a ramp
-	Search    *engine.Finding // the latest search, or nil
+	Objective search.Objective
+	Ramp      *RampState     // nil without a ramp
+	Search    *search.Result // the latest search, or nil
 
 	// Saturated says that this machine held the load back for a telling part of the run.
 	Saturated   bool
@@ -70,7 +71,7 @@ func (s State) Missed() bool {
 		return s.Search.Missed()
 	}
 	for _, t := range s.Targets {
-		if t.Overall.Outcome == engine.Fail {
+		if t.Overall.Outcome == search.Fail {
 			return true
 		}
 	}
@@ -91,12 +92,12 @@ type TargetState struct {
 
 	// Limit is what holds the load back now. In the last state it is what did so
 	// for a telling part of the run.
-	Limit engine.Limit
+	Limit search.Limit
 	// Live judges Recent, and Overall the whole run.
-	Live, Overall engine.Verdict
+	Live, Overall search.Verdict
 	// Steps says, for each of the snapshot's steps, whether it met the objective
 	// and reached its wanted rate.
-	Steps []engine.Outcome
+	Steps []search.Outcome
 	// Interludes marks the steps on a search's way between its trials, in which it
 	// opened connections or let the target recover. They are no points of the curve.
 	Interludes []bool

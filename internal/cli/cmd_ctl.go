@@ -12,6 +12,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
@@ -209,7 +210,7 @@ func writeRunStatus(out io.Writer, run *attach.Client) {
 		if d := state.Snapshot.Targets[i].Total.Deliveries; d.Expected > 0 {
 			line("deliveries", units.Count(d.Received)+" received, "+units.Count(d.Lost)+" lost")
 		}
-		if target.Overall.Outcome != engine.Undecided {
+		if target.Overall.Outcome != search.Undecided {
 			line("objective", strings.TrimSuffix(fmt.Sprintf("%s: %s, %s", state.Objective, target.Overall.Outcome, target.Overall.Failures()), ", "))
 		}
 		line("limit", target.Limit.Text)
@@ -233,7 +234,7 @@ func fleetStatus(agents []stats.Agent) string {
 }
 
 func recentFigures(target session.TargetState, perMinute bool) string {
-	shown, _ := engine.ParseObjective("p50<1h,p99<1h,errors<1%") // for its figures alone
+	shown, _ := search.ParseObjective("p50<1h,p99<1h,errors<1%") // for its figures alone
 	text := units.Rate(target.Rate)
 	if perMinute {
 		text = units.RatePerMinute(target.Rate)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
@@ -115,7 +116,7 @@ func (p *progress) writeSamples(b *strings.Builder, state session.State) {
 		if causes := state.Snapshot.Targets[i].Errors; len(causes) > 0 {
 			p.remark(b, "error "+label, causes[0].Text, label+"most errors: "+causes[0].Text)
 		}
-		if limit := target.Limit; sample.Wanted > 0 || limit.Kind == engine.MachineLimit {
+		if limit := target.Limit; sample.Wanted > 0 || limit.Kind == search.MachineLimit {
 			p.remark(b, "limit "+label, string(limit.Kind), label+limit.Text)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/presets/plan"
@@ -88,32 +89,32 @@ func objectiveOf(state session.State) *Objective {
 	return &Objective{Text: state.Objective.String(), Missed: state.Missed(), Percentile: percent, Limit: millis(limit)}
 }
 
-func searchOf(finding *engine.Finding) *Search {
+func searchOf(finding *search.Result) *Search {
 	if finding == nil {
 		return nil
 	}
-	search := &Search{
+	made := &Search{
 		Verdict: string(finding.Verdict), Capacity: finding.Capacity, FailedAt: finding.FailedAt,
 		By: finding.By.String(), Text: finding.Text, Derived: finding.Derived, Stopped: finding.Stopped,
 		Limit: limitOf(finding.Limit), Seconds: finding.Elapsed.Seconds(), Trials: []Trial{},
 	}
 	// A search under way is recorded as what it would be if the run were killed now.
 	if finding.Verdict == "" {
-		search.Verdict, search.Stopped = string(engine.AtLeast), true
-		search.Text = "The search had not finished: " + finding.Text
+		made.Verdict, made.Stopped = string(search.AtLeast), true
+		made.Text = "The search had not finished: " + finding.Text
 	}
 	for _, t := range finding.Trials {
-		search.Trials = append(search.Trials, Trial{t.Step, t.Value, rounded(t.Rate), string(t.Outcome), t.Text})
+		made.Trials = append(made.Trials, Trial{t.Step, t.Value, rounded(t.Rate), string(t.Outcome), t.Text})
 	}
-	return search
+	return made
 }
 
-func limitOf(limit engine.Limit) *Limit {
-	if limit.Kind == engine.NoLimit {
+func limitOf(limit search.Limit) *Limit {
+	if limit.Kind == search.NoLimit {
 		return nil
 	}
 	named := &Limit{Kind: string(limit.Kind), Text: limit.Text}
-	if limit.Kind == engine.KnobLimit {
+	if limit.Kind == search.KnobLimit {
 		named.Knob = limit.Knob.String()
 	}
 	return named

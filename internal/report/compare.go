@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -171,7 +171,7 @@ func cautions(a, b *Report) (notes block) {
 			{r.Failure != "", "failed: " + r.Failure},
 			{r.Interrupted, "was interrupted."},
 			{r.Generator.Saturated, "was limited by the machine that made the load."},
-			{r.Search != nil && r.Search.Verdict == string(engine.AtLeast), "did not find the target's limit: its capacity is only a lower bound."},
+			{r.Search != nil && r.Search.Verdict == string(search.AtLeast), "did not find the target's limit: its capacity is only a lower bound."},
 		} {
 			if caution.applies {
 				notes.say(warning, "", "%s %s", "AB"[i:i+1], caution.text)

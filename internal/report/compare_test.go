@@ -6,13 +6,14 @@ import (
 	"testing"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 )
 
 func TestRegressions(t *testing.T) {
-	search := func(capacity float64, total stats.Stats) *Report {
+	searched := func(capacity float64, total stats.Stats) *Report {
 		state := ended(total)
-		state.Search = &engine.Finding{By: engine.Rate, Verdict: engine.Found, Capacity: capacity}
+		state.Search = &search.Result{By: engine.Rate, Verdict: search.Found, Capacity: capacity}
 		return reportOf(state)
 	}
 	base := reportOf(ended(answered(1000, 10*ms)))
@@ -27,8 +28,8 @@ func TestRegressions(t *testing.T) {
 		"faster by timing out":    {base, reportOf(ended(withTimeouts(answered(980, ms), 20))), []string{"p99", "errors"}},
 		"a single error":          {base, reportOf(ended(withTimeouts(answered(2000, 10*ms), 1))), nil},
 		"nothing measured":        {base, reportOf(ended(stats.Stats{})), []string{"throughput"}},
-		"searches, by capacity":   {search(500, answered(1000, ms)), search(400, answered(1000, ms)), []string{"capacity"}},
-		"searches, by that alone": {search(500, answered(1000, ms)), search(500, answered(10, 99*ms)), nil},
+		"searches, by capacity":   {searched(500, answered(1000, ms)), searched(400, answered(1000, ms)), []string{"capacity"}},
+		"searches, by that alone": {searched(500, answered(1000, ms)), searched(500, answered(10, 99*ms)), nil},
 	} {
 		if got := Compare(c.a, c.b, 0.1).Regressions; !slices.Equal(got, c.want) {
 			t.Errorf("%s: %q, want %q", name, got, c.want)

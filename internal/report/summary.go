@@ -11,6 +11,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -42,7 +43,7 @@ func (r *Report) Headline() string {
 	switch {
 	case r.Failure != "":
 		result = r.Failure
-	case r.Search != nil && r.Search.Capacity > 0 && r.Search.Verdict == string(engine.Found):
+	case r.Search != nil && r.Search.Capacity > 0 && r.Search.Verdict == string(search.Found):
 		result = "holds " + r.searched(r.Search.Capacity)
 	case r.Search != nil && r.Search.Capacity > 0:
 		result = "holds at least " + r.searched(r.Search.Capacity)
@@ -203,7 +204,7 @@ func (r *Report) verdict() block {
 		// A search overloads on purpose, and its answer names what ended it.
 		if t.Limit != nil && r.Search == nil {
 			b.say(warning, "Limit", "%s", r.about(i, t.Limit.Text))
-			machineNamed = machineNamed || t.Limit.Kind == string(engine.MachineLimit)
+			machineNamed = machineNamed || t.Limit.Kind == string(search.MachineLimit)
 		}
 	}
 	if r.Generator.Saturated && !machineNamed {
@@ -230,18 +231,18 @@ func (r *Report) sayFinding(b *block) {
 	if r.Objective != nil {
 		b.say(plain, "Objective", "%s", r.Objective.Text)
 	}
-	tones := map[engine.SearchVerdict]tone{engine.Found: good, engine.AtLeast: warning, engine.None: bad}
-	b.say(tones[engine.SearchVerdict(r.Search.Verdict)], "Capacity", "%s", r.Search.Text)
+	tones := map[search.Answer]tone{search.Found: good, search.AtLeast: warning, search.None: bad}
+	b.say(tones[search.Answer(r.Search.Verdict)], "Capacity", "%s", r.Search.Text)
 }
 
 func (r *Report) sayObjective(b *block) {
 	for i, t := range r.Targets {
 		var passed, failed []string
 		for _, check := range t.Checks {
-			switch text := fmt.Sprintf("%s (%s)", check.Term, check.Actual); engine.Outcome(check.Outcome) {
-			case engine.Pass:
+			switch text := fmt.Sprintf("%s (%s)", check.Term, check.Actual); search.Outcome(check.Outcome) {
+			case search.Pass:
 				passed = append(passed, text)
-			case engine.Fail:
+			case search.Fail:
 				failed = append(failed, text)
 			}
 		}

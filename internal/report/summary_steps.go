@@ -3,7 +3,7 @@ package report
 import (
 	"slices"
 
-	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -37,7 +37,7 @@ func (r *Report) foundStep(t TargetReport) *Step {
 	}
 	for _, trial := range slices.Backward(r.Search.Trials) {
 		step := slices.IndexFunc(t.Steps, func(s Step) bool { return s.ID == trial.Step && !s.Merged })
-		if trial.Value == r.Search.Capacity && trial.Outcome == string(engine.Pass) && step >= 0 {
+		if trial.Value == r.Search.Capacity && trial.Outcome == string(search.Pass) && step >= 0 {
 			return &t.Steps[step]
 		}
 	}
@@ -83,7 +83,7 @@ func (s Step) remark() (tone, string) {
 	switch {
 	case s.Disturbed:
 		return warning, "agent lost"
-	case s.Outcome == string(engine.Fail):
+	case s.Outcome == string(search.Fail):
 		return bad, "fail"
 	case s.Best:
 		return good, "best"

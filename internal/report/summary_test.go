@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/presets/plan"
 )
@@ -101,14 +102,14 @@ func TestFanOutInAFleet(t *testing.T) {
 
 func TestVerdicts(t *testing.T) {
 	state := ended(answered(1000, 30*ms))
-	state.Objective, _ = engine.ParseObjective("p99<20ms")
-	state.Targets[0].Overall = engine.Verdict{Outcome: engine.Fail, Checks: []engine.Check{{Term: "p99<20ms", Actual: "p99 30 ms", Outcome: engine.Fail}}}
+	state.Objective, _ = search.ParseObjective("p99<20ms")
+	state.Targets[0].Overall = search.Verdict{Outcome: search.Fail, Checks: []search.Check{{Term: "p99<20ms", Actual: "p99 30 ms", Outcome: search.Fail}}}
 	state.Saturated = true
 	published := plan.Plan{Published: []plan.Figure{{Name: "GET per second", Value: "230000", Unit: "/s", Source: "a study"}}}
 	mustSay(t, summaryOf(t, New(state, About{Plan: published})),
 		"missed p99<20ms (p99 30 ms)", "This machine held the load back", "Published, not measured by this run GET per second 230,000/s a study")
 
-	state.Search = &engine.Finding{By: engine.Rate, Capacity: 400, Text: "Trying 800/s"}
+	state.Search = &search.Result{By: engine.Rate, Capacity: 400, Text: "Trying 800/s"}
 	if r := reportOf(state); r.Search.Verdict != "at_least" || r.Headline() != "holds at least 400/s" {
 		t.Errorf("a search under way is %+v", r.Search)
 	}

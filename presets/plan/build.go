@@ -10,6 +10,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session/ramp"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/engine/watch"
@@ -20,9 +21,9 @@ import (
 type Run struct {
 	// Engine has the load that was set, before a ramp or a search changes it.
 	Engine    engine.Config
-	Objective engine.Objective
+	Objective search.Objective
 	Ramp      ramp.Ramp
-	Search    *engine.Search // nil unless the plan is a search
+	Search    *search.Config // nil unless the plan is a search
 	Targets   []TargetRun    // in the order of Engine.Workloads
 	// Secrets must appear in no output.
 	Secrets []string
@@ -77,7 +78,7 @@ func (r *Run) build(p Plan, inputs option.Inputs) error {
 		return err
 	}
 	if p.Find {
-		r.Search = &engine.Search{By: r.By, Objective: r.Objective, From: r.from, MaxRate: r.Engine.MaxRate}
+		r.Search = &search.Config{By: r.By, Objective: r.Objective, From: r.from, MaxRate: r.Engine.MaxRate}
 	}
 	if err := r.check(p); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session/ramp"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/engine/watch"
@@ -117,7 +118,7 @@ func (r *Run) runOptions() []option.Option {
 
 func (r *Run) searchOptions() []option.Option {
 	return []option.Option{
-		{Name: "slo", Arg: "OBJECTIVE", Basic: true, Set: option.Parsed(&r.Objective, engine.ParseObjective),
+		{Name: "slo", Arg: "OBJECTIVE", Basic: true, Set: option.Parsed(&r.Objective, search.ParseObjective),
 			Help: "what the target must achieve, such as 'p99<20ms,errors<1%'; a miss is exit status 1"},
 		{Name: "by", Arg: "KNOB", Default: "rate", Choices: []string{"rate", "users", "connections"}, Set: option.Parsed(&r.By, engine.ParseKnob),
 			Help: "the knob that a search turns"},

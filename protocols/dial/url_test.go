@@ -79,3 +79,15 @@ func TestHeaders(t *testing.T) {
 		}
 	}
 }
+
+func TestALocalTargetIsKnownByAnyFormOfItsURL(t *testing.T) {
+	for text, want := range map[string]bool{
+		"http://localhost/": true, "ws://127.0.0.1:5084-5307/echo": true, "redis://:pw@[::1]:6379": true,
+		"http://127.0.0.1/100%": true, "http://example.com/": false,
+	} {
+		u, err := ParseURL(text)
+		if err != nil || (&Dialer{url: u}).Local() != want {
+			t.Errorf("%s: local should be %v (%v)", text, want, err)
+		}
+	}
+}

@@ -1,4 +1,4 @@
-package engine
+package search
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -55,7 +56,7 @@ type result struct {
 	marginal bool // a failure that chance or one pause could explain
 	// admitted is the rate that a limiter let through while it refused the rest.
 	admitted float64
-	blame    func(now Snapshot) Limit
+	blame    func(now engine.Snapshot) Limit
 
 	repeated  bool // the value had failed before
 	overruled bool // by a later trial
@@ -69,7 +70,7 @@ type trial struct {
 	longest      time.Duration
 	spare        time.Duration   // how long it may go on for the sake of more samples
 	samples      float64         // needed
-	first, last  Snapshot        // since the step settled
+	first, last  engine.Snapshot // since the step settled
 	usual        []time.Duration // each target's median at low load
 	courses      []course        // for each target
 }
@@ -162,7 +163,7 @@ func (r *searcher) stragglers() (slowest time.Duration) {
 	return slowest
 }
 
-func (t *trial) observe(now Snapshot) {
+func (t *trial) observe(now engine.Snapshot) {
 	if t.courses == nil {
 		t.first, t.last, t.courses = now, now, make([]course, len(now.Targets))
 	}

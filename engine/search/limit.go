@@ -1,7 +1,9 @@
-package engine
+package search
 
 import (
 	"cmp"
+
+	"github.com/knee/knee/engine"
 )
 
 // A LimitKind says what holds a load back.
@@ -19,13 +21,13 @@ const (
 // A Limit names what keeps a run from its wanted load.
 type Limit struct {
 	Kind LimitKind
-	Knob Knob   // of a KnobLimit
-	Text string // one sentence, with what to do about it
+	Knob engine.Knob // of a KnobLimit
+	Text string      // one sentence, with what to do about it
 }
 
 // Diagnose names what held one target back from the wanted load between two
 // snapshots. They should lie a second or more apart, with no knob set in between.
-func Diagnose(before, after Snapshot, target int) Limit {
+func Diagnose(before, after engine.Snapshot, target int) Limit {
 	w := between(before, after, target)
 	if w.span <= 0 || after.Load.Paused {
 		return Limit{}

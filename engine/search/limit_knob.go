@@ -1,9 +1,10 @@
-package engine
+package search
 
 import (
 	"fmt"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -16,10 +17,10 @@ func (w stretch) knob() Limit {
 	load, actual := w.after.Load, w.now.Actual
 	growing := actual.Growing && actual.Users < actual.MaxUsers
 	switch {
-	case load.SpawnRate > 0 && actual.Users > w.then.Actual.Users && float64(actual.Users) < load.Get(Users):
-		return knobLimit(SpawnRate, fmt.Sprintf("%s of %s users have started", units.Count(actual.Users), units.Number(load.Get(Users))))
-	case load.Get(Users) == 0:
-		return knobLimit(Users, "there are none to send requests")
+	case load.SpawnRate > 0 && actual.Users > w.then.Actual.Users && float64(actual.Users) < load.Get(engine.Users):
+		return knobLimit(engine.SpawnRate, fmt.Sprintf("%s of %s users have started", units.Count(actual.Users), units.Number(load.Get(engine.Users))))
+	case load.Get(engine.Users) == 0:
+		return knobLimit(engine.Users, "there are none to send requests")
 	case w.gained.Waited == 0, actual.Window == 0, w.gained.Replies == 0,
 		growing && load.SpawnRate == 0,
 		actual.Dialing > actual.Connections, w.now.Connections.Failed > w.then.Connections.Failed,
@@ -32,16 +33,16 @@ func (w stretch) knob() Limit {
 		units.Latency(w.gained.Service.Mean()), units.Rate(float64(actual.Window)/w.gained.Service.Mean().Seconds()))
 	switch {
 	case growing:
-		return knobLimit(SpawnRate, why+", and more are added only so fast; raise it, or set users")
+		return knobLimit(engine.SpawnRate, why+", and more are added only so fast; raise it, or set users")
 	case actual.Growing:
-		return Limit{KnobLimit, Users, "Limited by --max-users: " + why + "; raise it, or the pipeline."}
-	case load.Connections == Follow || load.Get(Users) < load.Get(Connections):
-		return knobLimit(Users, why+"; raise users, or the pipeline")
+		return Limit{KnobLimit, engine.Users, "Limited by --max-users: " + why + "; raise it, or the pipeline."}
+	case load.Connections == engine.Follow || load.Get(engine.Users) < load.Get(engine.Connections):
+		return knobLimit(engine.Users, why+"; raise users, or the pipeline")
 	}
-	return knobLimit(Connections, why+"; raise connections, or the pipeline")
+	return knobLimit(engine.Connections, why+"; raise connections, or the pipeline")
 }
 
-func knobLimit(k Knob, why string) Limit {
+func knobLimit(k engine.Knob, why string) Limit {
 	return Limit{KnobLimit, k, "Limited by " + k.String() + ": " + why + "."}
 }
 

@@ -1,4 +1,4 @@
-package engine
+package search
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -20,31 +21,31 @@ const (
 	lowRate    = 10 // at which the unloaded latency is measured
 )
 
-// A Search looks for the highest load at which every target meets an objective.
-type Search struct {
-	By        Knob      // Rate, Users or Connections
-	Objective Objective // if empty, one is derived from the latency at low load
-	From      float64   // the first value tried; 0 picks one
-	MaxRate   float64   // a wanted rate that is never passed; 0 is no ceiling
+// A Config describes a search, which looks for the highest load at which every target meets an objective.
+type Config struct {
+	By        engine.Knob // engine.Rate, engine.Users or engine.Connections
+	Objective Objective   // if empty, one is derived from the latency at low load
+	From      float64     // the first value tried; 0 picks one
+	MaxRate   float64     // a wanted rate that is never passed; 0 is no ceiling
 }
 
-// A SearchVerdict is how a search came out. It is empty while the search goes on.
-type SearchVerdict string
+// An Answer is how a search came out. It is empty while the search goes on.
+type Answer string
 
 // The verdicts of a search.
 const (
-	Found   SearchVerdict = "found"
-	AtLeast SearchVerdict = "at_least" // the ceiling, a knob, this machine or the end of the run came first
-	None    SearchVerdict = "none"     // no load passed
+	Found   Answer = "found"
+	AtLeast Answer = "at_least" // the ceiling, a knob, this machine or the end of the run came first
+	None    Answer = "none"     // no load passed
 )
 
-// A Finding is what a search knows so far, and in the end its answer.
-type Finding struct {
-	By        Knob
+// A Result is what a search knows so far, and in the end its answer.
+type Result struct {
+	By        engine.Knob
 	Objective Objective
 	Derived   bool // the objective came from the latency at low load
 
-	Verdict SearchVerdict
+	Verdict Answer
 	// Capacity is the highest value of the knob that passed, and FailedAt the lowest
 	// at which a target failed. Each is 0 while there is none.
 	Capacity, FailedAt float64
@@ -68,7 +69,7 @@ type Trial struct {
 }
 
 // Missed reports whether no load that was judged met the objective, its least rate included.
-func (f Finding) Missed() bool {
+func (f Result) Missed() bool {
 	return len(f.Trials) > 0 && (f.Verdict == None || slices.ContainsFunc(f.Objective, func(t term) bool {
 		return t.Metric == throughput && !t.admits(f.succeeded())
 	}))
@@ -76,47 +77,47 @@ func (f Finding) Missed() bool {
 
 // succeeded returns the successes per second at the capacity. A rate that was reached
 // counts in full, since a measurement of it is always off by a few requests.
-func (f Finding) succeeded() float64 {
-	if f.By == Rate && f.Rate >= reachedShare*f.Capacity {
+func (f Result) succeeded() float64 {
+	if f.By == engine.Rate && f.Rate >= reachedShare*f.Capacity {
 		return f.Capacity
 	}
 	return f.Rate
 }
 
 // Validate refuses a search that cannot work on a load, saying how to fix it.
-func (s Search) Validate(load Load) error {
+func (s Config) Validate(load engine.Load) error {
 	switch {
-	case s.By != Rate && s.By != Users && s.By != Connections:
+	case s.By != engine.Rate && s.By != engine.Users && s.By != engine.Connections:
 		return errors.New("a search goes by rate, users or connections")
-	case s.By == Rate && load.Get(Users) == 0:
+	case s.By == engine.Rate && load.Get(engine.Users) == 0:
 		return errors.New("with no users there is no rate to search: set users, or search by connections")
-	case s.By != Rate && s.MaxRate > 0 && load.With(s.By, 1).WantedRate() > s.MaxRate:
+	case s.By != engine.Rate && s.MaxRate > 0 && load.With(s.By, 1).WantedRate() > s.MaxRate:
 		return fmt.Errorf("even the lowest number of %s passes --max-rate: raise it", s.By)
 	}
 	return s.First(load).Validate()
 }
 
 // First returns the low load at which the search begins.
-func (s Search) First(load Load) Load {
+func (s Config) First(load engine.Load) engine.Load {
 	value := 1.0
 	switch {
-	case s.By == Rate:
+	case s.By == engine.Rate:
 		value = min(lowRate, cmp.Or(s.From, lowRate), cmp.Or(s.MaxRate, lowRate))
-	case s.By == Connections && load.Users != Follow:
-		value = max(load.Get(Users), 1) // fewer would only make the users queue
+	case s.By == engine.Connections && load.Users != engine.Follow:
+		value = max(load.Get(engine.Users), 1) // fewer would only make the users queue
 	}
 	return load.With(s.By, value)
 }
 
 // Run searches until it has an answer, ctx ends or the run does. It tells progress
 // what it is doing, and leaves the run at the best load found, or just under a rate that is the knee.
-func (s Search) Run(ctx context.Context, c Controller, progress func(Finding)) Finding {
-	r := &searcher{Search: s, controller: c, progress: progress, began: time.Now()}
-	r.finding = Finding{By: s.By, Objective: s.Objective}
+func (s Config) Run(ctx context.Context, c engine.Controller, progress func(Result)) Result {
+	r := &searcher{Config: s, controller: c, progress: progress, began: time.Now()}
+	r.finding = Result{By: s.By, Objective: s.Objective}
 	err := r.search(ctx)
 	r.conclude(err)
 	if value := r.finding.Capacity; value > 0 {
-		if s.By == Rate && r.finding.Verdict == Found {
+		if s.By == engine.Rate && r.finding.Verdict == Found {
 			value = r.round(value * (1 - precision)) // a hair too high, and the queue would grow for ever
 		}
 		// After the end of the run this fails, and nothing is lost.
@@ -129,20 +130,20 @@ func (s Search) Run(ctx context.Context, c Controller, progress func(Finding)) F
 
 // A searcher is a search under way.
 type searcher struct {
-	Search
-	controller Controller
-	progress   func(Finding)
+	Config
+	controller engine.Controller
+	progress   func(Result)
 	began      time.Time
 
-	base      Load
-	latest    Snapshot
+	base      engine.Load
+	latest    engine.Snapshot
 	unloaded  []stats.Histogram // each target's latency at low load
 	results   []*result
 	unsettled *result // a failure that the target has yet to recover from
 	ceiling   float64
 	// cooldown is how long the target has been seen to stay weak after it looked well.
 	cooldown time.Duration
-	finding  Finding
+	finding  Result
 }
 
 var (

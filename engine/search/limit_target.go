@@ -1,10 +1,11 @@
-package engine
+package search
 
 import (
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
@@ -41,7 +42,7 @@ func (w stretch) plateau() Limit {
 
 func (w stretch) target() Limit {
 	var why string
-	causes := slices.DeleteFunc(w.causes(), func(c Cause) bool { return c.Text == protocol.CauseUnsent })
+	causes := slices.DeleteFunc(w.causes(), func(c engine.Cause) bool { return c.Text == protocol.CauseUnsent })
 	switch silent := w.silentEndpoint(); {
 	case silent != "" && len(causes) > 0:
 		why = silent + " is not answering (commonest error: " + causes[0].Text + ")"
@@ -65,7 +66,7 @@ func (w stretch) silentEndpoint() string {
 	const several = 10
 	answered := func(s stats.Stats) float64 { return float64(s.Requests.OK + s.Requests.Failed) }
 	for _, then := range w.then.Endpoints {
-		stopped := func(now Row) bool {
+		stopped := func(now engine.Row) bool {
 			return now.Name == then.Name && !now.Retired && answered(now.Stats) == answered(then.Stats)
 		}
 		if answered(then.Stats)*answered(w.gained) > several*answered(w.then.Total) && slices.ContainsFunc(w.now.Endpoints, stopped) {

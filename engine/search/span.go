@@ -1,4 +1,4 @@
-package engine
+package search
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -14,14 +15,14 @@ const reachedShare = 0.97
 
 // A stretch is what happened to one target between two snapshots.
 type stretch struct {
-	before, after Snapshot
+	before, after engine.Snapshot
 	index         int // of the target
-	then, now     TargetSnapshot
+	then, now     engine.TargetSnapshot
 	span          time.Duration
 	gained        stats.Stats
 }
 
-func between(before, after Snapshot, target int) stretch {
+func between(before, after engine.Snapshot, target int) stretch {
 	w := stretch{before: before, after: after, index: target, now: after.Targets[target]}
 	if target < len(before.Targets) {
 		w.then = before.Targets[target]
@@ -68,17 +69,17 @@ func (w stretch) lateness(percent float64) time.Duration {
 }
 
 // causes returns the errors of the stretch, most frequent first.
-func (w stretch) causes() []Cause {
-	var causes []Cause
+func (w stretch) causes() []engine.Cause {
+	var causes []engine.Cause
 	for _, cause := range w.now.Errors {
-		if at := slices.IndexFunc(w.then.Errors, func(c Cause) bool { return c.Text == cause.Text }); at >= 0 {
+		if at := slices.IndexFunc(w.then.Errors, func(c engine.Cause) bool { return c.Text == cause.Text }); at >= 0 {
 			cause.Count -= w.then.Errors[at].Count
 		}
 		if cause.Count > 0 {
 			causes = append(causes, cause)
 		}
 	}
-	slices.SortStableFunc(causes, func(a, b Cause) int { return cmp.Compare(b.Count, a.Count) })
+	slices.SortStableFunc(causes, func(a, b engine.Cause) int { return cmp.Compare(b.Count, a.Count) })
 	return causes
 }
 

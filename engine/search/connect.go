@@ -1,4 +1,4 @@
-package engine
+package search
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 )
@@ -19,13 +20,13 @@ const (
 
 // reach begins a trial's step once its users and connections are there. It returns a
 // failure if they stop coming.
-func (r *searcher) reach(ctx context.Context, load Load) (failed *result, err error) {
+func (r *searcher) reach(ctx context.Context, load engine.Load) (failed *result, err error) {
 	switch {
-	case r.By != Rate && load.Get(Connections) > r.latest.Load.Get(Connections):
+	case r.By != engine.Rate && load.Get(engine.Connections) > r.latest.Load.Get(engine.Connections):
 		if failed, err = r.connect(ctx, lightened(load)); failed == nil && err == nil {
 			err = r.absorb(ctx)
 		}
-	case r.By != Rate || load.SpawnRate > 0:
+	case r.By != engine.Rate || load.SpawnRate > 0:
 		failed, err = r.connect(ctx, load)
 	}
 	if failed != nil || err != nil {
@@ -36,13 +37,13 @@ func (r *searcher) reach(ctx context.Context, load Load) (failed *result, err er
 
 // lightened keeps a load's connections and a quarter of its traffic, so that the target
 // has room to take them in. A spawn rate leaves that room itself.
-func lightened(load Load) Load {
+func lightened(load engine.Load) engine.Load {
 	load.Settle = neverSettles
 	if load.SpawnRate > 0 {
 		return load
 	}
 	load.Rate /= 4
-	return load.With(Connections, load.Get(Connections)).With(Users, math.Ceil(load.Get(Users)/4))
+	return load.With(engine.Connections, load.Get(engine.Connections)).With(engine.Users, math.Ceil(load.Get(engine.Users)/4))
 }
 
 // absorb waits while the target works off what opening the connections cost it, which
@@ -71,7 +72,7 @@ func (r *searcher) absorb(ctx context.Context) error {
 }
 
 // connect sets a load, and waits until its users and connections are there.
-func (r *searcher) connect(ctx context.Context, load Load) (*result, error) {
+func (r *searcher) connect(ctx context.Context, load engine.Load) (*result, error) {
 	if err := r.set(ctx, load); err != nil {
 		return nil, err
 	}
@@ -86,8 +87,8 @@ func (r *searcher) connect(ctx context.Context, load Load) (*result, error) {
 		}
 		missing, worst := 0, 0
 		for i, t := range r.latest.Targets {
-			wanted := int(load.Get(Connections)) * max(t.Actual.Primaries, 1)
-			if n := max(wanted-t.Actual.Connections, 0) + max(int(load.Get(Users))-t.Actual.Users, 0); n > 0 && !t.Actual.Growing {
+			wanted := int(load.Get(engine.Connections)) * max(t.Actual.Primaries, 1)
+			if n := max(wanted-t.Actual.Connections, 0) + max(int(load.Get(engine.Users))-t.Actual.Users, 0); n > 0 && !t.Actual.Growing {
 				missing, worst = missing+n, i
 			}
 		}
@@ -107,6 +108,6 @@ func unconnected(w stretch) *result {
 	limit := cmp.Or(w.outOfSockets(), w.outOfCPU(), targetLimit(text))
 	return &result{
 		step: currentStep(w.now).ID, rate: w.rate(), text: text, target: w.index,
-		blame: func(Snapshot) Limit { return limit },
+		blame: func(engine.Snapshot) Limit { return limit },
 	}
 }

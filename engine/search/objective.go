@@ -1,4 +1,4 @@
-package engine
+package search
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -55,7 +56,7 @@ func (o Objective) Judge(s stats.Stats, rate float64) Verdict {
 }
 
 // JudgeStep says whether a step met the objective and kept up with what fell due.
-func (o Objective) JudgeStep(step Step) Outcome {
+func (o Objective) JudgeStep(step engine.Step) Outcome {
 	figures, rate, ok := step.Point()
 	if !ok {
 		return Undecided

@@ -1,9 +1,10 @@
-package engine
+package search
 
 import (
 	"context"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -27,11 +28,11 @@ func (r *searcher) begin(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if !climbs || r.By != Rate || r.base.Rate <= 1 {
+		if !climbs || r.By != engine.Rate || r.base.Rate <= 1 {
 			break
 		}
 		r.base.Rate = max(r.base.Rate/4, 1)
-		if err := r.ease(ctx, r.base.With(Rate, r.base.Rate/10)); err != nil {
+		if err := r.ease(ctx, r.base.With(engine.Rate, r.base.Rate/10)); err != nil {
 			return err
 		}
 	}

@@ -1,4 +1,4 @@
-package engine
+package search
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 )
@@ -68,7 +69,7 @@ func (e *evidence) countOverdue() {
 }
 
 // idle reports whether the load only holds connections.
-func (e evidence) idle() bool { return e.now.ListenOnly || e.after.Load.Get(Users) == 0 }
+func (e evidence) idle() bool { return e.now.ListenOnly || e.after.Load.Get(engine.Users) == 0 }
 
 // verdict ranks the overdue among the latencies, and does not call them errors or lost.
 func (e evidence) verdict() Verdict {
@@ -115,7 +116,7 @@ func (e evidence) failure() string {
 		return why
 	case e.growth > tolerableGrowth:
 		return "a backlog growing by " + units.Rate(e.growth*e.wanted())
-	case e.after.Load.Get(Users) < e.after.Load.Get(Connections) && dropped*100 > int64(e.now.Actual.Connections):
+	case e.after.Load.Get(engine.Users) < e.after.Load.Get(engine.Connections) && dropped*100 > int64(e.now.Actual.Connections):
 		return units.Count(dropped) + " connections dropped" + e.commonestCause()
 	case overdue > 0 && e.final:
 		return units.Percent(overdue) + " overdue"
@@ -210,7 +211,7 @@ func (e evidence) marginal(l length) bool {
 
 // blame names what failed the step. Later steps are evidence too, so it takes
 // them from a later snapshot.
-func (e evidence) blame(later Snapshot) Limit {
+func (e evidence) blame(later engine.Snapshot) Limit {
 	e.now.Steps = later.Targets[e.index].Steps
 	if limit := e.outOfSockets(); limit.Kind != NoLimit {
 		return limit

@@ -1,4 +1,4 @@
-package engine_test
+package search_test
 
 import (
 	"slices"
@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 )
 
-func objective(t testing.TB, text string) engine.Objective {
+func objective(t testing.TB, text string) search.Objective {
 	t.Helper()
-	o, err := engine.ParseObjective(text)
+	o, err := search.ParseObjective(text)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +47,7 @@ func TestParseObjective(t *testing.T) {
 		"rate<5k":    "write rate>5k",
 		"p99<20ms,,": "in quotes",
 	} {
-		if _, err := engine.ParseObjective(text); err == nil || !strings.Contains(err.Error(), fix) {
+		if _, err := search.ParseObjective(text); err == nil || !strings.Contains(err.Error(), fix) {
 			t.Errorf("%q: got %v, want an error with %q", text, err, fix)
 		}
 	}
@@ -55,7 +56,7 @@ func TestParseObjective(t *testing.T) {
 func FuzzParseObjective(f *testing.F) {
 	f.Add("p99.9<=20ms,errors<0.1%,lost=0,rate>5k/m,mean<1s")
 	f.Fuzz(func(t *testing.T, text string) {
-		o, err := engine.ParseObjective(text)
+		o, err := search.ParseObjective(text)
 		if err != nil {
 			return
 		}
@@ -79,21 +80,21 @@ func TestJudge(t *testing.T) {
 	for _, c := range []struct {
 		name, objective string
 		figures         stats.Stats
-		want            engine.Outcome
+		want            search.Outcome
 		failures        string
 	}{
-		{"fast", "p99<2ms,rate>=100", figures(100, 0, 0, 0), engine.Pass, ""},
-		{"slow", "p99<500us", figures(100, 0, 0, 0), engine.Fail, "p99 1 ms"},
-		{"time-outs are slower than any limit", "p99<1h,errors<50%", figures(95, 0, 5, 0), engine.Fail, "p99 unanswered"},
-		{"and so for the mean", "mean<1h,errors<50%", figures(95, 0, 5, 0), engine.Fail, "mean unanswered"},
-		{"lost messages too", "p99<1h,lost<1%", figures(95, 0, 0, 5), engine.Fail, "p99 unanswered, lost 5%"},
-		{"fast refusals flatter nothing", "p99<2ms", figures(25, 75, 0, 0), engine.Fail, "errors 75%"},
-		{"nothing but refusals", "p99<2ms", figures(0, 75, 0, 0), engine.Fail, "errors 100%"},
-		{"exactly the limit", "errors<1%", figures(99, 1, 0, 0), engine.Fail, "errors 1%"},
-		{"a limit that binary fractions miss", "errors<=0.7%", figures(993, 7, 0, 0), engine.Pass, ""},
-		{"no errors allowed, and none", "errors=0", figures(99, 0, 0, 0), engine.Pass, ""},
-		{"below the least rate", "rate>=101", figures(100, 0, 0, 0), engine.Fail, "rate 100/s"},
-		{"nothing yet", "p99<2ms", stats.Stats{}, engine.Undecided, ""},
+		{"fast", "p99<2ms,rate>=100", figures(100, 0, 0, 0), search.Pass, ""},
+		{"slow", "p99<500us", figures(100, 0, 0, 0), search.Fail, "p99 1 ms"},
+		{"time-outs are slower than any limit", "p99<1h,errors<50%", figures(95, 0, 5, 0), search.Fail, "p99 unanswered"},
+		{"and so for the mean", "mean<1h,errors<50%", figures(95, 0, 5, 0), search.Fail, "mean unanswered"},
+		{"lost messages too", "p99<1h,lost<1%", figures(95, 0, 0, 5), search.Fail, "p99 unanswered, lost 5%"},
+		{"fast refusals flatter nothing", "p99<2ms", figures(25, 75, 0, 0), search.Fail, "errors 75%"},
+		{"nothing but refusals", "p99<2ms", figures(0, 75, 0, 0), search.Fail, "errors 100%"},
+		{"exactly the limit", "errors<1%", figures(99, 1, 0, 0), search.Fail, "errors 1%"},
+		{"a limit that binary fractions miss", "errors<=0.7%", figures(993, 7, 0, 0), search.Pass, ""},
+		{"no errors allowed, and none", "errors=0", figures(99, 0, 0, 0), search.Pass, ""},
+		{"below the least rate", "rate>=101", figures(100, 0, 0, 0), search.Fail, "rate 100/s"},
+		{"nothing yet", "p99<2ms", stats.Stats{}, search.Undecided, ""},
 	} {
 		got := objective(t, c.objective).Judge(c.figures, float64(c.figures.Requests.OK))
 		if got.Outcome != c.want || got.Failures() != c.failures {
@@ -103,14 +104,14 @@ func TestJudge(t *testing.T) {
 }
 
 func TestAStepMustReachItsRate(t *testing.T) {
-	var outcomes []engine.Outcome
+	var outcomes []search.Outcome
 	for _, replies := range []int64{1000, 800} {
 		step := engine.Step{Load: engine.DefaultLoad().With(engine.Rate, 1000), Duration: 2 * time.Second, Settling: time.Second}
 		step.Settled = stats.Stats{Requests: stats.Requests{Due: 1000, OK: 1000}, Replies: replies}
 		step.Settled.Latency.Record(time.Millisecond)
 		outcomes = append(outcomes, objective(t, "p99<1s,rate>=5k").JudgeStep(step))
 	}
-	if want := []engine.Outcome{engine.Pass, engine.Fail}; !slices.Equal(outcomes, want) {
+	if want := []search.Outcome{search.Pass, search.Fail}; !slices.Equal(outcomes, want) {
 		t.Errorf("got %q, want %q", outcomes, want)
 	}
 }
@@ -119,7 +120,7 @@ func TestAMergedStepIsHeldToWhatFellDueInIt(t *testing.T) {
 	step := engine.Step{Load: engine.DefaultLoad().With(engine.Rate, 1000), Duration: 2 * time.Second, Merged: true}
 	step.Settled = stats.Stats{Requests: stats.Requests{Due: 1100, OK: 1100}, Replies: 1100}
 	step.Settled.Latency.Record(time.Millisecond)
-	if got := objective(t, "p99<1s").JudgeStep(step); got != engine.Pass {
+	if got := objective(t, "p99<1s").JudgeStep(step); got != search.Pass {
 		t.Errorf("a second at 100/s and one at 1,000/s: got %q", got)
 	}
 }

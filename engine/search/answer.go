@@ -1,4 +1,4 @@
-package engine
+package search
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -63,7 +64,7 @@ func (r *searcher) conclude(err error) {
 	r.update()
 	f := &r.finding
 	pass, fail := r.bracket()
-	f.Stopped = errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errEnded)
+	f.Stopped = errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, engine.ErrEnded)
 	switch {
 	case errors.Is(err, errNoRecovery):
 		f.Limit = Limit{Kind: TargetLimit, Text: "The target had not recovered " + units.Duration(longestRecovery) + " after an overload, so the search could not go on."}
@@ -133,9 +134,9 @@ func (r *searcher) answer(pass, fail *result) string {
 func (r *searcher) holds(pass *result) string {
 	text := r.amount(pass.value)
 	switch {
-	case r.By != Rate && pass.rate > 0:
+	case r.By != engine.Rate && pass.rate > 0:
 		text += " (" + units.Rate(pass.rate) + ")"
-	case r.By == Rate && r.finding.succeeded() < pass.value:
+	case r.By == engine.Rate && r.finding.succeeded() < pass.value:
 		text += " (" + units.Rate(pass.rate) + " succeeded)"
 	}
 	if pass.text != "" {
@@ -146,7 +147,7 @@ func (r *searcher) holds(pass *result) string {
 
 func (r *searcher) amount(value float64) string {
 	switch {
-	case r.By == Rate:
+	case r.By == engine.Rate:
 		return units.Rate(value)
 	case value == 1:
 		return "1 " + strings.TrimSuffix(r.By.String(), "s")

@@ -1,4 +1,4 @@
-package engine_test
+package search_test
 
 import (
 	"context"
@@ -16,25 +16,26 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/driver/sim"
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/search"
 )
 
 // A quest is a search on simulated time.
 type quest struct {
-	search  engine.Search
+	search  search.Config
 	load    engine.Load
 	config  engine.Config
 	machine sim.Machine
 }
 
 func byRate(t *testing.T, slo string) quest {
-	q := quest{search: engine.Search{By: engine.Rate}, load: engine.DefaultLoad()}
+	q := quest{search: search.Config{By: engine.Rate}, load: engine.DefaultLoad()}
 	if slo != "" {
 		q.search.Objective = objective(t, slo)
 	}
 	return q
 }
 
-func (q quest) run(t *testing.T, targets ...*sim.Server) (f engine.Finding, last engine.Snapshot) {
+func (q quest) run(t *testing.T, targets ...*sim.Server) (f search.Result, last engine.Snapshot) {
 	if testing.Short() {
 		t.Skip("a whole search is minutes of simulated load")
 	}
@@ -49,7 +50,7 @@ func (q quest) run(t *testing.T, targets ...*sim.Server) (f engine.Finding, last
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
 		defer cancel()
-		f = q.search.Run(ctx, c, func(engine.Finding) {})
+		f = q.search.Run(ctx, c, func(search.Result) {})
 		last = c.Stop(t.Context())
 	})
 	t.Logf("%s, %s after %v: %s", t.Name(), f.Verdict, f.Elapsed, f.Text)
@@ -65,16 +66,16 @@ func (q quest) run(t *testing.T, targets ...*sim.Server) (f engine.Finding, last
 	return f, last
 }
 
-func wantFound(t *testing.T, f engine.Finding, capacity float64) {
+func wantFound(t *testing.T, f search.Result, capacity float64) {
 	t.Helper()
-	if f.Verdict != engine.Found || math.Abs(f.Capacity/capacity-1) > 0.05 || f.FailedAt <= f.Capacity {
+	if f.Verdict != search.Found || math.Abs(f.Capacity/capacity-1) > 0.05 || f.FailedAt <= f.Capacity {
 		t.Errorf("got %s between %v and %v, want %v within 5%%", f.Verdict, f.Capacity, f.FailedAt, capacity)
 	}
 }
 
-func wantAtLeast(t *testing.T, f engine.Finding, kind engine.LimitKind, words string) {
+func wantAtLeast(t *testing.T, f search.Result, kind search.LimitKind, words string) {
 	t.Helper()
-	if f.Verdict != engine.AtLeast || f.Limit.Kind != kind || f.FailedAt != 0 || !strings.Contains(f.Text, words) {
+	if f.Verdict != search.AtLeast || f.Limit.Kind != kind || f.FailedAt != 0 || !strings.Contains(f.Text, words) {
 		t.Errorf("got %s, limited by %q, failing at %v; want at_least, %q, and the words %q", f.Verdict, f.Limit.Kind, f.FailedAt, kind, words)
 	}
 }
@@ -252,7 +253,7 @@ func TestSearchStopsAtTheCeiling(t *testing.T) {
 	q := byRate(t, "p99<20ms")
 	q.search.MaxRate = 1234
 	f, last := q.run(t, sim.Constant(ms))
-	wantAtLeast(t, f, engine.CeilingLimit, "Holds at least 1,234/s at p99 1 ms. Limited by --max-rate")
+	wantAtLeast(t, f, search.CeilingLimit, "Holds at least 1,234/s at p99 1 ms. Limited by --max-rate")
 	for _, step := range last.Targets[0].Steps {
 		if step.Load.Rate > 1234 {
 			t.Errorf("step %d asked for %v", step.ID, step.Load.Rate)
@@ -262,7 +263,7 @@ func TestSearchStopsAtTheCeiling(t *testing.T) {
 	// In a closed loop, 2 ms a reply makes 500/s a user.
 	q.search.By, q.search.MaxRate = engine.Users, 2600
 	f, _ = q.run(t, sim.Constant(2*ms))
-	if wantAtLeast(t, f, engine.CeilingLimit, "5 users (2,500/s)"); f.Trials[len(f.Trials)-2].Value != 5 {
+	if wantAtLeast(t, f, search.CeilingLimit, "5 users (2,500/s)"); f.Trials[len(f.Trials)-2].Value != 5 {
 		t.Error("it went beyond 5 users")
 	}
 }
@@ -293,7 +294,7 @@ func TestAKnobIsNeverTheTargetsCapacity(t *testing.T) {
 			q := byRate(t, "p99<100ms")
 			q.load, q.config.MaxUsers = c.load, c.maxUsers
 			f, _ := q.run(t, c.target)
-			if wantAtLeast(t, f, engine.KnobLimit, c.words); f.Capacity > c.want*1.005 || f.Capacity < c.want*0.95 {
+			if wantAtLeast(t, f, search.KnobLimit, c.words); f.Capacity > c.want*1.005 || f.Capacity < c.want*0.95 {
 				t.Errorf("got at least %v, want %v", f.Capacity, c.want)
 			}
 		})
@@ -324,7 +325,7 @@ func TestWhatTheNextStepWithdrawsFailsNothing(t *testing.T) {
 		}
 		return sim.Reply{After: ms / 10}
 	}})
-	wantAtLeast(t, f, engine.CeilingLimit, "Holds at least 160/s")
+	wantAtLeast(t, f, search.CeilingLimit, "Holds at least 160/s")
 }
 
 func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
@@ -332,7 +333,7 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 		q := byRate(t, "p99<20ms")
 		q.machine.Cost = 2 * ms
 		f, _ := q.run(t, sim.Constant(ms))
-		if wantAtLeast(t, f, engine.MachineLimit, "Limited by this machine: knee is out of CPU"); f.Capacity > 505 || f.Capacity < 475 {
+		if wantAtLeast(t, f, search.MachineLimit, "Limited by this machine: knee is out of CPU"); f.Capacity > 505 || f.Capacity < 475 {
 			t.Errorf("got at least %v, want what one core can send, 500", f.Capacity)
 		}
 	})
@@ -344,7 +345,7 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 		target = fixedQueue(300)
 		target.Local = true
 		f, _ = q.run(t, target)
-		wantAtLeast(t, f, engine.MachineLimit, "the target shares it")
+		wantAtLeast(t, f, search.MachineLimit, "the target shares it")
 	})
 	t.Run("pauses that no long hold escapes", func(t *testing.T) {
 		var l line
@@ -354,7 +355,7 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 			l.freeAt = max(l.freeAt, (r.At.Truncate(5*time.Second) + 500*ms).Seconds())
 			return l.serve(r, 1.0/300)
 		}})
-		if wantAtLeast(t, f, engine.MachineLimit, "Limited by this machine"); f.Elapsed > 90*time.Second {
+		if wantAtLeast(t, f, search.MachineLimit, "Limited by this machine"); f.Elapsed > 90*time.Second {
 			t.Errorf("it took %v", f.Elapsed)
 		}
 	})
@@ -362,7 +363,7 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 		q := byRate(t, "p99<20ms")
 		q.machine.Grain = 30 * ms
 		f, _ := q.run(t, sim.Constant(ms))
-		if f.Verdict == engine.Found || f.FailedAt != 0 || !strings.Contains(f.Text, "Limited by this machine") {
+		if f.Verdict == search.Found || f.FailedAt != 0 || !strings.Contains(f.Text, "Limited by this machine") {
 			t.Error("the target was blamed")
 		}
 	})
@@ -371,7 +372,7 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 			q, target := byRate(t, "p99<100ms"), acceptsUpTo(30, syscall.EMFILE)
 			q.search.By = by
 			f, _ := q.run(t, target)
-			wantAtLeast(t, f, engine.MachineLimit, "out of file descriptors")
+			wantAtLeast(t, f, search.MachineLimit, "out of file descriptors")
 		})
 	}
 }
@@ -452,7 +453,7 @@ func TestSearchThatNothingPasses(t *testing.T) {
 		"p99 unanswered": {Serve: func(sim.Request) sim.Reply { served++; return sim.Reply{Hang: served%20 == 0} }},
 	} {
 		f, _ := byRate(t, "p99<20ms").run(t, target)
-		if f.Verdict != engine.None || f.Stopped || f.Capacity != 0 || !f.Missed() || !strings.Contains(f.Text, words) {
+		if f.Verdict != search.None || f.Stopped || f.Capacity != 0 || !f.Missed() || !strings.Contains(f.Text, words) {
 			t.Errorf("got %s: %s; want none with %q", f.Verdict, f.Text, words)
 		}
 	}
@@ -467,7 +468,7 @@ func TestSearchGivesUpOnATargetThatStaysDown(t *testing.T) {
 		}
 		return l.serve(r, 1.0/200)
 	}})
-	if f.Verdict != engine.AtLeast || f.Capacity != 160 || f.FailedAt != 320 || !strings.Contains(f.Text, "not recovered") {
+	if f.Verdict != search.AtLeast || f.Capacity != 160 || f.FailedAt != 320 || !strings.Contains(f.Text, "not recovered") {
 		t.Errorf("got %s between %v and %v", f.Verdict, f.Capacity, f.FailedAt)
 	}
 }
@@ -483,7 +484,7 @@ func TestUsersThatAreStillRetiringFailNoStep(t *testing.T) {
 	q := byRate(t, "p99<200ms")
 	q.search.By, q.search.From, q.load.SpawnRate = engine.Users, 100, 1
 	f, _ := q.run(t, fixedQueue(100))
-	if f.Verdict != engine.Found || f.Capacity != 19 {
+	if f.Verdict != search.Found || f.Capacity != 19 {
 		t.Errorf("got %s at %v, want 19 users", f.Verdict, f.Capacity)
 	}
 }
@@ -492,7 +493,7 @@ func TestGrowthAtTheSpawnRateIsNotTheTargetsCapacity(t *testing.T) {
 	q := byRate(t, "p99<100ms")
 	q.load.SpawnRate = 0.05
 	f, _ := q.run(t, sim.Constant(50*ms))
-	wantAtLeast(t, f, engine.KnobLimit, "Limited by spawn-rate")
+	wantAtLeast(t, f, search.KnobLimit, "Limited by spawn-rate")
 }
 
 func TestASlowReplyIsNeitherAnErrorNorABacklog(t *testing.T) {
@@ -508,7 +509,7 @@ func TestASlowReplyIsNeitherAnErrorNorABacklog(t *testing.T) {
 	q := byRate(t, "p90<20ms")
 	q.search.MaxRate = 200
 	f, _ := q.run(t, every(20, sim.Reply{After: 8 * time.Second}))
-	wantAtLeast(t, f, engine.CeilingLimit, "Holds at least 200/s")
+	wantAtLeast(t, f, search.CeilingLimit, "Holds at least 200/s")
 
 	// Each user waits 100 ms for every other.
 	q = byRate(t, "errors<1%")

@@ -1,4 +1,4 @@
-package engine
+package search
 
 import (
 	"cmp"
@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 	"strconv"
+
+	"github.com/knee/knee/engine"
 )
 
 // bracket returns the lowest failure that stands and the highest pass below it.
@@ -72,7 +74,7 @@ func (r *searcher) stepDown(fail *result) float64 {
 		return 0
 	}
 	value := fail.value / min(math.Pow(1+precision*0.9, math.Exp2(float64(max(failures-1, 0)))), 4)
-	if r.By != Rate {
+	if r.By != engine.Rate {
 		value = math.Floor(value)
 	}
 	return max(r.round(value), r.floor())
@@ -118,7 +120,7 @@ func (r *searcher) review() (changed bool) {
 			}
 			if verdict := objective.Judge(figures, 0); verdict.Outcome == Fail {
 				t.passed, t.target, t.text, changed = false, i, verdict.Failures(), true
-				t.blame = func(Snapshot) Limit { return targetLimit(t.text) }
+				t.blame = func(engine.Snapshot) Limit { return targetLimit(t.text) }
 			}
 		}
 	}
@@ -126,7 +128,7 @@ func (r *searcher) review() (changed bool) {
 }
 
 // resultOf returns nil for a step that was no trial, or no longer stands alone.
-func (r *searcher) resultOf(step Step) *result {
+func (r *searcher) resultOf(step engine.Step) *result {
 	at := slices.IndexFunc(r.results, func(t *result) bool { return t.step == step.ID })
 	if at < 0 || step.Merged {
 		return nil
@@ -167,21 +169,21 @@ func (r *searcher) start() float64 {
 	value := r.From
 	switch {
 	case value > 0:
-	case r.By == Rate && r.base.Rate < lowRate:
+	case r.By == engine.Rate && r.base.Rate < lowRate:
 		value = r.base.Rate
-	case r.By == Rate:
+	case r.By == engine.Rate:
 		value = firstRate
 	case r.MaxRate > 0 && r.base.WantedRate() == 0:
 		value = r.floor()
 	default:
-		value = max(defaultUsers, r.floor())
+		value = max(10, r.floor())
 	}
 	return min(value, r.ceiling)
 }
 
 // floor is the lowest value that is tried.
 func (r *searcher) floor() float64 {
-	if r.By == Rate {
+	if r.By == engine.Rate {
 		return min(1, r.base.Rate)
 	}
 	return min(r.base.Get(r.By), cmp.Or(r.From, math.Inf(1)))
@@ -189,10 +191,10 @@ func (r *searcher) floor() float64 {
 
 // highest returns the greatest value that makes a valid load within MaxRate.
 func (r *searcher) highest() float64 {
-	if r.By == Rate {
-		return min(cmp.Or(r.MaxRate, math.Inf(1)), knobs[Rate].max)
+	if r.By == engine.Rate {
+		return min(cmp.Or(r.MaxRate, math.Inf(1)), engine.Rate.Max())
 	}
-	return float64(sort.Search(int(knobs[r.By].max), func(n int) bool {
+	return float64(sort.Search(int(r.By.Max()), func(n int) bool {
 		load := r.base.With(r.By, float64(n+1))
 		return load.Validate() != nil || r.MaxRate > 0 && load.WantedRate() > r.MaxRate
 	}))
@@ -200,7 +202,7 @@ func (r *searcher) highest() float64 {
 
 // round keeps three digits, so that the answer claims no more than was measured.
 func (r *searcher) round(value float64) float64 {
-	if r.By != Rate && value < 1000 {
+	if r.By != engine.Rate && value < 1000 {
 		return math.Round(value)
 	}
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)

@@ -1,4 +1,4 @@
-package engine
+package search
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -26,7 +27,7 @@ func (r *searcher) recover(ctx context.Context) error {
 	r.unsettled = nil
 	r.report("Waiting for the target to recover from " + r.amount(failed.value))
 	pass, _ := r.bracket()
-	if r.By == Rate && failed.admitted > 0 {
+	if r.By == engine.Rate && failed.admitted > 0 {
 		// A rest would only refill a limiter's allowance, and flatter the next step.
 		if recovered, err := r.rest(ctx, r.leastAdmitted()*0.95, pass, 4*searchPoll); recovered || err != nil {
 			return err
@@ -37,7 +38,7 @@ func (r *searcher) recover(ctx context.Context) error {
 		return err
 	}
 	light := pass.value / 4
-	if r.By != Rate && r.base.SpawnRate > 0 {
+	if r.By != engine.Rate && r.base.SpawnRate > 0 {
 		light = pass.value // spawning them all again would take as long as the search so far
 	}
 	for start := r.latest.Measured; r.latest.Measured-start < longestRecovery; {
@@ -68,13 +69,13 @@ func (r *searcher) leastAdmitted() float64 {
 // bears tries most of a rate that has passed. A target that has collapsed can look
 // well under a light load, and still be a fraction of its former self.
 func (r *searcher) bears(ctx context.Context, pass *result) (bool, error) {
-	if r.By != Rate {
+	if r.By != engine.Rate {
 		return true, nil
 	}
 	if err := r.idle(ctx, r.cooldown); err != nil {
 		return false, err
 	}
-	load := r.base.With(Rate, r.round(pass.value*0.75))
+	load := r.base.With(engine.Rate, r.round(pass.value*0.75))
 	load.Settle = neverSettles
 	if err := r.set(ctx, load); err != nil {
 		return false, err

@@ -1,8 +1,10 @@
-package engine
+package search
 
 import (
 	"context"
 	"time"
+
+	"github.com/knee/knee/engine"
 )
 
 const (
@@ -20,9 +22,9 @@ func (r *searcher) poll(ctx context.Context) (paused bool, err error) {
 		case <-time.After(searchPoll):
 		}
 		switch now := r.controller.Snapshot(); {
-		case now.Phase == Draining || now.Phase == Done:
-			return paused, errEnded
-		case now.Phase == Running && !now.Load.Paused:
+		case now.Phase == engine.Draining || now.Phase == engine.Done:
+			return paused, engine.ErrEnded
+		case now.Phase == engine.Running && !now.Load.Paused:
 			r.latest = now
 			return paused, nil
 		}
@@ -31,12 +33,12 @@ func (r *searcher) poll(ctx context.Context) (paused bool, err error) {
 }
 
 // set begins a step, and waits until the snapshots show it.
-func (r *searcher) set(ctx context.Context, load Load) error {
+func (r *searcher) set(ctx context.Context, load engine.Load) error {
 	now := r.controller.Snapshot()
 	previous := currentStep(now.Targets[0]).ID
-	if r.By != Rate && load.SpawnRate > 0 && load.Get(r.By) < now.Load.Get(r.By) {
+	if r.By != engine.Rate && load.SpawnRate > 0 && load.Get(r.By) < now.Load.Get(r.By) {
 		// Users who lingered at the spawn rate would fail a step that has no part in them.
-		if err := r.controller.SetLoad(load.With(SpawnRate, 0)); err != nil {
+		if err := r.controller.SetLoad(load.With(engine.SpawnRate, 0)); err != nil {
 			return err
 		}
 		previous = currentStep(r.controller.Snapshot().Targets[0]).ID
@@ -54,17 +56,17 @@ func (r *searcher) set(ctx context.Context, load Load) error {
 
 // ease sets a light load, and waits until what earlier steps sent has ended, as the
 // time-out sees to.
-func (r *searcher) ease(ctx context.Context, load Load) error {
+func (r *searcher) ease(ctx context.Context, load engine.Load) error {
 	if err := r.set(ctx, load); err != nil {
 		return err
 	}
-	return r.await(ctx, longestRecovery, func(_ int, t TargetSnapshot) bool {
+	return r.await(ctx, longestRecovery, func(_ int, t engine.TargetSnapshot) bool {
 		return t.Total.Requests.Open() <= currentStep(t).Stats.Requests.Open()
 	})
 }
 
 // await polls until all targets are ready, or the time has passed.
-func (r *searcher) await(ctx context.Context, longest time.Duration, ready func(int, TargetSnapshot) bool) error {
+func (r *searcher) await(ctx context.Context, longest time.Duration, ready func(int, engine.TargetSnapshot) bool) error {
 	for start := r.latest.Measured; r.latest.Measured-start < longest; {
 		all := true
 		for i, t := range r.latest.Targets {
@@ -83,19 +85,19 @@ func (r *searcher) await(ctx context.Context, longest time.Duration, ready func(
 // gather waits until every target has ended some more requests.
 func (r *searcher) gather(ctx context.Context, requests int64) error {
 	start := r.latest
-	return r.await(ctx, longestBaseline/2, func(i int, t TargetSnapshot) bool {
+	return r.await(ctx, longestBaseline/2, func(i int, t engine.TargetSnapshot) bool {
 		gained := between(start, r.latest, i).gained.Requests
-		return gained.OK+gained.Errors() >= requests || t.ListenOnly || r.base.Get(Users) == 0
+		return gained.OK+gained.Errors() >= requests || t.ListenOnly || r.base.Get(engine.Users) == 0
 	})
 }
 
 func (r *searcher) idle(ctx context.Context, d time.Duration) error {
-	return r.await(ctx, d, func(int, TargetSnapshot) bool { return false })
+	return r.await(ctx, d, func(int, engine.TargetSnapshot) bool { return false })
 }
 
-func currentStep(t TargetSnapshot) Step {
+func currentStep(t engine.TargetSnapshot) engine.Step {
 	if len(t.Steps) == 0 {
-		return Step{}
+		return engine.Step{}
 	}
 	return t.Steps[len(t.Steps)-1]
 }
