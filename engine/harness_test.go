@@ -10,6 +10,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/driver/sim"
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -110,4 +111,13 @@ func near[T ~int | ~int64 | ~float64](r *rig, what string, got, want T) {
 	if math.Abs(float64(got-want)) > float64(want)/100 {
 		r.Errorf("%s = %v, want %v within 1%%", what, got, want)
 	}
+}
+
+func objective(t testing.TB, text string) search.Objective {
+	t.Helper()
+	o, err := search.ParseObjective(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return o
 }

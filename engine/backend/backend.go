@@ -47,6 +47,7 @@ type LoadSpec struct {
 	Pacing             Pacing
 	Schedule           Schedule
 	ThinkMin, ThinkMax time.Duration
+	MaxRate            float64 // the ceiling on a closed loop; 0 is none
 	// Restarts counts the schedules begun. When it rises, the backlog is unsent.
 	Restarts int
 

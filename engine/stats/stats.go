@@ -55,10 +55,25 @@ type Stats struct {
 	Replies int64
 	// Waited counts the requests that found every window full when they fell due.
 	Waited int64
+	// Dropped counts the sessions, such as WebSocket connections, that were lost.
+	Dropped int64
+	Trend   Trend // of Latency
 
 	Latency Histogram // successes, from when they fell due
 	Service Histogram // successes, from when they were sent
 	Failure Histogram // failures, from when they fell due
+}
+
+// A Trend holds the sums from which the slope of latency over time follows, in seconds.
+type Trend struct{ Due, DueByLatency float64 }
+
+// Record adds the latency and the service time of a success.
+func (s *Stats) Record(due, sent, now time.Duration) {
+	s.Latency.Record(now - due)
+	s.Service.Record(now - sent)
+	at := float64(due) * 1e-9
+	s.Trend.Due += at
+	s.Trend.DueByLatency += at * float64(max(now-due, 0)) * 1e-9
 }
 
 // Throughput picks what a whole run achieved, from its rates of OK and of Replies: the
@@ -83,6 +98,9 @@ func (s *Stats) addCounts(o Stats, sign int64) {
 	s.Deliveries.Duplicated += sign * o.Deliveries.Duplicated
 	s.Replies += sign * o.Replies
 	s.Waited += sign * o.Waited
+	s.Dropped += sign * o.Dropped
+	s.Trend.Due += float64(sign) * o.Trend.Due
+	s.Trend.DueByLatency += float64(sign) * o.Trend.DueByLatency
 }
 
 // Add merges other into s.
@@ -119,7 +137,7 @@ func (s *Stats) Reset() {
 
 // Empty reports whether nothing has been counted.
 func (s Stats) Empty() bool {
-	return s.Requests == Requests{} && s.Deliveries == Deliveries{} && s.Replies == 0 && s.Waited == 0
+	return s.Requests == Requests{} && s.Deliveries == Deliveries{} && s.Replies == 0 && s.Waited == 0 && s.Dropped == 0
 }
 
 // Unanswered counts what is slower than any limit: timed out, unsent or lost. A

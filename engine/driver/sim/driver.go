@@ -102,8 +102,8 @@ func (s *socket) Write(data []byte) bool {
 	d, now := s.driver, s.target.run.Now()
 	for ; len(data) > 0; data = data[messageSize:] {
 		d.owed += d.machine.Cost
-		id, user := readMessage(data)
-		answer, cause := s.target.serve(Request{At: now, User: int(user), Slot: s.slot.Index, Endpoint: s.slot.Endpoint})
+		id, about := readMessage(data)
+		answer, cause := s.target.serve(Request{At: now, User: int(uint32(about)), Op: int(about >> 32), Slot: s.slot.Index, Endpoint: s.slot.Endpoint})
 		at := now + answer.After
 		if !s.target.Unordered {
 			at, s.hung = max(at, s.lastAt), s.hung || answer.Hang
@@ -111,7 +111,7 @@ func (s *socket) Write(data []byte) bool {
 		}
 		if !answer.Hang && !s.hung {
 			d.serial++
-			d.replies.push(reply{at, d.serial, s, id, uint32(cause), answer.Drop})
+			d.replies.push(reply{at, d.serial, s, id, uint64(cause), answer.Drop})
 		}
 	}
 	return true
@@ -131,7 +131,7 @@ type reply struct {
 	serial int64
 	socket *socket
 	id     uint64
-	cause  uint32
+	cause  uint64
 	drop   bool
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/engine/driver/tlsio"
 	"github.com/knee/knee/engine/protocol"
@@ -313,6 +314,9 @@ func (c *conn) recordLoss(err error, busy bool) {
 		return
 	}
 	s.recording.Connections.Dropped++
+	if s.config.Description.Sessions && !errors.Is(err, errBehindTimeout) {
+		s.recording.cell(backend.Key{Period: s.spec.PeriodAt(s.now)}).Dropped++
+	}
 	if !busy && c.caller == nil && !errors.Is(err, errBehindTimeout) {
 		s.RecordError(cause)
 	}

@@ -60,8 +60,7 @@ func (s *Shard) accept(f *sentRequest, r *protocol.Request) *stats.Stats {
 }
 
 func (s *Shard) sample(cell *stats.Stats, stamp *protocol.Stamp) {
-	cell.Latency.Record(s.now - stamp.Due)
-	cell.Service.Record(s.now - stamp.Sent)
+	cell.Record(stamp.Due, stamp.Sent, s.now)
 }
 
 // Fail implements protocol.Shard.

@@ -24,6 +24,7 @@ type Reply struct {
 type Request struct {
 	At       time.Duration // when it arrived, on the run's clock
 	User     int
+	Op       int
 	Slot     int
 	Endpoint int
 }
@@ -42,6 +43,9 @@ type Server struct {
 	Sessions  bool
 	// Primaries, if more than one, take the requests in turn.
 	Primaries int
+	// Operations names the parts of a mix, and Weights draws among them. There is one by default.
+	Operations []string
+	Weights    protocol.Weights
 	// Local makes it a target on the machine that makes the load.
 	Local bool
 
@@ -76,7 +80,11 @@ func (t *Server) Open() int {
 
 // Describe implements protocol.Workload.
 func (t *Server) Describe() protocol.Description {
-	return protocol.Description{Protocol: "sim", URL: "sim://target", Local: t.Local, Operations: []string{"call"}, Sessions: t.Sessions}
+	operations := t.Operations
+	if operations == nil {
+		operations = []string{"call"}
+	}
+	return protocol.Description{Protocol: "sim", URL: "sim://target", Local: t.Local, Operations: operations, Sessions: t.Sessions}
 }
 
 // Prepare implements protocol.Workload.
@@ -106,21 +114,21 @@ func (t *Server) serve(r Request) (reply Reply, cause int) {
 	return reply, slices.Index(t.causes, reply.Cause) + 1
 }
 
-func (t *Server) cause(number uint32) string {
+func (t *Server) cause(number uint64) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.causes[number-1]
 }
 
-// A message is the request's ID, then its user on the way out or its cause on the way back.
-const messageSize = 12
+// A message is the request's ID, then its operation and user on the way out or its cause on the way back.
+const messageSize = 16
 
-func appendMessage(buf []byte, id uint64, value uint32) []byte {
-	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(buf, id), value)
+func appendMessage(buf []byte, id uint64, value uint64) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(buf, id), value)
 }
 
-func readMessage(data []byte) (id uint64, value uint32) {
-	return binary.BigEndian.Uint64(data), binary.BigEndian.Uint32(data[8:])
+func readMessage(data []byte) (id uint64, value uint64) {
+	return binary.BigEndian.Uint64(data), binary.BigEndian.Uint64(data[8:])
 }
 
 // A worker is also the codec of all its connections.
@@ -133,6 +141,7 @@ type worker struct {
 
 func (w *worker) Draw(r *protocol.Request) {
 	w.drawn++
+	w.target.Weights.Draw(r, w.shard.Rand())
 	r.Endpoint = uint16(w.drawn % max(w.target.Primaries, 1))
 }
 
@@ -157,7 +166,7 @@ func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 }
 
 func (w *worker) Send(buf []byte, r *protocol.Request) []byte {
-	return appendMessage(buf, r.ID, uint32(r.User))
+	return appendMessage(buf, r.ID, uint64(r.Op)<<32|uint64(r.User))
 }
 
 func (w *worker) Receive(c protocol.Conn, data []byte) (int, error) {
