@@ -92,6 +92,9 @@ type Description struct {
 	// Advise returns remarks on the figures so far, each a sentence. It may be nil,
 	// and must work on a workload that was never prepared.
 	Advise func(Totals) []string
+	// Invalid is like Advise, but its sentence says why the latencies cannot be trusted,
+	// and what to do. That ends the run without them, and without a verdict.
+	Invalid func(Totals) string
 }
 
 // A Counter is a figure that a protocol defines.
