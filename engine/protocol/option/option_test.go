@@ -74,3 +74,18 @@ func TestSuggest(t *testing.T) {
 		}
 	}
 }
+
+func TestDecode(t *testing.T) {
+	for _, data := range []string{"é\n", "\ufeffé\n", "\xff\xfe\xe9\x00\n\x00", "\xfe\xff\x00\xe9\x00\n"} {
+		if got, err := Decode([]byte(data)); got != "é\n" || err != nil {
+			t.Errorf("%q gave %q, %v", data, got, err)
+		}
+	}
+	for data, want := range map[string]string{
+		"a\n\xe9\n": "line 2 ", "\ufeffa\nb\n\xe9": "line 3 ", "a\x00\n\x00": "line 1 ", strings.Repeat("é\n", 9999) + "\xe9x": "line 10000 ",
+	} {
+		if _, err := Decode([]byte(data)); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%.20q gave %v, want %s", data, err, want)
+		}
+	}
+}
