@@ -55,6 +55,8 @@ type Stats struct {
 	Replies int64
 	// Waited counts the requests that found every window full when they fell due.
 	Waited int64
+	// Throttled counts the requests of a closed loop that the rate ceiling held back.
+	Throttled int64
 	// Dropped counts the sessions, such as WebSocket connections, that were lost.
 	Dropped int64
 	Trend   Trend // of Latency
@@ -98,6 +100,7 @@ func (s *Stats) addCounts(o Stats, sign int64) {
 	s.Deliveries.Duplicated += sign * o.Deliveries.Duplicated
 	s.Replies += sign * o.Replies
 	s.Waited += sign * o.Waited
+	s.Throttled += sign * o.Throttled
 	s.Dropped += sign * o.Dropped
 	s.Trend.Due += float64(sign) * o.Trend.Due
 	s.Trend.DueByLatency += float64(sign) * o.Trend.DueByLatency
@@ -137,7 +140,7 @@ func (s *Stats) Reset() {
 
 // Empty reports whether nothing has been counted.
 func (s Stats) Empty() bool {
-	return s.Requests == Requests{} && s.Deliveries == Deliveries{} && s.Replies == 0 && s.Waited == 0 && s.Dropped == 0
+	return s.Requests == Requests{} && s.Deliveries == Deliveries{} && s.Replies == 0 && s.Waited == 0 && s.Throttled == 0 && s.Dropped == 0
 }
 
 // Unanswered counts what is slower than any limit: timed out, unsent or lost. A

@@ -4,6 +4,8 @@ import (
 	"container/heap"
 	"io"
 	"net"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/knee/knee/engine/driver"
@@ -32,10 +34,15 @@ type simulated struct {
 	serial  int64
 	owed    time.Duration // CPU time not yet spent
 	message []byte
+	unread  []*socket // written to while they waited to be served
 }
 
 func (d *simulated) Detach(c net.Conn) (driver.Socket, error) {
-	return &socket{conn: c.(*conn), driver: d}, nil
+	s := &socket{conn: c.(*conn), driver: d}
+	s.target.mu.Lock()
+	defer s.target.mu.Unlock()
+	s.wake = d.Wake
+	return s, nil
 }
 
 func (d *simulated) Wait(timeout time.Duration) error {
@@ -57,6 +64,13 @@ func (d *simulated) Dispatch() {
 		time.Sleep(d.owed)
 		d.owed = 0
 	}
+	d.unread = slices.DeleteFunc(d.unread, func(s *socket) bool {
+		if s.handler != nil && !s.queued.Load() {
+			s.serve(s.unread)
+			s.unread = nil
+		}
+		return s.handler == nil || s.unread == nil
+	})
 	if len(d.replies) == 0 {
 		return
 	}
@@ -81,6 +95,8 @@ type conn struct {
 	net.Conn
 	target *Server
 	slot   protocol.ConnSlot
+	queued atomic.Bool
+	wake   func() // its driver; guarded by target.mu
 }
 
 func (*conn) SetDeadline(time.Time) error { return nil }
@@ -91,6 +107,7 @@ type socket struct {
 	handler driver.Handler
 	lastAt  time.Duration
 	hung    bool
+	unread  []byte
 }
 
 func (s *socket) Start(handler driver.Handler) error {
@@ -99,6 +116,18 @@ func (s *socket) Start(handler driver.Handler) error {
 }
 
 func (s *socket) Write(data []byte) bool {
+	if s.unread == nil {
+		if !s.queued.Load() {
+			s.serve(data)
+			return true
+		}
+		s.driver.unread = append(s.driver.unread, s)
+	}
+	s.unread = append(s.unread, data...)
+	return true
+}
+
+func (s *socket) serve(data []byte) {
 	d, now := s.driver, s.target.run.Now()
 	for ; len(data) > 0; data = data[messageSize:] {
 		d.owed += d.machine.Cost
@@ -114,16 +143,13 @@ func (s *socket) Write(data []byte) bool {
 			d.replies.push(reply{at, d.serial, s, id, uint64(cause), answer.Drop})
 		}
 	}
-	return true
 }
 
 func (s *socket) Backlog() int { return 0 }
 
 func (s *socket) Close() {
 	s.handler = nil
-	s.target.mu.Lock()
-	defer s.target.mu.Unlock()
-	s.target.open--
+	s.target.closed(s.conn)
 }
 
 type reply struct {

@@ -36,6 +36,9 @@ type Server struct {
 	// Accept, if not nil, can refuse a connection. It is called like Serve.
 	Accept   func(at time.Duration, slot protocol.ConnSlot) error
 	DialTime time.Duration
+	// MaxServed, if not 0, is how many connections are served at a time. The others are
+	// accepted, and wait in order until a served one closes, as in a listen queue.
+	MaxServed int
 	// LateDials makes a dial succeed although it was called off, as a real one can.
 	LateDials bool
 	// Unordered lets replies overtake each other on a connection.
@@ -53,6 +56,7 @@ type Server struct {
 	run    protocol.Run
 	causes []string
 	open   int
+	queue  []*conn // accepted and not yet served
 }
 
 // Constant returns a target that answers everything after the same delay.
@@ -76,6 +80,22 @@ func (t *Server) Open() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.open
+}
+
+// closed gives the place of a served connection to the first in the queue.
+func (t *Server) closed(c *conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.open--
+	if i := slices.Index(t.queue, c); i >= 0 {
+		t.queue = slices.Delete(t.queue, i, i+1)
+	} else if len(t.queue) > 0 {
+		next := t.queue[0]
+		t.queue = t.queue[1:]
+		if next.queued.Store(false); next.wake != nil {
+			next.wake()
+		}
+	}
 }
 
 // Describe implements protocol.Workload.
@@ -161,8 +181,12 @@ func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 			return protocol.Link{}, err
 		}
 	}
-	t.open++
-	return protocol.Link{Socket: &conn{target: t, slot: slot}, Codec: w, Ordered: !t.Unordered}, nil
+	c := &conn{target: t, slot: slot}
+	if t.open++; t.MaxServed > 0 && t.open > t.MaxServed {
+		c.queued.Store(true)
+		t.queue = append(t.queue, c)
+	}
+	return protocol.Link{Socket: c, Codec: w, Ordered: !t.Unordered}, nil
 }
 
 func (w *worker) Send(buf []byte, r *protocol.Request) []byte {
