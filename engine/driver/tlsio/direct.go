@@ -15,9 +15,10 @@ const (
 	// maxMessage bounds a handshake message, as crypto/tls does.
 	maxMessage = 1 << 16
 
-	typeAlert, typeHandshake, typeData = 21, 22, 23
-	messageTicket, messageKeyUpdate    = 4, 24
-	alertClose, alertUserCancelled     = 0, 90
+	typeChangeCipher, typeAlert     = 20, 21
+	typeHandshake, typeData         = 22, 23
+	messageTicket, messageKeyUpdate = 4, 24
+	alertClose, alertUserCancelled  = 0, 90
 )
 
 var errBadRecord = errors.New("tls: the target sent a damaged or unexpected record")
@@ -143,6 +144,11 @@ func (l *directLayer) Seal(sealed, plain []byte) ([]byte, error) {
 	}
 	return sealed, nil
 }
+
+// Pending is false because the answer to a key update may wait for the next data.
+func (*directLayer) Pending() bool { return false }
+
+func (*directLayer) Close() {}
 
 func (l *directLayer) seal(sealed, content []byte, kind byte) []byte {
 	size := len(content) + 1 + l.out.aead.Overhead()

@@ -5,7 +5,6 @@ package tlsio
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 )
 
@@ -36,6 +35,9 @@ func (c *Conn) Detach() (net.Conn, Layer) {
 	raw := c.transport.Conn
 	c.transport.stage = detached
 	library := &libraryLayer{Conn: c}
+	if c.ConnectionState().Version < tls.VersionTLS13 {
+		return raw, library
+	}
 	library.early, library.err = library.Open(nil, nil)
 	// Records can be taken over only between two of them.
 	if library.err == nil && c.transport.read.between() && c.transport.out == nil {
@@ -53,34 +55,9 @@ type Layer interface {
 	Open(plain, received []byte) ([]byte, error)
 	// Seal appends to sealed the records that carry plain.
 	Seal(sealed, plain []byte) ([]byte, error)
-}
-
-// libraryLayer runs crypto/tls over memory, for any version and cipher.
-type libraryLayer struct {
-	*Conn
-	early []byte
-	err   error
-}
-
-func (l *libraryLayer) Open(plain, received []byte) ([]byte, error) {
-	plain, l.early, l.transport.in = append(plain, l.early...), nil, received
-	for l.err == nil {
-		if len(plain) == cap(plain) {
-			plain = append(plain, 0)[:len(plain)]
-		}
-		n, err := l.Read(plain[len(plain):cap(plain)])
-		if plain = plain[:len(plain)+n]; errors.Is(err, errStarved) {
-			break
-		}
-		l.err = err
-	}
-	return plain, l.err
-}
-
-func (l *libraryLayer) Seal(sealed, plain []byte) ([]byte, error) {
-	// What a read had to answer, such as a key update, goes first.
-	l.transport.out = append(sealed, l.transport.out...)
-	_, err := l.Write(plain)
-	sealed, l.transport.out = l.transport.out, nil
-	return sealed, err
+	// Pending reports, after Open, that the target waits for records of the layer's
+	// own, as in a renegotiation. Seal returns them even if plain is empty.
+	Pending() bool
+	// Close abandons a renegotiation. It is the last call.
+	Close()
 }

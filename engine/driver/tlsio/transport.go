@@ -22,6 +22,7 @@ type transport struct {
 	stage         stage
 	read, written recordCounter
 	in, out       []byte
+	wait          func() bool // for more bytes of a renegotiation; false gives up
 }
 
 // errStarved is temporary, because crypto/tls lets a read survive only such errors.
@@ -36,8 +37,10 @@ func (starved) Temporary() bool { return true }
 func (t *transport) Read(p []byte) (int, error) {
 	switch t.stage {
 	case detached:
-		if len(t.in) == 0 {
-			return 0, errStarved
+		for len(t.in) == 0 {
+			if !t.read.inHandshake || !t.wait() {
+				return 0, errStarved
+			}
 		}
 		n := copy(p, t.in)
 		t.in = t.in[n:]
@@ -66,6 +69,10 @@ type recordCounter struct {
 	begun      uint64
 	header     [headerSize]byte
 	have, body int // bytes of a header seen; bytes of a body to come
+
+	// Before TLS 1.3 the type of a record is in the clear. The server's side of a full
+	// handshake ends with the record after its ChangeCipherSpec.
+	sawHandshake, inHandshake, changedCipher bool
 }
 
 func (c *recordCounter) between() bool { return c.have == 0 && c.body == 0 }
@@ -86,6 +93,20 @@ func (c *recordCounter) pass(data []byte) {
 		} else if c.have += copy(c.header[c.have:], data); c.have == headerSize {
 			c.begun, c.have, c.body = c.begun+1, 0, int(binary.BigEndian.Uint16(c.header[3:]))
 		}
-		data = data[n:]
+		if data = data[n:]; c.have == 0 {
+			c.followHandshake()
+		}
+	}
+}
+
+func (c *recordCounter) followHandshake() {
+	switch c.header[0] {
+	case typeChangeCipher:
+		c.changedCipher = true
+	case typeHandshake:
+		c.sawHandshake, c.inHandshake = true, true
+		if c.changedCipher && c.body == 0 {
+			c.inHandshake, c.changedCipher = false, false
+		}
 	}
 }
