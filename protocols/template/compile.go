@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"unicode/utf8"
 
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/internal/splitmix"
 )
@@ -18,42 +20,87 @@ const (
 	known     = "{uuid}, {seq}, {user}, {int:1..100}, {string:16}, {choice:a|b} or a column of --data"
 )
 
-var (
-	// What lies between the braces cannot begin a JSON object, which needs a quote.
-	candidate = regexp.MustCompile(`\{([\pL\pN_][^{}"\\\r\n]*)\}`)
-	word      = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
-)
+// What lies between the braces cannot begin a JSON object, which needs a quote.
+const braced = `\{[\pL\pN_][^{}"\\\r\n]*\}`
+
+var word = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
+
+// syntax matches a field, another tool's placeholder or one of knee's, in that order.
+func syntax(place Place, fields []Field) *regexp.Regexp {
+	var forms []string
+	for _, f := range fields {
+		forms = append(forms, regexp.QuoteMeta(f.Name))
+	}
+	forms = append(forms, `\$\{[\pL_][\pL\pN_]*\}`)
+	if place != Redis { // where {{user}} is a placeholder within a hash tag
+		forms = append(forms, `\{\{ *[.$]?[\pL_][\pL\pN_]* *\}\}`)
+	}
+	return regexp.MustCompile(strings.Join(append(forms, braced), "|"))
+}
 
 // Compile reads the placeholders in text. Other braces are left alone, as is a
-// placeholder behind a backslash, and all of a text that is not UTF-8.
-func (s *Set) Compile(text string, place Place) (Template, error) {
-	if !utf8.ValidString(text) {
-		return Literal(place.literal(text)), nil
-	}
+// placeholder behind a backslash. A text that is not UTF-8 has only its fields.
+func (s *Set) Compile(text string, place Place, fields ...Field) (Template, error) {
 	var pieces []Template
-	at, done := cursor{place: place}, 0
-	for _, match := range candidate.FindAllStringSubmatchIndex(text, -1) {
-		before, name := text[done:match[0]], text[match[2]:match[3]]
-		if backslashes := len(before) - len(strings.TrimRight(before, `\`)); backslashes%2 == 1 {
-			before, done = before[:len(before)-1], match[0]
-			at.pass(before)
-			pieces = append(pieces, Literal(place.literal(before)))
+	at, forms, fieldsOnly := cursor{place: place}, syntax(place, fields), s.off || !utf8.ValidString(text)
+	done := 0 // text before this is in pieces
+	addText := func(end int) {
+		at.pass(text[done:end])
+		pieces, done = append(pieces, Literal(place.literal(text[done:end]))), end
+	}
+	for next := 0; ; {
+		match := forms.FindStringIndex(text[next:])
+		if match == nil {
+			addText(len(text))
+			return Join(pieces...), nil
+		}
+		start, end := next+match[0], next+match[1]
+		typed := text[start:end]
+		field := slices.IndexFunc(fields, func(f Field) bool { return f.Name == typed })
+		// Braces that turn out to be text may hold a field, as in {__key__}.
+		if next = start + 1; fieldsOnly && field < 0 {
 			continue
 		}
-		at.pass(before)
-		value, found, err := s.placeholder(name, at.spot())
-		if err == nil && !found {
-			err = s.refuseUnknown(name, place)
+		if backslashes := start - len(strings.TrimRight(text[:start], `\`)); backslashes%2 == 1 {
+			addText(start - 1)
+			done, next = start, end
+			continue
 		}
+		addText(start)
+		value, found, err := s.read(typed, place, at.escaping(), fields)
 		if err != nil {
-			return Template{}, fmt.Errorf("{%.40s}: %w", name, err)
+			return Template{}, fmt.Errorf("%.42s: %w", typed, err)
 		}
-		pieces, done = append(pieces, Literal(place.literal(before)), value), match[0]
 		if found {
-			done = match[1]
+			pieces, done, next = append(pieces, value), end, end
 		}
 	}
-	return Join(append(pieces, Literal(place.literal(text[done:])))...), nil
+}
+
+// read compiles one match of [syntax]. It is not found if it is plain text.
+func (s *Set) read(typed string, place Place, at escaping, fields []Field) (t Template, found bool, err error) {
+	fieldIndex := func(name string) int {
+		return slices.IndexFunc(fields, func(f Field) bool { return f.Name == name })
+	}
+	if i := fieldIndex(typed); i >= 0 {
+		return part{kind: protocolField, field: i}.template(at == jsonValue && !fields[i].Number), true, nil
+	}
+	name := typed[1 : len(typed)-1]
+	foreign := typed[0] == '$' || typed[1] == '{'
+	if foreign {
+		name = strings.Trim(typed, "{}$. ")
+	}
+	t, found, err = s.placeholder(name, at)
+	if foreign {
+		if found || fieldIndex("{"+name+"}") >= 0 || place == URL || place == Header || s.data != nil && place != Redis {
+			err = fmt.Errorf(`that is another tool's placeholder: knee's is {%.40s}, for %s; put \ before it to send it as text`, name, known)
+		}
+		return Template{}, false, err
+	}
+	if err == nil && !found {
+		err = s.refuseUnknown(name, place)
+	}
+	return t, found, err
 }
 
 // refuseUnknown takes a word in braces for a slip where that is likelier than text.
@@ -61,7 +108,7 @@ func (s *Set) refuseUnknown(name string, place Place) error {
 	switch {
 	case !word.MatchString(name):
 		return nil
-	case s.data != nil:
+	case s.data != nil && (place != Redis || option.Suggest(name, s.data.names()) != "" && !strings.HasPrefix(name, "__")):
 		return fmt.Errorf(`%s has no such column, only %s; write \{ for a plain brace`,
 			s.data.file, strings.Join(s.data.names(), ", "))
 	case place == URL:
@@ -70,7 +117,37 @@ func (s *Set) refuseUnknown(name string, place Place) error {
 	return nil
 }
 
-func (s *Set) placeholder(name string, at spot) (t Template, found bool, err error) {
+// Escape returns a text that compiles to this one as it stands, but for the
+// placeholders to keep. There is none if a backslash stands before a placeholder.
+func Escape(text string, place Place, fields []Field, keep ...string) (escaped string, ok bool) {
+	if !utf8.ValidString(text) && len(fields) == 0 {
+		return text, true
+	}
+	var out strings.Builder
+	forms := syntax(place, fields)
+	for {
+		match := forms.FindStringIndex(text)
+		if match == nil {
+			return out.String() + text, true
+		}
+		before, typed := text[:match[0]], text[match[0]:match[1]]
+		if (len(before)-len(strings.TrimRight(before, `\`)))%2 == 1 {
+			return "", false
+		}
+		out.WriteString(before)
+		switch _, found, err := new(Set).read(typed, place, rawText, fields); {
+		case slices.Contains(keep, typed):
+		case found || err != nil:
+			out.WriteByte('\\')
+		default:
+			typed = typed[:1]
+		}
+		out.WriteString(typed)
+		text = text[match[0]+len(typed):]
+	}
+}
+
+func (s *Set) placeholder(name string, at escaping) (t Template, found bool, err error) {
 	s.placeholders++
 	salt := splitmix.Stream(s.placeholders)
 	p := part{salt: salt.Uint64()}
@@ -108,15 +185,19 @@ func (s *Set) placeholder(name string, at spot) (t Template, found bool, err err
 	if s.drawn == nil {
 		s.drawn = new(atomic.Uint64)
 	}
-	t = Template{parts: []part{p}}
-	if at == jsonValue && (p.kind == randomUUID || p.kind == randomString) {
-		t = Join(Literal(`"`), t, Literal(`"`))
+	return p.template(at == jsonValue && (p.kind == randomUUID || p.kind == randomString)), true, err
+}
+
+func (p part) template(quoted bool) Template {
+	if quoted {
+		p.before = `"`
+		return Template{parts: []part{p}, tail: `"`}
 	}
-	return t, true, err
+	return Template{parts: []part{p}}
 }
 
 // column leaves the salt 0, so that all columns of a request come from one row.
-func (s *Set) column(name string, at spot) (p part, found bool, err error) {
+func (s *Set) column(name string, at escaping) (p part, found bool, err error) {
 	if s.data == nil {
 		return part{}, false, nil
 	}
@@ -133,7 +214,7 @@ func (p *part) setRange(text string, parse func(string) (int64, error)) error {
 	return err
 }
 
-func (p *part) setChoices(list string, at spot) error {
+func (p *part) setChoices(list string, at escaping) error {
 	p.kind, p.cells = randomCell, new(cells)
 	for choice := range strings.SplitSeq(list, "|") {
 		if err := p.cells.add(choice, at); err != nil {

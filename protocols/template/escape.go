@@ -22,6 +22,8 @@ const (
 	JSON                // within quotes or as a value of its own, as the text has it
 	Form                // application/x-www-form-urlencoded
 	XML
+	// Redis has no escaping, and its braces are hash tags unless they name a placeholder.
+	Redis
 )
 
 // literal escapes what the user typed only where it would break the request.
@@ -40,11 +42,11 @@ func (p Place) literal(text string) string {
 	return escaped.String()
 }
 
-// A spot is where exactly a placeholder stands.
-type spot uint8
+// An escaping is how a value is written at one point of a text.
+type escaping uint8
 
 const (
-	rawText spot = iota
+	rawText escaping = iota
 	pathSegment
 	queryValue
 	headerValue
@@ -53,7 +55,7 @@ const (
 	xmlText
 )
 
-// A cursor follows the literal text, to know the spot at its end.
+// A cursor follows the literal text, to know the escaping at its end.
 type cursor struct {
 	place                      Place
 	inQuery, inQuotes, escaped bool
@@ -67,7 +69,7 @@ func (c *cursor) pass(text string) {
 	}
 }
 
-func (c *cursor) spot() spot {
+func (c *cursor) escaping() escaping {
 	switch {
 	case c.place == Form, c.place == URL && c.inQuery:
 		return queryValue
@@ -85,7 +87,7 @@ func (c *cursor) spot() spot {
 	return rawText
 }
 
-func (s spot) escape(value string) (string, error) {
+func (s escaping) escape(value string) (string, error) {
 	switch s {
 	case pathSegment:
 		return url.PathEscape(value), nil
@@ -110,13 +112,13 @@ func (s spot) escape(value string) (string, error) {
 	return value, nil
 }
 
-// cells are values escaped for one spot, packed so that the collector has nothing to follow.
+// cells are values escaped in one way, packed so that the collector has nothing to follow.
 type cells struct {
 	text []byte
 	ends []int
 }
 
-func (c *cells) add(value string, at spot) error {
+func (c *cells) add(value string, at escaping) error {
 	escaped, err := at.escape(value)
 	c.text = append(c.text, escaped...)
 	c.ends = append(c.ends, len(c.text))

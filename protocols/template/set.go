@@ -1,10 +1,16 @@
 package template
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
 	"sync/atomic"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
@@ -14,9 +20,12 @@ import (
 type Settings struct {
 	Data  option.File
 	Order string
+	// Encoding is that of a file without a byte-order mark; nil is UTF-8.
+	Encoding encoding.Encoding
+	Off      bool
 }
 
-// Options binds --data and --data-order.
+// Options binds the options of placeholders and data files.
 func (s *Settings) Options() []option.Option {
 	return []option.Option{
 		{Name: "data", Arg: "FILE", Help: "CSV file whose columns fill {COLUMN} placeholders", Set: option.Text(&s.Data)},
@@ -24,11 +33,35 @@ func (s *Settings) Options() []option.Option {
 			Name: "data-order", Arg: "ORDER", Default: "sequence", Choices: []string{"sequence", "random", "user"},
 			Help: "how a request picks its row", Set: option.Text(&s.Order),
 		},
+		{Name: "data-encoding", Arg: "NAME", Help: "encoding of a data file that is not UTF-8, such as windows-1252", Set: option.Parsed(&s.Encoding, parseEncoding)},
+		{Name: "no-placeholders", Help: "send braces as they stand", Set: option.Switch(&s.Off)},
 	}
+}
+
+func parseEncoding(name string) (encoding.Encoding, error) {
+	e, err := htmlindex.Get(name)
+	if err != nil {
+		return nil, fmt.Errorf("%.40q is not an encoding: give a name such as windows-1252, shift_jis or utf-16le", name)
+	}
+	return e, nil
+}
+
+// decode refuses a file of which any part would be guessed at or lost.
+func (s *Settings) decode(data []byte) (string, error) {
+	text, err := option.DecodeAs(data, cmp.Or(s.Encoding, encoding.Nop))
+	if err != nil {
+		return "", fmt.Errorf("%w CSV, or name its encoding, as in --data-encoding windows-1252", err)
+	}
+	// A decoder writes U+FFFD for bytes that its encoding does not have.
+	if good, _, bad := strings.Cut(text, "\ufffd"); bad && !utf8.Valid(data) {
+		return "", fmt.Errorf("line %d is not in the file's encoding: check --data-encoding", strings.Count(good, "\n")+1)
+	}
+	return text, nil
 }
 
 // A Set holds what the templates of one workload share. Its zero value has no data file.
 type Set struct {
+	off          bool
 	data         *table
 	rowKind      kind
 	placeholders uint64
@@ -39,7 +72,7 @@ type Set struct {
 
 // Load reads the data file, if there is one.
 func (s *Settings) Load(inputs option.Inputs) (*Set, error) {
-	set := &Set{rowKind: cellInTurn}
+	set := &Set{rowKind: cellInTurn, off: s.Off}
 	switch s.Order {
 	case "random":
 		set.rowKind = randomCell
@@ -49,9 +82,16 @@ func (s *Settings) Load(inputs option.Inputs) (*Set, error) {
 	if s.Data == "" {
 		return set, nil
 	}
-	text, err := s.Data.Read(inputs)
+	if s.Off {
+		return nil, errors.New("--data fills placeholders: leave out --no-placeholders")
+	}
+	data, err := s.Data.Read(inputs)
 	if err != nil {
 		return nil, fmt.Errorf("--data: %w", err)
+	}
+	text, err := s.decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("--data: %s %w", s.Data, err)
 	}
 	if set.data, err = readTable(string(s.Data), text); err != nil {
 		return nil, fmt.Errorf("--data: %w", err)
@@ -74,12 +114,16 @@ func (s *Set) Prepare(run protocol.Run) {
 	s.agent, s.otherAgents = uint64(index), uint64(count-1)
 }
 
+// Varies reports whether any text has a placeholder, other than a field.
+func (s *Set) Varies() bool { return s.drawn != nil }
+
 // Draw sets the request's Key and Aux, if anything varies. It is safe on any shard.
 func (s *Set) Draw(r *protocol.Request, random *rand.Rand) {
-	if s.drawn == nil {
-		return
+	if s.Varies() {
+		r.Key, r.Aux = s.Next(), random.Uint64()
 	}
-	// One counter for all shards leaves no gaps, so N requests use N rows once each.
-	r.Key = (s.drawn.Add(1)-1)*(s.otherAgents+1) + s.agent
-	r.Aux = random.Uint64()
 }
+
+// Next returns the Key of the next request of a set that varies. One counter for
+// all shards leaves no gaps, so N requests use N rows once each.
+func (s *Set) Next() uint64 { return (s.drawn.Add(1)-1)*(s.otherAgents+1) + s.agent }

@@ -1,7 +1,6 @@
 package template
 
 import (
-	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -10,10 +9,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/charmap"
-	utf16 "golang.org/x/text/encoding/unicode"
 
 	"github.com/knee/knee/engine/redact"
 )
@@ -31,7 +26,7 @@ type table struct {
 	text      string
 	separator rune
 	headers   []row // the rows that could be the header, likeliest first
-	columns   map[columnAt]*cells
+	columns   map[columnKey]*cells
 }
 
 type row struct {
@@ -40,19 +35,16 @@ type row struct {
 	width int      // with them
 }
 
-type columnAt struct {
-	index int
-	spot  spot
+type columnKey struct {
+	index    int
+	escaping escaping
 }
 
-func readTable(file string, data []byte) (*table, error) {
-	t := &table{file: file, text: decode(data), columns: map[columnAt]*cells{}}
-	if strings.Contains(t.text, "\x00") {
-		return nil, fmt.Errorf("%s is not text: save the sheet as CSV", file)
+func readTable(file, text string) (*table, error) {
+	if text = strings.ReplaceAll(text, "\r\n", "\n"); !strings.Contains(text, "\n") {
+		text = strings.ReplaceAll(text, "\r", "\n")
 	}
-	if !strings.Contains(t.text, "\n") {
-		t.text = strings.ReplaceAll(t.text, "\r", "\n")
-	}
+	t := &table{file: file, text: withoutFence(strings.TrimLeft(text, "\ufeff")), columns: map[columnKey]*cells{}}
 	top := t.chooseSeparator()
 	if len(top) == 0 {
 		for _, err := range t.rows() {
@@ -72,18 +64,13 @@ func readTable(file string, data []byte) (*table, error) {
 	return t, nil
 }
 
-// decode reads UTF-8, UTF-16 and the Western code page of Windows.
-func decode(data []byte) string {
-	start := data[:min(len(data), 2)]
-	switch {
-	case bytes.Equal(start, []byte{0xff, 0xfe}), len(start) == 2 && start[1] == 0:
-		data, _ = utf16.UTF16(utf16.LittleEndian, utf16.UseBOM).NewDecoder().Bytes(data)
-	case bytes.Equal(start, []byte{0xfe, 0xff}), len(start) == 2 && start[0] == 0:
-		data, _ = utf16.UTF16(utf16.BigEndian, utf16.UseBOM).NewDecoder().Bytes(data)
-	case !utf8.Valid(data):
-		data, _ = charmap.Windows1252.NewDecoder().Bytes(bytes.TrimPrefix(data, []byte("\ufeff")))
+// withoutFence empties the first and last lines of a table that was pasted from Markdown.
+func withoutFence(text string) string {
+	first, _, _ := strings.Cut(text, "\n")
+	if inner, closed := strings.CutSuffix(strings.TrimRight(text[len(first):], " \n"), "\n```"); closed && strings.HasPrefix(first, "```") {
+		return inner
 	}
-	return strings.TrimLeft(string(data), "\ufeff")
+	return text
 }
 
 // chooseSeparator takes the one that splits most of the top rows alike, and returns them.
@@ -143,28 +130,47 @@ func (t *table) rows() iter.Seq2[row, error] {
 	return func(yield func(row, error) bool) {
 		reader := csv.NewReader(strings.NewReader(t.text))
 		reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = t.separator, -1, t.separator != '\t'
+		reader.LazyQuotes = true // for a quote within a value, as in 55" TV
 		for {
+			start := reader.InputOffset()
 			record, err := reader.Read()
-			if errors.Is(err, io.EOF) {
-				return
-			}
-			if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-				err = t.errorAt(bad.StartLine, errors.New(`a quote is out of place: put the whole value in quotes, and write "" for one inside it`))
-			}
 			if err != nil {
-				yield(row{}, err)
+				if !errors.Is(err, io.EOF) {
+					yield(row{}, fmt.Errorf("%s: %w", t.file, err))
+				}
 				return
 			}
 			line, _ := reader.FieldPos(0)
+			if !t.quotesClose(t.text[start:reader.InputOffset()], record) {
+				yield(row{}, t.errorAt(line, errors.New(`a quote is out of place: put the whole value in quotes, and write "" for one inside it`)))
+				return
+			}
 			if len(record) > maxColumns {
 				yield(row{}, t.errorAt(line, fmt.Errorf("more than %d columns", maxColumns)))
 				return
 			}
-			if r := newRow(line, record); !r.blank() && !yield(r, nil) {
+			if r := newRow(line, record); len(r.cells) > 0 && !yield(r, nil) {
 				return
 			}
 		}
 	}
+}
+
+// quotesClose reports whether each value that opens with a quote ends with one.
+// Under LazyQuotes the reader lets one that does not swallow the rows below.
+func (t *table) quotesClose(source string, record []string) bool {
+	for _, value := range record {
+		source = strings.TrimLeftFunc(source, func(r rune) bool { return r == '\n' || t.separator != '\t' && unicode.IsSpace(r) })
+		if strings.HasPrefix(source, `"`) {
+			value = `"` + strings.ReplaceAll(value, `"`, `""`) + `"`
+		}
+		rest, ok := strings.CutPrefix(source, value)
+		if !ok {
+			return false
+		}
+		source = strings.TrimPrefix(rest, string(t.separator))
+	}
+	return true
 }
 
 func newRow(line int, record []string) row {
@@ -175,11 +181,6 @@ func newRow(line int, record []string) row {
 		}
 	}
 	return r
-}
-
-// blank is also true of the fence around a table that was pasted from Markdown.
-func (r row) blank() bool {
-	return len(r.cells) == 0 || r.width == 1 && strings.HasPrefix(r.cells[0], "```")
 }
 
 func (r row) filled() (n int) {
@@ -229,7 +230,7 @@ func (t *table) names() (names []string) {
 }
 
 // column returns a column's values, escaped, or nil if there is no such column.
-func (t *table) column(name string, at spot) (*cells, error) {
+func (t *table) column(name string, at escaping) (*cells, error) {
 	i := slices.IndexFunc(t.headers, func(r row) bool { return len(r.find(name)) > 0 })
 	if i < 0 {
 		return nil, nil
@@ -240,7 +241,7 @@ func (t *table) column(name string, at spot) (*cells, error) {
 	if len(indexes) > 1 {
 		return nil, t.errorAt(header.line, fmt.Errorf("columns %d and %d have the same name: rename one", indexes[0]+1, indexes[1]+1))
 	}
-	key := columnAt{indexes[0], at}
+	key := columnKey{indexes[0], at}
 	if t.columns[key] == nil {
 		values, err := t.readColumn(header, key)
 		if err != nil {
@@ -251,20 +252,22 @@ func (t *table) column(name string, at spot) (*cells, error) {
 	return t.columns[key], nil
 }
 
-func (t *table) readColumn(header row, column columnAt) (*cells, error) {
+func (t *table) readColumn(header row, column columnKey) (*cells, error) {
 	values := new(cells)
 	for r, err := range t.rows() {
 		switch {
 		case err != nil:
 			return nil, err
-		case r.line <= header.line, slices.Equal(r.cells, header.cells):
+		case r.line <= header.line:
 			continue
+		case slices.Equal(r.cells, header.cells):
+			return nil, t.errorAt(r.line, errors.New("the row repeats the column names: remove it, or rename a column if it is data"))
 		case len(r.cells) > header.width:
 			return nil, t.errorAt(r.line, fmt.Errorf("%d values under %d names: put a value that holds %q in quotes", len(r.cells), header.width, t.separator))
 		case r.width <= column.index:
 			return nil, t.errorAt(r.line, fmt.Errorf("the row ends before column %d: complete or remove it", column.index+1))
 		}
-		if err := values.add(r.cells[:r.width][column.index], column.spot); err != nil {
+		if err := values.add(r.cells[:r.width][column.index], column.escaping); err != nil {
 			return nil, t.errorAt(r.line, err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math/bits"
+	"slices"
 	"strconv"
 
 	"github.com/knee/knee/engine/protocol"
@@ -28,6 +29,7 @@ type part struct {
 	salt      uint64 // makes the placeholders of one request independent
 	low, span uint64 // of a number or a length
 	cells     *cells
+	field     int // its index among those given to Compile
 }
 
 type kind uint8
@@ -41,7 +43,15 @@ const (
 	randomCell
 	cellInTurn
 	cellOfUser
+	protocolField
 )
+
+// A Field is a placeholder that a protocol defines, and fills in [Template.AppendWith].
+// Its value is not escaped.
+type Field struct {
+	Name   string // as it is typed, such as {payload} or __key__
+	Number bool   // it takes no quotes where it is a JSON value of its own
+}
 
 // Literal returns a template that writes text as it is.
 func Literal(text string) Template { return Template{tail: text} }
@@ -62,11 +72,46 @@ func Join(templates ...Template) Template {
 // Constant returns the text, if it is the same for every request.
 func (t *Template) Constant() (text string, ok bool) { return t.tail, len(t.parts) == 0 }
 
-// Append writes the text for a request that its [Set] has drawn.
-func (t *Template) Append(buf []byte, r *protocol.Request) []byte {
+// Count returns how often the text holds a field.
+func (t *Template) Count(field int) (n int) {
+	for _, p := range t.parts {
+		if p.kind == protocolField && p.field == field {
+			n++
+		}
+	}
+	return n
+}
+
+// Has reports whether the text holds a field.
+func (t *Template) Has(field int) bool { return t.Count(field) > 0 }
+
+// Around returns the text on both sides of a field, if that is the only placeholder.
+func (t *Template) Around(field int) (before, after string, ok bool) {
+	if len(t.parts) != 1 || !t.Has(field) {
+		return "", "", false
+	}
+	return t.parts[0].before, t.tail, true
+}
+
+// Varies reports whether two requests of one user can differ, other than in their fields.
+func (t *Template) Varies() bool {
+	return slices.ContainsFunc(t.parts, func(p part) bool {
+		return p.kind != userNumber && p.kind != cellOfUser && p.kind != protocolField
+	})
+}
+
+// Append writes a text without fields, for a request that its [Set] has drawn.
+func (t *Template) Append(buf []byte, r *protocol.Request) []byte { return t.AppendWith(buf, r, nil) }
+
+// AppendWith writes a text with fields. fill appends the value of one, given its index.
+func (t *Template) AppendWith(buf []byte, r *protocol.Request, fill func(buf []byte, field int) []byte) []byte {
 	for i := range t.parts {
 		p := &t.parts[i]
-		buf = p.appendValue(append(buf, p.before...), r)
+		if buf = append(buf, p.before...); p.kind == protocolField {
+			buf = fill(buf, p.field)
+		} else {
+			buf = p.appendValue(buf, r)
+		}
 	}
 	return append(buf, t.tail...)
 }

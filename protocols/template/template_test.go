@@ -67,6 +67,8 @@ func TestValuesAreEscapedForTheirPlace(t *testing.T) {
 		{"{name}", Header, `a/b &"c"<`},
 		{`{"a":"\"{n}","n":{n},"z":{zip},"o":{"s":{seq}}}`, JSON, `{"a":"\"12","n":12,"z":"007","o":{"s":1}}`},
 		{`{"dir":"C:\\{n}","plain":"\{n} \{other}"}`, JSON, `{"dir":"C:\\12","plain":"{n} {other}"}`},
+		{`\{{n}} \${n} {\{n}} ${data:n}`, Raw, `{{n}} ${n} {{n}} $12`},
+		{`{account}:{n}:{{zip}}:{user:1}`, Redis, `{account}:12:{007}:{user:1}`},
 		{`{data:N} {User} \{3\}`, Raw, `12 1 \{3\}`},
 	} {
 		if got := mustRender(t, c.text, c.place, data, "", 1)[0]; got != c.want {
@@ -91,7 +93,7 @@ func TestAnyValueSurvivesItsPlace(t *testing.T) {
 }
 
 func TestOtherBracesAreLeftAlone(t *testing.T) {
-	for _, text := range []string{`{}`, `{"a":{"b":[{}]}}`, `{"query":"{ me { id } posts{title}}"}`, "a{color:red}", "{seq", "\xff{seq}"} {
+	for _, text := range []string{`{}`, `{"a":{"b":[{}]}}`, `{"query":"{ me { id } posts{title}}"}`, "a{color:red}", "{seq", "\xff{seq}", "Dear {{name}}, ${x}"} {
 		_, compiled, err := build(text, JSON, "", "")
 		if got, constant := compiled.Constant(); err != nil || !constant || got != text {
 			t.Errorf("%q became %q, %v", text, got, err)
@@ -179,6 +181,11 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"{string:2GB}", Raw, "", "at most 1 MB"},
 		{"{data:a}", Raw, "", "--data"},
 		{"{emial}", JSON, "email\nx\n", "no such column, only email"},
+		{"{emial}", Redis, "email\nx\n", "no such column, only email"},
+		{`{"to":"{{email}}"}`, JSON, "email\nx\n", "{{email}}: that is another tool's placeholder: knee's is {email}"},
+		{"{{ other }}", Raw, "email\nx\n", "knee's is {other}"},
+		{"${seq}", Redis, "", "knee's is {seq}"},
+		{"Bearer {{token}}", Header, "", "knee's is {token}"},
 		{"{user}", Raw, "user\nx\n", "{data:user}"},
 		{"plain", Raw, "a,b\n1,2\n", "write one of {a}, {b}"},
 		{"{a}", Header, "a\nfine\n\"x\r\nInjected: 1\"\n", "data.csv line 3: a value with a line break"},
@@ -187,6 +194,44 @@ func TestMistakesAreNamed(t *testing.T) {
 			t.Errorf("%s gave %v, want %q", c.text, err, c.want)
 		}
 	}
+}
+
+var testFields = []Field{{Name: "{to}"}, {Name: "{millis}", Number: true}, {Name: "__key__"}}
+
+func fillIndex(buf []byte, field int) []byte { return strconv.AppendInt(buf, int64(field), 10) }
+
+func TestFields(t *testing.T) {
+	for _, c := range []struct {
+		text  string
+		place Place
+		want  string
+	}{
+		{`[{to},"{to}",{millis},\{to},{seq}]`, JSON, `["0","0",1,{to},1]`},
+		{`{__key__}:__key__:\__key__`, Redis, `{2}:2:__key__`},
+		{"\xff{seq}{to}", Raw, "\xff{seq}0"},
+	} {
+		compiled, err := new(Set).Compile(c.text, c.place, testFields...)
+		if got := string(compiled.AppendWith(nil, new(protocol.Request), fillIndex)); got != c.want || err != nil {
+			t.Errorf("%s gave %s, %v; want %s", c.text, got, err, c.want)
+		}
+	}
+}
+
+func TestEscapedTextIsSentAsItStands(t *testing.T) {
+	piece := rapid.SampledFrom([]string{"{", "}", "$", `\`, "seq", "{to}", "{seq}", "{x}", "{int:a}", "__key__", `"`, " "})
+	rapid.Check(t, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOfN(piece, 0, 8).Draw(t, "text"), "")
+		place := rapid.SampledFrom([]Place{Raw, JSON, Header, Redis}).Draw(t, "place")
+		set, typed, fields := new(Set), "", testFields
+		var ok bool
+		if typed, ok = Escape(text, place, fields); !ok {
+			set.off, typed, fields = true, text, nil
+		}
+		compiled, err := set.Compile(typed, place, fields...)
+		if got, constant := compiled.Constant(); got != text || !constant || err != nil {
+			t.Fatalf("%s gave %s, %v", typed, got, err)
+		}
+	})
 }
 
 func FuzzCompile(f *testing.F) {
