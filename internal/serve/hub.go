@@ -2,6 +2,7 @@ package serve
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -79,7 +80,7 @@ func (h *hub) receive(c *hubClient, data []byte) {
 			break
 		}
 		switch c.input = rest; {
-		case err != nil:
+		case err != nil, m.Type == 0, m.Type == hubInvocation && (m.Target == "" || m.Arguments == nil):
 			c.dismiss("Connection closed with an error.")
 		case m.Type == hubClose:
 			c.close()
@@ -104,11 +105,14 @@ func (h *hub) greet(c *hubClient) bool {
 	if !ok {
 		return false
 	}
-	var handshake struct{ Protocol string }
+	var handshake struct {
+		Protocol string
+		Version  *int
+	}
 	_ = decodeJSON(record, &handshake)
 	c.encoding.packed = handshake.Protocol == "messagepack" && c.encoding.framing != events
-	if !c.encoding.packed && handshake.Protocol != "json" {
-		c.put(c.encoding.frame([]byte(`{"error":"The protocol is not supported."}` + recordSeparator)))
+	if !c.encoding.packed && handshake.Protocol != "json" || handshake.Version == nil || *handshake.Version > 2 {
+		c.put(c.encoding.frame([]byte(`{"error":"The protocol or its version is not supported."}` + recordSeparator)))
 		c.close()
 		return false
 	}
@@ -132,6 +136,24 @@ func (h *hub) keepAlive(c *hubClient) {
 	}
 }
 
+// signatureOf names a call's method and the types of its arguments, which must both fit.
+func signatureOf(m hubMessage) string {
+	types := make([]string, len(m.Arguments))
+	for i, argument := range m.Arguments {
+		switch argument.(type) {
+		case string:
+			types[i] = "string"
+		case json.Number, int64, uint64:
+			types[i] = "number"
+		case map[string]any:
+			types[i] = "object"
+		default:
+			types[i] = "other"
+		}
+	}
+	return strings.ToLower(m.Target) + "(" + strings.Join(types, ", ") + ")"
+}
+
 func (h *hub) invoke(c *hubClient, m hubMessage) {
 	done := hubMessage{Type: hubCompletion, ID: m.ID}
 	text := func(value any) string { s, _ := value.(string); return s }
@@ -140,35 +162,35 @@ func (h *hub) invoke(c *hubClient, m hubMessage) {
 		h.publish(channel, callback, arguments)
 	}
 	field := func(name string) string { data, _ := m.Arguments[0].(map[string]any); return text(data[name]) }
-	switch args := m.Arguments; fmt.Sprint(strings.ToLower(m.Target), "/", len(args)) {
-	case "echo/1":
+	switch args := m.Arguments; signatureOf(m) {
+	case "echo(object)":
 		deliver(c.connection(c.id), "RecordLatency", args)
-	case "broadcast/1":
+	case "broadcast(object)":
 		deliver(c.everyone(), "RecordLatency", args)
-	case "sendtogroup/1":
+	case "sendtogroup(object)":
 		deliver(c.group(field("information.GroupName")), "RecordLatency", args)
-	case "sendtoclient/1":
+	case "sendtoclient(object)":
 		deliver(c.connection(field("information.ConnectionId")), "RecordLatency", args)
-	case "echo/2":
+	case "echo(number, string)":
 		deliver(c.connection(c.id), "Measure", args)
-	case "broadcast/2":
+	case "broadcast(number, string)":
 		deliver(c.everyone(), "Measure", args)
-	case "groupbroadcast/3":
+	case "groupbroadcast(string, number, string)":
 		deliver(c.group(text(args[0])), "Measure", args[1:])
-	case "sendtoconnection/3":
+	case "sendtoconnection(string, number, string)":
 		deliver(c.connection(text(args[0])), "Measure", args[1:])
-	case "joingroup/1":
+	case "joingroup(string)":
 		h.board.join(c, c.group(text(args[0])))
 		h.publish(c.connection(c.id), "JoinGroup", nil)
-	case "leavegroup/1":
+	case "leavegroup(string)":
 		h.board.leave(c, c.group(text(args[0])))
 		h.publish(c.connection(c.id), "LeaveGroup", nil)
-	case "connectionid/0":
+	case "connectionid()":
 		h.publish(c.connection(c.id), "ConnectionId", []any{c.id})
-	case "getconnectionid/0":
+	case "getconnectionid()":
 		done.Result = c.id
 	default:
-		done.Error = fmt.Sprintf("There is no method '%.80s' with %d argument(s).", m.Target, len(args))
+		done.Error = fmt.Sprintf("There is no method %.120s.", signatureOf(m))
 	}
 	if m.ID != "" {
 		c.send(done)

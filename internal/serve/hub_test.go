@@ -1,6 +1,7 @@
 package serve_test
 
 import (
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -57,6 +58,24 @@ func TestTheServiceChecksTokens(t *testing.T) {
 		}
 		if _ = response.Body.Close(); response.StatusCode != c.want {
 			t.Errorf("%+v: HTTP %d", c, response.StatusCode)
+		}
+	}
+}
+
+func TestTheHubRefusesAVersionGivenTwice(t *testing.T) {
+	negotiate := strings.TrimPrefix(startHub(t).URLs["hub"], "signalr+") + "/negotiate?"
+	for query, want := range map[string]string{
+		"":                                      `"negotiateVersion":0`,
+		"negotiateVersion=2":                    `"negotiateVersion":1`,
+		"negotiateVersion=1&negotiateVersion=1": `{"error":`,
+	} {
+		response, err := http.Post(negotiate+query, "", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, _ := io.ReadAll(response.Body)
+		if _ = response.Body.Close(); !strings.Contains(string(body), want) {
+			t.Errorf("%q: %s, want %s", query, body, want)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -30,20 +31,29 @@ func (h *hub) newClient(r *http.Request) *hubClient {
 }
 
 func (h *hub) negotiate(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	version, err := 0, error(nil)
+	if asked, given := r.URL.Query()["negotiateVersion"]; given {
+		version, err = strconv.Atoi(strings.Join(asked, ","))
+	}
+	if err != nil || version < 0 {
+		fmt.Fprint(w, `{"error":"Give negotiateVersion once, as a whole number."}`)
+		return
+	}
 	c := h.newClient(r)
-	version, token := 0, c.id
-	if asked := r.URL.Query().Get("negotiateVersion"); asked != "" && asked != "0" {
-		version, token = 1, rand.Text()
+	token, tokenField := c.id, ""
+	if version = min(version, 1); version == 1 {
+		token = rand.Text()
+		tokenField = fmt.Sprintf(`"connectionToken":%q,`, token)
 	}
 	h.waiting.Store(token, c)
 	context.AfterFunc(c.ctx, func() { h.waiting.Delete(token) })
-	w.Header().Set("Content-Type", "application/json")
-	fmt.Fprintf(w, `{"negotiateVersion":%d,"connectionId":%q,"connectionToken":%q,"availableTransports":%s}`, version, c.id, token, hubTransports)
+	fmt.Fprintf(w, `{"negotiateVersion":%d,"connectionId":%q,%s"availableTransports":%s}`, version, c.id, tokenField, hubTransports)
 }
 
 // carry serves every request of a connection after its negotiation.
 func (h *hub) carry(w http.ResponseWriter, r *http.Request) {
-	upgrading, token := strings.EqualFold(r.Header.Get("Upgrade"), "websocket"), r.URL.Query().Get("id")
+	upgrading, token := strings.EqualFold(r.Header.Get("Upgrade"), "websocket"), strings.Join(r.URL.Query()["id"], ",")
 	found, _ := h.waiting.Load(token)
 	c, known := found.(*hubClient)
 	switch {
@@ -55,15 +65,21 @@ func (h *hub) carry(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "No Connection with that ID", http.StatusNotFound)
 	case upgrading:
 		h.carrySocket(w, r, c)
+	case r.Method == http.MethodPost && c.attachedBy(socketFrames):
+		http.Error(w, "A WebSocket connection takes no POST.", http.StatusMethodNotAllowed)
 	case r.Method == http.MethodPost:
 		if data, err := readBounded(r.Body); err == nil {
 			h.receive(c, data)
 		} else {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 		}
+	case r.Method == http.MethodDelete && !c.attachedBy(bare):
+		http.Error(w, "Only long polling ends with a DELETE.", http.StatusBadRequest)
 	case r.Method == http.MethodDelete:
 		c.close()
 		w.WriteHeader(http.StatusAccepted)
+	case r.Method != http.MethodGet:
+		w.WriteHeader(http.StatusMethodNotAllowed)
 	case strings.Contains(r.Header.Get("Accept"), "text/event-stream"):
 		c.carryEvents(w, r)
 	default:
@@ -81,6 +97,12 @@ func (c *hubClient) attach(f framing) bool {
 	c.attached, c.encoding.framing = true, f
 	c.expiry.Stop()
 	return true
+}
+
+func (c *hubClient) attachedBy(f framing) bool {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	return c.attached && c.encoding.framing == f
 }
 
 func (h *hub) carrySocket(w http.ResponseWriter, r *http.Request, c *hubClient) {
@@ -115,6 +137,10 @@ func (c *hubClient) carryEvents(w http.ResponseWriter, r *http.Request) {
 
 func (c *hubClient) carryPoll(w http.ResponseWriter, r *http.Request) {
 	first := c.attach(bare)
+	if !c.attachedBy(bare) {
+		http.Error(w, "A connection cannot change its transport.", http.StatusBadRequest)
+		return
+	}
 	c.expiry.Stop()
 	defer c.expiry.Reset(hubExpiry)
 	if first {

@@ -56,17 +56,19 @@ func TestUnitsNeeded(t *testing.T) {
 		want        string
 	}{
 		{[]string{"scenario", "broadcast", "size", "20KB"}, 100_000, 0.2, 20_000, "needs 100 units, for its connections. That is by Microsoft's guide to Azure SignalR Service, for 100,000 connections, 0.004 MB/s in and 400 MB/s out."},
-		{[]string{"scenario", "connection"}, 50_000, 50_000, 50_000, "needs 500 units, for its routing"},
+		{[]string{"scenario", "connection"}, 50_000, 50_000, 50_000, "needs 300 units, for its routing"},
 		{[]string{"scenario", "connection"}, 100_000, 20_000, 20_000, "needs 100 units"},
 		{[]string{"scenario", "echo"}, 1000, 1001, 1001, "needs 1 unit."},
 		{[]string{"scenario", "echo"}, 1001, 1, 1, "needs 2 units, for its connections"},
-		{[]string{"scenario", "echo", "size", "100"}, 10, 5000, 5000, "needs 10 units, for its inbound bandwidth. That is by Microsoft's guide to Azure SignalR Service, for 10 connections, 5 MB/s in"},
+		{[]string{"scenario", "echo", "size", "100"}, 10, 5000, 5000, "needs 3 units, for its inbound bandwidth. That is by Microsoft's guide to Azure SignalR Service, for 10 connections, 5 MB/s in"},
 		{[]string{"scenario", "broadcast"}, 10_000, 2, 20_000, "needs 10 units"},
-		{[]string{"scenario", "broadcast"}, 10_000, 3, 30_000, "needs 50 units, for its outbound bandwidth"},
+		{[]string{"scenario", "broadcast"}, 10_000, 3, 30_000, "needs 20 units, for its outbound bandwidth"},
 		{[]string{"scenario", "group"}, 50_000, 10_000, 100_000, "needs 50 units"},
 		{[]string{"scenario", "group"}, 50_000, 15_000, 150_000, "needs 200 units, for its routing"},
 		{[]string{"scenario", "user", "access-key", "key"}, 1000, 400, 400, "needs 2 units, for its routing"},
 		{[]string{"scenario", "echo=499,broadcast"}, 1000, 1000, 2998, "needs 2 units, for its outbound bandwidth"},
+		{[]string{"scenario", "echo"}, 100, 2125, 2125, "needs 3 units, for its inbound bandwidth"},
+		{[]string{"scenario", "hold"}, 11_000, 0, 0, "needs 20 units, for its connections"},
 		{[]string{"scenario", "hold"}, 2_000_000, 0, 0, "more than the largest size"},
 	} {
 		totals := protocol.Totals{Measured: 100 * time.Second, Connections: c.connections, Counters: make([]int64, len(fanout.Counters()))}

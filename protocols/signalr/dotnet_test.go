@@ -86,6 +86,11 @@ func TestAgainstASPNETCore(t *testing.T) {
 				})
 			}
 		}
+		for _, path := range []string{"/app", "/moved"} {
+			run("redirect"+path+"/"+transport, func(h dotnetHub) {
+				allOK(h.T, loadtest.Start(h.T, h.workload(path, "scenario", "connection", "transport", transport), twelve).Wait(), 30)
+			})
+		}
 		run("mix/"+transport, func(h dotnetHub) {
 			w := h.workload("/v1", "scenario", "echo=2,broadcast,group,connection", "group-size", "4", "transport", transport)
 			target := loadtest.Start(h.T, w, twelve).Wait()

@@ -1,14 +1,12 @@
 package signalr
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -16,148 +14,19 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/redact"
-	"github.com/knee/knee/protocols/dial"
 )
 
-const (
-	maxRedirects = 100 // as in Microsoft's clients
-	maxResponse  = 256 << 10
-)
+const maxRedirects = 100 // as in Microsoft's clients
 
 var (
-	errClassic     = errors.New("this is a classic ASP.NET SignalR 2 server, and knee speaks only ASP.NET Core SignalR")
-	errLongHeaders = errors.New("the answer has over 256 KB of headers")
-	errNotHTTP     = errors.New("the answer is not valid HTTP (check the scheme and port)")
+	errClassic = errors.New("this is a classic ASP.NET SignalR 2 server, and knee speaks only ASP.NET Core SignalR")
+	errNoHub   = errors.New("negotiate: the answer is not a SignalR hub's (check the path)")
 )
-
-// A webClient is the HTTP side of one connection. It has its own sockets and
-// cookies, so that a load balancer sees a client of its own.
-type webClient struct {
-	*http.Client
-	address *url.URL
-	header  http.Header
-	token   func() string // nil unless the bearer token replaces the user's
-}
-
-func (w *workload) newWebClient(seat int) (*webClient, error) {
-	address, header, err := w.Opening(w.SeatValues(seat))
-	if err != nil {
-		return nil, err
-	}
-	c := &webClient{Client: &http.Client{Transport: w.newTransport(seat)}, address: address, header: header}
-	c.Jar = newJar()
-	c.CheckRedirect = refuseRedirect
-	if w.service != nil {
-		c.address, c.token = w.service.clientURL(), w.service.clientTokens(seat)
-	}
-	return c, nil
-}
-
-// refuseRedirect follows no HTTP redirect: the connection would not, after negotiation.
-func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-
-func (w *workload) newTransport(seat int) *http.Transport {
-	dialer := func(secure bool) func(context.Context, string, string) (net.Conn, error) {
-		return func(ctx context.Context, _, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, w.run.Timeout())
-			defer cancel()
-			link, err := w.open(ctx, seat, address, secure)
-			return link.Socket, err
-		}
-	}
-	return &http.Transport{
-		DialContext: dialer(false), DialTLSContext: dialer(true),
-		DisableCompression: true, MaxResponseHeaderBytes: maxResponse,
-	}
-}
-
-// open dials a host:port. The target's own stands for the seat's share of its ports and hosts.
-func (w *workload) open(ctx context.Context, seat int, address string, secure bool) (protocol.Link, error) {
-	call := dial.Call{Seat: seat, TLS: secure, Plain: !secure}
-	if !strings.EqualFold(address, w.URL.Servers[0].Address()) {
-		call.Address = address
-	}
-	if host, _, _ := net.SplitHostPort(address); !strings.EqualFold(host, w.URL.Hostname()) {
-		call.ServerName = host // --sni is for the target
-	}
-	return w.Dialer.Dial(ctx, call)
-}
-
-func hostPort(u *url.URL) string {
-	if u.Scheme == "https" {
-		return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443"))
-	}
-	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80"))
-}
-
-// headers returns the user's headers with the current token.
-func (c *webClient) headers() http.Header {
-	header := c.header.Clone()
-	if c.token != nil {
-		header.Set("Authorization", "Bearer "+c.token())
-	}
-	return header
-}
-
-func (c *webClient) do(ctx context.Context, method string, address *url.URL, accept string, body []byte) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
-	if err != nil {
-		return nil, errors.New("the hub's address is not a URL")
-	}
-	request.Header = c.headers()
-	request.Host = request.Header.Get("Host")
-	if accept != "" {
-		request.Header.Set("Accept", accept)
-	}
-	return roundTrip(c.Client, request)
-}
-
-// roundTrip rewords net/http's complaints about an answer. They quote it, in a form
-// in which a secret would not be recognised.
-func roundTrip(client *http.Client, request *http.Request) (*http.Response, error) {
-	response, err := client.Do(request)
-	if err == nil {
-		return response, nil
-	}
-	switch cause := protocol.Cause(err); {
-	case strings.Contains(cause, "headers exceeded"):
-		return nil, errLongHeaders
-	case strings.Contains(cause, `"`) && strings.HasPrefix(cause, "net/http:"), strings.HasPrefix(cause, "failed to parse Location"):
-		return nil, errNotHTTP
-	}
-	return nil, err
-}
-
-// finish reads the rest of a response, so that its socket can be used again.
-func finish(response *http.Response) {
-	_, _ = io.CopyN(io.Discard, response.Body, maxResponse)
-	_ = response.Body.Close()
-}
-
-// refusal words an unwanted status in answer to a step.
-func refusal(step string, status int) error {
-	if status == http.StatusTooManyRequests {
-		return fmt.Errorf("throttled: HTTP 429 on %s", step)
-	}
-	hint := ""
-	switch {
-	case status == http.StatusUnauthorized:
-		hint = " (check the token or access key)"
-	case status == http.StatusNotFound && step == "negotiate":
-		hint = " (no hub at this path: give the one that the server's MapHub names, as /signalrbench is for Microsoft's benchmark)"
-	case status == http.StatusNotFound && !strings.HasPrefix(step, "REST"):
-		hint = " (the server does not know the connection: behind a load balancer, sessions must be sticky)"
-	case status/100 == 3:
-		hint = " (make the address that it redirects to the target)"
-	}
-	return fmt.Errorf("%s: HTTP %d %s%s", step, status, http.StatusText(status), hint)
-}
 
 type negotiation struct {
 	Error               string
-	ProtocolVersion     json.RawMessage
+	ProtocolVersion     *json.RawMessage // only a classic server has it
 	URL                 string
 	AccessToken         string
 	NegotiateVersion    int
@@ -184,23 +53,31 @@ func (c *webClient) negotiate(ctx context.Context, s *settings) (id string, err 
 			return "", errClassic
 		case n.Error != "":
 			return "", errors.New("negotiate refused: " + redact.Hide(n.Error, redact.HeaderSecrets("Authorization:"+c.headers().Get("Authorization"))...))
-		case n.URL == "":
-			return n.ConnectionID, c.adopt(n, s)
 		}
-		if err := c.redirect(n); err != nil {
+		if err := c.follow(n); err != nil {
 			return "", err
+		}
+		if n.URL == "" {
+			return n.ConnectionID, c.adopt(n, s)
 		}
 	}
 	return "", errors.New("negotiate: redirected 100 times")
 }
 
 func (c *webClient) askToConnect(ctx context.Context) (n negotiation, err error) {
-	address := withQuery(c.address.JoinPath("negotiate"), "negotiateVersion=1")
-	response, err := c.do(ctx, http.MethodPost, address, "", nil)
+	response, err := c.do(ctx, http.MethodPost, negotiateURL(c.address), "", nil)
 	if err != nil {
 		return n, err
 	}
 	defer finish(response)
+	if moved := c.movedTo(response); moved != nil {
+		if moved.Hostname() != c.address.Hostname() { // as in .NET and browsers, credentials stay with their host
+			c.token = nil
+			c.header.Del("Authorization")
+			c.header.Del("Cookie")
+		}
+		return negotiation{URL: moved.String()}, nil
+	}
 	if response.StatusCode != http.StatusOK {
 		return n, refusal("negotiate", response.StatusCode)
 	}
@@ -210,9 +87,43 @@ func (c *webClient) askToConnect(ctx context.Context) (n negotiation, err error)
 	return n, nil
 }
 
-var errNoHub = errors.New("negotiate: the answer is not a SignalR hub's (check the path)")
+// negotiateURL adds the version only if the query lacks it. Azure's SDK copies the
+// client's query into its redirect, and ASP.NET Core refuses a version given twice.
+func negotiateURL(hub *url.URL) *url.URL {
+	address := hub.JoinPath("negotiate")
+	for name := range address.Query() {
+		if strings.EqualFold(name, "negotiateVersion") {
+			return address
+		}
+	}
+	return withQuery(address, "negotiateVersion=1")
+}
 
-func (c *webClient) redirect(n negotiation) error {
+// movedTo returns the hub's address if an HTTP redirect keeps the POST, as that of
+// UseHttpsRedirection does, and does not give up TLS.
+func (c *webClient) movedTo(response *http.Response) *url.URL {
+	if response.StatusCode != http.StatusTemporaryRedirect && response.StatusCode != http.StatusPermanentRedirect {
+		return nil
+	}
+	next, err := response.Location()
+	if err != nil || !strings.HasSuffix(next.Path, "/negotiate") || c.address.Scheme == "https" && next.Scheme != "https" {
+		return nil
+	}
+	next.Path, next.RawPath = strings.TrimSuffix(next.Path, "negotiate"), strings.TrimSuffix(next.RawPath, "negotiate")
+	if !strings.HasSuffix(c.address.Path, "/") {
+		next.Path, next.RawPath = strings.TrimSuffix(next.Path, "/"), strings.TrimSuffix(next.RawPath, "/")
+	}
+	return next
+}
+
+// follow takes up the token and the address that an answer gives. Either may come alone.
+func (c *webClient) follow(n negotiation) error {
+	if !httpguts.ValidHeaderFieldValue(n.AccessToken) {
+		return errors.New("negotiate: the access token holds a control character")
+	}
+	if n.AccessToken != "" {
+		c.token = func() string { return n.AccessToken }
+	}
 	next, err := c.address.Parse(n.URL)
 	if err != nil || next.Scheme != "http" && next.Scheme != "https" {
 		return errors.New("negotiate: redirected to something that is not an HTTP URL")
@@ -220,15 +131,8 @@ func (c *webClient) redirect(n negotiation) error {
 	if next.Host != c.address.Host {
 		c.header.Del("Host")
 	}
-	if next.Path == "" {
-		next.Path = "/"
-	}
-	if c.address = next; n.AccessToken != "" {
-		if !httpguts.ValidHeaderFieldValue(n.AccessToken) {
-			return errors.New("negotiate: the access token holds a control character")
-		}
-		c.token = func() string { return n.AccessToken }
-	}
+	next.Path = cmp.Or(next.Path, "/")
+	c.address = next
 	return nil
 }
 

@@ -112,7 +112,7 @@ func TestRedirectsTokensAndCookies(t *testing.T) {
 				cookie, _ := r.Cookie("affinity")
 				switch token := r.Header.Get("Authorization"); {
 				case r.URL.Path == "/app/negotiate" && token == "Bearer mine" && r.URL.Query().Get("a") == "b":
-					fmt.Fprintf(w, `{"url":"http://%s/hub?asrs.op=x","accessToken":"theirs","availableTransports":[]}`, r.Host)
+					fmt.Fprintf(w, `{"url":"http://%s/hub?asrs.op=x&%s","accessToken":"theirs","availableTransports":[]}`, r.Host, r.URL.RawQuery)
 					return
 				case token != "Bearer theirs" || r.URL.Query().Get("asrs.op") != "x" || (cookie == nil) != (r.URL.Path == "/hub/negotiate"):
 					t.Errorf("%s %s with %v", r.Method, r.URL, r.Header)
@@ -254,7 +254,7 @@ func FuzzNegotiation(f *testing.F) {
 			return
 		}
 		c := webClient{address: &url.URL{Scheme: "http", Host: "host", Path: "/hub"}, header: http.Header{}}
-		_ = c.redirect(n)
+		_ = c.follow(n)
 		_ = c.adopt(n, &settings{transport: webSocket})
 		if head := c.address.Host + c.address.RequestURI() + c.headers().Get("Authorization"); strings.ContainsAny(head, "\r\n") {
 			t.Errorf("%q would break a request", head)

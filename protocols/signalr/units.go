@@ -21,7 +21,12 @@ const (
 	leeway = 1.02
 )
 
-var unitSizes = []int{1, 2, 10, 50, 100, 200, 500, 1000}
+// unitSizes are those that Azure sells.
+var unitSizes = []int{
+	1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+	20, 30, 40, 50, 60, 70, 80, 90, 100,
+	200, 300, 400, 500, 600, 700, 800, 900, 1000,
+}
 
 // traffic is a load as the guide sizes it. Rates are per second.
 type traffic struct {

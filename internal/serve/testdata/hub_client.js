@@ -18,7 +18,7 @@ async function main() {
     const greeting = next(client, 'OnConnected');
     await client.start();
     assert.deepStrictEqual([await client.invoke('GetConnectionId')], await greeting);
-    await assert.rejects(client.invoke('Echo'), /no method 'Echo' with 0/);
+    await assert.rejects(client.invoke('Echo'), /no method echo\(\)/);
     await client.invoke('JoinGroup', 'g');
   }
   for (const client of clients) {

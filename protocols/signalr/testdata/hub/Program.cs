@@ -13,6 +13,14 @@ app.MapHub<First>("/v1");
 app.MapHub<Second>("/v2");
 app.MapHub<Chat>("/chat");
 app.MapHub<Pinging>("/pinging");
+app.MapHub<Tutorial>("/tutorial");
+app.MapHub<First>("/client").AddEndpointFilter(async (context, next) =>
+    context.HttpContext.Request.Headers.Authorization == "Bearer from-the-app" ? await next(context) : Results.Unauthorized());
+// As Azure's SDK does in default mode: the redirect has a token, and a copy of the client's query.
+app.MapPost("/app/negotiate", (HttpRequest request) => Results.Text(
+    $$"""{"negotiateVersion":0,"url":"http://{{request.Host}}/client/?hub=first&asrs.op=%2Fapp&{{request.QueryString.Value[1..]}}&asrs_request_id=a%2Bb","accessToken":"from-the-app","availableTransports":[]}""",
+    "application/json"));
+app.MapPost("/moved/negotiate", (HttpRequest request) => Results.Redirect($"/app/negotiate{request.QueryString}", preserveMethod: true));
 app.MapGet("/counts/{name}", (string name) =>
 {
     var run = Run.Named(name);
@@ -25,7 +33,7 @@ class Run
     static readonly ConcurrentDictionary<string, Run> runs = new();
     public static Run Named(string name) => runs.GetOrAdd(name, _ => new Run());
 
-    public long Messages, Deliveries;
+    public long Messages, Deliveries, Calls;
     public readonly ConcurrentDictionary<(string Room, string Id), bool> Rooms = new();
 }
 
@@ -121,6 +129,30 @@ class Chat : Counting
 
     public int Add(int a, int b) =>
         Interlocked.Increment(ref Run.Messages) % 2 == 1 ? a + b : throw new HubException("every other sum is too hard");
+}
+
+class Tutorial : Counting
+{
+    public override async Task OnConnectedAsync()
+    {
+        await base.OnConnectedAsync();
+        await Task.Delay(20);
+        await Clients.Caller.SendAsync("ReceiveMessage", "hub", "welcome");
+    }
+
+    public async Task SendMessage(string user, string message)
+    {
+        await Task.Delay(100);
+        await ToRoom("all", "ReceiveMessage", user, message);
+    }
+
+    public async Task Flaky(string message)
+    {
+        await Task.Delay(5);
+        if (Interlocked.Increment(ref Run.Calls) % 10 == 0)
+            throw new HubException("the tenth call is unlucky");
+        await Clients.Caller.SendAsync("ReceiveMessage", "hub", message);
+    }
 }
 
 class Pinging : Counting;
