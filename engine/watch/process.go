@@ -19,20 +19,20 @@ const relistAfter = 5 * time.Second
 
 var errNoProcess = errors.New("no such process on this machine")
 
-// A family is the processes that one source stands for. Their figures are added.
-type family struct {
+// A processGroup is the processes that one source stands for. Their figures are added.
+type processGroup struct {
 	list    func(context.Context) []int32
 	listed  time.Time
 	members map[int32]*meter // of CPU seconds
 }
 
 func pidSource(pid int32) Source {
-	f := &family{list: func(context.Context) []int32 { return []int32{pid} }}
+	f := &processGroup{list: func(context.Context) []int32 { return []int32{pid} }}
 	return Source{name: fmt.Sprintf("pid:%d", pid), sample: f.sample}
 }
 
 func nameSource(name string) Source {
-	f := &family{list: func(ctx context.Context) []int32 { return named(ctx, name) }}
+	f := &processGroup{list: func(ctx context.Context) []int32 { return named(ctx, name) }}
 	return Source{name: redact.Line(name), sample: f.sample}
 }
 
@@ -47,7 +47,7 @@ func named(ctx context.Context, name string) (pids []int32) {
 	return pids
 }
 
-func (f *family) relist(ctx context.Context) {
+func (f *processGroup) relist(ctx context.Context) {
 	members := map[int32]*meter{}
 	for _, pid := range f.list(ctx) {
 		if members[pid] = f.members[pid]; members[pid] == nil {
@@ -57,7 +57,7 @@ func (f *family) relist(ctx context.Context) {
 	f.members, f.listed = members, time.Now()
 }
 
-func (f *family) sample(ctx context.Context) ([]stats.Reading, error) {
+func (f *processGroup) sample(ctx context.Context) ([]stats.Reading, error) {
 	if len(f.members) == 0 || time.Since(f.listed) >= relistAfter {
 		f.relist(ctx)
 	}

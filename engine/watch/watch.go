@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	period   = time.Second
-	patience = 2 * time.Second // for one sample
+	period        = time.Second
+	sampleTimeout = 2 * time.Second // for one sample
 )
 
 // The names under which every kind of source gives the usual figures.
@@ -71,7 +71,7 @@ func (s Source) Trust(config *tls.Config) {
 
 // Check samples the source once, so that a mistake can be pointed out before a run.
 func (s Source) Check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
 	defer cancel()
 	if _, err := s.sample(ctx); err != nil {
 		return fmt.Errorf("cannot watch %s: %w", s.name, err)
@@ -117,7 +117,7 @@ func (w *Watcher) follow(ctx context.Context, index int, source Source) {
 	// A source that never answers still needs something to show its gap in.
 	readings := []stats.Reading{{Name: cpu, Unit: stats.Cores}}
 	for {
-		sampleCtx, cancel := context.WithTimeout(ctx, patience)
+		sampleCtx, cancel := context.WithTimeout(ctx, sampleTimeout)
 		fresh, err := source.sample(sampleCtx)
 		cancel()
 		if ctx.Err() != nil {

@@ -30,7 +30,7 @@ type Dialer struct {
 
 // Dialer checks the settings and reads their files, without any traffic.
 func (s *Settings) Dialer(u *URL, inputs option.Inputs) (*Dialer, error) {
-	if s.UnixSocket != "" && len(s.sources)+len(s.pins) > 0 {
+	if s.UnixSocket != "" && len(s.sources)+len(s.overrides) > 0 {
 		return nil, errors.New("--unix-socket uses no IP address: leave out --source and --resolve")
 	}
 	config, err := s.tlsConfig(inputs)
@@ -38,7 +38,7 @@ func (s *Settings) Dialer(u *URL, inputs option.Inputs) (*Dialer, error) {
 		return nil, err
 	}
 	d := &Dialer{url: u, unixSocket: s.UnixSocket, config: config}
-	d.names.pins, d.names.lookUp = s.pins, net.DefaultResolver.LookupNetIP
+	d.names.overrides, d.names.lookUp = s.overrides, net.DefaultResolver.LookupNetIP
 	for _, source := range s.sources {
 		if source.Is4() {
 			d.sources4 = append(d.sources4, source)
@@ -51,8 +51,8 @@ func (s *Settings) Dialer(u *URL, inputs option.Inputs) (*Dialer, error) {
 
 // A Call says which connection to open. Its zero value reaches the target.
 type Call struct {
-	// Seat is the protocol.Seat's Index. Seats go round all hosts, ports, addresses and
-	// sources, and one seat always has the same.
+	// Seat is the protocol.ConnSlot's Index. Slots are spread evenly over hosts, ports,
+	// addresses and sources, and a slot always gets the same ones.
 	Seat int
 	// Address is a host:port to reach instead of the target's, such as a cluster node.
 	Address string
@@ -127,13 +127,13 @@ func During(ctx context.Context, socket net.Conn, work func() error) error {
 }
 
 // connect also returns how long the attempt that succeeded took.
-func (d *Dialer) connect(ctx context.Context, address string, seat int) (net.Conn, time.Duration, error) {
+func (d *Dialer) connect(ctx context.Context, address string, slot int) (net.Conn, time.Duration, error) {
 	if d.unixSocket != "" {
 		start := time.Now()
 		socket, err := new(net.Dialer).DialContext(ctx, "unix", d.unixSocket)
 		return socket, time.Since(start), err
 	}
-	host, port, turn, err := d.destination(address, seat)
+	host, port, turn, err := d.destination(address, slot)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -147,7 +147,7 @@ func (d *Dialer) connect(ctx context.Context, address string, seat int) (net.Con
 	}
 	// Like any client, try the name's other addresses: often only one family listens.
 	var firstErr error
-	first, turn := deal(turn, len(addresses))
+	first, turn := roundRobin(turn, len(addresses))
 	for i := range addresses {
 		to := addresses[(first+i)%len(addresses)]
 		start := time.Now()
@@ -165,23 +165,23 @@ func (d *Dialer) connect(ctx context.Context, address string, seat int) (net.Con
 	return nil, 0, firstErr
 }
 
-// destination picks a seat's host and port. turn counts the lower seats that have the same.
-func (d *Dialer) destination(address string, seat int) (host string, port uint16, turn int, err error) {
+// destination picks a slot's host and port. turn counts the lower slots that have the same.
+func (d *Dialer) destination(address string, slot int) (host string, port uint16, turn int, err error) {
 	if address != "" {
 		server, err := parseServer(address)
-		return server.Host, server.First, seat, err
+		return server.Host, server.First, slot, err
 	}
 	// Hosts take turns before ports do, so that a few connections reach them all.
-	which, turn := deal(seat, len(d.url.Servers))
+	which, turn := roundRobin(slot, len(d.url.Servers))
 	server := d.url.Servers[which]
-	offset, turn := deal(turn, server.ports())
+	offset, turn := roundRobin(turn, server.ports())
 	return server.Host, server.First + uint16(offset), turn, nil
 }
 
-// deal gives each of n choices once in every round of n turns. Each round begins at
+// roundRobin gives each of n choices once in every round of n turns. Each round begins at
 // a scrambled place, since an agent of a fleet has only every so many turns, which
 // would otherwise all fall on the same few choices.
-func deal(turn, n int) (choice, round int) {
+func roundRobin(turn, n int) (choice, round int) {
 	const odd = 0x9e3779b97f4a7c15
 	round = turn / n
 	scrambled := uint64(round) * odd
@@ -207,7 +207,7 @@ func (d *Dialer) socketDialer(ctx context.Context, to netip.Addr, turn, attempts
 		dialer.Timeout = max(time.Until(deadline)/time.Duration(attempts), 2*time.Second)
 	}
 	if sources := d.sources(to); len(sources) > 0 {
-		which, _ := deal(turn, len(sources))
+		which, _ := roundRobin(turn, len(sources))
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(sources[which], 0))
 	}
 	dialer.Control = choosePorts(dialer.LocalAddr != nil)

@@ -84,8 +84,8 @@ func TestSeatsSpreadOverAddressesPortsAndSources(t *testing.T) {
 	d := newDialer(t, fmt.Sprintf("ws://a.test,b.test:%d-%d", port, port+1), "source", "127.0.0.5-127.0.0.6,127.0.0.9",
 		"resolve", "a.test:*:127.0.0.1,127.0.0.2", "resolve", "b.test:*:127.0.0.3,127.0.0.4")
 	pairs := map[string]int{}
-	for seat := range 48 {
-		link, err := visit(t, d, Call{Seat: seat})
+	for slot := range 48 {
+		link, err := visit(t, d, Call{Seat: slot})
 		if _, bare := link.Socket.(*net.TCPConn); err != nil || !bare || link.Connect <= 0 {
 			t.Fatalf("got %+v, %v", link, err)
 		}
@@ -131,9 +131,9 @@ func TestANameNeedsOnlyOneAddressThatListens(t *testing.T) {
 		listen(t, "tcp", fmt.Sprint(host, ":", port), nil)
 		d := newDialer(t, fmt.Sprint("http://both.test:", port))
 		d.names.lookUp = lookUpBothFamilies
-		for seat := range 4 {
-			if _, err := visit(t, d, Call{Seat: seat}); err != nil {
-				t.Errorf("%s, seat %d: %v", host, seat, err)
+		for slot := range 4 {
+			if _, err := visit(t, d, Call{Seat: slot}); err != nil {
+				t.Errorf("%s, slot %d: %v", host, slot, err)
 			}
 		}
 	}

@@ -17,8 +17,8 @@ const (
 
 // A resolver gives the addresses of names.
 type resolver struct {
-	pins   []pin
-	lookUp func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	overrides []hostOverride
+	lookUp    func(ctx context.Context, network, host string) ([]netip.Addr, error)
 
 	mu      sync.Mutex
 	answers map[string]*answer
@@ -36,7 +36,7 @@ type answer struct {
 
 // fixed returns the addresses of a host that needs no look-up.
 func (r *resolver) fixed(host string, port uint16) []netip.Addr {
-	for _, p := range slices.Backward(r.pins) {
+	for _, p := range slices.Backward(r.overrides) {
 		if (p.host == host || p.host == "*") && (p.port == port || p.port == 0) {
 			return p.addresses
 		}
@@ -77,7 +77,7 @@ func (r *resolver) fill(ctx context.Context, a *answer, host string) {
 	for i, address := range a.addresses {
 		a.addresses[i] = address.Unmap()
 	}
-	// Name servers shuffle their answers, which would undo the spreading by seat.
+	// Name servers shuffle their answers, which would undo the spreading by slot.
 	slices.SortFunc(a.addresses, netip.Addr.Compare)
 	a.addresses = slices.Compact(a.addresses)
 	close(a.ready)

@@ -21,12 +21,12 @@ type Settings struct {
 	SNI               string
 	UnixSocket        string
 
-	pins    []pin
-	sources []netip.Addr
+	overrides []hostOverride
+	sources   []netip.Addr
 }
 
-// A pin gives a name its addresses, on one port or, with port 0, on all.
-type pin struct {
+// A hostOverride gives a name its addresses, on one port or, with port 0, on all.
+type hostOverride struct {
 	host      string
 	port      uint16
 	addresses []netip.Addr
@@ -40,15 +40,15 @@ func (s *Settings) Options() []option.Option {
 		{Name: "cert", Arg: "FILE", Help: "PEM client certificate, which may hold its key too", Set: option.Text(&s.Cert)},
 		{Name: "key", Arg: "FILE", Help: "PEM key of the client certificate", Set: option.Text(&s.Key)},
 		{Name: "sni", Arg: "NAME", Help: "server name to ask for and verify in TLS", Set: option.Text(&s.SNI)},
-		{Name: "resolve", Arg: "HOST:PORT:IP", Help: "use these addresses, separated by commas, for a name", Repeats: true, Set: s.addPin},
+		{Name: "resolve", Arg: "HOST:PORT:IP", Help: "use these addresses, separated by commas, for a name", Repeats: true, Set: s.addOverride},
 		{Name: "unix-socket", Arg: "PATH", Help: "connect to this Unix socket instead of the host", Set: option.Text(&s.UnixSocket)},
 		{Name: "source", Arg: "IP", Help: "local addresses to spread connections over: a list, or a range FIRST-LAST", Repeats: true, Set: s.addSources},
 	}
 }
 
-// addPin reads curl's HOST:PORT:IP[,IP...], or addresses alone for any name.
-func (s *Settings) addPin(text string) error {
-	p := pin{host: "*"}
+// addOverride reads curl's HOST:PORT:IP[,IP...], or addresses alone for any name.
+func (s *Settings) addOverride(text string) error {
+	p := hostOverride{host: "*"}
 	var ok bool
 	if p.addresses, ok = parseAddresses(text); !ok {
 		host, rest, _ := strings.Cut(text, ":")
@@ -59,7 +59,7 @@ func (s *Settings) addPin(text string) error {
 		}
 		p.host, p.port = strings.ToLower(host), uint16(number)
 	}
-	s.pins = append(s.pins, p)
+	s.overrides = append(s.overrides, p)
 	return nil
 }
 

@@ -134,11 +134,11 @@ func (c *call) End(r *protocol.Request) {
 	case c.messages == 0 && !c.request.shape.ServerStreams:
 		c.failFor(r, noMessage)
 	case c.request.checksHealth && c.health != grpc_health_v1.HealthCheckResponse_SERVING:
-		c.book(r, codes.OK)
+		c.record(r, codes.OK)
 		w.text = append(w.text[:0], c.health.String()...)
 		w.shard.Fail(r, w.cause(unhealthy, w.text))
 	default:
-		c.book(r, codes.OK)
+		c.record(r, codes.OK)
 		w.shard.Succeed(r)
 	}
 }
@@ -162,11 +162,11 @@ func (c *call) failFor(r *protocol.Request, f *fault) {
 
 func (c *call) fail(r *protocol.Request, code codes.Code, text []byte) {
 	code = defined(code)
-	c.book(r, code)
+	c.record(r, code)
 	c.worker.shard.Fail(r, c.worker.cause(kinds[code], text))
 }
 
-func (c *call) book(r *protocol.Request, code codes.Code) {
+func (c *call) record(r *protocol.Request, code codes.Code) {
 	r.Status = statusNumber(code)
 	c.worker.shard.Count(r, messagesCounter, c.messages)
 }

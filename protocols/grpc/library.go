@@ -45,7 +45,7 @@ func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.Outcome 
 	if q.checksHealth {
 		got.health = new(grpc_health_v1.HealthCheckResponse)
 	}
-	outcome := c.judge(c.exchange(ctx, q, splitMessages(body), &got), got)
+	outcome := c.outcomeOf(c.exchange(ctx, q, splitMessages(body), &got), got)
 	outcome.Counts[messagesCounter] = got.count
 	outcome.Sent, outcome.Received = c.socket.sent.Swap(0), c.socket.received.Swap(0)
 	return outcome
@@ -91,7 +91,7 @@ func sendAll(stream grpc.ClientStream, messages [][]byte) {
 	_ = stream.CloseSend()
 }
 
-func (c *caller) judge(err error, got replies) (outcome protocol.Outcome) {
+func (c *caller) outcomeOf(err error, got replies) (outcome protocol.Outcome) {
 	result := status.Convert(err)
 	if result.Code() == codes.Unavailable {
 		failure := c.socket.failure.Load()
@@ -113,11 +113,11 @@ func (c *caller) judge(err error, got replies) (outcome protocol.Outcome) {
 	return outcome
 }
 
-// The library tells its own failures from the target's only in words.
+// Only the text of an error tells the library's own failures from the target's.
 
 // notTaken reports a call that a GOAWAY turned away, or that was never written.
 func notTaken(message string) bool {
-	return strings.Contains(message, errSpent.Error()) ||
+	return strings.Contains(message, errNoReconnect.Error()) ||
 		message == "the connection is draining" || message == "the stream is rejected because server is draining the connection"
 }
 

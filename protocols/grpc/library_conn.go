@@ -17,19 +17,19 @@ import (
 	"google.golang.org/grpc/grpclog"
 
 	"github.com/knee/knee/engine/protocol"
-	"github.com/knee/knee/protocols/internal/h2"
+	"github.com/knee/knee/protocols/internal/httphead"
 )
 
 // The library would write across the dashboard, and allows this only from init.
 func init() { grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard)) }
 
-// errSpent is what the library gets when it tries to reconnect. That is left to
+// errNoReconnect is what the library gets when it tries to reconnect. That is left to
 // the engine, so that a link is one connection and all of them are counted.
-var errSpent = errors.New("this link has had its connection")
+var errNoReconnect = errors.New("this link does not reconnect")
 
 // dialLibrary gives a connection to grpc-go.
-func (w *workload) dialLibrary(ctx context.Context, seat int) (protocol.Link, error) {
-	link, err := w.dial(ctx, seat)
+func (w *workload) dialLibrary(ctx context.Context, slot int) (protocol.Link, error) {
+	link, err := w.dial(ctx, slot)
 	if err != nil {
 		return link, err
 	}
@@ -42,7 +42,7 @@ func (w *workload) dialLibrary(ctx context.Context, seat int) (protocol.Link, er
 		grpc.WithContextDialer(c.socket.take), grpc.WithTransportCredentials(security),
 		grpc.WithAuthority(w.authority), grpc.WithUserAgent("knee"),
 		grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithIdleTimeout(0),
-		grpc.WithMaxHeaderListSize(h2.MaxHeaders),
+		grpc.WithMaxHeaderListSize(httphead.MaxSize),
 		// With no buffer, the library cannot send a message again on its own.
 		grpc.WithDefaultCallOptions(grpc.MaxRetryRPCBufferSize(0), grpc.MaxCallRecvMsgSize(maxMessage)),
 	)
@@ -90,13 +90,13 @@ type socket struct {
 	failure        atomic.Pointer[error]
 	streams        atomic.Uint32
 
-	greeting []byte // the first frame, until it is complete
-	greeted  bool
+	firstFrame  []byte // the first frame, until it is complete
+	hasSettings bool
 }
 
 func (s *socket) take(context.Context, string) (net.Conn, error) {
 	if s.taken.Swap(true) {
-		return nil, errSpent
+		return nil, errNoReconnect
 	}
 	return s, nil
 }
@@ -104,7 +104,7 @@ func (s *socket) take(context.Context, string) (net.Conn, error) {
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	s.received.Add(int64(n))
-	if !s.greeted {
+	if !s.hasSettings {
 		s.readSettings(p[:n])
 	}
 	s.note(err)
@@ -126,14 +126,14 @@ func (s *socket) note(err error) {
 }
 
 func (s *socket) readSettings(data []byte) {
-	s.greeting = append(s.greeting, data...)
-	framer := http2.NewFramer(nil, bytes.NewReader(s.greeting))
+	s.firstFrame = append(s.firstFrame, data...)
+	framer := http2.NewFramer(nil, bytes.NewReader(s.firstFrame))
 	framer.SetMaxReadFrameSize(16 << 10)
 	frame, err := framer.ReadFrame()
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return
 	}
-	s.greeting, s.greeted = nil, true
+	s.firstFrame, s.hasSettings = nil, true
 	if settings, ok := frame.(*http2.SettingsFrame); ok {
 		streams, _ := settings.Value(http2.SettingMaxConcurrentStreams)
 		s.streams.Store(min(streams, math.MaxInt32))

@@ -103,5 +103,5 @@ func (r *reflector) unknown(service protoreflect.FullName) error {
 	for _, listed := range answer.GetListServicesResponse().GetService() {
 		names = append(names, listed.GetName())
 	}
-	return notAmong("service", service, names)
+	return unknownName("service", service, names)
 }

@@ -148,9 +148,9 @@ func (q *request) bind(s schema) error {
 	return nil
 }
 
-// bindBlind sends an empty message, which every method takes, and reads any
+// bindUndescribed sends an empty message, which every method takes, and reads any
 // number of replies. It reports whether that is all that was asked for.
-func (q *request) bindBlind() bool {
+func (q *request) bindUndescribed() bool {
 	q.fixedBody, q.shape = make([]byte, prefixSize), &grpc.StreamDesc{ServerStreams: true}
 	body := strings.TrimSpace(string(q.sample()))
 	return q.size == 0 && (body == "" || body == "{}")

@@ -176,7 +176,7 @@ func (s schema) find(name protoreflect.FullName) (protoreflect.MethodDescriptor,
 			}
 			return true
 		})
-		return nil, notAmong("service", name.Parent(), services)
+		return nil, unknownName("service", name.Parent(), services)
 	}
 	method := service.Methods().ByName(name.Name())
 	if method == nil {
@@ -184,7 +184,7 @@ func (s schema) find(name protoreflect.FullName) (protoreflect.MethodDescriptor,
 		for i := range service.Methods().Len() {
 			methods = append(methods, string(service.Methods().Get(i).Name()))
 		}
-		return nil, notAmong("method", name, methods)
+		return nil, unknownName("method", name, methods)
 	}
 	if method.Input().IsPlaceholder() {
 		return nil, fmt.Errorf("nothing describes %s: give the file that does, or make the descriptor set with --include_imports", method.Input().FullName())
@@ -192,7 +192,7 @@ func (s schema) find(name protoreflect.FullName) (protoreflect.MethodDescriptor,
 	return method, nil
 }
 
-func notAmong(kind string, name protoreflect.FullName, known []string) error {
+func unknownName(kind string, name protoreflect.FullName, known []string) error {
 	if len(known) == 0 {
 		return fmt.Errorf("there is no %s %s, nor any other", kind, name)
 	}

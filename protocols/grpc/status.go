@@ -100,7 +100,7 @@ func appendUnescaped(buf, text []byte) []byte {
 	return buf
 }
 
-// A kind of failure starts its cause.
+// A cause begins with its kind: this, or one of kinds.
 const unhealthy = "health check"
 
 var kinds = func() (byCode [lastCode + 1]string) {

@@ -16,18 +16,18 @@ type worker struct {
 	*workload
 	shard  protocol.Shard
 	client *h2.Client
-	recent map[string]wording // by kind
+	recent map[string]lastCause // by kind
 
 	// These are scratch space.
 	text        []byte
 	healthReply grpc_health_v1.HealthCheckResponse
 }
 
-// A wording is the cause that a failure's text came to.
-type wording struct{ text, cause string }
+// A lastCause caches the cause for the latest failure's text.
+type lastCause struct{ text, cause string }
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
-	own := &worker{workload: w, shard: shard, recent: map[string]wording{}}
+	own := &worker{workload: w, shard: shard, recent: map[string]lastCause{}}
 	own.client = &h2.Client{
 		Shard: shard, Timeout: w.timeout, NoPings: true,
 		NewExchange: func() h2.Exchange { return &call{worker: own} },
@@ -40,11 +40,11 @@ func (w *worker) Draw(r *protocol.Request) {
 	w.placeholders.Draw(r, w.shard.Rand())
 }
 
-func (w *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {
+func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
 	if w.useLibrary {
-		return w.dialLibrary(ctx, seat.Index)
+		return w.dialLibrary(ctx, slot.Index)
 	}
-	link, err := w.dial(ctx, seat.Index)
+	link, err := w.dial(ctx, slot.Index)
 	if err != nil {
 		return link, err
 	}
@@ -54,8 +54,8 @@ func (w *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Lin
 	return link, err
 }
 
-func (w *workload) dial(ctx context.Context, seat int) (protocol.Link, error) {
-	return w.dialer.Dial(ctx, dial.Call{Seat: seat, ALPN: []string{"h2"}})
+func (w *workload) dial(ctx context.Context, slot int) (protocol.Link, error) {
+	return w.dialer.Dial(ctx, dial.Call{Seat: slot, ALPN: []string{"h2"}})
 }
 
 // notGRPC is for a target that takes a connection, and then sends no HTTP/2 settings.
@@ -66,7 +66,7 @@ func (w *workload) notGRPC() error {
 	return errors.New("the target does not speak gRPC in clear text (check the port, or use grpcs://)")
 }
 
-// cause spares a failure that repeats the lock and the allocations of wording it.
+// cause takes no lock and allocates nothing when a failure repeats.
 func (w *worker) cause(kind string, text []byte) string {
 	last, ok := w.recent[kind]
 	if !ok || last.text != string(text) {

@@ -171,7 +171,7 @@ func (w *workload) bindByReflection(ctx context.Context, q *request) error {
 		return q.bind(described)
 	case !refused:
 		return err
-	case q.bindBlind():
+	case q.bindUndescribed():
 		return nil
 	}
 	why := strings.TrimSuffix(refusal.Code().String()+": "+redact.Line(refusal.Message(), w.secrets...), ": ")

@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/knee/knee/engine/protocol"
-	"github.com/knee/knee/protocols/internal/h2"
+	"github.com/knee/knee/protocols/internal/httphead"
 	"github.com/knee/knee/protocols/template"
 )
 
@@ -106,8 +106,8 @@ func (h *http1Codec) Receive(c protocol.Conn, data []byte) (used int, err error)
 			}
 		}
 		end := bytes.IndexByte(rest, '\n')
-		if end > h2.MaxField || end < 0 && len(rest) > h2.MaxField {
-			return used, h2.ErrLongHeaders
+		if end > httphead.MaxField || end < 0 && len(rest) > httphead.MaxField {
+			return used, httphead.ErrTooLong
 		}
 		if end < 0 {
 			break
@@ -135,8 +135,8 @@ func checkStart(data []byte) error {
 
 func (h *http1Codec) readLine(line []byte) error {
 	if h.state != inChunkSize && h.state != inChunkEnd {
-		if h.headBytes += len(line) + 1; h.headBytes > h2.MaxHeaders {
-			return h2.ErrLongHeaders
+		if h.headBytes += len(line) + 1; h.headBytes > httphead.MaxSize {
+			return httphead.ErrTooLong
 		}
 	}
 	if n := len(line) - 1; n >= 0 && line[n] == '\r' {
@@ -161,7 +161,7 @@ func (h *http1Codec) readStatusLine(line []byte) error {
 	if len(line) < length || line[0] != 'H' || line[8] != ' ' || len(line) > length && line[length] != ' ' {
 		return errNotHTTP
 	}
-	status, ok := h2.ParseStatus(line[length-3 : length])
+	status, ok := httphead.ParseStatus(line[length-3 : length])
 	r := h.conn.Oldest()
 	switch {
 	case !ok:
@@ -172,7 +172,7 @@ func (h *http1Codec) readStatusLine(line []byte) error {
 		h.conn.Retire()
 		return nil
 	case r == nil:
-		return h2.ErrUnasked
+		return httphead.ErrUnasked
 	case status == nethttp.StatusSwitchingProtocols:
 		return errSwitchedAway
 	}
@@ -295,7 +295,7 @@ func (h *http1Codec) readBody(data []byte) (used int) {
 func (h *http1Codec) endReply() {
 	h.state, h.headBytes = inStatusLine, 0
 	if r := h.conn.Oldest(); r != nil {
-		h.worker.conclude(&h.reply, r)
+		h.worker.finishReply(&h.reply, r)
 	}
 	if !h.closing {
 		return

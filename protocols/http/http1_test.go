@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/knee/knee/protocols/internal/h2"
+	"github.com/knee/knee/protocols/internal/httphead"
 )
 
 const (
@@ -63,11 +63,11 @@ var http1Cases = []replyCase{
 	{name: "TLS", data: "\x15\x03\x01\x00\x02", want: failed(errSpeaksTLS)},
 	{name: "HTTP/2", data: "\x00\x00\x00\x04\x00", want: failed(errSpeaksHTTP2)},
 	{name: "upgrade", data: "HTTP/1.1 101 Switching\r\n", want: failed(errSwitchedAway)},
-	{name: "unasked", data: strings.Repeat(nginxReply, 4), want: "ok, ok, ok, " + failed(h2.ErrUnasked)},
-	{name: "endless line", data: statusOK + strings.Repeat("a", h2.MaxField+1), want: failed(h2.ErrLongHeaders)},
-	{name: "endless headers", data: statusOK + strings.Repeat("A: 1\r\n", h2.MaxHeaders/6), want: failed(h2.ErrLongHeaders)},
-	{name: "endless interim replies", data: strings.Repeat("HTTP/1.1 100\n\n", h2.MaxHeaders/13), want: failed(h2.ErrLongHeaders)},
-	{name: "endless trailers", data: chunkedOK + "0\r\n" + strings.Repeat("A: 1\r\n", h2.MaxHeaders/6), want: failed(h2.ErrLongHeaders)},
+	{name: "unasked", data: strings.Repeat(nginxReply, 4), want: "ok, ok, ok, " + failed(httphead.ErrUnasked)},
+	{name: "endless line", data: statusOK + strings.Repeat("a", httphead.MaxField+1), want: failed(httphead.ErrTooLong)},
+	{name: "endless headers", data: statusOK + strings.Repeat("A: 1\r\n", httphead.MaxSize/6), want: failed(httphead.ErrTooLong)},
+	{name: "endless interim replies", data: strings.Repeat("HTTP/1.1 100\n\n", httphead.MaxSize/13), want: failed(httphead.ErrTooLong)},
+	{name: "endless trailers", data: chunkedOK + "0\r\n" + strings.Repeat("A: 1\r\n", httphead.MaxSize/6), want: failed(httphead.ErrTooLong)},
 	{name: "no colon", data: statusOK + "text\r\n", want: failed(errBadHeader)},
 	{name: "huge length", data: statusOK + "Content-Length: 18446744073709551617\r\n", want: failed(errBadLength)},
 	{name: "negative length", data: statusOK + "Content-Length: -1\r\n", want: failed(errBadLength)},

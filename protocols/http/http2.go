@@ -101,7 +101,7 @@ func (x *exchange) End(r *protocol.Request) {
 	if x.hasLength && x.missing != 0 && !x.reply.hasNoBody() {
 		x.worker.shard.Fail(r, causeWrongLength)
 	} else {
-		x.worker.conclude(&x.reply, r)
+		x.worker.finishReply(&x.reply, r)
 	}
 }
 

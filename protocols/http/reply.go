@@ -85,8 +85,8 @@ func (p *reply) takeBody(data []byte) {
 	}
 }
 
-// conclude reports the outcome of a complete reply.
-func (w *worker) conclude(p *reply, r *protocol.Request) {
+// finishReply reports the outcome of a complete reply.
+func (w *worker) finishReply(p *reply, r *protocol.Request) {
 	var cause string
 	switch {
 	case p.location != "":

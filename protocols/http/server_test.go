@@ -20,7 +20,7 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/protocols/internal/h2"
+	"github.com/knee/knee/protocols/internal/httphead"
 )
 
 // serveOn runs Go's own server for both versions, with small HTTP/2 limits.
@@ -54,13 +54,13 @@ func eachVersion(t *testing.T, test func(t *testing.T, version []string)) {
 	}
 }
 
-// A tally counts what a handler has seen.
-type tally struct {
+// A counter counts what a handler has seen.
+type counter struct {
 	mu     sync.Mutex
 	counts map[string]int
 }
 
-func (y *tally) add(parts ...any) int {
+func (y *counter) add(parts ...any) int {
 	y.mu.Lock()
 	defer y.mu.Unlock()
 	if y.counts == nil {
@@ -71,7 +71,7 @@ func (y *tally) add(parts ...any) int {
 	return y.counts[key]
 }
 
-func (y *tally) all() map[string]int {
+func (y *counter) all() map[string]int {
 	y.mu.Lock()
 	defer y.mu.Unlock()
 	return maps.Clone(y.counts)
@@ -79,7 +79,7 @@ func (y *tally) all() map[string]int {
 
 func TestAServerCannotTellKneeFromTheLibrarysClient(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version []string) {
-		var seen tally
+		var seen counter
 		url := serve(t, func(_ nethttp.ResponseWriter, r *nethttp.Request) {
 			body, err := io.ReadAll(r.Body)
 			seen.add(r.Proto, r.Method, r.Host, r.RequestURI, r.Header, r.ContentLength, string(body), err)
@@ -127,7 +127,7 @@ func TestLargeVariedBodiesArriveWhole(t *testing.T) {
 
 func TestGoingAwayEveryHundredRequestsIsNoError(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version []string) {
-		var paths tally
+		var paths counter
 		var served atomic.Int64
 		url := serve(t, func(w nethttp.ResponseWriter, r *nethttp.Request) {
 			paths.add(r.URL.Path)
@@ -200,7 +200,7 @@ func TestRefusalsAreKeptApartFromSuccesses(t *testing.T) {
 
 func TestUsersKeepTheirOwnCookiesOnSharedConnections(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version []string) {
-		var visits tally
+		var visits counter
 		url := serve(t, func(w nethttp.ResponseWriter, r *nethttp.Request) {
 			want := fmt.Sprint(r.URL.Path, visits.add(r.URL.Path))
 			if got := r.Header.Get("Cookie"); got != "next="+want && want != r.URL.Path+"1" {
@@ -219,7 +219,7 @@ func TestUsersKeepTheirOwnCookiesOnSharedConnections(t *testing.T) {
 }
 
 func TestAMixFollowsItsWeights(t *testing.T) {
-	var seen tally
+	var seen counter
 	url := serve(t, func(_ nethttp.ResponseWriter, r *nethttp.Request) { seen.add(r.Method, r.URL, r.Header["X-Role"]) })
 	common := []string{"header", "X-Role: reader"}
 	named := func(name string, weight float64, flags ...string) protocol.NamedRequest {
@@ -300,7 +300,7 @@ func TestOddAndHostileServers(t *testing.T) {
 	}{
 		"body until close": {reply: sends("HTTP/1.0 200 OK\r\n\r\nbody", "")},
 		"body cut short":   {reply: sends(statusOK+"Content-Length: 9\r\n\r\nbody", ""), want: protocol.CauseClosed},
-		"endless headers":  {reply: sends(statusOK, "Another: header of some length\r\n"), want: h2.ErrLongHeaders.Error()},
+		"endless headers":  {reply: sends(statusOK, "Another: header of some length\r\n"), want: httphead.ErrTooLong.Error()},
 		"endless body":     {reply: sends(chunkedOK, "1\r\n.\r\n"), want: protocol.CauseTimedOut},
 		"never reads":      {reply: func(net.Conn) { <-t.Context().Done() }, size: "16MB", want: protocol.CauseTimedOut},
 	} {
@@ -329,5 +329,5 @@ func TestUploadsMayOutrunATargetWithHugeWindows(t *testing.T) {
 		Server: fmt.Sprintf("location / { proxy_pass %s; }", serve(t, func(_ nethttp.ResponseWriter, r *nethttp.Request) { _, _ = io.Copy(io.Discard, r.Body) })),
 	}
 	workload := loadtest.Workload(t, Protocol, testrig.StartNginx(t, config).H2CURL, "http2", "true", "size", "5MB")
-	wantAllOK(t, loadtest.Requests(t, workload, 8, loadtest.Closed(1, 8)), 8) // twice uploadAhead, and more
+	wantAllOK(t, loadtest.Requests(t, workload, 8, loadtest.Closed(1, 8)), 8) // twice maxUnconfirmed, and more
 }

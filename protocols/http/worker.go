@@ -34,13 +34,13 @@ func (w *worker) Draw(r *protocol.Request) {
 	w.placeholders.Draw(r, w.shard.Rand())
 }
 
-func (w *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {
-	call := dial.Call{Seat: seat.Index, ALPN: []string{"h2", "http/1.1"}}
+func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
+	call := dial.Call{Seat: slot.Index, ALPN: []string{"h2", "http/1.1"}}
 	if w.http1 {
 		call.ALPN = call.ALPN[1:]
 	}
-	to := w.origins.at(seat.Endpoint)
-	if seat.Endpoint > 0 {
+	to := w.origins.at(slot.Endpoint)
+	if slot.Endpoint > 0 {
 		call.Address, call.TLS, call.Plain = to.address, to.secure, !to.secure
 	}
 	link, err := w.dialer.Dial(ctx, call)

@@ -43,7 +43,7 @@ func (l *libraryLayer) read(plain []byte) []byte {
 	for l.err == nil {
 		plain = slices.Grow(plain, 1)
 		n, err := l.Read(plain[len(plain):cap(plain)])
-		if plain = plain[:len(plain)+n]; errors.Is(err, errStarved) {
+		if plain = plain[:len(plain)+n]; errors.Is(err, errWouldBlock) {
 			break
 		}
 		l.err = err
@@ -56,7 +56,7 @@ func (l *libraryLayer) renegotiate(yield func(struct{}) bool) {
 	// A reply that precedes the handshake must not wait for its end.
 	for buf := make([]byte, 4096); l.err == nil; {
 		n, err := l.Read(buf)
-		if l.plain = append(l.plain, buf[:n]...); errors.Is(err, errStarved) {
+		if l.plain = append(l.plain, buf[:n]...); errors.Is(err, errWouldBlock) {
 			break
 		}
 		if l.err = err; err != nil && !l.ConnectionState().HandshakeComplete {

@@ -25,7 +25,7 @@ func Client(ctx context.Context, raw net.Conn, config *tls.Config) (*Conn, error
 		_ = raw.Close()
 		return nil, err
 	}
-	*conn.transport = transport{Conn: raw, stage: loggingIn}
+	*conn.transport = transport{Conn: raw, stage: blocking}
 	return conn, nil
 }
 

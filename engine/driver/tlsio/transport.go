@@ -10,8 +10,8 @@ const headerSize = 5 // of a record: type, version, length
 type stage uint8
 
 const (
-	shakingHands stage = iota
-	loggingIn
+	handshaking stage = iota
+	blocking
 	detached
 )
 
@@ -25,27 +25,27 @@ type transport struct {
 	wait          func() bool // for more bytes of a renegotiation; false gives up
 }
 
-// errStarved is temporary, because crypto/tls lets a read survive only such errors.
-var errStarved error = starved{}
+// errWouldBlock is temporary, because crypto/tls lets a read survive only such errors.
+var errWouldBlock error = wouldBlock{}
 
-type starved struct{}
+type wouldBlock struct{}
 
-func (starved) Error() string   { return "no more bytes yet" }
-func (starved) Timeout() bool   { return true }
-func (starved) Temporary() bool { return true }
+func (wouldBlock) Error() string   { return "no more bytes yet" }
+func (wouldBlock) Timeout() bool   { return true }
+func (wouldBlock) Temporary() bool { return true }
 
 func (t *transport) Read(p []byte) (int, error) {
 	switch t.stage {
 	case detached:
 		for len(t.in) == 0 {
 			if !t.read.inHandshake || !t.wait() {
-				return 0, errStarved
+				return 0, errWouldBlock
 			}
 		}
 		n := copy(p, t.in)
 		t.in = t.in[n:]
 		return n, nil
-	case shakingHands:
+	case handshaking:
 		// Reading ahead would hide where the handshake ends.
 		p = p[:min(len(p), t.read.wanted())]
 	}

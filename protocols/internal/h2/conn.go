@@ -12,6 +12,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/dial"
+	"github.com/knee/knee/protocols/internal/httphead"
 )
 
 const (
@@ -23,10 +24,10 @@ const (
 	// since bodies are passed over as they come.
 	receiveWindow = 1 << 30
 	// A target's windows may far exceed what it has read, and the difference would
-	// pile up here. So a probe follows each stride of bodies, and only so much goes
-	// ahead of the answers.
-	uploadStride = 4 << 20
-	uploadAhead  = 4 * uploadStride
+	// pile up here. So a probe is sent after every few megabytes of bodies, and sending
+	// pauses while too many are unanswered.
+	uploadProbeEvery = 4 << 20
+	maxUnconfirmed   = 4 * uploadProbeEvery
 	// maxStreamsEver is the number of stream identifiers that a client has.
 	maxStreamsEver = 1<<30 - 1
 )
@@ -49,10 +50,10 @@ type conn struct {
 	block    headerBlock
 	received int // of the connection's receive window
 
-	answers   int     // to pings and settings, since the last reply
-	probes    []int64 // the bytes that each unanswered one will confirm, oldest first
-	doubted   bool    // a request has timed out, and no probe has been answered since
-	doubtedAt time.Duration
+	acks     int     // to pings and settings, since the last reply
+	probes   []int64 // the bytes that each unanswered one will confirm, oldest first
+	probing  bool    // a request has timed out, and no probe has been answered since
+	probedAt time.Duration
 }
 
 type stream struct {
@@ -109,7 +110,7 @@ func appendPreface(buf []byte) []byte {
 	for _, s := range []http2.Setting{
 		{ID: http2.SettingEnablePush},
 		{ID: http2.SettingInitialWindowSize, Val: receiveWindow},
-		{ID: http2.SettingMaxHeaderListSize, Val: MaxHeaders},
+		{ID: http2.SettingMaxHeaderListSize, Val: httphead.MaxSize},
 	} {
 		settings = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(settings, uint16(s.ID)), s.Val)
 	}
@@ -181,8 +182,8 @@ func (c *conn) Expired(_ protocol.Conn, r *protocol.Request) {
 			break
 		}
 	}
-	if !c.doubted {
-		c.doubted, c.doubtedAt = true, c.client.Shard.Now()
+	if !c.probing {
+		c.probing, c.probedAt = true, c.client.Shard.Now()
 		c.client.frames = c.appendProbe(c.client.frames[:0], 0)
 		c.link.Write(c.client.frames)
 	}
@@ -199,7 +200,7 @@ func (c *conn) appendProbe(buf []byte, confirms int64) []byte {
 
 func (c *conn) probeAnswered() {
 	if len(c.probes) > 0 {
-		c.doubted, c.unconfirmed = false, c.unconfirmed-c.probes[0]
+		c.probing, c.unconfirmed = false, c.unconfirmed-c.probes[0]
 		c.probes = slices.Delete(c.probes, 0, 1)
 		c.writeBlocked()
 	}
@@ -207,7 +208,7 @@ func (c *conn) probeAnswered() {
 
 // Tick replaces a connection that has not answered the probe. Its requests time out by themselves.
 func (c *conn) Tick(protocol.Conn) error {
-	if c.doubted && c.client.Shard.Now()-c.doubtedAt >= c.client.Timeout {
+	if c.probing && c.client.Shard.Now()-c.probedAt >= c.client.Timeout {
 		c.link.Retire()
 	}
 	return nil

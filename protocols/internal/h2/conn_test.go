@@ -11,6 +11,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/codectest"
+	"github.com/knee/knee/protocols/internal/httphead"
 	"github.com/knee/knee/protocols/template"
 )
 
@@ -90,27 +91,27 @@ var cases = []replyCase{
 		s.Reply(1, "200", "done")
 	}),
 
-	newCase("none taken", "resend, resend, resend, error: "+errSpurned.Error(), func(s *script) { _ = s.WriteGoAway(0, http2.ErrCodeNo, nil) }),
+	newCase("none taken", "resend, resend, resend, error: "+errEarlyGoAway.Error(), func(s *script) { _ = s.WriteGoAway(0, http2.ErrCodeNo, nil) }),
 	newCase("sent away", "error: HTTP/2 GOAWAY: ENHANCE_YOUR_CALM", func(s *script) { _ = s.WriteGoAway(0, http2.ErrCodeEnhanceYourCalm, nil) }),
-	newCase("unasked", failed(ErrUnasked), func(s *script) { s.Reply(7, "200", "") }),
-	newCase("push", failed(ErrUnasked), func(s *script) { _ = s.WritePushPromise(http2.PushPromiseParam{StreamID: 1, PromiseID: 2}) }),
+	newCase("unasked", failed(httphead.ErrUnasked), func(s *script) { s.Reply(7, "200", "") }),
+	newCase("push", failed(httphead.ErrUnasked), func(s *script) { _ = s.WritePushPromise(http2.PushPromiseParam{StreamID: 1, PromiseID: 2}) }),
 	newCase("no status", failed(errNoStatus), func(s *script) { s.Headers(1, true, "a", "b") }),
 	newCase("body first", failed(errNoStatus), func(s *script) { _ = s.WriteData(1, true, nil) }),
 	newCase("huge frame", failed(errBadFrame), func(s *script) { _ = s.WriteData(1, true, make([]byte, maxFrame+1)) }),
 	newCase("too much padding", failed(errBadFrame), func(s *script) { _ = s.WriteRawFrame(http2.FrameData, http2.FlagDataPadded, 1, []byte{1}) }),
 	newCase("bad index", failed(errBadHPACK), func(s *script) { _ = s.WriteRawFrame(http2.FrameHeaders, http2.FlagHeadersEndHeaders, 1, []byte{0xfe}) }),
 	newCase("window overflow", failed(errBadWindow), func(s *script) { _ = s.WriteWindowUpdate(0, maxWindow) }),
-	newCase("endless headers", failed(ErrLongHeaders), func(s *script) {
+	newCase("endless headers", failed(httphead.ErrTooLong), func(s *script) {
 		_ = s.WriteHeaders(http2.HeadersFrameParam{StreamID: 1})
-		for range MaxHeaders/maxFrame + 1 {
+		for range httphead.MaxSize/maxFrame + 1 {
 			_ = s.WriteContinuation(1, false, make([]byte, maxFrame))
 		}
 	}),
-	newCase("compression bomb", failed(ErrLongHeaders), func(s *script) {
+	newCase("compression bomb", failed(httphead.ErrTooLong), func(s *script) {
 		s.Headers(1, true, slices.Repeat([]string{"a", strings.Repeat("x", 4000)}, 300)...)
 	}),
 	newCase("ping flood", failed(errFlood), func(s *script) {
-		for range maxAnswers + 1 {
+		for range maxAcks + 1 {
 			_ = s.WritePing(false, [8]byte{})
 		}
 	}),
@@ -188,9 +189,9 @@ func TestUploadsWaitForTheTargetToReadWhateverItsWindows(t *testing.T) {
 			_ = s.WriteWindowUpdate(0, 1<<30)
 		})).Reset()
 		b.Send(10)
-		for _, strides := range []int{uploadAhead / uploadStride, 1, 1} {
+		for _, strides := range []int{maxUnconfirmed / uploadProbeEvery, 1, 1} {
 			written := len(b.Written)
-			if probes := strings.Count(b.SentFrames(t), probe); written/uploadStride != strides || probes != strides {
+			if probes := strings.Count(b.SentFrames(t), probe); written/uploadProbeEvery != strides || probes != strides {
 				t.Fatalf("wrote %d bytes with %d probes, want %d strides", written, probes, strides)
 			}
 			b.Receive(answer)

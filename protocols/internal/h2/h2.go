@@ -11,18 +11,8 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-// Limits on the headers of a reply.
-const (
-	MaxField   = 64 << 10
-	MaxHeaders = 1 << 20 // with its interim replies and trailers
-)
-
-// Errors that a caller tells apart, or that HTTP/1.1 has in common.
-var (
-	ErrNotHTTP2    = errors.New("the target does not speak HTTP/2")
-	ErrUnasked     = errors.New("the target sent a reply that nobody asked for")
-	ErrLongHeaders = errors.New("the reply's headers exceed 1 MB, or 64 KB in one")
-)
+// ErrNotHTTP2 is for a target whose first frame is not its settings.
+var ErrNotHTTP2 = errors.New("the target does not speak HTTP/2")
 
 // A Client makes the connections of one shard.
 type Client struct {
@@ -31,7 +21,7 @@ type Client struct {
 	NewExchange func() Exchange
 	// Opened, if not nil, is called for each connection that the shard takes up.
 	Opened func()
-	// NoPings is for targets that punish pings. They are probed with empty SETTINGS
+	// NoPings is for targets that close a connection that pings. They are probed with empty SETTINGS
 	// frames, which must be answered just the same.
 	NoPings bool
 
@@ -77,20 +67,6 @@ type Request struct {
 type Block struct {
 	Trailers bool // after the final status
 	Last     bool // the stream ends with it
-}
-
-// ParseStatus reads three digits.
-func ParseStatus(text []byte) (status int, ok bool) {
-	if len(text) != 3 {
-		return 0, false
-	}
-	for _, c := range text {
-		if c < '0' || c > '9' {
-			return 0, false
-		}
-		status = status*10 + int(c-'0')
-	}
-	return status, status >= 100
 }
 
 // CodeName groups the codes that the protocol does not define.

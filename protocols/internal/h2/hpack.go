@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/net/http2/hpack"
+
+	"github.com/knee/knee/protocols/internal/httphead"
 )
 
 const (
@@ -145,8 +147,8 @@ func (c *huffmanCache) readString(block []byte) (text, rest []byte, err error) {
 	switch {
 	case length < 0, length > len(rest):
 		return nil, nil, errBadHPACK
-	case length > MaxField:
-		return nil, nil, ErrLongHeaders
+	case length > httphead.MaxField:
+		return nil, nil, httphead.ErrTooLong
 	}
 	text, rest = rest[:length], rest[length:]
 	if block[0]&0x80 == 0 || length == 0 {

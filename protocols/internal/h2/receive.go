@@ -11,18 +11,19 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/internal/httphead"
 )
 
-// maxAnswers bounds what a target can make knee write, and perhaps never read.
-const maxAnswers = 100_000
+// maxAcks bounds what a target can make knee write, and perhaps never read.
+const maxAcks = 100_000
 
 var (
 	errBadFrame  = errors.New("HTTP/2: the target sent a malformed frame")
 	errBadWindow = errors.New("HTTP/2: the target broke the rules of flow control")
 	errFlood     = errors.New("HTTP/2: the target floods pings or settings")
 	errNoStatus  = errors.New("HTTP/2: the reply has no valid status")
-	// errSpurned is a clean close, after which the engine waits before it connects again.
-	errSpurned = fmt.Errorf("HTTP/2 GOAWAY before any request: %w", io.EOF)
+	// errEarlyGoAway is a clean close, after which the engine waits before it connects again.
+	errEarlyGoAway = fmt.Errorf("HTTP/2 GOAWAY before any request: %w", io.EOF)
 )
 
 type frame struct {
@@ -70,7 +71,7 @@ func (c *conn) readFrame(f frame) error {
 	case f.kind == http2.FramePriority, f.kind > http2.FrameContinuation:
 		return nil
 	case f.stream >= c.nextID, f.stream != 0 && f.stream%2 == 0, f.kind == http2.FramePushPromise:
-		return ErrUnasked
+		return httphead.ErrUnasked
 	}
 	switch f.kind {
 	case http2.FrameData:
@@ -170,8 +171,8 @@ func (c *conn) readHeaders(f frame) (err error) {
 	switch {
 	case f.stream != c.block.stream:
 		return errBadFrame
-	case len(c.block.data)+len(data) > MaxHeaders:
-		return ErrLongHeaders
+	case len(c.block.data)+len(data) > httphead.MaxSize:
+		return httphead.ErrTooLong
 	case !complete || f.kind == http2.FrameContinuation:
 		c.block.data = append(c.block.data, data...)
 		data = c.block.data
@@ -210,13 +211,13 @@ func (c *conn) readFields(s *stream, block []byte) error {
 }
 
 func (c *conn) readField(s *stream, f headerField) error {
-	if s.headBytes += f.size(); s.headBytes > MaxHeaders {
-		return ErrLongHeaders
+	if s.headBytes += f.size(); s.headBytes > httphead.MaxSize {
+		return httphead.ErrTooLong
 	}
 	if string(f.name) != ":status" {
 		return s.exchange.Field(f.name, f.value, Block{Trailers: s.inBody, Last: c.block.endStream})
 	}
-	status, ok := ParseStatus(f.value)
+	status, ok := httphead.ParseStatus(f.value)
 	if !ok || s.inBody {
 		return errNoStatus
 	}
@@ -227,7 +228,7 @@ func (c *conn) readField(s *stream, f headerField) error {
 
 // endReply cancels the stream if either side has more to send on it.
 func (c *conn) endReply(s *stream, complete bool) {
-	c.answers = 0
+	c.acks = 0
 	if !complete || len(s.unsent) > 0 {
 		c.write(http2.FrameRSTStream, s.id, uint32(http2.ErrCodeCancel))
 	}
@@ -246,7 +247,7 @@ func (c *conn) readGoAway(f frame) error {
 	}
 	lastProcessed := read31(f.payload)
 	if lastProcessed == 0 {
-		return errSpurned
+		return errEarlyGoAway
 	}
 	c.link.Retire()
 	c.resendAfter(lastProcessed)
@@ -255,7 +256,7 @@ func (c *conn) readGoAway(f frame) error {
 
 // Closed sends everything again if the target has said that it took nothing.
 func (c *conn) Closed(_ protocol.Conn, err error) {
-	if errors.Is(err, errSpurned) {
+	if errors.Is(err, errEarlyGoAway) {
 		c.resendAfter(0)
 	}
 }
@@ -279,7 +280,7 @@ func (c *conn) readPing(f frame) error {
 }
 
 func (c *conn) acknowledge(kind http2.FrameType, payload []byte) error {
-	if c.answers++; c.answers > maxAnswers {
+	if c.acks++; c.acks > maxAcks {
 		return errFlood
 	}
 	c.client.frames = appendFrame(c.client.frames[:0], kind, http2.FlagSettingsAck, 0, payload)

@@ -56,7 +56,7 @@ func appendHeaders(buf []byte, stream uint32, block []byte, endStream bool) []by
 // appendBody writes as much of a stream's body as the target's windows allow.
 func (c *conn) appendBody(buf []byte, s *stream) []byte {
 	for {
-		n := min(int64(len(s.unsent)), maxFrame, s.sendWindow, c.sendWindow, uploadAhead-c.unconfirmed)
+		n := min(int64(len(s.unsent)), maxFrame, s.sendWindow, c.sendWindow, maxUnconfirmed-c.unconfirmed)
 		if n <= 0 {
 			return buf
 		}
@@ -66,8 +66,8 @@ func (c *conn) appendBody(buf []byte, s *stream) []byte {
 		}
 		buf = appendFrame(buf, http2.FrameData, flags, s.id, s.unsent[:n])
 		s.unsent, s.sendWindow, c.sendWindow = s.unsent[n:], s.sendWindow-n, c.sendWindow-n
-		if c.unconfirmed += n; c.unconfirmed%uploadStride < n {
-			buf = c.appendProbe(buf, uploadStride)
+		if c.unconfirmed += n; c.unconfirmed%uploadProbeEvery < n {
+			buf = c.appendProbe(buf, uploadProbeEvery)
 		}
 	}
 }
