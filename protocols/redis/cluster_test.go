@@ -233,12 +233,12 @@ func (c cluster) killFirstPrimary(t *testing.T, url string, pairs ...string) {
 	r.more(100)
 	c[0].Kill()
 	r.Until("the outage", func(target engine.TargetSnapshot) bool { return len(target.Errors) > 0 })
-	heir := c[primaries]
+	successor := c[primaries]
 	for _, n := range c[1:] { // so that they notice, and hold an election
 		n.do("CONFIG", "SET", "cluster-node-timeout", 1000, "cluster-replica-validity-factor", 0)
 	}
-	r.Until("load on the heir", func(target engine.TargetSnapshot) bool {
-		return okAt(target.Endpoints, heir.address()) > 100 && target.Actual.Connections == 2*primaries && target.Actual.Dialing == 0
+	r.Until("load on the successor", func(target engine.TargetSnapshot) bool {
+		return okAt(target.Endpoints, successor.address()) > 100 && target.Actual.Connections == 2*primaries && target.Actual.Dialing == 0
 	})
 	r.End()
 }

@@ -97,7 +97,7 @@ func (c *caller) outcome(r protocol.Request, command *goredis.Cmd) (outcome prot
 	outcome.Broken = c.client.Socket.Closed.Load()
 	refusal, refused := errors.AsType[goredis.Error](err)
 	if !refused {
-		c.servers.Doubt()
+		c.servers.MarkStale()
 		if outcome.Cause = protocol.Cause(err); errors.Is(err, net.ErrClosed) {
 			outcome.Cause = "connection dropped by go-redis after an earlier error"
 		}
@@ -105,8 +105,8 @@ func (c *caller) outcome(r protocol.Request, command *goredis.Cmd) (outcome prot
 	}
 	message := []byte(refusal.Error())
 	if !c.servers.Redirects(message) {
-		c.noteRefusal(message)
-		outcome.Cause = new(server.Wording).Cause(message)
+		c.checkFailover(message)
+		outcome.Cause = new(server.ErrorGrouper).Cause(message)
 	} else if counter, err := c.redirect(&r, message); err != nil {
 		outcome.Cause = err.Error()
 	} else {

@@ -52,23 +52,23 @@ func TestLoadFollowsANameThatMoves(t *testing.T) {
 	old := testrig.StartRedis(t)
 	config := serve.DefaultConfig()
 	config.Host, config.RedisPort = "127.0.0.2", old.Port
-	heir, err := serve.Start(config)
+	successor, err := serve.Start(config)
 	if err != nil {
 		t.Skip("no second loopback address:", err)
 	}
-	defer heir.Close()
+	defer successor.Close()
 
 	r := start(t, paced(2, 1), "redis://cache.test:"+strconv.Itoa(old.Port), "cluster", "off")
 	r.more(10)
 	old.Kill()
 	r.Until("the outage", blamed("connection refused"))
-	if strays := heir.Count("redis"); strays != 0 {
+	if strays := successor.Count("redis"); strays != 0 {
 		t.Errorf("%d commands came before the name had moved", strays)
 	}
 	host.Store(2)
 	r.more(20)
 	r.Until("all connections", func(target engine.TargetSnapshot) bool { return target.Actual.Connections == 2 })
-	if r.End(); heir.Count("redis") < 18 {
-		t.Errorf("the new address got %d commands", heir.Count("redis"))
+	if r.End(); successor.Count("redis") < 18 {
+		t.Errorf("the new address got %d commands", successor.Count("redis"))
 	}
 }

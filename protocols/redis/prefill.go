@@ -21,13 +21,13 @@ const (
 	// across a network, and more for a cluster.
 	fillersPerPrimary, maxFillers = 8, 64
 	batchKeys, batchBytes         = 1000, 256 << 10
-	// fillPatience is the least time that a batch is given.
-	fillPatience = 10 * time.Second
+	// minBatchTimeout is the least time that a batch is given.
+	minBatchTimeout = 10 * time.Second
 )
 
 // prefill writes each key of this agent's share once.
 func (w *workload) prefill(ctx context.Context, run protocol.Run) error {
-	share := w.plan.Keys().Share(uint64(w.crowd.Agent), uint64(w.crowd.Agents))
+	share := w.plan.Keys().Share(uint64(w.clients.Agent), uint64(w.clients.Agents))
 	primaries := len(w.servers.Primaries())
 	size := max(w.mix.Prefill.MaxValue(), 1)
 	batch := uint64(max(min(batchKeys, batchBytes/size)*primaries, 1))
@@ -39,9 +39,9 @@ func (w *workload) prefill(ctx context.Context, run protocol.Run) error {
 	var done int64
 	run.Progress("prefill", 0, int64(share.Len()))
 	group, ctx := errgroup.WithContext(ctx)
-	for seat := range fillers {
+	for index := range fillers {
 		group.Go(func() error {
-			f := filler{workload: w, seat: seat, timeout: max(run.Timeout(), fillPatience), conns: map[uint16]*server.Conn{}}
+			f := filler{workload: w, index: index, timeout: max(run.Timeout(), minBatchTimeout), conns: map[uint16]*server.Conn{}}
 			defer f.close()
 			for {
 				first := share.First + claimed.Add(batch) - batch
@@ -68,11 +68,11 @@ func (w *workload) prefill(ctx context.Context, run protocol.Run) error {
 // A filler writes batches of keys, with a connection to each server that needs one.
 type filler struct {
 	*workload
-	seat    int
+	index   int
 	timeout time.Duration
 	conns   map[uint16]*server.Conn
 
-	// These are kept for their memory.
+	// These buffers are reused for each batch.
 	requests, answered []protocol.Request
 	buf                []byte
 }
@@ -92,7 +92,7 @@ func (f *filler) write(ctx context.Context, part keys.Range) error {
 	}
 	for len(f.requests) > 0 {
 		// Fillers begin at different requests, so that they spread over the servers.
-		if err := f.exchange(ctx, f.requests[f.seat%len(f.requests)].Endpoint); err != nil {
+		if err := f.exchange(ctx, f.requests[f.index%len(f.requests)].Endpoint); err != nil {
 			return err
 		}
 	}
@@ -104,7 +104,7 @@ func (f *filler) exchange(ctx context.Context, endpoint uint16) error {
 	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
 	if f.conns[endpoint] == nil {
-		link, err := f.servers.Node(int(endpoint)).Dial(ctx, f.seat)
+		link, err := f.servers.Node(int(endpoint)).Dial(ctx, f.index)
 		if err != nil {
 			return err
 		}
@@ -123,7 +123,7 @@ func (f *filler) exchange(ctx context.Context, endpoint uint16) error {
 	})
 }
 
-// take moves an endpoint's requests into buf, and notes whom each reply will answer.
+// take moves an endpoint's requests into buf, and lists the request that each reply will answer.
 func (f *filler) take(endpoint uint16) {
 	others := f.requests[:0]
 	f.buf, f.answered = f.buf[:0], f.answered[:0]

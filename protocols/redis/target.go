@@ -41,8 +41,8 @@ type target struct {
 	secure  bool
 	// passwordFrom is the variable that gave the password unasked, if one did.
 	passwordFrom string
-	// loneWord is set if the password is a word that the URL may have meant for the user.
-	loneWord bool
+	// bareLogin is set if the password is a word that the URL may have meant for the user.
+	bareLogin bool
 }
 
 // hint adds the likely reason to an error of the first contact.
@@ -51,7 +51,7 @@ func (t *target) hint(err error) error {
 	switch {
 	case refused && t.passwordFrom != "" && (server.IsRefusal(err, "WRONGPASS") || strings.Contains(string(refusal), "AUTH")):
 		return fmt.Errorf("with the password from $%s: %w", t.passwordFrom, refusal)
-	case t.loneWord && server.IsRefusal(err, "WRONGPASS"):
+	case t.bareLogin && server.IsRefusal(err, "WRONGPASS"):
 		return fmt.Errorf("%w (a lone word before @ is the password; a user is written as in redis://USER:@host)", refusal)
 	case !t.secure && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)):
 		return fmt.Errorf("%s (if it wants TLS, use rediss://)", server.Explain(err))
@@ -161,7 +161,7 @@ func (s *settings) target(t protocol.Target) (*target, error) {
 	secrets := []string{login.Password, a.password, config.SentinelLogin.Password}
 	return &target{
 		Config: config, url: redact.Clean(a.shown), secrets: secrets, secure: a.TLS,
-		passwordFrom: variable, loneWord: a.bareLogin && login.Username == "",
+		passwordFrom: variable, bareLogin: a.bareLogin && login.Username == "",
 	}, nil
 }
 

@@ -24,7 +24,7 @@ var (
 )
 
 func choiceOf(r *protocol.Request) traffic.Choice {
-	return traffic.Choice{Key: r.Key &^ askBit, Ticket: r.Aux}
+	return traffic.Choice{Key: r.Key &^ askBit, Position: r.Aux}
 }
 
 // appendRequest appends r, which is a request of command.
@@ -52,31 +52,31 @@ func (w *workload) redirect(r *protocol.Request, message []byte) (counter int, e
 	return moved, nil
 }
 
-// noteRefusal has the map read again after an error that a failover causes.
-func (w *workload) noteRefusal(message []byte) {
+// checkFailover has the map read again after an error that a failover causes.
+func (w *workload) checkFailover(message []byte) {
 	if server.HasCode(message, "READONLY") || server.HasCode(message, "CLUSTERDOWN") {
-		w.servers.Doubt()
+		w.servers.MarkStale()
 	}
 }
 
 type worker struct {
 	*workload
-	shard   protocol.Shard
-	dealer  *traffic.Dealer
-	wording server.Wording
+	shard     protocol.Shard
+	generator *traffic.Generator
+	grouper   server.ErrorGrouper
 }
 
 func (w *worker) Draw(r *protocol.Request) {
-	op, choice := w.dealer.Deal()
-	r.Op, r.Key, r.Aux = uint16(op), choice.Key, choice.Ticket
+	op, choice := w.generator.Next()
+	r.Op, r.Key, r.Aux = uint16(op), choice.Key, choice.Position
 }
 
-func (w *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {
-	w.crowd.Connections.Store(int64(seat.Of))
-	node := w.servers.Node(seat.Endpoint)
-	link, err := node.Dial(ctx, seat.Index)
+func (w *worker) Dial(ctx context.Context, conn protocol.ConnSlot) (protocol.Link, error) {
+	w.clients.Connections.Store(int64(conn.Of))
+	node := w.servers.Node(conn.Endpoint)
+	link, err := node.Dial(ctx, conn.Index)
 	if err != nil {
-		w.servers.Doubt()
+		w.servers.MarkStale()
 		return link, err
 	}
 	link.Ordered, link.Limit = true, w.settings.reconnectEvery
@@ -125,14 +125,14 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (used int, err error) {
 		r, reply := conn.Oldest(), &c.reader.Reply
 		switch {
 		case r == nil && reply.Failed: // such as "max number of clients reached"
-			return used, errors.New(c.worker.wording.Cause(reply.Message))
+			return used, errors.New(c.worker.grouper.Cause(reply.Message))
 		case r == nil:
 			return used, errUnasked
 		case r.Key&askBit != 0 && !c.askingAnswered:
 			c.askingAnswered = true
 		default:
 			c.askingAnswered = false
-			c.worker.settle(r, reply)
+			c.worker.complete(r, reply)
 		}
 	}
 	return used, nil
@@ -140,11 +140,11 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (used int, err error) {
 
 func (c *codec) Closed(_ protocol.Conn, err error) {
 	if err != nil {
-		c.worker.servers.Doubt()
+		c.worker.servers.MarkStale()
 	}
 }
 
-func (w *worker) settle(r *protocol.Request, reply *resp.Reply) {
+func (w *worker) complete(r *protocol.Request, reply *resp.Reply) {
 	if reply.Failed {
 		w.refused(r, reply.Message)
 		return
@@ -161,8 +161,8 @@ func (w *worker) settle(r *protocol.Request, reply *resp.Reply) {
 
 func (w *worker) refused(r *protocol.Request, message []byte) {
 	if !w.servers.Redirects(message) {
-		w.noteRefusal(message)
-		w.shard.Fail(r, w.wording.Cause(message))
+		w.checkFailover(message)
+		w.shard.Fail(r, w.grouper.Cause(message))
 		return
 	}
 	counter, err := w.redirect(r, message)

@@ -30,7 +30,7 @@ const (
 	lowHitRatio = 0.9
 	// The first contact has bounds of its own: a tight --timeout is meant for
 	// requests, and a generous one must not keep the user waiting for a dead address.
-	minPatience, maxPatience = 2 * time.Second, 10 * time.Second
+	minSetupTimeout, maxSetupTimeout = 2 * time.Second, 10 * time.Second
 )
 
 type workload struct {
@@ -41,7 +41,7 @@ type workload struct {
 	// Set by Prepare.
 	servers *topology.Map
 	mix     *traffic.Mix
-	crowd   keys.Crowd
+	clients keys.Clients
 }
 
 func (w *workload) Describe() protocol.Description {
@@ -88,7 +88,7 @@ func (w *workload) advise(totals protocol.Totals) []string {
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 	config := w.target.Config
-	config.Timeout, config.Publish = min(max(run.Timeout(), minPatience), maxPatience), run.SetEndpoints
+	config.Timeout, config.Publish = min(max(run.Timeout(), minSetupTimeout), maxSetupTimeout), run.SetEndpoints
 	if w.servers, err = topology.Discover(ctx, config); err != nil {
 		return w.target.hint(err)
 	}
@@ -97,8 +97,8 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 			return fmt.Errorf("--fill needs the size of the cache, but %w: add --capacity, such as --capacity 3GB", err)
 		}
 	}
-	w.crowd.Agent, w.crowd.Agents = run.Agent()
-	if w.mix, err = w.plan.Build(run.Seed(), &w.crowd); err != nil {
+	w.clients.Agent, w.clients.Agents = run.Agent()
+	if w.mix, err = w.plan.Build(run.Seed(), &w.clients); err != nil {
 		return err
 	}
 	if w.servers.Cluster {
@@ -109,7 +109,7 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 			return err
 		}
 	}
-	if w.crowd.Agent == 0 {
+	if w.clients.Agent == 0 {
 		go (&info.Sampler{Primaries: w.servers.Primaries, Publish: run.SetReadings}).Run(ctx)
 	}
 	return nil
@@ -131,7 +131,7 @@ func (w *workload) place(ctx context.Context, timeout time.Duration) {
 }
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
-	base := &worker{workload: w, shard: shard, dealer: w.mix.NewDealer(shard.Rand().Uint64())}
+	base := &worker{workload: w, shard: shard, generator: w.mix.NewGenerator(shard.Rand().Uint64())}
 	if w.servers.Cluster || w.settings.sentinel != "" {
 		return router{base}
 	}

@@ -1,8 +1,8 @@
 // Package keys chooses key numbers.
 //
-// A choice is a function of a ticket, so a request that keeps its ticket can be
-// written again after a redirect. Walks number their tickets; for the other
-// patterns a ticket is any random number.
+// A pattern is an endless sequence of keys, and a key depends only on its position
+// there, so a request that keeps its position can be written again after a redirect.
+// Ordered patterns count their positions up; the others take them at random.
 package keys
 
 import (
@@ -35,14 +35,14 @@ func (r Range) Share(index, count uint64) Range {
 // A Pattern is a way to choose keys.
 type Pattern uint8
 
-// The patterns. Those from Sequential on are walks.
+// The patterns. Those from Sequential on are ordered.
 const (
 	Uniform Pattern = iota
 	Gaussian
 	Zipf
 	Sequential  // one walk through the range
-	Partitioned // a walk through each of as many slices as there are lanes
-	Lockstep    // as many walks through the whole range as there are lanes
+	Partitioned // a walk through each of as many slices as there are connections
+	Lockstep    // as many walks through the whole range as there are connections
 )
 
 var patterns = [...]struct{ name, letter string }{
@@ -88,10 +88,10 @@ func (s Space) Check() error {
 	return nil
 }
 
-// A Crowd is what shares the walks of a run.
-type Crowd struct {
+// Clients are the agents and connections among which ordered patterns divide the keys.
+type Clients struct {
 	Agent, Agents int
-	// Connections is the number wanted over all agents. Each is a lane.
+	// Connections is the number wanted over all agents.
 	Connections atomic.Int64
 }
 
@@ -101,15 +101,15 @@ type Chooser struct {
 	keys           Range
 	median, stddev float64
 	zipf           zipf
-	crowd          *Crowd
+	clients        *Clients
 
-	// Shards share a walk, because they need not be equally busy.
+	// One counter serves all shards, so that no key is skipped when one is busier.
 	walked atomic.Uint64
 }
 
 // NewChooser returns a chooser for a space that has passed Check.
-func NewChooser(pattern Pattern, space Space, crowd *Crowd) *Chooser {
-	c := &Chooser{pattern: pattern, keys: space.Range, crowd: crowd}
+func NewChooser(pattern Pattern, space Space, clients *Clients) *Chooser {
+	c := &Chooser{pattern: pattern, keys: space.Range, clients: clients}
 	switch pattern {
 	case Gaussian:
 		c.median = float64(space.First+space.Last) / 2
@@ -125,42 +125,42 @@ func NewChooser(pattern Pattern, space Space, crowd *Crowd) *Chooser {
 		}
 		c.zipf = newZipf(float64(first), float64(first+c.keys.Len()-1), space.Exponent)
 	case Sequential, Partitioned:
-		if share := space.Share(uint64(crowd.Agent), uint64(crowd.Agents)); share.Len() > 0 {
+		if share := space.Share(uint64(clients.Agent), uint64(clients.Agents)); share.Len() > 0 {
 			c.keys = share
 		}
 	}
 	return c
 }
 
-// Tickets reserves n tickets in a row and returns the first.
-func (c *Chooser) Tickets(n uint64, random *splitmix.Stream) uint64 {
+// Reserve reserves n positions in a row and returns the first.
+func (c *Chooser) Reserve(n uint64, random *splitmix.Stream) uint64 {
 	if c.pattern >= Sequential {
 		return c.walked.Add(n) - n
 	}
 	return random.Uint64()
 }
 
-// Key returns the key of a ticket.
-func (c *Chooser) Key(ticket uint64) uint64 {
-	random, count := splitmix.Stream(ticket), c.keys.Len()
+// Key returns the key of a position.
+func (c *Chooser) Key(position uint64) uint64 {
+	random, count := splitmix.Stream(position), c.keys.Len()
 	switch c.pattern {
 	case Gaussian:
 		return c.gaussian(&random)
 	case Zipf:
 		return c.keys.First + c.zipf.rank(&random) - uint64(c.zipf.first)
 	case Sequential:
-		return c.keys.First + ticket%count
+		return c.keys.First + position%count
 	case Partitioned:
-		step, lanes := ticket%count, min(c.lanes(), count)
-		return c.keys.Share(step%lanes, lanes).First + step/lanes
+		step, connections := position%count, min(c.connections(), count)
+		return c.keys.Share(step%connections, connections).First + step/connections
 	case Lockstep:
-		return c.keys.First + ticket/c.lanes()%count
+		return c.keys.First + position/c.connections()%count
 	}
 	return c.keys.First + random.Below(count)
 }
 
-func (c *Chooser) lanes() uint64 {
-	return uint64(max(c.crowd.Connections.Load()/int64(c.crowd.Agents), 1))
+func (c *Chooser) connections() uint64 {
+	return uint64(max(c.clients.Connections.Load()/int64(c.clients.Agents), 1))
 }
 
 func (c *Chooser) gaussian(random *splitmix.Stream) uint64 {

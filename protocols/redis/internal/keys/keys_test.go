@@ -10,16 +10,16 @@ import (
 	"github.com/knee/knee/protocols/internal/splitmix"
 )
 
-func draw(pattern Pattern, space Space, crowd *Crowd, n int) (keys []uint64) {
-	chooser, random := NewChooser(pattern, space, crowd), splitmix.Stream(1)
+func draw(pattern Pattern, space Space, clients *Clients, n int) (keys []uint64) {
+	chooser, random := NewChooser(pattern, space, clients), splitmix.Stream(1)
 	for range n {
-		keys = append(keys, chooser.Key(chooser.Tickets(1, &random)))
+		keys = append(keys, chooser.Key(chooser.Reserve(1, &random)))
 	}
 	return keys
 }
 
-func crowd(agent, agents, connections int) *Crowd {
-	c := &Crowd{Agent: agent, Agents: agents}
+func newClients(agent, agents, connections int) *Clients {
+	c := &Clients{Agent: agent, Agents: agents}
 	c.Connections.Store(int64(connections))
 	return c
 }
@@ -49,7 +49,7 @@ func TestRandomPatternsHaveTheirDistributions(t *testing.T) {
 		"zipf by number": {Zipf, Space{Range: keys, Exponent: 4, ByNumber: true}, func(key float64) float64 { return math.Pow(key, -4) }},
 	} {
 		counts := make([]float64, keys.Len())
-		for _, key := range draw(test.pattern, test.space, crowd(0, 1, 1), draws) {
+		for _, key := range draw(test.pattern, test.space, newClients(0, 1, 1), draws) {
 			counts[key-keys.First]++
 		}
 		var total, chiSquare float64
@@ -72,7 +72,7 @@ func TestEveryPatternStaysInItsRange(t *testing.T) {
 		space := Space{Range: Range{first, rapid.Uint64Range(first, Max).Draw(t, "last")}, Exponent: rapid.Float64Range(0.01, 5).Draw(t, "exponent")}
 		space.ByNumber = rapid.Bool().Draw(t, "by number")
 		for pattern := range patterns {
-			for _, key := range draw(Pattern(pattern), space, crowd(2, 3, 20), 20) {
+			for _, key := range draw(Pattern(pattern), space, newClients(2, 3, 20), 20) {
 				if key < space.First || key > space.Last {
 					t.Fatalf("%v drew %d", Pattern(pattern), key)
 				}
@@ -88,7 +88,7 @@ func TestAPassOfAWalkVisitsEachKeyOnceOverAllAgents(t *testing.T) {
 		pattern := rapid.SampledFrom([]Pattern{Sequential, Partitioned}).Draw(t, "pattern")
 		var all []uint64
 		for agent := range agents {
-			all = append(all, draw(pattern, space, crowd(agent, agents, connections), int(space.Share(uint64(agent), uint64(agents)).Len()))...)
+			all = append(all, draw(pattern, space, newClients(agent, agents, connections), int(space.Share(uint64(agent), uint64(agents)).Len()))...)
 		}
 		slices.Sort(all)
 		if uint64(len(all)) != space.Len() || len(slices.Compact(all)) != len(all) || all[len(all)-1] != space.Last {
@@ -103,7 +103,7 @@ func TestTheOrderOfWalks(t *testing.T) {
 		Partitioned: {1, 4, 6, 2, 5, 7, 3, 1},
 		Lockstep:    {1, 1, 1, 2, 2, 2, 3, 3},
 	} {
-		if got := draw(pattern, Space{Range: Range{1, 7}}, crowd(0, 1, 3), 8); !slices.Equal(got, want) {
+		if got := draw(pattern, Space{Range: Range{1, 7}}, newClients(0, 1, 3), 8); !slices.Equal(got, want) {
 			t.Errorf("%v drew %v, want %v", pattern, got, want)
 		}
 	}

@@ -25,21 +25,21 @@ var silence = sync.OnceFunc(logging.Disable)
 // A Client is go-redis on one connection. It retries nothing, and never dials again.
 type Client struct {
 	*goredis.Client
-	Socket *Guarded
+	Socket *LimitedConn
 }
 
 // NewClient puts go-redis on a socket from Dial. limit is as in resp.Reader. A
 // command waits as long as its context allows, or until Close.
 func (n *Node) NewClient(ctx context.Context, socket net.Conn, limit int64) (*Client, error) {
 	silence()
-	guarded := &Guarded{Conn: socket, reader: resp.Reader{Limit: limit}}
+	limited := &LimitedConn{Conn: socket, reader: resp.Reader{Limit: limit}}
 	protocol := 2
 	if n.connector.Login.RESP3 {
 		protocol = 3
 	}
-	c := &Client{Socket: guarded, Client: goredis.NewClient(&goredis.Options{
+	c := &Client{Socket: limited, Client: goredis.NewClient(&goredis.Options{
 		Addr:                     "dialled:0", // a real one would make it close on some redirects
-		Dialer:                   func(context.Context, string, string) (net.Conn, error) { return guarded, nil },
+		Dialer:                   func(context.Context, string, string) (net.Conn, error) { return limited, nil },
 		Protocol:                 protocol,
 		MaxRetries:               -1,
 		ReadTimeout:              -1,
@@ -50,14 +50,14 @@ func (n *Node) NewClient(ctx context.Context, socket net.Conn, limit int64) (*Cl
 		DisableIdentity:          true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})}
-	// go-redis greets a server before the first command, which must not pay for that.
+	// go-redis sends its handshake with the first command. This keeps it out of the first request's latency.
 	err := c.within(ctx, func() error { return translate(c.Do(ctx, "HELLO").Err()) })
-	if err != nil && (!IsRefusal(err) || guarded.Closed.Load()) {
+	if err != nil && (!IsRefusal(err) || limited.Closed.Load()) {
 		_ = c.Close()
 		return nil, err
 	}
-	guarded.Sent.Store(0)
-	guarded.Received.Store(0)
+	limited.Sent.Store(0)
+	limited.Received.Store(0)
 	return c, nil
 }
 
@@ -114,14 +114,14 @@ func (a *Admin) Close() {
 // translate turns an error reply that go-redis returned into a Refusal.
 func translate(err error) error {
 	if reply, ok := errors.AsType[goredis.Error](err); ok {
-		return Refusal(new(Wording).Cause([]byte(reply.Error())))
+		return Refusal(new(ErrorGrouper).Cause([]byte(reply.Error())))
 	}
 	return err
 }
 
-// A Guarded is a socket under go-redis. That library allocates whatever length a
+// A LimitedConn is the socket under go-redis. That library allocates whatever length a
 // reply declares, so replies are held to knee's limits before it sees them.
-type Guarded struct {
+type LimitedConn struct {
 	net.Conn
 	Sent, Received atomic.Int64
 	Closed         atomic.Bool
@@ -130,34 +130,34 @@ type Guarded struct {
 	line   []byte // the start of a line whose end has not come
 }
 
-func (g *Guarded) Read(p []byte) (int, error) {
-	n, err := g.Conn.Read(p)
-	g.Received.Add(int64(n))
+func (c *LimitedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.Received.Add(int64(n))
 	data := p[:n]
-	if len(g.line) > 0 {
-		g.line = append(g.line, data...)
-		data = g.line
+	if len(c.line) > 0 {
+		c.line = append(c.line, data...)
+		data = c.line
 	}
 	for complete := true; complete; {
 		var used int
 		var bad error
-		if used, complete, bad = g.reader.Next(data); bad != nil {
+		if used, complete, bad = c.reader.Next(data); bad != nil {
 			return 0, bad
 		}
 		data = data[used:]
 	}
-	g.line = append(g.line[:0], data...)
+	c.line = append(c.line[:0], data...)
 	return n, err
 }
 
-func (g *Guarded) Write(p []byte) (int, error) {
-	n, err := g.Conn.Write(p)
-	g.Sent.Add(int64(n))
+func (c *LimitedConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	c.Sent.Add(int64(n))
 	return n, err
 }
 
 // Close closes the socket and notes that.
-func (g *Guarded) Close() error {
-	g.Closed.Store(true)
-	return g.Conn.Close()
+func (c *LimitedConn) Close() error {
+	c.Closed.Store(true)
+	return c.Conn.Close()
 }

@@ -59,7 +59,7 @@ func (r Refusal) Error() string { return string(r) }
 // Refused returns the error of a reply, if it is one.
 func Refused(_ int, reply *resp.Reply) error {
 	if reply.Failed {
-		return Refusal(new(Wording).Cause(reply.Message))
+		return Refusal(new(ErrorGrouper).Cause(reply.Message))
 	}
 	return nil
 }

@@ -73,8 +73,8 @@ func (c Connector) Node(address, hostname string) *Node {
 }
 
 // Dial opens a connection and logs in.
-func (n *Node) Dial(ctx context.Context, seat int) (protocol.Link, error) {
-	link, err := n.connect(ctx, seat)
+func (n *Node) Dial(ctx context.Context, index int) (protocol.Link, error) {
+	link, err := n.connect(ctx, index)
 	commands := n.connector.Login.commands()
 	if err != nil || len(commands) == 0 {
 		return link, err
@@ -91,8 +91,8 @@ func (n *Node) Dial(ctx context.Context, seat int) (protocol.Link, error) {
 	return link, nil
 }
 
-func (n *Node) connect(ctx context.Context, seat int) (protocol.Link, error) {
-	call := dial.Call{Seat: seat, Address: n.Address, ServerName: n.names[n.goodName.Load()]}
+func (n *Node) connect(ctx context.Context, index int) (protocol.Link, error) {
+	call := dial.Call{Seat: index, Address: n.Address, ServerName: n.names[n.goodName.Load()]}
 	link, err := n.connector.Dialer.Dial(ctx, call)
 	if wrong, ok := errors.AsType[x509.HostnameError](err); ok {
 		fits := func(name string) bool { return wrong.Certificate.VerifyHostname(name) == nil }
@@ -106,7 +106,7 @@ func (n *Node) connect(ctx context.Context, seat int) (protocol.Link, error) {
 }
 
 // Probe checks that the server speaks RESP and accepts the login. Other refusals,
-// such as LOADING, are left for the requests to meet.
+// such as LOADING, are not errors here: requests will report them.
 func (n *Node) Probe(ctx context.Context) error {
 	link, err := n.Dial(ctx, 0)
 	if err != nil {

@@ -23,16 +23,16 @@ type clusterNodes struct {
 
 func (c *clusterNodes) close() { c.admin.Close() }
 
-func (c *clusterNodes) read(ctx context.Context, timeout time.Duration, witness string) ([]shard, error) {
+func (c *clusterNodes) read(ctx context.Context, timeout time.Duration, preferred string) ([]slotRange, error) {
 	nodes := c.known()
-	if witness != "" && witness != c.admin.Node.Address {
+	if preferred != "" && preferred != c.admin.Node.Address {
 		c.admin.Close()
-		c.admin.Node = c.config.Connector.Node(witness, "")
-		if i := slices.IndexFunc(nodes, func(n *server.Node) bool { return n.Address == witness }); i >= 0 {
+		c.admin.Node = c.config.Connector.Node(preferred, "")
+		if i := slices.IndexFunc(nodes, func(n *server.Node) bool { return n.Address == preferred }); i >= 0 {
 			c.admin.Node = nodes[i]
 		}
 	}
-	return askInTurn(ctx, &c.admin, nodes, func() ([]shard, error) { return c.ask(ctx, timeout) })
+	return askInTurn(ctx, &c.admin, nodes, func() ([]slotRange, error) { return c.ask(ctx, timeout) })
 }
 
 // known returns the primaries and replicas last heard of, and the seeds.
@@ -55,7 +55,7 @@ func (c *clusterNodes) known() (nodes []*server.Node) {
 	return nodes
 }
 
-func (c *clusterNodes) ask(ctx context.Context, timeout time.Duration) (shards []shard, err error) {
+func (c *clusterNodes) ask(ctx context.Context, timeout time.Duration) (ranges []slotRange, err error) {
 	var slots []goredis.ClusterSlot
 	err = c.admin.Ask(ctx, timeout, func(ctx context.Context, client *goredis.Client) (err error) {
 		slots, err = client.ClusterSlots(ctx).Result() //nolint:staticcheck // CLUSTER SHARDS needs Redis 7, and proxies may lack it
@@ -74,13 +74,13 @@ func (c *clusterNodes) ask(ctx context.Context, timeout time.Duration) (shards [
 			s.Nodes[i].Addr, _ = locate(s.Nodes[i].Addr, c.admin.Node.Address)
 		}
 		if primary := s.Nodes[0]; primary.Addr != "" {
-			shards = append(shards, shard{s.Start, s.End, primary.Addr, primary.NetworkingMetadata["hostname"]})
+			ranges = append(ranges, slotRange{s.Start, s.End, primary.Addr, primary.NetworkingMetadata["hostname"]})
 		}
 	}
-	if len(shards) == 0 {
+	if len(ranges) == 0 {
 		return nil, errBadSlots
 	}
-	slices.SortFunc(shards, func(a, b shard) int { return a.first - b.first })
+	slices.SortFunc(ranges, func(a, b slotRange) int { return a.first - b.first })
 	c.slots = slots
-	return shards, nil
+	return ranges, nil
 }

@@ -15,8 +15,8 @@ import (
 const (
 	refreshEvery = time.Second
 	refreshPause = 100 * time.Millisecond // the least time between two readings
-	// refreshPatience is how long a silent node delays the question to the next.
-	refreshPatience = 2 * time.Second
+	// refreshTimeout is how long a silent node delays the question to the next.
+	refreshTimeout = 2 * time.Second
 )
 
 // The values of --cluster.
@@ -42,14 +42,14 @@ type Config struct {
 
 // A source says who takes which slots. It is for one goroutine at a time.
 type source interface {
-	// read asks witness first, if that is not empty.
-	read(ctx context.Context, timeout time.Duration, witness string) ([]shard, error)
+	// read asks preferred first, if that is not empty.
+	read(ctx context.Context, timeout time.Duration, preferred string) ([]slotRange, error)
 	close()
 }
 
 // Discover finds the servers, checks that they let knee in, and follows them until ctx ends.
 func Discover(ctx context.Context, config Config) (*Map, error) {
-	m := &Map{connector: config.Connector, publish: config.Publish, indexes: map[string]uint16{}, doubts: make(chan string, 1)}
+	m := &Map{connector: config.Connector, publish: config.Publish, indexes: map[string]uint16{}, stale: make(chan string, 1)}
 	find := m.findDirectly
 	if config.Sentinel != "" {
 		find = m.findBySentinel
@@ -71,9 +71,9 @@ func Discover(ctx context.Context, config Config) (*Map, error) {
 
 func (m *Map) findBySentinel(ctx context.Context, config Config) error {
 	m.source = newSentinels(config)
-	shards, err := m.source.read(ctx, config.Timeout, "")
+	ranges, err := m.source.read(ctx, config.Timeout, "")
 	if err == nil {
-		m.apply(shards)
+		m.apply(ranges)
 	}
 	return err
 }
@@ -85,10 +85,10 @@ func (m *Map) findDirectly(ctx context.Context, config Config) error {
 	}
 	if config.Cluster != Off {
 		nodes := &clusterNodes{config: config, admin: server.Admin{Node: entry}}
-		shards, err := nodes.ask(ctx, config.Timeout)
+		ranges, err := nodes.ask(ctx, config.Timeout)
 		if err == nil {
 			m.Cluster, m.source = true, nodes
-			m.apply(shards)
+			m.apply(ranges)
 			return nil
 		}
 		defer nodes.close()
@@ -156,19 +156,19 @@ func (m *Map) probePrimaries(ctx context.Context, timeout time.Duration) error {
 }
 
 // follow reads the map every second, since a frozen primary gives no sign of its
-// failover, and sooner when in doubt.
+// failover, and sooner after MarkStale.
 func (m *Map) follow(ctx context.Context) {
 	defer m.source.close()
 	for {
-		var witness string
+		var preferred string
 		select {
 		case <-ctx.Done():
 			return
-		case witness = <-m.doubts:
+		case preferred = <-m.stale:
 		case <-time.After(refreshEvery):
 		}
-		if shards, err := m.source.read(ctx, refreshPatience, witness); err == nil {
-			m.apply(shards)
+		if ranges, err := m.source.read(ctx, refreshTimeout, preferred); err == nil {
+			m.apply(ranges)
 		}
 		select {
 		case <-ctx.Done():
@@ -179,12 +179,12 @@ func (m *Map) follow(ctx context.Context) {
 
 // askInTurn tries ask on the node that admin has, and then on the others until one
 // answers. admin stays with that one. The error is that of the first.
-func askInTurn(ctx context.Context, admin *server.Admin, others []*server.Node, ask func() ([]shard, error)) ([]shard, error) {
-	shards, first := ask()
+func askInTurn(ctx context.Context, admin *server.Admin, others []*server.Node, ask func() ([]slotRange, error)) ([]slotRange, error) {
+	ranges, first := ask()
 	if first == nil {
-		return shards, nil
+		return ranges, nil
 	}
-	// Going on from the failed node puts it last, so that a silent one delays only once.
+	// The failed node is asked last, so that a hung one costs only one time-out.
 	failed := slices.IndexFunc(others, func(n *server.Node) bool { return n.Address == admin.Node.Address })
 	for _, node := range slices.Concat(others[failed+1:], others[:max(failed, 0)]) {
 		if ctx.Err() != nil {
@@ -192,8 +192,8 @@ func askInTurn(ctx context.Context, admin *server.Admin, others []*server.Node, 
 		}
 		admin.Close()
 		admin.Node = node
-		if shards, err := ask(); err == nil {
-			return shards, nil
+		if ranges, err := ask(); err == nil {
+			return ranges, nil
 		}
 	}
 	return nil, first

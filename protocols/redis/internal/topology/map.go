@@ -21,8 +21,8 @@ import (
 const (
 	// maxEndpoints is twice the size at which Redis advises a cluster to stop.
 	maxEndpoints = 2000
-	// spareLife is how long a node without slots is kept after a redirect to it.
-	spareLife = 10 * time.Second
+	// spareLifetime is how long a node without slots is kept after a redirect to it.
+	spareLifetime = 10 * time.Second
 )
 
 // errBadRedirect is the error of a redirect that cannot be followed.
@@ -37,7 +37,7 @@ type Map struct {
 	connector server.Connector
 	publish   func([]protocol.Endpoint)
 	source    source // nil for a single server, which never changes
-	doubts    chan string
+	stale     chan string
 
 	mu        sync.Mutex
 	endpoints []endpoint
@@ -50,8 +50,8 @@ type endpoint struct {
 	redirected time.Time
 }
 
-// A shard is a range of slots and the server that takes them.
-type shard struct {
+// A slotRange is a range of slots and the server that takes them.
+type slotRange struct {
 	first, last       int
 	address, hostname string
 }
@@ -78,13 +78,13 @@ func (m *Map) Primaries() (nodes []*server.Node) {
 	return nodes
 }
 
-// Doubt asks for the map to be read again soon, because a server has failed.
-func (m *Map) Doubt() { m.doubt("") }
+// MarkStale asks for the map to be read again soon, because a server has failed.
+func (m *Map) MarkStale() { m.markStale("") }
 
-// doubt may name the node that knows best.
-func (m *Map) doubt(witness string) {
+// markStale takes the address of the node to ask first, or "".
+func (m *Map) markStale(preferred string) {
 	select {
-	case m.doubts <- witness:
+	case m.stale <- preferred:
 	default:
 	}
 }
@@ -131,7 +131,7 @@ func (m *Map) Follow(message []byte, from uint16) (Redirect, error) {
 	redirect := Redirect{Endpoint: index, Ask: string(code) == "ASK"}
 	if !redirect.Ask {
 		m.owners[moved].Store(uint32(index))
-		m.doubt(e.Name)
+		m.markStale(e.Name)
 	}
 	return redirect, nil
 }
@@ -170,12 +170,12 @@ func (m *Map) endpointAt(address, hostname string) (index uint16, ok bool) {
 	return index, ok
 }
 
-// apply takes in a new reading. A slot that has no server keeps its last one, whose
-// answer then says what is wrong.
-func (m *Map) apply(shards []shard) {
+// apply takes in a new reading. A slot that has no server keeps its last one, so that
+// its requests fail with that server's error.
+func (m *Map) apply(ranges []slotRange) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, s := range shards {
+	for _, s := range ranges {
 		if index, ok := m.endpointAt(s.address, s.hostname); ok {
 			for slot := s.first; slot <= s.last; slot++ {
 				if m.Owner(slot) != index {
@@ -193,7 +193,7 @@ func (m *Map) apply(shards []shard) {
 		e, role := &m.endpoints[i], protocol.Gone
 		if owns[i] {
 			role = protocol.Primary
-		} else if e.Role != protocol.Gone && time.Since(e.redirected) < spareLife {
+		} else if e.Role != protocol.Gone && time.Since(e.redirected) < spareLifetime {
 			role = protocol.Spare
 		}
 		changed, e.Role = changed || role != e.Role, role

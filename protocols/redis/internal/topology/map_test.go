@@ -14,7 +14,7 @@ import (
 	"github.com/knee/knee/protocols/redis/internal/server"
 )
 
-var halves = []shard{{first: 0, last: 99, address: "[::1]:1"}, {first: 100, last: 16383, address: "[::1]:2"}}
+var halves = []slotRange{{first: 0, last: 99, address: "[::1]:1"}, {first: 100, last: 16383, address: "[::1]:2"}}
 
 // newMap returns a map of halves, and the roles that it last published.
 func newMap(t *testing.T) (*Map, *[]protocol.Role) {
@@ -60,10 +60,10 @@ func TestRolesFollowSlotsAndRedirects(t *testing.T) {
 		_, _ = m.Follow([]byte("ASK 5 [::1]:3"), 0)
 		m.apply(halves)
 		expect(protocol.Primary, protocol.Primary, protocol.Spare)
-		time.Sleep(spareLife)
+		time.Sleep(spareLifetime)
 		m.apply(halves[1:])
 		expect(protocol.Primary, protocol.Primary, protocol.Gone)
-		m.apply([]shard{{first: 0, last: 99, address: "[::1]:3"}})
+		m.apply([]slotRange{{first: 0, last: 99, address: "[::1]:3"}})
 		expect(protocol.Gone, protocol.Primary, protocol.Primary)
 	})
 }

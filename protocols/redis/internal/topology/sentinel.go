@@ -37,18 +37,18 @@ func (s *sentinels) logInAs(login server.Login) {
 
 func (s *sentinels) close() { s.admin.Close() }
 
-func (s *sentinels) read(ctx context.Context, timeout time.Duration, _ string) ([]shard, error) {
+func (s *sentinels) read(ctx context.Context, timeout time.Duration, _ string) ([]slotRange, error) {
 	var locked bool
-	ask := func() ([]shard, error) {
-		shards, err := s.ask(ctx, timeout)
+	ask := func() ([]slotRange, error) {
+		ranges, err := s.ask(ctx, timeout)
 		locked = locked || server.IsRefusal(err, "NOAUTH")
-		return shards, err
+		return ranges, err
 	}
-	shards, err := askInTurn(ctx, &s.admin, s.nodes, ask)
+	ranges, err := askInTurn(ctx, &s.admin, s.nodes, ask)
 	// Sentinels that want a password mostly have that of the data.
 	if data := s.config.Connector.Login; err != nil && locked && s.config.SentinelLogin.Password == "" && data.Password != "" {
 		s.logInAs(server.Login{Username: data.Username, Password: data.Password})
-		shards, err = askInTurn(ctx, &s.admin, s.nodes, ask)
+		ranges, err = askInTurn(ctx, &s.admin, s.nodes, ask)
 	}
 	switch {
 	case server.IsRefusal(err, "NOAUTH", "WRONGPASS"):
@@ -57,10 +57,10 @@ func (s *sentinels) read(ctx context.Context, timeout time.Duration, _ string) (
 	case err != nil:
 		return nil, fmt.Errorf("asking the Sentinel: %s", server.Explain(err))
 	}
-	return shards, nil
+	return ranges, nil
 }
 
-func (s *sentinels) ask(ctx context.Context, timeout time.Duration) ([]shard, error) {
+func (s *sentinels) ask(ctx context.Context, timeout time.Duration) ([]slotRange, error) {
 	var hostAndPort []string
 	err := s.admin.Ask(ctx, timeout, func(ctx context.Context, client *goredis.Client) (err error) {
 		hostAndPort, err = client.Do(ctx, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", s.config.Sentinel).StringSlice()
@@ -76,7 +76,7 @@ func (s *sentinels) ask(ctx context.Context, timeout time.Duration) ([]shard, er
 	if !ok {
 		return nil, fmt.Errorf("it knows no primary named %q, only %q", s.config.Sentinel, monitored(ctx, &s.admin, timeout))
 	}
-	return []shard{{first: 0, last: slot.Count - 1, address: address}}, nil
+	return []slotRange{{first: 0, last: slot.Count - 1, address: address}}, nil
 }
 
 // monitored returns the names of a Sentinel's primaries. Any other server has none.

@@ -16,29 +16,29 @@ const maxKeyDigits = 16 // of keys.Max
 
 // A Choice is all that varies between two requests of one command.
 type Choice struct {
-	Key    uint64 // the number of the first key
-	Ticket uint64 // decides the other keys, the values and the expiry
+	Key      uint64 // the number of the first key
+	Position uint64 // decides the other keys, the values and the expiry
 }
 
 // A Command writes the requests of one operation. After Mix.Place it is read-only.
 type Command struct {
 	line
-	lookup  lookup
-	tickets uint64 // that a request takes
-	keys    keys.Range
-	width   int // to which key numbers are padded
-	chooser *keys.Chooser
-	values  *values
+	lookup    lookup
+	positions uint64 // that a request takes
+	keys      keys.Range
+	width     int // to which key numbers are padded
+	chooser   *keys.Chooser
+	values    *values
 	// The expiry is in the unit that the command names.
 	expiryMin, expiryChoices uint64
 
 	steps []step
 	tail  []byte
 
-	hasher     *slot.Hasher // nil if the command has no key to route by
-	routedKey  uint64       // which of its keys the hasher takes
-	sameSlot   bool         // its keys should share a slot in a cluster
-	companions *slotIndex
+	hasher    *slot.Hasher // nil if the command has no key to route by
+	routedKey uint64       // which of its keys the hasher takes
+	sameSlot  bool         // its keys should share a slot in a cluster
+	slotKeys  *slotIndex
 }
 
 // A step writes the fixed bytes up to a placeholder, and then the placeholder.
@@ -50,9 +50,9 @@ type step struct {
 	leads [][]byte
 }
 
-func newCommand(l line, s *Settings, values func() *values, crowd *keys.Crowd) *Command {
-	c := &Command{line: l, lookup: lookups[l.verb()], tickets: max(l.keyCount(), 1), keys: s.Keys(), width: s.width}
-	c.chooser = keys.NewChooser(*l.pattern, s.keySpace(), crowd)
+func newCommand(l line, s *Settings, values func() *values, clients *keys.Clients) *Command {
+	c := &Command{line: l, lookup: lookups[l.verb()], positions: max(l.keyCount(), 1), keys: s.Keys(), width: s.width}
+	c.chooser = keys.NewChooser(*l.pattern, s.keySpace(), clients)
 	unit, _ := s.expiryUnit()
 	c.expiryMin, c.expiryChoices = uint64(s.expiryMin/unit), uint64((s.expiryMax-s.expiryMin)/unit)+1
 
@@ -137,17 +137,17 @@ func (c *Command) Arguments(choice Choice) []any {
 	return arguments
 }
 
-// stream differs from the one that chose the key, or sizes would follow keys.
-func (c Choice) stream() splitmix.Stream { return splitmix.Stream(^c.Ticket) }
+// stream is seeded apart from the key, so that sizes do not correlate with keys.
+func (c Choice) stream() splitmix.Stream { return splitmix.Stream(^c.Position) }
 
 func (c *Command) key(choice Choice, nth uint64) uint64 {
 	switch {
 	case nth == 0:
 		return choice.Key
-	case c.companions != nil:
-		return c.companions.beside(choice, c.hasher.Slot(choice.Key), nth)
+	case c.slotKeys != nil:
+		return c.slotKeys.sameSlot(choice, c.hasher.Slot(choice.Key), nth)
 	}
-	return c.chooser.Key(choice.Ticket + nth)
+	return c.chooser.Key(choice.Position + nth)
 }
 
 func (c *Command) expiry(random *splitmix.Stream) uint64 {

@@ -172,7 +172,7 @@ type Mix struct {
 }
 
 // Build makes the mix. The capacity must be known by now, if it is needed.
-func (p *Plan) Build(seed uint64, crowd *keys.Crowd) (*Mix, error) {
+func (p *Plan) Build(seed uint64, clients *keys.Clients) (*Mix, error) {
 	parts := slices.Clone(p.parts)
 	if p.Prefills() {
 		l := *cmp.Or(p.prefillLine, new(p.writeLine()))
@@ -190,9 +190,9 @@ func (p *Plan) Build(seed uint64, crowd *keys.Crowd) (*Mix, error) {
 			return nil, err
 		}
 		if pools[s] == nil {
-			pools[s] = sync.OnceValue(func() *values { return newValues(s, seed+uint64(crowd.Agent)) })
+			pools[s] = sync.OnceValue(func() *values { return newValues(s, seed+uint64(clients.Agent)) })
 		}
-		c := newCommand(part.line, s, pools[s], crowd)
+		c := newCommand(part.line, s, pools[s], clients)
 		c.sameSlot = s.mget > 1 && c.lookup == eachElement
 		m.Commands = append(m.Commands, c)
 	}
@@ -212,41 +212,41 @@ func (m *Mix) Place(find KeyFinder) {
 	}
 }
 
-// A Dealer draws the requests of one shard.
-type Dealer struct {
+// A Generator draws the requests of one shard.
+type Generator struct {
 	commands []*Command
 	credit   []float64
 	total    float64
 	random   splitmix.Stream
 }
 
-// NewDealer returns a dealer whose choices follow from seed.
-func (m *Mix) NewDealer(seed uint64) *Dealer {
-	d := &Dealer{commands: m.Commands, credit: make([]float64, len(m.Commands)), random: splitmix.Stream(seed)}
+// NewGenerator returns a generator whose choices follow from seed.
+func (m *Mix) NewGenerator(seed uint64) *Generator {
+	g := &Generator{commands: m.Commands, credit: make([]float64, len(m.Commands)), random: splitmix.Stream(seed)}
 	for _, c := range m.Commands {
-		d.total += c.weight
+		g.total += c.weight
 	}
-	return d
+	return g
 }
 
-// Deal returns the next request.
-func (d *Dealer) Deal() (op int, choice Choice) {
-	if len(d.commands) > 1 {
-		op = d.turn()
+// Next returns the next request.
+func (g *Generator) Next() (op int, choice Choice) {
+	if len(g.commands) > 1 {
+		op = g.turn()
 	}
-	c := d.commands[op]
-	ticket := c.chooser.Tickets(c.tickets, &d.random)
-	return op, Choice{Key: c.chooser.Key(ticket), Ticket: ticket}
+	c := g.commands[op]
+	position := c.chooser.Reserve(c.positions, &g.random)
+	return op, Choice{Key: c.chooser.Key(position), Position: position}
 }
 
 // turn is a smooth weighted round robin: the ratio is exact, and has no bursts.
-func (d *Dealer) turn() (op int) {
+func (g *Generator) turn() (op int) {
 	most := math.Inf(-1)
-	for i, c := range d.commands {
-		if d.credit[i] += c.weight; d.credit[i] > most {
-			op, most = i, d.credit[i]
+	for i, c := range g.commands {
+		if g.credit[i] += c.weight; g.credit[i] > most {
+			op, most = i, g.credit[i]
 		}
 	}
-	d.credit[op] -= d.total
+	g.credit[op] -= g.total
 	return op
 }

@@ -40,7 +40,7 @@ type Settings struct {
 	prefill     bool
 	prefillLine *line
 	fill        float64
-	keysByFill  bool // of --keys and --fill the later one counts, so either can override a preset's other
+	keysByFill  bool // --fill came after --keys, and so decides the number of keys
 }
 
 // Options binds the options to s.

@@ -28,7 +28,7 @@ func newMix(t *testing.T, pairs ...string) *Mix {
 	if err != nil {
 		t.Fatal(err)
 	}
-	mix, err := plan.Build(1, &keys.Crowd{Agents: 1})
+	mix, err := plan.Build(1, &keys.Clients{Agents: 1})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -50,11 +50,11 @@ func words(t *testing.T, c *Command, choice Choice) (words []string) {
 	return words
 }
 
-func deal(t *testing.T, mix *Mix, n int) (requests [][]string) {
+func generate(t *testing.T, mix *Mix, n int) (requests [][]string) {
 	t.Helper()
-	dealer := mix.NewDealer(1)
+	generator := mix.NewGenerator(1)
 	for range n {
-		op, choice := dealer.Deal()
+		op, choice := generator.Next()
 		requests = append(requests, words(t, mix.Commands[op], choice))
 	}
 	return requests
@@ -82,7 +82,7 @@ func TestRequests(t *testing.T) {
 	} {
 		mix := newMix(t, slices.Concat([]string{"keys", "9..11", "key-prefix", "k", "key-pattern", "S:S", "size", "2"}, pairs)...)
 		var got []string
-		for _, request := range deal(t, mix, strings.Count(want, ";")+1) {
+		for _, request := range generate(t, mix, strings.Count(want, ";")+1) {
 			got = append(got, strings.Join(request, " "))
 		}
 		if strings.Join(got, "; ") != want {
@@ -94,7 +94,7 @@ func TestRequests(t *testing.T) {
 func TestSizesAndExpiriesCoverWhatWasAskedFor(t *testing.T) {
 	tally := func(of func([]string) string, pairs ...string) map[string]int {
 		counts := map[string]int{}
-		for _, request := range deal(t, newMix(t, append(pairs, "ratio", "1:0")...), 4000) {
+		for _, request := range generate(t, newMix(t, append(pairs, "ratio", "1:0")...), 4000) {
 			counts[of(request)]++
 		}
 		return counts
@@ -173,9 +173,9 @@ func TestARequestIsRoutedByItsFirstKey(t *testing.T) {
 	} {
 		mix := newMix(t, "command", text)
 		mix.Place(func(arguments []any) ([]string, bool) { return []string{arguments[at].(string)}, true })
-		dealer := mix.NewDealer(1)
+		generator := mix.NewGenerator(1)
 		for range 20 {
-			_, choice := dealer.Deal()
+			_, choice := generator.Next()
 			if key := words(t, mix.Commands[0], choice)[at]; mix.Commands[0].Slot(choice) != slot.Of(key) {
 				t.Errorf("%s: not routed by %q", text, key)
 			}
@@ -186,7 +186,7 @@ func TestARequestIsRoutedByItsFirstKey(t *testing.T) {
 func TestAnMGetStaysInOneSlotOfACluster(t *testing.T) {
 	mix := newMix(t, "mget", "3", "keys", "300k")
 	mix.Place(func([]any) ([]string, bool) { return nil, false })
-	for _, request := range deal(t, mix, 1000) {
+	for _, request := range generate(t, mix, 1000) {
 		a, b, c := request[1], request[2], request[3]
 		if slot.Of(a) != slot.Of(b) || slot.Of(a) != slot.Of(c) || a == b || b == c || a == c {
 			t.Fatalf("drew %q", request)
@@ -200,7 +200,7 @@ func FuzzSettings(f *testing.F) {
 	f.Fuzz(func(t *testing.T, command, size, keyRange string) {
 		pairs := []string{"command", command, "size", size, "keys", keyRange}
 		if plan, err := newPlan(pairs...); err == nil && plan.sizes.high < 1<<16 {
-			deal(t, newMix(t, pairs...), 3)
+			generate(t, newMix(t, pairs...), 3)
 		}
 	})
 }

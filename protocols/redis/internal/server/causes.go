@@ -12,16 +12,16 @@ func HasCode(message []byte, code string) bool {
 	return string(word) == code
 }
 
-// Wording turns error replies into causes that group together. It allocates only
+// ErrorGrouper turns error replies into causes that group together. It allocates only
 // when a cause differs from the one before.
-type Wording struct {
+type ErrorGrouper struct {
 	scratch []byte
 	last    string
 }
 
 // Cause returns the server's message without what differs between requests: the
 // arguments that it echoes, and the numbers in a key that it quotes.
-func (w *Wording) Cause(message []byte) string {
+func (g *ErrorGrouper) Cause(message []byte) string {
 	message, _, _ = bytes.Cut(message, []byte(", with args beginning with"))
 	switch {
 	case len(message) == 0:
@@ -32,27 +32,27 @@ func (w *Wording) Cause(message []byte) string {
 		return string(message) + " (see --password, --password-file and --password-env)"
 	}
 	if bytes.HasSuffix(message, []byte("' key")) || bytes.HasSuffix(message, []byte("' channel")) {
-		message = w.withoutNumbers(message)
+		message = g.withoutNumbers(message)
 	}
-	if string(message) != w.last {
-		w.last = string(message)
+	if string(message) != g.last {
+		g.last = string(message)
 	}
-	return w.last
+	return g.last
 }
 
 // withoutNumbers writes N for each number after the first quote.
-func (w *Wording) withoutNumbers(message []byte) []byte {
+func (g *ErrorGrouper) withoutNumbers(message []byte) []byte {
 	isDigit := func(b byte) bool { return b-'0' <= 9 }
 	quoted := bytes.IndexByte(message, '\'') + 1
-	w.scratch = append(w.scratch[:0], message[:quoted]...)
+	g.scratch = append(g.scratch[:0], message[:quoted]...)
 	for i := quoted; i < len(message); i++ {
 		if !isDigit(message[i]) {
-			w.scratch = append(w.scratch, message[i])
+			g.scratch = append(g.scratch, message[i])
 		} else if !isDigit(message[i-1]) {
-			w.scratch = append(w.scratch, 'N')
+			g.scratch = append(g.scratch, 'N')
 		}
 	}
-	return w.scratch
+	return g.scratch
 }
 
 // Explain words an error of the work before the load, where a time-out need not

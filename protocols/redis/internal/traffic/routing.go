@@ -28,7 +28,7 @@ func (c *Command) place(find KeyFinder) {
 	}
 	c.hasher, c.routedKey = new(slot.Around(a.text, c.width, a.after)), a.nth
 	if c.sameSlot && !c.hasher.IsFixed() {
-		c.companions, c.tickets = newSlotIndex(c.hasher, c.keys), 1
+		c.slotKeys, c.positions = newSlotIndex(c.hasher, c.keys), 1
 	}
 }
 
@@ -80,9 +80,9 @@ func newSlotIndex(hasher *slot.Hasher, all keys.Range) *slotIndex {
 	return index
 }
 
-// beside returns a request's nth key, from the slot of its first. Keys repeat only
+// sameSlot returns a request's nth key, from the slot of its first. Keys repeat only
 // when the slot has too few.
-func (x *slotIndex) beside(choice Choice, inSlot int, nth uint64) uint64 {
+func (x *slotIndex) sameSlot(choice Choice, inSlot int, nth uint64) uint64 {
 	list := x.slots[inSlot]
 	if len(list) == 0 {
 		return choice.Key
