@@ -29,6 +29,7 @@ type lines struct {
 	tls     *tls.Config
 	line    []byte
 	served  atomic.Int64
+	stalled sync.RWMutex // while it is held, the server reads nothing from new connections
 }
 
 func (l *lines) Describe() protocol.Description {
@@ -43,8 +44,13 @@ type lineWorker struct {
 	shard protocol.Shard
 }
 
-func (w *lineWorker) Draw(*protocol.Request)                      {}
-func (w *lineWorker) Send(buf []byte, _ *protocol.Request) []byte { return append(buf, w.line...) }
+func (w *lineWorker) Draw(*protocol.Request) {}
+
+// Send shares all but the two ends of a long line.
+func (w *lineWorker) Send(buf []byte, _ *protocol.Request) []byte {
+	last := len(w.line) - 1
+	return append(w.shard.AppendShared(append(buf, w.line[0]), w.line[1:last]), w.line[last])
+}
 
 func (w *lineWorker) Dial(ctx context.Context, _ protocol.ConnSlot) (protocol.Link, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", w.address)
@@ -72,6 +78,11 @@ func (l *lines) serve(t *testing.T, listener net.Listener, answer func(n int) bo
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			serving.Go(func() {
 				defer conn.Close()
+				if secure, ok := conn.(*tls.Conn); ok {
+					_ = secure.Handshake()
+				}
+				l.stalled.RLock()
+				defer l.stalled.RUnlock()
 				reader := bufio.NewReaderSize(conn, len(l.line))
 				for n := 0; ; n++ {
 					line, err := reader.ReadSlice('\n')
@@ -186,6 +197,33 @@ func TestDriversCarryMoreThanASocketHolds(t *testing.T) {
 	onDrivers(t, 6<<20, always, func(r *rig, _ *lines, config engine.Config) {
 		config.Load, config.Requests = load(knobs{engine.Connections: 1, engine.Pipeline: 2}), 3
 		same(r, "requests", r.runForReal(config).Total.Requests, stats.Requests{Due: 3, OK: 3})
+	})
+}
+
+func TestAStalledTargetCostsNoCopyOfASharedBody(t *testing.T) {
+	const size, connections = 16 << 20, 8
+	heap := func() int64 {
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&memory)
+		return int64(memory.HeapAlloc)
+	}
+	onDrivers(t, size, always, func(r *rig, l *lines, config engine.Config) {
+		l.stalled.Lock()
+		defer l.stalled.Unlock()
+		before := heap()
+		config.Load = load(knobs{engine.Connections: connections})
+		var err error
+		if r.Controller, err = engine.Start(config); err != nil {
+			r.Fatal(err)
+		}
+		testrig.Wait(r, "every request to be sent", func() bool { return r.target().Actual.InFlight == connections })
+		if grown := heap() - before; grown > size {
+			r.Errorf("%d connections hold %d MB", connections, grown>>20)
+		}
+		ctx, cancel := context.WithCancel(r.Context())
+		cancel()
+		r.Stop(ctx)
 	})
 }
 

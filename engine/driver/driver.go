@@ -34,6 +34,9 @@ type Driver interface {
 	Close()
 }
 
+// LargeWrite is the size from which a write is worth a system call of its own.
+const LargeWrite = 128 << 10
+
 // A Socket is a connection that never blocks.
 type Socket interface {
 	// Start begins to deliver events.

@@ -256,7 +256,7 @@ func (s *uringSocket) Write(data []byte) bool {
 		s.full = s.full || s.awaitsRoom || len(s.unsent) > sendMemory
 		return !s.full
 	}
-	if len(data) > cap(d.outgoing)-len(d.outgoing) {
+	if len(data) >= LargeWrite || len(data) > cap(d.outgoing)-len(d.outgoing) {
 		if rest := send(int(s.fd), data); len(rest) > 0 {
 			s.unsent, s.full = append(s.unsent, rest...), true
 			s.awaitRoom()

@@ -63,12 +63,17 @@ type Description struct {
 	Summary    string    // a few words on the traffic, such as "GET 1 KB, 1M keys"
 	Operations []string  // indexed by Request.Op; at least one
 	Counters   []Counter // indexed as in Shard.Count
+	Timers     []string  // their keys in the report, such as "first-byte"; indexed as in Shard.Time
 	// Secrets are texts that must appear in no output. The engine takes them out
 	// of causes and errors.
 	Secrets []string
 
 	// Local marks a target on the machine that makes the load.
 	Local bool
+	// Indirect marks a URL that is not the address to dial, so only the protocol can reach it.
+	Indirect bool
+	// ALPN is what a TLS handshake must offer, if the target insists on any.
+	ALPN []string
 	// Sessions marks connections that are sessions in their own right: they do
 	// not grow with the rate, their window is unbounded under a rate or an interval
 	// unless a pipeline is set, and losing an idle one is an error.
@@ -81,7 +86,7 @@ type Description struct {
 	// Sockets is the number of files that one connection takes, if more than one.
 	Sockets int
 	// RequestBytes is about the size of the largest request, of which a connection
-	// holds a copy while it sends.
+	// holds a copy while it sends. Shared bytes count for at most SharedBytes.
 	RequestBytes int
 	// Addresses is the number of distinct pairs of source and destination address
 	// and port, if more than one. Each pair has its own range of local ports.
@@ -96,6 +101,9 @@ type Description struct {
 	// and what to do. That ends the run without them, and without a verdict.
 	Invalid func(Totals) string
 }
+
+// SharedBytes is about the most that a connection holds of bytes that it shares.
+const SharedBytes = 256 << 10
 
 // A Counter is a figure that a protocol defines.
 type Counter struct {

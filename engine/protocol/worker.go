@@ -12,10 +12,13 @@ import (
 // outcome has been reported.
 type Request struct {
 	Stamp
-	ID   uint64 // finds it again while it is in flight; never 0, new on each hop
-	User int32  // unique over all shards and agents, from 0
+	ID uint64 // finds it again while it is in flight; never 0, new on each hop
+	// User is unique over all shards and agents, from 0. On a session it is settled only
+	// when the request is sent, as the user of that connection.
+	User int32
 
 	// The rest is the protocol's to set.
+	Handle   uint32 // of its item in the worker's [Slab]; 0 is none
 	Key, Aux uint64 // what Draw chose: enough to write the same request again
 	Endpoint uint16
 	Status   uint16 // set before the outcome to get figures per status; 0 is none
@@ -50,6 +53,26 @@ type Router interface {
 	Route(*Request)
 }
 
+// A Finisher is a Worker that keeps something for its requests.
+type Finisher interface {
+	// Ended is called once for each request that Draw was given, however it ends and
+	// before its user's next. It may come from within Succeed or Fail, and must report nothing.
+	Ended(r *Request, how End)
+}
+
+// An End says how a request ended.
+type End uint8
+
+// The ways in which a request ends. All but Withdrawn are counted as due.
+const (
+	OK End = iota
+	Failed
+	TimedOut
+	Unsent
+	Cancelled
+	Withdrawn // its user was retired, or the run ended, while it waited for a connection
+)
+
 // A DeliveryTracker is a Worker that follows deliveries of its own.
 type DeliveryTracker interface {
 	// Tick is called ten times a second.
@@ -67,6 +90,9 @@ type ConnSlot struct {
 	Of       int // the number of connections wanted when it was dialled
 	Endpoint int
 }
+
+// User returns the user who opens a session in this slot, and sends all that is sent on it.
+func (s ConnSlot) User() int32 { return int32(s.Index) }
 
 // A Link is a connection that is ready for requests.
 type Link struct {
@@ -161,6 +187,8 @@ type Conn interface {
 	Oldest() *Request
 	// Write sends bytes that are no request, such as a pong. It copies them.
 	Write([]byte)
+	// WriteShared is Write without the copy, for bytes that never change.
+	WriteShared([]byte)
 	// Backlog is the number of bytes written that the target has yet to take.
 	Backlog() int
 	// Retire takes the connection out of use without an error: it closes once its
@@ -182,6 +210,10 @@ type Shard interface {
 	// Post runs f on the shard, soon. It never blocks, and drops f after the run.
 	Post(f func())
 
+	// AppendShared is append for bytes that never change, and only for use in Codec.Send.
+	// Large ones are sent from where they lie, so the result's length may not include them.
+	AppendShared(buf, data []byte) []byte
+
 	// Find returns the request in flight with this ID, or nil if it has ended.
 	Find(id uint64) *Request
 	// Succeed ends a request with a latency sample.
@@ -192,6 +224,8 @@ type Shard interface {
 	Resend(r *Request)
 	// Count adds to a counter, unless r fell due during warm-up. r may be nil.
 	Count(r *Request, counter int, n int64)
+	// Time records a sample in a timer, before r's outcome is reported.
+	Time(r *Request, timer int, d time.Duration)
 	// RecordError counts an error that belongs to no request.
 	RecordError(cause string)
 

@@ -2,6 +2,7 @@ package stats
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -64,6 +65,17 @@ type Stats struct {
 	Latency Histogram // successes, from when they fell due
 	Service Histogram // successes, from when they were sent
 	Failure Histogram // failures, from when they fell due
+	// Timers are the protocol's own, indexed as its description lists them. Those at
+	// the end that have no samples may be missing.
+	Timers []Histogram
+}
+
+// Timer returns one of Timers, which it adds if it is missing.
+func (s *Stats) Timer(index int) *Histogram {
+	for index >= len(s.Timers) {
+		s.Timers = append(s.Timers, Histogram{})
+	}
+	return &s.Timers[index]
 }
 
 // A Trend holds the sums from which the slope of latency over time follows, in seconds.
@@ -112,6 +124,9 @@ func (s *Stats) Add(other Stats) {
 	s.Latency.Add(other.Latency)
 	s.Service.Add(other.Service)
 	s.Failure.Add(other.Failure)
+	for i, timer := range other.Timers {
+		s.Timer(i).Add(timer)
+	}
 }
 
 // Since returns what s has gained over an earlier reading.
@@ -120,6 +135,10 @@ func (s Stats) Since(earlier Stats) Stats {
 	s.Latency = s.Latency.Since(earlier.Latency)
 	s.Service = s.Service.Since(earlier.Service)
 	s.Failure = s.Failure.Since(earlier.Failure)
+	s.Timers = slices.Clone(s.Timers)
+	for i := range min(len(s.Timers), len(earlier.Timers)) {
+		s.Timers[i] = s.Timers[i].Since(earlier.Timers[i])
+	}
 	return s
 }
 
@@ -135,12 +154,16 @@ func (s *Stats) Reset() {
 	s.Latency.Reset()
 	s.Service.Reset()
 	s.Failure.Reset()
-	*s = Stats{Latency: s.Latency, Service: s.Service, Failure: s.Failure}
+	for i := range s.Timers {
+		s.Timers[i].Reset()
+	}
+	*s = Stats{Latency: s.Latency, Service: s.Service, Failure: s.Failure, Timers: s.Timers}
 }
 
 // Empty reports whether nothing has been counted.
 func (s Stats) Empty() bool {
-	return s.Requests == Requests{} && s.Deliveries == Deliveries{} && s.Replies == 0 && s.Waited == 0 && s.Throttled == 0 && s.Dropped == 0
+	timed := slices.ContainsFunc(s.Timers, func(h Histogram) bool { return h.Count() > 0 })
+	return !timed && s.Requests == Requests{} && s.Deliveries == Deliveries{} && s.Replies == 0 && s.Waited == 0 && s.Throttled == 0 && s.Dropped == 0
 }
 
 // Unanswered counts what is slower than any limit: timed out, unsent or lost. A

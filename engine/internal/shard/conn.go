@@ -13,17 +13,12 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-const (
-	// maxUnparsed bounds what a codec may leave for later. Codecs set lower limits.
-	maxUnparsed = 128 << 20
-	// maxUnread bounds the control bytes kept for a target that has stopped reading.
-	maxUnread = 64 << 20
-)
+// maxUnparsed bounds what a codec may leave for later. Codecs set lower limits.
+const maxUnparsed = 128 << 20
 
 var (
 	errBehindTimeout = errors.New(protocol.CauseBehindTimeout)
 	errUnparsed      = errors.New("the target sent a message of over 128 MB")
-	errUnread        = errors.New("the target does not read what it asks for")
 )
 
 // A conn lives through these states once. Its successor on the slot is a new conn.
@@ -50,13 +45,15 @@ type conn struct {
 	codec  protocol.Codec
 	caller protocol.Caller
 
-	first, last *sentRequest
-	unparsed    []byte
-	control     []byte
-	stopDial    context.CancelFunc
-	since       time.Duration // of being open, or of being retired with nothing in flight
-	replies     int64
-	left        int64 // requests before it is replaced; negative without a limit
+	first, last    *sentRequest
+	unparsed       []byte
+	control        []byte
+	controlSplices []splice
+	outbox         *outbox // nil unless writeBlocked
+	stopDial       context.CancelFunc
+	since          time.Duration // of being open, or of being retired with nothing in flight
+	replies        int64
+	left           int64 // requests before it is replaced; negative without a limit
 
 	position, inFlight, window int32
 
@@ -98,60 +95,6 @@ func (c *conn) SetWindow(window int) {
 	c.offer()
 }
 
-// Write implements protocol.Conn.
-func (c *conn) Write(data []byte) {
-	if c.state == closed || len(data) == 0 {
-		return
-	}
-	if s := c.pool.shard; len(c.control) == 0 {
-		c.control = s.controls.take()
-		s.controlPending = append(s.controlPending, c)
-	}
-	c.control = append(c.control, data...)
-}
-
-// Backlog implements protocol.Conn.
-func (c *conn) Backlog() int { return len(c.control) + c.socket.Backlog() }
-
-func (c *conn) flushControl() {
-	control := c.control
-	c.control = nil
-	if c.state == closed || len(control) == 0 {
-		return
-	}
-	if c.writeBlocked && c.socket.Backlog() > maxUnread {
-		c.close(errUnread)
-		return
-	}
-	c.write(control)
-	c.pool.shard.controls.give(control)
-}
-
-func (c *conn) write(data []byte) {
-	if len(data) == 0 {
-		return
-	}
-	s := c.pool.shard
-	s.countsNow().Sent += int64(len(data))
-	if c.layer != nil {
-		var err error
-		if s.sealed, err = c.layer.Seal(s.sealed[:0], data); err != nil {
-			c.close(err)
-			return
-		}
-		data = s.sealed
-	}
-	if !c.socket.Write(data) {
-		c.writeBlocked = true
-	}
-}
-
-// Drained implements driver.Handler.
-func (c *conn) Drained() {
-	c.writeBlocked = false
-	c.offer()
-}
-
 // Broken implements driver.Handler.
 func (c *conn) Broken(err error) {
 	c.pool.shard.readClock()
@@ -171,6 +114,8 @@ func (c *conn) Received(data []byte) {
 	c.parse(s.plain)
 	if err != nil {
 		c.close(err)
+	} else if c.state != closed && c.layer.Pending() {
+		c.seal(nil)
 	}
 }
 
@@ -294,8 +239,8 @@ func (c *conn) close(err error) {
 	delete(s.retired, c)
 	s.open--
 	s.spares.give(c.unparsed)
-	c.unparsed = nil
-	s.discard(c.socket, c.caller)
+	c.unparsed, c.outbox = nil, nil
+	s.discard(c.socket, c.layer, c.caller)
 	busy := c.inFlight > 0
 	if c.codec != nil {
 		c.codec.Closed(c, err)

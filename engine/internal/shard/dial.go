@@ -92,7 +92,7 @@ func (s *Shard) dial(c *conn) {
 		result := s.connect(ctx, slot)
 		cancel()
 		if !s.post(func() { c.dialed(result) }) {
-			s.discard(result.socket, result.link.Caller)
+			s.discard(result.socket, result.layer, result.link.Caller)
 		}
 	})
 }
@@ -116,7 +116,10 @@ func (s *Shard) connect(ctx context.Context, slot protocol.ConnSlot) (result dia
 }
 
 // discard closes what a dial opened, if anything, and gives its files back.
-func (s *Shard) discard(socket driver.Socket, caller protocol.Caller) {
+func (s *Shard) discard(socket driver.Socket, layer tlsio.Layer, caller protocol.Caller) {
+	if layer != nil {
+		layer.Close()
+	}
 	if socket != nil {
 		socket.Close()
 	}
@@ -134,7 +137,7 @@ func (c *conn) dialed(result dialed) {
 		result.err = result.socket.Start(c)
 	}
 	if c.state != dialing || result.err != nil {
-		s.discard(result.socket, link.Caller)
+		s.discard(result.socket, result.layer, link.Caller)
 		if c.state == dialing {
 			c.failed(result.err)
 		}

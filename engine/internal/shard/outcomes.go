@@ -30,33 +30,28 @@ func (s *Shard) Find(id uint64) *protocol.Request {
 
 // Succeed implements protocol.Shard.
 func (s *Shard) Succeed(r *protocol.Request) {
-	if f := s.inFlight.find(r.ID); f != nil {
-		f.conn.replies++
-		s.sample(s.accept(f, r), &r.Stamp)
+	if sent := s.inFlight.find(r.ID); sent != nil {
+		sent.conn.replies++
+		stamp := r.Stamp
+		s.sample(s.accept(sent, r), &stamp)
 	}
 }
 
 // Accept implements protocol.Shard.
 func (s *Shard) Accept(r *protocol.Request) {
-	if f := s.inFlight.find(r.ID); f != nil {
-		s.accept(f, r)
+	if sent := s.inFlight.find(r.ID); sent != nil {
+		s.accept(sent, r)
 	}
 }
 
-func (s *Shard) accept(f *sentRequest, r *protocol.Request) *stats.Stats {
-	key := keyOf(r)
-	cell := s.recording.cell(key)
-	cell.Requests.OK++
+func (s *Shard) accept(sent *sentRequest, r *protocol.Request) *stats.Stats {
 	if s.measuring() {
-		arrival := cell
-		if period := s.spec.PeriodAt(s.now); period != key.Period {
-			key.Period = period
-			arrival = s.recording.cell(key)
-		}
-		arrival.Replies++
+		arrival := keyOf(r)
+		arrival.Period = s.spec.PeriodAt(s.now)
+		s.recording.cell(arrival).Replies++
 	}
-	s.end(f)
-	return cell
+	s.removeSent(sent)
+	return s.end(r, sent.owner, protocol.OK)
 }
 
 func (s *Shard) sample(cell *stats.Stats, stamp *protocol.Stamp) {
@@ -65,18 +60,16 @@ func (s *Shard) sample(cell *stats.Stats, stamp *protocol.Stamp) {
 
 // Fail implements protocol.Shard.
 func (s *Shard) Fail(r *protocol.Request, cause string) {
-	f := s.inFlight.find(r.ID)
-	if f == nil {
+	sent := s.inFlight.find(r.ID)
+	if sent == nil {
 		return
 	}
-	cell := s.recording.cell(keyOf(r))
-	cell.Requests.Failed++
-	cell.Failure.Record(s.now - r.Due)
 	s.recording.counts(r.Period).AddError(cause, 1)
-	if f.conn.state != closed {
-		f.conn.replies++
+	if sent.conn.state != closed {
+		sent.conn.replies++
 	}
-	s.end(f)
+	s.removeSent(sent)
+	s.end(r, sent.owner, protocol.Failed)
 }
 
 // Resend implements protocol.Shard.
@@ -100,30 +93,48 @@ func (s *Shard) timeOut(f *sentRequest) {
 			c.codec.Expired(c, &f.Request)
 		}
 		if f.conn != nil {
-			s.recordTimeout(&f.Request)
-			s.end(f)
+			s.removeSent(f)
+			s.end(&f.Request, f.owner, protocol.TimedOut)
 		}
 		return
 	}
 	// A late reply would be taken for the next request's.
-	for c.first != nil && c.first.deadline <= s.now {
-		s.recordTimeout(&c.first.Request)
-		s.end(c.first)
+	for f = c.first; f != nil && f.deadline <= s.now; f = c.first {
+		s.removeSent(f)
+		s.end(&f.Request, f.owner, protocol.TimedOut)
 	}
 	c.close(errBehindTimeout)
 }
 
-func (s *Shard) recordTimeout(r *protocol.Request) {
-	s.recording.cell(keyOf(r)).Requests.TimedOut++
-	s.recording.counts(r.Period).AddError(protocol.CauseTimedOut, 1)
-	s.lastActive = s.now
-}
-
-// end follows the recording of an outcome.
-func (s *Shard) end(f *sentRequest) {
-	s.lastActive = s.now
-	s.removeSent(f)
-	s.release(f.owner)
+// end is the one exit of every request that was drawn. It counts the outcome, and tells
+// the worker and then the user, whose next request may overwrite r.
+func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.Stats {
+	cell := s.recording.cell(keyOf(r))
+	switch how {
+	case protocol.OK:
+		cell.Requests.OK++
+	case protocol.Failed:
+		cell.Requests.Failed++
+		cell.Failure.Record(s.now - r.Due)
+	case protocol.TimedOut:
+		cell.Requests.TimedOut++
+		s.recording.counts(r.Period).AddError(protocol.CauseTimedOut, 1)
+	case protocol.Unsent:
+		cell.Requests.Unsent++
+		s.recording.counts(r.Period).AddError(protocol.CauseUnsent, 1)
+	case protocol.Cancelled:
+		cell.Requests.Cancelled++
+	case protocol.Withdrawn:
+		s.refund(r.Period)
+	}
+	if how != protocol.Cancelled && how != protocol.Withdrawn {
+		s.lastActive = s.now
+	}
+	if s.finisher != nil {
+		s.finisher.Ended(r, how)
+	}
+	s.release(owner)
+	return cell
 }
 
 // removeSent takes a request off its connection.
@@ -151,6 +162,11 @@ func (s *Shard) Count(r *protocol.Request, counter int, n int64) {
 		return
 	}
 	s.recording.counts(r.Period).Count(counter, n)
+}
+
+// Time implements protocol.Shard.
+func (s *Shard) Time(r *protocol.Request, timer int, d time.Duration) {
+	s.recording.cell(keyOf(r)).Timer(timer).Record(d)
 }
 
 // RecordError implements protocol.Shard.

@@ -63,13 +63,10 @@ func (s *Shard) admit(w *queuedRequest) {
 
 // giveUp records the oldest waiting request as unsent.
 func (s *Shard) giveUp(p *pool) {
-	w := *p.take()
+	w := p.take()
 	w.parked = false
-	s.admit(&w)
-	s.recording.cell(keyOf(&w.Request)).Requests.Unsent++
-	s.recording.counts(w.Period).AddError(protocol.CauseUnsent, 1)
-	s.lastActive = s.now
-	s.release(w.owner)
+	s.admit(w)
+	s.end(&w.Request, w.owner, protocol.Unsent)
 }
 
 // dropBacklog gives up what is overdue under a schedule that has been replaced.
@@ -113,9 +110,8 @@ func (s *Shard) expire(listening time.Duration) {
 			s.giveUp(p)
 		}
 		for p.again.len() > 0 && p.again.at(0).Sent+s.config.Timeout <= s.now {
-			w := *p.again.pop()
-			s.recordTimeout(&w.Request)
-			s.release(w.owner)
+			w := p.again.pop()
+			s.end(&w.Request, w.owner, protocol.TimedOut)
 		}
 	}
 }
@@ -149,8 +145,8 @@ func (s *Shard) finish() {
 	s.cancel()
 	for s.inFlight.oldest != nil {
 		f := s.inFlight.oldest
-		s.recording.cell(keyOf(&f.Request)).Requests.Cancelled++
 		s.removeSent(f)
+		s.end(&f.Request, f.owner, protocol.Cancelled)
 	}
 	if s.tracker != nil {
 		s.tracker.Finish()
@@ -161,7 +157,8 @@ func (s *Shard) finish() {
 			s.giveUp(p)
 		}
 		for p.again.len() > 0 {
-			s.recording.cell(keyOf(&p.again.pop().Request)).Requests.Cancelled++
+			w := p.again.pop()
+			s.end(&w.Request, w.owner, protocol.Cancelled)
 		}
 	}
 	s.closeInbox()

@@ -77,7 +77,7 @@ func (c *conn) send(n int) {
 	p, s := c.pool, c.pool.shard
 	s.readClock()
 	out, deadline := s.out[:0], s.now+s.config.Timeout
-	for ; n > 0 && len(out) < maxBatch && c.state == open; n-- {
+	for ; n > 0 && len(out)+s.splicedBytes < maxBatch && c.state == open; n-- {
 		w := p.next()
 		if w == nil {
 			break
@@ -95,7 +95,8 @@ func (c *conn) send(n int) {
 		}
 	}
 	s.out = out
-	c.write(out)
+	c.write(out, s.splices)
+	s.splices, s.splicedBytes = s.splices[:0], 0
 }
 
 // next returns the request to send now, or nil.

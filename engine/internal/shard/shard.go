@@ -41,11 +41,12 @@ type Config struct {
 
 // A Shard makes part of one target's load.
 type Shard struct {
-	config  Config
-	driver  driver.Driver
-	worker  protocol.Worker
-	router  protocol.Router          // nil unless the worker is one
-	tracker protocol.DeliveryTracker // likewise
+	config   Config
+	driver   driver.Driver
+	worker   protocol.Worker
+	router   protocol.Router          // nil unless the worker is one
+	tracker  protocol.DeliveryTracker // likewise
+	finisher protocol.Finisher        // likewise
 
 	now     time.Duration
 	reached time.Duration // all that fell due before this has been queued
@@ -69,7 +70,10 @@ type Shard struct {
 	open           int
 	peak           int
 
-	out, sealed, plain []byte
+	// Scratch space for the connection at hand.
+	out, piece, sealed, plain []byte
+	splices                   []splice // in out
+	splicedBytes              int
 	// A connection may keep one of the spares for long. Controls come back within
 	// the round, and may be large: HTTP/2 sends the rest of an upload in them.
 	spares, controls buffers
@@ -129,6 +133,7 @@ func (s *Shard) newWorker() {
 	s.readClock()
 	s.worker = s.config.Workload.NewWorker(s)
 	s.router, _ = s.worker.(protocol.Router)
+	s.finisher, _ = s.worker.(protocol.Finisher)
 	s.tracker, _ = s.worker.(protocol.DeliveryTracker)
 	s.setEndpoints([]protocol.Endpoint{{Role: protocol.Primary}})
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
 )
 
 // noUser owns the requests of a schedule, which fall due whoever is waiting.
@@ -115,8 +116,7 @@ func (s *Shard) withdrawSurplus() {
 			if w.owner == noUser || !s.isSurplus(w.owner) {
 				return true
 			}
-			s.users.going[w.owner]--
-			s.refund(w.Period)
+			s.end(&w.Request, w.owner, protocol.Withdrawn)
 			return false
 		})
 		p.noted = p.waiting.len()

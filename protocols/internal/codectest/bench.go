@@ -69,7 +69,7 @@ func (b *Bench) Receive(data string, sizes ...int) *Bench {
 // Expire times out the oldest request.
 func (b *Bench) Expire() *Bench {
 	b.Codec.Expired(b, b.Oldest())
-	b.Fail(b.Oldest(), protocol.CauseTimedOut)
+	b.finish(b.Oldest(), protocol.TimedOut, protocol.CauseTimedOut)
 	return b
 }
 
@@ -90,11 +90,18 @@ func (b *Bench) end(r *protocol.Request, event string) {
 	b.End(r.ID)
 }
 
+func (b *Bench) finish(r *protocol.Request, how protocol.End, event string) {
+	if worker, ok := b.Worker.(protocol.Finisher); ok {
+		worker.Ended(r, how)
+	}
+	b.end(r, event)
+}
+
 // Succeed implements protocol.Shard.
-func (b *Bench) Succeed(r *protocol.Request) { b.end(r, "ok") }
+func (b *Bench) Succeed(r *protocol.Request) { b.finish(r, protocol.OK, "ok") }
 
 // Fail implements protocol.Shard.
-func (b *Bench) Fail(r *protocol.Request, cause string) { b.end(r, cause) }
+func (b *Bench) Fail(r *protocol.Request, cause string) { b.finish(r, protocol.Failed, cause) }
 
 // Resend implements protocol.Shard.
 func (b *Bench) Resend(r *protocol.Request) {

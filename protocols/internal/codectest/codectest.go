@@ -1,4 +1,4 @@
-// Package codectest stands in for the engine around a codec or a book, for tests
+// Package codectest stands in for the engine around a codec or a delivery tracker, for tests
 // that set the clock and cut the bytes themselves.
 package codectest
 
@@ -49,12 +49,13 @@ func (r *Run) Agent() (index, count int) { return r.Index, r.Others + 1 }
 // Peers implements protocol.Run.
 func (r *Run) Peers() protocol.Peers { return r.Post }
 
-// Figures are what has been booked.
+// Figures are what has been recorded.
 type Figures struct {
 	stats.Deliveries
 	OK       int
-	Causes   []string // of failures and complaints, in order
+	Causes   []string // of failures and other errors, in order
 	Counters [4]int64
+	Timed    [4]int // samples of each timer
 }
 
 // A Shard is also the one connection of a test that needs no more.
@@ -66,23 +67,23 @@ type Shard struct {
 	Place, Others int
 	Written       []byte
 
-	flights []protocol.Request
-	lastID  uint64
-	random  *rand.Rand
-	mu      sync.Mutex
-	posted  []func()
+	inFlight []protocol.Request
+	lastID   uint64
+	random   *rand.Rand
+	mu       sync.Mutex
+	posted   []func()
 }
 
 // Begin puts a request in flight. It is valid until the next outcome.
 func (s *Shard) Begin(op uint16) *protocol.Request {
 	s.lastID++
-	s.flights = append(s.flights, protocol.Request{ID: s.lastID, Stamp: protocol.Stamp{Due: s.Now(), Sent: s.Now(), Period: 2, Op: op}})
-	return &s.flights[len(s.flights)-1]
+	s.inFlight = append(s.inFlight, protocol.Request{ID: s.lastID, Stamp: protocol.Stamp{Due: s.Now(), Sent: s.Now(), Period: 2, Op: op}})
+	return &s.inFlight[len(s.inFlight)-1]
 }
 
 // End takes a request out of flight without an outcome, as a time-out does.
 func (s *Shard) End(id uint64) {
-	s.flights = slices.DeleteFunc(s.flights, func(r protocol.Request) bool { return r.ID == id })
+	s.inFlight = slices.DeleteFunc(s.inFlight, func(r protocol.Request) bool { return r.ID == id })
 }
 
 // RunPosted runs what has been posted.

@@ -30,9 +30,9 @@ func (s *Shard) Post(f func()) {
 
 // Find implements protocol.Shard.
 func (s *Shard) Find(id uint64) *protocol.Request {
-	for i := range s.flights {
-		if s.flights[i].ID == id {
-			return &s.flights[i]
+	for i := range s.inFlight {
+		if s.inFlight[i].ID == id {
+			return &s.inFlight[i]
 		}
 	}
 	return nil
@@ -53,6 +53,15 @@ func (s *Shard) RecordError(cause string) { s.Causes = append(s.Causes, cause) }
 // Count implements protocol.Shard.
 func (s *Shard) Count(_ *protocol.Request, counter int, n int64) { s.Counters[counter] += n }
 
+// Time implements protocol.Shard.
+func (s *Shard) Time(_ *protocol.Request, timer int, _ time.Duration) { s.Timed[timer]++ }
+
+// AppendShared implements protocol.Shard.
+func (*Shard) AppendShared(buf, data []byte) []byte { return append(buf, data...) }
+
+// WriteShared implements protocol.Conn.
+func (s *Shard) WriteShared(data []byte) { s.Write(data) }
+
 // Expect implements protocol.Shard.
 func (s *Shard) Expect(_ protocol.Stamp, n int) { s.Expected += int64(n) }
 
@@ -67,10 +76,10 @@ func (s *Shard) Duplicate(protocol.Stamp) { s.Duplicated++ }
 
 // Oldest implements protocol.Conn.
 func (s *Shard) Oldest() *protocol.Request {
-	if len(s.flights) == 0 {
+	if len(s.inFlight) == 0 {
 		return nil
 	}
-	return &s.flights[0]
+	return &s.inFlight[0]
 }
 
 // Write implements protocol.Conn.
