@@ -2,6 +2,12 @@ module github.com/knee/knee
 
 go 1.26.0
 
+// Certificates that curl accepts. Without --insecure, protocols/dial refuses weak keys itself.
+godebug (
+	rsa1024min=0
+	x509negativeserial=1
+)
+
 require (
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/NimbleMarkets/ntcharts v0.5.1

@@ -73,10 +73,11 @@ func (d *Dialer) Dial(ctx context.Context, call Call) (protocol.Link, error) {
 	}
 	config := d.TLSConfig(call.Address)
 	config.ServerName, config.NextProtos = cmp.Or(call.ServerName, config.ServerName), call.ALPN
+	verifyLikeCurl(config)
 	start := time.Now()
 	secured, err := tlsio.Client(ctx, socket, config)
 	if err != nil {
-		return protocol.Link{}, err
+		return protocol.Link{}, explainHandshake(err, d.config.InsecureSkipVerify)
 	}
 	return protocol.Link{Socket: secured, Connect: took, TLS: time.Since(start)}, nil
 }

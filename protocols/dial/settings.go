@@ -1,8 +1,6 @@
 package dial
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -35,7 +33,7 @@ type hostOverride struct {
 // Options binds the options that every protocol has.
 func (s *Settings) Options() []option.Option {
 	return []option.Option{
-		{Name: "insecure", Short: "k", Help: "accept any TLS certificate", Set: option.Switch(&s.Insecure)},
+		{Name: "insecure", Short: "k", Help: "accept any TLS certificate, and older versions and ciphers", Set: option.Switch(&s.Insecure)},
 		{Name: "cacert", Arg: "FILE", Help: "trust these PEM certificates instead of the system's", Set: option.Text(&s.CACert)},
 		{Name: "cert", Arg: "FILE", Help: "PEM client certificate, which may hold its key too", Set: option.Text(&s.Cert)},
 		{Name: "key", Arg: "FILE", Help: "PEM key of the client certificate", Set: option.Text(&s.Key)},
@@ -92,50 +90,4 @@ func (s *Settings) addSources(list string) error {
 		}
 	}
 	return nil
-}
-
-// Trust says which servers to believe. It has neither the target's name nor the client's certificate.
-func (s *Settings) Trust(inputs option.Inputs) (*tls.Config, error) {
-	config := &tls.Config{InsecureSkipVerify: s.Insecure}
-	if s.CACert != "" {
-		pem, err := s.CACert.Read(inputs)
-		if err != nil {
-			return nil, fmt.Errorf("--cacert: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--cacert: %s holds no certificate in PEM form (BEGIN CERTIFICATE)", s.CACert)
-		}
-	}
-	return config, nil
-}
-
-func (s *Settings) tlsConfig(inputs option.Inputs) (*tls.Config, error) {
-	config, err := s.Trust(inputs)
-	if err != nil {
-		return nil, err
-	}
-	config.ServerName = s.SNI
-	if s.Cert == "" {
-		if s.Key != "" {
-			return nil, errors.New("--key needs its certificate: add --cert FILE")
-		}
-		return config, nil
-	}
-	cert, err := s.Cert.Read(inputs)
-	if err != nil {
-		return nil, fmt.Errorf("--cert: %w", err)
-	}
-	key := cert
-	if s.Key != "" {
-		if key, err = s.Key.Read(inputs); err != nil {
-			return nil, fmt.Errorf("--key: %w", err)
-		}
-	}
-	pair, err := tls.X509KeyPair(cert, key)
-	if err != nil {
-		return nil, fmt.Errorf("--cert and --key must be a PEM certificate and its unencrypted key: %w", err)
-	}
-	config.Certificates = []tls.Certificate{pair}
-	return config, nil
 }

@@ -3,7 +3,6 @@ package http
 import (
 	"bytes"
 	"errors"
-	"io"
 	nethttp "net/http"
 	"strconv"
 
@@ -50,15 +49,17 @@ type http1Codec struct {
 	protocol.QuietCodec
 	worker *worker
 	conn   protocol.Conn
+	idle   idleness
 
-	state     http1State
-	reply     reply
-	remaining int64 // of the body or chunk; -1 while no length is known
-	headBytes int
-	chunked   bool
-	closing   bool // the target closes the connection after this reply
-	keepAlive bool
-	oldHTTP   bool
+	state      http1State
+	reply      reply
+	remaining  int64 // of the body or chunk; -1 while no length is known
+	headBytes  int
+	replyBegun bool
+	chunked    bool
+	closing    bool // the target closes the connection after this reply
+	keepAlive  bool
+	oldHTTP    bool
 }
 
 type http1State uint8
@@ -74,11 +75,18 @@ const (
 	inChunk
 	inBodyUntilClose
 	afterLastReply
+	expired // by Keep-Alive, with a request that was not written
 )
 
 func (h *http1Codec) Send(buf []byte, r *protocol.Request) []byte {
 	w := h.worker
+	if !h.takes(r) {
+		return buf
+	}
 	q := w.requestFor(r)
+	if q.closes && w.requestsPerConnection != 1 {
+		h.conn.Retire()
+	}
 	buf = q.http1.head.Append(buf, r)
 	if w.cookies {
 		if cookie := w.cookieHeader(q, r); len(cookie) > 0 {
@@ -92,8 +100,7 @@ func (h *http1Codec) Send(buf []byte, r *protocol.Request) []byte {
 	return append(append(buf, q.http1.end...), body...)
 }
 
-func (h *http1Codec) Receive(c protocol.Conn, data []byte) (used int, err error) {
-	h.conn = c
+func (h *http1Codec) Receive(_ protocol.Conn, data []byte) (used int, err error) {
 	for used < len(data) && err == nil {
 		rest := data[used:]
 		if h.state >= inBody {
@@ -104,6 +111,7 @@ func (h *http1Codec) Receive(c protocol.Conn, data []byte) (used int, err error)
 			if err := checkStart(rest); err != nil {
 				return used, err
 			}
+			h.replyBegun = h.replyBegun || rest[0] == 'H'
 		}
 		end := bytes.IndexByte(rest, '\n')
 		if end > httphead.MaxField || end < 0 && len(rest) > httphead.MaxField {
@@ -206,6 +214,8 @@ func (h *http1Codec) readHeader(line []byte) error {
 			h.closing = h.closing || named(token, "close")
 			h.keepAlive = h.keepAlive || h.oldHTTP && named(token, "keep-alive")
 		}
+	case named(name, "keep-alive"):
+		h.idle.readKeepAlive(value)
 	case named(name, "transfer-encoding"):
 		h.chunked = named(bytes.TrimSpace(value[bytes.LastIndexByte(value, ',')+1:]), "chunked")
 	}
@@ -273,7 +283,7 @@ func (h *http1Codec) readChunkSize(line []byte) error {
 
 func (h *http1Codec) readBody(data []byte) (used int) {
 	switch h.state {
-	case afterLastReply:
+	case afterLastReply, expired:
 		return len(data)
 	case inBodyUntilClose:
 		h.reply.takeBody(data)
@@ -293,10 +303,11 @@ func (h *http1Codec) readBody(data []byte) (used int) {
 }
 
 func (h *http1Codec) endReply() {
-	h.state, h.headBytes = inStatusLine, 0
-	if r := h.conn.Oldest(); r != nil {
+	h.state, h.headBytes, h.replyBegun = inStatusLine, 0, false
+	if r := h.conn.Oldest(); r != nil && !h.timedOutIdle(r) {
 		h.worker.finishReply(&h.reply, r)
 	}
+	h.idle.busy, h.idle.since = false, h.worker.shard.Now()
 	if !h.closing {
 		return
 	}
@@ -304,11 +315,5 @@ func (h *http1Codec) endReply() {
 	h.state = afterLastReply
 	for r := h.conn.Oldest(); r != nil; r = h.conn.Oldest() {
 		h.worker.resend(r)
-	}
-}
-
-func (h *http1Codec) Closed(c protocol.Conn, err error) {
-	if h.conn = c; h.state == inBodyUntilClose && errors.Is(err, io.EOF) {
-		h.endReply()
 	}
 }

@@ -57,7 +57,7 @@ type exchange struct {
 func (x *exchange) Begin(r *protocol.Request) h2.Request {
 	w := x.worker
 	q := w.requestFor(r)
-	*x = exchange{worker: w, requestID: r.ID, reply: reply{request: q, kept: x.reply.kept}}
+	*x = exchange{worker: w, requestID: r.ID, reply: reply{request: q, kept: x.reply.kept, location: x.reply.location}}
 	body := w.bodyOf(q, r)
 	w.fields = w.fields[:0]
 	if w.cookies {
@@ -69,7 +69,7 @@ func (x *exchange) Begin(r *protocol.Request) h2.Request {
 		var digits [20]byte
 		w.fields = h2.AppendField(w.fields, "content-length", strconv.AppendInt(digits[:0], int64(len(body)), 10))
 	}
-	return h2.Request{Head: q.http2, Extra: w.fields, Body: body, FixedBody: !q.bodyVaries}
+	return h2.Request{Head: q.http2, Extra: w.fields, Body: body, FixedBody: !q.bodyVaries, Last: q.closes && w.requestsPerConnection != 1}
 }
 
 func (x *exchange) Status(status int) {

@@ -36,7 +36,7 @@ func (w *worker) follow(p *reply, r *protocol.Request) (cause string) {
 	if err != nil {
 		here = &from
 	}
-	to, err := here.Parse(p.location)
+	to, err := here.Parse(string(p.location))
 	switch {
 	case err != nil, to.Scheme != "http" && to.Scheme != "https":
 		return "redirect to a location that is no HTTP URL"

@@ -21,7 +21,7 @@ type reply struct {
 	status    int
 	expected  bool // the status is a success
 	badHeader string
-	location  string
+	location  []byte
 	bodyFound bool
 	// kept is the start of an error's body, or else the last bytes of the body,
 	// in which the expected text may have begun.
@@ -29,7 +29,7 @@ type reply struct {
 }
 
 func (p *reply) begin(q *request, status int) {
-	*p = reply{request: q, status: status, expected: q.expect.statuses.has(status), bodyFound: len(q.expect.body) == 0, kept: p.kept[:0]}
+	*p = reply{request: q, status: status, expected: q.expect.statuses.has(status), bodyFound: len(q.expect.body) == 0, kept: p.kept[:0], location: p.location[:0]}
 }
 
 // hasNoBody says whether any length that the reply states is of a body that it does not carry.
@@ -39,15 +39,15 @@ func (p *reply) hasNoBody() bool {
 
 // readsHeaders says whether takeHeader has any use for the reply's headers.
 func (w *worker) readsHeaders(p *reply) bool {
-	return w.cookies || w.followRedirects || len(p.request.expect.badHeaders) > 0
+	return w.cookies || isRedirect(p.status) || len(p.request.expect.badHeaders) > 0
 }
 
 func (w *worker) takeHeader(p *reply, r *protocol.Request, name, value []byte) {
 	switch {
 	case w.cookies && named(name, "set-cookie"):
 		w.keepCookie(p.request, r, value)
-	case w.followRedirects && isRedirect(p.status) && named(name, "location"):
-		p.location = string(value)
+	case isRedirect(p.status) && named(name, "location"):
+		p.location = append(p.location[:0], value...)
 	}
 	for _, bad := range p.request.expect.badHeaders {
 		if named(name, bad) {
@@ -89,7 +89,7 @@ func (p *reply) takeBody(data []byte) {
 func (w *worker) finishReply(p *reply, r *protocol.Request) {
 	var cause string
 	switch {
-	case p.location != "":
+	case w.followRedirects && len(p.location) > 0:
 		if cause = w.follow(p, r); cause == "" {
 			return
 		}
@@ -105,6 +105,7 @@ func (w *worker) finishReply(p *reply, r *protocol.Request) {
 	}
 	r.Status = uint16(p.status)
 	if cause == "" {
+		w.recordLanding(p, r)
 		w.shard.Succeed(r)
 	} else {
 		w.shard.Fail(r, cause)

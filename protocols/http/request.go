@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	nethttp "net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/protocols/dial"
@@ -25,12 +28,14 @@ type request struct {
 	host     template.Template
 	resource template.Template // path and query
 	fields   []field           // all others but Content-Length
-	cookie   template.Template // the user's own Cookie header, when a jar adds to it
+	cookie   template.Template // the Cookie header that was given, to which a jar may add
 	body     template.Template
 	expect   expectation
 	secure   bool
+	closes   bool // it says Connection: close
 
 	// The rest is derived by finish.
+	hostname   string // for cookies; empty if it varies
 	fixedBody  []byte
 	bodyVaries bool
 	http1      http1Request
@@ -49,6 +54,8 @@ func (q *request) finish() *request {
 	} else {
 		q.fixedBody, q.bodyVaries = nil, true
 	}
+	host, _ := q.host.Constant()
+	q.hostname = strings.ToLower((&url.URL{Host: host}).Hostname())
 	q.http1, q.http2 = newHTTP1Request(q), newHTTP2Head(q)
 	return q
 }
@@ -87,6 +94,9 @@ func (w *workload) compile(s *settings) (*request, error) {
 		if header.Is("Content-Type") {
 			place = placeOf(header.Value)
 		}
+	}
+	if text, constant := q.cookie.Constant(); !w.cookies && (text != "" || !constant) {
+		q.fields = append(q.fields, field{"Cookie", q.cookie})
 	}
 	if q.body, err = w.placeholders.Compile(body, place); err != nil {
 		return nil, fmt.Errorf("in the body, %w", err)
@@ -226,12 +236,13 @@ func (w *workload) addHeader(q *request, header dial.Header) error {
 	case header.Is("Host"):
 		q.host = value
 	case header.Is("Content-Length"): // a copied one would be wrong once the body varies
-	case header.Is("Cookie") && w.cookies:
+	case header.Is("Cookie"): // a request has one such header
 		if text, constant := q.cookie.Constant(); text != "" || !constant {
 			value = template.Join(q.cookie, template.Literal("; "), value)
 		}
 		q.cookie = value
 	default:
+		q.closes = q.closes || header.Is("Connection") && httpguts.HeaderValuesContainsToken([]string{header.Value}, "close")
 		q.fields = append(q.fields, field{header.Name, value})
 	}
 	return nil

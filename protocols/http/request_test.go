@@ -78,7 +78,7 @@ func TestSecretsAreDeclaredAndNotShown(t *testing.T) {
 }
 
 func TestCookies(t *testing.T) {
-	b := newBench(t, "http://h/shop/cart", "cookies", "true", "header", "Cookie: own=0")
+	b := newBench(t, "http://h/shop/cart", "cookies", "true", "header", "Cookie: own=0; all=0", "header", "Cookie: gone=0")
 	b.Send(1).Receive(sized(200, "",
 		"Set-Cookie: all=1; Path=/", `Set-Cookie: here="2"; HttpOnly`, "Set-Cookie: brief=3; Path=/; Max-Age=5", "Set-Cookie: gone=4",
 		"Set-Cookie: gone=; Expires=Thu, 01 Jan 1970 00:00:00 GMT", "Set-Cookie: other=5; Path=/sho", "Set-Cookie: all=6; Path=/", "Set-Cookie: nonsense"))
@@ -87,24 +87,14 @@ func TestCookies(t *testing.T) {
 		at   time.Duration
 		want string
 	}{
-		{0, 0, `own=0; here="2"; brief=3; all=6`},
-		{0, 5 * time.Second, `own=0; here="2"; all=6`},
-		{64, 0, "own=0"},
+		{0, 0, `here="2"; all=6; brief=3; own=0`},
+		{0, 5 * time.Second, `here="2"; all=6; own=0`},
+		{64, 0, "own=0; all=0; gone=0"},
 	} {
 		b.Run.At = c.at
 		if got := oneLine(b.SendAs(protocol.Request{User: c.user})); !strings.HasSuffix(got, "|Cookie: "+c.want+"||") {
 			t.Errorf("user %d at %v sent %s, want %s", c.user, c.at, got, c.want)
 		}
-	}
-}
-
-func TestAJarIsBounded(t *testing.T) {
-	b := newBench(t, "http://h/", "cookies", "true")
-	for i := range 1000 {
-		b.Send(1).Receive(sized(200, "", fmt.Sprintf("Set-Cookie: c%d=1", i)))
-	}
-	if n := strings.Count(b.SendAs(protocol.Request{}), "="); n != maxCookies {
-		t.Errorf("sent %d cookies", n)
 	}
 }
 

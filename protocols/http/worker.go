@@ -23,7 +23,7 @@ type worker struct {
 	detours    detours
 
 	// These are scratch space.
-	body, path, cookie, fields []byte
+	body, path, location, givenCookie, cookie, fields []byte
 }
 
 func (w *worker) Draw(r *protocol.Request) {
@@ -47,7 +47,7 @@ func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 	if err != nil {
 		return protocol.Link{}, err
 	}
-	link.Limit = w.linkLimit()
+	link.Limit = w.requestsPerConnection
 	switch {
 	case dial.Negotiated(link.Socket) == "h2", w.http2 && !to.secure:
 		return w.openHTTP2(ctx, link)

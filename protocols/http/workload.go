@@ -23,12 +23,14 @@ const (
 	resentCounter = iota
 	redirectCounter
 	http2Counter
+	redirectedCounter
 )
 
 var counters = []protocol.Counter{
-	resentCounter:   {Name: "resent", Unit: stats.Count},
-	redirectCounter: {Name: "redirects", Unit: stats.Count},
-	http2Counter:    {Name: "http2_connections", Unit: stats.Count},
+	resentCounter:     {Name: "resent", Unit: stats.Count},
+	redirectCounter:   {Name: "redirects", Unit: stats.Count},
+	http2Counter:      {Name: "http2_connections", Unit: stats.Count},
+	redirectedCounter: {Name: "ended_on_redirect", Unit: stats.Count},
 }
 
 type workload struct {
@@ -45,6 +47,7 @@ type workload struct {
 	names    []string
 	requests []*request
 	weights  protocol.Weights
+	landings []landing
 
 	run     protocol.Run
 	epoch   time.Time // the date at which the run's clock was 0
@@ -77,6 +80,10 @@ func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
 	}
 	if err := w.placeholders.Check(); err != nil {
 		return nil, err
+	}
+	w.landings = make([]landing, len(w.requests))
+	if w.noKeepAlive || !slices.ContainsFunc(w.requests, func(q *request) bool { return !q.closes }) {
+		w.requestsPerConnection = 1
 	}
 	return w, nil
 }
@@ -144,7 +151,7 @@ func (w *workload) summary() string {
 	if w.http2 {
 		summary += ", HTTP/2"
 	}
-	if limit := w.linkLimit(); limit > 0 {
+	if limit := w.requestsPerConnection; limit > 0 {
 		summary += ", " + units.Count(limit) + " per connection"
 	}
 	return summary
@@ -159,17 +166,10 @@ func (w *workload) advise(totals protocol.Totals) (remarks []string) {
 	}
 	if resent := totals.Counters[resentCounter]; resent*10 > totals.Stats.Requests.Due {
 		remarks = append(remarks, fmt.Sprintf(
-			"Requests were sent again %s times, because the target closed connections or refused streams before it took them; a lower --pipeline avoids that.",
+			"Requests were sent again %s times, because the target closed connections or refused streams before it took them.",
 			units.Count(resent)))
 	}
-	return remarks
-}
-
-func (w *workload) linkLimit() int {
-	if w.noKeepAlive {
-		return 1
-	}
-	return w.requestsPerConnection
+	return append(remarks, w.adviseLandings(totals)...)
 }
 
 func (w *workload) Prepare(_ context.Context, run protocol.Run) error {

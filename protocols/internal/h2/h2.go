@@ -61,6 +61,8 @@ type Request struct {
 	FixedBody bool
 	// AlwaysData ends the request with a DATA frame even if Body is empty.
 	AlwaysData bool
+	// Last has the connection replaced after this request.
+	Last bool
 }
 
 // A Block says where in a reply a field stands.

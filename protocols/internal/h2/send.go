@@ -16,6 +16,9 @@ func (c *conn) Send(buf []byte, r *protocol.Request) []byte {
 		c.client.spare = append(c.client.spare, s)
 		return buf
 	}
+	if q.Last {
+		c.link.Retire()
+	}
 	s.id, s.requestID, s.sendWindow = c.nextID, r.ID, c.streamWindow
 	c.streams[s.id] = s
 	c.nextID += 2

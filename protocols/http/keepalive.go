@@ -1,0 +1,117 @@
+package http
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	nethttp "net/http"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/knee/knee/engine/protocol"
+)
+
+const (
+	tickPeriod = 1100 * time.Millisecond // the most between two calls of Codec.Tick
+	// maxCrossing is how long a request and a close are taken to be on their way at most.
+	maxCrossing = time.Second
+	// minIdle is shorter than any server's idle time-out.
+	minIdle = 10 * time.Millisecond
+	// maxCrossings is how often curl tries again when a kept connection has died.
+	maxCrossings = 5
+)
+
+// idleness follows the pauses of an HTTP/1.1 connection, which a server may end by closing it.
+type idleness struct {
+	since time.Duration // the last reply, or the opening
+	// limit is the pause after which the connection is not used again, or 0.
+	limit time.Duration
+	// busy is set from the first request after a pause until the next reply is complete.
+	busy   bool
+	sentAt time.Duration
+}
+
+// readKeepAlive takes a header such as "timeout=5, max=100".
+func (i *idleness) readKeepAlive(value []byte) {
+	for item := range bytes.SplitSeq(value, []byte(",")) {
+		name, number, _ := bytes.Cut(item, []byte("="))
+		if seconds, ok := parseLength(bytes.Trim(number, " \t\""), 10); ok && named(bytes.TrimSpace(name), "timeout") {
+			timeout := time.Duration(min(seconds, 1e6)) * time.Second
+			i.limit = timeout - min(timeout/4, maxCrossing)
+		}
+	}
+}
+
+func (i *idleness) expiredAt(t time.Duration) bool {
+	return !i.busy && i.limit > 0 && t-i.since >= i.limit
+}
+
+// crossed reports whether a close that arrives now was probably sent before the
+// request arrived. Any other close is the target's answer to the request.
+func (i *idleness) crossed(now time.Duration) bool {
+	pause := i.sentAt - i.since
+	return i.busy && pause >= minIdle && now-i.sentAt < min(pause, maxCrossing)
+}
+
+func (h *http1Codec) Opened(c protocol.Conn) { h.conn, h.idle.since = c, h.worker.shard.Now() }
+
+// Tick replaces a connection ahead of its time-out, so that no request waits for the new one.
+func (h *http1Codec) Tick(c protocol.Conn) error {
+	if now := h.worker.shard.Now(); c.Oldest() == nil && now-h.idle.since >= tickPeriod && h.idle.expiredAt(now+tickPeriod) {
+		c.Retire()
+	}
+	return nil
+}
+
+// takes reports whether r may be written. If the connection's time-out is near, r moves to another.
+func (h *http1Codec) takes(r *protocol.Request) bool {
+	shard := h.worker.shard
+	if h.idle.busy || h.conn.Oldest() != r {
+		return true
+	}
+	if !h.idle.expiredAt(shard.Now()) {
+		h.idle.busy, h.idle.sentAt = true, shard.Now()
+		return true
+	}
+	h.state = expired
+	h.conn.Retire()
+	shard.Post(h.moveUnwritten)
+	return false
+}
+
+func (h *http1Codec) moveUnwritten() {
+	if h.state != expired {
+		return
+	}
+	h.state = afterLastReply
+	if r := h.conn.Oldest(); r != nil {
+		h.worker.shard.Resend(r)
+	}
+}
+
+func (h *http1Codec) Closed(_ protocol.Conn, err error) {
+	closedByTarget := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	switch w := h.worker; {
+	case h.state == expired:
+		h.moveUnwritten()
+	case h.state == inBodyUntilClose && errors.Is(err, io.EOF):
+		h.endReply()
+	case closedByTarget && !h.replyBegun && h.idle.crossed(w.shard.Now()):
+		for r := h.conn.Oldest(); r != nil && r.Hops < maxCrossings && w.requestFor(r).idempotent(); r = h.conn.Oldest() {
+			w.resend(r)
+		}
+	}
+}
+
+// timedOutIdle reports a 408 with which the target closed the connection before r arrived.
+func (h *http1Codec) timedOutIdle(r *protocol.Request) bool {
+	return h.closing && h.reply.status == nethttp.StatusRequestTimeout && !h.reply.expected &&
+		r.Hops < maxCrossings && h.idle.crossed(h.worker.shard.Now())
+}
+
+// idempotent reports a request that does no harm if the target gets it twice.
+func (q *request) idempotent() bool {
+	return slices.Contains([]string{"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE", "QUERY"}, q.method) ||
+		slices.ContainsFunc(q.fields, func(f field) bool { return named([]byte(f.name), "idempotency-key") })
+}
