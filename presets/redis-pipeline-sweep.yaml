@@ -1,7 +1,8 @@
 # Doubles the pipeline at each step, on a fixed number of connections. The curve
 # shows the depth beyond which latency grows and throughput no longer does.
 #
-# It only reads, and misses are cheaper than hits. Add --prefill to write the keys first.
+# It only reads. Misses are cheaper than hits, so it does not start if none of its keys
+# exists. Add --prefill to write them first, or name your own with --key-prefix and --keys.
 #
 #   knee run --preset redis-pipeline-sweep redis://localhost --prefill
 description: How deep a Redis pipeline still pays? Doubles the depth step by step
@@ -13,6 +14,7 @@ parameters:
 
 connections: 50
 size: 1KB
+expect-keys: true
 ramp: pipeline=1..${deepest}x2/${step}
 
 demo:

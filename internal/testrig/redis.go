@@ -2,6 +2,7 @@ package testrig
 
 import (
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,16 +17,51 @@ type Redis struct {
 	// TLSAddr is set by StartRedisTLS.
 	TLSAddr string
 
-	dir  string
-	args []string
+	program, dir string
+	args         []string
 }
 
 // StartRedis starts an empty server that saves nothing. args are more of its
 // options, such as "--requirepass", "secret".
 func StartRedis(t testing.TB, args ...string) *Redis {
 	t.Helper()
+	return startRedis(t, Need(t, "redis-server", "the redis-server package"), Port(t), args)
+}
+
+// StartValkey starts Valkey as StartRedis starts Redis.
+func StartValkey(t testing.TB, args ...string) *Redis {
+	t.Helper()
+	return startRedis(t, Conda(t, "valkey", "valkey-server"), Port(t), args)
+}
+
+// StartRedis6 starts a Redis from before key specifications. Its cluster bus is
+// always 10,000 above its port.
+func StartRedis6(t testing.TB, args ...string) *Redis {
+	t.Helper()
 	port := Port(t)
-	r := &Redis{Port: port, Addr: Addr(port), URL: "redis://" + Addr(port), dir: t.TempDir()}
+	for port+10000 >= lastPort || Listening(Addr(port+10000)) {
+		port = Port(t)
+	}
+	for _, lock := range reserve(port+10000, 1) {
+		t.Cleanup(func() { _ = lock.Close() })
+	}
+	return startRedis(t, Conda(t, "redis-6", "redis-server"), port, args)
+}
+
+// Conda returns a program from a conda-forge environment that .ci/run makes.
+func Conda(t testing.TB, environment, program string) string {
+	t.Helper()
+	prefix := filepath.Join(cacheRoot(), environment)
+	path, err := exec.LookPath(filepath.Join(prefix, "bin", program))
+	if err != nil {
+		Missing(t, program, "it from conda-forge into "+prefix+", as .ci/run does")
+	}
+	return path
+}
+
+func startRedis(t testing.TB, program string, port int, args []string) *Redis {
+	t.Helper()
+	r := &Redis{Port: port, Addr: Addr(port), URL: "redis://" + Addr(port), program: program, dir: t.TempDir()}
 	r.args = append([]string{"--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--save", ""}, args...)
 	r.start(t)
 	return r
@@ -53,7 +89,7 @@ func (r *Redis) Restart() {
 
 func (r *Redis) start(t testing.TB) {
 	t.Helper()
-	cmd := exec.Command(Need(t, "redis-server", "the redis-server package"), r.args...)
+	cmd := exec.Command(r.program, r.args...)
 	cmd.Dir = r.dir
 	r.Process = Start(t, cmd)
 	// A probe would show in the server's count of connections.

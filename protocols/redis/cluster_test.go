@@ -21,20 +21,27 @@ type cluster []node
 
 // startCluster gives each node the options that args returns. With an authority the nodes speak TLS.
 func startCluster(t *testing.T, size int, ca *testrig.CA, args func(i int) []string) (c cluster) {
+	return formCluster(t, size, func(i int, options ...string) (node, int) {
+		bus := testrig.Port(t)
+		options = slices.Concat(args(i), options, []string{"--cluster-port", fmt.Sprint(bus)})
+		if ca == nil {
+			return startNode(t, options...), bus
+		}
+		return newNode(t, testrig.StartRedisTLS(t, ca, append(options, "--tls-cluster", "yes", "--tls-replication", "yes")...)), bus
+	})
+}
+
+// formCluster joins the nodes that launch starts. launch also returns the port of the bus.
+func formCluster(t *testing.T, size int, launch func(i int, options ...string) (node, int)) (c cluster) {
 	var meetings [][]any
 	for i := range size {
-		bus := testrig.Port(t)
-		options := append(args(i), "--cluster-enabled", "yes", "--cluster-port", fmt.Sprint(bus), "--cluster-node-timeout", "120000",
+		n, bus := launch(i, "--cluster-enabled", "yes", "--cluster-node-timeout", "120000",
 			"--cluster-allow-replica-migration", "no", "--repl-diskless-sync-delay", "0")
-		var n node
-		if ca == nil {
-			n = startNode(t, options...)
-		} else {
-			n = newNode(t, testrig.StartRedisTLS(t, ca, append(options, "--tls-cluster", "yes", "--tls-replication", "yes")...))
-		}
 		n.do("CLUSTER", "SET-CONFIG-EPOCH", i+1)
 		if i < primaries {
-			n.do("CLUSTER", "ADDSLOTSRANGE", i*slot.Count/primaries, (i+1)*slot.Count/primaries-1)
+			if err := n.client.ClusterAddSlotsRange(t.Context(), i*slot.Count/primaries, (i+1)*slot.Count/primaries-1).Err(); err != nil {
+				t.Fatal(err)
+			}
 		}
 		for _, meeting := range meetings {
 			n.do(meeting...)

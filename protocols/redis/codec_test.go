@@ -159,6 +159,7 @@ func TestARequestAllocatesNothing(t *testing.T) {
 		{"ratio", "1:1", "size", "1..2KB", "random-data", "true", "expiry", "1..9", "key-pattern", "P:Z"},
 		{"mget", "10", "key-pattern", "G"},
 		{"command", "HSET u:{__key__} f __data__", "command", "PING"},
+		{"command", "HSET {{user}}:{seq}:__key__ {uuid} <__data__>"},
 	} {
 		b := newBench(t, pairs...)
 		b.out, b.requests = make([]byte, 0, 1<<16), make([]protocol.Request, 5)

@@ -11,6 +11,7 @@ import (
 	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/redis/internal/topology"
 	"github.com/knee/knee/protocols/redis/internal/traffic"
+	"github.com/knee/knee/protocols/template"
 )
 
 // Protocol is Redis, in RESP2 or RESP3.
@@ -26,8 +27,9 @@ const (
 )
 
 type settings struct {
-	traffic traffic.Settings
-	dial    dial.Settings
+	traffic      traffic.Settings
+	placeholders template.Settings
+	dial         dial.Settings
 
 	username, password string
 	passwordFile       option.File
@@ -41,7 +43,7 @@ type settings struct {
 }
 
 func (s *settings) Options() []option.Option {
-	return slices.Concat(s.traffic.Options(), []option.Option{
+	return slices.Concat(s.traffic.Options(), s.placeholders.Options(), []option.Option{
 		{Name: "username", Arg: "NAME", Help: "ACL user to log in as", Set: option.Text(&s.username)},
 		{Name: "password", Arg: "TEXT", Help: "password or access key; $" + passwordVariable + " keeps it out of ps", Secret: true, Basic: true, Set: option.Text(&s.password)},
 		{Name: "password-file", Arg: "FILE", Help: "read the password from a file", Set: option.Text(&s.passwordFile)},
@@ -68,7 +70,11 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 	for _, request := range t.Requests {
 		named = append(named, traffic.Named{Name: request.Name, Weight: request.Weight, Settings: &request.Settings.(*settings).traffic})
 	}
-	plan, err := traffic.NewPlan(&s.traffic, named)
+	placeholders, err := s.placeholders.Load(t.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := traffic.NewPlan(&s.traffic, named, placeholders)
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ var (
 )
 
 func choiceOf(r *protocol.Request) traffic.Choice {
-	return traffic.Choice{Key: r.Key &^ askBit, Position: r.Aux}
+	return traffic.Choice{Key: r.Key &^ askBit, Position: r.Aux, User: r.User}
 }
 
 // appendRequest appends r, which is a request of command.
@@ -64,6 +64,7 @@ type worker struct {
 	shard     protocol.Shard
 	generator *traffic.Generator
 	grouper   server.ErrorGrouper
+	scratch   []byte // for routing
 }
 
 func (w *worker) Draw(r *protocol.Request) {
@@ -94,14 +95,14 @@ type router struct{ *worker }
 
 func (w router) Route(r *protocol.Request) {
 	r.Key &^= askBit
-	r.Endpoint = w.owner(w.mix.Commands[r.Op], r)
+	r.Endpoint = w.owner(w.mix.Commands[r.Op], r, &w.scratch)
 }
 
-func (w *workload) owner(command *traffic.Command, r *protocol.Request) uint16 {
+func (w *workload) owner(command *traffic.Command, r *protocol.Request, scratch *[]byte) uint16 {
 	if !w.servers.Cluster {
 		return w.servers.Owner(0)
 	}
-	return w.servers.Owner(command.Slot(choiceOf(r)))
+	return w.servers.Owner(command.Slot(choiceOf(r), scratch))
 }
 
 type codec struct {

@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -79,7 +78,7 @@ func (w *workload) advise(totals protocol.Totals) []string {
 	if ratio >= lowHitRatio {
 		return nil
 	}
-	remedy := "add --prefill"
+	remedy := "add --prefill to write the keys first, or name your own with --key-prefix and --keys"
 	if w.plan.Prefills() {
 		remedy = "prefilled keys were evicted, expired or are not the ones read"
 	}
@@ -98,11 +97,17 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 		}
 	}
 	w.clients.Agent, w.clients.Agents = run.Agent()
+	w.plan.Placeholders.Prepare(run)
 	if w.mix, err = w.plan.Build(run.Seed(), &w.clients); err != nil {
 		return err
 	}
 	if w.servers.Cluster {
-		w.place(ctx, config.Timeout)
+		w.locateKeys(ctx, config.Timeout)
+	}
+	if w.mix.Probes != nil {
+		if err := w.checkKeys(ctx, config.Timeout); err != nil {
+			return err
+		}
 	}
 	if w.mix.Prefill != nil {
 		if err := w.prefill(ctx, run); err != nil {
@@ -115,18 +120,18 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 	return nil
 }
 
-// place has a primary say which argument of each command is its key.
-func (w *workload) place(ctx context.Context, timeout time.Duration) {
+// locateKeys has a primary say which argument of each command is its key.
+func (w *workload) locateKeys(ctx context.Context, timeout time.Duration) {
 	admin := server.Admin{Node: w.servers.Primaries()[0]}
 	defer admin.Close()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	w.mix.Place(func(arguments []any) (keys []string, known bool) {
+	w.mix.LocateKeys(func(words []string) (index int, known bool) {
 		err := admin.Ask(ctx, timeout, func(ctx context.Context, client *goredis.Client) (err error) {
-			keys, err = client.CommandGetKeys(ctx, arguments...).Result()
+			index, err = server.FirstKey(ctx, client, words)
 			return err
 		})
-		return keys, err == nil || strings.Contains(err.Error(), "no key arguments")
+		return index, err == nil
 	})
 }
 

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
-	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/internal/splitmix"
 )
@@ -68,6 +67,10 @@ func (s *Set) Compile(text string, place Place, fields ...Field) (Template, erro
 		}
 		addText(start)
 		value, found, err := s.read(typed, place, at.escaping(), fields)
+		// Within a Redis argument, a word in braces is a hash tag.
+		if err == nil && !found && (place != Redis || typed == text) {
+			err = s.refuseUnknown(typed[1:len(typed)-1], place)
+		}
 		if err != nil {
 			return Template{}, fmt.Errorf("%.42s: %w", typed, err)
 		}
@@ -97,18 +100,15 @@ func (s *Set) read(typed string, place Place, at escaping, fields []Field) (t Te
 		}
 		return Template{}, false, err
 	}
-	if err == nil && !found {
-		err = s.refuseUnknown(name, place)
-	}
 	return t, found, err
 }
 
 // refuseUnknown takes a word in braces for a slip where that is likelier than text.
 func (s *Set) refuseUnknown(name string, place Place) error {
 	switch {
-	case !word.MatchString(name):
+	case !word.MatchString(name), strings.HasPrefix(name, "__"):
 		return nil
-	case s.data != nil && (place != Redis || option.Suggest(name, s.data.names()) != "" && !strings.HasPrefix(name, "__")):
+	case s.data != nil:
 		return fmt.Errorf(`%s has no such column, only %s; write \{ for a plain brace`,
 			s.data.file, strings.Join(s.data.names(), ", "))
 	case place == URL:
@@ -137,7 +137,7 @@ func Escape(text string, place Place, fields []Field, keep ...string) (escaped s
 		out.WriteString(before)
 		switch _, found, err := new(Set).read(typed, place, rawText, fields); {
 		case slices.Contains(keep, typed):
-		case found || err != nil:
+		case found || err != nil || place == URL && word.MatchString(typed[1:len(typed)-1]):
 			out.WriteByte('\\')
 		default:
 			typed = typed[:1]

@@ -19,6 +19,13 @@ import (
 // Max is the highest key number. A float64 holds every number up to it exactly.
 const Max = 1e15
 
+// The position of an ordered pattern is a count, and above it the number of connections
+// when it was taken. So a change in the connections does not change its key.
+const (
+	countBits = 44
+	countMask = 1<<countBits - 1
+)
+
 // A Range is the key numbers from First to Last, inclusive.
 type Range struct{ First, Last uint64 }
 
@@ -134,33 +141,31 @@ func NewChooser(pattern Pattern, space Space, clients *Clients) *Chooser {
 
 // Reserve reserves n positions in a row and returns the first.
 func (c *Chooser) Reserve(n uint64, random *splitmix.Stream) uint64 {
-	if c.pattern >= Sequential {
-		return c.walked.Add(n) - n
+	if c.pattern < Sequential {
+		return random.Uint64()
 	}
-	return random.Uint64()
+	connections := min(max(c.clients.Connections.Load()/int64(c.clients.Agents), 1), 1<<(64-countBits)-1)
+	return uint64(connections)<<countBits | (c.walked.Add(n)-n)&countMask
 }
 
 // Key returns the key of a position.
 func (c *Chooser) Key(position uint64) uint64 {
 	random, count := splitmix.Stream(position), c.keys.Len()
+	taken, connections := position&countMask, max(position>>countBits, 1)
 	switch c.pattern {
 	case Gaussian:
 		return c.gaussian(&random)
 	case Zipf:
 		return c.keys.First + c.zipf.rank(&random) - uint64(c.zipf.first)
 	case Sequential:
-		return c.keys.First + position%count
+		return c.keys.First + taken%count
 	case Partitioned:
-		step, connections := position%count, min(c.connections(), count)
-		return c.keys.Share(step%connections, connections).First + step/connections
+		step, slices := taken%count, min(connections, count)
+		return c.keys.Share(step%slices, slices).First + step/slices
 	case Lockstep:
-		return c.keys.First + position/c.connections()%count
+		return c.keys.First + taken/connections%count
 	}
 	return c.keys.First + random.Below(count)
-}
-
-func (c *Chooser) connections() uint64 {
-	return uint64(max(c.clients.Connections.Load()/int64(c.clients.Agents), 1))
 }
 
 func (c *Chooser) gaussian(random *splitmix.Stream) uint64 {

@@ -32,7 +32,7 @@ type Reply struct {
 	Elements, Nulls int32
 	Failed          bool
 	Null            bool
-	Empty           bool // a string or an aggregate of length 0
+	Empty           bool // a string or an aggregate of length 0, or the number 0
 }
 
 // A Reader finds the replies in a stream, in constant memory. It steps over
@@ -209,6 +209,8 @@ func (r *Reader) line(data []byte) (used int, ended bool, err error) {
 		r.null()
 	case data[0] == '-' && len(r.open) == 0:
 		r.Reply.Failed, r.Reply.Message = true, data[1:end-1]
+	case data[0] == ':' && len(r.open) == 0:
+		r.Reply.Empty = string(data[:end]) == ":0\r"
 	}
 	return end + 1, true, nil
 }

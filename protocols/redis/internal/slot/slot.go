@@ -1,10 +1,7 @@
 // Package slot works out which slot of a Redis cluster holds a key.
 package slot
 
-import (
-	"fmt"
-	"strings"
-)
+import "fmt"
 
 // Count is the number of slots in a cluster.
 const Count = 16384
@@ -21,7 +18,7 @@ var crcTable = func() (table [256]uint16) {
 	return table
 }()
 
-func update(crc uint16, text string) uint16 {
+func update[Text string | []byte](crc uint16, text Text) uint16 {
 	for i := range len(text) {
 		crc = crc<<8 ^ crcTable[byte(crc>>8)^text[i]]
 	}
@@ -29,17 +26,23 @@ func update(crc uint16, text string) uint16 {
 }
 
 // hashed returns the part of a key that decides its slot: its hash tag, or all of it.
-func hashed(key string) (from, to int) {
-	if open := strings.IndexByte(key, '{'); open >= 0 {
-		if length := strings.IndexByte(key[open+1:], '}'); length > 0 {
-			return open + 1, open + 1 + length
+func hashed[Text string | []byte](key Text) (from, to int) {
+	for i := range len(key) {
+		switch {
+		case key[i] == '{' && from == 0:
+			from = i + 1
+		case key[i] == '}' && from > 0:
+			if i == from { // an empty tag is none
+				return 0, len(key)
+			}
+			return from, i
 		}
 	}
 	return 0, len(key)
 }
 
 // Of returns the slot of a key.
-func Of(key string) int {
+func Of[Text string | []byte](key Text) int {
 	from, to := hashed(key)
 	return int(update(0, key[from:to]) % Count)
 }

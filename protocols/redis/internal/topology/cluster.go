@@ -55,6 +55,16 @@ func (c *clusterNodes) known() (nodes []*server.Node) {
 	return nodes
 }
 
+// inClusterMode asks with HELLO, which no ACL can deny.
+func (c *clusterNodes) inClusterMode(ctx context.Context, timeout time.Duration) bool {
+	var hello *goredis.MapStringInterfaceCmd
+	err := c.admin.Ask(ctx, timeout, func(ctx context.Context, client *goredis.Client) error {
+		hello = goredis.NewMapStringInterfaceCmd(ctx, "HELLO", client.Options().Protocol)
+		return client.Process(ctx, hello)
+	})
+	return err == nil && hello.Val()["mode"] == "cluster"
+}
+
 func (c *clusterNodes) ask(ctx context.Context, timeout time.Duration) (ranges []slotRange, err error) {
 	var slots []goredis.ClusterSlot
 	err = c.admin.Ask(ctx, timeout, func(ctx context.Context, client *goredis.Client) (err error) {

@@ -95,6 +95,8 @@ func (m *Map) findDirectly(ctx context.Context, config Config) error {
 		switch {
 		case errors.Is(err, errBadSlots):
 			return err
+		case server.IsRefusal(err, "NOPERM") && (config.Cluster == On || nodes.inClusterMode(ctx, config.Timeout)):
+			return fmt.Errorf("the cluster denies CLUSTER SLOTS, so grant this user +cluster|slots on every node: %w", err)
 		case config.Cluster == On:
 			return fmt.Errorf("--cluster on, but CLUSTER SLOTS failed: %s", server.Explain(err))
 		case server.IsRefusal(err):

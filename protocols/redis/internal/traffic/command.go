@@ -1,26 +1,32 @@
 package traffic
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/splitmix"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 	"github.com/knee/knee/protocols/redis/internal/slot"
+	"github.com/knee/knee/protocols/template"
 )
 
 const maxKeyDigits = 16 // of keys.Max
 
 // A Choice is all that varies between two requests of one command.
 type Choice struct {
-	Key      uint64 // the number of the first key
-	Position uint64 // decides the other keys, the values and the expiry
+	// Key is the number of the first key. A command with placeholders keeps its
+	// sequence number here instead, and works the key out from Position.
+	Key      uint64
+	Position uint64 // decides the other keys and all that is random
+	User     int32
 }
 
-// A Command writes the requests of one operation. After Mix.Place it is read-only.
+// A Command writes the requests of one operation. After Mix.LocateKeys it is read-only.
 type Command struct {
 	line
 	lookup    lookup
@@ -32,29 +38,36 @@ type Command struct {
 	// The expiry is in the unit that the command names.
 	expiryMin, expiryChoices uint64
 
+	prefix       string
+	placeholders *template.Set // nil unless an argument has some, other than fields
+	salt         uint64        // makes their values differ between commands, agents and seeds
+
 	steps []step
 	tail  []byte
 
-	hasher    *slot.Hasher // nil if the command has no key to route by
-	routedKey uint64       // which of its keys the hasher takes
-	sameSlot  bool         // its keys should share a slot in a cluster
-	slotKeys  *slotIndex
+	routed   *argument    // the key that decides the slot; nil if there is none
+	hasher   *slot.Hasher // for that key, unless it is templated
+	sameSlot bool         // its keys should share a slot in a cluster
+	slotKeys *slotIndex
 }
 
 // A step writes the fixed bytes up to a placeholder, and then the placeholder.
 type step struct {
-	kind kind
-	nth  uint64
+	argument
 	lead []byte
 	// leads, for a key, end with its length and prefix: one for each number of digits.
 	leads [][]byte
 }
 
 func newCommand(l line, s *Settings, values func() *values, clients *keys.Clients) *Command {
-	c := &Command{line: l, lookup: lookups[l.verb()], positions: max(l.keyCount(), 1), keys: s.Keys(), width: s.width}
+	c := &Command{line: l, lookup: lookups[l.verb()], positions: max(l.keyCount(), 1), keys: s.Keys(), width: s.width, prefix: s.prefix}
 	c.chooser = keys.NewChooser(*l.pattern, s.keySpace(), clients)
 	unit, _ := s.expiryUnit()
 	c.expiryMin, c.expiryChoices = uint64(s.expiryMin/unit), uint64((s.expiryMax-s.expiryMin)/unit)+1
+
+	if l.hasValue() {
+		c.values = values()
+	}
 
 	c.arguments = slices.Clone(l.arguments)
 	fixed := resp.AppendHeader(nil, '*', len(c.arguments))
@@ -67,11 +80,8 @@ func newCommand(l line, s *Settings, values func() *values, clients *keys.Client
 			a.text += s.prefix
 			c.steps = append(c.steps, c.keyStep(fixed, *a))
 			fixed = []byte(a.after + "\r\n")
-		case data:
-			c.values = values()
-			fallthrough
-		case expiry:
-			c.steps = append(c.steps, step{kind: a.kind, lead: fixed})
+		default:
+			c.steps = append(c.steps, step{argument: *a, lead: fixed})
 			fixed = nil
 		}
 	}
@@ -80,16 +90,14 @@ func newCommand(l line, s *Settings, values func() *values, clients *keys.Client
 }
 
 func (c *Command) keyStep(fixed []byte, a argument) step {
-	s := step{kind: key, nth: a.nth}
+	s := step{argument: a}
 	for digits := range maxKeyDigits + 1 {
-		before := a.text + c.padding(digits)
+		before := a.text + strings.Repeat("0", max(c.width-digits, 0))
 		lead := resp.AppendHeader(slices.Clone(fixed), '$', len(before)+digits+len(a.after))
 		s.leads = append(s.leads, append(lead, before...))
 	}
 	return s
 }
-
-func (c *Command) padding(digits int) string { return strings.Repeat("0", max(c.width-digits, 0)) }
 
 // expiryUnit is seconds, unless the expiry needs milliseconds.
 func (s *Settings) expiryUnit() (unit time.Duration, verb string) {
@@ -109,9 +117,12 @@ func (c *Command) Append(buf []byte, choice Choice) []byte {
 			digits := strconv.AppendUint(scratch[:0], c.key(choice, s.nth), 10)
 			buf = append(append(buf, s.leads[len(digits)]...), digits...)
 		case data:
-			buf = resp.AppendString(append(buf, s.lead...), c.values.pick(choice.Key, &random))
-		case expiry:
-			buf = resp.AppendString(append(buf, s.lead...), strconv.AppendUint(scratch[:0], c.expiry(&random), 10))
+			buf = resp.AppendString(append(buf, s.lead...), c.values.pick(c.key(choice, 0), &random))
+		default:
+			// The length comes first, but is known only once the text is written.
+			start := len(buf) + len(s.lead)
+			buf = c.appendText(append(buf, s.lead...), &s.argument, choice, &random)
+			buf = append(slices.Insert(buf, start, resp.AppendHeader(scratch[:0], '$', len(buf)-start)...), '\r', '\n')
 		}
 	}
 	return append(buf, c.tail...)
@@ -121,20 +132,61 @@ func (c *Command) Append(buf []byte, choice Choice) []byte {
 func (c *Command) Arguments(choice Choice) []any {
 	arguments := make([]any, len(c.arguments))
 	random := choice.stream()
-	for i, a := range c.arguments {
-		switch a.kind {
+	for i := range c.arguments {
+		switch a := &c.arguments[i]; a.kind {
 		case literal:
 			arguments[i] = a.text
-		case key:
-			digits := strconv.FormatUint(c.key(choice, a.nth), 10)
-			arguments[i] = a.text + c.padding(len(digits)) + digits + a.after
 		case data:
-			arguments[i] = c.values.pick(choice.Key, &random)
-		case expiry:
-			arguments[i] = c.expiry(&random)
+			arguments[i] = c.values.pick(c.key(choice, 0), &random)
+		default:
+			arguments[i] = string(c.appendText(nil, a, choice, &random))
 		}
 	}
 	return arguments
+}
+
+// appendText appends a key, an expiry or a templated argument, without its framing.
+func (c *Command) appendText(buf []byte, a *argument, choice Choice, random *splitmix.Stream) []byte {
+	switch a.kind {
+	case key:
+		return append(c.appendNumber(append(buf, a.text...), c.key(choice, a.nth)), a.after...)
+	case expiry:
+		return strconv.AppendUint(buf, c.expiry(random), 10)
+	}
+	nth := a.nth
+	r := protocol.Request{Key: choice.Key, Aux: choice.Position ^ c.salt, User: choice.User}
+	return a.template.AppendWith(buf, &r, func(buf []byte, field int) []byte {
+		switch field {
+		case keyField:
+			nth++
+			return c.appendNumber(append(buf, c.prefix...), c.key(choice, nth-1))
+		case sameKeyField:
+			return c.appendNumber(append(buf, c.prefix...), c.key(choice, 0))
+		}
+		// A stream of its own lets this argument be written alone, for routing.
+		own := splitmix.Stream(^r.Aux + nth)
+		return append(buf, c.values.pick(c.key(choice, 0), &own)...)
+	})
+}
+
+func (c *Command) appendNumber(buf []byte, number uint64) []byte {
+	var scratch [20]byte
+	digits := strconv.AppendUint(scratch[:0], number, 10)
+	for range c.width - len(digits) {
+		buf = append(buf, '0')
+	}
+	return append(buf, digits...)
+}
+
+// Nth returns the nth request of a command that is sent outside the load. For a
+// prefill, n counts from the first key of this agent's share.
+func (c *Command) Nth(n uint64) Choice {
+	choice := Choice{Key: c.chooser.Key(n), Position: n}
+	if c.placeholders != nil {
+		choice.Key -= c.keys.First
+		choice.User = int32(choice.Key % math.MaxInt32)
+	}
+	return choice
 }
 
 // stream is seeded apart from the key, so that sizes do not correlate with keys.
@@ -142,7 +194,7 @@ func (c Choice) stream() splitmix.Stream { return splitmix.Stream(^c.Position) }
 
 func (c *Command) key(choice Choice, nth uint64) uint64 {
 	switch {
-	case nth == 0:
+	case nth == 0 && c.placeholders == nil:
 		return choice.Key
 	case c.slotKeys != nil:
 		return c.slotKeys.sameSlot(choice, c.hasher.Slot(choice.Key), nth)

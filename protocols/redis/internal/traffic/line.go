@@ -3,11 +3,13 @@ package traffic
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/protocols/redis/internal/keys"
+	"github.com/knee/knee/protocols/template"
 )
 
 // A line is a command as it is typed, before it has a key range or values.
@@ -15,16 +17,19 @@ type line struct {
 	name      string
 	weight    float64
 	pattern   *keys.Pattern // nil is that of --key-pattern
-	arguments []argument
+	words     []string      // as typed; none for a built-in command
+	arguments []argument    // set by compile
 }
 
-// An argument is text, or a placeholder. A key may have text around it.
+// An argument is one word of a command.
 type argument struct {
 	kind        kind
-	text, after string
-	nth         uint64 // which of the command's keys
+	text, after string             // of a literal, or around a key
+	template    *template.Template // of a templated argument
+	nth, keys   uint64             // the index of its first key in the command, and how many it draws
 }
 
+// The kinds before templated are the usual cases of it, which are written faster.
 type kind uint8
 
 const (
@@ -32,7 +37,17 @@ const (
 	key
 	data
 	expiry
+	templated
 )
+
+// The placeholders that Redis adds, as indexes into fields.
+const (
+	keyField = iota
+	sameKeyField
+	dataField
+)
+
+var fields = []template.Field{keyField: {Name: "__key__"}, sameKeyField: {Name: "__samekey__"}, dataField: {Name: "__data__"}}
 
 const (
 	breaksReplies = "its replies would not match its requests one for one"
@@ -71,14 +86,7 @@ func parseLine(text string) (line, error) {
 			return line{}, fmt.Errorf("%s cannot be sent as load: %s", name, reason)
 		}
 	}
-	for _, word := range words {
-		if err := l.add(word); err != nil {
-			return line{}, err
-		}
-	}
-	if l.arguments[0].kind != literal {
-		return line{}, errors.New("begin with the command's name, as in 'GET __key__'")
-	}
+	l.words = words
 	return l, nil
 }
 
@@ -97,37 +105,59 @@ func (l *line) set(word string) error {
 	}
 }
 
-func (l *line) add(word string) error {
-	a := argument{text: word}
-	if before, after, found := strings.Cut(word, "__key__"); found {
-		a = argument{kind: key, text: before, after: after, nth: l.keyCount()}
-	} else if before, after, found := strings.Cut(word, "__samekey__"); found {
-		a = argument{kind: key, text: before, after: after}
-	} else if word == "__data__" {
-		a = argument{kind: data}
-	}
-	for _, placeholder := range []string{"__key__", "__samekey__", "__data__"} {
-		if strings.Contains(a.text, placeholder) || strings.Contains(a.after, placeholder) {
-			return errors.New("an argument may hold one key, and __data__ must be an argument of its own")
+// compile reads the placeholders in the words.
+func (l *line) compile(set *template.Set) error {
+	for i, word := range l.words {
+		t, err := set.Compile(word, template.Redis, fields...)
+		if err != nil {
+			return fmt.Errorf("in word %d of a command, %w", i+1, err)
 		}
+		l.arguments = append(l.arguments, newArgument(&t, l.keyCount()))
 	}
-	l.arguments = append(l.arguments, a)
+	if l.arguments[0].kind != literal {
+		return errors.New("begin with the command's name, as in 'GET __key__'")
+	}
 	return nil
+}
+
+func newArgument(t *template.Template, keysBefore uint64) argument {
+	if text, ok := t.Constant(); ok {
+		return argument{text: text}
+	}
+	if before, after, ok := t.Around(keyField); ok {
+		return argument{kind: key, text: before, after: after, nth: keysBefore, keys: 1}
+	}
+	if before, after, ok := t.Around(sameKeyField); ok {
+		return argument{kind: key, text: before, after: after, keys: 1}
+	}
+	if before, after, ok := t.Around(dataField); ok && before+after == "" {
+		return argument{kind: data}
+	}
+	if n := t.Count(keyField); n > 0 {
+		return argument{kind: templated, template: t, nth: keysBefore, keys: uint64(n)}
+	}
+	return argument{kind: templated, template: t, keys: uint64(min(t.Count(sameKeyField), 1))}
 }
 
 // keyCount is the number of keys that one request draws.
 func (l *line) keyCount() (count uint64) {
 	for _, a := range l.arguments {
-		if a.kind == key {
-			count = max(count, a.nth+1)
-		}
+		count = max(count, a.nth+a.keys)
 	}
 	return count
 }
 
+// hasValue reports whether the command holds a generated value.
+func (l *line) hasValue() bool {
+	return slices.ContainsFunc(l.arguments, func(a argument) bool {
+		return a.kind == data || a.kind == templated && a.template.Has(dataField)
+	})
+}
+
 func (l *line) verb() string { return strings.ToUpper(l.arguments[0].text) }
 
-// splitWords splits at blanks. A word that begins with a quote runs to the closing
+// splitWords splits as redis-cli does and a shell does not: at blanks, with JSON, $
+// and | as plain text. A word that begins with a quote runs to the closing
 // one, and between double quotes a backslash escapes as in Go.
 func splitWords(text string) (words []string, err error) {
 	const blanks = " \t\r\n"

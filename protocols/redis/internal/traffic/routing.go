@@ -2,6 +2,8 @@ package traffic
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/knee/knee/protocols/redis/internal/keys"
 	"github.com/knee/knee/protocols/redis/internal/slot"
@@ -10,58 +12,74 @@ import (
 // maxIndexed bounds the memory and time of a slotIndex.
 const maxIndexed = 1 << 22
 
-// A KeyFinder asks the server which arguments of a request are keys. known is
-// false if it would not say.
-type KeyFinder func(arguments []any) (keys []string, known bool)
+// A KeyFinder asks the server for the index of a command's first key, which is 0
+// if it has none. known is false if the server would not say.
+type KeyFinder func(words []string) (index int, known bool)
 
-// place makes the command ready for a cluster, where its first key decides its slot.
+// locateKey makes the command ready for a cluster, where its first key decides its slot.
 // That need not be a placeholder: in "SADD set __key__" it is not.
-func (c *Command) place(find KeyFinder) {
-	at := c.firstKey(find)
-	if at <= 0 {
+func (c *Command) locateKey(find KeyFinder) {
+	// The server answers with keys, not indexes. So each argument that varies is
+	// given a text that no other has, and two equal words are in the same slot.
+	words := make([]string, len(c.arguments))
+	for i, a := range c.arguments {
+		if words[i] = a.text; a.kind != literal {
+			words[i] = "\x00argument " + strconv.Itoa(i)
+		}
+	}
+	at, known := find(words)
+	if !known {
+		at = usualKeyIndex(words)
+	}
+	if at <= 0 || at >= len(words) {
 		return
 	}
-	a := c.arguments[at]
-	if a.kind != key {
-		c.hasher = new(slot.Fixed(a.text))
-		return
-	}
-	c.hasher, c.routedKey = new(slot.Around(a.text, c.width, a.after)), a.nth
-	if c.sameSlot && !c.hasher.IsFixed() {
-		c.slotKeys, c.positions = newSlotIndex(c.hasher, c.keys), 1
+	switch a := &c.arguments[at]; a.kind {
+	case literal:
+		c.routed, c.hasher = a, new(slot.Fixed(a.text))
+	case key:
+		c.routed, c.hasher = a, new(slot.Around(a.text, c.width, a.after))
+		if c.sameSlot && !c.hasher.IsFixed() {
+			c.slotKeys, c.positions = newSlotIndex(c.hasher, c.keys), 1
+		}
+	case templated:
+		c.routed = a
 	}
 }
 
-// firstKey returns the position of the first key among the arguments, or 0 or less.
-func (c *Command) firstKey(find KeyFinder) int {
-	sample := c.Arguments(Choice{Key: c.keys.First})
-	for i, a := range c.arguments {
-		if a.kind == data {
-			sample[i] = ""
+// usualKeyIndex is where Redis's own commands have their first key.
+func usualKeyIndex(words []string) int {
+	afterCount := func(at int) int {
+		if at >= len(words) || words[at] == "0" {
+			return 0
 		}
+		return at + 1
 	}
-	found, known := find(sample)
-	if known && len(found) == 0 {
-		return 0
+	switch strings.ToUpper(words[0]) {
+	case "EVAL", "EVALSHA", "EVAL_RO", "EVALSHA_RO", "FCALL", "FCALL_RO", "BLMPOP", "BZMPOP":
+		return afterCount(2)
+	case "ZUNION", "ZINTER", "ZDIFF", "ZINTERCARD", "SINTERCARD", "LMPOP", "ZMPOP", "MSETEX":
+		return afterCount(1)
+	case "XREAD", "XREADGROUP":
+		return slices.IndexFunc(words, func(word string) bool { return strings.EqualFold(word, "STREAMS") }) + 1
+	case "OBJECT", "MEMORY", "XINFO", "XGROUP", "BITOP":
+		return 2
 	}
-	if known {
-		if at := slices.Index(sample[1:], any(found[0])); at >= 0 {
-			return at + 1
-		}
-	}
-	if at := slices.IndexFunc(c.arguments, func(a argument) bool { return a.kind == key }); at > 0 {
-		return at
-	}
-	return min(len(c.arguments)-1, 1)
+	return 1
 }
 
 // Slot returns the slot of a request. Those without a key spread over all slots.
-func (c *Command) Slot(choice Choice) int {
-	if c.hasher == nil {
-		random := choice.stream()
-		return int(random.Below(slot.Count))
+// A templated key is written into scratch to be hashed.
+func (c *Command) Slot(choice Choice, scratch *[]byte) int {
+	switch {
+	case c.hasher != nil:
+		return c.hasher.Slot(c.key(choice, c.routed.nth))
+	case c.routed != nil:
+		*scratch = c.appendText((*scratch)[:0], c.routed, choice, nil)
+		return slot.Of(*scratch)
 	}
-	return c.hasher.Slot(c.key(choice, c.routedKey))
+	random := choice.stream()
+	return int(random.Below(slot.Count))
 }
 
 // A slotIndex lists the keys of each slot, so that an MGET can stay within one.

@@ -37,6 +37,7 @@ type Settings struct {
 	sizePattern              string
 	randomData               bool
 
+	expectKeys  bool
 	prefill     bool
 	prefillLine *line
 	fill        float64
@@ -64,6 +65,7 @@ func (s *Settings) Options() []option.Option {
 		{Name: "command", Arg: "COMMAND", Help: "send this instead of SET and GET, such as 'weight=3 HSET __key__ f __data__'", Repeats: true, Set: s.addLine},
 		{Name: "prefill", Help: "write every key once before the measurement", Basic: true, Set: option.Switch(&s.prefill)},
 		{Name: "prefill-command", Arg: "COMMAND", Help: "prefill with this instead of SET, such as 'HSET __key__ f __data__'", Set: s.setPrefillLine},
+		{Name: "expect-keys", Help: "do not start a load that only reads if none of its keys exists", Set: option.Switch(&s.expectKeys)},
 		{Name: "fill", Arg: "SHARE", Help: "prefill as many keys as fill this share of the capacity", Set: s.setFill},
 		{Name: "capacity", Arg: "SIZE", Help: "size of the cache for --fill, instead of the server's maxmemory", Set: option.Parsed(&s.Capacity, units.ParseCapacity)},
 	}
@@ -127,9 +129,6 @@ func (s *Settings) addLine(text string) error {
 
 func (s *Settings) setPrefillLine(text string) error {
 	l, err := parseLine(text)
-	if err == nil && l.keyCount() != 1 {
-		return errors.New("it needs exactly one __key__; write __samekey__ to repeat it")
-	}
 	s.prefillLine = &l
 	return err
 }

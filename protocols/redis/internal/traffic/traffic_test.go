@@ -12,6 +12,7 @@ import (
 	"github.com/knee/knee/protocols/redis/internal/keys"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 	"github.com/knee/knee/protocols/redis/internal/slot"
+	"github.com/knee/knee/protocols/template"
 )
 
 func newPlan(pairs ...string) (*Plan, error) {
@@ -19,7 +20,7 @@ func newPlan(pairs ...string) (*Plan, error) {
 	if err := option.Apply(s.Options(), pairs...); err != nil {
 		return nil, err
 	}
-	return NewPlan(s, nil)
+	return NewPlan(s, nil, new(template.Set))
 }
 
 func newMix(t *testing.T, pairs ...string) *Mix {
@@ -62,23 +63,26 @@ func generate(t *testing.T, mix *Mix, n int) (requests [][]string) {
 
 func TestRequests(t *testing.T) {
 	for want, pairs := range map[string][]string{
-		"GET k9; GET k10":                                    {},
-		"GET k009; GET k010":                                 {"key-digits", "3"},
-		"GET k0; GET k1; GET k0":                             {"keys", "0..1"},
-		"GET k1000000000000000":                              {"keys", "1000000000000000..1000000000000000"},
-		"GET k9; SET k9 xx; GET k10; GET k11":                {"ratio", "1:2"},
-		"SETEX k9 60 xx":                                     {"ratio", "1:0", "expiry", "1m"},
-		"PSETEX k9 1500 xx":                                  {"ratio", "1:0", "expiry", "1.5s"},
-		"SET k9 ":                                            {"ratio", "1:0", "size", "0"},
-		"SET k9 x; SET k10 xxx; SET k11 xxxxx":               {"ratio", "1:0", "size", "1..5", "size-pattern", "key"},
-		"SETRANGE k9 7 xx; GETRANGE k9 7 -1":                 {"ratio", "1:1", "data-offset", "7"},
-		"MGET k9 k10; MGET k11 k9":                           {"mget", "2"},
-		"hset u:k9:cart a|b xx":                              {"command", "hset u:__key__:cart a|b __data__"},
-		"MSET k9 xx k10 xx":                                  {"command", "MSET __key__ __data__ __key__ __data__"},
-		"COPY {k9}a {k9}b; COPY {k10}a {k10}b":               {"command", "COPY {__key__}a {__samekey__}b"},
-		"ECHO a b \"\n\xff é {\"a\":1} ":                     {"command", ` ECHO 'a b' "\"\n\xff" "é" {"a":1} ''`},
-		"PING; INCR k9; PING; PING; INCR k10; PING":          {"command", "weight=2 PING", "command", "INCR __key__"},
-		"GET k9; GET k10; GET k11; GET k9; GET k10; GET k11": {"key-pattern", "Z", "command", "pattern=S GET __key__"},
+		"GET k9; GET k10":                                     {},
+		"GET k009; GET k010":                                  {"key-digits", "3"},
+		"GET k0; GET k1; GET k0":                              {"keys", "0..1"},
+		"GET k1000000000000000":                               {"keys", "1000000000000000..1000000000000000"},
+		"GET k9; SET k9 xx; GET k10; GET k11":                 {"ratio", "1:2"},
+		"SETEX k9 60 xx":                                      {"ratio", "1:0", "expiry", "1m"},
+		"PSETEX k9 1500 xx":                                   {"ratio", "1:0", "expiry", "1.5s"},
+		"SET k9 ":                                             {"ratio", "1:0", "size", "0"},
+		"SET k9 x; SET k10 xxx; SET k11 xxxxx":                {"ratio", "1:0", "size", "1..5", "size-pattern", "key"},
+		"SETRANGE k9 7 xx; GETRANGE k9 7 -1":                  {"ratio", "1:1", "data-offset", "7"},
+		"MGET k9 k10; MGET k11 k9":                            {"mget", "2"},
+		"hset u:k9:cart a|b xx":                               {"command", "hset u:__key__:cart a|b __data__"},
+		"MSET k9 xx k10 xx":                                   {"command", "MSET __key__ __data__ __key__ __data__"},
+		"COPY {k9}a {k9}b; COPY {k10}a {k10}b":                {"command", "COPY {__key__}a {__samekey__}b"},
+		"ECHO a b \"\n\xff é {\"a\":1} ":                      {"command", ` ECHO 'a b' "\"\n\xff" "é" {"a":1} ''`},
+		"XADD s * id 1; XADD s * id 2":                        {"command", "XADD s * id {seq}"},
+		"SET {a}:1:k9:k10:k9 <xx>; SET {a}:2:k11:k9:k11 <xx>": {"command", "SET {a}:{seq}:__key__:__key__:__samekey__ <__data__>"},
+		"SET k09-k10 {user}__key__":                           {"command", `SET __key__-__key__ \{user}\__key__`, "key-digits", "2"},
+		"PING; INCR k9; PING; PING; INCR k10; PING":           {"command", "weight=2 PING", "command", "INCR __key__"},
+		"GET k9; GET k10; GET k11; GET k9; GET k10; GET k11":  {"key-pattern", "Z", "command", "pattern=S GET __key__"},
 	} {
 		mix := newMix(t, slices.Concat([]string{"keys", "9..11", "key-prefix", "k", "key-pattern", "S:S", "size", "2"}, pairs)...)
 		var got []string
@@ -155,7 +159,7 @@ func TestBadSettingsSayHowToFixThem(t *testing.T) {
 		"only weight=":        {"command", "wieght=2 PING"},
 		"the command's name":  {"command", "__key__"},
 		"end with its quote":  {"command", "ECHO 'a"},
-		"argument of its own": {"command", "SET a b__data__"},
+		"in word 3 of":        {"command", "SET a {int:9..1}"},
 		"one for one":         {"command", "client reply off"},
 		"use EVAL":            {"command", "MULTI"},
 		"knee logs in":        {"command", "AUTH secret"},
@@ -170,22 +174,38 @@ func TestBadSettingsSayHowToFixThem(t *testing.T) {
 func TestARequestIsRoutedByItsFirstKey(t *testing.T) {
 	for text, at := range map[string]int{
 		"GET __key__": 1, "SADD set __key__": 1, "GET {tag}__key__": 1, "GET a{__key__}b": 1, "EVAL script 1 __key__": 3, "X __key__ __key__": 2,
+		"GET {{int:1..99}}:{seq}": 1, "X {uuid} __key__-__key__": 2, "X __data__ a__data__{seq}": 2, "X {seq} __key__": 2,
 	} {
 		mix := newMix(t, "command", text)
-		mix.Place(func(arguments []any) ([]string, bool) { return []string{arguments[at].(string)}, true })
+		mix.LocateKeys(func([]string) (int, bool) { return at, true })
 		generator := mix.NewGenerator(1)
 		for range 20 {
 			_, choice := generator.Next()
-			if key := words(t, mix.Commands[0], choice)[at]; mix.Commands[0].Slot(choice) != slot.Of(key) {
+			if key := words(t, mix.Commands[0], choice)[at]; mix.Commands[0].Slot(choice, new([]byte)) != slot.Of(key) {
 				t.Errorf("%s: not routed by %q", text, key)
 			}
 		}
 	}
 }
 
+func TestARequestIsTheSameAfterTheConnectionsChange(t *testing.T) {
+	plan, _ := newPlan("command", "pattern=P MSET __key__ {uuid} __key__ {seq}")
+	clients := &keys.Clients{Agents: 1}
+	mix, _ := plan.Build(1, clients)
+	generator := mix.NewGenerator(1)
+	for connections := range int64(20) {
+		_, choice := generator.Next()
+		first := words(t, mix.Commands[0], choice)
+		clients.Connections.Store(connections)
+		if again := words(t, mix.Commands[0], choice); !slices.Equal(first, again) {
+			t.Errorf("sent %q and then %q", first, again)
+		}
+	}
+}
+
 func TestAnMGetStaysInOneSlotOfACluster(t *testing.T) {
 	mix := newMix(t, "mget", "3", "keys", "300k")
-	mix.Place(func([]any) ([]string, bool) { return nil, false })
+	mix.LocateKeys(func([]string) (int, bool) { return 0, false })
 	for _, request := range generate(t, mix, 1000) {
 		a, b, c := request[1], request[2], request[3]
 		if slot.Of(a) != slot.Of(b) || slot.Of(a) != slot.Of(c) || a == b || b == c || a == c {
