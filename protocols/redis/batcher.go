@@ -88,7 +88,7 @@ func (b *batcher) take(endpoint uint16) {
 			others = append(others, r)
 			continue
 		}
-		b.buf, b.answered = appendRequest(b.buf, b.command, &r), append(b.answered, r)
+		b.buf, b.answered = appendRequest(b.buf, b.command, &r, nil), append(b.answered, r)
 		if r.Key&askBit != 0 {
 			b.answered = append(b.answered, r)
 		}

@@ -83,6 +83,7 @@ func newBench(t testing.TB, pairs ...string) *bench {
 }
 
 func (b *bench) Rand() *rand.Rand                          { return rand.New(rand.NewPCG(1, 2)) }
+func (*bench) AppendShared(buf, data []byte) []byte        { return append(buf, data...) }
 func (b *bench) Succeed(*protocol.Request)                 { b.ended++; b.ok++ }
 func (b *bench) Resend(*protocol.Request)                  { b.ended++; b.resent++ }
 func (b *bench) Fail(_ *protocol.Request, cause string)    { b.ended++; b.lastCause = cause }

@@ -102,3 +102,12 @@ func TestExpectKeysRefusesOnlyAnEmptyCache(t *testing.T) {
 		t.Errorf("%d keys, with %s", n.size(), got)
 	}
 }
+
+func TestSharedValuesArriveWhole(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	start(t, load(2, 4, 16), n.URL, "size", "1MB", "keys", "2", "key-pattern", "S", "command", "HSET __key__ a __data__ n{user} __data__").allOK(16)
+	if got := n.do("HSTRLEN", "knee:1", "a") + " " + n.do("HSTRLEN", "knee:2", "a"); got != "1048576 1048576" {
+		t.Errorf("the values have %s bytes", got)
+	}
+}

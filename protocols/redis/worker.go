@@ -28,11 +28,11 @@ func choiceOf(r *protocol.Request) traffic.Choice {
 }
 
 // appendRequest appends r, which is a request of command.
-func appendRequest(buf []byte, command *traffic.Command, r *protocol.Request) []byte {
+func appendRequest(buf []byte, command *traffic.Command, r *protocol.Request, shard protocol.Shard) []byte {
 	if r.Key&askBit != 0 {
 		buf = append(buf, asking...)
 	}
-	return command.Append(buf, choiceOf(r))
+	return command.Append(buf, choiceOf(r), shard)
 }
 
 // redirect points r to where a MOVED or ASK says, and returns the counter of that.
@@ -114,7 +114,7 @@ type codec struct {
 }
 
 func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
-	return appendRequest(buf, c.worker.mix.Commands[r.Op], r)
+	return appendRequest(buf, c.worker.mix.Commands[r.Op], r, c.worker.shard)
 }
 
 func (c *codec) Receive(conn protocol.Conn, data []byte) (used int, err error) {

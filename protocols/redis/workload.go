@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -48,8 +49,9 @@ func (w *workload) Describe() protocol.Description {
 	if w.servers != nil && len(w.servers.Primaries()) > 1 {
 		summary += fmt.Sprintf(", %d shards", len(w.servers.Primaries()))
 	}
+	sharedLimit := protocol.SharedBytes
 	if w.settings.client == goRedisClient {
-		summary += ", through go-redis"
+		summary, sharedLimit = summary+", through go-redis", math.MaxInt
 	}
 	return protocol.Description{
 		Protocol:   name,
@@ -66,7 +68,7 @@ func (w *workload) Describe() protocol.Description {
 		Addresses:    w.target.Connector.Dialer.Addresses(),
 		Local:        w.target.Connector.Dialer.Local(),
 		Advise:       w.advise,
-		RequestBytes: w.plan.MaxValue(),
+		RequestBytes: w.plan.RequestBytes(sharedLimit),
 	}
 }
 

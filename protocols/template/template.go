@@ -93,6 +93,17 @@ func (t *Template) Around(field int) (before, after string, ok bool) {
 	return t.parts[0].before, t.tail, true
 }
 
+// LongestText returns the longest stretch that holds no placeholder.
+func (t *Template) LongestText() string {
+	longest := t.tail
+	for _, p := range t.parts {
+		if len(p.before) > len(longest) {
+			longest = p.before
+		}
+	}
+	return longest
+}
+
 // Varies reports whether two requests of one user can differ, other than in their fields.
 func (t *Template) Varies() bool {
 	return slices.ContainsFunc(t.parts, func(p part) bool {

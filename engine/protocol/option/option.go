@@ -12,6 +12,7 @@ type Option struct {
 	Choices []string
 	Repeats bool // each use adds a value
 	Secret  bool // the whole value is a secret
+	Writes  bool // it can make the run change the target's data
 	Basic   bool // the launcher's short form shows it
 	Hidden  bool // help and the flag reference leave it out
 

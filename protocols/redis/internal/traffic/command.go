@@ -107,8 +107,8 @@ func (s *Settings) expiryUnit() (unit time.Duration, verb string) {
 	return time.Second, "SETEX"
 }
 
-// Append appends a request to buf.
-func (c *Command) Append(buf []byte, choice Choice) []byte {
+// Append appends a request to buf. With a shard, large values are not copied.
+func (c *Command) Append(buf []byte, choice Choice, shard protocol.Shard) []byte {
 	var scratch [20]byte
 	random := choice.stream()
 	for i := range c.steps {
@@ -117,7 +117,12 @@ func (c *Command) Append(buf []byte, choice Choice) []byte {
 			digits := strconv.AppendUint(scratch[:0], c.key(choice, s.nth), 10)
 			buf = append(append(buf, s.leads[len(digits)]...), digits...)
 		case data:
-			buf = resp.AppendString(append(buf, s.lead...), c.values.pick(c.key(choice, 0), &random))
+			value := c.values.pick(c.key(choice, 0), &random)
+			if buf = resp.AppendHeader(append(buf, s.lead...), '$', len(value)); shard != nil {
+				buf = append(shard.AppendShared(buf, value), '\r', '\n')
+			} else {
+				buf = append(append(buf, value...), '\r', '\n')
+			}
 		default:
 			// The length comes first, but is known only once the text is written.
 			start := len(buf) + len(s.lead)

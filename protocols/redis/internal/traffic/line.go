@@ -186,7 +186,8 @@ func splitWords(text string) (words []string, err error) {
 func cutEscaped(text string) (word, rest string, closed bool) {
 	var plain []byte
 	for text != "" && text[0] != '"' {
-		if text[0] != '\\' {
+		// A backslash before a placeholder is left for compile.
+		if text[0] != '\\' || len(text) > 1 && strings.Contains("{$_", text[1:2]) {
 			plain, text = append(plain, text[0]), text[1:]
 			continue
 		}

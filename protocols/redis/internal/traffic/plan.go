@@ -89,14 +89,22 @@ func (p *Plan) add(l line, s *Settings) error {
 	return nil
 }
 
-// MaxValue is the size of the largest value that the load writes.
-func (p *Plan) MaxValue() (size int) {
+// RequestBytes is about the most that a connection holds of one request. A value
+// that is an argument of its own counts for no more than sharedLimit.
+func (p *Plan) RequestBytes(sharedLimit int) (largest int) {
 	for _, part := range p.parts {
-		if part.hasValue() {
-			size = max(size, part.settings.sizes.high)
+		shared, copied := 0, 0
+		for _, a := range part.arguments {
+			switch copied += len(a.text); a.kind {
+			case data:
+				shared += part.settings.sizes.high
+			case templated:
+				copied += a.template.Count(dataField) * part.settings.sizes.high
+			}
 		}
+		largest = max(largest, min(shared, sharedLimit)+copied)
 	}
-	return size
+	return largest
 }
 
 // operations returns the user's commands, or those that the ratio stands for.

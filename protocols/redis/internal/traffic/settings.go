@@ -47,7 +47,7 @@ type Settings struct {
 // Options binds the options to s.
 func (s *Settings) Options() []option.Option {
 	return []option.Option{
-		{Name: "ratio", Arg: "SET:GET", Help: "mix of writes and reads; without it knee only reads", Basic: true, Set: s.setRatio},
+		{Name: "ratio", Arg: "SET:GET", Help: "mix of writes and reads; without it knee only reads", Basic: true, Writes: true, Set: s.setRatio},
 		{Name: "keys", Arg: "N", Help: "key numbers: 1 to N, or a range A..B", Default: "100k", Basic: true, Set: s.setKeys},
 		{Name: "key-prefix", Arg: "TEXT", Help: "text before each key number", Default: "knee:", Set: option.Text(&s.prefix)},
 		{Name: "key-digits", Arg: "N", Help: "pad key numbers with zeros to this many digits", Set: option.Count(&s.width, 0, 1000)},
@@ -60,14 +60,14 @@ func (s *Settings) Options() []option.Option {
 		{Name: "size-pattern", Arg: "PATTERN", Help: "how a size is taken from a range: at random, or growing with the key", Default: "random", Choices: []string{"random", "key"}, Set: option.Text(&s.sizePattern)},
 		{Name: "random-data", Help: "write random bytes, which do not compress", Set: option.Switch(&s.randomData)},
 		{Name: "data-offset", Arg: "SIZE", Help: "use SETRANGE and GETRANGE from this offset", Set: option.Size(&s.offset, 0, maxValue)},
-		{Name: "expiry", Arg: "TIME", Help: "time to live of written keys: 60s, or a range 10s..1m", Set: s.setExpiry},
+		{Name: "expiry", Arg: "TIME", Help: "time to live of written keys: 60s, or a range 10s..1m", Writes: true, Set: s.setExpiry},
 		{Name: "mget", Arg: "N", Help: "read this many keys at a time with MGET", Set: option.Count(&s.mget, 0, maxMGet)},
-		{Name: "command", Arg: "COMMAND", Help: "send this instead of SET and GET, such as 'weight=3 HSET __key__ f __data__'", Repeats: true, Set: s.addLine},
-		{Name: "prefill", Help: "write every key once before the measurement", Basic: true, Set: option.Switch(&s.prefill)},
-		{Name: "prefill-command", Arg: "COMMAND", Help: "prefill with this instead of SET, such as 'HSET __key__ f __data__'", Set: s.setPrefillLine},
+		{Name: "command", Arg: "COMMAND", Help: "send this instead of SET and GET, such as 'weight=3 HSET __key__ f __data__'", Repeats: true, Writes: true, Set: s.addLine},
+		{Name: "prefill", Help: "write every key once before the measurement", Basic: true, Writes: true, Set: option.Switch(&s.prefill)},
+		{Name: "prefill-command", Arg: "COMMAND", Help: "prefill with this instead of SET, such as 'HSET __key__ f __data__'", Writes: true, Set: s.setPrefillLine},
 		{Name: "expect-keys", Help: "do not start a load that only reads if none of its keys exists", Set: option.Switch(&s.expectKeys)},
-		{Name: "fill", Arg: "SHARE", Help: "prefill as many keys as fill this share of the capacity", Set: s.setFill},
-		{Name: "capacity", Arg: "SIZE", Help: "size of the cache for --fill, instead of the server's maxmemory", Set: option.Parsed(&s.Capacity, units.ParseCapacity)},
+		{Name: "fill", Arg: "SHARE", Help: "prefill as many keys as fill this share of the capacity", Writes: true, Set: s.setFill},
+		{Name: "capacity", Arg: "SIZE", Help: "size of the cache for --fill, instead of the server's maxmemory", Writes: true, Set: option.Parsed(&s.Capacity, units.ParseCapacity)},
 	}
 }
 

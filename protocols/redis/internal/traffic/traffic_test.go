@@ -45,7 +45,7 @@ func words(t *testing.T, c *Command, choice Choice) (words []string) {
 		}
 		words = append(words, fmt.Sprint(argument))
 	}
-	if got, want := c.Append(nil, choice), resp.AppendCommand(nil, words...); !bytes.Equal(got, want) {
+	if got, want := c.Append(nil, choice, nil), resp.AppendCommand(nil, words...); !bytes.Equal(got, want) {
 		t.Fatalf("wrote %q, want %q", got, want)
 	}
 	return words
@@ -81,6 +81,7 @@ func TestRequests(t *testing.T) {
 		"XADD s * id 1; XADD s * id 2":                        {"command", "XADD s * id {seq}"},
 		"SET {a}:1:k9:k10:k9 <xx>; SET {a}:2:k11:k9:k11 <xx>": {"command", "SET {a}:{seq}:__key__:__key__:__samekey__ <__data__>"},
 		"SET k09-k10 {user}__key__":                           {"command", `SET __key__-__key__ \{user}\__key__`, "key-digits", "2"},
+		"ECHO {seq} __key__":                                  {"command", `ECHO "\{seq} \__key__"`},
 		"PING; INCR k9; PING; PING; INCR k10; PING":           {"command", "weight=2 PING", "command", "INCR __key__"},
 		"GET k9; GET k10; GET k11; GET k9; GET k10; GET k11":  {"key-pattern", "Z", "command", "pattern=S GET __key__"},
 	} {
