@@ -33,8 +33,6 @@ func (c *coordinator) SetLoad(load Load) error {
 		c.load = load
 	case c.halting || c.phase == Draining || c.phase == Done || c.date() >= c.spec.Until:
 		return ErrEnded
-	case c.config.MaxRate > 0 && c.load.scheduled() && !load.scheduled():
-		return fmt.Errorf("with the rate off, nothing would keep the load under --max-rate %g: set a rate up to that", c.config.MaxRate)
 	default:
 		toggled := c.load
 		toggled.Paused = !toggled.Paused

@@ -242,15 +242,6 @@ func TestStopCancelsWhatItCannotWaitFor(t *testing.T) {
 	})
 }
 
-func TestTheCeilingIsNotPassedByTurningTheRateOff(t *testing.T) {
-	onShards(t, func(r *rig) {
-		r.start(engine.Config{Load: load(knobs{engine.Rate: 50}), MaxRate: 100}, sim.Constant(ms))
-		err := r.SetLoad(engine.DefaultLoad())
-		same(r, "refused", err != nil && strings.Contains(err.Error(), "--max-rate"), true)
-		r.set(engine.Rate, 100)
-	})
-}
-
 func TestFarMoreThreadsThanCoresAreRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, shards: 2*machine.Cores() + 16}

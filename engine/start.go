@@ -28,7 +28,7 @@ type Config struct {
 	Timeout  time.Duration // 0 is 10 s
 
 	MaxUsers int     // bounds growth under a rate; 0 is 10,000, or what the file limit allows
-	MaxRate  float64 // SetLoad refuses a higher rate; 0 is no ceiling
+	MaxRate  float64 // slows a closed loop, and a higher rate is refused; 0 is no ceiling
 	Threads  int     // shards for each target; 0 uses up to one a core, as the load needs
 	Seed     uint64
 	Driver   driver.Kind // the zero value is the best that this machine offers

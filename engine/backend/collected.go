@@ -121,6 +121,8 @@ type State struct {
 	Pending         int // deliveries that a fan-out still awaits
 	Window          int
 	Spread          stats.Spread
+	// AtConnLimit says that growth has stopped because the target serves no new connections.
+	AtConnLimit bool
 
 	// Unspent counts the processes that could still use their share of the
 	// request limit, and LastActive is when the last request ended or was denied.
@@ -150,6 +152,7 @@ func (s *State) Add(other State) {
 	s.Waiting += other.Waiting
 	s.Pending += other.Pending
 	s.Window += other.Window
+	s.AtConnLimit = s.AtConnLimit || other.AtConnLimit
 	s.Spread.Add(other.Spread)
 	s.Unspent += other.Unspent
 	s.LastActive = max(s.LastActive, other.LastActive)

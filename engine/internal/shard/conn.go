@@ -56,14 +56,18 @@ type conn struct {
 	left           int64 // requests before it is replaced; negative without a limit
 
 	position, inFlight, window int32
+	trial                      uint32 // the number of its first request among the pool's; 0 while it is unused
 
-	state                                   state
-	attempts                                uint8 // that failed in a row on this slot
-	untried, ordered, offered, writeBlocked bool
+	state                                              state
+	attempts                                           uint8 // that failed in a row on this slot
+	untried, ordered, offered, writeBlocked, succeeded bool
 }
 
 func (c *conn) room() int {
 	if c.state != open || c.writeBlocked || int(c.position) >= c.pool.senders {
+		return 0
+	}
+	if c.pool.limit.reached && c.trial != 0 && c.replies == 0 {
 		return 0
 	}
 	window := c.pool.shard.window
@@ -75,8 +79,12 @@ func (c *conn) room() int {
 
 // offer puts the connection in the rotation if it has room.
 func (c *conn) offer() {
-	if !c.offered && c.room() > 0 {
-		c.offered = true
+	if c.offered || c.room() <= 0 {
+		return
+	}
+	if c.offered = true; c.pool.isSpare(c) {
+		*c.pool.spares.push() = c
+	} else {
 		*c.pool.ready.push() = c
 	}
 }
@@ -247,6 +255,9 @@ func (c *conn) close(err error) {
 	}
 	if err != nil && (c.inFlight > 0 || !expected) {
 		c.recordLoss(err, busy)
+	}
+	if err != nil && !expected && !c.served() && s.now-c.since < time.Second && !errors.Is(err, errBehindTimeout) {
+		c.pool.limit.refusals++
 	}
 	c.replace(proven)
 }

@@ -42,6 +42,12 @@ func (c *conn) replace(atOnce bool) {
 		return
 	}
 	s := c.pool.shard
+	if p := c.pool; p.limit.reached && c.served() {
+		p.limit.allowance++
+	} else if p.limit.reached && p.grown(c) {
+		p.remove(c)
+		return
+	}
 	next := &conn{pool: c.pool, position: c.position}
 	c.pool.conns[c.position] = next
 	if atOnce {
@@ -177,6 +183,7 @@ func (c *conn) failed(err error) {
 	s := c.pool.shard
 	c.state = closed
 	c.pool.failures++
+	c.pool.limit.refusals++
 	s.recording.Connections.Failed++
 	s.RecordError(protocol.Cause(err))
 	c.replace(false)

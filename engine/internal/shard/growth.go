@@ -13,9 +13,33 @@ type growth struct {
 
 func (p *pool) maxSize() int { return p.shard.spec.usersBelow(p.shard.spec.MaxUsers) }
 
+func (p *pool) grown(c *conn) bool { return int(c.position) >= len(p.shard.spec.Slots) }
+
+// isSpare reports whether a connection is to be used only when all the others are busy.
+// The target may not be serving it, and only a request can find that out.
+func (p *pool) isSpare(c *conn) bool {
+	spec := &p.shard.spec
+	return c.trial == 0 && spec.MaxUsers > 0 && (len(p.conns) > len(spec.Slots) || p.limit.reached)
+}
+
+func (p *pool) canUseSpare() bool {
+	return p.spares.len() > 0 && (!p.limit.reached || p.limit.allowance > 0)
+}
+
+// remove gives up a grown connection's slot. The last connection takes its position.
+func (p *pool) remove(c *conn) {
+	last := len(p.conns) - 1
+	moved := p.conns[last]
+	p.conns[c.position], p.conns[last] = moved, c
+	moved.position, c.position = c.position, moved.position
+	p.resize(last)
+	p.shard.fitUsers(false)
+}
+
 // grow keeps a quarter more connections than are in use, so that a request seldom
 // has to wait for a handshake.
 func (p *pool) grow() {
+	p.judgeLimit()
 	s, size := p.shard, len(p.conns)
 	needed := (p.inFlight + p.waiting.len() + s.window - 1) / s.window
 	if p.waiting.len() > 0 && p.open == size {
@@ -23,8 +47,8 @@ func (p *pool) grow() {
 	}
 	p.growth.peak = max(p.growth.peak, needed)
 	wanted := needed + needed/4 + 1
-	// More connections help neither a target that refuses them nor a shard that is out of CPU.
-	if wanted <= size || size == 0 || p.failures > 0 || s.saturated || s.ending.begun || s.now < p.growth.notUntil {
+	// More connections help neither a target that does not serve them nor a shard that is out of CPU.
+	if wanted <= size || size == 0 || p.failures > 0 || p.limit.reached || s.saturated || s.ending.begun || s.now < p.growth.notUntil {
 		return
 	}
 	// A burst adds only a few at a time: it is often over before they are open.
@@ -47,7 +71,8 @@ func (p *pool) shrink() {
 	keep := max(len(s.spec.Slots), 2*p.growth.peak)
 	if s.spec.MaxUsers > 0 && len(p.conns) > keep {
 		p.resize(keep)
+		p.forgetLimit()
 		s.fitUsers(false)
 	}
-	p.growth.peak = 0
+	p.growth.peak, p.limit.wasSlowest, p.limit.slowest = 0, p.limit.slowest, 0
 }

@@ -31,7 +31,7 @@ func (s *Shard) Find(id uint64) *protocol.Request {
 // Succeed implements protocol.Shard.
 func (s *Shard) Succeed(r *protocol.Request) {
 	if sent := s.inFlight.find(r.ID); sent != nil {
-		sent.conn.replies++
+		sent.conn.answered(r.Sent, true)
 		stamp := r.Stamp
 		s.sample(s.accept(sent, r), &stamp)
 	}
@@ -66,7 +66,7 @@ func (s *Shard) Fail(r *protocol.Request, cause string) {
 	}
 	s.recording.counts(r.Period).AddError(cause, 1)
 	if sent.conn.state != closed {
-		sent.conn.replies++
+		sent.conn.answered(r.Sent, false)
 	}
 	s.removeSent(sent)
 	s.end(r, sent.owner, protocol.Failed)
@@ -82,7 +82,7 @@ func (s *Shard) Resend(r *protocol.Request) {
 	*again = f.queuedRequest
 	again.Hops = max(again.Hops+1, again.Hops) // stays above 0
 	again.Status = 0
-	f.conn.replies++
+	f.conn.answered(r.Sent, false)
 	s.removeSent(f)
 }
 

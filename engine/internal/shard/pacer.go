@@ -99,7 +99,7 @@ func (p *pacer) skip(t time.Duration) int64 {
 
 // pace queues the requests that fall due before limit, where the spec ends if last.
 func (s *Shard) pace(limit time.Duration, last bool) {
-	s.endThinking(limit)
+	s.queuePending(limit)
 	last = last || limit > s.spec.Until
 	for n, end := 0, min(limit, s.spec.Until); s.pacer.due < end && (last || n < perRound); n++ {
 		due := s.pacer.due
@@ -136,15 +136,29 @@ func (s *Shard) periodEnd(t, limit time.Duration) time.Duration {
 	return limit
 }
 
+// overflow counts requests as unsent without drawing them, which would be slow and use
+// up keys and rows. They are shared among the operations as the drawn ones were.
 func (s *Shard) overflow(period protocol.Period, due int64) {
 	n := s.spend(period, due)
 	if n < due {
 		s.pacer.due = forever
 	}
-	cell := s.recording.cell(backend.Key{Period: period})
-	cell.Requests.Due += n
-	cell.Requests.Unsent += n
-	cell.Waited += n
+	var all, below, shared int64
+	for _, drawn := range s.drawn {
+		all += drawn
+	}
+	rounding := s.config.Rand.Float64() // by chance, so that a rare operation gets its part of small numbers
+	for op, drawn := range s.drawn {
+		upTo := n
+		if below += drawn; below < all {
+			upTo = min(int64(float64(n)*float64(below)/float64(all)+rounding), n)
+		}
+		cell := s.recording.cell(backend.Key{Period: period, Op: uint16(op)})
+		cell.Requests.Due += upTo - shared
+		cell.Requests.Unsent += upTo - shared
+		cell.Waited += upTo - shared
+		shared = upTo
+	}
 	s.recording.counts(period).AddError(protocol.CauseUnsent, n)
 }
 

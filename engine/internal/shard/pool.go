@@ -15,9 +15,10 @@ type pool struct {
 	endpoint int
 	role     protocol.Role
 
-	conns []*conn     // by position; each is open or on its way there
-	ready ring[*conn] // those with room, in rotation; it may hold some that lost it
-	open  int
+	conns  []*conn     // by position; each is open or on its way there
+	ready  ring[*conn] // those with room, in rotation; it may hold some that lost it
+	spares ring[*conn] // likewise, but unused so far; see isSpare
+	open   int
 	// untried counts the slots whose first attempt has not ended, and failures the
 	// attempts that have failed since one succeeded.
 	untried, failures int
@@ -30,6 +31,7 @@ type pool struct {
 	capacity int // the most in flight
 	inFlight int
 	growth   growth
+	limit    connLimit
 }
 
 // pool returns an endpoint's pool. A redirect can name one before SetEndpoints does.
@@ -101,6 +103,11 @@ func (p *pool) fit() {
 		s.reroute(p)
 	case s.spec.MaxUsers > 0:
 		size = max(size, min(len(p.conns), p.maxSize()))
+	default:
+		p.forgetLimit()
+		for p.spares.len() > 0 {
+			*p.ready.push() = *p.spares.pop()
+		}
 	}
 	p.resize(size)
 }
@@ -136,8 +143,10 @@ func (p *pool) resize(size int) {
 // tidy frees what a past backlog took, and closed connections that no request came to clear away.
 func (p *pool) tidy() {
 	p.waiting.release()
-	if p.ready.len() > 2*len(p.conns) {
-		p.ready.keep(func(c **conn) bool { return (*c).state == open })
+	for _, conns := range []*ring[*conn]{&p.ready, &p.spares} {
+		if conns.len() > 2*len(p.conns) {
+			conns.keep(func(c **conn) bool { return (*c).state == open })
+		}
 	}
 }
 
@@ -149,6 +158,7 @@ func (p *pool) take() *queuedRequest {
 
 func (p *pool) describe(state *backend.State) {
 	state.Slots += len(p.conns)
+	state.AtConnLimit = state.AtConnLimit || p.limit.reached
 	state.Untried += p.untried
 	state.Waiting += p.waiting.len()
 	state.InFlight += p.again.len()

@@ -17,7 +17,8 @@ type queuedRequest struct {
 	owner int32 // the closed-loop user, or noUser
 	// parked marks a request that its own user's window on one endpoint holds back.
 	// Like any request behind a full window, it falls due only when that opens.
-	parked bool
+	parked    bool
+	throttled bool // the ceiling put off its due time
 }
 
 // enqueue has the worker choose a request, in its place in the queue.
@@ -27,6 +28,7 @@ func (s *Shard) enqueue(due time.Duration, user int, owner int32) *queuedRequest
 	*w = queuedRequest{}
 	w.Due, w.Period, w.User, w.owner = due, s.spec.PeriodAt(due), int32(user), owner
 	s.worker.Draw(&w.Request)
+	s.drawn[w.Op]++
 	if s.router != nil {
 		s.router.Route(&w.Request)
 	}
@@ -58,7 +60,10 @@ func (s *Shard) admit(w *queuedRequest) {
 			w.Period = s.spec.PeriodAt(s.now)
 		}
 	}
-	s.recording.cell(keyOf(&w.Request)).Requests.Due++
+	cell := s.recording.cell(keyOf(&w.Request))
+	if cell.Requests.Due++; w.throttled {
+		cell.Throttled++
+	}
 }
 
 // giveUp records the oldest waiting request as unsent.
@@ -127,7 +132,7 @@ type ending struct {
 // usual way are withdrawn; those that an outage kept waiting are unsent.
 func (s *Shard) beginEnding() {
 	s.ending.begun, s.ending.lastCall, s.pacer.due = true, s.now+grace, forever
-	s.users.window, s.users.thinking = 0, nil
+	s.users.window, s.users.pending = 0, nil
 	for _, p := range s.pools {
 		for p.open == 0 && p.inFlight == 0 && p.waiting.len() > 0 && p.waiting.at(0).Due < s.now-grace {
 			s.giveUp(p)

@@ -14,7 +14,7 @@ const maxBatch = 128 << 10
 func (p *pool) queued() int { return p.waiting.len() + p.again.len() }
 
 func (p *pool) canSend() bool {
-	return p.queued() > 0 && p.ready.len() > 0 && p.inFlight < p.capacity
+	return p.queued() > 0 && (p.ready.len() > 0 || p.canUseSpare()) && p.inFlight < p.capacity
 }
 
 func (s *Shard) canSend() bool {
@@ -56,8 +56,12 @@ func (p *pool) send() {
 		if !p.canSend() {
 			return
 		}
-		rivals := p.ready.len()
-		c := *p.ready.pop()
+		from := &p.ready
+		if from.len() == 0 {
+			from = &p.spares
+		}
+		rivals := from.len()
+		c := *from.pop()
 		c.offered = false
 		n := min(c.room(), p.capacity-p.inFlight)
 		if s.spec.Pacing.Scheduled() {
@@ -76,6 +80,9 @@ const maxWritesPerRound = 256
 func (c *conn) send(n int) {
 	p, s := c.pool, c.pool.shard
 	s.readClock()
+	if c.trial == 0 {
+		p.limit.beginTrial(c, s.now)
+	}
 	out, deadline := s.out[:0], s.now+s.config.Timeout
 	for ; n > 0 && len(out)+s.splicedBytes < maxBatch && c.state == open; n-- {
 		w := p.next()

@@ -55,6 +55,7 @@ type Shard struct {
 	window  int    // requests in flight on one connection
 	users   users
 	pacer   pacer
+	drawn   []int64 // requests, by operation
 	ending  ending
 
 	headStart headStart
@@ -99,6 +100,7 @@ type Shard struct {
 func Start(config Config) (*Shard, error) {
 	s := &Shard{
 		config:    config,
+		drawn:     make([]int64, max(len(config.Description.Operations), 1)),
 		recording: newDeltaBuffer(),
 		collected: newDeltaBuffer(),
 		retired:   map[*conn]struct{}{},
@@ -179,7 +181,7 @@ func (s *Shard) nextAlarm() time.Duration {
 	if len(s.controlPending) > 0 || len(s.leaving) > 0 || s.canSend() {
 		return s.now
 	}
-	next := min(s.nextTick, s.pacer.due, s.users.thinking.next(), s.dialer.backingOff.next(), s.nextExpiry())
+	next := min(s.nextTick, s.pacer.due, s.nextUserDue(), s.dialer.backingOff.next(), s.nextExpiry())
 	if len(s.coming) > 0 {
 		next = min(next, s.coming[0].At)
 	}
@@ -213,6 +215,10 @@ func (s *Shard) adopt(spec Spec) {
 		for _, p := range s.pools {
 			p.resize(0)
 		}
+	}
+	s.users.ceiling.follow(&s.spec, old.Pacing != backend.Closed)
+	if s.users.firstNew = 0; old.Pacing == backend.Closed {
+		s.users.firstNew = old.Users
 	}
 	s.fitPools()
 	s.fitUsers(old.Pacing == backend.Closed)
@@ -248,6 +254,9 @@ func (s *Shard) tick() {
 	for _, p := range s.pools {
 		for i := turn; i < len(p.conns); i += ticksPerSecond {
 			p.conns[i].tick()
+		}
+		if p.limit.reached {
+			p.holdAtLimit()
 		}
 		if s.ticks%shrinkTicks == 0 {
 			p.shrink()

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine/backend"
@@ -10,14 +11,20 @@ import (
 // noUser owns the requests of a schedule, which fall due whoever is waiting.
 const noUser = -1
 
-// users is the shard's closed loop. A user is no more than a count of the requests
-// that it has going: thought about, waiting or in flight.
+// maxDrawn bounds the requests that closed loops queue on all of a target's shards.
+// Further users stay pending, which takes a fifth of the memory and keeps their due times.
+const maxDrawn = 1 << 18
+
+// users is the shard's closed loop. Its slices are indexed as in Spec.user.
 type users struct {
-	going    []int32
-	active   int
-	window   int32 // how many each may have going; 0 outside a closed loop
-	thinking alarms[int32]
-	turn     int
+	going  []int32 // each user's requests: pending, waiting or in flight
+	active int
+	window int32 // how many each may have going; 0 outside a closed loop
+	// pending holds the requests that have not been drawn, by when their users are ready.
+	pending  alarms[int32]
+	ceiling  ceiling
+	firstNew int // the number of the first user that the latest spec added
+	turn     int // the last user that a rate chose
 }
 
 // fitUsers brings the users in line with the spec and the connections.
@@ -40,15 +47,28 @@ func (s *Shard) fitUsers(wasClosed bool) {
 	if s.users.window > windowBefore {
 		first = 0
 	}
+	if s.users.active-first > maxDrawn {
+		s.users.pending = slices.Grow(s.users.pending, max(s.users.active*int(s.users.window)-len(s.users.pending), 0))
+	}
 	// One request for each user in turn, so that a queue does not start out unfair.
 	for depth := range s.users.window {
 		for user := first; user < s.users.active; user++ {
 			if s.users.going[user] <= depth {
 				s.users.going[user]++
-				s.request(int32(user), max(s.now, s.spec.At))
+				s.ready(int32(user), max(s.now, s.spec.At)+s.phase(user))
 			}
 		}
 	}
+}
+
+// phase spreads users who start together over the mean think time, or they would
+// all send at once, and with a constant think time stay in step.
+func (s *Shard) phase(user int) time.Duration {
+	number, first := s.spec.user(user), s.users.firstNew
+	if number < first {
+		first = 0
+	}
+	return time.Duration(float64(s.spec.ThinkMin+s.spec.ThinkMax) / 2 * float64(number-first) / float64(max(s.spec.Users-first, 1)))
 }
 
 // admittedUsers holds new users back until their connections have been tried, so
@@ -70,14 +90,25 @@ func (s *Shard) admittedUsers() int {
 	return wanted
 }
 
+// ready lets a user's next request fall due at the given time, or when the ceiling allows.
+func (s *Shard) ready(user int32, at time.Duration) {
+	if at > s.now || s.users.ceiling.gap > 0 || s.users.pending.next() <= at || s.queueFull() {
+		s.users.pending.add(at, user)
+		return
+	}
+	s.request(user, at, false)
+}
+
+func (s *Shard) queueFull() bool { return s.queued()*s.config.Count >= maxDrawn }
+
 // request queues a user's next request. It is recorded as due only when it leaves
 // the queue, so that one which is withdrawn was never there.
-func (s *Shard) request(user int32, due time.Duration) {
+func (s *Shard) request(user int32, due time.Duration, throttled bool) {
 	if due >= s.spec.Until || s.spend(s.spec.PeriodAt(due), 1) == 0 {
 		s.users.going[user]--
 		return
 	}
-	s.enqueue(due, s.spec.user(int(user)), user)
+	s.enqueue(due, s.spec.user(int(user)), user).throttled = throttled
 }
 
 func (s *Shard) isSurplus(user int32) bool {
@@ -92,20 +123,29 @@ func (s *Shard) release(user int32) {
 		s.users.going[user]--
 	case s.spec.ThinkMax > 0:
 		think := s.spec.ThinkMin + time.Duration(s.config.Rand.Int64N(int64(s.spec.ThinkMax-s.spec.ThinkMin)+1))
-		s.users.thinking.add(s.now+think, user)
+		s.ready(user, s.now+think)
 	default:
-		s.request(user, s.now)
+		s.ready(user, s.now)
 	}
 }
 
-func (s *Shard) endThinking(limit time.Duration) {
-	for s.users.thinking.next() < limit {
-		thought := s.users.thinking.pop()
-		if s.isSurplus(thought.value) {
-			s.users.going[thought.value]--
-		} else {
-			s.request(thought.value, thought.at)
+func (s *Shard) nextUserDue() time.Duration {
+	if len(s.users.pending) == 0 || s.queueFull() {
+		return forever
+	}
+	return max(s.users.pending.next(), s.users.ceiling.next)
+}
+
+// queuePending queues the users' requests that fall due before limit.
+func (s *Shard) queuePending(limit time.Duration) {
+	for due := s.nextUserDue(); due < limit; due = s.nextUserDue() {
+		next := s.users.pending.pop()
+		if s.isSurplus(next.value) {
+			s.users.going[next.value]--
+			continue
 		}
+		s.users.ceiling.pass(due)
+		s.request(next.value, due, due > next.at)
 	}
 }
 

@@ -1,0 +1,41 @@
+package shard
+
+import (
+	"math"
+	"time"
+)
+
+// ceilingSlack is how much unused time a ceiling saves up, so that users who are
+// well below it are not held back whenever two happen to be ready together.
+const ceilingSlack = 20 * time.Millisecond
+
+// A ceiling spaces a closed loop's requests by the shard's part of --max-rate, which
+// is its part of the run's users. The zero value holds nothing back.
+type ceiling struct {
+	gap  time.Duration
+	next time.Duration // no request falls due before this
+}
+
+// follow takes up a spec. Shards that start together take turns, by their first users.
+func (c *ceiling) follow(spec *Spec, starting bool) {
+	own := spec.usersBelow(spec.Users)
+	if spec.MaxRate == 0 || own == 0 {
+		*c = ceiling{}
+		return
+	}
+	timeFor := func(requests float64) time.Duration {
+		return time.Duration(min(math.Ceil(requests/spec.MaxRate*1e9), float64(forever/2)))
+	}
+	if starting || c.gap == 0 {
+		c.next = max(c.next, spec.At+timeFor(float64(spec.user(0))))
+	}
+	c.gap = timeFor(float64(spec.Users) / float64(own))
+	c.next = min(c.next, spec.At+c.gap)
+}
+
+// pass lets a request fall due.
+func (c *ceiling) pass(due time.Duration) {
+	if c.gap > 0 {
+		c.next = max(c.next, due-ceilingSlack) + c.gap
+	}
+}
