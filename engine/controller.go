@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/units"
 )
 
 // A Controller steers a run, wherever its load is made. It is safe for concurrent use.
@@ -54,6 +57,20 @@ func (c *coordinator) check(load Load) error {
 	}
 	if files := c.collected.Generator.FileLimit; files > 0 && load.Get(Connections) > float64(max(files, plausible)) {
 		return fmt.Errorf("%.0f connections need as many files, and the limit is %d: see knee doctor", load.Get(Connections), files)
+	}
+	return c.checkMemory(load)
+}
+
+func (c *coordinator) checkMemory(load Load) error {
+	var need, have int64
+	users, connections := load.counts()
+	for _, target := range c.targets {
+		need += backend.MemoryFor(target.about, users, connections, load.Pipeline) * int64(target.actual().Primaries)
+		have = target.state.Memory
+	}
+	if have > 0 && need > have {
+		return fmt.Errorf("this load needs about %s of memory, and %s is free: use fewer users or connections, smaller requests, or more machines",
+			units.Bytes(need), units.Bytes(have))
 	}
 	return nil
 }

@@ -185,6 +185,11 @@ func (c *coordinator) connect() {
 		c.targets[i].about = workload.Describe()
 	}
 	c.collect()
+	// Only now are a cluster's primaries and a fleet's memory known.
+	if err := c.checkMemory(c.load); err != nil {
+		c.fail(err.Error())
+		return
+	}
 	c.phase = Connecting
 	if c.load.SpawnRate > 0 {
 		c.begin()

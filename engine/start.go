@@ -27,8 +27,9 @@ type Config struct {
 	Warmup   time.Duration
 	Timeout  time.Duration // 0 is 10 s
 
-	MaxUsers int     // bounds growth under a rate; 0 is 10,000, or what the file limit allows
+	MaxUsers int     // bounds growth under a rate; 0 is 10,000, or what files and memory allow
 	MaxRate  float64 // slows a closed loop, and a higher rate is refused; 0 is no ceiling
+	Memory   int64   // bytes that the load may take; 0 is what the machine has free
 	Threads  int     // shards for each target; 0 uses up to one a core, as the load needs
 	Seed     uint64
 	Driver   driver.Kind // the zero value is the best that this machine offers
@@ -41,16 +42,17 @@ func Start(config Config) (Controller, error) {
 }
 
 // NewLocalBackend returns this process's shards, for a coordinator here or elsewhere.
-func NewLocalBackend(config Config, member backend.Placement) backend.Backend {
+func NewLocalBackend(config Config, placement backend.Placement) backend.Backend {
 	return local.New(local.Config{
-		Placement: member, Workloads: config.Workloads, Driver: config.Driver,
-		Timeout: cmp.Or(config.Timeout, defaultTimeout), Requests: config.Requests,
-		MaxUsers: config.MaxUsers, Threads: config.Threads, Seed: config.Seed,
+		Placement: placement, Workloads: config.Workloads, Driver: config.Driver, Threads: config.Threads, Seed: config.Seed,
+		Limits: backend.Limits{
+			Timeout: cmp.Or(config.Timeout, defaultTimeout), Requests: config.Requests, MaxUsers: config.MaxUsers, Memory: config.Memory,
+		},
 	})
 }
 
 // Coordinate is Start for a run whose load is made by the given backend.
-func Coordinate(config Config, workers backend.Backend) (Controller, error) {
+func Coordinate(config Config, maker backend.Backend) (Controller, error) {
 	switch {
 	case len(config.Workloads) == 0:
 		return nil, errors.New("a run needs a target")
@@ -62,7 +64,7 @@ func Coordinate(config Config, workers backend.Backend) (Controller, error) {
 	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &coordinator{
-		config: config, backend: workers, cancel: cancel,
+		config: config, backend: maker, cancel: cancel,
 		phase: Preparing, load: config.Load,
 		clock: runClock{warmup: config.Warmup, duration: config.Duration},
 		mu:    make(lock, 1), nudge: make(chan struct{}, 1), done: make(chan struct{}),

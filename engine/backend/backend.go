@@ -132,6 +132,14 @@ func (s Share) Part(total int64) int64 {
 	return (total + int64(s.Of-1-s.Index)) / int64(s.Of)
 }
 
+// Limits are the bounds of a run that a backend and its shards keep to.
+type Limits struct {
+	Timeout  time.Duration
+	Requests int64 // for each target; 0 is no limit
+	MaxUsers int   // bounds growth; 0 is the default
+	Memory   int64 // bytes; 0 is what the machine has free
+}
+
 // A Placement is a process's place in a run.
 type Placement struct {
 	Share Share     // as it was at the start

@@ -123,6 +123,10 @@ type State struct {
 	Spread          stats.Spread
 	// AtConnLimit says that growth has stopped because the target serves no new connections.
 	AtConnLimit bool
+	// Memory is what the run may use, or 0 if that is not known. MemoryBound says that
+	// it is what sets MaxUsers.
+	Memory      int64
+	MemoryBound bool
 
 	// Unspent counts the processes that could still use their share of the
 	// request limit, and LastActive is when the last request ended or was denied.
@@ -152,6 +156,8 @@ func (s *State) Add(other State) {
 	s.Waiting += other.Waiting
 	s.Pending += other.Pending
 	s.Window += other.Window
+	s.Memory += other.Memory
+	s.MemoryBound = s.MemoryBound || other.MemoryBound
 	s.AtConnLimit = s.AtConnLimit || other.AtConnLimit
 	s.Spread.Add(other.Spread)
 	s.Unspent += other.Unspent

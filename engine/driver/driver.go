@@ -11,6 +11,8 @@ type Kind struct {
 	Name string
 	// New runs on the goroutine that will use the driver.
 	New func() (Driver, error)
+	// Fallback, if not nil, serves a shard for which New fails.
+	Fallback *Kind
 	// Simulated marks a driver that runs on fake time, where the machine's own
 	// figures mean nothing.
 	Simulated bool

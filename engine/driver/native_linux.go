@@ -14,12 +14,13 @@ import (
 )
 
 // nativeKinds leaves out io_uring where the kernel is too old, or a container or a
-// setting forbids it.
+// setting forbids it. A later ring can still fail, for want of locked memory.
 var nativeKinds = sync.OnceValue(func() []Kind {
-	kinds := []Kind{{Name: "epoll", New: newEpoll}}
+	epoll := Kind{Name: "epoll", New: newEpoll}
+	kinds := []Kind{epoll}
 	if probe, err := newUring(); err == nil {
 		probe.Close()
-		kinds = slices.Insert(kinds, 0, Kind{Name: "io_uring", New: newUring})
+		kinds = slices.Insert(kinds, 0, Kind{Name: "io_uring", New: newUring, Fallback: &epoll})
 	}
 	return slices.Clip(kinds)
 })

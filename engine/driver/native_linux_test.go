@@ -127,6 +127,30 @@ func deliver(t *testing.T, d Driver, socket Socket, far net.Conn, want []byte) {
 	}
 }
 
+func TestIOUringFallsBackOnEpoll(t *testing.T) {
+	kind, err := Named("io_uring")
+	if err != nil {
+		t.Skip(err)
+	}
+	if kind.Fallback == nil || kind.Fallback.Name != "epoll" {
+		t.Errorf("the fallback is %+v", kind.Fallback)
+	}
+}
+
+func TestALargeWriteBlocksBeforeASecondIsKept(t *testing.T) {
+	for _, kind := range nativeKinds() {
+		t.Run(kind.Name, func(t *testing.T) {
+			_, socket, _ := connect(t, kind)
+			for piece := make([]byte, LargeWrite); socket.Write(piece); {
+				continue
+			}
+			if socket.Backlog() > LargeWrite {
+				t.Errorf("the socket keeps %d bytes", socket.Backlog())
+			}
+		})
+	}
+}
+
 func TestWritesOfOneRoundNeedNoReplyToGoOut(t *testing.T) {
 	for _, kind := range nativeKinds() {
 		for _, sizes := range [][]int{{9, 40}, {9, 1 << 20, 9}, {8 << 20, 9}} {

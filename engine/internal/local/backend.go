@@ -6,12 +6,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/driver"
+	"github.com/knee/knee/engine/internal/shard"
 	"github.com/knee/knee/engine/machine"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/stats"
@@ -23,11 +26,9 @@ const usageEvery = 500 * time.Millisecond
 // Config is engine.Config as far as it concerns a backend.
 type Config struct {
 	backend.Placement
+	backend.Limits
 	Workloads []protocol.Workload
 	Driver    driver.Kind
-	Timeout   time.Duration
-	Requests  int64
-	MaxUsers  int
 	Threads   int
 	Seed      uint64
 }
@@ -45,12 +46,16 @@ type Backend struct {
 	mu       sync.Mutex
 	progress stats.Progress
 	started  bool
+	drivers  []string // the names of those in use
 }
 
 // New returns a backend that has yet to be prepared.
 func New(config Config) *Backend {
 	if config.Driver.New == nil {
 		config.Driver = driver.Kinds()[0]
+	}
+	if config.Memory == 0 && !config.Driver.Simulated {
+		config.Memory = machine.FreeMemory()
 	}
 	c := &Backend{config: config, cpuAtStart: machine.CPU()}
 	for i, workload := range config.Workloads {
@@ -92,6 +97,22 @@ func (c *Backend) Prepare(ctx context.Context) error {
 	return err
 }
 
+// startShard starts a shard on the run's driver, or else on that driver's fallback.
+func (c *Backend) startShard(config shard.Config) (*shard.Shard, error) {
+	config.Driver = c.config.Driver
+	s, err := shard.Start(config)
+	if err != nil && config.Driver.Fallback != nil {
+		config.Driver = *config.Driver.Fallback
+		s, err = shard.Start(config)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !slices.Contains(c.drivers, config.Driver.Name) {
+		c.drivers = append(c.drivers, config.Driver.Name)
+	}
+	return s, err
+}
+
 // Apply implements backend.Backend.
 func (c *Backend) Apply(spec backend.LoadSpec) {
 	for _, t := range c.targets {
@@ -103,26 +124,29 @@ func (c *Backend) Apply(spec backend.LoadSpec) {
 func (c *Backend) Collect() backend.Collected {
 	c.mu.Lock()
 	collected, started := backend.Collected{Progress: c.progress}, c.started
+	drivers := cmp.Or(strings.Join(c.drivers, " and "), c.config.Driver.Name)
 	c.mu.Unlock()
 	collected.Generator = c.generator()
+	collected.Generator.Driver = drivers
 	collected.Targets = make([]backend.TargetUpdate, len(c.targets))
-	if started {
-		for _, t := range c.targets {
+	for i, t := range c.targets {
+		if started {
 			t.collect(&collected)
 		}
+		collected.Targets[i].State.Memory = c.config.Memory
 	}
 	return collected
 }
 
 func (c *Backend) generator() stats.Generator {
 	if c.config.Driver.Simulated {
-		return stats.Generator{Driver: c.config.Driver.Name, Cores: max(c.config.Threads, 1)}
+		return stats.Generator{Cores: max(c.config.Threads, 1)}
 	}
 	if time.Since(c.usageAt) >= usageEvery {
 		c.usage, c.usageAt = machine.ReadUsage(), time.Now()
 	}
 	return stats.Generator{
-		Driver: c.config.Driver.Name, Cores: machine.Cores(), CPU: machine.CPU() - c.cpuAtStart,
+		Cores: machine.Cores(), CPU: machine.CPU() - c.cpuAtStart,
 		Memory: c.usage.Memory, Goroutines: c.usage.Goroutines, Threads: c.usage.Threads,
 		Files: c.usage.Files, FileLimit: machine.FileLimit(),
 	}

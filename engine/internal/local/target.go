@@ -29,6 +29,7 @@ type targetRun struct {
 	spec        backend.LoadSpec
 	files       int           // this target's part of what connections may take; 0 is no limit
 	maxUsers    int           // in this process
+	memoryBound bool          // memory is what sets maxUsers
 	budget      *atomic.Int64 // nil without a request limit
 
 	mu        sync.Mutex
@@ -55,9 +56,9 @@ func (t *targetRun) start(shards int) error {
 	}
 	t.assigner.slots = make([][]int32, shards)
 	for i := range shards {
-		s, err := shard.Start(shard.Config{
-			Workload: t.workload, Description: t.description, Driver: config.Driver,
-			Epoch: config.Epoch, Timeout: config.Timeout, Index: i, Count: shards,
+		s, err := t.backend.startShard(shard.Config{
+			Workload: t.workload, Description: t.description, Limits: config.Limits,
+			Epoch: config.Epoch, Index: i, Count: shards,
 			Rand:   rand.New(rand.NewPCG(config.Seed, uint64(config.Share.Index)<<32|uint64(i))),
 			Budget: t.budget, Files: t.backend.files,
 		})
@@ -76,11 +77,12 @@ func (t *targetRun) start(shards int) error {
 
 func (t *targetRun) apply(load backend.LoadSpec) {
 	spec := shard.Spec{LoadSpec: load}
-	t.maxUsers = 0
+	t.maxUsers, t.memoryBound = 0, false
 	if spec.GrowFrom > 0 && !t.description.Sessions {
 		spec.Users, spec.Connections = spec.GrowFrom, spec.GrowFrom
 		spec.WantedUsers, spec.WantedConnections = spec.GrowFrom, spec.GrowFrom
-		spec.MaxUsers = max(t.growthLimit(spec.Share), spec.GrowFrom)
+		spec.MaxUsers, t.memoryBound = t.growthLimit(load)
+		spec.MaxUsers = max(spec.MaxUsers, spec.GrowFrom)
 		t.maxUsers = int(spec.Share.Part(int64(spec.MaxUsers)))
 	}
 	if t.description.ListenOnly {
@@ -106,13 +108,21 @@ func budgetOf(spec backend.LoadSpec, requests int64) int64 {
 	return backend.Share{Index: spec.Share.Index, Of: senders}.Part(requests)
 }
 
-func (t *targetRun) growthLimit(share backend.Share) int {
-	if limit := t.backend.config.MaxUsers; limit > 0 || t.files == 0 {
-		return cmp.Or(limit, defaultMaxUsers)
-	}
+// growthLimit returns the most users, over all agents, that growth may reach. It keeps
+// to half of the memory, which leaves room for garbage and for a backlog.
+func (t *targetRun) growthLimit(load backend.LoadSpec) (limit int, byMemory bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return min(defaultMaxUsers, t.files/max(t.description.Sockets, 1)/max(len(t.endpoints), 1)) * share.Of
+	config, endpoints := &t.backend.config, max(len(t.endpoints), 1)
+	limit = cmp.Or(config.MaxUsers, defaultMaxUsers*load.Share.Of)
+	if config.MaxUsers == 0 && t.files > 0 {
+		limit = min(limit, t.files/max(t.description.Sockets, 1)/endpoints*load.Share.Of)
+	}
+	each := backend.MemoryFor(t.description, 1, 1, load.Pipeline) * int64(endpoints*len(t.backend.targets))
+	if fit := config.Memory / 2 / each * int64(load.Share.Of); config.Memory > 0 && fit < int64(limit) {
+		return int(fit), true
+	}
+	return limit, false
 }
 
 // shardsInUse says how many shards new connections are assigned to.
@@ -156,6 +166,7 @@ func (t *targetRun) collect(collected *backend.Collected) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	sum.State.MaxUsers, sum.State.Summary = t.maxUsers, t.description.Summary
+	sum.State.MemoryBound = t.memoryBound
 	sum.State.Endpoints, sum.State.Readings = t.endpoints, t.readings
 }
 

@@ -26,11 +26,11 @@ const (
 
 // Config is what a shard is started with.
 type Config struct {
+	backend.Limits
 	Workload     protocol.Workload
 	Description  protocol.Description
 	Driver       driver.Kind
 	Epoch        time.Time // the zero of the run's clock
-	Timeout      time.Duration
 	Rand         *rand.Rand
 	Index, Count int
 	// Budget is what is left of the target's request limit, or nil.

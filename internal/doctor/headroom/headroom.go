@@ -6,18 +6,12 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/shirou/gopsutil/v4/mem"
-
 	"github.com/knee/knee/engine/machine"
 	"github.com/knee/knee/engine/units"
 )
 
-// Rough costs of a connection, the kernel's share included. They only decide
-// when to warn.
-const (
-	plainBytes = 8 << 10
-	tlsBytes   = 32 << 10
-)
+// tlsBytes is about what TLS adds to a connection.
+const tlsBytes = 32 << 10
 
 // A Demand is what one target asks of the machine.
 type Demand struct {
@@ -65,14 +59,14 @@ func Check(demands ...Demand) []Reach {
 		addresses := int64(max(d.Addresses, 1))
 		files += sockets
 		ports = max(ports, (sockets+addresses-1)/addresses)
-		if memory += sockets*plainBytes + int64(d.Connections)*int64(d.RequestBytes); d.TLS {
+		if memory += sockets*machine.ConnectionBytes + int64(d.Connections)*int64(d.RequestBytes); d.TLS {
 			memory += sockets * tlsBytes
 		}
 	}
 	return []Reach{
 		{Files, files, int64(machine.FileLimit()), fmt.Sprintf("raise the limit with ulimit -n %d, or add --local-agents", files)},
 		{Ports, ports, localPorts(), "spread the connections over more ports of the target or more --source addresses, or widen the system's port range"},
-		{Memory, memory, freeMemory(), "use fewer connections or smaller requests, or more machines with --ssh"},
+		{Memory, memory, machine.FreeMemory(), "use fewer connections or smaller requests, or more machines with --ssh"},
 	}
 }
 
@@ -87,18 +81,4 @@ func localPorts() int64 {
 		return 0
 	}
 	return high - low + 1
-}
-
-// freeMemory returns what the system has available, within a container's limit.
-func freeMemory() int64 {
-	system, err := mem.VirtualMemory()
-	if err != nil {
-		return 0
-	}
-	var limit int64
-	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max")
-	if _, err := fmt.Sscan(string(text), &limit); err == nil {
-		return min(limit, int64(system.Available))
-	}
-	return int64(system.Available)
 }

@@ -10,7 +10,7 @@ func TestTargetsShareFilesAndMemoryButNotPorts(t *testing.T) {
 	want := map[Resource]int64{
 		Files:  machine.ReservedFiles + 2000 + 300,
 		Ports:  667,
-		Memory: 2300*plainBytes + 300*tlsBytes + 300<<20,
+		Memory: 2300*machine.ConnectionBytes + 300*tlsBytes + 300<<20,
 	}
 	for _, reach := range Check(Demand{Connections: 1000, Sockets: 2, Addresses: 3}, Demand{Connections: 300, TLS: true, RequestBytes: 1 << 20}) {
 		if reach.Need != want[reach.Resource] {
