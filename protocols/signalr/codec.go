@@ -10,11 +10,14 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
+	"github.com/knee/knee/protocols/internal/reply"
 )
 
 const (
 	causeAltered = "the hub's echo differs from the message"
-	causeUnasked = "the hub sent a reply that answers nothing"
+
+	orderAdvice = "Put {payload} in --arguments where the callback sends it back; or time the method itself with --completion; " +
+		"or, if each message goes to everyone, use --scenario broadcast."
 )
 
 var errSilent = errors.New("the hub has sent nothing, not even a ping, for --server-timeout")
@@ -62,7 +65,9 @@ type codec struct {
 	place fanout.Member
 	id    string
 	seat  int32
-	late  int32 // replies that may still come for requests that timed out
+
+	order   *reply.Order // nil unless callbacks are matched by order
+	running int32        // invocations with an id that have not completed
 
 	sentAt, heardAt time.Duration
 }
@@ -75,16 +80,12 @@ func (c *codec) Opened(protocol.Conn) {
 }
 
 func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
-	var id []byte
+	c.mark = c.marker.Append(c.mark[:0], c.seat, r)
+	c.values.Mark = c.mark
 	var sent *fanout.Message
 	if c.book != nil {
 		sent = c.book.Send(&c.place, r)
 		c.values.Mark, c.values.To = sent.Tag, sent.To
-	} else {
-		c.mark = fanout.AppendID(append(c.mark[:0], echoMark...), r.ID)
-		if c.values.Mark = c.mark; c.hub.callback == nil {
-			id = c.mark[len(echoMark):]
-		}
 	}
 	call := &c.hub.calls[r.Op]
 	c.values.Request, c.values.Seat, c.values.Group = r, int(c.seat), c.Plan.GroupOf(int(c.seat))
@@ -93,9 +94,19 @@ func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 		c.sendByREST(r, sent)
 		return buf
 	}
+	var id []byte
+	if c.hub.awaitsCompletions() {
+		id = c.mark
+		c.running++
+	}
+	if sent != nil {
+		r.Aux = sent.Seq // for Withdraw
+	} else if c.order != nil {
+		c.order.Sent()
+	}
 	c.record = c.dialect.appendCall(c.record[:0], id, call.method, c.arguments)
 	fanout.CountInbound(c.shard, r, len(c.record))
-	r.Key, c.sentAt = uint64(c.seat), c.shard.Now()
+	c.sentAt = c.shard.Now()
 	if c.framed {
 		return c.masker.Append(buf, c.opCode(), c.record)
 	}
@@ -120,68 +131,59 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 	})
 }
 
+// completed ends a request if completions are what is timed, or if the method failed.
 func (c *codec) completed(m message, size int) {
-	r := c.claim(c.find(m.id), size)
-	if r != nil && m.failed {
-		c.shard.Fail(r, "hub error: "+m.problem)
-	} else if r != nil {
+	c.running--
+	r, _ := c.marker.Find(new(reply.Scanner), c.seat, m.id)
+	if c.hub.callback == nil {
+		fanout.CountOutbound(c.shard, r, size)
+	}
+	switch {
+	case m.failed:
+		c.failed(r, "hub error: "+m.problem)
+	case r != nil && c.hub.callback == nil:
 		c.shard.Succeed(r)
 	}
+}
+
+// failed takes a method's error. r is nil if the request has had its callback or timed out.
+func (c *codec) failed(r *protocol.Request, cause string) {
+	if c.order != nil && (r != nil || c.order.Late()) {
+		c.order.Cancel(r == nil)
+	}
+	if r == nil {
+		c.shard.RecordError(cause)
+		return
+	}
+	if c.book != nil {
+		c.book.Withdraw(r.Aux)
+	}
+	c.shard.Fail(r, cause)
 }
 
 func (c *codec) echoed(conn protocol.Conn, m message, size int) {
 	var r *protocol.Request
 	var rest []byte
-	if c.hub.carries {
-		r, rest = c.findEcho(m.arguments)
+	if c.order != nil {
+		r = c.order.Claim(conn)
 	} else {
-		r = conn.Oldest()
+		r, rest = c.marker.Find(new(reply.Scanner), c.seat, m.arguments)
 	}
-	if c.claim(r, size) == nil {
-		return
-	}
-	if bytes.HasPrefix(rest, c.values.Filler) {
+	switch fanout.CountOutbound(c.shard, r, size); {
+	case r == nil:
+		c.shard.Count(nil, reply.Unmatched, 1)
+	case bytes.HasPrefix(rest, c.values.Filler):
 		c.shard.Succeed(r)
-	} else {
+	default:
 		c.shard.Fail(r, causeAltered)
 	}
 }
 
-// findEcho returns the request whose mark is in the arguments, and what follows the mark.
-func (c *codec) findEcho(arguments []byte) (*protocol.Request, []byte) {
-	for {
-		_, arguments, _ = bytes.Cut(arguments, []byte(echoMark))
-		if len(arguments) < fanout.IDSize {
-			return nil, nil
-		}
-		if r := c.find(arguments[:fanout.IDSize]); r != nil {
-			return r, arguments[fanout.IDSize:]
-		}
+func (c *codec) Expired(conn protocol.Conn, _ *protocol.Request) {
+	if c.order != nil {
+		c.order.Expired(conn)
 	}
 }
-
-// find returns this connection's request with an id. Once sent, its Key is the seat.
-func (c *codec) find(text []byte) *protocol.Request {
-	if id := fanout.ParseID(text); id != 0 && c.book == nil {
-		if r := c.shard.Find(id); r != nil && r.Key == uint64(c.seat) {
-			return r
-		}
-	}
-	return nil
-}
-
-// claim counts a reply, which is an error if it has no request and is not a late one.
-func (c *codec) claim(r *protocol.Request, size int) *protocol.Request {
-	fanout.CountOutbound(c.shard, r, size)
-	if r == nil && c.late > 0 {
-		c.late--
-	} else if r == nil {
-		c.shard.RecordError(causeUnasked)
-	}
-	return r
-}
-
-func (c *codec) Expired(protocol.Conn, *protocol.Request) { c.late++ }
 
 func (c *codec) Tick(conn protocol.Conn) error {
 	now, s := c.shard.Now(), c.settings
@@ -200,6 +202,10 @@ func (c *codec) Tick(conn protocol.Conn) error {
 
 func (c *codec) Leave(conn protocol.Conn) bool {
 	if c.book != nil && !c.book.Leave(&c.place) {
+		return false
+	}
+	// Methods that are still running may yet show that a callback was not theirs.
+	if c.order != nil && (!c.order.Leave(c.running <= 0) || c.running > 0) {
 		return false
 	}
 	if c.framed {

@@ -20,6 +20,7 @@ import (
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/protocols/internal/codectest"
+	"github.com/knee/knee/protocols/internal/frame"
 )
 
 // A bench is one open connection, without a socket.
@@ -34,10 +35,22 @@ func newBench(t testing.TB, flags ...string) bench {
 	if err := w.Prepare(t.Context(), shard.Run); err != nil {
 		t.Fatal(err)
 	}
-	b := bench{shard, &codec{worker: w.newWorker(shard), inbox: inbox{framed: w.settings.transport == webSocket}}}
+	b := bench{shard, w.newWorker(shard).newCodec(inbox{framed: w.settings.transport == webSocket}, 0, "")}
 	b.codec.records.greeted = true
 	b.codec.Opened(shard)
 	return b
+}
+
+// invoke sends a request over a transport without frames, and returns its invocation id.
+func (b bench) invoke() string {
+	b.codec.Send(nil, b.Begin(0))
+	return string(b.codec.mark)
+}
+
+// appendCallback sends a request, and appends the callback that returns its arguments.
+func (b bench) appendCallback(records []byte) []byte {
+	b.Written = b.codec.Send(b.Written[:0], b.Begin(0))
+	return b.codec.dialect.appendCall(records, nil, b.codec.hub.calls[0].method, b.codec.arguments)
 }
 
 // mirrors are settings under which a hub could answer with the very message that it was sent.
@@ -56,7 +69,7 @@ func TestEachRecordCountsHoweverTheStreamIsCut(t *testing.T) {
 		b.codec.records.greeted = false
 		records := []byte("{\"minorVersion\":0}\x1e")
 		for range 3 {
-			records = append(records, codectest.Unmask(t, b.codec.Send(nil, b.Begin(0)))[0].Payload...)
+			records = b.appendCallback(records)
 			records = b.codec.dialect.appendPing(records)
 		}
 		var stream []byte
@@ -72,9 +85,11 @@ func TestEachRecordCountsHoweverTheStreamIsCut(t *testing.T) {
 func TestARequestAllocatesNothing(t *testing.T) {
 	for _, flags := range mirrors {
 		b := newBench(t, flags...)
-		var buf []byte
+		var record, buf []byte
+		masker := frame.NewMasker()
 		allocations := testing.AllocsPerRun(1000, func() {
-			buf = codectest.Reflect(b.codec.Send(buf[:0], b.Begin(0)))
+			record = b.appendCallback(record[:0])
+			buf = codectest.Reflect(masker.Append(buf[:0], ws.OpBinary, record))
 			_, _ = b.codec.Receive(b.Shard, buf[:20])
 			_, _ = b.codec.Receive(b.Shard, buf[20:])
 		})
@@ -86,17 +101,15 @@ func TestARequestAllocatesNothing(t *testing.T) {
 
 func TestCompletionsAndOtherMessages(t *testing.T) {
 	b := newBench(t, "completion", "true", "transport", "sse")
-	for range 3 {
-		b.codec.Send(nil, b.Begin(0))
-	}
-	err := b.Feed(b.codec, []byte(strings.ReplaceAll(`{ "result" : {"error":"no", "type":7}, "invocationId": "0000000000000002", "type": 3, "error": null }
-{"type":3,"invocationId":"0000000000000001","error":"too \"hard\"\\"}
-{"type":3,"invocationId":"0000000000000001"}
+	fill := strings.NewReplacer("FIRST", b.invoke(), "SECOND", b.invoke(), "THIRD", b.invoke(), "\n", "\x1e")
+	err := b.Feed(b.codec, []byte(fill.Replace(`{ "result" : {"error":"no", "type":7}, "invocationId": "SECOND", "type": 3, "error": null }
+{"type":3,"invocationId":"FIRST","error":"too \"hard\"\\"}
+{"type":3,"invocationId":"FIRST"}
 {"type":42,"target":"x"}
 {"type":1,"invocationId":"q","target":"Ask","arguments":[]}
 {"type":7,"error":"Message count reaches limit."}
-`, "\n", "\x1e")))
-	if b.OK != 1 || !slices.Equal(b.Causes, []string{`hub error: too "hard"\`, causeUnasked}) || !strings.HasPrefix(fmt.Sprint(err), "throttled: ") {
+`)))
+	if b.OK != 1 || !slices.Equal(b.Causes, []string{`hub error: too "hard"\`}) || !strings.HasPrefix(fmt.Sprint(err), "throttled: ") {
 		t.Errorf("%+v, %v", b.Figures, err)
 	}
 	if !bytes.HasPrefix(b.Written, []byte(`{"type":3,"invocationId":"q","error":`)) {
@@ -161,8 +174,7 @@ func TestHostileRecords(t *testing.T) {
 func TestALongErrorTextIsNotKept(t *testing.T) {
 	for _, dialect := range []string{"json", messagePack} {
 		b := newBench(t, "completion", "true", "transport", "longpoll", "hub-protocol", dialect)
-		b.codec.Send(nil, b.Begin(0))
-		_ = b.Feed(b.codec, b.codec.dialect.appendFailure(nil, []byte("0000000000000001"), strings.Repeat("x", 1<<20)))
+		_ = b.Feed(b.codec, b.codec.dialect.appendFailure(nil, []byte(b.invoke()), strings.Repeat("x", 1<<20)))
 		if !slices.Equal(b.Causes, []string{"hub error: an error text of over 64 KB"}) {
 			t.Errorf("%s: %.100q", dialect, b.Causes)
 		}
@@ -178,7 +190,7 @@ func TestAnswersDoNotPileUpForAHubThatNeverReads(t *testing.T) {
 }
 
 func FuzzRecords(f *testing.F) {
-	f.Add([]byte("{\"type\":1,\"target\":\"Echo\",\"arguments\":[\"echo0000000000000001\"]}\x1e"), uint8(0))
+	f.Add([]byte("{\"type\":1,\"target\":\"Echo\",\"arguments\":[\"_ID0000000000001\"]}\x1e"), uint8(0))
 	f.Add([]byte("\x09\x95\x03\x80\xa11\x03\xa2ok\x04\x93\x07\xc0\xc2"), uint8(1))
 	f.Fuzz(func(t *testing.T, data []byte, mirror uint8) {
 		outcome := func(parts ...[]byte) string {

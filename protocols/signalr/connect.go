@@ -140,7 +140,8 @@ func (c *client) invoke(method string, arguments []byte) (result string, refused
 
 // enrol joins the seat's group, and learns the connection's id. A hub answers the
 // handshake before it lists the connection, so only a completion, even one that
-// says there is no such method, proves that a broadcast will reach it.
+// says there is no such method, proves that a broadcast will reach it, and that a
+// greeting will not be taken for a reply.
 func (c *client) enrol(ctx context.Context, seat int) error {
 	group := fanout.AppendGroupName(nil, c.Plan.GroupOf(seat))
 	if c.service != nil {
@@ -157,7 +158,7 @@ func (c *client) enrol(ctx context.Context, seat int) error {
 		}
 	}
 	needsID := c.Plan.Has(fanout.Connection)
-	if c.Plan.FansOut() && c.hub.join == "" || needsID && c.id == "" {
+	if c.Plan.FansOut() && c.hub.join == "" || c.hub.byOrder() || needsID && c.id == "" {
 		id, _, err := c.invoke("GetConnectionId", []byte("[]"))
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/protocol"
@@ -74,6 +75,8 @@ func TestAgainstASPNETCore(t *testing.T) {
 	run("idle", idleUsersExchangePings)
 	run("custom", customHubs)
 	run("mismatch", mismatchesEndTheRun)
+	run("chat", aChatHubIsNotTimedByOtherPeoplesMessages)
+	run("flaky", aMethodThatThrowsFailsOnlyItsOwnCall)
 	run("errors", failedCompletionsAndCloses)
 	for _, transport := range transports {
 		for scenario, audience := range audiences {
@@ -148,6 +151,34 @@ func failedCompletionsAndCloses(h dotnetHub) {
 		w := h.workload("/chat", "method", "Hang", "callback", "Never", "skip-probe", "true", "transport", transport)
 		if target = loadtest.Requests(h.T, w, 2, loadtest.Closed(1, 1)); target.Total.Requests.Failed != 2 || target.Connections.Opened < 2 {
 			h.Errorf("%s: %+v, %d opened, %v", transport, target.Total.Requests, target.Connections.Opened, target.Errors)
+		}
+	}
+}
+
+func aChatHubIsNotTimedByOtherPeoplesMessages(h dotnetHub) {
+	chat := func(arguments string) protocol.Workload {
+		return h.workload("/tutorial", "method", "SendMessage", "arguments", arguments, "callback", "ReceiveMessage")
+	}
+	config := twelve
+	config.Threads = 3
+	w := chat(`["bob","hi"]`)
+	if why := loadtest.Invalid(w, loadtest.Start(h.T, w, config).Wait()); !strings.Contains(why, "more came than were asked for") {
+		h.Errorf("callbacks that went to everyone: %q", why)
+	}
+	w = chat(`["bob","{payload}"]`)
+	target := loadtest.Start(h.T, w, config).Wait()
+	if allOK(h.T, target, 0); target.Total.Latency.Min() < 90*time.Millisecond || loadtest.Invalid(w, target) != "" {
+		h.Errorf("100 ms of work took %v. %s", target.Total.Latency.Min(), loadtest.Invalid(w, target))
+	}
+}
+
+func aMethodThatThrowsFailsOnlyItsOwnCall(h dotnetHub) {
+	for _, flags := range [][]string{{"arguments", `["hi"]`}, {}, {"scenario", "broadcast"}} {
+		w := h.workload("/tutorial", append(flags, "method", "Flaky", "callback", "ReceiveMessage", "skip-probe", "true")...)
+		target := loadtest.Requests(h.T, w, 30, loadtest.Closed(1, 4))
+		if r := target.Total.Requests; r.OK != 27 || r.Failed != 3 || !strings.Contains(target.Errors[0].Text, "the tenth call is unlucky") ||
+			target.Total.Deliveries.Lost > 0 || loadtest.Invalid(w, target) != "" {
+			h.Errorf("%q: %+v, %v, %s", flags, r, target.Errors, loadtest.Invalid(w, target))
 		}
 	}
 }

@@ -74,6 +74,13 @@ type hub struct {
 	custom   bool
 }
 
+// awaitsCompletions reports whether invocations have an id, without which a hub keeps
+// its errors to itself. Those of Microsoft's benchmark have none, and so are the same load here.
+func (h *hub) awaitsCompletions() bool { return h.custom || h.callback == nil }
+
+// byOrder reports whether a callback holds nothing that names its invocation.
+func (h *hub) byOrder() bool { return len(h.calls) > 0 && h.callback != nil && !h.carries }
+
 type call struct {
 	method    string
 	arguments compose.Text

@@ -85,7 +85,7 @@ func (w *workload) callREST(ctx context.Context, call restCall) error {
 // sendByREST sends the worker's arguments. Acceptance means nothing yet: the request
 // ends at its first delivery, or with a refusal.
 func (k *worker) sendByREST(r *protocol.Request, sent *fanout.Message) {
-	call, id, key := k.restSend(k.Plan.Mix[r.Op].Scenario, sent.To, k.arguments), r.ID, sent.Key
+	call, id, seq := k.restSend(k.Plan.Mix[r.Op].Scenario, sent.To, k.arguments), r.ID, sent.Seq
 	fanout.CountInbound(k.shard, r, len(call.body))
 	go func() {
 		ctx, cancel := context.WithTimeout(k.ctx, k.run.Timeout())
@@ -93,7 +93,7 @@ func (k *worker) sendByREST(r *protocol.Request, sent *fanout.Message) {
 		if err := k.callREST(ctx, call); err != nil && ctx.Err() == nil {
 			k.shard.Post(func() {
 				if r := k.shard.Find(id); r != nil {
-					k.book.Withdraw(key)
+					k.book.Withdraw(seq)
 					k.shard.Fail(r, protocol.Cause(err))
 				}
 			})

@@ -13,10 +13,8 @@ import (
 	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
+	"github.com/knee/knee/protocols/internal/reply"
 )
-
-// echoMark comes before the request's id in the payload of an echo.
-const echoMark = "echo"
 
 type workload struct {
 	*compose.Common
@@ -46,6 +44,9 @@ func (w *workload) Describe() protocol.Description {
 	}
 	d := w.Common.Describe(Protocol.Name, fmt.Sprintf("%s, %s over %s", summary, w.settings.hubProtocol, w.settings.transport))
 	d.Advise = func(totals protocol.Totals) []string { return append(w.Plan.Advise(totals), w.adviseUnits(totals)...) }
+	if !w.Plan.FansOut() && !w.Plan.Silent() {
+		d.Counters, d.Invalid = reply.Counters(), reply.Invalid(orderAdvice)
+	}
 	if w.settings.transport != webSocket {
 		d.Sockets = 2
 	}
@@ -72,7 +73,7 @@ func (w *workload) markSize() int {
 	if w.Plan.FansOut() {
 		return fanout.TagSize
 	}
-	return len(echoMark) + fanout.IDSize
+	return reply.MarkSize
 }
 
 func (w *workload) newStore(held *atomic.Int64) store {
@@ -101,7 +102,7 @@ func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
 	k := &worker{
-		workload: w, shard: shard, masker: frame.NewMasker(),
+		workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard),
 		store: w.newStore(new(atomic.Int64)), values: w.MessageValues(w.filler, w.markSize()),
 	}
 	if w.ledger != nil {
@@ -116,6 +117,7 @@ type worker struct {
 	shard  protocol.Shard
 	book   *fanout.Book // nil without fan-out
 	masker frame.Masker
+	marker reply.Marker
 	store  store
 	values compose.Values
 
@@ -133,7 +135,14 @@ func (k *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Lin
 		return protocol.Link{}, err
 	}
 	link := c.link
-	link.Codec = &codec{worker: k, inbox: c.inbox, seat: int32(seat.Index), id: c.id}
-	link.Ordered = k.hub.callback != nil && !k.hub.carries
+	link.Codec = k.newCodec(c.inbox, seat.Index, c.id)
 	return link, nil
+}
+
+func (k *worker) newCodec(in inbox, seat int, id string) *codec {
+	c := &codec{worker: k, inbox: in, seat: int32(seat), id: id}
+	if k.hub.byOrder() {
+		c.order = reply.NewOrder(k.shard, k.run.Timeout())
+	}
+	return c
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/protocols/internal/codectest"
+	"github.com/knee/knee/protocols/internal/reply"
 )
 
 // A bench is one open connection, without a socket.
@@ -70,7 +71,7 @@ func TestAnySplitGivesTheSameFigures(t *testing.T) {
 				codectest.Frame(ws.OpPing, true, nil), codectest.Frame(ws.OpContinuation, true, message[cut:]))
 		}
 		err := b.Feed(b.codec, codectest.Split(rt, stream)...)
-		if err != nil || b.OK != 3 || b.Causes != nil || [2]int64(b.Counters[:2]) != [2]int64(b.Counters[2:]) || len(codectest.Unmask(t, b.Written)) != 3 {
+		if err != nil || b.OK != 3 || b.Causes != nil || [2]int64(b.Counters[:2]) != [2]int64(b.Counters[2:4]) || len(codectest.Unmask(t, b.Written)) != 3 {
 			rt.Fatalf("%v, %+v", err, b.Figures)
 		}
 	})
@@ -98,24 +99,37 @@ func TestEchoesMayOvertakeAndComeLate(t *testing.T) {
 	_ = b.reply(late)
 	b.expect(0)
 	_ = b.reply(second, first, first)
-	b.expect(2, causeUnasked)
+	if b.expect(2); b.Counters[reply.Unmatched] != 2 {
+		t.Errorf("%d unmatched, want the late echo and the second copy", b.Counters[reply.Unmatched])
+	}
 }
 
 func TestAnEchoIsVerified(t *testing.T) {
 	b := newBench(t)
 	_ = b.reply([]byte("a greeting"))
-	flipped, cut, replaced := b.send(), b.send(), b.send()
+	flipped, cut := b.send(), b.send()
+	b.send()
 	flipped[63] ^= 1
-	_ = b.reply(flipped, cut[:63], bytes.Repeat([]byte("?"), len(replaced)))
+	_ = b.reply(flipped, cut[:63], bytes.Repeat([]byte("?"), 64))
+	b.expect(0, causeDiffers, causeDiffers)
+	b.codec.Expired(b.Shard, b.Oldest())
 	b.expect(0, causeDiffers, causeDiffers, causeDiffers)
+}
 
-	b = newBench(t, "message", "hello")
-	b.send()
-	b.send()
-	if err := b.reply([]byte("HELLO"), []byte("news")); !errors.Is(err, errOutOfStep) {
-		t.Errorf("a stray message among replies that are matched by order: %v", err)
+func TestWhatATargetPushesIsNoReply(t *testing.T) {
+	for _, flags := range [][]string{{}, {"message", "hello"}, {"message", "hello", "reply", "hell"}, {"message", "say {payload}", "reply", "say"}} {
+		b, stranger := newBench(t, flags...), newBench(t, flags...)
+		own := b.send()
+		_ = b.reply([]byte("alive"))
+		if others := stranger.send(); !bytes.Equal(others, own) { // under the same request id
+			_ = b.reply(others)
+		}
+		b.expect(0)
+		_ = b.reply(own, []byte("alive"))
+		if b.expect(1); b.Counters[reply.Surplus] != 0 {
+			t.Errorf("%q: %+v", flags, b.Figures)
+		}
 	}
-	b.expect(0, causeDiffers)
 }
 
 func TestAnUnansweredPingClosesTheConnection(t *testing.T) {
@@ -133,7 +147,7 @@ func TestAnUnansweredPingClosesTheConnection(t *testing.T) {
 }
 
 func FuzzReplies(f *testing.F) {
-	f.Add(codectest.Frame(ws.OpText, true, []byte("0000000000000001")), uint8(0))
+	f.Add(codectest.Frame(ws.OpText, true, []byte("_ID0000000000001")), uint8(0))
 	f.Fuzz(func(t *testing.T, data []byte, scenario uint8) {
 		flags := scenarios[int(scenario)%len(scenarios)]
 		whole, bytewise := newBench(t, flags...), newBench(t, flags...)

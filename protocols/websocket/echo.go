@@ -1,100 +1,139 @@
 package websocket
 
 import (
-	"errors"
 	"hash/crc32"
+
+	"github.com/gobwas/ws"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
+	"github.com/knee/knee/protocols/internal/reply"
 )
 
 const (
 	causeDiffers = "the reply is no echo of the message (if it should differ, see --reply)"
-	causeUnasked = "the target sent a message that answers nothing"
+
+	orderAdvice = `Put {payload} in --message where the target sends it back, as in {"id":"{payload}"}; ` +
+		"or give a --reply that every reply holds and nothing else does; or, if each message goes to everyone, use --scenario broadcast."
 )
 
-var (
-	errOutOfStep = errors.New(causeDiffers)
-	castagnoli   = crc32.MakeTable(crc32.Castagnoli)
-)
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// An echoer matches a reply to each message. Once sent, a request's Key is its
-// seat and its Aux the digest of its message, so nothing of the message is kept.
+// An echoer is the codec of the echo scenario. Once sent, a request's Aux is the
+// digest of its message, so nothing of the message is kept.
 type echoer struct {
 	session
-	// Of the message at hand:
-	head     [fanout.IDSize]byte
-	headSize uint8
-	sum      uint32
-	progress int
+	order    *reply.Order // nil for exact echoes that have a mark
+	lastSent uint64       // a digest
 
-	spoke bool
-	late  int32 // replies that may still come for requests that timed out
+	// Of the message being read:
+	scanner  reply.Scanner
+	answers  uint64 // the request whose mark it holds
+	sum      uint32
+	progress int32
+
+	answered, sawOthers, leaving bool
 }
 
 func digest(size int, sum uint32) uint64 { return uint64(size)<<32 | uint64(sum) }
 
+func (e *echoer) byOrder() bool { return e.order != nil && !e.repliesAreMarked }
+
 func (e *echoer) Send(buf []byte, r *protocol.Request) []byte {
-	// A payload that is too small for a whole id has the digits that vary most.
-	id := fanout.AppendID(e.id[:0], r.ID)
-	e.values.Mark = id[len(id)-min(len(id), len(e.filler)):]
+	// A payload that is too small for a whole mark has the digits that vary most.
+	mark := e.marker.Append(e.mark[:0], e.seat, r)
+	e.values.Mark = mark[len(mark)-min(len(mark), len(e.filler)):]
 	message := e.write(e.seat, r)
-	r.Key, r.Aux = uint64(e.seat), digest(len(message), crc32.Checksum(message, castagnoli))
-	e.spoke = true
+	if e.reply == nil {
+		e.lastSent = digest(len(message), crc32.Checksum(message, castagnoli))
+		r.Aux = e.lastSent
+	}
+	if e.byOrder() {
+		e.order.Sent()
+	}
 	return e.masker.Append(buf, e.op, message)
 }
 
-func (e *echoer) Expired(protocol.Conn, *protocol.Request) { e.late++ }
-
 func (e *echoer) Receive(c protocol.Conn, data []byte) (int, error) {
 	return e.frames.Read(c, data, func(piece frame.Piece) error {
-		if e.reply != nil {
-			e.awaitText(c, piece)
-			return nil
+		if e.marked && e.answers == 0 {
+			if r, _ := e.marker.Find(&e.scanner, e.seat, piece.Data); r != nil {
+				e.answers = r.ID
+			}
 		}
-		e.headSize += uint8(copy(e.head[e.headSize:], piece.Data))
-		if e.sum = crc32.Update(e.sum, castagnoli, piece.Data); !piece.Last {
-			return nil
+		if e.reply == nil {
+			e.sum = crc32.Update(e.sum, castagnoli, piece.Data)
 		}
-		id, got := fanout.ParseID(e.head[:e.headSize]), digest(e.frames.Size(), e.sum)
-		e.headSize, e.sum = 0, 0
-		return e.match(c, id, got)
+		if holdsText := e.reply != nil && e.reply.follow(&e.progress, piece); piece.Last {
+			e.finish(c, holdsText)
+		}
+		return nil
 	})
 }
 
-func (e *echoer) awaitText(c protocol.Conn, piece frame.Piece) {
-	found := e.reply.follow(&e.progress, piece)
-	if !piece.Last {
-		return
+// finish deals with a whole message.
+func (e *echoer) finish(c protocol.Conn, holdsText bool) {
+	var r *protocol.Request
+	got := digest(e.frames.Size(), e.sum)
+	switch {
+	case e.reply != nil && !holdsText:
+	case e.answers != 0:
+		r, e.repliesAreMarked = e.shard.Find(e.answers), true
+	case e.scanner.Marked || !e.byOrder():
+	case holdsText || e.isNextEcho(c, got):
+		r = e.order.Claim(c)
 	}
-	r := c.Oldest()
-	if fanout.CountOutbound(e.shard, r, e.frames.Size()); found && r != nil {
+	e.scanner, e.answers, e.sum = reply.Scanner{}, 0, 0
+
+	switch fanout.CountOutbound(e.shard, r, e.frames.Size()); {
+	case r == nil:
+		e.sawOthers = e.sawOthers || c.Oldest() != nil
+		e.shard.Count(nil, reply.Unmatched, 1)
+	case e.reply == nil && r.Aux != got:
+		e.shard.Fail(r, causeDiffers)
+	default:
+		e.answered = true
 		e.shard.Succeed(r)
 	}
 }
 
-func (e *echoer) match(c protocol.Conn, id, got uint64) error {
-	var r *protocol.Request
-	if !e.byID || id == 0 {
-		r = c.Oldest()
-	} else if r = e.shard.Find(id); r != nil && r.Key != uint64(e.seat) {
-		r = nil
+// isNextEcho tells an echo without a mark from what the target sends on its own.
+func (e *echoer) isNextEcho(c protocol.Conn, got uint64) bool {
+	if e.order.Late() { // that request's digest is gone, so the size must do
+		return got>>32 == e.lastSent>>32
 	}
-	fanout.CountOutbound(e.shard, r, e.frames.Size())
-	switch {
-	case r == nil && e.late > 0:
-		e.late--
-	case r == nil && e.spoke: // what comes before is a greeting
-		e.shard.RecordError(causeUnasked)
-	case r == nil:
-	case r.Aux == got:
-		e.shard.Succeed(r)
-	case !e.byID && r.Aux>>32 != got>>32:
-		// It may be no reply at all, and then every later one would be credited wrongly.
-		return errOutOfStep
-	default:
+	if oldest := c.Oldest(); oldest != nil {
+		return got == oldest.Aux
+	}
+	return got == e.lastSent
+}
+
+func (e *echoer) Expired(c protocol.Conn, r *protocol.Request) {
+	if e.byOrder() {
+		e.order.Expired(c)
+	}
+	if e.reply == nil && e.sawOthers && !e.answered {
 		e.shard.Fail(r, causeDiffers)
+	}
+}
+
+func (e *echoer) Leave(c protocol.Conn) bool {
+	if e.byOrder() && e.order.InDoubt() {
+		if !e.leaving { // the pong shows that the target has read every request
+			e.leaving, e.frames.Ponged = true, false
+			c.Write(frame.New(ws.OpPing, nil))
+		}
+		if !e.order.Leave(e.frames.Ponged) {
+			return false
+		}
+	}
+	return e.session.Leave(c)
+}
+
+func adviseNoReplies(totals protocol.Totals) []string {
+	if len(totals.Counters) > reply.Unmatched && totals.Counters[reply.Unmatched] > 0 && totals.Stats.Requests.OK == 0 {
+		return []string{"The target sends messages, but none is a reply: a reply is an exact echo, or holds the text of --reply."}
 	}
 	return nil
 }

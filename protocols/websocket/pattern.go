@@ -5,7 +5,7 @@ import "github.com/knee/knee/protocols/internal/frame"
 // A pattern is a text to find in messages that arrive in pieces (Knuth, Morris and Pratt).
 type pattern struct {
 	text     string
-	fallback []int // the progress that survives a mismatch after i+1 bytes
+	fallback []int32 // the progress that survives a mismatch after i+1 bytes
 }
 
 // newPattern returns nil for no text. * is in every message.
@@ -16,14 +16,14 @@ func newPattern(text string) *pattern {
 	case "*":
 		return &pattern{}
 	}
-	p := &pattern{text: text, fallback: make([]int, len(text))}
+	p := &pattern{text: text, fallback: make([]int32, len(text))}
 	for i := 1; i < len(text); i++ {
 		p.fallback[i] = p.advance(p.fallback[i-1], text[i])
 	}
 	return p
 }
 
-func (p *pattern) advance(progress int, c byte) int {
+func (p *pattern) advance(progress int32, c byte) int32 {
 	for progress > 0 && p.text[progress] != c {
 		progress = p.fallback[progress-1]
 	}
@@ -34,14 +34,14 @@ func (p *pattern) advance(progress int, c byte) int {
 }
 
 // follow reports whether piece ends a message that holds the text.
-func (p *pattern) follow(progress *int, piece frame.Piece) bool {
+func (p *pattern) follow(progress *int32, piece frame.Piece) bool {
 	for _, c := range piece.Data {
-		if *progress == len(p.text) {
+		if int(*progress) == len(p.text) {
 			break
 		}
 		*progress = p.advance(*progress, c)
 	}
-	found := *progress == len(p.text)
+	found := int(*progress) == len(p.text)
 	if piece.Last {
 		*progress = 0
 	}

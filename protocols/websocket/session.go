@@ -9,6 +9,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
+	"github.com/knee/knee/protocols/internal/reply"
 )
 
 var errNoPong = errors.New("the target did not answer a WebSocket ping in time")
@@ -29,8 +30,10 @@ func (s *session) codec() protocol.Codec {
 		return &member{session: *s}
 	case s.Plan.Silent():
 		return &listener{*s}
+	case s.marked && s.reply == nil:
+		return &echoer{session: *s}
 	}
-	return &echoer{session: *s}
+	return &echoer{session: *s, order: reply.NewOrder(s.shard, s.timeout)}
 }
 
 func (s *session) Opened(protocol.Conn) { s.pingedAt = s.shard.Now() }

@@ -17,6 +17,7 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/internal/reply"
 )
 
 // Protocol is WebSocket, as RFC 6455 defines it.
@@ -114,7 +115,7 @@ func (s *settings) compileMessage(w *workload, inputs option.Inputs) error {
 	case s.frame == "binary", s.frame == "auto" && (plainEcho || !utf8.Valid(text)):
 		w.op = ws.OpBinary
 	}
-	w.byID = plainEcho && s.reply == "" && s.Size >= fanout.IDSize
+	w.marked = w.message.Has(compose.Payload) && s.Size >= reply.MarkSize
 	w.size = len(text)
 	if w.message.Has(compose.Payload) {
 		w.filler = fanout.Filler(s.Size)

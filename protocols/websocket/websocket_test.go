@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/driver"
@@ -95,6 +96,27 @@ func TestBroadcastAgainstNode(t *testing.T) {
 	s.waitFor(counts{Messages: 10, Text: 10, Deliveries: 200, CleanCloses: 20})
 	allOK(t, s.start("/others", config, "scenario", "broadcast", "skip-sender", "true").Wait(), 10, 190)
 	s.waitFor(counts{Messages: 20, Text: 20, Deliveries: 390, CleanCloses: 40})
+}
+
+func TestRepliesThatOrderCannotMatchInvalidateTheRun(t *testing.T) {
+	s := startNode(t)
+	for _, c := range []struct {
+		path, message, reply string
+		connections          int
+		want                 string
+	}{
+		{"/everyone", `{"say":"hi"}`, "hi", 5, "more came than were asked for"},
+		{"/everyone", `{"say":"hi {payload}"}`, "hi", 5, ""},
+		{"/flaky", `{"id":1}`, "result", 1, "some never came"},
+		{"/flaky", `{"id":"{payload}"}`, "result", 1, ""},
+		{"/greeting", "hello", "*", 5, ""},
+	} {
+		w := loadtest.Workload(t, Protocol, "ws://"+s.addr+c.path, "message", c.message, "reply", c.reply)
+		target := loadtest.Start(t, w, engine.Config{Requests: 15, Timeout: 2 * time.Second, Load: loadtest.Closed(c.connections, 3)}).Wait()
+		if why := loadtest.Invalid(w, target); (why == "") != (c.want == "") || !strings.Contains(why, c.want) || target.Total.Requests.OK == 0 {
+			t.Errorf("%+v: %q, %+v", c, why, target.Total.Requests)
+		}
+	}
 }
 
 func TestLoginByFirstMessage(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
+	"github.com/knee/knee/protocols/internal/reply"
 )
 
 type workload struct {
@@ -32,7 +33,7 @@ type workload struct {
 	size    int
 	filler  []byte
 	reply   *pattern // nil for an exact echo
-	byID    bool     // an echo begins with its request's id, and may come out of order
+	marked  bool     // a message holds its request's mark
 
 	timeout time.Duration
 	ledger  *fanout.Ledger
@@ -67,7 +68,11 @@ func (w *workload) Describe() protocol.Description {
 	if !w.Plan.Silent() {
 		summary = fmt.Sprintf("%s, %s %s", summary, units.Bytes(w.size), kind)
 	}
-	return w.Common.Describe(Protocol.Name, summary)
+	d := w.Common.Describe(Protocol.Name, summary)
+	if !w.Plan.FansOut() && !w.Plan.Silent() {
+		d.Counters, d.Advise, d.Invalid = reply.Counters(), adviseNoReplies, reply.Invalid(orderAdvice)
+	}
+	return d
 }
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
@@ -85,7 +90,7 @@ func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
-	k := &worker{workload: w, shard: shard, masker: frame.NewMasker(), values: w.MessageValues(w.filler, fanout.IDSize)}
+	k := &worker{workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard), values: w.MessageValues(w.filler, reply.MarkSize)}
 	if w.ledger != nil {
 		k.values, k.book = w.MessageValues(w.filler, fanout.TagSize), w.ledger.NewBook(shard)
 	}
@@ -100,7 +105,12 @@ type worker struct {
 	masker  frame.Masker
 	values  compose.Values
 	scratch []byte
-	id      [fanout.IDSize]byte
+
+	marker reply.Marker
+	mark   [reply.MarkSize]byte
+	// repliesAreMarked is set once the target has sent a mark back. From then on a
+	// message without one is no reply.
+	repliesAreMarked bool
 }
 
 func (k *worker) Draw(r *protocol.Request) {
@@ -143,26 +153,26 @@ func (k *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Lin
 	case err != nil:
 		return protocol.Link{}, err
 	}
-	link.Codec, link.Ordered = s.codec(), k.book == nil && !k.byID
+	link.Codec = s.codec()
 	return link, nil
 }
 
 // logIn sends the first messages and waits until the connection is ready. Without
-// --first-reply, a member of an audience is ready when a ping behind them is
-// answered, since a server may well enrol it only after the upgrade.
+// --first-reply, two cases wait for the answer to a ping: a server may add a connection
+// to its audience only after the upgrade, and --reply '*' would take a greeting for a reply.
 func (s *session) logIn(socket net.Conn, early []byte, values *compose.Values) ([]byte, error) {
 	var out bytes.Buffer
 	for _, first := range s.firstMessages {
 		out.Write(frame.New(first.op, first.text.Append(nil, values)))
 	}
-	pinging := s.firstReply == nil && s.book != nil
+	pinging := s.firstReply == nil && (s.book != nil || s.reply != nil && s.reply.text == "")
 	if pinging {
 		out.Write(frame.New(ws.OpPing, nil))
 	}
 	if _, err := out.WriteTo(socket); err != nil || !pinging && s.firstReply == nil {
 		return early, err
 	}
-	var progress int
+	var progress int32
 	return frame.Await(socket, early, func(data []byte) (used int, done bool, err error) {
 		piece, used, err := s.frames.Next(frame.Direct{Socket: socket}, data)
 		if pinging {

@@ -39,7 +39,7 @@ type Book struct {
 
 // A Message is what a codec needs to write a send. It is valid until the next one.
 type Message struct {
-	Key Key
+	Seq uint64
 	Tag []byte
 	// To names the audience as the target knows it: "all", a group, a user or an id.
 	To []byte
@@ -61,7 +61,7 @@ func (b *Book) Send(m *Member, r *protocol.Request) *Message {
 	n := notice{Stamp: r.Stamp, Key: Key{b.self, b.sent}, Sender: uint32(m.seat)}
 	b.sent++
 	n.Room, b.message.To = b.address(m, b.plan.Mix[r.Op].Scenario, b.message.To[:0])
-	b.message.Key, b.message.Tag = n.Key, b.tags.append(b.message.Tag[:0], n)
+	b.message.Seq, b.message.Tag = n.Key.Seq, b.tags.append(b.message.Tag[:0], n)
 	b.open(n).request = r.ID
 	if len(b.origins) > 0 && n.Room != b.roomFor(m, oneLink) {
 		b.outbox.Notices = append(b.outbox.Notices, n)
@@ -70,10 +70,10 @@ func (b *Book) Send(m *Member, r *protocol.Request) *Message {
 }
 
 // Withdraw takes back a message of this book that the target refused.
-func (b *Book) Withdraw(key Key) {
-	b.cancel(key)
+func (b *Book) Withdraw(seq uint64) {
+	b.cancel(Key{b.self, seq})
 	if len(b.origins) > 0 {
-		b.outbox.Withdrawn = append(b.outbox.Withdrawn, key.Seq)
+		b.outbox.Withdrawn = append(b.outbox.Withdrawn, seq)
 	}
 }
 

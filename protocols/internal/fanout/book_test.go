@@ -72,7 +72,7 @@ func TestARefusedSendExpectsNothing(t *testing.T) {
 		for _, wait := range []time.Duration{0, time.Second} {
 			s := w.send(0, 0)
 			w.pass(wait)
-			w.books[0].Withdraw(s.key)
+			w.books[0].Withdraw(s.seq)
 		}
 		w.expect(0, stats.Deliveries{})
 	})

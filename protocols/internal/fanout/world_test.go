@@ -140,7 +140,7 @@ func (w *world) drop(seat int) {
 func (w *world) leave(seat int) bool { return w.seats[seat].book.Leave(&w.seats[seat].Member) }
 
 type sent struct {
-	key      Key
+	seq      uint64
 	tag, to  string
 	audience []*client // as the target sees it
 }
@@ -151,7 +151,7 @@ func (w *world) send(seat int, op uint16) sent {
 	defer time.Sleep(time.Microsecond)
 	c := w.seats[seat]
 	m := c.book.Send(&c.Member, c.shard.Begin(op))
-	s := sent{key: m.Key, tag: string(m.Tag), to: cmp.Or(string(m.To), c.id)} // an echo names nobody
+	s := sent{seq: m.Seq, tag: string(m.Tag), to: cmp.Or(string(m.To), c.id)} // an echo names nobody
 	for seat := range 100 {
 		if c := w.seats[seat]; c != nil && strings.Contains(fmt.Sprintf(" all %s cli%d group%d ", c.id, seat, w.plan.GroupOf(seat)), " "+s.to+" ") {
 			s.audience = append(s.audience, c)

@@ -25,6 +25,11 @@ const behaviours = {
   },
   '/everyone': relay(false),
   '/others': relay(true),
+  '/flaky': (socket, data) => {
+    const outcome = (socket.calls = (socket.calls ?? 0) + 1) % 10 ? 'result' : 'error';
+    socket.send(JSON.stringify({ id: JSON.parse(data).id, [outcome]: 1 }));
+  },
+  '/greeting': (socket, data, binary) => socket.send(data, { binary }),
   '/away': socket => socket.close(1001, 'deploying'),
   '/drop': socket => socket.terminate(),
   '/login': (socket, data, _, request) => {
@@ -50,6 +55,7 @@ sockets.on('connection', (socket, request) => {
     if (!binary) counts.text++;
     behaviours[request.url](socket, data, binary, request);
   });
+  if (request.url === '/greeting') socket.send('welcome');
   if (request.url === '/feed') {
     for (const item of ['a', 'bb', 'ccc']) socket.send(item);
     socket.ping();
