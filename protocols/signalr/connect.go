@@ -61,12 +61,8 @@ func (c *client) openTransport(ctx context.Context, web *webClient, seat int) (e
 	if c.link, err = c.open(ctx, seat, hostPort(web.address), web.address.Scheme == "https"); err != nil {
 		return err
 	}
-	upgrade := http.Request{Header: web.headers()}
-	for _, cookie := range web.Jar.Cookies(web.address) {
-		upgrade.AddCookie(cookie)
-	}
 	err = dial.During(ctx, c.link.Socket, func() (err error) {
-		c.link.Early, err = frame.Upgrade(c.link.Socket, web.address, upgrade.Header, nil)
+		c.link.Early, err = frame.Upgrade(c.link.Socket, web.address, web.headers(web.address), nil)
 		return err
 	})
 	if status, ok := errors.AsType[frame.Refusal](err); ok && (c.id != "" || status == http.StatusTooManyRequests) {

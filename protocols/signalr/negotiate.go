@@ -52,7 +52,7 @@ func (c *webClient) negotiate(ctx context.Context, s *settings) (id string, err 
 		case n.ProtocolVersion != nil:
 			return "", errClassic
 		case n.Error != "":
-			return "", errors.New("negotiate refused: " + redact.Hide(n.Error, redact.HeaderSecrets("Authorization:"+c.headers().Get("Authorization"))...))
+			return "", errors.New("negotiate refused: " + redact.Hide(n.Error, redact.HeaderSecrets("Authorization:"+c.headers(c.address).Get("Authorization"))...))
 		}
 		if err := c.follow(n); err != nil {
 			return "", err

@@ -193,19 +193,21 @@ func TestLoginsShareOneLimitOnUnfinishedMessages(t *testing.T) {
 	}
 }
 
-func TestAJarIsBounded(t *testing.T) {
-	j, hub := newJar(), &url.URL{Scheme: "http", Host: "host"}
-	set := func(line string) {
-		cookie, _ := http.ParseSetCookie(line)
-		j.SetCookies(hub, []*http.Cookie{cookie})
-	}
-	set("huge=" + strings.Repeat("x", maxCookieSize))
-	for i := range 1000 {
-		set(fmt.Sprint("c", i, "=old"))
-	}
-	set("c0=new")
-	if kept := j.Cookies(hub); len(kept) != maxCookies || kept[0].String() != "c0=new" {
-		t.Errorf("%d cookies, the first %.20s", len(kept), kept[0])
+func TestCookiesAreKeptAsABrowserKeepsThem(t *testing.T) {
+	for _, transport := range transports {
+		t.Run(transport, func(t *testing.T) {
+			front := startFront(t, func(w http.ResponseWriter, r *http.Request, hub http.Handler) {
+				const want = `route={"node":"a b"}; cart[0]=é; mine=1`
+				if r.URL.Path == "/hub/negotiate" {
+					w.Header()["Set-Cookie"] = []string{`route={"node":"a b"}`, "cart[0]=é; Path=/hub", "other=1; Path=/elsewhere"}
+				} else if got := r.Header["Cookie"]; len(got) != 1 || got[0] != want {
+					t.Errorf("%s with the cookies %q", r.Method, got)
+				}
+				hub.ServeHTTP(w, r)
+			})
+			w := loadtest.Workload(t, Protocol, front+"/hub", "header", "Cookie: route=old; mine=1", "transport", transport)
+			allOK(t, loadtest.Start(t, w, twelve).Wait(), 0)
+		})
 	}
 }
 
@@ -256,7 +258,7 @@ func FuzzNegotiation(f *testing.F) {
 		c := webClient{address: &url.URL{Scheme: "http", Host: "host", Path: "/hub"}, header: http.Header{}}
 		_ = c.follow(n)
 		_ = c.adopt(n, &settings{transport: webSocket})
-		if head := c.address.Host + c.address.RequestURI() + c.headers().Get("Authorization"); strings.ContainsAny(head, "\r\n") {
+		if head := c.address.Host + c.address.RequestURI() + c.headers(c.address).Get("Authorization"); strings.ContainsAny(head, "\r\n") {
 			t.Errorf("%q would break a request", head)
 		}
 	})

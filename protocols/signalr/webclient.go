@@ -12,9 +12,12 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/dial"
+	"github.com/knee/knee/protocols/internal/cookie"
 )
 
 const maxResponse = 256 << 10
@@ -38,6 +41,9 @@ type webClient struct {
 	token   func() string // nil unless the bearer token replaces the user's
 
 	contentType string // of a send
+
+	mu      sync.Mutex // a poll and a send run at the same time
+	cookies cookie.Jar
 }
 
 func (w *workload) newWebClient(seat int) (*webClient, error) {
@@ -46,7 +52,6 @@ func (w *workload) newWebClient(seat int) (*webClient, error) {
 		return nil, err
 	}
 	c := &webClient{Client: &http.Client{Transport: w.newTransport(seat)}, address: address, header: header}
-	c.Jar = newJar()
 	c.CheckRedirect, c.contentType = refuseRedirect, "text/plain;charset=UTF-8"
 	if w.settings.hubProtocol == messagePack {
 		c.contentType = "application/octet-stream"
@@ -94,14 +99,33 @@ func hostPort(u *url.URL) string {
 	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80"))
 }
 
-// headers returns the user's headers with the current token.
-func (c *webClient) headers() http.Header {
+// headers returns the user's headers with the current token, and the cookies for an address.
+func (c *webClient) headers(address *url.URL) http.Header {
 	header := defaultHeaders.Clone()
 	maps.Copy(header, c.header.Clone())
 	if c.token != nil {
 		header.Set("Authorization", "Bearer "+c.token())
 	}
+	given := strings.Join(header["Cookie"], "; ")
+	header.Del("Cookie")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if value := c.cookies.Append(nil, []byte(given), cookieURL(address), time.Now()); len(value) > 0 {
+		header.Set("Cookie", string(value))
+	}
 	return header
+}
+
+func (c *webClient) keepCookies(address *url.URL, response *http.Response) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, line := range response.Header["Set-Cookie"] {
+		c.cookies.Set([]byte(line), cookieURL(address), time.Now())
+	}
+}
+
+func cookieURL(u *url.URL) cookie.URL {
+	return cookie.URL{Host: strings.ToLower(u.Hostname()), Path: []byte(u.EscapedPath()), Secure: u.Scheme == "https", Backend: true}
 }
 
 func (c *webClient) do(ctx context.Context, method string, address *url.URL, accept string, body []byte) (*http.Response, error) {
@@ -109,7 +133,7 @@ func (c *webClient) do(ctx context.Context, method string, address *url.URL, acc
 	if err != nil {
 		return nil, errors.New("the hub's address is not a URL")
 	}
-	request.Header = c.headers()
+	request.Header = c.headers(address)
 	request.Host = request.Header.Get("Host")
 	if accept != "" {
 		request.Header.Set("Accept", accept)
@@ -117,7 +141,11 @@ func (c *webClient) do(ctx context.Context, method string, address *url.URL, acc
 	if body != nil {
 		request.Header.Set("Content-Type", c.contentType)
 	}
-	return roundTrip(c.Client, request)
+	response, err := roundTrip(c.Client, request)
+	if err == nil {
+		c.keepCookies(address, response)
+	}
+	return response, err
 }
 
 // roundTrip rewords net/http's complaints about an answer. They quote it, in a form
