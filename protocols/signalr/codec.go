@@ -67,7 +67,7 @@ type codec struct {
 	seat  int32
 
 	order   *reply.Order // nil unless callbacks are matched by order
-	running int32        // invocations with an id that have not completed
+	running int32        // with an order, the invocations that have not completed
 
 	sentAt, heardAt time.Duration
 }
@@ -97,11 +97,11 @@ func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 	var id []byte
 	if c.hub.awaitsCompletions() {
 		id = c.mark
-		c.running++
 	}
 	if sent != nil {
 		r.Aux = sent.Seq // for Withdraw
 	} else if c.order != nil {
+		c.addRunning(1)
 		c.order.Sent()
 	}
 	c.record = c.dialect.appendCall(c.record[:0], id, call.method, c.arguments)
@@ -131,9 +131,16 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 	})
 }
 
+func (c *codec) addRunning(n int32) {
+	c.running += n
+	c.audit.Running += int(n)
+}
+
 // completed ends a request if completions are what is timed, or if the method failed.
 func (c *codec) completed(m message, size int) {
-	c.running--
+	if c.running > 0 {
+		c.addRunning(-1)
+	}
 	r, _ := c.marker.Find(new(reply.Scanner), c.seat, m.id)
 	if c.hub.callback == nil {
 		fanout.CountOutbound(c.shard, r, size)
@@ -205,7 +212,7 @@ func (c *codec) Leave(conn protocol.Conn) bool {
 		return false
 	}
 	// Methods that are still running may yet show that a callback was not theirs.
-	if c.order != nil && (!c.order.Leave(c.running <= 0) || c.running > 0) {
+	if c.order != nil && (c.order.InDoubt() || c.running > 0) {
 		return false
 	}
 	if c.framed {
@@ -216,6 +223,10 @@ func (c *codec) Leave(conn protocol.Conn) bool {
 
 func (c *codec) Closed(protocol.Conn, error) {
 	c.records.release(&c.store)
+	if c.order != nil {
+		c.addRunning(-c.running)
+		c.order.Closed()
+	}
 	if c.book != nil {
 		c.book.Drop(&c.place)
 	}

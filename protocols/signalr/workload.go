@@ -97,7 +97,7 @@ func (w *workload) wrap(records []byte) []byte {
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := w.newWorker(shard)
-	return k.book.Keep(k)
+	return compose.Tracked(k, k.book, k.audit)
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
@@ -107,6 +107,8 @@ func (w *workload) newWorker(shard protocol.Shard) *worker {
 	}
 	if w.ledger != nil {
 		k.book = w.ledger.NewBook(shard)
+	} else if w.hub.byOrder() {
+		k.audit = reply.NewAudit(shard, w.run.Timeout())
 	}
 	return k
 }
@@ -117,6 +119,7 @@ type worker struct {
 	shard  protocol.Shard
 	book   *fanout.Book // nil without fan-out
 	masker frame.Masker
+	audit  *reply.Audit // nil unless callbacks are matched by order
 	marker reply.Marker
 	store  store
 	values compose.Values
@@ -141,8 +144,8 @@ func (k *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Lin
 
 func (k *worker) newCodec(in inbox, seat int, id string) *codec {
 	c := &codec{worker: k, inbox: in, seat: int32(seat), id: id}
-	if k.hub.byOrder() {
-		c.order = reply.NewOrder(k.shard, k.run.Timeout())
+	if k.audit != nil {
+		c.order = k.audit.NewOrder(func() bool { return c.running == 0 })
 	}
 	return c
 }

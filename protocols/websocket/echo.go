@@ -33,12 +33,28 @@ type echoer struct {
 	sum      uint32
 	progress int32
 
-	answered, sawOthers, leaving bool
+	answered, sawOthers bool
+	pingedBehind        bool // a ping has followed the last request
 }
 
 func digest(size int, sum uint32) uint64 { return uint64(size)<<32 | uint64(sum) }
 
 func (e *echoer) byOrder() bool { return e.order != nil && !e.repliesAreMarked }
+
+func (e *echoer) Opened(c protocol.Conn) {
+	if e.session.Opened(c); e.audit != nil {
+		e.order = e.audit.NewOrder(func() bool { return e.caughtUp(c) })
+	}
+}
+
+// caughtUp asks by a ping whether the target has read every request.
+func (e *echoer) caughtUp(c protocol.Conn) bool {
+	if !e.pingedBehind {
+		e.pingedBehind, e.frames.Ponged = true, false
+		c.Write(frame.New(ws.OpPing, nil))
+	}
+	return e.byOrder() && e.frames.Ponged
+}
 
 func (e *echoer) Send(buf []byte, r *protocol.Request) []byte {
 	// A payload that is too small for a whole mark has the digits that vary most.
@@ -50,6 +66,7 @@ func (e *echoer) Send(buf []byte, r *protocol.Request) []byte {
 		r.Aux = e.lastSent
 	}
 	if e.byOrder() {
+		e.pingedBehind = false
 		e.order.Sent()
 	}
 	return e.masker.Append(buf, e.op, message)
@@ -119,16 +136,13 @@ func (e *echoer) Expired(c protocol.Conn, r *protocol.Request) {
 }
 
 func (e *echoer) Leave(c protocol.Conn) bool {
-	if e.byOrder() && e.order.InDoubt() {
-		if !e.leaving { // the pong shows that the target has read every request
-			e.leaving, e.frames.Ponged = true, false
-			c.Write(frame.New(ws.OpPing, nil))
-		}
-		if !e.order.Leave(e.frames.Ponged) {
-			return false
-		}
+	return (!e.byOrder() || !e.order.InDoubt()) && e.session.Leave(c)
+}
+
+func (e *echoer) Closed(protocol.Conn, error) {
+	if e.order != nil {
+		e.order.Closed()
 	}
-	return e.session.Leave(c)
 }
 
 func adviseNoReplies(totals protocol.Totals) []string {

@@ -9,7 +9,6 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
-	"github.com/knee/knee/protocols/internal/reply"
 )
 
 var errNoPong = errors.New("the target did not answer a WebSocket ping in time")
@@ -30,10 +29,8 @@ func (s *session) codec() protocol.Codec {
 		return &member{session: *s}
 	case s.Plan.Silent():
 		return &listener{*s}
-	case s.marked && s.reply == nil:
-		return &echoer{session: *s}
 	}
-	return &echoer{session: *s, order: reply.NewOrder(s.shard, s.timeout)}
+	return &echoer{session: *s}
 }
 
 func (s *session) Opened(protocol.Conn) { s.pingedAt = s.shard.Now() }

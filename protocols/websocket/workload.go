@@ -86,13 +86,15 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := w.newWorker(shard)
-	return k.book.Keep(k)
+	return compose.Tracked(k, k.book, k.audit)
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
 	k := &worker{workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard), values: w.MessageValues(w.filler, reply.MarkSize)}
 	if w.ledger != nil {
 		k.values, k.book = w.MessageValues(w.filler, fanout.TagSize), w.ledger.NewBook(shard)
+	} else if !w.marked || w.reply != nil {
+		k.audit = reply.NewAudit(shard, w.timeout)
 	}
 	return k
 }
@@ -106,6 +108,7 @@ type worker struct {
 	values  compose.Values
 	scratch []byte
 
+	audit  *reply.Audit // nil if no reply is matched by order
 	marker reply.Marker
 	mark   [reply.MarkSize]byte
 	// repliesAreMarked is set once the target has sent a mark back. From then on a

@@ -15,6 +15,7 @@ import (
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/internal/reply"
 	"github.com/knee/knee/protocols/template"
 )
 
@@ -173,4 +174,19 @@ func (t *Common) Opening(v *Values) (*url.URL, http.Header, error) {
 // Names reports whether a connection's URL or headers hold a field.
 func (t *Common) Names(field Field) bool {
 	return t.resource.Has(field) || slices.ContainsFunc(t.headers, func(h header) bool { return h.value.Has(field) })
+}
+
+// Tracked lets the engine drive a worker's book or audit, if it has either.
+func Tracked(worker protocol.Worker, book *fanout.Book, audit *reply.Audit) protocol.Worker {
+	type tracked struct {
+		protocol.Worker
+		protocol.DeliveryTracker
+	}
+	switch {
+	case book != nil:
+		return tracked{worker, book}
+	case audit != nil:
+		return tracked{worker, audit}
+	}
+	return worker
 }

@@ -45,17 +45,6 @@ type Message struct {
 	To []byte
 }
 
-// Keep makes a worker the protocol.Keeper of the book, if there is one.
-func (b *Book) Keep(worker protocol.Worker) protocol.Worker {
-	if b == nil {
-		return worker
-	}
-	return struct {
-		protocol.Worker
-		protocol.DeliveryTracker
-	}{worker, b}
-}
-
 // Send books a request that a member sends now.
 func (b *Book) Send(m *Member, r *protocol.Request) *Message {
 	n := notice{Stamp: r.Stamp, Key: Key{b.self, b.sent}, Sender: uint32(m.seat)}

@@ -1,6 +1,7 @@
 package reply
 
 import (
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
@@ -38,28 +39,59 @@ func Invalid(advice string) func(protocol.Totals) string {
 	}
 }
 
+// An Audit watches one shard's connections for skipped replies. It is a protocol.DeliveryTracker.
+type Audit struct {
+	// Running counts calls that may yet send a surplus reply. The end of the run waits for them.
+	Running int
+
+	shard   protocol.Shard
+	timeout time.Duration
+	watched []*Order
+}
+
+// NewAudit returns the audit of a shard.
+func NewAudit(shard protocol.Shard, timeout time.Duration) *Audit {
+	return &Audit{shard: shard, timeout: timeout}
+}
+
+// Tick checks the connections that are in doubt.
+func (a *Audit) Tick() {
+	a.watched = slices.DeleteFunc(a.watched, func(o *Order) bool {
+		o.check()
+		o.watched = o.inDoubt
+		return !o.watched
+	})
+}
+
+// Pending implements protocol.DeliveryTracker.
+func (a *Audit) Pending() int { return a.Running }
+
+// Finish implements protocol.DeliveryTracker.
+func (*Audit) Finish() {}
+
 // An Order matches one connection's replies to its oldest requests. That is right only
 // if each request gets exactly one reply, so it counts the surplus and the missing.
 type Order struct {
-	shard   protocol.Shard
-	timeout time.Duration
+	audit    *Audit
+	caughtUp func() bool
 
-	owed, late int32 // replies to come, and those of them whose requests have timed out
-	used       bool
+	owed, late    int32 // replies to come, and those of them whose requests have timed out
+	used, watched bool
 
-	// Since nothing was last owed:
-	overlapped bool          // a request was credited while a later one waited too
-	slowest    time.Duration // the longest quiet time that ended in a reply
-	quietSince time.Duration
+	// inDoubt marks a reply that was credited while a later request waited too. It may
+	// have been that one's, until all that are owed have come.
+	inDoubt    bool
+	slowest    time.Duration // the longest silence that ended in a reply, while in doubt
+	quietSince time.Duration // the last request or reply
+	behindAt   time.Duration // when the target was last not known to have caught up
 }
 
-// NewOrder returns the order of a new connection.
-func NewOrder(shard protocol.Shard, timeout time.Duration) *Order {
-	return &Order{shard: shard, timeout: timeout}
-}
+// NewOrder returns the order of a new connection. caughtUp reports whether the target has
+// read every request, which tells one that skipped a reply from one that hangs.
+func (a *Audit) NewOrder(caughtUp func() bool) *Order { return &Order{audit: a, caughtUp: caughtUp} }
 
 // Sent records a request.
-func (o *Order) Sent() { o.owed, o.used, o.quietSince = o.owed+1, true, o.shard.Now() }
+func (o *Order) Sent() { o.owed, o.used, o.quietSince = o.owed+1, true, o.audit.shard.Now() }
 
 // Late reports whether the next reply is for a request that has timed out.
 func (o *Order) Late() bool { return o.late > 0 }
@@ -68,13 +100,16 @@ func (o *Order) Late() bool { return o.late > 0 }
 func (o *Order) Claim(c protocol.Conn) *protocol.Request {
 	if o.owed == 0 {
 		if o.used { // what comes before the first request is a greeting
-			o.shard.Count(nil, Surplus, 1)
+			o.audit.shard.Count(nil, Surplus, 1)
 		}
 		return nil
 	}
-	late, now := o.Late(), o.shard.Now()
-	o.overlapped, o.slowest, o.quietSince = o.overlapped || !late, max(o.slowest, now-o.quietSince), now
-	if o.Cancel(late); late {
+	late, now := o.Late(), o.audit.shard.Now()
+	o.inDoubt, o.slowest, o.quietSince = o.inDoubt || !late, max(o.slowest, now-o.quietSince), now
+	if o.Cancel(late); o.inDoubt && !o.watched {
+		o.watched, o.audit.watched = true, append(o.audit.watched, o)
+	}
+	if late {
 		return nil
 	}
 	return c.Oldest()
@@ -86,7 +121,7 @@ func (o *Order) Cancel(late bool) {
 		o.late--
 	}
 	if o.owed--; o.owed == 0 {
-		o.overlapped, o.slowest = false, 0
+		o.inDoubt, o.slowest = false, 0
 	}
 }
 
@@ -94,23 +129,26 @@ func (o *Order) Cancel(late bool) {
 // every later one would be off by one.
 func (o *Order) Expired(c protocol.Conn) {
 	o.late++
+	o.check()
 	c.Retire()
 }
 
-// InDoubt reports whether replies were credited that are right only if those still owed come.
-func (o *Order) InDoubt() bool { return o.overlapped }
+// InDoubt reports whether a retired connection should stay, to see if its late replies come.
+func (o *Order) InDoubt() bool { return o.inDoubt }
 
-// Leave reports whether a retired connection may close. One in doubt waits, to tell a
-// slow target from one that skipped a reply. caughtUp says that the target has read every
-// request, so that a target that hangs is not blamed for skipping.
-func (o *Order) Leave(caughtUp bool) bool {
-	switch now := o.shard.Now(); {
-	case !o.overlapped:
-	case !caughtUp:
-		o.quietSince = now
-	case now-o.quietSince > max(o.timeout/2, 4*o.slowest):
-		o.shard.Count(nil, Missing, int64(o.owed))
-		o.overlapped = false
+// Closed ends the doubt, since a connection that broke shows nothing about its order.
+func (o *Order) Closed() { o.inDoubt = false }
+
+// check counts the owed replies as missing once one has timed out, and the target has
+// caught up and then been silent for far longer than it takes to reply.
+func (o *Order) check() {
+	now, timeout := o.audit.shard.Now(), o.audit.timeout
+	switch quiet := now - o.quietSince; {
+	case !o.inDoubt:
+	case quiet < timeout/4 || !o.caughtUp():
+		o.behindAt = now
+	case o.Late() && now-o.behindAt > timeout/4 && quiet > 4*o.slowest:
+		o.audit.shard.Count(nil, Missing, int64(o.owed))
+		o.inDoubt = false
 	}
-	return !o.overlapped
 }

@@ -46,12 +46,14 @@ func TestOrderTellsSkippedRepliesFromSlowOnes(t *testing.T) {
 		"one too many":          {"srr", true, 1, 0},
 		"skipped":               {"ssrsr..x", true, 0, 1},
 		"skipped, and no later": {"srs..x", true, 0, 0},
-		"late":                  {"sssr..xxrr", true, 0, 0},
-		"slower than the wait":  {"ssss.r.xxx", true, 0, 0},
+		"late":                  {"ssssr.r.xxrr", true, 0, 0},
+		"slower than the wait":  {"ssss.r.xxx..", true, 0, 0},
+		"slow, but in time":     {"ssr.r..", true, 0, 0},
 		"hung":                  {"ssrsr..x", false, 0, 0},
 	} {
 		link := conn{&codectest.Shard{Run: new(codectest.Run)}}
-		order := NewOrder(link, codectest.Timeout)
+		audit := NewAudit(link, codectest.Timeout)
+		order := audit.NewOrder(func() bool { return c.caughtUp })
 		for _, step := range c.script {
 			switch link.Run.At += 10 * time.Millisecond; step {
 			case 's':
@@ -65,11 +67,11 @@ func TestOrderTellsSkippedRepliesFromSlowOnes(t *testing.T) {
 				order.Expired(link)
 				link.End(link.Oldest().ID)
 			default:
-				link.Run.At += time.Second
+				for range 10 {
+					link.Run.At += 100 * time.Millisecond
+					audit.Tick()
+				}
 			}
-		}
-		for end := link.Run.At + codectest.Timeout; !order.Leave(c.caughtUp) && link.Run.At < end; {
-			link.Run.At += 100 * time.Millisecond
 		}
 		if link.Counters[Surplus] != c.surplus || link.Counters[Missing] != c.missing {
 			t.Errorf("%s: %d surplus and %d missing", name, link.Counters[Surplus], link.Counters[Missing])
