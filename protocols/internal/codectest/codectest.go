@@ -54,7 +54,7 @@ type Figures struct {
 	stats.Deliveries
 	OK       int
 	Causes   []string // of failures and other errors, in order
-	Counters [4]int64
+	Counters [8]int64
 	Timed    [4]int // samples of each timer
 }
 
