@@ -15,8 +15,8 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/knee/knee/engine/protocol/option"
-	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/internal/realtime"
 )
 
 const (
@@ -67,11 +67,11 @@ type service struct {
 }
 
 // service returns nil unless the settings ask for serverless.
-func (s *azureSettings) service(target *compose.Common, inputs option.Inputs) (*service, error) {
+func (s *azureSettings) service(base *realtime.Base, inputs option.Inputs) (*service, error) {
 	if !s.serverless && s.connectionString == "" && s.accessKey == "" {
 		return nil, nil
 	}
-	fields, err := s.readFields(target, inputs)
+	fields, err := s.readFields(base, inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -79,28 +79,28 @@ func (s *azureSettings) service(target *compose.Common, inputs option.Inputs) (*
 	if err != nil {
 		return nil, fmt.Errorf("the connection string: %w", err)
 	}
-	target.Secrets = append(target.Secrets, string(sv.key))
-	host := target.URL.Hostname()
+	base.Secrets = append(base.Secrets, string(sv.key))
+	host := base.URL.Hostname()
 	if host != anyService && host != sv.client.Hostname() && host != sv.server.Hostname() {
 		return nil, fmt.Errorf("the connection string is for %s, not %s: make that the target, or write signalr+https://azure/HUB", sv.client.Hostname(), host)
 	}
-	sv.hub = strings.ToLower(cmp.Or(target.URL.Query().Get("hub"), strings.Trim(target.URL.Path, "/"), defaultHub))
+	sv.hub = strings.ToLower(cmp.Or(base.URL.Query().Get("hub"), strings.Trim(base.URL.Path, "/"), defaultHub))
 	if !hubName.MatchString(sv.hub) {
 		return nil, errors.New("end the target with the hub's name, as in signalr+https://azure/chat: a letter, then letters, digits and _")
 	}
 	return sv, nil
 }
 
-func (s *azureSettings) readFields(target *compose.Common, inputs option.Inputs) (map[string]string, error) {
+func (s *azureSettings) readFields(base *realtime.Base, inputs option.Inputs) (map[string]string, error) {
 	if s.accessKey != "" {
 		key, err := s.accessKey.Read(inputs)
 		if err != nil {
 			return nil, fmt.Errorf("--access-key: %w", err)
 		}
-		if target.URL.Hostname() == anyService {
+		if base.URL.Hostname() == anyService {
 			return nil, errors.New("--access-key needs the service as the target, as in signalr+https://NAME.service.signalr.net/chat")
 		}
-		endpoint := strings.TrimPrefix(target.URL.Scheme, "signalr+") + "://" + target.URL.Host
+		endpoint := strings.TrimPrefix(base.URL.Scheme, "signalr+") + "://" + base.URL.Host
 		return map[string]string{"endpoint": endpoint, "accesskey": strings.TrimSpace(string(key))}, nil
 	}
 	if s.connectionString != "" {

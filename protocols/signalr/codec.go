@@ -89,7 +89,7 @@ func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 	}
 	call := &c.hub.calls[r.Op]
 	c.values.Request, c.values.Seat, c.values.Group = r, int(c.seat), c.Plan.GroupOf(int(c.seat))
-	c.arguments = call.arguments.Append(c.arguments[:0], &c.values)
+	c.arguments = c.values.Append(c.arguments[:0], &call.arguments)
 	if c.service != nil {
 		c.sendByREST(r, sent)
 		return buf

@@ -10,8 +10,8 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
-	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/internal/realtime"
 	"github.com/knee/knee/protocols/template"
 )
 
@@ -83,11 +83,11 @@ func (h *hub) byOrder() bool { return len(h.calls) > 0 && h.callback != nil && !
 
 type call struct {
 	method    string
-	arguments compose.Text
+	arguments template.Template
 }
 
-func (s *hubSettings) describeHub(target *compose.Common, inputs option.Inputs, serverless bool) (hub, error) {
-	plan, known := target.Plan, benchmarkHubs[s.version]
+func (s *hubSettings) describeHub(base *realtime.Base, inputs option.Inputs, serverless bool) (hub, error) {
+	plan, known := base.Plan, benchmarkHubs[s.version]
 	h := hub{custom: s.method != "" || s.arguments != ""}
 	if !s.completion && (s.method == "" || s.callback != "") {
 		h.callback = []byte(cmp.Or(s.callback, known.callback))
@@ -109,13 +109,13 @@ func (s *hubSettings) describeHub(target *compose.Common, inputs option.Inputs, 
 		} else if s.method != "" {
 			wanted = signature{s.method, `["{payload}"]`}
 		}
-		text, err := compileArguments(target, cmp.Or(strings.TrimSpace(string(arguments)), wanted.arguments))
+		text, err := compileArguments(base, cmp.Or(strings.TrimSpace(string(arguments)), wanted.arguments))
 		if err != nil {
 			return h, fmt.Errorf("--arguments: %w", err)
 		}
-		h.calls, h.carries = append(h.calls, call{wanted.method, text}), text.Has(compose.Payload)
+		h.calls, h.carries = append(h.calls, call{wanted.method, text}), text.Has(realtime.Payload)
 	}
-	switch addressed := serverless || h.calls[0].arguments.Has(compose.To); {
+	switch addressed := serverless || h.calls[0].arguments.Has(realtime.To); {
 	case plan.FansOut() && !h.carries:
 		return h, errors.New("--arguments needs {payload} in this scenario: it carries the sender and the time")
 	case h.custom && !addressed && plan.Has(fanout.Connection, fanout.User):
@@ -146,13 +146,13 @@ func (s *hubSettings) check(plan *fanout.Plan, h hub, serverless bool) error {
 	return nil
 }
 
-func compileArguments(target *compose.Common, text string) (compose.Text, error) {
-	compiled, err := compose.Compile(target.Templates, text, template.JSON)
+func compileArguments(base *realtime.Base, text string) (template.Template, error) {
+	compiled, err := base.Compile(text, template.JSON)
 	if err != nil {
-		return nil, err
+		return compiled, err
 	}
-	if sample := compiled.Append(nil, &compose.Values{Request: new(protocol.Request)}); !json.Valid(sample) || sample[0] != '[' {
-		return nil, errors.New(`give a JSON array, such as ["hello", 7, "{payload}"]`)
+	if sample := (&realtime.Values{Request: new(protocol.Request)}).Append(nil, &compiled); !json.Valid(sample) || sample[0] != '[' {
+		return compiled, errors.New(`give a JSON array, such as ["hello", 7, "{payload}"]`)
 	}
 	return compiled, nil
 }

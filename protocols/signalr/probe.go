@@ -77,7 +77,7 @@ type probe struct {
 }
 
 func (p *probe) exchange(ctx context.Context) error {
-	values := p.SeatValues(0)
+	values := p.SlotValues(0)
 	values.Mark, values.Filler = []byte(probeMark), p.filler[min(len(probeMark), len(p.filler)):]
 	switch p.scenario {
 	case fanout.Group:
@@ -89,7 +89,7 @@ func (p *probe) exchange(ctx context.Context) error {
 	}
 	var id string
 	var err error
-	if arguments := p.call.arguments.Append(nil, values); p.service == nil {
+	if arguments := values.Append(nil, &p.call.arguments); p.service == nil {
 		id, err = p.begin(p.call.method, arguments)
 	} else if err = p.callREST(ctx, p.restSend(p.scenario, values.To, arguments)); err == nil {
 		p.complete()

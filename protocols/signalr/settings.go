@@ -9,8 +9,8 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
-	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/internal/realtime"
 )
 
 // Protocol is ASP.NET Core SignalR.
@@ -31,7 +31,7 @@ const (
 const messagePack = "messagepack"
 
 type settings struct {
-	compose.Settings
+	realtime.Settings
 	hubSettings
 	azureSettings
 
@@ -58,24 +58,24 @@ func (s *settings) Options() []option.Option {
 }
 
 func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
-	target, err := s.Target(from)
+	base, err := s.Load(from)
 	if err != nil {
 		return nil, err
 	}
-	w := &workload{Common: target, settings: s, dialect: jsonDialect{}}
+	w := &workload{Base: base, settings: s, dialect: jsonDialect{}}
 	if s.hubProtocol == messagePack {
 		w.dialect = packDialect{}
 	}
-	if w.service, err = s.service(target, from.Inputs); err != nil {
+	if w.service, err = s.service(base, from.Inputs); err != nil {
 		return nil, err
 	}
-	if w.hub, err = s.describeHub(target, from.Inputs, w.service != nil); err != nil {
+	if w.hub, err = s.describeHub(base, from.Inputs, w.service != nil); err != nil {
 		return nil, err
 	}
 	if w.hub.carries {
 		w.filler = fanout.Filler(s.Size)
 	}
-	return w, cmp.Or(s.check(w), target.Templates.Check())
+	return w, cmp.Or(s.check(w), base.Templates.Check())
 }
 
 func (s *settings) check(w *workload) error {

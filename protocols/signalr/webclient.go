@@ -47,7 +47,7 @@ type webClient struct {
 }
 
 func (w *workload) newWebClient(seat int) (*webClient, error) {
-	address, header, err := w.Opening(w.SeatValues(seat))
+	address, header, err := w.Opening(w.SlotValues(seat))
 	if err != nil {
 		return nil, err
 	}

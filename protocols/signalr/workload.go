@@ -10,14 +10,14 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/units"
-	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
+	"github.com/knee/knee/protocols/internal/realtime"
 	"github.com/knee/knee/protocols/internal/reply"
 )
 
 type workload struct {
-	*compose.Common
+	*realtime.Base
 	settings *settings
 	dialect  dialect
 	hub      hub
@@ -42,7 +42,7 @@ func (w *workload) Describe() protocol.Description {
 	if w.hub.carries {
 		summary += ", " + units.Bytes(len(w.filler))
 	}
-	d := w.Common.Describe(Protocol.Name, fmt.Sprintf("%s, %s over %s", summary, w.settings.hubProtocol, w.settings.transport))
+	d := w.Base.Describe(Protocol.Name, fmt.Sprintf("%s, %s over %s", summary, w.settings.hubProtocol, w.settings.transport))
 	d.Advise = func(totals protocol.Totals) []string { return append(w.Plan.Advise(totals), w.adviseUnits(totals)...) }
 	if !w.Plan.FansOut() && !w.Plan.Silent() {
 		d.Counters, d.Invalid = reply.Counters(), reply.Invalid(orderAdvice)
@@ -54,7 +54,7 @@ func (w *workload) Describe() protocol.Description {
 }
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
-	w.Common.Prepare(run)
+	w.Base.Prepare(run)
 	w.ctx, w.run = ctx, run
 	if w.service != nil {
 		w.rest = w.newRESTClient()
@@ -97,7 +97,7 @@ func (w *workload) wrap(records []byte) []byte {
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := w.newWorker(shard)
-	return compose.Tracked(k, k.book, k.audit)
+	return realtime.Tracked(k, k.book, k.audit)
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
@@ -122,7 +122,7 @@ type worker struct {
 	audit  *reply.Audit // nil unless callbacks are matched by order
 	marker reply.Marker
 	store  store
-	values compose.Values
+	values realtime.Values
 
 	mark, arguments, record []byte
 }

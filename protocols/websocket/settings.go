@@ -15,8 +15,8 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
-	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/internal/realtime"
 	"github.com/knee/knee/protocols/internal/reply"
 )
 
@@ -28,7 +28,7 @@ var Protocol = protocol.Protocol{
 }
 
 type settings struct {
-	compose.Settings
+	realtime.Settings
 	message       option.Data
 	frame         string
 	reply         string
@@ -63,12 +63,12 @@ func (s *settings) addSubprotocols(list string) error {
 }
 
 func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
-	target, err := s.Target(from)
+	base, err := s.Load(from)
 	if err != nil {
 		return nil, err
 	}
 	w := &workload{
-		Common: target, subprotocols: s.subprotocols, ping: s.ping,
+		Base: base, subprotocols: s.subprotocols, ping: s.ping,
 		reply: newPattern(s.reply), firstReply: newPattern(s.firstReply),
 	}
 	if err := s.compileFirstMessages(w, from.Inputs); err != nil {
@@ -77,8 +77,8 @@ func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
 	if err := s.compileMessage(w, from.Inputs); err != nil {
 		return nil, fmt.Errorf("--message: %w", err)
 	}
-	s.Plan.ByName, s.Plan.OwnGroup = true, !w.message.Has(compose.To)
-	return w, cmp.Or(s.checkScenario(w), target.Templates.Check())
+	s.Plan.ByName, s.Plan.OwnGroup = true, !w.message.Has(realtime.To)
+	return w, cmp.Or(s.checkScenario(w), base.Templates.Check())
 }
 
 func (s *settings) compileFirstMessages(w *workload, inputs option.Inputs) error {
@@ -91,7 +91,7 @@ func (s *settings) compileFirstMessages(w *workload, inputs option.Inputs) error
 		if s.frame == "binary" || !utf8.Valid(text) {
 			first.op = ws.OpBinary
 		}
-		if first.text, err = w.CompileOpening(string(text), compose.PlaceOf(string(text))); err != nil {
+		if first.text, err = w.CompileOpening(string(text), realtime.PlaceOf(string(text))); err != nil {
 			return err
 		}
 		w.firstMessages = append(w.firstMessages, first)
@@ -101,11 +101,11 @@ func (s *settings) compileFirstMessages(w *workload, inputs option.Inputs) error
 }
 
 func (s *settings) compileMessage(w *workload, inputs option.Inputs) error {
-	text, err := cmp.Or(s.message, option.Data(compose.Payload)).Read(inputs)
+	text, err := cmp.Or(s.message, "{payload}").Read(inputs)
 	if err != nil {
 		return err
 	}
-	if w.message, err = compose.Compile(w.Templates, string(text), compose.PlaceOf(string(text))); err != nil {
+	if w.message, err = w.Compile(string(text), realtime.PlaceOf(string(text))); err != nil {
 		return err
 	}
 	plainEcho := s.message == "" && !s.Plan.FansOut()
@@ -115,38 +115,38 @@ func (s *settings) compileMessage(w *workload, inputs option.Inputs) error {
 	case s.frame == "binary", s.frame == "auto" && (plainEcho || !utf8.Valid(text)):
 		w.op = ws.OpBinary
 	}
-	w.marked = w.message.Has(compose.Payload) && s.Size >= reply.MarkSize
+	w.marked = w.message.Has(realtime.Payload) && s.Size >= reply.MarkSize
 	w.size = len(text)
-	if w.message.Has(compose.Payload) {
+	if w.message.Has(realtime.Payload) {
 		w.filler = fanout.Filler(s.Size)
-		w.size += s.Size - len(compose.Payload)
+		w.size += s.Size - len("{payload}")
 	}
 	return nil
 }
 
 func (s *settings) checkScenario(w *workload) error {
-	names := func(field compose.Field) bool {
+	names := func(field int) bool {
 		return w.Names(field) || slices.ContainsFunc(w.firstMessages, func(m firstMessage) bool { return m.text.Has(field) })
 	}
 	direct := s.Plan.Has(fanout.Connection, fanout.User)
 	switch {
 	case s.Plan.Silent() && (s.message != "" || s.reply != ""):
 		return errors.New("listen and hold send no --message and await no --reply: to subscribe, use --first-message")
-	case !s.Plan.FansOut() && w.message.Has(compose.To):
+	case !s.Plan.FansOut() && w.message.Has(realtime.To):
 		return errors.New("an echo has no {to}: remove it, or choose another --scenario")
 	case !s.Plan.FansOut():
 		return nil
 	case s.reply != "":
 		return errors.New("--reply is for --scenario echo: other messages are followed by their {payload}")
-	case !w.message.Has(compose.Payload):
+	case !w.message.Has(realtime.Payload):
 		return errors.New("--message needs {payload} in this scenario: it carries the sender and the time")
 	case s.Size < fanout.TagSize:
 		return fmt.Errorf("--size must be at least %d in this scenario, to carry the sender and the time", fanout.TagSize)
-	case s.Plan.Has(fanout.Group) && !names(compose.Group):
+	case s.Plan.Has(fanout.Group) && !names(realtime.Group):
 		return errors.New("the target must learn each connection's group: put {group} in the URL, a header or --first-message")
-	case direct && !names(compose.Client):
+	case direct && !names(realtime.Client):
 		return errors.New("the target must learn each connection's name: put {client} in the URL, a header or --first-message")
-	case (direct || len(s.Plan.Mix) > 1) && !w.message.Has(compose.To):
+	case (direct || len(s.Plan.Mix) > 1) && !w.message.Has(realtime.To):
 		return errors.New("the target must learn whom a message is for: put {to} in --message")
 	}
 	return nil

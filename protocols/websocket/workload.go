@@ -15,20 +15,21 @@ import (
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/dial"
-	"github.com/knee/knee/protocols/internal/compose"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
+	"github.com/knee/knee/protocols/internal/realtime"
 	"github.com/knee/knee/protocols/internal/reply"
+	"github.com/knee/knee/protocols/template"
 )
 
 type workload struct {
-	*compose.Common
+	*realtime.Base
 	subprotocols  []string
 	firstMessages []firstMessage
 	firstReply    *pattern
 	ping          time.Duration
 
-	message compose.Text
+	message template.Template
 	op      ws.OpCode
 	size    int
 	filler  []byte
@@ -40,7 +41,7 @@ type workload struct {
 }
 
 type firstMessage struct {
-	text compose.Text
+	text template.Template
 	op   ws.OpCode
 }
 
@@ -68,7 +69,7 @@ func (w *workload) Describe() protocol.Description {
 	if !w.Plan.Silent() {
 		summary = fmt.Sprintf("%s, %s %s", summary, units.Bytes(w.size), kind)
 	}
-	d := w.Common.Describe(Protocol.Name, summary)
+	d := w.Base.Describe(Protocol.Name, summary)
 	if !w.Plan.FansOut() && !w.Plan.Silent() {
 		d.Counters, d.Advise, d.Invalid = reply.Counters(), adviseNoReplies, reply.Invalid(orderAdvice)
 	}
@@ -76,7 +77,7 @@ func (w *workload) Describe() protocol.Description {
 }
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
-	w.Common.Prepare(run)
+	w.Base.Prepare(run)
 	w.timeout = run.Timeout()
 	if w.Plan.FansOut() {
 		w.ledger = fanout.NewLedger(ctx, run, w.Plan, w.Describe().URL)
@@ -86,7 +87,7 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := w.newWorker(shard)
-	return compose.Tracked(k, k.book, k.audit)
+	return realtime.Tracked(k, k.book, k.audit)
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
@@ -105,7 +106,7 @@ type worker struct {
 	shard   protocol.Shard
 	book    *fanout.Book // nil without fan-out
 	masker  frame.Masker
-	values  compose.Values
+	values  realtime.Values
 	scratch []byte
 
 	audit  *reply.Audit // nil if no reply is matched by order
@@ -124,13 +125,13 @@ func (k *worker) Draw(r *protocol.Request) {
 // write renders a seat's message and counts it. It is valid until the next one.
 func (k *worker) write(seat int32, r *protocol.Request) []byte {
 	k.values.Request, k.values.Seat, k.values.Group = r, int(seat), k.Plan.GroupOf(int(seat))
-	k.scratch = k.message.Append(k.scratch[:0], &k.values)
+	k.scratch = k.values.Append(k.scratch[:0], &k.message)
 	fanout.CountInbound(k.shard, r, len(k.scratch))
 	return k.scratch
 }
 
 func (k *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {
-	values := k.SeatValues(seat.Index)
+	values := k.SlotValues(seat.Index)
 	address, headers, err := k.Opening(values)
 	if err != nil {
 		return protocol.Link{}, err
@@ -163,10 +164,10 @@ func (k *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Lin
 // logIn sends the first messages and waits until the connection is ready. Without
 // --first-reply, two cases wait for the answer to a ping: a server may add a connection
 // to its audience only after the upgrade, and --reply '*' would take a greeting for a reply.
-func (s *session) logIn(socket net.Conn, early []byte, values *compose.Values) ([]byte, error) {
+func (s *session) logIn(socket net.Conn, early []byte, values *realtime.Values) ([]byte, error) {
 	var out bytes.Buffer
 	for _, first := range s.firstMessages {
-		out.Write(frame.New(first.op, first.text.Append(nil, values)))
+		out.Write(frame.New(first.op, values.Append(nil, &first.text)))
 	}
 	pinging := s.firstReply == nil && (s.book != nil || s.reply != nil && s.reply.text == "")
 	if pinging {

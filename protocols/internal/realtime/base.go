@@ -1,4 +1,6 @@
-package compose
+// Package realtime holds what WebSocket and SignalR share: their common options, the URL
+// and headers with which they connect, and the placeholders of their messages.
+package realtime
 
 import (
 	"encoding/base64"
@@ -41,8 +43,8 @@ func (s *Settings) Options(defaultSize string, own ...option.Option) []option.Op
 		[]option.Option{s.headers.Option()}, s.template.Options(), s.dial.Options())
 }
 
-// A Common is what the common settings come to.
-type Common struct {
+// A Base is the part of a workload that comes from the common settings.
+type Base struct {
 	Plan      *fanout.Plan
 	URL       *dial.URL
 	Dialer    *dial.Dialer
@@ -51,7 +53,7 @@ type Common struct {
 
 	typed    string
 	size     int
-	resource Text
+	resource template.Template
 	headers  []header
 	run      protocol.Run
 	epoch    int64
@@ -59,12 +61,12 @@ type Common struct {
 
 type header struct {
 	name  string
-	value Text
+	value template.Template
 }
 
-// Target checks the settings and reads their files.
-func (s *Settings) Target(from protocol.Target) (*Common, error) {
-	t := &Common{Plan: &s.Plan, typed: from.URL, size: s.Size, Secrets: redact.URLSecrets(from.URL)}
+// Load checks the settings and reads their files.
+func (s *Settings) Load(from protocol.Target) (*Base, error) {
+	b := &Base{Plan: &s.Plan, typed: from.URL, size: s.Size, Secrets: redact.URLSecrets(from.URL)}
 	if len(from.Requests) > 0 {
 		return nil, errors.New("this protocol takes no mix of requests: weigh scenarios instead, as in scenario: echo=9,group=1")
 	}
@@ -72,88 +74,93 @@ func (s *Settings) Target(from protocol.Target) (*Common, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.URL, err = dial.ParseURL(from.URL); err != nil {
+	if b.URL, err = dial.ParseURL(from.URL); err != nil {
 		return nil, err
 	}
-	if t.Dialer, err = s.dial.Dialer(t.URL, from.Inputs); err != nil {
+	if b.Dialer, err = s.dial.Dialer(b.URL, from.Inputs); err != nil {
 		return nil, err
 	}
-	if t.Templates, err = s.template.Load(from.Inputs); err != nil {
+	if b.Templates, err = s.template.Load(from.Inputs); err != nil {
 		return nil, err
 	}
-	if t.resource, err = t.CompileOpening(t.URL.Resource, template.URL); err != nil {
+	if b.resource, err = b.CompileOpening(b.URL.Resource, template.URL); err != nil {
 		return nil, fmt.Errorf("the target: %w", err)
 	}
-	return t, t.readHeaders(s.headers, from.Inputs)
+	return b, b.readHeaders(s.headers, from.Inputs)
 }
 
-func (t *Common) readHeaders(uses dial.Headers, inputs option.Inputs) error {
+func (b *Base) readHeaders(uses dial.Headers, inputs option.Inputs) error {
 	headers, err := uses.Read(inputs)
 	if err != nil {
 		return err
 	}
-	if user := t.URL.User; user != nil && !slices.ContainsFunc(headers, func(h dial.Header) bool { return h.Is("Authorization") }) {
+	if user := b.URL.User; user != nil && !slices.ContainsFunc(headers, func(h dial.Header) bool { return h.Is("Authorization") }) {
 		password, _ := user.Password()
 		basic := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 		headers = append(headers, dial.Header{Name: "Authorization", Value: "Basic " + basic})
 	}
 	for _, h := range headers {
-		value, err := t.CompileOpening(h.Value, template.Header)
+		value, err := b.CompileOpening(h.Value, template.Header)
 		if err != nil {
 			return fmt.Errorf("--header %s: %w", h.Name, err)
 		}
-		if t.Secrets = append(t.Secrets, h.Secrets()...); !h.Omit {
-			t.headers = append(t.headers, header{h.Name, value})
+		if b.Secrets = append(b.Secrets, h.Secrets()...); !h.Omit {
+			b.headers = append(b.headers, header{h.Name, value})
 		}
 	}
 	return nil
 }
 
+// Compile compiles a message.
+func (b *Base) Compile(text string, place template.Place) (template.Template, error) {
+	return b.Templates.Compile(text, place, fields...)
+}
+
 // CompileOpening compiles a text that is written once for each connection.
-func (t *Common) CompileOpening(text string, place template.Place) (Text, error) {
-	compiled, err := Compile(t.Templates, text, place)
+func (b *Base) CompileOpening(text string, place template.Place) (template.Template, error) {
+	compiled, err := b.Compile(text, place)
 	if compiled.Has(Payload) || compiled.Has(To) {
-		return nil, errors.New("{payload} and {to} belong in a message: a connection has {client} and {group}")
+		return compiled, errors.New("{payload} and {to} belong in a message: a connection has {client} and {group}")
 	}
 	return compiled, err
 }
 
 // Describe fills in what follows from the common settings.
-func (t *Common) Describe(name, summary string) protocol.Description {
+func (b *Base) Describe(name, summary string) protocol.Description {
 	d := protocol.Description{
-		Protocol: name, URL: redact.URL(t.typed), Summary: summary,
-		Operations: t.Plan.Operations(), Counters: fanout.Counters(), Secrets: t.Secrets,
-		Sessions: true, FanOut: t.Plan.FansOut(), ListenOnly: t.Plan.Silent(),
-		Addresses: t.Dialer.Addresses(), Local: t.Dialer.Local(), Advise: t.Plan.Advise,
+		Protocol: name, URL: redact.URL(b.typed), Summary: summary,
+		Operations: b.Plan.Operations(), Counters: fanout.Counters(), Secrets: b.Secrets,
+		Sessions: true, FanOut: b.Plan.FansOut(), ListenOnly: b.Plan.Silent(),
+		Addresses: b.Dialer.Addresses(), Local: b.Dialer.Local(), Advise: b.Plan.Advise,
 	}
-	if !t.Plan.Silent() {
-		d.RequestBytes = t.size
+	if !b.Plan.Silent() {
+		d.RequestBytes = b.size
 	}
 	return d
 }
 
-// Prepare ties the target to a run.
-func (t *Common) Prepare(run protocol.Run) {
-	t.run, t.epoch = run, time.Now().UnixNano()-int64(run.Now())
-	t.Templates.Prepare(run)
+// Prepare ties the workload to a run.
+func (b *Base) Prepare(run protocol.Run) {
+	b.run, b.epoch = run, time.Now().UnixNano()-int64(run.Now())
+	b.Templates.Prepare(run)
 }
 
 // MessageValues returns a shard's values for payloads of a size, whose marks take markSize of it.
-func (t *Common) MessageValues(filler []byte, markSize int) Values {
-	return Values{Filler: filler[min(markSize, len(filler)):], Epoch: t.epoch}
+func (b *Base) MessageValues(filler []byte, markSize int) Values {
+	return Values{Filler: filler[min(markSize, len(filler)):], Epoch: b.epoch}
 }
 
-// SeatValues returns the values for a connection's opening. A seat is its own user
-// and takes its own row of data, again at every reconnection.
-func (t *Common) SeatValues(seat int) *Values {
-	request := &protocol.Request{User: int32(seat), Key: uint64(seat), Aux: rand.NewPCG(t.run.Seed(), uint64(seat)).Uint64()}
-	request.Sent = t.run.Now()
-	return &Values{Request: request, Seat: seat, Group: t.Plan.GroupOf(seat), Epoch: t.epoch}
+// SlotValues returns the values for a connection's opening. Its user has the number of its
+// slot, and takes the same row of data at every reconnection.
+func (b *Base) SlotValues(seat int) *Values {
+	request := &protocol.Request{User: int32(seat), Key: uint64(seat), Aux: rand.NewPCG(b.run.Seed(), uint64(seat)).Uint64()}
+	request.Sent = b.run.Now()
+	return &Values{Request: request, Seat: seat, Group: b.Plan.GroupOf(seat), Epoch: b.epoch}
 }
 
 // Opening returns the address, with the scheme http or https, and the headers of a connection.
-func (t *Common) Opening(v *Values) (*url.URL, http.Header, error) {
-	resource := string(t.resource.Append(nil, v))
+func (b *Base) Opening(v *Values) (*url.URL, http.Header, error) {
+	resource := string(v.Append(nil, &b.resource))
 	if resource == "" || resource[0] != '/' {
 		resource = "/" + resource
 	}
@@ -161,19 +168,19 @@ func (t *Common) Opening(v *Values) (*url.URL, http.Header, error) {
 	if err != nil {
 		return nil, nil, errors.New("the target's path has a bad percent sign: write it as %25")
 	}
-	if address.Scheme, address.Host = "http", t.URL.Host; t.URL.TLS {
+	if address.Scheme, address.Host = "http", b.URL.Host; b.URL.TLS {
 		address.Scheme = "https"
 	}
-	headers := make(http.Header, len(t.headers))
-	for _, h := range t.headers {
-		headers.Add(h.name, string(h.value.Append(nil, v)))
+	headers := make(http.Header, len(b.headers))
+	for _, h := range b.headers {
+		headers.Add(h.name, string(v.Append(nil, &h.value)))
 	}
 	return address, headers, nil
 }
 
 // Names reports whether a connection's URL or headers hold a field.
-func (t *Common) Names(field Field) bool {
-	return t.resource.Has(field) || slices.ContainsFunc(t.headers, func(h header) bool { return h.value.Has(field) })
+func (b *Base) Names(field int) bool {
+	return b.resource.Has(field) || slices.ContainsFunc(b.headers, func(h header) bool { return h.value.Has(field) })
 }
 
 // Tracked lets the engine drive a worker's book or audit, if it has either.

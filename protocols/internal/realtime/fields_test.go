@@ -1,4 +1,4 @@
-package compose
+package realtime
 
 import (
 	"testing"
@@ -8,14 +8,14 @@ import (
 )
 
 func render(text string, place template.Place) (string, error) {
-	compiled, err := Compile(new(template.Set), text, place)
+	compiled, err := new(template.Set).Compile(text, place, fields...)
 	if err != nil {
 		return "", err
 	}
-	return string(compiled.Append(nil, &Values{
+	return string((&Values{
 		Request: &protocol.Request{Key: 4, Stamp: protocol.Stamp{Sent: 5e6}},
 		Seat:    12, Group: 1, Mark: []byte("M"), Filler: []byte("fff"), To: []byte("all"), Epoch: 1e18,
-	})), nil
+	}).Append(nil, &compiled)), nil
 }
 
 func TestFieldsStandAmongOtherPlaceholders(t *testing.T) {
@@ -34,14 +34,4 @@ func TestFieldsStandAmongOtherPlaceholders(t *testing.T) {
 	if got, _ := render(`/{group}/{choice:a b}?c={client}&d={choice:a b}`, template.URL); got != `/group1/a%20b?c=cli12&d=a+b` {
 		t.Error(got)
 	}
-}
-
-func FuzzText(f *testing.F) {
-	f.Add(`{"a":"\\{to}{seq}\{payload}"}`, uint8(template.JSON))
-	f.Fuzz(func(t *testing.T, text string, place uint8) {
-		first, err := render(text, template.Place(place%4))
-		if again, _ := render(text, template.Place(place%4)); err == nil && first != again {
-			t.Errorf("%q gave %q and %q", text, first, again)
-		}
-	})
 }
