@@ -108,9 +108,9 @@ func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 	fanout.CountInbound(c.shard, r, len(c.record))
 	c.sentAt = c.shard.Now()
 	if c.framed {
-		return c.masker.Append(buf, c.opCode(), c.record)
+		return c.Shared.AppendFrame(c.shard, c.masker, buf, c.opCode(), c.record)
 	}
-	return append(buf, c.record...)
+	return c.Shared.AppendPlain(c.shard, buf, c.record)
 }
 
 func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {

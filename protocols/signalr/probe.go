@@ -78,7 +78,7 @@ type probe struct {
 
 func (p *probe) exchange(ctx context.Context) error {
 	values := p.SlotValues(0)
-	values.Mark, values.Filler = []byte(probeMark), p.filler[min(len(probeMark), len(p.filler)):]
+	values.Mark, values.Filler = []byte(probeMark), p.Filler[min(len(probeMark), len(p.Filler)):]
 	switch p.scenario {
 	case fanout.Group:
 		values.To = fanout.AppendGroupName(nil, values.Group)

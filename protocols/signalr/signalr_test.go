@@ -59,6 +59,15 @@ func TestMessagePackAndTLS(t *testing.T) {
 	}
 }
 
+func TestLargeMessages(t *testing.T) {
+	for i, transport := range transports {
+		t.Run(transport, func(t *testing.T) {
+			flags := []string{"transport", transport, "hub-protocol", []string{messagePack, "json", messagePack}[i], "size", "300KB"}
+			allOK(t, loadtest.Start(t, loadtest.Workload(t, Protocol, startBuiltIn(t, false).URLs["hub"], flags...), twelve).Wait(), 0)
+		})
+	}
+}
+
 func TestServerless(t *testing.T) {
 	for i, api := range []string{"2022-06-01", "2024-12-01", "v1"} {
 		for scenario, audience := range map[string]int64{"broadcast": 12, "group": 4, "connection": 1, "user": 1} {

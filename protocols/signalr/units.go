@@ -106,7 +106,7 @@ func (w *workload) adviseUnits(totals protocol.Totals) []string {
 		return nil
 	}
 	counters := totals.Counters
-	t := traffic{connections: totals.Connections, size: float64(len(w.filler)), rest: w.service != nil}
+	t := traffic{connections: totals.Connections, size: float64(len(w.Filler)), rest: w.service != nil}
 	t.outbound = float64(max(counters[fanout.Outbound], totals.Stats.Deliveries.Expected)) / seconds
 	if messages := counters[fanout.Inbound] + counters[fanout.Outbound]; !w.hub.carries && messages > 0 {
 		t.size = float64(counters[fanout.InboundBytes]+counters[fanout.OutboundBytes]) / float64(messages)

@@ -22,7 +22,6 @@ type workload struct {
 	dialect  dialect
 	hub      hub
 	service  *service // nil unless it is serverless
-	filler   []byte
 
 	ctx    context.Context // ends the run's REST sends
 	run    protocol.Run
@@ -40,12 +39,15 @@ func (w *workload) Describe() protocol.Description {
 		summary += " by REST"
 	}
 	if w.hub.carries {
-		summary += ", " + units.Bytes(len(w.filler))
+		summary += ", " + units.Bytes(len(w.Filler))
 	}
 	d := w.Base.Describe(Protocol.Name, fmt.Sprintf("%s, %s over %s", summary, w.settings.hubProtocol, w.settings.transport))
 	d.Advise = func(totals protocol.Totals) []string { return append(w.Plan.Advise(totals), w.adviseUnits(totals)...) }
 	if !w.Plan.FansOut() && !w.Plan.Silent() {
 		d.Counters, d.Invalid = reply.Counters(), reply.Invalid(orderAdvice)
+	}
+	if d.Indirect = w.service != nil && w.URL.Hostname() == anyService; w.service != nil {
+		d.RequestBytes = w.MessageSize // each REST send has a body of its own
 	}
 	if w.settings.transport != webSocket {
 		d.Sockets = 2
@@ -77,7 +79,7 @@ func (w *workload) markSize() int {
 }
 
 func (w *workload) newStore(held *atomic.Int64) store {
-	return store{dialect: w.dialect, limit: maxRecord + len(w.filler), held: held}
+	return store{dialect: w.dialect, limit: maxRecord + len(w.Filler), held: held}
 }
 
 func (w *workload) opCode() ws.OpCode {
@@ -103,7 +105,7 @@ func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 func (w *workload) newWorker(shard protocol.Shard) *worker {
 	k := &worker{
 		workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard),
-		store: w.newStore(new(atomic.Int64)), values: w.MessageValues(w.filler, w.markSize()),
+		store: w.newStore(new(atomic.Int64)), values: w.MessageValues(w.markSize()),
 	}
 	if w.ledger != nil {
 		k.book = w.ledger.NewBook(shard)

@@ -59,7 +59,7 @@ func (e *echoer) caughtUp(c protocol.Conn) bool {
 func (e *echoer) Send(buf []byte, r *protocol.Request) []byte {
 	// A payload that is too small for a whole mark has the digits that vary most.
 	mark := e.marker.Append(e.mark[:0], e.seat, r)
-	e.values.Mark = mark[len(mark)-min(len(mark), len(e.filler)):]
+	e.values.Mark = mark[len(mark)-min(len(mark), len(e.Filler)):]
 	message := e.write(e.seat, r)
 	if e.reply == nil {
 		e.lastSent = digest(len(message), crc32.Checksum(message, castagnoli))
@@ -69,7 +69,7 @@ func (e *echoer) Send(buf []byte, r *protocol.Request) []byte {
 		e.pingedBehind = false
 		e.order.Sent()
 	}
-	return e.masker.Append(buf, e.op, message)
+	return e.appendFrame(buf, message)
 }
 
 func (e *echoer) Receive(c protocol.Conn, data []byte) (int, error) {

@@ -83,7 +83,7 @@ func (m *member) Opened(c protocol.Conn) {
 func (m *member) Send(buf []byte, r *protocol.Request) []byte {
 	message := m.book.Send(&m.place, r)
 	m.values.Mark, m.values.To = message.Tag, message.To
-	return m.masker.Append(buf, m.op, m.write(m.seat, r))
+	return m.appendFrame(buf, m.write(m.seat, r))
 }
 
 func (m *member) Receive(c protocol.Conn, data []byte) (int, error) {

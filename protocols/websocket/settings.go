@@ -116,10 +116,8 @@ func (s *settings) compileMessage(w *workload, inputs option.Inputs) error {
 		w.op = ws.OpBinary
 	}
 	w.marked = w.message.Has(realtime.Payload) && s.Size >= reply.MarkSize
-	w.size = len(text)
-	if w.message.Has(realtime.Payload) {
-		w.filler = fanout.Filler(s.Size)
-		w.size += s.Size - len("{payload}")
+	if !s.Plan.Silent() {
+		w.SetMessage(&w.message, true)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/driver"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
@@ -62,6 +63,18 @@ func TestEchoAgainstNode(t *testing.T) {
 		want = counts{Messages: want.Messages + 300, Text: want.Text + 200, CleanCloses: want.CleanCloses + 15}
 	}
 	s.waitFor(want)
+}
+
+func TestLargeMessagesAreSentFromOneCopy(t *testing.T) {
+	s := startNode(t)
+	file := "@" + testrig.WriteFile(t, "message", strings.Repeat("grüße", 100_000))
+	for _, flags := range [][]string{{"size", "1MB"}, {"size", "1MB", "message", "{seq} {payload} {seq}"}, {"message", file}} {
+		w := loadtest.Workload(t, Protocol, "ws://"+s.addr+"/echo", flags...)
+		if held := w.Describe().RequestBytes; held > protocol.SharedBytes+100 {
+			t.Errorf("%q: a connection holds %d bytes", flags, held)
+		}
+		allOK(t, loadtest.Requests(t, w, 12, loadtest.Closed(2, 2)), 12, 0)
+	}
 }
 
 func TestAReplyInThreeFragmentsWithAPingBetween(t *testing.T) {

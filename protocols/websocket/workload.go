@@ -31,8 +31,6 @@ type workload struct {
 
 	message template.Template
 	op      ws.OpCode
-	size    int
-	filler  []byte
 	reply   *pattern // nil for an exact echo
 	marked  bool     // a message holds its request's mark
 
@@ -67,7 +65,7 @@ func (w *workload) Describe() protocol.Description {
 		kind = "binary"
 	}
 	if !w.Plan.Silent() {
-		summary = fmt.Sprintf("%s, %s %s", summary, units.Bytes(w.size), kind)
+		summary = fmt.Sprintf("%s, %s %s", summary, units.Bytes(w.MessageSize), kind)
 	}
 	d := w.Base.Describe(Protocol.Name, summary)
 	if !w.Plan.FansOut() && !w.Plan.Silent() {
@@ -91,9 +89,9 @@ func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
-	k := &worker{workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard), values: w.MessageValues(w.filler, reply.MarkSize)}
+	k := &worker{workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard), values: w.MessageValues(reply.MarkSize)}
 	if w.ledger != nil {
-		k.values, k.book = w.MessageValues(w.filler, fanout.TagSize), w.ledger.NewBook(shard)
+		k.values, k.book = w.MessageValues(fanout.TagSize), w.ledger.NewBook(shard)
 	} else if !w.marked || w.reply != nil {
 		k.audit = reply.NewAudit(shard, w.timeout)
 	}
@@ -128,6 +126,10 @@ func (k *worker) write(seat int32, r *protocol.Request) []byte {
 	k.scratch = k.values.Append(k.scratch[:0], &k.message)
 	fanout.CountInbound(k.shard, r, len(k.scratch))
 	return k.scratch
+}
+
+func (k *worker) appendFrame(buf, message []byte) []byte {
+	return k.Shared.AppendFrame(k.shard, k.masker, buf, k.op, message)
 }
 
 func (k *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {

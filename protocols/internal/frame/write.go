@@ -46,8 +46,18 @@ func Goodbye(code ws.StatusCode) []byte {
 }
 
 func appendMasked(buf []byte, op ws.OpCode, payload []byte, key [4]byte) []byte {
-	first := finalBit | byte(op)
-	switch size := len(payload); {
+	return appendCipher(appendHeader(buf, op, len(payload), key), payload, key, 0)
+}
+
+// appendCipher appends the part of a payload that begins at an offset, masked.
+func appendCipher(buf, part []byte, key [4]byte, offset int) []byte {
+	buf = append(buf, part...)
+	ws.Cipher(buf[len(buf)-len(part):], key, offset)
+	return buf
+}
+
+func appendHeader(buf []byte, op ws.OpCode, size int, key [4]byte) []byte {
+	switch first := finalBit | byte(op); {
 	case size < length16:
 		buf = append(buf, first, maskedBit|byte(size))
 	case size <= math.MaxUint16:
@@ -55,7 +65,5 @@ func appendMasked(buf []byte, op ws.OpCode, payload []byte, key [4]byte) []byte 
 	default:
 		buf = binary.BigEndian.AppendUint64(append(buf, first, maskedBit|length64), uint64(size))
 	}
-	buf = append(append(buf, key[:]...), payload...)
-	ws.Cipher(buf[len(buf)-len(payload):], key, 0)
-	return buf
+	return append(buf, key[:]...)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/internal/frame"
 	"github.com/knee/knee/protocols/internal/reply"
 	"github.com/knee/knee/protocols/template"
 )
@@ -51,12 +52,18 @@ type Base struct {
 	Templates *template.Set
 	Secrets   []string
 
-	typed    string
-	size     int
-	resource template.Template
-	headers  []header
-	run      protocol.Run
-	epoch    int64
+	// SetMessage sets these.
+	Filler      []byte // a payload before its mark is written; nil if messages have none
+	MessageSize int
+	Shared      *frame.Shared // nil unless messages are large
+
+	typed        string
+	payloadSize  int
+	requestBytes int
+	resource     template.Template
+	headers      []header
+	run          protocol.Run
+	epoch        int64
 }
 
 type header struct {
@@ -66,7 +73,7 @@ type header struct {
 
 // Load checks the settings and reads their files.
 func (s *Settings) Load(from protocol.Target) (*Base, error) {
-	b := &Base{Plan: &s.Plan, typed: from.URL, size: s.Size, Secrets: redact.URLSecrets(from.URL)}
+	b := &Base{Plan: &s.Plan, typed: from.URL, payloadSize: s.Size, Secrets: redact.URLSecrets(from.URL)}
 	if len(from.Requests) > 0 {
 		return nil, errors.New("this protocol takes no mix of requests: weigh scenarios instead, as in scenario: echo=9,group=1")
 	}
@@ -116,6 +123,20 @@ func (b *Base) Compile(text string, place template.Place) (template.Template, er
 	return b.Templates.Compile(text, place, fields...)
 }
 
+// SetMessage sizes the messages, and finds the part of them that connections can share.
+// verbatim says that their text is sent as it is written, and is not converted.
+func (b *Base) SetMessage(message *template.Template, verbatim bool) {
+	b.MessageSize = len((&Values{Request: new(protocol.Request)}).Append(nil, message)) + message.Count(Payload)*b.payloadSize
+	if message.Has(Payload) {
+		b.Filler = fanout.Filler(b.payloadSize)
+	}
+	shared := b.Filler[min(len(b.Filler), fanout.TagSize):]
+	if text, constant := message.Constant(); verbatim && constant {
+		shared = []byte(text)
+	}
+	b.Shared, b.requestBytes = frame.NewShared(shared), b.MessageSize-len(shared)+min(len(shared), protocol.SharedBytes)
+}
+
 // CompileOpening compiles a text that is written once for each connection.
 func (b *Base) CompileOpening(text string, place template.Place) (template.Template, error) {
 	compiled, err := b.Compile(text, place)
@@ -127,16 +148,12 @@ func (b *Base) CompileOpening(text string, place template.Place) (template.Templ
 
 // Describe fills in what follows from the common settings.
 func (b *Base) Describe(name, summary string) protocol.Description {
-	d := protocol.Description{
+	return protocol.Description{
 		Protocol: name, URL: redact.URL(b.typed), Summary: summary,
 		Operations: b.Plan.Operations(), Counters: fanout.Counters(), Secrets: b.Secrets,
 		Sessions: true, FanOut: b.Plan.FansOut(), ListenOnly: b.Plan.Silent(),
-		Addresses: b.Dialer.Addresses(), Local: b.Dialer.Local(), Advise: b.Plan.Advise,
+		Addresses: b.Dialer.Addresses(), Local: b.Dialer.Local(), Advise: b.Plan.Advise, RequestBytes: b.requestBytes,
 	}
-	if !b.Plan.Silent() {
-		d.RequestBytes = b.size
-	}
-	return d
 }
 
 // Prepare ties the workload to a run.
@@ -145,15 +162,15 @@ func (b *Base) Prepare(run protocol.Run) {
 	b.Templates.Prepare(run)
 }
 
-// MessageValues returns a shard's values for payloads of a size, whose marks take markSize of it.
-func (b *Base) MessageValues(filler []byte, markSize int) Values {
-	return Values{Filler: filler[min(markSize, len(filler)):], Epoch: b.epoch}
+// MessageValues returns a shard's values for payloads that begin with a mark of this size.
+func (b *Base) MessageValues(markSize int) Values {
+	return Values{Filler: b.Filler[min(markSize, len(b.Filler)):], Epoch: b.epoch}
 }
 
 // SlotValues returns the values for a connection's opening. Its user has the number of its
 // slot, and takes the same row of data at every reconnection.
 func (b *Base) SlotValues(seat int) *Values {
-	request := &protocol.Request{User: int32(seat), Key: uint64(seat), Aux: rand.NewPCG(b.run.Seed(), uint64(seat)).Uint64()}
+	request := &protocol.Request{User: protocol.ConnSlot{Index: seat}.User(), Key: uint64(seat), Aux: rand.NewPCG(b.run.Seed(), uint64(seat)).Uint64()}
 	request.Sent = b.run.Now()
 	return &Values{Request: request, Seat: seat, Group: b.Plan.GroupOf(seat), Epoch: b.epoch}
 }
