@@ -13,7 +13,7 @@ import (
 // or in "all". A message that begins ">NAME " is for that channel, any other for its
 // sender's first. With ?others the sender gets no copy.
 func newBroadcast(s *site) http.Handler {
-	board := newSwitchboard[*outbox]()
+	table := newChannelTable[*outbox]()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn, err := s.upgrade(w, r)
 		if err != nil {
@@ -21,10 +21,10 @@ func newBroadcast(s *site) http.Handler {
 		}
 		client, others := newOutbox(s.ctx), r.URL.Query().Has("others")
 		channels := strings.Split(cmp.Or(r.URL.Query().Get("join"), "all"), ",")
-		board.connect(client, channels...)
+		table.connect(client, channels...)
 		go client.pump(conn)
 		go func() {
-			defer board.disconnect(client)
+			defer table.disconnect(client)
 			client.readMessages(conn, func(op ws.OpCode, message []byte) {
 				s.count.Add(1)
 				channel, frame := channels[0], serverFrame(op, message)
@@ -32,7 +32,7 @@ func newBroadcast(s *site) http.Handler {
 					name, _, _ := bytes.Cut(rest, []byte(" "))
 					channel = string(name)
 				}
-				for _, member := range board.in(channel) {
+				for _, member := range table.in(channel) {
 					if member != client || !others {
 						member.put(frame)
 					}

@@ -16,16 +16,16 @@ const hubKeepAlive = 15 * time.Second
 // their arguments, and a serverless Azure SignalR Service.
 type hub struct {
 	*site
-	board   *switchboard[*hubClient]
-	waiting sync.Map // *hubClient, by the token from its negotiation
+	channels *channelTable[*hubClient]
+	waiting  sync.Map // *hubClient, by the token from its negotiation
 }
 
 func newHub(s *site) http.Handler {
-	h := &hub{site: s, board: newSwitchboard[*hubClient]()}
+	h := &hub{site: s, channels: newChannelTable[*hubClient]()}
 	mux := http.NewServeMux()
 	for _, path := range []string{"/hub", "/signalrbench"} {
 		mux.HandleFunc("POST "+path+"/negotiate", h.negotiate)
-		mux.HandleFunc(path, h.carry)
+		mux.HandleFunc(path, h.serveTransport)
 	}
 	h.mountService(mux)
 	return mux
@@ -38,11 +38,11 @@ type hubClient struct {
 	id     string
 	expiry *time.Timer // while no transport is attached
 
-	reading  sync.Mutex
-	attached bool
-	greeted  bool
-	encoding encoding
-	input    []byte
+	reading    sync.Mutex
+	attached   bool
+	handshaken bool
+	encoding   encoding
+	input      []byte
 }
 
 // An identity is what a token says. It is empty on the benchmark hub.
@@ -59,7 +59,7 @@ func (c *hubClient) send(m hubMessage) { c.put(c.encoding.encode(m)) }
 func (h *hub) publish(channel, target string, arguments []any) {
 	m := hubMessage{Type: hubInvocation, Target: target, Arguments: append([]any{}, arguments...)}
 	encoded := map[encoding][]byte{}
-	for _, c := range h.board.in(channel) {
+	for _, c := range h.channels.in(channel) {
 		if encoded[c.encoding] == nil {
 			encoded[c.encoding] = c.encoding.encode(m)
 		}
@@ -74,18 +74,18 @@ func (h *hub) receive(c *hubClient, data []byte) {
 	if c.input = append(c.input, data...); len(c.input) > maxSocketMessage {
 		c.close()
 	}
-	for c.ctx.Err() == nil && (c.greeted || h.greet(c)) {
+	for c.ctx.Err() == nil && (c.handshaken || h.handshake(c)) {
 		m, rest, ok, err := c.encoding.decode(c.input)
 		if !ok {
 			break
 		}
 		switch c.input = rest; {
 		case err != nil, m.Type == 0, m.Type == hubInvocation && (m.Target == "" || m.Arguments == nil):
-			c.dismiss("Connection closed with an error.")
+			c.closeWithError("Connection closed with an error.")
 		case m.Type == hubClose:
 			c.close()
 		case m.Type == hubInvocation && c.hub != "":
-			c.dismiss("Serverless clients cannot send messages.")
+			c.closeWithError("Serverless clients cannot send messages.")
 		case m.Type == hubInvocation:
 			h.invoke(c, m)
 		}
@@ -95,12 +95,12 @@ func (h *hub) receive(c *hubClient, data []byte) {
 	}
 }
 
-func (c *hubClient) dismiss(problem string) {
+func (c *hubClient) closeWithError(problem string) {
 	c.send(hubMessage{Type: hubClose, Error: problem})
 	c.close()
 }
 
-func (h *hub) greet(c *hubClient) bool {
+func (h *hub) handshake(c *hubClient) bool {
 	record, rest, ok := bytes.Cut(c.input, []byte(recordSeparator))
 	if !ok {
 		return false
@@ -116,9 +116,9 @@ func (h *hub) greet(c *hubClient) bool {
 		c.close()
 		return false
 	}
-	c.input, c.greeted = rest, true
+	c.input, c.handshaken = rest, true
 	// The client is listed before it can read the answer, and no message overtakes that.
-	c.putAfter(func() { h.board.connect(c, c.everyone(), c.connection(c.id), c.userNamed(c.user)) },
+	c.putAfter(func() { h.channels.connect(c, c.everyone(), c.connection(c.id), c.userNamed(c.user)) },
 		c.encoding.frame([]byte("{}"+recordSeparator)))
 	if c.hub == "" {
 		c.send(hubMessage{Type: hubInvocation, Target: "OnConnected", Arguments: []any{c.id}})
@@ -128,7 +128,7 @@ func (h *hub) greet(c *hubClient) bool {
 }
 
 func (h *hub) keepAlive(c *hubClient) {
-	defer h.board.disconnect(c)
+	defer h.channels.disconnect(c)
 	for sleep(c.ctx, hubKeepAlive) {
 		if c.encoding.framing != bare {
 			c.send(hubMessage{Type: hubPing})
@@ -180,10 +180,10 @@ func (h *hub) invoke(c *hubClient, m hubMessage) {
 	case "sendtoconnection(string, number, string)":
 		deliver(c.connection(text(args[0])), "Measure", args[1:])
 	case "joingroup(string)":
-		h.board.join(c, c.group(text(args[0])))
+		h.channels.join(c, c.group(text(args[0])))
 		h.publish(c.connection(c.id), "JoinGroup", nil)
 	case "leavegroup(string)":
-		h.board.leave(c, c.group(text(args[0])))
+		h.channels.leave(c, c.group(text(args[0])))
 		h.publish(c.connection(c.id), "LeaveGroup", nil)
 	case "connectionid()":
 		h.publish(c.connection(c.id), "ConnectionId", []any{c.id})

@@ -19,7 +19,7 @@ type identityKey struct{}
 // mountService adds what a serverless Azure SignalR Service offers to listeners and senders.
 func (h *hub) mountService(mux *http.ServeMux) {
 	mux.HandleFunc("POST /client/negotiate", asClient(h.negotiate))
-	mux.HandleFunc("/client/{$}", asClient(h.carry))
+	mux.HandleFunc("/client/{$}", asClient(h.serveTransport))
 	audiences := map[string]func(identity, string) string{
 		"":                    func(i identity, _ string) string { return i.everyone() },
 		"/users/{name}":       identity.userNamed,
@@ -32,8 +32,8 @@ func (h *hub) mountService(mux *http.ServeMux) {
 				return h.sendByREST(r, channel(in, r.PathValue("name")))
 			}))
 		}
-		mux.HandleFunc("PUT "+prefix+"/groups/{name}/connections/{id}", asServer(h.changeGroup(h.board.join)))
-		mux.HandleFunc("DELETE "+prefix+"/groups/{name}/connections/{id}", asServer(h.changeGroup(h.board.leave)))
+		mux.HandleFunc("PUT "+prefix+"/groups/{name}/connections/{id}", asServer(h.changeGroup(h.channels.join)))
+		mux.HandleFunc("DELETE "+prefix+"/groups/{name}/connections/{id}", asServer(h.changeGroup(h.channels.leave)))
 	}
 }
 
@@ -105,7 +105,7 @@ func (h *hub) sendByREST(r *http.Request, channel string) (status int) {
 
 func (h *hub) changeGroup(change func(*hubClient, string)) func(*http.Request, identity) int {
 	return func(r *http.Request, in identity) int {
-		for _, c := range h.board.in(in.connection(r.PathValue("id"))) {
+		for _, c := range h.channels.in(in.connection(r.PathValue("id"))) {
 			change(c, in.group(r.PathValue("name")))
 			return http.StatusOK
 		}

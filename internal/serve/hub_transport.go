@@ -51,20 +51,20 @@ func (h *hub) negotiate(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, `{"negotiateVersion":%d,"connectionId":%q,%s"availableTransports":%s}`, version, c.id, tokenField, hubTransports)
 }
 
-// carry serves every request of a connection after its negotiation.
-func (h *hub) carry(w http.ResponseWriter, r *http.Request) {
+// serveTransport serves every request of a connection after its negotiation.
+func (h *hub) serveTransport(w http.ResponseWriter, r *http.Request) {
 	upgrading, token := strings.EqualFold(r.Header.Get("Upgrade"), "websocket"), strings.Join(r.URL.Query()["id"], ",")
 	found, _ := h.waiting.Load(token)
 	c, known := found.(*hubClient)
 	switch {
 	case token == "" && upgrading:
-		h.carrySocket(w, r, h.newClient(r))
+		h.serveWebSocket(w, r, h.newClient(r))
 	case token == "":
 		http.Error(w, "Connection ID required", http.StatusBadRequest)
 	case !known:
 		http.Error(w, "No Connection with that ID", http.StatusNotFound)
 	case upgrading:
-		h.carrySocket(w, r, c)
+		h.serveWebSocket(w, r, c)
 	case r.Method == http.MethodPost && c.attachedBy(socketFrames):
 		http.Error(w, "A WebSocket connection takes no POST.", http.StatusMethodNotAllowed)
 	case r.Method == http.MethodPost:
@@ -81,9 +81,9 @@ func (h *hub) carry(w http.ResponseWriter, r *http.Request) {
 	case r.Method != http.MethodGet:
 		w.WriteHeader(http.StatusMethodNotAllowed)
 	case strings.Contains(r.Header.Get("Accept"), "text/event-stream"):
-		c.carryEvents(w, r)
+		c.serveEvents(w, r)
 	default:
-		c.carryPoll(w, r)
+		c.servePoll(w, r)
 	}
 }
 
@@ -91,7 +91,7 @@ func (h *hub) carry(w http.ResponseWriter, r *http.Request) {
 func (c *hubClient) attach(f framing) bool {
 	c.reading.Lock()
 	defer c.reading.Unlock()
-	if c.attached || c.greeted {
+	if c.attached || c.handshaken {
 		return false
 	}
 	c.attached, c.encoding.framing = true, f
@@ -105,7 +105,7 @@ func (c *hubClient) attachedBy(f framing) bool {
 	return c.attached && c.encoding.framing == f
 }
 
-func (h *hub) carrySocket(w http.ResponseWriter, r *http.Request, c *hubClient) {
+func (h *hub) serveWebSocket(w http.ResponseWriter, r *http.Request, c *hubClient) {
 	if !c.attach(socketFrames) {
 		w.WriteHeader(http.StatusConflict)
 		return
@@ -119,7 +119,7 @@ func (h *hub) carrySocket(w http.ResponseWriter, r *http.Request, c *hubClient) 
 	go c.readMessages(conn, func(_ ws.OpCode, data []byte) { h.receive(c, data) })
 }
 
-func (c *hubClient) carryEvents(w http.ResponseWriter, r *http.Request) {
+func (c *hubClient) serveEvents(w http.ResponseWriter, r *http.Request) {
 	if !c.attach(events) {
 		w.WriteHeader(http.StatusConflict)
 		return
@@ -135,7 +135,7 @@ func (c *hubClient) carryEvents(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (c *hubClient) carryPoll(w http.ResponseWriter, r *http.Request) {
+func (c *hubClient) servePoll(w http.ResponseWriter, r *http.Request) {
 	first := c.attach(bare)
 	if !c.attachedBy(bare) {
 		http.Error(w, "A connection cannot change its transport.", http.StatusBadRequest)

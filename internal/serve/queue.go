@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A queue hands requests in order to whichever worker is free first. It books
+// A queue hands requests in order to whichever worker is free first. It reserves
 // their time ahead, so a late timer costs no capacity and the knee stays put.
 type queue struct {
 	maxWait time.Duration
@@ -21,15 +21,15 @@ func newQueue(s *site) http.Handler {
 	q := &queue{maxWait: s.config.MaxWait, free: make([]time.Time, s.config.Workers)}
 	return s.replying(s.config.ServiceTime, func(r *http.Request, mean time.Duration) bool {
 		// Work that varies makes a curve with a bend, as real services have, and not a corner.
-		end, ok := q.book(time.Now(), mean/2+time.Duration(rand.Float64()*float64(mean)))
+		end, ok := q.reserve(time.Now(), mean/2+time.Duration(rand.Float64()*float64(mean)))
 		s.gauges.queued.Add(1)
 		defer s.gauges.queued.Add(-1)
 		return ok && sleep(r.Context(), time.Until(end))
 	})
 }
 
-// book returns when work that arrives now will be done, unless it must wait too long.
-func (q *queue) book(now time.Time, work time.Duration) (end time.Time, ok bool) {
+// reserve returns when work that arrives now will be done, unless it must wait too long.
+func (q *queue) reserve(now time.Time, work time.Duration) (end time.Time, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	wait := max(q.free[0].Sub(now), 0)

@@ -15,7 +15,7 @@ func TestQueueHasItsKneeAtWorkersOverServiceTime(t *testing.T) {
 		start := time.Now()
 		for i := range 20 * rate {
 			now := start.Add(time.Duration(i) * time.Second / time.Duration(rate))
-			end, ok := q.book(now, work)
+			end, ok := q.reserve(now, work)
 			slowest = max(slowest, end.Sub(now))
 			if !ok {
 				refused++

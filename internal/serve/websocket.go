@@ -51,7 +51,7 @@ var largeBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 // echoFrames holds a small buffer, and borrows a large one while that is too small.
 func (s *site) echoFrames(conn net.Conn) {
 	defer conn.Close()
-	var m mirror
+	var m frameEchoer
 	small := make([]byte, 256)
 	for !m.ended {
 		if s.pump(conn, &m, small) == len(small) && m.left > 0 {
@@ -65,7 +65,7 @@ func (s *site) echoFrames(conn net.Conn) {
 }
 
 // pump echoes what one read brings, and returns how much of buf that filled.
-func (s *site) pump(conn net.Conn, m *mirror, buf []byte) int {
+func (s *site) pump(conn net.Conn, m *frameEchoer, buf []byte) int {
 	kept := copy(buf, m.header[:m.kept])
 	n, err := conn.Read(buf[kept:])
 	out, messages := m.reflect(buf[:kept+n])
@@ -77,9 +77,9 @@ func (s *site) pump(conn net.Conn, m *mirror, buf []byte) int {
 	return kept + n
 }
 
-// A mirror turns a client's frames into their echoes in place, as they pass, so
+// A frameEchoer turns a client's frames into their echoes in place, as they pass, so
 // that a message of any size needs no memory.
-type mirror struct {
+type frameEchoer struct {
 	header [ws.MaxHeaderSize]byte // the start of one that is not complete yet
 	kept   int
 
@@ -98,7 +98,7 @@ const (
 
 // reflect returns the bytes to send back, and how many messages they begin.
 // data must start with the part of a header that the last call kept.
-func (m *mirror) reflect(data []byte) (out []byte, messages int64) {
+func (m *frameEchoer) reflect(data []byte) (out []byte, messages int64) {
 	out, m.kept = data[:0], 0
 	for len(data) > 0 && !m.ended {
 		if m.left == 0 {
@@ -121,7 +121,7 @@ func (m *mirror) reflect(data []byte) (out []byte, messages int64) {
 	return out, messages
 }
 
-func (m *mirror) pass(out, part []byte) []byte {
+func (m *frameEchoer) pass(out, part []byte) []byte {
 	if m.op == ws.OpPong {
 		return out
 	}
@@ -130,7 +130,7 @@ func (m *mirror) pass(out, part []byte) []byte {
 
 // begin reads a header and rewrites it as the echo's. It returns the header's
 // size, or 0 if that is incomplete or breaks the protocol.
-func (m *mirror) begin(data []byte) int {
+func (m *frameEchoer) begin(data []byte) int {
 	if len(data) < 2 {
 		m.kept = copy(m.header[:], data)
 		return 0

@@ -35,7 +35,7 @@ func TestWebSocketEcho(t *testing.T) {
 }
 
 func reflectInPieces(input []byte, size func() int) (out []byte) {
-	var m mirror
+	var m frameEchoer
 	for len(input) > 0 && !m.ended {
 		n := min(size(), len(input))
 		echo, _ := m.reflect(slices.Concat(m.header[:m.kept], input[:n]))

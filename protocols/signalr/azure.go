@@ -171,8 +171,8 @@ func parseEndpoint(name, text string) (*url.URL, error) {
 	return &url.URL{Scheme: u.Scheme, Host: strings.ToLower(u.Host), Path: u.Path}, nil
 }
 
-// mint signs a token for a path and query. The key is the text of AccessKey, not what it encodes.
-func (s *service) mint(resource, user string) string {
+// signToken signs a token for a path and query. The key is the text of AccessKey, not what it encodes.
+func (s *service) signToken(resource, user string) string {
 	claims := jwt.MapClaims{"aud": s.audience + resource, "exp": time.Now().Add(tokenLife).Unix()}
 	if user != "" {
 		claims["nameid"] = user
@@ -185,7 +185,7 @@ func (s *service) clientURL() *url.URL {
 	return &url.URL{Scheme: s.client.Scheme, Host: s.client.Host, Path: s.client.Path + "/client/", RawQuery: "hub=" + s.hub}
 }
 
-// clientTokens mints a seat's token for each request, so that polling outlives any one token.
-func (s *service) clientTokens(seat int) func() string {
-	return func() string { return s.mint("/client/?hub="+s.hub, string(fanout.AppendClientName(nil, seat))) }
+// clientTokens signs a slot's token for each request, so that polling outlives any one token.
+func (s *service) clientTokens(slot int) func() string {
+	return func() string { return s.signToken("/client/?hub="+s.hub, string(fanout.AppendClientName(nil, slot))) }
 }

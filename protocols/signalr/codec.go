@@ -22,28 +22,28 @@ const (
 
 var errSilent = errors.New("the hub has sent nothing, not even a ping, for --server-timeout")
 
-// An inbox turns a connection's bytes into hub messages.
-type inbox struct {
+// A messageReader turns a connection's bytes into hub messages.
+type messageReader struct {
 	framed  bool
 	frames  frame.Reader
 	records splitter
 }
 
-// read deals with what the hub protocol itself demands, and gives take the
-// invocations and completions.
-func (in *inbox) read(w *workload, st *store, out frame.Writer, data []byte, take func(m message, size int)) (int, error) {
-	handle := func(record []byte, greeting bool) error {
-		if greeting {
-			return checkGreeting(record)
+// read handles the handshake, pings, closes and calls that want a result, and gives
+// take the invocations and completions.
+func (in *messageReader) read(w *workload, bufs *splitBuffers, out frame.Writer, data []byte, take func(m message, size int)) (int, error) {
+	handle := func(record []byte, handshake bool) error {
+		if handshake {
+			return checkHandshake(record)
 		}
-		m, err := w.dialect.parse(record)
+		m, err := w.encoding.parse(record)
 		switch {
 		case err != nil:
 			return err
 		case m.kind == closing:
 			return closeError(m)
 		case m.kind == invocation && m.id != nil:
-			if err := in.frames.Answer(out, w.wrap(w.dialect.appendFailure(nil, m.id, "This client gives no results."))); err != nil {
+			if err := in.frames.Answer(out, w.wrap(w.encoding.appendFailure(nil, m.id, "This client gives no results."))); err != nil {
 				return err
 			}
 		}
@@ -53,18 +53,18 @@ func (in *inbox) read(w *workload, st *store, out frame.Writer, data []byte, tak
 		return nil
 	}
 	if !in.framed {
-		return len(data), in.records.split(st, data, handle)
+		return len(data), in.records.split(bufs, data, handle)
 	}
-	return in.frames.Read(out, data, func(piece frame.Piece) error { return in.records.split(st, piece.Data, handle) })
+	return in.frames.Read(out, data, func(piece frame.Piece) error { return in.records.split(bufs, piece.Data, handle) })
 }
 
 // A codec is one connection to a hub, over any transport.
 type codec struct {
 	*worker
-	inbox
-	place fanout.Member
-	id    string
-	seat  int32
+	messageReader
+	member fanout.Member
+	id     string
+	slot   int32
 
 	order   *reply.Order // nil unless callbacks are matched by order
 	running int32        // with an order, the invocations that have not completed
@@ -74,21 +74,21 @@ type codec struct {
 
 func (c *codec) Opened(protocol.Conn) {
 	c.sentAt, c.heardAt = c.shard.Now(), c.shard.Now()
-	if c.book != nil {
-		c.book.Join(&c.place, int(c.seat), c.id)
+	if c.tracker != nil {
+		c.tracker.Join(&c.member, int(c.slot), c.id)
 	}
 }
 
 func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
-	c.mark = c.marker.Append(c.mark[:0], c.seat, r)
+	c.mark = c.marker.Append(c.mark[:0], c.slot, r)
 	c.values.Mark = c.mark
 	var sent *fanout.Message
-	if c.book != nil {
-		sent = c.book.Send(&c.place, r)
+	if c.tracker != nil {
+		sent = c.tracker.Send(&c.member, r)
 		c.values.Mark, c.values.To = sent.Tag, sent.To
 	}
 	call := &c.hub.calls[r.Op]
-	c.values.Request, c.values.Seat, c.values.Group = r, int(c.seat), c.Plan.GroupOf(int(c.seat))
+	c.values.Request, c.values.Slot, c.values.Group = r, int(c.slot), c.Plan.GroupOf(int(c.slot))
 	c.arguments = c.values.Append(c.arguments[:0], &call.arguments)
 	if c.service != nil {
 		c.sendByREST(r, sent)
@@ -104,7 +104,7 @@ func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 		c.addRunning(1)
 		c.order.Sent()
 	}
-	c.record = c.dialect.appendCall(c.record[:0], id, call.method, c.arguments)
+	c.record = c.encoding.appendCall(c.record[:0], id, call.method, c.arguments)
 	fanout.CountInbound(c.shard, r, len(c.record))
 	c.sentAt = c.shard.Now()
 	if c.framed {
@@ -115,16 +115,16 @@ func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 
 func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 	c.heardAt = c.shard.Now()
-	return c.read(c.workload, &c.store, conn, data, func(m message, size int) {
+	return c.read(c.workload, &c.buffers, conn, data, func(m message, size int) {
 		switch {
 		case m.kind == completion:
 			c.completed(m, size)
 		case c.Plan.Silent():
 			fanout.CountOutbound(c.shard, nil, size)
 		case c.hub.callback == nil || !m.calls(c.hub.callback):
-		case c.book != nil:
-			c.book.Scan(&c.place, m.arguments)
-			c.book.Received(&c.place, size)
+		case c.tracker != nil:
+			c.tracker.Scan(&c.member, m.arguments)
+			c.tracker.Received(&c.member, size)
 		default:
 			c.echoed(conn, m, size)
 		}
@@ -141,7 +141,7 @@ func (c *codec) completed(m message, size int) {
 	if c.running > 0 {
 		c.addRunning(-1)
 	}
-	r, _ := c.marker.Find(new(reply.Scanner), c.seat, m.id)
+	r, _ := c.marker.Find(new(reply.Scanner), c.slot, m.id)
 	if c.hub.callback == nil {
 		fanout.CountOutbound(c.shard, r, size)
 	}
@@ -162,8 +162,8 @@ func (c *codec) failed(r *protocol.Request, cause string) {
 		c.shard.RecordError(cause)
 		return
 	}
-	if c.book != nil {
-		c.book.Withdraw(r.Aux)
+	if c.tracker != nil {
+		c.tracker.Withdraw(r.Aux)
 	}
 	c.shard.Fail(r, cause)
 }
@@ -174,7 +174,7 @@ func (c *codec) echoed(conn protocol.Conn, m message, size int) {
 	if c.order != nil {
 		r = c.order.Claim(conn)
 	} else {
-		r, rest = c.marker.Find(new(reply.Scanner), c.seat, m.arguments)
+		r, rest = c.marker.Find(new(reply.Scanner), c.slot, m.arguments)
 	}
 	switch fanout.CountOutbound(c.shard, r, size); {
 	case r == nil:
@@ -202,13 +202,13 @@ func (c *codec) Tick(conn protocol.Conn) error {
 	}
 	if s.ping > 0 && now-c.sentAt >= s.ping {
 		c.sentAt = now
-		conn.Write(c.wrap(c.dialect.appendPing(nil)))
+		conn.Write(c.wrap(c.encoding.appendPing(nil)))
 	}
 	return nil
 }
 
 func (c *codec) Leave(conn protocol.Conn) bool {
-	if c.book != nil && !c.book.Leave(&c.place) {
+	if c.tracker != nil && !c.tracker.Leave(&c.member) {
 		return false
 	}
 	// Methods that are still running may yet show that a callback was not theirs.
@@ -222,12 +222,12 @@ func (c *codec) Leave(conn protocol.Conn) bool {
 }
 
 func (c *codec) Closed(protocol.Conn, error) {
-	c.records.release(&c.store)
+	c.records.release(&c.buffers)
 	if c.order != nil {
 		c.addRunning(-c.running)
 		c.order.Closed()
 	}
-	if c.book != nil {
-		c.book.Drop(&c.place)
+	if c.tracker != nil {
+		c.tracker.Drop(&c.member)
 	}
 }

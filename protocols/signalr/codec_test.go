@@ -35,8 +35,8 @@ func newBench(t testing.TB, flags ...string) bench {
 	if err := w.Prepare(t.Context(), shard.Run); err != nil {
 		t.Fatal(err)
 	}
-	b := bench{shard, w.newWorker(shard).newCodec(inbox{framed: w.settings.transport == webSocket}, 0, "")}
-	b.codec.records.greeted = true
+	b := bench{shard, w.newWorker(shard).newCodec(messageReader{framed: w.settings.transport == webSocket}, 0, "")}
+	b.codec.records.handshaken = true
 	b.codec.Opened(shard)
 	return b
 }
@@ -50,7 +50,7 @@ func (b bench) invoke() string {
 // appendCallback sends a request, and appends the callback that returns its arguments.
 func (b bench) appendCallback(records []byte) []byte {
 	b.Written = b.codec.Send(b.Written[:0], b.Begin(0))
-	return b.codec.dialect.appendCall(records, nil, b.codec.hub.calls[0].method, b.codec.arguments)
+	return b.codec.encoding.appendCall(records, nil, b.codec.hub.calls[0].method, b.codec.arguments)
 }
 
 // mirrors are settings under which a hub could answer with the very message that it was sent.
@@ -66,18 +66,18 @@ var mirrors = [][]string{
 func TestEachRecordCountsHoweverTheStreamIsCut(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		b := newBench(t, rapid.SampledFrom(mirrors).Draw(rt, "flags")...)
-		b.codec.records.greeted = false
+		b.codec.records.handshaken = false
 		records := []byte("{\"minorVersion\":0}\x1e")
 		for range 3 {
 			records = b.appendCallback(records)
-			records = b.codec.dialect.appendPing(records)
+			records = b.codec.encoding.appendPing(records)
 		}
 		var stream []byte
 		for _, payload := range codectest.Split(rt, records) {
 			stream = append(stream, codectest.Frame(ws.OpBinary, true, payload)...)
 		}
-		if err := b.Feed(b.codec, codectest.Split(rt, stream)...); err != nil || b.OK != 3 || b.Causes != nil || b.codec.store.held.Load() != 0 {
-			rt.Fatalf("%v, %+v, %d bytes held", err, b.Figures, b.codec.store.held.Load())
+		if err := b.Feed(b.codec, codectest.Split(rt, stream)...); err != nil || b.OK != 3 || b.Causes != nil || b.codec.buffers.held.Load() != 0 {
+			rt.Fatalf("%v, %+v, %d bytes held", err, b.Figures, b.codec.buffers.held.Load())
 		}
 	})
 }
@@ -131,7 +131,7 @@ func TestAnIdleUserPingsAndGivesUpOnASilentHub(t *testing.T) {
 	var err error
 	for err == nil && b.Run.At < time.Hour {
 		if b.Run.At += time.Second; b.Run.At <= 90*time.Second && b.Run.At%(15*time.Second) == 0 {
-			_ = b.Feed(b.codec, codectest.Frame(ws.OpText, true, jsonDialect{}.appendPing(nil)))
+			_ = b.Feed(b.codec, codectest.Frame(ws.OpText, true, jsonEncoding{}.appendPing(nil)))
 		}
 		err = b.codec.Tick(b.Shard)
 	}
@@ -144,9 +144,9 @@ func TestHostileRecords(t *testing.T) {
 	endless := slices.Repeat([][]byte{make([]byte, 1<<20)}, 20)
 	deep := `{"type":1,"target":"x","arguments":` + strings.Repeat("[", 1<<20)
 	for name, c := range map[string]struct {
-		dialect string
-		parts   [][]byte
-		want    error
+		encoding string
+		parts    [][]byte
+		want     error
 	}{
 		"endless":          {"json", endless, errTooLarge},
 		"garbage":          {"json", [][]byte{[]byte("hello\x1e")}, errBadJSON},
@@ -157,33 +157,33 @@ func TestHostileRecords(t *testing.T) {
 		"endless length":   {messagePack, [][]byte{bytes.Repeat([]byte{0xff}, 5)}, errBadMessagePack},
 		"billions of keys": {messagePack, [][]byte{{7, 0x95, 1, 0xdf, 0xff, 0xff, 0xff, 0xff}}, errBadMessagePack},
 	} {
-		b := newBench(t, "hub-protocol", c.dialect, "transport", "longpoll")
+		b := newBench(t, "hub-protocol", c.encoding, "transport", "longpoll")
 		if err := b.Feed(b.codec, c.parts...); !errors.Is(err, c.want) {
 			t.Errorf("%s: %v, want %v", name, err, c.want)
 		}
-		if b.codec.Closed(b.Shard, nil); b.codec.store.held.Load() != 0 {
-			t.Errorf("%s: %d bytes are still held", name, b.codec.store.held.Load())
+		if b.codec.Closed(b.Shard, nil); b.codec.buffers.held.Load() != 0 {
+			t.Errorf("%s: %d bytes are still held", name, b.codec.buffers.held.Load())
 		}
 	}
 	b := newBench(t, "transport", "longpoll")
-	if b.codec.store.held.Store(maxHeld); !errors.Is(b.Feed(b.codec, []byte("{")), errTooMuch) {
+	if b.codec.buffers.held.Store(maxHeld); !errors.Is(b.Feed(b.codec, []byte("{")), errTooMuch) {
 		t.Error("the connections of a shard may hold any amount between them")
 	}
 }
 
 func TestALongErrorTextIsNotKept(t *testing.T) {
-	for _, dialect := range []string{"json", messagePack} {
-		b := newBench(t, "completion", "true", "transport", "longpoll", "hub-protocol", dialect)
-		_ = b.Feed(b.codec, b.codec.dialect.appendFailure(nil, []byte(b.invoke()), strings.Repeat("x", 1<<20)))
+	for _, encoding := range []string{"json", messagePack} {
+		b := newBench(t, "completion", "true", "transport", "longpoll", "hub-protocol", encoding)
+		_ = b.Feed(b.codec, b.codec.encoding.appendFailure(nil, []byte(b.invoke()), strings.Repeat("x", 1<<20)))
 		if !slices.Equal(b.Causes, []string{"hub error: an error text of over 64 KB"}) {
-			t.Errorf("%s: %.100q", dialect, b.Causes)
+			t.Errorf("%s: %.100q", encoding, b.Causes)
 		}
 	}
 }
 
 func TestAnswersDoNotPileUpForAHubThatNeverReads(t *testing.T) {
 	b := newBench(t, "transport", "sse")
-	ask := b.codec.dialect.appendCall(nil, bytes.Repeat([]byte("q"), 1000), "Ask", []byte("[]"))
+	ask := b.codec.encoding.appendCall(nil, bytes.Repeat([]byte("q"), 1000), "Ask", []byte("[]"))
 	if err := b.Feed(b.codec, bytes.Repeat(ask, 2000)); !strings.Contains(fmt.Sprint(err), "unread") || len(b.Written) > 1<<20 {
 		t.Errorf("%v, with %d bytes kept", err, len(b.Written))
 	}
@@ -255,7 +255,7 @@ func FuzzEvents(f *testing.F) {
 
 func TestMessagePackAgainstMicrosoftsPackage(t *testing.T) {
 	t.Parallel()
-	var d packDialect
+	var d packEncoding
 	long := strings.Repeat("é", 70_000)
 	arguments := `[{"a.b":1700000000123,"c":[-1,2.5,true,null]},"x\"y","` + long + `"]`
 	ours := d.appendPing(d.appendFailure(d.appendCall(d.appendCall(nil, nil, "Echo", []byte(arguments)), []byte("7"), "Add", []byte("[]")), []byte("8"), "no"))
@@ -287,7 +287,7 @@ func TestMessagePackAgainstMicrosoftsPackage(t *testing.T) {
 	}
 
 	got = nil
-	err = (&splitter{greeted: true}).split(&store{dialect: d, limit: maxRecord}, output.Written, func(record []byte, _ bool) error {
+	err = (&splitter{handshaken: true}).split(&splitBuffers{encoding: d, limit: maxRecord}, output.Written, func(record []byte, _ bool) error {
 		m, err := d.parse(record)
 		got = append(got, fmt.Sprintf("%d|%s|%s|%s|%s|%t", m.kind, m.id, m.target, m.result, m.problem, bytes.Contains(m.arguments, []byte(long))))
 		return err

@@ -18,47 +18,47 @@ import (
 // A client is a connection before the engine has it. Its methods block.
 type client struct {
 	*workload
-	inbox
-	link  protocol.Link
-	store store
-	id    string
-	calls int
+	messageReader
+	link    protocol.Link
+	buffers splitBuffers
+	id      string
+	calls   int
 }
 
 // connect returns once the hub delivers to the connection.
-func (w *workload) connect(ctx context.Context, seat int) (*client, error) {
-	web, err := w.newWebClient(seat)
+func (w *workload) connect(ctx context.Context, slot int) (*client, error) {
+	web, err := w.newWebClient(slot)
 	if err != nil {
 		return nil, err
 	}
-	c := &client{workload: w, store: w.newStore(&w.heldByLogins)}
+	c := &client{workload: w, buffers: w.newSplitBuffers(&w.heldByLogins)}
 	if !w.settings.skipNegotiation {
 		c.id, err = web.negotiate(ctx, w.settings)
 	}
 	if err == nil {
-		err = c.openTransport(ctx, web, seat)
+		err = c.openTransport(ctx, web, slot)
 	}
 	if err != nil {
 		web.CloseIdleConnections()
 		return nil, err
 	}
 	err = dial.During(ctx, c.link.Socket, func() error {
-		if err := c.shakeHands(); err != nil {
+		if err := c.handshake(); err != nil {
 			return err
 		}
-		return c.enrol(ctx, seat)
+		return c.joinAudience(ctx, slot)
 	})
-	c.records.charge(&c.store, 0) // the shard's store takes over
+	c.records.charge(&c.buffers, 0) // from here on it counts against the shard's limit
 	return c, err
 }
 
-func (c *client) openTransport(ctx context.Context, web *webClient, seat int) (err error) {
+func (c *client) openTransport(ctx context.Context, web *webClient, slot int) (err error) {
 	if c.framed = c.settings.transport == webSocket; !c.framed {
 		c.link.Socket, err = openStream(ctx, web, c.settings.transport)
 		return err
 	}
 	web.CloseIdleConnections()
-	if c.link, err = c.open(ctx, seat, hostPort(web.address), web.address.Scheme == "https"); err != nil {
+	if c.link, err = c.open(ctx, slot, hostPort(web.address), web.address.Scheme == "https"); err != nil {
 		return err
 	}
 	err = dial.During(ctx, c.link.Socket, func() (err error) {
@@ -79,7 +79,7 @@ func (c *client) send(records []byte) error {
 // await reads until done, and shows take the invocations and completions meanwhile.
 func (c *client) await(take func(message), done func() bool) (err error) {
 	c.link.Early, err = frame.Await(c.link.Socket, c.link.Early, func(data []byte) (int, bool, error) {
-		used, err := c.read(c.workload, &c.store, frame.Direct{Socket: c.link.Socket}, data, func(m message, _ int) {
+		used, err := c.read(c.workload, &c.buffers, frame.Direct{Socket: c.link.Socket}, data, func(m message, _ int) {
 			if m.calls([]byte("OnConnected")) && c.id == "" {
 				c.id = c.firstString(m.arguments)
 			}
@@ -102,19 +102,19 @@ func (c *client) firstString(arguments []byte) string {
 	return string(text)
 }
 
-func (c *client) shakeHands() error {
+func (c *client) handshake() error {
 	handshake := fmt.Appendf(nil, `{"protocol":%q,"version":1}%c`, c.settings.hubProtocol, recordSeparator)
 	if err := c.send(handshake); err != nil {
 		return err
 	}
-	return c.await(func(message) {}, func() bool { return c.records.greeted })
+	return c.await(func(message) {}, func() bool { return c.records.handshaken })
 }
 
 // begin invokes a method and returns the id of its completion.
 func (c *client) begin(method string, arguments []byte) (id string, err error) {
 	c.calls++
 	id = fmt.Sprint("setup", c.calls)
-	return id, c.send(c.dialect.appendCall(nil, []byte(id), method, arguments))
+	return id, c.send(c.encoding.appendCall(nil, []byte(id), method, arguments))
 }
 
 // invoke waits for a method's completion, and returns its result if that is a string.
@@ -134,12 +134,12 @@ func (c *client) invoke(method string, arguments []byte) (result string, refused
 	return result, refused, err
 }
 
-// enrol joins the seat's group, and learns the connection's id. A hub answers the
+// joinAudience joins the slot's group, and learns the connection's id. A hub answers the
 // handshake before it lists the connection, so only a completion, even one that
 // says there is no such method, proves that a broadcast will reach it, and that a
 // greeting will not be taken for a reply.
-func (c *client) enrol(ctx context.Context, seat int) error {
-	group := fanout.AppendGroupName(nil, c.Plan.GroupOf(seat))
+func (c *client) joinAudience(ctx context.Context, slot int) error {
+	group := fanout.AppendGroupName(nil, c.Plan.GroupOf(slot))
 	if c.service != nil {
 		if c.hub.join == "" {
 			return nil
@@ -168,7 +168,7 @@ func (c *client) enrol(ctx context.Context, seat int) error {
 }
 
 func (c *client) close() {
-	c.records.release(&c.store)
+	c.records.release(&c.buffers)
 	if c.framed {
 		frame.Direct{Socket: c.link.Socket}.Write(frame.Goodbye(ws.StatusNormalClosure))
 	}

@@ -10,11 +10,11 @@ const recordSeparator = 0x1e
 
 var errBadJSON = errors.New("the hub sent a message that is not SignalR's JSON")
 
-// jsonDialect reads only the top level of a message: encoding/json would spend
+// jsonEncoding reads only the top level of a message: encoding/json would spend
 // more on a payload than all the rest of a delivery costs.
-type jsonDialect struct{}
+type jsonEncoding struct{}
 
-func (jsonDialect) cut(data []byte, seen int) (record []byte, size int, err error) {
+func (jsonEncoding) cut(data []byte, seen int) (record []byte, size int, err error) {
 	end := bytes.IndexByte(data[seen:], recordSeparator)
 	if end < 0 {
 		return nil, 0, nil
@@ -22,7 +22,7 @@ func (jsonDialect) cut(data []byte, seen int) (record []byte, size int, err erro
 	return data[:seen+end], seen + end + 1, nil
 }
 
-func (jsonDialect) parse(record []byte) (message, error) {
+func (jsonEncoding) parse(record []byte) (message, error) {
 	m, err := parseObject(record)
 	if err == nil && m.kind == 0 {
 		err = errBadJSON
@@ -143,7 +143,7 @@ func smallNumber(value []byte) (n int64) {
 	return n
 }
 
-func (jsonDialect) appendCall(buf, id []byte, method string, arguments []byte) []byte {
+func (jsonEncoding) appendCall(buf, id []byte, method string, arguments []byte) []byte {
 	buf = append(buf, `{"type":1,`...)
 	if id != nil {
 		buf = append(append(append(buf, `"invocationId":"`...), id...), `",`...)
@@ -152,9 +152,9 @@ func (jsonDialect) appendCall(buf, id []byte, method string, arguments []byte) [
 	return append(append(buf, arguments...), '}', recordSeparator)
 }
 
-func (jsonDialect) appendFailure(buf, id []byte, problem string) []byte {
+func (jsonEncoding) appendFailure(buf, id []byte, problem string) []byte {
 	buf = append(append(append(buf, `{"type":3,"invocationId":"`...), id...), `","error":"`...)
 	return append(append(buf, problem...), '"', '}', recordSeparator)
 }
 
-func (jsonDialect) appendPing(buf []byte) []byte { return append(buf, "{\"type\":6}\x1e"...) }
+func (jsonEncoding) appendPing(buf []byte) []byte { return append(buf, "{\"type\":6}\x1e"...) }

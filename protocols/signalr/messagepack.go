@@ -21,9 +21,9 @@ const (
 
 var errBadMessagePack = errors.New("the hub sent a message that is not SignalR's MessagePack")
 
-type packDialect struct{}
+type packEncoding struct{}
 
-func (packDialect) cut(data []byte, _ int) (record []byte, size int, err error) {
+func (packEncoding) cut(data []byte, _ int) (record []byte, size int, err error) {
 	length, n := binary.Uvarint(data[:min(len(data), maxLengthSize)])
 	switch {
 	case n <= 0 && len(data) >= maxLengthSize:
@@ -34,7 +34,7 @@ func (packDialect) cut(data []byte, _ int) (record []byte, size int, err error) 
 	return data[n : n+int(length)], n + int(length), nil
 }
 
-func (packDialect) parse(record []byte) (m message, err error) {
+func (packEncoding) parse(record []byte) (m message, err error) {
 	r := packReader{rest: record}
 	_, r.rest, r.err = msgp.ReadArrayHeaderBytes(record)
 	switch m.kind = r.number(); m.kind {
@@ -97,20 +97,20 @@ func (r *packReader) skipHeaders() {
 	}
 }
 
-func (packDialect) appendCall(buf, id []byte, method string, arguments []byte) []byte {
+func (packEncoding) appendCall(buf, id []byte, method string, arguments []byte) []byte {
 	start := len(buf)
 	buf = appendHead(buf, 6, invocation, id)
 	buf = appendPacked(msgp.AppendString(buf, method), arguments)
 	return prefixLength(msgp.AppendArrayHeader(buf, 0), start)
 }
 
-func (packDialect) appendFailure(buf, id []byte, problem string) []byte {
+func (packEncoding) appendFailure(buf, id []byte, problem string) []byte {
 	start := len(buf)
 	buf = msgp.AppendInt(appendHead(buf, 5, completion, id), errorResult)
 	return prefixLength(msgp.AppendString(buf, problem), start)
 }
 
-func (packDialect) appendPing(buf []byte) []byte { return append(buf, 2, 0x91, ping) }
+func (packEncoding) appendPing(buf []byte) []byte { return append(buf, 2, 0x91, ping) }
 
 func appendHead(buf []byte, elements uint32, kind int, id []byte) []byte {
 	buf = msgp.AppendMapHeader(msgp.AppendInt(msgp.AppendArrayHeader(buf, elements), kind), 0)
@@ -126,7 +126,7 @@ func prefixLength(buf []byte, start int) []byte {
 }
 
 // appendPacked appends a JSON value as MessagePack, so that one template of
-// arguments serves both dialects.
+// arguments serves both encodings.
 func appendPacked(buf, value []byte) []byte {
 	if len(value) == 0 {
 		return msgp.AppendNil(buf)

@@ -32,10 +32,10 @@ type negotiation struct {
 	NegotiateVersion    int
 	ConnectionID        string
 	ConnectionToken     string
-	AvailableTransports []offer
+	AvailableTransports []transportOffer
 }
 
-type offer struct {
+type transportOffer struct {
 	Transport       string
 	TransferFormats []string
 }
@@ -45,7 +45,7 @@ var transportNames = map[transport]string{webSocket: "WebSockets", serverSent: "
 // negotiate follows redirects, points the client at its connection, and returns that one's public id.
 func (c *webClient) negotiate(ctx context.Context, s *settings) (id string, err error) {
 	for range maxRedirects {
-		n, err := c.askToConnect(ctx)
+		n, err := c.postNegotiate(ctx)
 		switch {
 		case err != nil:
 			return "", err
@@ -58,13 +58,13 @@ func (c *webClient) negotiate(ctx context.Context, s *settings) (id string, err 
 			return "", err
 		}
 		if n.URL == "" {
-			return n.ConnectionID, c.adopt(n, s)
+			return n.ConnectionID, c.useConnection(n, s)
 		}
 	}
 	return "", errors.New("negotiate: redirected 100 times")
 }
 
-func (c *webClient) askToConnect(ctx context.Context) (n negotiation, err error) {
+func (c *webClient) postNegotiate(ctx context.Context) (n negotiation, err error) {
 	response, err := c.do(ctx, http.MethodPost, negotiateURL(c.address), "", nil)
 	if err != nil {
 		return n, err
@@ -136,7 +136,7 @@ func (c *webClient) follow(n negotiation) error {
 	return nil
 }
 
-func (c *webClient) adopt(n negotiation, s *settings) error {
+func (c *webClient) useConnection(n negotiation, s *settings) error {
 	// The id goes into messages and paths as it is.
 	if n.ConnectionID == "" || !plainID(n.ConnectionID) {
 		return errNoHub
@@ -145,7 +145,7 @@ func (c *webClient) adopt(n negotiation, s *settings) error {
 	if s.hubProtocol == messagePack {
 		format = "Binary"
 	}
-	if !slices.ContainsFunc(n.AvailableTransports, func(o offer) bool {
+	if !slices.ContainsFunc(n.AvailableTransports, func(o transportOffer) bool {
 		return o.Transport == transportNames[s.transport] && slices.Contains(o.TransferFormats, format)
 	}) {
 		return fmt.Errorf("the hub does not offer %s over %s: choose another --transport", s.hubProtocol, s.transport)

@@ -16,12 +16,12 @@ import (
 const (
 	// probeTries lets a hub through that fails or loses only some messages.
 	probeTries = 3
-	// callbackPatience is how long after its completion a probe's callback is first missed.
-	callbackPatience = time.Second
-	probeMark        = "probe"
+	// callbackWait is how long the first probe waits for its callback after its completion.
+	callbackWait = time.Second
+	probeMark    = "probe"
 )
 
-// A mismatch is the hub's answer to a probe, as against trouble in reaching it.
+// A mismatch is a wrong answer to a probe, which is worth trying again.
 type mismatch struct{ error }
 
 // probe sends one message of each scenario. A hub ignores an invocation without an
@@ -30,7 +30,7 @@ func (w *workload) probe(ctx context.Context) error {
 	for op := range w.Plan.Mix {
 		var err error
 		for try := range probeTries {
-			err = w.probeOnce(ctx, op, callbackPatience<<try)
+			err = w.probeOnce(ctx, op, callbackWait<<try)
 			if _, again := errors.AsType[mismatch](err); !again {
 				break
 			}
@@ -42,7 +42,7 @@ func (w *workload) probe(ctx context.Context) error {
 	return nil
 }
 
-func (w *workload) probeOnce(ctx context.Context, op int, patience time.Duration) error {
+func (w *workload) probeOnce(ctx context.Context, op int, wait time.Duration) error {
 	dialing, cancel := context.WithTimeout(ctx, w.run.Timeout())
 	defer cancel()
 	c, err := w.connect(dialing, 0)
@@ -56,7 +56,7 @@ func (w *workload) probeOnce(ctx context.Context, op int, patience time.Duration
 	p := &probe{client: c, scenario: w.Plan.Mix[op].Scenario, call: w.hub.calls[op]}
 	p.awaitsCallback = w.hub.callback != nil && (!w.Plan.SkipSender || p.scenario != fanout.Broadcast && p.scenario != fanout.Group)
 	var timer *time.Timer
-	p.onCompletion = func() { timer = time.AfterFunc(patience, giveUp) }
+	p.onCompletion = func() { timer = time.AfterFunc(wait, giveUp) }
 	err = dial.During(ctx, c.link.Socket, func() error { return p.exchange(ctx) })
 	if timer != nil {
 		timer.Stop()
@@ -83,7 +83,7 @@ func (p *probe) exchange(ctx context.Context) error {
 	case fanout.Group:
 		values.To = fanout.AppendGroupName(nil, values.Group)
 	case fanout.User:
-		values.To = fanout.AppendClientName(nil, values.Seat)
+		values.To = fanout.AppendClientName(nil, values.Slot)
 	default:
 		values.To = []byte(p.id)
 	}

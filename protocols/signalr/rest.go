@@ -67,7 +67,7 @@ func (w *workload) callREST(ctx context.Context, call restCall) error {
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Authorization", "Bearer "+w.service.mint(path, ""))
+	request.Header.Set("Authorization", "Bearer "+w.service.signToken(path, ""))
 	request.Header.Set("Content-Type", "application/json")
 	response, err := roundTrip(w.rest, request)
 	if err != nil {
@@ -82,7 +82,7 @@ func (w *workload) callREST(ctx context.Context, call restCall) error {
 	return refusal(call.what, response.StatusCode)
 }
 
-// sendByREST sends the worker's arguments. Acceptance means nothing yet: the request
+// sendByREST sends the worker's arguments. HTTP 202 does not end the request: it
 // ends at its first delivery, or with a refusal.
 func (k *worker) sendByREST(r *protocol.Request, sent *fanout.Message) {
 	call, id, seq := k.restSend(k.Plan.Mix[r.Op].Scenario, sent.To, k.arguments), r.ID, sent.Seq
@@ -93,7 +93,7 @@ func (k *worker) sendByREST(r *protocol.Request, sent *fanout.Message) {
 		if err := k.callREST(ctx, call); err != nil && ctx.Err() == nil {
 			k.shard.Post(func() {
 				if r := k.shard.Find(id); r != nil {
-					k.book.Withdraw(seq)
+					k.tracker.Withdraw(seq)
 					k.shard.Fail(r, protocol.Cause(err))
 				}
 			})

@@ -62,9 +62,9 @@ func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &workload{Base: base, settings: s, dialect: jsonDialect{}}
+	w := &workload{Base: base, settings: s, encoding: jsonEncoding{}}
 	if s.hubProtocol == messagePack {
-		w.dialect = packDialect{}
+		w.encoding = packEncoding{}
 	}
 	if w.service, err = s.service(base, from.Inputs); err != nil {
 		return nil, err

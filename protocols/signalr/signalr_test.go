@@ -266,7 +266,7 @@ func FuzzNegotiation(f *testing.F) {
 		}
 		c := webClient{address: &url.URL{Scheme: "http", Host: "host", Path: "/hub"}, header: http.Header{}}
 		_ = c.follow(n)
-		_ = c.adopt(n, &settings{transport: webSocket})
+		_ = c.useConnection(n, &settings{transport: webSocket})
 		if head := c.address.Host + c.address.RequestURI() + c.headers(c.address).Get("Authorization"); strings.ContainsAny(head, "\r\n") {
 			t.Errorf("%q would break a request", head)
 		}

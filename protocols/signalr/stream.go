@@ -15,7 +15,7 @@ import (
 const (
 	// emptyPollPause keeps a server that answers every poll at once from being flooded.
 	emptyPollPause = 50 * time.Millisecond
-	deletePatience = time.Second
+	deleteTimeout  = time.Second
 )
 
 // A stream is an HTTP transport as a net.Conn. It writes by POST, and reads an
@@ -122,7 +122,7 @@ func (s *stream) Write(p []byte) (int, error) {
 func (s *stream) Close() error {
 	s.closing.Do(func() {
 		if s.polling {
-			ctx, cancel := context.WithTimeout(s.ctx, deletePatience)
+			ctx, cancel := context.WithTimeout(s.ctx, deleteTimeout)
 			defer cancel()
 			if response, err := s.web.do(ctx, http.MethodDelete, s.web.address, "", nil); err == nil {
 				finish(response)

@@ -46,18 +46,18 @@ type webClient struct {
 	cookies cookie.Jar
 }
 
-func (w *workload) newWebClient(seat int) (*webClient, error) {
-	address, header, err := w.Opening(w.SlotValues(seat))
+func (w *workload) newWebClient(slot int) (*webClient, error) {
+	address, header, err := w.Opening(w.SlotValues(slot))
 	if err != nil {
 		return nil, err
 	}
-	c := &webClient{Client: &http.Client{Transport: w.newTransport(seat)}, address: address, header: header}
+	c := &webClient{Client: &http.Client{Transport: w.newTransport(slot)}, address: address, header: header}
 	c.CheckRedirect, c.contentType = refuseRedirect, "text/plain;charset=UTF-8"
 	if w.settings.hubProtocol == messagePack {
 		c.contentType = "application/octet-stream"
 	}
 	if w.service != nil {
-		c.address, c.token = w.service.clientURL(), w.service.clientTokens(seat)
+		c.address, c.token = w.service.clientURL(), w.service.clientTokens(slot)
 	}
 	return c, nil
 }
@@ -65,12 +65,12 @@ func (w *workload) newWebClient(seat int) (*webClient, error) {
 // refuseRedirect leaves HTTP redirects to negotiation, which moves the whole connection.
 func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
-func (w *workload) newTransport(seat int) *http.Transport {
+func (w *workload) newTransport(slot int) *http.Transport {
 	dialer := func(secure bool) func(context.Context, string, string) (net.Conn, error) {
 		return func(ctx context.Context, _, address string) (net.Conn, error) {
 			ctx, cancel := context.WithTimeout(ctx, w.run.Timeout())
 			defer cancel()
-			link, err := w.open(ctx, seat, address, secure)
+			link, err := w.open(ctx, slot, address, secure)
 			return link.Socket, err
 		}
 	}
@@ -80,9 +80,9 @@ func (w *workload) newTransport(seat int) *http.Transport {
 	}
 }
 
-// open dials a host:port. The target's own stands for the seat's share of its ports and hosts.
-func (w *workload) open(ctx context.Context, seat int, address string, secure bool) (protocol.Link, error) {
-	call := dial.Call{Seat: seat, TLS: secure, Plain: !secure}
+// open dials a host:port. The target's own stands for the slot's share of its ports and hosts.
+func (w *workload) open(ctx context.Context, slot int, address string, secure bool) (protocol.Link, error) {
+	call := dial.Call{Seat: slot, TLS: secure, Plain: !secure}
 	if !strings.EqualFold(address, w.URL.Servers[0].Address()) {
 		call.Address = address
 	}

@@ -19,14 +19,14 @@ import (
 type workload struct {
 	*realtime.Base
 	settings *settings
-	dialect  dialect
+	encoding encoding
 	hub      hub
 	service  *service // nil unless it is serverless
 
-	ctx    context.Context // ends the run's REST sends
-	run    protocol.Run
-	ledger *fanout.Ledger
-	rest   *http.Client
+	ctx      context.Context // ends the run's REST sends
+	run      protocol.Run
+	exchange *fanout.Exchange
+	rest     *http.Client
 
 	heldByLogins atomic.Int64
 }
@@ -63,7 +63,7 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
 		context.AfterFunc(ctx, w.rest.CloseIdleConnections)
 	}
 	if w.Plan.FansOut() {
-		w.ledger = fanout.NewLedger(ctx, run, w.Plan, w.Describe().URL)
+		w.exchange = fanout.NewExchange(ctx, run, w.Plan, w.Describe().URL)
 	}
 	if agent, _ := run.Agent(); agent > 0 || w.settings.skipProbe || w.Plan.Silent() {
 		return nil
@@ -78,8 +78,8 @@ func (w *workload) markSize() int {
 	return reply.MarkSize
 }
 
-func (w *workload) newStore(held *atomic.Int64) store {
-	return store{dialect: w.dialect, limit: maxRecord + len(w.Filler), held: held}
+func (w *workload) newSplitBuffers(held *atomic.Int64) splitBuffers {
+	return splitBuffers{encoding: w.encoding, limit: maxRecord + len(w.Filler), held: held}
 }
 
 func (w *workload) opCode() ws.OpCode {
@@ -89,7 +89,7 @@ func (w *workload) opCode() ws.OpCode {
 	return ws.OpText
 }
 
-// wrap makes a rare message ready for the transport.
+// wrap frames records off the hot path, if the transport has frames.
 func (w *workload) wrap(records []byte) []byte {
 	if w.settings.transport == webSocket {
 		return frame.New(w.opCode(), records)
@@ -99,16 +99,16 @@ func (w *workload) wrap(records []byte) []byte {
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := w.newWorker(shard)
-	return realtime.Tracked(k, k.book, k.audit)
+	return realtime.Tracked(k, k.tracker, k.audit)
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
 	k := &worker{
 		workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard),
-		store: w.newStore(new(atomic.Int64)), values: w.MessageValues(w.markSize()),
+		buffers: w.newSplitBuffers(new(atomic.Int64)), values: w.MessageValues(w.markSize()),
 	}
-	if w.ledger != nil {
-		k.book = w.ledger.NewBook(shard)
+	if w.exchange != nil {
+		k.tracker = w.exchange.NewTracker(shard)
 	} else if w.hub.byOrder() {
 		k.audit = reply.NewAudit(shard, w.run.Timeout())
 	}
@@ -118,34 +118,34 @@ func (w *workload) newWorker(shard protocol.Shard) *worker {
 // A worker holds all that the connections of a shard can share.
 type worker struct {
 	*workload
-	shard  protocol.Shard
-	book   *fanout.Book // nil without fan-out
-	masker frame.Masker
-	audit  *reply.Audit // nil unless callbacks are matched by order
-	marker reply.Marker
-	store  store
-	values realtime.Values
+	shard   protocol.Shard
+	tracker *fanout.Tracker // nil without fan-out
+	masker  frame.Masker
+	audit   *reply.Audit // nil unless callbacks are matched by order
+	marker  reply.Marker
+	buffers splitBuffers
+	values  realtime.Values
 
 	mark, arguments, record []byte
 }
 
 func (k *worker) Draw(r *protocol.Request) {
-	r.Op = k.Plan.Draw(k.shard.Rand())
+	k.Plan.Weights.Draw(r, k.shard.Rand())
 	k.Templates.Draw(r, k.shard.Rand())
 }
 
-func (k *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {
-	c, err := k.connect(ctx, seat.Index)
+func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
+	c, err := k.connect(ctx, slot.Index)
 	if err != nil {
 		return protocol.Link{}, err
 	}
 	link := c.link
-	link.Codec = k.newCodec(c.inbox, seat.Index, c.id)
+	link.Codec = k.newCodec(c.messageReader, slot.Index, c.id)
 	return link, nil
 }
 
-func (k *worker) newCodec(in inbox, seat int, id string) *codec {
-	c := &codec{worker: k, inbox: in, seat: int32(seat), id: id}
+func (k *worker) newCodec(in messageReader, slot int, id string) *codec {
+	c := &codec{worker: k, messageReader: in, slot: int32(slot), id: id}
 	if k.audit != nil {
 		c.order = k.audit.NewOrder(func() bool { return c.running == 0 })
 	}

@@ -20,9 +20,9 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// An echoer is the codec of the echo scenario. Once sent, a request's Aux is the
+// An echoCodec is the codec of the echo scenario. Once sent, a request's Aux is the
 // digest of its message, so nothing of the message is kept.
-type echoer struct {
+type echoCodec struct {
 	session
 	order    *reply.Order // nil for exact echoes that have a mark
 	lastSent uint64       // a digest
@@ -39,16 +39,16 @@ type echoer struct {
 
 func digest(size int, sum uint32) uint64 { return uint64(size)<<32 | uint64(sum) }
 
-func (e *echoer) byOrder() bool { return e.order != nil && !e.repliesAreMarked }
+func (e *echoCodec) byOrder() bool { return e.order != nil && !e.repliesAreMarked }
 
-func (e *echoer) Opened(c protocol.Conn) {
+func (e *echoCodec) Opened(c protocol.Conn) {
 	if e.session.Opened(c); e.audit != nil {
 		e.order = e.audit.NewOrder(func() bool { return e.caughtUp(c) })
 	}
 }
 
 // caughtUp asks by a ping whether the target has read every request.
-func (e *echoer) caughtUp(c protocol.Conn) bool {
+func (e *echoCodec) caughtUp(c protocol.Conn) bool {
 	if !e.pingedBehind {
 		e.pingedBehind, e.frames.Ponged = true, false
 		c.Write(frame.New(ws.OpPing, nil))
@@ -56,11 +56,11 @@ func (e *echoer) caughtUp(c protocol.Conn) bool {
 	return e.byOrder() && e.frames.Ponged
 }
 
-func (e *echoer) Send(buf []byte, r *protocol.Request) []byte {
+func (e *echoCodec) Send(buf []byte, r *protocol.Request) []byte {
 	// A payload that is too small for a whole mark has the digits that vary most.
-	mark := e.marker.Append(e.mark[:0], e.seat, r)
+	mark := e.marker.Append(e.mark[:0], e.slot, r)
 	e.values.Mark = mark[len(mark)-min(len(mark), len(e.Filler)):]
-	message := e.write(e.seat, r)
+	message := e.write(e.slot, r)
 	if e.reply == nil {
 		e.lastSent = digest(len(message), crc32.Checksum(message, castagnoli))
 		r.Aux = e.lastSent
@@ -72,10 +72,10 @@ func (e *echoer) Send(buf []byte, r *protocol.Request) []byte {
 	return e.appendFrame(buf, message)
 }
 
-func (e *echoer) Receive(c protocol.Conn, data []byte) (int, error) {
+func (e *echoCodec) Receive(c protocol.Conn, data []byte) (int, error) {
 	return e.frames.Read(c, data, func(piece frame.Piece) error {
 		if e.marked && e.answers == 0 {
-			if r, _ := e.marker.Find(&e.scanner, e.seat, piece.Data); r != nil {
+			if r, _ := e.marker.Find(&e.scanner, e.slot, piece.Data); r != nil {
 				e.answers = r.ID
 			}
 		}
@@ -90,7 +90,7 @@ func (e *echoer) Receive(c protocol.Conn, data []byte) (int, error) {
 }
 
 // finish deals with a whole message.
-func (e *echoer) finish(c protocol.Conn, holdsText bool) {
+func (e *echoCodec) finish(c protocol.Conn, holdsText bool) {
 	var r *protocol.Request
 	got := digest(e.frames.Size(), e.sum)
 	switch {
@@ -116,7 +116,7 @@ func (e *echoer) finish(c protocol.Conn, holdsText bool) {
 }
 
 // isNextEcho tells an echo without a mark from what the target sends on its own.
-func (e *echoer) isNextEcho(c protocol.Conn, got uint64) bool {
+func (e *echoCodec) isNextEcho(c protocol.Conn, got uint64) bool {
 	if e.order.Late() { // that request's digest is gone, so the size must do
 		return got>>32 == e.lastSent>>32
 	}
@@ -126,7 +126,7 @@ func (e *echoer) isNextEcho(c protocol.Conn, got uint64) bool {
 	return got == e.lastSent
 }
 
-func (e *echoer) Expired(c protocol.Conn, r *protocol.Request) {
+func (e *echoCodec) Expired(c protocol.Conn, r *protocol.Request) {
 	if e.byOrder() {
 		e.order.Expired(c)
 	}
@@ -135,11 +135,11 @@ func (e *echoer) Expired(c protocol.Conn, r *protocol.Request) {
 	}
 }
 
-func (e *echoer) Leave(c protocol.Conn) bool {
+func (e *echoCodec) Leave(c protocol.Conn) bool {
 	return (!e.byOrder() || !e.order.InDoubt()) && e.session.Leave(c)
 }
 
-func (e *echoer) Closed(protocol.Conn, error) {
+func (e *echoCodec) Closed(protocol.Conn, error) {
 	if e.order != nil {
 		e.order.Closed()
 	}

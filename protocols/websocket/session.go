@@ -18,19 +18,19 @@ type session struct {
 	protocol.QuietCodec
 	*worker
 	frames   frame.Reader
-	seat     int32
+	slot     int32
 	pinged   bool // and not yet answered
 	pingedAt time.Duration
 }
 
 func (s *session) codec() protocol.Codec {
 	switch {
-	case s.book != nil:
-		return &member{session: *s}
+	case s.tracker != nil:
+		return &fanOutCodec{session: *s}
 	case s.Plan.Silent():
-		return &listener{*s}
+		return &listenCodec{*s}
 	}
-	return &echoer{session: *s}
+	return &echoCodec{session: *s}
 }
 
 func (s *session) Opened(protocol.Conn) { s.pingedAt = s.shard.Now() }
@@ -55,12 +55,12 @@ func (s *session) Leave(c protocol.Conn) bool {
 	return true
 }
 
-// A listener only counts what it is sent.
-type listener struct{ session }
+// A listenCodec only counts what it is sent.
+type listenCodec struct{ session }
 
-func (*listener) Send(buf []byte, _ *protocol.Request) []byte { return buf }
+func (*listenCodec) Send(buf []byte, _ *protocol.Request) []byte { return buf }
 
-func (l *listener) Receive(c protocol.Conn, data []byte) (int, error) {
+func (l *listenCodec) Receive(c protocol.Conn, data []byte) (int, error) {
 	return l.frames.Read(c, data, func(piece frame.Piece) error {
 		if piece.Last {
 			fanout.CountOutbound(l.shard, nil, l.frames.Size())
@@ -69,32 +69,34 @@ func (l *listener) Receive(c protocol.Conn, data []byte) (int, error) {
 	})
 }
 
-// A member is a connection of a fan-out.
-type member struct {
+// A fanOutCodec is the codec of a fan-out.
+type fanOutCodec struct {
 	session
-	place fanout.Member
+	member fanout.Member
 }
 
-func (m *member) Opened(c protocol.Conn) {
+func (m *fanOutCodec) Opened(c protocol.Conn) {
 	m.session.Opened(c)
-	m.book.Join(&m.place, int(m.seat), "")
+	m.tracker.Join(&m.member, int(m.slot), "")
 }
 
-func (m *member) Send(buf []byte, r *protocol.Request) []byte {
-	message := m.book.Send(&m.place, r)
+func (m *fanOutCodec) Send(buf []byte, r *protocol.Request) []byte {
+	message := m.tracker.Send(&m.member, r)
 	m.values.Mark, m.values.To = message.Tag, message.To
-	return m.appendFrame(buf, m.write(m.seat, r))
+	return m.appendFrame(buf, m.write(m.slot, r))
 }
 
-func (m *member) Receive(c protocol.Conn, data []byte) (int, error) {
+func (m *fanOutCodec) Receive(c protocol.Conn, data []byte) (int, error) {
 	return m.frames.Read(c, data, func(piece frame.Piece) error {
-		if m.book.Scan(&m.place, piece.Data); piece.Last {
-			m.book.Received(&m.place, m.frames.Size())
+		if m.tracker.Scan(&m.member, piece.Data); piece.Last {
+			m.tracker.Received(&m.member, m.frames.Size())
 		}
 		return nil
 	})
 }
 
-func (m *member) Leave(c protocol.Conn) bool { return m.book.Leave(&m.place) && m.session.Leave(c) }
+func (m *fanOutCodec) Leave(c protocol.Conn) bool {
+	return m.tracker.Leave(&m.member) && m.session.Leave(c)
+}
 
-func (m *member) Closed(protocol.Conn, error) { m.book.Drop(&m.place) }
+func (m *fanOutCodec) Closed(protocol.Conn, error) { m.tracker.Drop(&m.member) }

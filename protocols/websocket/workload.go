@@ -34,8 +34,8 @@ type workload struct {
 	reply   *pattern // nil for an exact echo
 	marked  bool     // a message holds its request's mark
 
-	timeout time.Duration
-	ledger  *fanout.Ledger
+	timeout  time.Duration
+	exchange *fanout.Exchange
 }
 
 type firstMessage struct {
@@ -78,20 +78,20 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
 	w.Base.Prepare(run)
 	w.timeout = run.Timeout()
 	if w.Plan.FansOut() {
-		w.ledger = fanout.NewLedger(ctx, run, w.Plan, w.Describe().URL)
+		w.exchange = fanout.NewExchange(ctx, run, w.Plan, w.Describe().URL)
 	}
 	return nil
 }
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := w.newWorker(shard)
-	return realtime.Tracked(k, k.book, k.audit)
+	return realtime.Tracked(k, k.tracker, k.audit)
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
 	k := &worker{workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard), values: w.MessageValues(reply.MarkSize)}
-	if w.ledger != nil {
-		k.values, k.book = w.MessageValues(fanout.TagSize), w.ledger.NewBook(shard)
+	if w.exchange != nil {
+		k.values, k.tracker = w.MessageValues(fanout.TagSize), w.exchange.NewTracker(shard)
 	} else if !w.marked || w.reply != nil {
 		k.audit = reply.NewAudit(shard, w.timeout)
 	}
@@ -102,7 +102,7 @@ func (w *workload) newWorker(shard protocol.Shard) *worker {
 type worker struct {
 	*workload
 	shard   protocol.Shard
-	book    *fanout.Book // nil without fan-out
+	tracker *fanout.Tracker // nil without fan-out
 	masker  frame.Masker
 	values  realtime.Values
 	scratch []byte
@@ -116,13 +116,13 @@ type worker struct {
 }
 
 func (k *worker) Draw(r *protocol.Request) {
-	r.Op = k.Plan.Draw(k.shard.Rand())
+	k.Plan.Weights.Draw(r, k.shard.Rand())
 	k.Templates.Draw(r, k.shard.Rand())
 }
 
-// write renders a seat's message and counts it. It is valid until the next one.
-func (k *worker) write(seat int32, r *protocol.Request) []byte {
-	k.values.Request, k.values.Seat, k.values.Group = r, int(seat), k.Plan.GroupOf(int(seat))
+// write renders a slot's message and counts it. It is valid until the next one.
+func (k *worker) write(slot int32, r *protocol.Request) []byte {
+	k.values.Request, k.values.Slot, k.values.Group = r, int(slot), k.Plan.GroupOf(int(slot))
 	k.scratch = k.values.Append(k.scratch[:0], &k.message)
 	fanout.CountInbound(k.shard, r, len(k.scratch))
 	return k.scratch
@@ -132,17 +132,17 @@ func (k *worker) appendFrame(buf, message []byte) []byte {
 	return k.Shared.AppendFrame(k.shard, k.masker, buf, k.op, message)
 }
 
-func (k *worker) Dial(ctx context.Context, seat protocol.ConnSlot) (protocol.Link, error) {
-	values := k.SlotValues(seat.Index)
+func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
+	values := k.SlotValues(slot.Index)
 	address, headers, err := k.Opening(values)
 	if err != nil {
 		return protocol.Link{}, err
 	}
-	link, err := k.Dialer.Dial(ctx, dial.Call{Seat: seat.Index})
+	link, err := k.Dialer.Dial(ctx, dial.Call{Seat: slot.Index})
 	if err != nil {
 		return protocol.Link{}, err
 	}
-	s, upgraded := session{worker: k, seat: int32(seat.Index)}, false
+	s, upgraded := session{worker: k, slot: int32(slot.Index)}, false
 	err = dial.During(ctx, link.Socket, func() (err error) {
 		if link.Early, err = frame.Upgrade(link.Socket, address, headers, k.subprotocols); err != nil {
 			return err
@@ -171,7 +171,7 @@ func (s *session) logIn(socket net.Conn, early []byte, values *realtime.Values) 
 	for _, first := range s.firstMessages {
 		out.Write(frame.New(first.op, values.Append(nil, &first.text)))
 	}
-	pinging := s.firstReply == nil && (s.book != nil || s.reply != nil && s.reply.text == "")
+	pinging := s.firstReply == nil && (s.tracker != nil || s.reply != nil && s.reply.text == "")
 	if pinging {
 		out.Write(frame.New(ws.OpPing, nil))
 	}

@@ -10,18 +10,18 @@ const maxProbes = 256
 
 // A listing says that a connection can be addressed, or no longer can.
 type listing struct {
-	Seat  int32
-	Visit uint32
-	ID    string
-	Open  bool
+	Slot       int32
+	Generation uint32
+	ID         string
+	Open       bool
 }
 
-// A directory lists the connections of all shards and agents, by seat.
+// A directory lists the connections of all shards and agents, by slot.
 type directory struct {
 	seed uint64
 
 	mu    sync.RWMutex
-	seats []listed // the last one is open
+	slots []listed // the last one is open
 }
 
 type listed struct {
@@ -32,20 +32,20 @@ type listed struct {
 func (d *directory) apply(agent int, change listing) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	switch seat := int(change.Seat); {
-	case seat < 0 || seat >= maxSeats:
+	switch slot := int(change.Slot); {
+	case slot < 0 || slot >= maxSlots:
 	case change.Open:
-		d.seats = append(d.seats, make([]listed, max(0, seat+1-len(d.seats)))...)
-		d.seats[seat] = listed{change, agent}
-	case seat < len(d.seats) && d.seats[seat].Visit == change.Visit:
-		d.seats[seat] = listed{}
+		d.slots = append(d.slots, make([]listed, max(0, slot+1-len(d.slots)))...)
+		d.slots[slot] = listed{change, agent}
+	case slot < len(d.slots) && d.slots[slot].Generation == change.Generation:
+		d.slots[slot] = listed{}
 		d.trim()
 	}
 }
 
 func (d *directory) trim() {
-	for len(d.seats) > 0 && !d.seats[len(d.seats)-1].Open {
-		d.seats = d.seats[:len(d.seats)-1]
+	for len(d.slots) > 0 && !d.slots[len(d.slots)-1].Open {
+		d.slots = d.slots[:len(d.slots)-1]
 	}
 }
 
@@ -53,9 +53,9 @@ func (d *directory) trim() {
 func (d *directory) dropAgent(agent int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for seat := range d.seats {
-		if d.seats[seat].agent == agent {
-			d.seats[seat] = listed{}
+	for slot := range d.slots {
+		if d.slots[slot].agent == agent {
+			d.slots[slot] = listed{}
 		}
 	}
 	d.trim()
@@ -64,7 +64,7 @@ func (d *directory) dropAgent(agent int) {
 func (d *directory) ofAgent(agent int) (own []listing) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	for _, l := range d.seats {
+	for _, l := range d.slots {
 		if l.Open && l.agent == agent {
 			own = append(own, l.listing)
 		}
@@ -72,36 +72,36 @@ func (d *directory) ofAgent(agent int) (own []listing) {
 	return own
 }
 
-// groupFor deals the senders, who have the lowest seats, round all groups of a size.
-func (d *directory) groupFor(seat, size int) int {
+// groupFor spreads the senders, who have the lowest slots, over all groups of a size.
+func (d *directory) groupFor(slot, size int) int {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	group := seat % max(1, (len(d.seats)+size-1)/size)
-	for member := group * size; member < min(group*size+min(size, maxProbes), len(d.seats)); member++ {
-		if d.seats[member].Open {
+	group := slot % max(1, (len(d.slots)+size-1)/size)
+	for member := group * size; member < min(group*size+min(size, maxProbes), len(d.slots)); member++ {
+		if d.slots[member].Open {
 			return group
 		}
 	}
-	return seat / size
+	return slot / size
 }
 
-// partnerOf deals out the connections: each sends to the next open one in a
+// partnerOf pairs the connections: each sends to the next open one in a
 // shuffled circle, so each is also sent to by one. One that is alone gets itself.
 func (d *directory) partnerOf(sender listing) listing {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	if int(sender.Seat) >= len(d.seats) {
+	if int(sender.Slot) >= len(d.slots) {
 		return sender
 	}
-	circle := shuffle{seed: d.seed, size: uint32(len(d.seats))}
-	place := circle.apply(uint32(sender.Seat), true)
-	for range min(maxProbes, len(d.seats)) {
+	circle := shuffle{seed: d.seed, size: uint32(len(d.slots))}
+	place := circle.apply(uint32(sender.Slot), true)
+	for range min(maxProbes, len(d.slots)) {
 		place = (place + 1) % circle.size
-		if partner := d.seats[circle.apply(place, false)]; partner.Open {
+		if partner := d.slots[circle.apply(place, false)]; partner.Open {
 			return partner.listing
 		}
 	}
-	if own := d.seats[sender.Seat]; own.Open {
+	if own := d.slots[sender.Slot]; own.Open {
 		return own.listing
 	}
 	return sender

@@ -5,38 +5,38 @@ import "math/bits"
 // maxSpareEntries bounds what a burst leaves behind.
 const maxSpareEntries = 4096
 
-// An entry is a message as one book follows it.
+// An entry is a message as one tracker follows it.
 type entry struct {
 	notice
-	room      *room
-	owed      []uint64 // a bit for each slot of the room
+	audience  *audience
+	owed      []uint64 // a bit for each member of the audience
 	left      int
-	request   uint64 // in the sender's book, until the send has been accepted
+	request   uint64 // in the sender's tracker, until the send has been accepted
 	delivered bool
 	withdrawn bool
 
 	previous, next *entry
 }
 
-func (e *entry) owe(slot int) {
-	for len(e.owed) <= slot/64 {
+func (e *entry) owe(index int) {
+	for len(e.owed) <= index/64 {
 		e.owed = append(e.owed, 0)
 	}
-	e.owed[slot/64] |= 1 << (slot % 64)
+	e.owed[index/64] |= 1 << (index % 64)
 	e.left++
 }
 
-func (e *entry) owes(slot int32) bool {
-	return int(slot/64) < len(e.owed) && e.owed[slot/64]&(1<<(slot%64)) != 0
+func (e *entry) owes(index int32) bool {
+	return int(index/64) < len(e.owed) && e.owed[index/64]&(1<<(index%64)) != 0
 }
 
-func (e *entry) strike(slot int32) {
-	e.owed[slot/64] &^= 1 << (slot % 64)
+func (e *entry) clear(index int32) {
+	e.owed[index/64] &^= 1 << (index % 64)
 	e.left--
 }
 
-// owing yields the slots that are still owed. They may be struck meanwhile.
-func (e *entry) owing(yield func(slot int32) bool) {
+// owing yields the indices that are still owed. They may be cleared meanwhile.
+func (e *entry) owing(yield func(index int32) bool) {
 	for i, word := range e.owed {
 		for ; word != 0; word &= word - 1 {
 			if !yield(int32(i*64 + bits.TrailingZeros64(word))) {
@@ -46,7 +46,7 @@ func (e *entry) owing(yield func(slot int32) bool) {
 	}
 }
 
-// entries holds a book's messages in the order in which it learnt of them.
+// entries holds a tracker's messages in the order in which it learnt of them.
 type entries struct {
 	byKey map[Key]*entry
 	ring  entry // its next is the oldest
@@ -58,14 +58,14 @@ func (es *entries) init() {
 	es.ring.previous, es.ring.next = &es.ring, &es.ring
 }
 
-func (es *entries) add(n notice, r *room) *entry {
+func (es *entries) add(n notice, r *audience) *entry {
 	var e *entry
 	if last := len(es.spare) - 1; last >= 0 {
 		e, es.spare = es.spare[last], es.spare[:last]
 	} else {
 		e = new(entry)
 	}
-	*e = entry{notice: n, room: r, owed: e.owed[:0], previous: es.ring.previous, next: &es.ring}
+	*e = entry{notice: n, audience: r, owed: e.owed[:0], previous: es.ring.previous, next: &es.ring}
 	e.previous.next, e.next.previous = e, e
 	es.byKey[n.Key] = e
 	return e
@@ -73,7 +73,7 @@ func (es *entries) add(n notice, r *room) *entry {
 
 func (es *entries) remove(e *entry) {
 	e.previous.next, e.next.previous = e.next, e.previous
-	e.previous, e.next, e.room = nil, nil, nil
+	e.previous, e.next, e.audience = nil, nil, nil
 	delete(es.byKey, e.Key)
 	if len(es.spare) < maxSpareEntries {
 		es.spare = append(es.spare, e)

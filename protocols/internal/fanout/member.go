@@ -8,44 +8,44 @@ import (
 const (
 	forever = time.Duration(math.MaxInt64)
 
-	seatBits  = 26
-	visitBits = 20
+	slotBits       = 26
+	generationBits = 20
 )
 
-// A roomID names those whom a message is for: a kind, a seat or group, and for a
-// single connection the visit that tells it from others on the same seat.
-type roomID uint64
+// An audienceID names those whom a message is for: a kind, a slot or group, and for a
+// single connection the generation that tells it from others on the same slot.
+type audienceID uint64
 
-type roomKind uint8
+type audienceKind uint8
 
 const (
-	everyone roomKind = iota
+	everyone audienceKind = iota
 	oneGroup
 	oneName
-	oneLink
-	roomKinds
+	oneConnection
+	audienceKinds
 )
 
-func roomOf(kind roomKind, number int, visit uint32) roomID {
-	return roomID(visit)<<(2+seatBits) | roomID(number)<<2 | roomID(kind)
+func audienceOf(kind audienceKind, number int, generation uint32) audienceID {
+	return audienceID(generation)<<(2+slotBits) | audienceID(number)<<2 | audienceID(kind)
 }
 
-func (id roomID) kind() roomKind { return roomKind(id & 3) }
+func (id audienceID) kind() audienceKind { return audienceKind(id & 3) }
 
-// A room holds a book's members of one audience. Each keeps its slot until no
+// An audience holds those of a tracker's members who have one audienceID. Each keeps its index until no
 // message from its time can turn up.
-type room struct {
-	slots []*Member
-	free  []int32
+type audience struct {
+	members []*Member
+	free    []int32
 }
 
-// A Member is a connection's place in a book. Its codec holds it.
+// A Member is a connection's state in a tracker. Its codec holds it.
 type Member struct {
 	// It is expected to receive what is sent from since, and before until.
 	since, until time.Duration
-	seat         int32
-	visit        uint32
-	slots        [roomKinds]int32
+	slot         int32
+	generation   uint32
+	indices      [audienceKinds]int32
 	owed         int32
 	gone         bool
 
@@ -56,72 +56,72 @@ type Member struct {
 
 func (m *Member) present(sent time.Duration) bool { return m.since <= sent && sent < m.until }
 
-// roomFor returns the member's own room of a kind.
-func (b *Book) roomFor(m *Member, kind roomKind) roomID {
+// audienceFor returns the member's own audience of a kind.
+func (t *Tracker) audienceFor(m *Member, kind audienceKind) audienceID {
 	switch kind {
 	case oneGroup:
-		return roomOf(kind, b.plan.GroupOf(int(m.seat)), 0)
+		return audienceOf(kind, t.plan.GroupOf(int(m.slot)), 0)
 	case oneName:
-		return roomOf(kind, int(m.seat), 0)
-	case oneLink:
-		return roomOf(kind, int(m.seat), m.visit)
+		return audienceOf(kind, int(m.slot), 0)
+	case oneConnection:
+		return audienceOf(kind, int(m.slot), m.generation)
 	}
-	return roomOf(everyone, 0, 0)
+	return audienceOf(everyone, 0, 0)
 }
 
 // Join adds a connection that the target already delivers to. id is the name that
 // the target gave it, if any.
-func (b *Book) Join(m *Member, seat int, id string) {
-	// A message that has been booked without it stays so, whatever the clocks say.
-	since := max(b.run.Now(), b.latest+1)
-	*m = Member{since: since, until: forever, seat: int32(seat), visit: b.nextVisit()}
-	for _, kind := range b.kinds {
-		id := b.roomFor(m, kind)
-		r := b.rooms[id]
+func (t *Tracker) Join(m *Member, slot int, id string) {
+	// It is owed no message whose audience has been counted, even if clocks disagree.
+	since := max(t.run.Now(), t.latest+1)
+	*m = Member{since: since, until: forever, slot: int32(slot), generation: t.nextGeneration()}
+	for _, kind := range t.kinds {
+		id := t.audienceFor(m, kind)
+		r := t.audiences[id]
 		if r == nil {
-			r = new(room)
-			b.rooms[id] = r
+			r = new(audience)
+			t.audiences[id] = r
 		}
 		if last := len(r.free) - 1; last >= 0 {
-			m.slots[kind], r.free = r.free[last], r.free[:last]
-			r.slots[m.slots[kind]] = m
+			m.indices[kind], r.free = r.free[last], r.free[:last]
+			r.members[m.indices[kind]] = m
 		} else {
-			m.slots[kind], r.slots = int32(len(r.slots)), append(r.slots, m)
+			m.indices[kind], r.members = int32(len(r.members)), append(r.members, m)
 		}
 	}
-	b.list(listing{Seat: m.seat, Visit: m.visit, ID: id, Open: true})
+	t.list(listing{Slot: m.slot, Generation: m.generation, ID: id, Open: true})
 }
 
 // Leave takes a member out of the audience, and reports whether it has all that it is owed.
-func (b *Book) Leave(m *Member) bool {
+func (t *Tracker) Leave(m *Member) bool {
 	if m.until == forever {
-		b.list(listing{Seat: m.seat, Visit: m.visit})
-		m.until = max(b.run.Now()+b.grace(), b.latest) + 1
+		t.list(listing{Slot: m.slot, Generation: m.generation})
+		m.until = max(t.run.Now()+t.grace(), t.latest) + 1
 	}
-	return b.finished || m.owed == 0 && min(b.heardUntil, b.shard.Now()) >= m.until
+	return t.finished || m.owed == 0 && min(t.heardUntil, t.shard.Now()) >= m.until
 }
 
 // Drop tells that a member's connection has closed. What it is owed will be lost.
-func (b *Book) Drop(m *Member) {
+func (t *Tracker) Drop(m *Member) {
 	if m.until == forever {
-		b.list(listing{Seat: m.seat, Visit: m.visit})
+		t.list(listing{Slot: m.slot, Generation: m.generation})
 	}
-	m.until, m.gone = min(m.until, b.shard.Now()+1), true
-	b.owed -= int(m.owed)
-	b.departed = append(b.departed, m)
+	m.until, m.gone = min(m.until, t.shard.Now()+1), true
+	t.owed -= int(m.owed)
+	t.departed = append(t.departed, m)
 }
 
-// forget frees the slots of members who left before any message that still counts.
-func (b *Book) forget(before time.Duration) {
-	for len(b.departed) > 0 && b.departed[0].until < before && b.departed[0].owed == 0 {
-		m := b.departed[0]
-		b.departed[0], b.departed = nil, b.departed[1:]
-		for _, kind := range b.kinds {
-			id := b.roomFor(m, kind)
-			r := b.rooms[id]
-			r.slots[m.slots[kind]], r.free = nil, append(r.free, m.slots[kind])
-			if len(r.free) == len(r.slots) {
-				delete(b.rooms, id)
+// forget frees the indices of members who left before any message that still counts.
+func (t *Tracker) forget(before time.Duration) {
+	for len(t.departed) > 0 && t.departed[0].until < before && t.departed[0].owed == 0 {
+		m := t.departed[0]
+		t.departed[0], t.departed = nil, t.departed[1:]
+		for _, kind := range t.kinds {
+			id := t.audienceFor(m, kind)
+			r := t.audiences[id]
+			r.members[m.indices[kind]], r.free = nil, append(r.free, m.indices[kind])
+			if len(r.free) == len(r.members) {
+				delete(t.audiences, id)
 			}
 		}
 	}

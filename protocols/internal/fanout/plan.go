@@ -1,21 +1,21 @@
 // Package fanout accounts for messages that are sent once and received many times.
 //
-// Every shard keeps a [Book] for its own connections, and no other. A message
-// carries a tag that says who sent it, when, and to which room. A book that learns
+// Every shard keeps a [Tracker] for its own connections, and no other. A message
+// carries a tag that says who sent it, when, and to which audience. A tracker that learns
 // of a message, from a receipt or from the notice that its sender publishes, expects
-// it at those of its members who were in the room when it was sent. So the books add
-// up to the same figures however connections are dealt to shards and agents, and a
+// it at those of its members who were in the audience when it was sent. So the trackers add
+// up to the same figures however connections are divided among shards and agents, and a
 // receipt takes no lock.
 package fanout
 
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
 )
@@ -38,12 +38,13 @@ var scenarios = []Scenario{Echo, Broadcast, Group, Connection, User, Listen, Hol
 
 const (
 	defaultGroupSize = 10
-	maxSeats         = 1 << seatBits
+	maxSlots         = 1 << slotBits
 )
 
 // A Plan says who sends what to whom. A protocol's settings embed it.
 type Plan struct {
-	Mix        []Part // indexed by Request.Op
+	Mix        []Part           // indexed by Request.Op
+	Weights    protocol.Weights // of Mix
 	GroupSize  int
 	Groups     int
 	SkipSender bool
@@ -65,10 +66,10 @@ type Part struct {
 // Options binds the options of a plan.
 func (p *Plan) Options() []option.Option {
 	return []option.Option{
-		{Name: "scenario", Arg: "NAME", Default: string(Echo), Basic: true, Set: option.Parsed(&p.Mix, parseMix),
+		{Name: "scenario", Arg: "LIST", Default: string(Echo), Basic: true, Set: option.Parsed(&p.Mix, parseMix),
 			Help: "echo, broadcast, group, connection, user, listen or hold; or a mix such as echo=9,group=1"},
-		{Name: "group-size", Arg: "N", Help: "connections in each group (10 unless --groups is given)", Set: option.Count(&p.GroupSize, 1, maxSeats)},
-		{Name: "groups", Arg: "N", Help: "number of groups, which share the connections", Set: option.Count(&p.Groups, 1, maxSeats)},
+		{Name: "group-size", Arg: "N", Help: "connections in each group (10 unless --groups is given)", Set: option.Count(&p.GroupSize, 1, maxSlots)},
+		{Name: "groups", Arg: "N", Help: "number of groups, which share the connections", Set: option.Count(&p.Groups, 1, maxSlots)},
 		{Name: "skip-sender", Help: "the target leaves the sender out of a broadcast or group", Set: option.Switch(&p.SkipSender)},
 	}
 }
@@ -103,8 +104,12 @@ func parseMix(text string) ([]Part, error) {
 	return plan.Mix, nil
 }
 
-// Check refuses options that contradict each other, and fills in the group size.
+// Check refuses options that contradict each other, and fills in the weights and the group size.
 func (p *Plan) Check() error {
+	p.Weights = nil
+	for _, part := range p.Mix {
+		p.Weights.Add(part.Share)
+	}
 	grouped := p.GroupSize > 0 || p.Groups > 0
 	switch p.Grouped = grouped || p.Has(Group); {
 	case p.GroupSize > 0 && p.Groups > 0:
@@ -125,7 +130,7 @@ func (p *Plan) Has(wanted ...Scenario) bool {
 // Silent reports whether nothing is sent.
 func (p *Plan) Silent() bool { return p.Has(Listen, Hold) }
 
-// FansOut reports whether the plan needs a Ledger. Echo alone is request and reply.
+// FansOut reports whether the plan needs an Exchange. Echo alone is request and reply.
 func (p *Plan) FansOut() bool { return p.Has(Broadcast, Group, Connection, User) }
 
 // Operations names the parts of the mix.
@@ -148,27 +153,13 @@ func (p *Plan) String() string {
 	return strings.Join(names, " + ")
 }
 
-// Draw picks a part of the mix by weight.
-func (p *Plan) Draw(random *rand.Rand) uint16 {
-	if len(p.Mix) == 1 {
-		return 0
-	}
-	point := random.Float64()
-	for i, part := range p.Mix[:len(p.Mix)-1] {
-		if point -= part.Share; point < 0 {
-			return uint16(i)
-		}
-	}
-	return uint16(len(p.Mix) - 1)
-}
-
-// GroupOf returns the group of a seat. It does not depend on how many there are,
+// GroupOf returns the group of a slot. It does not depend on how many there are,
 // so that turning a knob moves nobody.
-func (p *Plan) GroupOf(seat int) int {
+func (p *Plan) GroupOf(slot int) int {
 	if p.Groups > 0 {
-		return seat % p.Groups
+		return slot % p.Groups
 	}
-	return seat / p.GroupSize
+	return slot / p.GroupSize
 }
 
 // AppendGroupName appends the name under which a target knows a group.
@@ -176,7 +167,7 @@ func AppendGroupName(buf []byte, group int) []byte {
 	return strconv.AppendInt(append(buf, "group"...), int64(group), 10)
 }
 
-// AppendClientName appends the name under which a target knows a seat's user.
-func AppendClientName(buf []byte, seat int) []byte {
-	return strconv.AppendInt(append(buf, "cli"...), int64(seat), 10)
+// AppendClientName appends the name under which a target knows a slot's user.
+func AppendClientName(buf []byte, slot int) []byte {
+	return strconv.AppendInt(append(buf, "cli"...), int64(slot), 10)
 }

@@ -10,34 +10,34 @@ import (
 )
 
 const (
-	// beatPerAgent slows the letters of a large fleet, in which all read them all.
-	beatPerAgent = 4 * time.Millisecond
-	// maxLetter is far below what a NATS server takes by default.
-	maxLetter    = 128 << 10
-	noticeWeight = 64
-	smallWeight  = 16
+	// intervalPerAgent spaces out the batches of a large fleet, since every agent reads them all.
+	intervalPerAgent = 4 * time.Millisecond
+	// maxBatch is far below what a NATS server takes by default.
+	maxBatch   = 128 << 10
+	noticeSize = 64
+	smallSize  = 16
 )
 
-// A letter is what an agent tells the others in one beat.
-type letter struct {
-	Number    uint64 // from 1, so that a reader notices a missing one
-	Bulletins []bulletin
-	Acks      []Key
-	// Fresh voids the writer's earlier listings. Missed names the agents that should send such a letter.
+// A batch is what an agent tells the others in one interval.
+type batch struct {
+	Number  uint64 // from 1, so that a reader notices a missing one
+	Updates []update
+	Acks    []Key
+	// Fresh replaces all earlier listings of its agent. Missed asks agents for such a batch.
 	Fresh    bool
 	Listings []listing
 	Missed   []int
 
-	weight int
+	size int
 }
 
-// A relay carries bulletins, acknowledgements and listings between agents.
+// A relay carries updates, acknowledgements and listings between agents.
 type relay struct {
-	ledger *Ledger
-	beat   time.Duration
+	exchange *Exchange
+	interval time.Duration
 
 	mu      sync.Mutex
-	letters []letter
+	batches []batch
 	written uint64
 	peers   map[int]*peer
 	relist  bool
@@ -50,35 +50,35 @@ type peer struct {
 	askedAt time.Duration
 }
 
-func newRelay(ledger *Ledger) *relay {
-	_, agents := ledger.run.Agent()
-	return &relay{ledger: ledger, beat: time.Duration(agents) * beatPerAgent, peers: map[int]*peer{}}
+func newRelay(exchange *Exchange) *relay {
+	_, agents := exchange.run.Agent()
+	return &relay{exchange: exchange, interval: time.Duration(agents) * intervalPerAgent, peers: map[int]*peer{}}
 }
 
-// patience is the silence after which an agent is not waited for, nor sent to.
-func (r *relay) patience() time.Duration { return 3*time.Second + 2*r.beat }
+// silenceLimit is the silence after which an agent is not waited for, nor sent to.
+func (r *relay) silenceLimit() time.Duration { return 3*time.Second + 2*r.interval }
 
-// draft returns a letter that has room for this much more. The caller holds mu.
-func (r *relay) draft(weight int) *letter {
-	if len(r.letters) == 0 || r.letters[len(r.letters)-1].weight+weight > maxLetter {
-		r.letters = append(r.letters, letter{})
+// draft returns a batch that can take this many more bytes. The caller holds mu.
+func (r *relay) draft(size int) *batch {
+	if len(r.batches) == 0 || r.batches[len(r.batches)-1].size+size > maxBatch {
+		r.batches = append(r.batches, batch{})
 	}
-	last := &r.letters[len(r.letters)-1]
-	last.weight += weight
+	last := &r.batches[len(r.batches)-1]
+	last.size += size
 	return last
 }
 
-func (r *relay) addBulletin(out bulletin) {
+func (r *relay) addUpdate(out update) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	add := func(part bulletin) {
-		l := r.draft((1+len(part.Notices))*noticeWeight + len(part.Withdrawn)*smallWeight)
-		l.Bulletins = append(l.Bulletins, part)
+	add := func(part update) {
+		b := r.draft((1+len(part.Notices))*noticeSize + len(part.Withdrawn)*smallSize)
+		b.Updates = append(b.Updates, part)
 	}
-	const most = maxLetter / noticeWeight
+	const most = maxBatch / noticeSize
 	for len(out.Notices) > most {
 		next := out.Notices[most]
-		add(bulletin{Origin: out.Origin, From: out.From, To: next.Key.Seq, Notices: out.Notices[:most], Until: next.Sent})
+		add(update{Origin: out.Origin, From: out.From, To: next.Key.Seq, Notices: out.Notices[:most], Until: next.Sent})
 		out.From, out.Notices = next.Key.Seq, out.Notices[most:]
 	}
 	add(out)
@@ -87,8 +87,8 @@ func (r *relay) addBulletin(out bulletin) {
 func (r *relay) addAck(key Key) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	l := r.draft(smallWeight)
-	l.Acks = append(l.Acks, key)
+	b := r.draft(smallSize)
+	b.Acks = append(b.Acks, key)
 }
 
 func (r *relay) addListing(change listing) {
@@ -98,12 +98,12 @@ func (r *relay) addListing(change listing) {
 }
 
 func (r *relay) draftListing(change listing) {
-	l := r.draft(smallWeight + len(change.ID))
-	l.Listings = append(l.Listings, change)
+	b := r.draft(smallSize + len(change.ID))
+	b.Listings = append(b.Listings, change)
 }
 
 func (r *relay) keepSending(ctx context.Context) {
-	ticker := time.NewTicker(r.beat)
+	ticker := time.NewTicker(r.interval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -118,57 +118,57 @@ func (r *relay) keepSending(ctx context.Context) {
 func (r *relay) flush() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.ledger.directory != nil {
-		r.mendDirectory(r.ledger.directory)
+	if r.exchange.directory != nil {
+		r.repairDirectory(r.exchange.directory)
 	}
 	var encoded bytes.Buffer
-	for _, l := range r.letters {
+	for _, b := range r.batches {
 		r.written++
-		l.Number = r.written
+		b.Number = r.written
 		encoded.Reset()
-		if gob.NewEncoder(&encoded).Encode(l) == nil {
-			r.ledger.run.Peers().Broadcast(encoded.Bytes())
+		if gob.NewEncoder(&encoded).Encode(b) == nil {
+			r.exchange.run.Peers().Broadcast(encoded.Bytes())
 		}
 	}
-	r.letters = nil
+	r.batches = nil
 }
 
-// mendDirectory makes up for lost letters and lost agents.
-func (r *relay) mendDirectory(d *directory) {
-	now := r.ledger.run.Now()
+// repairDirectory makes up for lost batches and lost agents.
+func (r *relay) repairDirectory(d *directory) {
+	now := r.exchange.run.Now()
 	for agent, p := range r.peers {
 		switch {
-		case now-p.lastAt > r.patience():
+		case now-p.lastAt > r.silenceLimit():
 			d.dropAgent(agent)
 			delete(r.peers, agent)
-		case p.stale && (p.askedAt == 0 || now-p.askedAt > time.Second+2*r.beat):
-			l := r.draft(smallWeight)
-			l.Missed, p.askedAt = append(l.Missed, agent), now
+		case p.stale && (p.askedAt == 0 || now-p.askedAt > time.Second+2*r.interval):
+			b := r.draft(smallSize)
+			b.Missed, p.askedAt = append(b.Missed, agent), now
 		}
 	}
 	if r.relist {
-		r.relist, r.letters = false, append(r.letters, letter{Fresh: true})
-		for _, own := range d.ofAgent(r.ledger.agent) {
+		r.relist, r.batches = false, append(r.batches, batch{Fresh: true})
+		for _, own := range d.ofAgent(r.exchange.agent) {
 			r.draftListing(own)
 		}
 	}
 }
 
 func (r *relay) receive(agent int, message []byte) {
-	var in letter
+	var in batch
 	if gob.NewDecoder(bytes.NewReader(message)).Decode(&in) != nil {
 		return
 	}
-	for _, b := range in.Bulletins {
-		r.ledger.deal(b)
+	for _, b := range in.Updates {
+		r.exchange.distribute(b)
 	}
 	for _, key := range in.Acks {
-		if key.Origin.agent() == r.ledger.agent && key.Origin.shard() < len(r.ledger.boxes()) {
-			r.ledger.forward(key)
+		if key.Origin.agent() == r.exchange.agent && key.Origin.shard() < len(r.exchange.localMailboxes()) {
+			r.exchange.forward(key)
 		}
 	}
-	if d := r.ledger.directory; d != nil {
-		if wasStale := r.note(agent, in); wasStale && in.Fresh {
+	if d := r.exchange.directory; d != nil {
+		if wasStale := r.recordBatch(agent, in); wasStale && in.Fresh {
 			d.dropAgent(agent)
 		}
 		for _, change := range in.Listings {
@@ -177,8 +177,8 @@ func (r *relay) receive(agent int, message []byte) {
 	}
 }
 
-// note records a letter's arrival, and reports whether any before it is missing.
-func (r *relay) note(agent int, in letter) (stale bool) {
+// recordBatch records a batch's arrival, and reports whether any before it is missing.
+func (r *relay) recordBatch(agent int, in batch) (stale bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.peers[agent]
@@ -187,7 +187,7 @@ func (r *relay) note(agent int, in letter) (stale bool) {
 		r.peers[agent] = p
 	}
 	stale = p.stale || in.Number != p.number+1
-	p.number, p.lastAt, p.stale = in.Number, r.ledger.run.Now(), stale && !in.Fresh
-	r.relist = r.relist || slices.Contains(in.Missed, r.ledger.agent)
+	p.number, p.lastAt, p.stale = in.Number, r.exchange.run.Now(), stale && !in.Fresh
+	r.relist = r.relist || slices.Contains(in.Missed, r.exchange.agent)
 	return stale
 }

@@ -24,12 +24,12 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// A notice is all that a book needs to know of a message.
+// A notice is all that a tracker needs to know of a message.
 type notice struct {
 	protocol.Stamp
-	Key    Key
-	Room   roomID
-	Sender uint32 // its seat
+	Key      Key
+	Audience audienceID
+	Sender   uint32 // its slot
 }
 
 // A Key names a message.
@@ -38,7 +38,7 @@ type Key struct {
 	Seq    uint64
 }
 
-// An originID names a book: its agent, and its shard.
+// An originID names a tracker: its agent, and its shard.
 type originID uint32
 
 func originOf(agent, shard int) originID { return originID(agent<<16 | shard) }
@@ -60,7 +60,7 @@ func (t *tagger) append(buf []byte, n notice) []byte {
 	}
 	put(uint64(n.Key.Origin), 4)
 	put(n.Key.Seq, 5)
-	put(uint64(n.Room), 6)
+	put(uint64(n.Audience), 6)
 	put(uint64(n.Sender), 4)
 	put(uint64(n.Due), 7)
 	put(uint64(n.Sent), 7)
@@ -83,7 +83,7 @@ func (t *tagger) parse(text *[tagText]byte) (n notice, ok bool) {
 		return value
 	}
 	n.Key = Key{Origin: originID(get(4)), Seq: get(5)}
-	n.Room, n.Sender = roomID(get(6)), uint32(get(4))
+	n.Audience, n.Sender = audienceID(get(6)), uint32(get(4))
 	n.Due, n.Sent = time.Duration(get(7)), time.Duration(get(7))
 	n.Period, n.Op = protocol.Period(get(4)), uint16(get(2))
 	return n, get(tagCheck) == t.check()

@@ -26,19 +26,19 @@ var layouts = []layout{{1, 1}, {1, 3}, {1, 16}, {2, 1}, {3, 2}}
 // A world is a run in simulated time, whose target is the test.
 type world struct {
 	*testing.T
-	plan   Plan
-	books  []*Book
-	shards []*codectest.Shard
-	post   *post
-	seats  map[int]*client
-	dialed int
+	plan     Plan
+	trackers []*Tracker
+	shards   []*codectest.Shard
+	post     *post
+	slots    map[int]*client
+	dialed   int
 }
 
 type client struct {
 	Member
-	book  *Book
-	shard *codectest.Shard
-	id    string
+	tracker *Tracker
+	shard   *codectest.Shard
+	id      string
 }
 
 // A post joins agents in memory.
@@ -98,7 +98,7 @@ func inEveryLayout(t *testing.T, flags []string, test func(*world)) {
 
 func inLayout(t *testing.T, l layout, flags []string, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, seats: map[int]*client{}, post: new(post)}
+		w := &world{T: t, slots: map[int]*client{}, post: new(post)}
 		if err := option.Apply(w.plan.Options(), flags...); err != nil || w.plan.Check() != nil {
 			t.Fatal(err, w.plan.Check())
 		}
@@ -111,33 +111,33 @@ func inLayout(t *testing.T, l layout, flags []string, test func(*world)) {
 			if l.agents > 1 {
 				run.Post = postbox{w.post, agent, t.Context()}
 			}
-			ledger := NewLedger(t.Context(), run, &w.plan, "target")
+			exchange := NewExchange(t.Context(), run, &w.plan, "target")
 			for place := range l.shards {
 				shard := &codectest.Shard{Run: run, Place: place, Others: l.shards - 1}
-				w.shards, w.books = append(w.shards, shard), append(w.books, ledger.NewBook(shard))
+				w.shards, w.trackers = append(w.shards, shard), append(w.trackers, exchange.NewTracker(shard))
 			}
 		}
 		test(w)
 	})
 }
 
-// join fills seats, and waits until every agent knows.
+// join fills slots, and waits until every agent knows.
 func (w *world) join(from, to int) {
-	for seat := from; seat < to; seat++ {
+	for slot := from; slot < to; slot++ {
 		w.dialed++
-		c := &client{book: w.books[seat%len(w.books)], shard: w.shards[seat%len(w.books)], id: fmt.Sprint("id", w.dialed)}
-		w.seats[seat] = c
-		c.book.Join(&c.Member, seat, c.id)
+		c := &client{tracker: w.trackers[slot%len(w.trackers)], shard: w.shards[slot%len(w.trackers)], id: fmt.Sprint("id", w.dialed)}
+		w.slots[slot] = c
+		c.tracker.Join(&c.Member, slot, c.id)
 	}
 	w.pass(tick)
 }
 
-func (w *world) drop(seat int) {
-	w.seats[seat].book.Drop(&w.seats[seat].Member)
-	delete(w.seats, seat)
+func (w *world) drop(slot int) {
+	w.slots[slot].tracker.Drop(&w.slots[slot].Member)
+	delete(w.slots, slot)
 }
 
-func (w *world) leave(seat int) bool { return w.seats[seat].book.Leave(&w.seats[seat].Member) }
+func (w *world) leave(slot int) bool { return w.slots[slot].tracker.Leave(&w.slots[slot].Member) }
 
 type sent struct {
 	seq      uint64
@@ -145,15 +145,15 @@ type sent struct {
 	audience []*client // as the target sees it
 }
 
-func (w *world) send(seat int, op uint16) sent {
+func (w *world) send(slot int, op uint16) sent {
 	// What happens at the very same instant may count as before or after.
 	time.Sleep(time.Microsecond)
 	defer time.Sleep(time.Microsecond)
-	c := w.seats[seat]
-	m := c.book.Send(&c.Member, c.shard.Begin(op))
+	c := w.slots[slot]
+	m := c.tracker.Send(&c.Member, c.shard.Begin(op))
 	s := sent{seq: m.Seq, tag: string(m.Tag), to: cmp.Or(string(m.To), c.id)} // an echo names nobody
-	for seat := range 100 {
-		if c := w.seats[seat]; c != nil && strings.Contains(fmt.Sprintf(" all %s cli%d group%d ", c.id, seat, w.plan.GroupOf(seat)), " "+s.to+" ") {
+	for slot := range 100 {
+		if c := w.slots[slot]; c != nil && strings.Contains(fmt.Sprintf(" all %s cli%d group%d ", c.id, slot, w.plan.GroupOf(slot)), " "+s.to+" ") {
 			s.audience = append(s.audience, c)
 		}
 	}
@@ -162,8 +162,8 @@ func (w *world) send(seat int, op uint16) sent {
 
 func (w *world) deliver(s sent, to ...*client) {
 	for _, c := range to {
-		c.book.Scan(&c.Member, []byte(`{"kind":"k","data":"`+s.tag+`..."}`))
-		c.book.Received(&c.Member, 100)
+		c.tracker.Scan(&c.Member, []byte(`{"kind":"k","data":"`+s.tag+`..."}`))
+		c.tracker.Received(&c.Member, 100)
 	}
 }
 
@@ -171,7 +171,7 @@ func (w *world) pass(d time.Duration) {
 	for ; d > 0; d -= tick {
 		time.Sleep(tick)
 		synctest.Wait()
-		for i, b := range w.books {
+		for i, b := range w.trackers {
 			w.shards[i].RunPosted()
 			b.Tick()
 		}
@@ -183,12 +183,12 @@ func (w *world) end() (sum codectest.Figures) {
 	for waited, pending := time.Duration(0), 1; pending > 0 && waited <= codectest.Timeout; waited += tick {
 		w.pass(tick)
 		pending = 0
-		for _, b := range w.books {
+		for _, b := range w.trackers {
 			pending += b.Pending()
 		}
 	}
 	var total stats.Stats
-	for i, b := range w.books {
+	for i, b := range w.trackers {
 		b.Finish()
 		total.Add(stats.Stats{Deliveries: w.shards[i].Deliveries})
 		sum.OK, sum.Causes = sum.OK+w.shards[i].OK, append(sum.Causes, w.shards[i].Causes...)

@@ -169,10 +169,10 @@ func (b *Base) MessageValues(markSize int) Values {
 
 // SlotValues returns the values for a connection's opening. Its user has the number of its
 // slot, and takes the same row of data at every reconnection.
-func (b *Base) SlotValues(seat int) *Values {
-	request := &protocol.Request{User: protocol.ConnSlot{Index: seat}.User(), Key: uint64(seat), Aux: rand.NewPCG(b.run.Seed(), uint64(seat)).Uint64()}
+func (b *Base) SlotValues(slot int) *Values {
+	request := &protocol.Request{User: protocol.ConnSlot{Index: slot}.User(), Key: uint64(slot), Aux: rand.NewPCG(b.run.Seed(), uint64(slot)).Uint64()}
 	request.Sent = b.run.Now()
-	return &Values{Request: request, Seat: seat, Group: b.Plan.GroupOf(seat), Epoch: b.epoch}
+	return &Values{Request: request, Slot: slot, Group: b.Plan.GroupOf(slot), Epoch: b.epoch}
 }
 
 // Opening returns the address, with the scheme http or https, and the headers of a connection.
@@ -200,15 +200,15 @@ func (b *Base) Names(field int) bool {
 	return b.resource.Has(field) || slices.ContainsFunc(b.headers, func(h header) bool { return h.value.Has(field) })
 }
 
-// Tracked lets the engine drive a worker's book or audit, if it has either.
-func Tracked(worker protocol.Worker, book *fanout.Book, audit *reply.Audit) protocol.Worker {
+// Tracked lets the engine drive a worker's tracker or audit, if it has either.
+func Tracked(worker protocol.Worker, tracker *fanout.Tracker, audit *reply.Audit) protocol.Worker {
 	type tracked struct {
 		protocol.Worker
 		protocol.DeliveryTracker
 	}
 	switch {
-	case book != nil:
-		return tracked{worker, book}
+	case tracker != nil:
+		return tracked{worker, tracker}
 	case audit != nil:
 		return tracked{worker, audit}
 	}

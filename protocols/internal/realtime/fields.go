@@ -31,7 +31,7 @@ const unixEpochTicks = 621355968000000000
 // Values fill the placeholders of a message, or of what opens a connection.
 type Values struct {
 	Request     *protocol.Request
-	Seat, Group int
+	Slot, Group int
 	// The payload is Mark, which lets the reply be matched, and then Filler.
 	Mark, Filler []byte
 	To           []byte
@@ -59,7 +59,7 @@ func (v *Values) appendField(buf []byte, field int) []byte {
 	case To:
 		return append(buf, v.To...)
 	case Client:
-		return fanout.AppendClientName(buf, v.Seat)
+		return fanout.AppendClientName(buf, v.Slot)
 	case Group:
 		return fanout.AppendGroupName(buf, v.Group)
 	case millis:

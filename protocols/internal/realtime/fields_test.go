@@ -14,7 +14,7 @@ func render(text string, place template.Place) (string, error) {
 	}
 	return string((&Values{
 		Request: &protocol.Request{Key: 4, Stamp: protocol.Stamp{Sent: 5e6}},
-		Seat:    12, Group: 1, Mark: []byte("M"), Filler: []byte("fff"), To: []byte("all"), Epoch: 1e18,
+		Slot:    12, Group: 1, Mark: []byte("M"), Filler: []byte("fff"), To: []byte("all"), Epoch: 1e18,
 	}).Append(nil, &compiled)), nil
 }
 

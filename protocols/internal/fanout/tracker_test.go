@@ -39,7 +39,7 @@ func TestConnectionsComeAndGo(t *testing.T) {
 		w.drop(5)
 		w.join(5, 6)
 		w.join(20, 30)
-		for _, c := range w.seats {
+		for _, c := range w.slots {
 			w.deliver(s, c)
 		}
 		w.expect(1, stats.Deliveries{Expected: 20, Received: 19, Lost: 1})
@@ -72,7 +72,7 @@ func TestARefusedSendExpectsNothing(t *testing.T) {
 		for _, wait := range []time.Duration{0, time.Second} {
 			s := w.send(0, 0)
 			w.pass(wait)
-			w.books[0].Withdraw(s.seq)
+			w.trackers[0].Withdraw(s.seq)
 		}
 		w.expect(0, stats.Deliveries{})
 	})
@@ -91,26 +91,26 @@ func TestAReceiptInAnotherGroupIsAnError(t *testing.T) {
 	inEveryLayout(t, []string{"scenario", "group", "groups", "4"}, func(w *world) {
 		w.join(0, 20)
 		s := w.send(1, 0)
-		w.deliver(s, append(s.audience, w.seats[2])...)
+		w.deliver(s, append(s.audience, w.slots[2])...)
 		w.expect(1, stats.Deliveries{Expected: 5, Received: 5}, causeMisrouted)
 	})
 }
 
-func TestSendersAreDealtRoundTheAudience(t *testing.T) {
+func TestSendersAreSpreadOverTheAudience(t *testing.T) {
 	inEveryLayout(t, []string{"scenario", "connection,group", "group-size", "5"}, func(w *world) {
 		w.join(0, 50)
 		reached, neighbours := map[string]int{}, 0
-		for seat := range 50 {
-			s := w.send(seat, 0)
-			if reached[s.to]++; s.audience[0] == w.seats[seat] || reached[s.to] > 1 {
-				w.Fatalf("seat %d sends to %s", seat, s.to)
+		for slot := range 50 {
+			s := w.send(slot, 0)
+			if reached[s.to]++; s.audience[0] == w.slots[slot] || reached[s.to] > 1 {
+				w.Fatalf("slot %d sends to %s", slot, s.to)
 			}
-			if s.audience[0] == w.seats[seat+1] {
+			if s.audience[0] == w.slots[slot+1] {
 				neighbours++
 			}
 		}
-		for seat := range 10 {
-			reached[w.send(seat, 1).to]++
+		for slot := range 10 {
+			reached[w.send(slot, 1).to]++
 		}
 		if len(reached) != 60 || neighbours > 10 {
 			w.Errorf("%d send to their neighbour; reached %v", neighbours, reached)
@@ -128,7 +128,7 @@ func TestRandomRunsMatchAModel(t *testing.T) {
 			w.join(0, 30)
 			for range 60 {
 				s, victim := w.send(random.IntN(10), uint16(random.IntN(5))), 10+random.IntN(20)
-				dying := w.seats[victim]
+				dying := w.slots[victim]
 				if random.IntN(3) > 0 {
 					dying = nil
 				} else {
@@ -164,14 +164,14 @@ func TestTurningDownLosesNothingThatIsAddressed(t *testing.T) {
 	inEveryLayout(t, []string{"scenario", "connection"}, func(w *world) {
 		w.join(0, 40)
 		var sends int64
-		for len(w.seats) > 10 {
-			for seat := 10; seat < 40; seat++ {
-				if w.seats[seat] != nil && w.leave(seat) {
-					w.drop(seat)
+		for len(w.slots) > 10 {
+			for slot := 10; slot < 40; slot++ {
+				if w.slots[slot] != nil && w.leave(slot) {
+					w.drop(slot)
 				}
 			}
-			for seat := range 10 {
-				s := w.send(seat, 0)
+			for slot := range 10 {
+				s := w.send(slot, 0)
 				w.deliver(s, s.audience...)
 				sends++
 			}
@@ -181,7 +181,7 @@ func TestTurningDownLosesNothingThatIsAddressed(t *testing.T) {
 	})
 }
 
-func TestAFleetRecoversFromLostLetters(t *testing.T) {
+func TestAFleetRecoversFromLostBatches(t *testing.T) {
 	inLayout(t, layout{2, 2}, []string{"scenario", "broadcast,connection"}, func(w *world) {
 		w.join(0, 8)
 		w.post.setDown(true)
@@ -193,8 +193,8 @@ func TestAFleetRecoversFromLostLetters(t *testing.T) {
 		w.pass(5 * tick)
 		w.deliver(unannounced, unannounced.audience[:7]...)
 		reached := map[string]bool{}
-		for seat := range 12 {
-			s := w.send(seat, 1)
+		for slot := range 12 {
+			s := w.send(slot, 1)
 			w.deliver(s, s.audience...)
 			reached[s.to] = true
 		}
@@ -208,31 +208,31 @@ func TestAFleetRecoversFromLostLetters(t *testing.T) {
 func TestALostAgentIsNeitherSentToNorAwaited(t *testing.T) {
 	inLayout(t, layout{2, 1}, []string{"scenario", "connection"}, func(w *world) {
 		w.join(0, 10)
-		w.books, w.shards = w.books[:1], w.shards[:1]
+		w.trackers, w.shards = w.trackers[:1], w.shards[:1]
 		w.pass(5 * time.Second)
-		for seat := 0; seat < 10; seat += 2 {
-			s := w.send(seat, 0)
+		for slot := 0; slot < 10; slot += 2 {
+			s := w.send(slot, 0)
 			w.deliver(s, s.audience...)
 		}
-		if pending := w.books[0].Pending(); pending != 0 {
+		if pending := w.trackers[0].Pending(); pending != 0 {
 			w.Errorf("%d pending", pending)
 		}
 		w.expect(5, stats.Deliveries{Expected: 5, Received: 5})
 	})
 }
 
-func TestABurstIsCutIntoLettersAndForgotten(t *testing.T) {
+func TestABurstIsCutIntoBatchesAndForgotten(t *testing.T) {
 	inLayout(t, layout{2, 1}, broadcast, func(w *world) {
 		w.join(0, 2)
-		c := w.seats[0]
+		c := w.slots[0]
 		for id := range uint64(20_000) {
-			c.book.Send(&c.Member, &protocol.Request{ID: id + 1, Stamp: protocol.Stamp{Sent: c.shard.Now()}})
+			c.tracker.Send(&c.Member, &protocol.Request{ID: id + 1, Stamp: protocol.Stamp{Sent: c.shard.Now()}})
 		}
 		w.drop(1)
-		w.pass(codectest.Timeout + lateNotice + time.Second)
+		w.pass(codectest.Timeout + noticeGrace + time.Second)
 		w.expect(0, stats.Deliveries{Expected: 40_000, Lost: 40_000})
-		if b := w.books[1]; w.post.largest > 2*maxLetter || len(b.entries.byKey)+len(b.rooms)+len(b.departed) > 0 {
-			w.Errorf("a letter of %d bytes; %d entries and %d rooms are left", w.post.largest, len(b.entries.byKey), len(b.rooms))
+		if b := w.trackers[1]; w.post.largest > 2*maxBatch || len(b.entries.byKey)+len(b.audiences)+len(b.departed) > 0 {
+			w.Errorf("a batch of %d bytes; %d entries and %d audiences are left", w.post.largest, len(b.entries.byKey), len(b.audiences))
 		}
 	})
 }
@@ -242,16 +242,16 @@ func TestARunThatIsCutShortLosesNothingThatStillHadTime(t *testing.T) {
 		w.join(0, 10)
 		w.send(0, 0)
 		w.drop(9)
-		if w.books[0].Finish(); w.shards[0].Deliveries != (stats.Deliveries{Expected: 10, Lost: 1}) {
+		if w.trackers[0].Finish(); w.shards[0].Deliveries != (stats.Deliveries{Expected: 10, Lost: 1}) {
 			w.Errorf("%+v", w.shards[0].Deliveries)
 		}
 	})
 }
 
-// alone returns a book with one member, and two tags that it has sent.
-func alone(t testing.TB) (*codectest.Shard, *Book, *Member, [2]string) {
+// alone returns a tracker with one member, and two tags that it has sent.
+func alone(t testing.TB) (*codectest.Shard, *Tracker, *Member, [2]string) {
 	shard, m := &codectest.Shard{Run: new(codectest.Run)}, new(Member)
-	b := NewLedger(t.Context(), shard.Run, &Plan{Mix: []Part{{Broadcast, 1}}}, "").NewBook(shard)
+	b := NewExchange(t.Context(), shard.Run, &Plan{Mix: []Part{{Broadcast, 1}}}, "").NewTracker(shard)
 	b.Join(m, 0, "")
 	send := func() string { return string(b.Send(m, shard.Begin(0)).Tag) }
 	return shard, b, m, [2]string{send(), send()}
@@ -300,9 +300,14 @@ func FuzzMix(f *testing.F) {
 func TestAMixIsDrawnByWeight(t *testing.T) {
 	mix, _ := parseMix("echo=6,group=3,broadcast")
 	plan, random := Plan{Mix: mix}, rand.New(rand.NewPCG(1, 1))
+	if err := plan.Check(); err != nil {
+		t.Fatal(err)
+	}
 	var drawn [3]int
+	var r protocol.Request
 	for range 100_000 {
-		drawn[plan.Draw(random)]++
+		plan.Weights.Draw(&r, random)
+		drawn[r.Op]++
 	}
 	for op, want := range []int{60_000, 30_000, 10_000} {
 		if drawn[op] < want-1000 || drawn[op] > want+1000 {

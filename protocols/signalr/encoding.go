@@ -22,8 +22,8 @@ const (
 	// maxHeld bounds the unfinished messages of all connections of a shard, and
 	// those of all connections that are still logging in.
 	maxHeld = 512 << 20
-	// maxProblem bounds a hub's error text, which is kept as a cause.
-	maxProblem = 64 << 10
+	// maxErrorText bounds a hub's error text, which is kept as a cause.
+	maxErrorText = 64 << 10
 )
 
 var (
@@ -44,13 +44,13 @@ type message struct {
 
 // fail leaves a long text out, since cutting it could leave part of a secret.
 func (m *message) fail(problem string) {
-	if m.failed, m.problem = true, problem; len(problem) > maxProblem {
+	if m.failed, m.problem = true, problem; len(problem) > maxErrorText {
 		m.problem = "an error text of over 64 KB"
 	}
 }
 
-// A dialect is a hub protocol.
-type dialect interface {
+// An encoding is a hub protocol: JSON or MessagePack.
+type encoding interface {
 	// cut returns the first record in data and the bytes that it takes, or 0 for an
 	// unfinished one. The first seen bytes are known not to finish it.
 	cut(data []byte, seen int) (record []byte, size int, err error)
@@ -65,31 +65,31 @@ type dialect interface {
 // A splitter finds the records in a connection's stream. It copies only one that
 // arrives in parts.
 type splitter struct {
-	partial []byte
-	charged int // to the store
-	greeted bool
+	partial    []byte
+	charged    int // to splitBuffers.held
+	handshaken bool
 }
 
-// A store lends the splitters of one goroutine their memory.
-type store struct {
-	dialect dialect
-	limit   int // of a record
-	spare   []byte
-	held    *atomic.Int64 // logins have a store each, and share this
+// A splitBuffers holds what the splitters of one goroutine share.
+type splitBuffers struct {
+	encoding encoding
+	limit    int // of a record
+	spare    []byte
+	held     *atomic.Int64 // one count for each shard, and one for all logins
 }
 
 // split gives take every record that data completes. The first is the answer to
-// the handshake, which is JSON in either dialect.
-func (s *splitter) split(st *store, data []byte, take func(record []byte, greeting bool) error) error {
+// the handshake, which is JSON in either encoding.
+func (s *splitter) split(bufs *splitBuffers, data []byte, take func(record []byte, handshake bool) error) error {
 	seen := len(s.partial)
 	if seen > 0 {
 		s.partial = append(s.partial, data...)
 		data = s.partial
 	}
 	for len(data) > 0 {
-		d, greeting := st.dialect, !s.greeted
-		if greeting {
-			d = jsonDialect{}
+		d, handshake := bufs.encoding, !s.handshaken
+		if handshake {
+			d = jsonEncoding{}
 		}
 		record, size, err := d.cut(data, seen)
 		if err != nil {
@@ -98,51 +98,51 @@ func (s *splitter) split(st *store, data []byte, take func(record []byte, greeti
 		if size == 0 {
 			break
 		}
-		if len(record) > st.limit {
+		if len(record) > bufs.limit {
 			return errTooLarge
 		}
-		s.greeted, data, seen = true, data[size:], 0
-		if err := take(record, greeting); err != nil {
+		s.handshaken, data, seen = true, data[size:], 0
+		if err := take(record, handshake); err != nil {
 			return err
 		}
 	}
-	return s.keep(st, data)
+	return s.keep(bufs, data)
 }
 
-func (s *splitter) keep(st *store, rest []byte) error {
+func (s *splitter) keep(bufs *splitBuffers, rest []byte) error {
 	switch {
 	case len(rest) == 0:
-		s.release(st)
+		s.release(bufs)
 		return nil
-	case len(rest) > st.limit+maxLengthSize:
+	case len(rest) > bufs.limit+maxLengthSize:
 		return errTooLarge
 	case s.partial == nil:
-		s.partial, st.spare = append(st.spare[:0], rest...), nil
+		s.partial, bufs.spare = append(bufs.spare[:0], rest...), nil
 	case len(rest) < len(s.partial):
 		s.partial = append(s.partial[:0], rest...)
 	}
-	if s.charge(st, cap(s.partial)) > maxHeld {
+	if s.charge(bufs, cap(s.partial)) > maxHeld {
 		return errTooMuch
 	}
 	return nil
 }
 
 // charge sets the splitter's part of what is held, and returns the whole.
-func (s *splitter) charge(st *store, size int) int64 {
+func (s *splitter) charge(bufs *splitBuffers, size int) int64 {
 	change := size - s.charged
 	s.charged = size
-	return st.held.Add(int64(change))
+	return bufs.held.Add(int64(change))
 }
 
-func (s *splitter) release(st *store) {
+func (s *splitter) release(bufs *splitBuffers) {
 	if s.partial != nil {
-		s.charge(st, 0)
-		st.spare, s.partial = s.partial, nil
+		s.charge(bufs, 0)
+		bufs.spare, s.partial = s.partial, nil
 	}
 }
 
-// checkGreeting reads the answer to the handshake.
-func checkGreeting(record []byte) error {
+// checkHandshake reads the answer to the handshake.
+func checkHandshake(record []byte) error {
 	m, err := parseObject(record)
 	switch {
 	case err != nil || m.kind != 0:

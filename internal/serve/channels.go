@@ -20,19 +20,19 @@ const (
 	maxBacklog = 2 * maxSocketMessage
 )
 
-// A switchboard knows who is in which channel.
-type switchboard[T comparable] struct {
+// A channelTable knows who is in which channel.
+type channelTable[T comparable] struct {
 	mu       sync.RWMutex
 	members  map[string]map[T]struct{}
 	channels map[T][]string
 }
 
-func newSwitchboard[T comparable]() *switchboard[T] {
-	return &switchboard[T]{members: map[string]map[T]struct{}{}, channels: map[T][]string{}}
+func newChannelTable[T comparable]() *channelTable[T] {
+	return &channelTable[T]{members: map[string]map[T]struct{}{}, channels: map[T][]string{}}
 }
 
 // connect enters a member, who may from then on join channels.
-func (b *switchboard[T]) connect(member T, channels ...string) {
+func (b *channelTable[T]) connect(member T, channels ...string) {
 	b.mu.Lock()
 	b.channels[member] = nil
 	b.mu.Unlock()
@@ -41,7 +41,7 @@ func (b *switchboard[T]) connect(member T, channels ...string) {
 	}
 }
 
-func (b *switchboard[T]) join(member T, channel string) {
+func (b *channelTable[T]) join(member T, channel string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	joined, connected := b.channels[member]
@@ -54,7 +54,7 @@ func (b *switchboard[T]) join(member T, channel string) {
 	b.members[channel][member], b.channels[member] = struct{}{}, append(joined, channel)
 }
 
-func (b *switchboard[T]) leave(member T, channel string) {
+func (b *channelTable[T]) leave(member T, channel string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if i := slices.Index(b.channels[member], channel); i >= 0 {
@@ -63,7 +63,7 @@ func (b *switchboard[T]) leave(member T, channel string) {
 	}
 }
 
-func (b *switchboard[T]) disconnect(member T) {
+func (b *channelTable[T]) disconnect(member T) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, channel := range b.channels[member] {
@@ -72,14 +72,14 @@ func (b *switchboard[T]) disconnect(member T) {
 	delete(b.channels, member)
 }
 
-func (b *switchboard[T]) remove(member T, channel string) {
+func (b *channelTable[T]) remove(member T, channel string) {
 	if delete(b.members[channel], member); len(b.members[channel]) == 0 {
 		delete(b.members, channel)
 	}
 }
 
 // in returns the members of a channel at this moment.
-func (b *switchboard[T]) in(channel string) []T {
+func (b *channelTable[T]) in(channel string) []T {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	return slices.AppendSeq(make([]T, 0, len(b.members[channel])), maps.Keys(b.members[channel]))

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// A bulletin is what a book tells the others at each tick.
-type bulletin struct {
+// An update is what a tracker tells the others at each tick.
+type update struct {
 	Origin    originID
 	From, To  uint64 // the sequence numbers that it covers
 	Notices   []notice
@@ -15,7 +15,7 @@ type bulletin struct {
 	Until     time.Duration // all that was sent before this has now been announced
 }
 
-// An origin is what a book knows of another.
+// An origin is what a tracker knows of another.
 type origin struct {
 	next   uint64 // the first sequence number that it has not announced
 	gaps   []gap
@@ -23,105 +23,105 @@ type origin struct {
 	lastAt time.Duration // when it was last heard
 }
 
-// A gap holds the sequence numbers of bulletins that never came.
+// A gap holds the sequence numbers of updates that never came.
 type gap struct {
 	from, to uint64
 	seenAt   time.Duration
 }
 
 // announced reports whether the notice of a message has been read.
-func (b *Book) announced(key Key) bool {
-	if key.Origin == b.self {
+func (t *Tracker) announced(key Key) bool {
+	if key.Origin == t.self {
 		return true
 	}
-	o := b.origins[key.Origin]
+	o := t.origins[key.Origin]
 	return o != nil && key.Seq < o.next &&
 		!slices.ContainsFunc(o.gaps, func(g gap) bool { return g.from <= key.Seq && key.Seq < g.to })
 }
 
-func (b *Book) publish() {
-	if len(b.origins) == 0 {
+func (t *Tracker) publish() {
+	if len(t.origins) == 0 {
 		return
 	}
-	out := b.outbox
-	out.Origin, out.To, out.Until = b.self, b.sent, max(out.Until, b.shard.Now())
-	b.outbox = bulletin{From: out.To, Until: out.Until, Notices: make([]notice, 0, len(out.Notices))}
-	b.deal(out)
-	if b.relay != nil {
-		b.relay.addBulletin(out)
+	out := t.outbox
+	out.Origin, out.To, out.Until = t.self, t.sent, max(out.Until, t.shard.Now())
+	t.outbox = update{From: out.To, Until: out.Until, Notices: make([]notice, 0, len(out.Notices))}
+	t.distribute(out)
+	if t.relay != nil {
+		t.relay.addUpdate(out)
 	}
 }
 
-func (b *Book) readBulletins() {
-	now := b.shard.Now()
-	for _, in := range b.mail.takeBulletins() {
-		b.read(in, now)
+func (t *Tracker) readUpdates() {
+	now := t.shard.Now()
+	for _, in := range t.mail.takeUpdates() {
+		t.read(in, now)
 	}
-	b.heardUntil = forever
-	for id, o := range b.origins {
-		for len(o.gaps) > 0 && now-o.gaps[0].seenAt > b.timeout+lateNotice {
+	t.heardUntil = forever
+	for id, o := range t.origins {
+		for len(o.gaps) > 0 && now-o.gaps[0].seenAt > t.timeout+noticeGrace {
 			o.gaps = o.gaps[1:]
 		}
-		if id.agent() == b.agent || b.relay != nil && now-o.lastAt < b.relay.patience() {
-			b.heardUntil = min(b.heardUntil, o.until)
+		if id.agent() == t.agent || t.relay != nil && now-o.lastAt < t.relay.silenceLimit() {
+			t.heardUntil = min(t.heardUntil, o.until)
 		}
 	}
 }
 
-func (b *Book) read(in bulletin, now time.Duration) {
-	o := b.origins[in.Origin]
+func (t *Tracker) read(in update, now time.Duration) {
+	o := t.origins[in.Origin]
 	if o == nil {
 		o = new(origin)
-		b.origins[in.Origin] = o
+		t.origins[in.Origin] = o
 	}
 	if in.From > o.next {
 		o.gaps = append(o.gaps, gap{o.next, in.From, now})
 	}
 	o.next, o.until, o.lastAt = in.To, in.Until, now
 	for _, n := range in.Notices {
-		if e := b.entries.byKey[n.Key]; e != nil {
-			b.close(e)
-		} else if b.rooms[n.Room] != nil && now-n.Sent < b.timeout+lateNotice {
-			b.close(b.open(n))
+		if e := t.entries.byKey[n.Key]; e != nil {
+			t.close(e)
+		} else if t.audiences[n.Audience] != nil && now-n.Sent < t.timeout+noticeGrace {
+			t.close(t.open(n))
 		}
 	}
 	for _, seq := range in.Withdrawn {
-		b.cancel(Key{in.Origin, seq})
+		t.cancel(Key{in.Origin, seq})
 	}
 }
 
 // readAcks accepts the sends that were first delivered elsewhere.
-func (b *Book) readAcks() {
-	for _, seq := range b.mail.takeAcks() {
-		if e := b.entries.byKey[Key{b.self, seq}]; e != nil {
-			b.accept(e)
-			b.close(e)
+func (t *Tracker) readAcks() {
+	for _, seq := range t.mail.takeAcks() {
+		if e := t.entries.byKey[Key{t.self, seq}]; e != nil {
+			t.accept(e)
+			t.close(e)
 		}
 	}
 }
 
-// A mailbox holds what has come for a book from other goroutines. Bulletins wait
+// A mailbox holds what has come for a tracker from other goroutines. Updates wait
 // for its tick. An acknowledgement wakes it, because a closed loop waits for that.
 type mailbox struct {
 	mu         sync.Mutex
-	bulletins  []bulletin
+	updates    []update
 	acks, read []uint64
 	wake       func()
 	closed     bool
 }
 
-func (m *mailbox) addBulletin(in bulletin) {
+func (m *mailbox) addUpdate(in update) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.closed {
-		m.bulletins = append(m.bulletins, in)
+		m.updates = append(m.updates, in)
 	}
 }
 
-func (m *mailbox) takeBulletins() (taken []bulletin) {
+func (m *mailbox) takeUpdates() (taken []update) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	taken, m.bulletins = m.bulletins, nil
+	taken, m.updates = m.updates, nil
 	return taken
 }
 

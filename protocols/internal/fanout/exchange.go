@@ -1,0 +1,155 @@
+package fanout
+
+import (
+	"context"
+	"hash/crc32"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/knee/knee/engine/protocol"
+)
+
+// An Exchange joins the trackers of one workload, in this process and on other agents.
+type Exchange struct {
+	plan        *Plan
+	run         protocol.Run
+	agent       int
+	runID       uint32
+	kinds       []audienceKind // that the plan uses
+	generations atomic.Uint32
+
+	directory *directory // nil if the plan addresses nobody by it
+	relay     *relay     // nil outside a fleet
+
+	once      sync.Once
+	mailboxes atomic.Pointer[[]mailbox] // by shard
+}
+
+// NewExchange starts an exchange that lasts until ctx ends. target keeps apart the
+// tags of two workloads in one run.
+func NewExchange(ctx context.Context, run protocol.Run, plan *Plan, target string) *Exchange {
+	x := &Exchange{plan: plan, run: run, runID: rand.Uint32()}
+	x.agent, _ = run.Agent()
+	x.generations.Store(rand.Uint32())
+	for _, part := range plan.Mix {
+		if kind := plan.kindOf(part.Scenario); !slices.Contains(x.kinds, kind) {
+			x.kinds = append(x.kinds, kind)
+		}
+	}
+	if plan.Has(Connection, User) || plan.Has(Group) && !plan.OwnGroup && plan.Groups == 0 {
+		x.directory = &directory{seed: run.Seed()}
+	}
+	if run.Peers() != nil {
+		x.runID = crc32.Update(uint32(run.Seed()^run.Seed()>>32), castagnoli, []byte(target))
+		x.relay = newRelay(x)
+		run.Peers().Listen(x.relay.receive)
+		go x.relay.keepSending(ctx)
+	}
+	return x
+}
+
+// NewTracker returns the tracker of a shard.
+func (x *Exchange) NewTracker(shard protocol.Shard) *Tracker {
+	index, shards := shard.Index()
+	x.once.Do(func() { x.mailboxes.Store(new(make([]mailbox, shards))) })
+	t := &Tracker{
+		Exchange: x, shard: shard, self: originOf(x.agent, index), timeout: x.run.Timeout(),
+		tags: tagger{run: x.runID}, audiences: map[audienceID]*audience{}, latest: -1,
+		origins: map[originID]*origin{}, mail: &x.localMailboxes()[index],
+	}
+	t.entries.init()
+	_, agents := x.run.Agent()
+	for agent := range agents {
+		t.origins[originOf(agent, 0)] = &origin{lastAt: x.run.Now()}
+	}
+	for other := range shards {
+		t.origins[originOf(x.agent, other)] = new(origin)
+	}
+	delete(t.origins, t.self)
+	readAcks := t.readAcks
+	t.mail.open(func() { shard.Post(readAcks) })
+	return t
+}
+
+func (x *Exchange) localMailboxes() []mailbox {
+	if mailboxes := x.mailboxes.Load(); mailboxes != nil {
+		return *mailboxes
+	}
+	return nil
+}
+
+// distribute gives an update to the trackers of this process.
+func (x *Exchange) distribute(in update) {
+	mailboxes := x.localMailboxes()
+	for shard := range mailboxes {
+		if originOf(x.agent, shard) != in.Origin {
+			mailboxes[shard].addUpdate(in)
+		}
+	}
+}
+
+// forward takes an acknowledgement to the tracker that sent the message.
+func (x *Exchange) forward(key Key) {
+	if mailboxes := x.localMailboxes(); key.Origin.agent() == x.agent && key.Origin.shard() < len(mailboxes) {
+		mailboxes[key.Origin.shard()].addAck(key.Seq)
+	} else if x.relay != nil {
+		x.relay.addAck(key)
+	}
+}
+
+func (x *Exchange) nextGeneration() uint32 { return x.generations.Add(1) % (1 << generationBits) }
+
+// list tells every sender that one of this agent's connections has come or is going.
+func (x *Exchange) list(change listing) {
+	if x.directory == nil {
+		return
+	}
+	x.directory.apply(x.agent, change)
+	if x.relay != nil {
+		x.relay.addListing(change)
+	}
+}
+
+// grace is how long other agents may go on addressing a connection that is leaving.
+func (x *Exchange) grace() time.Duration {
+	if x.directory == nil || x.relay == nil {
+		return 0
+	}
+	return 2*x.relay.interval + 500*time.Millisecond
+}
+
+func (p *Plan) kindOf(scenario Scenario) audienceKind {
+	switch {
+	case scenario == Broadcast:
+		return everyone
+	case scenario == Group:
+		return oneGroup
+	case scenario == User || p.ByName:
+		return oneName
+	}
+	return oneConnection
+}
+
+// address chooses the audience for a member's message, and appends its name to buf.
+func (t *Tracker) address(m *Member, scenario Scenario, buf []byte) (audienceID, []byte) {
+	to := listing{Slot: m.slot, Generation: m.generation}
+	switch scenario {
+	case Broadcast:
+		return audienceOf(everyone, 0, 0), append(buf, "all"...)
+	case Group:
+		group := t.plan.GroupOf(int(m.slot))
+		if !t.plan.OwnGroup && t.plan.Groups == 0 {
+			group = t.directory.groupFor(int(m.slot), t.plan.GroupSize)
+		}
+		return audienceOf(oneGroup, group, 0), AppendGroupName(buf, group)
+	case Connection, User:
+		to = t.directory.partnerOf(to)
+	}
+	if t.plan.kindOf(scenario) == oneName {
+		return audienceOf(oneName, int(to.Slot), 0), AppendClientName(buf, int(to.Slot))
+	}
+	return audienceOf(oneConnection, int(to.Slot), to.Generation), append(buf, to.ID...)
+}

@@ -1,0 +1,263 @@
+package fanout
+
+import (
+	"time"
+
+	"github.com/knee/knee/engine/protocol"
+)
+
+// causeMisrouted is the error of a receipt outside a message's audience.
+const causeMisrouted = "a message reached a connection that it was not meant for"
+
+// noticeGrace is how long after its time-out a message can still be counted as lost.
+const noticeGrace = 5 * time.Second
+
+// A Tracker follows the deliveries to one shard's connections. It is a protocol.DeliveryTracker.
+type Tracker struct {
+	*Exchange
+	shard   protocol.Shard
+	self    originID
+	timeout time.Duration
+	tags    tagger
+
+	audiences map[audienceID]*audience
+	departed  []*Member
+	entries   entries
+	latest    time.Duration // when the newest message known here was sent
+	owed      int           // to members who are still connected
+
+	sent       uint64 // the next sequence number
+	outbox     update
+	origins    map[originID]*origin // the other trackers
+	heardUntil time.Duration        // no message sent before this is still unknown
+	mail       *mailbox
+	finished   bool
+
+	message Message
+	stamped protocol.Request // gives a receipt's counters the period of its message
+}
+
+// A Message is what a codec needs to write a send. It is valid until the next one.
+type Message struct {
+	Seq uint64
+	Tag []byte
+	// To names the audience as the target knows it: "all", a group, a user or an id.
+	To []byte
+}
+
+// Send records a request that a member sends now.
+func (t *Tracker) Send(m *Member, r *protocol.Request) *Message {
+	n := notice{Stamp: r.Stamp, Key: Key{t.self, t.sent}, Sender: uint32(m.slot)}
+	t.sent++
+	n.Audience, t.message.To = t.address(m, t.plan.Mix[r.Op].Scenario, t.message.To[:0])
+	t.message.Seq, t.message.Tag = n.Key.Seq, t.tags.append(t.message.Tag[:0], n)
+	t.open(n).request = r.ID
+	if len(t.origins) > 0 && n.Audience != t.audienceFor(m, oneConnection) {
+		t.outbox.Notices = append(t.outbox.Notices, n)
+	}
+	return &t.message
+}
+
+// Withdraw takes back a message of this tracker that the target refused.
+func (t *Tracker) Withdraw(seq uint64) {
+	t.cancel(Key{t.self, seq})
+	if len(t.origins) > 0 {
+		t.outbox.Withdrawn = append(t.outbox.Withdrawn, seq)
+	}
+}
+
+// Scan reads a piece of a message that a member receives.
+func (t *Tracker) Scan(m *Member, data []byte) {
+	for {
+		var found bool
+		if data, found = m.finder.next(data); !found {
+			return
+		}
+		n, ok := t.tags.parse(&m.finder.text)
+		if !ok || int(n.Op) >= len(t.plan.Mix) {
+			m.finder.retry()
+			continue
+		}
+		if m.found && m.latest != n { // the target has put several messages in one
+			t.receive(m, m.latest)
+		}
+		m.latest, m.found, m.finder.have = n, true, 0
+	}
+}
+
+// Received ends the message that Scan has read, which had this size.
+func (t *Tracker) Received(m *Member, size int) {
+	var r *protocol.Request
+	if m.found {
+		t.receive(m, m.latest)
+		t.stamped.Stamp, r = m.latest.Stamp, &t.stamped
+	}
+	CountOutbound(t.shard, r, size)
+	m.found, m.finder.have = false, 0
+}
+
+func (t *Tracker) receive(m *Member, n notice) {
+	if !t.expects(m, n) || t.overdue(n) {
+		return
+	}
+	kind := n.Audience.kind()
+	if t.audienceFor(m, kind) != n.Audience {
+		t.shard.RecordError(causeMisrouted)
+		return
+	}
+	e := t.entries.byKey[n.Key]
+	if e == nil && !t.announced(n.Key) {
+		e = t.open(n)
+	}
+	switch {
+	case e != nil && e.withdrawn:
+	case e == nil || !e.owes(m.indices[kind]):
+		t.shard.Duplicate(n.Stamp)
+	default:
+		t.resolve(e, m.indices[kind])
+		t.shard.Deliver(n.Stamp)
+		if !e.delivered {
+			e.delivered = true
+			t.acknowledge(e)
+		}
+		t.close(e)
+	}
+}
+
+func (t *Tracker) expects(m *Member, n notice) bool {
+	skipped := t.plan.SkipSender && uint32(m.slot) == n.Sender && n.Audience.kind() <= oneGroup
+	return m.present(n.Sent) && !skipped
+}
+
+func (t *Tracker) overdue(n notice) bool { return t.shard.Now()-n.Sent >= t.timeout }
+
+// open expects the deliveries that a message should make here.
+func (t *Tracker) open(n notice) *entry {
+	e := t.entries.add(n, t.audiences[n.Audience])
+	t.latest = max(t.latest, n.Sent)
+	if e.audience == nil {
+		return e
+	}
+	for index, m := range e.audience.members {
+		if m != nil && t.expects(m, n) {
+			e.owe(index)
+			m.owed++
+			if !m.gone {
+				t.owed++
+			}
+		}
+	}
+	if e.left > 0 {
+		t.shard.Expect(n.Stamp, e.left)
+	}
+	return e
+}
+
+// resolve removes one delivery from what is owed.
+func (t *Tracker) resolve(e *entry, index int32) {
+	e.clear(index)
+	m := e.audience.members[index]
+	m.owed--
+	if !m.gone {
+		t.owed--
+	}
+}
+
+// abandon removes what a message still owes, to all or only to those who are gone.
+func (t *Tracker) abandon(e *entry, all bool) (n int) {
+	for index := range e.owing {
+		if all || e.audience.members[index].gone {
+			t.resolve(e, index)
+			n++
+		}
+	}
+	return n
+}
+
+func (t *Tracker) lose(e *entry, all bool) {
+	if n := t.abandon(e, all); n > 0 {
+		t.shard.Lose(e.Stamp, n)
+	}
+}
+
+func (t *Tracker) cancel(key Key) {
+	if e := t.entries.byKey[key]; e != nil {
+		e.withdrawn = true
+		if n := t.abandon(e, true); n > 0 {
+			t.shard.Expect(e.Stamp, -n)
+		}
+	}
+}
+
+// close removes an entry that is complete. It must have been announced, since only then
+// can a later receipt without an entry be taken for a duplicate.
+func (t *Tracker) close(e *entry) {
+	if e.left == 0 && e.request == 0 && !e.withdrawn && t.announced(e.Key) {
+		t.entries.remove(e)
+	}
+}
+
+// acknowledge tells the sender of a first delivery.
+func (t *Tracker) acknowledge(e *entry) {
+	if e.Key.Origin == t.self {
+		t.accept(e)
+	} else {
+		t.forward(e.Key)
+	}
+}
+
+func (t *Tracker) accept(e *entry) {
+	if e.request == 0 {
+		return
+	}
+	r := t.shard.Find(e.request)
+	if e.request = 0; r != nil {
+		t.shard.Accept(r)
+	}
+}
+
+// Tick exchanges notices with the other trackers, and counts what is overdue as lost.
+func (t *Tracker) Tick() {
+	t.publish()
+	t.readUpdates()
+	tooOld := t.shard.Now() - t.timeout - noticeGrace
+	for e := range t.entries.all {
+		if !t.overdue(e.notice) {
+			break
+		}
+		t.lose(e, true)
+		if e.Sent < tooOld || t.announced(e.Key) {
+			t.entries.remove(e)
+		}
+	}
+	t.forget(tooOld)
+}
+
+// Pending counts the deliveries that may still come, and one more until the other
+// trackers have announced their last message.
+func (t *Tracker) Pending() int {
+	if t.outbox.Until != forever {
+		t.outbox.Until = forever
+		t.publish()
+	}
+	if t.readUpdates(); t.heardUntil != forever {
+		return t.owed + 1
+	}
+	return t.owed
+}
+
+// Finish counts the last losses. When the end was not waited for, deliveries that
+// still had time stay undecided.
+func (t *Tracker) Finish() {
+	t.outbox.Until = forever
+	t.publish()
+	t.readUpdates()
+	for e := range t.entries.all {
+		t.lose(e, t.overdue(e.notice))
+	}
+	t.finished = true
+	t.mail.shut()
+	if t.relay != nil {
+		t.relay.flush()
+	}
+}
