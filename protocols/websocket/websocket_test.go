@@ -67,7 +67,7 @@ func TestEchoAgainstNode(t *testing.T) {
 
 func TestLargeMessagesAreSentFromOneCopy(t *testing.T) {
 	s := startNode(t)
-	file := "@" + testrig.WriteFile(t, "message", strings.Repeat("grüße", 100_000))
+	file := "@" + testrig.WriteFile(t, "message", "{seq} "+strings.Repeat("grüße", 100_000))
 	for _, flags := range [][]string{{"size", "1MB"}, {"size", "1MB", "message", "{seq} {payload} {seq}"}, {"message", file}} {
 		w := loadtest.Workload(t, Protocol, "ws://"+s.addr+"/echo", flags...)
 		if held := w.Describe().RequestBytes; held > protocol.SharedBytes+100 {

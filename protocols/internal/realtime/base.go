@@ -131,7 +131,7 @@ func (b *Base) SetMessage(message *template.Template, verbatim bool) {
 		b.Filler = fanout.Filler(b.payloadSize)
 	}
 	shared := b.Filler[min(len(b.Filler), fanout.TagSize):]
-	if text, constant := message.Constant(); verbatim && constant {
+	if text := message.LongestText(); verbatim && len(text) > len(shared) {
 		shared = []byte(text)
 	}
 	b.Shared, b.requestBytes = frame.NewShared(shared), b.MessageSize-len(shared)+min(len(shared), protocol.SharedBytes)
