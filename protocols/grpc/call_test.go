@@ -45,7 +45,7 @@ func reopen(b *codectest.Bench) *codectest.Bench {
 		b.End(b.Oldest().ID)
 	}
 	b.Reset()
-	b.Unread, b.Err, b.Status, b.Counters = nil, nil, 0, [4]int64{}
+	b.Unread, b.Err, b.Status, b.Counters = nil, nil, 0, [8]int64{}
 	return b.Open(b.Worker.(*worker).client.NewCodec())
 }
 
