@@ -35,7 +35,7 @@ type sidecar struct {
 }
 
 func (s *Server) newSidecar() (*sidecar, error) {
-	conn, err := grpc.NewClient("passthrough:///"+s.address(appGRPCDoor),
+	conn, err := grpc.NewClient("passthrough:///"+s.address(appGRPCPort),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 	if err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func (d *sidecar) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNoContent)
 		return
 	}
-	d.sites[daprHTTPDoor].count.Add(1)
+	d.sites[daprHTTPPort].count.Add(1)
 	var header bytes.Buffer
 	_ = r.Header.Write(&header)
 	_, route := d.api.Handler(r)
@@ -159,7 +159,7 @@ func (d *sidecar) invokeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (d *sidecar) appRequest(verb, method string, body []byte) *http.Request {
 	// The verb has been through net/http, and the address is a listener's.
-	request, _ := http.NewRequest(verb, "http://"+d.address(appHTTPDoor), bytes.NewReader(body))
+	request, _ := http.NewRequest(verb, "http://"+d.address(appHTTPPort), bytes.NewReader(body))
 	request.URL.Path = path.Clean("/" + method)
 	return request
 }

@@ -68,7 +68,7 @@ func incoming(ctx context.Context, key string) string {
 func (d *sidecar) handleGRPC(_ any, stream grpc.ServerStream) error {
 	method, _ := grpc.MethodFromServerStream(stream)
 	if !strings.HasPrefix(method, "/grpc.reflection.") {
-		d.sites[daprGRPCDoor].count.Add(1)
+		d.sites[daprGRPCPort].count.Add(1)
 	}
 	if !d.admits(incoming(stream.Context(), "dapr-api-token")) {
 		return status.Error(codes.Unauthenticated, "invalid api token")

@@ -53,7 +53,7 @@ func TestSidecarEnforcesTheHTTPAPI(t *testing.T) {
 
 func TestSidecarEnforcesTheGRPCAPI(t *testing.T) {
 	s := startServer(t, "dapr-token", "sesame")
-	conn, err := grpc.NewClient(s.address(daprGRPCDoor), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient(s.address(daprGRPCPort), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,7 +9,7 @@ import (
 
 func (s *site) serveRedis() error {
 	// miniredis does its own listening, so it takes over the port held for it.
-	held := s.listeners[redisDoor][0]
+	held := s.listeners[redisPort][0]
 	_ = held.Close()
 	redis := miniredis.NewMiniRedis()
 	// A child that is being forked keeps its copy of the listener until it starts its program.

@@ -20,18 +20,18 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-// A door is a port, or for HTTP a range of them, that leads to some targets.
-type door int
+// A portKind names one of the ports that the server listens on, or for HTTP a range of them.
+type portKind int
 
 const (
-	webDoor door = iota
-	grpcDoor
-	redisDoor
-	daprHTTPDoor
-	daprGRPCDoor
-	appHTTPDoor
-	appGRPCDoor
-	doors
+	webPort portKind = iota
+	grpcPort
+	redisPort
+	daprHTTPPort
+	daprGRPCPort
+	appHTTPPort
+	appGRPCPort
+	portKinds
 )
 
 // A Server runs all the built-in targets.
@@ -43,9 +43,9 @@ type Server struct {
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
 
-	listeners [doors][]net.Listener
+	listeners [portKinds][]net.Listener
 	stops     []func()
-	sites     [doors]*site // of the doors that have one target
+	sites     [portKinds]*site // of the ports that have one target
 	counts    map[string]*atomic.Int64
 	gauges    gauges
 }
@@ -90,41 +90,41 @@ func (s *Server) start() (err error) {
 	if err != nil {
 		return err
 	}
-	s.serveHTTP(webDoor, web, s.tls)
-	s.serveHTTP(appHTTPDoor, newDaprApp(s.sites[appHTTPDoor]), nil)
-	s.serveHTTP(daprHTTPDoor, sidecar, nil)
-	s.serveGRPC(daprGRPCDoor, grpc.NewServer(grpc.UnknownServiceHandler(sidecar.handleGRPC)))
+	s.serveHTTP(webPort, web, s.tls)
+	s.serveHTTP(appHTTPPort, newDaprApp(s.sites[appHTTPPort]), nil)
+	s.serveHTTP(daprHTTPPort, sidecar, nil)
+	s.serveGRPC(daprGRPCPort, grpc.NewServer(grpc.UnknownServiceHandler(sidecar.handleGRPC)))
 
 	var secure []grpc.ServerOption
 	if s.tls != nil {
 		secure = append(secure, grpc.Creds(credentials.NewTLS(s.tls)))
 	}
-	s.serveGRPC(grpcDoor, NewGRPC(s.sites[grpcDoor].count, secure...))
-	s.serveGRPC(appGRPCDoor, NewGRPC(s.sites[appGRPCDoor].count, grpc.UnknownServiceHandler(daprCallback)))
-	return s.sites[redisDoor].serveRedis()
+	s.serveGRPC(grpcPort, NewGRPC(s.sites[grpcPort].count, secure...))
+	s.serveGRPC(appGRPCPort, NewGRPC(s.sites[appGRPCPort].count, grpc.UnknownServiceHandler(daprCallback)))
+	return s.sites[redisPort].serveRedis()
 }
 
 func (s *Server) listen() error {
 	c := s.config
 	for port := c.Port; port <= max(c.Port, c.LastPort); port++ {
-		if err := s.open(webDoor, c.Host, port); err != nil {
+		if err := s.open(webPort, c.Host, port); err != nil {
 			return err
 		}
 	}
-	ports := [doors]int{grpcDoor: c.GRPCPort, redisDoor: c.RedisPort, daprHTTPDoor: c.DaprHTTPPort, daprGRPCDoor: c.DaprGRPCPort}
-	for d := webDoor + 1; d < doors; d++ {
+	ports := [portKinds]int{grpcPort: c.GRPCPort, redisPort: c.RedisPort, daprHTTPPort: c.DaprHTTPPort, daprGRPCPort: c.DaprGRPCPort}
+	for kind := webPort + 1; kind < portKinds; kind++ {
 		host := c.Host
-		if ports[d] == 0 {
+		if ports[kind] == 0 {
 			host = loopback
 		}
-		if err := s.open(d, host, ports[d]); err != nil {
+		if err := s.open(kind, host, ports[kind]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Server) open(d door, host string, port int) error {
+func (s *Server) open(kind portKind, host string, port int) error {
 	address := net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(port))
 	listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(s.ctx, "tcp", address)
 	if err != nil {
@@ -134,7 +134,7 @@ func (s *Server) open(d door, host string, port int) error {
 		}
 		return fmt.Errorf("cannot listen on %s: %s (see --port and --host)", address, cause)
 	}
-	s.listeners[d] = append(s.listeners[d], listener)
+	s.listeners[kind] = append(s.listeners[kind], listener)
 	s.stops = append(s.stops, func() { _ = listener.Close() })
 	return nil
 }
@@ -146,7 +146,7 @@ func (s *Server) mount() http.Handler {
 		site := &site{s, new(atomic.Int64)}
 		s.counts[target.Name], s.URLs[target.Name] = site.count, s.url(target)
 		if target.handler == nil {
-			s.sites[target.door] = site
+			s.sites[target.port] = site
 			continue
 		}
 		handler := target.handler(site)
@@ -163,19 +163,19 @@ func (s *Server) mount() http.Handler {
 
 func (s *Server) url(target Service) string {
 	scheme := target.Scheme
-	if s.tls != nil && (target.door == webDoor || target.door == grpcDoor) {
+	if s.tls != nil && (target.port == webPort || target.port == grpcPort) {
 		scheme += "s"
 	}
-	address := s.address(target.door)
-	if len(s.listeners[target.door]) > 1 && target.Name != "metrics" && target.Name != "counts" {
+	address := s.address(target.port)
+	if len(s.listeners[target.port]) > 1 && target.Name != "metrics" && target.Name != "counts" {
 		address += "-" + strconv.Itoa(s.config.LastPort)
 	}
 	return scheme + "://" + address + target.Path
 }
 
-// address is how this machine reaches a door's first port.
-func (s *Server) address(d door) string {
-	address := *s.listeners[d][0].Addr().(*net.TCPAddr)
+// address is how this machine reaches the first port of a kind.
+func (s *Server) address(kind portKind) string {
+	address := *s.listeners[kind][0].Addr().(*net.TCPAddr)
 	if address.IP.IsUnspecified() {
 		address.IP = net.ParseIP(loopback)
 	}
@@ -185,7 +185,7 @@ func (s *Server) address(d door) string {
 // silent drops the complaints of net/http about clients that hang up.
 var silent = log.New(io.Discard, "", 0)
 
-func (s *Server) serveHTTP(d door, handler http.Handler, secure *tls.Config) {
+func (s *Server) serveHTTP(kind portKind, handler http.Handler, secure *tls.Config) {
 	server := &http.Server{
 		Handler: handler, ErrorLog: silent, Protocols: new(http.Protocols),
 		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 10_000},
@@ -194,7 +194,7 @@ func (s *Server) serveHTTP(d door, handler http.Handler, secure *tls.Config) {
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	s.stops = append(s.stops, func() { _ = server.Close() })
-	for _, listener := range s.listeners[d] {
+	for _, listener := range s.listeners[kind] {
 		if secure != nil {
 			listener = tls.NewListener(listener, secure)
 		}
@@ -202,9 +202,9 @@ func (s *Server) serveHTTP(d door, handler http.Handler, secure *tls.Config) {
 	}
 }
 
-func (s *Server) serveGRPC(d door, server *grpc.Server) {
+func (s *Server) serveGRPC(kind portKind, server *grpc.Server) {
 	s.stops = append(s.stops, server.Stop)
-	go func() { _ = server.Serve(s.listeners[d][0]) }()
+	go func() { _ = server.Serve(s.listeners[kind][0]) }()
 }
 
 // sleep reports whether the time passed before ctx ended.

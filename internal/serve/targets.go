@@ -13,7 +13,7 @@ type Service struct {
 	Path   string
 	Help   string
 
-	door    door                     // the zero value is the HTTP ports
+	port    portKind                 // the zero value is the HTTP ports
 	handler func(*site) http.Handler // mounted at Path and below it
 	also    []string                 // more patterns for the same handler
 }
@@ -29,12 +29,12 @@ func Targets() []Service {
 		{Name: "broadcast", Scheme: "ws", Path: "/broadcast", Help: "WebSocket broadcast, with ?join=CHANNEL", handler: newBroadcast},
 		{Name: "hub", Scheme: "signalr+http", Path: "/hub", Help: "SignalR benchmark hub; serverless with the access key " + HubAccessKey,
 			handler: newHub, also: []string{"/signalrbench", "/signalrbench/", "/client/", "/api/hubs/", "/api/v1/hubs/"}},
-		{Name: "grpc", Scheme: "grpc", Help: "gRPC health, reflection and knee.Echo", door: grpcDoor},
-		{Name: "redis", Scheme: "redis", Help: "miniredis, a stand-in for Redis", door: redisDoor},
-		{Name: "sidecar", Scheme: "http", Help: "a stand-in for a Dapr sidecar's HTTP API", door: daprHTTPDoor},
-		{Name: "sidecar-grpc", Scheme: "grpc", Help: "the same sidecar's gRPC API", door: daprGRPCDoor},
-		{Name: "dapr-app", Scheme: "http", Help: "the application behind it, " + daprAppID, door: appHTTPDoor},
-		{Name: "dapr-app-grpc", Scheme: "grpc", Help: "the same application over gRPC", door: appGRPCDoor},
+		{Name: "grpc", Scheme: "grpc", Help: "gRPC health, reflection and knee.Echo", port: grpcPort},
+		{Name: "redis", Scheme: "redis", Help: "miniredis, a stand-in for Redis", port: redisPort},
+		{Name: "sidecar", Scheme: "http", Help: "a stand-in for a Dapr sidecar's HTTP API", port: daprHTTPPort},
+		{Name: "sidecar-grpc", Scheme: "grpc", Help: "the same sidecar's gRPC API", port: daprGRPCPort},
+		{Name: "dapr-app", Scheme: "http", Help: "the application behind it, " + daprAppID, port: appHTTPPort},
+		{Name: "dapr-app-grpc", Scheme: "grpc", Help: "the same application over gRPC", port: appGRPCPort},
 		{Name: "metrics", Scheme: "http", Path: "/metrics", Help: "this server's figures, for --watch", handler: newMetrics},
 		{Name: "counts", Scheme: "http", Path: "/counts", Help: "the requests that each target has taken", handler: newCounts},
 	}
