@@ -3,8 +3,10 @@ package http
 import (
 	"bytes"
 	"errors"
+	"io"
 	nethttp "net/http"
 	"strconv"
+	"time"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/httphead"
@@ -51,15 +53,16 @@ type http1Codec struct {
 	conn   protocol.Conn
 	idle   idleness
 
-	state      http1State
-	reply      reply
-	remaining  int64 // of the body or chunk; -1 while no length is known
-	headBytes  int
-	replyBegun bool
-	chunked    bool
-	closing    bool // the target closes the connection after this reply
-	keepAlive  bool
-	oldHTTP    bool
+	state       http1State
+	reply       reply
+	remaining   int64 // of the body or chunk; -1 while no length is known
+	headBytes   int
+	firstByte   time.Duration
+	statusBegun bool // part of a status line has come, at firstByte
+	chunked     bool
+	closing     bool // the target closes the connection after this reply
+	keepAlive   bool
+	oldHTTP     bool
 }
 
 type http1State uint8
@@ -97,7 +100,7 @@ func (h *http1Codec) Send(buf []byte, r *protocol.Request) []byte {
 	if q.bodyVaries {
 		return append(appendHeadEnd(buf, len(body)), body...)
 	}
-	return append(append(buf, q.http1.end...), body...)
+	return w.shard.AppendShared(append(buf, q.http1.end...), body)
 }
 
 func (h *http1Codec) Receive(_ protocol.Conn, data []byte) (used int, err error) {
@@ -111,7 +114,9 @@ func (h *http1Codec) Receive(_ protocol.Conn, data []byte) (used int, err error)
 			if err := checkStart(rest); err != nil {
 				return used, err
 			}
-			h.replyBegun = h.replyBegun || rest[0] == 'H'
+			if rest[0] == 'H' && !h.statusBegun {
+				h.statusBegun, h.firstByte = true, h.worker.shard.Now()
+			}
 		}
 		end := bytes.IndexByte(rest, '\n')
 		if end > httphead.MaxField || end < 0 && len(rest) > httphead.MaxField {
@@ -175,17 +180,14 @@ func (h *http1Codec) readStatusLine(line []byte) error {
 	case !ok:
 		return errNotHTTP
 	case r == nil && status == nethttp.StatusRequestTimeout:
-		// This is how some servers close an idle connection.
-		h.state = afterLastReply
-		h.conn.Retire()
-		return nil
+		return io.EOF // this is how some servers close an idle connection
 	case r == nil:
 		return httphead.ErrUnasked
 	case status == nethttp.StatusSwitchingProtocols:
 		return errSwitchedAway
 	}
-	h.reply.begin(h.worker.requestFor(r), status)
-	h.state, h.remaining, h.chunked = inHeaders, -1, false
+	h.reply.begin(h.worker.requestFor(r), status, h.firstByte)
+	h.state, h.remaining, h.chunked, h.statusBegun = inHeaders, -1, false, false
 	h.oldHTTP, h.keepAlive, h.closing = line[7] == '0', false, false
 	return nil
 }
@@ -303,7 +305,7 @@ func (h *http1Codec) readBody(data []byte) (used int) {
 }
 
 func (h *http1Codec) endReply() {
-	h.state, h.headBytes, h.replyBegun = inStatusLine, 0, false
+	h.state, h.headBytes = inStatusLine, 0
 	if r := h.conn.Oldest(); r != nil && !h.timedOutIdle(r) {
 		h.worker.finishReply(&h.reply, r)
 	}

@@ -2,6 +2,7 @@ package http
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -37,7 +38,7 @@ var http1Cases = []replyCase{
 	{name: "body until close", data: statusOK + "\r\nall of this", want: "retire, ok, resend, resend"},
 	{name: "HTTP/1.0", data: "HTTP/1.0 200 OK\r\nConnection: Keep-Alive\r\nContent-Length: 0\r\n\r\nHTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n", want: "ok, retire, ok, resend"},
 	{name: "cut short", data: nginxReply + nginxReply[:len(nginxReply)-1], want: "ok"},
-	{name: "idle time-out", data: strings.Repeat(nginxReply, 3) + sized(408, "bye"), want: "ok, ok, ok, retire"},
+	{name: "idle time-out", data: strings.Repeat(nginxReply, 3) + sized(408, "bye"), want: "ok, ok, ok, " + failed(io.EOF)},
 
 	{
 		name: "expected status", flags: []string{"expect-status", "201,4xx"},

@@ -73,7 +73,7 @@ func (x *exchange) Begin(r *protocol.Request) h2.Request {
 }
 
 func (x *exchange) Status(status int) {
-	x.reply.begin(x.reply.request, status)
+	x.reply.begin(x.reply.request, status, x.worker.shard.Now())
 	x.hasLength = false
 }
 

@@ -2,14 +2,12 @@ package http
 
 import (
 	"cmp"
-	"maps"
 	"net"
 	nethttp "net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/redact"
@@ -26,8 +24,11 @@ func isRedirect(status int) bool {
 
 // follow sends r on to the reply's location, or returns the cause for not doing so.
 func (w *worker) follow(p *reply, r *protocol.Request) (cause string) {
-	d, _ := w.detours.find(r)
-	if d.redirects >= w.maxRedirects || r.Hops >= maxHops {
+	followed := 0
+	if last := w.redirects.Find(r); last != nil {
+		followed = last.count
+	}
+	if followed >= w.maxRedirects || r.Hops >= maxHops {
 		return "too many redirects (see --max-redirs)"
 	}
 	q := p.request
@@ -53,9 +54,7 @@ func (w *worker) follow(p *reply, r *protocol.Request) (cause string) {
 		}
 		r.Endpoint = uint16(endpoint)
 	}
-	now := w.shard.Now()
-	w.detours.sweep(now, w.run.Timeout())
-	w.detours.set(r, detour{request: q.redirected(p.status, to), redirects: d.redirects + 1, since: now})
+	*w.redirects.Take(r) = redirect{request: q.redirected(p.status, to), count: followed + 1}
 	w.shard.Count(r, redirectCounter, 1)
 	w.shard.Resend(r)
 	return ""
@@ -82,7 +81,7 @@ func (q *request) redirected(status int, to *url.URL) *request {
 	next.resource = template.Literal(strings.ReplaceAll(to.RequestURI(), " ", "%20"))
 	if status == nethttp.StatusSeeOther && q.method != nethttp.MethodHead ||
 		status < nethttp.StatusSeeOther && q.method == nethttp.MethodPost {
-		next.method, next.body = nethttp.MethodGet, template.Template{}
+		next.method, next.body, next.fixedBody, next.bodyVaries = nethttp.MethodGet, template.Template{}, nil, false
 		next.fields = slices.DeleteFunc(slices.Clone(q.fields), func(f field) bool {
 			return strings.HasPrefix(strings.ToLower(f.name), "content-")
 		})
@@ -90,40 +89,10 @@ func (q *request) redirected(status int, to *url.URL) *request {
 	return next.finish()
 }
 
-// A detour is where a redirect has sent a request.
-type detour struct {
-	request   *request
-	redirects int
-	since     time.Duration
-}
-
-// detours are found by Request.Aux, since a request has no room for a pointer.
-type detours struct {
-	byAux map[uint64]detour
-	swept time.Duration
-}
-
-func (d *detours) find(r *protocol.Request) (detour, bool) {
-	found, ok := d.byAux[r.Aux]
-	return found, ok
-}
-
-func (d *detours) set(r *protocol.Request, to detour) {
-	if d.byAux == nil {
-		d.byAux = map[uint64]detour{}
-	}
-	d.byAux[r.Aux] = to
-}
-
-func (d *detours) forget(r *protocol.Request) { delete(d.byAux, r.Aux) }
-
-// sweep drops the detours of requests that ended without a reply. A request waits
-// for at most one time-out to be sent, and one to be answered.
-func (d *detours) sweep(now, timeout time.Duration) {
-	if now-d.swept > timeout {
-		d.swept = now
-		maps.DeleteFunc(d.byAux, func(_ uint64, old detour) bool { return now-old.since > 3*timeout })
-	}
+// A redirect is where a request has been sent on to, and by how many redirects.
+type redirect struct {
+	request *request
+	count   int
 }
 
 // An origin is the target's host on some port.

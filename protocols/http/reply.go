@@ -4,6 +4,7 @@ import (
 	"bytes"
 	nethttp "net/http"
 	"strconv"
+	"time"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/redact"
@@ -19,7 +20,8 @@ const (
 type reply struct {
 	request   *request
 	status    int
-	expected  bool // the status is a success
+	firstByte time.Duration // on the run's clock
+	expected  bool          // the status is a success
 	badHeader string
 	location  []byte
 	bodyFound bool
@@ -28,8 +30,11 @@ type reply struct {
 	kept []byte
 }
 
-func (p *reply) begin(q *request, status int) {
-	*p = reply{request: q, status: status, expected: q.expect.statuses.has(status), bodyFound: len(q.expect.body) == 0, kept: p.kept[:0], location: p.location[:0]}
+func (p *reply) begin(q *request, status int, firstByte time.Duration) {
+	*p = reply{
+		request: q, status: status, firstByte: firstByte, expected: q.expect.statuses.has(status),
+		bodyFound: len(q.expect.body) == 0, kept: p.kept[:0], location: p.location[:0],
+	}
 }
 
 // hasNoBody says whether any length that the reply states is of a body that it does not carry.
@@ -100,12 +105,10 @@ func (w *worker) finishReply(p *reply, r *protocol.Request) {
 	case !p.bodyFound:
 		cause = w.cause(failure{status: p.status, lacksText: true})
 	}
-	if r.Hops > 0 {
-		w.detours.forget(r)
-	}
 	r.Status = uint16(p.status)
 	if cause == "" {
 		w.recordLanding(p, r)
+		w.shard.Time(r, firstByteTimer, p.firstByte-r.Sent)
 		w.shard.Succeed(r)
 	} else {
 		w.shard.Fail(r, cause)

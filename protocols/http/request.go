@@ -29,17 +29,18 @@ type request struct {
 	resource template.Template // path and query
 	fields   []field           // all others but Content-Length
 	cookie   template.Template // the Cookie header that was given, to which a jar may add
-	body     template.Template
 	expect   expectation
 	secure   bool
 	closes   bool // it says Connection: close
 
-	// The rest is derived by finish.
-	hostname   string // for cookies; empty if it varies
-	fixedBody  []byte
 	bodyVaries bool
-	http1      http1Request
-	http2      *h2.Head
+	body       template.Template // if it varies
+	fixedBody  []byte            // otherwise; all connections and redirects share it
+
+	// The rest is derived by finish.
+	hostname string // for cookies; empty if it varies
+	http1    http1Request
+	http2    *h2.Head
 }
 
 type field struct {
@@ -49,11 +50,6 @@ type field struct {
 
 // finish prepares what the codecs write.
 func (q *request) finish() *request {
-	if text, constant := q.body.Constant(); constant {
-		q.fixedBody, q.bodyVaries = []byte(text), false
-	} else {
-		q.fixedBody, q.bodyVaries = nil, true
-	}
 	host, _ := q.host.Constant()
 	q.hostname = strings.ToLower((&url.URL{Host: host}).Hostname())
 	q.http1, q.http2 = newHTTP1Request(q), newHTTP2Head(q)
@@ -103,6 +99,11 @@ func (w *workload) compile(s *settings) (*request, error) {
 	}
 	if q.method == nethttp.MethodHead && s.expectBody != "" {
 		return nil, errors.New("the reply to HEAD has no body: leave out --expect-body")
+	}
+	if text, constant := q.body.Constant(); constant {
+		q.body, q.fixedBody = template.Template{}, []byte(text)
+	} else {
+		q.bodyVaries = true
 	}
 	return q.finish(), nil
 }

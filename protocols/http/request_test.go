@@ -8,7 +8,6 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/protocols/internal/codectest"
 )
 
 // oneLine shows a request with | for each line's end, and without the default headers.
@@ -127,17 +126,15 @@ func TestRedirects(t *testing.T) {
 }
 
 func TestARedirectLoopEndsAndLeavesNothing(t *testing.T) {
-	b := newBench(t, "http://h/", "location", "true", "max-redirs", "2").Send(2)
+	b := newBench(t, "http://h/", "location", "true", "max-redirs", "2").Send(1)
 	loop := sized(302, "", "Location: /")
-	b.Receive(loop + loop) // the first is never heard of again
 	for range 2 {
-		b.Run.At += 2 * codectest.Timeout
-		b.SendAs(b.Resent[len(b.Resent)-1])
 		b.Receive(loop)
+		b.SendAs(b.Resent[len(b.Resent)-1])
 	}
-	b.Send(1).Receive(loop)
-	if got, want := b.Outcome(), "resend, resend, resend, too many redirects (see --max-redirs), resend"; got != want || len(b.Worker.(*worker).detours.byAux) != 1 {
-		t.Errorf("got %q, with %d detours", got, len(b.Worker.(*worker).detours.byAux))
+	b.Receive(loop).Send(1).Receive(loop)
+	if got, want := b.Outcome(), "resend, resend, too many redirects (see --max-redirs), resend"; got != want || b.Resent[2].Handle != 1 {
+		t.Errorf("got %q, and the next redirect has the handle %d", got, b.Resent[2].Handle)
 	}
 }
 

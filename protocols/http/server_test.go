@@ -3,6 +3,7 @@ package http
 import (
 	"bufio"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"maps"
 	"net"
@@ -330,4 +331,38 @@ func TestUploadsMayOutrunATargetWithHugeWindows(t *testing.T) {
 	}
 	workload := loadtest.Workload(t, Protocol, testrig.StartNginx(t, config).H2CURL, "http2", "true", "size", "5MB")
 	wantAllOK(t, loadtest.Requests(t, workload, 8, loadtest.Closed(1, 8)), 8) // twice maxUnconfirmed, and more
+}
+
+func TestTheFirstByteIsTimedApartFromTheLast(t *testing.T) {
+	const pause = 20 * time.Millisecond
+	eachVersion(t, func(t *testing.T, version []string) {
+		url := serve(t, func(w nethttp.ResponseWriter, _ *nethttp.Request) {
+			w.WriteHeader(nethttp.StatusEarlyHints)
+			time.Sleep(pause)
+			_ = nethttp.NewResponseController(w).Flush()
+			time.Sleep(pause)
+		})
+		total := loadtest.Requests(t, loadtest.Workload(t, Protocol, url, version...), 10, loadtest.Closed(1, 1)).Total
+		if first := total.Timers[firstByteTimer]; first.Count() != 10 || first.Min() < pause*99/100 || first.Min() >= total.Service.Min() {
+			t.Errorf("%d first bytes, from %v; the last ones from %v", first.Count(), first.Min(), total.Service.Min())
+		}
+	})
+}
+
+func TestALargeConstantBodyIsSharedAndArrivesWhole(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version []string) {
+		var bodies counter
+		url := serve(t, func(w nethttp.ResponseWriter, r *nethttp.Request) {
+			body, _ := io.ReadAll(r.Body)
+			if bodies.add(len(body), crc32.ChecksumIEEE(body)); r.URL.Path == "/" {
+				nethttp.Redirect(w, r, "/again", nethttp.StatusTemporaryRedirect)
+			}
+		})
+		w := loadtest.Workload(t, Protocol, url, append(version, "size", "1MB", "location", "true")...)
+		wantAllOK(t, loadtest.Requests(t, w, 12, loadtest.Closed(2, 3)), 12)
+		q := w.(*workload).requests[0]
+		if want := fmt.Sprint(len(q.fixedBody), crc32.ChecksumIEEE(q.fixedBody)); bodies.all()[want] != 24 || w.Describe().RequestBytes != protocol.SharedBytes {
+			t.Errorf("the server saw %v, want %s", bodies.all(), want)
+		}
+	})
 }

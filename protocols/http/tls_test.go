@@ -35,7 +35,7 @@ func TestOlderAndOddTLSServers(t *testing.T) {
 		"TLS 1.0":            {cert: rsa, server: "-tls1 -cipher ALL:@SECLEVEL=0", verified: "--insecure allows 1.0"},
 		"RSA key exchange":   {cert: rsa, server: "-tls1_2 -cipher AES128-GCM-SHA256", verified: older},
 		"CBC with SHA-256":   {cert: rsa, server: "-tls1_2 -cipher ECDHE-RSA-AES128-SHA256", verified: older},
-		"DHE":                {cert: rsa, server: "-tls1_2 -cipher DHE-RSA-AES128-GCM-SHA256", verified: older, insecure: "such as DHE"},
+		"ARIA":               {cert: rsa, server: "-tls1_2 -cipher ECDHE-ARIA128-GCM-SHA256", verified: older, insecure: "a cipher that knee lacks"},
 		"negative serial":    {cert: selfSigned(t, ec+"P-256 -set_serial -5")},
 		"short key":          {cert: selfSigned(t, "-newkey rsa:768"), server: "-cipher ALL:@SECLEVEL=0", verified: "768 bits is too weak"},
 		"unlisted authority": {cert: rsa, server: "-Verify 1 -CAfile " + rsa, flags: []string{"cert", ca.Client.CertFile, "key", ca.Client.KeyFile}},

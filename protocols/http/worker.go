@@ -20,7 +20,7 @@ type worker struct {
 
 	causes     map[failure]string
 	errorCodes map[string]string
-	detours    detours
+	redirects  protocol.Slab[redirect]
 
 	// These are scratch space.
 	body, path, location, givenCookie, cookie, fields []byte
@@ -28,11 +28,10 @@ type worker struct {
 
 func (w *worker) Draw(r *protocol.Request) {
 	w.weights.Draw(r, w.shard.Rand())
-	if w.followRedirects {
-		r.Aux = w.shard.Rand().Uint64() // finds its detour again
-	}
 	w.placeholders.Draw(r, w.shard.Rand())
 }
+
+func (w *worker) Ended(r *protocol.Request, _ protocol.End) { w.redirects.Free(r) }
 
 func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
 	call := dial.Call{Seat: slot.Index, ALPN: []string{"h2", "http/1.1"}}
@@ -61,10 +60,8 @@ func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 
 // requestFor returns what r asks for on its present hop.
 func (w *worker) requestFor(r *protocol.Request) *request {
-	if r.Hops > 0 {
-		if d, ok := w.detours.find(r); ok {
-			return d.request
-		}
+	if to := w.redirects.Find(r); to != nil {
+		return to.request
 	}
 	return w.requests[r.Op]
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/dial"
+	"github.com/knee/knee/protocols/internal/cookie"
 	"github.com/knee/knee/protocols/template"
 )
 
@@ -32,6 +33,10 @@ var counters = []protocol.Counter{
 	http2Counter:      {Name: "http2_connections", Unit: stats.Count},
 	redirectedCounter: {Name: "ended_on_redirect", Unit: stats.Count},
 }
+
+const firstByteTimer = 0
+
+var timers = []string{firstByteTimer: "first-byte"}
 
 type workload struct {
 	shared
@@ -52,7 +57,7 @@ type workload struct {
 	run     protocol.Run
 	epoch   time.Time // the date at which the run's clock was 0
 	origins origins
-	jars    jars
+	jars    protocol.PerUser[cookie.Jar]
 }
 
 func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
@@ -127,14 +132,25 @@ func (w *workload) Describe() protocol.Description {
 		Summary:    w.summary(),
 		Operations: w.names,
 		Counters:   counters,
+		Timers:     timers,
 		Secrets:    slices.Compact(slices.Sorted(slices.Values(w.secrets))),
 		Addresses:  w.dialer.Addresses(),
 		Local:      w.dialer.Local(),
 		StatusName: strconv.Itoa,
 		Advise:     w.advise,
 
-		RequestBytes: len(slices.MaxFunc(w.requests, func(a, b *request) int { return len(a.fixedBody) - len(b.fixedBody) }).fixedBody),
+		RequestBytes: w.requestBytes(),
 	}
+}
+
+func (w *workload) requestBytes() (most int) {
+	for _, q := range w.requests {
+		most = max(most, min(len(q.fixedBody), protocol.SharedBytes))
+		if q.bodyVaries {
+			most = max(most, len(q.body.Append(nil, new(protocol.Request))))
+		}
+	}
+	return most
 }
 
 func (w *workload) summary() string {

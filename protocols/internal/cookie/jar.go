@@ -20,7 +20,7 @@ const (
 	maxSize    = 4096 // of a name and its value
 )
 
-// A Jar is one user's cookies. Its zero value is empty. It is not safe for concurrent use.
+// A Jar is one user's cookies. Its zero value is empty, and so is a nil *Jar. Only Set changes it.
 type Jar struct {
 	// Longer paths come first, then older cookies. An expired cookie stays until its
 	// room is needed, because it still overrides a given one.
@@ -39,41 +39,55 @@ type URL struct {
 }
 
 type cookie struct {
-	name, value      []byte
+	name, value      string
 	domain, path     string
 	expires          int64 // in Unix milliseconds
 	hostOnly, secure bool
 }
 
-// Set takes the value of a Set-Cookie header in the reply from a URL, and ignores a
-// bad one. It allocates nothing when a cookie is only renewed.
-func (j *Jar) Set(header []byte, from URL, now time.Time) {
-	s, ok := parse(header, now)
-	if !ok {
-		return
-	}
-	domain, hostOnly, ok := j.scope(from, s.domain)
-	if !ok {
-		return
+// Set replaces the jar by the result of With.
+func (j *Jar) Set(header []byte, from URL, now time.Time) { *j = *j.With(header, from, now) }
+
+// With takes the value of a Set-Cookie header in the reply from a URL, and returns a new
+// jar. It returns j, and allocates nothing, if the header is bad or only renews a cookie.
+func (j *Jar) With(header []byte, from URL, now time.Time) *Jar {
+	s, valid := parse(header, now)
+	domain, hostOnly, allowed := j.scope(from, s.domain)
+	if !valid || !allowed {
+		return j
 	}
 	if len(s.path) == 0 {
 		s.path = from.directory()
 	}
-	i := slices.IndexFunc(j.cookies, func(c cookie) bool {
-		return bytes.Equal(c.name, s.name) && c.domain == domain && c.path == string(s.path)
+	held, millis, secure := j.all(), now.UnixMilli(), s.secure && (from.Secure || !from.Backend)
+	i := slices.IndexFunc(held, func(c cookie) bool {
+		return c.name == string(s.name) && c.domain == domain && c.path == string(s.path)
 	})
-	if i < 0 {
-		if !j.makeRoom(now.UnixMilli(), s.expires) {
-			return
-		}
-		if i = slices.IndexFunc(j.cookies, func(c cookie) bool { return len(c.path) < len(s.path) }); i < 0 {
-			i = len(j.cookies)
-		}
-		j.cookies = slices.Insert(j.cookies, i, cookie{name: bytes.Clone(s.name), domain: domain, path: string(s.path)})
+	if i >= 0 && held[i].value == string(s.value) && held[i].hostOnly == hostOnly && held[i].secure == secure && held[i].expiresAbout(s.expires, millis) {
+		return j
 	}
-	c := &j.cookies[i]
-	c.value, c.expires, c.hostOnly = append(c.value[:0], s.value...), s.expires, hostOnly
-	c.secure = s.secure && (from.Secure || !from.Backend)
+	next := &Jar{slices.Clone(held)}
+	c := cookie{string(s.name), string(s.value), domain, string(s.path), s.expires, hostOnly, secure}
+	switch {
+	case i >= 0:
+		next.cookies[i] = c
+	case next.makeRoom(millis, s.expires):
+		next.cookies = append(next.cookies, c)
+		slices.SortStableFunc(next.cookies, func(a, b cookie) int { return len(b.path) - len(a.path) })
+	}
+	return next
+}
+
+func (j *Jar) all() []cookie {
+	if j == nil {
+		return nil
+	}
+	return j.cookies
+}
+
+// expiresAbout allows an error of 1% of the time left, since a sliding session is renewed by every reply.
+func (c *cookie) expiresAbout(t, now int64) bool {
+	return max(t, c.expires) <= now || now < c.expires && c.expires <= t && t-c.expires <= (c.expires-now)/100
 }
 
 // makeRoom evicts from a full jar an expired cookie, or else the oldest of those with
@@ -96,14 +110,15 @@ func (j *Jar) makeRoom(now, expires int64) bool {
 // sets or deletes that name for the URL. Append allocates nothing if buf has room.
 func (j *Jar) Append(buf, given []byte, to URL, now time.Time) []byte {
 	start, path, millis := len(buf), to.path(), now.UnixMilli()
-	for i := range j.cookies {
-		if c := &j.cookies[i]; millis < c.expires && c.matches(to, path) {
+	held := j.all()
+	for i := range held {
+		if c := &held[i]; millis < c.expires && c.matches(to, path) {
 			buf = append(append(append(separate(buf, start), c.name...), '='), c.value...)
 		}
 	}
 	for pair := range bytes.SplitSeq(given, []byte(";")) {
 		name, _ := cutPair(pair)
-		replaced := slices.ContainsFunc(j.cookies, func(c cookie) bool { return bytes.Equal(c.name, name) && c.matches(to, path) })
+		replaced := slices.ContainsFunc(held, func(c cookie) bool { return c.name == string(name) && c.matches(to, path) })
 		if pair = trim(pair); len(pair) > 0 && !replaced {
 			buf = append(separate(buf, start), pair...)
 		}
@@ -150,7 +165,7 @@ func (j *Jar) scope(u URL, attribute []byte) (domain string, hostOnly, ok bool) 
 
 // isPublicSuffix asks the list, which allocates, only about a domain that is new to the jar.
 func (j *Jar) isPublicSuffix(domain string) bool {
-	if slices.ContainsFunc(j.cookies, func(c cookie) bool { return c.domain == domain && !c.hostOnly }) {
+	if slices.ContainsFunc(j.all(), func(c cookie) bool { return c.domain == domain && !c.hostOnly }) {
 		return false
 	}
 	if !strings.Contains(domain, ".") {

@@ -86,3 +86,18 @@ func TestRenewingAndSendingAllocateNothing(t *testing.T) {
 		t.Errorf("%v allocations for %q", n, buf)
 	}
 }
+
+func TestASlidingCookieLivesOnAndTheOldJarStaysAsItWas(t *testing.T) {
+	u, header := at("http://h/"), []byte("a=1; Max-Age=100")
+	first := (*Jar)(nil).With(header, u, noon)
+	jar, copies := first, 0
+	for d := time.Duration(0); d < 300*time.Second; d += 10 * time.Millisecond {
+		if next := jar.With(header, u, noon.Add(d)); next != jar {
+			jar, copies = next, copies+1
+		}
+	}
+	late := noon.Add(398 * time.Second)
+	if got, old := jar.Append(nil, nil, u, late), first.Append(nil, nil, u, late); string(got) != "a=1" || len(old) > 0 || copies > 310 {
+		t.Errorf("got %q, and from the first jar %q, after %d copies", got, old, copies)
+	}
+}

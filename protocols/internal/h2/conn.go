@@ -63,6 +63,7 @@ type stream struct {
 
 	sendWindow int64
 	unsent     []byte
+	shared     bool // unsent never changes
 	ownBody    []byte
 
 	status    int

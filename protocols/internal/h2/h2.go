@@ -21,8 +21,8 @@ type Client struct {
 	NewExchange func() Exchange
 	// Opened, if not nil, is called for each connection that the shard takes up.
 	Opened func()
-	// NoPings is for targets that close a connection that pings. They are probed with empty SETTINGS
-	// frames, which must be answered just the same.
+	// NoPings is for targets that close a connection that pings. They are probed with
+	// empty SETTINGS frames, which must be answered just the same.
 	NoPings bool
 
 	spare                []*stream
@@ -57,7 +57,7 @@ type Request struct {
 	// Extra holds further fields, from AppendField.
 	Extra []byte
 	Body  []byte
-	// FixedBody promises that Body never changes, so that it can wait for a window uncopied.
+	// FixedBody promises that Body never changes, so that no connection need copy it.
 	FixedBody bool
 	// AlwaysData ends the request with a DATA frame even if Body is empty.
 	AlwaysData bool

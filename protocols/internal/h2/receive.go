@@ -336,7 +336,7 @@ func (c *conn) readWindowUpdate(f frame) error {
 }
 
 func (c *conn) writeBlocked() {
-	if c.client.frames = c.appendBlocked(c.client.frames[:0]); len(c.client.frames) > 0 {
+	if c.client.frames = c.appendBlocked(c.client.frames[:0], false); len(c.client.frames) > 0 {
 		c.link.Write(c.client.frames)
 	}
 }

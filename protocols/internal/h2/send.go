@@ -29,9 +29,9 @@ func (c *conn) Send(buf []byte, r *protocol.Request) []byte {
 		}
 		return buf
 	}
-	s.unsent = q.Body
+	s.unsent, s.shared = q.Body, q.FixedBody
 	if len(c.blocked) == 0 {
-		buf = c.appendBody(buf, s)
+		buf = c.appendBody(buf, s, true)
 	}
 	if len(s.unsent) > 0 {
 		if !q.FixedBody {
@@ -39,7 +39,7 @@ func (c *conn) Send(buf []byte, r *protocol.Request) []byte {
 			s.unsent = s.ownBody
 		}
 		c.blocked = append(c.blocked, s)
-		buf = c.appendBlocked(buf)
+		buf = c.appendBlocked(buf, true)
 	}
 	return buf
 }
@@ -56,8 +56,9 @@ func appendHeaders(buf []byte, stream uint32, block []byte, endStream bool) []by
 	return appendFrame(buf, kind, flags|http2.FlagHeadersEndHeaders, stream, block)
 }
 
-// appendBody writes as much of a stream's body as the target's windows allow.
-func (c *conn) appendBody(buf []byte, s *stream) []byte {
+// appendBody writes as much of a stream's body as the target's windows allow. Outside
+// Send it may write buf to the link, and return it empty.
+func (c *conn) appendBody(buf []byte, s *stream, inSend bool) []byte {
 	for {
 		n := min(int64(len(s.unsent)), maxFrame, s.sendWindow, c.sendWindow, maxUnconfirmed-c.unconfirmed)
 		if n <= 0 {
@@ -67,7 +68,16 @@ func (c *conn) appendBody(buf []byte, s *stream) []byte {
 		if n == int64(len(s.unsent)) {
 			flags = http2.FlagDataEndStream
 		}
-		buf = appendFrame(buf, http2.FrameData, flags, s.id, s.unsent[:n])
+		switch buf = appendFrameHeader(buf, http2.FrameData, flags, s.id, int(n)); {
+		case !s.shared:
+			buf = append(buf, s.unsent[:n]...)
+		case inSend:
+			buf = c.client.Shard.AppendShared(buf, s.unsent[:n])
+		default:
+			c.link.Write(buf)
+			c.link.WriteShared(s.unsent[:n])
+			buf = buf[:0]
+		}
 		s.unsent, s.sendWindow, c.sendWindow = s.unsent[n:], s.sendWindow-n, c.sendWindow-n
 		if c.unconfirmed += n; c.unconfirmed%uploadProbeEvery < n {
 			buf = c.appendProbe(buf, uploadProbeEvery)
@@ -76,20 +86,24 @@ func (c *conn) appendBody(buf []byte, s *stream) []byte {
 }
 
 // appendBlocked gives the windows to the bodies that wait, oldest first.
-func (c *conn) appendBlocked(buf []byte) []byte {
+func (c *conn) appendBlocked(buf []byte, inSend bool) []byte {
 	if c.sendWindow <= 0 {
 		return buf
 	}
 	c.blocked = slices.DeleteFunc(c.blocked, func(s *stream) bool {
-		buf = c.appendBody(buf, s)
+		buf = c.appendBody(buf, s, inSend)
 		return len(s.unsent) == 0
 	})
 	return buf
 }
 
 func appendFrame(buf []byte, kind http2.FrameType, flags http2.Flags, stream uint32, payload []byte) []byte {
-	buf = binary.BigEndian.AppendUint32(buf, uint32(len(payload))<<8|uint32(kind))
-	return append(binary.BigEndian.AppendUint32(append(buf, byte(flags)), stream), payload...)
+	return append(appendFrameHeader(buf, kind, flags, stream, len(payload)), payload...)
+}
+
+func appendFrameHeader(buf []byte, kind http2.FrameType, flags http2.Flags, stream uint32, length int) []byte {
+	buf = binary.BigEndian.AppendUint32(buf, uint32(length)<<8|uint32(kind))
+	return binary.BigEndian.AppendUint32(append(buf, byte(flags)), stream)
 }
 
 // appendNumbers writes a frame whose payload is numbers of four bytes.
