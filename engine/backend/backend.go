@@ -6,6 +6,7 @@ package backend
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
@@ -34,7 +35,8 @@ type Backend interface {
 // Its counts are over all agents, and its times are on the run's clock.
 type LoadSpec struct {
 	At    time.Duration // when it takes effect
-	Share Share         // the part that is for this process
+	Share Share         // the part that is for this process, among the agents that are left
+	Live  []int         // those agents, by their indexes at the start; nil outside a fleet
 
 	Users, Connections             int // as far as spawning has come
 	WantedUsers, WantedConnections int
@@ -130,6 +132,17 @@ var Whole = Share{Index: 0, Of: 1}
 // Part returns how many of total things are this share's.
 func (s Share) Part(total int64) int64 {
 	return (total + int64(s.Of-1-s.Index)) / int64(s.Of)
+}
+
+// Owns reports whether a connection, and with it its users, falls to this share, which
+// is as it was at the start. An agent keeps its own, and those of a lost one go round the
+// others. live lists the agents that are left, and is nil if all are.
+func (s Share) Owns(slot int, live []int) bool {
+	agent, turn := slot%s.Of, slot/s.Of
+	for s.Of > 1 && len(live) > 0 && agent != s.Index && !slices.Contains(live, agent) {
+		agent, turn = (agent+1+turn%(s.Of-1))%s.Of, turn/(s.Of-1)
+	}
+	return agent == s.Index
 }
 
 // Limits are the bounds of a run that a backend and its shards keep to.

@@ -76,7 +76,8 @@ type Description struct {
 	ALPN []string
 	// Sessions marks connections that are sessions in their own right: they do
 	// not grow with the rate, their window is unbounded under a rate or an interval
-	// unless a pipeline is set, and losing an idle one is an error.
+	// unless a pipeline is set, and losing an idle one is an error. Each belongs to one
+	// user, and those beyond the number of users send nothing.
 	Sessions bool
 	// FanOut marks one send with many receipts. Only as many connections as there
 	// are users send; the rest are the audience.

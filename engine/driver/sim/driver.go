@@ -29,19 +29,21 @@ func (m Machine) Driver() driver.Kind {
 
 type simulated struct {
 	*driver.Sleeper
-	machine Machine
-	replies replies
-	serial  int64
-	owed    time.Duration // CPU time not yet spent
-	message []byte
-	unread  []*socket // written to while they waited to be served
+	machine  Machine
+	replies  replies
+	serial   int64
+	owed     time.Duration // CPU time not yet spent
+	message  []byte
+	promoted atomic.Bool // the server has begun to serve a socket that waited
+	unread   []*socket   // written to while they waited to be served
+	kept     int         // of those, when the closed ones were last cleared out
 }
 
 func (d *simulated) Detach(c net.Conn) (driver.Socket, error) {
 	s := &socket{conn: c.(*conn), driver: d}
 	s.target.mu.Lock()
 	defer s.target.mu.Unlock()
-	s.wake = d.Wake
+	s.wake = func() { d.promoted.Store(true); d.Wake() }
 	return s, nil
 }
 
@@ -64,13 +66,16 @@ func (d *simulated) Dispatch() {
 		time.Sleep(d.owed)
 		d.owed = 0
 	}
-	d.unread = slices.DeleteFunc(d.unread, func(s *socket) bool {
-		if s.handler != nil && !s.queued.Load() {
-			s.serve(s.unread)
-			s.unread = nil
-		}
-		return s.handler == nil || s.unread == nil
-	})
+	if d.promoted.Swap(false) || len(d.unread) > 2*d.kept+64 {
+		d.unread = slices.DeleteFunc(d.unread, func(s *socket) bool {
+			if s.handler != nil && !s.queued.Load() {
+				s.serve(s.unread)
+				s.unread = nil
+			}
+			return s.handler == nil || s.unread == nil
+		})
+		d.kept = len(d.unread)
+	}
 	if len(d.replies) == 0 {
 		return
 	}

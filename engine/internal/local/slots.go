@@ -6,42 +6,54 @@ import (
 	"github.com/knee/knee/engine/backend"
 )
 
+// elsewhere marks a connection that is another agent's.
+const elsewhere = -1
+
 // A slotAssigner gives connections to shards. One that has been assigned never moves, so
-// turning a knob closes and opens only the difference.
+// turning a knob, or losing an agent, closes and opens only the difference.
 type slotAssigner struct {
 	share  backend.Share
-	owners []int32   // the shard of each of this process's connections
-	slots  [][]int32 // each shard's, by their numbers in the whole run
+	live   []int
+	shards []int32   // for each of the run's connections, its shard here, or elsewhere
+	slots  [][]int32 // each shard's connections, rising
 }
 
 // assign gives new connections to the emptiest of the first inUse shards.
-func (d *slotAssigner) assign(share backend.Share, connections, inUse int) {
-	if share != d.share {
-		d.share = share
-		clear(d.slots)
-		for i, owner := range d.owners {
-			d.add(i, owner)
+func (a *slotAssigner) assign(share backend.Share, live []int, connections, inUse int) {
+	// Shards still read the slices that they were given, so those are never overwritten.
+	for len(a.shards) > connections {
+		last := len(a.shards) - 1
+		if shard := a.shards[last]; shard != elsewhere {
+			a.slots[shard] = slices.Clip(a.slots[shard][:len(a.slots[shard])-1])
 		}
+		a.shards = a.shards[:last]
 	}
-	wanted := int(share.Part(int64(connections)))
-	for len(d.owners) > wanted {
-		last := len(d.owners) - 1
-		slots := &d.slots[d.owners[last]]
-		// Shards still read the old slice, so later slots must not overwrite it.
-		*slots, d.owners = slices.Clip((*slots)[:len(*slots)-1]), d.owners[:last]
+	first := len(a.shards)
+	if share != a.share || !slices.Equal(live, a.live) {
+		a.share, a.live, first = share, live, 0
+		clear(a.slots)
 	}
-	for len(d.owners) < wanted {
-		var emptiest int32
-		for i, slots := range d.slots[:inUse] {
-			if len(slots) < len(d.slots[emptiest]) {
-				emptiest = int32(i)
-			}
+	for slot := first; slot < connections; slot++ {
+		if slot == len(a.shards) {
+			a.shards = append(a.shards, elsewhere)
 		}
-		d.add(len(d.owners), emptiest)
-		d.owners = append(d.owners, emptiest)
+		shard := &a.shards[slot]
+		if !share.Owns(slot, live) {
+			*shard = elsewhere
+			continue
+		}
+		if *shard == elsewhere {
+			*shard = a.emptiest(inUse)
+		}
+		a.slots[*shard] = append(a.slots[*shard], int32(slot))
 	}
 }
 
-func (d *slotAssigner) add(i int, owner int32) {
-	d.slots[owner] = append(d.slots[owner], int32(i*d.share.Of+d.share.Index))
+func (a *slotAssigner) emptiest(inUse int) (emptiest int32) {
+	for i, slots := range a.slots[:inUse] {
+		if len(slots) < len(a.slots[emptiest]) {
+			emptiest = int32(i)
+		}
+	}
+	return emptiest
 }

@@ -92,7 +92,11 @@ func (t *targetRun) apply(load backend.LoadSpec) {
 		t.budget.Store(budgetOf(spec.LoadSpec, t.backend.config.Requests))
 	}
 	t.spec = spec.LoadSpec
-	t.assigner.assign(spec.Share, spec.Connections, t.shardsInUse())
+	home := spec.Share
+	if spec.Live != nil {
+		home = t.backend.config.Share
+	}
+	t.assigner.assign(home, spec.Live, spec.Connections, t.shardsInUse())
 	for i, s := range t.shards {
 		spec.Slots = t.assigner.slots[i]
 		s.Apply(spec)
@@ -133,7 +137,7 @@ func (t *targetRun) shardsInUse() int {
 		// wait for a slow reply while another shard's connection stood idle.
 		inUse = min(inUse, int(share.Part(int64(t.spec.WantedConnections))+backend.ConnsPerShard-1)/backend.ConnsPerShard)
 	}
-	if t.spec.WantedUsers > 0 && !t.description.FanOut && !t.description.ListenOnly {
+	if t.spec.WantedUsers > 0 && !t.description.FanOut && !t.description.Sessions && !t.description.ListenOnly {
 		// A shard without a user would leave its connections out of the rotation.
 		inUse = min(inUse, int(share.Part(int64(t.spec.WantedUsers))))
 	}
@@ -160,7 +164,7 @@ func (t *targetRun) collect(collected *backend.Collected) {
 	t.makeSafe(&sum.Delta.Counted)
 	if spentAt < backend.Forever && t.budget.Load() == 0 {
 		sum.State.LastActive = max(sum.State.LastActive, spentAt)
-	} else if t.spec.Share.Index < max(min(t.spec.WantedUsers, t.spec.WantedConnections), 1) {
+	} else if t.backend.config.Share.Index < max(min(t.spec.WantedUsers, t.spec.WantedConnections), 1) {
 		sum.State.Unspent = 1
 	}
 	t.mu.Lock()

@@ -56,6 +56,7 @@ type conn struct {
 	left           int64 // requests before it is replaced; negative without a limit
 
 	position, inFlight, window int32
+	user                       int32  // who opened it, if it is a session
 	trial                      uint32 // the number of its first request among the pool's; 0 while it is unused
 
 	state                                              state

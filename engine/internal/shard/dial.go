@@ -92,7 +92,7 @@ func (s *Shard) dial(c *conn) {
 	}
 	slot := protocol.ConnSlot{Index: s.spec.slot(int(c.position)), Of: s.spec.WantedConnections, Endpoint: c.pool.endpoint}
 	ctx, cancel := context.WithTimeout(s.ctx, max(s.config.Timeout, leastDialTime))
-	c.state, c.stopDial = dialing, cancel
+	c.state, c.stopDial, c.user = dialing, cancel, slot.User()
 	s.dialer.dialing++
 	s.goroutines.Go(func() {
 		result := s.connect(ctx, slot)

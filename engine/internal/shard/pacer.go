@@ -162,14 +162,15 @@ func (s *Shard) overflow(period protocol.Period, due int64) {
 	s.recording.counts(period).AddError(protocol.CauseUnsent, n)
 }
 
-// scheduledUser names the user of the schedule's next request. The users that
-// growth added are not in the schedule, so they take their turns here.
+// scheduledUser names the user of the schedule's next request. A rate is split among
+// the shards by their connections, so where there are more users they take turns here.
 func (s *Shard) scheduledUser() int {
-	if s.spec.MaxUsers == 0 {
+	if s.users.active <= int(s.pacer.own) {
 		return s.spec.user(int(s.pacer.turn))
 	}
-	if s.users.turn++; s.users.turn >= s.users.active {
+	if s.users.turn >= s.users.active {
 		s.users.turn = 0
 	}
-	return s.spec.user(s.users.turn)
+	s.users.turn++
+	return s.spec.user(s.users.turn - 1)
 }

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"slices"
+
 	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/stats"
@@ -121,10 +123,7 @@ func (p *pool) resize(size int) {
 		c.vacate()
 	}
 	for len(p.conns) < size {
-		c := &conn{pool: p, position: int32(len(p.conns)), untried: true}
-		p.conns = append(p.conns, c)
-		p.untried++
-		*s.dialer.queue.push() = c
+		p.add()
 	}
 
 	senders, offered := s.spec.usersBelow(s.spec.senders()), p.senders
@@ -132,11 +131,44 @@ func (p *pool) resize(size int) {
 		senders = size
 	}
 	p.senders, p.capacity = size, max(senders, 1)*s.window
-	if s.config.Description.FanOut {
+	if s.config.Description.FanOut || s.config.Description.Sessions {
 		p.senders = min(senders, size)
 	}
 	for _, c := range p.conns[min(offered, p.senders):p.senders] {
 		c.offer()
+	}
+}
+
+// add gives the pool one more slot, and queues its connection to be dialled.
+func (p *pool) add() {
+	c := &conn{pool: p, position: int32(len(p.conns)), untried: true}
+	p.conns = append(p.conns, c)
+	p.untried++
+	*p.shard.dialer.queue.push() = c
+}
+
+// renumber follows the loss of an agent, whose slots come in between the shard's own.
+// A session stays on the slot of the user who opened it.
+func (p *pool) renumber(oldSlots []int32) {
+	switch about := &p.shard.config.Description; {
+	case about.FanOut:
+		p.resize(0) // the names and groups of all connections are settled anew
+	case about.Sessions && p.role != protocol.Gone:
+		old := p.conns
+		p.conns, p.senders = nil, 0
+		for _, slot := range p.shard.spec.Slots {
+			if i, kept := slices.BinarySearch(oldSlots, slot); kept {
+				old[i].position = int32(len(p.conns))
+				p.conns = append(p.conns, old[i])
+			} else {
+				p.add()
+			}
+		}
+		for _, c := range old {
+			if !c.holdsSlot() {
+				c.vacate()
+			}
+		}
 	}
 }
 

@@ -3,8 +3,10 @@ package shard
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/protocol"
 )
 
@@ -51,10 +53,15 @@ func (s *Shard) send() {
 
 func (p *pool) send() {
 	s := p.shard
+	pinned := s.config.Description.Sessions &&
+		(s.spec.Pacing == backend.Interval || s.spec.Pacing == backend.Closed && s.spec.Users <= s.spec.Connections)
 	// A bounded round keeps replies from lying unread while thousands are written to.
 	for range maxWritesPerRound {
 		if !p.canSend() {
 			return
+		}
+		if pinned && p.sendOnOwnSession() {
+			continue
 		}
 		from := &p.ready
 		if from.len() == 0 {
@@ -64,7 +71,9 @@ func (p *pool) send() {
 		c := *from.pop()
 		c.offered = false
 		n := min(c.room(), p.capacity-p.inFlight)
-		if s.spec.Pacing.Scheduled() {
+		if pinned {
+			n = min(n, 1) // the next request may be for a session that has room
+		} else if s.spec.Pacing.Scheduled() {
 			n = min(n, (p.queued()+rivals-1)/rivals)
 		}
 		if n > 0 {
@@ -75,6 +84,27 @@ func (p *pool) send() {
 }
 
 const maxWritesPerRound = 256
+
+// sendOnOwnSession sends the oldest requests of one user on that user's connection. If
+// that is down or full it sends nothing, and the user of a free session takes over.
+func (p *pool) sendOnOwnSession() bool {
+	if p.again.len() > 0 {
+		return false
+	}
+	spec, user := &p.shard.spec, p.waiting.at(0).User
+	position, here := slices.BinarySearch(spec.Slots, user%int32(spec.Connections))
+	if !here || position >= len(p.conns) {
+		return false
+	}
+	c, n := p.conns[position], 0
+	for room := min(c.room(), p.capacity-p.inFlight, p.waiting.len(), maxWritesPerRound); n < room && p.waiting.at(n).User == user; {
+		n++
+	}
+	if n > 0 {
+		c.send(n)
+	}
+	return n > 0
+}
 
 // send puts up to n waiting requests on the connection.
 func (c *conn) send(n int) {
@@ -88,6 +118,9 @@ func (c *conn) send(n int) {
 		w := p.next()
 		if w == nil {
 			break
+		}
+		if s.config.Description.Sessions {
+			w.User = c.user
 		}
 		f := s.inFlight.add(w, c, deadline)
 		c.inFlight++

@@ -209,11 +209,9 @@ func (s *Shard) adopt(spec Spec) {
 	if spec.Restarts != old.Restarts {
 		s.dropBacklog()
 	}
-	if s.config.Description.FanOut && spec.Share != old.Share {
-		// An agent was lost and the slots have new numbers, but a connection's
-		// name and group were settled when it opened.
+	if spec.Share != old.Share {
 		for _, p := range s.pools {
-			p.resize(0)
+			p.renumber(old.Slots)
 		}
 	}
 	s.users.ceiling.follow(&s.spec, old.Pacing != backend.Closed)

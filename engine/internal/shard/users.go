@@ -24,7 +24,7 @@ type users struct {
 	pending  alarms[int32]
 	ceiling  ceiling
 	firstNew int // the number of the first user that the latest spec added
-	turn     int // the last user that a rate chose
+	turn     int // the next user under a rate
 }
 
 // fitUsers brings the users in line with the spec and the connections.
