@@ -1,0 +1,125 @@
+package redact
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"html"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Mask stands where a secret was.
+const Mask = "***"
+
+const (
+	// A secret shorter than shortSecret also turns up inside ordinary words, so it
+	// is hidden only where it stands alone.
+	shortSecret = 4
+	// prefixLength is how much of the start of a secret identifies it.
+	prefixLength = 8
+)
+
+var (
+	// chunk is a piece of text between spaces and quotes.
+	chunk     = regexp.MustCompile(`(?:\\.|[^\s"])+`)
+	base64Run = regexp.MustCompile(`[\w+/-]{6,}`)
+	urlSafe   = strings.NewReplacer("-", "+", "_", "/")
+)
+
+// Hide replaces each of the secrets in text with Mask, also where it is cut short,
+// escaped for a URL, JSON or HTML, or inside base64 or hex.
+func Hide(text string, secrets ...string) string {
+	var forms []string
+	for _, secret := range secrets {
+		if secret != "" {
+			quoted, _ := json.Marshal(secret) // a string always encodes
+			forms = append(forms, secret, url.QueryEscape(secret), url.PathEscape(secret), url.User(secret).String(),
+				string(quoted[1:len(quoted)-1]))
+			if strings.Contains(secret, " ") && Doubtful(secret) {
+				forms = append(forms, slices.DeleteFunc(strings.Fields(secret), func(word string) bool { return !Random(word) })...)
+			}
+		}
+	}
+	if forms == nil {
+		return text
+	}
+	// Longest first, or a secret inside another would leave the rest of that one showing.
+	slices.SortStableFunc(forms, func(a, b string) int { return len(b) - len(a) })
+	forms = slices.Compact(forms)
+	text = hideForms(text, forms)
+	forms = slices.DeleteFunc(forms, func(form string) bool { return len(form) < shortSecret })
+	return chunk.ReplaceAllStringFunc(text, func(piece string) string {
+		if slices.ContainsFunc(decodings(piece), func(plain string) bool { return hideForms(plain, forms) != plain }) {
+			return Mask
+		}
+		return piece
+	})
+}
+
+func hideForms(text string, forms []string) string {
+	var hidden strings.Builder
+	for at := 0; at < len(text); {
+		longest := 0
+		for _, form := range forms {
+			longest = max(longest, matchAt(text, at, form))
+		}
+		if longest > 0 {
+			hidden.WriteString(Mask)
+		} else {
+			hidden.WriteByte(text[at])
+		}
+		at += max(longest, 1)
+	}
+	return hidden.String()
+}
+
+// matchAt returns the length of the secret, or of a cut-short copy, at this place in text.
+func matchAt(text string, at int, secret string) (n int) {
+	for n < len(secret) && at+n < len(text) && text[at+n] == secret[n] {
+		n++
+	}
+	rest := text[at+n:]
+	switch {
+	case n == 0:
+	case n == len(secret):
+		if n >= shortSecret || !inWord(text, at-1) && !inWord(text, at+n) {
+			return n
+		}
+	case n < shortSecret || rest != "" && alphanumeric(rest[0]) || Ordinary(strings.TrimSpace(secret[:n])):
+	case n >= prefixLength || strings.HasPrefix(rest, "...") || strings.HasPrefix(rest, "…"):
+		return n
+	}
+	return 0
+}
+
+func inWord(text string, at int) bool {
+	return at >= 0 && at < len(text) && (alphanumeric(text[at]) || text[at] == '*')
+}
+
+// decodings returns what a piece of text may stand for, other than itself.
+func decodings(piece string) []string {
+	// An escape that was cut short at the end would spoil the whole.
+	whole := piece
+	if cut := strings.LastIndexAny(piece, `%\`); cut >= 0 && cut > len(piece)-6 {
+		whole = piece[:cut]
+	}
+	var all []string
+	for _, escaped := range slices.Compact([]string{piece, whole}) {
+		var unquoted string
+		_ = json.Unmarshal([]byte(`"`+escaped+`"`), &unquoted) // most text is not JSON
+		all = append(all, unquoted, unescape(escaped), unescape(unescape(strings.ReplaceAll(escaped, "+", " "))), html.UnescapeString(escaped))
+	}
+	for _, run := range base64Run.FindAllString(unescape(piece), -1) {
+		// Each decoder returns what it read before any fault. Four starts find a value that has a prefix.
+		for start := range 4 {
+			plain, _ := base64.RawStdEncoding.DecodeString(urlSafe.Replace(run[start:]))
+			all = append(all, string(plain))
+		}
+		plain, _ := hex.DecodeString(run)
+		all = append(all, string(plain))
+	}
+	return slices.DeleteFunc(all, func(plain string) bool { return plain == "" || plain == piece || plain == whole })
+}
