@@ -74,7 +74,7 @@ func (p *Preset) readProtocol() error {
 	text, err := at.text()
 	p.Protocol = strings.ToLower(strings.TrimSpace(text))
 	if _, known := plan.ProtocolOf(p.Protocol); p.Protocol != "" && !known {
-		return at.errorf("unknown protocol %.40q: use one of %s", text, strings.Join(plan.Schemes(), ", "))
+		return at.errorf("unknown protocol %.40q: use one of %s", text, strings.Join(plan.SchemeNames(), ", "))
 	}
 	return err
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/knee/knee/protocols/websocket"
 )
 
-// All lists the protocols, in the order in which help shows them.
+// All lists the protocols, in the order in which help shows them. The first is
+// assumed for a target on this machine that gives no hint of its own.
 func All() []protocol.Protocol {
 	return []protocol.Protocol{
 		http.Protocol,

@@ -1,24 +1,22 @@
 package protocols
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/internal/testrig/loadtest"
-	"github.com/knee/knee/protocols/dial"
 )
 
 func TestEachSchemeHasOneProtocol(t *testing.T) {
 	owners := map[string]string{}
 	for _, p := range All() {
 		for _, scheme := range p.Schemes {
-			if owner, taken := owners[scheme]; taken {
-				t.Errorf("%s and %s both claim %s://", owner, p.Name, scheme)
+			if owner, taken := owners[scheme.Name]; taken {
+				t.Errorf("%s and %s both claim %s://", owner, p.Name, scheme.Name)
 			}
-			owners[scheme] = p.Name
+			owners[scheme.Name] = p.Name
 		}
 	}
 }
@@ -26,8 +24,8 @@ func TestEachSchemeHasOneProtocol(t *testing.T) {
 func TestASchemeForTLSIsNotSentInPlainText(t *testing.T) {
 	for _, p := range All() {
 		for _, plain := range p.Schemes {
-			if scheme := plain + "s"; slices.Contains(p.Schemes, scheme) && !dial.Secure(scheme) {
-				t.Errorf("%s:// would use no TLS: add it to dial.Secure", scheme)
+			if scheme, found := protocol.FindScheme(p.Schemes, plain.Name+"s"); found && !scheme.TLS {
+				t.Errorf("%s:// would use no TLS", scheme.Name)
 			}
 		}
 	}
@@ -48,7 +46,7 @@ func TestLargeRequestsAreDeclared(t *testing.T) {
 	} {
 		words := strings.Fields(line)
 		for _, p := range All() {
-			if !slices.Contains(p.Schemes, words[0]) {
+			if _, found := protocol.FindScheme(p.Schemes, words[0]); !found {
 				continue
 			}
 			if got := loadtest.Workload(t, p, words[0]+"://host", words[1:]...).Describe().RequestBytes; got != want {
@@ -73,7 +71,7 @@ func FuzzOptions(f *testing.F) {
 			if option.Apply(settings.Options(), name, value) != nil {
 				continue
 			}
-			w, err := settings.Workload(protocol.Target{URL: p.Schemes[0] + "://host", Inputs: option.Recorded{}})
+			w, err := settings.Workload(protocol.Target{URL: p.Schemes[0].Name + "://host", Inputs: option.Recorded{}})
 			if err == nil && len(w.Describe().Operations) == 0 {
 				t.Errorf("%s takes --%s %q, and has nothing to send", p.Name, name, value)
 			}

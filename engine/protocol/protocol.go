@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/stats"
 )
 
 // A Protocol is what a folder under protocols/ exports.
 type Protocol struct {
 	Name    string // as help and reports show it
-	Schemes []string
+	Schemes []Scheme
 	New     func() Settings
 }
 
@@ -67,6 +68,8 @@ type Description struct {
 	// Secrets are texts that must appear in no output. The engine takes them out
 	// of causes and errors.
 	Secrets []string
+	// Files knows the values in the files that the run read, which are taken out too.
+	Files *redact.Index
 
 	// Local marks a target on the machine that makes the load.
 	Local bool

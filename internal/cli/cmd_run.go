@@ -43,7 +43,7 @@ func withTargets(find bool, cmd *cobra.Command) *cobra.Command {
 	}
 	cmd.ValidArgsFunction = func(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		var starts []string
-		for _, scheme := range plan.Schemes() {
+		for _, scheme := range plan.SchemeNames() {
 			starts = append(starts, scheme+"://")
 		}
 		return starts, cobra.ShellCompDirectiveNoSpace | cobra.ShellCompDirectiveNoFileComp

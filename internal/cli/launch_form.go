@@ -97,7 +97,7 @@ func (d *draft) addTargets() {
 	var fields []launcher.Field
 	for i, name := range targetFields[:min(count, plan.MaxTargets)] {
 		field := launcher.Field{Mask: redact.URL, Option: option.Option{
-			Name: name, Arg: "URL", Help: "a URL; its scheme picks the protocol: " + strings.Join(plan.Schemes(), ", "),
+			Name: name, Arg: "URL", Help: "a URL; its scheme picks the protocol: " + strings.Join(plan.SchemeNames(), ", "),
 		}}
 		if i < len(d.fixed.Targets) {
 			field.Default = d.fixed.Targets[i].URL

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/knee/knee/engine"
@@ -13,7 +12,7 @@ import (
 	"github.com/knee/knee/engine/session/ramp"
 	"github.com/knee/knee/engine/watch"
 	"github.com/knee/knee/internal/doctor/headroom"
-	"github.com/knee/knee/protocols/dial"
+	"github.com/knee/knee/presets/plan"
 )
 
 // warn says before a run what is known to stand in its way, and keeps that for
@@ -57,8 +56,7 @@ func (r *runner) demands() (demands []headroom.Demand) {
 	peak := peakConnections(r.Engine.Load, r.Ramp)
 	for _, workload := range r.Engine.Workloads {
 		d := workload.Describe()
-		scheme, _, _ := strings.Cut(d.URL, "://")
-		demands = append(demands, headroom.Demand{Connections: peak, Sockets: d.Sockets, Addresses: d.Addresses, TLS: dial.Secure(scheme), RequestBytes: d.RequestBytes})
+		demands = append(demands, headroom.Demand{Connections: peak, Sockets: d.Sockets, Addresses: d.Addresses, TLS: plan.SchemeOf(d.URL).TLS, RequestBytes: d.RequestBytes})
 		if r.Sequential {
 			break
 		}

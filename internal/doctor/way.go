@@ -14,6 +14,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/presets/plan"
 	"github.com/knee/knee/protocols/dial"
 )
 
@@ -37,7 +38,7 @@ type TargetCheck struct {
 func (w TargetCheck) Walk(ctx context.Context) (primaries int, ok bool) {
 	// Only its protocol knows the way to a Redis socket, whose URL has no host, or
 	// to a SignalR service that a connection string names.
-	url, err := dial.ParseURL(w.Workload.Describe().URL)
+	url, err := dial.ParseURL(w.Workload.Describe().URL, plan.Schemes())
 	if err == nil && (url.Host != "azure" || !strings.HasPrefix(url.Scheme, "signalr")) && !w.reach(ctx, url) {
 		return 1, false
 	}
@@ -100,10 +101,7 @@ func (w TargetCheck) connect(ctx context.Context, dialer *dial.Dialer, seat int)
 }
 
 func (w TargetCheck) secure(ctx context.Context, dialer *dial.Dialer, seat int) bool {
-	call := dial.Call{Seat: seat}
-	if strings.HasPrefix(w.Workload.Describe().URL, "grpc") {
-		call.ALPN = []string{"h2"} // without which a gRPC server hangs up
-	}
+	call := dial.Call{Seat: seat, ALPN: plan.SchemeOf(w.Workload.Describe().URL).ALPN}
 	link, err := dialer.Dial(ctx, call)
 	if err != nil {
 		return w.fail("TLS", err)

@@ -1,10 +1,10 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/knee/knee/engine/protocol"
@@ -13,16 +13,10 @@ import (
 	"github.com/knee/knee/protocols"
 )
 
-// usualSchemes gives the scheme for ports that have only one common use.
-var usualSchemes = map[string]string{
-	"80": "http", "3000": "http", "5000": "http", "8000": "http", "8080": "http",
-	"443": "https", "8443": "https", "6379": "redis", "50051": "grpc",
-}
-
 // ProtocolOf returns the protocol that has this scheme or name.
 func ProtocolOf(scheme string) (protocol.Protocol, bool) {
 	for _, p := range protocols.All() {
-		if slices.Contains(p.Schemes, strings.ToLower(scheme)) || strings.EqualFold(p.Name, scheme) {
+		if _, has := protocol.FindScheme(p.Schemes, scheme); has || strings.EqualFold(p.Name, scheme) {
 			return p, true
 		}
 	}
@@ -30,12 +24,25 @@ func ProtocolOf(scheme string) (protocol.Protocol, bool) {
 }
 
 // Schemes lists the schemes of all protocols.
-func Schemes() []string {
-	var schemes []string
+func Schemes() (all []protocol.Scheme) {
 	for _, p := range protocols.All() {
-		schemes = append(schemes, p.Schemes...)
+		all = append(all, p.Schemes...)
 	}
-	return schemes
+	return all
+}
+
+// SchemeNames lists the names of Schemes.
+func SchemeNames() (names []string) {
+	for _, s := range Schemes() {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+// SchemeOf returns the scheme of a URL, which is zero if no protocol has it.
+func SchemeOf(url string) protocol.Scheme {
+	scheme, _ := protocol.FindScheme(Schemes(), url)
+	return scheme
 }
 
 // resolve finds a target's protocol, and gives its URL a scheme if it has none.
@@ -47,15 +54,15 @@ func resolve(target, hint string) (string, protocol.Protocol, error) {
 			rest = "localhost" + rest
 		}
 		if scheme = guessScheme(rest, hint); scheme == "" {
-			return "", protocol.Protocol{}, fmt.Errorf("cannot tell the protocol of %q: begin it with a scheme, such as http://, https:// or redis://",
-				redact.URL(target))
+			return "", protocol.Protocol{}, fmt.Errorf("cannot tell the protocol of %q: begin it with a scheme, one of %s://",
+				redact.URL(target), strings.Join(SchemeNames(), "://, "))
 		}
 	}
 	scheme = strings.ToLower(scheme)
 	proto, _ := ProtocolOf(scheme)
-	if !slices.Contains(proto.Schemes, scheme) {
+	if SchemeOf(scheme).Name == "" {
 		return "", proto, fmt.Errorf("unknown scheme %.40q: %s", scheme,
-			option.Hint(scheme, Schemes(), "use one of "+strings.Join(Schemes(), ", ")))
+			option.Hint(scheme, SchemeNames(), "use one of "+strings.Join(SchemeNames(), ", ")))
 	}
 	return scheme + "://" + rest, proto, nil
 }
@@ -69,25 +76,38 @@ func guessScheme(target, hint string) string {
 		host = strings.Trim(authority, "[]")
 	}
 	local := host == "localhost" || net.ParseIP(host).IsLoopback()
-	guess := usualSchemes[port]
-	if strings.HasSuffix(host, ".redis.azure.net") || strings.HasSuffix(host, ".redis.cache.windows.net") {
-		guess = cmp.Or(guess, "rediss")
-	}
+	guess := usualScheme(host, port)
 
 	proto, hinted := ProtocolOf(hint)
+	if !hinted && guess.Name == "" && local && (hasPath || port == "") {
+		return Schemes()[0].Name
+	}
+	if _, fits := protocol.FindScheme(proto.Schemes, guess.Name); fits || !hinted {
+		return guess.Name
+	}
+	scheme, named := protocol.FindScheme(proto.Schemes, hint)
+	if !named {
+		scheme = proto.Schemes[0]
+	}
+	secure := slices.IndexFunc(proto.Schemes, func(s protocol.Scheme) bool { return s.TLS })
 	switch {
-	case !hinted && guess == "" && local && (hasPath || port == ""):
-		return "http"
-	case !hinted || slices.Contains(proto.Schemes, guess):
-		return guess
-	case !slices.Contains(proto.Schemes, hint):
-		hint = proto.Schemes[0]
-	}
-	if guess == "https" && slices.Contains(proto.Schemes, hint+"s") {
-		return hint + "s"
-	}
-	if port == "" && !local && !strings.HasPrefix(hint, "redis") {
+	case secure < 0:
+	case guess.TLS:
+		return proto.Schemes[secure].Name
+	case port == "" && !local && proto.Schemes[secure].Port != proto.Schemes[0].Port:
 		return "" // With or without TLS?
 	}
-	return hint
+	return scheme.Name
+}
+
+func usualScheme(host, port string) (usual protocol.Scheme) {
+	for _, s := range Schemes() {
+		if slices.ContainsFunc(s.UsualPorts, func(p uint16) bool { return strconv.Itoa(int(p)) == port }) {
+			return s
+		}
+		if slices.ContainsFunc(s.UsualHosts, func(end string) bool { return strings.HasSuffix(host, end) }) {
+			usual = s
+		}
+	}
+	return usual
 }

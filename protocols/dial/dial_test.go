@@ -27,7 +27,7 @@ func build(target string, flags ...string) (*Dialer, error) {
 	if err := option.Apply(settings.Options(), flags...); err != nil {
 		return nil, err
 	}
-	u, err := ParseURL(target)
+	u, err := ParseURL(target, schemes)
 	if err != nil {
 		return nil, err
 	}

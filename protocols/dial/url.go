@@ -12,6 +12,8 @@ import (
 	"unicode"
 
 	"golang.org/x/net/idna"
+
+	"github.com/knee/knee/engine/protocol"
 )
 
 // A URL is a target. Beyond what net/url reads, it may name a range of ports and
@@ -39,24 +41,23 @@ func (s Server) Address() string { return net.JoinHostPort(s.Host, strconv.Itoa(
 
 func (s Server) ports() int { return int(s.Last-s.First) + 1 }
 
-// ParseURL reads a target. Schemes of the web default to port 80 or 443, and
-// those of Redis to 6379. Its errors quote no secret.
-func ParseURL(text string) (*URL, error) {
-	scheme, rest, found := strings.Cut(strings.TrimSpace(text), "://")
-	if !found || scheme == "" {
+// ParseURL reads a target that has one of the schemes. Its errors quote no secret.
+func ParseURL(text string, schemes []protocol.Scheme) (*URL, error) {
+	_, rest, found := strings.Cut(strings.TrimSpace(text), "://")
+	scheme, known := protocol.FindScheme(schemes, text)
+	if !found || !known {
 		return nil, errors.New("the target needs a scheme, as in http://host:8080/")
 	}
 	if strings.ContainsFunc(rest, unicode.IsControl) {
 		return nil, errors.New("the target holds a control character: remove it, or percent-encode it")
 	}
-	scheme = strings.ToLower(scheme)
 	rest, _, _ = strings.Cut(rest, "#")
 	authority, resource := rest, ""
 	if end := strings.IndexAny(rest, "/?"); end >= 0 {
 		authority, resource = rest[:end], rest[end:]
 	}
-	u := &URL{URL: url.URL{Scheme: scheme}, Resource: resource, TLS: Secure(scheme)}
-	if err := u.setAuthority(authority); err != nil {
+	u := &URL{URL: url.URL{Scheme: scheme.Name}, Resource: resource, TLS: scheme.TLS}
+	if err := u.setAuthority(authority, scheme.Port); err != nil {
 		// What was taken for a host or port may be the start of a password.
 		if strings.Count(text, "@") > strings.Count(authority, "@") {
 			return nil, errors.New("cannot read the target's host: in a password, write / as %2F, ? as %3F and # as %23")
@@ -71,22 +72,7 @@ func ParseURL(text string) (*URL, error) {
 	return u, nil
 }
 
-// Secure reports whether a scheme asks for TLS.
-func Secure(scheme string) bool {
-	return slices.Contains([]string{"https", "wss", "rediss", "grpcs"}, scheme[strings.LastIndex(scheme, "+")+1:])
-}
-
-func (u *URL) defaultPort() uint16 {
-	switch {
-	case strings.HasPrefix(u.Scheme, "redis"):
-		return 6379
-	case u.TLS:
-		return 443
-	}
-	return 80
-}
-
-func (u *URL) setAuthority(authority string) error {
+func (u *URL) setAuthority(authority string, port uint16) error {
 	if at := strings.LastIndex(authority, "@"); at >= 0 {
 		name, password, hasPassword := strings.Cut(authority[:at], ":")
 		u.User = url.User(unescape(name))
@@ -103,7 +89,7 @@ func (u *URL) setAuthority(authority string) error {
 		u.Servers = append(u.Servers, server)
 	}
 	// A host without a port shares that of the next one.
-	shared, typed := Server{First: u.defaultPort(), Last: u.defaultPort()}, false
+	shared, typed := Server{First: port, Last: port}, false
 	for i, server := range slices.Backward(u.Servers) {
 		if server.First != 0 {
 			shared, typed = server, true

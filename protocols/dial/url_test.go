@@ -5,8 +5,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 )
+
+var schemes = []protocol.Scheme{
+	{Name: "http", Port: 80}, {Name: "https", Port: 443, TLS: true}, {Name: "ws", Port: 80}, {Name: "wss", Port: 443, TLS: true},
+	{Name: "signalr+https", Port: 443, TLS: true}, {Name: "redis", Port: 6379}, {Name: "rediss", Port: 6379, TLS: true},
+}
 
 func TestParseURL(t *testing.T) {
 	for text, want := range map[string]string{
@@ -19,7 +25,7 @@ func TestParseURL(t *testing.T) {
 		"wss://a,b:1-2,c:3/{uuid}%":            "a:1 [{a 1 2} {b 1 2} {c 3 3}] /{uuid}% true",
 		"http://bücher.example:8/a@b?mail=c@d": "xn--bcher-kva.example:8 [{xn--bcher-kva.example 8 8}] /a@b?mail=c@d false",
 	} {
-		u, err := ParseURL(text)
+		u, err := ParseURL(text, schemes)
 		if err != nil {
 			t.Errorf("%s: %v", text, err)
 		} else if got := fmt.Sprintf("%s %v %s %v", u.Host, u.Servers, u.Resource, u.TLS); got != want {
@@ -43,7 +49,7 @@ func TestBadURLs(t *testing.T) {
 		"redis://me:hunter2#x@h":    "%23",
 		"redis://a@b:hunter2/x@h:1": "%2F",
 	} {
-		if _, err := ParseURL(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := ParseURL(text, schemes); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gave %v, want %q", text, err, want)
 		}
 	}
@@ -52,7 +58,7 @@ func TestBadURLs(t *testing.T) {
 func FuzzParseURL(f *testing.F) {
 	f.Add("wss://u:p@a,[::1]:1-2/x?y#z")
 	f.Fuzz(func(t *testing.T, text string) {
-		u, err := ParseURL(text)
+		u, err := ParseURL(text, schemes)
 		if err != nil {
 			return
 		}
@@ -85,7 +91,7 @@ func TestALocalTargetIsKnownByAnyFormOfItsURL(t *testing.T) {
 		"http://localhost/": true, "ws://127.0.0.1:5084-5307/echo": true, "redis://:pw@[::1]:6379": true,
 		"http://127.0.0.1/100%": true, "http://example.com/": false,
 	} {
-		u, err := ParseURL(text)
+		u, err := ParseURL(text, schemes)
 		if err != nil || (&Dialer{url: u}).Local() != want {
 			t.Errorf("%s: local should be %v (%v)", text, want, err)
 		}

@@ -11,9 +11,12 @@ import (
 
 // Protocol is gRPC.
 var Protocol = protocol.Protocol{
-	Name:    "gRPC",
-	Schemes: []string{"grpc", "grpcs"},
-	New:     func() protocol.Settings { return new(settings) },
+	Name: "gRPC",
+	Schemes: []protocol.Scheme{
+		{Name: "grpc", Port: 80, UsualPorts: []uint16{50051}},
+		{Name: "grpcs", Port: 443, TLS: true, ALPN: []string{"h2"}},
+	},
+	New: func() protocol.Settings { return new(settings) },
 }
 
 const (

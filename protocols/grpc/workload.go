@@ -50,7 +50,7 @@ type workload struct {
 }
 
 func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
-	url, err := dial.ParseURL(target.URL)
+	url, err := dial.ParseURL(target.URL, Protocol.Schemes)
 	if err != nil {
 		return nil, err
 	}

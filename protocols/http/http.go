@@ -15,9 +15,12 @@ import (
 
 // Protocol is HTTP.
 var Protocol = protocol.Protocol{
-	Name:    "HTTP",
-	Schemes: []string{"http", "https"},
-	New:     func() protocol.Settings { return new(settings) },
+	Name: "HTTP",
+	Schemes: []protocol.Scheme{
+		{Name: "http", Port: 80, UsualPorts: []uint16{80, 3000, 5000, 8000, 8080}},
+		{Name: "https", Port: 443, TLS: true, UsualPorts: []uint16{443, 8443}},
+	},
+	New: func() protocol.Settings { return new(settings) },
 }
 
 // settings holds what each request of a mix may set for itself.

@@ -66,7 +66,7 @@ func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
 	}
 	w := &workload{shared: s.shared, inputs: target.Inputs, targetHeaders: s.headers, secrets: redact.URLSecrets(target.URL)}
 	var err error
-	if w.url, err = dial.ParseURL(target.URL); err != nil {
+	if w.url, err = dial.ParseURL(target.URL, Protocol.Schemes); err != nil {
 		return nil, err
 	}
 	w.shownURL = redact.URL(target.URL)

@@ -16,9 +16,13 @@ import (
 
 // Protocol is Redis, in RESP2 or RESP3.
 var Protocol = protocol.Protocol{
-	Name:    name,
-	Schemes: []string{"redis", "rediss", unixScheme},
-	New:     func() protocol.Settings { return new(settings) },
+	Name: name,
+	Schemes: []protocol.Scheme{
+		{Name: "redis", Port: 6379, Pathless: true, UsualPorts: []uint16{6379}},
+		{Name: "rediss", Port: 6379, TLS: true, Pathless: true, UsualHosts: []string{".redis.azure.net", ".redis.cache.windows.net"}},
+		{Name: unixScheme, Port: 6379, Pathless: true},
+	},
+	New: func() protocol.Settings { return new(settings) },
 }
 
 const (

@@ -87,7 +87,7 @@ func parseAddress(text string) (a address, err error) {
 			return a, errors.New("give the socket's full path, as in redis+unix:///run/redis.sock")
 		}
 	}
-	if a.URL, err = dial.ParseURL(scheme + "://" + place); err != nil {
+	if a.URL, err = dial.ParseURL(scheme+"://"+place, Protocol.Schemes); err != nil {
 		if strings.HasPrefix(place, ":") && login == "" {
 			err = errors.New("the target has no host: write it as in redis://127.0.0.1:6379 or redis://:PASSWORD@host")
 		}

@@ -16,7 +16,10 @@ import (
 // Protocol is ASP.NET Core SignalR.
 var Protocol = protocol.Protocol{
 	Name:    "SignalR",
-	Schemes: []string{"signalr+http", "signalr+https"},
+	Schemes: []protocol.Scheme{
+		{Name: "signalr+http", Port: 80},
+		{Name: "signalr+https", Port: 443, TLS: true},
+	},
 	New:     func() protocol.Settings { return new(settings) },
 }
 
@@ -58,7 +61,7 @@ func (s *settings) Options() []option.Option {
 }
 
 func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
-	base, err := s.Load(from)
+	base, err := s.Load(from, Protocol.Schemes)
 	if err != nil {
 		return nil, err
 	}

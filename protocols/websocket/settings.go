@@ -23,7 +23,10 @@ import (
 // Protocol is WebSocket, as RFC 6455 defines it.
 var Protocol = protocol.Protocol{
 	Name:    "WebSocket",
-	Schemes: []string{"ws", "wss"},
+	Schemes: []protocol.Scheme{
+		{Name: "ws", Port: 80},
+		{Name: "wss", Port: 443, TLS: true},
+	},
 	New:     func() protocol.Settings { return new(settings) },
 }
 
@@ -63,7 +66,7 @@ func (s *settings) addSubprotocols(list string) error {
 }
 
 func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
-	base, err := s.Load(from)
+	base, err := s.Load(from, Protocol.Schemes)
 	if err != nil {
 		return nil, err
 	}

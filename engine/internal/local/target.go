@@ -40,7 +40,7 @@ type targetRun struct {
 
 func (t *targetRun) prepare(ctx context.Context) error {
 	if err := t.workload.Prepare(ctx, t); err != nil {
-		return fmt.Errorf("%s: %s", t.description.URL, redact.Hide(redact.Clean(protocol.Cause(err)), t.description.Secrets...))
+		return fmt.Errorf("%s: %s", t.description.URL, t.description.Files.Hide(redact.Hide(redact.Clean(protocol.Cause(err)), t.description.Secrets...)))
 	}
 	t.description = t.workload.Describe()
 	return nil
@@ -179,7 +179,7 @@ func (t *targetRun) makeSafe(counts *backend.Counts) {
 	raw := counts.Errors
 	counts.Errors = nil
 	for cause, n := range raw {
-		counts.AddError(redact.Line(cause, t.description.Secrets...), n)
+		counts.AddError(t.description.Files.Hide(redact.Line(cause, t.description.Secrets...)), n)
 	}
 }
 

@@ -72,7 +72,7 @@ type header struct {
 }
 
 // Load checks the settings and reads their files.
-func (s *Settings) Load(from protocol.Target) (*Base, error) {
+func (s *Settings) Load(from protocol.Target, schemes []protocol.Scheme) (*Base, error) {
 	b := &Base{Plan: &s.Plan, typed: from.URL, payloadSize: s.Size, Secrets: redact.URLSecrets(from.URL)}
 	if len(from.Requests) > 0 {
 		return nil, errors.New("this protocol takes no mix of requests: weigh scenarios instead, as in scenario: echo=9,group=1")
@@ -81,7 +81,7 @@ func (s *Settings) Load(from protocol.Target) (*Base, error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.URL, err = dial.ParseURL(from.URL); err != nil {
+	if b.URL, err = dial.ParseURL(from.URL, schemes); err != nil {
 		return nil, err
 	}
 	if b.Dialer, err = s.dial.Dialer(b.URL, from.Inputs); err != nil {

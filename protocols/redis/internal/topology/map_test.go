@@ -19,7 +19,7 @@ var halves = []slotRange{{first: 0, last: 99, address: "[::1]:1"}, {first: 100, 
 // newMap returns a map of halves, and the roles that it last published.
 func newMap(t *testing.T) (*Map, *[]protocol.Role) {
 	t.Helper()
-	u, _ := dial.ParseURL("redis://[::1]:1")
+	u, _ := dial.ParseURL("redis://[::1]:1", []protocol.Scheme{{Name: "redis"}})
 	dialer, err := new(dial.Settings).Dialer(u, option.Recorded{})
 	if err != nil {
 		t.Fatal(err)

@@ -1,0 +1,31 @@
+package protocol
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Scheme is how a protocol's targets begin, with what that implies.
+type Scheme struct {
+	Name string
+	Port uint16 // for a target that names none
+	TLS  bool
+	ALPN []string // what a server must be offered in TLS, or it hangs up
+	// Pathless marks URLs that hold no path of a request, so that all before their
+	// last @ is the login.
+	Pathless bool
+	// A target typed without a scheme gets this one if it has one of the UsualPorts,
+	// or else if its host ends in one of the UsualHosts.
+	UsualPorts []uint16
+	UsualHosts []string
+}
+
+// FindScheme returns the scheme that text names, or that it begins with if it is a URL.
+func FindScheme(schemes []Scheme, text string) (Scheme, bool) {
+	name, _, _ := strings.Cut(strings.TrimSpace(text), "://")
+	i := slices.IndexFunc(schemes, func(s Scheme) bool { return strings.EqualFold(s.Name, name) })
+	if i < 0 {
+		return Scheme{}, false
+	}
+	return schemes[i], true
+}
