@@ -56,6 +56,11 @@ func (f *importFlags) execute(cmd *cobra.Command, words []string) error {
 	if err != nil {
 		return usageError(err)
 	}
+	lost := strings.Join(result.Lost, ", ")
+	if f.run && lost != "" {
+		return usageError(fmt.Errorf("%s: knee would not send what this command does, since it cannot carry over %s: "+
+			"take that out, or leave out --run to get a command to edit", result.Tool, lost))
+	}
 	// Only the process that will make the load goes on, so that nothing is said or saved twice.
 	if f.run {
 		if parent, err := new(localFlags).fork(cmd.Context(), result.Runs[0].Plan); parent {
@@ -64,6 +69,9 @@ func (f *importFlags) execute(cmd *cobra.Command, words []string) error {
 	}
 	for _, note := range result.Notes {
 		fmt.Fprintf(os.Stderr, "%s: %s\n", result.Tool, note)
+	}
+	if lost != "" {
+		fmt.Fprintf(os.Stderr, "%s: this is NOT the same load, since it lacks %s\n", result.Tool, lost)
 	}
 	if !f.run {
 		printCommands(cmd.OutOrStdout(), result.Runs)
@@ -82,11 +90,15 @@ func (f *importFlags) execute(cmd *cobra.Command, words []string) error {
 func (f *importFlags) translate(stdin io.Reader, words []string) (importer.Result, error) {
 	fromStdin := slices.Equal(words, []string{"-"})
 	if fromStdin {
-		text, err := io.ReadAll(io.LimitReader(stdin, option.MaxFile))
+		data, err := io.ReadAll(io.LimitReader(stdin, option.MaxFile))
 		if err != nil {
 			return importer.Result{}, err
 		}
-		words = []string{string(text)}
+		text, err := option.Decode(data)
+		if err != nil {
+			return importer.Result{}, fmt.Errorf("standard input: %w", err)
+		}
+		words = []string{text}
 	}
 	result, err := importer.Import(words, option.System{})
 	if err != nil {
@@ -119,6 +131,10 @@ func printCommands(w io.Writer, runs []importer.Run) {
 			}
 		}
 		line := shown.CommandLine()
+		if run.Plan.Mix != nil {
+			fmt.Fprintln(os.Stderr, "A mix has no flags, so this is a preset: keep it with --save NAME, or use --run.")
+			line = strings.TrimSpace(string(run.Plan.YAML("Imported")))
+		}
 		for _, match := range secretReference.FindAllStringSubmatch(line, -1) {
 			variables = append(variables, match[1])
 		}
@@ -133,12 +149,16 @@ func (f *importFlags) savePresets(result importer.Result) error {
 	if f.save == "" {
 		return nil
 	}
+	description := "Imported from " + result.Tool
+	if result.Lost != nil {
+		description += ", without " + strings.Join(result.Lost, ", ")
+	}
 	for _, run := range result.Runs {
 		name := f.save
 		if len(result.Runs) > 1 {
 			name += "-" + strings.ReplaceAll(run.Name, "_", "-")
 		}
-		path, err := savePreset(name, "Imported from "+result.Tool, run.Plan)
+		path, err := savePreset(name, description, run.Plan)
 		if err != nil {
 			return usageError(err)
 		}

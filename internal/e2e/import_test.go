@@ -1,11 +1,17 @@
 package e2e
 
 import (
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/knee/knee/internal/testrig"
@@ -30,6 +36,7 @@ func TestImportedRedisCommandsDoWhatTheToolsDo(t *testing.T) {
 		"memtier_benchmark -t 1 -c 2 -n 30 --command HSET~u:__key__~f~__data__ --command-ratio 2 --command-key-pattern S --command INCR~hits",
 		"memtier_benchmark -t 1 -c 2 -n 500 --ratio 1:0 --key-pattern Z:Z --key-maximum 5 --expiry-range 600-900",
 		"redis-benchmark -c 4 -n 400 -r 5 -t set,get,incr,zadd",
+		"redis-benchmark -c 1 -n 200 -r 2 set {user}:__rand_int__:__rand_int__:__data__ v",
 		"redis-benchmark -c 2 -n 10 -t set,lrange_100",
 	} {
 		t.Run(command, func(t *testing.T) {
@@ -44,7 +51,7 @@ func TestImportedRedisCommandsDoWhatTheToolsDo(t *testing.T) {
 				tool = testrig.Need(t, words[0], "redis-tools")
 			}
 			server := testrig.StartRedis(t)
-			words = append(words, "-h", "127.0.0.1", "-p", strconv.Itoa(server.Port))
+			words = slices.Insert(words, 1, "-h", "127.0.0.1", "-p", strconv.Itoa(server.Port))
 			if out, err := exec.Command(tool, words[1:]...).CombinedOutput(); err != nil {
 				t.Fatalf("%v: %s", err, out)
 			}
@@ -57,28 +64,119 @@ func TestImportedRedisCommandsDoWhatTheToolsDo(t *testing.T) {
 	}
 }
 
+// A recorder is a server that keeps each request as text.
+type recorder struct {
+	*httptest.Server
+	mu   sync.Mutex
+	seen []string
+}
+
+var formBoundary = regexp.MustCompile(`-*[0-9A-Za-z]{16,}(--)?\r\n`)
+
+// record leaves the named headers out.
+func record(t *testing.T, ignored ...string) *recorder {
+	r := new(recorder)
+	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if strings.HasPrefix(request.Header.Get("Content-Type"), "multipart/") {
+			request.Header.Del("Content-Length") // it depends on the boundary
+		}
+		for _, name := range ignored {
+			request.Header.Del(name)
+		}
+		text, _ := httputil.DumpRequest(request, true)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.seen = append(r.seen, formBoundary.ReplaceAllString(string(text), "BOUNDARY\n"))
+		w.Header().Set("Set-Cookie", "session=1")
+	}))
+	t.Cleanup(r.Close)
+	return r
+}
+
+// take returns the distinct requests since the last call.
+func (r *recorder) take() (seen []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	seen, r.seen = r.seen, nil
+	slices.Sort(seen)
+	return slices.Compact(seen)
+}
+
+// compare runs a tool and then its translation under these flags.
+func (r *recorder) compare(t *testing.T, knee *testrig.Knee, flags []string, command ...string) {
+	t.Helper()
+	tool := exec.Command(command[0], command[1:]...)
+	tool.Dir, tool.Env = knee.Dir, append(os.Environ(), "no_proxy=*")
+	if out, err := tool.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	want := r.take()
+	knee.OK(slices.Concat([]string{"import", "--run"}, flags, command)...)
+	if got := r.take(); !slices.Equal(got, want) || len(want) == 0 {
+		t.Errorf("%q sent\n%s\nknee sent\n%s", command, strings.Join(want, "\n"), strings.Join(got, "\n"))
+	}
+}
+
+func writeIn(t *testing.T, dir, name, text string) {
+	t.Helper()
+	if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestImportedCurlSendsWhatCurlSends(t *testing.T) {
 	t.Parallel()
-	curl := testrig.Need(t, "curl", "curl")
-	server := testrig.StartNginx(t, testrig.NginxConfig{
-		LogFormat: "$request $content_type $content_length $http_cookie $http_authorization $http_referer $http_x_id",
-	})
-	knee := testrig.NewKnee(t)
-	for i, words := range [][]string{
-		{"-H", "X-Id: {uuid}", "-b", "a=1", "-u", "me:secret", "-e", "here", "--data-raw", "@a={seq}", "-d", "b=2"},
-		{"-X", "PATCH", "--json", `{"a":{"b":1}}`},
-		{"-G", "--data-urlencode", "q=a b&c"},
+	curl, server, knee := testrig.Need(t, "curl", "curl"), record(t, "User-Agent", "Expect"), testrig.NewKnee(t)
+	writeIn(t, knee.Dir, "body.json", "{\"a\":\"{user} {{x}} \\\\{seq}\"}\n")
+	url := server.URL + "/path?x=1"
+	for _, words := range [][]string{
+		{url, "-H", "X-Id: {uuid} {{a}} ${b}", "-b", "a=1", "-u", "me:secret", "-e", "here", "--data-raw", "@a={seq}", "-d", "b=2"},
+		{url, "-X", "PATCH", "--json", `{"a":`, "--json", `{"b":1}}`},
+		{url, "--json", "@body.json"},
+		{url, "-d", "@body.json", "-H", "Accept:", "-H", "X-Empty;"},
+		{url, "-d", "", "--oauth2-bearer", "{user}"},
+		{url, "-G", "--data-urlencode", "q=a b&c", "-r", "0-9"},
+		{url, "--url-query", "q=a b", "-I"},
+		{url, "-F", "a=1", "--form-string", "b=@{seq};x"},
+		{server.URL + "/a/../b/./", "-T", "body.json"},
+		{server.URL + "/a/../b", "--path-as-is", "-X", "DELETE"},
+		{"http://localhost:" + strconv.Itoa(testrig.Port(t)) + "/moved", "--connect-to", "localhost::" + server.Listener.Addr().String()},
 	} {
-		words = append(words, server.URL+"/path?x=1")
-		if out, err := exec.Command(curl, append(words, "--noproxy", "*")...).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, out)
-		}
-		knee.OK(append([]string{"import", "--run", "-n", "1", "-c", "1", "curl"}, words...)...)
-		testrig.Wait(t, "both requests in the log", func() bool { return len(server.Log()) == 2*i+2 })
-		if log := server.Log(); log[2*i] != log[2*i+1] {
-			t.Errorf("curl sent %s\nknee sent %s", log[2*i], log[2*i+1])
+		server.compare(t, knee, []string{"-n", "1", "-c", "1"}, append([]string{curl}, words...)...)
+	}
+	for _, words := range [][]string{{"-F", "a=@body.json"}, {"-x", server.URL}, {"--digest"}, {"--some-new-flag"}} {
+		result := knee.Run(append([]string{"import", "--run", "curl", url}, words...)...)
+		if sent := server.take(); result.Status != 2 || !strings.Contains(result.Stderr, "cannot carry over "+words[0]) || len(sent) > 0 {
+			t.Errorf("%q: status %d, sent %q: %s", words, result.Status, sent, result.Stderr)
 		}
 	}
+}
+
+func TestImportedWrkSendsWhatWrkSends(t *testing.T) {
+	t.Parallel()
+	server := record(t)
+	server.compare(t, testrig.NewKnee(t), []string{"--rate", "20"}, testrig.Need(t, "wrk", "wrk"), "-t1", "-c1", "-d1s",
+		"-H", "A: 1", "-H", "A: {seq}", "-H", "Ignored:1", strings.Replace(server.URL, "//", "//me:pw@", 1)+"/a?b=1")
+}
+
+func TestImportedLocustSendsWhatLocustSends(t *testing.T) {
+	t.Parallel()
+	// Which compressions Locust accepts depends on the Python packages beside it.
+	server, knee := record(t, "User-Agent", "Connection", "Accept-Encoding", "Cookie"), testrig.NewKnee(t)
+	writeIn(t, knee.Dir, "locustfile.py", `from locust import HttpUser, between, task
+
+class Shopper(HttpUser):
+    wait_time = between(0.005, 0.01)
+
+    @task(2)
+    def browse(self):
+        self.client.get("/items?page=1", name="items")
+
+    @task
+    def order(self):
+        self.client.post("/orders", json={"note": "{user}", "items": [1, 2]})
+`)
+	server.compare(t, knee, nil, testrig.Conda(t, "locust", "locust"), "--headless", "-H", server.URL+"/api", "-u", "4", "-r", "100", "-t", "2s")
 }
 
 func TestImportPrintsAndSavesWithoutSecrets(t *testing.T) {
@@ -89,7 +187,7 @@ func TestImportPrintsAndSavesWithoutSecrets(t *testing.T) {
 	if result.Status != 0 || strings.Contains(all, "hunter2") || strings.Count(result.Stdout, "\n") != 1 {
 		t.Fatalf("status %d:\n%s", result.Status, all)
 	}
-	for _, want := range []string{"--memtier-json out.json", "left out: --wait-ratio", "export KNEE_PASSWORD", "password: ${KNEE_PASSWORD}"} {
+	for _, want := range []string{"--memtier-json out.json", "it lacks --wait-ratio", "export KNEE_PASSWORD", "password: ${KNEE_PASSWORD}"} {
 		if !strings.Contains(all, want) {
 			t.Errorf("%q is not in:\n%s", want, all)
 		}

@@ -1,61 +1,146 @@
 package importer
 
 import (
+	"cmp"
+	"net"
+	"net/netip"
 	"net/url"
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/knee/knee/protocols/template"
 )
 
+// Any flag of curl's that is not listed is unknown, and so stops a run too.
 var curl = tool{
 	name: "curl",
-	flags: `url= request|X= header|H= user|u= oauth2-bearer= cookie|b= cookie-jar|c= user-agent|A= referer|e= range|r= compressed head|I get|G globoff|g
-		data|d|data-ascii= data-raw= data-binary= data-urlencode= json= upload-file|T= form|F= form-string=
-		insecure|k cacert= capath= cert|E= key= resolve= connect-to= unix-socket= interface= proxy|x= noproxy= proxy-user|U= ipv4|4 ipv6|6
-		location|L|location-trusted max-redirs= http1.0|0 http1.1 http2 http2-prior-knowledge http3 tlsv1.2 tlsv1.3 ciphers=
-		max-time|m= connect-timeout= retry= retry-delay= limit-rate= config|K= digest ntlm negotiate aws-sigv4=`,
-	needless: `silent|s show-error|S verbose|v include|i output|o= remote-name|O dump-header|D= write-out|w= fail|f fail-with-body
-		progress-bar|# no-progress-meter no-buffer|N path-as-is basic`,
+	flags: `url= url-query= request|X= header|H= user|u= oauth2-bearer= cookie|b= user-agent|A= referer|e= range|r= compressed head|I get|G globoff|g
+		data|d|data-ascii= data-raw= data-binary= data-urlencode= json= upload-file|T= form|F= form-string= path-as-is request-target=
+		insecure|k cacert= cert|E= key= resolve= connect-to= unix-socket= interface= proxy|x= proxy-user|U= socks5= socks5-hostname= ipv4|4 ipv6|6
+		location|L|location-trusted max-redirs= http1.0|0 http1.1 http2 http2-prior-knowledge http3 ciphers= tls-max=
+		limit-rate= config|K= digest ntlm negotiate anyauth netrc|n aws-sigv4= continue-at|C= time-cond|z=`,
+	harmless: `max-time|m= connect-timeout= retry= retry-delay= retry-max-time= retry-all-errors retry-connrefused cookie-jar|c=
+		capath= cert-status crlfile= pinnedpubkey= tlsv1|1 tlsv1.0 tlsv1.1 tlsv1.2 tlsv1.3 max-filesize= speed-limit|Y= speed-time|y=
+		keepalive-time= no-keepalive proto= proto-redir=`,
+	needless: `silent|s show-error|S verbose|v include|i|show-headers output|o= output-dir= create-dirs remote-name|O remote-header-name|J remote-time|R
+		dump-header|D= write-out|w= fail|f fail-with-body fail-early progress-bar|# no-progress-meter no-buffer|N stderr= trace= trace-ascii= trace-time
+		basic raw disable|q noproxy= tcp-nodelay ssl-no-revoke ssl-revoke-best-effort`,
 	translate: translateCurl,
 }
 
-// Browsers escape these, which curl would take for a list or a range.
-var globEscape = regexp.MustCompile(`\\([\[\]{}])`)
+var (
+	// Unless they are escaped, as browsers do, curl takes these for a list or a range of URLs.
+	glob       = regexp.MustCompile(`(^|[^\\])(\{|\[\w+-\w+(:\d+)?\])`)
+	globEscape = regexp.MustCompile(`\\([\[\]{}])`)
+	// urlParts are the scheme and login, the host and port, the path, and the query.
+	urlParts  = regexp.MustCompile(`(?s)^([^/]*//(?:[^/?#]*@)?)([^/?#]*)([^?#]*)([^#]*)`)
+	connectTo = regexp.MustCompile(`^(\[.*?\]|[^:]*):(\d*):(\[.*?\]|[^:]*):(\d*)$`)
+)
 
 func translateCurl(c *command) {
 	for _, u := range c.take("url") {
 		c.operands = append(c.operands, u.value)
 	}
-	target, _, _ := strings.Cut(c.url(), "#")
+	target := c.url()
 	if !c.on("globoff") {
+		if glob.MatchString(target) {
+			c.lose("the list or range in the URL (knee's are {choice:a|b} and {int:1..9}; -g sends it as text)")
+		}
 		target = globEscape.ReplaceAllString(target, "$1")
 	}
-	if file := c.text("upload-file", ""); file != "" && (strings.HasSuffix(target, "/") || strings.Count(target, "/") == 2) {
-		target = strings.TrimSuffix(target, "/") + "/" + url.PathEscape(filepath.Base(file))
+	parts := urlParts.FindStringSubmatch(target)
+	if parts == nil {
+		c.fail("give a URL such as http://localhost:8080/")
+		return
 	}
+	start, host, path, query := parts[1], parts[2], curlPath(c, parts[3]), parts[4]
+	secure := strings.HasPrefix(strings.ToLower(start), "https:")
+
 	c.headers("header")
 	curlHeaders(c)
-	query, method := curlBody(c)
-	if query != "" && strings.Contains(target, "?") {
-		target += "&" + query
-	} else if query != "" {
-		target += "?" + query
+	data, method := curlBody(c)
+	// Under -G, data takes the place of --url-query.
+	var added []string
+	for _, u := range c.take("url-query") {
+		added = append(added, curlData(c, u))
 	}
-	c.target(literal(target))
+	if data = cmp.Or(data, strings.Join(added, "&")); data != "" {
+		query = strings.Replace(cmp.Or(query, "?")+"&"+data, "?&", "?", 1)
+	}
+	c.httpTarget(start + curlHost(c, host, secure) + path + query)
 	if c.on("head") {
 		method = "HEAD"
 	}
 	if method = c.text("request", method); method != "" {
 		c.set("method", method)
 	}
-	c.carry("user>basic-auth", "oauth2-bearer>bearer", "insecure", "cacert", "cert", "key", "unix-socket",
+	if u := c.last("oauth2-bearer"); u != nil {
+		c.set("bearer", c.literal(u.value, template.Header))
+	}
+	c.carry("user>basic-auth", "insecure", "cacert", "cert", "key", "unix-socket",
 		"location", "max-redirs", "http1.1", "http2-prior-knowledge>http2", "max-time>timeout")
+	if c.on("location") && c.last("cookie-jar") != nil {
+		c.set("cookies", "true")
+	}
+	if secure {
+		c.take("http2") // both take HTTP/2 where TLS offers it
+	}
+}
+
+func curlPath(c *command, path string) string {
+	if !c.on("path-as-is") && strings.Contains(path, "/.") {
+		if u, err := url.Parse("//host" + path); err == nil {
+			path = u.ResolveReference(u).EscapedPath() // without . and ..
+		}
+	}
+	if file := c.text("upload-file", ""); file != "" && (path == "" || strings.HasSuffix(path, "/")) {
+		path = cmp.Or(path, "/") + url.PathEscape(filepath.Base(file))
+	}
+	return path
+}
+
+// curlHost carries over what decides where connections go, and returns the host and port to dial.
+func curlHost(c *command, host string, secure bool) string {
+	typed := url.URL{Host: host}
+	name, port := typed.Hostname(), cmp.Or(typed.Port(), "80")
+	if secure && typed.Port() == "" {
+		port = "443"
+	}
 	for _, u := range c.take("resolve") {
 		c.set("resolve", u.value)
 	}
-	if strings.HasPrefix(target, "https:") {
-		c.take("http2") // both take HTTP/2 where TLS offers it
+	if u := c.last("proxy"); u != nil {
+		u.taken = u.value == ""
 	}
+	if u := c.last("interface"); u != nil {
+		if u.taken = isIP(u.value); u.taken {
+			c.set("source", u.value)
+		}
+	}
+	if isIP(name) {
+		c.take("ipv4", "ipv6")
+	}
+	for _, u := range c.take("connect-to") {
+		rule := connectTo.FindStringSubmatch(u.value)
+		switch {
+		case rule == nil:
+			c.fail("write --connect-to as HOST:PORT:HOST:PORT")
+		case c.on("location"):
+			c.lose("--connect-to under -L")
+		case (rule[1] == "" || strings.EqualFold(strings.Trim(rule[1], "[]"), name)) && cmp.Or(rule[2], port) == port:
+			if c.defaultHeader("Host", host); secure {
+				c.set("sni", name)
+			}
+			return net.JoinHostPort(cmp.Or(strings.Trim(rule[3], "[]"), name), cmp.Or(rule[4], port))
+		}
+	}
+	return host
+}
+
+func isIP(text string) bool {
+	_, err := netip.ParseAddr(text)
+	return err == nil
 }
 
 func curlHeaders(c *command) {
@@ -80,70 +165,5 @@ func curlHeaders(c *command) {
 	}
 	if c.on("compressed") {
 		c.defaultHeader("Accept-Encoding", "deflate, gzip, br, zstd")
-	}
-}
-
-// curlBody sets the body, unless -G makes a query of it. method is empty where knee would choose the same.
-func curlBody(c *command) (query, method string) {
-	if file := c.text("upload-file", ""); file != "" {
-		c.set("body", "@"+file)
-		c.defaultHeader("Content-Type", "")
-		return "", "PUT"
-	}
-	uses := c.take("data", "data-raw", "data-binary", "data-urlencode", "json")
-	if uses == nil {
-		return "", ""
-	}
-	separator, contentType := "&", "application/x-www-form-urlencoded"
-	if uses[0].name == "json" {
-		separator, contentType = "", "application/json"
-		c.defaultHeader("Accept", contentType)
-	}
-	asQuery := c.on("get")
-	if !asQuery {
-		c.defaultHeader("Content-Type", contentType)
-	}
-	if only := uses[0]; len(uses) == 1 && !asQuery && strings.HasPrefix(only.value, "@") && (only.name == "data-binary" || only.name == "json") {
-		c.set("body", only.value)
-		return "", ""
-	}
-	parts := make([]string, len(uses))
-	for i, u := range uses {
-		parts[i] = curlData(c, u)
-	}
-	switch text := strings.Join(parts, separator); {
-	case asQuery:
-		return text, ""
-	case text != "":
-		c.body(text)
-		return "", ""
-	}
-	return "", "POST"
-}
-
-func curlData(c *command, u *use) string {
-	read := func(name string) string {
-		content, err := c.inputs.ReadFile(name)
-		if err != nil {
-			c.fail("%s: %v", u.typed, err)
-		}
-		return string(content)
-	}
-	switch file, isFile := strings.CutPrefix(u.value, "@"); {
-	case u.name == "data-urlencode":
-		name, content, named := strings.Cut(u.value, "=")
-		if !named {
-			if name, file, isFile = strings.Cut(u.value, "@"); !isFile {
-				return url.QueryEscape(u.value)
-			}
-			content = read(file)
-		}
-		return strings.TrimPrefix(name+"=", "=") + url.QueryEscape(content)
-	case !isFile || u.name == "data-raw":
-		return u.value
-	case u.name == "data":
-		return strings.NewReplacer("\r", "", "\n", "").Replace(read(file))
-	default:
-		return read(file)
 	}
 }

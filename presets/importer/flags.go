@@ -16,31 +16,32 @@ const (
 	leading               // as golang, and the first other word begins a command
 )
 
-// A standing says what it means when a flag is not translated.
-type standing int
+// A flagClass says what follows when a flag is not translated.
+type flagClass int
 
 const (
-	ordinary standing = iota
+	significant flagClass = iota
 	unknown
+	harmless
 	needless
-	standings
+	flagClasses
 )
 
 type flag struct {
-	name     string
-	valued   bool
-	standing standing
+	name   string
+	valued bool
+	class  flagClass
 }
 
 // spellings maps every way to write one of the tool's flags to that flag.
 func (t tool) spellings() map[string]flag {
 	all := map[string]flag{}
-	for standing, list := range map[standing]string{ordinary: t.flags, needless: t.needless} {
+	for class, list := range map[flagClass]string{significant: t.flags, harmless: t.harmless, needless: t.needless} {
 		for entry := range strings.FieldsSeq(list) {
 			entry, valued := strings.CutSuffix(entry, "=")
 			names := strings.Split(entry, "|")
 			for _, name := range names {
-				all[name] = flag{names[0], valued, standing}
+				all[name] = flag{names[0], valued, class}
 			}
 		}
 	}
@@ -151,7 +152,7 @@ func (p *parser) skip(typed string, hasValue bool) {
 	if p.syntax == leading {
 		p.fail("unknown flag %.40s: what follows it could be its value or a command, so take it out", typed)
 	}
-	p.add(flag{standing: unknown}, typed, "")
+	p.add(flag{class: unknown}, typed, "")
 	if hasValue || len(p.rest) == 0 || strings.HasPrefix(p.rest[0], "-") || strings.Contains(p.rest[0], "://") {
 		return
 	}

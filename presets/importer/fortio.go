@@ -14,10 +14,11 @@ import (
 var fortio = tool{
 	name:   "fortio",
 	syntax: golang,
-	flags: `qps= c= t= n= calc-qps jitter nocatchup timeout= abort-on= json= a labels= runid= data-dir= access-log-file= access-log-format=
+	flags: `qps= c= t= n= calc-qps
 		payload= payload-file= payload-size= stream content-type= X= H= user= keepalive connection-reuse= h2 http1.0 halfclose compression L
-		k|https-insecure cacert= cert= key= resolve= unix-socket= no-reresolve dns-method= resolve-ip-type=
+		k|https-insecure cacert= cert= key= resolve= unix-socket= dns-method= resolve-ip-type=
 		grpc health healthservice= ping grpc-ping-delay= grpc-method= grpc-compression s=`,
+	harmless: `jitter nocatchup timeout= abort-on= json= a labels= runid= data-dir= access-log-file= access-log-format= no-reresolve`,
 	needless: `uniform p= r= offset= stdclient httpbufferkb= httpccch maxpayloadsizekb= allow-initial-errors sequential-warmup
 		gomaxprocs= quiet loglevel= log-errors logger-force-color logger-no-color logger-json`,
 	translate: translateFortio,
@@ -72,10 +73,7 @@ func fortioTime(c *command, name, otherwise string) time.Duration {
 func fortioHTTP(c *command) {
 	const uuid = "{uuid}" // the one placeholder that Fortio has too
 	url := c.url()
-	if url != "" && !strings.HasPrefix(strings.ToLower(url), "http") {
-		c.fail("knee has no plain TCP or UDP echo: give an http:// or https:// URL, or -grpc")
-	}
-	c.target(literal(url, uuid))
+	c.httpTarget(url, uuid)
 	c.set("timeout", units.Duration(fortioTime(c, "timeout", "3s")))
 	c.set("expect-status", "2xx,418")
 	c.headers("H")
@@ -83,7 +81,7 @@ func fortioHTTP(c *command) {
 	contentType, hasBody := c.text("content-type", ""), true
 	switch file, size, text := c.text("payload-file", ""), c.count("payload-size", 0, 0), c.text("payload", ""); {
 	case file != "":
-		c.set("body", "@"+file)
+		c.bodyFile(file, uuid)
 	case size > 0:
 		c.setCount("size", size)
 	case text != "":
@@ -143,7 +141,7 @@ func fortioGRPC(c *command) {
 	case method != "":
 		c.set("method", method)
 		if file := c.text("payload-file", ""); file != "" {
-			c.set("body", "@"+file)
+			c.bodyFile(file)
 		} else if text := c.text("payload", ""); text != "" {
 			c.body(text)
 		}

@@ -1,26 +1,43 @@
 package importer
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/template"
 )
 
 // This file holds what the HTTP tools have in common.
 
-var braces = regexp.MustCompile(`\{[^{}]*\}`)
-
 // literal escapes what knee would take for a placeholder, other than those to keep.
-func literal(text string, keep ...string) string {
-	return braces.ReplaceAllStringFunc(text, func(match string) string {
-		compiled, err := new(template.Set).Compile(match, template.URL)
-		if _, constant := compiled.Constant(); err == nil && constant || slices.Contains(keep, match) {
-			return match
+func (c *command) literal(text string, place template.Place, keep ...string) string {
+	escaped, ok := template.Escape(text, place, nil, keep...)
+	if c.noPlaceholders || !ok {
+		c.cannotEscape = true
+		if slices.ContainsFunc(keep, func(name string) bool { return strings.Contains(text, name) }) {
+			c.lose("%s beside braces that must stay as they are", keep[0])
 		}
-		return `\` + match
-	})
+		return text
+	}
+	return escaped
+}
+
+// literalFile sees to it that a file is sent as it is.
+func (c *command) literalFile(name string, place template.Place, keep ...string) string {
+	if text := c.read(name); c.literal(text, place, keep...) != text {
+		c.cannotEscape = true
+	}
+	return "@" + name
+}
+
+func (c *command) read(name string) string {
+	content, err := option.File(name).Read(c.inputs)
+	if err != nil {
+		c.fail("%v", err)
+	}
+	return string(content)
 }
 
 // url returns the one operand, with the scheme that these tools assume.
@@ -37,23 +54,46 @@ func (c *command) url() string {
 
 func (c *command) headers(flag string) {
 	for _, u := range c.take(flag) {
-		c.set("header", literal(u.value))
+		if file, isFile := strings.CutPrefix(u.value, "@"); isFile {
+			c.set("header", c.literalFile(file, template.Header))
+		} else {
+			c.set("header", c.literal(u.value, template.Header))
+		}
 	}
 }
 
-// defaultHeader sets a header unless the command has it already.
-func (c *command) defaultHeader(name, value string) {
+func (c *command) hasHeader(name string) bool {
+	var given dial.Headers
 	for _, s := range c.plan.Settings {
-		if has, _, _ := strings.Cut(s.Value, ":"); s.Name == "header" && strings.EqualFold(strings.TrimSpace(has), name) {
-			return
+		if s.Name == "header" {
+			given = append(given, option.Data(s.Value))
 		}
 	}
-	c.set("header", name+": "+literal(value))
+	headers, _ := given.Read(c.inputs) // a bad one is reported when the plan is built
+	return slices.ContainsFunc(headers, func(h dial.Header) bool { return h.Is(name) })
+}
+
+// defaultHeader sets a header unless the command has it already. An empty one is not sent.
+func (c *command) defaultHeader(name, value string) {
+	if !c.hasHeader(name) {
+		c.set("header", strings.TrimSpace(name+": "+c.literal(value, template.Header)))
+	}
 }
 
 func (c *command) body(text string, keep ...string) {
 	if strings.HasPrefix(text, "@") {
 		text = "@" + text
 	}
-	c.set("body", literal(text, keep...))
+	c.set("body", c.literal(text, template.Raw, keep...))
+}
+
+func (c *command) bodyFile(name string, keep ...string) {
+	c.set("body", c.literalFile(name, template.Raw, keep...))
+}
+
+func (c *command) httpTarget(url string, keep ...string) {
+	if scheme, _, _ := strings.Cut(strings.ToLower(url), "://"); scheme != "http" && scheme != "https" {
+		c.fail("only an http:// or https:// URL can be imported")
+	}
+	c.target(c.literal(url, template.URL, keep...))
 }

@@ -23,6 +23,9 @@ type Result struct {
 	Runs []Run
 	// Notes name each flag that was left out, and what knee does differently. They hold no secret.
 	Notes []string
+	// Lost names what changes the requests, or where they go, and was not carried over.
+	// Runs are then only a starting point, and must not be made unedited.
+	Lost []string
 }
 
 // A Run is a plan, with a name if it is one of several.
@@ -36,9 +39,11 @@ type Run struct {
 type tool struct {
 	name   string
 	syntax syntax
-	// translate takes what it can of flags; the rest have no equivalent.
+	// flags change what is sent, or where. Those that translate does not take are lost.
 	flags     string
 	translate func(*command)
+	// harmless flags change neither, so they are left out if translate does not take them.
+	harmless string
 	// needless flags change only the tool's own output, or ask for what knee always does.
 	needless string
 }
@@ -65,9 +70,9 @@ func Import(words []string, inputs option.Inputs) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	c := &command{inputs: inputs}
-	if c.parse(t, words[1:]); c.err == nil {
-		t.translate(c)
+	c := t.run(words[1:], inputs, false)
+	if c.cannotEscape {
+		c = t.run(words[1:], inputs, true)
 	}
 	if c.err != nil {
 		return Result{}, fmt.Errorf("%s: %s", t.name, redact.Line(c.err.Error()))
@@ -75,7 +80,20 @@ func Import(words []string, inputs option.Inputs) (Result, error) {
 	if c.runs == nil {
 		c.runs = []Run{{Plan: c.plan}}
 	}
-	return Result{t.name, c.runs, append(c.notes, c.leftOut()...)}, nil
+	c.reportUntaken()
+	return Result{t.name, c.runs, c.notes, c.lost}, nil
+}
+
+func (t tool) run(words []string, inputs option.Inputs, noPlaceholders bool) *command {
+	c := &command{inputs: inputs, noPlaceholders: noPlaceholders}
+	if noPlaceholders {
+		c.set("no-placeholders", "true")
+		c.note("--no-placeholders is there because the command sends braces that knee would fill in")
+	}
+	if c.parse(t, words); c.err == nil {
+		t.translate(c)
+	}
+	return c
 }
 
 func findTool(words []string) (tool, error) {
@@ -92,7 +110,7 @@ func findTool(words []string) (tool, error) {
 	return tool{}, fmt.Errorf("cannot import %.40q: %s", redact.URL(name), option.Hint(name, Tools(), known))
 }
 
-// A command is being translated. Its first error sticks, so that translating reads straight through.
+// A command is being translated. Only its first error is kept, so the steps need not check for one.
 type command struct {
 	inputs   option.Inputs
 	uses     []*use
@@ -101,7 +119,12 @@ type command struct {
 	plan  plan.Plan
 	runs  []Run
 	notes []string
+	lost  []string
 	err   error
+
+	// Braces are escaped where they stand. If some cannot be, as in a file, the
+	// command is translated again with placeholders turned off.
+	cannotEscape, noPlaceholders bool
 }
 
 // A use is one flag on the command line.
@@ -119,6 +142,11 @@ func (c *command) fail(format string, values ...any) {
 
 func (c *command) note(format string, values ...any) {
 	c.notes = append(c.notes, redact.Clean(fmt.Sprintf(format, values...)))
+}
+
+// lose records a change to the requests that knee cannot make.
+func (c *command) lose(format string, values ...any) {
+	c.lost = append(c.lost, redact.Clean(fmt.Sprintf(format, values...)))
 }
 
 // take returns the uses of the named flags in order, and marks them as translated.
@@ -189,18 +217,26 @@ func address(host string, port int64) string {
 	return net.JoinHostPort(strings.Trim(host, "[]"), strconv.FormatInt(port, 10))
 }
 
-// leftOut names the flags that were not translated, without their values, which may be secrets.
-func (c *command) leftOut() (notes []string) {
-	var groups [standings][]string
+// reportUntaken names the flags that were not translated, without their values, which may be secrets.
+func (c *command) reportUntaken() {
+	var names [flagClasses][]string
 	for _, u := range c.uses {
-		if name := redact.Cut(redact.Clean(u.typed), 40); !u.taken && !slices.Contains(groups[u.standing], name) {
-			groups[u.standing] = append(groups[u.standing], name)
+		class := u.class
+		if !u.valued && u.value == "false" {
+			class = needless
+		}
+		if name := redact.Cut(redact.Clean(u.typed), 40); !u.taken && !slices.Contains(names[class], name) {
+			names[class] = append(names[class], name)
 		}
 	}
-	for i, label := range [standings]string{ordinary: "no equivalent, so left out", unknown: "unknown, so left out", needless: "not needed"} {
-		if names := groups[i]; names != nil {
-			notes = append(notes, label+": "+strings.Join(names, ", "))
-		}
+	c.lost = append(c.lost, names[significant]...)
+	for _, name := range names[unknown] {
+		c.lose("%s (unknown)", name)
 	}
-	return notes
+	if names[harmless] != nil {
+		c.note("no equivalent, so left out: %s", strings.Join(names[harmless], ", "))
+	}
+	if names[needless] != nil {
+		c.note("not needed: %s", strings.Join(names[needless], ", "))
+	}
 }

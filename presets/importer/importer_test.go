@@ -10,8 +10,12 @@ import (
 )
 
 var inputs = option.Recorded{
-	Files: map[string][]byte{"form": []byte("a=1\n&b=2\n")},
-	Env:   map[string]string{"KEY": "k+y=", "LOCUST_USERS": "20"},
+	Files: map[string][]byte{
+		"form": []byte("a=1\n&b=2\n"), "body.json": []byte(`{"a":"{user}"}`), "headers": []byte("Content-Type: text/csv\n"),
+		"one.py": []byte("from locust import HttpUser, task\n\nclass U(HttpUser):  # ours\r\n  host = 'http://h/v1'\n  wait_time = between(1, 2.5)\n  @task\n  def a(self):\n    self.client.put('/a', json={\"n\": 1})\n"),
+		"two.py": []byte("class U(HttpUser):\n  @task\n  def a(self):\n    self.client.get('/a')\n    self.client.get('/b')\n"),
+	},
+	Env: map[string]string{"KEY": "k+y=", "LOCUST_USERS": "20"},
 }
 
 const azure = "memtier_benchmark -h cache.example -p 10000 -a $KEY --hide-histogram --pipeline=10 -clients=50 -threads=6 -data-size=1024 " +
@@ -28,7 +32,7 @@ var translations = []struct{ command, want, note string }{
 		"--duration 300s --ratio 0:1 --key-prefix memtier- --keys 0..1699396 --size 1024 --memtier-json out.json", "not needed: --hide-histogram"},
 	{"/opt/bin/memtier_benchmark -s ::1 -t2 -c5 -a me:pw --rate-limiting 100 --select-db 2 --wait-ratio 1:1 --new-flag 7",
 		"'redis://[::1]:6379/2' --username me --password pw --cluster off --connections 10 --rate 1000",
-		"no equivalent, so left out: --wait-ratio\nunknown, so left out: --new-flag"},
+		"lost: --wait-ratio, --new-flag (unknown)"},
 	{"memtier_benchmark --command 'SET __key__ __data__' --command-ratio 2 --command-key-pattern S --command 'GET __key__' -R --data-size-range 10-20",
 		"--command 'pattern=lockstep weight=2 SET __key__ __data__' --command 'GET __key__' --key-prefix memtier- --keys 0..10000000 --size 10..20 --random-data", "own random keys"},
 	{"memtier_benchmark --ratio 1:20 --multi-key-get 10 --expiry-range 10-60", "--mget 10 --ratio 1:2 --expiry 10..60", "own random keys"},
@@ -46,10 +50,12 @@ var translations = []struct{ command, want, note string }{
 	{"fortio load -grpc -s 4 -calc-qps -n 100 -t 10s -healthservice ping h", `grpc://h:8079 --connections 4 --rate 10 --requests 100 --pipeline 4 --body '{"service":"ping"}'`, ""},
 
 	{"wrk http://h/", "http://h/ --connections 10 --duration 10s --timeout 2s", ""},
-	{"wrk -t12 -c1k -d2m -H 'A: b' -s post.lua https://h/", "--connections 996 --duration 2m --timeout 2s --header 'A: b' --http1.1 --insecure", "-s has no equivalent"},
+	{"wrk -t12 -c1k -d2m -H 'A: b' -s post.lua https://h/", "--connections 996 --duration 2m --timeout 2s --header 'A: b' --header User-Agent: --header Accept: --http1.1 --insecure", "lost: -s"},
 
-	{"locust -f tasks.py --headless -H http://h -r 10 -t 1m --reset-stats -T read",
-		"http://h --users 20 --spawn-rate 10 --warmup 2s --duration 58s --cookies --location --headless", "no equivalent, so left out: -T"},
+	{"locust --headless -H http://h -r 10 -t 1m --reset-stats -T read",
+		"http://h --users 20 --spawn-rate 10 --warmup 2s --duration 58s --cookies --location --header 'Accept-Encoding: gzip, deflate' --headless", "lost: -T"},
+	{"locust -f one.py", `http://h --think 1s..2.5s --path /v1/a --method PUT --header 'Content-Type: application/json' --body '{"n": 1}'`, ""},
+	{"locust -f two.py -H http://h", "http://h --users", "lost: the locustfile (line 5"},
 
 	{"curl 'https://h/a?x\\[0\\]=1#top' \\\n -H 'content-type: text/plain' -b 'id=7' --data-raw $'@it\\'s {user}\\n\\u0021' --compressed",
 		"'https://h/a?x[0]=1' --header 'content-type: text/plain' --header 'Cookie: id=7' --header 'Accept-Encoding: deflate, gzip, br, zstd' " +
@@ -57,7 +63,19 @@ var translations = []struct{ command, want, note string }{
 	{"curl ^\"http://h/?a=1^&b=$2^\" ^\n  --json ^\"^{^\\^\"a^\\^\":1^}^\"", `'http://h/?a=1&b=$2' --header 'Accept: application/json' --header 'Content-Type: application/json' --body '{"a":1}'`, ""},
 	{"curl -sSLkXPUT -d @form -u me:pw h", "http://h --header 'Content-Type: application/x-www-form-urlencoded' --body 'a=1&b=2' --method PUT --basic-auth me:pw --insecure --location", "not needed: -s, -S"},
 	{"curl -T form h/in/", "http://h/in/form --body @form", ""},
-	{"curl -G --data-urlencode 'q=a b' -b jar.txt -F a=@b h/?p=1", "'http://h/?p=1&q=a+b'", "no equivalent, so left out: -b, -F"},
+	{"curl -G --data-urlencode 'q=a b' -b jar.txt h/?p=1", "'http://h/?p=1&q=a+b'", "lost: -b"},
+	{"curl h --json @body.json", "--no-placeholders --header 'Accept: application/json' --header 'Content-Type: application/json' --body @body.json", "--no-placeholders is there"},
+	{`curl h -d 'a\{3}'`, `--body 'a\{3}'`, "--no-placeholders is there"},
+	{"curl h -H @headers -d a", "http://h --header @headers --body a", ""},
+	{"curl https://a/x --connect-to b::c: --connect-to a:443:b:8443", "https://b:8443/x --header 'Host: a' --sni a", ""},
+	{"curl h -F a=@form", "http://h", "lost: -F with a file"},
+	{"curl h -x proxy:3128 --post301", "http://h", "lost: -x, --post301 (unknown)"},
+	{"curl 'h/[1-9]'", "http://h", "lost: the list or range"},
+	{"curl h --retry 3 -x ''", "http://h", "no equivalent, so left out: --retry"},
+	{"memtier_benchmark -t1 -c1 -n allkeys --key-minimum 1 --key-maximum 1 --command 'SET {user}__key__ a__key__b__key__'",
+		`--no-placeholders --cluster off --connections 1 --requests 10000 --command 'SET {user}__key__ a__key__b\__key__'`, "--no-placeholders is there"},
+	{"redis-benchmark -r 9 set __rand_int__:__rand_int__ __data__", `--command 'set __key__:__key__ \__data__'`, ""},
+	{"redis-benchmark --cluster -t get", "--cluster on", "lost: --cluster"},
 }
 
 func TestTranslations(t *testing.T) {
@@ -71,11 +89,34 @@ func TestTranslations(t *testing.T) {
 		if got := p.CommandLine(); !strings.Contains(got, c.want) {
 			t.Errorf("%s\n got %s\nwant %s", c.command, got, c.want)
 		}
+		if result.Lost != nil {
+			result.Notes = append(result.Notes, "lost: "+strings.Join(result.Lost, ", "))
+		}
+		if (result.Lost != nil) != strings.HasPrefix(c.note, "lost") {
+			t.Errorf("%s: lost %q", c.command, result.Lost)
+		}
 		if notes := strings.Join(result.Notes, "\n"); !strings.Contains(notes, c.note) || c.note == "" && notes != "" {
 			t.Errorf("%s: notes %q, want %q", c.command, notes, c.note)
 		}
 		if _, err := plan.Build(p, inputs); err != nil {
 			t.Errorf("%s: knee refuses the result: %v", c.command, err)
+		}
+	}
+}
+
+func TestSplit(t *testing.T) {
+	for text, want := range map[string][]string{
+		`c "{""k"":""v""}" ""`:                                 {`{"k":"v"}`, ""},
+		`c "a"%"20b"%""%"" "C:\\d"`:                            {"a%20b%%", `C:\d`},
+		"c \"a\"^\r\n\r\n\"b\" -H \"x: 'y'\"":                  {"a\nb", "-H", "x: 'y'"},
+		`c "x^%^20y&z" "^{^\^"k^\^":1^}"`:                      {"x%20y&z", `{"k":1}`},
+		"c \"$a^b&c\" ^\n  \"{\\\"k\\\":\\\"%KEY%\\\"}\" a^&b": {"$a^b&c", `{"k":"k+y="}`, "a&b"},
+		"c ^\"a^\n\nb^\" ^\n ^\"it 'is'^\"":                    {"a\nb", "it 'is'"},
+		`c 'a ^"b""' "^[a-z]" a\ b # no`:                       {`a ^"b""`, "^[a-z]", "a b"},
+		`c "a ""$KEY" "100%" * $'\u00e9\x21%20%s' x{a}`:        {"a k+y=", "100%", "*", "é!%20%s", "x{a}"},
+	} {
+		if got, err := split(text, inputs); err != nil || !slices.Equal(got[1:], want) {
+			t.Errorf("%s gave %q, %v", text, got, err)
 		}
 	}
 }
@@ -111,6 +152,7 @@ func TestRefusals(t *testing.T) {
 		"locust -u 5":                              "--host",
 		"curl -u me:hunter2":                       "give one URL",
 		"curl 'http://h/":                          "not closed",
+		"curl http://h/{1..9999999999}":            "needs a shell",
 		"curl http://h/ | sh":                      "needs a shell",
 		`curl http://h/ -H "A: $(id)"`:             "needs a shell",
 		`curl http://h/ -H "Authorization: $NONE"`: "$NONE, which is not set",
@@ -132,7 +174,7 @@ func FuzzImport(f *testing.F) {
 		} else if len(result.Runs) == 0 {
 			t.Error("neither a run nor an error")
 		}
-		if said := strings.Join(result.Notes, ""); strings.ContainsAny(said, "\x1b\n") {
+		if said := strings.Join(append(result.Notes, result.Lost...), ""); strings.ContainsAny(said, "\x1b\n") {
 			t.Errorf("%q is not safe to print", said)
 		}
 	})

@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,12 +14,13 @@ var memtier = tool{
 	flags: `server|s|host|h= port|p= unix-socket|S= ipv4|4 ipv6|6 protocol|P= authenticate|a= uri|u= select-db= cluster-mode
 		tls cert= key= cacert= tls-skip-verify sni= tls-protocols=
 		threads|t= clients|c= requests|n= test-time= ratio= pipeline= rate-limiting= run-count|x= reconnect-interval= multi-key-get=
-		clients-start= clients-step= step-duration= wait-ratio= num-slaves= wait-timeout= max-reconnect-attempts= reconnect-backoff-factor=
-		connection-timeout= thread-conn-start-min-jitter-micros= thread-conn-start-max-jitter-micros=
+		clients-start= clients-step= step-duration= wait-ratio=
 		key-prefix= key-minimum= key-maximum= key-pattern= key-stddev= key-median= key-zipf-exp=
 		data-size|d= data-size-range= data-size-pattern= data-size-list= random-data|R data-offset= expiry-range=
 		data-import= data-verify verify-only generate-keys no-expiry
-		command= command-ratio= command-key-pattern= monitor-input= monitor-pattern= scan-incremental-iteration scan-incremental-max-iterations=
+		command= command-ratio= command-key-pattern= monitor-input= monitor-pattern= scan-incremental-iteration scan-incremental-max-iterations=`,
+	harmless: `num-slaves= wait-timeout= max-reconnect-attempts= reconnect-backoff-factor= connection-timeout=
+		thread-conn-start-min-jitter-micros= thread-conn-start-max-jitter-micros=
 		json-out-file= out-file|o= hdr-file-prefix= client-stats= statsd-host= statsd-port= statsd-prefix= statsd-run-label= graphite-port=`,
 	needless: `hide-histogram print-percentiles= print-all-runs show-config debug|D command-stats-breakdown=
 		distinct-client-seed randomize reconnect-on-error`,
@@ -40,10 +42,10 @@ func translateMemtier(c *command) {
 	if limit := c.count("rate-limiting", 0, 0); limit > 0 {
 		c.setCount("rate", times(limit, clients))
 		if cluster {
-			c.note("--rate-limiting is for each connection and --rate is a total: multiply it by the number of primaries")
+			c.lose("--rate-limiting in a cluster (multiply --rate by the number of primaries)")
 		}
 		if _, stairs := c.plan.Get("ramp"); stairs {
-			c.note("--rate stays at that of the last stair, while memtier's grows with the clients")
+			c.lose("--rate-limiting on a staircase (--rate is that of the last stair throughout)")
 		}
 	}
 
@@ -61,7 +63,8 @@ func translateMemtier(c *command) {
 	case pattern == "P:P":
 		c.setCount("requests", times((last-first)/clients+1, clients))
 	default:
-		c.setCount("requests", times(last-first, clients))
+		// With one key this comes to 0, which memtier takes for its default.
+		c.setCount("requests", times(cmp.Or(last-first, 10_000), clients))
 	}
 
 	patterns := memtierCommands(c)
@@ -148,7 +151,7 @@ func memtierCommands(c *command) (patterns []string) {
 		latest := len(lines) - 1
 		switch {
 		case u.name == "command":
-			lines, patterns = append(lines, u.value), append(patterns, "")
+			lines, patterns = append(lines, memtierLine(c, u.value)), append(patterns, "")
 			if strings.Contains(u.value, "__key__") {
 				patterns[latest+1] = "uniform"
 			}
@@ -166,10 +169,26 @@ func memtierCommands(c *command) (patterns []string) {
 			c.fail("knee cannot replay MONITOR output: give each command with --command")
 		}
 	}
+	if lines != nil {
+		c.take("expiry-range", "data-offset", "multi-key-get") // they shape only SET and GET
+	}
 	if lines != nil && c.take("ratio", "key-pattern") != nil {
 		c.fail("--command cannot go with --ratio or --key-pattern: use --command-ratio and --command-key-pattern")
 	}
 	return patterns
+}
+
+var memtierArgument = regexp.MustCompile(`"(?s:\\.|[^"\\])*"|'[^']*'|\S+`)
+
+// memtierLine leaves only the placeholders that memtier fills in: an argument's
+// first __key__, or a __data__ that is all of it.
+func memtierLine(c *command, line string) string {
+	return memtierArgument.ReplaceAllStringFunc(line, func(argument string) string {
+		if strings.Trim(argument, `"'`) == "__data__" {
+			return argument
+		}
+		return strings.Replace(c.redisLiteral(argument), `\__key__`, "__key__", 1)
+	})
 }
 
 func memtierRatio(c *command) {
@@ -181,7 +200,7 @@ func memtierRatio(c *command) {
 	// The GETs of a cycle become fewer MGETs.
 	if batch := min(c.count("multi-key-get", 0, 0), gets); batch > 0 {
 		if c.setCount("mget", batch); gets%batch != 0 {
-			c.note("every MGET has %d keys, while the last of each of memtier's cycles has %d", batch, gets%batch)
+			c.lose("the MGET of %d keys that ends each cycle (all have %d)", gets%batch, batch)
 		}
 		gets = (gets + batch - 1) / batch
 	}
@@ -191,7 +210,7 @@ func memtierRatio(c *command) {
 		// memtier takes a drawn 0 for no expiry, which knee cannot mix in.
 		if high, fromZero := strings.CutPrefix(expiry, "0-"); fromZero {
 			expiry = "1-" + high
-			c.note("--expiry-range starts at 1 second: every key expires")
+			c.lose("--expiry-range from 0, which leaves some keys without an expiry")
 		}
 		c.set("expiry", strings.Replace(expiry, "-", "..", 1))
 	}
@@ -204,41 +223,4 @@ func memtierValues(c *command) {
 		c.set("size-pattern", "key")
 	}
 	c.carry("random-data")
-}
-
-// redisServer is the way to a server, as the Redis tools are told it.
-type redisServer struct {
-	uri, host, socket, user, password string
-	port, database                    int64
-	tls, cluster                      bool
-}
-
-func (c *command) redisTarget(s redisServer) {
-	scheme, database := "redis://", ""
-	if s.tls {
-		scheme = "rediss://"
-	}
-	if s.database > 0 {
-		database = fmt.Sprint("/", s.database)
-	}
-	switch {
-	case s.uri != "":
-		c.target(strings.Replace(s.uri, "redis://", scheme, 1))
-	case s.socket != "":
-		c.target(scheme + "localhost" + database)
-		c.set("unix-socket", s.socket)
-	default:
-		c.target(scheme + address(s.host, s.port) + database)
-	}
-	if s.user != "" {
-		c.set("username", s.user)
-	}
-	if s.password != "" {
-		c.set("password", s.password)
-	}
-	if s.cluster {
-		c.set("cluster", "on")
-	} else {
-		c.set("cluster", "off")
-	}
 }

@@ -11,8 +11,9 @@ import (
 var redisBenchmark = tool{
 	name:   "redis-benchmark",
 	syntax: leading,
-	flags: `h= p= s= a= user= u= c= n= d= dbnum= 3 cluster enable-tracking k= r= P= l t= I x seed= csv 4 6
-		tls sni= cacert= cacertdir= insecure cert= key= tls-ciphers= tls-ciphersuites=`,
+	flags: `h= p= s= a= user= u= c= n= d= dbnum= 3 cluster enable-tracking k= r= P= t= I x 4 6
+		tls sni= cacert= insecure cert= key= tls-ciphers= tls-ciphersuites=`,
+	harmless:  `l seed= csv cacertdir=`,
 	needless:  `q e precision= threads=`,
 	translate: translateRedisBenchmark,
 }
@@ -57,9 +58,10 @@ func translateRedisBenchmark(c *command) {
 		c.set("resp", "3")
 	}
 	if c.setCount("connections", c.count("c", 50, 1)); cluster {
-		c.note("in a cluster --connections is for each primary, and keys go where their names take them, without a {tag}: a test of one key loads one shard")
+		c.lose("--cluster, which gives each client one primary and a {tag} for it (knee's --connections go to each primary, and its keys where their names take them)")
 	}
 	if c.on("I") {
+		c.take("n", "d", "r", "P", "k", "t") // nothing is sent
 		c.set("users", "0")
 		c.set("duration", "0")
 		return
@@ -82,7 +84,10 @@ func translateRedisBenchmark(c *command) {
 	}
 	for _, test := range tests {
 		c.plan = common
-		line := strings.ReplaceAll(test.command, "__score__", score)
+		line := test.command
+		if test.name == "zadd" {
+			line = strings.Replace(line, "__score__", score, 1)
+		}
 		// Without -r the placeholder is sent as it stands.
 		if keys > 0 && strings.Contains(line, randomNumber) {
 			line = strings.ReplaceAll(line, randomNumber, "__key__")
@@ -90,7 +95,7 @@ func translateRedisBenchmark(c *command) {
 			c.set("key-prefix", "")
 			c.set("key-digits", "12")
 		}
-		if c.set("command", line); strings.Contains(line, "__data__") {
+		if c.set("command", line); test.name != "" && strings.Contains(line, "__data__") {
 			c.setCount("size", max(size, 1))
 		}
 		c.runs = append(c.runs, Run{test.name, c.plan})
@@ -101,14 +106,16 @@ var bareWord = regexp.MustCompile(`^[^\s'"]\S*$`)
 
 func selectedTests(c *command) (tests []redisTest) {
 	if c.last("x") != nil {
-		c.fail("-x reads an argument from standard input: write it in the command, or __data__ for a value of -d bytes")
+		c.fail("-x reads an argument from standard input: write it in the command")
 	}
 	if len(c.operands) > 0 {
+		c.take("t") // a command replaces the tests
 		words := slices.Clone(c.operands)
 		for i, word := range words {
 			if !bareWord.MatchString(word) {
-				words[i] = strconv.Quote(word)
+				word = strconv.Quote(word)
 			}
+			words[i] = c.redisLiteral(word)
 		}
 		return []redisTest{{command: strings.Join(words, " ")}}
 	}

@@ -4,147 +4,145 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
+
+	"mvdan.cc/sh/v3/expand"
+	shell "mvdan.cc/sh/v3/syntax"
 
 	"github.com/knee/knee/engine/protocol/option"
 )
 
 var (
-	variable = regexp.MustCompile(`^\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})`)
-	// cmd.exe escapes with ^, and a line break in a value is ^ and two of them.
-	cmdEscape = regexp.MustCompile(`(?s)\^\n?(.)`)
-
 	errUnclosed = errors.New("a quote in the command is not closed")
-	errShell    = errors.New("the command needs a shell for its pipe, redirection or substitution: take that out")
+	errShell    = errors.New("the command needs a shell for its pipe, redirection or substitution: take that out, or put it in quotes")
 )
 
-// A splitter cuts text into words as a POSIX shell does. It runs nothing.
-type splitter struct {
-	text   string
-	inputs option.Inputs
-	cmd    bool // written for cmd.exe, where $ and ` are ordinary
-	word   strings.Builder
+// split cuts a pasted command into words, as the shell that it was written for does. It runs nothing.
+func split(text string, inputs option.Inputs) ([]string, error) {
+	text = strings.TrimPrefix(strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")), "$ ")
+	if isForCmd(text) {
+		return splitCmd(text, inputs)
+	}
+	var words []*shell.Word
+	for word, err := range shell.NewParser().WordsSeq(strings.NewReader(text)) {
+		// The parser's own errors may quote a secret.
+		if err != nil && strings.Contains(err.Error(), "closing quote") {
+			return nil, errUnclosed
+		} else if err != nil || substitutes(word) {
+			return nil, errShell
+		}
+		words = append(words, word)
+	}
+	variables := expand.FuncEnviron(func(name string) string {
+		value, _ := inputs.LookupEnv(name)
+		return value
+	})
+	fields, err := expand.Fields(&expand.Config{Env: variables, NoUnset: true}, words...)
+	if unset, ok := errors.AsType[expand.UnsetParameterError](err); ok {
+		return nil, fmt.Errorf("the command uses $%.40s, which is not set: export it first", unset.Node.Param.Value)
+	} else if err != nil {
+		return nil, errShell
+	}
+	return fields, nil
 }
 
-func split(text string, inputs option.Inputs) (words []string, err error) {
-	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
-	s := splitter{text: strings.TrimPrefix(strings.TrimSpace(text), "$ "), inputs: inputs, cmd: strings.Contains(text, ` ^"`)}
-	if s.cmd {
-		s.text = cmdEscape.ReplaceAllString(s.text, "$1")
+// substitutes reports whether a word needs a command run, a sum worked out or braces expanded.
+func substitutes(word *shell.Word) (found bool) {
+	shell.Walk(word, func(node shell.Node) bool {
+		switch node.(type) {
+		case *shell.CmdSubst, *shell.ProcSubst, *shell.ArithmExp:
+			found = true
+		}
+		return !found
+	})
+	braced := *word
+	shell.SplitBraces(&braced)
+	return found || slices.ContainsFunc(braced.Parts, func(part shell.WordPart) bool {
+		_, expands := part.(*shell.BraceExp)
+		return expands
+	})
+}
+
+var (
+	quotedText = regexp.MustCompile(`'[^']*'|"(?s:\\.|[^"\\])*"`)
+	// Browsers put a caret before special characters even within quotes, where cmd.exe would keep it.
+	browserCarets = regexp.MustCompile(`(?s)\s\^"|\^%\^|%\^\w|\^\\\^"|\^\{.*\^\}|\^\[.*\^\]|\w\^@\w`)
+	cmdVariable   = regexp.MustCompile(`%[A-Za-z_]\w*%`)
+)
+
+// isForCmd tells a command for cmd.exe from one for bash, by what stands outside its quotes.
+func isForCmd(text string) bool {
+	outline := quotedText.ReplaceAllStringFunc(text, func(quoted string) string { return quoted[:1] })
+	has := func(mark string) bool { return strings.Contains(outline, mark) }
+	switch {
+	case has(` ^"`), has("^\n"):
+		return true
+	case has("'"), has("\\\n"), strings.Contains(text, `""$`):
+		return false
 	}
-	for {
-		s.text = strings.TrimLeft(s.text, " \t\n")
+	return has(`""`) || has(`"%"`) || browserCarets.MatchString(text)
+}
+
+// splitCmd splits as cmd.exe and then a program's C runtime do. Within quotes,
+// browsers have written a quote as "" or \", and a backslash as two.
+func splitCmd(text string, inputs option.Inputs) (words []string, err error) {
+	text = cmdVariable.ReplaceAllStringFunc(text, func(typed string) string {
+		if value, set := inputs.LookupEnv(strings.Trim(typed, "%")); set {
+			return value
+		}
+		return typed
+	})
+	if text, err = withoutCarets(text); err != nil {
+		return nil, err
+	}
+	var word []byte
+	inWord, quoted := false, false
+	for i := 0; i < len(text); i++ {
+		switch pair := text[i:min(i+2, len(text))]; {
+		case pair == `\"`, quoted && (pair == `""` || pair == `\\`):
+			i++
+			word, inWord = append(word, text[i]), true
+		case text[i] == '"':
+			inWord, quoted = true, !quoted
+		case quoted || text[i] != ' ' && text[i] != '\t':
+			word, inWord = append(word, text[i]), true
+		case inWord:
+			words, word, inWord = append(words, string(word)), word[:0], false
+		}
+	}
+	if quoted {
+		return nil, errUnclosed
+	}
+	if inWord {
+		words = append(words, string(word))
+	}
+	return words, nil
+}
+
+// withoutCarets takes out cmd.exe's escapes. A caret at the end of a line joins the
+// next one to it, and escapes its first character, so a line break is ^ and two of them.
+func withoutCarets(text string) (string, error) {
+	var plain []byte
+	fromBrowser, quoted := browserCarets.MatchString(text), false
+	for i := 0; i < len(text); i++ {
+		c := text[i]
 		switch {
-		case s.text == "":
-			return words, nil
-		case s.cut("\\\n"):
-		case s.cut("#"):
-			_, s.text, _ = strings.Cut(s.text, "\n")
-		default:
-			if err := s.readWord(); err != nil {
-				return nil, err
+		case c == '^' && (fromBrowser || !quoted):
+			if i++; strings.HasPrefix(text[i:], "\n") {
+				i++
 			}
-			words = append(words, s.word.String())
-		}
-	}
-}
-
-func (s *splitter) cut(prefix string) (found bool) {
-	s.text, found = strings.CutPrefix(s.text, prefix)
-	return found
-}
-
-func (s *splitter) copyByte() {
-	if s.text != "" {
-		s.word.WriteByte(s.text[0])
-		s.text = s.text[1:]
-	}
-}
-
-func (s *splitter) readWord() (err error) {
-	s.word.Reset()
-	for err == nil && s.text != "" && !strings.ContainsAny(s.text[:1], " \t\n") {
-		switch {
-		case s.cut("\\\n"):
-		case s.cut(`\`):
-			s.copyByte()
-		case s.cut("'"):
-			quoted, rest, closed := strings.Cut(s.text, "'")
-			if !closed {
-				return errUnclosed
+			if i == len(text) {
+				return string(plain), nil
 			}
-			s.word.WriteString(quoted)
-			s.text = rest
-		case s.cut("$'"):
-			err = s.readEscaped()
-		case s.cut(`"`):
-			err = s.readQuoted()
-		case strings.ContainsAny(s.text[:1], "|;&<>"):
-			return errShell
-		default:
-			err = s.readExpanding()
+			c = text[i]
+		case c == '\n' && !quoted:
+			c = ' '
+		case !quoted && !fromBrowser && strings.IndexByte("&|<>", c) >= 0:
+			return "", errShell
 		}
+		quoted = quoted != (c == '"' && !strings.HasSuffix(string(plain[max(len(plain)-1, 0):]), `\`))
+		plain = append(plain, c)
 	}
-	return err
-}
-
-func (s *splitter) readQuoted() (err error) {
-	for err == nil && !s.cut(`"`) {
-		switch {
-		case s.text == "":
-			return errUnclosed
-		case s.cut("\\\n"):
-		case len(s.text) > 1 && s.text[0] == '\\' && strings.ContainsAny(s.text[1:2], "\"\\$`"):
-			s.cut(`\`)
-			s.copyByte()
-		default:
-			err = s.readExpanding()
-		}
-	}
-	return err
-}
-
-// readEscaped reads the rest of $'...', in which browsers write control characters.
-func (s *splitter) readEscaped() error {
-	for !s.cut("'") {
-		if s.text == "" {
-			return errUnclosed
-		}
-		char, wide, rest, err := strconv.UnquoteChar(s.text, '\'')
-		switch {
-		case s.text[0] != '\\' || err != nil:
-			s.copyByte()
-			continue
-		case wide:
-			s.word.WriteRune(char)
-		default:
-			s.word.WriteByte(byte(char))
-		}
-		s.text = rest
-	}
-	return nil
-}
-
-// readExpanding reads one byte, or the value of a variable.
-func (s *splitter) readExpanding() error {
-	if s.cmd || s.text[0] != '$' && s.text[0] != '`' {
-		s.copyByte()
-		return nil
-	}
-	if s.cut("`") || s.cut("$(") {
-		return errShell
-	}
-	match := variable.FindStringSubmatch(s.text)
-	if match == nil {
-		s.copyByte()
-		return nil
-	}
-	value, set := s.inputs.LookupEnv(match[1] + match[2])
-	if !set {
-		return fmt.Errorf("the command uses %.40s, which is not set: export it first", match[0])
-	}
-	s.word.WriteString(value)
-	s.cut(match[0])
-	return nil
+	return string(plain), nil
 }

@@ -56,7 +56,7 @@ func (s *Settings) Options() []option.Option {
 		{Name: "key-stddev", Arg: "N", Help: "spread of gaussian keys, instead of a sixth of the range", Set: option.Number(&s.space.Stddev, 0.1, keys.Max)},
 		{Name: "key-zipf-exp", Arg: "X", Help: "skew of zipf keys: the kth key has the weight 1/k^X", Default: "1", Set: option.Number(&s.space.Exponent, 0.01, 5)},
 		{Name: "key-zipf-by-number", Help: "take a zipf key's own number for k, as memtier_benchmark does", Set: option.Switch(&s.space.ByNumber)},
-		{Name: "size", Arg: "SIZE", Help: "size of a value: 1KB, a range 100..2KB, or weights 100:9,2KB:1", Default: "32", Basic: true, Set: option.Parsed(&s.sizes, parseSizes)},
+		{Name: "size", Arg: "LIST", Help: "size of a value: 1KB, a range 100..2KB, or weights 100:9,2KB:1", Default: "32", Basic: true, Set: option.Parsed(&s.sizes, parseSizes)},
 		{Name: "size-pattern", Arg: "PATTERN", Help: "how a size is taken from a range: at random, or growing with the key", Default: "random", Choices: []string{"random", "key"}, Set: option.Text(&s.sizePattern)},
 		{Name: "random-data", Help: "write random bytes, which do not compress", Set: option.Switch(&s.randomData)},
 		{Name: "data-offset", Arg: "SIZE", Help: "use SETRANGE and GETRANGE from this offset", Set: option.Size(&s.offset, 0, maxValue)},

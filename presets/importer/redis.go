@@ -1,0 +1,63 @@
+package importer
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/knee/knee/protocols/template"
+)
+
+// This file holds what the Redis tools have in common.
+
+var redisField = regexp.MustCompile(`\\?__(key|samekey|data)__`)
+
+// redisLiteral escapes knee's __key__ and its kin, and has braces sent as they are.
+func (c *command) redisLiteral(argument string) string {
+	if c.literal(argument, template.Redis) != argument {
+		c.cannotEscape = true
+	}
+	return redisField.ReplaceAllStringFunc(argument, func(field string) string {
+		if field[0] == '\\' {
+			c.lose("the backslash before %s", field[1:])
+		}
+		return `\` + field
+	})
+}
+
+// redisServer is the way to a server, as the Redis tools are told it.
+type redisServer struct {
+	uri, host, socket, user, password string
+	port, database                    int64
+	tls, cluster                      bool
+}
+
+func (c *command) redisTarget(s redisServer) {
+	scheme, database := "redis://", ""
+	if s.tls {
+		scheme = "rediss://"
+	}
+	if s.database > 0 {
+		database = fmt.Sprint("/", s.database)
+	}
+	switch {
+	case s.uri != "":
+		c.target(strings.Replace(s.uri, "redis://", scheme, 1))
+	case s.socket != "":
+		c.target(scheme + "localhost" + database)
+		c.set("unix-socket", s.socket)
+	default:
+		c.target(scheme + address(s.host, s.port) + database)
+	}
+	if s.user != "" {
+		c.set("username", s.user)
+	}
+	if s.password != "" {
+		c.set("password", s.password)
+	}
+	if s.cluster {
+		c.set("cluster", "on")
+	} else {
+		c.set("cluster", "off")
+	}
+}
