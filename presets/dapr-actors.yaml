@@ -21,7 +21,7 @@ parameters:
     default: "{uuid}"
     help: the actor's id; a placeholder makes a new one for each request
   sidecar_watch:
-    default: name:daprd
+    default: each:daprd
     help: the sidecar's process or metrics, as --watch takes them
 
 target: ${sidecar}

@@ -18,7 +18,7 @@ parameters:
     default: testapp
     help: the application's id in Dapr
   sidecar_watch:
-    default: name:daprd
+    default: each:daprd
     help: the sidecar's process or metrics, as --watch takes them
 
 targets:
@@ -26,6 +26,7 @@ targets:
     url: ${app}
   - label: sidecar
     url: ${sidecar}
+    reflect-from: ${app} # the sidecar describes only its own services
     header:
       dapr-app-id: ${app_id}
       dapr-api-token: ${DAPR_API_TOKEN:-}
@@ -38,7 +39,10 @@ warmup: 10s
 duration: 1m
 
 demo:
-  targets: ["{dapr-app-grpc}", "{sidecar-grpc}"]
+  targets:
+    - url: "{dapr-app-grpc}"
+    - url: "{sidecar-grpc}"
+      reflect-from: "{dapr-app-grpc}"
   method: knee.Echo/Say
   size: 1KB
   warmup: 1s

@@ -21,7 +21,7 @@ parameters:
     default: load
     help: the method that OnInvoke is given
   sidecar_watch:
-    default: name:daprd
+    default: each:daprd
     help: the sidecar's process or metrics, as --watch takes them
 
 targets:

@@ -1,6 +1,6 @@
 # Dapr's own test of service invocation: 1,000 POSTs of 1 KB a second, first
 # straight to the application and then through the sidecars. The result is the
-# latency that they add, and the CPU and memory of the caller's sidecar.
+# latency that they add, and the CPU and memory of each local sidecar.
 #
 #   export DAPR_API_TOKEN=...   # if the sidecar wants one
 #   knee run --preset dapr-http --app http://testapp:3000 --app-id testapp --app-method test
@@ -21,7 +21,7 @@ parameters:
     default: test
     help: the path to call, without its first slash
   sidecar_watch:
-    default: name:daprd
+    default: each:daprd
     help: the sidecar's process or metrics, as --watch takes them
 
 targets:

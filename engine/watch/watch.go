@@ -2,6 +2,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -18,7 +19,7 @@ import (
 
 const (
 	period        = time.Second
-	sampleTimeout = 2 * time.Second // for one sample
+	sampleTimeout = 2 * time.Second
 )
 
 // The names under which every kind of source gives the usual figures.
@@ -37,7 +38,7 @@ type Source struct {
 	transport *http.Transport
 }
 
-// Parse reads a source: pid:123, name:nginx or just nginx, or the URL of a
+// Parse reads a source: pid:123, name:nginx or just nginx, each:daprd, or the URL of a
 // Prometheus endpoint, which may name further metrics after a #.
 func Parse(text string) (Source, error) {
 	text = strings.TrimSpace(text)
@@ -56,10 +57,12 @@ func Parse(text string) (Source, error) {
 		return pidSource(int32(pid)), nil
 	case kind == "name" && rest != "":
 		return nameSource(rest), nil
+	case kind == "each" && rest != "":
+		return eachSource(rest), nil
 	case text != "" && !strings.ContainsAny(text, ":/"):
 		return nameSource(text), nil
 	}
-	return Source{}, errors.New("give pid:123, name:nginx or a Prometheus endpoint such as http://host:9090/metrics")
+	return Source{}, errors.New("give pid:123, name:nginx, each:daprd or a Prometheus endpoint such as http://host:9090/metrics")
 }
 
 // Trust sets which certificates an https endpoint may have. Call it before the first sample.
@@ -127,7 +130,7 @@ func (w *Watcher) follow(ctx context.Context, index int, source Source) {
 			fresh = gaps(readings)
 		}
 		for i := range fresh {
-			fresh[i].Source = source.name
+			fresh[i].Source = cmp.Or(fresh[i].Source, source.name)
 		}
 		readings = fresh
 		w.mu.Lock()
@@ -144,7 +147,7 @@ func (w *Watcher) follow(ctx context.Context, index int, source Source) {
 func gaps(known []stats.Reading) []stats.Reading {
 	missing := make([]stats.Reading, len(known))
 	for i, r := range known {
-		missing[i] = stats.Reading{Name: r.Name, Unit: r.Unit, Gap: true}
+		missing[i] = stats.Reading{Source: r.Source, Name: r.Name, Unit: r.Unit, Gap: true}
 	}
 	return missing
 }

@@ -11,8 +11,11 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/known/emptypb"
 )
 
@@ -78,8 +81,17 @@ func (d *sidecar) handleGRPC(_ any, stream grpc.ServerStream) error {
 		return unary(stream, d.invokeService)
 	case "/dapr.proto.runtime.v1.Dapr/InvokeActor":
 		return unary(stream, d.invokeActorGRPC)
+	case grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName, "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo":
+		// daprd answers for its own services, whichever application the metadata names.
+		own := reflection.NewServerV1(reflection.ServerOptions{Services: d, DescriptorResolver: new(protoregistry.Files)})
+		return grpc_reflection_v1.ServerReflection_ServiceDesc.Streams[0].Handler(own, stream)
 	}
 	return d.proxy(stream, method)
+}
+
+// GetServiceInfo lists the sidecar's own service for reflection.
+func (*sidecar) GetServiceInfo() map[string]grpc.ServiceInfo {
+	return map[string]grpc.ServiceInfo{"dapr.proto.runtime.v1.Dapr": {}}
 }
 
 func unary(stream grpc.ServerStream, handle func(context.Context, []byte) ([]byte, error)) error {

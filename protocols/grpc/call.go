@@ -20,6 +20,7 @@ import (
 type call struct {
 	worker  *worker
 	request *request
+	size    int // of the request's body
 
 	httpStatus int
 	isGRPC     bool // by its content type
@@ -44,6 +45,7 @@ func (c *call) Begin(r *protocol.Request) h2.Request {
 		w.failLater(r.ID, w.notSent(err))
 		return h2.Request{}
 	}
+	c.size = len(body)
 	// No body is ever written over, so none needs copying.
 	return h2.Request{Head: q.head, Body: body, FixedBody: true, AlwaysData: true}
 }
@@ -143,8 +145,15 @@ func (c *call) End(r *protocol.Request) {
 	}
 }
 
-// Reset does not send a refused call again, since a gRPC client would see it fail.
+// replays says whether grpc-go would send a refused call again, which it does once even
+// with retries off.
+func replays(r *protocol.Request, size int) bool { return r.Hops == 0 && size <= maxReplay }
+
 func (c *call) Reset(r *protocol.Request, code http2.ErrCode) {
+	if code == http2.ErrCodeRefusedStream && c.httpStatus == 0 && replays(r, c.size) {
+		c.Resend(r)
+		return
+	}
 	w := c.worker
 	w.text = append(append(w.text[:0], streamReset...), h2.CodeName(code)...)
 	c.fail(r, codeOfReset(code), w.text)

@@ -146,7 +146,6 @@ func TestHostileServersAreCountedErrors(t *testing.T) {
 			headers(f, stream)
 			_ = f.WriteData(stream, true, []byte("\x00\x00\x00\x00\x00"))
 		},
-		"Unavailable: stream reset: REFUSED_STREAM": func(f *http2.Framer, stream uint32) { _ = f.WriteRSTStream(stream, http2.ErrCodeRefusedStream) },
 	} {
 		t.Run(cause, func(t *testing.T) {
 			withEachClient(t, func(t *testing.T, client string) {
@@ -175,5 +174,30 @@ func TestAServerThatOnlyGoesAwayIsNoThroughput(t *testing.T) {
 		url, _ := startRaw(t, func(f *http2.Framer, _ uint32) { _ = f.WriteGoAway(0, http2.ErrCodeNo, nil) })
 		config := engine.Config{Requests: 1, Timeout: 500 * time.Millisecond, Load: loadtest.Closed(1, 1)}
 		wantFailed(t, loadtest.Start(t, loadtest.Workload(t, Protocol, url, "client", client), config).Wait(), "timed out")
+	})
+}
+
+func TestARefusedStreamIsSentOnceMore(t *testing.T) {
+	withEachClient(t, func(t *testing.T, client string) {
+		refuse := func(f *http2.Framer, stream uint32) { _ = f.WriteRSTStream(stream, http2.ErrCodeRefusedStream) }
+		url, calls := startRaw(t, refuse)
+		if wantFailed(t, send(t, 5, url, "client", client), "Unavailable: stream reset: REFUSED_STREAM"); calls.Load() != 10 {
+			t.Errorf("5 calls were sent %d times", calls.Load())
+		}
+
+		url, _ = startRaw(t, func(f *http2.Framer, stream uint32) {
+			if stream%20 == 19 {
+				refuse(f, stream)
+				return
+			}
+			// :status 200 and content-type, SERVING, and grpc-status 0
+			_ = f.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: []byte("\x88\x0f\x10\x10application/grpc"), EndHeaders: true})
+			_ = f.WriteData(stream, false, []byte("\x00\x00\x00\x00\x02\x08\x01"))
+			_ = f.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: []byte("\x00\x0bgrpc-status\x010"), EndHeaders: true, EndStream: true})
+		})
+		got := send(t, 50, url, "client", client)
+		if wantOK(t, got, 50); loadtest.Counter(got, "resent") != 5 {
+			t.Errorf("counters %v", got.Counters)
+		}
 	})
 }

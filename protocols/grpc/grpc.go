@@ -24,6 +24,9 @@ const (
 	contentType   = "application/grpc"
 )
 
+// maxReplay is the largest request that grpc-go keeps by default in order to send it again.
+const maxReplay = 256 << 10
+
 // Limits on what a target may send.
 const (
 	maxMessage     = 64 << 20
@@ -47,6 +50,7 @@ type common struct {
 	protos      []string
 	importPaths []string
 	protosets   []option.File
+	reflectFrom string
 	authority   string
 	client      string
 }
@@ -63,6 +67,7 @@ func (s *settings) Options() []option.Option {
 		{Name: "proto", Arg: "FILE", Repeats: true, Help: "a .proto file that describes the method, instead of reflection", Set: option.List(&s.protos)},
 		{Name: "import-path", Arg: "DIR", Repeats: true, Help: "where .proto files and their imports are found", Set: option.List(&s.importPaths)},
 		{Name: "protoset", Arg: "FILE", Repeats: true, Help: "a descriptor set that describes the method", Set: option.List(&s.protosets)},
+		{Name: "reflect-from", Arg: "URL", Help: "ask this server for reflection, when the target is a proxy in front of it", Set: option.Text(&s.reflectFrom)},
 		{Name: "authority", Arg: "HOST", Help: "the :authority of calls, instead of the target's host", Set: option.Text(&s.authority)},
 		{Name: "client", Arg: "NAME", Help: "what sends the load: knee's own codec, or the library that a Go application would use", Default: "knee", Choices: []string{"knee", libraryClient}, Set: option.Text(&s.client)},
 	}

@@ -75,6 +75,12 @@ type recorder struct {
 
 func startRecorder(t *testing.T) *recorder {
 	t.Helper()
+	r := newRecorder()
+	r.listen(t, "127.0.0.1:0")
+	return r
+}
+
+func newRecorder() *recorder {
 	r := new(recorder)
 	r.Server = grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
 		if method, _ := grpc.MethodFromServerStream(stream); strings.Contains(method, "reflection") {
@@ -90,7 +96,6 @@ func startRecorder(t *testing.T) *recorder {
 		r.messages, r.metadata = append(r.messages, string(m.ProtoReflect().GetUnknown())), append(r.metadata, md)
 		return stream.SendMsg(m)
 	}))
-	r.listen(t, "127.0.0.1:0")
 	return r
 }
 

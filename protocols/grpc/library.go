@@ -45,7 +45,12 @@ func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.Outcome 
 	if q.checksHealth {
 		got.health = new(grpc_health_v1.HealthCheckResponse)
 	}
-	outcome := c.outcomeOf(c.exchange(ctx, q, splitMessages(body), &got), got)
+	var outcome protocol.Outcome
+	if err = c.exchange(ctx, q, splitMessages(body), &got); isRefusal(err) && got.count == 0 && replays(&r, len(body)) {
+		outcome.Resend, outcome.Counts[resentCounter] = new(r), 1
+	} else {
+		outcome = c.outcomeOf(err, got)
+	}
 	outcome.Counts[messagesCounter] = got.count
 	outcome.Sent, outcome.Received = c.socket.sent.Swap(0), c.socket.received.Swap(0)
 	return outcome
@@ -121,6 +126,12 @@ func notTaken(message string) bool {
 		message == "the connection is draining" || message == "the stream is rejected because server is draining the connection"
 }
 
+const libraryReset = "stream terminated by RST_STREAM with error code: "
+
+func isRefusal(err error) bool {
+	return err != nil && status.Convert(err).Message() == libraryReset+"REFUSED_STREAM"
+}
+
 // isLost reports a call that ended with its connection.
 func isLost(message string) bool {
 	return strings.Contains(message, "error reading from server") || strings.Contains(message, "transport") ||
@@ -135,7 +146,7 @@ func reword(code codes.Code, text string) (codes.Code, string) {
 		httpStatus, _ := strconv.Atoi(match[1])
 		return code, string(appendNotGRPC(nil, httpStatus))
 	}
-	if name, ok := strings.CutPrefix(text, "stream terminated by RST_STREAM with error code: "); ok {
+	if name, ok := strings.CutPrefix(text, libraryReset); ok {
 		return code, streamReset + name
 	}
 	if f := libraryFault(text); f != nil {

@@ -43,7 +43,7 @@ func (w *workload) dialLibrary(ctx context.Context, slot int) (protocol.Link, er
 		grpc.WithAuthority(w.authority), grpc.WithUserAgent("knee"),
 		grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithIdleTimeout(0),
 		grpc.WithMaxHeaderListSize(httphead.MaxSize),
-		// With no buffer, the library cannot send a message again on its own.
+		// With no buffer, the library cannot send a message again without knee counting it.
 		grpc.WithDefaultCallOptions(grpc.MaxRetryRPCBufferSize(0), grpc.MaxCallRecvMsgSize(maxMessage)),
 	)
 	if err != nil {

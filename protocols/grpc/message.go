@@ -30,12 +30,8 @@ func splitMessages(body []byte) (messages [][]byte) {
 // An encoder turns JSON into the messages of one method.
 type encoder struct {
 	method  protoreflect.MethodDescriptor
-	types   *dynamicpb.Types // for fields of type Any
+	types   *typeResolver
 	padding []byte
-}
-
-func newEncoder(s schema, method protoreflect.MethodDescriptor, size int) *encoder {
-	return &encoder{method, dynamicpb.NewTypes(s.Files), bytes.Repeat([]byte("x"), size)}
 }
 
 // encode returns the body of a call: each message behind its prefix.

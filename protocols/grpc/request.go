@@ -1,6 +1,7 @@
 package grpc
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"errors"
@@ -34,6 +35,8 @@ type request struct {
 
 	body template.Template
 	size int
+	// schemas are those that need no reflection. If there are any, the first describes the method.
+	schemas []schema
 
 	// The rest is known once the method is described.
 	shape     *grpc.StreamDesc
@@ -131,13 +134,14 @@ func (q *request) addMetadata(header dial.Header, placeholders *template.Set) er
 // sample is the body of the run's first request.
 func (q *request) sample() []byte { return q.body.Append(nil, &protocol.Request{}) }
 
-// bind checks the body against the method, and encodes it now if it never varies.
-func (q *request) bind(s schema) error {
-	method, err := s.find(q.name)
+// bind checks the body against the method, and encodes it now if it never varies. The
+// first schema describes the method, and the others only add types for an Any.
+func (q *request) bind(schemas ...schema) error {
+	method, err := schemas[0].find(q.name)
 	if err != nil {
 		return err
 	}
-	encoder := newEncoder(s, method, q.size)
+	encoder := &encoder{method, newTypeResolver(schemas...), bytes.Repeat([]byte("x"), q.size)}
 	if q.fixedBody, err = encoder.encode(q.sample()); err != nil {
 		return err
 	}

@@ -14,6 +14,11 @@ import (
 	"sync"
 
 	"github.com/bufbuild/protocompile"
+	_ "google.golang.org/genproto/googleapis/api/annotations" // these register files that many services import
+	_ "google.golang.org/genproto/googleapis/api/httpbody"
+	_ "google.golang.org/genproto/googleapis/api/visibility"
+	_ "google.golang.org/genproto/googleapis/rpc/code"
+	_ "google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
@@ -83,6 +88,9 @@ func (s schema) compile(paths, roots []string, inputs option.Inputs) error {
 		reading.Lock()
 		defer reading.Unlock()
 		source, err := findFile(name, roots, inputs)
+		if known, _ := protoregistry.GlobalFiles.FindFileByPath(name); source == nil && known != nil && !strings.HasPrefix(name, "google/protobuf/") {
+			return protocompile.SearchResult{Proto: protodesc.ToFileDescriptorProto(known)}, nil
+		}
 		return protocompile.SearchResult{Source: source}, err
 	})
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(resolver)}
@@ -136,6 +144,9 @@ func (s schema) link(files []*descriptorpb.FileDescriptorProto) error {
 	}
 	var link func(name string) error
 	link = func(name string) error {
+		if _, err := s.FindFileByPath(name); err == nil {
+			return nil
+		}
 		file, found := unlinked[name]
 		if !found {
 			if standard, err := protoregistry.GlobalFiles.FindFileByPath(name); err == nil {
@@ -162,6 +173,11 @@ func (s schema) link(files []*descriptorpb.FileDescriptorProto) error {
 		}
 	}
 	return nil
+}
+
+func (s schema) has(name protoreflect.FullName) bool {
+	_, err := s.FindDescriptorByName(name)
+	return err == nil
 }
 
 // find returns a method, or says what there is instead.

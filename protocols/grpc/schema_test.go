@@ -128,7 +128,7 @@ func TestBadSettingsAreRefusedWithTheirFix(t *testing.T) {
 func FuzzEncode(f *testing.F) {
 	s := shopSchema(f)
 	method, _ := s.find("shop.Orders.Place")
-	encoder := newEncoder(s, method, 3)
+	encoder := &encoder{method, newTypeResolver(s), make([]byte, 3)}
 	f.Add(order)
 	f.Add(`[{"item": {"partOf": {}}}]`)
 	f.Fuzz(func(t *testing.T, body string) {

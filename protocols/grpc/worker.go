@@ -54,8 +54,10 @@ func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 	return link, err
 }
 
+var alpn = []string{"h2"}
+
 func (w *workload) dial(ctx context.Context, slot int) (protocol.Link, error) {
-	return w.dialer.Dial(ctx, dial.Call{Seat: slot, ALPN: []string{"h2"}})
+	return w.dialer.Dial(ctx, dial.Call{Seat: slot, ALPN: alpn})
 }
 
 // notGRPC is for a target that takes a connection, and then sends no HTTP/2 settings.

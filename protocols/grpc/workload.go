@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
@@ -42,6 +40,8 @@ type workload struct {
 	placeholders *template.Set
 	secrets      []string
 	causes       causes
+	reflectFrom  *workload                // reaches another server for reflection; may be nil
+	unlisted     atomic.Pointer[[]string] // remarks on services that reflection did not know
 
 	// These are indexed by Request.Op.
 	names    []string
@@ -63,6 +63,11 @@ func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
 	w := &workload{url: url, shownURL: redact.URL(target.URL), authority: cmp.Or(s.authority, url.Host), useLibrary: s.client == libraryClient}
 	if w.dialer, err = s.dial.Dialer(url, target.Inputs); err != nil {
 		return nil, err
+	}
+	if s.reflectFrom != "" {
+		if w.reflectFrom, err = s.reflectionServer(target.Inputs); err != nil {
+			return nil, fmt.Errorf("--reflect-from: %w", err)
+		}
 	}
 	if w.placeholders, err = s.data.Load(target.Inputs); err != nil {
 		return nil, err
@@ -99,7 +104,7 @@ func (w *workload) addAll(s *settings, target protocol.Target) error {
 	return w.placeholders.Check()
 }
 
-// add leaves a method that neither files nor knee describes to Prepare.
+// add leaves a method or type that neither files nor knee describes to Prepare.
 func (w *workload) add(name string, s *settings, files schema, inputs option.Inputs) error {
 	q, err := w.newRequest(s, inputs)
 	if err != nil {
@@ -108,13 +113,19 @@ func (w *workload) add(name string, s *settings, files schema, inputs option.Inp
 	short := string(q.name.Parent().Name()) + "/" + string(q.name.Name())
 	w.names, w.requests = append(w.names, cmp.Or(name, short)), append(w.requests, q)
 	_, notInFiles := files.find(q.name)
-	if _, err := builtIn().find(q.name); err == nil && notInFiles != nil {
-		return q.bind(builtIn())
+	_, notBuiltIn := builtIn().find(q.name)
+	switch {
+	case notInFiles == nil:
+		q.schemas = []schema{files}
+	case notBuiltIn == nil:
+		q.schemas = []schema{builtIn(), files}
+	case files.NumFiles() > 0:
+		return notInFiles
 	}
-	if files.NumFiles() > 0 {
-		return q.bind(files)
+	if len(q.schemas) == 0 || len(q.missingTypes(q.schemas...)) > 0 {
+		return nil
 	}
-	return nil
+	return q.bind(q.schemas...)
 }
 
 func (w *workload) Describe() protocol.Description {
@@ -137,7 +148,29 @@ func (w *workload) Describe() protocol.Description {
 		Addresses:  w.dialer.Addresses(),
 		Local:      w.dialer.Local(),
 		StatusName: statusName,
+		Advise:     w.advise,
+		ALPN:       alpn,
+
+		RequestBytes: w.requestBytes(),
 	}
+}
+
+func (w *workload) requestBytes() (most int) {
+	for _, q := range w.requests {
+		size := max(q.size, len(q.fixedBody))
+		if _, constant := q.body.Constant(); constant {
+			size = min(size, protocol.SharedBytes)
+		}
+		most = max(most, size)
+	}
+	return most
+}
+
+func (w *workload) advise(totals protocol.Totals) []string {
+	if remarks := w.unlisted.Load(); remarks != nil && totals.Stats.Requests.Failed > 0 {
+		return *remarks
+	}
+	return nil
 }
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
@@ -155,25 +188,4 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
 		}
 	}
 	return nil
-}
-
-func (w *workload) bindByReflection(ctx context.Context, q *request) error {
-	link, err := w.dialLibrary(ctx, 0)
-	if err != nil {
-		return err
-	}
-	defer link.Caller.Close()
-	ctx = metadata.NewOutgoingContext(ctx, q.metadata(&protocol.Request{}))
-	described, err := reflectService(ctx, link.Caller.(*caller).conn, q.name.Parent())
-	refusal, refused := status.FromError(err)
-	switch {
-	case err == nil:
-		return q.bind(described)
-	case !refused:
-		return err
-	case q.bindUndescribed():
-		return nil
-	}
-	why := strings.TrimSuffix(refusal.Code().String()+": "+redact.Line(refusal.Message(), w.secrets...), ": ")
-	return fmt.Errorf("the target gives no reflection, so %s (%s)", describeByFile, why)
 }
