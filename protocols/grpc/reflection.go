@@ -78,7 +78,7 @@ func (w *workload) bindUnlisted(q *request, services []string) error {
 	service := q.name.Parent()
 	unknown := unknownName("service", service, services)
 	if option.Suggest(string(service), services) != "" || !q.bindUndescribed() {
-		return fmt.Errorf("%w; if it is behind a proxy, add --reflect-from URL or %s", unknown, describeByFile)
+		return fmt.Errorf("by the target's reflection (for a proxy, add --reflect-from or --proto), %w", unknown)
 	}
 	remarks := []string{redact.Line(fmt.Sprintf("By the target's reflection, %s.", unknown), w.secrets...)}
 	if earlier := w.unlisted.Load(); earlier != nil {
@@ -185,7 +185,9 @@ const describeByFile = "describe the method with --proto or --protoset"
 func (r *reflector) listServices() error {
 	answer, err := r.ask(&reflection.ServerReflectionRequest{MessageRequest: &reflection.ServerReflectionRequest_ListServices{}})
 	for _, listed := range answer.GetListServicesResponse().GetService() {
-		r.services = append(r.services, listed.GetName())
+		if !strings.HasPrefix(listed.GetName(), "grpc.reflection.") {
+			r.services = append(r.services, listed.GetName())
+		}
 	}
 	return err
 }

@@ -73,7 +73,7 @@ func TestReflectionOfTheOlderKindAcrossFiles(t *testing.T) {
 func TestWhatReflectionCannotDescribe(t *testing.T) {
 	echo, blind := startEcho(t), startRecorder(t)
 	for url, want := range map[string]string{
-		echo.url + "/knee.Eco/Say":       "grpc.reflection.v1alpha.ServerReflection, knee.Echo",
+		echo.url + "/knee.Eco/Say":       "give one of grpc.health.v1.Health, knee.Echo",
 		echo.url + "/knee.Echo/Sing":     "give one of Chat, Collect, Repeat, Say",
 		echo.url + "/knee.Echo/Say":      "which has {text, payload, delay_ms, status, count}",
 		blind.url + "/shop.Orders/Place": "--proto or --protoset",
@@ -128,7 +128,7 @@ func TestBadSettingsAreRefusedWithTheirFix(t *testing.T) {
 func FuzzEncode(f *testing.F) {
 	s := shopSchema(f)
 	method, _ := s.find("shop.Orders.Place")
-	encoder := &encoder{method, newTypeResolver(s), make([]byte, 3)}
+	encoder := &encoder{method, newTypeResolver(s), []byte("xxx")}
 	f.Add(order)
 	f.Add(`[{"item": {"partOf": {}}}]`)
 	f.Fuzz(func(t *testing.T, body string) {
