@@ -36,7 +36,7 @@ func (c *common) reflectionServer(inputs option.Inputs) (*workload, error) {
 	if !strings.HasPrefix(c.reflectFrom, "grpc://") && !strings.HasPrefix(c.reflectFrom, "grpcs://") {
 		return nil, errors.New("write it as grpc://HOST:PORT or grpcs://HOST:PORT")
 	}
-	url, err := dial.ParseURL(c.reflectFrom)
+	url, err := dial.ParseURL(c.reflectFrom, Protocol.Schemes)
 	if err != nil {
 		return nil, err
 	}
