@@ -77,6 +77,7 @@ func TestAgainstASPNETCore(t *testing.T) {
 	run("mismatch", mismatchesEndTheRun)
 	run("chat", aChatHubIsNotTimedByOtherPeoplesMessages)
 	run("flaky", aMethodThatThrowsFailsOnlyItsOwnCall)
+	run("rows", aMessageHasTheRowOfItsConnection)
 	run("errors", failedCompletionsAndCloses)
 	for _, transport := range transports {
 		for scenario, audience := range audiences {
@@ -181,4 +182,11 @@ func aMethodThatThrowsFailsOnlyItsOwnCall(h dotnetHub) {
 			h.Errorf("%q: %+v, %v, %s", flags, r, target.Errors, loadtest.Invalid(w, target))
 		}
 	}
+}
+
+func aMessageHasTheRowOfItsConnection(h dotnetHub) {
+	names := testrig.WriteFile(h.T, "names.csv", "name\na\nb\nc\nd\ne\n")
+	w := h.workload("/chat", "data", names, "data-order", "user", "header", "X-Name: {name}", "method", "Claim", "arguments", "[{name}]")
+	config := engine.Config{Requests: twelve.Requests, Threads: 2, Load: engine.Load{Users: engine.Follow, Connections: 5, Rate: 300}}
+	allOK(h.T, loadtest.Start(h.T, w, config).Wait(), 0)
 }

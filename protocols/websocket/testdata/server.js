@@ -30,6 +30,7 @@ const behaviours = {
     socket.send(JSON.stringify({ id: JSON.parse(data).id, [outcome]: 1 }));
   },
   '/greeting': (socket, data, binary) => socket.send(data, { binary }),
+  '/claim': (socket, data, _, request) => String(data) === request.headers['x-name'] ? socket.send(data) : socket.close(1008, 'not your name'),
   '/away': socket => socket.close(1001, 'deploying'),
   '/drop': socket => socket.terminate(),
   '/login': (socket, data, _, request) => {

@@ -124,6 +124,12 @@ class Chat : Counting
 {
     public Task Say(string user, string text) => ToRoom("all", "Heard", new { user, text });
     public Task Knock() => ToOne(Context.ConnectionId, "Answer");
+    public void Claim(string name)
+    {
+        if (name != Context.GetHttpContext().Request.Headers["X-Name"])
+            throw new HubException("that is another user's name");
+    }
+
     public void Whisper(string text) { }
     public void Hang(string text) => Context.Abort();
 
