@@ -3,9 +3,12 @@ package http
 import (
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 )
@@ -56,5 +59,29 @@ func TestOlderAndOddTLSServers(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// renegotiating asks for the client's certificate only once it has a request, as IIS does.
+const renegotiating = `
+const [port, cert, key, ca] = process.argv.slice(2).map((arg, i) => i ? require('fs').readFileSync(arg) : +arg);
+require('tls').CLIENT_RENEG_LIMIT = 1000;
+require('https').createServer({cert, key, ca, maxVersion: 'TLSv1.2'}, (request, reply) => {
+	request.resume().on('end', () => request.socket.renegotiate({requestCert: true, rejectUnauthorized: false},
+		() => reply.end('hello ' + request.socket.getPeerCertificate().subject?.CN)));
+}).listen(port, '127.0.0.1');`
+
+func TestNodeRenegotiatesForTheCertificate(t *testing.T) {
+	ca, port := testrig.NewCA(t), testrig.Port(t)
+	script := testrig.WriteFile(t, "server.js", renegotiating)
+	node := exec.Command(testrig.Need(t, "node", "the nodejs package"), script, strconv.Itoa(port), ca.Server.CertFile, ca.Server.KeyFile, ca.CertFile)
+	testrig.Start(t, node).WaitListening(testrig.Addr(port))
+	for _, kind := range driver.Kinds() {
+		workload := loadtest.Workload(t, Protocol, "https://"+testrig.Addr(port), "size", "300KB", "expect-body", "hello client",
+			"cacert", ca.CertFile, "cert", ca.Client.CertFile, "key", ca.Client.KeyFile)
+		target := loadtest.Start(t, workload, engine.Config{Requests: 8, Load: loadtest.Closed(2, 1), Driver: kind}).Wait()
+		if wantAllOK(t, target, 8); target.Connections.Opened > 2 {
+			t.Errorf("%v: %d connections", kind, target.Connections.Opened)
+		}
 	}
 }
