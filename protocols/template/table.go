@@ -52,11 +52,13 @@ func readTable(file, text string) (*table, error) {
 		}
 		return nil, fmt.Errorf("%s is empty: it needs a row of column names, and values beneath", file)
 	}
-	// A title has fewer cells than the header, unless there is only one column.
-	widest := 0
+	// A title has fewer cells than the header. Above a single column it has several
+	// words, so that values are not taken for titles.
+	widest, afterTitle := 0, false
 	for _, r := range top {
-		if n := r.filled(); n > widest || widest == 1 {
+		if n := r.filled(); n > widest || afterTitle {
 			t.headers, widest = append(t.headers, r), n
+			afterTitle = n == 1 && strings.Contains(r.cells[0], " ")
 		}
 	}
 	usual := usualWidth(top)

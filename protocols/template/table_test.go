@@ -61,6 +61,7 @@ func TestDoubtfulFilesAreRefusedWithTheLine(t *testing.T) {
 		"b\napple\nb\npear\n":          "line 3: the row repeats the column names",
 		"a,b\n1,\"Big\" TV\n2,\"c\"\n": "line 2: a quote is out of place",
 		"a,b\n1\",\"open\n2,3":         "line 2: a quote is out of place",
+		"name\na\nb\nc\n":              "no such column, only name",
 		"a,b\n":                        "line 1: there are no rows",
 		"a,b\n1,2\n1,5,3\n":            "line 3: 3 values under 2 names",
 		"a,b\n1,2\nTotal\n":            "line 3: the row ends before column 2",
