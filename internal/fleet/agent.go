@@ -81,7 +81,7 @@ func (a *Agent) serve(ctx context.Context, skip string) (run string, err error) 
 	joining, cancel := context.WithTimeoutCause(ctx, orphanTime, errOrphaned)
 	defer cancel()
 	subject := a.fleet.run(run)
-	place, err := ask[place](joining, a.conn, subject.join(), application{rand.Text(), a.Name, a.Version, messageVersion})
+	place, err := ask[place](joining, a.conn, subject.join(), application{rand.Text(), a.Name, hostID(), a.Version, messageVersion})
 	switch {
 	case err != nil:
 		return run, err
@@ -95,4 +95,11 @@ func (a *Agent) serve(ctx context.Context, skip string) (run string, err error) 
 		a.say("the run has ended")
 	}
 	return run, err
+}
+
+// hostID tells machines apart. Clones share a name and containers a kernel, so it takes both.
+func hostID() string {
+	name, _ := os.Hostname()
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it
+	return name + " " + string(boot)
 }

@@ -167,6 +167,7 @@ func (c *Backend) hire(a application) place {
 			return place{}
 		}
 		c.members = append(c.members, newMember(a.ID, c.unusedName(name), c.targets))
+		c.members[index].host = a.Host
 		c.command.Live = append(c.command.Live, index)
 	}
 	return place{Share: backend.Share{Index: index, Of: c.size}}

@@ -250,6 +250,16 @@ func TestAgentsAreStartedThroughSSH(t *testing.T) {
 	}
 }
 
+func TestTwentyHostsBehindOneSSHD(t *testing.T) {
+	b := newBench(t)
+	hosts := strings.Repeat("vm,", 20)
+	r := b.finish(b.start("--ssh-command", startSSH(t, b.knee.Dir), "--ssh", hosts, "-c", "20", "-n", "200", "--threads", "1"))
+	b.wantSameCount(r)
+	if len(r.Agents) != 20 || r.Generator.Cores != r.Agents[0].Cores {
+		t.Errorf("%d agents on %d cores, where the host has %d", len(r.Agents), r.Generator.Cores, r.Agents[0].Cores)
+	}
+}
+
 // startSSH starts an sshd that allows no forwarding, and returns the command that
 // reaches it under any name. Only "stranger" has no key.
 func startSSH(t *testing.T, dir string) string {

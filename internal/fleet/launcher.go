@@ -53,7 +53,7 @@ func (l *launcher) launch(config Config, left func(name string, why error)) {
 	for i := range config.Local {
 		name := fmt.Sprint("local-", i+1)
 		l.running.Go(func() {
-			left(name, l.run(l.command(l.program, "agent", "--launched"), name, l.nats.ClientURL()))
+			left(name, l.run(l.command(l.program, "agent", "--launched"), name, l.nats.ClientURL(), nil))
 		})
 	}
 	installer := newInstaller(l, config.SSH)
@@ -62,13 +62,7 @@ func (l *launcher) launch(config Config, left func(name string, why error)) {
 		if slices.Contains(config.Hosts[:i], host) {
 			name = fmt.Sprint(name, "-", i+1)
 		}
-		l.running.Go(func() {
-			cmd, err := installer.agentCommand(host)
-			if err == nil {
-				err = l.run(cmd, name, "")
-			}
-			left(name, err)
-		})
+		l.running.Go(func() { left(name, installer.runAgent(host, name)) })
 	}
 }
 
@@ -80,7 +74,7 @@ func (l *launcher) command(program string, args ...string) *exec.Cmd {
 }
 
 // run runs an agent to its end, tunnelled unless it is given a URL.
-func (l *launcher) run(cmd *exec.Cmd, name, url string) error {
+func (l *launcher) run(cmd *exec.Cmd, name, url string, tunnelOpen func()) error {
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -98,13 +92,13 @@ func (l *launcher) run(cmd *exec.Cmd, name, url string) error {
 	l.mu.Unlock()
 	err = json.NewEncoder(input).Encode(ticket{Name: name, Fleet: l.fleet, Token: l.nats.token, URL: url})
 	if err == nil && url == "" {
-		l.tunnel(input, output)
+		l.tunnel(input, output, tunnelOpen)
 	}
 	return explain(cmd, cmp.Or(cmd.Wait(), errors.New("it has ended")))
 }
 
 // tunnel joins an agent's input and output to NATS, until either side ends.
-func (l *launcher) tunnel(input io.WriteCloser, output io.Reader) {
+func (l *launcher) tunnel(input io.WriteCloser, output io.Reader, open func()) {
 	defer input.Close()
 	lines := bufio.NewReader(output)
 	for line := ""; !strings.HasSuffix(line, tunnelMark); {
@@ -113,6 +107,7 @@ func (l *launcher) tunnel(input io.WriteCloser, output io.Reader) {
 			return
 		}
 	}
+	open()
 	nats, err := net.Dial("tcp", l.nats.Addr().String())
 	if err != nil {
 		return

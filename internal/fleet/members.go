@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine/backend"
-	"github.com/knee/knee/engine/machine"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/stats"
 )
@@ -22,6 +21,7 @@ const (
 // A member is an agent as its controller knows it.
 type member struct {
 	id, name    string
+	host        string
 	stage       stage
 	number      int // of its last report
 	heard       time.Time
@@ -142,9 +142,7 @@ func (c *Backend) Collect() backend.Collected {
 		// Without any shard the conductor would take the figures to be up to date.
 		tally.Targets[i].State.Shards = max(tally.Targets[i].State.Shards, 1)
 	}
-	if c.config.Local > 1 && len(c.config.Hosts) == 0 {
-		tally.Generator.Cores = machine.Cores() // they share this machine's
-	}
+	tally.Generator.Cores = c.cores()
 	switch hired := len(c.members); {
 	case hired < c.size:
 		tally.Progress = stats.Progress{Task: Hiring, Done: int64(hired), Total: int64(c.size)}
@@ -153,6 +151,18 @@ func (c *Backend) Collect() backend.Collected {
 		tally.Failure = fmt.Sprintf("every agent was lost (%s: %s)", last.name, cmp.Or(last.failure, "not heard from"))
 	}
 	return tally
+}
+
+// cores counts each host's cores once, however many agents run on it.
+func (c *Backend) cores() (total int) {
+	counted := map[string]int{}
+	for _, m := range c.members {
+		if more := m.latest.Generator.Cores - counted[m.host]; more > 0 {
+			counted[m.host] += more
+			total += more
+		}
+	}
+	return total
 }
 
 // book moves the member's reports, as far as until, into the tally.

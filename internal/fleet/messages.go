@@ -17,7 +17,7 @@ import (
 
 // messageVersion rises with any change to these messages, but for call, application
 // and place, through which different versions learn that they differ.
-const messageVersion = 1
+const messageVersion = 2
 
 const (
 	heartbeat = 500 * time.Millisecond
@@ -46,6 +46,7 @@ type call struct{ Run string }
 
 type application struct {
 	ID, Name string
+	Host     string // the same for agents that share a machine
 	Version  string
 	Protocol int
 }

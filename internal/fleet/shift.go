@@ -74,6 +74,7 @@ func (s *shift) receive(c command, stop context.CancelCauseFunc) {
 		stop(errDismissed)
 	default:
 		c.Order.Share = backend.Share{Index: index, Of: len(c.Live)}
+		c.Order.Live = c.Live
 		select {
 		case <-s.commands:
 		default:

@@ -12,8 +12,8 @@ import (
 	"sync"
 )
 
-// maxLogins stays below the ten unauthenticated connections that sshd allows by
-// default, for hosts behind one jump host.
+// maxLogins bounds the logins under way. By default sshd drops connections once ten
+// have yet to authenticate, and many hosts may be behind one sshd.
 const maxLogins = 8
 
 // An installer finds or puts this program on other machines, through the system's ssh.
@@ -46,10 +46,20 @@ func (in *installer) remote(host, script string) *exec.Cmd {
 	})...)
 }
 
+// runAgent runs an agent on host to its end. It counts as a login until the agent answers.
+func (in *installer) runAgent(host, name string) error {
+	in.logins <- struct{}{}
+	loggedIn := sync.OnceFunc(func() { <-in.logins })
+	defer loggedIn()
+	cmd, err := in.agentCommand(host)
+	if err != nil {
+		return err
+	}
+	return in.run(cmd, name, "", loggedIn)
+}
+
 // agentCommand returns the command that starts an agent on host.
 func (in *installer) agentCommand(host string) (*exec.Cmd, error) {
-	in.logins <- struct{}{}
-	defer func() { <-in.logins }()
 	path, err := in.copyPath()
 	if err != nil {
 		return nil, err
