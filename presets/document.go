@@ -1,18 +1,14 @@
 package presets
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
@@ -50,21 +46,14 @@ func decode(file string, data []byte) (string, error) {
 	if len(data) > maxSize {
 		return "", fmt.Errorf("%s: a preset may be up to %s: keep a large body in a file of its own, as body: \"@FILE\"", file, units.Bytes(maxSize))
 	}
-	var unmarked transform.Transformer = transform.Nop
-	if zero := bytes.IndexByte(data[:min(len(data), 2)], 0); zero >= 0 {
-		unmarked = unicode.UTF16(zero == 1, unicode.IgnoreBOM).NewDecoder()
+	text, err := option.Decode(data)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", file, err)
 	}
-	data, _, _ = transform.Bytes(unicode.BOMOverride(unmarked), data)
-	text := lineEnds.Replace(strings.TrimRight(string(data), "\x1a\x00"))
-	lines := strings.Split(strings.TrimLeft(text, "\ufeff"), "\n")
+	lines := strings.Split(lineEnds.Replace(strings.TrimRight(strings.TrimLeft(text, "\ufeff"), "\x1a")), "\n")
 	for i, line := range lines {
-		switch trimmed := strings.TrimSpace(line); {
-		case trimmed == "", strings.HasPrefix(line, "```"): // a fence, copied along from a page
+		if strings.TrimSpace(line) == "" || strings.HasPrefix(line, "```") { // a fence, copied along from a page
 			lines[i] = ""
-		case strings.HasPrefix(trimmed, "#"):
-			lines[i] = strings.ToValidUTF8(line, "?")
-		case !utf8.ValidString(line):
-			return "", fmt.Errorf("%s:%d: this line is not UTF-8: save the file as UTF-8", file, i+1)
 		}
 	}
 	return oddSpaces.ReplaceAllStringFunc(strings.Join(lines, "\n"), func(spaces string) string {
@@ -141,6 +130,8 @@ func (n node) errorf(format string, args ...any) error {
 func (n node) empty() bool { return n.Node == nil || n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
 func (n node) isMapping() bool { return n.Node != nil && n.Kind == yaml.MappingNode }
+
+func (n node) isList() bool { return n.Node != nil && n.Kind == yaml.SequenceNode }
 
 // text returns a single value.
 func (n node) text() (string, error) {

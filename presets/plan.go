@@ -85,8 +85,13 @@ func (s *scope) settings(entries section) (settings []plan.Setting, err error) {
 	return settings, nil
 }
 
-// texts returns one value, or a line for each entry of a mapping of headers.
+// texts returns one value, into which it may join a list, or a line for each entry
+// of a mapping of headers.
 func (s *scope) texts(o option.Option, n node) ([]string, error) {
+	if n.isList() && plan.TakesList(o.Name) {
+		items, err := appendEach(nil, n, s.template)
+		return []string{strings.Join(items, ",")}, err
+	}
 	if o.Name != "header" || !n.isMapping() {
 		text, err := s.template(n)
 		return []string{text}, err
@@ -180,10 +185,10 @@ func (s *scope) phase(n node) (plan.Setting, error) {
 			return plan.Setting{}, err
 		}
 	}
-	if stage.Duration == 0 {
-		return plan.Setting{}, n.errorf("each phase needs a duration, such as duration: 30s")
+	if !ramp.ValidDuration(stage.Duration) {
+		return plan.Setting{}, n.errorf("each phase needs a duration from 100ms to 30d, such as duration: 30s")
 	}
-	return plan.Setting{Name: "ramp", Value: ramp.Ramp{stage}.String(), Origin: n.origin()}, nil
+	return plan.RampSetting(ramp.Ramp{stage}, n.origin()), nil
 }
 
 func addMove(stage *ramp.Stage, name, text string) (err error) {

@@ -3,6 +3,7 @@ package presets
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -148,7 +149,7 @@ func (p *Preset) Plan(values map[string]string) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	made, err := p.plan(s)
-	return made.WithoutEmpty(), err
+	return made.WithoutEmpty(), cmp.Or(err, p.checkPace(made, values))
 }
 
 // Demo returns the plan with the preset's demo section laid over it. Each
@@ -166,7 +167,7 @@ func (p *Preset) Demo(values map[string]string) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	// A demo reaches nothing that the preset names: only what its own section does.
-	elsewhere := []string{"watch", "resolve", "unix-socket", "source"}
+	elsewhere := []string{"watch", "resolve", "unix-socket", "source", "reflect-from"}
 	base = base.Without(elsewhere...)
 	for i, t := range base.Targets {
 		base.Targets[i] = plan.TargetSpec{Settings: plan.Plan{Settings: t.Settings}.Without(elsewhere...).Settings}
@@ -180,4 +181,18 @@ func (p *Preset) plan(s *scope) (plan.Plan, error) {
 	made, err := s.plan(p.top)
 	made.Preset, made.Protocol = p.Name, p.Protocol
 	return made, err
+}
+
+// checkPace refuses parameters that make a paced preset's rate 0, unless one of them
+// is the pace itself.
+func (p *Preset) checkPace(made plan.Plan, values map[string]string) error {
+	names := slices.Sorted(maps.Keys(values))
+	if len(names) == 0 || made.Paced() || slices.ContainsFunc(names, plan.IsPacing) {
+		return nil
+	}
+	if usual, err := p.Plan(nil); err == nil && usual.Paced() {
+		return fmt.Errorf("with this %s the pace of %s comes to 0, which means as fast as possible: give a value above 0",
+			strings.Join(names, " and "), p.Name)
+	}
+	return nil
 }

@@ -60,8 +60,6 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		"BOM":             "\ufeff" + clean,
 		"CR":              strings.ReplaceAll(clean, "\n", "\r"),
 		"UTF-16":          encode(unicode.LittleEndian, unicode.UseBOM),
-		"unmarked UTF-16": encode(unicode.BigEndian, unicode.IgnoreBOM),
-		"Latin-1 comment": strings.Replace(clean, "é", "\xe9", 1),
 		"snake case":      strings.Replace(clean, "spawn-rate", "SPAWN_RATE", 1),
 		"camel case":      strings.Replace(clean, "spawn-rate", "spawnRate", 1),
 		"quoted number":   strings.Replace(clean, " 10", ` "10"`, 1),
@@ -90,7 +88,7 @@ func TestMistakesNameLineAndCause(t *testing.T) {
 		"spawn-rate: 1\nspawn_rate: 2":     "test.yaml:2: spawn-rate is already set on line 1",
 		"My test\nusers: 1":                "test.yaml:1: expected NAME: VALUE",
 		"demo:\n\tusers: 1":                "test.yaml:2: this line is indented with a tab",
-		"users: 1\nbody: caf\xe9":          "test.yaml:2: this line is not UTF-8",
+		"users: 1\nbody: caf\xe9":          "test.yaml: line 2 is not UTF-8",
 		"users: 1\nbody: {\"a\": 1}":       "test.yaml:2: expected one value",
 		"body: “text”":                     "test.yaml:1: these are typographic quotes",
 		"password: !hunter1":               "test.yaml:1: put quotes around",
@@ -269,4 +267,23 @@ func FuzzPreset(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestListsAreJoined(t *testing.T) {
+	got := mustPlan(t, "expect-status: [200, 3xx]\nslo:\n  - p99<1s\n  - errors<1%\n", nil).CommandLine()
+	if want := "knee run --expect-status 200,3xx --slo 'p99<1s,errors<1%'"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestAParameterCannotTurnThePaceOff(t *testing.T) {
+	spike, err := Load("spike")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"base", "factor"} {
+		if _, err := spike.Plan(map[string]string{name: "0.0"}); err == nil || !strings.Contains(err.Error(), "as fast as possible") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/presets/plan"
 )
@@ -120,15 +121,22 @@ func (s *scope) template(n node) (string, error) {
 }
 
 // literal returns a single value with its references to the environment read too.
+// It is for names and numbers, which are shown, so a secret in it is masked.
 func (s *scope) literal(n node) (string, error) {
 	text, err := s.template(n)
 	if err != nil {
 		return "", err
 	}
-	if text, err = expand(text); err != nil {
+	var secrets []string
+	text, err = plan.Expand(text, option.System{}, func(name, value string) {
+		if redact.SecretName(name) || redact.Random(value) {
+			secrets = append(secrets, value)
+		}
+	})
+	if err != nil {
 		return "", n.errorf("%w", err)
 	}
-	return strings.TrimSpace(text), nil
+	return strings.TrimSpace(redact.Hide(text, secrets...)), nil
 }
 
 func expand(template string) (string, error) {

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets"
+	"github.com/knee/knee/protocols"
 )
 
 // Main runs knee with these arguments, and returns its exit status.
@@ -23,8 +26,23 @@ func Main(args []string) int {
 	ignoreBrokenPipes()
 	log.SetOutput(io.Discard) // net/http logs a target's stray bytes, secrets and all, across the screen
 	err := execute(context.Background(), args)
-	complain(err)
+	if statusOf(err) == statusUsage {
+		complain(errors.New(redact.Hide(err.Error(), secretsIn(args)...)))
+	} else {
+		complain(err)
+	}
 	return statusOf(err)
+}
+
+// secretsIn guesses at the secrets in a command line that may have been misread,
+// and whose error may quote any part of it.
+func secretsIn(args []string) (secrets []string) {
+	for _, arg := range args {
+		if _, err := os.Stat(filepath.Dir(arg)); err != nil || !strings.ContainsRune(arg, filepath.Separator) {
+			secrets = append(secrets, redact.Values(arg, redact.InText(arg))...)
+		}
+	}
+	return secrets
 }
 
 // execute runs a command line, without the program's name, in this process.
@@ -49,7 +67,7 @@ func newRootCommand() *cobra.Command {
 		Use:   "knee [run] TARGET",
 		Short: "Find the load at which a service's latency bends",
 		Long: "knee finds the load at which a service's latency bends. You drive it by hand\n" +
-			"from a dashboard, or let it search. It speaks HTTP, gRPC, WebSocket, SignalR and Redis.",
+			"from a dashboard, or let it search. It speaks " + protocolNames() + ".",
 		Example: `knee                                             choose a preset or a recent run
 knee demo                                        try it, with no server of your own
 knee http://localhost:8080/                      turn the load up and down by hand
@@ -78,6 +96,14 @@ knee redis://localhost -c 50 -p 10 -d 30s --headless`,
 	root.SetFlagErrorFunc(flagError)
 	guardArguments(root)
 	return root
+}
+
+func protocolNames() string {
+	var names []string
+	for _, p := range protocols.All() {
+		names = append(names, p.Name)
+	}
+	return strings.Join(names, ", ")
 }
 
 // addCompletion adds cobra's command, whose own help does not say how to use it.

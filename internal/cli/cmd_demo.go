@@ -43,13 +43,13 @@ knee demo redis --ratio 1:1 -p 8`,
 				urls = append(urls, url)
 			case strings.Contains(arg, "://"):
 				return usageError(fmt.Errorf("a demo loads only built-in targets: use knee run %s", redact.URL(arg)))
-			case flags.preset != "":
+			case flags.presets != nil:
 				return usageError(fmt.Errorf("a demo takes one preset: leave out %.40q", arg))
 			default:
-				flags.preset = arg
+				flags.presets = []string{arg}
 			}
 		}
-		if flags.preset == "" && urls == nil {
+		if flags.presets == nil && urls == nil {
 			urls = []string{"{queue}"}
 		}
 		return flags.run(cmd, urls, (*presets.Preset).Demo)

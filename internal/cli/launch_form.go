@@ -42,7 +42,7 @@ func (t template) form(ctx context.Context) func(map[string]string) launcher.For
 		d.addOptions()
 		p := d.base.Override(d.given)
 		if problem == nil && (len(p.Targets) == 0 || p.Targets[0].URL == "") {
-			problem = errors.New("type a target, such as http://localhost:8080/ or redis://localhost")
+			problem = errors.New("type a target, such as http://localhost:8080/")
 		}
 		if problem == nil {
 			problem = runPlan(context.WithValue(ctx, checkOnly{}, true), p)
@@ -96,7 +96,7 @@ func (d *draft) addTargets() {
 	}
 	var fields []launcher.Field
 	for i, name := range targetFields[:min(count, plan.MaxTargets)] {
-		field := launcher.Field{Mask: redact.URL, Option: option.Option{
+		field := launcher.Field{Mask: maskFor("target"), Option: option.Option{
 			Name: name, Arg: "URL", Help: "a URL; its scheme picks the protocol: " + strings.Join(plan.SchemeNames(), ", "),
 		}}
 		if i < len(d.fixed.Targets) {
@@ -140,11 +140,14 @@ func (d *draft) addOptions() {
 func fieldFor(o option.Option) launcher.Field {
 	help, otherwise, _ := strings.Cut(o.Help, " (default: ")
 	o.Help = help
-	field := launcher.Field{Option: o, Empty: strings.TrimSuffix(otherwise, ")")}
-	if o.Name == "header" {
-		field.Mask = redact.Header
+	if o.Writes {
+		o.Help += " (writes to the target)"
 	}
-	return field
+	return launcher.Field{Option: o, Empty: strings.TrimSuffix(otherwise, ")"), Mask: maskFor(o.Name)}
+}
+
+func maskFor(name string) func(string) string {
+	return func(text string) string { return redact.Clean(redact.Masked(text, plan.Secrets(name, text))) }
 }
 
 func (d *draft) set(o option.Option) {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,11 +19,11 @@ import (
 
 // planFlags gathers the flags of a command that makes a plan.
 type planFlags struct {
-	given  plan.Plan
-	target int // that flags are for, from 1; 0 is all
-	preset string
-	values map[string]string // of the preset's parameters
-	local  localFlags
+	given   plan.Plan
+	target  int // that flags are for, from 1; 0 is all
+	presets []string
+	values  map[string]string // of the preset's parameters
+	local   localFlags
 }
 
 // addPlanFlags gives a command every option of a plan, and those of this process.
@@ -40,7 +41,8 @@ func addPlanFlags(cmd *cobra.Command) *planFlags {
 
 func (f *planFlags) presetOptions() []option.Option {
 	return []option.Option{
-		{Name: "preset", Arg: "NAME|FILE", Set: option.Text(&f.preset), Help: "start from a preset, which flags override; see knee presets"},
+		{Name: "preset", Arg: "NAME|FILE", Repeats: true, Set: option.List(&f.presets),
+			Help: "start from a preset, which later ones and flags override; see knee presets"},
 		{Name: "set", Arg: "NAME=VALUE", Repeats: true, Set: f.setParameter, Help: "set a parameter of the preset; --NAME VALUE does too"},
 	}
 }
@@ -87,32 +89,59 @@ func (f *planFlags) plan(cmd *cobra.Command, urls []string, expand expander) (pl
 	for i, url := range urls {
 		f.targetAt(i).URL = url
 	}
-	preset := new(presets.Preset)
-	if f.preset != "" {
-		var err error
-		if preset, err = presets.Load(f.preset); err != nil {
-			return plan.Plan{}, err
-		}
-	} else if len(f.values) > 0 {
+	if f.presets == nil && len(f.values) > 0 {
 		return plan.Plan{}, errors.New("--set gives a preset's parameter: name the preset with --preset")
 	}
-	if err := f.gatherParameters(cmd, preset); err != nil || f.preset == "" {
+	var chosen []*presets.Preset
+	all := &presets.Preset{Name: strings.Join(f.presets, " or ")} // only to look parameters up in
+	for _, name := range f.presets {
+		preset, err := presets.Load(name)
+		if err != nil {
+			return plan.Plan{}, err
+		}
+		chosen, all.Parameters = append(chosen, preset), append(all.Parameters, preset.Parameters...)
+	}
+	if err := f.gatherParameters(cmd, all); err != nil || chosen == nil {
 		return f.given, err
 	}
-	base, err := expand(preset, f.values)
-	if _, ramps := base.Get("ramp"); ramps {
+	var base plan.Plan
+	for _, preset := range chosen {
+		next, err := f.expand(preset, expand)
+		if err == nil {
+			base, err = base.Combine(next)
+		}
+		if err != nil {
+			return plan.Plan{}, err
+		}
+	}
+	return base.Override(f.given), nil
+}
+
+// expand makes the plan of one preset, with the values of the parameters that it has.
+func (f *planFlags) expand(preset *presets.Preset, expand expander) (plan.Plan, error) {
+	has := func(name string) bool { _, unknown := preset.Parameter(name); return unknown == nil }
+	values := maps.Clone(f.values)
+	maps.DeleteFunc(values, func(name, _ string) bool { return !has(name) })
+	p, err := expand(preset, values)
+	if _, ramps := p.Get("ramp"); ramps {
 		// Phases that take a knob as a parameter decide what becomes of it.
 		for _, knob := range engine.Knobs() {
-			if _, unknown := preset.Parameter(knob.String()); unknown == nil {
+			if has(knob.String()) {
 				f.given = f.given.Without(knob.String())
 			}
 		}
 	}
-	return base.Override(f.given), err
+	return p, err
 }
 
-// gatherParameters takes the values of the flags that are named as parameters are.
+// gatherParameters takes the values of the flags that are named as parameters are,
+// and checks the names that --set gave.
 func (f *planFlags) gatherParameters(cmd *cobra.Command, preset *presets.Preset) (err error) {
+	for name := range f.values {
+		if _, unknown := preset.Parameter(name); unknown != nil {
+			return unknown
+		}
+	}
 	var names []string
 	for _, parameter := range preset.Parameters {
 		names = append(names, parameter.Flag())

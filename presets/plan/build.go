@@ -25,8 +25,9 @@ type Run struct {
 	Ramp      ramp.Ramp
 	Search    *search.Config // nil unless the plan is a search
 	Targets   []TargetRun    // in the order of Engine.Workloads
-	// Secrets must appear in no output.
+	// Secrets must appear in no output, nor the values in Files in what a target says.
 	Secrets []string
+	Files   *redact.Index
 
 	// By is the knob that a search turns, also one begun by hand.
 	By engine.Knob
@@ -58,11 +59,20 @@ func Build(p Plan, inputs option.Inputs) (*Run, error) {
 	if p.Demo {
 		inputs = filesOnly{inputs}
 	}
+	read := option.Record(inputs)
 	if err == nil {
-		err = run.build(p, inputs)
+		err = run.build(p, read)
+	}
+	for name, value := range read.Env {
+		run.Secrets = append(run.Secrets, variableSecrets(name, value, Setting{})...)
 	}
 	if err != nil {
 		return nil, errors.New(redact.Clean(redact.Hide(err.Error(), run.Secrets...)))
+	}
+	run.Files = indexOf(read.Files)
+	for i, workload := range run.Engine.Workloads {
+		run.Engine.Workloads[i] = redactingWorkload{workload, run.Secrets, run.Files}
+		run.Targets[i].Label = redact.Hide(run.Targets[i].Label, run.Secrets...)
 	}
 	return run, nil
 }
@@ -73,7 +83,7 @@ type filesOnly struct{ option.Inputs }
 func (filesOnly) LookupEnv(string) (string, bool) { return "", false }
 
 func (r *Run) build(p Plan, inputs option.Inputs) error {
-	shared, err := apply(r.options(), p.Settings)
+	shared, err := r.apply(r.options(), p.Settings)
 	if err != nil {
 		return err
 	}
@@ -88,14 +98,19 @@ func (r *Run) build(p Plan, inputs option.Inputs) error {
 
 // apply sets the options to their defaults and then to the settings. It returns
 // the settings that name none of them.
-func apply(options []option.Option, settings []Setting) (rest []Setting, err error) {
+func (r *Run) apply(options []option.Option, settings []Setting) (rest []Setting, err error) {
 	if err := option.Apply(options); err != nil {
 		return nil, err
 	}
 	for _, s := range settings {
 		if o, ok := option.Find(options, s.Name); !ok {
 			rest = append(rest, s)
-		} else if err := o.Apply(s.Value); err != nil {
+		} else if err := s.applyTo(o, r); err != nil {
+			// What an option refuses may have been meant for another, as a password is for -p.
+			if redact.Doubtful(s.Value) && !amount.MatchString(s.Value[:1]) && !strings.ContainsAny(s.Value, "<=") {
+				r.Secrets = append(r.Secrets, s.Value)
+			}
+			r.Secrets = append(r.Secrets, redact.Values(s.Value, redact.InText(s.Value))...)
 			return nil, fmt.Errorf("%s: %w", s.where(), err)
 		}
 	}
@@ -171,17 +186,17 @@ func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs opti
 		return err
 	}
 	var own TargetRun
-	settings, err := apply(own.options(), overlay(p.suited(shared, proto), target.Settings))
+	settings, err := r.apply(own.options(), overlay(p.suited(shared, proto), target.Settings))
 	if err != nil {
 		return err
 	}
-	base, err := configure(proto, settings)
+	base, err := r.configure(proto, settings)
 	if err != nil {
 		return err
 	}
 	var mix []protocol.NamedRequest
 	for _, request := range p.Mix {
-		its, err := configure(proto, overlay(settings, request.Settings))
+		its, err := r.configure(proto, overlay(settings, request.Settings))
 		if err != nil {
 			return err
 		}
@@ -191,38 +206,38 @@ func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs opti
 	if err != nil {
 		return err
 	}
-	if err := own.shareTrust(settings, inputs); err != nil {
+	if err := r.shareTrust(own.Watches, settings, inputs); err != nil {
 		return err
 	}
 	r.Secrets = append(r.Secrets, workload.Describe().Secrets...)
 	r.Targets = append(r.Targets, own)
-	r.Engine.Workloads = append(r.Engine.Workloads, redactingWorkload{workload, slices.Clone(r.Secrets)})
+	r.Engine.Workloads = append(r.Engine.Workloads, workload)
 	return nil
 }
 
 // shareTrust applies the target's --cacert and --insecure to the endpoints that watch it.
-func (t *TargetRun) shareTrust(settings []Setting, inputs option.Inputs) error {
-	if len(t.Watches) == 0 {
+func (r *Run) shareTrust(watches []watch.Source, settings []Setting, inputs option.Inputs) error {
+	if len(watches) == 0 {
 		return nil
 	}
 	var way dial.Settings
-	if _, err := apply(way.Options(), settings); err != nil {
+	if _, err := r.apply(way.Options(), settings); err != nil {
 		return err
 	}
 	trust, err := way.Trust(inputs)
 	if err != nil {
 		return err
 	}
-	for _, source := range t.Watches {
+	for _, source := range watches {
 		source.Trust(trust)
 	}
 	return nil
 }
 
 // configure makes a protocol's settings, and refuses those that are not its own.
-func configure(proto protocol.Protocol, settings []Setting) (protocol.Settings, error) {
+func (r *Run) configure(proto protocol.Protocol, settings []Setting) (protocol.Settings, error) {
 	made := proto.New()
-	rest, err := apply(made.Options(), settings)
+	rest, err := r.apply(made.Options(), settings)
 	if err != nil || len(rest) == 0 {
 		return made, err
 	}
@@ -263,20 +278,4 @@ func (p Plan) Only(target int) Plan {
 func declares(proto protocol.Protocol, name string) bool {
 	_, ok := option.Find(proto.New().Options(), name)
 	return ok
-}
-
-// redactingWorkload adds to a workload's description the secrets that only the plan knows.
-type redactingWorkload struct {
-	protocol.Workload
-	secrets []string
-}
-
-func (w redactingWorkload) Describe() protocol.Description {
-	d := w.Workload.Describe()
-	// What the protocol has masked itself is left alone: a password that is also
-	// the host's name must not show by that name's absence.
-	unknown := slices.DeleteFunc(slices.Clone(w.secrets), func(s string) bool { return slices.Contains(d.Secrets, s) })
-	d.URL, d.Summary = redact.Hide(d.URL, unknown...), redact.Hide(d.Summary, unknown...)
-	d.Secrets = slices.Concat(d.Secrets, unknown)
-	return d
 }

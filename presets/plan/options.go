@@ -91,9 +91,9 @@ func (r *Run) loadOptions() []option.Option {
 		{Name: "ramp", Arg: "STAGE", Repeats: true, Set: r.addRamp,
 			Help: "move a knob over time: rate=1k..50k/2m, pipeline=1,2,4,8/10s"},
 		{Name: "max-rate", Arg: "RATE", Set: option.Rate(&r.Engine.MaxRate),
-			Help: "a ceiling that no key, ramp or search passes"},
+			Help: "a ceiling on requests per second that no run passes, closed loops included"},
 		{Name: "max-users", Arg: "N", Set: option.Count(&r.Engine.MaxUsers, 1, 50e6),
-			Help: "how far users grow to keep up a rate (default: 10k, or what the file limit allows)"},
+			Help: "a ceiling on the users that a rate adds, and on a search by users or connections (default: 10k, or what the file limit allows)"},
 	}
 }
 
@@ -144,6 +144,14 @@ func (o *Output) options() []option.Option {
 	}
 }
 
+// TakesList reports whether an option takes several values with commas between them.
+func TakesList(name string) bool {
+	return slices.ContainsFunc(Groups(), func(g Group) bool {
+		o, _ := option.Find(g.Options, name)
+		return o.Arg == "LIST" || o.Arg == "OBJECTIVE"
+	})
+}
+
 // IsOutput reports whether an option is one of Output's.
 func IsOutput(name string) bool {
 	_, ok := option.Find(new(Output).options(), name)
@@ -180,6 +188,9 @@ func (t *TargetRun) addWatch(text string) error {
 
 func (r *Run) setUsers(text string) error {
 	load := &r.Engine.Load
+	if strings.Contains(text, ":") { // -u is a login to curl
+		return errors.New("this is how many users, such as 50: for a login, use --basic-auth")
+	}
 	if !strings.HasSuffix(strings.TrimSpace(text), "%") {
 		load.UserShare = 0
 		return option.Count(&load.Users, 0, maxCount)(text)

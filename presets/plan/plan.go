@@ -3,9 +3,7 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/session/ramp"
@@ -46,6 +44,8 @@ type Setting struct {
 	Refs bool `json:"refs,omitempty"`
 	// Origin is the file and line, for errors. It is empty for a flag.
 	Origin string `json:"-"`
+
+	stages *ramp.Ramp // what Value stands for, if it is a ramp that was parsed already
 }
 
 // A Request is one named, weighted part of a mix.
@@ -82,85 +82,6 @@ func (p Plan) Get(name string) (string, bool) {
 func (p Plan) Without(names ...string) Plan {
 	p.Settings = slices.DeleteFunc(slices.Clone(p.Settings), func(s Setting) bool { return slices.Contains(names, s.Name) })
 	return p
-}
-
-// Override returns the plan with top laid over it, as flags are over a preset.
-func (p Plan) Override(top Plan) Plan {
-	p.Preset, p.Protocol = cmp.Or(top.Preset, p.Preset), cmp.Or(top.Protocol, p.Protocol)
-	p.Find, p.Demo = p.Find || top.Find, p.Demo || top.Demo
-	if top.Find {
-		p = p.Without("ramp", "duration", "requests")
-	}
-	p.Settings = overlay(releaseKnobs(p.Settings, top), top.Settings)
-	if top.Mix != nil {
-		p.Mix = top.Mix
-	}
-	if top.Published != nil {
-		p.Published = top.Published
-	}
-
-	below := p.Targets
-	p.Targets = make([]TargetSpec, max(len(below), len(top.Targets)))
-	copy(p.Targets, below)
-	for i := range p.Targets {
-		t := &p.Targets[i]
-		t.Settings = spared(t.Settings, top.Settings)
-		if i < len(top.Targets) {
-			if over := top.Targets[i]; over.URL != "" {
-				t.URL, t.Refs = over.URL, over.Refs
-			}
-			t.Settings = overlay(t.Settings, top.Targets[i].Settings)
-		}
-	}
-	return p
-}
-
-func overlay(below, top []Setting) []Setting { return append(spared(below, top), top...) }
-
-// spared returns the settings below that none on top replaces.
-func spared(below, top []Setting) []Setting {
-	return slices.DeleteFunc(slices.Clone(below), func(s Setting) bool { return slices.ContainsFunc(top, s.yieldsTo) })
-}
-
-var (
-	pacings = []string{"rate", "interval", "think"}
-	limits  = []string{"duration", "requests"}
-)
-
-func (s Setting) yieldsTo(top Setting) bool {
-	both := func(names []string) bool { return slices.Contains(names, s.Name) && slices.Contains(names, top.Name) }
-	switch {
-	case s.Name != top.Name:
-		return top.Value != "0" && (both(pacings) || both(limits))
-	case s.Name == "header":
-		return strings.EqualFold(headerName(s.Value), headerName(top.Value))
-	}
-	return s.Name != "watch" || s.Value == top.Value
-}
-
-func headerName(line string) string {
-	name, _, _ := strings.Cut(line, ":")
-	return strings.TrimSpace(name)
-}
-
-// releaseKnobs takes the knobs that top sets out of the ramps, which would
-// otherwise win over it.
-func releaseKnobs(settings []Setting, top Plan) []Setting {
-	isSet := func(m ramp.Move) bool { _, ok := top.Get(m.Knob.String()); return ok }
-	settings = slices.Clone(settings)
-	for i, s := range settings {
-		if s.Name != "ramp" {
-			continue
-		}
-		stages, _ := ramp.Parse(s.Value) // Build reports a bad one.
-		for j, stage := range stages {
-			if slices.ContainsFunc(stage.Moves, isSet) {
-				stages[j].Moves = slices.DeleteFunc(slices.Clone(stage.Moves), isSet)
-				settings[i].Value = stages.String()
-			}
-		}
-	}
-	return settings
 }
 
 // WithLoad returns the plan with its knobs set as in load, and no ramp or search.

@@ -129,6 +129,14 @@ func TestOverride(t *testing.T) {
 		{[]string{"users", "5", "size", "1"}, []string{"users", "7"}, "--size 1 --users 7"},
 		{[]string{"think", "1s", "duration", "5m"}, []string{"rate", "9", "requests", "9"}, "--rate 9 --requests 9"},
 		{[]string{"think", "1s"}, []string{"rate", "0"}, "--think 1s --rate 0"},
+		{[]string{"rate", "9"}, []string{"think", "0s"}, "--rate 9 --think 0s"},
+		{[]string{"rate", "9"}, []string{"think", "0ms..0.0", "interval", "00"}, "--rate 9 --think 0ms..0.0 --interval 00"},
+		{[]string{"interval", "1s"}, []string{"rate", "0/m"}, "--interval 1s --rate 0/m"},
+		{[]string{"requests", "9"}, []string{"duration", "0s"}, "--requests 9 --duration 0s"},
+		{[]string{"rate", "9"}, []string{"rate", "0"}, "--rate 0"},
+		{[]string{"ramp", "rate=50,5/1s"}, []string{"ramp", "users=1,2/1s"}, "--ramp users=1,2/1s --rate 5"},
+		{[]string{"ramp", "rate=5/1s"}, []string{"think", "1s"}, "--ramp /1s --think 1s"},
+		{[]string{"ramp", "rate=5/1s"}, []string{"think", "0s"}, "--ramp rate=5/1s --think 0s"},
 		{[]string{"header", "A:1", "header", "B:1"}, []string{"header", "a:2"}, "--header B:1 --header a:2"},
 		{[]string{"ramp", "rate=5 users=3/1s"}, []string{"rate", "9"}, "--ramp users=3/1s --rate 9"},
 	} {
@@ -141,6 +149,20 @@ func TestOverride(t *testing.T) {
 	preset := Plan{Targets: []TargetSpec{{Settings: settings("method", "PUT", "body", "x")}}}
 	if got := preset.Override(planOf(site, "method", "POST")).CommandLine(); !strings.HasSuffix(got, "--method POST --for a --body x") {
 		t.Errorf("a flag did not win over a target's section: %s", got)
+	}
+}
+
+func TestCombine(t *testing.T) {
+	workload := Plan{Preset: "shop", Protocol: "https", Settings: settings("rate", "9", "duration", "5s"), Mix: []Request{{Name: "a"}}}
+	shape := Plan{Preset: "steps", Settings: settings("ramp", "users=1,2/1m")}
+	both, err := workload.Combine(shape)
+	if want := "knee run --preset shop --preset steps --rate 9 --ramp users=1,2/1m"; err != nil || both.CommandLine() != want {
+		t.Errorf("got %s, %v", both.CommandLine(), err)
+	}
+	for want, later := range map[string]Plan{"is for HTTP": {Protocol: "ws"}, "each has a mix": workload, "one is a search": {Find: true}} {
+		if _, err := both.Combine(later); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }
 

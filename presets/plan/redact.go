@@ -2,21 +2,53 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 )
 
 var (
-	// field matches "name": "value" in JSON and name=value in a form.
-	field       = regexp.MustCompile(`("([\w.-]+)"\s*:\s*")(?:[^"\\]|\\.)+|(([\w.-]+)=)[^&;\s"]+`)
-	lastName    = regexp.MustCompile(`([\w.-]+)(=|: |"\s*:\s*")$`)
-	placeholder = regexp.MustCompile(`^\{[\w:.]+\}$`)
-	nonWord     = regexp.MustCompile(`\W+`)
+	nonWord = regexp.MustCompile(`\W+`)
+	// amount is a number that may have a unit, such as a port, a size or a time.
+	amount = regexp.MustCompile(`^\d{1,5}(\.\d+)?[a-zA-Z%/]{0,2}$`)
+	// filled matches what is left of a secret that is only in part a reference: the
+	// password in "${USER}:word", or the other cookie in "a=${A}; b=word".
+	filled = regexp.MustCompile(`^:\w|=\w`)
 )
+
+// Secrets finds the secrets in a value of the named option, or in a "target".
+func Secrets(name, value string) []redact.Span {
+	o, _ := option.Find(Options(), name)
+	switch {
+	case value == "":
+		return nil
+	case o.Secret:
+		return []redact.Span{{To: len(value), Name: name}}
+	case !sent(name, value):
+		return nil
+	case name == "header":
+		return redact.InHeader(value)
+	case name == "target" && SchemeOf(value).Pathless:
+		return redact.InAddress(value)
+	case name == "target" || o.Arg == "PATH":
+		return redact.InURL(value)
+	}
+	return redact.InText(value)
+}
+
+// sent reports whether a value may go to a server: it neither sets up the run nor names a file.
+func sent(name, value string) bool {
+	o, _ := option.Find(Options(), name)
+	_, ofRun := option.Find(new(Run).options(), name)
+	namesFile := o.Arg == "FILE" || o.Arg == "DIR" || strings.HasPrefix(value, "@") && !strings.HasPrefix(value, "@@")
+	return !ofRun && !namesFile
+}
 
 // Redacted returns the plan as it may be kept and shown: with a reference to the
 // environment in place of each secret, and without the settings of Output.
@@ -24,37 +56,62 @@ func (p Plan) Redacted() Plan {
 	for _, o := range new(Output).options() {
 		p = p.Without(o.Name)
 	}
-	variables := map[string]string{}
+	variables := variables{}
 	return p.each(func(s Setting) Setting {
 		s.Origin = ""
 		template := s.template()
-		redacted := replaceSecrets(s.Name, template, func(name, secret string) string {
-			if refersToEnvironment(secret) {
-				return withoutFallbacks(secret)
-			}
-			stem := "KNEE_" + strings.ToUpper(nonWord.ReplaceAllString(name, "_"))
-			variable := stem
-			for n := 2; cmp.Or(variables[variable], secret) != secret; n++ {
-				variable = stem + "_" + strconv.Itoa(n)
-			}
-			variables[variable] = secret
-			return "${" + variable + "}"
-		})
-		if redacted != template {
+		// References are blanked, so that their names are not taken for secrets.
+		blanked := reference.ReplaceAllStringFunc(template, func(match string) string { return strings.Repeat("$", len(match)) })
+		redacted, from := "", 0
+		for _, span := range Secrets(s.Name, blanked) {
+			redacted += withoutFallbacks(template[from:span.From], false) + variables.replace(span.Name, template[span.From:span.To])
+			from = span.To
+		}
+		if redacted += withoutFallbacks(template[from:], false); redacted != template {
 			s.Value, s.Refs = redacted, true
 		}
 		return s
 	})
 }
 
-func refersToEnvironment(template string) bool {
-	return reference.MatchString(strings.ReplaceAll(template, "$${", ""))
+// variables maps the names that stand for secrets to those secrets.
+type variables map[string]string
+
+// replace returns references for a secret. It keeps those that the secret already has.
+func (v variables) replace(name, secret string) string {
+	text, from := "", 0
+	literal := func(part string) string {
+		if filled.MatchString(part) || redact.Doubtful(part) || redact.InText(part) != nil {
+			return v.reference(name, part)
+		}
+		return part
+	}
+	for _, at := range reference.FindAllStringIndex(secret, -1) {
+		if match := secret[at[0]:at[1]]; match != "$${" {
+			text, from = text+literal(secret[from:at[0]])+withoutFallbacks(match, true), at[1]
+		}
+	}
+	if from == 0 {
+		return v.reference(name, secret)
+	}
+	return text + literal(secret[from:])
 }
 
-// withoutFallbacks drops the fallbacks of references, which may be secrets themselves.
-func withoutFallbacks(template string) string {
+func (v variables) reference(name, secret string) string {
+	stem := "KNEE_" + strings.ToUpper(nonWord.ReplaceAllString(name, "_"))
+	variable := stem
+	for n := 2; cmp.Or(v[variable], secret) != secret; n++ {
+		variable = stem + "_" + strconv.Itoa(n)
+	}
+	v[variable] = secret
+	return "${" + variable + "}"
+}
+
+// withoutFallbacks drops the fallbacks of references: all, or those that may be secrets.
+func withoutFallbacks(template string, all bool) string {
 	return reference.ReplaceAllStringFunc(template, func(match string) string {
-		if name, fallback, _ := strings.Cut(match, ":-"); len(fallback) > 1 {
+		name, fallback, _ := strings.Cut(match, ":-")
+		if len(fallback) > 1 && (all || redact.SecretName(name[2:]) || redact.InText(strings.TrimSuffix(fallback, "}")) != nil) {
 			return name + "}"
 		}
 		return match
@@ -64,55 +121,92 @@ func withoutFallbacks(template string) string {
 // secrets lists the secrets that can be told from the text of a plan without references.
 func (p Plan) secrets() (all []string) {
 	p.each(func(s Setting) Setting {
-		replaceSecrets(s.Name, s.Value, func(_, secret string) string {
-			all = append(all, secret)
-			return ""
-		})
+		all = append(all, redact.Values(s.Value, Secrets(s.Name, s.Value))...)
 		return s
 	})
 	return all
 }
 
-// replaceSecrets returns an option's value with each secret in it replaced.
-// replace is also given a name for the secret.
-func replaceSecrets(name, value string, replace func(name, secret string) string) string {
-	if o, _ := option.Find(Options(), name); o.Secret && value != "" {
-		return replace(name, value)
-	}
+// variableSecrets returns what must be hidden of a variable that went into a setting.
+// All that goes to a server is hidden, except a host, an amount or an ordinary word.
+func variableSecrets(name, value string, into Setting) []string {
+	_, place, isURL := strings.Cut(value, "://")
 	switch {
-	case name == "header":
-		return replaceMasked(value, redact.Header(value), replace)
-	case name == "target" || strings.Contains(value, "://") && !strings.ContainsAny(value, " \n\""):
-		return replaceMasked(value, redact.URL(value), replace)
-	}
-	return field.ReplaceAllStringFunc(value, func(match string) string {
-		parts := field.FindStringSubmatch(match)
-		before, name := parts[1]+parts[3], parts[2]+parts[4]
-		// In a URL these two are credentials, but in a body they are ordinary data.
-		if !redact.SecretName(name) || name == "key" || name == "code" || placeholder.MatchString(match[len(before):]) {
-			return match
+	case value == "":
+		return nil
+	case redact.SecretName(name):
+		return []string{value}
+	case isURL:
+		secrets := redact.URLSecrets(value)
+		if at := strings.IndexAny(place, "/?"); at >= 0 && len(place)-at > 8 {
+			secrets = append(secrets, place[at+1:])
 		}
-		return before + replace(name, match[len(before):])
+		return secrets
+	case into.Name == "target" && strings.Contains(hostOf(into.Value), value):
+		return nil
+	case !sent(into.Name, into.Value) || into.Name == "label" || into.Name == "watch":
+		return redact.Values(value, redact.InText(value))
+	case len(value) < 4 || amount.MatchString(value) || redact.Ordinary(value):
+		return nil
+	}
+	return []string{value}
+}
+
+func hostOf(url string) string {
+	if _, rest, found := strings.Cut(url, "://"); found {
+		url = rest
+	}
+	url = url[:strings.IndexAny(url+"/", "/?#")]
+	return url[strings.LastIndex(url, "@")+1:]
+}
+
+// indexOf indexes the files that a run has read. Schemas and certificates are left
+// out: they are public, and errors need their words.
+func indexOf(files map[string][]byte) *redact.Index {
+	return redact.NewIndex(func() (texts []string) {
+		for name, data := range files {
+			text, err := option.Decode(data)
+			if err != nil && !slices.Contains(data, 0) {
+				text = string(data) // in any other encoding, the ASCII values are the same
+			}
+			if !strings.HasSuffix(name, ".proto") && !strings.Contains(text, "-----BEGIN CERTIFICATE") {
+				texts = append(texts, text)
+			}
+		}
+		return texts
 	})
 }
 
-// replaceMasked replaces the parts of value that masked hides.
-func replaceMasked(value, masked string, replace func(name, secret string) string) string {
-	shown := strings.Split(masked, redact.Mask)
-	if masked == value || len(shown) == 1 {
-		return value
+// redactingWorkload adds to a workload's description the secrets that only the plan knows.
+type redactingWorkload struct {
+	protocol.Workload
+	secrets []string
+	files   *redact.Index
+}
+
+func (w redactingWorkload) Prepare(ctx context.Context, run protocol.Run) error {
+	w.files.Load() // now, so that it takes no CPU from the load
+	return w.Workload.Prepare(ctx, run)
+}
+
+func (w redactingWorkload) Describe() protocol.Description {
+	d := w.Workload.Describe()
+	// What the protocol has masked itself is left alone: a password that is also
+	// the host's name must not show by that name's absence.
+	host := hostOf(d.URL)
+	shown := slices.DeleteFunc(slices.Clone(w.secrets), func(s string) bool { return slices.Contains(d.Secrets, s) && strings.Contains(host, s) })
+	d.URL = redact.Hide(d.URL, shown...)
+	d.Secrets, d.Files = slices.Concat(d.Secrets, w.secrets), w.files
+	d.Summary, d.Operations = redact.Hide(d.Summary, shown...), hideAll(d.Operations, shown)
+	if advise := d.Advise; advise != nil {
+		d.Advise = func(totals protocol.Totals) []string { return hideAll(advise(totals), shown) }
 	}
-	rest, text := strings.TrimPrefix(value, shown[0]), shown[0]
-	for i, next := range shown[1:] {
-		secret := strings.TrimSuffix(rest, next)
-		if i+2 < len(shown) {
-			secret, rest, _ = strings.Cut(rest, next)
-		}
-		name := "password"
-		if parts := lastName.FindStringSubmatch(shown[i]); parts != nil {
-			name = parts[1]
-		}
-		text += replace(name, secret) + next
+	return d
+}
+
+func hideAll(texts, secrets []string) (hidden []string) {
+	for _, text := range texts {
+		hidden = append(hidden, redact.Hide(text, secrets...))
 	}
-	return text
+	return hidden
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine/protocol/option"
-	"github.com/knee/knee/engine/redact"
 )
 
 // reference matches the escape $${, and ${NAME} or ${NAME:-fallback}.
@@ -51,15 +50,15 @@ func (p Plan) expand(inputs option.Inputs) (_ Plan, secrets []string, err error)
 		if !s.Refs {
 			return s
 		}
-		text, failure := Expand(s.Value, inputs, func(name, value string) {
-			if value != "" && (redact.SecretName(name) || strings.HasSuffix(name, "_KEY")) {
-				secrets = append(secrets, value)
-			}
-		})
+		read := map[string]string{}
+		text, failure := Expand(s.Value, inputs, func(name, value string) { read[name] = value })
 		if failure != nil && err == nil {
 			err = fmt.Errorf("%s: %w", s.where(), failure)
 		}
 		s.Value, s.Refs = text, false
+		for name, value := range read {
+			secrets = append(secrets, variableSecrets(name, value, s)...)
+		}
 		if s.empty() && s.Origin == "" {
 			s.Origin = "the environment"
 		}

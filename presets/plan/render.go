@@ -40,7 +40,9 @@ func (p Plan) CommandLine() string {
 		words = append(words, "--find")
 	}
 	if p.Mix != nil && p.Preset != "" {
-		words = append(words, "--preset", Setting{Value: p.Preset}.quoted())
+		for name := range strings.SplitSeq(p.Preset, presetSeparator) {
+			words = append(words, "--preset", Setting{Value: name}.quoted())
+		}
 	}
 	words = appendFlags(words, p.Settings)
 	for i, t := range p.Targets {

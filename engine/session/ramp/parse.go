@@ -36,6 +36,9 @@ func Parse(text string) (Ramp, error) {
 
 var errTooManyStages = fmt.Errorf("a ramp has at most %d stages: take larger stairs, or a slope", maxStages)
 
+// ValidDuration reports whether a stage may last this long.
+func ValidDuration(d time.Duration) bool { return glide <= d && d <= longestStage }
+
 func parseStages(text string) ([]Stage, error) {
 	var first Stage
 	if at := strings.LastIndex(text, ":"); at >= 0 {
@@ -47,7 +50,7 @@ func parseStages(text string) ([]Stage, error) {
 	}
 	var err error
 	first.Duration, err = units.ParseDuration(strings.TrimSpace(text[at+1:]))
-	if err != nil || first.Duration < glide || first.Duration > longestStage {
+	if err != nil || !ValidDuration(first.Duration) {
 		return nil, errors.New("end a stage with a time from 100ms to 30d, as in rate=1k..50k/2m")
 	}
 	stages := []Stage{first}
@@ -155,7 +158,7 @@ func stairs(knob engine.Knob, from, to float64, stride string) ([]float64, error
 func (s Stage) String() string {
 	var words []string
 	if s.Name != "" {
-		words = append(words, s.Name+":")
+		words = append(words, strings.ReplaceAll(s.Name, ";", ",")+":")
 	}
 	for _, m := range s.Moves {
 		word := m.Knob.String() + "=" + units.Exact(m.From)

@@ -1,4 +1,4 @@
-// Package ramp says what load is wanted at each moment of a planned course. The
+// Package ramp says what load is wanted at each moment of a run. The
 // engine knows nothing of it: a session sets that load, as a user might.
 package ramp
 
@@ -76,7 +76,7 @@ func (r Ramp) At(base engine.Load, elapsed time.Duration) (load engine.Load, sta
 			start = elapsed.Truncate(glide)
 			end = min(start+glide, end)
 		}
-		// The value at the middle of a stretch sends as many requests as the line would.
+		// The value at the middle of an interval sends as many requests as the line would.
 		base.Ramping = s.glides()
 		return s.at(base, (start+end).Seconds()/2/s.Duration.Seconds()), i, end - elapsed
 	}
@@ -101,17 +101,25 @@ func (s Stage) at(load engine.Load, share float64) engine.Load {
 	return load
 }
 
+// Loads returns the load at the end of each stage.
+func (r Ramp) Loads(base engine.Load) (loads []engine.Load) {
+	for _, s := range r {
+		base = s.at(base, 1)
+		loads = append(loads, base)
+	}
+	return loads
+}
+
 // Validate refuses a ramp that would take base to a load that makes no sense, or
 // past maxRate unless that is 0.
 func (r Ramp) Validate(base engine.Load, maxRate float64) error {
 	for _, s := range r {
 		for _, share := range []float64{0, 1} {
-			hadRate := base.Rate > 0
 			base = s.at(base, share)
 			if err := base.Validate(); err != nil {
 				return fmt.Errorf("at %q: %w", s, err)
 			}
-			if maxRate > 0 && (base.WantedRate() > maxRate || hadRate && base.Rate == 0 && base.Interval == 0) {
+			if maxRate > 0 && base.WantedRate() > maxRate {
 				return fmt.Errorf("%q passes the ceiling of %s: lower it, or raise --max-rate", s, units.Rate(maxRate))
 			}
 		}
