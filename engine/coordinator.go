@@ -35,7 +35,7 @@ type coordinator struct {
 	spawner   spawner
 	spec      backend.LoadSpec // the latest
 	targets   []*targetTotals
-	collected backend.Collected // the latest, for all but its deltas
+	collected backend.Collected // the latest; its deltas are already in targets
 	age       time.Duration
 
 	opened   int64         // connections, at the last look
@@ -101,7 +101,7 @@ func (c *coordinator) pollIn() time.Duration {
 	return wait
 }
 
-// collect records the backend's collection. The figures then stand as of c.age.
+// collect adds what the backend has recorded to the totals. The figures then stand as of c.age.
 func (c *coordinator) collect() {
 	c.collected = c.backend.Collect()
 	age := c.backend.Now()

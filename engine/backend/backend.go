@@ -15,7 +15,7 @@ import (
 // Forever is a time that never comes.
 const Forever = time.Duration(math.MaxInt64 / 2)
 
-// A Backend carries out specs. Only Prepare runs beside its other methods.
+// A Backend makes the load that a LoadSpec describes. Only Prepare runs beside its other methods.
 type Backend interface {
 	// Now reads the run's clock.
 	Now() time.Duration
@@ -110,20 +110,20 @@ func (s Schedule) Due(k int64) time.Duration {
 const Warmup protocol.Period = 0
 
 // PeriodAt returns the period of a request that falls due at t.
-func (o *LoadSpec) PeriodAt(t time.Duration) protocol.Period {
+func (s *LoadSpec) PeriodAt(t time.Duration) protocol.Period {
 	switch {
-	case t < o.CountFrom:
+	case t < s.CountFrom:
 		return Warmup
-	case t < o.SettledAt:
-		return protocol.Period(o.Step << 1)
+	case t < s.SettledAt:
+		return protocol.Period(s.Step << 1)
 	}
-	return protocol.Period(o.Step<<1 | 1)
+	return protocol.Period(s.Step<<1 | 1)
 }
 
 // StepOf takes apart a period other than Warmup.
 func StepOf(p protocol.Period) (step int, settled bool) { return int(p >> 1), p&1 == 1 }
 
-// A Share is an agent's part of a spec: every Of-th connection, from Index on.
+// A Share is an agent's part of the load: every Of-th connection, from Index on.
 type Share struct{ Index, Of int }
 
 // Whole is the share of a process that is no fleet's agent.

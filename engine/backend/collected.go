@@ -23,7 +23,7 @@ type TargetUpdate struct {
 	State State
 }
 
-// Delta are the figures that add up over time.
+// Delta holds the figures that add up over time.
 type Delta struct {
 	Cells           []Cell
 	Warmup, Counted Counts
@@ -31,13 +31,13 @@ type Delta struct {
 	Lateness        stats.Histogram
 }
 
-// Add merges other into g. Cells are shared, and may then repeat a key.
-func (g *Delta) Add(other Delta) {
-	g.Cells = append(g.Cells, other.Cells...)
-	g.Warmup.Add(other.Warmup)
-	g.Counted.Add(other.Counted)
-	g.Connections.Add(other.Connections)
-	g.Lateness.Add(other.Lateness)
+// Add merges other into d. Cells are shared, and may then repeat a key.
+func (d *Delta) Add(other Delta) {
+	d.Cells = append(d.Cells, other.Cells...)
+	d.Warmup.Add(other.Warmup)
+	d.Counted.Add(other.Counted)
+	d.Connections.Add(other.Connections)
+	d.Lateness.Add(other.Lateness)
 }
 
 // A Cell holds the outcomes that have everything in common. A shard records each in
@@ -53,7 +53,7 @@ type Key struct {
 	Op, Endpoint, Status uint16
 }
 
-// Counts are the deltas that belong to no cell.
+// Counts are the figures that belong to no cell.
 type Counts struct {
 	Errors         map[string]int64 // by cause
 	Counters       []int64

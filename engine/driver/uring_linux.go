@@ -99,7 +99,7 @@ func (d *uring) takeIn() {
 	}
 }
 
-// Wait sleeps through the completions of sends, which come at once and are no news,
+// Wait sleeps through the completions of sends, which come at once and need no action,
 // unless the target still waits for bytes.
 func (d *uring) Wait(timeout time.Duration) error {
 	wanted := d.sends + 1

@@ -45,19 +45,29 @@ knee doctor rediss://cache.example.com:10000 --preset redis-azure`,
 	return cmd
 }
 
-// redisWrites are the options by which a Redis workload would change data.
-var redisWrites = []string{"ratio", "command", "prefill", "prefill-command", "fill", "capacity", "expiry"}
+// writingOptions names the options by which a workload would change the target's data.
+func writingOptions() (names []string) {
+	for _, group := range plan.Groups() {
+		for _, o := range group.Options {
+			if o.Writes {
+				names = append(names, o.Name)
+			}
+		}
+	}
+	return names
+}
 
 // A checkup is a plan as the doctor takes it.
 type checkup struct {
 	runner
-	ways []doctor.TargetCheck // of the targets that were named
+	targets []doctor.TargetCheck // of the targets that were named
 }
 
 func newCheckup(p plan.Plan) (*checkup, error) {
-	p = p.Without(redisWrites...)
+	writes := writingOptions()
+	p = p.Without(writes...)
 	p.Mix = slices.DeleteFunc(slices.Clone(p.Mix), func(r plan.Request) bool {
-		return slices.ContainsFunc(r.Settings, func(s plan.Setting) bool { return slices.Contains(redisWrites, s.Name) })
+		return slices.ContainsFunc(r.Settings, func(s plan.Setting) bool { return slices.Contains(writes, s.Name) })
 	})
 	p.Targets = slices.Clone(p.Targets)
 	if len(p.Targets) == 0 {
@@ -65,7 +75,7 @@ func newCheckup(p plan.Plan) (*checkup, error) {
 	}
 	var named []int
 	for i, target := range p.Targets {
-		p.Targets[i].Settings = plan.Plan{Settings: target.Settings}.Without(redisWrites...).Settings
+		p.Targets[i].Settings = plan.Plan{Settings: target.Settings}.Without(writes...).Settings
 		if target.URL == "" {
 			p.Targets[i].URL = "localhost" // only so that the load can be worked out
 		} else {
@@ -78,9 +88,9 @@ func newCheckup(p plan.Plan) (*checkup, error) {
 	}
 	c := &checkup{runner: runner{Run: built}}
 	for _, i := range named {
-		way := doctor.TargetCheck{Workload: built.Engine.Workloads[i], Timeout: built.Engine.Timeout}
-		way.Dial, way.Pinned = dialSettings(slices.Concat(p.Settings, p.Targets[i].Settings))
-		c.ways = append(c.ways, way)
+		check := doctor.TargetCheck{Workload: built.Engine.Workloads[i], Timeout: built.Engine.Timeout}
+		check.Dial, check.Pinned = dialSettings(slices.Concat(p.Settings, p.Targets[i].Settings))
+		c.targets = append(c.targets, check)
 	}
 	return c, nil
 }
@@ -102,10 +112,10 @@ func dialSettings(settings []plan.Setting) (d dial.Settings, pinned bool) {
 
 func (c *checkup) run(ctx context.Context, w io.Writer) error {
 	status, demands := statusDone, c.demands()
-	for i, way := range c.ways {
-		fmt.Fprintln(w, "The way to", way.Workload.Describe().URL)
-		way.Found = func(f doctor.Finding) { f.Write(w, c.Secrets...) }
-		primaries, ok := way.Walk(ctx)
+	for i, check := range c.targets {
+		fmt.Fprintln(w, "The way to", check.Workload.Describe().URL)
+		check.Found = func(f doctor.Finding) { f.Write(w, c.Secrets...) }
+		primaries, ok := check.Run(ctx)
 		if !ok {
 			status = statusFailed
 		}

@@ -23,7 +23,7 @@ import (
 // usageEvery spaces the readings of /proc, which cost more than a collection.
 const usageEvery = 500 * time.Millisecond
 
-// Config is engine.Config as far as it concerns a backend.
+// Config is the part of engine.Config that a backend needs.
 type Config struct {
 	backend.Placement
 	backend.Limits
@@ -57,109 +57,109 @@ func New(config Config) *Backend {
 	if config.Memory == 0 && !config.Driver.Simulated {
 		config.Memory = machine.FreeMemory()
 	}
-	c := &Backend{config: config, cpuAtStart: machine.CPU()}
+	b := &Backend{config: config, cpuAtStart: machine.CPU()}
 	for i, workload := range config.Workloads {
-		c.targets = append(c.targets, &targetRun{backend: c, index: i, workload: workload, description: workload.Describe()})
+		b.targets = append(b.targets, &targetRun{backend: b, index: i, workload: workload, description: workload.Describe()})
 	}
-	return c
+	return b
 }
 
 // Now implements backend.Backend.
-func (c *Backend) Now() time.Duration { return time.Since(c.config.Epoch) }
+func (b *Backend) Now() time.Duration { return time.Since(b.config.Epoch) }
 
 // Lead implements backend.Backend.
-func (c *Backend) Lead() time.Duration { return 2 * time.Millisecond }
+func (b *Backend) Lead() time.Duration { return 2 * time.Millisecond }
 
 // Prepare implements backend.Backend.
-func (c *Backend) Prepare(ctx context.Context) error {
+func (b *Backend) Prepare(ctx context.Context) error {
 	// Shards that wait for a core record that wait as latency, and hundreds stall the process.
-	if most := max(16, 2*machine.Cores()); c.config.Threads > most {
-		return fmt.Errorf("%d threads would only wait for each other on this machine: give --threads at most %d, or leave it out", c.config.Threads, most)
+	if most := max(16, 2*machine.Cores()); b.config.Threads > most {
+		return fmt.Errorf("%d threads would only wait for each other on this machine: give --threads at most %d, or leave it out", b.config.Threads, most)
 	}
-	for _, t := range c.targets {
+	for _, t := range b.targets {
 		if err := t.prepare(ctx); err != nil {
 			return err
 		}
 	}
-	shards := cmp.Or(c.config.Threads, max(machine.Cores()/len(c.targets), 1))
-	if limit := machine.FileLimit(); limit > 0 && !c.config.Driver.Simulated {
+	shards := cmp.Or(b.config.Threads, max(machine.Cores()/len(b.targets), 1))
+	if limit := machine.FileLimit(); limit > 0 && !b.config.Driver.Simulated {
 		const filesPerShard = 2
-		c.files = new(atomic.Int64)
-		c.files.Store(int64(limit - machine.ReadUsage().Files - machine.ReservedFiles - filesPerShard*shards*len(c.targets)))
+		b.files = new(atomic.Int64)
+		b.files.Store(int64(limit - machine.ReadUsage().Files - machine.ReservedFiles - filesPerShard*shards*len(b.targets)))
 	}
 	var err error
-	for _, t := range c.targets {
+	for _, t := range b.targets {
 		err = cmp.Or(err, t.start(shards))
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.started, c.progress = true, stats.Progress{}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.started, b.progress = true, stats.Progress{}
 	return err
 }
 
 // startShard starts a shard on the run's driver, or else on that driver's fallback.
-func (c *Backend) startShard(config shard.Config) (*shard.Shard, error) {
-	config.Driver = c.config.Driver
+func (b *Backend) startShard(config shard.Config) (*shard.Shard, error) {
+	config.Driver = b.config.Driver
 	s, err := shard.Start(config)
 	if err != nil && config.Driver.Fallback != nil {
 		config.Driver = *config.Driver.Fallback
 		s, err = shard.Start(config)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !slices.Contains(c.drivers, config.Driver.Name) {
-		c.drivers = append(c.drivers, config.Driver.Name)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !slices.Contains(b.drivers, config.Driver.Name) {
+		b.drivers = append(b.drivers, config.Driver.Name)
 	}
 	return s, err
 }
 
 // Apply implements backend.Backend.
-func (c *Backend) Apply(spec backend.LoadSpec) {
-	for _, t := range c.targets {
+func (b *Backend) Apply(spec backend.LoadSpec) {
+	for _, t := range b.targets {
 		t.apply(spec)
 	}
 }
 
 // Collect implements backend.Backend.
-func (c *Backend) Collect() backend.Collected {
-	c.mu.Lock()
-	collected, started := backend.Collected{Progress: c.progress}, c.started
-	drivers := cmp.Or(strings.Join(c.drivers, " and "), c.config.Driver.Name)
-	c.mu.Unlock()
-	collected.Generator = c.generator()
+func (b *Backend) Collect() backend.Collected {
+	b.mu.Lock()
+	collected, started := backend.Collected{Progress: b.progress}, b.started
+	drivers := cmp.Or(strings.Join(b.drivers, " and "), b.config.Driver.Name)
+	b.mu.Unlock()
+	collected.Generator = b.generator()
 	collected.Generator.Driver = drivers
-	collected.Targets = make([]backend.TargetUpdate, len(c.targets))
-	for i, t := range c.targets {
+	collected.Targets = make([]backend.TargetUpdate, len(b.targets))
+	for i, t := range b.targets {
 		if started {
 			t.collect(&collected)
 		}
-		collected.Targets[i].State.Memory = c.config.Memory
+		collected.Targets[i].State.Memory = b.config.Memory
 	}
 	return collected
 }
 
-func (c *Backend) generator() stats.Generator {
-	if c.config.Driver.Simulated {
-		return stats.Generator{Cores: max(c.config.Threads, 1)}
+func (b *Backend) generator() stats.Generator {
+	if b.config.Driver.Simulated {
+		return stats.Generator{Cores: max(b.config.Threads, 1)}
 	}
-	if time.Since(c.usageAt) >= usageEvery {
-		c.usage, c.usageAt = machine.ReadUsage(), time.Now()
+	if time.Since(b.usageAt) >= usageEvery {
+		b.usage, b.usageAt = machine.ReadUsage(), time.Now()
 	}
 	return stats.Generator{
-		Cores: machine.Cores(), CPU: machine.CPU() - c.cpuAtStart,
-		Memory: c.usage.Memory, Goroutines: c.usage.Goroutines, Threads: c.usage.Threads,
-		Files: c.usage.Files, FileLimit: machine.FileLimit(),
+		Cores: machine.Cores(), CPU: machine.CPU() - b.cpuAtStart,
+		Memory: b.usage.Memory, Goroutines: b.usage.Goroutines, Threads: b.usage.Threads,
+		Files: b.usage.Files, FileLimit: machine.FileLimit(),
 	}
 }
 
 // Halt implements backend.Backend.
-func (c *Backend) Halt() {
-	for _, t := range c.targets {
+func (b *Backend) Halt() {
+	for _, t := range b.targets {
 		for _, s := range t.shards {
 			s.Halt()
 		}
 	}
-	for _, t := range c.targets {
+	for _, t := range b.targets {
 		for _, s := range t.shards {
 			<-s.Done()
 		}

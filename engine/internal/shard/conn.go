@@ -149,11 +149,11 @@ func (c *conn) parse(data []byte) {
 		c.close(errUnparsed)
 	case len(rest) == 0:
 		if kept != nil {
-			s.spares.give(kept)
+			s.unparsedBuffers.give(kept)
 			c.unparsed = nil
 		}
 	case kept == nil:
-		c.unparsed = append(s.spares.take(), rest...)
+		c.unparsed = append(s.unparsedBuffers.take(), rest...)
 	case used == 0:
 		c.unparsed = kept
 	default:
@@ -169,7 +169,7 @@ func (c *conn) tick() {
 	if c.state != open {
 		return
 	}
-	c.pool.shard.spreading.Add(c.spread())
+	c.pool.shard.nextSpread.Add(c.spread())
 	if c.codec != nil {
 		if err := c.codec.Tick(c); err != nil {
 			c.close(err)
@@ -186,7 +186,7 @@ func (c *conn) Retire() {
 	if c.state == open {
 		c.retire()
 		if c.inFlight > 0 {
-			// A codec retires on the target's word, perhaps in the middle of its first reply.
+			// A codec retires when the target says so, which proves that the connection worked.
 			c.replace(c.codec != nil || c.proven())
 		}
 	}
@@ -247,7 +247,7 @@ func (c *conn) close(err error) {
 	c.state = closed
 	delete(s.retired, c)
 	s.open--
-	s.spares.give(c.unparsed)
+	s.unparsedBuffers.give(c.unparsed)
 	c.unparsed, c.outbox = nil, nil
 	s.discard(c.socket, c.layer, c.caller)
 	busy := c.inFlight > 0

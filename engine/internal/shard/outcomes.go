@@ -9,7 +9,7 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// This file is protocol.Shard: how workers and codecs record what happened.
+// This file implements protocol.Shard: how workers and codecs record what happened.
 
 // Index implements protocol.Shard.
 func (s *Shard) Index() (index, count int) { return s.config.Index, s.config.Count }
@@ -22,8 +22,8 @@ func (s *Shard) Rand() *rand.Rand { return s.config.Rand }
 
 // Find implements protocol.Shard.
 func (s *Shard) Find(id uint64) *protocol.Request {
-	if f := s.inFlight.find(id); f != nil {
-		return &f.Request
+	if sent := s.inFlight.find(id); sent != nil {
+		return &sent.Request
 	}
 	return nil
 }
@@ -74,34 +74,34 @@ func (s *Shard) Fail(r *protocol.Request, cause string) {
 
 // Resend implements protocol.Shard.
 func (s *Shard) Resend(r *protocol.Request) {
-	f := s.inFlight.find(r.ID)
-	if f == nil {
+	sent := s.inFlight.find(r.ID)
+	if sent == nil {
 		return
 	}
 	again := s.pool(r.Endpoint).again.push()
-	*again = f.queuedRequest
+	*again = sent.queuedRequest
 	again.Hops = max(again.Hops+1, again.Hops) // stays above 0
 	again.Status = 0
-	f.conn.answered(r.Sent, false)
-	s.removeSent(f)
+	sent.conn.answered(r.Sent, false)
+	s.removeSent(sent)
 }
 
-func (s *Shard) timeOut(f *sentRequest) {
-	c := f.conn
+func (s *Shard) timeOut(sent *sentRequest) {
+	c := sent.conn
 	if !c.ordered {
 		if c.codec != nil {
-			c.codec.Expired(c, &f.Request)
+			c.codec.Expired(c, &sent.Request)
 		}
-		if f.conn != nil {
-			s.removeSent(f)
-			s.end(&f.Request, f.owner, protocol.TimedOut)
+		if sent.conn != nil {
+			s.removeSent(sent)
+			s.end(&sent.Request, sent.owner, protocol.TimedOut)
 		}
 		return
 	}
 	// A late reply would be taken for the next request's.
-	for f = c.first; f != nil && f.deadline <= s.now; f = c.first {
-		s.removeSent(f)
-		s.end(&f.Request, f.owner, protocol.TimedOut)
+	for sent = c.first; sent != nil && sent.deadline <= s.now; sent = c.first {
+		s.removeSent(sent)
+		s.end(&sent.Request, sent.owner, protocol.TimedOut)
 	}
 	c.close(errBehindTimeout)
 }
@@ -138,13 +138,13 @@ func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.S
 }
 
 // removeSent takes a request off its connection.
-func (s *Shard) removeSent(f *sentRequest) {
-	c := f.conn
-	if f.cancel != nil {
-		f.cancel()
-		f.cancel = nil
+func (s *Shard) removeSent(sent *sentRequest) {
+	c := sent.conn
+	if sent.cancel != nil {
+		sent.cancel()
+		sent.cancel = nil
 	}
-	s.inFlight.remove(f)
+	s.inFlight.remove(sent)
 	c.inFlight--
 	c.pool.inFlight--
 	if c.state == retired && c.inFlight == 0 {

@@ -31,8 +31,8 @@ type pacer struct {
 	due         time.Duration
 }
 
-// follow takes up a spec's schedule from a time on. What fell due before reached has
-// been queued under the spec before, if this one came late, and is not repeated.
+// follow starts on a spec's schedule at from. If the spec came late, what fell due before
+// reached has been queued under the previous one, and is not repeated.
 func (p *pacer) follow(spec *Spec, from, reached time.Duration, random *rand.Rand) {
 	p.spec, p.random, p.due = spec, random, forever
 	p.cycle = int64(spec.senders())
@@ -97,15 +97,15 @@ func (p *pacer) skip(t time.Duration) int64 {
 	return p.round*p.own + p.turn - before
 }
 
-// pace queues the requests that fall due before limit, where the spec ends if last.
+// pace queues the requests that fall due before limit. last says that the spec ends there.
 func (s *Shard) pace(limit time.Duration, last bool) {
 	s.queuePending(limit)
 	last = last || limit > s.spec.Until
 	for n, end := 0, min(limit, s.spec.Until); s.pacer.due < end && (last || n < perRound); n++ {
 		due := s.pacer.due
 		period := s.spec.PeriodAt(due)
-		if hopeless := s.now - s.config.Timeout; due < hopeless {
-			s.overflow(period, s.pacer.skip(s.periodEnd(due, min(end, hopeless))))
+		if expired := s.now - s.config.Timeout; due < expired {
+			s.overflow(period, s.pacer.skip(s.periodEnd(due, min(end, expired))))
 			continue
 		}
 		if n >= perLastRound || s.queued() >= maxBacklog/s.config.Count {
@@ -117,8 +117,8 @@ func (s *Shard) pace(limit time.Duration, last bool) {
 			break
 		}
 		s.recording.Lateness.Record(s.now - due)
-		w := s.enqueue(due, s.scheduledUser(), noUser)
-		s.recording.cell(keyOf(&w.Request)).Requests.Due++
+		request := s.enqueue(due, s.scheduledUser(), noUser)
+		s.recording.cell(keyOf(&request.Request)).Requests.Due++
 		s.pacer.next()
 	}
 	if limit > s.spec.Until && !s.ending.begun {

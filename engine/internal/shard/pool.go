@@ -25,9 +25,9 @@ type pool struct {
 	// attempts that have failed since one succeeded.
 	untried, failures int
 
-	waiting ring[queuedRequest]
-	again   ring[queuedRequest] // redirected; they go first
-	noted   int                 // how many of waiting have been recorded as having waited
+	waiting        ring[queuedRequest]
+	again          ring[queuedRequest] // redirected; they go first
+	countedWaiting int                 // how many of waiting have been recorded as having waited
 
 	senders  int // only the connections below this position take requests
 	capacity int // the most in flight
@@ -67,18 +67,18 @@ func (s *Shard) reroute(p *pool) {
 		return
 	}
 	move := func(queue func(*pool) *ring[queuedRequest]) {
-		queue(p).keep(func(w *queuedRequest) bool {
-			s.router.Route(&w.Request)
-			to := s.pool(w.Endpoint)
+		queue(p).keep(func(request *queuedRequest) bool {
+			s.router.Route(&request.Request)
+			to := s.pool(request.Endpoint)
 			if to != p {
-				*queue(to).push() = *w
+				*queue(to).push() = *request
 			}
 			return to == p
 		})
 	}
 	move(func(p *pool) *ring[queuedRequest] { return &p.waiting })
 	move(func(p *pool) *ring[queuedRequest] { return &p.again })
-	p.noted = p.waiting.len()
+	p.countedWaiting = p.waiting.len()
 }
 
 func (s *Shard) fitPools() {
@@ -184,7 +184,7 @@ func (p *pool) tidy() {
 
 // take removes the oldest waiting request.
 func (p *pool) take() *queuedRequest {
-	p.noted = max(p.noted-1, 0)
+	p.countedWaiting = max(p.countedWaiting-1, 0)
 	return p.waiting.pop()
 }
 

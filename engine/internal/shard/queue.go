@@ -21,26 +21,26 @@ type queuedRequest struct {
 	throttled bool // the ceiling put off its due time
 }
 
-// enqueue has the worker choose a request, in its place in the queue.
+// enqueue queues a request, and has the worker draw what it will be.
 func (s *Shard) enqueue(due time.Duration, user int, owner int32) *queuedRequest {
 	p := s.pools[0]
-	w := p.waiting.push()
-	*w = queuedRequest{}
-	w.Due, w.Period, w.User, w.owner = due, s.spec.PeriodAt(due), int32(user), owner
-	s.worker.Draw(&w.Request)
-	s.drawn[w.Op]++
+	request := p.waiting.push()
+	*request = queuedRequest{}
+	request.Due, request.Period, request.User, request.owner = due, s.spec.PeriodAt(due), int32(user), owner
+	s.worker.Draw(&request.Request)
+	s.drawn[request.Op]++
 	if s.router != nil {
-		s.router.Route(&w.Request)
+		s.router.Route(&request.Request)
 	}
-	if w.Endpoint != 0 {
+	if request.Endpoint != 0 {
 		drawn := p.waiting.popNewest()
-		p = s.pool(w.Endpoint)
-		w = p.waiting.push()
-		*w = *drawn
+		p = s.pool(request.Endpoint)
+		request = p.waiting.push()
+		*request = *drawn
 	}
-	w.parked = s.primaries > 1 && owner != noUser && p.failures == 0 && s.spec.Users <= s.spec.Connections &&
+	request.parked = s.primaries > 1 && owner != noUser && p.failures == 0 && s.spec.Users <= s.spec.Connections &&
 		p.inFlight+p.waiting.len() > p.capacity
-	return w
+	return request
 }
 
 func (s *Shard) queued() (n int) {
@@ -50,36 +50,36 @@ func (s *Shard) queued() (n int) {
 	return n
 }
 
-// admit records a closed-loop request as due.
-func (s *Shard) admit(w *queuedRequest) {
-	if w.owner == noUser {
+// recordDue records a closed-loop request as due.
+func (s *Shard) recordDue(request *queuedRequest) {
+	if request.owner == noUser {
 		return
 	}
-	if w.parked {
-		if w.Due = s.now; w.Period != backend.Warmup {
-			w.Period = s.spec.PeriodAt(s.now)
+	if request.parked {
+		if request.Due = s.now; request.Period != backend.Warmup {
+			request.Period = s.spec.PeriodAt(s.now)
 		}
 	}
-	cell := s.recording.cell(keyOf(&w.Request))
-	if cell.Requests.Due++; w.throttled {
+	cell := s.recording.cell(keyOf(&request.Request))
+	if cell.Requests.Due++; request.throttled {
 		cell.Throttled++
 	}
 }
 
-// giveUp records the oldest waiting request as unsent.
-func (s *Shard) giveUp(p *pool) {
-	w := p.take()
-	w.parked = false
-	s.admit(w)
-	s.end(&w.Request, w.owner, protocol.Unsent)
+// endUnsent records the oldest waiting request as unsent.
+func (s *Shard) endUnsent(p *pool) {
+	request := p.take()
+	request.parked = false
+	s.recordDue(request)
+	s.end(&request.Request, request.owner, protocol.Unsent)
 }
 
 // dropBacklog gives up what is overdue under a schedule that has been replaced.
-// What a late shard has only just queued has had no chance yet, and stays.
+// Requests that have not yet been offered a connection stay.
 func (s *Shard) dropBacklog() {
 	for _, p := range s.pools {
-		for p.noted > 0 && p.waiting.at(0).owner == noUser && p.waiting.at(0).Due < s.now-grace {
-			s.giveUp(p)
+		for p.countedWaiting > 0 && p.waiting.at(0).owner == noUser && p.waiting.at(0).Due < s.now-grace {
+			s.endUnsent(p)
 		}
 	}
 }
@@ -91,7 +91,7 @@ func (s *Shard) nextExpiry() time.Duration {
 	}
 	for _, p := range s.pools {
 		if p.waiting.len() > 0 {
-			next = min(next, s.patienceEnd(p.waiting.at(0)))
+			next = min(next, s.sendDeadline(p.waiting.at(0)))
 		}
 		if p.again.len() > 0 {
 			next = min(next, p.again.at(0).Sent+s.config.Timeout)
@@ -100,42 +100,42 @@ func (s *Shard) nextExpiry() time.Duration {
 	return next
 }
 
-func (s *Shard) patienceEnd(w *queuedRequest) time.Duration {
-	return min(w.Due+s.config.Timeout, s.ending.lastCall)
+func (s *Shard) sendDeadline(request *queuedRequest) time.Duration {
+	return min(request.Due+s.config.Timeout, s.ending.sendBy)
 }
 
 // expire ends the requests whose time is up. Only the replies that came before the
 // last wait began have surely been read, and a stall here is not the target's time-out.
-func (s *Shard) expire(listening time.Duration) {
-	for s.inFlight.oldest != nil && s.inFlight.oldest.deadline <= listening {
+func (s *Shard) expire(readUpTo time.Duration) {
+	for s.inFlight.oldest != nil && s.inFlight.oldest.deadline <= readUpTo {
 		s.timeOut(s.inFlight.oldest)
 	}
 	for _, p := range s.pools {
-		for p.waiting.len() > 0 && s.patienceEnd(p.waiting.at(0)) <= s.now {
-			s.giveUp(p)
+		for p.waiting.len() > 0 && s.sendDeadline(p.waiting.at(0)) <= s.now {
+			s.endUnsent(p)
 		}
 		for p.again.len() > 0 && p.again.at(0).Sent+s.config.Timeout <= s.now {
-			w := p.again.pop()
-			s.end(&w.Request, w.owner, protocol.TimedOut)
+			request := p.again.pop()
+			s.end(&request.Request, request.owner, protocol.TimedOut)
 		}
 	}
 }
 
 // ending is how far the shard has come with the end of the run.
 type ending struct {
-	lastCall time.Duration // for the requests that wait
-	begun    bool
-	spentAt  time.Duration // when the request limit first denied it a request
+	sendBy  time.Duration // the requests that still wait then are unsent
+	begun   bool
+	spentAt time.Duration // when the request limit first denied it a request
 }
 
 // beginEnding lets nothing more fall due. Users that queue for a connection in the
 // usual way are withdrawn; those that an outage kept waiting are unsent.
 func (s *Shard) beginEnding() {
-	s.ending.begun, s.ending.lastCall, s.pacer.due = true, s.now+grace, forever
+	s.ending.begun, s.ending.sendBy, s.pacer.due = true, s.now+grace, forever
 	s.users.window, s.users.pending = 0, nil
 	for _, p := range s.pools {
 		for p.open == 0 && p.inFlight == 0 && p.waiting.len() > 0 && p.waiting.at(0).Due < s.now-grace {
-			s.giveUp(p)
+			s.endUnsent(p)
 		}
 	}
 	s.withdrawSurplus()
@@ -149,9 +149,9 @@ func (s *Shard) finish() {
 	s.beginEnding()
 	s.cancel()
 	for s.inFlight.oldest != nil {
-		f := s.inFlight.oldest
-		s.removeSent(f)
-		s.end(&f.Request, f.owner, protocol.Cancelled)
+		sent := s.inFlight.oldest
+		s.removeSent(sent)
+		s.end(&sent.Request, sent.owner, protocol.Cancelled)
 	}
 	if s.tracker != nil {
 		s.tracker.Finish()
@@ -159,11 +159,11 @@ func (s *Shard) finish() {
 	s.spread = s.closeAll()
 	for _, p := range s.pools {
 		for p.waiting.len() > 0 {
-			s.giveUp(p)
+			s.endUnsent(p)
 		}
 		for p.again.len() > 0 {
-			w := p.again.pop()
-			s.end(&w.Request, w.owner, protocol.Cancelled)
+			request := p.again.pop()
+			s.end(&request.Request, request.owner, protocol.Cancelled)
 		}
 	}
 	s.closeInbox()

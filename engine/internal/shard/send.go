@@ -40,9 +40,9 @@ func (s *Shard) send() {
 			s.reroute(p)
 		}
 		p.send()
-		for ; p.noted < p.waiting.len(); p.noted++ {
-			if w := p.waiting.at(p.noted); !w.parked {
-				s.recording.cell(keyOf(&w.Request)).Waited++
+		for ; p.countedWaiting < p.waiting.len(); p.countedWaiting++ {
+			if request := p.waiting.at(p.countedWaiting); !request.parked {
+				s.recording.cell(keyOf(&request.Request)).Waited++
 			}
 		}
 		if s.spec.MaxUsers > 0 {
@@ -67,14 +67,14 @@ func (p *pool) send() {
 		if from.len() == 0 {
 			from = &p.spares
 		}
-		rivals := from.len()
+		candidates := from.len()
 		c := *from.pop()
 		c.offered = false
 		n := min(c.room(), p.capacity-p.inFlight)
 		if pinned {
 			n = min(n, 1) // the next request may be for a session that has room
 		} else if s.spec.Pacing.Scheduled() {
-			n = min(n, (p.queued()+rivals-1)/rivals)
+			n = min(n, (p.queued()+candidates-1)/candidates)
 		}
 		if n > 0 {
 			c.send(n)
@@ -115,20 +115,20 @@ func (c *conn) send(n int) {
 	}
 	out, deadline := s.out[:0], s.now+s.config.Timeout
 	for ; n > 0 && len(out)+s.splicedBytes < maxBatch && c.state == open; n-- {
-		w := p.next()
-		if w == nil {
+		request := p.next()
+		if request == nil {
 			break
 		}
 		if s.config.Description.Sessions {
-			w.User = c.user
+			request.User = c.user
 		}
-		f := s.inFlight.add(w, c, deadline)
+		sent := s.inFlight.add(request, c, deadline)
 		c.inFlight++
 		p.inFlight++
 		if c.caller != nil {
-			c.call(f)
+			c.call(sent)
 		} else {
-			out = c.codec.Send(out, &f.Request)
+			out = c.codec.Send(out, &sent.Request)
 		}
 		if c.left--; c.left == 0 {
 			c.retire()
@@ -147,17 +147,17 @@ func (p *pool) next() *queuedRequest {
 	if p.waiting.len() == 0 {
 		return nil
 	}
-	w := p.take()
-	p.shard.admit(w)
-	w.Sent = p.shard.now
-	return w
+	request := p.take()
+	p.shard.recordDue(request)
+	request.Sent = p.shard.now
+	return request
 }
 
 // call makes a request through a library, on a goroutine.
-func (c *conn) call(f *sentRequest) {
-	s, caller, request := c.pool.shard, c.caller, f.Request
+func (c *conn) call(sent *sentRequest) {
+	s, caller, request := c.pool.shard, c.caller, sent.Request
 	ctx, cancel := context.WithCancel(context.Background())
-	f.cancel = cancel
+	sent.cancel = cancel
 	s.goroutines.Go(func() {
 		outcome := caller.Call(ctx, request)
 		ended := time.Since(s.config.Epoch)
@@ -198,7 +198,7 @@ func (c *conn) called(id uint64, outcome protocol.Outcome) {
 	}
 	s.Fail(r, outcome.Cause)
 	if outcome.Broken {
-		c.replies-- // that was no answer, so it must not spare the backoff
+		c.replies-- // that was no answer, so the next dial must back off
 		c.close(errors.New(outcome.Cause))
 	}
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	forever = backend.Forever
-	// tickEvery paces the chores. Each tick visits a tenth of the connections, so
+	// tickEvery paces the periodic work. Each tick visits a tenth of the connections, so
 	// that a million of them cause no pause.
 	tickEvery      = 100 * time.Millisecond
 	ticksPerSecond = int(time.Second / tickEvery)
@@ -48,15 +48,15 @@ type Shard struct {
 	tracker  protocol.DeliveryTracker // likewise
 	finisher protocol.Finisher        // likewise
 
-	now     time.Duration
-	reached time.Duration // all that fell due before this has been queued
-	spec    Spec
-	coming  []Spec // dated ahead
-	window  int    // requests in flight on one connection
-	users   users
-	pacer   pacer
-	drawn   []int64 // requests, by operation
-	ending  ending
+	now      time.Duration
+	reached  time.Duration // all that fell due before this has been queued
+	spec     Spec
+	upcoming []Spec // those whose time has not come
+	window   int    // requests in flight on one connection
+	users    users
+	pacer    pacer
+	drawn    []int64 // requests, by operation
+	ending   ending
 
 	headStart headStart
 
@@ -75,9 +75,9 @@ type Shard struct {
 	out, piece, sealed, plain []byte
 	splices                   []splice // in out
 	splicedBytes              int
-	// A connection may keep one of the spares for long. Controls come back within
-	// the round, and may be large: HTTP/2 sends the rest of an upload in them.
-	spares, controls buffers
+	// A connection may keep a buffer of unparsed bytes for long. Control buffers come back
+	// within the round, and may be large: HTTP/2 sends the rest of an upload in them.
+	unparsedBuffers, controlBuffers buffers
 
 	recording, collected *deltaBuffer
 	busy, busyAtTick     time.Duration
@@ -85,7 +85,7 @@ type Shard struct {
 	lastActive           time.Duration
 	ticks                int
 	nextTick             time.Duration
-	spread, spreading    stats.Spread
+	spread, nextSpread   stats.Spread
 
 	ctx        context.Context // ends with the shard
 	cancel     context.CancelFunc
@@ -99,17 +99,17 @@ type Shard struct {
 // Start starts a shard, which is idle until it follows a spec.
 func Start(config Config) (*Shard, error) {
 	s := &Shard{
-		config:    config,
-		drawn:     make([]int64, max(len(config.Description.Operations), 1)),
-		recording: newDeltaBuffer(),
-		collected: newDeltaBuffer(),
-		retired:   map[*conn]struct{}{},
-		done:      make(chan struct{}),
-		spares:    buffers{largest: 256 << 10},
-		controls:  buffers{largest: 32 << 20},
+		config:          config,
+		drawn:           make([]int64, max(len(config.Description.Operations), 1)),
+		recording:       newDeltaBuffer(),
+		collected:       newDeltaBuffer(),
+		retired:         map[*conn]struct{}{},
+		done:            make(chan struct{}),
+		unparsedBuffers: buffers{largest: 256 << 10},
+		controlBuffers:  buffers{largest: 32 << 20},
 	}
 	s.spec.Until, s.spec.CountFrom, s.pacer.due = forever, forever, forever
-	s.ending = ending{lastCall: forever, spentAt: forever}
+	s.ending = ending{sendBy: forever, spentAt: forever}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	started := make(chan error)
 	go func() {
@@ -145,7 +145,7 @@ func (s *Shard) readClock() { s.now = time.Since(s.config.Epoch) }
 func (s *Shard) run() {
 	defer s.finish()
 	for woke := s.now; !s.halted; {
-		listening := s.now
+		readUpTo := s.now
 		s.driver.Flush()
 		s.readClock()
 		s.busy += s.now - woke
@@ -154,7 +154,7 @@ func (s *Shard) run() {
 		}
 		woke = s.now
 		// What is due goes out before replies are read, or it would wait for them.
-		if s.pacer.due <= s.now || len(s.coming) > 0 {
+		if s.pacer.due <= s.now || len(s.upcoming) > 0 {
 			s.advance()
 			s.send()
 			s.driver.Flush()
@@ -163,7 +163,7 @@ func (s *Shard) run() {
 		s.runPosted()
 		s.readClock()
 		s.advance()
-		s.expire(listening)
+		s.expire(readUpTo)
 		s.tendConnections()
 		s.send()
 	}
@@ -182,8 +182,8 @@ func (s *Shard) nextAlarm() time.Duration {
 		return s.now
 	}
 	next := min(s.nextTick, s.pacer.due, s.nextUserDue(), s.dialer.backingOff.next(), s.nextExpiry())
-	if len(s.coming) > 0 {
-		next = min(next, s.coming[0].At)
+	if len(s.upcoming) > 0 {
+		next = min(next, s.upcoming[0].At)
 	}
 	if !s.ending.begun {
 		next = min(next, s.spec.Until)
@@ -191,11 +191,11 @@ func (s *Shard) nextAlarm() time.Duration {
 	return next
 }
 
-// advance queues what has fallen due, and takes up each spec at its date.
+// advance queues what has fallen due, and adopts each spec at its time.
 func (s *Shard) advance() {
-	for len(s.coming) > 0 && s.coming[0].At <= s.now {
-		spec := s.coming[0]
-		s.coming = s.coming[1:]
+	for len(s.upcoming) > 0 && s.upcoming[0].At <= s.now {
+		spec := s.upcoming[0]
+		s.upcoming = s.upcoming[1:]
 		s.pace(spec.At, true)
 		s.adopt(spec)
 	}
@@ -262,18 +262,18 @@ func (s *Shard) tick() {
 		}
 	}
 	if turn == 0 {
-		s.spread, s.spreading = s.spreading, stats.Spread{}
+		s.spread, s.nextSpread = s.nextSpread, stats.Spread{}
 	}
 }
 
-// Apply gives the shard a spec to take up at its date.
+// Apply gives the shard a spec to adopt at spec.At.
 func (s *Shard) Apply(spec Spec) {
-	// A spec that a fleet's network held up is not caught up with in a burst.
+	// A spec that arrives this late starts its schedule now, or there would be a burst.
 	const stale = 250 * time.Millisecond
 	if spec.from = time.Since(s.config.Epoch); spec.from-spec.At < stale {
 		spec.from = spec.At
 	}
-	s.Post(func() { s.coming = append(s.coming, spec) })
+	s.Post(func() { s.upcoming = append(s.upcoming, spec) })
 }
 
 // SetEndpoints replaces the target's endpoints.

@@ -17,9 +17,9 @@ const maxDrawn = 1 << 18
 
 // users is the shard's closed loop. Its slices are indexed as in Spec.user.
 type users struct {
-	going  []int32 // each user's requests: pending, waiting or in flight
-	active int
-	window int32 // how many each may have going; 0 outside a closed loop
+	outstanding []int32 // each user's requests: pending, waiting or in flight
+	active      int
+	window      int32 // how many each may have outstanding; 0 outside a closed loop
 	// pending holds the requests that have not been drawn, by when their users are ready.
 	pending  alarms[int32]
 	ceiling  ceiling
@@ -40,8 +40,8 @@ func (s *Shard) fitUsers(wasClosed bool) {
 	if s.users.window == 0 {
 		return
 	}
-	if missing := s.users.active - len(s.users.going); missing > 0 {
-		s.users.going = append(s.users.going, make([]int32, missing)...)
+	if missing := s.users.active - len(s.users.outstanding); missing > 0 {
+		s.users.outstanding = append(s.users.outstanding, make([]int32, missing)...)
 	}
 	first := before
 	if s.users.window > windowBefore {
@@ -53,8 +53,8 @@ func (s *Shard) fitUsers(wasClosed bool) {
 	// One request for each user in turn, so that a queue does not start out unfair.
 	for depth := range s.users.window {
 		for user := first; user < s.users.active; user++ {
-			if s.users.going[user] <= depth {
-				s.users.going[user]++
+			if s.users.outstanding[user] <= depth {
+				s.users.outstanding[user]++
 				s.ready(int32(user), max(s.now, s.spec.At)+s.phase(user))
 			}
 		}
@@ -105,14 +105,14 @@ func (s *Shard) queueFull() bool { return s.queued()*s.config.Count >= maxDrawn 
 // the queue, so that one which is withdrawn was never there.
 func (s *Shard) request(user int32, due time.Duration, throttled bool) {
 	if due >= s.spec.Until || s.spend(s.spec.PeriodAt(due), 1) == 0 {
-		s.users.going[user]--
+		s.users.outstanding[user]--
 		return
 	}
 	s.enqueue(due, s.spec.user(int(user)), user).throttled = throttled
 }
 
 func (s *Shard) isSurplus(user int32) bool {
-	return int(user) >= s.users.active || s.users.going[user] > s.users.window
+	return int(user) >= s.users.active || s.users.outstanding[user] > s.users.window
 }
 
 // release tells a user that one of its requests has ended.
@@ -120,7 +120,7 @@ func (s *Shard) release(user int32) {
 	switch {
 	case user == noUser:
 	case s.isSurplus(user):
-		s.users.going[user]--
+		s.users.outstanding[user]--
 	case s.spec.ThinkMax > 0:
 		think := s.spec.ThinkMin + time.Duration(s.config.Rand.Int64N(int64(s.spec.ThinkMax-s.spec.ThinkMin)+1))
 		s.ready(user, s.now+think)
@@ -141,7 +141,7 @@ func (s *Shard) queuePending(limit time.Duration) {
 	for due := s.nextUserDue(); due < limit; due = s.nextUserDue() {
 		next := s.users.pending.pop()
 		if s.isSurplus(next.value) {
-			s.users.going[next.value]--
+			s.users.outstanding[next.value]--
 			continue
 		}
 		s.users.ceiling.pass(due)
@@ -149,16 +149,16 @@ func (s *Shard) queuePending(limit time.Duration) {
 	}
 }
 
-// withdrawSurplus takes back the waiting requests that users may no longer have going.
+// withdrawSurplus takes back the waiting requests that users may no longer have outstanding.
 func (s *Shard) withdrawSurplus() {
 	for _, p := range s.pools {
-		p.waiting.keep(func(w *queuedRequest) bool {
-			if w.owner == noUser || !s.isSurplus(w.owner) {
+		p.waiting.keep(func(request *queuedRequest) bool {
+			if request.owner == noUser || !s.isSurplus(request.owner) {
 				return true
 			}
-			s.end(&w.Request, w.owner, protocol.Withdrawn)
+			s.end(&request.Request, request.owner, protocol.Withdrawn)
 			return false
 		})
-		p.noted = p.waiting.len()
+		p.countedWaiting = p.waiting.len()
 	}
 }

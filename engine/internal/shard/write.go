@@ -59,7 +59,7 @@ func (c *conn) WriteShared(data []byte) {
 // beginControl lists the connection for the next flush, unless it has closed.
 func (c *conn) beginControl() bool {
 	if s := c.pool.shard; c.state != closed && len(c.control)+len(c.controlSplices) == 0 {
-		c.control = s.controls.take()
+		c.control = s.controlBuffers.take()
 		s.controlPending = append(s.controlPending, c)
 	}
 	return c.state != closed
@@ -88,7 +88,7 @@ func (c *conn) flushControl() {
 		return
 	}
 	c.write(control, splices)
-	c.pool.shard.controls.give(control)
+	c.pool.shard.controlBuffers.give(control)
 }
 
 // write sends buf with the shared bytes in their places.

@@ -23,7 +23,7 @@ const (
 	soonExpiring = 14 * 24 * time.Hour
 )
 
-// A TargetCheck is the way to one target.
+// A TargetCheck tests each step of reaching one target.
 type TargetCheck struct {
 	Workload protocol.Workload // not yet prepared
 	Dial     dial.Settings
@@ -33,27 +33,27 @@ type TargetCheck struct {
 	Found func(Finding)
 }
 
-// Walk takes the steps in turn, up to one that fails. It reports whether a request
+// Run takes the steps in turn, up to one that fails. It reports whether a request
 // succeeded, and how many primaries each take the wanted connections.
-func (w TargetCheck) Walk(ctx context.Context) (primaries int, ok bool) {
-	// Only its protocol knows the way to a Redis socket, whose URL has no host, or
-	// to a SignalR service that a connection string names.
-	url, err := dial.ParseURL(w.Workload.Describe().URL, plan.Schemes())
-	if err == nil && (url.Host != "azure" || !strings.HasPrefix(url.Scheme, "signalr")) && !w.reach(ctx, url) {
+func (c TargetCheck) Run(ctx context.Context) (primaries int, ok bool) {
+	// A URL that does not parse, such as a socket's path, is also left to its protocol.
+	about := c.Workload.Describe()
+	url, err := dial.ParseURL(about.URL, plan.Schemes())
+	if err == nil && !about.Indirect && !c.reach(ctx, url) {
 		return 1, false
 	}
-	return w.probe(ctx)
+	return c.probe(ctx)
 }
 
 // reach reports whether any of the target's hosts can be reached.
-func (w TargetCheck) reach(ctx context.Context, url *dial.URL) (reached bool) {
-	dialer, err := w.Dial.Dialer(url, option.System{})
+func (c TargetCheck) reach(ctx context.Context, url *dial.URL) (reached bool) {
+	dialer, err := c.Dial.Dialer(url, option.System{})
 	if err != nil {
-		return w.fail("settings", err)
+		return c.fail("settings", err)
 	}
-	for seat, server := range url.Servers {
-		ctx, cancel := context.WithTimeout(ctx, w.Timeout)
-		if w.lookUp(ctx, server.Host) && w.connect(ctx, dialer, seat) && (!url.TLS || w.secure(ctx, dialer, seat)) {
+	for index, server := range url.Servers {
+		ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+		if c.lookUp(ctx, server.Host) && c.connect(ctx, dialer, index) && (!url.TLS || c.secure(ctx, dialer, index)) {
 			reached = true
 		}
 		cancel()
@@ -61,75 +61,75 @@ func (w TargetCheck) reach(ctx context.Context, url *dial.URL) (reached bool) {
 	return reached
 }
 
-func (w TargetCheck) fail(subject string, err error) bool {
-	w.Found(finding(Fail, subject, "%s", protocol.Cause(err)))
+func (c TargetCheck) fail(subject string, err error) bool {
+	c.Found(finding(Fail, subject, "%s", protocol.Cause(err)))
 	return false
 }
 
-func (w TargetCheck) lookUp(ctx context.Context, host string) bool {
-	if net.ParseIP(host) != nil || w.Pinned || w.Dial.UnixSocket != "" {
+func (c TargetCheck) lookUp(ctx context.Context, host string) bool {
+	if net.ParseIP(host) != nil || c.Pinned || c.Dial.UnixSocket != "" {
 		return true
 	}
 	start := time.Now()
 	addresses, err := net.DefaultResolver.LookupHost(ctx, host)
 	if err != nil {
-		return w.fail("name", err)
+		return c.fail("name", err)
 	}
-	w.Found(finding(OK, "name", "%s is %s, in %s", host, strings.Join(addresses, ", "), units.Latency(time.Since(start))))
+	c.Found(finding(OK, "name", "%s is %s, in %s", host, strings.Join(addresses, ", "), units.Latency(time.Since(start))))
 	return true
 }
 
 // connect also measures the round trip, which is what a TCP handshake takes.
-func (w TargetCheck) connect(ctx context.Context, dialer *dial.Dialer, seat int) bool {
+func (c TargetCheck) connect(ctx context.Context, dialer *dial.Dialer, index int) bool {
 	subject := "TCP"
-	if w.Dial.UnixSocket != "" {
+	if c.Dial.UnixSocket != "" {
 		subject = "socket"
 	}
 	var times []time.Duration
 	for len(times) < roundTrips {
-		link, err := dialer.Dial(ctx, dial.Call{Seat: seat, Plain: true})
+		link, err := dialer.Dial(ctx, dial.Call{Seat: index, Plain: true})
 		if err != nil {
-			return w.fail(subject, err)
+			return c.fail(subject, err)
 		}
 		if times = append(times, link.Connect); len(times) == 1 {
-			w.Found(finding(OK, subject, "connected to %s", link.Socket.RemoteAddr()))
+			c.Found(finding(OK, subject, "connected to %s", link.Socket.RemoteAddr()))
 		}
 		_ = link.Socket.Close()
 	}
-	w.Found(finding(OK, "round trip", "%s to %s, over %d connections", units.Latency(slices.Min(times)), units.Latency(slices.Max(times)), len(times)))
+	c.Found(finding(OK, "round trip", "%s to %s, over %d connections", units.Latency(slices.Min(times)), units.Latency(slices.Max(times)), len(times)))
 	return true
 }
 
-func (w TargetCheck) secure(ctx context.Context, dialer *dial.Dialer, seat int) bool {
-	call := dial.Call{Seat: seat, ALPN: plan.SchemeOf(w.Workload.Describe().URL).ALPN}
+func (c TargetCheck) secure(ctx context.Context, dialer *dial.Dialer, index int) bool {
+	call := dial.Call{Seat: index, ALPN: plan.SchemeOf(c.Workload.Describe().URL).ALPN}
 	link, err := dialer.Dial(ctx, call)
 	if err != nil {
-		return w.fail("TLS", err)
+		return c.fail("TLS", err)
 	}
 	defer link.Socket.Close()
 	state := link.Socket.(*tlsio.Conn).ConnectionState()
-	w.Found(finding(OK, "TLS", "%s, %s, in %s", tls.VersionName(state.Version), tls.CipherSuiteName(state.CipherSuite), units.Latency(link.TLS)))
+	c.Found(finding(OK, "TLS", "%s, %s, in %s", tls.VersionName(state.Version), tls.CipherSuiteName(state.CipherSuite), units.Latency(link.TLS)))
 
 	leaf := state.PeerCertificates[0]
 	f := finding(OK, "certificate", "issued by %s, expires %s", leaf.Issuer, leaf.NotAfter.Format(time.DateOnly))
-	if w.Dial.Insecure {
+	if c.Dial.Insecure {
 		f.Text += ", not verified"
 	}
-	if w.Dial.Insecure || time.Until(leaf.NotAfter) < soonExpiring {
+	if c.Dial.Insecure || time.Until(leaf.NotAfter) < soonExpiring {
 		f.Verdict = Note
 	}
-	w.Found(f)
+	c.Found(f)
 	return true
 }
 
 // probe has the engine log in and make one request, as a run would.
-func (w TargetCheck) probe(ctx context.Context) (primaries int, ok bool) {
+func (c TargetCheck) probe(ctx context.Context) (primaries int, ok bool) {
 	run, err := engine.Start(engine.Config{
-		Workloads: []protocol.Workload{w.Workload}, Load: engine.Load{Users: 1, Connections: 1},
-		Requests: 1, Timeout: w.Timeout, Threads: 1,
+		Workloads: []protocol.Workload{c.Workload}, Load: engine.Load{Users: 1, Connections: 1},
+		Requests: 1, Timeout: c.Timeout, Threads: 1,
 	})
 	if err != nil {
-		return 1, w.fail("login", err)
+		return 1, c.fail("login", err)
 	}
 	s := run.Snapshot()
 	for ; s.Phase != engine.Done && ctx.Err() == nil && !listening(s); s = run.Snapshot() {
@@ -137,13 +137,13 @@ func (w TargetCheck) probe(ctx context.Context) (primaries int, ok bool) {
 	}
 	s = run.Stop(ctx)
 	if s.Failure != "" || ctx.Err() != nil {
-		w.Found(finding(Fail, "login", "%s", cmp.Or(s.Failure, "interrupted")))
+		c.Found(finding(Fail, "login", "%s", cmp.Or(s.Failure, "interrupted")))
 		return 1, false
 	}
 	target := s.Targets[0]
-	w.Found(finding(OK, "login", "ready for %s in %s", target.Protocol, units.Latency(target.Connections.Handshake.Max())))
+	c.Found(finding(OK, "login", "ready for %s in %s", target.Protocol, units.Latency(target.Connections.Handshake.Max())))
 	if !target.ListenOnly {
-		w.Found(judgeRequest(target))
+		c.Found(judgeRequest(target))
 	}
 	return max(target.Actual.Primaries, 1), target.ListenOnly || target.Total.Requests.OK > 0
 }

@@ -1,0 +1,94 @@
+package shard
+
+import (
+	"context"
+	"time"
+)
+
+// A sentRequest is a request that has been sent. It is on two lists: the shard's, by
+// age, which with one time-out for all is also by deadline, and its connection's.
+type sentRequest struct {
+	queuedRequest
+	deadline time.Duration
+	conn     *conn
+	cancel   context.CancelFunc // of a call
+
+	older, newer  *sentRequest
+	ahead, behind *sentRequest
+	index         uint32
+}
+
+// A sentList holds the requests in flight and reuses their memory. An ID is a serial
+// number in the high half and an index into all in the low half.
+type sentList struct {
+	all            []*sentRequest
+	free           *sentRequest // linked by newer
+	oldest, newest *sentRequest
+	count          int
+	serial         uint32
+}
+
+func (l *sentList) add(queued *queuedRequest, c *conn, deadline time.Duration) *sentRequest {
+	sent := l.free
+	if sent == nil {
+		sent = &sentRequest{index: uint32(len(l.all))}
+		l.all = append(l.all, sent)
+	}
+	l.free = sent.newer
+	l.serial = max(l.serial+1, 1)
+	l.count++
+	sent.queuedRequest, sent.conn, sent.deadline = *queued, c, deadline
+	sent.ID = uint64(l.serial)<<32 | uint64(sent.index)
+
+	sent.older, sent.newer = l.newest, nil
+	if l.newest == nil {
+		l.oldest = sent
+	} else {
+		l.newest.newer = sent
+	}
+	l.newest = sent
+
+	sent.ahead, sent.behind = c.last, nil
+	if c.last == nil {
+		c.first = sent
+	} else {
+		c.last.behind = sent
+	}
+	c.last = sent
+	return sent
+}
+
+// find returns nil for a request that has ended, or an ID that a target made up.
+func (l *sentList) find(id uint64) *sentRequest {
+	if index := int(uint32(id)); index < len(l.all) && l.all[index].ID == id && l.all[index].conn != nil {
+		return l.all[index]
+	}
+	return nil
+}
+
+func (l *sentList) remove(sent *sentRequest) {
+	if sent.older == nil {
+		l.oldest = sent.newer
+	} else {
+		sent.older.newer = sent.newer
+	}
+	if sent.newer == nil {
+		l.newest = sent.older
+	} else {
+		sent.newer.older = sent.older
+	}
+
+	if sent.ahead == nil {
+		sent.conn.first = sent.behind
+	} else {
+		sent.ahead.behind = sent.behind
+	}
+	if sent.behind == nil {
+		sent.conn.last = sent.ahead
+	} else {
+		sent.behind.ahead = sent.ahead
+	}
+
+	sent.conn, sent.newer, l.free = nil, l.free, sent
+	l.count--
+}
