@@ -10,10 +10,10 @@ import (
 )
 
 // version changes whenever the two ends could misread each other.
-const version = 1
+const version = 2
 
-// patience bounds each exchange, so that a suspended process holds nobody up.
-const patience = 10 * time.Second
+// exchangeTimeout bounds each exchange, so that a suspended process blocks no other.
+const exchangeTimeout = 10 * time.Second
 
 // About is what a dashboard needs to know of a run, beyond its state.
 type About struct {
@@ -29,10 +29,10 @@ type Ending struct {
 	Problem string // why some output could not be written
 }
 
-type verb int
+type operation int
 
 const (
-	watch verb = iota + 1
+	watch operation = iota + 1
 	set
 	pause
 	resume
@@ -44,10 +44,10 @@ const (
 // A connection carries one request. Its answer is one update, or for watch a stream
 // of them that closes with the Ending.
 type request struct {
-	Version  int
-	Verb     verb
-	Settings []session.Setting
-	By       engine.Knob
+	Version   int
+	Operation operation
+	Settings  []session.Setting
+	By        engine.Knob
 }
 
 type update struct {

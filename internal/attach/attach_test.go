@@ -189,7 +189,7 @@ func TestARunOutlivesBadClients(t *testing.T) {
 	_, _ = connect().Write([]byte("GET / HTTP/1.1\r\n\r\n"))
 
 	newer, answer := connect(), update{}
-	err := errors.Join(gob.NewEncoder(newer).Encode(request{Version: version + 1, Verb: stop}), gob.NewDecoder(newer).Decode(&answer))
+	err := errors.Join(gob.NewEncoder(newer).Encode(request{Version: version + 1, Operation: stop}), gob.NewDecoder(newer).Decode(&answer))
 	if err != nil || !strings.Contains(answer.Refusal, "another version") {
 		t.Errorf("another version got %q, %v", answer.Refusal, err)
 	}

@@ -49,7 +49,7 @@ func IDs() ([]int, error) {
 }
 
 func dial(path string) (net.Conn, error) {
-	conn, err := net.DialTimeout("unix", path, patience)
+	conn, err := net.DialTimeout("unix", path, exchangeTimeout)
 	if errors.Is(err, errRefused) {
 		_ = os.Remove(path)
 		return nil, ErrNoRun
@@ -79,7 +79,7 @@ func Dial(id int) (*Client, error) {
 	}
 	c := &Client{id: id, path: socketPath(dir, id), done: make(chan struct{})}
 	var updates *gob.Decoder
-	if c.stream, updates, err = c.ask(request{Verb: watch}); err != nil {
+	if c.stream, updates, err = c.send(request{Operation: watch}); err != nil {
 		return nil, err
 	}
 	_ = c.stream.SetDeadline(time.Time{})
@@ -92,13 +92,13 @@ func Dial(id int) (*Client, error) {
 	return c, nil
 }
 
-// ask sends a request on a connection of its own, and takes in the first update.
-func (c *Client) ask(r request) (net.Conn, *gob.Decoder, error) {
+// send sends a request on a connection of its own, and takes in the first update.
+func (c *Client) send(r request) (net.Conn, *gob.Decoder, error) {
 	conn, err := dial(c.path)
 	if err != nil {
 		return nil, nil, err
 	}
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(exchangeTimeout))
 	r.Version = version
 	_ = gob.NewEncoder(conn).Encode(r) // a failure shows as the lack of an answer
 	updates := gob.NewDecoder(conn)
@@ -126,7 +126,7 @@ func (c *Client) receive(updates *gob.Decoder) error {
 }
 
 func (c *Client) do(r request) error {
-	conn, _, err := c.ask(r)
+	conn, _, err := c.send(r)
 	if errors.Is(err, ErrNoRun) {
 		return session.ErrEnded
 	}
@@ -162,27 +162,27 @@ func (c *Client) State() session.State { return c.read().State }
 
 // Set implements session.Run.
 func (c *Client) Set(settings ...session.Setting) error {
-	return c.do(request{Verb: set, Settings: settings})
+	return c.do(request{Operation: set, Settings: settings})
 }
 
 // Pause implements session.Run.
 func (c *Client) Pause(paused bool) error {
 	if paused {
-		return c.do(request{Verb: pause})
+		return c.do(request{Operation: pause})
 	}
-	return c.do(request{Verb: resume})
+	return c.do(request{Operation: resume})
 }
 
 // Find implements session.Run.
-func (c *Client) Find(by engine.Knob) error { return c.do(request{Verb: find, By: by}) }
+func (c *Client) Find(by engine.Knob) error { return c.do(request{Operation: find, By: by}) }
 
 // CancelFind implements session.Run.
-func (c *Client) CancelFind() error { return c.do(request{Verb: cancelFind}) }
+func (c *Client) CancelFind() error { return c.do(request{Operation: cancelFind}) }
 
 // Stop implements session.Run. It waits until the report is saved; ctx ends only
 // that wait, and the run gives its requests their time-out.
 func (c *Client) Stop(ctx context.Context) session.State {
-	if err := c.do(request{Verb: stop}); err == nil || errors.Is(err, session.ErrEnded) {
+	if err := c.do(request{Operation: stop}); err == nil || errors.Is(err, session.ErrEnded) {
 		select {
 		case <-c.done:
 		case <-ctx.Done():

@@ -11,8 +11,8 @@ import (
 
 const (
 	socketSuffix = ".sock"
-	// longestFolder leaves room for a name within the 104 bytes of a socket's address.
-	longestFolder = 85
+	// maxFolderBytes leaves room for a name within the 104 bytes of a socket's address.
+	maxFolderBytes = 85
 )
 
 // folder returns the private place for this user's sockets. It is not under
@@ -23,7 +23,7 @@ func folder() (string, error) {
 	// Machines that share a home folder must not take each other's sockets for stale.
 	host, _ := os.Hostname()
 	path := filepath.Join(state, "knee", "live-"+digest(host))
-	if len(path) > longestFolder || !filepath.IsAbs(path) {
+	if len(path) > maxFolderBytes || !filepath.IsAbs(path) {
 		path = filepath.Join(temporaryFolder(), fmt.Sprintf("knee-%d-%s", os.Getuid(), digest(path)))
 	}
 	if err := os.MkdirAll(path, 0o700); err != nil {

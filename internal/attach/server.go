@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	refresh        = 250 * time.Millisecond
-	longestRequest = 64 << 10
-	// farewell is how long the end of a run waits for a terminal that does not read.
-	farewell = 2 * time.Second
+	refresh         = 250 * time.Millisecond
+	maxRequestBytes = 64 << 10
+	// closeTimeout is how long the end of a run waits for a client that does not read.
+	closeTimeout = 2 * time.Second
 )
 
 // A Server offers a run on its socket. A nil one offers nothing.
@@ -34,10 +34,10 @@ type Server struct {
 	listener net.Listener
 	detached atomic.Bool
 
-	ending   Ending
-	over     chan struct{}
-	hangUp   context.CancelFunc
-	handlers sync.WaitGroup
+	ending     Ending
+	over       chan struct{}
+	disconnect context.CancelFunc
+	handlers   sync.WaitGroup
 }
 
 // Listen offers a run to this user's other processes. Its ID is the process's.
@@ -60,7 +60,7 @@ func listen(id int, run session.Run, about About) (*Server, error) {
 		return nil, fmt.Errorf("cannot open the run's socket: %w", err)
 	}
 	var ctx context.Context
-	ctx, s.hangUp = context.WithCancel(context.Background())
+	ctx, s.disconnect = context.WithCancel(context.Background())
 	s.handlers.Go(func() { s.accept(ctx) })
 	return s, nil
 }
@@ -85,16 +85,16 @@ func (s *Server) accept(ctx context.Context) {
 
 func (s *Server) serve(conn net.Conn) {
 	var r request
-	_ = conn.SetReadDeadline(time.Now().Add(patience))
-	if gob.NewDecoder(io.LimitReader(conn, longestRequest)).Decode(&r) != nil {
+	_ = conn.SetReadDeadline(time.Now().Add(exchangeTimeout))
+	if gob.NewDecoder(io.LimitReader(conn, maxRequestBytes)).Decode(&r) != nil {
 		return
 	}
 	out := gob.NewEncoder(conn)
-	if err := s.obey(r); err != nil {
+	if err := s.handle(r); err != nil {
 		_ = out.Encode(update{Refusal: err.Error()})
 		return
 	}
-	for out.Encode(s.update()) == nil && r.Verb == watch {
+	for out.Encode(s.update()) == nil && r.Operation == watch {
 		select {
 		case <-time.After(refresh):
 		case <-s.over:
@@ -110,17 +110,17 @@ func (s *Server) update() update {
 	return update{About: s.about, Detached: s.detached.Load(), State: s.run.State()}
 }
 
-func (s *Server) obey(r request) error {
+func (s *Server) handle(r request) error {
 	if r.Version != version {
 		return fmt.Errorf("run %d belongs to another version of knee: use that binary, or end it with kill %[1]d", s.id)
 	}
-	switch r.Verb {
+	switch r.Operation {
 	case watch:
 		return nil
 	case set:
 		return s.run.Set(r.Settings...)
 	case pause, resume:
-		return s.run.Pause(r.Verb == pause)
+		return s.run.Pause(r.Operation == pause)
 	case find:
 		return s.run.Find(r.By)
 	case cancelFind:
@@ -132,8 +132,8 @@ func (s *Server) obey(r request) error {
 	return errors.New("the run does not know that request")
 }
 
-// Close tells whoever is attached how the run ended, and removes the socket. It
-// belongs after the report is saved, which is what knee ctl stop waits for.
+// Close tells whoever is attached how the run ended, and removes the socket. Call it
+// after the report is saved, because knee ctl stop waits for it.
 func (s *Server) Close(ending Ending) {
 	if s == nil {
 		return
@@ -142,8 +142,8 @@ func (s *Server) Close(ending Ending) {
 	s.listener.Close()
 	s.ending = ending
 	close(s.over)
-	defer s.hangUp()
-	defer time.AfterFunc(farewell, s.hangUp).Stop()
+	defer s.disconnect()
+	defer time.AfterFunc(closeTimeout, s.disconnect).Stop()
 	s.handlers.Wait()
 }
 
@@ -174,8 +174,9 @@ func (s *Server) Detach(ctx context.Context, out io.Writer) error {
 	})
 }
 
-// underWay counts a prefill, but not the coming of some agents: the next may fail.
+// underWay reports whether the run has got past its start. A prefill counts. Agents
+// that have joined do not, since the next one may still fail.
 func underWay(s engine.Snapshot) bool {
-	working := s.Progress.Done > 0 && s.Progress.Task != fleet.Hiring
+	working := s.Progress.Done > 0 && s.Progress.Task != fleet.WaitingForAgents
 	return s.Failure == "" && (s.Phase == engine.WarmingUp || s.Phase == engine.Running || working)
 }

@@ -17,8 +17,8 @@ const errRefused = syscall.Errno(10061) // WSAECONNREFUSED
 // Fork does nothing here.
 func Fork() (status int, parent bool) { return 0, false }
 
-// Tether returns ctx.
-func Tether(ctx context.Context) context.Context { return ctx }
+// WithParent returns ctx.
+func WithParent(ctx context.Context) context.Context { return ctx }
 
 func leaveTerminal(func()) error {
 	return errors.New("this system has no way to: leave the run in a window of its own, and use knee attach or knee ctl from another")

@@ -19,19 +19,19 @@ import (
 const Supported = true
 
 const (
-	lifelineVariable = "KNEE_LIFELINE"
-	errRefused       = unix.ECONNREFUSED
+	parentSocketVariable = "KNEE_PARENT_FD"
+	errRefused           = unix.ECONNREFUSED
 )
 
-// lifeline leads to the parent that Fork left waiting. It is nil in any other process.
-var lifeline = sync.OnceValue(func() *os.File {
-	fd, err := strconv.Atoi(os.Getenv(lifelineVariable))
+// parentSocket is connected to the parent that Fork left waiting. It is nil in any other process.
+var parentSocket = sync.OnceValue(func() *os.File {
+	fd, err := strconv.Atoi(os.Getenv(parentSocketVariable))
 	if err != nil {
 		return nil
 	}
-	_ = os.Unsetenv(lifelineVariable)
+	_ = os.Unsetenv(parentSocketVariable)
 	unix.CloseOnExec(fd)
-	return os.NewFile(uintptr(fd), "lifeline")
+	return os.NewFile(uintptr(fd), "parent")
 })
 
 // Fork makes it possible to detach later. A shell waits for the process that it
@@ -40,7 +40,7 @@ var lifeline = sync.OnceValue(func() *os.File {
 //
 // In the child it returns at once, as it does if there can be none.
 func Fork() (status int, parent bool) {
-	if lifeline() != nil {
+	if parentSocket() != nil {
 		return 0, false
 	}
 	signals := make(chan os.Signal, 1)
@@ -72,7 +72,7 @@ func Fork() (status int, parent bool) {
 			if left {
 				return 0, true
 			}
-			_ = child.Wait() // the status says it all
+			_ = child.Wait() // ProcessState has the result
 			return exitStatus(child.ProcessState), true
 		}
 	}
@@ -93,13 +93,13 @@ func startChild() (*exec.Cmd, *os.File, error) {
 	unix.CloseOnExec(ends[0])
 	child := &exec.Cmd{
 		Path: self, Args: os.Args, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-		Env: append(os.Environ(), lifelineVariable+"="+strconv.Itoa(ends[1])),
+		Env: append(os.Environ(), parentSocketVariable+"="+strconv.Itoa(ends[1])),
 	}
 	if err := child.Start(); err != nil {
 		unix.Close(ends[0])
 		return nil, nil, err
 	}
-	return child, os.NewFile(uintptr(ends[0]), "lifeline"), nil
+	return child, os.NewFile(uintptr(ends[0]), "parent"), nil
 }
 
 func exitStatus(state *os.ProcessState) int {
@@ -110,16 +110,16 @@ func exitStatus(state *os.ProcessState) int {
 }
 
 var (
-	orphaning sync.Mutex
-	left      bool // the terminal, so that the parent's end is no news
-	// orphaned ends when the parent is signalled or dies before the run has detached.
-	orphaned = sync.OnceValue(func() context.Context {
+	detachMu    sync.Mutex
+	hasDetached bool // after which the parent is expected to exit
+	// parentGone ends when the parent is signalled or dies before the run has detached.
+	parentGone = sync.OnceValue(func() context.Context {
 		ctx, cancel := context.WithCancel(context.Background())
 		go func() {
-			_, _ = lifeline().Read(make([]byte, 1))
-			orphaning.Lock()
-			defer orphaning.Unlock()
-			if !left {
+			_, _ = parentSocket().Read(make([]byte, 1))
+			detachMu.Lock()
+			defer detachMu.Unlock()
+			if !hasDetached {
 				cancel()
 			}
 		}()
@@ -127,20 +127,20 @@ var (
 	})
 )
 
-// Tether returns a context that also ends when the parent that Fork left waiting
+// WithParent returns a context that also ends when the parent that Fork left waiting
 // is signalled or killed, unless the run has detached.
-func Tether(ctx context.Context) context.Context {
-	if lifeline() == nil {
+func WithParent(ctx context.Context) context.Context {
+	if parentSocket() == nil {
 		return ctx
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	context.AfterFunc(orphaned(), cancel)
+	context.AfterFunc(parentGone(), cancel)
 	return ctx
 }
 
-// leaveTerminal calls lastWords once nothing can go wrong, and then frees the shell.
-func leaveTerminal(lastWords func()) error {
-	if lifeline() == nil {
+// leaveTerminal calls announce once detaching can no longer fail, and then lets the parent exit.
+func leaveTerminal(announce func()) error {
+	if parentSocket() == nil {
 		return errors.New("knee could not start a second process")
 	}
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
@@ -151,14 +151,14 @@ func leaveTerminal(lastWords func()) error {
 	if _, err := unix.Setsid(); err != nil {
 		return err
 	}
-	orphaning.Lock()
-	left = true
-	orphaning.Unlock()
-	lastWords()
+	detachMu.Lock()
+	hasDetached = true
+	detachMu.Unlock()
+	announce()
 	for fd := range 3 {
 		_ = unix.Dup2(int(null.Fd()), fd)
 	}
-	_, _ = lifeline().Write([]byte{0}) // a parent that has died needs no telling
+	_, _ = parentSocket().Write([]byte{0}) // a parent that has died need not be told
 	return nil
 }
 

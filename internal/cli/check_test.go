@@ -25,6 +25,7 @@ func checkArgs(args []string) error {
 	if err := cmd.ValidateArgs(rest); err != nil || cmd.Annotations[planner] == "" {
 		return err
 	}
-	cmd.SetContext(context.WithValue(context.Background(), checkOnly{}, true))
+	cmd.SetContext(context.Background())
+	_ = cmd.Flags().Set("dry-run", "true")
 	return cmd.RunE(cmd, rest)
 }

@@ -27,9 +27,9 @@ func Main(args []string) int {
 	log.SetOutput(io.Discard) // net/http logs a target's stray bytes, secrets and all, across the screen
 	err := execute(context.Background(), args)
 	if statusOf(err) == statusUsage {
-		complain(errors.New(redact.Hide(err.Error(), secretsIn(args)...)))
+		printError(errors.New(redact.Hide(err.Error(), secretsIn(args)...)))
 	} else {
-		complain(err)
+		printError(err)
 	}
 	return statusOf(err)
 }
@@ -55,11 +55,8 @@ func execute(ctx context.Context, args []string) error {
 	return root.ExecuteContext(ctx)
 }
 
-// A planner is a command that ends in runPlan, and can be checked up to there.
+// planner is the annotation of a command that takes the flags of a run.
 const planner = "planner"
-
-// checkOnly is the context key with which the tests of the docs stop a planner there.
-type checkOnly struct{}
 
 func newRootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
@@ -94,7 +91,7 @@ knee redis://localhost -c 50 -p 10 -d 30s --headless`,
 	root.SetVersionTemplate("knee {{.Version}}\n")
 	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) { writeHelp(cmd.OutOrStdout(), cmd) })
 	root.SetFlagErrorFunc(flagError)
-	guardArguments(root)
+	wrapArgumentErrors(root)
 	return root
 }
 
@@ -139,7 +136,7 @@ func newRoot(args []string) (*cobra.Command, []string, error) {
 		return nil, nil, unknownCommand(root, first)
 	}
 	if cmd, _, err := root.Find(args[at:]); err == nil && cmd.Annotations[planner] != "" && !completing {
-		admitParameters(cmd, args)
+		allowParameterFlags(cmd, args)
 		return root, args, usageError(misspeltFlag(cmd, args))
 	}
 	return root, args, nil
@@ -167,8 +164,8 @@ func unknownCommand(parent *cobra.Command, word string) error {
 	return usageError(fmt.Errorf("unknown command %.40q: %s", word, hint))
 }
 
-// guardArguments makes each complaint about arguments a usage error with its fix.
-func guardArguments(cmd *cobra.Command) {
+// wrapArgumentErrors makes each error about arguments a usage error with its fix.
+func wrapArgumentErrors(cmd *cobra.Command) {
 	if !cmd.Runnable() {
 		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	}
@@ -185,6 +182,6 @@ func guardArguments(cmd *cobra.Command) {
 		}
 	}
 	for _, sub := range cmd.Commands() {
-		guardArguments(sub)
+		wrapArgumentErrors(sub)
 	}
 }

@@ -82,7 +82,7 @@ func TestFlagsLieOverThePreset(t *testing.T) {
 	} {
 		cmd, args := new(cobra.Command), strings.Fields(line)
 		flags := addPlanFlags(cmd)
-		admitParameters(cmd, args)
+		allowParameterFlags(cmd, args)
 		if err := cmd.ParseFlags(args); err != nil {
 			t.Fatal(err)
 		}
@@ -130,7 +130,7 @@ func TestARunThatFailsAtItsStartHasNoSummary(t *testing.T) {
 		{engine.Snapshot{Failure: "timed out", Measured: 5 * time.Second, Targets: answered[1:]}, false},
 		{engine.Snapshot{Failure: "refused in the second turn", Measured: time.Minute, Targets: answered}, true},
 	} {
-		if got := worthASummary(c.last); got != c.want {
+		if got := needsSummary(c.last); got != c.want {
 			t.Errorf("%q after %v: %v", c.last.Failure, c.last.Measured, got)
 		}
 	}

@@ -40,7 +40,7 @@ knee agent --nats tls://bus:4222 --nats-creds agent.creds --fleet east`,
 		case bus.URL == "":
 			return usageError(errors.New("an agent needs --nats URL; with only SSH access, use knee run --ssh"))
 		}
-		return agent.Stand(ctx, bus)
+		return agent.Serve(ctx, bus)
 	}
 	return cmd
 }

@@ -60,7 +60,7 @@ func stopAttached(cmd *cobra.Command, run *attach.Client) error {
 	}
 	printSummary(cmd.OutOrStdout(), saved)
 	if err == nil {
-		saySaved(cmd.ErrOrStderr(), ending.Saved)
+		printSaved(cmd.ErrOrStderr(), ending.Saved)
 	}
 	if ending.Problem != "" {
 		return errors.New(ending.Problem)
@@ -121,6 +121,6 @@ func runNames(ids []int) (names []string) {
 }
 
 func completeRuns(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	ids, _ := attach.IDs() // completion has nowhere to complain
+	ids, _ := attach.IDs() // completion cannot show an error
 	return runNames(ids), cobra.ShellCompDirectiveNoFileComp
 }

@@ -35,7 +35,7 @@ knee doctor rediss://cache.example.com:10000 --preset redis-azure`,
 			return usageError(err)
 		}
 		check, err := newCheckup(p)
-		if err != nil || cmd.Context().Value(checkOnly{}) != nil {
+		if err != nil || flags.local.dryRun {
 			return usageError(err)
 		}
 		ctx, release := untilSignal(cmd.Context())
@@ -57,7 +57,7 @@ func writingOptions() (names []string) {
 	return names
 }
 
-// A checkup is a plan as the doctor takes it.
+// A checkup is a plan without the options that write, with a check for each target.
 type checkup struct {
 	runner
 	targets []doctor.TargetCheck // of the targets that were named

@@ -63,7 +63,7 @@ func (f *importFlags) execute(cmd *cobra.Command, words []string) error {
 	}
 	// Only the process that will make the load goes on, so that nothing is said or saved twice.
 	if f.run {
-		if parent, err := new(localFlags).fork(cmd.Context(), result.Runs[0].Plan); parent {
+		if parent, err := new(localFlags).fork(result.Runs[0].Plan); parent {
 			return err
 		}
 	}
@@ -170,13 +170,14 @@ func (f *importFlags) savePresets(result importer.Result) error {
 // runInOrder goes on after a missed objective, but not after a failure or a signal.
 func runInOrder(ctx context.Context, runs []importer.Run) (err error) {
 	if len(runs) == 1 {
-		return runPlan(ctx, runs[0].Plan)
+		_, err = runPlan(ctx, runs[0].Plan)
+		return err
 	}
 	ctx, release := untilSignal(ctx)
 	defer release()
 	for i, run := range runs {
 		fmt.Fprintf(os.Stderr, "\n%s, %d of %d\n", run.Name, i+1, len(runs))
-		latest := runPlan(ctx, run.Plan)
+		_, latest := runPlan(ctx, run.Plan)
 		if statusOf(latest) > statusMissed {
 			return latest
 		}

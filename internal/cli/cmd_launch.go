@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,25 +20,27 @@ func launch(cmd *cobra.Command, _ []string) error {
 	if !onTerminal() {
 		return cmd.Help()
 	}
-	if parent, err := new(localFlags).fork(cmd.Context(), plan.Plan{}); parent {
+	if parent, err := new(localFlags).fork(plan.Plan{}); parent {
 		return err
 	}
-	ctx, release := untilSignal(attach.Tether(cmd.Context()))
+	ctx, release := untilSignal(attach.WithParent(cmd.Context()))
 	defer release()
 	var result *report.Report
-	ctx = context.WithValue(ctx, onReport{}, func(r *report.Report) { result = r })
+	start := func(p plan.Plan) (err error) {
+		result, err = runPlan(ctx, p)
+		return err
+	}
 	screen := launcher.New()
 	for {
-		form, chosen, err := screen.Choose(ctx, launchEntries(ctx))
+		form, chosen, err := screen.Choose(ctx, launchEntries(start))
 		if !chosen {
 			return err
 		}
-		result = nil
 		err = form.Start()
 		if ctx.Err() != nil || !onTerminal() || result != nil && result.Interrupted { // signalled, detached or Ctrl-C
 			return err
 		}
-		complain(err)
+		printError(err)
 		if statusOf(err) > statusMissed {
 			screen.ShowFailure(err)
 		} else if result != nil {
@@ -56,29 +57,29 @@ func summaryOf(r *report.Report) func(width int) string {
 	}
 }
 
-func launchEntries(ctx context.Context) []launcher.Entry {
+func launchEntries(run func(plan.Plan) error) []launcher.Entry {
 	const start = "start"
 	entries := []launcher.Entry{
 		{Group: start, Name: "demo", About: "Try knee on a built-in target that has a real knee; no server needed",
-			Form: template{fixed: plan.Plan{Demo: true, Targets: []plan.TargetSpec{{URL: "{queue}"}}}}.form(ctx)},
+			Form: formSource{fixed: plan.Plan{Demo: true, Targets: []plan.TargetSpec{{URL: "{queue}"}}}}.form(run)},
 		{Group: start, Name: "run", About: "Load a target, or two side by side, and turn the knobs by hand",
-			Form: template{}.form(ctx)},
+			Form: formSource{}.form(run)},
 		{Group: start, Name: "find", About: "Search for the highest load at which a target meets an objective",
-			Form: template{fixed: plan.Plan{Find: true}}.form(ctx)},
+			Form: formSource{fixed: plan.Plan{Find: true}}.form(run)},
 	}
 	for _, saved := range report.Recent(recentRuns) {
 		r := saved.Report
 		about := r.Title() + ": " + strings.TrimPrefix(r.Headline(), r.Title()+": ") // a failure may name the target too
 		entries = append(entries, launcher.Entry{
 			Group: "recent runs", Name: r.Started.Local().Format("Jan 2 15:04:05"), About: about,
-			Page: summaryOf(r), Form: template{fixed: r.Settings.Plan(), repeats: true}.form(ctx),
+			Page: summaryOf(r), Form: formSource{fixed: r.Settings.Plan(), repeats: true}.form(run),
 		})
 	}
 	all, broken := presets.List()
 	for _, own := range []bool{true, false} {
 		for _, p := range all {
 			if own == (p.Path != "") {
-				entries = append(entries, presetEntry(ctx, p))
+				entries = append(entries, presetEntry(p, run))
 			}
 		}
 	}
@@ -90,11 +91,11 @@ func launchEntries(ctx context.Context) []launcher.Entry {
 	return entries
 }
 
-func presetEntry(ctx context.Context, p *presets.Preset) launcher.Entry {
+func presetEntry(p *presets.Preset, run func(plan.Plan) error) launcher.Entry {
 	group := "presets"
 	if p.Path != "" {
 		group = "your presets"
 	}
 	tag, _, _ := strings.Cut(cmp.Or(p.Protocol, "any"), "+")
-	return launcher.Entry{Group: group, Name: p.Name, Tag: tag, About: p.Description, Form: template{preset: p}.form(ctx)}
+	return launcher.Entry{Group: group, Name: p.Name, Tag: tag, About: p.Description, Form: formSource{preset: p}.form(run)}
 }

@@ -67,7 +67,7 @@ func listPresets(w io.Writer) {
 		fmt.Fprintf(w, "\nYour own go in %s; knee presets show NAME prints one to start from.\n", redact.Clean(dir))
 	}
 	for _, err := range broken {
-		complain(err)
+		printError(err)
 	}
 }
 

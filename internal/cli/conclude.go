@@ -17,26 +17,19 @@ import (
 	"github.com/knee/knee/internal/report"
 )
 
-// onReport is the key of a func(*report.Report) that wants a run's report.
-type onReport struct{}
-
-// conclude saves, prints and writes a run's report, and returns what knee ends on.
-func (r *runner) conclude(ctx context.Context, state session.State, keeper *report.Autosaver, server *attach.Server) error {
-	result := report.New(state, r.about)
-	path, unsaved := keeper.Finish(result)
-	if hand, ok := ctx.Value(onReport{}).(func(*report.Report)); ok {
-		hand(result)
-	}
+// conclude saves, prints and writes a run's report, and returns the error for the exit status.
+func (r *runner) conclude(ctx context.Context, state session.State, result *report.Report, autosaver *report.Autosaver, server *attach.Server) error {
+	path, unsaved := autosaver.Finish(result)
 
 	out := os.Stdout
 	if r.outputs.UsesStdout() {
 		out = os.Stderr
 	}
-	if worthASummary(state.Snapshot) {
-		withPatience(ctx, func() {
+	if needsSummary(state.Snapshot) {
+		writeOrGiveUp(ctx, func() {
 			printSummary(out, result)
 			if unsaved == nil {
-				saySaved(os.Stderr, path)
+				printSaved(os.Stderr, path)
 			}
 		})
 	}
@@ -53,25 +46,25 @@ func (r *runner) conclude(ctx context.Context, state session.State, keeper *repo
 	return lost
 }
 
-// worthASummary is false for a run that failed at its start, where tables would bury the cause.
-func worthASummary(last engine.Snapshot) bool {
+// needsSummary is false for a run that failed at its start, where tables would bury the cause.
+func needsSummary(last engine.Snapshot) bool {
 	return last.Failure == "" || last.Measured >= time.Second && slices.ContainsFunc(last.Targets, succeeded)
 }
 
-func saySaved(w io.Writer, path string) {
+func printSaved(w io.Writer, path string) {
 	fmt.Fprintf(w, "\nSaved for knee report: %s\n", redact.Clean(path))
 }
 
 // printSummary ignores a reader who has gone, since the report is saved.
 func printSummary(w io.Writer, r *report.Report) {
 	if err := r.WriteSummary(w, report.StyleFor(w)); errors.Is(err, syscall.ENOSPC) {
-		complain(fmt.Errorf("cannot print the summary: %w", err))
+		printError(fmt.Errorf("cannot print the summary: %w", err))
 	}
 }
 
-// withPatience waits for a write, but only briefly once ctx has ended: a terminal
+// writeOrGiveUp waits for a write, but only briefly once ctx has ended: a terminal
 // that nobody reads would otherwise keep knee from ever ending.
-func withPatience(ctx context.Context, write func()) {
+func writeOrGiveUp(ctx context.Context, write func()) {
 	written := make(chan struct{})
 	go func() {
 		defer close(written)

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"io"
 	"strings"
 
 	"github.com/knee/knee/engine"
@@ -72,25 +70,25 @@ func (f *fleetFlags) check() error {
 func (f *fleetFlags) remote() bool { return len(f.config.Hosts)+f.config.Local+f.config.Agents > 0 }
 
 // shortages returns what this machine lacks for a load that it is to make alone.
-func (f *fleetFlags) shortages(demands []headroom.Demand) (short []headroom.Reach) {
+func (f *fleetFlags) shortages(demands []headroom.Demand) (short []headroom.Supply) {
 	if len(f.config.Hosts)+f.config.Agents > 0 {
 		return nil
 	}
-	for _, reach := range headroom.Check(demands...) {
-		if agents := int64(f.config.Local); agents > 0 && reach.Resource == headroom.Files {
-			reach.Need += (agents - 1) * machine.ReservedFiles
-			reach.Have *= agents
-			reach.Fix = "raise --local-agents, or the limit with ulimit -n"
+	for _, supply := range headroom.Check(demands...) {
+		if agents := int64(f.config.Local); agents > 0 && supply.Resource == headroom.Files {
+			supply.Need += (agents - 1) * machine.ReservedFiles
+			supply.Have *= agents
+			supply.Fix = "raise --local-agents, or the limit with ulimit -n"
 		}
-		if reach.Short() {
-			short = append(short, reach)
+		if supply.Short() {
+			short = append(short, supply)
 		}
 	}
 	return short
 }
 
-// start starts a job.
-func (f *fleetFlags) start(_ context.Context, j job, _ io.Writer) (engine.Controller, error) {
+// start starts a job in this process, or on the fleet that the flags ask for.
+func (f *fleetFlags) start(j job) (engine.Controller, error) {
 	if !f.remote() {
 		return engine.Start(j.Config)
 	}
@@ -99,8 +97,5 @@ func (f *fleetFlags) start(_ context.Context, j job, _ io.Writer) (engine.Contro
 	if config.Local > 0 && len(config.Hosts) == 0 {
 		threads = cmp.Or(threads, max(machine.Cores()/config.Local, 1))
 	}
-	return engine.Coordinate(j.Config, fleet.New(config, fleet.Job{
-		Plan: j.Plan, Inputs: j.Inputs, Timeout: j.Config.Timeout, Requests: j.Config.Requests,
-		MaxUsers: j.Config.MaxUsers, Threads: threads, Seed: j.Config.Seed, Driver: j.Config.Driver.Name,
-	}))
+	return engine.Coordinate(j.Config, fleet.New(config, fleet.Job{Plan: j.Plan, Inputs: j.Inputs, Threads: threads, Seed: j.Config.Seed}))
 }

@@ -24,7 +24,7 @@ func TestLocalAgentsMultiplyTheFileLimit(t *testing.T) {
 		{fleet.Config{Hosts: []string{"vm"}}, false},
 	} {
 		shortages := (&fleetFlags{c.config}).shortages([]headroom.Demand{{Connections: 2 * limit}})
-		if slices.ContainsFunc(shortages, func(r headroom.Reach) bool { return r.Resource == headroom.Files }) != c.short {
+		if slices.ContainsFunc(shortages, func(r headroom.Supply) bool { return r.Resource == headroom.Files }) != c.short {
 			t.Errorf("%+v: %v", c.config, shortages)
 		}
 	}

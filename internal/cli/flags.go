@@ -50,8 +50,8 @@ func addFlag(cmd *cobra.Command, o option.Option) {
 	}
 }
 
-// elsewhere holds what other load testers call some of the flags.
-var elsewhere = map[string]string{
+// otherToolsFlags holds what other load testers call some of the flags.
+var otherToolsFlags = map[string]string{
 	"qps": "rate", "rps": "rate", "concurrency": "connections", "clients": "connections", "vus": "users",
 	"time": "duration", "run-time": "duration", "test-time": "duration", "request": "method", "data-size": "size",
 }
@@ -64,7 +64,7 @@ func unknownFlag(cmd *cobra.Command, name string, parameters ...string) error {
 		}
 	})
 	hint := cmd.CommandPath() + " --help lists the flags"
-	meant := elsewhere[name]
+	meant := otherToolsFlags[name]
 	if !slices.Contains(names, meant) {
 		meant = option.Suggest(name, append(parameters, names...))
 	}
@@ -98,7 +98,7 @@ func misspeltFlag(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// flagError words the parser's errors. Its own quote whole arguments, secrets included.
+// flagError rewrites the parser's errors, which quote whole arguments, secrets included.
 func flagError(cmd *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		if letters := unknown.GetSpecifiedShortnames(); letters != "" {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -14,8 +13,8 @@ import (
 	"github.com/knee/knee/tui/launcher"
 )
 
-// A template is what a form of the launcher starts from: a preset, or else a plan.
-type template struct {
+// A formSource is what a form of the launcher starts from: a preset, or else a plan.
+type formSource struct {
 	preset  *presets.Preset
 	fixed   plan.Plan
 	repeats bool // fixed is a whole earlier run
@@ -23,7 +22,7 @@ type template struct {
 
 // A draft is a form on its way to a plan. What is typed is laid over base, as flags are.
 type draft struct {
-	template
+	formSource
 	typed       map[string]string
 	fields      []launcher.Field
 	base, given plan.Plan
@@ -34,9 +33,9 @@ var targetFields = [plan.MaxTargets]string{"target", "second target"}
 
 const standInField = "stand-in"
 
-func (t template) form(ctx context.Context) func(map[string]string) launcher.Form {
+func (t formSource) form(run func(plan.Plan) error) func(map[string]string) launcher.Form {
 	return func(typed map[string]string) launcher.Form {
-		d := draft{template: t, typed: typed, base: t.fixed}
+		d := draft{formSource: t, typed: typed, base: t.fixed}
 		problem := d.expandPreset()
 		d.addTargets()
 		d.addOptions()
@@ -45,9 +44,9 @@ func (t template) form(ctx context.Context) func(map[string]string) launcher.For
 			problem = errors.New("type a target, such as http://localhost:8080/")
 		}
 		if problem == nil {
-			problem = runPlan(context.WithValue(ctx, checkOnly{}, true), p)
+			problem = new(localFlags).check(p)
 		}
-		return launcher.Form{Fields: d.fields, Command: d.command(p), Problem: problem, Start: func() error { return runPlan(ctx, p) }}
+		return launcher.Form{Fields: d.fields, Command: d.command(p), Problem: problem, Start: func() error { return run(p) }}
 	}
 }
 
@@ -61,7 +60,7 @@ func (d *draft) expandPreset() (err error) {
 	for _, parameter := range d.preset.Parameters {
 		name := parameter.Flag()
 		field := launcher.Field{Option: option.Option{Name: name, Arg: "VALUE", Help: parameter.Help, Choices: parameter.Choices}}
-		if refers(parameter.Default) {
+		if hasReference(parameter.Default) {
 			field.Empty = "worked out by the preset"
 		} else {
 			field.Default = parameter.Default
@@ -81,8 +80,8 @@ func (d *draft) expandPreset() (err error) {
 	return err
 }
 
-// refers reports whether text has a ${NAME}, which a form expands as the shell would have.
-func refers(text string) bool { return strings.Contains(text, "${") }
+// hasReference reports whether text has a ${NAME}, which a form expands as the shell would have.
+func hasReference(text string) bool { return strings.Contains(text, "${") }
 
 func hasTarget(p plan.Plan) bool { return len(p.Targets) > 0 && p.Targets[0].URL != "" }
 
@@ -108,7 +107,7 @@ func (d *draft) addTargets() {
 		fields = append(fields, field)
 		if url := d.typed[name]; url != "" && !d.given.Demo {
 			d.given.Targets = append(d.given.Targets, make([]plan.TargetSpec, i-len(d.given.Targets))...)
-			d.given.Targets = append(d.given.Targets, plan.TargetSpec{URL: url, Refs: refers(url)})
+			d.given.Targets = append(d.given.Targets, plan.TargetSpec{URL: url, Refs: hasReference(url)})
 		}
 	}
 	if d.preset != nil && hasTarget(d.fixed) {
@@ -156,7 +155,7 @@ func (d *draft) set(o option.Option) {
 		value = map[string]string{"yes": "true", "no": "false"}[value]
 	}
 	if value != "" {
-		d.given.Settings = append(d.given.Settings, plan.Setting{Name: o.Name, Value: value, Refs: refers(value)})
+		d.given.Settings = append(d.given.Settings, plan.Setting{Name: o.Name, Value: value, Refs: hasReference(value)})
 	}
 }
 

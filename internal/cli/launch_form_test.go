@@ -11,7 +11,7 @@ func TestEveryLauncherFormComesToItsCommand(t *testing.T) {
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	t.Setenv("PORT", "8080")
 	entries := map[string]launcher.Entry{}
-	for _, entry := range launchEntries(t.Context()) {
+	for _, entry := range launchEntries(nil) {
 		entries[entry.Name] = entry
 		if form := entry.Form(map[string]string{standInField: "yes"}); entry.Group == "presets" &&
 			(form.Problem != nil || form.Command != "knee demo "+entry.Name) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"os"
 	"runtime/pprof"
@@ -16,6 +15,7 @@ import (
 // localFlags concern this process rather than the run, so a plan does not hold them.
 type localFlags struct {
 	detach  bool
+	dryRun  bool
 	profile string
 	fleet   fleetFlags
 }
@@ -23,6 +23,7 @@ type localFlags struct {
 func (l *localFlags) options() []option.Option {
 	return []option.Option{
 		{Name: "detach", Set: option.Switch(&l.detach), Help: "leave the run going without a terminal; see knee attach"},
+		{Name: "dry-run", Hidden: true, Set: option.Switch(&l.dryRun), Help: "check the settings, and send nothing"},
 		{Name: "cpu-profile", Arg: "FILE", Hidden: true, Set: option.Text(&l.profile), Help: "write a profile of knee itself"},
 	}
 }
@@ -33,13 +34,13 @@ func onTerminal() bool {
 }
 
 // fork moves a run that may want to detach to a second process. In the first it
-// returns when the second has ended or detached, with what knee should end on.
-func (l *localFlags) fork(ctx context.Context, p plan.Plan) (parent bool, err error) {
+// returns when the second has ended or detached, with the error for the exit status.
+func (l *localFlags) fork(p plan.Plan) (parent bool, err error) {
 	if l.detach && !attach.Supported {
 		return true, usageError(errors.New("--detach is not available on this system: use --headless"))
 	}
 	headless, _ := p.Get("headless")
-	if ctx.Value(checkOnly{}) != nil || !l.detach && (headless == "true" || !onTerminal()) {
+	if l.dryRun || !l.detach && (headless == "true" || !onTerminal()) {
 		return false, nil
 	}
 	status, parent := attach.Fork()

@@ -166,9 +166,9 @@ const maybeParameter = "maybe a parameter"
 
 var longFlag = regexp.MustCompile(`^--([a-zA-Z][\w-]*)(=|$)`)
 
-// admitParameters lets unknown flags through the parser. Whether they are
+// allowParameterFlags lets unknown flags through the parser. Whether they are
 // parameters shows only when the preset has been read.
-func admitParameters(cmd *cobra.Command, args []string) {
+func allowParameterFlags(cmd *cobra.Command, args []string) {
 	cmd.InitDefaultHelpFlag()
 	for _, arg := range args {
 		if parts := longFlag.FindStringSubmatch(arg); parts != nil && cmd.Flags().Lookup(parts[1]) == nil {
@@ -185,12 +185,13 @@ func (f *planFlags) run(cmd *cobra.Command, urls []string, expand expander) erro
 		return usageError(err)
 	}
 	// The second process must be the one that reads the preset, which may be a pipe.
-	if parent, err := f.local.fork(cmd.Context(), f.given); parent {
+	if parent, err := f.local.fork(f.given); parent {
 		return err
 	}
 	p, err := f.plan(cmd, urls, expand)
 	if err != nil {
 		return usageError(err)
 	}
-	return f.local.run(cmd.Context(), p)
+	_, err = f.local.run(cmd.Context(), p)
+	return err
 }

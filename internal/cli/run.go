@@ -22,22 +22,19 @@ import (
 )
 
 const (
-	// plainDuration ends a run that has no limit and nobody to stop it.
-	plainDuration = 10 * time.Second
+	// defaultDuration ends a headless run that has no limit of its own.
+	defaultDuration = 10 * time.Second
 	// grace is how long requests in flight get when a run is stopped by hand.
 	grace = 2 * time.Second
 )
 
-// runPlan runs a plan as knee run does.
-func runPlan(ctx context.Context, p plan.Plan) error {
-	var defaults localFlags
-	if err := option.Apply(defaults.fleet.options()); err != nil {
-		return err
+// runPlan runs a plan as knee run does. The report is nil if the run did not start in this process.
+func runPlan(ctx context.Context, p plan.Plan) (*report.Report, error) {
+	var local localFlags
+	if parent, err := local.fork(p); parent {
+		return nil, err
 	}
-	if parent, err := defaults.fork(ctx, p); parent {
-		return err
-	}
-	return defaults.run(ctx, p)
+	return local.run(ctx, p)
 }
 
 // A runner takes one plan from its check to its report.
@@ -51,33 +48,38 @@ type runner struct {
 	warnings  []string
 }
 
-func (l *localFlags) run(ctx context.Context, p plan.Plan) error {
-	if ctx.Value(checkOnly{}) != nil {
-		_, err := l.newRunner(p, withStandIns(p, nil))
-		return err
+// check says what is wrong with a plan, without any traffic.
+func (l *localFlags) check(p plan.Plan) error {
+	_, err := l.newRunner(p, withStandIns(p, nil))
+	return err
+}
+
+func (l *localFlags) run(ctx context.Context, p plan.Plan) (*report.Report, error) {
+	if l.dryRun {
+		return nil, l.check(p)
 	}
 	live := p
 	if p.Demo {
 		child, err := startStandIns(ctx)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		defer child.Close()
 		live = withStandIns(p, child)
 	}
 	r, err := l.newRunner(p, live)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := r.outputs.Check(); err != nil {
-		return err
+		return nil, err
 	}
 	stopProfile, err := l.startProfile()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer stopProfile()
-	ctx, release := untilSignal(attach.Tether(ctx))
+	ctx, release := untilSignal(attach.WithParent(ctx))
 	defer release()
 	return r.run(ctx)
 }
@@ -118,12 +120,12 @@ func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
 	_, timed := live.Get("duration")
 	endless := config.Duration == 0 && config.Requests == 0 && r.Ramp == nil && r.Search == nil
 	if endless && (r.Sequential || !timed && !r.dashboard && !l.detach) {
-		config.Duration = plainDuration
+		config.Duration = defaultDuration
 	}
 	return r, nil
 }
 
-func (r *runner) run(ctx context.Context) error {
+func (r *runner) run(ctx context.Context) (*report.Report, error) {
 	r.warn(ctx)
 	config := session.Config{
 		Objective: r.Objective, Ramp: r.Ramp, Search: r.Search, MaxRate: r.Engine.MaxRate,
@@ -136,25 +138,25 @@ func (r *runner) run(ctx context.Context) error {
 	}
 	controller, err := r.start(ctx, &config)
 	if err != nil {
-		return errors.New(redact.Hide(err.Error(), r.Secrets...))
+		return nil, errors.New(redact.Hide(err.Error(), r.Secrets...))
 	}
 	run := session.Start(controller, config)
-	keeper := report.Keep(run.State, r.about)
+	autosaver := report.Keep(run.State, r.about)
 	server, unreachable := attach.Listen(run, attach.About{Title: r.title(), Labels: r.about.Labels, PerMinute: r.PerMinute, FindBy: r.By})
 
-	exit, err := r.attend(ctx, run, server, unreachable)
+	exit, err := r.show(ctx, run, server, unreachable)
 	state := stop(run, exit)
-	return errors.Join(r.conclude(ctx, state, keeper, server), err)
+	result := report.New(state, r.about)
+	return result, errors.Join(r.conclude(ctx, state, result, autosaver, server), err)
 }
 
 // start starts the load, and fits the session's configuration to how it is made.
 func (r *runner) start(ctx context.Context, config *session.Config) (engine.Controller, error) {
 	r.job.Config.Load = config.First(r.Engine.Load)
-	start := func(ctx context.Context, j job) (engine.Controller, error) { return r.fleet.start(ctx, j, os.Stderr) }
 	if !r.Sequential {
-		return start(ctx, r.job)
+		return r.fleet.start(r.job)
 	}
-	t, err := startTurns(ctx, start, r.job)
+	t, err := startTurns(ctx, r.fleet.start, r.job)
 	config.Duration *= time.Duration(len(r.Targets))
 	for i, source := range config.Targets {
 		config.Targets[i].Readings = t.during(i, source.Readings)
@@ -162,8 +164,8 @@ func (r *runner) start(ctx context.Context, config *session.Config) (engine.Cont
 	return t, err
 }
 
-// attend shows the run until it ends or should be ended.
-func (r *runner) attend(ctx context.Context, run session.Run, server *attach.Server, unreachable error) (tui.Exit, error) {
+// show shows the run until it ends or should be ended.
+func (r *runner) show(ctx context.Context, run session.Run, server *attach.Server, unreachable error) (tui.Exit, error) {
 	if r.dashboard {
 		exit, err := tui.Run(ctx, run, tui.Options{
 			Title: r.title(), Labels: r.about.Labels, PerMinute: r.PerMinute, FindBy: &r.By,

@@ -17,7 +17,7 @@ const (
 	statusFailed = 3
 )
 
-// An exitError ends knee with a status. With no cause, all has been said already.
+// An exitError ends knee with a status. With no cause, the message has been printed already.
 type exitError struct {
 	status int
 	cause  error
@@ -50,8 +50,8 @@ func statusOf(err error) int {
 	return statusDone
 }
 
-// complain prints each of the errors that err joins, on a line of its own.
-func complain(err error) {
+// printError prints each of the errors that err joins, on a line of its own.
+func printError(err error) {
 	if err == nil {
 		return
 	}

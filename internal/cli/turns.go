@@ -10,8 +10,7 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// A starter starts a job. ctx bounds only the start.
-type starter func(context.Context, job) (engine.Controller, error)
+type starter func(job) (engine.Controller, error)
 
 // startTurns gives each of a job's targets a run of its own, one after the other.
 func startTurns(ctx context.Context, start starter, whole job) (*turns, error) {
@@ -23,7 +22,7 @@ func startTurns(ctx context.Context, start starter, whole job) (*turns, error) {
 		})
 	}
 	var err error
-	if t.current, err = start(ctx, t.part()); err != nil {
+	if t.current, err = start(t.part()); err != nil {
 		return nil, err
 	}
 	ctx, t.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -69,7 +68,7 @@ func (t *turns) pass(ctx context.Context) {
 	}
 }
 
-// next books a turn's last snapshot, and starts the following turn if there is one.
+// next records a turn's last snapshot, and starts the following turn if there is one.
 func (t *turns) next(ctx context.Context, last engine.Snapshot) engine.Controller {
 	t.mu.Lock()
 	t.past, t.current = t.merged(last), nil
@@ -84,7 +83,7 @@ func (t *turns) next(ctx context.Context, last engine.Snapshot) engine.Controlle
 	part := t.part()
 	t.mu.Unlock()
 
-	started, err := t.start(ctx, part)
+	started, err := t.start(part)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()

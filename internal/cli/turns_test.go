@@ -17,7 +17,7 @@ import (
 // simulatedTurns runs each target for a second of warm-up and ten measured, at 100/s.
 func simulatedTurns(t *testing.T, a, b *sim.Server) *turns {
 	t.Helper()
-	start := func(_ context.Context, j job) (engine.Controller, error) { return engine.Start(j.Config) }
+	start := func(j job) (engine.Controller, error) { return engine.Start(j.Config) }
 	run, err := startTurns(t.Context(), start, job{
 		Plan: plan.Plan{Targets: make([]plan.TargetSpec, 2)},
 		Config: engine.Config{

@@ -15,16 +15,16 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
-// warn says before a run what is known to stand in its way, and keeps that for
-// the dashboard, which hides what was printed.
+// warn prints the problems that are known before a run, and keeps them for the
+// dashboard, which covers what was printed.
 func (r *runner) warn(ctx context.Context) {
 	say := func(text string) {
 		text = redact.Line(text, r.Secrets...)
 		r.warnings = append(r.warnings, text)
 		fmt.Fprintln(os.Stderr, "knee: warning:", text)
 	}
-	for _, reach := range r.fleet.shortages(r.demands()) {
-		say(reach.String())
+	for _, supply := range r.fleet.shortages(r.demands()) {
+		say(supply.String())
 	}
 	for _, problem := range r.watchProblems(ctx) {
 		say(problem)

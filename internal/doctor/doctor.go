@@ -1,4 +1,4 @@
-// Package doctor checks this machine for a wanted load, and the way to a target.
+// Package doctor checks this machine for a wanted load, and the connection to a target.
 // It says what would lift each limit, and changes nothing.
 package doctor
 

@@ -15,10 +15,10 @@ const (
 	usefulBacklog = 4096
 )
 
-// A setting is one of Linux's limits on many connections.
-type setting struct {
+// A kernelLimit is one of Linux's limits on many connections.
+type kernelLimit struct {
 	name    string
-	at      int // which of its numbers is the limit
+	field   int // which of its numbers is the limit
 	need    int64
 	verdict Verdict // when there is too little
 	effect  string
@@ -28,7 +28,7 @@ type setting struct {
 func (h host) kernel(files int64) (findings []Finding) {
 	const forServers = "a server on this machine may drop new connections"
 	pages := files * socketBytes / int64(os.Getpagesize())
-	for _, s := range []setting{
+	for _, s := range []kernelLimit{
 		{"fs.nr_open", 0, files, Fail, "no process may open more files"},
 		{"fs.file-max", 0, files, Fail, "all processes together may open no more files"},
 		{"net.ipv4.tcp_mem", 1, pages, Note, "beyond that many pages the kernel squeezes socket buffers"},
@@ -36,15 +36,15 @@ func (h host) kernel(files int64) (findings []Finding) {
 		{"net.core.somaxconn", 0, min(files, usefulBacklog), Note, forServers},
 		{"net.ipv4.tcp_max_syn_backlog", 0, min(files, usefulBacklog), Note, forServers},
 	} {
-		if values := h.sysctl(s.name); len(values) > s.at {
+		if values := h.sysctl(s.name); len(values) > s.field {
 			findings = append(findings, s.judge(values))
 		}
 	}
 	return findings
 }
 
-func (s setting) judge(values []int64) Finding {
-	have := values[s.at]
+func (s kernelLimit) judge(values []int64) Finding {
+	have := values[s.field]
 	if have >= 1<<62 {
 		return finding(OK, "kernel", "%s has no limit", s.name)
 	}

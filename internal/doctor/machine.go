@@ -14,8 +14,8 @@ import (
 	"github.com/knee/knee/internal/doctor/headroom"
 )
 
-// mostPorts is the widest sensible range, 1024 to 65535.
-const mostPorts = 64512
+// maxPorts is the widest sensible range, 1024 to 65535.
+const maxPorts = 64512
 
 // A host is a machine as the checks see it.
 type host struct {
@@ -29,18 +29,18 @@ func Machine(demands ...headroom.Demand) []Finding {
 	return host{runtime.GOOS, os.DirFS("/"), runtime.NumCPU(), machine.Cores()}.check(headroom.Check(demands...))
 }
 
-func (h host) check(reaches []headroom.Reach) (findings []Finding) {
+func (h host) check(supplies []headroom.Supply) (findings []Finding) {
 	var files int64
-	for _, reach := range reaches {
-		if reach.Resource == headroom.Files {
-			files = reach.Need
+	for _, supply := range supplies {
+		if supply.Resource == headroom.Files {
+			files = supply.Need
 		}
-		findings = append(findings, h.judge(reach))
+		findings = append(findings, h.judge(supply))
 	}
 	return append(append(findings, h.processors()), h.kernel(files)...)
 }
 
-func (h host) judge(r headroom.Reach) Finding {
+func (h host) judge(r headroom.Supply) Finding {
 	need, have, scope := units.Count(r.Need), units.Count(r.Have), ""
 	switch r.Resource {
 	case headroom.Memory:
@@ -58,7 +58,7 @@ func (h host) judge(r headroom.Reach) Finding {
 	return f
 }
 
-func (h host) fixes(r headroom.Reach) []string {
+func (h host) fixes(r headroom.Supply) []string {
 	switch r.Resource {
 	case headroom.Files:
 		return h.moreFiles(roundUp(r.Need))
@@ -86,16 +86,16 @@ func (h host) moreFiles(n int64) []string {
 	)
 }
 
-func (h host) morePorts(r headroom.Reach) (fixes []string) {
-	if r.Have < mostPorts {
+func (h host) morePorts(r headroom.Supply) (fixes []string) {
+	if r.Have < maxPorts {
 		fixes = append(fixes, map[string]string{
 			"linux":   setSysctl("net.ipv4.ip_local_port_range", 1024, 65535),
 			"darwin":  "sudo sysctl -w net.inet.ip.portrange.first=1024",
 			"windows": "netsh int ipv4 set dynamicport tcp start=1025 num=64511",
 		}[h.os])
 	}
-	if r.Need > mostPorts {
-		fixes = append(fixes, fmt.Sprintf("# and use %d times as many target ports (HOST:FIRST-LAST) or --source addresses", (r.Need+mostPorts-1)/mostPorts))
+	if r.Need > maxPorts {
+		fixes = append(fixes, fmt.Sprintf("# and use %d times as many target ports (HOST:FIRST-LAST) or --source addresses", (r.Need+maxPorts-1)/maxPorts))
 	}
 	return fixes
 }

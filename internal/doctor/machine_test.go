@@ -8,13 +8,13 @@ import (
 	"github.com/knee/knee/internal/doctor/headroom"
 )
 
-func checked(os string, files map[string]string, reaches ...headroom.Reach) string {
+func checked(os string, files map[string]string, supplies ...headroom.Supply) string {
 	root := fstest.MapFS{}
 	for name, text := range files {
 		root[name] = &fstest.MapFile{Data: []byte(text + "\n")}
 	}
 	var out strings.Builder
-	for _, f := range (host{os, root, 8, 8}).check(reaches) {
+	for _, f := range (host{os, root, 8, 8}).check(supplies) {
 		f.Write(&out)
 	}
 	return out.String()
@@ -29,8 +29,8 @@ var stockLinux = map[string]string{
 }
 
 func TestEachLimitComesWithItsCommand(t *testing.T) {
-	files := headroom.Reach{Resource: headroom.Files, Need: 2e6, Have: 1024}
-	ports := headroom.Reach{Resource: headroom.Ports, Need: 200e3, Have: 16384}
+	files := headroom.Supply{Resource: headroom.Files, Need: 2e6, Have: 1024}
+	ports := headroom.Supply{Resource: headroom.Ports, Need: 200e3, Have: 16384}
 	for os, wanted := range map[string][]string{
 		"linux": {
 			"FAIL  open files   needs 2,000,000, has 1,024\n          sudo sysctl -w fs.nr_open=2097152\n          sudo prlimit --pid $$ --nofile=2097152:2097152",
@@ -50,7 +50,7 @@ func TestEachLimitComesWithItsCommand(t *testing.T) {
 }
 
 func TestASmallLoadNeedsNoChange(t *testing.T) {
-	out := checked("linux", stockLinux, headroom.Reach{Resource: headroom.Files, Need: 100, Have: 1024}, headroom.Reach{Resource: headroom.Memory, Need: 1})
+	out := checked("linux", stockLinux, headroom.Supply{Resource: headroom.Files, Need: 100, Have: 1024}, headroom.Supply{Resource: headroom.Memory, Need: 1})
 	for line := range strings.Lines(out) {
 		if !strings.HasPrefix(line, "  ok") {
 			t.Errorf("%q", line)

@@ -39,21 +39,21 @@ func (c TargetCheck) Run(ctx context.Context) (primaries int, ok bool) {
 	// A URL that does not parse, such as a socket's path, is also left to its protocol.
 	about := c.Workload.Describe()
 	url, err := dial.ParseURL(about.URL, plan.Schemes())
-	if err == nil && !about.Indirect && !c.reach(ctx, url) {
+	if err == nil && !about.Indirect && !c.checkHosts(ctx, url) {
 		return 1, false
 	}
 	return c.probe(ctx)
 }
 
-// reach reports whether any of the target's hosts can be reached.
-func (c TargetCheck) reach(ctx context.Context, url *dial.URL) (reached bool) {
+// checkHosts reports whether any of the target's hosts can be reached.
+func (c TargetCheck) checkHosts(ctx context.Context, url *dial.URL) (reached bool) {
 	dialer, err := c.Dial.Dialer(url, option.System{})
 	if err != nil {
 		return c.fail("settings", err)
 	}
 	for index, server := range url.Servers {
 		ctx, cancel := context.WithTimeout(ctx, c.Timeout)
-		if c.lookUp(ctx, server.Host) && c.connect(ctx, dialer, index) && (!url.TLS || c.secure(ctx, dialer, index)) {
+		if c.lookUp(ctx, server.Host) && c.connect(ctx, dialer, index) && (!url.TLS || c.handshake(ctx, dialer, index)) {
 			reached = true
 		}
 		cancel()
@@ -87,7 +87,7 @@ func (c TargetCheck) connect(ctx context.Context, dialer *dial.Dialer, index int
 	}
 	var times []time.Duration
 	for len(times) < roundTrips {
-		link, err := dialer.Dial(ctx, dial.Call{Seat: index, Plain: true})
+		link, err := dialer.Dial(ctx, dial.Call{Slot: index, Plain: true})
 		if err != nil {
 			return c.fail(subject, err)
 		}
@@ -100,8 +100,8 @@ func (c TargetCheck) connect(ctx context.Context, dialer *dial.Dialer, index int
 	return true
 }
 
-func (c TargetCheck) secure(ctx context.Context, dialer *dial.Dialer, index int) bool {
-	call := dial.Call{Seat: index, ALPN: plan.SchemeOf(c.Workload.Describe().URL).ALPN}
+func (c TargetCheck) handshake(ctx context.Context, dialer *dial.Dialer, index int) bool {
+	call := dial.Call{Slot: index, ALPN: plan.SchemeOf(c.Workload.Describe().URL).ALPN}
 	link, err := dialer.Dial(ctx, call)
 	if err != nil {
 		return c.fail("TLS", err)

@@ -28,8 +28,8 @@ type Agent struct {
 
 var runID = regexp.MustCompile(`^\w{1,64}$`)
 
-// Stand serves one run after another on the user's NATS, until ctx ends.
-func (a *Agent) Stand(ctx context.Context, bus Bus) (err error) {
+// Serve serves one run after another on the user's NATS, until ctx ends.
+func (a *Agent) Serve(ctx context.Context, bus Bus) (err error) {
 	if a.conn, err = bus.connect(); err != nil {
 		return err
 	}
@@ -38,29 +38,29 @@ func (a *Agent) Stand(ctx context.Context, bus Bus) (err error) {
 		a.Name, _ = os.Hostname()
 	}
 	a.fleet = fleetSubject(bus.Fleet)
-	a.say("waiting for a run in fleet %s", bus.Fleet)
+	a.logf("waiting for a run in fleet %s", bus.Fleet)
 	for refused := ""; ctx.Err() == nil; {
-		if refused, err = a.serve(ctx, refused); a.conn.IsClosed() {
+		if refused, err = a.serveOne(ctx, refused); a.conn.IsClosed() {
 			return fmt.Errorf("NATS closed the connection: %w", errors.Join(err, a.conn.LastError()))
 		}
 		if err != nil && ctx.Err() == nil {
-			a.say("%v", err)
+			a.logf("%v", err)
 		}
 	}
 	return nil
 }
 
-func (a *Agent) say(format string, args ...any) {
+func (a *Agent) logf(format string, args ...any) {
 	fmt.Fprintln(a.Log, time.Now().Format(time.TimeOnly), redact.Clean(fmt.Sprintf(format, args...)))
 }
 
-// serve waits for a call to any run but the one to skip, and does its part in it.
-func (a *Agent) serve(ctx context.Context, skip string) (run string, err error) {
-	calls := make(chan string, 1)
-	subscription, err := listen(a.conn, a.fleet.call(), func(c call, _ string) {
+// serveOne waits to be invited to any run but skip, and takes part in it.
+func (a *Agent) serveOne(ctx context.Context, skip string) (run string, err error) {
+	runs := make(chan string, 1)
+	subscription, err := listen(a.conn, a.fleet.invitation(), func(c invitation, _ string) {
 		if c.Run != skip && runID.MatchString(c.Run) {
 			select {
-			case calls <- c.Run:
+			case runs <- c.Run:
 			default:
 			}
 		}
@@ -73,26 +73,26 @@ func (a *Agent) serve(ctx context.Context, skip string) (run string, err error) 
 	select {
 	case <-ctx.Done():
 	case <-closed:
-	case run = <-calls:
+	case run = <-runs:
 	}
 	if err := subscription.Unsubscribe(); err != nil || run == "" {
 		return "", err
 	}
-	joining, cancel := context.WithTimeoutCause(ctx, orphanTime, errOrphaned)
+	joining, cancel := context.WithTimeoutCause(ctx, orphanTimeout, errOrphaned)
 	defer cancel()
 	subject := a.fleet.run(run)
-	place, err := ask[place](joining, a.conn, subject.join(), application{rand.Text(), a.Name, hostID(), a.Version, messageVersion})
+	joined, err := ask[joinReply](joining, a.conn, subject.join(), joinRequest{rand.Text(), a.Name, hostID(), a.Version, messageVersion})
 	switch {
 	case err != nil:
 		return run, err
-	case place.Refusal != "":
-		return run, errors.New(place.Refusal)
-	case place.Share.Of == 0:
+	case joined.Refusal != "":
+		return run, errors.New(joined.Refusal)
+	case joined.Share.Of == 0:
 		return run, nil
 	}
-	a.say("joined a run as agent %d of %d", place.Share.Index+1, place.Share.Of)
-	if err = (&shift{conn: a.conn, subject: subject, place: place}).work(ctx); err == nil {
-		a.say("the run has ended")
+	a.logf("joined a run as agent %d of %d", joined.Share.Index+1, joined.Share.Of)
+	if err = (&agentRun{conn: a.conn, subject: subject, joined: joined}).serve(ctx); err == nil {
+		a.logf("the run has ended")
 	}
 	return run, err
 }

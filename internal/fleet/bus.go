@@ -81,7 +81,7 @@ func (b Bus) connect(more ...nats.Option) (*nats.Conn, error) {
 
 func connect(url string, more ...nats.Option) (*nats.Conn, error) {
 	return nats.Connect(url, append([]nats.Option{
-		nats.Name("knee"), nats.NoEcho(), nats.Timeout(orphanTime),
+		nats.Name("knee"), nats.NoEcho(), nats.Timeout(orphanTimeout),
 		nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond),
 		nats.PingInterval(5 * time.Second), nats.MaxPingsOutstanding(4),
 		// The default handler writes across the dashboard.
@@ -104,7 +104,7 @@ func embed() (*embedded, error) {
 		return nil, fmt.Errorf("starting NATS: %w", err)
 	}
 	nats.Start()
-	if !nats.ReadyForConnections(orphanTime) {
+	if !nats.ReadyForConnections(orphanTimeout) {
 		nats.Shutdown()
 		return nil, errors.New("NATS could not listen on loopback")
 	}

@@ -24,22 +24,22 @@ type clock struct {
 	offset, error time.Duration
 }
 
-// A probe places the controller's reading half way through a round trip, which
+// A clockSample places the controller's reading half way through a round trip, which
 // is wrong by at most half of that trip.
-type probe struct {
+type clockSample struct {
 	epoch         time.Time
 	offset, error time.Duration
 }
 
 func newClock(ctx context.Context, conn *nats.Conn, subject subject) (*clock, error) {
 	c := &clock{conn: conn, subject: subject}
-	best, err := c.probe(ctx)
+	best, err := c.measure(ctx)
 	c.epoch, c.offset, c.error = best.epoch, best.offset, best.error
 	return c, err
 }
 
-// probe returns the best of several.
-func (c *clock) probe(ctx context.Context) (best probe, err error) {
+// measure returns the sample with the shortest round trip of several.
+func (c *clock) measure(ctx context.Context) (best clockSample, err error) {
 	for i := range clockProbes {
 		asked := time.Now()
 		reading, err := ask[clockReading](ctx, c.conn, c.subject.clock(), struct{}{})
@@ -48,7 +48,7 @@ func (c *clock) probe(ctx context.Context) (best probe, err error) {
 		}
 		if half := time.Since(asked) / 2; i == 0 || half < best.error {
 			middle := asked.Add(half)
-			best = probe{epoch: middle.Add(-reading.Run), offset: middle.Sub(reading.Wall), error: half}
+			best = clockSample{epoch: middle.Add(-reading.Run), offset: middle.Sub(reading.Wall), error: half}
 		}
 	}
 	return best, nil
@@ -61,7 +61,7 @@ func (c *clock) watch(ctx context.Context) {
 			return
 		case <-time.After(clockCheck):
 		}
-		if now, err := c.probe(ctx); err == nil {
+		if now, err := c.measure(ctx); err == nil {
 			c.mu.Lock()
 			c.offset, c.error = now.offset, now.error+now.epoch.Sub(c.epoch).Abs()
 			c.mu.Unlock()

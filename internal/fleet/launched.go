@@ -16,9 +16,9 @@ import (
 // longer what a login script prints.
 const tunnelMark = "knee agent tunnel\n"
 
-// A ticket is the first line of a launched agent's input, so that the token is on
+// A launchInfo is the first line of a launched agent's input, so that the token is on
 // no command line.
-type ticket struct {
+type launchInfo struct {
 	Name, Fleet, Token string
 	// URL is empty if NATS is to be reached through the agent's input and output.
 	URL string
@@ -28,15 +28,15 @@ type ticket struct {
 // end of in means that the controller has gone, and stops the load at once.
 func (a *Agent) Launched(ctx context.Context, in io.Reader, out io.Writer) error {
 	input := bufio.NewReader(in)
-	var t ticket
+	var info launchInfo
 	line, err := input.ReadBytes('\n')
-	if err != nil || json.Unmarshal(line, &t) != nil {
+	if err != nil || json.Unmarshal(line, &info) != nil {
 		return errors.New("--launched is for agents that knee run starts: use --nats URL")
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	options, sink := []nats.Option{nats.Token(t.Token)}, io.Discard
-	if t.URL == "" {
+	options, sink := []nats.Option{nats.Token(info.Token)}, io.Discard
+	if info.URL == "" {
 		near, far := net.Pipe()
 		defer far.Close()
 		sink = far
@@ -48,12 +48,12 @@ func (a *Agent) Launched(ctx context.Context, in io.Reader, out io.Writer) error
 		_, _ = io.Copy(sink, input)
 		cancel(errOrphaned)
 	}()
-	if a.conn, err = connect(t.URL, options...); err != nil {
+	if a.conn, err = connect(info.URL, options...); err != nil {
 		return err
 	}
 	defer a.conn.Close()
-	a.Name, a.fleet = t.Name, fleetSubject(t.Fleet)
-	_, err = a.serve(ctx, "")
+	a.Name, a.fleet = info.Name, fleetSubject(info.Fleet)
+	_, err = a.serveOne(ctx, "")
 	return err
 }
 

@@ -12,17 +12,17 @@ import (
 )
 
 const (
-	// laggardTime is how long the figures wait for an agent's report.
-	laggardTime = time.Second
-	// lostTime is the silence, while others are heard, after which an agent's share moves.
-	lostTime = 5 * time.Second
+	// reportWait is how long the figures wait for an agent's report.
+	reportWait = time.Second
+	// lostTimeout is the silence, while others are heard, after which an agent's share moves.
+	lostTimeout = 5 * time.Second
 )
 
 // A member is an agent as its controller knows it.
 type member struct {
 	id, name    string
 	host        string
-	stage       stage
+	status      status
 	number      int // of its last report
 	heard       time.Time
 	lost, ended bool
@@ -33,7 +33,7 @@ type member struct {
 	// queue holds reports until the other agents' have come for the same moment.
 	queue   []backend.Collected
 	reached time.Duration     // by the newest report
-	latest  backend.Collected // the newest that was booked
+	latest  backend.Collected // the newest that was collected
 	total   stats.Stats
 	// open is, for each target, what was due or expected and has not ended.
 	open []map[backend.Key]openCounts
@@ -49,69 +49,69 @@ func newMember(id, name string, targets int) *member {
 	return m
 }
 
-func (c *Backend) receive(r report) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if r.Agent < 0 || r.Agent >= len(c.members) || len(r.Tally.Targets) != c.targets {
+func (b *Backend) receive(r report) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if r.Agent < 0 || r.Agent >= len(b.members) || len(r.Collected.Targets) != b.targets {
 		return
 	}
-	now, m := time.Now(), c.members[r.Agent]
+	now, m := time.Now(), b.members[r.Agent]
 	if m.lost {
 		return
 	}
-	if now.Sub(c.heard) > c.laggardTime() {
-		c.hearingSince = now
+	if now.Sub(b.heard) > b.reportWait() {
+		b.hearingSince = now
 	}
-	c.heard, m.heard = now, now
+	b.heard, m.heard = now, now
 	if r.Number <= m.number {
 		return
 	}
-	m.number, m.stage, m.clockOffset, m.clockError = r.Number, r.Stage, r.ClockOffset, r.ClockError
-	m.failure = cmp.Or(m.failure, redact.Clean(r.Tally.Failure))
-	m.queue, m.reached = append(m.queue, r.Tally), r.Tally.Targets[0].State.Reached
+	m.number, m.status, m.clockOffset, m.clockError = r.Number, r.Status, r.ClockOffset, r.ClockError
+	m.failure = cmp.Or(m.failure, redact.Clean(r.Collected.Failure))
+	m.queue, m.reached = append(m.queue, r.Collected), r.Collected.Targets[0].State.Reached
 }
 
-func (c *Backend) laggardTime() time.Duration { return laggardTime + 2*reportEvery(c.size) }
+func (b *Backend) reportWait() time.Duration { return reportWait + 2*reportEvery(b.size) }
 
-// gone reports whether to give up on an agent. Silence from all of them is more
-// likely NATS restarting, so it is borne until they have stopped by themselves.
-func (c *Backend) gone(m *member) bool {
-	silentAlone := min(c.heard.Sub(m.heard), c.heard.Sub(c.hearingSince))
-	return m.ended || m.stage == finished || time.Since(m.heard) >= orphanTime+lostTime ||
-		m.stage != preparing && silentAlone > lostTime+reportEvery(c.size)
+// gone reports whether to give up on an agent. When all are silent, NATS is probably
+// restarting, so they are kept until they would have stopped by themselves.
+func (b *Backend) gone(m *member) bool {
+	silentAlone := min(b.heard.Sub(m.heard), b.heard.Sub(b.hearingSince))
+	return m.ended || m.status == finished || time.Since(m.heard) >= orphanTimeout+lostTimeout ||
+		m.status != preparing && silentAlone > lostTimeout+reportEvery(b.size)
 }
 
 // lose ends a silent agent if knee started it, since it may still hold its connections.
-func (c *Backend) lose(m *member) {
-	if m.lost = true; c.launcher != nil {
-		c.launcher.kill(m.name)
+func (b *Backend) lose(m *member) {
+	if m.lost = true; b.supervisor != nil {
+		b.supervisor.kill(m.name)
 	}
 }
 
-// judgeSilence deals the share of agents that are gone to the others.
-func (c *Backend) judgeSilence() {
-	if c.command.Halt {
+// dropLostAgents moves the share of agents that are gone to the others.
+func (b *Backend) dropLostAgents() {
+	if b.command.Halt {
 		return
 	}
-	for i, m := range c.members {
-		if m.lost || !c.gone(m) {
+	for i, m := range b.members {
+		if m.lost || !b.gone(m) {
 			continue
 		}
-		c.lose(m)
-		c.command.Live = slices.DeleteFunc(c.command.Live, func(live int) bool { return live == i })
-		if c.command.Number > 0 {
-			c.command.Number++
+		b.lose(m)
+		b.command.Live = slices.DeleteFunc(b.command.Live, func(live int) bool { return live == i })
+		if b.command.Number > 0 {
+			b.command.Number++
 		}
-		c.send()
+		b.send()
 	}
 }
 
 // horizon returns the time up to which all the agents that keep up have reported.
-// Booking no further keeps counts and measured time in step.
-func (c *Backend) horizon() time.Duration {
+// Collecting no further keeps counts and measured time in step.
+func (b *Backend) horizon() time.Duration {
 	horizon := backend.Forever
-	for _, m := range c.members {
-		if !m.lost && time.Since(m.heard) < c.laggardTime() {
+	for _, m := range b.members {
+		if !m.lost && time.Since(m.heard) < b.reportWait() {
 			horizon = min(horizon, m.reached)
 		}
 	}
@@ -119,44 +119,44 @@ func (c *Backend) horizon() time.Duration {
 }
 
 // Collect implements backend.Backend.
-func (c *Backend) Collect() backend.Collected {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.judgeSilence()
-	tally := backend.Collected{Targets: make([]backend.TargetUpdate, c.targets)}
-	until, reached := c.horizon()+reportEvery(c.size)/2, time.Duration(0)
-	if c.command.Number == 0 || c.command.Halt {
+func (b *Backend) Collect() backend.Collected {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.dropLostAgents()
+	collected := backend.Collected{Targets: make([]backend.TargetUpdate, b.targets)}
+	until, reached := b.horizon()+reportEvery(b.size)/2, time.Duration(0)
+	if b.command.Number == 0 || b.command.Halt {
 		until = backend.Forever
 	}
-	for _, m := range c.members {
-		m.book(&tally, until)
-		m.describe(&tally)
+	for _, m := range b.members {
+		m.drainQueue(&collected, until)
+		m.addState(&collected)
 		reached = max(reached, m.latest.Targets[0].State.Reached)
 	}
 	// Shorter names go first, so that vm2 comes before vm10.
-	slices.SortStableFunc(tally.Agents, func(a, b stats.Agent) int {
+	slices.SortStableFunc(collected.Agents, func(a, b stats.Agent) int {
 		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
-	for i := range tally.Targets {
-		tally.Targets[i].State.Reached = reached
-		// Without any shard the conductor would take the figures to be up to date.
-		tally.Targets[i].State.Shards = max(tally.Targets[i].State.Shards, 1)
+	for i := range collected.Targets {
+		collected.Targets[i].State.Reached = reached
+		// Without any shard the coordinator would take the figures to be up to date.
+		collected.Targets[i].State.Shards = max(collected.Targets[i].State.Shards, 1)
 	}
-	tally.Generator.Cores = c.cores()
-	switch hired := len(c.members); {
-	case hired < c.size:
-		tally.Progress = stats.Progress{Task: Hiring, Done: int64(hired), Total: int64(c.size)}
-	case len(c.command.Live) == 0 && c.command.Number > 0:
-		last := c.members[hired-1]
-		tally.Failure = fmt.Sprintf("every agent was lost (%s: %s)", last.name, cmp.Or(last.failure, "not heard from"))
+	collected.Generator.Cores = b.cores()
+	switch joined := len(b.members); {
+	case joined < b.size:
+		collected.Progress = stats.Progress{Task: WaitingForAgents, Done: int64(joined), Total: int64(b.size)}
+	case len(b.command.Live) == 0 && b.command.Number > 0:
+		last := b.members[joined-1]
+		collected.Failure = fmt.Sprintf("every agent was lost (%s: %s)", last.name, cmp.Or(last.failure, "not heard from"))
 	}
-	return tally
+	return collected
 }
 
 // cores counts each host's cores once, however many agents run on it.
-func (c *Backend) cores() (total int) {
+func (b *Backend) cores() (total int) {
 	counted := map[string]int{}
-	for _, m := range c.members {
+	for _, m := range b.members {
 		if more := m.latest.Generator.Cores - counted[m.host]; more > 0 {
 			counted[m.host] += more
 			total += more
@@ -165,13 +165,13 @@ func (c *Backend) cores() (total int) {
 	return total
 }
 
-// book moves the member's reports, as far as until, into the tally.
-func (m *member) book(tally *backend.Collected, until time.Duration) {
+// drainQueue moves the member's reports, as far as until, into collected.
+func (m *member) drainQueue(collected *backend.Collected, until time.Duration) {
 	for len(m.queue) > 0 && (m.lost || m.queue[0].Targets[0].State.Reached <= until) {
 		m.latest, m.queue = m.queue[0], m.queue[1:]
 		m.total = m.total.Clone() // snapshots share the old one
 		for i, target := range m.latest.Targets {
-			m.gain(tally, i, target.Delta)
+			m.addDelta(collected, i, target.Delta)
 		}
 	}
 	if !m.lost {
@@ -179,20 +179,20 @@ func (m *member) book(tally *backend.Collected, until time.Duration) {
 	}
 	// Nobody will learn how its open requests ended, or whether its deliveries came.
 	for i, open := range m.open {
-		var gains backend.Delta
+		var delta backend.Delta
 		for key, counts := range open {
-			gains.Cells = append(gains.Cells, backend.Cell{Key: key, Stats: &stats.Stats{
+			delta.Cells = append(delta.Cells, backend.Cell{Key: key, Stats: &stats.Stats{
 				Requests: stats.Requests{Cancelled: counts.requests}, Deliveries: stats.Deliveries{Expected: -counts.deliveries},
 			}})
 		}
-		m.gain(tally, i, gains)
+		m.addDelta(collected, i, delta)
 	}
 }
 
-func (m *member) gain(tally *backend.Collected, target int, gains backend.Delta) {
-	gains.Cells = slices.DeleteFunc(gains.Cells, func(cell backend.Cell) bool { return cell.Stats == nil })
-	tally.Targets[target].Delta.Add(gains)
-	for _, cell := range gains.Cells {
+func (m *member) addDelta(collected *backend.Collected, target int, delta backend.Delta) {
+	delta.Cells = slices.DeleteFunc(delta.Cells, func(cell backend.Cell) bool { return cell.Stats == nil })
+	collected.Targets[target].Delta.Add(delta)
+	for _, cell := range delta.Cells {
 		if cell.Key.Period != backend.Warmup {
 			m.total.Add(*cell.Stats)
 		}
@@ -206,13 +206,13 @@ func (m *member) gain(tally *backend.Collected, target int, gains backend.Delta)
 	}
 }
 
-func (m *member) describe(tally *backend.Collected) {
+func (m *member) addState(collected *backend.Collected) {
 	generator := m.latest.Generator
 	if m.lost { // what it has used still counts, but it holds nothing
 		generator.Memory, generator.Goroutines, generator.Threads, generator.Files, generator.FileLimit = 0, 0, 0, 0, 0
 	}
-	tally.Generator.Add(generator)
-	tally.Agents = append(tally.Agents, stats.Agent{
+	collected.Generator.Add(generator)
+	collected.Agents = append(collected.Agents, stats.Agent{
 		Name: m.name, Total: m.total, Generator: generator, Silence: time.Since(m.heard), Lost: m.lost,
 		ClockOffset: m.clockOffset, ClockError: m.clockError,
 	})
@@ -220,11 +220,11 @@ func (m *member) describe(tally *backend.Collected) {
 		return
 	}
 	for i, target := range m.latest.Targets {
-		tally.Targets[i].State.Add(target.State)
+		collected.Targets[i].State.Add(target.State)
 	}
 	if progress := m.latest.Progress; progress.Task != "" {
-		tally.Progress.Task = redact.Line(progress.Task)
-		tally.Progress.Done += progress.Done
-		tally.Progress.Total += progress.Total
+		collected.Progress.Task = redact.Line(progress.Task)
+		collected.Progress.Done += progress.Done
+		collected.Progress.Total += progress.Total
 	}
 }

@@ -1,6 +1,6 @@
 // Package fleet spreads a run over many processes. NATS carries everything: the
-// controller calls for agents, sends them the whole wanted state, numbered, and
-// adds up their tallies, each of which is sent until it has been acknowledged.
+// controller invites agents, sends them the whole wanted state, numbered, and
+// adds up their reports, each of which is repeated until it has been acknowledged.
 package fleet
 
 import (
@@ -15,14 +15,14 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
-// messageVersion rises with any change to these messages, but for call, application
-// and place, through which different versions learn that they differ.
+// messageVersion rises with any change to these messages. An invitation, a joinRequest
+// and a joinReply must stay compatible, so that a mismatch of versions can be reported.
 const messageVersion = 2
 
 const (
 	heartbeat = 500 * time.Millisecond
-	// orphanTime is how long an agent goes on without hearing its controller.
-	orphanTime = 10 * time.Second
+	// orphanTimeout is how long an agent goes on without hearing its controller.
+	orphanTimeout = 10 * time.Second
 	// jobChunk stays well below the 1 MB that a NATS server takes by default.
 	jobChunk = 256 << 10
 )
@@ -32,7 +32,7 @@ type subject string
 
 func fleetSubject(name string) subject { return subject("knee." + name) }
 
-func (s subject) call() string          { return string(s) + ".call" }
+func (s subject) invitation() string    { return string(s) + ".call" }
 func (s subject) run(id string) subject { return s + subject(".run."+id) }
 func (s subject) join() string          { return string(s) + ".join" }
 func (s subject) job() string           { return string(s) + ".job" }
@@ -41,18 +41,18 @@ func (s subject) command() string       { return string(s) + ".command" }
 func (s subject) report() string        { return string(s) + ".report" }
 func (s subject) peers() string         { return string(s) + ".peers" }
 
-// A call asks idle agents to apply for a run.
-type call struct{ Run string }
+// An invitation asks idle agents to join a run.
+type invitation struct{ Run string }
 
-type application struct {
+type joinRequest struct {
 	ID, Name string
 	Host     string // the same for agents that share a machine
 	Version  string
 	Protocol int
 }
 
-// A place answers an application.
-type place struct {
+// A joinReply answers a joinRequest.
+type joinReply struct {
 	Share   backend.Share // zero if the run needs no more agents
 	JobSize int
 	Refusal string
@@ -63,13 +63,9 @@ type place struct {
 type Job struct {
 	Plan   plan.Plan
 	Inputs option.Recorded
-
-	Timeout  time.Duration
-	Requests int64
-	MaxUsers int
-	Threads  int
-	Seed     uint64
-	Driver   string
+	// The controller may choose these, and they then replace the plan's.
+	Threads int
+	Seed    uint64
 }
 
 type clockReading struct {
@@ -79,26 +75,26 @@ type clockReading struct {
 
 // A command is the whole wanted state. It is repeated as the heartbeat.
 type command struct {
-	Number int // 0 before the first order
-	Order  backend.LoadSpec
-	Live   []int // the agents that share the order, by their first index
+	Number int // 0 before the first spec
+	Spec   backend.LoadSpec
+	Live   []int // the agents that share the load, by their indexes at the start
 	Halt   bool
 }
 
-// A stage is how far an agent has come.
-type stage uint8
+// A status is how far an agent has come.
+type status uint8
 
 const (
-	preparing stage = iota
+	preparing status = iota
 	ready
 	finished
 )
 
-// A report holds what an agent has gained since its last one.
+// A report holds an agent's figures since its last report.
 type report struct {
 	Agent, Number           int
-	Stage                   stage
-	Tally                   backend.Collected
+	Status                  status
+	Collected               backend.Collected
 	ClockOffset, ClockError time.Duration
 }
 
@@ -109,7 +105,7 @@ func reportEvery(agents int) time.Duration {
 
 func publish[T any](conn *nats.Conn, subject string, message T) {
 	if data, err := json.Marshal(message); err == nil {
-		_ = conn.Publish(subject, data) // it is repeated, so a loss is made up for
+		_ = conn.Publish(subject, data) // every message is repeated, so one may be lost
 	}
 }
 
@@ -123,14 +119,14 @@ func listen[T any](conn *nats.Conn, subject string, handle func(message T, reply
 	})
 }
 
-// ask repeats a question until it is answered or ctx ends. Each is safe to repeat.
+// ask repeats a request, which must be idempotent, until it is answered or ctx ends.
 func ask[Answer, Question any](ctx context.Context, conn *nats.Conn, subject string, question Question) (answer Answer, err error) {
 	data, err := json.Marshal(question)
 	if err != nil {
 		return answer, err
 	}
-	for patience := time.Second; ; patience = min(2*patience, 4*time.Second) {
-		attempt, cancel := context.WithTimeout(ctx, patience)
+	for timeout := time.Second; ; timeout = min(2*timeout, 4*time.Second) {
+		attempt, cancel := context.WithTimeout(ctx, timeout)
 		reply, err := conn.RequestWithContext(attempt, subject, data)
 		cancel()
 		if err == nil {

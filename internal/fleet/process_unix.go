@@ -7,6 +7,6 @@ import (
 	"syscall"
 )
 
-// leaveTerminal keeps Ctrl-C and a hang-up from the command. The controller ends
+// ignoreTerminalSignals keeps Ctrl-C and a hang-up from the command. The controller ends
 // its agents in order, and a detached run keeps them.
-func leaveTerminal(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} }
+func ignoreTerminalSignals(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} }

@@ -5,7 +5,7 @@ import (
 	"syscall"
 )
 
-// leaveTerminal keeps Ctrl-C from the command: the controller ends its agents in order.
-func leaveTerminal(cmd *exec.Cmd) {
+// ignoreTerminalSignals keeps Ctrl-C from the command: the controller ends its agents in order.
+func ignoreTerminalSignals(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }

@@ -10,13 +10,13 @@ import (
 // maxCells keeps a report below the size that a NATS server takes by default.
 const maxCells = 32
 
-// A reporter gets every gain to the controller exactly once. One batch of numbered
-// reports is under way at a time, repeated until acknowledged, while later gains add up.
+// A reporter delivers every figure to the controller exactly once. One batch of numbered
+// reports is under way at a time, repeated until acknowledged, while later figures add up.
 type reporter struct {
-	*shift
+	*agentRun
 	unsent []unsent // for each target
 	number int
-	// batch is under way until sending is closed. What is then left of it was cut short.
+	// batch is under way until sending is closed. Any report still in it then was not acknowledged.
 	batch   []report
 	sending chan struct{}
 }
@@ -26,11 +26,11 @@ type unsent struct {
 	cells         map[backend.Key]*stats.Stats
 }
 
-func (u *unsent) add(gains backend.Delta) {
+func (u *unsent) add(delta backend.Delta) {
 	if u.cells == nil {
 		u.cells = map[backend.Key]*stats.Stats{}
 	}
-	for _, cell := range gains.Cells {
+	for _, cell := range delta.Cells {
 		if cell.Stats.Empty() {
 			continue
 		}
@@ -39,26 +39,26 @@ func (u *unsent) add(gains backend.Delta) {
 		}
 		u.cells[cell.Key].Add(*cell.Stats)
 	}
-	gains.Cells = nil
-	u.Add(gains)
+	delta.Cells = nil
+	u.Add(delta)
 }
 
 func (u *unsent) take() backend.Delta {
-	gains := u.Delta
+	delta := u.Delta
 	u.Delta = backend.Delta{}
 	for key, figures := range u.cells {
-		if len(gains.Cells) == maxCells {
+		if len(delta.Cells) == maxCells {
 			break
 		}
-		gains.Cells = append(gains.Cells, backend.Cell{Key: key, Stats: figures})
+		delta.Cells = append(delta.Cells, backend.Cell{Key: key, Stats: figures})
 		delete(u.cells, key)
 	}
-	return gains
+	return delta
 }
 
-// add takes in a tally, and sends what has added up unless a batch is under way.
-func (r *reporter) add(ctx context.Context, tally backend.Collected, stage stage) {
-	for i, target := range tally.Targets {
+// add adds collected to the unsent figures, and sends them unless a batch is under way.
+func (r *reporter) add(ctx context.Context, collected backend.Collected, status status) {
+	for i, target := range collected.Targets {
 		r.unsent[i].add(target.Delta)
 	}
 	if r.sending != nil {
@@ -68,7 +68,7 @@ func (r *reporter) add(ctx context.Context, tally backend.Collected, stage stage
 			return
 		}
 	}
-	r.pack(tally, stage)
+	r.pack(collected, status)
 	sending := make(chan struct{})
 	r.sending = sending
 	go func() {
@@ -82,26 +82,26 @@ func (r *reporter) add(ctx context.Context, tally backend.Collected, stage stage
 	}()
 }
 
-func (r *reporter) pack(tally backend.Collected, stage stage) {
+func (r *reporter) pack(collected backend.Collected, status status) {
 	for more := true; more; {
 		r.number++
-		next := report{Agent: r.place.Share.Index, Number: r.number, Stage: stage, Tally: tally}
+		next := report{Agent: r.joined.Share.Index, Number: r.number, Status: status, Collected: collected}
 		next.ClockOffset, next.ClockError = r.clock.estimate()
-		next.Tally.Targets, more = nil, false
-		for i, target := range tally.Targets {
-			next.Tally.Targets = append(next.Tally.Targets, backend.TargetUpdate{Delta: r.unsent[i].take(), State: target.State})
+		next.Collected.Targets, more = nil, false
+		for i, target := range collected.Targets {
+			next.Collected.Targets = append(next.Collected.Targets, backend.TargetUpdate{Delta: r.unsent[i].take(), State: target.State})
 			more = more || len(r.unsent[i].cells) > 0
 		}
 		if more {
-			next.Stage = min(stage, ready)
+			next.Status = min(status, ready)
 		}
 		r.batch = append(r.batch, next)
 	}
 }
 
-// finish sends the last tally, and all that has not yet been acknowledged.
-func (r *reporter) finish(tally backend.Collected) {
-	ctx, cancel := context.WithTimeout(context.Background(), haltTime)
+// finish sends the last figures, and all that has not yet been acknowledged.
+func (r *reporter) finish(collected backend.Collected) {
+	ctx, cancel := context.WithTimeout(context.Background(), haltTimeout)
 	defer cancel()
 	if r.sending != nil {
 		select {
@@ -110,6 +110,6 @@ func (r *reporter) finish(tally backend.Collected) {
 			return
 		}
 	}
-	r.add(ctx, tally, finished)
+	r.add(ctx, collected, finished)
 	<-r.sending
 }

@@ -18,16 +18,16 @@ const maxLogins = 8
 
 // An installer finds or puts this program on other machines, through the system's ssh.
 type installer struct {
-	*launcher
+	*supervisor
 	ssh    []string
 	logins chan struct{}
 	// copyPath is where a copy is kept, for a remote shell to expand.
 	copyPath func() (string, error)
 }
 
-func newInstaller(l *launcher, ssh []string) *installer {
-	return &installer{l, ssh, make(chan struct{}, maxLogins), sync.OnceValues(func() (string, error) {
-		program, err := os.Open(l.program)
+func newInstaller(s *supervisor, ssh []string) *installer {
+	return &installer{s, ssh, make(chan struct{}, maxLogins), sync.OnceValues(func() (string, error) {
+		program, err := os.Open(s.program)
 		if err != nil {
 			return "", err
 		}
@@ -67,7 +67,7 @@ func (in *installer) agentCommand(host string) (*exec.Cmd, error) {
 	probe := in.remote(host, `echo; echo knee-probe $(uname -sm) $(test -x `+path+` && echo copied) $(command -v knee >/dev/null && echo installed)`)
 	output, err := probe.Output()
 	if err != nil {
-		return nil, fmt.Errorf("%w (check that ssh %s logs in without asking anything)", explain(probe, err), host)
+		return nil, fmt.Errorf("%w (check that ssh %s logs in without asking anything)", withStderr(probe, err), host)
 	}
 	_, answer, _ := strings.Cut(string(output), "knee-probe ")
 	found := append(strings.Fields(answer), "", "")
@@ -105,7 +105,7 @@ func (in *installer) upload(host, path string) error {
 	cmd := in.remote(host, fmt.Sprintf(`f=%s; mkdir -p "${f%%/*}" && cat >"$f.$$" && test $(wc -c <"$f.$$") -eq %d`+
 		` && chmod 700 "$f.$$" && mv "$f.$$" "$f" || { rm -f "$f.$$"; exit 1; }`, path, info.Size()))
 	cmd.Stdin = program
-	if err := explain(cmd, cmd.Run()); err != nil {
+	if err := withStderr(cmd, cmd.Run()); err != nil {
 		return fmt.Errorf("copying knee: %w", err)
 	}
 	return nil

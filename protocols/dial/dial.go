@@ -51,9 +51,9 @@ func (s *Settings) Dialer(u *URL, inputs option.Inputs) (*Dialer, error) {
 
 // A Call says which connection to open. Its zero value reaches the target.
 type Call struct {
-	// Seat is the protocol.ConnSlot's Index. Slots are spread evenly over hosts, ports,
+	// Slot is the protocol.ConnSlot's Index. Slots are spread evenly over hosts, ports,
 	// addresses and sources, and a slot always gets the same ones.
-	Seat int
+	Slot int
 	// Address is a host:port to reach instead of the target's, such as a cluster node.
 	Address string
 	// ServerName is the name to ask for and verify, instead of --sni or the host.
@@ -67,7 +67,7 @@ type Call struct {
 // Dial returns a link with its Socket and times set. The socket is a *net.TCPConn,
 // a *net.UnixConn or a *tlsio.Conn, and has no deadline.
 func (d *Dialer) Dial(ctx context.Context, call Call) (protocol.Link, error) {
-	socket, took, err := d.connect(ctx, call.Address, call.Seat)
+	socket, took, err := d.connect(ctx, call.Address, call.Slot)
 	if err != nil || call.Plain || !d.url.TLS && !call.TLS {
 		return protocol.Link{Socket: socket, Connect: took}, err
 	}

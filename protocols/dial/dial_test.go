@@ -72,7 +72,7 @@ func visit(t *testing.T, d *Dialer, call Call) (protocol.Link, error) {
 	return link, err
 }
 
-func TestSeatsSpreadOverAddressesPortsAndSources(t *testing.T) {
+func TestSlotsSpreadOverAddressesPortsAndSources(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux has many loopback addresses")
 	}
@@ -85,7 +85,7 @@ func TestSeatsSpreadOverAddressesPortsAndSources(t *testing.T) {
 		"resolve", "a.test:*:127.0.0.1,127.0.0.2", "resolve", "b.test:*:127.0.0.3,127.0.0.4")
 	pairs := map[string]int{}
 	for slot := range 48 {
-		link, err := visit(t, d, Call{Seat: slot})
+		link, err := visit(t, d, Call{Slot: slot})
 		if _, bare := link.Socket.(*net.TCPConn); err != nil || !bare || link.Connect <= 0 {
 			t.Fatalf("got %+v, %v", link, err)
 		}
@@ -132,7 +132,7 @@ func TestANameNeedsOnlyOneAddressThatListens(t *testing.T) {
 		d := newDialer(t, fmt.Sprint("http://both.test:", port))
 		d.names.lookUp = lookUpBothFamilies
 		for slot := range 4 {
-			if _, err := visit(t, d, Call{Seat: slot}); err != nil {
+			if _, err := visit(t, d, Call{Slot: slot}); err != nil {
 				t.Errorf("%s, slot %d: %v", host, slot, err)
 			}
 		}

@@ -34,7 +34,7 @@ func (w *worker) Draw(r *protocol.Request) {
 func (w *worker) Ended(r *protocol.Request, _ protocol.End) { w.redirects.Free(r) }
 
 func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
-	call := dial.Call{Seat: slot.Index, ALPN: []string{"h2", "http/1.1"}}
+	call := dial.Call{Slot: slot.Index, ALPN: []string{"h2", "http/1.1"}}
 	if w.http1 {
 		call.ALPN = call.ALPN[1:]
 	}

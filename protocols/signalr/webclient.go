@@ -82,7 +82,7 @@ func (w *workload) newTransport(slot int) *http.Transport {
 
 // open dials a host:port. The target's own stands for the slot's share of its ports and hosts.
 func (w *workload) open(ctx context.Context, slot int, address string, secure bool) (protocol.Link, error) {
-	call := dial.Call{Seat: slot, TLS: secure, Plain: !secure}
+	call := dial.Call{Slot: slot, TLS: secure, Plain: !secure}
 	if !strings.EqualFold(address, w.URL.Servers[0].Address()) {
 		call.Address = address
 	}

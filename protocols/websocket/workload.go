@@ -138,7 +138,7 @@ func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 	if err != nil {
 		return protocol.Link{}, err
 	}
-	link, err := k.Dialer.Dial(ctx, dial.Call{Seat: slot.Index})
+	link, err := k.Dialer.Dial(ctx, dial.Call{Slot: slot.Index})
 	if err != nil {
 		return protocol.Link{}, err
 	}

@@ -1,4 +1,4 @@
-// Package headroom holds a wanted number of connections against this machine's limits.
+// Package headroom compares a wanted number of connections with this machine's limits.
 package headroom
 
 import (
@@ -32,18 +32,18 @@ const (
 	Memory Resource = "memory"
 )
 
-// A Reach says how far a resource goes.
-type Reach struct {
+// A Supply says how much of a resource is needed, and how much there is.
+type Supply struct {
 	Resource   Resource
 	Need, Have int64  // Have is 0 where there is no limit, or none is known
 	Fix        string // what would lift the limit
 }
 
 // Short reports whether there is too little.
-func (r Reach) Short() bool { return r.Have > 0 && r.Need > r.Have }
+func (r Supply) Short() bool { return r.Have > 0 && r.Need > r.Have }
 
-// String words a shortage.
-func (r Reach) String() string {
+// String describes a shortage.
+func (r Supply) String() string {
 	need, have := units.Count(r.Need)+" "+string(r.Resource), units.Count(r.Have)
 	if r.Resource == Memory {
 		need, have = "about "+units.Bytes(r.Need)+" of memory", units.Bytes(r.Have)
@@ -51,8 +51,8 @@ func (r Reach) String() string {
 	return fmt.Sprintf("this machine will limit the run: it needs %s and has %s; %s", need, have, r.Fix)
 }
 
-// Check returns the reach of each resource, for targets that run at the same time.
-func Check(demands ...Demand) []Reach {
+// Check returns the supply of each resource, for targets that run at the same time.
+func Check(demands ...Demand) []Supply {
 	files, ports, memory := int64(machine.ReservedFiles), int64(0), int64(0)
 	for _, d := range demands {
 		sockets := int64(d.Connections) * int64(max(d.Sockets, 1))
@@ -63,7 +63,7 @@ func Check(demands ...Demand) []Reach {
 			memory += sockets * tlsBytes
 		}
 	}
-	return []Reach{
+	return []Supply{
 		{Files, files, int64(machine.FileLimit()), fmt.Sprintf("raise the limit with ulimit -n %d, or add --local-agents", files)},
 		{Ports, ports, localPorts(), "spread the connections over more ports of the target or more --source addresses, or widen the system's port range"},
 		{Memory, memory, machine.FreeMemory(), "use fewer connections or smaller requests, or more machines with --ssh"},

@@ -19,62 +19,62 @@ import (
 	"github.com/knee/knee/engine/redact"
 )
 
-// exitTime is how long an agent gets to exit by itself once its input has ended.
-const exitTime = 5 * time.Second
+// exitTimeout is how long an agent gets to exit by itself once its input has ended.
+const exitTimeout = 5 * time.Second
 
-// A launcher starts agents as processes, here or through ssh, for one run.
-type launcher struct {
+// A supervisor starts agents as processes, here or through ssh, for one run.
+type supervisor struct {
 	nats    *embedded
 	fleet   string
 	program string // this one
 	ctx     context.Context
-	dismiss context.CancelFunc
+	cancel  context.CancelFunc
 	running sync.WaitGroup
 
 	mu     sync.Mutex
 	agents map[string]*os.Process // by name; of a remote one, its ssh
 }
 
-func newLauncher(fleet string) (*launcher, error) {
+func newSupervisor(fleet string) (*supervisor, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	l := &launcher{fleet: cmp.Or(fleet, defaultFleet), program: program, agents: map[string]*os.Process{}}
-	if l.nats, err = embed(); err != nil {
+	s := &supervisor{fleet: cmp.Or(fleet, defaultFleet), program: program, agents: map[string]*os.Process{}}
+	if s.nats, err = embed(); err != nil {
 		return nil, err
 	}
-	l.ctx, l.dismiss = context.WithCancel(context.Background())
-	return l, nil
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s, nil
 }
 
-// launch does not wait. left is told of each agent's end, with the best reason known.
-func (l *launcher) launch(config Config, left func(name string, why error)) {
+// launch does not wait. It calls exited when an agent ends, with the best reason known.
+func (s *supervisor) launch(config Config, exited func(name string, why error)) {
 	for i := range config.Local {
 		name := fmt.Sprint("local-", i+1)
-		l.running.Go(func() {
-			left(name, l.run(l.command(l.program, "agent", "--launched"), name, l.nats.ClientURL(), nil))
+		s.running.Go(func() {
+			exited(name, s.run(s.command(s.program, "agent", "--launched"), name, s.nats.ClientURL(), nil))
 		})
 	}
-	installer := newInstaller(l, config.SSH)
+	installer := newInstaller(s, config.SSH)
 	for i, host := range config.Hosts {
 		name := redact.Line(host)
 		if slices.Contains(config.Hosts[:i], host) {
 			name = fmt.Sprint(name, "-", i+1)
 		}
-		l.running.Go(func() { left(name, installer.runAgent(host, name)) })
+		s.running.Go(func() { exited(name, installer.runAgent(host, name)) })
 	}
 }
 
-func (l *launcher) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(l.ctx, program, args...)
-	cmd.Stderr, cmd.WaitDelay = new(lastLine), exitTime
-	leaveTerminal(cmd)
+func (s *supervisor) command(program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(s.ctx, program, args...)
+	cmd.Stderr, cmd.WaitDelay = new(lastLine), exitTimeout
+	ignoreTerminalSignals(cmd)
 	return cmd
 }
 
 // run runs an agent to its end, tunnelled unless it is given a URL.
-func (l *launcher) run(cmd *exec.Cmd, name, url string, tunnelOpen func()) error {
+func (s *supervisor) run(cmd *exec.Cmd, name, url string, tunnelOpen func()) error {
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -87,18 +87,18 @@ func (l *launcher) run(cmd *exec.Cmd, name, url string, tunnelOpen func()) error
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	l.agents[name] = cmd.Process
-	l.mu.Unlock()
-	err = json.NewEncoder(input).Encode(ticket{Name: name, Fleet: l.fleet, Token: l.nats.token, URL: url})
+	s.mu.Lock()
+	s.agents[name] = cmd.Process
+	s.mu.Unlock()
+	err = json.NewEncoder(input).Encode(launchInfo{Name: name, Fleet: s.fleet, Token: s.nats.token, URL: url})
 	if err == nil && url == "" {
-		l.tunnel(input, output, tunnelOpen)
+		s.tunnel(input, output, tunnelOpen)
 	}
-	return explain(cmd, cmp.Or(cmd.Wait(), errors.New("it has ended")))
+	return withStderr(cmd, cmp.Or(cmd.Wait(), errors.New("it has ended")))
 }
 
 // tunnel joins an agent's input and output to NATS, until either side ends.
-func (l *launcher) tunnel(input io.WriteCloser, output io.Reader, open func()) {
+func (s *supervisor) tunnel(input io.WriteCloser, output io.Reader, open func()) {
 	defer input.Close()
 	lines := bufio.NewReader(output)
 	for line := ""; !strings.HasSuffix(line, tunnelMark); {
@@ -108,7 +108,7 @@ func (l *launcher) tunnel(input io.WriteCloser, output io.Reader, open func()) {
 		}
 	}
 	open()
-	nats, err := net.Dial("tcp", l.nats.Addr().String())
+	nats, err := net.Dial("tcp", s.nats.Addr().String())
 	if err != nil {
 		return
 	}
@@ -118,26 +118,26 @@ func (l *launcher) tunnel(input io.WriteCloser, output io.Reader, open func()) {
 	go func() { _, _ = io.Copy(nats, lines); ended <- struct{}{} }()
 	select {
 	case <-ended:
-	case <-l.ctx.Done():
+	case <-s.ctx.Done():
 	}
 }
 
-func (l *launcher) kill(name string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if process := l.agents[name]; process != nil {
+func (s *supervisor) kill(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if process := s.agents[name]; process != nil {
 		_ = process.Kill() // it may have ended
 	}
 }
 
-func (l *launcher) close() {
-	l.dismiss()
-	l.running.Wait()
-	l.nats.Shutdown()
+func (s *supervisor) close() {
+	s.cancel()
+	s.running.Wait()
+	s.nats.Shutdown()
 }
 
-// explain prefers a failed command's own last words to its exit status.
-func explain(cmd *exec.Cmd, err error) error {
+// withStderr prefers the last line that a failed command printed to its exit status.
+func withStderr(cmd *exec.Cmd, err error) error {
 	if said := cmd.Stderr.(*lastLine).String(); err != nil && said != "" {
 		return errors.New(said)
 	}

@@ -12,22 +12,21 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/backend"
-	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/presets/plan"
 )
 
 var (
-	errOrphaned  = fmt.Errorf("no controller was heard for %v, so the load has stopped", orphanTime)
-	errDismissed = errors.New("the controller gave this agent's share to the others")
-	errHalted    = errors.New("the run has ended")
+	errOrphaned = fmt.Errorf("no controller was heard for %v, so the load has stopped", orphanTimeout)
+	errReplaced = errors.New("the controller gave this agent's share to the others")
+	errHalted   = errors.New("the run has ended")
 )
 
-// A shift is an agent's part in one run.
-type shift struct {
+// An agentRun is an agent's part in one run.
+type agentRun struct {
 	conn    *nats.Conn
 	subject subject
-	place   place
+	joined  joinReply
 
 	clock    *clock
 	reporter *reporter
@@ -35,14 +34,14 @@ type shift struct {
 	peers    []*peers
 }
 
-func (s *shift) work(ctx context.Context) error {
+func (s *agentRun) serve(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	orphaned := time.AfterFunc(orphanTime, func() { stop(errOrphaned) })
+	orphaned := time.AfterFunc(orphanTimeout, func() { stop(errOrphaned) })
 	defer orphaned.Stop()
 	s.commands = make(chan command, 1)
 	subscription, err := listen(s.conn, s.subject.command(), func(c command, _ string) {
-		orphaned.Reset(orphanTime)
+		orphaned.Reset(orphanTimeout)
 		s.receive(c, stop)
 	})
 	if err != nil {
@@ -55,7 +54,7 @@ func (s *shift) work(ctx context.Context) error {
 		s.clock, err = newClock(ctx, s.conn, s.subject)
 	}
 	if err == nil {
-		s.reporter = &reporter{shift: s, unsent: make([]unsent, len(job.Plan.Targets))}
+		s.reporter = &reporter{agentRun: s, unsent: make([]unsent, len(job.Plan.Targets))}
 		err = s.run(ctx, job)
 	}
 	if errors.Is(err, errHalted) {
@@ -64,17 +63,17 @@ func (s *shift) work(ctx context.Context) error {
 	return err
 }
 
-func (s *shift) receive(c command, stop context.CancelCauseFunc) {
-	index := slices.Index(c.Live, s.place.Share.Index)
+func (s *agentRun) receive(c command, stop context.CancelCauseFunc) {
+	index := slices.Index(c.Live, s.joined.Share.Index)
 	switch {
 	case c.Halt:
 		stop(errHalted)
 	case c.Number == 0:
 	case index < 0:
-		stop(errDismissed)
+		stop(errReplaced)
 	default:
-		c.Order.Share = backend.Share{Index: index, Of: len(c.Live)}
-		c.Order.Live = c.Live
+		c.Spec.Share = backend.Share{Index: index, Of: len(c.Live)}
+		c.Spec.Live = c.Live
 		select {
 		case <-s.commands:
 		default:
@@ -83,9 +82,9 @@ func (s *shift) receive(c command, stop context.CancelCauseFunc) {
 	}
 }
 
-func (s *shift) fetchJob(ctx context.Context) (job Job, err error) {
+func (s *agentRun) fetchJob(ctx context.Context) (job Job, err error) {
 	var data []byte
-	for len(data) < s.place.JobSize {
+	for len(data) < s.joined.JobSize {
 		chunk, err := ask[[]byte](ctx, s.conn, s.subject.job(), len(data))
 		if err != nil {
 			return job, err
@@ -95,35 +94,28 @@ func (s *shift) fetchJob(ctx context.Context) (job Job, err error) {
 	return job, json.Unmarshal(data, &job)
 }
 
-// hire builds the job's workloads, and the shards for them.
-func (s *shift) hire(job Job) (backend.Backend, error) {
+// newBackend builds the job's workloads, and the shards for them.
+func (s *agentRun) newBackend(job Job) (backend.Backend, error) {
 	built, err := plan.Build(job.Plan, job.Inputs)
 	if err != nil {
 		return nil, err
 	}
-	config := engine.Config{
-		Workloads: built.Engine.Workloads, Timeout: job.Timeout, Requests: job.Requests,
-		MaxUsers: job.MaxUsers, Threads: job.Threads, Seed: job.Seed,
-	}
-	if job.Driver != "" {
-		if config.Driver, err = driver.Named(job.Driver); err != nil {
-			return nil, err
-		}
-	}
+	config := built.Engine
+	config.Threads, config.Seed = job.Threads, job.Seed
 	for target := range config.Workloads {
-		s.peers = append(s.peers, &peers{conn: s.conn, subject: fmt.Sprint(s.subject.peers(), ".", target), self: s.place.Share.Index})
+		s.peers = append(s.peers, &peers{conn: s.conn, subject: fmt.Sprint(s.subject.peers(), ".", target), self: s.joined.Share.Index})
 	}
 	return engine.NewLocalBackend(config, backend.Placement{
-		Share: s.place.Share, Epoch: s.clock.epoch, Peers: func(target int) protocol.Peers { return s.peers[target] },
+		Share: s.joined.Share, Epoch: s.clock.epoch, Peers: func(target int) protocol.Peers { return s.peers[target] },
 	}), nil
 }
 
-func (s *shift) run(ctx context.Context, job Job) error {
+func (s *agentRun) run(ctx context.Context, job Job) error {
 	last := backend.Collected{Targets: make([]backend.TargetUpdate, len(job.Plan.Targets))}
-	workers, err := s.hire(job)
+	shards, err := s.newBackend(job)
 	if err == nil {
-		err = s.follow(ctx, workers)
-		last = workers.Collect()
+		err = s.follow(ctx, shards)
+		last = shards.Collect()
 	}
 	for _, p := range s.peers {
 		p.close()
@@ -139,23 +131,23 @@ func (s *shift) run(ctx context.Context, job Job) error {
 }
 
 // follow carries out commands and reports, until the run ends for this agent.
-func (s *shift) follow(ctx context.Context, workers backend.Backend) error {
+func (s *agentRun) follow(ctx context.Context, shards backend.Backend) error {
 	// The workloads' background work must outlast ctx, until the shards have halted.
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	prepared := make(chan error, 1)
-	go func() { prepared <- workers.Prepare(background) }()
+	go func() { prepared <- shards.Prepare(background) }()
 	go s.clock.watch(background)
 	defer func() {
 		if prepared != nil {
 			cancel()
 			<-prepared
 		}
-		workers.Halt()
+		shards.Halt()
 	}()
 
 	var commands chan command
-	every, stage, followed := reportEvery(s.place.Share.Of), preparing, 0
+	every, status, applied := reportEvery(s.joined.Share.Of), preparing, 0
 	due := time.NewTimer(0)
 	for {
 		select {
@@ -165,20 +157,20 @@ func (s *shift) follow(ctx context.Context, workers backend.Backend) error {
 			if prepared = nil; err != nil {
 				return err
 			}
-			stage, commands = ready, s.commands
+			status, commands = ready, s.commands
 		case c := <-commands:
-			if c.Number > followed {
-				followed = c.Number
-				workers.Apply(c.Order)
+			if c.Number > applied {
+				applied = c.Number
+				shards.Apply(c.Spec)
 			}
 		case <-due.C:
-			tally := workers.Collect()
-			s.reporter.add(ctx, tally, stage)
-			if tally.Failure != "" {
-				return errors.New(tally.Failure)
+			collected := shards.Collect()
+			s.reporter.add(ctx, collected, status)
+			if collected.Failure != "" {
+				return errors.New(collected.Failure)
 			}
 			// All agents report at the same moments, so that their counts can be added.
-			due.Reset(every - workers.Now()%every)
+			due.Reset(every - shards.Now()%every)
 		}
 	}
 }

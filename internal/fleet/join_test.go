@@ -18,8 +18,8 @@ func TestAnotherVersionIsRefused(t *testing.T) {
 	t.Setenv("NATS_TOKEN", nats.token)
 	bus := Bus{URL: nats.ClientURL(), Fleet: defaultFleet}
 	ctx, cancel := context.WithCancel(t.Context())
-	stood := make(chan error)
-	go func() { stood <- (&Agent{Name: "old", Version: "v1.0.0", Log: io.Discard}).Stand(ctx, bus) }()
+	served := make(chan error)
+	go func() { served <- (&Agent{Name: "old", Version: "v1.0.0", Log: io.Discard}).Serve(ctx, bus) }()
 
 	fleet := New(Config{Bus: bus, Agents: 1, Version: "v2.0.0"}, Job{Plan: plan.Plan{Targets: make([]plan.TargetSpec, 1)}})
 	err = fleet.Prepare(ctx)
@@ -28,7 +28,7 @@ func TestAnotherVersionIsRefused(t *testing.T) {
 		t.Errorf("got %v, want %q", err, want)
 	}
 	cancel()
-	if err := <-stood; err != nil {
+	if err := <-served; err != nil {
 		t.Error(err)
 	}
 }
