@@ -86,39 +86,48 @@ func (s *scope) settings(entries section) (settings []plan.Setting, err error) {
 }
 
 // texts returns one value, into which it may join a list, or a line for each entry
-// of a mapping of headers.
+// of a mapping of headers or fields.
 func (s *scope) texts(o option.Option, n node) ([]string, error) {
 	if n.isList() && plan.TakesList(o.Name) {
 		items, err := appendEach(nil, n, s.template)
 		return []string{strings.Join(items, ",")}, err
 	}
-	if o.Name != "header" || !n.isMapping() {
+	if o.Name != "header" && !plan.TakesFields(o) || !n.isMapping() {
 		text, err := s.template(n)
 		return []string{text}, err
 	}
 	entries, err := n.entries()
 	var lines []string
 	for _, e := range entries {
-		text, err := s.template(e.node)
-		if err != nil {
-			return nil, err
+		separator, values := ": ", []node{e.node}
+		if plan.TakesFields(o) {
+			if separator = "="; e.isList() {
+				values = e.items()
+			}
 		}
-		lines = append(lines, plan.Escape(e.key)+": "+text)
+		for _, value := range values {
+			text, err := s.template(value)
+			if err != nil {
+				return nil, err
+			}
+			lines = append(lines, plan.Escape(e.key)+separator+text)
+		}
 	}
 	return lines, err
 }
 
 // besidePreset finds a file that a preset names in the preset's own directory.
 func (s *scope) besidePreset(o option.Option, text string) string {
-	name, marked := strings.CutPrefix(text, "@")
-	if s.dir == "" || !marked && o.Arg != "FILE" || plan.IsOutput(o.Name) || name == "" || filepath.IsAbs(name) {
+	from, to := plan.FileIn(o, text)
+	name := text[from:to]
+	if s.dir == "" || plan.IsOutput(o.Name) || name == "" || filepath.IsAbs(name) {
 		return text
 	}
 	path := filepath.Join(s.dir, name)
 	if _, err := os.Stat(path); err != nil {
 		return text
 	}
-	return strings.TrimSuffix(text, name) + path
+	return text[:from] + path + text[to:]
 }
 
 func (s *scope) target(n node) (t plan.TargetSpec, err error) {

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"mime/multipart"
 	"net/url"
 	"slices"
 	"strings"
@@ -66,26 +65,4 @@ func curlData(c *command, u *use) string {
 	default:
 		return c.read(file)
 	}
-}
-
-// curlForm carries -F over if its fields are plain text.
-func curlForm(c *command) {
-	uses := c.take("form", "form-string")
-	if uses == nil {
-		return
-	}
-	var body strings.Builder
-	form := multipart.NewWriter(&body)
-	for _, u := range uses {
-		name, value, named := strings.Cut(u.value, "=")
-		special := strings.Contains(value, ";") || strings.TrimLeft(strings.TrimSpace(value), `@<("`) != value
-		if !named || strings.ContainsAny(name, `"\`) || u.name == "form" && special || c.hasHeader("Content-Type") {
-			c.lose("%s with a file or a type", u.typed)
-			return
-		}
-		_ = form.WriteField(name, value) // a Builder does not fail
-	}
-	_ = form.Close()
-	c.defaultHeader("Content-Type", form.FormDataContentType())
-	c.body(body.String())
 }

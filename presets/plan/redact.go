@@ -32,6 +32,8 @@ func Secrets(name, value string) []redact.Span {
 		return []redact.Span{{To: len(value), Name: name}}
 	case !sent(name, value):
 		return nil
+	case TakesFields(o):
+		return fieldSecrets(value)
 	case name == "header":
 		return redact.InHeader(value)
 	case name == "target" && SchemeOf(value).Pathless:
@@ -46,8 +48,8 @@ func Secrets(name, value string) []redact.Span {
 func sent(name, value string) bool {
 	o, _ := option.Find(Options(), name)
 	_, ofRun := option.Find(new(Run).options(), name)
-	namesFile := o.Arg == "FILE" || o.Arg == "DIR" || strings.HasPrefix(value, "@") && !strings.HasPrefix(value, "@@")
-	return !ofRun && !namesFile
+	from, to := FileIn(o, value)
+	return !ofRun && from == to && o.Arg != "DIR"
 }
 
 // Redacted returns the plan as it may be kept and shown: with a reference to the

@@ -3,6 +3,7 @@ package http
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -31,6 +32,7 @@ type settings struct {
 	headers      dial.Headers
 	body         option.Data
 	size         int
+	forms        forms
 	basicAuth    string
 	bearer       string
 	statuses     statusSet
@@ -72,7 +74,7 @@ func (s *settings) Options() []option.Option {
 		{Name: "no-keepalive", Help: "open a new connection for each request", Set: option.Switch(&s.noKeepAlive)},
 		{Name: "requests-per-connection", Arg: "N", Help: "replace each connection after this many requests", Set: option.Count(&s.requestsPerConnection, 0, 1e9)},
 	}
-	return append(append(options, s.data.Options()...), s.dial.Options()...)
+	return slices.Concat(options, s.forms.options(), s.data.Options(), s.dial.Options())
 }
 
 func parseMethod(text string) (string, error) {

@@ -69,7 +69,7 @@ func (w *workload) compile(s *settings) (*request, error) {
 		return nil, err
 	}
 	q := &request{method: cmp.Or(s.method, nethttp.MethodGet), secure: w.url.TLS}
-	if s.method == "" && (s.body != "" || s.size > 0) {
+	if s.method == "" && (s.body != "" || s.size > 0 || s.forms.given()) {
 		q.method = nethttp.MethodPost
 	}
 	if q.expect, err = newExpectation(s); err != nil {
@@ -82,20 +82,21 @@ func (w *workload) compile(s *settings) (*request, error) {
 	if err != nil {
 		return nil, err
 	}
-	place := template.Raw
+	if s.forms.given() {
+		q.body, headers, err = w.compileForm(s, headers)
+	} else {
+		q.body, err = w.compileBody(body, headers)
+	}
+	if err != nil {
+		return nil, err
+	}
 	for _, header := range headers {
 		if err := w.addHeader(q, header); err != nil {
 			return nil, err
 		}
-		if header.Is("Content-Type") {
-			place = placeOf(header.Value)
-		}
 	}
 	if text, constant := q.cookie.Constant(); !w.cookies && (text != "" || !constant) {
 		q.fields = append(q.fields, field{"Cookie", q.cookie})
-	}
-	if q.body, err = w.placeholders.Compile(body, place); err != nil {
-		return nil, fmt.Errorf("in the body, %w", err)
 	}
 	if q.method == nethttp.MethodHead && s.expectBody != "" {
 		return nil, errors.New("the reply to HEAD has no body: leave out --expect-body")
@@ -106,6 +107,21 @@ func (w *workload) compile(s *settings) (*request, error) {
 		q.bodyVaries = true
 	}
 	return q.finish(), nil
+}
+
+// compileBody escapes placeholders as the Content-Type asks.
+func (w *workload) compileBody(text string, headers []dial.Header) (template.Template, error) {
+	place := template.Raw
+	for _, header := range headers {
+		if header.Is("Content-Type") {
+			place = placeOf(header.Value)
+		}
+	}
+	body, err := w.placeholders.Compile(text, place)
+	if err != nil {
+		return body, fmt.Errorf("in the body, %w", err)
+	}
+	return body, nil
 }
 
 func (w *workload) resource(s *settings) string {
@@ -261,7 +277,7 @@ func guessType(body string, generated bool) string {
 	case jsonStart.MatchString(body) && (strings.Contains(body, "{") || json.Valid([]byte(body))):
 		return "application/json"
 	case formStart.MatchString(body):
-		return "application/x-www-form-urlencoded"
+		return formType
 	case strings.HasPrefix(strings.TrimSpace(body), "<?xml"):
 		return "application/xml"
 	}

@@ -76,6 +76,7 @@ func (s *Set) Compile(text string, place Place, fields ...Field) (Template, erro
 		}
 		if found {
 			pieces, done, next = append(pieces, value), end, end
+			at.passed++
 		}
 	}
 }
@@ -93,7 +94,13 @@ func (s *Set) read(typed string, place Place, at escaping, fields []Field) (t Te
 	if foreign {
 		name = strings.Trim(typed, "{}$. ")
 	}
-	t, found, err = s.placeholder(name, at)
+	inner, raw := strings.CutPrefix(name, "raw:")
+	if raw {
+		at = at.raw(place)
+	}
+	if t, found, err = s.placeholder(inner, at); raw && !found && err == nil {
+		err = s.refuseUnknown(inner, place)
+	}
 	if foreign {
 		if found || fieldIndex("{"+name+"}") >= 0 || place == URL || place == Header || s.data != nil && place != Redis {
 			err = fmt.Errorf(`that is another tool's placeholder: knee's is {%.40s}, for %s; put \ before it to send it as text`, name, known)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"html"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -24,13 +25,27 @@ const (
 	XML
 	// Redis has no escaping, and its braces are hash tags unless they name a placeholder.
 	Redis
+	FormValue // one value of a form, in which the text around placeholders is escaped too
+	PartName  // a name in a multipart form, likewise
 )
+
+// QuotePartName escapes a name in a multipart form, as browsers do.
+var QuotePartName = strings.NewReplacer(`"`, "%22", "\r", "%0D", "\n", "%0A").Replace
 
 // literal escapes what the user typed only where it would break the request.
 func (p Place) literal(text string) string {
-	if p != URL {
-		return text
+	switch p {
+	case URL:
+		return escapeURL(text)
+	case FormValue:
+		return url.QueryEscape(text)
+	case PartName:
+		return QuotePartName(text)
 	}
+	return text
+}
+
+func escapeURL(text string) string {
 	var escaped strings.Builder
 	for _, c := range []byte(text) {
 		if c <= ' ' || c > '~' || strings.IndexByte("\"#<>\\^`{|}", c) >= 0 {
@@ -53,15 +68,39 @@ const (
 	jsonString
 	jsonValue
 	xmlText
+	partName
+	pathStart // a pathSegment with only the first slash before it
+
+	// These are for {raw:NAME} in a URL.
+	urlText
+	wholeURL
 )
+
+// raw returns the escaping of {raw:NAME}, which changes only what would break the request.
+func (s escaping) raw(place Place) escaping {
+	switch {
+	case s == pathStart:
+		return wholeURL
+	case place == URL:
+		return urlText
+	case s == headerValue, s == partName:
+		return s
+	}
+	return rawText
+}
+
+// origin is what a link may have before its path, and the path's first slash.
+var origin = regexp.MustCompile(`^(?i:https?://[^/?#]*)?/?`)
 
 // A cursor follows the literal text, to know the escaping at its end.
 type cursor struct {
 	place                      Place
 	inQuery, inQuotes, escaped bool
+	passed                     int // bytes of text, and placeholders
 }
 
 func (c *cursor) pass(text string) {
+	c.passed += len(text)
 	for _, b := range []byte(text) {
 		c.inQuery = c.inQuery || b == '?'
 		c.inQuotes = c.inQuotes != (b == '"' && !c.escaped)
@@ -71,8 +110,12 @@ func (c *cursor) pass(text string) {
 
 func (c *cursor) escaping() escaping {
 	switch {
-	case c.place == Form, c.place == URL && c.inQuery:
+	case c.place == Form, c.place == FormValue, c.place == URL && c.inQuery:
 		return queryValue
+	case c.place == PartName:
+		return partName
+	case c.place == URL && c.passed <= len("/"):
+		return pathStart
 	case c.place == URL:
 		return pathSegment
 	case c.place == Header:
@@ -89,8 +132,15 @@ func (c *cursor) escaping() escaping {
 
 func (s escaping) escape(value string) (string, error) {
 	switch s {
-	case pathSegment:
+	case pathSegment, pathStart:
 		return url.PathEscape(value), nil
+	case wholeURL:
+		link, _, _ := strings.Cut(value, "#")
+		return escapeURL(link[len(origin.FindString(link)):]), nil
+	case urlText:
+		return escapeURL(value), nil
+	case partName:
+		return QuotePartName(value), nil
 	case queryValue:
 		return url.QueryEscape(value), nil
 	case xmlText:

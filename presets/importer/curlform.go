@@ -1,0 +1,67 @@
+package importer
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/knee/knee/protocols/template"
+)
+
+const curlWord = `"(?:[^"\\]|\\.)*"|[^;"][^;]*|`
+
+var (
+	// curlPart is what knee's -F reads as curl's does: a mark for a file, a value and attributes.
+	curlPart = regexp.MustCompile(`(?s)^([@<]?)\s*(` + curlWord + `)((?:; *type=[\w.+-]+/[\w.+-]+(?:; *charset=[\w-]+)?|; *filename=(?:` + curlWord + `))*)$`)
+	// curlTypes are the only extensions that curl knows.
+	curlTypes = map[string]string{
+		".gif": "image/gif", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".png": "image/png", ".svg": "image/svg+xml", ".txt": "text/plain",
+		".htm": "text/html", ".html": "text/html", ".pdf": "application/pdf", ".xml": "application/xml",
+	}
+	inPartQuotes = strings.NewReplacer(`"`, `\"`, `\`, `\\`)
+)
+
+// partText returns the value of -F that sends a text as it is.
+func partText(text string) string {
+	if strings.Contains(text, ";") || strings.IndexAny(text, `@<"`) == 0 {
+		return `"` + inPartQuotes.Replace(text) + `"`
+	}
+	return text
+}
+
+func curlForm(c *command) {
+	for _, u := range c.take("form", "form-string") {
+		name, value, _ := strings.Cut(u.value, "=")
+		parts := curlPart.FindStringSubmatch(strings.TrimSpace(value))
+		switch {
+		case name == "" || name == u.value:
+			c.lose("%s without a name", u.typed)
+		case u.name == "form-string":
+			c.set("multipart", name+"="+partText(c.literal(value, template.Raw)))
+		case parts == nil || strings.HasPrefix(value, "("):
+			c.lose("%s with nested parts or attributes other than type and filename", u.typed)
+		case parts[1] != "" && (parts[2] == "-" || strings.Contains(parts[2], ",") && parts[2][0] != '"'):
+			c.lose("%s with standard input or several files", u.typed)
+		default:
+			c.set("multipart", name+"="+curlPartValue(c, parts[1], strings.TrimSpace(parts[2]), parts[3]))
+		}
+	}
+}
+
+func curlPartValue(c *command, mark, word, attributes string) string {
+	// Only text has placeholders, and a file's name where the server gets to see it.
+	if c.literal(word+attributes, template.Raw) != word+attributes {
+		c.cannotEscape = true
+	}
+	_, filename, renamed := strings.Cut(attributes, "filename=")
+	if !strings.Contains(attributes, "type=") && (mark == "@" || renamed) {
+		typeOf := func(name string) string { return curlTypes[strings.ToLower(path.Ext(strings.Trim(name, `"`)))] }
+		contentType := cmp.Or(typeOf(filename), "text/plain")
+		if mark != "" {
+			contentType = cmp.Or(typeOf(filename), typeOf(word), "application/octet-stream")
+		}
+		attributes += ";type=" + contentType
+	}
+	return mark + word + attributes
+}
