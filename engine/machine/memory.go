@@ -1,9 +1,11 @@
 package machine
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,17 +27,34 @@ func FreeMemory() int64 {
 
 // withinCgroup lowers bytes to the limits of the process's group and of those above it.
 func withinCgroup(root fs.FS, bytes int64) int64 {
-	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
-	for line := range strings.Lines(string(groups)) {
-		_, line, _ = strings.Cut(strings.TrimSpace(line), ":")
-		controller, group, _ := strings.Cut(line, ":")
-		file, ok := map[string]string{"": "memory.max", "memory": "memory.limit_in_bytes"}[controller]
-		for group = path.Join("/", group); ok; group, ok = path.Dir(group), group != "/" {
-			text, _ := fs.ReadFile(root, path.Join("sys/fs/cgroup", controller, group, file))
-			if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
-				bytes = min(bytes, limit)
+	return min(bytes, cmp.Or(MemoryLimit(root, "self"), bytes))
+}
+
+// MemoryLimit returns the lowest limit that its control groups put on a process, or 0.
+func MemoryLimit(root fs.FS, pid string) (lowest int64) {
+	const none = 1 << 60 // version 1 writes a huge number
+	for _, dir := range Cgroups(root, pid, "memory") {
+		for _, file := range []string{"memory.max", "memory.limit_in_bytes"} {
+			text, _ := fs.ReadFile(root, path.Join(dir, file))
+			if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && limit < none {
+				lowest = min(limit, cmp.Or(lowest, limit))
 			}
 		}
 	}
-	return bytes
+	return lowest
+}
+
+// Cgroups returns the directories in which a controller, of either version, may limit a
+// process: its own group's and those above it.
+func Cgroups(root fs.FS, pid, controller string) (dirs []string) {
+	groups, _ := fs.ReadFile(root, path.Join("proc", pid, "cgroup"))
+	for line := range strings.Lines(string(groups)) {
+		_, line, _ = strings.Cut(strings.TrimSpace(line), ":")
+		controllers, group, _ := strings.Cut(line, ":")
+		ok := controllers == "" || slices.Contains(strings.Split(controllers, ","), controller)
+		for group = path.Join("/", group); ok; group, ok = path.Dir(group), group != "/" {
+			dirs = append(dirs, path.Join("sys/fs/cgroup", controllers, group))
+		}
+	}
+	return dirs
 }
