@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -53,8 +54,10 @@ type TargetSnapshot struct {
 	Statuses   []Row
 	Endpoints  []Row // empty unless the target has several
 
-	Errors   []Cause // most frequent first; includes time-outs, unsent and connection errors
-	Counters []Counter
+	Errors []Cause // most frequent first; includes time-outs, unsent and connection errors
+	// FailureSamples are the first few failures of each cause, also from the warm-up.
+	FailureSamples []backend.FailureSample
+	Counters       []Counter
 	// BytesSent and BytesReceived are the protocol's bytes, without TLS.
 	BytesSent, BytesReceived int64
 

@@ -33,6 +33,8 @@ type Config struct {
 	Threads  int     // shards for each target; 0 uses up to one a core, as the load needs
 	Seed     uint64
 	Driver   driver.Kind // the zero value is the best that this machine offers
+	// SampleSuccesses adds the first successes to a target's FailureSamples, with an empty cause.
+	SampleSuccesses bool
 }
 
 // Start begins a run in this process and returns at once. Its error is one of
@@ -47,6 +49,7 @@ func NewLocalBackend(config Config, placement backend.Placement) backend.Backend
 		Placement: placement, Workloads: config.Workloads, Driver: config.Driver, Threads: config.Threads, Seed: config.Seed,
 		Limits: backend.Limits{
 			Timeout: cmp.Or(config.Timeout, defaultTimeout), Requests: config.Requests, MaxUsers: config.MaxUsers, Memory: config.Memory,
+			SampleSuccesses: config.SampleSuccesses,
 		},
 	})
 }

@@ -20,6 +20,8 @@ type targetTotals struct {
 	steps           steps
 	connections     stats.Connections
 	lateness        stats.Histogram
+	failureSamples  []backend.FailureSample
+	sampled         backend.SampleQuota
 	peak            int
 	state           backend.State
 	spentAfter      time.Duration // the measured time that its request limit lasted
@@ -66,6 +68,14 @@ func (a *targetTotals) add(collected backend.TargetUpdate) {
 	a.counted.counts.Add(delta.Counted)
 	a.connections.Add(delta.Connections)
 	a.lateness.Add(delta.Lateness)
+	for _, sample := range delta.FailureSamples {
+		if a.sampled == nil {
+			a.sampled = backend.SampleQuota{}
+		}
+		if a.sampled.Take(sample.Cause) {
+			a.failureSamples = append(a.failureSamples, sample)
+		}
+	}
 	a.state, a.peak = collected.State, max(a.peak, collected.State.Peak)
 }
 
@@ -106,6 +116,7 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 		Errors: causes(totals.counts), BytesSent: totals.counts.Sent, BytesReceived: totals.counts.Received,
 		Connections: a.connections.Clone(), PeakConnections: a.peak, Spread: a.state.Spread,
 		Actual: a.actual(), Readings: a.state.Readings, Lateness: a.lateness.Clone(),
+		FailureSamples: slices.Clip(a.failureSamples),
 	}
 	for i, counter := range a.about.Counters {
 		totals.counts.Count(i, 0)

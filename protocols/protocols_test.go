@@ -40,8 +40,10 @@ func TestDefaultsAreValid(t *testing.T) {
 }
 
 func TestLargeRequestsAreDeclared(t *testing.T) {
+	const shared, framing = protocol.SharedBytes, 200
 	for line, want := range map[string]int{
-		"http size 1MB": 1 << 20, "ws size 1MB": 1 << 20, "signalr+http size 1MB": 1 << 20, "redis size 1..1MB ratio 1:1": 1 << 20,
+		"http size 1MB": shared, "ws size 1MB": shared, "signalr+http size 1MB": shared, "redis size 1..1MB ratio 1:1": shared,
+		"redis size 1MB ratio 1:1 client go-redis": 1 << 20, "http body {string:1000000}": 1e6,
 		"redis size 1MB": 0, "ws size 1MB scenario hold": 0,
 	} {
 		words := strings.Fields(line)
@@ -49,7 +51,7 @@ func TestLargeRequestsAreDeclared(t *testing.T) {
 			if _, found := protocol.FindScheme(p.Schemes, words[0]); !found {
 				continue
 			}
-			if got := loadtest.Workload(t, p, words[0]+"://host", words[1:]...).Describe().RequestBytes; got != want {
+			if got := loadtest.Workload(t, p, words[0]+"://host", words[1:]...).Describe().RequestBytes; got < want || got > want+framing {
 				t.Errorf("%s: %d bytes, want %d", line, got, want)
 			}
 		}

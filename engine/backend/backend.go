@@ -151,6 +151,8 @@ type Limits struct {
 	Requests int64 // for each target; 0 is no limit
 	MaxUsers int   // bounds growth; 0 is the default
 	Memory   int64 // bytes; 0 is what the machine has free
+	// SampleSuccesses takes samples of the first successes too, with an empty cause.
+	SampleSuccesses bool
 }
 
 // A Placement is a process's place in a run.

@@ -29,6 +29,7 @@ type Delta struct {
 	Warmup, Counted Counts
 	Connections     stats.Connections
 	Lateness        stats.Histogram
+	FailureSamples  []FailureSample
 }
 
 // Add merges other into d. Cells are shared, and may then repeat a key.
@@ -38,6 +39,7 @@ func (d *Delta) Add(other Delta) {
 	d.Counted.Add(other.Counted)
 	d.Connections.Add(other.Connections)
 	d.Lateness.Add(other.Lateness)
+	d.FailureSamples = append(d.FailureSamples, other.FailureSamples...)
 }
 
 // A Cell holds the outcomes that have everything in common. A shard records each in

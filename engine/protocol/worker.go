@@ -168,6 +168,7 @@ type Caller interface {
 // An Outcome is the result of a Call.
 type Outcome struct {
 	Cause  string // empty for a success
+	Reply  string // what the target said in a failure, for its sample
 	Status uint16
 	// Counts are added to the first counters of the Description.
 	Counts         [4]int64

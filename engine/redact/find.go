@@ -24,15 +24,17 @@ var (
 	pathSegment   = regexp.MustCompile(`[^/;]+`)
 	// placeholder is filled in during the run, so it is no secret itself.
 	placeholder  = regexp.MustCompile(`^(\w+ )?\{[\w:.-]+\}$`)
-	publicHeader = regexp.MustCompile(`(?i)^(accept.*|content-.*|if-.*|sec-(ch|fetch)-.*|host|origin|user-agent|range|cache-control|traceparent)$`)
-	innerURL     = regexp.MustCompile(`[a-zA-Z][\w+.-]*://[^\s"'<>\\]+`)
-	keyLike      = regexp.MustCompile(`[\w+/.~-]{8,}=*`)
-	login        = regexp.MustCompile(`(?im)(?:^|\s)(?:auth|requirepass|masterauth) +(\S.*)|\bbearer +([^\s"'\\]+)`)
+	publicHeader = regexp.MustCompile(`(?i)^(accept.*|content-.*|if-.*|sec-(ch|fetch)-.*|host|origin|user-agent|range|cache-control|` +
+		`traceparent|.*(request|correlation|trace)-?id|cf-ray|date|server|via|(www|proxy)-authenticate)$`)
+	innerURL = regexp.MustCompile(`[a-zA-Z][\w+.-]*://[^\s"'<>\\]+`)
+	keyLike  = regexp.MustCompile(`[\w+/.~-]{8,}=*`)
+	login    = regexp.MustCompile(`(?im)(?:^|\s)(?:auth|requirepass|masterauth) +(\S.*)|\bbearer +([^\s"'\\]+)`)
 	// fieldName matches up to the value: in JSON, GraphQL, YAML and forms; in XML; and
 	// where the name is itself a value, as in multipart forms.
 	fieldName = regexp.MustCompile(`(?i)name\W{1,4}([\w.-]+)\W{1,4}value\\*"?\s*[:=]\s*|name="([\w.-]+)"(?:\r?\n){2}|` +
 		`<(?:\w+:)?([\w.-]+)(?:\s[^<>]*[^/])?>\s*(?:<!\[CDATA\[)?|([\w.-]+)(?:\\*["']\s*[:=]\s*|\s*=\s*|:\s+|:\B)|[({,]\s*([\w.-]+):\b`)
-	quotedValue = regexp.MustCompile(`^(?:\\+"(.*?)\\+"|"((?:[^"\\]|\\.)*)"|'([^']*)'|(\[[^\]]*\]|\{[^}]*\}))`)
+	// quotedValue may also end with the text, which may have been cut short.
+	quotedValue = regexp.MustCompile(`^(?:\\+"(.*?)(?:\\+"|$)|"((?:[^"\\]|\\.)*)(?:"|\\?$)|'([^']*)(?:'|$)|(\[[^\]]*(?:\]|$)|\{[^}]*(?:\}|$)))`)
 )
 
 // InURL finds the secrets in a URL: its login, and the parameters and parts of its
@@ -45,7 +47,7 @@ func InURL(raw string) []Span {
 	}
 	// People paste passwords unescaped, so a / may not be the end of the host.
 	at := strings.LastIndex(authority, "@")
-	if host := authority[at+1:]; !hostAndPorts.MatchString(host) || strings.HasPrefix(host, ":") && !strings.Contains(raw, "/@") {
+	if host := authority[at+1:]; !hostAndPorts.MatchString(host) || (strings.HasPrefix(host, ":") || strings.HasPrefix(authority, ":")) && !strings.Contains(raw, "/@") {
 		at = strings.LastIndex(raw[start:], "@")
 	}
 	return inURL(raw, start, at)
@@ -256,7 +258,11 @@ func HeaderSecrets(line string) []string {
 	if len(secrets) == 0 {
 		return nil
 	}
-	if strings.HasPrefix(strings.ToLower(strings.TrimSpace(line)), "cookie") {
+	if name := strings.ToLower(strings.TrimSpace(line)); strings.HasPrefix(name, "set-cookie") {
+		cookie, _, _ := strings.Cut(secrets[0], ";")
+		_, content, _ := strings.Cut(cookie, "=")
+		secrets = append(secrets, content)
+	} else if strings.HasPrefix(name, "cookie") {
 		for cookie := range strings.SplitSeq(secrets[0], ";") {
 			if _, content, _ := strings.Cut(cookie, "="); len(content) >= shortSecret {
 				secrets = append(secrets, content)

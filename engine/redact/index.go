@@ -36,30 +36,72 @@ func (x *Index) Load() { x.keys() }
 // Hide masks each piece of text that holds a value, in any of the forms that the
 // function Hide knows.
 func (x *Index) Hide(text string) string {
-	if x == nil || len(x.keys()) == 0 {
-		return text
-	}
 	// A number before the colon is a status or a close code, which a column of ids may hold too.
 	own, _, _ := strings.Cut(text, ": ")
-	return chunk.ReplaceAllStringFunc(text, func(piece string) string {
-		value := strings.TrimRight(piece, ":,.;)")
-		isCode := len(value) <= 4 && strings.Trim(value, "(0123456789") == "" && strings.Contains(own, value)
-		if isCode || Ordinary(value) || !x.holds(piece) && !slices.ContainsFunc(decodings(piece), x.holds) {
-			return piece
+	return x.mask(text, func(value string) int {
+		if len(value) <= 4 && strings.Trim(value, "(0123456789") == "" && strings.Contains(own, value) {
+			return len(value)
 		}
-		return Mask + piece[len(value):]
+		return 0
 	})
 }
 
+// hideValues is Hide for a part of a message. In a URL or a form, what comes before
+// the first value stays.
+func (x *Index) hideValues(text string, isURL bool) string {
+	return x.mask(text, func(value string) (shown int) {
+		if strings.HasPrefix(value, ":") { // as before a number in JSON
+			return 1
+		}
+		for at := 0; isURL && at < len(value) && !x.begins(value[at:]); at++ {
+			if strings.IndexByte("/?&=", value[at]) >= 0 {
+				if x.holdsInAnyForm(value[shown:at]) {
+					break
+				}
+				shown = at + 1
+			}
+		}
+		return shown
+	})
+}
+
+// mask masks each piece of text that holds a value, but for as many bytes of it as shown says.
+func (x *Index) mask(text string, shown func(value string) int) string {
+	if x == nil || len(x.keys()) == 0 {
+		return text
+	}
+	return chunk.ReplaceAllStringFunc(text, func(piece string) string {
+		value := strings.TrimRight(piece, ":,.;)]}")
+		if Ordinary(value) || !x.holdsInAnyForm(piece) {
+			return piece
+		}
+		if n := shown(value); n < len(value) {
+			return piece[:n] + Mask + piece[len(value):]
+		}
+		return piece
+	})
+}
+
+func (x *Index) holdsInAnyForm(text string) bool {
+	return x.holds(text) || slices.ContainsFunc(decodings(text), x.holds)
+}
+
+func (x *Index) has(key uint64) bool {
+	_, found := slices.BinarySearch(x.keys(), key)
+	return found
+}
+
+// begins reports whether text begins with one of the longer values.
+func (x *Index) begins(text string) bool { return len(text) >= prefixLength && x.has(keyOf(text)) }
+
 func (x *Index) holds(text string) bool {
-	has := func(key uint64) bool { _, found := slices.BinarySearch(x.keys(), key); return found }
-	for at := 0; at+prefixLength <= len(text); at++ {
-		if has(keyOf(text[at:])) {
+	for at := range len(text) {
+		if x.begins(text[at:]) {
 			return true
 		}
 	}
-	return !eachKey(text, func(key uint64, _ string) bool { return !has(key) }) ||
-		slices.ContainsFunc(words(text), func(word string) bool { return len(word) >= shortSecret && !Ordinary(word) && has(keyOf(word)) })
+	return !eachKey(text, func(key uint64, _ string) bool { return !x.has(key) }) ||
+		slices.ContainsFunc(words(text), func(word string) bool { return len(word) >= shortSecret && !Ordinary(word) && x.has(keyOf(word)) })
 }
 
 // eachKey gives yield the key of each value in text, with the text after the value,

@@ -68,6 +68,9 @@ func (c *call) Field(name, value []byte, in h2.Block) error {
 }
 
 func (c *call) Data(part []byte) bool {
+	if !c.isGRPC { // such as a proxy's error page
+		c.kept = append(c.kept, part[:min(len(part), max(protocol.MaxBody-len(c.kept), 0))]...)
+	}
 	for c.isGRPC && c.fault == nil && len(part) > 0 {
 		if c.prefixed < prefixSize {
 			n := copy(c.prefix[c.prefixed:], part)

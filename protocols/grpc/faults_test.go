@@ -95,7 +95,12 @@ func TestErrorTextsAreBoundedAndHoldNoSecret(t *testing.T) {
 			return status.Errorf(codes.Internal, "\x1b[2Jorder %d of %s%s", s.calls.Add(1), token, strings.Repeat("!", 1000))
 		}))
 		got := send(t, 50, s.listen(t, "127.0.0.1:0").url, "client", client, "bearer", "opensesame")
-		all := fmt.Sprint(got.Errors)
+		all := fmt.Sprint(got.Errors, got.FailureSamples)
+		// The last sample is of the code alone, and has the message that its cause lacks.
+		if last := got.FailureSamples[len(got.FailureSamples)-1]; !strings.Contains(last.Request, "authorization: ***") ||
+			!strings.HasPrefix(last.Line, "POST /grpc.health.v1.Health/Check → order ") {
+			t.Errorf("%+v", last)
+		}
 		if len(got.Errors) != messagesPerKind+1 || got.Errors[0] != (engine.Cause{Text: "gRPC Internal", Count: 50 - messagesPerKind}) ||
 			strings.Contains(all, "opensesame") || strings.Contains(all, "\x1b") {
 			t.Errorf("%q", all)

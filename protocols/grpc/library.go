@@ -111,7 +111,7 @@ func (c *caller) outcomeOf(err error, got replies) (outcome protocol.Outcome) {
 	code, text := reword(defined(result.Code()), result.Message())
 	outcome.Status = statusNumber(code)
 	if err != nil {
-		outcome.Cause = c.causes.of(kinds[code], text, c.secrets)
+		outcome.Cause, outcome.Reply = c.causes.of(kinds[code], text, c.secrets), result.Message()
 	} else if got.health != nil && got.health.Status != grpc_health_v1.HealthCheckResponse_SERVING {
 		outcome.Cause = c.causes.of(unhealthy, got.health.Status.String(), nil)
 	}

@@ -103,7 +103,8 @@ func (c *caller) outcome(r protocol.Request, command *goredis.Cmd) (outcome prot
 		}
 		return outcome
 	}
-	message := []byte(refusal.Error())
+	outcome.Reply = refusal.Error()
+	message := []byte(outcome.Reply)
 	if !c.servers.Redirects(message) {
 		c.checkFailover(message)
 		outcome.Cause = new(server.ErrorGrouper).Cause(message)

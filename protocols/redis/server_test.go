@@ -158,6 +158,12 @@ func TestErrorRepliesAreFailuresUnderTheirOwnNames(t *testing.T) {
 		}
 	}
 	expect("ERR unknown command 'NOPE'", "command", "NOPE __key__")
+	for _, client := range clients {
+		sample := start(t, load(1, 1, 1), n.URL, "command", "NOPE k{seq} 'a b' __data__", "client", client).Wait().FailureSamples[0]
+		if sample.Request != "NOPE k1 'a b' (32 B)" || !strings.Contains(sample.Reply, "beginning with: 'k1'") {
+			t.Errorf("%s: %+v", client, sample)
+		}
+	}
 	expect("NOPERM", "username", "guest", "password", "guest-password")
 	n.do("CONFIG", "SET", "maxmemory", "1")
 	expect("OOM", "ratio", "1:0")

@@ -111,6 +111,7 @@ type codec struct {
 	reader resp.Reader
 	// askingAnswered is set between the reply to ASKING and that to its request.
 	askingAnswered bool
+	completing     bool // the reader's reply is being reported
 }
 
 func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
@@ -132,8 +133,9 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (used int, err error) {
 		case r.Key&askBit != 0 && !c.askingAnswered:
 			c.askingAnswered = true
 		default:
-			c.askingAnswered = false
+			c.askingAnswered, c.completing = false, true
 			c.worker.complete(r, reply)
+			c.completing = false
 		}
 	}
 	return used, nil

@@ -118,6 +118,7 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 	return c.read(c.workload, &c.buffers, conn, data, func(m message, size int) {
 		switch {
 		case m.kind == completion:
+			c.answer = m.result
 			c.completed(m, size)
 		case c.Plan.Silent():
 			fanout.CountOutbound(c.shard, nil, size)
@@ -126,8 +127,10 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 			c.tracker.Scan(&c.member, m.arguments)
 			c.tracker.Received(&c.member, size)
 		default:
+			c.answer = m.arguments
 			c.echoed(conn, m, size)
 		}
+		c.answer = nil
 	})
 }
 
@@ -147,6 +150,7 @@ func (c *codec) completed(m message, size int) {
 	}
 	switch {
 	case m.failed:
+		c.answer = []byte(m.problem)
 		c.failed(r, "hub error: "+m.problem)
 	case r != nil && c.hub.callback == nil:
 		c.shard.Succeed(r)

@@ -66,7 +66,8 @@ func (c *client) openTransport(ctx context.Context, web *webClient, slot int) (e
 		return err
 	})
 	if status, ok := errors.AsType[frame.Refusal](err); ok && (c.id != "" || status == http.StatusTooManyRequests) {
-		return refusal("the WebSocket upgrade", int(status))
+		told, _ := errors.AsType[*protocol.TranscribedError](err)
+		told.Err = refusal("the WebSocket upgrade", int(status))
 	}
 	return err
 }

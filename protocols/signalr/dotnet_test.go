@@ -148,6 +148,9 @@ func failedCompletionsAndCloses(h dotnetHub) {
 	if r := target.Total.Requests; r.OK != 15 || r.Failed != 15 || !strings.Contains(target.Errors[0].Text, "every other sum is too hard") {
 		h.Errorf("%+v, %v", r, target.Errors)
 	}
+	if sample := target.FailureSamples[0]; !strings.HasPrefix(sample.Line, "Add [") || !strings.Contains(sample.Reply, "too hard") {
+		h.Errorf("%+v", sample)
+	}
 	for _, transport := range transports {
 		w := h.workload("/chat", "method", "Hang", "callback", "Never", "skip-probe", "true", "transport", transport)
 		if target = loadtest.Requests(h.T, w, 2, loadtest.Closed(1, 1)); target.Total.Requests.Failed != 2 || target.Connections.Opened < 2 {

@@ -79,7 +79,7 @@ func (c *webClient) postNegotiate(ctx context.Context) (n negotiation, err error
 		return negotiation{URL: moved.String()}, nil
 	}
 	if response.StatusCode != http.StatusOK {
-		return n, refusal("negotiate", response.StatusCode)
+		return n, refusedBy("negotiate", response)
 	}
 	if json.NewDecoder(io.LimitReader(response.Body, maxResponse)).Decode(&n) != nil {
 		return n, cmp.Or(ctx.Err(), errNoHub)

@@ -24,6 +24,8 @@ type restCall struct {
 
 type notFound struct{ error }
 
+func (e notFound) Unwrap() error { return e.error }
+
 func (w *workload) newRESTClient() *http.Client {
 	transport := w.newTransport(0)
 	transport.MaxConnsPerHost, transport.MaxIdleConnsPerHost = maxRESTConnections, maxRESTConnections
@@ -73,13 +75,14 @@ func (w *workload) callREST(ctx context.Context, call restCall) error {
 	if err != nil {
 		return err
 	}
-	switch finish(response); {
+	defer finish(response)
+	switch {
 	case response.StatusCode/100 == 2:
 		return nil
 	case response.StatusCode == http.StatusNotFound:
-		return notFound{refusal(call.what, response.StatusCode)}
+		return notFound{refusedBy(call.what, response)}
 	}
-	return refusal(call.what, response.StatusCode)
+	return refusedBy(call.what, response)
 }
 
 // sendByREST sends the worker's arguments. HTTP 202 does not end the request: it
@@ -94,7 +97,9 @@ func (k *worker) sendByREST(r *protocol.Request, sent *fanout.Message) {
 			k.shard.Post(func() {
 				if r := k.shard.Find(id); r != nil {
 					k.tracker.Withdraw(seq)
+					k.restError = err
 					k.shard.Fail(r, protocol.Cause(err))
+					k.restError = nil
 				}
 			})
 		}

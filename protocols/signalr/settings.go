@@ -15,12 +15,12 @@ import (
 
 // Protocol is ASP.NET Core SignalR.
 var Protocol = protocol.Protocol{
-	Name:    "SignalR",
+	Name: "SignalR",
 	Schemes: []protocol.Scheme{
 		{Name: "signalr+http", Port: 80},
 		{Name: "signalr+https", Port: 443, TLS: true},
 	},
-	New:     func() protocol.Settings { return new(settings) },
+	New: func() protocol.Settings { return new(settings) },
 }
 
 type transport string

@@ -108,6 +108,9 @@ func TestAThrottledSendFailsAndExpectsNothing(t *testing.T) {
 		target.Errors[0].Text != "throttled: HTTP 429 on REST send" {
 		t.Errorf("%+v, %+v, %v", total.Requests, total.Deliveries, target.Errors)
 	}
+	if sample := target.FailureSamples[0]; !strings.HasPrefix(sample.Reply, "HTTP/1.1 429") || !strings.Contains(sample.Request, "Authorization: ***\n") {
+		t.Errorf("%+v", sample)
+	}
 }
 
 // The front is an application that redirects with a token, and a load balancer

@@ -62,7 +62,7 @@ func (s *stream) get() error {
 	case response.StatusCode == http.StatusNoContent:
 		err = io.EOF
 	case response.StatusCode != http.StatusOK:
-		err = refusal(step, response.StatusCode)
+		err = refusedBy(step, response)
 	case !strings.HasPrefix(response.Header.Get("Content-Type"), accept):
 		err = errors.New("the hub answered with something that is no event stream")
 	default:

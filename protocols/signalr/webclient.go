@@ -18,6 +18,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/cookie"
+	"github.com/knee/knee/protocols/internal/httphead"
 )
 
 const maxResponse = 256 << 10
@@ -168,6 +169,11 @@ func roundTrip(client *http.Client, request *http.Request) (*http.Response, erro
 func finish(response *http.Response) {
 	_, _ = io.CopyN(io.Discard, response.Body, maxResponse)
 	_ = response.Body.Close()
+}
+
+// refusedBy is a refusal that can show the response.
+func refusedBy(step string, response *http.Response) error {
+	return httphead.Refused(refusal(step, response.StatusCode), response)
 }
 
 // refusal words an unwanted status in answer to a step.

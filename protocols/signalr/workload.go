@@ -127,6 +127,10 @@ type worker struct {
 	values  realtime.Values
 
 	mark, arguments, record []byte
+
+	// What is ending a request, for its transcript.
+	answer    []byte
+	restError error
 }
 
 func (k *worker) Draw(r *protocol.Request) {

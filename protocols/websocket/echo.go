@@ -1,6 +1,7 @@
 package websocket
 
 import (
+	"cmp"
 	"hash/crc32"
 
 	"github.com/gobwas/ws"
@@ -83,7 +84,9 @@ func (e *echoCodec) Receive(c protocol.Conn, data []byte) (int, error) {
 			e.sum = crc32.Update(e.sum, castagnoli, piece.Data)
 		}
 		if holdsText := e.reply != nil && e.reply.follow(&e.progress, piece); piece.Last {
+			e.lastPiece = piece.Data
 			e.finish(c, holdsText)
+			e.lastPiece = nil
 		}
 		return nil
 	})
@@ -100,6 +103,9 @@ func (e *echoCodec) finish(c protocol.Conn, holdsText bool) {
 	case e.scanner.Marked || !e.byOrder():
 	case holdsText || e.isNextEcho(c, got):
 		r = e.order.Claim(c)
+	}
+	if oldest := c.Oldest(); r == nil && oldest != nil && (e.answers != 0 || !e.scanner.Marked) {
+		e.keepStray(cmp.Or(e.answers, oldest.ID))
 	}
 	e.scanner, e.answers, e.sum = reply.Scanner{}, 0, 0
 

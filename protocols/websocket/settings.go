@@ -22,12 +22,12 @@ import (
 
 // Protocol is WebSocket, as RFC 6455 defines it.
 var Protocol = protocol.Protocol{
-	Name:    "WebSocket",
+	Name: "WebSocket",
 	Schemes: []protocol.Scheme{
 		{Name: "ws", Port: 80},
 		{Name: "wss", Port: 443, TLS: true},
 	},
-	New:     func() protocol.Settings { return new(settings) },
+	New: func() protocol.Settings { return new(settings) },
 }
 
 type settings struct {

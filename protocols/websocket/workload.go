@@ -113,6 +113,9 @@ type worker struct {
 	// repliesAreMarked is set once the target has sent a mark back. From then on a
 	// message without one is no reply.
 	repliesAreMarked bool
+
+	lastPiece []byte                      // of the message that is being dealt with
+	strays    map[uint64]protocol.Message // by the request that was waiting
 }
 
 func (k *worker) Draw(r *protocol.Request) {

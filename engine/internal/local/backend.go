@@ -155,6 +155,7 @@ func (b *Backend) generator() stats.Generator {
 // Halt implements backend.Backend.
 func (b *Backend) Halt() {
 	for _, t := range b.targets {
+		t.halted = true
 		for _, s := range t.shards {
 			s.Halt()
 		}

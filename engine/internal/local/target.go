@@ -31,6 +31,9 @@ type targetRun struct {
 	maxUsers    int           // in this process
 	memoryBound bool          // memory is what sets maxUsers
 	budget      *atomic.Int64 // nil without a request limit
+	sampled     backend.SampleQuota
+	unmasked    []shard.Failure
+	halted      bool
 
 	mu        sync.Mutex
 	shards    []*shard.Shard
@@ -152,6 +155,7 @@ func (t *targetRun) collect(collected *backend.Collected) {
 	sum, spentAt := &collected.Targets[t.index], backend.Forever
 	for _, answer := range answers {
 		report := answer()
+		t.keep(report.Failures)
 		sum.Delta.Add(report.Delta)
 		sum.State.Add(report.State)
 		spentAt = min(spentAt, report.SpentAt)
@@ -162,6 +166,7 @@ func (t *targetRun) collect(collected *backend.Collected) {
 	}
 	t.makeSafe(&sum.Delta.Warmup)
 	t.makeSafe(&sum.Delta.Counted)
+	sum.Delta.FailureSamples = t.nextSamples()
 	if spentAt < backend.Forever && t.budget.Load() == 0 {
 		sum.State.LastActive = max(sum.State.LastActive, spentAt)
 	} else if t.backend.config.Share.Index < max(min(t.spec.WantedUsers, t.spec.WantedConnections), 1) {
@@ -172,15 +177,6 @@ func (t *targetRun) collect(collected *backend.Collected) {
 	sum.State.MaxUsers, sum.State.Summary = t.maxUsers, t.description.Summary
 	sum.State.MemoryBound = t.memoryBound
 	sum.State.Endpoints, sum.State.Readings = t.endpoints, t.readings
-}
-
-// makeSafe rewrites causes, which may quote the target, before they go anywhere.
-func (t *targetRun) makeSafe(counts *backend.Counts) {
-	raw := counts.Errors
-	counts.Errors = nil
-	for cause, n := range raw {
-		counts.AddError(t.description.Files.Hide(redact.Line(cause, t.description.Secrets...)), n)
-	}
 }
 
 func (t *targetRun) Now() time.Duration     { return t.backend.Now() }

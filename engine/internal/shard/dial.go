@@ -185,7 +185,7 @@ func (c *conn) failed(err error) {
 	c.pool.failures++
 	c.pool.limit.refusals++
 	s.recording.Connections.Failed++
-	s.RecordError(protocol.Cause(err))
+	s.dialFailed(err)
 	c.replace(false)
 	c.firstTried()
 }

@@ -45,6 +45,9 @@ func (s *Shard) Accept(r *protocol.Request) {
 }
 
 func (s *Shard) accept(sent *sentRequest, r *protocol.Request) *stats.Stats {
+	if s.config.SampleSuccesses {
+		s.keepFailure(sent, "", "")
+	}
 	if s.measuring() {
 		arrival := keyOf(r)
 		arrival.Period = s.spec.PeriodAt(s.now)
@@ -59,11 +62,14 @@ func (s *Shard) sample(cell *stats.Stats, stamp *protocol.Stamp) {
 }
 
 // Fail implements protocol.Shard.
-func (s *Shard) Fail(r *protocol.Request, cause string) {
+func (s *Shard) Fail(r *protocol.Request, cause string) { s.fail(r, cause, "") }
+
+func (s *Shard) fail(r *protocol.Request, cause, reply string) {
 	sent := s.inFlight.find(r.ID)
 	if sent == nil {
 		return
 	}
+	s.keepFailure(sent, cause, reply)
 	s.recording.counts(r.Period).AddError(cause, 1)
 	if sent.conn.state != closed {
 		sent.conn.answered(r.Sent, false)
@@ -88,6 +94,7 @@ func (s *Shard) Resend(r *protocol.Request) {
 
 func (s *Shard) timeOut(sent *sentRequest) {
 	c := sent.conn
+	s.keepFailure(sent, protocol.CauseTimedOut, "")
 	if !c.ordered {
 		if c.codec != nil {
 			c.codec.Expired(c, &sent.Request)

@@ -196,7 +196,7 @@ func (c *conn) called(id uint64, outcome protocol.Outcome) {
 		s.Succeed(r)
 		return
 	}
-	s.Fail(r, outcome.Cause)
+	s.fail(r, outcome.Cause, outcome.Reply)
 	if outcome.Broken {
 		c.replies-- // that was no answer, so the next dial must back off
 		c.close(errors.New(outcome.Cause))

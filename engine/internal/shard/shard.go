@@ -80,6 +80,7 @@ type Shard struct {
 	unparsedBuffers, controlBuffers buffers
 
 	recording, collected *deltaBuffer
+	failures             failures
 	busy, busyAtTick     time.Duration
 	saturated            bool
 	lastActive           time.Duration
@@ -293,6 +294,8 @@ type Report struct {
 	Busy    time.Duration
 	SpentAt time.Duration // when the limit first denied it a request, or backend.Forever
 	Err     error
+
+	Failures []Failure
 }
 
 // Collect asks for a report, and returns a function that waits for it.
@@ -323,5 +326,8 @@ func (s *Shard) report() Report {
 	if s.tracker != nil && s.ending.begun && !s.halted && s.queued() == 0 {
 		state.Pending = s.tracker.Pending()
 	}
-	return Report{TargetUpdate: backend.TargetUpdate{Delta: s.collected.Delta, State: state}, Busy: s.busy, SpentAt: s.ending.spentAt, Err: s.err}
+	return Report{
+		TargetUpdate: backend.TargetUpdate{Delta: s.collected.Delta, State: state},
+		Busy:         s.busy, SpentAt: s.ending.spentAt, Err: s.err, Failures: s.failures.collect(s.now),
+	}
 }

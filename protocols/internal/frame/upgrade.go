@@ -18,6 +18,8 @@ import (
 	"sync"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/knee/knee/protocols/internal/httphead"
 )
 
 const (
@@ -55,9 +57,13 @@ func Upgrade(socket io.ReadWriter, u *url.URL, header http.Header, subprotocols 
 	case err != nil:
 		return nil, errors.New("WebSocket upgrade: the answer is not HTTP (check the scheme and port)")
 	}
+	if err := checkResponse(response, key, slices.Concat(subprotocols, header.Values("Sec-WebSocket-Protocol"))); err != nil {
+		limited.N = 0 // no more of the body is waited for
+		response.Request = &http.Request{Method: http.MethodGet, URL: u, Header: header}
+		return nil, httphead.Refused(err, response)
+	}
 	early, _ = reader.Peek(reader.Buffered())
-	offered := slices.Concat(subprotocols, header.Values("Sec-WebSocket-Protocol"))
-	return bytes.Clone(early), checkResponse(response, key, offered)
+	return bytes.Clone(early), nil
 }
 
 func request(u *url.URL, header http.Header, key string, subprotocols []string) []byte {

@@ -164,7 +164,9 @@ func (c *conn) closeStream(s *stream, end func(*protocol.Request)) {
 		c.blocked = slices.DeleteFunc(c.blocked, func(other *stream) bool { return other == s })
 	}
 	if r := c.client.Shard.Find(s.requestID); r != nil {
+		c.client.ending = s
 		end(r)
+		c.client.ending = nil
 	}
 	c.client.spare = append(c.client.spare, s)
 }
@@ -172,6 +174,22 @@ func (c *conn) closeStream(s *stream, end func(*protocol.Request)) {
 func (c *conn) write(kind http2.FrameType, stream uint32, numbers ...uint32) {
 	c.client.frames = appendNumbers(c.client.frames[:0], kind, stream, numbers...)
 	c.link.Write(c.client.frames)
+}
+
+// Transcribe implements protocol.Transcriber.
+func (c *conn) Transcribe(r *protocol.Request) protocol.Transcript {
+	found := c.client.ending
+	for _, s := range c.streams {
+		if s.requestID == r.ID {
+			found = s
+		}
+	}
+	if found != nil && found.requestID == r.ID {
+		if exchange, ok := found.exchange.(protocol.Transcriber); ok {
+			return exchange.Transcribe(r)
+		}
+	}
+	return protocol.Transcript{}
 }
 
 // Expired cancels the request's stream, and asks whether the connection still lives.

@@ -26,12 +26,14 @@ type Client struct {
 	NoPings bool
 
 	spare                []*stream
-	value, block, frames []byte // scratch space
+	ending               *stream // the one whose request is being given its outcome
+	value, block, frames []byte  // scratch space
 }
 
 // An Exchange is a protocol's side of a stream, and serves one request after another.
 // It must not keep the bytes that it is given. The last three methods give a request
 // its outcome, and none is called for one that timed out or lost its connection.
+// It may also be a protocol.Transcriber.
 type Exchange interface {
 	// Begin forgets the last request, and returns what to send for r.
 	Begin(r *protocol.Request) Request

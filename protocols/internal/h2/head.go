@@ -1,6 +1,7 @@
 package h2
 
 import (
+	"fmt"
 	"slices"
 
 	"golang.org/x/net/http2/hpack"
@@ -37,6 +38,25 @@ func (h *Head) Add(name string, value template.Template) {
 	} else {
 		h.varying = append(h.varying, field{name, value})
 	}
+}
+
+// Text returns a request's fields as the head of a transcript.
+func (h *Head) Text(r *protocol.Request) []byte {
+	pseudo, lines := map[string]string{}, ""
+	add := func(name, value string) {
+		if name[0] == ':' {
+			pseudo[name] = value
+		} else {
+			lines += name + ": " + value + "\n"
+		}
+	}
+	for _, f := range h.fixed {
+		add(f.Name, f.Value)
+	}
+	for _, f := range slices.Concat(h.varyingPseudo, h.varying) {
+		add(f.name, string(f.value.Append(nil, r)))
+	}
+	return fmt.Appendf(nil, "%s %s HTTP/2\nhost: %s\n%s", pseudo[":method"], pseudo[":path"], pseudo[":authority"], lines)
 }
 
 // Forbidden reports a header that concerns an HTTP/1.1 connection.

@@ -1,0 +1,38 @@
+package backend
+
+import "time"
+
+// A FailureSample is one example of a cause. Its texts are safe to print and free of secrets.
+type FailureSample struct {
+	Cause string
+	Time  time.Time // by the clock of the machine that saw it
+	Agent string    // in a fleet
+	// Operation and Endpoint are set where the target has several.
+	Operation, Endpoint string
+	User                int           // from 1; 0 for a connection that could not be opened
+	After               time.Duration // since the request was sent
+	// Request and Reply have several lines. Either may be empty.
+	Request, Reply string
+	// Detail is the system's own message, for a failure that has neither.
+	Detail string
+	// Line tells the sample in one line, without the cause.
+	Line string
+}
+
+// A SampleQuota counts the samples that each cause has been given.
+type SampleQuota map[string]int
+
+// Take reports whether a cause lacks samples, and then counts one more. Once there
+// are many causes each gets only one, which keeps snapshots small.
+func (q SampleQuota) Take(cause string) bool {
+	const each, manyCauses = 3, 10
+	taken := q[cause]
+	if taken == each || taken > 0 && len(q) > manyCauses || taken == 0 && q.Full() {
+		return false
+	}
+	q[cause]++
+	return true
+}
+
+// Full reports whether there is no room for another cause.
+func (q SampleQuota) Full() bool { return len(q) >= maxCauses }

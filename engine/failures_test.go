@@ -1,0 +1,55 @@
+package engine_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/driver/sim"
+	"github.com/knee/knee/engine/protocol"
+)
+
+func TestEachCauseKeepsAFewSamples(t *testing.T) {
+	onShards(t, func(r *rig) {
+		served := 0
+		server := &sim.Server{Unordered: true, Operations: []string{"browse", "order"}, Serve: func(sim.Request) sim.Reply {
+			served++
+			return sim.Reply{After: 5 * ms, Cause: map[int]string{1: "busy", 2: "busy", 3: "broken"}[served%10], Hang: served == 500}
+		}}
+		refused := false
+		server.Accept = func(time.Duration, protocol.ConnSlot) (err error) {
+			if !refused {
+				refused, err = true, errors.New("refused")
+			}
+			return err
+		}
+		got := map[string]int{}
+		target := r.run(engine.Config{Load: load(knobs{engine.Users: 20}), Requests: 1000, Timeout: time.Second}, server)
+		for _, sample := range target.FailureSamples {
+			got[sample.Cause]++
+			want := fmt.Sprint(true, "browse", map[string]time.Duration{"busy": 5 * ms, "broken": 5 * ms, protocol.CauseTimedOut: time.Second}[sample.Cause])
+			if sample.Cause != "refused" {
+				same(r, sample.Cause, fmt.Sprint(sample.User >= 1 && sample.User <= 20, sample.Operation, sample.After), want)
+			}
+		}
+		if want := map[string]int{"busy": 3, "broken": 3, protocol.CauseTimedOut: 1, "refused": 1}; !maps.Equal(got, want) {
+			r.Errorf("samples %v, want %v", got, want)
+		}
+	})
+}
+
+func TestEndlessCausesKeepFewSamples(t *testing.T) {
+	onShards(t, func(r *rig) {
+		served := 0
+		server := &sim.Server{Serve: func(sim.Request) sim.Reply {
+			served++
+			return sim.Reply{After: 10 * ms, Cause: fmt.Sprint("error ", served%500)}
+		}}
+		if n := len(r.run(engine.Config{Load: load(knobs{engine.Users: 5}), Requests: 2000}, server).FailureSamples); n != 100 {
+			r.Errorf("%d samples", n)
+		}
+	})
+}

@@ -1,0 +1,86 @@
+package local
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/internal/shard"
+	"github.com/knee/knee/engine/redact"
+)
+
+// makeSafe rewrites causes, which may quote the target, before they go anywhere.
+func (t *targetRun) makeSafe(counts *backend.Counts) {
+	raw := counts.Errors
+	counts.Errors = nil
+	for cause, n := range raw {
+		counts.AddError(t.safeLine(cause), n)
+	}
+}
+
+func (t *targetRun) safeLine(text string) string {
+	return t.description.Files.Hide(redact.Line(text, t.description.Secrets...))
+}
+
+// keep queues those of a shard's failures whose causes lack samples.
+func (t *targetRun) keep(failures []shard.Failure) {
+	for _, failure := range failures {
+		if t.sampled == nil {
+			t.sampled = backend.SampleQuota{}
+		}
+		if t.sampled.Take(t.safeLine(failure.Cause)) {
+			t.unmasked = append(t.unmasked, failure)
+		}
+	}
+}
+
+// nextSamples masks a few of the queued failures. Each takes milliseconds, and
+// hundreds at once would hold up the coordinator.
+func (t *targetRun) nextSamples() (samples []backend.FailureSample) {
+	n := len(t.unmasked)
+	if !t.halted {
+		n = min(n, 4)
+	}
+	for _, failure := range t.unmasked[:n] {
+		samples = append(samples, t.sampleOf(failure))
+	}
+	t.unmasked = t.unmasked[n:]
+	return samples
+}
+
+func (t *targetRun) sampleOf(failure shard.Failure) backend.FailureSample {
+	cause := t.safeLine(failure.Cause)
+	request, reply := failure.Masked(t.description)
+	sample := backend.FailureSample{
+		Cause: cause, Time: t.backend.config.Epoch.Add(failure.At), Request: request.String(), Reply: reply.String(),
+	}
+	if r := failure.Request; r != nil {
+		sample.User, sample.After = int(r.User)+1, failure.At-r.Sent
+		if operations := t.description.Operations; len(operations) > 1 && int(r.Op) < len(operations) {
+			sample.Operation = redact.Clean(operations[r.Op])
+		}
+		t.mu.Lock()
+		if len(t.endpoints) > 1 && int(r.Endpoint) < len(t.endpoints) {
+			sample.Endpoint = redact.Clean(t.endpoints[r.Endpoint].Name)
+		}
+		t.mu.Unlock()
+	} else if detail := failure.Err.Error(); detail != failure.Cause && sample.Request == "" {
+		sample.Detail = t.safeLine(redact.Masked(detail, redact.InText(detail)))
+	}
+	sample.Line = cmp.Or(sample.Detail, lineOf(request, reply, cause))
+	return sample
+}
+
+// lineOf leaves out what the cause says already.
+func lineOf(request, reply redact.Message, cause string) string {
+	const requestWidth, replyWidth = 80, 160
+	asked, _, hasVersion := strings.Cut(request.FirstLine(), " HTTP/")
+	if !hasVersion {
+		asked += " " + request.Gist()
+	}
+	line := redact.Cut(strings.TrimSpace(asked), requestWidth)
+	if said := reply.Gist(); !strings.Contains(cause, said) {
+		line += " → " + redact.Cut(said, replyWidth)
+	}
+	return line
+}

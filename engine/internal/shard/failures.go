@@ -1,0 +1,86 @@
+package shard
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
+)
+
+// A Failure is a failure sample before its secrets are masked, which is too slow for a shard.
+type Failure struct {
+	protocol.Transcript
+	Cause   string
+	At      time.Duration
+	Request *protocol.Request // nil for a dial
+	Err     error             // of a dial
+}
+
+// failures holds the samples that have not been collected yet.
+type failures struct {
+	fresh   []Failure
+	quota   backend.SampleQuota
+	renewAt time.Duration
+}
+
+func (f *failures) wanted(cause string) bool {
+	if f.quota == nil {
+		f.quota = backend.SampleQuota{}
+	}
+	return f.quota.Take(cause)
+}
+
+func (f *failures) collect(now time.Duration) (fresh []Failure) {
+	// Causes that differ only in a secret become one when it is masked. They must not
+	// keep the quota from later ones for ever.
+	if f.quota.Full() && now >= f.renewAt {
+		f.quota, f.renewAt = nil, now+time.Second
+	}
+	fresh, f.fresh = f.fresh, nil
+	return fresh
+}
+
+// keepFailure takes a sample of a request that is failing, if its cause lacks any.
+// reply is what a Caller was told.
+func (s *Shard) keepFailure(sent *sentRequest, cause, reply string) {
+	if !s.failures.wanted(cause) {
+		return
+	}
+	failure := Failure{Cause: cause, At: s.now, Request: new(sent.Request)}
+	if codec, ok := sent.conn.codec.(protocol.Transcriber); ok {
+		failure.Transcript = copyOf(codec.Transcribe(&sent.Request))
+	} else if caller, ok := sent.conn.caller.(protocol.Transcriber); ok {
+		transcript := caller.Transcribe(&sent.Request)
+		transcript.Reply.Body = []byte(reply)
+		failure.Transcript = copyOf(transcript)
+	}
+	s.failures.fresh = append(s.failures.fresh, failure)
+}
+
+// dialFailed counts a dial's error, and takes a sample of it.
+func (s *Shard) dialFailed(err error) {
+	cause := protocol.Cause(err)
+	if s.RecordError(cause); !s.failures.wanted(cause) {
+		return
+	}
+	failure := Failure{Cause: cause, At: s.now, Err: err}
+	if told, ok := errors.AsType[*protocol.TranscribedError](err); ok {
+		failure.Transcript = copyOf(told.Transcribe())
+	}
+	s.failures.fresh = append(s.failures.fresh, failure)
+}
+
+func copyOf(t protocol.Transcript) protocol.Transcript {
+	start := func(m protocol.Message) protocol.Message {
+		if m.Size == 0 {
+			m.Size = int64(len(m.Body))
+		}
+		// One byte more shows that the head goes on.
+		m.Head, m.Body = bytes.Clone(m.Head[:min(len(m.Head), protocol.MaxHead+1)]), bytes.Clone(m.Body[:min(len(m.Body), protocol.MaxBody)])
+		return m
+	}
+	return protocol.Transcript{Request: start(t.Request), Reply: start(t.Reply), Secrets: slices.Clone(t.Secrets)}
+}
