@@ -13,7 +13,7 @@ func (s *spawner) arrived(load Load) bool {
 	return s.users == users && s.connections == connections
 }
 
-// retarget follows a change of load. Time spent at rest earns no burst.
+// retarget follows a change of load. Idle time is not saved up, so spawning starts without a burst.
 func (s *spawner) retarget(old, load Load, at time.Duration) {
 	if s.arrived(old) || old.Paused {
 		s.next = max(s.next, at)

@@ -20,7 +20,7 @@ type Kind struct {
 
 // A Driver serves one shard. Only Detach and Wake are safe on other goroutines.
 type Driver interface {
-	// Detach takes conn from the Go runtime, if this driver can do better with it.
+	// Detach takes conn from the Go runtime, if this driver can poll it itself.
 	// It is the slow half of adopting a connection, and owns conn even on error.
 	Detach(conn net.Conn) (Socket, error)
 	// Flush does the work that the driver has put off. It comes before every Wait,

@@ -23,7 +23,7 @@ const (
 type epoll struct {
 	pumps
 	fd      int
-	bell    doorbell
+	waker   waker
 	timer   int            // a timerfd where the kernel lacks epoll_pwait2, else -1
 	sockets []*epollSocket // by descriptor
 	events  [maxEvents]unix.EpollEvent
@@ -32,9 +32,9 @@ type epoll struct {
 }
 
 func newEpoll() (Driver, error) {
-	d := &epoll{bell: -1, timer: -1, buffer: make([]byte, readBuffer)}
+	d := &epoll{waker: -1, timer: -1, buffer: make([]byte, readBuffer)}
 	d.wake = d.Wake
-	occupyThread()
+	pinThread()
 	if err := d.open(); err != nil {
 		d.Close()
 		return nil, fmt.Errorf("setting up epoll: %w", err)
@@ -46,11 +46,11 @@ func (d *epoll) open() (err error) {
 	if d.fd, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return err
 	}
-	if d.bell, err = newDoorbell(); err != nil {
+	if d.waker, err = newWaker(); err != nil {
 		return err
 	}
-	// Edge-triggered, the doorbell and the timer never need to be read.
-	if err = d.watch(unix.EPOLL_CTL_ADD, int(d.bell), unix.EPOLLIN|unix.EPOLLET); err != nil {
+	// Edge-triggered, the waker and the timer never need to be read.
+	if err = d.watch(unix.EPOLL_CTL_ADD, int(d.waker), unix.EPOLLIN|unix.EPOLLET); err != nil {
 		return err
 	}
 	if d.Wait(0) == nil {
@@ -138,14 +138,14 @@ func (d *epoll) Dispatch() {
 	d.dispatch()
 }
 
-func (d *epoll) Wake() { d.bell.ring() }
+func (d *epoll) Wake() { d.waker.wake() }
 
 func (d *epoll) Close() {
 	d.running.Wait()
-	for _, fd := range []int{d.fd, int(d.bell), d.timer} {
+	for _, fd := range []int{d.fd, int(d.waker), d.timer} {
 		_ = unix.Close(fd)
 	}
-	leaveThread()
+	unpinThread()
 }
 
 type epollSocket struct {

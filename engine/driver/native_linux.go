@@ -47,35 +47,35 @@ func takeDescriptor(conn net.Conn) (fd int, err error) {
 	return fd, err
 }
 
-// occupyThread gives the goroutine a thread and a processor of its own, and stops the
+// pinThread gives the goroutine a thread and a processor of its own, and stops the
 // kernel from delaying that thread's timers by 50 µs, which would be recorded as latency.
 //
 // The drivers then sleep in raw system calls. If the Go scheduler were told, it would
 // take the processor away and go back to polling every 20 µs, which costs a tenth of
 // a busy shard's CPU. A signal still ends the sleep when the garbage collector needs it.
-func occupyThread() {
+func pinThread() {
 	machine.TakeProcessor()
 	runtime.LockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
 }
 
-func leaveThread() {
+func unpinThread() {
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0)
 	runtime.UnlockOSThread()
 	machine.LeaveProcessor()
 }
 
-// A doorbell is an eventfd that other goroutines ring to end a wait.
-type doorbell int
+// A waker is an eventfd to which other goroutines write to end a wait.
+type waker int
 
-func newDoorbell() (doorbell, error) {
+func newWaker() (waker, error) {
 	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
-	return doorbell(fd), err
+	return waker(fd), err
 }
 
-func (d doorbell) ring() {
+func (w waker) wake() {
 	one := [8]byte{0: 1}
-	_, _ = unix.Write(int(d), one[:])
+	_, _ = unix.Write(int(w), one[:])
 }
 
 // transfer calls recvfrom or sendto, which unlike read and write skip the file
@@ -92,8 +92,8 @@ func send(fd int, data []byte) []byte {
 	return leftOver(data, n, errno)
 }
 
-// leftOver is nothing after an error: the next read reports that, once the replies
-// that came before it have been read.
+// leftOver returns what a send has left. After an error that is nothing: the next
+// read reports the error, once the replies that came before it have been read.
 func leftOver(data []byte, sent int, errno unix.Errno) []byte {
 	switch errno {
 	case 0:

@@ -24,17 +24,17 @@ const (
 type uring struct {
 	pumps
 	*ring
-	bell    doorbell
+	waker   waker
 	sockets []*uringSocket // by descriptor
 	serial  uint32
 	// outgoing holds the bytes of the sends under way, and is reused when there is none.
 	outgoing []byte
 	sends    int
 	flushed  bool
-	// line holds the sockets that found the receive buffers full. They take turns,
+	// starved holds the sockets that found the receive buffers full. They take turns,
 	// or the first to be armed again would fill them every time.
-	line  []*uringSocket
-	turns int // given in this round
+	starved []*uringSocket
+	turns   int // given in this round
 }
 
 // An operation is the low byte of a submission's tag. The rest names the socket.
@@ -42,32 +42,32 @@ type operation uint8
 
 const (
 	ignored operation = iota
-	ringing
+	waking
 	receiving
 	sending
 	awaitingRoom
 )
 
 func newUring() (Driver, error) {
-	occupyThread()
+	pinThread()
 	d := &uring{outgoing: make([]byte, 0, sendMemory)}
 	d.wake = d.Wake
 	var err error
 	if d.ring, err = openRing(); err == nil {
-		if d.bell, err = newDoorbell(); err != nil {
+		if d.waker, err = newWaker(); err != nil {
 			d.close()
 		}
 	}
 	if err != nil {
-		leaveThread()
+		unpinThread()
 		return nil, fmt.Errorf("setting up io_uring: %w", err)
 	}
-	d.listenForBell()
+	d.armWaker()
 	return d, nil
 }
 
-func (d *uring) listenForBell() {
-	d.queue(submission{opcode: opPollAdd, fd: int32(d.bell), len: pollMultishot, opFlags: unix.POLLIN, userData: uint64(ringing)})
+func (d *uring) armWaker() {
+	d.queue(submission{opcode: opPollAdd, fd: int32(d.waker), len: pollMultishot, opFlags: unix.POLLIN, userData: uint64(waking)})
 }
 
 func (d *uring) Detach(conn net.Conn) (Socket, error) {
@@ -84,15 +84,15 @@ func (d *uring) Detach(conn net.Conn) (Socket, error) {
 // Flush sends, and takes in what has arrived. A busy shard needs no other system call.
 func (d *uring) Flush() {
 	if d.flushed = d.unsubmitted() > 0 || d.sends > receivesPerEnter; d.flushed {
-		d.takeIn()
+		d.receiveAll()
 	}
 }
 
-// takeIn keeps up with the sends. Otherwise a shard at its limit would leave ever
+// receiveAll takes in as many replies as the round has sent requests. Otherwise a shard at its limit would leave ever
 // more replies unread, and their wait would count as the target's.
-func (d *uring) takeIn() {
+func (d *uring) receiveAll() {
 	for full := receivesPerEnter; ; full += receivesPerEnter {
-		_ = d.wait(0, 0) // an error that lasts is met again in Wait
+		_ = d.wait(0, 0) // Wait reports an error that lasts
 		if taken := d.completed() - d.sends; taken < full || taken >= d.sends {
 			return
 		}
@@ -103,7 +103,7 @@ func (d *uring) takeIn() {
 // unless the target still waits for bytes.
 func (d *uring) Wait(timeout time.Duration) error {
 	wanted := d.sends + 1
-	if len(d.line) > 0 || d.completed() < wanted && !d.sentAll() {
+	if len(d.starved) > 0 || d.completed() < wanted && !d.sentAll() {
 		timeout = 0
 	}
 	if d.flushed && (timeout <= 0 || d.completed() >= wanted) {
@@ -140,8 +140,8 @@ func (d *uring) Dispatch() {
 	for c, ok := d.next(); ok; c, ok = d.next() {
 		d.complete(c)
 	}
-	for ; len(d.line) > 0 && d.turns < maxTurns; d.line = d.line[1:] {
-		if s := d.line[0]; d.sockets[s.fd] == s {
+	for ; len(d.starved) > 0 && d.turns < maxTurns; d.starved = d.starved[1:] {
+		if s := d.starved[0]; d.sockets[s.fd] == s {
 			s.takeTurn()
 		}
 	}
@@ -161,9 +161,9 @@ func (d *uring) socketOf(c completion) *uringSocket {
 func (d *uring) complete(c completion) {
 	s := d.socketOf(c)
 	switch operation(c.userData) {
-	case ringing:
+	case waking:
 		if c.flags&cqeMore == 0 {
-			d.listenForBell()
+			d.armWaker()
 		}
 	case receiving:
 		if data := d.received(c); s != nil {
@@ -184,14 +184,14 @@ func (d *uring) complete(c completion) {
 	}
 }
 
-func (d *uring) Wake() { d.bell.ring() }
+func (d *uring) Wake() { d.waker.wake() }
 
 func (d *uring) Close() {
 	d.running.Wait()
 	_ = d.wait(0, 0) // closes the sockets
 	d.close()
-	_ = unix.Close(int(d.bell))
-	leaveThread()
+	_ = unix.Close(int(d.waker))
+	unpinThread()
 }
 
 type uringSocket struct {
@@ -203,7 +203,7 @@ type uringSocket struct {
 	// before the next. What comes meanwhile is unsent.
 	underWay, unsent []byte
 	awaitsRoom, full bool
-	hasTurn          bool // and has received nothing in it
+	hasTurn          bool // it has left starved, and received nothing since
 }
 
 func (s *uringSocket) tag(op operation) uint64 {
@@ -235,7 +235,7 @@ func (s *uringSocket) received(c completion, data []byte) {
 	switch errno := unix.Errno(-c.result); {
 	case c.result > 0:
 		if s.hasTurn = false; c.flags&cqeMore == 0 {
-			s.driver.line = append(s.driver.line, s)
+			s.driver.starved = append(s.driver.starved, s)
 		}
 		s.handler.Received(data)
 	case c.result == 0:
@@ -245,7 +245,7 @@ func (s *uringSocket) received(c completion, data []byte) {
 	case s.hasTurn:
 		s.takeTurn()
 	default:
-		s.driver.line = append(s.driver.line, s)
+		s.driver.starved = append(s.driver.starved, s)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"os"
 	"runtime"
 	"sync"
-	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
 )
@@ -42,15 +41,7 @@ func openFiles() int {
 	return int(files)
 }
 
-// CPU returns the processor time that the process has used, in user and system mode.
-func CPU() time.Duration { return cpu() }
-
-// FileLimit returns the most files that the process may hold, or 0 if there is no
-// such limit. The Go runtime has already raised the soft limit to the hard one.
-func FileLimit() int { return fileLimit() }
-
-// ReservedFiles is how many of them connections must leave for reports, name
-// look-ups and the like.
+// ReservedFiles is how many files connections must leave for reports, name look-ups and the like.
 const ReservedFiles = 24
 
 var cores = runtime.GOMAXPROCS(0)

@@ -34,9 +34,8 @@ func withinCgroup(root fs.FS, bytes int64) int64 {
 func MemoryLimit(root fs.FS, pid string) (lowest int64) {
 	const none = 1 << 60 // version 1 writes a huge number
 	for _, dir := range Cgroups(root, pid, "memory") {
-		for _, file := range []string{"memory.max", "memory.limit_in_bytes"} {
-			text, _ := fs.ReadFile(root, path.Join(dir, file))
-			if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && limit < none {
+		for _, limit := range Numbers(root, dir+"/memory.max", dir+"/memory.limit_in_bytes") {
+			if limit < none {
 				lowest = min(limit, cmp.Or(lowest, limit))
 			}
 		}
@@ -57,4 +56,17 @@ func Cgroups(root fs.FS, pid, controller string) (dirs []string) {
 		}
 	}
 	return dirs
+}
+
+// Numbers returns the whole numbers in some of the kernel's files. It skips other words.
+func Numbers(root fs.FS, names ...string) (values []int64) {
+	for _, name := range names {
+		text, _ := fs.ReadFile(root, name)
+		for word := range strings.FieldsSeq(string(text)) {
+			if value, err := strconv.ParseInt(word, 10, 64); err == nil {
+				values = append(values, value)
+			}
+		}
+	}
+	return values
 }

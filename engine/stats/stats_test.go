@@ -99,9 +99,9 @@ func FuzzUnmarshal(f *testing.F) {
 	})
 }
 
-// BenchmarkTally is why this package has a histogram of its own: what a shard does
+// BenchmarkAddAndSubtract is why this package has a histogram of its own: what a shard does
 // with each of its cells ten times a second, beside the same with HdrHistogram.
-func BenchmarkTally(b *testing.B) {
+func BenchmarkAddAndSubtract(b *testing.B) {
 	const samples = 1000
 	sample := func(i int) time.Duration { return time.Duration(100+i*7%900) * time.Microsecond }
 	b.Run("own", func(b *testing.B) {

@@ -37,7 +37,7 @@ knee serve --grpc-port 50051 --tls`,
 		}
 		defer server.Close()
 		if child {
-			return server.Attend(cmd.InOrStdin(), cmd.OutOrStdout())
+			return server.ServeParent(cmd.InOrStdin(), cmd.OutOrStdout())
 		}
 		ctx, release := untilSignal(cmd.Context())
 		defer release()

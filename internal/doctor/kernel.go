@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/knee/knee/engine/machine"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -66,7 +67,7 @@ func (s kernelLimit) judge(values []int64) Finding {
 }
 
 func (h host) sysctl(name string) []int64 {
-	return h.numbers("proc/sys/" + strings.ReplaceAll(name, ".", "/"))
+	return machine.Numbers(h.root, "proc/sys/"+strings.ReplaceAll(name, ".", "/"))
 }
 
 func setSysctl(name string, values ...int64) string {

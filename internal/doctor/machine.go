@@ -1,13 +1,12 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
+	"math/bits"
 	"os"
-	"path"
 	"runtime"
-	"strconv"
-	"strings"
 
 	"github.com/knee/knee/engine/machine"
 	"github.com/knee/knee/engine/units"
@@ -120,43 +119,15 @@ func (h host) processors() Finding {
 
 // quota returns the cores that the tightest control group allows, or 0.
 func (h host) quota() (cores float64) {
-	take := func(limit []int64) {
+	for _, dir := range append(machine.Cgroups(h.root, "self", "cpu"), "sys/fs/cgroup", "sys/fs/cgroup/cpu") {
+		limit := machine.Numbers(h.root, dir+"/cpu.max", dir+"/cpu.cfs_quota_us", dir+"/cpu.cfs_period_us")
 		if len(limit) == 2 && limit[0] > 0 && limit[1] > 0 {
-			if share := float64(limit[0]) / float64(limit[1]); cores == 0 || share < cores {
-				cores = share
-			}
+			share := float64(limit[0]) / float64(limit[1])
+			cores = min(cmp.Or(cores, share), share)
 		}
 	}
-	take(append(h.numbers("sys/fs/cgroup/cpu/cpu.cfs_quota_us"), h.numbers("sys/fs/cgroup/cpu/cpu.cfs_period_us")...))
-	groups, _ := fs.ReadFile(h.root, "proc/self/cgroup")
-	_, own, _ := strings.Cut("\n"+string(groups), "\n0::")
-	own, _, _ = strings.Cut(own, "\n")
-	for group := path.Clean("/" + own); ; group = path.Dir(group) {
-		take(h.numbers(path.Join("sys/fs/cgroup", group, "cpu.max")))
-		if group == "/" {
-			return cores
-		}
-	}
+	return cores
 }
 
-// numbers reads a file of whole numbers. It returns nil for any other, or none.
-func (h host) numbers(name string) (values []int64) {
-	text, _ := fs.ReadFile(h.root, name)
-	for word := range strings.FieldsSeq(string(text)) {
-		value, err := strconv.ParseInt(word, 10, 64)
-		if err != nil {
-			return nil
-		}
-		values = append(values, value)
-	}
-	return values
-}
-
-// roundUp leaves some room above n, at a power of two.
-func roundUp(n int64) int64 {
-	round := int64(1024)
-	for round < n {
-		round *= 2
-	}
-	return round
-}
+// roundUp returns the first power of two, from 1024 on, that is not below n.
+func roundUp(n int64) int64 { return 1 << bits.Len64(uint64(max(n, 1024)-1)) }

@@ -18,10 +18,9 @@ const (
 type clock struct {
 	conn    *nats.Conn
 	subject subject
-	epoch   time.Time
 
-	mu            sync.Mutex
-	offset, error time.Duration
+	mu sync.Mutex
+	clockSample
 }
 
 // A clockSample places the controller's reading half way through a round trip, which
@@ -33,8 +32,8 @@ type clockSample struct {
 
 func newClock(ctx context.Context, conn *nats.Conn, subject subject) (*clock, error) {
 	c := &clock{conn: conn, subject: subject}
-	best, err := c.measure(ctx)
-	c.epoch, c.offset, c.error = best.epoch, best.offset, best.error
+	var err error
+	c.clockSample, err = c.measure(ctx)
 	return c, err
 }
 

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/knee/knee/engine/machine"
 	"github.com/knee/knee/engine/redact"
 )
 
@@ -68,8 +69,7 @@ func (s *supervisor) launch(config Config, exited func(name string, why error)) 
 
 func (s *supervisor) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.ctx, program, args...)
-	cmd.Stderr, cmd.WaitDelay = new(lastLine), exitTimeout
-	ignoreTerminalSignals(cmd)
+	cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr = new(lastLine), exitTimeout, machine.OwnSession()
 	return cmd
 }
 

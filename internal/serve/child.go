@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+
+	"github.com/knee/knee/engine/machine"
 )
 
 // A Child is the built-in targets in a process of their own, so that their cost
@@ -36,9 +38,9 @@ func startChild(ctx context.Context, args []string) (*Child, error) {
 	if err != nil {
 		return nil, err
 	}
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := exec.Command(self, append([]string{"serve", "--child", "--port", "0"}, args...)...)
-	cmd.Stderr, cmd.SysProcAttr = &complaint, detached()
+	cmd.Stderr, cmd.SysProcAttr = &stderr, machine.OwnSession()
 	// cmd holds this pipe open, and the system closes it however this process ends.
 	if _, err := cmd.StdinPipe(); err != nil {
 		return nil, err
@@ -54,7 +56,7 @@ func startChild(ctx context.Context, args []string) (*Child, error) {
 	child := &Child{PID: cmd.Process.Pid, cmd: cmd}
 	if err := json.NewDecoder(stdout).Decode(&child.URLs); err != nil {
 		child.Close()
-		first, _, _ := strings.Cut(complaint.String(), "\n")
+		first, _, _ := strings.Cut(stderr.String(), "\n")
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%s (%s)", first, cmd.ProcessState))
 	}
 	return child, nil
@@ -66,9 +68,9 @@ func (c *Child) Close() {
 	_ = c.cmd.Wait()
 }
 
-// Attend is the child's side of StartChild. It tells the parent the URLs, and
+// ServeParent is the child's side of StartChild. It tells the parent the URLs, and
 // returns when the parent has gone.
-func (s *Server) Attend(parent io.Reader, out io.Writer) error {
+func (s *Server) ServeParent(parent io.Reader, out io.Writer) error {
 	if err := json.NewEncoder(out).Encode(s.URLs); err != nil {
 		return err
 	}

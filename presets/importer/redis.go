@@ -14,7 +14,7 @@ var redisField = regexp.MustCompile(`\\?__(key|samekey|data)__`)
 
 // redisLiteral escapes knee's __key__ and its kin, and has braces sent as they are.
 func (c *command) redisLiteral(argument string) string {
-	if c.literal(argument, template.Redis) != argument {
+	if c.literal(argument, template.Argument) != argument {
 		c.cannotEscape = true
 	}
 	return redisField.ReplaceAllStringFunc(argument, func(field string) string {

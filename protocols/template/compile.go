@@ -31,7 +31,7 @@ func syntax(place Place, fields []Field) *regexp.Regexp {
 		forms = append(forms, regexp.QuoteMeta(f.Name))
 	}
 	forms = append(forms, `\$\{[\pL_][\pL\pN_]*\}`)
-	if place != Redis { // where {{user}} is a placeholder within a hash tag
+	if place != Argument { // where {{user}} is a placeholder within a hash tag
 		forms = append(forms, `\{\{ *[.$]?[\pL_][\pL\pN_]* *\}\}`)
 	}
 	return regexp.MustCompile(strings.Join(append(forms, braced), "|"))
@@ -67,8 +67,8 @@ func (s *Set) Compile(text string, place Place, fields ...Field) (Template, erro
 		}
 		addText(start)
 		value, found, err := s.read(typed, place, at.escaping(), fields)
-		// Within a Redis argument, a word in braces is a hash tag.
-		if err == nil && !found && (place != Redis || typed == text) {
+		// Within an Argument, a word in braces is a hash tag.
+		if err == nil && !found && (place != Argument || typed == text) {
 			err = s.refuseUnknown(typed[1:len(typed)-1], place)
 		}
 		if err != nil {
@@ -102,7 +102,7 @@ func (s *Set) read(typed string, place Place, at escaping, fields []Field) (t Te
 		err = s.refuseUnknown(inner, place)
 	}
 	if foreign {
-		if found || fieldIndex("{"+name+"}") >= 0 || place == URL || place == Header || s.data != nil && place != Redis {
+		if found || fieldIndex("{"+name+"}") >= 0 || place == URL || place == Header || s.data != nil && place != Argument {
 			err = fmt.Errorf(`that is another tool's placeholder: knee's is {%.40s}, for %s; put \ before it to send it as text`, name, known)
 		}
 		return Template{}, false, err

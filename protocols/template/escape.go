@@ -23,8 +23,8 @@ const (
 	JSON                // within quotes or as a value of its own, as the text has it
 	Form                // application/x-www-form-urlencoded
 	XML
-	// Redis has no escaping, and its braces are hash tags unless they name a placeholder.
-	Redis
+	// Argument is a word of a command. It has no escaping, and its braces are hash tags unless they name a placeholder.
+	Argument
 	FormValue // one value of a form, in which the text around placeholders is escaped too
 	PartName  // a name in a multipart form, likewise
 )

@@ -68,7 +68,7 @@ func TestValuesAreEscapedForTheirPlace(t *testing.T) {
 		{`{"a":"\"{n}","n":{n},"z":{zip},"o":{"s":{seq}}}`, JSON, `{"a":"\"12","n":12,"z":"007","o":{"s":1}}`},
 		{`{"dir":"C:\\{n}","plain":"\{n} \{other}"}`, JSON, `{"dir":"C:\\12","plain":"{n} {other}"}`},
 		{`\{{n}} \${n} {\{n}} ${data:n}`, Raw, `{{n}} ${n} {{n}} $12`},
-		{`{account}:{n}:{{zip}}:{user:1}`, Redis, `{account}:12:{007}:{user:1}`},
+		{`{account}:{n}:{{zip}}:{user:1}`, Argument, `{account}:12:{007}:{user:1}`},
 		{`{data:N} {User} \{3\}`, Raw, `12 1 \{3\}`},
 	} {
 		if got := mustRender(t, c.text, c.place, data, "", 1)[0]; got != c.want {
@@ -181,10 +181,10 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"{string:2GB}", Raw, "", "at most 1 MB"},
 		{"{data:a}", Raw, "", "--data"},
 		{"{emial}", JSON, "email\nx\n", "no such column, only email"},
-		{"{emial}", Redis, "email\nx\n", "no such column, only email"},
+		{"{emial}", Argument, "email\nx\n", "no such column, only email"},
 		{`{"to":"{{email}}"}`, JSON, "email\nx\n", "{{email}}: that is another tool's placeholder: knee's is {email}"},
 		{"{{ other }}", Raw, "email\nx\n", "knee's is {other}"},
-		{"${seq}", Redis, "", "knee's is {seq}"},
+		{"${seq}", Argument, "", "knee's is {seq}"},
 		{"Bearer {{token}}", Header, "", "knee's is {token}"},
 		{"{user}", Raw, "user\nx\n", "{data:user}"},
 		{"plain", Raw, "a,b\n1,2\n", "write one of {a}, {b}"},
@@ -207,7 +207,7 @@ func TestFields(t *testing.T) {
 		want  string
 	}{
 		{`[{to},"{to}",{millis},\{to},{seq}]`, JSON, `["0","0",1,{to},1]`},
-		{`{__key__}:__key__:\__key__`, Redis, `{2}:2:__key__`},
+		{`{__key__}:__key__:\__key__`, Argument, `{2}:2:__key__`},
 		{"\xff{seq}{to}", Raw, "\xff{seq}0"},
 	} {
 		compiled, err := new(Set).Compile(c.text, c.place, testFields...)
@@ -221,7 +221,7 @@ func TestEscapedTextIsSentAsItStands(t *testing.T) {
 	piece := rapid.SampledFrom([]string{"{", "}", "$", `\`, "seq", "{to}", "{seq}", "{x}", "{int:a}", "__key__", `"`, " "})
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(piece, 0, 8).Draw(t, "text"), "")
-		place := rapid.SampledFrom([]Place{Raw, JSON, Header, Redis}).Draw(t, "place")
+		place := rapid.SampledFrom([]Place{Raw, JSON, Header, Argument}).Draw(t, "place")
 		set, typed, fields := new(Set), "", testFields
 		var ok bool
 		if typed, ok = Escape(text, place, fields); !ok {

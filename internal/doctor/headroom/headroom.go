@@ -75,10 +75,8 @@ func localPorts() int64 {
 	if runtime.GOOS != "linux" {
 		return 16384 // macOS and Windows both default to 49152-65535.
 	}
-	var low, high int64
-	text, _ := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
-	if _, err := fmt.Sscan(string(text), &low, &high); err != nil {
-		return 0
+	if ends := machine.Numbers(os.DirFS("/"), "proc/sys/net/ipv4/ip_local_port_range"); len(ends) == 2 {
+		return ends[1] - ends[0] + 1
 	}
-	return high - low + 1
+	return 0
 }

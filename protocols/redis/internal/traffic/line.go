@@ -108,7 +108,7 @@ func (l *line) set(word string) error {
 // compile reads the placeholders in the words.
 func (l *line) compile(set *template.Set) error {
 	for i, word := range l.words {
-		t, err := set.Compile(word, template.Redis, fields...)
+		t, err := set.Compile(word, template.Argument, fields...)
 		if err != nil {
 			return fmt.Errorf("in word %d of a command, %w", i+1, err)
 		}

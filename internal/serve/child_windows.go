@@ -1,8 +1,0 @@
-package serve
-
-import "syscall"
-
-// detached keeps Ctrl-C from the child, which must answer the run's last requests.
-func detached() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
-}
