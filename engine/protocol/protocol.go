@@ -65,6 +65,9 @@ type Description struct {
 	Operations []string  // indexed by Request.Op; at least one
 	Counters   []Counter // indexed as in Shard.Count
 	Timers     []string  // their keys in the report, such as "first-byte"; indexed as in Shard.Time
+	// Blocks holds, by operation, how long a request asks the target to wait before it
+	// replies. Its time-out is longer by at least that. It may be nil.
+	Blocks []time.Duration
 	// Secrets are texts that must appear in no output. The engine takes them out
 	// of causes and errors.
 	Secrets []string

@@ -129,7 +129,8 @@ type Codec interface {
 	Opened(c Conn)
 	// Tick is called about once a second. An error closes the connection.
 	Tick(c Conn) error
-	// Expired tells that a request on a link that is not ordered has timed out.
+	// Expired tells that a request on a link that is not ordered has timed out, or is
+	// held and no longer wanted.
 	Expired(c Conn, r *Request)
 	// Leave is called when a retired connection has no request in flight, and then
 	// ten times a second until it returns true or the time-out passes. What it
@@ -197,6 +198,8 @@ type Conn interface {
 	Retire()
 	// SetWindow changes Link.Window.
 	SetWindow(int)
+	// CountReply credits the connection with a receipt that is recorded elsewhere.
+	CountReply()
 }
 
 // Shard is the engine as a worker and its codecs see it. Only Post is safe off
@@ -229,6 +232,16 @@ type Shard interface {
 	Time(r *Request, timer int, d time.Duration)
 	// RecordError counts an error that belongs to no request.
 	RecordError(cause string)
+
+	// Extend starts a request's time-out again, because a part of a streamed reply has come.
+	Extend(r *Request)
+	// Hold tells that a reply may never end. Unless one of its operation has ended, the engine
+	// hangs up on it when its user is retired or the run ends, and it is then ok without a latency.
+	Hold(r *Request)
+	// TimeNow is Time for a sample that belongs to the present load, however old r is.
+	TimeNow(r *Request, timer int, d time.Duration)
+	// Measuring reports whether what arrives now is part of the achieved throughput.
+	Measuring() bool
 
 	// Accept ends a fan-out send as ok, without a latency sample.
 	Accept(r *Request)

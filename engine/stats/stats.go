@@ -17,16 +17,18 @@ type Requests struct {
 	TimedOut  int64
 	Cancelled int64
 	Unsent    int64
+	// Held counts the requests whose reply is a stream that flows and may never end.
+	Held int64
 }
 
 // Errors counts the requests that ended badly. A cancelled one had no chance to.
 func (r Requests) Errors() int64 { return r.Failed + r.TimedOut + r.Unsent }
 
-// Open counts the requests that are still waiting or in flight.
-func (r Requests) Open() int64 { return r.Due - r.OK - r.Errors() - r.Cancelled }
+// Open counts the requests that are still waiting or in flight, and are not held.
+func (r Requests) Open() int64 { return r.Due - r.OK - r.Errors() - r.Cancelled - r.Held }
 
-// ErrorShare is the share, from 0 to 1, of errors among the requests that ended.
-func (r Requests) ErrorShare() float64 { return share(r.Errors(), r.OK+r.Errors()) }
+// ErrorShare is the share, from 0 to 1, of errors among the requests that ended or are held.
+func (r Requests) ErrorShare() float64 { return share(r.Errors(), r.OK+r.Errors()+r.Held) }
 
 // Deliveries accounts for the receipts of fan-out messages.
 type Deliveries struct {
@@ -106,6 +108,7 @@ func (s *Stats) addCounts(o Stats, sign int64) {
 	s.Requests.TimedOut += sign * o.Requests.TimedOut
 	s.Requests.Cancelled += sign * o.Requests.Cancelled
 	s.Requests.Unsent += sign * o.Requests.Unsent
+	s.Requests.Held += sign * o.Requests.Held
 	s.Deliveries.Expected += sign * o.Deliveries.Expected
 	s.Deliveries.Received += sign * o.Deliveries.Received
 	s.Deliveries.Lost += sign * o.Deliveries.Lost

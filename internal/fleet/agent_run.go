@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -31,6 +32,7 @@ type agentRun struct {
 	clock    *clock
 	reporter *reporter
 	commands chan command // holds the newest
+	files    atomic.Pointer[map[string][]byte]
 	peers    []*peers
 }
 
@@ -42,6 +44,7 @@ func (s *agentRun) serve(ctx context.Context) error {
 	s.commands = make(chan command, 1)
 	subscription, err := listen(s.conn, s.subject.command(), func(c command, _ string) {
 		orphaned.Reset(orphanTimeout)
+		s.files.Store(&c.Files)
 		s.receive(c, stop)
 	})
 	if err != nil {
@@ -96,7 +99,7 @@ func (s *agentRun) fetchJob(ctx context.Context) (job Job, err error) {
 
 // newBackend builds the job's workloads, and the shards for them.
 func (s *agentRun) newBackend(job Job) (backend.Backend, error) {
-	built, err := plan.Build(job.Plan, job.Inputs)
+	built, err := plan.Build(job.Plan, agentInputs{job.Inputs, &s.files})
 	if err != nil {
 		return nil, err
 	}

@@ -238,7 +238,9 @@ func (b *Backend) sendHeartbeats() {
 		case <-b.closed:
 			return
 		case <-ticker.C:
+			files := b.job.followedFiles()
 			b.mu.Lock()
+			b.command.Files = files
 			b.send()
 			b.mu.Unlock()
 		}

@@ -79,6 +79,8 @@ type command struct {
 	Spec   backend.LoadSpec
 	Live   []int // the agents that share the load, by their indexes at the start
 	Halt   bool
+	// Files holds the present contents of the job's followed files.
+	Files map[string][]byte `json:",omitempty"`
 }
 
 // A status is how far an agent has come.

@@ -98,6 +98,9 @@ func (c *conn) Oldest() *protocol.Request {
 	return &c.first.Request
 }
 
+// CountReply implements protocol.Conn.
+func (c *conn) CountReply() { c.replies++ }
+
 // SetWindow implements protocol.Conn.
 func (c *conn) SetWindow(window int) {
 	c.window = int32(min(window, unbounded))

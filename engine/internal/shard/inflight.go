@@ -6,7 +6,7 @@ import (
 )
 
 // A sentRequest is a request that has been sent. It is on two lists: the shard's, by
-// age, which with one time-out for all is also by deadline, and its connection's.
+// deadline, which with one time-out for all needs no sorting, and its connection's, by age.
 type sentRequest struct {
 	queuedRequest
 	deadline time.Duration
@@ -16,6 +16,7 @@ type sentRequest struct {
 	older, newer  *sentRequest
 	ahead, behind *sentRequest
 	index         uint32
+	held          bool // its reply may never end
 }
 
 // A sentList holds the requests in flight and reuses their memory. An ID is a serial
@@ -40,13 +41,7 @@ func (l *sentList) add(queued *queuedRequest, c *conn, deadline time.Duration) *
 	sent.queuedRequest, sent.conn, sent.deadline = *queued, c, deadline
 	sent.ID = uint64(l.serial)<<32 | uint64(sent.index)
 
-	sent.older, sent.newer = l.newest, nil
-	if l.newest == nil {
-		l.oldest = sent
-	} else {
-		l.newest.newer = sent
-	}
-	l.newest = sent
+	l.link(sent)
 
 	sent.ahead, sent.behind = c.last, nil
 	if c.last == nil {
@@ -66,7 +61,17 @@ func (l *sentList) find(id uint64) *sentRequest {
 	return nil
 }
 
-func (l *sentList) remove(sent *sentRequest) {
+func (l *sentList) link(sent *sentRequest) {
+	sent.older, sent.newer = l.newest, nil
+	if l.newest == nil {
+		l.oldest = sent
+	} else {
+		l.newest.newer = sent
+	}
+	l.newest = sent
+}
+
+func (l *sentList) unlink(sent *sentRequest) {
 	if sent.older == nil {
 		l.oldest = sent.newer
 	} else {
@@ -77,7 +82,17 @@ func (l *sentList) remove(sent *sentRequest) {
 	} else {
 		sent.newer.older = sent.older
 	}
+}
 
+// renew gives a request the latest deadline of all.
+func (l *sentList) renew(sent *sentRequest, deadline time.Duration) {
+	sent.deadline = deadline
+	l.unlink(sent)
+	l.link(sent)
+}
+
+func (l *sentList) remove(sent *sentRequest) {
+	l.unlink(sent)
 	if sent.ahead == nil {
 		sent.conn.first = sent.behind
 	} else {

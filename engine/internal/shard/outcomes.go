@@ -32,6 +32,7 @@ func (s *Shard) Find(id uint64) *protocol.Request {
 func (s *Shard) Succeed(r *protocol.Request) {
 	if sent := s.inFlight.find(r.ID); sent != nil {
 		sent.conn.answered(r.Sent, true)
+		s.endHold(sent, protocol.OK)
 		stamp := r.Stamp
 		s.sample(s.accept(sent, r), &stamp)
 	}
@@ -70,6 +71,7 @@ func (s *Shard) fail(r *protocol.Request, cause, reply string) {
 		return
 	}
 	s.keepFailure(sent, cause, reply)
+	s.endHold(sent, protocol.Failed)
 	s.recording.counts(r.Period).AddError(cause, 1)
 	if sent.conn.state != closed {
 		sent.conn.answered(r.Sent, false)
@@ -93,6 +95,10 @@ func (s *Shard) Resend(r *protocol.Request) {
 }
 
 func (s *Shard) timeOut(sent *sentRequest) {
+	if s.blocked(sent) {
+		s.Extend(&sent.Request)
+		return
+	}
 	c := sent.conn
 	s.keepFailure(sent, protocol.CauseTimedOut, "")
 	if !c.ordered {
@@ -147,6 +153,7 @@ func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.S
 // removeSent takes a request off its connection.
 func (s *Shard) removeSent(sent *sentRequest) {
 	c := sent.conn
+	s.endHold(sent, protocol.Failed) // unless the caller knew better
 	if sent.cancel != nil {
 		sent.cancel()
 		sent.cancel = nil

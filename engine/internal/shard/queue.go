@@ -149,9 +149,7 @@ func (s *Shard) finish() {
 	s.beginEnding()
 	s.cancel()
 	for s.inFlight.oldest != nil {
-		sent := s.inFlight.oldest
-		s.removeSent(sent)
-		s.end(&sent.Request, sent.owner, protocol.Cancelled)
+		s.cutOff(s.inFlight.oldest)
 	}
 	if s.tracker != nil {
 		s.tracker.Finish()

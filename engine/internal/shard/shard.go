@@ -63,6 +63,7 @@ type Shard struct {
 	pools          []*pool
 	primaries      int
 	inFlight       sentList
+	holding        holding
 	dialer         dialer
 	parsing        *conn   // whose bytes a codec is reading
 	controlPending []*conn // have control bytes to send
@@ -243,6 +244,7 @@ func (s *Shard) tick() {
 	s.busyAtTick, s.nextTick = s.busy, s.now+tickEvery
 	s.ticks++
 	s.reclaim()
+	s.reviewHeld()
 	if s.tracker != nil {
 		s.tracker.Tick()
 	}

@@ -64,6 +64,18 @@ func (System) ReadFile(name string) ([]byte, error) {
 	return data, err
 }
 
+// Follow reads only a regular file again: a pipe would block.
+func (s System) Follow(name string) func() []byte {
+	const maxFollowed = 64 << 10
+	return func() []byte {
+		if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() || info.Size() > maxFollowed {
+			return nil
+		}
+		data, _ := s.ReadFile(name)
+		return data
+	}
+}
+
 // LookupEnv reads the environment.
 func (System) LookupEnv(name string) (string, bool) { return os.LookupEnv(name) }
 
@@ -71,6 +83,8 @@ func (System) LookupEnv(name string) (string, bool) { return os.LookupEnv(name) 
 type Recorded struct {
 	Files map[string][]byte `json:"files,omitempty"`
 	Env   map[string]string `json:"env,omitempty"`
+	// Followed names the files whose later contents are wanted too.
+	Followed []string `json:"followed,omitempty"`
 }
 
 // ReadFile returns a recorded file.
@@ -80,6 +94,9 @@ func (r Recorded) ReadFile(name string) ([]byte, error) {
 	}
 	return nil, fs.ErrNotExist
 }
+
+// Follow knows of no later contents.
+func (Recorded) Follow(string) func() []byte { return func() []byte { return nil } }
 
 // LookupEnv returns a recorded variable.
 func (r Recorded) LookupEnv(name string) (string, bool) {
@@ -109,6 +126,12 @@ func (r *Recorder) ReadFile(name string) ([]byte, error) {
 		r.Files[name] = data
 	}
 	return data, err
+}
+
+// Follow follows a file and keeps its name.
+func (r *Recorder) Follow(name string) func() []byte {
+	r.Followed = append(r.Followed, name)
+	return r.source.Follow(name)
 }
 
 // LookupEnv reads a variable and keeps it.

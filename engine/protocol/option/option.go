@@ -26,4 +26,7 @@ type Option struct {
 type Inputs interface {
 	ReadFile(name string) ([]byte, error)
 	LookupEnv(name string) (string, bool)
+	// Follow is for a small file that another program rewrites during the run, such as a
+	// token. latest returns what it holds now, or nil, and is safe on any goroutine.
+	Follow(name string) (latest func() []byte)
 }

@@ -56,6 +56,18 @@ func (s *Shard) Count(_ *protocol.Request, counter int, n int64) { s.Counters[co
 // Time implements protocol.Shard.
 func (s *Shard) Time(_ *protocol.Request, timer int, _ time.Duration) { s.Timed[timer]++ }
 
+// TimeNow implements protocol.Shard.
+func (s *Shard) TimeNow(r *protocol.Request, timer int, d time.Duration) { s.Time(r, timer, d) }
+
+// Extend implements protocol.Shard.
+func (*Shard) Extend(*protocol.Request) {}
+
+// Hold implements protocol.Shard.
+func (*Shard) Hold(*protocol.Request) {}
+
+// Measuring implements protocol.Shard.
+func (*Shard) Measuring() bool { return true }
+
 // AppendShared implements protocol.Shard.
 func (*Shard) AppendShared(buf, data []byte) []byte { return append(buf, data...) }
 

@@ -1,0 +1,133 @@
+package shard
+
+import (
+	"time"
+
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
+)
+
+// This file is for replies that rightly outlast the time-out: streams and blocking commands.
+
+// holding is the shard's account of replies that may never end.
+type holding struct {
+	count int
+	// ends marks the operations of which a reply has ended, so that theirs are not endless.
+	ends map[uint16]bool
+	// reviewed is the spec under which all the held requests were last found to be wanted.
+	reviewed time.Duration
+}
+
+// Extend implements protocol.Shard.
+func (s *Shard) Extend(r *protocol.Request) {
+	if sent := s.inFlight.find(r.ID); sent != nil {
+		s.inFlight.renew(sent, s.now+s.config.Timeout)
+	}
+}
+
+// Measuring implements protocol.Shard.
+func (s *Shard) Measuring() bool { return s.measuring() }
+
+// TimeNow implements protocol.Shard.
+func (s *Shard) TimeNow(r *protocol.Request, timer int, d time.Duration) {
+	s.cellIn(s.spec.PeriodAt(s.now), r).Timer(timer).Record(d)
+}
+
+// cellIn returns a request's cell in some period, whatever its status.
+func (s *Shard) cellIn(period protocol.Period, r *protocol.Request) *stats.Stats {
+	return s.recording.cell(backend.Key{Period: period, Op: r.Op, Endpoint: r.Endpoint})
+}
+
+// Hold implements protocol.Shard. Under a schedule nobody waits for a reply, so endless
+// ones would pile up, and they are left to count as a backlog.
+func (s *Shard) Hold(r *protocol.Request) {
+	sent := s.inFlight.find(r.ID)
+	if sent == nil || sent.held || sent.owner == noUser || s.holding.ends[r.Op] {
+		return
+	}
+	sent.held = true
+	s.holding.count++
+	s.cellIn(r.Period, r).Requests.Held++
+	if s.unwanted(sent) {
+		s.holding.reviewed = forever
+	}
+}
+
+// endHold is the first step in ending a request, if it is held.
+func (s *Shard) endHold(sent *sentRequest, how protocol.End) {
+	if !sent.held {
+		return
+	}
+	sent.held = false
+	s.holding.count--
+	opened := s.cellIn(sent.Period, &sent.Request)
+	opened.Requests.Held--
+	if how == protocol.OK {
+		if s.holding.ends == nil {
+			s.holding.ends = map[uint16]bool{}
+		}
+		s.holding.ends[sent.Op] = true
+		return
+	}
+	// The loss belongs to the load that caused it, and not to the one under which the stream
+	// began. One from the warm-up would otherwise be in no figure at all.
+	if how != protocol.Cancelled || sent.Period == backend.Warmup {
+		opened.Requests.Due--
+		sent.Period = s.spec.PeriodAt(s.now)
+		s.cellIn(sent.Period, &sent.Request).Requests.Due++
+	}
+}
+
+func (s *Shard) unwanted(sent *sentRequest) bool {
+	return s.isSurplus(sent.owner) || int(sent.conn.position) >= len(sent.conn.pool.conns)
+}
+
+// reviewHeld hangs up on the held replies whose users or connections are no longer wanted.
+func (s *Shard) reviewHeld() {
+	if s.holding.count == 0 || s.holding.reviewed == s.spec.At && !s.ending.begun {
+		return
+	}
+	s.holding.reviewed = s.spec.At
+	for _, sent := range s.inFlight.all {
+		// At the end, replies that are known to end are waited for like any other.
+		if sent.conn != nil && sent.held && s.unwanted(sent) && !(s.ending.begun && s.holding.ends[sent.Op]) {
+			s.hangUp(sent)
+		}
+	}
+}
+
+// hangUp ends a held request, which has succeeded if its reply was endless. It has no latency.
+func (s *Shard) hangUp(sent *sentRequest) {
+	c := sent.conn
+	if !c.ordered {
+		c.codec.Expired(c, &sent.Request)
+	}
+	if sent.conn != nil {
+		s.cutOff(sent)
+	}
+	if c.ordered {
+		c.close(nil)
+	}
+}
+
+// cutOff ends a request in flight by knee's own choice.
+func (s *Shard) cutOff(sent *sentRequest) {
+	how := protocol.Cancelled
+	if sent.held && !s.holding.ends[sent.Op] {
+		how = protocol.OK
+	}
+	s.endHold(sent, protocol.Cancelled)
+	s.removeSent(sent)
+	s.end(&sent.Request, sent.owner, how)
+}
+
+// blocked reports whether a request that has reached its time-out may still wait, because
+// it or the one that it is queued behind asked the target to.
+func (s *Shard) blocked(sent *sentRequest) bool {
+	blocks, op, queue := s.config.Description.Blocks, sent.Op, 1
+	if sent.conn.ordered {
+		op, queue = sent.conn.first.Op, s.window
+	}
+	return int(op) < len(blocks) && blocks[op] > 0 && (s.now-sent.Sent-s.config.Timeout)/time.Duration(queue) < blocks[op]
+}
