@@ -149,6 +149,12 @@ func (p *Preset) Plan(values map[string]string) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	made, err := p.plan(s)
+	for _, parameter := range p.Parameters {
+		made.NoteParameter(parameter.Name, parameter.Default)
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		made.NoteParameter(name, values[name])
+	}
 	return made.WithoutEmpty(), cmp.Or(err, p.checkPace(made, values))
 }
 

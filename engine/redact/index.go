@@ -46,23 +46,40 @@ func (x *Index) Hide(text string) string {
 	})
 }
 
-// hideValues is Hide for a part of a message. In a URL or a form, what comes before
-// the first value stays.
+// HideInPaths is Hide for a sentence of knee's own, in which only a path or a URL can quote the target.
+func (x *Index) HideInPaths(text string) string {
+	return x.mask(text, func(value string) int {
+		if !strings.Contains(value, "/") {
+			return len(value)
+		}
+		return x.beforeValues(value)
+	})
+}
+
+// hideValues is Hide for a part of a message, which may be a URL or a form.
 func (x *Index) hideValues(text string, isURL bool) string {
-	return x.mask(text, func(value string) (shown int) {
-		if strings.HasPrefix(value, ":") { // as before a number in JSON
+	return x.mask(text, func(value string) int {
+		switch {
+		case isURL:
+			return x.beforeValues(value)
+		case strings.HasPrefix(value, ":"): // as before a number in JSON
 			return 1
 		}
-		for at := 0; isURL && at < len(value) && !x.begins(value[at:]); at++ {
-			if strings.IndexByte("/?&=", value[at]) >= 0 {
-				if x.holdsInAnyForm(value[shown:at]) {
-					break
-				}
-				shown = at + 1
-			}
-		}
-		return shown
+		return 0
 	})
+}
+
+// beforeValues returns the length of the segments and parameters of a URL that come before any value.
+func (x *Index) beforeValues(url string) (length int) {
+	for at := 0; at < len(url) && !x.begins(url[at:]); at++ {
+		if strings.IndexByte("/?&=", url[at]) >= 0 {
+			if x.holdsInAnyForm(url[length:at]) || x.begins(unescape(url[length:])) {
+				break
+			}
+			length = at + 1
+		}
+	}
+	return length
 }
 
 // mask masks each piece of text that holds a value, but for as many bytes of it as shown says.

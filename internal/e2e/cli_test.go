@@ -4,11 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -110,40 +107,6 @@ func TestSequentialTargetsHaveTheirOwnSettings(t *testing.T) {
 	}
 	if !strings.Contains(out, "second") || !strings.Contains(out, "/min") {
 		t.Errorf("no label or no rate per minute in:\n%s", out)
-	}
-}
-
-func TestNoSecretReachesAnyOutput(t *testing.T) {
-	t.Parallel()
-	server, k := startWitness(t), testrig.NewKnee(t)
-	k.Env = append(k.Env, "SHOP_KEY=hunter3")
-	preset := testrig.WriteFile(t, "shop.yaml", "header:\n  X-Api-Key: ${SHOP_KEY}\n")
-	url := strings.Replace(server.URL, "://", "://me:hunter1@", 1) + "/fail?access_token=hunter2"
-	refused := "redis://:hunter1@" + testrig.Addr(testrig.Port(t))
-
-	var shown strings.Builder
-	for _, args := range [][]string{
-		{url, "--preset", preset, "--body", `{"password":"hunter4"}`, "-n", "3", "--json", "r.json", "--csv", "r.csv", "--html", "r.html"},
-		{"report"},
-		{url, "--bearer", "hunter5", "--rate", "x"},
-		{refused},
-		{refused, "--password", "hunter6"},
-	} {
-		result := k.Run(args...)
-		shown.WriteString(result.Stdout + result.Stderr)
-	}
-	err := filepath.WalkDir(k.Dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			data, _ := os.ReadFile(path)
-			shown.Write(data)
-		}
-		return err
-	})
-	if at := strings.Index(shown.String(), "hunter"); err != nil || at >= 0 {
-		t.Errorf("error %v; shown: %.200s", err, shown.String()[max(at-100, 0):])
-	}
-	if !strings.Contains(server.requests(), `access_token=hunter2 hunter3 {"password":"hunter4"}`) {
-		t.Errorf("the secrets were not sent either:\n%s", server.requests())
 	}
 }
 

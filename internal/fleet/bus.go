@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	neturl "net/url"
 	"os"
 	"regexp"
 	"strings"
@@ -73,7 +74,9 @@ func (b Bus) connect(more ...nats.Option) (*nats.Conn, error) {
 		hosts = append(hosts, url[at+1:])
 	}
 	cause := redact.Line(strings.TrimPrefix(protocol.Cause(err), "nats: "), secrets...)
-	if errors.Is(err, nats.ErrAuthorization) {
+	if _, malformed := errors.AsType[*neturl.Error](err); malformed { // the message would quote a part of the login
+		cause = "this is not a URL: check the port, and give a password in NATS_PASSWORD"
+	} else if errors.Is(err, nats.ErrAuthorization) {
 		cause = "the login was refused: give --nats-creds, or set NATS_TOKEN, or NATS_USER and NATS_PASSWORD"
 	}
 	return nil, fmt.Errorf("NATS at %s: %s", redact.Clean(strings.Join(hosts, ",")), cause)

@@ -39,6 +39,7 @@ func (p Plan) Override(top Plan) Plan {
 		// The phases that set the pace are gone.
 		p.Add("rate", units.Exact(rate))
 	}
+	p.SecretParameters = slices.Concat(p.SecretParameters, top.SecretParameters)
 	if top.Mix != nil {
 		p.Mix = top.Mix
 	}

@@ -26,6 +26,9 @@ type Plan struct {
 	Settings  []Setting    `json:"settings,omitempty"`
 	Mix       []Request    `json:"mix,omitempty"`
 	Published []Figure     `json:"published,omitempty"`
+	// SecretParameters are those of a preset that are named as secrets are. Their values
+	// are already in the settings, which may not show it. A redacted plan has none.
+	SecretParameters []Setting `json:"secret_parameters,omitempty"`
 }
 
 // A TargetSpec is a URL with the settings that are its alone.

@@ -58,22 +58,40 @@ func (p Plan) Redacted() Plan {
 	for _, o := range new(Output).options() {
 		p = p.Without(o.Name)
 	}
-	variables := variables{}
+	variables, parameters := variables{}, p.SecretParameters
+	p.SecretParameters = nil
 	return p.each(func(s Setting) Setting {
 		s.Origin = ""
 		template := s.template()
-		// References are blanked, so that their names are not taken for secrets.
-		blanked := reference.ReplaceAllStringFunc(template, func(match string) string { return strings.Repeat("$", len(match)) })
+		if sent(s.Name, s.Value) {
+			template = variables.replaceParameters(template, parameters)
+		}
 		redacted, from := "", 0
-		for _, span := range Secrets(s.Name, blanked) {
+		for _, span := range Secrets(s.Name, blanked(template)) {
 			redacted += withoutFallbacks(template[from:span.From], false) + variables.replace(span.Name, template[span.From:span.To])
 			from = span.To
 		}
-		if redacted += withoutFallbacks(template[from:], false); redacted != template {
+		if redacted += withoutFallbacks(template[from:], false); redacted != s.template() {
 			s.Value, s.Refs = redacted, true
 		}
 		return s
 	})
+}
+
+// blanked hides references, so that their names are not taken for secrets.
+func blanked(template string) string {
+	return reference.ReplaceAllStringFunc(template, func(match string) string { return strings.Repeat("$", len(match)) })
+}
+
+// NoteParameter has the value of a preset's parameter hidden, if its name says that it is a secret.
+func (p *Plan) NoteParameter(name, value string) {
+	if redact.SecretName(name) && !harmless(value) {
+		p.SecretParameters = append(p.SecretParameters, Setting{Name: name, Value: value})
+	}
+}
+
+func harmless(value string) bool {
+	return len(value) < 4 || amount.MatchString(value) || redact.Ordinary(value)
 }
 
 // variables maps the names that stand for secrets to those secrets.
@@ -99,6 +117,17 @@ func (v variables) replace(name, secret string) string {
 	return text + literal(secret[from:])
 }
 
+func (v variables) replaceParameters(template string, parameters []Setting) string {
+	for _, p := range parameters {
+		text := ""
+		for at := strings.Index(blanked(template), p.Value); at >= 0; at = strings.Index(blanked(template), p.Value) {
+			text, template = text+template[:at]+v.reference(p.Name, p.Value), template[at+len(p.Value):]
+		}
+		template = text + template
+	}
+	return template
+}
+
 func (v variables) reference(name, secret string) string {
 	stem := "KNEE_" + strings.ToUpper(nonWord.ReplaceAllString(name, "_"))
 	variable := stem
@@ -122,6 +151,9 @@ func withoutFallbacks(template string, all bool) string {
 
 // secrets lists the secrets that can be told from the text of a plan without references.
 func (p Plan) secrets() (all []string) {
+	for _, parameter := range p.SecretParameters {
+		all = append(all, parameter.Value)
+	}
 	p.each(func(s Setting) Setting {
 		all = append(all, redact.Values(s.Value, Secrets(s.Name, s.Value))...)
 		return s
@@ -148,7 +180,7 @@ func variableSecrets(name, value string, into Setting) []string {
 		return nil
 	case !sent(into.Name, into.Value) || into.Name == "label" || into.Name == "watch":
 		return redact.Values(value, redact.InText(value))
-	case len(value) < 4 || amount.MatchString(value) || redact.Ordinary(value):
+	case harmless(value):
 		return nil
 	}
 	return []string{value}
@@ -201,7 +233,13 @@ func (w redactingWorkload) Describe() protocol.Description {
 	d.Secrets, d.Files = slices.Concat(d.Secrets, w.secrets), w.files
 	d.Summary, d.Operations = redact.Hide(d.Summary, shown...), hideAll(d.Operations, shown)
 	if advise := d.Advise; advise != nil {
-		d.Advise = func(totals protocol.Totals) []string { return hideAll(advise(totals), shown) }
+		d.Advise = func(totals protocol.Totals) []string {
+			remarks := hideAll(advise(totals), shown)
+			for i, remark := range remarks {
+				remarks[i] = w.files.HideInPaths(remark) // such as where the target redirects to
+			}
+			return remarks
+		}
 	}
 	return d
 }

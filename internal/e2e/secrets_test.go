@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"encoding/base64"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/knee/knee/internal/testrig"
+)
+
+const randomMarker = "zQ7MARKER9xk"
+
+// Nothing but their place or their origin marks the first two as secrets.
+var markers = []string{"marmaladetoast", "Quince+Jelly/Tart=", randomMarker}
+
+// A secretInput is a command line in which SECRET stands for a marker. $SOME_VALUE holds
+// it too, and FILE is a file with the given text. ␣ is a space within an argument.
+type secretInput struct {
+	line, file string
+	// byLook is for a place where only its random look gives a secret away.
+	byLook bool
+}
+
+var secretInputs = []secretInput{
+	{line: "http://me:SECRET@WEB/"},
+	{line: "http://WEB/?api_key=SECRET"},
+	{line: "http://WEB/a;jsessionid=SECRET", byLook: true},
+	{line: "http://WEB/hooks/SECRET?x=1", byLook: true},
+	{line: "http://WEB/ --path /fn?code=SECRET"},
+	{line: "http://WEB/moved --bearer SECRET"},
+	{line: "http://WEB/ --basic-auth me:SECRET"},
+	{line: "http://WEB/ -H Cookie:theme=dark;id=SECRET --cookies"},
+	{line: "http://WEB/ -H X-Master-Key:SECRET"},
+	{line: "http://WEB/ -H X-Whatever:SECRET", byLook: true},
+	{line: "http://WEB/ -H @FILE", file: "X-Whatever: SECRET\n"},
+	{line: `http://WEB/ --body {"password":"SECRET"}`},
+	{line: `http://WEB/ --body {"query":"mutation{login(password:\"SECRET\"){t}}"}`},
+	{line: "http://WEB/ --body <login><password>SECRET</password></login>"},
+	{line: "http://WEB/ --body user=me&pwd=SECRET"},
+	{line: "http://WEB/ --body @FILE", file: `{"note":"SECRET"}`},
+	{line: "http://WEB/ -F password=SECRET"},
+	{line: "http://WEB/ -F notes=@FILE", file: "SECRET"},
+	{line: "http://WEB/items/{b}?b={b} --data FILE -H X-B:{b} --body b={b}", file: "a,b\n1,SECRET\n"},
+	{line: "http://WEB/moved --data FILE -H X-B:{b}", file: "b\nSECRET\n"},
+	{line: "--preset FILE", file: "target: http://WEB/bot${SOME_VALUE}/getMe"},
+	{line: "http://WEB/ --preset FILE", file: "mix: [{name: a, body: '${SOME_VALUE}'}, {name: b, path: '/${SOME_VALUE}'}]"},
+	{line: "http://WEB/ --preset FILE", file: "bearer: ${UNSET_VALUE:-SECRET}"},
+	{line: "http://WEB/ --preset FILE --set token=SECRET", file: "parameters: {token: none}\nheader: {X-Whatever: '${token}'}"},
+	{line: "http://WEB/ --watch http://me:SECRET@WEB/metrics"},
+	{line: "http://WEB/ --nats nats://me:SECRET@NOBODY --agents 1"},
+	{line: "http://WEB/ -u me:SECRET"},
+	{line: "grpc://GRPC --bearer SECRET"},
+	{line: "grpc://GRPC/shop.Orders/Get --body {\"id\":1} -H x-api-key:SECRET"},
+	{line: `grpc://GRPC --client grpc-go --data FILE --body {"service":"{b}"}`, file: "b\nSECRET\n"},
+	{line: "redis://:SECRET@REDIS"},
+	{line: "redis://REDIS --password SECRET"},
+	{line: "redis://REDIS --password-env SOME_VALUE"},
+	{line: "redis://REDIS --password-file FILE", file: "SECRET\n"},
+	{line: "redis://REDIS --sentinel main --sentinel-password SECRET"},
+	{line: "redis://REDIS --cluster off --preset FILE", file: "command: SET k ${SOME_VALUE}"},
+	{line: "redis://REDIS --cluster off --data FILE --command GET␣{b}", file: "b\nSECRET\n"},
+	{line: "ws://WEB/socket?access_token=SECRET"},
+	{line: "ws://WEB/refusing -H Authorization:SECRET"},
+	{line: `ws://WEB/socket --message {"token":"SECRET"}`},
+	{line: "ws://WEB/socket --first-message SECRET --first-reply welcome"},
+	{line: `ws://WEB/socket --first-message {"login":"{b}"} --first-reply welcome --data FILE`, file: "b\nSECRET\n"},
+	{line: "ws://WEB/socket --subprotocol SECRET", byLook: true},
+	{line: "signalr+http://WEB/refusing -H X-Api-Key:SECRET"},
+	{line: `signalr+http://WEB/hub --skip-negotiation -X Login --arguments [{"password":"SECRET"}]`},
+	{line: "signalr+http://WEB/hub --skip-negotiation --skip-probe -X Login --arguments @FILE", file: `["SECRET"]`},
+	{line: "signalr+http://WEB/chat --scenario broadcast --access-key SECRET"},
+	{line: "signalr+http://azure/chat --scenario broadcast --connection-string FILE", file: "Endpoint=http://WEB;AccessKey=SECRET;"},
+	{line: "doctor http://WEB/ --bearer SECRET"},
+	{line: "doctor http://WEB/ --data FILE -H X-B:{b}", file: "b\nSECRET\n"},
+	{line: "doctor redis://REDIS --password-env SOME_VALUE"},
+	{line: "import --save mine curl -u me:SECRET http://WEB/"},
+	{line: "import --save mine curl -b id=SECRET -d password=SECRET http://WEB/?token=SECRET"},
+	{line: "import --save mine curl --proxy-user me:SECRET --some-new-flag=SECRET http://WEB/"},
+	{line: "import --save mine redis-benchmark -t get -a SECRET"},
+	{line: "import --save mine memtier_benchmark --authenticate=me:SECRET"},
+	{line: "import --save mine wrk -H Authorization:␣SECRET http://WEB/"},
+	{line: "import --save mine fortio load -user me:SECRET http://WEB/"},
+}
+
+func TestNoSecretReachesAnyOutput(t *testing.T) {
+	t.Parallel()
+	for _, marker := range markers {
+		addresses := append(careless{marker}.start(t), "NOBODY", testrig.Addr(testrig.Port(t)), "SECRET", marker)
+		for _, input := range secretInputs {
+			if input.byLook != (marker == randomMarker) {
+				continue
+			}
+			t.Run(marker[:4]+" "+input.line, func(t *testing.T) {
+				t.Parallel()
+				fill := strings.NewReplacer(addresses...)
+				file := testrig.WriteFile(t, "input.yaml", fill.Replace(input.file))
+				args := strings.Fields(strings.ReplaceAll(fill.Replace(input.line), "FILE", file))
+				for i, arg := range args {
+					args[i] = strings.ReplaceAll(arg, "␣", " ")
+				}
+				k := testrig.NewKnee(t)
+				k.Env = append(k.Env, "SOME_VALUE="+marker)
+				shown := allOutputs(t, k, args)
+				for _, form := range []string{marker[:6], url.QueryEscape(marker), base64.StdEncoding.EncodeToString([]byte("me:" + marker))[4:12]} {
+					if at := strings.Index(shown, form); at >= 0 {
+						t.Fatalf("shown: %.300s", shown[max(at-150, 0):])
+					}
+				}
+			})
+		}
+	}
+}
+
+// allOutputs runs a command, and returns all that it printed and wrote.
+func allOutputs(t *testing.T, k *testrig.Knee, args []string) string {
+	if args[0] != "import" && args[0] != "doctor" {
+		args = append(args, "-c", "1", "-n", "2", "--json", "r.json", "--csv", "r.csv", "--html", "r.html", "--fortio-json", "f.json", "--memtier-json", "m.json")
+	}
+	result := k.Run(args...)
+	// Only a login in the wrong place, or with a slash in a URL, is meant to be refused.
+	if line := strings.Join(args, " "); result.Status == 2 && !strings.Contains(line, "me:") {
+		t.Fatalf("the command was refused: %s", result.Stderr)
+	}
+	shown := result.Stderr + result.Stdout
+	err := filepath.WalkDir(k.Dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			data, _ := os.ReadFile(path)
+			shown += string(data)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return shown
+}
