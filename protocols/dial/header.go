@@ -45,13 +45,13 @@ func (h *Headers) Option() option.Option {
 func (h Headers) Read(inputs option.Inputs) ([]Header, error) {
 	var headers []Header
 	for _, use := range h {
-		text, err := use.Read(inputs)
+		text, err := use.ReadText(inputs)
 		if err != nil {
 			return nil, fmt.Errorf("--header: %w", err)
 		}
-		lines := []string{string(text)}
+		lines := []string{text}
 		if strings.HasPrefix(string(use), "@") {
-			lines = strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n")
+			lines = strings.Split(text, "\n")
 		}
 		for _, line := range lines {
 			if line = strings.TrimSpace(line); line == "" {

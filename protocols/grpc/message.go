@@ -92,7 +92,7 @@ func (e *encoder) message(text json.RawMessage) (proto.Message, error) {
 // splitJSON reads values that follow one another, or an array of them. An empty
 // body is one nil value.
 func splitJSON(body []byte) (texts []json.RawMessage, err error) {
-	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	body = bytes.TrimSpace(body)
 	if len(body) == 0 {
 		return []json.RawMessage{nil}, nil
 	}

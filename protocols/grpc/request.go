@@ -58,9 +58,9 @@ func (w *workload) newRequest(s *settings, inputs option.Inputs) (*request, erro
 	q.path = "/" + string(q.name.Parent()) + "/" + string(q.name.Name())
 	q.checksHealth, q.head = q.path == healthCheck, w.newHead(q.path)
 
-	body, err := s.body.Read(inputs)
+	body, err := s.body.ReadText(inputs)
 	if err == nil {
-		q.body, err = w.placeholders.Compile(string(body), template.JSON)
+		q.body, err = w.placeholders.Compile(body, template.JSON)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--body: %w", err)

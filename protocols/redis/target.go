@@ -203,11 +203,11 @@ func (s *settings) flaggedPassword(inputs option.Inputs) (string, error) {
 		// The name is not quoted: it may be the password, typed in the wrong place.
 		return "", errors.New("--password-env names a variable that is not set: give its name, without $, and export it")
 	case file:
-		content, err := s.passwordFile.Read(inputs)
+		content, err := s.passwordFile.ReadText(inputs)
 		if err != nil {
 			return "", fmt.Errorf("--password-file: %w", err)
 		}
-		if password := strings.TrimRight(string(content), "\r\n"); password != "" {
+		if password := strings.TrimRight(content, "\r\n"); password != "" {
 			return password, nil
 		}
 		return "", fmt.Errorf("--password-file: %s is empty", s.passwordFile)

@@ -93,7 +93,7 @@ func (s *azureSettings) service(base *realtime.Base, inputs option.Inputs) (*ser
 
 func (s *azureSettings) readFields(base *realtime.Base, inputs option.Inputs) (map[string]string, error) {
 	if s.accessKey != "" {
-		key, err := s.accessKey.Read(inputs)
+		key, err := s.accessKey.ReadText(inputs)
 		if err != nil {
 			return nil, fmt.Errorf("--access-key: %w", err)
 		}
@@ -101,14 +101,14 @@ func (s *azureSettings) readFields(base *realtime.Base, inputs option.Inputs) (m
 			return nil, errors.New("--access-key needs the service as the target, as in signalr+https://NAME.service.signalr.net/chat")
 		}
 		endpoint := strings.TrimPrefix(base.URL.Scheme, "signalr+") + "://" + base.URL.Host
-		return map[string]string{"endpoint": endpoint, "accesskey": strings.TrimSpace(string(key))}, nil
+		return map[string]string{"endpoint": endpoint, "accesskey": strings.TrimSpace(key)}, nil
 	}
 	if s.connectionString != "" {
-		text, err := option.File(s.connectionString).Read(inputs)
+		text, err := option.File(s.connectionString).ReadText(inputs)
 		if err != nil {
 			return nil, fmt.Errorf("--connection-string: %w", err)
 		}
-		return parseConnectionString(string(text))
+		return parseConnectionString(text)
 	}
 	for _, name := range connectionVariables {
 		if text, _ := inputs.LookupEnv(name); text != "" {
@@ -121,7 +121,7 @@ func (s *azureSettings) readFields(base *realtime.Base, inputs option.Inputs) (m
 // parseConnectionString returns the fields by their names in lower case. Its errors quote nothing.
 func parseConnectionString(text string) (map[string]string, error) {
 	fields := map[string]string{}
-	for field := range strings.SplitSeq(strings.Trim(text, "\ufeff\"' \r\n"), ";") {
+	for field := range strings.SplitSeq(strings.Trim(text, "\"' \r\n"), ";") {
 		if strings.TrimSpace(field) == "" {
 			continue
 		}

@@ -98,7 +98,7 @@ func (s *hubSettings) describeHub(base *realtime.Base, inputs option.Inputs, ser
 	if err := s.check(plan, h, serverless); err != nil || plan.Silent() {
 		return h, err
 	}
-	arguments, err := s.arguments.Read(inputs)
+	arguments, err := s.arguments.ReadText(inputs)
 	if err != nil {
 		return h, fmt.Errorf("--arguments: %w", err)
 	}
@@ -109,7 +109,7 @@ func (s *hubSettings) describeHub(base *realtime.Base, inputs option.Inputs, ser
 		} else if s.method != "" {
 			wanted = signature{s.method, `["{payload}"]`}
 		}
-		text, err := compileArguments(base, cmp.Or(strings.TrimSpace(string(arguments)), wanted.arguments))
+		text, err := compileArguments(base, cmp.Or(strings.TrimSpace(arguments), wanted.arguments))
 		if err != nil {
 			return h, fmt.Errorf("--arguments: %w", err)
 		}

@@ -3,6 +3,7 @@ package option
 import (
 	"bytes"
 	"fmt"
+	"strings"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -12,6 +13,28 @@ import (
 // Decode turns the bytes of a user's file into text. They are UTF-8, unless a
 // byte-order mark says otherwise. The error names the first line that is not.
 func Decode(data []byte) (string, error) { return DecodeAs(data, encoding.Nop) }
+
+// ReadText is Read for a file that knee interprets, and does not send as it is.
+func (f File) ReadText(in Inputs) (string, error) {
+	data, err := f.Read(in)
+	if err != nil {
+		return "", err
+	}
+	text, err := Decode(data)
+	if err != nil {
+		return "", fmt.Errorf("%s %w", f, err)
+	}
+	return text, nil
+}
+
+// ReadText is Read for text that knee interprets, and does not send as it is.
+func (d Data) ReadText(in Inputs) (string, error) {
+	if name, isFile := strings.CutPrefix(string(d), "@"); isFile && name != "" && name[0] != '@' {
+		return File(name).ReadText(in)
+	}
+	text, err := d.Read(in)
+	return string(text), err
+}
 
 // DecodeAs is [Decode] with the encoding of a file that has no byte-order mark.
 func DecodeAs(data []byte, unmarked encoding.Encoding) (string, error) {

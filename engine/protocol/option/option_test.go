@@ -89,3 +89,15 @@ func TestDecode(t *testing.T) {
 		}
 	}
 }
+
+func TestReadText(t *testing.T) {
+	in := Recorded{Files: map[string][]byte{"notepad": []byte("\xef\xbb\xbfkey"), "powershell": []byte("\xff\xfek\x00e\x00y\x00"), "latin": []byte("a\n\xe9")}}
+	for data, want := range map[Data]string{"@notepad": "key", "@powershell": "key", "key": "key", "@@key": "@key"} {
+		if got, err := data.ReadText(in); got != want || err != nil {
+			t.Errorf("%s gave %q, %v", data, got, err)
+		}
+	}
+	if _, err := Data("@latin").ReadText(in); err == nil || err.Error() != "latin line 2 is not UTF-8 text: save the file as UTF-8" {
+		t.Errorf("got %v", err)
+	}
+}
