@@ -67,7 +67,7 @@ func (c TargetCheck) fail(subject string, err error) bool {
 }
 
 func (c TargetCheck) lookUp(ctx context.Context, host string) bool {
-	if net.ParseIP(host) != nil || c.Pinned || c.Dial.UnixSocket != "" {
+	if net.ParseIP(host) != nil || c.Pinned || c.Dial.UnixSocket != "" || c.Dial.Proxy.Given() {
 		return true
 	}
 	start := time.Now()
@@ -84,10 +84,12 @@ func (c TargetCheck) connect(ctx context.Context, dialer *dial.Dialer, index int
 	subject := "TCP"
 	if c.Dial.UnixSocket != "" {
 		subject = "socket"
+	} else if c.Dial.Proxy.Given() {
+		subject = "proxy"
 	}
 	var times []time.Duration
 	for len(times) < roundTrips {
-		link, err := dialer.Dial(ctx, dial.Call{Slot: index, Plain: true})
+		link, err := dialer.Dial(ctx, dial.Call{Slot: index, Plain: true, Forwardable: true})
 		if err != nil {
 			return c.fail(subject, err)
 		}

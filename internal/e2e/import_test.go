@@ -139,13 +139,14 @@ func TestImportedCurlSendsWhatCurlSends(t *testing.T) {
 		{url, "--url-query", "q=a b", "-I"},
 		{url, "-F", "a=1", "--form-string", "b=@{seq};x"},
 		{url, "-F", "a=@body.json", "-F", "b=<body.json", "-F", "c=@body.json;filename=x.png", "-F", `d={"a":1};type=application/json`, "-F", `e="x;y"`},
+		{"http://shop.invalid/a?b", "-x", server.URL, "--noproxy", "", "-U", "me:secret", "-H", "Proxy-Connection:"},
 		{server.URL + "/a/../b/./", "-T", "body.json"},
 		{server.URL + "/a/../b", "--path-as-is", "-X", "DELETE"},
 		{"http://localhost:" + strconv.Itoa(testrig.Port(t)) + "/moved", "--connect-to", "localhost::" + server.Listener.Addr().String()},
 	} {
 		server.compare(t, knee, []string{"-n", "1", "-c", "1"}, append([]string{curl}, words...)...)
 	}
-	for _, words := range [][]string{{"-F", "a=@-"}, {"-x", server.URL}, {"--digest"}, {"--some-new-flag"}} {
+	for _, words := range [][]string{{"-F", "a=@-"}, {"--digest"}, {"--some-new-flag"}} {
 		result := knee.Run(append([]string{"import", "--run", "curl", url}, words...)...)
 		if sent := server.take(); result.Status != 2 || !strings.Contains(result.Stderr, "cannot carry over "+words[0]) || len(sent) > 0 {
 			t.Errorf("%q: status %d, sent %q: %s", words, result.Status, sent, result.Stderr)

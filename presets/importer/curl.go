@@ -17,7 +17,7 @@ var curl = tool{
 	name: "curl",
 	flags: `url= url-query= request|X= header|H= user|u= oauth2-bearer= cookie|b= user-agent|A= referer|e= range|r= compressed head|I get|G globoff|g
 		data|d|data-ascii= data-raw= data-binary= data-urlencode= json= upload-file|T= form|F= form-string= path-as-is request-target=
-		insecure|k cacert= cert|E= key= resolve= connect-to= unix-socket= interface= proxy|x= proxy-user|U= socks5= socks5-hostname= ipv4|4 ipv6|6
+		insecure|k cacert= cert|E= key= resolve= connect-to= unix-socket= interface= proxy|x= proxy-user|U= proxytunnel|p noproxy= socks5= socks5-hostname= ipv4|4 ipv6|6
 		location|L|location-trusted max-redirs= http1.0|0 http1.1 http2 http2-prior-knowledge http3 ciphers= tls-max=
 		limit-rate= config|K= digest ntlm negotiate anyauth netrc|n aws-sigv4= continue-at|C= time-cond|z=`,
 	harmless: `max-time|m= connect-timeout= retry= retry-delay= retry-max-time= retry-all-errors retry-connrefused cookie-jar|c=
@@ -25,7 +25,7 @@ var curl = tool{
 		keepalive-time= no-keepalive proto= proto-redir=`,
 	needless: `silent|s show-error|S verbose|v include|i|show-headers output|o= output-dir= create-dirs remote-name|O remote-header-name|J remote-time|R
 		dump-header|D= write-out|w= fail|f fail-with-body fail-early progress-bar|# no-progress-meter no-buffer|N stderr= trace= trace-ascii= trace-time
-		basic raw disable|q noproxy= tcp-nodelay ssl-no-revoke ssl-revoke-best-effort`,
+		basic raw disable|q proxy-basic tcp-nodelay ssl-no-revoke ssl-revoke-best-effort`,
 	translate: translateCurl,
 }
 
@@ -110,9 +110,7 @@ func curlHost(c *command, host string, secure bool) string {
 	for _, u := range c.take("resolve") {
 		c.set("resolve", u.value)
 	}
-	if u := c.last("proxy"); u != nil {
-		u.taken = u.value == ""
-	}
+	proxied := curlProxy(c)
 	if u := c.last("interface"); u != nil {
 		if u.taken = isIP(u.value); u.taken {
 			c.set("source", u.value)
@@ -131,11 +129,33 @@ func curlHost(c *command, host string, secure bool) string {
 		case (rule[1] == "" || strings.EqualFold(strings.Trim(rule[1], "[]"), name)) && cmp.Or(rule[2], port) == port:
 			if c.defaultHeader("Host", host); secure {
 				c.set("sni", name)
+			} else if proxied {
+				c.set("proxytunnel", "true")
 			}
 			return net.JoinHostPort(cmp.Or(strings.Trim(rule[3], "[]"), name), cmp.Or(rule[4], port))
 		}
 	}
 	return host
+}
+
+func curlProxy(c *command) (proxied bool) {
+	proxy, exceptions := c.last("proxy"), c.text("noproxy", "")
+	if proxy == nil {
+		return false
+	}
+	scheme, _, hasScheme := strings.Cut(proxy.value, "://")
+	switch {
+	case proxy.value == "" || exceptions == "*":
+		c.take("proxy-user", "proxytunnel")
+	case hasScheme && !strings.EqualFold(scheme, "http"):
+		c.lose("%s with a SOCKS or HTTPS proxy", proxy.typed)
+	case exceptions != "" || c.last("resolve") != nil: // curl leaves the target's name to the proxy
+		c.lose("%s with --noproxy or --resolve", proxy.typed)
+	default:
+		c.carry("proxy", "proxy-user", "proxytunnel")
+		return true
+	}
+	return false
 }
 
 func isIP(text string) bool {

@@ -36,7 +36,7 @@ func Secrets(name, value string) []redact.Span {
 		return fieldSecrets(value)
 	case name == "header":
 		return redact.InHeader(value)
-	case name == "target" && SchemeOf(value).Pathless:
+	case name == "target" && SchemeOf(value).Pathless, o.Arg == "ADDRESS":
 		return redact.InAddress(value)
 	case name == "target" || o.Arg == "PATH":
 		return redact.InURL(value)

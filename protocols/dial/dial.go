@@ -22,6 +22,7 @@ import (
 type Dialer struct {
 	url        *URL
 	unixSocket string
+	proxy      Proxy
 	config     *tls.Config
 	sources4   []netip.Addr
 	sources6   []netip.Addr
@@ -33,11 +34,14 @@ func (s *Settings) Dialer(u *URL, inputs option.Inputs) (*Dialer, error) {
 	if s.UnixSocket != "" && len(s.sources)+len(s.overrides) > 0 {
 		return nil, errors.New("--unix-socket uses no IP address: leave out --source and --resolve")
 	}
+	if err := s.Proxy.check(s.UnixSocket); err != nil {
+		return nil, err
+	}
 	config, err := s.tlsConfig(inputs)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dialer{url: u, unixSocket: s.UnixSocket, config: config}
+	d := &Dialer{url: u, unixSocket: s.UnixSocket, proxy: s.Proxy, config: config}
 	d.names.overrides, d.names.lookUp = s.overrides, net.DefaultResolver.LookupNetIP
 	for _, source := range s.sources {
 		if source.Is4() {
@@ -62,13 +66,24 @@ type Call struct {
 	ALPN []string
 	// TLS and Plain override what the target's scheme asks for.
 	TLS, Plain bool
+	// Forwardable marks HTTP/1.1, which without TLS needs no tunnel through a proxy. See [Dialer.Forwarding].
+	Forwardable bool
+}
+
+func (d *Dialer) secure(call Call) bool { return !call.Plain && (d.url.TLS || call.TLS) }
+
+func (d *Dialer) open(ctx context.Context, call Call) (net.Conn, time.Duration, error) {
+	if d.proxy.Given() {
+		return d.connectByProxy(ctx, call)
+	}
+	return d.connect(ctx, call.Address, call.Slot)
 }
 
 // Dial returns a link with its Socket and times set. The socket is a *net.TCPConn,
 // a *net.UnixConn or a *tlsio.Conn, and has no deadline.
 func (d *Dialer) Dial(ctx context.Context, call Call) (protocol.Link, error) {
-	socket, took, err := d.connect(ctx, call.Address, call.Slot)
-	if err != nil || call.Plain || !d.url.TLS && !call.TLS {
+	socket, took, err := d.open(ctx, call)
+	if err != nil || !d.secure(call) {
 		return protocol.Link{Socket: socket, Connect: took}, err
 	}
 	config := d.TLSConfig(call.Address)
@@ -93,7 +108,9 @@ func (d *Dialer) TLSConfig(address string) *tls.Config {
 
 // Local reports whether the target is on this machine.
 func (d *Dialer) Local() bool {
-	return d.url.Hostname() == "localhost" || net.ParseIP(d.url.Hostname()).IsLoopback()
+	local := func(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+	proxy, _, _ := net.SplitHostPort(d.proxy.address)
+	return local(d.url.Hostname()) && (proxy == "" || local(proxy))
 }
 
 // Addresses is the value for protocol.Description. A name counts as one address.
@@ -101,6 +118,9 @@ func (d *Dialer) Addresses() int {
 	destinations := 0
 	for _, server := range d.url.Servers {
 		destinations += server.ports() * max(1, len(d.names.fixed(server.Host, server.First)))
+	}
+	if d.proxy.Given() {
+		destinations = 1
 	}
 	return destinations * max(1, len(d.sources4), len(d.sources6))
 }

@@ -18,6 +18,7 @@ type Settings struct {
 	CACert, Cert, Key option.File
 	SNI               string
 	UnixSocket        string
+	Proxy             Proxy
 
 	overrides []hostOverride
 	sources   []netip.Addr
@@ -32,7 +33,7 @@ type hostOverride struct {
 
 // Options binds the options that every protocol has.
 func (s *Settings) Options() []option.Option {
-	return []option.Option{
+	return append([]option.Option{
 		{Name: "insecure", Short: "k", Help: "accept any TLS certificate, and older versions and ciphers", Set: option.Switch(&s.Insecure)},
 		{Name: "cacert", Arg: "FILE", Help: "trust these PEM certificates instead of the system's", Set: option.Text(&s.CACert)},
 		{Name: "cert", Arg: "FILE", Help: "PEM client certificate, which may hold its key too", Set: option.Text(&s.Cert)},
@@ -41,7 +42,7 @@ func (s *Settings) Options() []option.Option {
 		{Name: "resolve", Arg: "HOST:PORT:IP", Help: "use these addresses, separated by commas, for a name", Repeats: true, Set: s.addOverride},
 		{Name: "unix-socket", Arg: "PATH", Help: "connect to this Unix socket instead of the host", Set: option.Text(&s.UnixSocket)},
 		{Name: "source", Arg: "IP", Help: "local addresses to spread connections over: a list, or a range FIRST-LAST", Repeats: true, Set: s.addSources},
-	}
+	}, s.Proxy.options()...)
 }
 
 // addOverride reads curl's HOST:PORT:IP[,IP...], or addresses alone for any name.

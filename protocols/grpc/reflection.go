@@ -40,7 +40,7 @@ func (c *common) reflectionServer(inputs option.Inputs) (*workload, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings := dial.Settings{Insecure: c.dial.Insecure, CACert: c.dial.CACert, Cert: c.dial.Cert, Key: c.dial.Key}
+	settings := dial.Settings{Insecure: c.dial.Insecure, CACert: c.dial.CACert, Cert: c.dial.Cert, Key: c.dial.Key, Proxy: c.dial.Proxy}
 	dialer, err := settings.Dialer(url, inputs)
 	return &workload{url: url, authority: url.Host, dialer: dialer}, err
 }

@@ -29,6 +29,7 @@ type settings struct {
 	shared
 	method       string
 	path         string
+	urls         urlSettings
 	headers      dial.Headers
 	body         option.Data
 	size         int
@@ -74,7 +75,7 @@ func (s *settings) Options() []option.Option {
 		{Name: "no-keepalive", Help: "open a new connection for each request", Set: option.Switch(&s.noKeepAlive)},
 		{Name: "requests-per-connection", Arg: "N", Help: "replace each connection after this many requests", Set: option.Count(&s.requestsPerConnection, 0, 1e9)},
 	}
-	return slices.Concat(options, s.forms.options(), s.data.Options(), s.dial.Options())
+	return slices.Concat(options, s.forms.options(), s.urls.options(), s.data.Options(), s.dial.Options())
 }
 
 func parseMethod(text string) (string, error) {

@@ -52,6 +52,7 @@ type http1Codec struct {
 	worker *worker
 	conn   protocol.Conn
 	idle   idleness
+	proxy  *forwarder // nil unless the connection ends at one
 
 	state       http1State
 	reply       reply
@@ -90,7 +91,10 @@ func (h *http1Codec) Send(buf []byte, r *protocol.Request) []byte {
 	if q.closes && w.requestsPerConnection != 1 {
 		h.conn.Retire()
 	}
-	buf = q.http1.head.Append(buf, r)
+	start := len(buf)
+	if buf = q.http1.head.Append(buf, r); h.proxy != nil {
+		buf = h.proxy.forward(buf, start)
+	}
 	if w.cookies {
 		if cookie := w.cookieHeader(q, r); len(cookie) > 0 {
 			buf = append(append(append(buf, "Cookie: "...), cookie...), "\r\n"...)
@@ -306,6 +310,9 @@ func (h *http1Codec) readBody(data []byte) (used int) {
 
 func (h *http1Codec) endReply() {
 	h.state, h.headBytes = inStatusLine, 0
+	if h.proxy != nil {
+		h.countForwarded()
+	}
 	if r := h.conn.Oldest(); r != nil && !h.timedOutIdle(r) {
 		h.worker.finishReply(&h.reply, r)
 	}

@@ -97,6 +97,11 @@ func (h *http1Codec) Closed(_ protocol.Conn, err error) {
 		h.moveUnwritten()
 	case h.state == inBodyUntilClose && errors.Is(err, io.EOF):
 		h.endReply()
+	case closedByTarget && !h.statusBegun && h.headBytes == 0 && h.proxyHungUp():
+		for r := h.conn.Oldest(); r != nil; r = h.conn.Oldest() {
+			w.proxyHabit.closes.Store(true)
+			w.resend(r)
+		}
 	case closedByTarget && !h.statusBegun && h.headBytes == 0 && h.idle.crossed(w.shard.Now()):
 		for r := h.conn.Oldest(); r != nil && r.Hops < maxCrossings && w.requestFor(r).idempotent(); r = h.conn.Oldest() {
 			w.resend(r)

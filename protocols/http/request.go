@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/h2"
@@ -68,10 +69,7 @@ func (w *workload) compile(s *settings) (*request, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &request{method: cmp.Or(s.method, nethttp.MethodGet), secure: w.url.TLS}
-	if s.method == "" && (s.body != "" || s.size > 0 || s.forms.given()) {
-		q.method = nethttp.MethodPost
-	}
+	q := &request{method: s.usualMethod(), secure: w.url.TLS}
 	if q.expect, err = newExpectation(s); err != nil {
 		return nil, err
 	}
@@ -107,6 +105,13 @@ func (w *workload) compile(s *settings) (*request, error) {
 		q.bodyVaries = true
 	}
 	return q.finish(), nil
+}
+
+func (s *settings) usualMethod() string {
+	if s.body != "" || s.size > 0 || s.forms.given() {
+		return cmp.Or(s.method, nethttp.MethodPost)
+	}
+	return cmp.Or(s.method, nethttp.MethodGet)
 }
 
 // compileBody escapes placeholders as the Content-Type asks.
@@ -213,6 +218,14 @@ func hostHeader(host string) string {
 	return host
 }
 
+// originPlaceholder stands for the target in a header such as Origin, which servers check.
+const originPlaceholder = "{target:origin}"
+
+func (w *workload) origin() string {
+	scheme, _ := protocol.FindScheme(Protocol.Schemes, w.url.Scheme)
+	return scheme.Name + "://" + strings.TrimSuffix(hostHeader(w.url.Host), fmt.Sprint(":", scheme.Port))
+}
+
 func (w *workload) authorization(s *settings) (string, error) {
 	login := s.basicAuth
 	switch {
@@ -240,7 +253,7 @@ func (w *workload) authorization(s *settings) (string, error) {
 
 func (w *workload) addHeader(q *request, header dial.Header) error {
 	w.secrets = append(w.secrets, header.Secrets()...)
-	value, err := w.placeholders.Compile(header.Value, template.Header)
+	value, err := w.placeholders.Compile(strings.ReplaceAll(header.Value, originPlaceholder, w.origin()), template.Header)
 	switch {
 	case err != nil && redact.SecretName(header.Name) && w.data.Data == "":
 		return fmt.Errorf(`in the header %s, a placeholder is wrong: write \{ for a plain brace`, header.Name)

@@ -29,12 +29,15 @@ type worker struct {
 func (w *worker) Draw(r *protocol.Request) {
 	w.weights.Draw(r, w.shard.Rand())
 	w.placeholders.Draw(r, w.shard.Rand())
+	if ops := w.urls.inOrder; ops != nil {
+		r.Op = ops[r.Key%uint64(len(ops))]
+	}
 }
 
 func (w *worker) Ended(r *protocol.Request, _ protocol.End) { w.redirects.Free(r) }
 
 func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
-	call := dial.Call{Slot: slot.Index, ALPN: []string{"h2", "http/1.1"}}
+	call := dial.Call{Slot: slot.Index, ALPN: []string{"h2", "http/1.1"}, Forwardable: !w.http2}
 	if w.http1 {
 		call.ALPN = call.ALPN[1:]
 	}
@@ -54,7 +57,14 @@ func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 		_ = link.Socket.Close()
 		return protocol.Link{}, errors.New("the target does not offer HTTP/2: leave out --http2")
 	}
-	link.Codec, link.Ordered = &http1Codec{worker: w}, true
+	codec := &http1Codec{worker: w}
+	if to := w.dialer.Forwarding(call); to != nil {
+		codec.proxy = &forwarder{Forwarding: to}
+		if w.proxyHabit.oneRequestEach() {
+			link.Limit = 1
+		}
+	}
+	link.Codec, link.Ordered = codec, true
 	return link, nil
 }
 

@@ -46,6 +46,7 @@ type workload struct {
 	targetHeaders dial.Headers
 	dialer        *dial.Dialer
 	placeholders  *template.Set
+	urls          urlLists
 	secrets       []string
 
 	// These are indexed by Request.Op.
@@ -54,10 +55,11 @@ type workload struct {
 	weights  protocol.Weights
 	landings []landing
 
-	run     protocol.Run
-	epoch   time.Time // the date at which the run's clock was 0
-	origins origins
-	jars    protocol.PerUser[cookie.Jar]
+	run        protocol.Run
+	epoch      time.Time // the date at which the run's clock was 0
+	origins    origins
+	proxyHabit proxyHabit
+	jars       protocol.PerUser[cookie.Jar]
 }
 
 func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
@@ -94,7 +96,9 @@ func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
 }
 
 func (w *workload) addMix(target *settings, mix []protocol.NamedRequest) error {
-	if len(mix) == 0 {
+	if len(mix) == 0 && target.urls.file != "" {
+		return w.addURLs(target)
+	} else if len(mix) == 0 {
 		return w.add("", 1, target)
 	}
 	for _, named := range mix {
@@ -112,7 +116,11 @@ func (w *workload) add(name string, weight float64, s *settings) error {
 	if !reflect.DeepEqual(s.shared, w.shared) {
 		return errors.New("it can set only its method, path, headers, body, login and expected reply: move the rest to the target")
 	}
-	q, err := w.compile(s)
+	compile := w.compile
+	if s.urls.file != "" && s.path == "" {
+		compile = func(s *settings) (*request, error) { return w.compileFromURLs(name, s) }
+	}
+	q, err := compile(s)
 	if err != nil {
 		return err
 	}
@@ -157,6 +165,8 @@ func (w *workload) summary() string {
 	q := w.requests[0]
 	summary := q.method
 	switch {
+	case w.urls.lines() > 1:
+		summary = units.Count(w.urls.lines()) + " URLs"
 	case len(w.requests) > 1:
 		summary = fmt.Sprintf("mix of %d requests", len(w.requests))
 	case q.bodyVaries:
@@ -166,6 +176,9 @@ func (w *workload) summary() string {
 	}
 	if w.http2 {
 		summary += ", HTTP/2"
+	}
+	if w.dial.Proxy.Given() {
+		summary += ", through a proxy"
 	}
 	if limit := w.requestsPerConnection; limit > 0 {
 		summary += ", " + units.Count(limit) + " per connection"
@@ -179,6 +192,9 @@ func (w *workload) advise(totals protocol.Totals) (remarks []string) {
 	}
 	if totals.Counters[http2Counter] > 0 && !w.http2 {
 		remarks = append(remarks, "The target offered HTTP/2, so that was used; --http1.1 declines it.")
+	}
+	if w.proxyHabit.oneRequestEach() {
+		remarks = append(remarks, "The proxy closes each connection after one reply, so each request waits for a new one; --proxytunnel avoids that.")
 	}
 	if resent := totals.Counters[resentCounter]; resent*10 > totals.Stats.Requests.Due {
 		remarks = append(remarks, fmt.Sprintf(

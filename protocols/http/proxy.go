@@ -1,0 +1,39 @@
+package http
+
+import (
+	"bytes"
+	"slices"
+	"sync/atomic"
+
+	"github.com/knee/knee/protocols/dial"
+)
+
+// A forwarder is the state of a connection to a proxy that takes the requests themselves.
+type forwarder struct {
+	*dial.Forwarding
+	replies int
+}
+
+// proxyHabit notices a proxy that closes each connection after one reply without saying
+// so, as tinyproxy does. All shards share it.
+type proxyHabit struct{ reuses, closes atomic.Bool }
+
+func (h *proxyHabit) oneRequestEach() bool { return h.closes.Load() && !h.reuses.Load() }
+
+// forward addresses the request that begins at start to the proxy. Its headers are not yet ended.
+func (f *forwarder) forward(buf []byte, start int) []byte {
+	path := start + bytes.IndexByte(buf[start:], ' ') + 1
+	return append(slices.Insert(buf, path, []byte(f.Origin)...), f.Header...)
+}
+
+func (h *http1Codec) countForwarded() {
+	if h.proxy.replies++; h.proxy.replies == 2 {
+		h.worker.proxyHabit.reuses.Store(true)
+	}
+}
+
+// proxyHungUp reports a close that belongs to the first reply, so that the requests behind were not taken.
+func (h *http1Codec) proxyHungUp() bool {
+	return h.proxy != nil && h.proxy.replies == 1 && !h.worker.proxyHabit.reuses.Load() &&
+		h.worker.shard.Now()-h.idle.since < maxCrossing
+}

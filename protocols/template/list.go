@@ -1,0 +1,31 @@
+package template
+
+import (
+	"sync/atomic"
+
+	"github.com/knee/knee/protocols/internal/splitmix"
+)
+
+// A List holds texts that are sent as they are, one to a request.
+type List struct{ cells cells }
+
+// Add appends a text.
+func (l *List) Add(text string) { _ = l.cells.add(text, rawText) }
+
+// Len is the number of texts.
+func (l *List) Len() int { return len(l.cells.ends) }
+
+// Pick returns a template that writes any of the texts, or else the one that the
+// request's Key counts to.
+func (s *Set) Pick(l *List, random bool) Template {
+	s.placeholders++
+	salt := splitmix.Stream(s.placeholders)
+	p := part{kind: cellInTurn, salt: salt.Uint64(), cells: &l.cells, span: l.cells.count()}
+	if random {
+		p.kind = randomCell
+	}
+	if s.drawn == nil {
+		s.drawn = new(atomic.Uint64)
+	}
+	return p.template(false)
+}
