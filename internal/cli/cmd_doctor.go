@@ -45,9 +45,17 @@ knee doctor rediss://cache.example.com:10000 --preset redis-azure`,
 	return cmd
 }
 
-// writingOptions names the options by which a workload would change the target's data.
-func writingOptions() (names []string) {
+// writingOptions names the options by which a workload would change the targets' data.
+// Protocols share names, and an option that writes in one may be harmless in another.
+func writingOptions(targets []plan.TargetSpec) (names []string) {
 	for _, group := range plan.Groups() {
+		mayApply := func(t plan.TargetSpec) bool {
+			p, known := plan.ProtocolOf(t.URL)
+			return !known || p.Name == group.Title
+		}
+		if !slices.ContainsFunc(targets, mayApply) {
+			continue
+		}
 		for _, o := range group.Options {
 			if o.Writes {
 				names = append(names, o.Name)
@@ -64,15 +72,15 @@ type checkup struct {
 }
 
 func newCheckup(p plan.Plan) (*checkup, error) {
-	writes := writingOptions()
-	p = p.Without(writes...)
-	p.Mix = slices.DeleteFunc(slices.Clone(p.Mix), func(r plan.Request) bool {
-		return slices.ContainsFunc(r.Settings, func(s plan.Setting) bool { return slices.Contains(writes, s.Name) })
-	})
 	p.Targets = slices.Clone(p.Targets)
 	if len(p.Targets) == 0 {
 		p.Targets = []plan.TargetSpec{{}}
 	}
+	writes := writingOptions(p.Targets)
+	p = p.Without(writes...)
+	p.Mix = slices.DeleteFunc(slices.Clone(p.Mix), func(r plan.Request) bool {
+		return slices.ContainsFunc(r.Settings, func(s plan.Setting) bool { return slices.Contains(writes, s.Name) })
+	})
 	var named []int
 	for i, target := range p.Targets {
 		p.Targets[i].Settings = plan.Plan{Settings: target.Settings}.Without(writes...).Settings

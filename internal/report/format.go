@@ -140,6 +140,7 @@ type Requests struct {
 	TimedOut  int64 `json:"timed_out"`
 	Cancelled int64 `json:"cancelled"`
 	Unsent    int64 `json:"unsent"`
+	Held      int64 `json:"held,omitempty"` // only while the run lasts
 }
 
 // Millis is a time in milliseconds.

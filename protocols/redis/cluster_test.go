@@ -102,6 +102,8 @@ func TestCluster(t *testing.T) {
 		{"counts agree when entered through a replica", c.testCounts},
 		{"a walk of n requests writes n keys", c.testWalk},
 		{"commands go where their keys are", c.testCommands},
+		{"transactions go whole to one primary", c.testTransactions},
+		{"messages reach subscribers and consumers on every primary", c.testMessages},
 		{"every primary has the wanted connections", c.testConnections},
 		{"a shard stops answering before the end", c.testSilentShard},
 		{"a slot migrates under load", c.testMigration},

@@ -17,8 +17,9 @@ import (
 // while it is busy go together as a pipeline.
 type caller struct {
 	*workload
-	client *server.Client
-	turn   sync.Mutex // held while the connection is in use
+	client   *server.Client
+	password string     // with which it logged in
+	turn     sync.Mutex // held while the connection is in use
 
 	mu      sync.Mutex
 	waiting *batch
@@ -29,30 +30,34 @@ type batch struct {
 	done     chan struct{}
 }
 
-func newCaller(ctx context.Context, w *workload, node *server.Node, socket net.Conn) (protocol.Caller, error) {
+func newCaller(ctx context.Context, w *workload, node *server.Node, socket net.Conn, password string) (protocol.Caller, error) {
 	client, err := node.NewClient(ctx, socket, resp.MaxSize)
 	if err != nil {
 		return nil, err
 	}
-	return &caller{workload: w, client: client}, nil
+	return &caller{workload: w, client: client, password: password}, nil
 }
 
 func (c *caller) Close() error { return c.client.Close() }
 
 func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.Outcome {
-	command := goredis.NewCmd(ctx, c.mix.Commands[r.Op].Arguments(choiceOf(&r))...)
-	var b *batch
-	var opened bool
-	if r.Key&askBit != 0 {
-		b, opened = c.join(goredis.NewCmd(ctx, "ASKING"), command)
-	} else {
-		b, opened = c.join(command)
+	if c.target.Connector.Login.Current().Password != c.password {
+		return protocol.Outcome{Again: true}
 	}
+	var commands []goredis.Cmder
+	if r.Key&askBit != 0 {
+		commands = append(commands, goredis.NewCmd(ctx, "ASKING"))
+	}
+	first, load := len(commands), c.mix.Commands[r.Op]
+	for _, arguments := range load.Split(load.Arguments(choiceOf(&r))) {
+		commands = append(commands, goredis.NewCmd(ctx, arguments...))
+	}
+	b, opened := c.join(commands...)
 	if opened {
 		c.send(b)
 	}
 	<-b.done
-	outcome := c.outcome(r, command)
+	outcome := c.outcome(r, commands[first:])
 	outcome.Sent, outcome.Received = c.client.Socket.Sent.Swap(0), c.client.Socket.Received.Swap(0)
 	return outcome
 }
@@ -87,8 +92,26 @@ func (c *caller) send(b *batch) {
 	close(b.done)
 }
 
-func (c *caller) outcome(r protocol.Request, command *goredis.Cmd) (outcome protocol.Outcome) {
-	value, err := command.Result()
+// result returns the value of a request's last command, and its first error. In a
+// transaction that may be among the results of EXEC.
+func result(commands []goredis.Cmder) (value any, err error) {
+	for _, command := range commands {
+		if value, err = command.(*goredis.Cmd).Result(); err != nil {
+			return value, err
+		}
+	}
+	if results, ok := value.([]any); ok && len(commands) > 1 {
+		for _, element := range results {
+			if err, failed := element.(goredis.Error); failed {
+				return nil, err
+			}
+		}
+	}
+	return value, nil
+}
+
+func (c *caller) outcome(r protocol.Request, commands []goredis.Cmder) (outcome protocol.Outcome) {
+	value, err := result(commands)
 	if err == nil || errors.Is(err, goredis.Nil) {
 		outcome.Counts[hits], outcome.Counts[misses] = c.mix.Commands[r.Op].Lookups(summarize(value))
 		return outcome
@@ -106,7 +129,7 @@ func (c *caller) outcome(r protocol.Request, command *goredis.Cmd) (outcome prot
 	outcome.Reply = refusal.Error()
 	message := []byte(outcome.Reply)
 	if !c.servers.Redirects(message) {
-		c.checkFailover(message)
+		checkFailover(c.servers, message)
 		outcome.Cause = new(server.ErrorGrouper).Cause(message)
 	} else if counter, err := c.redirect(&r, message); err != nil {
 		outcome.Cause = err.Error()

@@ -32,6 +32,7 @@ const (
 
 type settings struct {
 	traffic      traffic.Settings
+	messaging    messagingSettings
 	placeholders template.Settings
 	dial         dial.Settings
 
@@ -47,10 +48,10 @@ type settings struct {
 }
 
 func (s *settings) Options() []option.Option {
-	return slices.Concat(s.traffic.Options(), s.placeholders.Options(), []option.Option{
+	return slices.Concat(s.traffic.Options(), s.messaging.options(), s.placeholders.Options(), []option.Option{
 		{Name: "username", Arg: "NAME", Help: "ACL user to log in as", Set: option.Text(&s.username)},
 		{Name: "password", Arg: "TEXT", Help: "password or access key; $" + passwordVariable + " keeps it out of ps", Secret: true, Basic: true, Set: option.Text(&s.password)},
-		{Name: "password-file", Arg: "FILE", Help: "read the password from a file", Set: option.Text(&s.passwordFile)},
+		{Name: "password-file", Arg: "FILE", Help: "read the password from a file, and again whenever that changes", Set: option.Text(&s.passwordFile)},
 		{Name: "password-env", Arg: "NAME", Help: "read the password from this environment variable", Set: option.Text(&s.passwordEnv)},
 		{Name: "resp", Arg: "VERSION", Help: "version of the Redis protocol", Default: "2", Choices: []string{"2", "3"}, Set: option.Text(&s.resp)},
 		{Name: "cluster", Arg: "MODE", Help: "whether to route keys to the primaries of a cluster", Default: topology.Auto, Choices: []string{topology.Auto, topology.On, topology.Off}, Set: option.Text(&s.cluster)},
@@ -70,8 +71,17 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(s.messaging.plan.Mix) > 0 {
+		return s.messagingWorkload(target, t)
+	}
+	if m := &s.messaging; m.sharded || m.plan.Groups+m.plan.GroupSize > 0 {
+		return nil, errors.New("--sharded, --groups and --group-size need a --scenario, such as --scenario group")
+	}
 	var named []traffic.Named
 	for _, request := range t.Requests {
+		if len(request.Settings.(*settings).messaging.plan.Mix) > 0 {
+			return nil, errors.New("an entry of a mix is a command: move scenario to the target, and leave out the mix")
+		}
 		named = append(named, traffic.Named{Name: request.Name, Weight: request.Weight, Settings: &request.Settings.(*settings).traffic})
 	}
 	placeholders, err := s.placeholders.Load(t.Inputs)

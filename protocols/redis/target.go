@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/knee/knee/engine/protocol"
@@ -43,6 +44,22 @@ type target struct {
 	passwordFrom string
 	// bareLogin is set if the password is a word that the URL may have meant for the user.
 	bareLogin bool
+	// passwordFile returns what --password-file holds now. It is nil without one.
+	passwordFile func() []byte
+}
+
+// discover finds the servers, and keeps their map and the password up to date until ctx ends.
+func (t *target) discover(ctx context.Context, run protocol.Run, publish func([]protocol.Endpoint)) (*topology.Map, error) {
+	config := t.Config
+	config.Timeout, config.Publish = setupTimeout(run), publish
+	servers, err := topology.Discover(ctx, config)
+	if err != nil {
+		return nil, t.hint(err)
+	}
+	if t.passwordFile != nil {
+		go t.renewPassword(ctx)
+	}
+	return servers, nil
 }
 
 // hint adds the likely reason to an error of the first contact.
@@ -152,6 +169,10 @@ func (s *settings) target(t protocol.Target) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
+	var passwordFile func() []byte
+	if s.passwordFile != "" {
+		passwordFile, login.Renewed = t.Inputs.Follow(string(s.passwordFile)), new(atomic.Pointer[string])
+	}
 	config.Connector = server.Connector{Dialer: dialer, Login: login}
 	config.Seeds = s.seeds(a)
 	if s.sentinel != "" {
@@ -161,7 +182,7 @@ func (s *settings) target(t protocol.Target) (*target, error) {
 	secrets := []string{login.Password, a.password, config.SentinelLogin.Password}
 	return &target{
 		Config: config, url: redact.Clean(a.shown), secrets: secrets, secure: a.TLS,
-		passwordFrom: variable, bareLogin: a.bareLogin && login.Username == "",
+		passwordFrom: variable, bareLogin: a.bareLogin && login.Username == "", passwordFile: passwordFile,
 	}, nil
 }
 
@@ -207,7 +228,7 @@ func (s *settings) flaggedPassword(inputs option.Inputs) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("--password-file: %w", err)
 		}
-		if password := strings.TrimRight(content, "\r\n"); password != "" {
+		if password := passwordIn(content); password != "" {
 			return password, nil
 		}
 		return "", fmt.Errorf("--password-file: %s is empty", s.passwordFile)

@@ -40,6 +40,7 @@ func TestTargets(t *testing.T) {
 			continue
 		}
 		about, target := w.Describe(), w.(*workload).target
+		target.Connector.Login.Renewed = nil
 		if about.URL != test.shown || target.Seeds[0] != test.seed || target.Connector.Login != test.login || !slices.Contains(about.Secrets, test.login.Password) {
 			t.Errorf("%s gave %q, %q, %+v", test.url, about.URL, target.Seeds, target.Connector.Login)
 		}

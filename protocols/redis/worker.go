@@ -7,6 +7,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 	"github.com/knee/knee/protocols/redis/internal/server"
+	"github.com/knee/knee/protocols/redis/internal/topology"
 	"github.com/knee/knee/protocols/redis/internal/traffic"
 )
 
@@ -40,6 +41,9 @@ func (w *workload) redirect(r *protocol.Request, message []byte) (counter int, e
 	if r.Hops >= maxHops {
 		return 0, errTooManyHops
 	}
+	if w.crossesSlots(r, message) {
+		return 0, errCrossSlot
+	}
 	to, err := w.servers.Follow(message, r.Endpoint)
 	if err != nil {
 		return 0, err
@@ -53,9 +57,9 @@ func (w *workload) redirect(r *protocol.Request, message []byte) (counter int, e
 }
 
 // checkFailover has the map read again after an error that a failover causes.
-func (w *workload) checkFailover(message []byte) {
+func checkFailover(servers *topology.Map, message []byte) {
 	if server.HasCode(message, "READONLY") || server.HasCode(message, "CLUSTERDOWN") {
-		w.servers.MarkStale()
+		servers.MarkStale()
 	}
 }
 
@@ -74,7 +78,7 @@ func (w *worker) Draw(r *protocol.Request) {
 
 func (w *worker) Dial(ctx context.Context, conn protocol.ConnSlot) (protocol.Link, error) {
 	w.clients.Connections.Store(int64(conn.Of))
-	node := w.servers.Node(conn.Endpoint)
+	node, login := w.servers.Node(conn.Endpoint), w.target.Connector.Login.Current()
 	link, err := node.Dial(ctx, conn.Index)
 	if err != nil {
 		w.servers.MarkStale()
@@ -82,11 +86,11 @@ func (w *worker) Dial(ctx context.Context, conn protocol.ConnSlot) (protocol.Lin
 	}
 	link.Ordered, link.Limit = true, w.settings.reconnectEvery
 	if w.settings.client == goRedisClient {
-		link.Caller, err = newCaller(ctx, w.workload, node, link.Socket)
+		link.Caller, err = newCaller(ctx, w.workload, node, link.Socket, login.Password)
 		link.Socket, link.Early = nil, nil
 		return link, err
 	}
-	link.Codec = &codec{worker: w}
+	link.Codec = &codec{worker: w, password: login.Password}
 	return link, nil
 }
 
@@ -112,10 +116,27 @@ type codec struct {
 	// askingAnswered is set between the reply to ASKING and that to its request.
 	askingAnswered bool
 	completing     bool // the reader's reply is being reported
+	transaction    transaction
+
+	password string // with which it last logged in
+	inFlight int32
+	// renewing is set while the reply to an AUTH is due, after so many requests.
+	renewing   bool
+	beforeAuth int32
 }
 
 func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
+	c.inFlight++
 	return appendRequest(buf, c.worker.mix.Commands[r.Op], r, c.worker.shard)
+}
+
+// Tick logs in again on the same connection if the password has been renewed.
+func (c *codec) Tick(conn protocol.Conn) error {
+	if login := c.worker.target.Connector.Login.Current(); login.Password != c.password && !c.renewing {
+		c.password, c.renewing, c.beforeAuth = login.Password, true, c.inFlight
+		conn.Write(login.AppendAuth(nil))
+	}
+	return nil
 }
 
 func (c *codec) Receive(conn protocol.Conn, data []byte) (used int, err error) {
@@ -126,19 +147,29 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (used int, err error) {
 		}
 		r, reply := conn.Oldest(), &c.reader.Reply
 		switch {
+		case c.renewing && c.beforeAuth == 0:
+			if c.renewing = false; reply.Failed {
+				c.worker.shard.RecordError(causeRenewal + c.worker.grouper.Cause(reply.Message))
+			}
 		case r == nil && reply.Failed: // such as "max number of clients reached"
 			return used, errors.New(c.worker.grouper.Cause(reply.Message))
 		case r == nil:
 			return used, errUnasked
 		case r.Key&askBit != 0 && !c.askingAnswered:
 			c.askingAnswered = true
-		default:
+		case c.endsRequest(r, reply):
 			c.askingAnswered, c.completing = false, true
+			c.inFlight, c.beforeAuth = c.inFlight-1, c.beforeAuth-1
 			c.worker.complete(r, reply)
 			c.completing = false
 		}
 	}
 	return used, nil
+}
+
+func (c *codec) endsRequest(r *protocol.Request, reply *resp.Reply) bool {
+	replies := c.worker.mix.Commands[r.Op].Replies()
+	return replies == 1 || c.transaction.take(reply, replies)
 }
 
 func (c *codec) Closed(_ protocol.Conn, err error) {
@@ -164,7 +195,7 @@ func (w *worker) complete(r *protocol.Request, reply *resp.Reply) {
 
 func (w *worker) refused(r *protocol.Request, message []byte) {
 	if !w.servers.Redirects(message) {
-		w.checkFailover(message)
+		checkFailover(w.servers, message)
 		w.shard.Fail(r, w.grouper.Cause(message))
 		return
 	}

@@ -33,6 +33,10 @@ const (
 	minSetupTimeout, maxSetupTimeout = 2 * time.Second, 10 * time.Second
 )
 
+func setupTimeout(run protocol.Run) time.Duration {
+	return min(max(run.Timeout(), minSetupTimeout), maxSetupTimeout)
+}
+
 type workload struct {
 	settings *settings
 	target   *target
@@ -64,6 +68,7 @@ func (w *workload) Describe() protocol.Description {
 			moved:  {Name: "moved", Unit: stats.Count},
 			asked:  {Name: "ask", Unit: stats.Count},
 		},
+		Blocks:       w.plan.Blocks(),
 		Secrets:      w.target.secrets,
 		Addresses:    w.target.Connector.Dialer.Addresses(),
 		Local:        w.target.Connector.Dialer.Local(),
@@ -75,6 +80,10 @@ func (w *workload) Describe() protocol.Description {
 func (w *workload) advise(totals protocol.Totals) []string {
 	if len(totals.Counters) <= misses || totals.Counters[misses] == 0 {
 		return nil
+	}
+	if w.plan.Blocks() != nil {
+		return []string{fmt.Sprintf("%s requests found nothing. A blocking command that does so has its whole wait as its latency, which says nothing about the server.",
+			units.Count(totals.Counters[misses]))}
 	}
 	ratio := float64(totals.Counters[hits]) / float64(totals.Counters[hits]+totals.Counters[misses])
 	if ratio >= lowHitRatio {
@@ -88,13 +97,12 @@ func (w *workload) advise(totals protocol.Totals) []string {
 }
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
-	config := w.target.Config
-	config.Timeout, config.Publish = min(max(run.Timeout(), minSetupTimeout), maxSetupTimeout), run.SetEndpoints
-	if w.servers, err = topology.Discover(ctx, config); err != nil {
-		return w.target.hint(err)
+	timeout := setupTimeout(run)
+	if w.servers, err = w.target.discover(ctx, run, run.SetEndpoints); err != nil {
+		return err
 	}
 	if w.plan.NeedsCapacity() {
-		if w.plan.Capacity, err = info.Capacity(ctx, w.servers.Primaries(), config.Timeout); err != nil {
+		if w.plan.Capacity, err = info.Capacity(ctx, w.servers.Primaries(), timeout); err != nil {
 			return fmt.Errorf("--fill needs the size of the cache, but %w: add --capacity, such as --capacity 3GB", err)
 		}
 	}
@@ -104,10 +112,10 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 		return err
 	}
 	if w.servers.Cluster {
-		w.locateKeys(ctx, config.Timeout)
+		w.locateKeys(ctx, timeout)
 	}
 	if w.mix.Probes != nil {
-		if err := w.checkKeys(ctx, config.Timeout); err != nil {
+		if err := w.checkKeys(ctx, timeout); err != nil {
 			return err
 		}
 	}

@@ -19,6 +19,7 @@ type Exchange struct {
 	agent       int
 	runID       uint32
 	kinds       []audienceKind // that the plan uses
+	queue       bool           // the scenario is Stream
 	generations atomic.Uint32
 
 	directory *directory // nil if the plan addresses nobody by it
@@ -31,7 +32,7 @@ type Exchange struct {
 // NewExchange starts an exchange that lasts until ctx ends. target keeps apart the
 // tags of two workloads in one run.
 func NewExchange(ctx context.Context, run protocol.Run, plan *Plan, target string) *Exchange {
-	x := &Exchange{plan: plan, run: run, runID: rand.Uint32()}
+	x := &Exchange{plan: plan, run: run, runID: rand.Uint32(), queue: plan.Has(Stream)}
 	x.agent, _ = run.Agent()
 	x.generations.Store(rand.Uint32())
 	for _, part := range plan.Mix {
@@ -39,7 +40,7 @@ func NewExchange(ctx context.Context, run protocol.Run, plan *Plan, target strin
 			x.kinds = append(x.kinds, kind)
 		}
 	}
-	if plan.Has(Connection, User) || plan.Has(Group) && !plan.OwnGroup && plan.Groups == 0 {
+	if plan.Has(Connection, User) || plan.Has(Group, Stream) && !plan.OwnGroup && plan.Groups == 0 {
 		x.directory = &directory{seed: run.Seed()}
 	}
 	if run.Peers() != nil {
@@ -92,11 +93,11 @@ func (x *Exchange) distribute(in update) {
 }
 
 // forward takes an acknowledgement to the tracker that sent the message.
-func (x *Exchange) forward(key Key) {
-	if mailboxes := x.localMailboxes(); key.Origin.agent() == x.agent && key.Origin.shard() < len(mailboxes) {
-		mailboxes[key.Origin.shard()].addAck(key.Seq)
+func (x *Exchange) forward(a ack) {
+	if key, mailboxes := a.Key, x.localMailboxes(); key.Origin.agent() == x.agent && key.Origin.shard() < len(mailboxes) {
+		mailboxes[key.Origin.shard()].addAck(a)
 	} else if x.relay != nil {
-		x.relay.addAck(key)
+		x.relay.addAck(a)
 	}
 }
 
@@ -125,7 +126,7 @@ func (p *Plan) kindOf(scenario Scenario) audienceKind {
 	switch {
 	case scenario == Broadcast:
 		return everyone
-	case scenario == Group:
+	case scenario == Group, scenario == Stream:
 		return oneGroup
 	case scenario == User || p.ByName:
 		return oneName
@@ -139,7 +140,7 @@ func (t *Tracker) address(m *Member, scenario Scenario, buf []byte) (audienceID,
 	switch scenario {
 	case Broadcast:
 		return audienceOf(everyone, 0, 0), append(buf, "all"...)
-	case Group:
+	case Group, Stream:
 		group := t.plan.GroupOf(int(m.slot))
 		if !t.plan.OwnGroup && t.plan.Groups == 0 {
 			group = t.directory.groupFor(int(m.slot), t.plan.GroupSize)

@@ -30,11 +30,13 @@ const (
 	Group      Scenario = "group"
 	Connection Scenario = "connection"
 	User       Scenario = "user"
+	Stream     Scenario = "stream" // any one member of a group
 	Listen     Scenario = "listen"
 	Hold       Scenario = "hold"
 )
 
-var scenarios = []Scenario{Echo, Broadcast, Group, Connection, User, Listen, Hold}
+// usual are the scenarios of a protocol whose connections are addressed by the target.
+var usual = []Scenario{Echo, Broadcast, Group, Connection, User, Listen, Hold}
 
 const (
 	defaultGroupSize = 10
@@ -63,25 +65,45 @@ type Part struct {
 	Share    float64 // of the sends
 }
 
-// Options binds the options of a plan.
+// Options binds the options of a plan that has the usual scenarios.
 func (p *Plan) Options() []option.Option {
+	scenario := p.ScenarioOption("", usual...)
+	scenario.Default, scenario.Basic, scenario.Help = string(Echo), true, listOf(usual)+"; or a mix such as echo=9,group=1"
+	return slices.Concat([]option.Option{scenario}, p.GroupOptions(), []option.Option{
+		{Name: "skip-sender", Help: "the target leaves the sender out of a broadcast or group", Set: option.Switch(&p.SkipSender)},
+	})
+}
+
+// ScenarioOption binds the choice among some scenarios.
+func (p *Plan) ScenarioOption(help string, offered ...Scenario) option.Option {
+	parse := func(text string) ([]Part, error) { return parseMix(text, offered) }
+	return option.Option{Name: "scenario", Arg: "LIST", Help: help + ": " + listOf(offered), Set: option.Parsed(&p.Mix, parse)}
+}
+
+// GroupOptions binds the options that divide connections into groups.
+func (p *Plan) GroupOptions() []option.Option {
 	return []option.Option{
-		{Name: "scenario", Arg: "LIST", Default: string(Echo), Basic: true, Set: option.Parsed(&p.Mix, parseMix),
-			Help: "echo, broadcast, group, connection, user, listen or hold; or a mix such as echo=9,group=1"},
 		{Name: "group-size", Arg: "N", Help: "connections in each group (10 unless --groups is given)", Set: option.Count(&p.GroupSize, 1, maxSlots)},
 		{Name: "groups", Arg: "N", Help: "number of groups, which share the connections", Set: option.Count(&p.Groups, 1, maxSlots)},
-		{Name: "skip-sender", Help: "the target leaves the sender out of a broadcast or group", Set: option.Switch(&p.SkipSender)},
 	}
 }
 
-func parseMix(text string) ([]Part, error) {
+func listOf(scenarios []Scenario) string {
+	names := make([]string, len(scenarios))
+	for i, scenario := range scenarios {
+		names[i] = string(scenario)
+	}
+	return strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
+}
+
+func parseMix(text string, offered []Scenario) ([]Part, error) {
 	var plan Plan
 	var total float64
 	for item := range strings.SplitSeq(text, ",") {
 		name, weight, weighted := strings.Cut(strings.ReplaceAll(item, ":", "="), "=")
 		part := Part{Scenario: Scenario(strings.ToLower(strings.TrimSpace(name))), Share: 1}
-		if !slices.Contains(scenarios, part.Scenario) {
-			return nil, fmt.Errorf("no scenario %q: choose echo, broadcast, group, connection, user, listen or hold", name)
+		if !slices.Contains(offered, part.Scenario) {
+			return nil, fmt.Errorf("no scenario %q: choose %s", name, listOf(offered))
 		}
 		if plan.Has(part.Scenario) {
 			return nil, fmt.Errorf("%s is named twice: give it one weight", part.Scenario)
@@ -101,6 +123,9 @@ func parseMix(text string) ([]Part, error) {
 	if len(plan.Mix) > 1 && plan.Silent() {
 		return nil, errors.New("listen and hold send nothing, so they cannot be part of a mix")
 	}
+	if len(plan.Mix) > 1 && plan.Has(Stream) {
+		return nil, errors.New("a consumer waits on its stream, so stream cannot be part of a mix")
+	}
 	return plan.Mix, nil
 }
 
@@ -111,11 +136,13 @@ func (p *Plan) Check() error {
 		p.Weights.Add(part.Share)
 	}
 	grouped := p.GroupSize > 0 || p.Groups > 0
-	switch p.Grouped = grouped || p.Has(Group); {
+	switch p.Grouped = grouped || p.Has(Group, Stream); {
 	case p.GroupSize > 0 && p.Groups > 0:
 		return errors.New("give --group-size or --groups, not both")
-	case grouped && !p.Has(Group) && !p.Silent():
+	case grouped && !p.Has(Group, Stream) && !p.Silent():
 		return errors.New("--group-size and --groups need --scenario group")
+	case !grouped && p.Has(Stream):
+		p.Groups = 1
 	case !grouped:
 		p.GroupSize = defaultGroupSize
 	}
@@ -131,7 +158,7 @@ func (p *Plan) Has(wanted ...Scenario) bool {
 func (p *Plan) Silent() bool { return p.Has(Listen, Hold) }
 
 // FansOut reports whether the plan needs an Exchange. Echo alone is request and reply.
-func (p *Plan) FansOut() bool { return p.Has(Broadcast, Group, Connection, User) }
+func (p *Plan) FansOut() bool { return p.Has(Broadcast, Group, Connection, User, Stream) }
 
 // Operations names the parts of the mix.
 func (p *Plan) Operations() []string {
@@ -145,6 +172,11 @@ func (p *Plan) Operations() []string {
 // String describes the plan in a few words.
 func (p *Plan) String() string {
 	names := p.Operations()
+	if p.Has(Stream) && p.Groups > 1 {
+		return units.Count(p.Groups) + " streams"
+	} else if p.Has(Stream) && p.Groups == 0 {
+		return "streams of " + units.Count(p.GroupSize) + " consumers"
+	}
 	if i := slices.Index(names, string(Group)); i >= 0 && p.Groups > 0 {
 		names[i] = units.Count(p.Groups) + " groups"
 	} else if i >= 0 {
@@ -160,6 +192,11 @@ func (p *Plan) GroupOf(slot int) int {
 		return slot % p.Groups
 	}
 	return slot / p.GroupSize
+}
+
+// FirstInGroup reports whether a slot is the lowest of its group, and so the last to be retired.
+func (p *Plan) FirstInGroup(slot int) bool {
+	return slot < p.Groups || p.Groups == 0 && slot%p.GroupSize == 0
 }
 
 // AppendGroupName appends the name under which a target knows a group.

@@ -22,7 +22,7 @@ const (
 type batch struct {
 	Number  uint64 // from 1, so that a reader notices a missing one
 	Updates []update
-	Acks    []Key
+	Acks    []ack
 	// Fresh replaces all earlier listings of its agent. Missed asks agents for such a batch.
 	Fresh    bool
 	Listings []listing
@@ -84,11 +84,11 @@ func (r *relay) addUpdate(out update) {
 	add(out)
 }
 
-func (r *relay) addAck(key Key) {
+func (r *relay) addAck(a ack) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	b := r.draft(smallSize)
-	b.Acks = append(b.Acks, key)
+	b := r.draft(noticeSize)
+	b.Acks = append(b.Acks, a)
 }
 
 func (r *relay) addListing(change listing) {
@@ -162,9 +162,9 @@ func (r *relay) receive(agent int, message []byte) {
 	for _, b := range in.Updates {
 		r.exchange.distribute(b)
 	}
-	for _, key := range in.Acks {
-		if key.Origin.agent() == r.exchange.agent && key.Origin.shard() < len(r.exchange.localMailboxes()) {
-			r.exchange.forward(key)
+	for _, a := range in.Acks {
+		if from := a.Key.Origin; from.agent() == r.exchange.agent && from.shard() < len(r.exchange.localMailboxes()) {
+			r.exchange.forward(a)
 		}
 	}
 	if d := r.exchange.directory; d != nil {

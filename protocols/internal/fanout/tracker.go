@@ -51,6 +51,10 @@ func (t *Tracker) Send(m *Member, r *protocol.Request) *Message {
 	t.sent++
 	n.Audience, t.message.To = t.address(m, t.plan.Mix[r.Op].Scenario, t.message.To[:0])
 	t.message.Seq, t.message.Tag = n.Key.Seq, t.tags.append(t.message.Tag[:0], n)
+	if t.queue {
+		t.enqueue(n).request = r.ID
+		return &t.message
+	}
 	t.open(n).request = r.ID
 	if len(t.origins) > 0 && n.Audience != t.audienceFor(m, oneConnection) {
 		t.outbox.Notices = append(t.outbox.Notices, n)
@@ -97,6 +101,10 @@ func (t *Tracker) Received(m *Member, size int) {
 }
 
 func (t *Tracker) receive(m *Member, n notice) {
+	if t.queue && !t.overdue(n) {
+		t.forward(ack{n.Key, n.Stamp, t.shard.Now()})
+		return
+	}
 	if !t.expects(m, n) || t.overdue(n) {
 		return
 	}
@@ -165,6 +173,9 @@ func (t *Tracker) resolve(e *entry, index int32) {
 
 // abandon removes what a message still owes, to all or only to those who are gone.
 func (t *Tracker) abandon(e *entry, all bool) (n int) {
+	if t.queue && all {
+		return t.dequeue(e)
+	}
 	for index := range e.owing {
 		if all || e.audience.members[index].gone {
 			t.resolve(e, index)
@@ -202,7 +213,7 @@ func (t *Tracker) acknowledge(e *entry) {
 	if e.Key.Origin == t.self {
 		t.accept(e)
 	} else {
-		t.forward(e.Key)
+		t.forward(ack{Key: e.Key})
 	}
 }
 

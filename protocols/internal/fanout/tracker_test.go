@@ -286,7 +286,7 @@ func FuzzTags(f *testing.F) {
 func FuzzMix(f *testing.F) {
 	f.Add("echo=9, Group:10%")
 	f.Fuzz(func(t *testing.T, text string) {
-		mix, err := parseMix(text)
+		mix, err := parseMix(text, usual)
 		var total float64
 		for _, part := range mix {
 			total += part.Share
@@ -298,7 +298,7 @@ func FuzzMix(f *testing.F) {
 }
 
 func TestAMixIsDrawnByWeight(t *testing.T) {
-	mix, _ := parseMix("echo=6,group=3,broadcast")
+	mix, _ := parseMix("echo=6,group=3,broadcast", usual)
 	plan, random := Plan{Mix: mix}, rand.New(rand.NewPCG(1, 1))
 	if err := plan.Check(); err != nil {
 		t.Fatal(err)

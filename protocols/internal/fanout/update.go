@@ -92,8 +92,10 @@ func (t *Tracker) read(in update, now time.Duration) {
 
 // readAcks accepts the sends that were first delivered elsewhere.
 func (t *Tracker) readAcks() {
-	for _, seq := range t.mail.takeAcks() {
-		if e := t.entries.byKey[Key{t.self, seq}]; e != nil {
+	for _, a := range t.mail.takeAcks() {
+		if t.queue {
+			t.consumed(a)
+		} else if e := t.entries.byKey[a.Key]; e != nil {
 			t.accept(e)
 			t.close(e)
 		}
@@ -105,7 +107,7 @@ func (t *Tracker) readAcks() {
 type mailbox struct {
 	mu         sync.Mutex
 	updates    []update
-	acks, read []uint64
+	acks, read []ack
 	wake       func()
 	closed     bool
 }
@@ -125,11 +127,11 @@ func (m *mailbox) takeUpdates() (taken []update) {
 	return taken
 }
 
-func (m *mailbox) addAck(seq uint64) {
+func (m *mailbox) addAck(a ack) {
 	m.mu.Lock()
 	wake := m.wake
 	if wake != nil {
-		m.acks = append(m.acks, seq)
+		m.acks = append(m.acks, a)
 	}
 	first := len(m.acks) == 1
 	m.mu.Unlock()
@@ -139,7 +141,7 @@ func (m *mailbox) addAck(seq uint64) {
 }
 
 // takeAcks returns a slice that is valid until the next call.
-func (m *mailbox) takeAcks() []uint64 {
+func (m *mailbox) takeAcks() []ack {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.acks, m.read = m.read[:0], m.acks

@@ -28,6 +28,8 @@ var (
 type Reply struct {
 	// Message is the text of an error. It points into the data that was read.
 	Message []byte
+	// Inner is the first error among the direct elements of an aggregate, such as EXEC returns.
+	Inner []byte
 	// Elements and Nulls count the direct elements of an aggregate.
 	Elements, Nulls int32
 	Failed          bool
@@ -40,6 +42,10 @@ type Reply struct {
 type Reader struct {
 	// Limit is the most bytes that one reply may declare; 0 is MaxSize.
 	Limit int64
+	// Pushes makes the pushes of RESP3 replies. Otherwise they are skipped.
+	Pushes bool
+	// Watch, if not nil, is shown each string in parts, with the number of aggregates around it.
+	Watch func(depth int, part []byte, last bool)
 	// Reply is valid when Next has reported one, until the next call.
 	Reply Reply
 
@@ -78,14 +84,18 @@ func (r *Reader) Next(data []byte) (used int, complete bool, err error) {
 func (r *Reader) skipBody(data []byte) (used int, ended bool, err error) {
 	if int64(len(data)) < r.body {
 		n := min(int64(len(data)), r.body-2) // the CRLF is checked in one piece
-		r.body -= n
+		if r.body -= n; r.Watch != nil && n > 0 {
+			r.Watch(len(r.open), data[:n], false)
+		}
 		return int(n), false, nil
 	}
 	n := int(r.body)
 	if data[n-2] != '\r' || data[n-1] != '\n' {
 		return 0, false, errGarbage
 	}
-	r.body = 0
+	if r.body = 0; r.Watch != nil {
+		r.Watch(len(r.open), data[:n-2], true)
+	}
 	return n, true, nil
 }
 
@@ -172,7 +182,7 @@ func (r *Reader) beginAggregate(kind byte, n int64, header int) (used int, ended
 	if len(r.open) == 0 {
 		r.Reply.Elements, r.Reply.Empty = int32(n), n == 0
 	}
-	aside := kind == '>' || kind == '|'
+	aside := kind == '>' && !r.Pushes || kind == '|'
 	if n > 0 {
 		r.open = append(r.open, level{left: int32(n), aside: aside})
 	}
@@ -209,6 +219,8 @@ func (r *Reader) line(data []byte) (used int, ended bool, err error) {
 		r.null()
 	case data[0] == '-' && len(r.open) == 0:
 		r.Reply.Failed, r.Reply.Message = true, data[1:end-1]
+	case data[0] == '-' && len(r.open) == 1 && r.Reply.Inner == nil:
+		r.Reply.Inner = bytes.Clone(data[1 : end-1])
 	case data[0] == ':' && len(r.open) == 0:
 		r.Reply.Empty = string(data[:end]) == ":0\r"
 	}

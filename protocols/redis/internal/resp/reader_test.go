@@ -56,7 +56,7 @@ var samples = []struct {
 	{"-OOM no room\r\n", Reply{Failed: true, Message: []byte("OOM no room")}},
 	{"!6\r\nERR no\r\n", Reply{Failed: true, Message: []byte("ERR no")}},
 	{"*4\r\n$1\r\na\r\n$-1\r\n_\r\n$0\r\n\r\n", Reply{Elements: 4, Nulls: 2}},
-	{"*3\r\n*2\r\n_\r\n*0\r\n-ERR inner\r\n!1\r\nx\r\n", Reply{Elements: 3}},
+	{"*3\r\n*2\r\n_\r\n*0\r\n-ERR inner\r\n!1\r\nx\r\n", Reply{Elements: 3, Inner: []byte("ERR inner")}},
 	{"%1\r\n+key\r\n~1\r\n:1\r\n", Reply{Elements: 2}},
 	{">2\r\n+invalidate\r\n_\r\n+OK\r\n", Reply{}},
 	{"|1\r\n+ttl\r\n:3\r\n$-1\r\n", Reply{Null: true}},

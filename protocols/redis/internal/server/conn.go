@@ -14,6 +14,7 @@ import (
 // A Conn is a blocking connection, for the work that comes before the load.
 type Conn struct {
 	Socket net.Conn
+	Pushes bool // as in resp.Reader
 	reader resp.Reader
 	buffer []byte
 	unread []byte // the end of buffer
@@ -22,6 +23,7 @@ type Conn struct {
 // Exchange sends requests and hands each of their replies to got, until that
 // returns an error. On any error the connection is closed.
 func (c *Conn) Exchange(ctx context.Context, requests []byte, replies int, got func(i int, reply *resp.Reply) error) error {
+	c.reader.Pushes = c.Pushes
 	return dial.During(ctx, c.Socket, func() error {
 		// A server that refuses a connection says why and closes it, perhaps before the write.
 		_, writeErr := c.Socket.Write(requests)
@@ -36,6 +38,9 @@ func (c *Conn) Exchange(ctx context.Context, requests []byte, replies int, got f
 		return writeErr
 	})
 }
+
+// Unread returns what has come behind the last reply.
+func (c *Conn) Unread() []byte { return c.unread }
 
 func (c *Conn) next() error {
 	for {

@@ -21,13 +21,33 @@ type Login struct {
 	Username, Password string
 	Database           int
 	RESP3              bool
+	// Renewed, if not nil, holds the password that has since replaced Password, if one has.
+	Renewed *atomic.Pointer[string]
+}
+
+// Current returns the login with its latest password.
+func (l Login) Current() Login {
+	if l.Renewed != nil {
+		if password := l.Renewed.Load(); password != nil {
+			l.Password = *password
+		}
+	}
+	return l
+}
+
+// AppendAuth appends the command that logs in.
+func (l Login) AppendAuth(buf []byte) []byte { return resp.AppendCommand(buf, l.auth()...) }
+
+func (l Login) auth() []string {
+	if l.Username == "" {
+		return []string{"AUTH", l.Password}
+	}
+	return []string{"AUTH", l.Username, l.Password}
 }
 
 func (l Login) commands() (commands [][]string) {
-	if l.Username != "" {
-		commands = append(commands, []string{"AUTH", l.Username, l.Password})
-	} else if l.Password != "" {
-		commands = append(commands, []string{"AUTH", l.Password})
+	if l.Username != "" || l.Password != "" {
+		commands = append(commands, l.auth())
 	}
 	if l.RESP3 {
 		commands = append(commands, []string{"HELLO", "3"})
@@ -75,7 +95,7 @@ func (c Connector) Node(address, hostname string) *Node {
 // Dial opens a connection and logs in.
 func (n *Node) Dial(ctx context.Context, index int) (protocol.Link, error) {
 	link, err := n.connect(ctx, index)
-	commands := n.connector.Login.commands()
+	commands := n.connector.Login.Current().commands()
 	if err != nil || len(commands) == 0 {
 		return link, err
 	}

@@ -70,23 +70,32 @@ func newCommand(l line, s *Settings, values func() *values, clients *keys.Client
 	}
 
 	c.arguments = slices.Clone(l.arguments)
-	fixed := resp.AppendHeader(nil, '*', len(c.arguments))
-	for i := range c.arguments {
-		a := &c.arguments[i]
-		switch a.kind {
-		case literal:
-			fixed = resp.AppendString(fixed, a.text)
-		case key:
-			a.text += s.prefix
-			c.steps = append(c.steps, c.keyStep(fixed, *a))
-			fixed = []byte(a.after + "\r\n")
-		default:
-			c.steps = append(c.steps, step{argument: *a, lead: fixed})
-			fixed = nil
+	var fixed []byte
+	for _, arguments := range c.commands {
+		fixed = resp.AppendHeader(fixed, '*', len(arguments))
+		for i := range arguments {
+			fixed = c.addArgument(fixed, &arguments[i])
 		}
 	}
 	c.tail = fixed
+	if c.blocks() > 0 && !strings.HasPrefix(c.verb(), "WAIT") {
+		c.lookup = nullMisses
+	}
 	return c
+}
+
+// addArgument takes the fixed bytes since the last step, and returns them as they are after a.
+func (c *Command) addArgument(fixed []byte, a *argument) []byte {
+	switch a.kind {
+	case literal:
+		return resp.AppendString(fixed, a.text)
+	case key:
+		a.text += c.prefix
+		c.steps = append(c.steps, c.keyStep(fixed, *a))
+		return []byte(a.after + "\r\n")
+	}
+	c.steps = append(c.steps, step{argument: *a, lead: fixed})
+	return nil
 }
 
 func (c *Command) keyStep(fixed []byte, a argument) step {

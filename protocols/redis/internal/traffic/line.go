@@ -19,6 +19,7 @@ type line struct {
 	pattern   *keys.Pattern // nil is that of --key-pattern
 	words     []string      // as typed; none for a built-in command
 	arguments []argument    // set by compile
+	lengths   []int         // of the commands of a transaction, in words
 }
 
 // An argument is one word of a command.
@@ -51,13 +52,14 @@ var fields = []template.Field{keyField: {Name: "__key__"}, sameKeyField: {Name: 
 
 const (
 	breaksReplies = "its replies would not match its requests one for one"
-	needsSession  = "requests go to any free connection, so a transaction cannot span them: use EVAL"
+	needsSession  = "requests go to any free connection, so give the commands between them and add --transaction"
+	subscribes    = "to time messages from publisher to subscriber, use --scenario"
 	isLogin       = "knee logs in by itself: see --username, --password and --resp"
 )
 
 // refused holds the commands that would make the figures untrue, with the reason.
 var refused = map[string]string{
-	"SUBSCRIBE": breaksReplies, "PSUBSCRIBE": breaksReplies, "SSUBSCRIBE": breaksReplies,
+	"SUBSCRIBE": subscribes, "PSUBSCRIBE": subscribes, "SSUBSCRIBE": subscribes,
 	"UNSUBSCRIBE": breaksReplies, "PUNSUBSCRIBE": breaksReplies, "SUNSUBSCRIBE": breaksReplies,
 	"MONITOR": breaksReplies, "SYNC": breaksReplies, "PSYNC": breaksReplies, "CLIENT REPLY": breaksReplies,
 	"MULTI": needsSession, "EXEC": needsSession, "DISCARD": needsSession,
@@ -114,8 +116,10 @@ func (l *line) compile(set *template.Set) error {
 		}
 		l.arguments = append(l.arguments, newArgument(&t, l.keyCount()))
 	}
-	if l.arguments[0].kind != literal {
-		return errors.New("begin with the command's name, as in 'GET __key__'")
+	for _, arguments := range l.commands {
+		if arguments[0].kind != literal {
+			return errors.New("begin with the command's name, as in 'GET __key__'")
+		}
 	}
 	return nil
 }

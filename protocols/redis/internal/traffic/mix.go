@@ -50,7 +50,7 @@ func (p *Plan) Build(seed uint64, clients *keys.Clients) (*Mix, error) {
 		m.Commands, m.Prefill = m.Commands[:len(p.parts)], m.Commands[len(p.parts)]
 	}
 	// A load that writes makes its own keys.
-	if p.expectKeys && !p.Prefills() && !slices.ContainsFunc(m.Commands, func(c *Command) bool { return c.lookup == noLookup || len(c.arguments) < 2 }) {
+	if p.expectKeys && !p.Prefills() && !slices.ContainsFunc(m.Commands, func(c *Command) bool { return c.lookup == noLookup || c.blocks() > 0 || len(c.arguments) < 2 }) {
 		for i, c := range m.Commands {
 			l := line{pattern: c.pattern, arguments: []argument{{text: "EXISTS"}, parts[i].arguments[1]}}
 			probe := newCommand(l, parts[i].settings, pools[parts[i].settings], clients)

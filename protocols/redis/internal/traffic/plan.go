@@ -42,7 +42,11 @@ func NewPlan(s *Settings, named []Named, placeholders *template.Set) (*Plan, err
 	}
 	p := &Plan{Settings: s, Placeholders: placeholders}
 	if len(named) == 0 {
-		for _, l := range s.operations() {
+		lines, err := s.operations()
+		if err != nil {
+			return nil, err
+		}
+		for _, l := range lines {
 			if err := p.add(l, s); err != nil {
 				return nil, err
 			}
@@ -52,9 +56,12 @@ func NewPlan(s *Settings, named []Named, placeholders *template.Set) (*Plan, err
 		if err := entry.Settings.check(); err != nil {
 			return nil, fmt.Errorf("%s: %w", entry.Name, err)
 		}
-		lines := entry.Settings.operations()
+		lines, err := entry.Settings.operations()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", entry.Name, err)
+		}
 		if len(lines) != 1 {
-			return nil, fmt.Errorf("%s: an entry of a mix is one command, and this has %d", entry.Name, len(lines))
+			return nil, fmt.Errorf("%s: an entry of a mix is one command or transaction, and this has %d", entry.Name, len(lines))
 		}
 		lines[0].name, lines[0].weight = entry.Name, entry.Weight
 		if err := p.add(lines[0], entry.Settings); err != nil {
@@ -108,9 +115,13 @@ func (p *Plan) RequestBytes(sharedLimit int) (largest int) {
 }
 
 // operations returns the user's commands, or those that the ratio stands for.
-func (s *Settings) operations() (lines []line) {
+func (s *Settings) operations() (lines []line, err error) {
+	if s.transaction {
+		l, err := transactionOf(s.lines)
+		return []line{l}, err
+	}
 	if len(s.lines) > 0 {
-		return slices.Clone(s.lines)
+		return slices.Clone(s.lines), nil
 	}
 	if s.sets > 0 {
 		lines = append(lines, s.writeLine())
@@ -118,7 +129,7 @@ func (s *Settings) operations() (lines []line) {
 	if s.gets > 0 || s.sets == 0 {
 		lines = append(lines, s.readLine())
 	}
-	return lines
+	return lines, nil
 }
 
 func (s *Settings) writeLine() line {

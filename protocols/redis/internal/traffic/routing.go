@@ -19,10 +19,29 @@ type KeyFinder func(words []string) (index int, known bool)
 // locateKey makes the command ready for a cluster, where its first key decides its slot.
 // That need not be a placeholder: in "SADD set __key__" it is not.
 func (c *Command) locateKey(find KeyFinder) {
+	for _, arguments := range c.commands {
+		if c.routed == nil && len(arguments) > 1 {
+			c.routed = firstKey(arguments, find)
+		}
+	}
+	switch a := c.routed; {
+	case a == nil, a.kind == templated:
+	case a.kind == literal:
+		c.hasher = new(slot.Fixed(a.text))
+	default:
+		c.hasher = new(slot.Around(a.text, c.width, a.after))
+		if (c.sameSlot || c.Replies() > 1 && c.positions > 1 && c.keysAreAlike()) && !c.hasher.IsFixed() {
+			c.slotKeys, c.positions = newSlotIndex(c.hasher, c.keys), 1
+		}
+	}
+}
+
+// firstKey returns the argument that decides a command's slot, or nil.
+func firstKey(arguments []argument, find KeyFinder) *argument {
 	// The server answers with keys, not indexes. So each argument that varies is
 	// given a text that no other has, and two equal words are in the same slot.
-	words := make([]string, len(c.arguments))
-	for i, a := range c.arguments {
+	words := make([]string, len(arguments))
+	for i, a := range arguments {
 		if words[i] = a.text; a.kind != literal {
 			words[i] = "\x00argument " + strconv.Itoa(i)
 		}
@@ -31,21 +50,14 @@ func (c *Command) locateKey(find KeyFinder) {
 	if !known {
 		at = usualKeyIndex(words)
 	}
-	if at <= 0 || at >= len(words) {
-		return
+	if at <= 0 || at >= len(words) || arguments[at].kind == data || arguments[at].kind == expiry {
+		return nil
 	}
-	switch a := &c.arguments[at]; a.kind {
-	case literal:
-		c.routed, c.hasher = a, new(slot.Fixed(a.text))
-	case key:
-		c.routed, c.hasher = a, new(slot.Around(a.text, c.width, a.after))
-		if c.sameSlot && !c.hasher.IsFixed() {
-			c.slotKeys, c.positions = newSlotIndex(c.hasher, c.keys), 1
-		}
-	case templated:
-		c.routed = a
-	}
+	return &arguments[at]
 }
+
+// Routed reports whether a key decides the slot.
+func (c *Command) Routed() bool { return c.routed != nil }
 
 // usualKeyIndex is where Redis's own commands have their first key.
 func usualKeyIndex(words []string) int {

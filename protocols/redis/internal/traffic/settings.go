@@ -29,6 +29,7 @@ type Settings struct {
 	offset                   int
 	expiryMin, expiryMax     time.Duration
 	lines                    []line
+	transaction              bool
 	prefix                   string
 	width                    int
 	space                    keys.Space
@@ -63,6 +64,7 @@ func (s *Settings) Options() []option.Option {
 		{Name: "expiry", Arg: "TIME", Help: "time to live of written keys: 60s, or a range 10s..1m", Writes: true, Set: s.setExpiry},
 		{Name: "mget", Arg: "N", Help: "read this many keys at a time with MGET", Set: option.Count(&s.mget, 0, maxMGet)},
 		{Name: "command", Arg: "COMMAND", Help: "send this instead of SET and GET, such as 'weight=3 HSET __key__ f __data__'", Repeats: true, Writes: true, Set: s.addLine},
+		{Name: "transaction", Help: "send the --commands together, between MULTI and EXEC", Writes: true, Set: option.Switch(&s.transaction)},
 		{Name: "prefill", Help: "write every key once before the measurement", Basic: true, Writes: true, Set: option.Switch(&s.prefill)},
 		{Name: "prefill-command", Arg: "COMMAND", Help: "prefill with this instead of SET, such as 'HSET __key__ f __data__'", Writes: true, Set: s.setPrefillLine},
 		{Name: "expect-keys", Help: "do not start a load that only reads if none of its keys exists", Set: option.Switch(&s.expectKeys)},
@@ -160,9 +162,22 @@ func (s *Settings) keySpace() keys.Space {
 	return space
 }
 
+// Message returns the prefix of channels and the size of a message, for a workload that sends no commands.
+func (s *Settings) Message() (prefix string, size int, err error) {
+	switch {
+	case len(s.lines) > 0 || s.transaction || s.sets+s.gets > 0 || s.mget > 0 || s.offset > 0 || s.expiryMax > 0 || s.Prefills():
+		err = errors.New("--scenario replaces commands: leave out --command, --transaction, --ratio, --mget, --data-offset, --expiry, --prefill and --fill")
+	case s.sizes.low != s.sizes.high:
+		err = errors.New("all messages of a --scenario have one size: give one, such as --size 1KB")
+	}
+	return s.prefix, s.sizes.high, err
+}
+
 // check refuses options that contradict one another.
 func (s *Settings) check() error {
 	switch own := len(s.lines) > 0; {
+	case s.transaction && !own:
+		return errors.New("--transaction needs its commands, as in --command 'INCR __key__' --command 'EXPIRE __samekey__ 60'")
 	case own && (s.sets+s.gets > 0 || s.mget > 0):
 		return errors.New("--command replaces --ratio and --mget: weigh commands as in --command 'weight=9 GET __key__'")
 	case own && (s.offset > 0 || s.expiryMax > 0) && !s.Prefills():

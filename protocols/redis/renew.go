@@ -1,0 +1,34 @@
+package redis
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/engine/protocol/option"
+)
+
+const (
+	causeRenewal = "the renewed password was refused: "
+	renewEvery   = 250 * time.Millisecond
+)
+
+func passwordIn(file string) string { return strings.TrimRight(file, "\r\n") }
+
+// renewPassword follows --password-file, so that a token can be replaced before it expires.
+// A content counts once it has been read twice, since a file may be caught half written.
+func (t *target) renewPassword(ctx context.Context) {
+	for last := ""; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(renewEvery):
+		}
+		text, _ := option.Decode(t.passwordFile())
+		password := passwordIn(text)
+		if password != "" && password == last {
+			t.Connector.Login.Renewed.Store(&password)
+		}
+		last = password
+	}
+}
