@@ -119,7 +119,7 @@ func TestCuttingUsersKeepsTheRate(t *testing.T) {
 		same(r, "timed out", total.Requests.TimedOut, int64(served/20))
 		p99, _ := total.Percentile(99)
 		same(r, "p99", p99, stats.Never)
-		same(r, "objective", objective(r.T, "p99<100ms,errors<50%").Judge(total, 100).Outcome, search.Fail)
+		same(r, "objective", objective(r.T, "p99<100ms,errors<50%").Judge(search.Figures{Stats: total}).Outcome, search.Fail)
 	})
 }
 

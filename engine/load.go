@@ -35,9 +35,18 @@ type Load struct {
 	// Ramping marks one of the many small changes of a smooth ramp. They are cut
 	// into steps by time, and leave a backlog alone.
 	Ramping bool
-	// Settle is how much of the step's start is left out of its point. 0 is half a second.
-	Settle time.Duration
+	Purpose Purpose
 }
+
+// A Purpose says how the step of a load is measured.
+type Purpose int
+
+// The purposes of a load. A search sets the last two.
+const (
+	Plain      Purpose = iota // its first half second is left out of its point
+	Trial                     // measured from its start
+	Transition                // not measured; those that follow each other at one rate are one step
+)
 
 // DefaultLoad returns the load of a run in which nothing was set.
 func DefaultLoad() Load { return Load{Users: Follow, Connections: Follow} }

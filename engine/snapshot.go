@@ -28,6 +28,7 @@ type Snapshot struct {
 	Age      time.Duration  // since the start, with everything included
 	Measured time.Duration  // without connecting, warm-up, pauses and draining
 	Load     Load
+	Spawned  struct{ Users, Connections int } // as far as the spawn rate has let them come
 	// Failure says why the run could not start or go on.
 	Failure string
 
@@ -58,6 +59,7 @@ type TargetSnapshot struct {
 	// FailureSamples are the first few failures of each cause, also from the warm-up.
 	FailureSamples []backend.FailureSample
 	Counters       []Counter
+	Timers         []string // the names of the timers in the figures
 	// BytesSent and BytesReceived are the protocol's bytes, without TLS.
 	BytesSent, BytesReceived int64
 
@@ -69,6 +71,41 @@ type TargetSnapshot struct {
 	Readings []stats.Reading
 	// Lateness is how long after falling due knee itself got to the requests of a schedule.
 	Lateness stats.Histogram
+}
+
+// Throughput is that of the whole run.
+func (t TargetSnapshot) Throughput() float64 {
+	return throughputOf(t.Total, t.Operations, t.Measured, t.LastStep().Load)
+}
+
+// throughputOf also adds up the operations, since quick ones can hide another's backlog.
+func throughputOf(total stats.Stats, operations []Row, span time.Duration, load Load) float64 {
+	whole, parts := total.Throughput(span, load.scheduled()), 0.0
+	if len(operations) < 2 {
+		return whole
+	}
+	for _, row := range operations {
+		parts += row.Stats.Throughput(span, load.scheduled())
+	}
+	return min(whole, parts)
+}
+
+// Work returns what a step got done each second: its throughput or, in fan-out, its
+// deliveries, since a larger audience is more load at the same rate of sends.
+func (t TargetSnapshot) Work(step Step) float64 {
+	figures, throughput, _ := step.Point()
+	if t.FanOut {
+		return figures.DeliveryRate(step.Span())
+	}
+	return throughput
+}
+
+// LastStep returns the current step, or the zero Step before the first.
+func (t TargetSnapshot) LastStep() Step {
+	if len(t.Steps) == 0 {
+		return Step{}
+	}
+	return t.Steps[len(t.Steps)-1]
 }
 
 // Actual is the state of the load at the moment of a snapshot.
@@ -86,32 +123,39 @@ type Actual struct {
 	MaxUsers int
 }
 
-// A Step is a stretch of the run under one wanted load.
+// A Step is a span of the run under one wanted load. It is the one record from which
+// tables, curves and verdicts are drawn.
 type Step struct {
 	ID   int // from 1, rising
 	Load Load
-	// Users and Connections are how many there were at the end of the step.
-	Users, Connections int
+	// Users and Connections are how many there were at the end of the step, and
+	// Unopened how many more connections were wanted and could not be had.
+	Users, Connections, Unopened int
 	// Start, Duration and Settling are in measured time.
 	Start, Duration, Settling time.Duration
 
-	Stats   stats.Stats // all that fell due in the step
-	Settled stats.Stats // the same without its settling time
+	Stats      stats.Stats // all that fell due in the step
+	Settled    stats.Stats // the same without its settling time
+	Operations []Row       // Settled by operation, if there are several
+	Cause      string      // of most of the errors during it, other than time-outs and unsent
 
 	Moving    bool // cut by time from a smooth ramp or from spawning
 	Merged    bool // made of several old steps; Load is the last one's
 	Disturbed bool // an agent was lost
 }
 
-// Point returns the step's place on the curve: its figures after settling, and
-// the throughput achieved meanwhile. ok is false if too little of it had settled.
-func (s Step) Point() (figures stats.Stats, rate float64, ok bool) {
+// Point returns the step's place on the curve: its figures after settling, and their
+// throughput. ok is false for a transition, or if too little of the step had settled.
+func (s Step) Point() (figures stats.Stats, throughput float64, ok bool) {
 	const shortest = 300 * time.Millisecond // in less, one burst of replies passes for a rate
-	if s.Duration < s.Settling+shortest {
+	if s.Span() < shortest || s.Load.Purpose == Transition {
 		return stats.Stats{}, 0, false
 	}
-	return s.Settled, float64(s.Settled.Replies) / (s.Duration - s.Settling).Seconds(), true
+	return s.Settled, throughputOf(s.Settled, s.Operations, s.Span(), s.Load), true
 }
+
+// Span is how long the step lasted once it had settled.
+func (s Step) Span() time.Duration { return s.Duration - s.Settling }
 
 // A Row holds the figures of one operation, status or endpoint.
 type Row struct {

@@ -29,7 +29,8 @@ func (c *coordinator) change(load Load, newStep bool) {
 	if load.Paused || !load.Ramping && (load.Rate != old.Rate || load.Interval != old.Interval) {
 		c.spec.Restarts++
 	}
-	if newStep {
+	continued := c.spec.Step > 0 && load.Purpose == Transition && old.Purpose == Transition && load.WantedRate() == old.WantedRate()
+	if newStep && !continued {
 		c.beginStep(at)
 	}
 	for _, target := range c.targets {
@@ -76,14 +77,16 @@ func (c *coordinator) noteLoss(at time.Duration) bool {
 	return true
 }
 
-func (c *coordinator) moving() bool { return c.load.Ramping || !c.spawner.arrived(c.load) }
+func (c *coordinator) moving() bool {
+	return c.load.Purpose != Transition && (c.load.Ramping || !c.spawner.arrived(c.load))
+}
 
 func (c *coordinator) beginStep(at time.Duration) {
 	c.spec.Step++
 	step := Step{ID: c.spec.Step, Load: c.load, Start: c.clock.measured(at), Moving: c.moving()}
 	step.Users, step.Connections = c.spawner.users, c.spawner.connections
-	if !step.Moving {
-		step.Settling = cmp.Or(c.load.Settle, defaultSettle)
+	if !step.Moving && c.load.Purpose == Plain {
+		step.Settling = settling
 	}
 	for _, target := range c.targets {
 		target.steps.begin(step)

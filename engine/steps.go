@@ -6,21 +6,27 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/stats"
 )
 
 const (
-	defaultSettle = 500 * time.Millisecond
+	settling = 500 * time.Millisecond
 	// movingStep is the length of the steps that a smooth ramp or spawning is cut into.
 	movingStep = 2 * time.Second
 	maxSteps   = 200
+	// maxOperationRows bounds the memory of a large mix: older steps give their rows up.
+	maxOperationRows = 5000
 )
 
 // steps is one target's list of them. Snapshots share the figures of the steps,
 // so a step's are copied before the first change after each snapshot.
 type steps struct {
-	list  []Step
-	owned map[int]bool // by ID: not shared
+	list       []Step
+	owned      map[int]bool // by ID: not shared
+	operations []string
+	errors     backend.Counts // during the current step
 }
 
 func (s *steps) current() *Step { return &s.list[len(s.list)-1] }
@@ -29,11 +35,18 @@ func (s *steps) begin(step Step) {
 	if len(s.list) > 0 {
 		last := s.current()
 		if last.Duration = step.Start - last.Start; last.Duration == 0 {
-			step.Stats, step.Settled = last.Stats, last.Settled
+			step.Stats, step.Settled, step.Operations = last.Stats, last.Settled, last.Operations
 			s.list = s.list[:len(s.list)-1]
 		}
 	}
 	s.list = append(s.list, step)
+	s.errors.Reset()
+	rows := 0
+	for i := len(s.list) - 1; i >= 0; i-- {
+		if rows += len(s.list[i].Operations); rows > maxOperationRows && s.list[i].Load.Purpose != Trial {
+			s.list[i].Operations = nil
+		}
+	}
 	if len(s.list) > maxSteps {
 		s.mergeOld()
 	}
@@ -60,6 +73,9 @@ func (s *steps) mergeOld() {
 	first, second := s.list[best], s.own(best+1)
 	second.Stats.Add(first.Stats)
 	second.Settled.Add(first.Settled)
+	if second.Operations = nil; first.Load.Purpose != second.Load.Purpose {
+		second.Load.Purpose = Transition
+	}
 	second.Settling = min(first.Settling, first.Duration) + min(second.Settling, second.Duration)
 	second.Start, second.Duration = first.Start, length(best)
 	second.Merged, second.Disturbed = true, first.Disturbed || second.Disturbed
@@ -73,6 +89,10 @@ func (s *steps) own(i int) *Step {
 			s.owned = map[int]bool{}
 		}
 		step.Stats, step.Settled, s.owned[step.ID] = step.Stats.Clone(), step.Settled.Clone(), true
+		step.Operations = slices.Clone(step.Operations)
+		for i, row := range step.Operations {
+			step.Operations[i].Stats = row.Stats.Clone()
+		}
 	}
 	return step
 }
@@ -83,8 +103,38 @@ func (s *steps) add(key backend.Key, figures *stats.Stats) {
 	i, _ := slices.BinarySearchFunc(s.list, id, func(step Step, id int) int { return cmp.Compare(step.ID, id) })
 	step := s.own(min(i, len(s.list)-1))
 	step.Stats.Add(*figures)
-	if settled {
-		step.Settled.Add(*figures)
+	if !settled {
+		return
+	}
+	step.Settled.Add(*figures)
+	if step.Operations == nil && len(s.operations) > 1 && step.Load.Purpose != Transition && !step.Merged {
+		for _, name := range s.operations {
+			step.Operations = append(step.Operations, Row{Name: redact.Clean(name)})
+		}
+	}
+	if int(key.Op) < len(step.Operations) {
+		step.Operations[key.Op].Stats.Add(*figures)
+	}
+}
+
+// observe gives the current step what belongs to no request: the causes of the latest
+// errors, and the connections that are missing.
+func (s *steps) observe(update backend.TargetUpdate) {
+	if len(s.list) == 0 {
+		return
+	}
+	step, state := s.current(), update.State
+	for cause, n := range update.Delta.Counted.Errors {
+		if cause == protocol.CauseUnsent || cause == protocol.CauseTimedOut {
+			continue
+		}
+		if s.errors.AddError(cause, n); s.errors.Errors[cause] > s.errors.Errors[step.Cause] {
+			step.Cause = cause
+		}
+	}
+	// A connection that is only being replaced, as after Connection: close, is not missing.
+	if state.MaxUsers == 0 && (state.Untried > 0 || update.Delta.Connections.Failed > 0 || step.Unopened > 0) {
+		step.Unopened = max(state.Slots-state.Open, 0)
 	}
 }
 

@@ -48,6 +48,8 @@ func (r *rows) add(key uint16, figures *stats.Stats) {
 
 func (a *targetTotals) add(collected backend.TargetUpdate) {
 	delta := collected.Delta
+	a.steps.operations = a.about.Operations
+	a.steps.observe(collected)
 	for _, cell := range delta.Cells {
 		if cell.Stats.Empty() {
 			continue
@@ -111,7 +113,7 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 	}
 	target := TargetSnapshot{
 		URL: a.about.URL, Protocol: a.about.Protocol, Summary: cmp.Or(a.state.Summary, a.about.Summary),
-		FanOut: a.about.FanOut, Local: a.about.Local, ListenOnly: a.about.ListenOnly, Measured: measured,
+		FanOut: a.about.FanOut, Local: a.about.Local, Timers: a.about.Timers, ListenOnly: a.about.ListenOnly, Measured: measured,
 		Total: totals.total.Clone(), Steps: a.steps.share(measured),
 		Errors: causes(totals.counts), BytesSent: totals.counts.Sent, BytesReceived: totals.counts.Received,
 		Connections: a.connections.Clone(), PeakConnections: a.peak, Spread: a.state.Spread,

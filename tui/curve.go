@@ -7,17 +7,19 @@ import (
 	"strconv"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
 
 func (d *dashboard) drawCurveView(a draw.Area) {
-	steps := d.stepsSection()
+	steps := d.stepsSection(pick(a.W >= 150, max(a.W*2/5, 80), a.W))
 	switch {
 	case a.W >= 150:
-		d.drawSections(a.CutRight(max(a.W*2/5, 72)), steps)
+		d.drawSections(a.CutRight(max(a.W*2/5, 80)), steps)
 	case a.H >= 12:
 		d.drawSections(a.CutBottom(min(max(a.H/3, 4), max(len(steps.Rows), 1)+2)), steps)
 	}
@@ -38,17 +40,15 @@ func (d *dashboard) tailPercent() float64 {
 // pointOf is a step's point in the unit of the throughput chart: in fan-out, a
 // larger audience is more load at the same rate of sends.
 func (t target) pointOf(step engine.Step) (figures stats.Stats, rate float64, settled bool) {
-	if figures, rate, settled = step.Point(); settled && t.delivers() {
-		rate = perSecond(figures.Deliveries.Received, step.Duration-step.Settling)
-	}
-	return figures, rate, settled
+	figures, _, settled = step.Point()
+	return figures, t.Work(step), settled
 }
 
 func (d *dashboard) curvePoints(t target) (points []curvePoint) {
 	for i, step := range t.TargetSnapshot.Steps {
 		figures, rate, settled := t.pointOf(step)
 		at := func(percent float64) float64 { return inSeconds(figures.Percentile(percent)) }
-		if median := at(50); settled && !t.Interlude(i) && !math.IsNaN(median) {
+		if median := at(50); settled && !math.IsNaN(median) {
 			points = append(points, curvePoint{i, rate * pick(d.perMinute, 60.0, 1), median, at(99), at(d.tailPercent())})
 		}
 	}
@@ -99,40 +99,36 @@ func (d *dashboard) curveKey() draw.Line {
 		key = append(key, percentileInk(tail).Text("─ "+percentileName(tail)))
 	}
 	key = append(key, draw.Bold.Text("◉").Add(draw.Muted, " now"))
-	if len(d.state.Objective) > 0 {
+	if d.marksBest() {
 		key = append(key, draw.Good.Text("◆").Add(draw.Muted, " best"))
 	}
 	return draw.Join("  ", key...)
 }
 
 func (d *dashboard) traceCurve(plot draw.Plot, across draw.Scale, t target, points []curvePoint) {
-	points = inOrderOfLoad(points, t.TargetSnapshot.Steps)
-	trace := func(percent float64, value func(curvePoint) float64) {
-		var path []draw.Point
-		for _, p := range points {
-			path = append(path, draw.Point{Across: across.Share(p.rate), Value: value(p)})
+	described := make([]session.CurvePoint, len(points))
+	for i, p := range points {
+		step := t.TargetSnapshot.Steps[p.step]
+		l := step.Load
+		described[i] = session.CurvePoint{
+			Pacing:  session.Pacing{Rate: l.Rate > 0, Poisson: l.Rate > 0 && l.Poisson, Interval: l.Rate == 0 && l.Interval > 0},
+			Demand:  cmp.Or(l.WantedRate(), float64(step.Users)*l.Get(engine.Pipeline)) * pick(t.FanOut, float64(step.Connections), 1),
+			Seconds: step.Duration.Seconds(), Tail: p.tail,
+			Failed: t.outcomeOf(p.step) == search.Fail, Best: p.step == t.Best, Unconfirmed: d.state.Search.Unconfirmed(step.ID),
 		}
-		plot.Path(path, pick(d.paired(), t.ink, percentileInk(percent)))
 	}
-	trace(50, func(p curvePoint) float64 { return p.median })
-	trace(99, func(p curvePoint) float64 { return p.p99 })
-	trace(d.tailPercent(), func(p curvePoint) float64 { return p.tail })
-}
-
-// inOrderOfLoad sorts by what was asked for, since past the knee throughput
-// stands still or falls. Among rates, a closed loop asks for what it gets.
-func inOrderOfLoad(points []curvePoint, steps []engine.Step) []curvePoint {
-	paced := slices.ContainsFunc(points, func(p curvePoint) bool { return steps[p.step].Load.WantedRate() > 0 })
-	asked := func(p curvePoint) float64 {
-		step := steps[p.step]
-		if _, achieved, _ := step.Point(); paced {
-			return cmp.Or(step.Load.WantedRate(), achieved)
+	for _, line := range session.Curves(described) {
+		trace := func(percent float64, value func(curvePoint) float64) {
+			var path []draw.Point
+			for _, i := range line {
+				path = append(path, draw.Point{Across: across.Share(points[i].rate), Value: value(points[i])})
+			}
+			plot.Path(path, pick(d.paired(), t.ink, percentileInk(percent)))
 		}
-		return float64(step.Users) * step.Load.Get(engine.Pipeline)
+		trace(50, func(p curvePoint) float64 { return p.median })
+		trace(99, func(p curvePoint) float64 { return p.p99 })
+		trace(d.tailPercent(), func(p curvePoint) float64 { return p.tail })
 	}
-	return slices.SortedFunc(slices.Values(points), func(a, b curvePoint) int {
-		return cmp.Or(cmp.Compare(asked(a), asked(b)), cmp.Compare(a.rate, b.rate))
-	})
 }
 
 func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, points []curvePoint) {
@@ -145,7 +141,7 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 		case t.outcomeOf(p.step) == search.Fail:
 			plot.Mark(place(p), '✗', draw.Bad)
 		case t.TargetSnapshot.Steps[p.step].Moving: // a smooth ramp is a line
-		case len(d.state.Objective) > 0 && t.outcomeOf(p.step) == search.Undecided:
+		case len(d.state.Objective) > 0 && t.outcomeOf(p.step) == search.Undecided, d.state.Search.Unconfirmed(t.TargetSnapshot.Steps[p.step].ID):
 			plot.Mark(place(p), '○', draw.Muted)
 		default:
 			plot.Mark(place(p), '●', pick(d.paired(), t.ink, percentileInk(d.tailPercent())))
@@ -158,21 +154,27 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 		}
 	}
 	for _, p := range points {
-		if p.step == t.Best && len(d.state.Objective) > 0 {
+		if p.step == t.Best && d.marksBest() {
+			if found := d.state.Search; found != nil && found.Capacity > 0 && found.By == engine.Rate && !t.FanOut {
+				p.rate = found.Capacity * pick(d.perMinute, 60.0, 1) // as the answer has it
+			}
 			plot.Mark(place(p), '◆', draw.Good|draw.Bold)
 			plot.Caption(place(p), (draw.Good | draw.Bold).Text(units.Number(p.rate)+pick(d.perMinute, "/min", "/s")))
 		}
 	}
 }
 
+// marksBest reports whether the steps are there to be compared.
+func (d *dashboard) marksBest() bool { return len(d.state.Objective) > 0 || d.state.Sweep }
+
 func (t target) outcomeOf(step int) search.Outcome {
 	if step >= len(t.derived.Steps) {
 		return search.Undecided
 	}
-	return t.derived.Steps[step]
+	return t.derived.Steps[step].Outcome
 }
 
-func (d *dashboard) stepsSection() section {
+func (d *dashboard) stepsSection(width int) section {
 	tail := pick(d.tailPercent() == 50, 99, d.tailPercent())
 	targets := d.targets()
 	achieved := pick(targets[0].delivers(), "delivered", "achieved")
@@ -183,38 +185,50 @@ func (d *dashboard) stepsSection() section {
 			if i < 0 {
 				continue
 			}
-			if _, _, settled := t.TargetSnapshot.Steps[i].Point(); back == 1 || settled && !t.Interlude(i) {
-				s.Add(d.stepRow(t, i, tail)...)
+			if _, _, settled := t.TargetSnapshot.Steps[i].Point(); settled || back == 1 && t.TargetSnapshot.Steps[i].Load.Purpose != engine.Transition {
+				s.Add(d.stepRow(t, i, tail, max(width-58, 20))...)
 			}
 		}
 	}
 	return s
 }
 
-func (d *dashboard) stepRow(t target, i int, tail float64) []draw.Line {
+func (d *dashboard) stepRow(t target, i int, tail float64, reasonWidth int) []draw.Line {
 	step := t.TargetSnapshot.Steps[i]
 	figures, rate, settled := t.pointOf(step)
 	mark := draw.Plain.Text(" ")
 	switch {
-	case i == t.Best && len(d.state.Objective) > 0:
+	case i == t.Best && d.marksBest():
 		mark = draw.Good.Text("◆")
 	case i == len(t.TargetSnapshot.Steps)-1:
 		mark = draw.Bold.Text("◉")
 	}
-	verdict := pick(t.outcomeOf(i) == search.Undecided, nil, outcomeMark(t.outcomeOf(i)))
-	if step.Disturbed {
+	var verdict draw.Line
+	switch outcome := t.outcomeOf(i); {
+	case step.Disturbed:
 		verdict = draw.Warn.Text("agent lost")
+	case outcome == search.Fail:
+		verdict = draw.Bad.Text("✗ " + redact.Cut(t.derived.Steps[i].Text, reasonWidth))
+	case outcome == search.Pass && len(d.state.Objective) > 0:
+		verdict = outcomeMark(outcome)
 	}
-	name := draw.Join(" ", mark, draw.Muted.Text(strconv.Itoa(step.ID)), d.tagged(t, draw.Plain.Text(d.describeStep(step))))
+	number := 0
+	for _, earlier := range t.TargetSnapshot.Steps[:i+1] {
+		number += pick(earlier.Load.Purpose == engine.Transition, 0, 1)
+	}
+	name := draw.Join(" ", mark, draw.Muted.Text(strconv.Itoa(number)), d.tagged(t, draw.Plain.Text(d.describeStep(step))))
 	return []draw.Line{
 		name, pick(settled, draw.Plain.Text(d.rate(rate)), draw.Muted.Text("settling")),
-		latency(figures.Percentile(tail)), latency(figures.Percentile(50)), pick(settled, errorShare(figures), nothing),
+		latency(figures.Percentile(tail)), latency(figures.Percentile(50)), pick(settled, errorShare(step.Stats), nothing),
 		draw.Muted.Text(clock(step.Duration)), verdict,
 	}
 }
 
 func (d *dashboard) describeStep(step engine.Step) string {
 	text := "u" + units.Compact(float64(step.Users)) + " c" + units.Compact(float64(step.Connections))
+	if step.Users == step.Connections {
+		text = "u" + units.Compact(float64(step.Users))
+	}
 	if step.Load.Pipeline > 1 {
 		text += " p" + units.Compact(float64(step.Load.Pipeline))
 	}

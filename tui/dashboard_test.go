@@ -231,22 +231,11 @@ func TestTheCurveMarksTheObjectiveTheBestStepAndThePresent(t *testing.T) {
 		r.climb()
 		r.typed("r1k\n")
 		r.wait(3)
-		r.expect("p99 < 40 ms", "◆ 8 r1.7k u10 c10 1,700/s", "◉ 9 r1k u10 c10 1,000/s", "7 r2.2k u10 c10 2,000/s", "9.09% 0:08 ✗ fail")
+		r.expect("p99 < 40 ms", "◆ 8 r1.7k u10 1,700/s", "◉ 9 r1k u10 1,000/s", "7 r2.2k u10 2,000/s", "9.09% 0:08 ✗ p99 454 ms, errors 9.09%")
 		if screen := r.View(); strings.Count(screen, "◆") != 3 || strings.Count(screen, "◉") != 3 { // key, point and row
 			r.Errorf("the marks are missing:\n%s", screen)
 		}
 	})
-}
-
-func TestTheCurveBendsBackWhenThroughputCollapses(t *testing.T) {
-	var steps []engine.Step
-	for _, wanted := range []float64{3000, 1000, 2000} {
-		steps = append(steps, engine.Step{Load: engine.Load{Rate: wanted}})
-	}
-	got := inOrderOfLoad([]curvePoint{{step: 0, rate: 400}, {step: 1, rate: 1000}, {step: 2, rate: 2000}}, steps)
-	if got[0].rate != 1000 || got[1].rate != 2000 || got[2].rate != 400 {
-		t.Errorf("the line runs %+v", got)
-	}
 }
 
 func TestFindShowsItsProgressAndItsAnswer(t *testing.T) {
@@ -259,7 +248,7 @@ func TestFindShowsItsProgressAndItsAnswer(t *testing.T) {
 		}
 		r.expect("● running", "knee "+r.state.Search.Text[:30])
 		r.wait(4)
-		r.expect("Running just under the knee")
+		r.expect("Running at the load that the search found")
 		r.typed("ff")
 		r.wait(2)
 		r.expectNo("● searching")
@@ -371,7 +360,7 @@ func TestFanOutCountsDeliveries(t *testing.T) {
 		r.wait(5)
 		r.expect("deliveries per second", "outbound 1,980/s", "inbound 20/s", "lost 20/s", "received 20 KB/s")
 		r.open("curve")
-		r.expect("latency by deliveries", "delivered", "c10 1,980/s")
+		r.expect("latency by deliveries", "delivered", "u10 1,980/s")
 	})
 }
 

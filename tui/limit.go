@@ -55,10 +55,12 @@ func (d *dashboard) limitOf(t target) status {
 		return status{"status", draw.Warn, draw.Plain.Textf("No reply for %s, with %s in flight.", units.Duration(t.silence().Round(time.Second)), units.Count(t.Actual.InFlight))}
 	case len(steps) == 0, len(t.History) == 0, !load.Ramping && !steps[len(steps)-1].Moving && steps[len(steps)-1].Duration < diagnosisTakes:
 		return status{"status", draw.Muted, draw.Muted.Text("Measuring.")}
+	case load.WantedRate() > 0 && t.Rate < 0.9*load.WantedRate() && !load.Ramping:
+		return status{"status", draw.Muted, draw.Muted.Textf("%s succeed of %s wanted.", d.rate(t.Rate), d.rate(load.WantedRate()))}
 	case load.WantedRate() > 0 && t.Live.Outcome == search.Fail:
 		return status{"status", draw.Warn, draw.Plain.Text("The wanted rate is reached, but the objective is missed.")}
-	case d.justUnderTheKnee():
-		return calm("Running just under the knee, so that no queue builds up.")
+	case d.atCapacity():
+		return calm("Running at the load that the search found.")
 	case load.WantedRate() > 0:
 		return calm("Nothing holds the load back: the wanted rate is reached.")
 	}
@@ -76,8 +78,7 @@ func (t target) silence() (span time.Duration) {
 	return span
 }
 
-// justUnderTheKnee reports whether the rate is about where a search leaves it.
-func (d *dashboard) justUnderTheKnee() bool {
-	result, rate := d.state.Search, d.load().Rate
-	return result != nil && result.Verdict == search.Found && result.By == engine.Rate && rate < result.Capacity && rate > 0.95*result.Capacity
+func (d *dashboard) atCapacity() bool {
+	result := d.state.Search
+	return result != nil && result.Verdict == search.Found && d.load().Get(result.By) == result.Capacity
 }

@@ -69,7 +69,7 @@ func (d *dashboard) askPresetName() {
 
 var knobExamples = [...]string{
 	engine.Users:       "50, 10k, 10% of connections, or auto",
-	engine.SpawnRate:   "per second: 10, 2k, or max",
+	engine.SpawnRate:   "per second: 10, 2k, max, or 0 to stop here",
 	engine.Connections: "40, 10k, or auto",
 	engine.Pipeline:    "requests in flight on a connection: 1, 16",
 	engine.Rate:        "500, 2k/s, 600/m, or off",
@@ -111,7 +111,9 @@ func (d *dashboard) parseKnob(knob engine.Knob, text string) (session.Setting, e
 		setting.Value, err = units.ParseRate(text)
 		setting.Value /= 60
 	case knob == engine.Rate, knob == engine.SpawnRate:
-		setting.Value, err = units.ParseRate(text)
+		if setting.Value, err = units.ParseRate(text); err == nil && setting.Value == 0 && knob == engine.SpawnRate {
+			setting.Hold = true
+		}
 	default:
 		var count int64
 		count, err = units.ParseCount(text)

@@ -55,7 +55,8 @@ func (m *model) SetLoad(load engine.Load) error {
 		t := &m.now.Targets[i]
 		t.Actual = engine.Actual{Users: users, Connections: connections, InFlight: users / 2, Window: users, Primaries: 1}
 		t.Steps = append(t.Steps, engine.Step{
-			ID: len(t.Steps) + 1, Load: load, Users: users, Connections: connections, Start: m.now.Measured, Settling: time.Second / 2,
+			ID: len(t.Steps) + 1, Load: load, Users: users, Connections: connections, Start: m.now.Measured,
+			Settling: pick(load.Purpose == engine.Plain, time.Second/2, 0),
 		})
 	}
 	return nil
@@ -83,7 +84,7 @@ func (m *model) catchUp() {
 
 func (m *model) serve(span, extra time.Duration) (gained stats.Stats) {
 	rate := pick(m.now.Load.Rate > 0, m.now.Load.Rate, min(100*m.now.Load.Get(engine.Users), modelCapacity))
-	gained.Requests.Due = int64(rate * span.Seconds())
+	gained.Requests.Due = int64(rate*m.now.Measured.Seconds()+1e-6) - int64(rate*(m.now.Measured-span).Seconds()+1e-6)
 	if m.hanging {
 		gained.Requests.TimedOut = gained.Requests.Due
 		return gained

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,145 +14,179 @@ import (
 )
 
 // report passes on what is known so far.
-func (r *searcher) report(doing string) {
-	r.update()
-	r.finding.Text = doing
-	r.progress(r.finding)
+func (s *searcher) report(doing string) {
+	s.update()
+	s.result.Text = doing
+	s.progress(s.result)
 }
 
-func (r *searcher) update() {
-	f := &r.finding
-	f.Elapsed = time.Since(r.began)
-	f.Capacity, f.Rate, f.FailedAt = 0, 0, 0
-	pass, fail := r.bracket()
-	if pass != nil {
-		f.Capacity, f.Rate = pass.value, pass.rate
+func (s *searcher) update() {
+	r := &s.result
+	r.Elapsed = time.Since(s.began)
+	r.Capacity, r.Step, r.Throughput, r.FailedAt = 0, 0, 0, 0
+	if answer := s.confirmed(); answer != nil {
+		r.Capacity, r.Step, r.Throughput = answer.Value, answer.Step, answer.Throughput
 	}
-	if fail != nil && fail.blame(r.latest).Kind == TargetLimit {
-		f.FailedAt = fail.value
+	if fail := s.lowestFailure(); fail != nil && s.blame(fail).Kind == TargetLimit {
+		r.FailedAt = fail.Value
 	}
-	f.Trials = make([]Trial, len(r.results))
-	for i, t := range r.results {
-		f.Trials[i] = Trial{Step: t.step, Value: t.value, Rate: t.rate, Outcome: Fail, Text: t.text}
-		switch {
-		case t.passed && t.value > f.Capacity:
-			f.Trials[i].Outcome = Undecided
-		case t.passed:
-			f.Trials[i].Outcome = Pass
-		}
+	r.Trials = make([]Trial, len(s.trials))
+	for i, t := range s.trials {
+		r.Trials[i] = t.Trial
 	}
 }
 
-func (r *searcher) describe(value float64, l length) string {
-	text := "Trying " + r.amount(value)
-	pass, fail := r.bracket()
+func (s *searcher) describe(value float64, hold bool) string {
+	text := "Trying " + s.amount(value)
+	pass, fail := s.highestPass(anyTrial), s.lowestFailure()
 	switch {
-	case fail != nil && fail.value == value:
-		return text + " again: it failed with " + fail.text
-	case l == confirming:
-		return "Confirming " + r.amount(value) + " with a longer hold"
+	case hold && fail != nil && value >= fail.Value:
+		return "Making sure that " + s.amount(value) + " fails"
+	case hold:
+		return "Confirming " + s.amount(value) + " with a long hold"
 	case pass != nil && fail != nil:
-		return fmt.Sprintf("%s: holds %s, fails at %s", text, r.amount(pass.value), r.amount(fail.value))
+		return fmt.Sprintf("%s: %s passed, %s failed", text, s.amount(pass.Value), s.amount(fail.Value))
 	case pass != nil:
-		return text + ": holds " + r.amount(pass.value)
+		return text + ": " + s.amount(pass.Value) + " passed"
 	case fail != nil:
-		return text + ": fails at " + r.amount(fail.value)
+		return text + ": " + s.amount(fail.Value) + " failed"
 	}
 	return text
 }
 
 // conclude gives the answer. err is what cut the search short, if anything did.
-func (r *searcher) conclude(err error) {
-	r.update()
-	f := &r.finding
-	pass, fail := r.bracket()
-	f.Stopped = errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, engine.ErrEnded)
+func (s *searcher) conclude(err error) {
+	s.review()
+	s.update()
+	r, answer, fail := &s.result, s.confirmed(), s.lowestFailure()
+	r.Stopped = errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, engine.ErrEnded)
 	switch {
 	case errors.Is(err, errNoRecovery):
-		f.Limit = Limit{Kind: TargetLimit, Text: "The target had not recovered " + units.Duration(longestRecovery) + " after an overload, so the search could not go on."}
+		r.Limit = Limit{Kind: TargetLimit, Text: "The target had not recovered " + units.Duration(longestRecovery) + " after an overload, so the search could not go on."}
 	case errors.Is(err, errUnsteady):
-		f.Limit = Limit{Text: "The same loads passed and failed by turns: quieten the machines, or loosen the objective."}
-	case errors.Is(err, errMachine):
-		f.Limit = r.results[len(r.results)-1].blame(r.latest)
-	case f.Stopped:
-		f.Limit = Limit{Text: "The search was stopped before it had an answer."}
+		r.Limit = Limit{Text: "The same loads passed and failed by turns: quieten the machines, or loosen the objective."}
+	case r.Stopped:
+		r.Limit = Limit{Text: "The search was stopped before it had an answer."}
 	case err != nil:
-		f.Limit = Limit{Kind: CeilingLimit, Text: "The next load was refused: " + err.Error() + "."}
+		r.Limit = Limit{Kind: CeilingLimit, Text: "The next load was refused: " + err.Error() + "."}
 	case fail != nil:
-		f.Limit = fail.blame(r.latest)
-	case r.MaxRate > 0:
-		f.Limit = Limit{Kind: CeilingLimit, Text: "Limited by --max-rate " + units.Number(r.MaxRate) + ": raise it to search higher."}
+		r.Limit = s.blame(fail)
+	case s.By != engine.Rate && s.MaxUsers > 0 && s.highestPass(anyTrial).Value >= float64(s.MaxUsers):
+		r.Limit = Limit{Kind: CeilingLimit, Text: "Limited by --max-users " + units.Count(s.MaxUsers) + ": raise it to search higher."}
+	case s.MaxRate > 0:
+		r.Limit = Limit{Kind: CeilingLimit, Text: "Limited by --max-rate " + units.Number(s.MaxRate) + ": raise it to search higher."}
 	default:
-		f.Limit = Limit{Kind: CeilingLimit, Text: "No higher load can be set."}
+		r.Limit = Limit{Kind: CeilingLimit, Text: "No higher load can be set."}
 	}
 	switch {
-	case pass == nil:
-		f.Verdict = None
-	case err == nil && f.Limit.Kind == TargetLimit:
-		f.Verdict = Found
-	default:
-		f.Verdict = AtLeast
-	}
-	f.Text = r.answer(pass, fail)
-}
-
-func (r *searcher) answer(pass, fail *result) string {
-	f := r.finding
-	if f.Stopped && len(f.Trials) == 0 {
-		return "The search was stopped before it had judged any load."
-	}
-	var text strings.Builder
-	switch f.Verdict {
-	case Found:
-		text.WriteString("Holds " + r.holds(pass))
-	case AtLeast:
-		text.WriteString("Holds at least " + r.holds(pass))
-	default:
-		text.WriteString("No load met the objective")
-	}
-	if f.FailedAt > 0 {
-		text.WriteString("; ")
-		if len(r.latest.Targets) > 1 {
-			fmt.Fprintf(&text, "target %c ", 'A'+fail.target)
+	case answer == nil:
+		r.Verdict, r.Text = None, s.noAnswer(fail, err)
+	case err == nil && r.Limit.Kind == TargetLimit:
+		r.Verdict, r.Margin = Found, s.margin(answer, fail)
+		r.Text = "Holds " + s.holds(answer) + s.fails(fail) + "."
+		if r.Margin > usualMargin && answer.Value*r.Margin > 1 {
+			r.Text += fmt.Sprintf(" The latency varies too much to place the knee closely: it may be up to %.0f%% higher.", 100*r.Margin)
 		}
-		text.WriteString("fails at " + r.amount(fail.value) + " with " + fail.text)
+	default:
+		r.Verdict, r.Text = AtLeast, "Holds at least "+s.holds(answer)+s.fails(fail)+". "+r.Limit.Text
 	}
-	text.WriteString(".")
-	if f.Verdict != Found && (f.Verdict == AtLeast || f.Limit.Kind != TargetLimit) {
-		text.WriteString(" " + f.Limit.Text)
+	if answer != nil && r.Missed() {
+		r.Text += " That is below the objective's least rate."
 	}
-	if f.Verdict == Found && pass.uncertainty > 0 && fail.admitted == 0 {
-		fmt.Fprintf(&text, " The latency swings and the samples are few, so this may be %.0f%% off: check it with a run of some minutes.", 100*pass.uncertainty)
+	if r.Derived {
+		r.Text += " The objective, " + r.Objective.String() + ", was derived from the latency at low load; set your own with --slo."
 	}
-	if f.Verdict != None && f.Missed() {
-		text.WriteString(" That is below the objective's least rate.")
-	}
-	if f.Derived {
-		text.WriteString(" The objective, " + f.Objective.String() + ", was derived from the latency at low load; set your own with --slo.")
-	}
-	return text.String()
 }
 
-func (r *searcher) holds(pass *result) string {
-	text := r.amount(pass.value)
-	switch {
-	case r.By != engine.Rate && pass.rate > 0:
-		text += " (" + units.Rate(pass.rate) + ")"
-	case r.By == engine.Rate && r.finding.succeeded() < pass.value:
-		text += " (" + units.Rate(pass.rate) + " succeeded)"
+// margin returns the share by which the knee may lie above the answer: up to the second
+// lowest failure, and further if holds passed only narrowly, since those may have failed so too.
+func (s *searcher) margin(answer, fail *trial) float64 {
+	var failures []float64
+	noise := 0.0
+	for _, t := range s.trials {
+		switch {
+		case t.Outcome == Fail && !t.overruled:
+			failures = append(failures, t.Value)
+		case t.hold && (t.Outcome == Pass && !t.firm || t.overruled && !t.weak) && t.Value > answer.Value:
+			noise = answer.noise() - precision
+		}
 	}
-	if pass.text != "" {
-		text += " at " + pass.text
+	slices.Sort(failures)
+	bound := max(fail.Value, failures[min(1, len(failures)-1)]) * (1 + noise)
+	return max(math.Ceil(100*(bound/answer.Value-1))/100, usualMargin)
+}
+
+func (s *searcher) noAnswer(fail *trial, err error) string {
+	r := s.result
+	share := s.constantShare()
+	switch {
+	case r.Stopped && len(r.Trials) == 0:
+		return "The search was stopped before it had judged any load."
+	case err != nil || fail == nil:
+		return "No load was confirmed by a long hold" + s.fails(fail) + ". " + r.Limit.Text
+	case r.Limit.Kind != TargetLimit:
+		return "No load met the objective. " + r.Limit.Text
+	case share == 0:
+		return "No load met the objective" + s.fails(fail) + "."
+	}
+	s.result.Limit = Limit{}
+	highest := slices.MaxFunc(r.Trials, func(a, b Trial) int { return int(math.Copysign(1, a.Value-b.Value)) })
+	tried := fmt.Sprintf("at every load tried, from %s to %s", s.amount(fail.Value), s.amount(highest.Value))
+	step, _ := stepOf(s.latest.Targets[fail.Target], fail.Step)
+	text := fmt.Sprintf("No load met the objective: %s of requests ", units.Percent(share))
+	if requests := step.Stats.Requests; requests.Errors()*2 < int64(fail.missed) {
+		return text + "are too slow " + tried + " (" + fail.Text + "). Load is not the cause: loosen the objective, or make them faster."
+	} else if requests.TimedOut > requests.Failed {
+		step.Cause = "timed out"
+	}
+	text += "fail " + tried + inBrackets(step.Cause) + ". Load is not the cause: fix them"
+	if allowance := math.Ceil(150*share + 0.5); allowance < 50 {
+		text += fmt.Sprintf(", or allow for them with errors<%.0f%% in --slo", allowance)
+	}
+	return text + "."
+}
+
+func (s *searcher) holds(answer *trial) string {
+	text := s.amount(answer.Value)
+	var asides []string
+	switch {
+	case s.By != engine.Rate && answer.Throughput > 0:
+		asides = append(asides, units.Rate(answer.Throughput))
+	case s.By == engine.Rate && s.result.succeeded() < answer.Value:
+		asides = append(asides, units.Rate(answer.Throughput)+" succeeded")
+	}
+	if target := s.latest.Targets[0]; target.FanOut {
+		if step, ok := stepOf(target, answer.Step); ok {
+			if len(asides) > 0 && s.By != engine.Rate {
+				asides[0] += " sent"
+			}
+			asides = append(asides, units.Rate(step.Settled.DeliveryRate(step.Span()))+" delivered")
+		}
+	}
+	text += inBrackets(strings.Join(asides, ", "))
+	if answer.Text != "" {
+		text += " at " + answer.Text
 	}
 	return text
 }
 
-func (r *searcher) amount(value float64) string {
+func (s *searcher) fails(fail *trial) string {
+	if s.result.FailedAt == 0 {
+		return ""
+	}
+	who := ""
+	if len(s.latest.Targets) > 1 {
+		who = fmt.Sprintf("target %c ", 'A'+fail.Target)
+	}
+	return "; " + who + "fails at " + s.amount(fail.Value) + " with " + fail.Text
+}
+
+func (s *searcher) amount(value float64) string {
 	switch {
-	case r.By == engine.Rate:
+	case s.By == engine.Rate:
 		return units.Rate(value)
 	case value == 1:
-		return "1 " + strings.TrimSuffix(r.By.String(), "s")
+		return "1 " + strings.TrimSuffix(s.By.String(), "s")
 	}
-	return units.Number(value) + " " + r.By.String()
+	return units.Number(value) + " " + s.By.String()
 }

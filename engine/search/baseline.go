@@ -8,65 +8,64 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-const (
-	longestBaseline   = 30 * time.Second
-	leastDerivedLimit = 10 * time.Millisecond
-)
+const leastDerivedLimit = 10 * time.Millisecond
 
 // begin measures the latency at low load. It says how long a step takes to settle,
 // and what the objective should be if none was given.
-func (r *searcher) begin(ctx context.Context) error {
-	r.report("Measuring the latency at low load")
-	if _, err := r.poll(ctx); err != nil {
+func (s *searcher) begin(ctx context.Context) error {
+	s.report("Measuring the latency at low load")
+	if _, err := s.poll(ctx); err != nil {
 		return err
 	}
-	r.base = r.First(r.latest.Load)
-	r.base.Ramping, r.base.Settle = false, 0
-	r.ceiling = r.highest()
+	s.base = s.First(s.latest.Load)
+	s.ceiling = s.highest()
 	for {
-		climbs, err := r.measureUnloaded(ctx)
+		climbs, err := s.measureUnloaded(ctx)
 		if err != nil {
 			return err
 		}
-		if !climbs || r.By != engine.Rate || r.base.Rate <= 1 {
+		if !climbs || s.By != engine.Rate || s.base.Rate <= 1 {
 			break
 		}
-		r.base.Rate = max(r.base.Rate/4, 1)
-		if err := r.ease(ctx, r.base.With(engine.Rate, r.base.Rate/10)); err != nil {
+		s.base.Rate = max(s.base.Rate/4, 1)
+		if err := s.ease(ctx, s.base.Rate/10); err != nil {
 			return err
 		}
 	}
-	if len(r.Objective) == 0 {
-		r.finding.Objective, r.finding.Derived = deriveObjective(r.unloaded), true
+	if len(s.Objective) == 0 {
+		s.result.Objective, s.result.Derived = deriveObjective(s.unloaded), true
+	}
+	if s.By == engine.Connections {
+		s.result.Objective = s.result.Objective.unlessBounded(term{Metric: droppedShare, Limit: 0.01})
 	}
 	return nil
 }
 
 // measureUnloaded reports whether even this load made the latency climb.
-func (r *searcher) measureUnloaded(ctx context.Context) (climbs bool, err error) {
+func (s *searcher) measureUnloaded(ctx context.Context) (climbs bool, err error) {
 	samples := int64(8)
-	if len(r.Objective) == 0 {
+	if len(s.Objective) == 0 {
 		samples = 24
 	}
-	if err := r.ease(ctx, r.base); err != nil {
+	if err := s.ease(ctx, s.base.Get(s.By)); err != nil {
 		return false, err
 	}
-	start := r.latest
-	if err := r.gather(ctx, samples/2); err != nil {
+	start := s.latest
+	if err := s.gather(ctx, samples/2); err != nil {
 		return false, err
 	}
-	middle := r.latest
-	if err := r.gather(ctx, samples/2); err != nil {
+	middle := s.latest
+	if err := s.gather(ctx, samples/2); err != nil {
 		return false, err
 	}
-	r.unloaded = nil
-	for i := range r.latest.Targets {
-		first, second := between(start, middle, i).gained.Latency, between(middle, r.latest, i).gained.Latency
-		climbs = climbs || second.Min() > first.Max() && second.Mean() > first.Mean()*5/4+searchPoll
+	s.unloaded = nil
+	for i := range s.latest.Targets {
+		first, second := between(start, middle, i).gained.Latency, between(middle, s.latest, i).gained.Latency
+		climbs = climbs || second.Min() > first.Max() && second.Mean() > first.Mean()*5/4+pollEvery
 		if first.Mean() < 2*second.Mean() { // or else the target was cold, or still catching up
 			second.Add(first)
 		}
-		r.unloaded = append(r.unloaded, second)
+		s.unloaded = append(s.unloaded, second)
 	}
 	return climbs, nil
 }

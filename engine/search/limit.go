@@ -9,7 +9,7 @@ import (
 // A LimitKind says what holds a load back.
 type LimitKind string
 
-// The kinds of limit. Only a search meets the ceiling.
+// The kinds of limit. The ceiling is --max-rate, or --max-users in a search.
 const (
 	NoLimit      LimitKind = ""
 	TargetLimit  LimitKind = "target"
@@ -40,13 +40,15 @@ func Diagnose(before, after engine.Snapshot, target int) Limit {
 	switch {
 	case dialsFail && w.now.Actual.Dialing > w.now.Actual.Connections, closed && w.frozen():
 		return w.target()
+	case closed && w.gained.Throttled*10 > w.gained.Requests.Due:
+		return Limit{Kind: CeilingLimit, Text: "Limited by --max-rate: these users would send more; raise it, or use fewer."}
 	case closed && w.outOfCPU().Kind != NoLimit:
 		return w.outOfCPU()
 	case closed && w.queued():
 		return cmp.Or(w.knob(), w.target())
 	case !closed && w.short():
 		return cmp.Or(w.silentAgent(), w.outOfCPU(), w.late(), w.knob(), w.starved(), w.target())
-	case dialsFail:
+	case dialsFail, w.errorsGrew():
 		return w.target()
 	case closed:
 		return w.plateau()

@@ -9,15 +9,17 @@ import (
 )
 
 // queued reports whether many requests had to wait for room in a window.
-func (w stretch) queued() bool { return w.gained.Waited*10 > w.gained.Requests.Due }
+func (w window) queued() bool { return w.gained.Waited*10 > w.gained.Requests.Due }
 
 // knob blames the knob that kept requests waiting, unless the target would have
 // done no more with more of them in flight.
-func (w stretch) knob() Limit {
+func (w window) knob() Limit {
 	load, actual := w.after.Load, w.now.Actual
 	growing := actual.Growing && actual.Users < actual.MaxUsers
 	switch {
-	case load.SpawnRate > 0 && actual.Users > w.then.Actual.Users && float64(actual.Users) < load.Get(engine.Users):
+	case actual.Dialing > 0 && w.now.Connections.Failed > w.then.Connections.Failed:
+		return Limit{}
+	case load.SpawnRate > 0 && w.gained.Requests.Errors() == 0 && actual.Users > w.then.Actual.Users && float64(actual.Users) < load.Get(engine.Users):
 		return knobLimit(engine.SpawnRate, fmt.Sprintf("%s of %s users have started", units.Count(actual.Users), units.Number(load.Get(engine.Users))))
 	case load.Get(engine.Users) == 0:
 		return knobLimit(engine.Users, "there are none to send requests")
@@ -49,7 +51,7 @@ func knobLimit(k engine.Knob, why string) Limit {
 // targetQueues reports whether requests spend their service time waiting inside the
 // target. It takes evidence: a service time that merely rose with the load may
 // come with more throughput still.
-func (w stretch) targetQueues() bool {
+func (w window) targetQueues() bool {
 	service, lighter := w.gained.Service, false
 	for _, step := range w.now.Steps {
 		figures, rate, ok := step.Point()

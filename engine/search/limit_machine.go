@@ -15,7 +15,7 @@ const (
 	moreMachines = "use more cores or machines (--ssh)"
 )
 
-func (w stretch) outOfSockets() Limit {
+func (w window) outOfSockets() Limit {
 	for _, cause := range w.causes() {
 		switch {
 		case strings.Contains(cause.Text, protocol.CauseOutOfFiles):
@@ -27,7 +27,7 @@ func (w stretch) outOfSockets() Limit {
 	return Limit{}
 }
 
-func (w stretch) outOfCPU() Limit {
+func (w window) outOfCPU() Limit {
 	span := w.after.Age - w.before.Age
 	if len(w.after.Agents) == 0 {
 		return saturated("knee", moreMachines, w.before.Generator, w.after.Generator, span)
@@ -51,7 +51,7 @@ func saturated(who, remedy string, before, after stats.Generator, span time.Dura
 }
 
 // silentAgent blames an agent whose share has not yet been assigned to the others.
-func (w stretch) silentAgent() Limit {
+func (w window) silentAgent() Limit {
 	for i, agent := range w.after.Agents {
 		if agent.Silence > time.Second && i < len(w.before.Agents) && !w.before.Agents[i].Lost {
 			return machineLimit("agent " + agent.Name + " is not heard from, so its share is missing")
@@ -61,7 +61,7 @@ func (w stretch) silentAgent() Limit {
 }
 
 // late blames this machine when its timers account for much of the latency.
-func (w stretch) late() Limit {
+func (w window) late() Limit {
 	lateness := w.lateness(90)
 	if latency := w.gained.Latency.Percentile(90); lateness < 5*time.Millisecond || lateness < latency/3 {
 		return Limit{}
@@ -71,7 +71,7 @@ func (w stretch) late() Limit {
 
 // starved blames this machine when it keeps knee waiting for a core and the target
 // runs on it too. The target then waits as well, by more than knee can see.
-func (w stretch) starved() Limit {
+func (w window) starved() Limit {
 	lateness := w.lateness(95)
 	if lateness < 5*time.Millisecond || !w.now.Local {
 		return Limit{}

@@ -12,35 +12,60 @@ import (
 )
 
 // frozen reports whether the target has been silent for far longer than it usually takes.
-func (w stretch) frozen() bool {
+func (w window) frozen() bool {
 	usual := w.now.Total.Service
 	return w.gained.Replies+w.gained.Requests.Failed == 0 && w.then.Actual.InFlight > 0 && w.now.Actual.InFlight > 0 &&
 		usual.Count() > 0 && w.span > 10*usual.Percentile(99)
 }
 
-// plateau says so if a closed loop gets little more than it did with fewer users.
-// It always reaches its wanted load, so only an earlier step can show that.
-func (w stretch) plateau() Limit {
+// plateau names the peak if a closed loop gets little more than it did with fewer users.
+// It always reaches its wanted load, so only earlier steps can show that.
+func (w window) plateau() Limit {
 	const moreUsers, littleGain = 1.19, 0.25
-	now := currentStep(w.now)
+	now := w.now.LastStep()
 	_, rate, settled := now.Point()
-	for _, then := range slices.Backward(w.now.Steps) {
+	past, peak, peakRate := false, now, rate
+	for _, then := range w.now.Steps {
 		alike := then.Load
 		alike.Users, alike.Connections = now.Load.Users, now.Load.Connections
-		_, earlierRate, _ := then.Point()
-		if !settled || alike != now.Load || then.Moving || then.Duration < time.Second || earlierRate == 0 || then.Users == 0 {
+		_, earlier, _ := then.Point()
+		if !settled || alike != now.Load || then.Moving || then.Duration < time.Second || earlier == 0 || then.Users == 0 {
 			continue
 		}
 		users := float64(now.Users) / float64(then.Users)
-		if users >= moreUsers && rate/earlierRate-1 < littleGain*(users-1) {
-			return Limit{Kind: TargetLimit, Text: fmt.Sprintf("Past the knee: %s users get %s, and %s already got %s.",
-				units.Count(now.Users), units.Rate(rate), units.Count(then.Users), units.Rate(earlierRate))}
+		flat := users >= moreUsers && rate/earlier-1 < littleGain*(users-1)
+		if (flat || users > 1 && earlier > rate) && (peak.ID == now.ID || earlier > peakRate) {
+			peak, peakRate = then, earlier
 		}
+		past = past || flat
 	}
-	return Limit{}
+	if !past {
+		return Limit{}
+	}
+	earlier := "%s already got %s."
+	if peakRate > rate {
+		earlier = "the peak was %[4]s with %[3]s."
+	}
+	return Limit{Kind: TargetLimit, Text: fmt.Sprintf("Past the knee: %s users get %s, and "+earlier,
+		units.Count(now.Users), units.Rate(rate), units.Count(peak.Users), units.Rate(peakRate))}
 }
 
-func (w stretch) target() Limit {
+// errorsGrew reports whether requests fail that did not under a lighter load. Without
+// such a step to go by, errors say nothing about the target's limit.
+func (w window) errorsGrew() bool {
+	requests := w.gained.Requests
+	if requests.ErrorShare() < 0.01 || requests.Errors() < 10 {
+		return false
+	}
+	return slices.ContainsFunc(w.now.Steps, func(step engine.Step) bool {
+		then, _, ok := step.Point()
+		lighter := float64(then.Requests.Due)/step.Span().Seconds() < 0.95*float64(requests.Due)/w.span.Seconds()
+		expected := requests.ErrorShare() * float64(then.Requests.OK+then.Requests.Errors())
+		return ok && lighter && expected >= 10 && float64(then.Requests.Errors()) < expected/3
+	})
+}
+
+func (w window) target() Limit {
 	var why string
 	causes := slices.DeleteFunc(w.causes(), func(c engine.Cause) bool { return c.Text == protocol.CauseUnsent })
 	switch silent := w.silentEndpoint(); {
@@ -50,9 +75,9 @@ func (w stretch) target() Limit {
 		why = silent + " is not answering"
 	case len(causes) > 0 && w.now.Connections.Failed > w.then.Connections.Failed && w.now.Actual.Dialing > 0:
 		why = units.Count(w.now.Actual.Dialing) + " connections are down (commonest error: " + causes[0].Text + ")"
-	case len(causes) > 0 && w.gained.Requests.ErrorShare() >= 0.01:
+	case len(causes) > 0 && w.gained.Requests.ErrorShare() >= 0.01 && (w.errorsGrew() || w.gained.Requests.TimedOut > 0):
 		why = units.Percent(w.gained.Requests.ErrorShare()) + " of requests fail (" + causes[0].Text + ")"
-	case w.gained.Replies == 0:
+	case w.gained.Replies+w.gained.Requests.Failed == 0:
 		why = "it is not answering"
 	default:
 		why = "it answers " + units.Rate(w.rate()) + ", taking " + units.Latency(w.gained.Service.Percentile(50)) + " each"
@@ -62,7 +87,7 @@ func (w stretch) target() Limit {
 
 // silentEndpoint names one that gave no reply while the others did, though by its
 // share so far it owed several.
-func (w stretch) silentEndpoint() string {
+func (w window) silentEndpoint() string {
 	const several = 10
 	answered := func(s stats.Stats) float64 { return float64(s.Requests.OK + s.Requests.Failed) }
 	for _, then := range w.then.Endpoints {

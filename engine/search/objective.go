@@ -1,12 +1,16 @@
+// Package search judges a run: it holds figures against an objective, names what limits
+// the load, and looks for the highest load at which the objective is met.
 package search
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -39,41 +43,94 @@ type Check struct {
 // Latency returns the objective's first bound on a percentile, if it has one.
 func (o Objective) Latency() (percent float64, limit time.Duration, ok bool) {
 	for _, t := range o {
-		if t.Metric == percentile {
+		if t.Metric == percentile && t.Operation == "" {
 			return t.Percent, seconds(t.Limit), true
 		}
 	}
 	return 0, 0, false
 }
 
-// Judge holds the objective against some figures and the throughput that came with them.
-func (o Objective) Judge(s stats.Stats, rate float64) Verdict {
+// Figures are what an objective is held against.
+type Figures struct {
+	stats.Stats
+	Throughput  float64
+	Operations  []engine.Row
+	Connections int // that were open at once
+}
+
+// WholeRun returns the figures of a target's run so far.
+func WholeRun(t engine.TargetSnapshot) Figures {
+	return Figures{t.Total, t.Throughput(), t.Operations, t.PeakConnections}
+}
+
+// of narrows the figures to one operation, unless its name is empty or they have only one.
+func (f Figures) of(operation string) Figures {
+	if operation == "" || len(f.Operations) == 0 {
+		return f
+	}
+	for _, row := range f.Operations {
+		if strings.EqualFold(row.Name, operation) {
+			share := float64(row.Stats.Requests.OK) / float64(max(f.Requests.OK, 1))
+			return Figures{Stats: row.Stats, Throughput: f.Throughput * share}
+		}
+	}
+	return Figures{}
+}
+
+// Judge holds the objective against some figures. The terms that it implies are
+// among the checks only when they fail.
+func (o Objective) Judge(f Figures) Verdict {
+	return o.judge(f.Operations, func(term) Figures { return f })
+}
+
+func (o Objective) judge(operations []engine.Row, figures func(term) Figures) Verdict {
 	var verdict Verdict
-	for _, t := range o {
-		verdict.add(t.check(s, rate))
+	for i, t := range o.withImplied(operations) {
+		if check := t.check(figures(t)); i < len(o) || check.Outcome == Fail {
+			verdict.add(check)
+		}
 	}
 	return verdict
 }
 
-// JudgeStep says whether a step met the objective and kept up with what fell due.
-func (o Objective) JudgeStep(step engine.Step) Outcome {
-	figures, rate, ok := step.Point()
-	if !ok {
-		return Undecided
+// withImplied adds what goes without saying: that no operation mostly fails, and that
+// most sessions stay connected. An objective can allow either in a term of its own.
+func (o Objective) withImplied(operations []engine.Row) Objective {
+	const most = 0.5
+	if len(o) == 0 {
+		return o
 	}
-	outcome := o.withoutFloor().Judge(figures, rate).Outcome
-	if outcome == Pass && step.Load.WantedRate() > 0 {
-		due := float64(figures.Requests.Due)
-		if !step.Moving && !step.Merged {
-			due = step.Load.WantedRate() * (step.Duration - step.Settling).Seconds()
-		}
-		// The replies to a slow target's first requests arrive after the settling time.
-		due *= 1 - max(figures.Service.Min()-step.Settling, 0).Seconds()/(step.Duration-step.Settling).Seconds()
-		if fallsShort(figures.Replies+figures.Requests.Failed, due, step.Load.Poisson) {
-			return Fail
+	all := o.unlessBounded(term{Metric: droppedShare, Limit: most, Inclusive: true})
+	lenient := slices.ContainsFunc(o, func(t term) bool { return t.Metric == errorShare && t.Operation == "" && t.Limit >= most })
+	for _, row := range operations {
+		if len(operations) > 1 && !lenient && row.Stats.Requests.Errors() > 0 {
+			all = all.unlessBounded(term{Operation: row.Name, Metric: errorShare, Limit: most, Inclusive: true})
 		}
 	}
-	return outcome
+	return all
+}
+
+// unlessBounded adds a term, unless the objective has one for the same figure.
+func (o Objective) unlessBounded(more term) Objective {
+	if slices.ContainsFunc(o, func(t term) bool { return t.Metric == more.Metric && strings.EqualFold(t.Operation, more.Operation) }) {
+		return o
+	}
+	return append(slices.Clip(o), more)
+}
+
+// Reaches reports whether a throughput meets the objective's least rate, if it has one.
+func (o Objective) Reaches(rate float64) bool {
+	return !slices.ContainsFunc(o, func(t term) bool { return t.Metric == throughput && t.Operation == "" && !t.admits(rate) })
+}
+
+// CheckNames refuses a term that names none of a run's operations.
+func (o Objective) CheckNames(operations []string) error {
+	for _, t := range o {
+		if t.Operation != "" && !slices.ContainsFunc(operations, func(name string) bool { return strings.EqualFold(name, t.Operation) }) {
+			return fmt.Errorf("%q names no operation of this run: it has %s", t, redact.Cut(strings.Join(operations, ", "), 200))
+		}
+	}
+	return nil
 }
 
 func (v *Verdict) add(check Check) {
@@ -105,10 +162,7 @@ func (o Objective) String() string {
 
 // withErrorLimit adds the limit on errors that an objective has unless it says otherwise.
 func (o Objective) withErrorLimit() Objective {
-	if slices.ContainsFunc(o, func(t term) bool { return t.Metric == errorShare }) {
-		return o
-	}
-	return append(o, term{Metric: errorShare, Limit: 0.01})
+	return o.unlessBounded(term{Metric: errorShare, Limit: 0.01})
 }
 
 // withoutFloor leaves out a least rate, which says nothing about a single step.

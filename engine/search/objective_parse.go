@@ -9,12 +9,12 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// ParseObjective reads terms such as "p99<20ms,errors<0.1%,rate>=5k". Unless it
-// says otherwise, an objective includes errors<1%.
+// ParseObjective reads terms such as "p99<20ms,errors<0.1%,checkout:p99<1s". Unless
+// it says otherwise, an objective includes errors<1%.
 func ParseObjective(text string) (Objective, error) {
 	var objective Objective
 	for part := range strings.SplitSeq(text, ",") {
-		t, err := parseTerm(strings.Join(strings.Fields(part), ""))
+		t, err := parseTerm(part)
 		if err != nil {
 			return nil, fmt.Errorf("%q: %w", strings.TrimSpace(part), err)
 		}
@@ -24,6 +24,11 @@ func ParseObjective(text string) (Objective, error) {
 }
 
 func parseTerm(text string) (term, error) {
+	var operation string
+	if at := strings.LastIndex(text, ":"); at >= 0 {
+		operation, text = strings.TrimSpace(text[:at]), text[at+1:]
+	}
+	text = strings.Join(strings.Fields(text), "")
 	at := strings.IndexAny(text, "<>=")
 	if at < 0 {
 		return term{}, errors.New("write a figure, a sign and a limit, in quotes so that the shell leaves them alone: 'p99<20ms'")
@@ -32,11 +37,14 @@ func parseTerm(text string) (term, error) {
 	if err != nil {
 		return term{}, err
 	}
+	if t.Operation = operation; operation != "" && t.Metric == droppedShare {
+		return term{}, errors.New("connections belong to no operation: leave the name out")
+	}
 	limit, inclusive := strings.CutPrefix(text[at+1:], "=")
 	if t.Limit, err = t.parseLimit(limit); err != nil {
 		return term{}, err
 	}
-	sign, none := byte('<'), t.Limit == 0 && (t.Metric == errorShare || t.Metric == lostShare)
+	sign, none := byte('<'), t.Limit == 0 && t.Metric.isShare()
 	if t.Metric == throughput {
 		sign = '>'
 	}
@@ -49,7 +57,7 @@ func parseTerm(text string) (term, error) {
 
 func parseMetric(name string) (term, error) {
 	switch m := metric(name); m {
-	case mean, errorShare, lostShare, throughput:
+	case mean, errorShare, lostShare, droppedShare, throughput:
 		return term{Metric: m}, nil
 	case "max":
 		return term{Metric: percentile, Percent: 100}, nil
@@ -59,7 +67,7 @@ func parseMetric(name string) (term, error) {
 	digits, ok := strings.CutPrefix(name, "p")
 	percent, err := strconv.ParseFloat(digits, 64)
 	if !ok || err != nil || !(percent > 0 && percent <= 100) {
-		return term{}, errors.New("an objective can bound a percentile (p50, p99.9), mean, max, errors, lost or rate")
+		return term{}, errors.New("an objective can bound a percentile (p50, p99.9), mean, max, errors, lost, dropped or rate")
 	}
 	return term{Metric: percentile, Percent: percent}, nil
 }
@@ -68,10 +76,13 @@ func parseMetric(name string) (term, error) {
 func (t term) parseLimit(text string) (float64, error) {
 	number, err := strconv.ParseFloat(text, 64)
 	bare := err == nil
-	switch t.Metric {
-	case throughput:
+	switch {
+	case t.Metric == throughput:
 		return units.ParseRate(text)
-	case errorShare, lostShare:
+	case t.Metric == droppedShare && strings.HasSuffix(text, "%"):
+		percent, err := units.ParseNumber(strings.TrimSuffix(text, "%")) // each may be dropped many times
+		return percent / 100, err
+	case t.Metric.isShare():
 		if bare && number != 0 {
 			return 0, errors.New("give the limit as a percentage, such as 1%")
 		}

@@ -13,25 +13,30 @@ type metric string
 
 // The metrics. Throughput has a floor, and the others a ceiling.
 const (
-	percentile metric = "percentile"
-	mean       metric = "mean"
-	errorShare metric = "errors"
-	lostShare  metric = "lost"
-	throughput metric = "rate"
+	percentile   metric = "percentile"
+	mean         metric = "mean"
+	errorShare   metric = "errors"
+	lostShare    metric = "lost"
+	droppedShare metric = "dropped"
+	throughput   metric = "rate"
 )
+
+func (m metric) isShare() bool   { return m == errorShare || m == lostShare || m == droppedShare }
+func (m metric) isLatency() bool { return m == percentile || m == mean }
 
 // A term is one condition of an objective. Its fields are exported for gob alone.
 type term struct {
-	Metric  metric
-	Percent float64 // which percentile; 100 is the maximum
+	Operation string // empty for all of them
+	Metric    metric
+	Percent   float64 // which percentile; 100 is the maximum
 	// Limit is in seconds, as a share from 0 to 1, or per second.
 	Limit float64
 	// Inclusive lets the limit itself pass.
 	Inclusive bool
 }
 
-func (t term) check(s stats.Stats, rate float64) Check {
-	value, text, ok := t.measure(s, rate)
+func (t term) check(f Figures) Check {
+	value, text, ok := t.measure(f.of(t.Operation))
 	if !ok {
 		return Check{Term: t.String(), Actual: t.name() + " unknown"}
 	}
@@ -52,13 +57,17 @@ func (t term) admits(value float64) bool {
 	return value < t.Limit
 }
 
-func (t term) measure(s stats.Stats, rate float64) (value float64, text string, ok bool) {
+func (t term) measure(f Figures) (value float64, text string, ok bool) {
+	s, rate := f.Stats, f.Throughput
 	ended := s.Requests.OK + s.Requests.Errors()
 	switch t.Metric {
 	case errorShare:
 		return s.Requests.ErrorShare(), units.Percent(s.Requests.ErrorShare()), ended > 0
 	case lostShare:
 		return s.Deliveries.LostShare(), units.Percent(s.Deliveries.LostShare()), s.Deliveries.Received+s.Deliveries.Lost > 0
+	case droppedShare:
+		share := float64(s.Dropped) / float64(max(f.Connections, 1))
+		return share, units.Percent(share), f.Connections > 0
 	case throughput:
 		return rate, units.Rate(rate), ended > 0 || rate > 0
 	}
@@ -75,23 +84,42 @@ func (t term) measure(s stats.Stats, rate float64) (value float64, text string, 
 	return latency.Seconds(), units.Latency(latency), ok
 }
 
-func (t term) name() string {
-	switch {
-	case t.Metric != percentile:
-		return string(t.Metric)
-	case t.Percent == 100:
-		return "max"
+// misses returns how many samples count against the term, out of how many, and the share
+// that it allows. ok is false for a term that is no such share.
+func (t term) misses(f Figures) (missed, of, allowed float64, ok bool) {
+	s := f.of(t.Operation).Stats
+	switch t.Metric {
+	case percentile:
+		return float64(s.Latency.CountAbove(seconds(t.Limit)) + s.Unanswered()), float64(s.Latency.Count() + s.Unanswered()), 1 - t.Percent/100, true
+	case errorShare:
+		return float64(s.Requests.Errors()), float64(s.Requests.OK + s.Requests.Errors()), t.Limit, true
+	case lostShare:
+		return float64(s.Deliveries.Lost), float64(s.Deliveries.Received + s.Deliveries.Lost), t.Limit, true
 	}
-	return "p" + units.Exact(t.Percent)
+	return 0, 0, 0, false
+}
+
+func (t term) name() string {
+	name := string(t.Metric)
+	switch {
+	case t.Percent == 100:
+		name = "max"
+	case t.Metric == percentile:
+		name = "p" + units.Exact(t.Percent)
+	}
+	if t.Operation != "" {
+		return t.Operation + ":" + name
+	}
+	return name
 }
 
 // String returns the term as it is typed.
 func (t term) String() string {
 	sign, limit := "<", units.Duration(seconds(t.Limit))
-	switch t.Metric {
-	case throughput:
+	switch {
+	case t.Metric == throughput:
 		sign, limit = ">", units.Exact(t.Limit)
-	case errorShare, lostShare:
+	case t.Metric.isShare():
 		limit = fmt.Sprintf("%.10g%%", t.Limit*100)
 	}
 	if t.Inclusive {

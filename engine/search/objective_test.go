@@ -1,12 +1,10 @@
 package search_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 )
@@ -96,31 +94,9 @@ func TestJudge(t *testing.T) {
 		{"below the least rate", "rate>=101", figures(100, 0, 0, 0), search.Fail, "rate 100/s"},
 		{"nothing yet", "p99<2ms", stats.Stats{}, search.Undecided, ""},
 	} {
-		got := objective(t, c.objective).Judge(c.figures, float64(c.figures.Requests.OK))
+		got := objective(t, c.objective).Judge(search.Figures{Stats: c.figures, Throughput: float64(c.figures.Requests.OK)})
 		if got.Outcome != c.want || got.Failures() != c.failures {
 			t.Errorf("%s: got %q for %q, want %q for %q", c.name, got.Outcome, got.Failures(), c.want, c.failures)
 		}
-	}
-}
-
-func TestAStepMustReachItsRate(t *testing.T) {
-	var outcomes []search.Outcome
-	for _, replies := range []int64{1000, 800} {
-		step := engine.Step{Load: engine.DefaultLoad().With(engine.Rate, 1000), Duration: 2 * time.Second, Settling: time.Second}
-		step.Settled = stats.Stats{Requests: stats.Requests{Due: 1000, OK: 1000}, Replies: replies}
-		step.Settled.Latency.Record(time.Millisecond)
-		outcomes = append(outcomes, objective(t, "p99<1s,rate>=5k").JudgeStep(step))
-	}
-	if want := []search.Outcome{search.Pass, search.Fail}; !slices.Equal(outcomes, want) {
-		t.Errorf("got %q, want %q", outcomes, want)
-	}
-}
-
-func TestAMergedStepIsHeldToWhatFellDueInIt(t *testing.T) {
-	step := engine.Step{Load: engine.DefaultLoad().With(engine.Rate, 1000), Duration: 2 * time.Second, Merged: true}
-	step.Settled = stats.Stats{Requests: stats.Requests{Due: 1100, OK: 1100}, Replies: 1100}
-	step.Settled.Latency.Record(time.Millisecond)
-	if got := objective(t, "p99<1s").JudgeStep(step); got != search.Pass {
-		t.Errorf("a second at 100/s and one at 1,000/s: got %q", got)
 	}
 }

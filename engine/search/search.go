@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/knee/knee/engine"
@@ -13,30 +15,30 @@ import (
 )
 
 const (
-	precision = 0.03 // how close a search brings the two ends of its bracket
-	maxTrials = 64   // twice what the longest steady search takes
-	// maxSpoiled is how many long holds may fail by the fault of this machine.
-	maxSpoiled = 3
+	maxTrials  = 64 // twice what the longest steady search takes
 	firstRate  = 40
+	firstCount = 10
 	lowRate    = 10 // at which the unloaded latency is measured
 )
 
-// A Config describes a search, which looks for the highest load at which every target meets an objective.
+// A Config describes a search for the highest load at which every target meets an objective.
 type Config struct {
-	By        engine.Knob // engine.Rate, engine.Users or engine.Connections
+	By        engine.Knob // Rate, Users or Connections
 	Objective Objective   // if empty, one is derived from the latency at low load
 	From      float64     // the first value tried; 0 picks one
-	MaxRate   float64     // a wanted rate that is never passed; 0 is no ceiling
+	// MaxRate and MaxUsers are never passed; 0 is no ceiling.
+	MaxRate  float64
+	MaxUsers int
 }
 
 // An Answer is how a search came out. It is empty while the search goes on.
 type Answer string
 
-// The verdicts of a search.
+// The answers of a search.
 const (
 	Found   Answer = "found"
-	AtLeast Answer = "at_least" // the ceiling, a knob, this machine or the end of the run came first
-	None    Answer = "none"     // no load passed
+	AtLeast Answer = "at_least" // a ceiling, a knob, this machine or the end of the run came first
+	None    Answer = "none"     // no load was confirmed
 )
 
 // A Result is what a search knows so far, and in the end its answer.
@@ -46,12 +48,15 @@ type Result struct {
 	Derived   bool // the objective came from the latency at low load
 
 	Verdict Answer
-	// Capacity is the highest value of the knob that passed, and FailedAt the lowest
-	// at which a target failed. Each is 0 while there is none.
+	// Capacity is the value of the knob that a long hold confirmed, and FailedAt the
+	// lowest at which a target failed. Each is 0 while there is none.
 	Capacity, FailedAt float64
-	Rate               float64 // achieved at Capacity
-	Limit              Limit   // what ended the climb
-	Stopped            bool    // cancelled, or the run ended first
+	Step               int     // the ID of that hold's step
+	Throughput         float64 // in it, of the slowest target
+	// Margin is the share by which the knee of a Found may lie above Capacity.
+	Margin  float64
+	Limit   Limit // what ended the climb
+	Stopped bool  // cancelled, or the run ended first
 	// Text says what the search is doing, and in the end gives its answer.
 	Text string
 
@@ -59,73 +64,120 @@ type Result struct {
 	Elapsed time.Duration
 }
 
-// A Trial is one load that a search has judged.
+// A Trial is one load that a search has tried, and the verdict on its step.
 type Trial struct {
-	Step    int     // the ID of its step
-	Value   float64 // of the knob
-	Rate    float64 // achieved
-	Outcome Outcome
-	Text    string // such as "p99 14 ms", or why it failed
+	Step       int
+	Value      float64 // of the knob
+	Throughput float64 // of the slowest target
+	StepVerdict
+	Target int // the one that failed
 }
 
-// Missed reports whether no load that was judged met the objective, its least rate included.
-func (f Result) Missed() bool {
-	return len(f.Trials) > 0 && (f.Verdict == None || slices.ContainsFunc(f.Objective, func(t term) bool {
-		return t.Metric == throughput && !t.admits(f.succeeded())
-	}))
+// judge takes the verdict from the step's records in a snapshot, if they are still there.
+func (t *Trial) judge(objective Objective, now engine.Snapshot) {
+	next := Trial{Step: t.Step, Value: t.Value, Throughput: math.Inf(1), StepVerdict: StepVerdict{Outcome: Pass}}
+	for i, target := range now.Targets {
+		step, ok := stepOf(target, t.Step)
+		if !ok {
+			return
+		}
+		_, throughput, _ := step.Point()
+		next.Throughput = min(next.Throughput, throughput)
+		switch verdict := objective.JudgeStep(step, target.Measured); {
+		case next.Outcome == Fail:
+		case verdict.Outcome != Pass:
+			next.StepVerdict, next.Target = verdict, i
+		case next.Outcome == Pass && next.Text != "" && verdict.Text != "":
+			next.Text += " and " + verdict.Text
+		case next.Outcome == Pass:
+			next.Text += verdict.Text
+		}
+	}
+	*t = next
+}
+
+func stepOf(t engine.TargetSnapshot, id int) (engine.Step, bool) {
+	at, found := slices.BinarySearchFunc(t.Steps, id, func(step engine.Step, id int) int { return cmp.Compare(step.ID, id) })
+	if !found || t.Steps[at].Merged {
+		return engine.Step{}, false
+	}
+	return t.Steps[at], true
+}
+
+// Reviewed returns the result with its trials judged as their steps now stand.
+func (r Result) Reviewed(now engine.Snapshot) Result {
+	r.Trials = slices.Clone(r.Trials)
+	for i := range r.Trials {
+		r.Trials[i].judge(r.Objective, now)
+	}
+	return r
+}
+
+// Unconfirmed reports whether a step is a pass at a load that the search found to fail.
+func (r *Result) Unconfirmed(step int) bool {
+	return r != nil && r.FailedAt > 0 && slices.ContainsFunc(r.Trials, func(t Trial) bool {
+		return t.Step == step && t.Outcome == Pass && t.Value >= r.FailedAt
+	})
+}
+
+// Missed reports whether the search found no load that meets the objective, its least
+// rate included. One that was stopped has missed only if all that it tried failed.
+func (r Result) Missed() bool {
+	if r.Capacity == 0 {
+		return len(r.Trials) > 0 && (!r.Stopped || !slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.Outcome != Fail }))
+	}
+	return !r.Objective.Reaches(r.succeeded())
 }
 
 // succeeded returns the successes per second at the capacity. A rate that was reached
 // counts in full, since a measurement of it is always off by a few requests.
-func (f Result) succeeded() float64 {
-	if f.By == engine.Rate && f.Rate >= reachedShare*f.Capacity {
-		return f.Capacity
+func (r Result) succeeded() float64 {
+	if r.By == engine.Rate && r.Throughput >= reachedShare*r.Capacity {
+		return r.Capacity
 	}
-	return f.Rate
+	return r.Throughput
 }
 
 // Validate refuses a search that cannot work on a load, saying how to fix it.
-func (s Config) Validate(load engine.Load) error {
+func (c Config) Validate(load engine.Load) error {
 	switch {
-	case s.By != engine.Rate && s.By != engine.Users && s.By != engine.Connections:
+	case c.By != engine.Rate && c.By != engine.Users && c.By != engine.Connections:
 		return errors.New("a search goes by rate, users or connections")
-	case s.By == engine.Rate && load.Get(engine.Users) == 0:
+	case c.By == engine.Rate && load.Get(engine.Users) == 0:
 		return errors.New("with no users there is no rate to search: set users, or search by connections")
-	case s.By != engine.Rate && s.MaxRate > 0 && load.With(s.By, 1).WantedRate() > s.MaxRate:
-		return fmt.Errorf("even the lowest number of %s passes --max-rate: raise it", s.By)
+	case c.By != engine.Rate && c.MaxRate > 0 && load.With(c.By, 1).WantedRate() > c.MaxRate:
+		return fmt.Errorf("even the lowest number of %s passes --max-rate: raise it", c.By)
+	case slices.ContainsFunc(c.Objective, func(t term) bool { return t.Metric == throughput && t.Operation != "" }):
+		return errors.New("a search holds a least rate against its whole answer: leave out the operation's name")
 	}
-	return s.First(load).Validate()
+	return c.First(load).Validate()
 }
 
 // First returns the low load at which the search begins.
-func (s Config) First(load engine.Load) engine.Load {
+func (c Config) First(load engine.Load) engine.Load {
 	value := 1.0
 	switch {
-	case s.By == engine.Rate:
-		value = min(lowRate, cmp.Or(s.From, lowRate), cmp.Or(s.MaxRate, lowRate))
-	case s.By == engine.Connections && load.Users != engine.Follow:
+	case c.By == engine.Rate:
+		value = min(lowRate, cmp.Or(c.From, lowRate), cmp.Or(c.MaxRate, lowRate))
+	case c.By == engine.Connections && load.Users != engine.Follow:
 		value = max(load.Get(engine.Users), 1) // fewer would only make the users queue
 	}
-	return load.With(s.By, value)
+	load.Ramping, load.Purpose = false, engine.Transition
+	return load.With(c.By, value)
 }
 
-// Run searches until it has an answer, ctx ends or the run does. It tells progress
-// what it is doing, and leaves the run at the best load found, or just under a rate that is the knee.
-func (s Config) Run(ctx context.Context, c engine.Controller, progress func(Result)) Result {
-	r := &searcher{Config: s, controller: c, progress: progress, began: time.Now()}
-	r.finding = Result{By: s.By, Objective: s.Objective}
-	err := r.search(ctx)
-	r.conclude(err)
-	if value := r.finding.Capacity; value > 0 {
-		if s.By == engine.Rate && r.finding.Verdict == Found {
-			value = r.round(value * (1 - precision)) // a hair too high, and the queue would grow for ever
-		}
-		// After the end of the run this fails, and nothing is lost.
-		_ = c.SetLoad(r.base.With(s.By, value))
-	} else if len(r.results) > 0 {
-		_ = c.SetLoad(r.base.With(s.By, r.floor()))
+// Run searches until it has an answer, ctx ends or the run does. It tells progress what
+// it is doing, and leaves the run at the capacity or, without one, at a load that passed.
+func (c Config) Run(ctx context.Context, controller engine.Controller, progress func(Result)) Result {
+	s := &searcher{Config: c, controller: controller, progress: progress, began: time.Now()}
+	s.result = Result{By: c.By, Objective: c.Objective}
+	s.conclude(s.search(ctx))
+	if s.ceiling > 0 {
+		load := s.base.With(c.By, cmp.Or(s.result.Capacity, 2*s.light()))
+		load.Purpose = engine.Plain
+		_ = controller.SetLoad(load) // after the end of the run this fails, and nothing is lost
 	}
-	return r.finding
+	return s.result
 }
 
 // A searcher is a search under way.
@@ -134,55 +186,70 @@ type searcher struct {
 	controller engine.Controller
 	progress   func(Result)
 	began      time.Time
+	result     Result
 
-	base      engine.Load
-	latest    engine.Snapshot
-	unloaded  []stats.Histogram // each target's latency at low load
-	results   []*result
-	unsettled *result // a failure that the target has yet to recover from
-	ceiling   float64
-	// cooldown is how long the target has been seen to stay weak after it looked well.
-	cooldown time.Duration
-	finding  Result
+	base     engine.Load // with the knob at its low value
+	ceiling  float64
+	latest   engine.Snapshot
+	unloaded []stats.Histogram // each target's latency at low load
+	trials   []*trial
+
+	lastFailure *trial
+	recovered   bool // since the last trial
+	// staysWeak marks a target that looks well after an overload before it is.
+	staysWeak     bool
+	longestOutage time.Duration // after an overload
 }
 
 var (
 	errUnsteady   = errors.New("the results contradict each other")
-	errMachine    = errors.New("this machine spoils the long holds")
 	errNoRecovery = errors.New("the target did not recover")
 )
 
-func (r *searcher) search(ctx context.Context) error {
-	if err := r.begin(ctx); err != nil {
+func (s *searcher) search(ctx context.Context) error {
+	if err := s.begin(ctx); err != nil {
 		return err
 	}
-	for {
-		r.review()
-		value, length := r.next()
-		if value == 0 {
+	for len(s.trials) < maxTrials {
+		s.review()
+		value, hold := s.next()
+		var err error
+		switch open := s.openTrials(); {
+		case s.mayHaveBacklog(value) && (value > 0 || s.confirmed() != nil):
+			// Once the answer is known, the target's recovery cannot change it.
+			if err = s.recover(ctx); value == 0 && err != nil {
+				return nil
+			}
+		case value > 0:
+			err = s.try(ctx, value, hold)
+		case open && s.confirmed() != nil:
+			err = s.await(ctx, forever, func() bool { return !s.openTrials() })
+		default:
 			return nil
 		}
-		if len(r.results) >= maxTrials {
-			return errUnsteady
-		}
-		if r.spoiled() {
-			return errMachine
-		}
-		// A target that does not recover may never have been well.
-		if err := r.try(ctx, value, length); err != nil && (!errors.Is(err, errNoRecovery) || !r.review()) {
+		if err != nil {
 			return err
 		}
 	}
+	return errUnsteady
 }
 
-// spoiled reports whether this machine has just failed one long hold too many. Its
-// pauses come at any load, so stepping down further would only take time.
-func (r *searcher) spoiled() bool {
-	count, last := 0, false
-	for _, t := range r.results {
-		if last = t.length == confirming && !t.passed && t.blame(r.latest).Kind == MachineLimit; last {
-			count++
-		}
+// mayHaveBacklog reports whether the last trial could burden one at the next value.
+func (s *searcher) mayHaveBacklog(next float64) bool {
+	if len(s.trials) == 0 || s.recovered {
+		return false
 	}
-	return last && count >= maxSpoiled
+	last := s.trials[len(s.trials)-1]
+	return last.Outcome == Fail || next > 0 && next < last.Value
+}
+
+// highest returns the greatest value that makes a valid load within the ceilings.
+func (s *searcher) highest() float64 {
+	if s.By == engine.Rate {
+		return min(cmp.Or(s.MaxRate, math.Inf(1)), engine.Rate.Max())
+	}
+	return float64(sort.Search(cmp.Or(s.MaxUsers, int(s.By.Max())), func(n int) bool {
+		load := s.base.With(s.By, float64(n+1))
+		return load.Validate() != nil || s.MaxRate > 0 && load.WantedRate() > s.MaxRate
+	}))
 }

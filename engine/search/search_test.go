@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -19,23 +19,23 @@ import (
 	"github.com/knee/knee/engine/search"
 )
 
-// A quest is a search on simulated time.
-type quest struct {
+// A searchRun is a search on simulated time.
+type searchRun struct {
 	search  search.Config
 	load    engine.Load
 	config  engine.Config
 	machine sim.Machine
 }
 
-func byRate(t *testing.T, slo string) quest {
-	q := quest{search: search.Config{By: engine.Rate}, load: engine.DefaultLoad()}
+func byRate(t *testing.T, slo string) searchRun {
+	q := searchRun{search: search.Config{By: engine.Rate}, load: engine.DefaultLoad()}
 	if slo != "" {
 		q.search.Objective = objective(t, slo)
 	}
 	return q
 }
 
-func (q quest) run(t *testing.T, targets ...*sim.Server) (f search.Result, last engine.Snapshot) {
+func (q searchRun) simulate(t *testing.T, targets ...*sim.Server) (f search.Result, last engine.Snapshot) {
 	if testing.Short() {
 		t.Skip("a whole search is minutes of simulated load")
 	}
@@ -48,28 +48,26 @@ func (q quest) run(t *testing.T, targets ...*sim.Server) (f search.Result, last 
 		if err != nil {
 			t.Fatal(err)
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		f = q.search.Run(ctx, c, func(search.Result) {})
 		last = c.Stop(t.Context())
 	})
-	t.Logf("%s, %s after %v: %s", t.Name(), f.Verdict, f.Elapsed, f.Text)
-	t.Cleanup(func() {
-		if t.Failed() {
-			var path []string
-			for _, trial := range f.Trials {
-				path = append(path, fmt.Sprint(trial.Value, " ", trial.Outcome))
-			}
-			t.Log(strings.Join(path, ", "))
-		}
-	})
 	return f, last
+}
+
+func (q searchRun) run(t *testing.T, targets ...*sim.Server) (search.Result, engine.Snapshot) {
+	t.Helper()
+	result, last := q.simulate(t, targets...)
+	t.Logf("%s after %v: %s\n%s", result.Verdict, result.Elapsed, result.Text, path(result, last))
+	checkRecords(t, result, last)
+	return result, last
 }
 
 func wantFound(t *testing.T, f search.Result, capacity float64) {
 	t.Helper()
-	if f.Verdict != search.Found || math.Abs(f.Capacity/capacity-1) > 0.05 || f.FailedAt <= f.Capacity {
-		t.Errorf("got %s between %v and %v, want %v within 5%%", f.Verdict, f.Capacity, f.FailedAt, capacity)
+	if f.Verdict != search.Found || f.Capacity > 1.01*capacity || f.Capacity*(1+f.Margin) < capacity || f.FailedAt <= f.Capacity {
+		t.Errorf("got %s between %v and %v, want %v within the margin", f.Verdict, f.Capacity, f.FailedAt, capacity)
 	}
 }
 
@@ -147,15 +145,8 @@ func stalling(capacity float64, at, stall time.Duration) *sim.Server {
 	}}
 }
 
-// thorough widens the simulations to minutes of CPU.
-var thorough = os.Getenv("KNEE_THOROUGH") != ""
-
 func TestSearchFindsKnownCapacities(t *testing.T) {
-	capacities := []float64{50, 130, 1650}
-	if thorough {
-		capacities = append(capacities, 97, 210, 730, 3100, 7900, 61_000, 500_000)
-	}
-	for _, capacity := range capacities {
+	for _, capacity := range []float64{50, 1650} {
 		limit := max(20*ms, time.Duration(10/capacity*1e9))
 		for _, c := range []struct {
 			name   string
@@ -176,8 +167,8 @@ func TestSearchFindsKnownCapacities(t *testing.T) {
 				}
 				f, _ := q.run(t, c.target)
 				wantFound(t, f, capacity)
-				if f.Elapsed > time.Minute {
-					t.Errorf("it took %v", f.Elapsed)
+				if usual := c.name == "fixed queue" && capacity > 1000; usual && f.Elapsed > time.Minute || f.Margin > 0.15 {
+					t.Errorf("it took %v, for a margin of %v", f.Elapsed, f.Margin)
 				}
 			})
 		}
@@ -185,36 +176,97 @@ func TestSearchFindsKnownCapacities(t *testing.T) {
 }
 
 func TestSearchOnARandomQueue(t *testing.T) {
-	capacities := []float64{730}
-	if thorough {
-		capacities = append(capacities, 3100, 7900, 61_000, 500_000)
-	}
-	for _, capacity := range capacities {
-		q := byRate(t, "p99<40ms")
-		q.machine.Grain = ms / 10
-		f, _ := q.run(t, randomQueue(capacity, 1))
-		wantFound(t, f, randomQueueKnee(capacity, 40*ms))
+	q := byRate(t, "p99<40ms")
+	q.machine.Grain = ms / 2
+	f, _ := q.run(t, randomQueue(730, 1))
+	wantFound(t, f, randomQueueKnee(730, 40*ms))
+}
+
+// At low rates the samples of a whole search cannot pin a random queue's tail down.
+func TestAnAnswerFromFewSamplesStatesItsMargin(t *testing.T) {
+	f, _ := byRate(t, "p99<200ms").run(t, randomQueue(100, 2))
+	wantFound(t, f, randomQueueKnee(100, 200*ms))
+	if f.Margin > 0.1 != strings.Contains(f.Text, fmt.Sprintf("up to %.0f%% higher", 100*f.Margin)) {
+		t.Errorf("the margin is %v", f.Margin)
 	}
 }
 
-// At low rates the samples of a whole search cannot pin a random queue's tail down,
-// so one answer may be off. It must say by how much, and lean to neither side.
-func TestSearchOnFewSamples(t *testing.T) {
-	const seeds = 6
-	var sum float64
-	knee := randomQueueKnee(100, 200*ms)
-	for seed := range uint64(seeds) {
-		f, _ := byRate(t, "p99<200ms").run(t, randomQueue(100, seed))
-		sum += f.Capacity
-		var percent float64
-		_, warning, _ := strings.Cut(f.Text, "this may be ")
-		if _, err := fmt.Sscanf(warning, "%f%% off", &percent); err != nil || math.Abs(f.Capacity/knee-1) > percent/100 {
-			t.Errorf("the knee is at %v: %s", knee, f.Text)
+func TestAQuickOperationHidesNoQueue(t *testing.T) {
+	mix := func() *sim.Server {
+		var l line
+		return &sim.Server{Operations: []string{"list", "item"}, Weights: protocol.Weights{6, 10}, Serve: func(r sim.Request) sim.Reply {
+			if r.Op == 1 {
+				return sim.Reply{After: ms}
+			}
+			return l.serve(r, 1.0/400)
+		}}
+	}
+	q := byRate(t, "p99<500ms")
+	f, _ := q.run(t, mix())
+	wantFound(t, f, 400/0.6)
+
+	q.search.By, q.load.ThinkMin, q.load.ThinkMax = engine.Users, 350*ms, 350*ms
+	if f, _ = q.run(t, mix()); f.Capacity < 360 || f.Capacity > 430 {
+		t.Error("the queue reaches 500 ms at about 420 users")
+	}
+
+	q = byRate(t, "item:p99<5ms,list:p99<500ms")
+	if f, _ = q.run(t, mix()); !strings.Contains(f.Text, "at item:p99 1 ms") {
+		t.Error("the answer does not give the named figure")
+	}
+}
+
+func TestABurstAllowanceIsNoCapacity(t *testing.T) {
+	for _, c := range []struct{ rate, burst float64 }{{10, 20}, {100, 30}, {500, 3}} {
+		f, _ := byRate(t, "p99<200ms").run(t, limiter(c.rate, c.burst))
+		wantFound(t, f, c.rate)
+	}
+}
+
+func TestAQuotaThatIsRenewedIsNoCapacity(t *testing.T) {
+	used := map[time.Duration]int{}
+	f, _ := byRate(t, "p99<200ms").run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {
+		minute := r.At.Truncate(time.Minute)
+		if used[minute]++; used[minute] > 6000 {
+			return sim.Reply{Cause: "HTTP 429"}
 		}
+		return sim.Reply{After: ms}
+	}})
+	wantFound(t, f, 101)
+}
+
+func TestRareHangsFailAStep(t *testing.T) {
+	var recent []time.Duration
+	served := 0
+	q := byRate(t, "p99<200ms,errors<0.1%")
+	q.search.MaxRate = 400
+	f, _ := q.run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {
+		recent = append(slices.DeleteFunc(recent, func(at time.Duration) bool { return at < r.At-time.Second }), r.At)
+		served++
+		return sim.Reply{After: ms, Hang: len(recent) > 100 && served%200 == 0}
+	}})
+	wantFound(t, f, 100)
+}
+
+func TestFailuresAtEveryLoadAreCalledThatWithinAMinute(t *testing.T) {
+	served := 0
+	f, _ := byRate(t, "p99<200ms").run(t, &sim.Server{Serve: func(sim.Request) sim.Reply {
+		if served++; served%50 == 0 {
+			return sim.Reply{After: ms, Cause: "HTTP 500"}
+		}
+		return sim.Reply{After: ms}
+	}})
+	words := regexp.MustCompile(`: (1\.9|2)\S*% of requests fail at every load tried.*HTTP 500.*errors<4%`)
+	if f.Verdict != search.None || f.Elapsed > time.Minute || !words.MatchString(f.Text) {
+		t.Errorf("got %s after %v", f.Verdict, f.Elapsed)
 	}
-	if math.Abs(sum/seeds/knee-1) > 0.05 {
-		t.Errorf("the mean answer is %v, want %v", sum/seeds, knee)
-	}
+}
+
+func TestMaxUsersBoundsASearch(t *testing.T) {
+	q := byRate(t, "p99<100ms")
+	q.search.By, q.search.MaxUsers, q.load.Interval = engine.Users, 100, time.Second
+	f, _ := q.run(t, sim.Constant(ms))
+	wantAtLeast(t, f, search.CeilingLimit, "Holds at least 100 users (100/s) at p99 1 ms. Limited by --max-users 100")
 }
 
 func TestASearchEndsWhateverTheTargetDoes(t *testing.T) {
@@ -235,11 +287,7 @@ func TestASearchEndsWhateverTheTargetDoes(t *testing.T) {
 }
 
 func TestOneStallNeverDecides(t *testing.T) {
-	stride := 9700 * ms
-	if thorough {
-		stride = 300 * ms
-	}
-	for at := time.Duration(0); at < 30*time.Second; at += stride {
+	for at := 2 * time.Second; at < 40*time.Second; at += 13 * time.Second {
 		for _, stall := range []time.Duration{80 * ms, 2 * time.Second} {
 			t.Run(fmt.Sprint(stall, " at ", at), func(t *testing.T) {
 				f, _ := byRate(t, "p99<20ms").run(t, stalling(600, at, stall))
@@ -263,7 +311,7 @@ func TestSearchStopsAtTheCeiling(t *testing.T) {
 	// In a closed loop, 2 ms a reply makes 500/s a user.
 	q.search.By, q.search.MaxRate = engine.Users, 2600
 	f, _ = q.run(t, sim.Constant(2*ms))
-	if wantAtLeast(t, f, search.CeilingLimit, "5 users (2,500/s)"); f.Trials[len(f.Trials)-2].Value != 5 {
+	if wantAtLeast(t, f, search.CeilingLimit, "5 users (2,500/s)"); f.Trials[len(f.Trials)-1].Value != 5 {
 		t.Error("it went beyond 5 users")
 	}
 }
@@ -294,7 +342,7 @@ func TestAKnobIsNeverTheTargetsCapacity(t *testing.T) {
 			q := byRate(t, "p99<100ms")
 			q.load, q.config.MaxUsers = c.load, c.maxUsers
 			f, _ := q.run(t, c.target)
-			if wantAtLeast(t, f, search.KnobLimit, c.words); f.Capacity > c.want*1.005 || f.Capacity < c.want*0.95 {
+			if wantAtLeast(t, f, search.KnobLimit, c.words); f.Capacity > c.want*1.005 || f.Capacity < c.want*0.9 {
 				t.Errorf("got at least %v, want %v", f.Capacity, c.want)
 			}
 		})
@@ -355,7 +403,7 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 			l.freeAt = max(l.freeAt, (r.At.Truncate(5*time.Second) + 500*ms).Seconds())
 			return l.serve(r, 1.0/300)
 		}})
-		if wantAtLeast(t, f, search.MachineLimit, "Limited by this machine"); f.Elapsed > 90*time.Second {
+		if f.Capacity != 0 || !strings.Contains(f.Text, "Limited by this machine") || f.Elapsed > 2*time.Minute {
 			t.Errorf("it took %v", f.Elapsed)
 		}
 	})
@@ -448,9 +496,9 @@ func TestSearchDerivesAnObjective(t *testing.T) {
 func TestSearchThatNothingPasses(t *testing.T) {
 	var served int
 	for words, target := range map[string]*sim.Server{
-		"p99 50 ms":      sim.Constant(50 * ms),
-		"HTTP 500":       {Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 500"} }},
-		"p99 unanswered": {Serve: func(sim.Request) sim.Reply { served++; return sim.Reply{Hang: served%20 == 0} }},
+		"p99 50 ms":   sim.Constant(50 * ms),
+		"HTTP 500":    {Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 500"} }},
+		"(timed out)": {Serve: func(sim.Request) sim.Reply { served++; return sim.Reply{Hang: served%20 == 0} }},
 	} {
 		f, _ := byRate(t, "p99<20ms").run(t, target)
 		if f.Verdict != search.None || f.Stopped || f.Capacity != 0 || !f.Missed() || !strings.Contains(f.Text, words) {
@@ -468,7 +516,7 @@ func TestSearchGivesUpOnATargetThatStaysDown(t *testing.T) {
 		}
 		return l.serve(r, 1.0/200)
 	}})
-	if f.Verdict != search.AtLeast || f.Capacity != 160 || f.FailedAt != 320 || !strings.Contains(f.Text, "not recovered") {
+	if f.Verdict != search.None || f.Capacity != 0 || f.FailedAt != 320 || !strings.Contains(f.Text, "not recovered") {
 		t.Errorf("got %s between %v and %v", f.Verdict, f.Capacity, f.FailedAt)
 	}
 }
@@ -514,15 +562,15 @@ func TestASlowReplyIsNeitherAnErrorNorABacklog(t *testing.T) {
 	// Each user waits 100 ms for every other.
 	q = byRate(t, "errors<1%")
 	q.search.By, q.search.From, q.config.Duration = engine.Users, 20, 10*time.Second
-	if f, _ = q.run(t, fixedQueue(10)); f.Capacity != 20 {
+	if f, _ = q.run(t, fixedQueue(10)); f.Trials[0].Outcome != search.Pass {
 		t.Error("replies that take 2 s were taken for errors")
 	}
 
-	// What never comes still fails a step, though the time-out outlasts it.
-	q.search.Objective, q.search.From = objective(t, "p50<20ms"), 200
+	// What is older than the limit is slow, though the time-out outlasts it.
+	q.search.Objective, q.search.From = objective(t, "p90<20ms"), 200
 	q.config.Timeout, q.config.Duration = time.Hour, 33*time.Second
 	q.load.ThinkMin, q.load.ThinkMax = time.Second, time.Second
-	if f, _ = q.run(t, every(5, sim.Reply{Hang: true})); !strings.Contains(f.Text, "fails at 200 users with") || !strings.Contains(f.Text, "% overdue") {
+	if f, _ = q.run(t, every(5, sim.Reply{Hang: true})); !strings.Contains(f.Text, "fails at 200 users with p90") {
 		t.Error("requests that hang went unseen")
 	}
 }

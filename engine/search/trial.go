@@ -2,213 +2,360 @@ package search
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/engine/stats"
 )
-
-// A length says how thoroughly a load is tried.
-type length int
 
 const (
-	climbing length = iota
-	bisecting
-	repeating
-	confirming
+	shortestProbe, longestProbe = 600 * time.Millisecond, 3 * time.Second
+	shortestHold, longestHold   = 25 * time.Second, time.Minute
+	// unboundedHold is for an answer with no overload behind it, which would have used up
+	// an allowance for bursts.
+	unboundedHold = 40 * time.Second
+	// restTime without a failure lets a target get over the last one.
+	restTime = 15 * time.Second
+	// holdMisses is how many misses the objective should allow in a hold's samples.
+	holdMisses = 10
+	// telltaleMisses fail a probe while no load has passed, so that failures which have
+	// nothing to do with load are soon seen at several loads.
+	telltaleMisses = 3
+	// An overload goes on for so long, or so many replies, to show what the target then serves.
+	shortestOverload, longestOverload = time.Second, 5 * time.Second
+	overloadReplies                   = 200
 )
 
-var lengths = [...]struct {
-	settle, hold, longest time.Duration
-	// tail is how many samples should lie beyond the objective's percentile.
-	tail float64
-}{
-	climbing:   {200 * time.Millisecond, 600 * time.Millisecond, 20 * time.Second, 1},
-	bisecting:  {400 * time.Millisecond, 1200 * time.Millisecond, 30 * time.Second, 1},
-	repeating:  {400 * time.Millisecond, 2 * time.Second, 30 * time.Second, 3},
-	confirming: {500 * time.Millisecond, 6 * time.Second, 2 * time.Minute, 8},
-}
-
-const (
-	// shortestHold gives even a hopeless step its point on the curve.
-	shortestHold = 400 * time.Millisecond
-	// spareTime is how far into a search a long hold may go on for more samples. It
-	// leaves room for one step down within the minute.
-	spareTime = 45 * time.Second
-)
-
-// A result is what one trial showed.
-type result struct {
-	value   float64
-	length  length
-	step    int
-	passed  bool
-	rate    float64
-	text    string
-	latency []time.Duration // each target's median
-	// uncertainty is the share by which too few samples may have put a pass off.
-	uncertainty float64
-
-	target   int  // the one that failed
-	marginal bool // a failure that chance or one pause could explain
-	// admitted is the rate that a limiter let through while it refused the rest.
-	admitted float64
-	blame    func(now engine.Snapshot) Limit
-
-	repeated  bool // the value had failed before
-	overruled bool // by a later trial
-}
-
-// A trial holds one load, and judges it as the figures come in.
+// A trial is a load that is kept up until its step decides something. A probe ends as
+// soon as it passes, and a hold goes its full length. Either fails only when even a full
+// hold could not pass. The search chooses when to stop; the verdict is the step's own.
 type trial struct {
-	length       length
-	objective    Objective
-	settle, hold time.Duration
-	longest      time.Duration
-	spare        time.Duration   // how long it may go on for the sake of more samples
-	samples      float64         // needed
-	first, last  engine.Snapshot // since the step settled
-	usual        []time.Duration // each target's median at low load
-	courses      []course        // for each target
+	Trial
+	hold      bool
+	open      bool // some of its requests have yet to end
+	overruled bool // by a later hold
+	rested    bool // it did not follow closely on a failure
+
+	offered float64 // requests a second that fell due
+	// missed is how many of its samples count against the objective's tightest term.
+	missed, samples float64
+	latency         time.Duration // the slowest target's median
+
+	queued    bool    // a queue never emptied, so the target may have been a little over its capacity
+	firm      bool    // it passed with room for a longer run's bad luck
+	sustained float64 // successes a second from the last failure to its end
+
+	served       float64 // successes a second at the end of a failure
+	overloaded   bool    // that was less than it was asked for
+	passing      bool    // the objective held again by then
+	refused      bool    // it gave error replies to the rest
+	weak         bool    // and far less than it had served before
+	end          time.Duration
+	repliesAtEnd int64
+	first, last  engine.Snapshot
 }
 
-// try holds a load until it has passed or failed, and records that.
-func (r *searcher) try(ctx context.Context, value float64, l length) error {
-	if err := r.recover(ctx); err != nil {
+// noise is the share by which a queue's random swings may have misplaced the knee.
+func (t *trial) noise() float64 { return min(max(2.5/math.Sqrt(t.samples), precision), 0.25) }
+
+// A mark is a step's record at one moment.
+type mark struct {
+	at      time.Duration
+	figures []Figures // for each target
+}
+
+// try keeps up a load until it has passed or failed, and records that.
+func (s *searcher) try(ctx context.Context, value float64, hold bool) error {
+	s.report(s.describe(value, hold))
+	if err := s.restBefore(ctx, value); err != nil {
 		return err
 	}
-	r.report(r.describe(value, l))
-	outcome, err := r.hold(ctx, value, l)
-	for outcome == nil && err == nil {
-		outcome, err = r.hold(ctx, value, l)
-	}
-	if err != nil {
+	load := s.base.With(s.By, value)
+	if err := s.leadIn(ctx, load); err != nil {
 		return err
 	}
-	outcome.value, outcome.length = value, l
-	r.record(outcome)
+	t := &trial{Trial: Trial{Value: value}, hold: hold, open: true, rested: s.restLeft() == 0}
+	load.Purpose = engine.Trial
+	if err := s.set(ctx, load); err != nil {
+		return err
+	}
+	t.Step, t.first = s.latest.Targets[0].LastStep().ID, s.latest
+	marks, err := s.measure(ctx, t)
+	if marks == nil || err != nil {
+		return err
+	}
+	// The step's last requests must meet the same load as its first.
+	load.Purpose = engine.Transition
+	if err := s.set(ctx, load); err != nil {
+		return err
+	}
+	decided := func() bool {
+		t.judge(s.result.Objective, s.latest)
+		return t.Outcome != Undecided || !s.isOpen(t)
+	}
+	if err := s.await(ctx, max(s.patience(), 2*s.usualLatency(), time.Second)+pollEvery, decided); err != nil {
+		return err
+	}
+	t.end, t.repliesAtEnd = s.latest.Measured, s.latest.Targets[t.Target].Total.Replies
+	if !decided() {
+		s.report("Waiting for the last requests at " + s.amount(value) + " to end")
+		if err := s.set(ctx, s.base.With(s.By, min(s.light(), value))); err != nil {
+			return err
+		}
+		if err := s.await(ctx, forever, decided); err != nil {
+			return err
+		}
+	}
+	s.summarise(t, marks)
+	s.record(t)
 	return nil
 }
 
-// hold returns nil if a pause or a lost agent spoiled the step.
-func (r *searcher) hold(ctx context.Context, value float64, l length) (*result, error) {
-	t := r.newTrial(l)
-	load := r.base.With(r.By, value)
-	load.Settle = t.settle
-	if failed, err := r.reach(ctx, load); failed != nil || err != nil {
-		return failed, err
-	}
-	for id := currentStep(r.latest.Targets[0]).ID; ; {
-		if paused, err := r.poll(ctx); paused || err != nil {
+// measure watches a trial's step until it is time to end it. It returns nil if a pause or
+// a lost agent spoiled the step.
+func (s *searcher) measure(ctx context.Context, t *trial) (marks []mark, err error) {
+	for failingSince := -1; ; {
+		// The longer a step has lasted, the less a moment more can change.
+		if paused, err := s.pollIn(ctx, max(pollEvery, s.latest.Targets[0].LastStep().Duration/25)); paused || err != nil || s.latest.Targets[0].LastStep().ID != t.Step {
 			return nil, err
 		}
-		step := currentStep(r.latest.Targets[0])
-		if step.ID != id {
-			return nil, nil
+		now := mark{at: s.latest.Targets[0].LastStep().Duration}
+		for _, target := range s.latest.Targets {
+			now.figures = append(now.figures, figuresOf(target.LastStep()))
 		}
-		if step.Duration < t.settle {
+		marks, t.last = append(marks, now), s.latest
+		t.judge(s.result.Objective, s.latest)
+		if successes, span := s.sinceOverload(); span > 0 {
+			t.sustained = successes / span.Seconds()
+		}
+		failing, hopeless := s.prospects(t, marks)
+		if !failing {
+			failingSince = -1
+		} else if failingSince < 0 {
+			failingSince = len(marks) - 1
+		}
+		switch length, left := s.length(t.hold || failing), s.outlasts(t.Throughput); {
+		case failing && (hopeless || now.at >= length):
+			since := marks[failingSince]
+			replies := now.figures[t.Target].Replies - since.figures[t.Target].Replies
+			if span := now.at - since.at; span >= shortestOverload && (replies >= overloadReplies || replies == 0) || span >= longestOverload {
+				t.hold = t.hold && now.at >= length
+				return marks, nil
+			}
+		case failing || now.at < length:
+		case now.at >= longestHold, t.hold && (left == 0 || now.at+left > longestHold), !t.hold && !s.usersStuck():
+			return marks, nil
+		}
+	}
+}
+
+// usersStuck reports whether users of a closed loop still wait for what they asked before
+// the trial. Until they ask again, its figures know nothing of them.
+func (s *searcher) usersStuck() bool {
+	return s.base.WantedRate() == 0 && s.earlierOpen()
+}
+
+// length returns how long a probe or a hold lasts at the current load. It brings samples
+// beyond the objective's percentiles, and outlasts replies, thinking and outages, such
+// as a quota makes until it is renewed.
+func (s *searcher) length(hold bool) time.Duration {
+	var forOneMiss time.Duration
+	for _, target := range s.latest.Targets {
+		step := target.LastStep()
+		for _, t := range s.result.Objective {
+			if _, samples, allowed, ok := t.misses(figuresOf(step)); ok && allowed > 0 && step.Stats.Requests.Due > 0 && (samples > 0 || t.Operation != "") {
+				forOneMiss = max(forOneMiss, seconds(min(step.Duration.Seconds()/max(samples, 1)/allowed, 3600)))
+			}
+		}
+	}
+	round := s.usualLatency() + s.base.ThinkMax
+	if s.base.Rate == 0 {
+		round = max(round, s.base.Interval)
+	}
+	if !hold {
+		if last, step := s.lastFailure, s.latest.Targets[0].LastStep(); last != nil && last.missed > 0 && s.highestPass(anyTrial) == nil {
+			// The first pass must have had the samples to show the misses of the failure before it.
+			needed := (telltaleMisses + 1) * last.samples / last.missed
+			round = max(round, min(seconds(step.Duration.Seconds()*needed/float64(step.Stats.Requests.Due+1)), shortestHold))
+		}
+		return max(shortestProbe, min(forOneMiss, longestProbe), round)
+	}
+	length := max(shortestHold, min(holdMisses*forOneMiss, longestHold), 5*round, 3*s.longestOutage)
+	if s.steadyRate() == 0 && s.lowestFailure() == nil {
+		length = max(length, unboundedHold)
+	}
+	return length
+}
+
+// prospects says whether a step under way misses the objective so far, and whether it
+// would still do so if the rest of a hold were perfect. Requests that are already older than
+// a limit count as slow.
+func (s *searcher) prospects(t *trial, marks []mark) (failing, hopeless bool) {
+	now := marks[len(marks)-1]
+	planned := max(min(s.length(true), max(restTime, 5*s.usualLatency())).Seconds()/now.at.Seconds(), 1)
+	failing = t.Outcome == Fail
+	for i, target := range s.latest.Targets {
+		step := target.LastStep()
+		hopeless = hopeless || failing && (shortfall(step) > precision && backlogGrows(marks, i) || step.Unopened > 0)
+		for _, term := range s.result.Objective.withoutFloor().withImplied(step.Operations) {
+			figures := now.figures[i]
+			missed, samples, allowed, counted := term.misses(figures)
+			if term.Metric == percentile {
+				overdue := overdue(marks, i, term)
+				missed, samples = missed+overdue, samples+overdue
+			}
+			value, _, _ := term.measure(figures.of(term.Operation))
+			switch limit := allowed * samples * planned; {
+			case counted && missed > allowed*samples:
+				failing, hopeless = true, hopeless || missed > max(limit, allowed*samples+3*math.Sqrt(allowed*samples)+2) || allowed == 0
+				hopeless = hopeless || !t.hold && missed >= telltaleMisses && s.highestPass(anyTrial) == nil
+			case term.Metric == mean && failing:
+				hopeless = hopeless || value > term.Limit*min(planned, 3)
+			case term.Metric == droppedShare && failing:
+				hopeless = hopeless || !term.admits(value)
+			}
+		}
+	}
+	return failing, hopeless
+}
+
+// backlogGrows reports whether more were open at each half of the last second, as they
+// are not after a pause.
+func backlogGrows(marks []mark, target int) bool {
+	open := func(ago time.Duration) int64 {
+		at := slices.IndexFunc(marks, func(m mark) bool { return m.at >= marks[len(marks)-1].at-ago })
+		return marks[at].figures[target].Requests.Open() + marks[at].figures[target].Deliveries.Open()
+	}
+	return open(0) > open(time.Second/2) && open(time.Second/2) > open(time.Second)
+}
+
+// overdue returns about how many open requests are older than a term's limit: those that
+// have stayed open beyond what their latency explains. It only helps to end a trial early.
+func overdue(marks []mark, target int, t term) float64 {
+	now := marks[len(marks)-1]
+	at := slices.IndexFunc(marks, func(m mark) bool { return m.at > now.at-max(seconds(t.Limit), 3*pollEvery) })
+	if at <= 0 {
+		return 0
+	}
+	fewest := math.Inf(1)
+	for _, m := range marks[at-1:] {
+		f := m.figures[target].of(t.Operation)
+		fewest = min(fewest, float64(max(f.Requests.Open(), f.Deliveries.Open())))
+	}
+	f := now.figures[target].of(t.Operation)
+	young := float64(max(f.Requests.Due, f.Deliveries.Expected)) / now.at.Seconds() * t.Limit
+	return max(fewest-math.Round(young), 0)
+}
+
+// summarise keeps what choosing the next load needs to know of a trial that has ended.
+func (s *searcher) summarise(t *trial, marks []mark) {
+	t.firm = true
+	for i, target := range s.latest.Targets {
+		step, _ := stepOf(target, t.Step)
+		t.latency = max(t.latency, step.Settled.Latency.Percentile(50))
+		parts := tenths(marks, i)
+		t.firm = t.firm && s.hasRoom(step, parts)
+		t.queued = t.queued || step.Load.WantedRate() > 0 && slices.ContainsFunc(parts[len(parts)/2:], func(part Figures) bool { return s.waited(part, figuresOf(step)) })
+		if i != t.Target {
 			continue
 		}
-		t.observe(r.latest)
-		if outcome := t.judge(); outcome != nil {
-			return outcome, nil
-		}
-	}
-}
-
-func (r *searcher) newTrial(l length) *trial {
-	plan := lengths[l]
-	t := &trial{length: l, objective: r.finding.Objective.withoutFloor(), samples: 20 * plan.tail}
-	for _, bound := range t.objective {
-		if bound.Metric == percentile && bound.Percent < 100 {
-			t.samples = max(t.samples, plan.tail/(1-bound.Percent/100)-1e-6)
-		}
-	}
-	// A step has settled once its own replies are coming in.
-	var latency time.Duration
-	for _, unloaded := range r.unloaded {
-		latency = max(latency, unloaded.Percentile(90))
-		t.usual = append(t.usual, unloaded.Percentile(50))
-	}
-	if pass, _ := r.bracket(); pass != nil && r.base.WantedRate() == 0 {
-		latency = max(latency, 2*slices.Max(pass.latency))
-	}
-	t.settle = max(plan.settle, 2*latency, r.stragglers()) + r.base.ThinkMax
-	t.hold = max(plan.hold, time.Duration(2+l)*latency, r.base.ThinkMax)
-	if r.base.Rate == 0 {
-		t.hold = max(t.hold, r.base.Interval) // every user gets a turn
-	}
-	t.longest = max(plan.longest, t.hold)
-	if l == confirming {
-		t.spare = spareTime - time.Since(r.began)
-	}
-	return t
-}
-
-// stragglers returns how long the slowest replies of the passing steps took, all but too
-// few to matter. Until that has passed, those of a new step look like a growing backlog.
-func (r *searcher) stragglers() (slowest time.Duration) {
-	for _, target := range r.latest.Targets {
-		var passed stats.Histogram
-		for _, step := range target.Steps {
-			if t := r.resultOf(step); t != nil && t.passed {
-				passed.Add(step.Settled.Latency)
+		t.offered = float64(step.Stats.Requests.Due) / step.Duration.Seconds()
+		tightest := -1.0
+		for _, term := range s.result.Objective {
+			missed, samples, allowed, ok := term.misses(figuresOf(step))
+			if used := missed / max(allowed*samples, 1e-9); ok && samples > 0 && used > tightest {
+				tightest, t.missed, t.samples = used, missed, samples
 			}
 		}
-		slowest = max(slowest, passed.Percentile(100*(1-tolerableGrowth)))
 	}
-	return slowest
+	if t.Outcome != Fail {
+		return
+	}
+	last := marks[len(marks)-1]
+	from := slices.IndexFunc(marks, func(m mark) bool {
+		span, replies := last.at-m.at, last.figures[t.Target].Replies-m.figures[t.Target].Replies
+		return span <= shortestOverload || replies <= overloadReplies && span <= longestOverload
+	})
+	gained := last.figures[t.Target].Since(marks[from].figures[t.Target].Stats)
+	if span := (last.at - marks[from].at).Seconds(); span > 0 {
+		t.served = float64(gained.Replies) / span
+		t.weak = slices.ContainsFunc(s.trials, func(before *trial) bool { return before.Outcome == Pass && t.served < 0.9*before.Throughput })
+		t.refused = gained.Requests.Failed > gained.Replies/100
+		t.passing = s.result.Objective.withoutFloor().Judge(Figures{Stats: gained}).Outcome == Pass && gained.Requests.Open() <= 1+gained.Replies/100
+		asked := float64(gained.Requests.Due)
+		t.overloaded = t.served > 0 && (t.weak || float64(gained.Replies) < (1-precision)*asked-math.Sqrt(asked)/2)
+	}
 }
 
-func (t *trial) observe(now engine.Snapshot) {
-	if t.courses == nil {
-		t.first, t.last, t.courses = now, now, make([]course, len(now.Targets))
+// tenths cuts a step's record into parts of equal length.
+func tenths(marks []mark, target int) (parts [10]Figures) {
+	var earlier Figures
+	for i := range parts {
+		end := slices.IndexFunc(marks, func(m mark) bool { return m.at*10 >= marks[len(marks)-1].at*time.Duration(i+1) })
+		now := marks[end].figures[target]
+		parts[i].Stats = now.Since(earlier.Stats)
+		for _, row := range now.Operations {
+			parts[i].Operations = append(parts[i].Operations, engine.Row{Name: row.Name, Stats: row.Stats.Since(earlier.of(row.Name).Stats)})
+		}
+		earlier = now
 	}
-	for i := range now.Targets {
-		t.courses[i].add(between(t.last, now, i))
-	}
-	t.last = now
+	return parts
 }
 
-// judge returns nil while it is too early to say.
-func (t *trial) judge() *result {
-	first, last := t.first, t.last
-	held := last.Measured - first.Measured
-	if held < shortestHold {
-		return nil
+// waited reports whether even the quickest requests of some operation waited in a queue
+// during a part of a step, as they did not in all of it.
+func (s *searcher) waited(part, whole Figures) bool {
+	slower := func(row engine.Row) bool {
+		latency := part.of(row.Name).Latency
+		return latency.Count() >= 20 && latency.Min() > row.Stats.Latency.Percentile(1)*5/4+max(time.Millisecond, s.patience()/100)
 	}
-	outcome := &result{passed: true, step: currentStep(last.Targets[0]).ID, rate: math.Inf(1)}
-	complete := true
-	for i := range last.Targets {
-		e := t.examine(between(first, last, i), t.courses[i])
-		enough := held >= t.longest || held >= t.hold && (e.samples >= t.samples || e.idle())
-		if why := e.failure(); why != "" && (enough || e.hopeless()) {
-			return &result{
-				step: outcome.step, rate: e.rate(), text: why, target: i,
-				marginal: e.marginal(t.length), admitted: e.admitted(), blame: e.blame,
+	return slower(engine.Row{Stats: whole.Stats}) || slices.ContainsFunc(whole.Operations, slower)
+}
+
+// hasRoom reports whether a step would likely pass ten times its length. That goes by how
+// its parts differ, since neighbouring requests share their luck: misses that come in
+// clusters and a latency that wanders both leave less room than the whole suggests.
+func (s *searcher) hasRoom(step engine.Step, parts [10]Figures) bool {
+	const n = float64(len(parts))
+	for _, t := range s.result.Objective.withoutFloor() {
+		whole := figuresOf(step).of(t.Operation)
+		missed, samples, allowed, counted := t.misses(figuresOf(step))
+		var squares float64
+		lowest, highest := math.Inf(1), 0.0
+		for _, part := range parts {
+			inPart, _, _, _ := t.misses(part)
+			squares += (inPart - missed/n) * (inPart - missed/n)
+			if latency := part.of(t.Operation).Latency; latency.Count() > 0 {
+				lowest, highest = min(lowest, latency.Percentile(75).Seconds()), max(highest, latency.Percentile(75).Seconds())
 			}
 		}
-		if why := e.doubt(t.usual[i]); why != "" && enough {
-			return &result{step: outcome.step, rate: e.rate(), text: why, target: i, marginal: t.length != confirming || e.course.silent, blame: e.blame}
+		if counted && allowed > 0 && missed+2.5*math.Sqrt(squares*n/(n-1)) > allowed*samples {
+			return false
 		}
-		outcome.uncertainty = max(outcome.uncertainty, e.uncertainty(t.usual[i]))
-		complete = complete && enough && e.overdue() == 0 && (outcome.uncertainty == 0 || held >= t.spare)
-		outcome.rate = min(outcome.rate, e.rate())
-		outcome.latency = append(outcome.latency, e.figures.Latency.Percentile(50))
-		outcome.text = joinFigures(outcome.text, e.summary())
+		drift := (n - 1) * whole.Growth(step.Duration) * step.Duration.Seconds()
+		if value, _, ok := t.measure(whole); ok && t.Metric.isLatency() && value+max(3*(highest-lowest), drift) > t.Limit {
+			return false
+		}
 	}
-	if !complete {
-		return nil
-	}
-	return outcome
+	return true
 }
 
-func joinFigures(first, second string) string {
-	if first == "" || second == "" {
-		return first + second
+func (s *searcher) isOpen(t *trial) bool {
+	return slices.ContainsFunc(s.latest.Targets, func(target engine.TargetSnapshot) bool {
+		step, _ := stepOf(target, t.Step)
+		return step.Stats.Requests.Open()+step.Stats.Deliveries.Open() > 0
+	})
+}
+
+func (s *searcher) openTrials() bool { return slices.ContainsFunc(s.trials, s.isOpen) }
+
+// patience is the longest latency that the objective names.
+func (s *searcher) patience() (longest time.Duration) {
+	for _, t := range s.result.Objective {
+		if t.Metric.isLatency() {
+			longest = max(longest, seconds(t.Limit))
+		}
 	}
-	return fmt.Sprintf("%s and %s", first, second)
+	return longest
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -47,17 +48,17 @@ func (o *observer) untilTick(now engine.Snapshot) time.Duration {
 	return tick - (now.Age-o.origin)%tick
 }
 
-func (o *observer) observe(now engine.Snapshot, objective search.Objective, finding *search.Result) State {
+func (o *observer) observe(now engine.Snapshot, objective search.Objective, result *search.Result) State {
 	o.enter(now)
 	if o.changed {
 		o.steady, o.history.changed, o.changed = now.Age, true, false
 	}
 	o.seq++
-	state := State{Seq: o.seq, Started: o.started, Snapshot: now, Objective: objective, Search: finding}
+	state := State{Seq: o.seq, Started: o.started, Snapshot: now, Objective: objective, Search: result}
 	readings := make([][]stats.Reading, len(now.Targets))
 	for i := range now.Targets {
 		o.track(i, now, objective)
-		o.targets[i].judgeSteps(now.Targets[i].Steps, objective, finding)
+		o.targets[i].judgeSteps(now.Targets[i], objective, result)
 		readings[i] = o.targets[i].Readings
 	}
 	if o.epoch != starting {
@@ -68,14 +69,18 @@ func (o *observer) observe(now engine.Snapshot, objective search.Objective, find
 	for i := range now.Targets {
 		t := &o.targets[i]
 		t.History = o.history.targets[i].samples
-		lasting := t.lastingLimit(now.Targets[i].Measured, finding)
+		lasting := t.lastingLimit(now.Targets[i], result)
 		// A closed loop that ends past its knee says so, however briefly it was there.
-		endsHeldBack := finding == nil && now.Load.WantedRate() == 0 && t.Limit.Kind == search.TargetLimit
+		endsHeldBack := result == nil && now.Load.WantedRate() == 0 && t.Limit.Kind == search.TargetLimit
 		if now.Phase == engine.Done && (lasting.Kind != search.NoLimit || !endsHeldBack) {
 			t.Limit = lasting
 		}
 		state.Targets = append(state.Targets, t.TargetState)
 		state.Saturated = state.Saturated || lasting.Kind == search.MachineLimit
+		state.Invalid = cmp.Or(state.Invalid, t.invalid)
+	}
+	if state.Invalid != "" {
+		state.withholdLatency()
 	}
 	return state
 }
@@ -115,13 +120,13 @@ func (o *observer) remember(now engine.Snapshot) {
 	if last := o.recent[len(o.recent)-1]; (now.Age-o.origin)/tick > (last.Age-o.origin)/tick {
 		o.recent = append(o.recent, now)
 	}
-	for len(o.recent) > 1 && now.Age-o.recent[0].Age > window(now)-tick/2 {
+	for len(o.recent) > 1 && now.Age-o.recent[0].Age > liveWindow(now)-tick/2 {
 		o.recent = slices.Delete(o.recent, 0, 1)
 	}
 }
 
-// window stretches for a target that takes seconds at best, whose replies come in waves.
-func window(now engine.Snapshot) time.Duration {
+// liveWindow is longer for a target that takes seconds at best, whose replies come in waves.
+func liveWindow(now engine.Snapshot) time.Duration {
 	span := shortestWindow
 	for _, t := range now.Targets {
 		span = max(span, 3*t.Total.Service.Min().Truncate(time.Second))
@@ -135,8 +140,7 @@ func (o *observer) track(i int, now engine.Snapshot, objective search.Objective)
 	if i < len(o.sources) {
 		t.consult(o.sources[i], target)
 	}
-	achieved := stats.Throughput(perSecond(target.Total.Requests.OK, target.Measured), perSecond(target.Total.Replies, target.Measured))
-	t.Overall = objective.Judge(target.Total, achieved)
+	t.Overall = objective.Judge(search.WholeRun(target))
 
 	// While the run drains, the live figures stay as the load left them, unless a
 	// shard was too busy to tell of the last of that load.
@@ -153,14 +157,21 @@ func (o *observer) track(i int, now engine.Snapshot, objective search.Objective)
 	if now.Load.Paused {
 		t.Rate = 0
 	}
-	t.Live = objective.Judge(t.Recent, t.Rate)
+	live := search.Figures{Stats: t.Recent, Throughput: t.Rate, Connections: target.PeakConnections}
+	if len(objective) > 0 {
+		live.Operations = slices.Clone(target.Operations)
+		for j, row := range then.Operations {
+			live.Operations[j].Stats = live.Operations[j].Stats.Since(row.Stats)
+		}
+	}
+	t.Live = objective.Judge(live)
 
 	t.Limit = search.Limit{}
-	at := slices.IndexFunc(o.recent, func(s engine.Snapshot) bool { return s.Age >= o.steady })
+	at, from := slices.IndexFunc(o.recent, func(s engine.Snapshot) bool { return s.Age >= o.steady }), target.Measured
 	if at >= 0 && now.Age-o.recent[at].Age >= time.Second {
-		t.Limit = search.Diagnose(o.recent[at], now, i)
+		t.Limit, from = search.Diagnose(o.recent[at], now, i), o.recent[at].Targets[i].Measured
 	}
-	t.tally(target.Measured, now.Load.WantedRate())
+	t.recordLimit(from, target.Measured, now.Load.WantedRate())
 }
 
 func perSecond(count int64, span time.Duration) float64 {

@@ -18,45 +18,58 @@ type activeRamp struct {
 
 // advanceRamp sets the load that the ramp wants now, and returns how long that holds.
 func (s *Session) advanceRamp(now engine.Snapshot) time.Duration {
-	f := s.ramp
-	if f.over || s.load.Paused || now.Phase != engine.Running {
+	a := s.ramp
+	if a.over || s.load.Paused || now.Phase != engine.Running {
 		return tick
 	}
-	load, stage, holds := f.ramp.At(s.load, now.Measured)
-	f.over = stage == len(f.ramp)
-	if f.over && f.endsRun {
+	load, stage, holds := a.ramp.At(s.load, now.Measured)
+	a.over = stage == len(a.ramp)
+	if a.over && a.endsRun {
 		s.finish()
 		return tick
 	}
-	if newStage := stage != f.stage; load != s.load || newStage && !f.over {
+	if newStage := stage != a.stage; load != s.load || newStage && !a.over {
 		// Only a knob set by hand can make the load invalid, and then it has the say.
 		_ = s.setLoad(load)
 	}
-	f.stage = stage
-	if f.over {
+	a.stage = stage
+	if a.over {
 		return tick
 	}
 	return holds
 }
 
 // release leaves a knob to the user. Once it has none left, the ramp no longer ends the run.
-func (f *activeRamp) release(k engine.Knob) {
-	if f == nil || f.over || !slices.Contains(f.ramp.Knobs(), k) {
+func (a *activeRamp) release(k engine.Knob) {
+	if a == nil || a.over || !slices.Contains(a.ramp.Knobs(), k) {
 		return
 	}
-	if f.ramp = f.ramp.Without(k); len(f.ramp.Knobs()) == 0 {
-		f.over, f.endsRun = true, false
+	if a.ramp = a.ramp.Without(k); len(a.ramp.Knobs()) == 0 {
+		a.over, a.endsRun = true, false
 	}
 }
 
-func (f *activeRamp) state(now engine.Snapshot) *RampState {
-	stage := min(f.stage, len(f.ramp)-1)
-	state := &RampState{Stage: stage + 1, Stages: len(f.ramp), Name: f.ramp[stage].Name, Duration: f.ramp.Duration()}
+func (a *activeRamp) state(now engine.Snapshot) *RampState {
+	stage := min(a.stage, len(a.ramp)-1)
+	state := &RampState{Stage: stage + 1, Stages: len(a.ramp), Name: a.ramp[stage].Name, Duration: a.ramp.Duration()}
 	if measuring(now.Phase) {
 		state.Elapsed = min(now.Measured, state.Duration)
 	}
-	if !f.over {
-		state.Knobs = f.ramp.Knobs()
+	if !a.over {
+		state.Knobs = a.ramp.Knobs()
 	}
 	return state
+}
+
+// sweeps reports whether a ramp only tries loads: it is one slope, or stairs of one length
+// that come back to no load. One that holds a load for longer is a test of that load.
+func sweeps(r ramp.Ramp) bool {
+	slope := func(m ramp.Move) bool { return m.From != m.To }
+	for i, stage := range r {
+		repeats := slices.ContainsFunc(r[:i], func(earlier ramp.Stage) bool { return slices.Equal(earlier.Moves, stage.Moves) })
+		if repeats || len(stage.Moves) == 0 || stage.Duration != r[0].Duration || slices.ContainsFunc(stage.Moves, slope) != (len(r) == 1) {
+			return false
+		}
+	}
+	return true
 }

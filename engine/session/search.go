@@ -18,20 +18,20 @@ type activeSearch struct {
 	abandoned bool
 }
 
-func (h *activeSearch) SetLoad(load engine.Load) error {
-	s := h.session
+func (a *activeSearch) SetLoad(load engine.Load) error {
+	s := a.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if h.abandoned || s.ending {
+	if a.abandoned || s.ending {
 		return context.Canceled
 	}
 	load.Paused = s.load.Paused
 	return s.setLoad(load)
 }
 
-func (h *activeSearch) abandon() {
-	h.abandoned = true
-	h.cancel()
+func (a *activeSearch) abandon() {
+	a.abandoned = true
+	a.cancel()
 }
 
 // Find implements Run.
@@ -63,21 +63,21 @@ func (s *Session) Find(by engine.Knob) error {
 func (s *Session) startSearch(config search.Config, endsRun bool) {
 	config = s.config.search(config)
 	ctx, cancel := context.WithCancel(context.Background())
-	h := &activeSearch{Controller: s.controller, session: s, cancel: cancel, done: make(chan struct{})}
-	s.search = h
-	s.finding = &search.Result{By: config.By, Objective: config.Objective, Text: "Starting the search"}
+	a := &activeSearch{Controller: s.controller, session: s, cancel: cancel, done: make(chan struct{})}
+	s.search = a
+	s.result = &search.Result{By: config.By, Objective: config.Objective, Text: "Starting the search"}
 	go func() {
-		defer close(h.done)
+		defer close(a.done)
 		defer cancel()
-		finding := config.Run(ctx, h, func(progress search.Result) {
+		result := config.Run(ctx, a, func(progress search.Result) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.finding = &progress
+			s.result = &progress
 		})
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.search, s.finding = nil, &finding
-		if endsRun && !finding.Stopped && !s.ending {
+		s.search, s.result = nil, &result
+		if endsRun && !result.Stopped && !s.ending {
 			s.finish()
 		}
 		s.nudge()
@@ -92,10 +92,10 @@ func (s *Session) CancelFind() error {
 
 func (s *Session) endSearch() {
 	s.mu.Lock()
-	h := s.search
+	a := s.search
 	s.mu.Unlock()
-	if h != nil {
-		h.cancel()
-		<-h.done
+	if a != nil {
+		a.cancel()
+		<-a.done
 	}
 }

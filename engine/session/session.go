@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -19,7 +18,7 @@ import (
 const tick = 250 * time.Millisecond
 
 // ErrEnded refuses a change to a run that is over.
-var ErrEnded = errors.New("the run has ended")
+var ErrEnded = engine.ErrEnded
 
 // Config describes what a session does beyond watching.
 type Config struct {
@@ -27,9 +26,10 @@ type Config struct {
 	// Ramp ends the run when it ends, unless Duration or Requests is set.
 	Ramp ramp.Ramp
 	// Search starts at once, and ends the run when it has its answer. Objective and
-	// MaxRate stand in for its own.
-	Search  *search.Config
-	MaxRate float64
+	// the ceilings stand in for its own.
+	Search   *search.Config
+	MaxRate  float64
+	MaxUsers int
 	// InTurns says that the targets are loaded one after the other, which rules out a search.
 	InTurns bool
 
@@ -40,10 +40,11 @@ type Config struct {
 	Targets []Source // in the order of the targets; may be shorter
 }
 
-// A Source adds to what the controller knows of a target. Either function may be
-// nil, and neither may block.
+// A Source adds to what the controller knows of a target. Any function may be
+// nil, and none may block.
 type Source struct {
 	Advise   func(protocol.Totals) []string
+	Invalid  func(protocol.Totals) string
 	Readings func() []stats.Reading
 }
 
@@ -60,7 +61,7 @@ func (c Config) search(s search.Config) search.Config {
 	if len(s.Objective) == 0 {
 		s.Objective = c.Objective
 	}
-	s.MaxRate = cmp.Or(s.MaxRate, c.MaxRate)
+	s.MaxRate, s.MaxUsers = c.MaxRate, c.MaxUsers
 	return s
 }
 
@@ -77,12 +78,12 @@ type Session struct {
 	observer    observer
 	ramp        *activeRamp
 	search      *activeSearch
-	finding     *search.Result
+	result      *search.Result
 	interrupted bool
 	ending      bool
 }
 
-// Start begins watching a run, and flying its ramp or search.
+// Start begins watching a run, and driving its ramp or search.
 func Start(controller engine.Controller, config Config) *Session {
 	s := &Session{controller: controller, config: config, done: make(chan struct{}), wake: make(chan struct{}, 1)}
 	s.observer = observer{sources: config.Targets, started: time.Now()}
@@ -140,15 +141,23 @@ func (s *Session) advance() (wait time.Duration, over bool) {
 
 func (s *Session) publish(now engine.Snapshot) {
 	objective := s.config.Objective
-	if len(objective) == 0 && s.finding != nil {
-		objective = s.finding.Objective
+	if s.result != nil {
+		if len(objective) == 0 {
+			objective = s.result.Objective
+		}
+		if now.Phase == engine.Done {
+			s.result = new(s.result.Reviewed(now))
+		}
 	}
-	state := s.observer.observe(now, objective, s.finding)
+	state := s.observer.observe(now, objective, s.result)
+	if state.Invalid != "" && !s.ending {
+		s.finish()
+	}
 	state.Duration, state.Requests, state.Interrupted = s.config.Duration, s.config.Requests, s.interrupted
 	if s.ramp != nil {
 		state.Ramp = s.ramp.state(now)
 		if s.ramp.endsRun {
-			state.Duration = s.ramp.ramp.Duration()
+			state.Duration, state.Sweep = s.ramp.ramp.Duration(), sweeps(s.ramp.ramp)
 		}
 	}
 	s.state.Store(&state)
@@ -164,10 +173,16 @@ func (s *Session) Done() <-chan struct{} { return s.done }
 func (s *Session) Set(settings ...Setting) error {
 	return s.change(func() error {
 		load := s.load
-		load.Ramping, load.Settle = false, 0
+		load.Ramping, load.Purpose = false, engine.Plain
 		for _, setting := range settings {
 			if err := setting.validate(); err != nil {
 				return err
+			}
+			if setting.Hold {
+				load = s.held(load)
+				s.ramp.release(engine.Users)
+				s.ramp.release(engine.Connections)
+				continue
 			}
 			load = setting.apply(load)
 		}
@@ -182,6 +197,18 @@ func (s *Session) Set(settings ...Setting) error {
 		}
 		return nil
 	})
+}
+
+// held returns a load that wants the users and connections that spawning has come to.
+func (s *Session) held(load engine.Load) engine.Load {
+	now := s.controller.Snapshot()
+	if load.Connections != engine.Follow {
+		load.Connections = now.Spawned.Connections
+	}
+	if load.Users != engine.Follow || load.Connections == engine.Follow && load.Rate == 0 {
+		load.Users = now.Spawned.Users
+	}
+	return load
 }
 
 func (s Setting) validate() error {
@@ -223,7 +250,7 @@ func (s *Session) change(apply func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ending {
-		return ErrEnded
+		return engine.ErrEnded
 	}
 	if err := apply(); err != nil {
 		return err

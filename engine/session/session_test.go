@@ -21,6 +21,7 @@ const ms = time.Millisecond
 
 // A setup is a run on simulated time.
 type setup struct {
+	invalid   func(protocol.Totals) string
 	load      engine.Load
 	engine    engine.Config
 	ramp, slo string
@@ -38,7 +39,7 @@ func check(t *testing.T, err error) {
 }
 
 func (s setup) run(t *testing.T, target *sim.Server, test func(*testing.T, *session.Session)) {
-	config := session.Config{Duration: s.engine.Duration}
+	config := session.Config{Duration: s.engine.Duration, Targets: []session.Source{{Invalid: s.invalid}}}
 	var err error
 	if s.ramp != "" {
 		config.Ramp, err = ramp.Parse(s.ramp)
@@ -111,10 +112,10 @@ func TestWhatLimitsTheLoad(t *testing.T) {
 		kind   search.LimitKind
 		words  string
 	}{
-		{at(5).With(engine.Connections, 1), sim.Constant(time.Second), search.KnobLimit, "Limited by connections: 1 in flight at 1 s each allows 1/s"},
-		{at(200).With(engine.Connections, 50), queue(100), search.TargetLimit, "Limited by the target: it answers"},
-		{at(200), queue(100), search.TargetLimit, "Limited by the target: it answers"},
-		{at(50), &sim.Server{Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 429"} }}, search.TargetLimit, "HTTP 429"},
+		{at(5).With(engine.Connections, 1), sim.Constant(time.Second), search.KnobLimit, "Limited by connections for 6s: from 5s to 8s, 1 in flight at 1 s each allows 1/s"},
+		{at(200).With(engine.Connections, 50), queue(100), search.TargetLimit, "it answers"},
+		{at(200), queue(100), search.TargetLimit, "it answers"},
+		{at(50), &sim.Server{Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 429"} }}, search.NoLimit, ""},
 		{at(50), sim.Constant(time.Second), search.NoLimit, ""},
 		{at(0.5), sim.Constant(ms), search.NoLimit, ""},
 		{engine.DefaultLoad(), queue(100), search.NoLimit, ""},
@@ -161,7 +162,7 @@ func TestARampLastsAsLongAsItsStages(t *testing.T) {
 		near(t, "due", float64(state.Snapshot.Targets[0].Total.Requests.Due), 200+400+800+800)
 		near(t, "wanted after a stair", state.Targets[0].History[62].Wanted, 200)
 		target := state.Targets[0]
-		if want := []search.Outcome{search.Pass, search.Pass, search.Fail}; !slices.Equal(target.Steps[:3], want) || target.Best != 1 {
+		if want := []search.Outcome{search.Pass, search.Pass, search.Fail}; !slices.EqualFunc(target.Steps[:3], want, func(v search.StepVerdict, o search.Outcome) bool { return v.Outcome == o }) || target.Best != 1 {
 			t.Errorf("steps %q, best %d", target.Steps, target.Best)
 		}
 	})
@@ -196,8 +197,11 @@ func TestAClosedLoopPastItsKneeSaysSoAtTheEnd(t *testing.T) {
 }
 
 func TestASpikesLimitIsWordedAsItWasDuringTheSpike(t *testing.T) {
-	setup{load: engine.DefaultLoad(), ramp: "rate=600/4s; rate=400/1s; rate=50/4s"}.run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {
-		if r.At < 6*time.Second {
+	setup{load: engine.DefaultLoad(), ramp: "rate=50/2s; rate=600/4s; rate=400/1s; rate=50/4s"}.run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {
+		switch {
+		case r.At < 2*time.Second:
+			return sim.Reply{After: ms}
+		case r.At < 8*time.Second:
 			return sim.Reply{Cause: "HTTP 503"}
 		}
 		return sim.Reply{Cause: "HTTP 500"}
@@ -221,7 +225,7 @@ func TestTouchingAKnobTakesItFromTheRamp(t *testing.T) {
 		if state := run.State(); state.Snapshot.Load.Users != 3 || state.Snapshot.Phase != engine.Running || state.Duration != 0 {
 			t.Errorf("after the takeover: %s with %+v", state.Snapshot.Phase, state.Snapshot.Load)
 		}
-		if !run.Interrupt(t.Context()).Interrupted || !errors.Is(run.Pause(true), session.ErrEnded) {
+		if !run.Interrupt(t.Context()).Interrupted || !errors.Is(run.Pause(true), engine.ErrEnded) {
 			t.Error("the run should be over, and marked interrupted")
 		}
 	})
@@ -243,7 +247,7 @@ func TestASearchEndsItsRunAndWaitsOutAPause(t *testing.T) {
 		}
 		for _, trial := range state.Search.Trials {
 			step := slices.IndexFunc(state.Snapshot.Targets[0].Steps, func(s engine.Step) bool { return s.ID == trial.Step })
-			if got := state.Targets[0].Steps[step]; trial.Outcome == search.Fail && got != search.Fail {
+			if got := state.Targets[0].Steps[step]; trial.Outcome == search.Fail && got.Outcome != search.Fail {
 				t.Errorf("the step at %v is marked %q, though it failed with %s", trial.Value, got, trial.Text)
 			}
 		}
@@ -256,7 +260,7 @@ func TestAKnobEndsASearch(t *testing.T) {
 		time.Sleep(6 * time.Second)
 		check(t, run.Set(session.Setting{Knob: engine.Rate, Value: 33}))
 		time.Sleep(5 * time.Second)
-		if state := run.State(); state.Snapshot.Load.Rate != 33 || !state.Search.Stopped || state.Search.Verdict != search.AtLeast {
+		if state := run.State(); state.Snapshot.Load.Rate != 33 || !state.Search.Stopped || state.Search.Verdict != search.None {
 			t.Errorf("rate %v: %s", state.Snapshot.Load.Rate, state.Search.Text)
 		}
 	})
@@ -276,7 +280,7 @@ func TestASearchThatIsCalledOffLeavesTheRunToItsObjective(t *testing.T) {
 }
 
 func TestABacklogAnsweredAfterTheEndDoesNotMeetALeastRate(t *testing.T) {
-	for capacity, want := range map[int]string{500: "rate 499/s", 2000: ""} {
+	for capacity, want := range map[int]string{500: "rate 500/s", 2000: ""} {
 		s := setup{load: at(1000), slo: "rate>=1000", engine: engine.Config{Duration: 5 * time.Second}}
 		s.run(t, queue(capacity), func(t *testing.T, run *session.Session) {
 			if got := last(run).Targets[0].Overall.Failures(); got != want {
@@ -322,12 +326,12 @@ func TestTheWindowStretchesForASlowTarget(t *testing.T) {
 	})
 }
 
-func TestASearchLeavesARateThatTheTargetKeepsUpWith(t *testing.T) {
+func TestASearchLeavesTheRunAtItsAnswer(t *testing.T) {
 	setup{load: at(20), slo: "p99<50ms"}.run(t, queue(300), func(t *testing.T, run *session.Session) {
 		check(t, run.Find(engine.Rate))
 		time.Sleep(2 * time.Minute)
 		state := run.State()
-		if rate := state.Snapshot.Load.Rate; rate >= state.Search.Capacity || rate < 0.95*state.Search.Capacity || state.Targets[0].Live.Outcome != search.Pass {
+		if rate := state.Snapshot.Load.Rate; rate != state.Search.Capacity || state.Targets[0].Live.Outcome != search.Pass {
 			t.Errorf("left at %v/s, a %s, after: %s", rate, state.Targets[0].Live.Outcome, state.Search.Text)
 		}
 	})
@@ -336,16 +340,16 @@ func TestASearchLeavesARateThatTheTargetKeepsUpWith(t *testing.T) {
 func TestTheBestStepOfASearchByUsersIsItsAnswer(t *testing.T) {
 	setup{load: engine.DefaultLoad().With(engine.Users, 1), slo: "p99<95ms"}.run(t, queue(300), func(t *testing.T, run *session.Session) {
 		check(t, run.Find(engine.Users))
-		time.Sleep(time.Minute)
+		time.Sleep(4 * time.Minute)
 		state := run.State()
 		if best := state.Snapshot.Targets[0].Steps[state.Targets[0].Best]; float64(best.Users) != state.Search.Capacity {
 			t.Errorf("the best step has %d users: %s", best.Users, state.Search.Text)
 		}
 		trials := state.Search.Trials
-		for i, step := range state.Snapshot.Targets[0].Steps {
+		for _, step := range state.Snapshot.Targets[0].Steps {
 			tried := slices.ContainsFunc(trials, func(t search.Trial) bool { return t.Step == step.ID })
-			if within := step.ID >= trials[0].Step && step.ID <= trials[len(trials)-1].Step; state.Targets[0].Interlude(i) != (within && !tried) {
-				t.Errorf("step %d: tried %v, an interlude %v", step.ID, tried, state.Targets[0].Interlude(i))
+			if within := step.ID >= trials[0].Step && step.ID <= trials[len(trials)-1].Step; within && (step.Load.Purpose == engine.Transition) == tried {
+				t.Errorf("step %d: tried %v, with the purpose %v", step.ID, tried, step.Load.Purpose)
 			}
 		}
 	})

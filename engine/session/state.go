@@ -1,9 +1,10 @@
 // Package session watches and steers a run. It is the one place that samples a
-// controller, keeps the history, and flies the ramp and the search.
+// controller, keeps the history, and drives the ramp and the search.
 package session
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine"
@@ -36,6 +37,8 @@ type Setting struct {
 	Knob  engine.Knob
 	Value float64 // users and connections take engine.Follow
 	Share bool    // for users: Value is a share of the connections, 0.1 for 10%
+	// Hold, for the spawn rate, stops spawning: users and connections stay as many as they are.
+	Hold bool
 }
 
 // State is all that is known of a run. It is plain data.
@@ -53,9 +56,13 @@ type State struct {
 
 	// Objective is the user's, or the one that a search derived.
 	Objective search.Objective
-	Ramp      *RampState     // nil without a ramp
-	Search    *search.Result // the latest search, or nil
+	Ramp      *RampState // nil without a ramp
+	// Sweep marks a ramp that goes through loads to compare them, and so may pass the knee on purpose.
+	Sweep  bool
+	Search *search.Result // the latest search, or nil
 
+	// Invalid says why the latencies cannot be trusted. The state then has none, and no verdict.
+	Invalid string
 	// Saturated says that this machine held the load back for a telling part of the run.
 	Saturated   bool
 	Interrupted bool
@@ -64,18 +71,15 @@ type State struct {
 // Searching reports whether a search is under way.
 func (s State) Searching() bool { return s.Search != nil && s.Search.Verdict == "" }
 
-// Missed reports whether the run missed its objective. A search overloads on
-// purpose, so after one that tried a load it has missed only if none passed.
+// Missed reports whether the run missed its objective. A search and a sweep overload on
+// purpose, so they have missed only if no load passed.
 func (s State) Missed() bool {
 	if s.Search != nil && (len(s.Search.Trials) > 0 || s.Search.Derived) {
 		return s.Search.Missed()
 	}
-	for _, t := range s.Targets {
-		if t.Overall.Outcome == search.Fail {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.Targets, func(t TargetState) bool {
+		return t.Overall.Outcome == search.Fail && (!s.Sweep || t.Best < 0 || !s.Objective.Reaches(t.BestThroughput))
+	})
 }
 
 // TargetState is what the session has worked out about one target.
@@ -91,27 +95,23 @@ type TargetState struct {
 	History []Sample
 
 	// Limit is what holds the load back now. In the last state it is what did so
-	// for a telling part of the run.
+	// for a fifth of the run or more, and says when.
 	Limit search.Limit
 	// Live judges Recent, and Overall the whole run.
 	Live, Overall search.Verdict
-	// Steps says, for each of the snapshot's steps, whether it met the objective
-	// and reached its wanted rate.
-	Steps []search.Outcome
-	// Interludes marks the steps on a search's way between its trials, in which it
-	// opened connections or let the target recover. They are no points of the curve.
-	Interludes []bool
-	// Best is the index of the passing step with the highest throughput, or -1.
-	Best int
+	// Steps has the verdict on each of the snapshot's steps. Without an objective they
+	// are held only to the errors that any objective implies.
+	Steps []search.StepVerdict
+	// Best is the index of the step that a search's answer rests on or, without a search,
+	// of the passing step with the highest throughput. It is -1 if there is none.
+	Best           int
+	BestThroughput float64
 
 	Readings []stats.Reading // the workload's and the watched ones
 	Advice   []string
 }
 
-// Interlude reports whether the step at an index is one of the Interludes.
-func (t TargetState) Interlude(step int) bool { return step < len(t.Interludes) && t.Interludes[step] }
-
-// A Sample describes a stretch of time. Its counts are what that stretch added.
+// A Sample describes a span of time. Its counts are what that span added.
 type Sample struct {
 	// At is its end, counted from the start of the history with pauses included.
 	At, Span time.Duration
@@ -139,7 +139,7 @@ type Latency struct {
 	P50, P90, P99, P999, Mean, Max time.Duration
 }
 
-// A GeneratorSample describes knee itself over a stretch of time.
+// A GeneratorSample describes knee itself over a span of time.
 type GeneratorSample struct {
 	At, Span   time.Duration
 	CPU        float64 // cores in use

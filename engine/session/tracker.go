@@ -1,135 +1,142 @@
 package session
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
 )
 
-// tellingShare is how much of a run a limit must last to be named at its end.
-const tellingShare = 0.2
+// lastingShare is how much of a run a limit must last to be named at its end.
+const lastingShare = 0.2
 
 // A tracker remembers what is known of one target between snapshots.
 type tracker struct {
 	TargetState
-	limits map[search.LimitKind]spell
-	judged map[int]judgement // by step
+	invalid  string
+	limits   map[search.LimitKind]limitHistory
+	recorded time.Duration         // the measured time that limits cover
+	verdicts map[int]cachedVerdict // by step
 }
 
-// A spell is how long a kind of limit has lasted, and its latest wording under the
+// A limitHistory is how long a kind of limit has lasted, and its latest wording under the
 // highest wanted rate: once a spike is over, the figures no longer show the limit.
-type spell struct {
-	time.Duration
-	limit  search.Limit
-	wanted float64
+type limitHistory struct {
+	duration time.Duration
+	limit    search.Limit
+	wanted   float64
+	from, to time.Duration // the measured time that the wording describes
 }
 
-// A judgement spares judging a step again while nothing about it changes.
-type judgement struct {
-	basis   judged
-	outcome search.Outcome
-}
-
-type judged struct {
+// A cachedVerdict spares judging a step again while nothing about it changes.
+type cachedVerdict struct {
 	objective  string
 	duration   time.Duration
 	requests   stats.Requests
 	deliveries stats.Deliveries
+	verdict    search.StepVerdict
 }
 
 func (t *tracker) consult(source Source, target engine.TargetSnapshot) {
 	if source.Readings != nil {
 		t.Readings = slices.Concat(t.Readings, source.Readings())
 	}
+	totals := protocol.Totals{Measured: target.Measured, Stats: target.Total, Connections: target.PeakConnections}
+	for _, counter := range target.Counters {
+		totals.Counters = append(totals.Counters, counter.Value)
+	}
 	if source.Advise != nil {
-		totals := protocol.Totals{Measured: target.Measured, Stats: target.Total, Connections: target.PeakConnections}
-		for _, counter := range target.Counters {
-			totals.Counters = append(totals.Counters, counter.Value)
-		}
 		t.Advice = source.Advise(totals)
 	}
+	if source.Invalid != nil && t.invalid == "" {
+		t.invalid = source.Invalid(totals)
+	}
 }
 
-// tally books the time since the last snapshot to the present limit.
-func (t *tracker) tally(measured time.Duration, wanted float64) {
+// recordLimit gives the time since the last snapshot to the present limit, which was
+// found in the figures since from.
+func (t *tracker) recordLimit(from, now time.Duration, wanted float64) {
 	if t.limits == nil {
-		t.limits = map[search.LimitKind]spell{}
+		t.limits = map[search.LimitKind]limitHistory{}
 	}
-	for _, s := range t.limits {
-		measured -= s.Duration
+	h := t.limits[t.Limit.Kind]
+	if h.duration += now - t.recorded; wanted >= h.wanted {
+		h.limit, h.wanted, h.from, h.to = t.Limit, wanted, from, now
 	}
-	s := t.limits[t.Limit.Kind]
-	if s.Duration += measured; wanted >= s.wanted {
-		s.limit, s.wanted = t.Limit, wanted
-	}
-	t.limits[t.Limit.Kind] = s
+	t.limits[t.Limit.Kind], t.recorded = h, now
 }
 
-// lastingLimit returns what held the run back for a telling part of it. This machine
+// lastingLimit returns what held the run back for a good part of it. This machine
 // comes first, since it taints the other figures. A search knows what ended it.
-func (t *tracker) lastingLimit(measured time.Duration, finding *search.Result) search.Limit {
-	if finding != nil && finding.Verdict != "" && !finding.Stopped {
-		if kind := finding.Limit.Kind; kind == search.MachineLimit || kind == search.KnobLimit {
-			return finding.Limit
+func (t *tracker) lastingLimit(target engine.TargetSnapshot, result *search.Result) search.Limit {
+	if result != nil && result.Verdict != "" && !result.Stopped {
+		if kind := result.Limit.Kind; kind == search.MachineLimit || kind == search.KnobLimit {
+			return result.Limit
 		}
 		return search.Limit{}
 	}
-	other := t.limits[search.KnobLimit]
-	if target := t.limits[search.TargetLimit]; target.Duration > other.Duration {
-		other = target
-	}
-	for _, s := range []spell{t.limits[search.MachineLimit], other} {
-		if s.Seconds() > tellingShare*measured.Seconds() {
-			return s.limit
+	longest := t.limits[search.MachineLimit]
+	lasts := func(h limitHistory) bool { return h.duration.Seconds() > lastingShare*target.Measured.Seconds() }
+	if !lasts(longest) {
+		for _, kind := range []search.LimitKind{search.TargetLimit, search.KnobLimit, search.CeilingLimit} {
+			if h := t.limits[kind]; h.duration > longest.duration {
+				longest = h
+			}
 		}
 	}
-	return search.Limit{}
+	if !lasts(longest) || longest.limit.Kind == search.TargetLimit && longest.wanted > 0 && keptUp(target) {
+		return search.Limit{}
+	}
+	return longest.dated()
 }
 
-func (t *tracker) judgeSteps(steps []engine.Step, objective search.Objective, finding *search.Result) {
-	known, text := t.judged, objective.String()
-	t.Steps, t.Best, t.judged = make([]search.Outcome, len(steps)), -1, make(map[int]judgement, len(steps))
-	t.Interludes = make([]bool, len(steps))
-	var best float64
-	for i, step := range steps {
-		j := known[step.ID]
-		if basis := (judged{text, step.Duration, step.Settled.Requests, step.Settled.Deliveries}); basis != j.basis {
-			j = judgement{basis, objective.JudgeStep(step)}
+// keptUp reports whether a schedule was served in full with no backlog: while its slow
+// replies are still on their way, a healthy target looks as if it fell short.
+func keptUp(t engine.TargetSnapshot) bool {
+	total := t.Total
+	return len(t.Steps) == 1 && t.Throughput()*t.Measured.Seconds() >= 0.99*float64(total.Requests.Due) &&
+		t.Connections.Failed == 0 && total.Latency.Percentile(99) < 2*total.Service.Percentile(99)
+}
+
+// dated says which moment the figures in a limit's text describe.
+func (h limitHistory) dated() search.Limit {
+	who, why, hasFigures := strings.Cut(h.limit.Text, ": ")
+	if hasFigures && strings.HasPrefix(who, "Limited by") && strings.ContainsAny(why, "0123456789") {
+		h.limit.Text = fmt.Sprintf("%s for %s: from %s to %s, %s", who, clock(h.duration), clock(h.from), clock(h.to), why)
+	}
+	return h.limit
+}
+
+func clock(d time.Duration) string { return units.Duration(d.Round(time.Second)) }
+
+// errorsOnly judges the steps of a run that has no objective.
+var errorsOnly, _ = search.ParseObjective("errors<1%")
+
+func (t *tracker) judgeSteps(target engine.TargetSnapshot, objective search.Objective, result *search.Result) {
+	if len(objective) == 0 {
+		objective = errorsOnly
+	}
+	known, text := t.verdicts, objective.String()
+	t.Steps, t.verdicts = make([]search.StepVerdict, len(target.Steps)), make(map[int]cachedVerdict, len(target.Steps))
+	t.Best, t.BestThroughput = -1, 0
+	for i, step := range target.Steps {
+		cached := cachedVerdict{text, step.Duration, step.Stats.Requests, step.Stats.Deliveries, known[step.ID].verdict}
+		if cached != known[step.ID] || step.Disturbed || cached.requests.Open()+cached.deliveries.Open() > 0 {
+			cached.verdict = objective.JudgeStep(step, target.Measured)
 		}
-		t.judged[step.ID], t.Steps[i] = j, j.outcome
-		if finding != nil {
-			t.Steps[i], t.Interludes[i] = tried(*finding, step, j.outcome), interlude(finding.Trials, step)
+		t.verdicts[step.ID], t.Steps[i] = cached, cached.verdict
+		if cached.verdict.Outcome != search.Pass || result != nil && len(result.Trials) > 0 && step.ID != result.Step {
+			continue
 		}
-		if _, rate, _ := step.Point(); t.Steps[i] == search.Pass && !t.Interludes[i] && !outdone(finding, step) && (t.Best < 0 || rate > best) {
-			t.Best, best = i, rate
+		_, throughput, _ := step.Point()
+		if t.Best < 0 || target.Work(step) > target.Work(target.Steps[t.Best]) {
+			t.Best, t.BestThroughput = i, throughput
 		}
 	}
-}
-
-// tried lets a search, which looks harder, overrule how a step seems to have gone.
-func tried(finding search.Result, step engine.Step, seems search.Outcome) search.Outcome {
-	for _, trial := range finding.Trials {
-		if trial.Step == step.ID {
-			return trial.Outcome
-		}
-	}
-	return seems
-}
-
-func interlude(trials []search.Trial, step engine.Step) bool {
-	next := slices.IndexFunc(trials, func(t search.Trial) bool { return t.Step >= step.ID })
-	spawning := step.Moving && !step.Load.Ramping
-	return next >= 0 && trials[next].Step != step.ID && !step.Merged && (next > 0 || spawning)
-}
-
-// outdone reports whether a search went on from a step to a higher load that passed.
-// Near the knee more users get no more throughput, and the best step should be its answer.
-func outdone(finding *search.Result, step engine.Step) bool {
-	return finding != nil && slices.ContainsFunc(finding.Trials, func(t search.Trial) bool {
-		return t.Step == step.ID && t.Value < finding.Capacity
-	})
 }

@@ -61,6 +61,18 @@ func (h *Histogram) Record(d time.Duration) {
 	h.sum += float64(d)
 }
 
+// With returns a copy of h that has n more samples of d.
+func (h Histogram) With(n int64, d time.Duration) Histogram {
+	if n <= 0 {
+		return h
+	}
+	var more Histogram
+	more.Record(d)
+	more.counts[bucketOf(more.max)-more.first], more.count, more.sum = n, n, float64(n)*more.sum
+	more.Add(h)
+	return more
+}
+
 // cover extends the stored range, by whole octaves, over the given buckets.
 func (h *Histogram) cover(low, high int) {
 	low, high = low&^(octave-1), high|(octave-1)
@@ -151,6 +163,17 @@ func (h Histogram) Mean() time.Duration {
 		return 0
 	}
 	return min(max(time.Duration(math.Round(h.sum/float64(h.count))), h.min), h.max)
+}
+
+// deviation returns the standard deviation, in seconds.
+func (h Histogram) deviation() float64 {
+	var squares float64
+	mean := h.Mean()
+	for b := range h.Buckets() {
+		off := (min(max(mean, b.Low), b.High) - mean).Seconds()
+		squares += off * off * float64(b.Count)
+	}
+	return math.Sqrt(squares / float64(h.count))
 }
 
 // Percentile returns the sample that p percent (0 to 100) do not exceed, or 0

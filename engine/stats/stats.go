@@ -41,6 +41,9 @@ type Deliveries struct {
 // LostShare is the share, from 0 to 1, of lost deliveries among those decided.
 func (d Deliveries) LostShare() float64 { return share(d.Lost, d.Received+d.Lost) }
 
+// Open counts the deliveries that have neither come nor been given up.
+func (d Deliveries) Open() int64 { return max(d.Expected-d.Received-d.Lost, 0) }
+
 func share(part, whole int64) float64 {
 	if whole <= 0 {
 		return 0
@@ -48,13 +51,11 @@ func share(part, whole int64) float64 {
 	return float64(part) / float64(whole)
 }
 
-// Stats describes the requests that fell due in some stretch of a run.
+// Stats describes the requests that fell due in some span of a run.
 type Stats struct {
 	Requests   Requests
 	Deliveries Deliveries
-	// Replies counts the successes that arrived during the stretch, whenever they
-	// fell due. It is the throughput that the target achieved: OK is not, because a
-	// backlog is credited to the stretch that built it.
+	// Replies counts the successes that arrived during the span, whenever they fell due.
 	Replies int64
 	// Waited counts the requests that found every window full when they fell due.
 	Waited int64
@@ -78,27 +79,6 @@ func (s *Stats) Timer(index int) *Histogram {
 		s.Timers = append(s.Timers, Histogram{})
 	}
 	return &s.Timers[index]
-}
-
-// A Trend holds the sums from which the slope of latency over time follows, in seconds.
-type Trend struct{ Due, DueByLatency float64 }
-
-// Record adds the latency and the service time of a success.
-func (s *Stats) Record(due, sent, now time.Duration) {
-	s.Latency.Record(now - due)
-	s.Service.Record(now - sent)
-	at := float64(due) * 1e-9
-	s.Trend.Due += at
-	s.Trend.DueByLatency += at * float64(max(now-due, 0)) * 1e-9
-}
-
-// Throughput picks what a whole run achieved, from its rates of OK and of Replies: the
-// first, unless a telling part of the successes came after the end, as a backlog does.
-func Throughput(ok, replies float64) float64 {
-	if replies < 0.99*ok {
-		return replies
-	}
-	return ok
 }
 
 func (s *Stats) addCounts(o Stats, sign int64) {

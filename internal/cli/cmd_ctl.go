@@ -234,15 +234,14 @@ func fleetStatus(agents []stats.Agent) string {
 }
 
 func recentFigures(target session.TargetState, perMinute bool) string {
-	shown, _ := search.ParseObjective("p50<1h,p99<1h,errors<1%") // for its figures alone
 	text := units.Rate(target.Rate)
 	if perMinute {
 		text = units.RatePerMinute(target.Rate)
 	}
-	for _, check := range shown.Judge(target.Recent, target.Rate).Checks {
-		text += ", " + check.Actual
+	for _, percent := range []float64{50, 99} {
+		text += fmt.Sprintf(", p%g %s", percent, percentileText(target.Recent.Percentile(percent)))
 	}
-	return text
+	return text + ", errors " + units.Percent(target.Recent.Requests.ErrorShare())
 }
 
 func runPhase(state session.State) string {

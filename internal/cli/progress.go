@@ -137,15 +137,7 @@ func (p *progress) describe(s session.Sample, phase engine.Phase) string {
 	if p.perMinute {
 		rate = units.RatePerMinute
 	}
-	latency := func(d time.Duration) string {
-		switch {
-		case s.Latency.Count == 0:
-			return "-"
-		case d == stats.Never:
-			return "no reply"
-		}
-		return units.Latency(d)
-	}
+	latency := func(d time.Duration) string { return percentileText(d, s.Latency.Count > 0) }
 	line := fmt.Sprintf("%10s", rate(s.Rate))
 	if s.Wanted > 0 {
 		line += fmt.Sprintf(" of %-9s", rate(s.Wanted))
@@ -165,4 +157,14 @@ func (p *progress) describe(s session.Sample, phase engine.Phase) string {
 		line += "  (" + string(phase) + ")"
 	}
 	return line
+}
+
+func percentileText(d time.Duration, known bool) string {
+	switch {
+	case !known:
+		return "-"
+	case d == stats.Never:
+		return "no reply"
+	}
+	return units.Latency(d)
 }

@@ -91,6 +91,13 @@ func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
 	if err != nil {
 		return nil, usageError(err)
 	}
+	var operations []string
+	for _, workload := range built.Engine.Workloads {
+		operations = append(operations, workload.Describe().Operations...)
+	}
+	if err := built.Objective.CheckNames(operations); err != nil {
+		return nil, usageError(fmt.Errorf("--slo: %w", err))
+	}
 	out := built.Output
 	r := &runner{
 		localFlags: l,
@@ -128,13 +135,14 @@ func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
 func (r *runner) run(ctx context.Context) (*report.Report, error) {
 	r.warn(ctx)
 	config := session.Config{
-		Objective: r.Objective, Ramp: r.Ramp, Search: r.Search, MaxRate: r.Engine.MaxRate,
+		Objective: r.Objective, Ramp: r.Ramp, Search: r.Search, MaxRate: r.Engine.MaxRate, MaxUsers: r.Engine.MaxUsers,
 		Duration: r.job.Config.Duration, Requests: r.Engine.Requests, InTurns: r.Sequential,
 	}
 	for i, target := range r.Targets {
 		watcher := watch.Start(target.Watches...)
 		defer watcher.Stop()
-		config.Targets = append(config.Targets, session.Source{Advise: r.Engine.Workloads[i].Describe().Advise, Readings: watcher.Readings})
+		described := r.Engine.Workloads[i].Describe()
+		config.Targets = append(config.Targets, session.Source{Advise: described.Advise, Invalid: described.Invalid, Readings: watcher.Readings})
 	}
 	controller, err := r.start(ctx, &config)
 	if err != nil {

@@ -40,6 +40,7 @@ func New(state session.State, about About) *Report {
 		Failure:     snapshot.Failure,
 		Settings:    settingsOf(about),
 		Objective:   objectiveOf(state),
+		Sweep:       state.Sweep,
 		Search:      searchOf(state.Search),
 		Targets:     []TargetReport{},
 		Generator:   generatorOf(state),
@@ -53,13 +54,18 @@ func New(state session.State, about About) *Report {
 		if snapshot.Phase == engine.WarmingUp {
 			measured, judged = unmeasured(measured), session.TargetState{Best: -1}
 		}
-		r.Targets = append(r.Targets, targetOf(measured, judged))
+		r.Targets = append(r.Targets, targetOf(measured, judged, len(state.Objective) > 0))
 		if i < len(about.Labels) {
 			r.Targets[i].Label = about.Labels[i]
 		}
 	}
 	if snapshot.Phase == engine.WarmingUp {
 		r.Seconds = 0
+	}
+	if r.Search != nil && len(r.Targets) > 0 {
+		if found := r.foundStep(r.Targets[0]); found != nil {
+			r.Search.DeliveryRate = found.DeliveryRate
+		}
 	}
 	if len(r.Targets) == 2 {
 		r.Difference = differenceOf(r.Targets[0], r.Targets[1])
@@ -68,7 +74,7 @@ func New(state session.State, about About) *Report {
 		r.Published = append(r.Published, Published{figure.Name, figure.Value, figure.Unit, figure.Source})
 	}
 	for _, agent := range snapshot.Agents {
-		r.Agents = append(r.Agents, agentOf(agent, snapshot.Measured))
+		r.Agents = append(r.Agents, agentOf(agent, snapshot.Measured, snapshot.Load.WantedRate() > 0))
 	}
 	return r
 }
@@ -89,22 +95,26 @@ func objectiveOf(state session.State) *Objective {
 	return &Objective{Text: state.Objective.String(), Missed: state.Missed(), Percentile: percent, Limit: millis(limit)}
 }
 
-func searchOf(finding *search.Result) *Search {
-	if finding == nil {
+func searchOf(result *search.Result) *Search {
+	if result == nil {
 		return nil
 	}
 	made := &Search{
-		Verdict: string(finding.Verdict), Capacity: finding.Capacity, FailedAt: finding.FailedAt,
-		By: finding.By.String(), Text: finding.Text, Derived: finding.Derived, Stopped: finding.Stopped,
-		Limit: limitOf(finding.Limit), Seconds: finding.Elapsed.Seconds(), Trials: []Trial{},
+		Verdict: string(result.Verdict), Capacity: result.Capacity, FailedAt: result.FailedAt,
+		Step: result.Step, Margin: result.Margin,
+		By: result.By.String(), Text: result.Text, Derived: result.Derived, Stopped: result.Stopped,
+		Limit: limitOf(result.Limit), Seconds: result.Elapsed.Seconds(), Trials: []Trial{},
 	}
 	// A search under way is recorded as what it would be if the run were killed now.
-	if finding.Verdict == "" {
+	if result.Verdict == "" {
 		made.Verdict, made.Stopped = string(search.AtLeast), true
-		made.Text = "The search had not finished: " + finding.Text
+		if result.Capacity == 0 {
+			made.Verdict = string(search.None)
+		}
+		made.Text = "The search had not finished: " + result.Text
 	}
-	for _, t := range finding.Trials {
-		made.Trials = append(made.Trials, Trial{t.Step, t.Value, rounded(t.Rate), string(t.Outcome), t.Text})
+	for _, t := range result.Trials {
+		made.Trials = append(made.Trials, Trial{t.Step, t.Value, rounded(t.Throughput), string(t.Outcome), t.Text})
 	}
 	return made
 }
@@ -121,7 +131,7 @@ func limitOf(limit search.Limit) *Limit {
 }
 
 func differenceOf(a, b TargetReport) *Difference {
-	d := &Difference{Rate: rounded(b.throughput() - a.throughput())}
+	d := &Difference{Rate: rounded(b.Throughput - a.Throughput)}
 	if x, y := a.Ranked, b.Ranked; x != nil && y != nil {
 		d.Latency = Ranked{less(x.P50, y.P50), less(x.P90, y.P90), less(x.P99, y.P99), less(x.P999, y.P999)}
 	}
@@ -149,9 +159,9 @@ func generatorOf(state session.State) Generator {
 	return g
 }
 
-func agentOf(a stats.Agent, measured time.Duration) Agent {
+func agentOf(a stats.Agent, measured time.Duration, scheduled bool) Agent {
 	return Agent{
-		Row:        rowOf(engine.Row{Name: a.Name, Stats: a.Total}, measured),
+		Row:        rowOf(engine.Row{Name: a.Name, Stats: a.Total}, measured, scheduled, nil),
 		CPUSeconds: a.Generator.CPU.Seconds(), Cores: a.Generator.Cores, Lost: a.Lost,
 		ClockOffset: millis(a.ClockOffset), ClockError: millis(a.ClockError),
 	}

@@ -79,10 +79,12 @@ func (c *Comparison) Write(w io.Writer, style Style) error {
 	return style.write(w, slices.Clone(c.blocks))
 }
 
-func (s Step) asTarget() TargetReport { return TargetReport{Figures: s.Figures, CompletedRate: s.Rate} }
+func (s Step) asTarget() TargetReport {
+	return TargetReport{Figures: s.Figures, Service: s.Service, Counters: s.Counters}
+}
 
 func (r *Report) measures(a, b TargetReport, judged bool) []measure {
-	measures := []measure{{name: "throughput", a: a.throughput(), b: b.throughput(), write: r.rate, higherBetter: true, judged: judged}}
+	measures := []measure{{name: "throughput", a: a.Throughput, b: b.Throughput, write: r.rate, higherBetter: true, judged: judged}}
 	for i, name := range rankedNames {
 		measures = append(measures, measure{
 			name: name, a: a.rankedValue(i), b: b.rankedValue(i), judged: judged && i != p999,
@@ -211,14 +213,14 @@ func (r *Report) circumstances() map[string]string {
 		}
 	} else {
 		t, _ := r.firstTarget()
-		all["The load"] = r.course(t.Steps) // knobs turned by hand are in no setting
+		all["The load"] = r.knobValues(t.Steps) // knobs turned by hand are in no setting
 	}
 	return all
 }
 
-// course lists the values that the knobs were set to. It leaves out what differs
+// knobValues lists the values that the knobs were set to. It leaves out what differs
 // between runs of one plan: times, and the counts that spawning or growth had reached.
-func (r *Report) course(steps []Step) string {
+func (r *Report) knobValues(steps []Step) string {
 	steps = slices.DeleteFunc(slices.Clone(steps), func(s Step) bool { return s.Moving || s.Merged })
 	knobs := r.movedKnobs(steps)
 	if slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Rate != steps[0].Load.Rate }) {

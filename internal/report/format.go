@@ -25,6 +25,7 @@ type Report struct {
 
 	Settings   Settings       `json:"settings"`
 	Objective  *Objective     `json:"objective,omitempty"`
+	Sweep      bool           `json:"sweep,omitempty"`
 	Search     *Search        `json:"search,omitempty"`
 	Difference *Difference    `json:"difference,omitempty"`
 	Published  []Published    `json:"published,omitempty"`
@@ -45,16 +46,19 @@ type Objective struct {
 
 // Search is the answer of the last search.
 type Search struct {
-	Verdict  string  `json:"verdict"`
-	Capacity float64 `json:"capacity"`
-	FailedAt float64 `json:"failed_at"`
-	By       string  `json:"by"`
-	Text     string  `json:"text"`
-	Derived  bool    `json:"derived_objective"`
-	Stopped  bool    `json:"stopped"`
-	Limit    *Limit  `json:"limit,omitempty"`
-	Seconds  float64 `json:"seconds"`
-	Trials   []Trial `json:"trials"`
+	Verdict      string  `json:"verdict"`
+	Capacity     float64 `json:"capacity"`
+	FailedAt     float64 `json:"failed_at"`
+	Step         int     `json:"step,omitempty"` // the hold that confirmed the capacity
+	Margin       float64 `json:"margin,omitempty"`
+	DeliveryRate float64 `json:"delivery_rate,omitempty"`
+	By           string  `json:"by"`
+	Text         string  `json:"text"`
+	Derived      bool    `json:"derived_objective"`
+	Stopped      bool    `json:"stopped"`
+	Limit        *Limit  `json:"limit,omitempty"`
+	Seconds      float64 `json:"seconds"`
+	Trials       []Trial `json:"trials"`
 }
 
 // A Trial is one load that a search judged.
@@ -125,11 +129,13 @@ type TargetReport struct {
 
 // Figures describes the requests of a target, a step or a row.
 type Figures struct {
-	Requests   Requests `json:"requests"`
-	Rate       float64  `json:"rate"`
-	Latency    *Latency `json:"latency_ms"`
-	Unanswered int64    `json:"unanswered"`
-	Ranked     *Ranked  `json:"ranked_ms"`
+	Requests   Requests            `json:"requests"`
+	Rate       float64             `json:"rate"`
+	Throughput float64             `json:"throughput"`
+	Latency    *Latency            `json:"latency_ms"`
+	Timers     map[string]*Latency `json:"timers_ms,omitempty"`
+	Unanswered int64               `json:"unanswered"`
+	Ranked     *Ranked             `json:"ranked_ms"`
 }
 
 // Requests accounts for every request. Until the run ends some are in none of the outcomes.
@@ -199,7 +205,7 @@ type Row struct {
 	FailureTime *Latency `json:"failure_ms,omitempty"`
 }
 
-// A Step is a stretch under one wanted load. Its requests are all that fell due in
+// A Step is a span of the run under one wanted load. Its requests are all that fell due in
 // it; its rate and latencies leave its settling time out, if it lasted longer.
 type Step struct {
 	ID      int     `json:"id"`
@@ -210,13 +216,17 @@ type Step struct {
 	Figures
 	Service *Latency `json:"service_ms"`
 	// Counters holds the deliveries of the step's sends, in fan-out.
-	Counters map[string]int64 `json:"counters,omitempty"`
+	Counters     map[string]int64 `json:"counters,omitempty"`
+	DeliveryRate float64          `json:"delivery_rate,omitempty"`
+	Operations   []Row            `json:"operations,omitempty"` // of the best step
 
-	Outcome   string `json:"outcome,omitempty"`
-	Best      bool   `json:"best,omitempty"`
-	Moving    bool   `json:"moving,omitempty"`
-	Merged    bool   `json:"merged,omitempty"`
-	Disturbed bool   `json:"disturbed,omitempty"`
+	Outcome    string `json:"outcome,omitempty"`
+	Text       string `json:"text,omitempty"` // why it failed, or its figure for the objective
+	Transition bool   `json:"transition,omitempty"`
+	Best       bool   `json:"best,omitempty"`
+	Moving     bool   `json:"moving,omitempty"`
+	Merged     bool   `json:"merged,omitempty"`
+	Disturbed  bool   `json:"disturbed,omitempty"`
 }
 
 // Load is the knobs of a step.
@@ -232,7 +242,7 @@ type Load struct {
 	ThinkMax    Millis  `json:"think_max_ms,omitempty"`
 }
 
-// A Sample is a stretch of the time series. Its counts are what that stretch added.
+// A Sample is a span of the time series. Its counts are what that span added.
 type Sample struct {
 	At      float64 `json:"at"`
 	Seconds float64 `json:"seconds"`
@@ -287,7 +297,7 @@ type Generator struct {
 	Series     []GeneratorSample `json:"series"`
 }
 
-// A GeneratorSample describes knee itself over a stretch of the time series.
+// A GeneratorSample describes knee itself over a span of the time series.
 type GeneratorSample struct {
 	At         float64 `json:"at"`
 	CPU        float64 `json:"cpu_cores"`

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"html/template"
@@ -11,6 +12,8 @@ import (
 	"github.com/tsenart/vegeta/v12/lib/plot"
 
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -33,6 +36,7 @@ type page struct {
 	Script    template.JS
 	Style     template.CSS
 	MachineIs string
+	Curves    [][][]int // by target, the steps that each line joins
 }
 
 func (r *Report) writeHTML(w io.Writer) error {
@@ -51,15 +55,16 @@ func (r *Report) writeHTML(w io.Writer) error {
 	slices.Reverse(p.Verdict.Lines) // on a page the answer comes first
 	sideBySide := r.sideBySide()
 	at := 0
-	if r.Search != nil || r.Failure != "" {
+	if r.Search != nil || r.Sweep || r.Failure != "" {
 		at = 1
 	}
 	p.Verdict.Lines = slices.Insert(p.Verdict.Lines, at, sideBySide.Lines...)
 	for i, t := range r.Targets {
 		p.Names, p.Tiles = append(p.Names, r.name(i)), append(p.Tiles, r.tiles(t))
+		p.Curves = append(p.Curves, r.curves(t))
 		p.Blocks = append(p.Blocks, r.targetBlocks(i, math.MaxInt32))
 	}
-	p.Blocks = append(p.Blocks, []block{sideBySide, r.trials(), r.fleet(math.MaxInt32), r.published()})
+	p.Blocks = append(p.Blocks, []block{sideBySide, r.fleet(math.MaxInt32), r.published()})
 	for i := range p.Blocks {
 		p.Blocks[i] = slices.DeleteFunc(p.Blocks[i], block.empty)
 	}
@@ -79,9 +84,9 @@ func readAsset(name string) (string, error) {
 // tiles gives a target's headline figures. After a search they are those of the load found,
 // since the whole run's are a blend of every load that was tried.
 func (r *Report) tiles(t TargetReport) []line {
-	figures, rate, of := t.Figures, t.throughput(), ""
+	figures, rate, of := t.Figures, t.Throughput, ""
 	if found := r.foundStep(t); found != nil {
-		figures, rate, of = found.Figures, found.Rate, " at the load found"
+		figures, rate, of = found.Figures, found.Throughput, " at the load found"
 	}
 	return []line{
 		{"throughput" + of, r.rate(rate), plain},
@@ -91,14 +96,30 @@ func (r *Report) tiles(t TargetReport) []line {
 	}
 }
 
-func (r *Report) trials() block {
-	if r.Search == nil {
-		return block{}
+// curves returns the lines through a target's steps, as indexes.
+func (r *Report) curves(t TargetReport) [][]int {
+	var points []session.CurvePoint
+	var indexes []int
+	for i, s := range t.Steps {
+		if !s.Settled || s.Ranked == nil {
+			continue
+		}
+		l := s.Load
+		indexes = append(indexes, i)
+		points = append(points, session.CurvePoint{
+			Pacing: session.Pacing{Rate: l.Rate > 0, Poisson: l.Poisson, Interval: l.Interval > 0, Think: float64(l.ThinkMax)},
+			Demand: cmp.Or(l.wantedRate(), float64(l.Users*l.Pipeline)), Seconds: s.Seconds, Tail: s.rankedValue(p99),
+			Failed: s.Outcome == string(search.Fail), Best: s.Best, Unconfirmed: r.unconfirmed(s),
+		})
+		if t.FanOut {
+			points[len(points)-1].Demand *= float64(l.Connections)
+		}
 	}
-	b := block{Title: "The search", Table: table{Head: []string{"step", "tried", "throughput", "", ""}, Text: []int{3, 4}}}
-	for _, trial := range r.Search.Trials {
-		tone, _ := Step{Outcome: trial.Outcome}.remark()
-		b.Table.add(tone, units.Count(trial.Step), r.searched(trial.Value), r.rate(trial.Rate), trial.Outcome, trial.Text)
+	lines := append([][]int{}, session.Curves(points)...)
+	for _, line := range lines {
+		for i, point := range line {
+			line[i] = indexes[point]
+		}
 	}
-	return b
+	return lines
 }

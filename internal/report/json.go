@@ -9,9 +9,7 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 )
 
@@ -94,8 +92,13 @@ func open(path string) (*Report, error) {
 var errNotAReport = errors.New("it is not a knee report: give a file that --json wrote, or a saved run")
 
 func parse(data []byte) (*Report, error) {
-	// Redirecting in PowerShell gives UTF-16, and some editors add a byte order mark.
-	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, err := option.Decode(data)
+	if err != nil && bytes.HasPrefix(data, []byte("{")) {
+		return nil, err
+	} else if err != nil {
+		return nil, errNotAReport
+	}
+	data = []byte(text)
 	if data = bytes.TrimSpace(data); len(data) == 0 {
 		return nil, errors.New("it is empty")
 	} else if data[0] != '{' {
@@ -103,7 +106,7 @@ func parse(data []byte) (*Report, error) {
 	}
 	var r Report
 	// Decoding goes on past a field of the wrong type, so the format is known even then.
-	err := json.Unmarshal(data, &r)
+	err = json.Unmarshal(data, &r)
 	if _, broken := errors.AsType[*json.SyntaxError](err); broken {
 		return nil, fmt.Errorf("it is damaged or cut short (%s)", redact.Line(err.Error()))
 	}
@@ -121,5 +124,6 @@ func parse(data []byte) (*Report, error) {
 	case r.Targets == nil:
 		return nil, errors.New("it is damaged (it has no targets)")
 	}
+	r.migrate()
 	return &r, nil
 }

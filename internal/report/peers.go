@@ -135,7 +135,7 @@ func (r *Report) writeFortio(w io.Writer) error {
 	result := fortioResult{
 		RunType: "HTTP", URL: t.URL, Version: "knee " + r.Version, Labels: t.Label, StartTime: r.Started,
 		RequestedQPS: "max", RequestedDuration: "until stop",
-		ActualQPS: t.throughput(), ActualDuration: Millis(1000 * t.Seconds).duration(), NumThreads: load.Connections,
+		ActualQPS: t.Throughput, ActualDuration: Millis(1000 * t.Seconds).duration(), NumThreads: load.Connections,
 		DurationHistogram:       fortioHistogramOf(t.Latency, t.Histograms.Latency),
 		ErrorsDurationHistogram: fortioHistogramOf(t.FailureTime, t.Histograms.Failure),
 		RetCodes:                map[string]int64{}, SocketCount: t.Connections.Opened,

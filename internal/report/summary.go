@@ -48,7 +48,7 @@ func (r *Report) Headline() string {
 	case r.Search != nil && r.Search.Capacity > 0:
 		result = "holds at least " + r.searched(r.Search.Capacity)
 	case r.Search != nil:
-		result = "no load passed"
+		result = "no load was confirmed"
 	default:
 		result = strings.Join(each(r.Targets, r.headlineOf), " and ")
 	}
@@ -67,10 +67,12 @@ func (r *Report) headlineOf(t TargetReport) string {
 		return plural(t.Connections.Peak, "connection")
 	case t.Requests.OK == 0:
 		return "no request succeeded"
+	case r.bestOfSweep(t) != nil:
+		return "best " + r.describeBest(t, *r.bestOfSweep(t))
 	case t.Requests.errors() > 0:
-		return fmt.Sprintf("%s, p99 %s, %s errors", r.rate(t.throughput()), t.ranked(p99), units.Percent(t.Requests.errorShare()))
+		return fmt.Sprintf("%s, p99 %s, %s errors", r.rate(t.Throughput), t.ranked(p99), units.Percent(t.Requests.errorShare()))
 	}
-	return fmt.Sprintf("%s, p99 %s", r.rate(t.throughput()), t.ranked(p99))
+	return fmt.Sprintf("%s, p99 %s", r.rate(t.Throughput), t.ranked(p99))
 }
 
 // searched writes a value of the knob that the search turned.
@@ -102,7 +104,7 @@ func (r *Report) sideBySide() block {
 	first, second, d := r.Targets[0], r.Targets[1], r.Difference
 	b.Table = table{Head: slices.Concat([]string{"", "throughput", "errors"}, rankedNames[:]), Text: []int{0}}
 	for i, t := range r.Targets {
-		b.Table.add(plain, r.name(i), r.rate(t.throughput()), units.Percent(t.Requests.errorShare()), t.ranked(p50), t.ranked(p90), t.ranked(p99), t.ranked(p999))
+		b.Table.add(plain, r.name(i), r.rate(t.Throughput), units.Percent(t.Requests.errorShare()), t.ranked(p50), t.ranked(p90), t.ranked(p99), t.ranked(p999))
 	}
 	errors := second.Requests.errorShare() - first.Requests.errorShare()
 	cells := []string{"difference", signed(d.Rate, r.rate(d.Rate)), signed(errors, units.Percent(errors))}
@@ -142,7 +144,7 @@ func (r *Report) fleet(most int) block {
 	for i, a := range agents {
 		uncertainty = max(uncertainty, a.ClockError)
 		if i < most {
-			b.Table.add(toneIf(a.Lost, bad), redact.Cut(a.Name, 24), r.rate(a.Rate), a.ranked(p99), units.Count(a.Requests.errors()),
+			b.Table.add(toneIf(a.Lost, bad), redact.Cut(a.Name, 24), r.rate(a.Throughput), a.ranked(p99), units.Count(a.Requests.errors()),
 				units.Number(a.CPUSeconds)+" s", "±"+a.ClockError.String(), a.state())
 		}
 	}
@@ -201,6 +203,9 @@ func (r *Report) verdict() block {
 	}
 	machineNamed := false
 	for i, t := range r.Targets {
+		for _, advice := range t.Advice {
+			b.say(warning, "Note", "%s", r.about(i, advice))
+		}
 		// A search overloads on purpose, and its answer names what ended it.
 		if t.Limit != nil && r.Search == nil {
 			b.say(warning, "Limit", "%s", r.about(i, t.Limit.Text))
@@ -220,14 +225,34 @@ func (r *Report) verdict() block {
 	case r.Failure != "":
 		b.say(bad, "Failed", "%s", r.Failure)
 	case r.Search != nil:
-		r.sayFinding(&b)
+		r.sayAnswer(&b)
+	case r.Sweep:
+		r.saySweep(&b)
 	case r.Objective != nil:
 		r.sayObjective(&b)
 	}
 	return b
 }
 
-func (r *Report) sayFinding(b *block) {
+func (r *Report) saySweep(b *block) {
+	missed := r.Objective != nil && r.Objective.Missed
+	if r.Objective != nil {
+		b.say(plain, "Objective", "%s", r.Objective.Text)
+	}
+	for i, t := range r.Targets {
+		switch best := r.bestOfSweep(t); {
+		case best == nil && missed:
+			b.say(bad, "Best", "%s", r.about(i, "No step met the objective."))
+		case best != nil:
+			b.say(good, "Best", "%s", r.about(i, r.describeBest(t, *best)))
+		}
+	}
+	if missed && !slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return r.bestOfSweep(t) == nil }) {
+		b.say(bad, "", "That is below the objective's least rate.")
+	}
+}
+
+func (r *Report) sayAnswer(b *block) {
 	if r.Objective != nil {
 		b.say(plain, "Objective", "%s", r.Objective.Text)
 	}

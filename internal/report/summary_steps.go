@@ -1,9 +1,15 @@
 package report
 
 import (
+	"cmp"
+	"fmt"
+	"math"
 	"slices"
+	"strings"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -11,23 +17,60 @@ import (
 func (r *Report) steps(t TargetReport, most int) block {
 	b := block{Title: "Steps"}
 	steps := slices.DeleteFunc(slices.Clone(t.Steps), func(s Step) bool { return !s.Settled })
-	if len(steps) < 2 || t.ListenOnly && t.Latency == nil { // only holding connections
+	if len(steps) < 2 && r.Search == nil || len(steps) == 0 {
 		return b
 	}
 	knobs, rate := r.movedKnobs(steps), "throughput"
 	if t.FanOut {
 		rate = "sends"
 	}
-	b.Table.Head = slices.Concat([]string{"step"}, each(knobs, func(k knobColumn) string { return k.name }), []string{rate, "p50", "p99", "errors", ""})
-	b.Table.Text = []int{len(b.Table.Head) - 1}
+	if r.Search != nil && r.Search.By == engine.Rate.String() && !slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Rate == 0 }) {
+		knobs = slices.DeleteFunc(knobs, func(k knobColumn) bool { return k.name == "users" }) // they only follow the rate
+	}
+	columns := each(knobs, func(k knobColumn) stepColumn {
+		return stepColumn{k.name, func(s Step) string { return k.value(s.Load) }}
+	})
+	if !t.ListenOnly {
+		columns = append(columns, stepColumn{rate, func(s Step) string { return r.rate(s.Throughput) }})
+	}
+	if slices.ContainsFunc(steps, func(s Step) bool { return s.DeliveryRate > 0 }) {
+		columns = append(columns, stepColumn{"deliveries", func(s Step) string { return r.rate(s.DeliveryRate) }})
+	}
+	if !t.ListenOnly || t.Latency != nil {
+		columns = append(columns, stepColumn{"p50", func(s Step) string { return s.ranked(p50) }}, stepColumn{"p99", func(s Step) string { return s.ranked(p99) }},
+			stepColumn{"errors", func(s Step) string { return units.Percent(s.Requests.errorShare()) }})
+	} else if r.Objective == nil {
+		return b // only holding connections
+	}
+	columns = append(columns, stepColumn{"held", func(s Step) string { return span(math.Round(10*s.Seconds) / 10) }})
+	b.Table.Head = append(each(columns, func(c stepColumn) string { return c.name }), "")
+	b.Table.Text = []int{len(columns)}
 	shown := thinned(steps, most)
 	for _, s := range shown {
-		tone, remark := s.remark()
-		b.Table.add(tone, slices.Concat([]string{units.Count(s.ID)}, each(knobs, func(k knobColumn) string { return k.value(s.Load) }),
-			[]string{r.rate(s.Rate), s.ranked(p50), s.ranked(p99), units.Percent(s.Requests.errorShare()), remark})...)
+		tone, remark := r.remark(s)
+		b.Table.add(tone, append(each(columns, func(c stepColumn) string { return c.value(s) }), remark)...)
 	}
 	b.sayOmitted(len(steps)-len(shown), "step")
+	if between := t.sum(func(s Step) bool { return s.Transition }); between.errors() > 0 {
+		b.say(faint, "", "Between the trials, while the load changed or the target recovered: %s.", between.outcomes())
+	}
 	return b
+}
+
+type stepColumn struct {
+	name  string
+	value func(Step) string
+}
+
+// sum adds up the requests of some steps.
+func (t TargetReport) sum(wanted func(Step) bool) Requests {
+	var sum stats.Stats
+	for _, s := range t.Steps {
+		if wanted(s) {
+			sum.Add(stats.Stats{Requests: stats.Requests(s.Requests)})
+		}
+	}
+	return Requests(sum.Requests)
 }
 
 // foundStep returns the step on which a search's answer rests, if there is one.
@@ -35,13 +78,40 @@ func (r *Report) foundStep(t TargetReport) *Step {
 	if r.Search == nil {
 		return nil
 	}
-	for _, trial := range slices.Backward(r.Search.Trials) {
-		step := slices.IndexFunc(t.Steps, func(s Step) bool { return s.ID == trial.Step && !s.Merged })
-		if trial.Value == r.Search.Capacity && trial.Outcome == string(search.Pass) && step >= 0 {
-			return &t.Steps[step]
-		}
+	return t.step(func(s Step) bool { return s.ID == r.Search.Step && !s.Merged })
+}
+
+// bestOfSweep returns the best step of a sweep, if it has one.
+func (r *Report) bestOfSweep(t TargetReport) *Step {
+	return t.step(func(s Step) bool { return s.Best && r.Sweep && r.Search == nil })
+}
+
+func (t TargetReport) step(wanted func(Step) bool) *Step {
+	if at := slices.IndexFunc(t.Steps, wanted); at >= 0 {
+		return &t.Steps[at]
 	}
 	return nil
+}
+
+// describeBest gives a sweep's best step in a line, by the knobs that it moved.
+func (r *Report) describeBest(t TargetReport, best Step) string {
+	knobs := r.movedKnobs(slices.DeleteFunc(slices.Clone(t.Steps), func(s Step) bool { return !s.Settled }))
+	if slices.ContainsFunc(knobs, func(k knobColumn) bool { return k.name == "wanted" }) && best.Load.Rate > 0 {
+		knobs = knobs[len(knobs)-1:]
+	}
+	text := r.rate(best.Throughput)
+	if t.FanOut {
+		text += " sent, " + r.rate(best.DeliveryRate) + " delivered"
+	}
+	return fmt.Sprintf("%s at p99 %s, with %s", text, best.ranked(p99),
+		cmp.Or(strings.Join(each(knobs, func(k knobColumn) string { return k.name + " " + k.value(best.Load) }), ", "), "the one load that was held"))
+}
+
+// unconfirmed reports whether a step is a search's pass above its answer.
+func (r *Report) unconfirmed(s Step) bool {
+	return r.Search != nil && r.Search.FailedAt > 0 && slices.ContainsFunc(r.Search.Trials, func(t Trial) bool {
+		return t.Step == s.ID && t.Outcome == string(search.Pass) && t.Value >= r.Search.FailedAt
+	})
 }
 
 type knobColumn struct {
@@ -79,14 +149,25 @@ func thinned(steps []Step, most int) (kept []Step) {
 	return kept
 }
 
-func (s Step) remark() (tone, string) {
+func (r *Report) remark(s Step) (tone, string) {
+	shown := strings.HasPrefix(s.Text, "p50 ") || strings.HasPrefix(s.Text, "p99 ")
+	with := func(word string, need bool) string {
+		if s.Text == "" || !need {
+			return word
+		}
+		return word + ": " + s.Text
+	}
 	switch {
 	case s.Disturbed:
 		return warning, "agent lost"
 	case s.Outcome == string(search.Fail):
-		return bad, "fail"
+		return bad, with("fail", true)
 	case s.Best:
-		return good, "best"
+		return good, with("best", !shown)
+	case r.unconfirmed(s):
+		return faint, with("pass, but too short to count", !shown)
+	case s.Outcome == "":
+		return toneIf(s.Text != "", warning), s.Text
 	}
-	return plain, s.Outcome
+	return plain, with(s.Outcome, !shown)
 }

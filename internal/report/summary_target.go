@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 )
@@ -19,21 +20,66 @@ func (r *Report) targetBlocks(index, most int) []block {
 	facts := block{Title: r.about(index, t.URL)}
 	if t.Seconds == 0 && t.Requests.Due == 0 {
 		facts.say(plain, "Load", "%s", listed(t.Workload, "nothing was measured"))
-		return []block{facts, t.errorCauses(most)}
+		return []block{facts, t.errorCauses("Errors", most)}
 	}
 	facts.say(plain, "Workload", "%s", cmp.Or(t.Workload, t.Protocol))
+	if r.Search != nil && len(r.Search.Trials) > 0 {
+		return r.searchBlocks(t, facts, most)
+	}
+	if best := r.bestOfSweep(t); best != nil {
+		facts.say(good, "Best", "%s", r.describeBest(t, *best))
+	}
 	facts.say(plain, "Load", "%s", r.describeLoad(t))
 	r.sayTraffic(&facts, t)
 	t.sayConnections(&facts)
 	t.sayCounters(&facts)
-	for _, advice := range t.Advice {
-		facts.say(plain, "Note", "%s", advice)
-	}
 	return []block{
-		facts, t.latencies(), t.errorCauses(most),
+		facts, t.latencies(), t.errorCauses("Errors", most),
 		r.rows("By operation", t.Operations, most), r.rows("By status", t.Statuses, most), r.rows("By endpoint", t.Endpoints, most),
 		t.watched(), r.steps(t, most),
 	}
+}
+
+// searchBlocks leads with the figures at the answer. Those of the whole run are a blend of
+// every load that was tried, and its errors are mostly ones that the search provoked.
+func (r *Report) searchBlocks(t TargetReport, facts block, most int) []block {
+	blocks := []block{facts}
+	if found := r.foundStep(t); found != nil {
+		at := found.asTarget()
+		at.Seconds, at.Steps, at.FanOut, at.ListenOnly = found.Seconds, []Step{*found}, t.FanOut, t.ListenOnly
+		blocks[0].say(plain, "The answer", "%s", r.describeLoad(at))
+		r.sayTraffic(&blocks[0], at)
+		blocks = append(blocks, at.latencies(), r.rows("By operation, at the answer", found.Operations, most))
+	}
+	whole := block{Title: "The whole run"}
+	whole.say(plain, "Load", "%s", r.describeLoad(t))
+	failed := map[int]bool{}
+	for _, trial := range r.Search.Trials {
+		failed[trial.Step] = trial.Outcome == string(search.Fail)
+	}
+	provoked := func(s Step) bool { return failed[s.ID] || s.Transition && failed[s.ID-1] }
+	if own := t.sum(func(s Step) bool { return !provoked(s) }); own.Due > 0 {
+		whole.say(toneIf(own.errors() > 0, warning), "Requests", "%s", own.outcomes())
+	}
+	errors, overload := "Errors", t.sum(provoked)
+	if overload.Due > 0 {
+		whole.say(faint, "Overloads", "%s, in the trials that failed and the recoveries after them", overload.outcomes())
+	}
+	if overload.errors() > 0 {
+		errors = "Errors, with those of the overloads"
+	}
+	t.sayConnections(&whole)
+	t.sayCounters(&whole)
+	return append(blocks, r.steps(t, 2*most), whole, t.errorCauses(errors, most), r.rows("By endpoint, over the whole run", t.Endpoints, most), t.watched())
+}
+
+func (r Requests) outcomes() string {
+	text := listed(units.Count(r.OK)+" ok", counted(r.Failed, "failed"), counted(r.TimedOut, "timed out"),
+		counted(r.Unsent, "unsent"), counted(r.Cancelled, "cancelled at the end"), counted(stats.Requests(r).Open(), "still open"))
+	if r.errors() > 0 {
+		text += fmt.Sprintf(" (%s errors)", units.Percent(r.errorShare()))
+	}
+	return text
 }
 
 func (r *Report) describeLoad(t TargetReport) string {
@@ -91,12 +137,7 @@ func (r *Report) sayTraffic(b *block, t TargetReport) {
 		if t.FanOut {
 			label = "Sends"
 		}
-		outcomes := listed(units.Count(q.OK)+" ok", counted(q.Failed, "failed"), counted(q.TimedOut, "timed out"),
-			counted(q.Unsent, "unsent"), counted(q.Cancelled, "cancelled at the end"), counted(stats.Requests(q).Open(), "still open"))
-		if q.errors() > 0 {
-			outcomes += fmt.Sprintf(" (%s errors)", units.Percent(q.errorShare()))
-		}
-		b.say(toneIf(q.errors() > 0, bad), label, "%s", outcomes)
+		b.say(toneIf(q.errors() > 0, bad), label, "%s", q.outcomes())
 		r.sayThroughput(b, t)
 	}
 	if t.FanOut {
@@ -106,7 +147,7 @@ func (r *Report) sayTraffic(b *block, t TargetReport) {
 			losses = fmt.Sprintf("%s lost (%s)", units.Count(d.Lost), units.Percent(d.LostShare()))
 		}
 		b.say(toneIf(d.Lost > 0, bad), "Deliveries", "%s", listed(
-			fmt.Sprintf("%s of %s expected", units.Count(d.Received), units.Count(d.Expected)), losses,
+			fmt.Sprintf("%s of %s expected", units.Count(d.Received), units.Count(d.Expected)), r.deliveryRate(t), losses,
 			counted(max(d.Expected-d.Received-d.Lost, 0), "still on their way at the end"), counted(d.Duplicated, "duplicated")))
 	}
 	bytes := func(count int64) string { return units.Bytes(perSecond(count, t.Seconds)) + "/s" }
@@ -119,8 +160,16 @@ func (r *Report) sayTraffic(b *block, t TargetReport) {
 	}
 }
 
+// deliveryRate is given for a single step, where Outbound is not.
+func (r *Report) deliveryRate(t TargetReport) string {
+	if t.Counters[outbound] > 0 || len(t.Steps) != 1 {
+		return ""
+	}
+	return r.rate(t.Steps[0].DeliveryRate)
+}
+
 func (r *Report) sayThroughput(b *block, t TargetReport) {
-	text := r.rate(t.throughput())
+	text := r.rate(t.Throughput)
 	if len(t.Steps) > 0 && !slices.ContainsFunc(t.Steps, func(s Step) bool { return s.Load.wantedRate() == 0 }) {
 		var due, seconds float64
 		for _, s := range t.Steps {
@@ -132,10 +181,8 @@ func (r *Report) sayThroughput(b *block, t TargetReport) {
 		text += ", on average"
 	}
 	b.say(strong, "Throughput", "%s", text)
-	if t.backlogged() {
-		late := int64(math.Round((t.Rate - t.CompletedRate) * t.Seconds))
-		b.say(plain, " ", "completed during the run; %s more came after its end, making %s",
-			units.Count(late), r.rate(t.Rate))
+	if late := int64(math.Round((t.Rate - t.CompletedRate) * t.Seconds)); t.Throughput < 0.99*t.Rate && len(t.Steps) > 0 && t.Steps[len(t.Steps)-1].Load.wantedRate() > 0 {
+		b.say(plain, " ", "a backlog grew, and %s of the successes came after the end", units.Count(late))
 	}
 }
 
@@ -214,6 +261,9 @@ func (t TargetReport) latencies() block {
 	if t.Service != nil && (t.Latency == nil || *t.Service != *t.Latency) {
 		add(plain, "Service", t.Service)
 	}
+	for _, name := range slices.Sorted(maps.Keys(t.Timers)) {
+		add(plain, name, t.Timers[name])
+	}
 	add(plain, "Failures", t.FailureTime)
 	c := t.Connections
 	add(faint, "Connect", c.Connect)
@@ -225,8 +275,8 @@ func (t TargetReport) latencies() block {
 	return b
 }
 
-func (t TargetReport) errorCauses(most int) block {
-	b := block{Title: "Errors", Table: table{Text: []int{1}}}
+func (t TargetReport) errorCauses(title string, most int) block {
+	b := block{Title: title, Table: table{Text: []int{1}}}
 	causes := slices.SortedFunc(maps.Keys(t.Errors), func(x, y string) int { return cmp.Or(cmp.Compare(t.Errors[y], t.Errors[x]), cmp.Compare(x, y)) })
 	for _, cause := range causes[:min(len(causes), most)] {
 		b.Table.add(plain, units.Count(t.Errors[cause]), cause)
@@ -246,7 +296,7 @@ func (r *Report) rows(title string, rows []Row, most int) block {
 		if failures := row.FailureTime; row.Ranked == nil && failures != nil {
 			median, tail = failures.P50.String(), failures.P99.String()
 		}
-		b.Table.add(toneIf(row.Requests.OK == 0, bad), redact.Cut(row.Name, 24), units.Count(row.Requests.OK), units.Count(row.Requests.errors()), r.rate(row.Rate), median, tail)
+		b.Table.add(toneIf(row.Requests.OK == 0, bad), redact.Cut(row.Name, 24), units.Count(row.Requests.OK), units.Count(row.Requests.errors()), r.rate(row.Throughput), median, tail)
 	}
 	b.sayOmitted(len(rows)-most, "row")
 	return b

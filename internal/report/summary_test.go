@@ -2,6 +2,7 @@ package report
 
 import (
 	"io"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -31,13 +32,16 @@ func TestEveryRequestTimedOut(t *testing.T) {
 }
 
 func TestBacklogIsNotThroughput(t *testing.T) {
-	total := answered(1000, ms)
-	total.Replies = 400
-	r := reportOf(ended(total))
-	if got := r.Targets[0]; got.Rate != 100 || got.CompletedRate != 40 || got.Steps[0].Rate != 40 {
-		t.Errorf("rate %v, completed %v, of the step %v", got.Rate, got.CompletedRate, got.Steps[0].Rate)
+	// 100 a second fall due, and the target serves one every 25 ms.
+	total := stats.Stats{Requests: stats.Requests{Due: 1000, OK: 1000}, Replies: 400}
+	for i := range time.Duration(1000) {
+		total.Record(i*10*ms, i*10*ms, (i+1)*25*ms)
 	}
-	mustSay(t, summaryOf(t, r), "40/s of 100/s wanted", "600 more came after its end")
+	r := reportOf(ended(total))
+	if got := r.Targets[0]; got.Rate != 100 || got.CompletedRate != 40 || math.Round(got.Steps[0].Throughput) != 40 {
+		t.Errorf("rate %v, completed %v, of the step %v", got.Rate, got.CompletedRate, got.Steps[0].Throughput)
+	}
+	mustSay(t, summaryOf(t, r), "40/s of 100/s wanted")
 }
 
 func TestStepLeavesOutItsSettling(t *testing.T) {
@@ -149,7 +153,7 @@ func TestTextStaysText(t *testing.T) {
 			t.Errorf("%s:\n%q", name, text)
 		}
 	}
-	if page := written(t, r.writeHTML); strings.Contains(page, "<img") || strings.Count(page, "</script>") != 2 {
+	if page := written(t, r.writeHTML); strings.Contains(page, "<img") || strings.Count(page, "</script>") != 3 {
 		t.Error("markup from the target is in the page")
 	}
 }

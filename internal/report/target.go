@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 )
@@ -24,12 +25,12 @@ const (
 	outboundBytes = "outbound_bytes"
 )
 
-func targetOf(t engine.TargetSnapshot, judged session.TargetState) TargetReport {
-	seconds := t.Measured.Seconds()
+func targetOf(t engine.TargetSnapshot, judged session.TargetState, hasObjective bool) TargetReport {
+	seconds, load := t.Measured.Seconds(), t.LastStep().Load
 	target := TargetReport{
 		URL: t.URL, Protocol: t.Protocol, Workload: t.Summary, FanOut: t.FanOut, ListenOnly: t.ListenOnly, Seconds: seconds,
 
-		Figures:       figuresOf(t.Total, perSecond(t.Total.Requests.OK, seconds)),
+		Figures:       figuresOf(t.Total, perSecond(t.Total.Requests.OK, seconds), t.Throughput(), t.Timers),
 		CompletedRate: perSecond(t.Total.Replies, seconds),
 		Service:       latencyOf(t.Total.Service),
 		FailureTime:   latencyOf(t.Total.Failure),
@@ -44,10 +45,10 @@ func targetOf(t engine.TargetSnapshot, judged session.TargetState) TargetReport 
 		Limit:  limitOf(judged.Limit),
 		Advice: judged.Advice,
 
-		Operations: rowsOf(t.Operations, t.Measured),
-		Statuses:   rowsOf(t.Statuses, t.Measured),
-		Endpoints:  rowsOf(t.Endpoints, t.Measured),
-		Steps:      stepsOf(t, judged),
+		Operations: rowsOf(t.Operations, t.Measured, load, t.Timers),
+		Statuses:   rowsOf(t.Statuses, t.Measured, load, t.Timers),
+		Endpoints:  rowsOf(t.Endpoints, t.Measured, load, t.Timers),
+		Steps:      stepsOf(t, judged, hasObjective),
 		Series:     seriesOf(t, judged.History),
 		Watched:    watchedOf(judged),
 		Histograms: Histograms{bucketsOf(t.Total.Latency), bucketsOf(t.Total.Service), bucketsOf(t.Total.Failure)},
@@ -67,8 +68,16 @@ func targetOf(t engine.TargetSnapshot, judged session.TargetState) TargetReport 
 	return target
 }
 
-func figuresOf(s stats.Stats, rate float64) Figures {
-	f := Figures{Requests: Requests(s.Requests), Rate: rate, Latency: latencyOf(s.Latency), Unanswered: s.Unanswered()}
+func figuresOf(s stats.Stats, rate, throughput float64, timers []string) Figures {
+	f := Figures{Requests: Requests(s.Requests), Rate: rate, Throughput: rounded(throughput), Latency: latencyOf(s.Latency), Unanswered: s.Unanswered()}
+	for i, name := range timers[:min(len(timers), len(s.Timers))] {
+		if timer := latencyOf(s.Timers[i]); timer != nil {
+			if f.Timers == nil {
+				f.Timers = map[string]*Latency{}
+			}
+			f.Timers[name] = timer
+		}
+	}
 	if p50, ok := s.Percentile(50); ok {
 		p90, _ := s.Percentile(90)
 		p99, _ := s.Percentile(99)
@@ -124,38 +133,46 @@ func deliveriesOf(t engine.TargetSnapshot, d stats.Deliveries) map[string]int64 
 	return map[string]int64{expected: d.Expected, received: d.Received, lost: d.Lost, duplicated: d.Duplicated}
 }
 
-func rowsOf(rows []engine.Row, measured time.Duration) (made []Row) {
+func rowsOf(rows []engine.Row, span time.Duration, load engine.Load, timers []string) (made []Row) {
 	for _, row := range rows {
 		if !row.Stats.Empty() {
-			made = append(made, rowOf(row, measured))
+			made = append(made, rowOf(row, span, load.WantedRate() > 0, timers))
 		}
 	}
 	return made
 }
 
-func rowOf(row engine.Row, measured time.Duration) Row {
-	return Row{row.Name, figuresOf(row.Stats, perSecond(row.Stats.Requests.OK, measured.Seconds())), latencyOf(row.Stats.Failure)}
+func rowOf(row engine.Row, span time.Duration, scheduled bool, timers []string) Row {
+	s := row.Stats
+	return Row{row.Name, figuresOf(s, perSecond(s.Requests.OK, span.Seconds()), s.Throughput(span, scheduled), timers), latencyOf(s.Failure)}
 }
 
-func stepsOf(t engine.TargetSnapshot, judged session.TargetState) []Step {
+func stepsOf(t engine.TargetSnapshot, judged session.TargetState, hasObjective bool) []Step {
 	made := make([]Step, len(t.Steps))
 	for i, s := range t.Steps {
 		point, rate, settled := s.Point()
-		if settled = settled && !judged.Interlude(i); !settled {
+		if !settled {
 			point, rate = s.Stats, perSecond(s.Stats.Replies, s.Duration.Seconds())
 		}
-		made[i] = Step{
+		step := Step{
 			ID: s.ID, Load: loadOf(s), Start: rounded(s.Start.Seconds()), Seconds: rounded(s.Duration.Seconds()), Settled: settled,
-			Figures: figuresOf(point, rounded(rate)), Service: latencyOf(point.Service),
-			Best: i == judged.Best, Moving: s.Moving, Merged: s.Merged, Disturbed: s.Disturbed,
+			Figures: figuresOf(point, rounded(rate), rate, t.Timers), Service: latencyOf(point.Service),
+			Best: i == judged.Best, Transition: s.Load.Purpose == engine.Transition, Moving: s.Moving, Merged: s.Merged, Disturbed: s.Disturbed,
 		}
-		made[i].Requests = Requests(s.Stats.Requests)
+		step.Requests = Requests(s.Stats.Requests)
 		if t.FanOut {
-			made[i].Counters = deliveriesOf(t, s.Stats.Deliveries)
+			step.Counters, step.DeliveryRate = deliveriesOf(t, s.Stats.Deliveries), rounded(t.Work(s))
 		}
-		if i < len(judged.Steps) {
-			made[i].Outcome = string(judged.Steps[i])
+		if step.Best {
+			step.Operations = rowsOf(s.Operations, s.Span(), s.Load, t.Timers)
 		}
+		if i < len(judged.Steps) && hasObjective {
+			step.Outcome = string(judged.Steps[i].Outcome)
+		}
+		if i < len(judged.Steps) && (hasObjective || judged.Steps[i].Outcome == search.Fail) {
+			step.Text = judged.Steps[i].Text
+		}
+		made[i] = step
 	}
 	return made
 }
@@ -170,8 +187,8 @@ func loadOf(s engine.Step) Load {
 	if grows := l.Rate > 0 && l.Users == engine.Follow && l.Connections == engine.Follow; (grows || s.Moving) && s.Connections > 0 {
 		load.Users, load.Connections = s.Users, s.Connections
 	}
-	// A slope's rate, or that of merged steps, is the mean of what was asked for.
-	if l.Rate > 0 && (l.Ramping || s.Merged) && s.Duration > 0 {
+	// A slope's rate, or that of merged steps or a transition, is the mean of what was asked for.
+	if l.Rate > 0 && (l.Ramping || s.Merged || l.Purpose == engine.Transition) && s.Duration > 0 {
 		load.Rate = perSecond(s.Stats.Requests.Due, s.Duration.Seconds())
 	}
 	if l.Rate == 0 {
@@ -226,13 +243,6 @@ func watchedOf(judged session.TargetState) (watched []Watched) {
 	}
 	return watched
 }
-
-// backlogged reports whether a telling part of the successes came after the end, so
-// that Rate is more than the target achieved.
-func (t TargetReport) backlogged() bool { return t.throughput() < t.Rate }
-
-// throughput is what the target achieved, for setting against another.
-func (t TargetReport) throughput() float64 { return stats.Throughput(t.Rate, t.CompletedRate) }
 
 func (t TargetReport) deliveries() stats.Deliveries {
 	return stats.Deliveries{Expected: t.Counters[expected], Received: t.Counters[received], Lost: t.Counters[lost], Duplicated: t.Counters[duplicated]}

@@ -89,7 +89,7 @@ func TestASlopeAsksForTheAreaUnderIt(t *testing.T) {
 
 func TestARampIsCheckedBeforeTheRun(t *testing.T) {
 	base := engine.DefaultLoad().With(engine.Users, 5)
-	for text, fix := range map[string]string{"rate=1..101/1s": "", "rate=5/1s; rate=0/1s": "--max-rate", "connections=9..0/1s": "need a connection"} {
+	for text, fix := range map[string]string{"rate=1..101/1s": "", "connections=9..0/1s": "need a connection"} {
 		if err := mustParse(t, text).Validate(base, 100); err == nil || !strings.Contains(err.Error(), fix) {
 			t.Errorf("%q: got %v, want an error with %q", text, err, fix)
 		}

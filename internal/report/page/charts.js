@@ -2,6 +2,7 @@
   "use strict";
 
   const report = JSON.parse(document.getElementById("report").textContent);
+  const curves = JSON.parse(document.getElementById("curves").textContent);
   const targets = report.targets;
   const paired = targets.length > 1;
   const holder = document.getElementById("charts");
@@ -62,7 +63,7 @@
         label: line.label, stroke: () => theme(line.color), width: 2, dash: line.dashed ? [5, 5] : undefined, value: shown(formats[y]),
         fill: line.filled ? () => theme(line.color) + "1c" : undefined,
         points: { show: line.dotted || line.points.length < 3, size: 7, fill: () => theme(line.color) },
-        ...(line.dotted && { paths: (u) => inOrder(u, line.points) }),
+        ...(line.dotted && { paths: (u) => inOrder(u, line.paths) }),
       }))],
       hooks: { draw: [(u) => annotate(u, lines, limit, marks, rings)] },
     }, data, frame);
@@ -89,9 +90,9 @@
   const position = (u, [x, y]) => [u.valToPos(x, "x", true), y === Infinity ? u.bbox.top : u.valToPos(y, "y", true)];
 
   // Past the knee throughput falls back, so a curve's points are not joined from left to right.
-  function inOrder(u, points) {
+  function inOrder(u, paths) {
     const stroke = new Path2D();
-    for (const point of points) if (point[1] != null) stroke.lineTo(...position(u, point));
+    for (const path of paths) path.forEach((point, i) => stroke[i ? "lineTo" : "moveTo"](...position(u, point)));
     return { stroke };
   }
 
@@ -142,15 +143,19 @@
   const percentileLine = (target, name) => ({ label: named(target, name), color: paired ? hue(target) : percentileHues[name], dashed: paired && name === "p50" });
 
   function curve() {
-    const byLoad = (a, b) => ["rate", "users", "connections", "pipeline"].map((knob) => a.load[knob] - b.load[knob]).find((d) => d) ?? 0;
-    const steps = targets.map((t) => t.steps.filter((s) => s.settled && s.ranked_ms).sort(byLoad));
+    const steps = targets.map((t) => t.steps.filter((s) => s.settled && s.ranked_ms));
     if (!steps.some((list) => list.length > 1)) return;
+    const work = targets[0].fan_out && steps[0].some((s) => s.delivery_rate) ? "deliveries" : "throughput";
+    const point = (name) => (s) => [s.delivery_rate || s.rate, ranked(s, name)];
     chart({
-      title: "Latency against throughput", wide: true, log: true, y: "ms", limit,
-      note: "A point for each step, joined in order of load. A ring marks the best step that passed; a cross, a percentile that got no reply.",
-      x: { label: "throughput", format: formats.rate, range: fromZero(1.04) },
-      lines: steps.flatMap((list, i) => ["p50", "p99"].map((name) => ({ ...percentileLine(i, name), dotted: true, points: list.map((s) => [s.rate, ranked(s, name)]) }))),
-      rings: steps.flat().filter((s) => s.best).map((s) => [s.rate, ranked(s, "p99")]),
+      title: `Latency against ${work}`, wide: true, log: true, y: "ms", limit,
+      note: "A point for each step, and a line for each kind of load. A ring marks the best step; a cross, a percentile that got no reply.",
+      x: { label: work, format: formats.rate, range: fromZero(1.04) },
+      lines: steps.flatMap((list, i) => ["p50", "p99"].map((name) => ({
+        ...percentileLine(i, name), dotted: true, points: list.map(point(name)),
+        paths: curves[i].map((line) => line.map((step) => point(name)(targets[i].steps[step]))),
+      }))),
+      rings: steps.flat().filter((s) => s.best).map(point("p99")),
     });
   }
 

@@ -1,0 +1,135 @@
+package search
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
+)
+
+// A StepVerdict says how a step went.
+type StepVerdict struct {
+	Outcome Outcome
+	// Text is why it failed, or else its figure for the objective, such as "p99 14 ms".
+	Text string
+}
+
+// JudgeStep says whether a step met the objective, kept up with what fell due and had its
+// connections. It goes by the step's record alone. While requests are open, the step fails
+// if it would even should they all succeed now, and passes if it would even should none.
+// now is the run's measured time.
+func (o Objective) JudgeStep(step engine.Step, now time.Duration) StepVerdict {
+	figures, _, ok := step.Point()
+	if !ok || len(o) == 0 || step.Disturbed {
+		return StepVerdict{}
+	}
+	o = o.withoutFloor()
+	age := max(now-step.Start-step.Duration, 0)
+	var reasons []string
+	if best := o.judgeRecord(step, func(s stats.Stats) stats.Stats { return succeeding(s, age) }); best.Outcome == Fail {
+		reasons = append(reasons, cmp.Or(o.judgeRecord(step, asRecorded).Failures(), best.Failures()+" or more"))
+		if step.Stats.Requests.Failed+step.Stats.Dropped > 0 {
+			reasons[0] += inBrackets(step.Cause)
+		}
+	}
+	if shortfall(step) > 0 {
+		reasons = append(reasons, "only "+units.Rate(answered(step))+" answered")
+	}
+	if step.Unopened*100 > step.Connections && !step.Moving {
+		reasons = append(reasons, "only "+units.Count(step.Connections)+" connections open"+inBrackets(step.Cause))
+	}
+	switch worst := o.judgeRecord(step, timingOut); {
+	case len(reasons) > 0:
+		return StepVerdict{Fail, strings.Join(reasons, ", ")}
+	case worst.Outcome == Fail, worst.Outcome == Undecided && step.Connections == 0:
+		return StepVerdict{}
+	case figures.Latency.Count() == 0:
+		return StepVerdict{Outcome: Pass}
+	}
+	headline := term{Metric: percentile, Percent: 99}
+	if at := slices.IndexFunc(o, func(t term) bool { return t.Metric.isLatency() }); at >= 0 {
+		headline = o[at]
+	}
+	return StepVerdict{Pass, headline.check(figuresOf(step)).Actual}
+}
+
+func figuresOf(step engine.Step) Figures {
+	return Figures{Stats: step.Settled, Operations: step.Operations, Connections: step.Connections}
+}
+
+// judgeRecord takes shares from the whole step and latencies from its settled part, as the
+// tables do. assume says how the open requests end.
+func (o Objective) judgeRecord(step engine.Step, assume func(stats.Stats) stats.Stats) Verdict {
+	settled := figuresOf(step)
+	settled.Stats, settled.Operations = assume(settled.Stats), slices.Clone(step.Operations)
+	for i, row := range settled.Operations {
+		settled.Operations[i].Stats = assume(row.Stats)
+	}
+	whole := settled
+	whole.Stats = assume(stats.Stats{Requests: step.Stats.Requests, Deliveries: step.Stats.Deliveries, Dropped: step.Stats.Dropped})
+	return o.judge(settled.Operations, func(t term) Figures {
+		if t.Metric.isShare() {
+			return whole
+		}
+		return settled
+	})
+}
+
+func asRecorded(s stats.Stats) stats.Stats { return s }
+
+// unknown counts the requests whose outcome is not known, and never will be if cancelled.
+func unknown(r stats.Requests) int64 { return max(r.Open(), 0) + r.Cancelled }
+
+func succeeding(s stats.Stats, latency time.Duration) stats.Stats {
+	s.Latency = s.Latency.With(max(s.Requests.Open(), s.Deliveries.Open()), latency).With(s.Requests.Cancelled, 0)
+	s.Requests.OK += unknown(s.Requests)
+	s.Deliveries.Received += s.Deliveries.Open()
+	return s
+}
+
+func timingOut(s stats.Stats) stats.Stats {
+	s.Requests.TimedOut += unknown(s.Requests)
+	s.Deliveries.Lost += s.Deliveries.Open()
+	return s
+}
+
+// answered is a step's throughput with its error replies added.
+func answered(step engine.Step) float64 {
+	_, throughput, _ := step.Point()
+	return throughput + float64(step.Settled.Requests.Failed)/step.Span().Seconds()
+}
+
+// shortfall returns the share of a schedule that a step left to a growing backlog, or 0
+// if that is under 1% or too few requests to tell.
+func shortfall(step engine.Step) float64 {
+	if step.Load.WantedRate() == 0 || step.Moving || step.Merged {
+		return 0
+	}
+	span, due := step.Span(), float64(step.Settled.Requests.Due)
+	backlog := func(s stats.Stats) float64 { return float64(s.Requests.Due) * (1 - 1/(1+s.Growth(span))) }
+	var inOperations float64
+	for _, row := range step.Operations {
+		inOperations += backlog(row.Stats)
+	}
+	missing := min(due-answered(step)*span.Seconds(), max(backlog(step.Settled), inOperations))
+	slack := 1 + math.Sqrt(due)/2
+	if step.Load.Poisson {
+		slack *= 4
+	}
+	if missing < max(0.01*due, slack) {
+		return 0
+	}
+	return missing / due
+}
+
+func inBrackets(text string) string {
+	if text == "" {
+		return ""
+	}
+	return " (" + text + ")"
+}

@@ -1,0 +1,105 @@
+package search
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/stats"
+)
+
+// reachedShare is how much of a wanted rate counts as reaching it.
+const reachedShare = 0.97
+
+// A window is what happened to one target between two snapshots.
+type window struct {
+	before, after engine.Snapshot
+	index         int // of the target
+	then, now     engine.TargetSnapshot
+	span          time.Duration
+	gained        stats.Stats
+}
+
+func between(before, after engine.Snapshot, target int) window {
+	w := window{before: before, after: after, index: target, now: after.Targets[target]}
+	if target < len(before.Targets) {
+		w.then = before.Targets[target]
+	}
+	w.span = w.now.Measured - w.then.Measured
+	w.gained = w.now.Total.Since(w.then.Total)
+	return w
+}
+
+func (w window) rate() float64 { return float64(w.gained.Replies) / w.span.Seconds() }
+
+// wanted is the lower of the wanted rates at the two ends, which a smooth ramp sets apart.
+func (w window) wanted() float64 {
+	if w.now.ListenOnly {
+		return 0
+	}
+	if w.after.Load.Ramping {
+		return min(w.before.Load.WantedRate(), w.after.Load.WantedRate())
+	}
+	return w.after.Load.WantedRate()
+}
+
+// short reports whether the target answered fewer requests than were wanted. No reply
+// can come in a step's first moments, and before the run's first nobody knows how long those are.
+func (w window) short() bool {
+	total, span := w.now.Total, w.span
+	if total.Requests.OK+total.Requests.Errors()+total.Waited == 0 && total.Requests.Due > 0 {
+		return false
+	}
+	if !w.after.Load.Ramping {
+		span -= max(w.now.LastStep().Start+w.gained.Service.Min()-w.then.Measured, 0)
+	}
+	return fallsShort(w.gained.Replies+w.gained.Requests.Failed, w.wanted()*span.Seconds(), w.after.Load.Poisson)
+}
+
+// fallsShort allows for the requests that chance puts on either side of a window's ends.
+func fallsShort(got int64, expected float64, random bool) bool {
+	slack := 1 + math.Sqrt(max(expected, 0))/2
+	if random {
+		slack *= 6
+	}
+	return float64(got) < reachedShare*expected-slack
+}
+
+func (w window) lateness(percent float64) time.Duration {
+	return w.now.Lateness.Since(w.then.Lateness).Percentile(percent)
+}
+
+// causes returns the errors of the window, most frequent first.
+func (w window) causes() []engine.Cause {
+	var causes []engine.Cause
+	for _, cause := range w.now.Errors {
+		if at := slices.IndexFunc(w.then.Errors, func(c engine.Cause) bool { return c.Text == cause.Text }); at >= 0 {
+			cause.Count -= w.then.Errors[at].Count
+		}
+		if cause.Count > 0 {
+			causes = append(causes, cause)
+		}
+	}
+	slices.SortStableFunc(causes, func(a, b engine.Cause) int { return cmp.Compare(b.Count, a.Count) })
+	return causes
+}
+
+// idle reports whether the load only holds connections.
+func (w window) idle() bool { return w.now.ListenOnly || w.after.Load.Get(engine.Users) == 0 }
+
+// serving reports whether most requests succeeded.
+func (w window) serving() bool {
+	return w.idle() || w.gained.Requests.OK > 0 && w.gained.Requests.Failed <= w.gained.Requests.OK/3
+}
+
+// caughtUp reports whether as many requests of each operation have ended as were open before.
+func (w window) caughtUp() bool {
+	for i, then := range w.then.Operations {
+		if now := w.now.Operations[i].Stats.Requests; now.Due-now.Open() < then.Stats.Requests.Due {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,43 @@
+package session
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/stats"
+)
+
+// withholdLatency leaves a state with its counts, and fails the run with the reason. No
+// screen or report can then show a latency, or a verdict that rests on one.
+func (s *State) withholdLatency() {
+	counts := func(of stats.Stats) stats.Stats {
+		return stats.Stats{Requests: of.Requests, Deliveries: of.Deliveries, Replies: of.Replies}
+	}
+	rows := func(of []engine.Row) []engine.Row {
+		of = slices.Clone(of)
+		for i := range of {
+			of[i].Stats = counts(of[i].Stats)
+		}
+		return of
+	}
+	s.Objective, s.Search = nil, nil
+	s.Snapshot.Failure = cmp.Or(s.Snapshot.Failure, s.Invalid)
+	s.Snapshot.Targets, s.Snapshot.Agents = slices.Clone(s.Snapshot.Targets), slices.Clone(s.Snapshot.Agents)
+	for i, agent := range s.Snapshot.Agents {
+		s.Snapshot.Agents[i].Total = counts(agent.Total)
+	}
+	for i := range s.Targets {
+		measured, history := &s.Snapshot.Targets[i], slices.Clone(s.Targets[i].History)
+		measured.Total, measured.Steps = counts(measured.Total), slices.Clone(measured.Steps)
+		measured.Operations, measured.Statuses, measured.Endpoints = rows(measured.Operations), rows(measured.Statuses), rows(measured.Endpoints)
+		for j, step := range measured.Steps {
+			measured.Steps[j].Stats, measured.Steps[j].Settled, measured.Steps[j].Operations = counts(step.Stats), counts(step.Settled), nil
+		}
+		for j := range history {
+			history[j].Latency = Latency{}
+		}
+		s.Targets[i] = TargetState{History: history, Steps: make([]search.StepVerdict, len(measured.Steps)), Best: -1, Readings: s.Targets[i].Readings}
+	}
+}

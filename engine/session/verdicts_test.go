@@ -1,0 +1,106 @@
+package session_test
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/driver/sim"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/session"
+)
+
+func TestASweepHasABestStepAndMayPassTheKnee(t *testing.T) {
+	for _, c := range []struct {
+		ramp, slo string
+		best      int
+		missed    bool
+	}{
+		{"rate=100,200,400/2s", "p99<50ms", 1, false},
+		{"rate=100,200,400/2s", "", 1, false},
+		{"rate=400,500/2s", "p99<50ms", -1, true},
+		{"rate=100/2s; rate=400/6s", "p99<50ms", 0, true}, // a test of 400/s
+	} {
+		setup{load: engine.DefaultLoad(), ramp: c.ramp, slo: c.slo}.run(t, queue(300), func(t *testing.T, run *session.Session) {
+			if state := last(run); state.Targets[0].Best != c.best || state.Missed() != c.missed {
+				t.Errorf("%s: best %d, missed %v", c.ramp, state.Targets[0].Best, state.Missed())
+			}
+		})
+	}
+}
+
+func TestTheLimitLineAgreesWithTheRun(t *testing.T) {
+	served := 0
+	failing := &sim.Server{Serve: func(sim.Request) sim.Reply {
+		if served++; served%20 == 0 {
+			return sim.Reply{Cause: "HTTP 500"}
+		}
+		return sim.Reply{After: ms}
+	}}
+	var last1s []time.Duration
+	limiter := &sim.Server{Serve: func(r sim.Request) sim.Reply {
+		for len(last1s) > 0 && last1s[0] <= r.At-time.Second {
+			last1s = last1s[1:]
+		}
+		if len(last1s) >= 150 {
+			return sim.Reply{Cause: "HTTP 429"}
+		}
+		last1s = append(last1s, r.At)
+		return sim.Reply{After: ms}
+	}}
+	for _, c := range []struct {
+		ramp   string
+		target *sim.Server
+		want   string
+	}{
+		{"rate=100/10s", sim.Constant(2200 * ms), ""},
+		{"rate=100,400/5s", failing, ""},
+		{"rate=100,300/5s", limiter, "Limited by the target for 4s: from 7s to 10s, 50% of requests fail (HTTP 429)."},
+		{"users=1,2,8,32/3s", peaking(), "Past the knee: 32 users get 128/s, and the peak was 498/s with 2."},
+	} {
+		setup{load: engine.DefaultLoad(), ramp: c.ramp}.run(t, c.target, func(t *testing.T, run *session.Session) {
+			if got := last(run).Targets[0].Limit.Text; got != c.want {
+				t.Errorf("%s: got %q, want %q", c.ramp, got, c.want)
+			}
+		})
+	}
+}
+
+// peaking serves two users quickest.
+func peaking() *sim.Server {
+	return &sim.Server{Serve: func(r sim.Request) sim.Reply {
+		return sim.Reply{After: [...]time.Duration{4 * ms, 4 * ms, 20 * ms, 256 * ms}[min(r.At/(3*time.Second), 3)]}
+	}}
+}
+
+func TestLatenciesThatCannotBeTrustedAreWithheld(t *testing.T) {
+	s := setup{load: at(100), slo: "p99<50ms", invalid: func(totals protocol.Totals) string {
+		return strings.Repeat("replies cannot be matched", int(min(totals.Stats.Requests.OK/100, 1)))
+	}}
+	s.run(t, sim.Constant(ms), func(t *testing.T, run *session.Session) {
+		state := last(run)
+		total := state.Snapshot.Targets[0].Total
+		if state.Snapshot.Failure != "replies cannot be matched" || total.Requests.OK < 100 || total.Latency.Count() > 0 || len(state.Objective) > 0 {
+			t.Errorf("failure %q, %+v, %d latencies", state.Snapshot.Failure, total.Requests, total.Latency.Count())
+		}
+	})
+}
+
+func TestEachKindOfLoadHasALineThatIsNoScribble(t *testing.T) {
+	rate := session.Pacing{Rate: true}
+	got := session.Curves([]session.CurvePoint{
+		{Demand: 10, Seconds: 5, Tail: 1}, {Demand: 20, Seconds: 5, Tail: 2}, // a closed loop
+		{Pacing: rate, Demand: 100, Seconds: 1, Tail: 1},
+		{Pacing: rate, Demand: 400, Seconds: 1, Tail: 900, Failed: true},
+		{Pacing: rate, Demand: 200, Seconds: 1, Tail: 3},
+		{Pacing: rate, Demand: 196, Seconds: 25, Tail: 5, Best: true},
+		{Pacing: rate, Demand: 210, Seconds: 2, Tail: 80, Failed: true},
+		{Pacing: rate, Demand: 230, Seconds: 1, Tail: 60, Failed: true},
+		{Pacing: rate, Demand: 300, Seconds: 1, Tail: 2, Unconfirmed: true},
+	})
+	if want := [][]int{{0, 1}, {2, 5, 6, 3}}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

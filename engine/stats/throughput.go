@@ -1,0 +1,59 @@
+package stats
+
+import (
+	"math"
+	"time"
+)
+
+// A Trend holds the sums from which the slope of latency over time follows, in seconds.
+type Trend struct{ Due, DueByLatency float64 }
+
+// Record adds the latency and the service time of a success.
+func (s *Stats) Record(due, sent, now time.Duration) {
+	s.Latency.Record(now - due)
+	s.Service.Record(now - sent)
+	at := float64(due) * 1e-9
+	s.Trend.Due += at
+	s.Trend.DueByLatency += at * float64(max(now-due, 0)) * 1e-9
+}
+
+// Growth returns the seconds that latency gained in each second of a span, by least
+// squares, or 0 if it fell or chance explains the rise. A queue that is offered 5% more
+// than it serves has a growth of 0.05.
+func (s Stats) Growth(span time.Duration) float64 {
+	n, t := float64(s.Latency.count), span.Seconds()
+	if n < 3 || t <= 0 {
+		return 0
+	}
+	covariance := s.Trend.DueByLatency/n - s.Trend.Due/n*s.Latency.sum/n*1e-9
+	slope := covariance / (t * t / 12)
+	if slope < 1e-6 || slope < min(3/math.Sqrt(n), 0.8)*s.Latency.deviation()*math.Sqrt(12)/t {
+		return 0
+	}
+	return slope
+}
+
+// Throughput returns the successes a second of the requests that fell due in a span.
+// Those answered after its end count as far as latency was steady, so a slow target gets
+// its due and a backlog earns nothing. In a closed loop they were half done, on average.
+func (s Stats) Throughput(span time.Duration, scheduled bool) float64 {
+	if span <= 0 {
+		return 0
+	}
+	ok, arrived := float64(s.Requests.OK), float64(s.Replies)
+	switch {
+	case !scheduled:
+		return max(arrived, (ok+arrived)/2) / span.Seconds()
+	case arrived < ok-1:
+		ok /= 1 + s.Growth(span)
+	}
+	return min(max(arrived, ok), float64(s.Requests.Due)) / span.Seconds()
+}
+
+// DeliveryRate is Throughput for the deliveries of a fan-out.
+func (s Stats) DeliveryRate(span time.Duration) float64 {
+	if span <= 0 {
+		return 0
+	}
+	return float64(s.Deliveries.Received) / (1 + s.Growth(span)) / span.Seconds()
+}
