@@ -49,11 +49,8 @@ func (c *coordinator) SetLoad(load Load) error {
 func (c *coordinator) check(load Load) error {
 	// Fewer than these are tried even beyond the file limit, and fail with that cause.
 	const plausible = 1_000_000
-	if err := load.Validate(); err != nil {
+	if err := load.Validate(c.config.MaxRate); err != nil {
 		return err
-	}
-	if ceiling := c.config.MaxRate; ceiling > 0 && load.WantedRate() > ceiling {
-		return fmt.Errorf("a rate of %g/s is above --max-rate %g: lower it, or raise the ceiling", load.WantedRate(), ceiling)
 	}
 	if files := c.collected.Generator.FileLimit; files > 0 && load.Get(Connections) > float64(max(files, plausible)) {
 		return fmt.Errorf("%.0f connections need as many files, and the limit is %d: see knee doctor", load.Get(Connections), files)
@@ -81,10 +78,10 @@ func (c *coordinator) Snapshot() Snapshot {
 	if c.phase != Done {
 		c.collect()
 	}
-	snapshot := Snapshot{
+	snapshot := Snapshot{RunSnapshot: RunSnapshot{
 		Phase: c.phase, Progress: c.collected.Progress, Age: c.age, Measured: c.clock.measured(c.age),
 		Load: c.load, Failure: c.failure, Generator: c.collected.Generator, Agents: c.collected.Agents,
-	}
+	}}
 	snapshot.Spawned.Users, snapshot.Spawned.Connections = c.spawner.users, c.spawner.connections
 	for _, target := range c.targets {
 		snapshot.Targets = append(snapshot.Targets, target.snapshot(c.phase == WarmingUp, snapshot.Measured))

@@ -302,7 +302,7 @@ func TestAnyKnobsAndFaultsKeepTheIdentity(t *testing.T) {
 			for _, turn := range turns.Example(seed) {
 				l := r.Snapshot().Load.With(turn.Knob, float64(turn.Value))
 				l.Paused = turn.Paused
-				if r.SetLoad(l) != nil && l.Validate() == nil {
+				if r.SetLoad(l) != nil && l.Validate(0) == nil {
 					r.Fatalf("%+v was refused", l)
 				}
 				time.Sleep(time.Duration(turn.Hold) * ms)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -103,10 +104,21 @@ func (l Load) WantedRate() float64 {
 	return l.Rate
 }
 
-func (l Load) scheduled() bool { return l.Rate > 0 || l.Interval > 0 }
+// Pacing says what makes the load's requests fall due.
+func (l Load) Pacing() backend.Pacing {
+	switch {
+	case l.Rate > 0 && l.Poisson:
+		return backend.Poisson
+	case l.Rate > 0:
+		return backend.Even
+	case l.Interval > 0:
+		return backend.Interval
+	}
+	return backend.Closed
+}
 
-// Validate refuses a load that makes no sense, saying how to fix it.
-func (l Load) Validate() error {
+// Validate refuses a load that makes no sense, or that passes maxRate unless that is 0.
+func (l Load) Validate(maxRate float64) error {
 	for _, k := range Knobs() {
 		if value := l.Get(k); !(value >= 0 && value <= knobs[k].max) {
 			if k == Users && l.Users == Follow {
@@ -125,6 +137,8 @@ func (l Load) Validate() error {
 		return fmt.Errorf("users x pipeline must be at most %s: lower one of them", units.Number(knobs[Users].max))
 	case l.Interval < 0, l.ThinkMin < 0, l.ThinkMax < l.ThinkMin:
 		return errors.New("an interval or think time must not be negative, and a range must run from low to high")
+	case maxRate > 0 && l.WantedRate() > maxRate:
+		return fmt.Errorf("%s is above --max-rate %s: lower it, or raise --max-rate", units.Rate(l.WantedRate()), units.Rate(maxRate))
 	case l.WantedRate() > knobs[Rate].max:
 		return fmt.Errorf("users / interval must be at most %s a second: lengthen the interval", units.Number(knobs[Rate].max))
 	}

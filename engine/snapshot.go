@@ -23,6 +23,12 @@ const (
 // A Snapshot holds a run's cumulative figures. While it is warming up they are
 // the warm-up's, and they start again from zero when that ends.
 type Snapshot struct {
+	RunSnapshot
+	Targets []TargetSnapshot
+}
+
+// RunSnapshot holds what all of a run's targets have in common.
+type RunSnapshot struct {
 	Phase    Phase
 	Progress stats.Progress // of Preparing
 	Age      time.Duration  // since the start, with everything included
@@ -32,7 +38,6 @@ type Snapshot struct {
 	// Failure says why the run could not start or go on.
 	Failure string
 
-	Targets   []TargetSnapshot
 	Generator stats.Generator // over all agents, in a fleet
 	Agents    []stats.Agent   // empty outside a fleet
 }
@@ -48,6 +53,8 @@ type TargetSnapshot struct {
 	ListenOnly bool
 	// Measured is the run's, unless the targets take turns.
 	Measured time.Duration
+	// Resting marks the one of two targets, loaded in turn, whose turn it is not.
+	Resting bool
 
 	Total      stats.Stats
 	Steps      []Step // oldest first; the last is the current one
@@ -71,6 +78,10 @@ type TargetSnapshot struct {
 	Readings []stats.Reading
 	// Lateness is how long after falling due knee itself got to the requests of a schedule.
 	Lateness stats.Histogram
+
+	// Advice and Invalid are the protocol's remarks on these figures: see protocol.Description.
+	Advice  []string
+	Invalid string
 }
 
 // Throughput is that of the whole run.
@@ -80,12 +91,12 @@ func (t TargetSnapshot) Throughput() float64 {
 
 // throughputOf also adds up the operations, since quick ones can hide another's backlog.
 func throughputOf(total stats.Stats, operations []Row, span time.Duration, load Load) float64 {
-	whole, parts := total.Throughput(span, load.scheduled()), 0.0
+	whole, parts := total.Throughput(span, load.Pacing().Scheduled()), 0.0
 	if len(operations) < 2 {
 		return whole
 	}
 	for _, row := range operations {
-		parts += row.Stats.Throughput(span, load.scheduled())
+		parts += row.Stats.Throughput(span, load.Pacing().Scheduled())
 	}
 	return min(whole, parts)
 }

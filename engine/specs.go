@@ -105,17 +105,8 @@ func (c *coordinator) issue(at time.Duration) {
 		CountFrom: c.clock.when(0), SettledAt: c.clock.when(step.Start + step.Settling), Until: c.clock.end(),
 	}
 	spec.WantedUsers, spec.WantedConnections = load.counts()
-	switch {
-	case !c.clock.ticking:
-		spec.Pacing = backend.Idle
-	case load.Rate > 0 && load.Poisson:
-		spec.Pacing, spec.Schedule.Rate = backend.Poisson, load.Rate
-	case load.Rate > 0:
-		spec.Pacing, spec.Schedule.Rate = backend.Even, load.Rate
-	case load.Interval > 0:
-		spec.Pacing, spec.Schedule.Rate = backend.Interval, float64(spec.Users)/load.Interval.Seconds()
-	default:
-		spec.Pacing = backend.Closed
+	if c.clock.ticking {
+		spec.Pacing, spec.Schedule.Rate = load.Pacing(), load.With(Users, float64(spec.Users)).WantedRate()
 	}
 	c.spec = spec
 	c.backend.Apply(spec)

@@ -12,10 +12,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-const (
-	defaultTimeout = 10 * time.Second
-	maxThreads     = 1024
-)
+const defaultTimeout = 10 * time.Second
 
 // Config describes a run.
 type Config struct {
@@ -59,10 +56,8 @@ func Coordinate(config Config, maker backend.Backend) (Controller, error) {
 	switch {
 	case len(config.Workloads) == 0:
 		return nil, errors.New("a run needs a target")
-	case config.Duration < 0, config.Warmup < 0, config.Timeout < 0, config.Requests < 0:
-		return nil, errors.New("duration, warm-up, timeout and requests must not be negative")
-	case config.Threads < 0, config.Threads > maxThreads:
-		return nil, errors.New("threads must be between 1 and 1024")
+	case config.Duration < 0, config.Warmup < 0, config.Timeout < 0, config.Requests < 0, config.Threads < 0:
+		return nil, errors.New("duration, warm-up, timeout, requests and threads must not be negative")
 	}
 	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
 	ctx, cancel := context.WithCancel(context.Background())

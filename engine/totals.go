@@ -145,6 +145,13 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 			target.Endpoints = append(target.Endpoints, row)
 		}
 	}
+	sums := protocol.Totals{Measured: measured, Stats: target.Total, Counters: totals.counts.Counters, Connections: a.peak}
+	if a.about.Advise != nil {
+		target.Advice = a.about.Advise(sums)
+	}
+	if a.about.Invalid != nil {
+		target.Invalid = a.about.Invalid(sums)
+	}
 	return target
 }
 

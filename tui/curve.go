@@ -1,7 +1,6 @@
 package tui
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -45,7 +44,7 @@ func (t target) pointOf(step engine.Step) (figures stats.Stats, rate float64, se
 }
 
 func (d *dashboard) curvePoints(t target) (points []curvePoint) {
-	for i, step := range t.TargetSnapshot.Steps {
+	for i, step := range t.Steps {
 		figures, rate, settled := t.pointOf(step)
 		at := func(percent float64) float64 { return inSeconds(figures.Percentile(percent)) }
 		if median := at(50); settled && !math.IsNaN(median) {
@@ -77,7 +76,7 @@ func (d *dashboard) drawCurve(a draw.Area) {
 	for i, t := range targets {
 		d.traceCurve(plot, across, t, curves[i])
 	}
-	if len(rates) == len(targets) && plot.H > 2 && !d.inTurns() {
+	if len(rates) == len(targets) && plot.H > 2 && !d.state.InTurns {
 		plot.Write(1, plot.H-1, draw.Muted.Text("Turn a knob, or press f, to draw the curve."))
 	}
 	d.ruleObjective(plot)
@@ -108,13 +107,11 @@ func (d *dashboard) curveKey() draw.Line {
 func (d *dashboard) traceCurve(plot draw.Plot, across draw.Scale, t target, points []curvePoint) {
 	described := make([]session.CurvePoint, len(points))
 	for i, p := range points {
-		step := t.TargetSnapshot.Steps[p.step]
-		l := step.Load
+		step := t.Steps[p.step]
 		described[i] = session.CurvePoint{
-			Pacing:  session.Pacing{Rate: l.Rate > 0, Poisson: l.Rate > 0 && l.Poisson, Interval: l.Rate == 0 && l.Interval > 0},
-			Demand:  cmp.Or(l.WantedRate(), float64(step.Users)*l.Get(engine.Pipeline)) * pick(t.FanOut, float64(step.Connections), 1),
+			Load: step.Load.With(engine.Users, float64(step.Users)).With(engine.Connections, float64(step.Connections)), FanOut: t.FanOut,
 			Seconds: step.Duration.Seconds(), Tail: p.tail,
-			Failed: t.outcomeOf(p.step) == search.Fail, Best: p.step == t.Best, Unconfirmed: d.state.Search.Unconfirmed(step.ID),
+			Failed: t.Verdicts[p.step].Outcome == search.Fail, Best: p.step == t.Best, Unconfirmed: d.state.Search.Unconfirmed(step.ID),
 		}
 	}
 	for _, line := range session.Curves(described) {
@@ -138,10 +135,10 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 		switch {
 		case math.IsInf(p.tail, 1) && plot.W > 0:
 			timedOut[plot.ColumnOf(place(p).Across)] = true
-		case t.outcomeOf(p.step) == search.Fail:
+		case t.Verdicts[p.step].Outcome == search.Fail:
 			plot.Mark(place(p), '✗', draw.Bad)
-		case t.TargetSnapshot.Steps[p.step].Moving: // a smooth ramp is a line
-		case len(d.state.Objective) > 0 && t.outcomeOf(p.step) == search.Undecided, d.state.Search.Unconfirmed(t.TargetSnapshot.Steps[p.step].ID):
+		case t.Steps[p.step].Moving: // a smooth ramp is a line
+		case len(d.state.Objective) > 0 && t.Verdicts[p.step].Outcome == search.Undecided, d.state.Search.Unconfirmed(t.Steps[p.step].ID):
 			plot.Mark(place(p), '○', draw.Muted)
 		default:
 			plot.Mark(place(p), '●', pick(d.paired(), t.ink, percentileInk(d.tailPercent())))
@@ -149,7 +146,7 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 	}
 	markTimedOut(plot.Row(0), timedOut)
 	for _, p := range points {
-		if p.step == len(t.TargetSnapshot.Steps)-1 {
+		if p.step == len(t.Steps)-1 {
 			plot.Mark(place(p), '◉', draw.Bold)
 		}
 	}
@@ -167,25 +164,18 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 // marksBest reports whether the steps are there to be compared.
 func (d *dashboard) marksBest() bool { return len(d.state.Objective) > 0 || d.state.Sweep }
 
-func (t target) outcomeOf(step int) search.Outcome {
-	if step >= len(t.derived.Steps) {
-		return search.Undecided
-	}
-	return t.derived.Steps[step].Outcome
-}
-
 func (d *dashboard) stepsSection(width int) section {
 	tail := pick(d.tailPercent() == 50, 99, d.tailPercent())
 	targets := d.targets()
 	achieved := pick(targets[0].delivers(), "delivered", "achieved")
 	s := section{title("steps"), draw.Table{Head: draw.Heads("", achieved, percentileName(tail), "p50", "errors", "held", ""), Least: 6}}
-	for back := 1; back <= len(targets[0].TargetSnapshot.Steps); back++ {
+	for back := 1; back <= len(targets[0].Steps); back++ {
 		for _, t := range targets {
-			i := len(t.TargetSnapshot.Steps) - back
+			i := len(t.Steps) - back
 			if i < 0 {
 				continue
 			}
-			if _, _, settled := t.TargetSnapshot.Steps[i].Point(); settled || back == 1 && t.TargetSnapshot.Steps[i].Load.Purpose != engine.Transition {
+			if _, _, settled := t.Steps[i].Point(); settled || back == 1 && t.Steps[i].Load.Purpose != engine.Transition {
 				s.Add(d.stepRow(t, i, tail, max(width-58, 20))...)
 			}
 		}
@@ -194,26 +184,26 @@ func (d *dashboard) stepsSection(width int) section {
 }
 
 func (d *dashboard) stepRow(t target, i int, tail float64, reasonWidth int) []draw.Line {
-	step := t.TargetSnapshot.Steps[i]
+	step := t.Steps[i]
 	figures, rate, settled := t.pointOf(step)
 	mark := draw.Plain.Text(" ")
 	switch {
 	case i == t.Best && d.marksBest():
 		mark = draw.Good.Text("◆")
-	case i == len(t.TargetSnapshot.Steps)-1:
+	case i == len(t.Steps)-1:
 		mark = draw.Bold.Text("◉")
 	}
 	var verdict draw.Line
-	switch outcome := t.outcomeOf(i); {
+	switch outcome := t.Verdicts[i].Outcome; {
 	case step.Disturbed:
 		verdict = draw.Warn.Text("agent lost")
 	case outcome == search.Fail:
-		verdict = draw.Bad.Text("✗ " + redact.Cut(t.derived.Steps[i].Text, reasonWidth))
+		verdict = draw.Bad.Text("✗ " + redact.Cut(t.Verdicts[i].Text, reasonWidth))
 	case outcome == search.Pass && len(d.state.Objective) > 0:
 		verdict = outcomeMark(outcome)
 	}
 	number := 0
-	for _, earlier := range t.TargetSnapshot.Steps[:i+1] {
+	for _, earlier := range t.Steps[:i+1] {
 		number += pick(earlier.Load.Purpose == engine.Transition, 0, 1)
 	}
 	name := draw.Join(" ", mark, draw.Muted.Text(strconv.Itoa(number)), d.tagged(t, draw.Plain.Text(d.describeStep(step))))

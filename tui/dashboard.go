@@ -29,14 +29,14 @@ type dashboard struct {
 
 	state session.State
 	// earlier lags one to two row windows behind, for the recent figures of shards and agents.
-	earlier, nextEarlier engine.Snapshot
+	earlier, nextEarlier session.State
 
 	knob      engine.Knob
 	view      int
 	scroll    int
 	zoom      zoom
 	perMinute bool
-	helping   bool
+	helpOpen  bool
 	prompt    *prompt
 
 	notice      draw.Line
@@ -44,7 +44,7 @@ type dashboard struct {
 }
 
 func newDashboard(run session.Run, options Options, theme *draw.Theme) *dashboard {
-	d := &dashboard{Canvas: terminal.Canvas{Theme: theme}, run: run, options: options, perMinute: options.PerMinute}
+	d := &dashboard{Canvas: terminal.Canvas{Theme: theme}, run: run, options: options, perMinute: run.State().PerMinute}
 	d.refresh()
 	if d.load().Rate > 0 {
 		d.knob = engine.Rate
@@ -81,11 +81,11 @@ func (d *dashboard) View() string { return d.Paint(d.drawScreen) }
 
 func (d *dashboard) refresh() {
 	d.state = d.run.State()
-	now := d.state.Snapshot
+	now := d.state
 	switch {
-	case now.Phase != d.nextEarlier.Phase: // the figures may have started again
+	case now.Snapshot.Phase != d.nextEarlier.Snapshot.Phase: // the figures may have started again
 		d.earlier, d.nextEarlier = now, now
-	case now.Age-d.nextEarlier.Age >= rowWindow:
+	case now.Snapshot.Age-d.nextEarlier.Snapshot.Age >= rowWindow:
 		d.earlier, d.nextEarlier = d.nextEarlier, now
 	}
 	if time.Now().After(d.noticeUntil) {
@@ -99,7 +99,7 @@ func (d *dashboard) say(ink draw.Ink, text string) {
 	d.notice, d.noticeUntil = ink.Text(text), time.Now().Add(noticeLasts)
 }
 
-func (d *dashboard) complain(err error) {
+func (d *dashboard) showError(err error) {
 	if err != nil {
 		d.say(draw.Bad, err.Error())
 	}

@@ -41,11 +41,11 @@ func TestEveryViewFitsEverySize(t *testing.T) {
 			r.resize(size[0], size[1])
 			for i := range 2 * len(r.views()) {
 				r.keys(tea.KeyTab)
-				r.helping, r.zoom, r.scroll = i == 0, zoom(i)%zooms, i
+				r.helpOpen, r.zoom, r.scroll = i == 0, zoom(i)%zooms, i
 				if width, height := lipgloss.Size(r.View()); width > size[0] || height != size[1] {
 					r.Fatalf("%s takes %dx%d of %v:\n%s", r.viewAt(0).name, width, height, size, r.View())
 				}
-				r.helping = false
+				r.helpOpen = false
 				r.expectNo("NaN", "Inf", "\x1b", "%!")
 			}
 		}
@@ -266,7 +266,7 @@ func TestARampShowsUntilItsKnobIsTouched(t *testing.T) {
 }
 
 func TestTwoTargetsShowWhatTheSecondAdds(t *testing.T) {
-	play(t, scene{paired: true, rate: 20, options: Options{Labels: []string{"", "new"}, PerMinute: true}, dress: everything}, func(r rig) {
+	play(t, scene{paired: true, rate: 20, config: session.Config{Targets: []session.TargetConfig{{}, {Label: "new"}}, About: session.About{PerMinute: true}}, dress: everything}, func(r rig) {
 		r.wait(5)
 		r.expect("new adds", "p90 10 ms 12 ms +2 ms", "achieved 1,200/min 1,200/min", "threads A 30", "threads new 35")
 	})
@@ -276,15 +276,15 @@ func TestTargetsInTurnAreComparedOverTheirTurns(t *testing.T) {
 	var first engine.TargetSnapshot
 	inTurn := func(now *engine.Snapshot) {
 		if now.Age <= 5*time.Second {
-			first, now.Targets[1] = now.Targets[0], engine.TargetSnapshot{URL: now.Targets[1].URL}
+			first, now.Targets[1] = now.Targets[0], engine.TargetSnapshot{URL: now.Targets[1].URL, Resting: true}
 			return
 		}
-		first.Actual = engine.Actual{}
+		first.Actual, first.Resting = engine.Actual{}, true
 		if now.Targets[0] = first; now.Age <= 8*time.Second {
-			now.Targets[1] = engine.TargetSnapshot{URL: now.Targets[1].URL}
+			now.Targets[1] = engine.TargetSnapshot{URL: now.Targets[1].URL, Resting: true}
 		}
 	}
-	play(t, scene{paired: true, rate: 20, options: Options{Labels: []string{"direct", "sidecar"}}, dress: inTurn, config: session.Config{InTurns: true}}, func(r rig) {
+	play(t, scene{paired: true, rate: 20, dress: inTurn, config: session.Config{Targets: []session.TargetConfig{{Label: "direct"}, {Label: "sidecar"}}, About: session.About{InTurns: true}}}, func(r rig) {
 		r.wait(4)
 		r.expect("direct sidecar", "sidecar Its turn is next.", "wanted 20/s –")
 		r.wait(3)
@@ -298,7 +298,7 @@ func TestTargetsInTurnAreComparedOverTheirTurns(t *testing.T) {
 }
 
 func TestWithoutColourLinesEndInTheirTargetsInitial(t *testing.T) {
-	play(t, scene{paired: true, rate: 20, options: Options{Labels: []string{"Ω", "Ψ"}}}, func(r rig) {
+	play(t, scene{paired: true, rate: 20, config: session.Config{Targets: []session.TargetConfig{{Label: "Ω"}, {Label: "Ψ"}}}}, func(r rig) {
 		r.resize(120, 50)
 		r.wait(5)
 		signed := regexp.MustCompile(`[⠁-⣿][ΩΨ]`)

@@ -34,7 +34,7 @@ func (d *dashboard) causes() (causes []cause) {
 	return causes
 }
 
-func (c cause) tally() draw.Line {
+func (c cause) countText() draw.Line {
 	return pick(c.rising, draw.Bad|draw.Bold, draw.Bad).Text(units.Count(c.count))
 }
 
@@ -46,7 +46,7 @@ func (d *dashboard) drawErrors(a draw.Area) {
 	}
 	width := 0
 	for _, c := range causes {
-		width = max(width, c.tally().Width())
+		width = max(width, c.countText().Width())
 	}
 	for i, c := range causes {
 		if inside.H == 0 {
@@ -58,7 +58,7 @@ func (d *dashboard) drawErrors(a draw.Area) {
 			lines = []draw.Line{c.text}
 		}
 		rows := inside.CutTop(len(lines))
-		rows.CutLeft(width).WriteRight(0, c.tally())
+		rows.CutLeft(width).WriteRight(0, c.countText())
 		rows.CutLeft(2)
 		rows.WriteLines(lines)
 	}
@@ -68,7 +68,7 @@ func (d *dashboard) drawErrors(a draw.Area) {
 func (d *dashboard) errorStatus() []status {
 	var parts []draw.Line
 	for _, c := range d.causes() {
-		parts = append(parts, draw.Join(" × ", c.tally(), c.text))
+		parts = append(parts, draw.Join(" × ", c.countText(), c.text))
 	}
 	if parts == nil {
 		return nil

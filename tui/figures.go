@@ -2,10 +2,8 @@ package tui
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
@@ -13,42 +11,25 @@ import (
 	"github.com/knee/knee/tui/internal/draw"
 )
 
-// A target joins a target's figures, what the session made of them, and its look.
+// A target is a target's state with its colour.
 type target struct {
-	engine.TargetSnapshot
-	derived
-	label string
-	ink   draw.Ink
-	// resting marks the one of two, loaded in turn, whose turn it is not.
-	resting bool
+	session.TargetState
+	ink draw.Ink
 }
 
-type derived = session.TargetState
-
-func (d *dashboard) targets() []target {
-	targets := make([]target, min(len(d.state.Targets), len(d.state.Snapshot.Targets)))
-	for i := range targets {
-		t := d.state.Snapshot.Targets[i]
-		resting := d.paired() && d.state.Snapshot.Phase != engine.Connecting && t.Actual == engine.Actual{}
-		targets[i] = target{t, d.state.Targets[i], string(rune('A' + i)), pick(i == 0, draw.First, draw.Second), resting}
-		if i < len(d.options.Labels) && d.options.Labels[i] != "" {
-			targets[i].label = d.options.Labels[i]
-		}
+func (d *dashboard) targets() (targets []target) {
+	for i, t := range d.state.Targets {
+		targets = append(targets, target{t, pick(i == 0, draw.First, draw.Second)})
 	}
 	return targets
 }
 
 func (d *dashboard) paired() bool { return len(d.state.Targets) > 1 }
 
-// inTurns reports whether two targets are loaded one after the other.
-func (d *dashboard) inTurns() bool {
-	return slices.ContainsFunc(d.targets(), func(t target) bool { return t.resting })
-}
-
 // betweenTurns reports whether the first target's turn is over, and the second's yet to be measured.
 func (d *dashboard) betweenTurns() bool {
 	targets := d.targets()
-	return len(targets) > 1 && targets[0].resting && targets[0].Measured > 0 && targets[1].resting && targets[1].Measured == 0
+	return len(targets) > 1 && targets[0].Resting && targets[0].Measured > 0 && targets[1].Resting && targets[1].Measured == 0
 }
 
 // tagged puts the target's name before a line, if there are two to tell apart.
@@ -59,30 +40,20 @@ func (d *dashboard) tagged(t target, line draw.Line) draw.Line {
 	return draw.Join(" ", t.name(), line)
 }
 
-func (t target) name() draw.Line { return (t.ink | draw.Bold).Text(t.label) }
+func (t target) name() draw.Line { return (t.ink | draw.Bold).Text(t.Name) }
 
 // delivers reports whether the target's traffic is measured in deliveries.
 func (t target) delivers() bool { return t.FanOut || t.ListenOnly }
-
-func perSecond(count int64, span time.Duration) float64 {
-	if span <= 0 {
-		return 0
-	}
-	return float64(count) / span.Seconds()
-}
 
 var nothing = draw.Muted.Text("–")
 
 func title(text string) draw.Line { return draw.Bold.Text(text) }
 
 func (d *dashboard) rate(perSecond float64) string {
-	if d.perMinute {
-		return units.RatePerMinute(perSecond)
-	}
-	if perSecond >= 999_999.5 {
+	if perSecond >= 999_999.5 && !d.perMinute {
 		return units.Compact(perSecond) + "/s"
 	}
-	return units.Rate(perSecond)
+	return units.RateIn(d.perMinute, perSecond)
 }
 
 // shortRate is a rate without its unit, for a scale.

@@ -11,11 +11,11 @@ import (
 )
 
 // An agent that has been silent for this long is pointed out before it is given up.
-const worryingSilence = 2 * time.Second
+const silenceWarning = 2 * time.Second
 
 func (d *dashboard) drawFleetView(a draw.Area) {
 	before := map[string]stats.Agent{}
-	for _, agent := range d.earlier.Agents {
+	for _, agent := range d.earlier.Snapshot.Agents {
 		before[agent.Name] = agent
 	}
 	s := section{title("agents").Add(draw.Muted, " recently"),
@@ -30,19 +30,19 @@ func (d *dashboard) drawFleetView(a draw.Area) {
 }
 
 func (d *dashboard) agentRow(agent, before stats.Agent) []draw.Line {
-	// Its figures are as old as its silence.
-	span := d.state.Snapshot.Age - agent.Silence - (d.earlier.Age - before.Silence)
+	// The agent's figures date from when it was last heard.
+	span := d.state.Snapshot.Age - agent.Silence - (d.earlier.Snapshot.Age - before.Silence)
 	recent := agent.Total.Since(before.Total)
-	cpu := perSecond(int64(agent.Generator.CPU-before.Generator.CPU), span) / float64(time.Second)
+	cpu := stats.Rate(int64(agent.Generator.CPU-before.Generator.CPU), span) / float64(time.Second)
 	mark, heard := draw.Good.Text("●"), draw.Muted.Text(units.Duration(agent.Silence.Round(100*time.Millisecond))+" ago")
 	switch {
 	case agent.Lost:
 		mark, heard = draw.Bad.Text("✗"), draw.Bad.Text("lost "+clock(agent.Silence)+" ago")
-	case agent.Silence > worryingSilence:
+	case agent.Silence > silenceWarning:
 		mark, heard = draw.Warn.Text("○"), draw.Warn.Text(heard[0].Text)
 	}
 	return []draw.Line{
-		mark.Add(draw.Plain, " "+agent.Name), draw.Plain.Text(d.rate(perSecond(recent.Replies, span))), latency(recent.Percentile(99)),
+		mark.Add(draw.Plain, " "+agent.Name), draw.Plain.Text(d.rate(stats.Rate(recent.Replies, span))), latency(recent.Percentile(99)),
 		errorCount(agent.Total.Requests.Errors()),
 		gauge{Reading: stats.Reading{Unit: stats.Cores, Value: cpu}, ceiling: float64(agent.Generator.Cores)}.value(), heard,
 		draw.Muted.Text(pick(agent.ClockOffset < 0, "-", "+") + units.Latency(agent.ClockOffset.Abs()) + " ±" + units.Latency(agent.ClockError)),

@@ -66,8 +66,8 @@ func (d *dashboard) ownGauges() []gauge {
 func (d *dashboard) readingGauges() (gauges []gauge) {
 	var names []string
 	for _, t := range d.targets() {
-		for _, reading := range t.derived.Readings {
-			g := gauge{Reading: reading, ink: t.ink, idle: t.resting, owner: pick(d.paired(), t.name(), nil), history: t.historyOf(reading), end: d.timeline(0).end}
+		for _, reading := range t.Readings {
+			g := gauge{Reading: reading, ink: t.ink, idle: t.Resting, owner: pick(d.paired(), t.name(), nil), history: t.historyOf(reading), end: d.timeline(0).end}
 			gauges, names = append(gauges, g), append(names, reading.Name)
 		}
 	}

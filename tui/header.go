@@ -17,12 +17,12 @@ func (d *dashboard) drawHeader(a draw.Area) {
 	}
 	a.CutLeft(7).Write(0, 0, draw.Brand)
 
-	targets, about := d.targets(), draw.Muted.Text(d.options.Title)
+	targets, about := d.targets(), draw.Muted.Text(d.state.Title)
 	var names []draw.Line
 	for _, t := range targets {
 		url := t.URL
 		if d.paired() {
-			url = tailOf(url, a.W/2-len(t.label)-2)
+			url = tailOf(url, a.W/2-len(t.Name)-2)
 		} else if short := tailOf(url, len(url)-1); len(url)+about.Width()+2 > a.W && len(short)+about.Width()+2 <= a.W {
 			url = short
 		}
@@ -72,8 +72,8 @@ func (d *dashboard) progress(withMeter bool) draw.Line {
 		elapsed = elapsed.Add(draw.Muted, " of "+clock(d.state.Duration))
 		share = snapshot.Measured.Seconds() / d.state.Duration.Seconds()
 	}
-	if d.state.Requests > 0 && len(snapshot.Targets) > 0 {
-		due := float64(snapshot.Targets[0].Total.Requests.Due)
+	if d.state.Requests > 0 && len(d.state.Targets) > 0 {
+		due := float64(d.state.Targets[0].Total.Requests.Due)
 		elapsed = elapsed.Add(draw.Muted, "  "+units.Compact(due)+" of "+units.Compact(float64(d.state.Requests)))
 		share = max(share, due/float64(d.state.Requests))
 	}

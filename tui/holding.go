@@ -10,7 +10,7 @@ import (
 // holding reports whether the run only holds connections, so that opening them is all there is to chart.
 func (d *dashboard) holding() bool {
 	for _, t := range d.targets() {
-		if !t.ListenOnly || t.Total.Latency.Count() > 0 || t.wholeTraffic().counters[outbound] > 0 {
+		if !t.ListenOnly || t.Total.Latency.Count() > 0 || t.wholeTraffic().counters[stats.Outbound] > 0 {
 			return false
 		}
 	}
@@ -30,7 +30,7 @@ func (d *dashboard) drawHolding(a draw.Area) {
 func (d *dashboard) drawOpening(a draw.Area) {
 	chart, legend, line := d.splitChart(a, title("connections").Add(draw.Muted, " opened per second"))
 	figures, row := d.perTarget(nil)
-	row("opening", func(t target) draw.Line { return (t.ink | draw.Bold).Text(units.Rate(t.lately(opened))) })
+	row("opening", func(t target) draw.Line { return (t.ink | draw.Bold).Text(units.Rate(t.recentRate(opened))) })
 	row("open", func(t target) draw.Line { return count(t.Actual.Connections) })
 	row("failed", func(t target) draw.Line { return errorCount(t.Connections.Failed) })
 	row("dropped", func(t target) draw.Line { return errorCount(t.Connections.Dropped) })
@@ -38,12 +38,12 @@ func (d *dashboard) drawOpening(a draw.Area) {
 
 	var rates [][]float64
 	for _, t := range d.targets() {
-		rates = append(rates, line.of(t.History, average, func(s session.Sample) float64 { return perSecond(s.Opened, s.Span) }))
+		rates = append(rates, line.of(t.History, average, func(s session.Sample) float64 { return stats.Rate(s.Opened, s.Span) }))
 	}
 	_, peak := extent(rates...)
 	plot := draw.NewPlot(chart, draw.Linear(peak), units.Compact)
 	for i, t := range d.targets() {
-		plot.Weave = i > 0
+		plot.Alternate = i > 0
 		pick(d.paired(), plot.Trace, plot.Shade)(rates[i], t.ink)
 	}
 	axis := &draw.Axis{Area: plot.Below()}

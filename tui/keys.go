@@ -37,10 +37,10 @@ func (d *dashboard) bindings() []binding {
 		{keys: []string{"shift+left", "/", "shift+right", "*"}, shown: "/ *", help: "halve or double it",
 			act: func(key string) { d.nudge(sign(key, "shift+left", "/"), 2) }},
 		{keys: []string{" "}, shown: "space", help: "pause or resume", hint: pick(d.load().Paused, "resume", "pause"),
-			act: func(string) { d.complain(d.run.Pause(!d.load().Paused)) }},
+			act: func(string) { d.showError(d.run.Pause(!d.load().Paused)) }},
 		{keys: []string{"f"}, shown: "f", help: "find the knee, or end the search", hint: pick(d.state.Searching(), "end search", "find knee"),
-			hidden: d.inTurns(), act: func(string) { d.find(d.findBy()) }},
-		{keys: []string{"F"}, shown: "F", help: "find it by turning the picked knob", hidden: d.inTurns(),
+			hidden: d.state.InTurns, act: func(string) { d.find(d.state.FindBy) }},
+		{keys: []string{"F"}, shown: "F", help: "find it by turning the picked knob", hidden: d.state.InTurns,
 			act: func(string) { d.find(d.knob) }},
 		{keys: []string{"tab", "shift+tab"}, shown: "tab", help: "next view; with shift, the one before", hint: d.viewAt(1).name,
 			act: func(key string) { d.show(cycle(d.view, sign(key, "shift+tab"), len(d.views()))) }},
@@ -57,7 +57,7 @@ func (d *dashboard) bindings() []binding {
 		{keys: []string{"esc"}, shown: "esc", help: "back to the overview",
 			act: func(string) { d.show(0) }},
 		{keys: []string{"?", "h"}, shown: "?", help: "this help", hint: "help",
-			act: func(string) { d.helping = true }},
+			act: func(string) { d.helpOpen = true }},
 		{keys: []string{"q"}, shown: "q", help: "end the run and print the summary", hint: "quit",
 			act: func(string) { d.exit = Quit }},
 	}
@@ -74,8 +74,8 @@ func (d *dashboard) press(key tea.KeyMsg) {
 	if d.prompt != nil && d.answer(key) {
 		return
 	}
-	if d.helping {
-		if d.helping = false; name == "?" || name == "h" || name == "esc" {
+	if d.helpOpen {
+		if d.helpOpen = false; name == "?" || name == "h" || name == "esc" {
 			return
 		}
 	}
@@ -88,19 +88,12 @@ func (d *dashboard) press(key tea.KeyMsg) {
 
 func (d *dashboard) show(view int) { d.view, d.scroll = view, 0 }
 
-func (d *dashboard) findBy() engine.Knob {
-	if d.options.FindBy != nil {
-		return *d.options.FindBy
-	}
-	return engine.Rate
-}
-
 func (d *dashboard) find(by engine.Knob) {
 	if d.state.Searching() {
-		d.complain(d.run.CancelFind())
+		d.showError(d.run.CancelFind())
 		return
 	}
-	d.complain(d.run.Find(by))
+	d.showError(d.run.Find(by))
 }
 
 // sign is -1 for the keys that go back, and 1 for the others.

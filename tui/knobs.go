@@ -6,6 +6,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
@@ -18,11 +19,11 @@ const (
 
 func knobName(knob engine.Knob) string { return strings.ReplaceAll(knob.String(), "-", " ") }
 
-// terse says that two targets' figures must share a narrow screen.
-func (d *dashboard) terse() bool { return d.paired() && d.Width() < 120 }
+// cramped says that two targets' figures must share a narrow screen.
+func (d *dashboard) cramped() bool { return d.paired() && d.Width() < 120 }
 
 func (d *dashboard) actualWidth(t target) int {
-	if d.terse() {
+	if d.cramped() {
 		return min(max(t.name().Padded().Width(), 7), 10)
 	}
 	return pick(d.paired(), 11, 10)
@@ -42,7 +43,7 @@ func (d *dashboard) drawKnobs(a draw.Area) {
 	targets := d.targets()
 	_, noted := d.knobsWidth()
 	lead := targets[0] // whom the notes are about
-	if lead.resting {
+	if lead.Resting {
 		lead = targets[1]
 	}
 	if note := d.knobNote(d.knob, lead); a.W < noted && note.Width() > 0 {
@@ -109,8 +110,8 @@ func (d *dashboard) wanted(knob engine.Knob, t target) draw.Line {
 
 // actual is what a knob has come to, marked if it falls short.
 func (d *dashboard) actual(knob engine.Knob, t target) draw.Line {
-	number := pick(d.terse(), units.Compact, units.Number)
-	if t.resting {
+	number := pick(d.cramped(), units.Compact, units.Number)
+	if t.Resting {
 		return nothing
 	}
 	var text string
@@ -119,14 +120,14 @@ func (d *dashboard) actual(knob engine.Knob, t target) draw.Line {
 	case engine.Users:
 		text = number(float64(t.Actual.Users))
 	case engine.SpawnRate:
-		text = number(t.spawning()) + pick(d.terse(), "", "/s")
+		text = number(t.spawning()) + pick(d.cramped(), "", "/s")
 	case engine.Connections:
 		text, short = number(float64(t.Actual.Connections)), t.Actual.Dialing > 0
 	case engine.Pipeline:
 		perConnection := float64(t.Actual.InFlight) / float64(max(t.Actual.Connections, 1))
 		text = number(float64(int(perConnection*100+0.5)) / 100)
 	case engine.Rate:
-		text = pick(d.terse(), d.shortRate, d.rate)(t.Rate)
+		text = pick(d.cramped(), d.shortRate, d.rate)(t.Rate)
 		short = t.Limit.Kind != search.NoLimit && t.Rate < 0.97*d.load().WantedRate()
 	}
 	return pick(short, draw.Warn, draw.Plain).Text(text)
@@ -136,11 +137,11 @@ func (d *dashboard) actual(knob engine.Knob, t target) draw.Line {
 func (t target) spawning() float64 {
 	n := len(t.History)
 	if n < 2 {
-		return t.lately(opened)
+		return t.recentRate(opened)
 	}
 	last, before := t.History[n-1], t.History[n-2].Actual
 	users, closed := last.Actual.Users-before.Users, before.Connections-last.Actual.Connections
-	return perSecond(max(last.Opened, int64(max(users, -users, closed))), last.Span.Round(100*time.Millisecond))
+	return stats.Rate(max(last.Opened, int64(max(users, -users, closed))), last.Span.Round(100*time.Millisecond))
 }
 
 func (d *dashboard) knobNote(knob engine.Knob, t target) draw.Line {

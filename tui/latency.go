@@ -11,26 +11,17 @@ import (
 	"github.com/knee/knee/tui/internal/draw"
 )
 
-// charted are the percentiles of the chart, in the order of the legend. Where
-// lines meet, the one with the higher layer shows.
-var charted = []struct {
-	percent  float64
+// charted says how the chart draws each of stats.Percentiles. Where lines meet, the one
+// with the higher layer shows.
+var charted = [len(stats.Percentiles)]struct {
 	ink      draw.Ink
 	layer    int
 	forPairs bool // still drawn when there are two targets
-	of       func(session.Latency) time.Duration
-}{
-	{50, draw.Good, 2, true, func(l session.Latency) time.Duration { return l.P50 }},
-	{90, draw.First, 1, false, func(l session.Latency) time.Duration { return l.P90 }},
-	{99, draw.Warn, 3, true, func(l session.Latency) time.Duration { return l.P99 }},
-	{99.9, draw.Tail, 0, false, func(l session.Latency) time.Duration { return l.P999 }},
-}
+}{{draw.Good, 2, true}, {draw.First, 1, false}, {draw.Warn, 3, true}, {draw.Tail, 0, false}}
 
 func percentileInk(percent float64) draw.Ink {
-	for _, c := range charted {
-		if c.percent == percent {
-			return c.ink
-		}
+	if i := slices.Index(stats.Percentiles[:], percent); i >= 0 {
+		return charted[i].ink
 	}
 	return draw.Tail
 }
@@ -56,7 +47,7 @@ type latencyTrace struct {
 func (d *dashboard) drawLatency(a draw.Area) {
 	heading := title("latency")
 	if d.paired() {
-		heading = heading.Add(draw.Muted, " figures: "+pick(d.inTurns(), "whole turn", lastWindow(d.targets()[0].Window)))
+		heading = heading.Add(draw.Muted, " figures: "+pick(d.state.InTurns, "whole turn", lastWindow(d.targets()[0].Window)))
 	}
 	chart, legend, line := d.splitChart(a, heading)
 	d.latencyLegend(legend.W).Draw(legend)
@@ -81,7 +72,7 @@ func (d *dashboard) drawLatency(a draw.Area) {
 	d.markChanges(plot, line, axis, d.Height() < 22)
 	d.ruleObjective(plot)
 	for _, trace := range traces {
-		d.signLine(plot, trace.series, trace.owner)
+		d.labelLine(plot, trace.series, trace.owner)
 	}
 	markTimedOut(plot.Row(0), timedOut)
 }
@@ -89,12 +80,12 @@ func (d *dashboard) drawLatency(a draw.Area) {
 // latencyTraces are four percentiles of one target, or two of each of two.
 func (d *dashboard) latencyTraces(line timeline) (traces []latencyTrace) {
 	for _, t := range d.targets() {
-		for _, c := range charted {
+		for i, c := range charted {
 			if d.paired() && !c.forPairs {
 				continue
 			}
-			series := line.of(t.History, peaks, func(s session.Sample) float64 { return inSeconds(c.of(s.Latency), s.Latency.Count > 0) })
-			traces = append(traces, latencyTrace{series, pick(d.paired(), t.ink, c.ink), c.layer, t.label})
+			series := line.of(t.History, peaks, func(s session.Sample) float64 { return inSeconds(s.Latency.Ranked[i], s.Latency.Known) })
+			traces = append(traces, latencyTrace{series, pick(d.paired(), t.ink, c.ink), c.layer, t.Name})
 		}
 	}
 	slices.SortStableFunc(traces, func(a, b latencyTrace) int { return a.layer - b.layer })
@@ -111,7 +102,7 @@ func (d *dashboard) latencyPlot(a draw.Area, all ...[]float64) draw.Plot {
 		low, high = min(low, limit.Seconds()), max(high, limit.Seconds())
 	}
 	plot := draw.NewPlot(a, draw.Logarithmic(low, high), latencyTick)
-	plot.Weave = d.paired()
+	plot.Alternate = d.paired()
 	return plot
 }
 
@@ -139,19 +130,19 @@ func (d *dashboard) latencyLegend(width int) draw.Table {
 	table := draw.Table{Head: []draw.Line{nil}, Least: pick(d.paired() && width < 40, 7, 9)}
 	for i, c := range columns {
 		table.Head = append(table.Head, c.head)
-		if d.inTurns() { // they have no recent seconds in common
+		if d.state.InTurns { // they have no recent seconds in common
 			columns[i].Stats = d.targets()[i].Total
 		}
 	}
 	if d.paired() {
 		table.Head = append(table.Head, d.differenceHead())
 	}
-	for _, c := range charted {
+	for i, c := range charted {
 		swatch := c.ink.Text("●")
 		if d.paired() {
 			swatch = draw.Plain.Text(pick(c.forPairs, "─", " "))
 		}
-		table.Add(d.latencyRow(swatch.Add(draw.Plain, " "+percentileName(c.percent)), columns, atPercentile(c.percent))...)
+		table.Add(d.latencyRow(swatch.Add(draw.Plain, " "+percentileName(stats.Percentiles[i])), columns, atPercentile(stats.Percentiles[i]))...)
 	}
 	table.Add(d.latencyRow(draw.Plain.Text("  mean"), columns, mean)...)
 	table.Add(d.latencyRow(draw.Plain.Text("  max"), columns, atPercentile(100))...)
@@ -160,13 +151,13 @@ func (d *dashboard) latencyLegend(width int) draw.Table {
 
 func (d *dashboard) differenceHead() draw.Line {
 	second := d.targets()[1]
-	return pick(len(second.label) <= 3, second.name().Add(draw.Muted, " adds"), second.ink.Text("adds"))
+	return pick(len(second.Name) <= 3, second.name().Add(draw.Muted, " adds"), second.ink.Text("adds"))
 }
 
-// A reading takes one latency from some figures.
-type reading func(stats.Stats) (latency time.Duration, known bool)
+// A latencyReader takes one latency from some figures.
+type latencyReader func(stats.Stats) (latency time.Duration, known bool)
 
-func atPercentile(percent float64) reading {
+func atPercentile(percent float64) latencyReader {
 	return func(s stats.Stats) (time.Duration, bool) { return s.Percentile(percent) }
 }
 
@@ -175,7 +166,7 @@ func mean(s stats.Stats) (time.Duration, bool) { return s.Latency.Mean(), s.Late
 func least(s stats.Stats) (time.Duration, bool) { return s.Latency.Min(), s.Latency.Count() > 0 }
 
 // latencyRow has a cell for each column and, with two targets, what the second adds.
-func (d *dashboard) latencyRow(name draw.Line, columns []traffic, read reading) []draw.Line {
+func (d *dashboard) latencyRow(name draw.Line, columns []traffic, read latencyReader) []draw.Line {
 	cells := []draw.Line{name}
 	for _, c := range columns {
 		cells = append(cells, latency(read(c.Stats)))
@@ -186,7 +177,7 @@ func (d *dashboard) latencyRow(name draw.Line, columns []traffic, read reading) 
 	return cells
 }
 
-func difference(first, second stats.Stats, read reading) draw.Line {
+func difference(first, second stats.Stats, read latencyReader) draw.Line {
 	a, knownA := read(first)
 	b, knownB := read(second)
 	if !knownA || !knownB || a == stats.Never || b == stats.Never {

@@ -71,14 +71,14 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 	body.CutBottom(min(len(status), body.H-1)).Inset(1, 0).WriteLines(status)
 	if body.H < leastChartHeight || body.W < leastBoxedWidth {
 		var lines []draw.Line
-		for _, line := range d.digest() {
+		for _, line := range d.briefFigures() {
 			lines = append(lines, line.Wrap(body.W-2)...)
 		}
-		body.Inset(1, 0).WriteLines(pick(len(lines) <= body.H, lines, d.digest()))
+		body.Inset(1, 0).WriteLines(pick(len(lines) <= body.H, lines, d.briefFigures()))
 	} else {
 		d.viewAt(0).draw(body)
 	}
-	if d.helping {
+	if d.helpOpen {
 		d.drawHelp(screen)
 	}
 }
@@ -127,7 +127,7 @@ func (d *dashboard) drawOverview(a draw.Area) {
 	if a.H >= 2*leastChartHeight {
 		d.drawThroughput(a.CutTop(pick(a.H < 16, a.H/2, a.H*9/20)))
 	} else {
-		a.CutTop(1).Inset(1, 0).WriteLines(d.digest())
+		a.CutTop(1).Inset(1, 0).WriteLines(d.briefFigures())
 	}
 	d.drawLatency(a)
 }
@@ -141,8 +141,8 @@ func (d *dashboard) drawBottomStrip(a draw.Area) {
 	d.drawCurve(a)
 }
 
-// digest stands in for the charts where there is no room for them.
-func (d *dashboard) digest() (lines []draw.Line) {
+// briefFigures stands in for the charts where there is no room for them.
+func (d *dashboard) briefFigures() (lines []draw.Line) {
 	for _, t := range d.targets() {
 		line := draw.Join(" ", draw.Bold.Text(d.rate(t.Rate)),
 			draw.Muted.Text("p99"), latency(t.Recent.Percentile(99)),

@@ -13,7 +13,7 @@ import (
 // The session looks for a limit only this long after a knob was turned.
 const diagnosisTakes = 1300 * time.Millisecond
 
-// A silence this long is worth a word, even from a target that is always slow.
+// After this long without a reply the status says so, even of a target that is always slow.
 const longSilence = 8 * time.Second
 
 func (d *dashboard) limitStatus() (statuses []status) {
@@ -43,9 +43,9 @@ func (d *dashboard) limitStatus() (statuses []status) {
 // limitOf names the limit or, if there is none, says what sets the pace.
 func (d *dashboard) limitOf(t target) status {
 	calm := func(text string) status { return status{"status", draw.Good, draw.Muted.Text(text)} }
-	load, steps := d.load(), t.TargetSnapshot.Steps
+	load, steps := d.load(), t.Steps
 	switch {
-	case t.resting:
+	case t.Resting:
 		return status{"status", draw.Muted, draw.Muted.Text(pick(t.Measured > 0, "Its turn is over.", "Its turn is next."))}
 	case t.Limit.Kind != search.NoLimit:
 		return status{"status", pick(t.Limit.Kind == search.MachineLimit, draw.Bad, draw.Warn), draw.Plain.Text(t.Limit.Text)}

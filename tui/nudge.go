@@ -14,16 +14,16 @@ const (
 	firstRate      = 100
 )
 
-// rungs are the values of one decade at which a nudge stops, about a quarter apart.
-var rungs = []float64{10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100}
+// nudgeStops are the values of one decade at which a nudge stops, about a quarter apart.
+var nudgeStops = []float64{10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100}
 
-// nudge moves the picked knob in a direction: by a rung, or by a factor above 1.
+// nudge moves the picked knob in a direction: to the next stop, or by a factor above 1.
 func (d *dashboard) nudge(direction int, factor float64) {
 	step := func(from float64) float64 {
 		if factor > 1 {
 			return from * math.Pow(factor, float64(direction))
 		}
-		return nextRung(from, direction)
+		return nextStop(from, direction)
 	}
 	from := d.load().Get(d.knob)
 	var to float64
@@ -44,7 +44,7 @@ func (d *dashboard) nudge(direction int, factor float64) {
 		to = wholeStep(from, step(from), direction, pick(d.knob == engine.Users, 0.0, 1))
 	}
 	if to != from || d.load().Get(d.knob) != from {
-		d.complain(d.run.Set(session.Setting{Knob: d.knob, Value: to}))
+		d.showError(d.run.Set(session.Setting{Knob: d.knob, Value: to}))
 	}
 }
 
@@ -67,15 +67,15 @@ func wholeStep(from, to float64, direction int, least float64) float64 {
 	return max(min(math.Round(to), from-1), least)
 }
 
-func nextRung(from float64, direction int) float64 {
+func nextStop(from float64, direction int) float64 {
 	if from <= 0 {
 		return 0
 	}
 	past := from * (1 + 1e-6*float64(direction))
 	decade := math.Pow(10, math.Floor(math.Log10(past))-1)
-	for i, rung := range rungs[1:] {
-		if rung*decade > past {
-			return pick(direction > 0, rung, rungs[i]) * decade
+	for i, stop := range nudgeStops[1:] {
+		if stop*decade > past {
+			return pick(direction > 0, stop, nudgeStops[i]) * decade
 		}
 	}
 	return from

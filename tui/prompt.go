@@ -1,7 +1,6 @@
 package tui
 
 import (
-	"errors"
 	"strings"
 	"unicode"
 
@@ -9,7 +8,6 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/session"
-	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 	"github.com/knee/knee/tui/internal/terminal"
 )
@@ -20,8 +18,8 @@ type prompt struct {
 	input          *terminal.Input
 	submit         func(text string) error
 	problem        error
-	// yields says whether a key, pressed before anything is typed, is a command after all.
-	yields func(tea.KeyMsg) bool
+	// isCommand says whether a key, pressed before anything is typed, is a command after all.
+	isCommand func(tea.KeyMsg) bool
 }
 
 // answer gives a key to the prompt, and reports whether it took it.
@@ -35,7 +33,7 @@ func (d *dashboard) answer(key tea.KeyMsg) bool {
 		if p.problem = p.submit(text); p.problem == nil {
 			d.prompt = nil
 		}
-	case text == "" && p.yields != nil && p.yields(key):
+	case text == "" && p.isCommand != nil && p.isCommand(key):
 		d.prompt = nil
 		return false
 	default:
@@ -88,7 +86,7 @@ func (d *dashboard) askKnob(knob engine.Knob, typed string) {
 			}
 			return d.run.Set(setting)
 		},
-		yields: func(key tea.KeyMsg) bool {
+		isCommand: func(key tea.KeyMsg) bool {
 			if key.Type != tea.KeyRunes {
 				return key.Type != tea.KeySpace
 			}
@@ -97,29 +95,12 @@ func (d *dashboard) askKnob(knob engine.Knob, typed string) {
 	}
 }
 
+// parseKnob takes a bare rate in the unit on show, and a spawn rate of 0 as "stop here".
 func (d *dashboard) parseKnob(knob engine.Knob, text string) (session.Setting, error) {
-	setting := session.Setting{Knob: knob}
-	var err error
-	switch word := strings.ToLower(text); {
-	case word == "auto" && (knob == engine.Users || knob == engine.Connections):
-		setting.Value = engine.Follow
-	case word == "off" && knob == engine.Rate, word == "max" && knob == engine.SpawnRate:
-	case knob == engine.Users && strings.HasSuffix(text, "%"):
-		setting.Value, err = units.ParseShare(text)
-		setting.Share = setting.Value > 0
-	case knob == engine.Rate && d.perMinute && !strings.Contains(text, "/"):
-		setting.Value, err = units.ParseRate(text)
+	setting, err := session.ParseSetting(knob, text)
+	if knob == engine.Rate && d.perMinute && !strings.Contains(text, "/") {
 		setting.Value /= 60
-	case knob == engine.Rate, knob == engine.SpawnRate:
-		if setting.Value, err = units.ParseRate(text); err == nil && setting.Value == 0 && knob == engine.SpawnRate {
-			setting.Hold = true
-		}
-	default:
-		var count int64
-		count, err = units.ParseCount(text)
-		if setting.Value = float64(count); err == nil && count == 0 && knob == engine.Pipeline {
-			err = errors.New("pipeline must be at least 1")
-		}
 	}
+	setting.Hold = knob == engine.SpawnRate && setting.Value == 0 && !strings.EqualFold(text, "max")
 	return setting, err
 }

@@ -34,7 +34,7 @@ type model struct {
 }
 
 func newModel(targets int, load engine.Load) *model {
-	m := &model{began: time.Now(), random: rand.New(rand.NewPCG(1, 2)), now: engine.Snapshot{Phase: engine.Running}}
+	m := &model{began: time.Now(), random: rand.New(rand.NewPCG(1, 2)), now: engine.Snapshot{RunSnapshot: engine.RunSnapshot{Phase: engine.Running}}}
 	for i := range targets {
 		m.now.Targets = append(m.now.Targets, engine.TargetSnapshot{URL: "http://127.0.0.1:8080/" + []string{"old", "new"}[i], Summary: "GET"})
 	}
@@ -43,7 +43,7 @@ func newModel(targets int, load engine.Load) *model {
 }
 
 func (m *model) SetLoad(load engine.Load) error {
-	if err := load.Validate(); err != nil {
+	if err := load.Validate(0); err != nil {
 		return err
 	}
 	m.mu.Lock()
@@ -162,6 +162,7 @@ func play(t *testing.T, s scene, test func(rig)) {
 				t.Fatal(err)
 			}
 		}
+		s.config.FindBy = engine.Rate
 		run := session.Start(m, s.config)
 		defer run.Stop(context.Background())
 		r := rig{t, newDashboard(run, s.options, new(draw.Theme)), m}

@@ -52,7 +52,7 @@ func (d *dashboard) rowsSection(name string, rowsOf func(target) []engine.Row) s
 				}
 				return draw.Muted.Text(units.Latency(row.Stats.Failure.Percentile(percent))) // all failed: how fast
 			}
-			s.Add(d.tagged(t, draw.Plain.Text(row.Name)), draw.Plain.Text(units.Count(ended)), draw.Plain.Text(d.rate(perSecond(ended, t.Measured))),
+			s.Add(d.tagged(t, draw.Plain.Text(row.Name)), draw.Plain.Text(units.Count(ended)), draw.Plain.Text(d.rate(stats.Rate(ended, t.Measured))),
 				at(50), at(90), at(99), at(99.9), at(100), errorCount(requests.Errors()))
 		}
 	}
@@ -67,7 +67,7 @@ const (
 
 // endpointsSection shows the recent figures of each shard or address, and names the hot and the slow.
 func (d *dashboard) endpointsSection() section {
-	span := d.state.Snapshot.Age - d.earlier.Age
+	span := d.state.Snapshot.Age - d.earlier.Snapshot.Age
 	s := section{title("shards").Add(draw.Muted, " recently"), draw.Table{Head: draw.Heads("", "rate", "share", "p99", "errors", "p50", "", "count"), Least: 7}}
 	for i, t := range d.targets() {
 		recent, total := d.recentEndpoints(i, t), int64(0)
@@ -77,7 +77,7 @@ func (d *dashboard) endpointsSection() section {
 		marks := endpointMarks(t.Endpoints, recent, total)
 		for j, figures := range recent {
 			name, share := slices.Concat(draw.Plain.Text(t.Endpoints[j].Name), marks[j]), float64(figures.Requests.OK)/float64(max(total, 1))
-			s.Add(d.tagged(t, name), draw.Plain.Text(d.rate(perSecond(figures.Requests.OK, span))), draw.Plain.Text(units.Percent(share)),
+			s.Add(d.tagged(t, name), draw.Plain.Text(d.rate(stats.Rate(figures.Requests.OK, span))), draw.Plain.Text(units.Percent(share)),
 				latency(figures.Percentile(99)), errorShare(figures), latency(figures.Percentile(50)),
 				draw.Meter(share, 10, t.ink), draw.Plain.Text(units.Count(t.Endpoints[j].Stats.Requests.OK)))
 		}
@@ -157,7 +157,7 @@ func (d *dashboard) openingSection() section {
 func (d *dashboard) causesSection() section {
 	s := section{title("errors"), draw.Table{Head: draw.Heads("", "count")}}
 	for _, c := range d.causes() {
-		s.Add(c.text, c.tally())
+		s.Add(c.text, c.countText())
 	}
 	return s
 }
@@ -215,7 +215,7 @@ func (d *dashboard) connectionsSection() section {
 	row("peak", func(t target) draw.Line { return count(t.PeakConnections) })
 	row("opened", func(t target) draw.Line { return count(t.Connections.Opened) })
 	row("opening now", func(t target) draw.Line {
-		return draw.Plain.Text(units.Rate(t.lately(opened)))
+		return draw.Plain.Text(units.Rate(t.recentRate(opened)))
 	})
 	row("failed to open", func(t target) draw.Line { return errorCount(t.Connections.Failed) })
 	row("dropped", func(t target) draw.Line { return errorCount(t.Connections.Dropped) })

@@ -107,8 +107,8 @@ func extent(all ...[]float64) (low, high float64) {
 	return low, high
 }
 
-// signLine ends a line with its target's initial, where no colour tells two apart.
-func (d *dashboard) signLine(plot draw.Plot, series []float64, label string) {
+// labelLine ends a line with its target's initial, where no colour tells two apart.
+func (d *dashboard) labelLine(plot draw.Plot, series []float64, label string) {
 	if !d.paired() || d.Theme.Coloured() {
 		return
 	}

@@ -10,13 +10,6 @@ import (
 	"github.com/knee/knee/tui/internal/draw"
 )
 
-// Counters with these names have a place beside the throughput. Inbound is toward the target.
-const (
-	hits, misses                = "hits", "misses"
-	inbound, outbound           = "inbound", "outbound"
-	inboundBytes, outboundBytes = "inbound_bytes", "outbound_bytes"
-)
-
 // traffic is a target's figures over the recent window or the whole run.
 type traffic struct {
 	stats.Stats
@@ -33,10 +26,10 @@ type traffic struct {
 func (d *dashboard) traffics(wide bool) (columns []traffic) {
 	for _, t := range d.targets() {
 		recent := t.recentTraffic()
-		if t.resting && t.Measured > 0 {
+		if t.Resting && t.Measured > 0 {
 			recent = t.wholeTraffic() // of the turn that it has had
 		}
-		recent.wanted = pick(t.resting, 0, d.load().WantedRate())
+		recent.wanted = pick(t.Resting, 0, d.load().WantedRate())
 		if d.paired() {
 			recent.head = t.name()
 		}
@@ -50,25 +43,25 @@ func (d *dashboard) traffics(wide bool) (columns []traffic) {
 func (t target) recentTraffic() traffic {
 	counters := map[string]float64{}
 	for _, counter := range t.Counters {
-		counters[counter.Name] = t.lately(t.gainOf(counter.Name))
+		counters[counter.Name] = t.recentRate(t.increaseOf(counter.Name))
 	}
 	return traffic{
 		Stats: t.Recent, head: draw.Muted.Text(lastWindow(t.Window)), span: t.Window, rate: t.Rate, counters: counters,
-		sent:     t.lately(func(s session.Sample) int64 { return s.BytesSent }),
-		received: t.lately(func(s session.Sample) int64 { return s.BytesReceived }),
-		opened:   t.lately(opened),
+		sent:     t.recentRate(func(s session.Sample) int64 { return s.BytesSent }),
+		received: t.recentRate(func(s session.Sample) int64 { return s.BytesReceived }),
+		opened:   t.recentRate(opened),
 	}
 }
 
 func (t target) wholeTraffic() traffic {
 	counters := map[string]float64{}
 	for _, counter := range t.Counters {
-		counters[counter.Name] = perSecond(counter.Value, t.Measured)
+		counters[counter.Name] = stats.Rate(counter.Value, t.Measured)
 	}
 	return traffic{
 		Stats: t.Total, head: draw.Muted.Text("whole run"), span: t.Measured, counters: counters,
-		rate: perSecond(t.Total.Requests.OK, t.Measured), opened: perSecond(t.Connections.Opened, t.Measured),
-		sent: perSecond(t.BytesSent, t.Measured), received: perSecond(t.BytesReceived, t.Measured),
+		rate: stats.Rate(t.Total.Requests.OK, t.Measured), opened: stats.Rate(t.Connections.Opened, t.Measured),
+		sent: stats.Rate(t.BytesSent, t.Measured), received: stats.Rate(t.BytesReceived, t.Measured),
 	}
 }
 
@@ -78,15 +71,15 @@ func (c traffic) or(counter string, otherwise float64) float64 {
 	return pick(ok, rate, otherwise)
 }
 
-// lately returns how fast a count of the history grew over the recent window.
-func (t target) lately(count func(session.Sample) int64) float64 {
+// recentRate returns how fast a count of the history grew over the recent window.
+func (t target) recentRate(count func(session.Sample) int64) float64 {
 	samples := max(int(t.Window.Round(time.Second)/time.Second), 1)
 	var sum int64
 	var span time.Duration
 	for _, sample := range t.History[max(len(t.History)-samples, 0):] {
 		sum, span = sum+count(sample), span+sample.Span
 	}
-	return perSecond(sum, span)
+	return stats.Rate(sum, span)
 }
 
 func opened(s session.Sample) int64 { return s.Opened }
@@ -96,8 +89,8 @@ func (t target) counter(name string) int {
 	return slices.IndexFunc(t.Counters, func(c engine.Counter) bool { return c.Name == name })
 }
 
-// gainOf returns the way to read what a sample added to a counter.
-func (t target) gainOf(name string) func(session.Sample) int64 {
+// increaseOf returns the way to read what a sample added to a counter.
+func (t target) increaseOf(name string) func(session.Sample) int64 {
 	at := t.counter(name)
 	return func(s session.Sample) int64 {
 		if at < 0 || at >= len(s.Counters) {

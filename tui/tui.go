@@ -15,13 +15,8 @@ import (
 
 // Options adjust a dashboard. The zero value works.
 type Options struct {
-	Title     string   // shown beside the target, such as the preset's name
-	Labels    []string // names for the targets, in place of A and B
-	PerMinute bool     // start with rates per minute
 	// Warnings are shown for the first seconds of the run.
 	Warnings []string
-	// FindBy is the knob that the find key searches; nil is the rate.
-	FindBy *engine.Knob
 	// Detach offers the key that leaves the run going.
 	Detach bool
 	// SavePreset, if set, offers the key that saves the load. It returns the file's path.

@@ -2,6 +2,7 @@
 package machine
 
 import (
+	"fmt"
 	"os"
 	"runtime"
 	"sync"
@@ -48,6 +49,15 @@ var cores = runtime.GOMAXPROCS(0)
 
 // Cores returns how many cores the process may use, by its affinity and CPU quota.
 func Cores() int { return cores }
+
+// CheckThreads refuses more shards than the machine can run. Those that wait for a core
+// record that wait as latency, and hundreds stall the process.
+func CheckThreads(threads int) error {
+	if most := max(16, 2*cores); threads > most {
+		return fmt.Errorf("%d threads would only wait for each other on this machine: give --threads at most %d, or leave it out", threads, most)
+	}
+	return nil
+}
 
 var taken struct {
 	sync.Mutex

@@ -78,8 +78,6 @@ type Description struct {
 	Local bool
 	// Indirect marks a URL that is not the address to dial, so only the protocol can reach it.
 	Indirect bool
-	// ALPN is what a TLS handshake must offer, if the target insists on any.
-	ALPN []string
 	// Sessions marks connections that are sessions in their own right: they do
 	// not grow with the rate, their window is unbounded under a rate or an interval
 	// unless a pipeline is set, and losing an idle one is an error. Each belongs to one

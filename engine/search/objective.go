@@ -35,9 +35,9 @@ type Verdict struct {
 
 // A Check is the verdict on one term.
 type Check struct {
-	Term    string // such as "p99<20ms"
-	Actual  string // such as "p99 14 ms"
-	Outcome Outcome
+	Term    string  `json:"term"`   // such as "p99<20ms"
+	Actual  string  `json:"actual"` // such as "p99 14 ms"
+	Outcome Outcome `json:"outcome"`
 }
 
 // Latency returns the objective's first bound on a percentile, if it has one.

@@ -150,7 +150,7 @@ func (c Config) Validate(load engine.Load) error {
 	case slices.ContainsFunc(c.Objective, func(t term) bool { return t.Metric == throughput && t.Operation != "" }):
 		return errors.New("a search holds a least rate against its whole answer: leave out the operation's name")
 	}
-	return c.First(load).Validate()
+	return c.First(load).Validate(0)
 }
 
 // First returns the low load at which the search begins.
@@ -250,6 +250,6 @@ func (s *searcher) highest() float64 {
 	}
 	return float64(sort.Search(cmp.Or(s.MaxUsers, int(s.By.Max())), func(n int) bool {
 		load := s.base.With(s.By, float64(n+1))
-		return load.Validate() != nil || s.MaxRate > 0 && load.WantedRate() > s.MaxRate
+		return load.Validate(s.MaxRate) != nil
 	}))
 }

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/knee/knee/engine"
 )
 
 // A CurvePoint is what decides whether a step is joined to its neighbours on the curve.
 type CurvePoint struct {
-	Pacing  Pacing
-	Demand  float64 // the wanted rate or, in a closed loop, the requests that users keep going
+	Load    engine.Load // with the users and connections that the step had
+	FanOut  bool
 	Seconds float64
 	Tail    float64 // its latency at the objective's percentile
 	Failed  bool
@@ -18,14 +20,17 @@ type CurvePoint struct {
 	Unconfirmed bool
 }
 
-// Pacing tells apart the kinds of load, whose latencies at one throughput differ.
-type Pacing struct {
-	Rate, Poisson, Interval bool
-	Think                   float64
+// demand is the wanted rate or, in a closed loop, the requests that users keep going.
+func (p CurvePoint) demand() float64 {
+	demand := cmp.Or(p.Load.WantedRate(), p.Load.Get(engine.Users)*p.Load.Get(engine.Pipeline))
+	if p.FanOut {
+		return demand * p.Load.Get(engine.Connections)
+	}
+	return demand
 }
 
 // Curves returns the lines through some points, as indexes in order of demand. Each kind
-// of load has its own. Of the steps at about one load a line takes the best or else the
+// of pacing has its own. Of the steps at about one load a line takes the best or else the
 // longest, and past a failure it only rises, so that it is no scribble at the knee.
 func Curves(points []CurvePoint) (lines [][]int) {
 	const alike = 1.04
@@ -33,7 +38,7 @@ func Curves(points []CurvePoint) (lines [][]int) {
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(points[a].Demand, points[b].Demand) })
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(points[a].demand(), points[b].demand()) })
 	weight := func(p CurvePoint) float64 {
 		if p.Best {
 			return math.Inf(1)
@@ -42,7 +47,9 @@ func Curves(points []CurvePoint) (lines [][]int) {
 	}
 	for _, i := range order {
 		p := points[i]
-		at := slices.IndexFunc(lines, func(line []int) bool { return points[line[0]].Pacing == p.Pacing })
+		at := slices.IndexFunc(lines, func(line []int) bool {
+			return points[line[0]].Load.Pacing() == p.Load.Pacing() && points[line[0]].Load.ThinkMax == p.Load.ThinkMax
+		})
 		switch {
 		case p.Unconfirmed:
 		case at < 0:
@@ -50,7 +57,7 @@ func Curves(points []CurvePoint) (lines [][]int) {
 		default:
 			last := &lines[at][len(lines[at])-1]
 			switch before := points[*last]; {
-			case p.Demand < alike*before.Demand && p.Failed == before.Failed:
+			case p.demand() < alike*before.demand() && p.Failed == before.Failed:
 				if weight(p) > weight(before) {
 					*last = i
 				}

@@ -61,7 +61,7 @@ func newHistory(zero engine.Snapshot) history {
 	return history{origin: zero.Age, from: zero, last: zero, grain: 2 * time.Second, demands: make([]demand, n), targets: make([]series, n)}
 }
 
-func (h *history) observe(now engine.Snapshot, readings [][]stats.Reading) {
+func (h *history) observe(now engine.Snapshot) {
 	for i, target := range now.Targets {
 		h.demands[i].add(target, h.last.Load)
 		if now.Phase == engine.WarmingUp && !h.last.Load.Paused {
@@ -74,17 +74,17 @@ func (h *history) observe(now engine.Snapshot, readings [][]stats.Reading) {
 		h.last.Age += now.Measured - h.last.Measured
 		h.last.Measured = now.Measured
 	case engine.Done:
-		h.finish(now, readings)
+		h.finish(now)
 	default:
 		h.last = now
 		if (now.Age-h.origin)/time.Second > (h.from.Age-h.origin)/time.Second {
-			h.add(now, now.Age-h.from.Age, readings)
+			h.add(now, now.Age-h.from.Age)
 		}
 	}
 }
 
 // finish adds what is left, to the sample before if it is too short to stand alone.
-func (h *history) finish(now engine.Snapshot, readings [][]stats.Reading) {
+func (h *history) finish(now engine.Snapshot) {
 	span := h.last.Age - h.from.Age + now.Measured - h.last.Measured
 	if now.Measured == 0 {
 		return
@@ -93,13 +93,13 @@ func (h *history) finish(now engine.Snapshot, readings [][]stats.Reading) {
 	for i := range now.Targets {
 		now.Targets[i].Actual = h.last.Targets[i].Actual
 	}
-	h.add(now, span, readings)
+	h.add(now, span)
 	if n := len(h.generator); n > 1 && span < time.Second/2 {
 		h.merge(func(i int) bool { return i == n-2 })
 	}
 }
 
-func (h *history) add(now engine.Snapshot, span time.Duration, readings [][]stats.Reading) {
+func (h *history) add(now engine.Snapshot, span time.Duration) {
 	at := h.from.Age + span - h.origin
 	g := now.Generator
 	own := GeneratorSample{At: at, Span: span, Memory: g.Memory, Goroutines: g.Goroutines, Threads: g.Threads, Files: g.Files}
@@ -108,7 +108,7 @@ func (h *history) add(now engine.Snapshot, span time.Duration, readings [][]stat
 
 	for i, target := range now.Targets {
 		sample, latency := difference(h.from.Targets[i], target, span)
-		sample.At, sample.Load, sample.Changed, sample.Readings = at, now.Load, h.changed, readings[i]
+		sample.At, sample.Load, sample.Changed = at, now.Load, h.changed
 		if span > 0 {
 			sample.Wanted = h.demands[i].requests / span.Seconds()
 		}
@@ -124,8 +124,8 @@ func (h *history) add(now engine.Snapshot, span time.Duration, readings [][]stat
 func difference(then, now engine.TargetSnapshot, span time.Duration) (Sample, stats.Histogram) {
 	gained := now.Total.Since(then.Total)
 	sample := Sample{
-		Span: span, Rate: perSecond(gained.Replies, span), Requests: gained.Requests, Deliveries: gained.Deliveries,
-		Actual: now.Actual, Opened: now.Connections.Opened - then.Connections.Opened,
+		Span: span, Rate: stats.Rate(gained.Replies, span), Requests: gained.Requests, Deliveries: gained.Deliveries,
+		Actual: now.Actual, Resting: now.Resting, Readings: now.Readings, Opened: now.Connections.Opened - then.Connections.Opened,
 		BytesSent: now.BytesSent - then.BytesSent, BytesReceived: now.BytesReceived - then.BytesReceived,
 	}
 	for i, counter := range now.Counters {
@@ -138,15 +138,7 @@ func difference(then, now engine.TargetSnapshot, span time.Duration) (Sample, st
 }
 
 func (s *series) add(sample Sample, latency stats.Histogram) {
-	figures := stats.Stats{Requests: sample.Requests, Deliveries: sample.Deliveries, Latency: latency}
-	at := func(percent float64) time.Duration {
-		d, _ := figures.Percentile(percent)
-		return d
-	}
-	sample.Latency = Latency{
-		Count: latency.Count() + figures.Unanswered(),
-		P50:   at(50), P90: at(90), P99: at(99), P999: at(99.9), Mean: latency.Mean(), Max: latency.Max(),
-	}
+	sample.Latency = stats.Stats{Requests: sample.Requests, Deliveries: sample.Deliveries, Latency: latency}.Summary()
 	packed, _ := latency.MarshalBinary() // cannot fail
 	s.samples, s.latencies = append(s.samples, sample), append(s.latencies, packed)
 }

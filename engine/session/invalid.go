@@ -24,20 +24,21 @@ func (s *State) withholdLatency() {
 	}
 	s.Objective, s.Search = nil, nil
 	s.Snapshot.Failure = cmp.Or(s.Snapshot.Failure, s.Invalid)
-	s.Snapshot.Targets, s.Snapshot.Agents = slices.Clone(s.Snapshot.Targets), slices.Clone(s.Snapshot.Agents)
+	s.Snapshot.Agents = slices.Clone(s.Snapshot.Agents)
 	for i, agent := range s.Snapshot.Agents {
 		s.Snapshot.Agents[i].Total = counts(agent.Total)
 	}
-	for i := range s.Targets {
-		measured, history := &s.Snapshot.Targets[i], slices.Clone(s.Targets[i].History)
+	for i, t := range s.Targets {
+		measured, history := t.TargetSnapshot, slices.Clone(t.History)
+		measured.Advice = nil
 		measured.Total, measured.Steps = counts(measured.Total), slices.Clone(measured.Steps)
 		measured.Operations, measured.Statuses, measured.Endpoints = rows(measured.Operations), rows(measured.Statuses), rows(measured.Endpoints)
 		for j, step := range measured.Steps {
 			measured.Steps[j].Stats, measured.Steps[j].Settled, measured.Steps[j].Operations = counts(step.Stats), counts(step.Settled), nil
 		}
 		for j := range history {
-			history[j].Latency = Latency{}
+			history[j].Latency = stats.Summary{}
 		}
-		s.Targets[i] = TargetState{History: history, Steps: make([]search.StepVerdict, len(measured.Steps)), Best: -1, Readings: s.Targets[i].Readings}
+		s.Targets[i] = TargetState{TargetSnapshot: measured, Label: t.Label, Name: t.Name, History: history, Verdicts: make([]search.StepVerdict, len(t.Steps)), Best: -1}
 	}
 }

@@ -14,7 +14,7 @@ const shortestWindow, longestWindow = 3 * time.Second, 30 * time.Second // of th
 
 // An observer turns snapshots into states.
 type observer struct {
-	sources []Source
+	configs []TargetConfig
 	started time.Time
 	changed bool // a knob was set since the last snapshot
 
@@ -54,15 +54,20 @@ func (o *observer) observe(now engine.Snapshot, objective search.Objective, resu
 		o.steady, o.history.changed, o.changed = now.Age, true, false
 	}
 	o.seq++
-	state := State{Seq: o.seq, Started: o.started, Snapshot: now, Objective: objective, Search: result}
-	readings := make([][]stats.Reading, len(now.Targets))
+	state := State{Seq: o.seq, Started: o.started, Snapshot: now.RunSnapshot, Objective: objective, Search: result}
+	now.Targets = slices.Clone(now.Targets)
 	for i := range now.Targets {
+		var config TargetConfig
+		if i < len(o.configs) {
+			config = o.configs[i]
+		}
+		now.Targets[i].Readings = config.readings(now.Targets[i])
+		o.targets[i].Label, o.targets[i].Name = config.Label, cmp.Or(config.Label, string(rune('A'+i)))
 		o.track(i, now, objective)
 		o.targets[i].judgeSteps(now.Targets[i], objective, result)
-		readings[i] = o.targets[i].Readings
 	}
 	if o.epoch != starting {
-		o.history.observe(now, readings)
+		o.history.observe(now)
 		o.remember(now)
 	}
 	state.Generator = o.history.generator
@@ -77,7 +82,7 @@ func (o *observer) observe(now engine.Snapshot, objective search.Objective, resu
 		}
 		state.Targets = append(state.Targets, t.TargetState)
 		state.Saturated = state.Saturated || lasting.Kind == search.MachineLimit
-		state.Invalid = cmp.Or(state.Invalid, t.invalid)
+		state.Invalid = cmp.Or(state.Invalid, t.Invalid)
 	}
 	if state.Invalid != "" {
 		state.withholdLatency()
@@ -90,7 +95,7 @@ func (o *observer) enter(now engine.Snapshot) {
 	epoch := starting
 	switch {
 	case now.Phase == engine.Running && now.Measured == 0:
-		epoch = o.epoch // orders are dated ahead, so the clock has yet to start
+		epoch = o.epoch // specs are dated ahead, so the clock has yet to start
 	case measuring(now.Phase):
 		epoch = measured
 	case now.Phase == engine.WarmingUp:
@@ -99,7 +104,7 @@ func (o *observer) enter(now engine.Snapshot) {
 	if epoch == o.epoch && len(o.targets) == len(now.Targets) {
 		return
 	}
-	zero := engine.Snapshot{Age: now.Age - now.Measured, Load: now.Load, Targets: make([]engine.TargetSnapshot, len(now.Targets))}
+	zero := engine.Snapshot{RunSnapshot: engine.RunSnapshot{Age: now.Age - now.Measured, Load: now.Load}, Targets: make([]engine.TargetSnapshot, len(now.Targets))}
 	if len(o.recent) > 0 {
 		// These go on counting through the end of the warm-up.
 		last := o.recent[len(o.recent)-1]
@@ -136,10 +141,7 @@ func liveWindow(now engine.Snapshot) time.Duration {
 
 func (o *observer) track(i int, now engine.Snapshot, objective search.Objective) {
 	t, target := &o.targets[i], now.Targets[i]
-	t.Readings = target.Readings
-	if i < len(o.sources) {
-		t.consult(o.sources[i], target)
-	}
+	t.TargetSnapshot, t.Invalid = target, cmp.Or(t.Invalid, target.Invalid)
 	t.Overall = objective.Judge(search.WholeRun(target))
 
 	// While the run drains, the live figures stay as the load left them, unless a
@@ -153,7 +155,7 @@ func (o *observer) track(i int, now engine.Snapshot, objective search.Objective)
 	if now.Phase == engine.WarmingUp {
 		t.Window = now.Age - o.recent[0].Age
 	}
-	t.Rate = perSecond(t.Recent.Replies, t.Window)
+	t.Rate = stats.Rate(t.Recent.Replies, t.Window)
 	if now.Load.Paused {
 		t.Rate = 0
 	}
@@ -172,11 +174,4 @@ func (o *observer) track(i int, now engine.Snapshot, objective search.Objective)
 		t.Limit, from = search.Diagnose(o.recent[at], now, i), o.recent[at].Targets[i].Measured
 	}
 	t.recordLimit(from, target.Measured, now.Load.WantedRate())
-}
-
-func perSecond(count int64, span time.Duration) float64 {
-	if span <= 0 {
-		return 0
-	}
-	return float64(count) / span.Seconds()
 }

@@ -47,7 +47,7 @@ func (s *Session) Find(by engine.Knob) error {
 		if err := config.Validate(s.load); err != nil {
 			return err
 		}
-		for _, t := range s.State().Snapshot.Targets {
+		for _, t := range s.State().Targets {
 			if t.ListenOnly && by != engine.Connections {
 				return errors.New("this workload sends no requests: search by connections")
 			}

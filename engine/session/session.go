@@ -2,13 +2,11 @@ package session
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session/ramp"
 	"github.com/knee/knee/engine/stats"
@@ -17,35 +15,24 @@ import (
 // tick is how often the state is refreshed.
 const tick = 250 * time.Millisecond
 
-// ErrEnded refuses a change to a run that is over.
-var ErrEnded = engine.ErrEnded
-
 // Config describes what a session does beyond watching.
 type Config struct {
+	About
+	// Engine is the controller's own configuration, of which the session reads the limits.
+	Engine    engine.Config
 	Objective search.Objective
-	// Ramp ends the run when it ends, unless Duration or Requests is set.
+	// Ramp ends the run when it ends, unless the engine has a duration or a request limit.
 	Ramp ramp.Ramp
 	// Search starts at once, and ends the run when it has its answer. Objective and
-	// the ceilings stand in for its own.
-	Search   *search.Config
-	MaxRate  float64
-	MaxUsers int
-	// InTurns says that the targets are loaded one after the other, which rules out a search.
-	InTurns bool
-
-	// Duration and Requests repeat the controller's own limits.
-	Duration time.Duration
-	Requests int64
-
-	Targets []Source // in the order of the targets; may be shorter
+	// the engine's ceilings stand in for its own.
+	Search  *search.Config
+	Targets []TargetConfig // in the order of the targets; may be shorter
 }
 
-// A Source adds to what the controller knows of a target. Any function may be
-// nil, and none may block.
-type Source struct {
-	Advise   func(protocol.Totals) []string
-	Invalid  func(protocol.Totals) string
-	Readings func() []stats.Reading
+// A TargetConfig adds to what the controller knows of a target.
+type TargetConfig struct {
+	Label    string
+	Readings func() []stats.Reading // may be nil, and must not block
 }
 
 // First returns the load with which the controller should start.
@@ -61,7 +48,7 @@ func (c Config) search(s search.Config) search.Config {
 	if len(s.Objective) == 0 {
 		s.Objective = c.Objective
 	}
-	s.MaxRate, s.MaxUsers = c.MaxRate, c.MaxUsers
+	s.MaxRate, s.MaxUsers = c.Engine.MaxRate, c.Engine.MaxUsers
 	return s
 }
 
@@ -86,7 +73,7 @@ type Session struct {
 // Start begins watching a run, and driving its ramp or search.
 func Start(controller engine.Controller, config Config) *Session {
 	s := &Session{controller: controller, config: config, done: make(chan struct{}), wake: make(chan struct{}, 1)}
-	s.observer = observer{sources: config.Targets, started: time.Now()}
+	s.observer = observer{configs: config.Targets, started: time.Now()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	first := controller.Snapshot()
@@ -94,7 +81,7 @@ func Start(controller engine.Controller, config Config) *Session {
 	if config.Search != nil {
 		s.startSearch(*config.Search, true)
 	} else if len(config.Ramp) > 0 {
-		s.ramp = &activeRamp{ramp: config.Ramp, endsRun: config.Duration == 0 && config.Requests == 0}
+		s.ramp = &activeRamp{ramp: config.Ramp, endsRun: config.Engine.Duration == 0 && config.Engine.Requests == 0}
 	}
 	s.publish(first)
 	go s.watch()
@@ -153,7 +140,10 @@ func (s *Session) publish(now engine.Snapshot) {
 	if state.Invalid != "" && !s.ending {
 		s.finish()
 	}
-	state.Duration, state.Requests, state.Interrupted = s.config.Duration, s.config.Requests, s.interrupted
+	state.About, state.Interrupted = s.config.About, s.interrupted
+	if state.Duration, state.Requests = s.config.Engine.Duration, s.config.Engine.Requests; state.InTurns {
+		state.Duration *= time.Duration(len(state.Targets))
+	}
 	if s.ramp != nil {
 		state.Ramp = s.ramp.state(now)
 		if s.ramp.endsRun {
@@ -208,28 +198,6 @@ func (s *Session) held(load engine.Load) engine.Load {
 	if load.Users != engine.Follow || load.Connections == engine.Follow && load.Rate == 0 {
 		load.Users = now.Spawned.Users
 	}
-	return load
-}
-
-func (s Setting) validate() error {
-	switch {
-	case s.Knob < engine.Users || s.Knob > engine.Rate:
-		return errors.New("there is no such knob")
-	case s.Share && (s.Knob != engine.Users || !(s.Value > 0 && s.Value <= 1)):
-		return errors.New("only users can be a share of the connections, above 0% and up to 100%")
-	case s.Value == engine.Follow && (s.Knob == engine.Users || s.Knob == engine.Connections):
-	case !(s.Value >= 0):
-		return errors.New(s.Knob.String() + " must not be negative")
-	}
-	return nil
-}
-
-func (s Setting) apply(load engine.Load) engine.Load {
-	if !s.Share {
-		return load.With(s.Knob, s.Value)
-	}
-	load = load.With(engine.Connections, load.Get(engine.Connections))
-	load.Users, load.UserShare = engine.Follow, s.Value
 	return load
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/session/ramp"
+	"github.com/knee/knee/engine/stats"
 )
 
 const ms = time.Millisecond
@@ -29,6 +30,18 @@ type setup struct {
 	machine   sim.Machine
 }
 
+// doubting is a workload that may distrust its latencies.
+type doubting struct {
+	*sim.Server
+	invalid func(protocol.Totals) string
+}
+
+func (d doubting) Describe() protocol.Description {
+	about := d.Server.Describe()
+	about.Invalid = d.invalid
+	return about
+}
+
 func at(rate float64) engine.Load { return engine.DefaultLoad().With(engine.Rate, rate) }
 
 func check(t *testing.T, err error) {
@@ -39,7 +52,7 @@ func check(t *testing.T, err error) {
 }
 
 func (s setup) run(t *testing.T, target *sim.Server, test func(*testing.T, *session.Session)) {
-	config := session.Config{Duration: s.engine.Duration, Targets: []session.Source{{Invalid: s.invalid}}}
+	config := session.Config{Engine: s.engine}
 	var err error
 	if s.ramp != "" {
 		config.Ramp, err = ramp.Parse(s.ramp)
@@ -53,7 +66,7 @@ func (s setup) run(t *testing.T, target *sim.Server, test func(*testing.T, *sess
 		config.Search = &search.Config{By: engine.Rate}
 	}
 	synctest.Test(t, func(t *testing.T) {
-		s.engine.Load, s.engine.Workloads = config.First(s.load), []protocol.Workload{target}
+		s.engine.Load, s.engine.Workloads = config.First(s.load), []protocol.Workload{doubting{target, s.invalid}}
 		s.engine.Driver, s.engine.Threads = s.machine.Driver(), 1
 		controller, err := engine.Start(s.engine)
 		check(t, err)
@@ -159,11 +172,11 @@ func TestARampLastsAsLongAsItsStages(t *testing.T) {
 		check(t, run.Pause(false))
 		state := last(run)
 		near(t, "seconds", state.Snapshot.Measured.Seconds(), 10)
-		near(t, "due", float64(state.Snapshot.Targets[0].Total.Requests.Due), 200+400+800+800)
+		near(t, "due", float64(state.Targets[0].Total.Requests.Due), 200+400+800+800)
 		near(t, "wanted after a stair", state.Targets[0].History[62].Wanted, 200)
 		target := state.Targets[0]
-		if want := []search.Outcome{search.Pass, search.Pass, search.Fail}; !slices.EqualFunc(target.Steps[:3], want, func(v search.StepVerdict, o search.Outcome) bool { return v.Outcome == o }) || target.Best != 1 {
-			t.Errorf("steps %q, best %d", target.Steps, target.Best)
+		if want := []search.Outcome{search.Pass, search.Pass, search.Fail}; !slices.EqualFunc(target.Verdicts[:3], want, func(v search.StepVerdict, o search.Outcome) bool { return v.Outcome == o }) || target.Best != 1 {
+			t.Errorf("steps %q, best %d", target.Verdicts, target.Best)
 		}
 	})
 }
@@ -246,8 +259,8 @@ func TestASearchEndsItsRunAndWaitsOutAPause(t *testing.T) {
 			t.Error(state.Search.Text)
 		}
 		for _, trial := range state.Search.Trials {
-			step := slices.IndexFunc(state.Snapshot.Targets[0].Steps, func(s engine.Step) bool { return s.ID == trial.Step })
-			if got := state.Targets[0].Steps[step]; trial.Outcome == search.Fail && got.Outcome != search.Fail {
+			step := slices.IndexFunc(state.Targets[0].Steps, func(s engine.Step) bool { return s.ID == trial.Step })
+			if got := state.Targets[0].Verdicts[step]; trial.Outcome == search.Fail && got.Outcome != search.Fail {
 				t.Errorf("the step at %v is marked %q, though it failed with %s", trial.Value, got, trial.Text)
 			}
 		}
@@ -306,7 +319,7 @@ func TestALongHistoryStaysSmallAndTrue(t *testing.T) {
 		var ok, slow int64
 		for _, sample := range history {
 			span, ok = span+sample.Span, ok+sample.Requests.OK
-			if sample.Latency.P99 > 198*ms {
+			if sample.Latency.Ranked[stats.P99] > 198*ms {
 				slow++
 			}
 		}
@@ -342,11 +355,11 @@ func TestTheBestStepOfASearchByUsersIsItsAnswer(t *testing.T) {
 		check(t, run.Find(engine.Users))
 		time.Sleep(4 * time.Minute)
 		state := run.State()
-		if best := state.Snapshot.Targets[0].Steps[state.Targets[0].Best]; float64(best.Users) != state.Search.Capacity {
+		if best := state.Targets[0].Steps[state.Targets[0].Best]; float64(best.Users) != state.Search.Capacity {
 			t.Errorf("the best step has %d users: %s", best.Users, state.Search.Text)
 		}
 		trials := state.Search.Trials
-		for _, step := range state.Snapshot.Targets[0].Steps {
+		for _, step := range state.Targets[0].Steps {
 			tried := slices.ContainsFunc(trials, func(t search.Trial) bool { return t.Step == step.ID })
 			if within := step.ID >= trials[0].Step && step.ID <= trials[len(trials)-1].Step; within && (step.Load.Purpose == engine.Transition) == tried {
 				t.Errorf("step %d: tried %v, with the purpose %v", step.ID, tried, step.Load.Purpose)

@@ -32,21 +32,22 @@ type Run interface {
 	Done() <-chan struct{}
 }
 
-// A Setting is a value for one knob.
-type Setting struct {
-	Knob  engine.Knob
-	Value float64 // users and connections take engine.Follow
-	Share bool    // for users: Value is a share of the connections, 0.1 for 10%
-	// Hold, for the spawn rate, stops spawning: users and connections stay as many as they are.
-	Hold bool
+// About holds the user's choices that every view of a run follows.
+type About struct {
+	Title     string      // such as the preset's name
+	PerMinute bool        // rates are shown per minute
+	FindBy    engine.Knob // what a search that is begun by hand turns
+	// InTurns says that the targets are loaded one after the other, which rules out a search.
+	InTurns bool
 }
 
 // State is all that is known of a run. It is plain data.
 type State struct {
+	About
 	Seq      uint64 // rises whenever anything else changes
 	Started  time.Time
-	Snapshot engine.Snapshot
-	Targets  []TargetState // in the order of Snapshot.Targets
+	Snapshot engine.RunSnapshot
+	Targets  []TargetState
 	// Generator is the history of what making the load costs, aligned with each target's.
 	Generator []GeneratorSample
 
@@ -82,8 +83,13 @@ func (s State) Missed() bool {
 	})
 }
 
-// TargetState is what the session has worked out about one target.
+// TargetState is a target's figures, and what the session has worked out from them.
+// Its Readings include the watched ones.
 type TargetState struct {
+	engine.TargetSnapshot
+	// Label is the user's name for the target, if any. Name is that, or else its letter.
+	Label, Name string
+
 	// Recent holds the last few seconds, which Window says exactly. Rate is the
 	// throughput achieved in them.
 	Recent stats.Stats
@@ -99,16 +105,13 @@ type TargetState struct {
 	Limit search.Limit
 	// Live judges Recent, and Overall the whole run.
 	Live, Overall search.Verdict
-	// Steps has the verdict on each of the snapshot's steps. Without an objective they
+	// Verdicts has the verdict on each of the steps. Without an objective they
 	// are held only to the errors that any objective implies.
-	Steps []search.StepVerdict
+	Verdicts []search.StepVerdict
 	// Best is the index of the step that a search's answer rests on or, without a search,
 	// of the passing step with the highest throughput. It is -1 if there is none.
 	Best           int
 	BestThroughput float64
-
-	Readings []stats.Reading // the workload's and the watched ones
-	Advice   []string
 }
 
 // A Sample describes a span of time. Its counts are what that span added.
@@ -120,23 +123,17 @@ type Sample struct {
 	Rate       float64 // successes per second
 	Requests   stats.Requests
 	Deliveries stats.Deliveries
-	Latency    Latency
+	Latency    stats.Summary
 
 	Load    engine.Load   // at its end
 	Actual  engine.Actual // at its end
+	Resting bool          // at its end
 	Changed bool          // a knob was set, other than by a smooth ramp
 
 	BytesSent, BytesReceived int64
 	Opened                   int64   // connections
 	Counters                 []int64 // in the order of the target's counters
 	Readings                 []stats.Reading
-}
-
-// Latency sums up a histogram. The percentiles rank the unanswered last, so they
-// may be stats.Never; the mean and the maximum are of the successes.
-type Latency struct {
-	Count                          int64 // ranked; with 0 the rest means nothing
-	P50, P90, P99, P999, Mean, Max time.Duration
 }
 
 // A GeneratorSample describes knee itself over a span of time.

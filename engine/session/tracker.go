@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
@@ -19,10 +18,9 @@ const lastingShare = 0.2
 // A tracker remembers what is known of one target between snapshots.
 type tracker struct {
 	TargetState
-	invalid  string
 	limits   map[search.LimitKind]limitHistory
 	recorded time.Duration         // the measured time that limits cover
-	verdicts map[int]cachedVerdict // by step
+	cache    map[int]cachedVerdict // by step
 }
 
 // A limitHistory is how long a kind of limit has lasted, and its latest wording under the
@@ -43,20 +41,17 @@ type cachedVerdict struct {
 	verdict    search.StepVerdict
 }
 
-func (t *tracker) consult(source Source, target engine.TargetSnapshot) {
-	if source.Readings != nil {
-		t.Readings = slices.Concat(t.Readings, source.Readings())
+// readings adds the watched readings to a target's own. Outside its turn they are
+// gaps, or they would dilute its means.
+func (c TargetConfig) readings(target engine.TargetSnapshot) []stats.Reading {
+	all := slices.Clone(target.Readings)
+	if c.Readings != nil {
+		all = append(all, c.Readings()...)
 	}
-	totals := protocol.Totals{Measured: target.Measured, Stats: target.Total, Connections: target.PeakConnections}
-	for _, counter := range target.Counters {
-		totals.Counters = append(totals.Counters, counter.Value)
+	for i := range all {
+		all[i].Gap = all[i].Gap || target.Resting
 	}
-	if source.Advise != nil {
-		t.Advice = source.Advise(totals)
-	}
-	if source.Invalid != nil && t.invalid == "" {
-		t.invalid = source.Invalid(totals)
-	}
+	return all
 }
 
 // recordLimit gives the time since the last snapshot to the present limit, which was
@@ -122,15 +117,15 @@ func (t *tracker) judgeSteps(target engine.TargetSnapshot, objective search.Obje
 	if len(objective) == 0 {
 		objective = errorsOnly
 	}
-	known, text := t.verdicts, objective.String()
-	t.Steps, t.verdicts = make([]search.StepVerdict, len(target.Steps)), make(map[int]cachedVerdict, len(target.Steps))
+	known, text := t.cache, objective.String()
+	t.Verdicts, t.cache = make([]search.StepVerdict, len(target.Steps)), make(map[int]cachedVerdict, len(target.Steps))
 	t.Best, t.BestThroughput = -1, 0
 	for i, step := range target.Steps {
 		cached := cachedVerdict{text, step.Duration, step.Stats.Requests, step.Stats.Deliveries, known[step.ID].verdict}
 		if cached != known[step.ID] || step.Disturbed || cached.requests.Open()+cached.deliveries.Open() > 0 {
 			cached.verdict = objective.JudgeStep(step, target.Measured)
 		}
-		t.verdicts[step.ID], t.Steps[i] = cached, cached.verdict
+		t.cache[step.ID], t.Verdicts[i] = cached, cached.verdict
 		if cached.verdict.Outcome != search.Pass || result != nil && len(result.Trials) > 0 && step.ID != result.Step {
 			continue
 		}

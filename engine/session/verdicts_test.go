@@ -81,7 +81,7 @@ func TestLatenciesThatCannotBeTrustedAreWithheld(t *testing.T) {
 	}}
 	s.run(t, sim.Constant(ms), func(t *testing.T, run *session.Session) {
 		state := last(run)
-		total := state.Snapshot.Targets[0].Total
+		total := state.Targets[0].Total
 		if state.Snapshot.Failure != "replies cannot be matched" || total.Requests.OK < 100 || total.Latency.Count() > 0 || len(state.Objective) > 0 {
 			t.Errorf("failure %q, %+v, %d latencies", state.Snapshot.Failure, total.Requests, total.Latency.Count())
 		}
@@ -89,16 +89,15 @@ func TestLatenciesThatCannotBeTrustedAreWithheld(t *testing.T) {
 }
 
 func TestEachKindOfLoadHasALineThatIsNoScribble(t *testing.T) {
-	rate := session.Pacing{Rate: true}
 	got := session.Curves([]session.CurvePoint{
-		{Demand: 10, Seconds: 5, Tail: 1}, {Demand: 20, Seconds: 5, Tail: 2}, // a closed loop
-		{Pacing: rate, Demand: 100, Seconds: 1, Tail: 1},
-		{Pacing: rate, Demand: 400, Seconds: 1, Tail: 900, Failed: true},
-		{Pacing: rate, Demand: 200, Seconds: 1, Tail: 3},
-		{Pacing: rate, Demand: 196, Seconds: 25, Tail: 5, Best: true},
-		{Pacing: rate, Demand: 210, Seconds: 2, Tail: 80, Failed: true},
-		{Pacing: rate, Demand: 230, Seconds: 1, Tail: 60, Failed: true},
-		{Pacing: rate, Demand: 300, Seconds: 1, Tail: 2, Unconfirmed: true},
+		{Load: engine.DefaultLoad().With(engine.Users, 10), Seconds: 5, Tail: 1}, {Load: engine.DefaultLoad().With(engine.Users, 20), Seconds: 5, Tail: 2}, // a closed loop
+		{Load: at(100), Seconds: 1, Tail: 1},
+		{Load: at(400), Seconds: 1, Tail: 900, Failed: true},
+		{Load: at(200), Seconds: 1, Tail: 3},
+		{Load: at(196), Seconds: 25, Tail: 5, Best: true},
+		{Load: at(210), Seconds: 2, Tail: 80, Failed: true},
+		{Load: at(230), Seconds: 1, Tail: 60, Failed: true},
+		{Load: at(300), Seconds: 1, Tail: 2, Unconfirmed: true},
 	})
 	if want := [][]int{{0, 1}, {2, 5, 6, 3}}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)

@@ -40,6 +40,13 @@ func (u Unit) Format(value float64) string {
 	return units.Number(value)
 }
 
+// The names of the counters that screens and reports give a place of their own. Inbound is toward the target.
+const (
+	Hits, Misses                = "hits", "misses"
+	Inbound, Outbound           = "inbound", "outbound"
+	InboundBytes, OutboundBytes = "inbound_bytes", "outbound_bytes"
+)
+
 // A Reading is the latest value of something sampled on the target's side.
 type Reading struct {
 	Source string // such as "redis" or "pid:123"

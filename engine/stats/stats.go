@@ -10,15 +10,16 @@ import (
 const Never = time.Duration(math.MaxInt64)
 
 // Requests accounts for every request. Once a run has ended, Due is the sum of the rest.
+// Saved reports hold it as it is.
 type Requests struct {
-	Due       int64
-	OK        int64
-	Failed    int64
-	TimedOut  int64
-	Cancelled int64
-	Unsent    int64
+	Due       int64 `json:"due"`
+	OK        int64 `json:"ok"`
+	Failed    int64 `json:"failed"`
+	TimedOut  int64 `json:"timed_out"`
+	Cancelled int64 `json:"cancelled"`
+	Unsent    int64 `json:"unsent"`
 	// Held counts the requests whose reply is a stream that flows and may never end.
-	Held int64
+	Held int64 `json:"held,omitempty"`
 }
 
 // Errors counts the requests that ended badly. A cancelled one had no chance to.
@@ -168,4 +169,26 @@ func (s Stats) Percentile(p float64) (latency time.Duration, ok bool) {
 		return Never, true
 	}
 	return s.Latency.atRank(rank), true
+}
+
+// Percentiles are the ones that charts and tables show. The constants index them.
+var Percentiles = [...]float64{P50: 50, P90: 90, P99: 99, P999: 99.9}
+
+// The indexes of Percentiles.
+const P50, P90, P99, P999 = 0, 1, 2, 3
+
+// A Summary describes the latency of some requests in a few figures.
+type Summary struct {
+	Known     bool                            // there is something to rank
+	Ranked    [len(Percentiles)]time.Duration // as Percentile returns them
+	Mean, Max time.Duration                   // of the successes
+}
+
+// Summary sums up the latency.
+func (s Stats) Summary() Summary {
+	summary := Summary{Mean: s.Latency.Mean(), Max: s.Latency.Max()}
+	for i, percent := range Percentiles {
+		summary.Ranked[i], summary.Known = s.Percentile(percent)
+	}
+	return summary
 }

@@ -52,8 +52,13 @@ func (s Stats) Throughput(span time.Duration, scheduled bool) float64 {
 
 // DeliveryRate is Throughput for the deliveries of a fan-out.
 func (s Stats) DeliveryRate(span time.Duration) float64 {
+	return Rate(s.Deliveries.Received, span) / (1 + s.Growth(span))
+}
+
+// Rate returns a count per second of a span, or 0 if the span is empty.
+func Rate(count int64, span time.Duration) float64 {
 	if span <= 0 {
 		return 0
 	}
-	return float64(s.Deliveries.Received) / (1 + s.Growth(span)) / span.Seconds()
+	return float64(count) / span.Seconds()
 }

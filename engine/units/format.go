@@ -48,8 +48,13 @@ func Compact(value float64) string { return stepped(value, 1000, "", "k", "M", "
 // Rate writes a rate per second: 7,912/s.
 func Rate(perSecond float64) string { return Number(perSecond) + "/s" }
 
-// RatePerMinute writes the same rate per minute: 750/min.
-func RatePerMinute(perSecond float64) string { return Number(60*perSecond) + "/min" }
+// RateIn is Rate, or writes the same rate per minute: 750/min.
+func RateIn(perMinute bool, perSecond float64) string {
+	if perMinute {
+		return Number(60*perSecond) + "/min"
+	}
+	return Rate(perSecond)
+}
 
 // Latency writes a short time: 312 µs, 14.2 ms, 2.5 s.
 func Latency(d time.Duration) string {

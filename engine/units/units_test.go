@@ -47,7 +47,7 @@ func TestFormatters(t *testing.T) {
 		{Count(1699396), "1,699,396"}, {Count(-123456), "-123,456"}, {Count(999), "999"},
 		{Number(0.5), "0.5"}, {Number(12.345), "12.3"}, {Number(99.96), "100"}, {Number(10), "10"}, {Number(math.NaN()), "-"},
 		{Compact(7912), "7.91k"}, {Compact(999_700), "1M"},
-		{Rate(7912.4), "7,912/s"}, {RatePerMinute(12.5), "750/min"},
+		{Rate(7912.4), "7,912/s"}, {RateIn(true, 12.5), "750/min"},
 		{Latency(312 * time.Microsecond), "312 µs"}, {Latency(-1400 * time.Microsecond), "-1.4 ms"}, {Latency(time.Hour), "3,600 s"},
 		{Bytes(1000), "1,000 B"}, {Bytes(2048), "2 KB"}, {Bytes(3 << 19), "1.5 MB"},
 		{Percent(0.005), "0.5%"}, {Percent(0.99999), "99.9%"}, {Percent(1), "100%"},

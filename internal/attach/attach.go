@@ -15,14 +15,6 @@ const version = 2
 // exchangeTimeout bounds each exchange, so that a suspended process blocks no other.
 const exchangeTimeout = 10 * time.Second
 
-// About is what a dashboard needs to know of a run, beyond its state.
-type About struct {
-	Title     string
-	Labels    []string
-	PerMinute bool
-	FindBy    engine.Knob
-}
-
 // An Ending is what became of a run's report.
 type Ending struct {
 	Saved   string // the path of the saved run
@@ -52,7 +44,6 @@ type request struct {
 
 type update struct {
 	Refusal  string
-	About    About
 	Detached bool
 	State    session.State
 	Over     bool

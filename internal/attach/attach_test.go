@@ -32,7 +32,7 @@ type idle struct {
 func (c *idle) SetLoad(load engine.Load) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err := load.Validate()
+	err := load.Validate(0)
 	if err == nil {
 		c.snapshot.Load = load
 	}
@@ -65,8 +65,8 @@ func useFolder(t *testing.T) string {
 func offer(t *testing.T, id int) {
 	target := engine.TargetSnapshot{URL: "sim://"}
 	target.Total.Latency.Record(596 * time.Millisecond)
-	run := session.Start(&idle{snapshot: engine.Snapshot{Phase: engine.Running, Load: engine.DefaultLoad(), Targets: []engine.TargetSnapshot{target}}}, session.Config{})
-	server, err := listen(id, run, About{Title: "title"})
+	run := session.Start(&idle{snapshot: engine.Snapshot{RunSnapshot: engine.RunSnapshot{Phase: engine.Running, Load: engine.DefaultLoad()}, Targets: []engine.TargetSnapshot{target}}}, session.Config{About: session.About{Title: "title"}})
+	server, err := listen(id, run)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -94,8 +94,8 @@ func TestSeveralClientsShareARun(t *testing.T) {
 	useFolder(t)
 	offer(t, 1)
 	first, second := attachTo(t, 1), attachTo(t, 1)
-	if got := first.State().Snapshot.Targets[0].Total.Latency.Max(); got != 596*time.Millisecond || first.About().Title != "title" {
-		t.Errorf("got a latency of %v and %+v", got, first.About())
+	if got := first.State().Targets[0].Total.Latency.Max(); got != 596*time.Millisecond || first.State().Title != "title" {
+		t.Errorf("got a latency of %v and %+v", got, first.State().About)
 	}
 
 	if err := errors.Join(first.Set(session.Setting{Knob: engine.Rate, Value: 2000}), first.Pause(true)); err != nil {
@@ -118,7 +118,7 @@ func TestSeveralClientsShareARun(t *testing.T) {
 	if ending, ok := first.Ending(); !ok || ending.Saved != "saved.json" {
 		t.Errorf("the other client heard %+v, %v", ending, ok)
 	}
-	if err := first.Pause(false); !errors.Is(err, session.ErrEnded) {
+	if err := first.Pause(false); !errors.Is(err, engine.ErrEnded) {
 		t.Errorf("a change after the end: %v", err)
 	}
 }

@@ -128,7 +128,7 @@ func (c *Client) receive(updates *gob.Decoder) error {
 func (c *Client) do(r request) error {
 	conn, _, err := c.send(r)
 	if errors.Is(err, ErrNoRun) {
-		return session.ErrEnded
+		return engine.ErrEnded
 	}
 	if err != nil {
 		return err
@@ -144,9 +144,6 @@ func (c *Client) read() update {
 
 // ID returns the run's ID, which is its process's.
 func (c *Client) ID() int { return c.id }
-
-// About describes the run.
-func (c *Client) About() About { return c.read().About }
 
 // Detached reports whether the run has left its terminal.
 func (c *Client) Detached() bool { return c.read().Detached }
@@ -182,7 +179,7 @@ func (c *Client) CancelFind() error { return c.do(request{Operation: cancelFind}
 // Stop implements session.Run. It waits until the report is saved; ctx ends only
 // that wait, and the run gives its requests their time-out.
 func (c *Client) Stop(ctx context.Context) session.State {
-	if err := c.do(request{Operation: stop}); err == nil || errors.Is(err, session.ErrEnded) {
+	if err := c.do(request{Operation: stop}); err == nil || errors.Is(err, engine.ErrEnded) {
 		select {
 		case <-c.done:
 		case <-ctx.Done():

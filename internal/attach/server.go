@@ -30,7 +30,6 @@ type Server struct {
 	id       int
 	path     string
 	run      session.Run
-	about    About
 	listener net.Listener
 	detached atomic.Bool
 
@@ -41,14 +40,14 @@ type Server struct {
 }
 
 // Listen offers a run to this user's other processes. Its ID is the process's.
-func Listen(run session.Run, about About) (*Server, error) { return listen(os.Getpid(), run, about) }
+func Listen(run session.Run) (*Server, error) { return listen(os.Getpid(), run) }
 
-func listen(id int, run session.Run, about About) (*Server, error) {
+func listen(id int, run session.Run) (*Server, error) {
 	dir, err := folder()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{id: id, path: socketPath(dir, id), run: run, about: about, over: make(chan struct{})}
+	s := &Server{id: id, path: socketPath(dir, id), run: run, over: make(chan struct{})}
 	// A socket gets its name only once it listens, so one that refuses is stale.
 	unready := s.path + "~"
 	_ = os.Remove(unready)
@@ -107,7 +106,7 @@ func (s *Server) serve(conn net.Conn) {
 }
 
 func (s *Server) update() update {
-	return update{About: s.about, Detached: s.detached.Load(), State: s.run.State()}
+	return update{Detached: s.detached.Load(), State: s.run.State()}
 }
 
 func (s *Server) handle(r request) error {
@@ -176,7 +175,7 @@ func (s *Server) Detach(ctx context.Context, out io.Writer) error {
 
 // underWay reports whether the run has got past its start. A prefill counts. Agents
 // that have joined do not, since the next one may still fail.
-func underWay(s engine.Snapshot) bool {
+func underWay(s engine.RunSnapshot) bool {
 	working := s.Progress.Done > 0 && s.Progress.Task != fleet.WaitingForAgents
 	return s.Failure == "" && (s.Phase == engine.WarmingUp || s.Phase == engine.Running || working)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/presets"
 )
@@ -120,18 +121,19 @@ func TestCompletion(t *testing.T) {
 }
 
 func TestARunThatFailsAtItsStartHasNoSummary(t *testing.T) {
-	answered := []engine.TargetSnapshot{{Total: stats.Stats{Requests: stats.Requests{Due: 1, OK: 1}}}, {}}
+	answered := make([]session.TargetState, 2)
+	answered[0].Total.Requests = stats.Requests{Due: 1, OK: 1}
 	for _, c := range []struct {
-		last engine.Snapshot
+		last session.State
 		want bool
 	}{
-		{engine.Snapshot{}, true},
-		{engine.Snapshot{Failure: "refused", Measured: 100 * time.Millisecond, Targets: answered}, false},
-		{engine.Snapshot{Failure: "timed out", Measured: 5 * time.Second, Targets: answered[1:]}, false},
-		{engine.Snapshot{Failure: "refused in the second turn", Measured: time.Minute, Targets: answered}, true},
+		{session.State{}, true},
+		{session.State{Snapshot: engine.RunSnapshot{Failure: "refused", Measured: 100 * time.Millisecond}, Targets: answered}, false},
+		{session.State{Snapshot: engine.RunSnapshot{Failure: "timed out", Measured: 5 * time.Second}, Targets: answered[1:]}, false},
+		{session.State{Snapshot: engine.RunSnapshot{Failure: "refused in the second turn", Measured: time.Minute}, Targets: answered}, true},
 	} {
 		if got := needsSummary(c.last); got != c.want {
-			t.Errorf("%q after %v: %v", c.last.Failure, c.last.Measured, got)
+			t.Errorf("%q after %v: %v", c.last.Snapshot.Failure, c.last.Snapshot.Measured, got)
 		}
 	}
 }

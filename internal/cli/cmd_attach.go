@@ -33,10 +33,7 @@ func showAttached(cmd *cobra.Command, run *attach.Client) error {
 	}
 	ctx, release := untilSignal(cmd.Context())
 	defer release()
-	about := run.About()
-	exit, err := tui.Run(ctx, run, tui.Options{
-		Title: about.Title, Labels: about.Labels, PerMinute: about.PerMinute, FindBy: &about.FindBy, Detach: true,
-	})
+	exit, err := tui.Run(ctx, run, tui.Options{Detach: true})
 	switch {
 	case err != nil:
 		return err
@@ -70,8 +67,7 @@ func stopAttached(cmd *cobra.Command, run *attach.Client) error {
 
 // reportSoFar lacks the run's settings, which only the run itself has.
 func reportSoFar(run *attach.Client) *report.Report {
-	about := run.About()
-	return report.New(run.State(), report.About{Version: version(), Labels: about.Labels, PerMinute: about.PerMinute})
+	return report.New(run.State(), report.About{Version: version()})
 }
 
 // onRun makes a command that acts on the run in its argument, or on the only one.

@@ -74,7 +74,7 @@ func newCtlStatusCommand() *cobra.Command {
 func newCtlFindCommand() *cobra.Command {
 	var by string
 	cmd := runCommand("find", "Start a search for the knee", func(cmd *cobra.Command, run *attach.Client) error {
-		knob, err := run.About().FindBy, error(nil)
+		knob, err := run.State().FindBy, error(nil)
 		if by != "" {
 			knob, err = engine.ParseKnob(by)
 		}
@@ -147,14 +147,11 @@ func parseKnobSetting(name, value string) (session.Setting, error) {
 	if err != nil {
 		return session.Setting{}, err
 	}
-	setting, parse := session.Setting{Knob: knob}, knob.Parse
-	if knob == engine.Users && strings.HasSuffix(value, "%") {
-		setting.Share, parse = true, units.ParseShare
+	setting, err := session.ParseSetting(knob, value)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", knob, err)
 	}
-	if setting.Value, err = parse(value); err != nil {
-		return setting, fmt.Errorf("%s: %w", knob, err)
-	}
-	return setting, nil
+	return setting, err
 }
 
 // confirm prints the load after a change, unless the run refused it.
@@ -173,7 +170,7 @@ func listRuns(cmd *cobra.Command, _ []string) error {
 	fmt.Fprintln(table, "RUN\tSTATE\tFOR\tTERMINAL\tTARGET")
 	err := forEachRun(cmd, onRun(func(_ *cobra.Command, run *attach.Client) error {
 		state, urls := run.State(), []string{}
-		for _, target := range state.Snapshot.Targets {
+		for _, target := range state.Targets {
 			urls = append(urls, redact.Line(target.URL))
 		}
 		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\n", run.ID(), runPhase(state), runAge(state), runTerminal(run), strings.Join(urls, " "))
@@ -202,12 +199,12 @@ func writeRunStatus(out io.Writer, run *attach.Client) {
 	if state.Search != nil {
 		line("search", state.Search.Text)
 	}
-	for i, target := range state.Targets {
-		total := state.Snapshot.Targets[i].Total.Requests
-		line("target", state.Snapshot.Targets[i].URL)
-		line("last "+units.Duration(target.Window.Round(time.Second)), recentFigures(target, run.About().PerMinute))
+	for _, target := range state.Targets {
+		total := target.Total.Requests
+		line("target", target.URL)
+		line("last "+units.Duration(target.Window.Round(time.Second)), recentFigures(target, run.State().PerMinute))
 		line("whole run", units.Count(total.OK)+" ok, "+units.Count(total.Errors())+" errors")
-		if d := state.Snapshot.Targets[i].Total.Deliveries; d.Expected > 0 {
+		if d := target.Total.Deliveries; d.Expected > 0 {
 			line("deliveries", units.Count(d.Received)+" received, "+units.Count(d.Lost)+" lost")
 		}
 		if target.Overall.Outcome != search.Undecided {
@@ -234,10 +231,7 @@ func fleetStatus(agents []stats.Agent) string {
 }
 
 func recentFigures(target session.TargetState, perMinute bool) string {
-	text := units.Rate(target.Rate)
-	if perMinute {
-		text = units.RatePerMinute(target.Rate)
-	}
+	text := units.RateIn(perMinute, target.Rate)
 	for _, percent := range []float64{50, 99} {
 		text += fmt.Sprintf(", p%g %s", percent, percentileText(target.Recent.Percentile(percent)))
 	}

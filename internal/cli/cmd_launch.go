@@ -72,7 +72,7 @@ func launchEntries(run func(plan.Plan) error) []launcher.Entry {
 		about := r.Title() + ": " + strings.TrimPrefix(r.Headline(), r.Title()+": ") // a failure may name the target too
 		entries = append(entries, launcher.Entry{
 			Group: "recent runs", Name: r.Started.Local().Format("Jan 2 15:04:05"), About: about,
-			Page: summaryOf(r), Form: formSource{fixed: r.Settings.Plan(), repeats: true}.form(run),
+			Page: summaryOf(r), Form: formSource{fixed: r.Settings.Plan, repeats: true}.form(run),
 		})
 	}
 	all, broken := presets.List()

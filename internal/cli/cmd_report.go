@@ -11,6 +11,7 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/presets/plan"
 )
 
 const listedRuns = 20
@@ -46,14 +47,8 @@ knee report result.json --csv -`,
 			return outputs.Write(r, out)
 		},
 	}
-	addOptions(cmd, []option.Option{
-		{Name: "list", Set: option.Switch(&list), Help: "list the recent runs, with their numbers"},
-		{Name: "json", Arg: "FILE", Set: option.Text(&outputs.JSON), Help: "write the report; - is standard output"},
-		{Name: "csv", Arg: "FILE", Set: option.Text(&outputs.CSV), Help: "write the time series"},
-		{Name: "html", Arg: "FILE", Set: option.Text(&outputs.HTML), Help: "write the report as one page with charts"},
-		{Name: "memtier-json", Arg: "FILE", Set: option.Text(&outputs.Memtier), Help: "write the headline figures as memtier_benchmark's JSON has them"},
-		{Name: "fortio-json", Arg: "FILE", Set: option.Text(&outputs.Fortio), Help: "write the headline figures as Fortio's JSON has them"},
-	})
+	listing := option.Option{Name: "list", Set: option.Switch(&list), Help: "list the recent runs, with their numbers"}
+	addOptions(cmd, append([]option.Option{listing}, (*plan.OutputFiles)(&outputs).Options()...))
 	return cmd
 }
 

@@ -10,7 +10,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/internal/attach"
@@ -25,7 +24,7 @@ func (r *runner) conclude(ctx context.Context, state session.State, result *repo
 	if r.outputs.UsesStdout() {
 		out = os.Stderr
 	}
-	if needsSummary(state.Snapshot) {
+	if needsSummary(state) {
 		writeOrGiveUp(ctx, func() {
 			printSummary(out, result)
 			if unsaved == nil {
@@ -47,8 +46,8 @@ func (r *runner) conclude(ctx context.Context, state session.State, result *repo
 }
 
 // needsSummary is false for a run that failed at its start, where tables would bury the cause.
-func needsSummary(last engine.Snapshot) bool {
-	return last.Failure == "" || last.Measured >= time.Second && slices.ContainsFunc(last.Targets, succeeded)
+func needsSummary(last session.State) bool {
+	return last.Snapshot.Failure == "" || last.Snapshot.Measured >= time.Second && slices.ContainsFunc(last.Targets, succeeded)
 }
 
 func printSaved(w io.Writer, path string) {
@@ -85,12 +84,12 @@ func outcome(state session.State) error {
 	if failure := state.Snapshot.Failure; failure != "" {
 		return errors.New(failure)
 	}
-	for i, target := range state.Snapshot.Targets {
+	for i, target := range state.Targets {
 		if succeeded(target) || state.Interrupted && i > 0 && target.Measured == 0 {
 			continue
 		}
 		text := "no request succeeded"
-		if len(state.Snapshot.Targets) > 1 {
+		if len(state.Targets) > 1 {
 			text += fmt.Sprintf(" at target %c", 'A'+i)
 		}
 		if len(target.Errors) > 0 {
@@ -105,6 +104,6 @@ func outcome(state session.State) error {
 }
 
 // succeeded counts a run that was only to hold connections as a success if it did.
-func succeeded(t engine.TargetSnapshot) bool {
+func succeeded(t session.TargetState) bool {
 	return t.Total.Requests.OK > 0 || t.Total.Requests.Due == 0 && t.PeakConnections > 0
 }

@@ -10,19 +10,9 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/internal/doctor/headroom"
 	"github.com/knee/knee/internal/fleet"
-	"github.com/knee/knee/presets/plan"
 )
 
 const maxAgents = 1000
-
-// A job is a run as a controller needs it.
-type job struct {
-	// Plan and Inputs build the same workloads again on another machine.
-	Plan   plan.Plan
-	Inputs option.Recorded
-	// Config has the first load, the seed and the limits, which Plan may lack.
-	Config engine.Config
-}
 
 // fleetFlags say where the load is made. They are no part of a plan, because a
 // preset must not be able to start programs.
@@ -87,15 +77,14 @@ func (f *fleetFlags) shortages(demands []headroom.Demand) (short []headroom.Supp
 	return short
 }
 
-// start starts a job in this process, or on the fleet that the flags ask for.
-func (f *fleetFlags) start(j job) (engine.Controller, error) {
+// start starts the load in this process or, if the flags ask for a fleet, has that do the job.
+func (f *fleetFlags) start(config engine.Config, job fleet.Job) (engine.Controller, error) {
 	if !f.remote() {
-		return engine.Start(j.Config)
+		return engine.Start(config)
 	}
-	config, threads := f.config, j.Config.Threads
-	config.Version = version()
-	if config.Local > 0 && len(config.Hosts) == 0 {
-		threads = cmp.Or(threads, max(machine.Cores()/config.Local, 1))
+	f.config.Version, job.Threads, job.Seed = version(), config.Threads, config.Seed
+	if f.config.Local > 0 && len(f.config.Hosts) == 0 {
+		job.Threads = cmp.Or(job.Threads, max(machine.Cores()/f.config.Local, 1))
 	}
-	return engine.Coordinate(j.Config, fleet.New(config, fleet.Job{Plan: j.Plan, Inputs: j.Inputs, Threads: threads, Seed: j.Config.Seed}))
+	return engine.Coordinate(config, fleet.New(f.config, job))
 }

@@ -13,17 +13,16 @@ import (
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
-	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/tui"
 )
 
 // showProgress writes a line a second for each target, until the run ends or
 // should be ended. Losing the reader is like losing the terminal.
-func showProgress(ctx context.Context, w io.Writer, run session.Run, about report.About) tui.Exit {
+func showProgress(ctx context.Context, w io.Writer, run session.Run) tui.Exit {
 	over := make(chan struct{})
 	go func() {
 		defer close(over)
-		p := progress{labels: about.Labels, perMinute: about.PerMinute, said: map[string]string{}}
+		p := progress{said: map[string]string{}}
 		for {
 			select {
 			case <-ctx.Done():
@@ -54,9 +53,6 @@ func showProgress(ctx context.Context, w io.Writer, run session.Run, about repor
 
 // progress turns the states of a run into lines of text.
 type progress struct {
-	labels    []string
-	perMinute bool
-
 	shown  time.Duration     // the age of the last line about a phase before the load
 	sample time.Duration     // the end of the last sample shown
 	said   map[string]string // the gist of the last remark on each subject
@@ -97,7 +93,7 @@ func (p *progress) remark(b *strings.Builder, subject, gist, text string) {
 	p.said[subject] = gist
 }
 
-func beforeLoad(now engine.Snapshot) string {
+func beforeLoad(now engine.RunSnapshot) string {
 	if task := now.Progress; now.Phase == engine.Preparing && task.Total > 0 {
 		return fmt.Sprintf("%s: %s of %s (%s)", task.Task, units.Count(task.Done), units.Count(task.Total),
 			units.Percent(float64(task.Done)/float64(task.Total)))
@@ -106,14 +102,16 @@ func beforeLoad(now engine.Snapshot) string {
 }
 
 func (p *progress) writeSamples(b *strings.Builder, state session.State) {
-	for i, target := range state.Targets {
-		outOfTurn := len(state.Targets) > 1 && state.Snapshot.Targets[i].Actual == engine.Actual{}
-		if len(target.History) == 0 || outOfTurn {
+	for _, target := range state.Targets {
+		if len(target.History) == 0 || target.Resting {
 			continue
 		}
-		label, sample := p.label(i, len(state.Targets)), target.History[len(target.History)-1]
-		fmt.Fprintf(b, "%6s  %s%s\n", units.Duration(sample.At.Round(time.Second)), label, p.describe(sample, state.Snapshot.Phase))
-		if causes := state.Snapshot.Targets[i].Errors; len(causes) > 0 {
+		label, sample := "", target.History[len(target.History)-1]
+		if all := state.Targets; len(all) > 1 {
+			label = fmt.Sprintf("%-*s  ", max(len(all[0].Name), len(all[1].Name)), target.Name)
+		}
+		fmt.Fprintf(b, "%6s  %s%s\n", units.Duration(sample.At.Round(time.Second)), label, describeSample(sample, state))
+		if causes := target.Errors; len(causes) > 0 {
 			p.remark(b, "error "+label, causes[0].Text, label+"most errors: "+causes[0].Text)
 		}
 		if limit := target.Limit; sample.Wanted > 0 || limit.Kind == search.MachineLimit {
@@ -122,35 +120,22 @@ func (p *progress) writeSamples(b *strings.Builder, state session.State) {
 	}
 }
 
-func (p *progress) label(i, targets int) string {
-	switch {
-	case targets == 1:
-		return ""
-	case p.labels == nil:
-		return fmt.Sprintf("%c  ", 'A'+i)
-	}
-	return fmt.Sprintf("%-*s  ", max(len(p.labels[0]), len(p.labels[1])), p.labels[i])
-}
-
-func (p *progress) describe(s session.Sample, phase engine.Phase) string {
-	rate := units.Rate
-	if p.perMinute {
-		rate = units.RatePerMinute
-	}
-	latency := func(d time.Duration) string { return percentileText(d, s.Latency.Count > 0) }
+func describeSample(s session.Sample, state session.State) string {
+	rate := func(perSecond float64) string { return units.RateIn(state.PerMinute, perSecond) }
+	latency := func(d time.Duration) string { return percentileText(d, s.Latency.Known) }
 	line := fmt.Sprintf("%10s", rate(s.Rate))
 	if s.Wanted > 0 {
 		line += fmt.Sprintf(" of %-9s", rate(s.Wanted))
 	}
 	line += fmt.Sprintf("  p50 %-8s p99 %-8s errors %-4s connections %s",
-		latency(s.Latency.P50), latency(s.Latency.P99), units.Count(s.Requests.Errors()), units.Count(s.Actual.Connections))
+		latency(s.Latency.Ranked[stats.P50]), latency(s.Latency.Ranked[stats.P99]), units.Count(s.Requests.Errors()), units.Count(s.Actual.Connections))
 	if s.Wanted > 0 && s.Actual.Waiting > 0 { // overdue, and not yet errors
 		line += "  waiting " + units.Count(s.Actual.Waiting)
 	}
 	if s.Deliveries.Expected > 0 || s.Deliveries.Lost > 0 {
 		line += fmt.Sprintf("  received %s  lost %s", units.Count(s.Deliveries.Received), units.Count(s.Deliveries.Lost))
 	}
-	switch {
+	switch phase := state.Snapshot.Phase; {
 	case s.Load.Paused:
 		line += "  (paused)"
 	case phase != engine.Running:

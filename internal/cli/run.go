@@ -11,11 +11,13 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/machine"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/watch"
 	"github.com/knee/knee/internal/attach"
+	"github.com/knee/knee/internal/fleet"
 	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/presets/plan"
 	"github.com/knee/knee/tui"
@@ -41,7 +43,7 @@ func runPlan(ctx context.Context, p plan.Plan) (*report.Report, error) {
 type runner struct {
 	*localFlags
 	*plan.Run
-	job       job
+	job       fleet.Job
 	about     report.About
 	outputs   report.Outputs
 	dashboard bool
@@ -98,25 +100,22 @@ func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
 	if err := built.Objective.CheckNames(operations); err != nil {
 		return nil, usageError(fmt.Errorf("--slo: %w", err))
 	}
-	out := built.Output
 	r := &runner{
 		localFlags: l,
 		Run:        built,
-		job:        job{Plan: live, Inputs: inputs.Recorded, Config: built.Engine},
-		about:      report.About{Version: version(), Plan: p.Redacted(), PerMinute: built.PerMinute},
-		outputs:    report.Outputs{JSON: out.JSON, CSV: out.CSV, HTML: out.HTML, Memtier: out.Memtier, Fortio: out.Fortio},
+		job:        fleet.Job{Plan: live, Inputs: inputs.Recorded},
+		about:      report.About{Version: version(), Plan: p.Redacted()},
+		outputs:    report.Outputs(built.Output.Files),
 	}
 	if l.detach && r.outputs.UsesStdout() {
 		return nil, usageError(errors.New("a detached run has no standard output: name a file instead of -"))
 	}
-	r.dashboard = onTerminal() && !out.Headless && !l.detach && !r.outputs.UsesStdout()
-	if slices.ContainsFunc(built.Targets, func(t plan.TargetRun) bool { return t.Label != "" }) {
-		for i, t := range built.Targets {
-			r.about.Labels = append(r.about.Labels, cmp.Or(redact.Line(t.Label), string(rune('A'+i))))
-		}
+	r.dashboard = onTerminal() && !built.Output.Headless && !l.detach && !r.outputs.UsesStdout()
+	if err := machine.CheckThreads(built.Engine.Threads); err != nil && len(l.fleet.config.Hosts)+l.fleet.config.Agents == 0 {
+		return nil, usageError(err)
 	}
 
-	config := &r.job.Config
+	config := &r.Engine
 	if _, given := live.Get("seed"); !given {
 		config.Seed = rand.Uint64N(1e9) // short enough to type
 	}
@@ -135,22 +134,26 @@ func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
 func (r *runner) run(ctx context.Context) (*report.Report, error) {
 	r.warn(ctx)
 	config := session.Config{
-		Objective: r.Objective, Ramp: r.Ramp, Search: r.Search, MaxRate: r.Engine.MaxRate, MaxUsers: r.Engine.MaxUsers,
-		Duration: r.job.Config.Duration, Requests: r.Engine.Requests, InTurns: r.Sequential,
+		About:  session.About{Title: r.title(), PerMinute: r.PerMinute, FindBy: r.By, InTurns: r.Sequential},
+		Engine: r.Engine, Objective: r.Objective, Ramp: r.Ramp, Search: r.Search,
 	}
+	config.Engine.Load = config.First(r.Engine.Load)
+	labelled := slices.ContainsFunc(r.Targets, func(t plan.TargetRun) bool { return t.Label != "" })
 	for i, target := range r.Targets {
 		watcher := watch.Start(target.Watches...)
 		defer watcher.Stop()
-		described := r.Engine.Workloads[i].Describe()
-		config.Targets = append(config.Targets, session.Source{Advise: described.Advise, Invalid: described.Invalid, Readings: watcher.Readings})
+		if labelled {
+			target.Label = cmp.Or(redact.Line(target.Label), string(rune('A'+i)))
+		}
+		config.Targets = append(config.Targets, session.TargetConfig{Label: target.Label, Readings: watcher.Readings})
 	}
-	controller, err := r.start(ctx, &config)
+	controller, err := r.start(config.Engine)
 	if err != nil {
 		return nil, errors.New(redact.Hide(err.Error(), r.Secrets...))
 	}
 	run := session.Start(controller, config)
-	autosaver := report.Keep(run.State, r.about)
-	server, unreachable := attach.Listen(run, attach.About{Title: r.title(), Labels: r.about.Labels, PerMinute: r.PerMinute, FindBy: r.By})
+	autosaver := report.Autosave(run.State, r.about)
+	server, unreachable := attach.Listen(run)
 
 	exit, err := r.show(ctx, run, server, unreachable)
 	state := stop(run, exit)
@@ -158,25 +161,19 @@ func (r *runner) run(ctx context.Context) (*report.Report, error) {
 	return result, errors.Join(r.conclude(ctx, state, result, autosaver, server), err)
 }
 
-// start starts the load, and fits the session's configuration to how it is made.
-func (r *runner) start(ctx context.Context, config *session.Config) (engine.Controller, error) {
-	r.job.Config.Load = config.First(r.Engine.Load)
+func (r *runner) start(config engine.Config) (engine.Controller, error) {
 	if !r.Sequential {
-		return r.fleet.start(r.job)
+		return r.fleet.start(config, r.job)
 	}
-	t, err := startTurns(ctx, r.fleet.start, r.job)
-	config.Duration *= time.Duration(len(r.Targets))
-	for i, source := range config.Targets {
-		config.Targets[i].Readings = t.during(i, source.Readings)
-	}
-	return t, err
+	return session.StartTurns(config, func(turn int, config engine.Config) (engine.Controller, error) {
+		return r.fleet.start(config, fleet.Job{Plan: r.job.Plan.Only(turn), Inputs: r.job.Inputs})
+	})
 }
 
 // show shows the run until it ends or should be ended.
 func (r *runner) show(ctx context.Context, run session.Run, server *attach.Server, unreachable error) (tui.Exit, error) {
 	if r.dashboard {
 		exit, err := tui.Run(ctx, run, tui.Options{
-			Title: r.title(), Labels: r.about.Labels, PerMinute: r.PerMinute, FindBy: &r.By,
 			Detach: attach.Supported && unreachable == nil, SavePreset: r.saveKnobs, Warnings: r.warnings,
 		})
 		if err != nil || exit != tui.Detached {
@@ -192,7 +189,7 @@ func (r *runner) show(ctx context.Context, run session.Run, server *attach.Serve
 			return tui.Interrupted, fmt.Errorf("cannot detach: %w", err)
 		}
 	}
-	return showProgress(ctx, os.Stderr, run, r.about), nil
+	return showProgress(ctx, os.Stderr, run), nil
 }
 
 // stop ends a run. A further signal cuts short the wait for requests in flight.

@@ -85,7 +85,7 @@ const (
 	noReply  = "no reply"
 )
 
-// ranked writes one of the percentiles that rankedNames lists.
+// ranked writes one of the percentiles that stats.Percentiles lists.
 func (f Figures) ranked(index int) string {
 	if f.Ranked == nil {
 		return noFigure
@@ -96,15 +96,7 @@ func (f Figures) ranked(index int) string {
 	return noReply
 }
 
-// The places of the percentiles in rankedNames.
-const p50, p90, p99, p999 = 0, 1, 2, 3
-
-func (r *Report) rate(perSecond float64) string {
-	if r.Settings.PerMinute {
-		return units.RatePerMinute(perSecond)
-	}
-	return units.Rate(perSecond)
-}
+func (r *Report) rate(perSecond float64) string { return units.RateIn(r.Settings.PerMinute, perSecond) }
 
 // signed puts a plus before what is above zero. Below zero, text has its own sign.
 func signed(value float64, text string) string {
@@ -112,4 +104,12 @@ func signed(value float64, text string) string {
 		return "+" + text
 	}
 	return text
+}
+
+func each[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
 }

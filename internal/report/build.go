@@ -20,11 +20,9 @@ import (
 
 // About is what a report says beyond the run's state.
 type About struct {
-	Version   string
-	Plan      plan.Plan // without secrets
-	Labels    []string  // of the targets
-	PerMinute bool
-	Seed      uint64
+	Version string
+	Plan    plan.Plan // without secrets
+	Seed    uint64
 }
 
 // New makes the report of a run, which need not have ended.
@@ -38,7 +36,8 @@ func New(state session.State, about About) *Report {
 		Interrupted: state.Interrupted || snapshot.Phase != engine.Done,
 		Partial:     snapshot.Phase != engine.Done,
 		Failure:     snapshot.Failure,
-		Settings:    settingsOf(about),
+		Settings:    Settings{about.Plan.CommandLine(), about.Plan, state.PerMinute, about.Seed},
+		Published:   about.Plan.Published,
 		Objective:   objectiveOf(state),
 		Sweep:       state.Sweep,
 		Search:      searchOf(state.Search),
@@ -46,21 +45,13 @@ func New(state session.State, about About) *Report {
 		Generator:   generatorOf(state),
 		Machine:     thisMachine(),
 	}
-	for i, measured := range snapshot.Targets {
-		judged := session.TargetState{Best: -1}
-		if i < len(state.Targets) {
-			judged = state.Targets[i]
-		}
+	r.Settings.Settings = append([]plan.Setting{}, about.Plan.Settings...) // a list, even if empty
+	r.Settings.Targets = append([]plan.TargetSpec{}, about.Plan.Targets...)
+	for _, target := range state.Targets {
 		if snapshot.Phase == engine.WarmingUp {
-			measured, judged = unmeasured(measured), session.TargetState{Best: -1}
+			target, r.Seconds = unmeasured(target), 0
 		}
-		r.Targets = append(r.Targets, targetOf(measured, judged, len(state.Objective) > 0))
-		if i < len(about.Labels) {
-			r.Targets[i].Label = about.Labels[i]
-		}
-	}
-	if snapshot.Phase == engine.WarmingUp {
-		r.Seconds = 0
+		r.Targets = append(r.Targets, targetOf(target, len(state.Objective) > 0))
 	}
 	if r.Search != nil && len(r.Targets) > 0 {
 		if found := r.foundStep(r.Targets[0]); found != nil {
@@ -70,9 +61,6 @@ func New(state session.State, about About) *Report {
 	if len(r.Targets) == 2 {
 		r.Difference = differenceOf(r.Targets[0], r.Targets[1])
 	}
-	for _, figure := range about.Plan.Published {
-		r.Published = append(r.Published, Published{figure.Name, figure.Value, figure.Unit, figure.Source})
-	}
 	for _, agent := range snapshot.Agents {
 		r.Agents = append(r.Agents, agentOf(agent, snapshot.Measured, snapshot.Load.WantedRate() > 0))
 	}
@@ -80,11 +68,11 @@ func New(state session.State, about About) *Report {
 }
 
 // unmeasured drops the figures of a warm-up, which lie outside all counts.
-func unmeasured(t engine.TargetSnapshot) engine.TargetSnapshot {
-	return engine.TargetSnapshot{
+func unmeasured(t session.TargetState) session.TargetState {
+	return session.TargetState{Label: t.Label, TargetSnapshot: engine.TargetSnapshot{
 		URL: t.URL, Protocol: t.Protocol, Summary: t.Summary, FanOut: t.FanOut, ListenOnly: t.ListenOnly,
 		Connections: t.Connections, PeakConnections: t.PeakConnections,
-	}
+	}}
 }
 
 func objectiveOf(state session.State) *Objective {

@@ -11,7 +11,9 @@ import (
 
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/presets/plan"
 )
 
 // NoTolerance makes Compare judge nothing.
@@ -87,11 +89,11 @@ func (r *Report) measures(a, b TargetReport, judged bool) []measure {
 	measures := []measure{{name: "throughput", a: a.Throughput, b: b.Throughput, write: r.rate, higherBetter: true, judged: judged}}
 	for i, name := range rankedNames {
 		measures = append(measures, measure{
-			name: name, a: a.rankedValue(i), b: b.rankedValue(i), judged: judged && i != p999,
+			name: name, a: a.rankedValue(i), b: b.rankedValue(i), judged: judged && i != stats.P999,
 			write: func(value float64) string { return Millis(value).String() },
 		})
 	}
-	measures = append(measures, measure{name: "errors", a: a.Requests.errorShare(), b: b.Requests.errorShare(), write: units.Percent, noise: leastErrorRise, judged: judged})
+	measures = append(measures, measure{name: "errors", a: a.Requests.ErrorShare(), b: b.Requests.ErrorShare(), write: units.Percent, noise: leastErrorRise, judged: judged})
 	if a.FanOut || b.FanOut {
 		measures = append(measures, measure{name: "lost", a: a.deliveries().LostShare(), b: b.deliveries().LostShare(), write: units.Percent, noise: leastErrorRise, judged: judged})
 	}
@@ -190,20 +192,20 @@ func (r *Report) circumstances() map[string]string {
 		"The machine":         listed(r.Machine.Host, plural(r.Machine.Cores, "core")),
 		"The fleet":           counted(int64(len(r.Agents)), "agents"),
 	}
-	set := func(scope string, options []Option) {
+	set := func(scope string, options []plan.Setting) {
 		for _, o := range options {
 			if name := "--" + o.Name + scope; o.Name != "label" && o.Name != "per-minute" {
 				all[name] = listed(all[name], o.Value)
 			}
 		}
 	}
-	set("", r.Settings.Options)
+	set("", r.Settings.Settings)
 	for i, t := range r.Settings.Targets {
-		set(fmt.Sprint(" of target ", i+1), t.Options)
+		set(fmt.Sprint(" of target ", i+1), t.Settings)
 	}
 	for _, request := range r.Settings.Mix {
 		all["The weight of "+request.Name] = units.Exact(request.Weight)
-		set(" of "+request.Name, request.Options)
+		set(" of "+request.Name, request.Settings)
 	}
 	all["The target"] = listed(each(r.Targets, func(t TargetReport) string { return t.URL })...)
 	if r.Search != nil {

@@ -31,7 +31,7 @@ func TestADayLongRunHasFlatMemoryAndASmallReport(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		run := session.Start(controller, session.Config{Duration: day})
+		run := session.Start(controller, session.Config{Engine: engine.Config{Duration: day}})
 		heapAfter := func(d time.Duration) uint64 {
 			time.Sleep(d)
 			runtime.GC()

@@ -14,16 +14,14 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/presets/plan"
 )
 
 // Stdout is the path that means standard output.
 const Stdout = "-"
 
-// Outputs holds the paths of the files that are wanted of a run.
-type Outputs struct {
-	JSON, CSV, HTML string
-	Memtier, Fortio string // JSON for the readers of those tools' results
-}
+// Outputs writes the files that are wanted of a run.
+type Outputs plan.OutputFiles
 
 type output struct {
 	flag, path string

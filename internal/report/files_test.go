@@ -68,7 +68,7 @@ func TestSavedRunIsKeptUpToDate(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		keeper := Keep(func() session.State {
+		keeper := Autosave(func() session.State {
 			state := ended(answered(1, ms))
 			state.Snapshot.Phase, state.Snapshot.Measured = engine.Running, time.Since(start)
 			return state
@@ -82,7 +82,7 @@ func TestSavedRunIsKeptUpToDate(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		second, _ := Keep(nil, About{}).Finish(reportOf(ended()))
+		second, _ := Autosave(nil, About{}).Finish(reportOf(ended()))
 		if err := os.WriteFile(filepath.Join(filepath.Dir(first), "9-damaged.json"), []byte("{"), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -6,7 +6,9 @@ package report
 import (
 	"time"
 
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/presets/plan"
 )
 
 // Format is the version of the JSON document, which docs/reports.md describes. Fields
@@ -28,11 +30,19 @@ type Report struct {
 	Sweep      bool           `json:"sweep,omitempty"`
 	Search     *Search        `json:"search,omitempty"`
 	Difference *Difference    `json:"difference,omitempty"`
-	Published  []Published    `json:"published,omitempty"`
+	Published  []plan.Figure  `json:"published,omitempty"` // a study's, for the same size of run
 	Targets    []TargetReport `json:"targets"`
 	Generator  Generator      `json:"generator"`
 	Agents     []Agent        `json:"agents,omitempty"`
 	Machine    Machine        `json:"machine"`
+}
+
+// Settings is what was asked for, with references to the environment in place of secrets.
+type Settings struct {
+	Command string `json:"command"`
+	plan.Plan
+	PerMinute bool   `json:"per_minute,omitempty"`
+	Seed      uint64 `json:"seed,omitempty"`
 }
 
 // Objective is what the run was held to.
@@ -83,14 +93,6 @@ type Difference struct {
 	Latency Ranked  `json:"latency_ms"`
 }
 
-// Published is a study's figure for the same size of run. knee did not measure it.
-type Published struct {
-	Name   string `json:"name"`
-	Value  string `json:"value"`
-	Unit   string `json:"unit,omitempty"`
-	Source string `json:"source,omitempty"`
-}
-
 // TargetReport holds the figures of one target.
 type TargetReport struct {
 	URL        string  `json:"url"`
@@ -114,9 +116,9 @@ type TargetReport struct {
 	BytesSent     int64                 `json:"bytes_sent"`
 	BytesReceived int64                 `json:"bytes_received"`
 
-	Checks []Check  `json:"checks,omitempty"`
-	Limit  *Limit   `json:"limit,omitempty"`
-	Advice []string `json:"advice,omitempty"`
+	Checks []search.Check `json:"checks,omitempty"`
+	Limit  *Limit         `json:"limit,omitempty"`
+	Advice []string       `json:"advice,omitempty"`
 
 	Operations []Row      `json:"operations,omitempty"`
 	Statuses   []Row      `json:"statuses,omitempty"`
@@ -129,24 +131,13 @@ type TargetReport struct {
 
 // Figures describes the requests of a target, a step or a row.
 type Figures struct {
-	Requests   Requests            `json:"requests"`
+	Requests   stats.Requests      `json:"requests"`
 	Rate       float64             `json:"rate"`
 	Throughput float64             `json:"throughput"`
 	Latency    *Latency            `json:"latency_ms"`
 	Timers     map[string]*Latency `json:"timers_ms,omitempty"`
 	Unanswered int64               `json:"unanswered"`
 	Ranked     *Ranked             `json:"ranked_ms"`
-}
-
-// Requests accounts for every request. Until the run ends some are in none of the outcomes.
-type Requests struct {
-	Due       int64 `json:"due"`
-	OK        int64 `json:"ok"`
-	Failed    int64 `json:"failed"`
-	TimedOut  int64 `json:"timed_out"`
-	Cancelled int64 `json:"cancelled"`
-	Unsent    int64 `json:"unsent"`
-	Held      int64 `json:"held,omitempty"` // only while the run lasts
 }
 
 // Millis is a time in milliseconds.
@@ -189,13 +180,6 @@ type Spread struct {
 	Min  int64   `json:"min"`
 	Mean float64 `json:"mean"`
 	Max  int64   `json:"max"`
-}
-
-// A Check is the verdict on one term of the objective.
-type Check struct {
-	Term    string `json:"term"`
-	Actual  string `json:"actual"`
-	Outcome string `json:"outcome"`
 }
 
 // A Row holds the figures of one operation, status or endpoint.
@@ -249,12 +233,12 @@ type Sample struct {
 	Changed bool    `json:"changed,omitempty"`
 	Paused  bool    `json:"paused,omitempty"`
 
-	Wanted   float64  `json:"wanted_rate"`
-	Rate     float64  `json:"rate"`
-	Requests Requests `json:"requests"`
-	Ranked   *Ranked  `json:"ranked_ms"`
-	Mean     *Millis  `json:"mean_ms"`
-	Max      *Millis  `json:"max_ms"`
+	Wanted   float64        `json:"wanted_rate"`
+	Rate     float64        `json:"rate"`
+	Requests stats.Requests `json:"requests"`
+	Ranked   *Ranked        `json:"ranked_ms"`
+	Mean     *Millis        `json:"mean_ms"`
+	Max      *Millis        `json:"max_ms"`
 
 	Users         int              `json:"users"`
 	Connections   int              `json:"connections"`

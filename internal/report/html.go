@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	_ "embed"
 	"errors"
 	"html/template"
@@ -14,6 +13,7 @@ import (
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -90,9 +90,9 @@ func (r *Report) tiles(t TargetReport) []line {
 	}
 	return []line{
 		{"throughput" + of, r.rate(rate), plain},
-		{"p50" + of, figures.ranked(p50), plain},
-		{"p99" + of, figures.ranked(p99), toneIf(figures.ranked(p99) == noReply, bad)},
-		{"errors" + of, units.Percent(figures.Requests.errorShare()), toneIf(figures.Requests.errors() > 0, bad)},
+		{"p50" + of, figures.ranked(stats.P50), plain},
+		{"p99" + of, figures.ranked(stats.P99), toneIf(figures.ranked(stats.P99) == noReply, bad)},
+		{"errors" + of, units.Percent(figures.Requests.ErrorShare()), toneIf(figures.Requests.Errors() > 0, bad)},
 	}
 }
 
@@ -104,16 +104,11 @@ func (r *Report) curves(t TargetReport) [][]int {
 		if !s.Settled || s.Ranked == nil {
 			continue
 		}
-		l := s.Load
 		indexes = append(indexes, i)
 		points = append(points, session.CurvePoint{
-			Pacing: session.Pacing{Rate: l.Rate > 0, Poisson: l.Poisson, Interval: l.Interval > 0, Think: float64(l.ThinkMax)},
-			Demand: cmp.Or(l.wantedRate(), float64(l.Users*l.Pipeline)), Seconds: s.Seconds, Tail: s.rankedValue(p99),
+			Load: s.Load.knobs(), FanOut: t.FanOut, Seconds: s.Seconds, Tail: s.rankedValue(stats.P99),
 			Failed: s.Outcome == string(search.Fail), Best: s.Best, Unconfirmed: r.unconfirmed(s),
 		})
-		if t.FanOut {
-			points[len(points)-1].Demand *= float64(l.Connections)
-		}
 	}
 	lines := append([][]int{}, session.Curves(points)...)
 	for _, line := range lines {

@@ -6,16 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"strings"
+
+	"github.com/tidwall/pretty"
 
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 )
 
-const maxFile = 256 << 20
-
-// WriteJSON writes the report, with a line for each step and each sample.
+// WriteJSON writes the report.
 func (r *Report) WriteJSON(w io.Writer) error { return writeJSON(w, r) }
 
 func writeJSON(w io.Writer, document any) error {
@@ -25,43 +23,8 @@ func writeJSON(w io.Writer, document any) error {
 	if err := encoder.Encode(document); err != nil {
 		return err
 	}
-	_, err := w.Write(indented(compact.Bytes()))
+	_, err := w.Write(pretty.PrettyOptions(compact.Bytes(), &pretty.Options{Width: 100, Indent: "  "}))
 	return err
-}
-
-// indented lays compact JSON out. Unlike json.Indent it leaves the rows of tables
-// on one line each, which keeps a long run to a third of the size.
-func indented(compact []byte) []byte {
-	out := make([]byte, 0, len(compact)+len(compact)/4)
-	var open []byte // the brackets around this point
-	inline := func() bool { return len(open) > 4 || len(open) == 4 && open[2] == '[' }
-	newline := func(depth int) { out = append(append(out, '\n'), strings.Repeat("  ", depth)...) }
-	quoted, escaped := false, false
-	for i, c := range compact {
-		if quoted || c == '"' {
-			out = append(out, c)
-			quoted, escaped = !quoted || escaped || c != '"', !escaped && c == '\\'
-			continue
-		}
-		if c == '}' || c == ']' {
-			if !inline() && compact[i-1] != open[len(open)-1] {
-				newline(len(open) - 1)
-			}
-			open = open[:len(open)-1]
-		}
-		out = append(out, c)
-		if c == '{' || c == '[' {
-			open = append(open, c)
-		}
-		switch {
-		case inline():
-		case c == ':':
-			out = append(out, ' ')
-		case c == ',', c == '{' && compact[i+1] != '}', c == '[' && compact[i+1] != ']':
-			newline(len(open))
-		}
-	}
-	return out
 }
 
 // Open reads a report that this or an earlier version of knee wrote.
@@ -74,17 +37,9 @@ func Open(path string) (*Report, error) {
 }
 
 func open(path string) (*Report, error) {
-	file, err := os.Open(path)
+	data, err := option.System{}.ReadFile(path)
 	if err != nil {
 		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFile+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxFile {
-		return nil, fmt.Errorf("it is over %d MB, which no report is", maxFile>>20)
 	}
 	return parse(data)
 }

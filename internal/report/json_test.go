@@ -1,7 +1,6 @@
 package report
 
 import (
-	"bytes"
 	"encoding/json"
 	"io"
 	"os"
@@ -10,8 +9,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"pgregory.net/rapid"
 
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/presets/plan"
@@ -26,7 +23,7 @@ func TestFirstFormatStillOpens(t *testing.T) {
 		t.Fatal(err)
 	}
 	mustSay(t, summaryOf(t, r), "Capacity Holds", "Steps", "threads")
-	if _, err := plan.Build(r.Settings.Plan(), option.Recorded{}); err != nil {
+	if _, err := plan.Build(r.Settings.Plan, option.Recorded{}); err != nil {
 		t.Errorf("its run cannot be repeated: %v", err)
 	}
 	// No field of it may be dropped or renamed.
@@ -65,7 +62,7 @@ func TestSettingsRepeatTheRun(t *testing.T) {
 		Targets: []plan.TargetSpec{{URL: "${URL}", Refs: true, Settings: settings}}, Mix: []plan.Request{{Name: "read", Weight: 9, Settings: settings}},
 	}
 	r, err := parse([]byte(written(t, New(ended(), About{Plan: p}).WriteJSON)))
-	if err != nil || !reflect.DeepEqual(r.Settings.Plan(), p) {
+	if err != nil || !reflect.DeepEqual(r.Settings.Plan, p) {
 		t.Errorf("got %+v, %v", r, err)
 	}
 }
@@ -88,18 +85,6 @@ func TestUnreadableFiles(t *testing.T) {
 	if _, err := parse([]byte("\ufeff" + whole)); err != nil {
 		t.Errorf("with a byte order mark: %v", err)
 	}
-}
-
-func TestIndentingChangesOnlySpace(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.StringOf(rapid.RuneFrom([]rune(`\"{}[],: a`)))
-		document := rapid.MapOf(text, rapid.SliceOfN(rapid.MapOfN(text, rapid.SliceOfN(rapid.SliceOfN(text, 0, 2), 0, 2), 0, 2), 0, 2)).Draw(t, "document")
-		compact, _ := json.Marshal(document)
-		var again bytes.Buffer
-		if err := json.Compact(&again, indented(compact)); err != nil || !bytes.Equal(again.Bytes(), compact) {
-			t.Fatalf("%s became %s: %v", compact, indented(compact), err)
-		}
-	})
 }
 
 func TestOtherToolsResults(t *testing.T) {
@@ -141,8 +126,8 @@ func TestLongestRunIsAFewMegabytes(t *testing.T) {
 	}
 	state := ended(total, total)
 	for i := range state.Targets {
-		measured, judged := &state.Snapshot.Targets[i], &state.Targets[i]
-		measured.Steps, judged.History = slices.Repeat(measured.Steps, 200), slices.Repeat(judged.History, 1200)
+		target := &state.Targets[i]
+		target.Steps, target.History = slices.Repeat(target.Steps, 200), slices.Repeat(target.History, 1200)
 	}
 	if size := len(written(t, reportOf(state).WriteJSON)); size > 3<<20 {
 		t.Errorf("%d bytes", size)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -32,7 +33,7 @@ type memtierStats struct {
 func memtierStatsOf(f Figures) memtierStats {
 	l, ranked := cmp.Or(f.Latency, &Latency{}), cmp.Or(f.Ranked, &Ranked{})
 	return memtierStats{
-		Count: f.Requests.OK, Rate: f.Rate, Errors: f.Requests.errors(), Latency: l.Mean, Mean: l.Mean, Min: l.Min, Max: l.Max,
+		Count: f.Requests.OK, Rate: f.Rate, Errors: f.Requests.Errors(), Latency: l.Mean, Mean: l.Mean, Min: l.Min, Max: l.Max,
 		Percentiles: map[string]*Millis{"p50.00": ranked.P50, "p90.00": ranked.P90, "p99.00": ranked.P99, "p99.90": ranked.P999},
 	}
 }
@@ -40,7 +41,7 @@ func memtierStatsOf(f Figures) memtierStats {
 func (r *Report) writeMemtier(w io.Writer) error {
 	t, load := r.firstTarget()
 	totals := memtierStatsOf(t.Figures)
-	totals.Hits, totals.Misses = perSecond(t.Counters["hits"], t.Seconds), perSecond(t.Counters["misses"], t.Seconds)
+	totals.Hits, totals.Misses = perSecond(t.Counters[stats.Hits], t.Seconds), perSecond(t.Counters[stats.Misses], t.Seconds)
 	totals.Traffic = new(rounded(perSecond(t.BytesSent+t.BytesReceived, t.Seconds) / 1024))
 	length := int64(1000 * t.Seconds)
 	all := map[string]any{
@@ -140,10 +141,10 @@ func (r *Report) writeFortio(w io.Writer) error {
 		ErrorsDurationHistogram: fortioHistogramOf(t.FailureTime, t.Histograms.Failure),
 		RetCodes:                map[string]int64{}, SocketCount: t.Connections.Opened,
 	}
-	if load.wantedRate() > 0 {
-		result.RequestedQPS = units.Exact(load.wantedRate())
+	if load.knobs().WantedRate() > 0 {
+		result.RequestedQPS = units.Exact(load.knobs().WantedRate())
 	}
-	asked := r.Settings.Plan()
+	asked := r.Settings.Plan
 	if text, ok := asked.Get("requests"); ok {
 		result.Exactly, _ = units.ParseCount(text)
 		result.RequestedDuration = fmt.Sprintf("exactly %d calls", result.Exactly)
@@ -151,7 +152,7 @@ func (r *Report) writeFortio(w io.Writer) error {
 		duration, _ := units.ParseDuration(text)
 		result.RequestedDuration = duration.String()
 	}
-	withoutStatus, errorCode := t.Requests.errors(), "-1"
+	withoutStatus, errorCode := t.Requests.Errors(), "-1"
 	if strings.HasPrefix(t.URL, "grpc") {
 		result.RunType, result.URL, result.Destination, errorCode = "GRPC Health", "", t.URL, "ERROR"
 		result.RetCodes["SERVING"] = t.Requests.OK

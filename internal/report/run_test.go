@@ -34,20 +34,18 @@ func ended(totals ...stats.Stats) session.State {
 	const length = 10 * time.Second
 	state := session.State{
 		Started:  time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
-		Snapshot: engine.Snapshot{Phase: engine.Done, Age: length, Measured: length},
+		Snapshot: engine.RunSnapshot{Phase: engine.Done, Age: length, Measured: length},
 	}
 	load := engine.DefaultLoad().With(engine.Rate, 100)
 	for _, total := range totals {
-		state.Snapshot.Targets = append(state.Snapshot.Targets, engine.TargetSnapshot{
+		measured := engine.TargetSnapshot{
 			URL: "http://host/", Protocol: "HTTP", Summary: "GET", Measured: length, Total: total,
 			Steps:       []engine.Step{{ID: 1, Load: load, Duration: length, Stats: total, Settled: total}},
 			Connections: stats.Connections{Opened: 10}, PeakConnections: 10,
-		})
-		p50, _ := total.Percentile(50)
-		p99, _ := total.Percentile(99)
-		state.Targets = append(state.Targets, session.TargetState{Best: -1, History: []session.Sample{{
+		}
+		state.Targets = append(state.Targets, session.TargetState{TargetSnapshot: measured, Best: -1, History: []session.Sample{{
 			At: length, Span: length, Requests: total.Requests,
-			Latency: session.Latency{Count: total.Requests.Due, P50: p50, P90: p50, P99: p99, P999: p99},
+			Latency: total.Summary(),
 		}}})
 	}
 	return state

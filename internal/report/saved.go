@@ -39,8 +39,8 @@ type Autosaver struct {
 	running sync.WaitGroup
 }
 
-// Keep saves the run every few seconds until Finish.
-func Keep(state func() session.State, about About) *Autosaver {
+// Autosave saves the run every few seconds until Finish.
+func Autosave(state func() session.State, about About) *Autosaver {
 	stopped := make(chan struct{})
 	k := &Autosaver{
 		name: fmt.Sprintf("%s-%d.json", time.Now().UTC().Format("20060102-150405.000"), os.Getpid()),

@@ -12,6 +12,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -69,10 +70,10 @@ func (r *Report) headlineOf(t TargetReport) string {
 		return "no request succeeded"
 	case r.bestOfSweep(t) != nil:
 		return "best " + r.describeBest(t, *r.bestOfSweep(t))
-	case t.Requests.errors() > 0:
-		return fmt.Sprintf("%s, p99 %s, %s errors", r.rate(t.Throughput), t.ranked(p99), units.Percent(t.Requests.errorShare()))
+	case t.Requests.Errors() > 0:
+		return fmt.Sprintf("%s, p99 %s, %s errors", r.rate(t.Throughput), t.ranked(stats.P99), units.Percent(t.Requests.ErrorShare()))
 	}
-	return fmt.Sprintf("%s, p99 %s", r.rate(t.Throughput), t.ranked(p99))
+	return fmt.Sprintf("%s, p99 %s", r.rate(t.Throughput), t.ranked(stats.P99))
 }
 
 // searched writes a value of the knob that the search turned.
@@ -104,9 +105,9 @@ func (r *Report) sideBySide() block {
 	first, second, d := r.Targets[0], r.Targets[1], r.Difference
 	b.Table = table{Head: slices.Concat([]string{"", "throughput", "errors"}, rankedNames[:]), Text: []int{0}}
 	for i, t := range r.Targets {
-		b.Table.add(plain, r.name(i), r.rate(t.Throughput), units.Percent(t.Requests.errorShare()), t.ranked(p50), t.ranked(p90), t.ranked(p99), t.ranked(p999))
+		b.Table.add(plain, r.name(i), r.rate(t.Throughput), units.Percent(t.Requests.ErrorShare()), t.ranked(stats.P50), t.ranked(stats.P90), t.ranked(stats.P99), t.ranked(stats.P999))
 	}
-	errors := second.Requests.errorShare() - first.Requests.errorShare()
+	errors := second.Requests.ErrorShare() - first.Requests.ErrorShare()
 	cells := []string{"difference", signed(d.Rate, r.rate(d.Rate)), signed(errors, units.Percent(errors))}
 	var gaps []string
 	verb := ""
@@ -116,7 +117,7 @@ func (r *Report) sideBySide() block {
 			continue
 		}
 		cells = append(cells, signed(float64(*gap), gap.String()))
-		if i == p999 {
+		if i == stats.P999 {
 			continue
 		}
 		text := fmt.Sprintf("%s at %s", max(*gap, -*gap), rankedNames[i])
@@ -144,7 +145,7 @@ func (r *Report) fleet(most int) block {
 	for i, a := range agents {
 		uncertainty = max(uncertainty, a.ClockError)
 		if i < most {
-			b.Table.add(toneIf(a.Lost, bad), redact.Cut(a.Name, 24), r.rate(a.Throughput), a.ranked(p99), units.Count(a.Requests.errors()),
+			b.Table.add(toneIf(a.Lost, bad), redact.Cut(a.Name, 24), r.rate(a.Throughput), a.ranked(stats.P99), units.Count(a.Requests.Errors()),
 				units.Number(a.CPUSeconds)+" s", "±"+a.ClockError.String(), a.state())
 		}
 	}
@@ -264,7 +265,7 @@ func (r *Report) sayObjective(b *block) {
 	for i, t := range r.Targets {
 		var passed, failed []string
 		for _, check := range t.Checks {
-			switch text := fmt.Sprintf("%s (%s)", check.Term, check.Actual); search.Outcome(check.Outcome) {
+			switch text := fmt.Sprintf("%s (%s)", check.Term, check.Actual); check.Outcome {
 			case search.Pass:
 				passed = append(passed, text)
 			case search.Fail:

@@ -37,8 +37,8 @@ func (r *Report) steps(t TargetReport, most int) block {
 		columns = append(columns, stepColumn{"deliveries", func(s Step) string { return r.rate(s.DeliveryRate) }})
 	}
 	if !t.ListenOnly || t.Latency != nil {
-		columns = append(columns, stepColumn{"p50", func(s Step) string { return s.ranked(p50) }}, stepColumn{"p99", func(s Step) string { return s.ranked(p99) }},
-			stepColumn{"errors", func(s Step) string { return units.Percent(s.Requests.errorShare()) }})
+		columns = append(columns, stepColumn{"p50", func(s Step) string { return s.ranked(stats.P50) }}, stepColumn{"p99", func(s Step) string { return s.ranked(stats.P99) }},
+			stepColumn{"errors", func(s Step) string { return units.Percent(s.Requests.ErrorShare()) }})
 	} else if r.Objective == nil {
 		return b // only holding connections
 	}
@@ -51,8 +51,8 @@ func (r *Report) steps(t TargetReport, most int) block {
 		b.Table.add(tone, append(each(columns, func(c stepColumn) string { return c.value(s) }), remark)...)
 	}
 	b.sayOmitted(len(steps)-len(shown), "step")
-	if between := t.sum(func(s Step) bool { return s.Transition }); between.errors() > 0 {
-		b.say(faint, "", "Between the trials, while the load changed or the target recovered: %s.", between.outcomes())
+	if between := t.sum(func(s Step) bool { return s.Transition }); between.Errors() > 0 {
+		b.say(faint, "", "Between the trials, while the load changed or the target recovered: %s.", outcomes(between))
 	}
 	return b
 }
@@ -63,14 +63,14 @@ type stepColumn struct {
 }
 
 // sum adds up the requests of some steps.
-func (t TargetReport) sum(wanted func(Step) bool) Requests {
+func (t TargetReport) sum(wanted func(Step) bool) stats.Requests {
 	var sum stats.Stats
 	for _, s := range t.Steps {
 		if wanted(s) {
-			sum.Add(stats.Stats{Requests: stats.Requests(s.Requests)})
+			sum.Add(stats.Stats{Requests: s.Requests})
 		}
 	}
-	return Requests(sum.Requests)
+	return sum.Requests
 }
 
 // foundStep returns the step on which a search's answer rests, if there is one.
@@ -103,7 +103,7 @@ func (r *Report) describeBest(t TargetReport, best Step) string {
 	if t.FanOut {
 		text += " sent, " + r.rate(best.DeliveryRate) + " delivered"
 	}
-	return fmt.Sprintf("%s at p99 %s, with %s", text, best.ranked(p99),
+	return fmt.Sprintf("%s at p99 %s, with %s", text, best.ranked(stats.P99),
 		cmp.Or(strings.Join(each(knobs, func(k knobColumn) string { return k.name + " " + k.value(best.Load) }), ", "), "the one load that was held"))
 }
 
@@ -123,10 +123,10 @@ func (r *Report) movedKnobs(steps []Step) []knobColumn {
 	users := knobColumn{"users", func(l Load) string { return units.Count(l.Users) }}
 	connections := knobColumn{"conns", func(l Load) string { return units.Count(l.Connections) }}
 	columns := []knobColumn{users, connections, {"pipeline", func(l Load) string { return units.Count(l.Pipeline) }}, {"wanted", func(l Load) string {
-		if l.wantedRate() == 0 {
+		if l.knobs().WantedRate() == 0 {
 			return noFigure
 		}
-		return r.rate(l.wantedRate())
+		return r.rate(l.knobs().WantedRate())
 	}}}
 	if !slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Users != s.Load.Connections }) {
 		columns = slices.Delete(columns, 1, 2)

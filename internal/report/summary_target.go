@@ -59,13 +59,13 @@ func (r *Report) searchBlocks(t TargetReport, facts block, most int) []block {
 	}
 	provoked := func(s Step) bool { return failed[s.ID] || s.Transition && failed[s.ID-1] }
 	if own := t.sum(func(s Step) bool { return !provoked(s) }); own.Due > 0 {
-		whole.say(toneIf(own.errors() > 0, warning), "Requests", "%s", own.outcomes())
+		whole.say(toneIf(own.Errors() > 0, warning), "Requests", "%s", outcomes(own))
 	}
 	errors, overload := "Errors", t.sum(provoked)
 	if overload.Due > 0 {
-		whole.say(faint, "Overloads", "%s, in the trials that failed and the recoveries after them", overload.outcomes())
+		whole.say(faint, "Overloads", "%s, in the trials that failed and the recoveries after them", outcomes(overload))
 	}
-	if overload.errors() > 0 {
+	if overload.Errors() > 0 {
 		errors = "Errors, with those of the overloads"
 	}
 	t.sayConnections(&whole)
@@ -73,11 +73,11 @@ func (r *Report) searchBlocks(t TargetReport, facts block, most int) []block {
 	return append(blocks, r.steps(t, 2*most), whole, t.errorCauses(errors, most), r.rows("By endpoint, over the whole run", t.Endpoints, most), t.watched())
 }
 
-func (r Requests) outcomes() string {
+func outcomes(r stats.Requests) string {
 	text := listed(units.Count(r.OK)+" ok", counted(r.Failed, "failed"), counted(r.TimedOut, "timed out"),
-		counted(r.Unsent, "unsent"), counted(r.Cancelled, "cancelled at the end"), counted(stats.Requests(r).Open(), "still open"))
-	if r.errors() > 0 {
-		text += fmt.Sprintf(" (%s errors)", units.Percent(r.errorShare()))
+		counted(r.Unsent, "unsent"), counted(r.Cancelled, "cancelled at the end"), counted(r.Open(), "still open"))
+	if r.Errors() > 0 {
+		text += fmt.Sprintf(" (%s errors)", units.Percent(r.ErrorShare()))
 	}
 	return text
 }
@@ -137,7 +137,7 @@ func (r *Report) sayTraffic(b *block, t TargetReport) {
 		if t.FanOut {
 			label = "Sends"
 		}
-		b.say(toneIf(q.errors() > 0, bad), label, "%s", q.outcomes())
+		b.say(toneIf(q.Errors() > 0, bad), label, "%s", outcomes(q))
 		r.sayThroughput(b, t)
 	}
 	if t.FanOut {
@@ -152,9 +152,9 @@ func (r *Report) sayTraffic(b *block, t TargetReport) {
 	}
 	bytes := func(count int64) string { return units.Bytes(perSecond(count, t.Seconds)) + "/s" }
 	switch c := t.Counters; {
-	case c[inbound]+c[outbound] > 0:
-		b.say(plain, "Inbound", "%s to the target · %s", r.rate(perSecond(c[inbound], t.Seconds)), bytes(c[inboundBytes]))
-		b.say(toneIf(t.FanOut, strong), "Outbound", "%s from the target · %s", r.rate(perSecond(c[outbound], t.Seconds)), bytes(c[outboundBytes]))
+	case c[stats.Inbound]+c[stats.Outbound] > 0:
+		b.say(plain, "Inbound", "%s to the target · %s", r.rate(perSecond(c[stats.Inbound], t.Seconds)), bytes(c[stats.InboundBytes]))
+		b.say(toneIf(t.FanOut, strong), "Outbound", "%s from the target · %s", r.rate(perSecond(c[stats.Outbound], t.Seconds)), bytes(c[stats.OutboundBytes]))
 	case t.BytesSent+t.BytesReceived > 0:
 		b.say(plain, "Transfer", "%s sent · %s received", bytes(t.BytesSent), bytes(t.BytesReceived))
 	}
@@ -162,7 +162,7 @@ func (r *Report) sayTraffic(b *block, t TargetReport) {
 
 // deliveryRate is given for a single step, where Outbound is not.
 func (r *Report) deliveryRate(t TargetReport) string {
-	if t.Counters[outbound] > 0 || len(t.Steps) != 1 {
+	if t.Counters[stats.Outbound] > 0 || len(t.Steps) != 1 {
 		return ""
 	}
 	return r.rate(t.Steps[0].DeliveryRate)
@@ -170,10 +170,10 @@ func (r *Report) deliveryRate(t TargetReport) string {
 
 func (r *Report) sayThroughput(b *block, t TargetReport) {
 	text := r.rate(t.Throughput)
-	if len(t.Steps) > 0 && !slices.ContainsFunc(t.Steps, func(s Step) bool { return s.Load.wantedRate() == 0 }) {
+	if len(t.Steps) > 0 && !slices.ContainsFunc(t.Steps, func(s Step) bool { return s.Load.knobs().WantedRate() == 0 }) {
 		var due, seconds float64
 		for _, s := range t.Steps {
-			due, seconds = due+s.Load.wantedRate()*s.Seconds, seconds+s.Seconds
+			due, seconds = due+s.Load.knobs().WantedRate()*s.Seconds, seconds+s.Seconds
 		}
 		text += " of " + r.rate(due/seconds) + " wanted"
 	}
@@ -181,7 +181,7 @@ func (r *Report) sayThroughput(b *block, t TargetReport) {
 		text += ", on average"
 	}
 	b.say(strong, "Throughput", "%s", text)
-	if late := int64(math.Round((t.Rate - t.CompletedRate) * t.Seconds)); t.Throughput < 0.99*t.Rate && len(t.Steps) > 0 && t.Steps[len(t.Steps)-1].Load.wantedRate() > 0 {
+	if late := int64(math.Round((t.Rate - t.CompletedRate) * t.Seconds)); t.Throughput < 0.99*t.Rate && len(t.Steps) > 0 && t.Steps[len(t.Steps)-1].Load.knobs().WantedRate() > 0 {
 		b.say(plain, " ", "a backlog grew, and %s of the successes came after the end", units.Count(late))
 	}
 }
@@ -215,34 +215,22 @@ func (t TargetReport) openingRate() string {
 
 func (t TargetReport) sayCounters(b *block) {
 	counters := maps.Clone(t.Counters)
-	if hits, misses := counters["hits"], counters["misses"]; hits+misses > 0 {
+	if hits, misses := counters[stats.Hits], counters[stats.Misses]; hits+misses > 0 {
 		b.say(plain, "Hit ratio", "%s (%s hits, %s misses)", units.Percent(float64(hits)/float64(hits+misses)), units.Count(hits), units.Count(misses))
-		delete(counters, "hits")
-		delete(counters, "misses")
+		delete(counters, stats.Hits)
+		delete(counters, stats.Misses)
 	}
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(counters)) {
-		shown := slices.Contains([]string{inbound, inboundBytes, outbound, outboundBytes}, name) ||
+		shown := slices.Contains([]string{stats.Inbound, stats.InboundBytes, stats.Outbound, stats.OutboundBytes}, name) ||
 			t.FanOut && slices.Contains([]string{expected, received, lost, duplicated}, name)
 		if count := counters[name]; count != 0 && !shown {
-			parts = append(parts, strings.ReplaceAll(name, "_", " ")+" "+valueIn(t.CounterUnits[name], float64(count)))
+			parts = append(parts, strings.ReplaceAll(name, "_", " ")+" "+t.CounterUnits[name].Format(float64(count)))
 		}
 	}
 	if len(parts) > 0 {
 		b.say(plain, "Counters", "%s", listed(parts...))
 	}
-}
-
-func valueIn(unit stats.Unit, value float64) string {
-	switch unit {
-	case stats.Bytes:
-		return units.Bytes(value)
-	case stats.PerSecond:
-		return units.Rate(value)
-	case stats.Cores:
-		return units.Number(math.Round(1000*value)/1000) + " cores"
-	}
-	return units.Number(value)
 }
 
 func (t TargetReport) latencies() block {
@@ -255,7 +243,7 @@ func (t TargetReport) latencies() block {
 	}
 	add(strong, "Latency", t.Latency)
 	if t.Unanswered > 0 {
-		b.Table.add(warning, " of all", "", "", t.ranked(p50), t.ranked(p90), t.ranked(p99), t.ranked(p999), noReply)
+		b.Table.add(warning, " of all", "", "", t.ranked(stats.P50), t.ranked(stats.P90), t.ranked(stats.P99), t.ranked(stats.P999), noReply)
 		b.say(warning, "", "Latency leaves out the %s that got no reply; \"of all\" ranks them last.", units.Count(t.Unanswered))
 	}
 	if t.Service != nil && (t.Latency == nil || *t.Service != *t.Latency) {
@@ -292,11 +280,11 @@ func (r *Report) rows(title string, rows []Row, most int) block {
 		return b
 	}
 	for _, row := range rows[:min(len(rows), most)] {
-		median, tail := row.ranked(p50), row.ranked(p99)
+		median, tail := row.ranked(stats.P50), row.ranked(stats.P99)
 		if failures := row.FailureTime; row.Ranked == nil && failures != nil {
 			median, tail = failures.P50.String(), failures.P99.String()
 		}
-		b.Table.add(toneIf(row.Requests.OK == 0, bad), redact.Cut(row.Name, 24), units.Count(row.Requests.OK), units.Count(row.Requests.errors()), r.rate(row.Throughput), median, tail)
+		b.Table.add(toneIf(row.Requests.OK == 0, bad), redact.Cut(row.Name, 24), units.Count(row.Requests.OK), units.Count(row.Requests.Errors()), r.rate(row.Throughput), median, tail)
 	}
 	b.sayOmitted(len(rows)-most, "row")
 	return b
@@ -322,7 +310,7 @@ func (t TargetReport) watched() block {
 		if gaps > 0 {
 			remark = plural(gaps, "gap")
 		}
-		b.Table.add(plain, w.Source, w.Name, valueIn(w.Unit, sum/seconds), valueIn(w.Unit, peak), valueIn(w.Unit, last), remark)
+		b.Table.add(plain, w.Source, w.Name, w.Unit.Format(sum/seconds), w.Unit.Format(peak), w.Unit.Format(last), remark)
 	}
 	return b
 }

@@ -46,7 +46,7 @@ func TestBacklogIsNotThroughput(t *testing.T) {
 
 func TestStepLeavesOutItsSettling(t *testing.T) {
 	state := ended(answered(1000, time.Second))
-	step := &state.Snapshot.Targets[0].Steps[0]
+	step := &state.Targets[0].Steps[0]
 	step.Settling, step.Settled = 2*time.Second, answered(400, ms)
 	if got := reportOf(state).Targets[0].Steps[0]; got.Rate != 50 || got.Latency.Max != 1 || got.Requests.Due != 1000 {
 		t.Errorf("step %+v", got)
@@ -55,7 +55,7 @@ func TestStepLeavesOutItsSettling(t *testing.T) {
 
 func TestASliverOfAStepIsNoPoint(t *testing.T) {
 	state := ended(answered(1000, ms))
-	step := &state.Snapshot.Targets[0].Steps[0]
+	step := &state.Targets[0].Steps[0]
 	step.Settling, step.Settled = step.Duration-10*ms, answered(5, ms)
 	if got := reportOf(state).Targets[0].Steps[0]; got.Settled || got.Rate != 100 {
 		t.Errorf("step %+v", got)
@@ -78,7 +78,9 @@ func TestWarmUpIsNotReported(t *testing.T) {
 }
 
 func TestSideBySide(t *testing.T) {
-	r := New(ended(answered(1000, 2*ms), withTimeouts(answered(980, 3400*time.Microsecond), 20)), About{Labels: []string{"direct", "sidecar"}, PerMinute: true})
+	state := ended(answered(1000, 2*ms), withTimeouts(answered(980, 3400*time.Microsecond), 20))
+	state.Targets[0].Label, state.Targets[1].Label, state.PerMinute = "direct", "sidecar", true
+	r := New(state, About{})
 	if d := r.Difference.Latency; *d.P90 != 1.4 || d.P99 != nil {
 		t.Errorf("difference %+v", d)
 	}
@@ -92,9 +94,9 @@ func TestFanOutInAFleet(t *testing.T) {
 	total := answered(20, ms)
 	total.Deliveries = stats.Deliveries{Expected: 2000, Received: 1980, Lost: 20, Duplicated: 3}
 	state := ended(total)
-	target := &state.Snapshot.Targets[0]
+	target := &state.Targets[0]
 	target.FanOut = true
-	target.Counters = []engine.Counter{{Name: outbound, Value: 1983}, {Name: outboundBytes, Unit: stats.Bytes, Value: 20480}}
+	target.Counters = []engine.Counter{{Name: stats.Outbound, Value: 1983}, {Name: stats.OutboundBytes, Unit: stats.Bytes, Value: 20480}}
 	state.Snapshot.Agents = []stats.Agent{{Name: "vm1", ClockError: ms}, {Name: "vm2", Lost: true, ClockError: 2 * ms}}
 	r := reportOf(state)
 	mustSay(t, written(t, r.WriteJSON), `"expected": 2000`, `"duplicated": 3`, `"clock_error_ms": 2`)
@@ -121,7 +123,7 @@ func TestVerdicts(t *testing.T) {
 
 func TestASlopeWantsItsMeanRate(t *testing.T) {
 	state := ended(answered(600, ms))
-	state.Snapshot.Targets[0].Steps[0].Load.Ramping = true
+	state.Targets[0].Steps[0].Load.Ramping = true
 	mustSay(t, summaryOf(t, reportOf(state)), "60/s of 60/s wanted")
 }
 
@@ -137,14 +139,14 @@ func TestWatchedFiguresKeepTheirGaps(t *testing.T) {
 		judged.History = append(judged.History, sample)
 	}
 	r := reportOf(state)
-	mustSay(t, written(t, r.WriteJSON), `"values":[10,null,30,null]`)
+	mustSay(t, written(t, r.WriteJSON), `"values": [10, null, 30, null]`)
 	mustSay(t, summaryOf(t, r), "pid:7 threads 20 30 30 1 gap")
 }
 
 func TestTextStaysText(t *testing.T) {
 	const hostile = "=cmd() </script><img src=x> \x1b[2J\u202e"
 	state := ended(answered(10, ms))
-	target := &state.Snapshot.Targets[0]
+	target := &state.Targets[0]
 	target.URL, target.Summary = hostile, hostile
 	target.Errors, target.Counters = []engine.Cause{{Text: hostile, Count: 1}}, []engine.Counter{{Name: hostile, Value: 1}}
 	r := reportOf(state, "body", hostile)
@@ -160,7 +162,7 @@ func TestTextStaysText(t *testing.T) {
 
 func TestSummaryFitsAPlainTerminal(t *testing.T) {
 	state := ended(withTimeouts(answered(950, 312*time.Microsecond), 50))
-	state.Snapshot.Targets[0].Errors = []engine.Cause{{Text: strings.Repeat("a long cause ", 15), Count: 50}}
+	state.Targets[0].Errors = []engine.Cause{{Text: strings.Repeat("a long cause ", 15), Count: 50}}
 	text := written(t, func(w io.Writer) error { return reportOf(state).WriteSummary(w, Style{ASCII: true, Width: 80}) })
 	for line := range strings.SplitSeq(text, "\n") {
 		if utf8.RuneCountInString(line) > 80 || strings.ContainsFunc(line, func(r rune) bool { return r > unicode.MaxASCII || r < ' ' }) {

@@ -17,18 +17,10 @@ const (
 	duplicated = "duplicated"
 )
 
-// The counters of protocols that carry messages, toward the target and from it.
-const (
-	inbound       = "inbound"
-	inboundBytes  = "inbound_bytes"
-	outbound      = "outbound"
-	outboundBytes = "outbound_bytes"
-)
-
-func targetOf(t engine.TargetSnapshot, judged session.TargetState, hasObjective bool) TargetReport {
+func targetOf(t session.TargetState, hasObjective bool) TargetReport {
 	seconds, load := t.Measured.Seconds(), t.LastStep().Load
 	target := TargetReport{
-		URL: t.URL, Protocol: t.Protocol, Workload: t.Summary, FanOut: t.FanOut, ListenOnly: t.ListenOnly, Seconds: seconds,
+		URL: t.URL, Label: t.Label, Protocol: t.Protocol, Workload: t.Summary, FanOut: t.FanOut, ListenOnly: t.ListenOnly, Seconds: seconds,
 
 		Figures:       figuresOf(t.Total, perSecond(t.Total.Requests.OK, seconds), t.Throughput(), t.Timers),
 		CompletedRate: perSecond(t.Total.Replies, seconds),
@@ -42,15 +34,16 @@ func targetOf(t engine.TargetSnapshot, judged session.TargetState, hasObjective 
 		CounterUnits: map[string]stats.Unit{},
 		BytesSent:    t.BytesSent, BytesReceived: t.BytesReceived,
 
-		Limit:  limitOf(judged.Limit),
-		Advice: judged.Advice,
+		Checks: t.Overall.Checks,
+		Limit:  limitOf(t.Limit),
+		Advice: t.Advice,
 
 		Operations: rowsOf(t.Operations, t.Measured, load, t.Timers),
 		Statuses:   rowsOf(t.Statuses, t.Measured, load, t.Timers),
 		Endpoints:  rowsOf(t.Endpoints, t.Measured, load, t.Timers),
-		Steps:      stepsOf(t, judged, hasObjective),
-		Series:     seriesOf(t, judged.History),
-		Watched:    watchedOf(judged),
+		Steps:      stepsOf(t, hasObjective),
+		Series:     seriesOf(t),
+		Watched:    watchedOf(t),
 		Histograms: Histograms{bucketsOf(t.Total.Latency), bucketsOf(t.Total.Service), bucketsOf(t.Total.Failure)},
 	}
 	for _, cause := range t.Errors {
@@ -62,14 +55,11 @@ func targetOf(t engine.TargetSnapshot, judged session.TargetState, hasObjective 
 			target.CounterUnits[counter.Name] = counter.Unit
 		}
 	}
-	for _, check := range judged.Overall.Checks {
-		target.Checks = append(target.Checks, Check{check.Term, check.Actual, string(check.Outcome)})
-	}
 	return target
 }
 
 func figuresOf(s stats.Stats, rate, throughput float64, timers []string) Figures {
-	f := Figures{Requests: Requests(s.Requests), Rate: rate, Throughput: rounded(throughput), Latency: latencyOf(s.Latency), Unanswered: s.Unanswered()}
+	f := Figures{Requests: s.Requests, Rate: rate, Throughput: rounded(throughput), Latency: latencyOf(s.Latency), Unanswered: s.Unanswered(), Ranked: rankedOf(s.Summary())}
 	for i, name := range timers[:min(len(timers), len(s.Timers))] {
 		if timer := latencyOf(s.Timers[i]); timer != nil {
 			if f.Timers == nil {
@@ -78,23 +68,20 @@ func figuresOf(s stats.Stats, rate, throughput float64, timers []string) Figures
 			f.Timers[name] = timer
 		}
 	}
-	if p50, ok := s.Percentile(50); ok {
-		p90, _ := s.Percentile(90)
-		p99, _ := s.Percentile(99)
-		p999, _ := s.Percentile(99.9)
-		f.Ranked = rankedOf(p50, p90, p99, p999)
-	}
 	return f
 }
 
-func rankedOf(p50, p90, p99, p999 time.Duration) *Ranked {
-	answered := func(d time.Duration) *Millis {
-		if d == stats.Never {
+func rankedOf(s stats.Summary) *Ranked {
+	if !s.Known {
+		return nil
+	}
+	at := func(i int) *Millis {
+		if s.Ranked[i] == stats.Never {
 			return nil
 		}
-		return new(millis(d))
+		return new(millis(s.Ranked[i]))
 	}
-	return &Ranked{answered(p50), answered(p90), answered(p99), answered(p999)}
+	return &Ranked{at(stats.P50), at(stats.P90), at(stats.P99), at(stats.P999)}
 }
 
 func latencyOf(h stats.Histogram) *Latency {
@@ -114,7 +101,7 @@ func bucketsOf(h stats.Histogram) []Bucket {
 	return buckets
 }
 
-func connectionsOf(t engine.TargetSnapshot) Connections {
+func connectionsOf(t session.TargetState) Connections {
 	c := t.Connections
 	connections := Connections{
 		Opened: c.Opened, Failed: c.Failed, Peak: t.PeakConnections, Dropped: c.Dropped,
@@ -126,7 +113,7 @@ func connectionsOf(t engine.TargetSnapshot) Connections {
 	return connections
 }
 
-func deliveriesOf(t engine.TargetSnapshot, d stats.Deliveries) map[string]int64 {
+func deliveriesOf(t session.TargetState, d stats.Deliveries) map[string]int64 {
 	if !t.FanOut && d == (stats.Deliveries{}) {
 		return map[string]int64{}
 	}
@@ -147,7 +134,7 @@ func rowOf(row engine.Row, span time.Duration, scheduled bool, timers []string) 
 	return Row{row.Name, figuresOf(s, perSecond(s.Requests.OK, span.Seconds()), s.Throughput(span, scheduled), timers), latencyOf(s.Failure)}
 }
 
-func stepsOf(t engine.TargetSnapshot, judged session.TargetState, hasObjective bool) []Step {
+func stepsOf(t session.TargetState, hasObjective bool) []Step {
 	made := make([]Step, len(t.Steps))
 	for i, s := range t.Steps {
 		point, rate, settled := s.Point()
@@ -157,20 +144,20 @@ func stepsOf(t engine.TargetSnapshot, judged session.TargetState, hasObjective b
 		step := Step{
 			ID: s.ID, Load: loadOf(s), Start: rounded(s.Start.Seconds()), Seconds: rounded(s.Duration.Seconds()), Settled: settled,
 			Figures: figuresOf(point, rounded(rate), rate, t.Timers), Service: latencyOf(point.Service),
-			Best: i == judged.Best, Transition: s.Load.Purpose == engine.Transition, Moving: s.Moving, Merged: s.Merged, Disturbed: s.Disturbed,
+			Best: i == t.Best, Transition: s.Load.Purpose == engine.Transition, Moving: s.Moving, Merged: s.Merged, Disturbed: s.Disturbed,
 		}
-		step.Requests = Requests(s.Stats.Requests)
+		step.Requests = s.Stats.Requests
 		if t.FanOut {
 			step.Counters, step.DeliveryRate = deliveriesOf(t, s.Stats.Deliveries), rounded(t.Work(s))
 		}
 		if step.Best {
 			step.Operations = rowsOf(s.Operations, s.Span(), s.Load, t.Timers)
 		}
-		if i < len(judged.Steps) && hasObjective {
-			step.Outcome = string(judged.Steps[i].Outcome)
+		if i < len(t.Verdicts) && hasObjective {
+			step.Outcome = string(t.Verdicts[i].Outcome)
 		}
-		if i < len(judged.Steps) && (hasObjective || judged.Steps[i].Outcome == search.Fail) {
-			step.Text = judged.Steps[i].Text
+		if i < len(t.Verdicts) && (hasObjective || t.Verdicts[i].Outcome == search.Fail) {
+			step.Text = t.Verdicts[i].Text
 		}
 		made[i] = step
 	}
@@ -197,21 +184,18 @@ func loadOf(s engine.Step) Load {
 	return load
 }
 
-func seriesOf(t engine.TargetSnapshot, history []session.Sample) []Sample {
-	series := make([]Sample, len(history))
-	for i, s := range history {
+func seriesOf(t session.TargetState) []Sample {
+	series := make([]Sample, len(t.History))
+	for i, s := range t.History {
 		sample := Sample{
 			At: rounded(s.At.Seconds()), Seconds: rounded(s.Span.Seconds()), Changed: s.Changed, Paused: s.Load.Paused,
-			Wanted: rounded(s.Wanted), Rate: rounded(s.Rate), Requests: Requests(s.Requests),
+			Wanted: rounded(s.Wanted), Rate: rounded(s.Rate), Requests: s.Requests,
 			Users: s.Actual.Users, Connections: s.Actual.Connections, InFlight: s.Actual.InFlight, Waiting: s.Actual.Waiting,
 			Opened: s.Opened, BytesSent: s.BytesSent, BytesReceived: s.BytesReceived,
 			Counters: deliveriesOf(t, s.Deliveries),
 		}
-		if l := s.Latency; l.Count > 0 {
-			sample.Ranked = rankedOf(l.P50, l.P90, l.P99, l.P999)
-			if l.Max > 0 {
-				sample.Mean, sample.Max = new(millis(l.Mean)), new(millis(l.Max))
-			}
+		if sample.Ranked = rankedOf(s.Latency); s.Latency.Max > 0 {
+			sample.Mean, sample.Max = new(millis(s.Latency.Mean)), new(millis(s.Latency.Max))
 		}
 		for j, counter := range t.Counters[:min(len(t.Counters), len(s.Counters))] {
 			sample.Counters[counter.Name] += s.Counters[j]
@@ -221,20 +205,20 @@ func seriesOf(t engine.TargetSnapshot, history []session.Sample) []Sample {
 	return series
 }
 
-func watchedOf(judged session.TargetState) (watched []Watched) {
+func watchedOf(t session.TargetState) (watched []Watched) {
 	index := map[[2]string]int{}
 	find := func(r stats.Reading) *Watched {
 		key := [2]string{r.Source, r.Name}
 		if _, known := index[key]; !known {
 			index[key] = len(watched)
-			watched = append(watched, Watched{r.Source, r.Name, r.Unit, make([]*float64, len(judged.History))})
+			watched = append(watched, Watched{r.Source, r.Name, r.Unit, make([]*float64, len(t.History))})
 		}
 		return &watched[index[key]]
 	}
-	for _, reading := range judged.Readings {
+	for _, reading := range t.Readings {
 		find(reading)
 	}
-	for i, sample := range judged.History {
+	for i, sample := range t.History {
 		for _, reading := range sample.Readings {
 			if !reading.Gap {
 				find(reading).Values[i] = new(rounded(reading.Value))
@@ -248,15 +232,11 @@ func (t TargetReport) deliveries() stats.Deliveries {
 	return stats.Deliveries{Expected: t.Counters[expected], Received: t.Counters[received], Lost: t.Counters[lost], Duplicated: t.Counters[duplicated]}
 }
 
-func (r Requests) errors() int64       { return stats.Requests(r).Errors() }
-func (r Requests) errorShare() float64 { return stats.Requests(r).ErrorShare() }
-
-// wantedRate is the requests per second that fall due, or 0 in a closed loop.
-func (l Load) wantedRate() float64 {
-	if l.Interval > 0 {
-		return float64(l.Users) / l.Interval.duration().Seconds()
+func (l Load) knobs() engine.Load {
+	return engine.Load{
+		Users: l.Users, Connections: l.Connections, Pipeline: l.Pipeline,
+		Rate: l.Rate, Poisson: l.Poisson, Interval: l.Interval.duration(), ThinkMax: l.ThinkMax.duration(),
 	}
-	return l.Rate
 }
 
 var rankedNames = [...]string{"p50", "p90", "p99", "p99.9"}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rivo/uniseg"
+	"github.com/charmbracelet/lipgloss"
 	"golang.org/x/term"
 
 	"github.com/knee/knee/engine/redact"
@@ -85,11 +85,11 @@ func spaces(count int) string { return strings.Repeat(" ", max(count, 0)) }
 func (s Style) line(l line) (lines []string) {
 	lead := margin
 	if label := s.text(l.Label); label != "" {
-		lead += label + spaces(max(labelWidth-uniseg.StringWidth(label), 1))
+		lead += label + spaces(max(labelWidth-lipgloss.Width(label), 1))
 	} else if l.Tone == warning {
 		lead += "! "
 	}
-	indent := uniseg.StringWidth(lead)
+	indent := lipgloss.Width(lead)
 	for _, part := range s.wrap(s.text(l.Text), indent) {
 		lines, lead = append(lines, lead+s.paint(l.Tone, part)), spaces(indent)
 	}
@@ -101,7 +101,7 @@ func (s Style) wrap(text string, indent int) (parts []string) {
 	var words []string
 	items := strings.SplitAfter(text, s.text(" · "))
 	for _, item := range items {
-		if item = strings.TrimSuffix(item, " "); len(items) > 1 && indent+uniseg.StringWidth(item) <= s.Width {
+		if item = strings.TrimSuffix(item, " "); len(items) > 1 && indent+lipgloss.Width(item) <= s.Width {
 			words = append(words, item)
 		} else {
 			words = append(words, strings.Split(item, " ")...)
@@ -112,7 +112,7 @@ func (s Style) wrap(text string, indent int) (parts []string) {
 		switch {
 		case current == "":
 			current = word
-		case s.Width > 0 && indent+uniseg.StringWidth(current+" "+word) > s.Width:
+		case s.Width > 0 && indent+lipgloss.Width(current+" "+word) > s.Width:
 			parts, current = append(parts, current), word
 		default:
 			current += " " + word
@@ -130,31 +130,22 @@ func (s Style) table(t table) (lines []string) {
 	if t.Head != nil {
 		rows = append([]row{{t.Head, faint}}, rows...)
 	}
-	widths := make([]int, len(rows[0].Cells))
-	for _, r := range rows {
-		for i, cell := range r.Cells {
-			widths[i] = max(widths[i], uniseg.StringWidth(s.text(cell)))
-		}
+	fixed := len(rows[0].Cells)
+	if t.IsText(fixed - 1) {
+		fixed--
 	}
-	for _, r := range rows {
-		text, overflow := "", []string(nil)
-		for i, cell := range r.Cells {
-			cell = s.text(cell)
-			padding := spaces(widths[i] - uniseg.StringWidth(cell))
-			switch {
-			case !t.IsText(i):
-				text += padding + cell + gutter
-			case i < len(widths)-1:
-				text += cell + padding + gutter
-			default:
-				indent := uniseg.StringWidth(text)
-				parts := s.wrap(cell, len(margin)+indent)
-				text += parts[0]
-				overflow = each(parts[1:], func(part string) string { return spaces(indent) + part })
-			}
+	columns := make([]string, fixed)
+	for i := range columns {
+		align := lipgloss.Right
+		if t.IsText(i) {
+			align = lipgloss.Left
 		}
-		for _, part := range append([]string{text}, overflow...) {
-			lines = append(lines, margin+s.paint(r.Tone, strings.TrimRight(part, " ")))
+		columns[i] = lipgloss.JoinVertical(align, each(rows, func(r row) string { return s.text(r.Cells[i]) + gutter })...)
+	}
+	for i, lead := range strings.Split(lipgloss.JoinHorizontal(lipgloss.Top, columns...), "\n") {
+		indent := lipgloss.Width(lead)
+		for _, part := range s.wrap(s.text(strings.Join(rows[i].Cells[fixed:], "")), len(margin)+indent) {
+			lines, lead = append(lines, margin+s.paint(rows[i].Tone, strings.TrimRight(lead+part, " "))), spaces(indent)
 		}
 	}
 	return lines

@@ -12,7 +12,6 @@ import (
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session/ramp"
-	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/engine/watch"
 	"github.com/knee/knee/protocols/dial"
 )
@@ -40,9 +39,14 @@ type Run struct {
 
 // Output says where a run shows and goes. It has no bearing on the figures.
 type Output struct {
-	Headless        bool
+	Headless bool
+	Files    OutputFiles
+}
+
+// OutputFiles are the paths of the files that are wanted of a run.
+type OutputFiles struct {
 	JSON, CSV, HTML string
-	Memtier, Fortio string
+	Memtier, Fortio string // JSON for the readers of those tools' results
 }
 
 // TargetRun is what belongs to one target beside its workload.
@@ -143,7 +147,10 @@ func (r *Run) check(p Plan) error {
 
 func (r *Run) checkLoad() error {
 	load, ceiling := r.Engine.Load, r.Engine.MaxRate
-	if err := load.Validate(); err != nil {
+	if r.Search == nil && r.Ramp == nil {
+		return load.Validate(ceiling)
+	}
+	if err := load.Validate(0); err != nil { // the ramp or the search replaces its rate
 		return err
 	}
 	if r.Search != nil {
@@ -151,9 +158,6 @@ func (r *Run) checkLoad() error {
 	}
 	if err := r.Ramp.Validate(load, ceiling); err != nil {
 		return fmt.Errorf("--ramp: %w", err)
-	}
-	if r.Ramp == nil && ceiling > 0 && load.WantedRate() > ceiling {
-		return fmt.Errorf("%s is above --max-rate %s: lower the one or raise the other", units.Rate(load.WantedRate()), units.Rate(ceiling))
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func (r *Run) options() []option.Option {
 	return slices.Concat(r.loadOptions(), r.runOptions(), r.searchOptions(), r.outputOptions(), r.targetOptions())
 }
 
-// maxCount is far above what engine.Load accepts, which words the refusal.
+// maxCount is far above what the engine accepts, so that the engine words the refusal.
 const maxCount = math.MaxInt32
 
 func (r *Run) loadOptions() []option.Option {
@@ -107,7 +107,7 @@ func (r *Run) runOptions() []option.Option {
 			Help: "run this long before measuring"},
 		{Name: "timeout", Arg: "TIME", Default: "10s", Set: option.Duration(&r.Engine.Timeout),
 			Help: "how long a reply, or the wait for a connection, may take"},
-		{Name: "threads", Arg: "N", Set: option.Count(&r.Engine.Threads, 1, 1024),
+		{Name: "threads", Arg: "N", Set: option.Count(&r.Engine.Threads, 1, maxCount),
 			Help: "threads that make the load (default: up to one a core)"},
 		{Name: "seed", Arg: "N", Set: r.setSeed,
 			Help: "make the same random choices as another run with this seed"},
@@ -134,8 +134,12 @@ func (r *Run) outputOptions() []option.Option {
 }
 
 func (o *Output) options() []option.Option {
+	return append([]option.Option{{Name: "headless", Set: option.Switch(&o.Headless), Help: "plain text instead of the dashboard"}}, o.Files.Options()...)
+}
+
+// Options binds the flags that ask for the files.
+func (o *OutputFiles) Options() []option.Option {
 	return []option.Option{
-		{Name: "headless", Set: option.Switch(&o.Headless), Help: "plain text instead of the dashboard"},
 		{Name: "json", Arg: "FILE", Set: option.Text(&o.JSON), Help: "write the report; - is standard output"},
 		{Name: "csv", Arg: "FILE", Set: option.Text(&o.CSV), Help: "write the time series"},
 		{Name: "html", Arg: "FILE", Set: option.Text(&o.HTML), Help: "write the report as one page with charts"},

@@ -13,7 +13,7 @@ import (
 // MaxTargets is the number of targets that can run side by side.
 const MaxTargets = 2
 
-// A Plan is what a user asked for, still as text.
+// A Plan is what a user asked for, still as text. Saved reports hold it as JSON, so its keys must stay.
 type Plan struct {
 	// Preset names where the plan came from. Its settings are already in the plan.
 	Preset string `json:"preset,omitempty"`
@@ -23,9 +23,9 @@ type Plan struct {
 	Demo      bool         `json:"demo,omitempty"`
 	Find      bool         `json:"find,omitempty"`
 	Targets   []TargetSpec `json:"targets"`
-	Settings  []Setting    `json:"settings,omitempty"`
+	Settings  []Setting    `json:"options"`
 	Mix       []Request    `json:"mix,omitempty"`
-	Published []Figure     `json:"published,omitempty"`
+	Published []Figure     `json:"-"` // a report has them beside its own figures
 	// SecretParameters are those of a preset that are named as secrets are. Their values
 	// are already in the settings, which may not show it. A redacted plan has none.
 	SecretParameters []Setting `json:"secret_parameters,omitempty"`
@@ -35,7 +35,7 @@ type Plan struct {
 type TargetSpec struct {
 	URL      string    `json:"url"`
 	Refs     bool      `json:"refs,omitempty"` // as in Setting
-	Settings []Setting `json:"settings,omitempty"`
+	Settings []Setting `json:"options,omitempty"`
 }
 
 // A Setting gives an option a value. Of two with one name the later wins, unless
@@ -55,7 +55,7 @@ type Setting struct {
 type Request struct {
 	Name     string    `json:"name"`
 	Weight   float64   `json:"weight"`
-	Settings []Setting `json:"settings,omitempty"`
+	Settings []Setting `json:"options,omitempty"`
 }
 
 // A Figure is a result that a study published.

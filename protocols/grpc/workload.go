@@ -149,7 +149,6 @@ func (w *workload) Describe() protocol.Description {
 		Local:      w.dialer.Local(),
 		StatusName: statusName,
 		Advise:     w.advise,
-		ALPN:       alpn,
 
 		RequestBytes: w.requestBytes(),
 	}

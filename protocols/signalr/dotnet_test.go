@@ -166,13 +166,13 @@ func aChatHubIsNotTimedByOtherPeoplesMessages(h dotnetHub) {
 	config := twelve
 	config.Threads = 3
 	w := chat(`["bob","hi"]`)
-	if why := loadtest.Invalid(w, loadtest.Start(h.T, w, config).Wait()); !strings.Contains(why, "more came than were asked for") {
+	if why := loadtest.Start(h.T, w, config).Wait().Invalid; !strings.Contains(why, "more came than were asked for") {
 		h.Errorf("callbacks that went to everyone: %q", why)
 	}
 	w = chat(`["bob","{payload}"]`)
 	target := loadtest.Start(h.T, w, config).Wait()
-	if allOK(h.T, target, 0); target.Total.Latency.Min() < 90*time.Millisecond || loadtest.Invalid(w, target) != "" {
-		h.Errorf("100 ms of work took %v. %s", target.Total.Latency.Min(), loadtest.Invalid(w, target))
+	if allOK(h.T, target, 0); target.Total.Latency.Min() < 90*time.Millisecond || target.Invalid != "" {
+		h.Errorf("100 ms of work took %v. %s", target.Total.Latency.Min(), target.Invalid)
 	}
 }
 
@@ -181,8 +181,8 @@ func aMethodThatThrowsFailsOnlyItsOwnCall(h dotnetHub) {
 		w := h.workload("/tutorial", append(flags, "method", "Flaky", "callback", "ReceiveMessage", "skip-probe", "true")...)
 		target := loadtest.Requests(h.T, w, 30, loadtest.Closed(1, 4))
 		if r := target.Total.Requests; r.OK != 27 || r.Failed != 3 || !strings.Contains(target.Errors[0].Text, "the tenth call is unlucky") ||
-			target.Total.Deliveries.Lost > 0 || loadtest.Invalid(w, target) != "" {
-			h.Errorf("%q: %+v, %v, %s", flags, r, target.Errors, loadtest.Invalid(w, target))
+			target.Total.Deliveries.Lost > 0 || target.Invalid != "" {
+			h.Errorf("%q: %+v, %v, %s", flags, r, target.Errors, target.Invalid)
 		}
 	}
 }

@@ -126,7 +126,7 @@ func TestRepliesThatOrderCannotMatchInvalidateTheRun(t *testing.T) {
 	} {
 		w := loadtest.Workload(t, Protocol, "ws://"+s.addr+c.path, "message", c.message, "reply", c.reply)
 		target := loadtest.Start(t, w, engine.Config{Requests: 15, Timeout: 2 * time.Second, Load: loadtest.Closed(c.connections, 3)}).Wait()
-		if why := loadtest.Invalid(w, target); (why == "") != (c.want == "") || !strings.Contains(why, c.want) || target.Total.Requests.OK == 0 {
+		if why := target.Invalid; (why == "") != (c.want == "") || !strings.Contains(why, c.want) || target.Total.Requests.OK == 0 {
 			t.Errorf("%+v: %q, %+v", c, why, target.Total.Requests)
 		}
 	}

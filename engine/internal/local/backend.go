@@ -5,7 +5,6 @@ package local
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -72,9 +71,8 @@ func (b *Backend) Lead() time.Duration { return 2 * time.Millisecond }
 
 // Prepare implements backend.Backend.
 func (b *Backend) Prepare(ctx context.Context) error {
-	// Shards that wait for a core record that wait as latency, and hundreds stall the process.
-	if most := max(16, 2*machine.Cores()); b.config.Threads > most {
-		return fmt.Errorf("%d threads would only wait for each other on this machine: give --threads at most %d, or leave it out", b.config.Threads, most)
+	if err := machine.CheckThreads(b.config.Threads); err != nil {
+		return err
 	}
 	for _, t := range b.targets {
 		if err := t.prepare(ctx); err != nil {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/engine/units"
 )
 
 // glide is how often a smooth ramp changes the load.
@@ -116,11 +115,8 @@ func (r Ramp) Validate(base engine.Load, maxRate float64) error {
 	for _, s := range r {
 		for _, share := range []float64{0, 1} {
 			base = s.at(base, share)
-			if err := base.Validate(); err != nil {
+			if err := base.Validate(maxRate); err != nil {
 				return fmt.Errorf("at %q: %w", s, err)
-			}
-			if maxRate > 0 && base.WantedRate() > maxRate {
-				return fmt.Errorf("%q passes the ceiling of %s: lower it, or raise --max-rate", s, units.Rate(maxRate))
 			}
 		}
 	}

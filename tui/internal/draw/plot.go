@@ -21,9 +21,9 @@ var dotBits = [DotsAcross][dotsDown]rune{{0x01, 0x02, 0x04, 0x40}, {0x08, 0x10, 
 type Plot struct {
 	Area
 	Scale Scale
-	// Weave lets two series that run through the same cells take turns, where
+	// Alternate lets two series that run through the same cells take turns, where
 	// the later one would hide the other.
-	Weave bool
+	Alternate bool
 }
 
 // AxisWidth is the room that NewPlot takes for the labels of its scale.
@@ -66,7 +66,7 @@ func (p Plot) dot(x, y int, ink Ink) {
 		return
 	}
 	if dotted := runes.IsBraillePattern(c.glyph); c.ink != ink || !dotted {
-		if dotted && p.Weave && x/DotsAcross%2 == 0 {
+		if dotted && p.Alternate && x/DotsAcross%2 == 0 {
 			return
 		}
 		*c = cell{runes.BrailleBlockOffset, ink}

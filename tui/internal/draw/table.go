@@ -76,8 +76,8 @@ func (t Table) fit(room int) []int {
 	return widths
 }
 
-// shed drops spare columns until the rest fit.
-func (t Table) shed(room int) Table {
+// dropSpare drops spare columns until the rest fit.
+func (t Table) dropSpare(room int) Table {
 	for _, column := range t.Spare {
 		if len(t.fit(room)) == len(t.widths()) {
 			break
@@ -93,7 +93,7 @@ func (t Table) shed(room int) Table {
 
 // Draw paints the rows in the inside of a box and the head in the edge above them.
 func (t Table) Draw(a Area) {
-	t = t.shed(a.W)
+	t = t.dropSpare(a.W)
 	widths := t.fit(a.W)
 	drawRow(a.above(), t.Head, widths, true)
 	for y, row := range t.Rows[:min(len(t.Rows), a.H)] {

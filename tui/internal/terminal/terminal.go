@@ -19,7 +19,7 @@ func init() { noquery.Restore() }
 
 const (
 	framesPerSecond = 20 // how soon a key shows; an unchanged frame writes nothing
-	patience        = time.Second
+	writeTimeout    = time.Second
 )
 
 // Run shows a model until it quits or ctx ends. Signals are the caller's to handle.
@@ -38,7 +38,7 @@ func Run(ctx context.Context, model tea.Model, leaving <-chan struct{}) error {
 		case <-ctx.Done():
 		case <-leaving:
 		}
-		timer := time.AfterFunc(patience, func() { close(out.abandoned) })
+		timer := time.AfterFunc(writeTimeout, func() { close(out.abandoned) })
 		defer timer.Stop()
 		program.Quit()
 		<-finished.Done()

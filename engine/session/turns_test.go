@@ -1,4 +1,4 @@
-package cli
+package session
 
 import (
 	"context"
@@ -11,20 +11,15 @@ import (
 	"github.com/knee/knee/engine/driver/sim"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/stats"
-	"github.com/knee/knee/presets/plan"
 )
 
 // simulatedTurns runs each target for a second of warm-up and ten measured, at 100/s.
-func simulatedTurns(t *testing.T, a, b *sim.Server) *turns {
+func simulatedTurns(t *testing.T, a, b *sim.Server) engine.Controller {
 	t.Helper()
-	start := func(j job) (engine.Controller, error) { return engine.Start(j.Config) }
-	run, err := startTurns(t.Context(), start, job{
-		Plan: plan.Plan{Targets: make([]plan.TargetSpec, 2)},
-		Config: engine.Config{
-			Workloads: []protocol.Workload{a, b}, Load: engine.DefaultLoad().With(engine.Rate, 100),
-			Warmup: time.Second, Duration: 10 * time.Second, Threads: 1, Driver: sim.Machine{}.Driver(),
-		},
-	})
+	run, err := StartTurns(engine.Config{
+		Workloads: []protocol.Workload{a, b}, Load: engine.DefaultLoad().With(engine.Rate, 100),
+		Warmup: time.Second, Duration: 10 * time.Second, Threads: 1, Driver: sim.Machine{}.Driver(),
+	}, func(_ int, config engine.Config) (engine.Controller, error) { return engine.Start(config) })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,7 +31,7 @@ func TestTargetsTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := sim.Constant(time.Millisecond), sim.Constant(3*time.Millisecond)
 		run := simulatedTurns(t, a, b)
-		watched := run.during(1, func() []stats.Reading { return []stats.Reading{{Name: "cpu"}} })
+		watched := TargetConfig{Readings: func() []stats.Reading { return []stats.Reading{{Name: "cpu"}} }}.readings
 		var last engine.Snapshot
 		for ; last.Phase != engine.Done; time.Sleep(70 * time.Millisecond) {
 			synctest.Wait()
@@ -47,9 +42,9 @@ func TestTargetsTakeTurns(t *testing.T) {
 			if last.Phase == engine.Running && (now.Measured < last.Measured || now.Age < last.Age || now.Phase == engine.WarmingUp) {
 				t.Fatalf("the run went back from %v to %v, %s", last.Measured, now.Measured, now.Phase)
 			}
-			if measured := now.Targets[1].Measured; measured == 0 && !watched()[0].Gap {
+			if measured := now.Targets[1].Measured; now.Age < 12*time.Second && !watched(now.Targets[1])[0].Gap {
 				t.Fatalf("the second target is watched out of its turn, at %v", now.Age)
-			} else if measured > time.Second && watched()[0].Gap {
+			} else if measured > time.Second && watched(now.Targets[1])[0].Gap {
 				t.Fatalf("the second target is not watched in its turn, at %v", now.Age)
 			}
 			last = now

@@ -1,4 +1,4 @@
-package cli
+package session
 
 import (
 	"context"
@@ -10,31 +10,30 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-type starter func(job) (engine.Controller, error)
-
-// startTurns gives each of a job's targets a run of its own, one after the other.
-func startTurns(ctx context.Context, start starter, whole job) (*turns, error) {
-	t := &turns{start: start, whole: whole, load: whole.Config.Load, over: make(chan struct{})}
-	for _, workload := range whole.Config.Workloads {
+// StartTurns gives each of the targets a run of its own, one after the other. start is
+// given the target's index, and config with only that target's workload.
+func StartTurns(config engine.Config, start func(int, engine.Config) (engine.Controller, error)) (engine.Controller, error) {
+	t := &turns{start: start, config: config, over: make(chan struct{})}
+	for _, workload := range config.Workloads {
 		d := workload.Describe()
 		t.past.Targets = append(t.past.Targets, engine.TargetSnapshot{
-			URL: d.URL, Protocol: d.Protocol, Summary: d.Summary, FanOut: d.FanOut, ListenOnly: d.ListenOnly,
+			URL: d.URL, Protocol: d.Protocol, Summary: d.Summary, FanOut: d.FanOut, ListenOnly: d.ListenOnly, Resting: true,
 		})
 	}
 	var err error
-	if t.current, err = start(t.part()); err != nil {
+	if t.current, err = start(0, t.part()); err != nil {
 		return nil, err
 	}
-	ctx, t.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	go t.pass(ctx)
+	var ctx context.Context
+	ctx, t.cancel = context.WithCancel(context.Background())
+	go t.run(ctx)
 	return t, nil
 }
 
 // turns is a Controller over several runs in a row. To its callers they are one
 // run, in which only one target at a time is measured.
 type turns struct {
-	start  starter
-	whole  job
+	start  func(int, engine.Config) (engine.Controller, error)
 	cancel func()
 	over   chan struct{} // closed when no further turn will start
 
@@ -42,20 +41,17 @@ type turns struct {
 	turn    int
 	current engine.Controller // nil between turns, and after the last
 	past    engine.Snapshot   // of the turns that have ended
-	load    engine.Load
-	// measuring says that the current turn was past its warm-up when last seen.
-	measuring bool
+	config  engine.Config     // with the load as last set
 }
 
-func (t *turns) part() job {
-	part := t.whole
-	part.Plan = part.Plan.Only(t.turn)
-	part.Config.Workloads, part.Config.Load = part.Config.Workloads[t.turn:t.turn+1], t.load
+func (t *turns) part() engine.Config {
+	part := t.config
+	part.Workloads = part.Workloads[t.turn : t.turn+1]
 	return part
 }
 
-// pass starts each turn when the one before it has ended.
-func (t *turns) pass(ctx context.Context) {
+// run starts each turn when the one before it has ended.
+func (t *turns) run(ctx context.Context) {
 	defer close(t.over)
 	for current := t.current; current != nil; current = t.next(ctx, current.Stop(ctx)) {
 		for current.Snapshot().Phase != engine.Done {
@@ -73,22 +69,22 @@ func (t *turns) next(ctx context.Context, last engine.Snapshot) engine.Controlle
 	t.mu.Lock()
 	t.past, t.current = t.merged(last), nil
 	ended := &t.past.Targets[t.turn]
-	ended.Actual, ended.Readings = engine.Actual{}, gaps(ended.Readings)
+	ended.Actual = engine.Actual{}
 	if t.turn++; t.turn == len(t.past.Targets) || last.Failure != "" || ctx.Err() != nil {
 		t.past.Phase = engine.Done
 		t.mu.Unlock()
 		return nil
 	}
-	t.measuring = false
+	ended.Resting = true
 	part := t.part()
 	t.mu.Unlock()
 
-	started, err := t.start(part)
+	started, err := t.start(t.turn, part)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err == nil && t.load != part.Config.Load {
-		err = started.SetLoad(t.load)
+	if err == nil && t.config.Load != part.Load {
+		err = started.SetLoad(t.config.Load)
 	}
 	if t.current = started; err != nil && ctx.Err() == nil {
 		t.past.Failure = err.Error()
@@ -103,7 +99,6 @@ func (t *turns) next(ctx context.Context, last engine.Snapshot) engine.Controlle
 func (t *turns) merged(now engine.Snapshot) engine.Snapshot {
 	targets := slices.Clone(t.past.Targets)
 	early := now.Phase == engine.Preparing || now.Phase == engine.Connecting || now.Phase == engine.WarmingUp
-	t.measuring = !early
 	switch {
 	case early && t.turn > 0:
 		// The run is long past its start, and a later warm-up must stay out of its figures.
@@ -146,35 +141,15 @@ func withPastTurns(agents, past []stats.Agent) []stats.Agent {
 	return agents
 }
 
-// during blanks a target's readings outside its turn, when they would dilute its means.
-func (t *turns) during(turn int, readings func() []stats.Reading) func() []stats.Reading {
-	return func() []stats.Reading {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if min(t.turn, len(t.past.Targets)-1) == turn && t.measuring { // the last turn has the closing sample
-			return readings()
-		}
-		return gaps(readings())
-	}
-}
-
-func gaps(readings []stats.Reading) []stats.Reading {
-	readings = slices.Clone(readings)
-	for i := range readings {
-		readings[i].Gap = true
-	}
-	return readings
-}
-
 func (t *turns) SetLoad(load engine.Load) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	err := load.Validate()
+	err := load.Validate(t.config.MaxRate)
 	if t.current != nil {
 		err = t.current.SetLoad(load)
 	}
 	if err == nil {
-		t.load = load
+		t.config.Load = load
 	}
 	return err
 }
