@@ -27,7 +27,6 @@ const (
 	watch operation = iota + 1
 	set
 	pause
-	resume
 	find
 	cancelFind
 	stop
@@ -39,6 +38,7 @@ type request struct {
 	Version   int
 	Operation operation
 	Settings  []session.Setting
+	Paused    bool
 	By        engine.Knob
 }
 

@@ -163,12 +163,7 @@ func (c *Client) Set(settings ...session.Setting) error {
 }
 
 // Pause implements session.Run.
-func (c *Client) Pause(paused bool) error {
-	if paused {
-		return c.do(request{Operation: pause})
-	}
-	return c.do(request{Operation: resume})
-}
+func (c *Client) Pause(paused bool) error { return c.do(request{Operation: pause, Paused: paused}) }
 
 // Find implements session.Run.
 func (c *Client) Find(by engine.Knob) error { return c.do(request{Operation: find, By: by}) }

@@ -118,8 +118,8 @@ func (s *Server) handle(r request) error {
 		return nil
 	case set:
 		return s.run.Set(r.Settings...)
-	case pause, resume:
-		return s.run.Pause(r.Operation == pause)
+	case pause:
+		return s.run.Pause(r.Paused)
 	case find:
 		return s.run.Find(r.By)
 	case cancelFind:

@@ -128,9 +128,13 @@ func setKnobs(cmd *cobra.Command, args []string) error {
 			runs = append(runs, arg)
 			continue
 		}
-		setting, err := parseKnobSetting(name, value)
+		knob, err := engine.ParseKnob(name)
 		if err != nil {
 			return usageError(err)
+		}
+		setting, err := session.ParseSetting(knob, value)
+		if err != nil {
+			return usageError(fmt.Errorf("%s: %w", knob, err))
 		}
 		settings = append(settings, setting)
 	}
@@ -140,18 +144,6 @@ func setKnobs(cmd *cobra.Command, args []string) error {
 	return onRun(func(cmd *cobra.Command, run *attach.Client) error {
 		return confirm(cmd, run, run.Set(settings...))
 	})(cmd, runs)
-}
-
-func parseKnobSetting(name, value string) (session.Setting, error) {
-	knob, err := engine.ParseKnob(name)
-	if err != nil {
-		return session.Setting{}, err
-	}
-	setting, err := session.ParseSetting(knob, value)
-	if err != nil {
-		err = fmt.Errorf("%s: %w", knob, err)
-	}
-	return setting, err
 }
 
 // confirm prints the load after a change, unless the run refused it.

@@ -51,7 +51,7 @@ func reference() string {
 		}
 		fmt.Fprintf(&b, "\n### %s\n\n`%s`\n\n%s\n", cmd.Name(), usageLine(cmd), prose(cmp.Or(cmd.Long, cmd.Short+".")))
 		if cmd.Example != "" {
-			fmt.Fprintf(&b, "\n```sh\n%s\n```\n", strings.Join(exampleLines(cmd), "\n"))
+			fmt.Fprintf(&b, "\n```sh\n%s\n```\n", cmd.Example)
 		}
 		for _, group := range flagGroups(cmd) {
 			if !slices.ContainsFunc(ofRun, func(g plan.Group) bool { return g.Title == group.Title }) {

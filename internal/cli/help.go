@@ -21,7 +21,7 @@ func writeHelp(w io.Writer, cmd *cobra.Command) {
 	fmt.Fprintln(w, strings.TrimSpace(cmp.Or(cmd.Long, cmd.Short+".")))
 	if cmd.Example != "" {
 		fmt.Fprintln(w, "\nExamples:")
-		for _, line := range exampleLines(cmd) {
+		for _, line := range strings.Split(cmd.Example, "\n") {
 			fmt.Fprintln(w, strings.TrimRight("  "+line, " "))
 		}
 	}
@@ -45,16 +45,6 @@ func writeHelp(w io.Writer, cmd *cobra.Command) {
 	if !cmd.HasParent() {
 		fmt.Fprintln(w, "\nknee run --help lists the flags of a run, and knee COMMAND --help those of any other command.")
 	}
-}
-
-// exampleLines returns a command's examples without their common indent.
-func exampleLines(cmd *cobra.Command) []string {
-	lines := strings.Split(strings.Trim(cmd.Example, "\n"), "\n")
-	indent := strings.TrimSuffix(lines[0], strings.TrimLeft(lines[0], " "))
-	for i, line := range lines {
-		lines[i] = strings.TrimPrefix(line, indent)
-	}
-	return lines
 }
 
 func usageLine(cmd *cobra.Command) string { return strings.TrimSuffix(cmd.UseLine(), " [flags]") }

@@ -66,11 +66,8 @@ func (r *runner) demands() (demands []headroom.Demand) {
 
 func peakConnections(load engine.Load, stages ramp.Ramp) int {
 	peak := load.Get(engine.Connections)
-	for _, stage := range stages {
-		for _, move := range stage.Moves {
-			peak = max(peak, load.With(move.Knob, max(move.From, move.To)).Get(engine.Connections))
-			load = load.With(move.Knob, move.To)
-		}
+	for _, load := range stages.Loads(load) {
+		peak = max(peak, load.Get(engine.Connections))
 	}
 	return int(peak)
 }

@@ -33,32 +33,31 @@ type agentRun struct {
 	reporter *reporter
 	commands chan command // holds the newest
 	files    atomic.Pointer[map[string][]byte]
-	peers    []*peers
 }
 
-func (s *agentRun) serve(ctx context.Context) error {
+func (a *agentRun) serve(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	orphaned := time.AfterFunc(orphanTimeout, func() { stop(errOrphaned) })
 	defer orphaned.Stop()
-	s.commands = make(chan command, 1)
-	subscription, err := listen(s.conn, s.subject.command(), func(c command, _ string) {
+	a.commands = make(chan command, 1)
+	subscription, err := listen(a.conn, a.subject.command(), func(c command, _ string) {
 		orphaned.Reset(orphanTimeout)
-		s.files.Store(&c.Files)
-		s.receive(c, stop)
+		a.files.Store(&c.Files)
+		a.receive(c, stop)
 	})
 	if err != nil {
 		return err
 	}
 	defer subscription.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
 
-	job, err := s.fetchJob(ctx)
+	job, err := a.fetchJob(ctx)
 	if err == nil {
-		s.clock, err = newClock(ctx, s.conn, s.subject)
+		a.clock, err = newClock(ctx, a.conn, a.subject)
 	}
 	if err == nil {
-		s.reporter = &reporter{agentRun: s, unsent: make([]unsent, len(job.Plan.Targets))}
-		err = s.run(ctx, job)
+		a.reporter = &reporter{agentRun: a, unsent: make([]unsent, len(job.Plan.Targets))}
+		err = a.run(ctx, job)
 	}
 	if errors.Is(err, errHalted) {
 		return nil
@@ -66,8 +65,8 @@ func (s *agentRun) serve(ctx context.Context) error {
 	return err
 }
 
-func (s *agentRun) receive(c command, stop context.CancelCauseFunc) {
-	index := slices.Index(c.Live, s.joined.Share.Index)
+func (a *agentRun) receive(c command, stop context.CancelCauseFunc) {
+	index := slices.Index(c.Live, a.joined.Share.Index)
 	switch {
 	case c.Halt:
 		stop(errHalted)
@@ -78,17 +77,17 @@ func (s *agentRun) receive(c command, stop context.CancelCauseFunc) {
 		c.Spec.Share = backend.Share{Index: index, Of: len(c.Live)}
 		c.Spec.Live = c.Live
 		select {
-		case <-s.commands:
+		case <-a.commands:
 		default:
 		}
-		s.commands <- c
+		a.commands <- c
 	}
 }
 
-func (s *agentRun) fetchJob(ctx context.Context) (job Job, err error) {
+func (a *agentRun) fetchJob(ctx context.Context) (job Job, err error) {
 	var data []byte
-	for len(data) < s.joined.JobSize {
-		chunk, err := ask[[]byte](ctx, s.conn, s.subject.job(), len(data))
+	for len(data) < a.joined.JobSize {
+		chunk, err := ask[[]byte](ctx, a.conn, a.subject.job(), len(data))
 		if err != nil {
 			return job, err
 		}
@@ -98,30 +97,27 @@ func (s *agentRun) fetchJob(ctx context.Context) (job Job, err error) {
 }
 
 // newBackend builds the job's workloads, and the shards for them.
-func (s *agentRun) newBackend(job Job) (backend.Backend, error) {
-	built, err := plan.Build(job.Plan, agentInputs{job.Inputs, &s.files})
+func (a *agentRun) newBackend(ctx context.Context, job Job) (backend.Backend, error) {
+	built, err := plan.Build(job.Plan, agentInputs{job.Inputs, &a.files})
 	if err != nil {
 		return nil, err
 	}
 	config := built.Engine
 	config.Threads, config.Seed = job.Threads, job.Seed
-	for target := range config.Workloads {
-		s.peers = append(s.peers, &peers{conn: s.conn, subject: fmt.Sprint(s.subject.peers(), ".", target), self: s.joined.Share.Index})
+	peersOf := func(target int) protocol.Peers {
+		return &peers{ctx, a.conn, fmt.Sprint(a.subject.peers(), ".", target), a.joined.Share.Index}
 	}
-	return engine.NewLocalBackend(config, backend.Placement{
-		Share: s.joined.Share, Epoch: s.clock.epoch, Peers: func(target int) protocol.Peers { return s.peers[target] },
-	}), nil
+	return engine.NewLocalBackend(config, backend.Placement{Share: a.joined.Share, Epoch: a.clock.epoch, Peers: peersOf}), nil
 }
 
-func (s *agentRun) run(ctx context.Context, job Job) error {
+func (a *agentRun) run(ctx context.Context, job Job) error {
 	last := backend.Collected{Targets: make([]backend.TargetUpdate, len(job.Plan.Targets))}
-	shards, err := s.newBackend(job)
+	listening, stop := context.WithCancel(context.Background()) // peers are heard until the shards have halted
+	defer stop()
+	shards, err := a.newBackend(listening, job)
 	if err == nil {
-		err = s.follow(ctx, shards)
+		err = a.follow(ctx, shards)
 		last = shards.Collect()
-	}
-	for _, p := range s.peers {
-		p.close()
 	}
 	if errors.Is(err, errOrphaned) {
 		return err
@@ -129,18 +125,18 @@ func (s *agentRun) run(ctx context.Context, job Job) error {
 	if !errors.Is(err, errHalted) {
 		last.Failure = err.Error()
 	}
-	s.reporter.finish(last)
+	a.reporter.finish(last)
 	return err
 }
 
 // follow carries out commands and reports, until the run ends for this agent.
-func (s *agentRun) follow(ctx context.Context, shards backend.Backend) error {
+func (a *agentRun) follow(ctx context.Context, shards backend.Backend) error {
 	// The workloads' background work must outlast ctx, until the shards have halted.
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	prepared := make(chan error, 1)
 	go func() { prepared <- shards.Prepare(background) }()
-	go s.clock.watch(background)
+	go a.clock.watch(background)
 	defer func() {
 		if prepared != nil {
 			cancel()
@@ -150,7 +146,7 @@ func (s *agentRun) follow(ctx context.Context, shards backend.Backend) error {
 	}()
 
 	var commands chan command
-	every, status, applied := reportEvery(s.joined.Share.Of), preparing, 0
+	every, status, applied := reportEvery(a.joined.Share.Of), preparing, 0
 	due := time.NewTimer(0)
 	for {
 		select {
@@ -160,7 +156,7 @@ func (s *agentRun) follow(ctx context.Context, shards backend.Backend) error {
 			if prepared = nil; err != nil {
 				return err
 			}
-			status, commands = ready, s.commands
+			status, commands = ready, a.commands
 		case c := <-commands:
 			if c.Number > applied {
 				applied = c.Number
@@ -168,7 +164,7 @@ func (s *agentRun) follow(ctx context.Context, shards backend.Backend) error {
 			}
 		case <-due.C:
 			collected := shards.Collect()
-			s.reporter.add(ctx, collected, status)
+			a.reporter.add(ctx, collected, status)
 			if collected.Failure != "" {
 				return errors.New(collected.Failure)
 			}

@@ -1,20 +1,18 @@
 package fleet
 
 import (
+	"context"
 	"encoding/binary"
-	"sync"
 
 	"github.com/nats-io/nats.go"
 )
 
 // peers implements protocol.Peers. A message begins with the number of its agent.
 type peers struct {
+	ctx     context.Context // ends the listening
 	conn    *nats.Conn
 	subject string
 	self    int
-
-	mu           sync.Mutex
-	subscription *nats.Subscription
 }
 
 func (p *peers) Broadcast(message []byte) {
@@ -22,19 +20,10 @@ func (p *peers) Broadcast(message []byte) {
 }
 
 func (p *peers) Listen(receive func(agent int, message []byte)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.subscription, _ = p.conn.Subscribe(p.subject, func(msg *nats.Msg) {
+	subscription, _ := p.conn.Subscribe(p.subject, func(msg *nats.Msg) {
 		if agent, n := binary.Uvarint(msg.Data); n > 0 {
 			receive(int(agent), msg.Data[n:])
 		}
 	})
-}
-
-func (p *peers) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.subscription != nil {
-		_ = p.subscription.Unsubscribe()
-	}
+	context.AfterFunc(p.ctx, func() { _ = subscription.Unsubscribe() }) // which a nil one allows
 }

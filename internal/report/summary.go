@@ -91,7 +91,7 @@ func (r *Report) name(target int) string {
 
 // about prefixes a remark with its target, when there are two.
 func (r *Report) about(target int, remark string) string {
-	if len(r.Targets) == 1 {
+	if len(r.Targets) < 2 {
 		return remark
 	}
 	return r.name(target) + ": " + remark

@@ -20,9 +20,3 @@ func killGroup(p *os.Process) {
 	_ = syscall.Kill(-p.Pid, syscall.SIGKILL)
 	_ = p.Kill()
 }
-
-func lock(file *os.File) {
-	for syscall.Flock(int(file.Fd()), syscall.LOCK_EX) == syscall.EINTR {
-		continue
-	}
-}

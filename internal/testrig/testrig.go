@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 // Patience bounds every wait. It is long, so that a busy machine fails no test.
@@ -109,12 +111,8 @@ func buildDir(kind, source string) (dir string, unlock func(), err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", nil, err
 	}
-	file, err := os.Create(filepath.Join(dir, "lock"))
-	if err != nil {
-		return "", nil, err
-	}
-	lock(file)
-	return dir, func() { _ = file.Close() }, nil
+	lock := flock.New(filepath.Join(dir, "lock"))
+	return dir, func() { _ = lock.Unlock() }, lock.Lock()
 }
 
 func build(cmd *exec.Cmd) error {

@@ -67,7 +67,7 @@ func TestRefusals(t *testing.T) {
 		"--rate and --think each set the pace": planOf(site, "rate", "5", "think", "1s"),
 		"users must be between":                planOf(site, "users", "1G"),
 		"above --max-rate":                     planOf(site, "rate", "2k", "max-rate", "1k"),
-		"above --max-rate":                   planOf(site, "ramp", "rate=1..2k/1s", "max-rate", "1k"),
+		"\": 2,000/s is above --max-rate":      planOf(site, "ramp", "rate=1..2k/1s", "max-rate", "1k"),
 		"--ratio is for":                       planOf(site, "ratio", "1:1"),
 		"--timeout must be more than 0":        planOf(site, "timeout", "0"),
 		"--sequential needs two targets":       planOf(site, "sequential", "true"),

@@ -100,24 +100,20 @@ func (s Stage) at(load engine.Load, share float64) engine.Load {
 	return load
 }
 
-// Loads returns the load at the end of each stage.
+// Loads returns the load at the start and at the end of each stage.
 func (r Ramp) Loads(base engine.Load) (loads []engine.Load) {
 	for _, s := range r {
+		loads = append(loads, s.at(base, 0), s.at(base, 1))
 		base = s.at(base, 1)
-		loads = append(loads, base)
 	}
 	return loads
 }
 
-// Validate refuses a ramp that would take base to a load that makes no sense, or
-// past maxRate unless that is 0.
+// Validate refuses a ramp that would take base to a load that is not valid.
 func (r Ramp) Validate(base engine.Load, maxRate float64) error {
-	for _, s := range r {
-		for _, share := range []float64{0, 1} {
-			base = s.at(base, share)
-			if err := base.Validate(maxRate); err != nil {
-				return fmt.Errorf("at %q: %w", s, err)
-			}
+	for i, load := range r.Loads(base) {
+		if err := load.Validate(maxRate); err != nil {
+			return fmt.Errorf("at %q: %w", r[i/2], err)
 		}
 	}
 	return nil

@@ -34,7 +34,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "picture:", err)
 		os.Exit(1)
 	}
-	fmt.Print(toSVG(parse(string(screen)), *light))
+	fmt.Print(toSVG(string(screen), *light))
 }
 
 func captureDemo() ([]byte, error) {

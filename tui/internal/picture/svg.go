@@ -1,12 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"html"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/charmbracelet/lipgloss"
+	"github.com/charmbracelet/x/cellbuf"
 )
 
 const cellWidth, cellHeight, margin = 10, 20, 16
@@ -31,19 +33,19 @@ type picture struct {
 	text                   strings.Builder
 }
 
-func toSVG(rows [][]cell, light bool) string {
+func toSVG(text string, light bool) string {
 	p := picture{background: "#14161b", foreground: "#d8dce3", paths: map[string]string{}}
 	if light {
 		p.background, p.foreground = "#ffffff", "#1f2328"
 	}
-	columns := 0
-	for y, row := range rows {
-		columns = max(columns, len(row))
+	screen := cellbuf.NewBuffer(lipgloss.Size(strings.TrimSuffix(text, "\n")))
+	cellbuf.SetContent(screen, text)
+	for y, row := range screen.Lines {
 		p.addRow(row, margin+y*cellHeight)
 	}
 	var out strings.Builder
 	fmt.Fprintf(&out, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-size="16" `+
-		`font-family="'DejaVu Sans Mono',Menlo,Consolas,monospace">`+"\n", columns*cellWidth+2*margin, len(rows)*cellHeight+2*margin)
+		`font-family="'DejaVu Sans Mono',Menlo,Consolas,monospace">`+"\n", screen.Width()*cellWidth+2*margin, screen.Height()*cellHeight+2*margin)
 	fmt.Fprintf(&out, `<rect width="100%%" height="100%%" rx="10" fill="%s"/>`+"\n", p.background)
 	for _, attributes := range slices.Sorted(maps.Keys(p.paths)) {
 		fmt.Fprintf(&out, "<path %s d=%q/>\n", attributes, p.paths[attributes])
@@ -51,26 +53,29 @@ func toSVG(rows [][]cell, light bool) string {
 	return out.String() + p.text.String() + "</svg>\n"
 }
 
-func (p *picture) addRow(row []cell, y int) {
-	for i, c := range row {
-		x, colour := margin+i*cellWidth, cmp.Or(c.colour, p.foreground)
-		if c.faint {
+func (p *picture) addRow(row cellbuf.Line, y int) {
+	for i := range row {
+		c, x, colour := row.At(i), margin+i*cellWidth, p.foreground
+		if c.Style.Attrs&cellbuf.FaintAttr != 0 {
 			colour = "#808080"
+		} else if c.Style.Fg != nil {
+			r, g, b, _ := c.Style.Fg.RGBA()
+			colour = fmt.Sprintf("#%02x%02x%02x", r>>8, g>>8, b>>8)
 		}
-		if c.inverse {
+		if c.Style.Attrs&cellbuf.ReverseAttr != 0 {
 			p.addBlock(x, y, 8, colour)
 			colour = p.background
 		}
 		switch {
-		case strokes[c.glyph] != "":
-			p.paths[fmt.Sprintf(strokeStyle, colour)] += fmt.Sprintf("M%d %d%s", x+cellWidth/2, y+cellHeight/2, strokes[c.glyph])
-		case c.glyph >= '▁' && c.glyph <= '█':
-			p.addBlock(x, y, int(c.glyph-'▁')+1, colour)
-		case c.glyph >= '⠀' && c.glyph <= '⣿':
-			p.addDots(x, y, c.glyph-'⠀', colour)
-		case c.glyph != ' ':
-			weight := map[bool]string{true: ` font-weight="bold"`}[c.bold]
-			fmt.Fprintf(&p.text, `<text x="%d" y="%d" fill="%s"%s>%s</text>`, x, y+15, colour, weight, html.EscapeString(string(c.glyph)))
+		case strokes[c.Rune] != "":
+			p.paths[fmt.Sprintf(strokeStyle, colour)] += fmt.Sprintf("M%d %d%s", x+cellWidth/2, y+cellHeight/2, strokes[c.Rune])
+		case c.Rune >= '▁' && c.Rune <= '█':
+			p.addBlock(x, y, int(c.Rune-'▁')+1, colour)
+		case c.Rune >= '⠀' && c.Rune <= '⣿':
+			p.addDots(x, y, c.Rune-'⠀', colour)
+		case c.Rune > ' ':
+			weight := map[bool]string{true: ` font-weight="bold"`}[c.Style.Attrs&cellbuf.BoldAttr != 0]
+			fmt.Fprintf(&p.text, `<text x="%d" y="%d" fill="%s"%s>%s</text>`, x, y+15, colour, weight, html.EscapeString(string(c.Rune)))
 		}
 	}
 	p.text.WriteByte('\n')
