@@ -7,6 +7,7 @@ import (
 	"github.com/knee/knee/protocols/http"
 	"github.com/knee/knee/protocols/redis"
 	"github.com/knee/knee/protocols/signalr"
+	"github.com/knee/knee/protocols/socketio"
 	"github.com/knee/knee/protocols/websocket"
 )
 
@@ -19,5 +20,6 @@ func All() []protocol.Protocol {
 		redis.Protocol,
 		websocket.Protocol,
 		signalr.Protocol,
+		socketio.Protocol,
 	}
 }

@@ -79,3 +79,11 @@ func TestTheHubRefusesAVersionGivenTwice(t *testing.T) {
 		}
 	}
 }
+
+func TestSocketIOAgainstItsOwnClient(t *testing.T) {
+	server := startHub(t)
+	client := testrig.Start(t, testrig.Node(t, "testdata/socketio_client.js", strings.TrimSuffix(server.URLs["http"], "/")))
+	if status := client.Wait(); status != 0 || server.Count("socketio") != 4 {
+		t.Errorf("status %d after %d messages:\n%s", status, server.Count("socketio"), client.Output())
+	}
+}

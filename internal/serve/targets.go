@@ -29,6 +29,7 @@ func Targets() []Service {
 		{Name: "broadcast", Scheme: "ws", Path: "/broadcast", Help: "WebSocket broadcast, with ?join=CHANNEL", handler: newBroadcast},
 		{Name: "hub", Scheme: "signalr+http", Path: "/hub", Help: "SignalR benchmark hub; serverless with the access key " + HubAccessKey,
 			handler: newHub, also: []string{"/signalrbench", "/signalrbench/", "/client/", "/api/hubs/", "/api/v1/hubs/"}},
+		{Name: "socketio", Scheme: "socketio+http", Path: "/socket.io", Help: "Socket.IO, with an event for each scenario", handler: newSocketIO},
 		{Name: "grpc", Scheme: "grpc", Help: "gRPC health, reflection and knee.Echo", port: grpcPort},
 		{Name: "redis", Scheme: "redis", Help: "miniredis, a stand-in for Redis", port: redisPort},
 		{Name: "sidecar", Scheme: "http", Help: "a stand-in for a Dapr sidecar's HTTP API", port: daprHTTPPort},

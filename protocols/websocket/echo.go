@@ -74,7 +74,7 @@ func (e *echoCodec) Send(buf []byte, r *protocol.Request) []byte {
 }
 
 func (e *echoCodec) Receive(c protocol.Conn, data []byte) (int, error) {
-	return e.frames.Read(c, data, func(piece frame.Piece) error {
+	return e.read(c, data, func(piece frame.Piece, ruled bool) {
 		if e.marked && e.answers == 0 {
 			if r, _ := e.marker.Find(&e.scanner, e.slot, piece.Data); r != nil {
 				e.answers = r.ID
@@ -83,24 +83,23 @@ func (e *echoCodec) Receive(c protocol.Conn, data []byte) (int, error) {
 		if e.reply == nil {
 			e.sum = crc32.Update(e.sum, castagnoli, piece.Data)
 		}
-		if holdsText := e.reply != nil && e.reply.follow(&e.progress, piece); piece.Last {
+		if holdsText := e.reply != nil && e.reply.Follow(&e.progress, piece); piece.Last {
 			e.lastPiece = piece.Data
-			e.finish(c, holdsText)
+			e.finish(c, holdsText, ruled)
 			e.lastPiece = nil
 		}
-		return nil
 	})
 }
 
 // finish deals with a whole message.
-func (e *echoCodec) finish(c protocol.Conn, holdsText bool) {
+func (e *echoCodec) finish(c protocol.Conn, holdsText, ruled bool) {
 	var r *protocol.Request
 	got := digest(e.frames.Size(), e.sum)
 	switch {
 	case e.reply != nil && !holdsText:
 	case e.answers != 0:
 		r, e.repliesAreMarked = e.shard.Find(e.answers), true
-	case e.scanner.Marked || !e.byOrder():
+	case ruled || e.scanner.Marked || !e.byOrder():
 	case holdsText || e.isNextEcho(c, got):
 		r = e.order.Claim(c)
 	}
@@ -110,6 +109,7 @@ func (e *echoCodec) finish(c protocol.Conn, holdsText bool) {
 	e.scanner, e.answers, e.sum = reply.Scanner{}, 0, 0
 
 	switch fanout.CountOutbound(e.shard, r, e.frames.Size()); {
+	case r == nil && ruled:
 	case r == nil:
 		e.sawOthers = e.sawOthers || c.Oldest() != nil
 		e.shard.Count(nil, reply.Unmatched, 1)

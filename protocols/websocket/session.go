@@ -18,6 +18,7 @@ type session struct {
 	protocol.QuietCodec
 	*worker
 	frames   frame.Reader
+	gathered []byte // the start of a message, for the rules
 	slot     int32
 	pinged   bool // and not yet answered
 	pingedAt time.Duration
@@ -61,11 +62,10 @@ type listenCodec struct{ session }
 func (*listenCodec) Send(buf []byte, _ *protocol.Request) []byte { return buf }
 
 func (l *listenCodec) Receive(c protocol.Conn, data []byte) (int, error) {
-	return l.frames.Read(c, data, func(piece frame.Piece) error {
+	return l.read(c, data, func(piece frame.Piece, _ bool) {
 		if piece.Last {
 			fanout.CountOutbound(l.shard, nil, l.frames.Size())
 		}
-		return nil
 	})
 }
 
@@ -87,11 +87,10 @@ func (m *fanOutCodec) Send(buf []byte, r *protocol.Request) []byte {
 }
 
 func (m *fanOutCodec) Receive(c protocol.Conn, data []byte) (int, error) {
-	return m.frames.Read(c, data, func(piece frame.Piece) error {
+	return m.read(c, data, func(piece frame.Piece, _ bool) {
 		if m.tracker.Scan(&m.member, piece.Data); piece.Last {
 			m.tracker.Received(&m.member, m.frames.Size())
 		}
-		return nil
 	})
 }
 

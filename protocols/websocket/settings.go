@@ -38,6 +38,7 @@ type settings struct {
 	subprotocols  []string
 	firstMessages []option.Data
 	firstReply    string
+	rules         []string
 	ping          time.Duration
 }
 
@@ -51,6 +52,8 @@ func (s *settings) Options() []option.Option {
 		{Name: "first-message", Arg: "TEXT", Repeats: true, Secret: true,
 			Help: "send this, or @FILE, on connecting, to log in or subscribe", Set: option.List(&s.firstMessages)},
 		{Name: "first-reply", Arg: "TEXT", Help: "a connection is ready once a message holds this text; * is any", Set: option.Text(&s.firstReply)},
+		{Name: "on-message", Arg: "RULE", Repeats: true, Secret: true,
+			Help: "answer a message of the target's, as in 'PING * => PONG *'", Set: option.List(&s.rules)},
 		{Name: "ping", Arg: "DURATION", Help: "ping this often, and close a connection that does not answer", Set: option.Duration(&s.ping)},
 	}...)
 }
@@ -72,13 +75,20 @@ func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
 	}
 	w := &workload{
 		Base: base, subprotocols: s.subprotocols, ping: s.ping,
-		reply: newPattern(s.reply), firstReply: newPattern(s.firstReply),
+		reply: realtime.NewPattern(s.reply), firstReply: realtime.NewPattern(s.firstReply),
 	}
 	if err := s.compileFirstMessages(w, from.Inputs); err != nil {
 		return nil, fmt.Errorf("--first-message: %w", err)
 	}
 	if err := s.compileMessage(w, from.Inputs); err != nil {
 		return nil, fmt.Errorf("--message: %w", err)
+	}
+	for _, text := range s.rules {
+		r, err := w.compileRule(text)
+		if err != nil {
+			return nil, fmt.Errorf("--on-message: %w", err)
+		}
+		w.rules = append(w.rules, r)
 	}
 	s.Plan.ByName, s.Plan.OwnGroup = true, !w.message.Has(realtime.To)
 	return w, cmp.Or(s.checkScenario(w), base.Templates.Check())
@@ -98,7 +108,7 @@ func (s *settings) compileFirstMessages(w *workload, inputs option.Inputs) error
 			return err
 		}
 		w.firstMessages = append(w.firstMessages, first)
-		w.Secrets = append(w.Secrets, secretsIn(string(text))...)
+		w.Secrets = append(w.Secrets, realtime.SecretsIn(string(text))...)
 	}
 	return nil
 }
@@ -127,7 +137,8 @@ func (s *settings) compileMessage(w *workload, inputs option.Inputs) error {
 
 func (s *settings) checkScenario(w *workload) error {
 	names := func(field int) bool {
-		return w.Names(field) || slices.ContainsFunc(w.firstMessages, func(m firstMessage) bool { return m.text.Has(field) })
+		return w.Names(field) || slices.ContainsFunc(w.rules, func(r rule) bool { return r.answer.Has(field) }) ||
+			slices.ContainsFunc(w.firstMessages, func(m firstMessage) bool { return m.text.Has(field) })
 	}
 	direct := s.Plan.Has(fanout.Connection, fanout.User)
 	switch {

@@ -6,13 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"regexp"
+	"strings"
 	"time"
 
 	"github.com/gobwas/ws"
 
 	"github.com/knee/knee/engine/protocol"
-	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/fanout"
@@ -26,13 +25,14 @@ type workload struct {
 	*realtime.Base
 	subprotocols  []string
 	firstMessages []firstMessage
-	firstReply    *pattern
+	firstReply    *realtime.Pattern
+	rules         []rule
 	ping          time.Duration
 
 	message template.Template
 	op      ws.OpCode
-	reply   *pattern // nil for an exact echo
-	marked  bool     // a message holds its request's mark
+	reply   *realtime.Pattern // nil for an exact echo
+	marked  bool              // a message holds its request's mark
 
 	timeout  time.Duration
 	exchange *fanout.Exchange
@@ -42,22 +42,6 @@ type firstMessage struct {
 	text template.Template
 	op   ws.OpCode
 }
-
-// longWord matches what may be a token or a password in a login message.
-var longWord = regexp.MustCompile(`[\w.~+/=-]{12,}`)
-
-// secretsIn returns what a target must not be able to quote from a first message.
-func secretsIn(message string) []string {
-	secrets := longWord.FindAllString(message, -1)
-	for _, pair := range jsonPair.FindAllStringSubmatch(message, -1) {
-		if redact.SecretName(pair[1]) {
-			secrets = append(secrets, pair[2])
-		}
-	}
-	return secrets
-}
-
-var jsonPair = regexp.MustCompile(`"([^"]+)"\s*:\s*"([^"]+)"`)
 
 func (w *workload) Describe() protocol.Description {
 	summary, kind := w.Plan.String(), "text"
@@ -70,6 +54,11 @@ func (w *workload) Describe() protocol.Description {
 	d := w.Base.Describe(Protocol.Name, summary)
 	if !w.Plan.FansOut() && !w.Plan.Silent() {
 		d.Counters, d.Advise, d.Invalid = reply.Counters(), adviseNoReplies, reply.Invalid(orderAdvice)
+	}
+	if strings.Contains(w.URL.Resource, "EIO=") && len(w.rules) == 0 {
+		d.Advise = func(protocol.Totals) []string {
+			return []string{"This is a Socket.IO address, whose server drops a client that does not speak that protocol: use socketio+http://."}
+		}
 	}
 	return d
 }
@@ -174,7 +163,7 @@ func (s *session) logIn(socket net.Conn, early []byte, values *realtime.Values) 
 	for _, first := range s.firstMessages {
 		out.Write(frame.New(first.op, values.Append(nil, &first.text)))
 	}
-	pinging := s.firstReply == nil && (s.tracker != nil || s.reply != nil && s.reply.text == "")
+	pinging := s.firstReply == nil && (s.tracker != nil || s.reply.MatchesAll())
 	if pinging {
 		out.Write(frame.New(ws.OpPing, nil))
 	}
@@ -184,9 +173,12 @@ func (s *session) logIn(socket net.Conn, early []byte, values *realtime.Values) 
 	var progress int32
 	return frame.Await(socket, early, func(data []byte) (used int, done bool, err error) {
 		piece, used, err := s.frames.Next(frame.Direct{Socket: socket}, data)
+		if err == nil && (piece.Last || len(piece.Data) > 0) {
+			_, err = s.applyRules(frame.Direct{Socket: socket}, piece)
+		}
 		if pinging {
 			return used, s.frames.Ponged, err
 		}
-		return used, s.firstReply.follow(&progress, piece), err
+		return used, s.firstReply.Follow(&progress, piece), err
 	})
 }

@@ -118,6 +118,9 @@ func (r *Reader) Answer(w Writer, answer []byte) error {
 // Size is the size of the message whose last piece has just been read.
 func (r *Reader) Size() int { return int(r.size) }
 
+// Text reports whether the message being read is text.
+func (r *Reader) Text() bool { return r.text }
+
 // parseHeader returns a size of 0 for an incomplete header. It stops before a
 // masking key, which no server may send.
 func parseHeader(data []byte) (header ws.Header, size int) {

@@ -1,5 +1,5 @@
-// Package realtime holds what WebSocket and SignalR share: their common options, the URL
-// and headers with which they connect, and the placeholders of their messages.
+// Package realtime holds what WebSocket, SignalR and Socket.IO share: their common options, the
+// URL and headers with which they connect, and the placeholders of their messages.
 package realtime
 
 import (
@@ -10,7 +10,10 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
@@ -30,6 +33,7 @@ type Settings struct {
 	Size int
 
 	headers  dial.Headers
+	bearer   string
 	dial     dial.Settings
 	template template.Settings
 }
@@ -40,8 +44,9 @@ func (s *Settings) Options(defaultSize string, own ...option.Option) []option.Op
 		Name: "size", Arg: "SIZE", Default: defaultSize, Basic: true,
 		Help: "size of a message's payload", Set: option.Size(&s.Size, 0, maxSize),
 	}
+	bearer := option.Option{Name: "bearer", Arg: "TOKEN", Secret: true, Help: "bearer authentication", Set: option.Text(&s.bearer)}
 	return slices.Concat(s.Plan.Options(), []option.Option{size}, own,
-		[]option.Option{s.headers.Option()}, s.template.Options(), s.dial.Options())
+		[]option.Option{s.headers.Option(), bearer}, s.template.Options(), s.dial.Options())
 }
 
 // A Base is the part of a workload that comes from the common settings.
@@ -93,13 +98,20 @@ func (s *Settings) Load(from protocol.Target, schemes []protocol.Scheme) (*Base,
 	if b.resource, err = b.CompileOpening(b.URL.Resource, template.URL); err != nil {
 		return nil, fmt.Errorf("the target: %w", err)
 	}
-	return b, b.readHeaders(s.headers, from.Inputs)
+	return b, b.readHeaders(s, from.Inputs)
 }
 
-func (b *Base) readHeaders(uses dial.Headers, inputs option.Inputs) error {
-	headers, err := uses.Read(inputs)
+func (b *Base) readHeaders(s *Settings, inputs option.Inputs) error {
+	headers, err := s.headers.Read(inputs)
 	if err != nil {
 		return err
+	}
+	if s.bearer != "" {
+		bearer := dial.Bearer(s.bearer)
+		if !httpguts.ValidHeaderFieldValue(bearer.Value) {
+			return errors.New("--bearer holds a line break or another control character")
+		}
+		headers = append(slices.DeleteFunc(headers, func(h dial.Header) bool { return h.Is(bearer.Name) }), bearer)
 	}
 	if user := b.URL.User; user != nil && !slices.ContainsFunc(headers, func(h dial.Header) bool { return h.Is("Authorization") }) {
 		password, _ := user.Password()
@@ -190,7 +202,9 @@ func (b *Base) Opening(v *Values) (*url.URL, http.Header, error) {
 	}
 	headers := make(http.Header, len(b.headers))
 	for _, h := range b.headers {
-		headers.Add(h.name, string(v.Append(nil, &h.value)))
+		if value := v.Append(nil, &h.value); len(value) > 0 || !strings.EqualFold(h.name, "Cookie") {
+			headers.Add(h.name, string(value))
+		}
 	}
 	return address, headers, nil
 }

@@ -1,29 +1,29 @@
-package websocket
+package realtime
 
 import "github.com/knee/knee/protocols/internal/frame"
 
-// A pattern is a text to find in messages that arrive in pieces (Knuth, Morris and Pratt).
-type pattern struct {
+// A Pattern is a text to find in messages that arrive in pieces (Knuth, Morris and Pratt).
+type Pattern struct {
 	text     string
 	fallback []int32 // the progress that survives a mismatch after i+1 bytes
 }
 
-// newPattern returns nil for no text. * is in every message.
-func newPattern(text string) *pattern {
+// NewPattern returns nil for no text. * is in every message.
+func NewPattern(text string) *Pattern {
 	switch text {
 	case "":
 		return nil
 	case "*":
-		return &pattern{}
+		return &Pattern{}
 	}
-	p := &pattern{text: text, fallback: make([]int32, len(text))}
+	p := &Pattern{text: text, fallback: make([]int32, len(text))}
 	for i := 1; i < len(text); i++ {
 		p.fallback[i] = p.advance(p.fallback[i-1], text[i])
 	}
 	return p
 }
 
-func (p *pattern) advance(progress int32, c byte) int32 {
+func (p *Pattern) advance(progress int32, c byte) int32 {
 	for progress > 0 && p.text[progress] != c {
 		progress = p.fallback[progress-1]
 	}
@@ -33,8 +33,8 @@ func (p *pattern) advance(progress int32, c byte) int32 {
 	return progress
 }
 
-// follow reports whether piece ends a message that holds the text.
-func (p *pattern) follow(progress *int32, piece frame.Piece) bool {
+// Follow reports whether piece ends a message that holds the text.
+func (p *Pattern) Follow(progress *int32, piece frame.Piece) bool {
 	for _, c := range piece.Data {
 		if int(*progress) == len(p.text) {
 			break
@@ -47,3 +47,6 @@ func (p *pattern) follow(progress *int32, piece frame.Piece) bool {
 	}
 	return found && piece.Last
 }
+
+// MatchesAll reports whether every message holds the text.
+func (p *Pattern) MatchesAll() bool { return p != nil && p.text == "" }

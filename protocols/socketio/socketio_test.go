@@ -1,0 +1,159 @@
+package socketio
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gobwas/ws"
+	"pgregory.net/rapid"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
+	"github.com/knee/knee/protocols/internal/codectest"
+)
+
+// A server is testdata/server.js as one test sees it.
+type server struct {
+	*testing.T
+	addr, namespace string
+}
+
+type counts struct{ Messages, Deliveries, Pongs, Acks int64 }
+
+func (s server) counts() (c counts) {
+	_ = json.Unmarshal([]byte(testrig.Get(s.T, "http://"+s.addr+"/counts"+s.namespace)), &c)
+	return c
+}
+
+func (s server) workload(flags ...string) protocol.Workload {
+	return loadtest.Workload(s.T, Protocol, "socketio+http://"+s.addr+s.namespace, flags...)
+}
+
+// thirty makes 30 requests over 12 connections.
+func (s server) thirty(flags ...string) engine.TargetSnapshot {
+	return loadtest.Requests(s.T, s.workload(flags...), 30, engine.Load{Users: 5, Connections: 12})
+}
+
+func (s server) allOK(got engine.TargetSnapshot, deliveries int64) {
+	s.Helper()
+	if total := got.Total; total.Requests.OK != 30 || len(got.Errors) > 0 || total.Deliveries != (stats.Deliveries{Expected: deliveries, Received: deliveries}) {
+		s.Errorf("%+v, %+v, %v; want %d deliveries", total.Requests, total.Deliveries, got.Errors, deliveries)
+	}
+}
+
+func TestAgainstSocketIO(t *testing.T) {
+	port, tests := testrig.Port(t), 0
+	testrig.Start(t, testrig.Node(t, "testdata/server.js", fmt.Sprint(port))).WaitListening(testrig.Addr(port))
+	run := func(name string, test func(server)) {
+		tests++
+		namespace := fmt.Sprint("/t-", tests)
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(server{t, testrig.Addr(port), namespace})
+		})
+	}
+	for flags, audience := range map[string]int64{
+		"scenario|echo|size|100KB": 0, "scenario|broadcast|callback|message": 12, "scenario|connection": 1,
+		"scenario|group|groups|3": 4, "scenario|group|group-size|4|join-event|join later": 4,
+		`scenario|user|auth|{"token":"right","name":"{client}"}`: 1, `scenario|user=1,echo=1|first-event|["join","{client}"]`: 1,
+	} {
+		run(flags, func(s server) {
+			s.allOK(s.thirty(strings.Split(flags, "|")...), 30*audience)
+			if got := s.counts(); got.Messages != 30 || got.Deliveries != 30*max(audience, 1) {
+				s.Errorf("the server counted %+v", got)
+			}
+		})
+	}
+	run("callbacks with attachments", func(s server) {
+		s.allOK(s.thirty("event", "ask", "callback", "answer"), 0)
+		s.allOK(s.thirty("event", "ask", "callback", "answer", "arguments", "[]"), 0)
+	})
+	run("an answer is timed and checked", func(s server) {
+		got := loadtest.Requests(s.T, s.workload("event", "slow", "reply", `"ok":true`), 4, loadtest.Closed(1, 1))
+		if r := got.Total.Requests; r.OK != 2 || r.Failed != 2 || got.Total.Latency.Min() < 195*time.Millisecond {
+			s.Errorf("got %+v after %v", r, got.Total.Latency.Min())
+		}
+	})
+	run("pings and acknowledgements are answered", func(s server) {
+		r := loadtest.Start(s.T, s.workload("scenario", "hold"), engine.Config{Load: loadtest.Closed(2, 1)})
+		testrig.Wait(s.T, "pongs", func() bool { got := s.counts(); return got.Pongs >= 6 && got.Acks == 2 })
+		if got := r.End(); got.Connections.Opened != 2 || len(got.Errors) > 0 {
+			s.Errorf("%d connections, %v", got.Connections.Opened, got.Errors)
+		}
+	})
+	run("refusals say why", func(s server) {
+		for cause, w := range map[string]protocol.Workload{
+			"no entry for ***":   s.workload("auth", `{"token":"very-secret"}`),
+			"answered at --path": s.workload("path", "/other"),
+			"no such namespace":  server{s.T, s.addr, "/none"}.workload(),
+		} {
+			if got := loadtest.Failure(s.T, w); !strings.Contains(got, cause) {
+				s.Errorf("got %q, want %q", got, cause)
+			}
+		}
+		if got := loadtest.Requests(s.T, s.workload("event", "kick"), 1, loadtest.Closed(1, 1)); len(got.Errors) != 1 || got.Errors[0].Text != errDisconnected.Error() {
+			s.Errorf("got %v", got.Errors)
+		}
+	})
+}
+
+func newTestCodec(t testing.TB, flags ...string) (*codec, *codectest.Shard) {
+	w := loadtest.Workload(t, Protocol, "socketio+http://host/chat", flags...).(*workload)
+	shard := &codectest.Shard{Run: new(codectest.Run)}
+	if err := w.Prepare(t.Context(), shard.Run); err != nil {
+		t.Fatal(err)
+	}
+	c := w.newWorker(shard).newCodec(&client{packetReader: packetReader{namespace: "/chat,"}, silence: time.Minute}, 0)
+	c.Opened(shard)
+	return c, shard
+}
+
+func TestPacketsAreTheSameHoweverTheyAreSplit(t *testing.T) {
+	var stream []byte
+	for _, message := range []string{
+		"2", `432["another namespace"]`, `43/chat,2["` + strings.Repeat("x", 5000) + `good"]`, `42/chat,7["asks"]`,
+		`461-/chat,1[{"_placeholder":true,"num":0}]`, "2good", `43/chat,3["bad"]`, `43/chat,3["good"]`,
+	} {
+		stream = append(stream, codectest.Frame(ws.OpText, true, []byte(message))...)
+	}
+	rapid.Check(t, func(rt *rapid.T) {
+		c, shard := newTestCodec(t, "reply", "good")
+		for range 3 {
+			c.Send(nil, shard.Begin(0))
+		}
+		err := shard.Feed(c, codectest.Split(rt, stream)...)
+		answers := codectest.Unmask(t, shard.Written)
+		if err != nil || shard.OK != 2 || len(shard.Causes) != 1 || len(c.acks) != 0 ||
+			len(answers) != 2 || string(answers[0].Payload) != "3" || string(answers[1].Payload) != "43/chat,7[]" {
+			rt.Fatalf("got %v, %+v, %v", err, shard.Figures, answers)
+		}
+	})
+}
+
+func TestASilentServerIsLeft(t *testing.T) {
+	c, shard := newTestCodec(t)
+	if shard.Run.At = time.Minute; c.Tick(shard) != nil {
+		t.Error("left too soon")
+	}
+	if shard.Run.At += time.Second; c.Tick(shard) == nil {
+		t.Error("still there")
+	}
+}
+
+func FuzzPackets(f *testing.F) {
+	f.Add([]byte(`43/chat,1["x"]`), []byte(`452-/chat,9["e"]`))
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		c, shard := newTestCodec(t)
+		c.Send(nil, shard.Begin(0))
+		_ = shard.Feed(c, codectest.Frame(ws.OpBinary, len(first)%4 != 1, first), codectest.Frame(ws.OpCode(len(second)%3), true, second))
+		if shard.OK > 1 || len(c.head) >= maxHead {
+			t.Errorf("%d replies to one request, with %d bytes held", shard.OK, len(c.head))
+		}
+	})
+}
