@@ -29,7 +29,7 @@ func (s *Session) advanceRamp(now engine.Snapshot) time.Duration {
 		return tick
 	}
 	if newStage := stage != a.stage; load != s.load || newStage && !a.over {
-		// Only a knob set by hand can make the load invalid, and then it has the say.
+		// Only a knob set by hand can make the load invalid, and the user's setting then stands.
 		_ = s.setLoad(load)
 	}
 	a.stage = stage

@@ -64,7 +64,7 @@ type State struct {
 
 	// Invalid says why the latencies cannot be trusted. The state then has none, and no verdict.
 	Invalid string
-	// Saturated says that this machine held the load back for a telling part of the run.
+	// Saturated says that this machine held the load back for a fifth of the run or more.
 	Saturated   bool
 	Interrupted bool
 }

@@ -93,7 +93,7 @@ func (t *Template) Around(field int) (before, after string, ok bool) {
 	return t.parts[0].before, t.tail, true
 }
 
-// LongestText returns the longest stretch that holds no placeholder.
+// LongestText returns the longest part that holds no placeholder.
 func (t *Template) LongestText() string {
 	longest := t.tail
 	for _, p := range t.parts {

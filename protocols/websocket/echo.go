@@ -123,7 +123,7 @@ func (e *echoCodec) finish(c protocol.Conn, holdsText, ruled bool) {
 
 // isNextEcho tells an echo without a mark from what the target sends on its own.
 func (e *echoCodec) isNextEcho(c protocol.Conn, got uint64) bool {
-	if e.order.Late() { // that request's digest is gone, so the size must do
+	if e.order.Late() { // that request's digest is gone, so only the size can be compared
 		return got>>32 == e.lastSent>>32
 	}
 	if oldest := c.Oldest(); oldest != nil {

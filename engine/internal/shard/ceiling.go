@@ -16,7 +16,7 @@ type ceiling struct {
 	next time.Duration // no request falls due before this
 }
 
-// follow takes up a spec. Shards that start together take turns, by their first users.
+// follow adopts a spec. Shards that start together are staggered by the numbers of their first users.
 func (c *ceiling) follow(spec *Spec, starting bool) {
 	own := spec.usersBelow(spec.Users)
 	if spec.MaxRate == 0 || own == 0 {

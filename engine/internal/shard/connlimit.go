@@ -10,7 +10,7 @@ const (
 	limitProof = 3
 	// judgeEvery spaces the judgements, each of which may walk through the pool.
 	judgeEvery = 10 * time.Millisecond
-	// A probe tries whether the limit has risen. It may cost a request, so they grow rarer.
+	// A probe tests whether the limit has risen. It may fail a request, so probes back off.
 	firstProbeGap, longestProbeGap = 2 * time.Second, 30 * time.Second
 )
 

@@ -65,7 +65,7 @@ func (p *pool) grow() {
 	}
 }
 
-// shrink retires what an overload left behind, so that it does not colour later steps.
+// shrink retires what an overload left behind, so that it does not affect later steps.
 func (p *pool) shrink() {
 	s := p.shard
 	keep := max(len(s.spec.Slots), 2*p.growth.peak)

@@ -147,7 +147,7 @@ func (s *Shard) overflow(period protocol.Period, due int64) {
 	for _, drawn := range s.drawn {
 		all += drawn
 	}
-	rounding := s.config.Rand.Float64() // by chance, so that a rare operation gets its part of small numbers
+	rounding := s.config.Rand.Float64() // random, so that a rare operation gets its share even of small counts
 	for op, drawn := range s.drawn {
 		upTo := n
 		if below += drawn; below < all {

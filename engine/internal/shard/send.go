@@ -162,7 +162,7 @@ func (c *conn) call(sent *sentRequest) {
 		outcome := caller.Call(ctx, request)
 		ended := time.Since(s.config.Epoch)
 		s.Post(func() {
-			s.now = ended // the way back to the shard is not the target's time
+			s.now = ended // the hand-over to the shard must not count as latency
 			c.called(request.ID, outcome)
 		})
 	})

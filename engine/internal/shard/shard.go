@@ -290,7 +290,7 @@ func (s *Shard) Halt() { s.Post(func() { s.halted = true }) }
 // Done is closed when the shard has ended.
 func (s *Shard) Done() <-chan struct{} { return s.done }
 
-// A Report is what a shard has to tell. Its deltas are valid until the next Collect.
+// A Report holds a shard's figures and state. Its deltas are valid until the next Collect.
 type Report struct {
 	backend.TargetUpdate
 	Busy    time.Duration

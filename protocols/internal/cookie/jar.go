@@ -91,7 +91,7 @@ func (c *cookie) expiresAbout(t, now int64) bool {
 }
 
 // makeRoom evicts from a full jar an expired cookie, or else the oldest of those with
-// the longest path, which the fewest requests carry. No live cookie yields to an expired one.
+// the longest path, which the fewest requests carry. A live cookie is never evicted for an expired one.
 func (j *Jar) makeRoom(now, expires int64) bool {
 	if len(j.cookies) < maxCookies {
 		return true

@@ -37,7 +37,7 @@ func (t *Tracker) dequeue(e *entry) (n int) {
 func (t *Tracker) consumed(a ack) {
 	switch e := t.entries.byKey[a.Key]; {
 	case e != nil && t.dequeue(e) == 1:
-		// The acknowledgement's way here is no part of the latency.
+		// The time that the acknowledgement took to get here is not latency.
 		delay := t.shard.Now() - a.At
 		a.Stamp.Due, a.Stamp.Sent = a.Stamp.Due+delay, a.Stamp.Sent+delay
 		t.shard.Deliver(a.Stamp)

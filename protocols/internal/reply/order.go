@@ -136,7 +136,7 @@ func (o *Order) Expired(c protocol.Conn) {
 // InDoubt reports whether a retired connection should stay, to see if its late replies come.
 func (o *Order) InDoubt() bool { return o.inDoubt }
 
-// Closed ends the doubt, since a connection that broke shows nothing about its order.
+// Closed stops watching the connection: a broken one is no evidence of a skipped reply.
 func (o *Order) Closed() { o.inDoubt = false }
 
 // check counts the owed replies as missing once one has timed out, and the target has
