@@ -119,6 +119,16 @@ func (t TargetSnapshot) LastStep() Step {
 	return t.Steps[len(t.Steps)-1]
 }
 
+// SamplesOf returns the samples of one cause.
+func (t TargetSnapshot) SamplesOf(cause string) (samples []backend.FailureSample) {
+	for _, sample := range t.FailureSamples {
+		if sample.Cause == cause {
+			samples = append(samples, sample)
+		}
+	}
+	return samples
+}
+
 // Actual is the state of the load at the moment of a snapshot.
 type Actual struct {
 	Users       int

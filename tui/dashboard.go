@@ -34,6 +34,7 @@ type dashboard struct {
 	knob      engine.Knob
 	view      int
 	scroll    int
+	cause     causeID // whose samples the errors view shows
 	zoom      zoom
 	perMinute bool
 	helpOpen  bool

@@ -2,16 +2,25 @@ package tui
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
+	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/tui/internal/draw"
 )
 
 type cause struct {
-	text   draw.Line
-	count  int64
-	rising bool
+	causeID
+	text    draw.Line
+	count   int64
+	rising  bool
+	samples []backend.FailureSample
+}
+
+type causeID struct {
+	target int
+	name   string
 }
 
 // causes lists the errors of all targets: those that still happen, then the most frequent.
@@ -25,7 +34,8 @@ func (d *dashboard) causes() (causes []cause) {
 		}
 		for _, e := range t.Errors {
 			rising := e.Count > before[e.Text]
-			causes = append(causes, cause{d.tagged(t, pick(rising, draw.Plain, draw.Muted).Text(e.Text)), e.Count, rising})
+			text := d.tagged(t, pick(rising, draw.Plain, draw.Muted).Text(e.Text))
+			causes = append(causes, cause{causeID{i, e.Text}, text, e.Count, rising, t.SamplesOf(e.Text)})
 		}
 	}
 	slices.SortStableFunc(causes, func(a, b cause) int {
@@ -38,19 +48,24 @@ func (c cause) countText() draw.Line {
 	return pick(c.rising, draw.Bad|draw.Bold, draw.Bad).Text(units.Count(c.count))
 }
 
+func countWidth(causes []cause) (width int) {
+	for _, c := range causes {
+		width = max(width, c.countText().Width())
+	}
+	return width
+}
+
 func (d *dashboard) drawErrors(a draw.Area) {
 	inside, causes := a.Box(title("errors").Add(draw.Muted, " by cause, whole run")), d.causes()
 	if len(causes) == 0 {
 		inside.Notice("none")
 		return
 	}
-	width := 0
-	for _, c := range causes {
-		width = max(width, c.countText().Width())
-	}
+	width := countWidth(causes)
+	a.Footnote(draw.Hint("e", "samples"))
 	for i, c := range causes {
 		if inside.H == 0 {
-			a.Footnote(draw.Muted.Textf("%d more under tables", len(causes)-i))
+			a.Footnote(draw.Hint("e", fmt.Sprintf("%d more, and samples", len(causes)-i)))
 			return
 		}
 		lines := c.text.Wrap(inside.W - width - 2)

@@ -36,6 +36,8 @@ func (d *dashboard) bindings() []binding {
 			act: func(key string) { d.nudge(sign(key, "-", "<"), 1) }},
 		{keys: []string{"shift+left", "/", "shift+right", "*"}, shown: "/ *", help: "halve or double it",
 			act: func(key string) { d.nudge(sign(key, "shift+left", "/"), 2) }},
+		{keys: []string{"e", "E"}, shown: "e", help: "samples of each error; E goes back", hint: pick(len(d.causes()) > 0, "errors", ""),
+			act: func(key string) { d.openErrors(sign(key, "E")) }},
 		{keys: []string{" "}, shown: "space", help: "pause or resume", hint: pick(d.load().Paused, "resume", "pause"),
 			act: func(string) { d.showError(d.run.Pause(!d.load().Paused)) }},
 		{keys: []string{"f"}, shown: "f", help: "find the knee, or end the search", hint: pick(d.state.Searching(), "end search", "find knee"),

@@ -36,6 +36,7 @@ func (d *dashboard) views() []view {
 		{"histogram", d.drawHistogramView},
 		{"tables", d.drawTablesView},
 		{"resources", d.drawResourcesView},
+		{errorsView, d.drawErrorsView},
 	}
 	if len(d.state.Snapshot.Agents) > 0 {
 		views = append(views, view{"fleet", d.drawFleetView})
@@ -66,7 +67,7 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 		body.CutTop(min(len(knobs), max(body.H-1, 1))).Inset(1, 0).WriteLines(knobs)
 	}
 	// The overview has a panel for errors only on a tall screen.
-	withErrors := d.view != 0 || screen.H < errorsFromHeight
+	withErrors := (d.view != 0 || screen.H < errorsFromHeight) && d.viewAt(0).name != errorsView
 	status := d.statusLines(screen.W-2, min(max(body.H/4, body.H-bothChartsHeight), mostStatusRows), withErrors)
 	body.CutBottom(min(len(status), body.H-1)).Inset(1, 0).WriteLines(status)
 	if body.H < leastChartHeight || body.W < leastBoxedWidth {

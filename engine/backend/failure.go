@@ -1,6 +1,13 @@
 package backend
 
-import "time"
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/engine/units"
+)
 
 // A FailureSample is one example of a cause. Its texts are safe to print and free of secrets.
 type FailureSample struct {
@@ -17,6 +24,15 @@ type FailureSample struct {
 	Detail string
 	// Line tells the sample in one line, without the cause.
 	Line string
+}
+
+// Circumstances says whose request it was, where it went and how long it took.
+func (s FailureSample) Circumstances() string {
+	parts := []string{s.Operation, s.Endpoint, s.Agent}
+	if s.User > 0 {
+		parts = append(parts, "user "+strconv.Itoa(s.User), "after "+units.Latency(s.After))
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
 }
 
 // A SampleQuota counts the samples that each cause has been given.

@@ -55,6 +55,7 @@ func stopAttached(cmd *cobra.Command, run *attach.Client) error {
 	if err != nil {
 		saved = reportSoFar(run)
 	}
+	saved.AddFailureSamples(state)
 	printSummary(cmd.OutOrStdout(), saved)
 	if err == nil {
 		printSaved(cmd.ErrOrStderr(), ending.Saved)

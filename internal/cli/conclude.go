@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -82,7 +83,7 @@ func writeOrGiveUp(ctx context.Context, write func()) {
 // outcome returns the error for a run's exit status.
 func outcome(state session.State) error {
 	if failure := state.Snapshot.Failure; failure != "" {
-		return errors.New(failure)
+		return errors.New(failure + refusalOf(state))
 	}
 	for i, target := range state.Targets {
 		if succeeded(target) || state.Interrupted && i > 0 && target.Measured == 0 {
@@ -101,6 +102,18 @@ func outcome(state session.State) error {
 		return exitError{status: statusMissed}
 	}
 	return nil
+}
+
+// refusalOf returns a line with what a target answered, if that is why the run failed.
+func refusalOf(state session.State) string {
+	for _, target := range state.Targets {
+		for _, sample := range target.FailureSamples {
+			if sample.Reply != "" && strings.HasSuffix(state.Snapshot.Failure, sample.Cause) {
+				return "\n" + sample.Line
+			}
+		}
+	}
+	return ""
 }
 
 // succeeded counts a run that was only to hold connections as a success if it did.

@@ -104,7 +104,7 @@ func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
 		localFlags: l,
 		Run:        built,
 		job:        fleet.Job{Plan: live, Inputs: inputs.Recorded},
-		about:      report.About{Version: version(), Plan: p.Redacted()},
+		about:      report.About{Version: version(), Plan: p.Redacted(), FailureSamples: built.Output.FailureSamples},
 		outputs:    report.Outputs(built.Output.Files),
 	}
 	if l.detach && r.outputs.UsesStdout() {

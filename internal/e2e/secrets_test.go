@@ -118,7 +118,7 @@ func TestNoSecretReachesAnyOutput(t *testing.T) {
 // allOutputs runs a command, and returns all that it printed and wrote.
 func allOutputs(t *testing.T, k *testrig.Knee, args []string) string {
 	if args[0] != "import" && args[0] != "doctor" {
-		args = append(args, "-c", "1", "-n", "2", "--json", "r.json", "--csv", "r.csv", "--html", "r.html", "--fortio-json", "f.json", "--memtier-json", "m.json")
+		args = append(args, "-c", "1", "-n", "2", "--failure-samples", "--json", "r.json", "--csv", "r.csv", "--html", "r.html", "--fortio-json", "f.json", "--memtier-json", "m.json")
 	}
 	result := k.Run(args...)
 	// Only a login in the wrong place, or with a slash in a URL, is meant to be refused.

@@ -191,6 +191,9 @@ func (m *member) drainQueue(collected *backend.Collected, until time.Duration) {
 
 func (m *member) addDelta(collected *backend.Collected, target int, delta backend.Delta) {
 	delta.Cells = slices.DeleteFunc(delta.Cells, func(cell backend.Cell) bool { return cell.Stats == nil })
+	for i := range delta.FailureSamples {
+		delta.FailureSamples[i].Agent = m.name
+	}
 	collected.Targets[target].Delta.Add(delta)
 	for _, cell := range delta.Cells {
 		if cell.Key.Period != backend.Warmup {

@@ -7,8 +7,8 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// maxCells keeps a report below the size that a NATS server takes by default.
-const maxCells = 32
+// These keep a report below the size that a NATS server takes by default.
+const maxCells, maxSamples = 32, 4
 
 // A reporter delivers every figure to the controller exactly once. One batch of numbered
 // reports is under way at a time, repeated until acknowledged, while later figures add up.
@@ -45,7 +45,8 @@ func (u *unsent) add(delta backend.Delta) {
 
 func (u *unsent) take() backend.Delta {
 	delta := u.Delta
-	u.Delta = backend.Delta{}
+	samples := min(len(delta.FailureSamples), maxSamples)
+	u.Delta, delta.FailureSamples = backend.Delta{FailureSamples: delta.FailureSamples[samples:]}, delta.FailureSamples[:samples]
 	for key, figures := range u.cells {
 		if len(delta.Cells) == maxCells {
 			break
@@ -90,7 +91,7 @@ func (r *reporter) pack(collected backend.Collected, status status) {
 		next.Collected.Targets, more = nil, false
 		for i, target := range collected.Targets {
 			next.Collected.Targets = append(next.Collected.Targets, backend.TargetUpdate{Delta: r.unsent[i].take(), State: target.State})
-			more = more || len(r.unsent[i].cells) > 0
+			more = more || len(r.unsent[i].cells)+len(r.unsent[i].FailureSamples) > 0
 		}
 		if more {
 			next.Status = min(status, ready)

@@ -23,6 +23,8 @@ type About struct {
 	Version string
 	Plan    plan.Plan // without secrets
 	Seed    uint64
+	// FailureSamples puts those into the report's files, and not only into its summary.
+	FailureSamples bool
 }
 
 // New makes the report of a run, which need not have ended.
@@ -52,6 +54,12 @@ func New(state session.State, about About) *Report {
 			target, r.Seconds = unmeasured(target), 0
 		}
 		r.Targets = append(r.Targets, targetOf(target, len(state.Objective) > 0))
+	}
+	if snapshot.Phase != engine.WarmingUp {
+		r.AddFailureSamples(state)
+	}
+	if about.FailureSamples {
+		r = r.withAllSamples()
 	}
 	if r.Search != nil && len(r.Targets) > 0 {
 		if found := r.foundStep(r.Targets[0]); found != nil {

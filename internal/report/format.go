@@ -116,6 +116,9 @@ type TargetReport struct {
 	BytesSent     int64                 `json:"bytes_sent"`
 	BytesReceived int64                 `json:"bytes_received"`
 
+	FailureSamples []FailureSample `json:"failure_samples,omitempty"`
+	unsavedSamples []FailureSample // for the summary alone
+
 	Checks []search.Check `json:"checks,omitempty"`
 	Limit  *Limit         `json:"limit,omitempty"`
 	Advice []string       `json:"advice,omitempty"`

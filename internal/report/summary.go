@@ -22,6 +22,7 @@ const summaryRows = 12
 // WriteSummary writes the report for people. The verdict comes last, nearest the prompt.
 func (r *Report) WriteSummary(w io.Writer, style Style) error {
 	var blocks []block
+	r = r.withAllSamples()
 	for i := range r.Targets {
 		blocks = append(blocks, r.targetBlocks(i, summaryRows)...)
 	}

@@ -268,6 +268,9 @@ func (t TargetReport) errorCauses(title string, most int) block {
 	causes := slices.SortedFunc(maps.Keys(t.Errors), func(x, y string) int { return cmp.Or(cmp.Compare(t.Errors[y], t.Errors[x]), cmp.Compare(x, y)) })
 	for _, cause := range causes[:min(len(causes), most)] {
 		b.Table.add(plain, units.Count(t.Errors[cause]), cause)
+		if example := t.example(cause); example != "" {
+			b.Table.add(faint, "", example)
+		}
 	}
 	b.sayOmitted(len(causes)-most, "cause")
 	return b

@@ -39,8 +39,9 @@ type Run struct {
 
 // Output says where a run shows and goes. It has no bearing on the figures.
 type Output struct {
-	Headless bool
-	Files    OutputFiles
+	Headless       bool
+	FailureSamples bool
+	Files          OutputFiles
 }
 
 // OutputFiles are the paths of the files that are wanted of a run.

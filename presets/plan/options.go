@@ -134,7 +134,10 @@ func (r *Run) outputOptions() []option.Option {
 }
 
 func (o *Output) options() []option.Option {
-	return append([]option.Option{{Name: "headless", Set: option.Switch(&o.Headless), Help: "plain text instead of the dashboard"}}, o.Files.Options()...)
+	return append([]option.Option{
+		{Name: "headless", Set: option.Switch(&o.Headless), Help: "plain text instead of the dashboard"},
+		{Name: "failure-samples", Set: option.Switch(&o.FailureSamples), Help: "keep samples of failed requests and their replies in the report's files"},
+	}, o.Files.Options()...)
 }
 
 // Options binds the flags that ask for the files.

@@ -1,0 +1,83 @@
+package report
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/session"
+)
+
+// A FailureSample is one example of a cause of errors, with its secrets masked.
+type FailureSample struct {
+	Cause     string    `json:"cause"`
+	Time      time.Time `json:"time"`
+	Agent     string    `json:"agent,omitempty"`
+	Operation string    `json:"operation,omitempty"`
+	Endpoint  string    `json:"endpoint,omitempty"`
+	User      int       `json:"user,omitempty"`
+	After     Millis    `json:"after_ms,omitempty"`
+	Request   string    `json:"request,omitempty"`
+	Reply     string    `json:"reply,omitempty"`
+	Detail    string    `json:"detail,omitempty"`
+	Line      string    `json:"line"`
+}
+
+// AddFailureSamples gives the report the samples of its run. No file holds them
+// unless the run has asked for that, since a reply may hold personal data.
+func (r *Report) AddFailureSamples(state session.State) {
+	for i, target := range state.Targets[:min(len(state.Targets), len(r.Targets))] {
+		r.Targets[i].unsavedSamples = nil
+		for _, cause := range target.Errors {
+			r.Targets[i].unsavedSamples = append(r.Targets[i].unsavedSamples, samplesOf(target.TargetSnapshot, cause.Text)...)
+		}
+	}
+}
+
+func samplesOf(t engine.TargetSnapshot, cause string) []FailureSample {
+	return each(t.SamplesOf(cause), func(s backend.FailureSample) FailureSample {
+		return FailureSample{
+			Cause: s.Cause, Time: s.Time.Round(time.Millisecond), Agent: s.Agent, Operation: s.Operation, Endpoint: s.Endpoint,
+			User: s.User, After: millis(s.After), Request: s.Request, Reply: s.Reply, Detail: s.Detail, Line: s.Line,
+		}
+	})
+}
+
+// withAllSamples returns the report with its samples among what is shown and written.
+func (r Report) withAllSamples() *Report {
+	r.Targets = slices.Clone(r.Targets)
+	for i, t := range r.Targets {
+		if t.unsavedSamples != nil {
+			r.Targets[i].FailureSamples = t.unsavedSamples
+		}
+	}
+	return &r
+}
+
+// example returns one line on a cause, or nothing.
+func (t TargetReport) example(cause string) string {
+	for _, s := range t.FailureSamples {
+		if s.Cause == cause && s.Line != "" {
+			return s.Line
+		}
+	}
+	return ""
+}
+
+// Heading is for the page.
+func (s FailureSample) Heading() string {
+	live := backend.FailureSample{Agent: s.Agent, Operation: s.Operation, Endpoint: s.Endpoint, User: s.User, After: s.After.duration()}
+	return listed(s.Cause, s.Time.Format("15:04:05.000"), live.Circumstances())
+}
+
+// Lines marks what was sent with > and what came with <, as curl does.
+func (s FailureSample) Lines() (lines []string) {
+	for _, part := range [][2]string{{"", s.Detail}, {"> ", s.Request}, {"< ", s.Reply}} {
+		for line := range strings.Lines(part[1]) {
+			lines = append(lines, part[0]+strings.TrimSuffix(line, "\n"))
+		}
+	}
+	return lines
+}
