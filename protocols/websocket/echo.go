@@ -91,7 +91,7 @@ func (e *echoCodec) Receive(c protocol.Conn, data []byte) (int, error) {
 	})
 }
 
-// finish deals with a whole message.
+// finish handles a complete message.
 func (e *echoCodec) finish(c protocol.Conn, holdsText, ruled bool) {
 	var r *protocol.Request
 	got := digest(e.frames.Size(), e.sum)

@@ -33,7 +33,7 @@ func (c *ceiling) follow(spec *Spec, starting bool) {
 	c.next = min(c.next, spec.At+c.gap)
 }
 
-// pass lets a request fall due.
+// pass records that a request has fallen due, which puts off the next.
 func (c *ceiling) pass(due time.Duration) {
 	if c.gap > 0 {
 		c.next = max(c.next, due-ceilingSlack) + c.gap

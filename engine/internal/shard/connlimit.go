@@ -63,7 +63,7 @@ func (c *conn) answered(sent time.Duration, ok bool) {
 	}
 }
 
-// judgeLimit decides anew whether the limit is reached, so a wrong judgement does not last.
+// judgeLimit decides from scratch whether the limit is reached, so that a mistake corrects itself.
 func (p *pool) judgeLimit() {
 	l, now := &p.limit, p.shard.now
 	if now < l.nextJudge {

@@ -198,7 +198,7 @@ func (c *conn) called(id uint64, outcome protocol.Outcome) {
 	}
 	s.fail(r, outcome.Cause, outcome.Reply)
 	if outcome.Broken {
-		c.replies-- // that was no answer, so the next dial must back off
+		c.replies-- // it does not count as a reply, so the next dial backs off
 		c.close(errors.New(outcome.Cause))
 	}
 }

@@ -54,7 +54,7 @@ func NewAudit(shard protocol.Shard, timeout time.Duration) *Audit {
 	return &Audit{shard: shard, timeout: timeout}
 }
 
-// Tick checks the connections that are in doubt.
+// Tick checks the connections that may have had a reply skipped.
 func (a *Audit) Tick() {
 	a.watched = slices.DeleteFunc(a.watched, func(o *Order) bool {
 		o.check()
