@@ -160,9 +160,11 @@ type Step struct {
 	Operations []Row       // Settled by operation, if there are several
 	Cause      string      // of most of the errors during it, other than time-outs and unsent
 
-	Moving    bool // cut by time from a smooth ramp or from spawning
-	Merged    bool // made of several old steps; Load is the last one's
-	Disturbed bool // an agent was lost
+	Moving bool // cut by time from a smooth ramp or from spawning
+	Merged bool // made of several old steps; Load is the last one's
+	// AtConnLimit says that the target was seen to serve its connections and no new ones.
+	AtConnLimit bool
+	Disturbed   bool // an agent was lost
 }
 
 // Point returns the step's place on the curve: its figures after settling, and their

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/redact"
@@ -168,7 +169,21 @@ func (d *dashboard) stepsSection(width int) section {
 	tail := pick(d.tailPercent() == 50, 99, d.tailPercent())
 	targets := d.targets()
 	achieved := pick(targets[0].delivers(), "delivered", "achieved")
-	s := section{title("steps"), draw.Table{Head: draw.Heads("", achieved, percentileName(tail), "p50", "errors", "held", ""), Least: 6}}
+	// The target's figures push out p50 and the time held, and then each other.
+	usage := d.usageHeads()
+	heads := []string{"", achieved, percentileName(tail), "p50", "errors", "held"}
+	narrow, taken := width-58-len(strings.Join(usage, "   ")) < 20 && len(usage) > 0, 58
+	if narrow {
+		heads, taken = []string{"", achieved, percentileName(tail), "errors"}, 44
+	}
+	for i, head := range usage {
+		if taken+max(len(head), 6)+2 > width-6 {
+			usage = usage[:i]
+			break
+		}
+		heads, taken = append(heads, head), taken+max(len(head), 6)+2
+	}
+	s := section{title("steps"), draw.Table{Head: draw.Heads(append(heads, "")...), Least: pick(narrow, 0, 6)}}
 	for back := 1; back <= len(targets[0].Steps); back++ {
 		for _, t := range targets {
 			i := len(t.Steps) - back
@@ -176,7 +191,11 @@ func (d *dashboard) stepsSection(width int) section {
 				continue
 			}
 			if _, _, settled := t.Steps[i].Point(); settled || back == 1 && t.Steps[i].Load.Purpose != engine.Transition {
-				s.Add(d.stepRow(t, i, tail, max(width-58, 20))...)
+				row := d.stepRow(t, i, tail, max(width-taken, pick(narrow, 2, 20)))
+				if row = slices.Insert(row, len(row)-1, t.usageCells(i, usage)...); narrow {
+					row = slices.Concat(row[:3], row[4:5], row[6:])
+				}
+				s.Add(row...)
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package tui
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/knee/knee/engine/search"
@@ -99,6 +100,10 @@ func measure(unit stats.Unit, value float64) string {
 		return units.Compact(value) + "/s"
 	case stats.Cores:
 		return fmt.Sprintf("%.0f%%", 100*value)
+	case stats.Share, stats.Seconds:
+		return unit.Format(value)
+	case stats.BytesPerSecond:
+		return strings.NewReplacer(" ", "").Replace(unit.Format(value))
 	}
 	return pick(value < 1e6, units.Number(value), units.Compact(value))
 }

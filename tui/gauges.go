@@ -67,14 +67,14 @@ func (d *dashboard) readingGauges() (gauges []gauge) {
 	var names []string
 	for _, t := range d.targets() {
 		for _, reading := range t.Readings {
-			g := gauge{Reading: reading, ink: t.ink, idle: t.Resting, owner: pick(d.paired(), t.name(), nil), history: t.historyOf(reading), end: d.timeline(0).end}
+			g := gauge{Reading: reading, ceiling: reading.Limit, ink: t.ink, idle: t.Resting, owner: pick(d.paired(), t.name(), nil), history: t.historyOf(reading), end: d.timeline(0).end}
 			gauges, names = append(gauges, g), append(names, reading.Name)
 		}
 	}
 	slices.SortStableFunc(gauges, func(a, b gauge) int {
 		return cmp.Compare(slices.Index(names, a.Name), slices.Index(names, b.Name))
 	})
-	return gauges
+	return d.evidenceFirst(gauges)
 }
 
 func (t target) historyOf(reading stats.Reading) func(timeline) []float64 {
@@ -173,16 +173,16 @@ func (g gauge) drawScaled(a draw.Area, all []gauge) {
 		return
 	}
 	label := measure(g.Unit, top)
-	if scale.W == short && g.Unit != stats.Cores {
-		label = pick(g.Unit == stats.Bytes, strings.NewReplacer(" ", "", "B", "").Replace(label), units.Compact(top))
+	if scale.W == short || len(label) > long-3 {
+		label = pick(g.Unit == stats.Count || g.Unit == stats.PerSecond, units.Compact(top), strings.NewReplacer(" ", "", "B", "", "/s", "").Replace(label))
 	}
 	scale.Write(1, 0, draw.Muted.Text("0–"+label))
 }
 
 // drawGaugeStrip puts as many gauges as fit on one row.
-func (d *dashboard) drawGaugeStrip(a draw.Area, gauges []gauge) {
+func drawGaugeStrip(a draw.Area, heading draw.Line, gauges []gauge) {
 	const sparkWidth = 8
-	a.CutLeft(a.Write(1, 0, d.readingsTitle()[:1]) + 2)
+	a.CutLeft(a.Write(1, 0, heading[:1]) + 2)
 	for _, g := range gauges {
 		label := draw.Join(" ", g.name(), g.value())
 		if label.Width()+1+sparkWidth > a.W {

@@ -52,6 +52,8 @@ func (d *dashboard) bindings() []binding {
 			act: func(string) { d.zoom = cycle(d.zoom, 1, int(zooms)) }},
 		{keys: []string{"m"}, shown: "m", help: "rates per minute or per second",
 			act: func(string) { d.perMinute = !d.perMinute }},
+		{keys: []string{"a", "A"}, shown: "a", help: pick(d.paired(), "add a watch to A; with shift, to B", "add a watch: a process or metrics"),
+			act: func(key string) { d.askWatch(pick(key == "A" && d.paired(), 1, 0)) }},
 		{keys: []string{"w"}, shown: "w", help: "save the knobs as a preset", hint: "save", hidden: d.options.SavePreset == nil,
 			act: func(string) { d.askPresetName() }},
 		{keys: []string{"d"}, shown: "d", help: "detach: leave, and let the run go on", hint: "detach", hidden: !d.options.Detach,

@@ -68,7 +68,11 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 	}
 	// The overview has a panel for errors only on a tall screen.
 	withErrors := (d.view != 0 || screen.H < errorsFromHeight) && d.viewAt(0).name != errorsView
-	status := d.statusLines(screen.W-2, min(max(body.H/4, body.H-bothChartsHeight), mostStatusRows), withErrors)
+	rows := min(max(body.H/4, body.H-bothChartsHeight), mostStatusRows)
+	if len(d.whyStatus()) > 0 {
+		rows = max(rows, min(body.H/2, mostStatusRows)) // it is what the run was for
+	}
+	status := d.statusLines(screen.W-2, rows, withErrors)
 	body.CutBottom(min(len(status), body.H-1)).Inset(1, 0).WriteLines(status)
 	if body.H < leastChartHeight || body.W < leastBoxedWidth {
 		var lines []draw.Line
@@ -96,8 +100,16 @@ func (d *dashboard) drawTop(body *draw.Area) {
 
 	if len(readings) > 0 && top.W >= 2*leastGauges {
 		drawGauges(top.CutRight(max(top.W/2, top.W-60)), d.readingsTitle(), readings)
-	} else if len(readings) > 0 && d.view == 0 {
-		d.drawGaugeStrip(body.CutTop(1).Inset(1, 0), readings)
+	} else if len(readings) > 0 {
+		// With room for one panel the target has it, and knee's own gauges have a row.
+		strip, gauges := d.ownTitle(), d.ownGauges()[2:]
+		if top.Empty() {
+			strip, gauges = d.readingsTitle(), readings
+		}
+		if drawGauges(top, d.readingsTitle(), readings); d.view == 0 {
+			drawGaugeStrip(body.CutTop(1).Inset(1, 0), strip, gauges)
+		}
+		return
 	}
 	if top.W >= 110 {
 		d.drawTotals(top.CutRight(top.W / 2))

@@ -55,10 +55,19 @@ func (d *dashboard) drawResource(a draw.Area, gauges []gauge) {
 // resourceScale ends on a round number of whatever unit the values are written in.
 func resourceScale(unit stats.Unit, peak float64) draw.Scale {
 	size := 1.0
-	for unit == stats.Bytes && peak/size >= 1024 {
+	for (unit == stats.Bytes || unit == stats.BytesPerSecond) && peak/size >= 1024 {
 		size *= 1024
 	}
-	scale := draw.Linear(max(peak/size, pick(unit == stats.Cores, 0.09, 3.5)))
+	least := 3.5 // so that whole numbers have whole ticks
+	switch {
+	case unit == stats.Cores, unit == stats.Share:
+		least, peak = 0.09, pick(unit == stats.Share, min(peak, 0.96), peak)
+	case unit == stats.Seconds:
+		least = 0.0009
+	case peak > 0 && peak < 1:
+		least = 0
+	}
+	scale := draw.Linear(max(peak/size, least))
 	scale.High *= size
 	return scale
 }

@@ -18,19 +18,30 @@ type status struct {
 	text  draw.Line
 }
 
+func (s status) mostRows() int { return pick(s.label == "errors", 1, pick(s.label == whyLabel, 5, 3)) }
+
 // statusLines fits the statuses into at most so many rows. Each gets one, the
 // most important first, and what is left goes to those that need to wrap.
 func (d *dashboard) statusLines(width, rows int, withErrors bool) (lines []draw.Line) {
-	statuses := slices.Concat(d.taskStatus(), d.searchStatus(), d.warningStatus(), d.limitStatus(), d.fleetStatus(),
+	statuses := slices.Concat(d.taskStatus(), d.searchStatus(), d.warningStatus(), d.whyStatus(), d.limitStatus(), d.fleetStatus(),
 		pick(withErrors, d.errorStatus(), nil), d.objectiveStatus(), d.rampStatus(), d.adviceStatus())
-	statuses = statuses[:min(len(statuses), max(rows, 1))]
+	shown := min(len(statuses), max(rows, 1))
+	if why := slices.IndexFunc(statuses, func(s status) bool { return s.label == whyLabel }); why >= 0 {
+		// The answer and its reason are read whole before the lesser statuses get a row.
+		wrapping := 0
+		for _, s := range statuses[:why+1] {
+			wrapping += min(len(s.text.Wrap(width-len("status "))), s.mostRows()) - 1
+		}
+		shown = min(shown, max(rows-wrapping, why+1))
+	}
+	statuses = statuses[:shown]
 	spare, indent := rows-len(statuses), 0
 	for _, s := range statuses {
 		indent = max(indent, len(s.label)+1)
 	}
 	for _, s := range statuses {
 		wrapped := s.text.Wrap(width - indent)
-		kept := min(len(wrapped), 1+max(spare, 0), pick(s.label == "errors", 1, 3))
+		kept := min(len(wrapped), 1+max(spare, 0), s.mostRows())
 		spare -= kept - 1
 		if kept < len(wrapped) {
 			wrapped[kept-1] = cutShort(wrapped[kept-1], wrapped[kept])

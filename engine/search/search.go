@@ -57,6 +57,8 @@ type Result struct {
 	Margin  float64
 	Limit   Limit // what ended the climb
 	Stopped bool  // cancelled, or the run ended first
+	// Unrecovered says that it gave up waiting for the target after an overload.
+	Unrecovered bool
 	// Text says what the search is doing, and in the end gives its answer.
 	Text string
 

@@ -220,7 +220,7 @@ func (s *searcher) recover(ctx context.Context) error {
 	if err := s.ease(ctx, s.light()); err != nil {
 		return err
 	}
-	for start := s.latest.Measured; ; {
+	for start, lowered := s.latest.Measured, false; ; {
 		before := s.latest
 		if err := s.sample(ctx); err != nil {
 			return err
@@ -236,7 +236,14 @@ func (s *searcher) recover(ctx context.Context) error {
 		case s.every(before, func(w window) bool { return s.healthy(w, waited) }):
 			return nil
 		case waited >= longestRecovery:
+			s.result.Unrecovered = true
 			return errNoRecovery
+		case waited >= longestRecovery/2 && !lowered:
+			// Retries or a cold cache can keep a target down under a load that it used to bear.
+			lowered = true
+			if err := s.set(ctx, s.base.With(s.By, max(s.round(s.light()/10), s.floor()))); err != nil {
+				return err
+			}
 		}
 	}
 }

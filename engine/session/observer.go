@@ -61,10 +61,11 @@ func (o *observer) observe(now engine.Snapshot, objective search.Objective, resu
 		if i < len(o.configs) {
 			config = o.configs[i]
 		}
-		now.Targets[i].Readings = config.readings(now.Targets[i])
+		o.targets[i].explainer.read(now, i, config.Watcher)
 		o.targets[i].Label, o.targets[i].Name = config.Label, cmp.Or(config.Label, string(rune('A'+i)))
 		o.track(i, now, objective)
 		o.targets[i].judgeSteps(now.Targets[i], objective, result)
+		o.targets[i].explain(now, result)
 	}
 	if o.epoch != starting {
 		o.history.observe(now)

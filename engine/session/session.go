@@ -31,8 +31,18 @@ type Config struct {
 
 // A TargetConfig adds to what the controller knows of a target.
 type TargetConfig struct {
-	Label    string
-	Readings func() []stats.Reading // may be nil, and must not block
+	Label   string
+	Watcher Watcher // may be nil
+}
+
+// A Watcher samples a target from outside the load. Only Watch may block.
+type Watcher interface {
+	// Readings returns the latest, which are shared.
+	Readings() []stats.Reading
+	// Problems says why sources have never answered.
+	Problems() []string
+	// Watch adds a source, written as for --watch.
+	Watch(source string) error
 }
 
 // First returns the load with which the controller should start.

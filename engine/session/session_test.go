@@ -27,6 +27,8 @@ type setup struct {
 	engine    engine.Config
 	ramp, slo string
 	find      bool
+	byUsers   bool
+	watcher   session.Watcher
 	machine   sim.Machine
 }
 
@@ -52,7 +54,7 @@ func check(t *testing.T, err error) {
 }
 
 func (s setup) run(t *testing.T, target *sim.Server, test func(*testing.T, *session.Session)) {
-	config := session.Config{Engine: s.engine}
+	config := session.Config{Engine: s.engine, Targets: []session.TargetConfig{{Watcher: s.watcher}}}
 	var err error
 	if s.ramp != "" {
 		config.Ramp, err = ramp.Parse(s.ramp)
@@ -64,6 +66,9 @@ func (s setup) run(t *testing.T, target *sim.Server, test func(*testing.T, *sess
 	}
 	if s.find {
 		config.Search = &search.Config{By: engine.Rate}
+	}
+	if s.byUsers {
+		config.Search.By = engine.Users
 	}
 	synctest.Test(t, func(t *testing.T) {
 		s.engine.Load, s.engine.Workloads = config.First(s.load), []protocol.Workload{doubting{target, s.invalid}}

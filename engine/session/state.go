@@ -9,6 +9,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/search/bottleneck"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -25,6 +26,8 @@ type Run interface {
 	Find(by engine.Knob) error
 	// CancelFind ends a search, if there is one, at the best load so far.
 	CancelFind() error
+	// Watch begins to sample a source, written as for --watch. It may take a moment to try it.
+	Watch(target int, source string) error
 	// Stop ends the run as its user wished, and returns its last state. Requests in
 	// flight get until ctx ends. It may be called again, and after the end.
 	Stop(ctx context.Context) State
@@ -112,6 +115,10 @@ type TargetState struct {
 	// of the passing step with the highest throughput. It is -1 if there is none.
 	Best           int
 	BestThroughput float64
+
+	Bottleneck bottleneck.Finding
+	Recovery   bottleneck.Recovery
+	Usage      []bottleneck.Usage // for each of the steps, if anything is watched
 }
 
 // A Sample describes a span of time. Its counts are what that span added.

@@ -2,7 +2,6 @@ package session
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,9 +17,10 @@ const lastingShare = 0.2
 // A tracker remembers what is known of one target between snapshots.
 type tracker struct {
 	TargetState
-	limits   map[search.LimitKind]limitHistory
-	recorded time.Duration         // the measured time that limits cover
-	cache    map[int]cachedVerdict // by step
+	explainer explainer
+	limits    map[search.LimitKind]limitHistory
+	recorded  time.Duration         // the measured time that limits cover
+	cache     map[int]cachedVerdict // by step
 }
 
 // A limitHistory is how long a kind of limit has lasted, and its latest wording under the
@@ -39,19 +39,6 @@ type cachedVerdict struct {
 	requests   stats.Requests
 	deliveries stats.Deliveries
 	verdict    search.StepVerdict
-}
-
-// readings adds the watched readings to a target's own. Outside its turn they are
-// gaps, or they would dilute its means.
-func (c TargetConfig) readings(target engine.TargetSnapshot) []stats.Reading {
-	all := slices.Clone(target.Readings)
-	if c.Readings != nil {
-		all = append(all, c.Readings()...)
-	}
-	for i := range all {
-		all[i].Gap = all[i].Gap || target.Resting
-	}
-	return all
 }
 
 // recordLimit gives the time since the last snapshot to the present limit, which was

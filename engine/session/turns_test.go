@@ -31,7 +31,12 @@ func TestTargetsTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := sim.Constant(time.Millisecond), sim.Constant(3*time.Millisecond)
 		run := simulatedTurns(t, a, b)
-		watched := TargetConfig{Readings: func() []stats.Reading { return []stats.Reading{{Name: "cpu"}} }}.readings
+		watched := func(target engine.TargetSnapshot) []stats.Reading {
+			target.Readings = []stats.Reading{{Name: stats.CPU}}
+			one := []engine.TargetSnapshot{target}
+			new(explainer).read(engine.Snapshot{Targets: one}, 0, nil)
+			return one[0].Readings
+		}
 		var last engine.Snapshot
 		for ; last.Phase != engine.Done; time.Sleep(70 * time.Millisecond) {
 			synctest.Wait()

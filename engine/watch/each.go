@@ -27,7 +27,7 @@ type instance struct {
 }
 
 func eachSource(name string) Source {
-	return Source{name: redact.Line(name), sample: (&instances{name: name}).sample}
+	return Source{name: redact.Line(name), sample: (&instances{name: name}).sample, local: true}
 }
 
 func (in *instances) sample(ctx context.Context) (all []stats.Reading, err error) {

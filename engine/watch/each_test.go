@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/testrig"
 )
 
@@ -27,7 +28,7 @@ func TestEachProcessOfANameHasItsOwnFigures(t *testing.T) {
 		readings, _ := mustParse(t, "each:"+name).sample(t.Context())
 		var got []string
 		for _, r := range readings {
-			if r.Name == memory && r.Value > 0 {
+			if r.Name == stats.Memory && r.Value > 0 {
 				got = append(got, r.Source)
 			}
 		}

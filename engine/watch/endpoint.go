@@ -35,6 +35,9 @@ type endpoint struct {
 	url     string
 	client  *http.Client
 	figures []figure
+	wanted  map[string]bool // the metrics that the figures need
+	host    host
+	all     allSeries
 }
 
 func endpointSource(text string) (Source, error) {
@@ -53,6 +56,7 @@ func endpointSource(text string) (Source, error) {
 		client:  &http.Client{Transport: transport, CheckRedirect: stayOnHost},
 		figures: append(usualFigures(), asked...),
 	}
+	e.wanted = metricsOf(e.figures)
 	name := parsed.Host + strings.TrimSuffix(strings.TrimSuffix(parsed.Path, "/"), "/metrics")
 	return Source{name: redact.Line(name), sample: e.sample, transport: transport}, nil
 }
@@ -74,19 +78,28 @@ func (e *endpoint) sample(ctx context.Context) ([]stats.Reading, error) {
 	if err != nil {
 		return nil, errors.New(redact.Line(protocol.Cause(err), redact.URLSecrets(e.url)...))
 	}
+	now := time.Now()
 	var readings []stats.Reading
-	now, anything := time.Now(), false
+	totals, isHost := p.host()
+	if isHost {
+		readings = e.host.readings(totals, now)
+	}
 	for i := range e.figures {
 		reading, found := e.figures[i].read(p, now)
-		if found || e.figures[i].asked {
+		// The process and the series of an exporter are its own and its host's, not the target's.
+		if found && !isHost || e.figures[i].asked {
 			readings = append(readings, reading)
 		}
-		anything = anything || found
 	}
-	if !anything {
-		return nil, errors.New("it has no metric that knee knows: name some after a #, as in /metrics#queue_depth")
+	switch {
+	case isHost:
+		return readings, nil
+	case len(e.all.readings) == 0:
+		return nil, errors.New("it has no metrics in the Prometheus text format")
+	case len(readings) == 0:
+		readings = append(readings, stats.Reading{Name: "series", Unit: stats.Count, Value: float64(len(e.all.readings))})
 	}
-	return readings, nil
+	return append(readings, e.all.readings...), nil
 }
 
 func (e *endpoint) fetch(ctx context.Context) (page, error) {
@@ -103,11 +116,18 @@ func (e *endpoint) fetch(ctx context.Context) (page, error) {
 	if response.StatusCode != http.StatusOK {
 		return page{}, fmt.Errorf("HTTP %d", response.StatusCode)
 	}
-	return readPage(http.MaxBytesReader(nil, response.Body, maxPage), e.wants)
+	e.all.begin(time.Now())
+	return readPage(http.MaxBytesReader(nil, response.Body, maxPage), e.wanted, &e.all)
 }
 
-func (e *endpoint) wants(metric string) bool {
-	return slices.ContainsFunc(e.figures, func(f figure) bool { return slices.Contains(f.metrics, metric) })
+func metricsOf(figures []figure) map[string]bool {
+	wanted := map[string]bool{}
+	for _, f := range figures {
+		for _, metric := range slices.Concat(f.metrics, f.limits, nodeMetrics) {
+			wanted[metric] = true
+		}
+	}
+	return wanted
 }
 
 // A page holds the wanted samples of one scrape.
@@ -117,21 +137,24 @@ type page struct {
 }
 
 // readPage parses only the lines of wanted metrics: pages can be large, and a
-// fault in some other metric should not cost these.
-func readPage(text io.Reader, wanted func(metric string) bool) (page, error) {
+// fault in some other metric should not cost these. It hands every line to all.
+func readPage(text io.Reader, wanted map[string]bool, all *allSeries) (page, error) {
 	p := page{types: map[string]string{}}
 	var kept bytes.Buffer
 	lines := bufio.NewScanner(text)
 	lines.Buffer(nil, maxPage)
 	for lines.Scan() {
-		line := lines.Text()
-		if declaration, ok := strings.CutPrefix(line, "# TYPE "); ok {
-			family, kind, _ := strings.Cut(declaration, " ")
-			if wanted(family) || wanted(family+"_count") || wanted(family+"_sum") || wanted(family+"_bucket") {
+		line := lines.Bytes()
+		if declaration, ok := bytes.CutPrefix(line, []byte("# TYPE ")); ok {
+			family, kind, _ := strings.Cut(string(declaration), " ")
+			if all.declare(family, kind); wanted[family] || wanted[family+"_count"] || wanted[family+"_sum"] || wanted[family+"_bucket"] {
 				p.types[family] = kind
 			}
-		} else if end := strings.IndexAny(line, "{ \t"); end > 0 && wanted(line[:end]) {
-			kept.WriteString(line + "\n")
+		} else if end := bytes.IndexAny(line, "{ \t"); end > 0 && line[0] != '#' {
+			if all.add(line, end); wanted[string(line[:end])] {
+				kept.Write(line)
+				kept.WriteByte('\n')
+			}
 		}
 		if kept.Len() > maxWanted {
 			return page{}, errTooManySeries
@@ -170,10 +193,13 @@ func (p page) sum(metric string, labels map[string]string) (total float64, found
 func (p page) unit(metric string) stats.Unit {
 	family := p.types[metric[:max(strings.LastIndex(metric, "_"), 0)]]
 	switch own := p.types[metric]; {
+	case slices.Contains(levelsTypedAsCounters, metric):
 	case own == "counter", own == "" && (family == "histogram" || family == "summary" || strings.HasSuffix(metric, "_total")):
 		return stats.PerSecond
 	case strings.HasSuffix(metric, "_bytes"):
 		return stats.Bytes
+	case strings.HasSuffix(metric, "_seconds"):
+		return stats.Seconds
 	}
 	return stats.Count
 }

@@ -17,14 +17,26 @@ type figure struct {
 	name    string
 	unit    stats.Unit // empty when the metric decides
 	metrics []string   // the first that the endpoint has is used
+	limits  []string   // likewise, for its limit
 	labels  map[string]string
 	asked   bool // shown as a gap when it is missing
 	meter   meter
 }
 
-// usualFigures knows the names of the Prometheus and OpenTelemetry libraries for Go, .NET and the JVM.
+// .NET declares these as counters, though they fall as well as rise.
+var levelsTypedAsCounters = []string{"dotnet_thread_pool_thread_count_total", "dotnet_thread_pool_queue_length_total"}
+
+// usualFigures knows the names of the Prometheus and OpenTelemetry libraries for Go, Node, .NET and the JVM.
 func usualFigures() []figure {
 	return []figure{
+		{name: stats.CPU, unit: stats.Cores, metrics: []string{
+			"process_cpu_seconds_total", "process_cpu_time_seconds_total", "dotnet_process_cpu_time_seconds_total",
+			"jvm_cpu_time_seconds_total", "process_cpu_time_ns_total",
+		}, limits: []string{"go_sched_gomaxprocs_threads", "dotnet_process_cpu_count", "process_cpu_count", "jvm_cpu_count", "system_cpu_count"}},
+		{name: stats.Memory, unit: stats.Bytes, metrics: []string{
+			"process_resident_memory_bytes", "process_working_set_bytes", "process_memory_usage_bytes",
+			"dotnet_process_memory_working_set_bytes",
+		}},
 		{name: threads, unit: stats.Count, metrics: []string{
 			"process_threads", "process_num_threads", "process_thread_count", "go_threads",
 			"jvm_threads_live_threads", "jvm_threads_current", "jvm_thread_count",
@@ -33,15 +45,12 @@ func usualFigures() []figure {
 			"dotnet_thread_pool_thread_count_total", "dotnet_thread_pool_thread_count", "dotnet_threadpool_num_threads",
 			"process_runtime_dotnet_thread_pool_threads_count", "system_runtime_threadpool_thread_count",
 		}},
-		{name: goroutines, unit: stats.Count, metrics: []string{"go_goroutines", "go_goroutine_count"}},
-		{name: cpu, unit: stats.Cores, metrics: []string{
-			"process_cpu_seconds_total", "process_cpu_time_seconds_total", "dotnet_process_cpu_time_seconds_total",
-			"jvm_cpu_time_seconds_total", "process_cpu_time_ns_total",
+		{name: "goroutines", unit: stats.Count, metrics: []string{"go_goroutines", "go_goroutine_count"}},
+		{name: stats.LoopLag, unit: stats.Seconds, metrics: []string{
+			"nodejs_eventloop_lag_p99_seconds", "nodejs_eventloop_delay_p99_seconds", "nodejs_eventloop_lag_seconds",
 		}},
-		{name: memory, unit: stats.Bytes, metrics: []string{
-			"process_resident_memory_bytes", "process_working_set_bytes", "process_memory_usage_bytes",
-			"dotnet_process_memory_working_set_bytes",
-		}},
+		{name: stats.OpenFiles, unit: stats.Count, metrics: []string{"process_open_fds", "process_files_open_files"},
+			limits: []string{"process_max_fds", "process_files_max_files"}},
 		{name: "jvm memory", unit: stats.Bytes, metrics: []string{"jvm_memory_used_bytes", "jvm_memory_bytes_used"}},
 	}
 }
@@ -87,13 +96,19 @@ func (f *figure) read(p page, now time.Time) (reading stats.Reading, found bool)
 		if f.unit == stats.Cores && strings.Contains(metric, "_ns_") {
 			value /= float64(time.Second)
 		}
+		reading = stats.Reading{Name: f.name, Unit: f.unit, Value: value}
 		if f.unit == stats.Cores || f.unit == stats.PerSecond {
-			value, ok = f.meter.rate(value, now)
+			reading = f.meter.read(f.name, f.unit, value, now)
 		}
-		if math.IsNaN(value) || math.IsInf(value, 0) {
-			value, ok = 0, false
+		if math.IsNaN(reading.Value) || math.IsInf(reading.Value, 0) {
+			reading.Value, reading.Gap = 0, true
 		}
-		return stats.Reading{Name: f.name, Unit: f.unit, Value: value, Gap: !ok}, true
+		for _, metric := range f.limits {
+			if limit, _ := p.sum(metric, nil); reading.Limit == 0 && limit > 0 && !math.IsInf(limit, 0) {
+				reading.Limit = limit
+			}
+		}
+		return reading, true
 	}
 	return stats.Reading{Name: f.name, Unit: cmp.Or(f.unit, stats.Count), Gap: true}, false
 }

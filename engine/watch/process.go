@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,21 +20,28 @@ const relistAfter = 5 * time.Second
 
 var errNoProcess = errors.New("no such process on this machine")
 
-// A processGroup is the processes that one source stands for. Their figures are added.
-type processGroup struct {
-	list    func(context.Context) []int32
+// A processTree is the processes that one source stands for, with their descendants.
+// Their figures are added.
+type processTree struct {
+	roots   func(context.Context) []int32
 	listed  time.Time
-	members map[int32]*meter // of CPU seconds
+	parents map[int32]int32 // of the members
+	cpu     meters[int32]
+	kernel  kernelFigures
+}
+
+func treeSource(text, name string, roots func(context.Context) []int32) Source {
+	tree := &processTree{roots: roots, kernel: kernelFigures{root: os.DirFS("/")}}
+	return Source{text: text, name: redact.Line(name), sample: tree.sample, local: true}
 }
 
 func pidSource(pid int32) Source {
-	f := &processGroup{list: func(context.Context) []int32 { return []int32{pid} }}
-	return Source{name: fmt.Sprintf("pid:%d", pid), sample: f.sample}
+	name := fmt.Sprintf("pid:%d", pid)
+	return treeSource(name, name, func(context.Context) []int32 { return []int32{pid} })
 }
 
 func nameSource(name string) Source {
-	f := &processGroup{list: func(ctx context.Context) []int32 { return named(ctx, name) }}
-	return Source{name: redact.Line(name), sample: f.sample}
+	return treeSource("name:"+name, name, func(ctx context.Context) []int32 { return named(ctx, name) })
 }
 
 func named(ctx context.Context, name string) (pids []int32) {
@@ -47,45 +55,74 @@ func named(ctx context.Context, name string) (pids []int32) {
 	return pids
 }
 
-func (f *processGroup) relist(ctx context.Context) {
-	members := map[int32]*meter{}
-	for _, pid := range f.list(ctx) {
-		if members[pid] = f.members[pid]; members[pid] == nil {
-			members[pid] = &meter{}
+func (t *processTree) relist(ctx context.Context) {
+	pids := t.roots(ctx)
+	if t.parents, t.listed = map[int32]int32{}, time.Now(); len(pids) == 0 {
+		return
+	}
+	all, _ := process.PidsWithContext(ctx)
+	children := map[int32][]int32{}
+	for _, pid := range all {
+		if parent, err := (&process.Process{Pid: pid}).PpidWithContext(ctx); err == nil && int(pid) != os.Getpid() {
+			children[parent] = append(children[parent], pid)
 		}
 	}
-	f.members, f.listed = members, time.Now()
+	for _, pid := range pids {
+		t.parents[pid] = 0
+	}
+	for i := 0; i < len(pids); i++ {
+		for _, child := range children[pids[i]] {
+			if _, known := t.parents[child]; !known {
+				pids = append(pids, child)
+			}
+			t.parents[child] = pids[i]
+		}
+	}
+	slices.Sort(pids)
+	t.kernel.relist(pids)
 }
 
-func (f *processGroup) sample(ctx context.Context) ([]stats.Reading, error) {
-	if len(f.members) == 0 || time.Since(f.listed) >= relistAfter {
-		f.relist(ctx)
+func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
+	if len(t.parents) == 0 || time.Since(t.listed) >= relistAfter {
+		t.relist(ctx)
 	}
 	threadCount := stats.Reading{Name: threads, Unit: stats.Count}
-	cores := stats.Reading{Name: cpu, Unit: stats.Cores, Gap: true}
-	resident := stats.Reading{Name: memory, Unit: stats.Bytes}
-	failure := errNoProcess
-	for pid, used := range f.members {
+	resident := stats.Reading{Name: stats.Memory, Unit: stats.Bytes, Limit: t.kernel.memoryLimit}
+	failure, used, now := errNoProcess, map[int32]float64{}, time.Now()
+	var pids []int32
+	var faults float64
+	for pid, parent := range t.parents {
 		p := &process.Process{Pid: pid}
 		count, countErr := p.NumThreadsWithContext(ctx)
 		times, timesErr := p.TimesWithContext(ctx)
 		held, heldErr := p.MemoryInfoWithContext(ctx)
-		// A process that has ended and not been waited for is still listed, without memory.
-		if err := errors.Join(countErr, timesErr, heldErr); err != nil || held.RSS == 0 {
+		if err := errors.Join(countErr, timesErr, heldErr); err != nil {
 			if errors.Is(err, os.ErrPermission) {
 				failure = errors.New("permission denied: run knee as the user that owns the process")
 			}
-			delete(f.members, pid)
+			// Its parent now counts all of its time, of which so much has been seen.
+			if heir, ok := t.cpu[parent]; ok {
+				t.cpu[parent] = meter{heir.total + t.cpu[pid].total, heir.at}
+			}
+			delete(t.parents, pid)
 			continue
 		}
-		threadCount.Value += float64(count)
-		resident.Value += float64(held.RSS)
-		if rate, ok := used.rate(times.User+times.System, time.Now()); ok {
-			cores.Value, cores.Gap = cores.Value+rate, false
+		ofChildren, majorFaults := t.kernel.stat(pid)
+		used[pid], faults = times.User+times.System+ofChildren, faults+majorFaults
+		if held.RSS > 0 { // one that has ended and not been waited for is still listed
+			pids = append(pids, pid)
+			threadCount.Value += float64(count)
+			resident.Value += float64(held.RSS)
 		}
 	}
-	if len(f.members) == 0 {
+	if len(pids) == 0 {
+		clear(t.parents)
 		return nil, failure
 	}
-	return []stats.Reading{threadCount, cores, resident}, nil
+	rates, span := t.cpu.gains(used, now)
+	cores := stats.Reading{Name: stats.CPU, Unit: stats.Cores, Limit: t.kernel.cores, Gap: len(rates) == 0, Span: span}
+	for _, rate := range rates {
+		cores.Value += rate
+	}
+	return slices.Concat([]stats.Reading{cores, resident, threadCount}, t.kernel.sample(pids, int(threadCount.Value), faults, now)), nil
 }

@@ -1,153 +1,175 @@
-// Package watch samples what a target spends: a local process, or a Prometheus endpoint.
+// Package watch samples what a target spends: its processes and its host, here or
+// through ssh, and the metrics that it serves.
 package watch
 
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/stats"
 )
 
 const (
-	period        = time.Second
+	// period is short enough for a whole sample to fit in a search's briefest overload.
+	period = time.Second / 2
+	// A source that takes longer than costly at best is sampled half as often.
+	costly        = 25 * time.Millisecond
 	sampleTimeout = 2 * time.Second
 )
 
-// The names under which every kind of source gives the usual figures.
-const (
-	threads    = "threads"
-	goroutines = "goroutines"
-	cpu        = "cpu"
-	memory     = "memory"
-)
-
-// A Source is something to watch. It keeps its last sample, so it serves one Watcher.
-type Source struct {
-	name   string
-	sample func(context.Context) ([]stats.Reading, error)
-	// transport is nil for a process.
-	transport *http.Transport
-}
-
-// Parse reads a source: pid:123, name:nginx or just nginx, each:daprd, or the URL of a
-// Prometheus endpoint, which may name further metrics after a #.
-func Parse(text string) (Source, error) {
-	text = strings.TrimSpace(text)
-	kind, rest, _ := strings.Cut(text, ":")
-	if _, err := strconv.Atoi(text); err == nil {
-		kind, rest = "pid", text
-	}
-	switch kind = strings.ToLower(kind); {
-	case kind == "http", kind == "https":
-		return endpointSource(text)
-	case kind == "pid":
-		pid, err := strconv.ParseInt(rest, 10, 32)
-		if err != nil || pid <= 0 {
-			return Source{}, errors.New("a process id is a positive number, as in pid:123")
-		}
-		return pidSource(int32(pid)), nil
-	case kind == "name" && rest != "":
-		return nameSource(rest), nil
-	case kind == "each" && rest != "":
-		return eachSource(rest), nil
-	case text != "" && !strings.ContainsAny(text, ":/"):
-		return nameSource(text), nil
-	}
-	return Source{}, errors.New("give pid:123, name:nginx, each:daprd or a Prometheus endpoint such as http://host:9090/metrics")
-}
-
-// Trust sets which certificates an https endpoint may have. Call it before the first sample.
-func (s Source) Trust(config *tls.Config) {
-	if s.transport != nil {
-		s.transport.TLSClientConfig = config.Clone()
-	}
-}
-
-// Check samples the source once, so that a mistake can be pointed out before a run.
-func (s Source) Check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
-	defer cancel()
-	if _, err := s.sample(ctx); err != nil {
-		return fmt.Errorf("cannot watch %s: %w", s.name, err)
-	}
-	return nil
-}
-
-// A Watcher samples its sources each second, none of them holding up another.
+// A Watcher samples its sources, none of them holding up another.
 type Watcher struct {
+	secrets []string
+	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	mu     sync.Mutex
-	latest [][]stats.Reading // by source
+	mu       sync.Mutex
+	followed []*followed
+	readings []stats.Reading // of all sources; nil once one has changed
 }
 
-// Start begins to sample the sources.
-func Start(sources ...Source) *Watcher {
-	ctx, stop := context.WithCancel(context.Background())
-	w := &Watcher{stop: stop, latest: make([][]stats.Reading, len(sources))}
-	for i, source := range sources {
-		w.running.Go(func() { w.follow(ctx, i, source) })
+type followed struct {
+	Source
+	readings []stats.Reading
+	problem  error // why it has never answered
+}
+
+// Start returns a watcher that keeps the secrets out of what its sources call things.
+func Start(secrets []string, sources ...Source) *Watcher {
+	w := &Watcher{secrets: secrets}
+	w.ctx, w.stop = context.WithCancel(context.Background())
+	for _, source := range sources {
+		_ = w.Add(source) // once is enough
 	}
 	return w
 }
 
-// Readings returns the latest figures. Those of a source that failed are gaps.
+// Add begins to sample a source, and the host of a process.
+func (w *Watcher) Add(source Source) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	err := w.add(source)
+	if source.local {
+		_ = w.add(hostSource()) // it may be there already
+	}
+	return err
+}
+
+func (w *Watcher) add(source Source) error {
+	if w.ctx.Err() != nil || slices.ContainsFunc(w.followed, func(f *followed) bool { return f.text == source.text }) {
+		source.Close()
+		return errors.New(source.name + " is watched already")
+	}
+	f := &followed{Source: source}
+	w.followed = append(w.followed, f)
+	w.running.Go(func() { w.follow(f) })
+	return nil
+}
+
+// Readings returns the latest figures, which are shared. Those of a source that failed are gaps.
 func (w *Watcher) Readings() []stats.Reading {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.Concat(w.latest...)
+	if w.readings != nil {
+		return w.readings
+	}
+	// Processes of one remote host each bring its figures, and a page may be watched twice.
+	seen := map[[2]string]bool{}
+	for _, f := range w.followed {
+		for _, r := range f.readings {
+			if r.Role != stats.Series {
+				key := [2]string{r.Source, r.Name}
+				if seen[key] {
+					continue
+				}
+				seen[key] = true
+			}
+			w.readings = append(w.readings, r)
+		}
+	}
+	return w.readings
+}
+
+// Problems says why sources have never answered.
+func (w *Watcher) Problems() (problems []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, f := range w.followed {
+		if f.problem != nil {
+			problems = append(problems, redact.Line(fmt.Sprintf("Cannot watch %s: %v.", f.name, f.problem), w.secrets...))
+		}
+	}
+	return problems
 }
 
 // Stop ends the sampling. The last readings remain.
 func (w *Watcher) Stop() {
+	w.mu.Lock()
 	w.stop()
+	w.mu.Unlock()
 	w.running.Wait()
 }
 
-func (w *Watcher) follow(ctx context.Context, index int, source Source) {
-	tick := time.NewTicker(period)
-	defer tick.Stop()
+func (w *Watcher) follow(f *followed) {
+	defer f.Close()
 	// A source that never answers still needs something to show its gap in.
-	readings := []stats.Reading{{Name: cpu, Unit: stats.Cores}}
+	readings, answered := []stats.Reading{{Name: stats.CPU, Unit: stats.Cores}}, false
+	quickest, safe := sampleTimeout, map[string]string{}
 	for {
-		sampleCtx, cancel := context.WithTimeout(ctx, sampleTimeout)
-		fresh, err := source.sample(sampleCtx)
+		began := time.Now()
+		ctx, cancel := context.WithTimeout(w.ctx, sampleTimeout)
+		fresh, err := f.sample(ctx)
 		cancel()
-		if ctx.Err() != nil {
+		if w.ctx.Err() != nil {
 			return
 		}
+		now := time.Now()
 		if err != nil {
 			fresh = gaps(readings)
+		} else {
+			answered, quickest = true, min(quickest, now.Sub(began))
+		}
+		if len(safe) > 2*maxSeries {
+			clear(safe)
 		}
 		for i := range fresh {
-			fresh[i].Source = cmp.Or(fresh[i].Source, source.name)
+			r := &fresh[i]
+			if safe[r.Name] == "" {
+				safe[r.Name] = redact.Line(r.Name, w.secrets...)
+			}
+			r.Source, r.Name, r.At, r.Span = cmp.Or(r.Source, f.name), safe[r.Name], now, r.Span+now.Sub(began)
 		}
 		readings = fresh
 		w.mu.Lock()
-		w.latest[index] = readings
+		f.readings, w.readings = readings, nil
+		if f.problem = err; answered || errors.Is(err, ErrLoggingIn) {
+			f.problem = nil
+		}
 		w.mu.Unlock()
+		wait := period
+		if quickest > costly {
+			wait *= 2
+		}
 		select {
-		case <-ctx.Done():
+		case <-w.ctx.Done():
 			return
-		case <-tick.C:
+		case <-time.After(max(time.Until(began.Add(wait)), shortestSpan)):
 		}
 	}
 }
 
-func gaps(known []stats.Reading) []stats.Reading {
-	missing := make([]stats.Reading, len(known))
-	for i, r := range known {
-		missing[i] = stats.Reading{Source: r.Source, Name: r.Name, Unit: r.Unit, Gap: true}
+func gaps(known []stats.Reading) (missing []stats.Reading) {
+	for _, r := range known {
+		if r.Role == stats.Shown {
+			missing = append(missing, stats.Reading{Source: r.Source, Name: r.Name, Unit: r.Unit, Gap: true})
+		}
 	}
 	return missing
 }
@@ -161,13 +183,41 @@ type meter struct {
 // Over a shorter time the ticks in which CPU time is counted would be most of the figure.
 const shortestSpan = period / 2
 
-// rate returns the gain per second since the last reading. There is none at
-// first, or after a restart has set the figure back.
-func (m *meter) rate(total float64, now time.Time) (perSecond float64, ok bool) {
+// read returns the gain per second since the last call. It is a gap at first, or after
+// a restart has set the figure back.
+func (m *meter) read(name string, unit stats.Unit, total float64, now time.Time) stats.Reading {
 	last := *m
 	*m = meter{total, now}
-	if last.at.IsZero() || total < last.total || now.Sub(last.at) < shortestSpan {
-		return 0, false
+	span := now.Sub(last.at)
+	if last.at.IsZero() || total < last.total || span < shortestSpan {
+		return stats.Reading{Name: name, Unit: unit, Gap: true}
 	}
-	return (total - last.total) / now.Sub(last.at).Seconds(), true
+	return stats.Reading{Name: name, Unit: unit, Value: (total - last.total) / span.Seconds(), Span: span}
+}
+
+// meters are those of things that come and go, such as threads and disks.
+type meters[K comparable] map[K]meter
+
+// gains replaces the totals, and returns the rate of each that was there before.
+func (m *meters[K]) gains(totals map[K]float64, now time.Time) (rates map[K]float64, span time.Duration) {
+	before := *m
+	*m, rates = make(meters[K], len(totals)), make(map[K]float64, len(totals))
+	for key, total := range totals {
+		one := before[key]
+		if r := one.read("", "", total, now); !r.Gap {
+			rates[key], span = r.Value, r.Span
+		}
+		(*m)[key] = one
+	}
+	return rates, span
+}
+
+func limited(r stats.Reading, limit float64) stats.Reading {
+	r.Limit = limit
+	return r
+}
+
+func hidden(r stats.Reading) stats.Reading {
+	r.Role = stats.Hidden
+	return r
 }

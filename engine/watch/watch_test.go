@@ -34,12 +34,14 @@ func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
 		"pid:12": "pid:12", "12": "pid:12", "nginx": "nginx", "name:a:b": "a:b",
 		"http://me:pw@host:9090/metrics?token=x#a,b{c=d}": "host:9090",
+		"localhost": "host", "ssh://vm": "vm", "ssh://me@vm:2222/pid:7": "vm/pid:7", "SSH://[::1]/each:daprd": "::1/daprd",
 	} {
 		if got := mustParse(t, text).name; got != want {
 			t.Errorf("%q is named %q, want %q", text, got, want)
 		}
 	}
-	for _, text := range []string{"", "pid:x", "pid:0", "name:", "host:9090/metrics", "http://", "http://h#a{", `http://h#a{b=~"c"}`} {
+	for _, text := range []string{"", "pid:x", "pid:0", "name:", "host:9090/metrics", "http://", "http://h#a{", `http://h#a{b=~"c"}`,
+		"ssh:", "ssh://-oProxyCommand=x", "ssh://me:pw@vm", "ssh://vm/pid:x", "ssh://vm/http://h/metrics", "ssh://vm/ssh://other"} {
 		if _, err := Parse(text); err == nil {
 			t.Errorf("%q was accepted", text)
 		}
@@ -49,29 +51,39 @@ func TestParse(t *testing.T) {
 func TestFailingSourceIsAGapAndHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		flaky := Source{name: "flaky", sample: func(context.Context) ([]stats.Reading, error) {
+		flaky := Source{text: "flaky", name: "flaky", sample: func(context.Context) ([]stats.Reading, error) {
 			if time.Since(start) == time.Second {
 				return nil, errors.New("down")
 			}
 			return []stats.Reading{{Name: threads, Unit: stats.Count, Value: 7}}, nil
 		}}
-		hung := Source{name: "hung", sample: func(ctx context.Context) ([]stats.Reading, error) {
+		hung := Source{text: "hung", name: "hung", sample: func(ctx context.Context) ([]stats.Reading, error) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}}
-		w := Start(flaky, hung)
+		w := Start(nil, flaky, hung)
 		defer w.Stop()
 		up := stats.Reading{Source: "flaky", Name: threads, Unit: stats.Count, Value: 7}
 		for second, want := range [][]stats.Reading{
 			{up},
 			{{Source: "flaky", Name: threads, Unit: stats.Count, Gap: true}},
-			{up, {Source: "hung", Name: cpu, Unit: stats.Cores, Gap: true}},
+			{up, {Source: "hung", Name: stats.CPU, Unit: stats.Cores, Gap: true}},
 		} {
 			synctest.Wait()
-			if got := w.Readings(); !slices.Equal(got, want) {
+			untimed := func(got, want stats.Reading) bool {
+				got.At, got.Span = time.Time{}, 0
+				return got == want
+			}
+			if got := w.Readings(); !slices.EqualFunc(got, want, untimed) {
 				t.Errorf("after %d s: %v, want %v", second, got, want)
 			}
 			time.Sleep(time.Second)
+		}
+		if got := w.Problems(); len(got) != 1 || !strings.HasPrefix(got[0], "Cannot watch hung") {
+			t.Errorf("the problems are %q", got)
+		}
+		if w.Add(flaky) == nil {
+			t.Error("a source was added twice")
 		}
 	})
 }
@@ -83,6 +95,7 @@ func TestFiguresOfAPage(t *testing.T) {
 	}
 	e := endpoint{figures: append(usualFigures(), asked...)}
 	scrape := func(n int) (readings []string) {
+		e.all.begin(time.Now())
 		p, err := readPage(strings.NewReader(fmt.Sprintf(`not a metric at all
 jvm_thread_count{state="runnable"} 3
 jvm_thread_count{state="waiting"} 4
@@ -96,7 +109,7 @@ calls{code="500"} %[1]d0
 wait_seconds_count %[1]d00
 heap_bytes 1.5e+06
 broken NaN
-`, n)), e.wants)
+`, n)), metricsOf(e.figures), &e.all)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -109,7 +122,7 @@ broken NaN
 	}
 	scrape(1)
 	want := []string{
-		"threads 7 count", "pool threads 34 count", "cpu 0.5 cores",
+		"cpu 0.5 cores", "threads 7 count", "pool threads 34 count",
 		`calls{code="500"} 5 per_second`, "wait_seconds_count 50 per_second", "heap_bytes 1.5e+06 bytes",
 	}
 	if got := scrape(2); !slices.Equal(got, want) {
@@ -119,8 +132,8 @@ broken NaN
 
 func TestRestartIsNoNegativeRate(t *testing.T) {
 	var m meter
-	m.rate(100, time.Unix(1, 0))
-	if rate, ok := m.rate(3, time.Unix(2, 0)); ok {
+	m.read("", "", 100, time.Unix(1, 0))
+	if rate := m.read("", "", 3, time.Unix(2, 0)); !rate.Gap {
 		t.Errorf("rate %v across a restart", rate)
 	}
 }
@@ -142,7 +155,7 @@ func TestEndpoint(t *testing.T) {
 	}))
 	defer server.Close()
 	got, err := mustParse(t, server.URL+"/moved").sample(t.Context())
-	if want := []stats.Reading{{Name: goroutines, Unit: stats.Count, Value: 12}}; err != nil || !slices.Equal(got, want) {
+	if want := []stats.Reading{{Name: "goroutines", Unit: stats.Count, Value: 12}, {Name: "go_goroutines", Unit: stats.Count, Value: 12, Role: stats.Series}}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
 	for path, want := range map[string]string{"/missing": "HTTP 404", "/empty": "no metric", "/away": "HTTP 302", "/many": "2 MB"} {
@@ -181,7 +194,7 @@ func TestProcess(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 			got, err = source.sample(t.Context())
 		}
-		if err != nil || got[0].Value < 1 || !got[1].Gap || got[2].Value == 0 {
+		if err != nil || !got[0].Gap || got[1].Value == 0 || got[2].Value < 1 {
 			t.Errorf("%s: %v, %v; want threads and memory, and no CPU figure yet", source.name, got, err)
 		}
 	}
@@ -197,7 +210,14 @@ func FuzzPage(f *testing.F) {
 	f.Add(`a{b="c"},d`, "# TYPE a counter\na{b=\"c\"} 1\n")
 	f.Fuzz(func(t *testing.T, list, text string) {
 		figures, _ := askedFigures(list)
-		p, _ := readPage(strings.NewReader(text), func(string) bool { return true })
+		var all allSeries
+		all.begin(time.Now())
+		p, _ := readPage(strings.NewReader(text), metricsOf(figures), &all)
+		for _, r := range all.readings {
+			if math.IsNaN(r.Value) || math.IsInf(r.Value, 0) {
+				t.Errorf("%v is not finite", r)
+			}
+		}
 		for _, figure := range figures {
 			if r, _ := figure.read(p, time.Now()); math.IsNaN(r.Value) || math.IsInf(r.Value, 0) {
 				t.Errorf("%v is not finite", r)

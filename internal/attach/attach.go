@@ -30,6 +30,7 @@ const (
 	find
 	cancelFind
 	stop
+	addWatch
 )
 
 // A connection carries one request. Its answer is one update, or for watch a stream
@@ -40,6 +41,8 @@ type request struct {
 	Settings  []session.Setting
 	Paused    bool
 	By        engine.Knob
+	Target    int
+	Source    string
 }
 
 type update struct {

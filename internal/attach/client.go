@@ -171,6 +171,11 @@ func (c *Client) Find(by engine.Knob) error { return c.do(request{Operation: fin
 // CancelFind implements session.Run.
 func (c *Client) CancelFind() error { return c.do(request{Operation: cancelFind}) }
 
+// Watch implements session.Run.
+func (c *Client) Watch(target int, source string) error {
+	return c.do(request{Operation: addWatch, Target: target, Source: source})
+}
+
 // Stop implements session.Run. It waits until the report is saved; ctx ends only
 // that wait, and the run gives its requests their time-out.
 func (c *Client) Stop(ctx context.Context) session.State {

@@ -124,6 +124,8 @@ func (s *Server) handle(r request) error {
 		return s.run.Find(r.By)
 	case cancelFind:
 		return s.run.CancelFind()
+	case addWatch:
+		return s.run.Watch(r.Target, r.Source)
 	case stop:
 		s.handlers.Go(func() { s.run.Stop(context.Background()) })
 		return nil

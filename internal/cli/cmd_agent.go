@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/watch"
 	"github.com/knee/knee/internal/fleet"
 )
 
@@ -25,11 +26,16 @@ knee agent --nats tls://bus:4222 --nats-creds agent.creds --fleet east`,
 		agent    fleet.Agent
 		bus      fleet.Bus
 		launched bool
+		sampler  bool
 	)
 	addOptions(cmd, append(bus.Options(),
 		option.Option{Name: "name", Arg: "NAME", Set: option.Text(&agent.Name), Help: "what the fleet view calls it (default: the host's name)"},
-		option.Option{Name: "launched", Hidden: true, Set: option.Switch(&launched)}))
+		option.Option{Name: "launched", Hidden: true, Set: option.Switch(&launched)},
+		option.Option{Name: "sampler", Hidden: true, Set: option.Switch(&sampler)}))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if sampler {
+			return watch.Serve(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+		}
 		ctx, release := untilSignal(cmd.Context())
 		defer release()
 		agent.Version, agent.Log = version(), cmd.ErrOrStderr()

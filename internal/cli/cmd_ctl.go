@@ -42,6 +42,7 @@ knee ctl stop`,
 		runCommand("pause", "Hold the load, keeping the connections", pause(true)),
 		runCommand("resume", "Go on after a pause", pause(false)),
 		newCtlFindCommand(),
+		newCtlWatchCommand(),
 		newCtlStopCommand(),
 	)
 	return cmd
@@ -203,6 +204,8 @@ func writeRunStatus(out io.Writer, run *attach.Client) {
 			line("objective", strings.TrimSuffix(fmt.Sprintf("%s: %s, %s", state.Objective, target.Overall.Outcome, target.Overall.Failures()), ", "))
 		}
 		line("limit", target.Limit.Text)
+		line("why", target.Bottleneck.Text)
+		line("recovery", target.Recovery.Text)
 	}
 }
 

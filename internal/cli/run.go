@@ -15,7 +15,6 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/session"
-	"github.com/knee/knee/engine/watch"
 	"github.com/knee/knee/internal/attach"
 	"github.com/knee/knee/internal/fleet"
 	"github.com/knee/knee/internal/report"
@@ -140,12 +139,12 @@ func (r *runner) run(ctx context.Context) (*report.Report, error) {
 	config.Engine.Load = config.First(r.Engine.Load)
 	labelled := slices.ContainsFunc(r.Targets, func(t plan.TargetRun) bool { return t.Label != "" })
 	for i, target := range r.Targets {
-		watcher := watch.Start(target.Watches...)
+		watcher := r.startWatcher(i)
 		defer watcher.Stop()
 		if labelled {
 			target.Label = cmp.Or(redact.Line(target.Label), string(rune('A'+i)))
 		}
-		config.Targets = append(config.Targets, session.TargetConfig{Label: target.Label, Readings: watcher.Readings})
+		config.Targets = append(config.Targets, session.TargetConfig{Label: target.Label, Watcher: watcher})
 	}
 	controller, err := r.start(config.Engine)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/knee/knee/engine/session/ramp"
 	"github.com/knee/knee/engine/watch"
 	"github.com/knee/knee/internal/doctor/headroom"
+	"github.com/knee/knee/internal/fleet"
 	"github.com/knee/knee/presets/plan"
 )
 
@@ -37,9 +38,12 @@ func (r *runner) watchProblems(ctx context.Context) []string {
 	for _, target := range r.Targets {
 		sources = append(sources, target.Watches...)
 	}
+	ctx, cancel := context.WithTimeout(ctx, firstLoginWait)
+	defer cancel()
 	problems := make([]string, len(sources))
 	var checks sync.WaitGroup
 	for i, source := range sources {
+		source.Reach(fleet.Sampler(r.fleet.config.SSH))
 		checks.Go(func() {
 			if err := source.Check(ctx); err != nil {
 				problems[i] = err.Error()

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/knee/knee/engine/watch"
 )
 
 // maxLogins bounds the logins under way. By default sshd drops connections once ten
@@ -51,15 +54,40 @@ func (in *installer) runAgent(host, name string) error {
 	in.logins <- struct{}{}
 	loggedIn := sync.OnceFunc(func() { <-in.logins })
 	defer loggedIn()
-	cmd, err := in.agentCommand(host)
+	cmd, err := in.agentCommand(host, "--launched")
 	if err != nil {
 		return err
 	}
 	return in.run(cmd, name, "", loggedIn)
 }
 
+// Sampler returns a login that samples a host through this program's copy there.
+func Sampler(ssh []string) watch.Login {
+	return func(ctx context.Context, host string, input io.Reader, output io.Writer) error {
+		program, err := os.Executable()
+		if err != nil {
+			return err
+		}
+		cmd, err := newInstaller(&supervisor{program: program, ctx: ctx}, ssh).agentCommand(host, "--sampler")
+		if err != nil {
+			return err
+		}
+		// As cmd.Stdin, the input would keep Wait from returning until its next line.
+		pipe, err := cmd.StdinPipe()
+		if err != nil {
+			return err
+		}
+		go func() {
+			_, _ = io.Copy(pipe, input)
+			pipe.Close()
+		}()
+		cmd.Stdout = output
+		return withStderr(cmd, cmd.Run())
+	}
+}
+
 // agentCommand returns the command that starts an agent on host.
-func (in *installer) agentCommand(host string) (*exec.Cmd, error) {
+func (in *installer) agentCommand(host, flag string) (*exec.Cmd, error) {
 	path, err := in.copyPath()
 	if err != nil {
 		return nil, err
@@ -81,7 +109,7 @@ func (in *installer) agentCommand(host string) (*exec.Cmd, error) {
 		err = fmt.Errorf("it is %q and this program is for %s/%s: install the same version of knee on its PATH",
 			found[0]+" "+found[1], runtime.GOOS, runtime.GOARCH)
 	}
-	return in.remote(host, "exec "+path+" agent --launched"), err
+	return in.remote(host, "exec "+path+" agent "+flag), err
 }
 
 func samePlatform(system, machine string) bool {

@@ -54,6 +54,7 @@ func New(state session.State, about About) *Report {
 			target, r.Seconds = unmeasured(target), 0
 		}
 		r.Targets = append(r.Targets, targetOf(target, len(state.Objective) > 0))
+		r.Targets[len(r.Targets)-1].explain(target)
 	}
 	if snapshot.Phase != engine.WarmingUp {
 		r.AddFailureSamples(state)
@@ -62,6 +63,7 @@ func New(state session.State, about About) *Report {
 		r = r.withAllSamples()
 	}
 	if r.Search != nil && len(r.Targets) > 0 {
+		r.Search.explain(r.Targets)
 		if found := r.foundStep(r.Targets[0]); found != nil {
 			r.Search.DeliveryRate = found.DeliveryRate
 		}

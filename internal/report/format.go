@@ -56,19 +56,21 @@ type Objective struct {
 
 // Search is the answer of the last search.
 type Search struct {
-	Verdict      string  `json:"verdict"`
-	Capacity     float64 `json:"capacity"`
-	FailedAt     float64 `json:"failed_at"`
-	Step         int     `json:"step,omitempty"` // the hold that confirmed the capacity
-	Margin       float64 `json:"margin,omitempty"`
-	DeliveryRate float64 `json:"delivery_rate,omitempty"`
-	By           string  `json:"by"`
-	Text         string  `json:"text"`
-	Derived      bool    `json:"derived_objective"`
-	Stopped      bool    `json:"stopped"`
-	Limit        *Limit  `json:"limit,omitempty"`
-	Seconds      float64 `json:"seconds"`
-	Trials       []Trial `json:"trials"`
+	Verdict         string      `json:"verdict"`
+	Capacity        float64     `json:"capacity"`
+	FailedAt        float64     `json:"failed_at"`
+	Step            int         `json:"step,omitempty"` // the hold that confirmed the capacity
+	Margin          float64     `json:"margin,omitempty"`
+	DeliveryRate    float64     `json:"delivery_rate,omitempty"`
+	By              string      `json:"by"`
+	Text            string      `json:"text"`
+	Derived         bool        `json:"derived_objective"`
+	Stopped         bool        `json:"stopped"`
+	Limit           *Limit      `json:"limit,omitempty"`
+	Bottleneck      *Bottleneck `json:"bottleneck,omitempty"`
+	RecoverySeconds *float64    `json:"recovery_seconds,omitempty"`
+	Seconds         float64     `json:"seconds"`
+	Trials          []Trial     `json:"trials"`
 }
 
 // A Trial is one load that a search judged.
@@ -119,9 +121,11 @@ type TargetReport struct {
 	FailureSamples []FailureSample `json:"failure_samples,omitempty"`
 	unsavedSamples []FailureSample // for the summary alone
 
-	Checks []search.Check `json:"checks,omitempty"`
-	Limit  *Limit         `json:"limit,omitempty"`
-	Advice []string       `json:"advice,omitempty"`
+	Checks     []search.Check `json:"checks,omitempty"`
+	Limit      *Limit         `json:"limit,omitempty"`
+	Bottleneck *Bottleneck    `json:"bottleneck,omitempty"`
+	Recovery   *Recovery      `json:"recovery,omitempty"`
+	Advice     []string       `json:"advice,omitempty"`
 
 	Operations []Row      `json:"operations,omitempty"`
 	Statuses   []Row      `json:"statuses,omitempty"`
@@ -206,6 +210,8 @@ type Step struct {
 	Counters     map[string]int64 `json:"counters,omitempty"`
 	DeliveryRate float64          `json:"delivery_rate,omitempty"`
 	Operations   []Row            `json:"operations,omitempty"` // of the best step
+	Watched      []Mean           `json:"watched,omitempty"`
+	CPU          Millis           `json:"cpu_ms,omitempty"` // the target's, for each request
 
 	Outcome    string `json:"outcome,omitempty"`
 	Text       string `json:"text,omitempty"` // why it failed, or its figure for the objective

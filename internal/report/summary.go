@@ -233,6 +233,7 @@ func (r *Report) verdict() block {
 	case r.Objective != nil:
 		r.sayObjective(&b)
 	}
+	r.sayWhy(&b)
 	return b
 }
 

@@ -20,12 +20,9 @@ func (r *Report) steps(t TargetReport, most int) block {
 	if len(steps) < 2 && r.Search == nil || len(steps) == 0 {
 		return b
 	}
-	knobs, rate := r.movedKnobs(steps), "throughput"
+	knobs, rate := r.stepKnobs(steps), "throughput"
 	if t.FanOut {
 		rate = "sends"
-	}
-	if r.Search != nil && r.Search.By == engine.Rate.String() && !slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Rate == 0 }) {
-		knobs = slices.DeleteFunc(knobs, func(k knobColumn) bool { return k.name == "users" }) // they only follow the rate
 	}
 	columns := each(knobs, func(k knobColumn) stepColumn {
 		return stepColumn{k.name, func(s Step) string { return k.value(s.Load) }}
@@ -55,6 +52,14 @@ func (r *Report) steps(t TargetReport, most int) block {
 		b.say(faint, "", "Between the trials, while the load changed or the target recovered: %s.", outcomes(between))
 	}
 	return b
+}
+
+func (r *Report) stepKnobs(steps []Step) []knobColumn {
+	knobs := r.movedKnobs(steps)
+	if r.Search != nil && r.Search.By == engine.Rate.String() && !slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Rate == 0 }) {
+		knobs = slices.DeleteFunc(knobs, func(k knobColumn) bool { return k.name == "users" }) // they only follow the rate
+	}
+	return knobs
 }
 
 type stepColumn struct {

@@ -36,7 +36,7 @@ func (r *Report) targetBlocks(index, most int) []block {
 	return []block{
 		facts, t.latencies(), t.errorCauses("Errors", most),
 		r.rows("By operation", t.Operations, most), r.rows("By status", t.Statuses, most), r.rows("By endpoint", t.Endpoints, most),
-		t.watched(), r.steps(t, most),
+		t.watched(), r.steps(t, most), r.usage(t, most),
 	}
 }
 
@@ -70,7 +70,7 @@ func (r *Report) searchBlocks(t TargetReport, facts block, most int) []block {
 	}
 	t.sayConnections(&whole)
 	t.sayCounters(&whole)
-	return append(blocks, r.steps(t, 2*most), whole, t.errorCauses(errors, most), r.rows("By endpoint, over the whole run", t.Endpoints, most), t.watched())
+	return append(blocks, r.steps(t, 2*most), r.usage(t, 2*most), whole, t.errorCauses(errors, most), r.rows("By endpoint, over the whole run", t.Endpoints, most), t.watched())
 }
 
 func outcomes(r stats.Requests) string {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -54,6 +55,7 @@ type OutputFiles struct {
 type TargetRun struct {
 	Label   string
 	Watches []watch.Source
+	Trust   *tls.Config // for the endpoints that watch it
 }
 
 // Build checks a plan and reads its files and variables, without any traffic.
@@ -211,7 +213,7 @@ func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs opti
 	if err != nil {
 		return err
 	}
-	if err := r.shareTrust(own.Watches, settings, inputs); err != nil {
+	if err := r.shareTrust(&own, settings, inputs); err != nil {
 		return err
 	}
 	r.Secrets = append(r.Secrets, workload.Describe().Secrets...)
@@ -221,10 +223,7 @@ func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs opti
 }
 
 // shareTrust applies the target's --cacert and --insecure to the endpoints that watch it.
-func (r *Run) shareTrust(watches []watch.Source, settings []Setting, inputs option.Inputs) error {
-	if len(watches) == 0 {
-		return nil
-	}
+func (r *Run) shareTrust(target *TargetRun, settings []Setting, inputs option.Inputs) error {
 	var way dial.Settings
 	if _, err := r.apply(way.Options(), settings); err != nil {
 		return err
@@ -233,7 +232,8 @@ func (r *Run) shareTrust(watches []watch.Source, settings []Setting, inputs opti
 	if err != nil {
 		return err
 	}
-	for _, source := range watches {
+	target.Trust = trust
+	for _, source := range target.Watches {
 		source.Trust(trust)
 	}
 	return nil

@@ -183,7 +183,7 @@ func (t *TargetRun) options() []option.Option {
 	return []option.Option{
 		{Name: "label", Arg: "TEXT", Set: option.Text(&t.Label), Help: "a name for the target on screen and in reports"},
 		{Name: "watch", Arg: "SOURCE", Repeats: true, Set: t.addWatch,
-			Help: "sample the target's threads, CPU and memory: pid:123, a process name or a Prometheus URL"},
+			Help: "sample the target, to say why it bends: a process name, pid:123, ssh://HOST/NAME or a Prometheus URL"},
 	}
 }
 
@@ -191,6 +191,12 @@ func (t *TargetRun) addWatch(text string) error {
 	source, err := watch.Parse(text)
 	t.Watches = append(t.Watches, source)
 	return err
+}
+
+// logsIn reports whether a setting is a watch through ssh. Like --ssh it has no place in a
+// preset, which must not be able to start programs.
+func (s Setting) logsIn() bool {
+	return s.Name == "watch" && strings.HasPrefix(strings.ToLower(strings.TrimSpace(s.Value)), "ssh:")
 }
 
 func (r *Run) setUsers(text string) error {

@@ -192,6 +192,9 @@ func RampSetting(stages ramp.Ramp, origin string) Setting {
 
 // applyTo sets one of r's options.
 func (s Setting) applyTo(o option.Option, r *Run) error {
+	if s.logsIn() && s.Origin != "" {
+		return errors.New("a preset cannot log in to a machine: give --watch ssh://HOST on the command line")
+	}
 	if s.stages == nil {
 		return o.Apply(s.Value)
 	}

@@ -172,6 +172,9 @@ func (m *mapping) targets(targets []TargetSpec) {
 
 func (m *mapping) settings(settings []Setting) {
 	for i, s := range settings {
+		if s.logsIn() {
+			continue
+		}
 		if o, _ := option.Find(Options(), s.Name); o.Repeats {
 			m.push(s.Name, scalar(s.template()))
 		} else if !slices.ContainsFunc(settings[i+1:], func(later Setting) bool { return later.Name == s.Name }) {

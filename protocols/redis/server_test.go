@@ -186,11 +186,11 @@ func TestLoadResumesWhenTheServerReturnsAndItsFiguresWithIt(t *testing.T) {
 	n := testrig.StartRedis(t)
 	r := start(t, paced(2, 1), n.URL)
 	complete := func(target engine.TargetSnapshot) bool {
-		return len(target.Readings) == 5 && !slices.ContainsFunc(target.Readings, func(r stats.Reading) bool { return r.Gap })
+		return len(target.Readings) > 6 && !slices.ContainsFunc(target.Readings, func(r stats.Reading) bool { return r.Gap })
 	}
 	r.Until("readings of two connections and that for INFO", func(target engine.TargetSnapshot) bool {
 		return complete(target) && !slices.ContainsFunc(target.Readings, func(r stats.Reading) bool {
-			return (r.Value > 0) == (r.Name == "evictions") || r.Name == "clients" && r.Value != 3
+			return r.Role == stats.Shown && (r.Value > 0) == (r.Name == "evictions") || r.Name == "clients" && r.Value != 3
 		})
 	})
 	n.Kill()

@@ -23,7 +23,10 @@
     per_second: (v) => compact(v) + "/s",
     rate: (v) => (report.settings.per_minute ? compact(60 * v) + "/min" : compact(v) + "/s"),
     bytes: stepped(1024, [" B", " KB", " MB", " GB"]),
+    bytes_per_second: (v) => formats.bytes(v) + "/s",
     cores: number,
+    share: (v) => number(100 * v) + "%",
+    seconds: (v) => formats.ms(1000 * v),
     ms: (v) => stepped(1000, [" µs", " ms", " s"])(1000 * v),
     clock: (v) => {
       const parts = [[Math.floor(v / 3600), "h"], [Math.floor(v / 60) % 60, "m"], [+(v % 60).toFixed(1), "s"]];
@@ -156,6 +159,17 @@
         paths: curves[i].map((line) => line.map((step) => point(name)(targets[i].steps[step]))),
       }))),
       rings: steps.flat().filter((s) => s.best).map(point("p99")),
+    });
+    const against = (title, note, y, i, value) => {
+      const points = (list) => list.map((s) => [s.delivery_rate || s.rate, value(s) ?? null]).filter(([, v]) => v != null);
+      chart({
+        title: `${title} against ${work}`, note, y, x: { label: work, format: formats.rate, range: fromZero(1.04) },
+        lines: [{ label: named(i, title), color: hue(i), dotted: true, points: points(steps[i]), paths: curves[i].map((line) => points(line.map((step) => targets[i].steps[step]))) }],
+      });
+    };
+    steps.forEach((list, i) => {
+      (list[0]?.watched ?? []).forEach((w, n) => against(w.name.replace(/^cpu$/, "CPU"), `The mean of each step, from ${w.source}.`, w.unit in formats ? w.unit : "count", i, (s) => s.watched?.[n]?.value));
+      against("CPU time of a request", "What the target spent, over the requests that it answered.", "ms", i, (s) => s.cpu_ms);
     });
   }
 

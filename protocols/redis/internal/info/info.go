@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,24 +21,29 @@ import (
 )
 
 const (
-	period   = time.Second
+	period   = time.Second / 2 // so that a whole sample fits in a search's briefest overload
 	patience = 2 * time.Second
 )
 
-// A gauge is one reading: the sum of some fields over all primaries.
+// A gauge is one reading: the sum of some fields, over all primaries or in the highest.
 type gauge struct {
-	name   string
-	unit   stats.Unit
-	fields []string
+	name    string
+	unit    stats.Unit
+	fields  []string
+	limit   string // the field that bounds it
+	highest bool
 }
 
 var gauges = []gauge{
-	{"operations", stats.PerSecond, []string{"total_commands_processed"}},
-	{"cpu", stats.Cores, []string{"used_cpu_user", "used_cpu_sys"}},
-	{"memory", stats.Bytes, []string{"used_memory"}},
-	{"clients", stats.Count, []string{"connected_clients"}},
-	{"evictions", stats.PerSecond, []string{"evicted_keys"}},
+	{name: "operations", unit: stats.PerSecond, fields: []string{"total_commands_processed"}},
+	{name: stats.CPU, unit: stats.Cores, fields: []string{"used_cpu_user", "used_cpu_sys"}},
+	{name: stats.BusiestThread, unit: stats.Share, fields: []string{"used_cpu_user_main_thread", "used_cpu_sys_main_thread"}, highest: true},
+	{name: stats.Memory, unit: stats.Bytes, fields: []string{"used_memory"}, limit: "maxmemory"},
+	{name: stats.Clients, unit: stats.Count, fields: []string{"connected_clients"}, limit: "maxclients"},
+	{name: "evictions", unit: stats.PerSecond, fields: []string{"evicted_keys"}},
 }
+
+func (g gauge) isRate() bool { return g.unit != stats.Count && g.unit != stats.Bytes }
 
 // A sample is the numeric fields of one INFO. It has none if there was no answer.
 type sample struct {
@@ -92,7 +100,7 @@ type history struct {
 func (h *history) value(g gauge) (value float64, ok bool) {
 	for _, field := range g.fields {
 		now, found := h.now.fields[field]
-		if g.unit == stats.PerSecond || g.unit == stats.Cores {
+		if g.isRate() {
 			before, had := h.before.fields[field]
 			found = found && had && now >= before && h.now.at.After(h.before.at)
 			now = (now - before) / h.now.at.Sub(h.before.at).Seconds()
@@ -114,7 +122,7 @@ type Sampler struct {
 	offered map[string]bool // the gauges whose fields have been seen
 }
 
-// Run samples once a second until ctx ends, or until the servers refuse INFO.
+// Run samples until ctx ends, or until the servers refuse INFO.
 func (s *Sampler) Run(ctx context.Context) {
 	s.servers, s.offered = map[*server.Node]*history{}, map[string]bool{}
 	defer s.keep(nil)
@@ -172,11 +180,29 @@ func (s *Sampler) sampleAll(ctx context.Context) (allRefused bool) {
 }
 
 func (s *Sampler) readings() (readings []stats.Reading) {
+	var at time.Time
+	var span time.Duration
+	totals := map[string]float64{}
+	for _, h := range s.servers {
+		if h.now.at.After(at) && !h.before.at.IsZero() {
+			at, span = h.now.at, h.now.at.Sub(h.before.at)
+		}
+		for name, value := range h.now.fields {
+			totals[name] += value
+		}
+	}
 	for _, g := range gauges {
-		reading := stats.Reading{Source: "redis", Name: g.name, Unit: g.unit}
+		reading := stats.Reading{Source: "redis", Name: g.name, Unit: g.unit, Limit: totals[g.limit], At: at}
+		if g.isRate() {
+			reading.Span = span
+		}
 		for _, h := range s.servers {
 			value, ok := h.value(g)
-			reading.Value, reading.Gap = reading.Value+value, reading.Gap || !ok
+			if reading.Gap = reading.Gap || !ok; g.highest {
+				reading.Value = max(reading.Value, min(value, 1))
+			} else {
+				reading.Value += value
+			}
 			if _, found := h.now.fields[g.fields[0]]; found {
 				s.offered[g.name] = true
 			}
@@ -185,5 +211,15 @@ func (s *Sampler) readings() (readings []stats.Reading) {
 			readings = append(readings, reading)
 		}
 	}
+	// Any other field may be the one that explains a knee, as blocked_clients can.
+	for _, name := range slices.Sorted(maps.Keys(totals)) {
+		if plainName.MatchString(name) && !strings.HasPrefix(name, "total_") && len(readings) < maxReadings {
+			readings = append(readings, stats.Reading{Source: "redis", Name: name, Unit: stats.Count, Value: totals[name], Role: stats.Series, At: at})
+		}
+	}
 	return readings
 }
+
+const maxReadings = 400
+
+var plainName = regexp.MustCompile(`^\w{1,60}$`)

@@ -1,0 +1,247 @@
+package bottleneck
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/stats"
+)
+
+const (
+	// nearWithin is how far above the lowest failure another still shows what ends the knee.
+	// A heavier overload can exhaust other things as well.
+	nearWithin = 1.25
+	// lightUnder is the share of the knee's load under which a target has plenty of room.
+	lightUnder = 0.55
+)
+
+// A Knee is the steps on either side of a target's limit.
+type Knee struct {
+	Target engine.TargetSnapshot
+	Best   engine.Step   // the highest load that it bore
+	Passed []engine.Step // all that it bore
+	Failed []engine.Step // higher loads, which the target itself failed
+}
+
+// KneeOf finds the knee among steps that no search chose. passed and failed give the verdicts
+// by index, and are both false for a step that says nothing about the target.
+func KneeOf(t engine.TargetSnapshot, passed, failed func(step int) bool) Knee {
+	knee := Knee{Target: t}
+	var failures []engine.Step
+	for i, step := range t.Steps {
+		if passed(i) && !step.Merged {
+			knee.Passed = append(knee.Passed, step)
+		} else if failed(i) && !step.Merged {
+			failures = append(failures, step)
+		}
+	}
+	if len(knee.Passed) == 0 {
+		return knee
+	}
+	knee.Best = slices.MaxFunc(knee.Passed, byLoad)
+	// A failure at a load that has also passed was a backlog's doing, or chance.
+	knee.Failed = slices.DeleteFunc(failures, func(step engine.Step) bool { return Heavier(step, knee.Best) <= 1 })
+	if len(knee.Failed) > 0 || slices.ContainsFunc(knee.Passed, func(step engine.Step) bool { return step.Load.WantedRate() > 0 }) {
+		return knee
+	}
+	// A closed loop never falls behind. It is past its knee where more users get no more done.
+	steps := slices.SortedStableFunc(slices.Values(knee.Passed), byLoad)
+	peak := 0.0
+	for _, step := range steps {
+		peak = max(peak, t.Work(step))
+	}
+	at := slices.IndexFunc(steps, func(step engine.Step) bool { return t.Work(step) >= 0.87*peak })
+	knee.Best, knee.Passed = steps[at], steps[:at+1]
+	knee.Failed = slices.DeleteFunc(slices.Clone(steps[at+1:]), func(step engine.Step) bool { return Heavier(step, knee.Best) < 1.5 })
+	return knee
+}
+
+func byLoad(a, b engine.Step) int { return cmp.Compare(Heavier(a, b), 1) }
+
+// An analysis sorts a record's levels by where they lie from the knee.
+type analysis struct {
+	*Record
+	Knee
+	near       []engine.Step // the lowest failures
+	atKnee     stats.Stats   // in those
+	throughput float64       // of the best step
+	peak       float64       // of any step from there on
+	// growth is how much more work the target did at its peak than in the best step.
+	growth float64
+
+	light, passing, best, nearby, failing []*level
+}
+
+// Heavier returns how many times the load of one step is that of another, going by the
+// first knob in which they differ.
+func Heavier(step, than engine.Step) float64 { return heavier(step.Load, than.Load) }
+
+func heavier(a, b engine.Load) float64 {
+	concurrency := func(l engine.Load) float64 { return l.Get(engine.Users) * l.Get(engine.Pipeline) }
+	connections := func(l engine.Load) float64 { return l.Get(engine.Connections) }
+	for _, size := range []func(engine.Load) float64{engine.Load.WantedRate, concurrency, connections} {
+		if size(a) != size(b) && size(a) > 0 && size(b) > 0 {
+			return size(a) / size(b)
+		}
+	}
+	return 1
+}
+
+func (r *Record) analyse(knee Knee) (k *analysis, ok bool) {
+	if len(knee.Failed) == 0 {
+		return nil, false
+	}
+	k = &analysis{Record: r, Knee: knee}
+	lowest := slices.MinFunc(knee.Failed, byLoad)
+	_, k.throughput, _ = knee.Best.Point()
+	k.peak = k.throughput
+	for _, step := range knee.Failed {
+		_, throughput, _ := step.Point()
+		if k.peak = max(k.peak, throughput); Heavier(step, lowest) <= nearWithin {
+			k.near = append(k.near, step)
+			k.atKnee.Add(step.Settled)
+		}
+	}
+	// Where connections are the load, the requests stay as many as they were.
+	byConnections := k.throughput == 0 || lowest.Load.Rate > 0 && lowest.Load.Rate == knee.Best.Load.Rate
+	if k.growth = k.peak / k.throughput; byConnections {
+		k.growth = Heavier(lowest, knee.Best)
+	}
+	k.passing, k.best = r.levelsOf(knee.Passed...), r.levelsOf(knee.Best)
+	k.nearby, k.failing = r.levelsOf(k.near...), r.levelsOf(knee.Failed...)
+
+	usual := k.least(k.own(latency), r.levels)
+	for _, l := range r.levels {
+		low := l.of(k.own(replies)).n > 0 && l.of(k.own(replies)).mean() <= lightUnder*k.peak
+		calm := l.of(k.own(latency)).mean() <= 2*usual+0.005
+		if (low || byConnections) && calm && heavier(l.load, lowest.Load) <= lightUnder {
+			k.light = append(k.light, l)
+		}
+	}
+	return k, true
+}
+
+func (r *Record) levelsOf(steps ...engine.Step) (levels []*level) {
+	for _, l := range r.levels {
+		if slices.ContainsFunc(steps, func(step engine.Step) bool { return step.ID == l.step }) {
+			levels = append(levels, l)
+		}
+	}
+	return levels
+}
+
+// find returns a series, which has no samples if there is no such one.
+func (r *Record) find(source, name string) series {
+	if i, ok := r.figures.index[[2]string{source, name}]; ok {
+		return r.figures.series[i]
+	}
+	return series{index: -1}
+}
+
+func (r *Record) own(name string) series { return r.find(client, name) }
+
+// named returns the series of a name, from all sources.
+func (r *Record) named(name string) (found []series) {
+	for _, s := range r.figures.series {
+		if s.Name == name && s.Source != endpoint {
+			found = append(found, s)
+		}
+	}
+	return found
+}
+
+func over(s series, levels []*level) (all summary) {
+	for _, l := range levels {
+		all.add(l.of(s))
+	}
+	return all
+}
+
+// least returns the lowest mean that a series had in any of some levels, or +Inf.
+func (*analysis) least(s series, levels []*level) float64 {
+	least := math.Inf(1)
+	for _, l := range levels {
+		if l.of(s).n > 0 {
+			least = min(least, l.of(s).mean())
+		}
+	}
+	return least
+}
+
+// most is the opposite of least, or 0.
+func (*analysis) most(s series, levels []*level) (most float64) {
+	for _, l := range levels {
+		most = max(most, l.of(s).mean())
+	}
+	return most
+}
+
+// atTheKnee returns the higher of a series' means just under the knee and just over it.
+func (k *analysis) atTheKnee(s series) float64 {
+	return max(over(s, k.best).mean(), over(s, k.nearby).mean())
+}
+
+// A fullness says how well the evidence shows that a resource ran out at the knee.
+type fullness int
+
+const (
+	notFull fullness = iota
+	// fullBeyond is a resource that ran out only past the knee. Queues form before a resource
+	// is full, so that is how a tight objective sees it.
+	fullBeyond
+	fullAtKnee
+)
+
+// fullness judges a series against its limit. To be full is not enough, since overload
+// itself burns CPU, and some servers spin at any load. The use must also have come with
+// the load, at a cost for each request that leaves no room for more than the peak.
+func (k *analysis) fullness(s series, limit float64) fullness {
+	const full = 0.9
+	best, near := over(s, k.best), over(s, k.nearby)
+	if limit <= 0 || best.n == 0 || !k.cameWithLoad(s, limit) {
+		return notFull
+	}
+	used := best.mean() / limit
+	switch projected := used * k.growth; {
+	case near.n > 0 && near.mean() >= full*limit && projected >= 0.8:
+		return fullAtKnee
+	case k.most(s, k.failing) >= full*limit && projected >= full && used >= 0.5:
+		return fullBeyond
+	}
+	return notFull
+}
+
+// cameWithLoad reports whether a series was well under its limit at a light load. Where one
+// user who never pauses is half the peak, there is no light load to ask about.
+func (k *analysis) cameWithLoad(s series, limit float64) bool {
+	if over(s, k.light).n > 0 {
+		return k.least(s, k.light) <= 0.7*limit
+	}
+	return k.Best.Load.WantedRate() == 0 && k.least(k.own(replies), k.passing) >= 0.4*k.peak &&
+		slices.ContainsFunc(k.levels, func(l *level) bool { return l.load.Get(engine.Users) <= 2 })
+}
+
+// inStep reports whether a series that others can move too, such as a host's CPU, was in
+// proportion to the throughput at every load that passed.
+func (k *analysis) inStep(s series) bool {
+	compared := 0
+	for _, l := range k.passing {
+		if l.of(s).n == 0 {
+			continue
+		}
+		used, load := l.of(s).mean()/s.Limit, l.of(k.own(replies)).mean()/k.peak
+		if compared++; used > 0.3+1.2*load || used < 0.7*load-0.1 {
+			return false
+		}
+	}
+	return compared >= 2 && over(s, k.light).n >= 2 && over(s, k.light).mean() <= 0.6*s.Limit
+}
+
+// servedAsUsual reports whether the requests that the target did serve past the knee took
+// about as long as before it. Then nothing queued inside it.
+func (k *analysis) servedAsUsual() bool {
+	return k.atKnee.Service.Percentile(50) <= k.Best.Settled.Service.Percentile(50)*3/2+2*time.Millisecond
+}

@@ -1,0 +1,182 @@
+package bottleneck
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
+)
+
+const (
+	correlation = "That is a correlation, not proof."
+	// mostByChance is the highest probability that some series of the page behaves as a named
+	// one does by luck alone.
+	mostByChance = 0.02
+)
+
+// A candidate is a series that was at some value under the failing loads and seldom under
+// the light ones, or the other way round.
+type candidate struct {
+	series
+	light, failing summary
+	value          float32
+	chance         float64
+	rank           float64 // lower is better
+}
+
+// metrics looks through the target's own series for one that stops at a ceiling as the
+// throughput flattens, and for one that leaves zero as the latency rises. Names play no part.
+func (k *analysis) metrics() (ceiling, queue cause) {
+	var ceilings, queues []candidate
+	var ceilingRivals, queueRivals float64
+	for _, s := range k.details.series {
+		c := candidate{series: s, light: over(s, k.light), failing: over(s, k.failing)}
+		both := c.light
+		both.add(c.failing)
+		if c.light.n < 2 || c.failing.n < 3 || both.min == both.max || both.min < 0 {
+			continue
+		}
+		// Every series whose samples could have fallen into the pattern had a chance to.
+		for _, c.value = range []float32{both.max, 0} {
+			if s.Unit != stats.PerSecond && both.at(c.value) >= 0.8*float64(c.failing.n) {
+				if ceilingRivals++; k.stopsAt(&c) {
+					ceilings = append(ceilings, c)
+				}
+			}
+		}
+		if both.min == 0 && float64(both.n)-both.at(0) >= 0.7*float64(c.failing.n) {
+			if queueRivals++; k.leavesZero(&c) {
+				queues = append(queues, c)
+			}
+		}
+	}
+	stopped, hasCeiling := best(ceilings, ceilingRivals)
+	rose, hasQueue := best(slices.DeleteFunc(queues, func(c candidate) bool { return hasCeiling && c.index == stopped.index }), queueRivals)
+	var facts []string
+	if hasCeiling {
+		verb := " stopped at "
+		if stopped.value == 0 {
+			verb = " fell to "
+		}
+		facts = append(facts, short(stopped.Name)+verb+units.Number(float64(stopped.value)))
+		ceiling = cause{kind: Metric, name: stopped.Name, verdict: correlation, evidence: []series{stopped.series}}
+	}
+	if hasQueue {
+		height := k.most(rose.series, k.nearby)
+		if rose.Unit == stats.Count && height >= 2 {
+			height = math.Round(height)
+		}
+		facts = append(facts, short(rose.Name)+" rose from 0 to "+rose.Unit.Format(height))
+		ceiling.evidence = append(ceiling.evidence, rose.series)
+		queue = cause{kind: Metric, name: rose.Name, verdict: correlation, evidence: []series{rose.series}, tentative: !k.holdsTheWait(rose)}
+		queue.fact = "At the knee " + facts[len(facts)-1] + "."
+	}
+	if !hasCeiling {
+		return cause{}, queue
+	}
+	ceiling.fact = "At the knee " + joined(facts) + "."
+	return ceiling, queue
+}
+
+func short(name string) string { return redact.Cut(name, 90) }
+
+func best(candidates []candidate, rivals float64) (candidate, bool) {
+	candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.chance*rivals > mostByChance })
+	if len(candidates) == 0 {
+		return candidate{}, false
+	}
+	return slices.MinFunc(candidates, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(len(a.Name), len(b.Name)))
+	}), true
+}
+
+// stopsAt reports whether a series behaves as a pool does: its use rises with the load, is
+// whole under every load that failed, and more requests than that wait. A value of 0 is the
+// same seen from the other side, as what is free.
+func (k *analysis) stopsAt(c *candidate) bool {
+	all := over(c.series, k.levels)
+	size := float64(all.max)
+	use := func(s summary) float64 {
+		if c.value == 0 {
+			return 1 - s.mean()/size
+		}
+		return s.mean() / size
+	}
+	near, atBest := over(c.series, k.nearby), over(c.series, k.best)
+	switch {
+	case !c.fell, c.value != 0 && c.value != all.max, size != math.Round(size),
+		c.failing.at(c.value) < 0.8*float64(c.failing.n), near.n < 2, near.at(c.value) < 0.7*float64(near.n),
+		use(c.light) > 0.6, atBest.n == 0, use(atBest)*k.growth < 0.6,
+		size != 100 && k.most(k.own(inFlight), k.failing) < 1.25*size+1: // 100 is a percentage
+		return false
+	}
+	for _, l := range k.passing {
+		// It must not have been there already while the throughput still grew.
+		if s := l.of(c.series); s.n >= 2 && s.at(c.value) == float64(s.n) && l.of(k.own(replies)).mean() < 0.7*k.peak && size > 1 {
+			return false
+		}
+	}
+	c.chance = byChance(c.failing.at(c.value), float64(c.failing.n), c.light.at(c.value), float64(c.light.n))
+	if c.rank = use(c.light); c.value == 0 {
+		c.rank++
+	}
+	return true
+}
+
+// leavesZero reports whether a series behaves as a queue does. What follows the load, or
+// restates the latency or the requests in flight, is above zero at light loads too.
+func (k *analysis) leavesZero(c *candidate) bool {
+	near := over(c.series, k.nearby)
+	raised := func(s summary) float64 { return float64(s.n) - s.at(0) }
+	counter := c.Unit == stats.PerSecond
+	switch {
+	case !c.fell, raised(c.light) > 0.15*float64(c.light.n), raised(c.failing) < 0.7*float64(c.failing.n),
+		near.n < 2, raised(near) < 0.6*float64(near.n),
+		k.Best.Load.WantedRate() > 0 && over(c.series, k.best).mean() > k.most(c.series, k.failing)/2,
+		counter && k.atKnee.Requests.Errors() > 0: // it may count those
+		return false
+	}
+	c.chance = byChance(raised(c.failing), float64(c.failing.n), raised(c.light), float64(c.light.n))
+	if c.rank = raised(c.light) / float64(c.light.n); counter {
+		c.rank++
+	} else if k.holdsTheWait(*c) {
+		c.rank--
+	}
+	return true
+}
+
+// holdsTheWait reports whether a gauge counts the requests that wait, and not those that
+// are being served as well. By Little's law each is the throughput times its time.
+func (k *analysis) holdsTheWait(c candidate) bool {
+	usual := k.least(k.own(latency), k.levels)
+	var serving, waiting, counted float64
+	for _, l := range k.levels {
+		s, rate, took := l.of(c.series), l.of(k.own(replies)).mean(), l.of(k.own(latency)).mean()
+		if took > 0 && took <= 2*usual {
+			inside := max(usual-min(k.least(k.own(connectTime), k.levels), k.Target.Connections.Connect.Min().Seconds()), 0)
+			serving, waiting, counted = serving+float64(s.n)*rate*inside, waiting+float64(s.n)*rate*(took-usual), counted+float64(s.sum)
+		}
+	}
+	open, queued := over(k.own(inFlight), k.failing).mean(), c.failing.mean()
+	return c.Unit == stats.Count && serving >= 6 && counted <= waiting+serving/4 &&
+		queued >= 1.5 && queued >= (open-k.peak*usual)/5 && queued <= 3*open
+}
+
+// byChance returns the probability that so many of the marked samples, or more, fall under
+// the failing loads if the load has no bearing on them. It is Fisher's exact test.
+func byChance(markedFailing, failing, markedLight, light float64) (p float64) {
+	choose := func(n, r float64) float64 {
+		whole, _ := math.Lgamma(n + 1)
+		taken, _ := math.Lgamma(r + 1)
+		left, _ := math.Lgamma(n - r + 1)
+		return whole - taken - left
+	}
+	marked := markedFailing + markedLight
+	for hits := markedFailing; hits <= min(marked, failing); hits++ {
+		p += math.Exp(choose(failing, hits) + choose(light, marked-hits) - choose(failing+light, marked))
+	}
+	return p
+}

@@ -1,0 +1,161 @@
+package bottleneck
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
+)
+
+// staysWell is how long a target must answer as it did before to count as recovered.
+const staysWell = 3 * time.Second
+
+// A Recovery says how a target came back from an overload. Its Text is empty if there was none.
+type Recovery struct {
+	Recovered bool
+	// Took counts from the end of the overload, to when it was well or to the last look.
+	Took time.Duration
+	// Load is the one under which it came back. Lowered says that it had not under a higher one.
+	Load    engine.Load
+	Lowered bool
+	Text    string
+}
+
+// A RecoveryTimer follows a target whenever the load falls from an overload to one that it has borne.
+type RecoveryTimer struct {
+	worst   Recovery
+	handled int // the ID of the last step that was followed by a fall
+	episode *episode
+}
+
+type episode struct {
+	usual          engine.Step // the lightest that passed at this load or more
+	start, unwell  time.Duration
+	window         engine.TargetSnapshot // where the next one begins
+	first, load    engine.Load
+	loweredAt      time.Duration
+	lastLookUnwell bool
+	bySearch       bool
+}
+
+// Observe returns the worst recovery so far. passed and failed give the verdicts on the
+// target's steps, by index. searching says that a search sets the load, and vouched that
+// the last one has not given up: it moves on only once the target is well.
+func (r *RecoveryTimer) Observe(now engine.Snapshot, t engine.TargetSnapshot, passed, failed func(step int) bool, searching, vouched bool) Recovery {
+	if r.episode == nil && now.Phase == engine.Running {
+		r.begin(now.Load, t, passed, failed, searching)
+	}
+	e := r.episode
+	if e == nil {
+		return r.worst
+	}
+	over := now.Phase != engine.Running || heavier(now.Load, e.load) > 1
+	if !over {
+		e.look(t, now.Load)
+	}
+	switch {
+	case over && e.bySearch && vouched:
+		e.lastLookUnwell = false
+	case over && e.lastLookUnwell && e.unwell-e.start < staysWell:
+		r.episode = nil // too short a look to say that it did not
+		return r.worst
+	case !over && (e.lastLookUnwell || e.window.Measured-e.unwell < staysWell):
+		if e.unwell-e.start > max(r.worst.Took, staysWell) {
+			return e.recovery()
+		}
+		return r.worst
+	}
+	if got := e.recovery(); got.Took >= r.worst.Took || !got.Recovered {
+		r.worst = got
+	}
+	r.episode = nil
+	return r.worst
+}
+
+func (r *RecoveryTimer) begin(load engine.Load, t engine.TargetSnapshot, passed, failed func(int) bool, searching bool) {
+	high := len(t.Steps) - 2
+	for high >= 0 && t.Steps[high].Load.Purpose == engine.Transition {
+		high--
+	}
+	if high < 0 || t.Steps[high].ID == r.handled || heavier(t.Steps[high].Load, load) <= 1 || t.ListenOnly {
+		return
+	}
+	usual := -1
+	for i, step := range t.Steps[:high] {
+		if passed(i) && step.Settled.Latency.Count() > 0 && heavier(step.Load, load) >= 1 && (usual < 0 || Heavier(step, t.Steps[usual]) < 1) {
+			usual = i
+		}
+	}
+	if usual < 0 {
+		return
+	}
+	overload, start := t.Steps[high], t.LastStep().Start
+	if t.LastStep().Load.Purpose == engine.Transition && load.Rate == 0 {
+		start = t.Measured // such a step may have begun under the overload
+	}
+	r.handled = overload.ID
+	switch before := t.Steps[usual]; {
+	case failed(high), !searching && load.WantedRate() > 0 && slow(overload.Settled, before.Settled):
+		r.episode = &episode{usual: before, start: start, unwell: start, window: t, first: load, load: load, lastLookUnwell: true, bySearch: searching}
+	case !searching && r.worst.Text == "" && before.Load == load && Heavier(overload, before) >= 2 && load.WantedRate() > 0:
+		r.worst = Recovery{Recovered: true, Load: load, Text: "It kept up with " + amount(overload.Load) + ", so there was nothing to recover from."}
+	}
+}
+
+// slow reports whether many replies took far longer than any used to.
+func slow(now, usual stats.Stats) bool {
+	late := now.Latency.CountAbove(2*usual.Latency.Percentile(99) + 10*time.Millisecond)
+	return usual.Latency.Count() > 0 && late >= 2 && 4*late >= now.Latency.Count()
+}
+
+// look judges the time since the last look, once that has enough requests. Time-outs are
+// left out, since those of the overload come long after it.
+func (e *episode) look(t engine.TargetSnapshot, load engine.Load) {
+	const few = 5
+	if e.lastLookUnwell && heavier(load, e.load) <= 0.5 {
+		e.load, e.loweredAt = load, t.Measured
+	}
+	gained, span, usual := t.Total.Since(e.window.Total), t.Measured-e.window.Measured, e.usual.Settled
+	if span < max(settling, 2*usual.Latency.Percentile(90)) || gained.Requests.Due < few && span < staysWell {
+		return
+	}
+	answered := gained.Requests.OK + gained.Requests.Failed
+	unwell := slow(gained, usual) || 2*answered < gained.Requests.Due || answered == 0 && t.Actual.InFlight > 0 ||
+		gained.Requests.Failed >= 2 && float64(gained.Requests.Failed) > (0.1+2*usual.Requests.ErrorShare())*float64(answered)
+	for i, row := range e.usual.Operations {
+		unwell = unwell || i < len(e.window.Operations) && slow(t.Operations[i].Stats.Since(e.window.Operations[i].Stats), row.Stats)
+	}
+	if e.window, e.lastLookUnwell = t, unwell; unwell {
+		e.unwell = t.Measured
+	}
+}
+
+func (e *episode) recovery() Recovery {
+	r := Recovery{Recovered: !e.lastLookUnwell, Took: e.unwell - e.start, Load: e.load, Lowered: e.load != e.first}
+	whole := func(d time.Duration) string { return units.Number(d.Round(time.Second).Seconds()) + " s" }
+	switch {
+	case !r.Recovered:
+		r.Text = fmt.Sprintf("%s after overload it had not recovered, at %s.", whole(r.Took), amount(e.load))
+	case r.Lowered:
+		r.Text = fmt.Sprintf("After overload it had not recovered in %s at %s. It did once the load was cut to %s, after %s in all.",
+			whole(e.loweredAt-e.start), amount(e.first), amount(e.load), whole(max(r.Took, e.loweredAt-e.start)))
+	case r.Took < time.Second:
+		r.Text = fmt.Sprintf("After overload it recovered within a second, at %s.", amount(e.load))
+	default:
+		r.Text = fmt.Sprintf("After overload it recovered in %s, at %s.", whole(r.Took), amount(e.load))
+	}
+	return r
+}
+
+func amount(load engine.Load) string {
+	users := load.Get(engine.Users)
+	switch {
+	case load.Rate > 0:
+		return units.Rate(load.Rate)
+	case users == 1:
+		return "1 user"
+	}
+	return units.Number(users) + " users"
+}

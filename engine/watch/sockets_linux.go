@@ -1,0 +1,89 @@
+package watch
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/knee/knee/engine/machine"
+	"github.com/knee/knee/engine/stats"
+)
+
+// A sample asks about so many connections, and tries so many more files to find them.
+const socketsAsked, filesTried = 32, 256
+
+// ownSockets asks the kernel about some of this process's connections. It finds them by
+// trying file numbers, so the drivers do nothing for it and the load costs no more.
+type ownSockets struct {
+	port   int
+	next   int                   // the file to try
+	known  map[int]*unix.TCPInfo // by file, as last seen
+	asked  time.Time
+	source map[int]int // each one's local port, which tells a file that was used again
+}
+
+// OwnConnections is a source of what TCP knows of the load's connections to a port.
+func OwnConnections(port int) Source {
+	s := &ownSockets{port: port, known: map[int]*unix.TCPInfo{}, source: map[int]int{}}
+	return Source{text: "tcp:", name: "knee", sample: s.sample}
+}
+
+func portOf(address unix.Sockaddr, _ error) int {
+	switch address := address.(type) {
+	case *unix.SockaddrInet4:
+		return address.Port
+	case *unix.SockaddrInet6:
+		return address.Port
+	}
+	return 0
+}
+
+func (s *ownSockets) sample(context.Context) ([]stats.Reading, error) {
+	span := time.Since(s.asked)
+	s.asked = time.Now()
+	var trips []float64
+	var sent, resent, received, disordered uint32
+	for fd, before := range s.known {
+		now, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		if err != nil || portOf(unix.Getsockname(fd)) != s.source[fd] || now.Segs_in == before.Segs_in {
+			delete(s.known, fd) // closed, or idle and so out of date
+			delete(s.source, fd)
+			continue
+		}
+		trips = append(trips, float64(now.Rtt)/1e6)
+		sent, resent = sent+now.Data_segs_out-before.Data_segs_out, resent+now.Total_retrans-before.Total_retrans
+		received, disordered = received+now.Data_segs_in-before.Data_segs_in, disordered+now.Rcv_ooopack-before.Rcv_ooopack
+		s.known[fd] = now
+	}
+	s.find()
+	if len(trips) == 0 {
+		return nil, nil
+	}
+	slices.Sort(trips)
+	return []stats.Reading{
+		{Name: stats.RoundTrip, Unit: stats.Seconds, Value: trips[len(trips)/2], Role: stats.Hidden},
+		{Name: stats.Retransmits, Unit: stats.Share, Value: float64(resent) / float64(max(sent, resent, 1)), Role: stats.Hidden, Span: span},
+		{Name: stats.OutOfOrder, Unit: stats.Share, Value: float64(disordered) / float64(max(received, 1)), Role: stats.Hidden, Span: span},
+	}, nil
+}
+
+func (s *ownSockets) find() {
+	if len(s.known) >= socketsAsked {
+		return
+	}
+	files := machine.ReadUsage().Files + filesTried/2 // closed ones leave holes
+	for range min(filesTried, files) {
+		s.next = (s.next + 1) % files
+		if s.known[s.next] != nil || portOf(unix.Getpeername(s.next)) != s.port {
+			continue
+		}
+		if info, err := unix.GetsockoptTCPInfo(s.next, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+			s.known[s.next], s.source[s.next] = info, portOf(unix.Getsockname(s.next))
+		}
+		if len(s.known) >= socketsAsked {
+			return
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/watch"
+	"github.com/knee/knee/internal/attach"
+	"github.com/knee/knee/internal/fleet"
+	"github.com/knee/knee/presets/plan"
+)
+
+// A run waits for the login of a watch, and for the copy of knee that it may need. One that is
+// added later goes on logging in behind the dashboard.
+const firstLoginWait, laterLoginWait = time.Minute, 1500 * time.Millisecond
+
+// A watcher samples one target of a run.
+type watcher struct {
+	*watch.Watcher
+	run    *runner
+	target int
+}
+
+// startWatcher begins to sample a target, and knee's own connections to it if they can be
+// told from the other target's.
+func (r *runner) startWatcher(target int) watcher {
+	var ports []int
+	for _, workload := range r.Engine.Workloads {
+		address, port := workload.Describe().URL, 0
+		if parsed, err := url.Parse(address); err == nil {
+			port, _ = strconv.Atoi(parsed.Port())
+		}
+		ports = append(ports, cmp.Or(port, int(plan.SchemeOf(address).Port)))
+	}
+	sources := slices.Clone(r.Targets[target].Watches)
+	if port := ports[target]; !r.fleet.remote() && (r.Sequential || !slices.Contains(slices.Delete(ports, target, target+1), port)) {
+		sources = append(sources, watch.OwnConnections(port))
+	}
+	return watcher{watch.Start(r.Secrets, sources...), r, target}
+}
+
+// Watch adds a source in mid-run, unless it turns out at once to be a mistake.
+func (w watcher) Watch(text string) error {
+	r := w.run
+	source, err := watch.Parse(text)
+	if err != nil {
+		return err
+	}
+	source.Trust(r.Targets[w.target].Trust)
+	source.Reach(fleet.Sampler(r.fleet.config.SSH))
+	ctx, cancel := context.WithTimeout(context.Background(), laterLoginWait)
+	defer cancel()
+	if err := source.Check(ctx); err != nil && !errors.Is(err, watch.ErrLoggingIn) {
+		source.Close()
+		return errors.New(redact.Line(err.Error(), r.Secrets...))
+	}
+	return w.Add(source)
+}
+
+func newCtlWatchCommand() *cobra.Command {
+	var which string
+	cmd := &cobra.Command{
+		Use: "watch SOURCE [RUN]", Short: "Begin to watch a process, a host or a metrics page, as --watch does", Args: cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			target := slices.Index([]string{"a", "b"}, strings.ToLower(which))
+			if target < 0 {
+				return usageError(errors.New("--for takes a or b"))
+			}
+			return onRun(func(cmd *cobra.Command, run *attach.Client) error {
+				if err := run.Watch(target, args[0]); err != nil {
+					return confirm(cmd, run, err)
+				}
+				fmt.Fprintf(cmd.OutOrStdout(), "Run %d watches %s\n", run.ID(), redact.URL(args[0]))
+				return nil
+			})(cmd, args[1:])
+		},
+	}
+	cmd.Flags().StringVar(&which, "for", "a", "which of two `TARGET`s it belongs to: a or b")
+	return cmd
+}
