@@ -141,6 +141,12 @@ type Codec interface {
 	Closed(c Conn, err error)
 }
 
+// A Cleaner is a Codec with work that must follow its connection's close, such as telling the
+// target by other means. CleanUp runs on a goroutine of its own, and the run's end waits for it.
+type Cleaner interface {
+	CleanUp()
+}
+
 // QuietCodec gives a codec that does nothing between requests its other methods.
 type QuietCodec struct{}
 
@@ -240,6 +246,8 @@ type Shard interface {
 	Hold(r *Request)
 	// TimeNow is Time for a sample that belongs to the present load, however old r is.
 	TimeNow(r *Request, timer int, d time.Duration)
+	// CountEventless adds to the streams that have succeeded or are held without any event.
+	CountEventless(r *Request, n int64)
 	// Measuring reports whether what arrives now is part of the achieved throughput.
 	Measuring() bool
 

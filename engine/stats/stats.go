@@ -64,7 +64,9 @@ type Stats struct {
 	Throttled int64
 	// Dropped counts the sessions, such as WebSocket connections, that were lost.
 	Dropped int64
-	Trend   Trend // of Latency
+	// Eventless counts the streams that succeeded, or are held, without an event to time.
+	Eventless int64
+	Trend     Trend // of Latency
 
 	Latency Histogram // successes, from when they fell due
 	Service Histogram // successes, from when they were sent
@@ -98,6 +100,7 @@ func (s *Stats) addCounts(o Stats, sign int64) {
 	s.Waited += sign * o.Waited
 	s.Throttled += sign * o.Throttled
 	s.Dropped += sign * o.Dropped
+	s.Eventless += sign * o.Eventless
 	s.Trend.Due += float64(sign) * o.Trend.Due
 	s.Trend.DueByLatency += float64(sign) * o.Trend.DueByLatency
 }
@@ -147,7 +150,7 @@ func (s *Stats) Reset() {
 // Empty reports whether nothing has been counted.
 func (s Stats) Empty() bool {
 	timed := slices.ContainsFunc(s.Timers, func(h Histogram) bool { return h.Count() > 0 })
-	return !timed && s.Requests == Requests{} && s.Deliveries == Deliveries{} && s.Replies == 0 && s.Waited == 0 && s.Throttled == 0 && s.Dropped == 0
+	return !timed && s.Requests == Requests{} && s.Deliveries == Deliveries{} && s.Replies == 0 && s.Waited == 0 && s.Throttled == 0 && s.Dropped == 0 && s.Eventless == 0
 }
 
 // Unanswered counts what is slower than any limit: timed out, unsent or lost. A

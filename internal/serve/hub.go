@@ -35,8 +35,9 @@ func newHub(s *site) http.Handler {
 type hubClient struct {
 	*outbox
 	identity
-	id     string
-	expiry *time.Timer // while no transport is attached
+	id      string
+	expiry  *time.Timer // while no transport is attached
+	streams sync.Map    // a context.CancelFunc for each invocation id
 
 	reading    sync.Mutex
 	attached   bool
@@ -87,7 +88,13 @@ func (h *hub) receive(c *hubClient, data []byte) {
 		case m.Type == hubInvocation && c.hub != "":
 			c.closeWithError("Serverless clients cannot send messages.")
 		case m.Type == hubInvocation:
-			h.invoke(c, m)
+			if done := h.invoke(c, m); m.ID != "" {
+				c.send(done)
+			}
+		case m.Type == hubStream && c.hub == "":
+			h.stream(c, m)
+		case m.Type == hubCancel:
+			c.cancelStream(m.ID)
 		}
 	}
 	if len(c.input) == 0 {
@@ -123,13 +130,13 @@ func (h *hub) handshake(c *hubClient) bool {
 	if c.hub == "" {
 		c.send(hubMessage{Type: hubInvocation, Target: "OnConnected", Arguments: []any{c.id}})
 	}
-	go h.keepAlive(c)
+	go h.keepAlive(c, hubKeepAlive)
 	return true
 }
 
-func (h *hub) keepAlive(c *hubClient) {
+func (h *hub) keepAlive(c *hubClient, every time.Duration) {
 	defer h.channels.disconnect(c)
-	for sleep(c.ctx, hubKeepAlive) {
+	for sleep(c.ctx, every) {
 		if c.encoding.framing != bare {
 			c.send(hubMessage{Type: hubPing})
 		}
@@ -154,7 +161,8 @@ func signatureOf(m hubMessage) string {
 	return strings.ToLower(m.Target) + "(" + strings.Join(types, ", ") + ")"
 }
 
-func (h *hub) invoke(c *hubClient, m hubMessage) {
+// invoke returns the completion.
+func (h *hub) invoke(c *hubClient, m hubMessage) hubMessage {
 	done := hubMessage{Type: hubCompletion, ID: m.ID}
 	text := func(value any) string { s, _ := value.(string); return s }
 	deliver := func(channel, callback string, arguments []any) {
@@ -192,7 +200,5 @@ func (h *hub) invoke(c *hubClient, m hubMessage) {
 	default:
 		done.Error = fmt.Sprintf("There is no method %.120s.", signatureOf(m))
 	}
-	if m.ID != "" {
-		c.send(done)
-	}
+	return done
 }

@@ -14,7 +14,10 @@ import (
 
 const (
 	hubInvocation = 1
+	hubStreamItem = 2
 	hubCompletion = 3
+	hubStream     = 4
+	hubCancel     = 5
 	hubPing       = 6
 	hubClose      = 7
 
@@ -29,14 +32,15 @@ type hubMessage struct {
 	ID        string `json:"invocationId,omitempty"`
 	Target    string `json:"target,omitempty"`
 	Arguments []any  `json:"arguments,omitzero"`
+	Item      any    `json:"item,omitempty"`
 	Result    any    `json:"result,omitempty"`
 	Error     string `json:"error,omitempty"`
 }
 
 // An encoding is a hub protocol within the framing of a transport.
 type encoding struct {
-	packed  bool
-	framing framing
+	packed, classic bool
+	framing         framing
 }
 
 type framing uint8
@@ -48,6 +52,9 @@ const (
 )
 
 func (e encoding) encode(m hubMessage) []byte {
+	if e.classic {
+		return e.frame(e.classicRecord(m))
+	}
 	if !e.packed {
 		record, _ := json.Marshal(m) // a value that JSON lacks, such as NaN, leaves a record that the client refuses
 		return e.frame(append(record, recordSeparator...))
@@ -73,6 +80,8 @@ func (m hubMessage) elements() []any {
 	switch {
 	case m.Type == hubInvocation:
 		return []any{m.Type, headers, nil, m.Target, m.Arguments, []any{}}
+	case m.Type == hubStreamItem:
+		return []any{m.Type, headers, m.ID, m.Item}
 	case m.Type == hubClose:
 		return []any{m.Type, m.Error, false}
 	case m.Type == hubPing:
@@ -110,8 +119,10 @@ func (e encoding) decode(data []byte) (m hubMessage, rest []byte, ok bool, err e
 		return m, rest, true, errBadHubMessage
 	}
 	kind, _ := elements[0].(int64)
-	if m.Type = int(kind); kind == hubInvocation && len(elements) >= 5 {
+	if m.Type = int(kind); len(elements) >= 3 {
 		m.ID, _ = elements[2].(string)
+	}
+	if len(elements) >= 5 {
 		m.Target, _ = elements[3].(string)
 		m.Arguments, _ = elements[4].([]any)
 	}

@@ -87,3 +87,11 @@ func TestSocketIOAgainstItsOwnClient(t *testing.T) {
 		t.Errorf("status %d after %d messages:\n%s", status, server.Count("socketio"), client.Output())
 	}
 }
+
+func TestClassicHubAgainstMicrosoftsClient(t *testing.T) {
+	server := startHub(t)
+	client := testrig.Start(t, testrig.Node(t, "testdata/classic_client.js", strings.TrimPrefix(server.URLs["classic-hub"], "signalr+")))
+	if status := client.Wait(); status != 0 || server.Count("classic-hub") != 3 {
+		t.Errorf("status %d after %d messages:\n%s", status, server.Count("classic-hub"), client.Output())
+	}
+}

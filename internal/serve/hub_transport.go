@@ -46,9 +46,14 @@ func (h *hub) negotiate(w http.ResponseWriter, r *http.Request) {
 		token = rand.Text()
 		tokenField = fmt.Sprintf(`"connectionToken":%q,`, token)
 	}
+	h.keepWaiting(c, token)
+	fmt.Fprintf(w, `{"negotiateVersion":%d,"connectionId":%q,%s"availableTransports":%s}`, version, c.id, tokenField, hubTransports)
+}
+
+// keepWaiting lets a client be found by its token for as long as it lasts.
+func (h *hub) keepWaiting(c *hubClient, token string) {
 	h.waiting.Store(token, c)
 	context.AfterFunc(c.ctx, func() { h.waiting.Delete(token) })
-	fmt.Fprintf(w, `{"negotiateVersion":%d,"connectionId":%q,%s"availableTransports":%s}`, version, c.id, tokenField, hubTransports)
 }
 
 // serveTransport serves every request of a connection after its negotiation.
@@ -56,15 +61,16 @@ func (h *hub) serveTransport(w http.ResponseWriter, r *http.Request) {
 	upgrading, token := strings.EqualFold(r.Header.Get("Upgrade"), "websocket"), strings.Join(r.URL.Query()["id"], ",")
 	found, _ := h.waiting.Load(token)
 	c, known := found.(*hubClient)
+	if token == "" && upgrading {
+		c, known = h.newClient(r), true
+	}
 	switch {
-	case token == "" && upgrading:
-		h.serveWebSocket(w, r, h.newClient(r))
-	case token == "":
+	case token == "" && !upgrading:
 		http.Error(w, "Connection ID required", http.StatusBadRequest)
 	case !known:
 		http.Error(w, "No Connection with that ID", http.StatusNotFound)
 	case upgrading:
-		h.serveWebSocket(w, r, c)
+		h.serveWebSocket(w, r, c, func(data []byte) { h.receive(c, data) })
 	case r.Method == http.MethodPost && c.attachedBy(socketFrames):
 		http.Error(w, "A WebSocket connection takes no POST.", http.StatusMethodNotAllowed)
 	case r.Method == http.MethodPost:
@@ -105,7 +111,7 @@ func (c *hubClient) attachedBy(f framing) bool {
 	return c.attached && c.encoding.framing == f
 }
 
-func (h *hub) serveWebSocket(w http.ResponseWriter, r *http.Request, c *hubClient) {
+func (h *hub) serveWebSocket(w http.ResponseWriter, r *http.Request, c *hubClient, receive func([]byte)) {
 	if !c.attach(socketFrames) {
 		w.WriteHeader(http.StatusConflict)
 		return
@@ -116,7 +122,7 @@ func (h *hub) serveWebSocket(w http.ResponseWriter, r *http.Request, c *hubClien
 		return
 	}
 	go c.pump(conn)
-	go c.readMessages(conn, func(_ ws.OpCode, data []byte) { h.receive(c, data) })
+	go c.readMessages(conn, func(_ ws.OpCode, data []byte) { receive(data) })
 }
 
 func (c *hubClient) serveEvents(w http.ResponseWriter, r *http.Request) {

@@ -29,6 +29,7 @@ func Targets() []Service {
 		{Name: "broadcast", Scheme: "ws", Path: "/broadcast", Help: "WebSocket broadcast, with ?join=CHANNEL", handler: newBroadcast},
 		{Name: "hub", Scheme: "signalr+http", Path: "/hub", Help: "SignalR benchmark hub; serverless with the access key " + HubAccessKey,
 			handler: newHub, also: []string{"/signalrbench", "/signalrbench/", "/client/", "/api/hubs/", "/api/v1/hubs/"}},
+		{Name: "classic-hub", Scheme: "signalr+http", Path: "/signalr", Help: "the same hub on classic ASP.NET SignalR 2", handler: newClassicHub},
 		{Name: "socketio", Scheme: "socketio+http", Path: "/socket.io", Help: "Socket.IO, with an event for each scenario", handler: newSocketIO},
 		{Name: "grpc", Scheme: "grpc", Help: "gRPC health, reflection and knee.Echo", port: grpcPort},
 		{Name: "redis", Scheme: "redis", Help: "miniredis, a stand-in for Redis", port: redisPort},

@@ -79,10 +79,10 @@ func FuzzMirror(f *testing.F) {
 
 func FuzzHubMessages(f *testing.F) {
 	for _, packed := range []bool{false, true} {
-		f.Add(encoding{packed, bare}.encode(hubMessage{Type: hubInvocation, Target: "Echo", Arguments: []any{"a", 1}}), packed)
+		f.Add(encoding{packed: packed, framing: bare}.encode(hubMessage{Type: hubInvocation, Target: "Echo", Arguments: []any{"a", 1}}), packed)
 	}
 	f.Fuzz(func(t *testing.T, data []byte, packed bool) {
-		e := encoding{packed, bare}
+		e := encoding{packed: packed, framing: bare}
 		m, rest, ok, err := e.decode(data)
 		if ok == (len(rest) == len(data)) {
 			t.Fatalf("finished is %t, with %d of %d bytes left", ok, len(rest), len(data))

@@ -2,6 +2,7 @@ package signalr
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"time"
 
@@ -27,12 +28,16 @@ type messageReader struct {
 	framed  bool
 	frames  frame.Reader
 	records splitter
+	classic *classicSession // nil on ASP.NET Core
 }
 
 // read handles the handshake, pings, closes and calls that want a result, and gives
-// take the invocations and completions.
+// take the invocations, stream items and completions.
 func (in *messageReader) read(w *workload, bufs *splitBuffers, out frame.Writer, data []byte, take func(m message, size int)) (int, error) {
 	handle := func(record []byte, handshake bool) error {
+		if in.classic != nil {
+			return in.classic.read(record, take)
+		}
 		if handshake {
 			return checkHandshake(record)
 		}
@@ -47,7 +52,7 @@ func (in *messageReader) read(w *workload, bufs *splitBuffers, out frame.Writer,
 				return err
 			}
 		}
-		if m.kind == invocation || m.kind == completion {
+		if m.kind == invocation || m.kind == streamItem || m.kind == completion {
 			take(m, len(record))
 		}
 		return nil
@@ -55,7 +60,16 @@ func (in *messageReader) read(w *workload, bufs *splitBuffers, out frame.Writer,
 	if !in.framed {
 		return len(data), in.records.split(bufs, data, handle)
 	}
-	return in.frames.Read(out, data, func(piece frame.Piece) error { return in.records.split(bufs, piece.Data, handle) })
+	return in.frames.Read(out, data, func(piece frame.Piece) error {
+		switch {
+		case in.classic == nil || !piece.Last:
+		case len(in.records.partial) == 0: // a classic record is a whole message, with no separator
+			return handle(piece.Data, false)
+		default:
+			return cmp.Or(in.records.split(bufs, piece.Data, handle), in.records.split(bufs, []byte{recordSeparator}, handle))
+		}
+		return in.records.split(bufs, piece.Data, handle)
+	})
 }
 
 // A codec is one connection to a hub, over any transport.
@@ -95,7 +109,7 @@ func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 		return buf
 	}
 	var id []byte
-	if c.hub.awaitsCompletions() {
+	if c.hub.awaitsCompletions() || c.classic != nil {
 		id = c.mark
 	}
 	if sent != nil {
@@ -104,7 +118,7 @@ func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 		c.addRunning(1)
 		c.order.Sent()
 	}
-	c.record = c.encoding.appendCall(c.record[:0], id, call.method, c.arguments)
+	c.record = c.appendInvocation(c.workload, c.record[:0], id, call.method, c.arguments)
 	fanout.CountInbound(c.shard, r, len(c.record))
 	c.sentAt = c.shard.Now()
 	if c.framed {
@@ -117,6 +131,9 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 	c.heardAt = c.shard.Now()
 	return c.read(c.workload, &c.buffers, conn, data, func(m message, size int) {
 		switch {
+		case c.hub.streams && m.kind != invocation:
+			c.streamed(m, size)
+		case m.kind == streamItem:
 		case m.kind == completion:
 			c.answer = m.result
 			c.completed(m, size)
@@ -190,7 +207,10 @@ func (c *codec) echoed(conn protocol.Conn, m message, size int) {
 	}
 }
 
-func (c *codec) Expired(conn protocol.Conn, _ *protocol.Request) {
+func (c *codec) Expired(conn protocol.Conn, r *protocol.Request) {
+	if c.hub.streams {
+		c.cancelStream(conn, r)
+	}
 	if c.order != nil {
 		c.order.Expired(conn)
 	}
@@ -201,10 +221,10 @@ func (c *codec) Tick(conn protocol.Conn) error {
 	if s.transport == longPolling { // polls keep it alive, and a hub sends it no pings
 		return nil
 	}
-	if s.serverTimeout > 0 && now-c.heardAt > s.serverTimeout {
+	if s.serverTimeout > 0 && (c.classic == nil || c.classic.keptAlive) && now-c.heardAt > s.serverTimeout {
 		return errSilent
 	}
-	if s.ping > 0 && now-c.sentAt >= s.ping {
+	if s.ping > 0 && c.classic == nil && now-c.sentAt >= s.ping {
 		c.sentAt = now
 		conn.Write(c.wrap(c.encoding.appendPing(nil)))
 	}

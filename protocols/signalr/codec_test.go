@@ -50,7 +50,7 @@ func (b bench) invoke() string {
 // appendCallback sends a request, and appends the callback that returns its arguments.
 func (b bench) appendCallback(records []byte) []byte {
 	b.Written = b.codec.Send(b.Written[:0], b.Begin(0))
-	return b.codec.encoding.appendCall(records, nil, b.codec.hub.calls[0].method, b.codec.arguments)
+	return b.codec.encoding.appendCall(records, invocation, nil, b.codec.hub.calls[0].method, b.codec.arguments)
 }
 
 // mirrors are settings under which a hub could answer with the very message that it was sent.
@@ -183,7 +183,7 @@ func TestALongErrorTextIsNotKept(t *testing.T) {
 
 func TestAnswersDoNotPileUpForAHubThatNeverReads(t *testing.T) {
 	b := newBench(t, "transport", "sse")
-	ask := b.codec.encoding.appendCall(nil, bytes.Repeat([]byte("q"), 1000), "Ask", []byte("[]"))
+	ask := b.codec.encoding.appendCall(nil, invocation, bytes.Repeat([]byte("q"), 1000), "Ask", []byte("[]"))
 	if err := b.Feed(b.codec, bytes.Repeat(ask, 2000)); !strings.Contains(fmt.Sprint(err), "unread") || len(b.Written) > 1<<20 {
 		t.Errorf("%v, with %d bytes kept", err, len(b.Written))
 	}
@@ -225,44 +225,16 @@ func FuzzJSONAgainstTheLibraries(f *testing.F) {
 	})
 }
 
-func decodeEvents(parts ...[]byte) (data []byte) {
-	var d eventDecoder
-	for _, part := range parts {
-		part = bytes.Clone(part)
-		data = append(data, part[:d.decode(part)]...)
-	}
-	return data
-}
-
-const eventStream = ":\r\ndata: one\r\n\r\nevent: data:\ndata:two\ndata:  three\n: data: no\n\ndatum: x\rdata: four\r\r"
-
-func TestEventStreams(t *testing.T) {
-	rapid.Check(t, func(rt *rapid.T) {
-		if got := decodeEvents(codectest.Split(rt, []byte(eventStream))...); string(got) != "onetwo\n threefour" {
-			rt.Fatalf("%q", got)
-		}
-	})
-}
-
-func FuzzEvents(f *testing.F) {
-	f.Add([]byte(eventStream))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if whole, bytewise := decodeEvents(data), decodeEvents(slices.Collect(slices.Chunk(data, 1))...); !bytes.Equal(whole, bytewise) {
-			t.Errorf("whole: %q\nbytewise: %q", whole, bytewise)
-		}
-	})
-}
-
 func TestMessagePackAgainstMicrosoftsPackage(t *testing.T) {
 	t.Parallel()
 	var d packEncoding
 	long := strings.Repeat("é", 70_000)
 	arguments := `[{"a.b":1700000000123,"c":[-1,2.5,true,null]},"x\"y","` + long + `"]`
-	ours := d.appendPing(d.appendFailure(d.appendCall(d.appendCall(nil, nil, "Echo", []byte(arguments)), []byte("7"), "Add", []byte("[]")), []byte("8"), "no"))
+	ours := d.appendPing(d.appendFailure(d.appendCall(d.appendCall(nil, invocation, nil, "Echo", []byte(arguments)), invocation, []byte("7"), "Add", []byte("[]")), []byte("8"), "no"))
 	input, _ := json.Marshal(map[string]any{"read": ours, "write": json.RawMessage(`[
 		{"type":1,"target":"Heard","headers":{"a":"b"},"arguments":["` + long + `"]}, {"type":1,"invocationId":"9","target":"Ask","arguments":[]},
 		{"type":3,"invocationId":"1","result":"id"}, {"type":3,"invocationId":"2"}, {"type":3,"invocationId":"3","error":"no"},
-		{"type":2,"invocationId":"4","item":1}, {"type":6}, {"type":7}]`)})
+		{"type":2,"invocationId":"4","item":1}, {"type":6}, {"type":7}, {"type":5,"invocationId":"4"}]`)})
 	cmd := testrig.Node(t, "testdata/messagepack.js")
 	cmd.Stdin = bytes.NewReader(input)
 	text, err := cmd.Output()
@@ -292,8 +264,8 @@ func TestMessagePackAgainstMicrosoftsPackage(t *testing.T) {
 		got = append(got, fmt.Sprintf("%d|%s|%s|%s|%s|%t", m.kind, m.id, m.target, m.result, m.problem, bytes.Contains(m.arguments, []byte(long))))
 		return err
 	})
-	want := []string{"1||Heard|||true", "1|9|Ask|||false", "3|1||id||false", "3|2||||false", "3|3|||no|false", "2|||||false", "6|||||false", "7|||||false"}
-	if err != nil || !slices.Equal(got, want) {
+	want := []string{"1||Heard|||true", "1|9|Ask|||false", "3|1||id||false", "3|2||||false", "3|3|||no|false", "2|4||||false", "6|||||false", "7|||||false", "5|||||false"}
+	if err != nil || !bytes.HasSuffix(output.Written, d.appendCancel(nil, []byte("4"))) || !slices.Equal(got, want) {
 		t.Errorf("we read %q, %v", got, err)
 	}
 }

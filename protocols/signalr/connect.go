@@ -33,7 +33,7 @@ func (w *workload) connect(ctx context.Context, slot int) (*client, error) {
 	}
 	c := &client{workload: w, buffers: w.newSplitBuffers(&w.heldByLogins)}
 	if !w.settings.skipNegotiation {
-		c.id, err = web.negotiate(ctx, w.settings)
+		err = c.negotiate(ctx, web)
 	}
 	if err == nil {
 		err = c.openTransport(ctx, web, slot)
@@ -43,26 +43,48 @@ func (w *workload) connect(ctx context.Context, slot int) (*client, error) {
 		return nil, err
 	}
 	err = dial.During(ctx, c.link.Socket, func() error {
-		if err := c.handshake(); err != nil {
+		if err := c.handshake(ctx); err != nil {
 			return err
 		}
 		return c.joinAudience(ctx, slot)
 	})
+	if c.classic != nil && c.framed {
+		web.CloseIdleConnections()
+	}
 	c.records.charge(&c.buffers, 0) // from here on it counts against the shard's limit
 	return c, err
 }
 
+// negotiate learns from the first answer which generation of SignalR the server is.
+func (c *client) negotiate(ctx context.Context, web *webClient) (err error) {
+	if !c.isClassic.Load() {
+		if c.id, err = web.negotiate(ctx, c.settings); !errors.Is(err, errClassic) {
+			return err
+		}
+		c.isClassic.Store(true)
+	}
+	c.classic, c.id, err = web.negotiateClassic(ctx, c.settings)
+	return err
+}
+
 func (c *client) openTransport(ctx context.Context, web *webClient, slot int) (err error) {
-	if c.framed = c.settings.transport == webSocket; !c.framed {
+	if c.framed = c.settings.transport == webSocket; !c.framed && c.classic != nil {
+		c.link.Socket = c.openClassicStream(ctx, c.classic)
+		return nil
+	} else if !c.framed {
 		c.link.Socket, err = openStream(ctx, web, c.settings.transport)
 		return err
+	}
+	address := web.address
+	if c.classic != nil {
+		address = address.JoinPath("connect")
 	}
 	web.CloseIdleConnections()
 	if c.link, err = c.open(ctx, slot, hostPort(web.address), web.address.Scheme == "https"); err != nil {
 		return err
 	}
 	err = dial.During(ctx, c.link.Socket, func() (err error) {
-		c.link.Early, err = frame.Upgrade(c.link.Socket, web.address, web.headers(web.address), nil)
+		c.link.Early, err = frame.Upgrade(c.link.Socket, address, web.headers(address), nil)
 		return err
 	})
 	if status, ok := errors.AsType[frame.Refusal](err); ok && (c.id != "" || status == http.StatusTooManyRequests) {
@@ -103,7 +125,13 @@ func (c *client) firstString(arguments []byte) string {
 	return string(text)
 }
 
-func (c *client) handshake() error {
+func (c *client) handshake(ctx context.Context) error {
+	if c.classic != nil {
+		if err := c.await(func(message) {}, func() bool { return c.classic.started }); err != nil {
+			return err
+		}
+		return c.classic.start(ctx)
+	}
 	handshake := fmt.Appendf(nil, `{"protocol":%q,"version":1}%c`, c.settings.hubProtocol, recordSeparator)
 	if err := c.send(handshake); err != nil {
 		return err
@@ -115,7 +143,7 @@ func (c *client) handshake() error {
 func (c *client) begin(method string, arguments []byte) (id string, err error) {
 	c.calls++
 	id = fmt.Sprint("setup", c.calls)
-	return id, c.send(c.encoding.appendCall(nil, []byte(id), method, arguments))
+	return id, c.send(c.appendInvocation(c.workload, nil, []byte(id), method, arguments))
 }
 
 // invoke waits for a method's completion, and returns its result if that is a string.
@@ -174,4 +202,7 @@ func (c *client) close() {
 		frame.Direct{Socket: c.link.Socket}.Write(frame.Goodbye(ws.StatusNormalClosure))
 	}
 	_ = c.link.Socket.Close()
+	if c.classic != nil {
+		c.abort(c.classic)
+	}
 }

@@ -78,6 +78,8 @@ func TestAgainstASPNETCore(t *testing.T) {
 	run("chat", aChatHubIsNotTimedByOtherPeoplesMessages)
 	run("flaky", aMethodThatThrowsFailsOnlyItsOwnCall)
 	run("rows", aMessageHasTheRowOfItsConnection)
+	run("streams", streamsAreTimed)
+	run("endless", endlessStreamsAreHeldAndCancelled)
 	run("errors", failedCompletionsAndCloses)
 	for _, transport := range transports {
 		for scenario, audience := range audiences {

@@ -8,12 +8,15 @@ import (
 	"sync/atomic"
 )
 
-// The types of hub message that concern a client without streams.
+// The types of hub message.
 const (
-	invocation = 1
-	completion = 3
-	ping       = 6
-	closing    = 7
+	invocation       = 1
+	streamItem       = 2
+	completion       = 3
+	streamInvocation = 4
+	cancelInvocation = 5
+	ping             = 6
+	closing          = 7
 )
 
 const (
@@ -57,8 +60,9 @@ type encoding interface {
 	parse(record []byte) (message, error)
 
 	// appendCall appends an invocation whose arguments are given as a JSON array.
-	appendCall(buf, id []byte, method string, arguments []byte) []byte
+	appendCall(buf []byte, kind int, id []byte, method string, arguments []byte) []byte
 	appendFailure(buf, id []byte, problem string) []byte
+	appendCancel(buf, id []byte) []byte
 	appendPing(buf []byte) []byte
 }
 

@@ -43,7 +43,8 @@ type hubSettings struct {
 	version                      string
 	method, callback, joinMethod string
 	arguments                    option.Data
-	completion                   bool
+	completion, stream           bool
+	classicHub                   string
 }
 
 func (s *hubSettings) options() []option.Option {
@@ -54,13 +55,15 @@ func (s *hubSettings) options() []option.Option {
 		{Name: "arguments", Arg: "JSON", Help: `its arguments, or @FILE, such as ["{to}", "{payload}"]`, Set: option.Text(&s.arguments)},
 		{Name: "callback", Arg: "NAME", Help: "the client method by which the hub delivers", Set: option.Parsed(&s.callback, parseName)},
 		{Name: "completion", Help: "time the invocation's completion, as is done for a --method without a --callback", Set: option.Switch(&s.completion)},
+		{Name: "stream", Help: "the --method streams: time its first item and the gaps between items", Set: option.Switch(&s.stream)},
+		{Name: "hub", Arg: "NAME", Help: "the hub on a classic ASP.NET SignalR 2 server, if not " + benchmarkHub, Set: option.Parsed(&s.classicHub, parseName)},
 		{Name: "join-method", Arg: "NAME", Default: "JoinGroup", Help: "the method that takes the name of a group to join", Set: option.Parsed(&s.joinMethod, parseName)},
 	}
 }
 
 func parseName(text string) (string, error) {
 	if text == "" || strings.ContainsAny(text, `"\`) || strings.ContainsFunc(text, unicode.IsControl) {
-		return "", errors.New("give the name of a method, such as SendMessage")
+		return "", errors.New("give a plain name, such as SendMessage")
 	}
 	return text, nil
 }
@@ -72,6 +75,7 @@ type hub struct {
 	carries  bool   // the arguments hold a payload
 	join     string // the method, if connections join groups
 	custom   bool
+	streams  bool
 }
 
 // awaitsCompletions reports whether invocations have an id, without which a hub keeps
@@ -88,7 +92,7 @@ type call struct {
 
 func (s *hubSettings) describeHub(base *realtime.Base, inputs option.Inputs, serverless bool) (hub, error) {
 	plan, known := base.Plan, benchmarkHubs[s.version]
-	h := hub{custom: s.method != "" || s.arguments != ""}
+	h := hub{custom: s.method != "" || s.arguments != "", streams: s.stream}
 	if !s.completion && (s.method == "" || s.callback != "") {
 		h.callback = []byte(cmp.Or(s.callback, known.callback))
 	}
@@ -109,6 +113,9 @@ func (s *hubSettings) describeHub(base *realtime.Base, inputs option.Inputs, ser
 		} else if s.method != "" {
 			wanted = signature{s.method, `["{payload}"]`}
 		}
+		if s.stream {
+			wanted.arguments = "[]"
+		}
 		text, err := compileArguments(base, cmp.Or(strings.TrimSpace(arguments), wanted.arguments))
 		if err != nil {
 			return h, fmt.Errorf("--arguments: %w", err)
@@ -128,6 +135,8 @@ func (s *hubSettings) describeHub(base *realtime.Base, inputs option.Inputs, ser
 
 func (s *hubSettings) check(plan *fanout.Plan, h hub, serverless bool) error {
 	switch {
+	case s.stream && (s.method == "" || s.callback != "" || plan.FansOut() || plan.Silent()):
+		return errors.New("--stream needs the name of a streaming --method, and takes no --callback or --scenario")
 	case plan.Silent() && (h.custom || s.completion):
 		return errors.New("listen and hold invoke nothing: leave out --method, --arguments and --completion")
 	case plan.Silent():

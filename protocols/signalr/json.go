@@ -35,13 +35,8 @@ func parseObject(record []byte) (m message, err error) {
 	if len(record) < 2 || record[0] != '{' || record[len(record)-1] != '}' {
 		return m, errBadJSON
 	}
-	for rest := skipSpace(inside(record)); len(rest) > 0; {
-		var key, value []byte
-		key, rest = cutValue(rest)
-		if value, rest = cutValue(rest); len(value) == 0 || len(key) == 0 || key[0] != '"' {
-			return m, errBadJSON
-		}
-		switch string(inside(key)) {
+	err = eachMember(record, func(key, value []byte) {
+		switch string(key) {
 		case "type":
 			m.kind = smallNumber(value)
 		case "invocationId":
@@ -57,8 +52,21 @@ func parseObject(record []byte) (m message, err error) {
 				m.fail(unquote(value))
 			}
 		}
+	})
+	return m, err
+}
+
+// eachMember shows take the names, without their quotes, and the values of an object.
+func eachMember(object []byte, take func(key, value []byte)) error {
+	for rest := skipSpace(inside(object)); len(rest) > 0; {
+		var key, value []byte
+		key, rest = cutValue(rest)
+		if value, rest = cutValue(rest); len(value) == 0 || len(key) == 0 || key[0] != '"' {
+			return errBadJSON
+		}
+		take(inside(key), value)
 	}
-	return m, nil
+	return nil
 }
 
 // cutValue returns the first value of a list or an object's inside, and what follows
@@ -143,8 +151,8 @@ func smallNumber(value []byte) (n int64) {
 	return n
 }
 
-func (jsonEncoding) appendCall(buf, id []byte, method string, arguments []byte) []byte {
-	buf = append(buf, `{"type":1,`...)
+func (jsonEncoding) appendCall(buf []byte, kind int, id []byte, method string, arguments []byte) []byte {
+	buf = append(append(buf, `{"type":`...), '0'+byte(kind), ',')
 	if id != nil {
 		buf = append(append(append(buf, `"invocationId":"`...), id...), `",`...)
 	}
@@ -155,6 +163,10 @@ func (jsonEncoding) appendCall(buf, id []byte, method string, arguments []byte) 
 func (jsonEncoding) appendFailure(buf, id []byte, problem string) []byte {
 	buf = append(append(append(buf, `{"type":3,"invocationId":"`...), id...), `","error":"`...)
 	return append(append(buf, problem...), '"', '}', recordSeparator)
+}
+
+func (jsonEncoding) appendCancel(buf, id []byte) []byte {
+	return append(append(append(buf, `{"type":5,"invocationId":"`...), id...), '"', '}', recordSeparator)
 }
 
 func (jsonEncoding) appendPing(buf []byte) []byte { return append(buf, "{\"type\":6}\x1e"...) }

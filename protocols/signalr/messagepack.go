@@ -42,6 +42,9 @@ func (packEncoding) parse(record []byte) (m message, err error) {
 		r.skipHeaders()
 		m.id, m.target = r.text(), r.text()
 		m.arguments = r.rest
+	case streamItem:
+		r.skipHeaders()
+		m.id = r.text()
 	case completion:
 		r.skipHeaders()
 		m.id = r.text()
@@ -97,9 +100,9 @@ func (r *packReader) skipHeaders() {
 	}
 }
 
-func (packEncoding) appendCall(buf, id []byte, method string, arguments []byte) []byte {
+func (packEncoding) appendCall(buf []byte, kind int, id []byte, method string, arguments []byte) []byte {
 	start := len(buf)
-	buf = appendHead(buf, 6, invocation, id)
+	buf = appendHead(buf, 6, kind, id)
 	buf = appendPacked(msgp.AppendString(buf, method), arguments)
 	return prefixLength(msgp.AppendArrayHeader(buf, 0), start)
 }
@@ -108,6 +111,10 @@ func (packEncoding) appendFailure(buf, id []byte, problem string) []byte {
 	start := len(buf)
 	buf = msgp.AppendInt(appendHead(buf, 5, completion, id), errorResult)
 	return prefixLength(msgp.AppendString(buf, problem), start)
+}
+
+func (packEncoding) appendCancel(buf, id []byte) []byte {
+	return prefixLength(appendHead(buf, 3, cancelInvocation, id), len(buf))
 }
 
 func (packEncoding) appendPing(buf []byte) []byte { return append(buf, 2, 0x91, ping) }

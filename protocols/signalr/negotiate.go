@@ -20,8 +20,9 @@ import (
 const maxRedirects = 100 // as in Microsoft's clients
 
 var (
-	errClassic = errors.New("this is a classic ASP.NET SignalR 2 server, and knee speaks only ASP.NET Core SignalR")
-	errNoHub   = errors.New("negotiate: the answer is not a SignalR hub's (check the path)")
+	errClassic    = errors.New("this is a classic ASP.NET SignalR 2 server")
+	errRedirected = errors.New("negotiate: redirected 100 times")
+	errNoHub      = errors.New("negotiate: the answer is not a SignalR hub's (check the path)")
 )
 
 type negotiation struct {
@@ -52,7 +53,7 @@ func (c *webClient) negotiate(ctx context.Context, s *settings) (id string, err 
 		case n.ProtocolVersion != nil:
 			return "", errClassic
 		case n.Error != "":
-			return "", errors.New("negotiate refused: " + redact.Hide(n.Error, redact.HeaderSecrets("Authorization:"+c.headers(c.address).Get("Authorization"))...))
+			return "", c.negotiationRefused(n.Error)
 		}
 		if err := c.follow(n); err != nil {
 			return "", err
@@ -61,7 +62,11 @@ func (c *webClient) negotiate(ctx context.Context, s *settings) (id string, err 
 			return n.ConnectionID, c.useConnection(n, s)
 		}
 	}
-	return "", errors.New("negotiate: redirected 100 times")
+	return "", errRedirected
+}
+
+func (c *webClient) negotiationRefused(reason string) error {
+	return errors.New("negotiate refused: " + redact.Hide(reason, redact.HeaderSecrets("Authorization:"+c.headers(c.address).Get("Authorization"))...))
 }
 
 func (c *webClient) postNegotiate(ctx context.Context) (n negotiation, err error) {

@@ -110,7 +110,7 @@ func (p *probe) complete() {
 func (p *probe) observe(m message, id string) {
 	ours := bytes.Contains(m.arguments, []byte(probeMark))
 	switch {
-	case m.kind == completion && string(m.id) == id:
+	case m.kind != invocation && string(m.id) == id: // a stream's first item will do
 		if p.complete(); m.failed {
 			p.problem = cmp.Or(m.problem, "no reason given")
 		}
@@ -130,7 +130,7 @@ func (p *probe) verdict(err error) error {
 	if p.service != nil {
 		what = "a REST send"
 	} else if p.hub.custom {
-		fix = "check --method and --arguments"
+		fix = "check --method, --arguments and --stream"
 	}
 	gaveUp := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
 	switch {

@@ -1,4 +1,4 @@
-// Package signalr loads ASP.NET Core SignalR hubs and Azure SignalR Service.
+// Package signalr loads SignalR hubs, on ASP.NET Core and classic ASP.NET, and Azure SignalR Service.
 package signalr
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/knee/knee/protocols/internal/realtime"
 )
 
-// Protocol is ASP.NET Core SignalR.
+// Protocol is SignalR, of either generation.
 var Protocol = protocol.Protocol{
 	Name: "SignalR",
 	Schemes: []protocol.Scheme{
@@ -65,7 +65,8 @@ func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &workload{Base: base, settings: s, encoding: jsonEncoding{}}
+	w := &workload{Base: base, settings: s, encoding: jsonEncoding{}, aborting: make(chan struct{}, maxAborts)}
+	w.isClassic.Store(s.classicHub != "")
 	if s.hubProtocol == messagePack {
 		w.encoding = packEncoding{}
 	}
@@ -85,6 +86,8 @@ func (s *settings) check(w *workload) error {
 	switch {
 	case s.transport == serverSent && s.hubProtocol == messagePack:
 		return errors.New("server-sent events carry only text: use --hub-protocol json, or another --transport")
+	case s.classicHub != "" && (s.skipNegotiation || w.service != nil):
+		return errors.New("--hub is for a classic server, which has neither --skip-negotiation nor a serverless mode")
 	case s.skipNegotiation && s.transport != webSocket:
 		return errors.New("only --transport websocket can skip negotiation")
 	case s.skipNegotiation && w.service != nil && s.Plan.Has(fanout.Connection, fanout.Group):

@@ -147,7 +147,7 @@ func TestRedirectsTokensAndCookies(t *testing.T) {
 func TestNegotiationsThatEndTheRun(t *testing.T) {
 	t.Parallel()
 	for want, answer := range map[string]string{
-		"classic ASP.NET SignalR 2":   `{"Url":"/signalr","ConnectionToken":"t","ConnectionId":"c","ProtocolVersion":"1.2"}`,
+		"does not offer WebSockets":   `{"Url":"/signalr","ConnectionToken":"t","ConnectionId":"c","ProtocolVersion":"1.2"}`,
 		"refused: *** has expired":    `{"error":"my-secret-token has expired"}`,
 		"redirected 100 times":        `{"url":"/again"}`,
 		"not an HTTP URL":             `{"url":"file:///etc/passwd"}`,
@@ -243,7 +243,7 @@ func TestWrongSettingsNameTheirFix(t *testing.T) {
 		"whom a message is for":        {"scenario", "connection", "method", "Say", "callback", "Heard"},
 		"describe one scenario":        {"scenario", "echo,group", "method", "Say"},
 		"cannot send to a user":        {"scenario", "user"},
-		"give the name of a method":    {"method", `a"b`},
+		"give a plain name":    {"method", `a"b`},
 		"clients invoke nothing":       {"access-key", "key"},
 		"name a file that holds":       {"connection-string", "Endpoint=https://host;AccessKey=secret"},
 		"is for other.example, not":    {"connection-string", testrig.WriteFile(t, "s", "Endpoint=https://other.example;AccessKey=secret")},

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/knee/knee/protocols/internal/events"
 )
 
 const (
@@ -21,18 +23,17 @@ const (
 // A stream is an HTTP transport as a net.Conn. It writes by POST, and reads an
 // event stream or one poll after another.
 type stream struct {
+	httpConn
 	web     *webClient
 	polling bool
-	ctx     context.Context
-	abort   context.CancelFunc
 	closing sync.Once
 
 	body   io.ReadCloser // being read; nil between polls
-	events eventDecoder
+	events events.Decoder
 }
 
 func openStream(dialing context.Context, web *webClient, kind transport) (net.Conn, error) {
-	s := &stream{web: web, polling: kind == longPolling}
+	s := &stream{web: web, polling: kind == longPolling, events: events.Decoder{Format: events.ServerSent}}
 	s.ctx, s.abort = context.WithCancel(context.WithoutCancel(dialing))
 	stop := context.AfterFunc(dialing, s.abort)
 	err := s.get()
@@ -84,10 +85,20 @@ func (s *stream) Read(p []byte) (n int, err error) {
 			n, err = s.poll(p)
 		} else {
 			n, err = s.body.Read(p)
-			n = s.events.decode(p[:n])
+			n = s.keepData(p[:n])
 		}
 	}
 	return n, err
+}
+
+// keepData moves the data of events to the start of p, and returns its size.
+func (s *stream) keepData(p []byte) (n int) {
+	for rest := p; len(rest) > 0; {
+		var piece events.Piece
+		piece, rest = s.events.Next(rest)
+		n += copy(p[n:], piece.Data)
+	}
+	return n
 }
 
 func (s *stream) poll(p []byte) (int, error) {
@@ -134,15 +145,21 @@ func (s *stream) Close() error {
 	return nil
 }
 
+// An httpConn is what makes an HTTP transport a net.Conn, beside reading, writing and closing.
+type httpConn struct {
+	ctx   context.Context
+	abort context.CancelFunc
+}
+
 // SetDeadline knows only a deadline that has passed, which is how a login is broken off.
-func (s *stream) SetDeadline(t time.Time) error {
+func (s *httpConn) SetDeadline(t time.Time) error {
 	if !t.IsZero() && t.Before(time.Now()) {
 		s.abort()
 	}
 	return nil
 }
 
-func (s *stream) SetReadDeadline(time.Time) error  { return nil }
-func (s *stream) SetWriteDeadline(time.Time) error { return nil }
-func (s *stream) LocalAddr() net.Addr              { return &net.TCPAddr{} }
-func (s *stream) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
+func (s *httpConn) SetReadDeadline(time.Time) error  { return nil }
+func (s *httpConn) SetWriteDeadline(time.Time) error { return nil }
+func (s *httpConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
+func (s *httpConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }

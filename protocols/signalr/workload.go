@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 
 	"github.com/gobwas/ws"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/internal/events"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
 	"github.com/knee/knee/protocols/internal/realtime"
@@ -29,6 +31,8 @@ type workload struct {
 	rest     *http.Client
 
 	heldByLogins atomic.Int64
+	isClassic    atomic.Bool
+	aborting     chan struct{} // a place for each abort in progress
 }
 
 func (w *workload) Describe() protocol.Description {
@@ -45,6 +49,10 @@ func (w *workload) Describe() protocol.Description {
 	d.Advise = func(totals protocol.Totals) []string { return append(w.Plan.Advise(totals), w.adviseUnits(totals)...) }
 	if !w.Plan.FansOut() && !w.Plan.Silent() {
 		d.Counters, d.Invalid = reply.Counters(), reply.Invalid(orderAdvice)
+	}
+	if w.hub.streams {
+		d.Summary, d.Invalid, d.Advise = "stream"+strings.TrimPrefix(d.Summary, string(fanout.Echo)), nil, events.Advise
+		_, d.Timers, d.Counters = streamFigures()
 	}
 	if d.Indirect = w.service != nil && w.URL.Hostname() == anyService; w.service != nil {
 		d.RequestBytes = w.MessageSize // each REST send has a body of its own
@@ -107,6 +115,7 @@ func (w *workload) newWorker(shard protocol.Shard) *worker {
 		workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard),
 		buffers: w.newSplitBuffers(new(atomic.Int64)), values: w.MessageValues(w.markSize()),
 	}
+	k.items, _, _ = streamFigures()
 	if w.exchange != nil {
 		k.tracker = w.exchange.NewTracker(shard)
 	} else if w.hub.byOrder() {
@@ -125,6 +134,8 @@ type worker struct {
 	marker  reply.Marker
 	buffers splitBuffers
 	values  realtime.Values
+	items   events.Series // of streaming methods
+	flows   protocol.Slab[events.Flow]
 
 	mark, arguments, record []byte
 
@@ -144,7 +155,10 @@ func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 		return protocol.Link{}, err
 	}
 	link := c.link
-	link.Codec = k.newCodec(c.messageReader, slot.Index, c.id)
+	codec := k.newCodec(c.messageReader, slot.Index, c.id)
+	if link.Codec = codec; c.classic != nil {
+		link.Codec = classicCodec{codec}
+	}
 	return link, nil
 }
 

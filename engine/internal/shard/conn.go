@@ -257,6 +257,9 @@ func (c *conn) close(err error) {
 	if c.codec != nil {
 		c.codec.Closed(c, err)
 	}
+	if cleaner, ok := c.codec.(protocol.Cleaner); ok {
+		s.goroutines.Go(cleaner.CleanUp)
+	}
 	if err != nil && (c.inFlight > 0 || !expected) {
 		c.recordLoss(err, busy)
 	}

@@ -27,7 +27,10 @@ func (s *Shard) Extend(r *protocol.Request) {
 }
 
 // Measuring implements protocol.Shard.
-func (s *Shard) Measuring() bool { return s.measuring() }
+func (s *Shard) Measuring() bool { return s.measuring() && s.now >= s.spec.CountFrom }
+
+// CountEventless implements protocol.Shard.
+func (s *Shard) CountEventless(r *protocol.Request, n int64) { s.cellIn(r.Period, r).Eventless += n }
 
 // TimeNow implements protocol.Shard.
 func (s *Shard) TimeNow(r *protocol.Request, timer int, d time.Duration) {

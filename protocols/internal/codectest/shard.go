@@ -65,6 +65,9 @@ func (*Shard) Extend(*protocol.Request) {}
 // Hold implements protocol.Shard.
 func (*Shard) Hold(*protocol.Request) {}
 
+// CountEventless implements protocol.Shard.
+func (*Shard) CountEventless(*protocol.Request, int64) {}
+
 // Measuring implements protocol.Shard.
 func (*Shard) Measuring() bool { return true }
 

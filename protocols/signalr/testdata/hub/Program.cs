@@ -130,6 +130,29 @@ class Chat : Counting
             throw new HubException("that is another user's name");
     }
 
+    public async IAsyncEnumerable<int> Count(int count, int delay)
+    {
+        Interlocked.Increment(ref Run.Messages);
+        for (var i = 0; i < count; i++)
+        {
+            await Task.Delay(delay);
+            Interlocked.Increment(ref Run.Deliveries);
+            yield return i;
+        }
+    }
+
+    // It counts a message when it is cancelled.
+    public async IAsyncEnumerable<int> Endless([System.Runtime.CompilerServices.EnumeratorCancellation] CancellationToken cancelled)
+    {
+        var run = Run;
+        cancelled.Register(() => Interlocked.Increment(ref run.Messages));
+        while (true)
+        {
+            await Task.Delay(50, cancelled);
+            yield return 0;
+        }
+    }
+
     public void Whisper(string text) { }
     public void Hang(string text) => Context.Abort();
 

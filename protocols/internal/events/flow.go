@@ -1,0 +1,103 @@
+package events
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
+)
+
+// A Series names the figures of something that streams bring, such as events or tokens.
+type Series struct {
+	first, gap     int // timers
+	counted, after int // counters
+}
+
+// Declare adds the figures of a series to those of a workload. gap names the timer between two items.
+func Declare(item, gap string, timers *[]string, counters *[]protocol.Counter) Series {
+	s := Series{first: len(*timers), gap: len(*timers) + 1, counted: len(*counters), after: len(*counters) + 1}
+	*timers = append(*timers, "first-"+item, gap)
+	// What comes while the last requests end must not be divided by the measured time.
+	*counters = append(*counters, protocol.Counter{Name: item + "s", Unit: stats.Count}, protocol.Counter{Name: item + "s_after_end", Unit: stats.Count})
+	return s
+}
+
+// Rate returns the items a second that came during the measurement.
+func (s Series) Rate(totals protocol.Totals) float64 {
+	if s.counted >= len(totals.Counters) {
+		return 0
+	}
+	return stats.Rate(totals.Counters[s.counted], totals.Measured)
+}
+
+// A Flow is one stream's place in a series.
+type Flow struct {
+	First, Last time.Duration
+	Items       int64
+	counted     int64
+	awaited     bool // it is among the streams without an event
+}
+
+// Add records an item that has just come, and starts the stream's time-out again.
+func (s Series) Add(shard protocol.Shard, f *Flow, r *protocol.Request) {
+	now := shard.Now()
+	if f.Items++; f.Items == 1 {
+		f.First = now
+		shard.Time(r, s.first, now-r.Due)
+	} else {
+		shard.TimeNow(r, s.gap, now-f.Last)
+	}
+	if f.Last = now; f.awaited {
+		f.awaited = false
+		shard.CountEventless(r, -1)
+	}
+	if shard.Measuring() {
+		f.counted++
+		shard.Count(nil, s.counted, 1)
+	} else {
+		shard.Count(r, s.after, 1)
+	}
+	shard.Extend(r)
+}
+
+// Correct replaces a stream's count of items by the true one, which is spread over them evenly.
+func (s Series) Correct(shard protocol.Shard, f *Flow, r *protocol.Request, items int64) {
+	if f.Items > 0 {
+		more := items - f.Items
+		counted := more * f.counted / f.Items
+		shard.Count(nil, s.counted, counted)
+		shard.Count(r, s.after, more-counted)
+	}
+}
+
+// Settle is for a stream that succeeds or is held. One without an item so far is counted,
+// so that the first items of the others do not speak for it.
+func (f *Flow) Settle(shard protocol.Shard, r *protocol.Request) {
+	if f.Items == 0 && !f.awaited {
+		f.awaited = true
+		shard.CountEventless(r, 1)
+	}
+}
+
+// Advise says what the figures of streams leave out.
+func Advise(totals protocol.Totals) (remarks []string) {
+	s := totals.Stats
+	flowed := len(s.Timers) > 0 && s.Timers[len(s.Timers)-1].Count() > 0
+	switch endless := s.Requests.OK - s.Latency.Count() + s.Requests.Held; {
+	case endless > 0:
+		remarks = append(remarks, fmt.Sprintf("%s streams did not end, and were held like connections: they count as ok and have no latency.", units.Count(endless)))
+	case s.Requests.Cancelled > 0 && s.Requests.OK == 0 && flowed:
+		remarks = append(remarks, "No stream ended. If they are endless, hold them with --connections, without --rate or --interval; if they are long, raise --timeout, for which the end of a run waits.")
+	case s.Requests.Cancelled > 0:
+		remarks = append(remarks, fmt.Sprintf("%s streams had not ended by --timeout after the run, so the latency leaves out the longest.", units.Count(s.Requests.Cancelled)))
+	}
+	if s.Eventless > 0 {
+		remarks = append(remarks, fmt.Sprintf("%s streams brought nothing to time. An objective on a timer counts them as slower than any limit.", units.Count(s.Eventless)))
+	}
+	if s.Requests.TimedOut > 0 {
+		remarks = append(remarks, "A stream times out when it is silent for --timeout: raise that if the target's events or heartbeats are further apart.")
+	}
+	return remarks
+}

@@ -1,0 +1,40 @@
+package signalr
+
+import (
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/internal/events"
+	"github.com/knee/knee/protocols/internal/fanout"
+	"github.com/knee/knee/protocols/internal/reply"
+)
+
+// streamFigures are those of a workload that invokes a streaming method.
+func streamFigures() (items events.Series, timers []string, counters []protocol.Counter) {
+	counters = fanout.Counters()
+	items = events.Declare("event", "gap", &timers, &counters)
+	return items, timers, counters
+}
+
+// streamed takes an item or the completion of a streaming method. Both may still come
+// for a stream that knee has cancelled.
+func (c *codec) streamed(m message, size int) {
+	r, _ := c.marker.Find(new(reply.Scanner), c.slot, m.id)
+	switch fanout.CountOutbound(c.shard, r, size); {
+	case r == nil:
+	case m.kind == streamItem:
+		c.items.Add(c.shard, c.flows.Take(r), r)
+		c.shard.Hold(r)
+	case m.failed:
+		c.answer = []byte(m.problem)
+		c.shard.Fail(r, "hub error: "+m.problem)
+	default:
+		c.flows.Take(r).Settle(c.shard, r)
+		c.shard.Succeed(r)
+	}
+}
+
+// cancelStream has the hub stop a stream that has timed out or is no longer wanted.
+func (c *codec) cancelStream(conn protocol.Conn, r *protocol.Request) {
+	conn.Write(c.wrap(c.encoding.appendCancel(nil, c.marker.Append(nil, c.slot, r))))
+}
+
+func (k *worker) Ended(r *protocol.Request, _ protocol.End) { k.flows.Free(r) }
