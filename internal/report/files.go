@@ -33,6 +33,7 @@ func (o Outputs) wanted() []output {
 		{"--json", o.JSON, (*Report).WriteJSON},
 		{"--csv", o.CSV, (*Report).writeCSV},
 		{"--html", o.HTML, (*Report).writeHTML},
+		{"--markdown", o.Markdown, (*Report).writeMarkdown},
 		{"--memtier-json", o.Memtier, (*Report).writeMemtier},
 		{"--fortio-json", o.Fortio, (*Report).writeFortio},
 	}

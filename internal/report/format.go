@@ -35,6 +35,10 @@ type Report struct {
 	Generator  Generator      `json:"generator"`
 	Agents     []Agent        `json:"agents,omitempty"`
 	Machine    Machine        `json:"machine"`
+
+	// A table, which --vary or --repeat makes, has these in place of targets of its own.
+	Varied []Dimension `json:"varied,omitempty"`
+	Cells  []Cell      `json:"cells,omitempty"`
 }
 
 // Settings is what was asked for, with references to the environment in place of secrets.

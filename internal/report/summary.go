@@ -21,13 +21,16 @@ const summaryRows = 12
 
 // WriteSummary writes the report for people. The verdict comes last, nearest the prompt.
 func (r *Report) WriteSummary(w io.Writer, style Style) error {
-	var blocks []block
-	r = r.withAllSamples()
+	return style.write(w, r.withAllSamples().summary())
+}
+
+func (r *Report) writeMarkdown(w io.Writer) error { return writeMarkdown(w, r.summary()) }
+
+func (r *Report) summary() (blocks []block) {
 	for i := range r.Targets {
 		blocks = append(blocks, r.targetBlocks(i, summaryRows)...)
 	}
-	blocks = append(blocks, r.sideBySide(), r.fleet(summaryRows), r.published(), r.verdict())
-	return style.write(w, blocks)
+	return append(blocks, r.sideBySide(), r.fleet(summaryRows), r.published(), r.verdict())
 }
 
 // Title names the run in a few words.

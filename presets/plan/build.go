@@ -48,6 +48,7 @@ type Output struct {
 // OutputFiles are the paths of the files that are wanted of a run.
 type OutputFiles struct {
 	JSON, CSV, HTML string
+	Markdown        string
 	Memtier, Fortio string // JSON for the readers of those tools' results
 }
 

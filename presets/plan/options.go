@@ -146,6 +146,7 @@ func (o *OutputFiles) Options() []option.Option {
 		{Name: "json", Arg: "FILE", Set: option.Text(&o.JSON), Help: "write the report; - is standard output"},
 		{Name: "csv", Arg: "FILE", Set: option.Text(&o.CSV), Help: "write the time series"},
 		{Name: "html", Arg: "FILE", Set: option.Text(&o.HTML), Help: "write the report as one page with charts"},
+		{Name: "markdown", Arg: "FILE", Set: option.Text(&o.Markdown), Help: "write the summary as Markdown"},
 		{Name: "memtier-json", Arg: "FILE", Set: option.Text(&o.Memtier), Help: "write the headline figures as memtier_benchmark's JSON has them"},
 		{Name: "fortio-json", Arg: "FILE", Set: option.Text(&o.Fortio), Help: "write the headline figures as Fortio's JSON has them"},
 	}
