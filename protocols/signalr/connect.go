@@ -48,7 +48,9 @@ func (w *workload) connect(ctx context.Context, slot int) (*client, error) {
 		}
 		return c.joinAudience(ctx, slot)
 	})
-	if c.classic != nil && c.framed {
+	if c.classic != nil && err != nil {
+		go w.abort(c.classic)
+	} else if c.classic != nil && c.framed {
 		web.CloseIdleConnections()
 	}
 	c.records.charge(&c.buffers, 0) // from here on it counts against the shard's limit
