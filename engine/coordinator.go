@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine/backend"
@@ -132,6 +133,8 @@ func (c *coordinator) advance() {
 	for _, target := range c.targets {
 		if cause, ok := target.unreachable(); ok {
 			c.fail(cause)
+		} else if cause, ok := target.lockedOut(); ok {
+			c.fail(cause)
 		}
 	}
 	switch {
@@ -164,7 +167,7 @@ func (c *coordinator) every(holds func(backend.State) bool) bool {
 func (c *coordinator) allSpent() bool {
 	all := true
 	for _, target := range c.targets {
-		if s := target.state; s.Unspent > 0 || s.InFlight+s.Waiting > 0 {
+		if s := target.state; s.Unspent > 0 || s.InFlight+s.Waiting+s.Pending > 0 {
 			all = false
 		} else if target.spentAfter == 0 {
 			target.spentAfter = c.clock.measured(s.LastActive)
@@ -202,11 +205,14 @@ func (c *coordinator) connected() bool {
 	var opened int64
 	reached := true
 	for _, target := range c.targets {
-		opened += target.connections.Opened
+		opened += target.connections.Opened + target.logins.Requests.Due
 		reached = reached && target.connections.Opened > 0
 	}
 	if opened > c.opened {
 		c.opened, c.openedAt = opened, c.age
+	}
+	if !c.every(func(s backend.State) bool { return s.Doing.LoggingIn == 0 }) {
+		return false
 	}
 	return reached && c.age-c.openedAt >= stragglerWait ||
 		c.every(func(s backend.State) bool { return s.Applied >= c.spec.At && s.Untried == 0 })
@@ -231,7 +237,11 @@ func (c *coordinator) end(at time.Duration) {
 }
 
 func (c *coordinator) drained() bool {
-	return c.backend.Now() > c.spec.Until+c.config.Timeout+drainSlack || c.every(func(s backend.State) bool {
+	wait := c.config.Timeout + drainSlack
+	if slices.ContainsFunc(c.targets, func(t *targetTotals) bool { return t.about.Journeys != nil }) {
+		wait += backend.JourneyGrace
+	}
+	return c.backend.Now() > c.spec.Until+wait || c.every(func(s backend.State) bool {
 		return s.Reached >= c.spec.Until && s.InFlight+s.Waiting+s.Pending == 0
 	})
 }

@@ -32,6 +32,9 @@ type Load struct {
 	Interval           time.Duration
 	ThinkMin, ThinkMax time.Duration
 
+	// RateAhead is a rate that is about to be set. The users that its journeys need log in now.
+	RateAhead float64
+
 	Paused bool
 	// Ramping marks one of the many small changes of a smooth ramp. They are cut
 	// into steps by time, and leave a backlog alone.

@@ -60,7 +60,11 @@ type TargetSnapshot struct {
 	Steps      []Step // oldest first; the last is the current one
 	Operations []Row
 	Statuses   []Row
-	Endpoints  []Row // empty unless the target has several
+	Endpoints  []Row        // empty unless the target has several
+	Journeys   []JourneyRow // nil without any
+	// Logins lie outside all other figures, and include those of the warm-up.
+	HasLogin bool
+	Logins   stats.Stats
 
 	Errors []Cause // most frequent first; includes time-outs, unsent and connection errors
 	// FailureSamples are the first few failures of each cause, also from the warm-up.
@@ -86,17 +90,17 @@ type TargetSnapshot struct {
 
 // Throughput is that of the whole run.
 func (t TargetSnapshot) Throughput() float64 {
-	return throughputOf(t.Total, t.Operations, t.Measured, t.LastStep().Load)
+	return throughputOf(t.Total, t.Operations, t.Measured, t.LastStep())
 }
 
 // throughputOf also adds up the operations, since quick ones can hide another's backlog.
-func throughputOf(total stats.Stats, operations []Row, span time.Duration, load Load) float64 {
-	whole, parts := total.Throughput(span, load.Pacing().Scheduled()), 0.0
+func throughputOf(total stats.Stats, operations []Row, span time.Duration, step Step) float64 {
+	whole, parts := total.Throughput(span, step.Spread()), 0.0
 	if len(operations) < 2 {
 		return whole
 	}
 	for _, row := range operations {
-		parts += row.Stats.Throughput(span, load.Pacing().Scheduled())
+		parts += row.Stats.Throughput(span, step.Spread())
 	}
 	return min(whole, parts)
 }
@@ -136,12 +140,13 @@ type Actual struct {
 	Dialing     int // wanted and not open
 	Primaries   int // each has the wanted connections
 	InFlight    int
-	Waiting     int // due, and without a free connection
+	Waiting     int // due, and without a free connection or user
 	// Window is the most requests that the knobs allow in flight; 0 is unbounded.
 	Window int
 	// Growing is set while users and connections grow with the rate, up to MaxUsers.
 	Growing  bool
 	MaxUsers int
+	Doing    stats.Users // with journeys
 }
 
 // A Step is a span of the run under one wanted load. It is the one record from which
@@ -160,6 +165,16 @@ type Step struct {
 	Operations []Row       // Settled by operation, if there are several
 	Cause      string      // of most of the errors during it, other than time-outs and unsent
 
+	Timers []string // as in TargetSnapshot
+
+	// OfJourneys marks a step whose Stats and Settled count journeys, as TargetSnapshot.Paced
+	// does. The fields beside it are for such a step.
+	OfJourneys bool
+	Requests   stats.Requests // all that fell due in the step
+	Journeys   []Row          // settled
+	Thinking   time.Duration  // the most within one journey
+	LoggedOut  int            // users whose login had failed, at the end of the step
+
 	Moving bool // cut by time from a smooth ramp or from spawning
 	Merged bool // made of several old steps; Load is the last one's
 	// AtConnLimit says that the target was seen to serve its connections and no new ones.
@@ -174,7 +189,10 @@ func (s Step) Point() (figures stats.Stats, throughput float64, ok bool) {
 	if s.Span() < shortest || s.Load.Purpose == Transition {
 		return stats.Stats{}, 0, false
 	}
-	return s.Settled, throughputOf(s.Settled, s.Operations, s.Span(), s.Load), true
+	if s.OfJourneys {
+		return s.Settled, journeyThroughput(s.Settled, s.Journeys, s.Span(), s), true
+	}
+	return s.Settled, throughputOf(s.Settled, s.Operations, s.Span(), s), true
 }
 
 // Span is how long the step lasted once it had settled.

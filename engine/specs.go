@@ -89,6 +89,7 @@ func (c *coordinator) beginStep(at time.Duration) {
 		step.Settling = settling
 	}
 	for _, target := range c.targets {
+		step.OfJourneys, step.Thinking, step.Timers = target.about.Journeys != nil, longestThinking(target.about.Journeys), target.about.Timers
 		target.steps.begin(step)
 	}
 }
@@ -120,5 +121,8 @@ func (c *coordinator) growFrom() int {
 	}
 	shards := min(int(math.Ceil(c.load.Rate/ratePerShard)), max(c.targets[0].state.Shards, 1))
 	from := backend.ConnsPerShard * max(shards, len(c.collected.Agents))
+	for _, target := range c.targets {
+		from = max(from, usersFor(target.about, max(c.load.Rate, c.load.RateAhead)))
+	}
 	return min(from, cmp.Or(c.config.MaxUsers, from))
 }

@@ -26,6 +26,7 @@ type steps struct {
 	list       []Step
 	owned      map[int]bool // by ID: not shared
 	operations []string
+	journeys   []protocol.Journey
 	errors     backend.Counts // during the current step
 }
 
@@ -36,6 +37,7 @@ func (s *steps) begin(step Step) {
 		last := s.current()
 		if last.Duration = step.Start - last.Start; last.Duration == 0 {
 			step.Stats, step.Settled, step.Operations = last.Stats, last.Settled, last.Operations
+			step.Requests, step.Journeys = last.Requests, last.Journeys
 			s.list = s.list[:len(s.list)-1]
 		}
 	}
@@ -44,7 +46,7 @@ func (s *steps) begin(step Step) {
 	rows := 0
 	for i := len(s.list) - 1; i >= 0; i-- {
 		if rows += len(s.list[i].Operations); rows > maxOperationRows && s.list[i].Load.Purpose != Trial {
-			s.list[i].Operations = nil
+			s.list[i].Operations, s.list[i].Journeys = nil, nil
 		}
 	}
 	if len(s.list) > maxSteps {
@@ -73,7 +75,8 @@ func (s *steps) mergeOld() {
 	first, second := s.list[best], s.own(best+1)
 	second.Stats.Add(first.Stats)
 	second.Settled.Add(first.Settled)
-	if second.Operations = nil; first.Load.Purpose != second.Load.Purpose {
+	second.Requests.Add(first.Requests)
+	if second.Operations, second.Journeys = nil, nil; first.Load.Purpose != second.Load.Purpose {
 		second.Load.Purpose = Transition
 	}
 	second.Settling = min(first.Settling, first.Duration) + min(second.Settling, second.Duration)
@@ -89,12 +92,17 @@ func (s *steps) own(i int) *Step {
 			s.owned = map[int]bool{}
 		}
 		step.Stats, step.Settled, s.owned[step.ID] = step.Stats.Clone(), step.Settled.Clone(), true
-		step.Operations = slices.Clone(step.Operations)
-		for i, row := range step.Operations {
-			step.Operations[i].Stats = row.Stats.Clone()
-		}
+		step.Operations, step.Journeys = cloneRows(step.Operations), cloneRows(step.Journeys)
 	}
 	return step
+}
+
+func cloneRows(rows []Row) []Row {
+	rows = slices.Clone(rows)
+	for i, row := range rows {
+		rows[i].Stats = row.Stats.Clone()
+	}
+	return rows
 }
 
 // add adds a cell to its step, or to the later one that it was merged into.
@@ -102,18 +110,28 @@ func (s *steps) add(key backend.Key, figures *stats.Stats) {
 	id, settled := backend.StepOf(key.Period)
 	i, _ := slices.BinarySearchFunc(s.list, id, func(step Step, id int) int { return cmp.Compare(step.ID, id) })
 	step := s.own(min(i, len(s.list)-1))
-	step.Stats.Add(*figures)
-	if !settled {
+	part, rows := *figures, &step.Operations
+	switch {
+	case key.Kind == backend.Journeys:
+		part, rows = figures.Counts(), &step.Journeys
+	case step.OfJourneys:
+		part = figures.WithoutCounts()
+		step.Requests.Add(figures.Requests)
+	}
+	if step.Stats.Add(part); !settled {
 		return
 	}
-	step.Settled.Add(*figures)
-	if step.Operations == nil && len(s.operations) > 1 && step.Load.Purpose != Transition && !step.Merged {
+	step.Settled.Add(part)
+	if step.Operations == nil && (len(s.operations) > 1 || step.OfJourneys) && step.Load.Purpose != Transition && !step.Merged {
 		for _, name := range s.operations {
 			step.Operations = append(step.Operations, Row{Name: redact.Clean(name)})
 		}
+		for _, j := range s.journeys {
+			step.Journeys = append(step.Journeys, Row{Name: redact.Clean(j.Name)})
+		}
 	}
-	if int(key.Op) < len(step.Operations) {
-		step.Operations[key.Op].Stats.Add(*figures)
+	if int(key.Op) < len(*rows) {
+		(*rows)[key.Op].Stats.Add(*figures)
 	}
 }
 
@@ -125,7 +143,7 @@ func (s *steps) observe(update backend.TargetUpdate) {
 	}
 	step, state := s.current(), update.State
 	for cause, n := range update.Delta.Counted.Errors {
-		if cause == protocol.CauseUnsent || cause == protocol.CauseTimedOut {
+		if cause == protocol.CauseUnsent || cause == protocol.CauseNoUser || cause == protocol.CauseTimedOut {
 			continue
 		}
 		if s.errors.AddError(cause, n); s.errors.Errors[cause] > s.errors.Errors[step.Cause] {
@@ -133,6 +151,7 @@ func (s *steps) observe(update backend.TargetUpdate) {
 		}
 	}
 	step.AtConnLimit = step.AtConnLimit || state.AtConnLimit
+	step.LoggedOut = state.Doing.LoggedOut
 	// A connection that is only being replaced, as after Connection: close, is not missing.
 	if state.MaxUsers == 0 && (state.Untried > 0 || update.Delta.Connections.Failed > 0 || step.Unopened > 0) {
 		step.Unopened = max(state.Slots-state.Open, 0)

@@ -20,6 +20,8 @@ type targetTotals struct {
 	steps           steps
 	connections     stats.Connections
 	lateness        stats.Histogram
+	logins          stats.Stats
+	loginErrors     backend.Counts
 	failureSamples  []backend.FailureSample
 	sampled         backend.SampleQuota
 	peak            int
@@ -31,6 +33,7 @@ type targetTotals struct {
 type totals struct {
 	total                           stats.Stats
 	operations, statuses, endpoints rows
+	journeys                        rows
 	counts                          backend.Counts
 }
 
@@ -48,16 +51,24 @@ func (r *rows) add(key uint16, figures *stats.Stats) {
 
 func (a *targetTotals) add(collected backend.TargetUpdate) {
 	delta := collected.Delta
-	a.steps.operations = a.about.Operations
+	a.steps.operations, a.steps.journeys = a.about.Operations, a.about.Journeys
 	a.steps.observe(collected)
 	for _, cell := range delta.Cells {
 		if cell.Stats.Empty() {
+			continue
+		}
+		if cell.Key.Kind == backend.Logins {
+			a.logins.Add(*cell.Stats)
 			continue
 		}
 		totals := &a.warmup
 		if cell.Key.Period != backend.Warmup {
 			totals = &a.counted
 			a.steps.add(cell.Key, cell.Stats)
+		}
+		if cell.Key.Kind == backend.Journeys {
+			totals.journeys.add(cell.Key.Op, cell.Stats)
+			continue
 		}
 		totals.total.Add(*cell.Stats)
 		totals.operations.add(cell.Key.Op, cell.Stats)
@@ -68,6 +79,10 @@ func (a *targetTotals) add(collected backend.TargetUpdate) {
 	}
 	a.warmup.counts.Add(delta.Warmup)
 	a.counted.counts.Add(delta.Counted)
+	// Most logins come before either period, and their errors matter to both.
+	for _, counts := range []*backend.Counts{&a.loginErrors, &a.warmup.counts, &a.counted.counts} {
+		counts.Add(delta.Logins)
+	}
 	a.connections.Add(delta.Connections)
 	a.lateness.Add(delta.Lateness)
 	for _, sample := range delta.FailureSamples {
@@ -119,6 +134,7 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 		Connections: a.connections.Clone(), PeakConnections: a.peak, Spread: a.state.Spread,
 		Actual: a.actual(), Readings: a.state.Readings, Lateness: a.lateness.Clone(),
 		FailureSamples: slices.Clip(a.failureSamples),
+		Journeys:       a.journeyRows(totals.journeys), HasLogin: a.about.Login != nil, Logins: a.logins.Clone(),
 	}
 	for i, counter := range a.about.Counters {
 		totals.counts.Count(i, 0)
@@ -152,6 +168,7 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 	if a.about.Invalid != nil {
 		target.Invalid = a.about.Invalid(sums)
 	}
+	target.Advice = append(target.Advice, adviseOnJourneys(target)...)
 	return target
 }
 
@@ -175,6 +192,6 @@ func (a *targetTotals) actual() Actual {
 	return Actual{
 		Users: state.Users, Connections: state.Open, Dialing: max(state.Slots-state.Open, 0),
 		Primaries: max(primaries, 1), InFlight: state.InFlight, Waiting: state.Waiting,
-		Window: state.Window, Growing: state.MaxUsers > 0, MaxUsers: state.MaxUsers,
+		Window: state.Window, Growing: state.MaxUsers > 0, MaxUsers: state.MaxUsers, Doing: state.Doing,
 	}
 }

@@ -17,7 +17,7 @@ import (
 // The limits of a preset. The last two hold after aliases are followed.
 const (
 	maxSize   = 1 << 20
-	maxDepth  = 16
+	maxDepth  = 24
 	maxValues = 50_000
 )
 

@@ -10,6 +10,8 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/session/ramp"
 	"github.com/knee/knee/presets/plan"
+	"github.com/knee/knee/protocols/expression"
+	"github.com/knee/knee/protocols/journey"
 )
 
 // plan turns the top of a preset, or its demo section, into a plan.
@@ -23,6 +25,14 @@ func (s *scope) plan(top section) (p plan.Plan, err error) {
 			p.Targets, err = appendEach(p.Targets, e.node, s.target)
 		case "mix":
 			p.Mix, err = appendEach(p.Mix, e.node, s.request)
+		case "setup":
+			p.Setup, err = s.flow(e.node)
+		case "login":
+			p.Login, err = s.flow(e.node)
+		case "login-again":
+			p.LoginAgain, err = s.keysOf(e.node, new(journey.LoginAgain).Options())
+		case "journeys":
+			p.Journeys, err = appendEach(p.Journeys, e.node, s.journey)
 		case "phases":
 			p.Settings, err = appendEach(p.Settings, e.node, s.phase)
 		case "published":
@@ -61,9 +71,13 @@ func (s *scope) set(e entry, set func(string) error) error {
 }
 
 // settings returns those of a section's entries that are options.
-func (s *scope) settings(entries section) (settings []plan.Setting, err error) {
+func (s *scope) settings(entries section) ([]plan.Setting, error) {
+	return s.settingsOf(plan.Options(), entries)
+}
+
+func (s *scope) settingsOf(options []option.Option, entries section) (settings []plan.Setting, err error) {
 	for _, e := range entries {
-		o, ok := option.Find(plan.Options(), e.key)
+		o, ok := option.Find(options, e.key)
 		if !ok {
 			continue
 		}
@@ -72,35 +86,36 @@ func (s *scope) settings(entries section) (settings []plan.Setting, err error) {
 			values = e.items()
 		}
 		for _, n := range values {
-			texts, err := s.texts(o, n)
-			if err != nil {
+			if settings, err = s.appendValues(settings, o, n); err != nil {
 				return nil, err
-			}
-			for _, text := range texts {
-				text = s.besidePreset(o, text)
-				settings = append(settings, plan.Setting{Name: o.Name, Value: text, Refs: strings.Contains(text, "${"), Origin: n.origin()})
 			}
 		}
 	}
 	return settings, nil
 }
 
-// texts returns one value, into which it may join a list, or a line for each entry
-// of a mapping of headers or fields.
-func (s *scope) texts(o option.Option, n node) ([]string, error) {
+// appendValues adds one value, into which it may join a list, or one for each entry of
+// a mapping of headers or fields.
+func (s *scope) appendValues(settings []plan.Setting, o option.Option, n node) ([]plan.Setting, error) {
+	add := func(text string, at node) {
+		text = s.besidePreset(o, text)
+		settings = append(settings, plan.Setting{Name: o.Name, Value: text, Refs: strings.Contains(text, "${"), Origin: at.origin()})
+	}
 	if n.isList() && plan.TakesList(o.Name) {
 		items, err := appendEach(nil, n, s.template)
-		return []string{strings.Join(items, ",")}, err
+		add(strings.Join(items, ","), n)
+		return settings, err
 	}
-	if o.Name != "header" && !plan.TakesFields(o) || !n.isMapping() {
+	pairs := strings.HasSuffix(o.Arg, "=VALUE")
+	if o.Name != "header" && !pairs || !n.isMapping() {
 		text, err := s.template(n)
-		return []string{text}, err
+		add(text, n)
+		return settings, err
 	}
 	entries, err := n.entries()
-	var lines []string
 	for _, e := range entries {
 		separator, values := ": ", []node{e.node}
-		if plan.TakesFields(o) {
+		if pairs {
 			if separator = "="; e.isList() {
 				values = e.items()
 			}
@@ -110,10 +125,10 @@ func (s *scope) texts(o option.Option, n node) ([]string, error) {
 			if err != nil {
 				return nil, err
 			}
-			lines = append(lines, plan.Escape(e.key)+separator+text)
+			add(plan.Escape(e.key)+separator+text, value)
 		}
 	}
-	return lines, err
+	return settings, err
 }
 
 // besidePreset finds a file that a preset names in the preset's own directory.
@@ -149,16 +164,8 @@ func (s *scope) target(n node) (t plan.TargetSpec, err error) {
 func (s *scope) request(n node) (plan.Request, error) {
 	r := plan.Request{Weight: 1}
 	entries, err := n.entries(keys("name", "weight")...)
-	for _, e := range entries {
-		switch e.key {
-		case "name":
-			err = s.set(e, option.Text(&r.Name))
-		case "weight":
-			err = s.set(e, func(text string) error { return option.Number(&r.Weight, 0, 1e9)(strings.TrimSuffix(text, "%")) })
-		}
-		if err != nil {
-			return r, err
-		}
+	if err == nil {
+		err = s.nameAndWeight(entries, &r.Name, &r.Weight)
 	}
 	if err != nil {
 		return r, err
@@ -168,6 +175,21 @@ func (s *scope) request(n node) (plan.Request, error) {
 	}
 	r.Settings, err = s.settings(entries)
 	return r, err
+}
+
+func (s *scope) nameAndWeight(entries []entry, name *string, weight *float64) (err error) {
+	for _, e := range entries {
+		switch e.key {
+		case "name":
+			err = s.set(e, option.Text(name))
+		case "weight":
+			err = s.set(e, func(text string) error { return option.Number(weight, 0, 1e9)(strings.TrimSuffix(text, "%")) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // phase turns a phase into the --ramp stage that it stands for.
@@ -230,7 +252,7 @@ func (s *scope) figures(list node) ([]plan.Figure, error) {
 				err = s.set(e, option.Text(fields[e.key]))
 			}
 		}
-		if err != nil && !errors.Is(err, errNoEntry) {
+		if err != nil && !errors.Is(err, expression.ErrNoEntry) {
 			return nil, err
 		}
 		if err == nil && f.Value != "" {

@@ -44,7 +44,7 @@ func keys(own ...string) []string {
 	return own
 }
 
-var runKeys = []string{"target", "targets", "phases", "mix", "find", "published"}
+var runKeys = []string{"target", "targets", "phases", "mix", "setup", "login", "login-again", "journeys", "find", "published"}
 
 func parse(name, path string, data []byte) (*Preset, error) {
 	file := cmp.Or(path, name+".yaml")

@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/protocols/expression"
 )
 
 //go:embed *.yaml
@@ -164,6 +165,4 @@ func create(path string, text []byte) error {
 }
 
 // fold makes spawn-rate, spawn_rate, "Spawn Rate" and --spawnRate one name.
-func fold(name string) string { return strings.ToLower(punctuation.Replace(name)) }
-
-var punctuation = strings.NewReplacer("-", "", "_", "", " ", "")
+func fold(name string) string { return expression.Fold(name) }

@@ -101,7 +101,7 @@ func TestMistakesNameLineAndCause(t *testing.T) {
 		"phases:\n  - rate: x":             `test.yaml:2: rate: "x" is not a rate`,
 		"mix:\n  - path: /":                "test.yaml:2: each request of a mix needs a name",
 		"protocol: gopher":                 "test.yaml:1: unknown protocol",
-		"demo: &a [*a]":                    "nest up to 16 levels",
+		"demo: &a [*a]":                    "nest up to 24 levels",
 		aliases:                            "up to 50,000 values",
 		"#" + strings.Repeat("x", maxSize): "may be up to 1 MB",
 	} {

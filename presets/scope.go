@@ -13,6 +13,7 @@ import (
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/presets/plan"
+	"github.com/knee/knee/protocols/expression"
 )
 
 // A scope holds what the expressions of a preset can name. Its texts are
@@ -58,7 +59,7 @@ func (p *Preset) scope(values map[string]string, demo node) (*scope, error) {
 			return nil, parameter.at.errorf("%s: %w", parameter.Name, err)
 		}
 		if parameter.Choices != nil {
-			i := slices.IndexFunc(parameter.Choices, func(choice string) bool { return same(choice, text) })
+			i := slices.IndexFunc(parameter.Choices, func(choice string) bool { return expression.Same(choice, text) })
 			if i < 0 {
 				return nil, fmt.Errorf("%s cannot be %.40q: give one of %s", parameter.Name, text, strings.Join(parameter.Choices, ", "))
 			}

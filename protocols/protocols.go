@@ -23,3 +23,6 @@ func All() []protocol.Protocol {
 		socketio.Protocol,
 	}
 }
+
+// ForScripts is the protocol of every setup, login and journey. Its settings are a journey.Protocol.
+var ForScripts = http.Protocol

@@ -165,3 +165,9 @@ type Placement struct {
 
 // ConnsPerShard is the number of connections that is worth a shard of its own.
 const ConnsPerShard = 10
+
+// JourneyGrace is how long after the end of a run the journeys under way may go on.
+const JourneyGrace = 30 * time.Second
+
+// DefaultMaxUsers bounds growth in each process, unless Limits.MaxUsers does.
+const DefaultMaxUsers = 10_000

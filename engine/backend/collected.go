@@ -27,6 +27,7 @@ type TargetUpdate struct {
 type Delta struct {
 	Cells           []Cell
 	Warmup, Counted Counts
+	Logins          Counts // the causes of those that failed
 	Connections     stats.Connections
 	Lateness        stats.Histogram
 	FailureSamples  []FailureSample
@@ -37,6 +38,7 @@ func (d *Delta) Add(other Delta) {
 	d.Cells = append(d.Cells, other.Cells...)
 	d.Warmup.Add(other.Warmup)
 	d.Counted.Add(other.Counted)
+	d.Logins.Add(other.Logins)
 	d.Connections.Add(other.Connections)
 	d.Lateness.Add(other.Lateness)
 	d.FailureSamples = append(d.FailureSamples, other.FailureSamples...)
@@ -53,7 +55,18 @@ type Cell struct {
 type Key struct {
 	Period               protocol.Period
 	Op, Endpoint, Status uint16
+	Kind                 Kind
 }
+
+// A Kind says what a cell counts.
+type Kind uint16
+
+// The kinds of cells.
+const (
+	Requests Kind = iota
+	Journeys      // Op is the index of the journey
+	Logins
+)
 
 // Counts are the figures that belong to no cell.
 type Counts struct {
@@ -120,7 +133,8 @@ type State struct {
 	Untried         int // slots whose first attempt has not ended
 	InFlight        int
 	Waiting         int
-	Pending         int // deliveries that a fan-out still awaits
+	Pending         int         // deliveries that a fan-out still awaits, or journeys under way
+	Doing           stats.Users // with journeys
 	Window          int
 	Spread          stats.Spread
 	// AtConnLimit says that growth has stopped because the target serves no new connections.
@@ -157,6 +171,7 @@ func (s *State) Add(other State) {
 	s.InFlight += other.InFlight
 	s.Waiting += other.Waiting
 	s.Pending += other.Pending
+	s.Doing.Add(other.Doing)
 	s.Window += other.Window
 	s.Memory += other.Memory
 	s.MemoryBound = s.MemoryBound || other.MemoryBound

@@ -16,6 +16,7 @@ import (
 const (
 	CauseTimedOut      = "timed out"
 	CauseUnsent        = "unsent: no free connection"
+	CauseNoUser        = "unsent: no free user"
 	CauseBehindTimeout = "connection closed: an earlier request timed out"
 	CauseClosed        = "connection closed by the target"
 	CauseOutOfFiles    = "this machine is out of file descriptors"

@@ -68,6 +68,16 @@ type Description struct {
 	// Blocks holds, by operation, how long a request asks the target to wait before it
 	// replies. Its time-out is longer by at least that. It may be nil.
 	Blocks []time.Duration
+	// Journeys, if there are any, are what falls due, and the operations are their requests.
+	Journeys []Journey
+	Login    *Login // nil unless users log in
+	// Unauthenticated is the Request.Status with which the target asks for a new login, or 0.
+	Unauthenticated uint16
+	// Trace, if it is called before Prepare, has the workload show all that it does, and take
+	// the parts of a mix in turn. show may be called on any goroutine. Trace may be nil.
+	Trace func(show func(Trace))
+	// TracesRequests says that this includes the requests of the load, beside any setup and login.
+	TracesRequests bool
 	// Secrets are texts that must appear in no output. The engine takes them out
 	// of causes and errors.
 	Secrets []string

@@ -66,12 +66,19 @@ func (p *PerUser[T]) Load(user int32) *T {
 // Update replaces the user's value by what next makes of it. old may be nil, and next
 // may be called again if another goroutine came between.
 func (p *PerUser[T]) Update(user int32, next func(old *T) *T) {
-	value := loadOrMake(loadOrMake(&p.top[user>>(2*levelBits)]).at(user >> levelBits)).at(user)
-	for {
+	for value := p.place(user); ; {
 		if old := value.Load(); value.CompareAndSwap(old, next(old)) {
 			return
 		}
 	}
+}
+
+// Own returns the user's value, which begins as the zero one, for a caller that changes it
+// in place and so has to keep others out by itself.
+func (p *PerUser[T]) Own(user int32) *T { return loadOrMake(p.place(user)) }
+
+func (p *PerUser[T]) place(user int32) *atomic.Pointer[T] {
+	return loadOrMake(loadOrMake(&p.top[user>>(2*levelBits)]).at(user >> levelBits)).at(user)
 }
 
 func loadOrMake[T any](p *atomic.Pointer[T]) *T {

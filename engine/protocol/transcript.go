@@ -1,9 +1,11 @@
 package protocol
 
 import (
+	"bytes"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/units"
@@ -71,4 +73,34 @@ func (m Message) text() (text redact.Message) {
 		text.Body, text.Note = redact.WholeWords(text.Body), "the start of "+size
 	}
 	return text
+}
+
+// Clone returns a copy that shares nothing, with at most maxBody bytes of each body.
+func (t Transcript) Clone(maxBody int) Transcript {
+	start := func(m Message) Message {
+		if m.Size == 0 {
+			m.Size = int64(len(m.Body))
+		}
+		// One byte more shows that the head goes on.
+		m.Head, m.Body = bytes.Clone(m.Head[:min(len(m.Head), MaxHead+1)]), bytes.Clone(m.Body[:min(len(m.Body), maxBody)])
+		return m
+	}
+	return Transcript{Request: start(t.Request), Reply: start(t.Reply), Secrets: slices.Clone(t.Secrets)}
+}
+
+// A Trace is one thing that a traced workload has done: it has begun a part with a Title,
+// sent a request, got a reply, or has a Note. Nothing in it is masked.
+type Trace struct {
+	Title      string
+	Name       string // of the request, if it has one
+	Transcript Transcript
+	Latency    time.Duration // of the reply
+	Note       Note
+}
+
+// A Note says what was captured, set or checked.
+type Note struct {
+	Text, Value string
+	Secrets     []string // within Value
+	Failed      bool
 }

@@ -232,6 +232,9 @@ type Shard interface {
 	Fail(r *Request, cause string)
 	// Resend queues a request for r.Endpoint again. It keeps its due and sent times.
 	Resend(r *Request)
+	// LoginAndResend is Resend after a new login, for a request of a journey. If the login
+	// fails, so does the request, with this cause.
+	LoginAndResend(r *Request, cause string)
 	// Count adds to a counter, unless r fell due during warm-up. r may be nil.
 	Count(r *Request, counter int, n int64)
 	// Time records a sample in a timer, before r's outcome is reported.

@@ -30,7 +30,7 @@ func (s *searcher) sinceOverload() (successes float64, span time.Duration) {
 		return 0, 0
 	}
 	now := s.latest.Targets[last.Target]
-	return float64(now.Total.Replies - last.repliesAtEnd), now.Measured - last.end + s.patience()
+	return float64(now.Paced().Replies - last.repliesAtEnd), now.Measured - last.end + s.patience()
 }
 
 // borrowed reports whether a trial's throughput may have come out of an allowance. One in

@@ -151,7 +151,7 @@ func (s *searcher) holds(answer *trial) string {
 	var asides []string
 	switch {
 	case s.By != engine.Rate && answer.Throughput > 0:
-		asides = append(asides, units.Rate(answer.Throughput))
+		asides = append(asides, s.rate(answer.Throughput))
 	case s.By == engine.Rate && s.result.succeeded() < answer.Value:
 		asides = append(asides, units.Rate(answer.Throughput)+" succeeded")
 	}
@@ -184,9 +184,17 @@ func (s *searcher) fails(fail *trial) string {
 func (s *searcher) amount(value float64) string {
 	switch {
 	case s.By == engine.Rate:
-		return units.Rate(value)
+		return s.rate(value)
 	case value == 1:
 		return "1 " + strings.TrimSuffix(s.By.String(), "s")
 	}
 	return units.Number(value) + " " + s.By.String()
+}
+
+// rate names journeys, where they are what it counts.
+func (s *searcher) rate(value float64) string {
+	if len(s.latest.Targets) > 0 && s.latest.Targets[0].Journeys != nil {
+		return strings.Replace(units.Rate(value), "/", " journeys/", 1)
+	}
+	return units.Rate(value)
 }

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -51,7 +52,8 @@ func (s *searcher) measureUnloaded(ctx context.Context) (climbs bool, err error)
 		return false, err
 	}
 	start := s.latest
-	if err := s.gather(ctx, samples/2); err != nil {
+	// Every request of a journey should have a part in it.
+	if err := cmp.Or(s.idle(ctx, s.journeyLength()), s.gather(ctx, samples/2)); err != nil {
 		return false, err
 	}
 	middle := s.latest

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/units"
 )
 
 // A LimitKind says what holds a load back.
@@ -40,8 +41,10 @@ func Diagnose(before, after engine.Snapshot, target int) Limit {
 	switch {
 	case dialsFail && w.now.Actual.Dialing > w.now.Actual.Connections, closed && w.frozen():
 		return w.target()
-	case closed && w.gained.Throttled*10 > w.gained.Requests.Due:
+	case closed && w.paced.Throttled*10 > w.paced.Requests.Due:
 		return Limit{Kind: CeilingLimit, Text: "Limited by --max-rate: these users would send more; raise it, or use fewer."}
+	case w.now.Actual.Doing.LoggedOut > 0 && w.then.Actual.Doing.LoggedOut > 0 && (closed || w.short()):
+		return targetLimit(units.Count(w.now.Actual.Doing.LoggedOut) + " of " + units.Count(w.now.Actual.Users) + " users cannot log in")
 	case closed && w.outOfCPU().Kind != NoLimit:
 		return w.outOfCPU()
 	case closed && w.queued():

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -23,10 +24,12 @@ func (w window) knob() Limit {
 		return knobLimit(engine.SpawnRate, fmt.Sprintf("%s of %s users have started", units.Count(actual.Users), units.Number(load.Get(engine.Users))))
 	case load.Get(engine.Users) == 0:
 		return knobLimit(engine.Users, "there are none to send requests")
+	case w.now.Journeys != nil && w.paced.Waited > 0:
+		return w.tooFewUsers()
 	case w.gained.Waited == 0, actual.Window == 0, w.gained.Replies == 0,
 		growing && load.SpawnRate == 0,
 		actual.Dialing > actual.Connections, w.now.Connections.Failed > w.then.Connections.Failed,
-		w.rate()*w.gained.Service.Mean().Seconds()*2 < float64(actual.Window/max(actual.Primaries, 1)), // mostly idle
+		stats.Rate(w.gained.Replies, w.span)*w.gained.Service.Mean().Seconds()*2 < float64(actual.Window/max(actual.Primaries, 1)), // mostly idle
 		w.gained.Requests.Failed+w.gained.Requests.TimedOut > w.gained.Replies/20,
 		w.targetQueues():
 		return Limit{}
@@ -42,6 +45,25 @@ func (w window) knob() Limit {
 		return knobLimit(engine.Users, why+"; raise users, or the pipeline")
 	}
 	return knobLimit(engine.Connections, why+"; raise connections, or the pipeline")
+}
+
+// tooFewUsers is knob for journeys that waited for a user.
+func (w window) tooFewUsers() Limit {
+	actual := w.now.Actual
+	why := "all " + units.Count(actual.Users) + " are in a journey, and the next ones wait"
+	switch {
+	case w.targetQueues(), w.gained.Requests.TimedOut > w.gained.Replies/20, actual.Doing.LoggedOut*10 > actual.Users:
+		return Limit{}
+	case w.queued() && actual.Doing.Waiting > 2*actual.InFlight:
+		return knobLimit(engine.Connections, "users wait for one; raise connections, or the pipeline")
+	case !actual.Growing:
+		return knobLimit(engine.Users, why+"; raise users, or leave them unset")
+	case actual.Users >= actual.MaxUsers:
+		return Limit{KnobLimit, engine.Users, "Limited by --max-users: " + why + "; raise it."}
+	case w.after.Load.SpawnRate > 0:
+		return knobLimit(engine.SpawnRate, why+", and more are added only so fast; raise it, or set users")
+	}
+	return Limit{}
 }
 
 func knobLimit(k engine.Knob, why string) Limit {

@@ -53,7 +53,7 @@ func (w window) plateau() Limit {
 // errorsGrew reports whether requests fail that did not under a lighter load. Without
 // such a step to go by, errors say nothing about the target's limit.
 func (w window) errorsGrew() bool {
-	requests := w.gained.Requests
+	requests := w.paced.Requests
 	if requests.ErrorShare() < 0.01 || requests.Errors() < 10 {
 		return false
 	}
@@ -67,7 +67,7 @@ func (w window) errorsGrew() bool {
 
 func (w window) target() Limit {
 	var why string
-	causes := slices.DeleteFunc(w.causes(), func(c engine.Cause) bool { return c.Text == protocol.CauseUnsent })
+	causes := slices.DeleteFunc(w.causes(), func(c engine.Cause) bool { return c.Text == protocol.CauseUnsent || c.Text == protocol.CauseNoUser })
 	switch silent := w.silentEndpoint(); {
 	case silent != "" && len(causes) > 0:
 		why = silent + " is not answering (commonest error: " + causes[0].Text + ")"
@@ -79,6 +79,8 @@ func (w window) target() Limit {
 		why = units.Percent(w.gained.Requests.ErrorShare()) + " of requests fail (" + causes[0].Text + ")"
 	case w.gained.Replies+w.gained.Requests.Failed == 0:
 		why = "it is not answering"
+	case w.now.Journeys != nil:
+		why = "journeys finish at " + units.Rate(w.rate()) + ", and a request takes " + units.Latency(w.gained.Service.Percentile(50))
 	default:
 		why = "it answers " + units.Rate(w.rate()) + ", taking " + units.Latency(w.gained.Service.Percentile(50)) + " each"
 	}

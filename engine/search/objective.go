@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/stats"
 )
@@ -55,33 +56,77 @@ type Figures struct {
 	stats.Stats
 	Throughput  float64
 	Operations  []engine.Row
-	Connections int // that were open at once
+	Connections int      // that were open at once
+	Timers      []string // the names of those in Stats
+	// OfJourneys says that Stats counts journeys, while its latencies are of requests.
+	OfJourneys bool
+	Journeys   []engine.Row
 }
 
 // WholeRun returns the figures of a target's run so far.
 func WholeRun(t engine.TargetSnapshot) Figures {
-	return Figures{t.Total, t.Throughput(), t.Operations, t.PeakConnections}
+	return Figures{
+		Stats: t.Paced(), Throughput: t.PacedThroughput(), Operations: t.Operations, Connections: t.PeakConnections,
+		Timers: t.Timers, OfJourneys: t.Journeys != nil, Journeys: t.JourneyRows(),
+	}
 }
 
-// of narrows the figures to one operation, unless its name is empty or they have only one.
-func (f Figures) of(operation string) Figures {
-	if operation == "" || len(f.Operations) == 0 {
+// Since returns what the figures have gained over an earlier reading, but for their throughput.
+func (f Figures) Since(earlier Figures) Figures {
+	since := func(now, then []engine.Row) []engine.Row {
+		now = slices.Clone(now)
+		for i, row := range then[:min(len(then), len(now))] {
+			now[i].Stats = now[i].Stats.Since(row.Stats)
+		}
+		return now
+	}
+	f.Stats, f.Operations, f.Journeys = f.Stats.Since(earlier.Stats), since(f.Operations, earlier.Operations), since(f.Journeys, earlier.Journeys)
+	return f
+}
+
+// of narrows the figures to a journey, an operation or a timer, unless the name is empty or
+// that of the only operation.
+func (f Figures) of(name string) Figures {
+	if name == "" {
 		return f
 	}
+	part := func(figures stats.Stats, ofJourneys bool) Figures {
+		return Figures{Stats: figures, Throughput: f.Throughput * float64(figures.Requests.OK) / float64(max(f.Requests.OK, 1)), OfJourneys: ofJourneys}
+	}
+	named := func(row engine.Row) bool { return strings.EqualFold(row.Name, name) }
+	if i := slices.IndexFunc(f.Journeys, named); i >= 0 {
+		return part(f.Journeys[i].Stats, true)
+	}
+	if i := slices.IndexFunc(f.Operations, named); i >= 0 {
+		return part(f.Operations[i].Stats, false)
+	}
+	if i := slices.IndexFunc(f.Timers, func(timer string) bool { return strings.EqualFold(timer, name) }); i >= 0 {
+		// A request that was never answered is later than any limit here too.
+		timed := stats.Stats{Requests: f.Requests}
+		if i < len(f.Stats.Timers) {
+			timed.Latency = f.Stats.Timers[i]
+		}
+		return Figures{Stats: timed, OfJourneys: f.OfJourneys}
+	}
+	if len(f.Operations) == 0 && !f.OfJourneys {
+		return f
+	}
+	var sum stats.Stats // of the requests that have this name in several journeys
 	for _, row := range f.Operations {
-		if strings.EqualFold(row.Name, operation) {
-			share := float64(row.Stats.Requests.OK) / float64(max(f.Requests.OK, 1))
-			return Figures{Stats: row.Stats, Throughput: f.Throughput * share}
+		if slices.ContainsFunc(f.Journeys, func(j engine.Row) bool { return strings.EqualFold(row.Name, j.Name+"/"+name) }) {
+			sum.Add(row.Stats)
 		}
 	}
-	return Figures{}
+	return part(sum, false)
 }
 
 // Judge holds the objective against some figures. The terms that it implies are
 // among the checks only when they fail.
 func (o Objective) Judge(f Figures) Verdict {
-	return o.judge(f.Operations, func(term) Figures { return f })
+	return o.judge(f.rows(), func(term) Figures { return f })
 }
+
+func (f Figures) rows() []engine.Row { return slices.Concat(f.Operations, f.Journeys) }
 
 func (o Objective) judge(operations []engine.Row, figures func(term) Figures) Verdict {
 	var verdict Verdict
@@ -123,14 +168,39 @@ func (o Objective) Reaches(rate float64) bool {
 	return !slices.ContainsFunc(o, func(t term) bool { return t.Metric == throughput && t.Operation == "" && !t.admits(rate) })
 }
 
-// CheckNames refuses a term that names none of a run's operations.
-func (o Objective) CheckNames(operations []string) error {
+// CheckNames refuses a term whose name is that of nothing in a run, or of two things.
+func (o Objective) CheckNames(targets ...protocol.Description) error {
+	var names, timers, ambiguous []string
+	for _, about := range targets {
+		names, timers = append(names, about.Operations...), append(timers, about.Timers...)
+		for _, j := range about.Journeys {
+			names = append(names, j.Name)
+			if op := indexFold(about.Operations, j.Name); op >= 0 && (op != j.First || j.End > j.First+1) {
+				ambiguous = append(ambiguous, j.Name)
+			}
+			for _, operation := range about.Operations[j.First:j.End] {
+				if own, shared := strings.CutPrefix(operation, j.Name+"/"); shared && indexFold(names, own) < 0 {
+					names = append(names, own)
+				}
+			}
+		}
+	}
 	for _, t := range o {
-		if t.Operation != "" && !slices.ContainsFunc(operations, func(name string) bool { return strings.EqualFold(name, t.Operation) }) {
-			return fmt.Errorf("%q names no operation of this run: it has %s", t, redact.Cut(strings.Join(operations, ", "), 200))
+		switch name := t.Operation; {
+		case indexFold(ambiguous, name) >= 0:
+			return fmt.Errorf("%q names both a journey and a request: rename one", t)
+		case name == "", indexFold(names, name) >= 0:
+		case indexFold(timers, name) < 0:
+			return fmt.Errorf("%q names no operation of this run: it has %s", t, redact.Cut(strings.Join(slices.Concat(names, timers), ", "), 200))
+		case !t.Metric.isLatency():
+			return fmt.Errorf("%q names a timer, which has only percentiles, mean and max", t)
 		}
 	}
 	return nil
+}
+
+func indexFold(names []string, name string) int {
+	return slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
 }
 
 func (v *Verdict) add(check Check) {

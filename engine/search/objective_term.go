@@ -62,7 +62,10 @@ func (t term) measure(f Figures) (value float64, text string, ok bool) {
 	ended := s.Requests.OK + s.Requests.Errors()
 	switch t.Metric {
 	case errorShare:
-		return s.Requests.ErrorShare(), units.Percent(s.Requests.ErrorShare()), ended > 0
+		if text = units.Percent(s.Requests.ErrorShare()); f.OfJourneys && t.Operation == "" {
+			text += " of journeys"
+		}
+		return s.Requests.ErrorShare(), text, ended > 0
 	case lostShare:
 		return s.Deliveries.LostShare(), units.Percent(s.Deliveries.LostShare()), s.Deliveries.Received+s.Deliveries.Lost > 0
 	case droppedShare:

@@ -105,10 +105,64 @@ func (s *searcher) leadIn(ctx context.Context, load engine.Load) error {
 			return err
 		}
 	}
+	if err := s.logInAhead(ctx, load); err != nil {
+		return err
+	}
 	if err := s.connect(ctx, load); err != nil {
 		return err
 	}
-	return s.idle(ctx, max(2*pollEvery, s.usualLatency())+s.base.ThinkMax)
+	if err := s.awaitLogins(ctx); err != nil {
+		return err
+	}
+	return s.idle(ctx, max(2*pollEvery, s.usualLatency(), s.journeyLength())+s.base.ThinkMax)
+}
+
+// logInAhead has the users that a load needs log in while few journeys are under way,
+// so that the rush leaves no backlog for the trial.
+func (s *searcher) logInAhead(ctx context.Context, load engine.Load) error {
+	now := s.latest.Load
+	if !slices.ContainsFunc(s.latest.Targets, func(t engine.TargetSnapshot) bool { return t.HasLogin && t.Actual.Growing }) || load.Rate <= now.Rate {
+		return nil
+	}
+	load.Rate, load.RateAhead = min(now.Rate, load.Rate/4), load.Rate
+	if err := s.set(ctx, load); err != nil {
+		return err
+	}
+	return s.awaitLogins(ctx)
+}
+
+// awaitLogins waits until new users have logged in and the target has worked that off. An
+// overload calls for ever more users, so it also ends when their number stops falling.
+func (s *searcher) awaitLogins(ctx context.Context) error {
+	fewest, since, rush := math.MaxInt, s.latest.Measured, false
+	err := s.await(ctx, forever, func() bool {
+		loggingIn := 0
+		for _, t := range s.latest.Targets {
+			loggingIn += t.Actual.Doing.LoggingIn
+		}
+		if rush = rush || loggingIn > 0; loggingIn < fewest {
+			fewest, since = loggingIn, s.latest.Measured
+		}
+		return loggingIn == 0 || s.latest.Measured-since >= connectPatience
+	})
+	if err != nil || !rush {
+		return err
+	}
+	return s.absorb(ctx)
+}
+
+// journeyLength is how long the longest journey takes when all is well, or 0 without journeys.
+func (s *searcher) journeyLength() (longest time.Duration) {
+	for _, t := range s.latest.Targets {
+		for _, j := range t.Journeys {
+			if j.Share > 0 {
+				// Many pauses are seldom all at their longest, and few polls use all of their tries.
+				thinking := min(j.LongestThinking, 2*j.Thinking)
+				longest = max(longest, thinking+max(j.Stats.Service.Min(), time.Duration(j.End-j.First)*s.usualLatency()))
+			}
+		}
+	}
+	return longest
 }
 
 // connect sets a load, and waits until its users and connections are there or stop coming.
@@ -175,13 +229,13 @@ func (s *searcher) ease(ctx context.Context, value float64) error {
 	if err := s.set(ctx, s.base.With(s.By, value)); err != nil {
 		return err
 	}
-	return s.await(ctx, longestRecovery, func() bool { return !s.earlierOpen() })
+	return s.await(ctx, longestRecovery+s.journeyLength(), func() bool { return !s.earlierOpen() })
 }
 
 // earlierOpen reports whether requests of earlier steps than the current have yet to end.
 func (s *searcher) earlierOpen() bool {
 	return slices.ContainsFunc(s.latest.Targets, func(t engine.TargetSnapshot) bool {
-		return t.Total.Requests.Open() > t.LastStep().Stats.Requests.Open()
+		return t.Paced().Requests.Open() > t.LastStep().Stats.Requests.Open()
 	})
 }
 

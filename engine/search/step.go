@@ -30,6 +30,9 @@ func (o Objective) JudgeStep(step engine.Step, now time.Duration) StepVerdict {
 	}
 	o = o.withoutFloor()
 	age := max(now-step.Start-step.Duration, 0)
+	if step.OfJourneys {
+		age = 0 // their users may be thinking
+	}
 	var reasons []string
 	if best := o.judgeRecord(step, func(s stats.Stats) stats.Stats { return succeeding(s, age) }); best.Outcome == Fail {
 		reasons = append(reasons, cmp.Or(o.judgeRecord(step, asRecorded).Failures(), best.Failures()+" or more"))
@@ -42,6 +45,9 @@ func (o Objective) JudgeStep(step engine.Step, now time.Duration) StepVerdict {
 	}
 	if step.Unopened*100 > step.Connections && !step.Moving {
 		reasons = append(reasons, "only "+units.Count(step.Connections)+" connections open"+inBrackets(step.Cause))
+	}
+	if step.LoggedOut*100 > step.Users && step.Load.Rate == 0 {
+		reasons = append(reasons, units.Count(step.LoggedOut)+" users cannot log in")
 	}
 	switch worst := o.judgeRecord(step, timingOut); {
 	case len(reasons) > 0:
@@ -59,20 +65,25 @@ func (o Objective) JudgeStep(step engine.Step, now time.Duration) StepVerdict {
 }
 
 func figuresOf(step engine.Step) Figures {
-	return Figures{Stats: step.Settled, Operations: step.Operations, Connections: step.Connections}
+	return Figures{
+		Stats: step.Settled, Operations: step.Operations, Connections: step.Connections,
+		Timers: step.Timers, OfJourneys: step.OfJourneys, Journeys: step.Journeys,
+	}
 }
 
 // judgeRecord takes shares from the whole step and latencies from its settled part, as the
 // tables do. assume says how the open requests end.
 func (o Objective) judgeRecord(step engine.Step, assume func(stats.Stats) stats.Stats) Verdict {
 	settled := figuresOf(step)
-	settled.Stats, settled.Operations = assume(settled.Stats), slices.Clone(step.Operations)
-	for i, row := range settled.Operations {
-		settled.Operations[i].Stats = assume(row.Stats)
+	settled.Stats, settled.Operations, settled.Journeys = assume(settled.Stats), slices.Clone(step.Operations), slices.Clone(step.Journeys)
+	for _, rows := range [][]engine.Row{settled.Operations, settled.Journeys} {
+		for i, row := range rows {
+			rows[i].Stats = assume(row.Stats)
+		}
 	}
 	whole := settled
 	whole.Stats = assume(stats.Stats{Requests: step.Stats.Requests, Deliveries: step.Stats.Deliveries, Dropped: step.Stats.Dropped})
-	return o.judge(settled.Operations, func(t term) Figures {
+	return o.judge(settled.rows(), func(t term) Figures {
 		if t.Metric.isShare() {
 			return whole
 		}
@@ -113,7 +124,11 @@ func shortfall(step engine.Step) float64 {
 	span, due := step.Span(), float64(step.Settled.Requests.Due)
 	backlog := func(s stats.Stats) float64 { return float64(s.Requests.Due) * (1 - 1/(1+s.Growth(span))) }
 	var inOperations float64
-	for _, row := range step.Operations {
+	rows := step.Operations
+	if step.OfJourneys {
+		rows = step.Journeys
+	}
+	for _, row := range rows {
 		inOperations += backlog(row.Stats)
 	}
 	missing := min(due-answered(step)*span.Seconds(), max(backlog(step.Settled), inOperations))

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 )
@@ -81,7 +82,7 @@ func TestWhatAnObjectiveImplies(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", c.objective, got, c.failures)
 		}
 	}
-	err := objective(t, "chekout:p99<1s").CheckNames([]string{"browse", "checkout"})
+	err := objective(t, "chekout:p99<1s").CheckNames(protocol.Description{Operations: []string{"browse", "checkout"}})
 	if err == nil || !strings.Contains(err.Error(), "browse, checkout") {
 		t.Errorf("an unknown name: %v", err)
 	}

@@ -94,10 +94,10 @@ func (s *searcher) try(ctx context.Context, value float64, hold bool) error {
 		t.judge(s.result.Objective, s.latest)
 		return t.Outcome != Undecided || !s.isOpen(t)
 	}
-	if err := s.await(ctx, max(s.patience(), 2*s.usualLatency(), time.Second)+pollEvery, decided); err != nil {
+	if err := s.await(ctx, max(s.patience(), 2*s.usualLatency(), time.Second)+s.journeyLength()+pollEvery, decided); err != nil {
 		return err
 	}
-	t.end, t.repliesAtEnd = s.latest.Measured, s.latest.Targets[t.Target].Total.Replies
+	t.end, t.repliesAtEnd = s.latest.Measured, s.latest.Targets[t.Target].Paced().Replies
 	if !decided() {
 		s.report("Waiting for the last requests at " + s.amount(value) + " to end")
 		if err := s.set(ctx, s.base.With(s.By, min(s.light(), value))); err != nil {
@@ -179,9 +179,9 @@ func (s *searcher) length(hold bool) time.Duration {
 			needed := (telltaleMisses + 1) * last.samples / last.missed
 			round = max(round, min(seconds(step.Duration.Seconds()*needed/float64(step.Stats.Requests.Due+1)), shortestHold))
 		}
-		return max(shortestProbe, min(forOneMiss, longestProbe), round)
+		return max(shortestProbe, min(forOneMiss, longestProbe), round, s.journeyLength())
 	}
-	length := max(shortestHold, min(holdMisses*forOneMiss, longestHold), 5*round, 3*s.longestOutage)
+	length := max(shortestHold, min(holdMisses*forOneMiss, longestHold), 5*round, 2*s.journeyLength(), 3*s.longestOutage)
 	if s.steadyRate() == 0 && s.lowestFailure() == nil {
 		length = max(length, unboundedHold)
 	}
@@ -198,7 +198,7 @@ func (s *searcher) prospects(t *trial, marks []mark) (failing, hopeless bool) {
 	for i, target := range s.latest.Targets {
 		step := target.LastStep()
 		hopeless = hopeless || failing && (shortfall(step) > precision && backlogGrows(marks, i) || step.Unopened > 0)
-		for _, term := range s.result.Objective.withoutFloor().withImplied(step.Operations) {
+		for _, term := range s.result.Objective.withoutFloor().withImplied(figuresOf(step).rows()) {
 			figures := now.figures[i]
 			missed, samples, allowed, counted := term.misses(figures)
 			if term.Metric == percentile {
@@ -235,7 +235,7 @@ func backlogGrows(marks []mark, target int) bool {
 func overdue(marks []mark, target int, t term) float64 {
 	now := marks[len(marks)-1]
 	at := slices.IndexFunc(marks, func(m mark) bool { return m.at > now.at-max(seconds(t.Limit), 3*pollEvery) })
-	if at <= 0 {
+	if at <= 0 || now.figures[target].of(t.Operation).OfJourneys { // an open journey may only be thinking
 		return 0
 	}
 	fewest := math.Inf(1)
@@ -277,7 +277,7 @@ func (s *searcher) summarise(t *trial, marks []mark) {
 		span, replies := last.at-m.at, last.figures[t.Target].Replies-m.figures[t.Target].Replies
 		return span <= shortestOverload || replies <= overloadReplies && span <= longestOverload
 	})
-	gained := last.figures[t.Target].Since(marks[from].figures[t.Target].Stats)
+	gained := last.figures[t.Target].Stats.Since(marks[from].figures[t.Target].Stats)
 	if span := (last.at - marks[from].at).Seconds(); span > 0 {
 		t.served = float64(gained.Replies) / span
 		t.weak = slices.ContainsFunc(s.trials, func(before *trial) bool { return before.Outcome == Pass && t.served < 0.9*before.Throughput })
@@ -294,11 +294,7 @@ func tenths(marks []mark, target int) (parts [10]Figures) {
 	for i := range parts {
 		end := slices.IndexFunc(marks, func(m mark) bool { return m.at*10 >= marks[len(marks)-1].at*time.Duration(i+1) })
 		now := marks[end].figures[target]
-		parts[i].Stats = now.Since(earlier.Stats)
-		for _, row := range now.Operations {
-			parts[i].Operations = append(parts[i].Operations, engine.Row{Name: row.Name, Stats: row.Stats.Since(earlier.of(row.Name).Stats)})
-		}
-		earlier = now
+		parts[i], earlier = now.Since(earlier), now
 	}
 	return parts
 }
@@ -306,6 +302,7 @@ func tenths(marks []mark, target int) (parts [10]Figures) {
 // waited reports whether even the quickest requests of some operation waited in a queue
 // during a part of a step, as they did not in all of it.
 func (s *searcher) waited(part, whole Figures) bool {
+	part.Journeys = nil // one may have the name of a request
 	slower := func(row engine.Row) bool {
 		latency := part.of(row.Name).Latency
 		return latency.Count() >= 20 && latency.Min() > row.Stats.Latency.Percentile(1)*5/4+max(time.Millisecond, s.patience()/100)

@@ -20,6 +20,7 @@ type window struct {
 	then, now     engine.TargetSnapshot
 	span          time.Duration
 	gained        stats.Stats
+	paced         stats.Stats // gained, in what the pace counts
 }
 
 func between(before, after engine.Snapshot, target int) window {
@@ -29,10 +30,13 @@ func between(before, after engine.Snapshot, target int) window {
 	}
 	w.span = w.now.Measured - w.then.Measured
 	w.gained = w.now.Total.Since(w.then.Total)
+	if w.paced = w.gained; w.now.Journeys != nil {
+		w.paced = w.now.Paced().Counts().Since(w.then.Paced().Counts())
+	}
 	return w
 }
 
-func (w window) rate() float64 { return float64(w.gained.Replies) / w.span.Seconds() }
+func (w window) rate() float64 { return float64(w.paced.Replies) / w.span.Seconds() }
 
 // wanted is the lower of the wanted rates at the two ends, which a smooth ramp sets apart.
 func (w window) wanted() float64 {
@@ -51,6 +55,12 @@ func (w window) short() bool {
 	total, span := w.now.Total, w.span
 	if total.Requests.OK+total.Requests.Errors()+total.Waited == 0 && total.Requests.Due > 0 {
 		return false
+	}
+	if w.now.Journeys != nil {
+		// They end long after they begin, so what counts is whether they pile up.
+		backlog := func(t engine.TargetSnapshot) int64 { return int64(t.Actual.Waiting + t.Actual.InFlight) }
+		counts := w.paced.Requests
+		return fallsShort(counts.Due-counts.Unsent-counts.TimedOut-backlog(w.now)+backlog(w.then), w.wanted()*span.Seconds(), w.after.Load.Poisson)
 	}
 	if !w.after.Load.Ramping {
 		span -= max(w.now.LastStep().Start+w.gained.Service.Min()-w.then.Measured, 0)

@@ -128,6 +128,9 @@ func difference(then, now engine.TargetSnapshot, span time.Duration) (Sample, st
 		Actual: now.Actual, Resting: now.Resting, Readings: now.Readings, Opened: now.Connections.Opened - then.Connections.Opened,
 		BytesSent: now.BytesSent - then.BytesSent, BytesReceived: now.BytesReceived - then.BytesReceived,
 	}
+	if now.Journeys != nil {
+		sample.Rate = stats.Rate(now.Paced().Replies-then.Paced().Replies, span)
+	}
 	for i, counter := range now.Counters {
 		if i < len(then.Counters) {
 			counter.Value -= then.Counters[i].Value

@@ -156,16 +156,15 @@ func (o *observer) track(i int, now engine.Snapshot, objective search.Objective)
 	if now.Phase == engine.WarmingUp {
 		t.Window = now.Age - o.recent[0].Age
 	}
-	t.Rate = stats.Rate(t.Recent.Replies, t.Window)
-	if now.Load.Paused {
+	live := search.Figures{Stats: t.Recent}
+	if len(objective) > 0 || target.Journeys != nil {
+		live = search.WholeRun(target).Since(search.WholeRun(then))
+	}
+	if t.Rate = stats.Rate(live.Replies, t.Window); now.Load.Paused {
 		t.Rate = 0
 	}
-	live := search.Figures{Stats: t.Recent, Throughput: t.Rate, Connections: target.PeakConnections}
-	if len(objective) > 0 {
-		live.Operations = slices.Clone(target.Operations)
-		for j, row := range then.Operations {
-			live.Operations[j].Stats = live.Operations[j].Stats.Since(row.Stats)
-		}
+	if live.Throughput = t.Rate; target.Journeys != nil {
+		t.RecentOperations, t.RecentJourneys = live.Operations, live.Journeys
 	}
 	t.Live = objective.Judge(live)
 

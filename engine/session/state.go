@@ -98,6 +98,8 @@ type TargetState struct {
 	Recent stats.Stats
 	Window time.Duration
 	Rate   float64
+	// With journeys, Rate counts those, and these hold the same seconds as Recent.
+	RecentOperations, RecentJourneys []engine.Row
 
 	// History covers the run after its warm-up (until then, the warm-up), oldest
 	// first: a sample a second for the recent past, and longer ones before that.

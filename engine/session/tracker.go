@@ -81,8 +81,8 @@ func (t *tracker) lastingLimit(target engine.TargetSnapshot, result *search.Resu
 // keptUp reports whether a schedule was served in full with no backlog: while its slow
 // replies are still on their way, a healthy target looks as if it fell short.
 func keptUp(t engine.TargetSnapshot) bool {
-	total := t.Total
-	return len(t.Steps) == 1 && t.Throughput()*t.Measured.Seconds() >= 0.99*float64(total.Requests.Due) &&
+	total := t.Paced()
+	return len(t.Steps) == 1 && t.PacedThroughput()*t.Measured.Seconds() >= 0.99*float64(total.Requests.Due) &&
 		t.Connections.Failed == 0 && total.Latency.Percentile(99) < 2*total.Service.Percentile(99)
 }
 

@@ -22,6 +22,19 @@ type Requests struct {
 	Held int64 `json:"held,omitempty"`
 }
 
+// Add merges other into r.
+func (r *Requests) Add(other Requests) { r.add(other, 1) }
+
+func (r *Requests) add(o Requests, sign int64) {
+	r.Due += sign * o.Due
+	r.OK += sign * o.OK
+	r.Failed += sign * o.Failed
+	r.TimedOut += sign * o.TimedOut
+	r.Cancelled += sign * o.Cancelled
+	r.Unsent += sign * o.Unsent
+	r.Held += sign * o.Held
+}
+
 // Errors counts the requests that ended badly. A cancelled one had no chance to.
 func (r Requests) Errors() int64 { return r.Failed + r.TimedOut + r.Unsent }
 
@@ -85,13 +98,7 @@ func (s *Stats) Timer(index int) *Histogram {
 }
 
 func (s *Stats) addCounts(o Stats, sign int64) {
-	s.Requests.Due += sign * o.Requests.Due
-	s.Requests.OK += sign * o.Requests.OK
-	s.Requests.Failed += sign * o.Requests.Failed
-	s.Requests.TimedOut += sign * o.Requests.TimedOut
-	s.Requests.Cancelled += sign * o.Requests.Cancelled
-	s.Requests.Unsent += sign * o.Requests.Unsent
-	s.Requests.Held += sign * o.Requests.Held
+	s.Requests.add(o.Requests, sign)
 	s.Deliveries.Expected += sign * o.Deliveries.Expected
 	s.Deliveries.Received += sign * o.Deliveries.Received
 	s.Deliveries.Lost += sign * o.Deliveries.Lost
@@ -194,4 +201,15 @@ func (s Stats) Summary() Summary {
 		summary.Ranked[i], summary.Known = s.Percentile(percent)
 	}
 	return summary
+}
+
+// Counts returns s with nothing but its counts of requests.
+func (s Stats) Counts() Stats {
+	return Stats{Requests: s.Requests, Replies: s.Replies, Waited: s.Waited, Throttled: s.Throttled}
+}
+
+// WithoutCounts returns the rest of s.
+func (s Stats) WithoutCounts() Stats {
+	s.Requests, s.Replies, s.Waited, s.Throttled = Requests{}, 0, 0, 0
+	return s
 }

@@ -131,7 +131,7 @@ func printCommands(w io.Writer, runs []importer.Run) {
 			}
 		}
 		line := shown.CommandLine()
-		if run.Plan.Mix != nil {
+		if run.Plan.Mix != nil || run.Plan.Scripted() {
 			fmt.Fprintln(os.Stderr, "A mix has no flags, so this is a preset: keep it with --save NAME, or use --run.")
 			line = strings.TrimSpace(string(run.Plan.YAML("Imported")))
 		}

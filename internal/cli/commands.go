@@ -8,6 +8,7 @@ func commands() []commandGroup {
 		{"Make load", []*cobra.Command{
 			newRunCommand(),
 			newFindCommand(),
+			newTryCommand(),
 			newDemoCommand(),
 			newImportCommand(),
 		}},

@@ -110,6 +110,9 @@ func (p *progress) writeSamples(b *strings.Builder, state session.State) {
 		if all := state.Targets; len(all) > 1 {
 			label = fmt.Sprintf("%-*s  ", max(len(all[0].Name), len(all[1].Name)), target.Name)
 		}
+		if target.Journeys != nil {
+			p.remark(b, "unit", "journeys", "rates count finished journeys, and latencies are of their requests")
+		}
 		fmt.Fprintf(b, "%6s  %s%s\n", units.Duration(sample.At.Round(time.Second)), label, describeSample(sample, state))
 		if causes := target.Errors; len(causes) > 0 {
 			p.remark(b, "error "+label, causes[0].Text, label+"most errors: "+causes[0].Text)
@@ -131,6 +134,9 @@ func describeSample(s session.Sample, state session.State) string {
 		latency(s.Latency.Ranked[stats.P50]), latency(s.Latency.Ranked[stats.P99]), units.Count(s.Requests.Errors()), units.Count(s.Actual.Connections))
 	if s.Wanted > 0 && s.Actual.Waiting > 0 { // overdue, and not yet errors
 		line += "  waiting " + units.Count(s.Actual.Waiting)
+	}
+	if doing := s.Actual.Doing; doing.LoggingIn > 0 {
+		line += "  logging in " + units.Count(doing.LoggingIn)
 	}
 	if s.Deliveries.Expected > 0 || s.Deliveries.Lost > 0 {
 		line += fmt.Sprintf("  received %s  lost %s", units.Count(s.Deliveries.Received), units.Count(s.Deliveries.Lost))

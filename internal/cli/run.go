@@ -92,12 +92,8 @@ func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
 	if err != nil {
 		return nil, usageError(err)
 	}
-	var operations []string
-	for _, workload := range built.Engine.Workloads {
-		operations = append(operations, workload.Describe().Operations...)
-	}
-	if err := built.Objective.CheckNames(operations); err != nil {
-		return nil, usageError(fmt.Errorf("--slo: %w", err))
+	if err := built.CheckObjective(); err != nil {
+		return nil, usageError(err)
 	}
 	r := &runner{
 		localFlags: l,

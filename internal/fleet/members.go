@@ -196,10 +196,10 @@ func (m *member) addDelta(collected *backend.Collected, target int, delta backen
 	}
 	collected.Targets[target].Delta.Add(delta)
 	for _, cell := range delta.Cells {
-		if cell.Key.Period != backend.Warmup {
+		if cell.Key.Period != backend.Warmup && cell.Key.Kind == backend.Requests {
 			m.total.Add(*cell.Stats)
 		}
-		key, deliveries := backend.Key{Period: cell.Key.Period, Op: cell.Key.Op}, cell.Stats.Deliveries
+		key, deliveries := backend.Key{Period: cell.Key.Period, Op: cell.Key.Op, Kind: cell.Key.Kind}, cell.Stats.Deliveries
 		open := m.open[target][key]
 		open.requests += cell.Stats.Requests.Open()
 		open.deliveries += deliveries.Expected - deliveries.Received - deliveries.Lost

@@ -129,7 +129,7 @@ func limitOf(limit search.Limit) *Limit {
 }
 
 func differenceOf(a, b TargetReport) *Difference {
-	d := &Difference{Rate: rounded(b.Throughput - a.Throughput)}
+	d := &Difference{Rate: rounded(b.pacedThroughput() - a.pacedThroughput())}
 	if x, y := a.Ranked, b.Ranked; x != nil && y != nil {
 		d.Latency = Ranked{less(x.P50, y.P50), less(x.P90, y.P90), less(x.P99, y.P99), less(x.P999, y.P999)}
 	}

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"maps"
 	"math"
@@ -202,6 +203,10 @@ func (r *Report) circumstances() map[string]string {
 	set("", r.Settings.Settings)
 	for i, t := range r.Settings.Targets {
 		set(fmt.Sprint(" of target ", i+1), t.Settings)
+	}
+	if asked := r.Settings.Plan; asked.Scripted() {
+		script := plan.Plan{Setup: asked.Setup, Login: asked.Login, LoginAgain: asked.LoginAgain, Journeys: asked.Journeys}
+		all["The journeys"] = fmt.Sprintf("version %08x", crc32.ChecksumIEEE(script.YAML("")))
 	}
 	for _, request := range r.Settings.Mix {
 		all["The weight of "+request.Name] = units.Exact(request.Weight)

@@ -131,6 +131,8 @@ type TargetReport struct {
 	Recovery   *Recovery      `json:"recovery,omitempty"`
 	Advice     []string       `json:"advice,omitempty"`
 
+	Journeys   []Journey  `json:"journeys,omitempty"`
+	Logins     *Logins    `json:"logins,omitempty"`
 	Operations []Row      `json:"operations,omitempty"`
 	Statuses   []Row      `json:"statuses,omitempty"`
 	Endpoints  []Row      `json:"endpoints,omitempty"`
@@ -149,6 +151,8 @@ type Figures struct {
 	Timers     map[string]*Latency `json:"timers_ms,omitempty"`
 	Unanswered int64               `json:"unanswered"`
 	Ranked     *Ranked             `json:"ranked_ms"`
+	// JourneyTotal sums up the journeys of a target or a step.
+	JourneyTotal *JourneyCounts `json:"journey_total,omitempty"`
 }
 
 // Millis is a time in milliseconds.
@@ -214,6 +218,7 @@ type Step struct {
 	Counters     map[string]int64 `json:"counters,omitempty"`
 	DeliveryRate float64          `json:"delivery_rate,omitempty"`
 	Operations   []Row            `json:"operations,omitempty"` // of the best step
+	Journeys     []Journey        `json:"journeys,omitempty"`   // likewise
 	Watched      []Mean           `json:"watched,omitempty"`
 	CPU          Millis           `json:"cpu_ms,omitempty"` // the target's, for each request
 

@@ -74,10 +74,10 @@ func (r *Report) headlineOf(t TargetReport) string {
 		return "no request succeeded"
 	case r.bestOfSweep(t) != nil:
 		return "best " + r.describeBest(t, *r.bestOfSweep(t))
-	case t.Requests.Errors() > 0:
-		return fmt.Sprintf("%s, p99 %s, %s errors", r.rate(t.Throughput), t.ranked(stats.P99), units.Percent(t.Requests.ErrorShare()))
+	case t.paced().Errors() > 0:
+		return fmt.Sprintf("%s, p99 %s, %s errors", r.pacedRate(t.Figures), t.ranked(stats.P99), units.Percent(t.paced().ErrorShare()))
 	}
-	return fmt.Sprintf("%s, p99 %s", r.rate(t.Throughput), t.ranked(stats.P99))
+	return fmt.Sprintf("%s, p99 %s", r.pacedRate(t.Figures), t.ranked(stats.P99))
 }
 
 // searched writes a value of the knob that the search turned.
@@ -109,9 +109,9 @@ func (r *Report) sideBySide() block {
 	first, second, d := r.Targets[0], r.Targets[1], r.Difference
 	b.Table = table{Head: slices.Concat([]string{"", "throughput", "errors"}, rankedNames[:]), Text: []int{0}}
 	for i, t := range r.Targets {
-		b.Table.add(plain, r.name(i), r.rate(t.Throughput), units.Percent(t.Requests.ErrorShare()), t.ranked(stats.P50), t.ranked(stats.P90), t.ranked(stats.P99), t.ranked(stats.P999))
+		b.Table.add(plain, r.name(i), r.pacedRate(t.Figures), units.Percent(t.paced().ErrorShare()), t.ranked(stats.P50), t.ranked(stats.P90), t.ranked(stats.P99), t.ranked(stats.P999))
 	}
-	errors := second.Requests.ErrorShare() - first.Requests.ErrorShare()
+	errors := second.paced().ErrorShare() - first.paced().ErrorShare()
 	cells := []string{"difference", signed(d.Rate, r.rate(d.Rate)), signed(errors, units.Percent(errors))}
 	var gaps []string
 	verb := ""

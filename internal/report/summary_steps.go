@@ -23,6 +23,8 @@ func (r *Report) steps(t TargetReport, most int) block {
 	knobs, rate := r.stepKnobs(steps), "throughput"
 	if t.FanOut {
 		rate = "sends"
+	} else if t.Journeys != nil {
+		rate = "journeys"
 	}
 	columns := each(knobs, func(k knobColumn) stepColumn {
 		return stepColumn{k.name, func(s Step) string { return k.value(s.Load) }}
@@ -35,7 +37,7 @@ func (r *Report) steps(t TargetReport, most int) block {
 	}
 	if !t.ListenOnly || t.Latency != nil {
 		columns = append(columns, stepColumn{"p50", func(s Step) string { return s.ranked(stats.P50) }}, stepColumn{"p99", func(s Step) string { return s.ranked(stats.P99) }},
-			stepColumn{"errors", func(s Step) string { return units.Percent(s.Requests.ErrorShare()) }})
+			stepColumn{"errors", func(s Step) string { return units.Percent(s.paced().ErrorShare()) }})
 	} else if r.Objective == nil {
 		return b // only holding connections
 	}
@@ -104,7 +106,7 @@ func (r *Report) describeBest(t TargetReport, best Step) string {
 	if slices.ContainsFunc(knobs, func(k knobColumn) bool { return k.name == "wanted" }) && best.Load.Rate > 0 {
 		knobs = knobs[len(knobs)-1:]
 	}
-	text := r.rate(best.Throughput)
+	text := r.pacedRate(best.Figures)
 	if t.FanOut {
 		text += " sent, " + r.rate(best.DeliveryRate) + " delivered"
 	}

@@ -31,11 +31,12 @@ func (r *Report) targetBlocks(index, most int) []block {
 	}
 	facts.say(plain, "Load", "%s", r.describeLoad(t))
 	r.sayTraffic(&facts, t)
+	t.sayLogins(&facts)
 	t.sayConnections(&facts)
 	t.sayCounters(&facts)
 	return []block{
 		facts, t.latencies(), t.errorCauses("Errors", most),
-		r.rows("By operation", t.Operations, most), r.rows("By status", t.Statuses, most), r.rows("By endpoint", t.Endpoints, most),
+		r.breakdown("", t.Journeys, t.Operations, most), r.rows("By status", t.Statuses, most), r.rows("By endpoint", t.Endpoints, most),
 		t.watched(), r.steps(t, most), r.usage(t, most),
 	}
 }
@@ -49,7 +50,7 @@ func (r *Report) searchBlocks(t TargetReport, facts block, most int) []block {
 		at.Seconds, at.Steps, at.FanOut, at.ListenOnly = found.Seconds, []Step{*found}, t.FanOut, t.ListenOnly
 		blocks[0].say(plain, "The answer", "%s", r.describeLoad(at))
 		r.sayTraffic(&blocks[0], at)
-		blocks = append(blocks, at.latencies(), r.rows("By operation, at the answer", found.Operations, most))
+		blocks = append(blocks, at.latencies(), r.breakdown(", at the answer", found.Journeys, found.Operations, most))
 	}
 	whole := block{Title: "The whole run"}
 	whole.say(plain, "Load", "%s", r.describeLoad(t))
@@ -68,6 +69,7 @@ func (r *Report) searchBlocks(t TargetReport, facts block, most int) []block {
 	if overload.Errors() > 0 {
 		errors = "Errors, with those of the overloads"
 	}
+	t.sayLogins(&whole)
 	t.sayConnections(&whole)
 	t.sayCounters(&whole)
 	return append(blocks, r.steps(t, 2*most), r.usage(t, 2*most), whole, t.errorCauses(errors, most), r.rows("By endpoint, over the whole run", t.Endpoints, most), t.watched())
@@ -132,6 +134,9 @@ func (r *Report) describeLoad(t TargetReport) string {
 }
 
 func (r *Report) sayTraffic(b *block, t TargetReport) {
+	if journeys := t.paced(); t.JourneyTotal != nil {
+		b.say(toneIf(journeys.Errors() > 0, bad), "Journeys", "%s", strings.Replace(outcomes(journeys), "cancelled at the end", "cut short", 1))
+	}
 	if q := t.Requests; q.Due > 0 || !t.ListenOnly {
 		label := "Requests"
 		if t.FanOut {
@@ -169,7 +174,7 @@ func (r *Report) deliveryRate(t TargetReport) string {
 }
 
 func (r *Report) sayThroughput(b *block, t TargetReport) {
-	text := r.rate(t.Throughput)
+	text := r.pacedRate(t.Figures)
 	if len(t.Steps) > 0 && !slices.ContainsFunc(t.Steps, func(s Step) bool { return s.Load.knobs().WantedRate() == 0 }) {
 		var due, seconds float64
 		for _, s := range t.Steps {
@@ -179,6 +184,11 @@ func (r *Report) sayThroughput(b *block, t TargetReport) {
 	}
 	if len(t.Steps) > 1 {
 		text += ", on average"
+	}
+	if t.JourneyTotal != nil {
+		// A step's own throughput is that of its journeys.
+		b.say(strong, "Throughput", "%s", listed(text, strings.Replace(r.rate(perSecond(t.Requests.OK, t.Seconds)), "/", " requests/", 1)))
+		return
 	}
 	b.say(strong, "Throughput", "%s", text)
 	if late := int64(math.Round((t.Rate - t.CompletedRate) * t.Seconds)); t.Throughput < 0.99*t.Rate && len(t.Steps) > 0 && t.Steps[len(t.Steps)-1].Load.knobs().WantedRate() > 0 {

@@ -18,7 +18,7 @@ const (
 )
 
 func targetOf(t session.TargetState, hasObjective bool) TargetReport {
-	seconds, load := t.Measured.Seconds(), t.LastStep().Load
+	seconds, spread := t.Measured.Seconds(), t.LastStep().Spread()
 	target := TargetReport{
 		URL: t.URL, Label: t.Label, Protocol: t.Protocol, Workload: t.Summary, FanOut: t.FanOut, ListenOnly: t.ListenOnly, Seconds: seconds,
 
@@ -38,14 +38,15 @@ func targetOf(t session.TargetState, hasObjective bool) TargetReport {
 		Limit:  limitOf(t.Limit),
 		Advice: t.Advice,
 
-		Operations: rowsOf(t.Operations, t.Measured, load, t.Timers),
-		Statuses:   rowsOf(t.Statuses, t.Measured, load, t.Timers),
-		Endpoints:  rowsOf(t.Endpoints, t.Measured, load, t.Timers),
+		Operations: rowsOf(t.Operations, t.Measured, spread, t.Timers),
+		Statuses:   rowsOf(t.Statuses, t.Measured, spread, t.Timers),
+		Endpoints:  rowsOf(t.Endpoints, t.Measured, spread, t.Timers),
 		Steps:      stepsOf(t, hasObjective),
 		Series:     seriesOf(t),
 		Watched:    watchedOf(t),
 		Histograms: Histograms{bucketsOf(t.Total.Latency), bucketsOf(t.Total.Service), bucketsOf(t.Total.Failure)},
 	}
+	target.addJourneys(t)
 	for _, cause := range t.Errors {
 		target.Errors[cause.Text] += cause.Count
 	}
@@ -120,10 +121,10 @@ func deliveriesOf(t session.TargetState, d stats.Deliveries) map[string]int64 {
 	return map[string]int64{expected: d.Expected, received: d.Received, lost: d.Lost, duplicated: d.Duplicated}
 }
 
-func rowsOf(rows []engine.Row, span time.Duration, load engine.Load, timers []string) (made []Row) {
+func rowsOf(rows []engine.Row, span time.Duration, spread bool, timers []string) (made []Row) {
 	for _, row := range rows {
 		if !row.Stats.Empty() {
-			made = append(made, rowOf(row, span, load.WantedRate() > 0, timers))
+			made = append(made, rowOf(row, span, spread, timers))
 		}
 	}
 	return made
@@ -146,12 +147,15 @@ func stepsOf(t session.TargetState, hasObjective bool) []Step {
 			Figures: figuresOf(point, rounded(rate), rate, t.Timers), Service: latencyOf(point.Service),
 			Best: i == t.Best, Transition: s.Load.Purpose == engine.Transition, Moving: s.Moving, Merged: s.Merged, Disturbed: s.Disturbed,
 		}
-		step.Requests = s.Stats.Requests
+		if step.Requests = s.Stats.Requests; s.OfJourneys {
+			step.Requests, step.JourneyTotal = s.Requests, new(journeyCountsOf(s.Stats.Requests, s.Duration, rate))
+		}
 		if t.FanOut {
 			step.Counters, step.DeliveryRate = deliveriesOf(t, s.Stats.Deliveries), rounded(t.Work(s))
 		}
 		if step.Best {
-			step.Operations = rowsOf(s.Operations, s.Span(), s.Load, t.Timers)
+			step.Operations = rowsOf(s.Operations, s.Span(), s.Spread(), t.Timers)
+			step.Journeys = journeysOf(t, s.Journeys, s.Span(), s.Spread())
 		}
 		if i < len(t.Verdicts) && hasObjective {
 			step.Outcome = string(t.Verdicts[i].Outcome)

@@ -85,6 +85,18 @@ func Build(p Plan, inputs option.Inputs) (*Run, error) {
 	return run, nil
 }
 
+// CheckObjective refuses a term that names nothing in the run.
+func (r *Run) CheckObjective() error {
+	var described []protocol.Description
+	for _, workload := range r.Engine.Workloads {
+		described = append(described, workload.Describe())
+	}
+	if err := r.Objective.CheckNames(described...); err != nil {
+		return fmt.Errorf("--slo: %w", err)
+	}
+	return nil
+}
+
 // filesOnly keeps a password that is meant for a real server from a stand-in.
 type filesOnly struct{ option.Inputs }
 
@@ -198,19 +210,11 @@ func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs opti
 	if err != nil {
 		return err
 	}
-	base, err := r.configure(proto, settings)
-	if err != nil {
-		return err
+	build := r.plainWorkload
+	if p.Scripted() {
+		build = r.scriptedWorkload
 	}
-	var mix []protocol.NamedRequest
-	for _, request := range p.Mix {
-		its, err := r.configure(proto, overlay(settings, request.Settings))
-		if err != nil {
-			return err
-		}
-		mix = append(mix, protocol.NamedRequest{Name: request.Name, Weight: request.Weight, Settings: its})
-	}
-	workload, err := base.Workload(protocol.Target{URL: url, Inputs: inputs, Requests: mix})
+	workload, err := build(p, proto, settings, protocol.Target{URL: url, Inputs: inputs})
 	if err != nil {
 		return err
 	}
@@ -221,6 +225,21 @@ func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs opti
 	r.Targets = append(r.Targets, own)
 	r.Engine.Workloads = append(r.Engine.Workloads, workload)
 	return nil
+}
+
+func (r *Run) plainWorkload(p Plan, proto protocol.Protocol, settings []Setting, target protocol.Target) (protocol.Workload, error) {
+	base, err := r.configure(proto, settings)
+	if err != nil {
+		return nil, err
+	}
+	for _, request := range p.Mix {
+		its, err := r.configure(proto, overlay(settings, request.Settings))
+		if err != nil {
+			return nil, err
+		}
+		target.Requests = append(target.Requests, protocol.NamedRequest{Name: request.Name, Weight: request.Weight, Settings: its})
+	}
+	return base.Workload(target)
 }
 
 // shareTrust applies the target's --cacert and --insecure to the endpoints that watch it.

@@ -43,6 +43,18 @@ func (p Plan) Override(top Plan) Plan {
 	if top.Mix != nil {
 		p.Mix = top.Mix
 	}
+	if top.Setup != nil {
+		p.Setup = top.Setup
+	}
+	if top.Login != nil {
+		p.Login = top.Login
+	}
+	if top.LoginAgain != nil {
+		p.LoginAgain = top.LoginAgain
+	}
+	if top.Journeys != nil {
+		p.Journeys = top.Journeys
+	}
 	if top.Published != nil {
 		p.Published = top.Published
 	}
@@ -73,6 +85,8 @@ func (p Plan) Combine(later Plan) (Plan, error) {
 		conflict = fmt.Errorf("one is for %s and the other for %s", mine.Name, theirs.Name)
 	case p.Mix != nil && later.Mix != nil:
 		conflict = errors.New("each has a mix of requests")
+	case p.Journeys != nil && later.Journeys != nil, p.Login != nil && later.Login != nil, p.Setup != nil && later.Setup != nil:
+		conflict = errors.New("each has journeys, a login or a setup")
 	case p.Find && later.has("ramp") || later.Find && p.has("ramp"):
 		conflict = errors.New("one is a search and the other has phases")
 	}

@@ -20,12 +20,16 @@ type Plan struct {
 	// Protocol is the scheme for a target that was typed without one.
 	Protocol string `json:"protocol,omitempty"`
 	// Demo marks a run on the built-in targets, which its values name as {NAME}.
-	Demo      bool         `json:"demo,omitempty"`
-	Find      bool         `json:"find,omitempty"`
-	Targets   []TargetSpec `json:"targets"`
-	Settings  []Setting    `json:"options"`
-	Mix       []Request    `json:"mix,omitempty"`
-	Published []Figure     `json:"-"` // a report has them beside its own figures
+	Demo       bool         `json:"demo,omitempty"`
+	Find       bool         `json:"find,omitempty"`
+	Targets    []TargetSpec `json:"targets"`
+	Settings   []Setting    `json:"options"`
+	Mix        []Request    `json:"mix,omitempty"`
+	Setup      []Entry      `json:"setup,omitempty"`
+	Login      []Entry      `json:"login,omitempty"`
+	LoginAgain []Setting    `json:"login_again,omitempty"`
+	Journeys   []Journey    `json:"journeys,omitempty"`
+	Published  []Figure     `json:"-"` // a report has them beside its own figures
 	// SecretParameters are those of a preset that are named as secrets are. Their values
 	// are already in the settings, which may not show it. A redacted plan has none.
 	SecretParameters []Setting `json:"secret_parameters,omitempty"`
@@ -120,7 +124,7 @@ func (p Plan) Replace(change func(string) string) Plan {
 }
 
 // each returns a copy of the plan in which change has seen every setting, and
-// every URL as a setting named "target".
+// every URL as a setting named "target". Those of a capture are all named "capture".
 func (p Plan) each(change func(Setting) Setting) Plan {
 	all := func(settings []Setting) []Setting {
 		settings = slices.Clone(settings)
@@ -138,7 +142,19 @@ func (p Plan) each(change func(Setting) Setting) Plan {
 	for i, r := range p.Mix {
 		p.Mix[i].Settings = all(r.Settings)
 	}
-	return p
+	return p.eachList(func(settings []Setting, captures bool) []Setting {
+		if !captures {
+			return all(settings)
+		}
+		settings = slices.Clone(settings)
+		for i, s := range settings {
+			name := s.Name
+			s.Name = captureName
+			settings[i] = change(s)
+			settings[i].Name = name
+		}
+		return settings
+	})
 }
 
 func (t TargetSpec) url() Setting { return Setting{Name: "target", Value: t.URL, Refs: t.Refs} }

@@ -19,15 +19,34 @@ var (
 	amount = regexp.MustCompile(`^\d{1,5}(\.\d+)?[a-zA-Z%/]{0,2}$`)
 	// filled matches what is left of a secret that is only in part a reference: the
 	// password in "${USER}:word", or the other cookie in "a=${A}; b=word".
-	filled = regexp.MustCompile(`^:\w|=\w`)
+	filled           = regexp.MustCompile(`^:\w|=\w`)
+	namedPlaceholder = regexp.MustCompile(`\{(?:raw:|data:)?\pL[\pL\pN_]*\}`)
+	// onlyFraming matches what stands around placeholders in a credential: a scheme, or cookies' names.
+	onlyFraming = regexp.MustCompile(`^(?:Bearer|Basic|Token|[\w.-]+=|[ :;"])*$`)
 )
 
 // Secrets finds the secrets in a value of the named option, or in a "target".
 func Secrets(name, value string) []redact.Span {
+	// A placeholder is filled in during the run, so it is no secret itself.
+	rest := namedPlaceholder.ReplaceAllStringFunc(value, func(match string) string {
+		if redact.Random(match[1 : len(match)-1]) {
+			return match
+		}
+		return strings.Repeat(" ", len(match))
+	})
+	return slices.DeleteFunc(secretsByLook(name, value), func(span redact.Span) bool {
+		left := rest[span.From:span.To]
+		return left != value[span.From:span.To] && onlyFraming.MatchString(left)
+	})
+}
+
+func secretsByLook(name, value string) []redact.Span {
 	o, _ := option.Find(Options(), name)
 	switch {
-	case value == "":
+	case value == "", name == captureName:
 		return nil
+	case slices.Contains(expressionKeys, name):
+		return expressionSecrets(name, value)
 	case o.Secret:
 		return []redact.Span{{To: len(value), Name: name}}
 	case !sent(name, value):
@@ -232,6 +251,10 @@ func (w redactingWorkload) Describe() protocol.Description {
 	d.URL = redact.Hide(d.URL, shown...)
 	d.Secrets, d.Files = slices.Concat(d.Secrets, w.secrets), w.files
 	d.Summary, d.Operations = redact.Hide(d.Summary, shown...), hideAll(d.Operations, shown)
+	d.Journeys = slices.Clone(d.Journeys)
+	for i, j := range d.Journeys {
+		d.Journeys[i].Name = redact.Hide(j.Name, shown...)
+	}
 	if advise := d.Advise; advise != nil {
 		d.Advise = func(totals protocol.Totals) []string {
 			remarks := hideAll(advise(totals), shown)

@@ -84,5 +84,7 @@ func (p Plan) WithoutEmpty() Plan {
 	for i := range p.Mix {
 		p.Mix[i].Settings = slices.DeleteFunc(p.Mix[i].Settings, unset)
 	}
-	return p
+	return p.eachList(func(settings []Setting, captures bool) []Setting {
+		return slices.DeleteFunc(settings, func(s Setting) bool { return !captures && unset(s) })
+	})
 }

@@ -19,7 +19,7 @@ var (
 )
 
 // CommandLine returns the command that runs the plan, quoted for a POSIX shell.
-// Only a preset can hold a mix, so a plan with one names its preset.
+// Only a preset can hold a mix or journeys, so a plan with one names its preset.
 func (p Plan) CommandLine() string {
 	words := []string{"knee", "run"}
 	switch {
@@ -39,7 +39,7 @@ func (p Plan) CommandLine() string {
 	if p.Demo && p.Find {
 		words = append(words, "--find")
 	}
-	if p.Mix != nil && p.Preset != "" {
+	if (p.Mix != nil || p.Scripted()) && p.Preset != "" {
 		for name := range strings.SplitSeq(p.Preset, presetSeparator) {
 			words = append(words, "--preset", Setting{Value: name}.quoted())
 		}
@@ -113,6 +113,7 @@ func (p Plan) YAML(description string) []byte {
 		section.text("weight", units.Tidy(r.Weight))
 		section.settings(r.Settings)
 	}
+	root.script(p)
 	if p.Demo {
 		root.Content = append(root.Content, scalar("demo"), (*yaml.Node)(demo))
 	}
@@ -170,12 +171,14 @@ func (m *mapping) targets(targets []TargetSpec) {
 	}
 }
 
-func (m *mapping) settings(settings []Setting) {
+func (m *mapping) settings(settings []Setting) { m.keys(settings, Options()) }
+
+func (m *mapping) keys(settings []Setting, options []option.Option) {
 	for i, s := range settings {
 		if s.logsIn() {
 			continue
 		}
-		if o, _ := option.Find(Options(), s.Name); o.Repeats {
+		if o, _ := option.Find(options, s.Name); o.Repeats {
 			m.push(s.Name, scalar(s.template()))
 		} else if !slices.ContainsFunc(settings[i+1:], func(later Setting) bool { return later.Name == s.Name }) {
 			m.Content = append(m.Content, scalar(s.Name), scalar(s.template()))

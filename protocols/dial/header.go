@@ -30,6 +30,14 @@ func Bearer(token string) Header {
 // Is compares the name in any letter case.
 func (h Header) Is(name string) bool { return strings.EqualFold(h.Name, name) }
 
+// Line returns the header as -H takes it.
+func (h Header) Line() string {
+	if h.Value == "" && !h.Omit {
+		return h.Name + ";"
+	}
+	return h.Name + ": " + h.Value
+}
+
 // Secrets returns the texts of the value that no output may show.
 func (h Header) Secrets() []string { return redact.HeaderSecrets(h.Name + ":" + h.Value) }
 

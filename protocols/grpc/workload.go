@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
@@ -139,16 +141,17 @@ func (w *workload) Describe() protocol.Description {
 		summary += ", through " + libraryClient
 	}
 	return protocol.Description{
-		Protocol:   Protocol.Name,
-		URL:        w.shownURL,
-		Summary:    summary,
-		Operations: w.names,
-		Counters:   counters,
-		Secrets:    w.secrets,
-		Addresses:  w.dialer.Addresses(),
-		Local:      w.dialer.Local(),
-		StatusName: statusName,
-		Advise:     w.advise,
+		Protocol:        Protocol.Name,
+		URL:             w.shownURL,
+		Summary:         summary,
+		Operations:      w.names,
+		Counters:        counters,
+		Secrets:         w.secrets,
+		Addresses:       w.dialer.Addresses(),
+		Local:           w.dialer.Local(),
+		StatusName:      statusName,
+		Advise:          w.advise,
+		Unauthenticated: statusNumber(codes.Unauthenticated),
 
 		RequestBytes: w.requestBytes(),
 	}

@@ -8,22 +8,46 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/knee/knee/protocols/template"
 )
 
 // An expectation says which replies are a success.
 type expectation struct {
-	statuses   statusSet
-	body       []byte
-	badHeaders []string
+	statuses    statusSet
+	body        []byte
+	varyingBody *template.Template // in the place of body, if it has placeholders
+	json        []jsonCheck
+	badHeaders  []string
 }
 
-func newExpectation(s *settings) (expectation, error) {
+func (w *workload) newExpectation(s *settings) (expectation, error) {
 	for _, name := range s.failOnHeader {
 		if !httpguts.ValidHeaderFieldName(name) {
 			return expectation{}, errors.New("--fail-on-header: give a header's name alone, such as X-Error")
 		}
 	}
-	return expectation{statuses: s.statuses, body: []byte(s.expectBody), badHeaders: s.failOnHeader}, nil
+	e := expectation{statuses: s.statuses, body: []byte(s.expectBody), badHeaders: s.failOnHeader}
+	for _, text := range s.expectJSON {
+		check, err := w.compileJSONCheck(text)
+		if err != nil {
+			return e, fmt.Errorf("--expect-json: %w", err)
+		}
+		e.json = append(e.json, check)
+	}
+	if w.script == nil {
+		return e, nil
+	}
+	body, err := w.placeholders.Compile(s.expectBody, template.Raw)
+	if err != nil {
+		return e, fmt.Errorf("--expect-body: %w", err)
+	}
+	if text, constant := body.Constant(); constant {
+		e.body = []byte(text)
+	} else {
+		e.varyingBody = &body
+	}
+	return e, nil
 }
 
 // A statusSet is a list of ranges. The empty one stands for all statuses below 400.
@@ -36,6 +60,10 @@ func (s statusSet) has(status int) bool {
 		return status < 400
 	}
 	return slices.ContainsFunc(s, func(r statusRange) bool { return r.low <= status && status <= r.high })
+}
+
+func (s statusSet) hasRedirect() bool {
+	return slices.ContainsFunc(s, func(r statusRange) bool { return r.low <= 308 && r.high >= 301 && r != statusRange{304, 304} })
 }
 
 func parseStatuses(list string) (statusSet, error) {

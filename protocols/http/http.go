@@ -38,7 +38,9 @@ type settings struct {
 	bearer       string
 	statuses     statusSet
 	expectBody   string
+	expectJSON   []string
 	failOnHeader []string
+	location     *bool // nil unless it was given
 }
 
 // shared holds what all requests to a target have in common.
@@ -49,7 +51,6 @@ type shared struct {
 	noKeepAlive           bool
 	requestsPerConnection int
 	cookies               bool
-	followRedirects       bool
 	maxRedirects          int
 }
 
@@ -65,10 +66,11 @@ func (s *settings) Options() []option.Option {
 		{Name: "basic-auth", Arg: "USER:PASSWORD", Secret: true, Help: "basic authentication", Set: option.Text(&s.basicAuth)},
 		{Name: "bearer", Arg: "TOKEN", Secret: true, Help: "bearer authentication", Set: option.Text(&s.bearer)},
 		{Name: "cookies", Help: "each user keeps the cookies that it is sent", Set: option.Switch(&s.cookies)},
-		{Name: "location", Short: "L", Help: "follow redirects on the target's host", Set: option.Switch(&s.followRedirects)},
+		{Name: "location", Short: "L", Help: "follow redirects on the target's host", Set: s.setLocation},
 		{Name: "max-redirs", Arg: "N", Default: "10", Help: "most redirects that one request follows", Set: option.Count(&s.maxRedirects, 0, 100)},
 		{Name: "expect-status", Arg: "LIST", Help: "statuses that are a success, such as 200,3xx,400-404; otherwise all below 400", Set: option.Parsed(&s.statuses, parseStatuses)},
 		{Name: "expect-body", Arg: "TEXT", Help: "fail a reply whose body lacks this text", Set: option.Text(&s.expectBody)},
+		{Name: "expect-json", Arg: "PATH=VALUE", Repeats: true, Help: "fail a reply whose JSON lacks this value, as in '$.state=placed'", Set: option.List(&s.expectJSON)},
 		{Name: "fail-on-header", Arg: "NAME", Repeats: true, Help: "fail a reply that has this header, whatever its status", Set: option.List(&s.failOnHeader)},
 		{Name: "http1.1", Help: "use HTTP/1.1 even if the target offers HTTP/2", Set: option.Switch(&s.http1)},
 		{Name: "http2", Help: "insist on HTTP/2, also without TLS", Set: option.Switch(&s.http2)},
@@ -76,6 +78,11 @@ func (s *settings) Options() []option.Option {
 		{Name: "requests-per-connection", Arg: "N", Help: "replace each connection after this many requests", Set: option.Count(&s.requestsPerConnection, 0, 1e9)},
 	}
 	return slices.Concat(options, s.forms.options(), s.urls.options(), s.data.Options(), s.dial.Options())
+}
+
+func (s *settings) setLocation(text string) error {
+	s.location = new(bool)
+	return option.Switch(s.location)(text)
 }
 
 func parseMethod(text string) (string, error) {

@@ -91,6 +91,9 @@ func (h *http1Codec) Send(buf []byte, r *protocol.Request) []byte {
 	if q.closes && w.requestsPerConnection != 1 {
 		h.conn.Retire()
 	}
+	if w.trace != nil {
+		w.showRequest(q, r, http1Name)
+	}
 	start := len(buf)
 	if buf = q.http1.head.Append(buf, r); h.proxy != nil {
 		buf = h.proxy.forward(buf, start)
@@ -190,7 +193,7 @@ func (h *http1Codec) readStatusLine(line []byte) error {
 	case status == nethttp.StatusSwitchingProtocols:
 		return errSwitchedAway
 	}
-	h.reply.begin(h.worker.requestFor(r), status, h.firstByte)
+	h.worker.beginReply(&h.reply, h.worker.requestFor(r), r.ID, status, h.firstByte)
 	h.state, h.remaining, h.chunked, h.statusBegun = inHeaders, -1, false, false
 	h.oldHTTP, h.keepAlive, h.closing = line[7] == '0', false, false
 	return nil

@@ -57,7 +57,10 @@ type exchange struct {
 func (x *exchange) Begin(r *protocol.Request) h2.Request {
 	w := x.worker
 	q := w.requestFor(r)
-	*x = exchange{worker: w, requestID: r.ID, reply: reply{request: q, kept: x.reply.kept, location: x.reply.location}}
+	*x = exchange{worker: w, requestID: r.ID, reply: reply{request: q, kept: x.reply.kept, location: x.reply.location, encoding: x.reply.encoding[:0]}}
+	if w.trace != nil {
+		w.showRequest(q, r, http2Name)
+	}
 	body := w.bodyOf(q, r)
 	w.fields = w.fields[:0]
 	if w.cookies {
@@ -73,17 +76,17 @@ func (x *exchange) Begin(r *protocol.Request) h2.Request {
 }
 
 func (x *exchange) Status(status int) {
-	x.reply.begin(x.reply.request, status, x.worker.shard.Now())
+	x.worker.beginReply(&x.reply, x.reply.request, x.requestID, status, x.worker.shard.Now())
 	x.hasLength = false
 }
 
 func (x *exchange) Field(name, value []byte, in h2.Block) error {
-	switch w := x.worker; {
-	case string(name) == "content-length" && !in.Trailers:
+	if string(name) == "content-length" && !in.Trailers {
 		if x.missing, x.hasLength = parseLength(value, 10); !x.hasLength {
 			return errBadLength
 		}
-	case w.readsHeaders(&x.reply):
+	}
+	if w := x.worker; w.readsHeaders(&x.reply) {
 		if r := w.shard.Find(x.requestID); r != nil {
 			w.takeHeader(&x.reply, r, name, value)
 		}

@@ -14,44 +14,44 @@ import (
 	"github.com/knee/knee/protocols/internal/codectest"
 )
 
-type script = codectest.Script
+type frameScript = codectest.Script
 
 var overHTTP2 = []string{"http2", "true"}
 
-func http2Case(name, want string, write func(*script), flags ...string) replyCase {
+func http2Case(name, want string, write func(*frameScript), flags ...string) replyCase {
 	return replyCase{name: name, want: want, data: codectest.HTTP2(write), flags: append(flags, overHTTP2...)}
 }
 
 var http2Cases = []replyCase{
-	http2Case("out of order", "HTTP 500 E, ok, HTTP 404", func(s *script) {
+	http2Case("out of order", "HTTP 500 E, ok, HTTP 404", func(s *frameScript) {
 		s.Headers(1, false, ":status", "200")
 		s.Reply(5, "500", `{"errorCode":"E"}`)
 		_ = s.WriteData(1, true, nil)
 		s.Headers(3, true, ":status", "404")
 	}),
-	http2Case("interim, and with trailers", "ok", func(s *script) {
+	http2Case("interim, and with trailers", "ok", func(s *frameScript) {
 		s.Headers(1, false, ":status", "103", "content-length", "7")
 		s.Headers(1, false, ":status", "200", "content-length", "2")
 		_ = s.WriteData(1, false, []byte("o"))
 		_ = s.WriteData(1, false, []byte("k"))
 		s.Headers(1, true, "content-length", "1")
 	}, "expect-body", "ok"),
-	http2Case("failure as 200", "HTTP 200 with header X-Error", func(s *script) {
+	http2Case("failure as 200", "HTTP 200 with header X-Error", func(s *frameScript) {
 		s.Headers(1, true, ":status", "200", "x-error", "")
 	}, "fail-on-header", "X-Error"),
-	http2Case("HEAD", "ok", func(s *script) { s.Headers(1, true, ":status", "200", "content-length", "9") }, "method", "HEAD"),
-	http2Case("short body", causeWrongLength, func(s *script) { s.Headers(1, true, ":status", "200", "content-length", "9") }),
-	http2Case("going away", "retire, resend, resend, ok", func(s *script) {
+	http2Case("HEAD", "ok", func(s *frameScript) { s.Headers(1, true, ":status", "200", "content-length", "9") }, "method", "HEAD"),
+	http2Case("short body", causeWrongLength, func(s *frameScript) { s.Headers(1, true, ":status", "200", "content-length", "9") }),
+	http2Case("going away", "retire, resend, resend, ok", func(s *frameScript) {
 		_ = s.WriteGoAway(1, http2.ErrCodeNo, nil)
 		s.Reply(1, "200", "")
 	}),
-	http2Case("resets", "resend, HTTP/2 stream reset: INTERNAL_ERROR, ok", func(s *script) {
+	http2Case("resets", "resend, HTTP/2 stream reset: INTERNAL_ERROR, ok", func(s *frameScript) {
 		_ = s.WriteRSTStream(1, http2.ErrCodeRefusedStream)
 		_ = s.WriteRSTStream(3, http2.ErrCodeInternal)
 		s.Reply(3, "201", "this still changes the table")
 		s.Reply(5, "201", "")
 	}),
-	http2Case("bad length", failed(errBadLength), func(s *script) { s.Headers(1, true, ":status", "200", "content-length", "-1") }),
+	http2Case("bad length", failed(errBadLength), func(s *frameScript) { s.Headers(1, true, ":status", "200", "content-length", "-1") }),
 }
 
 func TestHTTP2Replies(t *testing.T) {
@@ -76,7 +76,7 @@ func TestTheLibraryReadsRequestsWhileTheTableChanges(t *testing.T) {
 		server := http2.NewFramer(nil, &in)
 		server.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
 		for i, size := range []uint32{4096, 0, 100, 1 << 20} {
-			b.Receive(codectest.HTTP2(func(s *script) { _ = s.WriteSettings(http2.Setting{ID: http2.SettingHeaderTableSize, Val: size}) })).Reset()
+			b.Receive(codectest.HTTP2(func(s *frameScript) { _ = s.WriteSettings(http2.Setting{ID: http2.SettingHeaderTableSize, Val: size}) })).Reset()
 			in.Write(b.Send(3).Written)
 			for j := range 3 {
 				f, err := server.ReadFrame()
@@ -102,7 +102,7 @@ func roundTrip(b *codectest.Bench) func() {
 	for index, value := range map[byte]string{54: "nginx/1.22.1", 33: "Fri, 25 Dec 2026 06:00:00 GMT", 31: "text/plain", 28: "2"} {
 		block = hpack.AppendHuffmanString(append(block, 0x40|index, 0x80|byte(hpack.HuffmanEncodeLength(value))), value)
 	}
-	reply := []byte(codectest.HTTP2(func(s *script) {
+	reply := []byte(codectest.HTTP2(func(s *frameScript) {
 		_ = s.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, EndHeaders: true, BlockFragment: block})
 		_ = s.WriteData(1, true, []byte("ok"))
 		_ = s.WriteWindowUpdate(0, 20)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"net/url"
+	"slices"
 	"sync/atomic"
 
 	"github.com/knee/knee/engine/protocol"
@@ -40,6 +41,10 @@ func pageOf(location []byte) []byte {
 // recordLanding takes a success that has ended with the reply p.
 func (w *worker) recordLanding(p *reply, r *protocol.Request) {
 	asked, l := w.requests[r.Op], &w.landings[r.Op]
+	// In a script it is usual to post a form and be led on, and a check would notice a wrong page.
+	if asked.step != nil && (asked.method != "GET" || asked.isInspected() || len(asked.expect.body) > 0) {
+		return
+	}
 	location := p.location
 	if p.request != asked {
 		w.location = p.request.resource.Append(w.location[:0], r)
@@ -80,7 +85,7 @@ func (w *workload) pageName(page string) string {
 
 func (w *workload) adviseLandings(totals protocol.Totals) (remarks []string) {
 	advice := "so the figures are that page's. If it asks for a login, renew the cookie or token."
-	if !w.followRedirects {
+	if !slices.ContainsFunc(w.requests, func(q *request) bool { return q.follows }) {
 		advice = "which was not followed and counts as a success. -L follows it, and --expect-status 2xx fails it."
 	}
 	seen := false

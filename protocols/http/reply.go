@@ -28,12 +28,34 @@ type reply struct {
 	// kept is the start of an error's body, or else the last bytes of the body,
 	// in which the expected text may have begun.
 	kept []byte
+
+	requestID uint64
+	encoding  []byte
+	bodySize  int64
+	// The whole head and body are kept only if something reads them, and are nil otherwise.
+	head, body []byte
 }
 
-func (p *reply) begin(q *request, status int, firstByte time.Duration) {
+func (w *worker) beginReply(p *reply, q *request, id uint64, status int, firstByte time.Duration) {
+	w.endReply(p)
 	*p = reply{
 		request: q, status: status, firstByte: firstByte, expected: q.expect.statuses.has(status),
 		bodyFound: len(q.expect.body) == 0, kept: p.kept[:0], location: p.location[:0],
+		requestID: id, encoding: p.encoding[:0],
+	}
+	if !p.expected || !p.bodyFound || q.isInspected() || w.trace != nil {
+		p.head = w.buffers.take()
+	}
+	if p.expected && q.readsBody() || w.trace != nil {
+		p.body = w.buffers.take()
+	}
+}
+
+// endReply gives back what was kept of a reply.
+func (w *worker) endReply(p *reply) {
+	if p.head != nil {
+		w.buffers.give(&p.head)
+		w.buffers.give(&p.body)
 	}
 }
 
@@ -44,11 +66,22 @@ func (p *reply) hasNoBody() bool {
 
 // readsHeaders says whether takeHeader has any use for the reply's headers.
 func (w *worker) readsHeaders(p *reply) bool {
-	return w.cookies || isRedirect(p.status) || len(p.request.expect.badHeaders) > 0
+	return w.cookies || p.head != nil || isRedirect(p.status) || len(p.request.expect.badHeaders) > 0
 }
 
 func (w *worker) takeHeader(p *reply, r *protocol.Request, name, value []byte) {
+	if p.head != nil {
+		p.head = append(append(append(append(p.head, name...), ": "...), value...), '\n')
+	}
 	switch {
+	case p.head != nil && named(name, "content-encoding"):
+		if len(p.encoding) > 0 {
+			p.encoding = append(p.encoding, ',')
+		}
+		// A text cannot be looked for as the bytes go by.
+		if p.encoding = append(p.encoding, value...); p.expected && !p.bodyFound && p.body == nil {
+			p.body = w.buffers.take()
+		}
 	case w.cookies && named(name, "set-cookie"):
 		w.keepCookie(p.request, r, value)
 	case isRedirect(p.status) && named(name, "location"):
@@ -75,10 +108,13 @@ func named(name []byte, want string) bool {
 }
 
 func (p *reply) takeBody(data []byte) {
+	if p.bodySize += int64(len(data)); p.body != nil {
+		p.body = append(p.body, data[:min(len(data), maxBody-len(p.body))]...)
+	}
 	switch {
 	case !p.expected:
 		p.kept = append(p.kept, data[:min(len(data), errorBodyKept-len(p.kept))]...)
-	case !p.bodyFound:
+	case !p.bodyFound && len(p.encoding) == 0 && p.request.expect.varyingBody == nil:
 		want := p.request.expect.body
 		overlap := len(want) - 1
 		p.kept = append(p.kept, data[:min(len(data), overlap)]...)
@@ -92,9 +128,17 @@ func (p *reply) takeBody(data []byte) {
 
 // finishReply reports the outcome of a complete reply.
 func (w *worker) finishReply(p *reply, r *protocol.Request) {
+	defer w.endReply(p)
+	if w.trace != nil {
+		w.showReply(p, r)
+	}
 	var cause string
 	switch {
-	case w.followRedirects && len(p.location) > 0:
+	case w.asksForLogin(p):
+		if cause = w.cause(failure{status: p.status}); w.loginAgain(r, cause) {
+			return
+		}
+	case p.request.follows && len(p.location) > 0:
 		if cause = w.follow(p, r); cause == "" {
 			return
 		}
@@ -102,8 +146,11 @@ func (w *worker) finishReply(p *reply, r *protocol.Request) {
 		cause = w.cause(failure{status: p.status, errorCode: w.errorCode(p.kept)})
 	case p.badHeader != "":
 		cause = w.cause(failure{status: p.status, header: p.badHeader})
-	case !p.bodyFound:
-		cause = w.cause(failure{status: p.status, lacksText: true})
+	case !p.bodyFound || p.request.step != nil || p.request.expect.json != nil:
+		cause = w.inspect(p, r)
+	}
+	if w.trace != nil && cause != "" {
+		w.trace(protocol.Trace{Note: protocol.Note{Text: cause, Failed: true}})
 	}
 	r.Status = uint16(p.status)
 	if cause == "" {
@@ -119,6 +166,7 @@ func (w *worker) finishReply(p *reply, r *protocol.Request) {
 type failure struct {
 	status            int
 	errorCode, header string
+	lacksJSON         string
 	lacksText         bool
 }
 
@@ -133,6 +181,8 @@ func (w *worker) cause(f failure) string {
 		cause += " " + f.errorCode
 	case f.header != "":
 		cause += " with header " + f.header
+	case f.lacksJSON != "":
+		cause += " without " + f.lacksJSON
 	case f.lacksText:
 		cause += " without the expected text"
 	case f.status < 400:

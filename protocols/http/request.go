@@ -20,6 +20,7 @@ import (
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/h2"
+	"github.com/knee/knee/protocols/journey"
 	"github.com/knee/knee/protocols/template"
 )
 
@@ -31,6 +32,8 @@ type request struct {
 	fields   []field           // all others but Content-Length
 	cookie   template.Template // the Cookie header that was given, to which a jar may add
 	expect   expectation
+	step     *journey.Step // nil outside a script
+	follows  bool          // redirects
 	secure   bool
 	closes   bool // it says Connection: close
 
@@ -52,10 +55,12 @@ type field struct {
 // finish prepares what the codecs write.
 func (q *request) finish() *request {
 	host, _ := q.host.Constant()
-	q.hostname = strings.ToLower((&url.URL{Host: host}).Hostname())
+	q.hostname = hostnameOf(host)
 	q.http1, q.http2 = newHTTP1Request(q), newHTTP2Head(q)
 	return q
 }
+
+func hostnameOf(host string) string { return strings.ToLower((&url.URL{Host: host}).Hostname()) }
 
 // statesLength says whether the request has a Content-Length, which some methods need even when it is 0.
 func (q *request) statesLength() bool {
@@ -69,8 +74,8 @@ func (w *workload) compile(s *settings) (*request, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &request{method: s.usualMethod(), secure: w.url.TLS}
-	if q.expect, err = newExpectation(s); err != nil {
+	q := &request{method: s.usualMethod(), secure: w.url.TLS, follows: s.location != nil && *s.location}
+	if q.expect, err = w.newExpectation(s); err != nil {
 		return nil, err
 	}
 	if q.resource, err = w.placeholders.Compile(w.resource(s), template.URL); err != nil {
@@ -93,11 +98,14 @@ func (w *workload) compile(s *settings) (*request, error) {
 			return nil, err
 		}
 	}
+	if err := w.varyBasicAuth(q, s); err != nil {
+		return nil, err
+	}
 	if text, constant := q.cookie.Constant(); !w.cookies && (text != "" || !constant) {
 		q.fields = append(q.fields, field{"Cookie", q.cookie})
 	}
-	if q.method == nethttp.MethodHead && s.expectBody != "" {
-		return nil, errors.New("the reply to HEAD has no body: leave out --expect-body")
+	if q.method == nethttp.MethodHead && (s.expectBody != "" || s.expectJSON != nil) {
+		return nil, errors.New("the reply to HEAD has no body: leave out --expect-body and --expect-json")
 	}
 	if text, constant := q.body.Constant(); constant {
 		q.body, q.fixedBody = template.Template{}, []byte(text)
@@ -184,9 +192,6 @@ func (w *workload) headers(s *settings, body string) ([]dial.Header, error) {
 		}
 		headers = overlay(headers, layer)
 	}
-	if s.expectBody != "" && slices.ContainsFunc(headers, asksForCompression) {
-		return nil, errors.New("--expect-body cannot look into a compressed body: leave out the Accept-Encoding header")
-	}
 	return headers, nil
 }
 
@@ -204,10 +209,6 @@ func overlay(headers, layer []dial.Header) []dial.Header {
 		}
 	}
 	return headers
-}
-
-func asksForCompression(h dial.Header) bool {
-	return h.Is("Accept-Encoding") && h.Value != "" && !strings.EqualFold(h.Value, "identity")
 }
 
 // hostHeader drops the zone of an IPv6 address, which means nothing to the server.
@@ -251,11 +252,29 @@ func (w *workload) authorization(s *settings) (string, error) {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(login)), nil
 }
 
+// varyBasicAuth fills the placeholders of --basic-auth, where there are values for them.
+func (w *workload) varyBasicAuth(q *request, s *settings) error {
+	if s.basicAuth == "" || !w.placeholders.HasValues() {
+		return nil
+	}
+	login, err := w.placeholders.Compile(s.basicAuth, template.Raw)
+	if err != nil {
+		return fmt.Errorf("--basic-auth: %w", err)
+	}
+	typed := "Basic " + base64.StdEncoding.EncodeToString([]byte(s.basicAuth))
+	for i := range q.fields {
+		if text, _ := q.fields[i].value.Constant(); text == typed {
+			q.fields[i].value = template.Join(template.Literal("Basic "), template.Base64(login))
+		}
+	}
+	return nil
+}
+
 func (w *workload) addHeader(q *request, header dial.Header) error {
 	w.secrets = append(w.secrets, header.Secrets()...)
 	value, err := w.placeholders.Compile(strings.ReplaceAll(header.Value, originPlaceholder, w.origin()), template.Header)
 	switch {
-	case err != nil && redact.SecretName(header.Name) && w.data.Data == "":
+	case err != nil && redact.SecretName(header.Name) && !w.placeholders.HasValues():
 		return fmt.Errorf(`in the header %s, a placeholder is wrong: write \{ for a plain brace`, header.Name)
 	case err != nil:
 		return fmt.Errorf("in the header %s, %w", header.Name, err)

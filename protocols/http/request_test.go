@@ -46,7 +46,6 @@ func TestBadSettings(t *testing.T) {
 		"--http1.1 or --http2":    {"http1.1", "true", "http2", "true"},
 		"--no-keepalive or":       {"no-keepalive", "true", "requests-per-connection", "5"},
 		"not a final status":      {"expect-status", "20"},
-		"compressed body":         {"expect-body", "a", "header", "Accept-Encoding: gzip"},
 		"HEAD has no body":        {"expect-body", "a", "method", "HEAD"},
 		"name alone":              {"fail-on-header", "A: 1"},
 		"Transfer-Encoding":       {"header", "Transfer-Encoding: chunked"},

@@ -7,6 +7,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/h2"
+	"github.com/knee/knee/protocols/journey"
 )
 
 // maxHops bounds how often a target can turn one request away.
@@ -22,12 +23,20 @@ type worker struct {
 	errorCodes map[string]string
 	redirects  protocol.Slab[redirect]
 
+	buffers      buffers
+	decompressor decompressor
+	inspected    journey.Reply
+	tried        int    // requests, while tracing
+	version      string // of HTTP, likewise
+
 	// These are scratch space.
-	body, path, location, givenCookie, cookie, fields []byte
+	wanted, body, path, location, givenCookie, cookie, fields []byte
 }
 
 func (w *worker) Draw(r *protocol.Request) {
-	w.weights.Draw(r, w.shard.Rand())
+	if w.weights.Draw(r, w.shard.Rand()); w.trace != nil && len(w.weights) > 0 {
+		r.Op, w.tried = uint16(w.tried%len(w.weights)), w.tried+1
+	}
 	w.placeholders.Draw(r, w.shard.Rand())
 	if ops := w.urls.inOrder; ops != nil {
 		r.Op = ops[r.Key%uint64(len(ops))]

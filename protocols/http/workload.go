@@ -38,6 +38,8 @@ const firstByteTimer = 0
 
 var timers = []string{firstByteTimer: "first-byte"}
 
+var errSharedSetting = errors.New("a request can set only its method, path, headers, body, login, location and expected reply: move the rest to the target")
+
 type workload struct {
 	shared
 	url           *dial.URL
@@ -58,15 +60,30 @@ type workload struct {
 	run        protocol.Run
 	epoch      time.Time // the date at which the run's clock was 0
 	origins    origins
+	jars       *protocol.PerUser[cookie.Jar]
+	script     *script              // nil without one
+	trace      func(protocol.Trace) // likewise
 	proxyHabit proxyHabit
-	jars       protocol.PerUser[cookie.Jar]
 }
 
 func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
+	w, err := s.newWorkload(target)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.addMix(s, target.Requests); err != nil {
+		return nil, err
+	}
+	return w, w.complete()
+}
+
+// newWorkload returns one that has no requests yet.
+func (s *settings) newWorkload(target protocol.Target) (*workload, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
 	w := &workload{shared: s.shared, inputs: target.Inputs, targetHeaders: s.headers, secrets: redact.URLSecrets(target.URL)}
+	w.jars = new(protocol.PerUser[cookie.Jar])
 	var err error
 	if w.url, err = dial.ParseURL(target.URL, Protocol.Schemes); err != nil {
 		return nil, err
@@ -79,20 +96,17 @@ func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
 	if w.dialer, err = s.dial.Dialer(w.url, target.Inputs); err != nil {
 		return nil, err
 	}
-	if w.placeholders, err = s.data.Load(target.Inputs); err != nil {
-		return nil, err
-	}
-	if err := w.addMix(s, target.Requests); err != nil {
-		return nil, err
-	}
-	if err := w.placeholders.Check(); err != nil {
-		return nil, err
-	}
+	w.placeholders, err = s.data.Load(target.Inputs)
+	return w, err
+}
+
+// complete derives what follows from all of the requests.
+func (w *workload) complete() error {
 	w.landings = make([]landing, len(w.requests))
 	if w.noKeepAlive || !slices.ContainsFunc(w.requests, func(q *request) bool { return !q.closes }) {
 		w.requestsPerConnection = 1
 	}
-	return w, nil
+	return w.placeholders.Check()
 }
 
 func (w *workload) addMix(target *settings, mix []protocol.NamedRequest) error {
@@ -114,7 +128,7 @@ func (w *workload) addMix(target *settings, mix []protocol.NamedRequest) error {
 
 func (w *workload) add(name string, weight float64, s *settings) error {
 	if !reflect.DeepEqual(s.shared, w.shared) {
-		return errors.New("it can set only its method, path, headers, body, login and expected reply: move the rest to the target")
+		return errSharedSetting
 	}
 	compile := w.compile
 	if s.urls.file != "" && s.path == "" {
@@ -125,7 +139,7 @@ func (w *workload) add(name string, weight float64, s *settings) error {
 		return err
 	}
 	if name == "" {
-		name = redact.Cut(q.method+" "+redact.URL(w.resource(s)), 60)
+		name = w.defaultName(q, s)
 	}
 	w.secrets = append(w.secrets, redact.URLSecrets(w.resource(s))...)
 	w.names, w.requests = append(w.names, name), append(w.requests, q)
@@ -133,8 +147,12 @@ func (w *workload) add(name string, weight float64, s *settings) error {
 	return nil
 }
 
+func (w *workload) defaultName(q *request, s *settings) string {
+	return redact.Cut(q.method+" "+redact.URL(w.resource(s)), 60)
+}
+
 func (w *workload) Describe() protocol.Description {
-	return protocol.Description{
+	d := protocol.Description{
 		Protocol:   Protocol.Name,
 		URL:        w.shownURL,
 		Summary:    w.summary(),
@@ -147,7 +165,21 @@ func (w *workload) Describe() protocol.Description {
 		StatusName: strconv.Itoa,
 		Advise:     w.advise,
 
+		Trace:          w.startTrace,
+		TracesRequests: true,
+
 		RequestBytes: w.requestBytes(),
+	}
+	if w.script != nil {
+		d.Journeys = w.script.program.Journeys
+		w.script.describe(&d)
+	}
+	return d
+}
+
+func (w *workload) startTrace(show func(protocol.Trace)) {
+	if w.trace = show; w.script != nil {
+		w.script.trace(show)
 	}
 }
 
@@ -167,6 +199,10 @@ func (w *workload) summary() string {
 	switch {
 	case w.urls.lines() > 1:
 		summary = units.Count(w.urls.lines()) + " URLs"
+	case w.script != nil && len(w.script.program.Journeys) > 1:
+		summary = fmt.Sprintf("%d journeys", len(w.script.program.Journeys))
+	case w.script != nil && len(w.requests) > 1:
+		summary = fmt.Sprintf("journey of %d requests", len(w.requests))
 	case len(w.requests) > 1:
 		summary = fmt.Sprintf("mix of %d requests", len(w.requests))
 	case q.bodyVaries:
@@ -196,23 +232,40 @@ func (w *workload) advise(totals protocol.Totals) (remarks []string) {
 	if w.proxyHabit.oneRequestEach() {
 		remarks = append(remarks, "The proxy closes each connection after one reply, so each request waits for a new one; --proxytunnel avoids that.")
 	}
-	if resent := totals.Counters[resentCounter]; resent*10 > totals.Stats.Requests.Due {
+	if resent := totals.Counters[resentCounter]; resent*10 > totals.Stats.Requests.Due && (w.script == nil || w.script.again.Statuses == nil) {
 		remarks = append(remarks, fmt.Sprintf(
 			"Requests were sent again %s times, because the target closed connections or refused streams before it took them.",
 			units.Count(resent)))
 	}
+	if rows := w.placeholders.Rows(); w.script != nil && w.script.hasLogin && rows > 0 && totals.Connections > rows {
+		remarks = append(remarks, fmt.Sprintf("The data file has only %s rows, so several users logged in with each.", units.Count(rows)))
+	}
 	return append(remarks, w.adviseLandings(totals)...)
 }
 
-func (w *workload) Prepare(_ context.Context, run protocol.Run) error {
+func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
+	if w.attach(run); w.script != nil {
+		_, err = w.script.prepare(ctx, run)
+	}
+	return err
+}
+
+func (w *workload) attach(run protocol.Run) {
 	w.run, w.epoch = run, time.Now().Add(-run.Now())
 	w.placeholders.Prepare(run)
 	w.origins.list = []origin{{secure: w.url.TLS, address: w.url.Servers[0].Address()}}
-	return nil
 }
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
+	if w.script != nil {
+		return journeyWorker{w.newWorker(shard)}
+	}
+	return w.newWorker(shard)
+}
+
+func (w *workload) newWorker(shard protocol.Shard) *worker {
 	own := &worker{workload: w, shard: shard, causes: map[failure]string{}, errorCodes: map[string]string{}}
 	own.http2Client = newHTTP2Client(own)
+	own.inspected.Cookie = func(user int32, name string) (string, bool) { return w.jars.Load(user).Get(name, own.date()) }
 	return own
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/internal/splitmix"
 )
@@ -36,6 +37,15 @@ func syntax(place Place, fields []Field) *regexp.Regexp {
 	}
 	return regexp.MustCompile(strings.Join(append(forms, braced), "|"))
 }
+
+// An Error is a placeholder that cannot be compiled.
+type Error struct {
+	Placeholder string // as it was typed
+	Err         error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%.42s: %v", e.Placeholder, e.Err) }
+func (e *Error) Unwrap() error { return e.Err }
 
 // Compile reads the placeholders in text. Other braces are left alone, as is a
 // placeholder behind a backslash. A text that is not UTF-8 has only its fields.
@@ -72,7 +82,7 @@ func (s *Set) Compile(text string, place Place, fields ...Field) (Template, erro
 			err = s.refuseUnknown(typed[1:len(typed)-1], place)
 		}
 		if err != nil {
-			return Template{}, fmt.Errorf("%.42s: %w", typed, err)
+			return Template{}, &Error{typed, err}
 		}
 		if found {
 			pieces, done, next = append(pieces, value), end, end
@@ -102,7 +112,7 @@ func (s *Set) read(typed string, place Place, at escaping, fields []Field) (t Te
 		err = s.refuseUnknown(inner, place)
 	}
 	if foreign {
-		if found || fieldIndex("{"+name+"}") >= 0 || place == URL || place == Header || s.data != nil && place != Argument {
+		if found || fieldIndex("{"+name+"}") >= 0 || place == URL || place == Header || s.HasValues() && place != Argument {
 			err = fmt.Errorf(`that is another tool's placeholder: knee's is {%.40s}, for %s; put \ before it to send it as text`, name, known)
 		}
 		return Template{}, false, err
@@ -115,6 +125,12 @@ func (s *Set) refuseUnknown(name string, place Place) error {
 	switch {
 	case !word.MatchString(name), strings.HasPrefix(name, "__"):
 		return nil
+	case s.variables != nil:
+		names := s.variables.names
+		if s.data != nil {
+			names = slices.Concat(names, s.data.names())
+		}
+		return errors.New("no such variable or column: " + option.Hint(name, names, `capture or set it, or write \{ for a plain brace`))
 	case s.data != nil:
 		return fmt.Errorf(`%s has no such column, only %s; write \{ for a plain brace`,
 			s.data.file, strings.Join(s.data.names(), ", "))
@@ -182,6 +198,9 @@ func (s *Set) placeholder(name string, at escaping) (t Template, found bool, err
 			err = errors.New("no such column: give a CSV file that has it with --data")
 		}
 	default:
+		if p, found = s.variable(name, at); found {
+			return p.template(false), true, nil
+		}
 		if p, found, err = s.column(name, at); !found {
 			return Template{}, false, err
 		}
@@ -212,7 +231,7 @@ func (s *Set) column(name string, at escaping) (p part, found bool, err error) {
 	if values == nil {
 		return part{}, false, err
 	}
-	return part{kind: s.rowKind, cells: values, span: values.count()}, true, nil
+	return part{kind: s.rowKind, cells: values, span: values.count(), variables: s.variables}, true, nil
 }
 
 func (p *part) setRange(text string, parse func(string) (int64, error)) error {

@@ -30,8 +30,8 @@ func (s *Settings) Options() []option.Option {
 	return []option.Option{
 		{Name: "data", Arg: "FILE", Help: "CSV file whose columns fill {COLUMN} placeholders", Set: option.Text(&s.Data)},
 		{
-			Name: "data-order", Arg: "ORDER", Default: "sequence", Choices: []string{"sequence", "random", "user"},
-			Help: "how a request picks its row", Set: option.Text(&s.Order),
+			Name: "data-order", Arg: "ORDER", Choices: []string{"sequence", "random", "user"},
+			Help: "how a request picks its row; sequence, or with a login or journeys user", Set: option.Text(&s.Order),
 		},
 		{Name: "data-encoding", Arg: "NAME", Help: "encoding of a data file that is not UTF-8, such as windows-1252", Set: option.Parsed(&s.Encoding, parseEncoding)},
 		{Name: "no-placeholders", Help: "send braces as they stand", Set: option.Switch(&s.Off)},
@@ -64,15 +64,22 @@ type Set struct {
 	off          bool
 	data         *table
 	rowKind      kind
+	order        string
 	placeholders uint64
+	variables    *Variables // nil without a script
+	uses         []Use
 
 	agent, otherAgents uint64
 	drawn              *atomic.Uint64 // nil while there is no placeholder
+	journeys           atomic.Uint64  // that have taken a row
 }
 
 // Load reads the data file, if there is one.
 func (s *Settings) Load(inputs option.Inputs) (*Set, error) {
-	set := &Set{rowKind: cellInTurn, off: s.Off}
+	if loaded, ok := inputs.(loadedSet); ok {
+		return loaded.set, nil
+	}
+	set := &Set{rowKind: cellInTurn, order: s.Order, off: s.Off}
 	switch s.Order {
 	case "random":
 		set.rowKind = randomCell
@@ -127,3 +134,16 @@ func (s *Set) Draw(r *protocol.Request, random *rand.Rand) {
 // Next returns the Key of the next request of a set that varies. One counter for
 // all shards leaves no gaps, so N requests use N rows once each.
 func (s *Set) Next() uint64 { return (s.drawn.Add(1)-1)*(s.otherAgents+1) + s.agent }
+
+// HasValues reports whether the set has a data file or variables.
+func (s *Set) HasValues() bool { return s.data != nil || s.variables != nil }
+
+// Rows returns the number of rows in the data file, or 0 if none is in use.
+func (s *Set) Rows() int {
+	if s.data != nil {
+		for _, column := range s.data.columns {
+			return int(column.count())
+		}
+	}
+	return 0
+}

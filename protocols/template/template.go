@@ -1,11 +1,12 @@
 // Package template varies requests. It compiles text with placeholders once, and
 // writes it for each request without allocating.
 //
-// A value depends only on the request's Key, Aux and User, so a request that is
-// sent again is the same request.
+// A value depends only on the request's Key, Aux and User, and on that user's variables,
+// so a request that is sent again is the same request.
 package template
 
 import (
+	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
 	"math/bits"
@@ -29,7 +30,10 @@ type part struct {
 	salt      uint64 // makes the placeholders of one request independent
 	low, span uint64 // of a number or a length
 	cells     *cells
-	field     int // its index among those given to Compile
+	field     int // its index among those given to Compile, or among the variables
+	variables *Variables
+	escaping  escaping // of a variable
+	inner     *Template
 }
 
 type kind uint8
@@ -43,6 +47,9 @@ const (
 	randomCell
 	cellInTurn
 	cellOfUser
+	cellOfJourney
+	userVariable
+	innerInBase64
 	protocolField
 )
 
@@ -67,6 +74,14 @@ func Join(templates ...Template) Template {
 		joined.tail += t.tail
 	}
 	return joined
+}
+
+// Base64 returns a template that writes t, which has no fields, in base64.
+func Base64(t Template) Template {
+	if text, constant := t.Constant(); constant {
+		return Literal(base64.StdEncoding.EncodeToString([]byte(text)))
+	}
+	return part{kind: innerInBase64, inner: &t}.template(false)
 }
 
 // Constant returns the text, if it is the same for every request.
@@ -107,7 +122,7 @@ func (t *Template) LongestText() string {
 // Varies reports whether two requests of one user can differ, other than in their fields.
 func (t *Template) Varies() bool {
 	return slices.ContainsFunc(t.parts, func(p part) bool {
-		return p.kind != userNumber && p.kind != cellOfUser && p.kind != protocolField
+		return p.kind != userNumber && p.kind != cellOfUser && p.kind != userVariable && p.kind != protocolField
 	})
 }
 
@@ -145,6 +160,16 @@ func (p *part) appendValue(buf []byte, r *protocol.Request) []byte {
 		return append(buf, p.cells.at(random.Below(p.span))...)
 	case cellInTurn:
 		return append(buf, p.cells.at(r.Key%p.span)...)
+	case cellOfJourney:
+		return append(buf, p.cells.at(p.variables.row(r.User)%p.span)...)
+	case userVariable:
+		return p.appendVariable(buf, r.User)
+	case innerInBase64:
+		start := len(buf)
+		buf = p.inner.Append(buf, r)
+		end := len(buf)
+		buf = base64.StdEncoding.AppendEncode(buf, buf[start:end])
+		return append(buf[:start], buf[end:]...)
 	default:
 		return append(buf, p.cells.at(uint64(r.User)%p.span)...)
 	}

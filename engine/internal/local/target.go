@@ -17,8 +17,6 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-const defaultMaxUsers = 10_000
-
 // A targetRun is one workload with its shards. It is that workload's protocol.Run.
 type targetRun struct {
 	backend     *Backend
@@ -58,12 +56,16 @@ func (t *targetRun) start(shards int) error {
 		t.files = max(int(t.backend.files.Load())/len(t.backend.targets), 1)
 	}
 	t.assigner.slots = make([][]int32, shards)
+	var claims *protocol.PerUser[atomic.Bool]
+	if t.description.Journeys != nil {
+		claims = new(protocol.PerUser[atomic.Bool])
+	}
 	for i := range shards {
 		s, err := t.backend.startShard(shard.Config{
 			Workload: t.workload, Description: t.description, Limits: config.Limits,
 			Epoch: config.Epoch, Index: i, Count: shards,
 			Rand:   rand.New(rand.NewPCG(config.Seed, uint64(config.Share.Index)<<32|uint64(i))),
-			Budget: t.budget, Files: t.backend.files,
+			Budget: t.budget, Files: t.backend.files, Claims: claims,
 		})
 		if err != nil {
 			return err
@@ -82,10 +84,13 @@ func (t *targetRun) apply(load backend.LoadSpec) {
 	spec := shard.Spec{LoadSpec: load}
 	t.maxUsers, t.memoryBound = 0, false
 	if spec.GrowFrom > 0 && !t.description.Sessions {
-		spec.Users, spec.Connections = spec.GrowFrom, spec.GrowFrom
-		spec.WantedUsers, spec.WantedConnections = spec.GrowFrom, spec.GrowFrom
 		spec.MaxUsers, t.memoryBound = t.growthLimit(load)
-		spec.MaxUsers = max(spec.MaxUsers, spec.GrowFrom)
+		from := spec.GrowFrom
+		if t.description.Journeys != nil { // they may call for more than the files and memory allow
+			from = max(min(from, spec.MaxUsers), 1)
+		}
+		spec.Users, spec.Connections, spec.WantedUsers, spec.WantedConnections = from, from, from, from
+		spec.MaxUsers = max(spec.MaxUsers, from)
 		t.maxUsers = int(spec.Share.Part(int64(spec.MaxUsers)))
 	}
 	if t.description.ListenOnly {
@@ -121,7 +126,7 @@ func (t *targetRun) growthLimit(load backend.LoadSpec) (limit int, byMemory bool
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	config, endpoints := &t.backend.config, max(len(t.endpoints), 1)
-	limit = cmp.Or(config.MaxUsers, defaultMaxUsers*load.Share.Of)
+	limit = cmp.Or(config.MaxUsers, backend.DefaultMaxUsers*load.Share.Of)
 	if config.MaxUsers == 0 && t.files > 0 {
 		limit = min(limit, t.files/max(t.description.Sockets, 1)/endpoints*load.Share.Of)
 	}
@@ -166,6 +171,7 @@ func (t *targetRun) collect(collected *backend.Collected) {
 	}
 	t.makeSafe(&sum.Delta.Warmup)
 	t.makeSafe(&sum.Delta.Counted)
+	t.makeSafe(&sum.Delta.Logins)
 	sum.Delta.FailureSamples = t.nextSamples()
 	if spentAt < backend.Forever && t.budget.Load() == 0 {
 		sum.State.LastActive = max(sum.State.LastActive, spentAt)

@@ -178,6 +178,9 @@ func (c *conn) tick() {
 			c.close(err)
 		}
 	}
+	if c.loginExpired() {
+		c.Retire()
+	}
 }
 
 func (c *conn) holdsSlot() bool {

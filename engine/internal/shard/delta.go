@@ -23,7 +23,7 @@ func keyOf(r *protocol.Request) backend.Key {
 }
 
 func (b *deltaBuffer) cell(key backend.Key) *stats.Stats {
-	hash := uint(key.Period)*13 + uint(key.Op)*7 + uint(key.Endpoint) + uint(key.Status)*3
+	hash := uint(key.Period)*13 + uint(key.Op)*7 + uint(key.Endpoint) + uint(key.Status)*3 + uint(key.Kind)*17
 	recent := &b.recent[hash%uint(len(b.recent))]
 	if recent.Key != key || recent.Stats == nil {
 		*recent = backend.Cell{Key: key, Stats: b.find(key)}
@@ -61,6 +61,7 @@ func (b *deltaBuffer) reset() {
 	})
 	b.Warmup.Reset()
 	b.Counted.Reset()
+	b.Logins.Reset()
 	b.Connections = stats.Connections{}
 	b.Lateness.Reset()
 }

@@ -68,7 +68,7 @@ func (s *Shard) dialMore() {
 	if s.ending.begun && s.queued() == 0 {
 		return
 	}
-	for d.queue.len() > 0 && d.dialing < maxDials {
+	for d.queue.len() > 0 && d.dialing < maxDials && (s.connLogin() == nil || s.logins.running < s.logins.window) {
 		if c := *d.queue.pop(); c.state == queued {
 			s.dial(c)
 		}
@@ -91,9 +91,12 @@ func (s *Shard) dial(c *conn) {
 		return
 	}
 	slot := protocol.ConnSlot{Index: s.spec.slot(int(c.position)), Of: s.spec.WantedConnections, Endpoint: c.pool.endpoint}
-	ctx, cancel := context.WithTimeout(s.ctx, max(s.config.Timeout, leastDialTime))
+	ctx, cancel := context.WithCancel(s.ctx)
 	c.state, c.stopDial, c.user = dialing, cancel, slot.User()
 	s.dialer.dialing++
+	if s.connLogin() != nil {
+		s.logins.running++
+	}
 	s.goroutines.Go(func() {
 		result := s.connect(ctx, slot)
 		cancel()
@@ -105,6 +108,20 @@ func (s *Shard) dial(c *conn) {
 
 // connect runs off the shard.
 func (s *Shard) connect(ctx context.Context, slot protocol.ConnSlot) (result dialed) {
+	if login := s.connLogin(); login != nil {
+		latency, err := login.Run(ctx, slot.User())
+		abandoned := ctx.Err() != nil
+		s.Post(func() {
+			if s.fitLoginWindow(latency, err, s.dialer.queue.len() > 0); !abandoned || err == nil {
+				s.recordLogin(latency, err)
+			}
+		})
+		if err != nil {
+			return dialed{err: err}
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, max(s.config.Timeout, leastDialTime))
+	defer cancel()
 	start := time.Now()
 	result.link, result.err = s.worker.Dial(ctx, slot)
 	result.took = time.Since(start)

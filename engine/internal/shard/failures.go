@@ -1,9 +1,7 @@
 package shard
 
 import (
-	"bytes"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/knee/knee/engine/backend"
@@ -51,11 +49,11 @@ func (s *Shard) keepFailure(sent *sentRequest, cause, reply string) {
 	}
 	failure := Failure{Cause: cause, At: s.now, Request: new(sent.Request)}
 	if codec, ok := sent.conn.codec.(protocol.Transcriber); ok {
-		failure.Transcript = copyOf(codec.Transcribe(&sent.Request))
+		failure.Transcript = codec.Transcribe(&sent.Request).Clone(protocol.MaxBody)
 	} else if caller, ok := sent.conn.caller.(protocol.Transcriber); ok {
 		transcript := caller.Transcribe(&sent.Request)
 		transcript.Reply.Body = []byte(reply)
-		failure.Transcript = copyOf(transcript)
+		failure.Transcript = transcript.Clone(protocol.MaxBody)
 	}
 	s.failures.fresh = append(s.failures.fresh, failure)
 }
@@ -63,24 +61,18 @@ func (s *Shard) keepFailure(sent *sentRequest, cause, reply string) {
 // dialFailed counts a dial's error, and takes a sample of it.
 func (s *Shard) dialFailed(err error) {
 	cause := protocol.Cause(err)
-	if s.RecordError(cause); !s.failures.wanted(cause) {
+	s.RecordError(cause)
+	s.keepError(cause, err)
+}
+
+// keepError takes a sample of a dial or a login that has failed, if its cause lacks any.
+func (s *Shard) keepError(cause string, err error) {
+	if !s.failures.wanted(cause) {
 		return
 	}
 	failure := Failure{Cause: cause, At: s.now, Err: err}
 	if told, ok := errors.AsType[*protocol.TranscribedError](err); ok {
-		failure.Transcript = copyOf(told.Transcribe())
+		failure.Transcript = told.Transcribe().Clone(protocol.MaxBody)
 	}
 	s.failures.fresh = append(s.failures.fresh, failure)
-}
-
-func copyOf(t protocol.Transcript) protocol.Transcript {
-	start := func(m protocol.Message) protocol.Message {
-		if m.Size == 0 {
-			m.Size = int64(len(m.Body))
-		}
-		// One byte more shows that the head goes on.
-		m.Head, m.Body = bytes.Clone(m.Head[:min(len(m.Head), protocol.MaxHead+1)]), bytes.Clone(m.Body[:min(len(m.Body), protocol.MaxBody)])
-		return m
-	}
-	return protocol.Transcript{Request: start(t.Request), Reply: start(t.Reply), Secrets: slices.Clone(t.Secrets)}
 }

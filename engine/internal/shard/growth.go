@@ -42,6 +42,9 @@ func (p *pool) grow() {
 	p.judgeLimit()
 	s, size := p.shard, len(p.conns)
 	needed := (p.inFlight + p.waiting.len() + s.window - 1) / s.window
+	if s.journeys != nil && p.isPrimary() { // as in a browser, a connection stays open while its user thinks
+		needed = max(needed, (s.journeys.underWay()+s.window-1)/s.window)
+	}
 	if p.waiting.len() > 0 && p.open == size {
 		needed = max(needed, size) // the target allows a smaller window than ours
 	}
@@ -52,17 +55,21 @@ func (p *pool) grow() {
 		return
 	}
 	// A burst adds only a few at a time: it is often over before they are open.
-	more := min(wanted-size, p.maxSize()-size, max(8, size/4)-p.untried)
-	if s.spec.SpawnRate > 0 {
-		rate := s.spec.SpawnRate * float64(len(s.spec.Slots)) / float64(s.spec.Connections)
-		more = min(more, max(int(rate/100), 1))
-		p.growth.notUntil = s.now + time.Duration(float64(more)/rate*1e9)
-	}
-	if more > 0 {
+	if more := s.spawnable(min(wanted-size, p.maxSize()-size, max(8, size/4)-p.untried), &p.growth); more > 0 {
 		p.resize(size + more)
 		s.fitUsers(false)
 		s.dialMore()
 	}
+}
+
+// spawnable returns how many of more the spawn rate allows now, and holds back the next.
+func (s *Shard) spawnable(more int, g *growth) int {
+	if s.spec.SpawnRate > 0 {
+		rate := s.spec.SpawnRate * float64(len(s.spec.Slots)) / float64(s.spec.Connections)
+		more = min(more, max(int(rate/100), 1))
+		g.notUntil = s.now + time.Duration(float64(more)/rate*1e9)
+	}
+	return more
 }
 
 // shrink retires what an overload left behind, so that it does not affect later steps.

@@ -67,7 +67,7 @@ func (s *Shard) Fail(r *protocol.Request, cause string) { s.fail(r, cause, "") }
 
 func (s *Shard) fail(r *protocol.Request, cause, reply string) {
 	sent := s.inFlight.find(r.ID)
-	if sent == nil {
+	if sent == nil || s.resendWithNewLogin(sent) {
 		return
 	}
 	s.keepFailure(sent, cause, reply)
@@ -138,7 +138,9 @@ func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.S
 	case protocol.Cancelled:
 		cell.Requests.Cancelled++
 	case protocol.Withdrawn:
-		s.refund(r.Period)
+		if s.journeys == nil {
+			s.refund(r.Period)
+		}
 	}
 	if how != protocol.Cancelled && how != protocol.Withdrawn {
 		s.lastActive = s.now
@@ -146,7 +148,11 @@ func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.S
 	if s.finisher != nil {
 		s.finisher.Ended(r, how)
 	}
-	s.release(owner)
+	if s.journeys != nil {
+		s.requestEnded(owner, r, how)
+	} else {
+		s.release(owner)
+	}
 	return cell
 }
 

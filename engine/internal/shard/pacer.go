@@ -108,7 +108,7 @@ func (s *Shard) pace(limit time.Duration, last bool) {
 			s.overflow(period, s.pacer.skip(s.periodEnd(due, min(end, expired))))
 			continue
 		}
-		if n >= perLastRound || s.queued() >= maxBacklog/s.config.Count {
+		if n >= perLastRound || s.backlog() >= maxBacklog/s.config.Count {
 			s.overflow(period, s.pacer.skip(s.periodEnd(due, end)))
 			continue
 		}
@@ -117,13 +117,27 @@ func (s *Shard) pace(limit time.Duration, last bool) {
 			break
 		}
 		s.recording.Lateness.Record(s.now - due)
-		request := s.enqueue(due, s.scheduledUser(), noUser)
-		s.recording.cell(keyOf(&request.Request)).Requests.Due++
+		if s.journeys != nil {
+			*s.journeys.waiting.push() = s.drawJourney(due)
+		} else {
+			request := s.enqueue(due, s.scheduledUser(), noUser)
+			s.recording.cell(keyOf(&request.Request)).Requests.Due++
+		}
 		s.pacer.next()
+	}
+	if s.journeys != nil {
+		s.moveJourneys(limit)
 	}
 	if limit > s.spec.Until && !s.ending.begun {
 		s.beginEnding()
 	}
+}
+
+func (s *Shard) backlog() int {
+	if s.journeys != nil {
+		return s.journeys.waiting.len()
+	}
+	return s.queued()
 }
 
 // periodEnd returns when the period that holds t ends, or limit if that is sooner.
@@ -153,7 +167,12 @@ func (s *Shard) overflow(period protocol.Period, due int64) {
 		if below += drawn; below < all {
 			upTo = min(int64(float64(n)*float64(below)/float64(all)+rounding), n)
 		}
-		cell := s.recording.cell(backend.Key{Period: period, Op: uint16(op)})
+		key := backend.Key{Period: period, Op: uint16(op)}
+		if s.journeys != nil {
+			key.Kind = backend.Journeys
+			s.recordFirstUnsent(period, key.Op, upTo-shared)
+		}
+		cell := s.recording.cell(key)
 		cell.Requests.Due += upTo - shared
 		cell.Requests.Unsent += upTo - shared
 		cell.Waited += upTo - shared

@@ -77,6 +77,9 @@ func (s *Shard) endUnsent(p *pool) {
 // dropBacklog gives up what is overdue under a schedule that has been replaced.
 // Requests that have not yet been offered a connection stay.
 func (s *Shard) dropBacklog() {
+	for all := s.journeys; all != nil && all.countedWaiting > 0 && (all.waiting.at(0).due < s.now-grace || s.spec.Pacing == backend.Idle); {
+		s.dropJourney()
+	}
 	for _, p := range s.pools {
 		for p.countedWaiting > 0 && p.waiting.at(0).owner == noUser && p.waiting.at(0).Due < s.now-grace {
 			s.endUnsent(p)
@@ -133,6 +136,12 @@ type ending struct {
 func (s *Shard) beginEnding() {
 	s.ending.begun, s.ending.sendBy, s.pacer.due = true, s.now+grace, forever
 	s.users.window, s.users.pending = 0, nil
+	if s.journeys != nil { // those under way go on
+		s.ending.sendBy = forever
+		s.dropBacklog()
+		s.cutJourneys()
+		return
+	}
 	for _, p := range s.pools {
 		for p.open == 0 && p.inFlight == 0 && p.waiting.len() > 0 && p.waiting.at(0).Due < s.now-grace {
 			s.endUnsent(p)
@@ -163,6 +172,9 @@ func (s *Shard) finish() {
 			request := p.again.pop()
 			s.end(&request.Request, request.owner, protocol.Cancelled)
 		}
+	}
+	if s.journeys != nil {
+		s.finishJourneys()
 	}
 	s.closeInbox()
 	s.goroutines.Wait()

@@ -119,7 +119,7 @@ func (c *conn) send(n int) {
 		if request == nil {
 			break
 		}
-		if s.config.Description.Sessions {
+		if s.config.Description.Sessions || s.connLogin() != nil {
 			request.User = c.user
 		}
 		sent := s.inFlight.add(request, c, deadline)

@@ -37,6 +37,8 @@ type Config struct {
 	Budget *atomic.Int64
 	// Files is how many more connections the process may open, or nil.
 	Files *atomic.Int64
+	// Claims marks the users that a shard has, if the workload has journeys.
+	Claims *protocol.PerUser[atomic.Bool]
 }
 
 // A Shard makes part of one target's load.
@@ -54,8 +56,10 @@ type Shard struct {
 	upcoming []Spec // those whose time has not come
 	window   int    // requests in flight on one connection
 	users    users
+	journeys *journeys // nil unless the workload has them
+	logins   logins
 	pacer    pacer
-	drawn    []int64 // requests, by operation
+	drawn    []int64 // requests by operation, or else journeys
 	ending   ending
 
 	headStart headStart
@@ -139,6 +143,11 @@ func (s *Shard) newWorker() {
 	s.router, _ = s.worker.(protocol.Router)
 	s.finisher, _ = s.worker.(protocol.Finisher)
 	s.tracker, _ = s.worker.(protocol.DeliveryTracker)
+	if all := s.config.Description.Journeys; all != nil {
+		s.journeys = &journeys{worker: s.worker.(protocol.JourneyWorker), thinking: protocol.MeanThinking(all), pausedAt: s.now}
+		s.drawn = make([]int64, len(all))
+	}
+	s.logins.window = s.partOf(firstLogins)
 	s.setEndpoints([]protocol.Endpoint{{Role: protocol.Primary}})
 }
 
@@ -184,6 +193,9 @@ func (s *Shard) nextAlarm() time.Duration {
 		return s.now
 	}
 	next := min(s.nextTick, s.pacer.due, s.nextUserDue(), s.dialer.backingOff.next(), s.nextExpiry())
+	if s.journeys != nil {
+		next = min(next, s.nextJourneyAlarm())
+	}
 	if len(s.upcoming) > 0 {
 		next = min(next, s.upcoming[0].At)
 	}
@@ -222,6 +234,9 @@ func (s *Shard) adopt(spec Spec) {
 	}
 	s.fitPools()
 	s.fitUsers(old.Pacing == backend.Closed)
+	if s.journeys != nil {
+		s.followSpec(&old)
+	}
 	s.pacer.follow(&s.spec, s.spec.from, s.reached, s.config.Rand)
 }
 
@@ -247,6 +262,9 @@ func (s *Shard) tick() {
 	s.reviewHeld()
 	if s.tracker != nil {
 		s.tracker.Tick()
+	}
+	if s.journeys != nil {
+		s.tickJourneys()
 	}
 	for c := range s.retired {
 		c.tryLeave()
@@ -327,6 +345,9 @@ func (s *Shard) report() Report {
 	}
 	if s.tracker != nil && s.ending.begun && !s.halted && s.queued() == 0 {
 		state.Pending = s.tracker.Pending()
+	}
+	if s.journeys != nil {
+		s.journeys.describe(&state)
 	}
 	return Report{
 		TargetUpdate: backend.TargetUpdate{Delta: s.collected.Delta, State: state},

@@ -29,6 +29,10 @@ type users struct {
 
 // fitUsers brings the users in line with the spec and the connections.
 func (s *Shard) fitUsers(wasClosed bool) {
+	if s.journeys != nil {
+		s.fitJourneyUsers()
+		return
+	}
 	before, windowBefore := s.users.active, s.users.window
 	s.users.active, s.users.window = s.admittedUsers(), 0
 	if s.spec.Pacing == backend.Closed && !s.ending.begun {
@@ -68,7 +72,18 @@ func (s *Shard) phase(user int) time.Duration {
 	if number < first {
 		first = 0
 	}
-	return time.Duration(float64(s.spec.ThinkMin+s.spec.ThinkMax) / 2 * float64(number-first) / float64(max(s.spec.Users-first, 1)))
+	round := (s.spec.ThinkMin + s.spec.ThinkMax) / 2
+	if s.journeys != nil {
+		round += s.journeys.thinking
+	}
+	return time.Duration(float64(round) * float64(number-first) / float64(max(s.spec.Users-first, 1)))
+}
+
+func (s *Shard) thinkTime() time.Duration {
+	if s.spec.ThinkMax == 0 {
+		return 0
+	}
+	return s.spec.ThinkMin + time.Duration(s.config.Rand.Int64N(int64(s.spec.ThinkMax-s.spec.ThinkMin)+1))
 }
 
 // admittedUsers holds new users back until their connections have been tried, so
@@ -121,11 +136,8 @@ func (s *Shard) release(user int32) {
 	case user == noUser:
 	case s.isSurplus(user):
 		s.users.outstanding[user]--
-	case s.spec.ThinkMax > 0:
-		think := s.spec.ThinkMin + time.Duration(s.config.Rand.Int64N(int64(s.spec.ThinkMax-s.spec.ThinkMin)+1))
-		s.ready(user, s.now+think)
 	default:
-		s.ready(user, s.now)
+		s.ready(user, s.now+s.thinkTime())
 	}
 }
 
@@ -140,12 +152,16 @@ func (s *Shard) nextUserDue() time.Duration {
 func (s *Shard) queuePending(limit time.Duration) {
 	for due := s.nextUserDue(); due < limit; due = s.nextUserDue() {
 		next := s.users.pending.pop()
-		if s.isSurplus(next.value) {
+		switch {
+		case s.journeys != nil:
+			s.users.ceiling.pass(due)
+			s.beginOwnJourney(next.value, due, due > next.at)
+		case s.isSurplus(next.value):
 			s.users.outstanding[next.value]--
-			continue
+		default:
+			s.users.ceiling.pass(due)
+			s.request(next.value, due, due > next.at)
 		}
-		s.users.ceiling.pass(due)
-		s.request(next.value, due, due > next.at)
 	}
 }
 

@@ -50,6 +50,9 @@ func (s *Shard) Fail(r *protocol.Request, cause string) { s.RecordError(cause); 
 // RecordError implements protocol.Shard.
 func (s *Shard) RecordError(cause string) { s.Causes = append(s.Causes, cause) }
 
+// LoginAndResend implements protocol.Shard.
+func (s *Shard) LoginAndResend(r *protocol.Request, cause string) { s.Fail(r, cause) }
+
 // Count implements protocol.Shard.
 func (s *Shard) Count(_ *protocol.Request, counter int, n int64) { s.Counters[counter] += n }
 

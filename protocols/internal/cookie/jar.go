@@ -203,3 +203,21 @@ func (u URL) directory() []byte {
 	path := u.path()
 	return path[:max(1, bytes.LastIndexByte(path, '/'))]
 }
+
+// Get returns the value of a cookie that has not expired.
+func (j *Jar) Get(name string, now time.Time) (value string, ok bool) {
+	for _, c := range j.all() {
+		if c.name == name && now.UnixMilli() < c.expires {
+			return c.value, true
+		}
+	}
+	return "", false
+}
+
+// Values lists those of all cookies.
+func (j *Jar) Values() (values []string) {
+	for _, c := range j.all() {
+		values = append(values, c.value)
+	}
+	return values
+}

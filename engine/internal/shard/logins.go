@@ -1,0 +1,176 @@
+package shard
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
+)
+
+const (
+	// These are the logins under way, over all of a target's shards in one process.
+	fewestLogins, firstLogins, mostLogins = 2, 8, 512
+	// A login that takes this much longer than twice the quickest has queued at the target.
+	loginSlack = 50 * time.Millisecond
+	// The wait after a failed login doubles from the first to the longest.
+	firstLoginWait, loginWaitDoublings = time.Second, 4
+)
+
+// logins holds users back until it is their turn. Passwords are slow to check on purpose,
+// so a crowd that logged in at once would time out. The window widens for as long as
+// logins get no slower.
+type logins struct {
+	running, window int
+	quickest        time.Duration
+	slow            bool // the last one queued at the target, or failed
+}
+
+func (s *Shard) canStartLogin() bool {
+	return s.journeys.toLogIn.len() > 0 && s.logins.running < s.logins.window
+}
+
+func (all *journeys) queueLogin(user int32) {
+	u, state := &all.users[user], loggingIn
+	if u.failures > 0 {
+		state = retrying
+	}
+	all.set(u, state)
+	*all.toLogIn.push() = user
+}
+
+func (s *Shard) partOf(logins int) int { return max(logins/s.config.Count, 1) }
+
+func (s *Shard) startLogins() {
+	all := s.journeys
+	for s.canStartLogin() {
+		user := *all.toLogIn.pop()
+		if !s.holdsRightUser(user) || s.ending.begun && all.waiting.len() == 0 {
+			s.settle(user)
+			continue
+		}
+		s.logins.running++
+		s.login(user, func(latency time.Duration, err error) { s.loggedIn(user, latency, err) })
+	}
+}
+
+// login logs a user in off the shard, and calls done on it.
+func (s *Shard) login(user int32, done func(time.Duration, error)) {
+	number := s.journeys.users[user].number
+	s.goroutines.Go(func() {
+		latency, err := s.config.Description.Login.Run(s.ctx, number)
+		s.Post(func() {
+			if !s.halted {
+				s.readClock()
+				if s.recordLogin(latency, err); err != nil {
+					s.recording.Logins.AddError(err.Error(), 1)
+					s.keepError(err.Error(), err)
+				}
+				done(latency, err)
+			}
+		})
+	})
+}
+
+// fitLoginWindow follows a login that had its turn. more says that others wait for theirs.
+func (s *Shard) fitLoginWindow(latency time.Duration, err error, more bool) {
+	l := &s.logins
+	if err == nil && (l.quickest == 0 || latency < l.quickest) {
+		l.quickest = latency
+	}
+	l.running, l.slow = l.running-1, err != nil || latency > 2*l.quickest+loginSlack
+	if l.slow {
+		l.window = max(l.window-1, s.partOf(fewestLogins))
+	} else if more {
+		l.window = min(l.window+1, s.partOf(mostLogins))
+	}
+}
+
+func (s *Shard) loggedIn(user int32, latency time.Duration, err error) {
+	all := s.journeys
+	u := &all.users[user]
+	if s.fitLoginWindow(latency, err, all.toLogIn.len() > 0); err == nil {
+		u.failures = 0
+		s.settle(user)
+		return
+	}
+	wait := firstLoginWait << min(u.failures, loginWaitDoublings)
+	u.failures = min(u.failures, loginWaitDoublings) + 1
+	all.sleep(user, loggedOut, s.now, wait+time.Duration(s.config.Rand.Int64N(int64(wait/2))))
+}
+
+// recordLogin counts one. Logins belong to no period, and most come before the first.
+func (s *Shard) recordLogin(latency time.Duration, err error) {
+	figures := s.recording.cell(backend.Key{Kind: backend.Logins})
+	if figures.Requests.Due++; err == nil {
+		figures.Requests.OK++
+		figures.Latency.Record(latency)
+		return
+	}
+	figures.Requests.Failed++
+}
+
+// connLogin returns the login that precedes each dial, or nil.
+func (s *Shard) connLogin() *protocol.Login {
+	if s.journeys != nil {
+		return nil
+	}
+	return s.config.Description.Login
+}
+
+// loginExpired reports whether a connection is to make way for one with a new login.
+func (c *conn) loginExpired() bool {
+	const goldenRatio = 0.6180339887 // its multiples spread users evenly
+	s := c.pool.shard
+	login := s.connLogin()
+	_, chance := math.Modf(float64(c.user) * goldenRatio)
+	// Connections are looked at once a second.
+	return login != nil && login.Every > 0 && s.now+time.Second-c.since > protocol.Renewal(login.Every, chance)
+}
+
+// resendWithNewLogin replaces a connection whose login the target has ceased to take, and
+// sends the request on another. It reports false for any other failure.
+func (s *Shard) resendWithNewLogin(sent *sentRequest) bool {
+	about, login := &s.config.Description, s.connLogin()
+	if login == nil || !login.OnRefusal || sent.Status == 0 || sent.Status != about.Unauthenticated || !sent.conn.succeeded {
+		return false
+	}
+	if i := slices.IndexFunc(about.Counters, func(c protocol.Counter) bool { return c.Name == "resent" }); i >= 0 {
+		s.Count(&sent.Request, i, 1)
+	}
+	sent.conn.Retire()
+	s.Resend(&sent.Request)
+	return true
+}
+
+// LoginAndResend implements protocol.Shard.
+func (s *Shard) LoginAndResend(r *protocol.Request, cause string) {
+	sent := s.inFlight.find(r.ID)
+	if sent == nil {
+		return
+	}
+	refused, user, since := sent.queuedRequest, sent.owner, s.now
+	sent.conn.answered(r.Sent, false)
+	s.removeSent(sent)
+	u := &s.journeys.users[user]
+	u.refused = &refused
+	s.journeys.set(u, loggingInAgain)
+	s.login(user, func(_ time.Duration, err error) {
+		u := &s.journeys.users[user]
+		u.refused = nil
+		s.journeys.set(u, requesting)
+		// The login is no part of the request's latency.
+		refused.Due, refused.Sent = refused.Due+s.now-since, refused.Sent+s.now-since
+		switch {
+		case err != nil:
+			s.recording.counts(refused.Period).AddError(cause, 1)
+			s.end(&refused.Request, user, protocol.Failed)
+		case s.isRetired(u):
+			s.end(&refused.Request, user, protocol.Cancelled)
+		default:
+			refused.Hops, refused.Status = max(refused.Hops+1, refused.Hops), 0
+			*s.pool(refused.Endpoint).again.push() = refused
+		}
+	})
+}

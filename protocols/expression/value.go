@@ -1,0 +1,405 @@
+package expression
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/expr-lang/expr/vm/runtime"
+
+	"github.com/knee/knee/engine/units"
+)
+
+// A Setting is a text that a person typed, such as a preset's parameter. It may have a
+// unit, and equals any other spelling of itself.
+type Setting struct {
+	Name string // for errors
+	Text string
+	// Reference, if not empty, is how the setting is written where it stands for a
+	// variable of the environment. No other text may be made of it, as it may be a secret.
+	Reference string
+}
+
+// A Table is looked into with a key.
+type Table interface {
+	// LookUp returns a Setting or a Table. Its error wraps ErrNoEntry if the key has none.
+	LookUp(key string) (any, error)
+}
+
+// ErrNoEntry is the error of a look-up that finds nothing.
+var ErrNoEntry = errors.New("has no entry")
+
+// A noEntry is the value of such a look-up, until or() replaces it or something uses it.
+type noEntry struct{ error }
+
+var errOverflow = errors.New("an expression divides by zero or overflows")
+
+// quantity reads a number in any unit: bytes, seconds, a rate per second or a share.
+func quantity(text string) (float64, bool) {
+	if rest, negative := strings.CutPrefix(text, "-"); negative {
+		x, ok := quantity(rest)
+		return -x, ok
+	}
+	// 5m is five minutes, and 5M five million.
+	if span, err := units.ParseDuration(text); err == nil && strings.HasSuffix(text, "m") {
+		return span.Seconds(), true
+	}
+	if x, err := units.ParseRate(text); err == nil {
+		return x, true
+	}
+	if size, err := units.ParseSize(text); err == nil {
+		return float64(size), true
+	}
+	if span, err := units.ParseDuration(text); err == nil {
+		return span.Seconds(), true
+	}
+	x, err := units.ParseShare(text)
+	return x, err == nil
+}
+
+var punctuation = strings.NewReplacer("-", "", "_", "", " ", "")
+
+// Fold returns what all spellings of a name have in common.
+func Fold(name string) string { return strings.ToLower(punctuation.Replace(name)) }
+
+// Same reports whether two settings are one name, switch or quantity.
+func Same(a, b string) bool {
+	x, isX := quantity(a)
+	y, isY := quantity(b)
+	if isX && isY {
+		p, errP := units.ParseCapacity(a)
+		q, errQ := units.ParseCapacity(b)
+		return x == y || errP == nil && errQ == nil && p == q
+	}
+	on, errA := units.ParseSwitch(a)
+	also, errB := units.ParseSwitch(b)
+	return Fold(a) == Fold(b) || errA == nil && errB == nil && on == also
+}
+
+// asNumber returns v as an int or a float64, if it is or spells one.
+func asNumber(v any) (any, bool) {
+	switch v := v.(type) {
+	case int, float64:
+		return v, true
+	case int64:
+		return int(v), true
+	case json.Number:
+		return asNumber(string(v))
+	case Setting:
+		x, ok := quantity(v.Text)
+		if x == math.Trunc(x) && math.Abs(x) < 1<<53 {
+			return int(x), ok
+		}
+		return x, ok
+	case string:
+		if n, err := strconv.Atoi(v); err == nil {
+			return n, true
+		}
+		x, err := strconv.ParseFloat(v, 64)
+		return x, err == nil && strings.Trim(v, "0123456789+-.eE") == ""
+	}
+	return nil, false
+}
+
+// number is asNumber for what has to be one, or a list of them. A text may have a unit.
+func number(v any) (any, error) {
+	if n, ok := asNumber(v); ok {
+		return n, nil
+	}
+	switch v := v.(type) {
+	case []any:
+		return each(v, number)
+	case []int, time.Duration:
+		return v, nil
+	case noEntry:
+		return nil, v.error
+	case string:
+		if x, ok := quantity(v); ok {
+			return x, nil
+		}
+	case Setting:
+		if v.Name != "" {
+			return nil, fmt.Errorf("%s must be a number, such as 10 or 2k", v.Name)
+		}
+	case nil:
+		return nil, errors.New("arithmetic on something that has no value: give it one, as in or(total, 0)")
+	}
+	return nil, errors.New("arithmetic needs numbers")
+}
+
+func each(list []any, convert func(any) (any, error)) (any, error) {
+	converted := make([]any, len(list))
+	for i, item := range list {
+		var err error
+		if converted[i], err = convert(item); err != nil {
+			return nil, err
+		}
+	}
+	return converted, nil
+}
+
+// plain returns v as the library's functions take it.
+func plain(v any) (any, error) {
+	switch v := v.(type) {
+	case Setting:
+		if v.Reference != "" {
+			return nil, fmt.Errorf("%s comes from the environment, so a text made of it would be kept in reports: "+
+				"write it by itself, as in ${%[1]s}, or make the text with set in a journey", v.Name)
+		}
+		return v.Text, nil
+	case Table:
+		return nil, errors.New("a table is not a value: look into it with [KEY]")
+	case noEntry:
+		return nil, v.error
+	}
+	return v, nil
+}
+
+// Text returns a value as it is sent. That of a list or a mapping is JSON.
+func Text(v any) (string, error) {
+	v, err := plain(v)
+	switch v := v.(type) {
+	case nil:
+		return "", err
+	case string:
+		return v, nil
+	case float64:
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			return "", errOverflow
+		}
+		if v == math.Trunc(v) {
+			return units.Exact(v), nil
+		}
+		return units.Tidy(v), nil
+	case time.Time:
+		return v.Format(time.RFC3339), nil
+	case fmt.Stringer:
+		return v.String(), nil
+	}
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err = encoder.Encode(v)
+	return strings.TrimSuffix(out.String(), "\n"), err
+}
+
+// spelling is Text for comparing, which gives no secret away.
+func spelling(v any) (string, error) {
+	if setting, ok := v.(Setting); ok {
+		return setting.Text, nil
+	}
+	return Text(v)
+}
+
+// FromJSON returns the value of a JSON text. Whole numbers keep all of their digits.
+func FromJSON(text string) any {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	var v any
+	_ = decoder.Decode(&v) // what is no JSON has no value
+	return withNumbers(v)
+}
+
+func withNumbers(v any) any {
+	switch v := v.(type) {
+	case json.Number:
+		if n, err := strconv.Atoi(string(v)); err == nil {
+			return n
+		}
+		if x, err := v.Float64(); err == nil && strings.ContainsAny(string(v), ".eE") {
+			return x
+		}
+	case []any:
+		for i := range v {
+			v[i] = withNumbers(v[i])
+		}
+	case map[string]any:
+		for key := range v {
+			v[key] = withNumbers(v[key])
+		}
+	}
+	return v
+}
+
+// Truth is false for no value, an empty text or list, 0, and the words for "off".
+func Truth(v any) (bool, error) {
+	switch v := v.(type) {
+	case bool:
+		return v, nil
+	case []any:
+		return len(v) > 0, nil
+	case map[string]any:
+		return len(v) > 0, nil
+	}
+	text, err := spelling(v)
+	on, notSwitch := units.ParseSwitch(text)
+	return on || notSwitch != nil && text != "", err
+}
+
+// present returns nil for what or() passes over.
+func present(v any) any {
+	switch v := v.(type) {
+	case noEntry:
+		return nil
+	case string, Setting:
+		if text, _ := spelling(v); text == "" {
+			return nil
+		}
+	}
+	return v
+}
+
+// member looks into a value. What a reply's JSON lacks has no value, and is no error.
+func member(from, key any) (any, error) {
+	name, err := spelling(key)
+	if err != nil {
+		return nil, err
+	}
+	switch from := from.(type) {
+	case nil, noEntry:
+		return from, nil
+	case Setting:
+		return noEntry{fmt.Errorf("the value %w for %.40q: it is no table", ErrNoEntry, name)}, nil
+	case Table:
+		entry, err := from.LookUp(name)
+		if errors.Is(err, ErrNoEntry) {
+			return noEntry{err}, nil
+		}
+		return entry, err
+	case map[string]any:
+		return from[name], nil
+	case []any:
+		i, err := strconv.Atoi(name)
+		if err != nil {
+			return nil, errors.New("a list is looked into with a number, such as [0]")
+		}
+		if i < -len(from) || i >= len(from) {
+			return nil, nil
+		}
+		return from[(i+len(from))%len(from)], nil
+	}
+	key, err = plain(key)
+	if err != nil {
+		return nil, err
+	}
+	return runtime.Fetch(from, key), nil
+}
+
+func isSetting(v any) bool { _, ok := v.(Setting); return ok }
+func isString(v any) bool  { _, ok := v.(string); return ok }
+
+func isTime(v any) bool {
+	switch v.(type) {
+	case time.Time, time.Duration:
+		return true
+	}
+	return false
+}
+
+func equal(a, b any) (bool, error) {
+	x, isX := asNumber(a)
+	y, isY := asNumber(b)
+	_, aIsBool := a.(bool)
+	_, bIsBool := b.(bool)
+	switch {
+	case isSetting(a) || isSetting(b):
+		p, errP := spelling(a)
+		q, errQ := spelling(b)
+		return Same(p, q), cmp.Or(errP, errQ)
+	case isX && isY && !(isString(a) && isString(b)):
+		return runtime.Equal(x, y), nil
+	case aIsBool && isString(b), bIsBool && isString(a):
+		return fmt.Sprint(a) == fmt.Sprint(b), nil
+	}
+	return runtime.Equal(a, b), nil
+}
+
+func contains(list, item any) (bool, error) {
+	items, ok := list.([]any)
+	if !ok {
+		if n, ok := asNumber(item); ok {
+			if _, isRange := list.([]int); isRange {
+				item = n
+			}
+		}
+		item, err := plain(item)
+		return err == nil && runtime.In(item, list), err
+	}
+	for _, other := range items {
+		if same, err := equal(item, other); same || err != nil {
+			return same, err
+		}
+	}
+	return false, nil
+}
+
+var orderings = map[string]func(a, b any) bool{"<": runtime.Less, "<=": runtime.LessOrEqual, ">": runtime.More, ">=": runtime.MoreOrEqual}
+
+// operate applies a binary operator. + joins two texts, and a text to what is no number.
+func operate(operator string, a, b any) (any, error) {
+	for _, v := range []any{a, b} {
+		if absent, ok := v.(noEntry); ok {
+			return absent, nil
+		}
+	}
+	_, isX := asNumber(a)
+	_, isY := asNumber(b)
+	ordering := orderings[operator]
+	switch {
+	case operator == "==" || operator == "!=":
+		same, err := equal(a, b)
+		return same == (operator == "=="), err
+	case operator == "in":
+		return contains(b, a)
+	case operator == "+" && a != nil && b != nil && (isString(a) && (isString(b) || !isX || !isY) || isString(b) && (!isX || !isY)):
+		p, errP := Text(a)
+		q, errQ := Text(b)
+		return p + q, cmp.Or(errP, errQ)
+	case ordering != nil && (isTime(a) || isString(a) && isString(b) && !(isX && isY)):
+		return ordering(a, b), nil
+	}
+	x, y := a, b
+	if !isTime(a) && !isTime(b) {
+		var errX, errY error
+		x, errX = number(a)
+		if y, errY = number(b); errX != nil || errY != nil {
+			return nil, cmp.Or(errX, errY)
+		}
+	}
+	if ordering != nil {
+		return ordering(x, y), nil
+	}
+	return calculate(operator, x, y)
+}
+
+var arithmetic = map[string]func(a, b any) any{
+	"+": runtime.Add, "-": runtime.Subtract, "*": runtime.Multiply,
+	"/": func(a, b any) any { return runtime.Divide(a, b) },
+	"%": func(a, b any) any {
+		if n, ok := a.(int); ok {
+			if m, ok := b.(int); ok && m != 0 {
+				return n % m
+			}
+		}
+		return math.Mod(runtime.ToFloat64(a), runtime.ToFloat64(b))
+	},
+}
+
+func calculate(operator string, x, y any) (any, error) {
+	result := arithmetic[operator](x, y)
+	if _, whole := result.(int); whole && operator != "%" {
+		// Whole numbers would wrap round.
+		if rough := arithmetic[operator](runtime.ToFloat64(x), runtime.ToFloat64(y)).(float64); math.Abs(rough) >= math.MaxInt64 {
+			result = rough
+		}
+	}
+	if x, ok := result.(float64); ok && (math.IsNaN(x) || math.IsInf(x, 0)) {
+		return nil, errOverflow
+	}
+	return result, nil
+}

@@ -1,0 +1,210 @@
+package http
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/protocols/journey"
+)
+
+// leastDialTime keeps a short --timeout, meant for replies, from failing handshakes.
+const leastDialTime = 5 * time.Second
+
+// A client makes the requests of a setup or a login, one at a time, and waits for each.
+type client struct {
+	script  *script
+	random  *rand.Rand
+	callers map[*workload]*caller
+	expiry  *time.Timer // while it is idle
+}
+
+func (sc *script) newClient() *client {
+	return &client{script: sc, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), callers: map[*workload]*caller{}}
+}
+
+// send is a journey.Send.
+func (c *client) send(ctx context.Context, step *journey.Step, user int32) (time.Duration, error) {
+	to := c.script.calls[step.Op]
+	own := c.callers[to.site]
+	if own == nil {
+		own = &caller{random: c.random}
+		own.worker, c.callers[to.site] = to.site.newWorker(own), own
+	}
+	latency, err := own.call(ctx, protocol.Request{Stamp: protocol.Stamp{Op: to.op}, User: user})
+	if err != nil {
+		return latency, step.Blame(err)
+	}
+	return latency, nil
+}
+
+func (c *client) close() {
+	for _, own := range c.callers {
+		own.hangUp(nil)
+	}
+}
+
+// A caller stands in for a shard and a connection, so that a request outside the load is
+// written, read and judged by the same code as one within it.
+type caller struct {
+	worker *worker
+	random *rand.Rand
+
+	link     protocol.Link
+	endpoint uint16
+	retired  bool
+	unsent   []byte
+	unparsed []byte
+	posted   []func()
+
+	request  protocol.Request
+	inFlight bool
+	again    bool
+	err      error
+}
+
+// call returns the latency of a request, which leaves out connecting.
+func (c *caller) call(ctx context.Context, r protocol.Request) (latency time.Duration, err error) {
+	r.ID = c.request.ID
+	c.request, c.err = r, nil
+	c.worker.placeholders.Draw(&c.request, c.random)
+	defer c.worker.Ended(&c.request, protocol.OK)
+	for c.again = true; c.again && c.err == nil; {
+		if c.link.Socket == nil || c.endpoint != c.request.Endpoint {
+			if err := c.dial(ctx); err != nil {
+				return latency, errors.New(protocol.Cause(err))
+			}
+		}
+		began := c.Now()
+		c.exchange(ctx)
+		latency += c.Now() - began
+	}
+	return latency, c.err
+}
+
+func (c *caller) dial(ctx context.Context) (err error) {
+	c.hangUp(nil)
+	ctx, cancel := context.WithTimeout(ctx, max(c.worker.run.Timeout(), leastDialTime))
+	defer cancel()
+	c.endpoint = c.request.Endpoint
+	if c.link, err = c.worker.Dial(ctx, protocol.ConnSlot{Index: int(c.request.User), Endpoint: int(c.endpoint)}); err != nil {
+		return err
+	}
+	c.retired, c.unsent, c.unparsed = false, c.unsent[:0], append(c.unparsed[:0], c.link.Early...)
+	c.link.Codec.Opened(c)
+	return c.parse()
+}
+
+// exchange sends the request, and reads until it has an outcome or is to be sent again.
+func (c *caller) exchange(ctx context.Context) {
+	socket := c.link.Socket
+	err := socket.SetDeadline(time.Now().Add(c.worker.run.Timeout()))
+	defer context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Now()) })()
+	c.request.ID++
+	c.inFlight, c.again, c.request.Sent = true, false, c.Now()
+	written := c.link.Codec.Send(nil, &c.request)
+	c.unsent = append(written, c.unsent...)
+	for err == nil {
+		for _, f := range c.posted {
+			f()
+		}
+		if c.posted = nil; len(c.unsent) > 0 {
+			_, err = socket.Write(c.unsent)
+			c.unsent = c.unsent[:0]
+		}
+		if !c.inFlight || err != nil {
+			break
+		}
+		c.unparsed = slices.Grow(c.unparsed, 16<<10)
+		var n int
+		n, err = socket.Read(c.unparsed[len(c.unparsed):cap(c.unparsed)])
+		c.unparsed = c.unparsed[:len(c.unparsed)+n]
+		if bad := c.parse(); bad != nil {
+			err = bad
+		}
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		c.Fail(&c.request, protocol.CauseTimedOut)
+	}
+	if err != nil || c.retired {
+		c.hangUp(err)
+	}
+}
+
+func (c *caller) parse() error {
+	if len(c.unparsed) == 0 {
+		return nil
+	}
+	used, err := c.link.Codec.Receive(c, c.unparsed)
+	c.unparsed = c.unparsed[:copy(c.unparsed, c.unparsed[min(used, len(c.unparsed)):])]
+	return err
+}
+
+func (c *caller) hangUp(err error) {
+	if c.link.Socket == nil {
+		return
+	}
+	_ = c.link.Socket.Close()
+	if c.link.Codec.Closed(c, err); c.inFlight {
+		c.Fail(&c.request, protocol.Cause(err))
+	}
+	c.link = protocol.Link{}
+}
+
+func (c *caller) Find(id uint64) *protocol.Request {
+	if !c.inFlight || id != c.request.ID {
+		return nil
+	}
+	return &c.request
+}
+
+func (c *caller) Fail(r *protocol.Request, cause string) {
+	if !c.inFlight {
+		return
+	}
+	c.inFlight, c.err = false, errors.New(cause)
+	if codec, ok := c.link.Codec.(protocol.Transcriber); ok {
+		transcript := codec.Transcribe(r).Clone(protocol.MaxBody)
+		c.err = &protocol.TranscribedError{Err: c.err, Transcribe: func() protocol.Transcript { return transcript }}
+	}
+}
+
+func (c *caller) Resend(r *protocol.Request) {
+	c.inFlight, c.again = false, true
+	r.Hops++
+}
+
+func (c *caller) Succeed(*protocol.Request)                        { c.inFlight = false }
+func (c *caller) Oldest() *protocol.Request                        { return c.Find(c.request.ID) }
+func (c *caller) Write(data []byte)                                { c.unsent = append(c.unsent, data...) }
+func (c *caller) WriteShared(data []byte)                          { c.Write(data) }
+func (c *caller) Backlog() int                                     { return len(c.unsent) }
+func (c *caller) Retire()                                          { c.retired = true }
+func (c *caller) Now() time.Duration                               { return c.worker.run.Now() }
+func (c *caller) Rand() *rand.Rand                                 { return c.random }
+func (c *caller) Post(f func())                                    { c.posted = append(c.posted, f) }
+func (*caller) Index() (index, count int)                          { return 0, 1 }
+func (*caller) AppendShared(buf, data []byte) []byte               { return append(buf, data...) }
+func (c *caller) LoginAndResend(r *protocol.Request, cause string) { c.Fail(r, cause) }
+
+// What lies outside the load has no figures.
+
+func (*caller) CountReply()                                   {}
+func (*caller) SetWindow(int)                                 {}
+func (*caller) Count(*protocol.Request, int, int64)           {}
+func (*caller) Time(*protocol.Request, int, time.Duration)    {}
+func (*caller) TimeNow(*protocol.Request, int, time.Duration) {}
+func (*caller) RecordError(string)                            {}
+func (*caller) Extend(*protocol.Request)                      {}
+func (*caller) Hold(*protocol.Request)                        {}
+func (*caller) Measuring() bool                               { return false }
+func (*caller) Accept(*protocol.Request)                      {}
+func (*caller) Expect(protocol.Stamp, int)                    {}
+func (*caller) Deliver(protocol.Stamp)                        {}
+func (*caller) Lose(protocol.Stamp, int)                      {}
+func (*caller) Duplicate(protocol.Stamp)                      {}
+func (*caller) CountEventless(*protocol.Request, int64)       {}

@@ -1,0 +1,241 @@
+package http
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/protocols/dial"
+	"github.com/knee/knee/protocols/internal/cookie"
+	"github.com/knee/knee/protocols/journey"
+	"github.com/knee/knee/protocols/template"
+)
+
+// A script holds the requests of a setup, a login and journeys. The engine sends those of
+// journeys. The others lie outside the load, and a [client] makes them one at a time.
+type script struct {
+	program  *journey.Program
+	target   *settings
+	main     *workload   // the target's
+	sites    []*workload // one for each origin of the setup and the login
+	calls    []call      // indexed by their steps' Op
+	clients  clientPool
+	hasLogin bool
+	again    journey.LoginAgain
+}
+
+// A call is a request of the setup or the login.
+type call struct {
+	site *workload
+	op   uint16
+}
+
+// Journeys implements journey.Protocol.
+func (s *settings) Journeys(target protocol.Target, written *journey.Script) (protocol.Workload, error) {
+	sc, err := s.compileScript(target, written)
+	if err != nil {
+		return nil, err
+	}
+	return sc.main, sc.main.complete()
+}
+
+func (s *settings) compileScript(target protocol.Target, written *journey.Script) (*script, error) {
+	w, err := s.newWorkload(target)
+	if err != nil {
+		return nil, err
+	}
+	sc := &script{target: s, main: w, hasLogin: written.Login != nil, again: written.LoginAgain}
+	w.script, w.cookies = sc, true
+	if sc.program, err = journey.Compile(written, w.placeholders, target.Inputs, sc); err != nil {
+		return nil, err
+	}
+	w.names, w.secrets = sc.program.Operations, append(w.secrets, sc.program.Secrets...)
+	for _, site := range sc.sites {
+		w.secrets, site.landings = append(w.secrets, site.secrets...), make([]landing, len(site.requests))
+	}
+	return sc, nil
+}
+
+// Add implements journey.Requests.
+func (sc *script) Add(entry *journey.Entry, step *journey.Step) (name string, err error) {
+	s, w := entry.Request.(*settings), sc.main
+	if s.urls.file != "" {
+		return "", errors.New("urls cannot be used with journeys or a login: put the paths in a data file, and write path: \"{raw:COLUMN}\"")
+	}
+	place := w.url
+	if scheme, ok := protocol.FindScheme(Protocol.Schemes, s.path); ok && strings.HasPrefix(strings.ToLower(s.path), scheme.Name+"://") {
+		if place, err = dial.ParseURL(s.path, Protocol.Schemes); err != nil {
+			return "", fmt.Errorf("path: %w", err)
+		}
+		s.path = cmp.Or(place.Resource, "/")
+	}
+	switch {
+	case step.Stage != journey.InJourney:
+		if w, err = sc.siteAt(place); err == nil {
+			err = sc.inherit(s, step, sameOrigin(place, sc.main.url))
+		}
+	case !sameOrigin(place, w.url):
+		err = fmt.Errorf("a journey's requests go to its target, and only setup and login to others such as %s: give a path, such as /cart", place.Host)
+	case !reflect.DeepEqual(s.shared, sc.target.shared):
+		err = errSharedSetting
+	}
+	if err != nil {
+		return "", err
+	}
+	// A user follows redirects, as a browser does, unless the entry is about the redirect itself.
+	if s.location == nil {
+		s.location = new(!entry.CapturesHeader("Location") && !s.statuses.hasRedirect())
+	}
+	q, err := w.compile(s)
+	if err != nil {
+		return "", err
+	}
+	q.step, step.Op = step, uint16(len(w.requests))
+	if w != sc.main {
+		sc.calls, step.Op = append(sc.calls, call{w, step.Op}), uint16(len(sc.calls))
+	}
+	w.secrets, w.requests = append(w.secrets, redact.URLSecrets(w.resource(s))...), append(w.requests, q)
+	return w.defaultName(q, s), nil
+}
+
+func sameOrigin(a, b *dial.URL) bool { return a.TLS == b.TLS && a.Servers[0] == b.Servers[0] }
+
+// siteAt returns the workload for the setup's and the login's requests to one origin.
+func (sc *script) siteAt(place *dial.URL) (*workload, error) {
+	if i := slices.IndexFunc(sc.sites, func(site *workload) bool { return sameOrigin(site.url, place) }); i >= 0 {
+		return sc.sites[i], nil
+	}
+	main := sc.main
+	site := &workload{url: place, inputs: main.inputs, placeholders: main.placeholders, jars: main.jars, script: sc}
+	site.shared = shared{dial: main.dial, data: main.data, http1: main.http1, http2: main.http2, cookies: true, maxRedirects: main.maxRedirects}
+	if sameOrigin(place, main.url) {
+		site.url = main.url
+	} else {
+		site.http2, site.dial.SNI, site.dial.UnixSocket = false, "", ""
+	}
+	var err error
+	site.dialer, err = site.dial.Dialer(site.url, main.inputs)
+	sc.sites = append(sc.sites, site)
+	return site, err
+}
+
+// inherit gives a request of the setup or the login the target's headers and credentials,
+// if it goes to the target, but for those that need what has yet to be captured.
+func (sc *script) inherit(s *settings, step *journey.Step, toTarget bool) error {
+	var defaults settings
+	if _ = option.Apply(defaults.Options()); !reflect.DeepEqual(s.shared, defaults.shared) {
+		return errSharedSetting
+	}
+	if s.location = cmp.Or(s.location, sc.target.location); !toTarget {
+		return nil
+	}
+	own, err := s.headers.Read(sc.main.inputs)
+	if err != nil {
+		return err
+	}
+	given, err := sc.target.headers.Read(sc.main.inputs)
+	for _, header := range given {
+		// The target's Content-Type is that of its own bodies.
+		replaced := header.Is("Content-Type") || header.Is("Authorization") && s.bearer+s.basicAuth != "" ||
+			slices.ContainsFunc(own, func(h dial.Header) bool { return h.Is(header.Name) })
+		if !replaced && step.Has(header.Value) {
+			s.headers = append(s.headers, option.Data(header.Line()))
+		}
+	}
+	if s.bearer+s.basicAuth == "" && step.Has(sc.target.bearer+sc.target.basicAuth) {
+		s.bearer, s.basicAuth = sc.target.bearer, sc.target.basicAuth
+	}
+	return err
+}
+
+func (sc *script) describe(d *protocol.Description) {
+	if sc.hasLogin {
+		d.Login = &protocol.Login{Run: sc.login, Every: sc.again.Every}
+	}
+}
+
+func (sc *script) trace(show func(protocol.Trace)) {
+	sc.program.Trace(show)
+	for _, site := range sc.sites {
+		site.trace = show
+	}
+}
+
+// prepare runs the setup, and returns the run as the load is to see it.
+func (sc *script) prepare(ctx context.Context, run protocol.Run) (protocol.Run, error) {
+	for _, site := range sc.sites {
+		site.attach(soloRun{run})
+	}
+	context.AfterFunc(ctx, sc.clients.close)
+	c := sc.newClient()
+	defer c.close()
+	run, err := sc.program.Setup(ctx, run, c.random, c.send)
+	sc.main.jars.Update(0, func(*cookie.Jar) *cookie.Jar { return nil }) // the setup's are not the first user's
+	return run, err
+}
+
+// soloRun keeps the places to which a login is redirected from becoming endpoints of the load.
+type soloRun struct{ protocol.Run }
+
+func (soloRun) SetEndpoints([]protocol.Endpoint) {}
+
+// A journeyWorker is a worker whose requests belong to journeys.
+type journeyWorker struct{ *worker }
+
+func (w journeyWorker) DrawJourney() int { return w.script.program.DrawJourney(w.shard.Rand()) }
+
+func (w journeyWorker) Begin(user int32, journey int) {
+	w.script.program.Begin(user, journey, w.shard.Rand())
+}
+
+func (w journeyWorker) Next(user int32) protocol.Move {
+	return w.script.program.Next(user, w.shard.Rand())
+}
+
+func (w journeyWorker) LoginDue(user int32) bool {
+	return w.script.program.LoginDue(user, w.shard.Now())
+}
+
+// loginAgain has the user log in and send r once more, unless it has done so for r already.
+func (w *worker) loginAgain(r *protocol.Request, cause string) bool {
+	if !w.script.program.MayResend(r.User) {
+		return false
+	}
+	if w.trace != nil {
+		w.trace(protocol.Trace{Note: protocol.Note{Text: "this status asks for a new login"}})
+	}
+	w.redirects.Free(r)
+	r.Endpoint = 0
+	w.shard.Count(r, resentCounter, 1)
+	w.shard.LoginAndResend(r, cause)
+	return true
+}
+
+func (w *worker) asksForLogin(p *reply) bool {
+	q := p.request
+	return q.step != nil && q.step.Stage == journey.InJourney && w.script.program.RenewsOn(p.status) &&
+		!(len(q.expect.statuses) > 0 && p.expected)
+}
+
+// InFront implements journey.Protocol.
+func (s *settings) InFront(target protocol.Target, written *journey.Script, build func(option.Inputs) (protocol.Workload, error)) (protocol.Workload, error) {
+	sc, err := s.compileScript(target, written)
+	if err != nil {
+		return nil, err
+	}
+	behind, err := build(template.WithSet(target.Inputs, sc.main.placeholders))
+	if err != nil {
+		return nil, err
+	}
+	if statuses := sc.again.Statuses; statuses != nil && behind.Describe().Unauthenticated == 0 && !behind.Describe().Sessions {
+		return nil, errors.New("this protocol has no status that asks for a login: give login-again only every")
+	}
+	return &behindLogin{Workload: behind, script: sc}, nil
+}
