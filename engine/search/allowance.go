@@ -61,7 +61,7 @@ func (s *searcher) outlasts(throughput float64) time.Duration {
 // similar load, which says how many requests a value makes.
 func (s *searcher) sustainable(like *trial, value float64) float64 {
 	steady := s.steadyRate()
-	if steady == 0 || like.offered == 0 {
+	if steady == 0 || like.offered == 0 || like.collapsed {
 		return value
 	}
 	perValue := like.offered / like.Value

@@ -107,7 +107,7 @@ func (s *searcher) margin(answer, fail *trial) float64 {
 		switch {
 		case t.Outcome == Fail && !t.overruled:
 			failures = append(failures, t.Value)
-		case t.hold && (t.Outcome == Pass && !t.firm || t.overruled && !t.weak) && t.Value > answer.Value:
+		case t.hold && (t.Outcome == Pass && !t.firm || t.overruled && !t.collapsed) && t.Value > answer.Value:
 			noise = answer.noise() - precision
 		}
 	}

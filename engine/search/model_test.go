@@ -32,7 +32,9 @@ type model struct {
 
 	by   engine.Knob
 	load engine.Load
-	slo  string
+	// The objective bounds a percentile, or the mean if percent is 0.
+	percent, errorLimit float64
+	limit               time.Duration
 }
 
 func drawModel(seed uint64) model {
@@ -88,10 +90,25 @@ func drawModel(seed uint64) model {
 	default:
 		m.by, m.load.Poisson = engine.Rate, sometimes(0.25)
 	}
-	bound := seconds(limit).Round(time.Millisecond)
-	m.slo = []string{"p99<%v", "p99<%v", "p99<%v", "p90<%v", "p50<%v", "mean<%v", "p99<%v,errors<0.1%%", "p95<%v,errors<5%%"}[r.IntN(8)]
-	m.slo = fmt.Sprintf(m.slo, bound)
+	if m.by == engine.Users {
+		m.served = 0 // who waits would depend on which connection the client picks
+	}
+	objectives := [][2]float64{{99, 0.01}, {99, 0.01}, {99, 0.01}, {90, 0.01}, {50, 0.01}, {0, 0.01}, {99, 0.001}, {95, 0.05}}
+	drawn := objectives[r.IntN(len(objectives))]
+	m.percent, m.errorLimit, m.limit = drawn[0], drawn[1], seconds(limit).Round(time.Millisecond)
 	return m
+}
+
+// grain is how often the client wakes. Few wakings are quick to simulate, and these are
+// too close together to be blamed.
+func (m model) grain() time.Duration { return min(m.limit/25, 20*ms) }
+
+func (m model) slo() string {
+	figure := "mean"
+	if m.percent > 0 {
+		figure = fmt.Sprint("p", m.percent)
+	}
+	return fmt.Sprintf("%s<%v,errors<%v%%", figure, m.limit, 100*m.errorLimit)
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * 1e9) }
@@ -108,7 +125,7 @@ func (m model) String() string {
 		}
 	}
 	slices.Sort(traits)
-	return fmt.Sprintf("%.0f/s on %d %s workers, by %s (poisson %v), %s: %s", m.capacity, m.workers, m.work, m.by, m.load.Poisson, m.slo, strings.Join(traits, " "))
+	return fmt.Sprintf("%.0f/s on %d %s workers, by %s (poisson %v), %s: %s", m.capacity, m.workers, m.work, m.by, m.load.Poisson, m.slo(), strings.Join(traits, " "))
 }
 
 // server makes the target. One in its steady state is warm, and has no burst saved up.
@@ -161,7 +178,8 @@ func (m model) server(seed uint64, steady bool) *sim.Server {
 		freeAt[worker] = start + work
 		return sim.Reply{After: seconds(freeAt[worker] - now + m.travel)}
 	}
-	server := &sim.Server{Serve: serve, MaxServed: m.served, Sessions: m.by == engine.Connections, Unordered: m.by == engine.Connections}
+	sessions := m.by == engine.Connections
+	server := &sim.Server{Serve: serve, MaxServed: m.served, Sessions: sessions, Unordered: sessions}
 	if m.bypass+m.rare > 0 {
 		server.Operations, server.Weights = []string{"queued", "quick", "rare"}, weights
 	}

@@ -22,9 +22,8 @@ const (
 // review judges the trials again, since a late outcome can turn a pass into a failure.
 func (s *searcher) review() {
 	for _, t := range s.trials {
-		if t.Outcome != Fail || t.open {
-			t.judge(s.result.Objective, s.latest)
-			t.open = s.isOpen(t)
+		if t.open {
+			s.rejudge(t)
 		}
 	}
 }
@@ -87,14 +86,11 @@ func (s *searcher) next() (value float64, hold bool) {
 		return pass.Value, true
 	case s.constantShare() > 0, fail != nil && fail.Value <= s.floor():
 		return 0, false
-	case fail != nil && fail.passing && s.timesTried(fail.Value) == 1 && (pass == nil || fail.Value > 1.9*pass.Value) && fail.Value >= s.start():
-		return fail.Value, true // one stall would otherwise cost a whole search below it
+	case fail != nil && s.timesTried(fail.Value) == 1 && fail.Value >= s.start() && (pass == nil || !fail.overloaded && fail.Value > 1.9*pass.Value):
+		return fail.Value, false // one stall would otherwise cost a whole search below it
 	case pass == nil:
 		return s.sustainable(fail, s.below(fail.Value, 0.75)), false
 	case fail != nil && misled == 0 && s.middle(pass, fail, precision) > 0:
-		if fail.weak && !fail.rested && s.timesTried(pass.Value) == 1 && !s.staysWeak {
-			return pass.Value, false // it no longer serves what it did, so that pass may not stand
-		}
 		return s.middle(pass, fail, precision), false
 	case top == nil && misled > 0:
 		// Probes have passed what a hold failed, so only holds count, in strides that grow.
@@ -116,48 +112,32 @@ func (s *searcher) next() (value float64, hold bool) {
 	if lower := s.sustainable(unfit, s.below(unfit.Value, share)); answer == nil || answer != top && answer.Value < s.below(lower, stride) {
 		return lower, true
 	}
-	if fail == nil {
+	if fail == nil || s.blame(fail).Kind == KnobLimit {
 		return 0, false
 	}
 	return s.bound(answer, top, fail), true
 }
 
 // bound returns the load to hold so that a failure close above a pass is certain, or 0.
-// It must have come twice, since one stall can fail any load, and once when the target
-// had rested, since an overload can leave it weak.
+// It must have come twice, since one stall can fail any load.
 func (s *searcher) bound(answer, top, fail *trial) float64 {
-	near := min(max(s.round(answer.Value*(1+stride)), fail.Value), s.ceiling)
-	count := 0
+	if middle := s.middle(top, fail, max((1+usualMargin)*answer.Value/top.Value-1, precision)); middle > 0 {
+		if steady := s.steadyRate(); top.Throughput > 0.9*steady && top.Throughput < steady {
+			// The knee is likely at what the overloaded target serves.
+			return min(middle, s.round(top.Value*(1+stride)+s.unit()/2))
+		}
+		return middle
+	}
+	near, count := min(max(s.round(answer.Value*(1+stride)), fail.Value), s.ceiling), 0
 	for _, t := range s.trials {
 		if t.Outcome == Fail && !t.overruled && t.Value <= near {
 			count++
 		}
 	}
-	switch middle, gained := s.middle(top, fail, max((1+usualMargin)*answer.Value/top.Value-1, precision)), top.Value/s.firstHeld().Value-1; {
-	case middle > 0 && fail.weak && !s.failedRested(fail.Value):
-		return fail.Value
-	case middle > 0 && fail.overloaded:
-		// What an overloaded target serves is the best guess at its capacity, and the hold was there.
-		return min(middle, s.round(top.Value*(1+max(stride, 2*gained))+s.unit()/2))
-	case middle > 0:
-		return middle
-	case count < 2 || !s.failedRested(near):
+	if count < 2 {
 		return near
 	}
 	return 0
-}
-
-// failedRested reports whether a rested target has failed at or below a value, or at one
-// that it had passed before any overload.
-func (s *searcher) failedRested(value float64) bool {
-	for _, t := range s.trials[:slices.IndexFunc(s.trials, func(t *trial) bool { return t.Outcome == Fail })] {
-		value = max(value, t.Value)
-	}
-	return slices.ContainsFunc(s.trials, func(t *trial) bool { return t.Outcome == Fail && !t.overruled && t.rested && t.Value <= value })
-}
-
-func (s *searcher) firstHeld() *trial {
-	return s.trials[slices.IndexFunc(s.trials, func(t *trial) bool { return t.hold && t.Outcome == Pass })]
 }
 
 func (s *searcher) timesTried(value float64) (count int) {
@@ -183,19 +163,12 @@ func (s *searcher) timesMisled() (count int) {
 	return count
 }
 
-// record adds a trial. A hold that passed overrules the failures at or below its load.
+// record adds a trial. A pass overrules the failures at its load, and a hold those below too.
 func (s *searcher) record(latest *trial) {
-	weak := false
 	for _, t := range s.trials {
-		if t.Outcome == Fail && !t.overruled && t.Value <= latest.Value && latest.Outcome == Pass && latest.hold {
-			t.overruled, weak = true, weak || t.weak && !t.rested
-		}
-	}
-	if weak {
-		// The target was still weak from an overload, and so it may have been for the others.
-		s.staysWeak = true
-		for _, t := range s.trials {
-			t.overruled = t.overruled || t.Outcome == Fail && !t.rested
+		if latest.Outcome == Pass && t.Outcome == Fail && (t.Value == latest.Value || t.Value < latest.Value && latest.hold) {
+			t.overruled = true
+			latest.firm = latest.firm && !(t.overloaded && t.Value > (1-usualMargin)*latest.Value)
 		}
 	}
 	s.trials, s.recovered = append(s.trials, latest), false
@@ -205,14 +178,15 @@ func (s *searcher) record(latest *trial) {
 }
 
 // constantShare returns the share of requests that miss the objective if that is the same
-// at every load tried, down to a low one, or else 0.
+// at every load tried, from a low one up to any overload, or else 0.
 func (s *searcher) constantShare() float64 {
 	fail := s.lowestFailure()
 	if fail == nil || fail.Value > max(s.base.Get(s.By), firstCount) {
 		return 0
 	}
 	var missed, of, highest float64
-	for _, t := range s.trials {
+	trials := slices.DeleteFunc(slices.Clone(s.trials), func(t *trial) bool { return t.overloaded && t.Value > 2*firstRate })
+	for _, t := range trials {
 		missed, of = missed+t.missed, of+t.samples
 		if t.Outcome == Fail {
 			highest = max(highest, t.Value)
@@ -223,7 +197,7 @@ func (s *searcher) constantShare() float64 {
 		spread := t.samples * share * (1 - share)
 		return math.Abs(t.missed-share*t.samples) > 3*math.Sqrt(spread)+0.3*spread
 	}
-	if highest < 2*fail.Value || fail.missed == 0 || slices.ContainsFunc(s.trials, differs) {
+	if highest < 2*fail.Value || fail.missed == 0 || slices.ContainsFunc(trials, differs) {
 		return 0
 	}
 	return share

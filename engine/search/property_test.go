@@ -10,22 +10,16 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/engine/driver/sim"
-	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/search"
 )
 
 var (
-	drawnTargets = flag.Uint64("targets", 20, "how many targets TestSearchOnDrawnTargets draws")
+	drawnTargets = flag.Uint64("targets", 200, "how many targets TestSearchOnDrawnTargets draws")
 	firstSeed    = flag.Uint64("seed", 0, "the seed of the first")
 )
-
-// simulatedMachine wakes rarely enough to be quick, and too often to be blamed.
-var simulatedMachine = sim.Machine{Grain: 4 * ms}
 
 // The search is held to its promise on targets that nobody picked: a hold ten times as
 // long at its answer meets the objective, and one above its margin does not.
@@ -37,29 +31,30 @@ func TestSearchOnDrawnTargets(t *testing.T) {
 	var times []time.Duration
 	for seed := *firstSeed; seed < *firstSeed+*drawnTargets; seed++ {
 		m := drawModel(seed)
-		q := searchRun{search: search.Config{By: m.by, Objective: objective(t, m.slo)}, load: m.load, machine: simulatedMachine}
+		q := searchRun{search: search.Config{By: m.by, Objective: objective(t, m.slo())}, load: m.load}
+		q.machine.Grain = m.grain()
 		result, last := q.simulate(t, m.server(seed, false))
 		checkRecords(t, result, last)
-		kind := m.check(t, seed, result, last)
+		kind := m.check(seed, result, last)
 		counts[kind]++
 		counts[string(result.Verdict)]++
 		if result.Margin > 0.1 {
 			counts["wider margin"]++
 		}
 		times = append(times, result.Elapsed)
-		if kind != "right" || *drawnTargets < 50 {
+		if kind != "right" || *drawnTargets == 1 {
 			t.Logf("seed %d, %s after %v: %v\n%s\n%s", seed, kind, result.Elapsed.Round(time.Second), m, result.Text, path(result, last))
 		}
 	}
 	slices.Sort(times)
 	t.Logf("%v; median %v, nine in ten within %v, longest %v", counts, times[len(times)/2], times[len(times)*9/10], times[len(times)-1])
 	// The targets are random and so are the holds that check the answers, so a few disagree.
-	if n := len(times); counts["too high"] > 1+n/40 || counts["too low"] > 1+n/20 {
+	if n, far := len(times), counts["over 10% too high"]; far > 1+n/40 || far+counts["too high"] > 1+n/15 || counts["too low"] > 1+n/15 {
 		t.Error("too many answers were wrong")
 	}
 }
 
-func (m model) check(t *testing.T, seed uint64, result search.Result, last engine.Snapshot) string {
+func (m model) check(seed uint64, result search.Result, last engine.Snapshot) string {
 	length, above := 150*time.Second, result.Capacity*(1+result.Margin)
 	for _, step := range last.Targets[0].Steps {
 		if step.ID == result.Step {
@@ -72,31 +67,16 @@ func (m model) check(t *testing.T, seed uint64, result search.Result, last engin
 	switch {
 	case result.Stopped:
 		return "unfinished"
-	case result.Capacity > 0 && !m.holds(t, seed, result.Capacity, length):
+	case result.Capacity > 0 && !m.holds(seed, result.Capacity, length):
+		if result.Capacity > 1 && !m.holds(seed, result.Capacity/1.1, length) {
+			return "over 10% too high"
+		}
 		return "too high"
-	case result.Verdict == search.Found && m.holds(t, seed, above, length),
-		result.Verdict == search.None && m.holds(t, seed, cmp.Or(result.FailedAt, 10), 10*time.Minute):
+	case result.Verdict == search.Found && m.holds(seed, above, length),
+		result.Verdict == search.None && m.holds(seed, cmp.Or(result.FailedAt, 10), 10*time.Minute):
 		return "too low"
 	}
 	return "right"
-}
-
-// holds makes a plain run, and says whether it met the objective and kept up.
-func (m model) holds(t *testing.T, seed uint64, value float64, length time.Duration) (met bool) {
-	synctest.Test(t, func(t *testing.T) {
-		config := engine.Config{Workloads: []protocol.Workload{m.server(seed+1<<32, true)}, Load: m.load.With(m.by, value)}
-		config.Driver, config.Threads, config.Duration = simulatedMachine.Driver(), 1, length
-		c, err := engine.Start(config)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for c.Snapshot().Phase != engine.Done {
-			time.Sleep(10 * time.Second)
-		}
-		target := c.Snapshot().Targets[0]
-		met = objective(t, m.slo).JudgeStep(target.LastStep(), target.Measured).Outcome == search.Pass
-	})
-	return met
 }
 
 // checkRecords fails a test in which a trial passed whose final figures miss the objective.

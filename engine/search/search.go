@@ -196,10 +196,8 @@ type searcher struct {
 	unloaded []stats.Histogram // each target's latency at low load
 	trials   []*trial
 
-	lastFailure *trial
-	recovered   bool // since the last trial
-	// staysWeak marks a target that looks well after an overload before it is.
-	staysWeak     bool
+	lastFailure   *trial
+	recovered     bool          // since the last trial
 	longestOutage time.Duration // after an overload
 }
 
@@ -224,7 +222,7 @@ func (s *searcher) search(ctx context.Context) error {
 			}
 		case value > 0:
 			err = s.try(ctx, value, hold)
-		case open && s.confirmed() != nil:
+		case open && (s.confirmed() != nil || s.constantShare() > 0):
 			err = s.await(ctx, forever, func() bool { return !s.openTrials() })
 		default:
 			return nil

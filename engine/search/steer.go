@@ -239,33 +239,6 @@ func (s *searcher) earlierOpen() bool {
 	})
 }
 
-// restLeft returns how much longer the target must go without a failure to count as rested.
-func (s *searcher) restLeft() time.Duration {
-	if s.lastFailure == nil {
-		return 0
-	}
-	return max(s.lastFailure.end+restTime-s.latest.Measured, 0)
-}
-
-// restBefore lets the target rest before a load that is to fail for certain, and before
-// any if it is known to stay weak. It does so at a load that has been held, if there is
-// one, since a lighter one would refill an allowance for bursts.
-func (s *searcher) restBefore(ctx context.Context, value float64) error {
-	fail, held := s.lowestFailure(), s.highestPass(s.held)
-	switch {
-	case s.restLeft() == 0:
-		return nil
-	case s.staysWeak:
-	case held != nil && value >= fail.Value && !s.failedRested(value):
-		if err := s.set(ctx, s.base.With(s.By, held.Value)); err != nil {
-			return err
-		}
-	default:
-		return nil
-	}
-	return s.idle(ctx, s.restLeft())
-}
-
 // recover keeps up a light load after a failure until the backlog is gone and the target
 // answers as it did before, so that the next trial inherits neither.
 func (s *searcher) recover(ctx context.Context) error {
@@ -274,6 +247,7 @@ func (s *searcher) recover(ctx context.Context) error {
 	if err := s.ease(ctx, s.light()); err != nil {
 		return err
 	}
+	last := s.trials[len(s.trials)-1]
 	for start, lowered := s.latest.Measured, false; ; {
 		before := s.latest
 		if err := s.sample(ctx); err != nil {
@@ -287,6 +261,7 @@ func (s *searcher) recover(ctx context.Context) error {
 		switch blind := s.highestPass(anyTrial) == nil; {
 		case blind && waited >= longestBlindRecovery:
 			return nil
+		case last.collapsed && s.latest.Measured-last.end < restTime:
 		case s.every(before, func(w window) bool { return s.healthy(w, waited) }):
 			return nil
 		case waited >= longestRecovery:

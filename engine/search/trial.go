@@ -15,7 +15,8 @@ const (
 	// unboundedHold is for an answer with no overload behind it, which would have used up
 	// an allowance for bursts.
 	unboundedHold = 40 * time.Second
-	// restTime without a failure lets a target get over the last one.
+	// restTime is given to a target that has collapsed, since under a light load it looks
+	// well before it is.
 	restTime = 15 * time.Second
 	// holdMisses is how many misses the objective should allow in a hold's samples.
 	holdMisses = 10
@@ -35,7 +36,6 @@ type trial struct {
 	hold      bool
 	open      bool // some of its requests have yet to end
 	overruled bool // by a later hold
-	rested    bool // it did not follow closely on a failure
 
 	offered float64 // requests a second that fell due
 	// missed is how many of its samples count against the objective's tightest term.
@@ -48,9 +48,9 @@ type trial struct {
 
 	served       float64 // successes a second at the end of a failure
 	overloaded   bool    // that was less than it was asked for
-	passing      bool    // the objective held again by then
 	refused      bool    // it gave error replies to the rest
-	weak         bool    // and far less than it had served before
+	collapsed    bool    // it was slow, and served far less than it had before
+	failingFor   time.Duration
 	end          time.Duration
 	repliesAtEnd int64
 	first, last  engine.Snapshot
@@ -68,14 +68,11 @@ type mark struct {
 // try keeps up a load until it has passed or failed, and records that.
 func (s *searcher) try(ctx context.Context, value float64, hold bool) error {
 	s.report(s.describe(value, hold))
-	if err := s.restBefore(ctx, value); err != nil {
-		return err
-	}
 	load := s.base.With(s.By, value)
 	if err := s.leadIn(ctx, load); err != nil {
 		return err
 	}
-	t := &trial{Trial: Trial{Value: value}, hold: hold, open: true, rested: s.restLeft() == 0}
+	t := &trial{Trial: Trial{Value: value}, hold: hold, open: true}
 	load.Purpose = engine.Trial
 	if err := s.set(ctx, load); err != nil {
 		return err
@@ -115,6 +112,7 @@ func (s *searcher) try(ctx context.Context, value float64, hold bool) error {
 // measure watches a trial's step until it is time to end it. It returns nil if a pause or
 // a lost agent spoiled the step.
 func (s *searcher) measure(ctx context.Context, t *trial) (marks []mark, err error) {
+	var stuckUntil time.Duration
 	for failingSince := -1; ; {
 		// The longer a step has lasted, the less a moment more can change.
 		if paused, err := s.pollIn(ctx, max(pollEvery, s.latest.Targets[0].LastStep().Duration/25)); paused || err != nil || s.latest.Targets[0].LastStep().ID != t.Step {
@@ -129,6 +127,9 @@ func (s *searcher) measure(ctx context.Context, t *trial) (marks []mark, err err
 		if successes, span := s.sinceOverload(); span > 0 {
 			t.sustained = successes / span.Seconds()
 		}
+		if s.usersStuck() {
+			stuckUntil = now.at
+		}
 		failing, hopeless := s.prospects(t, marks)
 		if !failing {
 			failingSince = -1
@@ -140,11 +141,11 @@ func (s *searcher) measure(ctx context.Context, t *trial) (marks []mark, err err
 			since := marks[failingSince]
 			replies := now.figures[t.Target].Replies - since.figures[t.Target].Replies
 			if span := now.at - since.at; span >= shortestOverload && (replies >= overloadReplies || replies == 0) || span >= longestOverload {
-				t.hold = t.hold && now.at >= length
+				t.hold, t.failingFor = t.hold && now.at >= length, span
 				return marks, nil
 			}
 		case failing || now.at < length:
-		case now.at >= longestHold, t.hold && (left == 0 || now.at+left > longestHold), !t.hold && !s.usersStuck():
+		case now.at >= longestHold, t.hold && (left == 0 || now.at+left > longestHold), !t.hold && now.at-stuckUntil > s.base.ThinkMax+pollEvery:
 			return marks, nil
 		}
 	}
@@ -174,8 +175,8 @@ func (s *searcher) length(hold bool) time.Duration {
 		round = max(round, s.base.Interval)
 	}
 	if !hold {
-		if last, step := s.lastFailure, s.latest.Targets[0].LastStep(); last != nil && last.missed > 0 && s.highestPass(anyTrial) == nil {
-			// The first pass must have had the samples to show the misses of the failure before it.
+		if last, step := s.lastFailure, s.latest.Targets[0].LastStep(); last != nil && last.missed > 0 && (s.highestPass(anyTrial) == nil || step.Load.Get(s.By) == last.Value) {
+			// The first pass, or one that overrules, must have had the samples to show the misses before it.
 			needed := (telltaleMisses + 1) * last.samples / last.missed
 			round = max(round, min(seconds(step.Duration.Seconds()*needed/float64(step.Stats.Requests.Due+1)), shortestHold))
 		}
@@ -248,6 +249,24 @@ func overdue(marks []mark, target int, t term) float64 {
 	return max(fewest-math.Round(young), 0)
 }
 
+// rejudge brings a trial up to date with its step's record.
+func (s *searcher) rejudge(t *trial) {
+	t.judge(s.result.Objective, s.latest)
+	t.open = s.isOpen(t)
+	step, ok := stepOf(s.latest.Targets[t.Target], t.Step)
+	if !ok {
+		return
+	}
+	t.offered = float64(step.Stats.Requests.Due) / step.Duration.Seconds()
+	tightest := -1.0
+	for _, term := range s.result.Objective {
+		missed, samples, allowed, ok := term.misses(figuresOf(step))
+		if used := missed / max(allowed*samples, 1e-9); ok && samples > 0 && used > tightest {
+			tightest, t.missed, t.samples = used, missed, samples
+		}
+	}
+}
+
 // summarise keeps what choosing the next load needs to know of a trial that has ended.
 func (s *searcher) summarise(t *trial, marks []mark) {
 	t.firm = true
@@ -257,34 +276,26 @@ func (s *searcher) summarise(t *trial, marks []mark) {
 		parts := tenths(marks, i)
 		t.firm = t.firm && s.hasRoom(step, parts)
 		t.queued = t.queued || step.Load.WantedRate() > 0 && slices.ContainsFunc(parts[len(parts)/2:], func(part Figures) bool { return s.waited(part, figuresOf(step)) })
-		if i != t.Target {
-			continue
-		}
-		t.offered = float64(step.Stats.Requests.Due) / step.Duration.Seconds()
-		tightest := -1.0
-		for _, term := range s.result.Objective {
-			missed, samples, allowed, ok := term.misses(figuresOf(step))
-			if used := missed / max(allowed*samples, 1e-9); ok && samples > 0 && used > tightest {
-				tightest, t.missed, t.samples = used, missed, samples
-			}
-		}
 	}
+	s.rejudge(t)
 	if t.Outcome != Fail {
 		return
 	}
 	last := marks[len(marks)-1]
 	from := slices.IndexFunc(marks, func(m mark) bool {
 		span, replies := last.at-m.at, last.figures[t.Target].Replies-m.figures[t.Target].Replies
-		return span <= shortestOverload || replies <= overloadReplies && span <= longestOverload
+		return span <= max(shortestOverload, t.failingFor*3/4) || replies <= overloadReplies && span <= longestOverload
 	})
 	gained := last.figures[t.Target].Stats.Since(marks[from].figures[t.Target].Stats)
 	if span := (last.at - marks[from].at).Seconds(); span > 0 {
 		t.served = float64(gained.Replies) / span
-		t.weak = slices.ContainsFunc(s.trials, func(before *trial) bool { return before.Outcome == Pass && t.served < 0.9*before.Throughput })
+		weak := slices.ContainsFunc(s.trials, func(before *trial) bool { return before.Outcome == Pass && t.served < 0.9*before.Throughput })
 		t.refused = gained.Requests.Failed > gained.Replies/100
-		t.passing = s.result.Objective.withoutFloor().Judge(Figures{Stats: gained}).Outcome == Pass && gained.Requests.Open() <= 1+gained.Replies/100
+		t.collapsed = weak && gained.Latency.Percentile(90) > 3*s.unloaded[t.Target].Percentile(90)+time.Millisecond
 		asked := float64(gained.Requests.Due)
-		t.overloaded = t.served > 0 && (t.weak || float64(gained.Replies) < (1-precision)*asked-math.Sqrt(asked)/2)
+		// A closed loop that is not refused asks only for what it is served.
+		short := (t.refused || s.base.WantedRate() > 0) && float64(gained.Replies) < (1-precision)*asked-math.Sqrt(asked)/2
+		t.overloaded = t.served > 0 && (weak || short)
 	}
 }
 

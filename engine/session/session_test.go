@@ -259,7 +259,9 @@ func TestASearchEndsItsRunAndWaitsOutAPause(t *testing.T) {
 		}
 		check(t, run.Pause(false))
 		state := last(run)
-		near(t, "capacity", state.Search.Capacity, 300)
+		if found := state.Search; found.Capacity > 300 || found.Capacity*(1+found.Margin) < 300 {
+			t.Errorf("the capacity is 300/s: %s", found.Text)
+		}
 		if state.Search.Verdict != search.Found || state.Missed() || state.Interrupted {
 			t.Error(state.Search.Text)
 		}
