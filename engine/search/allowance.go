@@ -40,7 +40,7 @@ func (s *searcher) borrowed(t *trial) bool {
 	if t.Throughput < 0.99*t.offered {
 		within = 1.01
 	}
-	return steady > 0 && t.Throughput > within*steady && t.sustained <= steady
+	return steady > 0 && t.Throughput > within*steady && t.sustained <= (1+precision)*steady
 }
 
 // outlasts returns how long the target's savings could keep up a throughput.
