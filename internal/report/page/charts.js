@@ -8,7 +8,7 @@
   const holder = document.getElementById("charts");
 
   const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue("--" + name).trim();
-  const hue = (target) => ["blue", "orange"][target % 2];
+  const hue = (target) => ["blue", "orange", "teal", "violet", "pink", "olive", "brown", "faint"][target % 8];
   const named = (target, label) => (paired ? `${targets[target].label || "AB"[target]} ${label}` : label);
 
   const number = (v) => (Math.abs(v) < 100 ? +v.toPrecision(3) : Math.round(v)).toLocaleString("en");
@@ -35,7 +35,8 @@
   };
 
   // A line has a label, a colour and points [x, y]. A y of null is a gap, and Infinity is "no reply".
-  function chart({ title, note, lines, x, y, log, wide, xAxis, limit, marks = [], rings = [] }) {
+  // Until the pointer is on the chart, the legend shows each line's summary, or else its highest point.
+  function chart({ title, note, lines, x, y, summed = "the peak", log, wide, xAxis, limit, marks = [], rings = [] }) {
     lines = lines.filter((line) => line.points.some(([, value]) => value != null));
     if (lines.length === 0) return;
     const card = holder.appendChild(document.createElement("figure"));
@@ -49,7 +50,16 @@
       const sorted = line.points.toSorted((a, b) => a[0] - b[0]);
       return [sorted.map((p) => p[0]), sorted.map((p) => drawable(p[1]))];
     }));
-    const shown = (format) => (_, v) => (v == null ? "–" : format(v));
+    const written = (v) => (v == null ? "none" : v === Infinity ? "no reply" : formats[y](v));
+    const highest = (line) => line.points.reduce((most, [, v]) => (v != null && v > most ? v : most), -Infinity);
+    const legend = (line) => {
+      const summary = "summary" in line ? line.summary : highest(line);
+      return (_, __, ___, index) => {
+        if (index == null) return written(summary);
+        const off = ([at]) => Math.abs(at - data[0][index]); // lines of different runs have different points
+        return written(line.points.reduce((best, point) => (off(point) < off(best) ? point : best))[1]);
+      };
+    };
     const axis = (format, more) => ({
       stroke: () => theme("faint"), grid: { stroke: () => theme("rule"), width: 1 }, ticks: { show: false },
       font: "12px system-ui, sans-serif", values: (_, splits) => splits.map((v) => (v == null ? "" : format(v))), ...more,
@@ -62,14 +72,15 @@
       cursor: { sync: x === clock ? { key: "time", scales: ["x", null] } : undefined, y: false },
       scales: { x: { time: false, range: x.range }, y: log ? logScale(limit) : { range: (_, low, high) => [Math.min(low, 0), 1.08 * high || 1] } },
       axes: [axis(x.format, { size: 30, space: 70, ...x.axis, ...xAxis }), axis(formats[y], { size: 66, ...(log && logAxis), ...(y === "bytes" && byteAxis) })],
-      series: [{ label: x.label, value: shown(x.format) }, ...lines.map((line) => ({
-        label: line.label, stroke: () => theme(line.color), width: 2, dash: line.dashed ? [5, 5] : undefined, value: shown(formats[y]),
+      series: [{ label: summed === "whole run" ? x.label : "at", value: (_, v) => (v == null ? summed : x.format(v)) }, ...lines.map((line) => ({
+        label: line.label, stroke: () => theme(line.color), width: 2, dash: line.dashed ? [5, 5] : undefined, value: legend(line),
         fill: line.filled ? () => theme(line.color) + "1c" : undefined,
         points: { show: line.dotted || line.points.length < 3, size: 7, fill: () => theme(line.color) },
         ...(line.dotted && { paths: (u) => inOrder(u, line.paths) }),
       }))],
       hooks: { draw: [(u) => annotate(u, lines, limit, marks, rings)] },
     }, data, frame);
+    plot.setLegend({ idx: null });
     new ResizeObserver(() => frame.clientWidth !== plot.width && requestAnimationFrame(() => plot.setSize(size()))).observe(frame);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw());
   }
@@ -137,7 +148,7 @@
     axis: { incrs: [0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 43200, 86400, 604800] },
   };
   const limit = report.objective?.limit_ms;
-  const marks = (targets[0]?.series ?? []).filter((s) => s.changed).map((s) => s.at - s.seconds);
+  const marks = ((!report.compared && targets[0]?.series) || []).filter((s) => s.changed).map((s) => s.at - s.seconds);
   const ranked = (figures, name) => figures.ranked_ms && (figures.ranked_ms[name] ?? Infinity);
   const over = (series, value) => series.map((s, i) => [s.at, value(s, i)]);
   const ifAny = (line) => (line.points.some(([, value]) => value > 0) ? [line] : []);
@@ -150,21 +161,24 @@
     if (!steps.some((list) => list.length > 1)) return;
     const work = targets[0].fan_out && steps[0].some((s) => s.delivery_rate) ? "deliveries" : "throughput";
     const point = (name) => (s) => [s.delivery_rate || s.rate, ranked(s, name)];
+    const summed = steps.every((list) => list.some((s) => s.best)) ? "the best step" : "the last step";
+    const chosen = (list) => (summed === "the best step" ? list.find((s) => s.best) : list.at(-1));
     chart({
-      title: `Latency against ${work}`, wide: true, log: true, y: "ms", limit,
+      title: `Latency against ${work}`, summed, wide: true, log: true, y: "ms", limit,
       note: "A point for each step, and a line for each kind of load. A ring marks the best step; a cross, a percentile that got no reply.",
       x: { label: work, format: formats.rate, range: fromZero(1.04) },
       lines: steps.flatMap((list, i) => ["p50", "p99"].map((name) => ({
-        ...percentileLine(i, name), dotted: true, points: list.map(point(name)),
+        ...percentileLine(i, name), dotted: true, points: list.map(point(name)), summary: chosen(list) && ranked(chosen(list), name),
         paths: curves[i].map((line) => line.map((step) => point(name)(targets[i].steps[step]))),
       }))),
       rings: steps.flat().filter((s) => s.best).map(point("p99")),
     });
+    if (report.compared) return;
     const against = (title, note, y, i, value) => {
       const points = (list) => list.map((s) => [s.delivery_rate || s.rate, value(s) ?? null]).filter(([, v]) => v != null);
       chart({
-        title: `${title} against ${work}`, note, y, x: { label: work, format: formats.rate, range: fromZero(1.04) },
-        lines: [{ label: named(i, title), color: hue(i), dotted: true, points: points(steps[i]), paths: curves[i].map((line) => points(line.map((step) => targets[i].steps[step]))) }],
+        title: `${title} against ${work}`, note, y, summed, x: { label: work, format: formats.rate, range: fromZero(1.04) },
+        lines: [{ label: named(i, title), color: hue(i), dotted: true, points: points(steps[i]), summary: chosen(steps[i]) && value(chosen(steps[i])), paths: curves[i].map((line) => points(line.map((step) => targets[i].steps[step]))) }],
       });
     };
     steps.forEach((list, i) => {
@@ -175,20 +189,22 @@
 
   function traffic() {
     const errors = (s) => (s.requests.failed + s.requests.timed_out + s.requests.unsent) / s.seconds;
-    timeChart("Throughput", "Successes, wanted rate and errors. Ticks mark changes of the load.", "rate", [
-      ...ifAny({ label: "wanted", color: "faint", dashed: true, points: over(targets[0]?.series ?? [], (s) => s.wanted_rate || null) }),
+    const whole = { summed: "whole run" };
+    const wanted = (t) => t.series.reduce((sum, s) => sum + s.wanted_rate * s.seconds, 0) / t.seconds;
+    timeChart("Throughput", report.compared ? "Successes and errors." : "Successes, wanted rate and errors. Ticks mark changes of the load.", "rate", [
+      ...targets.slice(0, report.compared ? 0 : 1).flatMap((t) => ifAny({ label: "wanted", color: "faint", dashed: true, points: over(t.series, (s) => s.wanted_rate || null), summary: wanted(t) })),
       ...targets.flatMap((t, i) => [
-        { label: named(i, "ok"), color: hue(i), filled: !paired, points: over(t.series, (s) => s.rate) },
-        ...ifAny({ label: named(i, "errors"), color: ["bad", "violet"][i % 2], points: over(t.series, errors) }),
+        { label: named(i, "ok"), color: hue(i), filled: !paired, points: over(t.series, (s) => s.rate), summary: (t.journey_total ?? t).throughput ?? t.rate },
+        ...ifAny({ label: named(i, "errors"), color: paired ? hue(i) : "bad", dashed: paired, points: over(t.series, errors), summary: errors(t) }),
       ]),
-    ]);
+    ], whole);
     const names = paired ? ["p50", "p99"] : Object.keys(percentileHues);
     timeChart("Latency", "Within each sample, the unanswered ranked last. A cross is no reply.", "ms",
-      targets.flatMap((t, i) => names.map((name) => ({ ...percentileLine(i, name), points: over(t.series, (s) => ranked(s, name)) }))), { log: true, limit });
+      targets.flatMap((t, i) => names.map((name) => ({ ...percentileLine(i, name), points: over(t.series, (s) => ranked(s, name)), summary: ranked(t, name) }))), { log: true, limit, ...whole });
     timeChart("Deliveries", "Messages that reached the audience, and those that did not.", "rate", targets.flatMap((t, i) => (t.fan_out ? [
-      { label: named(i, "received"), color: hue(i), filled: !paired, points: over(t.series, (s) => s.counters.received / s.seconds) },
-      ...ifAny({ label: named(i, "lost"), color: ["bad", "violet"][i % 2], points: over(t.series, (s) => s.counters.lost / s.seconds) }),
-    ] : [])));
+      { label: named(i, "received"), color: hue(i), filled: !paired, points: over(t.series, (s) => s.counters.received / s.seconds), summary: t.counters.received / t.seconds },
+      ...ifAny({ label: named(i, "lost"), color: ["bad", "violet"][i % 2], points: over(t.series, (s) => s.counters.lost / s.seconds), summary: t.counters.lost / t.seconds }),
+    ] : [])), whole);
   }
 
   // The x of a percentile is its number of nines, which spreads the tail out.
@@ -206,12 +222,13 @@
       return made;
     };
     chart({
-      title: "Percentiles", note: "Of the whole run. Service time leaves out the wait to be sent.", log: true, y: "ms", limit,
+      title: "Percentiles", summed: "p99", wide: report.compared && !holder.querySelector("figure"),
+      note: report.compared ? "The time within which each share of the requests was answered. Lower is better." : "Of the whole run. Service time leaves out the wait to be sent.", log: true, y: "ms", limit,
       x: { label: "percentile", format: (nines) => "p" + +(100 - 10 ** (2 - nines)).toFixed(Math.max(Math.ceil(nines) - 1, 0)) },
       xAxis: { splits: (_, __, low, high) => [Math.log10(2), 1, 2, 3, 4, 5, 6, 7, 8].filter((v) => v >= low && v <= high) },
       lines: targets.flatMap((t, i) => [
-        { label: named(i, "latency"), color: hue(i), points: points(t.histograms.latency_ms, t.unanswered) },
-        { label: named(i, "service"), color: hue(i), dashed: true, points: points(t.histograms.service_ms, 0) },
+        { label: named(i, "latency"), color: hue(i), points: points(t.histograms.latency_ms, t.unanswered), summary: ranked(t, "p99") },
+        { label: named(i, "service"), color: hue(i), dashed: true, points: report.compared ? [] : points(t.histograms.service_ms, 0), summary: t.service_ms?.p99 },
       ]),
     });
   }
@@ -236,7 +253,12 @@
   }
 
   curve();
-  traffic();
-  distribution();
-  resources();
+  if (!report.compared) {
+    traffic();
+    distribution();
+    resources();
+  } else if (!report.searches) {
+    distribution();
+    traffic();
+  }
 })();
