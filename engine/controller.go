@@ -38,9 +38,9 @@ func (c *coordinator) SetLoad(load Load) error {
 		return ErrEnded
 	default:
 		toggled := c.load
-		toggled.Paused = !toggled.Paused
+		toggled.Paused, toggled.Resting = load.Paused, load.Resting
 		glidesOn := load.Ramping && c.step().Moving
-		c.change(load, load != toggled && !glidesOn)
+		c.change(load, (load != toggled || load == c.load) && !glidesOn)
 		c.wake()
 	}
 	return nil

@@ -36,6 +36,8 @@ type Load struct {
 	RateAhead float64
 
 	Paused bool
+	// Resting marks a pause between turns, in which what has fallen due is still sent.
+	Resting bool
 	// Ramping marks one of the many small changes of a smooth ramp. They are cut
 	// into steps by time, and leave a backlog alone.
 	Ramping bool

@@ -55,6 +55,7 @@ type TargetSnapshot struct {
 	Measured time.Duration
 	// Resting marks the one of two targets, loaded in turn, whose turn it is not.
 	Resting bool
+	Turns   int // that it has begun
 
 	Total      stats.Stats
 	Steps      []Step // oldest first; the last is the current one

@@ -26,7 +26,7 @@ func (c *coordinator) change(load Load, newStep bool) {
 	if c.phase != Connecting || load.SpawnRate == 0 {
 		c.spawner.move(load, at)
 	}
-	if load.Paused || !load.Ramping && (load.Rate != old.Rate || load.Interval != old.Interval) {
+	if load.Paused && !load.Resting || !load.Ramping && (load.Rate != old.Rate || load.Interval != old.Interval) {
 		c.spec.Restarts++
 	}
 	continued := c.spec.Step > 0 && load.Purpose == Transition && old.Purpose == Transition && load.WantedRate() == old.WantedRate()
@@ -35,7 +35,7 @@ func (c *coordinator) change(load Load, newStep bool) {
 	}
 	for _, target := range c.targets {
 		target.steps.current().Load = load
-		target.steps.current().Load.Paused = false
+		target.steps.current().Load.Paused, target.steps.current().Load.Resting = false, false
 	}
 	c.issue(at)
 }

@@ -151,6 +151,9 @@ func (h *Histogram) Reset() {
 // Count returns the number of samples.
 func (h Histogram) Count() int64 { return h.count }
 
+// Seconds returns the sum of the samples.
+func (h Histogram) Seconds() float64 { return h.sum / float64(time.Second) }
+
 // Min returns the least sample, or 0 if there is none.
 func (h Histogram) Min() time.Duration { return h.min }
 

@@ -1,0 +1,46 @@
+package interval
+
+import "math"
+
+// A Count is so many of a whole, such as the errors among a block's requests.
+type Count struct{ Some, Of float64 }
+
+// A Share is the count of a whole run or of all repeats, and the same for each block or repeat.
+type Share struct {
+	Count
+	Parts []Count
+}
+
+// Value returns the share, from 0 to 1, or NaN of nothing.
+func (c Count) Value() float64 { return c.Some / c.Of }
+
+// Shares compares two shares by Newcombe's method.
+func Shares(a, b Share, risk float64) Change {
+	if a.Of == 0 || b.Of == 0 {
+		return Change{}
+	}
+	pa, pb := a.Value(), b.Value()
+	margins := func(times float64) (below, above float64) {
+		x, y := a.bounds(risk, times), b.bounds(risk, times)
+		return math.Hypot(pb-y.Low, x.High-pa), math.Hypot(y.High-pb, pa-x.Low)
+	}
+	below, above := margins(1)
+	return Change{Known: true, Difference: Range{pb - pa - below, pb - pa + above}, reach: func(times float64) float64 { return max(margins(times)) }}
+}
+
+// bounds is Wilson's interval. Errors that come in bursts count as fewer samples, by
+// how much more the parts differ than chance would make them.
+func (s Share) bounds(risk, times float64) Range {
+	p, n, z := s.Value(), s.Of*times, math.Sqrt2*math.Erfcinv(risk)
+	var squares, freedom float64 = 0, -1
+	for _, part := range s.Parts {
+		if expected := part.Of * p * (1 - p); expected > 0 {
+			squares, freedom = squares+math.Pow(part.Some-part.Of*p, 2)/expected, freedom+1
+		}
+	}
+	if freedom > 0 && squares > freedom {
+		n *= freedom / squares
+	}
+	middle, margin := p+z*z/(2*n), z*math.Sqrt(p*(1-p)/n+z*z/(4*n*n))
+	return Range{min((middle-margin)/(1+z*z/n), p), max((middle+margin)/(1+z*z/n), p)}
+}
