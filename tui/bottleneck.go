@@ -45,14 +45,22 @@ func (d *dashboard) askWatch(target int) {
 }
 
 // evidenceFirst moves the gauges that explain a knee to where a small panel shows them.
+// Where one target has several of a name, they are told apart by their sources, and only
+// the first keeps its place.
 func (d *dashboard) evidenceFirst(gauges []gauge) []gauge {
+	repeats := map[[2]string]bool{}
+	for i := 1; i < len(gauges) && !d.paired(); i++ {
+		if before, g := &gauges[i-1], &gauges[i]; g.Name == before.Name {
+			before.owner, g.owner, repeats[[2]string{g.Source, g.Name}] = draw.Muted.Text(before.Source), draw.Muted.Text(g.Source), true
+		}
+	}
 	rank := func(g gauge) int {
 		for _, t := range d.targets() {
 			if slices.ContainsFunc(t.Bottleneck.Evidence, func(r stats.Reading) bool { return r.Name == g.Name }) {
 				return 0
 			}
 		}
-		return pick(g.Name == stats.CPU, 0, 1)
+		return pick(g.Name == stats.CPU, 0, pick(repeats[[2]string{g.Source, g.Name}], 2, 1))
 	}
 	slices.SortStableFunc(gauges, func(a, b gauge) int { return rank(a) - rank(b) })
 	return gauges

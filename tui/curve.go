@@ -16,10 +16,11 @@ import (
 )
 
 func (d *dashboard) drawCurveView(a draw.Area) {
-	steps := d.stepsSection(pick(a.W >= 150, max(a.W*2/5, 80), a.W))
+	beside := max(a.W*2/5, pick(len(d.usageHeads()) > 0, 106, 80))
+	steps := d.stepsSection(pick(a.W >= 150, beside, a.W))
 	switch {
 	case a.W >= 150:
-		d.drawSections(a.CutRight(max(a.W*2/5, 80)), steps)
+		d.drawSections(a.CutRight(beside), steps)
 	case a.H >= 12:
 		d.drawSections(a.CutBottom(min(max(a.H/3, 4), max(len(steps.Rows), 1)+2)), steps)
 	}
@@ -191,7 +192,7 @@ func (d *dashboard) stepsSection(width int) section {
 				continue
 			}
 			if _, _, settled := t.Steps[i].Point(); settled || back == 1 && t.Steps[i].Load.Purpose != engine.Transition {
-				row := d.stepRow(t, i, tail, max(width-taken, pick(narrow, 2, 20)))
+				row := d.stepRow(t, i, tail, pick(narrow, width-taken-10, max(width-taken, 20)))
 				if row = slices.Insert(row, len(row)-1, t.usageCells(i, usage)...); narrow {
 					row = slices.Concat(row[:3], row[4:5], row[6:])
 				}
@@ -216,6 +217,8 @@ func (d *dashboard) stepRow(t target, i int, tail float64, reasonWidth int) []dr
 	switch outcome := t.Verdicts[i].Outcome; {
 	case step.Disturbed:
 		verdict = draw.Warn.Text("agent lost")
+	case outcome == search.Fail && reasonWidth < 10:
+		verdict = draw.Bad.Text("✗")
 	case outcome == search.Fail:
 		verdict = draw.Bad.Text("✗ " + redact.Cut(t.Verdicts[i].Text, reasonWidth))
 	case outcome == search.Pass && len(d.state.Objective) > 0:

@@ -69,7 +69,7 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 	// The overview has a panel for errors only on a tall screen.
 	withErrors := (d.view != 0 || screen.H < errorsFromHeight) && d.viewAt(0).name != errorsView
 	rows := min(max(body.H/4, body.H-bothChartsHeight), mostStatusRows)
-	if len(d.whyStatus()) > 0 {
+	if len(d.whyStatus()) > 0 && d.view == 0 {
 		rows = max(rows, min(body.H/2, mostStatusRows)) // it is what the run was for
 	}
 	status := d.statusLines(screen.W-2, rows, withErrors)

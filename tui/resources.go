@@ -40,7 +40,7 @@ func (d *dashboard) drawResource(a draw.Area, gauges []gauge) {
 	for _, g := range gauges {
 		heading, all = append(heading, g.owner, g.value()), append(all, g.history(line))
 	}
-	if len(gauges) == 1 {
+	if len(gauges) == 1 && (d.paired() || first.owner == nil) {
 		heading = append(heading, draw.Muted.Text("· "+first.Source))
 	}
 	_, peak := extent(all...)

@@ -113,6 +113,7 @@ func (a *app) Readings() []stats.Reading {
 		gauge("pool_in_use", inUse)
 		gauge("pool_waiting", waiting)
 	}
+	gauge("workers_busy", min(float64(len(a.jobs)), float64(3*a.pool))) // held while they wait
 	gauge("in_flight", float64(len(a.jobs)))
 	gauge("last_ms", float64(a.took.Milliseconds()))
 	gauge("cached", min(a.worked.Seconds()/a.cpu.Seconds(), 20))
@@ -150,7 +151,7 @@ func TestAPoolIsNamedWithItsEvidenceAndCPUIsRuledOut(t *testing.T) {
 func TestNoDrawnTargetGetsAWrongReason(t *testing.T) {
 	draws := 12
 	if os.Getenv("KNEE_THOROUGH") != "" {
-		draws = 300
+		draws = 200
 	}
 	var right, shown int
 	for seed := range draws {

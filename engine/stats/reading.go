@@ -77,7 +77,8 @@ const (
 	BusiestThread = "busiest thread"
 	ThreadDemand  = "thread demand" // the most that one thread ran or waited for a core
 	CoreWait      = "wait for a core"
-	Throttled     = "throttled" // the share of a CPU quota's periods in which it ran out
+	ChildrenCPU   = "children's cpu" // of those that have ended, whose threads went unseen
+	Throttled     = "throttled"      // the share of a CPU quota's periods in which it ran out
 	LoopLag       = "event loop lag"
 	Memory        = "memory"
 	MajorFaults   = "major faults"
@@ -92,7 +93,8 @@ const (
 	DiskBusy        = "disk busy"
 	ListenOverflows = "listen overflows"
 
-	RoundTrip   = "round trip" // this and the next two are of knee's own connections
+	RoundTrip   = "round trip"       // this and the rest are of knee's own connections
+	LeastTrip   = "least round trip" // what the newer ones never went under
 	Retransmits = "retransmitted"
 	OutOfOrder  = "out of order"
 )

@@ -246,7 +246,7 @@ func (k *kernelFigures) files(pids []int32) (fullest stats.Reading, ok bool) {
 			count = float64(len(entries))
 		}
 		if limit := k.fileLimits[pid]; count > 0 && (!ok || count*fullest.Limit > fullest.Value*limit) {
-			fullest, ok = stats.Reading{Name: stats.OpenFiles, Unit: stats.Count, Value: count, Limit: limit}, true
+			fullest, ok = stats.Reading{Name: stats.OpenFiles, Unit: stats.Count, Value: min(count, cmp.Or(limit, count)), Limit: limit}, true
 		}
 	}
 	return fullest, ok

@@ -23,11 +23,11 @@ var errNoProcess = errors.New("no such process on this machine")
 // A processTree is the processes that one source stands for, with their descendants.
 // Their figures are added.
 type processTree struct {
-	roots   func(context.Context) []int32
-	listed  time.Time
-	parents map[int32]int32 // of the members
-	cpu     meters[int32]
-	kernel  kernelFigures
+	roots      func(context.Context) []int32
+	listed     time.Time
+	parents    map[int32]int32 // of the members
+	cpu, ended meters[int32]   // ended is the part of children
+	kernel     kernelFigures
 }
 
 func treeSource(text, name string, roots func(context.Context) []int32) Source {
@@ -89,6 +89,7 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 	threadCount := stats.Reading{Name: threads, Unit: stats.Count}
 	resident := stats.Reading{Name: stats.Memory, Unit: stats.Bytes, Limit: t.kernel.memoryLimit}
 	failure, used, now := errNoProcess, map[int32]float64{}, time.Now()
+	ofEnded := map[int32]float64{}
 	var pids []int32
 	var faults float64
 	for pid, parent := range t.parents {
@@ -109,6 +110,7 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 		}
 		ofChildren, majorFaults := t.kernel.stat(pid)
 		used[pid], faults = times.User+times.System+ofChildren, faults+majorFaults
+		ofEnded[pid] = ofChildren
 		if held.RSS > 0 { // one that has ended and not been waited for is still listed
 			pids = append(pids, pid)
 			threadCount.Value += float64(count)
@@ -119,10 +121,14 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 		clear(t.parents)
 		return nil, failure
 	}
-	rates, span := t.cpu.gains(used, now)
-	cores := stats.Reading{Name: stats.CPU, Unit: stats.Cores, Limit: t.kernel.cores, Gap: len(rates) == 0, Span: span}
-	for _, rate := range rates {
-		cores.Value += rate
+	cores := func(name string, of *meters[int32], totals map[int32]float64) stats.Reading {
+		rates, span := of.gains(totals, now)
+		sum := stats.Reading{Name: name, Unit: stats.Cores, Limit: t.kernel.cores, Gap: len(rates) == 0, Span: span}
+		for _, rate := range rates {
+			sum.Value += rate
+		}
+		return sum
 	}
-	return slices.Concat([]stats.Reading{cores, resident, threadCount}, t.kernel.sample(pids, int(threadCount.Value), faults, now)), nil
+	readings := []stats.Reading{cores(stats.CPU, &t.cpu, used), resident, threadCount, hidden(cores(stats.ChildrenCPU, &t.ended, ofEnded))}
+	return slices.Concat(readings, t.kernel.sample(pids, int(threadCount.Value), faults, now)), nil
 }

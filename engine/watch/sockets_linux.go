@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -18,7 +19,6 @@ const socketsAsked, filesTried = 32, 256
 // trying file numbers, so the drivers do nothing for it and the load costs no more.
 type ownSockets struct {
 	port   int
-	next   int                   // the file to try
 	known  map[int]*unix.TCPInfo // by file, as last seen
 	asked  time.Time
 	source map[int]int // each one's local port, which tells a file that was used again
@@ -43,7 +43,7 @@ func portOf(address unix.Sockaddr, _ error) int {
 func (s *ownSockets) sample(context.Context) ([]stats.Reading, error) {
 	span := time.Since(s.asked)
 	s.asked = time.Now()
-	var trips []float64
+	var trips, leastTrips []float64
 	var sent, resent, received, disordered uint32
 	for fd, before := range s.known {
 		now, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
@@ -52,38 +52,37 @@ func (s *ownSockets) sample(context.Context) ([]stats.Reading, error) {
 			delete(s.source, fd)
 			continue
 		}
-		trips = append(trips, float64(now.Rtt)/1e6)
+		trips, leastTrips = append(trips, float64(now.Rtt)/1e6), append(leastTrips, float64(now.Min_rtt)/1e6)
 		sent, resent = sent+now.Data_segs_out-before.Data_segs_out, resent+now.Total_retrans-before.Total_retrans
 		received, disordered = received+now.Data_segs_in-before.Data_segs_in, disordered+now.Rcv_ooopack-before.Rcv_ooopack
-		s.known[fd] = now
+		if s.known[fd] = now; len(s.known) > socketsAsked*3/4 { // to make room for newer ones
+			delete(s.known, fd)
+			delete(s.source, fd)
+		}
 	}
 	s.find()
 	if len(trips) == 0 {
 		return nil, nil
 	}
 	slices.Sort(trips)
+	slices.Sort(leastTrips)
 	return []stats.Reading{
 		{Name: stats.RoundTrip, Unit: stats.Seconds, Value: trips[len(trips)/2], Role: stats.Hidden},
+		{Name: stats.LeastTrip, Unit: stats.Seconds, Value: leastTrips[len(trips)*9/10], Role: stats.Hidden},
 		{Name: stats.Retransmits, Unit: stats.Share, Value: float64(resent) / float64(max(sent, resent, 1)), Role: stats.Hidden, Span: span},
 		{Name: stats.OutOfOrder, Unit: stats.Share, Value: float64(disordered) / float64(max(received, 1)), Role: stats.Hidden, Span: span},
 	}, nil
 }
 
 func (s *ownSockets) find() {
-	if len(s.known) >= socketsAsked {
-		return
-	}
 	files := machine.ReadUsage().Files + filesTried/2 // closed ones leave holes
-	for range min(filesTried, files) {
-		s.next = (s.next + 1) % files
-		if s.known[s.next] != nil || portOf(unix.Getpeername(s.next)) != s.port {
+	for tried := 0; tried < filesTried && len(s.known) < socketsAsked; tried++ {
+		fd := rand.IntN(files)
+		if s.known[fd] != nil || portOf(unix.Getpeername(fd)) != s.port {
 			continue
 		}
-		if info, err := unix.GetsockoptTCPInfo(s.next, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-			s.known[s.next], s.source[s.next] = info, portOf(unix.Getsockname(s.next))
-		}
-		if len(s.known) >= socketsAsked {
-			return
+		if info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+			s.known[fd], s.source[fd] = info, portOf(unix.Getsockname(fd))
 		}
 	}
 }

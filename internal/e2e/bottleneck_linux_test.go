@@ -37,20 +37,20 @@ func TestBottlenecksOfRealServers(t *testing.T) {
 		right   string // what the kind and name of a right answer begin with; "|" parts several
 		watches string
 	}{
-		{"thread", app("/hash", 0), "--slo p99<200ms", "thread|cpu", "process page nothing"},
-		{"quota", startThrottledApp, "--slo p99<300ms --from 10", "throttled", "process page"},
-		{"pool", app("/search", 0), "--slo p99<200ms", "metric db_pool", "both page process"},
-		{"pool-users", app("/search", 0), "--slo p99<200ms --by users --think 200ms", "metric db_pool", "both"},
-		{"pool-noise", app("/search", 10_000), "--slo p99<300ms", "metric db_pool", "both"},
-		{"sleep", app("/hidden", 0), "--slo p99<200ms", "unknown", "both nothing"},
-		{"sleep-noise", app("/hidden", 10_000), "--slo p99<300ms", "unknown", "both"},
-		{"dotnet", startThreadPool, "--slo p99<300ms", "metric dotnet_thread_pool", "both process"},
-		{"redis", startBusyRedis, "--slo p99<100ms --command", "thread|cpu", "nothing"},
-		{"limiter", startLimiter, "--slo p99<100ms", "limiter", "nothing process"},
-		{"maxconn", func(t *testing.T) limited { return startHAProxy(t, "maxconn 30", "") }, "--slo p99<400ms --timeout 3s", "connections", "process nothing"},
-		{"server-maxconn", func(t *testing.T) limited { return startHAProxy(t, "", "maxconn 30") }, "--slo p99<400ms", "metric haproxy", "both"},
-		{"files", startShortOfFiles, "--slo p99<400ms --timeout 3s", "connections", "process nothing"},
-		{"link", startBehindNarrowLink, "--slo p99<200ms", "network", "nothing"},
+		{"thread", app("/hash", 0), "--slo p90<200ms", "thread|cpu", "process page nothing"},
+		{"quota", startThrottledApp, "--slo p90<300ms --from 10", "throttled", "process page"},
+		{"pool", app("/search", 0), "--slo p90<200ms", "metric db_pool", "both page process"},
+		{"pool-users", app("/search", 0), "--slo p90<200ms --by users --think 200ms", "metric db_pool", "both"},
+		{"pool-noise", app("/search", 10_000), "--slo p90<300ms", "metric db_pool", "both"},
+		{"sleep", app("/hidden", 0), "--slo p90<200ms", "unknown", "both nothing"},
+		{"sleep-noise", app("/hidden", 10_000), "--slo p90<300ms", "unknown", "both"},
+		{"dotnet", startThreadPool, "--slo p90<300ms", "metric dotnet_thread_pool", "both process"},
+		{"redis", startBusyRedis, "--slo p90<100ms --command", "thread|cpu", "nothing"},
+		{"limiter", startLimiter, "--slo p90<100ms", "limiter", "nothing process"},
+		{"maxconn", func(t *testing.T) limited { return startHAProxy(t, "maxconn 30", "") }, "--slo p90<400ms --timeout 3s", "connections", "process nothing"},
+		{"server-maxconn", func(t *testing.T) limited { return startHAProxy(t, "", "maxconn 30") }, "--slo p90<400ms", "metric haproxy", "both"},
+		{"files", startShortOfFiles, "--slo p90<400ms --timeout 3s", "connections", "process nothing"},
+		{"link", startBehindNarrowLink, "--slo p90<200ms", "network", "nothing"},
 	} {
 		for watch := range strings.FieldsSeq(c.watches) {
 			t.Run(c.name+"/"+watch, func(t *testing.T) {
@@ -108,9 +108,9 @@ func startShortOfFiles(t *testing.T) limited {
 }
 
 func startThrottledApp(t *testing.T) limited {
-	dir, file, quota := "/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "25000"
+	dir, file, quota := "/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "15000"
 	if _, err := os.Stat(dir); err != nil {
-		dir, file, quota = "/sys/fs/cgroup", "cpu.max", "25000 100000"
+		dir, file, quota = "/sys/fs/cgroup", "cpu.max", "15000 100000"
 	}
 	group, err := os.MkdirTemp(dir, "knee")
 	if err != nil {

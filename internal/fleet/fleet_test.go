@@ -230,7 +230,7 @@ func TestStandingAgentsStopWithoutTheirController(t *testing.T) {
 
 func TestAgentsAreStartedThroughSSH(t *testing.T) {
 	b := newBench(t)
-	ssh := startSSH(t, b.knee.Dir)
+	ssh := testrig.StartSSH(t, b.knee.Dir)
 	body := []string{"--ssh-command", ssh, "--ssh", "vm1,vm2", "-c", "5", "-n", "1001"}
 	r := b.finish(b.start(body...))
 	b.wantSameCount(r)
@@ -253,44 +253,9 @@ func TestAgentsAreStartedThroughSSH(t *testing.T) {
 func TestTwentyHostsBehindOneSSHD(t *testing.T) {
 	b := newBench(t)
 	hosts := strings.Repeat("vm,", 20)
-	r := b.finish(b.start("--ssh-command", startSSH(t, b.knee.Dir), "--ssh", hosts, "-c", "20", "-n", "200", "--threads", "1"))
+	r := b.finish(b.start("--ssh-command", testrig.StartSSH(t, b.knee.Dir), "--ssh", hosts, "-c", "20", "-n", "200", "--threads", "1"))
 	b.wantSameCount(r)
 	if len(r.Agents) != 20 || r.Generator.Cores != r.Agents[0].Cores {
 		t.Errorf("%d agents on %d cores, where the host has %d", len(r.Agents), r.Generator.Cores, r.Agents[0].Cores)
 	}
-}
-
-// startSSH starts an sshd that allows no forwarding, and returns the command that
-// reaches it under any name. Only "stranger" has no key.
-func startSSH(t *testing.T, dir string) string {
-	sshd, keygen := testrig.Need(t, "sshd", "openssh-server"), testrig.Need(t, "ssh-keygen", "openssh-client")
-	for _, key := range []string{"host", "user"} {
-		if out, err := exec.Command(keygen, "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(dir, key)).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, out)
-		}
-	}
-	if os.Geteuid() == 0 {
-		_ = os.MkdirAll("/run/sshd", 0o755) // a privileged sshd insists on it
-	}
-	port := testrig.Port(t)
-	server := testrig.WriteFile(t, "sshd.conf", fmt.Sprintf(`ListenAddress 127.0.0.1:%d
-HostKey %[2]s/host
-AuthorizedKeysFile %[2]s/user.pub
-SetEnv XDG_CACHE_HOME=%[2]s/remote HOME=%[2]s
-PidFile none
-StrictModes no
-DisableForwarding yes
-PasswordAuthentication no
-KbdInteractiveAuthentication no
-`, port, dir))
-	testrig.Start(t, exec.Command(sshd, "-D", "-e", "-f", server)).WaitListening(testrig.Addr(port))
-	return "ssh -F " + testrig.WriteFile(t, "ssh.conf", fmt.Sprintf(`Host !stranger *
-IdentityFile %[2]s/user
-Host *
-HostName 127.0.0.1
-Port %[1]d
-IdentityAgent none
-UserKnownHostsFile %[2]s/known
-StrictHostKeyChecking accept-new
-`, port, dir))
 }

@@ -323,6 +323,9 @@ func (t TargetReport) watched() block {
 		if gaps > 0 {
 			remark = plural(gaps, "gap")
 		}
+		if first := slices.IndexFunc(w.Values, func(v *float64) bool { return v != nil }); first > 2 && t.Series[first-1].Connections > 0 {
+			remark = listed("after "+span(math.Round(t.Series[first-1].At)), remark)
+		}
 		b.Table.add(plain, w.Source, w.Name, w.Unit.Format(sum/seconds), w.Unit.Format(peak), w.Unit.Format(last), remark)
 	}
 	return b

@@ -68,6 +68,7 @@ type analysis struct {
 	near       []engine.Step // the lowest failures
 	atKnee     stats.Stats   // in those
 	throughput float64       // of the best step
+	usual      float64       // the mean latency without a queue, in seconds
 	peak       float64       // of any step from there on
 	// growth is how much more work the target did at its peak than in the best step.
 	growth float64
@@ -99,8 +100,7 @@ func (r *Record) analyse(knee Knee) (k *analysis, ok bool) {
 	_, k.throughput, _ = knee.Best.Point()
 	k.peak = k.throughput
 	for _, step := range knee.Failed {
-		_, throughput, _ := step.Point()
-		if k.peak = max(k.peak, throughput); Heavier(step, lowest) <= nearWithin {
+		if k.peak = max(k.peak, r.served(step)); Heavier(step, lowest) <= nearWithin {
 			k.near = append(k.near, step)
 			k.atKnee.Add(step.Settled)
 		}
@@ -113,15 +113,32 @@ func (r *Record) analyse(knee Knee) (k *analysis, ok bool) {
 	k.passing, k.best = r.levelsOf(knee.Passed...), r.levelsOf(knee.Best)
 	k.nearby, k.failing = r.levelsOf(k.near...), r.levelsOf(knee.Failed...)
 
-	usual := k.least(k.own(latency), r.levels)
+	k.usual = knee.Best.Settled.Latency.Mean().Seconds()
 	for _, l := range r.levels {
-		low := l.of(k.own(replies)).n > 0 && l.of(k.own(replies)).mean() <= lightUnder*k.peak
-		calm := l.of(k.own(latency)).mean() <= 2*usual+0.005
+		// In a mix the mean of a few replies says only which operations they were.
+		if float64(l.of(k.own(replies)).sum)*settling.Seconds() >= 10 && l.of(k.own(latency)).n > 0 {
+			k.usual = min(k.usual, l.of(k.own(latency)).mean())
+		}
+	}
+	for _, l := range r.levels {
+		rate := l.of(k.own(replies))
+		low := rate.n > 0 && rate.mean() <= lightUnder*k.peak
+		catchesUp := l.load.Rate > 0 && rate.mean() > 1.5*l.load.Rate
+		calm := l.of(k.own(latency)).mean() <= 2*k.usual+0.005 && !catchesUp
 		if (low || byConnections) && calm && heavier(l.load, lowest.Load) <= lightUnder {
 			k.light = append(k.light, l)
 		}
 	}
 	return k, true
+}
+
+// served returns a step's throughput, without the replies that came only once its load had ended.
+func (r *Record) served(step engine.Step) float64 {
+	_, throughput, _ := step.Point()
+	if came := over(r.own(replies), r.levelsOf(step)); came.n >= 4 {
+		return min(throughput, came.mean())
+	}
+	return throughput
 }
 
 func (r *Record) levelsOf(steps ...engine.Step) (levels []*level) {
@@ -240,8 +257,25 @@ func (k *analysis) inStep(s series) bool {
 	return compared >= 2 && over(s, k.light).n >= 2 && over(s, k.light).mean() <= 0.6*s.Limit
 }
 
-// servedAsUsual reports whether the requests that the target did serve past the knee took
-// about as long as before it. Then nothing queued inside it.
-func (k *analysis) servedAsUsual() bool {
-	return k.atKnee.Service.Percentile(50) <= k.Best.Settled.Service.Percentile(50)*3/2+2*time.Millisecond
+// servedAsIn reports whether the requests that the target did serve past the knee took about
+// as long as in the quickest of some steps, in each operation. Then nothing queued inside it.
+func (k *analysis) servedAsIn(steps ...engine.Step) bool {
+	service := func(step engine.Step, operation int) stats.Histogram {
+		if operation < len(step.Operations) {
+			return step.Operations[operation].Stats.Service
+		}
+		return step.Settled.Service
+	}
+	for operation := range max(len(k.Best.Operations), 1) {
+		var past stats.Histogram
+		for _, step := range k.near {
+			past.Add(service(step, operation))
+		}
+		for _, step := range steps {
+			if before := service(step, operation); before.Count() >= 5 && past.Percentile(50) > before.Percentile(50)*3/2+2*time.Millisecond {
+				return false
+			}
+		}
+	}
+	return true
 }

@@ -72,12 +72,12 @@ func (r *Record) Explain(knee Knee) Finding {
 	var open []cause // supported, and not told apart
 	switch {
 	case named.found():
-	case (processor.found() || cpuSuspect) && ceiling.found(), processor.found() && (operation != "" || limiter.found()):
+	case (processor.found() || cpuSuspect) && firm(ceiling).found(), processor.found() && (operation != "" || limiter.found()):
 		open = []cause{processor, ceiling, limiter}
 	case processor.found():
 		named = processor
 	default:
-		if named = first(ceiling, limiter, k.disk()); !named.found() && !cpuSuspect {
+		if named, open = first(firm(ceiling), limiter, k.disk()), []cause{ceiling}; !named.found() && !cpuSuspect && !ceiling.found() {
 			named = firm(queue)
 		}
 	}

@@ -2,7 +2,6 @@ package bottleneck
 
 import (
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,7 +30,7 @@ func (k *analysis) limiter() cause {
 		return cause{}
 	}
 	quick := k.atKnee.Failure.Percentile(50) <= k.atKnee.Latency.Percentile(50)*3/2+2*time.Millisecond
-	clean := quick && k.servedAsUsual() && k.servedAtKnee() >= 0.85*k.throughput
+	clean := quick && k.servedAsIn(k.Best) && k.servedAtKnee() >= 0.85*k.throughput
 	if !clean && !tooMany.MatchString(text) {
 		return cause{}
 	}
@@ -59,7 +58,7 @@ func (k *analysis) network() cause {
 	}
 	carried := k.own(bandwidth)
 	if signs := k.congestion(); signs != "" && k.flattened() {
-		c.fact = fmt.Sprintf("The data stopped at about %s, and %s.", bits(k.atTheKnee(carried)), signs)
+		c.fact = fmt.Sprintf("The data stopped at about %s, while %s.", bits(k.atTheKnee(carried)), signs)
 		c.evidence = k.named(stats.RoundTrip)
 		return c
 	}
@@ -69,8 +68,7 @@ func (k *analysis) network() cause {
 // flattened reports whether more load brought little more throughput.
 func (k *analysis) flattened() bool {
 	return k.growth < 1.5 && slices.ContainsFunc(k.Failed, func(step engine.Step) bool {
-		_, throughput, _ := step.Point()
-		return throughput < 0.97*k.throughput*Heavier(step, k.Best)
+		return k.served(step) < 0.97*k.throughput*Heavier(step, k.Best)
 	})
 }
 
@@ -78,10 +76,9 @@ func (k *analysis) flattened() bool {
 // two kernels take part in opening a connection, so a slow server does not slow that.
 func (k *analysis) congestion() string {
 	tcp := func(name string) series { return append(k.named(name), series{index: -1})[0] }
-	grew := func(s series) (from, to float64) { return k.least(s, k.levels), over(s, k.nearby).mean() }
-	connectFrom, connectTo := grew(k.own(connectTime))
-	tripFrom, tripTo := grew(tcp(stats.RoundTrip))
-	usual, slow := grew(k.own(latency))
+	connectFrom, connectTo := k.Target.Connections.Connect.Min().Seconds(), over(k.own(connectTime), k.nearby).mean()
+	tripFrom, tripTo := k.least(tcp(stats.RoundTrip), k.levels), over(tcp(stats.RoundTrip), k.nearby).mean()
+	slow := over(k.own(latency), k.nearby).mean()
 	lost := over(tcp(stats.OutOfOrder), k.nearby).mean()
 
 	var signs []string
@@ -89,10 +86,14 @@ func (k *analysis) congestion() string {
 		signs = append(signs, what+" rose from "+stats.Seconds.Format(from)+" to "+stats.Seconds.Format(to))
 	}
 	noise := max(0.005, 3*over(k.own(lateness), k.nearby).mean(), connectFrom)
-	// On a busy machine knee is late to see a connection open, which TCP's own clock is not.
-	confirmed := tripTo-tripFrom >= (connectTo-connectFrom)/2 || math.IsInf(tripFrom, 1) && !k.Target.Local
-	switch wait := connectTo - connectFrom; {
-	case wait >= noise && wait >= (slow-usual)/10 && confirmed:
+	// knee's time to connect includes a name's lookup and its own wait for a core. TCP's does not.
+	wait, least := connectTo-connectFrom, tcp(stats.LeastTrip)
+	confirmed := float64(over(least, k.nearby).max)-k.least(least, k.levels) >= wait/2
+	if least.index < 0 {
+		confirmed = !k.Target.Local && wait >= max(0.02, (slow-k.usual)/3)
+	}
+	switch {
+	case wait >= noise && wait >= (slow-k.usual)/10 && confirmed:
 		rose("the time to connect", connectFrom, connectTo)
 	case tripTo-tripFrom > longestDelayedAck && tripTo > 2*tripFrom && !k.Target.Local:
 		rose("TCP's round trip", tripFrom, tripTo)
@@ -101,9 +102,9 @@ func (k *analysis) congestion() string {
 		signs = append(signs, units.Percent(lost)+" of packets came out of order, as they do after a loss")
 	}
 	if resent := over(tcp(stats.Retransmits), k.nearby).mean(); len(signs) > 0 && resent >= 0.01 {
-		signs = append(signs, units.Percent(resent)+" were sent again")
+		signs = append(signs, units.Percent(resent)+" of knee's packets were sent again")
 	}
-	return strings.Join(signs, ", and ")
+	return joined(signs)
 }
 
 func bits(bytesPerSecond float64) string {
@@ -193,7 +194,7 @@ func (k *analysis) clues() (clues []string) {
 	}
 	if signs := k.congestion(); signs != "" {
 		clues = append(clues, "At the knee "+signs+".")
-	} else if carried := k.atTheKnee(k.own(bandwidth)); carried >= 10e6/8 && !k.Target.Local {
+	} else if carried := k.atTheKnee(k.own(bandwidth)); carried >= 5e6/8 && !k.Target.Local {
 		clues = append(clues, "The load moves "+bits(carried)+": compare that with the links on the way.")
 	}
 	return append(clues, k.firstByte())

@@ -24,6 +24,7 @@ type candidate struct {
 	light, failing summary
 	value          float32
 	chance         float64
+	effect         bool    // it may have filled only because requests waited for something else
 	rank           float64 // lower is better
 }
 
@@ -55,6 +56,8 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 	}
 	stopped, hasCeiling := best(ceilings, ceilingRivals)
 	rose, hasQueue := best(slices.DeleteFunc(queues, func(c candidate) bool { return hasCeiling && c.index == stopped.index }), queueRivals)
+	// Whatever lies behind a bottleneck levels off with the throughput too, but only about.
+	hasCeiling = hasCeiling && (hasQueue || k.neverDips(stopped))
 	var facts []string
 	if hasCeiling {
 		verb := " stopped at "
@@ -62,7 +65,7 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 			verb = " fell to "
 		}
 		facts = append(facts, short(stopped.Name)+verb+units.Number(float64(stopped.value)))
-		ceiling = cause{kind: Metric, name: stopped.Name, verdict: correlation, evidence: []series{stopped.series}}
+		ceiling = cause{kind: Metric, name: stopped.Name, verdict: correlation, evidence: []series{stopped.series}, tentative: stopped.effect}
 	}
 	if hasQueue {
 		height := k.most(rose.series, k.nearby)
@@ -77,7 +80,9 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 	if !hasCeiling {
 		return cause{}, queue
 	}
-	ceiling.fact = "At the knee " + joined(facts) + "."
+	if ceiling.fact = "At the knee " + joined(facts) + "."; stopped.effect {
+		ceiling.fact += " But it had room at that throughput until requests began to wait, so that may be only an effect."
+	}
 	return ceiling, queue
 }
 
@@ -120,10 +125,31 @@ func (k *analysis) stopsAt(c *candidate) bool {
 		}
 	}
 	c.chance = byChance(c.failing.at(c.value), float64(c.failing.n), c.light.at(c.value), float64(c.light.n))
-	if c.rank = use(c.light); c.value == 0 {
-		c.rank++
+
+	// What requests hold while they wait for something else fills up too. Only the limit itself
+	// would be full at the peak throughput without any waiting.
+	var used, load float64
+	for _, l := range k.levels {
+		if s, took := l.of(c.series), l.of(k.own(latency)).mean(); s.n > 0 && took > 0 && took <= 1.3*k.usual+0.002 {
+			used, load = used+float64(s.n)*use(s), load+float64(s.n)*l.of(k.own(replies)).mean()/k.peak
+		}
+	}
+	c.effect = used < 0.7*load || load == 0
+	if c.rank = -math.Round(10 * min(used/max(load, 1e-9), 1)); c.value == 0 {
+		c.rank += 0.5
 	}
 	return true
+}
+
+// neverDips reports whether a series stayed at its value all the time that requests waited.
+func (k *analysis) neverDips(c candidate) bool {
+	var waiting summary
+	for _, l := range k.failing {
+		if own := l.of(k.own(inFlight)); c.failing.max == 100 || own.min > max(c.failing.max, c.light.max)+1 {
+			waiting.add(l.of(c.series))
+		}
+	}
+	return waiting.n >= 4 && waiting.at(c.value) >= 0.98*float64(waiting.n)
 }
 
 // leavesZero reports whether a series behaves as a queue does. What follows the load, or
@@ -131,15 +157,26 @@ func (k *analysis) stopsAt(c *candidate) bool {
 func (k *analysis) leavesZero(c *candidate) bool {
 	near := over(c.series, k.nearby)
 	raised := func(s summary) float64 { return float64(s.n) - s.at(0) }
-	counter := c.Unit == stats.PerSecond
+	counter, inLight, inFailing := c.Unit == stats.PerSecond, raised(c.light), raised(c.failing)
+	// A queue of work items holds one or two at any load, such as the scrape's own.
+	if inLight > 0 && c.light.min == 0 && c.light.max <= 2 && k.holdsTheWait(*c) {
+		inLight, inFailing = 0, 0
+		for _, l := range k.failing {
+			if s := l.of(c.series); s.min > c.light.max {
+				inFailing += float64(s.n)
+			} else if s.mean() >= 4*float64(c.light.max) {
+				inFailing += math.Floor(0.75 * float64(s.n))
+			}
+		}
+	}
 	switch {
-	case !c.fell, raised(c.light) > 0.15*float64(c.light.n), raised(c.failing) < 0.7*float64(c.failing.n),
+	case !c.fell, inLight > 0.15*float64(c.light.n), inFailing < 0.7*float64(c.failing.n),
 		near.n < 2, raised(near) < 0.6*float64(near.n),
 		k.Best.Load.WantedRate() > 0 && over(c.series, k.best).mean() > k.most(c.series, k.failing)/2,
 		counter && k.atKnee.Requests.Errors() > 0: // it may count those
 		return false
 	}
-	c.chance = byChance(raised(c.failing), float64(c.failing.n), raised(c.light), float64(c.light.n))
+	c.chance = byChance(inFailing, float64(c.failing.n), inLight, float64(c.light.n))
 	if c.rank = raised(c.light) / float64(c.light.n); counter {
 		c.rank++
 	} else if k.holdsTheWait(*c) {
@@ -151,18 +188,18 @@ func (k *analysis) leavesZero(c *candidate) bool {
 // holdsTheWait reports whether a gauge counts the requests that wait, and not those that
 // are being served as well. By Little's law each is the throughput times its time.
 func (k *analysis) holdsTheWait(c candidate) bool {
-	usual := k.least(k.own(latency), k.levels)
+	usual := k.usual
 	var serving, waiting, counted float64
 	for _, l := range k.levels {
 		s, rate, took := l.of(c.series), l.of(k.own(replies)).mean(), l.of(k.own(latency)).mean()
 		if took > 0 && took <= 2*usual {
-			inside := max(usual-min(k.least(k.own(connectTime), k.levels), k.Target.Connections.Connect.Min().Seconds()), 0)
+			inside := max(usual-k.Target.Connections.Connect.Min().Seconds(), 0)
 			serving, waiting, counted = serving+float64(s.n)*rate*inside, waiting+float64(s.n)*rate*(took-usual), counted+float64(s.sum)
 		}
 	}
-	open, queued := over(k.own(inFlight), k.failing).mean(), c.failing.mean()
+	open, queued := over(k.own(inFlight), k.nearby).mean(), over(c.series, k.nearby).mean()
 	return c.Unit == stats.Count && serving >= 6 && counted <= waiting+serving/4 &&
-		queued >= 1.5 && queued >= (open-k.peak*usual)/5 && queued <= 3*open
+		queued >= 1.5 && queued >= (open-k.peak*usual)/10 && queued <= 3*open
 }
 
 // byChance returns the probability that so many of the marked samples, or more, fall under

@@ -149,18 +149,19 @@ func (k *analysis) hostCores(host series) cause {
 // source that would show a wait for a core or for a quota too, since a starved process uses little.
 func (k *analysis) processorFact() (fact string, suspect bool) {
 	var busiest series
-	used, ruledOut := -1.0, true
+	used, ruledOut := -1.0, false
 	for _, cpu := range k.named(stats.CPU) {
+		demand, lag := k.find(cpu.Source, stats.ThreadDemand), k.find(cpu.Source, stats.LoopLag)
 		if over(cpu, k.nearby).n == 0 || over(cpu, k.best).n == 0 {
 			continue
 		}
 		if fact := k.suspicion(cpu); fact != "" {
 			return fact, true
 		}
-		demand, lag := k.find(cpu.Source, stats.ThreadDemand), k.find(cpu.Source, stats.LoopLag)
-		sure := over(demand, k.nearby).n > 0 || over(lag, k.nearby).n > 0 && !k.lagged(lag)
-		if own := k.atTheKnee(cpu); sure && !ruledOut || own > used+0.1 || own > used-0.1 && sure {
-			busiest, used, ruledOut = cpu, own, sure
+		// Of two sources that may be one process, that which sees its threads says more.
+		own, seesThreads := k.atTheKnee(cpu), over(demand, k.nearby).n > 0
+		if own > 1.3*used+0.05 || seesThreads && (own > used || own >= used/1.3-0.05 && k.find(busiest.Source, stats.ThreadDemand).index < 0) {
+			busiest, used, ruledOut = cpu, own, seesThreads || over(lag, k.nearby).n > 0 && !k.lagged(lag)
 		}
 	}
 	if used < 0 {
@@ -170,8 +171,9 @@ func (k *analysis) processorFact() (fact string, suspect bool) {
 	near := func(name string) float64 { return k.atTheKnee(k.find(busiest.Source, name)) }
 	switch wait := near(stats.CoreWait); {
 	case wait >= 0.15:
-		return fmt.Sprintf("%s used %s, and its threads spent %s waiting for a core that others had.", busiest.Source, text, ofTheTime(wait)), false
-	case ruledOut && near(stats.ThreadDemand) < 0.6 && used < 0.6*max(busiest.Limit, 1) && near(stats.Throttled) < 0.01 && k.mostSteal() < 0.1:
+		return fmt.Sprintf("%s used %s, and waited for %s more that other work had.", busiest.Source, text, units.Number(math.Round(100*wait)/100)), false
+	case ruledOut && near(stats.ThreadDemand) < 0.6 && used < 0.6*max(busiest.Limit, 1) && near(stats.Throttled) < 0.01 &&
+		near(stats.ChildrenCPU) < 0.1 && k.mostSteal() < 0.1:
 		return fmt.Sprintf("The CPU of %s is not the limit (%s).", busiest.Source, text), false
 	}
 	return fmt.Sprintf("%s used %s.", busiest.Source, text), false

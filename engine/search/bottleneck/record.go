@@ -265,7 +265,7 @@ func ownReadings(before, after engine.Snapshot, target int) []stats.Reading {
 	add(client, ownCPU, cores)
 	add(client, lateness, now.Lateness.Since(then.Lateness).Percentile(90).Seconds())
 	if gained.Latency.Count() > 0 {
-		add(client, latency, gained.Latency.Percentile(50).Seconds())
+		add(client, latency, gained.Latency.Mean().Seconds())
 	}
 	// A connection that took a second had to try again, as it must when a listen queue is full.
 	if opened := now.Connections.Connect.Since(then.Connections.Connect); opened.Count() > 0 && opened.Percentile(25) < 900*time.Millisecond {

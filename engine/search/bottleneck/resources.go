@@ -45,7 +45,7 @@ func (k *analysis) memory() cause {
 // up to some limit, so that counts only while those that it has are served as usual.
 func (k *analysis) connections() cause {
 	refused := slices.ContainsFunc(k.near, func(step engine.Step) bool { return step.Unopened > 0 || step.Stats.Dropped > 0 })
-	if !k.servedAsUsual() || !refused && k.atKnee.Requests.Errors()+k.atKnee.Waited == 0 && !k.unaccepted().found() {
+	if !k.servedAsIn(k.Best) || !refused && k.atKnee.Requests.Errors()+k.atKnee.Waited == 0 && !k.unaccepted().found() {
 		return cause{}
 	}
 	c := cause{kind: Connections, verdict: "The limit is the number of connections."}
@@ -53,6 +53,10 @@ func (k *analysis) connections() cause {
 		c.name, c.evidence = full[0].Name, full[:1]
 		c.fact = fmt.Sprintf("At the knee %s had %s %s.", full[0].Source, k.peakOf(full[0]), full[0].Name)
 		return c
+	}
+	// A server that is short of CPU is slow to accept as well, but then it is slow for all.
+	if !k.servedAsIn(k.Passed...) {
+		return cause{}
 	}
 	if queue := k.unaccepted(); queue.found() {
 		return queue
@@ -92,8 +96,7 @@ func (k *analysis) unaccepted() cause {
 // servedAtKnee returns the highest throughput of the lowest failures.
 func (k *analysis) servedAtKnee() (most float64) {
 	for _, step := range k.near {
-		_, throughput, _ := step.Point()
-		most = max(most, throughput)
+		most = max(most, k.served(step))
 	}
 	return most
 }

@@ -7,8 +7,7 @@ const { createPool } = require("generic-pool");
 const prom = require("prom-client");
 
 const [port, noise = 0] = process.argv.slice(2).map(Number);
-const newPool = () => createPool({ create: async () => ({}), destroy: async () => {} }, { max: 4 });
-const pool = newPool(), unmeasured = newPool();
+const pool = createPool({ create: async () => ({}), destroy: async () => {} }, { max: 4 });
 const gauge = (name, value) => new prom.Gauge({ name, help: name, collect() { this.set(value()); } });
 
 prom.collectDefaultMetrics();
@@ -34,6 +33,11 @@ app.use((req, res, next) => {
 app.get("/fast", (_, res) => res.send("ok"));
 app.get("/hash", (_, res) => res.send(crypto.pbkdf2Sync("a", "b", 8000, 16, "sha256")));
 app.get("/search", async (_, res) => res.send(await pool.use(() => sleep(30, "ok"))));
-app.get("/hidden", async (_, res) => res.send(await unmeasured.use(() => sleep(30, "ok"))));
+// Each request sleeps until its turn, as if at a service that nothing measures.
+let turn = 0;
+app.get("/hidden", async (_, res) => {
+  turn = Math.max(turn, performance.now()) + 8;
+  res.send(await sleep(turn - performance.now() + 22, "ok"));
+});
 app.get("/sleep", async (_, res) => res.send(await sleep(200, "ok")));
 app.listen(port, "127.0.0.1");
