@@ -122,7 +122,11 @@ func (c *coordinator) growFrom() int {
 	shards := min(int(math.Ceil(c.load.Rate/ratePerShard)), max(c.targets[0].state.Shards, 1))
 	from := backend.ConnsPerShard * max(shards, len(c.collected.Agents))
 	for _, target := range c.targets {
-		from = max(from, usersFor(target.about, max(c.load.Rate, c.load.RateAhead)))
+		users := usersFor(target.about, max(c.load.Rate, c.load.RateAhead))
+		if c.config.Requests > 0 && c.config.Warmup == 0 {
+			users = int(min(int64(users), c.config.Requests))
+		}
+		from = max(from, users)
 	}
 	return min(from, cmp.Or(c.config.MaxUsers, from))
 }

@@ -287,3 +287,32 @@ func TestAParameterCannotTurnThePaceOff(t *testing.T) {
 		}
 	}
 }
+
+func TestAScriptSurvivesSavingWithoutItsSecrets(t *testing.T) {
+	saved := string(mustPlan(t, `
+login:
+  - {path: /login, form: {user: "{name}", password: hunter2hunter2}, capture: {token: {regex: 'token=(\w+)', secret: false}}}
+login-again: {status: [401, 403], every: 5m}
+journeys:
+  - name: buy
+    flow:
+      - repeat: 1..3
+        flow:
+          - set: {password: '"open sesame"', sum: 'hmac("sha256", "the key", token)'}
+            bearer: "{token}"
+            check: [token != nil, status == 200]
+            expect-json: {$.state: placed}
+          - think: 1s
+`, nil).YAML(""))
+	if again := string(mustPlan(t, saved, nil).YAML("")); again != saved {
+		t.Errorf("saved once:\n%s\nand twice:\n%s", saved, again)
+	}
+	for text, kept := range map[string]bool{
+		"hunter2": false, "open sesame": false, "the key": false,
+		"{token}": true, `token=(\w+)`: true, "token != nil": true, "403": true, "$.state=placed": true, "repeat: 1..3": true,
+	} {
+		if strings.Contains(saved, text) != kept {
+			t.Errorf("%q should be kept: %t, in\n%s", text, kept, saved)
+		}
+	}
+}

@@ -73,7 +73,7 @@ func (d *dashboard) progress(withMeter bool) draw.Line {
 		share = snapshot.Measured.Seconds() / d.state.Duration.Seconds()
 	}
 	if d.state.Requests > 0 && len(d.state.Targets) > 0 {
-		due := float64(d.state.Targets[0].Total.Requests.Due)
+		due := float64(d.state.Targets[0].Paced().Requests.Due)
 		elapsed = elapsed.Add(draw.Muted, "  "+units.Compact(due)+" of "+units.Compact(float64(d.state.Requests)))
 		share = max(share, due/float64(d.state.Requests))
 	}

@@ -38,6 +38,9 @@ func (d *dashboard) views() []view {
 		{"resources", d.drawResourcesView},
 		{errorsView, d.drawErrorsView},
 	}
+	if d.hasJourneys() {
+		views = slices.Insert(views, 1, view{"journeys", d.drawJourneysView})
+	}
 	if len(d.state.Snapshot.Agents) > 0 {
 		views = append(views, view{"fleet", d.drawFleetView})
 	}
@@ -125,8 +128,20 @@ func (d *dashboard) drawOverview(a draw.Area) {
 		d.drawHolding(a)
 		return
 	}
+	if d.hasJourneys() {
+		section := d.journeysSection()
+		section.draw(a.CutTop(min(len(section.Rows)+2, max(a.H/2, 9), a.H)))
+		if a.H < leastChartHeight {
+			a.Inset(1, 0).WriteLines(d.briefFigures())
+			return
+		}
+	}
 	switch {
 	case d.Height() < errorsFromHeight:
+	case d.hasJourneys() && a.H < 4*leastChartHeight:
+		if len(d.causes()) > 0 {
+			d.drawErrors(a.CutBottom(min(len(d.causes())+2, a.H/3)))
+		}
 	case a.W >= 170:
 		side := a.CutRight(a.W * 3 / 8)
 		d.drawErrors(side.CutBottom(min(max(2*len(d.causes()), 1)+2, side.H/4)))

@@ -24,7 +24,7 @@ func (s status) mostRows() int { return pick(s.label == "errors", 1, pick(s.labe
 // most important first, and what is left goes to those that need to wrap.
 func (d *dashboard) statusLines(width, rows int, withErrors bool) (lines []draw.Line) {
 	statuses := slices.Concat(d.taskStatus(), d.searchStatus(), d.warningStatus(), d.whyStatus(), d.limitStatus(), d.fleetStatus(),
-		pick(withErrors, d.errorStatus(), nil), d.objectiveStatus(), d.rampStatus(), d.adviceStatus())
+		pick(withErrors, d.errorStatus(), nil), d.objectiveStatus(), d.usersStatus(), d.rampStatus(), d.adviceStatus())
 	shown := min(len(statuses), max(rows, 1))
 	if why := slices.IndexFunc(statuses, func(s status) bool { return s.label == whyLabel }); why >= 0 {
 		// The answer and its reason are read whole before the lesser statuses get a row.

@@ -11,7 +11,7 @@ import (
 
 func (d *dashboard) drawThroughput(a draw.Area) {
 	targets := d.targets()
-	what := pick(targets[0].delivers(), " deliveries", "")
+	what := pick(targets[0].delivers(), " deliveries", pick(d.hasJourneys(), " journeys", ""))
 	chart, legend, line := d.splitChart(a, title("throughput").Add(draw.Muted, what+pick(d.perMinute, " per minute", " per second")))
 	d.throughputLegend(legend.W).Draw(legend)
 

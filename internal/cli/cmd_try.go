@@ -22,7 +22,7 @@ func newTryCommand() *cobra.Command {
 			"with every chance taken and no thinking. The status is 1 if one of them fails.",
 		Example: `knee try http://localhost:8080/orders --body '{"item":7}'
 knee try --preset my-shop.yaml
-knee try --preset ws-echo --demo`,
+knee try --preset shop --demo`,
 		Args: cobra.MaximumNArgs(plan.MaxTargets),
 	}
 	flags := addPlanFlags(cmd)

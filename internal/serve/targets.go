@@ -25,6 +25,7 @@ func Targets() []Service {
 		{Name: "queue", Scheme: "http", Path: "/queue", Help: "fixed workers and a queue: it has a knee", handler: newQueue},
 		{Name: "blocking", Scheme: "http", Path: "/blocking", Help: "waits on a thread of a slowly growing pool", handler: newBlocking},
 		{Name: "async", Scheme: "http", Path: "/async", Help: "waits as long, and holds no thread", handler: newAsync},
+		{Name: "shop-app", Scheme: "http", Path: "/shop", Help: "a shop with a login, for the preset shop", handler: newShop},
 		{Name: "ws", Scheme: "ws", Path: "/ws", Help: "WebSocket echo", handler: newWebSocketEcho},
 		{Name: "broadcast", Scheme: "ws", Path: "/broadcast", Help: "WebSocket broadcast, with ?join=CHANNEL", handler: newBroadcast},
 		{Name: "hub", Scheme: "signalr+http", Path: "/hub", Help: "SignalR benchmark hub; serverless with the access key " + HubAccessKey,

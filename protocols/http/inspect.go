@@ -173,7 +173,9 @@ const maxTraced = 64 << 10
 // showRequest traces a request as it goes out, before its reply can change its cookies and variables.
 func (w *worker) showRequest(q *request, r *protocol.Request, version string) {
 	name := ""
-	if q.step != nil {
+	if w.redirects.Find(r) != nil {
+		name = "following the redirect"
+	} else if q.step != nil {
 		name = q.step.Name
 	} else if len(w.names) > 1 {
 		name = w.names[r.Op]

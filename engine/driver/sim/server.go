@@ -49,6 +49,7 @@ type Server struct {
 	// Operations names the parts of a mix, and Weights draws among them. There is one by default.
 	Operations []string
 	Weights    protocol.Weights
+	Journey    *Journey // nil for requests that stand alone
 	// Local makes it a target on the machine that makes the load.
 	Local bool
 
@@ -104,7 +105,11 @@ func (t *Server) Describe() protocol.Description {
 	if operations == nil {
 		operations = []string{"call"}
 	}
-	return protocol.Description{Protocol: "sim", URL: "sim://target", Local: t.Local, Operations: operations, Sessions: t.Sessions}
+	d := protocol.Description{Protocol: "sim", URL: "sim://target", Local: t.Local, Operations: operations, Sessions: t.Sessions}
+	if t.Journey != nil {
+		t.describeJourney(&d)
+	}
+	return d
 }
 
 // Prepare implements protocol.Workload.
@@ -118,7 +123,11 @@ func (t *Server) Prepare(_ context.Context, run protocol.Run) error {
 
 // NewWorker implements protocol.Workload.
 func (t *Server) NewWorker(shard protocol.Shard) protocol.Worker {
-	return &worker{target: t, shard: shard}
+	w := &worker{target: t, shard: shard}
+	if t.Journey != nil {
+		return journeyWorker{w, t.Journey}
+	}
+	return w
 }
 
 // serve answers a request, and numbers its cause from 1.

@@ -348,6 +348,8 @@ func (s *Shard) report() Report {
 	}
 	if s.journeys != nil {
 		s.journeys.describe(&state)
+	} else if s.connLogin() != nil {
+		state.Doing.LoggingIn = state.Untried
 	}
 	return Report{
 		TargetUpdate: backend.TargetUpdate{Delta: s.collected.Delta, State: state},

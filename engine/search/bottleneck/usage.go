@@ -42,6 +42,9 @@ func (r *Record) Usages(steps []engine.Step, evidence []stats.Reading) []Usage {
 		figures, throughput, ok := step.Point()
 		if cpu := usages[i].Readings[0]; ok && cpu.Name == stats.CPU && throughput > 0 && cpu.Value*step.Duration.Seconds() >= leastCPUTime {
 			answered := throughput + float64(figures.Requests.Failed)/step.Span().Seconds()
+			if step.OfJourneys {
+				answered = stats.Rate(step.Requests.OK+step.Requests.Failed, step.Duration)
+			}
 			usages[i].Cost = time.Duration(cpu.Value / answered * float64(time.Second))
 		}
 	}

@@ -6,6 +6,7 @@ const session = require('express-session');
 const compression = require('compression');
 const jwt = require('jsonwebtoken');
 const {csrfSync} = require('csrf-sync');
+const {WebSocketServer} = require('ws');
 
 const [port, lifetime] = process.argv.slice(2).map(Number);
 const key = require('crypto').randomBytes(32);
@@ -26,7 +27,8 @@ app.use((req, res, next) => {
 });
 app.use(compression({threshold: 0}));
 app.use(express.json(), express.urlencoded());
-app.use(session({secret: key.toString('hex'), resave: false, saveUninitialized: false}));
+const sessions = session({secret: key.toString('hex'), resave: false, saveUninitialized: false});
+app.use(sessions);
 const {csrfSynchronisedProtection: csrf} = csrfSync({getTokenFromRequest: req => req.body?._csrf});
 const knows = body => body.password === `${body.user} & "more"`;
 
@@ -70,4 +72,16 @@ app.post('/api/orders', authorized, (req, res) => {
 });
 app.get('/api/orders/:id', authorized, (req, res) => res.json({state: ++orders[req.params.id - 1].polls < 3 ? 'placed' : 'packed'}));
 app.use((error, req, res, next) => res.status(error.status || 500).send(error.message));
-app.listen(port, '127.0.0.1');
+
+// A WebSocket echo for users who have a session and a token.
+const sockets = new WebSocketServer({noServer: true});
+app.listen(port, '127.0.0.1').on('upgrade', (req, socket, head) => sessions(req, {}, () => {
+  jwt.verify((req.headers.authorization || '').replace('Bearer ', ''), key, (error, claims) => {
+    if (error || claims.sub !== req.session.user) return socket.end('HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\n\r\n');
+    sockets.handleUpgrade(req, socket, head, ws => ws.on('error', () => {}).on('message', data => {
+      seen.mixedUp += JSON.parse(data).buyer === claims.sub ? 0 : 1;
+      seen.buyers[claims.sub] = 0;
+      ws.send(data.toString());
+    }));
+  });
+}));

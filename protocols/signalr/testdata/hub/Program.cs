@@ -1,14 +1,23 @@
 // Hubs on real ASP.NET Core. Each takes ?run=NAME, keeps the runs apart, and counts
 // for GET /counts/NAME what it was sent and what it sent on.
 using System.Collections.Concurrent;
+using System.Security.Claims;
 using System.Text.Json;
+using Microsoft.AspNetCore.Authorization;
+using Microsoft.AspNetCore.DataProtection;
 using Microsoft.AspNetCore.SignalR;
 
 var builder = WebApplication.CreateSlimBuilder();
 builder.Logging.ClearProviders();
 builder.Services.AddSignalR().AddHubOptions<Pinging>(options => options.KeepAliveInterval = TimeSpan.FromMilliseconds(100));
+builder.Services.AddDataProtection().UseEphemeralDataProtectionProvider();
+builder.Services.AddAuthentication().AddCookie().AddBearerToken();
+builder.Services.AddAuthorization();
 
 var app = builder.Build();
+app.MapPost("/signin/{scheme}/{name}", (string scheme, string name) =>
+    Results.SignIn(new ClaimsPrincipal(new ClaimsIdentity([new Claim(ClaimTypes.Name, name)], scheme)), authenticationScheme: scheme));
+app.MapHub<Members>("/members");
 app.MapHub<First>("/v1");
 app.MapHub<Second>("/v2");
 app.MapHub<Chat>("/chat");
@@ -185,3 +194,16 @@ class Tutorial : Counting
 }
 
 class Pinging : Counting;
+
+[Authorize(AuthenticationSchemes = "Cookies,BearerToken")]
+class Members : Counting
+{
+    // A name that is not the caller's counts as a delivery. The tenth call drops its connection.
+    public void Claim(string name)
+    {
+        if (name != Context.User.Identity.Name)
+            Interlocked.Increment(ref Run.Deliveries);
+        if (Interlocked.Increment(ref Run.Messages) == 10)
+            Context.Abort();
+    }
+}

@@ -1,0 +1,120 @@
+package tui
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/tui/internal/draw"
+)
+
+const (
+	// A request has bent when its median is this many times what it was under the lightest
+	// load, and later by at least this much.
+	bentFactor = 2
+	leastBend  = 2 * time.Millisecond
+	// bendSamples is how many replies a median needs.
+	bendSamples = 5
+)
+
+func (d *dashboard) hasJourneys() bool {
+	return slices.ContainsFunc(d.targets(), func(t target) bool { return t.Journeys != nil })
+}
+
+func (d *dashboard) drawJourneysView(a draw.Area) {
+	d.drawSections(a, d.journeysSection(), d.loginsSection(), d.causesSection())
+}
+
+// journeysSection lists each journey with its requests in order.
+func (d *dashboard) journeysSection() section {
+	s := section{title("journeys").Add(draw.Muted, " "+lastWindow(d.targets()[0].Window)), draw.Table{
+		Head: draw.Heads("", "rate", "p50", "p99", "slowed", "drop out", "so far", "count"), Least: 7, Spare: []int{7, 2},
+	}}
+	for _, t := range d.targets() {
+		bends := t.bends()
+		first := slices.Index(bends, slices.Max(append(bends, bentFactor)))
+		for i, j := range t.Journeys {
+			recent := statsAt(t.RecentJourneys, i)
+			add := func(name, slowed draw.Line, now, whole stats.Stats, begun, everBegun stats.Requests) {
+				s.Add(d.tagged(t, name), draw.Plain.Text(d.rate(stats.Rate(now.Replies, t.Window))), latency(now.Percentile(50)), latency(now.Percentile(99)),
+					slowed, droppedOut(now.Requests, begun), droppedOut(whole.Requests, everBegun), count(whole.Requests.OK))
+			}
+			add(draw.Bold.Text(j.Name), nil, recent, j.Stats, recent.Requests, j.Stats.Requests)
+			for op := j.First; op < j.End; op++ {
+				name := "  " + strings.TrimPrefix(t.Operations[op].Name, j.Name+"/")
+				ink := pick(op == first, draw.Warn|draw.Bold, draw.Plain)
+				slowed := pick(bends[op] >= bentFactor, ink, draw.Muted).Text("×" + units.Compact(math.Round(bends[op]*10)/10))
+				add(ink.Text(pick(op == first, "▸"+name[1:], name)), pick(bends[op] > 0, slowed, nothing),
+					statsAt(t.RecentOperations, op), t.Operations[op].Stats, recent.Requests, j.Stats.Requests)
+			}
+		}
+	}
+	return s
+}
+
+func statsAt(rows []engine.Row, i int) stats.Stats {
+	if i < len(rows) {
+		return rows[i].Stats
+	}
+	return stats.Stats{}
+}
+
+// droppedOut is the share of the journeys that have ended which did so with these errors.
+func droppedOut(at, journeys stats.Requests) draw.Line {
+	ended := max(journeys.OK+journeys.Errors(), at.Errors())
+	return pick(at.Errors() == 0, nothing, draw.Bad.Text(units.Percent(float64(at.Errors())/float64(max(ended, 1)))))
+}
+
+// bends returns how many times slower each request is than at its best, or 0 where that is not known.
+func (t target) bends() []float64 {
+	bends := make([]float64, len(t.Operations))
+	for op, row := range t.Operations {
+		// Service time leaves out the wait for a user, which would all fall on a journey's first request.
+		now, best := statsAt(t.RecentOperations, op).Service, row.Stats.Service.Percentile(50)
+		for _, step := range t.Steps {
+			if then := statsAt(step.Operations, op).Service; then.Count() >= bendSamples {
+				best = min(best, then.Percentile(50))
+			}
+		}
+		if median := now.Percentile(50); now.Count() >= bendSamples {
+			bends[op] = pick(median-best >= leastBend, float64(median)/float64(max(best, 1)), 1)
+		}
+	}
+	return bends
+}
+
+func (d *dashboard) loginsSection() section {
+	s := section{title("logins").Add(draw.Muted, " outside the figures"), draw.Table{Head: draw.Heads("", "ok", "failed", "p50", "p99"), Least: 7}}
+	for _, t := range d.targets() {
+		if l := t.Logins; t.HasLogin {
+			s.Add(d.tagged(t, draw.Plain.Text("whole run")), count(l.Requests.OK), errorCount(l.Requests.Failed), percentileOf(l.Latency, 50), percentileOf(l.Latency, 99))
+		}
+	}
+	return s
+}
+
+// usersStatus says what the users of journeys are doing.
+func (d *dashboard) usersStatus() (statuses []status) {
+	for _, t := range d.targets() {
+		var parts []draw.Line
+		add := func(n int, ink draw.Ink, doing string) {
+			if n > 0 {
+				parts = append(parts, ink.Text(units.Count(n)).Add(draw.Muted, " "+doing))
+			}
+		}
+		doing := t.Actual.Doing
+		add(doing.LoggedOut, draw.Bad, "cannot log in")
+		add(doing.LoggingIn, draw.Warn, "logging in")
+		add(doing.Thinking, draw.Plain, "thinking")
+		add(doing.Waiting, draw.Plain, "waiting for a reply")
+		add(doing.Free, draw.Plain, "free")
+		if parts != nil && d.state.Snapshot.Phase != engine.Done {
+			statuses = append(statuses, status{"users", draw.Muted, d.tagged(t, draw.Join(" · ", parts...))})
+		}
+	}
+	return statuses
+}
