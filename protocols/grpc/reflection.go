@@ -158,7 +158,10 @@ func (r *reflector) fetch(symbol protoreflect.FullName) error {
 	if err != nil {
 		return err
 	}
-	return r.link(slices.Collect(maps.Values(r.files)))
+	if err := r.link(repair(slices.Collect(maps.Values(r.files)))); err != nil {
+		return status.Errorf(codes.DataLoss, "its description is not valid: %v", err)
+	}
+	return nil
 }
 
 // ask keeps the files that the answer holds.
