@@ -122,6 +122,7 @@ func TestRepliesThatOrderCannotMatchInvalidateTheRun(t *testing.T) {
 		{"/everyone", `{"say":"hi {payload}"}`, "hi", 5, ""},
 		{"/flaky", `{"id":1}`, "result", 1, "some never came"},
 		{"/flaky", `{"id":"{payload}"}`, "result", 1, ""},
+		{"/extra", "hello", "result", 1, "more came than were asked for"},
 		{"/greeting", "hello", "*", 5, ""},
 	} {
 		w := loadtest.Workload(t, Protocol, "ws://"+s.addr+c.path, "message", c.message, "reply", c.reply)

@@ -16,6 +16,9 @@ const (
 	Missing                                     // replies, matched by order, that never came and left a gap
 )
 
+// shortestListen is how long a connection waits for a surplus reply after its last.
+const shortestListen = time.Second
+
 // Counters declares the traffic's counters, and those of matching.
 func Counters() []protocol.Counter {
 	return append(fanout.Counters(),
@@ -47,6 +50,8 @@ type Audit struct {
 	shard   protocol.Shard
 	timeout time.Duration
 	watched []*Order
+	// listenUntil is the latest of its orders'.
+	listenUntil time.Duration
 }
 
 // NewAudit returns the audit of a shard.
@@ -64,7 +69,12 @@ func (a *Audit) Tick() {
 }
 
 // Pending implements protocol.DeliveryTracker.
-func (a *Audit) Pending() int { return a.Running }
+func (a *Audit) Pending() int {
+	if a.shard.Now() < a.listenUntil {
+		return a.Running + 1
+	}
+	return a.Running
+}
 
 // Finish implements protocol.DeliveryTracker.
 func (*Audit) Finish() {}
@@ -84,6 +94,10 @@ type Order struct {
 	slowest    time.Duration // the longest silence that ended in a reply, while in doubt
 	quietSince time.Duration // the last request or reply
 	behindAt   time.Duration // when the target was last not known to have caught up
+
+	// While requests overlap, each takes the reply to the one before, and a surplus shows
+	// only when they stop. So the connection stays for longer than they were ever apart.
+	sentAt, longestGap, listenUntil time.Duration
 }
 
 // NewOrder returns the order of a new connection. caughtUp reports whether the target has
@@ -91,7 +105,13 @@ type Order struct {
 func (a *Audit) NewOrder(caughtUp func() bool) *Order { return &Order{audit: a, caughtUp: caughtUp} }
 
 // Sent records a request.
-func (o *Order) Sent() { o.owed, o.used, o.quietSince = o.owed+1, true, o.audit.shard.Now() }
+func (o *Order) Sent() {
+	now := o.audit.shard.Now()
+	if o.used {
+		o.longestGap = max(o.longestGap, now-o.sentAt)
+	}
+	o.owed, o.used, o.quietSince, o.sentAt = o.owed+1, true, now, now
+}
 
 // Late reports whether the next reply is for a request that has timed out.
 func (o *Order) Late() bool { return o.late > 0 }
@@ -106,6 +126,8 @@ func (o *Order) Claim(c protocol.Conn) *protocol.Request {
 	}
 	late, now := o.Late(), o.audit.shard.Now()
 	o.inDoubt, o.slowest, o.quietSince = o.inDoubt || !late, max(o.slowest, now-o.quietSince), now
+	o.listenUntil = now + min(max(shortestListen, o.longestGap*3/2), o.audit.timeout)
+	o.audit.listenUntil = max(o.audit.listenUntil, o.listenUntil)
 	if o.Cancel(late); o.inDoubt && !o.watched {
 		o.watched, o.audit.watched = true, append(o.audit.watched, o)
 	}
@@ -133,8 +155,8 @@ func (o *Order) Expired(c protocol.Conn) {
 	c.Retire()
 }
 
-// InDoubt reports whether a retired connection should stay, to see if its late replies come.
-func (o *Order) InDoubt() bool { return o.inDoubt }
+// InDoubt reports whether a retired connection should stay, to see if late or surplus replies come.
+func (o *Order) InDoubt() bool { return o.inDoubt || o.audit.shard.Now() < o.listenUntil }
 
 // Closed stops watching the connection: a broken one is no evidence of a skipped reply.
 func (o *Order) Closed() { o.inDoubt = false }

@@ -29,6 +29,10 @@ const behaviours = {
     const outcome = (socket.calls = (socket.calls ?? 0) + 1) % 10 ? 'result' : 'error';
     socket.send(JSON.stringify({ id: JSON.parse(data).id, [outcome]: 1 }));
   },
+  '/extra': socket => {
+    if (!socket.used) socket.send('result');
+    socket.used = setTimeout(() => socket.send('result'), 50);
+  },
   '/greeting': (socket, data, binary) => socket.send(data, { binary }),
   '/claim': (socket, data, _, request) => String(data) === request.headers['x-name'] ? socket.send(data) : socket.close(1008, 'not your name'),
   '/away': socket => socket.close(1001, 'deploying'),
