@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/knee/knee/protocols/template"
@@ -34,7 +35,9 @@ var (
 	glob       = regexp.MustCompile(`(^|[^\\])(\{|\[\w+-\w+(:\d+)?\])`)
 	globEscape = regexp.MustCompile(`\\([\[\]{}])`)
 	// urlParts are the scheme and login, the host and port, the path, and the query.
-	urlParts  = regexp.MustCompile(`(?s)^([^/]*//(?:[^/?#]*@)?)([^/?#]*)([^?#]*)([^#]*)`)
+	urlParts = regexp.MustCompile(`(?s)^([^/]*//(?:[^/?#]*@)?)([^/?#]*)([^?#]*)([^#]*)`)
+	// certFile is what stands before the colon and passphrase, if any. It may have a drive letter.
+	certFile  = regexp.MustCompile(`^([A-Za-z]:[\\/])?(\\:|[^:])*`)
 	connectTo = regexp.MustCompile(`^(\[.*?\]|[^:]*):(\d*):(\[.*?\]|[^:]*):(\d*)$`)
 )
 
@@ -57,6 +60,9 @@ func translateCurl(c *command) {
 	start, host, path, query := parts[1], parts[2], curlPath(c, parts[3]), parts[4]
 	secure := strings.HasPrefix(strings.ToLower(start), "https:")
 
+	if slices.ContainsFunc(c.take("header"), func(u *use) bool { return strings.Contains(u.value, "{target:origin}") }) {
+		c.lose("{target:origin} as plain text")
+	}
 	c.headers("header")
 	curlHeaders(c)
 	data, method := curlBody(c)
@@ -78,7 +84,13 @@ func translateCurl(c *command) {
 	if u := c.last("oauth2-bearer"); u != nil {
 		c.set("bearer", c.literal(u.value, template.Header))
 	}
-	c.carry("user>basic-auth", "insecure", "cacert", "cert", "key", "unix-socket",
+	if u := c.last("cert"); u != nil {
+		file := certFile.FindString(u.value)
+		if c.set("cert", strings.ReplaceAll(file, `\:`, ":")); file != u.value {
+			c.lose("the passphrase in %s (knee takes a key that is not encrypted)", u.typed)
+		}
+	}
+	c.carry("user>basic-auth", "insecure", "cacert", "key", "unix-socket",
 		"location", "max-redirs", "http1.1", "http2-prior-knowledge>http2", "max-time>timeout")
 	if c.on("location") && c.last("cookie-jar") != nil {
 		c.set("cookies", "true")
@@ -178,7 +190,10 @@ func curlHeaders(c *command) {
 		c.defaultHeader("User-Agent", u.value)
 	}
 	if u := c.last("referer"); u != nil {
-		c.defaultHeader("Referer", strings.TrimSuffix(u.value, ";auto"))
+		referer, follows := strings.CutSuffix(u.value, ";auto")
+		if c.defaultHeader("Referer", referer); follows && c.on("location") {
+			c.lose("%s with ;auto under -L", u.typed)
+		}
 	}
 	if u := c.last("range"); u != nil {
 		c.defaultHeader("Range", "bytes="+u.value)

@@ -21,7 +21,9 @@ func curlBody(c *command) (query, method string) {
 	contentType := "application/x-www-form-urlencoded"
 	if slices.ContainsFunc(uses, func(u *use) bool { return u.name == "json" }) {
 		contentType = "application/json"
-		c.defaultHeader("Accept", contentType)
+		if c.defaultHeader("Accept", contentType); c.on("get") {
+			c.defaultHeader("Content-Type", contentType)
+		}
 	}
 	var data strings.Builder
 	for _, u := range uses {

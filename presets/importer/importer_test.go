@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -72,6 +73,8 @@ var translations = []struct{ command, want, note string }{
 	{"curl h -F a=@form,headers", "http://h", "lost: -F with standard input or several files"},
 	{"curl h -x socks5://proxy --post301", "http://h", "lost: -x with a SOCKS or HTTPS proxy, --post301 (unknown)"},
 	{"curl h -px proxy:3128 -U me:pw", "http://h --proxy proxy:3128 --proxy-user me:pw --proxytunnel", ""},
+	{"curl h -L -e 'a;auto'", "--header 'Referer: a'", "lost: -e with ;auto"},
+	{"curl h -G --json a", "--header 'Accept: application/json' --header 'Content-Type: application/json'", ""},
 	{"curl 'h/[1-9]'", "http://h", "lost: the list or range"},
 	{"curl h --retry 3 -x ''", "http://h", "no equivalent, so left out: --retry"},
 	{"memtier_benchmark -t1 -c1 -n allkeys --key-minimum 1 --key-maximum 1 --command 'SET {user}__key__ a__key__b__key__'",
@@ -131,6 +134,13 @@ func TestRedisBenchmarkTestsRunInItsOrder(t *testing.T) {
 	}
 	if want := []string{"set", "get", "lrange_fill", "lrange_100"}; err != nil || !slices.Equal(names, want) {
 		t.Errorf("got %q, %v; want %q", names, err, want)
+	}
+}
+
+func TestACertificatesPassphraseIsLeftOut(t *testing.T) {
+	result, err := Import([]string{"curl https://h -E c.pem:hunter2"}, inputs)
+	if all := fmt.Sprint(result); err != nil || strings.Contains(all, "hunter2") || !strings.Contains(all, "the passphrase in -E") {
+		t.Errorf("%s, %v", all, err)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -221,11 +222,17 @@ func (t *table) errorAt(line int, err error) error {
 // heads reports whether name is in the likeliest header.
 func (t *table) heads(name string) bool { return len(t.headers[0].find(name)) > 0 }
 
-// names lists the first columns for a message.
+// columnName is a name such as address2, which has a digit only at its end.
+var columnName = regexp.MustCompile(`^[\pL_ .-]+\d?$`)
+
+// names lists the first columns for a message, unless they may be a row of secrets.
 func (t *table) names() (names []string) {
 	for _, cell := range t.headers[0].cells {
 		if cell != "" && len(names) < 12 {
 			names = append(names, redact.Cut(redact.Clean(cell), 24))
+		}
+		if redact.Doubtful(cell) && !columnName.MatchString(cell) || redact.Random(cell) || strings.Contains(cell, "@") {
+			return []string{"what looks like values, which are not shown (give it a first row of names)"}
 		}
 	}
 	return names
@@ -262,7 +269,7 @@ func (t *table) readColumn(header row, column columnKey) (*cells, error) {
 			return nil, err
 		case r.line <= header.line:
 			continue
-		case slices.Equal(r.cells, header.cells):
+		case slices.EqualFunc(r.cells, header.cells, func(cell, name string) bool { return strings.TrimPrefix(cell, "\ufeff") == name }):
 			return nil, t.errorAt(r.line, errors.New("the row repeats the column names: remove it, or rename a column if it is data"))
 		case len(r.cells) > header.width:
 			return nil, t.errorAt(r.line, fmt.Errorf("%d values under %d names: put a value that holds %q in quotes", len(r.cells), header.width, t.separator))

@@ -55,19 +55,21 @@ func TestOneColumn(t *testing.T) {
 
 func TestDoubtfulFilesAreRefusedWithTheLine(t *testing.T) {
 	for data, want := range map[string]string{
-		"\n\n":                         "is empty",
-		"PK\x03\x04\x00\x00":           "line 1 is not UTF-8 text: save the file as UTF-8 CSV",
-		"b\n日本\nx\xe9y\n":              "line 3 is not UTF-8 text: save the file as UTF-8 CSV, or name its encoding, as in --data-encoding",
-		"b\napple\nb\npear\n":          "line 3: the row repeats the column names",
-		"a,b\n1,\"Big\" TV\n2,\"c\"\n": "line 2: a quote is out of place",
-		"a,b\n1\",\"open\n2,3":         "line 2: a quote is out of place",
-		"name\na\nb\nc\n":              "no such column, only name",
-		"a,b\n":                        "line 1: there are no rows",
-		"a,b\n1,2\n1,5,3\n":            "line 3: 3 values under 2 names",
-		"a,b\n1,2\nTotal\n":            "line 3: the row ends before column 2",
-		"a,b\n1,\"open\n2,3\n":         "line 2: a quote is out of place",
-		"a,B,b\n1,2,3\n":               "line 1: columns 2 and 3 have the same name",
-		strings.Repeat("b,", 1e4):      "line 1: more than 1000 columns",
+		"\n\n":                           "is empty",
+		"PK\x03\x04\x00\x00":             "line 1 is not UTF-8 text: save the file as UTF-8 CSV",
+		"b\n日本\nx\xe9y\n":                "line 3 is not UTF-8 text: save the file as UTF-8 CSV, or name its encoding, as in --data-encoding",
+		"b,c\n1,2\n\ufeffb,c\n":          "line 3: the row repeats the column names",
+		"al@example.com,hunter22\nx,y\n": "only what looks like values",
+		"b\napple\nb\npear\n":            "line 3: the row repeats the column names",
+		"a,b\n1,\"Big\" TV\n2,\"c\"\n":   "line 2: a quote is out of place",
+		"a,b\n1\",\"open\n2,3":           "line 2: a quote is out of place",
+		"name\na\nb\nc\n":                "no such column, only name",
+		"a,b\n":                          "line 1: there are no rows",
+		"a,b\n1,2\n1,5,3\n":              "line 3: 3 values under 2 names",
+		"a,b\n1,2\nTotal\n":              "line 3: the row ends before column 2",
+		"a,b\n1,\"open\n2,3\n":           "line 2: a quote is out of place",
+		"a,B,b\n1,2,3\n":                 "line 1: columns 2 and 3 have the same name",
+		strings.Repeat("b,", 1e4):        "line 1: more than 1000 columns",
 	} {
 		if _, _, err := build("{b}", Raw, data, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30q gave %v, want %q", data, err, want)
