@@ -118,8 +118,13 @@ func firm(c cause) cause {
 	return c
 }
 
-// whatToWatch names the first kind of source that is missing.
+// whatToWatch says what would help most: mostly, the first kind of source that is missing.
 func (k *analysis) whatToWatch() string {
+	for _, demand := range k.named(stats.ThreadDemand) {
+		if wanted := k.atTheKnee(demand); wanted >= 0.85 && wanted-k.atTheKnee(k.find(demand.Source, stats.BusiestThread)) >= 0.25 {
+			return "Stop the other work on its host, and try again."
+		}
+	}
 	noProcess := len(k.named(stats.ThreadDemand)) == 0 && (len(k.named(stats.Memory)) == 0 || len(k.details.series) > 0)
 	switch noPage := len(k.details.series) == 0; {
 	case noProcess && noPage:
