@@ -73,7 +73,8 @@ func (s *Search) explain(targets []TargetReport) {
 	}
 }
 
-func (r *Report) sayWhy(b *block) {
+func (r *Report) why() []line {
+	var b block
 	for i, t := range r.Targets {
 		if found := t.Bottleneck; found != nil {
 			b.say(toneIf(found.Kind != string(bottleneck.Unknown), strong), "Why", "%s", r.about(i, found.Text))
@@ -82,6 +83,7 @@ func (r *Report) sayWhy(b *block) {
 			b.say(toneIf(back.Seconds == nil || back.Lowered, warning), "Recovery", "%s", r.about(i, back.Text))
 		}
 	}
+	return b.Lines
 }
 
 // usageColumns are the target's own figures in the table of steps.

@@ -58,7 +58,7 @@ func (r *Report) writeHTML(w io.Writer) error {
 	if r.Search != nil || r.Sweep || r.Failure != "" {
 		at = 1
 	}
-	p.Verdict.Lines = slices.Insert(p.Verdict.Lines, at, sideBySide.Lines...)
+	p.Verdict.Lines = slices.Insert(p.Verdict.Lines, at, slices.Concat(sideBySide.Lines, r.why())...)
 	for i, t := range r.Targets {
 		p.Names, p.Tiles = append(p.Names, r.name(i)), append(p.Tiles, r.tiles(t))
 		p.Curves = append(p.Curves, r.curves(t))

@@ -30,7 +30,9 @@ func (r *Report) summary() (blocks []block) {
 	for i := range r.Targets {
 		blocks = append(blocks, r.targetBlocks(i, summaryRows)...)
 	}
-	return append(blocks, r.sideBySide(), r.fleet(summaryRows), r.published(), r.verdict())
+	verdict := r.verdict()
+	verdict.Lines = append(verdict.Lines, r.why()...)
+	return append(blocks, r.sideBySide(), r.fleet(summaryRows), r.published(), verdict)
 }
 
 // Title names the run in a few words.
@@ -236,7 +238,6 @@ func (r *Report) verdict() block {
 	case r.Objective != nil:
 		r.sayObjective(&b)
 	}
-	r.sayWhy(&b)
 	return b
 }
 
