@@ -52,6 +52,8 @@ type LoadSpec struct {
 	MaxRate            float64 // the ceiling on a closed loop; 0 is none
 	// Restarts counts the schedules begun. When it rises, the backlog is unsent.
 	Restarts int
+	// ReplaceHeld has endless replies asked for again now and then, so that their start is measured.
+	ReplaceHeld bool
 
 	Step      int
 	CountFrom time.Duration // the end of the warm-up

@@ -25,6 +25,9 @@ func (s *searcher) begin(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if err := s.checkStreams(ctx); err != nil {
+			return err
+		}
 		if !climbs || s.By != engine.Rate || s.base.Rate <= 1 {
 			break
 		}

@@ -100,9 +100,10 @@ func (f Figures) of(name string) Figures {
 	if i := slices.IndexFunc(f.Operations, named); i >= 0 {
 		return part(f.Operations[i].Stats, false)
 	}
-	if i := slices.IndexFunc(f.Timers, func(timer string) bool { return strings.EqualFold(timer, name) }); i >= 0 {
-		// A request that was never answered is later than any limit here too.
+	if i := f.timerIndex(name); i >= 0 {
+		// A request that was never answered, or brought nothing to time, is later than any limit.
 		timed := stats.Stats{Requests: f.Requests}
+		timed.Requests.OK, timed.Requests.TimedOut = f.Requests.OK-f.Eventless, f.Requests.TimedOut+f.Eventless
 		if i < len(f.Stats.Timers) {
 			timed.Latency = f.Stats.Timers[i]
 		}
@@ -118,6 +119,10 @@ func (f Figures) of(name string) Figures {
 		}
 	}
 	return part(sum, false)
+}
+
+func (f Figures) timerIndex(name string) int {
+	return slices.IndexFunc(f.Timers, func(timer string) bool { return strings.EqualFold(timer, name) })
 }
 
 // Judge holds the objective against some figures. The terms that it implies are

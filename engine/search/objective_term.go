@@ -59,7 +59,7 @@ func (t term) admits(value float64) bool {
 
 func (t term) measure(f Figures) (value float64, text string, ok bool) {
 	s, rate := f.Stats, f.Throughput
-	ended := s.Requests.OK + s.Requests.Errors()
+	ended := s.Requests.OK + s.Requests.Errors() + s.Requests.Held
 	switch t.Metric {
 	case errorShare:
 		if text = units.Percent(s.Requests.ErrorShare()); f.OfJourneys && t.Operation == "" {
@@ -95,7 +95,7 @@ func (t term) misses(f Figures) (missed, of, allowed float64, ok bool) {
 	case percentile:
 		return float64(s.Latency.CountAbove(seconds(t.Limit)) + s.Unanswered()), float64(s.Latency.Count() + s.Unanswered()), 1 - t.Percent/100, true
 	case errorShare:
-		return float64(s.Requests.Errors()), float64(s.Requests.OK + s.Requests.Errors()), t.Limit, true
+		return float64(s.Requests.Errors()), float64(s.Requests.OK + s.Requests.Errors() + s.Requests.Held), t.Limit, true
 	case lostShare:
 		return float64(s.Deliveries.Lost), float64(s.Deliveries.Received + s.Deliveries.Lost), t.Limit, true
 	}

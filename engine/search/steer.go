@@ -95,7 +95,7 @@ func (s *searcher) gather(ctx context.Context, requests int64) error {
 
 // leadIn brings a load to its steady state, so that a trial measures that and not the way there.
 func (s *searcher) leadIn(ctx context.Context, load engine.Load) error {
-	if s.By != engine.Rate && load.SpawnRate == 0 && load.Get(engine.Connections) > s.latest.Load.Get(engine.Connections) {
+	if s.By != engine.Rate && load.SpawnRate == 0 && load.Get(engine.Connections) > s.latest.Load.Get(engine.Connections) && !holdsStreams(s.latest.Targets[0]) {
 		// Opening connections costs a target work, so that is done under a quarter of the traffic.
 		light := load.With(engine.Connections, load.Get(engine.Connections)).With(engine.Users, math.Ceil(load.Get(engine.Users)/4))
 		if err := s.connect(ctx, light.With(engine.Rate, load.Rate/4)); err != nil {

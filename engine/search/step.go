@@ -24,8 +24,7 @@ type StepVerdict struct {
 // if it would even should they all succeed now, and passes if it would even should none.
 // now is the run's measured time.
 func (o Objective) JudgeStep(step engine.Step, now time.Duration) StepVerdict {
-	figures, _, ok := step.Point()
-	if !ok || len(o) == 0 || step.Disturbed {
+	if _, _, ok := step.Point(); !ok || len(o) == 0 || step.Disturbed {
 		return StepVerdict{}
 	}
 	o = o.withoutFloor()
@@ -54,12 +53,13 @@ func (o Objective) JudgeStep(step engine.Step, now time.Duration) StepVerdict {
 		return StepVerdict{Fail, strings.Join(reasons, ", ")}
 	case worst.Outcome == Fail, worst.Outcome == Undecided && step.Connections == 0:
 		return StepVerdict{}
-	case figures.Latency.Count() == 0:
-		return StepVerdict{Outcome: Pass}
 	}
 	headline := term{Metric: percentile, Percent: 99}
 	if at := slices.IndexFunc(o, func(t term) bool { return t.Metric.isLatency() }); at >= 0 {
 		headline = o[at]
+	}
+	if figuresOf(step).of(headline.Operation).Latency.Count() == 0 {
+		return StepVerdict{Outcome: Pass}
 	}
 	return StepVerdict{Pass, headline.check(figuresOf(step)).Actual}
 }
@@ -82,7 +82,7 @@ func (o Objective) judgeRecord(step engine.Step, assume func(stats.Stats) stats.
 		}
 	}
 	whole := settled
-	whole.Stats = assume(stats.Stats{Requests: step.Stats.Requests, Deliveries: step.Stats.Deliveries, Dropped: step.Stats.Dropped})
+	whole.Stats = withHeldStreams(assume(stats.Stats{Requests: step.Stats.Requests, Deliveries: step.Stats.Deliveries, Dropped: step.Stats.Dropped}), step)
 	return o.judge(settled.rows(), func(t term) Figures {
 		if t.Metric.isShare() {
 			return whole
@@ -98,6 +98,10 @@ func unknown(r stats.Requests) int64 { return max(r.Open(), 0) + r.Cancelled }
 
 func succeeding(s stats.Stats, latency time.Duration) stats.Stats {
 	s.Latency = s.Latency.With(max(s.Requests.Open(), s.Deliveries.Open()), latency).With(s.Requests.Cancelled, 0)
+	s.Timers = slices.Clone(s.Timers)
+	for i, timer := range s.Timers {
+		s.Timers[i] = timer.With(unknown(s.Requests), 0)
+	}
 	s.Requests.OK += unknown(s.Requests)
 	s.Deliveries.Received += s.Deliveries.Open()
 	return s

@@ -202,7 +202,8 @@ func (s *searcher) prospects(t *trial, marks []mark) (failing, hopeless bool) {
 		for _, term := range s.result.Objective.withoutFloor().withImplied(figuresOf(step).rows()) {
 			figures := now.figures[i]
 			missed, samples, allowed, counted := term.misses(figures)
-			if term.Metric == percentile {
+			// A timer may have ended long ago in a request that is still open.
+			if term.Metric == percentile && figures.timerIndex(term.Operation) < 0 {
 				overdue := overdue(marks, i, term)
 				missed, samples = missed+overdue, samples+overdue
 			}

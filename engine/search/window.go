@@ -97,7 +97,9 @@ func (w window) causes() []engine.Cause {
 }
 
 // idle reports whether the load only holds connections.
-func (w window) idle() bool { return w.now.ListenOnly || w.after.Load.Get(engine.Users) == 0 }
+func (w window) idle() bool {
+	return w.now.ListenOnly || holdsStreams(w.now) || w.after.Load.Get(engine.Users) == 0
+}
 
 // serving reports whether most requests succeeded.
 func (w window) serving() bool {

@@ -95,3 +95,11 @@ func TestClassicHubAgainstMicrosoftsClient(t *testing.T) {
 		t.Errorf("status %d after %d messages:\n%s", status, server.Count("classic-hub"), client.Output())
 	}
 }
+
+func TestChatAgainstOpenAIsClient(t *testing.T) {
+	server := startHub(t)
+	client := testrig.Start(t, testrig.Node(t, "testdata/openai_client.js", server.URLs["http"]))
+	if status := client.Wait(); status != 0 || server.Count("chat") != 1 {
+		t.Errorf("status %d after %d requests:\n%s", status, server.Count("chat"), client.Output())
+	}
+}

@@ -26,6 +26,8 @@ func Targets() []Service {
 		{Name: "blocking", Scheme: "http", Path: "/blocking", Help: "waits on a thread of a slowly growing pool", handler: newBlocking},
 		{Name: "async", Scheme: "http", Path: "/async", Help: "waits as long, and holds no thread", handler: newAsync},
 		{Name: "shop-app", Scheme: "http", Path: "/shop", Help: "a shop with a login, for the preset shop", handler: newShop},
+		{Name: "events", Scheme: "http", Path: "/events", Help: "server-sent events, with ?delay=100ms&every=1s&count=10", handler: newEvents},
+		{Name: "chat", Scheme: "http", Path: "/v1/chat/completions", Help: "a stand-in for an OpenAI-compatible model", handler: newChat},
 		{Name: "ws", Scheme: "ws", Path: "/ws", Help: "WebSocket echo", handler: newWebSocketEcho},
 		{Name: "broadcast", Scheme: "ws", Path: "/broadcast", Help: "WebSocket broadcast, with ?join=CHANNEL", handler: newBroadcast},
 		{Name: "hub", Scheme: "signalr+http", Path: "/hub", Help: "SignalR benchmark hub; serverless with the access key " + HubAccessKey,

@@ -40,6 +40,7 @@ type settings struct {
 	expectBody   string
 	expectJSON   []string
 	failOnHeader []string
+	stream       streamSettings
 	location     *bool // nil unless it was given
 }
 
@@ -77,7 +78,7 @@ func (s *settings) Options() []option.Option {
 		{Name: "no-keepalive", Help: "open a new connection for each request", Set: option.Switch(&s.noKeepAlive)},
 		{Name: "requests-per-connection", Arg: "N", Help: "replace each connection after this many requests", Set: option.Count(&s.requestsPerConnection, 0, 1e9)},
 	}
-	return slices.Concat(options, s.forms.options(), s.urls.options(), s.data.Options(), s.dial.Options())
+	return slices.Concat(options, s.stream.options(), s.forms.options(), s.urls.options(), s.data.Options(), s.dial.Options())
 }
 
 func (s *settings) setLocation(text string) error {

@@ -114,7 +114,9 @@ func (h *http1Codec) Receive(_ protocol.Conn, data []byte) (used int, err error)
 	for used < len(data) && err == nil {
 		rest := data[used:]
 		if h.state >= inBody {
-			used += h.readBody(rest)
+			if used += h.readBody(rest); h.reply.stream.abandoned() && h.conn.Oldest() != nil {
+				return used, errors.New(h.reply.stream.failure)
+			}
 			continue
 		}
 		if h.state == inStatusLine {
@@ -217,6 +219,8 @@ func (h *http1Codec) readHeader(line []byte) error {
 	case h.state == inTrailers:
 	case named(name, "content-length"):
 		return h.readLength(value)
+	case named(name, "content-type"):
+		h.worker.noteContentType(&h.reply, value)
 	case named(name, "connection"):
 		for token := range bytes.SplitSeq(value, []byte(",")) {
 			token = bytes.TrimSpace(token)

@@ -86,6 +86,9 @@ func (x *exchange) Field(name, value []byte, in h2.Block) error {
 			return errBadLength
 		}
 	}
+	if string(name) == "content-type" {
+		x.worker.noteContentType(&x.reply, value)
+	}
 	if w := x.worker; w.readsHeaders(&x.reply) {
 		if r := w.shard.Find(x.requestID); r != nil {
 			w.takeHeader(&x.reply, r, name, value)
@@ -97,7 +100,7 @@ func (x *exchange) Field(name, value []byte, in h2.Block) error {
 func (x *exchange) Data(part []byte) bool {
 	x.reply.takeBody(part)
 	x.missing -= int64(len(part))
-	return true
+	return !x.reply.stream.abandoned()
 }
 
 func (x *exchange) End(r *protocol.Request) {

@@ -29,6 +29,7 @@ type reply struct {
 	// in which the expected text may have begun.
 	kept []byte
 
+	stream    *stream // nil unless it is read as one
 	requestID uint64
 	encoding  []byte
 	bodySize  int64
@@ -42,6 +43,9 @@ func (w *worker) beginReply(p *reply, q *request, id uint64, status int, firstBy
 		request: q, status: status, firstByte: firstByte, expected: q.expect.statuses.has(status),
 		bodyFound: len(q.expect.body) == 0, kept: p.kept[:0], location: p.location[:0],
 		requestID: id, encoding: p.encoding[:0],
+	}
+	if q.stream.on() && p.expected {
+		p.stream = w.beginStream(q, id, status)
 	}
 	if !p.expected || !p.bodyFound || q.isInspected() || w.trace != nil {
 		p.head = w.buffers.take()
@@ -66,10 +70,13 @@ func (p *reply) hasNoBody() bool {
 
 // readsHeaders says whether takeHeader has any use for the reply's headers.
 func (w *worker) readsHeaders(p *reply) bool {
-	return w.cookies || p.head != nil || isRedirect(p.status) || len(p.request.expect.badHeaders) > 0
+	return w.cookies || p.head != nil || p.stream != nil || isRedirect(p.status) || len(p.request.expect.badHeaders) > 0
 }
 
 func (w *worker) takeHeader(p *reply, r *protocol.Request, name, value []byte) {
+	if p.stream != nil {
+		p.stream.takeHeader(name, value)
+	}
 	if p.head != nil {
 		p.head = append(append(append(append(p.head, name...), ": "...), value...), '\n')
 	}
@@ -108,6 +115,9 @@ func named(name []byte, want string) bool {
 }
 
 func (p *reply) takeBody(data []byte) {
+	if p.stream != nil {
+		p.stream.takeBody(data)
+	}
 	if p.bodySize += int64(len(data)); p.body != nil {
 		p.body = append(p.body, data[:min(len(data), maxBody-len(p.body))]...)
 	}
@@ -148,6 +158,9 @@ func (w *worker) finishReply(p *reply, r *protocol.Request) {
 		cause = w.cause(failure{status: p.status, header: p.badHeader})
 	case !p.bodyFound || p.request.step != nil || p.request.expect.json != nil:
 		cause = w.inspect(p, r)
+	}
+	if p.request.stream.on() && cause == "" {
+		cause = w.finishStream(p.stream, r)
 	}
 	if w.trace != nil && cause != "" {
 		w.trace(protocol.Trace{Note: protocol.Note{Text: cause, Failed: true}})

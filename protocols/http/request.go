@@ -32,6 +32,7 @@ type request struct {
 	fields   []field           // all others but Content-Length
 	cookie   template.Template // the Cookie header that was given, to which a jar may add
 	expect   expectation
+	stream   streamSettings
 	step     *journey.Step // nil outside a script
 	follows  bool          // redirects
 	secure   bool
@@ -74,7 +75,7 @@ func (w *workload) compile(s *settings) (*request, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &request{method: s.usualMethod(), secure: w.url.TLS, follows: s.location != nil && *s.location}
+	q := &request{method: s.usualMethod(), secure: w.url.TLS, stream: s.stream, follows: s.location != nil && *s.location}
 	if q.expect, err = w.newExpectation(s); err != nil {
 		return nil, err
 	}
@@ -170,6 +171,9 @@ func (w *workload) headers(s *settings, body string) ([]dial.Header, error) {
 	headers := []dial.Header{{Name: "Host", Value: hostHeader(w.url.Host)}, {Name: "User-Agent", Value: "knee"}, {Name: "Accept", Value: "*/*"}}
 	if body != "" {
 		headers = append(headers, dial.Header{Name: "Content-Type", Value: guessType(body, s.size > 0)})
+	}
+	if s.stream.events { // some servers stream only to a client that names the type
+		headers[2].Value = "text/event-stream, application/x-ndjson, */*"
 	}
 	if w.noKeepAlive {
 		headers = append(headers, dial.Header{Name: "Connection", Value: "close"})

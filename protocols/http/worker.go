@@ -73,7 +73,9 @@ func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 			link.Limit = 1
 		}
 	}
-	link.Codec, link.Ordered = codec, true
+	if link.Codec, link.Ordered = codec, true; w.streams.on() {
+		link.Window = 1 // a request behind a stream would be silent until that ends
+	}
 	return link, nil
 }
 

@@ -25,13 +25,15 @@ const (
 	redirectCounter
 	http2Counter
 	redirectedCounter
+	eventStreamCounter
 )
 
 var counters = []protocol.Counter{
-	resentCounter:     {Name: "resent", Unit: stats.Count},
-	redirectCounter:   {Name: "redirects", Unit: stats.Count},
-	http2Counter:      {Name: "http2_connections", Unit: stats.Count},
-	redirectedCounter: {Name: "ended_on_redirect", Unit: stats.Count},
+	resentCounter:      {Name: "resent", Unit: stats.Count},
+	redirectCounter:    {Name: "redirects", Unit: stats.Count},
+	http2Counter:       {Name: "http2_connections", Unit: stats.Count},
+	redirectedCounter:  {Name: "ended_on_redirect", Unit: stats.Count},
+	eventStreamCounter: {Name: "unread_event_streams", Unit: stats.Count},
 }
 
 const firstByteTimer = 0
@@ -56,6 +58,8 @@ type workload struct {
 	requests []*request
 	weights  protocol.Weights
 	landings []landing
+
+	streams streamFigures
 
 	run        protocol.Run
 	epoch      time.Time // the date at which the run's clock was 0
@@ -102,7 +106,7 @@ func (s *settings) newWorkload(target protocol.Target) (*workload, error) {
 
 // complete derives what follows from all of the requests.
 func (w *workload) complete() error {
-	w.landings = make([]landing, len(w.requests))
+	w.landings, w.streams = make([]landing, len(w.requests)), newStreamFigures(w.requests)
 	if w.noKeepAlive || !slices.ContainsFunc(w.requests, func(q *request) bool { return !q.closes }) {
 		w.requestsPerConnection = 1
 	}
@@ -157,13 +161,14 @@ func (w *workload) Describe() protocol.Description {
 		URL:        w.shownURL,
 		Summary:    w.summary(),
 		Operations: w.names,
-		Counters:   counters,
-		Timers:     timers,
+		Counters:   w.streams.counters,
+		Timers:     w.streams.timers,
 		Secrets:    slices.Compact(slices.Sorted(slices.Values(w.secrets))),
 		Addresses:  w.dialer.Addresses(),
 		Local:      w.dialer.Local(),
 		StatusName: strconv.Itoa,
 		Advise:     w.advise,
+		Invalid:    w.unreadStreams,
 
 		Trace:          w.startTrace,
 		TracesRequests: true,
@@ -210,6 +215,9 @@ func (w *workload) summary() string {
 	case len(q.fixedBody) > 0:
 		summary += " " + units.Bytes(len(q.fixedBody))
 	}
+	if w.streams.on() {
+		summary += ", streamed"
+	}
 	if w.http2 {
 		summary += ", HTTP/2"
 	}
@@ -240,7 +248,7 @@ func (w *workload) advise(totals protocol.Totals) (remarks []string) {
 	if rows := w.placeholders.Rows(); w.script != nil && w.script.hasLogin && rows > 0 && totals.Connections > rows {
 		remarks = append(remarks, fmt.Sprintf("The data file has only %s rows, so several users logged in with each.", units.Count(rows)))
 	}
-	return append(remarks, w.adviseLandings(totals)...)
+	return slices.Concat(remarks, w.adviseLandings(totals), w.adviseStreams(totals))
 }
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {

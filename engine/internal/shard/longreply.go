@@ -13,10 +13,11 @@ import (
 // holding is the shard's account of replies that may never end.
 type holding struct {
 	count int
-	// ends marks the operations of which a reply has ended, so that theirs are not endless.
-	ends map[uint16]bool
 	// reviewed is the spec under which all the held requests were last found to be wanted.
 	reviewed time.Duration
+	// due is how many are to be replaced, and next the place in the list to go on from.
+	due  float64
+	next int
 }
 
 // Extend implements protocol.Shard.
@@ -46,7 +47,7 @@ func (s *Shard) cellIn(period protocol.Period, r *protocol.Request) *stats.Stats
 // ones would pile up, and they are left to count as a backlog.
 func (s *Shard) Hold(r *protocol.Request) {
 	sent := s.inFlight.find(r.ID)
-	if sent == nil || sent.held || sent.owner == noUser || s.holding.ends[r.Op] {
+	if sent == nil || sent.held || sent.owner == noUser || s.journeys != nil || s.ends(r.Op) {
 		return
 	}
 	sent.held = true
@@ -67,10 +68,7 @@ func (s *Shard) endHold(sent *sentRequest, how protocol.End) {
 	opened := s.cellIn(sent.Period, &sent.Request)
 	opened.Requests.Held--
 	if how == protocol.OK {
-		if s.holding.ends == nil {
-			s.holding.ends = map[uint16]bool{}
-		}
-		s.holding.ends[sent.Op] = true
+		s.config.RepliesEnd[sent.Op].Store(true)
 		return
 	}
 	// The loss belongs to the load that caused it, and not to the one under which the stream
@@ -81,6 +79,8 @@ func (s *Shard) endHold(sent *sentRequest, how protocol.End) {
 		s.cellIn(sent.Period, &sent.Request).Requests.Due++
 	}
 }
+
+func (s *Shard) ends(op uint16) bool { return s.config.RepliesEnd[op].Load() }
 
 func (s *Shard) unwanted(sent *sentRequest) bool {
 	return s.isSurplus(sent.owner) || int(sent.conn.position) >= len(sent.conn.pool.conns)
@@ -94,8 +94,27 @@ func (s *Shard) reviewHeld() {
 	s.holding.reviewed = s.spec.At
 	for _, sent := range s.inFlight.all {
 		// At the end, replies that are known to end are waited for like any other.
-		if sent.conn != nil && sent.held && s.unwanted(sent) && !(s.ending.begun && s.holding.ends[sent.Op]) {
+		if sent.conn != nil && sent.held && s.unwanted(sent) && !(s.ending.begun && s.ends(sent.Op)) {
 			s.hangUp(sent)
+		}
+	}
+}
+
+// replaceHeld hangs up on the held replies in turn, so that their users ask again. It takes
+// at most one each tick, and leaves each for at least shortestHold.
+func (s *Shard) replaceHeld() {
+	const shortestHold = 30 * time.Second
+	h, all := &s.holding, s.inFlight.all
+	if !s.spec.ReplaceHeld || h.count == 0 || !s.measuring() {
+		return
+	}
+	if h.due += min(float64(h.count)/float64(shortestHold/tickEvery), 1); h.due < 1 {
+		return
+	}
+	for h.due--; ; {
+		if h.next = (h.next + 1) % len(all); all[h.next].held {
+			s.hangUp(all[h.next])
+			return
 		}
 	}
 }
@@ -117,7 +136,7 @@ func (s *Shard) hangUp(sent *sentRequest) {
 // cutOff ends a request in flight by knee's own choice.
 func (s *Shard) cutOff(sent *sentRequest) {
 	how := protocol.Cancelled
-	if sent.held && !s.holding.ends[sent.Op] {
+	if sent.held && !s.ends(sent.Op) {
 		how = protocol.OK
 	}
 	s.endHold(sent, protocol.Cancelled)

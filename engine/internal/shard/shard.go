@@ -37,6 +37,8 @@ type Config struct {
 	Budget *atomic.Int64
 	// Files is how many more connections the process may open, or nil.
 	Files *atomic.Int64
+	// RepliesEnd is shared by a target's shards. It marks the operations whose held replies are not endless.
+	RepliesEnd []atomic.Bool
 	// Claims marks the users that a shard has, if the workload has journeys.
 	Claims *protocol.PerUser[atomic.Bool]
 }
@@ -260,6 +262,7 @@ func (s *Shard) tick() {
 	s.ticks++
 	s.reclaim()
 	s.reviewHeld()
+	s.replaceHeld()
 	if s.tracker != nil {
 		s.tracker.Tick()
 	}

@@ -2,6 +2,7 @@ package events
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
@@ -84,7 +85,7 @@ func (f *Flow) Settle(shard protocol.Shard, r *protocol.Request) {
 // Advise says what the figures of streams leave out.
 func Advise(totals protocol.Totals) (remarks []string) {
 	s := totals.Stats
-	flowed := len(s.Timers) > 0 && s.Timers[len(s.Timers)-1].Count() > 0
+	flowed := slices.ContainsFunc(s.Timers, func(h stats.Histogram) bool { return h.Count() > 0 })
 	switch endless := s.Requests.OK - s.Latency.Count() + s.Requests.Held; {
 	case endless > 0:
 		remarks = append(remarks, fmt.Sprintf("%s streams did not end, and were held like connections: they count as ok and have no latency.", units.Count(endless)))

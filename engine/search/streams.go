@@ -1,0 +1,60 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/stats"
+)
+
+// endlessAfter is how long streams must have flowed, without any ending, to be searched as connections.
+const endlessAfter = 10 * time.Second
+
+var (
+	errEndlessByRate = errors.New("no stream has ended, so a rate only piles them up: search --by connections")
+	errNoLatency     = errors.New("the streams do not end, so they have no latency: give an objective such as --slo 'first-event:p99<1s,gap:p99<5s'")
+)
+
+// holdsStreams reports whether a target's requests are streams that have never ended.
+func holdsStreams(t engine.TargetSnapshot) bool {
+	return t.Total.Latency.Count() == 0 && t.Total.Requests.Held > 0 && t.Measured >= endlessAfter
+}
+
+// flowsWithoutEnd reports whether replies have begun to come, and none has succeeded.
+func flowsWithoutEnd(t engine.TargetSnapshot) bool {
+	timed := slices.ContainsFunc(t.Total.Timers, func(h stats.Histogram) bool { return h.Count() > 0 })
+	return timed && t.Total.Latency.Count() == 0 && t.Total.Requests.Open() > t.Total.Requests.Errors()
+}
+
+// checkStreams refuses to search endless streams by what they do not have.
+func (s *searcher) checkStreams(ctx context.Context) error {
+	unended := func() bool { return slices.ContainsFunc(s.latest.Targets, flowsWithoutEnd) }
+	if s.base.WantedRate() > 0 && unended() {
+		s.report("Waiting for a stream to end")
+		if err := s.await(ctx, longestRecovery, func() bool { return !unended() }); err != nil || !unended() {
+			return err
+		}
+		return errEndlessByRate
+	}
+	held := func() bool { return slices.ContainsFunc(s.latest.Targets, holdsStreams) }
+	needsEnd := len(s.Objective) == 0 || slices.ContainsFunc(s.Objective, func(t term) bool { return t.Metric.isLatency() && t.Operation == "" })
+	if !needsEnd {
+		return nil
+	}
+	if err := s.await(ctx, s.patience(), func() bool { return !held() }); err != nil || !held() {
+		return err
+	}
+	return errNoLatency
+}
+
+// withHeldStreams counts all of a step's streams among its requests, and not only those that it
+// opened. Otherwise one lost stream in ten thousand would be a large share of errors.
+func withHeldStreams(s stats.Stats, step engine.Step) stats.Stats {
+	if r := step.Stats.Requests; step.Stats.Latency.Count() == 0 && step.Stats.Deliveries.Expected == 0 && r.OK+r.Held > 0 {
+		s.Requests.Held = max(s.Requests.Held, int64(step.Users)-s.Requests.OK)
+	}
+	return s
+}

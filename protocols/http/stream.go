@@ -1,0 +1,191 @@
+package http
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/internal/events"
+)
+
+const (
+	causeErrorEvent = "the stream sent an event of the type error"
+	causeNoStream   = "the reply is a page or a whole document, and no stream"
+	causeCompressed = "the stream is compressed, which hides when its events came: leave out Accept-Encoding"
+)
+
+// streamSettings say how a request's reply is read. The zero value reads it as a whole.
+type streamSettings struct{ events, tokens bool }
+
+func (s *streamSettings) options() []option.Option {
+	return []option.Option{
+		{Name: "stream", Help: "the reply is server-sent events or JSON lines: time the first and the gaps", Set: option.Switch(&s.events)},
+		{Name: "tokens", Help: "the reply is an OpenAI-compatible stream: time its tokens too", Set: option.Switch(&s.tokens)},
+	}
+}
+
+func (s streamSettings) on() bool { return s.events || s.tokens }
+
+// streamFigures are a workload's timers and counters, with those of its streams, if it has any.
+type streamFigures struct {
+	streamSettings // of all its requests together
+	timers         []string
+	counters       []protocol.Counter
+	events, tokens events.Series
+	perToken       int // a timer
+	estimated      int // a counter
+}
+
+func newStreamFigures(requests []*request) (f streamFigures) {
+	for _, q := range requests {
+		f.streamSettings = streamSettings{f.on() || q.stream.on(), f.streamSettings.tokens || q.stream.tokens}
+	}
+	f.timers, f.counters = slices.Clone(timers), slices.Clone(counters)
+	if f.on() {
+		f.events = events.Declare("event", "gap", &f.timers, &f.counters)
+	}
+	if f.streamSettings.tokens {
+		f.declareTokens()
+	}
+	return f
+}
+
+func isEventStream(contentType []byte) bool { return hasType(contentType, "text/event-stream") }
+
+func hasType(contentType []byte, want string) bool {
+	contentType = bytes.TrimLeft(contentType, " \t")
+	return len(contentType) >= len(want) && named(contentType[:len(want)], want) &&
+		(len(contentType) == len(want) || contentType[len(want)] == ';' || contentType[len(want)] <= ' ')
+}
+
+// noteContentType counts an event stream that is being read as a whole.
+func (w *worker) noteContentType(p *reply, value []byte) {
+	if isEventStream(value) && !p.request.stream.on() {
+		w.shard.Count(nil, eventStreamCounter, 1)
+	}
+}
+
+// A stream follows the events of one reply.
+type stream struct {
+	worker  *worker
+	id      uint64
+	decoder events.Decoder
+	flow    events.Flow
+	chat    *chat // nil unless tokens are timed
+	failure string
+
+	isJSON, hasLength bool
+}
+
+// beginStream returns nil for a status, such as a redirect's, whose body is no stream.
+func (w *worker) beginStream(q *request, id uint64, status int) *stream {
+	if status/100 != 2 {
+		return nil
+	}
+	s := &stream{worker: w, id: id}
+	if q.stream.tokens {
+		s.chat = new(chat)
+	}
+	if r := w.shard.Find(id); r != nil {
+		w.shard.Extend(r)
+	}
+	return s
+}
+
+func (s *stream) takeHeader(name, value []byte) {
+	switch {
+	case named(name, "content-length"):
+		s.hasLength = true
+	case named(name, "content-encoding") && !named(value, "identity"):
+		s.failure = causeCompressed
+	case !named(name, "content-type"):
+	case isEventStream(value):
+		s.decoder.Format = events.ServerSent
+	case hasType(value, "text/html"):
+		s.failure = causeNoStream
+	default:
+		s.isJSON = hasType(value, "application/json")
+	}
+}
+
+// abandoned reports a stream that has failed and might never end. s may be nil.
+func (s *stream) abandoned() bool { return s != nil && s.failure != "" && !s.hasLength }
+
+func (s *stream) takeBody(data []byte) {
+	w := s.worker
+	if s.isJSON && s.hasLength {
+		s.failure = causeNoStream
+	}
+	r := w.shard.Find(s.id)
+	if r == nil || s.failure != "" {
+		return
+	}
+	for len(data) > 0 && s.failure == "" {
+		var piece events.Piece
+		piece, data = s.decoder.Next(data)
+		s.take(r, piece)
+	}
+	w.shard.Extend(r)
+	// Heartbeats alone show that a stream is endless only once they have outlasted the time-out.
+	if s.chat == nil && s.failure == "" && (s.flow.Items > 0 || w.shard.Now()-r.Sent >= w.run.Timeout()) {
+		s.flow.Settle(w.shard, r)
+		w.shard.Hold(r)
+	}
+}
+
+func (s *stream) take(r *protocol.Request, piece events.Piece) {
+	w := s.worker
+	if piece.Error {
+		s.failure = causeErrorEvent
+		return
+	}
+	if piece.End {
+		w.streams.events.Add(w.shard, &s.flow, r)
+	}
+	if s.chat != nil {
+		s.failure = s.chat.take(w, r, piece)
+	}
+}
+
+// finishStream returns the cause of a stream that has failed. s is as beginStream returned it.
+func (w *worker) finishStream(s *stream, r *protocol.Request) string {
+	if s == nil {
+		w.shard.CountEventless(r, 1)
+		return ""
+	}
+	if s.failure == "" {
+		s.take(r, s.decoder.Close())
+	}
+	switch {
+	case s.failure != "":
+	case s.chat != nil:
+		return s.chat.finish(w, r)
+	default:
+		s.flow.Settle(w.shard, r)
+	}
+	return s.failure
+}
+
+func (w *workload) adviseStreams(totals protocol.Totals) (remarks []string) {
+	if n := totals.Counters[eventStreamCounter]; n > 0 && w.unreadStreams(totals) == "" {
+		remarks = append(remarks, fmt.Sprintf("%s replies were event streams, and were timed to their last byte: add --stream to time their events.", units.Count(n)))
+	}
+	if w.streams.streamSettings.tokens {
+		remarks = append(remarks, w.streams.adviseTokens(totals)...)
+	}
+	if w.streams.on() {
+		remarks = append(remarks, events.Advise(totals)...)
+	}
+	return remarks
+}
+
+// unreadStreams is a Description.Invalid. Without it a healthy stream would be blamed on the target.
+func (w *workload) unreadStreams(totals protocol.Totals) string {
+	if r := totals.Stats.Requests; len(totals.Counters) <= eventStreamCounter || totals.Counters[eventStreamCounter] == 0 || r.OK > 0 || r.TimedOut == 0 {
+		return ""
+	}
+	return "The replies are event streams that outlast --timeout, and knee was waiting for their end. Add --stream to time their events."
+}

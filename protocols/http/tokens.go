@@ -1,0 +1,148 @@
+package http
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/internal/events"
+)
+
+const (
+	maxChunk = 1 << 20
+
+	causeLargeChunk = "the stream has an event of over 1 MB"
+	causeNoChat     = `the reply is no OpenAI-compatible stream (check the path, and "stream": true in the body)`
+	causeUnfinished = "the stream ended without a finish_reason or [DONE]"
+)
+
+func (f *streamFigures) declareTokens() {
+	f.tokens = events.Declare("token", "token-gap", &f.timers, &f.counters)
+	f.perToken, f.timers = len(f.timers), append(f.timers, "per-token")
+	f.estimated, f.counters = len(f.counters), append(f.counters, protocol.Counter{Name: "replies_without_usage", Unit: stats.Count})
+}
+
+// A chat follows the tokens of a streamed chat or text completion.
+type chat struct {
+	event    []byte // being read
+	flow     events.Flow
+	usage    *usage
+	reasoned bool // reasoning was among what came
+
+	hasChoices, finished bool
+}
+
+type usage struct {
+	Tokens  int64 `json:"completion_tokens"`
+	Details struct {
+		Reasoning int64 `json:"reasoning_tokens"`
+	} `json:"completion_tokens_details"`
+}
+
+type chunk struct {
+	Choices []struct {
+		Text  present
+		Delta *struct {
+			Content, Refusal, Reasoning present
+			ReasoningContent            present `json:"reasoning_content"`
+			ToolCalls                   present `json:"tool_calls"`
+		}
+		Message      present // of a reply that is not streamed
+		FinishReason present `json:"finish_reason"`
+	}
+	Usage *usage
+	Error present
+}
+
+// A present is true for a JSON value that holds anything.
+type present bool
+
+func (p *present) UnmarshalJSON(value []byte) error {
+	*p = len(value) > len(`""`) && string(value) != "null"
+	return nil
+}
+
+// take returns a cause if the piece fails the stream.
+func (c *chat) take(w *worker, r *protocol.Request, piece events.Piece) string {
+	if c.event = append(c.event, piece.Data...); len(c.event) > maxChunk {
+		return causeLargeChunk
+	}
+	if !piece.End {
+		return ""
+	}
+	event := bytes.TrimSpace(c.event)
+	c.event = c.event[:0]
+	var in chunk
+	switch {
+	case string(event) == "[DONE]":
+		c.finished = true
+	case len(event) == 0 || event[0] != '{': // a heartbeat
+	case json.Unmarshal(event, &in) != nil:
+		return causeNoChat
+	case bool(in.Error):
+		return "the stream sent an error" + errorType(event)
+	}
+	c.usage = cmp.Or(in.Usage, c.usage)
+	for _, choice := range in.Choices {
+		content := choice.Text
+		if d := choice.Delta; d != nil {
+			c.reasoned = c.reasoned || bool(d.Reasoning || d.ReasoningContent)
+			content = content || d.Content || d.Refusal || d.ToolCalls || d.Reasoning || d.ReasoningContent
+		} else if choice.Message {
+			return causeNoChat
+		}
+		if c.hasChoices, c.finished = true, c.finished || bool(choice.FinishReason); content {
+			w.streams.tokens.Add(w.shard, &c.flow, r)
+		}
+	}
+	return ""
+}
+
+// errorType returns the type of an error, which unlike its message is the same for like ones.
+func errorType(event []byte) string {
+	var in struct{ Error struct{ Type string } }
+	if json.Unmarshal(event, &in) != nil || in.Error.Type == "" || len(in.Error.Type) > maxErrorCode {
+		return ""
+	}
+	return ": " + in.Error.Type
+}
+
+func (c *chat) finish(w *worker, r *protocol.Request) string {
+	switch {
+	case !c.hasChoices:
+		return causeNoChat
+	case !c.finished:
+		return causeUnfinished
+	}
+	tokens := c.flow.Items
+	if c.usage == nil || c.usage.Tokens <= 0 {
+		w.shard.Count(r, w.streams.estimated, 1)
+	} else if tokens = c.usage.Tokens; !c.reasoned { // reasoning that is not sent precedes the first token
+		tokens = max(tokens-max(c.usage.Details.Reasoning, 0), 1)
+	}
+	w.streams.tokens.Correct(w.shard, &c.flow, r, min(tokens, 1<<30))
+	if c.flow.Settle(w.shard, r); c.flow.Items > 1 && tokens > 1 {
+		w.shard.Time(r, w.streams.perToken, (c.flow.Last-c.flow.First)/time.Duration(tokens-1))
+	}
+	return ""
+}
+
+func (f *streamFigures) adviseTokens(totals protocol.Totals) (remarks []string) {
+	if rate := f.tokens.Rate(totals); rate > 0 {
+		remark := units.Number(rate) + " tokens a second came in all"
+		if each := totals.Stats.Timers; f.perToken < len(each) && each[f.perToken].Percentile(50) > 0 {
+			remark += ", and " + units.Number(1/each[f.perToken].Percentile(50).Seconds()) + " a second in the median reply"
+		}
+		remarks = append(remarks, remark+".")
+	}
+	if f.estimated < len(totals.Counters) && totals.Counters[f.estimated] > 0 {
+		remarks = append(remarks, fmt.Sprintf(`%s replies gave no usage, so each of their chunks counts as one token, though it may hold more: ask for "stream_options": {"include_usage": true}.`,
+			units.Count(totals.Counters[f.estimated])))
+	}
+	return remarks
+}
