@@ -22,8 +22,9 @@ const (
 )
 
 var (
-	lineEnds  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	lineEnds     = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	yamlError    = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	unquotedPath = regexp.MustCompile(`\{(?:[^"'}]*[ ,])?\$[\w.*]*\[`)
 	// Text copied from a web page is often indented with no-break spaces.
 	oddSpaces = regexp.MustCompile(`(?m)^[ \x{a0}]+|:\x{a0}`)
 )
@@ -95,6 +96,8 @@ func syntaxError(file, text string, err error) error {
 	})
 	if tab := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(strings.TrimLeft(line, " "), "\t") }); tab >= 0 {
 		return fmt.Errorf("%s:%d: this line is indented with a tab: YAML needs spaces", file, tab+1)
+	} else if path := slices.IndexFunc(lines, unquotedPath.MatchString); path >= 0 {
+		return fmt.Errorf(`%s:%d: within { }, put quotes around a JSONPath that has brackets, as in {json: "$.items[0].id"}`, file, path+1)
 	} else if first >= 0 && !strings.ContainsAny(lines[first], ":{") {
 		return fmt.Errorf("%s:%d: expected NAME: VALUE: put # before a title or a comment", file, first+1)
 	}

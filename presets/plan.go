@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/knee/knee/engine"
@@ -11,7 +12,6 @@ import (
 	"github.com/knee/knee/engine/session/ramp"
 	"github.com/knee/knee/presets/plan"
 	"github.com/knee/knee/protocols/expression"
-	"github.com/knee/knee/protocols/journey"
 )
 
 // plan turns the top of a preset, or its demo section, into a plan.
@@ -30,9 +30,11 @@ func (s *scope) plan(top section) (p plan.Plan, err error) {
 		case "login":
 			p.Login, err = s.flow(e.node)
 		case "login-again":
-			p.LoginAgain, err = s.keysOf(e.node, new(journey.LoginAgain).Options())
+			p.LoginAgain, err = s.loginAgain(e.node)
 		case "journeys":
-			p.Journeys, err = appendEach(p.Journeys, e.node, s.journey)
+			if p.Journeys, err = appendEach(p.Journeys, e.node, s.journey); err == nil && p.Journeys == nil {
+				err = e.at.errorf("journeys is empty: list at least one beneath it, with a name and a flow")
+			}
 		case "phases":
 			p.Settings, err = appendEach(p.Settings, e.node, s.phase)
 		case "published":
@@ -106,9 +108,13 @@ func (s *scope) appendValues(settings []plan.Setting, o option.Option, n node) (
 		add(strings.Join(items, ","), n)
 		return settings, err
 	}
-	pairs := strings.HasSuffix(o.Arg, "=VALUE")
+	pairs, read := strings.HasSuffix(o.Arg, "=VALUE"), s.template
+	takesJSON := slices.Contains([]string{"set", "for-each", "expect-json"}, o.Name)
+	if takesJSON {
+		read = s.structured
+	}
 	if o.Name != "header" && !pairs || !n.isMapping() {
-		text, err := s.template(n)
+		text, err := read(n)
 		add(text, n)
 		return settings, err
 	}
@@ -116,12 +122,12 @@ func (s *scope) appendValues(settings []plan.Setting, o option.Option, n node) (
 	for _, e := range entries {
 		separator, values := ": ", []node{e.node}
 		if pairs {
-			if separator = "="; e.isList() {
+			if separator = "="; e.isList() && !takesJSON {
 				values = e.items()
 			}
 		}
 		for _, value := range values {
-			text, err := s.template(value)
+			text, err := read(value)
 			if err != nil {
 				return nil, err
 			}

@@ -82,28 +82,32 @@ func TestMistakesNameLineAndCause(t *testing.T) {
 		aliases += fmt.Sprintf("a%d: &a%d [%s]\n", i, i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
 	}
 	for text, want := range map[string]string{
-		"":                                 "test.yaml is empty",
-		"users: 1\nconections: 5":          `test.yaml:2: unknown key "conections": did you mean connections?`,
-		"ssh: host":                        `test.yaml:1: unknown key "ssh"`,
-		"spawn-rate: 1\nspawn_rate: 2":     "test.yaml:2: spawn-rate is already set on line 1",
-		"My test\nusers: 1":                "test.yaml:1: expected NAME: VALUE",
-		"demo:\n\tusers: 1":                "test.yaml:2: this line is indented with a tab",
-		"users: 1\nbody: caf\xe9":          "test.yaml: line 2 is not UTF-8",
-		"users: 1\nbody: {\"a\": 1}":       "test.yaml:2: expected one value",
-		"body: “text”":                     "test.yaml:1: these are typographic quotes",
-		"password: !hunter1":               "test.yaml:1: put quotes around",
-		"users: 1\n---\nusers: 2":          "a second document",
-		"users: ${n}":                      "test.yaml:1: n is not a parameter",
-		"users: ${1 / 0}":                  "divides by zero",
-		"users: ${1":                       "no closing }",
-		`users: ${exec("ls")}`:             "there is no function exec",
-		"phases:\n  - rate: 5":             "test.yaml:2: each phase needs a duration",
-		"phases:\n  - rate: x":             `test.yaml:2: rate: "x" is not a rate`,
-		"mix:\n  - path: /":                "test.yaml:2: each request of a mix needs a name",
-		"protocol: gopher":                 "test.yaml:1: unknown protocol",
-		"demo: &a [*a]":                    "nest up to 24 levels",
-		aliases:                            "up to 50,000 values",
-		"#" + strings.Repeat("x", maxSize): "may be up to 1 MB",
+		"":                                        "test.yaml is empty",
+		"users: 1\nconections: 5":                 `test.yaml:2: unknown key "conections": did you mean connections?`,
+		"ssh: host":                               `test.yaml:1: unknown key "ssh"`,
+		"spawn-rate: 1\nspawn_rate: 2":            "test.yaml:2: spawn-rate is already set on line 1",
+		"My test\nusers: 1":                       "test.yaml:1: expected NAME: VALUE",
+		"demo:\n\tusers: 1":                       "test.yaml:2: this line is indented with a tab",
+		"users: 1\nbody: caf\xe9":                 "test.yaml: line 2 is not UTF-8",
+		"users: 1\nbody: {\"a\": 1}":              "test.yaml:2: expected one value",
+		"body: “text”":                            "test.yaml:1: these are typographic quotes",
+		"password: !hunter1":                      "test.yaml:1: put quotes around",
+		"users: 1\n---\nusers: 2":                 "a second document",
+		"users: ${n}":                             "test.yaml:1: n is not a parameter",
+		"journeys: []":                            "journeys is empty",
+		"login: [{url: /a}]":                      "write path for url",
+		"login:\n- capture: {id: {json: $.a[0]}}": "test.yaml:2: within { }, put quotes around a JSONPath",
+		"login:\n- set: {a: {b}}":                 "without braces",
+		"users: ${1 / 0}":                         "divides by zero",
+		"users: ${1":                              "no closing }",
+		`users: ${exec("ls")}`:                    "there is no function exec",
+		"phases:\n  - rate: 5":                    "test.yaml:2: each phase needs a duration",
+		"phases:\n  - rate: x":                    `test.yaml:2: rate: "x" is not a rate`,
+		"mix:\n  - path: /":                       "test.yaml:2: each request of a mix needs a name",
+		"protocol: gopher":                        "test.yaml:1: unknown protocol",
+		"demo: &a [*a]":                           "nest up to 24 levels",
+		aliases:                                   "up to 50,000 values",
+		"#" + strings.Repeat("x", maxSize):        "may be up to 1 MB",
 	} {
 		if _, err := planOf(text, nil); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%.40q gave %v, want %q", text, err, want)
@@ -301,7 +305,8 @@ journeys:
           - set: {password: '"open sesame"', sum: 'hmac("sha256", "the key", token)'}
             bearer: "{token}"
             check: [token != nil, status == 200]
-            expect-json: {$.state: placed}
+            expect-json: {$.state: placed, $.next: null, $.tags: [a, 1]}
+          - set: {sizes: [S, M]}
           - think: 1s
 `, nil).YAML(""))
 	if again := string(mustPlan(t, saved, nil).YAML("")); again != saved {
@@ -310,6 +315,7 @@ journeys:
 	for text, kept := range map[string]bool{
 		"hunter2": false, "open sesame": false, "the key": false,
 		"{token}": true, `token=(\w+)`: true, "token != nil": true, "403": true, "$.state=placed": true, "repeat: 1..3": true,
+		`$.next=null`: true, `$.tags=["a",1]`: true, `["S","M"]`: true,
 	} {
 		if strings.Contains(saved, text) != kept {
 			t.Errorf("%q should be kept: %t, in\n%s", text, kept, saved)

@@ -1,6 +1,7 @@
 package presets
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -29,9 +30,12 @@ func (s *scope) entry(n node) (e plan.Entry, err error) {
 		return e, err
 	}
 	own := plan.EntryOptions()
-	entries, err := n.entries(keys(append(namesOf(own), "capture", "flow")...)...)
+	entries, err := n.entries(keys(append(namesOf(own), "capture", "flow", "url")...)...)
 	if err != nil {
 		return e, err
+	}
+	if url := section(entries).get("url"); !url.empty() {
+		return e, url.errorf("write path for url")
 	}
 	if set := section(entries).get("set"); !set.empty() && !set.isMapping() {
 		return e, set.errorf("write set as lines of NAME: EXPRESSION")
@@ -61,6 +65,37 @@ func (s *scope) capture(written entry) (c plan.Capture, err error) {
 	}
 	c.Settings, err = s.keysOf(written.node, new(journey.Capture).Options())
 	return c, err
+}
+
+// structured is template for a value that may also be null, a list or a mapping, which it writes as JSON.
+func (s *scope) structured(n node) (string, error) {
+	if !n.isList() && !n.isMapping() {
+		if n.empty() && n.Node != nil && n.Value != "" {
+			return "null", nil
+		}
+		return s.template(n)
+	}
+	if n.isMapping() && len(n.Content) == 2 && n.Content[1].Tag == "!!null" && n.Content[1].Value == "" {
+		return "", n.errorf("write a variable without braces in an expression, and a placeholder in quotes elsewhere")
+	}
+	var value any
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	if encoder.SetEscapeHTML(false); n.Decode(&value) != nil || encoder.Encode(value) != nil {
+		return "", n.errorf("this cannot be written as JSON: put quotes around its keys")
+	}
+	text, err := s.fill(strings.TrimSpace(out.String()))
+	if err != nil {
+		return "", n.errorf("%w", err)
+	}
+	return text, nil
+}
+
+func (s *scope) loginAgain(n node) ([]plan.Setting, error) {
+	if !n.empty() && !n.isMapping() {
+		return nil, n.errorf("write login-again: {status: 401}, or {every: 10m}, or both")
+	}
+	return s.keysOf(n, new(journey.LoginAgain).Options())
 }
 
 // keysOf reads a mapping that has only these options.

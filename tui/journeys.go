@@ -29,14 +29,28 @@ func (d *dashboard) drawJourneysView(a draw.Area) {
 	d.drawSections(a, d.journeysSection(), d.loginsSection(), d.causesSection())
 }
 
+// drawJourneys takes the table off the top of the overview. Where it does not fit, it ends
+// no sooner than with the request that has bent.
+func (d *dashboard) drawJourneys(a *draw.Area) {
+	s := d.journeysSection()
+	box := a.CutTop(min(len(s.Rows)+2, max(a.H/2, 9), a.H))
+	hidden := len(s.Rows) - (box.H - 2)
+	bent := slices.IndexFunc(s.Rows, func(row []draw.Line) bool {
+		return slices.ContainsFunc(row[0], func(word draw.Span) bool { return strings.HasPrefix(word.Text, "▸") })
+	})
+	s.Rows = s.Rows[min(max(bent+1-(box.H-2), 0), len(s.Rows)):]
+	if s.draw(box); hidden > 0 {
+		box.Footnote(draw.Hint("tab", units.Count(hidden)+" more"))
+	}
+}
+
 // journeysSection lists each journey with its requests in order.
 func (d *dashboard) journeysSection() section {
 	s := section{title("journeys").Add(draw.Muted, " "+lastWindow(d.targets()[0].Window)), draw.Table{
 		Head: draw.Heads("", "rate", "p50", "p99", "slowed", "drop out", "so far", "count"), Least: 7, Spare: []int{7, 2},
 	}}
 	for _, t := range d.targets() {
-		bends := t.bends()
-		first := slices.Index(bends, slices.Max(append(bends, bentFactor)))
+		bends, first := t.bends()
 		for i, j := range t.Journeys {
 			recent := statsAt(t.RecentJourneys, i)
 			add := func(name, slowed draw.Line, now, whole stats.Stats, begun, everBegun stats.Requests) {
@@ -69,9 +83,11 @@ func droppedOut(at, journeys stats.Requests) draw.Line {
 	return pick(at.Errors() == 0, nothing, draw.Bad.Text(units.Percent(float64(at.Errors())/float64(max(ended, 1)))))
 }
 
-// bends returns how many times slower each request is than at its best, or 0 where that is not known.
-func (t target) bends() []float64 {
-	bends := make([]float64, len(t.Operations))
+// bends returns how many times slower each request is than at its best, or 0 where that is not
+// known. Of those that have bent, worst has lost the most time; it is -1 if there is none.
+func (t target) bends() (bends []float64, worst int) {
+	bends, worst = make([]float64, len(t.Operations)), -1
+	var mostLost time.Duration
 	for op, row := range t.Operations {
 		// Service time leaves out the wait for a user, which would all fall on a journey's first request.
 		now, best := statsAt(t.RecentOperations, op).Service, row.Stats.Service.Percentile(50)
@@ -82,9 +98,12 @@ func (t target) bends() []float64 {
 		}
 		if median := now.Percentile(50); now.Count() >= bendSamples {
 			bends[op] = pick(median-best >= leastBend, float64(median)/float64(max(best, 1)), 1)
+			if bends[op] >= bentFactor && median-best > mostLost {
+				worst, mostLost = op, median-best
+			}
 		}
 	}
-	return bends
+	return bends, worst
 }
 
 func (d *dashboard) loginsSection() section {

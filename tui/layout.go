@@ -129,9 +129,7 @@ func (d *dashboard) drawOverview(a draw.Area) {
 		return
 	}
 	if d.hasJourneys() {
-		section := d.journeysSection()
-		section.draw(a.CutTop(min(len(section.Rows)+2, max(a.H/2, 9), a.H)))
-		if a.H < leastChartHeight {
+		if d.drawJourneys(&a); a.H < leastChartHeight {
 			a.Inset(1, 0).WriteLines(d.briefFigures())
 			return
 		}

@@ -39,7 +39,7 @@ knee try --preset shop --demo`,
 		if flags.local.dryRun {
 			return flags.local.check(p)
 		}
-		return try(cmd, p.Without("prefill", "prefill-command", "fill"))
+		return try(cmd, p)
 	}
 	return cmd
 }

@@ -117,6 +117,9 @@ func (r *Report) breakdown(suffix string, journeys []Journey, operations []Row, 
 	}
 	for _, j := range journeys {
 		add(strong, j.Name, Figures{Requests: j.asRequests(), Throughput: j.Throughput, Ranked: j.Ranked})
+		if slices.Equal(j.Operations, []string{j.Name}) {
+			continue
+		}
 		for _, name := range j.Operations {
 			var f Figures
 			if i := slices.IndexFunc(operations, func(row Row) bool { return row.Name == name }); i >= 0 {

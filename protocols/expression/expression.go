@@ -133,7 +133,9 @@ func truthOf(node ast.Node) ast.Node { return call("$truth", node) }
 func (r *rewriter) rewrite(node *ast.Node) {
 	switch n := (*node).(type) {
 	case *ast.IdentifierNode:
-		if name := strings.TrimPrefix(n.Value, mark); !r.kept[n] && !slices.Contains(r.locals, n.Value) {
+		if name := strings.TrimPrefix(n.Value, mark); name == "null" {
+			ast.Patch(node, &ast.NilNode{})
+		} else if !r.kept[n] && !slices.Contains(r.locals, n.Value) {
 			if n.Value = mark + name; !slices.Contains(r.names, name) {
 				r.names = append(r.names, name)
 			}

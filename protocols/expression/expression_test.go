@@ -30,7 +30,7 @@ func TestValues(t *testing.T) {
 		`count + zip`: "12007", `"order-" + 5`: "order-5", `number(count) + number(zip)`: "19", `4000000000 * 4000000000`: "16000000000000000000",
 		`count > 9`: "true", `count > "9"`: "true", `zip == "7"`: "false", `zip == 7`: "true", `word == "ABC"`: "false", `word < "b"`: "true",
 		`tier == "memory_optimized"`: "true", `size == 2048`: "true", `KEY != ""`: "true",
-		`missing == nil`: "true", `!missing && word`: "true", `or(missing, "", 0) + 1`: "1", `missing ?? 5`: "5", `"é" + or(word)`: "éabc",
+		`missing == nil`: "true", `missing == null`: "true", `!missing && word`: "true", `or(missing, "", 0) + 1`: "1", `missing ?? 5`: "5", `"é" + or(word)`: "éabc",
 		`word or (missing)`: "true", `when(count, 1, 1 / 0)`: "1", `missing ? 1 : 2`: "2", `count in [11, 12]`: "true", `count not in 1..5`: "true",
 		`items[0].id`: "9007199254740993", `items[0].id + 1`: "9007199254740994", `items[-1].price`: "12.5", `items[5].id == nil`: "true",
 		`pick(filter(items, .stock > 0)).id`: "2", `map(items, .price)`: "[5,12.5]", `sum(items, .price)`: "17.5", `len(items)`: "2",

@@ -41,16 +41,16 @@ func pageOf(location []byte) []byte {
 // recordLanding takes a success that has ended with the reply p.
 func (w *worker) recordLanding(p *reply, r *protocol.Request) {
 	asked, l := w.requests[r.Op], &w.landings[r.Op]
-	// In a script it is usual to post a form and be led on, and a check would notice a wrong page.
-	if asked.step != nil && (asked.method != "GET" || asked.isInspected() || len(asked.expect.body) > 0) {
-		return
-	}
 	location := p.location
 	if p.request != asked {
 		w.location = p.request.resource.Append(w.location[:0], r)
 		location = w.location
 	}
 	page := pageOf(location)
+	// In a script it is usual to post a form and be led on, and a check would notice a wrong page.
+	if asked.step != nil && !w.script.loginPages[string(page)] && (asked.method != "GET" || asked.isInspected() || len(asked.expect.body) > 0) {
+		page = nil
+	}
 	// Whoever expects a redirect by its status knows about it.
 	if len(page) == 0 || len(p.location) > 0 && len(asked.expect.statuses) > 0 || p.request != asked && bytes.Equal(page, pageOf(w.pathOf(asked, r))) {
 		l.endStreak()

@@ -21,14 +21,15 @@ import (
 // A script holds the requests of a setup, a login and journeys. The engine sends those of
 // journeys. The others lie outside the load, and a [client] makes them one at a time.
 type script struct {
-	program  *journey.Program
-	target   *settings
-	main     *workload   // the target's
-	sites    []*workload // one for each origin of the setup and the login
-	calls    []call      // indexed by their steps' Op
-	clients  clientPool
-	hasLogin bool
-	again    journey.LoginAgain
+	program    *journey.Program
+	target     *settings
+	main       *workload   // the target's
+	sites      []*workload // one for each origin of the setup and the login
+	calls      []call      // indexed by their steps' Op
+	clients    clientPool
+	hasLogin   bool
+	loginPages map[string]bool // the paths that the login asks for
+	again      journey.LoginAgain
 }
 
 // A call is a request of the setup or the login.
@@ -51,7 +52,7 @@ func (s *settings) compileScript(target protocol.Target, written *journey.Script
 	if err != nil {
 		return nil, err
 	}
-	sc := &script{target: s, main: w, hasLogin: written.Login != nil, again: written.LoginAgain}
+	sc := &script{target: s, main: w, hasLogin: written.Login != nil, again: written.LoginAgain, loginPages: map[string]bool{}}
 	w.script, w.cookies = sc, true
 	if sc.program, err = journey.Compile(written, w.placeholders, target.Inputs, sc); err != nil {
 		return nil, err
@@ -98,6 +99,9 @@ func (sc *script) Add(entry *journey.Entry, step *journey.Step) (name string, er
 		return "", err
 	}
 	q.step, step.Op = step, uint16(len(w.requests))
+	if path, constant := q.resource.Constant(); constant && step.Stage == journey.InLogin {
+		sc.loginPages[string(pageOf([]byte(path)))] = true
+	}
 	if w != sc.main {
 		sc.calls, step.Op = append(sc.calls, call{w, step.Op}), uint16(len(sc.calls))
 	}

@@ -30,7 +30,7 @@ var bracedName = regexp.MustCompile(`\{(\pL[\pL\pN_]*)\}`)
 func (c *compiler) formula(e *Entry, owner, key, source string) (*formula, error) {
 	f := &formula{label: strings.TrimPrefix(owner+": ", ": ") + key + " " + redact.Cut(source, 60)}
 	for _, match := range bracedName.FindAllStringSubmatch(source, -1) {
-		if _, _, err := c.operand(match[1]); err == nil {
+		if _, _, err := c.operand(match[1]); err == nil || match[0] == source {
 			return nil, e.errorAt(source, fmt.Errorf("%s: this is an expression: write %s without braces or quotes, and join texts with +", key, match[1]))
 		}
 	}

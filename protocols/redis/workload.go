@@ -41,6 +41,7 @@ type workload struct {
 	settings *settings
 	target   *target
 	plan     *traffic.Plan
+	trace    func(protocol.Trace) // nil unless the run is one pass, which needs no keys
 
 	// Set by Prepare.
 	servers *topology.Map
@@ -73,12 +74,13 @@ func (w *workload) Describe() protocol.Description {
 		Addresses:    w.target.Connector.Dialer.Addresses(),
 		Local:        w.target.Connector.Dialer.Local(),
 		Advise:       w.advise,
+		Trace:        func(show func(protocol.Trace)) { w.trace = show },
 		RequestBytes: w.plan.RequestBytes(sharedLimit),
 	}
 }
 
 func (w *workload) advise(totals protocol.Totals) []string {
-	if len(totals.Counters) <= misses || totals.Counters[misses] == 0 {
+	if len(totals.Counters) <= misses || totals.Counters[misses] == 0 || w.trace != nil {
 		return nil
 	}
 	if w.plan.Blocks() != nil {
@@ -114,12 +116,14 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 	if w.servers.Cluster {
 		w.locateKeys(ctx, timeout)
 	}
-	if w.mix.Probes != nil {
+	if w.mix.Probes != nil && w.trace == nil {
 		if err := w.checkKeys(ctx, timeout); err != nil {
 			return err
 		}
 	}
-	if w.mix.Prefill != nil {
+	if w.mix.Prefill != nil && w.trace != nil {
+		w.trace(protocol.Trace{Note: protocol.Note{Text: "a run would write its keys first"}})
+	} else if w.mix.Prefill != nil {
 		if err := w.prefill(ctx, run); err != nil {
 			return err
 		}
