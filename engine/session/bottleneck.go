@@ -2,6 +2,7 @@ package session
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 // explainEvery spaces the reasoning, which may go through thousands of series.
 const explainEvery = time.Second
 
-const mostPromoted = 6
+const mostPromoted, rememberedSteps = 6, 1000
 
 // An explainer keeps what it takes to say why one target bends.
 type explainer struct {
@@ -113,6 +114,7 @@ func (t *tracker) explain(now engine.Snapshot, result *search.Result) {
 	if now.Age-e.explained < explainEvery && now.Phase != engine.Done && answer == e.answer && target.LastStep().ID == e.step {
 		return
 	}
+	maps.DeleteFunc(e.excused, func(step, _ int) bool { return step < e.step-rememberedSteps })
 	e.explained, e.answer, e.step = now.Age, answer, target.LastStep().ID
 	if result != nil && len(result.Trials) > 0 {
 		t.Bottleneck = e.record.Explain(t.searchedKnee(target, result))

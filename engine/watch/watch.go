@@ -121,6 +121,7 @@ func (w *Watcher) follow(f *followed) {
 	defer f.Close()
 	// A source that never answers still needs something to show its gap in.
 	readings, answered := []stats.Reading{{Name: stats.CPU, Unit: stats.Cores}}, false
+	secrets := slices.Concat(w.secrets, redact.URLSecrets(f.text))
 	quickest, safe := sampleTimeout, map[string]string{}
 	for {
 		began := time.Now()
@@ -142,7 +143,7 @@ func (w *Watcher) follow(f *followed) {
 		for i := range fresh {
 			r := &fresh[i]
 			if safe[r.Name] == "" {
-				safe[r.Name] = redact.Line(r.Name, w.secrets...)
+				safe[r.Name] = redact.Line(r.Name, secrets...)
 			}
 			r.Source, r.Name, r.At, r.Span = cmp.Or(r.Source, f.name), safe[r.Name], now, r.Span+now.Sub(began)
 		}

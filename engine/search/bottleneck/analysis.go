@@ -141,13 +141,12 @@ func (r *Record) served(step engine.Step) float64 {
 	return throughput
 }
 
-func (r *Record) levelsOf(steps ...engine.Step) (levels []*level) {
-	for _, l := range r.levels {
-		if slices.ContainsFunc(steps, func(step engine.Step) bool { return step.ID == l.step }) {
-			levels = append(levels, l)
-		}
+func (r *Record) levelsOf(steps ...engine.Step) []*level {
+	wanted := map[int]bool{}
+	for _, step := range steps {
+		wanted[step.ID] = true
 	}
-	return levels
+	return slices.DeleteFunc(slices.Clone(r.levels), func(l *level) bool { return !wanted[l.step] })
 }
 
 // find returns a series, which has no samples if there is no such one.

@@ -1,6 +1,7 @@
 package bottleneck
 
 import (
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -37,9 +38,8 @@ func process(cores, busiest, waits float64) []stats.Reading {
 // explain takes a target through the loads of a search. Past the knee its requests queue
 // inside it or, if it refuses, fail.
 func explain(refuses bool, readings func(moment) []stats.Reading) Finding {
-	var r Record
+	r := Record{firstConnect: time.Millisecond}
 	var knee Knee
-	knee.Target.Connections.Connect.Record(time.Millisecond)
 	for i, rate := range []float64{20, 40, 80, 160, 110, 97, 104} {
 		m := moment{rate / 100, min(rate/100, 1)}
 		step := engine.Step{ID: i + 1, Load: engine.DefaultLoad().With(engine.Rate, rate), Duration: 4 * time.Second}
@@ -55,7 +55,7 @@ func explain(refuses bool, readings func(moment) []stats.Reading) Finding {
 		step.Settled.Requests = stats.Requests{Due: int64(4 * rate), OK: ok, Failed: int64(4*rate) - ok}
 		l := &level{step: step.ID, load: step.Load}
 		r.levels = append(r.levels, l)
-		for range 6 {
+		for range 8 {
 			for _, reading := range append(readings(m), read(client, replies, "", 100*m.use, 0), read(client, latency, "", took.Seconds(), 0), read(client, bandwidth, "", 1.25e6*m.use, 0)) {
 				r.add(l, reading)
 			}
@@ -113,6 +113,9 @@ func TestEvidence(t *testing.T) {
 		{what: "files that a queue used up", kind: Unknown, text: "may be only an effect", readings: files},
 		{what: "delayed acknowledgements, and a knee that is late", kind: Unknown, readings: func(m moment) readings {
 			return readings{read(client, connectTime, "", m.over(0.04, 0.001), 0), read("knee", stats.RoundTrip, "", m.over(0.04, 0.01), 0), read("knee", stats.LeastTrip, "", 0.001, 0)}
+		}},
+		{what: "a link that loses packets at any load", kind: Unknown, readings: func(m moment) readings {
+			return readings{read("knee", stats.OutOfOrder, "", 0.02*math.Round(m.use), 0)}
 		}},
 		{what: "one shard", kind: Unknown, text: "Only b is slow: it takes 200 ms", readings: func(m moment) readings {
 			return readings{read(endpoint, "a", "", 0.01, 0), read(endpoint, "b", "", m.over(0.2, 0.01), 0)}

@@ -44,7 +44,7 @@ func (k *analysis) limiter() cause {
 
 // longestDelayedAck is how long a receiver may hold an acknowledgement back in the hope of
 // sending it with the reply. So up to there a slow server lengthens TCP's round trip too.
-const longestDelayedAck = 0.2
+const longestDelayedAck = 0.25
 
 // network finds a full link: by its stated speed, or by the queue and the losses before it.
 func (k *analysis) network() cause {
@@ -76,7 +76,7 @@ func (k *analysis) flattened() bool {
 // two kernels take part in opening a connection, so a slow server does not slow that.
 func (k *analysis) congestion() string {
 	tcp := func(name string) series { return append(k.named(name), series{index: -1})[0] }
-	connectFrom, connectTo := k.Target.Connections.Connect.Min().Seconds(), over(k.own(connectTime), k.nearby).mean()
+	connectFrom, connectTo := k.firstConnect.Seconds(), over(k.own(connectTime), k.nearby).mean()
 	tripFrom, tripTo := k.least(tcp(stats.RoundTrip), k.levels), over(tcp(stats.RoundTrip), k.nearby).mean()
 	slow := over(k.own(latency), k.nearby).mean()
 	lost := over(tcp(stats.OutOfOrder), k.nearby).mean()
@@ -93,12 +93,13 @@ func (k *analysis) congestion() string {
 		confirmed = !k.Target.Local && wait >= max(0.02, (slow-k.usual)/3)
 	}
 	switch {
-	case wait >= noise && wait >= (slow-k.usual)/10 && confirmed:
+	case wait >= noise && wait >= (slow-k.usual)/5 && confirmed:
 		rose("the time to connect", connectFrom, connectTo)
 	case tripTo-tripFrom > longestDelayedAck && tripTo > 2*tripFrom && !k.Target.Local:
 		rose("TCP's round trip", tripFrom, tripTo)
 	}
-	if lost >= 0.01 && lost >= 5*over(tcp(stats.OutOfOrder), k.light).mean() && over(tcp(stats.OutOfOrder), k.light).n > 0 && !k.Target.Local {
+	// A link may lose some at any load, and only the long hold at the answer has enough to tell.
+	if before := over(tcp(stats.OutOfOrder), k.best); lost >= 0.01 && lost >= 5*before.mean() && before.n >= 8 && !k.Target.Local {
 		signs = append(signs, units.Percent(lost)+" of packets came out of order, as they do after a loss")
 	}
 	if resent := over(tcp(stats.Retransmits), k.nearby).mean(); len(signs) > 0 && resent >= 0.01 {

@@ -1,6 +1,7 @@
 package bottleneck
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -34,8 +35,10 @@ type Record struct {
 	figures, details table // details are the readings in the role of series
 	levels           []*level
 	lastStep         int
-	before           engine.Snapshot
-	seen             map[sampleID]bool
+	// firstConnect is how long most of the first connections took to open, before any load.
+	firstConnect time.Duration
+	before       engine.Snapshot
+	seen         map[sampleID]bool
 }
 
 // A level is a span of the run under one load: a step, with the transitions to and from
@@ -124,6 +127,7 @@ func (r *Record) Observe(now engine.Snapshot, target int, at time.Time, readings
 	if t.Measured-then.Measured < settling && !now.Load.Paused {
 		return
 	}
+	r.firstConnect = cmp.Or(r.firstConnect, t.Connections.Connect.Percentile(75))
 	r.follow(t, now.Load, then.Measured)
 	if last := r.levels[len(r.levels)-1]; now.Load.Paused || r.before.Load.Paused {
 		last.from = t.Measured // a sample must not span the pause
