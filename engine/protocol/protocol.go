@@ -107,6 +107,12 @@ type Description struct {
 	// and port, if more than one. Each pair has its own range of local ports.
 	Addresses int
 
+	// Prefill is a note on what Prepare writes to the target, if anything. A table gives it to its
+	// next run as the option [EarlierPrefill]. If the two are equal and KeepsPrefill says that the
+	// load leaves the data as it is, that run need not write it again.
+	Prefill      string
+	KeepsPrefill bool
+
 	// StatusName names a Request.Status. It may be nil.
 	StatusName func(status int) string
 	// Advise returns remarks on the figures so far, each a sentence. It may be nil,
@@ -116,6 +122,9 @@ type Description struct {
 	// and what to do. That ends the run without them, and without a verdict.
 	Invalid func(Totals) string
 }
+
+// EarlierPrefill is the name of a hidden option, which a workload that has a Prefill declares.
+const EarlierPrefill = "earlier-prefill"
 
 // SharedBytes is about the most that a connection holds of bytes that it shares.
 const SharedBytes = 256 << 10

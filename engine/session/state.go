@@ -65,6 +65,9 @@ type State struct {
 	Sweep  bool
 	Search *search.Result // the latest search, or nil
 
+	// Table is set if the run is one of a table's. The rest of the state is then that run's.
+	Table *Table
+
 	// Invalid says why the latencies cannot be trusted. The state then has none, and no verdict.
 	Invalid string
 	// Saturated says that this machine held the load back for a fifth of the run or more.
@@ -74,6 +77,11 @@ type State struct {
 
 // Searching reports whether a search is under way.
 func (s State) Searching() bool { return s.Search != nil && s.Search.Verdict == "" }
+
+// HasEnd reports whether the run, or at least the search under way, will end by itself.
+func (s State) HasEnd() bool {
+	return s.Duration > 0 || s.Requests > 0 || s.Table != nil || s.Searching()
+}
 
 // Missed reports whether the run missed its objective. A search and a sweep overload on
 // purpose, so they have missed only if no load passed.

@@ -7,10 +7,11 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/presets/plan"
 )
 
 // version changes whenever the two ends could misread each other.
-const version = 2
+const version = 3
 
 // exchangeTimeout bounds each exchange, so that a suspended process blocks no other.
 const exchangeTimeout = 10 * time.Second
@@ -31,6 +32,8 @@ const (
 	cancelFind
 	stop
 	addWatch
+	attend // a dashboard is open for as long as the connection
+	adopt  // the run is left going on purpose
 )
 
 // A connection carries one request. Its answer is one update, or for watch a stream
@@ -48,6 +51,8 @@ type request struct {
 type update struct {
 	Refusal  string
 	Detached bool
+	Expiry   time.Time // of a paused orphan
+	Plan     plan.Plan // without secrets; in the first update of a watch
 	State    session.State
 	Over     bool
 	Ending   Ending

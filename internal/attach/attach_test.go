@@ -19,6 +19,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/presets/plan"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -66,7 +67,7 @@ func offer(t *testing.T, id int) {
 	target := engine.TargetSnapshot{URL: "sim://"}
 	target.Total.Latency.Record(596 * time.Millisecond)
 	run := session.Start(&idle{snapshot: engine.Snapshot{RunSnapshot: engine.RunSnapshot{Phase: engine.Running, Load: engine.DefaultLoad()}, Targets: []engine.TargetSnapshot{target}}}, session.Config{About: session.About{Title: "title"}})
-	server, err := listen(id, run)
+	server, err := listen(id, run, plan.Plan{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/presets/plan"
 )
 
 // ErrNoRun says that nothing is running under an ID.
@@ -69,6 +70,7 @@ type Client struct {
 
 	mu     sync.Mutex
 	latest update
+	plan   plan.Plan
 }
 
 // Dial attaches to a run.
@@ -83,6 +85,7 @@ func Dial(id int) (*Client, error) {
 		return nil, err
 	}
 	_ = c.stream.SetDeadline(time.Time{})
+	c.plan = c.latest.Plan
 	go func() {
 		defer close(c.done)
 		for c.receive(updates) == nil {
@@ -147,6 +150,25 @@ func (c *Client) ID() int { return c.id }
 
 // Detached reports whether the run has left its terminal.
 func (c *Client) Detached() bool { return c.read().Detached }
+
+// Expiry returns when a run that has lost its terminal and is paused will end. It is zero for any other.
+func (c *Client) Expiry() time.Time { return c.read().Expiry }
+
+// Plan returns the run's plan, without secrets.
+func (c *Client) Plan() plan.Plan { return c.plan }
+
+// Attend tells the run that a dashboard shows it, until leave is called, it ends or this process does.
+func (c *Client) Attend() (leave func(), err error) {
+	conn, _, err := c.send(request{Operation: attend})
+	if err != nil {
+		return nil, err
+	}
+	go func() { <-c.done; conn.Close() }()
+	return func() { conn.Close() }, nil
+}
+
+// Adopt tells a run that has lost its terminal that it is left going on purpose.
+func (c *Client) Adopt() error { return c.do(request{Operation: adopt}) }
 
 // Ending says how the run ended. After Done, ok is false if its process died.
 func (c *Client) Ending() (ending Ending, ok bool) {

@@ -16,6 +16,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/internal/fleet"
+	"github.com/knee/knee/presets/plan"
 )
 
 const (
@@ -31,7 +32,13 @@ type Server struct {
 	path     string
 	run      session.Run
 	listener net.Listener
+	plan     plan.Plan
 	detached atomic.Bool
+
+	// These concern only an orphan, which is a run that has lost its terminal.
+	dashboards atomic.Int32
+	adopted    atomic.Bool
+	expiry     atomic.Pointer[time.Time]
 
 	ending     Ending
 	over       chan struct{}
@@ -39,15 +46,15 @@ type Server struct {
 	handlers   sync.WaitGroup
 }
 
-// Listen offers a run to this user's other processes. Its ID is the process's.
-func Listen(run session.Run) (*Server, error) { return listen(os.Getpid(), run) }
+// Listen offers a run to this user's other processes. Its ID is the process's. The plan must hold no secrets.
+func Listen(run session.Run, p plan.Plan) (*Server, error) { return listen(os.Getpid(), run, p) }
 
-func listen(id int, run session.Run) (*Server, error) {
+func listen(id int, run session.Run, p plan.Plan) (*Server, error) {
 	dir, err := folder()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{id: id, path: socketPath(dir, id), run: run, over: make(chan struct{})}
+	s := &Server{id: id, path: socketPath(dir, id), run: run, plan: p, over: make(chan struct{})}
 	// A socket gets its name only once it listens, so one that refuses is stale.
 	unready := s.path + "~"
 	_ = os.Remove(unready)
@@ -93,7 +100,18 @@ func (s *Server) serve(conn net.Conn) {
 		_ = out.Encode(update{Refusal: err.Error()})
 		return
 	}
-	for out.Encode(s.update()) == nil && r.Operation == watch {
+	next := s.update()
+	switch r.Operation {
+	case attend:
+		s.dashboards.Add(1)
+		defer s.dashboards.Add(-1)
+		_, _ = out.Encode(next), conn.SetReadDeadline(time.Time{})
+		_, _ = io.Copy(io.Discard, conn)
+		return
+	case watch:
+		next.Plan = s.plan
+	}
+	for ; out.Encode(next) == nil && r.Operation == watch; next = s.update() {
 		select {
 		case <-time.After(refresh):
 		case <-s.over:
@@ -106,19 +124,28 @@ func (s *Server) serve(conn net.Conn) {
 }
 
 func (s *Server) update() update {
-	return update{Detached: s.detached.Load(), State: s.run.State()}
+	return update{Detached: s.Detached(), Expiry: *cmp.Or(s.expiry.Load(), new(time.Time)), State: s.run.State()}
 }
+
+// Detached reports whether the run has left its terminal.
+func (s *Server) Detached() bool { return s != nil && s.detached.Load() }
 
 func (s *Server) handle(r request) error {
 	if r.Version != version {
 		return fmt.Errorf("run %d belongs to another version of knee: use that binary, or end it with kill %[1]d", s.id)
 	}
 	switch r.Operation {
-	case watch:
+	case watch, attend:
+		return nil
+	case adopt:
+		s.adopted.Store(s.Detached() && !s.run.State().Snapshot.Load.Paused)
 		return nil
 	case set:
 		return s.run.Set(r.Settings...)
 	case pause:
+		if s.Detached() && s.dashboards.Load() == 0 { // from a script, so on purpose
+			s.adopted.Store(!r.Paused)
+		}
 		return s.run.Pause(r.Paused)
 	case find:
 		return s.run.Find(r.By)

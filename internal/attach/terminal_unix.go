@@ -60,13 +60,18 @@ func Fork() (status int, parent bool) {
 		n, _ := line.Read(make([]byte, 1))
 		detached <- n == 1
 	}()
-	for told := false; ; told = true {
+	for told := false; ; {
 		select {
 		case s := <-signals:
+			if s == unix.SIGHUP { // the child decides what that means, and may not have been sent it
+				_ = child.Process.Signal(s)
+				continue
+			}
 			// The terminal signals the child as well, and one Ctrl-C must not count as two.
-			if told && s != unix.SIGHUP {
+			if told {
 				_ = child.Process.Signal(s)
 			}
+			told = true
 			_ = unix.Shutdown(int(line.Fd()), unix.SHUT_WR)
 		case left := <-detached:
 			if left {
@@ -128,7 +133,7 @@ var (
 )
 
 // WithParent returns a context that also ends when the parent that Fork left waiting
-// is signalled or killed, unless the run has detached.
+// is asked to end or killed, unless the run has detached.
 func WithParent(ctx context.Context) context.Context {
 	if parentSocket() == nil {
 		return ctx

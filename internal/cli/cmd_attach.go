@@ -18,7 +18,7 @@ func newAttachCommand() *cobra.Command {
 		Use:   "attach [RUN]",
 		Short: "Bring back the dashboard of a run that is going",
 		Long: "Open the dashboard of a run on this machine, with its history. Any number of terminals can.\n" +
-			"q ends the run; d, Ctrl-C or closing the terminal leaves it going.",
+			"q ends the run; d or Ctrl-C leaves it going.",
 		Example: `knee run http://localhost:8080/ --rate 500 --detach
 knee attach`,
 		Args:              cobra.MaximumNArgs(1),
@@ -33,12 +33,22 @@ func showAttached(cmd *cobra.Command, run *attach.Client) error {
 	}
 	ctx, release := untilSignal(cmd.Context())
 	defer release()
-	exit, err := tui.Run(ctx, run, tui.Options{Detach: true})
+	leave, err := run.Attend()
+	if err != nil {
+		return err
+	}
+	defer leave()
+	exit, err := tui.Run(ctx, run, tui.Options{Detach: true, SavePreset: knobSaver(run.Plan())})
 	switch {
+	case exit == tui.Interrupted && (ctx.Err() != nil || !onTerminal()):
+		return nil // an orphan is then one again
 	case err != nil:
 		return err
 	case exit == tui.Quit || exit == tui.Finished:
 		return stopAttached(cmd, run)
+	}
+	if err := run.Adopt(); err != nil {
+		return err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Run %d goes on. knee ctl stop %[1]d ends it.\n", run.ID())
 	return nil
@@ -66,9 +76,9 @@ func stopAttached(cmd *cobra.Command, run *attach.Client) error {
 	return outcome(state)
 }
 
-// reportSoFar lacks the run's settings, which only the run itself has.
+// reportSoFar is, of a table, that of the run that is going.
 func reportSoFar(run *attach.Client) *report.Report {
-	return report.New(run.State(), report.About{Version: version()})
+	return report.New(run.State(), report.About{Version: version(), Plan: run.Plan()})
 }
 
 // onRun makes a command that acts on the run in its argument, or on the only one.

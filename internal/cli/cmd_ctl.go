@@ -179,7 +179,10 @@ func writeRunStatus(out io.Writer, run *attach.Client) {
 			fmt.Fprintf(out, "  %-10s %s\n", label, redact.Clean(text))
 		}
 	}
-	fmt.Fprintf(out, "Run %d, %s, %s, started %s ago\n", run.ID(), runPhase(state), runTerminal(run), runAge(state))
+	fmt.Fprintf(out, "Run %d, %s, %s, started %s ago\n", run.ID(), runPhase(state), strings.Replace(runTerminal(run), "lost", "terminal lost", 1), runAge(state))
+	if state.Table != nil {
+		line("table", tableProgress(state.Table))
+	}
 	line("load", knobValues(state.Snapshot.Load))
 	line("agents", fleetStatus(state.Snapshot.Agents))
 	if now := state.Snapshot; now.Phase == engine.Preparing || now.Phase == engine.Connecting {
@@ -243,9 +246,14 @@ func runPhase(state session.State) string {
 	return string(state.Snapshot.Phase)
 }
 
-func runAge(state session.State) string { return units.Duration(state.Snapshot.Age.Round(time.Second)) }
+func runAge(state session.State) string { return runLength(state.Snapshot.Age) }
+
+func runLength(d time.Duration) string { return units.Duration(d.Round(time.Second)) }
 
 func runTerminal(run *attach.Client) string {
+	if expiry := run.Expiry(); !expiry.IsZero() {
+		return "lost; ends in " + runLength(time.Until(expiry))
+	}
 	if run.Detached() {
 		return "detached"
 	}

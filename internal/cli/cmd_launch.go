@@ -23,8 +23,10 @@ func launch(cmd *cobra.Command, _ []string) error {
 	if parent, err := new(localFlags).fork(plan.Plan{}); parent {
 		return err
 	}
-	ctx, release := untilSignal(attach.WithParent(cmd.Context()))
+	ctx, release := untilAskedToEnd(attach.WithParent(cmd.Context()))
 	defer release()
+	connected, releaseHangUp := untilHangUp(ctx)
+	defer releaseHangUp()
 	var result *report.Report
 	start := func(p plan.Plan) (err error) {
 		result, err = runPlan(ctx, p)
@@ -32,12 +34,12 @@ func launch(cmd *cobra.Command, _ []string) error {
 	}
 	screen := launcher.New()
 	for {
-		form, chosen, err := screen.Choose(ctx, launchEntries(start))
+		form, chosen, err := screen.Choose(connected, launchEntries(start))
 		if !chosen {
 			return err
 		}
 		err = form.Start()
-		if ctx.Err() != nil || !onTerminal() || result != nil && result.Interrupted { // signalled, detached or Ctrl-C
+		if connected.Err() != nil || !onTerminal() || result != nil && result.Interrupted { // signalled, detached or Ctrl-C
 			return err
 		}
 		printError(err)

@@ -19,6 +19,7 @@ const listedRuns = 20
 func newReportCommand() *cobra.Command {
 	var outputs report.Outputs
 	var list bool
+	var cell int
 	cmd := &cobra.Command{
 		Use:   "report [FILE]",
 		Short: "Show a saved run again, or convert it",
@@ -34,6 +35,9 @@ knee report result.json --csv -`,
 				return report.WriteList(out, report.Recent(listedRuns), report.StyleFor(out))
 			}
 			r, err := openRun(append(args, "1")[0])
+			if err == nil && cell > 0 {
+				r, err = runOfCell(r, cell)
+			}
 			if err != nil {
 				return err
 			}
@@ -48,8 +52,21 @@ knee report result.json --csv -`,
 		},
 	}
 	listing := option.Option{Name: "list", Set: option.Switch(&list), Help: "list the recent runs, with their numbers"}
-	addOptions(cmd, append([]option.Option{listing}, (*plan.OutputFiles)(&outputs).Options()...))
+	oneCell := option.Option{Name: "cell", Arg: "N", Set: option.Count(&cell, 1, plan.MaxRuns), Help: "take one run of a table: the middle one of this cell"}
+	addOptions(cmd, append([]option.Option{listing, oneCell}, (*plan.OutputFiles)(&outputs).Options()...))
 	return cmd
+}
+
+func runOfCell(table *report.Report, number int) (*report.Report, error) {
+	switch {
+	case !table.IsTable():
+		return nil, usageError(errors.New("--cell is for a table, and this is a single run: leave it out"))
+	case number > len(table.Cells):
+		return nil, usageError(fmt.Errorf("there is no cell %d: the table has 1 to %d", number, len(table.Cells)))
+	case len(table.Cells[number-1].Runs) == 0:
+		return nil, usageError(fmt.Errorf("the table was stopped before cell %d had a run", number))
+	}
+	return table.Cells[number-1].Typical(), nil
 }
 
 func newCompareCommand() *cobra.Command {

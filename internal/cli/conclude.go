@@ -48,7 +48,7 @@ func (r *runner) conclude(ctx context.Context, state session.State, result *repo
 
 // needsSummary is false for a run that failed at its start, where tables would bury the cause.
 func needsSummary(last session.State) bool {
-	return last.Snapshot.Failure == "" || last.Snapshot.Measured >= time.Second && slices.ContainsFunc(last.Targets, succeeded)
+	return last.Table != nil || last.Snapshot.Failure == "" || last.Snapshot.Measured >= time.Second && slices.ContainsFunc(last.Targets, succeeded)
 }
 
 func printSaved(w io.Writer, path string) {
@@ -82,6 +82,9 @@ func writeOrGiveUp(ctx context.Context, write func()) {
 
 // outcome returns the error for a run's exit status.
 func outcome(state session.State) error {
+	if state.Table != nil {
+		return tableOutcome(state.Table)
+	}
 	if failure := state.Snapshot.Failure; failure != "" {
 		return errors.New(failure + refusalOf(state))
 	}

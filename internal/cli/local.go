@@ -14,15 +14,26 @@ import (
 
 // localFlags concern this process rather than the run, so a plan does not hold them.
 type localFlags struct {
-	detach  bool
-	dryRun  bool
-	profile string
-	fleet   fleetFlags
+	detach   bool
+	onHangUp string // empty is the default, which depends on the run
+	dryRun   bool
+	profile  string
+	fleet    fleetFlags
+}
+
+// The values of --on-hangup.
+const hangUpContinue, hangUpPause, hangUpStop = "continue", "pause", "stop"
+
+// mayDetach reports whether the flags ask for the run to outlive its terminal.
+func (l *localFlags) mayDetach() bool {
+	return l.detach || l.onHangUp == hangUpContinue || l.onHangUp == hangUpPause
 }
 
 func (l *localFlags) options() []option.Option {
 	return []option.Option{
 		{Name: "detach", Set: option.Switch(&l.detach), Help: "leave the run going without a terminal; see knee attach"},
+		{Name: "on-hangup", Arg: "ACTION", Choices: []string{hangUpContinue, hangUpPause, hangUpStop}, Set: option.Text(&l.onHangUp),
+			Help: "what the run does if its terminal goes (default: on the dashboard continue if it has an end and else pause; headless stop)"},
 		{Name: "dry-run", Hidden: true, Set: option.Switch(&l.dryRun), Help: "check the settings, and send nothing"},
 		{Name: "cpu-profile", Arg: "FILE", Hidden: true, Set: option.Text(&l.profile), Help: "write a profile of knee itself"},
 	}
@@ -36,11 +47,11 @@ func onTerminal() bool {
 // fork moves a run that may want to detach to a second process. In the first it
 // returns when the second has ended or detached, with the error for the exit status.
 func (l *localFlags) fork(p plan.Plan) (parent bool, err error) {
-	if l.detach && !attach.Supported {
-		return true, usageError(errors.New("--detach is not available on this system: use --headless"))
+	if l.mayDetach() && !attach.Supported {
+		return true, usageError(errors.New("a run cannot leave its terminal on this system: leave out --detach and --on-hangup"))
 	}
 	headless, _ := p.Get("headless")
-	if l.dryRun || !l.detach && (headless == "true" || !onTerminal()) {
+	if l.dryRun || !l.mayDetach() && (headless == "true" || !onTerminal()) {
 		return false, nil
 	}
 	status, parent := attach.Fork()

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -22,13 +23,15 @@ type planFlags struct {
 	given   plan.Plan
 	target  int // that flags are for, from 1; 0 is all
 	presets []string
-	values  map[string]string // of the preset's parameters
+	values  map[string]string          // of the preset's parameters
+	varied  map[string]string          // those that a table's cell lays over them
+	loaded  map[string]*presets.Preset // each is read once, since it may be a pipe
 	local   localFlags
 }
 
 // addPlanFlags gives a command every option of a plan, and those of this process.
 func addPlanFlags(cmd *cobra.Command) *planFlags {
-	f := &planFlags{values: map[string]string{}}
+	f := &planFlags{values: map[string]string{}, loaded: map[string]*presets.Preset{}}
 	cmd.Annotations = map[string]string{planner: "true"}
 	for _, o := range plan.Options() {
 		o.Set = func(text string) error { f.add(o.Name, text); return nil }
@@ -95,7 +98,7 @@ func (f *planFlags) plan(cmd *cobra.Command, urls []string, expand expander) (pl
 	var chosen []*presets.Preset
 	all := &presets.Preset{Name: strings.Join(f.presets, " or ")} // only to look parameters up in
 	for _, name := range f.presets {
-		preset, err := presets.Load(name)
+		preset, err := f.load(name)
 		if err != nil {
 			return plan.Plan{}, err
 		}
@@ -115,6 +118,38 @@ func (f *planFlags) plan(cmd *cobra.Command, urls []string, expand expander) (pl
 		}
 	}
 	return base.Override(f.given), nil
+}
+
+func (f *planFlags) load(name string) (preset *presets.Preset, err error) {
+	if f.loaded[name] == nil {
+		f.loaded[name], err = presets.Load(name)
+	}
+	return f.loaded[name], err
+}
+
+// hasParameter reports whether one of the presets has it.
+func (f *planFlags) hasParameter(name string) bool {
+	return slices.ContainsFunc(f.presets, func(preset string) bool {
+		p, err := f.load(preset)
+		if err == nil {
+			_, err = p.Parameter(name)
+		}
+		return err == nil
+	})
+}
+
+// parameters returns the values that --set and unknown flags give, by the names of their flags.
+func (f *planFlags) parameters(cmd *cobra.Command) map[string]string {
+	values := map[string]string{}
+	for name, value := range f.values {
+		values[flagName(name)] = value
+	}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Annotations[maybeParameter] != nil {
+			values[flagName(flag.Name)] = flag.Value.String()
+		}
+	})
+	return values
 }
 
 // expand makes the plan of one preset, with the values of the parameters that it has.
@@ -159,6 +194,14 @@ func (f *planFlags) gatherParameters(cmd *cobra.Command, preset *presets.Preset)
 			err = cmp.Or(err, unknownFlag(cmd, flag.Name, names...))
 		}
 	})
+	for name, value := range f.varied {
+		parameter, unknown := preset.Parameter(name)
+		if unknown != nil {
+			return fmt.Errorf("--vary: %w", unknownFlag(cmd, name, append(names, "target")...))
+		}
+		maps.DeleteFunc(f.values, func(other, _ string) bool { return flagName(other) == parameter.Flag() })
+		f.values[parameter.Name] = value
+	}
 	return err
 }
 
@@ -188,10 +231,6 @@ func (f *planFlags) run(cmd *cobra.Command, urls []string, expand expander) erro
 	if parent, err := f.local.fork(f.given); parent {
 		return err
 	}
-	p, err := f.plan(cmd, urls, expand)
-	if err != nil {
-		return usageError(err)
-	}
-	_, err = f.local.run(cmd.Context(), p)
+	_, err := recipe{f, cmd, urls, expand}.run(cmd.Context())
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"time"
 
@@ -55,6 +56,7 @@ func showProgress(ctx context.Context, w io.Writer, run session.Run) tui.Exit {
 type progress struct {
 	shown  time.Duration     // the age of the last line about a phase before the load
 	sample time.Duration     // the end of the last sample shown
+	run    time.Time         // when the run began that the lines are about
 	said   map[string]string // the gist of the last remark on each subject
 }
 
@@ -62,6 +64,15 @@ type progress struct {
 func (p *progress) next(state session.State) string {
 	var b strings.Builder
 	now := state.Snapshot
+	if t := state.Table; t != nil {
+		if p.said["table"] != strconv.Itoa(t.Done) && t.Done < t.Runs() {
+			p.said = map[string]string{"table": strconv.Itoa(t.Done)}
+			fmt.Fprintln(&b, redact.Clean(tableProgress(t)))
+		}
+		if state.Started != p.run {
+			p.run, p.shown, p.sample = state.Started, 0, 0
+		}
+	}
 	if now.Phase == engine.Preparing || now.Phase == engine.Connecting {
 		if now.Age-p.shown >= time.Second {
 			p.shown = now.Age.Truncate(time.Second)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"time"
 
@@ -19,15 +18,10 @@ import (
 	"github.com/knee/knee/internal/fleet"
 	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/presets/plan"
-	"github.com/knee/knee/tui"
 )
 
-const (
-	// defaultDuration ends a headless run that has no limit of its own.
-	defaultDuration = 10 * time.Second
-	// grace is how long requests in flight get when a run is stopped by hand.
-	grace = 2 * time.Second
-)
+// defaultDuration ends a headless run that has no limit of its own.
+const defaultDuration = 10 * time.Second
 
 // runPlan runs a plan as knee run does. The report is nil if the run did not start in this process.
 func runPlan(ctx context.Context, p plan.Plan) (*report.Report, error) {
@@ -35,7 +29,7 @@ func runPlan(ctx context.Context, p plan.Plan) (*report.Report, error) {
 	if parent, err := local.fork(p); parent {
 		return nil, err
 	}
-	return local.run(ctx, p)
+	return local.run(ctx, p, nil)
 }
 
 // A runner takes one plan from its check to its report.
@@ -47,18 +41,18 @@ type runner struct {
 	outputs   report.Outputs
 	dashboard bool
 	warnings  []string
+	// published, if set, returns a study's figures for the load that the run came to.
+	published func(engine.Load) []plan.Figure
+	connected context.Context // ends with the run's own, or with its terminal
 }
 
 // check says what is wrong with a plan, without any traffic.
 func (l *localFlags) check(p plan.Plan) error {
-	_, err := l.newRunner(p, withStandIns(p, nil))
+	_, err := l.newRunner(p, withStandIns(p, nil), option.System{})
 	return err
 }
 
-func (l *localFlags) run(ctx context.Context, p plan.Plan) (*report.Report, error) {
-	if l.dryRun {
-		return nil, l.check(p)
-	}
+func (l *localFlags) run(ctx context.Context, p plan.Plan, published func(engine.Load) []plan.Figure) (*report.Report, error) {
 	live := p
 	if p.Demo {
 		child, err := startStandIns(ctx)
@@ -68,26 +62,43 @@ func (l *localFlags) run(ctx context.Context, p plan.Plan) (*report.Report, erro
 		defer child.Close()
 		live = withStandIns(p, child)
 	}
-	r, err := l.newRunner(p, live)
+	r, err := l.newRunner(p, live, option.System{})
 	if err != nil {
 		return nil, err
 	}
-	if err := r.outputs.Check(); err != nil {
-		return nil, err
-	}
-	stopProfile, err := l.startProfile()
+	ctx, release, err := r.prepare(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer stopProfile()
-	ctx, release := untilSignal(attach.WithParent(ctx))
 	defer release()
-	return r.run(ctx)
+	r.published = published
+	r.warn(slices.Concat(r.shortages(), r.watchProblems(r.connected)))
+	run, stopWatching, err := r.begin()
+	if err != nil {
+		return nil, err
+	}
+	defer stopWatching()
+	return r.see(ctx, run, report.Autosave(run.State, r.about), r.report)
+}
+
+// prepare readies this process for a run or a table. The context ends when that is asked to.
+func (r *runner) prepare(ctx context.Context) (_ context.Context, release func(), err error) {
+	if err := r.outputs.Check(); err != nil {
+		return nil, nil, err
+	}
+	stopProfile, err := r.startProfile()
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, releaseEnd := untilAskedToEnd(attach.WithParent(ctx))
+	connected, releaseHangUp := untilHangUp(ctx)
+	r.connected = connected
+	return ctx, func() { releaseHangUp(); releaseEnd(); stopProfile() }, nil
 }
 
 // newRunner checks a plan. live is the same with a demo's real addresses.
-func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
-	inputs := option.Record(option.System{})
+func (l *localFlags) newRunner(p, live plan.Plan, source option.Inputs) (*runner, error) {
+	inputs := option.Record(source)
 	built, err := plan.Build(live, inputs)
 	if err != nil {
 		return nil, usageError(err)
@@ -102,7 +113,7 @@ func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
 		about:      report.About{Version: version(), Plan: p.Redacted(), FailureSamples: built.Output.FailureSamples},
 		outputs:    report.Outputs(built.Output.Files),
 	}
-	if l.detach && r.outputs.UsesStdout() {
+	if l.mayDetach() && r.outputs.UsesStdout() {
 		return nil, usageError(errors.New("a detached run has no standard output: name a file instead of -"))
 	}
 	r.dashboard = onTerminal() && !built.Output.Headless && !l.detach && !r.outputs.UsesStdout()
@@ -119,15 +130,24 @@ func (l *localFlags) newRunner(p, live plan.Plan) (*runner, error) {
 		return nil, usageError(errors.New("no connections would be opened: give --connections 1 or more"))
 	}
 	_, timed := live.Get("duration")
-	endless := config.Duration == 0 && config.Requests == 0 && r.Ramp == nil && r.Search == nil
-	if endless && (r.Sequential || !timed && !r.dashboard && !l.detach) {
+	if r.endless() && (r.Sequential || !timed && !r.dashboard && !l.detach) {
 		config.Duration = defaultDuration
 	}
 	return r, nil
 }
 
-func (r *runner) run(ctx context.Context) (*report.Report, error) {
-	r.warn(ctx)
+func (r *runner) endless() bool {
+	return r.Engine.Duration == 0 && r.Engine.Requests == 0 && r.Ramp == nil && r.Search == nil
+}
+
+// begin starts the run, and the watching of its targets.
+func (r *runner) begin() (run *session.Session, stopWatching func(), err error) {
+	var watchers []watcher
+	stopWatching = func() {
+		for _, w := range watchers {
+			w.Stop()
+		}
+	}
 	config := session.Config{
 		About:  session.About{Title: r.title(), PerMinute: r.PerMinute, FindBy: r.By, InTurns: r.Sequential},
 		Engine: r.Engine, Objective: r.Objective, Ramp: r.Ramp, Search: r.Search,
@@ -136,7 +156,7 @@ func (r *runner) run(ctx context.Context) (*report.Report, error) {
 	labelled := slices.ContainsFunc(r.Targets, func(t plan.TargetRun) bool { return t.Label != "" })
 	for i, target := range r.Targets {
 		watcher := r.startWatcher(i)
-		defer watcher.Stop()
+		watchers = append(watchers, watcher)
 		if labelled {
 			target.Label = cmp.Or(redact.Line(target.Label), string(rune('A'+i)))
 		}
@@ -144,16 +164,23 @@ func (r *runner) run(ctx context.Context) (*report.Report, error) {
 	}
 	controller, err := r.start(config.Engine)
 	if err != nil {
-		return nil, errors.New(redact.Hide(err.Error(), r.Secrets...))
+		stopWatching()
+		return nil, nil, errors.New(redact.Hide(err.Error(), r.Secrets...))
 	}
-	run := session.Start(controller, config)
-	autosaver := report.Autosave(run.State, r.about)
-	server, unreachable := attach.Listen(run)
+	return session.Start(controller, config), stopWatching, nil
+}
 
-	exit, err := r.show(ctx, run, server, unreachable)
-	state := stop(run, exit)
-	result := report.New(state, r.about)
-	return result, errors.Join(r.conclude(ctx, state, result, autosaver, server), err)
+// report makes the report of a run that has ended. Its published figures are for the load
+// that a search found, or else for the last one.
+func (r *runner) report(state session.State) *report.Report {
+	about, load := r.about, state.Snapshot.Load
+	if found := state.Search; found != nil && found.Capacity > 0 {
+		load = load.With(found.By, found.Capacity)
+	}
+	if r.published != nil && load != r.Engine.Load {
+		about.Plan.Published = r.published(load)
+	}
+	return report.New(state, about)
 }
 
 func (r *runner) start(config engine.Config) (engine.Controller, error) {
@@ -165,40 +192,6 @@ func (r *runner) start(config engine.Config) (engine.Controller, error) {
 	})
 }
 
-// show shows the run until it ends or should be ended.
-func (r *runner) show(ctx context.Context, run session.Run, server *attach.Server, unreachable error) (tui.Exit, error) {
-	if r.dashboard {
-		exit, err := tui.Run(ctx, run, tui.Options{
-			Detach: attach.Supported && unreachable == nil, SavePreset: r.saveKnobs, Warnings: r.warnings,
-		})
-		if err != nil || exit != tui.Detached {
-			return exit, err
-		}
-	}
-	if r.dashboard || r.detach {
-		err := unreachable
-		if err == nil {
-			err = server.Detach(ctx, os.Stderr)
-		}
-		if err != nil {
-			return tui.Interrupted, fmt.Errorf("cannot detach: %w", err)
-		}
-	}
-	return showProgress(ctx, os.Stderr, run), nil
-}
-
-// stop ends a run. A further signal cuts short the wait for requests in flight.
-func stop(run *session.Session, exit tui.Exit) session.State {
-	ctx, cancel := context.WithTimeout(context.Background(), grace)
-	defer cancel()
-	ctx, release := untilSignal(ctx)
-	defer release()
-	if exit == tui.Interrupted {
-		return run.Interrupt(ctx)
-	}
-	return run.Stop(ctx)
-}
-
 func (r *runner) title() string {
 	p := r.about.Plan
 	switch {
@@ -208,8 +201,4 @@ func (r *runner) title() string {
 		return "stand-in demo"
 	}
 	return "stand-in for " + p.Preset
-}
-
-func (r *runner) saveKnobs(name string, load engine.Load) (string, error) {
-	return savePreset(name, "Saved from the dashboard on "+time.Now().Format(time.DateOnly), r.about.Plan.WithLoad(load))
 }

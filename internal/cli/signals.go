@@ -14,11 +14,22 @@ func ignoreBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIP
 // Under nohup the user has asked for the run to outlive its terminal.
 var hangUpIgnored = signal.Ignored(syscall.SIGHUP)
 
-// untilSignal returns a context that the next request to end the process cancels.
-func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
-	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !hangUpIgnored {
-		signals = append(signals, syscall.SIGHUP)
+// untilAskedToEnd returns a context that the next request to end the process cancels.
+func untilAskedToEnd(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+}
+
+// untilHangUp returns a context that the loss of the terminal cancels.
+func untilHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	if hangUpIgnored {
+		return context.WithCancel(ctx)
 	}
-	return signal.NotifyContext(ctx, signals...)
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
+}
+
+// untilSignal returns a context that either of those cancels.
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, releaseEnd := untilAskedToEnd(ctx)
+	ctx, releaseHangUp := untilHangUp(ctx)
+	return ctx, func() { releaseHangUp(); releaseEnd() }
 }

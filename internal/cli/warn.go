@@ -18,18 +18,20 @@ import (
 
 // warn prints the problems that are known before a run, and keeps them for the
 // dashboard, which covers what was printed.
-func (r *runner) warn(ctx context.Context) {
-	say := func(text string) {
+func (r *runner) warn(problems []string) {
+	for _, text := range problems {
 		text = redact.Line(text, r.Secrets...)
 		r.warnings = append(r.warnings, text)
 		fmt.Fprintln(os.Stderr, "knee: warning:", text)
 	}
+}
+
+// shortages says what this machine lacks for the run.
+func (r *runner) shortages() (texts []string) {
 	for _, supply := range r.fleet.shortages(r.demands()) {
-		say(supply.String())
+		texts = append(texts, supply.String())
 	}
-	for _, problem := range r.watchProblems(ctx) {
-		say(problem)
-	}
+	return texts
 }
 
 // watchProblems tries all sources at once, so that a silent one holds up no other.

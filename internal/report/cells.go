@@ -1,14 +1,278 @@
 package report
 
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/presets/plan"
+)
+
+// tie is the share within which two scores count as equal, as they are under one wanted rate.
+const tie = 0.01
+
 // A Dimension is a flag or a parameter that a table varies, with its values in order.
-type Dimension struct {
-	Name   string   `json:"name"`
-	Values []string `json:"values"`
-}
+type Dimension = session.Dimension
 
 // A Cell is one combination of a table's values.
 type Cell struct {
-	Values map[string]string `json:"values"` // by the name of each dimension
-	Best   bool              `json:"best,omitempty"`
-	Runs   []*Report         `json:"runs"` // the repeats that finished, in their order
+	Values    map[string]string `json:"values"` // by the name of each dimension
+	Best      bool              `json:"best,omitempty"`
+	BestOfRow bool              `json:"best_of_row,omitempty"` // of those that share its first value
+	Score     *float64          `json:"score"`                 // the median of its runs'
+	Runs      []*Report         `json:"runs"`                  // the repeats that finished, in their order
+}
+
+// NewTable makes the report of a table that has no runs yet. Its dimensions must hold no secrets.
+func NewTable(about About, asked plan.Table) *Report {
+	r := New(session.State{Started: time.Now()}, about)
+	r.Varied, r.Repeats = asked.Dimensions, asked.Repeats
+	for _, values := range session.Combinations(r.Varied) {
+		cell := Cell{Values: map[string]string{}, Runs: []*Report{}}
+		for i, value := range values {
+			cell.Values[r.Varied[i].Name] = value
+		}
+		r.Cells = append(r.Cells, cell)
+	}
+	return r
+}
+
+// IsTable reports whether the figures are in cells.
+func (r *Report) IsTable() bool { return len(r.Cells) > 0 }
+
+// AddRun adds a finished run to a table.
+func (r *Report) AddRun(cell int, run *Report) {
+	r.Cells[cell].Runs = append(r.Cells[cell].Runs, run)
+	r.Seconds += run.Seconds
+	r.Settings.PerMinute = r.Settings.PerMinute || run.Settings.PerMinute
+	r.Generator.Saturated = r.Generator.Saturated || run.Generator.Saturated
+	t := r.Table()
+	r.Published = nil
+	for i, summed := range t.Cells {
+		c := &r.Cells[i]
+		if c.Best, c.BestOfRow = summed.Best, summed.BestOfRow; summed.Scored() {
+			c.Score = new(rounded(summed.Score))
+		}
+		for _, run := range c.Runs {
+			for _, figure := range run.Published {
+				if !slices.Contains(r.Published, figure) {
+					r.Published = append(r.Published, figure)
+				}
+			}
+		}
+	}
+	if run.Objective != nil && r.Objective == nil {
+		r.Objective = new(*run.Objective)
+	} else if run.Objective != nil && run.Objective.Text != r.Objective.Text {
+		r.Objective = &Objective{Text: "each run's own"}
+	}
+	if r.Objective != nil {
+		r.Objective.Missed = t.Missed()
+	}
+}
+
+// Table sums up the cells, and marks the best.
+func (r *Report) Table() session.Table {
+	t := session.Table{Dimensions: r.Varied, Repeats: max(r.Repeats, 1), Measure: "throughput"}
+	if r.Settings.Find {
+		t.Measure = "capacity"
+	}
+	measures := map[[2]string]bool{}
+	for _, c := range r.Cells {
+		t.Cells, t.Done = append(t.Cells, r.sumUp(c)), t.Done+len(c.Runs)
+		for _, run := range c.scored() {
+			t.Measure, t.Counts = run.measure()
+			t.Judged, measures[[2]string{t.Measure, t.Counts}] = t.Judged || run.Objective != nil, true
+		}
+	}
+	if len(measures) == 2 && measures[[2]string{"throughput"}] && measures[[2]string{"deliveries"}] {
+		t.Measure = "deliveries" // as which an echo's replies count
+	}
+	if len(t.Cells) < 2 {
+		return t
+	}
+	if best := bestOf(t.Cells); best != nil {
+		best.Best = true
+	}
+	if len(r.Varied) > 1 && len(r.Varied[0].Values) > 0 {
+		for row := range slices.Chunk(t.Cells, max(len(t.Cells)/len(r.Varied[0].Values), 1)) {
+			if at := slices.IndexFunc(row, func(c session.Cell) bool { return c.Best }); at >= 0 {
+				row[at].BestOfRow = true
+			} else if best := bestOf(row); best != nil {
+				best.BestOfRow = true
+			}
+		}
+	}
+	return t
+}
+
+// bestOf returns the passing cell with the highest score or, of those that tie for it, the lowest p99.
+func bestOf(cells []session.Cell) (best *session.Cell) {
+	top := 0.0
+	for _, c := range cells {
+		if c.Passed() {
+			top = max(top, c.Score)
+		}
+	}
+	for i, c := range cells {
+		if c.Passed() && c.Score >= (1-tie)*top && (best == nil || c.P99 < best.P99) {
+			best = &cells[i]
+		}
+	}
+	return best
+}
+
+func (r *Report) sumUp(c Cell) session.Cell {
+	summed := session.Cell{Runs: len(c.Runs), Values: each(r.Varied, func(d Dimension) string { return c.Values[d.Name] })}
+	for _, run := range c.Runs {
+		switch cause := run.whyNoFigures(); {
+		case cause != "":
+			summed.Failed, summed.Failure = summed.Failed+1, cause
+			continue
+		case run.missedInTable():
+			summed.Missed++
+		}
+		summed.AtLeast = summed.AtLeast || run.Search != nil && run.Search.Verdict == string(search.AtLeast)
+		summed.Saturated = summed.Saturated || run.Generator.Saturated
+	}
+	if runs := c.scored(); len(runs) > 0 {
+		scores := each(runs, (*Report).score)
+		summed.Score, summed.Low, summed.High = middle(scores), slices.Min(scores), slices.Max(scores)
+		summed.P99 = asLatency(middle(each(runs, func(run *Report) float64 {
+			return slices.Max(each(run.Targets, func(t TargetReport) float64 { return run.pointOf(t).percentile(stats.P99) }))
+		})))
+	}
+	return summed
+}
+
+func asLatency(ms float64) time.Duration {
+	switch {
+	case math.IsNaN(ms):
+		return 0
+	case math.IsInf(ms, 1):
+		return stats.Never
+	}
+	return Millis(ms).duration()
+}
+
+// scored returns the runs that gave figures.
+func (c Cell) scored() []*Report {
+	return slices.DeleteFunc(slices.Clone(c.Runs), func(run *Report) bool { return run.whyNoFigures() != "" })
+}
+
+// Typical returns the run whose score is in the middle, or nil if there is no run.
+func (c Cell) Typical() *Report {
+	runs := slices.SortedStableFunc(slices.Values(c.scored()), func(a, b *Report) int { return cmp.Compare(a.score(), b.score()) })
+	if len(runs) == 0 {
+		runs = c.Runs
+	}
+	if len(runs) == 0 {
+		return nil
+	}
+	return runs[(len(runs)-1)/2]
+}
+
+// whyNoFigures is empty for a run that has a result.
+func (r *Report) whyNoFigures() string {
+	if r.Failure != "" || len(r.Targets) == 0 {
+		return cmp.Or(r.Failure, "it has no target")
+	}
+	for i, t := range r.Targets {
+		if t.Requests.OK > 0 || t.Requests.Due == 0 && t.Connections.Peak > 0 {
+			continue
+		}
+		text, most := "no request succeeded", int64(0)
+		for cause, count := range t.Errors {
+			if with := "no request succeeded: " + cause; count > most || count == most && with < text {
+				text, most = with, count
+			}
+		}
+		return r.about(i, text)
+	}
+	return ""
+}
+
+func (r *Report) missedInTable() bool {
+	if r.Objective != nil {
+		return r.Objective.Missed || r.Search != nil && r.Search.Capacity == 0
+	}
+	return slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return r.pointOf(t).errors >= 0.01 })
+}
+
+// measure names a run's score, and what it counts if it is no rate.
+func (r *Report) measure() (name, counts string) {
+	switch t := r.Targets[0]; {
+	case r.Search != nil && r.Search.By != engine.Rate.String():
+		return "capacity", r.Search.By
+	case r.Search != nil:
+		return "capacity", ""
+	case t.FanOut || t.Counters[received] > 0:
+		return "deliveries", ""
+	case t.Requests.Due == 0:
+		return "held", "connections"
+	}
+	return "throughput", ""
+}
+
+// score is what a run is ranked by: that of the slower target, if there are two.
+func (r *Report) score() float64 { return slices.Min(each(r.Targets, r.scoreOf)) }
+
+func (r *Report) scoreOf(t TargetReport) float64 {
+	switch name, _ := r.measure(); name {
+	case "capacity":
+		return r.Search.Capacity
+	case "deliveries":
+		return r.pointOf(t).out
+	case "held":
+		return float64(t.Connections.Peak)
+	}
+	return r.pointOf(t).in
+}
+
+// A point is the figures that stand for a run: those of a search's answer, of a
+// sweep's best step, or else of the whole run.
+type point struct {
+	ranked  *Ranked
+	in, out float64 // requests or sends, and replies or deliveries, per second
+	errors  float64 // as a share
+}
+
+func (r *Report) pointOf(t TargetReport) point {
+	figures, counters, delivered := t.Figures, t.Counters, perSecond(t.Counters[received], t.Seconds)
+	if step := cmp.Or(r.foundStep(t), r.bestOfSweep(t)); step != nil {
+		figures, counters, delivered = step.Figures, step.Counters, step.DeliveryRate
+	} else if r.Search != nil {
+		return point{errors: math.NaN()} // a blend of all the loads that were tried would mislead
+	}
+	deliveries := TargetReport{Counters: counters}.deliveries()
+	p := point{figures.Ranked, figures.Throughput, figures.Throughput, max(figures.Requests.ErrorShare(), deliveries.LostShare())}
+	if t.FanOut || t.ListenOnly {
+		p.out = delivered
+	}
+	return p
+}
+
+// percentile is in milliseconds. It is infinite among the unanswered, and NaN without any samples.
+func (p point) percentile(index int) float64 {
+	if p.ranked == nil {
+		return math.NaN()
+	}
+	if value := p.ranked.values()[index]; value != nil {
+		return float64(*value)
+	}
+	return math.Inf(1)
+}
+
+// middle returns the median of the values that are numbers, or else NaN.
+func middle(values []float64) float64 {
+	values = slices.DeleteFunc(slices.Sorted(slices.Values(values)), math.IsNaN)
+	if len(values) == 0 {
+		return math.NaN()
+	}
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }

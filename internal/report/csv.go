@@ -14,6 +14,9 @@ import (
 
 // writeCSV writes the time series, a row for each sample of each target.
 func (r *Report) writeCSV(w io.Writer) error {
+	if r.IsTable() {
+		return r.writeCellsCSV(w)
+	}
 	// Targets differ in their counters and watched figures, so the columns are those of all.
 	var names []string
 	for _, t := range append([]TargetReport{{}}, r.Targets...) {

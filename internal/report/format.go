@@ -37,8 +37,9 @@ type Report struct {
 	Machine    Machine        `json:"machine"`
 
 	// A table, which --vary or --repeat makes, has these in place of targets of its own.
-	Varied []Dimension `json:"varied,omitempty"`
-	Cells  []Cell      `json:"cells,omitempty"`
+	Varied  []Dimension `json:"varied,omitempty"`
+	Repeats int         `json:"repeats,omitempty"`
+	Cells   []Cell      `json:"cells,omitempty"`
 }
 
 // Settings is what was asked for, with references to the environment in place of secrets.

@@ -36,6 +36,7 @@ type page struct {
 	Script    template.JS
 	Style     template.CSS
 	MachineIs string
+	HeatMap   *heatMap
 	Curves    [][][]int // by target, the steps that each line joins
 }
 
@@ -52,7 +53,16 @@ func (r *Report) writeHTML(w io.Writer) error {
 		Report: r, Verdict: r.verdict(), Script: template.JS(script + pageScript), Style: template.CSS(style + pageStyle),
 		MachineIs: listed(m.Host, m.OS+"/"+m.Arch, m.Kernel, m.CPU, plural(m.Cores, "core"), units.Bytes(m.Memory)),
 	}
+	if r.IsTable() {
+		t := r.Table()
+		p.Verdict, p.HeatMap = r.tableVerdict(t), r.heatMapOf(t)
+		p.Blocks = [][]block{{r.bestOfRows(t)}, {r.cellsBlock(t)}}
+		p.Blocks[1][0].Title = "Cells"
+	}
 	slices.Reverse(p.Verdict.Lines) // on a page the answer comes first
+	if best := slices.IndexFunc(p.Verdict.Lines, func(l line) bool { return l.Label == "Best" }); best == 1 && r.IsTable() {
+		slices.Reverse(p.Verdict.Lines[:2])
+	}
 	sideBySide := r.sideBySide()
 	at := 0
 	if r.Search != nil || r.Sweep || r.Failure != "" {

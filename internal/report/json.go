@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/tidwall/pretty"
 
@@ -78,6 +79,11 @@ func parse(data []byte) (*Report, error) {
 		return nil, fmt.Errorf("it is damaged (%s)", redact.Line(err.Error()))
 	case r.Targets == nil:
 		return nil, errors.New("it is damaged (it has no targets)")
+	}
+	for _, c := range r.Cells {
+		if slices.Contains(c.Runs, nil) {
+			return nil, errors.New("it is damaged (a cell has an empty run)")
+		}
 	}
 	r.migrate()
 	return &r, nil

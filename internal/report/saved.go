@@ -39,20 +39,25 @@ type Autosaver struct {
 	running sync.WaitGroup
 }
 
+// NewAutosaver returns one that saves only when it is told to.
+func NewAutosaver() *Autosaver {
+	return &Autosaver{name: fmt.Sprintf("%s-%d.json", time.Now().UTC().Format("20060102-150405.000"), os.Getpid()), stop: func() {}}
+}
+
+// Save saves a report that has yet to be finished. Finish reports a failure that lasts.
+func (k *Autosaver) Save(r *Report) { _, _ = k.save(r) }
+
 // Autosave saves the run every few seconds until Finish.
 func Autosave(state func() session.State, about About) *Autosaver {
-	stopped := make(chan struct{})
-	k := &Autosaver{
-		name: fmt.Sprintf("%s-%d.json", time.Now().UTC().Format("20060102-150405.000"), os.Getpid()),
-		stop: sync.OnceFunc(func() { close(stopped) }),
-	}
+	k, stopped := NewAutosaver(), make(chan struct{})
+	k.stop = sync.OnceFunc(func() { close(stopped) })
 	k.running.Go(func() {
 		for wait := savePeriod / 2; ; wait = savePeriod {
 			select {
 			case <-stopped:
 				return
 			case <-time.After(wait):
-				_, _ = k.save(New(state(), about)) // Finish reports a failure that lasts
+				k.Save(New(state(), about))
 			}
 		}
 	})
@@ -103,6 +108,11 @@ type Saved struct {
 	Number int // 1 is the last
 	Path   string
 	Report *Report
+}
+
+// SavedBy reports whether a process is the one that has yet to finish the run.
+func (s Saved) SavedBy(process int) bool {
+	return s.Report.Partial && strings.HasSuffix(s.Path, fmt.Sprintf("-%d.json", process))
 }
 
 // Recent returns up to count of the newest saved runs that can be read.

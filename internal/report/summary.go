@@ -27,6 +27,9 @@ func (r *Report) WriteSummary(w io.Writer, style Style) error {
 func (r *Report) writeMarkdown(w io.Writer) error { return writeMarkdown(w, r.summary()) }
 
 func (r *Report) summary() (blocks []block) {
+	if r.IsTable() {
+		return r.tableSummary()
+	}
 	for i := range r.Targets {
 		blocks = append(blocks, r.targetBlocks(i, summaryRows)...)
 	}
@@ -38,6 +41,9 @@ func (r *Report) summary() (blocks []block) {
 // Title names the run in a few words.
 func (r *Report) Title() string {
 	title := strings.Join(each(r.Targets, func(t TargetReport) string { return cmp.Or(t.Label, t.URL) }), " and ")
+	if r.IsTable() {
+		title = r.tableTitle()
+	}
 	if r.Settings.Demo {
 		title = "demo"
 	}
@@ -48,6 +54,8 @@ func (r *Report) Title() string {
 func (r *Report) Headline() string {
 	var result string
 	switch {
+	case r.IsTable():
+		result = r.tableHeadline()
 	case r.Failure != "":
 		result = r.Failure
 	case r.Search != nil && r.Search.Capacity > 0 && r.Search.Verdict == string(search.Found):
@@ -60,6 +68,8 @@ func (r *Report) Headline() string {
 		result = strings.Join(each(r.Targets, r.headlineOf), " and ")
 	}
 	switch {
+	case r.Partial:
+		result += ", unfinished"
 	case r.Interrupted:
 		result += ", interrupted"
 	case r.Search == nil && r.Objective != nil && r.Objective.Missed:

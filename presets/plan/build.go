@@ -205,6 +205,9 @@ func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs opti
 	if err != nil {
 		return err
 	}
+	if err := p.checkScheme(url, proto, slices.Concat(shared, target.Settings)); err != nil {
+		return err
+	}
 	var own TargetRun
 	settings, err := r.apply(own.options(), overlay(p.suited(shared, proto), target.Settings))
 	if err != nil {

@@ -57,12 +57,13 @@ func (r *Run) groups() []Group {
 		{Title: "Load", Options: r.loadOptions()},
 		{Title: "Run", Options: r.runOptions()},
 		{Title: "Objective and search", Options: r.searchOptions()},
+		{Title: "Tables", Options: new(Table).options()},
 		{Title: "Output", Options: r.outputOptions()},
 	}
 }
 
 func (r *Run) options() []option.Option {
-	return slices.Concat(r.loadOptions(), r.runOptions(), r.searchOptions(), r.outputOptions(), r.targetOptions())
+	return slices.Concat(r.loadOptions(), r.runOptions(), r.searchOptions(), new(Table).options(), r.outputOptions(), r.targetOptions())
 }
 
 // maxCount is far above what the engine accepts, so that the engine words the refusal.
@@ -144,7 +145,7 @@ func (o *Output) options() []option.Option {
 func (o *OutputFiles) Options() []option.Option {
 	return []option.Option{
 		{Name: "json", Arg: "FILE", Set: option.Text(&o.JSON), Help: "write the report; - is standard output"},
-		{Name: "csv", Arg: "FILE", Set: option.Text(&o.CSV), Help: "write the time series"},
+		{Name: "csv", Arg: "FILE", Set: option.Text(&o.CSV), Help: "write the time series, or the cells of a table"},
 		{Name: "html", Arg: "FILE", Set: option.Text(&o.HTML), Help: "write the report as one page with charts"},
 		{Name: "markdown", Arg: "FILE", Set: option.Text(&o.Markdown), Help: "write the summary as Markdown"},
 		{Name: "memtier-json", Arg: "FILE", Set: option.Text(&o.Memtier), Help: "write the headline figures as memtier_benchmark's JSON has them"},
@@ -170,7 +171,7 @@ func IsOutput(name string) bool {
 // expect it to differ between targets, as they might of a knob.
 func SharedOnly(name string) bool {
 	r := new(Run)
-	_, ok := option.Find(slices.Concat(r.runOptions(), r.searchOptions(), r.outputOptions(), r.targetOptions()), name)
+	_, ok := option.Find(slices.Concat(r.runOptions(), r.searchOptions(), new(Table).options(), r.outputOptions(), r.targetOptions()), name)
 	return ok
 }
 

@@ -123,6 +123,8 @@ func (s Setting) replacedBy(top Setting) bool {
 		return limit.Duration > 0 || limit.Requests > 0
 	case s.Name != top.Name || top.Refs && top.resolved().empty():
 		return false
+	case s.Name == "vary":
+		return variedName(s.Value) == variedName(top.Value)
 	case s.Name == "header":
 		return strings.EqualFold(headerName(s.Value), headerName(top.Value))
 	}

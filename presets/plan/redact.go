@@ -49,6 +49,8 @@ func secretsByLook(name, value string) []redact.Span {
 		return expressionSecrets(name, value)
 	case o.Secret:
 		return []redact.Span{{To: len(value), Name: name}}
+	case name == "vary":
+		return variedSecrets(value)
 	case !sent(name, value):
 		return nil
 	case TakesFields(o):

@@ -111,3 +111,27 @@ func usualScheme(host, port string) (usual protocol.Scheme) {
 	}
 	return usual
 }
+
+// checkScheme catches a URL that lacks the front of its scheme, as a hub's does that was copied
+// from a browser. The preset tells that, or else a setting that the URL's protocol does not have.
+func (p Plan) checkScheme(url string, proto protocol.Protocol, settings []Setting) error {
+	scheme, _, _ := strings.Cut(url, "://")
+	meant, _ := ProtocolOf(p.Protocol)
+	var fixes []string
+	var cause string
+	for _, other := range protocols.All() {
+		at := slices.IndexFunc(other.Schemes, func(s protocol.Scheme) bool { return strings.HasSuffix(s.Name, "+"+scheme) })
+		foreign := slices.IndexFunc(settings, func(s Setting) bool { return declares(other, s.Name) && !declares(proto, s.Name) })
+		switch {
+		case at < 0 || len(p.Targets) > 1 && meant.Name != other.Name:
+		case meant.Name == other.Name:
+			return fmt.Errorf("the preset %s is for %s: write the target as %s%s", p.Preset, other.Name, other.Schemes[at].Name, strings.TrimPrefix(redact.URL(url), scheme))
+		case foreign >= 0:
+			cause, fixes = settings[foreign].where(), append(fixes, other.Schemes[at].Name+":// for "+other.Name)
+		}
+	}
+	if fixes == nil {
+		return nil
+	}
+	return fmt.Errorf("%s is not for %s: leave it out, or begin the target with %s", cause, proto.Name, strings.Join(fixes, ", or "))
+}

@@ -11,8 +11,10 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/redis/internal/keys"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 	"github.com/knee/knee/protocols/redis/internal/server"
+	"github.com/knee/knee/protocols/redis/internal/traffic"
 )
 
 const (
@@ -24,11 +26,24 @@ const (
 	minBatchTimeout = 10 * time.Second
 )
 
-// prefill writes each key of this agent's share once.
+// prefill writes each key once, after it has removed those that a table's last run wrote and this has no room for.
 func (w *workload) prefill(ctx context.Context, run protocol.Run) error {
-	share := w.plan.Keys().Share(uint64(w.clients.Agent), uint64(w.clients.Agents))
+	if removal, surplus := w.plan.Removal(w.leftover, &w.clients); removal != nil {
+		if w.servers.Cluster {
+			(&traffic.Mix{Prefill: removal}).LocateKeys(func([]string) (int, bool) { return 1, true })
+		}
+		if err := w.sendToEach(ctx, run, "clearing", removal, surplus); err != nil {
+			return err
+		}
+	}
+	return w.sendToEach(ctx, run, "prefill", w.mix.Prefill, w.plan.Keys())
+}
+
+// sendToEach sends a command once for each key of this agent's share.
+func (w *workload) sendToEach(ctx context.Context, run protocol.Run, task string, command *traffic.Command, all keys.Range) error {
+	share := all.Share(uint64(w.clients.Agent), uint64(w.clients.Agents))
 	primaries := len(w.servers.Primaries())
-	size := max(w.mix.Prefill.MaxValue(), 1)
+	size := max(command.MaxValue(), 1)
 	batch := uint64(max(min(batchKeys, batchBytes/size)*primaries, 1))
 	// Huge values are held in memory while they are sent, so few go at a time.
 	batchers := max(min(batchersPerPrimary*primaries, maxBatchers, maxBatchers*batchBytes*16/size), 1)
@@ -36,7 +51,7 @@ func (w *workload) prefill(ctx context.Context, run protocol.Run) error {
 	var claimed atomic.Uint64
 	var progress sync.Mutex
 	var done int64
-	run.Progress("prefill", 0, int64(share.Len()))
+	run.Progress(task, 0, int64(share.Len()))
 	group, ctx := errgroup.WithContext(ctx)
 	for index := range batchers {
 		group.Go(func() error {
@@ -48,18 +63,18 @@ func (w *workload) prefill(ctx context.Context, run protocol.Run) error {
 					return nil
 				}
 				count := min(batch, share.Len()-first)
-				if err := b.send(ctx, w.mix.Prefill, first, count); err != nil {
+				if err := b.send(ctx, command, first, count); err != nil {
 					return err
 				}
 				progress.Lock()
 				done += int64(count)
-				run.Progress("prefill", done, int64(share.Len()))
+				run.Progress(task, done, int64(share.Len()))
 				progress.Unlock()
 			}
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return fmt.Errorf("prefill stopped after about %s of %s keys: %s", units.Count(done), units.Count(share.Len()), server.Explain(err))
+		return fmt.Errorf("%s stopped after about %s of %s keys: %s", task, units.Count(done), units.Count(share.Len()), server.Explain(err))
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ package redis
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/knee/knee/engine/protocol"
@@ -92,5 +93,11 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &workload{settings: s, target: target, plan: plan}, nil
+	w := &workload{settings: s, target: target, plan: plan}
+	if plan.Prefills() {
+		way := s.dial
+		way.Proxy = dial.Proxy{} // it leads to the same server
+		w.leftover = plan.Leftover(fmt.Sprint(target.url, s.sentinel, s.cluster, way))
+	}
+	return w, nil
 }

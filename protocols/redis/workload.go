@@ -42,6 +42,7 @@ type workload struct {
 	target   *target
 	plan     *traffic.Plan
 	trace    func(protocol.Trace) // nil unless the run is one pass, which needs no keys
+	leftover traffic.Leftover     // zero without a prefill
 
 	// Set by Prepare.
 	servers *topology.Map
@@ -57,6 +58,10 @@ func (w *workload) Describe() protocol.Description {
 	sharedLimit := protocol.SharedBytes
 	if w.settings.client == goRedisClient {
 		summary, sharedLimit = summary+", through go-redis", math.MaxInt
+	}
+	var prefill string
+	if w.plan.Prefills() {
+		prefill = w.leftover.String()
 	}
 	return protocol.Description{
 		Protocol:   name,
@@ -75,6 +80,8 @@ func (w *workload) Describe() protocol.Description {
 		Local:        w.target.Connector.Dialer.Local(),
 		Advise:       w.advise,
 		Trace:        func(show func(protocol.Trace)) { w.trace = show },
+		Prefill:      prefill,
+		KeepsPrefill: w.leftover.Data != "",
 		RequestBytes: w.plan.RequestBytes(sharedLimit),
 	}
 }
@@ -123,7 +130,7 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 	}
 	if w.mix.Prefill != nil && w.trace != nil {
 		w.trace(protocol.Trace{Note: protocol.Note{Text: "a run would write its keys first"}})
-	} else if w.mix.Prefill != nil {
+	} else if w.mix.Prefill != nil && !w.plan.Prefilled(w.leftover) {
 		if err := w.prefill(ctx, run); err != nil {
 			return err
 		}

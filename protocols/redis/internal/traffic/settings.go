@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/redis/internal/keys"
@@ -41,6 +42,7 @@ type Settings struct {
 	expectKeys  bool
 	prefill     bool
 	prefillLine *line
+	earlier     Leftover // of the run before, in a table
 	fill        float64
 	keysByFill  bool // --fill came after --keys, and so decides the number of keys
 }
@@ -67,6 +69,7 @@ func (s *Settings) Options() []option.Option {
 		{Name: "transaction", Help: "send the --commands together, between MULTI and EXEC", Writes: true, Set: option.Switch(&s.transaction)},
 		{Name: "prefill", Help: "write every key once before the measurement", Basic: true, Writes: true, Set: option.Switch(&s.prefill)},
 		{Name: "prefill-command", Arg: "COMMAND", Help: "prefill with this instead of SET, such as 'HSET __key__ f __data__'", Writes: true, Set: s.setPrefillLine},
+		{Name: protocol.EarlierPrefill, Arg: "NOTE", Hidden: true, Help: "what the run before left in the server", Set: s.setEarlier},
 		{Name: "expect-keys", Help: "do not start a load that only reads if none of its keys exists", Set: option.Switch(&s.expectKeys)},
 		{Name: "fill", Arg: "SHARE", Help: "prefill as many keys as fill this share of the capacity", Writes: true, Set: s.setFill},
 		{Name: "capacity", Arg: "SIZE", Help: "size of the cache for --fill, instead of the server's maxmemory", Writes: true, Set: option.Parsed(&s.Capacity, units.ParseCapacity)},
@@ -152,7 +155,13 @@ func (s *Settings) Keys() keys.Range {
 	if !s.keysByFill {
 		return s.space.Range
 	}
-	count := math.Round(s.fill * float64(s.Capacity) / (s.sizes.mean() + keyOverhead))
+	return filling(s.keysPerByte(), s.Capacity)
+}
+
+func (s *Settings) keysPerByte() float64 { return s.fill / (s.sizes.mean() + keyOverhead) }
+
+func filling(keysPerByte float64, capacity int64) keys.Range {
+	count := math.Round(keysPerByte * float64(capacity))
 	return keys.Range{First: 1, Last: uint64(min(max(count, 1), keys.Max))}
 }
 

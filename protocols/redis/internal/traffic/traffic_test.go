@@ -162,7 +162,7 @@ func TestBadSettingsSayHowToFixThem(t *testing.T) {
 		"end with its quote":  {"command", "ECHO 'a"},
 		"in word 3 of":        {"command", "SET a {int:9..1}"},
 		"one for one":         {"command", "client reply off"},
-		"add --transaction":            {"command", "MULTI"},
+		"add --transaction":   {"command", "MULTI"},
 		"knee logs in":        {"command", "AUTH secret"},
 		"exactly one __key__": {"prefill-command", "SET a b"},
 	} {

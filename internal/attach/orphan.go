@@ -1,0 +1,44 @@
+package attach
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/knee/knee/engine/session"
+)
+
+// Patience is how long a run that has lost its terminal stays paused before it ends.
+const Patience = 15 * time.Minute
+
+// Orphan detaches a run whose terminal has gone.
+func (s *Server) Orphan() error {
+	if s == nil {
+		return errors.New("the run has no socket to be reached by")
+	}
+	return leaveTerminal(func() { s.detached.Store(true) })
+}
+
+// Mind looks after an orphan until it ends, ctx ends, or it has been paused for Patience with
+// nobody attached. While nobody is, the run is paused unless mayGoOn says otherwise. That
+// stops once someone leaves it going on purpose.
+func (s *Server) Mind(ctx context.Context, mayGoOn func(session.State) bool) {
+	// since is when it was last attended or going.
+	for since := time.Now(); time.Since(since) < Patience; {
+		state, attended := s.run.State(), s.adopted.Load() || s.dashboards.Load() > 0
+		if !attended && !mayGoOn(state) {
+			_ = s.run.Pause(true) // only a run that has ended refuses
+		}
+		if s.expiry.Store(new(since.Add(Patience))); attended || !state.Snapshot.Load.Paused {
+			since = time.Now()
+			s.expiry.Store(nil)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.run.Done():
+			return
+		case <-time.After(refresh):
+		}
+	}
+}

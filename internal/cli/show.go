@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/internal/attach"
+	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/presets/plan"
+	"github.com/knee/knee/tui"
+)
+
+// grace is how long requests in flight get when a run is stopped by hand.
+const grace = 2 * time.Second
+
+// An ownRun is a run or a table in this process.
+type ownRun interface {
+	session.Run
+	Interrupt(context.Context) session.State
+}
+
+// see shows a run, offers it to other processes, and sees it through to its report.
+func (r *runner) see(ctx context.Context, run ownRun, saver *report.Autosaver, reportOf func(session.State) *report.Report) (*report.Report, error) {
+	server, unreachable := attach.Listen(run, r.about.Plan)
+	exit, err := r.show(ctx, run, server, unreachable)
+	state := stop(run, exit)
+	result := reportOf(state)
+	return result, errors.Join(r.conclude(r.connected, state, result, saver, server), err)
+}
+
+// show shows the run until it ends or should be ended.
+func (r *runner) show(ctx context.Context, run session.Run, server *attach.Server, unreachable error) (tui.Exit, error) {
+	if r.dashboard {
+		exit, err := tui.Run(r.connected, run, tui.Options{
+			Detach: attach.Supported && unreachable == nil, SavePreset: knobSaver(r.about.Plan), Warnings: r.warnings,
+		})
+		if exit == tui.Interrupted && (r.connected.Err() != nil || !onTerminal()) {
+			return r.outlive(ctx, run, server), nil
+		}
+		if err != nil || exit != tui.Detached {
+			return exit, err
+		}
+	}
+	if r.dashboard || r.detach {
+		err := unreachable
+		if err == nil {
+			err = server.Detach(r.connected, os.Stderr)
+		}
+		if err != nil {
+			return tui.Interrupted, fmt.Errorf("cannot detach: %w", err)
+		}
+	}
+	if exit := showProgress(r.connected, os.Stderr, run); exit == tui.Finished || server.Detached() {
+		return exit, nil
+	}
+	return r.outlive(ctx, run, server), nil
+}
+
+// outlive does what --on-hangup says with a run whose terminal has gone, unless ctx has ended too.
+func (r *runner) outlive(ctx context.Context, run session.Run, server *attach.Server) tui.Exit {
+	if ctx.Err() != nil || r.onHangUp == hangUpStop || r.onHangUp == "" && !r.dashboard || server.Orphan() != nil {
+		return tui.Interrupted
+	}
+	server.Mind(ctx, func(state session.State) bool {
+		return r.onHangUp == hangUpContinue || r.onHangUp == "" && state.HasEnd()
+	})
+	select {
+	case <-run.Done():
+		return tui.Finished
+	default:
+		return tui.Interrupted
+	}
+}
+
+// stop ends a run. A further signal cuts short the wait for requests in flight.
+func stop(run ownRun, exit tui.Exit) session.State {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	ctx, release := untilAskedToEnd(ctx)
+	defer release()
+	if exit == tui.Interrupted {
+		return run.Interrupt(ctx)
+	}
+	return run.Stop(ctx)
+}
+
+// knobSaver returns what the dashboard saves a run's plan with, its knobs as they are then.
+func knobSaver(p plan.Plan) func(string, engine.Load) (string, error) {
+	return func(name string, load engine.Load) (string, error) {
+		return savePreset(name, "Saved from the dashboard on "+time.Now().Format(time.DateOnly), p.WithLoad(load))
+	}
+}

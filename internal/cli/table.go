@@ -1,0 +1,206 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/internal/serve"
+	"github.com/knee/knee/internal/table"
+	"github.com/knee/knee/presets/plan"
+)
+
+// usualSearch is about how long a search takes.
+const usualSearch = time.Minute
+
+// A tableRunner takes a table from its check to its report.
+type tableRunner struct {
+	first     *runner // never started; it has what all cells share, such as the outputs
+	result    *report.Report
+	cells     []variant
+	schedule  table.Schedule
+	shortages []string
+	inputs    option.Inputs // shared, since a pipe can be read only once
+
+	standIns *serve.Child
+	prefills []string // what the run before left in each target
+}
+
+// newTableRunner checks every cell, so that no mistake shows only after hours.
+func (r recipe) newTableRunner(first variant, asked plan.Table) (*tableRunner, error) {
+	shown, err := first.plan.Redacted().Table()
+	if err != nil {
+		return nil, usageError(err)
+	}
+	about := report.About{Version: version(), Plan: r.asked(first.plan).Redacted()}
+	t := &tableRunner{result: report.NewTable(about, shown), inputs: option.Record(option.System{})}
+	names := t.result.Table()
+	var planned []table.Cell
+	for i, values := range session.Combinations(asked.Dimensions) {
+		v, err := r.with(settingsOf(asked.Dimensions, values)...)
+		var checked *runner
+		if err == nil {
+			v.plan, t.cells = cellPlan(v.plan), append(t.cells, v)
+			t.cells[i].plan = v.plan
+			checked, err = t.newRunner(v)
+		}
+		if err != nil && len(values) > 0 {
+			return nil, usageError(fmt.Errorf("%w (in the cell %s)", err, names.Name(names.Cells[i])))
+		} else if err != nil {
+			return nil, usageError(err)
+		}
+		t.first, planned = cmp.Or(t.first, checked), append(planned, checked.planned())
+		t.shortages = append(t.shortages, checked.shortages()...)
+	}
+	if t.first.outputs.Memtier+t.first.outputs.Fortio != "" {
+		return nil, usageError(errors.New("--memtier-json and --fortio-json hold one run: for a table use --json, --csv, --html or --markdown"))
+	}
+	t.schedule = table.NewSchedule(planned, asked.Repeats)
+	return t, nil
+}
+
+// cellPlan makes a plan one of a single run, which has an end even on the dashboard.
+func cellPlan(p plan.Plan) plan.Plan {
+	p = p.Without("vary", "repeat")
+	if !p.Find && !slices.ContainsFunc(p.Settings, func(s plan.Setting) bool { return slices.Contains([]string{"duration", "requests", "ramp"}, s.Name) }) {
+		p.Add("duration", defaultDuration.String())
+	}
+	return p
+}
+
+func (t *tableRunner) newRunner(v variant) (*runner, error) {
+	live := withStandIns(v.plan, t.standIns)
+	r, err := v.flags.local.newRunner(v.plan, live, t.inputs)
+	if err != nil {
+		return nil, err
+	}
+	if r.endless() {
+		return nil, errors.New("each run of a table needs an end: give a --duration above 0")
+	}
+	// A workload that prefills is told what the run before left, and writes only what it must.
+	var told plan.Plan
+	for i, note := range r.prefills() {
+		if told.Targets = append(told.Targets, plan.TargetSpec{}); note != "" && i < len(t.prefills) && t.prefills[i] != "" {
+			told.Targets[i].Settings = []plan.Setting{{Name: protocol.EarlierPrefill, Value: t.prefills[i]}}
+		}
+	}
+	if slices.ContainsFunc(told.Targets, func(t plan.TargetSpec) bool { return t.Settings != nil }) {
+		r, err = v.flags.local.newRunner(v.plan, live.Override(told), t.inputs)
+	}
+	if err == nil {
+		r.published = v.publishedFor
+	}
+	return r, err
+}
+
+func (r *runner) prefills() (notes []string) {
+	for _, workload := range r.Engine.Workloads {
+		notes = append(notes, workload.Describe().Prefill)
+	}
+	return notes
+}
+
+// planned says what can be known of a run before it starts.
+func (r *runner) planned() table.Cell {
+	cell := table.Cell{Length: r.Engine.Duration, KeepsPrefill: true}
+	switch {
+	case r.Search != nil:
+		cell.Length = usualSearch
+	case r.Engine.Duration+time.Duration(r.Engine.Requests) == 0:
+		cell.Length = r.Ramp.Duration()
+	}
+	if cell.Length > 0 {
+		cell.Length += r.Engine.Warmup
+	}
+	if r.Sequential {
+		cell.Length *= time.Duration(len(r.Targets))
+	}
+	for _, workload := range r.Engine.Workloads {
+		d := workload.Describe()
+		cell.Prefill, cell.KeepsPrefill = cell.Prefill+d.Prefill, cell.KeepsPrefill && (d.KeepsPrefill || d.Prefill == "")
+	}
+	return cell
+}
+
+func (t *tableRunner) run(ctx context.Context) (_ *report.Report, err error) {
+	if t.cells[0].plan.Demo {
+		if t.standIns, err = startStandIns(ctx); err != nil {
+			return nil, err
+		}
+		defer t.standIns.Close()
+		if t.first, err = t.newRunner(t.cells[0]); err != nil {
+			return nil, err
+		}
+	}
+	r := t.first
+	ctx, release, err := r.prepare(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	r.warn(slices.Concat(slices.Compact(slices.Sorted(slices.Values(t.shortages))), r.watchProblems(ctx)))
+	for _, target := range r.Targets {
+		for _, source := range target.Watches {
+			source.Close()
+		}
+	}
+	fmt.Fprintf(os.Stderr, "%s. Stopping keeps the cells that have finished.\n", t.schedule)
+
+	saver := report.NewAutosaver()
+	run := table.Start(table.Config{Report: t.result, Schedule: t.schedule, Start: t.start, Save: saver.Save})
+	return r.see(ctx, run, saver, func(session.State) *report.Report { return t.result })
+}
+
+func (t *tableRunner) start(ctx context.Context, cell int) (*session.Session, func(session.State) *report.Report, error) {
+	r, err := t.newRunner(t.cells[cell])
+	if t.prefills = nil; err != nil {
+		return nil, nil, err
+	}
+	r.watchProblems(ctx) // logs in to what is watched; the problems were told at the start
+	run, release, err := r.begin()
+	return run, func(state session.State) *report.Report {
+		release()
+		if state.Snapshot.Failure == "" && state.Snapshot.Phase == engine.Done {
+			t.prefills = r.prefills()
+		}
+		return r.report(state)
+	}, err
+}
+
+// tableOutcome returns the error for a table's exit status. Its summary has the causes.
+func tableOutcome(t *session.Table) error {
+	failed, cause := 0, ""
+	for _, c := range t.Cells {
+		failed, cause = failed+c.Failed, cmp.Or(cause, c.Failure)
+	}
+	switch {
+	case failed > 0:
+		return fmt.Errorf("%d of %d runs failed: %s", failed, t.Done, cause)
+	case t.Done == 0:
+		return errors.New("the table was stopped before its first run had finished")
+	case t.Missed():
+		return exitError{status: statusMissed}
+	}
+	return nil
+}
+
+// tableProgress says which run of a table is going.
+func tableProgress(t *session.Table) string {
+	text := fmt.Sprintf("run %d of %d", min(t.Done+1, t.Runs()), t.Runs())
+	if name := t.Name(t.Cells[t.Current]); name != "" {
+		text += ": " + name
+	}
+	if t.Left > 0 {
+		text += ", about " + runLength(t.Left) + " left"
+	}
+	return text
+}

@@ -1,0 +1,368 @@
+package report
+
+import (
+	"cmp"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/units"
+)
+
+// A cellRow is one target of one cell.
+type cellRow struct {
+	session.Cell
+	number, target int
+	runs           []*Report // that gave figures
+}
+
+// values reads one figure from each run.
+func (c cellRow) values(read func(*Report, TargetReport) float64) []float64 {
+	return each(c.runs, func(run *Report) float64 {
+		if c.target >= len(run.Targets) {
+			return math.NaN()
+		}
+		return read(run, run.Targets[c.target])
+	})
+}
+
+func (r *Report) cellRows(t session.Table) (rows []cellRow) {
+	for i, c := range r.Cells {
+		runs, targets := c.scored(), 1
+		if len(runs) > 0 {
+			targets = len(runs[0].Targets)
+		}
+		for target := range targets {
+			rows = append(rows, cellRow{t.Cells[i], i + 1, target, runs})
+		}
+	}
+	return rows
+}
+
+// A cellColumn is a figure of each row, as people read it and as CSV has it.
+type cellColumn struct {
+	head, key string
+	read      func(*Report, TargetReport) float64
+	write     func(float64) string
+}
+
+func (c cellColumn) text(row cellRow) string {
+	if value := middle(row.values(c.read)); !math.IsNaN(value) {
+		return c.write(value)
+	}
+	return noFigure
+}
+
+// cellColumns begins with the score.
+func (r *Report) cellColumns(t session.Table, rows []cellRow) []cellColumn {
+	some := func(has func(TargetReport) bool) bool {
+		return slices.ContainsFunc(rows, func(c cellRow) bool { return len(c.runs) > 0 && slices.ContainsFunc(c.runs[0].Targets, has) })
+	}
+	of := func(read func(point) float64) func(*Report, TargetReport) float64 {
+		return func(run *Report, t TargetReport) float64 { return read(run.pointOf(t)) }
+	}
+	columns := []cellColumn{{t.Measure, t.Measure, (*Report).scoreOf, func(score float64) string { return r.scoreText(t, score) }}}
+	in := cellColumn{"in", "inbound", of(func(p point) float64 { return p.in }), r.rate}
+	switch {
+	case t.Measure == "deliveries":
+		columns[0].head = "out"
+		columns = append(columns, in)
+	case some(func(t TargetReport) bool { return t.FanOut }):
+		columns = append(columns, in, cellColumn{"out", "outbound", of(func(p point) float64 { return p.out }), r.rate})
+	case t.Measure == "capacity" && t.Counts != "":
+		columns = append(columns, cellColumn{"throughput", "throughput", in.read, r.rate})
+	}
+	for _, index := range []int{stats.P50, stats.P99} {
+		name := rankedNames[index]
+		columns = append(columns, cellColumn{name, name + "_ms", of(func(p point) float64 { return p.percentile(index) }), func(ms float64) string {
+			if math.IsInf(ms, 1) {
+				return noReply
+			}
+			return Millis(ms).String()
+		}})
+	}
+	columns = append(columns, cellColumn{"errors", "error_share", of(func(p point) float64 { return p.errors }), units.Percent})
+	if some(func(t TargetReport) bool { return !math.IsNaN(t.mostThreads()) }) && slices.ContainsFunc(rows, func(c cellRow) bool { return c.target > 0 }) {
+		columns = append(columns, cellColumn{"threads", "threads", func(_ *Report, t TargetReport) float64 { return t.mostThreads() }, units.Number})
+	}
+	return columns
+}
+
+// mostThreads is NaN unless the target's threads were watched.
+func (t TargetReport) mostThreads() float64 {
+	most := math.NaN()
+	for _, w := range t.Watched {
+		for _, value := range w.Values {
+			if w.Name == "threads" && value != nil && !(most > *value) {
+				most = *value
+			}
+		}
+	}
+	return most
+}
+
+func (r *Report) scoreText(t session.Table, score float64) string {
+	if t.Counts != "" {
+		return units.Number(score)
+	}
+	return r.rate(score)
+}
+
+// describeCell gives a cell's score and latency in a few words.
+func (r *Report) describeCell(t session.Table, c session.Cell) string {
+	text := strings.TrimSpace(r.scoreText(t, c.Score) + " " + t.Counts)
+	if c.AtLeast {
+		text = "at least " + text
+	}
+	if c.P99 > 0 && c.P99 != stats.Never {
+		text += " at p99 " + units.Latency(c.P99)
+	}
+	return text
+}
+
+func (r *Report) tableSummary() []block {
+	t := r.Table()
+	return []block{r.cellsBlock(t), r.bestOfRows(t), r.published(), r.tableVerdict(t)}
+}
+
+func (r *Report) cellsBlock(t session.Table) block {
+	rows := r.cellRows(t)
+	columns, paired := r.cellColumns(t, rows), len(rows) > len(t.Cells)
+	b := block{Title: r.Title(), Table: table{Head: append([]string{"#"}, each(t.Dimensions, func(d Dimension) string { return d.Name })...)}}
+	head := &b.Table.Head
+	if paired {
+		b.Table.Text, *head = []int{len(*head)}, append(*head, "")
+	}
+	first := len(*head) // of the figures
+	if *head = append(*head, each(columns, func(c cellColumn) string { return c.head })...); t.Counts != "" {
+		(*head)[first] = t.Counts
+	}
+	if t.Repeats > 1 {
+		*head = slices.Insert(*head, first+1, "range")
+	}
+	b.Table.Text, *head = append(b.Table.Text, len(*head)), append(*head, "")
+	for _, row := range rows {
+		cells := append([]string{strconv.Itoa(row.number)}, each(row.Values, func(value string) string { return redact.Cut(value, 48) })...)
+		tone, remark := cellRemark(t, row.Cell)
+		if row.target > 0 {
+			cells, remark = make([]string, len(cells)), ""
+		}
+		if paired && len(row.runs) > 0 {
+			cells = append(cells, row.runs[0].name(row.target))
+		} else if paired {
+			cells = append(cells, "")
+		}
+		if cells = append(cells, each(columns, func(c cellColumn) string { return c.text(row) })...); t.Repeats > 1 {
+			cells = slices.Insert(cells, first+1, r.rangeText(t, row.values((*Report).scoreOf)))
+		}
+		b.Table.add(tone, append(cells, remark)...)
+	}
+	if t.Repeats > 1 {
+		b.say(faint, "", "Each figure is the median of up to %d runs, and the range is from the lowest to the highest.", t.Repeats)
+	}
+	return b
+}
+
+func (r *Report) rangeText(t session.Table, scores []float64) string {
+	if len(scores) < 2 {
+		return noFigure
+	}
+	unit := 1.0
+	if r.Settings.PerMinute && t.Counts == "" {
+		unit = 60
+	}
+	return units.Compact(unit*slices.Min(scores)) + ".." + units.Compact(unit*slices.Max(scores))
+}
+
+func cellRemark(t session.Table, c session.Cell) (tone, string) {
+	share := func(word string, count int) string {
+		if count < c.Runs {
+			return fmt.Sprintf("%s in %d of %d", word, count, c.Runs)
+		}
+		return word
+	}
+	tone, words := plain, []string{}
+	switch {
+	case c.Runs == 0:
+		return faint, "not run"
+	case c.Failed > 0:
+		return bad, share("failed", c.Failed)
+	case c.Missed > 0 && t.Judged:
+		tone, words = bad, append(words, share("missed", c.Missed))
+	case c.Missed > 0:
+		tone, words = bad, append(words, share("errors", c.Missed))
+	case c.Best:
+		tone, words = good, append(words, "best")
+	case c.BestOfRow:
+		tone = strong
+	}
+	if c.AtLeast {
+		words = append(words, "at least")
+	}
+	if c.Saturated {
+		words = append(words, "this machine")
+	}
+	if c.Runs < t.Repeats {
+		words = append(words, plural(c.Runs, "run"))
+	}
+	return tone, strings.Join(words, ", ")
+}
+
+// bestOfRows has the best cell for each value of the first dimension.
+func (r *Report) bestOfRows(t session.Table) (b block) {
+	if len(t.Dimensions) < 2 {
+		return b
+	}
+	b.Title = "Best for each " + t.Dimensions[0].Name
+	b.Table = table{Head: append(each(t.Dimensions, func(d Dimension) string { return d.Name }), t.Measure), Text: []int{len(t.Dimensions)}}
+	for _, c := range t.Cells {
+		if c.BestOfRow {
+			b.Table.add(plain, append(slices.Clone(c.Values), r.describeCell(t, c))...)
+		}
+	}
+	return b
+}
+
+func (r *Report) tableVerdict(t session.Table) block {
+	b := block{Title: "Result"}
+	if r.Settings.Demo {
+		b.say(faint, "Demo", "The target was a built-in stand-in, so these figures describe no real service.")
+	}
+	r.sayOfCells(&b, warning, "Note", func(run *Report) (advice []string) {
+		for i, t := range run.Targets {
+			advice = append(advice, each(t.Advice, func(text string) string { return run.about(i, text) })...)
+		}
+		if run.Search != nil && run.Search.Derived && len(t.Cells) > 1 {
+			advice = append(advice, "Each search derived an objective of its own, so the capacities do not compare: give --slo.")
+		}
+		return advice
+	})
+	if r.Generator.Saturated {
+		b.say(warning, "Limit", `This machine held the load back in the cells marked "this machine", so their figures are not the target's capacity.`)
+	}
+	r.sayOfCells(&b, bad, "Failed", func(run *Report) []string { return []string{run.whyNoFigures()} })
+	switch {
+	case r.Partial:
+		b.say(warning, "Unfinished", "The table was killed or is still going. It has %d of its %s.", t.Done, plural(t.Runs(), "run"))
+	case t.Done < t.Runs():
+		b.say(warning, "Stopped", "The table has %d of its %s.", t.Done, plural(t.Runs(), "run"))
+	}
+	if r.Objective != nil {
+		b.say(plain, "Objective", "%s", r.Objective.Text)
+	}
+	r.sayBest(&b, t)
+	return b
+}
+
+// sayOfCells says each remark once, with the cells that it is about. Those that differ only
+// in their figures count as one.
+func (r *Report) sayOfCells(b *block, t tone, label string, remarks func(*Report) []string) {
+	var texts []string
+	cells := map[string][]string{}
+	gist := func(text string) string {
+		return strings.Join(strings.FieldsFunc(text, func(c rune) bool { return strings.ContainsRune("0123456789.,", c) }), "")
+	}
+	for i, c := range r.Cells {
+		for _, text := range slices.Concat(each(c.Runs, remarks)...) {
+			if cells[gist(text)] == nil && text != "" {
+				texts = append(texts, text)
+			}
+			cells[gist(text)] = slices.Compact(append(cells[gist(text)], "#"+strconv.Itoa(i+1)))
+		}
+	}
+	for _, text := range texts {
+		if numbers := cells[gist(text)]; len(numbers) > 1 {
+			text = fmt.Sprintf("%s: %s (also %s)", numbers[0], text, redact.Cut(strings.Join(numbers[1:], " "), 60))
+		} else if len(r.Cells) > 1 {
+			text = numbers[0] + ": " + text
+		}
+		b.say(t, label, "%s", text)
+	}
+}
+
+func (r *Report) sayBest(b *block, t session.Table) {
+	at := slices.IndexFunc(t.Cells, func(c session.Cell) bool { return c.Best })
+	switch only := t.Cells[0]; {
+	case len(t.Cells) == 1 && only.Missed > 0 && t.Judged:
+		b.say(bad, "Median", "%s; %d of %s missed the objective", r.describeCell(t, only), only.Missed, plural(only.Runs, "run"))
+	case len(t.Cells) == 1 && only.Scored():
+		b.say(good, "Median", "%s", r.describeCell(t, only))
+	case t.Missed():
+		b.say(bad, "Best", "No cell met the objective.")
+	case at >= 0:
+		best := t.Cells[at]
+		b.say(good, "Best", "%s, with %s", r.describeCell(t, best), t.Name(best))
+		var close []string
+		for i, c := range t.Cells {
+			if i != at && c.Passed() && (c.High >= best.Low || c.Score >= (1-tie)*best.Score) {
+				close = append(close, "#"+strconv.Itoa(i+1))
+			}
+		}
+		if close != nil {
+			b.say(plain, "As good", "These runs do not tell its %s from that of %s.", t.Measure, redact.Cut(strings.Join(close, " "), 60))
+		}
+	}
+}
+
+// tableTitle names the targets of the first run.
+func (r *Report) tableTitle() string {
+	for _, c := range r.Cells {
+		if _, varied := c.Values["target"]; len(c.Runs) > 0 && !varied {
+			return strings.Join(each(c.Runs[0].Targets, func(t TargetReport) string { return cmp.Or(t.Label, t.URL) }), " and ")
+		}
+	}
+	return "table"
+}
+
+func (r *Report) tableHeadline() string {
+	t := r.Table()
+	text := fmt.Sprintf("%d of %s", t.Done, plural(t.Runs(), "run"))
+	if t.Done == t.Runs() {
+		text = plural(t.Done, "run")
+	}
+	for _, c := range t.Cells {
+		if c.Best {
+			text += ", best " + r.describeCell(t, c) + " with " + t.Name(c)
+		} else if len(t.Cells) == 1 && c.Scored() {
+			text += ", " + r.describeCell(t, c)
+		}
+	}
+	return text
+}
+
+// writeCellsCSV writes a row for each target of each cell.
+func (r *Report) writeCellsCSV(w io.Writer) error {
+	t := r.Table()
+	rows := r.cellRows(t)
+	columns := r.cellColumns(t, rows)
+	figure := func(value float64) string {
+		if math.IsNaN(value) || math.IsInf(value, 0) {
+			return ""
+		}
+		return units.Exact(rounded(value))
+	}
+	records := [][]string{slices.Concat([]string{"cell"}, each(t.Dimensions, func(d Dimension) string { return textCell(d.Name) }),
+		[]string{"label", "runs"}, each(columns, func(c cellColumn) string { return c.key }),
+		[]string{"lowest", "highest", "missed", "failed", "at_least", "saturated", "best", "best_of_row"})}
+	for _, row := range rows {
+		label, low, high := "", math.NaN(), math.NaN()
+		if scores := row.values((*Report).scoreOf); len(scores) > 0 {
+			low, high = slices.Min(scores), slices.Max(scores)
+		}
+		if len(row.runs) > 0 && len(row.runs[0].Targets) > 1 {
+			label = row.runs[0].name(row.target)
+		}
+		records = append(records, slices.Concat([]string{strconv.Itoa(row.number)}, each(row.Values, textCell),
+			[]string{textCell(label), strconv.Itoa(row.Runs)}, each(columns, func(c cellColumn) string { return figure(middle(row.values(c.read))) }),
+			[]string{figure(low), figure(high), strconv.Itoa(row.Missed), strconv.Itoa(row.Failed)},
+			each([]bool{row.AtLeast, row.Saturated, row.Best, row.BestOfRow}, strconv.FormatBool)))
+	}
+	return csv.NewWriter(w).WriteAll(records)
+}

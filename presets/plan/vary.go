@@ -1,0 +1,170 @@
+package plan
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/session/ramp"
+	"github.com/knee/knee/engine/units"
+)
+
+// MaxRuns is the most runs that a table may take.
+const MaxRuns = 1000
+
+// A Table is what --vary and --repeat ask for.
+type Table struct {
+	// Dimensions hold their values as settings do, with any references to the environment.
+	Dimensions []session.Dimension
+	Repeats    int
+}
+
+func (t *Table) options() []option.Option {
+	return []option.Option{
+		{Name: "vary", Arg: "NAME=A,B,C", Repeats: true, Set: t.addDimension,
+			Help: "make a table, with a run for each value of a flag or parameter: size=1KB,16KB, connections=10..640x2"},
+		{Name: "repeat", Arg: "N", Set: option.Count(&t.Repeats, 1, MaxRuns), Help: "make each run this many times, and show the medians"},
+	}
+}
+
+// Table returns the table that the plan asks for. It has no runs if there is none.
+func (p Plan) Table() (Table, error) {
+	var t Table
+	for _, s := range p.Settings {
+		o, ok := option.Find(t.options(), s.Name)
+		if s.Name == "repeat" {
+			s = s.resolved()
+		}
+		if !ok {
+			continue
+		}
+		if err := o.Apply(s.template()); err != nil {
+			return t, fmt.Errorf("%s: %w", s.where(), err)
+		}
+	}
+	if t.Dimensions == nil && t.Repeats <= 1 {
+		return Table{}, nil
+	}
+	t.Repeats = max(t.Repeats, 1)
+	runs := float64(t.Repeats)
+	for _, d := range t.Dimensions {
+		runs *= float64(len(d.Values))
+	}
+	if runs > MaxRuns {
+		return t, fmt.Errorf("this table has %s runs, and may have %s: give fewer values or repeats", units.Number(runs), units.Count(MaxRuns))
+	}
+	return t, nil
+}
+
+// Pinned returns the plan less the dimensions of its presets that are named.
+func (p Plan) Pinned(named func(string) bool) Plan {
+	p.Settings = slices.DeleteFunc(slices.Clone(p.Settings), func(s Setting) bool {
+		return s.Name == "vary" && s.Origin != "" && named(variedName(s.Value))
+	})
+	return p
+}
+
+// variedName returns the name in NAME=A,B,C as its flag spells it.
+func variedName(text string) string {
+	name, _, _ := strings.Cut(text, "=")
+	name = strings.TrimLeft(strings.TrimSpace(name), "-")
+	for _, o := range slices.Concat(new(Run).loadOptions(), new(Run).runOptions()) {
+		if name == o.Short && name != "" {
+			return o.Name
+		}
+	}
+	return strings.ReplaceAll(strings.ToLower(name), "_", "-")
+}
+
+var (
+	stairs = regexp.MustCompile(`^[\d.]+[kKM]?\.\.[\d.]+[kKM]?[x+][\d.]+[kKM]?$`)
+	// grouped is the end of a number such as 1,000, which a comma has split.
+	grouped = regexp.MustCompile(`^0\d\d$`)
+)
+
+func (t *Table) addDimension(text string) error {
+	_, list, found := strings.Cut(text, "=")
+	d := session.Dimension{Name: variedName(text)}
+	if !found || d.Name == "" || strings.TrimSpace(list) == "" {
+		return errors.New("write NAME=A,B,C, such as connections=10,100,1k")
+	}
+	if slices.ContainsFunc(t.Dimensions, func(other session.Dimension) bool { return other.Name == d.Name }) {
+		return fmt.Errorf("%.40s is varied twice: give all its values in one list", d.Name)
+	}
+	for i, item := range splitValues(list) {
+		values := []string{item}
+		switch {
+		case item == "":
+			return fmt.Errorf("%.40s has an empty value: take out the comma that is too many", d.Name)
+		case i > 0 && grouped.MatchString(item) && !strings.HasPrefix(d.Values[0], "0"):
+			return errors.New("a comma begins the next value: write a number without one, as 1000 or 1k")
+		case stairs.MatchString(item):
+			var err error
+			if values, err = climb(d.Name, item); err != nil {
+				return err
+			}
+		}
+		for _, value := range values {
+			if slices.Contains(d.Values, value) {
+				return fmt.Errorf("%.40s has one value twice: --repeat 2 makes each run twice", d.Name)
+			}
+			d.Values = append(d.Values, value)
+		}
+	}
+	t.Dimensions = append(t.Dimensions, d)
+	return nil
+}
+
+// splitValues splits at commas. As in CSV, a value in double quotes may hold them.
+func splitValues(list string) []string {
+	reader := csv.NewReader(strings.NewReader(strings.ReplaceAll(list, "\n", " ")))
+	reader.LazyQuotes, reader.TrimLeadingSpace = true, true
+	values, _ := reader.Read() // with lazy quotes, any one line is a record
+	for i, value := range values {
+		values[i] = strings.TrimSpace(value)
+	}
+	return values
+}
+
+// climb lists the values of stairs, which are written as in a ramp.
+func climb(name, text string) (values []string, err error) {
+	knob := engine.Connections // for whole numbers
+	if name == engine.Rate.String() || strings.Count(text, ".") > 2 {
+		knob = engine.Rate
+	}
+	stages, err := ramp.Parse(knob.String() + "=" + text + "/1s")
+	for _, stage := range stages {
+		values = append(values, units.Tidy(stage.Moves[0].To))
+	}
+	return slices.Compact(values), err
+}
+
+// variedSecrets finds the secrets in each value of NAME=A,B,C.
+func variedSecrets(text string) (spans []redact.Span) {
+	before, list, _ := strings.Cut(text, "=")
+	name, from := variedName(text), len(before)
+	_, isOption := option.Find(Options(), name)
+	for _, value := range splitValues(list) {
+		at := strings.Index(text[from:], value)
+		if at < 0 { // its quotes were doubled
+			value = strings.ReplaceAll(value, `"`, `""`)
+			at = max(strings.Index(text[from:], value), 0)
+		}
+		found := Secrets(name, value)
+		if !isOption && redact.SecretName(name) && !harmless(value) {
+			found = []redact.Span{{To: len(value), Name: name}}
+		}
+		for _, span := range found {
+			spans = append(spans, redact.Span{From: from + at + span.From, To: min(from+at+span.To, len(text)), Name: span.Name})
+		}
+		from = min(from+at+len(value), len(text))
+	}
+	return spans
+}

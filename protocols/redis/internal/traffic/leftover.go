@@ -1,0 +1,88 @@
+package traffic
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/protocols/redis/internal/keys"
+)
+
+// A Leftover is what a prefill leaves in a server, for the next run of a table to take into account.
+type Leftover struct {
+	Place string // a digest of the server and of the keys' names
+	Data  string // a digest of the values; empty if the load changes them, or they expire
+	Keys  keys.Range
+	// PerByte, if not 0, stands for Keys until the server has told its capacity.
+	PerByte float64
+}
+
+// Leftover describes the plan's prefill of a server. Call it before the server's capacity is set.
+func (p *Plan) Leftover(server string) Leftover {
+	digest := func(parts ...any) string { return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%#v", parts))) }
+	left := Leftover{Place: digest(server, p.prefix, p.width), Keys: p.Keys()}
+	if p.NeedsCapacity() {
+		left.Keys, left.PerByte = keys.Range{}, p.keysPerByte()
+	}
+	var words []string
+	if p.prefillLine != nil {
+		words = p.prefillLine.words
+	}
+	if p.keepsPrefill() {
+		left.Data = digest(p.sizes, p.sizePattern, p.randomData, p.offset, words)
+	}
+	return left
+}
+
+// keepsPrefill reports whether the load only reads, or writes what the prefill wrote.
+func (p *Plan) keepsPrefill() bool {
+	if l := p.prefillLine; p.expiryMax > 0 || l != nil && (slices.ContainsFunc(l.words, expires) ||
+		slices.ContainsFunc(l.arguments, func(a argument) bool { return a.kind == templated })) {
+		return false
+	}
+	return !slices.ContainsFunc(p.parts, func(part part) bool {
+		builtIn := part.words == nil && part.settings == p.Settings
+		reads := lookups[part.verb()] != noLookup && part.verb() != "GETDEL" && part.verb() != "GETEX"
+		return !builtIn && !reads
+	})
+}
+
+func expires(word string) bool {
+	return slices.ContainsFunc([]string{"SETEX", "PSETEX", "EX", "PX", "EXAT", "PXAT"}, func(name string) bool { return strings.EqualFold(name, word) })
+}
+
+func (l Leftover) String() string {
+	text, _ := json.Marshal(l) // plain fields always encode
+	return string(text)
+}
+
+func (s *Settings) setEarlier(text string) error { return json.Unmarshal([]byte(text), &s.earlier) }
+
+// Prefilled reports whether the run before left just what the prefill would write.
+func (p *Plan) Prefilled(own Leftover) bool { return own.Data != "" && p.earlier == own }
+
+// surplus returns the keys that the run before wrote beyond those of a --fill, and which
+// would make the cache fuller than it is meant to be. It may have none.
+func (p *Plan) surplus(own Leftover) keys.Range {
+	earlier := p.earlier.Keys
+	if p.earlier.PerByte > 0 {
+		earlier = filling(p.earlier.PerByte, p.Capacity)
+	}
+	first := max(p.Keys().Last+1, earlier.First)
+	if !p.keysByFill || p.earlier.Place != own.Place || earlier.Last < first {
+		return keys.Range{First: first, Last: first - 1}
+	}
+	return keys.Range{First: first, Last: earlier.Last}
+}
+
+// Removal returns a command that removes the surplus, and how many keys that has.
+func (p *Plan) Removal(own Leftover, clients *keys.Clients) (*Command, keys.Range) {
+	s := *p.Settings
+	if s.keysByFill, s.space.Range = false, p.surplus(own); s.space.Len() == 0 {
+		return nil, s.space.Range
+	}
+	l := line{pattern: new(keys.Sequential), arguments: []argument{{text: "UNLINK"}, {kind: key, keys: 1}}}
+	return newCommand(l, &s, nil, clients), s.space.Range
+}
