@@ -108,6 +108,20 @@ func (s *scope) appendValues(settings []plan.Setting, o option.Option, n node) (
 		add(strings.Join(items, ","), n)
 		return settings, err
 	}
+	if o.Name == "vary" && n.isMapping() {
+		entries, err := n.entries()
+		for _, e := range entries {
+			values, err := appendEach(nil, e.node, s.template)
+			if err != nil {
+				return nil, err
+			}
+			if e.isList() {
+				values = []string{plan.JoinValues(values)}
+			}
+			add(e.key+"="+strings.Join(values, ""), e.node)
+		}
+		return settings, err
+	}
 	pairs, read := strings.HasSuffix(o.Arg, "=VALUE"), s.template
 	takesJSON := slices.Contains([]string{"set", "for-each", "expect-json"}, o.Name)
 	if takesJSON {

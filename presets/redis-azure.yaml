@@ -14,10 +14,13 @@ parameters:
     default: balanced
     choices: [memory, balanced, compute]
     help: whose published figure to show beside the result
+  size:
+    default: 1024
+    help: of a value; the published figures are only for 1024
 
 fill: 75%
 capacity: ${capacity}
-size: 1024
+size: ${size}
 key-pattern: uniform
 connections: 300
 pipeline: 10
@@ -35,11 +38,11 @@ tables:
 
 published:
   - name: GET, ${tier} tier, ${capacity}
-    value: ${gets[tier][capacity]}
+    value: ${when(size == 1024, gets[tier][capacity], "")}
     unit: /s
     source: Microsoft, November 2025
   - name: connections used for that
-    value: ${clients[tier][capacity]}
+    value: ${when(size == 1024, clients[tier][capacity], "")}
     source: Microsoft, November 2025
 
 demo:

@@ -10,25 +10,31 @@ parameters:
   units:
     default: 1
     help: size of the service; a unit is 1,000 connections
+  connections:
+    default: ${round(units * 1000)}
+    help: how many, in place of units
+  size:
+    default: 2048
+    help: of a message; the guide has figures only for 2048
 
 scenario: group
 groups: 10
-users: ${min(20, round(units * 1000))}
-connections: ${round(units * 1000)}
+users: ${min(20, connections)}
+connections: ${connections}
 interval: 1s
-size: 2048
-spawn-rate: ${max(500, units * 50)}
-warmup: ${ceil(min(units * 2, 20)) + 3}s
+size: ${size}
+spawn-rate: ${max(500, connections / 20)}
+warmup: ${ceil(min(connections / 500, 20)) + 3}s
 duration: 5m
 slo: p99<1s
 
 published:
-  - name: messages in, unit ${units}
-    value: ${when(units >= 1, 20, "")}
+  - name: messages in, unit ${ceil(connections / 1000)}
+    value: ${when(connections >= 1000 && size == 2048, 20, "")}
     unit: /s
     source: Microsoft's performance guide
-  - name: messages out, unit ${units}
-    value: ${when(units >= 1, units * 2000, "")}
+  - name: messages out, unit ${ceil(connections / 1000)}
+    value: ${when(connections >= 1000 && size == 2048, ceil(connections / 1000) * 2000, "")}
     unit: /s
     source: Microsoft's performance guide
 

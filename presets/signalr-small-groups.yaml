@@ -10,25 +10,31 @@ parameters:
   units:
     default: 1
     help: size of the service; a unit is 1,000 connections
+  connections:
+    default: ${round(units * 1000)}
+    help: how many, in place of units
+  size:
+    default: 2048
+    help: of a message; the guide has figures only for 2048
 
 scenario: group
 group-size: 10
-users: ${min(20, max(1000 / units, 10))}% # a share, so that the senders follow when connections are turned
-connections: ${round(units * 1000)}
+users: ${min(20, max(1000000 / connections, 10))}% # a share, so that the senders follow when connections are turned
+connections: ${connections}
 interval: 1s
-size: 2048
-spawn-rate: ${max(500, units * 50)}
-warmup: ${ceil(min(units * 2, 20)) + 3}s
+size: ${size}
+spawn-rate: ${max(500, connections / 20)}
+warmup: ${ceil(min(connections / 500, 20)) + 3}s
 duration: 5m
 slo: p99<1s
 
 published:
-  - name: messages in, unit ${units}
-    value: ${when(units >= 1, min(units * 200, max(10000, units * 100)), "")}
+  - name: messages in, unit ${ceil(connections / 1000)}
+    value: ${when(connections >= 1000 && size == 2048, min(ceil(connections / 1000) * 200, max(10000, ceil(connections / 1000) * 100)), "")}
     unit: /s
     source: Microsoft's performance guide
-  - name: messages out, unit ${units}
-    value: ${when(units >= 1, 10 * min(units * 200, max(10000, units * 100)), "")}
+  - name: messages out, unit ${ceil(connections / 1000)}
+    value: ${when(connections >= 1000 && size == 2048, 10 * min(ceil(connections / 1000) * 200, max(10000, ceil(connections / 1000) * 100)), "")}
     unit: /s
     source: Microsoft's performance guide
 

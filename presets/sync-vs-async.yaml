@@ -5,6 +5,8 @@
 #
 #   knee http://sync:8080/ http://async:8080/ --preset sync-vs-async -u 150 \
 #     --for a --watch http://sync:8080/metrics --for b --watch http://async:8080/metrics
+#
+# The preset sync-vs-async-table makes the study's table of 75, 150 and 200 users.
 description: What does a blocking handler cost beside an asynchronous one, in latency and threads?
 protocol: http
 
@@ -33,8 +35,8 @@ tables:
 published:
   - {name: "blocking, ${users} users", value: "${blocking[users]}", unit: /min, source: ".NET with Locust, 5 s waits"}
   - {name: "async, ${users} users", value: "${async[users]}", unit: /min, source: ".NET with Locust, 5 s waits"}
-  - {name: "threads, blocking", value: "${blocking_threads[users]}", source: ".NET with Locust, 5 s waits"}
-  - {name: "threads, async", value: "${async_threads[users]}", source: ".NET with Locust, 5 s waits"}
+  - {name: "threads, blocking, ${users} users", value: "${blocking_threads[users]}", source: ".NET with Locust, 5 s waits"}
+  - {name: "threads, async, ${users} users", value: "${async_threads[users]}", source: ".NET with Locust, 5 s waits"}
 
 # Five times as fast: waits of 1 s, and a pool that adds two threads a second.
 demo:

@@ -49,8 +49,8 @@ func (r recipe) newTableRunner(first variant, asked plan.Table) (*tableRunner, e
 		v, err := r.with(settingsOf(asked.Dimensions, values)...)
 		var checked *runner
 		if err == nil {
-			v.plan, t.cells = cellPlan(v.plan), append(t.cells, v)
-			t.cells[i].plan = v.plan
+			v.plan = cellPlan(v.plan)
+			t.cells = append(t.cells, v)
 			checked, err = t.newRunner(v)
 		}
 		if err != nil && len(values) > 0 {

@@ -213,6 +213,8 @@ func (r *Report) measure() (name, counts string) {
 		return "capacity", ""
 	case t.FanOut || t.Counters[received] > 0:
 		return "deliveries", ""
+	case t.JourneyTotal != nil:
+		return "journeys", ""
 	case t.Requests.Due == 0:
 		return "held", "connections"
 	}
@@ -250,7 +252,7 @@ func (r *Report) pointOf(t TargetReport) point {
 		return point{errors: math.NaN()} // a blend of all the loads that were tried would mislead
 	}
 	deliveries := TargetReport{Counters: counters}.deliveries()
-	p := point{figures.Ranked, figures.Throughput, figures.Throughput, max(figures.Requests.ErrorShare(), deliveries.LostShare())}
+	p := point{figures.Ranked, figures.pacedThroughput(), figures.pacedThroughput(), max(figures.paced().ErrorShare(), deliveries.LostShare())}
 	if t.FanOut || t.ListenOnly {
 		p.out = delivered
 	}

@@ -133,6 +133,13 @@ func splitValues(list string) []string {
 	return values
 }
 
+// JoinValues writes the values of a dimension as --vary takes them.
+func JoinValues(values []string) string {
+	var list strings.Builder
+	_ = csv.NewWriter(&list).WriteAll([][]string{values}) // a Builder takes all
+	return strings.TrimSuffix(list.String(), "\n")
+}
+
 // climb lists the values of stairs, which are written as in a ramp.
 func climb(name, text string) (values []string, err error) {
 	knob := engine.Connections // for whole numbers
