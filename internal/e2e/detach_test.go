@@ -142,20 +142,48 @@ func TestTheDetachKeyGivesTheShellBack(t *testing.T) {
 	}
 }
 
-func TestLoadThatWasNotDetachedEndsWithItsTerminal(t *testing.T) {
-	for name, end := range map[string]func(*testing.T, *testrig.Terminal){
-		"closed": func(_ *testing.T, term *testrig.Terminal) { term.Tmux("kill-pane") },
-		"killed": func(t *testing.T, term *testrig.Terminal) { signalPane(t, term, syscall.SIGKILL) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newDetachRig(t)
-			term := r.Terminal(120, 40, "run", r.url, "--rate", "20", "-d", "5m", "--json", "out.json")
-			term.WaitFor("p99")
-			r.awaitLoad()
-			end(t, term)
-			if !r.awaitReport().Interrupted {
-				t.Error("the report is not marked interrupted")
-			}
-		})
+func TestLoadEndsWhenItsFirstProcessIsKilled(t *testing.T) {
+	r := newDetachRig(t)
+	term := r.Terminal(120, 40, "run", r.url, "--rate", "20", "-d", "5m", "--json", "out.json")
+	term.WaitFor("p99")
+	r.awaitLoad()
+	signalPane(t, term, syscall.SIGKILL)
+	if !r.awaitReport().Interrupted {
+		t.Error("the report is not marked interrupted")
 	}
+}
+
+func (r detachRig) awaitList(words string) {
+	testrig.Wait(r.t, words, func() bool { return strings.Contains(r.Run("ctl", "list").Stdout, words) })
+}
+
+func TestARunWithAnEndOutlivesItsTerminal(t *testing.T) {
+	r := newDetachRig(t)
+	term := r.Terminal(120, 40, "run", r.url, "--rate", "20", "-d", "5m", "--local-agents", "1", "--json", "out.json")
+	term.WaitFor("running")
+	term.Tmux("kill-pane")
+	r.awaitList("  detached")
+	r.awaitLoad()
+	r.expect(0, r.url, "ctl", "stop")
+	if r.awaitReport().Interrupted {
+		t.Error("the report is marked interrupted")
+	}
+}
+
+func TestAnEndlessRunPausesWheneverItLosesItsTerminal(t *testing.T) {
+	r := newDetachRig(t)
+	term := r.Terminal(120, 40, "run", r.url, "--rate", "20")
+	term.WaitFor("running")
+	term.Tmux("kill-pane")
+	r.awaitList("lost; ends in")
+
+	term = r.Terminal(120, 40, "attach")
+	term.WaitFor("paused")
+	term.Type(" ")
+	r.awaitLoad()
+	term.Type("wkept\r")
+	term.WaitFor("saved")
+	term.Tmux("kill-pane")
+	r.awaitList("lost; ends in")
+	r.expect(0, "rate: 20", "presets", "show", "kept")
 }

@@ -83,7 +83,7 @@ func TestClosedPipeSavesAnInterruptedReport(t *testing.T) {
 func TestClosedTerminalSavesAnInterruptedReport(t *testing.T) {
 	t.Parallel()
 	k := testrig.NewKnee(t)
-	terminal := k.Terminal(80, 24, startWitness(t).URL, "--rate", "50", "-d", "5m")
+	terminal := k.Terminal(80, 24, startWitness(t).URL, "--rate", "50", "-d", "5m", "--on-hangup", "stop")
 	awaitSavedRun(t, k, "a reply", hasReplies)
 	terminal.Tmux("kill-server")
 	awaitInterruptedRun(t, k)
