@@ -81,6 +81,9 @@ type Description struct {
 	// Secrets are texts that must appear in no output. The engine takes them out
 	// of causes and errors.
 	Secrets []string
+	// UserSecrets returns those that only one user has, such as its captured values and
+	// cookies. It may be nil, and is safe on any goroutine.
+	UserSecrets func(user int32) []string
 	// Files knows the values in the files that the run read, which are taken out too.
 	Files *redact.Index
 

@@ -65,6 +65,8 @@ func (m Message) text() (text redact.Message) {
 		size = "over " + size
 	}
 	switch {
+	case len(m.Body) == 0 && m.Size > 0:
+		text.Note = "a body of " + size + ", not kept"
 	case len(m.Body) == 0:
 	case !strings.HasPrefix(http.DetectContentType(m.Body), "text/"):
 		// In binary data there is no telling where a secret is.

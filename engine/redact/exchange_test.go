@@ -11,7 +11,7 @@ func TestExchange(t *testing.T) {
 		{"GET /items/123456/x?page=2 HTTP/1.1\r\nCookie: sid=plainword\r\nX-Name: carol", "HTTP/1.1 500\nSet-Cookie: next=otherword; Path=/\n\nplainword to otherword",
 			"GET /items/*** HTTP/1.1\nCookie: ***\nX-Name: *** | HTTP/1.1 500\nSet-Cookie: ***\n\n*** to ***"},
 		{"POST /\n\nstep=2&who=carol&x=1", "HTTP/2 401\nX-Request-Id: 4bf92f3577b34da6\n\n{\"n\":4711,\"access_token\":\"cut short he",
-			"POST /\n\nstep=2&who=*** | HTTP/2 401\nX-Request-Id: 4bf92f3577b34da6\n\n{\"n\":***,\"access_token\":\"***"},
+			"POST /\n\nstep=2&who=***&x=1 | HTTP/2 401\nX-Request-Id: 4bf92f3577b34da6\n\n{\"n\":***,\"access_token\":\"***"},
 		{"SET k\n\n{\"password\":\"tiger\"}", "\n\nno \x1b[2Jtiger, nor cap\x00tured\r\nhere", "SET k\n\n{\"password\":\"***\"} | no ***, nor ***\nhere"},
 	} {
 		message := func(text string) Message {

@@ -25,7 +25,7 @@ var (
 	// placeholder is filled in during the run, so it is no secret itself.
 	placeholder  = regexp.MustCompile(`^(\w+ )?\{[\w:.-]+\}$`)
 	publicHeader = regexp.MustCompile(`(?i)^(accept.*|content-.*|if-.*|sec-(ch|fetch)-.*|host|origin|user-agent|range|cache-control|` +
-		`traceparent|.*(request|correlation|trace)-?id|cf-ray|date|server|via|(www|proxy)-authenticate)$`)
+		`traceparent|.*(request|correlation|trace)-?id|cf-ray|etag|date|server|via|(www|proxy)-authenticate)$`)
 	innerURL = regexp.MustCompile(`[a-zA-Z][\w+.-]*://[^\s"'<>\\]+`)
 	keyLike  = regexp.MustCompile(`[\w+/.~-]{8,}=*`)
 	login    = regexp.MustCompile(`(?im)(?:^|\s)(?:auth|requirepass|masterauth) +(\S.*)|\bbearer +([^\s"'\\]+)`)

@@ -59,6 +59,21 @@ func Hide(text string, secrets ...string) string {
 	})
 }
 
+// HideCaptured is Hide for values that a user has been given during a run. It also masks
+// random words, since a target may quote a token that has been replaced meanwhile.
+func HideCaptured(text string, values []string) string {
+	if len(values) == 0 {
+		return text
+	}
+	text = Hide(text, slices.DeleteFunc(slices.Clone(values), Ordinary)...)
+	return keyLike.ReplaceAllStringFunc(text, func(word string) string {
+		if Random(word) {
+			return Mask
+		}
+		return word
+	})
+}
+
 func hideForms(text string, forms []string) string {
 	var hidden strings.Builder
 	for at := 0; at < len(text); {

@@ -58,11 +58,15 @@ func (x *Index) HideInPaths(text string) string {
 
 // hideValues is Hide for a part of a message, which may be a URL or a form.
 func (x *Index) hideValues(text string, isURL bool) string {
+	if isURL {
+		parameters := strings.Split(text, "&")
+		for i, parameter := range parameters {
+			parameters[i] = x.mask(parameter, x.beforeValues)
+		}
+		return strings.Join(parameters, "&")
+	}
 	return x.mask(text, func(value string) int {
-		switch {
-		case isURL:
-			return x.beforeValues(value)
-		case strings.HasPrefix(value, ":"): // as before a number in JSON
+		if strings.HasPrefix(value, ":") { // as before a number in JSON
 			return 1
 		}
 		return 0

@@ -56,14 +56,14 @@ func (r Report) withAllSamples() *Report {
 	return &r
 }
 
-// example returns one line on a cause, or nothing.
-func (t TargetReport) example(cause string) string {
+// example returns the line on a cause that says most, or nothing.
+func (t TargetReport) example(cause string) (line string) {
 	for _, s := range t.FailureSamples {
-		if s.Cause == cause && s.Line != "" {
-			return s.Line
+		if s.Cause == cause && len(s.Line) > len(line) {
+			line = s.Line
 		}
 	}
-	return ""
+	return line
 }
 
 // Heading is for the page.

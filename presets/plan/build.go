@@ -77,7 +77,7 @@ func Build(p Plan, inputs option.Inputs) (*Run, error) {
 	if err != nil {
 		return nil, errors.New(redact.Clean(redact.Hide(err.Error(), run.Secrets...)))
 	}
-	run.Files = indexOf(read.Files)
+	run.Files = p.indexOf(read.Files)
 	for i, workload := range run.Engine.Workloads {
 		run.Engine.Workloads[i] = redactingWorkload{workload, run.Secrets, run.Files}
 		run.Targets[i].Label = redact.Hide(run.Targets[i].Label, run.Secrets...)

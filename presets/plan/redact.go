@@ -216,13 +216,23 @@ func hostOf(url string) string {
 }
 
 // indexOf indexes the files that a run has read. Schemas and certificates are left
-// out: they are public, and errors need their words.
-func indexOf(files map[string][]byte) *redact.Index {
+// out, and so are the names of columns: they are public, and errors need their words.
+func (p Plan) indexOf(files map[string][]byte) *redact.Index {
+	tables := map[string]bool{}
+	p.each(func(s Setting) Setting {
+		if s.Name == "data" {
+			tables[s.Value] = true
+		}
+		return s
+	})
 	return redact.NewIndex(func() (texts []string) {
 		for name, data := range files {
 			text, err := option.Decode(data)
 			if err != nil && !slices.Contains(data, 0) {
 				text = string(data) // in any other encoding, the ASCII values are the same
+			}
+			if tables[name] {
+				text = text[strings.IndexAny(text+"\n", "\r\n"):]
 			}
 			if !strings.HasSuffix(name, ".proto") && !strings.Contains(text, "-----BEGIN CERTIFICATE") {
 				texts = append(texts, text)

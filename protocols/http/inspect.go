@@ -128,10 +128,7 @@ func (w *worker) transcript(p *reply, r *protocol.Request, version string, limit
 		return t
 	}
 	t.Reply = protocol.Message{Head: fmt.Appendf(nil, "%s %d %s\n%s", version, p.status, nethttp.StatusText(p.status), p.head), Size: p.bodySize}
-	if t.Reply.Body = p.body; p.body == nil && !p.expected {
-		t.Reply.Body = p.kept
-	}
-	if len(p.encoding) > 0 {
+	if t.Reply.Body = w.startOf(p); len(p.encoding) > 0 {
 		plain, err := w.decompressor.decode(t.Reply.Body, string(p.encoding), limit)
 		if t.Reply.Body, t.Reply.Size = plain, 0; err != nil {
 			t.Reply.Size = -1

@@ -2,12 +2,14 @@ package http
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/protocols/internal/cookie"
 )
 
@@ -64,7 +66,10 @@ func (b *behindLogin) Prepare(ctx context.Context, run protocol.Run) error {
 		}
 		b.first.Store(&latency)
 	}
-	return b.Workload.Prepare(ctx, run)
+	if err := b.Workload.Prepare(ctx, run); err != nil {
+		return errors.New(redact.HideCaptured(protocol.Cause(err), sc.main.secretsOf(0)))
+	}
+	return nil
 }
 
 func (b *behindLogin) login(ctx context.Context, user int32) (time.Duration, error) {

@@ -35,6 +35,7 @@ type reply struct {
 	bodySize  int64
 	// The whole head and body are kept only if something reads them, and are nil otherwise.
 	head, body []byte
+	start      []byte // of a body that is otherwise not kept, for a failure sample
 }
 
 func (w *worker) beginReply(p *reply, q *request, id uint64, status int, firstByte time.Duration) {
@@ -52,6 +53,10 @@ func (w *worker) beginReply(p *reply, q *request, id uint64, status int, firstBy
 	}
 	if p.expected && q.readsBody() || w.trace != nil {
 		p.body = w.buffers.take()
+	} else if p.expected && w.keepsStart(p) {
+		if p.start = w.buffers.take(); p.head == nil {
+			p.head = w.buffers.take()
+		}
 	}
 }
 
@@ -60,6 +65,7 @@ func (w *worker) endReply(p *reply) {
 	if p.head != nil {
 		w.buffers.give(&p.head)
 		w.buffers.give(&p.body)
+		w.buffers.give(&p.start)
 	}
 }
 
@@ -120,6 +126,8 @@ func (p *reply) takeBody(data []byte) {
 	}
 	if p.bodySize += int64(len(data)); p.body != nil {
 		p.body = append(p.body, data[:min(len(data), maxBody-len(p.body))]...)
+	} else if p.start != nil {
+		p.takeStart(data)
 	}
 	switch {
 	case !p.expected:

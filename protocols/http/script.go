@@ -160,6 +160,7 @@ func (sc *script) inherit(s *settings, step *journey.Step, toTarget bool) error 
 }
 
 func (sc *script) describe(d *protocol.Description) {
+	d.UserSecrets = sc.main.secretsOf
 	if sc.hasLogin {
 		d.Login = &protocol.Login{Run: sc.login, Every: sc.again.Every}
 	}

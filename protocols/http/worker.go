@@ -24,6 +24,7 @@ type worker struct {
 	redirects  protocol.Slab[redirect]
 
 	buffers      buffers
+	startsKept   int
 	decompressor decompressor
 	inspected    journey.Reply
 	tried        int    // requests, while tracing

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
@@ -68,6 +69,8 @@ type workload struct {
 	script     *script              // nil without one
 	trace      func(protocol.Trace) // likewise
 	proxyHabit proxyHabit
+	// startsWanted is how many failure samples are still to have the start of a reply with the expected status.
+	startsWanted atomic.Int32
 }
 
 func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
@@ -178,6 +181,8 @@ func (w *workload) Describe() protocol.Description {
 	if w.script != nil {
 		d.Journeys = w.script.program.Journeys
 		w.script.describe(&d)
+	} else if w.cookies {
+		d.UserSecrets = w.secretsOf
 	}
 	return d
 }

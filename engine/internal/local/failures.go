@@ -6,6 +6,7 @@ import (
 
 	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/internal/shard"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/redact"
 )
 
@@ -64,8 +65,8 @@ func (t *targetRun) sampleOf(failure shard.Failure) backend.FailureSample {
 			sample.Endpoint = redact.Clean(t.endpoints[r.Endpoint].Name)
 		}
 		t.mu.Unlock()
-	} else if detail := failure.Err.Error(); detail != failure.Cause && sample.Request == "" {
-		sample.Detail = t.safeLine(redact.Masked(detail, redact.InText(detail)))
+	} else if detail := failure.Err.Error(); detail != protocol.Cause(failure.Err) && sample.Request == "" {
+		sample.Detail = t.safeLine(redact.HideCaptured(redact.Masked(detail, redact.InText(detail)), failure.Secrets))
 	}
 	sample.Line = cmp.Or(sample.Detail, lineOf(request, reply, cause))
 	return sample

@@ -284,7 +284,7 @@ func (c *conn) recordLoss(err error, busy bool) {
 		s.recording.cell(backend.Key{Period: s.spec.PeriodAt(s.now)}).Dropped++
 	}
 	if !busy && c.caller == nil && !errors.Is(err, errBehindTimeout) {
-		s.RecordError(cause)
+		s.RecordError(s.safeCause(c.user, cause))
 	}
 	for c.first != nil {
 		s.Fail(&c.first.Request, cause)

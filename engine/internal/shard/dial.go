@@ -202,7 +202,7 @@ func (c *conn) failed(err error) {
 	c.pool.failures++
 	c.pool.limit.refusals++
 	s.recording.Connections.Failed++
-	s.dialFailed(err)
+	s.dialFailed(c.user, err)
 	c.replace(false)
 	c.firstTried()
 }

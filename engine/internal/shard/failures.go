@@ -6,6 +6,7 @@ import (
 
 	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/redact"
 )
 
 // A Failure is a failure sample before its secrets are masked, which is too slow for a shard.
@@ -22,6 +23,7 @@ type failures struct {
 	fresh   []Failure
 	quota   backend.SampleQuota
 	renewAt time.Duration
+	masked  map[string]string // causes, without their users' secrets
 }
 
 func (f *failures) wanted(cause string) bool {
@@ -41,6 +43,32 @@ func (f *failures) collect(now time.Duration) (fresh []Failure) {
 	return fresh
 }
 
+// secretsOf returns what only this user knows.
+func (s *Shard) secretsOf(user int32) []string {
+	if of := s.config.Description.UserSecrets; of != nil {
+		return of(user)
+	}
+	return nil
+}
+
+// safeCause masks a user's own secrets in a cause, which is the last place where the user
+// is known. It costs one look-up when a cause repeats.
+func (s *Shard) safeCause(user int32, cause string) string {
+	const most = 4096
+	if s.config.Description.UserSecrets == nil {
+		return cause
+	}
+	masked, known := s.failures.masked[cause]
+	if !known {
+		if s.failures.masked == nil || len(s.failures.masked) == most {
+			s.failures.masked = map[string]string{}
+		}
+		masked = redact.HideCaptured(cause, s.secretsOf(user))
+		s.failures.masked[cause] = masked
+	}
+	return masked
+}
+
 // keepFailure takes a sample of a request that is failing, if its cause lacks any.
 // reply is what a Caller was told.
 func (s *Shard) keepFailure(sent *sentRequest, cause, reply string) {
@@ -55,18 +83,19 @@ func (s *Shard) keepFailure(sent *sentRequest, cause, reply string) {
 		transcript.Reply.Body = []byte(reply)
 		failure.Transcript = transcript.Clone(protocol.MaxBody)
 	}
+	failure.Secrets = append(failure.Secrets, s.secretsOf(sent.User)...)
 	s.failures.fresh = append(s.failures.fresh, failure)
 }
 
 // dialFailed counts a dial's error, and takes a sample of it.
-func (s *Shard) dialFailed(err error) {
-	cause := protocol.Cause(err)
+func (s *Shard) dialFailed(user int32, err error) {
+	cause := s.safeCause(user, protocol.Cause(err))
 	s.RecordError(cause)
-	s.keepError(cause, err)
+	s.keepError(user, cause, err)
 }
 
 // keepError takes a sample of a dial or a login that has failed, if its cause lacks any.
-func (s *Shard) keepError(cause string, err error) {
+func (s *Shard) keepError(user int32, cause string, err error) {
 	if !s.failures.wanted(cause) {
 		return
 	}
@@ -74,5 +103,6 @@ func (s *Shard) keepError(cause string, err error) {
 	if told, ok := errors.AsType[*protocol.TranscribedError](err); ok {
 		failure.Transcript = told.Transcribe().Clone(protocol.MaxBody)
 	}
+	failure.Secrets = append(failure.Secrets, s.secretsOf(user)...)
 	s.failures.fresh = append(s.failures.fresh, failure)
 }

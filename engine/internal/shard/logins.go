@@ -64,8 +64,9 @@ func (s *Shard) login(user int32, done func(time.Duration, error)) {
 			if !s.halted {
 				s.readClock()
 				if s.recordLogin(latency, err); err != nil {
-					s.recording.Logins.AddError(err.Error(), 1)
-					s.keepError(err.Error(), err)
+					cause := s.safeCause(number, err.Error())
+					s.recording.Logins.AddError(cause, 1)
+					s.keepError(number, cause, err)
 				}
 				done(latency, err)
 			}
@@ -164,7 +165,7 @@ func (s *Shard) LoginAndResend(r *protocol.Request, cause string) {
 		refused.Due, refused.Sent = refused.Due+s.now-since, refused.Sent+s.now-since
 		switch {
 		case err != nil:
-			s.recording.counts(refused.Period).AddError(cause, 1)
+			s.recording.counts(refused.Period).AddError(s.safeCause(refused.User, cause), 1)
 			s.end(&refused.Request, user, protocol.Failed)
 		case s.isRetired(u):
 			s.end(&refused.Request, user, protocol.Cancelled)

@@ -70,6 +70,7 @@ func (s *Shard) fail(r *protocol.Request, cause, reply string) {
 	if sent == nil || s.resendWithNewLogin(sent) {
 		return
 	}
+	cause = s.safeCause(sent.User, cause)
 	s.keepFailure(sent, cause, reply)
 	s.endHold(sent, protocol.Failed)
 	s.recording.counts(r.Period).AddError(cause, 1)
@@ -190,7 +191,12 @@ func (s *Shard) Time(r *protocol.Request, timer int, d time.Duration) {
 }
 
 // RecordError implements protocol.Shard.
-func (s *Shard) RecordError(cause string) { s.countsNow().AddError(cause, 1) }
+func (s *Shard) RecordError(cause string) {
+	if s.parsing != nil {
+		cause = s.safeCause(s.parsing.user, cause)
+	}
+	s.countsNow().AddError(cause, 1)
+}
 
 func (s *Shard) cellOf(stamp protocol.Stamp) *stats.Stats {
 	return s.recording.cell(backend.Key{Period: stamp.Period, Op: stamp.Op})
