@@ -128,6 +128,9 @@ func (d *dashboard) drawOverview(a draw.Area) {
 		d.drawHolding(a)
 		return
 	}
+	if d.hasStreams() && !d.hasJourneys() && d.drawStreams(&a) {
+		return
+	}
 	if d.hasJourneys() {
 		if d.drawJourneys(&a); a.H < leastChartHeight {
 			a.Inset(1, 0).WriteLines(d.briefFigures())

@@ -67,6 +67,8 @@ func (s *searcher) conclude(err error) {
 		r.Limit = Limit{Text: "The same loads passed and failed by turns: quieten the machines, or loosen the objective."}
 	case r.Stopped:
 		r.Limit = Limit{Text: "The search was stopped before it had an answer."}
+	case errors.Is(err, errEndlessByRate), errors.Is(err, errNoLatency):
+		r.Limit = Limit{Text: "The search could not begin: " + err.Error() + "."}
 	case err != nil:
 		r.Limit = Limit{Kind: CeilingLimit, Text: "The next load was refused: " + err.Error() + "."}
 	case fail != nil:

@@ -124,7 +124,7 @@ func (p *progress) writeSamples(b *strings.Builder, state session.State) {
 		if target.Journeys != nil {
 			p.remark(b, "unit", "journeys", "rates count finished journeys, and latencies are of their requests")
 		}
-		fmt.Fprintf(b, "%6s  %s%s\n", units.Duration(sample.At.Round(time.Second)), label, describeSample(sample, state))
+		fmt.Fprintf(b, "%6s  %s%s\n", units.Duration(sample.At.Round(time.Second)), label, describeSample(sample, state)+describeEvents(sample, target))
 		if causes := target.Errors; len(causes) > 0 {
 			p.remark(b, "error "+label, causes[0].Text, label+"most errors: "+causes[0].Text)
 		}
@@ -159,6 +159,16 @@ func describeSample(s session.Sample, state session.State) string {
 		line += "  (" + string(phase) + ")"
 	}
 	return line
+}
+
+// describeEvents adds what streams bring, which shows before any of them has ended.
+func describeEvents(s session.Sample, target session.TargetState) (text string) {
+	for i, counter := range target.Counters[:min(len(target.Counters), len(s.Counters))] {
+		if counter.Name == "events" || counter.Name == "tokens" {
+			text = "  " + counter.Name + " " + units.Rate(stats.Rate(s.Counters[i], s.Span))
+		}
+	}
+	return text
 }
 
 func percentileText(d time.Duration, known bool) string {

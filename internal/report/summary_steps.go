@@ -29,15 +29,20 @@ func (r *Report) steps(t TargetReport, most int) block {
 	columns := each(knobs, func(k knobColumn) stepColumn {
 		return stepColumn{k.name, func(s Step) string { return k.value(s.Load) }}
 	})
-	if !t.ListenOnly {
+	if !t.ListenOnly && !t.holdsStreams() {
 		columns = append(columns, stepColumn{rate, func(s Step) string { return r.rate(s.Throughput) }})
 	}
 	if slices.ContainsFunc(steps, func(s Step) bool { return s.DeliveryRate > 0 }) {
 		columns = append(columns, stepColumn{"deliveries", func(s Step) string { return r.rate(s.DeliveryRate) }})
 	}
-	if !t.ListenOnly || t.Latency != nil {
-		columns = append(columns, stepColumn{"p50", func(s Step) string { return s.ranked(stats.P50) }}, stepColumn{"p99", func(s Step) string { return s.ranked(stats.P99) }},
-			stepColumn{"errors", func(s Step) string { return units.Percent(s.paced().ErrorShare()) }})
+	p99 := stepColumn{"p99", func(s Step) string { return s.ranked(stats.P99) }}
+	errors := stepColumn{"errors", func(s Step) string { return units.Percent(s.paced().ErrorShare()) }}
+	if streams := t.streamColumns(); streams != nil && t.holdsStreams() {
+		columns = append(columns, streams...) // a step's requests are only the streams that it opened or lost
+	} else if streams != nil {
+		columns = slices.Concat(columns, streams, []stepColumn{p99, errors})
+	} else if !t.ListenOnly || t.Latency != nil {
+		columns = append(columns, stepColumn{"p50", func(s Step) string { return s.ranked(stats.P50) }}, p99, errors)
 	} else if r.Objective == nil {
 		return b // only holding connections
 	}

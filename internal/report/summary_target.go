@@ -143,7 +143,10 @@ func (r *Report) sayTraffic(b *block, t TargetReport) {
 			label = "Sends"
 		}
 		b.say(toneIf(q.Errors() > 0, bad), label, "%s", outcomes(q))
-		r.sayThroughput(b, t)
+		if !t.holdsStreams() {
+			r.sayThroughput(b, t)
+		}
+		r.sayEvents(b, t)
 	}
 	if t.FanOut {
 		d := t.deliveries()

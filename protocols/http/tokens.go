@@ -133,12 +133,8 @@ func (c *chat) finish(w *worker, r *protocol.Request) string {
 }
 
 func (f *streamFigures) adviseTokens(totals protocol.Totals) (remarks []string) {
-	if rate := f.tokens.Rate(totals); rate > 0 {
-		remark := units.Number(rate) + " tokens a second came in all"
-		if each := totals.Stats.Timers; f.perToken < len(each) && each[f.perToken].Percentile(50) > 0 {
-			remark += ", and " + units.Number(1/each[f.perToken].Percentile(50).Seconds()) + " a second in the median reply"
-		}
-		remarks = append(remarks, remark+".")
+	if timers := totals.Stats.Timers; f.perToken < len(timers) && timers[f.perToken].Percentile(50) > 0 {
+		remarks = append(remarks, "The median reply came at "+units.Number(1/timers[f.perToken].Percentile(50).Seconds())+" tokens a second.")
 	}
 	if f.estimated < len(totals.Counters) && totals.Counters[f.estimated] > 0 {
 		remarks = append(remarks, fmt.Sprintf(`%s replies gave no usage, so each of their chunks counts as one token, though it may hold more: ask for "stream_options": {"include_usage": true}.`,

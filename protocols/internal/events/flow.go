@@ -25,14 +25,6 @@ func Declare(item, gap string, timers *[]string, counters *[]protocol.Counter) S
 	return s
 }
 
-// Rate returns the items a second that came during the measurement.
-func (s Series) Rate(totals protocol.Totals) float64 {
-	if s.counted >= len(totals.Counters) {
-		return 0
-	}
-	return stats.Rate(totals.Counters[s.counted], totals.Measured)
-}
-
 // A Flow is one stream's place in a series.
 type Flow struct {
 	First, Last time.Duration
@@ -88,14 +80,14 @@ func Advise(totals protocol.Totals) (remarks []string) {
 	flowed := slices.ContainsFunc(s.Timers, func(h stats.Histogram) bool { return h.Count() > 0 })
 	switch endless := s.Requests.OK - s.Latency.Count() + s.Requests.Held; {
 	case endless > 0:
-		remarks = append(remarks, fmt.Sprintf("%s streams did not end, and were held like connections: they count as ok and have no latency.", units.Count(endless)))
+		remarks = append(remarks, fmt.Sprintf("Streams that did not end (%s) were held like connections: they count as ok and have no latency.", units.Count(endless)))
 	case s.Requests.Cancelled > 0 && s.Requests.OK == 0 && flowed:
 		remarks = append(remarks, "No stream ended. If they are endless, hold them with --connections, without --rate or --interval; if they are long, raise --timeout, for which the end of a run waits.")
 	case s.Requests.Cancelled > 0:
-		remarks = append(remarks, fmt.Sprintf("%s streams had not ended by --timeout after the run, so the latency leaves out the longest.", units.Count(s.Requests.Cancelled)))
+		remarks = append(remarks, fmt.Sprintf("Some streams (%s) had not ended by --timeout after the run, so the latency leaves out the longest.", units.Count(s.Requests.Cancelled)))
 	}
 	if s.Eventless > 0 {
-		remarks = append(remarks, fmt.Sprintf("%s streams brought nothing to time. An objective on a timer counts them as slower than any limit.", units.Count(s.Eventless)))
+		remarks = append(remarks, fmt.Sprintf("Some streams (%s) brought nothing to time. An objective on a timer counts them as slower than any limit.", units.Count(s.Eventless)))
 	}
 	if s.Requests.TimedOut > 0 {
 		remarks = append(remarks, "A stream times out when it is silent for --timeout: raise that if the target's events or heartbeats are further apart.")

@@ -1,0 +1,36 @@
+package report
+
+// streamTimers are those that the table of steps shows, if a run has them.
+var streamTimers = [][]string{{"first-token", "first-event"}, {"per-token", "gap"}}
+
+// holdsStreams reports whether the requests were streams that did not end. They have no throughput.
+func (f Figures) holdsStreams() bool {
+	return f.Latency == nil && f.Requests.OK+f.Requests.Held > 0 && (f.Timers["first-event"] != nil || f.Timers["gap"] != nil)
+}
+
+func (r *Report) sayEvents(b *block, t TargetReport) {
+	for _, counter := range [][2]string{{"Events", "events"}, {"Tokens", "tokens"}} {
+		if count := t.Counters[counter[1]]; count > 0 {
+			b.say(strong, counter[0], "%s", r.rate(perSecond(count, t.Seconds)))
+		}
+	}
+}
+
+// streamColumns give the p99 of a stream's start and of its pace.
+func (t TargetReport) streamColumns() (columns []stepColumn) {
+	for _, names := range streamTimers {
+		for _, name := range names {
+			if t.Timers[name] == nil {
+				continue
+			}
+			columns = append(columns, stepColumn{name + " p99", func(s Step) string {
+				if timer := s.Timers[name]; timer != nil {
+					return timer.P99.String()
+				}
+				return noFigure
+			}})
+			break
+		}
+	}
+	return columns
+}
