@@ -151,7 +151,7 @@ func (c TargetCheck) probe(ctx context.Context) (primaries int, ok bool) {
 }
 
 func listening(s engine.Snapshot) bool {
-	return len(s.Targets) > 0 && s.Targets[0].ListenOnly && s.Targets[0].Connections.Opened > 0
+	return len(s.Targets) > 0 && (s.Targets[0].ListenOnly && s.Targets[0].Connections.Opened > 0 || s.Targets[0].Total.Requests.Held > 0)
 }
 
 func judgeRequest(target engine.TargetSnapshot) Finding {
@@ -161,6 +161,9 @@ func judgeRequest(target engine.TargetSnapshot) Finding {
 			cause = target.Errors[0].Text
 		}
 		return finding(Fail, "request", "%s: %s", target.Summary, cause)
+	}
+	if target.Total.Service.Count() == 0 && len(target.Timers) > 0 {
+		return finding(OK, "request", "%s: the stream has begun", target.Summary)
 	}
 	answer := "answered"
 	if len(target.Statuses) > 0 {

@@ -59,7 +59,7 @@ func Run(ctx context.Context, w io.Writer, workload protocol.Workload, config en
 	if err != nil {
 		return Result{}, err
 	}
-	for ctx.Err() == nil && run.Snapshot().Phase != engine.Done {
+	for s := run.Snapshot(); ctx.Err() == nil && s.Phase != engine.Done && !endless(s, config.Timeout); s = run.Snapshot() {
 		time.Sleep(10 * time.Millisecond)
 	}
 	last := run.Stop(ctx)
@@ -68,6 +68,11 @@ func Run(ctx context.Context, w io.Writer, workload protocol.Workload, config en
 	p := printer{w: w, about: workload.Describe()}
 	p.traces(traces)
 	return p.outcome(last), nil
+}
+
+// endless reports whether the pass is at a stream that has flowed for the whole time-out.
+func endless(s engine.Snapshot, timeout time.Duration) bool {
+	return s.Measured > timeout && s.Targets[0].Total.Requests.Held > 0
 }
 
 type printer struct {
