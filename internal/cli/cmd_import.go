@@ -22,28 +22,33 @@ type importFlags struct {
 	run   bool
 	save  string
 	given plan.Plan // laid over what is imported
+	trafficFlags
 }
 
 func newImportCommand() *cobra.Command {
 	var f importFlags
 	cmd := &cobra.Command{
-		Use:   "import TOOL ARGUMENT...",
-		Short: "Translate another load tester's command",
+		Use:   "import TOOL ARGUMENT... | har FILE | log FILE... | openapi FILE",
+		Short: "Make a test of another tool's command, a recording, a log or a specification",
 		Long: "Print the knee command that does what another tool's command does. The tools are\n" + strings.Join(importer.Tools(), ", ") + ".\n" +
+			"A browser's recording (har), access logs, an OpenAPI 3 file, or several curl commands on standard input become a preset.\n" +
 			"Flags of knee run, given before the tool's name, are laid over the result. - reads the command from standard input.",
 		Example: `knee import memtier_benchmark -s localhost -t 4 -c 50 --ratio 1:10 --test-time 60
 knee import --run wrk -t 2 -c 100 -d 30s http://localhost:8080/
 knee import --run --rate 200 -d 1m curl http://localhost:8080/orders --json '{"id": 1}'
-knee import --save echo fortio load -qps 1000 -c 16 -t 1m http://localhost:8080/echo`,
+knee import --save echo fortio load -qps 1000 -c 16 -t 1m http://localhost:8080/echo
+knee import --target http://localhost:8080 --save visit har visit.har
+knee import --target http://localhost:8080 --run --rate 500 log access.log access.log.1.gz
+knee import --target http://localhost:8080 --methods all openapi api.yaml`,
 		Args:      cobra.MinimumNArgs(1),
-		ValidArgs: importer.Tools(),
+		ValidArgs: append(importer.Tools(), importer.FileKinds()...),
 		RunE:      f.execute,
 	}
 	cmd.Flags().SetInterspersed(false)
-	addOptions(cmd, []option.Option{
+	addOptions(cmd, append([]option.Option{
 		{Name: "run", Set: option.Switch(&f.run), Help: "run the command instead of printing it"},
 		{Name: "save", Arg: "NAME", Set: option.Text(&f.save), Help: "save it as a preset of your own"},
-	})
+	}, f.trafficFlags.options()...))
 	for _, o := range plan.Options() {
 		o.Hidden, o.Set = true, func(text string) error { f.given.Add(o.Name, text); return nil }
 		addFlag(cmd, o)
@@ -52,17 +57,41 @@ knee import --save echo fortio load -qps 1000 -c 16 -t 1m http://localhost:8080/
 }
 
 func (f *importFlags) execute(cmd *cobra.Command, words []string) error {
+	ofFiles := slices.Contains(importer.FileKinds(), words[0])
+	if ofFiles {
+		// A file has no flags of its own, so knee's may follow it.
+		cmd.Flags().SetInterspersed(true)
+		if err := cmd.Flags().Parse(words); err != nil {
+			return flagError(cmd, err)
+		}
+		if words = cmd.Flags().Args(); cmd.Flags().Changed("help") {
+			return cmd.Help()
+		} else if f.run && f.target == "" {
+			return usageError(errNoTarget)
+		}
+	}
+	if f.run && (words[0] == "-" || ofFiles && slices.Contains(words, "-")) {
+		f.given.Add("headless", "true")
+	}
+	// Only the process that will make the load goes on, so that nothing is read, said or saved twice.
+	if f.run && ofFiles {
+		if parent, err := new(localFlags).fork(f.given); parent {
+			return err
+		}
+	}
 	result, err := f.translate(cmd.InOrStdin(), words)
+	if err == nil && result.Traffic && f.run && f.target == "" {
+		err = errNoTarget
+	}
 	if err != nil {
 		return usageError(err)
 	}
 	lost := strings.Join(result.Lost, ", ")
 	if f.run && lost != "" {
-		return usageError(fmt.Errorf("%s: knee would not send what this command does, since it cannot carry over %s: "+
-			"take that out, or leave out --run to get a command to edit", result.Tool, lost))
+		return usageError(fmt.Errorf("%s: knee would not send the same, since it cannot carry over %s: "+
+			"take that out, or leave out --run to get something to edit", result.Tool, lost))
 	}
-	// Only the process that will make the load goes on, so that nothing is said or saved twice.
-	if f.run {
+	if f.run && !ofFiles {
 		if parent, err := new(localFlags).fork(result.Runs[0].Plan); parent {
 			return err
 		}
@@ -74,12 +103,13 @@ func (f *importFlags) execute(cmd *cobra.Command, words []string) error {
 		fmt.Fprintf(os.Stderr, "%s: this is NOT the same load, since it lacks %s\n", result.Tool, lost)
 	}
 	if !f.run {
-		printCommands(cmd.OutOrStdout(), result.Runs)
+		printCommands(cmd.OutOrStdout(), result)
 	}
-	for _, run := range result.Runs {
-		if _, err := plan.Build(run.Plan, option.System{}); err != nil {
-			return usageError(err)
-		}
+	if err := f.checkImported(result); err != nil {
+		return usageError(err)
+	}
+	if result.Traffic && !f.run {
+		f.sayHowToRun(result)
 	}
 	if err := f.savePresets(result); err != nil || !f.run {
 		return err
@@ -88,8 +118,11 @@ func (f *importFlags) execute(cmd *cobra.Command, words []string) error {
 }
 
 func (f *importFlags) translate(stdin io.Reader, words []string) (importer.Result, error) {
-	fromStdin := slices.Equal(words, []string{"-"})
-	if fromStdin {
+	options, err := f.trafficOptions()
+	if err != nil {
+		return importer.Result{}, err
+	}
+	if slices.Equal(words, []string{"-"}) {
 		data, err := io.ReadAll(io.LimitReader(stdin, option.MaxFile))
 		if err != nil {
 			return importer.Result{}, err
@@ -100,17 +133,25 @@ func (f *importFlags) translate(stdin io.Reader, words []string) (importer.Resul
 		}
 		words = []string{text}
 	}
-	result, err := importer.Import(words, option.System{})
+	var result importer.Result
+	if slices.Contains(importer.FileKinds(), words[0]) {
+		result, err = importer.ImportFiles(words[0], words[1:], stdin, options)
+	} else {
+		result, err = importer.Import(words, option.System{}, options)
+	}
+	if err == nil && !result.Traffic && len(f.hosts)+len(f.methods) > 0 {
+		err = errors.New("--host and --methods choose among many requests, and this is one command: leave them out")
+	}
 	if err != nil {
 		return result, err
 	}
 	if several := len(result.Runs) > 1; several && slices.ContainsFunc(f.given.Settings, writesFile) {
 		return result, fmt.Errorf("that is %d runs, and each would replace the last one's file: choose one test with -t, or see knee report --list afterwards", len(result.Runs))
-	} else if several || f.run && fromStdin {
+	} else if several {
 		f.given.Add("headless", "true")
 	}
 	for i, run := range result.Runs {
-		result.Runs[i].Plan = run.Plan.Override(f.given)
+		result.Runs[i].Plan = f.aim(run.Plan, result.Traffic).Override(f.given)
 	}
 	return result, nil
 }
@@ -119,11 +160,12 @@ func writesFile(s plan.Setting) bool {
 	return plan.IsOutput(s.Name) && s.Name != "headless" && s.Value != "-"
 }
 
-var secretReference = regexp.MustCompile(`\$\{(KNEE_\w+)\}`)
+// secretReference is a variable in a setting, or in an expression.
+var secretReference = regexp.MustCompile(`(?m)\$\{(KNEE_\w+)\}|: (KNEE_\w+)$`)
 
-func printCommands(w io.Writer, runs []importer.Run) {
+func printCommands(w io.Writer, result importer.Result) {
 	var variables []string
-	for _, run := range runs {
+	for _, run := range result.Runs {
 		shown := run.Plan.Redacted()
 		for _, s := range run.Plan.Settings {
 			if plan.IsOutput(s.Name) {
@@ -131,12 +173,14 @@ func printCommands(w io.Writer, runs []importer.Run) {
 			}
 		}
 		line := shown.CommandLine()
-		if run.Plan.Mix != nil || run.Plan.Scripted() {
+		if run.Plan.Mix != nil && !result.Traffic {
 			fmt.Fprintln(os.Stderr, "A mix has no flags, so this is a preset: keep it with --save NAME, or use --run.")
-			line = strings.TrimSpace(string(run.Plan.YAML("Imported")))
+		}
+		if run.Plan.Mix != nil || result.Traffic {
+			line = strings.TrimSpace(string(run.Plan.YAML("Imported from " + result.Tool)))
 		}
 		for _, match := range secretReference.FindAllStringSubmatch(line, -1) {
-			variables = append(variables, match[1])
+			variables = append(variables, match[1]+match[2])
 		}
 		fmt.Fprintln(w, line)
 	}

@@ -275,6 +275,7 @@ func (r *Report) sayAnswer(b *block) {
 	}
 	tones := map[search.Answer]tone{search.Found: good, search.AtLeast: warning, search.None: bad}
 	b.say(tones[search.Answer(r.Search.Verdict)], "Capacity", "%s", r.Search.Text)
+	r.sayHeadroom(b)
 }
 
 func (r *Report) sayObjective(b *block) {

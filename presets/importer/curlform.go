@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/protocols/template"
 )
 
@@ -19,16 +20,7 @@ var (
 		".gif": "image/gif", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".png": "image/png", ".svg": "image/svg+xml", ".txt": "text/plain",
 		".htm": "text/html", ".html": "text/html", ".pdf": "application/pdf", ".xml": "application/xml",
 	}
-	inPartQuotes = strings.NewReplacer(`"`, `\"`, `\`, `\\`)
 )
-
-// partText returns the value of -F that sends a text as it is.
-func partText(text string) string {
-	if strings.Contains(text, ";") || strings.IndexAny(text, `@<"`) == 0 {
-		return `"` + inPartQuotes.Replace(text) + `"`
-	}
-	return text
-}
 
 func curlForm(c *command) {
 	for _, u := range c.take("form", "form-string") {
@@ -38,7 +30,7 @@ func curlForm(c *command) {
 		case name == "" || name == u.value:
 			c.lose("%s without a name", u.typed)
 		case u.name == "form-string":
-			c.set("multipart", name+"="+partText(c.literal(value, template.Raw)))
+			c.set("multipart", name+"="+traffic.PartText(c.literal(value, template.Raw)))
 		case parts == nil || strings.HasPrefix(value, "("):
 			c.lose("%s with nested parts or attributes other than type and filename", u.typed)
 		case parts[1] != "" && (parts[2] == "-" || strings.Contains(parts[2], ",") && parts[2][0] != '"'):

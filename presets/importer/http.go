@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/template"
 )
@@ -81,10 +82,7 @@ func (c *command) defaultHeader(name, value string) {
 }
 
 func (c *command) body(text string, keep ...string) {
-	if strings.HasPrefix(text, "@") {
-		text = "@" + text
-	}
-	c.set("body", c.literal(text, template.Raw, keep...))
+	c.set("body", c.literal(traffic.Data(text), template.Raw, keep...))
 }
 
 func (c *command) bodyFile(name string, keep ...string) {

@@ -1,4 +1,4 @@
-// Package importer translates another load tester's command into a plan.
+// Package importer translates another load tester's command, or a file of traffic, into a plan.
 package importer
 
 import (
@@ -13,6 +13,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/presets/plan"
 )
 
@@ -26,6 +27,11 @@ type Result struct {
 	// Lost names what changes the requests, or where they go, and was not carried over.
 	// Runs are then only a starting point, and must not be made unedited.
 	Lost []string
+
+	// Traffic marks a plan that is made of a recording, a log or a specification, and so has no target.
+	Traffic bool
+	// Secrets has the recorded values of its references.
+	Secrets map[string]string
 }
 
 // A Run is a plan, with a name if it is one of several.
@@ -59,9 +65,15 @@ func Tools() (names []string) {
 }
 
 // Import translates a command, given as its words or as one text to be split as a shell would.
-func Import(words []string, inputs option.Inputs) (Result, error) {
+// The options are for a text that has several curl commands.
+func Import(words []string, inputs option.Inputs, options traffic.Options) (Result, error) {
 	if len(words) == 1 && !slices.Contains(Tools(), words[0]) {
-		var err error
+		several, err := severalCurls(words[0])
+		if err != nil {
+			return Result{}, err
+		} else if several != nil {
+			return importCurls(several, inputs, options)
+		}
 		if words, err = split(words[0], inputs); err != nil {
 			return Result{}, err
 		}
@@ -81,7 +93,7 @@ func Import(words []string, inputs option.Inputs) (Result, error) {
 		c.runs = []Run{{Plan: c.plan}}
 	}
 	c.reportUntaken()
-	return Result{t.name, c.runs, c.notes, c.lost}, nil
+	return Result{Tool: t.name, Runs: c.runs, Notes: c.notes, Lost: c.lost}, nil
 }
 
 func (t tool) run(words []string, inputs option.Inputs, noPlaceholders bool) *command {
@@ -97,7 +109,7 @@ func (t tool) run(words []string, inputs option.Inputs, noPlaceholders bool) *co
 }
 
 func findTool(words []string) (tool, error) {
-	known := "give a command of " + strings.Join(Tools(), ", ")
+	known := "give a command of " + strings.Join(Tools(), ", ") + ", or one of " + strings.Join(FileKinds(), ", ") + " and a file"
 	if len(words) == 0 {
 		return tool{}, errors.New("nothing to import: " + known)
 	}
@@ -107,7 +119,7 @@ func findTool(words []string) (tool, error) {
 			return t, nil
 		}
 	}
-	return tool{}, fmt.Errorf("cannot import %.40q: %s", redact.URL(name), option.Hint(name, Tools(), known))
+	return tool{}, fmt.Errorf("cannot import %.40q: %s", redact.URL(name), option.Hint(name, append(Tools(), FileKinds()...), known))
 }
 
 // A command is being translated. Only its first error is kept, so the steps need not check for one.

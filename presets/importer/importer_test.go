@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/presets/plan"
 )
 
@@ -85,7 +86,7 @@ var translations = []struct{ command, want, note string }{
 
 func TestTranslations(t *testing.T) {
 	for _, c := range translations {
-		result, err := Import([]string{c.command}, inputs)
+		result, err := Import([]string{c.command}, inputs, traffic.Options{})
 		if err != nil || len(result.Runs) != 1 {
 			t.Errorf("%s: %d runs, %v", c.command, len(result.Runs), err)
 			continue
@@ -127,7 +128,7 @@ func TestSplit(t *testing.T) {
 }
 
 func TestRedisBenchmarkTestsRunInItsOrder(t *testing.T) {
-	result, err := Import(strings.Fields("redis-benchmark -t get,LRANGE_100,set"), inputs)
+	result, err := Import(strings.Fields("redis-benchmark -t get,LRANGE_100,set"), inputs, traffic.Options{})
 	var names []string
 	for _, run := range result.Runs {
 		names = append(names, run.Name)
@@ -138,7 +139,7 @@ func TestRedisBenchmarkTestsRunInItsOrder(t *testing.T) {
 }
 
 func TestACertificatesPassphraseIsLeftOut(t *testing.T) {
-	result, err := Import([]string{"curl https://h -E c.pem:hunter2"}, inputs)
+	result, err := Import([]string{"curl https://h -E c.pem:hunter2"}, inputs, traffic.Options{})
 	if all := fmt.Sprint(result); err != nil || strings.Contains(all, "hunter2") || !strings.Contains(all, "the passphrase in -E") {
 		t.Errorf("%s, %v", all, err)
 	}
@@ -169,7 +170,7 @@ func TestRefusals(t *testing.T) {
 		`curl http://h/ -H "A: $(id)"`:             "needs a shell",
 		`curl http://h/ -H "Authorization: $NONE"`: "$NONE, which is not set",
 	} {
-		if _, err := Import([]string{command}, inputs); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := Import([]string{command}, inputs, traffic.Options{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v, want %q", command, err, want)
 		}
 	}
@@ -180,7 +181,7 @@ func FuzzImport(f *testing.F) {
 		f.Add(c.command)
 	}
 	f.Fuzz(func(t *testing.T, command string) {
-		result, err := Import([]string{command}, inputs)
+		result, err := Import([]string{command}, inputs, traffic.Options{})
 		if err != nil {
 			result.Notes = []string{err.Error()}
 		} else if len(result.Runs) == 0 {

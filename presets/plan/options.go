@@ -125,6 +125,8 @@ func (r *Run) searchOptions() []option.Option {
 			Help: "the knob that a search turns"},
 		{Name: "from", Arg: "N", Set: option.Rate(&r.from),
 			Help: "the first value that a search tries"},
+		{Name: "busiest-minute", Arg: "RATE", Set: option.Rate(new(float64)),
+			Help: "the rate of your real traffic at its peak, of which a search's answer is given as a multiple"},
 	}
 }
 

@@ -51,6 +51,8 @@ type Setting struct {
 	Refs bool `json:"refs,omitempty"`
 	// Origin is the file and line, for errors. It is empty for a flag.
 	Origin string `json:"-"`
+	// Public says that an importer has made references of its secrets, and knows the rest to be ids.
+	Public bool `json:"-"`
 
 	stages *ramp.Ramp // what Value stands for, if it is a ramp that was parsed already
 }

@@ -90,7 +90,7 @@ func (s Setting) quoted() string {
 
 // YAML returns the plan as a preset, with its secrets as references.
 func (p Plan) YAML(description string) []byte {
-	p = p.Redacted()
+	p = p.redactedButPublic()
 	root := &mapping{Kind: yaml.MappingNode}
 	root.text("description", description)
 	root.text("protocol", p.Protocol)
@@ -123,6 +123,23 @@ func (p Plan) YAML(description string) []byte {
 	encoder.SetIndent(2)
 	_ = encoder.Encode((*yaml.Node)(root)) // A tree of text always encodes.
 	return out.Bytes()
+}
+
+// redactedButPublic keeps the ids that an importer has let stand, which Redacted would take for secrets.
+func (p Plan) redactedButPublic() Plan {
+	var public []Setting
+	p.each(func(s Setting) Setting {
+		if s.Public {
+			public = append(public, s)
+		}
+		return s
+	})
+	return p.Redacted().each(func(s Setting) Setting {
+		if s.Public {
+			s, public = public[0], public[1:]
+		}
+		return s
+	})
 }
 
 // A mapping is a YAML mapping that keeps the order of its keys.

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/presets"
+	"github.com/knee/knee/presets/importer"
+	"github.com/knee/knee/presets/importer/traffic"
+	"github.com/knee/knee/presets/plan"
+	"github.com/knee/knee/protocols/template"
+)
+
+var (
+	errNoTarget = errors.New("--run needs --target URL: a recording or a specification names a real site, and load goes only where you send it")
+	// origin is a URL up to its path.
+	origin = regexp.MustCompile(`^([\w+]+://)?[^/?#]*`)
+)
+
+// trafficFlags say what to take from a recording, a log or a specification, and where to send it.
+type trafficFlags struct {
+	target         string
+	hosts, methods []string
+	kept           []string // the files that were saved for the preset
+}
+
+func (t *trafficFlags) options() []option.Option {
+	return []option.Option{
+		{Name: "target", Arg: "URL", Set: option.Text(&t.target), Help: "send the load here, and not to the recorded host"},
+		{Name: "host", Arg: "NAME", Repeats: true, Set: t.addHosts, Help: "take the requests that went to this host (default: the site's busiest)"},
+		{Name: "methods", Arg: "LIST", Repeats: true, Set: t.addMethods, Help: "take these methods, or all (default: the safe ones of a log or a specification)"},
+	}
+}
+
+func (t *trafficFlags) addHosts(list string) error {
+	for host := range strings.SplitSeq(list, ",") {
+		if recorded, _ := traffic.SplitURL(strings.TrimSpace(host)); recorded != "" {
+			host = recorded
+		}
+		t.hosts = append(t.hosts, strings.TrimSpace(host))
+	}
+	return nil
+}
+
+func (t *trafficFlags) addMethods(list string) error {
+	for method := range strings.SplitSeq(strings.ToUpper(list), ",") {
+		if method = strings.TrimSpace(method); !httpguts.ValidHeaderFieldName(method) {
+			return errors.New("give methods with commas between them, such as GET,POST, or all")
+		}
+		t.methods = append(t.methods, method)
+	}
+	return nil
+}
+
+func (f *importFlags) trafficOptions() (traffic.Options, error) {
+	options := traffic.Options{Hosts: f.hosts, Methods: f.methods, Keep: func(name string, data []byte) (string, error) {
+		path, err := presets.SaveData(name, data, !f.run || f.save != "")
+		f.kept = append(f.kept, path)
+		return path, err
+	}}
+	if options.Target = origin.FindString(f.target); f.target != "" {
+		options.TargetPath = strings.TrimSuffix(f.target[len(options.Target):], "/")
+		if !strings.Contains(options.Target, "://") {
+			options.Target = "http://" + options.Target
+		}
+	}
+	var data template.Settings
+	for _, s := range f.given.Settings {
+		if o, ok := option.Find(data.Options(), s.Name); ok {
+			if err := o.Apply(s.Value); err != nil {
+				return options, fmt.Errorf("--%s: %w", s.Name, err)
+			}
+		}
+	}
+	if data.Data == "" {
+		return options, nil
+	}
+	set, err := data.Load(option.System{})
+	options.HasColumn = func(name string) bool {
+		_, found, _ := set.Column(name)
+		return found
+	}
+	return options, err
+}
+
+// aim points a plan at --target. A command's request keeps its path, unless the target has one.
+func (t *trafficFlags) aim(p plan.Plan, isTraffic bool) plan.Plan {
+	if t.target == "" {
+		return p
+	}
+	url := strings.TrimSuffix(t.target, "/")
+	if isTraffic {
+		url, p.Protocol = origin.FindString(url), "http"
+	} else if len(p.Targets) > 0 && url == origin.FindString(url) {
+		url += origin.ReplaceAllString(p.Targets[0].URL, "")
+	}
+	p.Targets = []plan.TargetSpec{{URL: url}}
+	return p.Without("unix-socket")
+}
+
+// checkImported builds each plan. Recorded secrets go into this process's environment, where
+// the plan's references find them, unless the user has set those.
+func (f *importFlags) checkImported(result importer.Result) error {
+	for variable, value := range result.Secrets {
+		if _, set := os.LookupEnv(variable); !set {
+			_ = os.Setenv(variable, value) // Build names one that could not be set
+		}
+	}
+	for _, run := range result.Runs {
+		p := run.Plan
+		if result.Traffic && f.target == "" {
+			p.Targets = []plan.TargetSpec{{URL: "http://localhost"}} // only for the check
+		}
+		if _, err := plan.Build(p, option.System{}); err != nil {
+			return err
+		}
+		if result.Traffic && (!f.run || f.save != "") {
+			if err := presets.Check(run.Plan.YAML("")); err != nil {
+				return fmt.Errorf("%w; import less of it, or use --run", err)
+			}
+		}
+	}
+	return nil
+}
+
+// sayHowToRun follows a preset that was made of traffic.
+func (f *importFlags) sayHowToRun(result importer.Result) {
+	for _, path := range slices.Compact(f.kept) {
+		fmt.Fprintln(os.Stderr, "The preset reads", redact.Clean(path))
+	}
+	if f.target == "" {
+		fmt.Fprintln(os.Stderr, "The preset has no target, so that none is loaded by accident: give one when you run it.")
+	}
+	if f.save == "" {
+		fmt.Fprintf(os.Stderr, "Keep it in a file for --preset FILE, or add --save NAME or --run before %s.\n", result.Tool)
+	}
+}

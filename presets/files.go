@@ -1,0 +1,40 @@
+package presets
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// Check says why a text could not be loaded as a preset, such as for its size.
+func Check(text []byte) error {
+	_, err := parse("the preset", "", text)
+	return err
+}
+
+var oddInName = regexp.MustCompile(`[^\w-]+`)
+
+// SaveData keeps a file that a preset names, and returns its path. That has a hash of the
+// contents, so no other preset's file is replaced. One that no preset outlives goes to the cache.
+func SaveData(name string, data []byte, lasting bool) (string, error) {
+	dir, err := os.UserCacheDir()
+	if dir = filepath.Join(dir, "knee"); lasting {
+		dir, err = Dir()
+	}
+	if err != nil {
+		return "", err
+	}
+	extension, sum := filepath.Ext(name), sha256.Sum256(data)
+	path := filepath.Join(dir, "data", fmt.Sprintf("%.40s-%x%s", oddInName.ReplaceAllString(strings.TrimSuffix(name, extension), "-"), sum[:4], extension))
+	if info, err := os.Stat(path); err == nil && info.Size() == int64(len(data)) {
+		return path, nil
+	}
+	_ = os.Remove(path) // what an interrupted import has left
+	if err := create(path, data); err != nil {
+		return "", fmt.Errorf("cannot save the preset's data: %w", err)
+	}
+	return path, nil
+}

@@ -1,0 +1,353 @@
+package visit
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/presets/importer/traffic"
+)
+
+// recent is how many replies are searched for an id that none of them names.
+const recent = 20
+
+var (
+	idName   = regexp.MustCompile(`(?i:(^|[-_.\[])(id|ids|uuid|guid|pk|key|sku|slug|ref|code|number|no|handle|username)\]?(\[\])?$)|[a-z](Id|ID|Ids|Uuid|Key|Sku|Slug|Ref|Code|Number|No)$|^[a-z]{4,}id$`)
+	idSuffix = regexp.MustCompile(`(id|uuid|guid|pk|key|sku|slug|ref|code|number|handle|username)s?$`)
+	// stateName is that of a value which a server hands out to have it sent back.
+	stateName = regexp.MustCompile(`(?i)version|revision|^_?rev$|etag|if-match|cursor|nonce|^state$`)
+	csrfName  = regexp.MustCompile(`(?i)csrf|xsrf|authenticity_token|RequestVerificationToken|^_token$|^__VIEWSTATE|^__EVENTVALIDATION$|nonce$|form_key|form_token`)
+	// freshName is that of a value which the client makes up for each request.
+	freshName = regexp.MustCompile(`(?i)idempotency|request.?id|correlation|trace.?id|mutation.?id|nonce|^(id|uuid)$`)
+	// usualAccount is a name or a password that is also the name of a page or a role.
+	usualAccount = regexp.MustCompile(`(?i)^(admin(istrator)?|root|test(er)?|demo|guest|staff|shop(per)?|customer|manager|editor|secret)$`)
+	letters      = regexp.MustCompile(`[^a-z]+`)
+)
+
+// thingOf returns what a name is about: order, for orders, orderId and order_ids[].
+func thingOf(name string) string {
+	thing := letters.ReplaceAllString(strings.ToLower(name), "")
+	if idName.MatchString(name) {
+		thing = idSuffix.ReplaceAllString(thing, "")
+	}
+	if stem, plural := strings.CutSuffix(thing, "ies"); plural {
+		return stem + "y"
+	} else if strings.HasSuffix(thing, "sses") || strings.HasSuffix(thing, "xes") || strings.HasSuffix(thing, "ches") {
+		return thing[:len(thing)-2]
+	} else if strings.HasSuffix(thing, "ss") {
+		return thing
+	}
+	return strings.TrimSuffix(thing, "s")
+}
+
+func (s *slot) isSecret() bool {
+	if s.place == inPath {
+		return traffic.IsSecretSegment(s.name, s.value)
+	}
+	// A word without a name is more often an id.
+	if s.name == "" && s.place != inQuery {
+		return traffic.IsSecretSegment("", s.value) && traffic.IsSecret("", s.value)
+	}
+	return traffic.IsSecret(s.name, s.value)
+}
+
+// isDistinct reports a value that is not in a reply by chance.
+func (s *slot) isDistinct() bool {
+	value := s.value
+	switch {
+	case len(value) < 5 || strings.ContainsAny(value, " \n"):
+		return false
+	case s.isSecret():
+		return true
+	case s.place == inPath && !traffic.IsID(value):
+		return false
+	case strings.Trim(value, "0123456789") == "":
+		return len(strings.TrimRight(value, "0")) >= 4 || len(value) > 8
+	}
+	return redact.Random(value) || len(value) >= 8 && strings.ContainsAny(value, "0123456789")
+}
+
+// isID reports a slot that names one thing, whatever its value.
+func (s *slot) isID() bool {
+	return s.place == inPath && traffic.IsID(s.value) || s.place != inPath && idName.MatchString(s.name)
+}
+
+// follow decides where each value of a request is to come from.
+func (v *visit) follow(s *step) {
+	if link := v.findLink(s); link != nil {
+		s.path.slots = []*slot{{to: len(s.path.raw), name: "link", value: link.value, place: inOther, source: link}}
+	}
+	var resolve func(*slot)
+	resolve = func(slot *slot) {
+		if slot.source == nil && slot.value != "" {
+			slot.source = v.findSource(s, slot)
+		}
+		if slot.source != nil {
+			use(slot.source, s, slot)
+			return
+		}
+		for _, inner := range slot.inner {
+			resolve(inner)
+		}
+		if slot.isDistinct() {
+			v.settled[slot.value] = nil
+		}
+	}
+	s.eachSlot(resolve)
+}
+
+func use(from *source, s *step, slot *slot) {
+	if from.key == "" && slot.place == inPath {
+		from.key, from.things = "id", []string{thingOf(slot.name)}
+	} else if from.key == "" {
+		from.key, from.things = slot.name, []string{thingOf(slot.name)}
+	}
+	if from.parent != nil {
+		use(from.parent, from.step, slot)
+	}
+	if from.users = append(from.users, s); len(from.users) == 1 && from.step != nil {
+		from.step.captures = append(from.step.captures, from)
+	}
+}
+
+// findLink returns the redirect or the link that gave a request's whole path, if that may differ between users.
+func (v *visit) findLink(s *step) *source {
+	if traffic.Shape(s.resource) == s.resource || s.number == 0 {
+		return nil
+	}
+	if previous := v.redirectTo(s); previous != nil {
+		if location := previous.header("Location"); strings.HasPrefix(location.value, "/") && location.value == s.resource || strings.Contains(location.value, "://") {
+			return location
+		}
+	}
+	for _, link := range slices.Backward(slices.Concat(v.sources[s.URL], v.sources[s.resource])) {
+		if link.kind != "cookie" && link.parent == nil && !link.step.redirects() {
+			return link
+		}
+	}
+	return nil
+}
+
+// redirectTo returns the step whose reply sent the browser on to s.
+func (v *visit) redirectTo(s *step) *step {
+	for _, earlier := range slices.Backward(v.steps[max(s.number-recent, 0):s.number]) {
+		from, err := url.Parse(earlier.URL)
+		if err != nil || !earlier.redirects() {
+			continue
+		}
+		if to, err := from.Parse(earlier.replyHeaders.get("Location")); err == nil && traffic.Unescape(to.RequestURI()) == traffic.Unescape(s.resource) &&
+			!slices.ContainsFunc(v.steps[earlier.number+1:s.number], func(between *step) bool { return between.resource == s.resource }) {
+			return earlier
+		}
+	}
+	return nil
+}
+
+func (v *visit) findSource(s *step, slot *slot) *source {
+	// A reply that has what the client sent first only repeats it.
+	if known, ok := v.settled[slot.value]; ok && (known != nil || !slot.isSecret()) {
+		return v.fitted(known, slot)
+	}
+	best, score := v.bestSource(slot)
+	if score < agrees {
+		best = cmp.Or(v.searchReplies(s, slot), best)
+	}
+	if best == nil && slot.isSecret() {
+		best = v.guess(s, slot)
+	}
+	if best != nil {
+		if len(best.users) == 0 && !slices.Contains(v.sources[slot.value], best) {
+			v.sources[slot.value] = append(v.sources[slot.value], best)
+		}
+		return best
+	}
+	switch {
+	case traffic.IsUUID(slot.value) && slot.place != inPath && freshName.MatchString(slot.name) && (len(slot.name) > 4 || s.Method == "POST"):
+		fresh := &source{step: s, kind: formula, selector: "uuid()", key: slot.name, value: slot.value}
+		v.settled[slot.value] = fresh
+		return fresh
+	case slot.isSecret(), slot.inner == nil && (traffic.HoldsSecret(slot.value) || v.holdsKnownSecret(slot.value)):
+		name := cmp.Or(slot.name, "secret")
+		found := v.secret(name, slot.value)
+		v.origins[found.name+" for "+redact.Cut(name, 30)+" in "+s.name()] = 1
+		return v.fitted(found, slot)
+	}
+	return nil
+}
+
+func (v *visit) holdsKnownSecret(value string) bool {
+	for known, from := range v.settled {
+		if from != nil && from.step == nil && len(known) >= 6 && strings.Contains(value, known) {
+			return true
+		}
+	}
+	return false
+}
+
+// The parts of a source's score.
+const (
+	possible = 1
+	agrees   = 8 // its name and the slot's are about the same thing
+)
+
+// bestSource prefers, among the replies that have a value, the one whose names agree with
+// the slot's, one that is captured already, the reply to a write, and then the latest.
+func (v *visit) bestSource(slot *slot) (best *source, score int) {
+	distinct, thing := slot.isDistinct(), thingOf(slot.name)
+	for _, c := range v.sources[slot.value] {
+		n := 0
+		named := idName.MatchString(c.key) || c.kind == "json" && c.inList && strings.HasSuffix(c.selector, "]")
+		sameName := slot.place != inPath && letters.ReplaceAllString(strings.ToLower(slot.name), "") == letters.ReplaceAllString(strings.ToLower(c.key), "")
+		sameThing := thing != "" && slices.ContainsFunc(c.things, func(other string) bool {
+			return other != "" && (strings.HasSuffix(other, thing) || strings.HasSuffix(thing, other))
+		})
+		switch {
+		case named && sameThing, sameName && (distinct || thing != "" && (slot.isID() || slot.isSecret())),
+			stateName.MatchString(slot.name) && stateName.MatchString(c.key) && (sameName || len(slot.value) > 2):
+			n = 2 * agrees
+		case distinct:
+			n = agrees
+		case slot.isID() && idName.MatchString(c.key) && (thingOf(c.key) == "" || thing == "") && (c.inList || !c.step.reads() && c.step != v.signIn || len(c.users) > 0 && thing == ""):
+			n = possible
+		default:
+			continue
+		}
+		if len(c.users) > 0 {
+			n += 3
+		}
+		if !c.step.reads() && !c.inList {
+			n += 2
+		}
+		if !c.inList {
+			n++
+		}
+		if n > score || n == score && c.step != best.step {
+			best, score = c, n
+		}
+	}
+	return best, score
+}
+
+// searchReplies finds a value within a link, a script or a header.
+func (v *visit) searchReplies(s *step, slot *slot) *source {
+	var prefixes []string
+	switch {
+	case slot.place == inPath && slot.isID() && slot.name != "":
+		prefixes = []string{slot.name + "/"}
+	case slot.isID():
+		prefixes = []string{slot.name + "=", `name="` + slot.name + `" value="`}
+	}
+	if slot.isDistinct() {
+		prefixes = append(prefixes, "")
+	}
+	earlier := v.steps[:s.number]
+	if !slot.isSecret() {
+		earlier = earlier[max(s.number-recent, 0):]
+	}
+	for _, prefix := range prefixes {
+		// The page of one thing has its id only because it was asked for.
+		for _, wrote := range []bool{true, false} {
+			for _, from := range slices.Backward(earlier) {
+				if from.reads() == wrote || from.reads() && occurrences(from.resource, prefix, slot.value) != nil {
+					continue
+				}
+				if found := v.search(from, prefix, slot.value); found != nil {
+					return found
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// csrfCookies has the cookie from which a framework's script fills each header.
+var csrfCookies = map[string]string{"x-xsrf-token": "XSRF-TOKEN", "x-csrftoken": "csrftoken"}
+
+// guess says where frameworks put a token, for a recording that lacks the reply that gave it.
+func (v *visit) guess(s *step, slot *slot) *source {
+	latest := func(fits func(*step) bool) *step {
+		for _, earlier := range slices.Backward(v.steps[:s.number]) {
+			if fits(earlier) {
+				return earlier
+			}
+		}
+		return nil
+	}
+	found := &source{key: slot.name, value: slot.value}
+	// The page that had this very token may have been left out.
+	isField := func(c *source) bool { return c.kind == "form" && c.key == slot.name }
+	if page := latest(func(earlier *step) bool { return slices.ContainsFunc(earlier.offers, isField) }); page != nil && csrfName.MatchString(slot.name) {
+		found.step, found.kind, found.selector = page, "form", slot.name
+		return found
+	}
+	cookie := cmp.Or(s.cookieWith(slot.value), csrfCookies[slot.name])
+	switch {
+	case csrfName.MatchString(slot.name) && cookie != "":
+		found.step, found.kind, found.selector = latest(func(earlier *step) bool { return earlier.replyHeaders.get("Set-Cookie") == "" }), "cookie", cookie
+	case csrfName.MatchString(slot.name):
+		found.step, found.kind, found.selector = latest((*step).isPage), "form", slot.name
+		if strings.HasPrefix(slot.name, "x-") {
+			found.selector = "csrf-token"
+		}
+	case slot.name == "bearer" && v.signIn != nil && v.signIn.number < s.number:
+		found.step = latest(func(earlier *step) bool { return earlier == v.signIn || strings.Contains(earlier.resource, "token") })
+		found.kind, found.selector = "json", "$..['"+strings.Join(tokenNames, "','")+"']"
+	}
+	if found.step == nil || found.kind != "cookie" && found.step.replyBody != "" {
+		return nil
+	}
+	v.assumed[slot.name+" comes from the reply to "+found.step.name()] = 1
+	found.fallback = "${" + v.Secret(slot.name, slot.value) + ":-}"
+	if found.kind == "cookie" {
+		return &source{step: found.step, kind: formula, selector: "fromURL(%s)", parent: found, key: slot.name, value: slot.value}
+	}
+	return found
+}
+
+// secret returns the source of a recorded secret: a column of its name, or else a reference.
+func (v *visit) secret(name, value string, columns ...string) *source {
+	found := &source{kind: reference, key: name, value: value}
+	if v.HasColumn != nil {
+		columns = append([]string{name}, columns...)
+		if i := slices.IndexFunc(columns, v.HasColumn); i >= 0 {
+			found.kind, found.name = builtIn, columns[i]
+			if slices.Contains(reservedNames, strings.ToLower(found.name)) || !plainKey.MatchString(found.name) {
+				found.name = "data:" + found.name
+			}
+		}
+	}
+	if found.kind == reference {
+		found.name = v.Secret(name, value)
+	}
+	if len(value) >= 4 && !redact.Ordinary(value) && !usualAccount.MatchString(value) {
+		v.settled[value] = found
+	}
+	return found
+}
+
+// fitted returns a variable in place of a reference whose value must be escaped, which only a variable's is.
+func (v *visit) fitted(from *source, slot *slot) *source {
+	if from == nil || from.kind != reference {
+		return from
+	}
+	special := map[place]string{inPlain: "{", inPart: `{;"<@`, inString: "{\"\\\n\r\t"}[slot.place]
+	switch {
+	case slot.name == "basic-auth":
+		return from
+	case special != "" && !strings.ContainsAny(from.value, special), url.QueryEscape(from.value) == from.value:
+		return from
+	}
+	if i := slices.IndexFunc(v.constant, func(c *source) bool { return c.selector == from.name }); i >= 0 {
+		return v.constant[i]
+	}
+	v.constant = append(v.constant, &source{kind: formula, selector: from.name, key: from.key, value: from.value, isString: true})
+	return v.constant[len(v.constant)-1]
+}
+
+// renews reports a token that a later reply may replace under the same name.
+func (s *source) renews() bool {
+	return len(s.value) >= 8 && (csrfName.MatchString(s.key) || len(s.key) > len("secret") && redact.SecretName(s.key))
+}

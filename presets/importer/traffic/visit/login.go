@@ -1,0 +1,233 @@
+package visit
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/knee/knee/presets/importer/traffic"
+)
+
+var (
+	passwordName = regexp.MustCompile(`(?i)passw|passphrase|passcode|client.?secret|(^|[-_.\[])(pass|pwd?)\]?$`)
+	passwordSent = regexp.MustCompile(`(?i)(passw\w*|passphrase|passcode|client.?secret|\b(pass|pwd?))(\]|%5D)?("|=|>)`)
+	// userNames are in the order of their likelihood.
+	userNames = []*regexp.Regexp{
+		regexp.MustCompile(`(?i)user.?(name|id)?\]?$|e-?mail(.?address)?\]?$|login(.?(name|id))?\]?$|^log$|identifier|client.?id`),
+		regexp.MustCompile(`(?i)name\]?$|account|phone|mobile|^u?id$`),
+	}
+	signsIn = regexp.MustCompile(`(?i)^[^?]*(log[-_]?[io]n|sign[-_]?(in|up)|auth($|[^o]|oriz)|session|token|regist|mfa|2fa|otp\b)`)
+	signsUp = regexp.MustCompile(`(?i)^[^?]*(sign[-_]?up|regist)`)
+	// trackingCookie is one that scripts set for themselves.
+	trackingCookie = regexp.MustCompile(`(?i)^(_ga|_gid|_gat|_gcl|_fb|_hj|_uet|_cl[cs]k|_pk_|_dd_|__utm|__hs|__cf|cf_|__stripe|ajs_|mp_|amp|ph_|optanon|hubspot|intercom)`)
+)
+
+func sendsPassword(x *Exchange) bool {
+	return !x.reads() && (passwordSent.MatchString(x.Body) || slices.ContainsFunc(x.Parts, func(p Part) bool { return passwordName.MatchString(p.Name) }))
+}
+
+// credentials returns the slots of a step's password and user name, as far as it has them.
+func (s *step) credentials() (password, user *slot) {
+	var slots []*slot
+	for _, f := range s.fields {
+		for _, slot := range f.slots {
+			if f.option != "header" && slot.value != "" && !s.reads() {
+				slots = append(append(slots, slot), slot.inner...)
+			}
+		}
+	}
+	named := func(name *regexp.Regexp) *slot {
+		if i := slices.IndexFunc(slots, func(s *slot) bool { return name.MatchString(s.name) && s != password }); i >= 0 {
+			return slots[i]
+		}
+		return nil
+	}
+	password = named(passwordName)
+	return password, cmp.Or(named(userNames[0]), named(userNames[1]))
+}
+
+// findCredentials finds the request that logs in: the first with a password, or the one
+// after it if that only signs up. Without passwords, it is
+// the first write to a path such as /login.
+func (v *visit) findCredentials() {
+	for _, s := range v.steps {
+		if password, _ := s.credentials(); password != nil && (v.signIn == nil && (s.number < recent || signsIn.MatchString(s.resource)) || v.signIn != nil && signsUp.MatchString(v.signIn.resource)) {
+			v.signIn = s
+		}
+	}
+	if i := slices.IndexFunc(v.steps, func(s *step) bool { return !s.reads() && loginPath.MatchString(s.resource) }); v.signIn == nil && i >= 0 {
+		v.signIn = v.steps[i]
+	}
+	if v.signIn == nil {
+		return
+	}
+	password, user := v.signIn.credentials()
+	// The name may have been asked for on a page of its own.
+	for _, earlier := range slices.Backward(v.steps[:v.signIn.number]) {
+		if _, named := earlier.credentials(); user == nil && signsIn.MatchString(earlier.resource) {
+			user = named
+		}
+	}
+	var references []string
+	for _, c := range []struct {
+		*slot
+		name    string
+		columns []string
+	}{
+		{user, "username", []string{"user", "email", "login", "name"}},
+		{password, "password", []string{"pass", "pwd", "secret"}},
+	} {
+		if c.slot == nil {
+			continue
+		}
+		name := c.name
+		if v.HasColumn != nil && v.HasColumn(c.slot.name) {
+			name = c.slot.name
+		}
+		found := v.secret(name, c.value, c.columns...)
+		if c.source = v.fitted(found, c.slot); found.kind != reference {
+			continue
+		}
+		if references = append(references, found.name); v.HasColumn != nil {
+			v.err = fmt.Errorf("--data has no column for the login's field %.40s: name one %s", c.slot.name, c.name)
+		}
+	}
+	if references != nil {
+		v.Note("all users log in with %s; for an account each, import again with --data FILE, a CSV file with the columns username and password", strings.Join(references, " and "))
+	}
+}
+
+var loginPath = regexp.MustCompile(`(?i)^[^?]*/(log[-_]?in|sign[-_]?in|auth|authenticate|sessions?|token)(\.\w+)?/?(\?|$)`)
+
+func (s *step) cookies() (pairs [][2]string) {
+	for _, h := range s.Headers {
+		for pair := range strings.SplitSeq(h.Value, ";") {
+			if name, value, ok := strings.Cut(strings.TrimSpace(pair), "="); ok && h.Is("Cookie") {
+				pairs = append(pairs, [2]string{name, value})
+			}
+		}
+	}
+	return pairs
+}
+
+// cookieWith returns the name of the request's cookie that has a value.
+func (s *step) cookieWith(value string) string {
+	for _, pair := range s.cookies() {
+		if pair[1] == value || traffic.Unescape(pair[1]) == value {
+			return pair[0]
+		}
+	}
+	return ""
+}
+
+// addCookies deals with those that no reply set, which a user's jar will not have. They
+// are the session if it began before the recording, or else what a script stored.
+func (v *visit) addCookies() {
+	set, dropped := map[string]bool{}, traffic.Counts{}
+	var session []string
+	for _, s := range v.steps {
+		for _, pair := range s.cookies() {
+			switch name, value := pair[0], pair[1]; {
+			case set[name] || trackingCookie.MatchString(name) || !v.hasReplies && s.number > 0 && (session != nil || v.signIn != nil || len(v.steps[0].cookies()) == 0):
+			case len(value) >= 8 && slices.ContainsFunc(v.steps[:s.number], func(earlier *step) bool { return strings.Contains(earlier.replyBody, `"`+value+`"`) }):
+				raw := name + "=" + value
+				s.fields = append(s.fields, &field{option: "header", name: "Cookie", text: text{raw, []*slot{{from: len(name) + 1, to: len(raw), name: name, value: value}}}})
+			case v.signIn != nil:
+				dropped[name] = 1
+			default:
+				session, set[name] = append(session, name+"="+value), true
+			}
+		}
+		for _, h := range s.replyHeaders {
+			if name, _, _ := strings.Cut(h.Value, "="); h.Is("Set-Cookie") {
+				set[name] = true
+			}
+		}
+	}
+	if len(dropped) > 0 {
+		v.Note("left out cookies that no recorded reply set, since each user logs in afresh: %s", dropped)
+	}
+	if session != nil {
+		variable := v.Secret("cookie", strings.Join(session, "; "))
+		v.Plan.Settings = append(v.Plan.Settings, traffic.Setting("header", "Cookie: ${"+variable+"}"))
+		v.Note("the recording has cookies from before it began, which all users will share as %s: record the login too, to give each its own session", variable)
+	}
+}
+
+// split returns the steps that establish the session, and the rest.
+func (v *visit) split() (login, journey []*step) {
+	if v.signIn != nil {
+		v.markLogin()
+	}
+	for _, s := range v.steps {
+		if s.inLogin {
+			login = append(login, s)
+		} else {
+			journey = append(journey, s)
+		}
+	}
+	if journey == nil {
+		return nil, login // logging in is then what is measured
+	}
+	return login, journey
+}
+
+func (v *visit) markLogin() {
+	before, after := v.steps[:v.signIn.number], v.steps[v.signIn.number+1:]
+	v.signIn.inLogin = true
+	for _, s := range slices.Backward(before) {
+		if s.isPage() { // the form, whose cookie the login may need
+			s.inLogin = true
+			break
+		}
+	}
+	for _, s := range before {
+		if s.inLogin = s.inLogin || signsIn.MatchString(s.resource); s.inLogin && !s.reads() && signsUp.MatchString(s.resource) {
+			v.Note("each user signs up with %s when it logs in, which a server allows once for each account: give each run new ones with --data", s.name())
+		}
+	}
+	// A second factor, or the fetching of a token, follows before any other write.
+	for _, s := range after {
+		previous := v.redirectTo(s)
+		s.inLogin = signsIn.MatchString(s.resource) && (!s.reads() || s.givesBearer()) ||
+			previous != nil && previous.inLogin && (s.redirects() || strings.Contains(s.resource, "?") || s.replyHeaders.get("Set-Cookie") != "" && signsIn.MatchString(s.resource))
+		if !s.inLogin && !s.reads() || s.number > v.signIn.number+recent/2 {
+			break
+		}
+	}
+	for _, s := range slices.Backward(v.steps) {
+		for _, c := range s.captures {
+			s.inLogin = s.inLogin || slices.ContainsFunc(c.users, func(user *step) bool { return user.inLogin })
+		}
+		if previous := v.redirectTo(s); previous != nil && s.inLogin {
+			previous.inLogin = true
+		}
+	}
+}
+
+// landing returns the capture and the page by which a login that redirects is known to have
+// succeeded, since a refusal is often a redirect too. The page is empty if it may differ between users.
+func (v *visit) landing() (location *source, page string) {
+	if v.signIn == nil || !v.signIn.redirects() {
+		return nil, ""
+	}
+	location = v.signIn.header("Location")
+	_, page = traffic.SplitURL(location.value)
+	for known := range v.settled {
+		if strings.Contains(traffic.Unescape(page), known) {
+			return nil, ""
+		}
+	}
+	if len(location.users) > 0 || traffic.Shape(page) != page || strings.Count(strings.Trim(page, "/"), "/") > 0 || !strings.HasPrefix(page, "/") {
+		return nil, ""
+	}
+	return location, page
+}
+
+func (s *step) givesBearer() bool {
+	return slices.ContainsFunc(s.captures, func(c *source) bool {
+		return slices.ContainsFunc(c.users, func(user *step) bool { return strings.HasSuffix(user.Headers.get("Authorization"), " "+c.value) })
+	})
+}
