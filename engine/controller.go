@@ -80,7 +80,7 @@ func (c *coordinator) Snapshot() Snapshot {
 	}
 	snapshot := Snapshot{RunSnapshot: RunSnapshot{
 		Phase: c.phase, Progress: c.collected.Progress, Age: c.age, Measured: c.clock.measured(c.age),
-		Load: c.load, Failure: c.failure, Generator: c.collected.Generator, Agents: c.collected.Agents,
+		Load: c.load, MaxRate: c.config.MaxRate, Failure: c.failure, Generator: c.collected.Generator, Agents: c.collected.Agents,
 	}}
 	snapshot.Spawned.Users, snapshot.Spawned.Connections = c.spawner.users, c.spawner.connections
 	for _, target := range c.targets {

@@ -34,6 +34,7 @@ type RunSnapshot struct {
 	Age      time.Duration  // since the start, with everything included
 	Measured time.Duration  // without connecting, warm-up, pauses and draining
 	Load     Load
+	MaxRate  float64                          // the ceiling, or 0
 	Spawned  struct{ Users, Connections int } // as far as the spawn rate has let them come
 	// Failure says why the run could not start or go on.
 	Failure string

@@ -87,7 +87,7 @@ func (s *searcher) conclude(err error) {
 		r.Verdict, r.Margin = Found, s.margin(answer, fail)
 		r.Text = "Holds " + s.holds(answer) + s.fails(fail) + "."
 		if r.Margin > usualMargin && answer.Value*r.Margin > 1 {
-			r.Text += fmt.Sprintf(" The latency varies too much to place the knee closely: it may be up to %.0f%% higher.", 100*r.Margin)
+			r.Text += fmt.Sprintf(" Near the knee a load passes or fails by chance, so the knee may be up to %.0f%% higher.", 100*r.Margin)
 		}
 	default:
 		r.Verdict, r.Text = AtLeast, "Holds at least "+s.holds(answer)+s.fails(fail)+". "+r.Limit.Text
@@ -120,32 +120,23 @@ func (s *searcher) margin(answer, fail *trial) float64 {
 
 func (s *searcher) noAnswer(fail *trial, err error) string {
 	r := s.result
-	share := s.constantShare()
-	switch {
+	if c := s.constantMiss(); c != nil && err == nil {
+		if text := s.describeConstant(c); text != "" {
+			s.result.Limit, s.result.FailedAt = Limit{}, fail.Value
+			return text
+		}
+	}
+	switch top := s.highestPass(isHold); {
 	case r.Stopped && len(r.Trials) == 0:
 		return "The search was stopped before it had judged any load."
+	case err == nil && top != nil && top.unsampled != "":
+		return "No load was confirmed, since the hold at " + s.amount(top.Value) + " drew no " + top.unsampled + " request" + s.fails(fail) + ". Give it more weight."
 	case err != nil || fail == nil:
 		return "No load was confirmed by a long hold" + s.fails(fail) + ". " + r.Limit.Text
 	case r.Limit.Kind != TargetLimit:
 		return "No load met the objective. " + r.Limit.Text
-	case share == 0:
-		return "No load met the objective" + s.fails(fail) + "."
 	}
-	s.result.Limit = Limit{}
-	highest := slices.MaxFunc(r.Trials, func(a, b Trial) int { return int(math.Copysign(1, a.Value-b.Value)) })
-	tried := fmt.Sprintf("at every load tried, from %s to %s", s.amount(fail.Value), s.amount(highest.Value))
-	step, _ := stepOf(s.latest.Targets[fail.Target], fail.Step)
-	text := fmt.Sprintf("No load met the objective: %s of requests ", units.Percent(share))
-	if requests := step.Stats.Requests; requests.Errors()*2 < int64(fail.missed) {
-		return text + "are too slow " + tried + " (" + fail.Text + "). Load is not the cause: loosen the objective, or make them faster."
-	} else if requests.TimedOut > requests.Failed {
-		step.Cause = "timed out"
-	}
-	text += "fail " + tried + inBrackets(step.Cause) + ". Load is not the cause: fix them"
-	if allowance := math.Ceil(150*share + 0.5); allowance < 50 {
-		text += fmt.Sprintf(", or allow for them with errors<%.0f%% in --slo", allowance)
-	}
-	return text + "."
+	return "No load met the objective" + s.fails(fail) + "."
 }
 
 func (s *searcher) holds(answer *trial) string {

@@ -41,7 +41,7 @@ func Diagnose(before, after engine.Snapshot, target int) Limit {
 	switch {
 	case dialsFail && w.now.Actual.Dialing > w.now.Actual.Connections, closed && w.frozen():
 		return w.target()
-	case closed && w.paced.Throttled*10 > w.paced.Requests.Due:
+	case closed && w.paced.Throttled*10 > w.paced.Requests.Due && w.atCeiling():
 		return Limit{Kind: CeilingLimit, Text: "Limited by --max-rate: these users would send more; raise it, or use fewer."}
 	case w.now.Actual.Doing.LoggedOut > 0 && w.then.Actual.Doing.LoggedOut > 0 && (closed || w.short()):
 		return targetLimit(units.Count(w.now.Actual.Doing.LoggedOut) + " of " + units.Count(w.now.Actual.Users) + " users cannot log in")

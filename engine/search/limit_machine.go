@@ -77,7 +77,7 @@ func (w window) starved() Limit {
 		return Limit{}
 	}
 	return machineLimit("the target shares it, and it is so busy that knee waits " + units.Latency(lateness) +
-		" for a core; stop other work here, or move one of the two")
+		" for a core, so the target may be slowed too; stop other work here, or move one of the two")
 }
 
 func lateLimit(lateness time.Duration) Limit {

@@ -3,7 +3,6 @@ package search
 import (
 	"cmp"
 	"math"
-	"slices"
 	"strconv"
 
 	"github.com/knee/knee/engine"
@@ -58,11 +57,14 @@ func (s *searcher) held(t *trial) bool { return t.hold && !s.borrowed(t) }
 // confirmed returns the hold that the answer can rest on, or nil: one that passed with
 // room to spare, or else well under another that passed.
 func (s *searcher) confirmed() *trial {
+	if s.constantMiss() != nil {
+		return nil
+	}
 	top := s.highestPass(isHold)
 	return s.highestPass(func(t *trial) bool {
 		doubt := 0.0
 		switch {
-		case !s.held(t):
+		case !s.held(t), t.unsampled != "":
 			return false
 		case t.queued:
 			doubt = 2.5 * t.noise()
@@ -84,7 +86,7 @@ func (s *searcher) next() (value float64, hold bool) {
 		return s.above(pass), false
 	case fail == nil && !pass.hold:
 		return pass.Value, true
-	case s.constantShare() > 0, fail != nil && fail.Value <= s.floor():
+	case s.constantMiss() != nil, top != nil && top.unsampled != "", fail != nil && fail.Value <= s.floor():
 		return 0, false
 	case fail != nil && s.timesTried(fail.Value) == 1 && fail.Value >= s.start() && (pass == nil || !fail.overloaded && fail.Value > 1.9*pass.Value):
 		return fail.Value, false // one stall would otherwise cost a whole search below it
@@ -175,32 +177,6 @@ func (s *searcher) record(latest *trial) {
 	if latest.Outcome == Fail {
 		s.lastFailure = latest
 	}
-}
-
-// constantShare returns the share of requests that miss the objective if that is the same
-// at every load tried, from a low one up to any overload, or else 0.
-func (s *searcher) constantShare() float64 {
-	fail := s.lowestFailure()
-	if fail == nil || fail.Value > max(s.base.Get(s.By), firstCount) {
-		return 0
-	}
-	var missed, of, highest float64
-	trials := slices.DeleteFunc(slices.Clone(s.trials), func(t *trial) bool { return t.overloaded && t.Value > 2*firstRate })
-	for _, t := range trials {
-		missed, of = missed+t.missed, of+t.samples
-		if t.Outcome == Fail {
-			highest = max(highest, t.Value)
-		}
-	}
-	share := missed / max(of, 1)
-	differs := func(t *trial) bool {
-		spread := t.samples * share * (1 - share)
-		return math.Abs(t.missed-share*t.samples) > 3*math.Sqrt(spread)+0.3*spread
-	}
-	if highest < 2*fail.Value || fail.missed == 0 || slices.ContainsFunc(trials, differs) {
-		return 0
-	}
-	return share
 }
 
 // middle returns the value halfway between, or 0 if they are within a share of each other.

@@ -144,13 +144,15 @@ func (o Objective) judge(operations []engine.Row, figures func(term) Figures) Ve
 }
 
 // withImplied adds what goes without saying: that no operation mostly fails, and that
-// most sessions stay connected. An objective can allow either in a term of its own.
+// most sessions stay connected and most deliveries arrive. An objective can allow each in
+// a term of its own.
 func (o Objective) withImplied(operations []engine.Row) Objective {
 	const most = 0.5
 	if len(o) == 0 {
 		return o
 	}
-	all := o.unlessBounded(term{Metric: droppedShare, Limit: most, Inclusive: true})
+	all := o.unlessBounded(term{Metric: droppedShare, Limit: most, Inclusive: true}).
+		unlessBounded(term{Metric: lostShare, Limit: most, Inclusive: true})
 	lenient := slices.ContainsFunc(o, func(t term) bool { return t.Metric == errorShare && t.Operation == "" && t.Limit >= most })
 	for _, row := range operations {
 		if len(operations) > 1 && !lenient && row.Stats.Requests.Errors() > 0 {
@@ -194,6 +196,8 @@ func (o Objective) CheckNames(targets ...protocol.Description) error {
 		switch name := t.Operation; {
 		case indexFold(ambiguous, name) >= 0:
 			return fmt.Errorf("%q names both a journey and a request: rename one", t)
+		case t.Metric == droppedShare && !slices.ContainsFunc(targets, func(about protocol.Description) bool { return about.Sessions }):
+			return fmt.Errorf("%q is for connections that are sessions, as on WebSocket: here a dropped one shows in errors", t)
 		case name == "", indexFold(names, name) >= 0:
 		case indexFold(timers, name) < 0:
 			return fmt.Errorf("%q names no operation of this run: it has %s", t, redact.Cut(strings.Join(slices.Concat(names, timers), ", "), 200))

@@ -222,7 +222,7 @@ func (s *searcher) search(ctx context.Context) error {
 			}
 		case value > 0:
 			err = s.try(ctx, value, hold)
-		case open && (s.confirmed() != nil || s.constantShare() > 0):
+		case open && (s.confirmed() != nil || s.constantMiss() != nil):
 			err = s.await(ctx, forever, func() bool { return !s.openTrials() })
 		default:
 			return nil

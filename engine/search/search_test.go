@@ -262,6 +262,27 @@ func TestFailuresAtEveryLoadAreCalledThatWithinAMinute(t *testing.T) {
 	}
 }
 
+func TestALuckyHoldAtALowLoadIsNoCapacity(t *testing.T) {
+	rare := func(reply sim.Reply) *sim.Server {
+		var l line
+		return &sim.Server{Operations: []string{"usual", "rare"}, Weights: protocol.Weights{0.996, 1}, Serve: func(r sim.Request) sim.Reply {
+			if r.Op == 1 {
+				return reply
+			}
+			return l.serve(r, 1.0/80)
+		}}
+	}
+	for slo, target := range map[string]*sim.Server{
+		"p99<1s":             rare(sim.Reply{Cause: "HTTP 500"}),
+		"rare:p99<1s":        rare(sim.Reply{After: 3 * time.Second}),
+		"p99<1s,errors<0.1%": rare(sim.Reply{Cause: "HTTP 500"}),
+	} {
+		if f, _ := byRate(t, slo).run(t, target); f.Verdict != search.None || !strings.Contains(f.Text, "at every load tried") {
+			t.Errorf("%s: %s", slo, f.Text)
+		}
+	}
+}
+
 func TestMaxUsersBoundsASearch(t *testing.T) {
 	q := byRate(t, "p99<100ms")
 	q.search.By, q.search.MaxUsers, q.load.Interval = engine.Users, 100, time.Second

@@ -122,7 +122,7 @@ func answered(step engine.Step) float64 {
 // shortfall returns the share of a schedule that a step left to a growing backlog, or 0
 // if that is under 1% or too few requests to tell.
 func shortfall(step engine.Step) float64 {
-	if step.Load.WantedRate() == 0 || step.Moving || step.Merged {
+	if step.Load.WantedRate() == 0 || step.Merged {
 		return 0
 	}
 	span, due := step.Span(), float64(step.Settled.Requests.Due)

@@ -40,6 +40,8 @@ type trial struct {
 	offered float64 // requests a second that fell due
 	// missed is how many of its samples count against the objective's tightest term.
 	missed, samples float64
+	tightest        term
+	unsampled       string        // an operation that the objective names, and that it never sent
 	latency         time.Duration // the slowest target's median
 
 	queued    bool    // a queue never emptied, so the target may have been a little over its capacity
@@ -173,6 +175,8 @@ func (s *searcher) length(hold bool) time.Duration {
 	round := s.usualLatency() + s.base.ThinkMax
 	if s.base.Rate == 0 {
 		round = max(round, s.base.Interval)
+	} else {
+		round = max(round, seconds(2/s.latest.Load.Rate))
 	}
 	if !hold {
 		if last, step := s.lastFailure, s.latest.Targets[0].LastStep(); last != nil && last.missed > 0 && (s.highestPass(anyTrial) == nil || step.Load.Get(s.By) == last.Value) {
@@ -259,11 +263,15 @@ func (s *searcher) rejudge(t *trial) {
 		return
 	}
 	t.offered = float64(step.Stats.Requests.Due) / step.Duration.Seconds()
-	tightest := -1.0
-	for _, term := range s.result.Objective {
-		missed, samples, allowed, ok := term.misses(figuresOf(step))
-		if used := missed / max(allowed*samples, 1e-9); ok && samples > 0 && used > tightest {
-			tightest, t.missed, t.samples = used, missed, samples
+	figures, most := figuresOf(step), -1.0
+	t.unsampled = ""
+	for _, term := range s.result.Objective.withImplied(figures.rows()) {
+		missed, samples, allowed, ok := term.misses(figures)
+		if used := missed / max(allowed*samples, 1e-9); ok && samples > 0 && used > most {
+			most, t.tightest, t.missed, t.samples = used, term, missed, samples
+		}
+		if term.Operation != "" && figures.timerIndex(term.Operation) < 0 && figures.of(term.Operation).Requests.Due == 0 {
+			t.unsampled = term.Operation
 		}
 	}
 }

@@ -115,3 +115,8 @@ func (w window) caughtUp() bool {
 	}
 	return true
 }
+
+// atCeiling reports whether about as many requests fell due as --max-rate allows.
+func (w window) atCeiling() bool {
+	return float64(w.paced.Requests.Due) > 0.8*w.after.MaxRate*w.span.Seconds()
+}

@@ -139,7 +139,7 @@ func (s *Session) advance() (wait time.Duration, over bool) {
 func (s *Session) publish(now engine.Snapshot) {
 	objective := s.config.Objective
 	if s.result != nil {
-		if len(objective) == 0 {
+		if len(s.result.Objective) > 0 { // which the search may have added to
 			objective = s.result.Objective
 		}
 		if now.Phase == engine.Done {

@@ -58,7 +58,7 @@ type State struct {
 	Duration time.Duration
 	Requests int64
 
-	// Objective is the user's, or the one that a search derived.
+	// Objective is the user's, or the one that a search went by.
 	Objective search.Objective
 	Ramp      *RampState // nil without a ramp
 	// Sweep marks a ramp that goes through loads to compare them, and so may pass the knee on purpose.
@@ -90,7 +90,14 @@ func (s State) Missed() bool {
 		return s.Search.Missed()
 	}
 	return slices.ContainsFunc(s.Targets, func(t TargetState) bool {
-		return t.Overall.Outcome == search.Fail && (!s.Sweep || t.Best < 0 || !s.Objective.Reaches(t.BestThroughput))
+		missed := t.Overall.Outcome == search.Fail
+		switch {
+		case !s.Sweep || len(s.Objective) == 0:
+			return missed
+		case t.Best >= 0:
+			return missed && !s.Objective.Reaches(t.BestThroughput)
+		}
+		return missed || slices.ContainsFunc(t.Verdicts, func(v search.StepVerdict) bool { return v.Outcome == search.Fail })
 	})
 }
 

@@ -21,6 +21,8 @@ func TestASweepHasABestStepAndMayPassTheKnee(t *testing.T) {
 		{"rate=100,200,400/2s", "p99<50ms", 1, false},
 		{"rate=100,200,400/2s", "", 1, false},
 		{"rate=400,500/2s", "p99<50ms", -1, true},
+		{"rate=400,500/2s", "p99<5s", -1, true}, // within the objective, with a backlog
+		{"rate=400..600/6s", "p99<5s", -1, true},
 		{"rate=100/2s; rate=400/6s", "p99<50ms", 0, true}, // a test of 400/s
 	} {
 		setup{load: engine.DefaultLoad(), ramp: c.ramp, slo: c.slo}.run(t, queue(300), func(t *testing.T, run *session.Session) {

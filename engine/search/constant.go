@@ -1,0 +1,87 @@
+package search
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/knee/knee/engine/units"
+)
+
+// A constantMiss is a share of requests that counts against a term whatever the load.
+type constantMiss struct {
+	share           float64
+	lowest, highest *trial // that failed
+}
+
+// constantMiss returns nil unless the trials near the lowest failure all agree with one share.
+// A pass agrees if it had too few samples to show it.
+func (s *searcher) constantMiss() *constantMiss {
+	fail := s.lowestFailure()
+	if fail == nil || fail.missed == 0 {
+		return nil
+	}
+	low := fail.Value <= max(s.base.Get(s.By), firstCount) || fail.Value <= s.start() && s.timesMisled() > 0
+	if !low && s.highestPass(isHold) == nil {
+		return nil
+	}
+	type count struct{ missed, samples float64 }
+	var counts []count
+	var total count
+	highest := fail
+	for _, t := range s.trials {
+		// Far above it, an overload may add misses of its own.
+		if step, ok := stepOf(s.latest.Targets[fail.Target], t.Step); ok && t.Value <= 5*fail.Value {
+			missed, samples, _, _ := fail.tightest.misses(figuresOf(step))
+			counts, total = append(counts, count{missed, samples}), count{total.missed + missed, total.samples + samples}
+			if t.Outcome == Fail && t.Value > highest.Value {
+				highest = t
+			}
+		}
+	}
+	share := total.missed / max(total.samples, 1)
+	differs := func(c count) bool {
+		variance := c.samples * share * (1 - share)
+		return math.Abs(c.missed-share*c.samples) > 3*math.Sqrt(variance)+0.3*variance
+	}
+	if highest.Value < 2*fail.Value || slices.ContainsFunc(counts, differs) {
+		return nil
+	}
+	return &constantMiss{share, fail, highest}
+}
+
+// describeConstant words the miss, with what to do. It returns "" for slow replies that
+// something other than the target may have caused.
+func (s *searcher) describeConstant(c *constantMiss) string {
+	fail, name := c.lowest, c.lowest.tightest.Operation
+	step, _ := stepOf(s.latest.Targets[fail.Target], fail.Step)
+	figures := figuresOf(step).of(name)
+	what := "requests"
+	if name != "" {
+		what, name = name+" requests", name+":"
+	}
+	say := func(what, cause, remedy string) string {
+		return fmt.Sprintf("No load met the objective: %s of %s at every load tried, from %s to %s%s. The share does not grow with the load: %s.",
+			units.Percent(c.share), what, s.amount(fail.Value), s.amount(c.highest.Value), inBrackets(cause), remedy)
+	}
+	switch requests := figures.Requests; {
+	case 2*float64(figures.Deliveries.Lost) >= fail.missed:
+		return say("deliveries are lost", "", "fix that, or bound a lower percentile")
+	case 2*float64(requests.Errors()) >= fail.missed:
+		remedy, cause := "fix them", cmp.Or(step.Cause, "error replies")
+		if allowance := math.Ceil(150*c.share + 0.5); allowance < 50 {
+			remedy += fmt.Sprintf(", or allow for them with %serrors<%.0f%% in --slo", name, allowance)
+		}
+		if requests.TimedOut > requests.Failed {
+			cause = "timed out"
+		}
+		if requests.Unsent > requests.TimedOut+requests.Failed {
+			return ""
+		}
+		return say(what+" fail", cause, remedy)
+	case s.result.Limit.Kind == TargetLimit:
+		return say(what+" are too slow", fail.Text, "loosen the objective, or make them faster")
+	}
+	return ""
+}
