@@ -350,6 +350,10 @@ func (s *searcher) hasRoom(step engine.Step, parts [10]Figures) bool {
 		if counted && allowed > 0 && missed+2.5*math.Sqrt(squares*n/(n-1)) > allowed*samples {
 			return false
 		}
+		// Refusals that began only at the end are a limiter's allowance running out.
+		if last, of, _, _ := t.misses(parts[len(parts)-1]); t.Metric == errorShare && last > max(allowed*of, missed/2) {
+			return false
+		}
 		drift := (n - 1) * whole.Growth(step.Duration) * step.Duration.Seconds()
 		if value, _, ok := t.measure(whole); ok && t.Metric.isLatency() && value+max(3*(highest-lowest), drift) > t.Limit {
 			return false
