@@ -35,6 +35,9 @@ func (c careless) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.URL.Path == "/socket" || r.URL.Path == "/hub":
 		c.serveSocket(w, r)
+	case r.URL.Path == "/grant":
+		http.SetCookie(w, &http.Cookie{Name: "visit", Value: c.secret})
+		fmt.Fprintf(w, `{"value":%s}`, jsonText(c.secret))
 	case r.URL.Path == "/moved":
 		http.Redirect(w, r, "/login/"+url.PathEscape(c.secret)+"?from="+url.QueryEscape(c.secret), http.StatusFound)
 	case r.URL.Path == "/refusing/negotiate":

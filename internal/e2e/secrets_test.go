@@ -25,6 +25,9 @@ type secretInput struct {
 	byLook bool
 }
 
+// capture makes the marker a user's {value}.
+const capture = "login: [{path: 'http://WEB/grant', capture: {value: {json: $.value}}}]\n"
+
 var secretInputs = []secretInput{
 	{line: "http://me:SECRET@WEB/"},
 	{line: "http://WEB/?api_key=SECRET"},
@@ -74,6 +77,15 @@ var secretInputs = []secretInput{
 	{line: "signalr+http://WEB/hub --skip-negotiation --skip-probe -X Login --arguments @FILE", file: `["SECRET"]`},
 	{line: "signalr+http://WEB/chat --scenario broadcast --access-key SECRET"},
 	{line: "signalr+http://azure/chat --scenario broadcast --connection-string FILE", file: "Endpoint=http://WEB;AccessKey=SECRET;"},
+	{line: "socketio+http://WEB/ --auth @FILE", file: `{"who":"SECRET"}`},
+	{line: "http://WEB/ --proxy WEB --proxy-user me:SECRET"},
+	{line: "http://WEB/ --urls FILE", file: "/a?token=SECRET\n"},
+	{line: "http://WEB/ --preset FILE", file: capture + "journeys: [{name: j, flow: [{name: r, path: '/{value}'}]}]"},
+	{line: "http://WEB/ --preset FILE", file: "journeys: [{name: j, flow: [{path: /grant}, {path: /}]}]"},
+	{line: "ws://WEB/socket --preset FILE", file: capture + "message: '{value}'"},
+	{line: "ws://WEB/refusing --preset FILE", file: capture + "header: {X-B: '{value}'}"},
+	{line: "grpc://GRPC --preset FILE", file: capture + "header: {x-b: '{value}'}"},
+	{line: "signalr+http://WEB/hub --skip-negotiation -X Login --preset FILE", file: capture + `arguments: '["{value}"]'`},
 	{line: "doctor http://WEB/ --bearer SECRET"},
 	{line: "doctor http://WEB/ --data FILE -H X-B:{b}", file: "b\nSECRET\n"},
 	{line: "doctor redis://REDIS --password-env SOME_VALUE"},
@@ -118,7 +130,7 @@ func TestNoSecretReachesAnyOutput(t *testing.T) {
 // allOutputs runs a command, and returns all that it printed and wrote.
 func allOutputs(t *testing.T, k *testrig.Knee, args []string) string {
 	if args[0] != "import" && args[0] != "doctor" {
-		args = append(args, "-c", "1", "-n", "2", "--failure-samples", "--json", "r.json", "--csv", "r.csv", "--html", "r.html", "--fortio-json", "f.json", "--memtier-json", "m.json")
+		args = append(args, "-c", "1", "-n", "2", "--failure-samples", "--json", "r.json", "--csv", "r.csv", "--markdown", "r.md", "--html", "r.html", "--fortio-json", "f.json", "--memtier-json", "m.json")
 	}
 	result := k.Run(args...)
 	// Only a login in the wrong place, or with a slash in a URL, is meant to be refused.

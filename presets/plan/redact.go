@@ -176,7 +176,12 @@ func (p Plan) secrets() (all []string) {
 		all = append(all, parameter.Value)
 	}
 	p.each(func(s Setting) Setting {
-		all = append(all, redact.Values(s.Value, Secrets(s.Name, s.Value))...)
+		spans := Secrets(s.Name, s.Value)
+		all = append(all, redact.Values(s.Value, spans)...)
+		if o, _ := option.Find(Options(), s.Name); o.Arg == "USER:PASSWORD" && len(spans) > 0 {
+			_, password, _ := strings.Cut(s.Value, ":")
+			all = append(all, password) // which a target may quote alone
+		}
 		return s
 	})
 	return all
