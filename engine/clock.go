@@ -14,9 +14,13 @@ type runClock struct {
 	ticking bool
 	since   time.Duration // on the run's clock
 	before  time.Duration // the time under load until then, warm-up included
+	paused  time.Duration // in all, since the load began
 }
 
 func (c *runClock) set(ticking bool, at time.Duration) {
+	if !c.ticking && c.before > 0 {
+		c.paused += max(at-c.since, 0)
+	}
 	c.before, c.since, c.ticking = c.underLoad(at), at, ticking
 }
 

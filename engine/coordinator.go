@@ -107,7 +107,7 @@ func (c *coordinator) collect() {
 	c.collected = c.backend.Collect()
 	age := c.backend.Now()
 	for i, target := range c.targets {
-		target.add(c.collected.Targets[i])
+		target.add(c.collected.Targets[i], c.clock.paused)
 		if c.phase != Preparing && target.state.Shards > 0 {
 			age = min(age, target.state.Reached)
 		}

@@ -49,7 +49,7 @@ func (r *rows) add(key uint16, figures *stats.Stats) {
 	(*r)[key].Add(*figures)
 }
 
-func (a *targetTotals) add(collected backend.TargetUpdate) {
+func (a *targetTotals) add(collected backend.TargetUpdate, paused time.Duration) {
 	delta := collected.Delta
 	a.steps.operations, a.steps.journeys = a.about.Operations, a.about.Journeys
 	a.steps.observe(collected)
@@ -60,6 +60,13 @@ func (a *targetTotals) add(collected backend.TargetUpdate) {
 		if cell.Key.Kind == backend.Logins {
 			a.logins.Add(*cell.Stats)
 			continue
+		}
+		if paused > 0 {
+			// A trend is over measured time, or a pause would stretch it.
+			moved := *cell.Stats
+			moved.Trend.Due -= paused.Seconds() * float64(moved.Latency.Count())
+			moved.Trend.DueByLatency -= paused.Seconds() * moved.Latency.Seconds()
+			cell.Stats = &moved
 		}
 		totals := &a.warmup
 		if cell.Key.Period != backend.Warmup {

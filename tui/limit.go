@@ -46,7 +46,7 @@ func (d *dashboard) limitOf(t target) status {
 	load, steps := d.load(), t.Steps
 	switch {
 	case t.Resting:
-		return status{"status", draw.Muted, draw.Muted.Text(pick(t.Measured > 0, "Its turn is over.", "Its turn is next."))}
+		return status{"status", draw.Muted, draw.Muted.Text(pick(t.Measured > 0, "It rests during the other's turn.", "Its turn is next."))}
 	case t.Limit.Kind != search.NoLimit:
 		return status{"status", pick(t.Limit.Kind == search.MachineLimit, draw.Bad, draw.Warn), draw.Plain.Text(t.Limit.Text)}
 	case t.ListenOnly, load.Get(engine.Users) == 0:

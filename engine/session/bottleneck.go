@@ -29,6 +29,7 @@ type explainer struct {
 	// the load back, less those in which the target did.
 	excused  map[int]int
 	promoted []stats.Reading                // series that are shown since they were evidence
+	rested   time.Time                      // when it was last seen to wait for its turn
 	latest   map[[2]string][2]stats.Reading // the last two of each shown reading
 }
 
@@ -44,12 +45,19 @@ func (s *Session) Watch(target int, source string) error {
 }
 
 // read records a target's readings, and leaves those that are for people in its snapshot.
-// Outside its turn they are gaps, or they would dilute its means.
+// Those that reach outside its turn are gaps, or they would dilute its means.
 func (e *explainer) read(now engine.Snapshot, i int, watcher Watcher) {
 	target := &now.Targets[i]
 	var watched []stats.Reading
 	if watcher != nil {
 		watched, target.Advice = watcher.Readings(), slices.Concat(target.Advice, watcher.Problems())
+	}
+	if target.Resting {
+		e.rested = time.Now().Add(tick) // the turn may begin just before the next look
+	}
+	watched = slices.Clone(watched)
+	for j, r := range watched {
+		watched[j].Gap = r.Gap || r.Span > 0 && r.At.Add(-r.Span).Before(e.rested)
 	}
 	if !target.Resting {
 		e.record.Observe(now, i, time.Now(), target.Readings, watched)

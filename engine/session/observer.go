@@ -75,6 +75,12 @@ func (o *observer) observe(now engine.Snapshot, objective search.Objective, resu
 	for i := range now.Targets {
 		t := &o.targets[i]
 		t.History = o.history.targets[i].samples
+		if o.epoch == measured {
+			t.marks.observe(now.Targets[i])
+		}
+		if now.Phase == engine.Done && now.Targets[i].Measured > 0 {
+			t.Blocks = t.marks.blocks(now.Targets[i])
+		}
 		lasting := t.lastingLimit(now.Targets[i], result)
 		// A closed loop that ends past its knee says so, however briefly it was there.
 		endsHeldBack := result == nil && now.Load.WantedRate() == 0 && t.Limit.Kind == search.TargetLimit

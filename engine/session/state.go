@@ -40,7 +40,7 @@ type About struct {
 	Title     string      // such as the preset's name
 	PerMinute bool        // rates are shown per minute
 	FindBy    engine.Knob // what a search that is begun by hand turns
-	// InTurns says that the targets are loaded one after the other, which rules out a search.
+	// InTurns says that the targets take turns, which rules out a search.
 	InTurns bool
 }
 
@@ -119,6 +119,7 @@ type TargetState struct {
 	// History covers the run after its warm-up (until then, the warm-up), oldest
 	// first: a sample a second for the recent past, and longer ones before that.
 	History []Sample
+	Blocks  Blocks // in the last state
 
 	// Limit is what holds the load back now. In the last state it is what did so
 	// for a fifth of the run or more, and says when.

@@ -18,6 +18,7 @@ const lastingShare = 0.2
 type tracker struct {
 	TargetState
 	explainer explainer
+	marks     marks
 	limits    map[search.LimitKind]limitHistory
 	recorded  time.Duration         // the measured time that limits cover
 	cache     map[int]cachedVerdict // by step

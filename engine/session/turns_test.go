@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,12 +15,12 @@ import (
 )
 
 // simulatedTurns runs each target for a second of warm-up and ten measured, at 100/s.
-func simulatedTurns(t *testing.T, a, b *sim.Server) engine.Controller {
+func simulatedTurns(t *testing.T, length time.Duration, a, b *sim.Server) engine.Controller {
 	t.Helper()
 	run, err := StartTurns(engine.Config{
 		Workloads: []protocol.Workload{a, b}, Load: engine.DefaultLoad().With(engine.Rate, 100),
 		Warmup: time.Second, Duration: 10 * time.Second, Threads: 1, Driver: sim.Machine{}.Driver(),
-	}, func(_ int, config engine.Config) (engine.Controller, error) { return engine.Start(config) })
+	}, length, func(_ int, config engine.Config) (engine.Controller, error) { return engine.Start(config) })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,7 +31,7 @@ func simulatedTurns(t *testing.T, a, b *sim.Server) engine.Controller {
 func TestTargetsTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := sim.Constant(time.Millisecond), sim.Constant(3*time.Millisecond)
-		run := simulatedTurns(t, a, b)
+		run := simulatedTurns(t, 0, a, b)
 		watched := func(target engine.TargetSnapshot) []stats.Reading {
 			target.Readings = []stats.Reading{{Name: stats.CPU}}
 			one := []engine.TargetSnapshot{target}
@@ -65,9 +66,83 @@ func TestTargetsTakeTurns(t *testing.T) {
 	})
 }
 
+// alternate runs two targets in turns of 2 s for 20 s each, and returns the last state.
+func alternate(t *testing.T, load engine.Load, a, b *sim.Server) State {
+	t.Helper()
+	config := engine.Config{Workloads: []protocol.Workload{a, b}, Load: load, Warmup: time.Second, Duration: 20 * time.Second, Threads: 1, Driver: sim.Machine{}.Driver()}
+	controller, err := StartTurns(config, 2*time.Second, func(_ int, config engine.Config) (engine.Controller, error) { return engine.Start(config) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	run := Start(controller, Config{About: About{InTurns: true}, Engine: config})
+	<-run.Done()
+	return run.State()
+}
+
+func TestAlternatingTurnsCancelDrift(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		var busyUntil [2]time.Time
+		drifting := func(i int) *sim.Server {
+			return sim.Queue(1, func() time.Duration {
+				work := 3*time.Millisecond + time.Since(began)/10_000
+				if busyUntil[i] = time.Now().Add(work); time.Now().Before(busyUntil[1-i]) {
+					t.Errorf("both targets are loaded at %v", time.Since(began))
+				}
+				return work
+			})
+		}
+		last := alternate(t, engine.DefaultLoad().With(engine.Rate, 100), drifting(0), drifting(1))
+		for _, target := range last.Targets {
+			var inBlocks int64
+			for _, block := range target.Blocks.Total {
+				inBlocks += block.Requests.OK
+			}
+			if want := (stats.Requests{Due: 2000, OK: 2000}); target.Total.Requests != want || target.Turns < 9 || len(target.Steps) != 1 || target.Throughput() < 99.9 ||
+				len(target.Blocks.Total) != BlockCount || inBlocks != 2000 || target.Limit.Text != "" {
+				t.Errorf("%+v at %v/s in %d turns and %d steps, %d in blocks; %s", target.Total.Requests, target.Throughput(), target.Turns, len(target.Steps), inBlocks, target.Limit.Text)
+			}
+		}
+		// One after the other they would be 2 ms apart.
+		if a, b := last.Targets[0].Total.Latency.Mean(), last.Targets[1].Total.Latency.Mean(); (b-a).Abs() > 100*time.Microsecond || last.Snapshot.Measured != 40*time.Second {
+			t.Errorf("means of %v and %v in %v", a, b, last.Snapshot.Measured)
+		}
+	})
+}
+
+func TestTurnsLeaveEachTargetsFiguresAsTheyAreAlone(t *testing.T) {
+	paced, thinking := engine.DefaultLoad().With(engine.Rate, 100), engine.DefaultLoad().With(engine.Users, 20)
+	thinking.ThinkMin, thinking.ThinkMax = 100*time.Millisecond, 100*time.Millisecond
+	for name, c := range map[string]struct {
+		load engine.Load
+		work time.Duration
+	}{
+		"slightly overloaded": {paced, 10100 * time.Microsecond},
+		"overloaded":          {paced.With(engine.Connections, 2), 12 * time.Millisecond},
+		"a closed loop":       {engine.DefaultLoad(), 5 * time.Millisecond},
+		"thinking":            {thinking, time.Millisecond},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			target := func() *sim.Server { return sim.Queue(1, func() time.Duration { return c.work }) }
+			controller, err := engine.Start(engine.Config{Workloads: []protocol.Workload{target()}, Load: c.load, Warmup: time.Second, Duration: 20 * time.Second, Threads: 1, Driver: sim.Machine{}.Driver()})
+			if err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(time.Minute)
+			alone := controller.Stop(t.Context()).Targets[0]
+			for _, got := range alternate(t, c.load, target(), target()).Targets {
+				p99, want := got.Total.Latency.Percentile(99), alone.Total.Latency.Percentile(99)
+				if math.Abs(got.Throughput()/alone.Throughput()-1) > 0.015 || (p99-want).Abs() > want/50 || got.Total.Requests.Errors() != alone.Total.Requests.Errors() {
+					t.Errorf("%s: %v/s at p99 %v with %+v in %d turns; alone %v/s at %v", name, got.Throughput(), p99, got.Total.Requests, got.Turns, alone.Throughput(), want)
+				}
+			}
+		})
+	}
+}
+
 func TestKnobCarriesOverToTheNextTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		run := simulatedTurns(t, sim.Constant(time.Millisecond), sim.Constant(time.Millisecond))
+		run := simulatedTurns(t, 0, sim.Constant(time.Millisecond), sim.Constant(time.Millisecond))
 		time.Sleep(5 * time.Second)
 		if err := run.SetLoad(engine.DefaultLoad().With(engine.Rate, 7)); err != nil {
 			t.Fatal(err)
@@ -82,7 +157,7 @@ func TestKnobCarriesOverToTheNextTurn(t *testing.T) {
 func TestStopInTheFirstTurnSkipsTheSecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &sim.Server{Accept: func(time.Duration, protocol.ConnSlot) error { t.Error("the second target was dialled"); return nil }}
-		run := simulatedTurns(t, sim.Constant(time.Millisecond), b)
+		run := simulatedTurns(t, 0, sim.Constant(time.Millisecond), b)
 		time.Sleep(5 * time.Second)
 		first, again := run.Stop(t.Context()), run.Stop(t.Context())
 		if first.Phase != engine.Done || first.Targets[0].Total.Requests.OK == 0 || again.Measured != first.Measured {
@@ -94,7 +169,7 @@ func TestStopInTheFirstTurnSkipsTheSecond(t *testing.T) {
 func TestSecondTargetDownKeepsTheFirstOnesFigures(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &sim.Server{Accept: func(time.Duration, protocol.ConnSlot) error { return errors.New("connection refused") }}
-		run := simulatedTurns(t, sim.Constant(time.Millisecond), b)
+		run := simulatedTurns(t, 0, sim.Constant(time.Millisecond), b)
 		time.Sleep(time.Minute)
 		if last := run.Snapshot(); last.Phase != engine.Done || last.Failure == "" || last.Targets[0].Total.Requests.OK != 1000 {
 			t.Errorf("got %s, failure %q, %+v", last.Phase, last.Failure, last.Targets[0].Total.Requests)

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/knee/knee/engine/protocol/option"
-	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/presets/plan"
 )
@@ -67,40 +66,6 @@ func runOfCell(table *report.Report, number int) (*report.Report, error) {
 		return nil, usageError(fmt.Errorf("the table was stopped before cell %d had a run", number))
 	}
 	return table.Cells[number-1].Typical(), nil
-}
-
-func newCompareCommand() *cobra.Command {
-	tolerance := float64(report.NoTolerance)
-	cmd := &cobra.Command{
-		Use:   "compare [A B]",
-		Short: "Show how one run differs from another",
-		Long:  "Show how run B differs from run A. Each is a JSON report, or a saved run's number from\nknee report --list. B is the last run unless given, and A the one before it.",
-		Example: `knee compare
-knee compare baseline.json
-knee compare before.json after.json --max-regression 10%`,
-		Args: cobra.MaximumNArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			args = append(args, []string{"2", "1"}[len(args):]...)
-			a, err := openRun(args[0])
-			if err != nil {
-				return err
-			}
-			b, err := openRun(args[1])
-			if err != nil {
-				return err
-			}
-			comparison, out := report.Compare(a, b, tolerance), cmd.OutOrStdout()
-			if err := comparison.Write(out, report.StyleFor(out)); err != nil || comparison.Regressions == nil {
-				return err
-			}
-			return exitError{status: statusMissed}
-		},
-	}
-	addOptions(cmd, []option.Option{{
-		Name: "max-regression", Arg: "SHARE", Set: option.Parsed(&tolerance, units.ParseShare),
-		Help: "exit with status 1 if capacity, throughput, p50, p90, p99 or errors got worse by more than this, such as 10%",
-	}})
-	return cmd
 }
 
 // openRun opens a file, or else the saved run that a number names, 1 being the last.

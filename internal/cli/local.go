@@ -19,6 +19,7 @@ type localFlags struct {
 	dryRun   bool
 	profile  string
 	fleet    fleetFlags
+	metrics  metricsFlag
 }
 
 // The values of --on-hangup.
@@ -34,6 +35,7 @@ func (l *localFlags) options() []option.Option {
 		{Name: "detach", Set: option.Switch(&l.detach), Help: "leave the run going without a terminal; see knee attach"},
 		{Name: "on-hangup", Arg: "ACTION", Choices: []string{hangUpContinue, hangUpPause, hangUpStop}, Set: option.Text(&l.onHangUp),
 			Help: "what the run does if its terminal goes (default: on the dashboard continue if it has an end and else pause; headless stop)"},
+		l.metrics.option(),
 		{Name: "dry-run", Hidden: true, Set: option.Switch(&l.dryRun), Help: "check the settings, and send nothing"},
 		{Name: "cpu-profile", Arg: "FILE", Hidden: true, Set: option.Text(&l.profile), Help: "write a profile of knee itself"},
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -114,7 +115,9 @@ func beforeLoad(now engine.RunSnapshot) string {
 
 func (p *progress) writeSamples(b *strings.Builder, state session.State) {
 	for _, target := range state.Targets {
-		if len(target.History) == 0 || target.Resting {
+		// A second in which a turn began or ended would show as a dip.
+		n := len(target.History)
+		if n == 0 || slices.ContainsFunc(target.History[max(n-2, 0):], func(s session.Sample) bool { return s.Resting }) {
 			continue
 		}
 		label, sample := "", target.History[len(target.History)-1]

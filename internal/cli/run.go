@@ -89,10 +89,15 @@ func (r *runner) prepare(ctx context.Context) (_ context.Context, release func()
 	if err != nil {
 		return nil, nil, err
 	}
+	closePort, err := r.metrics.listen()
+	if err != nil {
+		stopProfile()
+		return nil, nil, err
+	}
 	ctx, releaseEnd := untilAskedToEnd(attach.WithParent(ctx))
 	connected, releaseHangUp := untilHangUp(ctx)
 	r.connected = connected
-	return ctx, func() { releaseHangUp(); releaseEnd(); stopProfile() }, nil
+	return ctx, func() { releaseHangUp(); releaseEnd(); closePort(); stopProfile() }, nil
 }
 
 // newRunner checks a plan. live is the same with a demo's real addresses.
@@ -186,7 +191,11 @@ func (r *runner) start(config engine.Config) (engine.Controller, error) {
 	if !r.Sequential {
 		return r.fleet.start(config, r.job)
 	}
-	return session.StartTurns(config, func(turn int, config engine.Config) (engine.Controller, error) {
+	length := r.Turn
+	if r.fleet.config.Agents > 0 {
+		length = 0 // an agent on a bus of its own takes one run at a time
+	}
+	return session.StartTurns(config, length, func(turn int, config engine.Config) (engine.Controller, error) {
 		return r.fleet.start(config, fleet.Job{Plan: r.job.Plan.Only(turn), Inputs: r.job.Inputs})
 	})
 }

@@ -26,10 +26,14 @@ type ownRun interface {
 
 // see shows a run, offers it to other processes, and sees it through to its report.
 func (r *runner) see(ctx context.Context, run ownRun, saver *report.Autosaver, reportOf func(session.State) *report.Report) (*report.Report, error) {
+	r.metrics.follow(run.State)
 	server, unreachable := attach.Listen(run, r.about.Plan)
 	exit, err := r.show(ctx, run, server, unreachable)
 	state := stop(run, exit)
 	result := reportOf(state)
+	if needsSummary(state) {
+		defer r.metrics.awaitScrape(ctx)
+	}
 	return result, errors.Join(r.conclude(r.connected, state, result, saver, server), err)
 }
 

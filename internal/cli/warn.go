@@ -63,7 +63,7 @@ func (r *runner) demands() (demands []headroom.Demand) {
 	for _, workload := range r.Engine.Workloads {
 		d := workload.Describe()
 		demands = append(demands, headroom.Demand{Connections: peak, Sockets: d.Sockets, Addresses: d.Addresses, TLS: plan.SchemeOf(d.URL).TLS, RequestBytes: d.RequestBytes})
-		if r.Sequential {
+		if r.Sequential && r.Turn == 0 {
 			break
 		}
 	}

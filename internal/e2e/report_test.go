@@ -66,7 +66,10 @@ func TestSavedRunsAreShownAndCompared(t *testing.T) {
 		{"report state", 2, "cannot open state"},
 		{"compare", 0, "The target differs"},
 		{"compare good.json --max-regression 10%", 1, "Regression"},
-		{"compare good.json 2 --max-regression 0%", 0, "Passed"},
+		{"compare good.json 2 --max-regression 0%", 0, "Undecided"},
+		{"compare g*.json 1 2 --markdown -", 0, "### C against A"},
+		{"compare good.json --json good.json", 2, "would be overwritten"},
+		{"report 1 --junit -", 0, `<error message="no request succeeded`},
 	} {
 		if got := knee.Run(strings.Fields(c.args)...); got.Status != c.status || !strings.Contains(got.Stdout+got.Stderr, c.says) {
 			t.Errorf("knee %s: %+v, want status %d and %q", c.args, got, c.status, c.says)

@@ -70,6 +70,7 @@ func New(state session.State, about About) *Report {
 	}
 	if len(r.Targets) == 2 {
 		r.Difference = differenceOf(r.Targets[0], r.Targets[1])
+		r.Difference.Figures = each(r.targetMeasures(), func(m measure) Change { return m.change(NoTolerance) })
 	}
 	for _, agent := range snapshot.Agents {
 		r.Agents = append(r.Agents, agentOf(agent, snapshot.Measured, snapshot.Load.WantedRate() > 0))
@@ -110,6 +111,9 @@ func searchOf(result *search.Result) *Search {
 			made.Verdict = string(search.None)
 		}
 		made.Text = "The search had not finished: " + result.Text
+	}
+	if bounds := made.capacityRange(); made.Capacity > 0 {
+		made.Interval = &[2]*float64{finite(bounds.Low), finite(bounds.High)}
 	}
 	for _, t := range result.Trials {
 		made.Trials = append(made.Trials, Trial{t.Step, t.Value, rounded(t.Throughput), string(t.Outcome), t.Text})

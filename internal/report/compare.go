@@ -2,238 +2,292 @@ package report
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"hash/crc32"
-	"io"
 	"maps"
-	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/knee/knee/engine/redact"
-	"github.com/knee/knee/engine/search"
-	"github.com/knee/knee/engine/stats"
-	"github.com/knee/knee/engine/units"
-	"github.com/knee/knee/presets/plan"
 )
 
-// NoTolerance makes Compare judge nothing.
-const NoTolerance = -1
+// MaxCompared is the number of runs that a chart can tell apart.
+const MaxCompared = 8
 
-// A rise in the share of errors below this is noise, however large it is in proportion.
-const leastErrorRise = 0.001
-
-// A Comparison sets a run, B, against an earlier one, A.
-type Comparison struct {
-	// Regressions names the figures that got worse by more than the tolerance.
-	Regressions []string
-
-	tolerance float64
-	blocks    []block
+// An Input is one side of a comparison. Several reports are repeats of one run.
+type Input struct {
+	Source  string
+	Reports []*Report
 }
 
-// A measure is one figure of both runs. NaN is none, and +Inf is no reply.
-type measure struct {
-	name         string
-	a, b         float64
-	write        func(float64) string
-	higherBetter bool
-	noise        float64 // of a share: a change up to this is no regression
-	judged       bool
+// A Comparison sets each later run against the first, A. docs/comparing.md describes its JSON.
+type Comparison struct {
+	Format    int                `json:"format"`
+	Verdict   string             `json:"verdict"`
+	Text      string             `json:"text"`
+	Tolerance *float64           `json:"max_regression,omitempty"`
+	Runs      []ComparedRun      `json:"runs"`
+	Sections  []Section          `json:"comparisons"`
+	Settings  []DifferingSetting `json:"settings"`
+	Cautions  []string           `json:"cautions"`
+
+	tolerance  float64
+	missing    []string // what A has, and a later run has lost
+	incomplete bool     // a part of A could not be judged
+	shownCell  string   // the values of the cell that stands for a table
+}
+
+// A ComparedRun is a run or its repeats.
+type ComparedRun struct {
+	Name    string    `json:"name"`
+	Source  string    `json:"source"`
+	Title   string    `json:"title"`
+	Started time.Time `json:"started"`
+	Seconds float64   `json:"seconds"`
+	Repeats int       `json:"repeats"`
+
+	cells []Cell  // those that have runs
+	shown *Report // stands for them all in charts and settings
+}
+
+// A Section compares one target of a run, or of a table's cell, with the same in A.
+type Section struct {
+	Run     string            `json:"run"`
+	Cell    map[string]string `json:"cell,omitempty"`
+	Target  int               `json:"target"`
+	Figures []Change          `json:"figures"`
+
+	place          string // its cell and target, if there are several
+	a, b           []*Report
+	measures, rows []measure
+	atAnswer       []measure // of searches, at the load that each found
 }
 
 // Compare works out the differences. tolerance is the share by which a figure may get worse.
-func Compare(a, b *Report, tolerance float64) *Comparison {
-	c := &Comparison{tolerance: tolerance}
-	var runs block
-	for i, r := range []*Report{a, b} {
-		runs.say(plain, "AB"[i:i+1], "%s", listed(r.Started.Local().Format("2006-01-02 15:04:05"), r.Title(), span(r.Seconds)))
+func Compare(inputs []Input, tolerance float64) (*Comparison, error) {
+	c := &Comparison{Format: Format, tolerance: tolerance, Cautions: []string{}}
+	if tolerance >= 0 {
+		c.Tolerance = &tolerance
 	}
-	c.blocks = append(c.blocks, runs)
-
-	// The whole-run figures of a search are a blend of the loads that it happened to try.
-	searches := a.Search != nil && b.Search != nil && a.Search.By == b.Search.By
-	if searches {
-		capacity := measure{name: "capacity", a: a.Search.Capacity, b: b.Search.Capacity, write: b.searched, higherBetter: true, judged: true}
-		c.add("Search", "", []measure{capacity})
-	}
-	for i := range min(len(a.Targets), len(b.Targets)) {
-		title, prefix := "", ""
-		if len(b.Targets) > 1 {
-			title = cmp.Or(b.Targets[i].Label, fmt.Sprint("Target ", i+1))
-			prefix = title + " "
+	for i, input := range inputs {
+		run := ComparedRun{Name: string(rune('A' + i)), Source: redact.Line(input.Source), cells: cellsOf(input.Reports)}
+		if run.cells == nil {
+			return nil, fmt.Errorf("%s is a table in which no run finished", run.Source)
 		}
-		x, y := a.Targets[i], b.Targets[i]
-		if !searches {
-			c.add(title, prefix, b.measures(x, y, true))
-		} else if x, y := a.foundStep(x), b.foundStep(y); x != nil && y != nil {
-			c.add(listed(title, "At the load found"), prefix, b.measures(x.asTarget(), y.asTarget(), false))
+		c.Runs = append(c.Runs, run)
+	}
+	if err := c.chooseShown(); err != nil {
+		return nil, err
+	}
+	for _, run := range c.Runs[1:] {
+		c.pair(run)
+	}
+	for i := range c.Sections {
+		c.measure(&c.Sections[i])
+	}
+	c.Settings = differingSettings(each(c.Runs, func(run ComparedRun) *Report { return run.shown }))
+	for _, run := range c.Runs {
+		for _, cell := range run.cells {
+			c.review(run.Name, cell.Runs)
 		}
 	}
-	if len(b.Targets) < len(a.Targets) && tolerance >= 0 {
-		c.Regressions = append(c.Regressions, "the number of targets")
-	}
-	c.blocks = append(c.blocks, cautions(a, b), c.verdict())
-	return c
+	c.Verdict = c.outcome()
+	c.Text = strings.Join(each(c.verdict().Lines, func(l line) string { return redact.Clean(l.Text) }), " ")
+	return c, nil
 }
 
-// Write writes the comparison for people.
-func (c *Comparison) Write(w io.Writer, style Style) error {
-	return style.write(w, slices.Clone(c.blocks))
+// Failed reports whether the gate found a regression.
+func (c *Comparison) Failed() bool { return c.Verdict == regression }
+
+// cellsOf makes one cell of plain runs, and joins the cells of tables that have the same values.
+func cellsOf(reports []*Report) (cells []Cell) {
+	for _, r := range reports {
+		of := r.Cells
+		if len(of) == 0 {
+			of = []Cell{{Runs: []*Report{r}}}
+		}
+		for _, cell := range of {
+			if at := indexOfCell(cells, cell); at >= 0 {
+				cells[at].Runs = slices.Concat(cells[at].Runs, cell.Runs)
+			} else if len(cell.Runs) > 0 {
+				cells = append(cells, cell)
+			}
+		}
+	}
+	return cells
+}
+
+func indexOfCell(cells []Cell, like Cell) int {
+	return slices.IndexFunc(cells, func(cell Cell) bool { return maps.Equal(cell.Values, like.Values) })
+}
+
+func valuesOf(cell Cell) string {
+	return strings.Join(each(slices.Sorted(maps.Keys(cell.Values)), func(name string) string { return name + "=" + cell.Values[name] }), " ")
+}
+
+// chooseShown picks a cell that all runs have, A's best if it can, and in each the middle repeat.
+func (c *Comparison) chooseShown() error {
+	common := slices.DeleteFunc(slices.Clone(c.Runs[0].cells), func(cell Cell) bool {
+		return slices.ContainsFunc(c.Runs, func(run ComparedRun) bool { return indexOfCell(run.cells, cell) < 0 })
+	})
+	if len(common) == 0 {
+		return errors.New("these runs have no cell in common: compare a table with one that has the same --vary")
+	}
+	chosen := common[max(slices.IndexFunc(common, func(cell Cell) bool { return cell.Best }), 0)]
+	key := func(r *Report) float64 {
+		if r.Search != nil {
+			return r.Search.Capacity
+		}
+		t, _ := r.firstTarget()
+		return t.rankedValue(0)
+	}
+	for i := range c.Runs {
+		run := &c.Runs[i]
+		repeats := run.cells[indexOfCell(run.cells, chosen)].Runs
+		r := slices.SortedFunc(slices.Values(repeats), func(a, b *Report) int { return cmp.Compare(key(a), key(b)) })[(len(repeats)-1)/2]
+		run.shown, run.Title, run.Started, run.Seconds, run.Repeats = r, r.Title(), repeats[0].Started, r.Seconds, len(repeats)
+	}
+	c.shownCell = valuesOf(chosen)
+	return nil
+}
+
+// pair makes a section for each target of each cell that a run shares with A.
+func (c *Comparison) pair(run ComparedRun) {
+	targets := func(runs []*Report) int { return slices.Max(each(runs, func(r *Report) int { return len(r.Targets) })) }
+	failed := func(runs []*Report) bool {
+		return slices.ContainsFunc(runs, func(r *Report) bool { return r.Failure != "" })
+	}
+	for _, cell := range c.Runs[0].cells {
+		at, where := indexOfCell(run.cells, cell), inBrackets(valuesOf(cell))
+		if at < 0 {
+			c.caution("%s has no run for %s, which is left out.", run.Name, valuesOf(cell))
+			c.incomplete = true
+			continue
+		}
+		a, b := cell.Runs, run.cells[at].Runs
+		switch {
+		case failed(b) && !failed(a):
+			c.missing = append(c.missing, run.Name+" could not finish its run"+where)
+		case targets(b) < targets(a):
+			c.missing = append(c.missing, run.Name+" has fewer targets"+where)
+		}
+		for i := range min(targets(a), targets(b)) {
+			lacksIt := func(r *Report) bool { return len(r.Targets) <= i }
+			s := Section{Run: run.Name, Cell: cell.Values, Target: i, place: valuesOf(cell)}
+			s.a, s.b = slices.DeleteFunc(slices.Clone(a), lacksIt), slices.DeleteFunc(slices.Clone(b), lacksIt)
+			if targets(b) > 1 {
+				s.place = listed(s.place, cmp.Or(s.b[0].Targets[i].Label, fmt.Sprint("target ", i+1)))
+			}
+			c.Sections = append(c.Sections, s)
+		}
+	}
+}
+
+func (c *Comparison) measure(s *Section) {
+	sections := float64(len(c.Sections)) // they share the risk
+	targets := func(runs []*Report) []TargetReport {
+		return each(runs, func(r *Report) TargetReport { return r.Targets[s.Target] })
+	}
+	kinds := each(slices.Concat(s.a, s.b), func(r *Report) string { return cmp.Or(r.Search, &Search{}).By })
+	switch a, b := targets(s.a), targets(s.b); {
+	case slices.Min(kinds) != slices.Max(kinds):
+		// The whole-run figures of a search are a blend of the loads that it happened to try.
+		c.caution("A search can be judged only against a search by the same knob, so nothing is judged for %s.", s.Run)
+		s.measures = measures(targetFigures, each(a, TargetReport.measurement), each(b, TargetReport.measurement), figureRisk)
+		for i, m := range s.measures {
+			s.measures[i] = measure{figure: m.figure, kind: m.kind, a: m.a, b: m.b, basis: m.basis, lacks: "not comparable"}
+		}
+		c.incomplete = true
+	case kinds[0] != "":
+		if s.Target == 0 {
+			s.measures = []measure{capacityMeasure(s.a, s.b, capacityRisk/sections)}
+		}
+		if x, y := answersOf(s.a, s.Target), answersOf(s.b, s.Target); x != nil && y != nil {
+			s.atAnswer = measures(targetFigures, x, y, figureRisk)
+		}
+		for i := range s.atAnswer {
+			s.atAnswer[i].kind, s.atAnswer[i].judged = "answer", false
+		}
+	default:
+		var unmatched []string
+		s.measures = measures(targetFigures, each(a, TargetReport.measurement), each(b, TargetReport.measurement), figureRisk/sections)
+		if s.rows, unmatched = rowMeasures(a, b, rowsRisk/sections); unmatched != nil {
+			c.caution("Only one of A and %s has %s.", s.Run, redact.Cut(series(unmatched, "and"), 200))
+		}
+		if len(a) == 1 && len(b) == 1 {
+			c.discountMachine(s, s.measures)
+			c.discountMachine(s, s.rows)
+		}
+		if text := unequalLengths([2]string{"A", s.Run}, a[0].Seconds, b[0].Seconds); text != "" && len(c.Runs[0].cells) == 1 {
+			c.caution("%s", text)
+		}
+	}
+	s.Figures = each(slices.Concat(s.measures, s.atAnswer, s.rows), func(m measure) Change { return m.change(c.tolerance) })
+}
+
+func answersOf(searches []*Report, target int) (found []measurement) {
+	for _, r := range searches {
+		t := r.Targets[target]
+		if step := r.foundStep(t); step != nil {
+			found = append(found, measurement{whole: step.asBlock(step.Seconds, step.Counters), series: t.seriesBlocks(step.Start, step.Seconds)})
+		}
+	}
+	return found
+}
+
+// review warns of what is wrong with a run, or with taking some runs for repeats.
+func (c *Comparison) review(name string, repeats []*Report) {
+	for i, r := range repeats {
+		for _, text := range r.cautions() {
+			c.caution("%s %s", name, text)
+		}
+		if slices.ContainsFunc(repeats[:i], func(other *Report) bool { return other.Started.Equal(r.Started) && other.Machine == r.Machine }) {
+			c.caution("%s has one run twice among its repeats, which makes its intervals too narrow.", name)
+		}
+	}
+	for _, setting := range differingSettings(repeats) {
+		if setting.Name != "--seed" {
+			c.caution("%s differs among the repeats of %s.", setting.Name, name)
+		}
+	}
+}
+
+func (c *Comparison) caution(format string, values ...any) {
+	if text := redact.Line(fmt.Sprintf(format, values...)); !slices.Contains(c.Cautions, text) {
+		c.Cautions = append(c.Cautions, text)
+	}
+}
+
+// decisive returns the measures that a verdict rests on.
+func (s Section) decisive() []measure {
+	return slices.DeleteFunc(slices.Concat(s.measures, s.rows), func(m measure) bool { return !m.judged })
+}
+
+func (c *Comparison) outcome() string {
+	seen := map[string]bool{}
+	for _, s := range c.Sections {
+		for _, m := range s.decisive() {
+			seen[m.gate(c.tolerance)], seen[m.finding()] = true, true
+			seen[busyMachine] = seen[busyMachine] || m.withheld()
+			seen["measured"] = seen["measured"] || m.Known && m.count == nil
+		}
+	}
+	switch {
+	case c.tolerance < 0 && (seen[better] || seen[worse] || c.missing != nil):
+		return "different"
+	case c.tolerance < 0 && seen["measured"] && !seen[busyMachine]:
+		return same
+	case c.tolerance < 0:
+		return unknown
+	case seen[regression] || c.missing != nil:
+		return regression
+	case seen[undecided] || c.incomplete || !seen[passed]:
+		return undecided
+	}
+	return passed
 }
 
 func (s Step) asTarget() TargetReport {
 	return TargetReport{Figures: s.Figures, Service: s.Service, Counters: s.Counters}
-}
-
-func (r *Report) measures(a, b TargetReport, judged bool) []measure {
-	measures := []measure{{name: "throughput", a: a.Throughput, b: b.Throughput, write: r.rate, higherBetter: true, judged: judged}}
-	for i, name := range rankedNames {
-		measures = append(measures, measure{
-			name: name, a: a.rankedValue(i), b: b.rankedValue(i), judged: judged && i != stats.P999,
-			write: func(value float64) string { return Millis(value).String() },
-		})
-	}
-	measures = append(measures, measure{name: "errors", a: a.Requests.ErrorShare(), b: b.Requests.ErrorShare(), write: units.Percent, noise: leastErrorRise, judged: judged})
-	if a.FanOut || b.FanOut {
-		measures = append(measures, measure{name: "lost", a: a.deliveries().LostShare(), b: b.deliveries().LostShare(), write: units.Percent, noise: leastErrorRise, judged: judged})
-	}
-	return measures
-}
-
-func (f Figures) rankedValue(index int) float64 {
-	if f.Ranked == nil {
-		return math.NaN()
-	}
-	if value := f.Ranked.values()[index]; value != nil {
-		return float64(*value)
-	}
-	return math.Inf(1)
-}
-
-func (c *Comparison) add(title, prefix string, measures []measure) {
-	b := block{Title: title, Table: table{Head: []string{"", "A", "B", "difference", "", ""}, Text: []int{0, 5}}}
-	for _, m := range measures {
-		difference, share := noFigure, ""
-		if gain := m.b - m.a; !math.IsNaN(gain) && !math.IsInf(gain, 0) {
-			difference = signed(gain, m.write(gain))
-			if m.a != 0 && m.noise == 0 {
-				share = signed(gain, units.Number(math.Round(1000*gain/m.a)/10)+"%")
-			}
-		}
-		tone, remark := plain, ""
-		if c.tolerance >= 0 && m.judged && m.worseBy(c.tolerance) {
-			tone, remark = bad, "regression"
-			c.Regressions = append(c.Regressions, redact.Line(prefix+m.name))
-		}
-		b.Table.add(tone, m.name, m.text(m.a), m.text(m.b), difference, share, remark)
-	}
-	c.blocks = append(c.blocks, b)
-}
-
-func (m measure) text(value float64) string {
-	switch {
-	case math.IsNaN(value):
-		return noFigure
-	case math.IsInf(value, 0):
-		return noReply
-	}
-	return m.write(value)
-}
-
-func (m measure) worseBy(tolerance float64) bool {
-	if m.higherBetter {
-		return m.b < m.a*(1-tolerance)
-	}
-	return m.b > m.a*(1+tolerance) && m.b-m.a > m.noise
-}
-
-func (c *Comparison) verdict() (b block) {
-	switch tolerance := units.Number(100*c.tolerance) + "%"; {
-	case len(c.Regressions) > 0:
-		b.say(bad, "Regression", "B is more than %s worse in %s.", tolerance, strings.Join(c.Regressions, ", "))
-	case c.tolerance >= 0:
-		b.say(good, "Passed", "B is nowhere more than %s worse.", tolerance)
-	}
-	return b
-}
-
-// cautions lists the reasons why the runs may not be comparable.
-func cautions(a, b *Report) (notes block) {
-	first, second := a.circumstances(), b.circumstances()
-	all := maps.Clone(first)
-	maps.Copy(all, second)
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if x, y := first[name], second[name]; x != y {
-			notes.say(warning, "", "%s differs: %s in A, %s in B.", name, redact.Cut(cmp.Or(x, "not set"), 60), redact.Cut(cmp.Or(y, "not set"), 60))
-		}
-	}
-	for i, r := range []*Report{a, b} {
-		for _, caution := range []struct {
-			applies bool
-			text    string
-		}{
-			{r.Failure != "", "failed: " + r.Failure},
-			{r.Interrupted, "was interrupted."},
-			{r.Generator.Saturated, "was limited by the machine that made the load."},
-			{r.Search != nil && r.Search.Verdict == string(search.AtLeast), "did not find the target's limit: its capacity is only a lower bound."},
-		} {
-			if caution.applies {
-				notes.say(warning, "", "%s %s", "AB"[i:i+1], caution.text)
-			}
-		}
-	}
-	return notes
-}
-
-// circumstances names all that shapes a run's figures, other than the target's behaviour.
-func (r *Report) circumstances() map[string]string {
-	all := map[string]string{
-		"The version of knee": r.Version,
-		"The machine":         listed(r.Machine.Host, plural(r.Machine.Cores, "core")),
-		"The fleet":           counted(int64(len(r.Agents)), "agents"),
-	}
-	set := func(scope string, options []plan.Setting) {
-		for _, o := range options {
-			if name := "--" + o.Name + scope; o.Name != "label" && o.Name != "per-minute" {
-				all[name] = listed(all[name], o.Value)
-			}
-		}
-	}
-	set("", r.Settings.Settings)
-	for i, t := range r.Settings.Targets {
-		set(fmt.Sprint(" of target ", i+1), t.Settings)
-	}
-	if asked := r.Settings.Plan; asked.Scripted() {
-		script := plan.Plan{Setup: asked.Setup, Login: asked.Login, LoginAgain: asked.LoginAgain, Journeys: asked.Journeys}
-		all["The journeys"] = fmt.Sprintf("version %08x", crc32.ChecksumIEEE(script.YAML("")))
-	}
-	for _, request := range r.Settings.Mix {
-		all["The weight of "+request.Name] = units.Exact(request.Weight)
-		set(" of "+request.Name, request.Settings)
-	}
-	all["The target"] = listed(each(r.Targets, func(t TargetReport) string { return t.URL })...)
-	if r.Search != nil {
-		all["The search"] = "by " + r.Search.By
-		if r.Search.Derived && r.Objective != nil {
-			all["The derived objective"] = r.Objective.Text
-		}
-	} else {
-		t, _ := r.firstTarget()
-		all["The load"] = r.knobValues(t.Steps) // knobs turned by hand are in no setting
-	}
-	return all
-}
-
-// knobValues lists the values that the knobs were set to. It leaves out what differs
-// between runs of one plan: times, and the counts that spawning or growth had reached.
-func (r *Report) knobValues(steps []Step) string {
-	steps = slices.DeleteFunc(slices.Clone(steps), func(s Step) bool { return s.Moving || s.Merged })
-	knobs := r.movedKnobs(steps)
-	if slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Rate != steps[0].Load.Rate }) {
-		knobs = slices.DeleteFunc(knobs, func(k knobColumn) bool { return k.name == "users" || k.name == "conns" })
-	}
-	return cmp.Or(listed(each(knobs, func(k knobColumn) string {
-		return k.name + " " + strings.Join(slices.Compact(each(steps, func(s Step) string { return k.value(s.Load) })), ", ")
-	})...), "never turned")
 }

@@ -34,6 +34,7 @@ func (o Outputs) wanted() []output {
 		{"--csv", o.CSV, (*Report).writeCSV},
 		{"--html", o.HTML, (*Report).writeHTML},
 		{"--markdown", o.Markdown, (*Report).writeMarkdown},
+		{"--junit", o.JUnit, (*Report).writeJUnit},
 		{"--memtier-json", o.Memtier, (*Report).writeMemtier},
 		{"--fortio-json", o.Fortio, (*Report).writeFortio},
 	}
@@ -48,6 +49,11 @@ func (o Outputs) wanted() []output {
 // UsesStdout reports whether standard output must be left to one of the outputs.
 func (o Outputs) UsesStdout() bool {
 	return slices.ContainsFunc(o.wanted(), func(out output) bool { return out.path == Stdout })
+}
+
+// Replaces reports whether one of the outputs would replace a file.
+func (o Outputs) Replaces(path string) bool {
+	return slices.ContainsFunc(o.wanted(), func(out output) bool { return out.path != Stdout && resolved(out.path) == resolved(path) })
 }
 
 // Check finds out whether the outputs can be written, and changes none of them.
@@ -68,10 +74,14 @@ func (o Outputs) Check() error {
 
 // Write writes every output that it can. Its error has a line for each that failed.
 func (o Outputs) Write(r *Report, stdout io.Writer) error {
+	return o.writeEach(stdout, func(out output, w io.Writer) error { return out.write(r, w) })
+}
+
+func (o Outputs) writeEach(stdout io.Writer, write func(output, io.Writer) error) error {
 	var failures []error
 	for _, out := range o.wanted() {
 		var content bytes.Buffer
-		err := out.write(r, &content)
+		err := write(out, &content)
 		if err == nil && out.path == Stdout {
 			_, err = content.WriteTo(stdout)
 		} else if err == nil {

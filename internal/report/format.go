@@ -61,21 +61,22 @@ type Objective struct {
 
 // Search is the answer of the last search.
 type Search struct {
-	Verdict         string      `json:"verdict"`
-	Capacity        float64     `json:"capacity"`
-	FailedAt        float64     `json:"failed_at"`
-	Step            int         `json:"step,omitempty"` // the hold that confirmed the capacity
-	Margin          float64     `json:"margin,omitempty"`
-	DeliveryRate    float64     `json:"delivery_rate,omitempty"`
-	By              string      `json:"by"`
-	Text            string      `json:"text"`
-	Derived         bool        `json:"derived_objective"`
-	Stopped         bool        `json:"stopped"`
-	Limit           *Limit      `json:"limit,omitempty"`
-	Bottleneck      *Bottleneck `json:"bottleneck,omitempty"`
-	RecoverySeconds *float64    `json:"recovery_seconds,omitempty"`
-	Seconds         float64     `json:"seconds"`
-	Trials          []Trial     `json:"trials"`
+	Verdict         string       `json:"verdict"`
+	Capacity        float64      `json:"capacity"`
+	FailedAt        float64      `json:"failed_at"`
+	Step            int          `json:"step,omitempty"` // the hold that confirmed the capacity
+	Margin          float64      `json:"margin,omitempty"`
+	Interval        *[2]*float64 `json:"interval,omitempty"` // of the capacity
+	DeliveryRate    float64      `json:"delivery_rate,omitempty"`
+	By              string       `json:"by"`
+	Text            string       `json:"text"`
+	Derived         bool         `json:"derived_objective"`
+	Stopped         bool         `json:"stopped"`
+	Limit           *Limit       `json:"limit,omitempty"`
+	Bottleneck      *Bottleneck  `json:"bottleneck,omitempty"`
+	RecoverySeconds *float64     `json:"recovery_seconds,omitempty"`
+	Seconds         float64      `json:"seconds"`
+	Trials          []Trial      `json:"trials"`
 }
 
 // A Trial is one load that a search judged.
@@ -96,8 +97,9 @@ type Limit struct {
 
 // Difference is the second target less the first.
 type Difference struct {
-	Rate    float64 `json:"rate"`
-	Latency Ranked  `json:"latency_ms"`
+	Rate    float64  `json:"rate"`
+	Latency Ranked   `json:"latency_ms"`
+	Figures []Change `json:"figures,omitempty"`
 }
 
 // TargetReport holds the figures of one target.
@@ -109,6 +111,7 @@ type TargetReport struct {
 	FanOut     bool    `json:"fan_out,omitempty"`
 	ListenOnly bool    `json:"listen_only,omitempty"`
 	Seconds    float64 `json:"seconds"`
+	Turns      int     `json:"turns,omitempty"`
 
 	Figures
 	CompletedRate float64  `json:"completed_rate"`
@@ -141,6 +144,7 @@ type TargetReport struct {
 	Series     []Sample   `json:"series"`
 	Watched    []Watched  `json:"watched,omitempty"`
 	Histograms Histograms `json:"histograms"`
+	Blocks     *Blocks    `json:"blocks,omitempty"`
 }
 
 // Figures describes the requests of a target, a step or a row.

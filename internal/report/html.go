@@ -41,16 +41,13 @@ type page struct {
 }
 
 func (r *Report) writeHTML(w io.Writer) error {
-	// vegeta's module is here for its copy of uPlot, the chart library.
-	script, scriptErr := readAsset("uPlot.min.js")
-	style, styleErr := readAsset("uPlot.min.css")
-	layout, err := template.New("page").Funcs(template.FuncMap{"clean": redact.Clean}).Parse(pageLayout)
-	if err := errors.Join(scriptErr, styleErr, err); err != nil {
+	layout, script, style, err := pageParts()
+	if err != nil {
 		return err
 	}
 	m := r.Machine
 	p := page{
-		Report: r, Verdict: r.verdict(), Script: template.JS(script + pageScript), Style: template.CSS(style + pageStyle),
+		Report: r, Verdict: r.verdict(), Script: script, Style: style,
 		MachineIs: listed(m.Host, m.OS+"/"+m.Arch, m.Kernel, m.CPU, plural(m.Cores, "core"), units.Bytes(m.Memory)),
 	}
 	if r.IsTable() {
@@ -79,6 +76,15 @@ func (r *Report) writeHTML(w io.Writer) error {
 		p.Blocks[i] = slices.DeleteFunc(p.Blocks[i], block.empty)
 	}
 	return layout.Execute(w, p)
+}
+
+// pageParts returns what the pages of a run and of a comparison share.
+func pageParts() (*template.Template, template.JS, template.CSS, error) {
+	// vegeta's module is here for its copy of uPlot, the chart library.
+	script, scriptErr := readAsset("uPlot.min.js")
+	style, styleErr := readAsset("uPlot.min.css")
+	layout, err := template.New("page").Funcs(template.FuncMap{"clean": redact.Clean}).Parse(pageLayout)
+	return layout, template.JS(script + pageScript), template.CSS(style + pageStyle), errors.Join(scriptErr, styleErr, err)
 }
 
 func readAsset(name string) (string, error) {

@@ -109,7 +109,7 @@ func FuzzOpen(f *testing.F) {
 		if err != nil {
 			return
 		}
-		text := summaryOf(t, r) + r.Headline() + written(t, r.writeCSV) + written(t, func(w io.Writer) error { return Compare(r, r, 0).Write(w, Style{Width: 40}) })
+		text := summaryOf(t, r) + r.Headline() + written(t, r.writeCSV) + written(t, func(w io.Writer) error { return compared(t, 0, r, r).Write(w, Style{Width: 40}) })
 		if strings.Contains(text, "\x1b") {
 			t.Errorf("an escape sequence is in %q", text)
 		}

@@ -113,46 +113,6 @@ func (r *Report) about(target int, remark string) string {
 	return r.name(target) + ": " + remark
 }
 
-func (r *Report) sideBySide() block {
-	b := block{Title: "Side by side"}
-	if r.Difference == nil || len(r.Targets) != 2 {
-		return b
-	}
-	first, second, d := r.Targets[0], r.Targets[1], r.Difference
-	b.Table = table{Head: slices.Concat([]string{"", "throughput", "errors"}, rankedNames[:]), Text: []int{0}}
-	for i, t := range r.Targets {
-		b.Table.add(plain, r.name(i), r.pacedRate(t.Figures), units.Percent(t.paced().ErrorShare()), t.ranked(stats.P50), t.ranked(stats.P90), t.ranked(stats.P99), t.ranked(stats.P999))
-	}
-	errors := second.paced().ErrorShare() - first.paced().ErrorShare()
-	cells := []string{"difference", signed(d.Rate, r.rate(d.Rate)), signed(errors, units.Percent(errors))}
-	var gaps []string
-	verb := ""
-	for i, gap := range d.Latency.values() {
-		if gap == nil {
-			cells = append(cells, noFigure)
-			continue
-		}
-		cells = append(cells, signed(float64(*gap), gap.String()))
-		if i == stats.P999 {
-			continue
-		}
-		text := fmt.Sprintf("%s at %s", max(*gap, -*gap), rankedNames[i])
-		next := "adds"
-		if *gap < 0 {
-			next = "saves"
-		}
-		if next != verb {
-			verb, text = next, next+" "+text
-		}
-		gaps = append(gaps, text)
-	}
-	b.Table.add(strong, cells...)
-	if len(gaps) > 0 {
-		b.say(strong, "", "%s %s.", r.name(1), strings.Join(gaps, ", "))
-	}
-	return b
-}
-
 func (r *Report) fleet(most int) block {
 	b := block{Title: "Agents", Table: table{Head: []string{"", "throughput", "p99", "errors", "CPU", "clock", ""}, Text: []int{0, 6}}}
 	agents := slices.Clone(r.Agents)
@@ -272,6 +232,9 @@ func (r *Report) saySweep(b *block) {
 func (r *Report) sayAnswer(b *block) {
 	if r.Objective != nil {
 		b.say(plain, "Objective", "%s", r.Objective.Text)
+	}
+	if bounds := r.Search.capacityRange(); r.Search.Verdict == string(search.Found) {
+		b.say(plain, "Interval", "Allowing for noise, the knee lies between %s and %s.", r.searched(bounds.Low), r.searched(bounds.High))
 	}
 	tones := map[search.Answer]tone{search.Found: good, search.AtLeast: warning, search.None: bad}
 	b.say(tones[search.Answer(r.Search.Verdict)], "Capacity", "%s", r.Search.Text)

@@ -14,6 +14,7 @@ import (
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/internal/report/interval"
 )
 
 // A cellRow is one target of one cell.
@@ -289,6 +290,15 @@ func (r *Report) sayOfCells(b *block, t tone, label string, remarks func(*Report
 
 func (r *Report) sayBest(b *block, t session.Table) {
 	at := slices.IndexFunc(t.Cells, func(c session.Cell) bool { return c.Best })
+	if len(t.Cells) == 1 || at >= 0 {
+		scores := each(r.Cells[max(at, 0)].scored(), (*Report).score)
+		if low, high, ok := interval.OfRepeats(scores); ok && len(scores) > 2 && !t.Cells[max(at, 0)].AtLeast {
+			if t.Measure == "capacity" {
+				low, high = low/(1+searchStep), high*(1+searchStep)
+			}
+			defer b.say(plain, "Interval", "By its %d runs, the %s lies between %s and %s, with 95%% confidence.", len(scores), t.Measure, r.scoreText(t, low), r.scoreText(t, high))
+		}
+	}
 	switch only := t.Cells[0]; {
 	case len(t.Cells) == 1 && only.Missed > 0 && t.Judged:
 		b.say(bad, "Median", "%s; %d of %s missed the objective", r.describeCell(t, only), only.Missed, plural(only.Runs, "run"))

@@ -3,6 +3,7 @@ package report
 import (
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/presets/plan"
 )
@@ -80,12 +82,16 @@ func TestWarmUpIsNotReported(t *testing.T) {
 func TestSideBySide(t *testing.T) {
 	state := ended(answered(1000, 2*ms), withTimeouts(answered(980, 3400*time.Microsecond), 20))
 	state.Targets[0].Label, state.Targets[1].Label, state.PerMinute = "direct", "sidecar", true
+	for i := range state.Targets {
+		total := state.Targets[i].Total
+		state.Targets[i].Blocks.Total = slices.Repeat([]session.Block{{Span: time.Second, Replies: total.Replies / 10, Latency: total.Summary()}}, session.BlockCount)
+	}
 	r := New(state, About{})
 	if d := r.Difference.Latency; *d.P90 != 1.4 || d.P99 != nil {
 		t.Errorf("difference %+v", d)
 	}
 	const sentence = "sidecar adds 1.4 ms at p50, 1.4 ms at p90."
-	mustSay(t, summaryOf(t, r), sentence, "6,000/min", "difference -120/min +2% +1.4 ms")
+	mustSay(t, summaryOf(t, r), sentence, "6,000/min", "p50 2 ms 3.4 ms +1.4 ms +1.38 ms to +1.42 ms worse")
 	mustSay(t, written(t, r.writeHTML), sentence)
 	mustSay(t, written(t, r.writeCSV), "added_p90_ms", ",1.4,1.4,,,")
 }

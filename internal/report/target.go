@@ -46,6 +46,7 @@ func targetOf(t session.TargetState, hasObjective bool) TargetReport {
 		Watched:    watchedOf(t),
 		Histograms: Histograms{bucketsOf(t.Total.Latency), bucketsOf(t.Total.Service), bucketsOf(t.Total.Failure)},
 	}
+	target.Turns, target.Blocks = t.Turns, blocksOf(t.Blocks)
 	target.addJourneys(t)
 	for _, cause := range t.Errors {
 		target.Errors[cause.Text] += cause.Count

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/protocol"
@@ -33,6 +34,7 @@ type Run struct {
 	By engine.Knob
 
 	Sequential, PerMinute bool
+	Turn                  time.Duration // the length of one, if Sequential
 	Output                Output
 
 	from float64
@@ -48,7 +50,7 @@ type Output struct {
 // OutputFiles are the paths of the files that are wanted of a run.
 type OutputFiles struct {
 	JSON, CSV, HTML string
-	Markdown        string
+	Markdown, JUnit string
 	Memtier, Fortio string // JSON for the readers of those tools' results
 }
 
@@ -146,6 +148,7 @@ func (r *Run) check(p Plan) error {
 			paced = append(paced, "--"+pacings[i])
 		}
 	}
+	_, turned := p.Get("turn")
 	switch {
 	case len(paced) > 1:
 		return fmt.Errorf("%s each set the pace: give only one of them", strings.Join(paced, " and "))
@@ -155,6 +158,10 @@ func (r *Run) check(p Plan) error {
 		return errors.New("a search turns the knob itself: leave out --ramp, or use knee run")
 	case r.Sequential && len(p.Targets) < 2:
 		return errors.New("--sequential needs two targets: knee run A B --sequential")
+	case turned && !r.Sequential:
+		return errors.New("--turn is for targets that take turns: add --sequential, or leave it out")
+	case r.Turn > 0 && r.Turn < time.Second:
+		return errors.New("--turn must be 1s or more, or 0 for one turn each")
 	case r.Sequential && (p.Find || r.Ramp != nil):
 		return errors.New("--sequential holds one load: run a search or a ramp on each target by itself, or side by side")
 	}
@@ -300,7 +307,7 @@ func (p Plan) Only(target int) Plan {
 		p.Settings = p.suited(p.Settings, proto)
 	}
 	p.Targets = p.Targets[target : target+1]
-	return p.Without("sequential")
+	return p.Without("sequential", "turn")
 }
 
 func declares(proto protocol.Protocol, name string) bool {

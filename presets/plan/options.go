@@ -150,6 +150,7 @@ func (o *OutputFiles) Options() []option.Option {
 		{Name: "csv", Arg: "FILE", Set: option.Text(&o.CSV), Help: "write the time series, or the cells of a table"},
 		{Name: "html", Arg: "FILE", Set: option.Text(&o.HTML), Help: "write the report as one page with charts"},
 		{Name: "markdown", Arg: "FILE", Set: option.Text(&o.Markdown), Help: "write the summary as Markdown"},
+		{Name: "junit", Arg: "FILE", Set: option.Text(&o.JUnit), Help: "write a JUnit case for each term of the objective"},
 		{Name: "memtier-json", Arg: "FILE", Set: option.Text(&o.Memtier), Help: "write the headline figures as memtier_benchmark's JSON has them"},
 		{Name: "fortio-json", Arg: "FILE", Set: option.Text(&o.Fortio), Help: "write the headline figures as Fortio's JSON has them"},
 	}
@@ -180,6 +181,7 @@ func SharedOnly(name string) bool {
 func (r *Run) targetOptions() []option.Option {
 	return []option.Option{
 		{Name: "sequential", Set: option.Switch(&r.Sequential), Help: "load two targets in turn, for when they share a server"},
+		{Name: "turn", Arg: "TIME", Default: "2s", Set: option.Duration(&r.Turn), Help: "how long each turn lasts; 0 gives each target one turn"},
 	}
 }
 

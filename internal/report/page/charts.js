@@ -161,8 +161,9 @@
     if (!steps.some((list) => list.length > 1)) return;
     const work = targets[0].fan_out && steps[0].some((s) => s.delivery_rate) ? "deliveries" : "throughput";
     const point = (name) => (s) => [s.delivery_rate || s.rate, ranked(s, name)];
-    const summed = steps.every((list) => list.some((s) => s.best)) ? "the best step" : "the last step";
-    const chosen = (list) => (summed === "the best step" ? list.find((s) => s.best) : list.at(-1));
+    const best = steps.every((list) => list.some((s) => s.best));
+    const summed = `${paired ? "each one's" : "the"} ${best ? "best" : "last"} step`;
+    const chosen = (list) => (best ? list.find((s) => s.best) : list.at(-1));
     chart({
       title: `Latency against ${work}`, summed, wide: true, log: true, y: "ms", limit,
       note: "A point for each step, and a line for each kind of load. A ring marks the best step; a cross, a percentile that got no reply.",

@@ -1,0 +1,96 @@
+package report
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"html/template"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/knee/knee/engine/redact"
+)
+
+//go:embed page/comparison.html
+var comparisonLayout string
+
+// WriteComparison writes the outputs that a comparison has: JSON, Markdown, the page and JUnit.
+func (o Outputs) WriteComparison(c *Comparison, stdout io.Writer) error {
+	writers := map[string]func(io.Writer) error{
+		"--json": func(w io.Writer) error { return writeJSON(w, c) }, "--markdown": c.writeMarkdown, "--html": c.writeHTML, "--junit": c.writeJUnit,
+	}
+	return o.writeEach(stdout, func(out output, w io.Writer) error { return writers[out.flag](w) })
+}
+
+// comparisonPage is what the template is given.
+type comparisonPage struct {
+	Headline, Date, ChartsShow string
+	Verdict, Runs              block
+	Blocks                     []block
+	Charted                    charted
+	Curves                     [][][]int
+	Script                     template.JS
+	Style                      template.CSS
+}
+
+// charted has the shape of a report, with the targets of all runs, so that the same script draws it.
+type charted struct {
+	Compared  bool           `json:"compared"`
+	Searches  bool           `json:"searches"`
+	Settings  chartSettings  `json:"settings"`
+	Objective *Objective     `json:"objective"`
+	Targets   []TargetReport `json:"targets"`
+}
+
+type chartSettings struct {
+	PerMinute bool `json:"per_minute"`
+}
+
+func (c *Comparison) writeHTML(w io.Writer) error {
+	layout, script, style, err := pageParts()
+	if err == nil {
+		layout, err = layout.New("comparison").Parse(comparisonLayout)
+	}
+	if err != nil {
+		return err
+	}
+	first, last := c.Runs[0].shown, c.Runs[len(c.Runs)-1]
+	p := comparisonPage{
+		Headline: c.headline(), Date: last.Started.Format("2 January 2006, 15:04 MST"), Verdict: c.verdict(), Runs: c.runs(), Script: script, Style: style,
+		Blocks:  slices.DeleteFunc(append(c.tables(math.MaxInt32), c.settings(), c.notes()), block.empty),
+		Charted: charted{Compared: true, Settings: chartSettings{first.Settings.PerMinute}, Objective: first.Objective},
+	}
+	for _, text := range c.Cautions {
+		p.Verdict.say(warning, "Caution", "%s", text)
+	}
+	if len(c.Settings) > 0 {
+		p.Verdict.say(warning, "Caution", "The runs were not made alike; the table at the end lists %s.", plural(len(c.Settings), "difference"))
+	}
+	for _, run := range c.Runs {
+		r := run.shown
+		for i, t := range r.Targets {
+			p.Curves = append(p.Curves, r.curves(t))
+			if label := t.Label; len(r.Targets) > 1 {
+				t.Label = run.Name + " " + cmp.Or(label, fmt.Sprint("target ", i+1))
+			} else {
+				t.Label = run.Name
+			}
+			p.Charted.Targets = append(p.Charted.Targets, TargetReport{
+				Label: redact.Line(t.Label), FanOut: t.FanOut, Seconds: t.Seconds, Figures: t.Figures, Service: t.Service,
+				Counters: t.Counters, Steps: t.Steps, Series: t.Series, Histograms: t.Histograms,
+			})
+		}
+		p.Charted.Searches = p.Charted.Searches || r.Search != nil
+		if r.Objective == nil || first.Objective == nil || r.Objective.Text != first.Objective.Text {
+			p.Charted.Objective = nil
+		}
+		if run.Repeats > 1 {
+			p.ChartsShow = "the middle repeat of each run"
+		}
+	}
+	if c.shownCell != "" {
+		p.ChartsShow = cmp.Or(p.ChartsShow, "each run") + " at " + c.shownCell
+	}
+	return layout.Execute(w, p)
+}

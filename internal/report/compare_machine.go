@@ -1,0 +1,44 @@
+package report
+
+import (
+	"math"
+
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/internal/report/interval"
+)
+
+// discountMachine withholds a finding that a change of the machine between two single runs
+// could explain. Their blocks cannot show such a change, but knee's own delays do.
+func (c *Comparison) discountMachine(s *Section, all []measure) {
+	for i, m := range all {
+		name, slower, faster := s.Run, s.b[0], s.a[0]
+		if m.finding() == better {
+			name, slower, faster = "A", faster, slower
+		}
+		starved := slower.Generator.Saturated && !faster.Generator.Saturated
+		if m.Measurable() && s.b[0].Targets[s.Target].Requests.OK > 0 && (starved || m.explainedBy(slower.Targets[s.Target].Lateness, faster.Targets[s.Target].Lateness)) {
+			all[i].Change, all[i].lacks = interval.Change{}, busyMachine
+			c.caution("The machine was busier during %s, and kept knee waiting. Only repeats can tell whether the target caused that.", name)
+		}
+	}
+}
+
+const busyMachine = "busy machine"
+
+func (m measure) withheld() bool { return m.lacks == busyMachine }
+
+// explainedBy reports whether knee's own lateness rose by enough to account for a change of latency.
+func (m measure) explainedBy(slower, faster *Latency) bool {
+	const (
+		waits = 8   // for a core, that a request may meet in knee and in a target beside it
+		least = 0.5 // ms, below which lateness is the timer's and not a wait
+	)
+	if slower == nil || faster == nil || m.unit != "ms" {
+		return false
+	}
+	late, usual := slower.P90, faster.P90
+	if m.name == rankedNames[stats.P99] || m.name == rankedNames[stats.P999] {
+		late, usual = slower.P99, faster.P99
+	}
+	return late > 1.5*usual && late-usual > least && waits*float64(late-usual) > math.Abs(m.b-m.a)
+}

@@ -1,0 +1,243 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/internal/report/interval"
+)
+
+// The chances that noise alone makes an interval miss. Half of each is on the worse side, so
+// the five figures that a gate judges and all of the rows give it under 5% of false alarms.
+const (
+	figureRisk   = 0.01
+	rowsRisk     = 0.02 // of all operations, journeys and timers together
+	capacityRisk = 0.05 // it is judged alone
+)
+
+// searchStep is how far apart the loads are that a search tries last. Repeats can agree to the
+// digit and still be that far off.
+const searchStep = 0.03
+
+// A figure is one way to sum up a block or a run. It has either a value or a count.
+type figure struct {
+	name, unit   string
+	value        func(Block) float64
+	count        func(Block) interval.Count
+	higherBetter bool
+	samples      float64 // the fewest that give an interval
+}
+
+var (
+	throughputFigure = figure{name: "throughput", unit: "per_second", higherBetter: true, value: func(b Block) float64 { return b.Rate }}
+	errorsFigure     = figure{name: "errors", unit: "share", count: func(b Block) interval.Count {
+		return interval.Count{Some: float64(b.Errors), Of: float64(b.OK + b.Errors)}
+	}}
+	lostFigure = figure{name: "lost", unit: "share", count: func(b Block) interval.Count {
+		return interval.Count{Some: float64(b.Lost), Of: float64(b.Received + b.Lost)}
+	}}
+
+	targetFigures = []figure{throughputFigure, percentile(stats.P50), percentile(stats.P90), percentile(stats.P99), percentile(stats.P999), errorsFigure, lostFigure}
+	rowFigures    = []figure{percentile(stats.P50), percentile(stats.P99), errorsFigure}
+)
+
+func percentile(index int) figure {
+	const beyond = 3 // samples slower than the percentile
+	return figure{
+		name: rankedNames[index], unit: "ms", samples: math.Round(100 * beyond / (100 - stats.Percentiles[index])),
+		value: func(b Block) float64 { return b.Ranked.value(index) },
+	}
+}
+
+// A measurement is a target, a step or a row in one run.
+type measurement struct {
+	whole          Block
+	blocks, series []Block
+}
+
+// A measure is one figure of two sides, A and B. NaN is none, and +Inf is no reply.
+type measure struct {
+	figure
+	kind, row string
+	a, b      float64
+	interval.Change
+	basis  string
+	risk   float64
+	judged bool
+	// Without an interval, lacks says why, and needs how many times as long a run gives one.
+	lacks string
+	needs float64
+}
+
+// What an interval rests on.
+const fromBlocks, fromRepeats, fromSearch = "blocks", "repeats", "search"
+
+func (f figure) measure(a, b []measurement, risk float64) measure {
+	m := measure{figure: f, kind: "target", basis: fromRepeats, risk: risk, judged: f.name != rankedNames[stats.P999]}
+	wholes := func(side []measurement) []Block { return each(side, func(m measurement) Block { return m.whole }) }
+	x, y := wholes(a), wholes(b)
+	partsA, partsB := x, y
+	if len(a) == 1 && len(b) == 1 {
+		// A second's percentile is not a block's, so both sides must have the same kind.
+		if m.basis, partsA, partsB = fromBlocks, a[0].blocks, b[0].blocks; partsA == nil || partsB == nil {
+			partsA, partsB = a[0].series, b[0].series
+		}
+	}
+	if f.count != nil {
+		first, second := f.share(x, partsA), f.share(y, partsB)
+		m.a, m.b, m.Change = first.Value(), second.Value(), interval.Shares(first, second, risk)
+		return m
+	}
+	valuesA, valuesB := slices.DeleteFunc(each(x, f.value), math.IsNaN), slices.DeleteFunc(each(y, f.value), math.IsNaN)
+	m.a, m.b = interval.Median(valuesA), interval.Median(valuesB)
+	switch fewest := min(samplesIn(x), samplesIn(y)); {
+	case math.IsNaN(m.a + m.b), math.IsInf(min(m.a, m.b), 1):
+	case f.higherBetter && min(m.a, m.b) == 0:
+		m.Change = interval.Between(interval.Range{Low: m.a, High: m.a}, interval.Range{Low: m.b, High: m.b})
+	case fewest < f.samples:
+		m.lacks, m.needs = "few samples", math.Ceil(f.samples/max(fewest, 1))
+	case m.basis == fromRepeats:
+		m.Change = interval.Repeats(valuesA, valuesB, risk)
+	default:
+		m.Change = interval.Blocks(interval.Run{Value: m.a, Blocks: each(partsA, f.value)}, interval.Run{Value: m.b, Blocks: each(partsB, f.value)}, session.BlockCount, risk)
+		if !m.Known {
+			m.lacks, m.needs = "too short", math.Ceil(max(10/max(min(x[0].Seconds, y[0].Seconds), 0.001), 2))
+		}
+	}
+	return m
+}
+
+func samplesIn(blocks []Block) (count float64) {
+	for _, b := range blocks {
+		count += float64(max(b.OK+b.Errors, b.Received+b.Lost))
+	}
+	return count
+}
+
+func (f figure) share(wholes, parts []Block) interval.Share {
+	s := interval.Share{Parts: each(parts, f.count)}
+	for _, count := range each(wholes, f.count) {
+		s.Some, s.Of = s.Some+count.Some, s.Of+count.Of
+	}
+	return s
+}
+
+// measures leaves out the figures that neither side has.
+func measures(figures []figure, a, b []measurement, risk float64) []measure {
+	return slices.DeleteFunc(each(figures, func(f figure) measure { return f.measure(a, b, risk) }), func(m measure) bool {
+		return math.IsNaN(m.a) && math.IsNaN(m.b) || m.higherBetter && m.a == 0 && m.b == 0
+	})
+}
+
+func (t TargetReport) measurement() measurement {
+	return measurement{t.asBlock(t.Seconds, t.Counters), cmp.Or(t.Blocks, &Blocks{}).Total, t.seriesBlocks(0, math.Inf(1))}
+}
+
+// A rowName identifies an operation, a journey or a timer.
+type rowName struct{ kind, name string }
+
+// rowMeasurements returns a target's rows, and their names in order.
+func (t TargetReport) rowMeasurements() (names []rowName, rows map[rowName]measurement) {
+	rows = map[rowName]measurement{}
+	blocks := cmp.Or(t.Blocks, &Blocks{})
+	add := func(kind, name string, whole Block, blocks []Block) {
+		names, rows[rowName{kind, name}] = append(names, rowName{kind, name}), measurement{whole: whole, blocks: blocks}
+	}
+	for _, j := range t.Journeys {
+		add("journey", j.Name, Figures{Requests: j.asRequests(), Ranked: j.Ranked}.asBlock(t.Seconds, nil), blocks.Journeys[j.Name])
+	}
+	for _, row := range t.Operations {
+		add("operation", row.Name, row.asBlock(t.Seconds, nil), blocks.Operations[row.Name])
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.Timers)) {
+		l, parts := t.Timers[name], blocks.Timers[name]
+		// The first byte of a short reply comes with the last, and would only repeat the latency.
+		if repeats := l != nil && t.Service != nil && l.P50 > 0.9*t.Service.P50 && l.P50 <= t.Service.P50; l != nil && !repeats {
+			add("timer", name, Block{Seconds: t.Seconds, OK: int64(samplesIn(parts)), Ranked: &Ranked{&l.P50, &l.P90, &l.P99, &l.P999}}, parts)
+		}
+	}
+	return names, rows
+}
+
+// rowMeasures compares the rows that both sides have, and names those that only one has.
+func rowMeasures(a, b []TargetReport, risk float64) (all []measure, unmatched []string) {
+	var names []rowName
+	var sides [2]map[rowName][]measurement
+	operations := 0
+	for i, targets := range [][]TargetReport{a, b} {
+		sides[i] = map[rowName][]measurement{}
+		for _, t := range targets {
+			order, rows := t.rowMeasurements()
+			for _, name := range order {
+				if sides[0][name] == nil && sides[1][name] == nil {
+					names = append(names, name)
+				}
+				sides[i][name] = append(sides[i][name], rows[name])
+			}
+			operations = max(operations, len(t.Operations))
+		}
+	}
+	names = slices.DeleteFunc(names, func(n rowName) bool { return n.kind == "operation" && operations < 2 })
+	for _, name := range names {
+		x, y := sides[0][name], sides[1][name]
+		if x == nil || y == nil {
+			if name.kind != "timer" {
+				unmatched = append(unmatched, name.name)
+			}
+			continue
+		}
+		for _, m := range measures(rowFigures, x, y, risk/float64(len(rowFigures)*len(names))) {
+			if m.kind, m.row = name.kind, name.name; m.count == nil && m.basis == fromBlocks && (x[0].blocks == nil || y[0].blocks == nil) {
+				m.lacks, m.needs, m.judged = "no blocks", 0, false
+			}
+			if m.count == nil || m.a > 0 || m.b > 0 {
+				all = append(all, m)
+			}
+		}
+	}
+	return all, unmatched
+}
+
+// capacityRange is where one search puts the knee. It has no top if the target never failed.
+func (s *Search) capacityRange() interval.Range {
+	const usualMargin = 0.1 // for the first release, which recorded none
+	switch {
+	case s.Verdict == string(search.Found):
+		high := s.Capacity * (1 + cmp.Or(s.Margin, usualMargin))
+		if s.By != engine.Rate.String() {
+			high = math.Floor(high + 1e-9)
+		}
+		return interval.Range{Low: s.Capacity, High: max(high, s.FailedAt)}
+	case s.FailedAt > 0:
+		return interval.Range{Low: s.Capacity, High: s.FailedAt * (1 + usualMargin)}
+	}
+	return interval.Range{Low: s.Capacity, High: math.Inf(1)}
+}
+
+func capacityMeasure(a, b []*Report, risk float64) measure {
+	capacities := func(runs []*Report) []float64 {
+		return each(runs, func(r *Report) float64 { return r.Search.Capacity })
+	}
+	bounds := func(runs []*Report) interval.Range {
+		return interval.Range{Low: slices.Min(capacities(runs)), High: slices.Max(each(runs, func(r *Report) float64 { return r.Search.capacityRange().High }))}
+	}
+	m := measure{
+		figure: figure{name: "capacity", unit: b[0].Search.By, higherBetter: true}, kind: "search", judged: true,
+		a: interval.Median(capacities(a)), b: interval.Median(capacities(b)), basis: fromSearch, Change: interval.Between(bounds(a), bounds(b)),
+	}
+	found := !slices.ContainsFunc(slices.Concat(a, b), func(r *Report) bool { return r.Search.Verdict != string(search.Found) })
+	// Two repeats say less about their spread than each search does about its own margin.
+	if found && min(len(a), len(b)) > 2 {
+		m.basis, m.risk, m.Change = fromRepeats, risk, interval.Repeats(capacities(a), capacities(b), risk).Blurred(searchStep, m.a)
+	}
+	if !found && !m.Measurable() {
+		m.Change, m.lacks = interval.Change{}, "only a bound"
+	}
+	return m
+}
