@@ -143,7 +143,7 @@ func (s *searcher) holds(answer *trial) string {
 	text := s.amount(answer.Value)
 	var asides []string
 	switch {
-	case s.By != engine.Rate && answer.Throughput > 0:
+	case s.By != engine.Rate && answer.Throughput > 0 && !holdsStreams(s.latest.Targets[answer.Target]):
 		asides = append(asides, s.rate(answer.Throughput))
 	case s.By == engine.Rate && s.result.succeeded() < answer.Value:
 		asides = append(asides, units.Rate(answer.Throughput)+" succeeded")

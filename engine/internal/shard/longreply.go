@@ -33,9 +33,11 @@ func (s *Shard) Measuring() bool { return s.measuring() && s.now >= s.spec.Count
 // CountEventless implements protocol.Shard.
 func (s *Shard) CountEventless(r *protocol.Request, n int64) { s.cellIn(r.Period, r).Eventless += n }
 
-// TimeNow implements protocol.Shard.
+// TimeNow implements protocol.Shard. A wait that began under an earlier load counts toward
+// the step's settling, so that an overload does not fail the step after it.
 func (s *Shard) TimeNow(r *protocol.Request, timer int, d time.Duration) {
-	s.cellIn(s.spec.PeriodAt(s.now), r).Timer(timer).Record(d)
+	began := max(s.now-d, min(s.now, s.spec.CountFrom))
+	s.cellIn(s.spec.PeriodAt(began), r).Timer(timer).Record(d)
 }
 
 // cellIn returns a request's cell in some period, whatever its status.
