@@ -155,3 +155,15 @@ journeys:
 		t.Errorf("%+v, %+v, %v", got.Journeys[0].JourneyCounts, got.Requests, got.Errors)
 	}
 }
+
+func TestACapturedValueStaysOutOfTheErrorsThatEchoIt(t *testing.T) {
+	t.Parallel()
+	nginx := testrig.StartNginx(t, testrig.NginxConfig{
+		Server: `location /key { return 200 '{"key":"quince$request_id"}'; } location /use { return 500 '{"errorCode":"$arg_k"}'; }`,
+	})
+	preset := testrig.WriteFile(t, "echo.yaml", `journeys: [{name: use, flow: [{path: /key, capture: {k: {json: key}}}, {path: "/use?k={k}"}]}]`)
+	result := testrig.NewKnee(t).Run("run", nginx.URL, "--preset", preset, "-n", "20", "--failure-samples", "--json", "-")
+	if errors := reportIn(t, result.Stdout).Targets[0].Errors; errors["HTTP 500 ***"] != 20 || strings.Contains(result.Stdout+result.Stderr, "quince") {
+		t.Errorf("%v in:\n%s%s", errors, result.Stdout, result.Stderr)
+	}
+}

@@ -63,7 +63,7 @@ func (w *worker) recordLanding(p *reply, r *protocol.Request) {
 		}
 	}
 	if l.streak.Add(1) == 2 {
-		l.name.Store(new(w.pageName(string(page))))
+		l.name.Store(new(w.pageName(redact.Hide(string(page), w.secretsOf(r.User)...))))
 	}
 }
 

@@ -161,7 +161,7 @@ func (w *worker) finishReply(p *reply, r *protocol.Request) {
 			return
 		}
 	case !p.expected:
-		cause = w.cause(failure{status: p.status, errorCode: w.errorCode(p.kept)})
+		cause = w.cause(failure{status: p.status, errorCode: w.errorCode(p.kept, r.User)})
 	case p.badHeader != "":
 		cause = w.cause(failure{status: p.status, header: p.badHeader})
 	case !p.bodyFound || p.request.step != nil || p.request.expect.json != nil:
@@ -215,7 +215,7 @@ func (w *worker) cause(f failure) string {
 
 // errorCode finds the member of that name in the start of a JSON body. It is all
 // that tells a sidecar's or gateway's own errors from those of the service behind it.
-func (w *worker) errorCode(body []byte) string {
+func (w *worker) errorCode(body []byte, user int32) string {
 	_, rest, _ := bytes.Cut(body, []byte(`"errorCode"`))
 	rest, isMember := bytes.CutPrefix(bytes.TrimSpace(rest), []byte(":"))
 	rest, isString := bytes.CutPrefix(bytes.TrimSpace(rest), []byte(`"`))
@@ -224,6 +224,10 @@ func (w *worker) errorCode(body []byte) string {
 		return ""
 	}
 	known, ok := w.errorCodes[string(code)]
+	if !ok && (w.cookies || w.placeholders.HasValues()) { // it may echo what only this user knows
+		code = []byte(redact.Hide(string(code), w.secretsOf(user)...))
+		known, ok = w.errorCodes[string(code)]
+	}
 	if !ok && len(w.errorCodes) < maxErrorCodes {
 		known = string(code)
 		w.errorCodes[known] = known
