@@ -51,6 +51,8 @@ func (d *dashboard) limitOf(t target) status {
 		return status{"status", pick(t.Limit.Kind == search.MachineLimit, draw.Bad, draw.Warn), draw.Plain.Text(t.Limit.Text)}
 	case t.ListenOnly, load.Get(engine.Users) == 0:
 		return calm("Holding the connections open; nothing is sent.")
+	case t.silence() >= longSilence && t.recentRate(t.increaseOf("events")) > 0:
+		return calm("Events are coming, and no stream has ended lately.")
 	case t.silence() >= longSilence:
 		return status{"status", draw.Warn, draw.Plain.Textf("No reply for %s, with %s in flight.", units.Duration(t.silence().Round(time.Second)), units.Count(t.Actual.InFlight))}
 	case len(steps) == 0, len(t.History) == 0, !load.Ramping && !steps[len(steps)-1].Moving && steps[len(steps)-1].Duration < diagnosisTakes:
