@@ -98,12 +98,12 @@ func (h limitHistory) dated() search.Limit {
 
 func clock(d time.Duration) string { return units.Duration(d.Round(time.Second)) }
 
-// errorsOnly judges the steps of a run that has no objective.
-var errorsOnly, _ = search.ParseObjective("errors<1%")
+// noLosses judges the steps of a run that has no objective.
+var noLosses, _ = search.ParseObjective("errors<1%,lost<1%")
 
 func (t *tracker) judgeSteps(target engine.TargetSnapshot, objective search.Objective, result *search.Result) {
 	if len(objective) == 0 {
-		objective = errorsOnly
+		objective = noLosses
 	}
 	known, text := t.cache, objective.String()
 	t.Verdicts, t.cache = make([]search.StepVerdict, len(target.Steps)), make(map[int]cachedVerdict, len(target.Steps))

@@ -243,13 +243,15 @@ func (r *Report) sayAnswer(b *block) {
 
 func (r *Report) sayObjective(b *block) {
 	for i, t := range r.Targets {
-		var passed, failed []string
+		var passed, failed, unjudged []string
 		for _, check := range t.Checks {
 			switch text := fmt.Sprintf("%s (%s)", check.Term, check.Actual); check.Outcome {
 			case search.Pass:
 				passed = append(passed, text)
 			case search.Fail:
 				failed = append(failed, text)
+			default:
+				unjudged = append(unjudged, check.Term)
 			}
 		}
 		switch {
@@ -259,6 +261,10 @@ func (r *Report) sayObjective(b *block) {
 			b.say(good, "Objective", "%s", r.about(i, "met "+strings.Join(passed, ", ")))
 		default:
 			b.say(warning, "Objective", "%s", r.about(i, "nothing to judge "+r.Objective.Text+" by"))
+			continue
+		}
+		if unjudged != nil {
+			b.say(warning, "", "%s", r.about(i, "nothing to judge "+strings.Join(unjudged, ", ")+" by"))
 		}
 	}
 }

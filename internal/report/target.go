@@ -179,8 +179,8 @@ func loadOf(s engine.Step) Load {
 	if grows := l.Rate > 0 && l.Users == engine.Follow && l.Connections == engine.Follow; (grows || s.Moving) && s.Connections > 0 {
 		load.Users, load.Connections = s.Users, s.Connections
 	}
-	// A slope's rate, or that of merged steps or a transition, is the mean of what was asked for.
-	if l.Rate > 0 && (l.Ramping || s.Merged || l.Purpose == engine.Transition) && s.Duration > 0 {
+	// A slope's rate, or that of merged steps, is the mean of what was asked for.
+	if l.Rate > 0 && (l.Ramping || s.Merged) && s.Duration > 0 {
 		load.Rate = perSecond(s.Stats.Requests.Due, s.Duration.Seconds())
 	}
 	if l.Rate == 0 {
