@@ -3,6 +3,7 @@ package accesslog
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -71,6 +72,7 @@ func (r *reader) read(file traffic.File) error {
 	}
 	lines, number, read, firstUnread := bufio.NewScanner(text), 0, 0, 0
 	lines.Buffer(nil, maxLine)
+	lines.Split(scanLines)
 	for unread := 0; lines.Scan(); {
 		number++
 		// A log that was truncated while it was open begins with NULs.
@@ -102,6 +104,20 @@ func (r *reader) read(file traffic.File) error {
 		return fmt.Errorf(`%s line %d is not in the common or combined format, with [time] "GET /path" and a status, nor JSON with a request`, file.Name, firstUnread)
 	}
 	return nil
+}
+
+// scanLines also ends a line at a carriage return alone.
+func scanLines(data []byte, atEnd bool) (int, []byte, error) {
+	advance, line, err := bufio.ScanLines(data, atEnd)
+	if line == nil && len(data) > 0 {
+		line = data[:len(data)-1] // the last may begin a CRLF
+	}
+	if at := bytes.IndexByte(line, '\r'); at >= 0 {
+		return at + 1, line[:at], nil
+	} else if advance == 0 {
+		return 0, nil, err
+	}
+	return advance, line, err
 }
 
 func (r *reader) add(e entry) {

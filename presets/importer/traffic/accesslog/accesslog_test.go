@@ -76,6 +76,9 @@ func TestALogBecomesAMix(t *testing.T) {
 	if strings.Contains(got, "hunter2") || strings.Contains(got, "/orders") {
 		t.Errorf("too much in\n%s", got)
 	}
+	if again, _ := imported(strings.ReplaceAll(log.String(), "\n", "\r"), traffic.Options{}); again != got {
+		t.Errorf("with carriage returns alone:\n%s", again)
+	}
 	if got, _ := imported(log.String(), traffic.Options{Methods: []string{"POST"}}); !strings.Contains(got, "\nPOST /orders\n") || strings.Contains(got, "/products") {
 		t.Errorf("with POST alone:\n%s", got)
 	}

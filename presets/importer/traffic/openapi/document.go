@@ -124,6 +124,8 @@ func (n node) isNull() bool { return !n.exists() || n.is(yaml.ScalarNode) && n.S
 func (n node) text() string {
 	if n.isNull() {
 		return ""
+	} else if n.ShortTag() == "!!bool" {
+		return strings.ToLower(n.Value)
 	}
 	return n.Value
 }

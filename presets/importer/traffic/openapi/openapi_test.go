@@ -37,7 +37,7 @@ paths:
 components:
   securitySchemes: {token: {type: http, scheme: bearer}, key: {type: apiKey, in: query, name: api-key}}
   schemas:
-    Base: &base {required: [id, ref], properties: {id: {type: integer, readOnly: true}, ref: {type: string, format: uuid}}}
+    Base: &base {required: [id, ref], properties: {id: {type: integer, readOnly: True}, ref: {type: string, format: uuid}}}
     Order:
       allOf:
         - {<<: *base}

@@ -61,8 +61,8 @@ func exampleValue(n node, depth int) value {
 		return v
 	case n.isNull():
 		return value{kind: bare, text: "null"}
-	case n.ShortTag() != "!!str" && json.Valid([]byte(n.Value)):
-		return value{kind: bare, text: n.Value}
+	case n.ShortTag() != "!!str" && json.Valid([]byte(n.text())):
+		return value{kind: bare, text: n.text()}
 	}
 	return value{kind: text, text: n.Value}
 }
