@@ -55,6 +55,13 @@ func (c *coordinator) check(load Load) error {
 	if files := c.collected.Generator.FileLimit; files > 0 && load.Get(Connections) > float64(max(files, plausible)) {
 		return fmt.Errorf("%.0f connections need as many files, and the limit is %d: see knee doctor", load.Get(Connections), files)
 	}
+	for _, target := range c.targets {
+		if change := target.about.Change; change != nil && load.Changes != c.load.Changes {
+			if _, err := change(load.Changes); err != nil {
+				return err
+			}
+		}
+	}
 	return c.checkMemory(load)
 }
 

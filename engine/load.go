@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -34,6 +35,8 @@ type Load struct {
 
 	// RateAhead is a rate that is about to be set. The users that its journeys need log in now.
 	RateAhead float64
+
+	Changes protocol.Changes // to the workloads' live options
 
 	Paused bool
 	// Resting marks a pause between turns, in which what has fallen due is still sent.
@@ -107,6 +110,14 @@ func (l Load) WantedRate() float64 {
 		return l.Get(Users) / l.Interval.Seconds()
 	}
 	return l.Rate
+}
+
+// ThinkText writes the think time as it is typed.
+func (l Load) ThinkText() string {
+	if l.ThinkMax > l.ThinkMin {
+		return units.Duration(l.ThinkMin) + ".." + units.Duration(l.ThinkMax)
+	}
+	return units.Duration(l.ThinkMax)
 }
 
 // Pacing says what makes the load's requests fall due.

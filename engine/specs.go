@@ -101,7 +101,7 @@ func (c *coordinator) issue(at time.Duration) {
 		At: at, Share: backend.Whole, Restarts: c.spec.Restarts, Step: step.ID,
 		Users: c.spawner.users, Connections: c.spawner.connections,
 		SpawnRate: load.SpawnRate, Pipeline: load.Pipeline, GrowFrom: c.growFrom(),
-		ThinkMin: load.ThinkMin, ThinkMax: load.ThinkMax, MaxRate: c.config.MaxRate,
+		ThinkMin: load.ThinkMin, ThinkMax: load.ThinkMax, MaxRate: c.config.MaxRate, Changes: load.Changes,
 		Schedule:  backend.Schedule{At: at, Position: c.spec.Schedule.PositionAt(at)},
 		CountFrom: c.clock.when(0), SettledAt: c.clock.when(step.Start + step.Settling), Until: c.clock.end(),
 	}

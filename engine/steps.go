@@ -121,8 +121,10 @@ func (s *steps) add(key backend.Key, figures *stats.Stats) {
 	if step.Stats.Add(part); !settled {
 		return
 	}
+	// Rows that began later than the step, as when a change adds an operation, would lack part of it.
+	fromStart := step.Settled.Empty()
 	step.Settled.Add(part)
-	if step.Operations == nil && (len(s.operations) > 1 || step.OfJourneys) && step.Load.Purpose != Transition && !step.Merged {
+	if step.Operations == nil && (len(s.operations) > 1 && fromStart || step.OfJourneys) && step.Load.Purpose != Transition && !step.Merged {
 		for _, name := range s.operations {
 			step.Operations = append(step.Operations, Row{Name: redact.Clean(name)})
 		}

@@ -51,6 +51,9 @@ func (r *rows) add(key uint16, figures *stats.Stats) {
 
 func (a *targetTotals) add(collected backend.TargetUpdate, paused time.Duration) {
 	delta := collected.Delta
+	if about := &a.about; about.LaterOperations != nil && slices.ContainsFunc(delta.Cells, func(c backend.Cell) bool { return int(c.Key.Op) >= len(about.Operations) }) {
+		about.Operations, about.LaterOperations = slices.Concat(about.Operations, about.LaterOperations), nil
+	}
 	a.steps.operations, a.steps.journeys = a.about.Operations, a.about.Journeys
 	a.steps.observe(collected)
 	for _, cell := range delta.Cells {

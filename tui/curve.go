@@ -81,9 +81,9 @@ func (d *dashboard) drawCurve(a draw.Area) {
 	if len(rates) == len(targets) && plot.H > 2 && !d.state.InTurns {
 		plot.Write(1, plot.H-1, draw.Muted.Text("Turn a knob, or press f, to draw the curve."))
 	}
-	d.ruleObjective(plot)
+	taken := d.ruleObjective(plot)
 	for i, t := range targets {
-		d.markSteps(plot, across, t, curves[i])
+		d.markSteps(plot, across, t, curves[i], taken)
 	}
 	axis := draw.Axis{Area: plot.Below()}
 	for i, tick := range across.Ticks(plot.W/9 + 1) {
@@ -130,13 +130,13 @@ func (d *dashboard) traceCurve(plot draw.Plot, across draw.Scale, t target, poin
 	}
 }
 
-func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, points []curvePoint) {
+func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, points []curvePoint, taken int) {
 	place := func(p curvePoint) draw.Point { return draw.Point{Across: across.Share(p.rate), Value: p.tail} }
-	timedOut := make([]bool, plot.W)
+	unanswered := make([]bool, plot.W)
 	for _, p := range points {
 		switch {
 		case math.IsInf(p.tail, 1) && plot.W > 0:
-			timedOut[plot.ColumnOf(place(p).Across)] = true
+			unanswered[plot.ColumnOf(place(p).Across)] = true
 		case t.Verdicts[p.step].Outcome == search.Fail:
 			plot.Mark(place(p), '✗', draw.Bad)
 		case t.Steps[p.step].Moving: // a smooth ramp is a line
@@ -146,7 +146,7 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 			plot.Mark(place(p), '●', pick(d.paired(), t.ink, percentileInk(d.tailPercent())))
 		}
 	}
-	markTimedOut(plot.Row(0), timedOut)
+	d.markUnanswered(plot.Row(0), unanswered, taken)
 	for _, p := range points {
 		if p.step == len(t.Steps)-1 {
 			plot.Mark(place(p), '◉', draw.Bold)
@@ -246,6 +246,12 @@ func (d *dashboard) describeStep(step engine.Step) string {
 	}
 	if step.Load.Rate > 0 {
 		text = "r" + d.shortRate(step.Load.Rate) + " " + text
+	}
+	if first := d.targets()[0].Steps[0].Load; step.Load.ThinkText() != first.ThinkText() {
+		text += " t" + step.Load.ThinkText()
+	}
+	for _, value := range step.Load.Changes.All {
+		text += " " + value
 	}
 	return text + pick(step.Merged, " merged", "")
 }

@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"slices"
 	"time"
 
 	tea "github.com/charmbracelet/bubbletea"
@@ -34,6 +35,7 @@ type dashboard struct {
 	knob      engine.Knob
 	view      int
 	scroll    int
+	scrolled  bool    // by hand, since the view was opened
 	cause     causeID // whose samples the errors view shows
 	zoom      zoom
 	perMinute bool
@@ -49,6 +51,9 @@ func newDashboard(run session.Run, options Options, theme *draw.Theme) *dashboar
 	d.refresh()
 	if d.load().Rate > 0 {
 		d.knob = engine.Rate
+	}
+	if d.state.Table != nil {
+		d.view = slices.IndexFunc(d.views(), func(v view) bool { return v.name == cellsView })
 	}
 	return d
 }
@@ -84,7 +89,7 @@ func (d *dashboard) refresh() {
 	d.state = d.run.State()
 	now := d.state
 	switch {
-	case now.Snapshot.Phase != d.nextEarlier.Snapshot.Phase: // the figures may have started again
+	case now.Snapshot.Phase != d.nextEarlier.Snapshot.Phase, !now.Started.Equal(d.nextEarlier.Started): // the figures may have started again
 		d.earlier, d.nextEarlier = now, now
 	case now.Snapshot.Age-d.nextEarlier.Snapshot.Age >= rowWindow:
 		d.earlier, d.nextEarlier = d.nextEarlier, now

@@ -27,7 +27,7 @@ func TestTheKnobsAndAllThreePanelsFit80By24(t *testing.T) {
 		r.expect("http://127.0.0.1:8080/old", "running 0:10", "wanted", "actual",
 			"u users 10 10", "s spawn rate max", "c connections 10 10", "p pipeline 1", "r rate ◂ 1,000/s ▸ 1,000/s",
 			"throughput", "achieved 1,000/s", "wanted 1,000/s", "errors 0/s", "1.2k┤",
-			"latency", "last 3s", "p50 10.", "p90", "p99 ", "p99.9", "ms┤", "-15s", "now",
+			"latency", "last 3s", "p50 10.", "p90", "p99 ", "p99.9", "ms┤", "-5s", "now",
 			"knee itself", "goroutines 17", "threads 9", "cpu 20%", "memory 24 MB", "open files 31", "1,024 files", "0–50M",
 			"Nothing holds the load back", "q quit")
 	})
@@ -151,7 +151,7 @@ func TestTimeOutsAreNeverANumber(t *testing.T) {
 		r.resize(120, 40)
 		r.model.change(func() { r.model.hanging = true })
 		r.wait(5)
-		r.expect("p50 timed out", "p99.9 timed out", "timed out ×××", "✗ fail now")
+		r.expect("p50 no reply", "p99.9 no reply", "timed out ×××", "✗ fail now")
 		for _, view := range []string{"curve", "histogram", "tables"} {
 			r.open(view)
 			r.expect("timed out")

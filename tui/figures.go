@@ -77,7 +77,7 @@ func latency(value time.Duration, known bool) draw.Line {
 	case !known:
 		return nothing
 	case value == stats.Never:
-		return draw.Bad.Text("timed out")
+		return draw.Bad.Text("no reply")
 	}
 	return draw.Plain.Text(units.Latency(value))
 }

@@ -18,6 +18,9 @@ func (d *dashboard) drawHeader(a draw.Area) {
 	a.CutLeft(7).Write(0, 0, draw.Brand)
 
 	targets, about := d.targets(), draw.Muted.Text(d.state.Title)
+	if changes := string(d.load().Changes); changes != "" { // the workload's summary is of its start
+		about = draw.Join(" · ", draw.Accent.Text(changes), about)
+	}
 	var names []draw.Line
 	for _, t := range targets {
 		url := t.URL
@@ -30,7 +33,7 @@ func (d *dashboard) drawHeader(a draw.Area) {
 	}
 	line := draw.Join("  ", names...)
 	room := a.W - line.Width() - 2
-	if len(targets) == 1 && (about.Width() == 0 || room > about.Width()+3+min(len(targets[0].Summary), 8)) {
+	if len(targets) == 1 && d.load().Changes == "" && (about.Width() == 0 || room > about.Width()+3+min(len(targets[0].Summary), 8)) {
 		about = draw.Join(" · ", about, draw.Muted.Text(targets[0].Summary))
 	}
 	if room >= min(about.Width(), 8) {
@@ -102,16 +105,20 @@ func (d *dashboard) drawFooter(a draw.Area) {
 	}
 }
 
-// hints keeps the last two, help and quit, and drops others from the end until they fit.
-func (d *dashboard) hints(width int) draw.Line {
-	var hints []draw.Line
-	for _, b := range d.bindings() {
-		if b.hint != "" {
-			hints = append(hints, draw.Hint(strings.ReplaceAll(b.shown, " ", ""), b.hint))
+// hintsToDrop are the keys whose hints go first from a narrow screen. Help and quit stay.
+var hintsToDrop = []string{"w", "↑ ↓", "← →", "space", "e", "f", "tab", "d"}
+
+func (d *dashboard) hints(width int) (line draw.Line) {
+	for dropped := range len(hintsToDrop) + 1 {
+		line = nil
+		for _, b := range d.bindings() {
+			if b.hint != "" && !slices.Contains(hintsToDrop[:dropped], b.shown) {
+				line = draw.Join("  ", line, draw.Hint(strings.ReplaceAll(b.shown, " ", ""), b.hint))
+			}
+		}
+		if line.Width() <= width {
+			break
 		}
 	}
-	for len(hints) > 2 && draw.Join("  ", hints...).Width() > width {
-		hints = slices.Delete(hints, len(hints)-3, len(hints)-2)
-	}
-	return draw.Join("  ", hints...)
+	return line
 }

@@ -1,11 +1,18 @@
 package tui
 
-import "github.com/knee/knee/tui/internal/draw"
+import (
+	"slices"
+
+	"github.com/knee/knee/tui/internal/draw"
+)
 
 func (d *dashboard) drawHelp(screen draw.Area) {
 	const keysWidth, columnWidth = 11, 50
 	bindings := d.bindings()
 	columns := pick(screen.H < len(bindings)+2 && screen.W >= 2*columnWidth+4, 2, 1)
+	if columns == 1 && screen.H < len(bindings)+2 { // these need the least telling
+		bindings = slices.DeleteFunc(bindings, func(b binding) bool { return slices.Contains([]string{"?", "esc", "0-9"}, b.shown) })
+	}
 	rows := (len(bindings) + columns - 1) / columns
 	margin := pick(screen.H >= rows+4, 1, 0)
 

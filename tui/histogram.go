@@ -43,7 +43,7 @@ func (d *dashboard) drawDistribution(a draw.Area, heading draw.Line, figuresOf, 
 		unanswered += figuresOf(t).Unanswered()
 	}
 	if unanswered > 0 {
-		defer a.Inset(1, 0).WriteRight(0, draw.Bad.Text("+"+units.Compact(float64(unanswered))+" timed out").Padded())
+		defer a.Inset(1, 0).WriteRight(0, draw.Bad.Text("+"+units.Compact(float64(unanswered))+" no reply").Padded())
 	}
 	low, high := extent(ends)
 	if low > high || inside.W <= draw.AxisWidth {

@@ -8,6 +8,7 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/session"
 )
 
 func TestTypingSetsAKnob(t *testing.T) {
@@ -83,7 +84,7 @@ func TestArrowsPickAndNudge(t *testing.T) {
 }
 
 func TestHelpListsEveryBindingAndNoKeyHasTwo(t *testing.T) {
-	save := func(string, engine.Load) (string, error) { return "", nil }
+	save := func(string, session.State) (string, error) { return "", nil }
 	play(t, scene{options: Options{Detach: true, SavePreset: save}}, func(r rig) {
 		r.typed("?")
 		bound := map[string]bool{}
@@ -123,11 +124,11 @@ func TestAPasteIsNeverTakenForCommands(t *testing.T) {
 }
 
 func TestSavingAPreset(t *testing.T) {
-	save := func(name string, load engine.Load) (string, error) {
+	save := func(name string, state session.State) (string, error) {
 		if name == "quick" {
 			return "", errors.New("quick is taken")
 		}
-		return name + "-at-" + strings.Repeat("x", load.Users), nil
+		return name + "-at-" + strings.Repeat("x", state.Snapshot.Load.Users), nil
 	}
 	play(t, scene{options: Options{SavePreset: save}}, func(r rig) {
 		r.typed("u3\nwquick\n")

@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -176,10 +177,8 @@ func pacing(load engine.Load) string {
 		return pick(load.Poisson, "Poisson arrivals", "even arrivals")
 	case load.Interval > 0:
 		return "each user every " + units.Duration(load.Interval)
-	case load.ThinkMax > load.ThinkMin:
-		return "think " + units.Duration(load.ThinkMin) + ".." + units.Duration(load.ThinkMax)
 	case load.ThinkMax > 0:
-		return "think " + units.Duration(load.ThinkMax)
+		return "think " + load.ThinkText()
 	}
 	return "closed loop"
 }
@@ -192,6 +191,14 @@ func (d *dashboard) describeChange(from, to engine.Load) string {
 			knob == engine.Connections && to.Connections == engine.Follow
 		if value := to.Get(knob); value != from.Get(knob) && !follows {
 			changes = append(changes, knobKeys[knob:knob+1]+pick(knob == engine.Rate, d.shortRate, units.Compact)(value))
+		}
+	}
+	if to.ThinkText() != from.ThinkText() {
+		changes = append(changes, "t"+to.ThinkText())
+	}
+	for change := range strings.FieldsSeq(string(to.Changes)) {
+		if !slices.Contains(strings.Fields(string(from.Changes)), change) {
+			changes = append(changes, change)
 		}
 	}
 	if to.Paused && !from.Paused {

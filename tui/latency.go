@@ -26,7 +26,7 @@ func percentileInk(percent float64) draw.Ink {
 	return draw.Tail
 }
 
-// inSeconds makes a latency a value to plot: infinite for requests that timed out.
+// inSeconds makes a latency a value to plot: infinite for requests that got no reply.
 func inSeconds(value time.Duration, known bool) float64 {
 	switch {
 	case !known:
@@ -58,11 +58,11 @@ func (d *dashboard) drawLatency(a draw.Area) {
 		all = append(all, trace.series)
 	}
 	plot := d.latencyPlot(chart, all...)
-	timedOut := make([]bool, plot.W)
+	unanswered := make([]bool, plot.W)
 	for _, trace := range traces {
 		for x, value := range trace.series {
 			if math.IsInf(value, 1) {
-				trace.series[x], timedOut[x/draw.DotsAcross] = math.NaN(), true
+				trace.series[x], unanswered[x/draw.DotsAcross] = math.NaN(), true
 			}
 		}
 		plot.Trace(trace.series, trace.ink)
@@ -70,11 +70,11 @@ func (d *dashboard) drawLatency(a draw.Area) {
 	axis := &draw.Axis{Area: plot.Below()}
 	line.labelTimes(axis)
 	d.markChanges(plot, line, axis, d.Height() < 22)
-	d.ruleObjective(plot)
+	taken := d.ruleObjective(plot)
 	for _, trace := range traces {
 		d.labelLine(plot, trace.series, trace.owner)
 	}
-	markTimedOut(plot.Row(0), timedOut)
+	d.markUnanswered(plot.Row(0), unanswered, taken)
 }
 
 // latencyTraces are four percentiles of one target, or two of each of two.
@@ -106,23 +106,46 @@ func (d *dashboard) latencyPlot(a draw.Area, all ...[]float64) draw.Plot {
 	return plot
 }
 
-func (d *dashboard) ruleObjective(plot draw.Plot) {
+// ruleObjective returns how much of the plot's top row its label takes.
+func (d *dashboard) ruleObjective(plot draw.Plot) (taken int) {
 	if percent, limit, ok := d.state.Objective.Latency(); ok && limit.Seconds() <= plot.Scale.High {
-		plot.Rule(limit.Seconds(), percentileName(percent)+" < "+units.Latency(limit), draw.Muted)
+		taken = plot.Rule(limit.Seconds(), percentileName(percent)+" < "+units.Latency(limit), draw.Muted)
+		return pick(plot.RowOf(limit.Seconds()) == 0, taken, 0)
 	}
+	return 0
 }
 
-// markTimedOut crosses the columns in which a percentile was off any scale.
-func markTimedOut(row draw.Area, timedOut []bool) {
-	for x, out := range timedOut {
-		if out {
+// markUnanswered crosses the columns in which a percentile was off any scale. It keeps off those that are taken.
+func (d *dashboard) markUnanswered(row draw.Area, unanswered []bool, taken int) {
+	for x, out := range unanswered {
+		if out && x >= taken {
 			row.Set(x, 0, '×', draw.Bad)
 		}
 	}
-	if first := slices.Index(timedOut, true); first >= 0 {
-		label := draw.Bad.Text("timed out ")
-		row.Write(max(first-label.Width(), 0), 0, label)
+	if first := slices.Index(unanswered, true); first >= 0 {
+		label := draw.Bad.Text(d.whyUnanswered()).Padded()
+		x := first - label.Width()
+		if x < taken {
+			x = max(first, taken) + 1
+		}
+		if x+label.Width() <= row.W {
+			row.Write(x, 0, label)
+		}
 	}
+}
+
+// whyUnanswered names what became of the requests that have no latency, if that is one thing.
+func (d *dashboard) whyUnanswered() string {
+	var causes []string
+	for _, t := range d.targets() {
+		causes = append(causes, pick(t.Total.Requests.TimedOut > 0, "timed out", ""), pick(t.Total.Requests.Unsent > 0, "unsent", ""),
+			pick(t.Total.Deliveries.Lost > 0, "lost", ""))
+	}
+	causes = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(causes))), func(cause string) bool { return cause == "" })
+	if len(causes) == 1 {
+		return causes[0]
+	}
+	return "no reply"
 }
 
 func (d *dashboard) latencyLegend(width int) draw.Table {

@@ -41,6 +41,9 @@ func (d *dashboard) views() []view {
 	if d.hasJourneys() {
 		views = slices.Insert(views, 1, view{"journeys", d.drawJourneysView})
 	}
+	if d.state.Table != nil {
+		views = slices.Insert(views, 1, view{cellsView, d.drawCellsView})
+	}
 	if len(d.state.Snapshot.Agents) > 0 {
 		views = append(views, view{"fleet", d.drawFleetView})
 	}
@@ -63,7 +66,8 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 		body.Notice("starting")
 		return
 	}
-	if screen.W >= leastBoxedWidth && screen.H >= leastBoxedHeight {
+	// A table's knobs cannot be turned, so on a short screen its cells get their room.
+	if screen.W >= leastBoxedWidth && screen.H >= pick(d.viewAt(0).name == cellsView, errorsFromHeight, leastBoxedHeight) {
 		d.drawTop(&body)
 	} else {
 		knobs := d.knobLine().Wrap(screen.W - 2)
@@ -72,10 +76,15 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 	// The overview has a panel for errors only on a tall screen.
 	withErrors := (d.view != 0 || screen.H < errorsFromHeight) && d.viewAt(0).name != errorsView
 	rows := min(max(body.H/4, body.H-bothChartsHeight), mostStatusRows)
-	if len(d.whyStatus()) > 0 && d.view == 0 {
+	if d.viewAt(0).name == cellsView {
+		rows = min(rows, max(body.H/5, 1))
+	} else if answered := d.state.Search != nil && !d.state.Searching(); d.view == 0 && (answered || len(d.whyStatus()) > 0) {
 		rows = max(rows, min(body.H/2, mostStatusRows)) // it is what the run was for
 	}
 	status := d.statusLines(screen.W-2, rows, withErrors)
+	if d.viewAt(0).name == cellsView { // so that the tiles keep still
+		status = append(status, make([]draw.Line, max(rows-len(status), 0))...)
+	}
 	body.CutBottom(min(len(status), body.H-1)).Inset(1, 0).WriteLines(status)
 	if body.H < leastChartHeight || body.W < leastBoxedWidth {
 		var lines []draw.Line

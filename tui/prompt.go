@@ -56,12 +56,20 @@ func (d *dashboard) askPresetName() {
 	d.prompt = &prompt{
 		label: "save as preset", example: "a name, or a path", input: terminal.NewInput(""),
 		submit: func(name string) error {
-			path, err := d.options.SavePreset(name, d.load())
+			path, err := d.options.SavePreset(name, d.state)
 			if err == nil {
 				d.say(draw.Good, "✓ saved "+path)
 			}
 			return err
 		},
+	}
+}
+
+// askOption asks for a value of an option that is no knob.
+func (d *dashboard) askOption(name, label, example string) {
+	d.prompt = &prompt{
+		label: label, example: example, input: terminal.NewInput(""),
+		submit: func(text string) error { return d.run.Set(session.Setting{Option: name, Text: text}) },
 	}
 }
 

@@ -18,15 +18,22 @@ type status struct {
 	text  draw.Line
 }
 
-func (s status) mostRows() int { return pick(s.label == "errors", 1, pick(s.label == whyLabel, 5, 3)) }
+const answerLabel = "knee"
+
+func (s status) mostRows() int {
+	return pick(s.label == "errors", 1, pick(s.label == whyLabel || s.label == answerLabel, mostStatusRows, 3))
+}
 
 // statusLines fits the statuses into at most so many rows. Each gets one, the
 // most important first, and what is left goes to those that need to wrap.
 func (d *dashboard) statusLines(width, rows int, withErrors bool) (lines []draw.Line) {
-	statuses := slices.Concat(d.taskStatus(), d.searchStatus(), d.warningStatus(), d.whyStatus(), d.limitStatus(), d.fleetStatus(),
+	statuses := slices.Concat(d.tableStatus(), d.taskStatus(), d.searchStatus(), d.warningStatus(), d.whyStatus(), d.limitStatus(), d.fleetStatus(),
 		pick(withErrors, d.errorStatus(), nil), d.objectiveStatus(), d.usersStatus(), d.rampStatus(), d.adviceStatus())
 	shown := min(len(statuses), max(rows, 1))
-	if why := slices.IndexFunc(statuses, func(s status) bool { return s.label == whyLabel }); why >= 0 {
+	at := func(label string) int {
+		return slices.IndexFunc(statuses, func(s status) bool { return s.label == label })
+	}
+	if why := max(at(whyLabel), at(answerLabel)); why >= 0 {
 		// The answer and its reason are read whole before the lesser statuses get a row.
 		wrapping := 0
 		for _, s := range statuses[:why+1] {
@@ -97,7 +104,7 @@ func (d *dashboard) searchStatus() []status {
 	}
 	if !d.state.Searching() {
 		ink := pick(result.Verdict == search.Found, draw.Good, pick(result.Verdict == search.None, draw.Bad, draw.Warn))
-		return []status{{"knee", ink, draw.Bold.Text(result.Text)}}
+		return []status{{answerLabel, ink, draw.Bold.Text(result.Text)}}
 	}
 	var trials draw.Line
 	for _, trial := range result.Trials[max(len(result.Trials)-12, 0):] {

@@ -20,6 +20,9 @@ const (
 	zooms
 )
 
+// shortestSpan is what a chart covers in the first seconds of a run.
+const shortestSpan = 3 * time.Second
+
 // A timeline maps the history to columns, with the newest sample in the last.
 // It moves only when a sample arrives, so a chart is sent once a second.
 type timeline struct {
@@ -34,6 +37,8 @@ func (d *dashboard) timeline(cells int) timeline {
 		line.end = history[len(history)-1].At
 	}
 	switch d.zoom {
+	case secondACell: // until the run is long enough for that, it is stretched over the chart
+		line.perColumn = min(line.perColumn, max(line.end, shortestSpan)/time.Duration(max(line.columns, 1)))
 	case fiveSecondsACell:
 		line.perColumn *= 5
 	case wholeRun:
@@ -142,7 +147,7 @@ func (d *dashboard) markChanges(plot draw.Plot, line timeline, axis *draw.Axis, 
 }
 
 var tickSpacings = []time.Duration{
-	5 * time.Second, 10 * time.Second, 15 * time.Second, 30 * time.Second, time.Minute, 2 * time.Minute, 5 * time.Minute,
+	time.Second, 2 * time.Second, 5 * time.Second, 10 * time.Second, 15 * time.Second, 30 * time.Second, time.Minute, 2 * time.Minute, 5 * time.Minute,
 	10 * time.Minute, 30 * time.Minute, time.Hour, 2 * time.Hour, 6 * time.Hour, 24 * time.Hour, 7 * 24 * time.Hour,
 }
 

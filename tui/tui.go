@@ -7,7 +7,6 @@ import (
 	"context"
 	"os"
 
-	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/tui/internal/draw"
 	"github.com/knee/knee/tui/internal/terminal"
@@ -20,7 +19,7 @@ type Options struct {
 	// Detach offers the key that leaves the run going.
 	Detach bool
 	// SavePreset, if set, offers the key that saves the load. It returns the file's path.
-	SavePreset func(name string, load engine.Load) (string, error)
+	SavePreset func(name string, state session.State) (string, error)
 }
 
 // An Exit says why the dashboard closed.

@@ -50,6 +50,7 @@ type LoadSpec struct {
 	Schedule           Schedule
 	ThinkMin, ThinkMax time.Duration
 	MaxRate            float64 // the ceiling on a closed loop; 0 is none
+	Changes            protocol.Changes
 	// Restarts counts the schedules begun. When it rises, the backlog is unsent.
 	Restarts int
 	// ReplaceHeld has endless replies asked for again now and then, so that their start is measured.

@@ -110,6 +110,13 @@ type Description struct {
 	// and port, if more than one. Each pair has its own range of local ports.
 	Addresses int
 
+	// Live lists the options that Change takes. Change checks all that have been set so far, also
+	// on a workload that was never prepared. Its apply is called off the shards, after Prepare.
+	Live   []LiveOption
+	Change func(Changes) (apply func(), err error)
+	// LaterOperations are those that only a change can bring about. They follow Operations.
+	LaterOperations []string
+
 	// Prefill is a note on what Prepare writes to the target, if anything. A table gives it to its
 	// next run as the option [EarlierPrefill]. If the two are equal and KeepsPrefill says that the
 	// load leaves the data as it is, that run need not write it again.

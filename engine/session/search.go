@@ -16,6 +16,7 @@ type activeSearch struct {
 	cancel    context.CancelFunc
 	done      chan struct{}
 	abandoned bool
+	discarded bool // its objective is no longer the run's
 }
 
 func (a *activeSearch) SetLoad(load engine.Load) error {
@@ -72,11 +73,15 @@ func (s *Session) startSearch(config search.Config, endsRun bool) {
 		result := config.Run(ctx, a, func(progress search.Result) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.result = &progress
+			if !a.discarded {
+				s.result = &progress
+			}
 		})
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.search, s.result = nil, &result
+		if s.search = nil; !a.discarded {
+			s.result = &result
+		}
 		if endsRun && !result.Stopped && !s.ending {
 			s.finish()
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session/ramp"
 	"github.com/knee/knee/engine/stats"
@@ -25,8 +26,10 @@ type Config struct {
 	Ramp ramp.Ramp
 	// Search starts at once, and ends the run when it has its answer. Objective and
 	// the engine's ceilings stand in for its own.
-	Search  *search.Config
-	Targets []TargetConfig // in the order of the targets; may be shorter
+	Search *search.Config
+	// Described holds the workloads' descriptions, from before the run.
+	Described []protocol.Description
+	Targets   []TargetConfig // in the order of the targets; may be shorter
 }
 
 // A TargetConfig adds to what the controller knows of a target.
@@ -82,6 +85,7 @@ type Session struct {
 
 // Start begins watching a run, and driving its ramp or search.
 func Start(controller engine.Controller, config Config) *Session {
+	config.Live = liveOptionsOf(config.Described)
 	s := &Session{controller: controller, config: config, done: make(chan struct{}), wake: make(chan struct{}, 1)}
 	s.observer = observer{configs: config.Targets, started: time.Now()}
 	s.mu.Lock()
@@ -172,9 +176,15 @@ func (s *Session) Done() <-chan struct{} { return s.done }
 // Set implements Run.
 func (s *Session) Set(settings ...Setting) error {
 	return s.change(func() error {
-		load := s.load
+		load, objective := s.load, s.config.Objective
 		load.Ramping, load.Purpose = false, engine.Plain
 		for _, setting := range settings {
+			if setting.Option != "" {
+				if err := s.setOption(setting, &load, &objective); err != nil {
+					return err
+				}
+				continue
+			}
 			if err := setting.validate(); err != nil {
 				return err
 			}
@@ -192,8 +202,13 @@ func (s *Session) Set(settings ...Setting) error {
 		if s.search != nil {
 			s.search.abandon()
 		}
+		s.setObjective(objective)
 		for _, setting := range settings {
-			s.ramp.release(setting.Knob)
+			if setting.Option == "" {
+				s.ramp.release(setting.Knob)
+			} else if setting.Option == Think && load.ThinkMax > 0 {
+				s.ramp.release(engine.Rate)
+			}
 		}
 		return nil
 	})

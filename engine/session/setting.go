@@ -8,8 +8,10 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// A Setting is a value for one knob.
+// A Setting is a value for one knob, or else for another option that can change during a run.
 type Setting struct {
+	Option, Text string // Think, Objective or a workload's live option, and its value as typed
+
 	Knob  engine.Knob
 	Value float64 // users and connections take engine.Follow
 	Share bool    // for users: Value is a share of the connections, 0.1 for 10%
@@ -24,6 +26,8 @@ func ParseSetting(knob engine.Knob, text string) (setting Setting, err error) {
 	case word == "auto" && (knob == engine.Users || knob == engine.Connections):
 		setting.Value = engine.Follow
 	case word == "off" && knob == engine.Rate, word == "max" && knob == engine.SpawnRate:
+	case word == "hold" && knob == engine.SpawnRate:
+		setting.Hold = true
 	case knob == engine.Users && strings.HasSuffix(text, "%"):
 		setting.Value, err = units.ParseShare(text)
 		setting.Share = setting.Value > 0

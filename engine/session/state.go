@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/search/bottleneck"
 	"github.com/knee/knee/engine/stats"
@@ -18,7 +19,7 @@ import (
 type Run interface {
 	// State returns the latest state, without waiting. It is shared: change nothing in it.
 	State() State
-	// Set turns knobs, all at once. It takes them from a ramp, and ends a search.
+	// Set turns knobs and changes options, all at once. It takes them from a ramp, and ends a search.
 	Set(...Setting) error
 	// Pause holds or resumes the load, and with it a ramp or a search.
 	Pause(paused bool) error
@@ -40,6 +41,8 @@ type About struct {
 	Title     string      // such as the preset's name
 	PerMinute bool        // rates are shown per minute
 	FindBy    engine.Knob // what a search that is begun by hand turns
+	// Live lists the options that the workloads can change during the run. The session sets it.
+	Live []protocol.LiveOption
 	// InTurns says that the targets take turns, which rules out a search.
 	InTurns bool
 }

@@ -25,6 +25,7 @@ func newCtlCommand() *cobra.Command {
 		Short: "Steer a run that is going, from a script or another terminal",
 		Long:  "Steer a run on this machine, detached or not. RUN is its number, needed only when several are going.",
 		Example: `knee ctl set users=500 rate=2k
+knee ctl set think=1s..2s slo='p99<50ms'
 knee ctl status
 knee ctl stop`,
 		Args: cobra.NoArgs,
@@ -36,7 +37,7 @@ knee ctl stop`,
 		&cobra.Command{Use: "list", Short: "List the runs that are going", Args: cobra.NoArgs, RunE: listRuns},
 		newCtlStatusCommand(),
 		&cobra.Command{
-			Use: "set KNOB=VALUE... [RUN]", Short: "Turn knobs, all at once",
+			Use: "set KNOB=VALUE... [RUN]", Short: "Turn knobs, or set think, slo, size or ratio, all at once",
 			Args: cobra.MinimumNArgs(1), ValidArgsFunction: completeKnobs, RunE: setKnobs,
 		},
 		runCommand("pause", "Hold the load, keeping the connections", pause(true)),
@@ -117,7 +118,7 @@ func completeKnobs(*cobra.Command, []string, string) (names []cobra.Completion, 
 	for _, knob := range engine.Knobs() {
 		names = append(names, knob.String()+"=")
 	}
-	return names, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	return append(names, session.Think+"=", session.Objective+"="), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
 func setKnobs(cmd *cobra.Command, args []string) error {
@@ -130,7 +131,10 @@ func setKnobs(cmd *cobra.Command, args []string) error {
 			continue
 		}
 		knob, err := engine.ParseKnob(name)
-		if err != nil {
+		if err != nil && strings.Trim(name, "-") != "" { // only the run knows its other options
+			settings = append(settings, session.Setting{Option: strings.TrimLeft(name, "-"), Text: value})
+			continue
+		} else if err != nil {
 			return usageError(err)
 		}
 		setting, err := session.ParseSetting(knob, value)
@@ -265,5 +269,8 @@ func knobValues(load engine.Load) string {
 	for _, knob := range engine.Knobs() {
 		words = append(words, knob.String()+"="+units.Exact(load.Get(knob)))
 	}
-	return strings.Join(words, " ")
+	if load.ThinkMax > 0 {
+		words = append(words, session.Think+"="+load.ThinkText())
+	}
+	return strings.TrimSpace(strings.Join(append(words, string(load.Changes)), " "))
 }

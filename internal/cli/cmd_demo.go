@@ -17,6 +17,9 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
+// usualStandIn is the target of a demo that names none.
+const usualStandIn = "{queue}"
+
 func newDemoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo [PRESET | BUILT-IN [BUILT-IN]]",
@@ -50,7 +53,7 @@ knee demo redis --ratio 1:1 -p 8`,
 			}
 		}
 		if flags.presets == nil && urls == nil {
-			urls = []string{"{queue}"}
+			urls = []string{usualStandIn}
 		}
 		return flags.run(cmd, urls, (*presets.Preset).Demo)
 	}

@@ -2,10 +2,14 @@ package cli
 
 import (
 	"cmp"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/internal/attach"
 	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/presets"
@@ -28,18 +32,24 @@ func launch(cmd *cobra.Command, _ []string) error {
 	connected, releaseHangUp := untilHangUp(ctx)
 	defer releaseHangUp()
 	var result *report.Report
-	start := func(p plan.Plan) (err error) {
-		result, err = runPlan(ctx, p)
+	start := func(r recipe) (err error) {
+		result, err = r.run(ctx)
 		return err
+	}
+	attached := false
+	open := func(id int) error {
+		attached = true
+		cmd.SetContext(ctx)
+		return onRun(showAttached)(cmd, []string{strconv.Itoa(id)})
 	}
 	screen := launcher.New()
 	for {
-		form, chosen, err := screen.Choose(connected, launchEntries(start))
+		form, chosen, err := screen.Choose(connected, launchEntries(start, open))
 		if !chosen {
 			return err
 		}
 		err = form.Start()
-		if connected.Err() != nil || !onTerminal() || result != nil && result.Interrupted { // signalled, detached or Ctrl-C
+		if attached || connected.Err() != nil || !onTerminal() || result != nil && result.Interrupted { // signalled, detached or Ctrl-C
 			return err
 		}
 		printError(err)
@@ -59,17 +69,58 @@ func summaryOf(r *report.Report) func(width int) string {
 	}
 }
 
-func launchEntries(run func(plan.Plan) error) []launcher.Entry {
+// goingEntries lists the runs that are going on this machine.
+func goingEntries(open func(id int) error) (entries []launcher.Entry, ids []int) {
+	ids, _ = attach.IDs() // without a place for sockets there are none
+	for _, id := range ids {
+		run, err := attach.Dial(id)
+		if err != nil {
+			continue
+		}
+		state := run.State()
+		about := []string{runPhase(state), "started " + runAge(state) + " ago"}
+		if state.Table != nil {
+			about[1] = tableProgress(state.Table)
+		}
+		if expiry := run.Expiry(); !expiry.IsZero() {
+			about[1] = "ends in " + runLength(time.Until(expiry))
+		}
+		run.Close()
+		var urls []string
+		for _, target := range state.Targets {
+			urls = append(urls, redact.Line(target.URL))
+		}
+		entries = append(entries, launcher.Entry{
+			Group: "going now", Name: "run " + strconv.Itoa(id), About: strings.Join(about, ", ") + ": " + strings.Join(urls, " and "),
+			Open: func() error { return open(id) },
+		})
+	}
+	return entries, ids
+}
+
+// isShape reports whether a preset only says how the load goes, and so suits any workload.
+func isShape(p *presets.Preset) bool {
+	made, err := p.Plan(nil)
+	return err == nil && p.Protocol == "" && made.Targets == nil && made.Mix == nil && !made.Scripted()
+}
+
+func launchEntries(run func(recipe) error, open func(id int) error) []launcher.Entry {
 	const start = "start"
-	entries := []launcher.Entry{
+	all, broken := presets.List()
+	shapes := slices.DeleteFunc(slices.Clone(all), func(p *presets.Preset) bool { return !isShape(p) })
+	entries, going := goingEntries(open)
+	entries = append(entries, []launcher.Entry{
 		{Group: start, Name: "demo", About: "Try knee on a built-in target that has a real knee; no server needed",
-			Form: formSource{fixed: plan.Plan{Demo: true, Targets: []plan.TargetSpec{{URL: "{queue}"}}}}.form(run)},
+			Form: formSource{fixed: plan.Plan{Demo: true, Targets: []plan.TargetSpec{{URL: usualStandIn}}}}.form(run)},
 		{Group: start, Name: "run", About: "Load a target, or two side by side, and turn the knobs by hand",
-			Form: formSource{}.form(run)},
+			Form: formSource{shapes: shapes}.form(run)},
 		{Group: start, Name: "find", About: "Search for the highest load at which a target meets an objective",
 			Form: formSource{fixed: plan.Plan{Find: true}}.form(run)},
-	}
-	for _, saved := range report.Recent(recentRuns) {
+	}...)
+	for _, saved := range report.Recent(recentRuns + len(going)) {
+		if slices.ContainsFunc(going, saved.SavedBy) {
+			continue
+		}
 		r := saved.Report
 		about := r.Title() + ": " + strings.TrimPrefix(r.Headline(), r.Title()+": ") // a failure may name the target too
 		entries = append(entries, launcher.Entry{
@@ -77,11 +128,10 @@ func launchEntries(run func(plan.Plan) error) []launcher.Entry {
 			Page: summaryOf(r), Form: formSource{fixed: r.Settings.Plan, repeats: true}.form(run),
 		})
 	}
-	all, broken := presets.List()
 	for _, own := range []bool{true, false} {
 		for _, p := range all {
 			if own == (p.Path != "") {
-				entries = append(entries, presetEntry(p, run))
+				entries = append(entries, presetEntry(p, shapes, run))
 			}
 		}
 	}
@@ -93,11 +143,11 @@ func launchEntries(run func(plan.Plan) error) []launcher.Entry {
 	return entries
 }
 
-func presetEntry(p *presets.Preset, run func(plan.Plan) error) launcher.Entry {
+func presetEntry(p *presets.Preset, shapes []*presets.Preset, run func(recipe) error) launcher.Entry {
 	group := "presets"
 	if p.Path != "" {
 		group = "your presets"
 	}
 	tag, _, _ := strings.Cut(cmp.Or(p.Protocol, "any"), "+")
-	return launcher.Entry{Group: group, Name: p.Name, Tag: tag, About: p.Description, Form: formSource{preset: p}.form(run)}
+	return launcher.Entry{Group: group, Name: p.Name, Tag: tag, About: p.Description, Form: formSource{preset: p, shapes: shapes}.form(run)}
 }

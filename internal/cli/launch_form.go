@@ -6,8 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/presets"
 	"github.com/knee/knee/presets/plan"
 	"github.com/knee/knee/tui/launcher"
@@ -17,47 +20,120 @@ import (
 type formSource struct {
 	preset  *presets.Preset
 	fixed   plan.Plan
-	repeats bool // fixed is a whole earlier run
+	repeats bool              // fixed is a whole earlier run, or the command line of a table
+	shapes  []*presets.Preset // that can be laid over it
 }
 
-// A draft is a form on its way to a plan. What is typed is laid over base, as flags are.
+// A draft is a form on its way to a command line.
 type draft struct {
 	formSource
-	typed       map[string]string
-	fields      []launcher.Field
-	base, given plan.Plan
-	parameters  []plan.Setting // as the flags that would set them
+	typed    map[string]string
+	fields   []launcher.Field
+	base     plan.Plan // what the fields show until something is typed
+	protocol string    // of the first target, if that can be told yet
+	given    plan.Plan
+	presets  []*presets.Preset
+	values   map[string]string // of their parameters
 }
 
-var targetFields = [plan.MaxTargets]string{"target", "second target"}
+var (
+	targetFields = [plan.MaxTargets]string{"target", "second target"}
+	watchFields  = [plan.MaxTargets]string{"watch", "second watch"}
+	// A stand-in needs none of these options, and a real target often does.
+	loginOptions = []string{"method", "arguments", "callback", "username", "bearer"}
+	tlsOptions   = []string{"insecure", "cacert"}
+)
 
-const standInField = "stand-in"
+const (
+	standInField = "stand-in"
+	shapeField   = "shape"
+	noShape      = "none"
+)
 
-func (t formSource) form(run func(plan.Plan) error) func(map[string]string) launcher.Form {
+func (t formSource) form(run func(recipe) error) func(map[string]string) launcher.Form {
 	return func(typed map[string]string) launcher.Form {
-		d := draft{formSource: t, typed: typed, base: t.fixed}
+		d := &draft{formSource: t, typed: typed, base: t.fixed, values: map[string]string{}}
 		problem := d.expandPreset()
 		d.addTargets()
 		d.addOptions()
-		p := d.base.Override(d.given)
-		if problem == nil && (len(p.Targets) == 0 || p.Targets[0].URL == "") {
+		d.addWatches()
+		d.addShape()
+		d.noteVaried()
+		d.fields = append(d.fields, launcher.Field{Mask: maskFlags, Complete: d.completeFlags, Empty: "such as --vary size=1KB,16KB --repeat 3",
+			Option: option.Option{Name: flagsField, Arg: "FLAGS", Help: "any flags of knee run, as in a shell; Tab completes them"}})
+
+		r, local, err := d.recipe()
+		v, _, unmade := r.first()
+		if problem = cmp.Or(problem, err); problem == nil && unmade == nil && !hasTarget(v.plan) {
 			problem = errors.New("type a target, such as http://localhost:8080/")
 		}
-		if problem == nil {
-			problem = new(localFlags).check(p)
+		if problem = cmp.Or(problem, unmade); problem == nil { // a table's other cells are checked when it starts
+			problem = r.flags.local.check(v.plan.Without("vary", "repeat"))
 		}
-		return launcher.Form{Fields: d.fields, Command: d.command(p), Problem: problem, Start: func() error { return run(p) }}
+		return launcher.Form{Fields: d.fields, Command: commandOf(r.asked(v.plan), local), Problem: problem, Start: func() error { return run(r) }}
 	}
 }
 
-// expandPreset asks for a preset's parameters and makes it the base: its demo,
-// if there is no target or a stand-in was asked for.
+// recipe makes of the form what a command line with the same flags would.
+func (d *draft) recipe() (r recipe, local []plan.Setting, err error) {
+	r = recipe{cmd: &cobra.Command{Use: "run"}, expand: (*presets.Preset).Plan}
+	(&cobra.Command{Use: "knee"}).AddCommand(r.cmd)
+	r.flags = addPlanFlags(r.cmd)
+	f := r.flags
+	if f.given, f.values = d.given, d.values; d.preset == nil {
+		f.given = d.fixed.Override(d.given)
+		err = f.takeOutPresets()
+	}
+	if f.given.Demo {
+		r.expand = (*presets.Preset).Demo
+	}
+	for _, p := range d.presets {
+		f.presets, f.loaded[p.Name] = append(f.presets, p.Name), p
+	}
+	local, wrong := parseFlags(r.cmd, d.typed[flagsField])
+	return r, local, cmp.Or(err, wrong)
+}
+
+// takeOutPresets undoes recipe.asked, for a table that is made again.
+func (f *planFlags) takeOutPresets() (err error) {
+	if _, named := f.given.Get("preset"); !named {
+		return nil
+	}
+	for _, s := range f.given.Settings {
+		if _, isOption := option.Find(plan.Options(), s.Name); isOption {
+			continue
+		}
+		if f.given = f.given.Without(s.Name); s.Refs && err == nil {
+			s.Value, err = plan.Expand(s.Value, option.System{}, func(_, _ string) {})
+		}
+		if s.Name == "preset" {
+			f.presets = append(f.presets, s.Value)
+		} else {
+			f.values[s.Name] = s.Value
+		}
+	}
+	return err
+}
+
+// expandPreset makes the preset the base: its demo, if there is no target or a stand-in was asked for.
 func (d *draft) expandPreset() (err error) {
 	if d.preset == nil {
 		return nil
 	}
-	values := map[string]string{}
-	for _, parameter := range d.preset.Parameters {
+	d.addPreset(d.preset)
+	d.base, err = d.preset.Plan(d.values)
+	d.fixed = d.base
+	if hasTarget(d.fixed) && d.typed[standInField] == "yes" || !hasTarget(d.fixed) && d.typed[targetFields[0]] == "" {
+		d.base, err = d.preset.Demo(d.values)
+		d.given.Demo = true
+	}
+	return err
+}
+
+// addPreset asks for a preset's parameters.
+func (d *draft) addPreset(preset *presets.Preset) {
+	d.presets = append(d.presets, preset)
+	for _, parameter := range preset.Parameters {
 		name := parameter.Flag()
 		field := launcher.Field{Option: option.Option{Name: name, Arg: "VALUE", Help: parameter.Help, Choices: parameter.Choices}}
 		if hasReference(parameter.Default) {
@@ -65,25 +141,25 @@ func (d *draft) expandPreset() (err error) {
 		} else {
 			field.Default = parameter.Default
 		}
-		d.fields = append(d.fields, field)
-		if value := d.typed[name]; value != "" {
-			values[parameter.Name] = value
-			d.parameters = append(d.parameters, plan.Setting{Name: name, Value: value})
+		if !d.asks(name) {
+			d.fields = append(d.fields, field)
+		}
+		if value := d.typed[name]; value != "" && value != everyChoice {
+			d.values[parameter.Name] = value
 		}
 	}
-	d.base, err = d.preset.Plan(values)
-	d.fixed = d.base
-	if hasTarget(d.fixed) && d.typed[standInField] == "yes" || !hasTarget(d.fixed) && d.typed[targetFields[0]] == "" {
-		d.base, err = d.preset.Demo(values)
-		d.given.Demo = true
-	}
-	return err
+}
+
+func (d *draft) asks(name string) bool {
+	return slices.ContainsFunc(d.fields, func(f launcher.Field) bool { return f.Name == name })
 }
 
 // hasReference reports whether text has a ${NAME}, which a form expands as the shell would have.
 func hasReference(text string) bool { return strings.Contains(text, "${") }
 
 func hasTarget(p plan.Plan) bool { return len(p.Targets) > 0 && p.Targets[0].URL != "" }
+
+func (d *draft) demo() bool { return d.fixed.Demo || d.given.Demo }
 
 func (d *draft) addTargets() {
 	if d.fixed.Demo {
@@ -106,8 +182,7 @@ func (d *draft) addTargets() {
 		}
 		fields = append(fields, field)
 		if url := d.typed[name]; url != "" && !d.given.Demo {
-			d.given.Targets = append(d.given.Targets, make([]plan.TargetSpec, i-len(d.given.Targets))...)
-			d.given.Targets = append(d.given.Targets, plan.TargetSpec{URL: url, Refs: hasReference(url)})
+			*d.target(i) = plan.TargetSpec{URL: url, Refs: hasReference(url)}
 		}
 	}
 	if d.preset != nil && hasTarget(d.fixed) {
@@ -116,22 +191,88 @@ func (d *draft) addTargets() {
 	d.fields = append(fields, d.fields...)
 }
 
-// addOptions asks for the basic options of the run and of its protocol, and for those that the base sets.
+func (d *draft) target(i int) *plan.TargetSpec {
+	d.given.Targets = append(d.given.Targets, make([]plan.TargetSpec, max(i+1-len(d.given.Targets), 0))...)
+	return &d.given.Targets[i]
+}
+
+// addOptions asks for the basic options of the run and of its protocol, for those that the
+// base sets, and for what it takes to reach a real target.
 func (d *draft) addOptions() {
-	protocol := d.protocol()
+	scheme := withStandIns(d.base.Override(d.given), nil).Scheme()
+	protocol, _ := plan.ProtocolOf(scheme)
+	d.protocol = protocol.Name
+	table, _ := d.base.Table()
 	for i, group := range plan.Groups() {
 		for _, o := range group.Options {
 			value, set := d.base.Get(o.Name)
-			asked := slices.ContainsFunc(d.fields, func(f launcher.Field) bool { return f.Name == o.Name })
+			if table.Dimensions != nil && group.Protocol { // what the base sets may differ from cell to cell
+				set = slices.ContainsFunc(table.Dimensions, func(varied session.Dimension) bool { return varied.Name == o.Name })
+			}
 			// A preset may override a default by other means, as fill does the count of keys.
 			decided := d.preset != nil && group.Protocol && (o.Default != "" || o.Arg == "")
-			wanted := o.Basic && !decided || set && !o.Repeats && !o.Hidden && (i == 0 || group.Protocol)
-			if !wanted || asked || group.Protocol && group.Title != protocol {
+			reaches := slices.Contains(loginOptions, o.Name) || slices.Contains(tlsOptions, o.Name) && plan.SchemeOf(scheme).TLS
+			wanted := o.Basic && !decided || reaches && !d.demo() || set && !o.Repeats && !o.Hidden && (i == 0 || group.Protocol)
+			if !wanted || d.asks(o.Name) || group.Protocol && group.Title != d.protocol {
 				continue
 			}
 			o.Default = cmp.Or(value, o.Default)
 			d.fields = append(d.fields, fieldFor(o))
-			d.set(o)
+			d.given.Settings = append(d.given.Settings, d.typedSetting(o.Name, o)...)
+		}
+	}
+}
+
+// addWatches asks for a source to watch beside each real target.
+func (d *draft) addWatches() {
+	o, _ := option.Find(plan.Options(), "watch")
+	targets := min(max(len(d.base.Targets), len(d.given.Targets), 1), plan.MaxTargets)
+	for i, name := range watchFields[:targets] {
+		if d.demo() {
+			return
+		}
+		field := fieldFor(o)
+		field.Name, field.Set = name, nil
+		d.fields = append(d.fields, field)
+		if typed := d.typedSetting(name, o); targets == 1 {
+			d.given.Settings = append(d.given.Settings, typed...)
+		} else if typed != nil {
+			d.target(i).Settings = typed
+		}
+	}
+}
+
+// addShape offers the presets that only shape a load, unless the run has a shape already.
+func (d *draft) addShape() {
+	_, ramps := d.base.Get("ramp")
+	if d.demo() || d.repeats || d.base.Find || ramps || slices.Contains(d.shapes, d.preset) {
+		return
+	}
+	field := launcher.Field{Option: option.Option{Name: shapeField, Arg: "NAME", Default: noShape, Choices: []string{noShape}, Help: "a preset that shapes the load over time"}}
+	var chosen *presets.Preset
+	for _, shape := range d.shapes {
+		if field.Choices = append(field.Choices, shape.Name); shape.Name == d.typed[shapeField] {
+			chosen, field.Help = shape, shape.Description
+		}
+	}
+	if d.fields = append(d.fields, field); chosen != nil {
+		d.addPreset(chosen)
+	}
+}
+
+// everyChoice is the choice that leaves a field to a preset's table.
+const everyChoice = "all"
+
+// noteVaried shows in its field each list that the base varies. A value typed there replaces it.
+func (d *draft) noteVaried() {
+	table, _ := d.base.Table() // the check says what is wrong
+	for _, dimension := range table.Dimensions {
+		for i, field := range d.fields {
+			if field.Name == dimension.Name && field.Choices != nil {
+				d.fields[i].Default, d.fields[i].Choices = everyChoice, append([]string{everyChoice}, field.Choices...)
+			} else if field.Name == dimension.Name {
+				d.fields[i].Default, d.fields[i].Empty = "", "each of "+strings.Join(dimension.Values, ", ")
+			}
 		}
 	}
 }
@@ -149,41 +290,32 @@ func maskFor(name string) func(string) string {
 	return func(text string) string { return redact.Clean(redact.Masked(text, plan.Secrets(name, text))) }
 }
 
-func (d *draft) set(o option.Option) {
-	value := d.typed[o.Name]
+// typedSetting returns what was typed into a field for an option, if anything.
+func (d *draft) typedSetting(field string, o option.Option) []plan.Setting {
+	value := d.typed[field]
 	if o.Arg == "" {
 		value = map[string]string{"yes": "true", "no": "false"}[value]
 	}
-	if value != "" {
-		d.given.Settings = append(d.given.Settings, plan.Setting{Name: o.Name, Value: value, Refs: hasReference(value)})
+	if value == "" || value == everyChoice && o.Choices != nil {
+		return nil
 	}
+	return []plan.Setting{{Name: o.Name, Value: value, Refs: hasReference(value)}}
 }
 
-// protocol names the first target's protocol, if that can be told yet.
-func (d *draft) protocol() string {
-	p := withStandIns(d.base.Override(d.given), nil)
-	scheme := p.Protocol
-	if hasTarget(p) && strings.Contains(p.Targets[0].URL, "://") {
-		scheme, _, _ = strings.Cut(p.Targets[0].URL, "://")
+// commandOf writes a command line as briefly as it would be typed.
+func commandOf(p plan.Plan, local []plan.Setting) string {
+	if p.Demo && len(p.Settings) > 0 && p.Settings[0].Name == "preset" && p.Targets == nil {
+		p.Targets, p.Settings = []plan.TargetSpec{{URL: p.Settings[0].Value}}, p.Settings[1:]
+	} else if p.Demo && len(p.Targets) == 1 && p.Targets[0].URL == usualStandIn {
+		p.Targets = nil
 	}
-	protocol, _ := plan.ProtocolOf(scheme)
-	return protocol.Name
-}
-
-// command writes the plan as briefly as it would be typed.
-func (d *draft) command(whole plan.Plan) string {
-	p := d.given
-	p.Settings = slices.Concat(d.parameters, p.Settings)
-	switch {
-	case d.preset != nil && p.Demo:
-		p.Targets = []plan.TargetSpec{{URL: d.preset.Name}}
-	case d.preset != nil:
-		p.Protocol = whole.Protocol
-		p.Settings = slices.Insert(p.Settings, 0, plan.Setting{Name: "preset", Value: d.preset.Name})
-	case d.fixed.Demo && !d.repeats:
-		p.Demo = true
-	default:
-		p = whole
+	switches := ""
+	for _, s := range local {
+		if o, _ := option.Find(localOptions(), s.Name); o.Arg != "" {
+			p.Add(s.Name, s.Value)
+		} else if s.Value == "true" {
+			switches += " --" + s.Name
+		}
 	}
-	return p.Redacted().CommandLine()
+	return p.Redacted().CommandLine() + switches
 }

@@ -11,7 +11,7 @@ func TestEveryLauncherFormComesToItsCommand(t *testing.T) {
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	t.Setenv("PORT", "8080")
 	entries := map[string]launcher.Entry{}
-	for _, entry := range launchEntries(nil) {
+	for _, entry := range launchEntries(nil, nil) {
 		entries[entry.Name] = entry
 		if form := entry.Form(map[string]string{standInField: "yes"}); entry.Group == "presets" &&
 			(form.Problem != nil || form.Command != "knee demo "+entry.Name) {
@@ -29,6 +29,12 @@ func TestEveryLauncherFormComesToItsCommand(t *testing.T) {
 		{"run", typed{"target": "http://localhost/a", "second target": "http://localhost/b", "ratio": "1:1"}, "knee run http://localhost/a http://localhost/b"},
 		{"run", typed{"target": "redis://localhost", "prefill": "yes", "password": "hunter2"},
 			`knee run redis://localhost --prefill --password "${KNEE_PASSWORD}"`},
+		{"run", typed{"target": "https://localhost/", "insecure": "yes", "watch": "nginx", shapeField: "spike", "factor": "3", flagsField: "--ssh vm1 -H 'A: b'"},
+			"knee run https://localhost/ --preset spike --factor 3 --insecure --watch nginx --header 'A: b' --ssh vm1"},
+		{"signalr-capacity", typed{"target": "signalr+http://localhost/hub", "row": "echo", "method": "Say", flagsField: "--repeat 2"},
+			"knee run signalr+http://localhost/hub --preset signalr-capacity --row echo --method Say --repeat 2"},
+		{"sync-vs-async", typed{"target": "http://localhost/a", "second target": "http://localhost/b", "second watch": "pid:1"},
+			"knee run http://localhost/a http://localhost/b --preset sync-vs-async --for b --watch pid:1"},
 		{"redis-azure", typed{"target": "localhost", "capacity": "3GB"}, "knee run redis://localhost --preset redis-azure --capacity 3GB"},
 	} {
 		if form := entries[c.entry].Form(c.typed); form.Command != c.want || form.Problem != nil {

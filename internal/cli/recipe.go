@@ -119,7 +119,6 @@ func (r recipe) first() (variant, plan.Table, error) {
 func (r recipe) asked(whole plan.Plan) plan.Plan {
 	p := r.flags.given
 	p.Preset, p.Protocol, p.SecretParameters = whole.Preset, whole.Protocol, whole.SecretParameters
-	p.Find = p.Find || whole.Find && !p.Demo
 	for i, url := range r.urls {
 		p = p.Override(plan.Plan{Targets: append(make([]plan.TargetSpec, i), plan.TargetSpec{URL: url})})
 	}

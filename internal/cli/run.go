@@ -156,6 +156,9 @@ func (r *runner) begin() (run *session.Session, stopWatching func(), err error) 
 		About:  session.About{Title: r.title(), PerMinute: r.PerMinute, FindBy: r.By, InTurns: r.Sequential},
 		Engine: r.Engine, Objective: r.Objective, Ramp: r.Ramp, Search: r.Search,
 	}
+	for _, workload := range r.Engine.Workloads {
+		config.Described = append(config.Described, workload.Describe())
+	}
 	config.Engine.Load = config.First(r.Engine.Load)
 	labelled := slices.ContainsFunc(r.Targets, func(t plan.TargetRun) bool { return t.Label != "" })
 	for i, target := range r.Targets {

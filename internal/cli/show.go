@@ -7,7 +7,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/internal/attach"
 	"github.com/knee/knee/internal/report"
@@ -94,8 +93,12 @@ func stop(run ownRun, exit tui.Exit) session.State {
 }
 
 // knobSaver returns what the dashboard saves a run's plan with, its knobs as they are then.
-func knobSaver(p plan.Plan) func(string, engine.Load) (string, error) {
-	return func(name string, load engine.Load) (string, error) {
-		return savePreset(name, "Saved from the dashboard on "+time.Now().Format(time.DateOnly), p.WithLoad(load))
+func knobSaver(p plan.Plan) func(string, session.State) (string, error) {
+	return func(name string, state session.State) (string, error) {
+		now := p.WithLoad(state.Snapshot.Load).Without(session.Objective)
+		if len(state.Objective) > 0 && (state.Search == nil || !state.Search.Derived) {
+			now.Add(session.Objective, state.Objective.String())
+		}
+		return savePreset(name, "Saved from the dashboard on "+time.Now().Format(time.DateOnly), now)
 	}
 }

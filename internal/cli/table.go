@@ -43,6 +43,7 @@ func (r recipe) newTableRunner(first variant, asked plan.Table) (*tableRunner, e
 	}
 	about := report.About{Version: version(), Plan: r.asked(first.plan).Redacted()}
 	t := &tableRunner{result: report.NewTable(about, shown), inputs: option.Record(option.System{})}
+	t.result.Settings.Find = first.plan.Find
 	names := t.result.Table()
 	var planned []table.Cell
 	for i, values := range session.Combinations(asked.Dimensions) {

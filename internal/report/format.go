@@ -247,6 +247,7 @@ type Load struct {
 	Interval    Millis  `json:"interval_ms,omitempty"`
 	ThinkMin    Millis  `json:"think_min_ms,omitempty"`
 	ThinkMax    Millis  `json:"think_max_ms,omitempty"`
+	Changes     string  `json:"changes,omitempty"` // to the workload's options, as NAME=VALUE
 }
 
 // A Sample is a span of the time series. Its counts are what that span added.

@@ -280,7 +280,7 @@ func (r *Report) sayOfCells(b *block, t tone, label string, remarks func(*Report
 	}
 	for _, text := range texts {
 		if numbers := cells[gist(text)]; len(numbers) > 1 {
-			text = fmt.Sprintf("%s: %s (also %s)", numbers[0], text, redact.Cut(strings.Join(numbers[1:], " "), 60))
+			text = fmt.Sprintf("%s: %s (Likewise %s, with figures of their own.)", numbers[0], text, redact.Cut(strings.Join(numbers[1:], " "), 60))
 		} else if len(r.Cells) > 1 {
 			text = numbers[0] + ": " + text
 		}

@@ -140,6 +140,8 @@ func (r *Report) movedKnobs(steps []Step) []knobColumn {
 		}
 		return r.rate(l.knobs().WantedRate())
 	}}}
+	columns = slices.Insert(columns, len(columns)-1, knobColumn{"think", func(l Load) string { return l.knobs().ThinkText() }},
+		knobColumn{"changed", func(l Load) string { return cmp.Or(l.Changes, noFigure) }})
 	if !slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Users != s.Load.Connections }) {
 		columns = slices.Delete(columns, 1, 2)
 	}

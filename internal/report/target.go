@@ -48,6 +48,9 @@ func targetOf(t session.TargetState, hasObjective bool) TargetReport {
 	}
 	target.Turns, target.Blocks = t.Turns, blocksOf(t.Blocks)
 	target.addJourneys(t)
+	if changes := t.LastStep().Load.Changes; changes != "" {
+		target.Workload += ", later " + string(changes)
+	}
 	for _, cause := range t.Errors {
 		target.Errors[cause.Text] += cause.Count
 	}
@@ -173,7 +176,7 @@ func loadOf(s engine.Step) Load {
 	l := s.Load
 	load := Load{
 		Users: int(l.Get(engine.Users)), Connections: int(l.Get(engine.Connections)), Pipeline: int(l.Get(engine.Pipeline)),
-		Rate: l.Rate, SpawnRate: l.SpawnRate, Poisson: l.Poisson && l.Rate > 0,
+		Changes: string(l.Changes), Rate: l.Rate, SpawnRate: l.SpawnRate, Poisson: l.Poisson && l.Rate > 0,
 	}
 	// While they spawn, or grow with the rate, the wanted counts say nothing of the step.
 	if grows := l.Rate > 0 && l.Users == engine.Follow && l.Connections == engine.Follow; (grows || s.Moving) && s.Connections > 0 {
@@ -240,7 +243,7 @@ func (t TargetReport) deliveries() stats.Deliveries {
 func (l Load) knobs() engine.Load {
 	return engine.Load{
 		Users: l.Users, Connections: l.Connections, Pipeline: l.Pipeline,
-		Rate: l.Rate, Poisson: l.Poisson, Interval: l.Interval.duration(), ThinkMax: l.ThinkMax.duration(),
+		Rate: l.Rate, Poisson: l.Poisson, Interval: l.Interval.duration(), ThinkMin: l.ThinkMin.duration(), ThinkMax: l.ThinkMax.duration(),
 	}
 }
 

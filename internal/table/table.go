@@ -130,6 +130,7 @@ func (r *Run) runCell(ctx context.Context, cell int) *report.Report {
 	defer r.mu.Unlock()
 	r.current, r.last = nil, state
 	r.last.Seq, r.last.Snapshot.Phase = r.earlierSeq+state.Seq+1, engine.Preparing
+	r.last.Snapshot.Age = 0 // it stands for the next run, until that has a state
 	if state.Interrupted {
 		return nil
 	}

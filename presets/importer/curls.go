@@ -84,7 +84,7 @@ func importCurls(commands []pasted, inputs option.Inputs, options traffic.Option
 		if !curlStart.MatchString(one.text) {
 			return Result{}, fmt.Errorf("curl: line %d is not a curl command: take it out", one.line)
 		}
-		words, err := split(one.text, inputs)
+		words, err := Split(one.text, inputs)
 		if err != nil {
 			return Result{}, fmt.Errorf("curl: line %d: %w", one.line, err)
 		}

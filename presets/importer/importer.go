@@ -74,7 +74,7 @@ func Import(words []string, inputs option.Inputs, options traffic.Options) (Resu
 		} else if several != nil {
 			return importCurls(several, inputs, options)
 		}
-		if words, err = split(words[0], inputs); err != nil {
+		if words, err = Split(words[0], inputs); err != nil {
 			return Result{}, err
 		}
 	}

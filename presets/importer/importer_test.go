@@ -121,7 +121,7 @@ func TestSplit(t *testing.T) {
 		`c 'a ^"b""' "^[a-z]" a\ b # no`:                       {`a ^"b""`, "^[a-z]", "a b"},
 		`c "a ""$KEY" "100%" * $'\u00e9\x21%20%s' x{a}`:        {"a k+y=", "100%", "*", "é!%20%s", "x{a}"},
 	} {
-		if got, err := split(text, inputs); err != nil || !slices.Equal(got[1:], want) {
+		if got, err := Split(text, inputs); err != nil || !slices.Equal(got[1:], want) {
 			t.Errorf("%s gave %q, %v", text, got, err)
 		}
 	}

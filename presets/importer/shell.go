@@ -18,8 +18,8 @@ var (
 	errShell    = errors.New("the command needs a shell for its pipe, redirection or substitution: take that out, or put it in quotes")
 )
 
-// split cuts a pasted command into words, as the shell that it was written for does. It runs nothing.
-func split(text string, inputs option.Inputs) ([]string, error) {
+// Split cuts a pasted command into words, as the shell that it was written for does. It runs nothing.
+func Split(text string, inputs option.Inputs) ([]string, error) {
 	text = strings.TrimPrefix(strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")), "$ ")
 	if isForCmd(text) {
 		return splitCmd(text, inputs)

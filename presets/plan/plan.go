@@ -97,8 +97,14 @@ func (p Plan) Without(names ...string) Plan {
 func (p Plan) WithLoad(load engine.Load) Plan {
 	p = p.Without("ramp", "by", "from", "users", "spawn-rate", "connections", "pipeline", "rate")
 	p.Find = false
-	if load.Rate > 0 {
+	if p = p.Without("think"); load.Rate > 0 || load.Interval == 0 {
 		p = p.Without(pacings...)
+	}
+	if load.Rate == 0 && load.Interval == 0 && load.ThinkMax > 0 {
+		p.Add("think", load.ThinkText())
+	}
+	for name, value := range load.Changes.All {
+		p = p.Override(Plan{Settings: []Setting{{Name: name, Value: value}}})
 	}
 	if load.Users == engine.Follow && load.UserShare > 0 {
 		p.Add("users", units.Tidy(100*load.UserShare)+"%")

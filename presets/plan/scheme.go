@@ -45,6 +45,16 @@ func SchemeOf(url string) protocol.Scheme {
 	return scheme
 }
 
+// Scheme returns that of the first target or, while that cannot be told, the preset's.
+func (p Plan) Scheme() string {
+	if len(p.Targets) > 0 {
+		if url, _, err := resolve(p.Targets[0].URL, p.Protocol); err == nil {
+			return SchemeOf(url).Name
+		}
+	}
+	return p.Protocol
+}
+
 // resolve finds a target's protocol, and gives its URL a scheme if it has none.
 func resolve(target, hint string) (string, protocol.Protocol, error) {
 	target = strings.TrimSpace(target)

@@ -38,7 +38,7 @@ type call struct {
 }
 
 func (c *call) Begin(r *protocol.Request) h2.Request {
-	w, q := c.worker, c.worker.requests[r.Op]
+	w, q := c.worker, c.worker.requestFor(r)
 	*c = call{worker: w, request: q, kept: c.kept[:0]}
 	body, err := q.bodyFor(r)
 	if err != nil {

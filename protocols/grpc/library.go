@@ -33,7 +33,7 @@ func (c *caller) Close() error {
 }
 
 func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.Outcome {
-	q := c.requests[r.Op]
+	q := c.requestFor(&r)
 	body, err := q.bodyFor(&r)
 	if err != nil {
 		return protocol.Outcome{Cause: c.notSent(err)}

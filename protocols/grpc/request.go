@@ -39,6 +39,7 @@ type request struct {
 	schemas []schema
 
 	// The rest is known once the method is described.
+	bound     []schema
 	shape     *grpc.StreamDesc
 	encoder   *encoder // nil if the messages are fixed
 	fixedBody []byte
@@ -148,6 +149,7 @@ func (q *request) bind(schemas ...schema) error {
 	if _, fixed := q.body.Constant(); !fixed {
 		q.encoder = encoder
 	}
+	q.bound = schemas
 	q.shape = &grpc.StreamDesc{ClientStreams: method.IsStreamingClient(), ServerStreams: method.IsStreamingServer()}
 	return nil
 }

@@ -12,7 +12,7 @@ func (q *request) transcript(r *protocol.Request) protocol.Transcript {
 }
 
 func (c *caller) Transcribe(r *protocol.Request) protocol.Transcript {
-	return c.requests[r.Op].transcript(r)
+	return c.requestFor(r).transcript(r)
 }
 
 func (c *call) Transcribe(r *protocol.Request) protocol.Transcript {

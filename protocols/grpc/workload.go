@@ -49,6 +49,7 @@ type workload struct {
 	names    []string
 	requests []*request
 	weights  protocol.Weights
+	resized  atomic.Pointer[request] // replaces the only request once its size has been changed
 }
 
 func (s *settings) Workload(target protocol.Target) (protocol.Workload, error) {
@@ -140,7 +141,7 @@ func (w *workload) Describe() protocol.Description {
 	if w.useLibrary {
 		summary += ", through " + libraryClient
 	}
-	return protocol.Description{
+	d := protocol.Description{
 		Protocol:        Protocol.Name,
 		URL:             w.shownURL,
 		Summary:         summary,
@@ -155,6 +156,24 @@ func (w *workload) Describe() protocol.Description {
 
 		RequestBytes: w.requestBytes(),
 	}
+	if len(w.requests) == 1 && w.requests[0].size > 0 {
+		d.Live, d.Change = []protocol.LiveOption{protocol.LiveSize}, protocol.Resizing(1, maxMessage, w.resize)
+	}
+	return d
+}
+
+func (w *workload) resize(size int) {
+	q := *w.requests[0]
+	if q.size = size; q.bind(q.bound...) == nil { // as it did with the first size
+		w.resized.Store(&q)
+	}
+}
+
+func (w *workload) requestFor(r *protocol.Request) *request {
+	if q := w.resized.Load(); q != nil {
+		return q
+	}
+	return w.requests[r.Op]
 }
 
 func (w *workload) requestBytes() (most int) {

@@ -157,12 +157,16 @@ func (w *workload) readBody(s *settings) (string, error) {
 	if s.body != "" {
 		return "", errors.New("give either --body or --size")
 	}
-	// Letters at random, so that nothing on the way can compress the body to nothing.
-	body, random := make([]byte, s.size), rand.New(rand.NewPCG(1, 1))
+	return string(generatedBody(s.size)), nil
+}
+
+// generatedBody is letters at random, so that nothing on the way can compress it to nothing.
+func generatedBody(size int) []byte {
+	body, random := make([]byte, size), rand.New(rand.NewPCG(1, 1))
 	for i := range body {
 		body[i] = 'a' + byte(random.UintN(26))
 	}
-	return string(body), nil
+	return body
 }
 
 // headers lists the defaults, then the target's headers, then those of a mix's

@@ -85,6 +85,9 @@ func (w *worker) requestFor(r *protocol.Request) *request {
 	if to := w.redirects.Find(r); to != nil {
 		return to.request
 	}
+	if q := w.resized.Load(); q != nil {
+		return q
+	}
 	return w.requests[r.Op]
 }
 

@@ -60,6 +60,9 @@ type workload struct {
 	weights  protocol.Weights
 	landings []landing
 
+	generated bool                    // there is one request, whose body --size made
+	resized   atomic.Pointer[request] // replaces it once the size has been changed
+
 	streams streamFigures
 
 	run        protocol.Run
@@ -120,6 +123,7 @@ func (w *workload) addMix(target *settings, mix []protocol.NamedRequest) error {
 	if len(mix) == 0 && target.urls.file != "" {
 		return w.addURLs(target)
 	} else if len(mix) == 0 {
+		w.generated = target.size > 0
 		return w.add("", 1, target)
 	}
 	for _, named := range mix {
@@ -178,6 +182,9 @@ func (w *workload) Describe() protocol.Description {
 
 		RequestBytes: w.requestBytes(),
 	}
+	if w.generated {
+		d.Live, d.Change = []protocol.LiveOption{protocol.LiveSize}, protocol.Resizing(0, option.MaxFile, w.resize)
+	}
 	if w.script != nil {
 		d.Journeys = w.script.program.Journeys
 		w.script.describe(&d)
@@ -185,6 +192,12 @@ func (w *workload) Describe() protocol.Description {
 		d.UserSecrets = w.secretsOf
 	}
 	return d
+}
+
+func (w *workload) resize(size int) {
+	q := *w.requests[0]
+	q.fixedBody = generatedBody(size)
+	w.resized.Store(q.finish())
 }
 
 func (w *workload) startTrace(show func(protocol.Trace)) {

@@ -48,7 +48,7 @@ func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.Outcome 
 	if r.Key&askBit != 0 {
 		commands = append(commands, goredis.NewCmd(ctx, "ASKING"))
 	}
-	first, load := len(commands), c.mix.Commands[r.Op]
+	first, load := len(commands), c.command(&r)
 	for _, arguments := range load.Split(load.Arguments(choiceOf(&r))) {
 		commands = append(commands, goredis.NewCmd(ctx, arguments...))
 	}
@@ -113,7 +113,7 @@ func result(commands []goredis.Cmder) (value any, err error) {
 func (c *caller) outcome(r protocol.Request, commands []goredis.Cmder) (outcome protocol.Outcome) {
 	value, err := result(commands)
 	if err == nil || errors.Is(err, goredis.Nil) {
-		outcome.Counts[hits], outcome.Counts[misses] = c.mix.Commands[r.Op].Lookups(summarize(value))
+		outcome.Counts[hits], outcome.Counts[misses] = c.command(&r).Lookups(summarize(value))
 		return outcome
 	}
 	// go-redis also drops its connection on some error replies, such as READONLY.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
@@ -48,7 +49,7 @@ type messaging struct {
 	*messagingSettings
 	target *target
 	prefix string
-	filler []byte // the rest of a payload, after its tag
+	filler atomic.Pointer[[]byte] // the rest of a payload, after its tag
 
 	// Set by Prepare.
 	ctx      context.Context
@@ -60,7 +61,8 @@ type messaging struct {
 func (s *settings) messagingWorkload(target *target, t protocol.Target) (protocol.Workload, error) {
 	m := &messaging{messagingSettings: &s.messaging, target: target}
 	prefix, size, err := s.traffic.Message()
-	m.prefix, m.filler, m.plan.ByName = prefix, fanout.Filler(size-fanout.TagSize), true
+	m.prefix, m.plan.ByName = prefix, true
+	m.resize(size)
 	switch {
 	case len(t.Requests) > 0:
 		return nil, errors.New("--scenario takes no mix of commands: weigh scenarios instead, as in scenario: group=9,broadcast=1")
@@ -74,7 +76,9 @@ func (s *settings) messagingWorkload(target *target, t protocol.Target) (protoco
 	return m, cmp.Or(err, m.plan.Check())
 }
 
-func (m *messaging) size() int { return fanout.TagSize + len(m.filler) }
+func (m *messaging) size() int { return fanout.TagSize + len(*m.filler.Load()) }
+
+func (m *messaging) resize(size int) { m.filler.Store(new(fanout.Filler(size - fanout.TagSize))) }
 
 func (m *messaging) Describe() protocol.Description {
 	summary := "pub/sub " + m.plan.String()
@@ -87,7 +91,12 @@ func (m *messaging) Describe() protocol.Description {
 		summary += ", " + units.Bytes(m.size())
 	}
 	dialer := m.target.Connector.Dialer
+	var live []protocol.LiveOption
+	if !m.plan.Silent() {
+		live = append(live, protocol.LiveSize)
+	}
 	return protocol.Description{
+		Live: live, Change: protocol.Resizing(fanout.TagSize, max(m.size(), protocol.SharedBytes), m.resize),
 		Protocol: name, URL: m.target.url, Summary: summary, Secrets: m.target.secrets,
 		Operations: m.plan.Operations(), Counters: fanout.Counters(),
 		Sessions: true, FanOut: m.plan.FansOut(), ListenOnly: m.plan.Silent(),

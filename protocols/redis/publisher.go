@@ -95,7 +95,8 @@ func (m *messaging) appendPublish(buf, name, tag []byte) []byte {
 	} else {
 		buf = resp.AppendString(resp.AppendString(resp.AppendHeader(buf, '*', 3), m.verb()), name)
 	}
-	return append(append(append(resp.AppendHeader(buf, '$', m.size()), tag...), m.filler...), '\r', '\n')
+	filler := *m.filler.Load()
+	return append(append(append(resp.AppendHeader(buf, '$', fanout.TagSize+len(filler)), tag...), filler...), '\r', '\n')
 }
 
 func (p *publisher) run(ctx context.Context, endpoint uint16) {

@@ -47,7 +47,7 @@ func (t *transaction) take(reply *resp.Reply, of int) (complete bool) {
 // crossesSlots reports a redirect for another slot than the one by which r was routed.
 // Following it would only be redirected back.
 func (w *workload) crossesSlots(r *protocol.Request, redirect []byte) bool {
-	command := w.mix.Commands[r.Op]
+	command := w.command(r)
 	words := bytes.Fields(redirect)
 	return command.Replies() > 1 && command.Routed() && len(words) > 1 &&
 		string(words[1]) != strconv.Itoa(command.Slot(choiceOf(r), new([]byte)))

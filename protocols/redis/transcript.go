@@ -22,7 +22,7 @@ func (c *codec) Transcribe(r *protocol.Request) protocol.Transcript {
 // transcript has the command with spaces between its arguments, and generated values by their size.
 func (w *workload) transcript(r *protocol.Request) protocol.Transcript {
 	var words []string
-	for _, argument := range w.mix.Commands[r.Op].Arguments(choiceOf(r)) {
+	for _, argument := range w.command(r).Arguments(choiceOf(r)) {
 		switch a := argument.(type) {
 		case []byte:
 			words = append(words, "("+units.Bytes(len(a))+")")

@@ -67,11 +67,15 @@ type worker struct {
 	*workload
 	shard     protocol.Shard
 	generator *traffic.Generator
+	drawsFrom *traffic.Mix
 	grouper   server.ErrorGrouper
 	scratch   []byte // for routing
 }
 
 func (w *worker) Draw(r *protocol.Request) {
+	if mix := w.current.Load(); mix != w.drawsFrom {
+		w.drawsFrom, w.generator = mix, mix.NewGenerator(w.shard.Rand().Uint64())
+	}
 	op, choice := w.generator.Next()
 	r.Op, r.Key, r.Aux = uint16(op), choice.Key, choice.Position
 }
@@ -99,7 +103,7 @@ type router struct{ *worker }
 
 func (w router) Route(r *protocol.Request) {
 	r.Key &^= askBit
-	r.Endpoint = w.owner(w.mix.Commands[r.Op], r, &w.scratch)
+	r.Endpoint = w.owner(w.command(r), r, &w.scratch)
 }
 
 func (w *workload) owner(command *traffic.Command, r *protocol.Request, scratch *[]byte) uint16 {
@@ -127,7 +131,7 @@ type codec struct {
 
 func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 	c.inFlight++
-	return appendRequest(buf, c.worker.mix.Commands[r.Op], r, c.worker.shard)
+	return appendRequest(buf, c.worker.command(r), r, c.worker.shard)
 }
 
 // Tick logs in again on the same connection if the password has been renewed.
@@ -168,7 +172,7 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (used int, err error) {
 }
 
 func (c *codec) endsRequest(r *protocol.Request, reply *resp.Reply) bool {
-	replies := c.worker.mix.Commands[r.Op].Replies()
+	replies := c.worker.command(r).Replies()
 	return replies == 1 || c.transaction.take(reply, replies)
 }
 
@@ -183,7 +187,7 @@ func (w *worker) complete(r *protocol.Request, reply *resp.Reply) {
 		w.refused(r, reply.Message)
 		return
 	}
-	found, missed := w.mix.Commands[r.Op].Lookups(reply)
+	found, missed := w.command(r).Lookups(reply)
 	if found > 0 {
 		w.shard.Count(r, hits, found)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -48,6 +49,8 @@ type workload struct {
 	servers *topology.Map
 	mix     *traffic.Mix
 	clients keys.Clients
+	change  func(*traffic.Plan)
+	current atomic.Pointer[traffic.Mix] // mix, until an option is changed
 }
 
 func (w *workload) Describe() protocol.Description {
@@ -63,7 +66,7 @@ func (w *workload) Describe() protocol.Description {
 	if w.plan.Prefills() {
 		prefill = w.leftover.String()
 	}
-	return protocol.Description{
+	d := protocol.Description{
 		Protocol:   name,
 		URL:        w.target.url,
 		Summary:    summary,
@@ -84,6 +87,19 @@ func (w *workload) Describe() protocol.Description {
 		KeepsPrefill: w.leftover.Data != "",
 		RequestBytes: w.plan.RequestBytes(sharedLimit),
 	}
+	if d.Live, d.LaterOperations = w.plan.Live(), w.plan.LaterOperations(); d.Live != nil {
+		start := *w.plan // since Prepare may be setting the capacity while a change is checked
+		start.Settings = new(*start.Settings)
+		d.Change = func(changes protocol.Changes) (func(), error) {
+			changed, err := start.Changed(changes)
+			return func() { w.change(changed) }, err
+		}
+	}
+	return d
+}
+
+func (w *workload) command(r *protocol.Request) *traffic.Command {
+	return w.current.Load().Commands[r.Op]
 }
 
 func (w *workload) advise(totals protocol.Totals) []string {
@@ -121,7 +137,16 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 		return err
 	}
 	if w.servers.Cluster {
-		w.locateKeys(ctx, timeout)
+		w.locateKeys(ctx, w.mix, timeout)
+	}
+	w.current.Store(w.mix)
+	w.change = func(plan *traffic.Plan) {
+		if mix, err := plan.Build(run.Seed(), &w.clients); err == nil { // Changed has checked it
+			if w.servers.Cluster {
+				w.locateKeys(ctx, mix, timeout)
+			}
+			w.current.Store(mix)
+		}
 	}
 	if w.mix.Probes != nil && w.trace == nil {
 		if err := w.checkKeys(ctx, timeout); err != nil {
@@ -142,12 +167,12 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 }
 
 // locateKeys has a primary say which argument of each command is its key.
-func (w *workload) locateKeys(ctx context.Context, timeout time.Duration) {
+func (w *workload) locateKeys(ctx context.Context, mix *traffic.Mix, timeout time.Duration) {
 	admin := server.Admin{Node: w.servers.Primaries()[0]}
 	defer admin.Close()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	w.mix.LocateKeys(func(words []string) (index int, known bool) {
+	mix.LocateKeys(func(words []string) (index int, known bool) {
 		err := admin.Ask(ctx, timeout, func(ctx context.Context, client *goredis.Client) (err error) {
 			index, err = server.FirstKey(ctx, client, words)
 			return err
@@ -157,7 +182,7 @@ func (w *workload) locateKeys(ctx context.Context, timeout time.Duration) {
 }
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
-	base := &worker{workload: w, shard: shard, generator: w.mix.NewGenerator(shard.Rand().Uint64())}
+	base := &worker{workload: w, shard: shard, drawsFrom: w.mix, generator: w.mix.NewGenerator(shard.Rand().Uint64())}
 	if w.servers.Cluster || w.settings.sentinel != "" {
 		return router{base}
 	}

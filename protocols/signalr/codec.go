@@ -200,7 +200,7 @@ func (c *codec) echoed(conn protocol.Conn, m message, size int) {
 	switch fanout.CountOutbound(c.shard, r, size); {
 	case r == nil:
 		c.shard.Count(nil, reply.Unmatched, 1)
-	case bytes.HasPrefix(rest, c.values.Filler):
+	case bytes.HasPrefix(rest, c.values.SureFiller()):
 		c.shard.Succeed(r)
 	default:
 		c.shard.Fail(r, causeAltered)

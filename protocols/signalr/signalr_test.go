@@ -243,7 +243,7 @@ func TestWrongSettingsNameTheirFix(t *testing.T) {
 		"whom a message is for":        {"scenario", "connection", "method", "Say", "callback", "Heard"},
 		"describe one scenario":        {"scenario", "echo,group", "method", "Say"},
 		"cannot send to a user":        {"scenario", "user"},
-		"give a plain name":    {"method", `a"b`},
+		"give a plain name":            {"method", `a"b`},
 		"clients invoke nothing":       {"access-key", "key"},
 		"name a file that holds":       {"connection-string", "Endpoint=https://host;AccessKey=secret"},
 		"is for other.example, not":    {"connection-string", testrig.WriteFile(t, "s", "Endpoint=https://other.example;AccessKey=secret")},

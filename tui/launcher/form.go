@@ -49,6 +49,8 @@ func (f *form) press(key tea.KeyMsg) bool {
 		}
 		return f.Problem == nil
 	case len(f.Fields) == 0:
+	case key.Type == tea.KeyTab && len(f.completions()) > 0:
+		f.complete()
 	case moving:
 		f.at = ((f.at+by)%len(f.Fields) + len(f.Fields)) % len(f.Fields)
 	default:
@@ -57,6 +59,44 @@ func (f *form) press(key tea.KeyMsg) bool {
 		f.remake()
 	}
 	return false
+}
+
+func (f *form) completions() []Completion {
+	field := f.Fields[f.at]
+	if input := f.inputs[field.Name]; input != nil && field.Complete != nil {
+		return field.Complete(input.Text())
+	}
+	return nil
+}
+
+// complete takes the last word as far as all its completions agree.
+func (f *form) complete() {
+	field, all := f.Fields[f.at], f.completions()
+	shared := all[0].Word
+	for _, c := range all {
+		for !strings.HasPrefix(c.Word, shared) {
+			shared = shared[:len(shared)-1]
+		}
+	}
+	text := f.inputs[field.Name].Text()
+	f.inputs[field.Name] = field.input(text[:strings.LastIndex(text, " ")+1] + strings.ToValidUTF8(shared, ""))
+	f.remake()
+}
+
+// help describes the picked field, or what is being completed in it.
+func (f *form) help() draw.Line {
+	all := f.completions()
+	var words []string
+	for _, c := range all {
+		words = append(words, strings.TrimSpace(c.Word))
+	}
+	switch len(all) {
+	case 0:
+		return draw.Muted.Text(f.Fields[f.at].Help)
+	case 1:
+		return draw.Accent.Text(words[0]).Add(draw.Muted, "  "+all[0].Help)
+	}
+	return draw.Accent.Text(strings.Join(words, "  "))
 }
 
 func (f *form) edit(field Field, key tea.KeyMsg) {
@@ -131,6 +171,9 @@ func (f *form) draw(a draw.Area) (hints []draw.Line) {
 	if len(f.Fields) > 0 && f.Fields[f.at].choices() != nil {
 		hints = append(hints, draw.Hint("←→", "choose"))
 	}
+	if len(f.Fields) > 0 && len(f.completions()) > 0 {
+		hints = append(hints, draw.Hint("tab", "complete"))
+	}
 	return append(hints, draw.Hint("enter", "start"), draw.Hint("esc", "list"))
 }
 
@@ -157,9 +200,9 @@ func (f *form) drawFields(a draw.Area, about []draw.Line) {
 	}
 	if inside.H > 4 {
 		help := inside.CutBottom(min(max(inside.H-len(f.Fields), 1), 3))
-		lines := draw.Muted.Text(f.Fields[f.at].Help).Wrap(help.W)
-		if help.H < len(lines) {
-			lines = []draw.Line{draw.Muted.Text(f.Fields[f.at].Help)}
+		lines := f.help().Wrap(help.W)
+		if help.H < len(lines) { // the last row overflows, which draws an ellipsis
+			lines = append(lines[:help.H-1], draw.Join(" ", lines[help.H-1:]...))
 		}
 		help.CutBottom(max(len(lines), help.H-1)).WriteLines(lines)
 	}
@@ -167,7 +210,10 @@ func (f *form) drawFields(a draw.Area, about []draw.Line) {
 	for _, field := range f.Fields {
 		nameWidth = max(nameWidth, len(field.Name)+4)
 	}
-	top := max(f.at-inside.H+1, 0)
+	top := min(max(f.at-inside.H+2, 0), f.at, max(len(f.Fields)-inside.H, 0))
+	if len(f.Fields) > inside.H {
+		a.Footnote(draw.Muted.Textf("field %d of %d", f.at+1, len(f.Fields)))
+	}
 	for i, field := range f.Fields {
 		row, mark, ink := inside.Row(i-top), "  ", draw.Plain
 		if i == f.at {

@@ -18,6 +18,8 @@ type Entry struct {
 	Group       string // entries of one group stand together under this heading
 	Name, About string
 	Tag         string // such as its protocol
+	// Open, if set, is all that the entry does: Choose returns it as the Start of an empty form.
+	Open func() error
 	// Page, if set, returns text to read before the form, such as a saved run's summary.
 	Page func(width int) string
 	// Form, if set, returns the form for what has been typed so far, by the names of its fields.
@@ -39,7 +41,12 @@ type Field struct {
 	option.Option
 	Empty string                   // what leaving it empty means
 	Mask  func(text string) string // hides the secrets in what is typed; may be nil
+	// Complete, if set, returns what the last word of the text may become.
+	Complete func(text string) []Completion
 }
+
+// A Completion is a whole word, with the space or sign that follows it.
+type Completion struct{ Word, Help string }
 
 // A Launcher remembers its place from one choice to the next.
 type Launcher struct {
@@ -59,6 +66,10 @@ func (l *Launcher) Choose(ctx context.Context, entries []Entry) (Form, bool, err
 	m.list.setEntries(entries)
 	if err := terminal.Run(ctx, m, nil); err != nil || !m.started {
 		return Form{}, false, err
+	}
+	if m.form == nil {
+		entry, _ := m.list.picked()
+		return Form{Start: entry.Open}, true, nil
 	}
 	return m.form.Form, true, nil
 }
@@ -138,6 +149,7 @@ func (m *model) pressOnPage(name string) {
 
 func (m *model) open() {
 	entry, ok := m.list.picked()
+	m.started = ok && entry.Open != nil
 	if ok && entry.Page != nil {
 		m.page = &page{title: entry.Name, text: entry.Page}
 	}

@@ -79,7 +79,11 @@ func (l *list) draw(a draw.Area) (hints []draw.Line) {
 	}
 	l.drawRows(a.Box(nil))
 	a.Footnote(draw.Muted.Textf("%d of %d", min(l.at+1, len(l.matches)), len(l.matches)))
-	return []draw.Line{draw.Hint("↑↓", "pick"), draw.Hint("enter", "open"), draw.Hint("esc", leave)}
+	action := "open"
+	if entry, _ := l.picked(); entry.Open != nil {
+		action = "attach"
+	}
+	return []draw.Line{draw.Hint("↑↓", "pick"), draw.Hint("enter", action), draw.Hint("esc", leave)}
 }
 
 func (l *list) drawRows(a draw.Area) {

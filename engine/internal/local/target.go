@@ -32,6 +32,7 @@ type targetRun struct {
 	sampled     backend.SampleQuota
 	unmasked    []shard.Failure
 	halted      bool
+	changed     chan struct{} // closed once the latest change of options is made
 
 	mu        sync.Mutex
 	shards    []*shard.Shard
@@ -60,7 +61,7 @@ func (t *targetRun) start(shards int) error {
 	if t.description.Journeys != nil {
 		claims = new(protocol.PerUser[atomic.Bool])
 	}
-	repliesEnd := make([]atomic.Bool, max(len(t.description.Operations), 1))
+	repliesEnd := make([]atomic.Bool, max(len(t.description.Operations), 1)+len(t.description.LaterOperations))
 	for i := range shards {
 		s, err := t.backend.startShard(shard.Config{
 			Workload: t.workload, Description: t.description, Limits: config.Limits,
@@ -100,6 +101,7 @@ func (t *targetRun) apply(load backend.LoadSpec) {
 	if t.budget != nil && t.spec.Share.Of == 0 {
 		t.budget.Store(budgetOf(spec.LoadSpec, t.backend.config.Requests))
 	}
+	t.changeOptions(load)
 	t.spec = spec.LoadSpec
 	home := spec.Share
 	if spec.Live != nil {

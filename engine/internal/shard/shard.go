@@ -108,7 +108,7 @@ type Shard struct {
 func Start(config Config) (*Shard, error) {
 	s := &Shard{
 		config:          config,
-		drawn:           make([]int64, max(len(config.Description.Operations), 1)),
+		drawn:           make([]int64, max(len(config.Description.Operations), 1)+len(config.Description.LaterOperations)),
 		recording:       newDeltaBuffer(),
 		collected:       newDeltaBuffer(),
 		retired:         map[*conn]struct{}{},

@@ -153,7 +153,7 @@
   const over = (series, value) => series.map((s, i) => [s.at, value(s, i)]);
   const ifAny = (line) => (line.points.some(([, value]) => value > 0) ? [line] : []);
   const timeChart = (title, note, y, lines, more) => chart({ title, note, y, lines, x: clock, marks, ...more });
-  const percentileHues = { p50: "teal", p90: "blue", p99: "violet", "p99.9": "orange" };
+  const percentileHues = { p50: "good", p90: "blue", p99: "orange", "p99.9": "violet" }; // as on the dashboard
   const percentileLine = (target, name) => ({ label: named(target, name), color: paired ? hue(target) : percentileHues[name], dashed: paired && name === "p50" });
 
   function curve() {

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -64,6 +65,7 @@ type Base struct {
 
 	typed        string
 	payloadSize  int
+	resized      atomic.Pointer[resizedPayload] // nil until the size is changed
 	requestBytes int
 	resource     template.Template
 	headers      []header
@@ -160,12 +162,31 @@ func (b *Base) CompileOpening(text string, place template.Place) (template.Templ
 
 // Describe fills in what follows from the common settings.
 func (b *Base) Describe(name, summary string) protocol.Description {
-	return protocol.Description{
+	d := protocol.Description{
 		Protocol: name, URL: redact.URL(b.typed), Summary: summary,
 		Operations: b.Plan.Operations(), Counters: fanout.Counters(), Secrets: b.Secrets,
 		Sessions: true, FanOut: b.Plan.FansOut(), ListenOnly: b.Plan.Silent(),
 		Addresses: b.Dialer.Addresses(), Local: b.Dialer.Local(), Advise: b.Plan.Advise, RequestBytes: b.requestBytes,
 	}
+	// A size that leaves no room for a mark would change how replies are matched.
+	if least := max(fanout.TagSize, reply.MarkSize); len(b.Filler) >= least && !b.Plan.Silent() {
+		d.Live, d.Change = []protocol.LiveOption{protocol.LiveSize}, protocol.Resizing(least, max(len(b.Filler), protocol.SharedBytes), b.resize)
+	}
+	return d
+}
+
+// A resizedPayload replaces a Base's Filler. Fillers of all sizes begin alike.
+type resizedPayload struct {
+	filler   []byte
+	shortest int // of the run's sizes
+}
+
+func (b *Base) resize(size int) {
+	shortest := len(b.Filler)
+	if last := b.resized.Load(); last != nil {
+		shortest = last.shortest
+	}
+	b.resized.Store(&resizedPayload{fanout.Filler(size), min(shortest, size)})
 }
 
 // Prepare ties the workload to a run.
@@ -176,7 +197,7 @@ func (b *Base) Prepare(run protocol.Run) {
 
 // MessageValues returns a shard's values for payloads that begin with a mark of this size.
 func (b *Base) MessageValues(markSize int) Values {
-	return Values{Filler: b.Filler[min(markSize, len(b.Filler)):], Epoch: b.epoch}
+	return Values{Filler: b.Filler[min(markSize, len(b.Filler)):], Epoch: b.epoch, resized: &b.resized, markSize: markSize}
 }
 
 // SlotValues returns the values for a connection's opening. Its user has the number of its

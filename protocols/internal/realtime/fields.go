@@ -3,6 +3,7 @@ package realtime
 import (
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
@@ -36,6 +37,26 @@ type Values struct {
 	Mark, Filler []byte
 	To           []byte
 	Epoch        int64 // the Unix time, in nanoseconds, at which the run's clock read 0
+
+	resized  *atomic.Pointer[resizedPayload] // may be nil
+	markSize int
+}
+
+func (v *Values) filler() []byte {
+	if v.resized != nil {
+		if now := v.resized.Load(); now != nil {
+			return now.filler[v.markSize:]
+		}
+	}
+	return v.Filler
+}
+
+// SureFiller returns what follows the mark in every payload so far, whatever its size was.
+func (v *Values) SureFiller() []byte {
+	if now := v.resized.Load(); now != nil {
+		return now.filler[v.markSize:now.shortest]
+	}
+	return v.Filler
 }
 
 // PlaceOf guesses from its first character whether a message is JSON.
@@ -55,7 +76,7 @@ func (v *Values) Append(buf []byte, t *template.Template) []byte {
 func (v *Values) appendField(buf []byte, field int) []byte {
 	switch field {
 	case Payload:
-		return append(append(buf, v.Mark...), v.Filler...)
+		return append(append(buf, v.Mark...), v.filler()...)
 	case To:
 		return append(buf, v.To...)
 	case Client:

@@ -140,9 +140,9 @@ func (p Plot) Caption(point Point, line Line) {
 	p.Write(x-line.Width(), max(y-1, 0), line)
 }
 
-// Rule draws a labelled level behind what is there.
-func (p Plot) Rule(value float64, label string, ink Ink) {
+// Rule draws a labelled level behind what is there. It returns the column after the label.
+func (p Plot) Rule(value float64, label string, ink Ink) int {
 	row := p.Row(p.RowOf(value))
 	row.Underlay('╌', ink)
-	row.Write(1, 0, ink.Text(label).Padded())
+	return row.Write(1, 0, ink.Text(label).Padded())
 }

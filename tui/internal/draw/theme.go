@@ -21,9 +21,10 @@ const (
 	Good
 	Warn
 	Bad
-	First  // the only target, or the first of two
-	Second // the second of two
-	Tail   // the furthest percentile
+	First   // the only target, or the first of two
+	Second  // the second of two
+	Tail    // the furthest percentile
+	coolest // of the inks of Heat, which take the rest of the palette
 
 	Bold    Ink = 1 << 4
 	Inverse Ink = 1 << 5
@@ -44,6 +45,13 @@ var palette = [colourBits + 1]struct{ of256, of16 lipgloss.Color }{
 	First:  {"33", "12"},
 	Second: {"166", "5"},
 	Tail:   {"134", "6"},
+
+	coolest: {"61", "4"}, {"67", "4"}, {"73", "6"}, {"72", "6"}, {"107", "2"}, {"142", "2"},
+}
+
+// Heat returns the ink for a place on a scale from 0 to 1.
+func Heat(share float64) Ink {
+	return coolest + Ink(min(max(share, 0), 0.999)*float64(colourBits+1-coolest))
 }
 
 // A Theme turns inks and glyphs into what one terminal can show. The zero

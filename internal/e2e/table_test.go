@@ -1,0 +1,56 @@
+//go:build unix
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/knee/knee/internal/testrig"
+)
+
+func TestATablePrefillsOnceForEachSizeAndLeavesNoSurplus(t *testing.T) {
+	t.Parallel()
+	server := testrig.StartRedis(t)
+	r := reportIn(t, testrig.NewKnee(t).OK(server.URL, "--fill", "100%", "--capacity", "1MB", "-n", "100", "--json", "-",
+		"--vary", "connections=1,2", "--vary", "size=700,1700"))
+	commands := server.CLI("INFO", "commandstats")
+	if server.CLI("DBSIZE") != "500" || !strings.Contains(commands, "cmdstat_set:calls=1500,") || !strings.Contains(commands, "cmdstat_get:calls=400,") {
+		t.Errorf("the server has %s keys after\n%s", server.CLI("DBSIZE"), commands)
+	}
+	for _, c := range r.Cells {
+		if len(c.Runs) != 1 || c.Runs[0].Targets[0].Counters["hits"] != 100 {
+			t.Errorf("the cell %v has %d runs, or misses", c.Values, len(c.Runs))
+		}
+	}
+}
+
+func TestVariedSecretsAreSentAndNotShown(t *testing.T) {
+	t.Parallel()
+	target := startWitness(t)
+	result := testrig.NewKnee(t).Run(target.URL, "-n", "1", "--json", "-", "--vary", "header=X-Api-Key: first-s3cr3t,X-Api-Key: second-s3cr3t")
+	if seen := target.requests(); !strings.Contains(seen, "first-s3cr3t") || !strings.Contains(seen, "second-s3cr3t") ||
+		result.Status != 0 || strings.Contains(result.Stdout+result.Stderr, "s3cr3t") {
+		t.Errorf("the target saw\n%s\nand knee gave %+v", seen, result)
+	}
+}
+
+func TestSizeAndRatioChangeDuringARun(t *testing.T) {
+	r := newDetachRig(t)
+	server := testrig.StartRedis(t)
+	r.url = server.URL
+	r.detach("--keys", "1", "--local-agents", "1")
+	r.expect(2, "only reads", "ctl", "set", "size=77")
+	r.expect(0, "ratio=1:1 size=77", "ctl", "set", "size=77", "ratio=1:1")
+	testrig.Wait(t, "a value of that size", func() bool { return server.CLI("STRLEN", "knee:1") == "77" })
+	r.expect(0, "SET", "ctl", "stop")
+
+	target := startWitness(t)
+	r.url = target.URL
+	r.detach("--size", "1KB")
+	r.expect(0, "size=3", "ctl", "set", "size=3")
+	testrig.Wait(t, "a body of that size", func() bool {
+		seen := target.requests()
+		return len(seen)-strings.LastIndex(seen, " ") == len(" abc")
+	})
+}

@@ -1,0 +1,76 @@
+package traffic
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/protocol/option"
+)
+
+// Live lists the options that can change during a run. The entries of a mix have settings of their own, so it has none.
+func (p *Plan) Live() []protocol.LiveOption {
+	size := protocol.LiveOption{Name: protocol.LiveSize.Name, Example: "of the values written: 1KB, 100..2KB"}
+	switch {
+	case p.parts[0].settings != p.Settings:
+	case len(p.lines) == 0:
+		return []protocol.LiveOption{size, {Name: "ratio", Example: "SET:GET, such as 1:10; a SET writes to the target"}}
+	case slices.ContainsFunc(p.parts, func(part part) bool { return part.hasValue() }):
+		return []protocol.LiveOption{size}
+	}
+	return nil
+}
+
+// LaterOperations names the write or the read that the plan lacks, and another ratio would add.
+func (p *Plan) LaterOperations() []string {
+	if len(p.Live()) < 2 || len(p.parts) > 1 {
+		return nil
+	}
+	return []string{p.builtInLines()[1].name}
+}
+
+// builtInLines returns the write and the read, the one first with which the plan began.
+func (p *Plan) builtInLines() []line {
+	write, read := p.writeLine(), p.readLine()
+	write.name, read.name, read.pattern = write.verb(), read.verb(), &p.otherPattern
+	if read.weight = p.gets; p.sets+p.gets == 0 {
+		read.weight = 1
+	}
+	if p.parts[0].hasValue() {
+		return []line{write, read}
+	}
+	return []line{read, write}
+}
+
+// Changed returns the plan with live options set. Its keys and the places of its operations stay.
+func (p *Plan) Changed(changes protocol.Changes) (*Plan, error) {
+	s := *p.Settings
+	s.space.Range, s.keysByFill = p.Keys(), false
+	resized := false
+	options := []option.Option{{Name: "size", Arg: "LIST", Set: func(text string) (err error) {
+		s.sizes, err = parseSizes(text)
+		resized = true
+		return err
+	}}}
+	if len(p.lines) == 0 {
+		options = append(options, option.Option{Name: "ratio", Arg: "SET:GET", Set: s.setRatio})
+	}
+	if err := changes.Apply(options...); err != nil {
+		return nil, err
+	}
+	if resized && len(p.lines) == 0 && s.sets+s.gets == 0 {
+		return nil, errors.New("a load that only reads gets the values that are stored: set a ratio with writes first, or use --vary size=A,B with --prefill")
+	}
+	changed := &Plan{Settings: &s, Placeholders: p.Placeholders, parts: slices.Clone(p.parts)}
+	if len(p.lines) == 0 {
+		lines := changed.builtInLines()
+		changed.parts = []part{{line: lines[0]}, {line: lines[1]}}
+	}
+	for i := range changed.parts {
+		changed.parts[i].settings = &s
+	}
+	if s.sizePattern == "key" && len(s.sizes.weighted) > 0 {
+		return nil, s.check()
+	}
+	return changed, nil
+}
