@@ -55,9 +55,16 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 		}
 	}
 	stopped, hasCeiling := best(ceilings, ceilingRivals)
+	if hasCeiling && slices.ContainsFunc(queues, k.holdsTheWait) {
+		// Beside a ceiling, one whose size fits the waiting requests needs no more proof.
+		queues, queueRivals = slices.DeleteFunc(queues, func(c candidate) bool { return !k.holdsTheWait(c) }), 1
+	}
 	rose, hasQueue := best(slices.DeleteFunc(queues, func(c candidate) bool { return hasCeiling && c.index == stopped.index }), queueRivals)
-	// Whatever lies behind a bottleneck levels off with the throughput too, but only about.
+	// Whatever lies behind a bottleneck levels off with the throughput too. Without a queue
+	// before it, a ceiling must be exact, and in a series that is not steady by nature.
 	hasCeiling = hasCeiling && (hasQueue || k.neverDips(stopped))
+	held := over(stopped.series, k.best)
+	follows := hasCeiling && !hasQueue && held.max-held.min < 2 && !k.stated(over(stopped.series, k.levels).max)
 	var facts []string
 	if hasCeiling {
 		verb := " stopped at "
@@ -65,7 +72,7 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 			verb = " fell to "
 		}
 		facts = append(facts, short(stopped.Name)+verb+units.Number(float64(stopped.value)))
-		ceiling = cause{kind: Metric, name: stopped.Name, verdict: correlation, evidence: []series{stopped.series}, tentative: stopped.effect}
+		ceiling = cause{kind: Metric, name: stopped.Name, verdict: correlation, evidence: []series{stopped.series}, tentative: stopped.effect || follows}
 	}
 	if hasQueue {
 		height := k.most(rose.series, k.nearby)
@@ -82,6 +89,8 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 	}
 	if ceiling.fact = "At the knee " + joined(facts) + "."; stopped.effect {
 		ceiling.fact += " But it had room at that throughput until requests began to wait, so that may be only an effect."
+	} else if follows {
+		ceiling.fact += " But no series shows requests waiting for it, so it may only follow the throughput."
 	}
 	return ceiling, queue
 }
@@ -139,6 +148,13 @@ func (k *analysis) stopsAt(c *candidate) bool {
 		c.rank += 0.5
 	}
 	return true
+}
+
+// stated reports whether some series always has a value, as one that gives a pool's size does.
+func (k *analysis) stated(size float32) bool {
+	return size > 1 && slices.ContainsFunc(k.details.series, func(s series) bool {
+		return !s.fell && float32(s.Value) == size && over(s, k.levels).min == size
+	})
 }
 
 // neverDips reports whether a series stayed at its value all the time that requests waited.
