@@ -22,7 +22,6 @@ parameters:
     default: 128
     help: the longest reply
 
-path: /v1/chat/completions
 header:
   Authorization: Bearer ${OPENAI_API_KEY:-none}
 body: >-

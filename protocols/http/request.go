@@ -143,6 +143,9 @@ func (w *workload) resource(s *settings) string {
 	if !strings.HasPrefix(resource, "/") {
 		resource = "/" + resource
 	}
+	if s.stream.tokens && s.path == "" {
+		return chatResource(resource)
+	}
 	return resource
 }
 

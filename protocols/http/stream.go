@@ -2,6 +2,7 @@ package http
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,7 +13,8 @@ import (
 )
 
 const (
-	causeErrorEvent = "the stream sent an event of the type error"
+	causeErrorEvent = "the stream sent an error event"
+	causeCutEvent   = "the stream ended in the middle of an event"
 	causeNoStream   = "the reply is a page or a whole document, and no stream"
 	causeCompressed = "the stream is compressed, which hides when its events came: leave out Accept-Encoding"
 )
@@ -77,6 +79,8 @@ type stream struct {
 	chat    *chat // nil unless tokens are timed
 	failure string
 
+	first, last byte // of the event being read
+
 	isJSON, hasLength bool
 }
 
@@ -90,6 +94,7 @@ func (w *worker) beginStream(q *request, id uint64, status int) *stream {
 		s.chat = new(chat)
 	}
 	if r := w.shard.Find(id); r != nil {
+		w.flowing[id] = s
 		w.shard.Extend(r)
 	}
 	return s
@@ -142,11 +147,40 @@ func (s *stream) take(r *protocol.Request, piece events.Piece) {
 		s.failure = causeErrorEvent
 		return
 	}
-	if piece.End {
+	if s.note(piece.Data); piece.End {
+		s.first, s.last = 0, 0
 		w.streams.events.Add(w.shard, &s.flow, r)
 	}
 	if s.chat != nil {
 		s.failure = s.chat.take(w, r, piece)
+	}
+}
+
+func (s *stream) note(data []byte) {
+	if data = bytes.TrimSpace(data); len(data) > 0 {
+		s.first, s.last = cmp.Or(s.first, data[0]), data[len(data)-1]
+	}
+}
+
+// close takes the last event. One without its line break is whole only if it looks so, since
+// behind some proxies a server's crash is a clean end of the body.
+func (s *stream) close(r *protocol.Request) {
+	piece, midLine := s.decoder.Close()
+	plainLine := s.decoder.Format == events.Lines && s.first != '{' && s.first != '['
+	if s.note(piece.Data); midLine && !plainLine && s.last != '}' && s.last != ']' {
+		s.failure = causeCutEvent
+		return
+	}
+	s.take(r, piece)
+}
+
+// cutStream is for a request that has ended before its reply did.
+func (w *worker) cutStream(r *protocol.Request, how protocol.End) {
+	if s := w.flowing[r.ID]; s != nil {
+		delete(w.flowing, r.ID)
+		if w.streams.events.Cut(w.shard, &s.flow, r, how); s.chat != nil {
+			w.streams.tokens.Cut(w.shard, &s.chat.flow, r, how)
+		}
 	}
 }
 
@@ -156,8 +190,8 @@ func (w *worker) finishStream(s *stream, r *protocol.Request) string {
 		w.shard.CountEventless(r, 1)
 		return ""
 	}
-	if s.failure == "" {
-		s.take(r, s.decoder.Close())
+	if delete(w.flowing, s.id); s.failure == "" {
+		s.close(r)
 	}
 	switch {
 	case s.failure != "":

@@ -46,7 +46,7 @@ func TestStreamsFromExpress(t *testing.T) {
 	testrig.Start(t, testrig.Node(t, "testdata/streams.js", fmt.Sprint(port))).WaitListening(testrig.Addr(port))
 	for name, test := range map[string]func(express){
 		"timed": eventsAreTimed, "endless": endlessStreamsAreHeld, "heartbeats": heartbeatsAreNoEvents,
-		"unflagged": anUnflaggedStreamSaysSo, "failures": badStreamsFail, "tokens": tokensAreCounted,
+		"stalled": aStallBehindHeartbeatsIsAGap, "unflagged": anUnflaggedStreamSaysSo, "failures": badStreamsFail, "tokens": tokensAreCounted,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -91,6 +91,26 @@ func heartbeatsAreNoEvents(e express) {
 	}
 }
 
+func aStallBehindHeartbeatsIsAGap(e express) {
+	w := e.script("stream", `["data: 1\n\n", 100, ":\n\n", 60000]`)
+	r := loadtest.Start(e.T, w, engine.Config{Load: loadtest.Closed(1, 1)})
+	r.Until("the first event", func(target engine.TargetSnapshot) bool { return target.Total.Requests.Held == 1 })
+	time.Sleep(1100 * time.Millisecond)
+	if gaps := timer(r.End(), "gap"); gaps.Count() != 1 || gaps.Min() < time.Second {
+		e.Errorf("%d gaps, from %v", gaps.Count(), gaps.Min())
+	}
+}
+
+func TestAChatEndpointKeepsItsBase(t *testing.T) {
+	for given, want := range map[string]string{
+		"": "/v1/chat/completions", "/api/v1/?a=b": "/api/v1/chat/completions?a=b", "/x/v1/completions": "/x/v1/completions",
+	} {
+		if got := loadtest.Workload(t, Protocol, "http://host"+given, "tokens", "true").Describe().URL; got != "http://host"+want {
+			t.Errorf("%q gave %s", given, got)
+		}
+	}
+}
+
 func anUnflaggedStreamSaysSo(e express) {
 	config := engine.Config{Load: loadtest.Closed(1, 1), Requests: 1, Timeout: 2 * time.Second}
 	if got := loadtest.Start(e.T, e.script("http1.1", `["data: 1\n\n", 50, null]`), config).Wait(); !strings.Contains(got.Invalid, "Add --stream") {
@@ -115,6 +135,8 @@ const token = `{'choices':[{'delta':{'content':'a'},'finish_reason':null}],'usag
 func badStreamsFail(e express) {
 	for cause, w := range map[string]protocol.Workload{
 		protocol.CauseClosed:                     e.script("stream", `["data: 1\n\n", 100, "break"]`),
+		causeCutEvent:                            e.script("stream", `["{}\n{\"a\":"]`, "&type=text/plain"),
+		causeChatError:                           e.script("tokens", chatScript(token, `{'choices':[{'delta':{},'finish_reason':'error'}]}`, "[DONE]")),
 		causeErrorEvent:                          e.script("stream", `["event: error\ndata: no\n\n", 50, null]`),
 		causeNoStream:                            loadtest.Workload(e.T, Protocol, e.base+"/whole", "tokens", "true"),
 		causeNoChat:                              e.script("tokens", chatScript(`{'other':1}`, "[DONE]")),

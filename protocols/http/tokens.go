@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
@@ -18,6 +19,7 @@ const (
 
 	causeLargeChunk = "the stream has an event of over 1 MB"
 	causeNoChat     = `the reply is no OpenAI-compatible stream (check the path, and "stream": true in the body)`
+	causeChatError  = "the stream sent an error"
 	causeUnfinished = "the stream ended without a finish_reason or [DONE]"
 )
 
@@ -25,6 +27,22 @@ func (f *streamFigures) declareTokens() {
 	f.tokens = events.Declare("token", "token-gap", &f.timers, &f.counters)
 	f.perToken, f.timers = len(f.timers), append(f.timers, "per-token")
 	f.estimated, f.counters = len(f.counters), append(f.counters, protocol.Counter{Name: "replies_without_usage", Unit: stats.Count})
+}
+
+// chatResource completes a server's address or a base URL, as OpenAI's clients take it. Any
+// other path is the endpoint itself.
+func chatResource(resource string) string {
+	path, query, hasQuery := strings.Cut(resource, "?")
+	switch base := strings.TrimSuffix(path, "/"); {
+	case base == "":
+		path = "/v1/chat/completions"
+	case strings.HasSuffix(base, "/v1"), strings.HasSuffix(base, "/openai"):
+		path = base + "/chat/completions"
+	}
+	if hasQuery {
+		return path + "?" + query
+	}
+	return path
 }
 
 // A chat follows the tokens of a streamed chat or text completion.
@@ -53,10 +71,12 @@ type chunk struct {
 			ToolCalls                   present `json:"tool_calls"`
 		}
 		Message      present // of a reply that is not streamed
-		FinishReason present `json:"finish_reason"`
+		FinishReason string  `json:"finish_reason"`
+		Error        present
 	}
-	Usage *usage
-	Error present
+	Usage  *usage
+	Error  present
+	Object string
 }
 
 // A present is true for a JSON value that holds anything.
@@ -84,11 +104,14 @@ func (c *chat) take(w *worker, r *protocol.Request, piece events.Piece) string {
 	case len(event) == 0 || event[0] != '{': // a heartbeat
 	case json.Unmarshal(event, &in) != nil:
 		return causeNoChat
-	case bool(in.Error):
-		return "the stream sent an error" + errorType(event)
+	case bool(in.Error), in.Object == "error":
+		return causeChatError + errorType(event)
 	}
 	c.usage = cmp.Or(in.Usage, c.usage)
 	for _, choice := range in.Choices {
+		if choice.Error || choice.FinishReason == "error" {
+			return causeChatError
+		}
 		content := choice.Text
 		if d := choice.Delta; d != nil {
 			c.reasoned = c.reasoned || bool(d.Reasoning || d.ReasoningContent)
@@ -96,7 +119,7 @@ func (c *chat) take(w *worker, r *protocol.Request, piece events.Piece) string {
 		} else if choice.Message {
 			return causeNoChat
 		}
-		if c.hasChoices, c.finished = true, c.finished || bool(choice.FinishReason); content {
+		if c.hasChoices, c.finished = true, c.finished || choice.FinishReason != ""; content {
 			w.streams.tokens.Add(w.shard, &c.flow, r)
 		}
 	}

@@ -22,6 +22,7 @@ type worker struct {
 	causes     map[failure]string
 	errorCodes map[string]string
 	redirects  protocol.Slab[redirect]
+	flowing    map[uint64]*stream // by request, until they are finished
 
 	buffers      buffers
 	startsKept   int
@@ -44,7 +45,11 @@ func (w *worker) Draw(r *protocol.Request) {
 	}
 }
 
-func (w *worker) Ended(r *protocol.Request, _ protocol.End) { w.redirects.Free(r) }
+func (w *worker) Ended(r *protocol.Request, how protocol.End) {
+	if w.redirects.Free(r); len(w.flowing) > 0 {
+		w.cutStream(r, how)
+	}
+}
 
 func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
 	call := dial.Call{Slot: slot.Index, ALPN: []string{"h2", "http/1.1"}, Forwardable: !w.http2}

@@ -99,7 +99,7 @@ func (s *settings) newWorkload(target protocol.Target) (*workload, error) {
 		return nil, err
 	}
 	w.shownURL = redact.URL(target.URL)
-	if s.path != "" {
+	if s.path != "" || s.stream.tokens {
 		typed, _, _ := strings.Cut(strings.TrimSpace(target.URL), "#")
 		w.shownURL = redact.URL(strings.TrimSuffix(typed, w.url.Resource) + w.resource(s))
 	}
@@ -290,7 +290,7 @@ func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
-	own := &worker{workload: w, shard: shard, causes: map[failure]string{}, errorCodes: map[string]string{}}
+	own := &worker{workload: w, shard: shard, causes: map[failure]string{}, errorCodes: map[string]string{}, flowing: map[uint64]*stream{}}
 	own.http2Client = newHTTP2Client(own)
 	own.inspected.Cookie = func(user int32, name string) (string, bool) { return w.jars.Load(user).Get(name, own.date()) }
 	return own

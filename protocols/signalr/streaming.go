@@ -28,6 +28,7 @@ func (c *codec) streamed(m message, size int) {
 		c.shard.Fail(r, "hub error: "+m.problem)
 	default:
 		c.flows.Take(r).Settle(c.shard, r)
+		c.flows.Free(r)
 		c.shard.Succeed(r)
 	}
 }
@@ -37,4 +38,9 @@ func (c *codec) cancelStream(conn protocol.Conn, r *protocol.Request) {
 	conn.Write(c.wrap(c.encoding.appendCancel(nil, c.marker.Append(nil, c.slot, r))))
 }
 
-func (k *worker) Ended(r *protocol.Request, _ protocol.End) { k.flows.Free(r) }
+func (k *worker) Ended(r *protocol.Request, how protocol.End) {
+	if flow := k.flows.Find(r); flow != nil {
+		k.items.Cut(k.shard, flow, r, how)
+		k.flows.Free(r)
+	}
+}

@@ -13,7 +13,10 @@ import (
 	"github.com/knee/knee/protocols/internal/reply"
 )
 
-const causeLacksText = "the answer lacks the text of --reply"
+const (
+	causeLacksText = "the answer lacks the text of --reply"
+	causeLateJoin  = "a join was acknowledged after knee had stopped waiting, so what was sent to the room before counts as lost"
+)
 
 var errSilent = errors.New("the server has sent nothing, not even a ping, for its pingInterval and pingTimeout")
 
@@ -117,6 +120,10 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 // begin decides whether a packet is one of those that are timed.
 func (c *codec) begin(data []byte) {
 	c.scanner, c.answers = reply.Scanner{}, 0
+	if c.packet.kind == ack && c.packet.id == joinID && c.joins() {
+		c.joining.Store(joinsAcknowledged)
+		c.shard.RecordError(causeLateJoin)
+	}
 	if c.wanted = c.callback == nil; !c.wanted {
 		c.wanted = c.packet.kind == event && bytes.HasPrefix(data, c.callback)
 	} else if id := uint32(c.packet.id); c.packet.kind == ack && c.packet.id == uint64(id) {

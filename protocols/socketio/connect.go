@@ -24,7 +24,7 @@ import (
 const (
 	joinID = 0 // the acknowledgements of requests are numbered from 1
 	// joinWait is how long it takes to decide that a server does not acknowledge joins.
-	joinWait = time.Second
+	joinWait = 3 * time.Second
 )
 
 // What is known of whether the server acknowledges the join event.
@@ -187,7 +187,7 @@ func (c *client) join(room []byte) error {
 	c.send(fmt.Appendf(appendID(appendHead(nil, event, c.namespace), joinID), "[%s,%q]", quote(c.settings.joinEvent), room))
 	joined := false
 	take := func(part) { joined = joined || c.packet.kind == ack }
-	for began, pause := time.Now(), time.Millisecond; c.joining.Load() != joinsAcknowledged; pause = min(2*pause, joinWait/10) {
+	for began, pause := time.Now(), time.Millisecond; c.joining.Load() != joinsAcknowledged; pause = min(2*pause, 100*time.Millisecond) {
 		if err := c.ping(take); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine/backend"
@@ -34,9 +35,11 @@ func (s *Shard) Measuring() bool { return s.measuring() && s.now >= s.spec.Count
 func (s *Shard) CountEventless(r *protocol.Request, n int64) { s.cellIn(r.Period, r).Eventless += n }
 
 // TimeNow implements protocol.Shard. A wait that began under an earlier load counts toward
-// the step's settling, so that an overload does not fail the step after it.
+// the step's settling, so that an overload does not fail the step after it, unless it has gone
+// on for long in this step too.
 func (s *Shard) TimeNow(r *protocol.Request, timer int, d time.Duration) {
-	began := max(s.now-d, min(s.now, s.spec.CountFrom))
+	const long = 5 * time.Second
+	began := max(s.now-min(d, long), min(s.now, s.spec.CountFrom))
 	s.cellIn(s.spec.PeriodAt(began), r).Timer(timer).Record(d)
 }
 
@@ -144,6 +147,17 @@ func (s *Shard) cutOff(sent *sentRequest) {
 	s.endHold(sent, protocol.Cancelled)
 	s.removeSent(sent)
 	s.end(&sent.Request, sent.owner, how)
+}
+
+// queueTimeout is how long a request may wait for a connection. In a closed loop on several
+// endpoints it may have to wait for a blocking request from each.
+func (s *Shard) queueTimeout(request *queuedRequest) time.Duration {
+	const longest = 1000 * time.Hour // keeps the sum in range
+	blocks := s.config.Description.Blocks
+	if blocks == nil || request.owner == noUser {
+		return s.config.Timeout
+	}
+	return s.config.Timeout + min(slices.Max(blocks), longest)*time.Duration(max(s.primaries, 1))
 }
 
 // blocked reports whether a request that has reached its time-out may still wait, because

@@ -104,7 +104,7 @@ func (s *Shard) nextExpiry() time.Duration {
 }
 
 func (s *Shard) sendDeadline(request *queuedRequest) time.Duration {
-	return min(request.Due+s.config.Timeout, s.ending.sendBy)
+	return min(request.Due+s.queueTimeout(request), s.ending.sendBy)
 }
 
 // expire ends the requests whose time is up. Only the replies that came before the

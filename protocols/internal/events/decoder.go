@@ -39,7 +39,7 @@ const (
 type Piece struct {
 	Data []byte
 	End  bool
-	// Error marks the end of a server-sent event of the type "error".
+	// Error marks the end of a server-sent event of the type "error", or with a field of that name.
 	Error bool
 }
 
@@ -80,12 +80,13 @@ func (d *Decoder) Next(data []byte) (piece Piece, rest []byte) {
 	return piece, data
 }
 
-// Close ends the stream. A last line needs no line break, but a server-sent event does.
-func (d *Decoder) Close() Piece {
-	if d.Format == ServerSent {
-		return Piece{}
+// Close ends the stream, and with it the last event. midLine reports that this has no line break.
+func (d *Decoder) Close() (piece Piece, midLine bool) {
+	midLine = d.state == inData || d.state == beforeData
+	if piece = d.endLine(); d.Format == ServerSent && !piece.End {
+		piece = d.endLine()
 	}
-	return d.endLine()
+	return piece, midLine
 }
 
 // beginField takes the start of a line. It returns what that adds to the event's data.
@@ -100,6 +101,8 @@ func (d *Decoder) beginField() (data []byte) {
 		d.state, d.hasData = beforeData, true
 	case "event:":
 		d.state = inType
+	case "error:":
+		d.hasData, d.failed = true, true
 	case ":", "id:", "retry:":
 	default:
 		if d.Format == Unknown {

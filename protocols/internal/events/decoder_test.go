@@ -27,7 +27,8 @@ func decode(format Format, parts ...[]byte) string {
 			take(piece)
 		}
 	}
-	take(d.Close())
+	last, _ := d.Close()
+	take(last)
 	return string(out)
 }
 
@@ -36,7 +37,7 @@ var streams = []struct {
 	text, want string
 }{
 	{Unknown, ":\r\ndata: one\r\n\r\nevent: data:\ndata:two\ndata:  three\n: data: no\n\ndatum: x\rdata: four\r\r", "one|two\n three|four|"},
-	{Unknown, "\ufeffdata:\n\nid: 1\n\n\nevent: error\ndata: a\n\nevent: errors\ndata: b\n\ndata: cut\n", "|a!b|cut"},
+	{Unknown, "\ufeffdata:\n\nid: 1\n\n\nevent: error\ndata: a\n\nevent: errors\ndata: b\n\nerror: x\n\ndata: last\n", "|a!b|!last|"},
 	{ServerSent, "a field that is unknown: x\n\ndata: a\n\n", "a|"},
 	{Unknown, "\n \n{\"a\":1}\r\n\r\n  \n{\"data\":2}\n7", `{"a":1}|{"data":2}|7|`},
 	{Unknown, "1\ndata: 2\n", "1|data: 2|"},

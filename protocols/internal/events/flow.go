@@ -30,7 +30,8 @@ type Flow struct {
 	First, Last time.Duration
 	Items       int64
 	counted     int64
-	awaited     bool // it is among the streams without an event
+	longest     time.Duration // of its gaps
+	awaited     bool          // it is among the streams without an event
 }
 
 // Add records an item that has just come, and starts the stream's time-out again.
@@ -40,6 +41,7 @@ func (s Series) Add(shard protocol.Shard, f *Flow, r *protocol.Request) {
 		f.First = now
 		shard.Time(r, s.first, now-r.Due)
 	} else {
+		f.longest = max(f.longest, now-f.Last)
 		shard.TimeNow(r, s.gap, now-f.Last)
 	}
 	if f.Last = now; f.awaited {
@@ -53,6 +55,14 @@ func (s Series) Add(shard protocol.Shard, f *Flow, r *protocol.Request) {
 		shard.Count(r, s.after, 1)
 	}
 	shard.Extend(r)
+}
+
+// Cut is for a stream that knee has ended. If it had waited far longer for its next item
+// than ever before, that is a gap too, or a stream that stalls behind its heartbeats would have none.
+func (s Series) Cut(shard protocol.Shard, f *Flow, r *protocol.Request, how protocol.End) {
+	if waited := shard.Now() - f.Last; (how == protocol.OK || how == protocol.Cancelled) && f.Items > 0 && waited > max(2*f.longest, time.Second) {
+		shard.TimeNow(r, s.gap, waited)
+	}
 }
 
 // Correct replaces a stream's count of items by the true one, which is spread over them evenly.
