@@ -3,6 +3,7 @@ package session_test
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"regexp"
@@ -92,7 +93,7 @@ func (a *app) Readings() []stats.Reading {
 	}
 	done := a.worked - max(a.cpuFree.Sub(now), 0)
 	thread := (done - a.reported).Seconds() / span.Seconds()
-	cores := thread
+	cores, served := thread, min(thread/a.cpu.Seconds(), float64(a.pool)/a.hold.Seconds())
 	if a.spins {
 		cores, thread = cores+1, 1
 	}
@@ -115,6 +116,7 @@ func (a *app) Readings() []stats.Reading {
 	}
 	gauge("workers_busy", min(float64(len(a.jobs)), float64(3*a.pool))) // held while they wait
 	gauge("in_flight", float64(len(a.jobs)))
+	gauge("replies_a_second", 20*math.Round(served/20))
 	gauge("last_ms", float64(a.took.Milliseconds()))
 	gauge("cached", min(a.worked.Seconds()/a.cpu.Seconds(), 20))
 	gauge("cron_running", float64(now.Unix()/7%2))
@@ -259,6 +261,7 @@ func TestRecovery(t *testing.T) {
 	}{
 		// 1,000 requests are left over, and it has 100 a second to spare.
 		{setup{ramp: spike}, queue(200), "After overload it recovered in 10 s, at 100/s."},
+		{setup{ramp: "rate=100,300,300.1,100,100,100/5s"}, queue(200), "After overload it recovered in 10 s, at 100/s."},
 		{setup{ramp: spike}, queue(500), "It kept up with 400/s, so there was nothing to recover from."},
 		{setup{ramp: spike}, sticky(20), "20 s after overload it had not recovered, at 100/s."},
 		{setup{ramp: spike + "; rate=10/10s"}, sticky(20), "After overload it had not recovered in 20 s at 100/s. It did once the load was cut to 10/s"},

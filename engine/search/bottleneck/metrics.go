@@ -119,12 +119,14 @@ func (k *analysis) stopsAt(c *candidate) bool {
 		}
 		return s.mean() / size
 	}
+	percentage := size == 100 && math.Abs(k.peak-100) > 15 // or else it may be the throughput
 	near, atBest := over(c.series, k.nearby), over(c.series, k.best)
 	switch {
 	case !c.fell, c.value != 0 && c.value != all.max, size != math.Round(size),
 		c.failing.at(c.value) < 0.8*float64(c.failing.n), near.n < 2, near.at(c.value) < 0.7*float64(near.n),
 		use(c.light) > 0.6, atBest.n == 0, use(atBest)*k.growth < 0.6,
-		size != 100 && k.most(k.own(inFlight), k.failing) < 1.25*size+1: // 100 is a percentage
+		!percentage && k.most(k.own(inFlight), k.failing) < 1.25*size+1,
+		!percentage && size > 1.3*k.peak*k.usual+1: // by Little's law no more are ever being served
 		return false
 	}
 	for _, l := range k.passing {

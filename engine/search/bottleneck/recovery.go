@@ -75,6 +75,12 @@ func (r *RecoveryTimer) Observe(now engine.Snapshot, t engine.TargetSnapshot, pa
 }
 
 func (r *RecoveryTimer) begin(load engine.Load, t engine.TargetSnapshot, passed, failed func(int) bool, searching bool) {
+	last := t.LastStep()
+	// A slope's step, and a transition without a rate, hold several loads.
+	varies := load.Ramping || last.Load.Purpose == engine.Transition && load.Rate == 0
+	if !varies && heavier(last.Load, load) != 1 {
+		return // the steps have yet to show the change
+	}
 	high := len(t.Steps) - 2
 	for high >= 0 && t.Steps[high].Load.Purpose == engine.Transition {
 		high--
@@ -91,9 +97,9 @@ func (r *RecoveryTimer) begin(load engine.Load, t engine.TargetSnapshot, passed,
 	if usual < 0 {
 		return
 	}
-	overload, start := t.Steps[high], t.LastStep().Start
-	if t.LastStep().Load.Purpose == engine.Transition && load.Rate == 0 {
-		start = t.Measured // such a step may have begun under the overload
+	overload, start := t.Steps[high], last.Start
+	if varies {
+		start = t.Measured
 	}
 	r.handled = overload.ID
 	switch before := t.Steps[usual]; {
