@@ -115,7 +115,8 @@ func (h *http1Codec) Receive(_ protocol.Conn, data []byte) (used int, err error)
 		rest := data[used:]
 		if h.state >= inBody {
 			if used += h.readBody(rest); h.reply.stream.abandoned() && h.conn.Oldest() != nil {
-				return used, errors.New(h.reply.stream.failure)
+				h.endReply()
+				return used, io.EOF // which closes the connection without a second error
 			}
 			continue
 		}

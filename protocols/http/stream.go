@@ -78,6 +78,7 @@ type stream struct {
 	flow    events.Flow
 	chat    *chat // nil unless tokens are timed
 	failure string
+	said    []byte // the bytes in which it failed
 
 	first, last byte // of the event being read
 
@@ -128,10 +129,14 @@ func (s *stream) takeBody(data []byte) {
 	if r == nil || s.failure != "" {
 		return
 	}
-	for len(data) > 0 && s.failure == "" {
+	for event, rest := data, data; len(rest) > 0 && s.failure == ""; {
 		var piece events.Piece
-		piece, data = s.decoder.Next(data)
-		s.take(r, piece)
+		piece, rest = s.decoder.Next(rest)
+		if s.take(r, piece); s.failure != "" {
+			s.said = bytes.Clone(event[:min(len(event), protocol.MaxBody)])
+		} else if piece.End {
+			event = rest
+		}
 	}
 	w.shard.Extend(r)
 	// Heartbeats alone show that a stream is endless only once they have outlasted the time-out.

@@ -77,8 +77,8 @@ func endlessStreamsAreHeld(e express) {
 	}
 	testrig.Wait(e.T, "four streams to be closed", func() bool { return e.counts().Open == 2 })
 	got := r.End()
-	// A user that stays opens another stream if its first was on a connection that goes.
-	if n := e.counts().Streams; got.Total.Requests != (stats.Requests{Due: n, OK: n}) || n > 8 || got.Total.Latency.Count() > 0 || len(got.Errors) > 0 {
+	// Some are opened again: after the warm-up, and when they were on a connection that goes.
+	if n := e.counts().Streams; got.Total.Requests != (stats.Requests{Due: n, OK: n}) || n > 10 || timer(got, "first-event").Count() == 0 || got.Total.Latency.Count() > 0 || len(got.Errors) > 0 {
 		e.Errorf("%+v, %v; the server counted %+v", got.Total.Requests, got.Errors, e.counts())
 	}
 }

@@ -37,6 +37,7 @@ type journey struct {
 	period           protocol.Period
 	index            uint16
 	throttled        bool
+	endless          bool  // knee hung up on one of its streams, so it has no latency
 	requests         int32 // that have been queued
 }
 
@@ -213,10 +214,10 @@ func (s *Shard) endJourney(user int32, how protocol.End, pause time.Duration) {
 	figures := s.journeyCell(j)
 	switch how {
 	case protocol.OK:
-		if figures.Requests.OK++; j.requests > 0 {
+		if figures.Requests.OK++; j.requests > 0 && !j.endless {
 			figures.Record(j.due, j.due+j.latency-j.service, j.due+j.latency)
 		}
-		if s.measuring() {
+		if s.measuring() && !j.endless {
 			s.journeyCell(&journey{period: s.spec.PeriodAt(s.now), index: j.index}).Replies++
 		}
 	case protocol.Failed:

@@ -14,6 +14,8 @@ import (
 // holding is the shard's account of replies that may never end.
 type holding struct {
 	count int
+	// fromWarmup counts those that began in the warm-up, and renewed those of them that were replaced.
+	fromWarmup, renewed int
 	// reviewed is the spec under which all the held requests were last found to be wanted.
 	reviewed time.Duration
 	// due is how many are to be replaced, and next the place in the list to go on from.
@@ -52,12 +54,18 @@ func (s *Shard) cellIn(period protocol.Period, r *protocol.Request) *stats.Stats
 // ones would pile up, and they are left to count as a backlog.
 func (s *Shard) Hold(r *protocol.Request) {
 	sent := s.inFlight.find(r.ID)
-	if sent == nil || sent.held || sent.owner == noUser || s.journeys != nil || s.ends(r.Op) {
+	if sent == nil || sent.held || sent.owner == noUser || s.journeys != nil && s.spec.Pacing.Scheduled() || s.ends(r.Op) {
 		return
 	}
 	sent.held = true
 	s.holding.count++
 	s.cellIn(r.Period, r).Requests.Held++
+	if j := s.journeyOf(sent); j != nil {
+		s.journeyCell(j).Requests.Held++
+	}
+	if r.Period == backend.Warmup {
+		s.holding.fromWarmup++
+	}
 	if s.unwanted(sent) {
 		s.holding.reviewed = forever
 	}
@@ -72,23 +80,50 @@ func (s *Shard) endHold(sent *sentRequest, how protocol.End) {
 	s.holding.count--
 	opened := s.cellIn(sent.Period, &sent.Request)
 	opened.Requests.Held--
+	j := s.journeyOf(sent)
+	if j != nil {
+		s.journeyCell(j).Requests.Held--
+	}
+	if sent.Period == backend.Warmup {
+		s.holding.fromWarmup--
+	}
 	if how == protocol.OK {
 		s.config.RepliesEnd[sent.Op].Store(true)
 		return
 	}
 	// The loss belongs to the load that caused it, and not to the one under which the stream
 	// began. One from the warm-up would otherwise be in no figure at all.
+	now := s.spec.PeriodAt(s.now)
 	if how != protocol.Cancelled || sent.Period == backend.Warmup {
 		opened.Requests.Due--
-		sent.Period = s.spec.PeriodAt(s.now)
-		s.cellIn(sent.Period, &sent.Request).Requests.Due++
+		sent.Period = now
+		s.cellIn(now, &sent.Request).Requests.Due++
 	}
+	if j != nil && (how != protocol.Cancelled || j.period == backend.Warmup) {
+		s.journeyCell(j).Requests.Due--
+		j.period = now
+		s.journeyCell(j).Requests.Due++
+	}
+}
+
+// journeyOf returns nil without journeys.
+func (s *Shard) journeyOf(sent *sentRequest) *journey {
+	if s.journeys == nil {
+		return nil
+	}
+	return &s.journeys.users[sent.owner].journey
 }
 
 func (s *Shard) ends(op uint16) bool { return s.config.RepliesEnd[op].Load() }
 
 func (s *Shard) unwanted(sent *sentRequest) bool {
-	return s.isSurplus(sent.owner) || int(sent.conn.position) >= len(sent.conn.pool.conns)
+	switch {
+	case int(sent.conn.position) >= len(sent.conn.pool.conns):
+		return true
+	case s.journeys != nil:
+		return s.ending.begun || s.spec.Pacing != backend.Closed || s.isRetired(&s.journeys.users[sent.owner])
+	}
+	return s.isSurplus(sent.owner)
 }
 
 // reviewHeld hangs up on the held replies whose users or connections are no longer wanted.
@@ -105,21 +140,24 @@ func (s *Shard) reviewHeld() {
 	}
 }
 
-// replaceHeld hangs up on the held replies in turn, so that their users ask again. It takes
-// at most one each tick, and leaves each for at least shortestHold.
+// replaceHeld hangs up on held replies in turn, at most one each tick, so that their users ask
+// again and their start is measured. A search's trial leaves each for at least shortestHold.
+// After a warm-up, in which all of them began, it takes a tenth.
 func (s *Shard) replaceHeld() {
 	const shortestHold = 30 * time.Second
 	h, all := &s.holding, s.inFlight.all
-	if !s.spec.ReplaceHeld || h.count == 0 || !s.measuring() {
+	if h.count == 0 || !s.Measuring() {
 		return
 	}
-	if h.due += min(float64(h.count)/float64(shortestHold/tickEvery), 1); h.due < 1 {
-		return
+	if s.spec.ReplaceHeld {
+		h.due += min(float64(h.count)/float64(shortestHold/tickEvery), 1)
+	} else if h.renewed*9 < h.fromWarmup {
+		h.due, h.renewed = 1, h.renewed+1
 	}
-	for h.due--; ; {
+	for h.due >= 1 {
 		if h.next = (h.next + 1) % len(all); all[h.next].held {
+			h.due--
 			s.hangUp(all[h.next])
-			return
 		}
 	}
 }
@@ -143,6 +181,9 @@ func (s *Shard) cutOff(sent *sentRequest) {
 	how := protocol.Cancelled
 	if sent.held && !s.ends(sent.Op) {
 		how = protocol.OK
+		if j := s.journeyOf(sent); j != nil {
+			j.endless = true
+		}
 	}
 	s.endHold(sent, protocol.Cancelled)
 	s.removeSent(sent)

@@ -119,6 +119,8 @@ func (d *Decoder) endLine() (piece Piece) {
 	switch {
 	case d.state == inType:
 		d.failed = string(d.word[:d.size]) == "error"
+	case d.state == inName && d.Format == ServerSent && string(d.word[:d.size]) == "data":
+		d.hasData = true
 	case d.state == inName && d.Format == Unknown && len(bytes.TrimSpace(d.word[:d.size])) > 0:
 		piece.Data = d.beginField()
 	}

@@ -38,7 +38,7 @@ var streams = []struct {
 }{
 	{Unknown, ":\r\ndata: one\r\n\r\nevent: data:\ndata:two\ndata:  three\n: data: no\n\ndatum: x\rdata: four\r\r", "one|two\n three|four|"},
 	{Unknown, "\ufeffdata:\n\nid: 1\n\n\nevent: error\ndata: a\n\nevent: errors\ndata: b\n\nerror: x\n\ndata: last\n", "|a!b|!last|"},
-	{ServerSent, "a field that is unknown: x\n\ndata: a\n\n", "a|"},
+	{ServerSent, "a field that is unknown: x\n\ndata: a\n\ndata\n\n", "a||"},
 	{Unknown, "\n \n{\"a\":1}\r\n\r\n  \n{\"data\":2}\n7", `{"a":1}|{"data":2}|7|`},
 	{Unknown, "1\ndata: 2\n", "1|data: 2|"},
 	{Unknown, "ok", "ok|"},
