@@ -15,8 +15,10 @@ func (c *Comparison) discountMachine(s *Section, all []measure) {
 		if m.finding() == better {
 			name, slower, faster = "A", faster, slower
 		}
-		starved := slower.Generator.Saturated && !faster.Generator.Saturated
-		if m.Measurable() && s.b[0].Targets[s.Target].Requests.OK > 0 && (starved || m.explainedBy(slower.Targets[s.Target].Lateness, faster.Targets[s.Target].Lateness)) {
+		late, usual := slower.Targets[s.Target].Lateness, faster.Targets[s.Target].Lateness
+		// On a machine that is always busy, a slower target alone can get a run marked as limited.
+		starved := slower.Generator.Saturated && !faster.Generator.Saturated && (late == nil || usual == nil || late.P90 > 5*usual.P90)
+		if m.Measurable() && s.b[0].Targets[s.Target].Requests.OK > 0 && (starved || m.explainedBy(late, usual)) {
 			all[i].Change, all[i].lacks = interval.Change{}, busyMachine
 			c.caution("The machine was busier during %s, and kept knee waiting. Only repeats can tell whether the target caused that.", name)
 		}

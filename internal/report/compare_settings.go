@@ -45,7 +45,7 @@ func (r *Report) cautions() (texts []string) {
 		applies bool
 		text    string
 	}{
-		{r.Failure != "", "failed: " + r.Failure},
+		{r.whyNoFigures() != "", "failed: " + r.whyNoFigures()},
 		{r.Interrupted, "was interrupted."},
 		{r.Generator.Saturated, "was limited by the machine that made the load."},
 		{r.Search != nil && r.Search.Verdict == string(search.AtLeast), "did not find the target's limit: its capacity is only a lower bound."},

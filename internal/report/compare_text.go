@@ -160,6 +160,11 @@ func (c *Comparison) verdict() (b block) {
 			c.sayGate(&b, run.Name)
 		}
 	}
+	// The first line gives the page its colour.
+	slices.SortStableFunc(b.Lines, func(x, y line) int {
+		gravest := []tone{bad, warning, good}
+		return slices.Index(gravest, x.Tone) - slices.Index(gravest, y.Tone)
+	})
 	for _, text := range c.missing {
 		b.Lines = slices.Insert(b.Lines, 0, line{"Regression", text + ".", bad})
 	}
