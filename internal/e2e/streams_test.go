@@ -1,0 +1,29 @@
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/knee/knee/internal/testrig"
+)
+
+func TestAnEndlessStreamIsHeldBehindALogin(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer from-the-login" {
+			_, _ = io.WriteString(w, `{"token":"from-the-login"}`)
+			return
+		}
+		_, _ = io.WriteString(w, "data: 1\n\n")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	t.Cleanup(server.Close)
+	preset := testrig.WriteFile(t, "feed.yaml", "login:\n  - {path: /login, capture: {token: {json: $.token}}}\nbearer: \"{token}\"\nstream: true\n")
+	got := reportIn(t, testrig.NewKnee(t).OK("run", server.URL, "--preset", preset, "-u", "2", "-d", "1s", "--json", "-")).Targets[0]
+	if got.Requests.Due != 2 || got.Requests.OK != 2 || got.Journeys[0].OK != 2 || got.Latency != nil {
+		t.Errorf("got %+v and %+v, with the latency %v", got.Requests, got.Journeys[0].JourneyCounts, got.Latency)
+	}
+}
