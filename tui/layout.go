@@ -77,7 +77,7 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 	withErrors := (d.view != 0 || screen.H < errorsFromHeight) && d.viewAt(0).name != errorsView
 	rows := min(max(body.H/4, body.H-bothChartsHeight), mostStatusRows)
 	if d.viewAt(0).name == cellsView {
-		rows = min(rows, max(body.H/5, 1))
+		rows = min(rows, max(body.H/5, 1), 4)
 	} else if answered := d.state.Search != nil && !d.state.Searching(); d.view == 0 && (answered || len(d.whyStatus()) > 0) {
 		rows = max(rows, min(body.H/2, mostStatusRows)) // it is what the run was for
 	}

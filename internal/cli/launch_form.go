@@ -117,6 +117,12 @@ func (f *planFlags) takeOutPresets() (err error) {
 
 // expandPreset makes the preset the base: its demo, if there is no target or a stand-in was asked for.
 func (d *draft) expandPreset() (err error) {
+	if _, named := d.fixed.Get("preset"); named { // a table's command line, whose presets set more
+		r, _, _ := (&draft{formSource: d.formSource, values: map[string]string{}}).recipe()
+		v, _, err := r.first()
+		d.base = v.plan
+		return err
+	}
 	if d.preset == nil {
 		return nil
 	}

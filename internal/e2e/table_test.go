@@ -6,14 +6,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/internal/testrig"
 )
 
 func TestATablePrefillsOnceForEachSizeAndLeavesNoSurplus(t *testing.T) {
 	t.Parallel()
 	server := testrig.StartRedis(t)
-	r := reportIn(t, testrig.NewKnee(t).OK(server.URL, "--fill", "100%", "--capacity", "1MB", "-n", "100", "--json", "-",
-		"--vary", "connections=1,2", "--vary", "size=700,1700"))
+	knee := testrig.NewKnee(t)
+	knee.OK(server.URL, "--fill", "100%", "--capacity", "1MB", "-n", "100", "--vary", "connections=1,2", "--vary", "size=700,1700")
+	r := awaitSavedRun(t, knee, "four cells", func(r *report.Report) bool { return len(r.Cells) == 4 })
 	commands := server.CLI("INFO", "commandstats")
 	if server.CLI("DBSIZE") != "500" || !strings.Contains(commands, "cmdstat_set:calls=1500,") || !strings.Contains(commands, "cmdstat_get:calls=400,") {
 		t.Errorf("the server has %s keys after\n%s", server.CLI("DBSIZE"), commands)
