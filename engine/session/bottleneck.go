@@ -113,6 +113,7 @@ func (t *tracker) explain(now engine.Snapshot, result *search.Result) {
 			return t.Verdicts[step].Outcome == outcome && (s.Load.Purpose == engine.Trial || e.excused[s.ID] <= 0)
 		}
 	}
+	missed := func(step int) bool { return t.Verdicts[step].Outcome == search.Fail }
 	var answer search.Answer
 	if result != nil {
 		answer = result.Verdict
@@ -128,6 +129,8 @@ func (t *tracker) explain(now engine.Snapshot, result *search.Result) {
 		t.Bottleneck = e.record.Explain(t.searchedKnee(target, result))
 	} else if t.Bottleneck = e.record.Explain(bottleneck.KneeOf(target, is(search.Pass), is(search.Fail))); t.Bottleneck.Kind == bottleneck.Unknown && len(t.Readings) == 0 {
 		t.Bottleneck = bottleneck.Finding{} // nobody asked why
+	} else if t.Bottleneck.Kind == "" && len(t.Readings) > 0 && len(bottleneck.KneeOf(target, is(search.Pass), missed).Failed) > 0 {
+		t.Bottleneck = bottleneck.Finding{Kind: bottleneck.Unknown, Text: "This machine, a knob or a ceiling held the load back in the steps that failed, so they do not show the target's limit."}
 	}
 	for _, r := range t.Bottleneck.Evidence {
 		if r.Role != stats.Shown && len(e.promoted) < mostPromoted && !slices.Contains(e.promoted, r) {

@@ -83,8 +83,11 @@ func (a *app) Readings() []stats.Reading {
 		return a.readings
 	}
 	a.jobs = slices.DeleteFunc(a.jobs, func(j job) bool { return !j.ends.After(now) })
-	var inUse, waiting float64
+	var inUse, waiting, old float64
 	for _, j := range a.jobs {
+		if now.Sub(j.waits) > 3*(a.cpu+a.hold) {
+			old++
+		}
 		if !j.holds.After(now) {
 			inUse++
 		} else if !j.waits.After(now) {
@@ -117,6 +120,7 @@ func (a *app) Readings() []stats.Reading {
 	gauge("workers_busy", min(float64(len(a.jobs)), float64(3*a.pool))) // held while they wait
 	gauge("in_flight", float64(len(a.jobs)))
 	gauge("replies_a_second", 20*math.Round(served/20))
+	gauge("slow_requests", old)
 	gauge("last_ms", float64(a.took.Milliseconds()))
 	gauge("cached", min(a.worked.Seconds()/a.cpu.Seconds(), 20))
 	gauge("cron_running", float64(now.Unix()/7%2))
@@ -253,6 +257,17 @@ func TestRecovery(t *testing.T) {
 			return sim.Reply{After: 5 * ms}
 		}}
 	}
+	slowWhen := func(slow func(second, n int) bool) *sim.Server {
+		n := 0
+		return &sim.Server{Unordered: true, Serve: func(r sim.Request) sim.Reply {
+			if n++; slow(int(r.At.Seconds()), n) {
+				return sim.Reply{After: 200 * ms}
+			}
+			return sim.Reply{After: 5 * ms}
+		}}
+	}
+	relapses := slowWhen(func(at, _ int) bool { return at >= 5 && at < 12 || at >= 18 && at < 24 })
+	partly := slowWhen(func(at, n int) bool { return at >= 5 && at < 17 && n%6 == 0 })
 	const spike = "rate=100/5s; rate=400/5s; rate=100/20s"
 	for _, c := range []struct {
 		s      setup
@@ -262,6 +277,8 @@ func TestRecovery(t *testing.T) {
 		// 1,000 requests are left over, and it has 100 a second to spare.
 		{setup{ramp: spike}, queue(200), "After overload it recovered in 10 s, at 100/s."},
 		{setup{ramp: "rate=100,300,300.1,100,100,100/5s"}, queue(200), "After overload it recovered in 10 s, at 100/s."},
+		{setup{ramp: spike}, relapses, "recovered in 14 s"},
+		{setup{ramp: spike}, partly, "recovered in 7 s"},
 		{setup{ramp: spike}, queue(500), "It kept up with 400/s, so there was nothing to recover from."},
 		{setup{ramp: spike}, sticky(20), "20 s after overload it had not recovered, at 100/s."},
 		{setup{ramp: spike + "; rate=10/10s"}, sticky(20), "After overload it had not recovered in 20 s at 100/s. It did once the load was cut to 10/s"},

@@ -31,7 +31,8 @@ func (k *analysis) limiter() cause {
 	}
 	quick := k.atKnee.Failure.Percentile(50) <= k.atKnee.Latency.Percentile(50)*3/2+2*time.Millisecond
 	clean := quick && k.servedAsIn(k.Best) && k.servedAtKnee() >= 0.85*k.throughput
-	if !clean && !tooMany.MatchString(text) {
+	// An application that has run out of something answers 503 as well.
+	if !tooMany.MatchString(text) && (!clean || len(k.atLimit(0.9, stats.OpenFiles, stats.Clients)) > 0) {
 		return cause{}
 	}
 	c := cause{kind: Limiter, name: text, tentative: !clean, verdict: "The limit is a rate or concurrency limiter."}

@@ -81,7 +81,7 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 		}
 		facts = append(facts, short(rose.Name)+" rose from 0 to "+rose.Unit.Format(height))
 		ceiling.evidence = append(ceiling.evidence, rose.series)
-		queue = cause{kind: Metric, name: rose.Name, verdict: correlation, evidence: []series{rose.series}, tentative: !k.holdsTheWait(rose)}
+		queue = cause{kind: Metric, name: rose.Name, verdict: correlation, evidence: []series{rose.series}, tentative: !k.holdsTheWait(rose) || !k.risesFirst(rose)}
 		queue.fact = "At the knee " + facts[len(facts)-1] + "."
 	}
 	if !hasCeiling {
@@ -200,7 +200,24 @@ func (k *analysis) leavesZero(c *candidate) bool {
 	} else if k.holdsTheWait(*c) {
 		c.rank--
 	}
+	if !k.risesFirst(*c) {
+		c.rank += 0.5
+	}
 	return true
+}
+
+// risesFirst reports whether a gauge left zero already under loads that passed with short
+// waits. A count of slow requests does not, nor does what an overload merely sets off.
+func (k *analysis) risesFirst(c candidate) bool {
+	var early summary
+	var waiting float64
+	for _, l := range k.passing {
+		if took := l.of(k.own(latency)); took.n > 0 && float64(took.max) <= 2*k.usual {
+			early.add(l.of(c.series))
+			waiting += float64(l.of(c.series).n) * l.of(k.own(replies)).mean() * (took.mean() - k.usual)
+		}
+	}
+	return float64(early.n)-early.at(0) >= 2 && float64(early.sum) >= waiting/3 && float64(early.max) <= over(c.series, k.nearby).mean()
 }
 
 // holdsTheWait reports whether a gauge counts the requests that wait, and not those that

@@ -9,8 +9,12 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// staysWell is how long a target must answer as it did before to count as recovered.
-const staysWell = 3 * time.Second
+const (
+	// staysWell is how long a target must answer as it did before to count as recovered.
+	staysWell = 3 * time.Second
+	// Within relapseWithin of that, a spell as long as shortestRelapse takes it back.
+	relapseWithin, shortestRelapse = time.Minute, 2 * time.Second
+)
 
 // A Recovery says how a target came back from an overload. Its Text is empty if there was none.
 type Recovery struct {
@@ -33,6 +37,7 @@ type RecoveryTimer struct {
 type episode struct {
 	usual          engine.Step // the lightest that passed at this load or more
 	start, unwell  time.Duration
+	well           time.Duration         // the end of the last look that found it so
 	window         engine.TargetSnapshot // where the next one begins
 	first, load    engine.Load
 	loweredAt      time.Duration
@@ -64,6 +69,11 @@ func (r *RecoveryTimer) Observe(now engine.Snapshot, t engine.TargetSnapshot, pa
 	case !over && (e.lastLookUnwell || e.window.Measured-e.unwell < staysWell):
 		if e.unwell-e.start > max(r.worst.Took, staysWell) {
 			return e.recovery()
+		}
+		return r.worst
+	case !over && !e.bySearch && e.window.Measured-e.unwell < relapseWithin:
+		if got := e.recovery(); got.Took >= r.worst.Took {
+			return got
 		}
 		return r.worst
 	}
@@ -110,10 +120,11 @@ func (r *RecoveryTimer) begin(load engine.Load, t engine.TargetSnapshot, passed,
 	}
 }
 
-// slow reports whether many replies took far longer than any used to.
+// slow reports whether one reply in twenty took far longer than any used to.
 func slow(now, usual stats.Stats) bool {
-	late := now.Latency.CountAbove(2*usual.Latency.Percentile(99) + 10*time.Millisecond)
-	return usual.Latency.Count() > 0 && late >= 2 && 4*late >= now.Latency.Count()
+	limit := 2*usual.Latency.Percentile(99) + 10*time.Millisecond
+	late := now.Latency.CountAbove(limit)
+	return usual.Latency.Count() > 0 && 20*late >= now.Latency.Count() && (late >= 2 || now.Latency.CountAbove(4*limit) > 0)
 }
 
 // look judges the time since the last look, once that has enough requests. Time-outs are
@@ -133,8 +144,11 @@ func (e *episode) look(t engine.TargetSnapshot, load engine.Load) {
 	for i, row := range e.usual.Operations {
 		unwell = unwell || i < len(e.window.Operations) && slow(t.Operations[i].Stats.Since(e.window.Operations[i].Stats), row.Stats)
 	}
-	if e.window, e.lastLookUnwell = t, unwell; unwell {
-		e.unwell = t.Measured
+	switch e.window = t; {
+	case !unwell:
+		e.well, e.lastLookUnwell = t.Measured, false
+	case e.well-e.unwell < staysWell || t.Measured-e.well >= shortestRelapse:
+		e.unwell, e.lastLookUnwell = t.Measured, true
 	}
 }
 

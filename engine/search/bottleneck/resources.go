@@ -50,7 +50,9 @@ func (k *analysis) connections() cause {
 	}
 	c := cause{kind: Connections, verdict: "The limit is the number of connections."}
 	if full := k.atLimit(0.95, stats.OpenFiles, stats.Clients); len(full) > 0 {
-		c.name, c.evidence = full[0].Name, full[:1]
+		if c.name, c.evidence = full[0].Name, full[:1]; c.name == stats.OpenFiles {
+			c.verdict = "The limit is the number of open files, which includes connections."
+		}
 		c.fact = fmt.Sprintf("At the knee %s had %s %s.", full[0].Source, k.peakOf(full[0]), full[0].Name)
 		return c
 	}
