@@ -250,8 +250,8 @@ func (d *dashboard) describeStep(step engine.Step) string {
 	if first := d.targets()[0].Steps[0].Load; step.Load.ThinkText() != first.ThinkText() {
 		text += " t" + step.Load.ThinkText()
 	}
-	for _, value := range step.Load.Changes.All {
-		text += " " + value
+	if step.Load.Changes != "" {
+		text += " " + string(step.Load.Changes)
 	}
 	return text + pick(step.Merged, " merged", "")
 }

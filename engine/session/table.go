@@ -17,6 +17,7 @@ type Table struct {
 	Measure, Counts string
 	Judged          bool // there is an objective
 
+	Started time.Time
 	Done    int           // runs
 	Current int           // the cell whose run is going
 	Left    time.Duration // about how long the rest will take; 0 is not known

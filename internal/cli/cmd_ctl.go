@@ -157,7 +157,12 @@ func confirm(cmd *cobra.Command, run *attach.Client, refusal error) error {
 		return usageError(refusal)
 	}
 	if refusal == nil {
-		fmt.Fprintf(cmd.OutOrStdout(), "Run %d, %s: %s\n", run.ID(), runPhase(run.State()), knobValues(run.State().Snapshot.Load))
+		state := run.State()
+		values := knobValues(state.Snapshot.Load)
+		if len(state.Objective) > 0 {
+			values += " " + session.Objective + "=" + redact.Clean(state.Objective.String())
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "Run %d, %s: %s\n", run.ID(), runPhase(state), values)
 	}
 	return refusal
 }
@@ -250,7 +255,12 @@ func runPhase(state session.State) string {
 	return string(state.Snapshot.Phase)
 }
 
-func runAge(state session.State) string { return runLength(state.Snapshot.Age) }
+func runAge(state session.State) string {
+	if state.Table != nil {
+		return runLength(time.Since(state.Table.Started))
+	}
+	return runLength(state.Snapshot.Age)
+}
 
 func runLength(d time.Duration) string { return units.Duration(d.Round(time.Second)) }
 

@@ -78,7 +78,7 @@ func (r *Report) AddRun(cell int, run *Report) {
 
 // Table sums up the cells, and marks the best.
 func (r *Report) Table() session.Table {
-	t := session.Table{Dimensions: r.Varied, Repeats: max(r.Repeats, 1), Measure: "throughput"}
+	t := session.Table{Started: r.Started, Dimensions: r.Varied, Repeats: max(r.Repeats, 1), Measure: "throughput"}
 	if r.Settings.Find {
 		t.Measure = "capacity"
 	}

@@ -76,7 +76,11 @@ func writeSuites(w io.Writer, suites []junitSuite) error {
 // writeJUnit writes a suite for each target of each run.
 func (r *Report) writeJUnit(w io.Writer) error {
 	if len(r.Cells) == 0 {
-		return writeSuites(w, r.suites(""))
+		return writeSuites(w, r.suites("", caseFailed))
+	}
+	missed := caseFailed
+	if !r.Table().Missed() { // like a sweep, a table passes if one of its cells does
+		missed = caseSkipped
 	}
 	var suites []junitSuite
 	for _, cell := range r.Cells {
@@ -90,14 +94,15 @@ func (r *Report) writeJUnit(w io.Writer) error {
 			if len(cell.Runs) > 1 {
 				repeat = fmt.Sprint("repeat ", i+1)
 			}
-			suites = append(suites, run.suites(listed(valuesOf(cell), repeat))...)
+			suites = append(suites, run.suites(listed(valuesOf(cell), repeat), missed)...)
 		}
 	}
 	return writeSuites(w, suites)
 }
 
-// suites has a case for the run itself, and one for each term of the objective.
-func (r *Report) suites(place string) (suites []junitSuite) {
+// suites has a case for the run itself, and one for each term of the objective. missed is
+// how the case of a term ends that was not met.
+func (r *Report) suites(place, missed string) (suites []junitSuite) {
 	targets := r.Targets
 	if len(targets) == 0 {
 		targets = []TargetReport{{Label: "knee"}}
@@ -119,7 +124,7 @@ func (r *Report) suites(place string) (suites []junitSuite) {
 			suite.add("run", casePassed, r.headlineOf(t))
 		}
 		for _, check := range r.checksOf(t) {
-			suite.add(check.Term, map[search.Outcome]string{search.Fail: caseFailed, search.Undecided: caseSkipped}[check.Outcome], check.Actual)
+			suite.add(check.Term, map[search.Outcome]string{search.Fail: missed, search.Undecided: caseSkipped}[check.Outcome], check.Actual)
 		}
 		suites = append(suites, suite)
 	}

@@ -321,12 +321,16 @@ func (r *Report) sayBest(b *block, t session.Table) {
 	}
 }
 
-// tableTitle names the targets of the first run.
+// tableTitle names the targets, if all runs have the same.
 func (r *Report) tableTitle() string {
+	var titles []string
 	for _, c := range r.Cells {
-		if _, varied := c.Values["target"]; len(c.Runs) > 0 && !varied {
-			return strings.Join(each(c.Runs[0].Targets, func(t TargetReport) string { return cmp.Or(t.Label, t.URL) }), " and ")
+		for _, run := range c.Runs {
+			titles = append(titles, strings.Join(each(run.Targets, func(t TargetReport) string { return cmp.Or(t.Label, t.URL) }), " and "))
 		}
+	}
+	if titles = slices.Compact(titles); len(titles) == 1 {
+		return titles[0]
 	}
 	return "table"
 }
@@ -358,9 +362,15 @@ func (r *Report) writeCellsCSV(w io.Writer) error {
 		}
 		return units.Exact(rounded(value))
 	}
-	records := [][]string{slices.Concat([]string{"cell"}, each(t.Dimensions, func(d Dimension) string { return textCell(d.Name) }),
-		[]string{"label", "runs"}, each(columns, func(c cellColumn) string { return c.key }),
-		[]string{"lowest", "highest", "missed", "failed", "at_least", "saturated", "best", "best_of_row"})}
+	own := slices.Concat([]string{"cell", "label", "runs"}, each(columns, func(c cellColumn) string { return c.key }),
+		[]string{"lowest", "highest", "missed", "failed", "at_least", "saturated", "best", "best_of_row"})
+	varied := each(t.Dimensions, func(d Dimension) string {
+		if slices.Contains(own, d.Name) {
+			return "varied_" + d.Name
+		}
+		return textCell(d.Name)
+	})
+	records := [][]string{slices.Concat(own[:1], varied, own[1:])}
 	for _, row := range rows {
 		label, low, high := "", math.NaN(), math.NaN()
 		if scores := row.values((*Report).scoreOf); len(scores) > 0 {

@@ -69,6 +69,7 @@ func TestEveryFormatHasTheTableAndItsBestCell(t *testing.T) {
 	})
 	dir := t.TempDir()
 	files := report.Outputs{JSON: filepath.Join(dir, "json"), CSV: filepath.Join(dir, "csv"), HTML: filepath.Join(dir, "html"), Markdown: filepath.Join(dir, "md")}
+	files.JUnit = filepath.Join(dir, "xml")
 	if err := files.Write(result, nil); err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +89,7 @@ func TestEveryFormatHasTheTableAndItsBestCell(t *testing.T) {
 	if err := saved.WriteSummary(&summary, report.Style{}); err != nil || !strings.Contains(summary.String(), "with workers=2 users=2") || strings.Count(summary.String(), "missed") != 2 {
 		t.Errorf("%v:\n%s", err, &summary)
 	}
-	for path, want := range map[string]string{files.CSV: "\n5,2,2,,2,", files.HTML: "edge-left", files.Markdown: "| **best** |"} {
+	for path, want := range map[string]string{files.CSV: "\n5,2,2,,2,", files.HTML: "edge-left", files.JUnit: "<skipped", files.Markdown: "| **best** |"} {
 		if text, _ := os.ReadFile(path); !strings.Contains(string(text), want) {
 			t.Errorf("no %q in %.2000s", want, text)
 		}
