@@ -122,6 +122,8 @@ func TestComparisonSaysWhatItKnows(t *testing.T) {
 		"--users differs: 5 in A, 50 in B", "--size differs: 1KB in A, not set in B", "B was interrupted")
 	noisy := blocked(func(i int) stats.Stats { return answered(100, time.Duration(8+i%2*5)*ms) })
 	mustSay(t, textOf(t, compared(t, NoTolerance, steady(answered(100, 10*ms)), noisy)), "no measurable difference between B and A", "times as long, should settle p50")
+	dead := steady(stats.Stats{Requests: stats.Requests{Due: 100, Failed: 100}})
+	mustSay(t, textOf(t, compared(t, 0.1, dead, steady(answered(100, ms)))), "A failed: no request succeeded", "These runs cannot tell", "throughput from 0/s to 100/s and errors")
 	three := compared(t, 0.1, steady(answered(100, 10*ms)), steady(answered(100, 10*ms)), steady(answered(100, 20*ms)))
 	mustSay(t, textOf(t, three), "B is nowhere more than 10% worse", "C is more than 10% worse than A")
 }

@@ -188,10 +188,15 @@ func (c *Comparison) sayGate(b *block, run string) {
 	gated := func(gate string) string {
 		return c.picked(run, func(m measure) bool { return m.gate(c.tolerance) == gate })
 	}
+	noisy := func(m measure) bool {
+		return m.gate(c.tolerance) == undecided && (m.Known || m.needs > 0 || m.withheld())
+	}
 	switch {
 	case gated(regression) != "":
 		b.say(bad, "Regression", "%s is more than %s worse than A, and beyond the noise, in %s.", run, limit, gated(regression))
 	case c.missing != nil:
+	case gated(undecided) != "" && c.picked(run, noisy) == "":
+		b.say(warning, "Undecided", "These runs cannot tell whether %s is more than %s worse than A in %s.", run, limit, gated(undecided))
 	case gated(undecided) != "":
 		b.say(warning, "Undecided", "The runs were too noisy or too short to tell whether %s is more than %s worse than A in %s.", run, limit, gated(undecided))
 	case c.incomplete || gated(passed) == "":

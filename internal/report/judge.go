@@ -187,10 +187,13 @@ func (m measure) relative() string {
 	return percentChange(m.b / m.a)
 }
 
+// exact reports whether noise has no part in a change, as when one side had no successes.
+func (m measure) exact() bool { return m.Difference.Low == m.Difference.High }
+
 // relativeRange writes the interval in percent, or in percentage points for a share.
 func (m measure) relativeRange() string {
 	switch {
-	case !m.Known:
+	case !m.Known, m.exact():
 		return noFigure
 	case m.count != nil:
 		round := func(share float64) float64 { return math.Round(share*1e4) / 1e4 }
@@ -201,6 +204,8 @@ func (m measure) relativeRange() string {
 
 func rangeText(r interval.Range, write func(float64) string) string {
 	switch {
+	case math.IsInf(r.Low, 1):
+		return noFigure
 	case math.IsInf(r.High, 1):
 		return write(r.Low) + " or more"
 	case math.IsInf(r.Low, -1):
@@ -215,7 +220,7 @@ func (r *Report) described(m measure) string {
 	if change == "" {
 		change = "from " + r.amount(m, m.a) + " to " + r.amount(m, m.b)
 	}
-	if !m.Known {
+	if !m.Known || m.exact() {
 		return m.label() + " " + change + inBrackets(m.lacks)
 	}
 	return m.label() + " " + change + inBrackets(m.relativeRange())

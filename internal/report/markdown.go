@@ -43,7 +43,7 @@ func writeMarkdown(w io.Writer, blocks []block) error {
 }
 
 func (l line) markdown() string {
-	if l.Label == "" {
+	if strings.TrimSpace(l.Label) == "" {
 		return "- " + inMarkdown(plain, l.Text)
 	}
 	return "- " + inMarkdown(strong, l.Label+":") + " " + inMarkdown(plain, l.Text)
