@@ -68,3 +68,15 @@ func TestThinkTimeAndTheObjectiveBeginSteps(t *testing.T) {
 		r.expect("✗ fail now")
 	})
 }
+
+func TestABriefStepIsNotTheBest(t *testing.T) {
+	play(t, scene{rate: 500}, func(r rig) {
+		r.wait(3)
+		r.typed("r600\n")
+		r.wait(1)
+		r.typed("r400\n")
+		if r.wait(3); r.targets()[0].Best != 0 {
+			r.Errorf("step %d is the best", r.targets()[0].Best)
+		}
+	})
+}

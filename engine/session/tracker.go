@@ -118,8 +118,17 @@ func (t *tracker) judgeSteps(target engine.TargetSnapshot, objective search.Obje
 			continue
 		}
 		_, throughput, _ := step.Point()
-		if t.Best < 0 || target.Work(step) > target.Work(target.Steps[t.Best]) {
+		if t.Best < 0 || outdoes(target, step, target.Steps[t.Best]) {
 			t.Best, t.BestThroughput = i, throughput
 		}
 	}
+}
+
+// outdoes reports whether a step has the higher throughput. That of one measured for under a
+// second is off by whole requests, so it never outdoes a longer one.
+func outdoes(target engine.TargetSnapshot, step, other engine.Step) bool {
+	if brief, otherBrief := step.Span() < time.Second, other.Span() < time.Second; brief != otherBrief {
+		return otherBrief
+	}
+	return target.Work(step) > target.Work(other)
 }
