@@ -214,7 +214,7 @@ func (im *importer) addCredentials() {
 		variables = append(variables, traffic.Variable(field))
 	}
 	if variables != nil {
-		im.Note("operations ask for credentials, and go without them unless you export %s", strings.Join(variables, ", "))
+		im.Note("operations ask for credentials, which are empty unless you export %s", strings.Join(variables, ", "))
 	}
 }
 

@@ -87,6 +87,20 @@ method PATCH|path /v2/orders|multipart file={string:1024};filename=file.bin|
 	}
 }
 
+func TestPathStyles(t *testing.T) {
+	for parameter, want := range map[string]string{
+		"style: matrix, example: [3, 4]":                      ";id=3,4",
+		"style: matrix, explode: true, example: [3, 4]":       ";id=3;id=4",
+		"style: matrix, explode: true, example: {a: 1, b: 2}": ";a=1;b=2",
+		"style: label, explode: true, example: [3, 4]":        ".3.4",
+	} {
+		got, err := imported("openapi: 3.0.0\npaths: {'/m/{id}': {get: {parameters: [{name: id, in: path, "+parameter+"}]}}}", traffic.Options{})
+		if !strings.Contains(got, "path /m/"+want+"|") {
+			t.Errorf("%s gave %s, %v", parameter, got, err)
+		}
+	}
+}
+
 func TestJSONWithEscapesThatYAMLLacks(t *testing.T) {
 	got, err := imported("\ufeff{\n\t\"openapi\":\"3.0.0\",\"paths\":{\"\\/a\":{\"get\":{\"parameters\":[{\"name\":\"q\",\"in\":\"query\",\"example\":\"\\ud83d\\ude00\"}]}}}}", traffic.Options{})
 	if !strings.Contains(got, "path /a?q=%F0%9F%98%80|") || err != nil {

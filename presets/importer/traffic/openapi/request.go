@@ -119,7 +119,14 @@ func (r *request) parameters(path string, declared []node) string {
 		switch place {
 		case "path":
 			prefix := map[string]string{"label": ".", "matrix": ";" + r.Literal(url.PathEscape(name)) + "="}[style]
-			inPath["{"+name+"}"] = prefix + r.joined(name, v, ",", explode == "true", url.PathEscape)
+			separator := ","
+			if explode == "true" && prefix != "" {
+				if v.kind == object { // its own names take the parameter's place
+					prefix = prefix[:1]
+				}
+				separator = prefix
+			}
+			inPath["{"+name+"}"] = prefix + r.joined(name, v, separator, explode == "true", url.PathEscape)
 		case "query":
 			r.addQuery(name, v, style, explode)
 		case "cookie":

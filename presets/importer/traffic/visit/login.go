@@ -12,7 +12,7 @@ import (
 
 var (
 	passwordName = regexp.MustCompile(`(?i)passw|passphrase|passcode|client.?secret|(^|[-_.\[])(pass|pwd?)\]?$`)
-	passwordSent = regexp.MustCompile(`(?i)(passw\w*|passphrase|passcode|client.?secret|\b(pass|pwd?))(\]|%5D)?("|=|>)`)
+	passwordSent = regexp.MustCompile(`(?i)(passw\w*|passphrase|passcode|client.?secret|\b(pass|pwd?))\]?("|=|>)`)
 	// userNames are in the order of their likelihood.
 	userNames = []*regexp.Regexp{
 		regexp.MustCompile(`(?i)user.?(name|id)?\]?$|e-?mail(.?address)?\]?$|login(.?(name|id))?\]?$|^log$|identifier|client.?id`),
@@ -25,7 +25,7 @@ var (
 )
 
 func sendsPassword(x *Exchange) bool {
-	return !x.reads() && (passwordSent.MatchString(x.Body) || slices.ContainsFunc(x.Parts, func(p Part) bool { return passwordName.MatchString(p.Name) }))
+	return !x.reads() && (passwordSent.MatchString(traffic.Unescape(x.Body)) || slices.ContainsFunc(x.Parts, func(p Part) bool { return passwordName.MatchString(p.Name) }))
 }
 
 // credentials returns the slots of a step's password and user name, as far as it has them.
@@ -48,12 +48,20 @@ func (s *step) credentials() (password, user *slot) {
 	return password, cmp.Or(named(userNames[0]), named(userNames[1]))
 }
 
+// logsIn tells a login from a request that only stores a password. Under a path that does
+// not say so, it must be an early POST with a user's name, from nobody who is logged in.
+func (s *step) logsIn() bool {
+	password, user := s.credentials()
+	return password != nil && (signsIn.MatchString(s.resource) || s.Method == "POST" && user != nil && s.number < recent &&
+		s.Headers.get("Authorization") == "" && !strings.Contains(strings.ToLower(password.name), "secret"))
+}
+
 // findCredentials finds the request that logs in: the first with a password, or the one
 // after it if that only signs up. Without passwords, it is
 // the first write to a path such as /login.
 func (v *visit) findCredentials() {
 	for _, s := range v.steps {
-		if password, _ := s.credentials(); password != nil && (v.signIn == nil && (s.number < recent || signsIn.MatchString(s.resource)) || v.signIn != nil && signsUp.MatchString(v.signIn.resource)) {
+		if s.logsIn() && (v.signIn == nil || signsUp.MatchString(v.signIn.resource)) {
 			v.signIn = s
 		}
 	}

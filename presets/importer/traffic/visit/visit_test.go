@@ -117,6 +117,10 @@ var visits = []struct {
 		"false\nlogin|path /login|expect-status 200|csrf <- form _csrf\n" +
 			"login|path /login|form _csrf={csrf}|form user=${KNEE_USERNAME}|form password=${KNEE_PASSWORD}|expect-status 200\nvisit|path /admin|expect-status 200\n",
 	}},
+	{"a secret that is only stored", []string{"GET /one|Cookie: sid=hunter2a => 200||{}", `PATCH /two||{"name":"a","client_secret":"hunter2b"} => 200||{}`},
+		[]string{"${KNEE_COOKIE}|location false\nvisit|path /one"}},
+	{"a password in a nested field", []string{"POST /in||user%5Bname%5D=ann&user%5Bpw%5D=hunter2 => 200||{}", "GET /a => 200||{}"},
+		[]string{"login|path /in", "own cookies by logging in"}},
 	{"small ids go by their names", []string{
 		`GET /api/products?page=1 => 200||{"page":1,"items":[{"id":2},{"id":1,"stock":1}]}`,
 		`POST /api/orders||{"productId":1,"quantity":1} => 201||{"id":1,"productId":1}`, `GET /api/orders => 200||[{"id":1}]`,
