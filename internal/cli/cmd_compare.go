@@ -64,11 +64,18 @@ knee compare 'old-*.json' 'new-*.json' --html change.html`,
 
 // openInputs opens the runs to compare. It refuses one that an output would replace.
 func openInputs(names []string, outputs report.Outputs) (inputs []report.Input, err error) {
+	repeatOf := map[string]string{} // the pattern that each file matched
 	for _, name := range names {
 		input, paths := report.Input{Source: name}, []string{name}
 		if strings.ContainsAny(name, "*?[") && !isFile(name) {
 			if paths, _ = filepath.Glob(name); paths == nil {
 				return nil, usageError(fmt.Errorf("no file matches %s", name))
+			}
+			for _, path := range paths {
+				if other, taken := repeatOf[filepath.Clean(path)]; taken {
+					return nil, usageError(fmt.Errorf("%s matches both %s and %s: give each side runs of its own", path, other, name))
+				}
+				repeatOf[filepath.Clean(path)] = name
 			}
 		}
 		if strings.Trim(name, "0123456789") == "" && !isFile(name) {

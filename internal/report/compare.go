@@ -156,7 +156,7 @@ func (c *Comparison) chooseShown() error {
 func (c *Comparison) pair(run ComparedRun) {
 	targets := func(runs []*Report) int { return slices.Max(each(runs, func(r *Report) int { return len(r.Targets) })) }
 	failed := func(runs []*Report) bool {
-		return slices.ContainsFunc(runs, func(r *Report) bool { return r.Failure != "" })
+		return slices.ContainsFunc(runs, func(r *Report) bool { return r.whyNoFigures() != "" })
 	}
 	for _, cell := range c.Runs[0].cells {
 		at, where := indexOfCell(run.cells, cell), inBrackets(valuesOf(cell))
@@ -167,8 +167,8 @@ func (c *Comparison) pair(run ComparedRun) {
 		}
 		a, b := cell.Runs, run.cells[at].Runs
 		switch {
-		case failed(b) && !failed(a):
-			c.missing = append(c.missing, run.Name+" could not finish its run"+where)
+		case failed(b) && (c.tolerance >= 0 || !failed(a)):
+			c.missing = append(c.missing, run.Name+" has a run that failed"+where)
 		case targets(b) < targets(a):
 			c.missing = append(c.missing, run.Name+" has fewer targets"+where)
 		}

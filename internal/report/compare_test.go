@@ -124,6 +124,9 @@ func TestComparisonSaysWhatItKnows(t *testing.T) {
 	mustSay(t, textOf(t, compared(t, NoTolerance, steady(answered(100, 10*ms)), noisy)), "no measurable difference between B and A", "times as long, should settle p50")
 	dead := steady(stats.Stats{Requests: stats.Requests{Due: 100, Failed: 100}})
 	mustSay(t, textOf(t, compared(t, 0.1, dead, steady(answered(100, ms)))), "A failed: no request succeeded", "These runs cannot tell", "throughput from 0/s to 100/s and errors")
+	if !compared(t, 0.1, dead, dead).Failed() {
+		t.Error("a run without a success passed the gate")
+	}
 	three := compared(t, 0.1, steady(answered(100, 10*ms)), steady(answered(100, 10*ms)), steady(answered(100, 20*ms)))
 	mustSay(t, textOf(t, three), "B is nowhere more than 10% worse", "C is more than 10% worse than A")
 }

@@ -167,10 +167,13 @@ func (c *Comparison) writeJUnit(w io.Writer) error {
 		}
 		suites = append(suites, suite)
 	}
-	if c.missing != nil {
+	if c.missing != nil || c.incomplete {
 		suite := c.Runs[0].shown.newSuite("runs")
 		for _, text := range c.missing {
 			suite.add(text, caseFailed, text)
+		}
+		if c.incomplete {
+			suite.add("all of A is judged", caseSkipped, strings.Join(c.Cautions, " "))
 		}
 		suites = append(suites, suite)
 	}

@@ -153,7 +153,11 @@ func (t TargetReport) rowMeasurements() (names []rowName, rows map[rowName]measu
 		add("journey", j.Name, Figures{Requests: j.asRequests(), Ranked: j.Ranked}.asBlock(t.Seconds, nil), blocks.Journeys[j.Name])
 	}
 	for _, row := range t.Operations {
-		add("operation", row.Name, row.asBlock(t.Seconds, nil), blocks.Operations[row.Name])
+		parts := blocks.Operations[row.Name]
+		if len(t.Operations) == 1 {
+			parts = blocks.Total
+		}
+		add("operation", row.Name, row.asBlock(t.Seconds, nil), parts)
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Timers)) {
 		l, parts := t.Timers[name], blocks.Timers[name]
