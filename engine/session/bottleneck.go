@@ -127,7 +127,7 @@ func (t *tracker) explain(now engine.Snapshot, result *search.Result) {
 	e.explained, e.answer, e.step = now.Age, answer, target.LastStep().ID
 	if result != nil && len(result.Trials) > 0 {
 		t.Bottleneck = e.record.Explain(t.searchedKnee(target, result))
-	} else if t.Bottleneck = e.record.Explain(bottleneck.KneeOf(target, is(search.Pass), is(search.Fail))); t.Bottleneck.Kind == bottleneck.Unknown && len(t.Readings) == 0 {
+	} else if t.Bottleneck = e.record.Explain(bottleneck.KneeOf(target, is(search.Pass), is(search.Fail))); t.Bottleneck.Kind == bottleneck.Unknown && len(t.Readings) == 0 && !t.Bottleneck.Located {
 		t.Bottleneck = bottleneck.Finding{} // nobody asked why
 	} else if t.Bottleneck.Kind == "" && len(t.Readings) > 0 && len(bottleneck.KneeOf(target, is(search.Pass), missed).Failed) > 0 {
 		t.Bottleneck = bottleneck.Finding{Kind: bottleneck.Unknown, Text: "This machine, a knob or a ceiling held the load back in the steps that failed, so they do not show the target's limit."}

@@ -233,7 +233,11 @@ func TestWhatTheClientAloneCanTell(t *testing.T) {
 		"a queue":            {queue(100), bottleneck.Unknown, "--watch"},
 		"one operation":      {slowPart(mix, func(r sim.Request) bool { return r.Op == 1 }), bottleneck.Unknown, "/search bends first."},
 	} {
-		finding.run(t, c.target, func(t *testing.T, run *session.Session) {
+		s := finding
+		if c.target == mix { // a ramp says it too
+			s.find, s.ramp = false, "rate=20,40,80,160/5s"
+		}
+		s.run(t, c.target, func(t *testing.T, run *session.Session) {
 			if got := last(run).Targets[0].Bottleneck; got.Kind != c.kind || !strings.Contains(got.Text, c.text) {
 				t.Errorf("%s: %+v", name, got)
 			}

@@ -32,6 +32,8 @@ type Finding struct {
 	Kind Kind
 	Name string // of the process, host, metric or error
 	Text string
+	// Located says that the text names an operation or a shard, whatever the kind.
+	Located bool
 	// Evidence names the readings that the text rests on.
 	Evidence []stats.Reading
 }
@@ -82,7 +84,7 @@ func (r *Record) Explain(knee Knee) Finding {
 		}
 	}
 
-	finding := Finding{Kind: cmp.Or(named.kind, Unknown), Name: named.name}
+	finding := Finding{Kind: cmp.Or(named.kind, Unknown), Name: named.name, Located: operation+k.slowEndpoint() != ""}
 	var sentences []string
 	switch named.kind {
 	case CPU, Thread, Throttled:
