@@ -80,3 +80,11 @@ func TestABriefStepIsNotTheBest(t *testing.T) {
 		}
 	})
 }
+
+func TestLongLabelsLeaveBothTargetsTheirFigures(t *testing.T) {
+	labels := []session.TargetConfig{{Label: "orders-v1-stable"}, {Label: "orders-v2-canary"}}
+	play(t, scene{paired: true, rate: 20, config: session.Config{Targets: labels}}, func(r rig) {
+		r.wait(4)
+		r.expect("v1-stab…", "v2-cana…", "adds", "● achieved 20/s 20/s")
+	})
+}

@@ -22,7 +22,28 @@ func (d *dashboard) targets() (targets []target) {
 	for i, t := range d.state.Targets {
 		targets = append(targets, target{t, pick(i == 0, draw.First, draw.Second)})
 	}
+	if len(targets) == 2 {
+		targets[0].Name, targets[1].Name = shortNames(targets[0].Name, targets[1].Name)
+	}
 	return targets
+}
+
+// shortNames fits two labels over their columns, and keeps the part in which they differ.
+func shortNames(a, b string) (string, string) {
+	const widest = 8
+	if max(draw.Plain.Text(a).Width(), draw.Plain.Text(b).Width()) <= widest {
+		return a, b
+	}
+	shared := 0 // the whole words with which both begin
+	for i := 0; i+1 < min(len(a), len(b)) && a[i] == b[i]; i++ {
+		if strings.ContainsRune(" -_./:", rune(a[i])) {
+			shared = i + 1
+		}
+	}
+	if a, b = draw.Cut(a[shared:], widest), draw.Cut(b[shared:], widest); a == b {
+		return "A", "B"
+	}
+	return a, b
 }
 
 func (d *dashboard) paired() bool { return len(d.state.Targets) > 1 }

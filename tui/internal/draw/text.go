@@ -97,6 +97,9 @@ func (l Line) Wrap(width int) []Line {
 	return lines
 }
 
+// Cut shortens text to at most so many cells, with an ellipsis.
+func Cut(text string, width int) string { return widths.Truncate(text, width, "…") }
+
 // printable is the last guard against text that would steer the terminal.
 func printable(glyph rune) rune {
 	if unicode.IsControl(glyph) {
