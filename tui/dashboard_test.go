@@ -290,7 +290,7 @@ func TestTargetsInTurnAreComparedOverTheirTurns(t *testing.T) {
 		r.wait(3)
 		r.expect("○ warming up", "sidecar Warming up for its turn", "achieved 20/s 0/s")
 		r.wait(7)
-		r.expect("direct Its turn is over.", "whole turn", "p90 10 ms 12 ms +2 ms", "u users 10 – 10")
+		r.expect("direct It rests during the other's turn.", "whole turn", "p90 10 ms 12 ms +2 ms", "u users 10 – 10")
 		if r.expectNo("find knee"); r.run.Find(engine.Rate) == nil {
 			r.Error("a search began, in which one target gets no load")
 		}
