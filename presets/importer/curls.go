@@ -136,7 +136,9 @@ func exchangeOf(c *command, shared *plan.Plan) *visit.Exchange {
 			headers = append(headers, option.Data(s.Value))
 		case "body":
 			body, _ := option.Data(s.Value).Read(c.inputs) // the translation has read it once
-			x.Body = string(body)
+			if x.Body = string(body); strings.HasPrefix(s.Value, "@") && !strings.HasPrefix(s.Value, "@@") {
+				x.BodyFile = s.Value
+			}
 		case "multipart":
 			name, value, _ := strings.Cut(s.Value, "=")
 			x.Parts = append(x.Parts, visit.Part{Name: name, Value: value, Written: true})
@@ -156,6 +158,9 @@ func exchangeOf(c *command, shared *plan.Plan) *visit.Exchange {
 	given, err := headers.Read(c.inputs)
 	if err != nil {
 		c.fail("%v", err)
+	}
+	if slices.ContainsFunc(given, func(h dial.Header) bool { return h.Is("Host") }) {
+		c.note("left out the Host header, since --target names the host: give -H to send another")
 	}
 	if x.Headers = append(given, x.Headers...); x.Body != "" || x.Parts != nil {
 		x.Method = cmp.Or(x.Method, "POST")

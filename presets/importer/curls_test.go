@@ -26,6 +26,9 @@ func TestSeveralCurlsBecomeAJourney(t *testing.T) {
 			t.Errorf("%s gave %q and\n%s", shell, result.Lost, got)
 		}
 	}
+	if result, err := Import([]string{"curl -T form h/a\ncurl h/b"}, inputs, traffic.Options{}); err != nil || !strings.Contains(string(result.Runs[0].Plan.YAML("")), "body: '@form'") {
+		t.Errorf("a file's name is not kept: %v", err)
+	}
 	for text, want := range map[string]string{
 		"curl h/a\ncurl h/b | sh":           "line 2: the command needs a shell",
 		"curl h/a\nrm hunter2":              "line 2 is not a curl command",

@@ -19,7 +19,10 @@ var (
 	wellKnownToken = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}|\b([sr]k[-_](live|test|proj|ant)[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|AIza)[\w-]{10,}`)
 	oneWord        = regexp.MustCompile(`^[\w+/=.~:%|-]+$`)
 	// dataName is that of a field whose values look random and are no secret.
-	dataName = regexp.MustCompile(`(?i)(id|ids|hash|sha\d*|sum|rev|revision|version|etag|cursor|sku|slug|name|file|path|url|uri)\]?$|^(v|q|after|before|if-match)$`)
+	dataName   = regexp.MustCompile(`(?i)(id|ids|hash|sha\d*|sum|rev|revision|version|etag|cursor|sku|slug|name|file|path|url|uri)\]?$|^(v|q|after|before|if-match)$`)
+	answerName = regexp.MustCompile(`(?i)(recovery|backup|security|verification).?(code|answer)|senha|kennwort|contrase|mot.?de.?passe|wachtwoord`)
+	// resetToken is as Django writes one: a time and a hash.
+	resetToken = regexp.MustCompile(`^[0-9a-z]{3,8}-[0-9a-f]{20,32}$`)
 	// anyKey is as often the name of a project or a page as of a credential.
 	anyKey        = regexp.MustCompile(`(?i)key$|^code$`)
 	credentialKey = regexp.MustCompile(`(?i)api|app|access|account|private|master|subscription|functions|auth|licen[sc]e|secret|sess|token|pass|form|client|sign`)
@@ -84,6 +87,8 @@ func IsSecret(name, value string) bool {
 	switch {
 	case slices.Contains([]string{"", "true", "false", "null", "0", "1", "on", "off", "yes", "no"}, value):
 		return false
+	case answerName.MatchString(name):
+		return true
 	case anyKey.MatchString(name) && !credentialKey.MatchString(name):
 		return len(value) >= 10 && redact.Doubtful(value) && redact.SecretName(name) || wellKnownToken.MatchString(value)
 	case redact.SecretName(name):
@@ -98,7 +103,7 @@ func IsSecretSegment(previous, segment string) bool {
 		return false
 	}
 	random := redact.Random(segment)
-	return wellKnownToken.MatchString(segment) ||
+	return wellKnownToken.MatchString(segment) || random && resetToken.MatchString(segment) ||
 		random && len(segment) >= 32 && strings.ToLower(segment) != segment && strings.Count(segment, "-")+strings.Count(segment, "_") < 4 && !strings.Contains(segment, "%") ||
 		(random || IsUUID(segment)) && (secretStep.MatchString(previous) || redact.SecretName(previous))
 }

@@ -250,7 +250,7 @@ func (h history) span() time.Duration { return time.Duration(h.last-h.first+1) *
 
 func (h history) mean() float64 { return float64(h.requests) / h.span().Seconds() }
 
-// busiest returns at least the mean, since a short log may cover no whole minute.
+// busiest returns the mean of a log that is shorter than a minute.
 func (h history) busiest() (start time.Time, rate float64) {
 	most, at := 0, int64(0)
 	for minute, n := range h.minutes {
@@ -258,7 +258,10 @@ func (h history) busiest() (start time.Time, rate float64) {
 			most, at = n, minute
 		}
 	}
-	return time.Unix(60*at, 0).UTC(), max(float64(most)/60, h.mean())
+	if rate = float64(most) / 60; h.span() < time.Minute {
+		rate = h.mean()
+	}
+	return time.Unix(60*at, 0).UTC(), rate
 }
 
 func (h history) String() string {

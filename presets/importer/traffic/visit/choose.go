@@ -19,7 +19,7 @@ import (
 var (
 	staticKinds = []string{"image", "script", "stylesheet", "style", "font", "media", "audio", "video", "manifest", "texttrack"}
 	staticType  = regexp.MustCompile(`^(image|font|audio|video)/|javascript|ecmascript|^text/css|font|wasm`)
-	signOut     = regexp.MustCompile(`(?i)/(log|sign)[-_]?(out|off)\b|^DELETE .*/sessions?/?$`)
+	signOut     = regexp.MustCompile(`(?i)/(log|sign)[-_]?(out|off)(\.\w+)?/?$|^DELETE .*/sessions?/?$`)
 )
 
 func (x *Exchange) isStatic() bool {

@@ -202,7 +202,7 @@ func (v *visit) bestSource(slot *slot) (best *source, score int) {
 		named := idName.MatchString(c.key) || c.kind == "json" && c.inList && strings.HasSuffix(c.selector, "]")
 		sameName := slot.place != inPath && letters.ReplaceAllString(strings.ToLower(slot.name), "") == letters.ReplaceAllString(strings.ToLower(c.key), "")
 		sameThing := thing != "" && slices.ContainsFunc(c.things, func(other string) bool {
-			return other != "" && (strings.HasSuffix(other, thing) || strings.HasSuffix(thing, other))
+			return other == thing || min(len(other), len(thing)) >= 3 && (strings.HasSuffix(other, thing) || strings.HasSuffix(thing, other))
 		})
 		switch {
 		case named && sameThing, sameName && (distinct || thing != "" && (slot.isID() || slot.isSecret())),
@@ -210,7 +210,7 @@ func (v *visit) bestSource(slot *slot) (best *source, score int) {
 			n = 2 * agrees
 		case distinct:
 			n = agrees
-		case slot.isID() && idName.MatchString(c.key) && (thingOf(c.key) == "" || thing == "") && (c.inList || !c.step.reads() && c.step != v.signIn || len(c.users) > 0 && thing == ""):
+		case slot.isID() && idName.MatchString(c.key) && (thingOf(c.key) == "" && len(slot.value) >= 3 || thing == "" && slot.place != inPath) && (c.inList || !c.step.reads() && c.step != v.signIn || len(c.users) > 0 && thing == ""):
 			n = possible
 		default:
 			continue

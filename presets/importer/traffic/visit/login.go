@@ -18,8 +18,11 @@ var (
 		regexp.MustCompile(`(?i)user.?(name|id)?\]?$|e-?mail(.?address)?\]?$|login(.?(name|id))?\]?$|^log$|identifier|client.?id`),
 		regexp.MustCompile(`(?i)name\]?$|account|phone|mobile|^u?id$`),
 	}
-	signsIn = regexp.MustCompile(`(?i)^[^?]*(log[-_]?[io]n|sign[-_]?(in|up)|auth($|[^o]|oriz)|session|token|regist|mfa|2fa|otp\b)`)
-	signsUp = regexp.MustCompile(`(?i)^[^?]*(sign[-_]?up|regist)`)
+	signsIn         = regexp.MustCompile(`(?i)^[^?]*(log[-_]?[io]n|sign[-_]?(in|up)|auth($|[^o]|oriz)|session|token|regist|mfa|2fa|otp\b)`)
+	changedPassword = regexp.MustCompile(`(?i)(new|old|current).?pass`)
+	passwordInput   = regexp.MustCompile(`(?i)<input[^>]*\stype=["']?password[^>]*>`)
+	inputName       = regexp.MustCompile(`\sname=["']?([^\s"'>]+)`)
+	signsUp         = regexp.MustCompile(`(?i)^[^?]*(sign[-_]?up|regist)`)
 	// trackingCookie is one that scripts set for themselves.
 	trackingCookie = regexp.MustCompile(`(?i)^(_ga|_gid|_gat|_gcl|_fb|_hj|_uet|_cl[cs]k|_pk_|_dd_|__utm|__hs|__cf|cf_|__stripe|ajs_|mp_|amp|ph_|optanon|hubspot|intercom)`)
 )
@@ -48,11 +51,35 @@ func (s *step) credentials() (password, user *slot) {
 	return password, cmp.Or(named(userNames[0]), named(userNames[1]))
 }
 
+// nameSecrets renames the slots that are secrets by what surrounds them: the fields that a
+// page showed as passwords, and a code that is sent to log in.
+func (v *visit) nameSecrets() {
+	masked := map[string]bool{}
+	for _, s := range v.steps {
+		s.eachSlot(func(slot *slot) {
+			if masked[slot.name] && slot.place != inPath && !passwordName.MatchString(slot.name) {
+				slot.name = "password"
+			} else if slot.name == "code" && signsIn.MatchString(s.resource) && !s.reads() {
+				slot.name = "otp"
+			}
+		})
+		if !s.isPage() {
+			continue
+		}
+		for _, input := range passwordInput.FindAllString(s.replyBody, -1) {
+			if name := inputName.FindStringSubmatch(input); name != nil {
+				masked[name[1]] = true
+			}
+		}
+	}
+}
+
 // logsIn tells a login from a request that only stores a password. Under a path that does
 // not say so, it must be an early POST with a user's name, from nobody who is logged in.
 func (s *step) logsIn() bool {
 	password, user := s.credentials()
-	return password != nil && (signsIn.MatchString(s.resource) || s.Method == "POST" && user != nil && s.number < recent &&
+	opensSession := s.Headers.get("Cookie") == "" || s.replyHeaders.get("Set-Cookie") != ""
+	return password != nil && !changedPassword.MatchString(password.name) && (signsIn.MatchString(s.resource) || opensSession && s.Method == "POST" && user != nil && s.number < recent &&
 		s.Headers.get("Authorization") == "" && !strings.Contains(strings.ToLower(password.name), "secret"))
 }
 

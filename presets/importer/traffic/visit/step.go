@@ -220,6 +220,8 @@ func (s *step) addBody() {
 			s.fields = append(s.fields, f)
 		}
 		return
+	case s.BodyFile != "":
+		body.raw = ""
 	case s.Body == "":
 		return
 	case strings.IndexAny(strings.TrimSpace(s.Body), "{[") == 0 && gjson.Valid(s.Body):
@@ -275,7 +277,7 @@ func (t *text) addJSON(value gjson.Result, name string, declared bool, depth int
 	case value.Type == gjson.JSON && depth < maxNesting:
 		value.ForEach(func(key, inner gjson.Result) bool {
 			switch {
-			case key.Type != gjson.String:
+			case key.Type != gjson.String, strings.HasPrefix(strings.ToLower(name), "credential") && len(key.Str) < 3:
 				t.addJSON(inner, name, declared, depth+1)
 			case strings.EqualFold(key.Str, "id") && name != "" && !genericKey.MatchString(name):
 				t.addJSON(inner, name+"_id", declared, depth+1)

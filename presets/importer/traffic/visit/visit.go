@@ -21,6 +21,7 @@ type Exchange struct {
 	Method, URL string
 	Headers     Headers
 	Body        string
+	BodyFile    string // the value of --body, if a file has it
 	Parts       []Part // of a multipart form that is not in Body
 	Follows     bool   // the client followed redirects without recording them
 
@@ -119,6 +120,7 @@ func Import(exchanges []*Exchange, options traffic.Options) (traffic.Result, err
 	for _, x := range kept {
 		v.steps = append(v.steps, v.newStep(x))
 	}
+	v.nameSecrets()
 	v.findCredentials()
 	v.addCookies()
 	for _, s := range v.steps {

@@ -121,6 +121,13 @@ var visits = []struct {
 		[]string{"${KNEE_COOKIE}|location false\nvisit|path /one"}},
 	{"a password in a nested field", []string{"POST /in||user%5Bname%5D=ann&user%5Bpw%5D=hunter2 => 200||{}", "GET /a => 200||{}"},
 		[]string{"login|path /in", "own cookies by logging in"}},
+	{"numbers that only look like ids", []string{`GET /products => 200||[{"id":1},{"id":2}]`, "GET /v/2/users/2/logout-url => 200||{}", `POST /a||{"userId":2} => 200||{}`},
+		[]string{"path /v/2/users/2/logout-url|", `body {"userId":2}`}},
+	{"a user who is made in a session", []string{"POST /admin/users|Cookie: sid=hunter2a||email=a&password=hunter2 => 200||{}", "GET /me|Cookie: sid=hunter2a => 200||{}"},
+		[]string{"${KNEE_COOKIE}|location false\nvisit|path /admin/users"}},
+	{"secrets by their surroundings", []string{
+		"GET /form => 200||<input type=password name=f2>", "POST /s||f1=ann&f2=hunter2&recovery_code=hunter2b => 200||<p>", `POST /mfa||{"code":"hunter2"} => 200||{}`,
+	}, []string{"form f2=${KNEE_PASSWORD}"}},
 	{"small ids go by their names", []string{
 		`GET /api/products?page=1 => 200||{"page":1,"items":[{"id":2},{"id":1,"stock":1}]}`,
 		`POST /api/orders||{"productId":1,"quantity":1} => 201||{"id":1,"productId":1}`, `GET /api/orders => 200||[{"id":1}]`,

@@ -280,6 +280,12 @@ func (v *visit) renderField(s *step, f *field) string {
 	case "multipart":
 		return plan.Escape(f.name) + "=" + v.renderPart(s, f, value)
 	case "body":
+		if s.BodyFile != "" {
+			if v.Literal(s.Body) != plan.Escape(s.Body) {
+				v.Lost = append(v.Lost, "the words in braces in "+redact.Clean(s.BodyFile[1:])+", which knee would fill in")
+			}
+			return plan.Escape(s.BodyFile)
+		}
 		if strings.Contains(value, "\ufffd") || s.Headers.get("Content-Encoding") != "" && utf8.ValidString(value) {
 			v.Lost = append(v.Lost, "the binary body of "+s.name()+", which was recorded as text")
 		}
