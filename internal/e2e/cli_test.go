@@ -49,7 +49,7 @@ func (w *witness) requests() string {
 
 func reportIn(t *testing.T, text string) (r report.Report) {
 	t.Helper()
-	if err := json.Unmarshal([]byte(text), &r); err != nil || len(r.Targets) == 0 {
+	if err := json.Unmarshal([]byte(text), &r); err != nil || len(r.Targets)+len(r.Cells) == 0 {
 		t.Fatalf("no report (%v) in:\n%s", err, text)
 	}
 	return r
@@ -122,7 +122,11 @@ func TestEveryPresetHasAWorkingDemo(t *testing.T) {
 			if result.Status > 1 {
 				t.Fatalf("status %d:\n%s", result.Status, result.Stderr)
 			}
-			if r := reportIn(t, result.Stdout); r.Targets[0].Connections.Opened == 0 {
+			r := reportIn(t, result.Stdout)
+			if len(r.Cells) > 0 {
+				r = *r.Cells[0].Runs[0]
+			}
+			if r.Targets[0].Connections.Opened == 0 {
 				t.Errorf("nothing connected:\n%s", result.Stderr)
 			}
 		})

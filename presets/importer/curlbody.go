@@ -68,3 +68,11 @@ func curlData(c *command, u *use) string {
 		return c.read(file)
 	}
 }
+
+// readsDataFile reports whether a flag takes a part of the body from a file.
+func readsDataFile(u *use) bool {
+	if u.name == "data-urlencode" {
+		return !strings.Contains(u.value, "=") && strings.Contains(u.value, "@")
+	}
+	return slices.Contains([]string{"data", "data-binary", "json"}, u.name) && strings.HasPrefix(u.value, "@")
+}

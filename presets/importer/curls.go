@@ -138,6 +138,8 @@ func exchangeOf(c *command, shared *plan.Plan) *visit.Exchange {
 			body, _ := option.Data(s.Value).Read(c.inputs) // the translation has read it once
 			if x.Body = string(body); strings.HasPrefix(s.Value, "@") && !strings.HasPrefix(s.Value, "@@") {
 				x.BodyFile = s.Value
+			} else if slices.ContainsFunc(c.uses, readsDataFile) {
+				c.fail("the preset would hold a copy of the file, secrets included: put the whole body in one, and give --data-binary @FILE")
 			}
 		case "multipart":
 			name, value, _ := strings.Cut(s.Value, "=")

@@ -30,9 +30,10 @@ func TestSeveralCurlsBecomeAJourney(t *testing.T) {
 		t.Errorf("a file's name is not kept: %v", err)
 	}
 	for text, want := range map[string]string{
-		"curl h/a\ncurl h/b | sh":           "line 2: the command needs a shell",
-		"curl h/a\nrm hunter2":              "line 2 is not a curl command",
-		"curl h/a\ncurl h/b\ncurl 'hunter2": "line 3: a quote",
+		"curl h/a\ncurl h/b | sh":                    "line 2: the command needs a shell",
+		"curl h/a\ncurl h/b --data-urlencode x@form": "line 2: the preset would hold a copy",
+		"curl h/a\nrm hunter2":                       "line 2 is not a curl command",
+		"curl h/a\ncurl h/b\ncurl 'hunter2":          "line 3: a quote",
 	} {
 		if _, err := Import([]string{text}, inputs, traffic.Options{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gave %v, want %q", text, err, want)
