@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine/backend"
+	"github.com/knee/knee/engine/protocol"
 )
 
 const (
@@ -178,6 +179,9 @@ func (c *coordinator) allSpent() bool {
 
 func (c *coordinator) lastActive() (last time.Duration) {
 	for _, target := range c.targets {
+		if protocol.MeanThinking(target.about.Journeys) > 0 {
+			return c.backend.Now() // its own span leaves out the last thinking, but the run's clock never goes back so far
+		}
 		last = max(last, target.state.LastActive)
 	}
 	return last

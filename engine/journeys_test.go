@@ -231,3 +231,35 @@ func TestALongJourneyIsCutShortAtTheEnd(t *testing.T) {
 		}
 	})
 }
+
+func TestTheLimitLeavesTheLastThinkingOutOfTheThroughput(t *testing.T) {
+	for _, knobs := range []knobs{{engine.Rate: 10}, {engine.Users: 20}} {
+		onShards(t, func(r *rig) {
+			s := newShop(r, time.Second, after(ms))
+			r.start(engine.Config{Load: load(knobs), Requests: 40}, s.Server)
+			near(r, "throughput", r.finishJourneys(s).PacedThroughput(), 10)
+		})
+	}
+}
+
+func TestAnIntervalIsEachUsersOwnBeat(t *testing.T) {
+	onShards(t, func(r *rig) {
+		made := map[int]int{}
+		s := newShop(r, 0, func(q sim.Request) sim.Reply {
+			if q.User == 17 {
+				return sim.Reply{Cause: "wrong password"}
+			}
+			if q.Op == 0 {
+				made[q.User]++
+			}
+			return sim.Reply{After: time.Duration(1+q.User) * ms}
+		})
+		beat := load(knobs{engine.Users: 20})
+		beat.Interval = 500 * ms
+		r.start(engine.Config{Load: beat, Duration: 3 * time.Second}, s.Server)
+		same(r, "journeys", r.finishJourneys(s).Paced().Requests, stats.Requests{Due: 120, OK: 114, Unsent: 6})
+		for _, n := range made {
+			same(r, "a user's journeys", n, 6)
+		}
+	})
+}

@@ -146,6 +146,7 @@ type State struct {
 
 	// Unspent counts the processes that could still use their share of the
 	// request limit, and LastActive is when the last request ended or was denied.
+	// For a journey it is when that would have ended without its thinking.
 	Unspent    int
 	LastActive time.Duration
 

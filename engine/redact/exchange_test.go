@@ -38,3 +38,16 @@ func BenchmarkExchange(b *testing.B) {
 		Exchange(m, m, nil, []string{"hunter2"})
 	}
 }
+
+func TestANestedValueIsMaskedWhole(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"credentials":{"a":["b"],"c":{"d":"}\"]"},"e":"walnut"},"n":1}`: `{"credentials":***,"n":1}`,
+		`{"tokens":[["a"],"apple"],"n":1}`:                                `{"tokens":***,"n":1}`,
+		`"{\"auth\":{\"a\":\"}\",\"b\":\"pear\"},\"n\":1}"`:               `"{\"auth\":***,\"n\":1}"`,
+		`{"tokens":[["a"],"app`:                                           `{"tokens":***`,
+	} {
+		if got := Masked(text, InText(text)); got != want {
+			t.Errorf("%s gave %s, want %s", text, got, want)
+		}
+	}
+}

@@ -34,7 +34,7 @@ var (
 	fieldName = regexp.MustCompile(`(?i)name\W{1,4}([\w.-]+)\W{1,4}value\\*"?\s*[:=]\s*|name="([\w.-]+)"(?:\r?\n){2}|` +
 		`<(?:\w+:)?([\w.-]+)(?:\s[^<>]*[^/])?>\s*(?:<!\[CDATA\[)?|([\w.-]+)(?:\\*["']\s*[:=]\s*|\s*=\s*|:\s+|:\B)|[({,]\s*([\w.-]+):\b`)
 	// quotedValue may also end with the text, which may have been cut short.
-	quotedValue = regexp.MustCompile(`^(?:\\+"(.*?)(?:\\+"|$)|"((?:[^"\\]|\\.)*)(?:"|\\?$)|'([^']*)(?:'|$)|(\[[^\]]*(?:\]|$)|\{[^}]*(?:\}|$)))`)
+	quotedValue = regexp.MustCompile(`^(?:\\+"(.*?)(?:\\+"|$)|"((?:[^"\\]|\\.)*)(?:"|\\?$)|'([^']*)(?:'|$))`)
 )
 
 // InURL finds the secrets in a URL: its login, and the parameters and parts of its
@@ -169,6 +169,9 @@ func fieldValue(text string, from int) (int, int) {
 	case '\n':
 		ends = "\r\n<"
 	}
+	if rest := text[from:]; strings.HasPrefix(rest, "[") || strings.HasPrefix(rest, "{") {
+		return from, from + nestedLength(rest)
+	}
 	if at := quotedValue.FindStringSubmatchIndex(text[from:]); at != nil {
 		start, end := group(at)
 		return from + start, from + end
@@ -181,6 +184,33 @@ func fieldValue(text string, from int) (int, int) {
 		return from, from // no value, or a GraphQL variable
 	}
 	return from, from + len(value)
+}
+
+// nestedLength returns the length of the list or object that text begins with, or all of
+// it if that is cut short. It may itself be inside a string, with its quotes escaped.
+func nestedLength(text string) int {
+	depth, backslashes, ofQuote, quoted := 0, 0, -1, false
+	for i := range len(text) {
+		switch c := text[i]; {
+		case c == '\\':
+			backslashes++
+			continue
+		case c == '"':
+			if ofQuote < 0 {
+				ofQuote = backslashes
+			}
+			quoted = quoted != (backslashes%(2*ofQuote+2) == ofQuote)
+		case quoted:
+		case c == '[' || c == '{':
+			depth++
+		case c == ']' || c == '}':
+			if depth--; depth == 0 {
+				return i + 1
+			}
+		}
+		backslashes = 0
+	}
+	return len(text)
 }
 
 // group returns the ends of the first group that took part in a match.

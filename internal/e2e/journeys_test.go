@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -165,5 +166,36 @@ func TestACapturedValueStaysOutOfTheErrorsThatEchoIt(t *testing.T) {
 	result := testrig.NewKnee(t).Run("run", nginx.URL, "--preset", preset, "-n", "20", "--failure-samples", "--json", "-")
 	if errors := reportIn(t, result.Stdout).Targets[0].Errors; errors["HTTP 500 ***"] != 20 || strings.Contains(result.Stdout+result.Stderr, "quince") {
 		t.Errorf("%v in:\n%s%s", errors, result.Stdout, result.Stderr)
+	}
+}
+
+func TestANewLoginRepeatsOnlyTheHopThatWasRefused(t *testing.T) {
+	t.Parallel()
+	var orders atomic.Int64
+	var valid atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/login" && r.Method == http.MethodPost:
+			valid.Store(true)
+		case r.URL.Path == "/order" && valid.Swap(false):
+			orders.Add(1)
+			http.Redirect(w, r, "/receipt", http.StatusSeeOther)
+		case r.URL.Path == "/order":
+			http.Redirect(w, r, "/login", http.StatusFound)
+		case !valid.Swap(false):
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	defer server.Close()
+	preset := testrig.WriteFile(t, "order.yaml", `
+login: [{path: /login, body: x}]
+login-again: {status: 401}
+journeys: [{name: buy, flow: [{path: /order, body: x}]}]
+`)
+	// The first order is taken and its receipt refused. The second is sent to the login, and is
+	// taken when it is repeated, but a request gets no second login for its receipt.
+	got := reportIn(t, testrig.NewKnee(t).OK("run", server.URL, "--preset", preset, "-u", "1", "-n", "2", "--json", "-")).Targets[0]
+	if got.Journeys[0].OK != 1 || orders.Load() != 2 {
+		t.Errorf("%+v with %d orders", got.Journeys[0].JourneyCounts, orders.Load())
 	}
 }

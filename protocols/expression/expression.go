@@ -167,7 +167,11 @@ func (r *rewriter) rewrite(node *ast.Node) {
 	case *ast.PredicateNode:
 		n.Node = call("$plain", n.Node)
 	case *ast.BuiltinNode:
-		rewriteBuiltin(n)
+		if slices.Contains(replacedBuiltins, n.Name) && len(n.Arguments) == 1 {
+			ast.Patch(node, call(mark+n.Name, n.Arguments...))
+		} else {
+			rewriteBuiltin(n)
+		}
 	case *ast.CallNode:
 		if name, ok := n.Callee.(*ast.IdentifierNode); ok {
 			r.rewriteCall(node, strings.TrimPrefix(name.Value, mark), n)
@@ -198,8 +202,9 @@ func rewriteBinary(node *ast.Node, n *ast.BinaryNode) {
 }
 
 var (
-	numericBuiltins = []string{"min", "max", "ceil", "floor", "round", "abs", "mean", "median", "int", "float"}
-	testingBuiltins = []string{"all", "none", "any", "one", "filter", "find", "findIndex", "findLast", "findLastIndex", "count"}
+	replacedBuiltins = []string{"toJSON", "ceil", "floor", "round"}
+	numericBuiltins  = []string{"min", "max", "abs", "mean", "median", "int", "float"}
+	testingBuiltins  = []string{"all", "none", "any", "one", "filter", "find", "findIndex", "findLast", "findLastIndex", "count"}
 )
 
 func rewriteBuiltin(n *ast.BuiltinNode) {

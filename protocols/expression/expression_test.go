@@ -41,6 +41,8 @@ func TestValues(t *testing.T) {
 		`now().Unix() - 60 > 1700000000`: "true", `now() - duration("1h") < now()`: "true",
 		`toBase64("user:" + word)`: "dXNlcjphYmM=", `fromJSON(fromBase64URL("eyJzdWIiOiI_PyJ9")).sub`: "??",
 		`fromURL("a%3D+")`: "a=+", `fromHTML("a&amp;b")`: "a&b",
+		`toJSON(items[1])`: `{"id":2,"name":"a<b","price":12.5,"stock":3}`, `toJSON(word)`: `"abc"`,
+		`floor(items[0].id)`: "9007199254740993", `ceil(items[0].id)`: "9007199254740993", `floor(-1.5)`: "-2",
 		// From FIPS 180, RFC 1321 and RFC 4231.
 		`sha256(word)`: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad", `md5(word)`: "900150983cd24fb0d6963f7d28e17f72",
 		`hmac("SHA-256", "Jefe", "what do ya want for nothing?")`: "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843",
@@ -61,6 +63,17 @@ func TestMistakes(t *testing.T) {
 	} {
 		if got, err := evaluate(source); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %q, %v; want an error with %q", source, got, err, want)
+		}
+	}
+}
+
+func TestAnErrorWithoutItsValues(t *testing.T) {
+	for source, want := range map[string]string{
+		`date(upper(word))`: "invalid date ***", `duration(word[1:])`: "time: invalid duration ***", `timezone(word[1:])`: "unknown time zone ***",
+		`"a" matches ("(" + word)`: "error parsing regexp ***", `word * 2`: "arithmetic needs numbers",
+	} {
+		if _, err := evaluate(source); err == nil || WithoutValues(err, "***") != want {
+			t.Errorf("%s gave %v, want %q", source, err, want)
 		}
 	}
 }

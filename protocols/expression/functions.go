@@ -14,6 +14,7 @@ import (
 	"hash"
 	"html"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"net/url"
 	"slices"
@@ -27,11 +28,12 @@ import (
 // functions are those that the rewriter calls.
 func functions() []expr.Option {
 	one := func(name string, f func(any) (any, error)) expr.Option {
-		return expr.Function(name, func(values ...any) (any, error) { return f(values[0]) })
+		return define(name, func(values ...any) (any, error) { return f(values[0]) })
 	}
 	text := func(v any) (any, error) { return Text(v) }
 	return []expr.Option{
 		one("$number", number), one("$plain", plain), one("$text", text),
+		one("$toJSON", toJSON), one("$floor", rounding(math.Floor)), one("$ceil", rounding(math.Ceil)), one("$round", rounding(math.Round)),
 		one("$present", func(v any) (any, error) { return present(v), nil }),
 		one("$texts", func(v any) (any, error) {
 			if list, ok := v.([]any); ok {
@@ -39,12 +41,57 @@ func functions() []expr.Option {
 			}
 			return plain(v)
 		}),
-		expr.Function("$truth", func(values ...any) (any, error) { return Truth(values[0]) }, new(func(any) bool)),
-		expr.Function("$member", func(values ...any) (any, error) { return member(values[0], values[1]) }),
-		expr.Function("$operate", func(values ...any) (any, error) { return operate(values[0].(string), values[1], values[2]) }),
-		expr.Function("$call", func(values ...any) (any, error) {
+		define("$truth", func(values ...any) (any, error) { return Truth(values[0]) }, new(func(any) bool)),
+		define("$member", func(values ...any) (any, error) { return member(values[0], values[1]) }),
+		define("$operate", func(values ...any) (any, error) { return operate(values[0].(string), values[1], values[2]) }),
+		define("$call", func(values ...any) (any, error) {
 			return library[values[0].(string)].call(values[1].(*rand.Rand), values[2:])
 		}),
+	}
+}
+
+// An ownError is one of this package's, which quote no value of a journey.
+type ownError struct{ error }
+
+func (e ownError) Unwrap() error { return e.error }
+
+func define(name string, f func(...any) (any, error), types ...any) expr.Option {
+	return expr.Function(name, func(values ...any) (any, error) {
+		result, err := f(values...)
+		if err != nil {
+			err = ownError{err}
+		}
+		return result, err
+	}, types...)
+}
+
+// libraryErrors are how the library's errors begin, ahead of the value that they quote.
+var libraryErrors = []string{
+	"invalid date", "time: invalid duration", "time: unknown unit", "time: missing unit", "unknown time zone", "error parsing regexp",
+	"invalid character", "illegal base64 data", "invalid operation", "invalid argument", "cannot fetch", "cannot slice", "index out of range",
+}
+
+// WithoutValues words an error of Evaluate with mask in the place of all that it may quote.
+// To search it for a secret would miss a part of one, or one that has been changed.
+func WithoutValues(err error, mask string) string {
+	text := err.Error()
+	if _, own := errors.AsType[ownError](err); own || errors.Is(err, errNoList) || errors.Is(err, errOverflow) || text == "memory budget exceeded" {
+		return text
+	}
+	if i := slices.IndexFunc(libraryErrors, func(start string) bool { return strings.HasPrefix(text, start) }); i >= 0 {
+		return libraryErrors[i] + " " + mask
+	}
+	return "it cannot be worked out for " + mask
+}
+
+// rounding leaves whole numbers alone, as a float64 may not hold all of their digits.
+func rounding(round func(float64) float64) func(any) (any, error) {
+	return func(v any) (any, error) {
+		n, err := number(v)
+		if _, whole := n.(int); whole || err != nil {
+			return n, err
+		}
+		return round(runtime.ToFloat64(n)), nil
 	}
 }
 
@@ -136,6 +183,8 @@ func between(random *rand.Rand, values []any) (any, error) {
 	return low + random.IntN(high-low+1), nil
 }
 
+var errNoList = errors.New("it needs a list, such as a capture with pick: all")
+
 // List returns a copy of the items of a list. No value is the empty list.
 func List(v any) ([]any, error) {
 	switch v := v.(type) {
@@ -148,7 +197,7 @@ func List(v any) ([]any, error) {
 	case []string:
 		return anys(v), nil
 	}
-	return nil, errors.New("it needs a list, such as a capture with pick: all")
+	return nil, errNoList
 }
 
 func anys[T any](items []T) []any {

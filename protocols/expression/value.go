@@ -181,10 +181,22 @@ func Text(v any) (string, error) {
 	case fmt.Stringer:
 		return v.String(), nil
 	}
+	return compactJSON(v)
+}
+
+func toJSON(v any) (any, error) {
+	v, err := plain(v)
+	if err != nil {
+		return nil, err
+	}
+	return compactJSON(v)
+}
+
+func compactJSON(v any) (string, error) {
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(v)
+	err := encoder.Encode(v)
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 

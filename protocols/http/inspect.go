@@ -134,7 +134,11 @@ func (w *worker) transcript(p *reply, r *protocol.Request, version string, limit
 			t.Reply.Size = -1
 		}
 	}
-	t.Secrets = w.secretsOf(r.User)
+	if t.Secrets = w.secretsOf(r.User); q.step != nil {
+		var reply journey.Reply
+		reply.Reset(p.status, string(p.head), string(t.Reply.Body))
+		t.Secrets = append(t.Secrets, q.step.SecretsIn(&reply)...)
+	}
 	return t
 }
 

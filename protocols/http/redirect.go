@@ -47,6 +47,7 @@ func (w *worker) follow(p *reply, r *protocol.Request) (cause string) {
 	case q.secure && to.Scheme == "http":
 		return "redirect from https to http, which is not followed"
 	}
+	fromEndpoint := r.Endpoint
 	if to.Scheme != from.Scheme || portOf(to) != portOf(&from) {
 		endpoint, ok := w.origins.add(origin{to.Scheme == "https", net.JoinHostPort(w.url.Hostname(), portOf(to))}, w.run)
 		if !ok {
@@ -54,7 +55,7 @@ func (w *worker) follow(p *reply, r *protocol.Request) (cause string) {
 		}
 		r.Endpoint = uint16(endpoint)
 	}
-	*w.redirects.Take(r) = redirect{request: q.redirected(p.status, to), count: followed + 1}
+	*w.redirects.Take(r) = redirect{request: q.redirected(p.status, to), count: followed + 1, from: q, fromEndpoint: fromEndpoint}
 	w.shard.Count(r, redirectCounter, 1)
 	w.shard.Resend(r)
 	return ""
@@ -93,6 +94,9 @@ func (q *request) redirected(status int, to *url.URL) *request {
 type redirect struct {
 	request *request
 	count   int
+	// These are of the hop before.
+	from         *request
+	fromEndpoint uint16
 }
 
 // An origin is the target's host on some port.

@@ -208,7 +208,7 @@ func (w journeyWorker) LoginDue(user int32) bool {
 	return w.script.program.LoginDue(user, w.shard.Now())
 }
 
-// loginAgain has the user log in and send r once more, unless it has done so for r already.
+// loginAgain has the user log in and send r's present hop once more, unless it has done so for r already.
 func (w *worker) loginAgain(r *protocol.Request, cause string) bool {
 	if !w.script.program.MayResend(r.User) {
 		return false
@@ -216,8 +216,13 @@ func (w *worker) loginAgain(r *protocol.Request, cause string) bool {
 	if w.trace != nil {
 		w.trace(protocol.Trace{Note: protocol.Note{Text: "this status asks for a new login"}})
 	}
-	w.redirects.Free(r)
-	r.Endpoint = 0
+	// Earlier hops have had their effect. But one that led to a page of the login was itself turned away.
+	if hop := w.redirects.Find(r); hop != nil && w.script.loginPages[string(pageOf(hop.request.resource.Append(nil, r)))] {
+		hop.request, r.Endpoint = hop.from, hop.fromEndpoint
+		if hop.count--; hop.count == 0 {
+			w.redirects.Free(r)
+		}
+	}
 	w.shard.Count(r, resentCounter, 1)
 	w.shard.LoginAndResend(r, cause)
 	return true

@@ -151,14 +151,11 @@ func listOf(values []template.Value) template.Value {
 }
 
 // fieldValues returns the values of a page's inputs, buttons, text areas and meta tags of
-// one name, and the options of its selects.
+// one name, and the options of its selects without their placeholders. If only one is
+// wanted, it is the one that is checked or selected, or else the first.
 func fieldValues(page, name string, most int) (values []string) {
 	tokens, inSelect := html.NewTokenizer(strings.NewReader(page)), false
-	for len(values) < most {
-		kind := tokens.Next()
-		if kind == html.ErrorToken {
-			break
-		}
+	for kind := tokens.Next(); kind != html.ErrorToken; kind = tokens.Next() {
 		tag, _ := tokens.TagName()
 		element := atom.Lookup(tag)
 		if kind == html.EndTagToken {
@@ -168,31 +165,50 @@ func fieldValues(page, name string, most int) (values []string) {
 		if !slices.Contains([]atom.Atom{atom.Input, atom.Button, atom.Textarea, atom.Meta, atom.Select, atom.Option}, element) {
 			continue
 		}
-		own, value, hasValue := attributes(tokens)
+		f := readField(tokens)
 		switch {
 		case element == atom.Select:
-			inSelect = own == name
-		case element == atom.Option && !inSelect, element != atom.Option && own != name:
-		case hasValue || element != atom.Textarea && element != atom.Option:
-			values = append(values, value)
-		case tokens.Next() == html.TextToken:
-			values = append(values, strings.TrimSpace(string(tokens.Text())))
-		default:
-			values = append(values, "")
+			inSelect = f.name == name
+			continue
+		case element == atom.Option && !inSelect, element != atom.Option && f.name != name:
+			continue
+		case f.hasValue:
+		case f.checkable:
+			f.value = "on"
+		case (element == atom.Textarea || element == atom.Option) && tokens.Next() == html.TextToken:
+			f.value = strings.TrimSpace(string(tokens.Text()))
+		}
+		switch {
+		case most == 1 && f.chosen:
+			return []string{f.value}
+		case element != atom.Option || !f.disabled && (most == 1 || f.value != ""):
+			values = append(values, f.value)
 		}
 	}
-	return values
+	return values[:min(len(values), most)]
 }
 
-func attributes(tokens *html.Tokenizer) (name, value string, hasValue bool) {
+// A field holds the attributes of an element of a form.
+type field struct {
+	name, value                           string
+	hasValue, checkable, chosen, disabled bool
+}
+
+func readField(tokens *html.Tokenizer) (f field) {
 	for more := true; more; {
 		var key, text []byte
 		switch key, text, more = tokens.TagAttr(); string(key) {
 		case "name":
-			name = string(text)
+			f.name = string(text)
 		case "value", "content":
-			value, hasValue = string(text), true
+			f.value, f.hasValue = string(text), true
+		case "type":
+			f.checkable = strings.EqualFold(string(text), "checkbox") || strings.EqualFold(string(text), "radio")
+		case "checked", "selected":
+			f.chosen = true
+		case "disabled":
+			f.disabled = true
 		}
 	}
-	return name, value, hasValue
+	return f
 }

@@ -17,7 +17,9 @@ import (
 const page = `<!doctype html><meta content="m&amp;1" name=csrf-token><!-- <input name=_csrf value=old> -->
 <script>let a = '<input name="_csrf" value="script">'</script>
 <INPUT VALUE='a&#43;b/=' type=hidden NAME="_csrf"/><input name=empty><textarea name=note> two &lt; </textarea>
-<select name=other><option>no</select><select name=size><option value=s>Small<option>Large</select>`
+<select name=other><option>no</select><select name=size><option value=s>Small<option>Large</select>
+<input type=radio name=r value=r1><input type=radio name=r value=r2 checked><input type=checkbox name=cb>
+<select name=s><option value="">choose<option value=o1>1<option selected value=o2>2<option disabled>o3</select>`
 
 func TestCaptures(t *testing.T) {
 	const store = "\ufeff" + `{"b": {"id": 1.50}, "a": {"id": null}, "c": {"id": "x\u00e9"}, "0": [[], [5, 6, 7]], "a.b": true}`
@@ -35,6 +37,10 @@ func TestCaptures(t *testing.T) {
 		{page, "form", "csrf-token", "first", "m&1"},
 		{page, "form", "note", "first", "two <"},
 		{page, "form", "size", "all", `["s","Large"]`},
+		{page, "form", "r", "first", "r2"},
+		{page, "form", "cb", "first", "on"},
+		{page, "form", "s", "first", "o2"},
+		{page, "form", "s", "all", `["o1","o2"]`},
 		{page, "form", "empty", "all", `[""]`},
 		{"a=1 b=22", "regex", `\w=(\d+)`, "last", "22"},
 		{"a=1 b=22", "regex", `b=\d`, "first", "b=2"},
@@ -92,7 +98,7 @@ func FuzzForm(f *testing.F) {
 	f.Add(page, "size")
 	f.Fuzz(func(t *testing.T, page, name string) {
 		all, first := fieldValues(page, name, math.MaxInt32), fieldValues(page, name, 1)
-		if !slices.Equal(first, all[:min(len(all), 1)]) {
+		if len(first) > 1 || len(first) == 0 && len(all) > 0 {
 			t.Errorf("the first of %q is %q", all, first)
 		}
 	})

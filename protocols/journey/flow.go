@@ -207,5 +207,8 @@ func (p *Program) causeOf(f *formula, user int32, err error) string {
 	if err == nil {
 		return ""
 	}
+	if f.secret {
+		return f.label + ": " + expression.WithoutValues(err, redact.Mask)
+	}
 	return f.label + ": " + redact.Line(err.Error(), p.set.Secrets(user)...)
 }

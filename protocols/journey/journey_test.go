@@ -160,6 +160,17 @@ func TestFlows(t *testing.T) {
 	}
 }
 
+func TestAReplyHidesWhatWasNeverCapturedFromIt(t *testing.T) {
+	s, err := compile(oneJourney(entry("send", "a", "capture", "c json $.code"),
+		entry("send", "b", "capture", "d json $.link", "capture", "e json $.city secret false")), "")
+	must(err)
+	var reply Reply
+	reply.Reset(200, "", `{"code":"482913","link":"violet","city":"Oslo"}`)
+	if got := s.steps[0].SecretsIn(&reply); !slices.Equal(got, []string{"482913", "violet"}) {
+		t.Errorf("the secrets are %q", got)
+	}
+}
+
 func TestChanceAndRangesKeepToTheirOdds(t *testing.T) {
 	s, err := compile(oneJourney(entry("send", "a", "chance", "30%"), entry("send", "b", "repeat", "1..5", "think", "1s..3s")), "")
 	must(err)

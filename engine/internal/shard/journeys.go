@@ -17,7 +17,10 @@ type journeys struct {
 	worker protocol.JourneyWorker
 	users  []journeyUser // indexed as in Spec.user
 	counts [userStates]int
-	free   ring[int32]
+	// free may also list users that their own beat has since put to work.
+	free ring[int32]
+	// stirred says that a journey has fallen due, or a user has become free, since beats were last matched.
+	stirred bool
 	// waiting holds the journeys of a schedule that have no user yet.
 	waiting        ring[journey]
 	countedWaiting int
@@ -38,6 +41,7 @@ type journey struct {
 	index            uint16
 	throttled        bool
 	endless          bool  // knee hung up on one of its streams, so it has no latency
+	owner            int32 // the user whose beat it is, under an interval
 	requests         int32 // that have been queued
 }
 
@@ -47,6 +51,7 @@ func (s *Shard) journeyCell(j *journey) *stats.Stats {
 
 func (s *Shard) drawJourney(due time.Duration) journey {
 	j := journey{due: due, period: s.spec.PeriodAt(due), index: uint16(s.journeys.worker.DrawJourney())}
+	j.owner, s.journeys.stirred = int32(s.pacer.turn), true
 	s.drawn[j.index]++
 	s.journeyCell(&j).Requests.Due++
 	return j
@@ -68,10 +73,16 @@ func (s *Shard) moveJourneys(limit time.Duration) {
 	if s.spec.MaxUsers > 0 {
 		s.growUsers()
 	}
-	for all.canBegin() {
-		if user := *all.free.pop(); all.worker.LoginDue(all.users[user].number) {
+	for s.canBegin() {
+		if s.spec.Pacing == backend.Interval {
+			s.matchBeats()
+			continue
+		}
+		switch user, isFree := all.popFree(); {
+		case !isFree:
+		case all.worker.LoginDue(all.users[user].number):
 			s.settle(user)
-		} else {
+		default:
 			s.beginJourney(user, all.take())
 		}
 	}
@@ -81,8 +92,39 @@ func (s *Shard) moveJourneys(limit time.Duration) {
 	s.startLogins()
 }
 
-func (all *journeys) canBegin() bool {
-	return all.waiting.len() > 0 && all.free.len() > 0 && all.pausedAt == forever
+func (s *Shard) canBegin() bool {
+	all := s.journeys
+	hasUser := all.free.len() > 0
+	if s.spec.Pacing == backend.Interval {
+		hasUser = all.stirred && s.users.active > 0
+	}
+	return hasUser && all.waiting.len() > 0 && all.pausedAt == forever
+}
+
+// matchBeats gives each waiting journey to the user whose beat it is, and to no other.
+func (s *Shard) matchBeats() {
+	all := s.journeys
+	counted := all.countedWaiting
+	all.stirred = false
+	all.waiting.keep(func(j *journey) bool {
+		counted--
+		user := j.owner % int32(s.users.active) // a knob may have taken the owner away
+		switch u := &all.users[user]; {
+		case u.state == loggedOut || u.state == retrying:
+			s.recordNoUser(j)
+		case u.state != free:
+			return true
+		case all.worker.LoginDue(u.number):
+			s.settle(user)
+			return true
+		default:
+			s.beginJourney(user, *j)
+		}
+		if counted >= 0 {
+			all.countedWaiting--
+		}
+		return false
+	})
 }
 
 func (all *journeys) take() journey {
@@ -92,7 +134,7 @@ func (all *journeys) take() journey {
 
 func (s *Shard) nextJourneyAlarm() time.Duration {
 	all, next := s.journeys, forever
-	if all.canBegin() || s.canStartLogin() {
+	if s.canBegin() || s.canStartLogin() {
 		return s.now
 	}
 	if all.waiting.len() > 0 {
@@ -107,7 +149,11 @@ func (s *Shard) nextJourneyAlarm() time.Duration {
 // dropJourney records the oldest waiting journey as unsent.
 func (s *Shard) dropJourney() {
 	j := s.journeys.take()
-	s.journeyCell(&j).Requests.Unsent++
+	s.recordNoUser(&j)
+}
+
+func (s *Shard) recordNoUser(j *journey) {
+	s.journeyCell(j).Requests.Unsent++
 	s.recordFirstUnsent(j.period, j.index, 1)
 	s.recording.counts(j.period).AddError(protocol.CauseNoUser, 1)
 	s.lastActive = s.now
@@ -231,7 +277,8 @@ func (s *Shard) endJourney(user int32, how protocol.End, pause time.Duration) {
 		figures.Requests.Cancelled++
 	}
 	if how != protocol.Cancelled {
-		s.lastActive = s.now
+		// A request limit's span must not grow by the thinking of the last journeys.
+		s.lastActive = max(s.lastActive, min(max(j.due+j.latency, s.spec.At), s.now))
 	}
 	u.ready = s.now + pause + s.thinkTime()
 	if j.requests == 0 {

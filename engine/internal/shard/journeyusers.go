@@ -37,6 +37,7 @@ type journeyUser struct {
 	refused  *queuedRequest // is sent again after loggingInAgain
 	number   int32
 	state    userState
+	listed   bool  // in free
 	failures uint8 // logins in a row
 }
 
@@ -47,8 +48,17 @@ func (all *journeys) set(u *journeyUser, state userState) {
 }
 
 func (all *journeys) setFree(user int32) {
-	all.set(&all.users[user], free)
-	*all.free.push() = user
+	u := &all.users[user]
+	if all.set(u, free); !u.listed {
+		*all.free.push() = user
+	}
+	u.listed, all.stirred = true, true
+}
+
+func (all *journeys) popFree() (user int32, isFree bool) {
+	user = *all.free.pop()
+	all.users[user].listed = false
+	return user, all.users[user].state == free
 }
 
 func (all *journeys) sleep(user int32, state userState, from, length time.Duration) {
@@ -137,6 +147,7 @@ func (s *Shard) fitJourneyUsers() {
 // followSpec takes up what a new spec means for the users that the shard has already.
 func (s *Shard) followSpec(old *Spec) {
 	s.followPause()
+	s.journeys.stirred = true
 	if s.spec.MaxUsers == 0 {
 		s.journeys.grown = 0
 	}
@@ -151,7 +162,9 @@ func (s *Shard) resettle(spread bool) {
 	all := s.journeys
 	var idle []int32
 	for all.free.len() > 0 {
-		idle = append(idle, *all.free.pop())
+		if user, isFree := all.popFree(); isFree {
+			idle = append(idle, user)
+		}
 	}
 	for _, next := range s.users.pending {
 		idle = append(idle, next.value)
@@ -193,11 +206,12 @@ func (s *Shard) tickJourneys() {
 	all := s.journeys
 	if s.config.Description.Login != nil && s.ticks%(1+all.free.len()/checksPerTick) == 0 && all.pausedAt == forever && !s.ending.begun {
 		all.free.keep(func(user *int32) bool {
-			due := all.worker.LoginDue(all.users[*user].number)
-			if due {
+			u := &all.users[*user]
+			if u.state == free && all.worker.LoginDue(u.number) {
 				all.queueLogin(*user)
 			}
-			return !due
+			u.listed = u.state == free
+			return u.listed
 		})
 	}
 	if s.ticks%shrinkTicks == 0 {

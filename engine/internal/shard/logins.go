@@ -98,6 +98,7 @@ func (s *Shard) loggedIn(user int32, latency time.Duration, err error) {
 	}
 	wait := firstLoginWait << min(u.failures, loginWaitDoublings)
 	u.failures = min(u.failures, loginWaitDoublings) + 1
+	all.stirred = true
 	all.sleep(user, loggedOut, s.now, wait+time.Duration(s.config.Rand.Int64N(int64(wait/2))))
 }
 
@@ -126,8 +127,30 @@ func (c *conn) loginExpired() bool {
 	s := c.pool.shard
 	login := s.connLogin()
 	_, chance := math.Modf(float64(c.user) * goldenRatio)
-	// Connections are looked at once a second.
-	return login != nil && login.Every > 0 && s.now+time.Second-c.since > protocol.Renewal(login.Every, chance)
+	if login == nil || login.Every == 0 {
+		return false
+	}
+	nextLook := time.Second
+	if login.Every < briefLogin {
+		nextLook = tickEvery
+	}
+	return s.now-c.since >= max(protocol.Renewal(login.Every, chance)-nextLook, protocol.Renewal(login.Every, 0))
+}
+
+// briefLogin is the life below which a connection's own tick, once a second, is too coarse.
+const briefLogin = time.Minute
+
+func (s *Shard) renewBriefLogins() {
+	if login := s.connLogin(); login == nil || login.Every == 0 || login.Every >= briefLogin {
+		return
+	}
+	for _, p := range s.pools {
+		for i := 0; i < len(p.conns); i++ {
+			if c := p.conns[i]; c.state == open && c.loginExpired() {
+				c.Retire()
+			}
+		}
+	}
 }
 
 // resendWithNewLogin replaces a connection whose login the target has ceased to take, and

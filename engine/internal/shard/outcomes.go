@@ -143,7 +143,7 @@ func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.S
 			s.refund(r.Period)
 		}
 	}
-	if how != protocol.Cancelled && how != protocol.Withdrawn {
+	if how != protocol.Cancelled && how != protocol.Withdrawn && s.journeys == nil {
 		s.lastActive = s.now
 	}
 	if s.finisher != nil {

@@ -263,6 +263,7 @@ func (s *Shard) tick() {
 	s.reclaim()
 	s.reviewHeld()
 	s.replaceHeld()
+	s.renewBriefLogins()
 	if s.tracker != nil {
 		s.tracker.Tick()
 	}
