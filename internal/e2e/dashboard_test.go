@@ -77,7 +77,7 @@ func TestDashboardKeysChangeWhatTheServerSees(t *testing.T) {
 		term.Resize(size[0], size[1])
 	}
 	screen := term.Until("the large layout, with the server's readings", func(screen string) bool {
-		return strings.Count(screen, "╯\n") == 4 && strings.Contains(screen, "evictions") && strings.Contains(screen, "q quit")
+		return strings.Count(screen, "╯\n") == 4 && strings.Contains(screen, "operations") && strings.Contains(screen, "q quit")
 	})
 	term.Type("wmine\r")
 	term.WaitFor("✓ saved")
@@ -127,7 +127,7 @@ func TestDashboardRestoresTheTerminalHoweverItEnds(t *testing.T) {
 func TestDashboardStopsTheLoadWhenItsTerminalCloses(t *testing.T) {
 	t.Parallel()
 	redis, knee := testrig.StartRedis(t), testrig.NewKnee(t)
-	term := knee.Terminal(80, 24, redis.URL, "--rate", "50")
+	term := knee.Terminal(80, 24, redis.URL, "--rate", "50", "--on-hangup", "stop")
 	term.WaitFor("running")
 	term.Tmux("kill-server")
 	if !onlySavedRun(t, knee).Interrupted {

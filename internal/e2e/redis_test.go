@@ -46,7 +46,7 @@ func TestRedisSeesTheConnectionsTypedOnTheDashboard(t *testing.T) {
 	t.Parallel()
 	server := testrig.StartRedis(t)
 	terminal := testrig.NewKnee(t).Terminal(120, 40, server.URL, "-c", "5", "--rate", "100")
-	terminal.WaitFor("evictions")
+	terminal.WaitFor("operations")
 	terminal.Type("c40")
 	terminal.Press("Enter")
 	// One more reads INFO for knee, and one is this question's.
