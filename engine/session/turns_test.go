@@ -15,12 +15,12 @@ import (
 )
 
 // simulatedTurns runs each target for a second of warm-up and ten measured, at 100/s.
-func simulatedTurns(t *testing.T, length time.Duration, a, b *sim.Server) engine.Controller {
+func simulatedTurns(t *testing.T, a, b *sim.Server) engine.Controller {
 	t.Helper()
 	run, err := StartTurns(engine.Config{
 		Workloads: []protocol.Workload{a, b}, Load: engine.DefaultLoad().With(engine.Rate, 100),
 		Warmup: time.Second, Duration: 10 * time.Second, Threads: 1, Driver: sim.Machine{}.Driver(),
-	}, length, func(_ int, config engine.Config) (engine.Controller, error) { return engine.Start(config) })
+	}, 0, func(_ int, config engine.Config) (engine.Controller, error) { return engine.Start(config) })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,7 +31,7 @@ func simulatedTurns(t *testing.T, length time.Duration, a, b *sim.Server) engine
 func TestTargetsTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := sim.Constant(time.Millisecond), sim.Constant(3*time.Millisecond)
-		run := simulatedTurns(t, 0, a, b)
+		run := simulatedTurns(t, a, b)
 		watched := func(target engine.TargetSnapshot) []stats.Reading {
 			target.Readings = []stats.Reading{{Name: stats.CPU}}
 			one := []engine.TargetSnapshot{target}
@@ -142,7 +142,7 @@ func TestTurnsLeaveEachTargetsFiguresAsTheyAreAlone(t *testing.T) {
 
 func TestKnobCarriesOverToTheNextTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		run := simulatedTurns(t, 0, sim.Constant(time.Millisecond), sim.Constant(time.Millisecond))
+		run := simulatedTurns(t, sim.Constant(time.Millisecond), sim.Constant(time.Millisecond))
 		time.Sleep(5 * time.Second)
 		if err := run.SetLoad(engine.DefaultLoad().With(engine.Rate, 7)); err != nil {
 			t.Fatal(err)
@@ -157,7 +157,7 @@ func TestKnobCarriesOverToTheNextTurn(t *testing.T) {
 func TestStopInTheFirstTurnSkipsTheSecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &sim.Server{Accept: func(time.Duration, protocol.ConnSlot) error { t.Error("the second target was dialled"); return nil }}
-		run := simulatedTurns(t, 0, sim.Constant(time.Millisecond), b)
+		run := simulatedTurns(t, sim.Constant(time.Millisecond), b)
 		time.Sleep(5 * time.Second)
 		first, again := run.Stop(t.Context()), run.Stop(t.Context())
 		if first.Phase != engine.Done || first.Targets[0].Total.Requests.OK == 0 || again.Measured != first.Measured {
@@ -169,7 +169,7 @@ func TestStopInTheFirstTurnSkipsTheSecond(t *testing.T) {
 func TestSecondTargetDownKeepsTheFirstOnesFigures(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &sim.Server{Accept: func(time.Duration, protocol.ConnSlot) error { return errors.New("connection refused") }}
-		run := simulatedTurns(t, 0, sim.Constant(time.Millisecond), b)
+		run := simulatedTurns(t, sim.Constant(time.Millisecond), b)
 		time.Sleep(time.Minute)
 		if last := run.Snapshot(); last.Phase != engine.Done || last.Failure == "" || last.Targets[0].Total.Requests.OK != 1000 {
 			t.Errorf("got %s, failure %q, %+v", last.Phase, last.Failure, last.Targets[0].Total.Requests)

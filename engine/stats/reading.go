@@ -42,9 +42,12 @@ func (u Unit) Format(value float64) string {
 
 // The names of the counters that screens and reports give a place of their own. Inbound is toward the target.
 const (
-	Hits, Misses                = "hits", "misses"
-	Inbound, Outbound           = "inbound", "outbound"
-	InboundBytes, OutboundBytes = "inbound_bytes", "outbound_bytes"
+	Hits          = "hits"
+	Misses        = "misses"
+	Inbound       = "inbound"
+	Outbound      = "outbound"
+	InboundBytes  = "inbound_bytes"
+	OutboundBytes = "outbound_bytes"
 )
 
 // A Reading is the latest value of something sampled on the target's side.

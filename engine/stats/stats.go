@@ -185,7 +185,12 @@ func (s Stats) Percentile(p float64) (latency time.Duration, ok bool) {
 var Percentiles = [...]float64{P50: 50, P90: 90, P99: 99, P999: 99.9}
 
 // The indexes of Percentiles.
-const P50, P90, P99, P999 = 0, 1, 2, 3
+const (
+	P50 = iota
+	P90
+	P99
+	P999
+)
 
 // A Summary describes the latency of some requests in a few figures.
 type Summary struct {

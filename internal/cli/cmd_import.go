@@ -48,7 +48,7 @@ knee import --target http://localhost:8080 --methods all openapi api.yaml`,
 	addOptions(cmd, append([]option.Option{
 		{Name: "run", Set: option.Switch(&f.run), Help: "run the command instead of printing it"},
 		{Name: "save", Arg: "NAME", Set: option.Text(&f.save), Help: "save it as a preset of your own"},
-	}, f.trafficFlags.options()...))
+	}, f.options()...))
 	for _, o := range plan.Options() {
 		o.Hidden, o.Set = true, func(text string) error { f.given.Add(o.Name, text); return nil }
 		addFlag(cmd, o)
@@ -214,14 +214,14 @@ func (f *importFlags) savePresets(result importer.Result) error {
 // runInOrder goes on after a missed objective, but not after a failure or a signal.
 func runInOrder(ctx context.Context, runs []importer.Run) (err error) {
 	if len(runs) == 1 {
-		_, err = runPlan(ctx, runs[0].Plan)
+		err = runPlan(ctx, runs[0].Plan)
 		return err
 	}
 	ctx, release := untilSignal(ctx)
 	defer release()
 	for i, run := range runs {
 		fmt.Fprintf(os.Stderr, "\n%s, %d of %d\n", run.Name, i+1, len(runs))
-		_, latest := runPlan(ctx, run.Plan)
+		latest := runPlan(ctx, run.Plan)
 		if statusOf(latest) > statusMissed {
 			return latest
 		}

@@ -22,13 +22,14 @@ import (
 // defaultDuration ends a headless run that has no limit of its own.
 const defaultDuration = 10 * time.Second
 
-// runPlan runs a plan as knee run does. The report is nil if the run did not start in this process.
-func runPlan(ctx context.Context, p plan.Plan) (*report.Report, error) {
+// runPlan runs a plan as knee run does.
+func runPlan(ctx context.Context, p plan.Plan) error {
 	var local localFlags
 	if parent, err := local.fork(p); parent {
-		return nil, err
+		return err
 	}
-	return local.run(ctx, p, nil)
+	_, err := local.run(ctx, p, nil)
+	return err
 }
 
 // A runner takes one plan from its check to its report.

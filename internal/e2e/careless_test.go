@@ -32,15 +32,15 @@ func jsonText(text string) []byte {
 }
 
 func (c careless) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch {
-	case r.URL.Path == "/socket" || r.URL.Path == "/hub":
+	switch r.URL.Path {
+	case "/socket", "/hub":
 		c.serveSocket(w, r)
-	case r.URL.Path == "/grant":
+	case "/grant":
 		http.SetCookie(w, &http.Cookie{Name: "visit", Value: c.secret})
 		fmt.Fprintf(w, `{"value":%s}`, jsonText(c.secret))
-	case r.URL.Path == "/moved":
+	case "/moved":
 		http.Redirect(w, r, "/login/"+url.PathEscape(c.secret)+"?from="+url.QueryEscape(c.secret), http.StatusFound)
-	case r.URL.Path == "/refusing/negotiate":
+	case "/refusing/negotiate":
 		fmt.Fprintf(w, `{"error":%s}`, jsonText(c.complaint()))
 	default:
 		w.Header().Set("X-Debug", c.complaint())

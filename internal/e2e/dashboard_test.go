@@ -103,7 +103,7 @@ func TestDashboardRestoresTheTerminalHoweverItEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			knee := testrig.NewKnee(t)
-			term := knee.Terminal(80, 24, "demo", "--rate", "20")
+			term := knee.Terminal(80, 24, "demo", "--rate", "20", "--on-hangup", "stop")
 			term.Until("a latency", regexp.MustCompile(`p50 +\d`).MatchString)
 			output := filepath.Join(knee.Dir, "output") // tmux itself hides the cursor of a program that has ended
 			term.Tmux("pipe-pane", "cat > "+output)

@@ -58,13 +58,13 @@ func journeysOf(t session.TargetState, rows []engine.Row, span time.Duration, sp
 	return journeys
 }
 
-func (target *TargetReport) addJourneys(t session.TargetState) {
-	if t.HasLogin {
-		target.Logins = &Logins{t.Logins.Requests.OK, t.Logins.Requests.Failed, latencyOf(t.Logins.Latency)}
+func (t *TargetReport) addJourneys(state session.TargetState) {
+	if state.HasLogin {
+		t.Logins = &Logins{state.Logins.Requests.OK, state.Logins.Requests.Failed, latencyOf(state.Logins.Latency)}
 	}
-	if t.Journeys != nil {
-		target.JourneyTotal = new(journeyCountsOf(t.Paced().Requests, t.Measured, t.PacedThroughput()))
-		target.Journeys = journeysOf(t, t.JourneyRows(), t.Measured, t.LastStep().Spread())
+	if state.Journeys != nil {
+		t.JourneyTotal = new(journeyCountsOf(state.Paced().Requests, state.Measured, state.PacedThroughput()))
+		t.Journeys = journeysOf(state, state.JourneyRows(), state.Measured, state.LastStep().Spread())
 	}
 }
 

@@ -309,14 +309,14 @@ func (r *Report) sayBest(b *block, t session.Table) {
 	case at >= 0:
 		best := t.Cells[at]
 		b.say(good, "Best", "%s, with %s", r.describeCell(t, best), t.Name(best))
-		var close []string
+		var alike []string
 		for i, c := range t.Cells {
 			if i != at && c.Passed() && (c.High >= best.Low || c.Score >= (1-tie)*best.Score) {
-				close = append(close, "#"+strconv.Itoa(i+1))
+				alike = append(alike, "#"+strconv.Itoa(i+1))
 			}
 		}
-		if close != nil {
-			b.say(plain, "As good", "These runs do not tell its %s from that of %s.", t.Measure, redact.Cut(strings.Join(close, " "), 60))
+		if alike != nil {
+			b.say(plain, "As good", "These runs do not tell its %s from that of %s.", t.Measure, redact.Cut(strings.Join(alike, " "), 60))
 		}
 	}
 }

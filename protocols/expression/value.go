@@ -323,7 +323,7 @@ func equal(a, b any) (bool, error) {
 		p, errP := spelling(a)
 		q, errQ := spelling(b)
 		return Same(p, q), cmp.Or(errP, errQ)
-	case isX && isY && !(isString(a) && isString(b)):
+	case isX && isY && (!isString(a) || !isString(b)):
 		return runtime.Equal(x, y), nil
 	case aIsBool && isString(b), bIsBool && isString(a):
 		return fmt.Sprint(a) == fmt.Sprint(b), nil
@@ -372,7 +372,7 @@ func operate(operator string, a, b any) (any, error) {
 		p, errP := Text(a)
 		q, errQ := Text(b)
 		return p + q, cmp.Or(errP, errQ)
-	case ordering != nil && (isTime(a) || isString(a) && isString(b) && !(isX && isY)):
+	case ordering != nil && (isTime(a) || isString(a) && isString(b) && (!isX || !isY)):
 		return ordering(a, b), nil
 	}
 	x, y := a, b

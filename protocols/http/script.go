@@ -231,7 +231,7 @@ func (w *worker) loginAgain(r *protocol.Request, cause string) bool {
 func (w *worker) asksForLogin(p *reply) bool {
 	q := p.request
 	return q.step != nil && q.step.Stage == journey.InJourney && w.script.program.RenewsOn(p.status) &&
-		!(len(q.expect.statuses) > 0 && p.expected)
+		(len(q.expect.statuses) == 0 || !p.expected)
 }
 
 // InFront implements journey.Protocol.

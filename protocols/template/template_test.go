@@ -222,9 +222,9 @@ func TestEscapedTextIsSentAsItStands(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(piece, 0, 8).Draw(t, "text"), "")
 		place := rapid.SampledFrom([]Place{Raw, JSON, Header, Argument}).Draw(t, "place")
-		set, typed, fields := new(Set), "", testFields
-		var ok bool
-		if typed, ok = Escape(text, place, fields); !ok {
+		set, fields := new(Set), testFields
+		typed, ok := Escape(text, place, fields)
+		if !ok {
 			set.off, typed, fields = true, text, nil
 		}
 		compiled, err := set.Compile(typed, place, fields...)

@@ -107,7 +107,7 @@ func (p *pool) trialsOvertaken() bool {
 func (p *pool) holdAtLimit() {
 	l, s := &p.limit, p.shard
 	unused, onTrial := 0, false
-	for i := 0; i < len(p.conns); i++ { //nolint:intrange // the pool shrinks
+	for i := 0; i < len(p.conns); i++ { // the pool shrinks
 		switch c := p.conns[i]; {
 		case c.replies > 0:
 		case c.inFlight > 0:

@@ -134,7 +134,7 @@ func (s *Shard) reviewHeld() {
 	s.holding.reviewed = s.spec.At
 	for _, sent := range s.inFlight.all {
 		// At the end, replies that are known to end are waited for like any other.
-		if sent.conn != nil && sent.held && s.unwanted(sent) && !(s.ending.begun && s.ends(sent.Op)) {
+		if sent.conn != nil && sent.held && s.unwanted(sent) && (!s.ending.begun || !s.ends(sent.Op)) {
 			s.hangUp(sent)
 		}
 	}

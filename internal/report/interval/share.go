@@ -35,7 +35,8 @@ func (s Share) bounds(risk, times float64) Range {
 	var squares, freedom float64 = 0, -1
 	for _, part := range s.Parts {
 		if expected := part.Of * p * (1 - p); expected > 0 {
-			squares, freedom = squares+math.Pow(part.Some-part.Of*p, 2)/expected, freedom+1
+			excess := part.Some - part.Of*p
+			squares, freedom = squares+excess*excess/expected, freedom+1
 		}
 	}
 	if freedom > 0 && squares > freedom {

@@ -2,6 +2,7 @@ package visit
 
 import (
 	"cmp"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -165,7 +166,7 @@ func (v *visit) findSource(s *step, slot *slot) *source {
 		return best
 	}
 	switch {
-	case traffic.IsUUID(slot.value) && slot.place != inPath && freshName.MatchString(slot.name) && (len(slot.name) > 4 || s.Method == "POST"):
+	case traffic.IsUUID(slot.value) && slot.place != inPath && freshName.MatchString(slot.name) && (len(slot.name) > 4 || s.Method == http.MethodPost):
 		fresh := &source{step: s, kind: formula, selector: "uuid()", key: slot.name, value: slot.value}
 		v.settled[slot.value] = fresh
 		return fresh
@@ -198,7 +199,7 @@ const (
 func (v *visit) bestSource(slot *slot) (best *source, score int) {
 	distinct, thing := slot.isDistinct(), thingOf(slot.name)
 	for _, c := range v.sources[slot.value] {
-		n := 0
+		var n int
 		named := idName.MatchString(c.key) || c.kind == "json" && c.inList && strings.HasSuffix(c.selector, "]")
 		sameName := slot.place != inPath && letters.ReplaceAllString(strings.ToLower(slot.name), "") == letters.ReplaceAllString(strings.ToLower(c.key), "")
 		sameThing := thing != "" && slices.ContainsFunc(c.things, func(other string) bool {

@@ -252,7 +252,7 @@ func readParts(body, boundary string) (parts []Part) {
 	reader := multipart.NewReader(strings.NewReader(body), boundary)
 	for {
 		p, err := reader.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped one means that the form is cut short.
+		if err == io.EOF { // a wrapped one means that the form is cut short
 			return parts
 		} else if err != nil || p.FormName() == "" || strings.Contains(p.FormName(), "=") {
 			return nil

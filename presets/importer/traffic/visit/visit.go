@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -61,7 +62,7 @@ func (h Headers) get(name string) string {
 // Basic returns the Authorization header's value for USER:PASSWORD.
 func Basic(login string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(login)) }
 
-func (x *Exchange) reads() bool { return x.Method == "GET" || x.Method == "HEAD" }
+func (x *Exchange) reads() bool { return x.Method == http.MethodGet || x.Method == http.MethodHead }
 
 func (x *Exchange) redirects() bool { return x.status/100 == 3 && x.status != 304 }
 
@@ -74,7 +75,7 @@ func (x *Exchange) isPage() bool {
 		return strings.Contains(x.replyType, "html") && !x.redirects()
 	}
 	accept := x.Headers.get("Accept")
-	return x.Method == "GET" && (accept == "" || strings.Contains(accept, "html"))
+	return x.Method == http.MethodGet && (accept == "" || strings.Contains(accept, "html"))
 }
 
 // A visit is a recording that is being made into a journey.
