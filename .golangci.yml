@@ -6,6 +6,7 @@ run:
 
 linters:
   default: standard
+  disable: [govet] # CI runs go vet itself
   enable:
     - bodyclose
     - copyloopvar
