@@ -34,10 +34,8 @@ func (t *Server) describeJourney(d *protocol.Description) {
 
 func (t *Server) login(ctx context.Context, user int32) (time.Duration, error) {
 	reply, _ := t.serve(Request{At: t.run.Now(), User: int(user), Op: LoginOp})
-	select {
-	case <-ctx.Done():
-		return 0, ctx.Err()
-	case <-time.After(reply.After):
+	if err := sleep(ctx, reply.After); err != nil {
+		return 0, err
 	}
 	if reply.Cause != "" {
 		return reply.After, errors.New(reply.Cause)

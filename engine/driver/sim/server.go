@@ -176,12 +176,8 @@ func (w *worker) Draw(r *protocol.Request) {
 
 func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
 	t := w.target
-	select {
-	case <-ctx.Done():
-		if !t.LateDials {
-			return protocol.Link{}, ctx.Err()
-		}
-	case <-time.After(t.DialTime):
+	if err := sleep(ctx, t.DialTime); err != nil && !t.LateDials {
+		return protocol.Link{}, err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -216,4 +212,16 @@ func (w *worker) Receive(c protocol.Conn, data []byte) (int, error) {
 		w.shard.Fail(r, w.target.cause(cause))
 	}
 	return messageSize, nil
+}
+
+// sleep makes no timer that is due at once: under the race detector, Go's runtime can
+// crash when several goroutines of a synctest bubble select on such timers.
+func sleep(ctx context.Context, d time.Duration) error {
+	if d > 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(d):
+		}
+	}
+	return ctx.Err()
 }

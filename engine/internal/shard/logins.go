@@ -145,7 +145,7 @@ func (s *Shard) renewBriefLogins() {
 		return
 	}
 	for _, p := range s.pools {
-		for i := 0; i < len(p.conns); i++ {
+		for i := 0; i < len(p.conns); i++ { //nolint:intrange // the pool shrinks
 			if c := p.conns[i]; c.state == open && c.loginExpired() {
 				c.Retire()
 			}

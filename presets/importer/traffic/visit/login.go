@@ -3,6 +3,7 @@ package visit
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -79,7 +80,7 @@ func (v *visit) nameSecrets() {
 func (s *step) logsIn() bool {
 	password, user := s.credentials()
 	opensSession := s.Headers.get("Cookie") == "" || s.replyHeaders.get("Set-Cookie") != ""
-	return password != nil && !changedPassword.MatchString(password.name) && (signsIn.MatchString(s.resource) || opensSession && s.Method == "POST" && user != nil && s.number < recent &&
+	return password != nil && !changedPassword.MatchString(password.name) && (signsIn.MatchString(s.resource) || opensSession && s.Method == http.MethodPost && user != nil && s.number < recent &&
 		s.Headers.get("Authorization") == "" && !strings.Contains(strings.ToLower(password.name), "secret"))
 }
 
