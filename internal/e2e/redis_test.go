@@ -45,7 +45,7 @@ func TestRedisAzurePresetFillsAndThenReads(t *testing.T) {
 func TestRedisSeesTheConnectionsTypedOnTheDashboard(t *testing.T) {
 	t.Parallel()
 	server := testrig.StartRedis(t)
-	terminal := testrig.NewKnee(t).Terminal(120, 40, server.URL, "-c", "5", "--rate", "100")
+	terminal := testrig.NewKnee(t).Terminal(120, 40, server.URL, "-c", "5", "--rate", "100", "--on-hangup", "stop")
 	terminal.WaitFor("operations")
 	terminal.Type("c40")
 	terminal.Press("Enter")
