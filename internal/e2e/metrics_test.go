@@ -72,11 +72,12 @@ func TestPrometheusEndsAtAFleetsReport(t *testing.T) {
 		t.Errorf("p99 is %v times the report's", off)
 	}
 
-	page, err := os.ReadFile(filepath.Join(testrig.Root(t), "docs", "metrics.md"))
+	page, err := os.ReadFile(filepath.Join(testrig.Root(t), "docs", "reports.md"))
 	_, queries, found := strings.Cut(string(page), "## Queries")
 	if err != nil || !found {
 		t.Fatal("the manual has no queries", err)
 	}
+	queries, _, _ = strings.Cut(queries, "\n#")
 	for _, query := range regexp.MustCompile("`(.+)`").FindAllStringSubmatch(queries, -1) {
 		_, valid := promQuery(web, strings.ReplaceAll(query[1], "$__rate_interval", "1m"))
 		if name := regexp.MustCompile(`knee_\w+`).FindString(query[1]); !valid || value("count("+last(name)+")") < 1 {

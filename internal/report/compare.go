@@ -21,7 +21,7 @@ type Input struct {
 	Reports []*Report
 }
 
-// A Comparison sets each later run against the first, A. docs/comparing.md describes its JSON.
+// A Comparison sets each later run against the first, A. docs/reports.md describes its JSON.
 type Comparison struct {
 	Format    int                `json:"format"`
 	Verdict   string             `json:"verdict"`

@@ -241,9 +241,9 @@ func (r *rewriter) rewriteCall(node *ast.Node, name string, n *ast.CallNode) {
 	case known && len(arguments) == f.arguments:
 		ast.Patch(node, call("$call", append([]ast.Node{&ast.StringNode{Value: name}, &ast.IdentifierNode{Value: randomName}}, arguments...)...))
 	case known || name == "when" || name == "or":
-		r.err = fmt.Errorf("there is no function %s of %d values: see docs/expressions.md", name, len(arguments))
+		r.err = fmt.Errorf("there is no function %s of %d values: see docs/placeholders.md", name, len(arguments))
 	default:
 		names := slices.Concat(builtin.Names, libraryNames(), []string{"when", "or"})
-		r.err = fmt.Errorf("there is no function %.40s: %s", name, option.Hint(name, names, "docs/expressions.md lists them"))
+		r.err = fmt.Errorf("there is no function %.40s: %s", name, option.Hint(name, names, "docs/placeholders.md lists them"))
 	}
 }
