@@ -223,10 +223,10 @@ func hostOf(url string) string {
 // indexOf indexes the files that a run has read. Schemas and certificates are left
 // out, and so are the names of columns: they are public, and errors need their words.
 func (p Plan) indexOf(files map[string][]byte) *redact.Index {
-	tables := map[string]bool{}
+	usedAs := map[string]string{}
 	p.each(func(s Setting) Setting {
-		if s.Name == "data" {
-			tables[s.Value] = true
+		if s.Name == "data" || s.Name == "urls" {
+			usedAs[s.Value] = s.Name
 		}
 		return s
 	})
@@ -236,8 +236,11 @@ func (p Plan) indexOf(files map[string][]byte) *redact.Index {
 			if err != nil && !slices.Contains(data, 0) {
 				text = string(data) // in any other encoding, the ASCII values are the same
 			}
-			if tables[name] {
+			switch usedAs[name] {
+			case "data":
 				text = text[strings.IndexAny(text+"\n", "\r\n"):]
+			case "urls":
+				text = doubtfulInURLs(text)
 			}
 			if !strings.HasSuffix(name, ".proto") && !strings.Contains(text, "-----BEGIN CERTIFICATE") {
 				texts = append(texts, text)
@@ -245,6 +248,25 @@ func (p Plan) indexOf(files map[string][]byte) *redact.Index {
 		}
 		return texts
 	})
+}
+
+// doubtfulInURLs returns the parts of a list of URLs that may be secrets, so that a failure can
+// show which page it was. It is a quick form of redact.InURL, for a million lines.
+func doubtfulInURLs(list string) string {
+	var parts strings.Builder
+	secretName := map[string]bool{}
+	for part := range strings.FieldsFuncSeq(list, func(r rune) bool { return r <= ' ' || r == '/' || r == '?' || r == '&' || r == ';' }) {
+		name, value, named := strings.Cut(part, "=")
+		if _, known := secretName[name]; named && !known {
+			secretName[name] = redact.SecretName(name)
+		}
+		if !named && len(part) >= 8 && redact.Random(part) {
+			parts.WriteString(part + "\n")
+		} else if named && (secretName[name] || len(value) >= 6 && redact.Doubtful(value)) {
+			parts.WriteString(value + "\n")
+		}
+	}
+	return parts.String()
 }
 
 // redactingWorkload adds to a workload's description the secrets that only the plan knows.

@@ -19,7 +19,9 @@ var (
 	wellKnownToken = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}|\b([sr]k[-_](live|test|proj|ant)[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|AIza)[\w-]{10,}`)
 	oneWord        = regexp.MustCompile(`^[\w+/=.~:%|-]+$`)
 	// dataName is that of a field whose values look random and are no secret.
-	dataName   = regexp.MustCompile(`(?i)(id|ids|hash|sha\d*|sum|rev|revision|version|etag|cursor|sku|slug|name|file|path|url|uri)\]?$|^(v|q|after|before|if-match)$`)
+	dataName = regexp.MustCompile(`(?i)(id|ids|hash|sha\d*|sum|rev|revision|version|etag|cursor|sku|slug|name|file|path|url|uri)\]?$|^(v|q|after|before|if-match)$`)
+	// callerName is that of an id which says who is asking, and so is all that many APIs want.
+	callerName = regexp.MustCompile(`(?i)(^|[-_.])(app(lication)?|api|access|auth|consumer|developer|dev|licen[cs]e|key|s+)[-_]?(key[-_]?)?id$`)
 	answerName = regexp.MustCompile(`(?i)(recovery|backup|security|verification).?(code|answer)|senha|kennwort|contrase|mot.?de.?passe|wachtwoord`)
 	// resetToken is as Django writes one: a time and a hash.
 	resetToken = regexp.MustCompile(`^[0-9a-z]{3,8}-[0-9a-f]{20,32}$`)
@@ -87,7 +89,7 @@ func IsSecret(name, value string) bool {
 	switch {
 	case slices.Contains([]string{"", "true", "false", "null", "0", "1", "on", "off", "yes", "no"}, value):
 		return false
-	case answerName.MatchString(name):
+	case answerName.MatchString(name), len(value) >= 16 && (IsUUID(value) || redact.Random(value)) && callerName.MatchString(name):
 		return true
 	case anyKey.MatchString(name) && !credentialKey.MatchString(name):
 		return len(value) >= 10 && redact.Doubtful(value) && redact.SecretName(name) || wellKnownToken.MatchString(value)
@@ -96,6 +98,9 @@ func IsSecret(name, value string) bool {
 	}
 	return len(value) >= 16 && (wellKnownToken.MatchString(value) || len(value) <= longestKey && redact.Random(value) && oneWord.MatchString(value) && value[0] != '/' && !dataName.MatchString(name))
 }
+
+// MayBeSecret reports a name that can make a secret of a value of under 16 characters.
+func MayBeSecret(name string) bool { return redact.SecretName(name) || answerName.MatchString(name) }
 
 // IsSecretSegment judges a part of a path, given the one before it.
 func IsSecretSegment(previous, segment string) bool {

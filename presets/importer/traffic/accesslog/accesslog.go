@@ -212,8 +212,9 @@ func (r *reader) noteRates(mine history) {
 	if r.all.requests > mine.requests {
 		r.Note("the whole log has %s", r.all)
 	}
-	_, peak := mine.busiest()
-	r.Plan.Settings = append(r.Plan.Settings, traffic.Setting("busiest-minute", strconv.FormatFloat(60*peak, 'f', 0, 64)+"/m"))
+	if _, peak := mine.busiest(); peak > 0 {
+		r.Plan.Settings = append(r.Plan.Settings, traffic.Setting("busiest-minute", strconv.Itoa(peak)+"/m"))
+	}
 }
 
 // A history counts requests by the minute of the clock.
@@ -246,26 +247,25 @@ func (h *history) merge(other *history) {
 	}
 }
 
-func (h history) span() time.Duration { return time.Duration(h.last-h.first+1) * time.Second }
-
-func (h history) mean() float64 { return float64(h.requests) / h.span().Seconds() }
-
-// busiest returns the mean of a log that is shorter than a minute.
-func (h history) busiest() (start time.Time, rate float64) {
-	most, at := 0, int64(0)
-	for minute, n := range h.minutes {
-		if n > most || n == most && minute < at {
-			most, at = n, minute
+// busiest finds none in a log that covers no whole minute of the clock, whose parts of minutes would understate the peak.
+func (h history) busiest() (minute int64, requests int) {
+	if (h.first+59)/60 >= (h.last+1)/60 {
+		return 0, 0
+	}
+	for at, n := range h.minutes {
+		if n > requests || n == requests && at < minute {
+			minute, requests = at, n
 		}
 	}
-	if rate = float64(most) / 60; h.span() < time.Minute {
-		rate = h.mean()
-	}
-	return time.Unix(60*at, 0).UTC(), rate
+	return minute, requests
 }
 
 func (h history) String() string {
-	start, peak := h.busiest()
-	return fmt.Sprintf("%s over %s: a mean of %s, and a peak of %s in the busiest minute, %s UTC",
-		traffic.Plural(h.requests, "request"), units.Duration(h.span()), units.Rate(h.mean()), units.Rate(peak), start.Format("2006-01-02 15:04"))
+	span := time.Duration(h.last-h.first+1) * time.Second
+	text := fmt.Sprintf("%s over %s: a mean of %s", traffic.Plural(h.requests, "request"), units.Duration(span), units.Rate(float64(h.requests)/span.Seconds()))
+	minute, peak := h.busiest()
+	if peak == 0 {
+		return text + ", and no whole minute in which to find a peak"
+	}
+	return fmt.Sprintf("%s, and a peak of %s in the busiest minute, %s UTC", text, units.Rate(float64(peak)/60), time.Unix(60*minute, 0).UTC().Format("2006-01-02 15:04"))
 }

@@ -57,7 +57,7 @@ func TestALogBecomesAMix(t *testing.T) {
 		log.WriteString(line(i, "GET /users/"+string(rune('a'+i))+"/posts", 200) + line(179, fmt.Sprintf("GET /static/v%d/a.js", i), 200))
 	}
 	log.WriteString(line(5, "POST /orders", 201) + line(5, "GET /wp-admin", 404) + "a crash\n" + line(6, "GET /busy", 503) +
-		line(7, "GET /feed;jsessionid=hunter2?api_key=hunter2&next=%2Fa%3Ftoken%3Dhunter2&key=size", 200) + line(8, "GET /reset/hunter2a1b2c3d4e5", 200))
+		line(7, "GET /feed;jsessionid=hunter2?api_key=hunter2&senha=hunter2&appid=hunter2a1b2c3d4e5f6&next=%2Fa%3Ftoken%3Dhunter2&key=size", 200) + line(8, "GET /reset/hunter2a1b2c3d4e5", 200))
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
 	fmt.Fprint(packer, strings.ReplaceAll(log.String(), "\n", "\r\n"))
@@ -84,6 +84,16 @@ func TestALogBecomesAMix(t *testing.T) {
 	}
 	if _, err := imported(packed.String()[:packed.Len()/2], traffic.Options{}); err == nil || !strings.Contains(err.Error(), "cut short at line") {
 		t.Errorf("half of the file gave %v", err)
+	}
+}
+
+func TestPartsOfMinutesGiveNoPeak(t *testing.T) {
+	var log strings.Builder
+	for second := 25; second < 95; second++ {
+		log.WriteString(line(second, "GET /", 200))
+	}
+	if got, err := imported(log.String(), traffic.Options{}); !strings.Contains(got, "a mean of 1/s") || strings.Contains(got, "busiest") {
+		t.Errorf("got %s%v", got, err)
 	}
 }
 

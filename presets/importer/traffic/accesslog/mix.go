@@ -87,7 +87,7 @@ func (r *reader) dropSecrets() {
 		}
 		suspect, known := mayBeSecret[name]
 		if !known {
-			suspect = redact.SecretName(traffic.Unescape(name))
+			suspect = traffic.MayBeSecret(traffic.Unescape(name))
 			mayBeSecret[name] = suspect
 		}
 		if !suspect && len(value) < 16 {
@@ -101,11 +101,6 @@ func (r *reader) dropSecrets() {
 		return true
 	}
 	without := func(list, separator string) string {
-		if !strings.Contains(list, separator) && !isSecret(list) {
-			return list
-		} else if !strings.Contains(list, separator) {
-			return ""
-		}
 		return strings.Join(slices.DeleteFunc(strings.Split(list, separator), isSecret), separator)
 	}
 	kept := r.kept[:0]

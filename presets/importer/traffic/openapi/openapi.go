@@ -45,18 +45,11 @@ func Import(source traffic.File, inputs option.Inputs, options traffic.Options) 
 		return traffic.Result{}, err
 	}
 	im := &importer{Options: options, root: root, schemes: traffic.Counts{}, unsafe: traffic.Counts{}, guessed: traffic.Counts{}, problems: traffic.Counts{}}
-	type pathItem struct {
-		path string
-		node
-	}
-	var items []pathItem
 	for path, item := range root.get("paths").resolved().own() {
-		items = append(items, pathItem{path, item})
-	}
-	for _, item := range items {
-		if strings.HasPrefix(item.path, "/") {
-			im.addPath(item.path, item.node)
+		if strings.HasPrefix(path, "/") {
+			im.addPath(path, item)
 		}
+		root.file.steps = 0 // or one operation that is too large would end the list
 	}
 	im.addCredentials()
 	im.noteLeftOut()
@@ -132,10 +125,12 @@ func (im *importer) request(method, path string, item, operation node) *request 
 	// Any one of the requirements is enough.
 	for name := range cmp.Or(cmp.Or(operation.get("security"), im.root.get("security")).items()...).own() {
 		im.schemes[name]++
-		if scheme := im.scheme(name); scheme.get("in").text() == "query" {
-			r.query = append(r.query, url.QueryEscape(scheme.get("name").text())+"="+optional(scheme.get("name").text()))
-		} else if scheme.get("in").text() == "cookie" {
-			r.cookies = append(r.cookies, r.Literal(scheme.get("name").text())+"="+optional(scheme.get("name").text()))
+		switch place, field := im.scheme(name).get("in").text(), im.scheme(name).get("name").text(); {
+		case !im.exported(field):
+		case place == "query":
+			r.query = append(r.query, url.QueryEscape(field)+"=${"+traffic.Variable(field)+"}")
+		case place == "cookie":
+			r.cookies = append(r.cookies, r.Literal(field)+"=${"+traffic.Variable(field)+"}")
 		}
 	}
 	if r.query != nil && strings.Contains(path, "?") {
@@ -190,6 +185,12 @@ func (im *importer) isCredential(place, name string) bool {
 // optional is a reference that may be unset, since a server for tests often asks for no login.
 func optional(field string) string { return "${" + traffic.Variable(field) + ":-}" }
 
+// exported decides whether a key goes into a query or a cookie, which unlike a header would be sent even if it were empty.
+func (im *importer) exported(field string) bool {
+	value, _ := im.root.file.inputs.LookupEnv(traffic.Variable(field))
+	return value != ""
+}
+
 // addCredentials gives them to the target and not to each request, so that flags replace them.
 func (im *importer) addCredentials() {
 	im.root.file.steps = 0
@@ -202,6 +203,10 @@ func (im *importer) addCredentials() {
 		case kind == "apiKey" && scheme.get("in").text() == "header":
 			im.Plan.Settings = append(im.Plan.Settings, traffic.Setting("header", plan.Escape(field)+": "+optional(field)))
 		case kind == "apiKey":
+			if !im.exported(field) {
+				im.Note("the key %.40s is not sent: if the target needs it, export %s and import again", field, traffic.Variable(field))
+			}
+			continue
 		case !authorized && (how == "basic" || how == "bearer" || kind == "oauth2" || kind == "openIdConnect"):
 			if authorized, field = true, "bearer"; how == "basic" {
 				field = "basic-auth"
@@ -214,7 +219,7 @@ func (im *importer) addCredentials() {
 		variables = append(variables, traffic.Variable(field))
 	}
 	if variables != nil {
-		im.Note("operations ask for credentials, which are empty unless you export %s", strings.Join(variables, ", "))
+		im.Note("operations ask for credentials, which are not sent unless you export %s", strings.Join(variables, ", "))
 	}
 }
 

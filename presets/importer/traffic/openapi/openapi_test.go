@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"maps"
 	"strings"
 	"testing"
 
@@ -53,6 +54,7 @@ components:
 // imported returns a line for the target and for each request, and then the notes.
 func imported(spec string, options traffic.Options) (string, error) {
 	inputs := option.Recorded{Files: map[string][]byte{"parts.yaml": []byte("tenant: {name: X-Tenant, in: header, required: true, schema: {default: acme}}")}}
+	inputs.Env = map[string]string{"KNEE_API_KEY": "hunter2"}
 	result, err := Import(traffic.File{Name: "api.yaml", Reader: strings.NewReader(spec)}, inputs, options)
 	if err != nil {
 		return "", err
@@ -64,7 +66,8 @@ func imported(spec string, options traffic.Options) (string, error) {
 		}
 		text += "\n"
 	}
-	inputs.Env, result.Plan.Targets = result.Secrets, []plan.TargetSpec{{URL: "http://h"}}
+	maps.Copy(inputs.Env, result.Secrets)
+	result.Plan.Targets = []plan.TargetSpec{{URL: "http://h"}}
 	_, err = plan.Build(result.Plan, inputs)
 	return text + strings.Join(result.Notes, "\n"), err
 }
@@ -72,7 +75,7 @@ func imported(spec string, options traffic.Options) (string, error) {
 func TestOperationsBecomeRequests(t *testing.T) {
 	got, err := imported(shop, traffic.Options{Methods: []string{"ALL"}})
 	want := `bearer ${KNEE_BEARER:-}|
-path /v2/items/105?tags=a+b&tags=c&sizes=S,S&filter%5Bmax%5D=5&api-key=${KNEE_API_KEY:-}|header X-Tenant: acme|
+path /v2/items/105?tags=a+b&tags=c&sizes=S,S&filter%5Bmax%5D=5&api-key=${KNEE_API_KEY}|header X-Tenant: acme|
 method DELETE|path /v2/items/105|
 method POST|path /v2/orders|body {"ref":"{uuid}","zip":"10115","code":"AA-111","pay":0.25}|header Content-Type: application/json|
 method PUT|path /v2/orders|form note=\{a} & \$${b}|form secret=${KNEE_SECRET}|
@@ -84,6 +87,15 @@ method PATCH|path /v2/orders|multipart file={string:1024};filename=file.bin|
 	got, _ = imported(shop, traffic.Options{TargetPath: "/test"})
 	if !strings.Contains(got, "path /test/items") || strings.Contains(got, "method P") || strings.Contains(got, "method D") || !strings.Contains(got, "left out 4 operations with other methods") {
 		t.Errorf("by default:\n%s", got)
+	}
+}
+
+func TestAKeyThatIsNotSetIsNotSent(t *testing.T) {
+	for _, place := range []string{"query", "cookie"} {
+		got, err := imported(strings.Replace(shop, "in: query, name: api-key", "in: "+place+", name: other", 1), traffic.Options{})
+		if strings.Contains(got, "other=") || !strings.Contains(got, "export KNEE_OTHER") || err != nil {
+			t.Errorf("in a %s: %v\n%s", place, err, got)
+		}
 	}
 }
 

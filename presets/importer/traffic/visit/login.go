@@ -7,6 +7,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/knee/knee/presets/importer/traffic"
 )
@@ -23,13 +26,17 @@ var (
 	changedPassword = regexp.MustCompile(`(?i)(new|old|current).?pass`)
 	passwordInput   = regexp.MustCompile(`(?i)<input[^>]*\stype=["']?password[^>]*>`)
 	inputName       = regexp.MustCompile(`\sname=["']?([^\s"'>]+)`)
-	signsUp         = regexp.MustCompile(`(?i)^[^?]*(sign[-_]?up|regist)`)
+	// loginCall is a remote procedure's name in JSON-RPC, XML-RPC or GWT.
+	loginCall = regexp.MustCompile(`(?i)("method"\s*:\s*"|<methodName>|\|)[\w./]*(log_?[io]n|sign_?in|authenticate|passw)\w*["<|]`)
+	// unnamed is the name of a list of arguments, or one that says as little.
+	unnamed = regexp.MustCompile(`(?i)^([a-z]?|(arg|argument|param|parameter|field|input|value)s?|data)[-_]?\d*(\[\d*\])?$`)
+	signsUp = regexp.MustCompile(`(?i)^[^?]*(sign[-_]?up|regist)`)
 	// trackingCookie is one that scripts set for themselves.
 	trackingCookie = regexp.MustCompile(`(?i)^(_ga|_gid|_gat|_gcl|_fb|_hj|_uet|_cl[cs]k|_pk_|_dd_|__utm|__hs|__cf|cf_|__stripe|ajs_|mp_|amp|ph_|optanon|hubspot|intercom)`)
 )
 
 func sendsPassword(x *Exchange) bool {
-	return !x.reads() && (passwordSent.MatchString(traffic.Unescape(x.Body)) || slices.ContainsFunc(x.Parts, func(p Part) bool { return passwordName.MatchString(p.Name) }))
+	return !x.reads() && (passwordSent.MatchString(traffic.Unescape(x.Body)) || loginCall.MatchString(x.Body) || slices.ContainsFunc(x.Parts, func(p Part) bool { return passwordName.MatchString(p.Name) }))
 }
 
 // credentials returns the slots of a step's password and user name, as far as it has them.
@@ -64,6 +71,9 @@ func (v *visit) nameSecrets() {
 				slot.name = "otp"
 			}
 		})
+		if password, _ := s.credentials(); password == nil && !s.reads() && (loginPath.MatchString(s.resource) || loginCall.MatchString(s.Body)) {
+			v.nameArguments(s)
+		}
 		if !s.isPage() {
 			continue
 		}
@@ -75,12 +85,46 @@ func (v *visit) nameSecrets() {
 	}
 }
 
+// nameArguments deals with a login that passes its password by position. Any argument may
+// be that one, so all are secrets, and so is the whole of a body that has no known form.
+func (v *visit) nameArguments(s *step) {
+	if s.BodyFile == "" && s.Parts == nil && (!utf8.ValidString(s.Body) || strings.Contains(s.Body, "\x00")) && !strings.Contains(s.Headers.get("Content-Type"), "multipart/") {
+		v.Lost = append(v.Lost, "the binary body of "+s.name()+", which may hold a password: give it as body: '@FILE'")
+		s.fields = slices.DeleteFunc(s.fields, func(f *field) bool { return f.option == "body" })
+	}
+	var arguments []*slot
+	for _, f := range s.fields {
+		if f.option == "body" && s.BodyFile == "" && !gjson.Valid(f.raw) {
+			f.slots = []*slot{{to: len(f.raw), name: "credentials", value: f.raw, place: inOther}}
+		}
+		for _, slot := range f.slots {
+			if f.option != "header" && slot.value != "" && unnamed.MatchString(slot.name) {
+				slot.name, arguments = "credential", append(arguments, slot)
+			}
+		}
+	}
+	// What follows the password is short, such as a language or a flag.
+	for i, argument := range slices.Backward(arguments) {
+		if len(argument.value) >= 4 && argument.value != "true" && argument.value != "false" {
+			if argument.name = "password"; i > 0 {
+				arguments[i-1].name = "username"
+			}
+			return
+		}
+	}
+}
+
+func (s *step) callsLogin() bool {
+	call := strings.ToLower(loginCall.FindString(s.Body))
+	return call != "" && !strings.Contains(call, "passw")
+}
+
 // logsIn tells a login from a request that only stores a password. Under a path that does
 // not say so, it must be an early POST with a user's name, from nobody who is logged in.
 func (s *step) logsIn() bool {
 	password, user := s.credentials()
 	opensSession := s.Headers.get("Cookie") == "" || s.replyHeaders.get("Set-Cookie") != ""
-	return password != nil && !changedPassword.MatchString(password.name) && (signsIn.MatchString(s.resource) || opensSession && s.Method == http.MethodPost && user != nil && s.number < recent &&
+	return password != nil && !changedPassword.MatchString(password.name) && (signsIn.MatchString(s.resource) || s.callsLogin() || opensSession && s.Method == http.MethodPost && user != nil && s.number < recent &&
 		s.Headers.get("Authorization") == "" && !strings.Contains(strings.ToLower(password.name), "secret"))
 }
 
@@ -93,7 +137,7 @@ func (v *visit) findCredentials() {
 			v.signIn = s
 		}
 	}
-	if i := slices.IndexFunc(v.steps, func(s *step) bool { return !s.reads() && loginPath.MatchString(s.resource) }); v.signIn == nil && i >= 0 {
+	if i := slices.IndexFunc(v.steps, func(s *step) bool { return !s.reads() && loginPath.MatchString(s.resource) || s.callsLogin() }); v.signIn == nil && i >= 0 {
 		v.signIn = v.steps[i]
 	}
 	if v.signIn == nil {

@@ -128,6 +128,14 @@ var visits = []struct {
 	{"secrets by their surroundings", []string{
 		"GET /form => 200||<input type=password name=f2>", "POST /s||f1=ann&f2=hunter2&recovery_code=hunter2b => 200||<p>", `POST /mfa||{"code":"hunter2"} => 200||{}`,
 	}, []string{"form f2=${KNEE_PASSWORD}"}},
+	{"a password by position", []string{
+		`POST /rpc||{"method":"user.login","params":["hunter2-db","ann","hunter2","en"],"id":1} => 200||{}`, `POST /rpc||{"method":"list","params":["cats","hunter2"]} => 200||{}`,
+		`POST /rpc||{"method":"setPassword","params":["hunter2","hunter2b"]} => 200||{}`,
+	}, []string{`"params":["${KNEE_CREDENTIAL}","${KNEE_USERNAME}","${KNEE_PASSWORD}",`, "login|path /rpc", `"params":["cats","${KNEE_PASSWORD}"]`}},
+	{"a password under a letter", []string{"POST /login||u=ann&p=hunter2&next=home => 200||<p>"}, []string{"form u=${KNEE_USERNAME}|form p=${KNEE_PASSWORD}|form next=home"}},
+	{"a login of no known form", []string{
+		"POST /rpc|Content-Type: text/xml||<methodName>login</methodName><value>ann</value><value>hunter2</value> => 200", "GET /a?appid=hunter2a1b2c3d4e5f6 => 200",
+	}, []string{"set credentials=KNEE_CREDENTIALS", "body {raw:credentials}", "appid=${KNEE_APPID}"}},
 	{"small ids go by their names", []string{
 		`GET /api/products?page=1 => 200||{"page":1,"items":[{"id":2},{"id":1,"stock":1}]}`,
 		`POST /api/orders||{"productId":1,"quantity":1} => 201||{"id":1,"productId":1}`, `GET /api/orders => 200||[{"id":1}]`,
