@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -187,10 +189,16 @@ func (h *harReader) explain(err error) error {
 	return err
 }
 
+var nextCookie = regexp.MustCompile(`, ([^\s=;,]+=)`)
+
 func headersOf(pairs []harPair) (headers Headers) {
 	for _, pair := range pairs {
-		// Firefox joins the values of a repeated header with line breaks.
-		for value := range strings.SplitSeq(string(pair.Value), "\n") {
+		// Firefox joins the values of a repeated header with line breaks, and Safari with commas.
+		values := string(pair.Value)
+		if strings.EqualFold(pair.Name, "Set-Cookie") {
+			values = nextCookie.ReplaceAllString(values, "\n$1")
+		}
+		for value := range strings.SplitSeq(values, "\n") {
 			headers = append(headers, dial.Header{Name: strings.TrimSpace(pair.Name), Value: strings.TrimSpace(value)})
 		}
 	}
@@ -210,6 +218,7 @@ func (e *harEntry) exchange() *Exchange {
 	x.end = x.start.Add(time.Duration(number(e.Time) * float64(time.Millisecond)))
 	x.bodySize = max(x.bodySize, int(number(json.Number(x.Headers.get("Content-Length")))))
 	x.cached = x.cached && x.status != 304
+	x.folded = e.FetchType != "" && x.Method == http.MethodGet && x.Body != ""
 	x.replyType = strings.ToLower(cmp.Or(x.replyHeaders.get("Content-Type"), reply.Content.MimeType))
 	if x.replyHeaders.get("Location") == "" && reply.RedirectURL != "" {
 		x.replyHeaders = append(x.replyHeaders, dial.Header{Name: "Location", Value: reply.RedirectURL})

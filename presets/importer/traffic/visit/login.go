@@ -181,8 +181,8 @@ func (v *visit) findCredentials() {
 
 var loginPath = regexp.MustCompile(`(?i)^[^?]*/(log[-_]?in|sign[-_]?in|auth|authenticate|sessions?|token)(\.\w+)?/?(\?|$)`)
 
-func (s *step) cookies() (pairs [][2]string) {
-	for _, h := range s.Headers {
+func (x *Exchange) cookies() (pairs [][2]string) {
+	for _, h := range x.Headers {
 		for pair := range strings.SplitSeq(h.Value, ";") {
 			if name, value, ok := strings.Cut(strings.TrimSpace(pair), "="); ok && h.Is("Cookie") {
 				pairs = append(pairs, [2]string{name, value})

@@ -29,7 +29,8 @@ type Exchange struct {
 	start, end time.Time
 	kind       string // as the browser's tools name it, such as xhr or image
 	cached     bool
-	bodySize   int // as it was sent, which the recording may not hold all of
+	folded     bool // Safari has made one entry of a POST and its redirect
+	bodySize   int  // as it was sent, which the recording may not hold all of
 
 	status       int // 0 if there is no reply
 	replyHeaders Headers
@@ -106,6 +107,7 @@ func Import(exchanges []*Exchange, options traffic.Options) (traffic.Result, err
 		origins: traffic.Counts{}, assumed: traffic.Counts{},
 	}
 	v.hasReplies = slices.ContainsFunc(exchanges, func(x *Exchange) bool { return x.status != 0 })
+	exchanges = v.unfold(exchanges)
 	slices.SortStableFunc(exchanges, func(a, b *Exchange) int { return a.start.Compare(b.start) })
 	for _, x := range exchanges {
 		x.host, x.resource = traffic.SplitURL(x.URL)

@@ -41,7 +41,7 @@ func har(exchanges ...string) string {
 			url = "https://shop.example" + url
 		}
 		entries = append(entries, object{
-			"startedDateTime": time.Unix(1e9+int64(i), 0).UTC().Format(time.RFC3339), "time": 0.5,
+			"startedDateTime": time.Unix(1e9+int64(i), 0).UTC().Format(time.RFC3339), "time": 0.5, "_fetchType": "Network Load",
 			"request":  object{"method": method, "url": url, "headers": headers, "postData": object{"text": body, "mimeType": typeOf(body, "application/x-www-form-urlencoded")}},
 			"response": object{"status": json.Number(status), "headers": replyHeaders, "content": object{"text": reply, "mimeType": typeOf(reply, "text/html")}},
 		})
@@ -116,6 +116,13 @@ var visits = []struct {
 	}, []string{
 		"false\nlogin|path /login|expect-status 200|csrf <- form _csrf\n" +
 			"login|path /login|form _csrf={csrf}|form user=${KNEE_USERNAME}|form password=${KNEE_PASSWORD}|expect-status 200\nvisit|path /admin|expect-status 200\n",
+	}},
+	{"forms that Safari folds into their redirects", []string{
+		"GET /login => 200|Set-Cookie: a=1; expires=Wed, 29 Dec 2027 05:44:37 GMT, b=2", "GET /home|Referer: https://shop.example/login|Cookie: b=2; s=hunter2||user=ann&password=hunter2 => 200||<p>",
+		"GET /orders/17|Referer: https://shop.example/home|Cookie: s=hunter2||item=cup => 200||<p>", "POST /pay => 303|Location: /paid", "GET /paid||sum=5 => 200||<p>",
+	}, []string{
+		"target|location false\n", "login|path /login|header Origin: {target:origin}|form user=${KNEE_USERNAME}|form password=${KNEE_PASSWORD}|expect-status 3xx|check landing",
+		"visit|path /home|expect-status 200", "form item=cup|expect-status 3xx|location <- header Location\nvisit|path {raw:location}|expect", "sum=5|expect-status 303", "path /paid|expect",
 	}},
 	{"a secret that is only stored", []string{"GET /one|Cookie: sid=hunter2a => 200||{}", `PATCH /two||{"name":"a","client_secret":"hunter2b"} => 200||{}`},
 		[]string{"${KNEE_COOKIE}|location false\nvisit|path /one"}},

@@ -217,10 +217,12 @@ func (v *visit) entries(s *step, think string) []plan.Entry {
 	if s.Follows {
 		add("location", "true")
 	}
-	// A browser that has a page already is told 304.
-	if s.status == http.StatusNotModified {
+	switch {
+	case s.status == http.StatusNotModified: // as a browser that has the page already is told
 		add("expect-status", "200")
-	} else if s.status != 0 {
+	case s.folded:
+		add("expect-status", "3xx")
+	case s.status != 0:
 		add("expect-status", strconv.Itoa(s.status))
 	}
 	if s.check != "" {
