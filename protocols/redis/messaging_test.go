@@ -148,10 +148,22 @@ func TestABlockingCommandMayOutlastTheTimeout(t *testing.T) {
 	}
 	for command, want := range map[string]time.Duration{
 		"XREAD COUNT 1 block 1500 STREAMS s $": 1500 * time.Millisecond, "BLMPOP 2 1 l LEFT": 2 * time.Second, "WAIT 1 30": 30 * time.Millisecond,
+		"XREADGROUP GROUP block me BLOCK 20 STREAMS block >": 20 * time.Millisecond,
 	} {
 		if blocks := loadtest.Workload(t, Protocol, n.URL, "command", command).Describe().Blocks; len(blocks) != 1 || blocks[0] != want {
 			t.Errorf("%s blocks for %v, want %v", command, blocks, want)
 		}
+	}
+}
+
+// The users outnumber the connections to the one primary that has the key.
+func TestARequestMayWaitForAPrimaryWhoseConnectionsAreBlocked(t *testing.T) {
+	t.Parallel()
+	c, config := startCluster(t, primaries, nil, noOptions), load(1, 1, 3)
+	config.Timeout = 500 * time.Millisecond
+	start(t, config, c[0].URL, "command", "BLPOP nothing 0.6").allOK(3)
+	if calls := c.sum(func(n node) int64 { return n.calls("blpop") }); calls != 3 {
+		t.Errorf("the servers counted %d", calls)
 	}
 }
 

@@ -9,18 +9,21 @@ import (
 	"testing"
 
 	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/protocols/redis/internal/slot"
 )
 
 // Each has its key where the first argument, or the first word like it, is not.
 var (
 	keyedCommands = []string{
 		"EVAL 'return 1' 1 __key__", "EVAL 'return 1' 1 fixed __key__", "EVAL 'return 1' 1 {int:1..3} __key__",
+		"EVAL 'return 1' {int:0..1} __key__", "XREADGROUP GROUP streams streams STREAMS g{int:1..3} >",
 		"XREAD COUNT 1 STREAMS __key__ 0", "ZUNION 1 __key__", "ZUNIONSTORE {__key__}a 1 {__samekey__}b",
 		"OBJECT ENCODING __key__", "MEMORY USAGE __key__", "BITOP NOT {__key__}a {__samekey__}b",
 		"XADD s:{seq} * id {seq}", "SET {{user}}:{uuid} __data__", "GET {account}:__key__", "GET u:__key__:o:__key__",
 	}
 	keyedSinceRedis7 = []string{
-		"FCALL one 1 __key__", "EVAL_RO 'return 1' 1 __key__", "LMPOP 1 __key__ LEFT", "SINTERCARD 1 __key__", "SPUBLISH __key__ 1",
+		"FCALL one 1 __key__", "FCALL one {int:1..1} __key__", "LMPOP {int:1..1} __key__ LEFT",
+		"EVAL_RO 'return 1' 1 __key__", "LMPOP 1 __key__ LEFT", "SINTERCARD 1 __key__", "SPUBLISH __key__ 1",
 	}
 )
 
@@ -48,6 +51,9 @@ func TestEveryCommandGoesToItsPrimaryTheFirstTime(t *testing.T) {
 					n.do("FUNCTION", "LOAD", "#!lua name=lib\nredis.register_function('one', function() return 1 end)")
 					commands = slices.Concat(keyedCommands, keyedSinceRedis7)
 				}
+			}
+			for _, stream := range []string{"g1", "g2", "g3"} {
+				c[slot.Of([]byte(stream))*primaries/slot.Count].do("XGROUP", "CREATE", stream, "streams", "$", "MKSTREAM")
 			}
 			pairs := []string{"key-prefix", "", "keys", "50"}
 			for _, command := range commands {

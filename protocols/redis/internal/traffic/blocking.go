@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -21,7 +20,7 @@ func (l *line) blocks() time.Duration {
 	case "WAIT", "WAITAOF":
 		unit = time.Millisecond
 	case "XREAD", "XREADGROUP":
-		at, unit = 1+slices.IndexFunc(l.arguments, func(a argument) bool { return strings.EqualFold(a.text, "BLOCK") }), time.Millisecond
+		at, unit = afterReadOption(l.words, "BLOCK"), time.Millisecond
 	default:
 		return 0
 	}

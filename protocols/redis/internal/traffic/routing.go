@@ -47,6 +47,15 @@ func firstKey(arguments []argument, find KeyFinder) *argument {
 		}
 	}
 	at, known := find(words)
+	// A placeholder may be the number of keys, which the server has taken for 0. The first
+	// key follows that number whatever it is, and without keys any primary will do.
+	for i := 1; known && at == 0 && i < len(words)-1; i++ {
+		if arguments[i].kind == templated {
+			if key, _ := find(slices.Concat(words[:i], []string{"1"}, words[i+1:])); key > 0 {
+				at = i + 1
+			}
+		}
+	}
 	if !known {
 		at = usualKeyIndex(words)
 	}
@@ -73,11 +82,27 @@ func usualKeyIndex(words []string) int {
 	case "ZUNION", "ZINTER", "ZDIFF", "ZINTERCARD", "SINTERCARD", "LMPOP", "ZMPOP", "MSETEX":
 		return afterCount(1)
 	case "XREAD", "XREADGROUP":
-		return slices.IndexFunc(words, func(word string) bool { return strings.EqualFold(word, "STREAMS") }) + 1
+		return afterReadOption(words, "STREAMS")
 	case "OBJECT", "MEMORY", "XINFO", "XGROUP", "BITOP":
 		return 2
 	}
 	return 1
+}
+
+// afterReadOption returns the index of the word after an option of XREAD or XREADGROUP,
+// or 0. A group, a consumer or a stream may have the name of an option.
+func afterReadOption(words []string, name string) int {
+	for i := 1; i < len(words); i++ {
+		switch strings.ToUpper(words[i]) {
+		case name:
+			return i + 1
+		case "GROUP":
+			i += 2
+		case "STREAMS":
+			return 0
+		}
+	}
+	return 0
 }
 
 // Slot returns the slot of a request. Those without a key spread over all slots.
