@@ -19,6 +19,7 @@ import (
 	"github.com/knee/knee/protocols/redis/internal/server"
 	"github.com/knee/knee/protocols/redis/internal/slot"
 	"github.com/knee/knee/protocols/redis/internal/topology"
+	"github.com/knee/knee/protocols/template"
 )
 
 // consumerGroup is the name of the group that reads each stream.
@@ -58,7 +59,7 @@ type messaging struct {
 	exchange *fanout.Exchange // nil for listeners
 }
 
-func (s *settings) messagingWorkload(target *target, t protocol.Target) (protocol.Workload, error) {
+func (s *settings) messagingWorkload(target *target, t protocol.Target, placeholders *template.Set) (protocol.Workload, error) {
 	m := &messaging{messagingSettings: &s.messaging, target: target}
 	prefix, size, err := s.traffic.Message()
 	m.prefix, m.plan.ByName = prefix, true
@@ -66,7 +67,7 @@ func (s *settings) messagingWorkload(target *target, t protocol.Target) (protoco
 	switch {
 	case len(t.Requests) > 0:
 		return nil, errors.New("--scenario takes no mix of commands: weigh scenarios instead, as in scenario: group=9,broadcast=1")
-	case s.client == goRedisClient || s.reconnectEvery > 0 || s.placeholders.Data != "":
+	case s.client == goRedisClient || s.reconnectEvery > 0 || placeholders.Check() != nil: // a login may use the data
 		return nil, errors.New("--client, --reconnect-every and --data are for commands: leave them out of a --scenario")
 	case m.sharded && m.plan.Has(fanout.Stream):
 		return nil, errors.New("--sharded is for pub/sub: to spread streams over a cluster, give --groups")

@@ -72,8 +72,12 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 	if err != nil {
 		return nil, err
 	}
+	placeholders, err := s.placeholders.Load(t.Inputs)
+	if err != nil {
+		return nil, err
+	}
 	if len(s.messaging.plan.Mix) > 0 {
-		return s.messagingWorkload(target, t)
+		return s.messagingWorkload(target, t, placeholders)
 	}
 	if m := &s.messaging; m.sharded || m.plan.Groups+m.plan.GroupSize > 0 {
 		return nil, errors.New("--sharded, --groups and --group-size need a --scenario, such as --scenario group")
@@ -84,10 +88,6 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 			return nil, errors.New("an entry of a mix is a command: move scenario to the target, and leave out the mix")
 		}
 		named = append(named, traffic.Named{Name: request.Name, Weight: request.Weight, Settings: &request.Settings.(*settings).traffic})
-	}
-	placeholders, err := s.placeholders.Load(t.Inputs)
-	if err != nil {
-		return nil, err
 	}
 	plan, err := traffic.NewPlan(&s.traffic, named, placeholders)
 	if err != nil {
