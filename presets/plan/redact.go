@@ -47,7 +47,7 @@ func secretsByLook(name, value string) []redact.Span {
 		return nil
 	case slices.Contains(expressionKeys, name):
 		return expressionSecrets(name, value)
-	case o.Secret:
+	case o.Secret && (o.Public == nil || !o.Public(value)):
 		return []redact.Span{{To: len(value), Name: name}}
 	case name == "vary":
 		return variedSecrets(value)

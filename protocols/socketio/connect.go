@@ -15,7 +15,6 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/knee/knee/engine/protocol"
-	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
 	"github.com/knee/knee/protocols/internal/realtime"
@@ -64,30 +63,20 @@ func (w *workload) split(address *url.URL) (namespace string) {
 }
 
 func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
-	values := k.SlotValues(slot.Index)
-	address, headers, err := k.Opening(values)
-	if err != nil {
-		return protocol.Link{}, err
-	}
-	link, err := k.Dialer.Dial(ctx, dial.Call{Slot: slot.Index})
-	if err != nil {
-		return protocol.Link{}, err
-	}
-	c := &client{workload: k.workload, socket: link.Socket, packetReader: packetReader{namespace: k.split(address)}}
-	err = dial.During(ctx, link.Socket, func() (err error) {
+	c := &client{workload: k.workload}
+	link, err := k.Open(ctx, slot.Index, func(link *protocol.Link, address *url.URL, headers http.Header, values *realtime.Values) (err error) {
+		c.socket, c.namespace = link.Socket, k.split(address)
 		if c.early, err = frame.Upgrade(link.Socket, address, headers, nil); err != nil {
 			return explainRefusal(err)
 		}
-		return c.logIn(values)
+		err = c.logIn(values)
+		link.Early, link.Codec = c.early, k.newCodec(c, slot.Index)
+		return err
 	})
 	if errors.Is(err, context.DeadlineExceeded) && c.step != "" {
 		err = fmt.Errorf("the server did not %s in time", c.step)
 	}
-	if err != nil {
-		return protocol.Link{}, err
-	}
-	link.Early, link.Codec = c.early, k.newCodec(c, slot.Index)
-	return link, nil
+	return link, err
 }
 
 func explainRefusal(err error) error {

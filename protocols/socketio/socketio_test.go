@@ -3,6 +3,7 @@ package socketio
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -134,6 +135,15 @@ func TestPacketsAreTheSameHoweverTheyAreSplit(t *testing.T) {
 			rt.Fatalf("got %v, %+v, %v", err, shard.Figures, answers)
 		}
 	})
+}
+
+func TestAJoinThatIsAcknowledgedLateIsToldAndAwaitedFromThenOn(t *testing.T) {
+	c, shard := newTestCodec(t, "scenario", "group", "groups", "2")
+	c.joining.Store(joinsUnacknowledged)
+	err := shard.Feed(c, codectest.Frame(ws.OpText, true, []byte("43/chat,0[]")))
+	if err != nil || c.joining.Load() != joinsAcknowledged || !slices.Equal(shard.Causes, []string{causeLateJoin}) {
+		t.Errorf("got %v, %q, in state %d", err, shard.Causes, c.joining.Load())
+	}
 }
 
 func TestASilentServerIsLeft(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"github.com/gobwas/ws"
 	"pgregory.net/rapid"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/protocols/internal/codectest"
 )
@@ -32,6 +33,15 @@ func TestRulesAnswerWholeMessagesAndAreNoReplies(t *testing.T) {
 			rt.Fatalf("%v, %d replies, answered %q", err, b.OK, answers)
 		}
 	})
+}
+
+func TestRulesAnswerAServersHeartbeat(t *testing.T) {
+	s := startNode(t)
+	run := s.start("/beat", engine.Config{Load: loadtest.Closed(4, 1)}, "scenario", "hold", "on-message", "PING * => PONG *")
+	s.waitFor(counts{Messages: 12, Text: 12, Pongs: 4})
+	if got := run.End(); len(got.Errors) > 0 {
+		t.Error(got.Errors)
+	}
 }
 
 func TestBadRulesSayHowToFixThem(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +31,11 @@ var Protocol = protocol.Protocol{
 	New: func() protocol.Settings { return new(settings) },
 }
 
+// plainSubprotocols matches a list of names that are well known or end in a version. Any
+// other may be a token, since a browser can set no other header of an upgrade.
+var plainSubprotocols = regexp.MustCompile(`(?i)^(\s*(graphql(-transport)?-ws|(mqtt|ocpp|amqp)[a-z]{0,4}[\d.]*|(v1\d\.)?stomp|wamp(\.2\.[a-z.]+)?|` +
+	`xmpp|sip|soap|coap|json|binary|base64|chat|echo(-protocol)?|actioncable-[a-z1-]+|access_token|bearer|[a-z._-]+[._-]v\d\d?)\s*(,|$))+$`)
+
 type settings struct {
 	realtime.Settings
 	message       option.Data
@@ -48,7 +54,8 @@ func (s *settings) Options() []option.Option {
 		{Name: "frame", Arg: "TYPE", Default: "auto", Choices: []string{"auto", "text", "binary"},
 			Help: "type of the frames; auto is binary for a plain echo", Set: option.Text(&s.frame)},
 		{Name: "reply", Arg: "TEXT", Help: "the reply is no echo, but the next message that holds this text; * is any", Set: option.Text(&s.reply)},
-		{Name: "subprotocol", Arg: "NAME", Repeats: true, Help: "offer a subprotocol", Set: s.addSubprotocols},
+		{Name: "subprotocol", Arg: "NAME", Repeats: true, Secret: true, Public: plainSubprotocols.MatchString,
+			Help: "offer a subprotocol", Set: s.addSubprotocols},
 		{Name: "first-message", Arg: "TEXT", Repeats: true, Secret: true,
 			Help: "send this, or @FILE, on connecting, to log in or subscribe", Set: option.List(&s.firstMessages)},
 		{Name: "first-reply", Arg: "TEXT", Help: "a connection is ready once a message holds this text; * is any", Set: option.Text(&s.firstReply)},
@@ -77,6 +84,7 @@ func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
 		Base: base, subprotocols: s.subprotocols, ping: s.ping,
 		reply: realtime.NewPattern(s.reply), firstReply: realtime.NewPattern(s.firstReply),
 	}
+	w.Secrets = append(w.Secrets, slices.DeleteFunc(slices.Clone(s.subprotocols), plainSubprotocols.MatchString)...)
 	if err := s.compileFirstMessages(w, from.Inputs); err != nil {
 		return nil, fmt.Errorf("--first-message: %w", err)
 	}

@@ -215,3 +215,11 @@ func TestTurningKnobsLosesNoDelivery(t *testing.T) {
 		t.Errorf("%+v, %+v", total.Requests, d)
 	}
 }
+
+func TestOnlyASubprotocolThatMayBeATokenIsASecret(t *testing.T) {
+	names := "graphql-transport-ws, mqttv3.1, v12.stomp, ocpp1.6, json.webpubsub.azure.v1, access_token"
+	got := loadtest.Workload(t, Protocol, "ws://host", "subprotocol", names+", sesame").Describe().Secrets
+	if len(got) != 1 || got[0] != "sesame" || !plainSubprotocols.MatchString(names) || plainSubprotocols.MatchString(names+", sesame") {
+		t.Errorf("the secrets are %q", got)
+	}
+}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -13,7 +15,6 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/units"
-	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
 	"github.com/knee/knee/protocols/internal/realtime"
@@ -125,34 +126,23 @@ func (k *worker) appendFrame(buf, message []byte) []byte {
 }
 
 func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
-	values := k.SlotValues(slot.Index)
-	address, headers, err := k.Opening(values)
-	if err != nil {
-		return protocol.Link{}, err
-	}
-	link, err := k.Dialer.Dial(ctx, dial.Call{Slot: slot.Index})
-	if err != nil {
-		return protocol.Link{}, err
-	}
 	s, upgraded := session{worker: k, slot: int32(slot.Index)}, false
-	err = dial.During(ctx, link.Socket, func() (err error) {
+	link, err := k.Open(ctx, slot.Index, func(link *protocol.Link, address *url.URL, headers http.Header, values *realtime.Values) (err error) {
 		if link.Early, err = frame.Upgrade(link.Socket, address, headers, k.subprotocols); err != nil {
 			return err
 		}
 		upgraded = true
 		link.Early, err = s.logIn(link.Socket, link.Early, values)
+		link.Codec = s.codec()
 		return err
 	})
 	switch {
-	case upgraded && errors.Is(err, context.DeadlineExceeded) && k.firstReply != nil:
-		return protocol.Link{}, errors.New("no message held the text of --first-reply in time")
-	case upgraded && errors.Is(err, context.DeadlineExceeded):
-		return protocol.Link{}, errNoPong
-	case err != nil:
-		return protocol.Link{}, err
+	case !upgraded || !errors.Is(err, context.DeadlineExceeded):
+		return link, err
+	case k.firstReply != nil:
+		return link, errors.New("no message held the text of --first-reply in time")
 	}
-	link.Codec = s.codec()
-	return link, nil
+	return link, errNoPong
 }
 
 // logIn sends the first messages and waits until the connection is ready. Without

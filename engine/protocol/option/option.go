@@ -16,6 +16,8 @@ type Option struct {
 	Basic   bool // the launcher's short form shows it
 	Hidden  bool // help and the flag reference leave it out
 
+	// Public reports a value of a Secret option that is known to be none. It may be nil.
+	Public func(text string) bool
 	// Set parses text into the field. Its error says how to fix the text; the
 	// caller adds the option's name and where the text came from.
 	Set func(text string) error

@@ -3,6 +3,7 @@
 package realtime
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -228,6 +229,26 @@ func (b *Base) Opening(v *Values) (*url.URL, http.Header, error) {
 		}
 	}
 	return address, headers, nil
+}
+
+// An Opener talks on a new connection until it is ready for the engine.
+type Opener func(link *protocol.Link, address *url.URL, headers http.Header, values *Values) error
+
+// Open dials a slot's connection and runs open on it, which ends with ctx.
+func (b *Base) Open(ctx context.Context, slot int, open Opener) (protocol.Link, error) {
+	values := b.SlotValues(slot)
+	address, headers, err := b.Opening(values)
+	if err != nil {
+		return protocol.Link{}, err
+	}
+	link, err := b.Dialer.Dial(ctx, dial.Call{Slot: slot})
+	if err == nil {
+		err = dial.During(ctx, link.Socket, func() error { return open(&link, address, headers, values) })
+	}
+	if err != nil {
+		return protocol.Link{}, err
+	}
+	return link, nil
 }
 
 // Names reports whether a connection's URL or headers hold a field.

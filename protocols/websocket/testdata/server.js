@@ -35,6 +35,11 @@ const behaviours = {
   },
   '/greeting': (socket, data, binary) => socket.send(data, { binary }),
   '/claim': (socket, data, _, request) => String(data) === request.headers['x-name'] ? socket.send(data) : socket.close(1008, 'not your name'),
+  '/beat': (socket, data) => {
+    if (String(data) === 'PONG 1') socket.send('PING 2');
+    else if (String(data) === 'PONG 2') socket.send('PING ', { fin: false }), socket.send('3');
+    else if (String(data) === 'PONG 3') counts.pongs++;
+  },
   '/away': socket => socket.close(1001, 'deploying'),
   '/drop': socket => socket.terminate(),
   '/login': (socket, data, _, request) => {
@@ -61,6 +66,7 @@ sockets.on('connection', (socket, request) => {
     behaviours[request.url](socket, data, binary, request);
   });
   if (request.url === '/greeting') socket.send('welcome');
+  if (request.url === '/beat') socket.send('PING 1');
   if (request.url === '/feed') {
     for (const item of ['a', 'bb', 'ccc']) socket.send(item);
     socket.ping();
