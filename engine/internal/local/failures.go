@@ -20,7 +20,30 @@ func (t *targetRun) makeSafe(counts *backend.Counts) {
 }
 
 func (t *targetRun) safeLine(text string) string {
-	return t.description.Files.Hide(redact.Line(text, t.description.Secrets...))
+	const most = 4096
+	safe, known := t.safeLines[text]
+	if !known {
+		if t.safeLines == nil || len(t.safeLines) == most {
+			t.safeLines = map[string]string{}
+		}
+		safe = t.description.Files.Hide(redact.Line(text, append(t.usersSecretsIn(text), t.description.Secrets...)...))
+		t.safeLines[text] = safe
+	}
+	return safe
+}
+
+// usersSecretsIn finds what any user holds, since a target may tell one user of another's.
+func (t *targetRun) usersSecretsIn(text string) []string {
+	if t.description.UserSecrets == nil {
+		return nil
+	}
+	if t.crowd == nil {
+		t.crowd = redact.Crowd{}
+		for user := range int32(t.mostUsers) {
+			t.crowd.Add(t.description.UserSecrets(user))
+		}
+	}
+	return t.crowd.In(text)
 }
 
 // keep queues those of a shard's failures whose causes lack samples.
@@ -51,6 +74,7 @@ func (t *targetRun) nextSamples() (samples []backend.FailureSample) {
 
 func (t *targetRun) sampleOf(failure shard.Failure) backend.FailureSample {
 	cause := t.safeLine(failure.Cause)
+	failure.Secrets = append(failure.Secrets, t.usersSecretsIn(string(failure.Reply.Head)+"\n"+string(failure.Reply.Body))...)
 	request, reply := failure.Masked(t.description)
 	sample := backend.FailureSample{
 		Cause: cause, Time: t.backend.config.Epoch.Add(failure.At), Request: request.String(), Reply: reply.String(),

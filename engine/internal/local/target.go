@@ -31,6 +31,9 @@ type targetRun struct {
 	budget      *atomic.Int64 // nil without a request limit
 	sampled     backend.SampleQuota
 	unmasked    []shard.Failure
+	safeLines   map[string]string
+	crowd       redact.Crowd // made when a collection needs it
+	mostUsers   int          // so far, over all agents
 	halted      bool
 	changed     chan struct{} // closed once the latest change of options is made
 
@@ -102,7 +105,7 @@ func (t *targetRun) apply(load backend.LoadSpec) {
 		t.budget.Store(budgetOf(spec.LoadSpec, t.backend.config.Requests))
 	}
 	t.changeOptions(load)
-	t.spec = spec.LoadSpec
+	t.spec, t.mostUsers = spec.LoadSpec, max(t.mostUsers, spec.Users, spec.Connections, spec.MaxUsers)
 	home := spec.Share
 	if spec.Live != nil {
 		home = t.backend.config.Share
@@ -176,6 +179,7 @@ func (t *targetRun) collect(collected *backend.Collected) {
 	t.makeSafe(&sum.Delta.Counted)
 	t.makeSafe(&sum.Delta.Logins)
 	sum.Delta.FailureSamples = t.nextSamples()
+	t.crowd = nil
 	if spentAt < backend.Forever && t.budget.Load() == 0 {
 		sum.State.LastActive = max(sum.State.LastActive, spentAt)
 	} else if t.backend.config.Share.Index < max(min(t.spec.WantedUsers, t.spec.WantedConnections), 1) {

@@ -1,0 +1,43 @@
+package redact
+
+import "slices"
+
+// endLength is the length of a Crowd's shortest value. Among thousands of shorter ones,
+// some would match any code, size or year.
+const endLength = 6
+
+// A Crowd holds more secrets than Hide can look for, such as those of all users. They are
+// filed by their ends, since tokens begin alike.
+type Crowd map[string][]string
+
+// Add takes in a user's secrets.
+func (c Crowd) Add(secrets []string) {
+	for _, secret := range secrets {
+		if len(secret) < endLength {
+			continue
+		}
+		// What all users share comes again and again.
+		end := secret[len(secret)-endLength:]
+		if filed := c[end]; len(filed) == 0 || filed[len(filed)-1] != secret {
+			c[end] = append(filed, secret)
+		}
+	}
+}
+
+// In returns the secrets that text holds whole, in any of the forms that Hide knows.
+func (c Crowd) In(text string) (found []string) {
+	forms := []string{text}
+	for _, piece := range chunk.FindAllString(text, -1) {
+		forms = append(forms, decodings(piece)...)
+	}
+	for _, form := range forms {
+		for to := endLength; to <= len(form); to++ {
+			for _, secret := range c[form[to-endLength:to]] {
+				if form[max(to-len(secret), 0):to] == secret && !Ordinary(secret) && !slices.Contains(found, secret) {
+					found = append(found, secret)
+				}
+			}
+		}
+	}
+	return found
+}
