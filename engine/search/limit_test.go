@@ -28,3 +28,28 @@ func TestAShortfallIsBlamedOnWhoeverMakesTheLoad(t *testing.T) {
 		}
 	}
 }
+
+func TestRequestsThatAllFailAreALimitOnlyIfSomeHadSucceeded(t *testing.T) {
+	for replies, want := range map[int64]string{0: "", 5: "Limited by the target: all requests fail (cut short)."} {
+		before, after := engine.Snapshot{Targets: make([]engine.TargetSnapshot, 1)}, engine.Snapshot{}
+		before.Targets[0].Total.Replies = replies
+		now := engine.TargetSnapshot{Measured: time.Second, Errors: []engine.Cause{{Text: "cut short", Count: 6}}}
+		now.Total.Replies, now.Total.Waited, now.Total.Requests = replies, 6, stats.Requests{Due: 6, Failed: 6}
+		now.Actual.Users, now.Actual.Connections = 2, 2
+		after.Age, after.Load, after.Targets = time.Second, load(knobs{engine.Users: 2}), []engine.TargetSnapshot{now}
+		if got := search.Diagnose(before, after, 0); got.Text != want {
+			t.Errorf("after %d replies: got %q, want %q", replies, got.Text, want)
+		}
+	}
+}
+
+func TestATargetWhoseStreamsFlowIsAnswering(t *testing.T) {
+	now := engine.TargetSnapshot{Measured: time.Second}
+	now.Total.Waited, now.Total.Requests.Due = 1, 1
+	now.Total.Timer(0).Record(ms)
+	after := engine.Snapshot{Targets: []engine.TargetSnapshot{now}}
+	after.Age, after.Load = time.Second, load(knobs{engine.Users: 2})
+	if got := search.Diagnose(engine.Snapshot{}, after, 0); got.Kind != search.NoLimit {
+		t.Errorf("got %q", got.Text)
+	}
+}
