@@ -216,7 +216,7 @@ func (w *workload) adviseStreams(totals protocol.Totals) (remarks []string) {
 		remarks = append(remarks, w.streams.adviseTokens(totals)...)
 	}
 	if w.streams.on() {
-		remarks = append(remarks, events.Advise(totals)...)
+		remarks = append(remarks, w.streams.events.Advise(totals)...)
 	}
 	return remarks
 }

@@ -51,8 +51,9 @@ func (w *workload) Describe() protocol.Description {
 		d.Counters, d.Invalid = reply.Counters(), reply.Invalid(orderAdvice)
 	}
 	if w.hub.streams {
-		d.Summary, d.Invalid, d.Advise = "stream"+strings.TrimPrefix(d.Summary, string(fanout.Echo)), nil, events.Advise
-		_, d.Timers, d.Counters = streamFigures()
+		var items events.Series
+		items, d.Timers, d.Counters = streamFigures()
+		d.Summary, d.Invalid, d.Advise = "stream"+strings.TrimPrefix(d.Summary, string(fanout.Echo)), nil, items.Advise
 	}
 	if d.Indirect = w.service != nil && w.URL.Hostname() == anyService; w.service != nil {
 		d.RequestBytes = w.MessageSize // each REST send has a body of its own

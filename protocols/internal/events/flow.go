@@ -85,22 +85,31 @@ func (f *Flow) Settle(shard protocol.Shard, r *protocol.Request) {
 }
 
 // Advise says what the figures of streams leave out.
-func Advise(totals protocol.Totals) (remarks []string) {
-	s := totals.Stats
-	flowed := slices.ContainsFunc(s.Timers, func(h stats.Histogram) bool { return h.Count() > 0 })
-	switch endless := s.Requests.OK - s.Latency.Count() + s.Requests.Held; {
+func (s Series) Advise(totals protocol.Totals) (remarks []string) {
+	total := totals.Stats
+	flowed := slices.ContainsFunc(total.Timers, func(h stats.Histogram) bool { return h.Count() > 0 })
+	switch endless := total.Requests.OK - total.Latency.Count() + total.Requests.Held; {
 	case endless > 0:
 		remarks = append(remarks, fmt.Sprintf("Streams that did not end (%s) were held like connections: they count as ok and have no latency.", units.Count(endless)))
-	case s.Requests.Cancelled > 0 && s.Requests.OK == 0 && flowed:
+	case total.Requests.Cancelled > 0 && total.Requests.OK == 0 && flowed:
 		remarks = append(remarks, "No stream ended. If they are endless, hold them with --connections, without --rate or --interval; if they are long, raise --timeout, for which the end of a run waits.")
-	case s.Requests.Cancelled > 0:
-		remarks = append(remarks, fmt.Sprintf("Some streams (%s) had not ended by --timeout after the run, so the latency leaves out the longest.", units.Count(s.Requests.Cancelled)))
+	case total.Requests.Cancelled > 0:
+		remarks = append(remarks, fmt.Sprintf("Some streams (%s) had not ended by --timeout after the run, so the latency leaves out the longest.", units.Count(total.Requests.Cancelled)))
 	}
-	if s.Eventless > 0 {
-		remarks = append(remarks, fmt.Sprintf("Some streams (%s) brought nothing to time. An objective on a timer counts them as slower than any limit.", units.Count(s.Eventless)))
+	if total.Eventless > 0 {
+		remarks = append(remarks, fmt.Sprintf("Some streams (%s) brought nothing to time. An objective on a timer counts them as slower than any limit.", units.Count(total.Eventless)))
 	}
-	if s.Requests.TimedOut > 0 {
+	if total.Requests.TimedOut > 0 {
 		remarks = append(remarks, "A stream times out when it is silent for --timeout: raise that if the target's events or heartbeats are further apart.")
+	}
+	// Events that came in one read have no gap at all.
+	switch first, gaps := total.Timer(s.first), total.Timer(s.gap); {
+	case gaps.Count() > 0 && gaps.Percentile(75) == 0 && first.Percentile(50) > 50*time.Millisecond:
+		remarks = append(remarks, "Most events came at once, after a wait. "+buffering)
+	case total.Requests.TimedOut > 0 && !flowed:
+		remarks = append(remarks, "No event came. "+buffering)
 	}
 	return remarks
 }
+
+const buffering = "A proxy may be buffering the streams, as nginx does unless it has proxy_buffering off or the reply has X-Accel-Buffering: no."

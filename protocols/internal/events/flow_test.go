@@ -1,0 +1,25 @@
+package events
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/stats"
+)
+
+func TestStreamsThatLookBufferedSaySo(t *testing.T) {
+	series := Declare("event", "gap", new([]string), new([]protocol.Counter))
+	for _, c := range []struct {
+		first, gap time.Duration
+		buffered   bool
+	}{{time.Second, 0, true}, {time.Second, time.Millisecond, false}, {time.Millisecond, 0, false}} {
+		total := stats.Stats{Timers: make([]stats.Histogram, 2)}
+		total.Timers[series.first].Record(c.first)
+		total.Timers[series.gap].Record(c.gap)
+		if got := strings.Join(series.Advise(protocol.Totals{Stats: total}), " "); strings.Contains(got, buffering) != c.buffered {
+			t.Errorf("%+v gave %q", c, got)
+		}
+	}
+}
