@@ -27,6 +27,7 @@ var translations = []struct{ command, want, note string }{
 	{"memtier_benchmark",
 		"redis://localhost:6379 --cluster off --connections 200 --requests 2000000 --ratio 1:10 --key-prefix memtier- --keys 0..10000000 --size 32", "own random keys"},
 	{"memtier_benchmark -t1 -clients 1 --key-pattern S:Z", "--key-pattern lockstep:zipf --key-zipf-by-number", ""},
+	{"memtier_benchmark -t1 -c1 -x 3", "--repeat 3", ""},
 	{azure + "-n allkeys --key-pattern=P:P --ratio=1:0",
 		"rediss://cache.example:10000 --password k+y= --cluster on --insecure --connections 300 --pipeline 10 --requests 1699500 --ratio 1:0 " +
 			"--key-pattern partitioned --key-prefix memtier- --keys 0..1699396 --size 1024", "not needed: --hide-histogram"},

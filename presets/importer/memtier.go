@@ -85,9 +85,13 @@ func translateMemtier(c *command) {
 	c.set("keys", fmt.Sprintf("%d..%d", first, last))
 	c.carry("key-stddev", "key-median", "key-zipf-exp")
 	memtierValues(c)
-	c.carry("json-out-file>memtier-json")
-	if c.count("run-count", 1, 1) > 1 {
-		c.note("--run-count has no equivalent: knee runs once, and knee compare sets two runs side by side")
+	if runs := c.count("run-count", 1, 1); runs > 1 {
+		c.setCount("repeat", runs)
+		if c.last("json-out-file") != nil {
+			c.note("--memtier-json holds one run, so --json-out-file is left out: add --json FILE for knee's own report")
+		}
+	} else {
+		c.carry("json-out-file>memtier-json")
 	}
 }
 
