@@ -103,8 +103,12 @@ func canRun(args, dir string, served []string) bool {
 func runExample(t *testing.T, knee *testrig.Knee, args string) {
 	t.Log("knee", args)
 	isRun := !makesNoLoad.MatchString(args) && !strings.HasPrefix(args, "try") && !strings.HasPrefix(args, "doctor")
-	if isRun && !hasNoLength.MatchString(args) {
-		args += " -d 300ms"
+	switch { // a count, since on a busy machine a short time may pass without a request
+	case !isRun || hasNoLength.MatchString(args):
+	case strings.Contains(args, "--interval"):
+		args += " -n 2"
+	default:
+		args += " -n 10"
 	}
 	cmd := knee.Command()
 	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `exec "$0" ` + args, cmd.Path}
