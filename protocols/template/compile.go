@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/knee/knee/engine/protocol/option"
@@ -208,9 +207,7 @@ func (s *Set) placeholder(name string, at escaping) (t Template, found bool, err
 	if err == nil && !hasArgument && p.cells == nil && s.data != nil && s.data.heads(name) {
 		err = fmt.Errorf("it is both built in and a column of %s: write {data:%s} for the column, or rename the column", s.data.file, name)
 	}
-	if s.drawn == nil {
-		s.drawn = new(atomic.Uint64)
-	}
+	s.use(p.kind)
 	return p.template(at == jsonValue && (p.kind == randomUUID || p.kind == randomString)), true, err
 }
 

@@ -1,8 +1,6 @@
 package template
 
 import (
-	"sync/atomic"
-
 	"github.com/knee/knee/protocols/internal/splitmix"
 )
 
@@ -24,8 +22,6 @@ func (s *Set) Pick(l *List, random bool) Template {
 	if random {
 		p.kind = randomCell
 	}
-	if s.drawn == nil {
-		s.drawn = new(atomic.Uint64)
-	}
+	s.use(p.kind)
 	return p.template(false)
 }

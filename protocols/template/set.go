@@ -70,7 +70,8 @@ type Set struct {
 	uses         []Use
 
 	agent, otherAgents uint64
-	drawn              *atomic.Uint64 // nil while there is no placeholder
+	varies             bool
+	drawn              *atomic.Uint64 // nil unless a placeholder goes in order
 	journeys           atomic.Uint64  // that have taken a row
 }
 
@@ -122,18 +123,30 @@ func (s *Set) Prepare(run protocol.Run) {
 }
 
 // Varies reports whether any text has a placeholder, other than a field.
-func (s *Set) Varies() bool { return s.drawn != nil }
+func (s *Set) Varies() bool { return s.varies }
+
+func (s *Set) use(k kind) {
+	if s.varies = true; s.drawn == nil && (k == sequenceNumber || k == cellInTurn) {
+		s.drawn = new(atomic.Uint64)
+	}
+}
 
 // Draw sets the request's Key and Aux, if anything varies. It is safe on any shard.
 func (s *Set) Draw(r *protocol.Request, random *rand.Rand) {
 	if s.Varies() {
-		r.Key, r.Aux = s.Next(), random.Uint64()
+		r.Key, r.Aux = s.Next(random.Uint64()), random.Uint64()
 	}
 }
 
-// Next returns the Key of the next request of a set that varies. One counter for
-// all shards leaves no gaps, so N requests use N rows once each.
-func (s *Set) Next() uint64 { return (s.drawn.Add(1)-1)*(s.otherAgents+1) + s.agent }
+// Next returns the Key of the next request of a set that varies. Where anything goes in order,
+// one counter for all shards leaves no gaps, so N requests use N rows once each. Otherwise
+// the Key is random, and the shards share nothing.
+func (s *Set) Next(random uint64) uint64 {
+	if s.drawn == nil {
+		return random >> 1 // a protocol may use the top bit
+	}
+	return (s.drawn.Add(1)-1)*(s.otherAgents+1) + s.agent
+}
 
 // HasValues reports whether the set has a data file or variables.
 func (s *Set) HasValues() bool { return s.data != nil || s.variables != nil }

@@ -95,7 +95,7 @@ func (g *Generator) Next() (op int, choice Choice) {
 	c := g.commands[op]
 	position := c.chooser.Reserve(c.positions, &g.random)
 	if c.placeholders != nil {
-		return op, Choice{Key: c.placeholders.Next(), Position: position}
+		return op, Choice{Key: c.placeholders.Next(g.random.Uint64()), Position: position}
 	}
 	return op, Choice{Key: c.chooser.Key(position), Position: position}
 }
