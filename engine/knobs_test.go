@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/engine/driver/sim"
-	"github.com/knee/knee/engine/machine"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/stats"
 )
@@ -243,13 +243,11 @@ func TestStopCancelsWhatItCannotWaitFor(t *testing.T) {
 }
 
 func TestFarMoreThreadsThanCoresAreRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, shards: 2*machine.Cores() + 16}
-		r.start(engine.Config{Load: load(nil)}, &sim.Server{})
-		if failure := r.finish().Failure; !strings.Contains(failure, "--threads at most") {
-			t.Errorf("the run ended with %q", failure)
-		}
-	})
+	r := &rig{T: t}
+	r.Controller, _ = engine.Start(engine.Config{Workloads: []protocol.Workload{&sim.Server{}}, Load: load(nil), Threads: 1024, Driver: driver.Portable})
+	if failure := r.finish().Failure; !strings.Contains(failure, "--threads at most") {
+		t.Errorf("the run ended with %q", failure)
+	}
 }
 
 func TestAbsurdLoadsAreRefused(t *testing.T) {

@@ -36,6 +36,13 @@ type Driver interface {
 	Close()
 }
 
+// A Connector is a Driver that can wait for a connection itself.
+type Connector interface {
+	// Connecting starts a socket on which connect has been called. Drained follows when the
+	// target has accepted, unless data comes first. The socket must be closed even on error.
+	Connecting(descriptor int, handler Handler) (Socket, error)
+}
+
 // LargeWrite is the size from which a write is worth a system call of its own.
 const LargeWrite = 128 << 10
 
@@ -56,6 +63,9 @@ type Socket interface {
 type Handler interface {
 	// Received may change data but not keep it.
 	Received(data []byte)
+	// Skippable is the number of coming bytes that Received will count and not look at.
+	// Others may stand in for them.
+	Skippable() int
 	Drained()
 	// Broken gives io.EOF for a clean close. The handler must close the socket.
 	Broken(err error)

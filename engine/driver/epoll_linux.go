@@ -3,7 +3,6 @@ package driver
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"time"
 	"unsafe"
@@ -11,12 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// maxEvents bounds how long one round of reading can keep a due request waiting. With
-	// fewer than a round's writes, a shard at its limit would leave ever more replies unread.
-	maxEvents  = 512
-	readBuffer = 128 << 10
-)
+// maxEvents bounds how long one round of reading can keep a due request waiting. With
+// fewer than a round's writes, a shard at its limit would leave ever more replies unread.
+const maxEvents = 512
 
 // epoll is level-triggered and reads each ready socket once a round, which costs
 // one system call a reply and lets no connection starve another.
@@ -32,7 +28,7 @@ type epoll struct {
 }
 
 func newEpoll() (Driver, error) {
-	d := &epoll{waker: -1, timer: -1, buffer: make([]byte, readBuffer)}
+	d := &epoll{waker: -1, timer: -1, buffer: make([]byte, skipBuffer)}
 	d.wake = d.Wake
 	pinThread()
 	if err := d.open(); err != nil {
@@ -78,7 +74,13 @@ func (d *epoll) Detach(conn net.Conn) (Socket, error) {
 	if fd < 0 {
 		return d.pump(conn), nil
 	}
-	return &epollSocket{driver: d, fd: fd}, nil
+	return &epollSocket{nativeSocket: nativeSocket{fd: int32(fd)}, driver: d}, nil
+}
+
+func (d *epoll) Connecting(fd int, handler Handler) (Socket, error) {
+	keepFileTableAhead(fd)
+	s := &epollSocket{nativeSocket: nativeSocket{fd: int32(fd), unused: true}, driver: d}
+	return s, s.start(handler, unix.EPOLLIN|unix.EPOLLOUT)
 }
 
 func (d *epoll) Flush() {}
@@ -129,7 +131,7 @@ func (d *epoll) Dispatch() {
 			continue
 		}
 		if s := d.sockets[event.Fd]; s != nil && event.Events&^unix.EPOLLOUT != 0 {
-			s.read()
+			s.read(d.buffer)
 		}
 		if s := d.sockets[event.Fd]; s != nil && event.Events&unix.EPOLLOUT != 0 {
 			s.flush()
@@ -149,40 +151,28 @@ func (d *epoll) Close() {
 }
 
 type epollSocket struct {
-	driver  *epoll
-	handler Handler
-	fd      int
-	unsent  []byte
+	nativeSocket
+	driver *epoll
+	unsent []byte
 }
 
-func (s *epollSocket) Start(handler Handler) error {
+func (s *epollSocket) Start(handler Handler) error { return s.start(handler, unix.EPOLLIN) }
+
+func (s *epollSocket) start(handler Handler, events uint32) error {
 	d := s.driver
-	if missing := s.fd + 1 - len(d.sockets); missing > 0 {
+	if missing := int(s.fd) + 1 - len(d.sockets); missing > 0 {
 		d.sockets = append(d.sockets, make([]*epollSocket, missing)...)
 	}
 	s.handler, d.sockets[s.fd] = handler, s
-	return d.watch(unix.EPOLL_CTL_ADD, s.fd, unix.EPOLLIN)
-}
-
-func (s *epollSocket) read() {
-	buffer := s.driver.buffer
-	switch n, errno := transfer(unix.SYS_RECVFROM, s.fd, buffer); {
-	case errno == unix.EAGAIN, errno == unix.EINTR:
-	case errno != 0:
-		s.handler.Broken(errno)
-	case n == 0:
-		s.handler.Broken(io.EOF)
-	default:
-		s.handler.Received(buffer[:n])
-	}
+	return d.watch(unix.EPOLL_CTL_ADD, int(s.fd), events)
 }
 
 func (s *epollSocket) Write(data []byte) bool {
 	if len(s.unsent) == 0 {
-		if data = send(s.fd, data); len(data) == 0 {
+		if data = s.sendNow(data); len(data) == 0 {
 			return true
 		}
-		_ = s.driver.watch(unix.EPOLL_CTL_MOD, s.fd, unix.EPOLLIN|unix.EPOLLOUT)
+		_ = s.driver.watch(unix.EPOLL_CTL_MOD, int(s.fd), unix.EPOLLIN|unix.EPOLLOUT)
 	}
 	s.unsent = append(s.unsent, data...)
 	return false
@@ -191,16 +181,16 @@ func (s *epollSocket) Write(data []byte) bool {
 func (s *epollSocket) Backlog() int { return len(s.unsent) }
 
 func (s *epollSocket) flush() {
-	if s.unsent = send(s.fd, s.unsent); len(s.unsent) == 0 {
+	if s.unsent = s.sendNow(s.unsent); len(s.unsent) == 0 {
 		s.unsent = nil
-		_ = s.driver.watch(unix.EPOLL_CTL_MOD, s.fd, unix.EPOLLIN)
+		_ = s.driver.watch(unix.EPOLL_CTL_MOD, int(s.fd), unix.EPOLLIN)
 		s.handler.Drained()
 	}
 }
 
 func (s *epollSocket) Close() {
 	if s.handler != nil {
-		s.driver.sockets[s.fd] = nil
+		s.driver.sockets[s.fd], s.handler = nil, nil
 	}
-	_ = unix.Close(s.fd)
+	_ = unix.Close(int(s.fd))
 }

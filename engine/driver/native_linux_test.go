@@ -23,11 +23,12 @@ type flood struct {
 }
 
 func (f flood) Received(data []byte) { *f.read += len(data) }
+func (f flood) Skippable() int       { return 0 }
 func (f flood) Drained()             {}
 func (f flood) Broken(err error)     { f.t.Fatal(err) }
 
 func (f flood) fill(data []byte) {
-	for len(send(f.fd, data)) == 0 {
+	for len(send(int32(f.fd), data)) == 0 {
 		continue
 	}
 }
@@ -91,7 +92,7 @@ func descriptor(socket Socket) int {
 	if s, ok := socket.(*uringSocket); ok {
 		return int(s.fd)
 	}
-	return socket.(*epollSocket).fd
+	return int(socket.(*epollSocket).fd)
 }
 
 // deliver goes round as a shard does, until far has read want. Before each Wait it
@@ -177,13 +178,13 @@ func TestSmallWriteToAFullSocketNeedsNoReplyToGoOut(t *testing.T) {
 			// A buffer cut to less than it holds stays full until the far end reads.
 			filler, filled := make([]byte, 1<<20), 0
 			for left := 0; left == 0; filled += len(filler) - left {
-				left = len(send(fd, filler))
+				left = len(send(int32(fd), filler))
 			}
 			if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, 64<<10); err != nil {
 				t.Fatal(err)
 			}
 			for left := 0; left == 0; filled += 1024 - left {
-				left = len(send(fd, filler[:1024]))
+				left = len(send(int32(fd), filler[:1024]))
 			}
 			socket.Write([]byte("last"))
 			deliver(t, d, socket, far, append(make([]byte, filled), "last"...))

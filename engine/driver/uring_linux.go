@@ -2,7 +2,6 @@ package driver
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"time"
 
@@ -34,7 +33,8 @@ type uring struct {
 	// starved holds the sockets that found the receive buffers full. They take turns,
 	// or the first to be armed again would fill them every time.
 	starved []*uringSocket
-	turns   int // given in this round
+	turns   int    // given in this round
+	buffer  []byte // for the sockets that skip bytes, if any has
 }
 
 // An operation is the low byte of a submission's tag. The rest names the socket.
@@ -46,6 +46,7 @@ const (
 	receiving
 	sending
 	awaitingRoom
+	awaitingData
 )
 
 func newUring() (Driver, error) {
@@ -78,7 +79,15 @@ func (d *uring) Detach(conn net.Conn) (Socket, error) {
 	if fd < 0 {
 		return d.pump(conn), nil
 	}
-	return &uringSocket{driver: d, fd: int32(fd)}, nil
+	return &uringSocket{nativeSocket: nativeSocket{fd: int32(fd)}, driver: d}, nil
+}
+
+func (d *uring) Connecting(fd int, handler Handler) (Socket, error) {
+	keepFileTableAhead(fd)
+	s := &uringSocket{nativeSocket: nativeSocket{fd: int32(fd), unused: true}, driver: d, full: true}
+	err := s.Start(handler)
+	s.awaitRoom()
+	return s, err
 }
 
 // Flush sends, and takes in what has arrived. A busy shard needs no other system call.
@@ -178,8 +187,13 @@ func (d *uring) complete(c completion) {
 			d.outgoing = d.outgoing[:0]
 		}
 	case awaitingRoom:
-		if s != nil {
+		// After an error the receive reports it. Room would be taken for a connection.
+		if s != nil && c.result&unix.POLLERR == 0 {
 			s.flush()
+		}
+	case awaitingData:
+		if s != nil {
+			s.readable()
 		}
 	}
 }
@@ -192,134 +206,4 @@ func (d *uring) Close() {
 	d.close()
 	_ = unix.Close(int(d.waker))
 	unpinThread()
-}
-
-type uringSocket struct {
-	driver  *uring
-	handler Handler
-	fd      int32
-	serial  uint32
-	// At most one send is under way, since one that is cut short must be finished
-	// before the next. What comes meanwhile is unsent.
-	underWay, unsent []byte
-	awaitsRoom, full bool
-	hasTurn          bool // it has left starved, and received nothing since
-}
-
-func (s *uringSocket) tag(op operation) uint64 {
-	return uint64(s.fd)<<32 | uint64(s.serial<<8) | uint64(op)
-}
-
-func (s *uringSocket) Start(handler Handler) error {
-	d := s.driver
-	if missing := int(s.fd) + 1 - len(d.sockets); missing > 0 {
-		d.sockets = append(d.sockets, make([]*uringSocket, missing)...)
-	}
-	d.serial++
-	s.handler, s.serial, d.sockets[s.fd] = handler, d.serial, s
-	s.receive()
-	return nil
-}
-
-func (s *uringSocket) receive() {
-	s.driver.queue(submission{opcode: opRecv, flags: sqeBufferSelect, priority: recvMultishot, fd: s.fd, userData: s.tag(receiving)})
-}
-
-func (s *uringSocket) takeTurn() {
-	s.hasTurn = true
-	s.driver.turns++
-	s.receive()
-}
-
-func (s *uringSocket) received(c completion, data []byte) {
-	switch errno := unix.Errno(-c.result); {
-	case c.result > 0:
-		if s.hasTurn = false; c.flags&cqeMore == 0 {
-			s.driver.starved = append(s.driver.starved, s)
-		}
-		s.handler.Received(data)
-	case c.result == 0:
-		s.handler.Broken(io.EOF)
-	case errno != unix.ENOBUFS:
-		s.handler.Broken(errno)
-	case s.hasTurn:
-		s.takeTurn()
-	default:
-		s.driver.starved = append(s.driver.starved, s)
-	}
-}
-
-func (s *uringSocket) Write(data []byte) bool {
-	d := s.driver
-	if s.underWay != nil || s.awaitsRoom {
-		s.unsent = append(s.unsent, data...)
-		s.full = s.full || s.awaitsRoom || len(s.unsent) > sendMemory
-		return !s.full
-	}
-	if len(data) >= LargeWrite || len(data) > cap(d.outgoing)-len(d.outgoing) {
-		if rest := send(int(s.fd), data); len(rest) > 0 {
-			s.unsent, s.full = append(s.unsent, rest...), true
-			s.awaitRoom()
-		}
-		return !s.full
-	}
-	start := len(d.outgoing)
-	d.outgoing = append(d.outgoing, data...)
-	s.underWay = d.outgoing[start:]
-	d.sends++
-	d.queue(submission{
-		opcode: opSend, fd: s.fd, addr: addressOf(s.underWay), len: uint32(len(data)),
-		opFlags: unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL, userData: s.tag(sending),
-	})
-	if d.unsubmitted() >= maxUnsubmitted {
-		d.submit()
-	}
-	return true
-}
-
-func (s *uringSocket) Backlog() int { return len(s.unsent) }
-
-func (s *uringSocket) sent(result int32) {
-	if rest := leftOver(s.underWay, int(result), unix.Errno(max(-result, 0))); len(rest) > 0 {
-		s.unsent = append(append([]byte(nil), rest...), s.unsent...)
-	}
-	if s.underWay = nil; len(s.unsent) > 0 {
-		s.flush()
-	}
-}
-
-// flush sends what is unsent by a plain system call: it is rare, and may be large.
-func (s *uringSocket) flush() {
-	if s.unsent = send(int(s.fd), s.unsent); len(s.unsent) > 0 {
-		s.awaitRoom()
-		return
-	}
-	if s.unsent, s.awaitsRoom = nil, false; s.full {
-		s.full = false
-		s.handler.Drained()
-	}
-}
-
-func (s *uringSocket) awaitRoom() {
-	s.awaitsRoom = true
-	s.driver.queue(submission{opcode: opPollAdd, fd: s.fd, opFlags: unix.POLLOUT, userData: s.tag(awaitingRoom)})
-}
-
-func (s *uringSocket) Close() {
-	if s.handler == nil {
-		_ = unix.Close(int(s.fd))
-		return
-	}
-	d := s.driver
-	d.sockets[s.fd] = nil
-	if s.underWay != nil && len(s.unsent) > 0 {
-		if d.submit(); d.sentWhole(s) {
-			send(int(s.fd), s.unsent)
-		}
-	}
-	d.queue(submission{opcode: opCancel, flags: sqeSkipSuccess, addr: s.tag(receiving)})
-	if s.awaitsRoom {
-		d.queue(submission{opcode: opCancel, flags: sqeSkipSuccess, addr: s.tag(awaitingRoom)})
-	}
-	d.queue(submission{opcode: opClose, flags: sqeSkipSuccess, fd: s.fd})
 }

@@ -47,6 +47,28 @@ type Worker interface {
 	Dial(ctx context.Context, slot ConnSlot) (Link, error)
 }
 
+// A DirectDialer is a Worker whose plain TCP connections the shard can open itself, at
+// half the cost of a goroutine and the net package.
+type DirectDialer interface {
+	// DialDirect runs on the shard and does not block. After errors.ErrUnsupported, Dial is called.
+	// awaited says that a request is waiting for the link.
+	DialDirect(slot ConnSlot, awaited bool) (Opening, error)
+}
+
+// An Opening is a link whose socket is still connecting.
+type Opening struct {
+	Link
+	Descriptor int
+	Handshake  Handshake // nil if the link is ready once it has connected
+}
+
+// A Handshake is one exchange that comes before a link's requests.
+type Handshake interface {
+	Request() []byte
+	// Accept is given all that has come. It returns the length of the response, or 0 if that is incomplete.
+	Accept(data []byte) (used int, err error)
+}
+
 // A Router is a Worker with several endpoints. Route sets Endpoint from what Draw
 // chose. It is called after Draw, and again if that endpoint goes.
 type Router interface {
@@ -139,6 +161,13 @@ type Codec interface {
 	// Closed is the last call. err is nil when knee chose to close, and io.EOF when
 	// the target did so cleanly. Requests in flight after it returns fail.
 	Closed(c Conn, err error)
+}
+
+// A Skipper is a Codec that passes over large parts of replies, which then need not be copied.
+type Skipper interface {
+	// Skippable is the number of coming bytes that Receive will count and not look at.
+	// It may be given others in their place.
+	Skippable() int64
 }
 
 // A Cleaner is a Codec with work that must follow its connection's close, such as telling the

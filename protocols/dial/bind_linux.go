@@ -9,18 +9,20 @@ import (
 // allPorts is the range 1 to 65535 as the kernel packs it. It is cut to the system's own.
 const allPorts = -1<<16 | 1
 
-// choosePorts tells the kernel how to pick a socket's local port. One that lacks
-// an option only has fewer ports, or finds them more slowly.
 func choosePorts(hasSource bool) func(_, _ string, raw syscall.RawConn) error {
 	return func(_, _ string, raw syscall.RawConn) error {
-		return raw.Control(func(fd uintptr) {
-			// With a range of its own, a socket takes odd and even ports alike. Without,
-			// each connect tries all even ones first, which is slow once they are taken.
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_LOCAL_PORT_RANGE, allPorts)
-			if hasSource {
-				// Chosen at connect and not at bind, each destination has the whole range.
-				_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
-			}
-		})
+		return raw.Control(func(fd uintptr) { setPortOptions(int(fd), hasSource) })
+	}
+}
+
+// setPortOptions tells the kernel how to pick a socket's local port. One that lacks
+// an option only has fewer ports, or finds them more slowly.
+func setPortOptions(fd int, hasSource bool) {
+	// With a range of its own, a socket takes odd and even ports alike. Without,
+	// each connect tries all even ones first, which is slow once they are taken.
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_LOCAL_PORT_RANGE, allPorts)
+	if hasSource {
+		// Chosen at connect and not at bind, each destination has the whole range.
+		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
 	}
 }

@@ -217,6 +217,16 @@ func (d *Dialer) sources(to netip.Addr) []netip.Addr {
 	return d.sources6
 }
 
+// source returns the zero address if the kernel is to choose.
+func (d *Dialer) source(to netip.Addr, turn int) netip.Addr {
+	sources := d.sources(to)
+	if len(sources) == 0 {
+		return netip.Addr{}
+	}
+	which, _ := roundRobin(turn, len(sources))
+	return sources[which]
+}
+
 func (d *Dialer) reaches(to netip.Addr) bool {
 	return len(d.sources4)+len(d.sources6) == 0 || len(d.sources(to)) > 0
 }
@@ -227,9 +237,8 @@ func (d *Dialer) socketDialer(ctx context.Context, to netip.Addr, turn, attempts
 	if deadline, ok := ctx.Deadline(); ok && attempts > 1 {
 		dialer.Timeout = max(time.Until(deadline)/time.Duration(attempts), 2*time.Second)
 	}
-	if sources := d.sources(to); len(sources) > 0 {
-		which, _ := roundRobin(turn, len(sources))
-		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(sources[which], 0))
+	if source := d.source(to, turn); source.IsValid() {
+		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(source, 0))
 	}
 	dialer.Control = choosePorts(dialer.LocalAddr != nil)
 	return dialer

@@ -295,6 +295,14 @@ func (h *http1Codec) readChunkSize(line []byte) error {
 	return nil
 }
 
+// Skippable implements protocol.Skipper.
+func (h *http1Codec) Skippable() int64 {
+	if (h.state == inBody || h.state == inChunk) && h.reply.onlyCountsBody() {
+		return h.remaining
+	}
+	return 0
+}
+
 func (h *http1Codec) readBody(data []byte) (used int) {
 	switch h.state {
 	case afterLastReply, expired:

@@ -120,6 +120,11 @@ func named(name []byte, want string) bool {
 	return true
 }
 
+// onlyCountsBody reports whether takeBody has no more use for the bytes themselves.
+func (p *reply) onlyCountsBody() bool {
+	return p.expected && p.bodyFound && p.stream == nil && p.body == nil && p.start == nil
+}
+
 func (p *reply) takeBody(data []byte) {
 	if p.stream != nil {
 		p.stream.takeBody(data)

@@ -13,6 +13,8 @@ import (
 // maxHops bounds how often a target can turn one request away.
 const maxHops = 250
 
+var offeredVersions = []string{"h2", "http/1.1"}
+
 // A worker is the workload on one shard.
 type worker struct {
 	*workload
@@ -51,27 +53,48 @@ func (w *worker) Ended(r *protocol.Request, how protocol.End) {
 	}
 }
 
-func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
-	call := dial.Call{Slot: slot.Index, ALPN: []string{"h2", "http/1.1"}, Forwardable: !w.http2}
+func (w *worker) callFor(slot protocol.ConnSlot) dial.Call {
+	call := dial.Call{Slot: slot.Index, ALPN: offeredVersions, Forwardable: !w.http2}
 	if w.http1 {
 		call.ALPN = call.ALPN[1:]
 	}
-	to := w.origins.at(slot.Endpoint)
 	if slot.Endpoint > 0 {
+		to := w.origins.at(slot.Endpoint)
 		call.Address, call.TLS, call.Plain = to.address, to.secure, !to.secure
 	}
+	return call
+}
+
+func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
+	call := w.callFor(slot)
 	link, err := w.dialer.Dial(ctx, call)
 	if err != nil {
 		return protocol.Link{}, err
 	}
 	link.Limit = w.requestsPerConnection
 	switch {
-	case dial.Negotiated(link.Socket) == "h2", w.http2 && !to.secure:
+	case dial.Negotiated(link.Socket) == "h2", w.http2 && !w.origins.at(slot.Endpoint).secure:
 		return w.openHTTP2(ctx, link)
 	case w.http2:
 		_ = link.Socket.Close()
 		return protocol.Link{}, errors.New("the target does not offer HTTP/2: leave out --http2")
 	}
+	return w.openHTTP1(link, call), nil
+}
+
+func (w *worker) DialDirect(slot protocol.ConnSlot, awaited bool) (protocol.Opening, error) {
+	if w.http2 {
+		return protocol.Opening{}, errors.ErrUnsupported
+	}
+	call := w.callFor(slot)
+	descriptor, err := w.dialer.Begin(call, awaited)
+	if err != nil {
+		return protocol.Opening{}, err
+	}
+	return protocol.Opening{Descriptor: descriptor, Link: w.openHTTP1(protocol.Link{Limit: w.requestsPerConnection}, call)}, nil
+}
+
+func (w *worker) openHTTP1(link protocol.Link, call dial.Call) protocol.Link {
 	codec := &http1Codec{worker: w}
 	if to := w.dialer.Forwarding(call); to != nil {
 		codec.proxy = &forwarder{Forwarding: to}
@@ -82,7 +105,7 @@ func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 	if link.Codec, link.Ordered = codec, true; w.streams.on() {
 		link.Window = 1 // a request behind a stream would be silent until that ends
 	}
-	return link, nil
+	return link
 }
 
 // requestFor returns what r asks for on its present hop.

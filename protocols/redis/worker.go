@@ -171,6 +171,9 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (used int, err error) {
 	return used, nil
 }
 
+// Skippable implements protocol.Skipper.
+func (c *codec) Skippable() int64 { return c.reader.Skippable() }
+
 func (c *codec) endsRequest(r *protocol.Request, reply *resp.Reply) bool {
 	replies := c.worker.command(r).Replies()
 	return replies == 1 || c.transaction.take(reply, replies)

@@ -3,6 +3,7 @@ package websocket
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -221,5 +222,19 @@ func TestOnlyASubprotocolThatMayBeATokenIsASecret(t *testing.T) {
 	got := loadtest.Workload(t, Protocol, "ws://host", "subprotocol", names+", sesame").Describe().Secrets
 	if len(got) != 1 || got[0] != "sesame" || !plainSubprotocols.MatchString(names) || plainSubprotocols.MatchString(names+", sesame") {
 		t.Errorf("the secrets are %q", got)
+	}
+}
+
+func TestAnUpgradeThatIsNeverAnsweredTimesOut(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0") // whose queue takes connections that nobody accepts
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	run := loadtest.Start(t, loadtest.Workload(t, Protocol, "ws://"+listener.Addr().String()), engine.Config{Timeout: time.Second})
+	testrig.Wait(t, "the end", func() bool { return run.Snapshot().Phase == engine.Done })
+	if failure := run.Snapshot().Failure; !strings.Contains(failure, "connecting timed out") {
+		t.Errorf("the run ended with %q", failure)
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
 	"github.com/knee/knee/protocols/internal/realtime"
@@ -145,15 +146,37 @@ func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 	return link, errNoPong
 }
 
-// logIn sends the first messages and waits until the connection is ready. Without
-// --first-reply, two cases wait for the answer to a ping: a server may add a connection
-// to its audience only after the upgrade, and --reply '*' would take a greeting for a reply.
+// DialDirect serves the connections that are ready once they have been upgraded.
+func (k *worker) DialDirect(slot protocol.ConnSlot, _ bool) (protocol.Opening, error) {
+	if len(k.firstMessages) > 0 || k.firstReply != nil || k.pingsFirst() {
+		return protocol.Opening{}, errors.ErrUnsupported
+	}
+	address, headers, err := k.Opening(k.SlotValues(slot.Index))
+	if err != nil {
+		return protocol.Opening{}, err
+	}
+	descriptor, err := k.Dialer.Begin(dial.Call{Slot: slot.Index}, true)
+	if err != nil {
+		return protocol.Opening{}, err
+	}
+	s := session{worker: k, slot: int32(slot.Index)}
+	return protocol.Opening{Link: protocol.Link{Codec: s.codec()}, Descriptor: descriptor, Handshake: frame.NewHandshake(address, headers, k.subprotocols)}, nil
+}
+
+// pingsFirst reports whether a connection waits for the answer to a ping. Without --first-reply,
+// two cases do: a server may add a connection to its audience only after the upgrade, and
+// --reply '*' would take a greeting for a reply.
+func (k *worker) pingsFirst() bool {
+	return k.firstReply == nil && (k.tracker != nil || k.reply.MatchesAll())
+}
+
+// logIn sends the first messages and waits until the connection is ready.
 func (s *session) logIn(socket net.Conn, early []byte, values *realtime.Values) ([]byte, error) {
 	var out bytes.Buffer
 	for _, first := range s.firstMessages {
 		out.Write(frame.New(first.op, values.Append(nil, &first.text)))
 	}
-	pinging := s.firstReply == nil && (s.tracker != nil || s.reply.MatchesAll())
+	pinging := s.pingsFirst()
 	if pinging {
 		out.Write(frame.New(ws.OpPing, nil))
 	}

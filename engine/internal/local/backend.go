@@ -71,7 +71,7 @@ func (b *Backend) Lead() time.Duration { return 2 * time.Millisecond }
 
 // Prepare implements backend.Backend.
 func (b *Backend) Prepare(ctx context.Context) error {
-	if err := machine.CheckThreads(b.config.Threads); err != nil {
+	if err := machine.CheckThreads(b.config.Threads); err != nil && !b.config.Driver.Simulated {
 		return err
 	}
 	for _, t := range b.targets {

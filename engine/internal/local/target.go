@@ -159,13 +159,8 @@ func (t *targetRun) shardsInUse() int {
 }
 
 func (t *targetRun) collect(collected *backend.Collected) {
-	var answers []func() shard.Report
-	for _, s := range t.shards {
-		answers = append(answers, s.Collect())
-	}
 	sum, spentAt := &collected.Targets[t.index], backend.Forever
-	for _, answer := range answers {
-		report := answer()
+	for _, report := range shard.Collect(t.shards) {
 		t.keep(report.Failures)
 		sum.Delta.Add(report.Delta)
 		sum.State.Add(report.State)

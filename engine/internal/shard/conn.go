@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"time"
 
 	"github.com/knee/knee/engine/backend"
@@ -24,7 +25,7 @@ var (
 // A conn lives through these states once. Its successor on the slot is a new conn.
 //
 //	queued   waits for its backoff or its turn to be dialled
-//	dialing  a goroutine is opening it
+//	dialing  a goroutine or the shard is opening it
 //	open     takes requests
 //	retired  takes no more, and closes when those in flight have ended
 //	closed
@@ -49,9 +50,10 @@ type conn struct {
 	unparsed       []byte
 	control        []byte
 	controlSplices []splice
-	outbox         *outbox // nil unless writeBlocked
-	stopDial       context.CancelFunc
-	since          time.Duration // of being open, or of being retired with nothing in flight
+	outbox         *outbox            // nil unless writeBlocked
+	stopDial       context.CancelFunc // of a goroutine that is dialling
+	opening        *opening           // nil unless the shard is
+	since          time.Duration      // of being open, or of being retired with nothing in flight
 	replies        int64
 	left           int64 // requests before it is replaced; negative without a limit
 
@@ -109,14 +111,29 @@ func (c *conn) SetWindow(window int) {
 
 // Broken implements driver.Handler.
 func (c *conn) Broken(err error) {
-	c.pool.shard.readClock()
+	if c.pool.shard.readClock(); c.opening != nil {
+		c.opening.end(err)
+		return
+	}
 	c.close(err)
+}
+
+// Skippable implements driver.Handler.
+func (c *conn) Skippable() int {
+	if codec, ok := c.codec.(protocol.Skipper); ok && c.layer == nil && c.unparsed == nil {
+		return int(min(codec.Skippable(), math.MaxInt32))
+	}
+	return 0
 }
 
 // Received implements driver.Handler.
 func (c *conn) Received(data []byte) {
 	s := c.pool.shard
 	s.readClock()
+	if c.opening != nil {
+		c.opening.received(data)
+		return
+	}
 	if c.layer == nil {
 		c.parse(data)
 		return
@@ -216,8 +233,11 @@ func (c *conn) vacate() {
 	c.tried()
 	switch c.state {
 	case dialing:
-		c.stopDial()
-		fallthrough
+		if c.state = closed; c.opening != nil {
+			c.opening.end(context.Canceled)
+		} else {
+			c.stopDial()
+		}
 	case queued:
 		c.state = closed
 	default:

@@ -25,6 +25,12 @@ type dialer struct {
 	queue      ring[*conn]
 	backingOff alarms[*conn]
 	dialing    int
+
+	// These are nil unless the shard can open connections itself.
+	direct   protocol.DirectDialer
+	driver   driver.Connector
+	openings []*opening
+	inRound  int // how many it has begun in this round
 }
 
 // A dialed is the result of a dial, on its way back to the shard.
@@ -64,16 +70,20 @@ func (s *Shard) dialMore() {
 	for d.backingOff.next() <= s.now {
 		*d.queue.push() = d.backingOff.pop().value
 	}
-	// After the end only a redirect can need another connection.
-	if s.ending.begun && s.queued() == 0 {
-		return
-	}
-	for d.queue.len() > 0 && d.dialing < maxDials && (s.connLogin() == nil || s.logins.running < s.logins.window) {
+	for d.inRound = 0; d.inRound < maxDirectDials && s.canDial(); {
 		if c := *d.queue.pop(); c.state == queued {
 			s.dial(c)
 		}
 	}
 }
+
+func (s *Shard) canDial() bool {
+	return s.dialer.queue.len() > 0 && s.dialer.dialing < maxDials &&
+		(s.connLogin() == nil || s.logins.running < s.logins.window) &&
+		(!s.ending.begun || s.queued() > 0) // after the end only a redirect can need another connection
+}
+
+func (s *Shard) dialTimeout() time.Duration { return max(s.config.Timeout, leastDialTime) }
 
 // takeFiles reserves a connection's files, or with a negative sign gives them back.
 func (s *Shard) takeFiles(sign int64) bool {
@@ -91,16 +101,19 @@ func (s *Shard) dial(c *conn) {
 		return
 	}
 	slot := protocol.ConnSlot{Index: s.spec.slot(int(c.position)), Of: s.spec.WantedConnections, Endpoint: c.pool.endpoint}
+	c.state, c.user = dialing, slot.User()
+	if s.dialer.dialing++; s.dialDirect(c, slot) {
+		return
+	}
 	ctx, cancel := context.WithCancel(s.ctx)
-	c.state, c.stopDial, c.user = dialing, cancel, slot.User()
-	s.dialer.dialing++
+	c.stopDial = cancel
 	if s.connLogin() != nil {
 		s.logins.running++
 	}
 	s.goroutines.Go(func() {
 		result := s.connect(ctx, slot)
 		cancel()
-		if !s.post(func() { c.dialed(result) }) {
+		if !s.post(func() { c.handedOver(result) }) {
 			s.discard(result.socket, result.layer, result.link.Caller)
 		}
 	})
@@ -120,7 +133,7 @@ func (s *Shard) connect(ctx context.Context, slot protocol.ConnSlot) (result dia
 			return dialed{err: err}
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, max(s.config.Timeout, leastDialTime))
+	ctx, cancel := context.WithTimeout(ctx, s.dialTimeout())
 	defer cancel()
 	start := time.Now()
 	result.link, result.err = s.worker.Dial(ctx, slot)
@@ -152,13 +165,17 @@ func (s *Shard) discard(socket driver.Socket, layer tlsio.Layer, caller protocol
 	s.takeFiles(-1)
 }
 
+// handedOver takes the result of a goroutine's dial.
+func (c *conn) handedOver(result dialed) {
+	if c.stopDial = nil; c.state == dialing && result.err == nil && result.socket != nil {
+		result.err = result.socket.Start(c)
+	}
+	c.dialed(result)
+}
+
 func (c *conn) dialed(result dialed) {
 	s, link := c.pool.shard, result.link
 	s.dialer.dialing--
-	c.stopDial = nil
-	if c.state == dialing && result.err == nil && result.socket != nil {
-		result.err = result.socket.Start(c)
-	}
 	if c.state != dialing || result.err != nil {
 		s.discard(result.socket, result.layer, link.Caller)
 		if c.state == dialing {

@@ -149,6 +149,10 @@ func (s *Shard) newWorker() {
 		s.journeys = &journeys{worker: s.worker.(protocol.JourneyWorker), thinking: protocol.MeanThinking(all), pausedAt: s.now}
 		s.drawn = make([]int64, len(all))
 	}
+	if connector, ok := s.driver.(driver.Connector); ok && s.connLogin() == nil {
+		s.dialer.driver = connector
+		s.dialer.direct, _ = s.worker.(protocol.DirectDialer)
+	}
 	s.logins.window = s.partOf(firstLogins)
 	s.setEndpoints([]protocol.Endpoint{{Role: protocol.Primary}})
 }
@@ -191,7 +195,7 @@ func (s *Shard) sleep() error {
 }
 
 func (s *Shard) nextAlarm() time.Duration {
-	if len(s.controlPending) > 0 || len(s.leaving) > 0 || s.canSend() {
+	if len(s.controlPending) > 0 || len(s.leaving) > 0 || s.canSend() || s.canDial() {
 		return s.now
 	}
 	next := min(s.nextTick, s.pacer.due, s.nextUserDue(), s.dialer.backingOff.next(), s.nextExpiry())
@@ -261,6 +265,7 @@ func (s *Shard) tick() {
 	s.busyAtTick, s.nextTick = s.busy, s.now+tickEvery
 	s.ticks++
 	s.reclaim()
+	s.expireOpenings()
 	s.reviewHeld()
 	s.replaceHeld()
 	s.renewBriefLogins()
@@ -311,52 +316,3 @@ func (s *Shard) Halt() { s.Post(func() { s.halted = true }) }
 
 // Done is closed when the shard has ended.
 func (s *Shard) Done() <-chan struct{} { return s.done }
-
-// A Report holds a shard's figures and state. Its deltas are valid until the next Collect.
-type Report struct {
-	backend.TargetUpdate
-	Busy    time.Duration
-	SpentAt time.Duration // when the limit first denied it a request, or backend.Forever
-	Err     error
-
-	Failures []Failure
-}
-
-// Collect asks for a report, and returns a function that waits for it.
-func (s *Shard) Collect() func() Report {
-	s.collected.reset()
-	answer := make(chan Report, 1)
-	if !s.post(func() { answer <- s.report() }) {
-		return func() Report { <-s.done; return s.report() }
-	}
-	return func() Report { return <-answer }
-}
-
-func (s *Shard) report() Report {
-	if !s.halted {
-		s.advance()
-		s.send()
-	}
-	s.recording, s.collected = s.collected, s.recording
-	state := backend.State{
-		Shards: 1, Reached: s.reached, Applied: s.spec.At,
-		Users: s.users.active, Open: s.open, Peak: s.peak,
-		InFlight: s.inFlight.count, Spread: s.spread, LastActive: s.lastActive,
-	}
-	s.peak = s.open
-	for _, p := range s.pools {
-		p.describe(&state)
-	}
-	if s.tracker != nil && s.ending.begun && !s.halted && s.queued() == 0 {
-		state.Pending = s.tracker.Pending()
-	}
-	if s.journeys != nil {
-		s.journeys.describe(&state)
-	} else if s.connLogin() != nil {
-		state.Doing.LoggingIn = state.Untried
-	}
-	return Report{
-		TargetUpdate: backend.TargetUpdate{Delta: s.collected.Delta, State: state},
-		Busy:         s.busy, SpentAt: s.ending.spentAt, Err: s.err, Failures: s.failures.collect(s.now),
-	}
-}

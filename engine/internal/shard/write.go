@@ -168,6 +168,10 @@ func (c *conn) seal(data []byte) {
 
 // Drained implements driver.Handler.
 func (c *conn) Drained() {
+	if c.opening != nil {
+		c.opening.connect()
+		return
+	}
 	c.writeBlocked = false
 	for box := c.outbox; c.outbox != nil && !c.writeBlocked && c.state != closed; {
 		part := box.parts.at(0)

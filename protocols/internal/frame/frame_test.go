@@ -200,7 +200,23 @@ func TestUpgrades(t *testing.T) {
 		if got := fmt.Sprintf("%s %v", early, err); !strings.Contains(got, c[1]) {
 			t.Errorf("%.200q: %s, want %q", c[0], got, c[1])
 		}
+		if early, err := acceptInPieces(c[0]); c[0] != "" && !strings.Contains(fmt.Sprintf("%s %v", early, err), c[1]) {
+			t.Errorf("%.200q in pieces: %s %v, want %q", c[0], early, err, c[1])
+		}
 	}
+}
+
+// acceptInPieces offers a response as a shard does, a byte at a time while it is short.
+func acceptInPieces(text string) (early []byte, err error) {
+	handshake, target := frame.NewHandshake(&url.URL{Host: "host", Path: "/"}, nil, []string{"a", "b"}), &responder{text: text}
+	_, _ = target.Write(handshake.Request())
+	response, _ := io.ReadAll(target)
+	for n := 1; n <= len(response); n += 1 + n/256*n {
+		if used, err := handshake.Accept(response[:n]); used > 0 || err != nil {
+			return response[used:], err
+		}
+	}
+	return nil, io.EOF
 }
 
 func FuzzUpgrade(f *testing.F) {

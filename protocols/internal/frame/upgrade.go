@@ -29,21 +29,49 @@ const (
 
 var (
 	readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 1024) }}
-	// ownHeaders are written by request itself.
+	// ownHeaders are written by Request itself.
 	ownHeaders = map[string]bool{"Host": true, "Upgrade": true, "Connection": true, "Sec-Websocket-Key": true, "Sec-Websocket-Version": true}
 )
 
-// Upgrade asks for a WebSocket on socket, and returns the bytes that came behind
-// the response. Another status than 101 is a Refusal. It does not use ws.Dialer,
-// which refuses a Connection header that lists more than Upgrade, as proxies send.
-func Upgrade(socket io.ReadWriter, u *url.URL, header http.Header, subprotocols []string) (early []byte, err error) {
+// A Handshake asks for a WebSocket. It does not use ws.Dialer, which refuses a
+// Connection header that lists more than Upgrade, as proxies send.
+type Handshake struct {
+	url          *url.URL
+	header       http.Header
+	subprotocols []string
+	key          string
+}
+
+// NewHandshake returns a handshake for one connection.
+func NewHandshake(u *url.URL, header http.Header, subprotocols []string) *Handshake {
 	var nonce [16]byte
 	_, _ = rand.Read(nonce[:])
-	key := base64.StdEncoding.EncodeToString(nonce[:])
-	if _, err := socket.Write(request(u, header, key, subprotocols)); err != nil {
+	return &Handshake{u, header, subprotocols, base64.StdEncoding.EncodeToString(nonce[:])}
+}
+
+// Upgrade makes a handshake on socket, and returns the bytes that came behind the response.
+func Upgrade(socket io.ReadWriter, u *url.URL, header http.Header, subprotocols []string) (early []byte, err error) {
+	h := NewHandshake(u, header, subprotocols)
+	if _, err := socket.Write(h.Request()); err != nil {
 		return nil, err
 	}
-	limited, reader := &io.LimitedReader{R: socket, N: maxResponse}, readers.Get().(*bufio.Reader)
+	return h.read(socket)
+}
+
+// Accept implements protocol.Handshake.
+func (h *Handshake) Accept(data []byte) (used int, err error) {
+	lineOfOther := bytes.IndexByte(data, '\n') >= 0 && !bytes.HasPrefix(data, []byte("HTTP/"))
+	if !lineOfOther && len(data) < maxResponse && !bytes.Contains(data, []byte("\n\r\n")) && !bytes.Contains(data, []byte("\n\n")) {
+		return 0, nil
+	}
+	unread := bytes.NewReader(data)
+	early, err := h.read(unread)
+	return len(data) - unread.Len() - len(early), err
+}
+
+// read returns the bytes that it took from behind the response. Another status than 101 is a Refusal.
+func (h *Handshake) read(from io.Reader) (early []byte, err error) {
+	limited, reader := &io.LimitedReader{R: from, N: maxResponse}, readers.Get().(*bufio.Reader)
 	reader.Reset(limited)
 	defer func() { reader.Reset(nil); readers.Put(reader) }()
 
@@ -57,23 +85,24 @@ func Upgrade(socket io.ReadWriter, u *url.URL, header http.Header, subprotocols 
 	case err != nil:
 		return nil, errors.New("WebSocket upgrade: the answer is not HTTP (check the scheme and port)")
 	}
-	if err := checkResponse(response, key, slices.Concat(subprotocols, header.Values("Sec-WebSocket-Protocol"))); err != nil {
+	if err := checkResponse(response, h.key, slices.Concat(h.subprotocols, h.header.Values("Sec-Websocket-Protocol"))); err != nil {
 		limited.N = 0 // no more of the body is waited for
-		response.Request = &http.Request{Method: http.MethodGet, URL: u, Header: header}
+		response.Request = &http.Request{Method: http.MethodGet, URL: h.url, Header: h.header}
 		return nil, httphead.Refused(err, response)
 	}
 	early, _ = reader.Peek(reader.Buffered())
 	return bytes.Clone(early), nil
 }
 
-func request(u *url.URL, header http.Header, key string, subprotocols []string) []byte {
+// Request implements protocol.Handshake.
+func (h *Handshake) Request() []byte {
 	out := bytes.NewBuffer(make([]byte, 0, 256))
 	fmt.Fprintf(out, "GET %s HTTP/1.1\r\nHost: %s\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: %s\r\n",
-		strings.ReplaceAll(u.RequestURI(), " ", "%20"), cmp.Or(header.Get("Host"), u.Host), key)
-	if len(subprotocols) > 0 {
-		fmt.Fprintf(out, "Sec-WebSocket-Protocol: %s\r\n", strings.Join(subprotocols, ", "))
+		strings.ReplaceAll(h.url.RequestURI(), " ", "%20"), cmp.Or(h.header.Get("Host"), h.url.Host), h.key)
+	if len(h.subprotocols) > 0 {
+		fmt.Fprintf(out, "Sec-WebSocket-Protocol: %s\r\n", strings.Join(h.subprotocols, ", "))
 	}
-	_ = header.WriteSubset(out, ownHeaders)
+	_ = h.header.WriteSubset(out, ownHeaders)
 	return append(out.Bytes(), "\r\n"...)
 }
 

@@ -258,10 +258,6 @@ func (b *Base) Names(field int) bool {
 
 // Tracked lets the engine drive a worker's tracker or audit, if it has either.
 func Tracked(worker protocol.Worker, tracker *fanout.Tracker, audit *reply.Audit) protocol.Worker {
-	type tracked struct {
-		protocol.Worker
-		protocol.DeliveryTracker
-	}
 	switch {
 	case tracker != nil:
 		return tracked{worker, tracker}
@@ -269,4 +265,16 @@ func Tracked(worker protocol.Worker, tracker *fanout.Tracker, audit *reply.Audit
 		return tracked{worker, audit}
 	}
 	return worker
+}
+
+type tracked struct {
+	protocol.Worker
+	protocol.DeliveryTracker
+}
+
+func (t tracked) DialDirect(slot protocol.ConnSlot, awaited bool) (protocol.Opening, error) {
+	if direct, ok := t.Worker.(protocol.DirectDialer); ok {
+		return direct.DialDirect(slot, awaited)
+	}
+	return protocol.Opening{}, errors.ErrUnsupported
 }

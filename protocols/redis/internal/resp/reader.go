@@ -81,6 +81,14 @@ func (r *Reader) Next(data []byte) (used int, complete bool, err error) {
 	return used, false, err
 }
 
+// Skippable is the number of coming bytes that Next will not look at.
+func (r *Reader) Skippable() int64 {
+	if r.Watch != nil {
+		return 0
+	}
+	return max(r.body-2, 0)
+}
+
 func (r *Reader) skipBody(data []byte) (used int, ended bool, err error) {
 	if int64(len(data)) < r.body {
 		n := min(int64(len(data)), r.body-2) // the CRLF is checked in one piece

@@ -1,0 +1,157 @@
+package driver
+
+import (
+	"io"
+	"net"
+	"sync/atomic"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/knee/knee/engine/machine"
+)
+
+const (
+	// readBuffer is the most that one system call reads, and skipBuffer the most that it skips.
+	readBuffer, skipBuffer = 128 << 10, 1 << 20
+	// minSkip is the size from which copying bytes costs more than the system call that skips them.
+	minSkip = 16 << 10
+	// headSize is how much is read of a reply that may turn out to have bytes to skip.
+	headSize = 4 << 10
+	// maxHeads is how many of those reads in a row may find none, before reads are whole again.
+	maxHeads = 16
+	// maxReads bounds how long one socket can keep the others waiting.
+	maxReads = 8
+)
+
+// A nativeSocket is what the sockets of both Linux drivers have in common.
+type nativeSocket struct {
+	handler Handler // nil before Start and after Close
+	fd      int32
+	heads   uint8 // reads that are yet to be short ones
+	unused  bool  // it began as a connecting socket, and has not been written to
+}
+
+// sendNow returns what the kernel did not take.
+func (s *nativeSocket) sendNow(data []byte) []byte {
+	rest := send(s.fd, data)
+	if s.unused && len(data) > 0 {
+		// Bytes that end TCP's handshake make the kernel delay its acknowledgements. A server that
+		// writes a reply in two parts would then wait 40 ms, which it does not for other clients.
+		s.unused = false
+		_ = unix.SetsockoptInt(int(s.fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1)
+	}
+	return rest
+}
+
+// read gives the handler what has arrived. While replies have large parts that nobody
+// looks at, it reads only their heads, and has the kernel drop the rest without copying it.
+func (s *nativeSocket) read(buffer []byte) {
+	for range maxReads {
+		into, flags := buffer[:readBuffer], 0
+		if s.heads > 0 {
+			into = buffer[:headSize]
+			if n := s.handler.Skippable(); n >= minSkip {
+				into, flags, s.heads = buffer[:min(n, len(buffer))], unix.MSG_TRUNC, maxHeads
+			}
+		}
+		switch n, errno := transfer(unix.SYS_RECVFROM, s.fd, into, flags); {
+		case errno == unix.EAGAIN, errno == unix.EINTR:
+		case errno != 0:
+			s.handler.Broken(errno)
+		case n == 0:
+			s.handler.Broken(io.EOF)
+		default:
+			short := s.heads > 0
+			if short {
+				s.heads--
+			}
+			if s.deliver(into[:n]); short && n == len(into) && s.handler != nil {
+				continue
+			}
+		}
+		return
+	}
+}
+
+// deliver hands over data, and notices when it ends in bytes that could be skipped.
+func (s *nativeSocket) deliver(data []byte) {
+	if s.handler.Received(data); len(data) >= headSize && s.handler != nil && s.handler.Skippable() >= minSkip {
+		s.heads = maxHeads
+	}
+}
+
+// transfer calls recvfrom or sendto, which unlike read and write skip the file
+// layer. The socket never blocks, so the Go scheduler need not be told.
+func transfer(call uintptr, fd int32, data []byte, flags int) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(fd),
+		uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)), uintptr(flags), 0, 0)
+	return int(n), errno
+}
+
+// send returns what the kernel did not take.
+func send(fd int32, data []byte) []byte {
+	if len(data) == 0 {
+		return nil
+	}
+	n, errno := transfer(unix.SYS_SENDTO, fd, data, unix.MSG_NOSIGNAL)
+	return leftOver(data, n, errno)
+}
+
+// leftOver returns what a send has left. After an error that is nothing: the next
+// read reports the error, once the replies that came before it have been read.
+func leftOver(data []byte, sent int, errno unix.Errno) []byte {
+	switch errno {
+	case 0:
+		return data[sent:]
+	case unix.EAGAIN, unix.EINTR, unix.ENOBUFS, unix.ENOMEM:
+		return data
+	}
+	return nil
+}
+
+// takeDescriptor closes conn and returns a copy of its descriptor that the Go
+// runtime does not poll. It returns -1, and leaves conn alone, if that is no socket.
+func takeDescriptor(conn net.Conn) (fd int, err error) {
+	var raw syscall.RawConn
+	switch conn := conn.(type) {
+	case *net.TCPConn:
+		raw, err = conn.SyscallConn()
+	case *net.UnixConn:
+		raw, err = conn.SyscallConn()
+	default:
+		return -1, nil
+	}
+	defer conn.Close()
+	if err != nil {
+		return -1, err
+	}
+	if closed := raw.Control(func(own uintptr) { fd, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) }); closed != nil {
+		return -1, closed
+	}
+	return fd, err
+}
+
+// The kernel doubles a process's table of descriptors when it is full, which stops the
+// thread that opens the next one for tens of milliseconds. That must not be a shard's,
+// so the table is made to grow ahead of need.
+var fileTableSize atomic.Int64
+
+const firstFileTable = 4096
+
+func growFileTable(size int64) {
+	if limit := machine.FileLimit(); limit > 0 {
+		size = min(size, int64(limit))
+	}
+	if fd, err := unix.FcntlInt(uintptr(unix.Stderr), unix.F_DUPFD_CLOEXEC, int(size)-1); err == nil {
+		_ = unix.Close(fd)
+	}
+}
+
+// keepFileTableAhead is told each descriptor that a shard has opened.
+func keepFileTableAhead(fd int) {
+	if size := fileTableSize.Load(); int64(fd) > size/2 && fileTableSize.CompareAndSwap(size, 2*size) {
+		go growFileTable(2 * size)
+	}
+}
