@@ -22,6 +22,7 @@ import (
 var (
 	rounds = flag.Int("rounds", 5, "how often each client is measured")
 	window = flag.Duration("window", 1500*time.Millisecond, "how long each measurement lasts")
+	other  = flag.String("other", "", "another build of knee, to be measured in turn with this one")
 )
 
 // A lab has this process and its servers on the first core, and a client on the last.
@@ -150,6 +151,11 @@ func (l lab) sample(c client) sample {
 // compare measures the clients in turn, round after round, and prints how the first
 // does against each of the others. Those that are not on PATH are left out.
 func (l lab) compare(clients ...client) {
+	if *other != "" {
+		same := clients[0]
+		same.name, same.argv = "the other build", append([]string{*other}, same.argv[1:]...)
+		clients = append(clients, same)
+	}
 	clients = slices.DeleteFunc(clients, func(c client) bool {
 		_, err := exec.LookPath(c.argv[0])
 		if err != nil {

@@ -59,6 +59,14 @@ func BenchmarkRedis(b *testing.B) {
 		l.compare(append(l.onEachDriver(gets, "rediss://%s -c 50 -p 10 -k "+sameKeys, redis.TLSAddr),
 			peer(gets, memtier+" --tls --tls-skip-verify", port, 10))...)
 	})
+	b.Run("100KB", func(b *testing.B) {
+		const keys = "--key-prefix key:0000000 --keys 10000..10499 --size 100KB"
+		l := newLab(b)
+		redis := testrig.StartRedis(b)
+		l.knee.OK(strings.Fields("run " + redis.URL + " " + keys + thenReadOne)...)
+		gets := getsOf(redis)
+		l.compare(append(l.onEachDriver(gets, "%s -c 50 "+keys, redis.URL), peer(gets, memtier+" --key-maximum 10499", redis.Port, 1))...)
+	})
 	b.Run("routing", func(b *testing.B) {
 		l := newLab(b)
 		one, three := l.startCluster(1), l.startCluster(3)
@@ -88,17 +96,39 @@ func BenchmarkRedis(b *testing.B) {
 	})
 }
 
+const (
+	h1load  = "h1load -t 1 -c 50 -d 120 "
+	gcannon = "gcannon %s/ -t 1 -c 50 -d 120s"
+)
+
 func BenchmarkHTTP(b *testing.B) {
 	b.Run("1.1", func(b *testing.B) {
 		l := newLab(b)
 		nginx, served := l.startNginx()
-		l.compare(append(l.onEachDriver(served, "%s/ -c 50", nginx.URL), peer(served, "wrk -t 1 -c 50 -d 120 %s/", nginx.URL),
+		l.compare(append(l.onEachDriver(served, "%s/ -c 50", nginx.URL), peer(served, h1load+"%s/", nginx.URL),
+			peer(served, gcannon, nginx.URL), peer(served, "wrk -t 1 -c 50 -d 120 %s/", nginx.URL),
 			l.client("with placeholders", served, "%s/{seq}?id={uuid} -c 50 -H X-User:{user}", nginx.URL))...)
+	})
+	b.Run("pipeline16", func(b *testing.B) {
+		l := newLab(b)
+		nginx, served := l.startNginx()
+		l.compare(l.client("knee", served, "%s/ -c 50 -p 16", nginx.URL), peer(served, gcannon+" -p 16", nginx.URL))
+	})
+	b.Run("reconnecting", func(b *testing.B) {
+		l := newLab(b)
+		nginx, served := l.startNginx()
+		l.compare(append(l.onEachDriver(served, "%s/ -c 50 --no-keepalive", nginx.URL), peer(served, h1load+"-r 1 %s/", nginx.URL))...)
+	})
+	b.Run("256KB", func(b *testing.B) {
+		l := newLab(b)
+		nginx, served := l.startNginx()
+		l.compare(append(l.onEachDriver(served, "%s/large -c 50", nginx.URL), peer(served, h1load+"%s/large", nginx.URL))...)
 	})
 	b.Run("TLS", func(b *testing.B) {
 		l := newLab(b)
 		nginx, served := l.startNginx()
-		l.compare(l.client("knee", served, "%s/ -c 50 -k --http1.1", nginx.TLSURL), peer(served, "wrk -t 1 -c 50 -d 120 %s/", nginx.TLSURL))
+		l.compare(l.client("knee", served, "%s/ -c 50 -k --http1.1", nginx.TLSURL),
+			peer(served, h1load+"%s/", nginx.TLSURL), peer(served, "wrk -t 1 -c 50 -d 120 %s/", nginx.TLSURL))
 	})
 	b.Run("2", func(b *testing.B) {
 		l := newLab(b)

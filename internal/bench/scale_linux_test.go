@@ -97,6 +97,34 @@ func BenchmarkConnections(b *testing.B) {
 	}
 }
 
+// BenchmarkOpening counts the WebSocket connections that are opened in a CPU-second.
+func BenchmarkOpening(b *testing.B) {
+	const first, last = 1000, 15_000
+	l := newLab(b)
+	echo := l.startEcho()
+	builds := []string{testrig.Binary(l)}
+	if *other != "" {
+		builds = append(builds, *other)
+	}
+	samples := make([][]sample, len(builds))
+	for range *rounds {
+		for i, build := range builds {
+			run := l.start(peer(nil, "%s run ws://%s/ -u 0 -c %d -d 2m", build, echo.address, last))
+			tree := run.tree()
+			testrig.Wait(l, "the first connections", func() bool { return echo.open.Load() >= first })
+			opened, used := echo.open.Load(), cpu(tree)
+			testrig.Wait(l, "all connections", func() bool { return echo.open.Load() == last })
+			samples[i] = append(samples[i], sample{perCPUSecond: float64(last-opened) / (cpu(tree) - used).Seconds()})
+			run.stop()
+			testrig.Wait(l, "the connections to close", func() bool { return echo.open.Load() == 0 })
+		}
+	}
+	for i := range builds {
+		speeds := sorted(samples[i], func(s sample) float64 { return s.perCPUSecond })
+		fmt.Printf("\n%s: %.0f (%.0f..%.0f) a CPU-second, %.2fx\n", builds[i], median(speeds), speeds[0], speeds[len(speeds)-1], ratio(samples[0], samples[i]))
+	}
+}
+
 // BenchmarkBroadcast receives the SignalR guide's broadcast at ten units.
 func BenchmarkBroadcast(b *testing.B) {
 	l := newLab(b)

@@ -6,6 +6,7 @@ import (
 	"net"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -51,9 +52,11 @@ func (l lab) startCluster(primaries int) (nodes []*testrig.Redis) {
 }
 
 func (l lab) startNginx() (*testrig.Nginx, func() int64) {
+	large := testrig.WriteFile(l, "large", strings.Repeat("x", 256<<10))
 	nginx := testrig.StartNginx(l, testrig.NginxConfig{
-		HTTP:   "keepalive_requests 1000000000;",
-		Server: `access_log off; location / { return 200 "ok\n"; } location = /status { stub_status; }`,
+		HTTP: "keepalive_requests 1000000000; sendfile on; open_file_cache max=1;",
+		Server: `access_log off; location / { return 200 "ok\n"; } location = /status { stub_status; }
+			location = /large { alias ` + large + `; }`,
 	})
 	return nginx, func() int64 { return numberIn(testrig.Get(l, nginx.URL+"/status"), `\d+ \d+ (\d+)`) }
 }
@@ -122,7 +125,8 @@ func (c *cheapConn) Received(data []byte) {
 	}
 }
 
-func (c *cheapConn) Drained() {}
+func (c *cheapConn) Skippable() int { return 0 }
+func (c *cheapConn) Drained()       {}
 
 func (c *cheapConn) Broken(error) {
 	c.socket.Close()

@@ -10,7 +10,7 @@ import (
 	"github.com/knee/knee/internal/testrig"
 )
 
-var soak = flag.Duration("soak", 20*time.Minute, "how long BenchmarkSoak runs")
+var soak = flag.Duration("soak", time.Hour, "how long BenchmarkSoak runs")
 
 // BenchmarkSoak turns a knob at random every two seconds and kills the server about
 // once a minute. It prints what knee holds in each tenth of the time.
