@@ -55,6 +55,9 @@ func Import(files []traffic.File, options traffic.Options) (traffic.Result, erro
 			return traffic.Result{}, err
 		}
 	}
+	if r.lines == 0 {
+		return traffic.Result{}, errors.New(files[0].Name + " is empty")
+	}
 	mine := r.chooseHosts()
 	r.noteLeftOut()
 	if mine.requests == 0 {

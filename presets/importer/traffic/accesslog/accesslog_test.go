@@ -108,7 +108,7 @@ func TestOneHostIsTaken(t *testing.T) {
 
 func TestWhatIsNoLog(t *testing.T) {
 	for log, want := range map[string]string{
-		"":                           "no request",
+		"":                           "is empty",
 		"\nhunter2\n":                "line 2 is not in the common",
 		line(0, "POST /", 200):       "--methods",
 		strings.Repeat("a", maxLine): "line 1 is longer",

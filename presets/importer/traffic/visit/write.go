@@ -25,6 +25,8 @@ const (
 	// maxInline is the longest text that is written into the preset.
 	maxInline = 16 << 10
 	maxFiller = 1 << 20
+	// landingKey names the page to which a login redirects.
+	landingKey = "landing"
 )
 
 var (
@@ -41,7 +43,7 @@ func (v *visit) write(login, journey []*step) {
 	}
 	location, page := v.landing()
 	if page != "" {
-		location.key, v.signIn.captures = "landing", append(v.signIn.captures, location)
+		location.key, v.signIn.captures = landingKey, append(v.signIn.captures, location)
 	}
 	v.nameVariables(ordered)
 	if page != "" {
@@ -178,7 +180,7 @@ func (s *source) capture() plan.Capture {
 	if s.fallback != "" {
 		c.Settings = append(c.Settings, traffic.Setting("default", s.fallback))
 	}
-	if idName.MatchString(s.key) && !traffic.IsSecret(s.key, s.value) && len(s.value) <= 36 {
+	if s.key == landingKey || idName.MatchString(s.key) && !traffic.IsSecret(s.key, s.value) && len(s.value) <= 36 {
 		c.Settings = append(c.Settings, traffic.Setting("secret", "false"))
 	}
 	return c
