@@ -123,9 +123,9 @@ func (f *importFlags) translate(stdin io.Reader, words []string) (importer.Resul
 		return importer.Result{}, err
 	}
 	if slices.Equal(words, []string{"-"}) {
-		data, err := io.ReadAll(io.LimitReader(stdin, option.MaxFile))
+		data, err := option.ReadAll(stdin)
 		if err != nil {
-			return importer.Result{}, err
+			return importer.Result{}, fmt.Errorf("standard input: %w", err)
 		}
 		text, err := option.Decode(data)
 		if err != nil {

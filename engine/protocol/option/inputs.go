@@ -57,9 +57,19 @@ func (System) ReadFile(name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxFile+1))
+	if info, err := file.Stat(); err == nil && info.Size() > MaxFile {
+		return nil, errTooLarge
+	}
+	return ReadAll(file)
+}
+
+var errTooLarge = errors.New("it is larger than the limit of " + units.Bytes(MaxFile))
+
+// ReadAll reads a stream of up to MaxFile bytes.
+func ReadAll(r io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, MaxFile+1))
 	if len(data) > MaxFile {
-		return nil, fmt.Errorf("it is larger than the limit of %s", units.Bytes(MaxFile))
+		return nil, errTooLarge
 	}
 	return data, err
 }
