@@ -13,7 +13,8 @@ const (
 	renewEvery   = 250 * time.Millisecond
 )
 
-func passwordIn(file string) string { return strings.TrimRight(file, "\r\n") }
+// passwordIn also drops the space that cmd.exe leaves after echo.
+func passwordIn(file string) string { return strings.TrimSpace(file) }
 
 // renewPassword follows --password-file, so that a token can be replaced before it expires.
 // A content counts once it has been read twice, since a file may be caught half written.

@@ -13,7 +13,7 @@ import (
 const azureKey = "s3cr/et+K@y:?#%w="
 
 var inputs = option.Recorded{
-	Files: map[string][]byte{"key.txt": []byte(azureKey + "\r\n"), "empty.txt": nil},
+	Files: map[string][]byte{"key.txt": []byte(azureKey + " \r\n"), "empty.txt": nil},
 	Env:   map[string]string{"KEY": azureKey, "REDISCLI_AUTH": "from-env"},
 }
 
