@@ -207,7 +207,7 @@ demo: {targets: ["{http}", "{queue}"], set: {n: 2}, bearer: ""}`))
 // The fixture was saved by the first release, and every later one must read it alike.
 func TestSavedPresetOfFirstRelease(t *testing.T) {
 	t.Setenv("KNEE_AUTHORIZATION", "Bearer hunter1")
-	p, err := Load(filepath.Join("testdata", "v1.yaml"))
+	p, err := Load(filepath.Join("testdata", "v1", "saved.yaml"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -224,6 +224,29 @@ func TestSavedPresetOfFirstRelease(t *testing.T) {
 	}
 	if again := mustPlan(t, string(made.YAML("")), nil); string(again.YAML("")) != string(made.YAML("")) {
 		t.Errorf("saving it again changed it:\n%s", again.YAML(""))
+	}
+}
+
+// People keep edited copies of the first release's built-in presets. These are its demos of them, less their times.
+func TestBuiltInPresetsOfFirstRelease(t *testing.T) {
+	for name, want := range map[string]string{
+		"spike":                `'{queue}' --ramp 'before: rate=500/5s' --ramp 'spike: rate=2200/5s' --ramp 'recovery: rate=500/10s'`,
+		"redis-azure":          `'{redis}' --fill 75% --capacity 20MB --size 1024 --key-pattern uniform --pipeline 10 --connections 20`,
+		"signalr-small-groups": `'{hub}' --scenario group --group-size 10 --users 20% --connections 200 --interval 1s --size 2048 --spawn-rate 500 --slo 'p99<1s'`,
+		"dapr-http": `'{dapr-app}/test' '{sidecar}/v1.0/invoke/testapp/method/test' --sequential --method POST --size 1KB --rate 1000 --connections 16 ` +
+			`--for a --label direct --for b --label sidecar --header "dapr-api-token: ${DAPR_API_TOKEN:-}"`,
+	} {
+		p, err := Load(filepath.Join("testdata", "v1", name+".yaml"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := p.Plan(nil); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+		demo, err := p.Demo(nil)
+		if got := demo.Without("duration").Without("warmup").CommandLine(); err != nil || got != "knee demo "+want {
+			t.Errorf("%s gave %s, %v", name, got, err)
+		}
 	}
 }
 

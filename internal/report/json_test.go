@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,26 +15,42 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
-// fixture was written by the first release. Every later one must open it: never rewrite it.
-const fixture = "testdata/format-1.json"
-
+// The first release wrote these reports, and printed these figures for them. Every later one must open them: never rewrite them.
 func TestFirstFormatStillOpens(t *testing.T) {
-	r, err := Open(fixture)
-	if err != nil {
-		t.Fatal(err)
-	}
-	mustSay(t, summaryOf(t, r), "Capacity Holds", "Steps", "threads")
-	if _, err := plan.Build(r.Settings.Plan, option.Recorded{}); err != nil {
-		t.Errorf("its run cannot be repeated: %v", err)
-	}
-	// No field of it may be dropped or renamed.
-	original, _ := os.ReadFile(fixture)
-	var before, after any
-	if json.Unmarshal(original, &before) != nil || json.Unmarshal([]byte(written(t, r.WriteJSON)), &after) != nil {
-		t.Fatal("not JSON")
-	}
-	if !holds(after, before) {
-		t.Error("writing it again loses something")
+	for name, figures := range map[string][]string{
+		"format-1":           {"Capacity Holds", "Steps", "threads"},
+		"format-1-fleet":     {"2 ok", "local-6", "1.74 ms"},
+		"format-1-grpc":      {"50 ok", "50/s of 50/s wanted", "49.2 ms"},
+		"format-1-redis":     {"50 ok", "46/s of 50/s wanted", "90.4 ms"},
+		"format-1-signalr":   {"200 of 200 expected", "20/s of 20/s wanted", "26.3 ms"},
+		"format-1-websocket": {"400 of 400 expected", "17/s of 20/s wanted", "385 ms"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path := filepath.Join("testdata", name+".json")
+			r, err := Open(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			mustSay(t, summaryOf(t, r), figures...)
+			if _, err := plan.Build(r.Settings.Plan, option.Recorded{}); err != nil {
+				t.Errorf("its run cannot be repeated: %v", err)
+			}
+			if err := (Outputs{CSV: Stdout, HTML: Stdout, Markdown: Stdout, JUnit: Stdout}).Write(r, io.Discard); err != nil {
+				t.Errorf("it cannot be converted: %v", err)
+			}
+			if c := compared(t, 0.1, r, r); c.Failed() {
+				t.Errorf("it is worse than itself: %s", c.Text)
+			}
+			// No field of it may be dropped or renamed.
+			original, _ := os.ReadFile(path)
+			var before, after any
+			if json.Unmarshal(original, &before) != nil || json.Unmarshal([]byte(written(t, r.WriteJSON)), &after) != nil {
+				t.Fatal("not JSON")
+			}
+			if !holds(after, before) {
+				t.Error("writing it again loses something")
+			}
+		})
 	}
 }
 
