@@ -277,7 +277,14 @@ func runTerminal(run *attach.Client) string {
 func knobValues(load engine.Load) string {
 	var words []string
 	for _, knob := range engine.Knobs() {
-		words = append(words, knob.String()+"="+units.Exact(load.Get(knob)))
+		value := units.Exact(load.Get(knob))
+		switch {
+		case value == "0" && knob == engine.SpawnRate:
+			value = "max"
+		case value == "0" && knob == engine.Rate:
+			value = "off"
+		}
+		words = append(words, knob.String()+"="+value)
 	}
 	if load.ThinkMax > 0 {
 		words = append(words, session.Think+"="+load.ThinkText())

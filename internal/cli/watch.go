@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,7 +14,6 @@ import (
 	"github.com/knee/knee/engine/watch"
 	"github.com/knee/knee/internal/attach"
 	"github.com/knee/knee/internal/fleet"
-	"github.com/knee/knee/presets/plan"
 )
 
 // A run waits for the login of a watch, and for the copy of knee that it may need. One that is
@@ -31,20 +27,11 @@ type watcher struct {
 	target int
 }
 
-// startWatcher begins to sample a target, and knee's own connections to it if they can be
-// told from the other target's.
+// startWatcher begins to sample a target, and the connections to it unless agents make them.
 func (r *runner) startWatcher(target int) watcher {
-	var ports []int
-	for _, workload := range r.Engine.Workloads {
-		address, port := workload.Describe().URL, 0
-		if parsed, err := url.Parse(address); err == nil {
-			port, _ = strconv.Atoi(parsed.Port())
-		}
-		ports = append(ports, cmp.Or(port, int(plan.SchemeOf(address).Port)))
-	}
-	sources := slices.Clone(r.Targets[target].Watches)
-	if port := ports[target]; !r.fleet.remote() && (r.Sequential || !slices.Contains(slices.Delete(ports, target, target+1), port)) {
-		sources = append(sources, watch.OwnConnections(port))
+	sources := r.Targets[target].Watches
+	if !r.fleet.remote() {
+		sources = slices.Concat(sources, r.OwnConnections(target))
 	}
 	return watcher{watch.Start(r.Secrets, sources...), r, target}
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,7 +23,7 @@ type limited struct {
 	via     []string // what knee must be run through to reach it
 }
 
-// TestBottlenecksOfRealServers makes the table in docs/watching.md.
+// TestBottlenecksOfRealServers makes the table in docs/bottlenecks.md.
 func TestBottlenecksOfRealServers(t *testing.T) {
 	if os.Getenv("KNEE_THOROUGH") == "" || os.Geteuid() != 0 {
 		t.Skip("takes an hour, and root for cgroups and namespaces: set KNEE_THOROUGH=1")
@@ -38,7 +39,9 @@ func TestBottlenecksOfRealServers(t *testing.T) {
 		watches string
 	}{
 		{"thread", app("/hash", 0), "--slo p90<200ms", "thread|cpu", "process page nothing"},
-		{"quota", startThrottledApp, "--slo p90<300ms --from 10", "throttled", "process page"},
+		{"cores", startOnOneCore, "--slo p90<200ms", "cpu", "process"},
+		{"memory", startShortOfMemory, "--slo p90<700ms --from 10", "memory", "process"},
+		{"quota", startThrottledApp, "--slo p90<300ms --from 10", "throttled", "process ssh page"},
 		{"pool", app("/search", 0), "--slo p90<200ms", "metric db_pool", "both page process"},
 		{"pool-users", app("/search", 0), "--slo p90<200ms --by users --think 200ms", "metric db_pool", "both"},
 		{"pool-noise", app("/search", 10_000), "--slo p90<300ms", "metric db_pool", "both"},
@@ -49,8 +52,9 @@ func TestBottlenecksOfRealServers(t *testing.T) {
 		{"limiter", startLimiter, "--slo p90<100ms", "limiter", "nothing process"},
 		{"maxconn", func(t *testing.T) limited { return startHAProxy(t, "maxconn 30", "") }, "--slo p90<400ms --timeout 3s", "connections", "process nothing"},
 		{"server-maxconn", func(t *testing.T) limited { return startHAProxy(t, "", "maxconn 30") }, "--slo p90<400ms", "metric haproxy", "both"},
-		{"files", startShortOfFiles, "--slo p90<400ms --timeout 3s", "connections", "process nothing"},
+		{"files", startShortOfFiles, "--slo p90<400ms --timeout 3s", "connections", "process ssh nothing"},
 		{"link", startBehindNarrowLink, "--slo p90<200ms", "network", "nothing"},
+		{"link-fleet", startBehindNarrowLink, "--slo p90<200ms --local-agents 2", "network", "nothing"},
 	} {
 		for watch := range strings.FieldsSeq(c.watches) {
 			t.Run(c.name+"/"+watch, func(t *testing.T) {
@@ -62,6 +66,9 @@ func TestBottlenecksOfRealServers(t *testing.T) {
 				}
 				for _, source := range map[string][]string{"process": {server.process}, "page": {server.page}, "both": {server.process, server.page}}[watch] {
 					args = append(args, "--watch", source)
+				}
+				if watch == "ssh" {
+					args = append(args, "--watch", "ssh://app/"+server.process, "--ssh-command", testrig.StartSSH(t, knee.Dir))
 				}
 				search := testrig.Start(t, through(knee.Command(args...), server.via...))
 				for !search.Ended() { // a search outlasts the rig's patience
@@ -107,20 +114,36 @@ func startShortOfFiles(t *testing.T) limited {
 	return startLimitedApp(t, "/sleep", 0, "prlimit", "--nofile=50:50")
 }
 
-func startThrottledApp(t *testing.T) limited {
-	dir, file, quota := "/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "15000"
+// inGroup returns a wrapper that runs a command in a new cgroup with one limit, which is given
+// as a file and its text for each version of cgroups.
+func inGroup(t *testing.T, controller string, v1, v2 [2]string) []string {
+	dir, limit := "/sys/fs/cgroup/"+controller, v1
 	if _, err := os.Stat(dir); err != nil {
-		dir, file, quota = "/sys/fs/cgroup", "cpu.max", "15000 100000"
+		dir, limit = "/sys/fs/cgroup", v2
 	}
 	group, err := os.MkdirTemp(dir, "knee")
 	if err != nil {
 		t.Skip(err)
 	}
 	t.Cleanup(func() { _ = os.Remove(group) })
-	if err := os.WriteFile(filepath.Join(group, file), []byte(quota), 0); err != nil {
+	if err := os.WriteFile(filepath.Join(group, limit[0]), []byte(limit[1]), 0); err != nil {
 		t.Skip(err)
 	}
-	return startLimitedApp(t, "/hash", 0, "sh", "-c", `echo $$ >$0/cgroup.procs && exec "$@"`, group)
+	return []string{"sh", "-c", `echo $$ >$0/cgroup.procs && exec "$@"`, group}
+}
+
+func startThrottledApp(t *testing.T) limited {
+	return startLimitedApp(t, "/hash", 0, inGroup(t, "cpu", [2]string{"cpu.cfs_quota_us", "15000"}, [2]string{"cpu.max", "15000 100000"})...)
+}
+
+func startOnOneCore(t *testing.T) limited {
+	return startLimitedApp(t, "/pooled-hash", 0, "taskset", "-c", "0")
+}
+
+func startShortOfMemory(t *testing.T) limited {
+	port := testrig.Port(t)
+	server := exec.Command(testrig.Need(t, "python3", "the python3 package"), "testdata/limits/index.py", strconv.Itoa(port))
+	return startOn(t, port, through(server, inGroup(t, "memory", [2]string{"memory.limit_in_bytes", "200M"}, [2]string{"memory.max", "200M"})...), "/")
 }
 
 func startThreadPool(t *testing.T) limited {
@@ -162,11 +185,11 @@ listen app
 
 // startBehindNarrowLink serves 10 KB from one network namespace to another at 10 Mbit/s.
 func startBehindNarrowLink(t *testing.T) limited {
-	near, far := fmt.Sprint("knee-near-", os.Getpid()), fmt.Sprint("knee-far-", os.Getpid())
+	near, far := "knee-"+rand.Text(), "knee-"+rand.Text()
 	t.Cleanup(func() { _ = exec.Command("sh", "-c", "ip netns del $0; ip netns del $1", near, far).Run() })
 	if out, err := exec.Command("sh", "-ec", `ip netns add $0; ip netns add $1
 ip -n $0 link add wire type veth peer name wire netns $1
-ip -n $0 addr add 10.9.0.1/24 dev wire; ip -n $0 link set wire up
+ip -n $0 addr add 10.9.0.1/24 dev wire; ip -n $0 link set wire up; ip -n $0 link set lo up
 ip -n $1 addr add 10.9.0.2/24 dev wire; ip -n $1 link set wire up
 tc -n $1 qdisc add dev wire root tbf rate 10mbit burst 16kb latency 100ms`, near, far).CombinedOutput(); err != nil {
 		t.Skipf("%v: %s", err, out)

@@ -75,7 +75,7 @@ func TestADetachedRunObeysCtl(t *testing.T) {
 	r.expect(3, "refused", "run", "http://"+testrig.Addr(testrig.Port(t)), "--detach")
 	r.detach("--json", "out.json", "--max-rate", "100")
 	r.awaitLoad()
-	r.expect(0, "users=5 spawn-rate=0 connections=5 pipeline=1 rate=50", "ctl", "set", "users=5", "rate=3k/m")
+	r.expect(0, "users=5 spawn-rate=max connections=5 pipeline=1 rate=50", "ctl", "set", "users=5", "rate=3k/m")
 	r.expect(2, "--max-rate", "ctl", "set", "users=6", "rate=2k")
 	r.expect(2, "not a knob", "ctl", "set", "speed=1")
 	r.expect(0, "paused", "ctl", "pause")

@@ -107,7 +107,11 @@ func (a *agentRun) newBackend(ctx context.Context, job Job) (backend.Backend, er
 	peersOf := func(target int) protocol.Peers {
 		return &peers{ctx, a.conn, fmt.Sprint(a.subject.peers(), ".", target), a.joined.Share.Index}
 	}
-	return engine.NewLocalBackend(config, backend.Placement{Share: a.joined.Share, Epoch: a.clock.epoch, Peers: peersOf}), nil
+	shards := engine.NewLocalBackend(config, backend.Placement{Share: a.joined.Share, Epoch: a.clock.epoch, Peers: peersOf})
+	if a.joined.Share.Index == 0 {
+		return watchTCP(shards, built), nil
+	}
+	return shards, nil
 }
 
 func (a *agentRun) run(ctx context.Context, job Job) error {

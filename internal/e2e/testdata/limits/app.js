@@ -32,6 +32,7 @@ app.use((req, res, next) => {
 });
 app.get("/fast", (_, res) => res.send("ok"));
 app.get("/hash", (_, res) => res.send(crypto.pbkdf2Sync("a", "b", 8000, 16, "sha256")));
+app.get("/pooled-hash", (_, res) => crypto.pbkdf2("a", "b", 8000, 16, "sha256", (_, hash) => res.send(hash)));
 app.get("/search", async (_, res) => res.send(await pool.use(() => sleep(30, "ok"))));
 // Each request sleeps until its turn, as if at a service that nothing measures.
 let turn = 0;
