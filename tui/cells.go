@@ -19,7 +19,14 @@ func (d *dashboard) drawCellsView(a draw.Area) {
 	t := d.state.Table
 	list := d.cellsSection()
 	if len(t.Dimensions) < 2 {
-		d.drawCellList(a, list)
+		// A short list leaves room for the run that is going.
+		if rows := len(list.Rows) + 2; a.H-rows >= bothChartsHeight {
+			list.draw(a.CutTop(rows))
+			d.drawThroughput(a.CutTop(a.H / 2))
+			d.drawLatency(a)
+		} else {
+			d.drawCellList(a, list)
+		}
 		return
 	}
 	if tall := 3*len(t.Grid()) + 3; a.H >= tall+6 {

@@ -112,6 +112,9 @@ func (g gauge) value() draw.Line {
 	return pick(g.ceiling > 0 && g.Value > 0.85*g.ceiling, draw.Warn|draw.Bold, draw.Plain).Text(measure(g.Unit, g.Value))
 }
 
+// tinted is the value in its target's colour, for where there is no room for the name.
+func (g gauge) tinted() draw.Line { return g.ink.Text(g.value()[0].Text) }
+
 // drawSparkline draws a second in each column of dots, and returns the top of its scale, or 0
 // with nothing to draw.
 // Gauges of one name share a scale, on which a steady value stands at half height.
@@ -139,28 +142,46 @@ func (g gauge) drawSparkline(a draw.Area, all []gauge) (top float64) {
 	return scale.High
 }
 
+// inPairs puts two targets' gauges of one name together, and leaves each other one by itself.
+func inPairs(gauges []gauge) (rows [][]gauge) {
+	for _, g := range gauges {
+		if n := len(rows); n > 0 && len(rows[n-1]) == 1 && g.ink == draw.Second && rows[n-1][0].ink == draw.First && rows[n-1][0].Name == g.Name {
+			rows[n-1] = append(rows[n-1], g)
+		} else {
+			rows = append(rows, []gauge{g})
+		}
+	}
+	return rows
+}
+
 func drawGauges(a draw.Area, heading draw.Line, gauges []gauge) {
-	const valueWidth, columnWidth = 8, 44
-	inside := a.Box(heading)
+	const valueWidth, columnWidth, leastSpark = 8, 44, 4
+	inside, rows := a.Box(heading), inPairs(gauges)
 	if inside.Empty() {
 		return
 	}
-	columns := max(min((len(gauges)+inside.H-1)/inside.H, inside.W/columnWidth), 1)
-	if more := len(gauges) - columns*inside.H; more > 0 {
+	values := pick(len(rows) < len(gauges), 2, 1)
+	columns := max(min((len(rows)+inside.H-1)/inside.H, inside.W/(values*columnWidth)), 1)
+	if more := len(rows) - columns*inside.H; more > 0 {
 		a.Footnote(draw.Muted.Textf("%d more under resources", more))
-		gauges = gauges[:columns*inside.H]
+		rows = rows[:columns*inside.H]
 	}
-	nameWidth := 0
-	for _, g := range gauges {
-		nameWidth = min(max(nameWidth, g.name().Width()), inside.W/columns/2)
+	name := func(row []gauge) draw.Line { return pick(len(row) == 1, row[0].name(), draw.Plain.Text(row[0].Name)) }
+	width, nameWidth := (inside.W+2)/columns, 0
+	for _, row := range rows {
+		nameWidth = min(max(nameWidth, name(row).Width()), width-2-values*valueWidth)
 	}
-	width := (inside.W + 2) / columns
-	for i, g := range gauges {
-		row := inside.Part(i/inside.H*width, i%inside.H, width-2, 1)
-		row.CutLeft(nameWidth).Write(0, 0, g.name())
-		row.CutLeft(valueWidth).WriteRight(0, g.value())
-		row.CutLeft(1)
-		g.drawScaled(row, gauges)
+	for i, row := range rows {
+		line := inside.Part(i/inside.H*width, i%inside.H, width-2, 1)
+		line.CutLeft(nameWidth).Write(0, 0, name(row))
+		each := line.W / len(row)
+		for _, g := range row {
+			part := line.CutLeft(each)
+			part.CutLeft(valueWidth).WriteRight(0, pick(len(row) == 1, g.value(), g.tinted()))
+			if part.CutLeft(1); part.W >= leastSpark {
+				g.drawScaled(part, gauges)
+			}
+		}
 	}
 }
 

@@ -8,14 +8,7 @@ import (
 // drawResourcesView gives each resource a chart. Two targets share theirs.
 func (d *dashboard) drawResourcesView(a draw.Area) {
 	const leastWidth, leastHeight = 38, 6
-	var charts [][]gauge
-	for _, g := range append(d.readingGauges(), d.ownGauges()...) {
-		if n := len(charts); n > 0 && g.ink == draw.Second && charts[n-1][0].ink == draw.First && charts[n-1][0].Name == g.Name {
-			charts[n-1] = append(charts[n-1], g)
-		} else {
-			charts = append(charts, []gauge{g})
-		}
-	}
+	charts := inPairs(append(d.readingGauges(), d.ownGauges()...))
 	columns := min(max(a.W/leastWidth, 1), pick(len(charts) > 6, 3, 2))
 	rows := (len(charts) + columns - 1) / columns
 	shown := min(rows, max(a.H/leastHeight, 1))
@@ -34,11 +27,14 @@ func (d *dashboard) drawResourcesView(a draw.Area) {
 
 func (d *dashboard) drawResource(a draw.Area, gauges []gauge) {
 	first := gauges[0]
-	heading := []draw.Line{title(first.Name)}
+	heading, brief := []draw.Line{title(first.Name)}, []draw.Line{title(first.Name)}
 	line := d.timeline(max(a.W-4-draw.AxisWidth, 0))
 	var all [][]float64
 	for _, g := range gauges {
-		heading, all = append(heading, g.owner, g.value()), append(all, g.history(line))
+		heading, brief, all = append(heading, g.owner, g.value()), append(brief, g.tinted()), append(all, g.history(line))
+	}
+	if len(gauges) > 1 && draw.Join(" ", heading...).Width() > a.W-4 {
+		heading = brief
 	}
 	if len(gauges) == 1 && (d.paired() || first.owner == nil) {
 		heading = append(heading, draw.Muted.Text("· "+first.Source))

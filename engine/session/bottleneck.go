@@ -113,13 +113,14 @@ func (t *tracker) explain(now engine.Snapshot, result *search.Result) {
 			return t.Verdicts[step].Outcome == outcome && (s.Load.Purpose == engine.Trial || e.excused[s.ID] <= 0)
 		}
 	}
+	met := func(step int) bool { return t.Verdicts[step].Outcome == search.Pass }
 	missed := func(step int) bool { return t.Verdicts[step].Outcome == search.Fail }
 	var answer search.Answer
 	if result != nil {
 		answer = result.Verdict
 	}
 	vouched := result != nil && !result.Stopped && !result.Unrecovered && (answer != "" || now.Phase == engine.Running)
-	t.Recovery = e.recovery.Observe(now, target, is(search.Pass), is(search.Fail), result != nil && answer == "", vouched)
+	t.Recovery = e.recovery.Observe(now, target, met, is(search.Fail), result != nil && answer == "", vouched)
 	if now.Age-e.explained < explainEvery && now.Phase != engine.Done && answer == e.answer && target.LastStep().ID == e.step {
 		return
 	}

@@ -28,6 +28,7 @@ type app struct {
 	random        bool // both times vary
 	process, page bool // what is watched
 	hidesPool     bool
+	showsQueue    bool // even so
 	spins         bool // another thread is always busy
 	noise         int  // series
 	rand          *rand.Rand
@@ -115,6 +116,8 @@ func (a *app) Readings() []stats.Reading {
 	}
 	if !a.hidesPool {
 		gauge("pool_in_use", inUse)
+	}
+	if !a.hidesPool || a.showsQueue {
 		gauge("pool_waiting", waiting)
 	}
 	gauge("workers_busy", min(float64(len(a.jobs)), float64(3*a.pool))) // held while they wait
@@ -151,6 +154,14 @@ func TestAPoolIsNamedWithItsEvidenceAndCPUIsRuledOut(t *testing.T) {
 	}
 	if !slices.ContainsFunc(got.Readings, func(r stats.Reading) bool { return r.Name == "pool_waiting" }) || len(got.Readings) != 4 {
 		t.Errorf("the gauges are %+v", got.Readings)
+	}
+}
+
+// Work of a fixed length never queues under the knee, so only its size tells its queue from a count of slow requests.
+func TestAQueueIsNamedWithoutItsPool(t *testing.T) {
+	got := (&app{cpu: ms, hold: 60 * ms, pool: 12, process: true, page: true, hidesPool: true, showsQueue: true}).explained(t, finding)
+	if b := got.Bottleneck; b.Kind != bottleneck.Metric || b.Name != "pool_waiting" {
+		t.Errorf("got %+v", b)
 	}
 }
 
@@ -281,6 +292,8 @@ func TestRecovery(t *testing.T) {
 		// 1,000 requests are left over, and it has 100 a second to spare.
 		{setup{ramp: spike}, queue(200), "After overload it recovered in 10 s, at 100/s."},
 		{setup{ramp: "rate=100,300,300.1,100,100,100/5s"}, queue(200), "After overload it recovered in 10 s, at 100/s."},
+		// No reply to the last overload has come when the load falls.
+		{setup{ramp: "rate=100/5s; rate=600/3s; rate=500/2s; rate=100/30s"}, queue(200), "After overload it recovered in 18 s, at 100/s."},
 		{setup{ramp: spike}, relapses, "recovered in 14 s"},
 		{setup{ramp: spike}, partly, "recovered in 7 s"},
 		{setup{ramp: spike}, queue(500), "It kept up with 400/s, so there was nothing to recover from."},

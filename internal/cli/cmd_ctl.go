@@ -279,6 +279,8 @@ func knobValues(load engine.Load) string {
 	for _, knob := range engine.Knobs() {
 		value := units.Exact(load.Get(knob))
 		switch {
+		case (knob == engine.Users || knob == engine.Connections) && load.Rate > 0 && load.Users == engine.Follow && load.Connections == engine.Follow:
+			value = "auto" // they grow with the rate
 		case value == "0" && knob == engine.SpawnRate:
 			value = "max"
 		case value == "0" && knob == engine.Rate:

@@ -178,7 +178,7 @@ func (d *draft) addTargets() {
 	var fields []launcher.Field
 	for i, name := range targetFields[:min(count, plan.MaxTargets)] {
 		field := launcher.Field{Mask: maskFor("target"), Option: option.Option{
-			Name: name, Arg: "URL", Help: "a URL; its scheme picks the protocol: " + strings.Join(plan.SchemeNames(), ", "),
+			Name: name, Arg: "URL", Help: "a URL, such as http://host:8080/path, redis://host, grpc://host:50051, ws://host/path or signalr+http://host/hub",
 		}}
 		if i < len(d.fixed.Targets) {
 			field.Default = d.fixed.Targets[i].URL

@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
 )
@@ -15,6 +16,7 @@ import (
 type gauges struct {
 	queued, poolThreads, webSockets atomic.Int64
 	activations                     atomic.Int64
+	queue                           *queue
 }
 
 func newCounts(s *site) http.Handler {
@@ -39,6 +41,9 @@ func newMetrics(s *site) http.Handler {
 		}
 		writeProcess(w, otherThreads)
 		metric(w, "knee_queue_requests", "gauge", float64(s.gauges.queued.Load()))
+		busy, waiting := s.gauges.queue.use(time.Now())
+		metric(w, "busy_workers", "gauge", float64(busy))
+		metric(w, "waiting_requests", "gauge", float64(waiting))
 		metric(w, "knee_pool_threads", "gauge", float64(s.gauges.poolThreads.Load()))
 		metric(w, "knee_websockets", "gauge", float64(s.gauges.webSockets.Load()))
 		metric(w, "knee_actor_activations_total", "counter", float64(s.gauges.activations.Load()))

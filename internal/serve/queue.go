@@ -13,12 +13,14 @@ import (
 type queue struct {
 	maxWait time.Duration
 
-	mu   sync.Mutex
-	free []time.Time // when each worker is, soonest first
+	mu     sync.Mutex
+	free   []time.Time // when each worker is, soonest first
+	starts []time.Time // of the work that had to wait, in order
 }
 
 func newQueue(s *site) http.Handler {
 	q := &queue{maxWait: s.config.MaxWait, free: make([]time.Time, s.config.Workers)}
+	s.gauges.queue = q
 	return s.replying(s.config.ServiceTime, func(r *http.Request, mean time.Duration) bool {
 		// Work that varies makes a curve with a bend, as real services have, and not a corner.
 		end, ok := q.reserve(time.Now(), mean/2+time.Duration(rand.Float64()*float64(mean)))
@@ -36,9 +38,26 @@ func (q *queue) reserve(now time.Time, work time.Duration) (end time.Time, ok bo
 	if wait > q.maxWait {
 		return now, false
 	}
+	if q.dropBegun(now); wait > 0 {
+		q.starts = append(q.starts, now.Add(wait))
+	}
 	end = now.Add(wait + work)
 	at, _ := slices.BinarySearchFunc(q.free[1:], end, time.Time.Compare)
 	copy(q.free, q.free[1:at+1])
 	q.free[at] = end
 	return end, true
+}
+
+func (q *queue) dropBegun(now time.Time) {
+	begun, _ := slices.BinarySearchFunc(q.starts, now, time.Time.Compare)
+	q.starts = q.starts[begun:]
+}
+
+// use returns how many workers are busy, and how many requests wait for one.
+func (q *queue) use(now time.Time) (busy, waiting int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.dropBegun(now)
+	idle, _ := slices.BinarySearchFunc(q.free, now, time.Time.Compare)
+	return len(q.free) - idle, len(q.starts)
 }

@@ -162,7 +162,7 @@ func (r *Record) own(name string) series { return r.find(client, name) }
 // named returns the series of a name, from all sources.
 func (r *Record) named(name string) (found []series) {
 	for _, s := range r.figures.series {
-		if s.Name == name && s.Source != endpoint {
+		if s.Name == name && s.Source != endpoint && s.Source != atScrape {
 			found = append(found, s)
 		}
 	}

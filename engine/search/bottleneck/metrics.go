@@ -81,7 +81,7 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 		}
 		facts = append(facts, short(rose.Name)+" rose from 0 to "+rose.Unit.Format(height))
 		ceiling.evidence = append(ceiling.evidence, rose.series)
-		queue = cause{kind: Metric, name: rose.Name, verdict: correlation, evidence: []series{rose.series}, tentative: !k.holdsTheWait(rose) || !k.risesFirst(rose)}
+		queue = cause{kind: Metric, name: rose.Name, verdict: correlation, evidence: []series{rose.series}, tentative: !k.holdsTheWait(rose) || !k.risesFirst(rose) && !k.countsTheWaiting(rose)}
 		queue.fact = "At the knee " + facts[len(facts)-1] + "."
 	}
 	if !hasCeiling {
@@ -200,7 +200,7 @@ func (k *analysis) leavesZero(c *candidate) bool {
 	} else if k.holdsTheWait(*c) {
 		c.rank--
 	}
-	if !k.risesFirst(*c) {
+	if !k.risesFirst(*c) && !k.countsTheWaiting(*c) {
 		c.rank += 0.5
 	}
 	return true
@@ -218,6 +218,25 @@ func (k *analysis) risesFirst(c candidate) bool {
 		}
 	}
 	return float64(early.n)-early.at(0) >= 2 && float64(early.sum) >= waiting/3 && float64(early.max) <= over(c.series, k.nearby).mean()
+}
+
+// countsTheWaiting reports whether, under several loads, a gauge was the requests in flight less
+// just those being served. That tells a queue which is empty right up to the knee, as it is
+// before work of a fixed length. A count of slow requests leaves out more.
+func (k *analysis) countsTheWaiting(c candidate) bool {
+	serving := k.peak * k.usual
+	var loads int
+	var fitting, all float32
+	for _, l := range k.levels {
+		queued, open := l.of(c.series), l.of(k.find(atScrape, c.Source))
+		if queued.min == 0 || open.n != queued.n {
+			continue
+		}
+		if all += queued.n; math.Abs(open.mean()-queued.mean()-serving) <= 0.3*serving+0.5+0.02*open.mean() {
+			loads, fitting = loads+1, fitting+queued.n
+		}
+	}
+	return loads >= 2 && fitting >= 6 && fitting >= 0.75*all
 }
 
 // holdsTheWait reports whether a gauge counts the requests that wait, and not those that

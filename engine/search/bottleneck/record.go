@@ -28,6 +28,8 @@ const (
 	lateness    = "lateness"
 	ownCPU      = "own cpu"
 	endpoint    = "\x00endpoint" // a source, whose names are the endpoints
+	// atScrape is a source whose names are the pages, with the requests in flight as each was read.
+	atScrape = "\x00scrape"
 )
 
 // A Record sums up one target's readings by the load under which they were taken.
@@ -139,18 +141,26 @@ func (r *Record) Observe(now engine.Snapshot, target int, at time.Time, readings
 	seen := map[sampleID]bool{}
 	for _, list := range readings {
 		var id sampleID
-		var fresh bool
+		var fresh, paired bool
 		for _, reading := range list {
 			if next := (sampleID{reading.Source, reading.At.UnixNano()}); next != id {
-				id, fresh, seen[next] = next, !r.seen[next] && !reading.At.IsZero(), true
+				id, fresh, paired, seen[next] = next, !r.seen[next] && !reading.At.IsZero(), false, true
 			}
 			if !fresh || reading.Gap {
 				continue
 			}
 			// An agent's clock may be off, but the sample is about as new as the snapshot.
 			end := min(max(t.Measured-at.Sub(reading.At), then.Measured-settling), t.Measured)
-			if l := r.levelOf(end-reading.Span, end); l != nil {
-				r.add(l, reading)
+			l := r.levelOf(end-reading.Span, end)
+			if l == nil {
+				continue
+			}
+			r.add(l, reading)
+			if !paired && reading.Role == stats.Series && reading.Unit == stats.Count {
+				since := float64(t.Measured-end) / float64(max(t.Measured-then.Measured, settling))
+				open := float64(t.Actual.InFlight) - since*float64(t.Actual.InFlight-then.Actual.InFlight)
+				r.add(l, stats.Reading{Source: atScrape, Name: reading.Source, Value: open, Role: stats.Hidden})
+				paired = true
 			}
 		}
 	}

@@ -113,16 +113,27 @@ func (r *RecoveryTimer) begin(load engine.Load, t engine.TargetSnapshot, passed,
 	}
 	r.handled = overload.ID
 	switch before := t.Steps[usual]; {
-	case failed(high), !searching && load.WantedRate() > 0 && slow(overload.Settled, before.Settled):
+	case failed(high), !searching && load.WantedRate() > 0 && strained(overload, before.Settled):
 		r.episode = &episode{usual: before, start: start, unwell: start, window: t, first: load, load: load, lastLookUnwell: true, bySearch: searching}
-	case !searching && r.worst.Text == "" && before.Load == load && Heavier(overload, before) >= 2 && load.WantedRate() > 0:
+	case !searching && r.worst.Text == "" && before.Load == load && Heavier(overload, before) >= 2 && load.WantedRate() > 0 && overload.Settled.Requests.ErrorShare() < 0.01:
 		r.worst = Recovery{Recovered: true, Load: load, Text: "It kept up with " + amount(overload.Load) + ", so there was nothing to recover from."}
 	}
 }
 
-// slow reports whether one reply in twenty took far longer than any used to.
+// strained reports whether a step that has just ended was slow. Behind a long backlog none
+// of its replies has come yet, and then the requests still open show it.
+func strained(step engine.Step, usual stats.Stats) bool {
+	return slow(step.Settled, usual) || float64(step.Settled.Requests.Open()) > 5+step.Load.WantedRate()*tooLong(usual).Seconds()
+}
+
+// tooLong is far longer than any reply used to take.
+func tooLong(usual stats.Stats) time.Duration {
+	return 2*usual.Latency.Percentile(99) + 10*time.Millisecond
+}
+
+// slow reports whether one reply in twenty took too long.
 func slow(now, usual stats.Stats) bool {
-	limit := 2*usual.Latency.Percentile(99) + 10*time.Millisecond
+	limit := tooLong(usual)
 	late := now.Latency.CountAbove(limit)
 	return usual.Latency.Count() > 0 && 20*late >= now.Latency.Count() && (late >= 2 || now.Latency.CountAbove(4*limit) > 0)
 }

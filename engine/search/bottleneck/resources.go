@@ -22,7 +22,8 @@ func (k *analysis) atLimit(share float64, names ...string) (full []series) {
 }
 
 func (k *analysis) peakOf(s series) string {
-	return s.Unit.Format(float64(over(s, k.nearby).max)) + " of " + s.Unit.Format(s.Limit)
+	// Resident memory can pass a cgroup's limit, by pages that are charged to another group.
+	return s.Unit.Format(min(float64(over(s, k.nearby).max), s.Limit)) + " of " + s.Unit.Format(s.Limit)
 }
 
 // memory needs paging as well, since a cache or a heap is meant to be full.
@@ -31,9 +32,13 @@ func (k *analysis) memory() cause {
 		for _, faults := range k.named(stats.MajorFaults) {
 			rate := over(faults, k.nearby).mean()
 			if (memory.Source == faults.Source || memory.Name == stats.HostMemory) && rate >= 50 && rate >= 20*k.least(faults, k.light) {
+				who := faults.Source
+				if who == memory.Source {
+					who = "it"
+				}
 				return cause{
 					kind: Memory, name: memory.Source, evidence: []series{memory, faults}, verdict: "The limit is memory.",
-					fact: fmt.Sprintf("At the knee %s held %s, and %s waited for %s pages a second from disk.", memory.Source, k.peakOf(memory), faults.Source, units.Number(rate)),
+					fact: fmt.Sprintf("At the knee %s held %s, and %s waited for %s pages a second from disk.", memory.Source, k.peakOf(memory), who, units.Number(rate)),
 				}
 			}
 		}

@@ -11,7 +11,7 @@ os.fsync(file.fileno())
 index = mmap.mmap(file.fileno(), SIZE, prot=mmap.PROT_READ)
 index.madvise(mmap.MADV_RANDOM)
 sum(index[::mmap.PAGESIZE])
-workers = threading.Semaphore(38)  # more would have it killed
+workers = threading.Semaphore(30)  # more would have it killed
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -20,7 +20,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         with workers, mmap.mmap(-1, 4 << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE):
             time.sleep(0.4)
-            sum(index[random.randrange(SIZE)] for _ in range(2000))
+            sum(index[random.randrange(SIZE)] for _ in range(400))
         self.wfile.write(b"HTTP/1.1 204 No Content\r\n\r\n")
 
 
