@@ -91,6 +91,9 @@ func (t target) historyOf(reading stats.Reading) func(timeline) []float64 {
 }
 
 func (d *dashboard) readingsTitle() draw.Line {
+	if len(inPairs(d.readingGauges())) < len(d.readingGauges()) {
+		return title("targets") // their names head the columns
+	}
 	var sources []string
 	for _, g := range d.readingGauges() {
 		if !slices.Contains(sources, g.Source) {
@@ -167,7 +170,7 @@ func drawGauges(a draw.Area, heading draw.Line, gauges []gauge) {
 		rows = rows[:columns*inside.H]
 	}
 	name := func(row []gauge) draw.Line { return pick(len(row) == 1, row[0].name(), draw.Plain.Text(row[0].Name)) }
-	width, nameWidth := (inside.W+2)/columns, 0
+	width, nameWidth := (inside.W+2)/columns, pick(values > 1, heading.Width()+2, 0)
 	for _, row := range rows {
 		nameWidth = min(max(nameWidth, name(row).Width()), width-2-values*valueWidth)
 	}
@@ -175,7 +178,10 @@ func drawGauges(a draw.Area, heading draw.Line, gauges []gauge) {
 		line := inside.Part(i/inside.H*width, i%inside.H, width-2, 1)
 		line.CutLeft(nameWidth).Write(0, 0, name(row))
 		each := line.W / len(row)
-		for _, g := range row {
+		for j, g := range row {
+			if len(row) > 1 {
+				a.Part(1+i/inside.H*width+nameWidth+j*each, 0, valueWidth+2, 1).WriteRight(0, g.owner.Padded())
+			}
 			part := line.CutLeft(each)
 			part.CutLeft(valueWidth).WriteRight(0, pick(len(row) == 1, g.value(), g.tinted()))
 			if part.CutLeft(1); part.W >= leastSpark {

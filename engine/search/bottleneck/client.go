@@ -77,7 +77,8 @@ func (k *analysis) flattened() bool {
 // two kernels take part in opening a connection, so a slow server does not slow that.
 func (k *analysis) congestion() string {
 	tcp := func(name string) series { return append(k.named(name), series{index: -1})[0] }
-	connectFrom, connectTo := k.firstConnect.Seconds(), over(k.own(connectTime), k.nearby).mean()
+	least := tcp(stats.LeastTrip)
+	connectFrom, connectTo := min(k.firstConnect.Seconds(), k.least(least, k.levels)), over(k.own(connectTime), k.nearby).mean()
 	tripFrom, tripTo := k.least(tcp(stats.RoundTrip), k.levels), over(tcp(stats.RoundTrip), k.nearby).mean()
 	slow := over(k.own(latency), k.nearby).mean()
 	lost := over(tcp(stats.OutOfOrder), k.nearby).mean()
@@ -88,7 +89,7 @@ func (k *analysis) congestion() string {
 	}
 	noise := max(0.005, 3*over(k.own(lateness), k.nearby).mean(), connectFrom)
 	// knee's time to connect includes a name's lookup and its own wait for a core. TCP's does not.
-	wait, least := connectTo-connectFrom, tcp(stats.LeastTrip)
+	wait := connectTo - connectFrom
 	confirmed := float64(over(least, k.nearby).max)-k.least(least, k.levels) >= wait/2
 	if least.index < 0 {
 		confirmed = !k.Target.Local && wait >= max(0.02, (slow-k.usual)/3)
