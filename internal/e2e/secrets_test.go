@@ -2,11 +2,16 @@ package e2e
 
 import (
 	"encoding/base64"
+	"fmt"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/knee/knee/internal/testrig"
@@ -71,7 +76,8 @@ var secretInputs = []secretInput{
 	{line: `ws://WEB/socket --message {"token":"SECRET"}`},
 	{line: "ws://WEB/socket --first-message SECRET --first-reply welcome"},
 	{line: `ws://WEB/socket --first-message {"login":"{b}"} --first-reply welcome --data FILE`, file: "b\nSECRET\n"},
-	{line: "ws://WEB/socket --subprotocol SECRET", byLook: true},
+	{line: "ws://WEB/refusing --subprotocol SECRET"},
+	{line: "ws://WEB/refusing --subprotocol access_token,SECRET"},
 	{line: "signalr+http://WEB/refusing -H X-Api-Key:SECRET"},
 	{line: `signalr+http://WEB/hub --skip-negotiation -X Login --arguments [{"password":"SECRET"}]`},
 	{line: "signalr+http://WEB/hub --skip-negotiation --skip-probe -X Login --arguments @FILE", file: `["SECRET"]`},
@@ -133,8 +139,8 @@ func allOutputs(t *testing.T, k *testrig.Knee, args []string) string {
 		args = append(args, "-c", "1", "-n", "2", "--failure-samples", "--json", "r.json", "--csv", "r.csv", "--markdown", "r.md", "--html", "r.html", "--fortio-json", "f.json", "--memtier-json", "m.json")
 	}
 	result := k.Run(args...)
-	// Only a login in the wrong place, or with a slash in a URL, is meant to be refused.
-	if line := strings.Join(args, " "); result.Status == 2 && !strings.Contains(line, "me:") {
+	// Only a login in the wrong place, or a slash in a URL's login or a subprotocol, is meant to be refused.
+	if line := strings.Join(args, " "); result.Status == 2 && !strings.Contains(line, "me:") && !strings.Contains(result.Stderr, "a subprotocol is") {
 		t.Fatalf("the command was refused: %s", result.Stderr)
 	}
 	shown := result.Stderr + result.Stdout
@@ -149,4 +155,32 @@ func allOutputs(t *testing.T, k *testrig.Knee, args []string) string {
 		t.Fatal(err)
 	}
 	return shown
+}
+
+func TestNoUserIsShownWhatAnotherHasCaptured(t *testing.T) {
+	t.Parallel()
+	var logins, quoted atomic.Int64
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		values := []string{markers[0], markers[1]}
+		switch other := 1 - slices.Index(values, r.Header.Get("X-B")); {
+		case r.URL.Path == "/grant":
+			fmt.Fprintf(w, `{"value":%q}`, values[(logins.Add(1)-1)%2])
+		case logins.Load() < 2:
+			w.WriteHeader(http.StatusServiceUnavailable)
+		default:
+			quoted.Add(1)
+			careless{values[other]}.ServeHTTP(w, r)
+		}
+	}))
+	defer web.Close()
+	for _, target := range []string{"http://WEB/", "ws://WEB/socket"} {
+		logins.Store(0)
+		quoted.Store(0)
+		fill, k := strings.NewReplacer("WEB", web.Listener.Addr().String()), testrig.NewKnee(t)
+		preset := testrig.WriteFile(t, "input.yaml", fill.Replace(capture+"header: {X-B: '{value}'}"))
+		result := k.Run(fill.Replace(target), "--preset", preset, "-c", "2", "-n", "4", "--interval", "200ms", "--failure-samples", "--json", "-")
+		if shown := result.Stdout + result.Stderr; quoted.Load() == 0 || strings.Contains(shown, markers[0][:6]) || strings.Contains(shown, markers[1][:6]) {
+			t.Errorf("%s quoted %d, and knee showed %s", target, quoted.Load(), shown)
+		}
+	}
 }
