@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	exampleFile  = regexp.MustCompile("(?s)as `([\\w.-]+)`:\n\n```\\w+\n(.*?)```")
+	exampleFile  = regexp.MustCompile("(?s)as\\s`([\\w.-]+)`:\n\n```\\w+\n(.*?)```")
 	exampleBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 	exampleLine  = regexp.MustCompile(`(?m)^knee (.*?)(?: +# .*)?$`)
 	exampleHost  = regexp.MustCompile(`://([^/?'"\s]*)`)
