@@ -25,7 +25,7 @@ func (v value) operand(name string) any {
 	if v.table.Node != nil {
 		return table(v.table)
 	}
-	text, _ := expand(v.text)
+	text, _ := plan.Setting{Value: v.text, Refs: true}.Text()
 	setting := expression.Setting{Name: name, Text: text}
 	if plan.Escape(text) != v.text {
 		setting.Reference = v.text

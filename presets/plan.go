@@ -15,69 +15,53 @@ import (
 )
 
 // plan turns the top of a preset, or its demo section, into a plan.
-func (s *scope) plan(top section) (p plan.Plan, err error) {
-	if p.Settings, err = s.settings(top); err != nil {
-		return p, err
-	}
+func (s *scope) plan(top section) (plan.Plan, error) {
+	p := plan.Plan{Settings: s.settings(plan.Options(), top)}
 	for _, e := range top {
 		switch e.key {
 		case "target", "targets":
-			p.Targets, err = appendEach(p.Targets, e.node, s.target)
+			p.Targets = appendEach(p.Targets, e.node, s.target)
 		case "mix":
-			p.Mix, err = appendEach(p.Mix, e.node, s.request)
+			p.Mix = appendEach(p.Mix, e.node, s.request)
 		case "setup":
-			p.Setup, err = s.flow(e.node)
+			p.Setup = s.flow(e.node)
 		case "login":
-			p.Login, err = s.flow(e.node)
+			p.Login = s.flow(e.node)
 		case "login-again":
-			p.LoginAgain, err = s.loginAgain(e.node)
+			p.LoginAgain = s.loginAgain(e.node)
 		case "journeys":
-			if p.Journeys, err = appendEach(p.Journeys, e.node, s.journey); err == nil && p.Journeys == nil {
-				err = e.at.errorf("journeys is empty: list at least one beneath it, with a name and a flow")
+			if p.Journeys = appendEach(p.Journeys, e.node, s.journey); p.Journeys == nil {
+				s.fail(e.at.errorf("journeys is empty: list at least one beneath it, with a name and a flow"))
 			}
 		case "phases":
-			p.Settings, err = appendEach(p.Settings, e.node, s.phase)
+			p.Settings = appendEach(p.Settings, e.node, s.phase)
 		case "published":
-			p.Published, err = s.figures(e.node)
+			p.Published = s.figures(e.node)
 		case "find":
-			err = s.set(e, option.Switch(&p.Find))
-		}
-		if err != nil {
-			return p, err
+			s.set(e, option.Switch(&p.Find))
 		}
 	}
-	return p, nil
+	return p, s.err
 }
 
-func appendEach[T any](all []T, list node, read func(node) (T, error)) ([]T, error) {
+func appendEach[T any](all []T, list node, read func(node) T) []T {
 	for _, item := range list.items() {
-		one, err := read(item)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, one)
+		all = append(all, read(item))
 	}
-	return all, nil
+	return all
 }
 
 // set gives an entry's value to set, unless it is empty.
-func (s *scope) set(e entry, set func(string) error) error {
-	text, err := s.literal(e.node)
-	if err != nil || text == "" {
-		return err
+func (s *scope) set(e entry, set func(string) error) {
+	if text := s.literal(e.node); text != "" {
+		if err := set(text); err != nil {
+			s.fail(e.errorf("%s: %w", e.key, err))
+		}
 	}
-	if err := set(text); err != nil {
-		return e.errorf("%s: %w", e.key, err)
-	}
-	return nil
 }
 
-// settings returns those of a section's entries that are options.
-func (s *scope) settings(entries section) ([]plan.Setting, error) {
-	return s.settingsOf(plan.Options(), entries)
-}
-
-func (s *scope) settingsOf(options []option.Option, entries section) (settings []plan.Setting, err error) {
+// settings returns those of a section's entries that are among the options.
+func (s *scope) settings(options []option.Option, entries section) (settings []plan.Setting) {
 	for _, e := range entries {
 		o, ok := option.Find(options, e.key)
 		if !ok {
@@ -88,67 +72,52 @@ func (s *scope) settingsOf(options []option.Option, entries section) (settings [
 			values = e.items()
 		}
 		for _, n := range values {
-			if settings, err = s.appendValues(settings, o, n); err != nil {
-				return nil, err
-			}
+			settings = append(settings, s.optionValues(o, n)...)
 		}
 	}
-	return settings, nil
+	return settings
 }
 
-// appendValues adds one value, into which it may join a list, or one for each entry of
-// a mapping of headers or fields.
-func (s *scope) appendValues(settings []plan.Setting, o option.Option, n node) ([]plan.Setting, error) {
+// optionValues returns one value, into which it may join a list, or one for each entry of
+// a mapping of dimensions, headers or fields.
+func (s *scope) optionValues(o option.Option, n node) (settings []plan.Setting) {
 	add := func(text string, at node) {
 		text = s.besidePreset(o, text)
 		settings = append(settings, plan.Setting{Name: o.Name, Value: text, Refs: strings.Contains(text, "${"), Origin: at.origin()})
 	}
-	if n.isList() && plan.TakesList(o.Name) {
-		items, err := appendEach(nil, n, s.template)
-		add(strings.Join(items, ","), n)
-		return settings, err
-	}
-	if o.Name == "vary" && n.isMapping() {
-		entries, err := n.entries()
-		for _, e := range entries {
-			values, err := appendEach(nil, e.node, s.template)
-			if err != nil {
-				return nil, err
-			}
-			if e.isList() {
-				values = []string{plan.JoinValues(values)}
-			}
-			add(e.key+"="+strings.Join(values, ""), e.node)
-		}
-		return settings, err
-	}
-	pairs, read := strings.HasSuffix(o.Arg, "=VALUE"), s.template
-	takesJSON := slices.Contains([]string{"set", "for-each", "expect-json"}, o.Name)
+	read, takesJSON := s.template, slices.Contains([]string{"set", "for-each", "expect-json"}, o.Name)
 	if takesJSON {
 		read = s.structured
 	}
-	if o.Name != "header" && !pairs || !n.isMapping() {
-		text, err := read(n)
-		add(text, n)
-		return settings, err
-	}
-	entries, err := n.entries()
-	for _, e := range entries {
-		separator, values := ": ", []node{e.node}
-		if pairs {
-			if separator = "="; e.isList() && !takesJSON {
+	switch {
+	case n.isList() && plan.TakesList(o.Name):
+		add(strings.Join(appendEach(nil, n, s.template), ","), n)
+	case n.isMapping() && o.Name == "vary":
+		for _, e := range s.entries(n) {
+			if e.isList() {
+				add(e.key+"="+plan.JoinValues(appendEach(nil, e.node, s.template)), e.node)
+			} else {
+				add(e.key+"="+s.template(e.node), e.node)
+			}
+		}
+	case n.isMapping() && o.Name == "header":
+		for _, e := range s.entries(n) {
+			add(plan.Escape(e.key)+": "+read(e.node), e.node)
+		}
+	case n.isMapping() && strings.HasSuffix(o.Arg, "=VALUE"):
+		for _, e := range s.entries(n) {
+			values := []node{e.node}
+			if e.isList() && !takesJSON {
 				values = e.items()
 			}
-		}
-		for _, value := range values {
-			text, err := read(value)
-			if err != nil {
-				return nil, err
+			for _, value := range values {
+				add(plan.Escape(e.key)+"="+read(value), value)
 			}
-			add(plan.Escape(e.key)+separator+text, value)
 		}
+	default:
+		add(read(n), n)
 	}
-	return settings, err
+	return settings
 }
 
 // besidePreset finds a file that a preset names in the preset's own directory.
@@ -165,81 +134,59 @@ func (s *scope) besidePreset(o option.Option, text string) string {
 	return text[:from] + path + text[to:]
 }
 
-func (s *scope) target(n node) (t plan.TargetSpec, err error) {
+func (s *scope) target(n node) plan.TargetSpec {
 	var entries section
 	if n.isMapping() {
-		if entries, err = n.entries(keys("url")...); err != nil {
-			return t, err
-		}
+		entries = s.entries(n, keys("url")...)
 		n = entries.get("url")
 	}
-	if t.URL, err = s.template(n); err != nil {
-		return t, err
-	}
-	t.Refs = strings.Contains(t.URL, "${")
-	t.Settings, err = s.settings(entries)
-	return t, err
+	url := s.template(n)
+	return plan.TargetSpec{URL: url, Refs: strings.Contains(url, "${"), Settings: s.settings(plan.Options(), entries)}
 }
 
-func (s *scope) request(n node) (plan.Request, error) {
-	r := plan.Request{Weight: 1}
-	entries, err := n.entries(keys("name", "weight")...)
-	if err == nil {
-		err = s.nameAndWeight(entries, &r.Name, &r.Weight)
+func (s *scope) request(n node) plan.Request {
+	entries := s.entries(n, keys("name", "weight")...)
+	name, weight := s.nameAndWeight(entries)
+	if name == "" {
+		s.fail(n.errorf("each request of a mix needs a name"))
 	}
-	if err != nil {
-		return r, err
-	}
-	if r.Name == "" {
-		return r, n.errorf("each request of a mix needs a name")
-	}
-	r.Settings, err = s.settings(entries)
-	return r, err
+	return plan.Request{Name: name, Weight: weight, Settings: s.settings(plan.Options(), entries)}
 }
 
-func (s *scope) nameAndWeight(entries []entry, name *string, weight *float64) (err error) {
+func (s *scope) nameAndWeight(entries section) (name string, weight float64) {
+	weight = 1
 	for _, e := range entries {
 		switch e.key {
 		case "name":
-			err = s.set(e, option.Text(name))
+			name = s.literal(e.node)
 		case "weight":
-			err = s.set(e, func(text string) error { return option.Number(weight, 0, 1e9)(strings.TrimSuffix(text, "%")) })
-		}
-		if err != nil {
-			return err
+			s.set(e, func(text string) error { return option.Number(&weight, 0, 1e9)(strings.TrimSuffix(text, "%")) })
 		}
 	}
-	return nil
+	return name, weight
 }
 
 // phase turns a phase into the --ramp stage that it stands for.
-func (s *scope) phase(n node) (plan.Setting, error) {
+func (s *scope) phase(n node) plan.Setting {
 	names := []string{"name", "duration"}
 	for _, knob := range engine.Knobs() {
 		names = append(names, knob.String())
 	}
-	entries, err := n.entries(names...)
-	if err != nil {
-		return plan.Setting{}, err
-	}
 	var stage ramp.Stage
-	for _, e := range entries {
+	for _, e := range s.entries(n, names...) {
 		switch e.key {
 		case "name":
-			err = s.set(e, option.Text(&stage.Name))
+			stage.Name = s.literal(e.node)
 		case "duration":
-			err = s.set(e, option.Duration(&stage.Duration))
+			s.set(e, option.Duration(&stage.Duration))
 		default:
-			err = s.set(e, func(text string) error { return addMove(&stage, e.key, text) })
-		}
-		if err != nil {
-			return plan.Setting{}, err
+			s.set(e, func(text string) error { return addMove(&stage, e.key, text) })
 		}
 	}
 	if !ramp.ValidDuration(stage.Duration) {
-		return plan.Setting{}, n.errorf("each phase needs a duration from 100ms to 30d, such as duration: 30s")
+		s.fail(n.errorf("each phase needs a duration from 100ms to 30d, such as duration: 30s"))
 	}
-	return plan.RampSetting(ramp.Ramp{stage}, n.origin()), nil
+	return plan.RampSetting(ramp.Ramp{stage}, n.origin())
 }
 
 func addMove(stage *ramp.Stage, name, text string) (err error) {
@@ -261,23 +208,18 @@ func addMove(stage *ramp.Stage, name, text string) (err error) {
 
 // figures returns the published figures, without those that the study did not
 // give for these parameters.
-func (s *scope) figures(list node) ([]plan.Figure, error) {
+func (s *scope) figures(list node) []plan.Figure {
 	figures := []plan.Figure{}
 	for _, item := range list.items() {
-		var f plan.Figure
-		fields := map[string]*string{"name": &f.Name, "value": &f.Value, "unit": &f.Unit, "source": &f.Source}
-		entries, err := item.entries("name", "value", "unit", "source")
-		for _, e := range entries {
-			if err == nil {
-				err = s.set(e, option.Text(fields[e.key]))
-			}
-		}
-		if err != nil && !errors.Is(err, expression.ErrNoEntry) {
-			return nil, err
-		}
-		if err == nil && f.Value != "" {
+		earlier := s.err
+		entries := s.entries(item, "name", "value", "unit", "source")
+		text := func(key string) string { return s.literal(entries.get(key)) }
+		f := plan.Figure{Name: text("name"), Value: text("value"), Unit: text("unit"), Source: text("source")}
+		if errors.Is(s.err, expression.ErrNoEntry) {
+			s.err = earlier
+		} else if f.Value != "" {
 			figures = append(figures, f)
 		}
 	}
-	return figures, nil
+	return figures
 }

@@ -37,12 +37,7 @@ type Parameter struct {
 var parameterName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 
 // keys returns the names of all options, after the given ones.
-func keys(own ...string) []string {
-	for _, o := range plan.Options() {
-		own = append(own, o.Name)
-	}
-	return own
-}
+func keys(own ...string) []string { return append(own, namesOf(plan.Options())...) }
 
 var runKeys = []string{"target", "targets", "phases", "mix", "setup", "login", "login-again", "journeys", "find", "published"}
 
@@ -124,7 +119,7 @@ func (p *Parameter) read(n node) (err error) {
 }
 
 // Flag returns the parameter's name as a flag spells it.
-func (p Parameter) Flag() string { return strings.ReplaceAll(p.Name, "_", "-") }
+func (p Parameter) Flag() string { return plan.FlagName(p.Name) }
 
 // Parameter finds a parameter by any spelling of its name.
 func (p *Preset) Parameter(name string) (Parameter, error) {
@@ -173,10 +168,13 @@ func (p *Preset) Demo(values map[string]string) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	// A demo reaches nothing that the preset names: only what its own section does.
-	elsewhere := []string{"watch", "resolve", "unix-socket", "source", "reflect-from"}
-	base = base.Without(elsewhere...)
+	for _, o := range plan.Options() {
+		if o.Routes {
+			base = base.WithoutAny(o.Name)
+		}
+	}
 	for i, t := range base.Targets {
-		base.Targets[i] = plan.TargetSpec{Settings: plan.Plan{Settings: t.Settings}.Without(elsewhere...).Settings}
+		base.Targets[i] = plan.TargetSpec{Settings: t.Settings}
 	}
 	demo, err := s.plan(p.demo)
 	demo.Demo = true

@@ -96,7 +96,7 @@ func Load(ref string) (*Preset, error) {
 		return loadFile(ref, ref)
 	}
 	names := Names()
-	i := slices.IndexFunc(names, func(name string) bool { return name == ref })
+	i := slices.Index(names, ref)
 	if i < 0 {
 		i = slices.IndexFunc(names, func(name string) bool { return fold(name) == fold(ref) })
 	}

@@ -194,6 +194,11 @@ targets: [{url: "http://a/", watch: daprd, method: PUT}, {url: "http://b/"}]
 users: ${n}
 bearer: ${REAL_TOKEN}
 resolve: localhost:80:192.0.2.1
+proxy: 192.0.2.1:3128
+proxy-user: a:b
+proxytunnel: true
+reflect-from: grpc://192.0.2.1
+connection-string: azure.txt
 demo: {targets: ["{http}", "{queue}"], set: {n: 2}, bearer: ""}`))
 	if err != nil {
 		t.Fatal(err)

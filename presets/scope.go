@@ -1,6 +1,7 @@
 package presets
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,6 +23,16 @@ type scope struct {
 	values map[string]value
 	dir    string // of the preset's file; empty for a built-in one
 	budget int    // bytes that expressions may still produce
+	// err is the first error. From then on every value reads as empty, so only the end needs a check.
+	err error
+}
+
+func (s *scope) fail(err error) { s.err = cmp.Or(s.err, err) }
+
+func (s *scope) entries(n node, names ...string) section {
+	entries, err := n.entries(names...)
+	s.fail(err)
+	return entries
 }
 
 var (
@@ -35,15 +46,11 @@ func (p *Preset) scope(values map[string]string, demo node) (*scope, error) {
 	if p.Path != "" {
 		s.dir = filepath.Dir(p.Path)
 	}
-	tables, err := p.top.get("tables").entries()
-	if err != nil {
-		return nil, err
-	}
-	for _, table := range tables {
+	for _, table := range s.entries(p.top.get("tables")) {
 		s.values[fold(table.key)] = value{table: table.node}
 	}
 	written, err := p.defaults(demo)
-	if err != nil {
+	if err := cmp.Or(s.err, err); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
@@ -109,37 +116,37 @@ func (s *scope) fill(text string) (_ string, err error) {
 	return text, err
 }
 
-// template returns a single value with its expressions worked out.
-func (s *scope) template(n node) (string, error) {
-	text, err := n.text()
+// fillAt is fill for the text of a node.
+func (s *scope) fillAt(n node, text string) string {
+	if s.err != nil {
+		return ""
+	}
+	text, err := s.fill(text)
 	if err != nil {
-		return "", err
+		s.fail(n.errorf("%w", err))
+		return ""
 	}
-	if text, err = s.fill(text); err != nil {
-		return "", n.errorf("%w", err)
-	}
-	return text, nil
+	return text
+}
+
+// template returns a single value with its expressions worked out.
+func (s *scope) template(n node) string {
+	text, err := n.text()
+	s.fail(err)
+	return s.fillAt(n, text)
 }
 
 // literal returns a single value with its references to the environment read too.
 // It is for names and numbers, which are shown, so a secret in it is masked.
-func (s *scope) literal(n node) (string, error) {
-	text, err := s.template(n)
-	if err != nil {
-		return "", err
-	}
+func (s *scope) literal(n node) string {
 	var secrets []string
-	text, err = plan.Expand(text, option.System{}, func(name, value string) {
+	text, err := plan.Expand(s.template(n), option.System{}, func(name, value string) {
 		if redact.SecretName(name) || redact.Random(value) {
 			secrets = append(secrets, value)
 		}
 	})
 	if err != nil {
-		return "", n.errorf("%w", err)
+		s.fail(n.errorf("%w", err))
 	}
-	return strings.TrimSpace(redact.Hide(text, secrets...)), nil
-}
-
-func expand(template string) (string, error) {
-	return plan.Expand(template, option.System{}, func(_, _ string) {})
+	return strings.TrimSpace(redact.Hide(text, secrets...))
 }

@@ -18,107 +18,77 @@ func namesOf(options []option.Option) (names []string) {
 }
 
 // flow reads a list of entries. One that is only a text is a path.
-func (s *scope) flow(list node) ([]plan.Entry, error) { return appendEach(nil, list, s.entry) }
+func (s *scope) flow(list node) []plan.Entry { return appendEach(nil, list, s.entry) }
 
-func (s *scope) entry(n node) (e plan.Entry, err error) {
-	e.Origin = n.origin()
+func (s *scope) entry(n node) plan.Entry {
+	e := plan.Entry{Origin: n.origin()}
 	if !n.isMapping() {
 		if text, err := n.text(); err != nil || !strings.HasPrefix(text, "/") {
-			return e, n.errorf("write a request as path: /cart, with its other keys beneath")
+			s.fail(n.errorf("write a request as path: /cart, with its other keys beneath"))
 		}
-		e.Settings, err = s.settingsOf(plan.Options(), section{{key: "path", node: n}})
-		return e, err
+		e.Settings = s.settings(plan.Options(), section{{key: "path", node: n}})
+		return e
 	}
 	own := plan.EntryOptions()
-	entries, err := n.entries(keys(append(namesOf(own), "capture", "flow", "url")...)...)
-	if err != nil {
-		return e, err
+	entries := s.entries(n, keys(append(namesOf(own), "capture", "flow", "url")...)...)
+	if url := entries.get("url"); !url.empty() {
+		s.fail(url.errorf("write path for url"))
 	}
-	if url := section(entries).get("url"); !url.empty() {
-		return e, url.errorf("write path for url")
+	if set := entries.get("set"); !set.empty() && !set.isMapping() {
+		s.fail(set.errorf("write set as lines of NAME: EXPRESSION"))
 	}
-	if set := section(entries).get("set"); !set.empty() && !set.isMapping() {
-		return e, set.errorf("write set as lines of NAME: EXPRESSION")
+	e.Settings = s.settings(slices.Concat(own, plan.Options()), entries)
+	for _, written := range s.entries(entries.get("capture")) {
+		e.Captures = append(e.Captures, s.capture(written))
 	}
-	if e.Settings, err = s.settingsOf(slices.Concat(own, plan.Options()), entries); err != nil {
-		return e, err
-	}
-	captures, err := section(entries).get("capture").entries()
-	if err != nil {
-		return e, err
-	}
-	for _, written := range captures {
-		capture, err := s.capture(written)
-		if err != nil {
-			return e, err
-		}
-		e.Captures = append(e.Captures, capture)
-	}
-	e.Flow, err = s.flow(section(entries).get("flow"))
-	return e, err
+	e.Flow = s.flow(entries.get("flow"))
+	return e
 }
 
-func (s *scope) capture(written entry) (c plan.Capture, err error) {
-	c.Name, c.Origin = written.key, written.at.origin()
+func (s *scope) capture(written entry) plan.Capture {
 	if !written.isMapping() {
-		return c, written.at.errorf("say where to find %.40s, as in %[1]s: {json: $.id}", written.key)
+		s.fail(written.at.errorf("say where to find %.40s, as in %[1]s: {json: $.id}", written.key))
 	}
-	c.Settings, err = s.keysOf(written.node, new(journey.Capture).Options())
-	return c, err
+	return plan.Capture{Name: written.key, Origin: written.at.origin(), Settings: s.only(new(journey.Capture).Options(), written.node)}
 }
 
 // structured is template for a value that may also be null, a list or a mapping, which it writes as JSON.
-func (s *scope) structured(n node) (string, error) {
+func (s *scope) structured(n node) string {
 	if !n.isList() && !n.isMapping() {
 		if n.empty() && n.Node != nil && n.Value != "" {
-			return "null", nil
+			return "null"
 		}
 		return s.template(n)
 	}
 	if n.isMapping() && len(n.Content) == 2 && n.Content[1].Tag == "!!null" && n.Content[1].Value == "" {
-		return "", n.errorf("write a variable without braces in an expression, and a placeholder in quotes elsewhere")
+		s.fail(n.errorf("write a variable without braces in an expression, and a placeholder in quotes elsewhere"))
 	}
 	var value any
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	if encoder.SetEscapeHTML(false); n.Decode(&value) != nil || encoder.Encode(value) != nil {
-		return "", n.errorf("this cannot be written as JSON: put quotes around its keys")
+		s.fail(n.errorf("this cannot be written as JSON: put quotes around its keys"))
 	}
-	text, err := s.fill(strings.TrimSpace(out.String()))
-	if err != nil {
-		return "", n.errorf("%w", err)
-	}
-	return text, nil
+	return s.fillAt(n, strings.TrimSpace(out.String()))
 }
 
-func (s *scope) loginAgain(n node) ([]plan.Setting, error) {
+func (s *scope) loginAgain(n node) []plan.Setting {
 	if !n.empty() && !n.isMapping() {
-		return nil, n.errorf("write login-again: {status: 401}, or {every: 10m}, or both")
+		s.fail(n.errorf("write login-again: {status: 401}, or {every: 10m}, or both"))
 	}
-	return s.keysOf(n, new(journey.LoginAgain).Options())
+	return s.only(new(journey.LoginAgain).Options(), n)
 }
 
-// keysOf reads a mapping that has only these options.
-func (s *scope) keysOf(n node, options []option.Option) ([]plan.Setting, error) {
-	entries, err := n.entries(namesOf(options)...)
-	if err != nil {
-		return nil, err
-	}
-	return s.settingsOf(options, entries)
+// only reads a mapping that may have no keys but these options.
+func (s *scope) only(options []option.Option, n node) []plan.Setting {
+	return s.settings(options, s.entries(n, namesOf(options)...))
 }
 
-func (s *scope) journey(n node) (plan.Journey, error) {
-	j := plan.Journey{Weight: 1, Origin: n.origin()}
-	entries, err := n.entries("name", "weight", "flow")
-	if err == nil {
-		err = s.nameAndWeight(entries, &j.Name, &j.Weight)
+func (s *scope) journey(n node) plan.Journey {
+	entries := s.entries(n, "name", "weight", "flow")
+	name, weight := s.nameAndWeight(entries)
+	if name == "" {
+		s.fail(n.errorf("each journey needs a name"))
 	}
-	if err != nil {
-		return j, err
-	}
-	if j.Name == "" {
-		return j, n.errorf("each journey needs a name")
-	}
-	j.Flow, err = s.flow(section(entries).get("flow"))
-	return j, err
+	return plan.Journey{Name: name, Weight: weight, Flow: s.flow(entries.get("flow")), Origin: n.origin()}
 }

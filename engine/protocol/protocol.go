@@ -19,7 +19,11 @@ type Protocol struct {
 	Name    string // as help and reports show it
 	Schemes []Scheme
 	New     func() Settings
+	Fortio  FortioLabels // zero if Fortio's result file would list it by its statuses
 }
+
+// FortioLabels are the words for a protocol's run and its outcomes in Fortio's result file.
+type FortioLabels struct{ RunType, Success, Failure string }
 
 // Settings are a protocol's options for one target.
 type Settings interface {

@@ -55,6 +55,39 @@ func execute(ctx context.Context, args []string) error {
 	return root.ExecuteContext(ctx)
 }
 
+// commands lists the commands, in the groups and order of the help.
+func commands() []commandGroup {
+	return []commandGroup{
+		{"Make load", []*cobra.Command{
+			newRunCommand(),
+			newFindCommand(),
+			newTryCommand(),
+			newDemoCommand(),
+			newImportCommand(),
+		}},
+		{"Results", []*cobra.Command{
+			newReportCommand(),
+			newCompareCommand(),
+		}},
+		{"Runs elsewhere", []*cobra.Command{
+			newAgentCommand(),
+			newAttachCommand(),
+			newCtlCommand(),
+		}},
+		{"Set up", []*cobra.Command{
+			newPresetsCommand(),
+			newDoctorCommand(),
+			newServeCommand(),
+			newVersionCommand(),
+		}},
+	}
+}
+
+type commandGroup struct {
+	title    string
+	commands []*cobra.Command
+}
+
 // planner is the annotation of a command that takes the flags of a run.
 const planner = "planner"
 

@@ -11,7 +11,6 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
-	"github.com/knee/knee/presets"
 )
 
 func output(t *testing.T, args ...string) string {
@@ -97,7 +96,8 @@ func TestFlagsLieOverThePreset(t *testing.T) {
 		if err := cmd.ParseFlags(args); err != nil {
 			t.Fatal(err)
 		}
-		p, err := flags.plan(cmd, cmd.Flags().Args(), (*presets.Preset).Plan)
+		flags.setTargets(cmd.Flags().Args())
+		p, err := flags.plan()
 		if want = "knee run http://localhost:80 " + want; err != nil || p.CommandLine() != want {
 			t.Errorf("%s: %v\ngot  %s\nwant %s", line, err, p.CommandLine(), want)
 		}

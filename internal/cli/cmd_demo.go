@@ -13,7 +13,6 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/internal/serve"
-	"github.com/knee/knee/presets"
 	"github.com/knee/knee/presets/plan"
 )
 
@@ -55,7 +54,7 @@ knee demo redis --ratio 1:1 -p 8`,
 		if flags.presets == nil && urls == nil {
 			urls = []string{usualStandIn}
 		}
-		return flags.run(cmd, urls, (*presets.Preset).Demo)
+		return flags.execute(cmd, urls)
 	}
 	return cmd
 }

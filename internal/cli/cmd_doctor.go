@@ -11,9 +11,7 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/internal/doctor"
-	"github.com/knee/knee/presets"
 	"github.com/knee/knee/presets/plan"
-	"github.com/knee/knee/protocols/dial"
 )
 
 func newDoctorCommand() *cobra.Command {
@@ -30,7 +28,8 @@ knee doctor rediss://cache.example.com:10000 --preset redis-azure`,
 	}
 	flags := addPlanFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, urls []string) error {
-		p, err := flags.plan(cmd, urls, (*presets.Preset).Plan)
+		flags.setTargets(urls)
+		p, err := flags.plan()
 		if err != nil {
 			return usageError(err)
 		}
@@ -72,18 +71,16 @@ type checkup struct {
 }
 
 func newCheckup(p plan.Plan) (*checkup, error) {
-	p.Targets = slices.Clone(p.Targets)
 	if len(p.Targets) == 0 {
 		p.Targets = []plan.TargetSpec{{}}
 	}
 	writes := writingOptions(p.Targets)
-	p = p.Without(writes...)
+	p = p.WithoutAny(writes...)
 	p.Mix = slices.DeleteFunc(slices.Clone(p.Mix), func(r plan.Request) bool {
 		return slices.ContainsFunc(r.Settings, func(s plan.Setting) bool { return slices.Contains(writes, s.Name) })
 	})
 	var named []int
 	for i, target := range p.Targets {
-		p.Targets[i].Settings = plan.Plan{Settings: target.Settings}.Without(writes...).Settings
 		if target.URL == "" {
 			p.Targets[i].URL = "localhost" // only so that the load can be worked out
 		} else {
@@ -96,26 +93,9 @@ func newCheckup(p plan.Plan) (*checkup, error) {
 	}
 	c := &checkup{runner: runner{Run: built}}
 	for _, i := range named {
-		check := doctor.TargetCheck{Workload: built.Engine.Workloads[i], Timeout: built.Engine.Timeout}
-		check.Dial, check.Pinned = dialSettings(slices.Concat(p.Settings, p.Targets[i].Settings))
-		c.targets = append(c.targets, check)
+		c.targets = append(c.targets, doctor.TargetCheck{Workload: built.Engine.Workloads[i], Dial: built.Targets[i].Dial, Timeout: built.Engine.Timeout})
 	}
 	return c, nil
-}
-
-// dialSettings picks from settings that plan.Build has accepted.
-func dialSettings(settings []plan.Setting) (d dial.Settings, pinned bool) {
-	options := d.Options()
-	for _, s := range settings {
-		if s.Refs {
-			s.Value, _ = plan.Expand(s.Value, option.System{}, func(string, string) {})
-		}
-		if o, ok := option.Find(options, s.Name); ok && s.Value != "" {
-			_ = o.Apply(s.Value)
-			pinned = pinned || s.Name == "resolve"
-		}
-	}
-	return d, pinned
 }
 
 func (c *checkup) run(ctx context.Context, w io.Writer) error {
@@ -143,8 +123,5 @@ func (c *checkup) run(ctx context.Context, w io.Writer) error {
 			status = max(status, statusMissed)
 		}
 	}
-	if status != statusDone {
-		return exitError{status: status}
-	}
-	return nil
+	return exitWith(status)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/presets"
 	"github.com/knee/knee/presets/importer"
 	"github.com/knee/knee/presets/plan"
 )
@@ -202,7 +203,7 @@ func (f *importFlags) savePresets(result importer.Result) error {
 		if len(result.Runs) > 1 {
 			name += "-" + strings.ReplaceAll(run.Name, "_", "-")
 		}
-		path, err := savePreset(name, description, run.Plan)
+		path, err := presets.Save(name, run.Plan.YAML(description))
 		if err != nil {
 			return usageError(err)
 		}
@@ -213,15 +214,16 @@ func (f *importFlags) savePresets(result importer.Result) error {
 
 // runInOrder goes on after a missed objective, but not after a failure or a signal.
 func runInOrder(ctx context.Context, runs []importer.Run) (err error) {
+	var local localFlags
 	if len(runs) == 1 {
-		err = runPlan(ctx, runs[0].Plan)
+		_, err = local.run(ctx, runs[0].Plan, nil)
 		return err
 	}
 	ctx, release := untilSignal(ctx)
 	defer release()
 	for i, run := range runs {
 		fmt.Fprintf(os.Stderr, "\n%s, %d of %d\n", run.Name, i+1, len(runs))
-		latest := runPlan(ctx, run.Plan)
+		_, latest := local.run(ctx, run.Plan, nil)
 		if statusOf(latest) > statusMissed {
 			return latest
 		}

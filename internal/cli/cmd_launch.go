@@ -32,8 +32,8 @@ func launch(cmd *cobra.Command, _ []string) error {
 	connected, releaseHangUp := untilHangUp(ctx)
 	defer releaseHangUp()
 	var result *report.Report
-	start := func(r recipe) (err error) {
-		result, err = r.run(ctx)
+	start := func(f *planFlags) (err error) {
+		result, err = f.run(ctx)
 		return err
 	}
 	attached := false
@@ -104,7 +104,7 @@ func isShape(p *presets.Preset) bool {
 	return err == nil && p.Protocol == "" && made.Targets == nil && made.Mix == nil && !made.Scripted()
 }
 
-func launchEntries(run func(recipe) error, open func(id int) error) []launcher.Entry {
+func launchEntries(run func(*planFlags) error, open func(id int) error) []launcher.Entry {
 	const start = "start"
 	all, broken := presets.List()
 	shapes := slices.DeleteFunc(slices.Clone(all), func(p *presets.Preset) bool { return !isShape(p) })
@@ -143,7 +143,7 @@ func launchEntries(run func(recipe) error, open func(id int) error) []launcher.E
 	return entries
 }
 
-func presetEntry(p *presets.Preset, shapes []*presets.Preset, run func(recipe) error) launcher.Entry {
+func presetEntry(p *presets.Preset, shapes []*presets.Preset, run func(*planFlags) error) launcher.Entry {
 	group := "presets"
 	if p.Path != "" {
 		group = "your presets"

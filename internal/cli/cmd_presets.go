@@ -9,7 +9,6 @@ import (
 
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets"
-	"github.com/knee/knee/presets/plan"
 )
 
 func newPresetsCommand() *cobra.Command {
@@ -81,9 +80,4 @@ func completePresets(otherwise cobra.ShellCompDirective) cobra.CompletionFunc {
 		}
 		return names, otherwise
 	}
-}
-
-// savePreset saves a plan among the user's presets, and returns the file's path.
-func savePreset(name, description string, p plan.Plan) (string, error) {
-	return presets.Save(name, p.YAML(description))
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/knee/knee/presets"
 	"github.com/knee/knee/presets/plan"
 )
 
@@ -38,9 +37,7 @@ knee find ws://localhost:8080/echo --by connections --interval 1s --slo 'p99<1s'
 func withTargets(find bool, cmd *cobra.Command) *cobra.Command {
 	flags := addPlanFlags(cmd)
 	flags.given.Find = find
-	cmd.RunE = func(cmd *cobra.Command, urls []string) error {
-		return flags.run(cmd, urls, (*presets.Preset).Plan)
-	}
+	cmd.RunE = flags.execute
 	cmd.ValidArgsFunction = func(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		var starts []string
 		for _, scheme := range plan.SchemeNames() {

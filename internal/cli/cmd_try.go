@@ -9,7 +9,6 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/internal/tryout"
-	"github.com/knee/knee/presets"
 	"github.com/knee/knee/presets/plan"
 )
 
@@ -28,11 +27,8 @@ knee try --preset shop --demo`,
 	flags := addPlanFlags(cmd)
 	addOptions(cmd, []option.Option{{Name: "demo", Set: option.Switch(&flags.given.Demo), Help: "try the preset on its built-in target, as knee demo does"}})
 	cmd.RunE = func(cmd *cobra.Command, urls []string) error {
-		expand := (*presets.Preset).Plan
-		if flags.given.Demo {
-			expand = (*presets.Preset).Demo
-		}
-		p, err := flags.plan(cmd, urls, expand)
+		flags.setTargets(urls)
+		p, err := flags.plan()
 		if err != nil {
 			return usageError(err)
 		}
@@ -80,8 +76,5 @@ func try(cmd *cobra.Command, p plan.Plan) error {
 			status = max(status, statusMissed)
 		}
 	}
-	if status != statusDone {
-		return exitError{status: status}
-	}
-	return nil
+	return exitWith(status)
 }

@@ -50,7 +50,7 @@ const (
 	noShape      = "none"
 )
 
-func (t formSource) form(run func(recipe) error) func(map[string]string) launcher.Form {
+func (t formSource) form(run func(*planFlags) error) func(map[string]string) launcher.Form {
 	return func(typed map[string]string) launcher.Form {
 		d := &draft{formSource: t, typed: typed, base: t.fixed, values: map[string]string{}}
 		problem := d.expandPreset()
@@ -62,39 +62,35 @@ func (t formSource) form(run func(recipe) error) func(map[string]string) launche
 		d.fields = append(d.fields, launcher.Field{Mask: maskFlags, Complete: d.completeFlags, Empty: "such as --vary size=1KB,16KB --repeat 3",
 			Option: option.Option{Name: flagsField, Arg: "FLAGS", Help: "any flags of knee run, as in a shell; Tab completes them"}})
 
-		r, local, err := d.recipe()
-		v, _, unmade := r.first()
+		f, local, err := d.flags()
+		v, _, unmade := f.first()
 		if problem = cmp.Or(problem, err); problem == nil && unmade == nil && !hasTarget(v.plan) {
 			problem = errors.New("type a target, such as http://localhost:8080/")
 		}
 		if problem = cmp.Or(problem, unmade); problem == nil { // a table's other cells are checked when it starts
-			problem = r.flags.local.check(v.plan.Without("vary", "repeat"))
+			problem = f.local.check(v.plan.Without("vary", "repeat"))
 		}
-		return launcher.Form{Fields: d.fields, Command: commandOf(r.asked(v.plan), local), Problem: problem, Start: func() error { return run(r) }}
+		return launcher.Form{Fields: d.fields, Command: commandOf(f.asked(v.plan), local), Problem: problem, Start: func() error { return run(f) }}
 	}
 }
 
-// recipe makes of the form what a command line with the same flags would.
-func (d *draft) recipe() (r recipe, local []plan.Setting, err error) {
-	r = recipe{cmd: &cobra.Command{Use: "run"}, expand: (*presets.Preset).Plan}
-	(&cobra.Command{Use: "knee"}).AddCommand(r.cmd)
-	r.flags = addPlanFlags(r.cmd)
-	f := r.flags
+// flags makes of the form what a command line with the same flags would.
+func (d *draft) flags() (f *planFlags, local []plan.Setting, err error) {
+	cmd := &cobra.Command{Use: "run"}
+	(&cobra.Command{Use: "knee"}).AddCommand(cmd)
+	f = addPlanFlags(cmd)
 	if f.given, f.values = d.given, d.values; d.preset == nil {
 		f.given = d.fixed.Override(d.given)
 		err = f.takeOutPresets()
 	}
-	if f.given.Demo {
-		r.expand = (*presets.Preset).Demo
-	}
 	for _, p := range d.presets {
 		f.presets, f.loaded[p.Name] = append(f.presets, p.Name), p
 	}
-	local, wrong := parseFlags(r.cmd, d.typed[flagsField])
-	return r, local, cmp.Or(err, wrong)
+	local, wrong := parseFlags(cmd, d.typed[flagsField])
+	return f, local, cmp.Or(err, wrong)
 }
 
-// takeOutPresets undoes recipe.asked, for a table that is made again.
+// takeOutPresets undoes asked, for a table that is made again.
 func (f *planFlags) takeOutPresets() (err error) {
 	if _, named := f.given.Get("preset"); !named {
 		return nil
@@ -103,13 +99,12 @@ func (f *planFlags) takeOutPresets() (err error) {
 		if _, isOption := option.Find(plan.Options(), s.Name); isOption {
 			continue
 		}
-		if f.given = f.given.Without(s.Name); s.Refs && err == nil {
-			s.Value, err = plan.Expand(s.Value, option.System{}, func(_, _ string) {})
-		}
+		value, unset := s.Text()
+		f.given, err = f.given.Without(s.Name), cmp.Or(err, unset)
 		if s.Name == "preset" {
-			f.presets = append(f.presets, s.Value)
+			f.presets = append(f.presets, value)
 		} else {
-			f.values[s.Name] = s.Value
+			f.values[s.Name] = value
 		}
 	}
 	return err
@@ -118,8 +113,8 @@ func (f *planFlags) takeOutPresets() (err error) {
 // expandPreset makes the preset the base: its demo, if there is no target or a stand-in was asked for.
 func (d *draft) expandPreset() (err error) {
 	if _, named := d.fixed.Get("preset"); named { // a table's command line, whose presets set more
-		r, _, _ := (&draft{formSource: d.formSource, values: map[string]string{}}).recipe()
-		v, _, err := r.first()
+		f, _, _ := (&draft{formSource: d.formSource, values: map[string]string{}}).flags()
+		v, _, err := f.first()
 		d.base = v.plan
 		return err
 	}

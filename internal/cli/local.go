@@ -57,10 +57,7 @@ func (l *localFlags) fork(p plan.Plan) (parent bool, err error) {
 		return false, nil
 	}
 	status, parent := attach.Fork()
-	if status != statusDone {
-		err = exitError{status: status}
-	}
-	return parent, err
+	return parent, exitWith(status)
 }
 
 // startProfile starts the CPU profile, if one is wanted.

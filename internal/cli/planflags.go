@@ -18,8 +18,10 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
-// planFlags gathers the flags of a command that makes a plan.
+// planFlags gathers the flags and targets of a command that makes a plan. The plan can be made
+// again with further settings, which a preset's expressions then see: once for each cell of a table.
 type planFlags struct {
+	cmd     *cobra.Command
 	given   plan.Plan
 	target  int // that flags are for, from 1; 0 is all
 	presets []string
@@ -31,7 +33,7 @@ type planFlags struct {
 
 // addPlanFlags gives a command every option of a plan, and those of this process.
 func addPlanFlags(cmd *cobra.Command) *planFlags {
-	f := &planFlags{values: map[string]string{}, loaded: map[string]*presets.Preset{}}
+	f := &planFlags{cmd: cmd, values: map[string]string{}, loaded: map[string]*presets.Preset{}}
 	cmd.Annotations = map[string]string{planner: "true"}
 	for _, o := range plan.Options() {
 		o.Set = func(text string) error { f.add(o.Name, text); return nil }
@@ -84,14 +86,15 @@ func (f *planFlags) targetAt(i int) *plan.TargetSpec {
 	return &f.given.Targets[i]
 }
 
-// An expander makes a plan of a preset and the values of its parameters.
-type expander func(*presets.Preset, map[string]string) (plan.Plan, error)
-
-// plan lays the flags and targets over the preset.
-func (f *planFlags) plan(cmd *cobra.Command, urls []string, expand expander) (plan.Plan, error) {
+func (f *planFlags) setTargets(urls []string) {
 	for i, url := range urls {
 		f.targetAt(i).URL = url
 	}
+}
+
+// plan lays the flags and targets over the presets. It works on a copy, and leaves the flags as they were.
+func (f planFlags) plan() (plan.Plan, error) {
+	f.values = maps.Clone(f.values)
 	if f.presets == nil && len(f.values) > 0 {
 		return plan.Plan{}, errors.New("--set gives a preset's parameter: name the preset with --preset")
 	}
@@ -104,12 +107,12 @@ func (f *planFlags) plan(cmd *cobra.Command, urls []string, expand expander) (pl
 		}
 		chosen, all.Parameters = append(chosen, preset), append(all.Parameters, preset.Parameters...)
 	}
-	if err := f.gatherParameters(cmd, all); err != nil || chosen == nil {
+	if err := f.gatherParameters(all); err != nil || chosen == nil {
 		return f.given, err
 	}
 	var base plan.Plan
 	for _, preset := range chosen {
-		next, err := f.expand(preset, expand)
+		next, err := f.expand(preset)
 		if err == nil {
 			base, err = base.Combine(next)
 		}
@@ -139,25 +142,29 @@ func (f *planFlags) hasParameter(name string) bool {
 }
 
 // parameters returns the values that --set and unknown flags give, by the names of their flags.
-func (f *planFlags) parameters(cmd *cobra.Command) map[string]string {
+func (f *planFlags) parameters() map[string]string {
 	values := map[string]string{}
 	for name, value := range f.values {
-		values[flagName(name)] = value
+		values[plan.FlagName(name)] = value
 	}
-	cmd.Flags().Visit(func(flag *pflag.Flag) {
+	f.cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if flag.Annotations[maybeParameter] != nil {
-			values[flagName(flag.Name)] = flag.Value.String()
+			values[plan.FlagName(flag.Name)] = flag.Value.String()
 		}
 	})
 	return values
 }
 
 // expand makes the plan of one preset, with the values of the parameters that it has.
-func (f *planFlags) expand(preset *presets.Preset, expand expander) (plan.Plan, error) {
+func (f *planFlags) expand(preset *presets.Preset) (plan.Plan, error) {
 	has := func(name string) bool { _, unknown := preset.Parameter(name); return unknown == nil }
 	values := maps.Clone(f.values)
 	maps.DeleteFunc(values, func(name, _ string) bool { return !has(name) })
-	p, err := expand(preset, values)
+	expand := preset.Plan
+	if f.given.Demo {
+		expand = preset.Demo
+	}
+	p, err := expand(values)
 	if _, ramps := p.Get("ramp"); ramps {
 		// Phases that take a knob as a parameter decide what becomes of it.
 		for _, knob := range engine.Knobs() {
@@ -171,7 +178,7 @@ func (f *planFlags) expand(preset *presets.Preset, expand expander) (plan.Plan, 
 
 // gatherParameters takes the values of the flags that are named as parameters are,
 // and checks the names that --set gave.
-func (f *planFlags) gatherParameters(cmd *cobra.Command, preset *presets.Preset) (err error) {
+func (f *planFlags) gatherParameters(preset *presets.Preset) (err error) {
 	for name := range f.values {
 		if _, unknown := preset.Parameter(name); unknown != nil {
 			return unknown
@@ -184,22 +191,22 @@ func (f *planFlags) gatherParameters(cmd *cobra.Command, preset *presets.Preset)
 			f.values[parameter.Name] = value
 		}
 	}
-	cmd.Flags().Visit(func(flag *pflag.Flag) {
+	f.cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if flag.Annotations[maybeParameter] == nil {
 			return
 		}
 		if parameter, unknown := preset.Parameter(flag.Name); unknown == nil {
 			f.values[parameter.Name] = flag.Value.String()
 		} else {
-			err = cmp.Or(err, unknownFlag(cmd, flag.Name, names...))
+			err = cmp.Or(err, unknownFlag(f.cmd, flag.Name, names...))
 		}
 	})
 	for name, value := range f.varied {
 		parameter, unknown := preset.Parameter(name)
 		if unknown != nil {
-			return fmt.Errorf("--vary: %w", unknownFlag(cmd, name, append(names, "target")...))
+			return fmt.Errorf("--vary: %w", unknownFlag(f.cmd, name, append(names, "target")...))
 		}
-		maps.DeleteFunc(f.values, func(other, _ string) bool { return flagName(other) == parameter.Flag() })
+		maps.DeleteFunc(f.values, func(other, _ string) bool { return plan.FlagName(other) == parameter.Flag() })
 		f.values[parameter.Name] = value
 	}
 	return err
@@ -222,8 +229,9 @@ func allowParameterFlags(cmd *cobra.Command, args []string) {
 	}
 }
 
-// run runs the plan that the command line describes.
-func (f *planFlags) run(cmd *cobra.Command, urls []string, expand expander) error {
+// execute runs the plan that the command line describes.
+func (f *planFlags) execute(cmd *cobra.Command, urls []string) error {
+	f.setTargets(urls)
 	if err := f.local.fleet.check(); err != nil {
 		return usageError(err)
 	}
@@ -231,6 +239,6 @@ func (f *planFlags) run(cmd *cobra.Command, urls []string, expand expander) erro
 	if parent, err := f.local.fork(f.given); parent {
 		return err
 	}
-	_, err := recipe{f, cmd, urls, expand}.run(cmd.Context())
+	_, err := f.run(cmd.Context())
 	return err
 }

@@ -45,12 +45,7 @@ func showProgress(ctx context.Context, w io.Writer, run session.Run) tui.Exit {
 	case <-ctx.Done():
 	case <-run.Done():
 	}
-	select {
-	case <-run.Done():
-		return tui.Finished
-	default:
-		return tui.Interrupted
-	}
+	return exitOf(run)
 }
 
 // progress turns the states of a run into lines of text.

@@ -22,16 +22,6 @@ import (
 // defaultDuration ends a headless run that has no limit of its own.
 const defaultDuration = 10 * time.Second
 
-// runPlan runs a plan as knee run does.
-func runPlan(ctx context.Context, p plan.Plan) error {
-	var local localFlags
-	if parent, err := local.fork(p); parent {
-		return err
-	}
-	_, err := local.run(ctx, p, nil)
-	return err
-}
-
 // A runner takes one plan from its check to its report.
 type runner struct {
 	*localFlags
@@ -105,10 +95,10 @@ func (r *runner) prepare(ctx context.Context) (_ context.Context, release func()
 func (l *localFlags) newRunner(p, live plan.Plan, source option.Inputs) (*runner, error) {
 	inputs := option.Record(source)
 	built, err := plan.Build(live, inputs)
-	if err != nil {
-		return nil, usageError(err)
+	if err == nil {
+		err = built.CheckObjective()
 	}
-	if err := built.CheckObjective(); err != nil {
+	if err != nil {
 		return nil, usageError(err)
 	}
 	r := &runner{
@@ -122,7 +112,7 @@ func (l *localFlags) newRunner(p, live plan.Plan, source option.Inputs) (*runner
 		return nil, usageError(errors.New("a detached run has no standard output: name a file instead of -"))
 	}
 	r.dashboard = onTerminal() && !built.Output.Headless && !l.detach && !r.outputs.UsesStdout()
-	if err := machine.CheckThreads(built.Engine.Threads); err != nil && len(l.fleet.config.Hosts)+l.fleet.config.Agents == 0 {
+	if err := machine.CheckThreads(built.Engine.Threads); err != nil && !l.fleet.offMachine() {
 		return nil, usageError(err)
 	}
 

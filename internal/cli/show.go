@@ -10,6 +10,7 @@ import (
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/internal/attach"
 	"github.com/knee/knee/internal/report"
+	"github.com/knee/knee/presets"
 	"github.com/knee/knee/presets/plan"
 	"github.com/knee/knee/tui"
 )
@@ -72,6 +73,10 @@ func (r *runner) outlive(ctx context.Context, run session.Run, server *attach.Se
 	server.Mind(ctx, func(state session.State) bool {
 		return r.onHangUp == hangUpContinue || r.onHangUp == "" && state.HasEnd()
 	})
+	return exitOf(run)
+}
+
+func exitOf(run session.Run) tui.Exit {
 	select {
 	case <-run.Done():
 		return tui.Finished
@@ -99,6 +104,6 @@ func knobSaver(p plan.Plan) func(string, session.State) (string, error) {
 		if len(state.Objective) > 0 && (state.Search == nil || !state.Search.Derived) {
 			now.Add(session.Objective, state.Objective.String())
 		}
-		return savePreset(name, "Saved from the dashboard on "+time.Now().Format(time.DateOnly), now)
+		return presets.Save(name, now.YAML("Saved from the dashboard on "+time.Now().Format(time.DateOnly)))
 	}
 }

@@ -32,6 +32,14 @@ func (e exitError) Error() string {
 
 func (e exitError) Unwrap() error { return e.cause }
 
+// exitWith returns the error for a status whose cause has been printed already.
+func exitWith(status int) error {
+	if status == statusDone {
+		return nil
+	}
+	return exitError{status: status}
+}
+
 // usageError marks an error, if there is one, as the user's to fix.
 func usageError(err error) error {
 	if err == nil {

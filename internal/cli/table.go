@@ -36,18 +36,18 @@ type tableRunner struct {
 }
 
 // newTableRunner checks every cell, so that no mistake shows only after hours.
-func (r recipe) newTableRunner(first variant, asked plan.Table) (*tableRunner, error) {
+func (f *planFlags) newTableRunner(first variant, asked plan.Table) (*tableRunner, error) {
 	shown, err := first.plan.Redacted().Table()
 	if err != nil {
 		return nil, usageError(err)
 	}
-	about := report.About{Version: version(), Plan: r.asked(first.plan).Redacted()}
+	about := report.About{Version: version(), Plan: f.asked(first.plan).Redacted()}
 	t := &tableRunner{result: report.NewTable(about, shown), inputs: option.Record(option.System{})}
 	t.result.Settings.Find = first.plan.Find
 	names := t.result.Table()
 	var planned []table.Cell
 	for i, values := range session.Combinations(asked.Dimensions) {
-		v, err := r.with(settingsOf(asked.Dimensions, values)...)
+		v, err := f.with(settingsOf(asked.Dimensions, values)...)
 		var checked *runner
 		if err == nil {
 			v.plan = cellPlan(v.plan)

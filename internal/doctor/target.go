@@ -27,7 +27,6 @@ const (
 type TargetCheck struct {
 	Workload protocol.Workload // not yet prepared
 	Dial     dial.Settings
-	Pinned   bool // --resolve gives addresses, so names need not be known
 	Timeout  time.Duration
 	// Found is given each finding as it is made.
 	Found func(Finding)
@@ -67,7 +66,7 @@ func (c TargetCheck) fail(subject string, err error) bool {
 }
 
 func (c TargetCheck) lookUp(ctx context.Context, host string) bool {
-	if net.ParseIP(host) != nil || c.Pinned || c.Dial.UnixSocket != "" || c.Dial.Proxy.Given() {
+	if net.ParseIP(host) != nil || c.Dial.Rerouted() {
 		return true
 	}
 	start := time.Now()

@@ -120,7 +120,7 @@ func usageColumns(steps []Step) (columns []stepColumn) {
 // usage is a table of its own, since that of the steps fills a terminal's width.
 func (r *Report) usage(t TargetReport, most int) block {
 	var b block
-	steps := slices.DeleteFunc(slices.Clone(t.Steps), func(s Step) bool { return !s.Settled })
+	steps := t.settledSteps()
 	if len(steps) == 0 || len(steps) == 1 && steps[0].CPU == 0 {
 		return b
 	}
@@ -129,22 +129,16 @@ func (r *Report) usage(t TargetReport, most int) block {
 		return b
 	}
 	b.Title = "What the steps cost " + steps[0].Watched[0].Source
-	knobs := r.stepKnobs(steps)
-	columns := each(knobs, func(k knobColumn) stepColumn {
-		return stepColumn{k.name, func(s Step) string { return k.value(s.Load) }}
-	})
-	if len(knobs) != 1 || knobs[0].name != "wanted" {
+	columns := r.stepKnobs(steps)
+	if len(columns) != 1 || columns[0].name != "wanted" {
 		columns = append(columns, stepColumn{"throughput", func(s Step) string { return r.rate(s.Throughput) }})
 	}
-	columns = append(columns, figures...)
-	b.Table = table{Head: append(each(columns, func(c stepColumn) string { return c.name }), ""), Text: []int{len(columns)}}
-	for _, s := range thinned(steps, most) {
-		if slices.ContainsFunc(s.Watched, func(m Mean) bool { return m.Value != nil }) {
-			tone, _ := r.remark(s)
-			b.Table.add(tone, append(each(columns, func(c stepColumn) string { return c.value(s) }), toneWords[tone])...)
-		}
-	}
+	sampled := slices.DeleteFunc(thinned(steps, most), func(s Step) bool {
+		return !slices.ContainsFunc(s.Watched, func(m Mean) bool { return m.Value != nil })
+	})
+	b.Table = stepTable(append(columns, figures...), sampled, func(s Step) (tone, string) {
+		t, _ := r.remark(s)
+		return t, map[tone]string{good: "best", bad: "fail"}[t]
+	})
 	return b
 }
-
-var toneWords = map[tone]string{good: "best", bad: "fail"}

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/internal/report/interval"
 	"github.com/knee/knee/presets/plan"
 )
 
@@ -144,7 +146,7 @@ func (r *Report) sumUp(c Cell) session.Cell {
 		scores := each(runs, (*Report).score)
 		summed.Score, summed.Low, summed.High = middle(scores), slices.Min(scores), slices.Max(scores)
 		summed.P99 = asLatency(middle(each(runs, func(run *Report) float64 {
-			return slices.Max(each(run.Targets, func(t TargetReport) float64 { return run.pointOf(t).percentile(stats.P99) }))
+			return slices.Max(each(run.Targets, func(t TargetReport) float64 { return run.pointOf(t).ranked.value(stats.P99) }))
 		})))
 	}
 	return summed
@@ -183,16 +185,9 @@ func (r *Report) whyNoFigures() string {
 		return cmp.Or(r.Failure, "it has no target")
 	}
 	for i, t := range r.Targets {
-		if t.Requests.OK > 0 || t.Requests.Due == 0 && t.Connections.Peak > 0 {
-			continue
+		if !t.succeeded() {
+			return r.about(i, strings.TrimSuffix("no request succeeded: "+t.mainCause(), ": "))
 		}
-		text, most := "no request succeeded", int64(0)
-		for cause, count := range t.Errors {
-			if with := "no request succeeded: " + cause; count > most || count == most && with < text {
-				text, most = with, count
-			}
-		}
-		return r.about(i, text)
 	}
 	return ""
 }
@@ -259,22 +254,7 @@ func (r *Report) pointOf(t TargetReport) point {
 	return p
 }
 
-// percentile is in milliseconds. It is infinite among the unanswered, and NaN without any samples.
-func (p point) percentile(index int) float64 {
-	if p.ranked == nil {
-		return math.NaN()
-	}
-	if value := p.ranked.values()[index]; value != nil {
-		return float64(*value)
-	}
-	return math.Inf(1)
-}
-
 // middle returns the median of the values that are numbers, or else NaN.
 func middle(values []float64) float64 {
-	values = slices.DeleteFunc(slices.Sorted(slices.Values(values)), math.IsNaN)
-	if len(values) == 0 {
-		return math.NaN()
-	}
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	return interval.Median(slices.DeleteFunc(slices.Clone(values), math.IsNaN))
 }

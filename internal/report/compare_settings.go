@@ -112,9 +112,9 @@ func (r *Report) knobValues(steps []Step) string {
 	steps = slices.DeleteFunc(slices.Clone(steps), func(s Step) bool { return s.Moving || s.Merged })
 	knobs := r.movedKnobs(steps)
 	if slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Rate != steps[0].Load.Rate }) {
-		knobs = slices.DeleteFunc(knobs, func(k knobColumn) bool { return k.name == "users" || k.name == "conns" })
+		knobs = slices.DeleteFunc(knobs, func(k stepColumn) bool { return k.name == "users" || k.name == "conns" })
 	}
-	return cmp.Or(listed(each(knobs, func(k knobColumn) string {
-		return k.name + " " + strings.Join(slices.Compact(each(steps, func(s Step) string { return k.value(s.Load) })), ", ")
+	return cmp.Or(listed(each(knobs, func(k stepColumn) string {
+		return k.name + " " + strings.Join(slices.Compact(each(steps, k.value)), ", ")
 	})...), neverTurned)
 }

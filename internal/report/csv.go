@@ -5,7 +5,9 @@ import (
 	"encoding/csv"
 	"io"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/knee/knee/engine/redact"
@@ -101,4 +103,40 @@ func number[T ~int | ~int64 | ~float64](name string, value *T) csvCell {
 		return csvCell{name, ""}
 	}
 	return csvCell{name, units.Exact(float64(*value))}
+}
+
+// writeCellsCSV writes a row for each target of each cell.
+func (r *Report) writeCellsCSV(w io.Writer) error {
+	t := r.Table()
+	rows := r.cellRows(t)
+	columns := r.cellColumns(t, rows)
+	figure := func(value float64) string {
+		if math.IsNaN(value) || math.IsInf(value, 0) {
+			return ""
+		}
+		return units.Exact(rounded(value))
+	}
+	own := slices.Concat([]string{"cell", "label", "runs"}, each(columns, func(c cellColumn) string { return c.key }),
+		[]string{"lowest", "highest", "missed", "failed", "at_least", "saturated", "best", "best_of_row"})
+	varied := each(t.Dimensions, func(d Dimension) string {
+		if slices.Contains(own, d.Name) {
+			return "varied_" + d.Name
+		}
+		return textCell(d.Name)
+	})
+	records := [][]string{slices.Concat(own[:1], varied, own[1:])}
+	for _, row := range rows {
+		label, low, high := "", math.NaN(), math.NaN()
+		if scores := row.values((*Report).scoreOf); len(scores) > 0 {
+			low, high = slices.Min(scores), slices.Max(scores)
+		}
+		if len(row.runs) > 0 && len(row.runs[0].Targets) > 1 {
+			label = row.runs[0].name(row.target)
+		}
+		records = append(records, slices.Concat([]string{strconv.Itoa(row.number)}, each(row.Values, textCell),
+			[]string{textCell(label), strconv.Itoa(row.Runs)}, each(columns, func(c cellColumn) string { return figure(middle(row.values(c.read))) }),
+			[]string{figure(low), figure(high), strconv.Itoa(row.Missed), strconv.Itoa(row.Failed)},
+			each([]bool{row.AtLeast, row.Saturated, row.Best, row.BestOfRow}, strconv.FormatBool)))
+	}
+	return csv.NewWriter(w).WriteAll(records)
 }

@@ -1,11 +1,12 @@
 package report
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/session"
 )
@@ -29,20 +30,19 @@ type FailureSample struct {
 // unless the run has asked for that, since a reply may hold personal data.
 func (r *Report) AddFailureSamples(state session.State) {
 	for i, target := range state.Targets[:min(len(state.Targets), len(r.Targets))] {
-		r.Targets[i].unsavedSamples = nil
+		var samples []FailureSample
 		for _, cause := range target.Errors {
-			r.Targets[i].unsavedSamples = append(r.Targets[i].unsavedSamples, samplesOf(target.TargetSnapshot, cause.Text)...)
+			samples = append(samples, each(target.SamplesOf(cause.Text), sampleOf)...)
 		}
+		r.Targets[i].unsavedSamples = samples
 	}
 }
 
-func samplesOf(t engine.TargetSnapshot, cause string) []FailureSample {
-	return each(t.SamplesOf(cause), func(s backend.FailureSample) FailureSample {
-		return FailureSample{
-			Cause: s.Cause, Time: s.Time.Round(time.Millisecond), Agent: s.Agent, Operation: s.Operation, Endpoint: s.Endpoint,
-			User: s.User, After: millis(s.After), Request: s.Request, Reply: s.Reply, Detail: s.Detail, Line: s.Line,
-		}
-	})
+func sampleOf(s backend.FailureSample) FailureSample {
+	return FailureSample{
+		Cause: s.Cause, Time: s.Time.Round(time.Millisecond), Agent: s.Agent, Operation: s.Operation, Endpoint: s.Endpoint,
+		User: s.User, After: millis(s.After), Request: s.Request, Reply: s.Reply, Detail: s.Detail, Line: s.Line,
+	}
 }
 
 // withAllSamples returns the report with its samples among what is shown and written.
@@ -55,6 +55,18 @@ func (r Report) withAllSamples() *Report {
 	}
 	return &r
 }
+
+// succeeded counts a run that was only to hold connections as a success if it did.
+func (t TargetReport) succeeded() bool {
+	return t.Requests.OK > 0 || t.Requests.Due == 0 && t.Connections.Peak > 0
+}
+
+// causes lists those of the errors, the most frequent first.
+func (t TargetReport) causes() []string {
+	return slices.SortedFunc(maps.Keys(t.Errors), func(a, b string) int { return cmp.Or(cmp.Compare(t.Errors[b], t.Errors[a]), cmp.Compare(a, b)) })
+}
+
+func (t TargetReport) mainCause() string { return cmp.Or(t.causes()...) }
 
 // example returns the line on a cause that says most, or nothing.
 func (t TargetReport) example(cause string) (line string) {

@@ -30,19 +30,15 @@ func writeJSON(w io.Writer, document any) error {
 
 // Open reads a report that this or an earlier version of knee wrote.
 func Open(path string) (*Report, error) {
-	r, err := open(path)
+	var r *Report
+	data, err := option.System{}.ReadFile(path)
+	if err == nil {
+		r, err = parse(data)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %w", redact.Clean(path), cause(err))
 	}
 	return r, nil
-}
-
-func open(path string) (*Report, error) {
-	data, err := option.System{}.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return parse(data)
 }
 
 var errNotAReport = errors.New("it is not a knee report: give a file that --json wrote, or a saved run")
@@ -54,8 +50,7 @@ func parse(data []byte) (*Report, error) {
 	} else if err != nil {
 		return nil, errNotAReport
 	}
-	data = []byte(text)
-	if data = bytes.TrimSpace(data); len(data) == 0 {
+	if data = bytes.TrimSpace([]byte(text)); len(data) == 0 {
 		return nil, errors.New("it is empty")
 	} else if data[0] != '{' {
 		return nil, errNotAReport

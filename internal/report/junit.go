@@ -5,8 +5,6 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/knee/knee/engine/redact"
@@ -115,9 +113,8 @@ func (r *Report) suites(place, missed string) (suites []junitSuite) {
 		switch {
 		case r.Failure != "":
 			suite.add("run", caseBroken, r.Failure)
-		case t.Requests.OK == 0 && (t.Requests.Due > 0 || t.Connections.Peak == 0) && !r.Interrupted:
-			causes := slices.SortedFunc(maps.Keys(t.Errors), func(a, b string) int { return cmp.Or(cmp.Compare(t.Errors[b], t.Errors[a]), cmp.Compare(a, b)) })
-			suite.add("run", caseBroken, "no request succeeded"+inBrackets(append(causes, "")[0]))
+		case !t.succeeded() && !r.Interrupted:
+			suite.add("run", caseBroken, "no request succeeded"+inBrackets(t.mainCause()))
 		case r.Interrupted:
 			suite.add("run", caseSkipped, "The run was interrupted after "+span(r.Seconds)+".")
 		default:

@@ -40,7 +40,7 @@ func (r *Report) summary() (blocks []block) {
 
 // Title names the run in a few words.
 func (r *Report) Title() string {
-	title := strings.Join(each(r.Targets, func(t TargetReport) string { return cmp.Or(t.Label, t.URL) }), " and ")
+	title := r.targetNames()
 	if r.IsTable() {
 		title = r.tableTitle()
 	}
@@ -48,6 +48,10 @@ func (r *Report) Title() string {
 		title = "demo"
 	}
 	return redact.Line(listed(r.Settings.Preset, title))
+}
+
+func (r *Report) targetNames() string {
+	return strings.Join(each(r.Targets, func(t TargetReport) string { return cmp.Or(t.Label, t.URL) }), " and ")
 }
 
 // Headline gives the run's result in a few words.
@@ -165,108 +169,6 @@ func (r *Report) published() block {
 		b.Table.add(plain, figure.Name, value+figure.Unit, figure.Source)
 	}
 	return b
-}
-
-// verdict says how far the figures can be trusted, and what they come to.
-func (r *Report) verdict() block {
-	b := block{Title: "Result"}
-	if g := r.Generator; g.Seconds > 0 && r.Seconds > 0 {
-		b.say(faint, "knee itself", "%s", listed(
-			fmt.Sprintf("%s of %s", units.Number(math.Round(100*g.CPUSeconds/g.Seconds)/100), plural(g.Cores, "core")),
-			units.Bytes(g.PeakMemory), g.Driver))
-	}
-	if r.Settings.Demo {
-		b.say(faint, "Demo", "The target was a built-in stand-in, so these figures describe no real service.")
-	}
-	machineNamed := false
-	for i, t := range r.Targets {
-		for _, advice := range t.Advice {
-			b.say(warning, "Note", "%s", r.about(i, advice))
-		}
-		// A search overloads on purpose, and its answer names what ended it.
-		if t.Limit != nil && r.Search == nil {
-			b.say(warning, "Limit", "%s", r.about(i, t.Limit.Text))
-			machineNamed = machineNamed || t.Limit.Kind == string(search.MachineLimit)
-		}
-	}
-	if r.Generator.Saturated && !machineNamed {
-		b.say(warning, "Limit", "This machine held the load back for part of the run; the figures from then are not the target's capacity.")
-	}
-	switch {
-	case r.Partial:
-		b.say(warning, "Unfinished", "The run was killed or is still going. These are its figures after %s.", span(r.Seconds))
-	case r.Interrupted:
-		b.say(warning, "Interrupted", "The run was stopped by a signal after %s.", span(r.Seconds))
-	}
-	switch {
-	case r.Failure != "":
-		b.say(bad, "Failed", "%s", r.Failure)
-	case r.Search != nil:
-		r.sayAnswer(&b)
-	case r.Sweep:
-		r.saySweep(&b)
-	case r.Objective != nil:
-		r.sayObjective(&b)
-	}
-	return b
-}
-
-func (r *Report) saySweep(b *block) {
-	missed := r.Objective != nil && r.Objective.Missed
-	if r.Objective != nil {
-		b.say(plain, "Objective", "%s", r.Objective.Text)
-	}
-	for i, t := range r.Targets {
-		switch best := r.bestOfSweep(t); {
-		case best == nil && missed:
-			b.say(bad, "Best", "%s", r.about(i, "No step met the objective."))
-		case best != nil:
-			b.say(good, "Best", "%s", r.about(i, r.describeBest(t, *best)))
-		}
-	}
-	if missed && !slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return r.bestOfSweep(t) == nil }) {
-		b.say(bad, "", "That is below the objective's least rate.")
-	}
-}
-
-func (r *Report) sayAnswer(b *block) {
-	if r.Objective != nil {
-		b.say(plain, "Objective", "%s", r.Objective.Text)
-	}
-	if bounds := r.Search.capacityRange(); r.Search.Verdict == string(search.Found) {
-		b.say(plain, "Interval", "Allowing for noise, the knee lies between %s and %s.", r.searched(bounds.Low), r.searched(bounds.High))
-	}
-	tones := map[search.Answer]tone{search.Found: good, search.AtLeast: warning, search.None: bad}
-	b.say(tones[search.Answer(r.Search.Verdict)], "Capacity", "%s", r.Search.Text)
-	r.sayHeadroom(b)
-}
-
-func (r *Report) sayObjective(b *block) {
-	for i, t := range r.Targets {
-		var passed, failed, unjudged []string
-		for _, check := range t.Checks {
-			switch text := fmt.Sprintf("%s (%s)", check.Term, check.Actual); check.Outcome {
-			case search.Pass:
-				passed = append(passed, text)
-			case search.Fail:
-				failed = append(failed, text)
-			default:
-				unjudged = append(unjudged, check.Term)
-			}
-		}
-		switch {
-		case len(failed) > 0:
-			b.say(bad, "Objective", "%s", r.about(i, "missed "+strings.Join(failed, ", ")))
-		case len(passed) > 0:
-			b.say(good, "Objective", "%s", r.about(i, "met "+strings.Join(passed, ", ")))
-		default:
-			b.say(warning, "Objective", "%s", r.about(i, "nothing to judge "+r.Objective.Text+" by"))
-			continue
-		}
-		if unjudged != nil {
-			b.say(warning, "", "%s", r.about(i, "nothing to judge "+strings.Join(unjudged, ", ")+" by"))
-		}
-	}
 }
 
 // span writes a length of time to the precision that people care about.

@@ -1,10 +1,7 @@
 package report
 
 import (
-	"cmp"
-	"encoding/csv"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strconv"
@@ -82,12 +79,7 @@ func (r *Report) cellColumns(t session.Table, rows []cellRow) []cellColumn {
 	}
 	for _, index := range []int{stats.P50, stats.P99} {
 		name := rankedNames[index]
-		columns = append(columns, cellColumn{name, name + "_ms", of(func(p point) float64 { return p.percentile(index) }), func(ms float64) string {
-			if math.IsInf(ms, 1) {
-				return noReply
-			}
-			return Millis(ms).String()
-		}})
+		columns = append(columns, cellColumn{name, name + "_ms", of(func(p point) float64 { return p.ranked.value(index) }), latencyText})
 	}
 	columns = append(columns, cellColumn{"errors", "error_share", of(func(p point) float64 { return p.errors }), units.Percent})
 	if some(func(t TargetReport) bool { return !math.IsNaN(t.mostThreads()) }) && slices.ContainsFunc(rows, func(c cellRow) bool { return c.target > 0 }) {
@@ -234,7 +226,7 @@ func (r *Report) bestOfRows(t session.Table) (b block) {
 func (r *Report) tableVerdict(t session.Table) block {
 	b := block{Title: "Result"}
 	if r.Settings.Demo {
-		b.say(faint, "Demo", "The target was a built-in stand-in, so these figures describe no real service.")
+		b.say(faint, "Demo", demoCaution)
 	}
 	r.sayOfCells(&b, warning, "Note", func(run *Report) (advice []string) {
 		for i, t := range run.Targets {
@@ -325,9 +317,7 @@ func (r *Report) sayBest(b *block, t session.Table) {
 func (r *Report) tableTitle() string {
 	var titles []string
 	for _, c := range r.Cells {
-		for _, run := range c.Runs {
-			titles = append(titles, strings.Join(each(run.Targets, func(t TargetReport) string { return cmp.Or(t.Label, t.URL) }), " and "))
-		}
+		titles = append(titles, each(c.Runs, (*Report).targetNames)...)
 	}
 	if titles = slices.Compact(titles); len(titles) == 1 {
 		return titles[0]
@@ -349,40 +339,4 @@ func (r *Report) tableHeadline() string {
 		}
 	}
 	return text
-}
-
-// writeCellsCSV writes a row for each target of each cell.
-func (r *Report) writeCellsCSV(w io.Writer) error {
-	t := r.Table()
-	rows := r.cellRows(t)
-	columns := r.cellColumns(t, rows)
-	figure := func(value float64) string {
-		if math.IsNaN(value) || math.IsInf(value, 0) {
-			return ""
-		}
-		return units.Exact(rounded(value))
-	}
-	own := slices.Concat([]string{"cell", "label", "runs"}, each(columns, func(c cellColumn) string { return c.key }),
-		[]string{"lowest", "highest", "missed", "failed", "at_least", "saturated", "best", "best_of_row"})
-	varied := each(t.Dimensions, func(d Dimension) string {
-		if slices.Contains(own, d.Name) {
-			return "varied_" + d.Name
-		}
-		return textCell(d.Name)
-	})
-	records := [][]string{slices.Concat(own[:1], varied, own[1:])}
-	for _, row := range rows {
-		label, low, high := "", math.NaN(), math.NaN()
-		if scores := row.values((*Report).scoreOf); len(scores) > 0 {
-			low, high = slices.Min(scores), slices.Max(scores)
-		}
-		if len(row.runs) > 0 && len(row.runs[0].Targets) > 1 {
-			label = row.runs[0].name(row.target)
-		}
-		records = append(records, slices.Concat([]string{strconv.Itoa(row.number)}, each(row.Values, textCell),
-			[]string{textCell(label), strconv.Itoa(row.Runs)}, each(columns, func(c cellColumn) string { return figure(middle(row.values(c.read))) }),
-			[]string{figure(low), figure(high), strconv.Itoa(row.Missed), strconv.Itoa(row.Failed)},
-			each([]bool{row.AtLeast, row.Saturated, row.Best, row.BestOfRow}, strconv.FormatBool)))
-	}
-	return csv.NewWriter(w).WriteAll(records)
 }

@@ -16,19 +16,16 @@ import (
 // steps is the curve as a table, with a column for each knob that moved.
 func (r *Report) steps(t TargetReport, most int) block {
 	b := block{Title: "Steps"}
-	steps := slices.DeleteFunc(slices.Clone(t.Steps), func(s Step) bool { return !s.Settled })
+	steps := t.settledSteps()
 	if len(steps) < 2 && r.Search == nil || len(steps) == 0 {
 		return b
 	}
-	knobs, rate := r.stepKnobs(steps), "throughput"
+	columns, rate := r.stepKnobs(steps), "throughput"
 	if t.FanOut {
 		rate = "sends"
 	} else if t.Journeys != nil {
 		rate = "journeys"
 	}
-	columns := each(knobs, func(k knobColumn) stepColumn {
-		return stepColumn{k.name, func(s Step) string { return k.value(s.Load) }}
-	})
 	if !t.ListenOnly && !t.holdsStreams() {
 		columns = append(columns, stepColumn{rate, func(s Step) string { return r.rate(s.Throughput) }})
 	}
@@ -47,13 +44,8 @@ func (r *Report) steps(t TargetReport, most int) block {
 		return b // only holding connections
 	}
 	columns = append(columns, stepColumn{"held", func(s Step) string { return span(math.Round(10*s.Seconds) / 10) }})
-	b.Table.Head = append(each(columns, func(c stepColumn) string { return c.name }), "")
-	b.Table.Text = []int{len(columns)}
 	shown := thinned(steps, most)
-	for _, s := range shown {
-		tone, remark := r.remark(s)
-		b.Table.add(tone, append(each(columns, func(c stepColumn) string { return c.value(s) }), remark)...)
-	}
+	b.Table = stepTable(columns, shown, r.remark)
 	b.sayOmitted(len(steps)-len(shown), "step")
 	if between := t.sum(func(s Step) bool { return s.Transition }); between.Errors() > 0 {
 		b.say(faint, "", "Between the trials, while the load changed or the target recovered: %s.", outcomes(between))
@@ -61,10 +53,10 @@ func (r *Report) steps(t TargetReport, most int) block {
 	return b
 }
 
-func (r *Report) stepKnobs(steps []Step) []knobColumn {
+func (r *Report) stepKnobs(steps []Step) []stepColumn {
 	knobs := r.movedKnobs(steps)
 	if r.Search != nil && r.Search.By == engine.Rate.String() && !slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Rate == 0 }) {
-		knobs = slices.DeleteFunc(knobs, func(k knobColumn) bool { return k.name == "users" }) // they only follow the rate
+		knobs = slices.DeleteFunc(knobs, func(k stepColumn) bool { return k.name == "users" }) // they only follow the rate
 	}
 	return knobs
 }
@@ -74,15 +66,28 @@ type stepColumn struct {
 	value func(Step) string
 }
 
+// stepTable has a row for each step, which ends in a remark.
+func stepTable(columns []stepColumn, steps []Step, remark func(Step) (tone, string)) table {
+	t := table{Head: append(each(columns, func(c stepColumn) string { return c.name }), ""), Text: []int{len(columns)}}
+	for _, s := range steps {
+		tone, text := remark(s)
+		t.add(tone, append(each(columns, func(c stepColumn) string { return c.value(s) }), text)...)
+	}
+	return t
+}
+
+func (t TargetReport) settledSteps() []Step {
+	return slices.DeleteFunc(slices.Clone(t.Steps), func(s Step) bool { return !s.Settled })
+}
+
 // sum adds up the requests of some steps.
-func (t TargetReport) sum(wanted func(Step) bool) stats.Requests {
-	var sum stats.Stats
+func (t TargetReport) sum(wanted func(Step) bool) (sum stats.Requests) {
 	for _, s := range t.Steps {
 		if wanted(s) {
-			sum.Add(stats.Stats{Requests: s.Requests})
+			sum.Add(s.Requests)
 		}
 	}
-	return sum.Requests
+	return sum
 }
 
 // foundStep returns the step on which a search's answer rests, if there is one.
@@ -107,8 +112,8 @@ func (t TargetReport) step(wanted func(Step) bool) *Step {
 
 // describeBest gives a sweep's best step in a line, by the knobs that it moved.
 func (r *Report) describeBest(t TargetReport, best Step) string {
-	knobs := r.movedKnobs(slices.DeleteFunc(slices.Clone(t.Steps), func(s Step) bool { return !s.Settled }))
-	if slices.ContainsFunc(knobs, func(k knobColumn) bool { return k.name == "wanted" }) && best.Load.Rate > 0 {
+	knobs := r.movedKnobs(t.settledSteps())
+	if slices.ContainsFunc(knobs, func(k stepColumn) bool { return k.name == "wanted" }) && best.Load.Rate > 0 {
 		knobs = knobs[len(knobs)-1:]
 	}
 	text := r.pacedRate(best.Figures)
@@ -116,7 +121,7 @@ func (r *Report) describeBest(t TargetReport, best Step) string {
 		text += " sent, " + r.rate(best.DeliveryRate) + " delivered"
 	}
 	return fmt.Sprintf("%s at p99 %s, with %s", text, best.ranked(stats.P99),
-		cmp.Or(strings.Join(each(knobs, func(k knobColumn) string { return k.name + " " + k.value(best.Load) }), ", "), "the one load that was held"))
+		cmp.Or(strings.Join(each(knobs, func(k stepColumn) string { return k.name + " " + k.value(best) }), ", "), "the one load that was held"))
 }
 
 // unconfirmed reports whether a step is a search's pass above its answer.
@@ -126,29 +131,30 @@ func (r *Report) unconfirmed(s Step) bool {
 	})
 }
 
-type knobColumn struct {
-	name  string
-	value func(Load) string
-}
-
-func (r *Report) movedKnobs(steps []Step) []knobColumn {
-	users := knobColumn{"users", func(l Load) string { return units.Count(l.Users) }}
-	connections := knobColumn{"conns", func(l Load) string { return units.Count(l.Connections) }}
-	columns := []knobColumn{users, connections, {"pipeline", func(l Load) string { return units.Count(l.Pipeline) }}, {"wanted", func(l Load) string {
-		if l.knobs().WantedRate() == 0 {
-			return noFigure
-		}
-		return r.rate(l.knobs().WantedRate())
-	}}}
-	columns = slices.Insert(columns, len(columns)-1, knobColumn{"think", func(l Load) string { return l.knobs().ThinkText() }},
-		knobColumn{"changed", func(l Load) string { return cmp.Or(l.Changes, noFigure) }})
+// movedKnobs has a column for each knob that differs among the steps. The wanted rate is last.
+func (r *Report) movedKnobs(steps []Step) []stepColumn {
+	columns := []stepColumn{
+		{"users", func(s Step) string { return units.Count(s.Load.Users) }},
+		{"conns", func(s Step) string { return units.Count(s.Load.Connections) }},
+		{"pipeline", func(s Step) string { return units.Count(s.Load.Pipeline) }},
+		{"think", func(s Step) string { return s.Load.knobs().ThinkText() }},
+		{"changed", func(s Step) string { return cmp.Or(s.Load.Changes, noFigure) }},
+		{"wanted", func(s Step) string {
+			if s.wantedRate() == 0 {
+				return noFigure
+			}
+			return r.rate(s.wantedRate())
+		}},
+	}
 	if !slices.ContainsFunc(steps, func(s Step) bool { return s.Load.Users != s.Load.Connections }) {
 		columns = slices.Delete(columns, 1, 2)
 	}
-	return slices.DeleteFunc(columns, func(k knobColumn) bool {
-		return !slices.ContainsFunc(steps, func(s Step) bool { return k.value(s.Load) != k.value(steps[0].Load) })
+	return slices.DeleteFunc(columns, func(c stepColumn) bool {
+		return !slices.ContainsFunc(steps, func(s Step) bool { return c.value(s) != c.value(steps[0]) })
 	})
 }
+
+func (s Step) wantedRate() float64 { return s.Load.knobs().WantedRate() }
 
 // thinned keeps about most steps, evenly spread, and always the best and the one after it.
 func thinned(steps []Step, most int) (kept []Step) {

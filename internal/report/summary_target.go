@@ -178,10 +178,10 @@ func (r *Report) deliveryRate(t TargetReport) string {
 
 func (r *Report) sayThroughput(b *block, t TargetReport) {
 	text := r.pacedRate(t.Figures)
-	if len(t.Steps) > 0 && !slices.ContainsFunc(t.Steps, func(s Step) bool { return s.Load.knobs().WantedRate() == 0 }) {
+	if len(t.Steps) > 0 && !slices.ContainsFunc(t.Steps, func(s Step) bool { return s.wantedRate() == 0 }) {
 		var due, seconds float64
 		for _, s := range t.Steps {
-			due, seconds = due+s.Load.knobs().WantedRate()*s.Seconds, seconds+s.Seconds
+			due, seconds = due+s.wantedRate()*s.Seconds, seconds+s.Seconds
 		}
 		text += " of " + r.rate(due/seconds) + " wanted"
 	}
@@ -194,7 +194,7 @@ func (r *Report) sayThroughput(b *block, t TargetReport) {
 		return
 	}
 	b.say(strong, "Throughput", "%s", text)
-	if late := int64(math.Round((t.Rate - t.CompletedRate) * t.Seconds)); t.Throughput < 0.99*t.Rate && len(t.Steps) > 0 && t.Steps[len(t.Steps)-1].Load.knobs().WantedRate() > 0 {
+	if late := int64(math.Round((t.Rate - t.CompletedRate) * t.Seconds)); t.Throughput < 0.99*t.Rate && len(t.Steps) > 0 && t.Steps[len(t.Steps)-1].wantedRate() > 0 {
 		b.say(plain, " ", "a backlog grew, and %s of the successes came after the end", units.Count(late))
 	}
 }
@@ -278,7 +278,7 @@ func (t TargetReport) latencies() block {
 
 func (t TargetReport) errorCauses(title string, most int) block {
 	b := block{Title: title, Table: table{Text: []int{1}}}
-	causes := slices.SortedFunc(maps.Keys(t.Errors), func(x, y string) int { return cmp.Or(cmp.Compare(t.Errors[y], t.Errors[x]), cmp.Compare(x, y)) })
+	causes := t.causes()
 	for _, cause := range causes[:min(len(causes), most)] {
 		b.Table.add(plain, units.Count(t.Errors[cause]), cause)
 		if example := t.example(cause); example != "" {

@@ -58,6 +58,7 @@ type OutputFiles struct {
 type TargetRun struct {
 	Label   string
 	Watches []watch.Source
+	Dial    dial.Settings
 	Trust   *tls.Config // for the endpoints that watch it
 }
 
@@ -228,7 +229,7 @@ func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs opti
 	if err != nil {
 		return err
 	}
-	if err := r.shareTrust(&own, settings, inputs); err != nil {
+	if err := r.readDial(&own, settings, inputs); err != nil {
 		return err
 	}
 	r.Secrets = append(r.Secrets, workload.Describe().Secrets...)
@@ -252,21 +253,16 @@ func (r *Run) plainWorkload(p Plan, proto protocol.Protocol, settings []Setting,
 	return base.Workload(target)
 }
 
-// shareTrust applies the target's --cacert and --insecure to the endpoints that watch it.
-func (r *Run) shareTrust(target *TargetRun, settings []Setting, inputs option.Inputs) error {
-	var way dial.Settings
-	if _, err := r.apply(way.Options(), settings); err != nil {
-		return err
+// readDial keeps how the target is reached, and gives its --cacert and --insecure to the endpoints that watch it.
+func (r *Run) readDial(target *TargetRun, settings []Setting, inputs option.Inputs) error {
+	_, err := r.apply(target.Dial.Options(), settings)
+	if err == nil {
+		target.Trust, err = target.Dial.Trust(inputs)
 	}
-	trust, err := way.Trust(inputs)
-	if err != nil {
-		return err
-	}
-	target.Trust = trust
 	for _, source := range target.Watches {
-		source.Trust(trust)
+		source.Trust(target.Trust)
 	}
-	return nil
+	return err
 }
 
 // configure makes a protocol's settings, and refuses those that are not its own.

@@ -28,8 +28,15 @@ type Group struct {
 // Groups lists every option that a plan may set: the run's, then each protocol's.
 // Several protocols may declare the same one. Each Set only checks its text.
 func Groups() []Group {
-	groups := new(Run).groups()
-	groups = append(groups, Group{Title: "Targets", Options: append(new(Run).targetOptions(), new(TargetRun).options()...)})
+	r := new(Run)
+	groups := []Group{
+		{Title: "Load", Options: r.loadOptions()},
+		{Title: "Run", Options: r.runOptions()},
+		{Title: "Objective and search", Options: r.searchOptions()},
+		{Title: "Tables", Options: new(Table).options()},
+		{Title: "Output", Options: r.outputOptions()},
+		{Title: "Targets", Options: append(r.targetOptions(), new(TargetRun).options()...)},
+	}
 	for _, p := range protocols.All() {
 		groups = append(groups, Group{Title: p.Name, Options: p.New().Options(), Protocol: true})
 	}
@@ -52,18 +59,10 @@ var Options = sync.OnceValue(func() []option.Option {
 	return slices.Clip(all)
 })
 
-func (r *Run) groups() []Group {
-	return []Group{
-		{Title: "Load", Options: r.loadOptions()},
-		{Title: "Run", Options: r.runOptions()},
-		{Title: "Objective and search", Options: r.searchOptions()},
-		{Title: "Tables", Options: new(Table).options()},
-		{Title: "Output", Options: r.outputOptions()},
-	}
-}
+func (r *Run) options() []option.Option { return append(r.loadOptions(), r.sharedOptions()...) }
 
-func (r *Run) options() []option.Option {
-	return slices.Concat(r.loadOptions(), r.runOptions(), r.searchOptions(), new(Table).options(), r.outputOptions(), r.targetOptions())
+func (r *Run) sharedOptions() []option.Option {
+	return slices.Concat(r.runOptions(), r.searchOptions(), new(Table).options(), r.outputOptions(), r.targetOptions())
 }
 
 // maxCount is far above what the engine accepts, so that the engine words the refusal.
@@ -173,8 +172,7 @@ func IsOutput(name string) bool {
 // SharedOnly reports whether an option belongs to the run, and yet nobody would
 // expect it to differ between targets, as they might of a knob.
 func SharedOnly(name string) bool {
-	r := new(Run)
-	_, ok := option.Find(slices.Concat(r.runOptions(), r.searchOptions(), new(Table).options(), r.outputOptions(), r.targetOptions()), name)
+	_, ok := option.Find(new(Run).sharedOptions(), name)
 	return ok
 }
 
@@ -188,7 +186,7 @@ func (r *Run) targetOptions() []option.Option {
 func (t *TargetRun) options() []option.Option {
 	return []option.Option{
 		{Name: "label", Arg: "TEXT", Set: option.Text(&t.Label), Help: "a name for the target on screen and in reports"},
-		{Name: "watch", Arg: "SOURCE", Repeats: true, Set: t.addWatch,
+		{Name: "watch", Arg: "SOURCE", Repeats: true, Routes: true, Set: t.addWatch,
 			Help: "sample the target, to say why it bends: a process name, pid:123, ssh://HOST/NAME or a Prometheus URL"},
 	}
 }

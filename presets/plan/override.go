@@ -40,24 +40,8 @@ func (p Plan) Override(top Plan) Plan {
 		p.Add("rate", units.Exact(rate))
 	}
 	p.SecretParameters = slices.Concat(p.SecretParameters, top.SecretParameters)
-	if top.Mix != nil {
-		p.Mix = top.Mix
-	}
-	if top.Setup != nil {
-		p.Setup = top.Setup
-	}
-	if top.Login != nil {
-		p.Login = top.Login
-	}
-	if top.LoginAgain != nil {
-		p.LoginAgain = top.LoginAgain
-	}
-	if top.Journeys != nil {
-		p.Journeys = top.Journeys
-	}
-	if top.Published != nil {
-		p.Published = top.Published
-	}
+	p.Mix, p.Journeys, p.Published = either(top.Mix, p.Mix), either(top.Journeys, p.Journeys), either(top.Published, p.Published)
+	p.Setup, p.Login, p.LoginAgain = either(top.Setup, p.Setup), either(top.Login, p.Login), either(top.LoginAgain, p.LoginAgain)
 
 	p.Targets = make([]TargetSpec, max(len(below.Targets), len(top.Targets)))
 	copy(p.Targets, below.Targets)
@@ -72,6 +56,14 @@ func (p Plan) Override(top Plan) Plan {
 		}
 	}
 	return p
+}
+
+// either is [cmp.Or] for lists. An empty one counts as given.
+func either[T any](top, below []T) []T {
+	if top != nil {
+		return top
+	}
+	return below
 }
 
 // Combine lays a later preset over the plan of the earlier ones. It refuses two
@@ -136,12 +128,10 @@ func headerName(line string) string {
 	return strings.TrimSpace(name)
 }
 
-// resolved returns the setting with its references read from this machine's environment.
+// resolved returns the setting with its Text as its value. Build reports a variable that is not set.
 func (s Setting) resolved() Setting {
-	if s.Refs {
-		s.Value, _ = Expand(s.Value, option.System{}, func(_, _ string) {})
-		s.Refs = false
-	}
+	s.Value, _ = s.Text()
+	s.Refs = false
 	return s
 }
 

@@ -93,6 +93,15 @@ func (p Plan) Without(names ...string) Plan {
 	return p
 }
 
+// WithoutAny is Without that also takes them from each target.
+func (p Plan) WithoutAny(names ...string) Plan {
+	p.Targets = slices.Clone(p.Targets)
+	for i, t := range p.Targets {
+		p.Targets[i].Settings = Plan{Settings: t.Settings}.Without(names...).Settings
+	}
+	return p.Without(names...)
+}
+
 // WithLoad returns the plan with its knobs set as in load, and no ramp or search.
 func (p Plan) WithLoad(load engine.Load) Plan {
 	p = p.Without("ramp", "by", "from", "users", "spawn-rate", "connections", "pipeline", "rate")
@@ -131,33 +140,46 @@ func (p Plan) Replace(change func(string) string) Plan {
 	})
 }
 
-// each returns a copy of the plan in which change has seen every setting, and
-// every URL as a setting named "target". Those of a capture are all named "capture".
-func (p Plan) each(change func(Setting) Setting) Plan {
-	all := func(settings []Setting) []Setting {
-		settings = slices.Clone(settings)
-		for i, s := range settings {
-			settings[i] = change(s)
+// eachList returns a copy of the plan in which change has seen, and may have altered, every list of
+// settings. A URL is a list of one setting named "target". captures says that the list is a capture's.
+func (p Plan) eachList(change func(settings []Setting, captures bool) []Setting) Plan {
+	list := func(settings []Setting) []Setting { return change(slices.Clone(settings), false) }
+	var flow func([]Entry) []Entry
+	flow = func(entries []Entry) []Entry {
+		entries = slices.Clone(entries)
+		for i := range entries {
+			e := &entries[i]
+			e.Settings, e.Captures, e.Flow = list(e.Settings), slices.Clone(e.Captures), flow(e.Flow)
+			for j, capture := range e.Captures {
+				e.Captures[j].Settings = change(slices.Clone(capture.Settings), true)
+			}
 		}
-		return settings
+		return entries
 	}
-	p.Targets, p.Mix = slices.Clone(p.Targets), slices.Clone(p.Mix)
+	p.Targets, p.Mix, p.Journeys = slices.Clone(p.Targets), slices.Clone(p.Mix), slices.Clone(p.Journeys)
 	for i, t := range p.Targets {
-		url := change(t.url())
-		p.Targets[i] = TargetSpec{URL: url.Value, Refs: url.Refs, Settings: all(t.Settings)}
+		url := list([]Setting{t.url()})[0]
+		p.Targets[i] = TargetSpec{URL: url.Value, Refs: url.Refs, Settings: list(t.Settings)}
 	}
-	p.Settings = all(p.Settings)
+	p.Settings = list(p.Settings)
 	for i, r := range p.Mix {
-		p.Mix[i].Settings = all(r.Settings)
+		p.Mix[i].Settings = list(r.Settings)
 	}
+	p.Setup, p.Login, p.LoginAgain = flow(p.Setup), flow(p.Login), list(p.LoginAgain)
+	for i, j := range p.Journeys {
+		p.Journeys[i].Flow = flow(j.Flow)
+	}
+	return p
+}
+
+// each is eachList for one setting at a time. Those of a capture are all named "capture".
+func (p Plan) each(change func(Setting) Setting) Plan {
 	return p.eachList(func(settings []Setting, captures bool) []Setting {
-		if !captures {
-			return all(settings)
-		}
-		settings = slices.Clone(settings)
 		for i, s := range settings {
 			name := s.Name
-			s.Name = captureName
+			if captures {
+				s.Name = captureName
+			}
 			settings[i] = change(s)
 			settings[i].Name = name
 		}

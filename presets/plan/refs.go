@@ -43,6 +43,11 @@ func Expand(template string, inputs option.Inputs, seen func(name, value string)
 	return text, err
 }
 
+// Text returns the value with its references read from this machine's environment.
+func (s Setting) Text() (string, error) {
+	return Expand(s.template(), option.System{}, func(_, _ string) {})
+}
+
 // expand returns the plan without references, and the secrets among their values.
 // A setting or a header that comes out empty is left out.
 func (p Plan) expand(inputs option.Inputs) (_ Plan, secrets []string, err error) {
@@ -75,16 +80,7 @@ func (s Setting) empty() bool {
 // WithoutEmpty returns the plan less the settings and headers that a preset left
 // empty. An empty flag is meant as it was typed.
 func (p Plan) WithoutEmpty() Plan {
-	p = p.each(func(s Setting) Setting { return s })
-	unset := func(s Setting) bool { return s.Origin != "" && s.empty() }
-	p.Settings = slices.DeleteFunc(p.Settings, unset)
-	for i := range p.Targets {
-		p.Targets[i].Settings = slices.DeleteFunc(p.Targets[i].Settings, unset)
-	}
-	for i := range p.Mix {
-		p.Mix[i].Settings = slices.DeleteFunc(p.Mix[i].Settings, unset)
-	}
 	return p.eachList(func(settings []Setting, captures bool) []Setting {
-		return slices.DeleteFunc(settings, func(s Setting) bool { return !captures && unset(s) })
+		return slices.DeleteFunc(settings, func(s Setting) bool { return !captures && s.Origin != "" && s.empty() })
 	})
 }

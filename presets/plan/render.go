@@ -10,6 +10,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/journey"
 )
 
 var (
@@ -201,4 +202,51 @@ func (m *mapping) keys(settings []Setting, options []option.Option) {
 			m.Content = append(m.Content, scalar(s.Name), scalar(s.template()))
 		}
 	}
+}
+
+// script writes the setup, the login and the journeys.
+func (m *mapping) script(p Plan) {
+	m.entries("setup", p.Setup)
+	m.entries("login", p.Login)
+	if p.LoginAgain != nil {
+		m.section("login-again").keys(p.LoginAgain, new(journey.LoginAgain).Options())
+	}
+	for _, j := range p.Journeys {
+		section := m.item("journeys")
+		section.text("name", Escape(j.Name))
+		section.text("weight", units.Tidy(j.Weight))
+		section.entries("flow", j.Flow)
+	}
+}
+
+func (m *mapping) entries(key string, entries []Entry) {
+	for _, e := range entries {
+		section := m.item(key)
+		var set *mapping
+		for _, s := range e.Settings {
+			if name, source, _ := strings.Cut(s.template(), "="); s.Name == "set" {
+				if set == nil {
+					set = section.section("set")
+				}
+				set.text(name, source)
+			} else {
+				section.keys([]Setting{s}, slices.Concat(EntryOptions(), Options()))
+			}
+		}
+		if e.Captures != nil {
+			captures := section.section("capture")
+			for _, c := range e.Captures {
+				one := captures.section(c.Name)
+				one.Style = yaml.FlowStyle
+				one.keys(c.Settings, nil)
+			}
+		}
+		section.entries("flow", e.Flow)
+	}
+}
+
+func (m *mapping) section(key string) *mapping {
+	node := &yaml.Node{Kind: yaml.MappingNode}
+	m.Content = append(m.Content, scalar(key), node)
+	return (*mapping)(node)
 }

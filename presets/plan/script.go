@@ -8,12 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
-	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols"
 	"github.com/knee/knee/protocols/dial"
 	"github.com/knee/knee/protocols/journey"
@@ -56,28 +53,6 @@ func EntryOptions() []option.Option {
 // Scripted reports whether the plan has a setup, a login or journeys.
 func (p Plan) Scripted() bool {
 	return p.Setup != nil || p.Login != nil || p.LoginAgain != nil || p.Journeys != nil
-}
-
-// eachList returns a copy of the plan's script in which change has seen every list of
-// settings. captures says that it is one of a capture.
-func (p Plan) eachList(change func(settings []Setting, captures bool) []Setting) Plan {
-	var all func([]Entry) []Entry
-	all = func(entries []Entry) []Entry {
-		entries = slices.Clone(entries)
-		for i := range entries {
-			e := &entries[i]
-			e.Settings, e.Captures, e.Flow = change(e.Settings, false), slices.Clone(e.Captures), all(e.Flow)
-			for j, capture := range e.Captures {
-				e.Captures[j].Settings = change(capture.Settings, true)
-			}
-		}
-		return entries
-	}
-	p.Setup, p.Login, p.LoginAgain, p.Journeys = all(p.Setup), all(p.Login), change(p.LoginAgain, false), slices.Clone(p.Journeys)
-	for i, j := range p.Journeys {
-		p.Journeys[i].Flow = all(j.Flow)
-	}
-	return p
 }
 
 var (
@@ -227,51 +202,4 @@ func (r *Run) entries(written []Entry, web protocol.Protocol, inherited []Settin
 		entries = append(entries, e)
 	}
 	return entries, nil
-}
-
-// script writes what users do.
-func (m *mapping) script(p Plan) {
-	m.entries("setup", p.Setup)
-	m.entries("login", p.Login)
-	if p.LoginAgain != nil {
-		m.section("login-again").keys(p.LoginAgain, new(journey.LoginAgain).Options())
-	}
-	for _, j := range p.Journeys {
-		section := m.item("journeys")
-		section.text("name", Escape(j.Name))
-		section.text("weight", units.Tidy(j.Weight))
-		section.entries("flow", j.Flow)
-	}
-}
-
-func (m *mapping) entries(key string, entries []Entry) {
-	for _, e := range entries {
-		section := m.item(key)
-		var set *mapping
-		for _, s := range e.Settings {
-			if name, source, _ := strings.Cut(s.template(), "="); s.Name == "set" {
-				if set == nil {
-					set = section.section("set")
-				}
-				set.text(name, source)
-			} else {
-				section.keys([]Setting{s}, slices.Concat(EntryOptions(), Options()))
-			}
-		}
-		if e.Captures != nil {
-			captures := section.section("capture")
-			for _, c := range e.Captures {
-				one := captures.section(c.Name)
-				one.Style = yaml.FlowStyle
-				one.keys(c.Settings, nil)
-			}
-		}
-		section.entries("flow", e.Flow)
-	}
-}
-
-func (m *mapping) section(key string) *mapping {
-	node := &yaml.Node{Kind: yaml.MappingNode}
-	m.Content = append(m.Content, scalar(key), node)
-	return (*mapping)(node)
 }

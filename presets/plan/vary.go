@@ -80,8 +80,11 @@ func variedName(text string) string {
 			return o.Name
 		}
 	}
-	return strings.ReplaceAll(strings.ToLower(name), "_", "-")
+	return FlagName(name)
 }
+
+// FlagName spells the name of a preset's parameter as its flag does.
+func FlagName(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
 
 var (
 	stairs = regexp.MustCompile(`^[\d.]+[kKM]?\.\.[\d.]+[kKM]?[x+][\d.]+[kKM]?$`)

@@ -36,9 +36,9 @@ func (p *Proxy) Given() bool { return p.address != "" }
 
 func (p *Proxy) options() []option.Option {
 	return []option.Option{
-		{Name: "proxy", Short: "x", Arg: "ADDRESS", Help: "go through this HTTP proxy, as [USER:PASSWORD@]HOST:PORT", Set: p.setAddress},
-		{Name: "proxy-user", Arg: "USER:PASSWORD", Secret: true, Help: "basic authentication at the proxy", Set: option.Text(&p.login)},
-		{Name: "proxytunnel", Help: "ask the proxy for a tunnel even for plain HTTP", Set: option.Switch(&p.alwaysTunnels)},
+		{Name: "proxy", Short: "x", Arg: "ADDRESS", Routes: true, Help: "go through this HTTP proxy, as [USER:PASSWORD@]HOST:PORT", Set: p.setAddress},
+		{Name: "proxy-user", Arg: "USER:PASSWORD", Secret: true, Routes: true, Help: "basic authentication at the proxy", Set: option.Text(&p.login)},
+		{Name: "proxytunnel", Routes: true, Help: "ask the proxy for a tunnel even for plain HTTP", Set: option.Switch(&p.alwaysTunnels)},
 	}
 }
 

@@ -39,10 +39,15 @@ func (s *Settings) Options() []option.Option {
 		{Name: "cert", Arg: "FILE", Help: "PEM client certificate, which may hold its key too", Set: option.Text(&s.Cert)},
 		{Name: "key", Arg: "FILE", Help: "PEM key of the client certificate", Set: option.Text(&s.Key)},
 		{Name: "sni", Arg: "NAME", Help: "server name to ask for and verify in TLS", Set: option.Text(&s.SNI)},
-		{Name: "resolve", Arg: "HOST:PORT:IP", Help: "use these addresses, separated by commas, for a name", Repeats: true, Set: s.addOverride},
-		{Name: "unix-socket", Arg: "PATH", Help: "connect to this Unix socket instead of the host", Set: option.Text(&s.UnixSocket)},
-		{Name: "source", Arg: "IP", Help: "local addresses to spread connections over: a list, or a range FIRST-LAST", Repeats: true, Set: s.addSources},
+		{Name: "resolve", Arg: "HOST:PORT:IP", Routes: true, Help: "use these addresses, separated by commas, for a name", Repeats: true, Set: s.addOverride},
+		{Name: "unix-socket", Arg: "PATH", Routes: true, Help: "connect to this Unix socket instead of the host", Set: option.Text(&s.UnixSocket)},
+		{Name: "source", Arg: "IP", Routes: true, Help: "local addresses to spread connections over: a list, or a range FIRST-LAST", Repeats: true, Set: s.addSources},
 	}, s.Proxy.options()...)
+}
+
+// Rerouted reports whether the settings say where to connect, so that the target's name need not be known.
+func (s *Settings) Rerouted() bool {
+	return s.overrides != nil || s.UnixSocket != "" || s.Proxy.Given()
 }
 
 // addOverride reads curl's HOST:PORT:IP[,IP...], or addresses alone for any name.

@@ -16,7 +16,8 @@ var Protocol = protocol.Protocol{
 		{Name: "grpc", Port: 80, UsualPorts: []uint16{50051}},
 		{Name: "grpcs", Port: 443, TLS: true, ALPN: []string{"h2"}},
 	},
-	New: func() protocol.Settings { return new(settings) },
+	New:    func() protocol.Settings { return new(settings) },
+	Fortio: protocol.FortioLabels{RunType: "GRPC Health", Success: "SERVING", Failure: "ERROR"},
 }
 
 const (
@@ -67,7 +68,7 @@ func (s *settings) Options() []option.Option {
 		{Name: "proto", Arg: "FILE", Repeats: true, Help: "a .proto file that describes the method, instead of reflection", Set: option.List(&s.protos)},
 		{Name: "import-path", Arg: "DIR", Repeats: true, Help: "where .proto files and their imports are found", Set: option.List(&s.importPaths)},
 		{Name: "protoset", Arg: "FILE", Repeats: true, Help: "a descriptor set that describes the method", Set: option.List(&s.protosets)},
-		{Name: "reflect-from", Arg: "URL", Help: "ask this server for reflection, when the target is a proxy in front of it", Set: option.Text(&s.reflectFrom)},
+		{Name: "reflect-from", Arg: "URL", Routes: true, Help: "ask this server for reflection, when the target is a proxy in front of it", Set: option.Text(&s.reflectFrom)},
 		{Name: "authority", Arg: "HOST", Help: "the :authority of calls, instead of the target's host", Set: option.Text(&s.authority)},
 		{Name: "client", Arg: "NAME", Help: "what sends the load: knee's own codec, or the library that a Go application would use", Default: "knee", Choices: []string{"knee", libraryClient}, Set: option.Text(&s.client)},
 	}

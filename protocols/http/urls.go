@@ -46,15 +46,11 @@ func (l *urlLists) read(s *settings, inputs option.Inputs) (*urlFile, error) {
 	if file := l.files[source]; file != nil {
 		return file, nil
 	}
-	data, err := name.Read(inputs)
+	text, err := name.ReadText(inputs)
 	if err != nil {
 		return nil, fmt.Errorf("--urls: %w", err)
 	}
-	text, err := option.Decode(data)
-	var file *urlFile
-	if err == nil {
-		file, err = parseURLFile(text, source.method)
-	}
+	file, err := parseURLFile(text, source.method)
 	if err != nil {
 		return nil, fmt.Errorf("--urls: %s %w", name, err)
 	}

@@ -42,7 +42,7 @@ type azureSettings struct {
 func (s *azureSettings) options() []option.Option {
 	return []option.Option{
 		{Name: "serverless", Help: "listen on Azure SignalR Service and send by REST, with $" + connectionVariables[0], Set: option.Switch(&s.serverless)},
-		{Name: "connection-string", Arg: "FILE", Help: "serverless, with the connection string in this file", Set: s.setConnectionFile},
+		{Name: "connection-string", Arg: "FILE", Routes: true, Help: "serverless, with the connection string in this file", Set: s.setConnectionFile},
 		{Name: "access-key", Arg: "KEY", Secret: true, Help: "serverless, with the target as the service and this key, or @FILE", Set: option.Text(&s.accessKey)},
 		{Name: "rest-api", Arg: "VERSION", Default: "2022-06-01", Choices: []string{"2022-06-01", "2024-12-01", "v1"},
 			Help: "version of the service's REST API", Set: option.Text(&s.restAPI)},

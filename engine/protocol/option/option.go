@@ -13,6 +13,7 @@ type Option struct {
 	Repeats bool // each use adds a value
 	Secret  bool // the whole value is a secret
 	Writes  bool // it can make the run change the target's data
+	Routes  bool // it leads to a place other than the target's URL, so a demo leaves it out
 	Basic   bool // the launcher's short form shows it
 	Hidden  bool // help and the flag reference leave it out
 

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-
-	"github.com/spf13/cobra"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/protocol/option"
@@ -17,56 +14,38 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
-// A recipe is a parsed command line. It can be made into a plan again and again with
-// further settings, which a preset's expressions then see: once for each cell of a table.
-type recipe struct {
-	flags  *planFlags
-	cmd    *cobra.Command
-	urls   []string
-	expand expander
-}
-
-// A variant is a recipe with further settings.
+// A variant is a command line with further settings, and the plan that they make.
 type variant struct {
-	recipe
-	plan plan.Plan
+	flags planFlags
+	plan  plan.Plan
 }
 
 // with lays settings over the command line. Each may name any flag, a parameter, or the target.
-func (r recipe) with(settings ...plan.Setting) (v variant, err error) {
-	f := *r.flags
-	f.values, f.presets, f.given.Targets = maps.Clone(f.values), slices.Clip(f.presets), slices.Clone(f.given.Targets)
+func (f planFlags) with(settings ...plan.Setting) (v variant, err error) {
+	f.varied, f.presets, f.given.Targets = map[string]string{}, slices.Clip(f.presets), slices.Clone(f.given.Targets)
 	f.local.fleet.config.Hosts = slices.Clip(f.local.fleet.config.Hosts)
-	f.varied, r.flags = map[string]string{}, &f
 	for _, s := range settings {
-		if err := r.set(s); err != nil {
+		if err := f.set(s); err != nil {
 			return v, err
 		}
 	}
 	if err := f.local.fleet.check(); err != nil {
 		return v, err
 	}
-	// Making a plan changes the flags, so the variant keeps them as they are now.
-	spent := f
-	spent.values = maps.Clone(f.values)
-	p, err := spent.plan(r.cmd, r.urls, r.expand)
-	return variant{r, p}, err
+	p, err := f.plan()
+	return variant{f, p}, err
 }
 
-func (r *recipe) set(s plan.Setting) error {
-	f := r.flags
+func (f *planFlags) set(s plan.Setting) error {
 	if _, ok := option.Find(plan.Options(), s.Name); ok && !plan.IsOutput(s.Name) && s.Name != "vary" && s.Name != "repeat" {
 		f.given = f.given.Override(plan.Plan{Settings: []plan.Setting{s}})
 		return nil
 	}
-	value := s.Value
-	if s.Refs {
-		var err error
-		if value, err = plan.Expand(value, option.System{}, func(_, _ string) {}); err != nil {
-			return err
-		}
+	value, err := s.Text()
+	if err != nil {
+		return err
 	}
-	flag := r.cmd.Flags().Lookup(s.Name)
+	flag := f.cmd.Flags().Lookup(s.Name)
 	switch o, ofFleet := option.Find(f.local.fleet.options(), s.Name); {
 	case ofFleet:
 		return o.Apply(value)
@@ -78,7 +57,7 @@ func (r *recipe) set(s plan.Setting) error {
 		} else if f.given.Demo {
 			return errors.New("a demo loads only built-in targets: use knee run")
 		}
-		r.urls = append([]string{value}, r.urls[min(len(r.urls), 1):]...)
+		f.targetAt(0).URL = value
 	case flag != nil && flag.Annotations[maybeParameter] == nil:
 		return fmt.Errorf("--%s is for the whole table, and cannot be varied", s.Name)
 	default:
@@ -95,20 +74,20 @@ func settingsOf(dimensions []session.Dimension, values []string) (settings []pla
 	return settings
 }
 
-// first makes the plan of the recipe's only run or else of its table's first, and finds the table.
+// first makes the plan of the only run or else of the table's first, and finds the table.
 // A flag or a parameter on the command line takes its dimension out of a preset's table.
-func (r recipe) first() (variant, plan.Table, error) {
-	typed, err := r.flags.given.Table()
+func (f *planFlags) first() (variant, plan.Table, error) {
+	typed, err := f.given.Table()
 	if err != nil {
 		return variant{}, typed, err
 	}
-	v, err := r.with(settingsOf(typed.Dimensions, session.Combinations(typed.Dimensions)[0])...)
+	v, err := f.with(settingsOf(typed.Dimensions, session.Combinations(typed.Dimensions)[0])...)
 	if err != nil {
 		return v, typed, err
 	}
 	v.plan = v.plan.Pinned(func(name string) bool {
-		_, given := r.flags.given.Get(name)
-		_, set := r.flags.parameters(r.cmd)[name]
+		_, given := f.given.Get(name)
+		_, set := f.parameters()[name]
 		return given || set
 	})
 	table, err := v.plan.Table()
@@ -116,17 +95,14 @@ func (r recipe) first() (variant, plan.Table, error) {
 }
 
 // asked returns the command line itself as a plan, with its presets by name and their parameters as flags.
-func (r recipe) asked(whole plan.Plan) plan.Plan {
-	p := r.flags.given
+func (f *planFlags) asked(whole plan.Plan) plan.Plan {
+	p := f.given
 	p.Preset, p.Protocol, p.SecretParameters = whole.Preset, whole.Protocol, whole.SecretParameters
-	for i, url := range r.urls {
-		p = p.Override(plan.Plan{Targets: append(make([]plan.TargetSpec, i), plan.TargetSpec{URL: url})})
-	}
 	var own plan.Plan
-	for _, name := range r.flags.presets {
+	for _, name := range f.presets {
 		own.Add("preset", name)
 	}
-	parameters := r.flags.parameters(r.cmd)
+	parameters := f.parameters()
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
 		if _, isFlag := p.Get(name); !isFlag {
 			own.Add(name, parameters[name])
@@ -148,43 +124,24 @@ func (v variant) publishedFor(load engine.Load) []plan.Figure {
 	if settings == nil {
 		return v.plan.Published
 	}
-	sized, _ := v.with(settings...) // a size that the preset refuses has no figures
+	sized, _ := v.flags.with(settings...) // a size that the preset refuses has no figures
 	return sized.plan.Published
 }
 
-// check says what is wrong with the recipe, without any traffic.
-func (r recipe) check() error {
-	v, table, err := r.first()
-	switch {
-	case err != nil:
-		return usageError(err)
-	case table.Repeats > 0:
-		_, err = r.newTableRunner(v, table)
-		return err
-	}
-	return r.flags.local.check(v.plan.Without("repeat"))
-}
-
-// run makes the run or the table. The report is nil if nothing was started.
-func (r recipe) run(ctx context.Context) (*report.Report, error) {
-	if r.flags.local.dryRun {
-		return nil, r.check()
-	}
-	v, table, err := r.first()
+// run makes the run or the table or, under --dry-run, only checks it. The report is nil if nothing was started.
+func (f *planFlags) run(ctx context.Context) (*report.Report, error) {
+	v, table, err := f.first()
 	switch {
 	case err != nil:
 		return nil, usageError(err)
+	case table.Repeats == 0 && f.local.dryRun:
+		return nil, f.local.check(v.plan.Without("repeat"))
 	case table.Repeats == 0:
-		return r.flags.local.run(ctx, v.plan.Without("repeat"), v.publishedFor)
+		return f.local.run(ctx, v.plan.Without("repeat"), v.publishedFor)
 	}
-	t, err := r.newTableRunner(v, table)
-	if err != nil {
+	t, err := f.newTableRunner(v, table)
+	if err != nil || f.local.dryRun {
 		return nil, err
 	}
 	return t.run(ctx)
-}
-
-// flagName spells a parameter's name as its flag does.
-func flagName(parameter string) string {
-	return strings.ReplaceAll(strings.ToLower(parameter), "_", "-")
 }

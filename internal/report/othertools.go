@@ -11,6 +11,7 @@ import (
 
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/presets/plan"
 )
 
 // This file writes the headline fields of other tools' results, for the scripts that
@@ -153,9 +154,9 @@ func (r *Report) writeFortio(w io.Writer) error {
 		result.RequestedDuration = duration.String()
 	}
 	withoutStatus, errorCode := t.Requests.Errors(), "-1"
-	if strings.HasPrefix(t.URL, "grpc") {
-		result.RunType, result.URL, result.Destination, errorCode = "GRPC Health", "", t.URL, "ERROR"
-		result.RetCodes["SERVING"] = t.Requests.OK
+	if p, _ := plan.ProtocolOf(t.URL); p.Fortio.RunType != "" {
+		result.RunType, result.URL, result.Destination, errorCode = p.Fortio.RunType, "", t.URL, p.Fortio.Failure
+		result.RetCodes[p.Fortio.Success] = t.Requests.OK
 	} else {
 		for _, status := range t.Statuses {
 			if _, err := strconv.Atoi(status.Name); err == nil {

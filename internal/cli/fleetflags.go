@@ -57,11 +57,14 @@ func (f *fleetFlags) check() error {
 }
 
 // remote reports whether other processes make the load.
-func (f *fleetFlags) remote() bool { return len(f.config.Hosts)+f.config.Local+f.config.Agents > 0 }
+func (f *fleetFlags) remote() bool { return f.offMachine() || f.config.Local > 0 }
+
+// offMachine reports whether other machines make some of it.
+func (f *fleetFlags) offMachine() bool { return len(f.config.Hosts)+f.config.Agents > 0 }
 
 // shortages returns what this machine lacks for a load that it is to make alone.
 func (f *fleetFlags) shortages(demands []headroom.Demand) (short []headroom.Supply) {
-	if len(f.config.Hosts)+f.config.Agents > 0 {
+	if f.offMachine() {
 		return nil
 	}
 	for _, supply := range headroom.Check(demands...) {

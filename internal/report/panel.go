@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -85,16 +86,19 @@ const (
 	noReply  = "no reply"
 )
 
-// ranked writes one of the percentiles that stats.Percentiles lists.
-func (f Figures) ranked(index int) string {
-	if f.Ranked == nil {
+// latencyText words a percentile as [Ranked.value] returns it.
+func latencyText(ms float64) string {
+	switch {
+	case math.IsNaN(ms):
 		return noFigure
+	case math.IsInf(ms, 0):
+		return noReply
 	}
-	if value := f.Ranked.values()[index]; value != nil {
-		return value.String()
-	}
-	return noReply
+	return Millis(ms).String()
 }
+
+// ranked writes one of the percentiles that stats.Percentiles lists.
+func (f Figures) ranked(index int) string { return latencyText(f.Ranked.value(index)) }
 
 func (r *Report) rate(perSecond float64) string { return units.RateIn(r.Settings.PerMinute, perSecond) }
 
