@@ -16,8 +16,8 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
-// usualStandIn is the target of a demo that names none.
-const usualStandIn = "{queue}"
+// defaultStandIn is the target of a demo that names none.
+const defaultStandIn = "{queue}"
 
 func newDemoCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -52,7 +52,7 @@ knee demo redis --ratio 1:1 -p 8`,
 			}
 		}
 		if flags.presets == nil && urls == nil {
-			urls = []string{usualStandIn}
+			urls = []string{defaultStandIn}
 		}
 		return flags.execute(cmd, urls)
 	}

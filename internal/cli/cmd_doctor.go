@@ -33,7 +33,7 @@ knee doctor rediss://cache.example.com:10000 --preset redis-azure`,
 		if err != nil {
 			return usageError(err)
 		}
-		check, err := newCheckup(p)
+		check, err := newDoctorRun(p)
 		if err != nil || flags.local.dryRun {
 			return usageError(err)
 		}
@@ -64,13 +64,13 @@ func writingOptions(targets []plan.TargetSpec) (names []string) {
 	return names
 }
 
-// A checkup is a plan without the options that write, with a check for each target.
-type checkup struct {
+// A doctorRun is a plan without the options that write, with a check for each target.
+type doctorRun struct {
 	runner
 	targets []doctor.TargetCheck // of the targets that were named
 }
 
-func newCheckup(p plan.Plan) (*checkup, error) {
+func newDoctorRun(p plan.Plan) (*doctorRun, error) {
 	if len(p.Targets) == 0 {
 		p.Targets = []plan.TargetSpec{{}}
 	}
@@ -91,14 +91,14 @@ func newCheckup(p plan.Plan) (*checkup, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &checkup{runner: runner{Run: built}}
+	c := &doctorRun{runner: runner{Run: built}}
 	for _, i := range named {
 		c.targets = append(c.targets, doctor.TargetCheck{Workload: built.Engine.Workloads[i], Dial: built.Targets[i].Dial, Timeout: built.Engine.Timeout})
 	}
 	return c, nil
 }
 
-func (c *checkup) run(ctx context.Context, w io.Writer) error {
+func (c *doctorRun) run(ctx context.Context, w io.Writer) error {
 	status, demands := statusDone, c.demands()
 	for i, check := range c.targets {
 		fmt.Fprintln(w, "The way to", check.Workload.Describe().URL)

@@ -91,8 +91,8 @@ func (f *importFlags) trafficOptions() (traffic.Options, error) {
 	return options, err
 }
 
-// aim points a plan at --target. A command's request keeps its path, unless the target has one.
-func (t *trafficFlags) aim(p plan.Plan, isTraffic bool) plan.Plan {
+// retarget points a plan at --target. A command's request keeps its path, unless the target has one.
+func (t *trafficFlags) retarget(p plan.Plan, isTraffic bool) plan.Plan {
 	if t.target == "" {
 		return p
 	}

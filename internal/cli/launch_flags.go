@@ -73,7 +73,7 @@ func maskFlags(text string) string {
 
 // completeFlags returns what the last word of that field may become: a flag that suits the
 // protocol, or a value of the flag before it.
-func (d *draft) completeFlags(text string) []launcher.Completion {
+func (d *formBuilder) completeFlags(text string) []launcher.Completion {
 	options := append(localOptions(), new(planFlags).presetOptions()...)
 	options = append(options, new(planFlags).targetOptions()...)
 	for _, group := range plan.Groups() {

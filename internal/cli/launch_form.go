@@ -24,8 +24,8 @@ type formSource struct {
 	shapes  []*presets.Preset // that can be laid over it
 }
 
-// A draft is a form on its way to a command line.
-type draft struct {
+// A formBuilder gathers the fields of a form, and the flags that their values stand for.
+type formBuilder struct {
 	formSource
 	typed    map[string]string
 	fields   []launcher.Field
@@ -52,7 +52,7 @@ const (
 
 func (t formSource) form(run func(*planFlags) error) func(map[string]string) launcher.Form {
 	return func(typed map[string]string) launcher.Form {
-		d := &draft{formSource: t, typed: typed, base: t.fixed, values: map[string]string{}}
+		d := &formBuilder{formSource: t, typed: typed, base: t.fixed, values: map[string]string{}}
 		problem := d.expandPreset()
 		d.addTargets()
 		d.addOptions()
@@ -70,12 +70,12 @@ func (t formSource) form(run func(*planFlags) error) func(map[string]string) lau
 		if problem = cmp.Or(problem, unmade); problem == nil { // a table's other cells are checked when it starts
 			problem = f.local.check(v.plan.Without("vary", "repeat"))
 		}
-		return launcher.Form{Fields: d.fields, Command: commandOf(f.asked(v.plan), local), Problem: problem, Start: func() error { return run(f) }}
+		return launcher.Form{Fields: d.fields, Command: commandOf(f.asTyped(v.plan), local), Problem: problem, Start: func() error { return run(f) }}
 	}
 }
 
 // flags makes of the form what a command line with the same flags would.
-func (d *draft) flags() (f *planFlags, local []plan.Setting, err error) {
+func (d *formBuilder) flags() (f *planFlags, local []plan.Setting, err error) {
 	cmd := &cobra.Command{Use: "run"}
 	(&cobra.Command{Use: "knee"}).AddCommand(cmd)
 	f = addPlanFlags(cmd)
@@ -90,7 +90,7 @@ func (d *draft) flags() (f *planFlags, local []plan.Setting, err error) {
 	return f, local, cmp.Or(err, wrong)
 }
 
-// takeOutPresets undoes asked, for a table that is made again.
+// takeOutPresets undoes asTyped, for a table that is made again.
 func (f *planFlags) takeOutPresets() (err error) {
 	if _, named := f.given.Get("preset"); !named {
 		return nil
@@ -111,9 +111,9 @@ func (f *planFlags) takeOutPresets() (err error) {
 }
 
 // expandPreset makes the preset the base: its demo, if there is no target or a stand-in was asked for.
-func (d *draft) expandPreset() (err error) {
+func (d *formBuilder) expandPreset() (err error) {
 	if _, named := d.fixed.Get("preset"); named { // a table's command line, whose presets set more
-		f, _, _ := (&draft{formSource: d.formSource, values: map[string]string{}}).flags()
+		f, _, _ := (&formBuilder{formSource: d.formSource, values: map[string]string{}}).flags()
 		v, _, err := f.first()
 		d.base = v.plan
 		return err
@@ -132,7 +132,7 @@ func (d *draft) expandPreset() (err error) {
 }
 
 // addPreset asks for a preset's parameters.
-func (d *draft) addPreset(preset *presets.Preset) {
+func (d *formBuilder) addPreset(preset *presets.Preset) {
 	d.presets = append(d.presets, preset)
 	for _, parameter := range preset.Parameters {
 		name := parameter.Flag()
@@ -151,7 +151,7 @@ func (d *draft) addPreset(preset *presets.Preset) {
 	}
 }
 
-func (d *draft) asks(name string) bool {
+func (d *formBuilder) asks(name string) bool {
 	return slices.ContainsFunc(d.fields, func(f launcher.Field) bool { return f.Name == name })
 }
 
@@ -160,9 +160,9 @@ func hasReference(text string) bool { return strings.Contains(text, "${") }
 
 func hasTarget(p plan.Plan) bool { return len(p.Targets) > 0 && p.Targets[0].URL != "" }
 
-func (d *draft) demo() bool { return d.fixed.Demo || d.given.Demo }
+func (d *formBuilder) demo() bool { return d.fixed.Demo || d.given.Demo }
 
-func (d *draft) addTargets() {
+func (d *formBuilder) addTargets() {
 	if d.fixed.Demo {
 		return
 	}
@@ -192,14 +192,14 @@ func (d *draft) addTargets() {
 	d.fields = append(fields, d.fields...)
 }
 
-func (d *draft) target(i int) *plan.TargetSpec {
+func (d *formBuilder) target(i int) *plan.TargetSpec {
 	d.given.Targets = append(d.given.Targets, make([]plan.TargetSpec, max(i+1-len(d.given.Targets), 0))...)
 	return &d.given.Targets[i]
 }
 
 // addOptions asks for the basic options of the run and of its protocol, for those that the
 // base sets, and for what it takes to reach a real target.
-func (d *draft) addOptions() {
+func (d *formBuilder) addOptions() {
 	scheme := withStandIns(d.base.Override(d.given), nil).Scheme()
 	protocol, _ := plan.ProtocolOf(scheme)
 	d.protocol = protocol.Name
@@ -225,7 +225,7 @@ func (d *draft) addOptions() {
 }
 
 // addWatches asks for a source to watch beside each real target.
-func (d *draft) addWatches() {
+func (d *formBuilder) addWatches() {
 	o, _ := option.Find(plan.Options(), "watch")
 	targets := min(max(len(d.base.Targets), len(d.given.Targets), 1), plan.MaxTargets)
 	for i, name := range watchFields[:targets] {
@@ -244,7 +244,7 @@ func (d *draft) addWatches() {
 }
 
 // addShape offers the presets that only shape a load, unless the run has a shape already.
-func (d *draft) addShape() {
+func (d *formBuilder) addShape() {
 	_, ramps := d.base.Get("ramp")
 	if d.demo() || d.repeats || d.base.Find || ramps || slices.Contains(d.shapes, d.preset) {
 		return
@@ -265,7 +265,7 @@ func (d *draft) addShape() {
 const everyChoice = "all"
 
 // noteVaried shows in its field each list that the base varies. A value typed there replaces it.
-func (d *draft) noteVaried() {
+func (d *formBuilder) noteVaried() {
 	table, _ := d.base.Table() // the check says what is wrong
 	for _, dimension := range table.Dimensions {
 		for i, field := range d.fields {
@@ -292,7 +292,7 @@ func maskFor(name string) func(string) string {
 }
 
 // typedSetting returns what was typed into a field for an option, if anything.
-func (d *draft) typedSetting(field string, o option.Option) []plan.Setting {
+func (d *formBuilder) typedSetting(field string, o option.Option) []plan.Setting {
 	value := d.typed[field]
 	if o.Arg == "" {
 		value = map[string]string{"yes": "true", "no": "false"}[value]
@@ -307,7 +307,7 @@ func (d *draft) typedSetting(field string, o option.Option) []plan.Setting {
 func commandOf(p plan.Plan, local []plan.Setting) string {
 	if p.Demo && len(p.Settings) > 0 && p.Settings[0].Name == "preset" && p.Targets == nil {
 		p.Targets, p.Settings = []plan.TargetSpec{{URL: p.Settings[0].Value}}, p.Settings[1:]
-	} else if p.Demo && len(p.Targets) == 1 && p.Targets[0].URL == usualStandIn {
+	} else if p.Demo && len(p.Targets) == 1 && p.Targets[0].URL == defaultStandIn {
 		p.Targets = nil
 	}
 	switches := ""

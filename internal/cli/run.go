@@ -68,7 +68,7 @@ func (l *localFlags) run(ctx context.Context, p plan.Plan, published func(engine
 		return nil, err
 	}
 	defer stopWatching()
-	return r.see(ctx, run, report.Autosave(run.State, r.about), r.report)
+	return r.supervise(ctx, run, report.Autosave(run.State, r.about), r.report)
 }
 
 // prepare readies this process for a run or a table. The context ends when that is asked to.

@@ -15,17 +15,17 @@ import (
 	"github.com/knee/knee/tui"
 )
 
-// grace is how long requests in flight get when a run is stopped by hand.
-const grace = 2 * time.Second
+// stopGrace is how long requests in flight get when a run is stopped by hand.
+const stopGrace = 2 * time.Second
 
-// An ownRun is a run or a table in this process.
-type ownRun interface {
+// A localRun is a run or a table in this process.
+type localRun interface {
 	session.Run
 	Interrupt(context.Context) session.State
 }
 
-// see shows a run, offers it to other processes, and sees it through to its report.
-func (r *runner) see(ctx context.Context, run ownRun, saver *report.Autosaver, reportOf func(session.State) *report.Report) (*report.Report, error) {
+// supervise shows a run, offers it to other processes, and reports on it when it has ended.
+func (r *runner) supervise(ctx context.Context, run localRun, saver *report.Autosaver, reportOf func(session.State) *report.Report) (*report.Report, error) {
 	r.metrics.follow(run.State)
 	server, unreachable := attach.Listen(run, r.about.Plan)
 	exit, err := r.show(ctx, run, server, unreachable)
@@ -34,7 +34,7 @@ func (r *runner) see(ctx context.Context, run ownRun, saver *report.Autosaver, r
 	if needsSummary(state) {
 		defer r.metrics.awaitScrape(ctx)
 	}
-	return result, errors.Join(r.conclude(r.connected, state, result, saver, server), err)
+	return result, errors.Join(r.finish(r.connected, state, result, saver, server), err)
 }
 
 // show shows the run until it ends or should be ended.
@@ -44,7 +44,7 @@ func (r *runner) show(ctx context.Context, run session.Run, server *attach.Serve
 			Detach: attach.Supported && unreachable == nil, SavePreset: knobSaver(r.about.Plan), Warnings: r.warnings,
 		})
 		if exit == tui.Interrupted && (r.connected.Err() != nil || !onTerminal()) {
-			return r.outlive(ctx, run, server), nil
+			return r.afterHangUp(ctx, run, server), nil
 		}
 		if err != nil || exit != tui.Detached {
 			return exit, err
@@ -62,11 +62,11 @@ func (r *runner) show(ctx context.Context, run session.Run, server *attach.Serve
 	if exit := showProgress(r.connected, os.Stderr, run); exit == tui.Finished || server.Detached() {
 		return exit, nil
 	}
-	return r.outlive(ctx, run, server), nil
+	return r.afterHangUp(ctx, run, server), nil
 }
 
-// outlive does what --on-hangup says with a run whose terminal has gone, unless ctx has ended too.
-func (r *runner) outlive(ctx context.Context, run session.Run, server *attach.Server) tui.Exit {
+// afterHangUp does what --on-hangup says with a run whose terminal has gone, unless ctx has ended too.
+func (r *runner) afterHangUp(ctx context.Context, run session.Run, server *attach.Server) tui.Exit {
 	if ctx.Err() != nil || r.onHangUp == hangUpStop || r.onHangUp == "" && !r.dashboard || server.Orphan() != nil {
 		return tui.Interrupted
 	}
@@ -86,8 +86,8 @@ func exitOf(run session.Run) tui.Exit {
 }
 
 // stop ends a run. A further signal cuts short the wait for requests in flight.
-func stop(run ownRun, exit tui.Exit) session.State {
-	ctx, cancel := context.WithTimeout(context.Background(), grace)
+func stop(run localRun, exit tui.Exit) session.State {
+	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
 	defer cancel()
 	ctx, release := untilAskedToEnd(ctx)
 	defer release()

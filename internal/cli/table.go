@@ -41,7 +41,7 @@ func (f *planFlags) newTableRunner(first variant, asked plan.Table) (*tableRunne
 	if err != nil {
 		return nil, usageError(err)
 	}
-	about := report.About{Version: version(), Plan: f.asked(first.plan).Redacted()}
+	about := report.About{Version: version(), Plan: f.asTyped(first.plan).Redacted()}
 	t := &tableRunner{result: report.NewTable(about, shown), inputs: option.Record(option.System{})}
 	t.result.Settings.Find = first.plan.Find
 	names := t.result.Table()
@@ -158,7 +158,7 @@ func (t *tableRunner) run(ctx context.Context) (_ *report.Report, err error) {
 
 	saver := report.NewAutosaver()
 	run := table.Start(table.Config{Report: t.result, Schedule: t.schedule, Start: t.start, Save: saver.Save})
-	return r.see(ctx, run, saver, func(session.State) *report.Report { return t.result })
+	return r.supervise(ctx, run, saver, func(session.State) *report.Report { return t.result })
 }
 
 func (t *tableRunner) start(ctx context.Context, cell int) (*session.Session, func(session.State) *report.Report, error) {

@@ -94,8 +94,8 @@ func (f *planFlags) first() (variant, plan.Table, error) {
 	return v, table, err
 }
 
-// asked returns the command line itself as a plan, with its presets by name and their parameters as flags.
-func (f *planFlags) asked(whole plan.Plan) plan.Plan {
+// asTyped returns the command line itself as a plan, with its presets by name and their parameters as flags.
+func (f *planFlags) asTyped(whole plan.Plan) plan.Plan {
 	p := f.given
 	p.Preset, p.Protocol, p.SecretParameters = whole.Preset, whole.Protocol, whole.SecretParameters
 	var own plan.Plan

@@ -29,8 +29,8 @@ type Recovery struct {
 	Text    string  `json:"text"`
 }
 
-// A Mean is that of a watched figure during a step.
-type Mean struct {
+// A WatchedMean is the mean of a watched figure during a step.
+type WatchedMean struct {
 	Source string     `json:"source"`
 	Name   string     `json:"name"`
 	Unit   stats.Unit `json:"unit"`
@@ -56,7 +56,7 @@ func (t *TargetReport) explain(judged session.TargetState) {
 		step := &t.Steps[i]
 		step.CPU = millis(usage.Cost)
 		for _, r := range usage.Readings {
-			mean := Mean{Source: r.Source, Name: r.Name, Unit: r.Unit, Limit: r.Limit}
+			mean := WatchedMean{Source: r.Source, Name: r.Name, Unit: r.Unit, Limit: r.Limit}
 			if !r.Gap {
 				mean.Value = new(rounded(r.Value))
 			}
@@ -74,7 +74,7 @@ func (s *Search) explain(targets []TargetReport) {
 }
 
 func (r *Report) why() []line {
-	var b block
+	var b panel
 	for i, t := range r.Targets {
 		if found := t.Bottleneck; found != nil {
 			b.say(toneIf(found.Kind != string(bottleneck.Unknown), strong), "Why", "%s", r.about(i, found.Text))
@@ -118,8 +118,8 @@ func usageColumns(steps []Step) (columns []stepColumn) {
 }
 
 // usage is a table of its own, since that of the steps fills a terminal's width.
-func (r *Report) usage(t TargetReport, most int) block {
-	var b block
+func (r *Report) usage(t TargetReport, most int) panel {
+	var b panel
 	steps := t.settledSteps()
 	if len(steps) == 0 || len(steps) == 1 && steps[0].CPU == 0 {
 		return b
@@ -134,7 +134,7 @@ func (r *Report) usage(t TargetReport, most int) block {
 		columns = append(columns, stepColumn{"throughput", func(s Step) string { return r.rate(s.Throughput) }})
 	}
 	sampled := slices.DeleteFunc(thinned(steps, most), func(s Step) bool {
-		return !slices.ContainsFunc(s.Watched, func(m Mean) bool { return m.Value != nil })
+		return !slices.ContainsFunc(s.Watched, func(m WatchedMean) bool { return m.Value != nil })
 	})
 	b.Table = stepTable(append(columns, figures...), sampled, func(s Step) (tone, string) {
 		t, _ := r.remark(s)

@@ -135,12 +135,12 @@ func limitOf(limit search.Limit) *Limit {
 func differenceOf(a, b TargetReport) *Difference {
 	d := &Difference{Rate: rounded(b.pacedThroughput() - a.pacedThroughput())}
 	if x, y := a.Ranked, b.Ranked; x != nil && y != nil {
-		d.Latency = Ranked{less(x.P50, y.P50), less(x.P90, y.P90), less(x.P99, y.P99), less(x.P999, y.P999)}
+		d.Latency = Ranked{added(x.P50, y.P50), added(x.P90, y.P90), added(x.P99, y.P99), added(x.P999, y.P999)}
 	}
 	return d
 }
 
-func less(first, second *Millis) *Millis {
+func added(first, second *Millis) *Millis {
 	if first == nil || second == nil {
 		return nil
 	}

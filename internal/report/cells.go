@@ -144,9 +144,9 @@ func (r *Report) sumUp(c Cell) session.Cell {
 	}
 	if runs := c.scored(); len(runs) > 0 {
 		scores := each(runs, (*Report).score)
-		summed.Score, summed.Low, summed.High = middle(scores), slices.Min(scores), slices.Max(scores)
-		summed.P99 = asLatency(middle(each(runs, func(run *Report) float64 {
-			return slices.Max(each(run.Targets, func(t TargetReport) float64 { return run.pointOf(t).ranked.value(stats.P99) }))
+		summed.Score, summed.Low, summed.High = median(scores), slices.Min(scores), slices.Max(scores)
+		summed.P99 = asLatency(median(each(runs, func(run *Report) float64 {
+			return slices.Max(each(run.Targets, func(t TargetReport) float64 { return run.keyFiguresOf(t).ranked.value(stats.P99) }))
 		})))
 	}
 	return summed
@@ -196,7 +196,7 @@ func (r *Report) missedInTable() bool {
 	if r.Objective != nil {
 		return r.Objective.Missed || r.Search != nil && r.Search.Capacity == 0
 	}
-	return slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return r.pointOf(t).errors >= 0.01 })
+	return slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return r.keyFiguresOf(t).errors >= 0.01 })
 }
 
 // measure names a run's score, and what it counts if it is no rate.
@@ -224,37 +224,37 @@ func (r *Report) scoreOf(t TargetReport) float64 {
 	case "capacity":
 		return r.Search.Capacity
 	case "deliveries":
-		return r.pointOf(t).out
+		return r.keyFiguresOf(t).out
 	case "held":
 		return float64(t.Connections.Peak)
 	}
-	return r.pointOf(t).in
+	return r.keyFiguresOf(t).in
 }
 
-// A point is the figures that stand for a run: those of a search's answer, of a
+// keyFigures stand for a run: those of a search's answer, of a
 // sweep's best step, or else of the whole run.
-type point struct {
+type keyFigures struct {
 	ranked  *Ranked
 	in, out float64 // requests or sends, and replies or deliveries, per second
 	errors  float64 // as a share
 }
 
-func (r *Report) pointOf(t TargetReport) point {
+func (r *Report) keyFiguresOf(t TargetReport) keyFigures {
 	figures, counters, delivered := t.Figures, t.Counters, perSecond(t.Counters[received], t.Seconds)
 	if step := cmp.Or(r.foundStep(t), r.bestOfSweep(t)); step != nil {
 		figures, counters, delivered = step.Figures, step.Counters, step.DeliveryRate
 	} else if r.Search != nil {
-		return point{errors: math.NaN()} // a blend of all the loads that were tried would mislead
+		return keyFigures{errors: math.NaN()} // a blend of all the loads that were tried would mislead
 	}
 	deliveries := TargetReport{Counters: counters}.deliveries()
-	p := point{figures.Ranked, figures.pacedThroughput(), figures.pacedThroughput(), max(figures.paced().ErrorShare(), deliveries.LostShare())}
+	p := keyFigures{figures.Ranked, figures.pacedThroughput(), figures.pacedThroughput(), max(figures.paced().ErrorShare(), deliveries.LostShare())}
 	if t.FanOut || t.ListenOnly {
 		p.out = delivered
 	}
 	return p
 }
 
-// middle returns the median of the values that are numbers, or else NaN.
-func middle(values []float64) float64 {
+// median returns the median of the values that are numbers, or else NaN.
+func median(values []float64) float64 {
 	return interval.Median(slices.DeleteFunc(slices.Clone(values), math.IsNaN))
 }

@@ -213,7 +213,7 @@ func (c *Comparison) measure(s *Section) {
 		var unmatched []string
 		s.measures = measures(targetFigures, each(a, TargetReport.measurement), each(b, TargetReport.measurement), figureRisk/sections)
 		if s.rows, unmatched = rowMeasures(a, b, rowsRisk/sections); unmatched != nil {
-			c.caution("Only one of A and %s has %s.", s.Run, redact.Cut(series(unmatched, "and"), 200))
+			c.caution("Only one of A and %s has %s.", s.Run, redact.Cut(joinWords(unmatched, "and"), 200))
 		}
 		if len(a) == 1 && len(b) == 1 {
 			c.discountMachine(s, s.measures)

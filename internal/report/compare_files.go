@@ -26,8 +26,8 @@ func (o Outputs) WriteComparison(c *Comparison, stdout io.Writer) error {
 // comparisonPage is what the template is given.
 type comparisonPage struct {
 	Headline, Date, ChartsShow string
-	Verdict, Runs              block
-	Blocks                     []block
+	Verdict, Runs              panel
+	Panels                     []panel
 	Charted                    charted
 	Curves                     [][][]int
 	Script                     template.JS
@@ -58,7 +58,7 @@ func (c *Comparison) writeHTML(w io.Writer) error {
 	first, last := c.Runs[0].shown, c.Runs[len(c.Runs)-1]
 	p := comparisonPage{
 		Headline: c.headline(), Date: last.Started.Format("2 January 2006, 15:04 MST"), Verdict: c.verdict(), Runs: c.runs(), Script: script, Style: style,
-		Blocks:  slices.DeleteFunc(append(c.tables(math.MaxInt32), c.settings(), c.notes()), block.empty),
+		Panels:  slices.DeleteFunc(append(c.tables(math.MaxInt32), c.settings(), c.notes()), panel.empty),
 		Charted: charted{Compared: true, Settings: chartSettings{first.Settings.PerMinute}, Objective: first.Objective},
 	}
 	for _, text := range c.Cautions {

@@ -22,13 +22,13 @@ func (c *Comparison) Write(w io.Writer, style Style) error {
 		}
 		notes.Lines = slices.Insert(notes.Lines, 0, line{"", fmt.Sprintf("%s differs: %s.", setting.Name, strings.Join(values, ", ")), warning})
 	}
-	return style.write(w, slices.Concat([]block{c.runs()}, c.tables(3*summaryRows), []block{notes, c.verdict()}))
+	return style.write(w, slices.Concat([]panel{c.runs()}, c.tables(3*summaryRows), []panel{notes, c.verdict()}))
 }
 
 func (c *Comparison) writeMarkdown(w io.Writer) error {
 	verdict := c.verdict()
 	verdict.Title = c.headline()
-	return writeMarkdown(w, slices.Concat([]block{verdict}, c.tables(10*summaryRows), []block{c.settings(), c.runs(), c.notes()}))
+	return writeMarkdown(w, slices.Concat([]panel{verdict}, c.tables(10*summaryRows), []panel{c.settings(), c.runs(), c.notes()}))
 }
 
 func (c *Comparison) headline() string {
@@ -38,7 +38,7 @@ func (c *Comparison) headline() string {
 	}[c.Verdict]
 }
 
-func (c *Comparison) runs() (b block) {
+func (c *Comparison) runs() (b panel) {
 	for _, run := range c.Runs {
 		length := span(run.Seconds)
 		if run.Repeats > 1 {
@@ -49,8 +49,8 @@ func (c *Comparison) runs() (b block) {
 	return b
 }
 
-func (c *Comparison) settings() block {
-	b := block{Title: "What differed in the settings", Table: table{Head: []string{""}, Text: []int{0}}}
+func (c *Comparison) settings() panel {
+	b := panel{Title: "What differed in the settings", Table: textTable{Head: []string{""}, Text: []int{0}}}
 	for i, run := range c.Runs {
 		b.Table.Head, b.Table.Text = append(b.Table.Head, run.Name), append(b.Table.Text, i+1)
 	}
@@ -63,7 +63,7 @@ func (c *Comparison) settings() block {
 	return b
 }
 
-func (c *Comparison) notes() (b block) {
+func (c *Comparison) notes() (b panel) {
 	for _, text := range c.Cautions {
 		b.say(warning, "", "%s", text)
 	}
@@ -85,17 +85,17 @@ func (c *Comparison) notes() (b block) {
 }
 
 // tables shows up to most of a section's rows, and beyond that only those with a finding.
-func (c *Comparison) tables(most int) (blocks []block) {
+func (c *Comparison) tables(most int) (panels []panel) {
 	for _, s := range c.Sections {
 		title := s.place
 		if len(c.Runs) > 2 {
 			title = listed(s.Run+" against A", title)
 		}
 		if s.measures != nil {
-			blocks = append(blocks, c.table(s, title, s.measures))
+			panels = append(panels, c.table(s, title, s.measures))
 		}
 		if s.atAnswer != nil {
-			blocks = append(blocks, c.table(s, listed(title, "At the load that each found, not judged"), s.atAnswer))
+			panels = append(panels, c.table(s, listed(title, "At the load that each found, not judged"), s.atAnswer))
 		}
 		for _, kind := range []string{"journey", "operation", "timer"} {
 			rows := slices.DeleteFunc(slices.Clone(s.rows), func(m measure) bool { return m.kind != kind })
@@ -106,18 +106,18 @@ func (c *Comparison) tables(most int) (blocks []block) {
 			if all > 0 {
 				b := c.table(s, listed(title, "By "+kind), rows)
 				b.sayOmitted(all-len(rows), "row")
-				blocks = append(blocks, b)
+				panels = append(panels, b)
 			}
 		}
 	}
-	return blocks
+	return panels
 }
 
-func (c *Comparison) table(s Section, title string, all []measure) block {
+func (c *Comparison) table(s Section, title string, all []measure) panel {
 	r, named := s.b[0], len(all) > 0 && all[0].row != ""
-	b := block{Title: title, Table: table{Head: []string{"", "A", s.Run, "difference", "", "interval", ""}, Text: []int{0, 6}}}
+	b := panel{Title: title, Table: textTable{Head: []string{"", "A", s.Run, "difference", "", "interval", ""}, Text: []int{0, 6}}}
 	if named { // the names take the room of the absolute difference
-		b.Table = table{Head: []string{"", "", "A", s.Run, "change", "interval", ""}, Text: []int{0, 1, 6}}
+		b.Table = textTable{Head: []string{"", "", "A", s.Run, "change", "interval", ""}, Text: []int{0, 1, 6}}
 	}
 	for i, m := range all {
 		remark, tone := m.remark(c.tolerance)
@@ -151,10 +151,10 @@ func (c *Comparison) picked(run string, pick func(measure) bool) string {
 	if len(texts) > most+1 {
 		texts = append(texts[:most], plural(len(texts)-most, "more figure"))
 	}
-	return series(texts, "and")
+	return joinWords(texts, "and")
 }
 
-func (c *Comparison) verdict() (b block) {
+func (c *Comparison) verdict() (b panel) {
 	if c.tolerance >= 0 {
 		for _, run := range c.Runs[1:] {
 			c.sayGate(&b, run.Name)
@@ -183,7 +183,7 @@ func (c *Comparison) verdict() (b block) {
 	return b
 }
 
-func (c *Comparison) sayGate(b *block, run string) {
+func (c *Comparison) sayGate(b *panel, run string) {
 	limit := units.Number(100*c.tolerance) + "%"
 	gated := func(gate string) string {
 		return c.picked(run, func(m measure) bool { return m.gate(c.tolerance) == gate })
@@ -206,7 +206,7 @@ func (c *Comparison) sayGate(b *block, run string) {
 	}
 }
 
-func (c *Comparison) sayFindings(b *block, run string) {
+func (c *Comparison) sayFindings(b *panel, run string) {
 	found := func(finding string) string {
 		return c.picked(run, func(m measure) bool { return m.finding() == finding && m.gate(c.tolerance) != regression })
 	}
@@ -254,9 +254,9 @@ func longerAdvice(all []measure, tolerance, seconds float64, repeats int) string
 	case basis == fromSearch:
 		return "Three or more repeats of each search, with --repeat, can place the capacity more closely."
 	case open != nil && basis == fromRepeats:
-		texts = append(texts, fmt.Sprintf("About %.0f repeats of each should settle %s.", times*float64(max(repeats, 2)), series(open, "and")))
+		texts = append(texts, fmt.Sprintf("About %.0f repeats of each should settle %s.", times*float64(max(repeats, 2)), joinWords(open, "and")))
 	case open != nil:
-		texts = append(texts, fmt.Sprintf("Runs of about %s, %s times as long, should settle %s.", span(math.Ceil(seconds*times)), units.Number(times), series(open, "and")))
+		texts = append(texts, fmt.Sprintf("Runs of about %s, %s times as long, should settle %s.", span(math.Ceil(seconds*times)), units.Number(times), joinWords(open, "and")))
 	}
 	if hopeless && tolerance >= 0 {
 		texts = append(texts, "Some figures vary too much for 100 times as long a run: use a quieter machine, or a wider limit.")

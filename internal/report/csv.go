@@ -72,7 +72,7 @@ func (r *Report) csvCells(target int, t TargetReport, i int, s Sample) []csvCell
 			first = cmp.Or(series[i].Ranked, first)
 		}
 		for p, name := range rankedNames {
-			cells = append(cells, number("added_"+name+"_ms", less(first.values()[p], ranked[p])))
+			cells = append(cells, number("added_"+name+"_ms", added(first.values()[p], ranked[p])))
 		}
 	}
 	cpu, memory := (*float64)(nil), (*int64)(nil)
@@ -134,7 +134,7 @@ func (r *Report) writeCellsCSV(w io.Writer) error {
 			label = row.runs[0].name(row.target)
 		}
 		records = append(records, slices.Concat([]string{strconv.Itoa(row.number)}, each(row.Values, textCell),
-			[]string{textCell(label), strconv.Itoa(row.Runs)}, each(columns, func(c cellColumn) string { return figure(middle(row.values(c.read))) }),
+			[]string{textCell(label), strconv.Itoa(row.Runs)}, each(columns, func(c cellColumn) string { return figure(median(row.values(c.read))) }),
 			[]string{figure(low), figure(high), strconv.Itoa(row.Missed), strconv.Itoa(row.Failed)},
 			each([]bool{row.AtLeast, row.Saturated, row.Best, row.BestOfRow}, strconv.FormatBool)))
 	}

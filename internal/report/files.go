@@ -66,7 +66,7 @@ func (o Outputs) Check() error {
 		}
 		flags[file] = out.flag
 		if err := checkFile(out.path); err != nil {
-			return fmt.Errorf("%s: cannot write %s: %w", out.flag, redact.Clean(out.path), cause(err))
+			return fmt.Errorf("%s: cannot write %s: %w", out.flag, redact.Clean(out.path), withoutPath(err))
 		}
 	}
 	return nil
@@ -88,7 +88,7 @@ func (o Outputs) writeEach(stdout io.Writer, write func(output, io.Writer) error
 			err = replaceFile(out.path, content.Bytes(), 0o666)
 		}
 		if err != nil {
-			failures = append(failures, fmt.Errorf("%s: cannot write %s: %w", out.flag, redact.Clean(out.path), cause(err)))
+			failures = append(failures, fmt.Errorf("%s: cannot write %s: %w", out.flag, redact.Clean(out.path), withoutPath(err)))
 		}
 	}
 	return errors.Join(failures...)
@@ -185,8 +185,8 @@ func writeDraft(path string, content []byte, mode fs.FileMode) (string, error) {
 	return name, err
 }
 
-// cause drops the operation and the path, which may be a draft's, from a file error.
-func cause(err error) error {
+// withoutPath drops the operation and the path, which may be a draft's, from a file error.
+func withoutPath(err error) error {
 	if onPath, ok := errors.AsType[*fs.PathError](err); ok {
 		return onPath.Err
 	}

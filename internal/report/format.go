@@ -185,18 +185,18 @@ type Ranked struct {
 
 // Connections describes the connections of a target, warm-up included.
 type Connections struct {
-	Opened    int64    `json:"opened"`
-	Failed    int64    `json:"failed"`
-	Peak      int      `json:"peak"`
-	Dropped   int64    `json:"dropped"`
-	Connect   *Latency `json:"connect_ms"`
-	TLS       *Latency `json:"tls_ms"`
-	Handshake *Latency `json:"handshake_ms"`
-	Replies   *Spread  `json:"replies,omitempty"`
+	Opened    int64                 `json:"opened"`
+	Failed    int64                 `json:"failed"`
+	Peak      int                   `json:"peak"`
+	Dropped   int64                 `json:"dropped"`
+	Connect   *Latency              `json:"connect_ms"`
+	TLS       *Latency              `json:"tls_ms"`
+	Handshake *Latency              `json:"handshake_ms"`
+	Replies   *RepliesPerConnection `json:"replies,omitempty"`
 }
 
-// Spread is the number of replies on each connection that was open at the end.
-type Spread struct {
+// RepliesPerConnection is the number of replies on each connection that was open at the end.
+type RepliesPerConnection struct {
 	Min  int64   `json:"min"`
 	Mean float64 `json:"mean"`
 	Max  int64   `json:"max"`
@@ -224,7 +224,7 @@ type Step struct {
 	DeliveryRate float64          `json:"delivery_rate,omitempty"`
 	Operations   []Row            `json:"operations,omitempty"` // of the best step
 	Journeys     []Journey        `json:"journeys,omitempty"`   // likewise
-	Watched      []Mean           `json:"watched,omitempty"`
+	Watched      []WatchedMean    `json:"watched,omitempty"`
 	CPU          Millis           `json:"cpu_ms,omitempty"` // the target's, for each request
 
 	Outcome    string `json:"outcome,omitempty"`

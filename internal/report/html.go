@@ -29,10 +29,10 @@ var (
 // page is what the template is given.
 type page struct {
 	*Report
-	Verdict   block
+	Verdict   panel
 	Tiles     [][]line // by target
 	Names     []string
-	Blocks    [][]block // by target, then those of the whole run
+	Panels    [][]panel // by target, then those of the whole run
 	Script    template.JS
 	Style     template.CSS
 	MachineIs string
@@ -53,8 +53,8 @@ func (r *Report) writeHTML(w io.Writer) error {
 	if r.IsTable() {
 		t := r.Table()
 		p.Verdict, p.HeatMap = r.tableVerdict(t), r.heatMapOf(t)
-		p.Blocks = [][]block{{r.bestOfRows(t)}, {r.cellsBlock(t)}}
-		p.Blocks[1][0].Title = "Cells"
+		p.Panels = [][]panel{{r.bestOfRows(t)}, {r.cellsPanel(t)}}
+		p.Panels[1][0].Title = "Cells"
 	}
 	slices.Reverse(p.Verdict.Lines) // on a page the answer comes first
 	if best := slices.IndexFunc(p.Verdict.Lines, func(l line) bool { return l.Label == "Best" }); best == 1 && r.IsTable() {
@@ -69,11 +69,11 @@ func (r *Report) writeHTML(w io.Writer) error {
 	for i, t := range r.Targets {
 		p.Names, p.Tiles = append(p.Names, r.name(i)), append(p.Tiles, r.tiles(t))
 		p.Curves = append(p.Curves, r.curves(t))
-		p.Blocks = append(p.Blocks, r.targetBlocks(i, math.MaxInt32))
+		p.Panels = append(p.Panels, r.targetPanels(i, math.MaxInt32))
 	}
-	p.Blocks = append(p.Blocks, []block{sideBySide, r.fleet(math.MaxInt32), r.published()})
-	for i := range p.Blocks {
-		p.Blocks[i] = slices.DeleteFunc(p.Blocks[i], block.empty)
+	p.Panels = append(p.Panels, []panel{sideBySide, r.fleet(math.MaxInt32), r.published()})
+	for i := range p.Panels {
+		p.Panels[i] = slices.DeleteFunc(p.Panels[i], panel.empty)
 	}
 	return layout.Execute(w, p)
 }
@@ -122,7 +122,7 @@ func (r *Report) curves(t TargetReport) [][]int {
 		}
 		indexes = append(indexes, i)
 		points = append(points, session.CurvePoint{
-			Load: s.Load.knobs(), FanOut: t.FanOut, Seconds: s.Seconds, Tail: s.rankedValue(stats.P99),
+			Load: s.Load.engineLoad(), FanOut: t.FanOut, Seconds: s.Seconds, Tail: s.rankedValue(stats.P99),
 			Failed: s.Outcome == string(search.Fail), Best: s.Best, Unconfirmed: r.unconfirmed(s),
 		})
 	}

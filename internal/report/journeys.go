@@ -93,7 +93,7 @@ func (r *Report) pacedRate(f Figures) string {
 	return text
 }
 
-func (t TargetReport) sayLogins(b *block) {
+func (t TargetReport) sayLogins(b *panel) {
 	if l := t.Logins; l != nil {
 		latency := ""
 		if l.Latency != nil {
@@ -104,11 +104,11 @@ func (t TargetReport) sayLogins(b *block) {
 }
 
 // breakdown lists each journey with its requests in order, or else the operations.
-func (r *Report) breakdown(suffix string, journeys []Journey, operations []Row, most int) block {
+func (r *Report) breakdown(suffix string, journeys []Journey, operations []Row, most int) panel {
 	if journeys == nil {
 		return r.rows("By operation"+suffix, operations, most)
 	}
-	b := block{Title: "By journey" + suffix, Table: table{Head: []string{"", "ok", "errors", "throughput", "p50", "p99"}, Text: []int{0}}}
+	b := panel{Title: "By journey" + suffix, Table: textTable{Head: []string{"", "ok", "errors", "throughput", "p50", "p99"}, Text: []int{0}}}
 	rows := 0
 	add := func(tone tone, name string, f Figures) {
 		if rows++; rows/3 < most {

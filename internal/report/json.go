@@ -36,7 +36,7 @@ func Open(path string) (*Report, error) {
 		r, err = parse(data)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot open %s: %w", redact.Clean(path), cause(err))
+		return nil, fmt.Errorf("cannot open %s: %w", redact.Clean(path), withoutPath(err))
 	}
 	return r, nil
 }

@@ -24,10 +24,10 @@ func inMarkdown(t tone, text string) string {
 	return text
 }
 
-// writeMarkdown sets blocks as GitHub's Markdown: a heading, a table, and a list of the lines.
-func writeMarkdown(w io.Writer, blocks []block) error {
+// writeMarkdown sets panels as GitHub's Markdown: a heading, a table, and a list of the lines.
+func writeMarkdown(w io.Writer, panels []panel) error {
 	var parts []string
-	for _, b := range slices.DeleteFunc(blocks, block.empty) {
+	for _, b := range slices.DeleteFunc(panels, panel.empty) {
 		if b.Title != "" {
 			parts = append(parts, "### "+inMarkdown(plain, b.Title))
 		}
@@ -50,12 +50,12 @@ func (l line) markdown() string {
 }
 
 // markdown pads the cells, so that the table also reads as plain text.
-func (t table) markdown() string {
+func (t textTable) markdown() string {
 	head := t.Head
 	if head == nil { // a table must have one
 		head = make([]string, len(t.Rows[0].Cells))
 	}
-	rows := each(append([]row{{Cells: head}}, t.Rows...), func(r row) []string {
+	rows := each(append([]textRow{{Cells: head}}, t.Rows...), func(r textRow) []string {
 		return each(r.Cells, func(cell string) string { return inMarkdown(r.Tone, cell) })
 	})
 	rule := make([]string, len(head))

@@ -142,8 +142,8 @@ func (r *Report) writeFortio(w io.Writer) error {
 		ErrorsDurationHistogram: fortioHistogramOf(t.FailureTime, t.Histograms.Failure),
 		RetCodes:                map[string]int64{}, SocketCount: t.Connections.Opened,
 	}
-	if load.knobs().WantedRate() > 0 {
-		result.RequestedQPS = units.Exact(load.knobs().WantedRate())
+	if load.engineLoad().WantedRate() > 0 {
+		result.RequestedQPS = units.Exact(load.engineLoad().WantedRate())
 	}
 	asked := r.Settings.Plan
 	if text, ok := asked.Get("requests"); ok {

@@ -9,11 +9,11 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// A block is a part of a summary, which the terminal and the page each set in
+// A panel is a part of a summary, which the terminal and the page each set in
 // their own way: a title, a table, then lines. Any of them may be missing.
-type block struct {
+type panel struct {
 	Title string
-	Table table
+	Table textTable
 	Lines []line
 }
 
@@ -23,14 +23,14 @@ type line struct {
 	Tone        tone
 }
 
-// A table has figures, set to the right, except in the columns listed as Text.
-type table struct {
+// A textTable has figures, set to the right, except in the columns listed as Text.
+type textTable struct {
 	Head []string
-	Rows []row
+	Rows []textRow
 	Text []int
 }
 
-type row struct {
+type textRow struct {
 	Cells []string
 	Tone  tone
 }
@@ -47,16 +47,16 @@ const (
 	bad     tone = "bad"
 )
 
-func (b *block) say(t tone, label, format string, values ...any) {
+func (b *panel) say(t tone, label, format string, values ...any) {
 	b.Lines = append(b.Lines, line{label, fmt.Sprintf(format, values...), t})
 }
 
-func (b block) empty() bool { return len(b.Lines) == 0 && len(b.Table.Rows) == 0 }
+func (b panel) empty() bool { return len(b.Lines) == 0 && len(b.Table.Rows) == 0 }
 
-func (t *table) add(tone tone, cells ...string) { t.Rows = append(t.Rows, row{cells, tone}) }
+func (t *textTable) add(tone tone, cells ...string) { t.Rows = append(t.Rows, textRow{cells, tone}) }
 
 // IsText reports whether a column is set to the left.
-func (t table) IsText(column int) bool { return slices.Contains(t.Text, column) }
+func (t textTable) IsText(column int) bool { return slices.Contains(t.Text, column) }
 
 // listed joins the parts that are not empty.
 func listed(parts ...string) string {

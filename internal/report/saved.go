@@ -82,7 +82,7 @@ func (k *Autosaver) save(r *Report) (string, error) {
 		err = replaceFile(path, content.Bytes(), 0o600)
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot save the run in %s: %w (XDG_STATE_HOME chooses the place)", redact.Clean(folder), cause(err))
+		return "", fmt.Errorf("cannot save the run in %s: %w (XDG_STATE_HOME chooses the place)", redact.Clean(folder), withoutPath(err))
 	}
 	return path, nil
 }
@@ -130,7 +130,7 @@ func Recent(count int) (runs []Saved) {
 
 // WriteList writes a line or two on each run.
 func WriteList(w io.Writer, runs []Saved, style Style) error {
-	b := block{Table: table{Text: []int{1, 2}}}
+	b := panel{Table: textTable{Text: []int{1, 2}}}
 	for _, run := range runs {
 		r := run.Report
 		b.Table.add(plain, strconv.Itoa(run.Number), r.Started.Local().Format("Jan _2 15:04"), listed(r.Title(), r.Headline()))
@@ -138,5 +138,5 @@ func WriteList(w io.Writer, runs []Saved, style Style) error {
 	if len(runs) == 0 {
 		b.say(plain, "", "No run has been saved yet.")
 	}
-	return style.write(w, []block{b})
+	return style.write(w, []panel{b})
 }

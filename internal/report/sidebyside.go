@@ -14,8 +14,8 @@ func (r *Report) targetMeasures() []measure {
 	return measures(targetFigures, []measurement{a.measurement()}, []measurement{b.measurement()}, figureRisk)
 }
 
-func (r *Report) sideBySide() block {
-	b := block{Title: "Side by side"}
+func (r *Report) sideBySide() panel {
+	b := panel{Title: "Side by side"}
 	if r.Difference == nil || len(r.Targets) != 2 {
 		return b
 	}
@@ -23,7 +23,7 @@ func (r *Report) sideBySide() block {
 	if all == nil {
 		return b
 	}
-	b.Table = table{Head: []string{"", names[0], names[1], "difference", "interval", ""}, Text: []int{0, 5}}
+	b.Table = textTable{Head: []string{"", names[0], names[1], "difference", "interval", ""}, Text: []int{0, 5}}
 	var found, alike []string
 	verb := ""
 	for _, m := range all {
@@ -49,7 +49,7 @@ func (r *Report) sideBySide() block {
 		b.say(strong, "", "%s %s.", names[1], strings.Join(found, ", "))
 	}
 	if alike != nil {
-		b.say(toneIf(found == nil, strong), "", "There is no measurable difference at %s.", series(alike, "or"))
+		b.say(toneIf(found == nil, strong), "", "There is no measurable difference at %s.", joinWords(alike, "or"))
 	}
 	if advice := longerAdvice(all, NoTolerance, min(r.Targets[0].Seconds, r.Targets[1].Seconds), 1); advice != "" {
 		b.say(plain, "", "%s", advice)
@@ -59,7 +59,7 @@ func (r *Report) sideBySide() block {
 }
 
 // sayTurns says what may set two targets apart, other than the targets.
-func (r *Report) sayTurns(b *block, names [2]string) {
+func (r *Report) sayTurns(b *panel, names [2]string) {
 	first, second := r.Targets[0], r.Targets[1]
 	if text, _ := r.Settings.Get("sequential"); text == "" || text == "false" {
 		return
@@ -78,8 +78,8 @@ func (r *Report) sayTurns(b *block, names [2]string) {
 	}
 }
 
-// series writes "a, b and c".
-func series(items []string, conjunction string) string {
+// joinWords writes "a, b and c".
+func joinWords(items []string, conjunction string) string {
 	if len(items) < 2 {
 		return strings.Join(items, "")
 	}

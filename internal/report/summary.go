@@ -26,16 +26,16 @@ func (r *Report) WriteSummary(w io.Writer, style Style) error {
 
 func (r *Report) writeMarkdown(w io.Writer) error { return writeMarkdown(w, r.summary()) }
 
-func (r *Report) summary() (blocks []block) {
+func (r *Report) summary() (panels []panel) {
 	if r.IsTable() {
 		return r.tableSummary()
 	}
 	for i := range r.Targets {
-		blocks = append(blocks, r.targetBlocks(i, summaryRows)...)
+		panels = append(panels, r.targetPanels(i, summaryRows)...)
 	}
 	verdict := r.verdict()
 	verdict.Lines = append(verdict.Lines, r.why()...)
-	return append(blocks, r.sideBySide(), r.fleet(summaryRows), r.published(), verdict)
+	return append(panels, r.sideBySide(), r.fleet(summaryRows), r.published(), verdict)
 }
 
 // Title names the run in a few words.
@@ -117,8 +117,8 @@ func (r *Report) about(target int, remark string) string {
 	return r.name(target) + ": " + remark
 }
 
-func (r *Report) fleet(most int) block {
-	b := block{Title: "Agents", Table: table{Head: []string{"", "throughput", "p99", "errors", "CPU", "clock", ""}, Text: []int{0, 6}}}
+func (r *Report) fleet(most int) panel {
+	b := panel{Title: "Agents", Table: textTable{Head: []string{"", "throughput", "p99", "errors", "CPU", "clock", ""}, Text: []int{0, 6}}}
 	agents := slices.Clone(r.Agents)
 	slices.SortStableFunc(agents, func(a, b Agent) int { return cmp.Compare(b.state(), a.state()) }) // the lost come first
 	var uncertainty Millis
@@ -150,14 +150,14 @@ func toneIf(condition bool, t tone) tone {
 	return plain
 }
 
-func (b *block) sayOmitted(count int, noun string) {
+func (b *panel) sayOmitted(count int, noun string) {
 	if count > 0 {
 		b.say(faint, "", "The JSON and HTML reports have %s.", plural(count, "more "+noun))
 	}
 }
 
-func (r *Report) published() block {
-	b := block{Title: "Published, not measured by this run", Table: table{Text: []int{0, 2}}}
+func (r *Report) published() panel {
+	b := panel{Title: "Published, not measured by this run", Table: textTable{Text: []int{0, 2}}}
 	for _, figure := range r.Published {
 		value := figure.Value
 		if number, err := units.ParseNumber(value); err == nil && number >= 1000 {

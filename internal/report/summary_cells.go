@@ -52,7 +52,7 @@ type cellColumn struct {
 }
 
 func (c cellColumn) text(row cellRow) string {
-	if value := middle(row.values(c.read)); !math.IsNaN(value) {
+	if value := median(row.values(c.read)); !math.IsNaN(value) {
 		return c.write(value)
 	}
 	return noFigure
@@ -63,25 +63,25 @@ func (r *Report) cellColumns(t session.Table, rows []cellRow) []cellColumn {
 	some := func(has func(TargetReport) bool) bool {
 		return slices.ContainsFunc(rows, func(c cellRow) bool { return len(c.runs) > 0 && slices.ContainsFunc(c.runs[0].Targets, has) })
 	}
-	of := func(read func(point) float64) func(*Report, TargetReport) float64 {
-		return func(run *Report, t TargetReport) float64 { return read(run.pointOf(t)) }
+	of := func(read func(keyFigures) float64) func(*Report, TargetReport) float64 {
+		return func(run *Report, t TargetReport) float64 { return read(run.keyFiguresOf(t)) }
 	}
 	columns := []cellColumn{{t.Measure, t.Measure, (*Report).scoreOf, func(score float64) string { return r.scoreText(t, score) }}}
-	in := cellColumn{"in", "inbound", of(func(p point) float64 { return p.in }), r.rate}
+	in := cellColumn{"in", "inbound", of(func(p keyFigures) float64 { return p.in }), r.rate}
 	switch {
 	case t.Measure == "deliveries":
 		columns[0].head = "out"
 		columns = append(columns, in)
 	case some(func(t TargetReport) bool { return t.FanOut }):
-		columns = append(columns, in, cellColumn{"out", "outbound", of(func(p point) float64 { return p.out }), r.rate})
+		columns = append(columns, in, cellColumn{"out", "outbound", of(func(p keyFigures) float64 { return p.out }), r.rate})
 	case t.Measure == "capacity" && t.Counts != "":
 		columns = append(columns, cellColumn{"throughput", "throughput", in.read, r.rate})
 	}
 	for _, index := range []int{stats.P50, stats.P99} {
 		name := rankedNames[index]
-		columns = append(columns, cellColumn{name, name + "_ms", of(func(p point) float64 { return p.ranked.value(index) }), latencyText})
+		columns = append(columns, cellColumn{name, name + "_ms", of(func(p keyFigures) float64 { return p.ranked.value(index) }), latencyText})
 	}
-	columns = append(columns, cellColumn{"errors", "error_share", of(func(p point) float64 { return p.errors }), units.Percent})
+	columns = append(columns, cellColumn{"errors", "error_share", of(func(p keyFigures) float64 { return p.errors }), units.Percent})
 	if some(func(t TargetReport) bool { return !math.IsNaN(t.mostThreads()) }) && slices.ContainsFunc(rows, func(c cellRow) bool { return c.target > 0 }) {
 		columns = append(columns, cellColumn{"threads", "threads", func(_ *Report, t TargetReport) float64 { return t.mostThreads() }, units.Number})
 	}
@@ -120,15 +120,15 @@ func (r *Report) describeCell(t session.Table, c session.Cell) string {
 	return text
 }
 
-func (r *Report) tableSummary() []block {
+func (r *Report) tableSummary() []panel {
 	t := r.Table()
-	return []block{r.cellsBlock(t), r.bestOfRows(t), r.published(), r.tableVerdict(t)}
+	return []panel{r.cellsPanel(t), r.bestOfRows(t), r.published(), r.tableVerdict(t)}
 }
 
-func (r *Report) cellsBlock(t session.Table) block {
+func (r *Report) cellsPanel(t session.Table) panel {
 	rows := r.cellRows(t)
 	columns, paired := r.cellColumns(t, rows), len(rows) > len(t.Cells)
-	b := block{Title: r.Title(), Table: table{Head: append([]string{"#"}, each(t.Dimensions, func(d Dimension) string { return d.Name })...)}}
+	b := panel{Title: r.Title(), Table: textTable{Head: append([]string{"#"}, each(t.Dimensions, func(d Dimension) string { return d.Name })...)}}
 	head := &b.Table.Head
 	if paired {
 		b.Table.Text, *head = []int{len(*head)}, append(*head, "")
@@ -209,12 +209,12 @@ func cellRemark(t session.Table, c session.Cell) (tone, string) {
 }
 
 // bestOfRows has the best cell for each value of the first dimension.
-func (r *Report) bestOfRows(t session.Table) (b block) {
+func (r *Report) bestOfRows(t session.Table) (b panel) {
 	if len(t.Dimensions) < 2 {
 		return b
 	}
 	b.Title = "Best for each " + t.Dimensions[0].Name
-	b.Table = table{Head: append(each(t.Dimensions, func(d Dimension) string { return d.Name }), t.Measure), Text: []int{len(t.Dimensions)}}
+	b.Table = textTable{Head: append(each(t.Dimensions, func(d Dimension) string { return d.Name }), t.Measure), Text: []int{len(t.Dimensions)}}
 	for _, c := range t.Cells {
 		if c.BestOfRow {
 			b.Table.add(plain, append(slices.Clone(c.Values), r.describeCell(t, c))...)
@@ -223,12 +223,12 @@ func (r *Report) bestOfRows(t session.Table) (b block) {
 	return b
 }
 
-func (r *Report) tableVerdict(t session.Table) block {
-	b := block{Title: "Result"}
+func (r *Report) tableVerdict(t session.Table) panel {
+	b := panel{Title: "Result"}
 	if r.Settings.Demo {
 		b.say(faint, "Demo", demoCaution)
 	}
-	r.sayOfCells(&b, warning, "Note", func(run *Report) (advice []string) {
+	r.sayCellRemarks(&b, warning, "Note", func(run *Report) (advice []string) {
 		for i, t := range run.Targets {
 			advice = append(advice, each(t.Advice, func(text string) string { return run.about(i, text) })...)
 		}
@@ -240,7 +240,7 @@ func (r *Report) tableVerdict(t session.Table) block {
 	if r.Generator.Saturated {
 		b.say(warning, "Limit", `This machine held the load back in the cells marked "this machine", so their figures are not the target's capacity.`)
 	}
-	r.sayOfCells(&b, bad, "Failed", func(run *Report) []string { return []string{run.whyNoFigures()} })
+	r.sayCellRemarks(&b, bad, "Failed", func(run *Report) []string { return []string{run.whyNoFigures()} })
 	switch {
 	case r.Partial:
 		b.say(warning, "Unfinished", "The table was killed or is still going. It has %d of its %s.", t.Done, plural(t.Runs(), "run"))
@@ -254,9 +254,9 @@ func (r *Report) tableVerdict(t session.Table) block {
 	return b
 }
 
-// sayOfCells says each remark once, with the cells that it is about. Those that differ only
+// sayCellRemarks says each remark once, with the cells that it is about. Those that differ only
 // in their figures count as one.
-func (r *Report) sayOfCells(b *block, t tone, label string, remarks func(*Report) []string) {
+func (r *Report) sayCellRemarks(b *panel, t tone, label string, remarks func(*Report) []string) {
 	var texts []string
 	cells := map[string][]string{}
 	gist := func(text string) string {
@@ -280,7 +280,7 @@ func (r *Report) sayOfCells(b *block, t tone, label string, remarks func(*Report
 	}
 }
 
-func (r *Report) sayBest(b *block, t session.Table) {
+func (r *Report) sayBest(b *panel, t session.Table) {
 	at := slices.IndexFunc(t.Cells, func(c session.Cell) bool { return c.Best })
 	if len(t.Cells) == 1 || at >= 0 {
 		scores := each(r.Cells[max(at, 0)].scored(), (*Report).score)

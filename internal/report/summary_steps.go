@@ -14,8 +14,8 @@ import (
 )
 
 // steps is the curve as a table, with a column for each knob that moved.
-func (r *Report) steps(t TargetReport, most int) block {
-	b := block{Title: "Steps"}
+func (r *Report) steps(t TargetReport, most int) panel {
+	b := panel{Title: "Steps"}
 	steps := t.settledSteps()
 	if len(steps) < 2 && r.Search == nil || len(steps) == 0 {
 		return b
@@ -67,8 +67,8 @@ type stepColumn struct {
 }
 
 // stepTable has a row for each step, which ends in a remark.
-func stepTable(columns []stepColumn, steps []Step, remark func(Step) (tone, string)) table {
-	t := table{Head: append(each(columns, func(c stepColumn) string { return c.name }), ""), Text: []int{len(columns)}}
+func stepTable(columns []stepColumn, steps []Step, remark func(Step) (tone, string)) textTable {
+	t := textTable{Head: append(each(columns, func(c stepColumn) string { return c.name }), ""), Text: []int{len(columns)}}
 	for _, s := range steps {
 		tone, text := remark(s)
 		t.add(tone, append(each(columns, func(c stepColumn) string { return c.value(s) }), text)...)
@@ -137,7 +137,7 @@ func (r *Report) movedKnobs(steps []Step) []stepColumn {
 		{"users", func(s Step) string { return units.Count(s.Load.Users) }},
 		{"conns", func(s Step) string { return units.Count(s.Load.Connections) }},
 		{"pipeline", func(s Step) string { return units.Count(s.Load.Pipeline) }},
-		{"think", func(s Step) string { return s.Load.knobs().ThinkText() }},
+		{"think", func(s Step) string { return s.Load.engineLoad().ThinkText() }},
 		{"changed", func(s Step) string { return cmp.Or(s.Load.Changes, noFigure) }},
 		{"wanted", func(s Step) string {
 			if s.wantedRate() == 0 {
@@ -154,7 +154,7 @@ func (r *Report) movedKnobs(steps []Step) []stepColumn {
 	})
 }
 
-func (s Step) wantedRate() float64 { return s.Load.knobs().WantedRate() }
+func (s Step) wantedRate() float64 { return s.Load.engineLoad().WantedRate() }
 
 // thinned keeps about most steps, evenly spread, and always the best and the one after it.
 func thinned(steps []Step, most int) (kept []Step) {

@@ -8,7 +8,7 @@ func (f Figures) holdsStreams() bool {
 	return f.Latency == nil && f.Requests.OK+f.Requests.Held > 0 && (f.Timers["first-event"] != nil || f.Timers["gap"] != nil)
 }
 
-func (r *Report) sayEvents(b *block, t TargetReport) {
+func (r *Report) sayEvents(b *panel, t TargetReport) {
 	for _, counter := range [][2]string{{"Events", "events"}, {"Tokens", "tokens"}} {
 		if count := t.Counters[counter[1]]; count > 0 {
 			b.say(strong, counter[0], "%s", r.rate(perSecond(count, t.Seconds)))

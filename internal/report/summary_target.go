@@ -14,17 +14,17 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// targetBlocks describes a target, with at most the given number of rows in a table.
-func (r *Report) targetBlocks(index, most int) []block {
+// targetPanels describes a target, with at most the given number of rows in a table.
+func (r *Report) targetPanels(index, most int) []panel {
 	t := r.Targets[index]
-	facts := block{Title: r.about(index, t.URL)}
+	facts := panel{Title: r.about(index, t.URL)}
 	if t.Seconds == 0 && t.Requests.Due == 0 {
 		facts.say(plain, "Load", "%s", listed(t.Workload, "nothing was measured"))
-		return []block{facts, t.errorCauses("Errors", most)}
+		return []panel{facts, t.errorCauses("Errors", most)}
 	}
 	facts.say(plain, "Workload", "%s", cmp.Or(t.Workload, t.Protocol))
 	if r.Search != nil && len(r.Search.Trials) > 0 {
-		return r.searchBlocks(t, facts, most)
+		return r.searchPanels(t, facts, most)
 	}
 	if best := r.bestOfSweep(t); best != nil {
 		facts.say(good, "Best", "%s", r.describeBest(t, *best))
@@ -34,25 +34,25 @@ func (r *Report) targetBlocks(index, most int) []block {
 	t.sayLogins(&facts)
 	t.sayConnections(&facts)
 	t.sayCounters(&facts)
-	return []block{
+	return []panel{
 		facts, t.latencies(), t.errorCauses("Errors", most),
 		r.breakdown("", t.Journeys, t.Operations, most), r.rows("By status", t.Statuses, most), r.rows("By endpoint", t.Endpoints, most),
 		t.watched(), r.steps(t, most), r.usage(t, most),
 	}
 }
 
-// searchBlocks leads with the figures at the answer. Those of the whole run are a blend of
+// searchPanels leads with the figures at the answer. Those of the whole run are a blend of
 // every load that was tried, and its errors are mostly ones that the search provoked.
-func (r *Report) searchBlocks(t TargetReport, facts block, most int) []block {
-	blocks := []block{facts}
+func (r *Report) searchPanels(t TargetReport, facts panel, most int) []panel {
+	panels := []panel{facts}
 	if found := r.foundStep(t); found != nil {
 		at := found.asTarget()
 		at.Seconds, at.Steps, at.FanOut, at.ListenOnly = found.Seconds, []Step{*found}, t.FanOut, t.ListenOnly
-		blocks[0].say(plain, "The answer", "%s", r.describeLoad(at))
-		r.sayTraffic(&blocks[0], at)
-		blocks = append(blocks, at.latencies(), r.breakdown(", at the answer", found.Journeys, found.Operations, most))
+		panels[0].say(plain, "The answer", "%s", r.describeLoad(at))
+		r.sayTraffic(&panels[0], at)
+		panels = append(panels, at.latencies(), r.breakdown(", at the answer", found.Journeys, found.Operations, most))
 	}
-	whole := block{Title: "The whole run"}
+	whole := panel{Title: "The whole run"}
 	whole.say(plain, "Load", "%s", r.describeLoad(t))
 	failed := map[int]bool{}
 	for _, trial := range r.Search.Trials {
@@ -72,7 +72,7 @@ func (r *Report) searchBlocks(t TargetReport, facts block, most int) []block {
 	t.sayLogins(&whole)
 	t.sayConnections(&whole)
 	t.sayCounters(&whole)
-	return append(blocks, r.steps(t, 2*most), r.usage(t, 2*most), whole, t.errorCauses(errors, most), r.rows("By endpoint, over the whole run", t.Endpoints, most), t.watched())
+	return append(panels, r.steps(t, 2*most), r.usage(t, 2*most), whole, t.errorCauses(errors, most), r.rows("By endpoint, over the whole run", t.Endpoints, most), t.watched())
 }
 
 func outcomes(r stats.Requests) string {
@@ -133,7 +133,7 @@ func (r *Report) describeLoad(t TargetReport) string {
 		count(func(l Load) float64 { return float64(l.Connections) }, "connection"), spawning, pipeline, pacing)
 }
 
-func (r *Report) sayTraffic(b *block, t TargetReport) {
+func (r *Report) sayTraffic(b *panel, t TargetReport) {
 	if journeys := t.paced(); t.JourneyTotal != nil {
 		b.say(toneIf(journeys.Errors() > 0, bad), "Journeys", "%s", strings.Replace(outcomes(journeys), "cancelled at the end", "cut short", 1))
 	}
@@ -176,7 +176,7 @@ func (r *Report) deliveryRate(t TargetReport) string {
 	return r.rate(t.Steps[0].DeliveryRate)
 }
 
-func (r *Report) sayThroughput(b *block, t TargetReport) {
+func (r *Report) sayThroughput(b *panel, t TargetReport) {
 	text := r.pacedRate(t.Figures)
 	if len(t.Steps) > 0 && !slices.ContainsFunc(t.Steps, func(s Step) bool { return s.wantedRate() == 0 }) {
 		var due, seconds float64
@@ -199,7 +199,7 @@ func (r *Report) sayThroughput(b *block, t TargetReport) {
 	}
 }
 
-func (t TargetReport) sayConnections(b *block) {
+func (t TargetReport) sayConnections(b *panel) {
 	c := t.Connections
 	peak := ""
 	if int64(c.Peak) != c.Opened {
@@ -226,7 +226,7 @@ func (t TargetReport) openingRate() string {
 	return ", up to " + units.Rate(slices.Max(rates))
 }
 
-func (t TargetReport) sayCounters(b *block) {
+func (t TargetReport) sayCounters(b *panel) {
 	counters := maps.Clone(t.Counters)
 	if hits, misses := counters[stats.Hits], counters[stats.Misses]; hits+misses > 0 {
 		b.say(plain, "Hit ratio", "%s (%s hits, %s misses)", units.Percent(float64(hits)/float64(hits+misses)), units.Count(hits), units.Count(misses))
@@ -246,8 +246,8 @@ func (t TargetReport) sayCounters(b *block) {
 	}
 }
 
-func (t TargetReport) latencies() block {
-	b := block{Table: table{Head: []string{"", "min", "mean", "p50", "p90", "p99", "p99.9", "max"}, Text: []int{0}}}
+func (t TargetReport) latencies() panel {
+	b := panel{Table: textTable{Head: []string{"", "min", "mean", "p50", "p90", "p99", "p99.9", "max"}, Text: []int{0}}}
 	add := func(tone tone, name string, l *Latency) {
 		if l != nil {
 			cells := each([]Millis{l.Min, l.Mean, l.P50, l.P90, l.P99, l.P999, l.Max}, Millis.String)
@@ -276,8 +276,8 @@ func (t TargetReport) latencies() block {
 	return b
 }
 
-func (t TargetReport) errorCauses(title string, most int) block {
-	b := block{Title: title, Table: table{Text: []int{1}}}
+func (t TargetReport) errorCauses(title string, most int) panel {
+	b := panel{Title: title, Table: textTable{Text: []int{1}}}
 	causes := t.causes()
 	for _, cause := range causes[:min(len(causes), most)] {
 		b.Table.add(plain, units.Count(t.Errors[cause]), cause)
@@ -290,8 +290,8 @@ func (t TargetReport) errorCauses(title string, most int) block {
 }
 
 // rows has nothing to add when there is only one.
-func (r *Report) rows(title string, rows []Row, most int) block {
-	b := block{Title: title, Table: table{Head: []string{"", "ok", "errors", "throughput", "p50", "p99"}, Text: []int{0}}}
+func (r *Report) rows(title string, rows []Row, most int) panel {
+	b := panel{Title: title, Table: textTable{Head: []string{"", "ok", "errors", "throughput", "p50", "p99"}, Text: []int{0}}}
 	if len(rows) < 2 {
 		return b
 	}
@@ -306,8 +306,8 @@ func (r *Report) rows(title string, rows []Row, most int) block {
 	return b
 }
 
-func (t TargetReport) watched() block {
-	b := block{Title: "On the target's side", Table: table{Head: []string{"", "", "mean", "peak", "last", ""}, Text: []int{0, 1, 5}}}
+func (t TargetReport) watched() panel {
+	b := panel{Title: "On the target's side", Table: textTable{Head: []string{"", "", "mean", "peak", "last", ""}, Text: []int{0, 1, 5}}}
 	for _, w := range t.Watched {
 		var sum, seconds, last float64
 		peak, gaps := math.Inf(-1), 0

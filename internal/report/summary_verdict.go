@@ -14,8 +14,8 @@ import (
 const demoCaution = "The target was a built-in stand-in, so these figures describe no real service."
 
 // verdict says how far the figures can be trusted, and what they come to.
-func (r *Report) verdict() block {
-	b := block{Title: "Result"}
+func (r *Report) verdict() panel {
+	b := panel{Title: "Result"}
 	if g := r.Generator; g.Seconds > 0 && r.Seconds > 0 {
 		b.say(faint, "knee itself", "%s", listed(
 			fmt.Sprintf("%s of %s", units.Number(math.Round(100*g.CPUSeconds/g.Seconds)/100), plural(g.Cores, "core")),
@@ -57,7 +57,7 @@ func (r *Report) verdict() block {
 	return b
 }
 
-func (r *Report) saySweep(b *block) {
+func (r *Report) saySweep(b *panel) {
 	missed := r.Objective != nil && r.Objective.Missed
 	if r.Objective != nil {
 		b.say(plain, "Objective", "%s", r.Objective.Text)
@@ -75,7 +75,7 @@ func (r *Report) saySweep(b *block) {
 	}
 }
 
-func (r *Report) sayAnswer(b *block) {
+func (r *Report) sayAnswer(b *panel) {
 	if r.Objective != nil {
 		b.say(plain, "Objective", "%s", r.Objective.Text)
 	}
@@ -87,7 +87,7 @@ func (r *Report) sayAnswer(b *block) {
 	r.sayHeadroom(b)
 }
 
-func (r *Report) sayObjective(b *block) {
+func (r *Report) sayObjective(b *panel) {
 	for i, t := range r.Targets {
 		var passed, failed, unjudged []string
 		for _, check := range t.Checks {
@@ -116,7 +116,7 @@ func (r *Report) sayObjective(b *block) {
 }
 
 // sayHeadroom gives a search's answer as a multiple of --busiest-minute.
-func (r *Report) sayHeadroom(b *block) {
+func (r *Report) sayHeadroom(b *panel) {
 	given, _ := r.Settings.Get("busiest-minute")
 	peak, err := units.ParseRate(given)
 	held := r.Search.Capacity

@@ -16,7 +16,7 @@ func TestTheAnswerAsAMultipleOfTheBusiestMinute(t *testing.T) {
 		"at least 5 times": {Verdict: string(search.AtLeast), By: "rate", Capacity: 500},
 		"2.5 times":        {Verdict: found, By: "users", Capacity: 40, Step: 2, Trials: []Trial{{Step: 1, Rate: 90}, {Step: 2, Rate: 250}}},
 	} {
-		r, b := &Report{Search: &answer}, block{}
+		r, b := &Report{Search: &answer}, panel{}
 		r.Settings.Add("busiest-minute", "6000/m")
 		if r.sayHeadroom(&b); !strings.Contains(fmt.Sprint(b), want) {
 			t.Errorf("got %v, want %s", b, want)

@@ -113,7 +113,7 @@ func connectionsOf(t session.TargetState) Connections {
 		Connect: latencyOf(c.Connect), TLS: latencyOf(c.TLS), Handshake: latencyOf(c.Handshake),
 	}
 	if s := t.Spread; s.Connections > 0 {
-		connections.Replies = &Spread{s.Min, rounded(float64(s.Replies) / float64(s.Connections)), s.Max}
+		connections.Replies = &RepliesPerConnection{s.Min, rounded(float64(s.Replies) / float64(s.Connections)), s.Max}
 	}
 	return connections
 }
@@ -240,7 +240,7 @@ func (t TargetReport) deliveries() stats.Deliveries {
 	return stats.Deliveries{Expected: t.Counters[expected], Received: t.Counters[received], Lost: t.Counters[lost], Duplicated: t.Counters[duplicated]}
 }
 
-func (l Load) knobs() engine.Load {
+func (l Load) engineLoad() engine.Load {
 	return engine.Load{
 		Users: l.Users, Connections: l.Connections, Pipeline: l.Pipeline,
 		Rate: l.Rate, Poisson: l.Poisson, Interval: l.Interval.duration(), ThinkMin: l.ThinkMin.duration(), ThinkMax: l.ThinkMax.duration(),

@@ -47,9 +47,9 @@ const (
 	labelWidth = 13
 )
 
-func (s Style) write(w io.Writer, blocks []block) error {
+func (s Style) write(w io.Writer, panels []panel) error {
 	var lines []string
-	for _, b := range slices.DeleteFunc(blocks, block.empty) {
+	for _, b := range slices.DeleteFunc(panels, panel.empty) {
 		if len(lines) > 0 {
 			lines = append(lines, "")
 		}
@@ -122,13 +122,13 @@ func (s Style) wrap(text string, indent int) (parts []string) {
 }
 
 // table wraps the last column if it is text; figures are never broken.
-func (s Style) table(t table) (lines []string) {
+func (s Style) table(t textTable) (lines []string) {
 	if len(t.Rows) == 0 {
 		return nil
 	}
 	rows := t.Rows
 	if t.Head != nil {
-		rows = append([]row{{t.Head, faint}}, rows...)
+		rows = append([]textRow{{t.Head, faint}}, rows...)
 	}
 	fixed := len(rows[0].Cells)
 	if t.IsText(fixed - 1) {
@@ -140,7 +140,7 @@ func (s Style) table(t table) (lines []string) {
 		if t.IsText(i) {
 			align = lipgloss.Left
 		}
-		columns[i] = lipgloss.JoinVertical(align, each(rows, func(r row) string { return s.text(r.Cells[i]) + gutter })...)
+		columns[i] = lipgloss.JoinVertical(align, each(rows, func(r textRow) string { return s.text(r.Cells[i]) + gutter })...)
 	}
 	for i, lead := range strings.Split(lipgloss.JoinHorizontal(lipgloss.Top, columns...), "\n") {
 		indent := lipgloss.Width(lead)

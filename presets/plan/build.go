@@ -217,7 +217,7 @@ func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs opti
 		return err
 	}
 	var own TargetRun
-	settings, err := r.apply(own.options(), overlay(p.suited(shared, proto), target.Settings))
+	settings, err := r.apply(own.options(), overlay(p.forProtocol(shared, proto), target.Settings))
 	if err != nil {
 		return err
 	}
@@ -287,8 +287,8 @@ func (r *Run) configure(proto protocol.Protocol, settings []Setting) (protocol.S
 		rest[0].where(), strings.Join(owners, ", "), proto.Name)
 }
 
-// suited drops the settings for both targets that only the other's protocol has.
-func (p Plan) suited(shared []Setting, proto protocol.Protocol) []Setting {
+// forProtocol drops the settings for both targets that only the other's protocol has.
+func (p Plan) forProtocol(shared []Setting, proto protocol.Protocol) []Setting {
 	return slices.DeleteFunc(slices.Clone(shared), func(s Setting) bool {
 		return !declares(proto, s.Name) && slices.ContainsFunc(p.Targets, func(other TargetSpec) bool {
 			_, theirs, err := resolve(other.URL, p.Protocol)
@@ -300,7 +300,7 @@ func (p Plan) suited(shared []Setting, proto protocol.Protocol) []Setting {
 // Only returns the plan for one target's turn in a sequential run.
 func (p Plan) Only(target int) Plan {
 	if _, proto, err := resolve(p.Targets[target].URL, p.Protocol); err == nil {
-		p.Settings = p.suited(p.Settings, proto)
+		p.Settings = p.forProtocol(p.Settings, proto)
 	}
 	p.Targets = p.Targets[target : target+1]
 	return p.Without("sequential", "turn")

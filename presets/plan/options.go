@@ -197,9 +197,9 @@ func (t *TargetRun) addWatch(text string) error {
 	return err
 }
 
-// logsIn reports whether a setting is a watch through ssh. Like --ssh it has no place in a
+// usesSSH reports whether a setting is a watch through ssh. Like --ssh it has no place in a
 // preset, which must not be able to start programs.
-func (s Setting) logsIn() bool {
+func (s Setting) usesSSH() bool {
 	return s.Name == "watch" && strings.HasPrefix(strings.ToLower(strings.TrimSpace(s.Value)), "ssh:")
 }
 

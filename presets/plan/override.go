@@ -35,7 +35,7 @@ func (p Plan) Override(top Plan) Plan {
 		p = p.Without("ramp", "duration", "requests")
 	}
 	p.Settings = overlay(releaseKnobs(p.Settings, top), top.Settings)
-	if rate := below.gentlestRate(); rate > 0 && below.Paced() && !p.Paced() && !top.has("rate") && !p.searchesRate() {
+	if rate := below.lowestRate(); rate > 0 && below.Paced() && !p.Paced() && !top.has("rate") && !p.searchesRate() {
 		// The phases that set the pace are gone.
 		p.Add("rate", units.Exact(rate))
 	}
@@ -159,8 +159,8 @@ func (p Plan) Paced() bool {
 	return !slices.ContainsFunc(r.Ramp.Loads(r.Engine.Load), func(load engine.Load) bool { return !paced(load) })
 }
 
-// gentlestRate returns the lowest rate above 0 that the plan's ramp names, or else 0.
-func (p Plan) gentlestRate() (lowest float64) {
+// lowestRate returns the lowest rate above 0 that the plan's ramp names, or else 0.
+func (p Plan) lowestRate() (lowest float64) {
 	for _, stage := range valuesOf(p.Settings).Ramp {
 		for _, m := range stage.Moves {
 			if rate := cmp.Or(min(m.From, m.To), m.From+m.To); m.Knob == engine.Rate && rate > 0 {
@@ -198,7 +198,7 @@ func RampSetting(stages ramp.Ramp, origin string) Setting {
 
 // applyTo sets one of r's options.
 func (s Setting) applyTo(o option.Option, r *Run) error {
-	if s.logsIn() && s.Origin != "" {
+	if s.usesSSH() && s.Origin != "" {
 		return errors.New("a preset cannot log in to a machine: give --watch ssh://HOST on the command line")
 	}
 	if s.stages == nil {

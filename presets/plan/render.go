@@ -193,7 +193,7 @@ func (m *mapping) settings(settings []Setting) { m.keys(settings, Options()) }
 
 func (m *mapping) keys(settings []Setting, options []option.Option) {
 	for i, s := range settings {
-		if s.logsIn() {
+		if s.usesSSH() {
 			continue
 		}
 		if o, _ := option.Find(options, s.Name); o.Repeats {

@@ -95,7 +95,7 @@ func (r *Run) scriptedWorkload(p Plan, proto protocol.Protocol, settings []Setti
 	}
 	own, place := settings, target
 	if !makesJourneys {
-		if own, place.URL, err = webSide(proto, settings, target.URL); err != nil {
+		if own, place.URL, err = loginTarget(proto, settings, target.URL); err != nil {
 			return nil, err
 		}
 	}
@@ -127,8 +127,8 @@ func journeysOfMix(mix []Request) (journeys []Journey) {
 	return journeys
 }
 
-// webSide returns the settings and the URL with which a login reaches the host of another protocol's target.
-func webSide(proto protocol.Protocol, settings []Setting, url string) ([]Setting, string, error) {
+// loginTarget returns the settings and the URL with which a login reaches the host of another protocol's target.
+func loginTarget(proto protocol.Protocol, settings []Setting, url string) ([]Setting, string, error) {
 	common := slices.Concat(new(dial.Settings).Options(), new(template.Settings).Options())
 	settings = slices.DeleteFunc(slices.Clone(settings), func(s Setting) bool { _, ok := option.Find(common, s.Name); return !ok })
 	target, err := dial.ParseURL(url, proto.Schemes)

@@ -110,7 +110,7 @@ func (t *Table) addDimension(text string) error {
 			return errors.New("a comma begins the next value: write a number without one, as 1000 or 1k")
 		case stairs.MatchString(item):
 			var err error
-			if values, err = climb(d.Name, item); err != nil {
+			if values, err = stairValues(d.Name, item); err != nil {
 				return err
 			}
 		}
@@ -143,8 +143,8 @@ func JoinValues(values []string) string {
 	return strings.TrimSuffix(list.String(), "\n")
 }
 
-// climb lists the values of stairs, which are written as in a ramp.
-func climb(name, text string) (values []string, err error) {
+// stairValues lists the values of stairs, which are written as in a ramp.
+func stairValues(name, text string) (values []string, err error) {
 	knob := engine.Connections // for whole numbers
 	if name == engine.Rate.String() || strings.Count(text, ".") > 2 {
 		knob = engine.Rate

@@ -51,7 +51,7 @@ func Compile(source string) (*Expression, error) {
 	case r.err != nil:
 		return nil, r.err
 	case err != nil:
-		return nil, fmt.Errorf("cannot read %.60q: %w", source, withoutPlace(err))
+		return nil, fmt.Errorf("cannot read %.60q: %w", source, withoutPosition(err))
 	}
 	e := &Expression{Names: r.names, program: program}
 	for _, name := range r.names {
@@ -70,11 +70,11 @@ func (e *Expression) Evaluate(random *rand.Rand, value func(i int) any) (any, er
 	if absent, ok := result.(noEntry); ok {
 		return nil, absent.error
 	}
-	return result, withoutPlace(err)
+	return result, withoutPosition(err)
 }
 
-// withoutPlace drops the library's picture of the source, which has been rewritten.
-func withoutPlace(err error) error {
+// withoutPosition drops the library's picture of the source, which has been rewritten.
+func withoutPosition(err error) error {
 	placed, ok := errors.AsType[*file.Error](err)
 	switch {
 	case !ok:

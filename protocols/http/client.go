@@ -37,7 +37,7 @@ func (c *client) send(ctx context.Context, step *journey.Step, user int32) (time
 	}
 	latency, err := own.call(ctx, protocol.Request{Stamp: protocol.Stamp{Op: to.op}, User: user})
 	if err != nil {
-		return latency, step.Blame(err)
+		return latency, step.WrapError(err)
 	}
 	return latency, nil
 }

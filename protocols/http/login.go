@@ -54,7 +54,7 @@ func (b *behindLogin) Describe() protocol.Description {
 // Prepare logs the first user in, since a protocol may ask the target something as that user.
 func (b *behindLogin) Prepare(ctx context.Context, run protocol.Run) error {
 	sc := b.script
-	sc.main.attach(soloRun{run})
+	sc.main.attach(loginRun{run})
 	run, err := sc.prepare(ctx, run)
 	if err != nil {
 		return err

@@ -176,7 +176,7 @@ func (sc *script) trace(show func(protocol.Trace)) {
 // prepare runs the setup, and returns the run as the load is to see it.
 func (sc *script) prepare(ctx context.Context, run protocol.Run) (protocol.Run, error) {
 	for _, site := range sc.sites {
-		site.attach(soloRun{run})
+		site.attach(loginRun{run})
 	}
 	context.AfterFunc(ctx, sc.clients.close)
 	c := sc.newClient()
@@ -186,10 +186,10 @@ func (sc *script) prepare(ctx context.Context, run protocol.Run) (protocol.Run, 
 	return run, err
 }
 
-// soloRun keeps the places to which a login is redirected from becoming endpoints of the load.
-type soloRun struct{ protocol.Run }
+// loginRun keeps the places to which a login is redirected from becoming endpoints of the load.
+type loginRun struct{ protocol.Run }
 
-func (soloRun) SetEndpoints([]protocol.Endpoint) {}
+func (loginRun) SetEndpoints([]protocol.Endpoint) {}
 
 // A journeyWorker is a worker whose requests belong to journeys.
 type journeyWorker struct{ *worker }

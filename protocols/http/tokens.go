@@ -64,25 +64,25 @@ type usage struct {
 
 type chunk struct {
 	Choices []struct {
-		Text  present
+		Text  nonEmpty
 		Delta *struct {
-			Content, Refusal, Reasoning present
-			ReasoningContent            present `json:"reasoning_content"`
-			ToolCalls                   present `json:"tool_calls"`
+			Content, Refusal, Reasoning nonEmpty
+			ReasoningContent            nonEmpty `json:"reasoning_content"`
+			ToolCalls                   nonEmpty `json:"tool_calls"`
 		}
-		Message      present // of a reply that is not streamed
-		FinishReason string  `json:"finish_reason"`
-		Error        present
+		Message      nonEmpty // of a reply that is not streamed
+		FinishReason string   `json:"finish_reason"`
+		Error        nonEmpty
 	}
 	Usage  *usage
-	Error  present
+	Error  nonEmpty
 	Object string
 }
 
-// A present is true for a JSON value that holds anything.
-type present bool
+// A nonEmpty is true for a JSON value that holds anything.
+type nonEmpty bool
 
-func (p *present) UnmarshalJSON(value []byte) error {
+func (p *nonEmpty) UnmarshalJSON(value []byte) error {
 	*p = len(value) > len(`""`) && string(value) != "null"
 	return nil
 }

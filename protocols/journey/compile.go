@@ -21,7 +21,7 @@ const (
 	// CookiesName is the variable that holds the Cookie header for a protocol behind a login.
 	CookiesName = "login_cookies"
 	maxSteps    = 2000
-	// usualItems is how many rounds a for-each is reckoned to have, for its thinking.
+	// usualItems is how many rounds a for-each is assumed to have, when think times are added up.
 	usualItems = 3
 )
 
@@ -52,18 +52,18 @@ type Step struct {
 	program  *Program
 	uses     []template.Use
 	captures []capture
-	checks   []*formula
+	checks   []*boundExpression
 }
 
 type compiler struct {
 	*Program
-	inputs   option.Inputs
-	requests Requests
-	stage    Stage
-	flow     *flow
-	steps    []*Step
-	known    map[int]bool // the variables that have been set by this point
-	guarded  bool         // this point lies within an if
+	inputs      option.Inputs
+	requests    Requests
+	stage       Stage
+	flow        *flow
+	steps       []*Step
+	known       map[int]bool // the variables that have been set by this point
+	conditional bool         // this point lies within an if
 }
 
 // Compile checks a script. Its variables are added to set, which has nothing compiled yet.
@@ -98,7 +98,7 @@ func (c *compiler) declare(entries []Entry) error {
 		e := &entries[i]
 		declare := func(name string, secret bool, origin string) error {
 			if _, err := c.set.Declare(name, secret); err != nil {
-				return placed(origin, err)
+				return withOrigin(origin, err)
 			}
 			return nil
 		}
@@ -137,11 +137,11 @@ func (c *compiler) compileJourneys(journeys []Journey) (err error) {
 			return err
 		}
 		if about.End == about.First {
-			return placed(j.Origin, fmt.Errorf("the journey %s makes no request: give it a flow with at least one path", j.Name))
+			return withOrigin(j.Origin, fmt.Errorf("the journey %s makes no request: give it a flow with at least one path", j.Name))
 		}
 		about.Name, about.Thinking, about.LongestThinking = cmp.Or(j.Name, c.steps[about.First].Name), f.thinking, f.longestThinking
 		if slices.ContainsFunc(c.Journeys, func(other protocol.Journey) bool { return strings.EqualFold(other.Name, about.Name) }) {
-			return placed(j.Origin, fmt.Errorf("two journeys are named %s: rename one", about.Name))
+			return withOrigin(j.Origin, fmt.Errorf("two journeys are named %s: rename one", about.Name))
 		}
 		f.name = about.Name
 		c.journeys, c.Journeys = append(c.journeys, f), append(c.Journeys, about)
@@ -190,7 +190,7 @@ func (c *compiler) compileFlow(stage Stage, entries []Entry) (*flow, error) {
 func (c *compiler) entries(entries []Entry, usually, atMost float64) error {
 	for i := range entries {
 		if err := entries[i].check(); err != nil {
-			return placed(entries[i].Origin, err)
+			return withOrigin(entries[i].Origin, err)
 		}
 		if err := c.entry(&entries[i], usually, atMost); err != nil {
 			return err
@@ -205,25 +205,25 @@ func (c *compiler) emit(in instruction) int {
 }
 
 func (c *compiler) entry(e *Entry, usually, atMost float64) (err error) {
-	defer func(guarded bool) { c.guarded = guarded }(c.guarded)
+	defer func(guarded bool) { c.conditional = guarded }(c.conditional)
 	var skips []int // instructions that may jump to the end
 	if e.Chance < 1 {
 		skips, usually = append(skips, c.emit(instruction{do: byChance, chance: e.Chance})), usually*e.Chance
 	}
 	if e.If != "" {
-		condition, err := c.formula(e, e.Name, "if", e.If)
+		condition, err := c.expression(e, e.Name, "if", e.If)
 		if err != nil {
 			return err
 		}
-		skips, c.guarded = append(skips, c.emit(instruction{do: onCondition, formula: condition})), true
+		skips, c.conditional = append(skips, c.emit(instruction{do: onCondition, expression: condition})), true
 	}
 	switch {
 	case e.Until != "":
 		err = c.poll(e, usually, atMost)
 	case e.ForEach != "":
-		var list *formula
-		if list, err = c.formula(e, e.Name, "for-each", e.ForEach); err == nil {
-			err = c.loop(e, instruction{do: beginItems, formula: list}, c.define(e.As, list.secret), usually*usualItems, atMost*usualItems)
+		var list *boundExpression
+		if list, err = c.expression(e, e.Name, "for-each", e.ForEach); err == nil {
+			err = c.loop(e, instruction{do: beginItems, expression: list}, c.define(e.As, list.secret), usually*usualItems, atMost*usualItems)
 		}
 	case e.RepeatMin != 1 || e.RepeatMax != 1:
 		rounds := instruction{do: beginRounds, low: e.RepeatMin, high: e.RepeatMax}
@@ -257,9 +257,9 @@ func (c *compiler) poll(e *Entry, usually, atMost float64) error {
 	if len(c.steps) > steps {
 		owner = cmp.Or(owner, c.steps[steps].Name)
 	}
-	condition, err := c.formula(e, owner, "until", e.Until)
-	c.emit(instruction{do: untilMet, formula: condition, to: top, low: int64(e.Every), high: int64(e.Tries)})
-	c.reckon(e.Every, e.Every, usually*float64(min(e.Tries-1, 1)), atMost*float64(e.Tries-1))
+	condition, err := c.expression(e, owner, "until", e.Until)
+	c.emit(instruction{do: untilMet, expression: condition, to: top, low: int64(e.Every), high: int64(e.Tries)})
+	c.addThinking(e.Every, e.Every, usually*float64(min(e.Tries-1, 1)), atMost*float64(e.Tries-1))
 	c.think(e.ThinkMin, e.ThinkMax, usually, atMost)
 	return err
 }
@@ -267,11 +267,11 @@ func (c *compiler) poll(e *Entry, usually, atMost float64) error {
 func (c *compiler) think(low, high time.Duration, usually, atMost float64) {
 	if high > 0 {
 		c.emit(instruction{do: think, low: int64(low), high: int64(high)})
-		c.reckon(low, high, usually, atMost)
+		c.addThinking(low, high, usually, atMost)
 	}
 }
 
-func (c *compiler) reckon(low, high time.Duration, usually, atMost float64) {
+func (c *compiler) addThinking(low, high time.Duration, usually, atMost float64) {
 	const longest = float64(24 * time.Hour)
 	f := c.flow
 	f.thinking = time.Duration(min(float64(f.thinking)+usually*float64(low+high)/2, longest))
@@ -280,11 +280,11 @@ func (c *compiler) reckon(low, high time.Duration, usually, atMost float64) {
 
 func (c *compiler) body(e *Entry, usually, atMost float64) error {
 	for _, assignment := range e.Set {
-		value, err := c.formula(e, e.Name, "set "+assignment.Key, assignment.Text)
+		value, err := c.expression(e, e.Name, "set "+assignment.Key, assignment.Text)
 		if err != nil {
 			return err
 		}
-		c.emit(instruction{do: assign, formula: value, variable: c.define(assignment.Key, value.secret)})
+		c.emit(instruction{do: assign, expression: value, variable: c.define(assignment.Key, value.secret)})
 	}
 	if e.Request != nil {
 		return c.request(e)
@@ -294,14 +294,14 @@ func (c *compiler) body(e *Entry, usually, atMost float64) error {
 	}
 	checks, err := c.checks(e, e.Name)
 	for _, check := range checks {
-		c.emit(instruction{do: insist, formula: check})
+		c.emit(instruction{do: require, expression: check})
 	}
 	return err
 }
 
-func (c *compiler) checks(e *Entry, owner string) (checks []*formula, err error) {
+func (c *compiler) checks(e *Entry, owner string) (checks []*boundExpression, err error) {
 	for _, source := range e.Checks {
-		check, err := c.formula(e, owner, "check", source)
+		check, err := c.expression(e, owner, "check", source)
 		if err != nil {
 			return nil, err
 		}
@@ -312,25 +312,25 @@ func (c *compiler) checks(e *Entry, owner string) (checks []*formula, err error)
 
 func (c *compiler) request(e *Entry) error {
 	if len(c.steps) == maxSteps {
-		return placed(e.Origin, fmt.Errorf("a preset may have up to %d requests", maxSteps))
+		return withOrigin(e.Origin, fmt.Errorf("a preset may have up to %d requests", maxSteps))
 	}
 	step := &Step{Stage: c.stage, program: c.Program, Has: c.has}
 	name, err := c.requests.Add(e, step)
 	if bad, ok := errors.AsType[*template.Error](err); ok {
 		return e.errorAt(bad.Placeholder, err)
 	} else if err != nil {
-		return placed(e.Origin, err)
+		return withOrigin(e.Origin, err)
 	}
 	step.Name, step.uses = cmp.Or(e.Name, name), c.set.TakeUses()
 	for _, use := range step.uses {
-		if name := c.variables.Names()[use.Variable]; !c.known[use.Variable] && !c.guarded {
+		if name := c.variables.Names()[use.Variable]; !c.known[use.Variable] && !c.conditional {
 			return e.errorAt(name+"}", fmt.Errorf("{%s} has no value yet: capture or set it in an earlier entry, or in login or setup", name))
 		}
 	}
 	for _, written := range e.Captures {
 		one := capture{Capture: written, variable: c.define(written.Variable, false)}
 		if err := one.compile(); err != nil {
-			return placed(written.Origin, fmt.Errorf("capture %s: %w", written.Variable, err))
+			return withOrigin(written.Origin, fmt.Errorf("capture %s: %w", written.Variable, err))
 		}
 		one.missed = step.Name + ": nothing to capture for " + written.Variable
 		step.captures = append(step.captures, one)

@@ -16,8 +16,8 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// A formula is an expression whose names have been bound to a user's values.
-type formula struct {
+// A boundExpression is an expression whose names have been bound to a user's values.
+type boundExpression struct {
 	*expression.Expression
 	label    string // as causes name it, such as "order: check total > 0"
 	operands []func(user int32) any
@@ -26,9 +26,9 @@ type formula struct {
 
 var bracedName = regexp.MustCompile(`\{(\pL[\pL\pN_]*)\}`)
 
-// formula compiles the value of a key. owner names its entry.
-func (c *compiler) formula(e *Entry, owner, key, source string) (*formula, error) {
-	f := &formula{label: strings.TrimPrefix(owner+": ", ": ") + key + " " + redact.Cut(source, 60)}
+// expression compiles the value of a key. owner names its entry.
+func (c *compiler) expression(e *Entry, owner, key, source string) (*boundExpression, error) {
+	f := &boundExpression{label: strings.TrimPrefix(owner+": ", ": ") + key + " " + redact.Cut(source, 60)}
 	for _, match := range bracedName.FindAllStringSubmatch(source, -1) {
 		if _, _, err := c.operand(match[1]); err == nil || match[0] == source {
 			return nil, e.errorAt(source, fmt.Errorf("%s: this is an expression: write %s without braces or quotes, and join texts with +", key, match[1]))
@@ -76,11 +76,11 @@ func (c *compiler) operand(name string) (operand func(user int32) any, secret bo
 		option.Hint(name, variables.Names(), "capture or set it, put a text in quotes, or write ${NAME} for a parameter"))
 }
 
-func (f *formula) value(user int32, random *rand.Rand) (any, error) {
+func (f *boundExpression) value(user int32, random *rand.Rand) (any, error) {
 	return f.Evaluate(random, func(i int) any { return f.operands[i](user) })
 }
 
-func (f *formula) holds(user int32, random *rand.Rand) (bool, error) {
+func (f *boundExpression) holds(user int32, random *rand.Rand) (bool, error) {
 	result, err := f.value(user, random)
 	if err != nil {
 		return false, err

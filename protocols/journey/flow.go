@@ -12,8 +12,8 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// maxSilentSteps bounds what a user does between two requests, during which its shard serves nobody else.
-const maxSilentSteps = 100_000
+// maxInstructions bounds what a user does between two requests, during which its shard serves nobody else.
+const maxInstructions = 100_000
 
 // A flow is a list of entries, flattened so that a user's place in it is one number.
 type flow struct {
@@ -23,13 +23,13 @@ type flow struct {
 }
 
 type instruction struct {
-	do        action
-	to        int
-	chance    float64
-	low, high int64 // rounds or nanoseconds
-	formula   *formula
-	variable  int
-	step      *Step
+	do         action
+	to         int
+	chance     float64
+	low, high  int64 // rounds or nanoseconds
+	expression *boundExpression
+	variable   int
+	step       *Step
 }
 
 type action uint8
@@ -37,14 +37,14 @@ type action uint8
 const (
 	send        action = iota // step
 	think                     // from low to high
-	assign                    // formula to variable
-	insist                    // on formula
+	assign                    // expression to variable
+	require                   // on expression
 	byChance                  // go on, or else jump
-	onCondition               // likewise, by formula
+	onCondition               // likewise, by expression
 	beginRounds               // a loop of low to high rounds
-	beginItems                // a loop through the list that formula gives
+	beginItems                // a loop through the list that expression gives
 	nextRound                 // put the next item in variable, or else leave the loop and jump
-	untilMet                  // leave the loop if formula holds, or else pause for low and jump
+	untilMet                  // leave the loop if expression holds, or else pause for low and jump
 	jump
 )
 
@@ -65,7 +65,7 @@ func between(low, high int64, random *rand.Rand) int64 { return low + random.Int
 // advance runs a user's flow up to its next request or pause. step is that of a request.
 func (p *Program) advance(c *cursor, user int32, random *rand.Rand) (move protocol.Move, step *Step) {
 	code := c.flow.code
-	for range maxSilentSteps {
+	for range maxInstructions {
 		if c.next == len(code) {
 			return protocol.Move{Kind: protocol.Finish}, nil
 		}
@@ -75,7 +75,7 @@ func (p *Program) advance(c *cursor, user int32, random *rand.Rand) (move protoc
 		var cause string
 		switch in.do {
 		case send:
-			if cause = p.lacking(in.step, user); cause == "" {
+			if cause = p.missingValue(in.step, user); cause == "" {
 				return protocol.Move{Kind: protocol.Send, Op: in.step.Op}, in.step
 			}
 		case think:
@@ -98,8 +98,8 @@ func (p *Program) advance(c *cursor, user int32, random *rand.Rand) (move protoc
 	return protocol.Move{Kind: protocol.GiveUp, Cause: c.flow.name + ": its loops run too long without a request"}, nil
 }
 
-// lacking returns the cause for which a request cannot be written, if there is one.
-func (p *Program) lacking(step *Step, user int32) string {
+// missingValue returns the cause for which a request cannot be written, if there is one.
+func (p *Program) missingValue(step *Step, user int32) string {
 	for _, use := range step.uses {
 		if value, name := p.variables.Get(user, use.Variable), p.variables.Names()[use.Variable]; value.Type == template.Unset {
 			return step.Name + ": {" + name + "} has no value"
@@ -120,14 +120,14 @@ func (p *Program) think(in *instruction, random *rand.Rand) time.Duration {
 }
 
 func (p *Program) poll(c *cursor, in *instruction, user int32, random *rand.Rand) (pause time.Duration, cause string) {
-	met, cause := p.test(in.formula, user, random)
+	met, cause := p.test(in.expression, user, random)
 	last := len(c.loops) - 1
 	switch c.loops[last].left--; {
 	case cause != "":
 	case met:
 		c.loops = c.loops[:last]
 	case c.loops[last].left == 0:
-		cause = fmt.Sprintf("%s did not hold in %d tries", in.formula.label, in.high)
+		cause = fmt.Sprintf("%s did not hold in %d tries", in.expression.label, in.high)
 	default:
 		c.next, pause = in.to, time.Duration(in.low)
 	}
@@ -138,14 +138,14 @@ func (p *Program) execute(c *cursor, in *instruction, user int32, random *rand.R
 	goOn := true
 	switch in.do {
 	case assign:
-		result, err := in.formula.value(user, random)
+		result, err := in.expression.value(user, random)
 		return p.assign(in, user, result, err)
-	case insist:
-		return p.insist(in.formula, user, random)
+	case require:
+		return p.require(in.expression, user, random)
 	case byChance:
 		goOn = random.Float64() < in.chance || p.trace != nil && in.chance > 0
 	case onCondition:
-		goOn, cause = p.test(in.formula, user, random)
+		goOn, cause = p.test(in.expression, user, random)
 	case beginRounds:
 		low := in.low
 		if p.trace != nil {
@@ -153,12 +153,12 @@ func (p *Program) execute(c *cursor, in *instruction, user int32, random *rand.R
 		}
 		c.loops = append(c.loops, loop{left: between(low, in.high, random)})
 	case beginItems:
-		result, err := in.formula.value(user, random)
+		result, err := in.expression.value(user, random)
 		var items []any
 		if err == nil {
 			items, err = expression.List(result)
 		}
-		c.loops, cause = append(c.loops, loop{int64(len(items)), items}), p.causeOf(in.formula, user, err)
+		c.loops, cause = append(c.loops, loop{int64(len(items)), items}), p.causeOf(in.expression, user, err)
 	case nextRound:
 		l := &c.loops[len(c.loops)-1]
 		if goOn = l.left > 0; !goOn {
@@ -183,10 +183,10 @@ func (p *Program) assign(in *instruction, user int32, result any, err error) (ca
 	if err == nil {
 		p.put("set", user, in.variable, value)
 	}
-	return p.causeOf(in.formula, user, err)
+	return p.causeOf(in.expression, user, err)
 }
 
-func (p *Program) test(f *formula, user int32, random *rand.Rand) (holds bool, cause string) {
+func (p *Program) test(f *boundExpression, user int32, random *rand.Rand) (holds bool, cause string) {
 	holds, err := f.holds(user, random)
 	if p.trace != nil && err == nil {
 		p.note(protocol.Note{Text: fmt.Sprintf("%s is %t", f.label, holds)})
@@ -194,7 +194,7 @@ func (p *Program) test(f *formula, user int32, random *rand.Rand) (holds bool, c
 	return holds, p.causeOf(f, user, err)
 }
 
-func (p *Program) insist(check *formula, user int32, random *rand.Rand) (cause string) {
+func (p *Program) require(check *boundExpression, user int32, random *rand.Rand) (cause string) {
 	holds, cause := p.test(check, user, random)
 	if !holds && cause == "" {
 		return check.label + " failed"
@@ -203,7 +203,7 @@ func (p *Program) insist(check *formula, user int32, random *rand.Rand) (cause s
 }
 
 // causeOf words an error of an expression, which may quote the user's values.
-func (p *Program) causeOf(f *formula, user int32, err error) string {
+func (p *Program) causeOf(f *boundExpression, user int32, err error) string {
 	if err == nil {
 		return ""
 	}

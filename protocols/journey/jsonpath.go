@@ -70,7 +70,7 @@ func (p *JSONPath) Select(found []template.Value, document string, most int) []t
 			results[i] = child(results[i], selector)
 		}
 	}
-	if p.hasOwnOrder() {
+	if p.inDocumentOrder() {
 		slices.SortStableFunc(results, func(a, b gjson.Result) int { return cmp.Compare(a.Index, b.Index) })
 	}
 	for _, result := range results[:min(len(results), most)] {
@@ -79,8 +79,8 @@ func (p *JSONPath) Select(found []template.Value, document string, most int) []t
 	return found
 }
 
-// hasOwnOrder reports that the query does not state one, as [1,0] and [::-1] do.
-func (p *JSONPath) hasOwnOrder() bool {
+// inDocumentOrder is false for a query that states an order of its own, as [1,0] and [::-1] do.
+func (p *JSONPath) inDocumentOrder() bool {
 	return !slices.ContainsFunc(p.query.Query().Segments(), func(s *spec.Segment) bool {
 		slice, isSlice := s.Selectors()[0].(spec.SliceSelector)
 		return len(s.Selectors()) > 1 || isSlice && slice.Step() < 0

@@ -36,10 +36,10 @@ type Program struct {
 }
 
 type userState struct {
-	cursor     cursor
-	renewAt    time.Duration // of its login
-	loggedIn   bool
-	wasRefused bool // its present request has had one login for itself
+	cursor   cursor
+	renewAt  time.Duration // of its login
+	loggedIn bool
+	resent   bool // its present request has had one login for itself
 }
 
 // Trace has the program show what it does, take the journeys in turn and every chance, and not think.
@@ -89,7 +89,7 @@ func (p *Program) Begin(user int32, journey int, random *rand.Rand) {
 // Next runs a user's journey up to its next move.
 func (p *Program) Next(user int32, random *rand.Rand) protocol.Move {
 	u := p.users.Own(user)
-	u.wasRefused = false
+	u.resent = false
 	move, _ := p.advance(&u.cursor, user, random)
 	return move
 }
@@ -115,8 +115,8 @@ func (p *Program) RenewsOn(status int) bool { return slices.Contains(p.again.Sta
 // MayResend reports whether a user's present request is refused for the first time.
 func (p *Program) MayResend(user int32) bool {
 	u := p.users.Own(user)
-	first := !u.wasRefused
-	u.wasRefused = true
+	first := !u.resent
+	u.resent = true
 	return first
 }
 
@@ -191,7 +191,7 @@ func (s *Step) Take(reply *Reply, user int32, random *rand.Rand) (cause string) 
 		p.put("captured", user, c.variable, value)
 	}
 	for _, check := range s.checks {
-		if cause := p.insist(check, user, random); cause != "" {
+		if cause := p.require(check, user, random); cause != "" {
 			return cause
 		}
 	}
@@ -206,11 +206,11 @@ func (p *Program) explain(c *capture, reply *Reply) {
 	if c.source == "json" && !reply.IsJSON() {
 		why = "needs JSON, which this reply is not"
 	}
-	p.note(protocol.Note{Text: placed(c.Origin, fmt.Errorf("%s: %s %s", c.source, c.selector, why)).Error()})
+	p.note(protocol.Note{Text: withOrigin(c.Origin, fmt.Errorf("%s: %s %s", c.source, c.selector, why)).Error()})
 }
 
-// Blame names the step in the error of its request, unless that does already.
-func (s *Step) Blame(err error) error {
+// WrapError names the step in the error of its request, unless that does already.
+func (s *Step) WrapError(err error) error {
 	if strings.HasPrefix(err.Error(), s.Name+": ") {
 		return err
 	}

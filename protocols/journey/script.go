@@ -138,12 +138,12 @@ func (e *Entry) Value(key string) string {
 // errorAt places an error at the first of the entry's lines that holds a text.
 func (e *Entry) errorAt(text string, err error) error {
 	if i := slices.IndexFunc(e.Lines, func(l Line) bool { return text != "" && strings.Contains(l.Text, text) }); i >= 0 {
-		return placed(e.Lines[i].Origin, err)
+		return withOrigin(e.Lines[i].Origin, err)
 	}
-	return placed(e.Origin, err)
+	return withOrigin(e.Origin, err)
 }
 
-func placed(origin string, err error) error {
+func withOrigin(origin string, err error) error {
 	if origin == "" {
 		return err
 	}

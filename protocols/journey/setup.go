@@ -16,8 +16,8 @@ import (
 const (
 	// askEvery is how often an agent asks for the result of the setup, since a message may be lost.
 	askEvery = 100 * time.Millisecond
-	// setupPatience is how long it goes on without a sign of the first agent.
-	setupPatience = 30 * time.Second
+	// setupTimeout is how long it goes on without a sign of the first agent.
+	setupTimeout = 30 * time.Second
 )
 
 // The first byte of a message between agents.
@@ -106,7 +106,7 @@ func (s *sharedPeers) receive(agent int, message []byte) {
 func (s *sharedPeers) await(ctx context.Context, variables *template.Variables) error {
 	ask := time.NewTicker(askEvery)
 	defer ask.Stop()
-	for lastHeard := time.Now(); time.Since(lastHeard) < setupPatience; {
+	for lastHeard := time.Now(); time.Since(lastHeard) < setupTimeout; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

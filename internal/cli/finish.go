@@ -17,8 +17,8 @@ import (
 	"github.com/knee/knee/internal/report"
 )
 
-// conclude saves, prints and writes a run's report, and returns the error for the exit status.
-func (r *runner) conclude(ctx context.Context, state session.State, result *report.Report, autosaver *report.Autosaver, server *attach.Server) error {
+// finish saves, prints and writes a run's report, and returns the error for the exit status.
+func (r *runner) finish(ctx context.Context, state session.State, result *report.Report, autosaver *report.Autosaver, server *attach.Server) error {
 	path, unsaved := autosaver.Finish(result)
 
 	out := os.Stdout
