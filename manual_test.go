@@ -13,6 +13,7 @@ var (
 	heading    = regexp.MustCompile(`(?m)^#+ (.*)`)
 	link       = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
 	notInSlug  = regexp.MustCompile(`[^\w -]`)
+	pageInCode = regexp.MustCompile(`\bdocs/[a-z-]+\.md\b`)
 )
 
 // prose returns a Markdown file without its blocks of code.
@@ -52,5 +53,23 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 				t.Errorf("%s: the link %s leads nowhere", page, match[0][1:])
 			}
 		}
+	}
+}
+
+func TestPagesThatTheCodeNamesExist(t *testing.T) {
+	err := filepath.WalkDir(".", func(path string, entry os.DirEntry, err error) error {
+		if ext := filepath.Ext(path); err != nil || entry.IsDir() || ext != ".go" && ext != ".yaml" && ext != ".yml" {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		for _, page := range pageInCode.FindAllString(string(text), -1) {
+			if _, err := os.Stat(page); err != nil {
+				t.Errorf("%s names %s, which does not exist", path, page)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
 }
