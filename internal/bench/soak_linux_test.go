@@ -18,7 +18,7 @@ func BenchmarkSoak(b *testing.B) {
 	l := newLab(b)
 	redis := testrig.StartRedis(b)
 	run := l.launch(lastCore(), "run %s --ratio 1:4 --keys 1000 --rate 1k -c 50 -d %v --json -", redis.URL, *soak+time.Minute)
-	run.WaitOutput(" 1s ")
+	run.WaitOutput("connections 50")
 	tree, random := running{pid: run.PID()}.tree(), rand.New(rand.NewPCG(1, 2))
 	knobs := []struct {
 		name string
