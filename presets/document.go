@@ -1,6 +1,7 @@
 package presets
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -214,4 +215,21 @@ func (s section) get(key string) node {
 		}
 	}
 	return node{}
+}
+
+// A reader takes values out of nodes and keeps its first error, so that only the end needs a check.
+type reader struct{ err error }
+
+func (r *reader) fail(err error) { r.err = cmp.Or(r.err, err) }
+
+func (r *reader) entries(n node, names ...string) section {
+	entries, err := n.entries(names...)
+	r.fail(err)
+	return entries
+}
+
+func (r *reader) text(n node) string {
+	text, err := n.text()
+	r.fail(err)
+	return text
 }

@@ -52,70 +52,44 @@ func parse(name, path string, data []byte) (*Preset, error) {
 		return nil, err
 	}
 	p := &Preset{Name: name, Path: path, Text: text}
-	if p.top, err = root.entries(keys(slices.Concat(runKeys, []string{"description", "protocol", "parameters", "tables", "demo"})...)...); err != nil {
-		return nil, err
+	var r reader
+	p.top = r.entries(root, keys(slices.Concat(runKeys, []string{"description", "protocol", "parameters", "tables", "demo"})...)...)
+	p.demo = r.entries(p.top.get("demo"), keys(slices.Concat(runKeys, []string{"set"})...)...)
+	p.Description = redact.Line(strings.TrimSpace(r.text(p.top.get("description"))))
+	p.Protocol = r.protocol(p.top.get("protocol"))
+	for _, e := range r.entries(p.top.get("parameters")) {
+		p.Parameters = append(p.Parameters, r.parameter(e))
 	}
-	if p.demo, err = p.top.get("demo").entries(keys(slices.Concat(runKeys, []string{"set"})...)...); err != nil {
-		return nil, err
+	if r.err != nil {
+		return nil, r.err
 	}
-	if p.Description, err = p.top.get("description").text(); err != nil {
-		return nil, err
-	}
-	p.Description = redact.Line(strings.TrimSpace(p.Description))
-	return p, cmp.Or(p.readProtocol(), p.readParameters())
+	return p, nil
 }
 
-func (p *Preset) readProtocol() error {
-	at := p.top.get("protocol")
-	text, err := at.text()
-	p.Protocol = strings.ToLower(strings.TrimSpace(text))
-	if _, known := plan.ProtocolOf(p.Protocol); p.Protocol != "" && !known {
-		return at.errorf("unknown protocol %.40q: use one of %s", text, strings.Join(plan.SchemeNames(), ", "))
+func (r *reader) protocol(n node) string {
+	text := r.text(n)
+	scheme := strings.ToLower(strings.TrimSpace(text))
+	if _, known := plan.ProtocolOf(scheme); scheme != "" && !known {
+		r.fail(n.errorf("unknown protocol %.40q: use one of %s", text, strings.Join(plan.SchemeNames(), ", ")))
 	}
-	return err
+	return scheme
 }
 
-func (p *Preset) readParameters() error {
-	entries, err := p.top.get("parameters").entries()
-	if err != nil {
-		return err
+func (r *reader) parameter(e entry) Parameter {
+	p := Parameter{Name: strings.ReplaceAll(strings.ToLower(e.key), "-", "_"), at: e.at}
+	if !parameterName.MatchString(p.Name) {
+		r.fail(e.at.errorf("%.40q cannot name a parameter: use letters, digits and _", e.key))
 	}
-	for _, e := range entries {
-		parameter := Parameter{Name: strings.ReplaceAll(strings.ToLower(e.key), "-", "_"), at: e.at}
-		if !parameterName.MatchString(parameter.Name) {
-			return e.at.errorf("%.40q cannot name a parameter: use letters, digits and _", e.key)
-		}
-		if err := parameter.read(e.node); err != nil {
-			return err
-		}
-		p.Parameters = append(p.Parameters, parameter)
+	if !e.isMapping() {
+		p.Default = r.text(e.node)
+		return p
 	}
-	return nil
-}
-
-func (p *Parameter) read(n node) (err error) {
-	if !n.isMapping() {
-		p.Default, err = n.text()
-		return err
+	entries := r.entries(e.node, "default", "help", "choices")
+	p.Default, p.Help = r.text(entries.get("default")), redact.Line(r.text(entries.get("help")))
+	for _, item := range entries.get("choices").items() {
+		p.Choices = append(p.Choices, item.Value)
 	}
-	entries, err := n.entries("default", "help", "choices")
-	for _, e := range entries {
-		switch e.key {
-		case "default":
-			p.Default, err = e.text()
-		case "help":
-			p.Help, err = e.text()
-			p.Help = redact.Line(p.Help)
-		case "choices":
-			for _, item := range e.items() {
-				p.Choices = append(p.Choices, item.Value)
-			}
-		}
-		if err != nil {
-			break
-		}
-	}
-	return err
+	return p
 }
 
 // Flag returns the parameter's name as a flag spells it.
@@ -135,6 +109,12 @@ func (p *Preset) Parameter(name string) (Parameter, error) {
 	}
 	return Parameter{}, fmt.Errorf("the preset %s has no parameter %.40q: %s", p.Name, name,
 		option.Hint(name, names, "it has "+cmp.Or(strings.Join(names, ", "), "none")))
+}
+
+// HasParameter reports whether Parameter finds one.
+func (p *Preset) HasParameter(name string) bool {
+	_, err := p.Parameter(name)
+	return err == nil
 }
 
 // Plan returns the preset's plan, with the parameters that values names set.

@@ -1,7 +1,6 @@
 package presets
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,19 +19,10 @@ import (
 // A scope holds what the expressions of a preset can name. Its texts are
 // templates, in which references to the environment are left for plan.Build.
 type scope struct {
+	reader
 	values map[string]value
 	dir    string // of the preset's file; empty for a built-in one
 	budget int    // bytes that expressions may still produce
-	// err is the first error. From then on every value reads as empty, so only the end needs a check.
-	err error
-}
-
-func (s *scope) fail(err error) { s.err = cmp.Or(s.err, err) }
-
-func (s *scope) entries(n node, names ...string) section {
-	entries, err := n.entries(names...)
-	s.fail(err)
-	return entries
 }
 
 var (
@@ -49,9 +39,19 @@ func (p *Preset) scope(values map[string]string, demo node) (*scope, error) {
 	for _, table := range s.entries(p.top.get("tables")) {
 		s.values[fold(table.key)] = value{table: table.node}
 	}
-	written, err := p.defaults(demo)
-	if err := cmp.Or(s.err, err); err != nil {
-		return nil, err
+	written := map[string]string{}
+	for _, parameter := range p.Parameters {
+		written[parameter.Name] = parameter.Default
+	}
+	for _, e := range s.entries(demo) {
+		parameter, err := p.Parameter(e.key)
+		if err != nil {
+			s.fail(e.at.errorf("%w", err))
+		}
+		written[parameter.Name] = s.text(e.node)
+	}
+	if s.err != nil {
+		return nil, s.err
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		parameter, err := p.Parameter(name)
@@ -77,24 +77,6 @@ func (p *Preset) scope(values map[string]string, demo node) (*scope, error) {
 	return s, nil
 }
 
-func (p *Preset) defaults(demo node) (map[string]string, error) {
-	written := map[string]string{}
-	for _, parameter := range p.Parameters {
-		written[parameter.Name] = parameter.Default
-	}
-	entries, err := demo.entries()
-	for _, e := range entries {
-		parameter, err := p.Parameter(e.key)
-		if err != nil {
-			return nil, e.at.errorf("%w", err)
-		}
-		if written[parameter.Name], err = e.text(); err != nil {
-			return nil, err
-		}
-	}
-	return written, err
-}
-
 // fill replaces the expressions in text with their values.
 func (s *scope) fill(text string) (_ string, err error) {
 	text = placeholder.ReplaceAllStringFunc(text, func(match string) string {
@@ -116,7 +98,7 @@ func (s *scope) fill(text string) (_ string, err error) {
 	return text, err
 }
 
-// fillAt is fill for the text of a node.
+// fillAt is fill for the text of a node. After an error, every text is empty.
 func (s *scope) fillAt(n node, text string) string {
 	if s.err != nil {
 		return ""
@@ -131,9 +113,7 @@ func (s *scope) fillAt(n node, text string) string {
 
 // template returns a single value with its expressions worked out.
 func (s *scope) template(n node) string {
-	text, err := n.text()
-	s.fail(err)
-	return s.fillAt(n, text)
+	return s.fillAt(n, s.text(n))
 }
 
 // literal returns a single value with its references to the environment read too.

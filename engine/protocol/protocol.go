@@ -151,7 +151,7 @@ type Counter struct {
 
 // Totals is what Description.Advise draws on.
 type Totals struct {
-	Measured    time.Duration
+	Measured    time.Duration // 0 once the load has changed, since no rate then describes the run
 	Stats       stats.Stats
 	Counters    []int64
 	Connections int // at the peak

@@ -171,11 +171,8 @@ func listRuns(cmd *cobra.Command, _ []string) error {
 	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "RUN\tSTATE\tFOR\tTERMINAL\tTARGET")
 	err := forEachRun(cmd, onRun(func(_ *cobra.Command, run *attach.Client) error {
-		state, urls := run.State(), []string{}
-		for _, target := range state.Targets {
-			urls = append(urls, redact.Line(target.URL))
-		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\n", run.ID(), runPhase(state), runAge(state), runTerminal(run), strings.Join(urls, " "))
+		state := run.State()
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\n", run.ID(), runPhase(state), runAge(state), runTerminal(run), runTargets(state, " "))
 		return nil
 	}))
 	return errors.Join(err, table.Flush())
@@ -253,6 +250,14 @@ func runPhase(state session.State) string {
 		return "searching"
 	}
 	return string(state.Snapshot.Phase)
+}
+
+func runTargets(state session.State, separator string) string {
+	var urls []string
+	for _, target := range state.Targets {
+		urls = append(urls, redact.Line(target.URL))
+	}
+	return strings.Join(urls, separator)
 }
 
 func runAge(state session.State) string {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/internal/attach"
 	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/presets"
@@ -86,12 +85,8 @@ func goingEntries(open func(id int) error) (entries []launcher.Entry, ids []int)
 			about[1] = "ends in " + runLength(time.Until(expiry))
 		}
 		run.Close()
-		var urls []string
-		for _, target := range state.Targets {
-			urls = append(urls, redact.Line(target.URL))
-		}
 		entries = append(entries, launcher.Entry{
-			Group: "going now", Name: "run " + strconv.Itoa(id), About: strings.Join(about, ", ") + ": " + strings.Join(urls, " and "),
+			Group: "going now", Name: "run " + strconv.Itoa(id), About: strings.Join(about, ", ") + ": " + runTargets(state, " and "),
 			Open: func() error { return open(id) },
 		})
 	}

@@ -33,7 +33,7 @@ type planFlags struct {
 
 // addPlanFlags gives a command every option of a plan, and those of this process.
 func addPlanFlags(cmd *cobra.Command) *planFlags {
-	f := &planFlags{cmd: cmd, values: map[string]string{}, loaded: map[string]*presets.Preset{}}
+	f := &planFlags{cmd: cmd, values: map[string]string{}, varied: map[string]string{}, loaded: map[string]*presets.Preset{}}
 	cmd.Annotations = map[string]string{planner: "true"}
 	for _, o := range plan.Options() {
 		o.Set = func(text string) error { f.add(o.Name, text); return nil }
@@ -134,10 +134,7 @@ func (f *planFlags) load(name string) (preset *presets.Preset, err error) {
 func (f *planFlags) hasParameter(name string) bool {
 	return slices.ContainsFunc(f.presets, func(preset string) bool {
 		p, err := f.load(preset)
-		if err == nil {
-			_, err = p.Parameter(name)
-		}
-		return err == nil
+		return err == nil && p.HasParameter(name)
 	})
 }
 
@@ -157,9 +154,8 @@ func (f *planFlags) parameters() map[string]string {
 
 // expand makes the plan of one preset, with the values of the parameters that it has.
 func (f *planFlags) expand(preset *presets.Preset) (plan.Plan, error) {
-	has := func(name string) bool { _, unknown := preset.Parameter(name); return unknown == nil }
 	values := maps.Clone(f.values)
-	maps.DeleteFunc(values, func(name, _ string) bool { return !has(name) })
+	maps.DeleteFunc(values, func(name, _ string) bool { return !preset.HasParameter(name) })
 	expand := preset.Plan
 	if f.given.Demo {
 		expand = preset.Demo
@@ -168,7 +164,7 @@ func (f *planFlags) expand(preset *presets.Preset) (plan.Plan, error) {
 	if _, ramps := p.Get("ramp"); ramps {
 		// Phases that take a knob as a parameter decide what becomes of it.
 		for _, knob := range engine.Knobs() {
-			if has(knob.String()) {
+			if preset.HasParameter(knob.String()) {
 				f.given = f.given.Without(knob.String())
 			}
 		}

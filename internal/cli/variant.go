@@ -22,7 +22,7 @@ type variant struct {
 
 // with lays settings over the command line. Each may name any flag, a parameter, or the target.
 func (f planFlags) with(settings ...plan.Setting) (v variant, err error) {
-	f.varied, f.presets, f.given.Targets = map[string]string{}, slices.Clip(f.presets), slices.Clone(f.given.Targets)
+	f.varied, f.presets, f.given.Targets = maps.Clone(f.varied), slices.Clip(f.presets), slices.Clone(f.given.Targets)
 	f.local.fleet.config.Hosts = slices.Clip(f.local.fleet.config.Hosts)
 	for _, s := range settings {
 		if err := f.set(s); err != nil {

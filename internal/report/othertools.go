@@ -31,6 +31,14 @@ type memtierStats struct {
 	Percentiles map[string]*Millis `json:"Percentile Latencies"`
 }
 
+type memtierRuntime struct {
+	Start       int64  `json:"Start time"`
+	Finish      int64  `json:"Finish time"`
+	Duration    int64  `json:"Total duration"`
+	Unit        string `json:"Time unit"`
+	Interrupted bool   `json:",string"`
+}
+
 func memtierStatsOf(f Figures) memtierStats {
 	l, ranked := cmp.Or(f.Latency, &Latency{}), cmp.Or(f.Ranked, &Ranked{})
 	return memtierStats{
@@ -47,10 +55,7 @@ func (r *Report) writeMemtier(w io.Writer) error {
 	length := int64(1000 * t.Seconds)
 	all := map[string]any{
 		"Totals": totals, "Sets": memtierStatsOf(Figures{}), "Gets": memtierStatsOf(Figures{}), "Waits": memtierStatsOf(Figures{}),
-		"Runtime": map[string]any{
-			"Start time": r.Started.UnixMilli(), "Finish time": r.Started.UnixMilli() + length, "Total duration": length,
-			"Time unit": "MILLISECONDS", "Interrupted": strconv.FormatBool(r.Interrupted),
-		},
+		"Runtime": memtierRuntime{r.Started.UnixMilli(), r.Started.UnixMilli() + length, length, "MILLISECONDS", r.Interrupted},
 	}
 	for _, operation := range t.Operations {
 		name := cmp.Or(map[string]string{"SETEX": "SET", "PSETEX": "SET", "SETRANGE": "SET", "GETRANGE": "GET", "MGET": "GET"}[operation.Name], operation.Name, "-")
