@@ -40,9 +40,10 @@ type library struct {
 
 type file struct {
 	*library
-	name    string
-	root    *yaml.Node
-	targets map[string]node // of its references
+	name string
+	root *yaml.Node
+	// indexes have the members of the mappings through which references lead, which may be many thousands.
+	indexes map[*yaml.Node]map[string]*yaml.Node
 }
 
 // A node is a value in a file. The zero node is one that is absent.
@@ -63,7 +64,7 @@ func (l *library) add(name string, data []byte) (*file, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", name, err)
 	}
-	l.files[name] = &file{l, name, root, map[string]node{}}
+	l.files[name] = &file{l, name, root, map[*yaml.Node]map[string]*yaml.Node{}}
 	return l.files[name], nil
 }
 
@@ -221,9 +222,6 @@ func (n node) referent() node {
 	if !ref.is(yaml.ScalarNode) {
 		return node{}
 	}
-	if known, ok := n.file.targets[ref.Value]; ok {
-		return known
-	}
 	name, pointer, _ := strings.Cut(ref.Value, "#")
 	in, err := n.file.open(name)
 	if err != nil {
@@ -238,15 +236,35 @@ func (n node) referent() node {
 		if index, err := strconv.Atoi(step); err == nil && index >= 0 && index < len(at.items()) {
 			at = at.items()[index]
 		} else {
-			at = at.member(strings.NewReplacer("~1", "/", "~0", "~").Replace(step))
+			at = at.indexed(pointerEscapes.Replace(step))
 		}
 	}
 	if !at.exists() || pointer != "" && pointer[0] != '/' {
 		ref.fail("there is nothing at %.80s", ref.Value)
 		return node{}
 	}
-	n.file.targets[ref.Value] = at
 	return at
+}
+
+var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
+
+// indexed is member for a mapping that may be large.
+func (n node) indexed(key string) node {
+	if !n.is(yaml.MappingNode) {
+		return node{}
+	}
+	index := n.file.indexes[n.Node]
+	if index == nil {
+		index = map[string]*yaml.Node{}
+		for pair := range slices.Chunk(n.Content, 2) {
+			index[pair[0].Value] = pair[1]
+		}
+		n.file.indexes[n.Node] = index
+	}
+	if value := index[key]; value != nil {
+		return n.child(value)
+	}
+	return n.member(key) // which << may have merged in
 }
 
 func (f *file) open(name string) (*file, error) {

@@ -248,6 +248,7 @@ func (v *visit) searchReplies(s *step, slot *slot) *source {
 	if !slot.isSecret() {
 		earlier = earlier[max(s.number-recent, 0):]
 	}
+	earlier = mayHave(earlier, slot.value)
 	for _, prefix := range prefixes {
 		// The page of one thing has its id only because it was asked for.
 		for _, wrote := range []bool{true, false} {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"html"
+	"iter"
 	"net/url"
 	"regexp"
 	"slices"
@@ -212,6 +213,40 @@ func spellings(value string) []spelling {
 
 func isWordByte(c byte) bool {
 	return c == '_' || c == '-' || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
+}
+
+func longWords(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return r >= utf8.RuneSelf || !isWordByte(byte(r)) }) {
+			if len(word) >= 8 && !yield(word) {
+				return
+			}
+		}
+	}
+}
+
+// mayHave leaves out the steps whose replies cannot have a value. Without it, a visit that
+// signs each request would have all of its replies read again for each signature.
+func mayHave(steps []*step, value string) []*step {
+	var marks []string
+	for _, spelt := range spellings(value) {
+		words := slices.Collect(longWords(spelt.text))
+		if words == nil {
+			return steps
+		}
+		marks = append(marks, words[0])
+	}
+	return slices.DeleteFunc(slices.Clone(steps), func(s *step) bool {
+		if s.longWords == nil {
+			s.longWords = map[string]bool{}
+			for _, h := range append(Headers{{Value: s.replyBody}}, s.replyHeaders...) {
+				for word := range longWords(h.Value) {
+					s.longWords[word] = true
+				}
+			}
+		}
+		return !slices.ContainsFunc(marks, func(mark string) bool { return s.longWords[mark] })
+	})
 }
 
 // occurrences returns the first few places where a value stands alone behind a prefix.

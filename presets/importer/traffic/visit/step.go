@@ -26,6 +26,8 @@ type step struct {
 	path   *text
 	fields []*field // its headers and its body
 
+	longWords map[string]bool // of its reply, once they are needed
+
 	offers   []*source // the secrets in its reply, whether or not they are used
 	captures []*source
 	check    string
