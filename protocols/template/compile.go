@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/knee/knee/engine/protocol/option"
@@ -34,8 +35,16 @@ func syntax(place Place, fields []Field) *regexp.Regexp {
 	if place != Argument { // where {{user}} is a placeholder within a hash tag
 		forms = append(forms, `\{\{ *[.$]?[\pL_][\pL\pN_]* *\}\}`)
 	}
-	return regexp.MustCompile(strings.Join(append(forms, braced), "|"))
+	pattern := strings.Join(append(forms, braced), "|")
+	compiled, known := syntaxes.Load(pattern)
+	if !known {
+		compiled, _ = syntaxes.LoadOrStore(pattern, regexp.MustCompile(pattern))
+	}
+	return compiled.(*regexp.Regexp)
 }
+
+// syntaxes keeps the few that there are, since each takes a millisecond to compile and every header needs one.
+var syntaxes sync.Map
 
 // An Error is a placeholder that cannot be compiled.
 type Error struct {
