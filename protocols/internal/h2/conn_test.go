@@ -96,6 +96,7 @@ var cases = []replyCase{
 	newCase("unasked", failed(httphead.ErrUnasked), func(s *script) { s.Reply(7, "200", "") }),
 	newCase("push", failed(httphead.ErrUnasked), func(s *script) { _ = s.WritePushPromise(http2.PushPromiseParam{StreamID: 1, PromiseID: 2}) }),
 	newCase("no status", failed(errNoStatus), func(s *script) { s.Headers(1, true, "a", "b") }),
+	newCase("status last", failed(errNoStatus), func(s *script) { s.Headers(1, true, "a", "b", ":status", "200") }),
 	newCase("body first", failed(errNoStatus), func(s *script) { _ = s.WriteData(1, true, nil) }),
 	newCase("huge frame", failed(errBadFrame), func(s *script) { _ = s.WriteData(1, true, make([]byte, maxFrame+1)) }),
 	newCase("too much padding", failed(errBadFrame), func(s *script) { _ = s.WriteRawFrame(http2.FrameData, http2.FlagDataPadded, 1, []byte{1}) }),
@@ -108,7 +109,7 @@ var cases = []replyCase{
 		}
 	}),
 	newCase("compression bomb", failed(httphead.ErrTooLong), func(s *script) {
-		s.Headers(1, true, slices.Repeat([]string{"a", strings.Repeat("x", 4000)}, 300)...)
+		s.Headers(1, true, append([]string{":status", "200"}, slices.Repeat([]string{"a", strings.Repeat("x", 4000)}, 300)...)...)
 	}),
 	newCase("ping flood", failed(errFlood), func(s *script) {
 		for range maxAcks + 1 {

@@ -215,6 +215,9 @@ func (c *conn) readField(s *stream, f headerField) error {
 		return httphead.ErrTooLong
 	}
 	if string(f.name) != ":status" {
+		if s.status == 0 {
+			return errNoStatus
+		}
 		return s.exchange.Field(f.name, f.value, Block{Trailers: s.inBody, Last: c.block.endStream})
 	}
 	status, ok := httphead.ParseStatus(f.value)
