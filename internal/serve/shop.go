@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -148,7 +149,7 @@ type product struct {
 func productOf(id int) product { return product{id, 5 + id*7%40, id % 4} }
 
 // shopCatalog is the list of products as JSON, plain and compressed.
-var shopCatalog, shopCatalogGzip = func() (plain, compressed string) {
+var shopCatalog = sync.OnceValues(func() (plain, compressed string) {
 	var list struct {
 		Items []product `json:"items"`
 	}
@@ -161,16 +162,16 @@ var shopCatalog, shopCatalogGzip = func() (plain, compressed string) {
 	_, _ = z.Write(text)
 	_ = z.Close()
 	return string(text), out.String()
-}()
+})
 
 func (p *shop) products(w http.ResponseWriter, r *http.Request) {
 	if !p.work(r.Context(), w, p.catalog, 8*time.Millisecond) {
 		return
 	}
-	body := shopCatalog
+	body, compressed := shopCatalog()
 	if w.Header().Set("Content-Type", "application/json"); strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
 		w.Header().Set("Content-Encoding", "gzip")
-		body = shopCatalogGzip
+		body = compressed
 	}
 	fmt.Fprint(w, body)
 }

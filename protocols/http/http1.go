@@ -54,11 +54,11 @@ type http1Codec struct {
 	idle   idleness
 	proxy  *forwarder // nil unless the connection ends at one
 
-	state       http1State
 	reply       reply
 	remaining   int64 // of the body or chunk; -1 while no length is known
 	headBytes   int
 	firstByte   time.Duration
+	state       http1State
 	statusBegun bool // part of a status line has come, at firstByte
 	chunked     bool
 	closing     bool // the target closes the connection after this reply

@@ -57,7 +57,7 @@ type exchange struct {
 func (x *exchange) Begin(r *protocol.Request) h2.Request {
 	w := x.worker
 	q := w.requestFor(r)
-	*x = exchange{worker: w, requestID: r.ID, reply: reply{request: q, kept: x.reply.kept, location: x.reply.location, encoding: x.reply.encoding[:0]}}
+	*x = exchange{worker: w, requestID: r.ID, reply: reply{request: q, excerpts: x.reply.excerpts}}
 	if w.trace != nil {
 		w.showRequest(q, r, http2Name)
 	}

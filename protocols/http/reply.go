@@ -2,6 +2,7 @@ package http
 
 import (
 	"bytes"
+	"cmp"
 	nethttp "net/http"
 	"strconv"
 	"time"
@@ -19,36 +20,49 @@ const (
 // A reply gathers what decides a request's outcome, in either version of HTTP.
 type reply struct {
 	request   *request
+	requestID uint64
 	status    int
 	firstByte time.Duration // on the run's clock
-	expected  bool          // the status is a success
+	bodySize  int64
+	stream    *stream // nil unless it is read as one
+	expected  bool    // the status is a success
+	bodyFound bool
+	*excerpts
+}
+
+// excerpts are the parts of a reply that are kept. They are larger than all else that a
+// connection has, so it gets its own only when a reply first needs them.
+type excerpts struct {
 	badHeader string
 	location  []byte
-	bodyFound bool
+	encoding  []byte
 	// kept is the start of an error's body, or else the last bytes of the body,
 	// in which the expected text may have begun.
 	kept []byte
-
-	stream    *stream // nil unless it is read as one
-	requestID uint64
-	encoding  []byte
-	bodySize  int64
 	// The whole head and body are kept only if something reads them, and are nil otherwise.
 	head, body []byte
 	start      []byte // of a body that is otherwise not kept, for a failure sample
 }
 
+// noExcerpts is shared by the other connections, and never written.
+var noExcerpts excerpts
+
 func (w *worker) beginReply(p *reply, q *request, id uint64, status int, firstByte time.Duration) {
-	w.endReply(p)
 	*p = reply{
-		request: q, status: status, firstByte: firstByte, expected: q.expect.statuses.has(status),
-		bodyFound: len(q.expect.body) == 0, kept: p.kept[:0], location: p.location[:0],
-		requestID: id, encoding: p.encoding[:0],
+		request: q, requestID: id, status: status, firstByte: firstByte, expected: q.expect.statuses.has(status),
+		bodyFound: len(q.expect.body) == 0, excerpts: cmp.Or(p.excerpts, &noExcerpts),
+	}
+	keepsHead := !p.expected || !p.bodyFound || q.isInspected() || w.trace != nil
+	if p.excerpts != &noExcerpts {
+		w.endReply(p)
+		*p.excerpts = excerpts{kept: p.kept[:0], location: p.location[:0], encoding: p.encoding[:0]}
+	} else if keepsHead || isRedirect(status) || len(q.expect.badHeaders) > 0 {
+		p.excerpts = new(excerpts)
 	}
 	if q.stream.on() && p.expected {
 		p.stream = w.beginStream(q, id, status)
 	}
-	if !p.expected || !p.bodyFound || q.isInspected() || w.trace != nil {
+	if keepsHead {
 		p.head = w.buffers.take()
 	}
 	if p.expected && q.readsBody() || w.trace != nil {

@@ -6,6 +6,7 @@ import "time"
 type ring[T any] struct {
 	items      []T // a power of two in length
 	head, size int
+	lastHead   int // at the last release
 }
 
 func (r *ring[T]) len() int { return r.size }
@@ -51,11 +52,12 @@ func (r *ring[T]) keep(wanted func(*T) bool) {
 	r.size = kept
 }
 
-// release gives back the memory that a past backlog took.
+// release gives back the memory that a past backlog took, if that is much or has lain unused.
 func (r *ring[T]) release() {
-	if r.size == 0 && len(r.items) > 1<<15 {
+	if r.size == 0 && (len(r.items) > 1<<15 || len(r.items) > 1<<10 && r.head == r.lastHead) {
 		*r = ring[T]{}
 	}
+	r.lastHead = r.head
 }
 
 // alarms is a heap of values by time. container/heap would allocate for each.
