@@ -91,6 +91,9 @@ func (s Series) Advise(totals protocol.Totals) (remarks []string) {
 	switch endless := total.Requests.OK - total.Latency.Count() + total.Requests.Held; {
 	case endless > 0:
 		remarks = append(remarks, fmt.Sprintf("Streams that did not end (%s) were held like connections: they count as ok and have no latency.", units.Count(endless)))
+		if total.Requests.Unsent > 0 {
+			remarks = append(remarks, "Over HTTP/1.1 each stream keeps a whole connection, so a request beyond --connections finds none.")
+		}
 	case total.Requests.Cancelled > 0 && total.Requests.OK == 0 && flowed:
 		remarks = append(remarks, "No stream ended. If they are endless, hold them with --connections, without --rate or --interval; if they are long, raise --timeout, for which the end of a run waits.")
 	case total.Requests.Cancelled > 0:

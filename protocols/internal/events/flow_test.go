@@ -23,3 +23,12 @@ func TestStreamsThatLookBufferedSaySo(t *testing.T) {
 		}
 	}
 }
+
+func TestRequestsUnsentBesideEndlessStreamsAreExplained(t *testing.T) {
+	for requests, explained := range map[stats.Requests]bool{{OK: 2, Unsent: 4}: true, {OK: 2}: false, {Failed: 2, Unsent: 4}: false} {
+		got := strings.Join(Series{}.Advise(protocol.Totals{Stats: stats.Stats{Requests: requests}}), " ")
+		if strings.Contains(got, "a whole connection") != explained {
+			t.Errorf("%+v gave %q", requests, got)
+		}
+	}
+}
