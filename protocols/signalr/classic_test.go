@@ -52,13 +52,13 @@ func TestClassicFollowsAzuresRedirectAndAborts(t *testing.T) {
 	}
 }
 
-func readClassic(t testing.TB, parts ...[]byte) (got []string, err error) {
-	b := newBench(t)
-	b.codec.classic = new(classicSession)
+func readClassic(w *workload, parts ...[]byte) (got []string, err error) {
+	in, buffers := messageReader{framed: true, classic: new(classicSession)}, w.newSplitBuffers(new(atomic.Int64))
+	in.records.handshaken = true
 	var pending []byte
 	for _, part := range parts {
 		pending = append(pending, part...)
-		used, err := b.codec.read(b.codec.workload, &b.codec.buffers, b.Shard, pending, func(m message, _ int) {
+		used, err := in.read(w, &buffers, new(codectest.Shard), pending, func(m message, _ int) {
 			got = append(got, fmt.Sprintf("%d|%s|%s|%s|%s", m.kind, m.id, m.target, m.arguments, m.problem))
 		})
 		if pending = pending[used:]; err != nil {
@@ -76,8 +76,9 @@ func TestClassicMessagesHoweverTheyAreSplit(t *testing.T) {
 	} {
 		stream = append(stream, codectest.Frame(ws.OpText, true, []byte(message))...)
 	}
+	w := newBench(t).codec.workload
 	rapid.Check(t, func(rt *rapid.T) {
-		got, err := readClassic(t, codectest.Split(rt, stream)...)
+		got, err := readClassic(w, codectest.Split(rt, stream)...)
 		if !slices.Equal(got, []string{"3|1|||", "3|2|||no", `1||One|[{"I":"x"}]|`, "1||Two|[]|"}) || err == nil || !strings.Contains(err.Error(), "fatal") {
 			rt.Fatalf("%q, %v", got, err)
 		}
@@ -86,8 +87,9 @@ func TestClassicMessagesHoweverTheyAreSplit(t *testing.T) {
 
 func FuzzClassic(f *testing.F) {
 	f.Add([]byte(`{"C":"c","M":[{"H":"h","M":"One","A":[1]}],"T":1}`))
+	w := newBench(f).codec.workload
 	f.Fuzz(func(t *testing.T, message []byte) {
-		if got, _ := readClassic(t, codectest.Frame(ws.OpBinary, true, message)); len(got) > len(message)/2 {
+		if got, _ := readClassic(w, codectest.Frame(ws.OpBinary, true, message)); len(got) > len(message)/2 {
 			t.Errorf("%q gave %q", message, got)
 		}
 	})

@@ -106,10 +106,14 @@ func TestAgainstSocketIO(t *testing.T) {
 
 func newTestCodec(t testing.TB, flags ...string) (*codec, *codectest.Shard) {
 	w := loadtest.Workload(t, Protocol, "socketio+http://host/chat", flags...).(*workload)
-	shard := &codectest.Shard{Run: new(codectest.Run)}
-	if err := w.Prepare(t.Context(), shard.Run); err != nil {
+	if err := w.Prepare(t.Context(), new(codectest.Run)); err != nil {
 		t.Fatal(err)
 	}
+	return openTestCodec(w)
+}
+
+func openTestCodec(w *workload) (*codec, *codectest.Shard) {
+	shard := &codectest.Shard{Run: new(codectest.Run)}
 	c := w.newWorker(shard).newCodec(&client{packetReader: packetReader{namespace: "/chat,"}, silence: time.Minute}, 0)
 	c.Opened(shard)
 	return c, shard
@@ -158,8 +162,9 @@ func TestASilentServerIsLeft(t *testing.T) {
 
 func FuzzPackets(f *testing.F) {
 	f.Add([]byte(`43/chat,1["x"]`), []byte(`452-/chat,9["e"]`))
+	prepared, _ := newTestCodec(f)
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		c, shard := newTestCodec(t)
+		c, shard := openTestCodec(prepared.workload)
 		c.Send(nil, shard.Begin(0))
 		_ = shard.Feed(c, codectest.Frame(ws.OpBinary, len(first)%4 != 1, first), codectest.Frame(ws.OpCode(len(second)%3), true, second))
 		if shard.OK > 1 || len(c.head) >= maxHead {
