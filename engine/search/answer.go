@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,11 +23,11 @@ func (s *searcher) update() {
 	r := &s.result
 	r.Elapsed = time.Since(s.began)
 	r.Capacity, r.Step, r.Throughput, r.FailedAt = 0, 0, 0, 0
-	if answer := s.confirmed(); answer != nil {
-		r.Capacity, r.Step, r.Throughput = answer.Value, answer.Step, answer.Throughput
+	if s.answer != nil {
+		r.Capacity, r.Step, r.Throughput = s.answer.Value, s.answer.Step, s.answer.Throughput
 	}
-	if fail := s.lowestFailure(); fail != nil && s.blame(fail).Kind == TargetLimit {
-		r.FailedAt = fail.Value
+	if s.fail != nil && s.blame(s.fail).Kind == TargetLimit {
+		r.FailedAt = s.fail.Value
 	}
 	r.Trials = make([]Trial, len(s.trials))
 	for i, t := range s.trials {
@@ -36,9 +35,9 @@ func (s *searcher) update() {
 	}
 }
 
-func (s *searcher) describe(value float64, hold bool) string {
+func (s *searcher) describe(p plan) string {
+	value, hold, pass, fail := p.value, p.within == 0, s.best, s.fail
 	text := "Trying " + s.amount(value)
-	pass, fail := s.highestPass(anyTrial), s.lowestFailure()
 	switch {
 	case hold && fail != nil && value >= fail.Value:
 		return "Making sure that " + s.amount(value) + " fails"
@@ -54,11 +53,11 @@ func (s *searcher) describe(value float64, hold bool) string {
 	return text
 }
 
-// conclude gives the answer. err is what cut the search short, if anything did.
-func (s *searcher) conclude(err error) {
+// conclude gives the answer.
+func (s *searcher) conclude() {
 	s.review()
 	s.update()
-	r, answer, fail := &s.result, s.confirmed(), s.lowestFailure()
+	r, answer, fail, err := &s.result, s.answer, s.fail, s.err
 	r.Stopped = errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, engine.ErrEnded)
 	switch {
 	case errors.Is(err, errNoRecovery):
@@ -73,7 +72,7 @@ func (s *searcher) conclude(err error) {
 		r.Limit = Limit{Kind: CeilingLimit, Text: "The next load was refused: " + err.Error() + "."}
 	case fail != nil:
 		r.Limit = s.blame(fail)
-	case s.By != engine.Rate && s.MaxUsers > 0 && s.highestPass(anyTrial).Value >= float64(s.MaxUsers):
+	case s.By != engine.Rate && s.MaxUsers > 0 && s.best.Value >= float64(s.MaxUsers):
 		r.Limit = Limit{Kind: CeilingLimit, Text: "Limited by --max-users " + units.Count(s.MaxUsers) + ": raise it to search higher."}
 	case s.MaxRate > 0:
 		r.Limit = Limit{Kind: CeilingLimit, Text: "Limited by --max-rate " + units.Number(s.MaxRate) + ": raise it to search higher."}
@@ -82,15 +81,15 @@ func (s *searcher) conclude(err error) {
 	}
 	switch {
 	case answer == nil:
-		r.Verdict, r.Text = None, s.noAnswer(fail, err)
+		r.Verdict, r.Text = None, s.noAnswer()
 	case err == nil && r.Limit.Kind == TargetLimit:
-		r.Verdict, r.Margin = Found, s.margin(answer, fail)
-		r.Text = "Holds " + s.holds(answer) + s.fails(fail) + "."
+		r.Verdict, r.Margin = Found, max(math.Ceil(100*(s.bound()/answer.Value-1)-1e-9)/100, usualMargin)
+		r.Text = "Holds " + s.holds(answer) + s.fails() + "."
 		if r.Margin > usualMargin && answer.Value*r.Margin > 1 {
-			r.Text += fmt.Sprintf(" Near the knee a load passes or fails by chance, so the knee may be up to %.0f%% higher.", 100*r.Margin)
+			r.Text += fmt.Sprintf(" The trials could not place the knee more closely: it may be up to %.0f%% higher.", 100*r.Margin)
 		}
 	default:
-		r.Verdict, r.Text = AtLeast, "Holds at least "+s.holds(answer)+s.fails(fail)+". "+r.Limit.Text
+		r.Verdict, r.Text = AtLeast, "Holds at least "+s.holds(answer)+s.fails()+". "+r.Limit.Text
 	}
 	if answer != nil && r.Missed() {
 		r.Text += " That is below the objective's least rate."
@@ -100,43 +99,25 @@ func (s *searcher) conclude(err error) {
 	}
 }
 
-// margin returns the share by which the knee may lie above the answer: up to the second
-// lowest failure, and further if holds passed only narrowly, since those may have failed so too.
-func (s *searcher) margin(answer, fail *trial) float64 {
-	var failures []float64
-	noise := 0.0
-	for _, t := range s.trials {
-		switch {
-		case t.Outcome == Fail && !t.overruled:
-			failures = append(failures, t.Value)
-		case t.hold && (t.Outcome == Pass && !t.firm || t.overruled && !t.collapsed) && t.Value > answer.Value:
-			noise = answer.noise() - precision
-		}
-	}
-	slices.Sort(failures)
-	bound := max(fail.Value, failures[min(1, len(failures)-1)]) * (1 + noise)
-	return max(math.Ceil(100*(bound/answer.Value-1))/100, usualMargin)
-}
-
-func (s *searcher) noAnswer(fail *trial, err error) string {
-	r := s.result
-	if c := s.constantMiss(); c != nil && err == nil {
+func (s *searcher) noAnswer() string {
+	r, fail, err := s.result, s.fail, s.err
+	if c := s.constant; c != nil && err == nil {
 		if text := s.describeConstant(c); text != "" {
 			s.result.Limit, s.result.FailedAt = Limit{}, fail.Value
 			return text
 		}
 	}
-	switch top := s.highestPass(isHold); {
+	switch top := s.held; {
 	case r.Stopped && len(r.Trials) == 0:
 		return "The search was stopped before it had judged any load."
 	case err == nil && top != nil && top.unsampled != "":
-		return "No load was confirmed, since the hold at " + s.amount(top.Value) + " drew no " + top.unsampled + " request" + s.fails(fail) + ". Give it more weight."
+		return "No load was confirmed, since the hold at " + s.amount(top.Value) + " drew no " + top.unsampled + " request" + s.fails() + ". Give it more weight."
 	case err != nil || fail == nil:
-		return "No load was confirmed by a long hold" + s.fails(fail) + ". " + r.Limit.Text
+		return "No load was confirmed by a long hold" + s.fails() + ". " + r.Limit.Text
 	case r.Limit.Kind != TargetLimit:
 		return "No load met the objective. " + r.Limit.Text
 	}
-	return "No load met the objective" + s.fails(fail) + "."
+	return "No load met the objective" + s.fails() + "."
 }
 
 func (s *searcher) holds(answer *trial) string {
@@ -163,15 +144,15 @@ func (s *searcher) holds(answer *trial) string {
 	return text
 }
 
-func (s *searcher) fails(fail *trial) string {
+func (s *searcher) fails() string {
 	if s.result.FailedAt == 0 {
 		return ""
 	}
 	who := ""
 	if len(s.latest.Targets) > 1 {
-		who = fmt.Sprintf("target %c ", 'A'+fail.Target)
+		who = fmt.Sprintf("target %c ", 'A'+s.fail.Target)
 	}
-	return "; " + who + "fails at " + s.amount(fail.Value) + " with " + fail.Text
+	return "; " + who + "fails at " + s.amount(s.fail.Value) + " with " + s.fail.Text
 }
 
 func (s *searcher) amount(value float64) string {

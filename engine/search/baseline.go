@@ -1,8 +1,6 @@
 package search
 
 import (
-	"cmp"
-	"context"
 	"time"
 
 	"github.com/knee/knee/engine"
@@ -13,28 +11,19 @@ const leastDerivedLimit = 10 * time.Millisecond
 
 // begin measures the latency at low load. It says how long a step takes to settle,
 // and what the objective should be if none was given.
-func (s *searcher) begin(ctx context.Context) error {
+func (s *searcher) begin() {
 	s.report("Measuring the latency at low load")
-	if _, err := s.poll(ctx); err != nil {
-		return err
+	if s.poll(pollEvery); s.err != nil {
+		return
 	}
 	s.base = s.First(s.latest.Load)
 	s.ceiling = s.highest()
-	for {
-		climbs, err := s.measureUnloaded(ctx)
-		if err != nil {
-			return err
-		}
-		if err := s.checkStreams(ctx); err != nil {
-			return err
-		}
-		if !climbs || s.By != engine.Rate || s.base.Rate <= 1 {
-			break
-		}
+	for s.measureUnloaded() && s.By == engine.Rate && s.base.Rate > 1 {
 		s.base.Rate = max(s.base.Rate/4, 1)
-		if err := s.ease(ctx, s.base.Rate/10); err != nil {
-			return err
-		}
+		s.ease(s.base.Rate / 10)
+	}
+	if s.checkStreams(); s.err != nil {
+		return
 	}
 	if len(s.Objective) == 0 {
 		s.result.Objective, s.result.Derived = deriveObjective(s.unloaded), true
@@ -42,27 +31,20 @@ func (s *searcher) begin(ctx context.Context) error {
 	if s.By == engine.Connections {
 		s.result.Objective = s.result.Objective.unlessBounded(term{Metric: droppedShare, Limit: 0.01})
 	}
-	return nil
 }
 
 // measureUnloaded reports whether even this load made the latency climb.
-func (s *searcher) measureUnloaded(ctx context.Context) (climbs bool, err error) {
+func (s *searcher) measureUnloaded() (climbs bool) {
 	samples := int64(8)
 	if len(s.Objective) == 0 {
 		samples = 24
 	}
-	if err := s.ease(ctx, s.base.Get(s.By)); err != nil {
-		return false, err
-	}
+	s.ease(s.base.Get(s.By))
 	start := s.latest
-	// Every request of a journey should have a part in it.
-	if err := cmp.Or(s.idle(ctx, s.journeyLength()), s.gather(ctx, samples/2)); err != nil {
-		return false, err
-	}
+	s.idle(s.journeyLength()) // every request of a journey should have a part in it
+	s.gather(samples / 2)
 	middle := s.latest
-	if err := s.gather(ctx, samples/2); err != nil {
-		return false, err
-	}
+	s.gather(samples / 2)
 	s.unloaded = nil
 	for i := range s.latest.Targets {
 		first, second := between(start, middle, i).gained.Latency, between(middle, s.latest, i).gained.Latency
@@ -72,7 +54,7 @@ func (s *searcher) measureUnloaded(ctx context.Context) (climbs bool, err error)
 		}
 		s.unloaded = append(s.unloaded, second)
 	}
-	return climbs, nil
+	return climbs
 }
 
 // deriveObjective allows five times the unloaded p90, rounded up to 1, 2 or 5.

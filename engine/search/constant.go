@@ -18,12 +18,12 @@ type constantMiss struct {
 // constantMiss returns nil unless the trials near the lowest failure all agree with one share.
 // A pass agrees if it had too few samples to show it.
 func (s *searcher) constantMiss() *constantMiss {
-	fail := s.lowestFailure()
+	fail := s.fail
 	if fail == nil || fail.missed == 0 {
 		return nil
 	}
-	low := fail.Value <= max(s.base.Get(s.By), firstCount) || fail.Value <= s.start() && s.timesMisled() > 0
-	if !low && s.highestPass(isHold) == nil {
+	// It takes a load too low to blame, or a hold below it that may have been lucky.
+	if fail.Value > max(s.base.Get(s.By), 3) && fail.offered > lowRate && s.held == nil {
 		return nil
 	}
 	type count struct{ missed, samples float64 }
@@ -32,7 +32,7 @@ func (s *searcher) constantMiss() *constantMiss {
 	highest := fail
 	for _, t := range s.trials {
 		// Far above it, an overload may add misses of its own.
-		if step, ok := stepOf(s.latest.Targets[fail.Target], t.Step); ok && t.Value <= 5*fail.Value {
+		if step, ok := stepOf(s.latest.Targets[fail.Target], t.Step); ok && t.Value <= 5*fail.Value && (t.Outcome == Fail || s.counts(t)) {
 			missed, samples, _, _ := fail.tightest.misses(figuresOf(step))
 			counts, total = append(counts, count{missed, samples}), count{total.missed + missed, total.samples + samples}
 			if t.Outcome == Fail && t.Value > highest.Value {
@@ -70,7 +70,7 @@ func (s *searcher) describeConstant(c *constantMiss) string {
 		return say("deliveries are lost", "", "fix that, or bound a lower percentile")
 	case 2*float64(requests.Errors()) >= fail.missed:
 		remedy, cause := "fix them", cmp.Or(step.Cause, "error replies")
-		if allowance := math.Ceil(150*c.share + 0.5); allowance < 50 {
+		if allowance := math.Ceil(150*c.share + 0.5); allowance < 50 && fail.allowed > 0 {
 			remedy += fmt.Sprintf(", or allow for them with %serrors<%.0f%% in --slo", name, allowance)
 		}
 		if requests.TimedOut > requests.Failed {

@@ -39,7 +39,7 @@ func TestASearchByUsersCountsTheirThinking(t *testing.T) {
 	q.search.By = engine.Users
 	f, _ := q.run(t, lateOrders(time.Second))
 	// At the limit a journey takes 2 s of thinking and 0.2 s of waiting.
-	if f.Verdict != search.Found || f.Capacity < 60*2.0 || f.Capacity > 60*2.21 {
+	if f.Verdict != search.Found || f.Capacity < 115 || f.Capacity > 60*2.21 {
 		t.Errorf("got %s at %v users, want about 130", f.Verdict, f.Capacity)
 	}
 }

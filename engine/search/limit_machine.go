@@ -70,10 +70,11 @@ func (w window) late() Limit {
 }
 
 // starved blames this machine when it keeps knee waiting for a core and the target
-// runs on it too. The target then waits as well, by more than knee can see.
+// runs on it too. The target then waits as well, by more than knee can see. That
+// hardly slows one whose quickest reply takes ten times as long.
 func (w window) starved() Limit {
 	lateness := w.lateness(95)
-	if lateness < 5*time.Millisecond || !w.now.Local {
+	if lateness < max(5*time.Millisecond, w.now.Total.Service.Min()/10) || !w.now.Local {
 		return Limit{}
 	}
 	return machineLimit("the target shares it, and it is so busy that knee waits " + units.Latency(lateness) +

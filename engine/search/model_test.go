@@ -130,7 +130,7 @@ func (m model) String() string {
 
 // server makes the target. One in its steady state is warm, and has no burst saved up.
 func (m model) server(seed uint64, steady bool) *sim.Server {
-	r, freeAt := rand.New(rand.NewPCG(seed, 1)), make([]float64, m.workers)
+	r, freeAt := rand.New(rand.NewPCG(seed, 1)), make(times, m.workers)
 	var weakUntil, recent, last float64
 	emptyAt := -m.burst
 	if steady {
@@ -142,7 +142,9 @@ func (m model) server(seed uint64, steady bool) *sim.Server {
 	}
 	serve := func(request sim.Request) sim.Reply {
 		now := request.At.Seconds()
-		recent, last = recent*math.Exp(last-now)+1, now
+		if m.hangs > 0 {
+			recent, last = recent*math.Exp(last-now)+1, now
+		}
 		if m.bucket > 0 {
 			next := max(emptyAt, now-m.burst) + 1/m.bucket
 			if next > now {
@@ -160,8 +162,7 @@ func (m model) server(seed uint64, steady bool) *sim.Server {
 		case request.Op == 2:
 			return sim.Reply{After: 3 * time.Second}
 		}
-		work, worker := m.draw(r), slices.Index(freeAt, slices.Min(freeAt))
-		start := max(freeAt[worker], now)
+		work, start := m.draw(r), max(freeAt[0].at, now)
 		if m.warming > 0 {
 			work *= 1 + 2*math.Exp(-now/m.warming)
 		}
@@ -173,10 +174,10 @@ func (m model) server(seed uint64, steady bool) *sim.Server {
 			work /= m.weak
 		}
 		if m.pause > 0 {
-			start = max(start, start-math.Mod(start, m.pauseEvery)+m.pause)
+			start = max(start, math.Floor(start/m.pauseEvery)*m.pauseEvery+m.pause)
 		}
-		freeAt[worker] = start + work
-		return sim.Reply{After: seconds(freeAt[worker] - now + m.travel)}
+		freeAt.postpone(start + work)
+		return sim.Reply{After: seconds(start + work - now + m.travel)}
 	}
 	sessions := m.by == engine.Connections
 	server := &sim.Server{Serve: serve, MaxServed: m.served, Sessions: sessions, Unordered: sessions}

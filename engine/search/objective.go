@@ -197,7 +197,7 @@ func (o Objective) CheckNames(targets ...protocol.Description) error {
 		case indexFold(ambiguous, name) >= 0:
 			return fmt.Errorf("%q names both a journey and a request: rename one", t)
 		case t.Metric == droppedShare && !slices.ContainsFunc(targets, func(about protocol.Description) bool { return about.Sessions }):
-			return fmt.Errorf("%q is for connections that are sessions, as on WebSocket: here a dropped one shows in errors", t)
+			return fmt.Errorf("%q is for connections that are sessions: here a dropped one shows in errors", t)
 		case name == "", indexFold(names, name) >= 0:
 		case indexFold(timers, name) < 0:
 			return fmt.Errorf("%q names no operation of this run: it has %s", t, redact.Cut(strings.Join(slices.Concat(names, timers), ", "), 200))

@@ -94,6 +94,8 @@ func (t term) misses(f Figures) (missed, of, allowed float64, ok bool) {
 	switch t.Metric {
 	case percentile:
 		return float64(s.Latency.CountAbove(seconds(t.Limit)) + s.Unanswered()), float64(s.Latency.Count() + s.Unanswered()), 1 - t.Percent/100, true
+	case mean: // has no value once a request goes unanswered
+		return float64(s.Unanswered()), float64(s.Latency.Count() + s.Unanswered()), 0, true
 	case errorShare:
 		return float64(s.Requests.Errors()), float64(s.Requests.OK + s.Requests.Errors() + s.Requests.Held), t.Limit, true
 	case lostShare:

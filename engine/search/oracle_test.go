@@ -1,7 +1,7 @@
 package search_test
 
 import (
-	"container/heap"
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -43,7 +43,8 @@ func (m model) holds(seed uint64, value float64, length time.Duration) bool {
 func (m model) play(seed uint64, value, length float64) (latencies []float64, failed float64) {
 	const timeout = 10
 	server, r := m.server(seed+1<<32, true), rand.New(rand.NewPCG(seed, 2))
-	awake := func(at float64) float64 { return math.Ceil(at/m.grain().Seconds()-1e-6) * m.grain().Seconds() }
+	grain := m.grain().Seconds()
+	awake := func(at float64) float64 { return math.Ceil(at/grain-1e-6) * grain }
 	senders, pause := 1, func() float64 { return 1 / value }
 	switch {
 	case m.load.Poisson:
@@ -59,8 +60,9 @@ func (m model) play(seed uint64, value, length float64) (latencies []float64, fa
 	for i := range due {
 		due[i] = moment{pause() * float64(i) / float64(senders), i}
 	}
-	for heap.Init(&due); due[0].at < length; heap.Fix(&due, 0) {
-		next, sent := &due[0], due[0].at
+	slices.SortFunc(due, func(a, b moment) int { return cmp.Compare(a.at, b.at) })
+	for due[0].at < length {
+		next, sent := due[0], due[0].at
 		// A rate waits for a connection that is served, and a session has only its own.
 		shared := m.served > 0 && m.by == engine.Rate
 		if shared {
@@ -85,13 +87,12 @@ func (m model) play(seed uint64, value, length float64) (latencies []float64, fa
 			latencies = append(latencies, ended-next.at)
 		}
 		if shared {
-			connections[0].at = ended
-			heap.Fix(&connections, 0)
+			connections.postpone(ended)
 		}
 		if m.by == engine.Users {
 			next.at = ended
 		}
-		next.at += pause()
+		due.postpone(next.at + pause())
 	}
 	return latencies, failed
 }
@@ -108,11 +109,20 @@ type moment struct {
 	sender int
 }
 
-// times is a heap of a fixed size.
+// times is a heap, with the earliest first.
 type times []moment
 
-func (h times) Len() int           { return len(h) }
-func (h times) Less(i, j int) bool { return h[i].at < h[j].at }
-func (h times) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (times) Push(any)             {}
-func (times) Pop() any             { return nil }
+// postpone moves the earliest to a later time. container/heap would take most of the test's time.
+func (h times) postpone(to float64) {
+	i, moved := 0, moment{to, h[0].sender}
+	for child := 1; child < len(h); i, child = child, 2*child+1 {
+		if child+1 < len(h) && h[child+1].at < h[child].at {
+			child++
+		}
+		if h[child].at >= to {
+			break
+		}
+		h[i] = h[child]
+	}
+	h[i] = moved
+}

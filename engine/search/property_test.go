@@ -26,7 +26,7 @@ var (
 func TestSearchOnDrawnTargets(t *testing.T) {
 	// Simulated time passes quickest on one thread, with few collections.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	defer debug.SetGCPercent(debug.SetGCPercent(1000))
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	counts := map[string]int{}
 	var times []time.Duration
 	for seed := *firstSeed; seed < *firstSeed+*drawnTargets; seed++ {

@@ -171,9 +171,10 @@ func (c Config) First(load engine.Load) engine.Load {
 // Run searches until it has an answer, ctx ends or the run does. It tells progress what
 // it is doing, and leaves the run at the capacity or, without one, at a load that passed.
 func (c Config) Run(ctx context.Context, controller engine.Controller, progress func(Result)) Result {
-	s := &searcher{Config: c, controller: controller, progress: progress, began: time.Now()}
+	s := &searcher{Config: c, ctx: ctx, controller: controller, progress: progress, began: time.Now()}
 	s.result = Result{By: c.By, Objective: c.Objective}
-	s.conclude(s.search(ctx))
+	s.search()
+	s.conclude()
 	if s.ceiling > 0 {
 		load := s.base.With(c.By, cmp.Or(s.result.Capacity, 2*s.light()))
 		load.Purpose = engine.Plain
@@ -185,18 +186,21 @@ func (c Config) Run(ctx context.Context, controller engine.Controller, progress 
 // A searcher is a search under way.
 type searcher struct {
 	Config
+	ctx        context.Context
 	controller engine.Controller
 	progress   func(Result)
 	began      time.Time
 	result     Result
+	// err is what cut the search short. Once it is set, nothing waits or changes the load.
+	err error
 
 	base     engine.Load // with the knob at its low value
 	ceiling  float64
 	latest   engine.Snapshot
 	unloaded []stats.Histogram // each target's latency at low load
 	trials   []*trial
+	bracket
 
-	lastFailure   *trial
 	recovered     bool          // since the last trial
 	longestOutage time.Duration // after an overload
 }
@@ -206,32 +210,24 @@ var (
 	errNoRecovery = errors.New("the target did not recover")
 )
 
-func (s *searcher) search(ctx context.Context) error {
-	if err := s.begin(ctx); err != nil {
-		return err
-	}
-	for len(s.trials) < maxTrials {
-		s.review()
-		value, hold := s.next()
-		var err error
-		switch open := s.openTrials(); {
-		case s.mayHaveBacklog(value) && (value > 0 || s.confirmed() != nil):
-			// Once the answer is known, the target's recovery cannot change it.
-			if err = s.recover(ctx); value == 0 && err != nil {
-				return nil
+func (s *searcher) search() {
+	for s.begin(); s.err == nil; s.review() {
+		switch next := s.next(); {
+		case s.mayHaveBacklog(next.value) && (next.value > 0 || s.answer != nil):
+			if s.recover(); next.value == 0 && s.err != nil {
+				s.err = nil // the answer is known, and the target's recovery cannot change it
+				return
 			}
-		case value > 0:
-			err = s.try(ctx, value, hold)
-		case open && (s.confirmed() != nil || s.constantMiss() != nil):
-			err = s.await(ctx, forever, func() bool { return !s.openTrials() })
+		case next.value > 0 && len(s.trials) == maxTrials:
+			s.err = errUnsteady
+		case next.value > 0:
+			s.try(next)
+		case s.openTrials() && (s.answer != nil || s.constant != nil):
+			s.poll(pollEvery)
 		default:
-			return nil
-		}
-		if err != nil {
-			return err
+			return
 		}
 	}
-	return errUnsteady
 }
 
 // mayHaveBacklog reports whether the last trial could burden one at the next value.

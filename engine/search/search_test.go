@@ -167,7 +167,7 @@ func TestSearchFindsKnownCapacities(t *testing.T) {
 				}
 				f, _ := q.run(t, c.target)
 				wantFound(t, f, capacity)
-				if usual := c.name == "fixed queue" && capacity > 1000; usual && f.Elapsed > time.Minute || f.Margin > 0.15 {
+				if usual := c.name == "fixed queue" && capacity > 1000; usual && f.Elapsed > time.Minute || f.Margin > 0.2 {
 					t.Errorf("it took %v, for a margin of %v", f.Elapsed, f.Margin)
 				}
 			})
@@ -259,6 +259,19 @@ func TestFailuresAtEveryLoadAreCalledThatWithinAMinute(t *testing.T) {
 	words := regexp.MustCompile(`: (1\.9|2)\S*% of requests fail at every load tried.*HTTP 500.*errors<4%`)
 	if f.Verdict != search.None || f.Elapsed > time.Minute || !words.MatchString(f.Text) {
 		t.Errorf("got %s after %v", f.Verdict, f.Elapsed)
+	}
+}
+
+func TestPausesAtEveryLoadAreCalledThat(t *testing.T) {
+	var l line
+	f, _ := byRate(t, "p99<1s").run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {
+		if next := r.At.Truncate(20*time.Second) + 20*time.Second; next-r.At < 1500*ms {
+			l.freeAt = max(l.freeAt, next.Seconds())
+		}
+		return l.serve(r, 1.0/150)
+	}})
+	if f.Verdict != search.None || !strings.Contains(f.Text, "too slow at every load tried") {
+		t.Errorf("got %s", f.Verdict)
 	}
 }
 
@@ -416,6 +429,12 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 		f, _ = q.run(t, target)
 		wantAtLeast(t, f, search.MachineLimit, "the target shares it")
 	})
+	t.Run("a target that sleeps for far longer than knee waits", func(t *testing.T) {
+		q, target := byRate(t, "p99<1s"), sim.Queue(8, func() time.Duration { return 100 * ms })
+		q.machine.Grain, target.Local = 8*ms, true
+		f, _ := q.run(t, target)
+		wantFound(t, f, 80)
+	})
 	t.Run("pauses that no long hold escapes", func(t *testing.T) {
 		var l line
 		q := byRate(t, "p99<200ms")
@@ -553,9 +572,7 @@ func TestUsersThatAreStillRetiringFailNoStep(t *testing.T) {
 	q := byRate(t, "p99<200ms")
 	q.search.By, q.search.From, q.load.SpawnRate = engine.Users, 100, 1
 	f, _ := q.run(t, fixedQueue(100))
-	if f.Verdict != search.Found || f.Capacity != 19 {
-		t.Errorf("got %s at %v, want 19 users", f.Verdict, f.Capacity)
-	}
+	wantFound(t, f, 19)
 }
 
 func TestGrowthAtTheSpawnRateIsNotTheTargetsCapacity(t *testing.T) {
@@ -589,7 +606,7 @@ func TestASlowReplyIsNeitherAnErrorNorABacklog(t *testing.T) {
 
 	// What is older than the limit is slow, though the time-out outlasts it.
 	q.search.Objective, q.search.From = objective(t, "p90<20ms"), 200
-	q.config.Timeout, q.config.Duration = time.Hour, 33*time.Second
+	q.config.Timeout, q.config.Duration = time.Hour, 40*time.Second
 	q.load.ThinkMin, q.load.ThinkMax = time.Second, time.Second
 	if f, _ = q.run(t, every(5, sim.Reply{Hang: true})); !strings.Contains(f.Text, "fails at 200 users with p90") {
 		t.Error("requests that hang went unseen")

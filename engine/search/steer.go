@@ -2,7 +2,6 @@ package search
 
 import (
 	"cmp"
-	"context"
 	"math"
 	"slices"
 	"time"
@@ -19,60 +18,69 @@ const (
 	// longestBlindRecovery bounds the wait when no load has passed yet, so that
 	// there is nothing to recover to.
 	longestBlindRecovery = 2 * time.Second
-	// connectPatience is how long the count of connections may stand still.
+	// restTime is given to a target that has collapsed, since under a light load it looks
+	// well before it is.
+	restTime = 15 * time.Second
+	// connectPatience is how long the count of connections or logins may stand still.
 	connectPatience = 5 * time.Second
 )
 
-// poll takes the next snapshot of a run that is going, and says if it waited out a pause.
-func (s *searcher) poll(ctx context.Context) (paused bool, err error) {
-	return s.pollIn(ctx, pollEvery)
-}
-
-func (s *searcher) pollIn(ctx context.Context, wait time.Duration) (paused bool, err error) {
-	for {
+// poll takes the next snapshot of the running load. It returns false if it had to wait
+// out a pause, or if the search is over.
+func (s *searcher) poll(wait time.Duration) (unbroken bool) {
+	for unbroken = true; s.err == nil; unbroken = false {
 		select {
-		case <-ctx.Done():
-			return paused, ctx.Err()
+		case <-s.ctx.Done():
+			s.err = s.ctx.Err()
+			return false
 		case <-time.After(wait):
 		}
 		switch now := s.controller.Snapshot(); {
 		case now.Phase == engine.Draining || now.Phase == engine.Done:
-			return paused, engine.ErrEnded
+			s.err = engine.ErrEnded
 		case now.Phase == engine.Running && !now.Load.Paused:
 			s.latest = now
-			return paused, nil
+			return unbroken
 		}
-		paused = true
 	}
+	return false
+}
+
+// await polls until something is so, and returns false if the time or the search ended first.
+func (s *searcher) await(longest time.Duration, ready func() bool) bool {
+	for start := s.latest.Measured; !ready(); {
+		waited := s.latest.Measured - start
+		if waited >= longest || s.err != nil {
+			return false
+		}
+		s.poll(max(pollEvery, min(waited/10, longest-waited, time.Second)))
+	}
+	return true
+}
+
+func (s *searcher) idle(d time.Duration) { s.await(d, func() bool { return false }) }
+
+// dwindle waits until a figure is 0, or has not fallen for a while.
+func (s *searcher) dwindle(patience time.Duration, figure func() int) {
+	least, since := math.MaxInt, s.latest.Measured
+	s.await(forever, func() bool {
+		if now := figure(); now < least {
+			least, since = now, s.latest.Measured
+		}
+		return least == 0 || s.latest.Measured-since >= patience
+	})
 }
 
 // set changes the load, and waits until the figures have reached the change.
-func (s *searcher) set(ctx context.Context, load engine.Load) error {
-	if s.By != engine.Rate && load.SpawnRate > 0 && load.Get(s.By) < s.latest.Load.Get(s.By) {
+func (s *searcher) set(load engine.Load) {
+	if s.err == nil && s.By != engine.Rate && load.SpawnRate > 0 && load.Get(s.By) < s.latest.Load.Get(s.By) {
 		// Users who lingered at the spawn rate would fail a step that has no part in them.
-		if err := s.controller.SetLoad(load.With(engine.SpawnRate, 0)); err != nil {
-			return err
-		}
+		s.err = s.controller.SetLoad(load.With(engine.SpawnRate, 0))
 	}
-	if err := s.controller.SetLoad(load); err != nil {
-		return err
+	if s.err == nil {
+		s.err, s.latest = s.controller.SetLoad(load), s.controller.Snapshot()
 	}
-	s.latest = s.controller.Snapshot()
-	return s.await(ctx, forever, func() bool { return s.latest.Targets[0].LastStep().Duration > 0 })
-}
-
-// await polls until something is so, or the time has passed.
-func (s *searcher) await(ctx context.Context, longest time.Duration, ready func() bool) error {
-	for start := s.latest.Measured; s.latest.Measured-start < longest && !ready(); {
-		if _, err := s.poll(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *searcher) idle(ctx context.Context, d time.Duration) error {
-	return s.await(ctx, d, func() bool { return false })
+	s.await(forever, func() bool { return s.latest.Targets[0].LastStep().Duration > 0 })
 }
 
 // every reports whether something is so of each target's figures since a snapshot.
@@ -86,69 +94,69 @@ func (s *searcher) every(since engine.Snapshot, holds func(window) bool) bool {
 }
 
 // gather waits until every target has ended some more requests.
-func (s *searcher) gather(ctx context.Context, requests int64) error {
+func (s *searcher) gather(requests int64) {
 	start := s.latest
-	return s.await(ctx, longestRecovery/4, func() bool {
+	s.await(longestRecovery/4, func() bool {
 		return s.every(start, func(w window) bool { return w.gained.Requests.OK+w.gained.Requests.Errors() >= requests || w.idle() })
 	})
 }
 
-// leadIn brings a load to its steady state, so that a trial measures that and not the way there.
-func (s *searcher) leadIn(ctx context.Context, load engine.Load) error {
-	if s.By != engine.Rate && load.SpawnRate == 0 && load.Get(engine.Connections) > s.latest.Load.Get(engine.Connections) && !holdsStreams(s.latest.Targets[0]) {
-		// Opening connections costs a target work, so that is done under a quarter of the traffic.
-		light := load.With(engine.Connections, load.Get(engine.Connections)).With(engine.Users, math.Ceil(load.Get(engine.Users)/4))
-		if err := s.connect(ctx, light.With(engine.Rate, load.Rate/4)); err != nil {
-			return err
-		}
-		if err := s.absorb(ctx); err != nil {
-			return err
-		}
+// leadIn brings a load to its steady state, so that a trial measures that and not the way
+// there. Connections and logins cost a target work, so they are made under a quarter of the traffic.
+func (s *searcher) leadIn(load engine.Load) {
+	now, light := s.latest.Load, load
+	switch {
+	case s.By != engine.Rate && load.SpawnRate == 0 && load.Get(engine.Connections) > now.Get(engine.Connections) && !holdsStreams(s.latest.Targets[0]):
+		light = light.With(engine.Connections, load.Get(engine.Connections)).With(engine.Users, math.Ceil(load.Get(engine.Users)/4))
+		s.connect(light.With(engine.Rate, load.Rate/4))
+		s.absorb()
+	case load.Rate > now.Rate && slices.ContainsFunc(s.latest.Targets, func(t engine.TargetSnapshot) bool { return t.HasLogin && t.Actual.Growing }):
+		light.Rate, light.RateAhead = min(now.Rate, load.Rate/4), load.Rate
+		s.connect(light)
 	}
-	if err := s.logInAhead(ctx, load); err != nil {
-		return err
-	}
-	if err := s.connect(ctx, load); err != nil {
-		return err
-	}
-	if err := s.awaitLogins(ctx); err != nil {
-		return err
-	}
-	return s.idle(ctx, max(2*pollEvery, s.usualLatency(), s.journeyLength())+s.base.ThinkMax)
+	s.connect(load)
+	s.idle(max(2*pollEvery, s.usualLatency(), s.journeyLength()) + s.base.ThinkMax)
 }
 
-// logInAhead has the users that a load needs log in while few journeys are under way,
-// so that the rush leaves no backlog for the trial.
-func (s *searcher) logInAhead(ctx context.Context, load engine.Load) error {
-	now := s.latest.Load
-	if !slices.ContainsFunc(s.latest.Targets, func(t engine.TargetSnapshot) bool { return t.HasLogin && t.Actual.Growing }) || load.Rate <= now.Rate {
-		return nil
+// connect sets a load, and waits until its users and connections are there and logged in, or
+// stop coming.
+func (s *searcher) connect(load engine.Load) {
+	s.set(load)
+	patience, rush := connectPatience, false
+	if load.SpawnRate > 0 {
+		patience += seconds(1 / load.SpawnRate)
 	}
-	load.Rate, load.RateAhead = min(now.Rate, load.Rate/4), load.Rate
-	if err := s.set(ctx, load); err != nil {
-		return err
-	}
-	return s.awaitLogins(ctx)
-}
-
-// awaitLogins waits until new users have logged in and the target has worked that off. An
-// overload calls for ever more users, so it also ends when their number stops falling.
-func (s *searcher) awaitLogins(ctx context.Context) error {
-	fewest, since, rush := math.MaxInt, s.latest.Measured, false
-	err := s.await(ctx, forever, func() bool {
-		loggingIn := 0
+	s.dwindle(patience, func() (missing int) {
 		for _, t := range s.latest.Targets {
-			loggingIn += t.Actual.Doing.LoggingIn
+			if !t.Actual.Growing {
+				missing += max(int(load.Get(engine.Connections))*t.Actual.Primaries-t.Actual.Connections-t.Actual.Dialing, 0)
+				missing += max(int(load.Get(engine.Users))-t.Actual.Users, 0) + t.LastStep().Unopened
+			}
+			missing, rush = missing+t.Actual.Doing.LoggingIn, rush || t.Actual.Doing.LoggingIn > 0
 		}
-		if rush = rush || loggingIn > 0; loggingIn < fewest {
-			fewest, since = loggingIn, s.latest.Measured
-		}
-		return loggingIn == 0 || s.latest.Measured-since >= connectPatience
+		return missing
 	})
-	if err != nil || !rush {
-		return err
+	if rush {
+		s.absorb()
 	}
-	return s.absorb(ctx)
+}
+
+// absorb waits while the target works off what connections or logins cost it. Latency that
+// has stopped falling is the load's own.
+func (s *searcher) absorb() {
+	lowest := stats.Never
+	for fell := s.latest.Measured; s.err == nil && s.latest.Measured-fell < time.Second; {
+		before, slowest := s.latest, time.Duration(0)
+		if s.gather(1); s.every(before, func(w window) bool { return s.healthy(w, 0) }) {
+			return
+		}
+		for i := range s.latest.Targets {
+			slowest = max(slowest, between(before, s.latest, i).gained.Latency.Mean())
+		}
+		if slowest < lowest-lowest/20 {
+			lowest, fell = slowest, s.latest.Measured
+		}
+	}
 }
 
 // journeyLength is how long the longest journey takes when all is well, or 0 without journeys.
@@ -165,58 +173,22 @@ func (s *searcher) journeyLength() (longest time.Duration) {
 	return longest
 }
 
-// connect sets a load, and waits until its users and connections are there or stop coming.
-func (s *searcher) connect(ctx context.Context, load engine.Load) error {
-	if err := s.set(ctx, load); err != nil {
-		return err
+// usualLatency is how long replies take when all is well, the slowest aside.
+func (s *searcher) usualLatency() (latency time.Duration) {
+	for _, unloaded := range s.unloaded {
+		latency = max(latency, unloaded.Percentile(90))
 	}
-	patience := connectPatience
-	if load.SpawnRate > 0 {
-		patience += seconds(1 / load.SpawnRate)
+	if s.best != nil {
+		latency = max(latency, s.best.latency)
 	}
-	fewest, since := math.MaxInt, s.latest.Measured
-	return s.await(ctx, forever, func() bool {
-		missing := 0
-		for _, t := range s.latest.Targets {
-			if !t.Actual.Growing {
-				missing += max(int(load.Get(engine.Connections))*t.Actual.Primaries-t.Actual.Connections-t.Actual.Dialing, 0)
-				missing += max(int(load.Get(engine.Users))-t.Actual.Users, 0) + t.LastStep().Unopened
-			}
-		}
-		if missing < fewest {
-			fewest, since = missing, s.latest.Measured
-		}
-		return missing == 0 || s.latest.Measured-since >= patience
-	})
-}
-
-// absorb waits while the target works off what opening connections cost it. Latency that
-// has stopped falling is the load's own.
-func (s *searcher) absorb(ctx context.Context) error {
-	lowest := stats.Never
-	for fell := s.latest.Measured; s.latest.Measured-fell < time.Second; {
-		before, slowest := s.latest, time.Duration(0)
-		if err := s.gather(ctx, 1); err != nil || s.every(before, func(w window) bool { return s.healthy(w, 0) }) {
-			return err
-		}
-		for i := range s.latest.Targets {
-			slowest = max(slowest, between(before, s.latest, i).gained.Latency.Mean())
-		}
-		if slowest < lowest-lowest/20 {
-			lowest, fell = slowest, s.latest.Measured
-		}
-	}
-	return nil
+	return latency
 }
 
 // light returns a value that the target should bear with ease.
 func (s *searcher) light() float64 {
 	value := s.base.Get(s.By) / 2
-	if pass := s.highestPass(anyTrial); pass != nil {
-		value = pass.Value / 4
-		if steady := s.steadyRate(); steady > 0 && pass.Throughput > steady {
-			value *= steady / pass.Throughput
-		}
+	if s.best != nil {
+		value = s.best.Value * s.unborrowed(s.best) / 4
 		if s.By != engine.Rate && s.base.SpawnRate > 0 {
 			value *= 3 // spawning them all again would take as long as the search so far
 		}
@@ -225,66 +197,57 @@ func (s *searcher) light() float64 {
 }
 
 // ease sets a light load, and waits until what earlier steps sent has ended.
-func (s *searcher) ease(ctx context.Context, value float64) error {
-	if err := s.set(ctx, s.base.With(s.By, value)); err != nil {
-		return err
-	}
-	return s.await(ctx, longestRecovery+s.journeyLength(), func() bool { return !s.earlierOpen() })
+func (s *searcher) ease(value float64) {
+	s.set(s.base.With(s.By, value))
+	s.await(longestRecovery+s.journeyLength(), func() bool { return !s.earlierOpen() })
 }
 
-// earlierOpen reports whether requests of earlier steps than the current have yet to end.
+// earlierOpen reports whether requests or deliveries of earlier steps than the current have yet to end.
 func (s *searcher) earlierOpen() bool {
 	return slices.ContainsFunc(s.latest.Targets, func(t engine.TargetSnapshot) bool {
-		return t.Paced().Requests.Open() > t.LastStep().Stats.Requests.Open()
+		step := t.LastStep().Stats
+		return t.Paced().Requests.Open() > step.Requests.Open() || t.Total.Deliveries.Open() > step.Deliveries.Open()
 	})
 }
 
-// recover keeps up a light load after a failure until the backlog is gone and the target
+// recover keeps up a light load after a trial until the backlog is gone and the target
 // answers as it did before, so that the next trial inherits neither.
-func (s *searcher) recover(ctx context.Context) error {
-	s.recovered = true
-	s.report("Waiting for the target to recover from " + s.amount(s.trials[len(s.trials)-1].Value))
-	if err := s.ease(ctx, s.light()); err != nil {
-		return err
-	}
+func (s *searcher) recover() {
 	last := s.trials[len(s.trials)-1]
-	for start, lowered := s.latest.Measured, false; ; {
+	s.recovered = true
+	s.report("Waiting for the target to recover from " + s.amount(last.Value))
+	s.ease(s.light())
+	for start := s.latest.Measured; s.err == nil; {
 		before := s.latest
-		if err := s.sample(ctx); err != nil {
-			return err
-		}
-		waited := before.Measured - start
+		s.sample()
 		s.review()
+		waited := before.Measured - start
 		if !s.every(before, window.serving) {
 			s.longestOutage = max(s.longestOutage, waited)
 		}
-		switch blind := s.highestPass(anyTrial) == nil; {
-		case blind && waited >= longestBlindRecovery:
-			return nil
-		case last.collapsed && s.latest.Measured-last.end < restTime:
+		switch lightest := max(s.round(s.light()/10), s.floor()); {
+		case s.err != nil, s.best == nil && waited >= longestBlindRecovery:
+			return
+		case last.collapsed && s.latest.Measured-last.last.Measured < restTime:
 		case s.every(before, func(w window) bool { return s.healthy(w, waited) }):
-			return nil
+			return
 		case waited >= longestRecovery:
-			s.result.Unrecovered = true
-			return errNoRecovery
-		case waited >= longestRecovery/2 && !lowered:
+			s.err, s.result.Unrecovered = errNoRecovery, true
+		case waited >= longestRecovery/2 && s.latest.Load.Get(s.By) > lightest:
 			// Retries or a cold cache can keep a target down under a load that it used to bear.
-			lowered = true
-			if err := s.set(ctx, s.base.With(s.By, max(s.round(s.light()/10), s.floor()))); err != nil {
-				return err
-			}
+			s.set(s.base.With(s.By, lightest))
 		}
 	}
 }
 
 // sample waits for a few requests to fall due, and for as many of each operation to end.
-func (s *searcher) sample(ctx context.Context) error {
+func (s *searcher) sample() {
 	start := s.latest
-	err := s.await(ctx, longestRecovery/4, func() bool {
+	s.await(longestRecovery/4, func() bool {
 		return s.every(start, func(w window) bool { return w.span >= 2*pollEvery && (w.gained.Requests.Due >= 8 || w.idle()) })
 	})
 	due := s.latest
-	return cmp.Or(err, s.await(ctx, longestRecovery/4, func() bool { return s.every(due, window.caughtUp) }))
+	s.await(longestRecovery/4, func() bool { return s.every(due, window.caughtUp) })
 }
 
 // healthy asks for the latency of before, in each operation. A target may also have grown
@@ -301,15 +264,4 @@ func (s *searcher) healthy(w window, waited time.Duration) bool {
 		}
 	}
 	return w.serving()
-}
-
-// usualLatency is how long replies take when all is well, the slowest aside.
-func (s *searcher) usualLatency() (latency time.Duration) {
-	for _, unloaded := range s.unloaded {
-		latency = max(latency, unloaded.Percentile(90))
-	}
-	if pass := s.highestPass(anyTrial); pass != nil {
-		latency = max(latency, pass.latency)
-	}
-	return latency
 }

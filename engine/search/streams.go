@@ -1,7 +1,7 @@
 package search
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -30,24 +30,18 @@ func flowsWithoutEnd(t engine.TargetSnapshot) bool {
 }
 
 // checkStreams refuses to search endless streams by what they do not have.
-func (s *searcher) checkStreams(ctx context.Context) error {
-	unended := func() bool { return slices.ContainsFunc(s.latest.Targets, flowsWithoutEnd) }
-	if s.base.WantedRate() > 0 && unended() {
+func (s *searcher) checkStreams() {
+	ended := func() bool { return !slices.ContainsFunc(s.latest.Targets, flowsWithoutEnd) }
+	if s.base.WantedRate() > 0 && !ended() {
 		s.report("Waiting for a stream to end")
-		if err := s.await(ctx, longestRecovery, func() bool { return !unended() }); err != nil || !unended() {
-			return err
+		if !s.await(longestRecovery, ended) {
+			s.err = cmp.Or(s.err, errEndlessByRate)
 		}
-		return errEndlessByRate
 	}
-	held := func() bool { return slices.ContainsFunc(s.latest.Targets, holdsStreams) }
 	needsEnd := len(s.Objective) == 0 || slices.ContainsFunc(s.Objective, func(t term) bool { return t.Metric.isLatency() && t.Operation == "" })
-	if !needsEnd {
-		return nil
+	if needsEnd && !s.await(s.patience(), func() bool { return !slices.ContainsFunc(s.latest.Targets, holdsStreams) }) {
+		s.err = cmp.Or(s.err, errNoLatency)
 	}
-	if err := s.await(ctx, s.patience(), func() bool { return !held() }); err != nil || !held() {
-		return err
-	}
-	return errNoLatency
 }
 
 // withHeldStreams counts all of a step's streams among its requests, and not only those that it
