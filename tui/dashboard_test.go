@@ -268,7 +268,7 @@ func TestARampShowsUntilItsKnobIsTouched(t *testing.T) {
 func TestTwoTargetsShowWhatTheSecondAdds(t *testing.T) {
 	play(t, scene{paired: true, rate: 20, config: session.Config{Targets: []session.TargetConfig{{}, {Label: "new"}}, About: session.About{PerMinute: true}}, dress: everything}, func(r rig) {
 		r.wait(5)
-		r.expect("new adds", "p90 10 ms 12 ms +2 ms", "achieved 1,200/min 1,200/min", "threads 30 35")
+		r.expect("new adds", "p90 10 ms 12 ms +2 ms ±5%", "achieved 1,200/min 1,200/min", "threads 30 35")
 	})
 }
 

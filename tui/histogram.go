@@ -106,9 +106,9 @@ func (d *dashboard) percentilesSection() section {
 		columns = []traffic{{Stats: targets[0].Total}, {Stats: targets[1].Total}}
 	}
 	for _, percent := range []float64{50, 75, 90, 95, 99, 99.9, 99.99, 100} {
-		s.Add(d.latencyRow(draw.Plain.Text(percentileName(percent)), columns, atPercentile(percent))...)
+		s.Add(d.latencyRow(draw.Plain.Text(percentileName(percent)), columns, atPercentile(percent), true)...)
 	}
-	s.Add(d.latencyRow(draw.Plain.Text("mean"), columns, mean)...)
-	s.Add(d.latencyRow(draw.Plain.Text("min"), columns, least)...)
+	s.Add(d.latencyRow(draw.Plain.Text("mean"), columns, mean, true)...)
+	s.Add(d.latencyRow(draw.Plain.Text("min"), columns, least, true)...)
 	return s
 }

@@ -150,7 +150,7 @@ func (d *dashboard) whyUnanswered() string {
 
 func (d *dashboard) latencyLegend(width int) draw.Table {
 	columns := d.traffics(width > 30)
-	table := draw.Table{Head: []draw.Line{nil}, Least: pick(d.paired() && width < 40, 7, 9)}
+	table := draw.Table{Head: []draw.Line{nil}, Least: pick(d.paired() && width < 44, 7, 9)}
 	for i, c := range columns {
 		table.Head = append(table.Head, c.head)
 		if d.state.InTurns { // they have no recent seconds in common
@@ -165,46 +165,22 @@ func (d *dashboard) latencyLegend(width int) draw.Table {
 		if d.paired() {
 			swatch = draw.Plain.Text(pick(c.forPairs, "─", " "))
 		}
-		table.Add(d.latencyRow(swatch.Add(draw.Plain, " "+percentileName(stats.Percentiles[i])), columns, atPercentile(stats.Percentiles[i]))...)
+		table.Add(d.latencyRow(swatch.Add(draw.Plain, " "+percentileName(stats.Percentiles[i])), columns, atPercentile(stats.Percentiles[i]), d.state.InTurns)...)
 	}
-	table.Add(d.latencyRow(draw.Plain.Text("  mean"), columns, mean)...)
-	table.Add(d.latencyRow(draw.Plain.Text("  max"), columns, atPercentile(100))...)
+	table.Add(d.latencyRow(draw.Plain.Text("  mean"), columns, mean, d.state.InTurns)...)
+	table.Add(d.latencyRow(draw.Plain.Text("  max"), columns, atPercentile(100), d.state.InTurns)...)
 	return table
 }
 
-func (d *dashboard) differenceHead() draw.Line {
-	second := d.targets()[1]
-	return pick(len(second.Name) <= 3, second.name().Add(draw.Muted, " adds"), second.ink.Text("adds"))
-}
-
-// A latencyReader takes one latency from some figures.
-type latencyReader func(stats.Stats) (latency time.Duration, known bool)
-
-func atPercentile(percent float64) latencyReader {
-	return func(s stats.Stats) (time.Duration, bool) { return s.Percentile(percent) }
-}
-
-func mean(s stats.Stats) (time.Duration, bool) { return s.Latency.Mean(), s.Latency.Count() > 0 }
-
-func least(s stats.Stats) (time.Duration, bool) { return s.Latency.Min(), s.Latency.Count() > 0 }
-
 // latencyRow has a cell for each column and, with two targets, what the second adds.
-func (d *dashboard) latencyRow(name draw.Line, columns []traffic, read latencyReader) []draw.Line {
+// whole says that the columns cover the whole run.
+func (d *dashboard) latencyRow(name draw.Line, columns []traffic, figure latencyFigure, whole bool) []draw.Line {
 	cells := []draw.Line{name}
 	for _, c := range columns {
-		cells = append(cells, latency(read(c.Stats)))
+		cells = append(cells, latency(figure.read(c.Stats)))
 	}
 	if d.paired() {
-		cells = append(cells, difference(columns[0].Stats, columns[1].Stats, read))
+		cells = append(cells, d.difference(columns, figure, whole))
 	}
 	return cells
-}
-
-func difference(first, second stats.Stats, read latencyReader) draw.Line {
-	a, knownA := read(first)
-	b, knownB := read(second)
-	if !knownA || !knownB || a == stats.Never || b == stats.Never {
-		return nothing
-	}
-	return draw.Bold.Text(pick(b < a, "-", "+") + units.Latency((b - a).Abs()))
 }

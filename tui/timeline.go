@@ -168,7 +168,7 @@ func (d *dashboard) splitChart(a draw.Area, heading draw.Line) (chart, legend dr
 	chart = a.Box(heading)
 	width := pick(a.W >= 100, 34, 22)
 	if d.paired() {
-		width = pick(a.W >= 100, 41, 36)
+		width = pick(a.W >= 100, 44, 40)
 	}
 	legend = chart.CutRight(width)
 	if chart.CutRight(2); chart.W < 2*draw.AxisWidth {

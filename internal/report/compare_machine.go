@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/knee/knee/engine/stats"
-	"github.com/knee/knee/internal/report/interval"
+	"github.com/knee/knee/engine/stats/interval"
 )
 
 // discountMachine withholds a finding that a change of the machine between two single runs

@@ -4,8 +4,8 @@ import (
 	"math"
 	"strings"
 
+	"github.com/knee/knee/engine/stats/interval"
 	"github.com/knee/knee/engine/units"
-	"github.com/knee/knee/internal/report/interval"
 )
 
 // NoTolerance makes Compare judge nothing.

@@ -10,7 +10,7 @@ import (
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
-	"github.com/knee/knee/internal/report/interval"
+	"github.com/knee/knee/engine/stats/interval"
 )
 
 // The chances that noise alone makes an interval miss. Half of each is on the worse side, so

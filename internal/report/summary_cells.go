@@ -10,8 +10,8 @@ import (
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/engine/stats/interval"
 	"github.com/knee/knee/engine/units"
-	"github.com/knee/knee/internal/report/interval"
 )
 
 // A cellRow is one target of one cell.
