@@ -2,18 +2,13 @@ package report
 
 import (
 	"cmp"
-	_ "embed"
 	"fmt"
-	"html/template"
 	"io"
 	"math"
 	"slices"
 
 	"github.com/knee/knee/engine/redact"
 )
-
-//go:embed page/comparison.html
-var comparisonLayout string
 
 // WriteComparison writes the outputs that a comparison has: JSON, Markdown, the page and JUnit.
 func (o Outputs) WriteComparison(c *Comparison, stdout io.Writer) error {
@@ -25,13 +20,9 @@ func (o Outputs) WriteComparison(c *Comparison, stdout io.Writer) error {
 
 // comparisonPage is what the template is given.
 type comparisonPage struct {
-	Headline, Date, ChartsShow string
-	Verdict, Runs              panel
-	Panels                     []panel
-	Charted                    charted
-	Curves                     [][][]int
-	Script                     template.JS
-	Style                      template.CSS
+	ChartsShow string
+	Runs       panel
+	Panels     []panel
 }
 
 // charted has the shape of a report, with the targets of all runs, so that the same script draws it.
@@ -48,42 +39,35 @@ type chartSettings struct {
 }
 
 func (c *Comparison) writeHTML(w io.Writer) error {
-	layout, script, style, err := pageParts()
-	if err == nil {
-		layout, err = layout.New("comparison").Parse(comparisonLayout)
-	}
-	if err != nil {
-		return err
-	}
 	first, last := c.Runs[0].shown, c.Runs[len(c.Runs)-1]
-	p := comparisonPage{
-		Headline: c.headline(), Date: last.Started.Format("2 January 2006, 15:04 MST"), Verdict: c.verdict(), Runs: c.runs(), Script: script, Style: style,
-		Panels:  slices.DeleteFunc(append(c.tables(math.MaxInt32), c.settings(), c.notes()), panel.empty),
-		Charted: charted{Compared: true, Settings: chartSettings{first.Settings.PerMinute}, Objective: first.Objective},
+	p := &comparisonPage{Runs: c.runs(), Panels: slices.DeleteFunc(append(c.tables(math.MaxInt32), c.settings(), c.notes()), panel.empty)}
+	f := frame[*comparisonPage, charted]{
+		Kind: "comparison", Heading: c.headline(), Date: last.Started, Verdict: c.verdict(), Content: p,
+		Data: charted{Compared: true, Settings: chartSettings{first.Settings.PerMinute}, Objective: first.Objective},
 	}
 	for _, text := range c.Cautions {
-		p.Verdict.say(warning, "Caution", "%s", text)
+		f.Verdict.say(warning, "Caution", "%s", text)
 	}
 	if len(c.Settings) > 0 {
-		p.Verdict.say(warning, "Caution", "The runs were not made alike; the table at the end lists %s.", plural(len(c.Settings), "difference"))
+		f.Verdict.say(warning, "Caution", "The runs were not made alike; the table at the end lists %s.", plural(len(c.Settings), "difference"))
 	}
 	for _, run := range c.Runs {
 		r := run.shown
 		for i, t := range r.Targets {
-			p.Curves = append(p.Curves, r.curves(t))
+			f.Curves = append(f.Curves, r.curves(t))
 			if label := t.Label; len(r.Targets) > 1 {
 				t.Label = run.Name + " " + cmp.Or(label, fmt.Sprint("target ", i+1))
 			} else {
 				t.Label = run.Name
 			}
-			p.Charted.Targets = append(p.Charted.Targets, TargetReport{
+			f.Data.Targets = append(f.Data.Targets, TargetReport{
 				Label: redact.Line(t.Label), FanOut: t.FanOut, Seconds: t.Seconds, Figures: t.Figures, Service: t.Service,
 				Counters: t.Counters, Steps: t.Steps, Series: t.Series, Histograms: t.Histograms,
 			})
 		}
-		p.Charted.Searches = p.Charted.Searches || r.Search != nil
+		f.Data.Searches = f.Data.Searches || r.Search != nil
 		if r.Objective == nil || first.Objective == nil || r.Objective.Text != first.Objective.Text {
-			p.Charted.Objective = nil
+			f.Data.Objective = nil
 		}
 		if run.Repeats > 1 {
 			p.ChartsShow = "the middle repeat of each run"
@@ -92,5 +76,5 @@ func (c *Comparison) writeHTML(w io.Writer) error {
 	if c.shownCell != "" {
 		p.ChartsShow = cmp.Or(p.ChartsShow, "each run") + " at " + c.shownCell
 	}
-	return layout.Execute(w, p)
+	return f.write(w)
 }

@@ -1,12 +1,13 @@
 package report
 
 import (
-	_ "embed"
+	"embed"
 	"errors"
 	"html/template"
 	"io"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/tsenart/vegeta/v12/lib/plot"
 
@@ -18,73 +19,81 @@ import (
 )
 
 var (
-	//go:embed page/page.html
-	pageLayout string
+	//go:embed page/*.html
+	layouts embed.FS
 	//go:embed page/page.css
 	pageStyle string
 	//go:embed page/charts.js
 	pageScript string
 )
 
+// A frame is what the pages of a run and of a comparison share. C is given to the template
+// of the kind, and D to the script.
+type frame[C, D any] struct {
+	Kind, Heading string
+	Date          time.Time
+	Verdict       panel
+	Content       C
+	Data          D
+	Curves        [][][]int // by target, the steps that each line joins; nil without charts
+	Script        template.JS
+	Style         template.CSS
+}
+
+func (f frame[C, D]) write(w io.Writer) error {
+	// vegeta's module is here for its copy of uPlot, the chart library.
+	script, scriptErr := readAsset("uPlot.min.js")
+	style, styleErr := readAsset("uPlot.min.css")
+	layout, err := template.New("frame.html").Funcs(template.FuncMap{"clean": redact.Clean}).ParseFS(layouts, "page/frame.html", "page/"+f.Kind+".html")
+	if err := errors.Join(scriptErr, styleErr, err); err != nil {
+		return err
+	}
+	f.Script, f.Style = template.JS(script+pageScript), template.CSS(style+pageStyle)
+	return layout.Execute(w, f)
+}
+
 // page is what the template is given.
 type page struct {
 	*Report
-	Verdict   panel
 	Tiles     [][]line // by target
 	Names     []string
 	Panels    [][]panel // by target, then those of the whole run
-	Script    template.JS
-	Style     template.CSS
 	MachineIs string
 	HeatMap   *heatMap
-	Curves    [][][]int // by target, the steps that each line joins
 }
 
 func (r *Report) writeHTML(w io.Writer) error {
-	layout, script, style, err := pageParts()
-	if err != nil {
-		return err
-	}
 	m := r.Machine
-	p := page{
-		Report: r, Verdict: r.verdict(), Script: script, Style: style,
-		MachineIs: listed(m.Host, m.OS+"/"+m.Arch, m.Kernel, m.CPU, plural(m.Cores, "core"), units.Bytes(m.Memory)),
-	}
+	p := &page{Report: r, MachineIs: listed(m.Host, m.OS+"/"+m.Arch, m.Kernel, m.CPU, plural(m.Cores, "core"), units.Bytes(m.Memory))}
+	f := frame[*page, *Report]{Kind: "page", Heading: r.Title(), Date: r.Started, Verdict: r.verdict(), Content: p, Data: r}
 	if r.IsTable() {
 		t := r.Table()
-		p.Verdict, p.HeatMap = r.tableVerdict(t), r.heatMapOf(t)
+		f.Verdict, p.HeatMap = r.tableVerdict(t), r.heatMapOf(t)
 		p.Panels = [][]panel{{r.bestOfRows(t)}, {r.cellsPanel(t)}}
 		p.Panels[1][0].Title = "Cells"
 	}
-	slices.Reverse(p.Verdict.Lines) // on a page the answer comes first
-	if best := slices.IndexFunc(p.Verdict.Lines, func(l line) bool { return l.Label == "Best" }); best == 1 && r.IsTable() {
-		slices.Reverse(p.Verdict.Lines[:2])
+	slices.Reverse(f.Verdict.Lines) // on a page the answer comes first
+	if best := slices.IndexFunc(f.Verdict.Lines, func(l line) bool { return l.Label == "Best" }); best == 1 && r.IsTable() {
+		slices.Reverse(f.Verdict.Lines[:2])
 	}
 	sideBySide := r.sideBySide()
 	at := 0
 	if r.Search != nil || r.Sweep || r.Failure != "" {
 		at = 1
 	}
-	p.Verdict.Lines = slices.Insert(p.Verdict.Lines, at, slices.Concat(sideBySide.Lines, r.why())...)
+	f.Verdict.Lines = slices.Insert(f.Verdict.Lines, at, slices.Concat(sideBySide.Lines, r.why())...)
 	for i, t := range r.Targets {
 		p.Names, p.Tiles = append(p.Names, r.name(i)), append(p.Tiles, r.tiles(t))
-		p.Curves = append(p.Curves, r.curves(t))
+		if !r.IsTable() {
+			f.Curves = append(f.Curves, r.curves(t))
+		}
 		p.Panels = append(p.Panels, r.targetPanels(i, math.MaxInt32))
 	}
 	p.Panels = append(p.Panels, []panel{sideBySide, r.fleet(math.MaxInt32), r.published()})
 	for i := range p.Panels {
 		p.Panels[i] = slices.DeleteFunc(p.Panels[i], panel.empty)
 	}
-	return layout.Execute(w, p)
-}
-
-// pageParts returns what the pages of a run and of a comparison share.
-func pageParts() (*template.Template, template.JS, template.CSS, error) {
-	// vegeta's module is here for its copy of uPlot, the chart library.
-	script, scriptErr := readAsset("uPlot.min.js")
-	style, styleErr := readAsset("uPlot.min.css")
-	layout, err := template.New("page").Funcs(template.FuncMap{"clean": redact.Clean}).Parse(pageLayout)
-	return layout, template.JS(script + pageScript), template.CSS(style + pageStyle), errors.Join(scriptErr, styleErr, err)
+	return f.write(w)
 }
 
 func readAsset(name string) (string, error) {
