@@ -68,3 +68,16 @@ func TestRepeatsCoverTheTruth(t *testing.T) {
 		t.Errorf("%d and %d of %d intervals missed", missed, alone, trials)
 	}
 }
+
+func TestOneBurstOfErrorsIsNoFinding(t *testing.T) {
+	of := func(errors ...float64) (s Share) {
+		for _, some := range errors {
+			s.Some, s.Of, s.Parts = s.Some+some, s.Of+500, append(s.Parts, Count{some, 500})
+		}
+		return s
+	}
+	clean := of(0, 0, 0, 0, 0)
+	if Shares(clean, of(0, 0, 0, 0, 400), 0.01).Measurable() || !Shares(clean, of(9, 12, 8, 11, 10), 0.01).Measurable() {
+		t.Error("one stalled repeat should decide nothing, and errors in every repeat should")
+	}
+}

@@ -14,34 +14,39 @@ type Share struct {
 // Value returns the share, from 0 to 1, or NaN of nothing.
 func (c Count) Value() float64 { return c.Some / c.Of }
 
-// Shares compares two shares by Newcombe's method.
+// Shares compares two shares by Newcombe's method. Errors that come in bursts count as fewer
+// samples, on both sides, since a burst could as well have hit the other.
 func Shares(a, b Share, risk float64) Change {
 	if a.Of == 0 || b.Of == 0 {
 		return Change{}
 	}
-	pa, pb := a.Value(), b.Value()
+	pa, pb, bursts := a.Value(), b.Value(), max(a.dispersion(), b.dispersion())
 	margins := func(times float64) (below, above float64) {
-		x, y := a.bounds(risk, times), b.bounds(risk, times)
+		x, y := a.bounds(risk, times/bursts), b.bounds(risk, times/bursts)
 		return math.Hypot(pb-y.Low, x.High-pa), math.Hypot(y.High-pb, pa-x.Low)
 	}
 	below, above := margins(1)
 	return Change{Known: true, Difference: Range{pb - pa - below, pb - pa + above}, reach: func(times float64) float64 { return max(margins(times)) }}
 }
 
-// bounds is Wilson's interval. Errors that come in bursts count as fewer samples, by
-// how much more the parts differ than chance would make them.
-func (s Share) bounds(risk, times float64) Range {
-	p, n, z := s.Value(), s.Of*times, math.Sqrt2*math.Erfcinv(risk)
-	var squares, freedom float64 = 0, -1
+// dispersion returns how many times more the parts differ than chance would make them, and at least 1.
+func (s Share) dispersion() float64 {
+	p, squares, freedom := s.Value(), 0.0, -1.0
 	for _, part := range s.Parts {
 		if expected := part.Of * p * (1 - p); expected > 0 {
 			excess := part.Some - part.Of*p
 			squares, freedom = squares+excess*excess/expected, freedom+1
 		}
 	}
-	if freedom > 0 && squares > freedom {
-		n *= freedom / squares
+	if freedom <= 0 {
+		return 1
 	}
+	return max(squares/freedom, 1)
+}
+
+// bounds is Wilson's interval, had so many times the samples been taken.
+func (c Count) bounds(risk, times float64) Range {
+	p, n, z := c.Value(), c.Of*times, math.Sqrt2*math.Erfcinv(risk)
 	middle, margin := p+z*z/(2*n), z*math.Sqrt(p*(1-p)/n+z*z/(4*n*n))
 	return Range{min((middle-margin)/(1+z*z/n), p), max((middle+margin)/(1+z*z/n), p)}
 }
