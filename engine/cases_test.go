@@ -254,6 +254,14 @@ func TestABacklogIsNotThroughput(t *testing.T) {
 	})
 }
 
+func TestRepliesThatComeInWavesDoNotSkewThroughput(t *testing.T) {
+	onShards(t, func(r *rig) {
+		target := r.run(engine.Config{Load: load(knobs{engine.Users: 70}), Duration: 3 * time.Second}, sim.Constant(2*time.Second))
+		_, achieved, _ := target.Steps[0].Point()
+		near(r, "achieved", achieved, 35)
+	})
+}
+
 func TestCausesAreBounded(t *testing.T) {
 	onShards(t, func(r *rig) {
 		target := r.run(engine.Config{Load: engine.DefaultLoad(), Requests: 1000},

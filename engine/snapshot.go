@@ -154,8 +154,9 @@ type Actual struct {
 // A Step is a span of the run under one wanted load. It is the one record from which
 // tables, curves and verdicts are drawn.
 type Step struct {
-	ID   int // from 1, rising
-	Load Load
+	ID      int // from 1, rising
+	Load    Load
+	MaxRate float64 // the ceiling, or 0
 	// Users and Connections are how many there were at the end of the step, and
 	// Unopened how many more connections were wanted and could not be had.
 	Users, Connections, Unopened int
@@ -194,7 +195,7 @@ func (s Step) Point() (figures stats.Stats, throughput float64, ok bool) {
 	if s.OfJourneys {
 		return s.Settled, journeyThroughput(s.Settled, s.Journeys, s.Span(), s), true
 	}
-	return s.Settled, throughputOf(s.Settled, s.Operations, s.Span(), s), true
+	return s.Settled, s.refined(throughputOf(s.Settled, s.Operations, s.Span(), s)), true
 }
 
 // Span is how long the step lasted once it had settled.

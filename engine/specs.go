@@ -84,7 +84,7 @@ func (c *coordinator) moving() bool {
 func (c *coordinator) beginStep(at time.Duration) {
 	c.spec.Step++
 	step := Step{ID: c.spec.Step, Load: c.load, Start: c.clock.measured(at), Moving: c.moving()}
-	step.Users, step.Connections = c.spawner.users, c.spawner.connections
+	step.Users, step.Connections, step.MaxRate = c.spawner.users, c.spawner.connections, c.config.MaxRate
 	if !step.Moving && c.load.Purpose == Plain {
 		step.Settling = settling
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -166,4 +167,20 @@ func (s *steps) share(measured time.Duration) []Step {
 	}
 	clear(s.owned)
 	return slices.Clone(s.list)
+}
+
+// refined corrects a closed loop's counted throughput by Little's law. Slow replies come in
+// waves, so a count is off by up to one request for each user.
+func (s Step) refined(counted float64) float64 {
+	figures, load := s.Settled, s.Load
+	if s.Spread() || load.Pipeline > 1 || s.Moving || s.Merged || s.Unopened > 0 ||
+		figures.Requests.OK == 0 || figures.Latency.Count() != figures.Requests.Due {
+		return counted
+	}
+	users := float64(s.Users)
+	exact := users / (figures.Latency.Mean() + (load.ThinkMin+load.ThinkMax)/2).Seconds()
+	if s.MaxRate > 0 && exact > s.MaxRate || math.Abs(exact-counted)*s.Span().Seconds() > users {
+		return counted // the users also waited for something else
+	}
+	return exact
 }
