@@ -130,5 +130,7 @@ func outdoes(target engine.TargetSnapshot, step, other engine.Step) bool {
 	if brief, otherBrief := step.Span() < time.Second, other.Span() < time.Second; brief != otherBrief {
 		return otherBrief
 	}
-	return target.Work(step) > target.Work(other)
+	// Endless streams get no work done that could be counted.
+	work, otherWork := target.Work(step), target.Work(other)
+	return work > otherWork || work+otherWork == 0 && step.Connections > other.Connections
 }
