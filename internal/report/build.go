@@ -68,7 +68,7 @@ func New(state session.State, about About) *Report {
 			r.Search.DeliveryRate = found.DeliveryRate
 		}
 	}
-	if len(r.Targets) == 2 {
+	if len(r.Targets) == 2 && !r.crowdedOut() {
 		r.Difference = differenceOf(r.Targets[0], r.Targets[1])
 		r.Difference.Figures = each(r.targetMeasures(), func(m measure) Change { return m.change(NoTolerance) })
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -71,7 +72,7 @@ func Compare(inputs []Input, tolerance float64) (*Comparison, error) {
 		c.Tolerance = &tolerance
 	}
 	for i, input := range inputs {
-		run := ComparedRun{Name: string(rune('A' + i)), Source: redact.Line(input.Source), cells: cellsOf(input.Reports)}
+		run := ComparedRun{Name: string(rune('A' + i)), Source: redact.Line(input.Source), cells: cellsOf(distinct(input.Reports))}
 		if run.cells == nil {
 			return nil, fmt.Errorf("%s is a table in which no run finished", run.Source)
 		}
@@ -99,6 +100,16 @@ func Compare(inputs []Input, tolerance float64) (*Comparison, error) {
 
 // Failed reports whether the gate found a regression.
 func (c *Comparison) Failed() bool { return c.Verdict == regression }
+
+// distinct leaves out copies of a run, which as repeats would make its intervals too narrow.
+func distinct(reports []*Report) (kept []*Report) {
+	for _, r := range reports {
+		if !slices.ContainsFunc(kept, func(other *Report) bool { return reflect.DeepEqual(other, r) }) {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
 
 // cellsOf makes one cell of plain runs, and joins the cells of tables that have the same values.
 func cellsOf(reports []*Report) (cells []Cell) {
@@ -238,12 +249,9 @@ func answersOf(searches []*Report, target int) (found []measurement) {
 
 // review warns of what is wrong with a run, or with taking some runs for repeats.
 func (c *Comparison) review(name string, repeats []*Report) {
-	for i, r := range repeats {
+	for _, r := range repeats {
 		for _, text := range r.cautions() {
 			c.caution("%s %s", name, text)
-		}
-		if slices.ContainsFunc(repeats[:i], func(other *Report) bool { return other.Started.Equal(r.Started) && other.Machine == r.Machine }) {
-			c.caution("%s has one run twice among its repeats, which makes its intervals too narrow.", name)
 		}
 	}
 	for _, setting := range differingSettings(repeats) {

@@ -16,6 +16,9 @@ func (r *Report) targetMeasures() []measure {
 
 func (r *Report) sideBySide() panel {
 	b := panel{Title: "Side by side"}
+	if r.crowdedOut() {
+		b.say(warning, "", "No difference is given: %s could not connect or went unanswered, perhaps because %s keeps its connections open between its turns. Use --turn 0.", r.name(1), r.name(0))
+	}
 	if r.Difference == nil || len(r.Targets) != 2 {
 		return b
 	}
@@ -58,6 +61,16 @@ func (r *Report) sideBySide() panel {
 	return b
 }
 
+// crowdedOut reports whether the first target's idle connections may have held the second
+// back, as on a server that limits connections.
+func (r *Report) crowdedOut() bool {
+	if len(r.Targets) != 2 {
+		return false
+	}
+	first, second := r.Targets[0], r.Targets[1]
+	return first.Turns > 1 && second.Unanswered+second.Connections.Failed > 0 && second.Requests.ErrorShare() > max(10*first.Requests.ErrorShare(), 0.01)
+}
+
 // sayTurns says what may set two targets apart, other than the targets.
 func (r *Report) sayTurns(b *panel, names [2]string) {
 	first, second := r.Targets[0], r.Targets[1]
@@ -72,9 +85,6 @@ func (r *Report) sayTurns(b *panel, names [2]string) {
 	}
 	if turns := min(first.Turns, second.Turns); turns < 3 {
 		b.say(plain, "", "The targets hardly alternated, so a drift of the machine would count as a difference.")
-	}
-	if first.Turns > 1 && second.Unanswered+second.Connections.Failed > 0 && first.Requests.ErrorShare() < second.Requests.ErrorShare()/10 {
-		b.say(warning, "", "%s kept its connections open between its turns. If the server limits connections, that held %s back: use --turn 0.", names[0], names[1])
 	}
 }
 
