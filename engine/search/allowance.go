@@ -11,15 +11,13 @@ import (
 // that rate is borrowed until the target has served more than it could have saved.
 
 // steadyRate returns the successes a second of the overloaded target, or 0 if none is known.
-// It is the better of the two lightest overloads, since a stall may have caused one, and
-// leaves out those that served less than the target has kept up at another time.
+// It is the better of the two lightest overloads, since a stall may have caused one. An overload
+// is left out if the target has kept up more since, or at any time if it refused nothing.
 func steadyRate(trials []*trial) (rate float64) {
-	keptUp := 0.0
-	for _, t := range trials {
-		keptUp = max(keptUp, t.keptUp)
-	}
 	overloads := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool {
-		return t.Outcome != Fail || !t.overloaded || t.served*(1+leastNoise) < keptUp
+		return t.Outcome != Fail || !t.overloaded || slices.ContainsFunc(trials, func(other *trial) bool {
+			return other.keptUp > t.served*(1+leastNoise) && (other.Step > t.Step || !t.refused)
+		})
 	})
 	slices.SortStableFunc(overloads, byValue)
 	for _, t := range overloads[:min(len(overloads), 2)] {

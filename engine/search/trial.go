@@ -50,6 +50,7 @@ type trial struct {
 
 	served     float64 // successes a second while it was failing
 	overloaded bool    // that was less than it was asked for
+	refused    bool    // it gave error replies to the rest
 	collapsed  bool    // it was slow, and served far less than it had before
 }
 
@@ -154,12 +155,12 @@ func (s *searcher) hopeless(t *trial, failing window) bool {
 
 // noteOverload keeps what the target served while it failed a trial.
 func (s *searcher) noteOverload(t *trial, w window) {
-	t.served = w.rate()
+	t.served, t.refused = w.rate(), w.paced.Requests.Failed > w.paced.Replies/100
 	weak := s.best != nil && t.served < 0.9*s.best.Throughput
 	t.collapsed = weak && w.gained.Latency.Percentile(90) > 3*s.unloaded[t.Target].Percentile(90)+time.Millisecond
 	// A closed loop that is not refused asks only for what it is served.
-	asked, refused := float64(w.paced.Requests.Due), w.paced.Requests.Failed > w.paced.Replies/100
-	short := (refused || s.base.WantedRate() > 0) && float64(w.paced.Replies) < (1-leastNoise)*asked-math.Sqrt(asked)/2
+	asked := float64(w.paced.Requests.Due)
+	short := (t.refused || s.base.WantedRate() > 0) && float64(w.paced.Replies) < (1-leastNoise)*asked-math.Sqrt(asked)/2
 	t.overloaded = t.served > 0 && (weak || short)
 }
 
