@@ -157,7 +157,7 @@ func (s *searcher) hopeless(t *trial, failing window) bool {
 func (s *searcher) noteOverload(t *trial, w window) {
 	t.served, t.refused = w.rate(), w.paced.Requests.Failed > w.paced.Replies/100
 	weak := s.best != nil && t.served < 0.9*s.best.Throughput
-	t.collapsed = weak && w.gained.Latency.Percentile(90) > 3*s.unloaded[t.Target].Percentile(90)+time.Millisecond
+	t.collapsed = weak && w.gained.Latency.Percentile(90) > max(3*s.unloaded[t.Target].Percentile(90)+time.Millisecond, s.patience()/4)
 	// A closed loop that is not refused asks only for what it is served.
 	asked := float64(w.paced.Requests.Due)
 	short := (t.refused || s.base.WantedRate() > 0) && float64(w.paced.Replies) < (1-leastNoise)*asked-math.Sqrt(asked)/2

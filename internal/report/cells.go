@@ -11,7 +11,7 @@ import (
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
-	"github.com/knee/knee/internal/report/interval"
+	"github.com/knee/knee/engine/stats/interval"
 	"github.com/knee/knee/presets/plan"
 )
 
