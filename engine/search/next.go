@@ -101,9 +101,12 @@ func (s *searcher) above(pass *trial) float64 {
 }
 
 // below returns a load that is lower than a failure by a share, and that asks for less
-// than the target then served.
+// than the target then served. What a limiter served is its limit, so no more is taken off.
 func (s *searcher) below(fail *trial, share float64) float64 {
 	if fail.overloaded && !fail.collapsed {
+		if fail.refused && s.best != nil {
+			share = stride
+		}
 		share = max(share, 1-(1-leastNoise)*max(fail.served, s.steady)/fail.offered)
 	}
 	return max(min(s.round(fail.Value*(1-share)), fail.Value-s.unit()), s.floor())
