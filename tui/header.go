@@ -21,11 +21,14 @@ func (d *dashboard) drawHeader(a draw.Area) {
 	if changes := string(d.load().Changes); changes != "" { // the workload's summary is of its start
 		about = draw.Join(" · ", draw.Accent.Text(changes), about)
 	}
+	roomFor := func(t target) int { return a.W/2 - len(t.Name) - 2 }
+	tooLong := slices.ContainsFunc(targets, func(t target) bool { return len(t.URL) > roomFor(t) })
 	var names []draw.Line
 	for _, t := range targets {
 		url := t.URL
 		if d.paired() {
-			url = tailOf(url, a.W/2-len(t.Name)-2)
+			// Both lose their schemes if either must.
+			url = tailOf(url, min(roomFor(t), len(url)-pick(tooLong, 1, 0)))
 		} else if short := tailOf(url, len(url)-1); len(url)+about.Width()+2 > a.W && len(short)+about.Width()+2 <= a.W {
 			url = short
 		}

@@ -111,7 +111,8 @@ func (d *dashboard) drawTop(body *draw.Area) {
 	d.drawKnobs(top.CutLeft(pick(top.W < width+leastGauges-6, top.W, width)))
 
 	if len(readings) > 0 && top.W >= 2*leastGauges {
-		drawGauges(top.CutRight(max(top.W/2, top.W-60)), d.readingsTitle(), readings)
+		forTwo := pick(d.paired(), min(top.W-leastGauges, 60), 0)
+		drawGauges(top.CutRight(max(top.W/2, top.W-60, forTwo)), d.readingsTitle(), readings)
 	} else if len(readings) > 0 {
 		// With room for one panel the target has it, and knee's own gauges have a row.
 		strip, gauges := d.ownTitle(), d.ownGauges()[2:]

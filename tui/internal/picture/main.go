@@ -1,5 +1,5 @@
 // Picture makes the README's picture of the dashboard. It builds knee, runs the
-// demo in tmux, types at it, and writes the screen as SVG. From the repository's root:
+// demo's search in tmux, and writes the screen with its answer as SVG. From the repository's root:
 //
 //	go run ./tui/internal/picture > docs/dashboard.svg
 //
@@ -7,6 +7,8 @@
 package main
 
 import (
+	"bytes"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -16,10 +18,7 @@ import (
 	"time"
 )
 
-// The users climb to the demo's knee and past it, each count for one hold.
-var users = []string{"2", "5", "8", "10", "12", "20", "40", "120"}
-
-const hold = 9 * time.Second
+const longestSearch = 10 * time.Minute
 
 func main() {
 	stdin := flag.Bool("stdin", false, "draw a captured screen from standard input")
@@ -56,17 +55,27 @@ func captureDemo() ([]byte, error) {
 	}
 	_, err = tmux("new-session", "-d", "-x", "120", "-y", "40",
 		"env", "-u", "NO_COLOR", "TERM=tmux-256color", "LC_ALL=C.UTF-8", "XDG_STATE_HOME="+dir,
-		knee, "demo", "--users", users[0], "--slo", "p99<50ms")
+		knee, "demo", "--find", "--slo", "p99<50ms")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _, _ = tmux("kill-server") }()
-	time.Sleep(hold)
-	for _, count := range users[1:] {
-		if _, err := tmux("send-keys", "u"+count, "Enter"); err != nil {
+	for began := time.Now(); time.Since(began) < longestSearch; time.Sleep(time.Second) {
+		screen, err := tmux("capture-pane", "-p")
+		if err != nil {
 			return nil, err
 		}
-		time.Sleep(hold)
+		if !bytes.Contains(screen, []byte("\n knee ")) { // the answer's label
+			continue
+		}
+		if _, err := tmux("send-keys", "z", "z"); err != nil { // to the whole run
+			return nil, err
+		}
+		time.Sleep(5 * time.Second) // until the figures are those of the answer's load
+		if screen, err = tmux("capture-pane", "-e", "-p"); err == nil && !bytes.Contains(screen, []byte("correlation")) {
+			err = errors.New("the search did not name the demo's limit: try again on a quiet machine")
+		}
+		return screen, err
 	}
-	return tmux("capture-pane", "-e", "-p")
+	return nil, errors.New("the search did not end")
 }
