@@ -172,6 +172,9 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 		}
 	}
 	sums := protocol.Totals{Measured: measured, Stats: target.Total, Counters: totals.counts.Counters, Connections: a.peak}
+	if slices.ContainsFunc(target.Steps, func(step Step) bool { return !sameDemand(step.Load, target.Steps[0].Load) }) {
+		sums.Measured = 0 // a mean over several loads would be the rate of none
+	}
 	if a.about.Advise != nil {
 		target.Advice = a.about.Advise(sums)
 	}
@@ -180,6 +183,10 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 	}
 	target.Advice = append(target.Advice, adviseOnJourneys(target)...)
 	return target
+}
+
+func sameDemand(a, b Load) bool {
+	return a.WantedRate() == b.WantedRate() && a.Get(Users) == b.Get(Users) && a.Get(Connections) == b.Get(Connections) && a.Changes == b.Changes
 }
 
 // endedRow is for what is known only once a request has ended, so nothing in it is open.
