@@ -81,10 +81,11 @@ func (d *dashboard) drawCurve(a draw.Area) {
 	if len(rates) == len(targets) && plot.H > 2 && !d.state.InTurns {
 		plot.Write(1, plot.H-1, draw.Muted.Text("Turn a knob, or press f, to draw the curve."))
 	}
-	taken := d.ruleObjective(plot)
+	unanswered := make([]bool, plot.W)
 	for i, t := range targets {
-		d.markSteps(plot, across, t, curves[i], taken)
+		d.markSteps(plot, across, t, curves[i], unanswered)
 	}
+	d.markUnanswered(plot.Row(0), unanswered, d.ruleObjective(plot))
 	axis := draw.Axis{Area: plot.Below()}
 	for i, tick := range across.Ticks(plot.W/9 + 1) {
 		unit := pick(i > 0, "", pick(d.perMinute, "/min", "/s"))
@@ -130,9 +131,8 @@ func (d *dashboard) traceCurve(plot draw.Plot, across draw.Scale, t target, poin
 	}
 }
 
-func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, points []curvePoint, taken int) {
+func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, points []curvePoint, unanswered []bool) {
 	place := func(p curvePoint) draw.Point { return draw.Point{Across: across.Share(p.rate), Value: p.tail} }
-	unanswered := make([]bool, plot.W)
 	for _, p := range points {
 		switch {
 		case math.IsInf(p.tail, 1) && plot.W > 0:
@@ -146,7 +146,6 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 			plot.Mark(place(p), '●', pick(d.paired(), t.ink, percentileInk(d.tailPercent())))
 		}
 	}
-	d.markUnanswered(plot.Row(0), unanswered, taken)
 	for _, p := range points {
 		if p.step == len(t.Steps)-1 {
 			plot.Mark(place(p), '◉', draw.Bold)
@@ -212,6 +211,8 @@ func (d *dashboard) stepRow(t target, i int, tail float64, reasonWidth int) []dr
 		mark = draw.Good.Text("◆")
 	case i == len(t.Steps)-1:
 		mark = draw.Bold.Text("◉")
+	case t.Verdicts[i].Outcome == search.Fail: // the verdict's own column is the first to go
+		mark = draw.Bad.Text("✗")
 	}
 	var verdict draw.Line
 	switch outcome := t.Verdicts[i].Outcome; {

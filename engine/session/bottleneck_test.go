@@ -37,6 +37,7 @@ type app struct {
 	cpuFree  time.Time
 	poolFree []time.Time
 	jobs     []job
+	came     float64 // since the last sample
 	worked   time.Duration
 	reported time.Duration
 	took     time.Duration
@@ -63,6 +64,7 @@ func (a *app) server() *sim.Server {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		now, cost := time.Now(), draw(a.cpu)
+		a.came++
 		a.cpuFree, a.worked = later(a.cpuFree, now).Add(cost), a.worked+cost
 		next := slices.Index(a.poolFree, slices.MinFunc(a.poolFree, time.Time.Compare))
 		j := job{waits: a.cpuFree, holds: later(a.poolFree[next], a.cpuFree)}
@@ -124,6 +126,8 @@ func (a *app) Readings() []stats.Reading {
 	gauge("in_flight", float64(len(a.jobs)))
 	gauge("replies_a_second", 20*math.Round(served/20))
 	gauge("slow_requests", old)
+	gauge("traffic_level", min(math.Floor(a.came/span.Seconds()*a.hold.Seconds()), float64(a.pool))) // the load, cut off
+	a.came = 0
 	gauge("last_ms", float64(a.took.Milliseconds()))
 	gauge("cached", min(a.worked.Seconds()/a.cpu.Seconds(), 20))
 	gauge("cron_running", float64(now.Unix()/7%2))

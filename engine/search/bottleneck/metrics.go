@@ -135,6 +135,9 @@ func (k *analysis) stopsAt(c *candidate) bool {
 			return false
 		}
 	}
+	if k.fallsBeforeBacklog(*c, size) {
+		return false
+	}
 	c.chance = byChance(c.failing.at(c.value), float64(c.failing.n), c.light.at(c.value), float64(c.light.n))
 
 	// What requests hold while they wait for something else fills up too. Only the limit itself
@@ -150,6 +153,23 @@ func (k *analysis) stopsAt(c *candidate) bool {
 		c.rank += 0.5
 	}
 	return true
+}
+
+// fallsBeforeBacklog reports whether a series left its value as soon as the load fell. A pool
+// stays full until the requests that were left over have been served.
+func (k *analysis) fallsBeforeBacklog(c candidate, size float64) bool {
+	room := 1.25*max(size, k.peak*k.usual) + 2
+	var behind, full float64
+	for _, l := range k.levels {
+		open := l.of(k.find(atScrape, c.Source))
+		if heavier(l.load, k.Best.Load) > lightUnder || open.mean() <= room {
+			continue
+		}
+		// At least so many of its samples were taken behind a backlog.
+		samples := math.Ceil(float64(open.n) * (open.mean() - room) / (float64(open.max) - room))
+		behind, full = behind+samples, full+min(l.of(c.series).at(c.value), samples)
+	}
+	return behind >= 2 && full < behind/2
 }
 
 // stated reports whether some series always has a value, as one that gives a pool's size does.

@@ -140,9 +140,18 @@ func (p Plot) Caption(point Point, line Line) {
 	p.Write(x-line.Width(), max(y-1, 0), line)
 }
 
-// Rule draws a labelled level behind what is there. It returns the column after the label.
+// Rule draws a labelled level behind what is there. It returns the column after the label,
+// which goes where it hides nothing, if there is such a place.
 func (p Plot) Rule(value float64, label string, ink Ink) int {
-	row := p.Row(p.RowOf(value))
+	row, line := p.Row(p.RowOf(value)), ink.Text(label).Padded()
+	at, free := 1, 0
+	for x := 1; x < row.W && !row.Empty() && free < line.Width(); x++ {
+		if free++; !row.at(x, 0).blank() && row.at(x, 0).glyph != '┊' {
+			free = 0
+		} else if free == line.Width() {
+			at = x + 1 - free
+		}
+	}
 	row.Underlay('╌', ink)
-	return row.Write(1, 0, ink.Text(label).Padded())
+	return row.Write(at, 0, line)
 }

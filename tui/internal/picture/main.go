@@ -55,11 +55,15 @@ func captureDemo() ([]byte, error) {
 	}
 	_, err = tmux("new-session", "-d", "-x", "120", "-y", "40",
 		"env", "-u", "NO_COLOR", "TERM=tmux-256color", "LC_ALL=C.UTF-8", "XDG_STATE_HOME="+dir,
-		knee, "demo", "--find", "--slo", "p99<50ms")
+		knee, "demo", "queue?delay=30ms", "--rate", "20", "--slo", "p99<150ms")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _, _ = tmux("kill-server") }()
+	time.Sleep(3 * time.Second)
+	if _, err := tmux("send-keys", "f"); err != nil {
+		return nil, err
+	}
 	for began := time.Now(); time.Since(began) < longestSearch; time.Sleep(time.Second) {
 		screen, err := tmux("capture-pane", "-p")
 		if err != nil {
