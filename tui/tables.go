@@ -219,9 +219,9 @@ func (d *dashboard) connectionsSection() section {
 	})
 	row("failed to open", func(t target) draw.Line { return errorCount(t.Connections.Failed) })
 	row("dropped", func(t target) draw.Line { return errorCount(t.Connections.Dropped) })
-	row("replies each: min", func(t target) draw.Line { return count(t.Spread.Min) })
+	row("replies each: least", func(t target) draw.Line { return count(t.Spread.Min) })
 	row("  mean", func(t target) draw.Line { return count(t.Spread.Replies / max(t.Spread.Connections, 1)) })
-	row("  max", func(t target) draw.Line { return count(t.Spread.Max) })
+	row("  most", func(t target) draw.Line { return count(t.Spread.Max) })
 	return *s
 }
 

@@ -1,0 +1,28 @@
+package cli
+
+import (
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/presets/plan"
+)
+
+func TestACellsPublishedFiguresAreForItsRowAndItsAnswer(t *testing.T) {
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	cmd := new(cobra.Command)
+	flags := addPlanFlags(cmd)
+	if err := cmd.ParseFlags([]string{"--preset", "signalr-capacity"}); err != nil {
+		t.Fatal(err)
+	}
+	flags.setTargets([]string{"signalr+http://localhost/hub"})
+	cell, err := flags.with(plan.Setting{Name: "row", Value: "broadcast"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := cell.publishedFor(engine.DefaultLoad().With(engine.Connections, 2000))
+	if len(got) != 2 || got[1].Name != "broadcast out, unit 2" || got[1].Value != "4000" {
+		t.Errorf("got %+v", got)
+	}
+}
