@@ -29,6 +29,7 @@ type app struct {
 	process, page bool // what is watched
 	hidesPool     bool
 	showsQueue    bool // even so
+	clipsLoad     bool // a gauge of the load that stops where the pool does
 	spins         bool // another thread is always busy
 	noise         int  // series
 	rand          *rand.Rand
@@ -126,7 +127,9 @@ func (a *app) Readings() []stats.Reading {
 	gauge("in_flight", float64(len(a.jobs)))
 	gauge("replies_a_second", 20*math.Round(served/20))
 	gauge("slow_requests", old)
-	gauge("traffic_level", min(math.Floor(a.came/span.Seconds()*a.hold.Seconds()), float64(a.pool))) // the load, cut off
+	if a.clipsLoad {
+		gauge("traffic_level", min(math.Floor(a.came/span.Seconds()*a.hold.Seconds()), float64(a.pool)))
+	}
 	a.came = 0
 	gauge("last_ms", float64(a.took.Milliseconds()))
 	gauge("cached", min(a.worked.Seconds()/a.cpu.Seconds(), 20))
@@ -165,6 +168,13 @@ func TestAPoolIsNamedWithItsEvidenceAndCPUIsRuledOut(t *testing.T) {
 func TestAQueueIsNamedWithoutItsPool(t *testing.T) {
 	got := (&app{cpu: ms, hold: 60 * ms, pool: 12, process: true, page: true, hidesPool: true, showsQueue: true}).explained(t, finding)
 	if b := got.Bottleneck; b.Kind != bottleneck.Metric || b.Name != "pool_waiting" {
+		t.Errorf("got %+v", b)
+	}
+}
+
+func TestAGaugeOfTheLoadIsNoPool(t *testing.T) {
+	got := (&app{cpu: ms, hold: 60 * ms, pool: 6, process: true, page: true, hidesPool: true, clipsLoad: true}).explained(t, finding)
+	if b := got.Bottleneck; b.Kind != bottleneck.Unknown || strings.Contains(b.Text, "traffic_level") {
 		t.Errorf("got %+v", b)
 	}
 }
