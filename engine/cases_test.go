@@ -304,3 +304,13 @@ func TestKnobsAndFaultsLeakNoFileOnAnyDriver(t *testing.T) {
 		testrig.Wait(r, "every file to be closed", func() bool { return files() <= before })
 	})
 }
+
+func TestAUserWhoWaitsForANewConnectionAtTheEndIsNoError(t *testing.T) {
+	onShards(t, func(r *rig) {
+		target := &sim.Server{DialTime: 600 * ms, Serve: func(q sim.Request) sim.Reply {
+			return sim.Reply{After: 100 * ms, Drop: q.At > 2200*ms}
+		}}
+		requests := r.run(engine.Config{Load: load(knobs{engine.Connections: 1}), Duration: 2 * time.Second}, target).Total.Requests
+		same(r, "the dropped and the unsent", [2]int64{requests.Failed, requests.Unsent}, [2]int64{1, 0})
+	})
+}

@@ -45,11 +45,8 @@ func TestAGracefulGoAwayIsNoError(t *testing.T) {
 		s := startEcho(t, grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 20 * time.Millisecond}))
 		run := loadtest.Start(t, loadtest.Workload(t, Protocol, s.url, "client", client), engine.Config{Load: loadtest.Closed(2, 4)})
 		run.Until("reconnections", func(got engine.TargetSnapshot) bool { return got.Connections.Opened > 10 })
-		// The end may find both connections being replaced, and then leaves a window of requests unsent.
 		got := run.End()
-		if r := got.Total.Requests; r.OK != s.calls.Load() || r.Due != r.OK+r.Unsent || r.Unsent > 2*4 {
-			t.Errorf("the server took %d calls: %+v, %v", s.calls.Load(), r, got.Errors)
-		}
+		wantOK(t, got, s.calls.Load())
 	})
 }
 

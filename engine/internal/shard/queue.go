@@ -143,7 +143,11 @@ func (s *Shard) beginEnding() {
 		return
 	}
 	for _, p := range s.pools {
-		for p.open == 0 && p.inFlight == 0 && p.waiting.len() > 0 && p.waiting.at(0).Due < s.now-grace {
+		patience := grace
+		if p.failures == 0 {
+			patience = time.Second // a connection is only being replaced
+		}
+		for p.open == 0 && p.inFlight == 0 && p.waiting.len() > 0 && p.waiting.at(0).Due < s.now-patience {
 			s.endUnsent(p)
 		}
 	}
