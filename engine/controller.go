@@ -34,7 +34,7 @@ func (c *coordinator) SetLoad(load Load) error {
 	switch {
 	case c.phase == Preparing:
 		c.load = load
-	case c.halting || c.phase == Draining || c.phase == Done || c.date() >= c.spec.Until:
+	case c.halting || c.phase == Draining || c.phase == Done || c.nextSpecTime() >= c.spec.Until:
 		return ErrEnded
 	default:
 		toggled := c.load
@@ -99,7 +99,7 @@ func (c *coordinator) Snapshot() Snapshot {
 func (c *coordinator) Stop(ctx context.Context) Snapshot {
 	c.mu.Lock()
 	if c.loaded() {
-		c.end(c.date())
+		c.end(c.nextSpecTime())
 	} else if c.phase != Draining {
 		c.halting = true
 		c.cancel()

@@ -227,7 +227,7 @@ func (c *coordinator) begin() {
 	if c.config.Warmup > 0 {
 		c.phase = WarmingUp
 	}
-	c.spawner.next = c.date()
+	c.spawner.next = c.nextSpecTime()
 	c.change(c.load, c.spec.Step == 0)
 }
 
@@ -235,7 +235,7 @@ func (c *coordinator) begin() {
 func (c *coordinator) end(at time.Duration) {
 	c.clock.set(false, at)
 	c.phase = Draining
-	c.spec.At = c.date()
+	c.spec.At = c.nextSpecTime()
 	c.spec.Until = min(c.spec.Until, c.spec.At)
 	c.backend.Apply(c.spec)
 }

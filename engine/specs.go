@@ -12,14 +12,16 @@ import (
 // ratePerShard is how much of a rate one shard is given before growth uses another.
 const ratePerShard = 20_000
 
-// date returns the soonest time for a new spec. Each is later than the one before.
-func (c *coordinator) date() time.Duration { return max(c.backend.Now()+c.backend.Lead(), c.spec.At+1) }
+// nextSpecTime returns the soonest time for a new spec. Each is later than the one before.
+func (c *coordinator) nextSpecTime() time.Duration {
+	return max(c.backend.Now()+c.backend.Lead(), c.spec.At+1)
+}
 
 func (c *coordinator) step() *Step { return c.targets[0].steps.current() }
 
 // change makes load the wanted one.
 func (c *coordinator) change(load Load, newStep bool) {
-	at, old := c.date(), c.load
+	at, old := c.nextSpecTime(), c.load
 	c.load = load
 	c.clock.set(c.loaded() && !load.Paused, at)
 	c.spawner.retarget(old, load, at)
@@ -42,7 +44,7 @@ func (c *coordinator) change(load Load, newStep bool) {
 
 // keepMoving spawns, cuts steps by time, and marks the loss of an agent.
 func (c *coordinator) keepMoving() {
-	at := c.date()
+	at := c.nextSpecTime()
 	if at >= c.spec.Until {
 		return
 	}

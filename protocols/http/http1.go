@@ -51,7 +51,7 @@ type http1Codec struct {
 	protocol.QuietCodec
 	worker *worker
 	conn   protocol.Conn
-	idle   idleness
+	idle   idleTimer
 	proxy  *forwarder // nil unless the connection ends at one
 
 	reply       reply

@@ -22,8 +22,8 @@ const (
 	maxCrossings = 5
 )
 
-// idleness follows the pauses of an HTTP/1.1 connection, which a server may end by closing it.
-type idleness struct {
+// idleTimer follows the pauses of an HTTP/1.1 connection, which a server may end by closing it.
+type idleTimer struct {
 	since time.Duration // the last reply, or the opening
 	// limit is the pause after which the connection is not used again, or 0.
 	limit time.Duration
@@ -33,7 +33,7 @@ type idleness struct {
 }
 
 // readKeepAlive takes a header such as "timeout=5, max=100".
-func (i *idleness) readKeepAlive(value []byte) {
+func (i *idleTimer) readKeepAlive(value []byte) {
 	for item := range bytes.SplitSeq(value, []byte(",")) {
 		name, number, _ := bytes.Cut(item, []byte("="))
 		if seconds, ok := parseLength(bytes.Trim(number, " \t\""), 10); ok && named(bytes.TrimSpace(name), "timeout") {
@@ -43,13 +43,13 @@ func (i *idleness) readKeepAlive(value []byte) {
 	}
 }
 
-func (i *idleness) expiredAt(t time.Duration) bool {
+func (i *idleTimer) expiredAt(t time.Duration) bool {
 	return !i.busy && i.limit > 0 && t-i.since >= i.limit
 }
 
 // crossed reports whether a close that arrives now was probably sent before the
 // request arrived. Any other close is the target's answer to the request.
-func (i *idleness) crossed(now time.Duration) bool {
+func (i *idleTimer) crossed(now time.Duration) bool {
 	pause := i.sentAt - i.since
 	return i.busy && pause >= minIdle && now-i.sentAt < min(pause, maxCrossing)
 }
@@ -99,7 +99,7 @@ func (h *http1Codec) Closed(_ protocol.Conn, err error) {
 		h.endReply()
 	case closedByTarget && !h.statusBegun && h.headBytes == 0 && h.proxyHungUp():
 		for r := h.conn.Oldest(); r != nil; r = h.conn.Oldest() {
-			w.proxyHabit.closes.Store(true)
+			w.proxyReuse.closes.Store(true)
 			w.resend(r)
 		}
 	case closedByTarget && !h.statusBegun && h.headBytes == 0 && h.idle.crossed(w.shard.Now()):

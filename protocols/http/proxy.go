@@ -14,11 +14,11 @@ type forwarder struct {
 	replies int
 }
 
-// proxyHabit notices a proxy that closes each connection after one reply without saying
+// proxyReuse notices a proxy that closes each connection after one reply without saying
 // so, as tinyproxy does. All shards share it.
-type proxyHabit struct{ reuses, closes atomic.Bool }
+type proxyReuse struct{ reuses, closes atomic.Bool }
 
-func (h *proxyHabit) oneRequestEach() bool { return h.closes.Load() && !h.reuses.Load() }
+func (h *proxyReuse) oneRequestEach() bool { return h.closes.Load() && !h.reuses.Load() }
 
 // forward addresses the request that begins at start to the proxy. Its headers are not yet ended.
 func (f *forwarder) forward(buf []byte, start int) []byte {
@@ -28,12 +28,12 @@ func (f *forwarder) forward(buf []byte, start int) []byte {
 
 func (h *http1Codec) countForwarded() {
 	if h.proxy.replies++; h.proxy.replies == 2 {
-		h.worker.proxyHabit.reuses.Store(true)
+		h.worker.proxyReuse.reuses.Store(true)
 	}
 }
 
 // proxyHungUp reports a close that belongs to the first reply, so that the requests behind were not taken.
 func (h *http1Codec) proxyHungUp() bool {
-	return h.proxy != nil && h.proxy.replies == 1 && !h.worker.proxyHabit.reuses.Load() &&
+	return h.proxy != nil && h.proxy.replies == 1 && !h.worker.proxyReuse.reuses.Load() &&
 		h.worker.shard.Now()-h.idle.since < maxCrossing
 }

@@ -98,7 +98,7 @@ func (w *worker) openHTTP1(link protocol.Link, call dial.Call) protocol.Link {
 	codec := &http1Codec{worker: w}
 	if to := w.dialer.Forwarding(call); to != nil {
 		codec.proxy = &forwarder{Forwarding: to}
-		if w.proxyHabit.oneRequestEach() {
+		if w.proxyReuse.oneRequestEach() {
 			link.Limit = 1
 		}
 	}

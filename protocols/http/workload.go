@@ -71,7 +71,7 @@ type workload struct {
 	jars       *protocol.PerUser[cookie.Jar]
 	script     *script              // nil without one
 	trace      func(protocol.Trace) // likewise
-	proxyHabit proxyHabit
+	proxyReuse proxyReuse
 	// startsWanted is how many failure samples are still to have the start of a reply with the expected status.
 	startsWanted atomic.Int32
 }
@@ -255,7 +255,7 @@ func (w *workload) advise(totals protocol.Totals) (remarks []string) {
 	if totals.Counters[http2Counter] > 0 && !w.http2 {
 		remarks = append(remarks, "The target offered HTTP/2, so that was used; --http1.1 declines it.")
 	}
-	if w.proxyHabit.oneRequestEach() {
+	if w.proxyReuse.oneRequestEach() {
 		remarks = append(remarks, "The proxy closes each connection after one reply, so each request waits for a new one; --proxytunnel avoids that.")
 	}
 	if resent := totals.Counters[resentCounter]; resent*10 > totals.Stats.Requests.Due && (w.script == nil || w.script.again.Statuses == nil) {

@@ -16,10 +16,10 @@ type Journey struct {
 	Think time.Duration
 	Login bool // Serve is asked for each, as LoginOp
 
-	users protocol.PerUser[traveller]
+	users protocol.PerUser[userProgress]
 }
 
-type traveller struct {
+type userProgress struct {
 	moves    int
 	loggedIn bool
 }

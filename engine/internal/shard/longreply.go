@@ -11,8 +11,8 @@ import (
 
 // This file is for replies that rightly outlast the time-out: streams and blocking commands.
 
-// holding is the shard's account of replies that may never end.
-type holding struct {
+// heldReplies is the shard's account of replies that may never end.
+type heldReplies struct {
 	count int
 	// fromWarmup counts those that began in the warm-up, and renewed those of them that were replaced.
 	fromWarmup, renewed int
@@ -58,16 +58,16 @@ func (s *Shard) Hold(r *protocol.Request) {
 		return
 	}
 	sent.held = true
-	s.holding.count++
+	s.held.count++
 	s.cellIn(r.Period, r).Requests.Held++
 	if j := s.journeyOf(sent); j != nil {
 		s.journeyCell(j).Requests.Held++
 	}
 	if r.Period == backend.Warmup {
-		s.holding.fromWarmup++
+		s.held.fromWarmup++
 	}
 	if s.unwanted(sent) {
-		s.holding.reviewed = forever
+		s.held.reviewed = forever
 	}
 }
 
@@ -77,7 +77,7 @@ func (s *Shard) endHold(sent *sentRequest, how protocol.End) {
 		return
 	}
 	sent.held = false
-	s.holding.count--
+	s.held.count--
 	opened := s.cellIn(sent.Period, &sent.Request)
 	opened.Requests.Held--
 	j := s.journeyOf(sent)
@@ -85,7 +85,7 @@ func (s *Shard) endHold(sent *sentRequest, how protocol.End) {
 		s.journeyCell(j).Requests.Held--
 	}
 	if sent.Period == backend.Warmup {
-		s.holding.fromWarmup--
+		s.held.fromWarmup--
 	}
 	if how == protocol.OK {
 		s.config.RepliesEnd[sent.Op].Store(true)
@@ -128,10 +128,10 @@ func (s *Shard) unwanted(sent *sentRequest) bool {
 
 // reviewHeld hangs up on the held replies whose users or connections are no longer wanted.
 func (s *Shard) reviewHeld() {
-	if s.holding.count == 0 || s.holding.reviewed == s.spec.At && !s.ending.begun {
+	if s.held.count == 0 || s.held.reviewed == s.spec.At && !s.ending.begun {
 		return
 	}
-	s.holding.reviewed = s.spec.At
+	s.held.reviewed = s.spec.At
 	for _, sent := range s.inFlight.all {
 		// At the end, replies that are known to end are waited for like any other.
 		if sent.conn != nil && sent.held && s.unwanted(sent) && (!s.ending.begun || !s.ends(sent.Op)) {
@@ -145,7 +145,7 @@ func (s *Shard) reviewHeld() {
 // After a warm-up, in which all of them began, it takes a tenth.
 func (s *Shard) replaceHeld() {
 	const shortestHold = 30 * time.Second
-	h, all := &s.holding, s.inFlight.all
+	h, all := &s.held, s.inFlight.all
 	if h.count == 0 || !s.Measuring() {
 		return
 	}

@@ -64,12 +64,12 @@ type Shard struct {
 	drawn    []int64 // requests by operation, or else journeys
 	ending   ending
 
-	headStart headStart
+	wakeDelay wakeDelay
 
 	pools          []*pool
 	primaries      int
 	inFlight       sentList
-	holding        holding
+	held           heldReplies
 	dialer         dialer
 	parsing        *conn   // whose bytes a codec is reading
 	controlPending []*conn // have control bytes to send
@@ -187,10 +187,10 @@ func (s *Shard) run() {
 }
 
 func (s *Shard) sleep() error {
-	began, timeout := s.now, s.headStart.shorten(max(s.nextAlarm()-s.now, 0))
+	began, timeout := s.now, s.wakeDelay.shorten(max(s.nextAlarm()-s.now, 0))
 	err := s.driver.Wait(timeout)
 	s.readClock()
-	s.headStart.learn(timeout, s.now-began)
+	s.wakeDelay.learn(timeout, s.now-began)
 	return err
 }
 

@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-func TestHeadStartTakesUpMostOfTheDelayOfWaking(t *testing.T) {
+func TestWakeDelayTakesUpMostOfTheDelayOfWaking(t *testing.T) {
 	const sleep, rounds = 200 * time.Microsecond, 10_000
-	var h headStart
+	var h wakeDelay
 	var late time.Duration
 	random, early := rand.New(rand.NewPCG(1, 2)), 0
 	for range rounds {
@@ -27,12 +27,12 @@ func TestHeadStartTakesUpMostOfTheDelayOfWaking(t *testing.T) {
 	}
 }
 
-func TestAnExactClockNeedsNoHeadStart(t *testing.T) {
-	var h headStart
+func TestAnExactClockNeedsNoWakeDelay(t *testing.T) {
+	var h wakeDelay
 	h.learn(time.Second, time.Second)
 	h.learn(time.Second, time.Millisecond)
 	h.learn(0, time.Millisecond)
 	if h != 0 {
-		t.Errorf("the head start is %v", time.Duration(h))
+		t.Errorf("the delay is %v", time.Duration(h))
 	}
 }
