@@ -115,6 +115,8 @@ func TestOtherToolsResults(t *testing.T) {
 		t.Errorf("Fortio's result: %+v", fortio)
 	}
 	mustSay(t, written(t, r.writeMemtier), `"Totals": { "Count": 1000, "Ops/sec": 100,`, `"p99.00": 2`, `"p99.90": null`)
+	r.Targets[0].Operations = []Row{{Name: "MGET"}, {Name: "GET"}, {Name: "SETEX"}}
+	mustSay(t, written(t, r.writeMemtier), `"Mgets": {`, `"Gets": {`)
 }
 
 // FuzzOpen checks that whatever opens can also be shown in every way.

@@ -17,6 +17,32 @@ import (
 // This file writes the headline fields of other tools' results, for the scripts that
 // read them. Both describe the first target, and count only successes as throughput.
 
+type memtierResult struct {
+	Configuration memtierConfiguration `json:"configuration"`
+	Run           memtierRun           `json:"run information"`
+	// Stats has a memtierStats for each command, and beside them a memtierRuntime.
+	Stats map[string]any `json:"ALL STATS"`
+}
+
+type memtierConfiguration struct {
+	Clients  int    `json:"clients"`
+	Pipeline int    `json:"pipeline"`
+	Server   string `json:"server"`
+	Threads  int    `json:"threads"`
+	Tool     string `json:"tool"`
+}
+
+type memtierRun struct {
+	Connections int `json:"Connections per thread"`
+	Format      int `json:"Format version"`
+	Seconds     float64
+	Threads     int
+}
+
+// memtierRows names the commands that memtier_benchmark counts as sets and gets. One keeps
+// its own name if another command of the run has that row.
+var memtierRows = map[string]string{"SETEX": "SET", "PSETEX": "SET", "SETRANGE": "SET", "GETRANGE": "GET", "MGET": "GET"}
+
 type memtierStats struct {
 	Count       int64              `json:"Count"`
 	Rate        float64            `json:"Ops/sec"`
@@ -57,18 +83,24 @@ func (r *Report) writeMemtier(w io.Writer) error {
 		"Totals": totals, "Sets": memtierStatsOf(Figures{}), "Gets": memtierStatsOf(Figures{}), "Waits": memtierStatsOf(Figures{}),
 		"Runtime": memtierRuntime{r.Started.UnixMilli(), r.Started.UnixMilli() + length, length, "MILLISECONDS", r.Interrupted},
 	}
+	taken := map[string]bool{}
 	for _, operation := range t.Operations {
-		name := cmp.Or(map[string]string{"SETEX": "SET", "PSETEX": "SET", "SETRANGE": "SET", "GETRANGE": "GET", "MGET": "GET"}[operation.Name], operation.Name, "-")
+		taken[operation.Name] = true
+	}
+	for _, operation := range t.Operations {
+		name := cmp.Or(operation.Name, "-")
+		if row := memtierRows[name]; row != "" && !taken[row] {
+			name, taken[row] = row, true
+		}
 		figures := memtierStatsOf(operation.Figures)
 		if name == "GET" {
 			figures.Hits, figures.Misses = totals.Hits, totals.Misses
 		}
 		all[strings.ToUpper(name[:1])+strings.ToLower(name[1:])+"s"] = figures
 	}
-	return writeJSON(w, map[string]any{
-		"configuration":   map[string]any{"tool": "knee " + r.Version, "server": t.URL, "threads": 1, "clients": load.Connections, "pipeline": load.Pipeline},
-		"run information": map[string]any{"Threads": 1, "Connections per thread": load.Connections, "Seconds": math.Round(t.Seconds), "Format version": 2},
-		"ALL STATS":       all,
+	return writeJSON(w, memtierResult{
+		memtierConfiguration{load.Connections, load.Pipeline, t.URL, 1, "knee " + r.Version},
+		memtierRun{load.Connections, 2, math.Round(t.Seconds), 1}, all,
 	})
 }
 
