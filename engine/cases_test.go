@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/knee/knee/engine"
@@ -313,4 +314,26 @@ func TestAUserWhoWaitsForANewConnectionAtTheEndIsNoError(t *testing.T) {
 		requests := r.run(engine.Config{Load: load(knobs{engine.Connections: 1}), Duration: 2 * time.Second}, target).Total.Requests
 		same(r, "the dropped and the unsent", [2]int64{requests.Failed, requests.Unsent}, [2]int64{1, 0})
 	})
+}
+
+// advised is a target whose advice is the time that it is given to work out rates from.
+type advised struct{ *sim.Server }
+
+func (a advised) Describe() protocol.Description {
+	d := a.Server.Describe()
+	d.Advise = func(totals protocol.Totals) []string { return []string{totals.Measured.String()} }
+	return d
+}
+
+func TestAdviceTakesNoRateFromARunThatWasLargelySpawning(t *testing.T) {
+	for spawnRate, want := range map[float64]string{0: "20s", 2: "0s"} {
+		synctest.Test(t, func(t *testing.T) {
+			r := &rig{T: t, shards: 1}
+			r.start(engine.Config{
+				Workloads: []protocol.Workload{advised{sim.Constant(time.Second)}}, Duration: 20 * time.Second,
+				Load: load(knobs{engine.Connections: 20, engine.SpawnRate: spawnRate}),
+			})
+			same(r, "the time", r.finish().Targets[0].Advice[0], want)
+		})
+	}
 }

@@ -172,7 +172,7 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 		}
 	}
 	sums := protocol.Totals{Measured: measured, Stats: target.Total, Counters: totals.counts.Counters, Connections: a.peak}
-	if slices.ContainsFunc(target.Steps, func(step Step) bool { return !sameDemand(step.Load, target.Steps[0].Load) }) {
+	if underOtherLoads(target.Steps) > measured/20 {
 		sums.Measured = 0 // a mean over several loads would be the rate of none
 	}
 	if a.about.Advise != nil {
@@ -183,6 +183,16 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 	}
 	target.Advice = append(target.Advice, adviseOnJourneys(target)...)
 	return target
+}
+
+// underOtherLoads returns how long the load was not that of the last step, or was on its way there.
+func underOtherLoads(steps []Step) (total time.Duration) {
+	for _, step := range steps {
+		if step.Moving || step.Load.Purpose == Transition || !sameDemand(step.Load, steps[len(steps)-1].Load) {
+			total += step.Duration
+		}
+	}
+	return total
 }
 
 func sameDemand(a, b Load) bool {
