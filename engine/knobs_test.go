@@ -284,6 +284,7 @@ func TestAnyKnobsAndFaultsKeepTheIdentity(t *testing.T) {
 			chance, served := rand.New(rand.NewPCG(uint64(seed), 0)), int64(0)
 			target := &sim.Server{
 				Unordered: seed%2 == 0, Sessions: seed%3 == 0, Primaries: seed % 4, DialTime: 20 * ms, LateDials: seed%5 != 0,
+				ConnectionPerRequest: seed%6 == 1,
 				Serve: func(sim.Request) sim.Reply {
 					served++
 					fault := chance.IntN(200)
@@ -309,7 +310,9 @@ func TestAnyKnobsAndFaultsKeepTheIdentity(t *testing.T) {
 			defer cancel()
 			r.Stop(ctx)
 			requests := r.finish().Targets[0].Total.Requests
-			same(r, "sent", requests.Due-requests.Unsent, served)
+			if !target.ConnectionPerRequest { // where a refused connection fails its request
+				same(r, "sent", requests.Due-requests.Unsent, served)
+			}
 			same(r, "left open", target.Open(), 0)
 		})
 	}

@@ -105,6 +105,8 @@ type Description struct {
 	FanOut bool
 	// ListenOnly marks a workload that sends no requests.
 	ListenOnly bool
+	// ConnectionPerRequest marks links with a Codec that carry one request each, and are dialled for it.
+	ConnectionPerRequest bool
 	// Sockets is the number of files that one connection takes, if more than one.
 	Sockets int
 	// RequestBytes is about the size of the largest request, of which a connection

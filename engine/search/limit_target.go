@@ -74,7 +74,7 @@ func (w window) target() Limit {
 	case silent != "":
 		why = silent + " is not answering"
 	case len(causes) > 0 && w.now.Connections.Failed > w.then.Connections.Failed && w.now.Actual.Dialing > 0:
-		why = units.Count(w.now.Actual.Dialing) + " connections are down (commonest error: " + causes[0].Text + ")"
+		why = "connections are down (commonest error: " + causes[0].Text + ")"
 	case len(causes) > 0 && w.gained.Requests.ErrorShare() >= 0.01 && (w.errorsGrew() || w.gained.Requests.TimedOut > 0):
 		why = units.Percent(w.gained.Requests.ErrorShare()) + " of requests fail (" + causes[0].Text + ")"
 	case w.gained.Replies+w.gained.Requests.Failed == 0 && slices.ContainsFunc(w.gained.Timers, func(h stats.Histogram) bool { return h.Count() > 0 }):

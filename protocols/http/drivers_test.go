@@ -1,12 +1,15 @@
 package http
 
 import (
+	"bufio"
 	"bytes"
+	"net"
 	nethttp "net/http"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/driver"
@@ -29,18 +32,44 @@ func TestEachDriverCountsAConnectionForEachRequest(t *testing.T) {
 		target := loadtest.Start(t, loadtest.Workload(t, Protocol, url, "no-keepalive", "true"), config).Wait()
 		opened := target.Connections
 		if target.Total.Requests.OK != 300 || served.Load() != 300 || len(target.Errors) > 0 ||
-			opened.Opened < 300 || opened.Opened > 307 || opened.Connect.Count() != opened.Opened {
+			opened.Opened != 300 || opened.Connect.Count() != opened.Opened {
 			t.Errorf("%+v, %d served, %d opened, %d timed, %v", target.Total.Requests, served.Load(), opened.Opened, opened.Connect.Count(), target.Errors)
+		}
+	})
+}
+
+func TestAConnectionForOneRequestIsOpenedOnlyWhenThatIsDue(t *testing.T) {
+	const wait = 20 * time.Millisecond
+	onEachDriver(t, func(t *testing.T, config engine.Config) {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer listener.Close()
+		go func() { // one connection at a time, each of which takes a while to be read
+			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+				time.Sleep(wait)
+				_, _ = nethttp.ReadRequest(bufio.NewReader(conn))
+				_, _ = conn.Write([]byte("HTTP/1.1 204 OK\r\nConnection: close\r\n\r\n"))
+				_ = conn.Close()
+			}
+		}()
+		config.Requests, config.Load.Rate = 4, 20
+		target := loadtest.Start(t, loadtest.Workload(t, Protocol, "http://"+listener.Addr().String(), "no-keepalive", "true"), config).Wait()
+		if total := target.Total; total.Requests.OK != 4 || target.Connections.Opened != 4 || total.Latency.Min() < wait {
+			t.Errorf("%+v on %d connections, the quickest in %v", total.Requests, target.Connections.Opened, total.Latency.Min())
 		}
 	})
 }
 
 func TestEachDriverNamesARefusedConnection(t *testing.T) {
 	onEachDriver(t, func(t *testing.T, config engine.Config) {
-		run := loadtest.Start(t, loadtest.Workload(t, Protocol, "http://"+testrig.Addr(testrig.Port(t))), config)
-		testrig.Wait(t, "the end", func() bool { return run.Snapshot().Phase == engine.Done })
-		if end := run.Snapshot(); !strings.Contains(end.Failure, "refused") || end.Targets[0].Connections.Opened > 0 {
-			t.Errorf("%q, with %d connections opened", end.Failure, end.Targets[0].Connections.Opened)
+		for _, flags := range [][]string{nil, {"no-keepalive", "true"}} {
+			run := loadtest.Start(t, loadtest.Workload(t, Protocol, "http://"+testrig.Addr(testrig.Port(t)), flags...), config)
+			testrig.Wait(t, "the end", func() bool { return run.Snapshot().Phase == engine.Done })
+			if end := run.Snapshot(); !strings.Contains(end.Failure, "refused") || end.Targets[0].Connections.Opened > 0 {
+				t.Errorf("%v: %q, with %d connections opened", flags, end.Failure, end.Targets[0].Connections.Opened)
+			}
 		}
 	})
 }

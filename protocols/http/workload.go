@@ -180,7 +180,8 @@ func (w *workload) Describe() protocol.Description {
 		Trace:          w.startTrace,
 		TracesRequests: true,
 
-		RequestBytes: w.requestBytes(),
+		RequestBytes:         w.requestBytes(),
+		ConnectionPerRequest: w.requestsPerConnection == 1,
 	}
 	if w.generated {
 		d.Live, d.Change = []protocol.LiveOption{protocol.LiveSize}, protocol.Resizing(0, option.MaxFile, w.resize)

@@ -44,6 +44,8 @@ type Server struct {
 	// Unordered lets replies overtake each other on a connection.
 	Unordered bool
 	Sessions  bool
+	// ConnectionPerRequest has each connection dialled for one request.
+	ConnectionPerRequest bool
 	// Primaries, if more than one, take the requests in turn.
 	Primaries int
 	// Operations names the parts of a mix, and Weights draws among them. There is one by default.
@@ -106,6 +108,7 @@ func (t *Server) Describe() protocol.Description {
 		operations = []string{"call"}
 	}
 	d := protocol.Description{Protocol: "sim", URL: "sim://target", Local: t.Local, Operations: operations, Sessions: t.Sessions}
+	d.ConnectionPerRequest = t.ConnectionPerRequest
 	if t.Journey != nil {
 		t.describeJourney(&d)
 	}

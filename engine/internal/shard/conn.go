@@ -22,11 +22,11 @@ var (
 	errUnparsed      = errors.New("the target sent a message of over 128 MB")
 )
 
-// A conn lives through these states once. Its successor on the slot is a new conn.
+// A conn lives through these states. Its successor on the slot is a new conn.
 //
 //	queued   waits for its backoff or its turn to be dialled
 //	dialing  a goroutine or the shard is opening it
-//	open     takes requests
+//	open     takes requests; one that is dialled on demand is first open without a socket
 //	retired  takes no more, and closes when those in flight have ended
 //	closed
 type state uint8
@@ -230,7 +230,9 @@ func (c *conn) retire() {
 
 // vacate ends a connection that is no longer wanted, whatever its state.
 func (c *conn) vacate() {
-	c.tried()
+	if c.tried(); c.first != nil && c.state < open {
+		return // it is being dialled for that request, and closes after it
+	}
 	switch c.state {
 	case dialing:
 		if c.state = closed; c.opening != nil {

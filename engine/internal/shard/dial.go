@@ -80,7 +80,7 @@ func (s *Shard) dialMore() {
 func (s *Shard) canDial() bool {
 	return s.dialer.queue.len() > 0 && s.dialer.dialing < maxDials &&
 		(s.connLogin() == nil || s.logins.running < s.logins.window) &&
-		(!s.ending.begun || s.queued() > 0) // after the end only a redirect can need another connection
+		(!s.ending.begun || s.queued() > 0 || s.dialsOnDemand()) // after the end, only for a request
 }
 
 func (s *Shard) dialTimeout() time.Duration { return max(s.config.Timeout, leastDialTime) }
@@ -96,12 +96,23 @@ func (s *Shard) takeFiles(sign int64) bool {
 }
 
 func (s *Shard) dial(c *conn) {
+	if c.first == nil {
+		if !c.holdsSlot() { // it was kept only for a request that has timed out
+			c.state = closed
+			return
+		}
+		c.user = int32(s.spec.slot(int(c.position)))
+	}
 	if !s.takeFiles(1) {
 		c.failed(syscall.EMFILE)
 		return
 	}
-	slot := protocol.ConnSlot{Index: s.spec.slot(int(c.position)), Of: s.spec.WantedConnections, Endpoint: c.pool.endpoint}
-	c.state, c.user = dialing, slot.User()
+	if s.dialsOnDemand() && c.first == nil {
+		c.standBy()
+		return
+	}
+	slot := protocol.ConnSlot{Index: int(c.user), Of: s.spec.WantedConnections, Endpoint: c.pool.endpoint}
+	c.state = dialing
 	if s.dialer.dialing++; s.dialDirect(c, slot) {
 		return
 	}
@@ -176,6 +187,10 @@ func (c *conn) handedOver(result dialed) {
 func (c *conn) dialed(result dialed) {
 	s, link := c.pool.shard, result.link
 	s.dialer.dialing--
+	if c.state == dialing && result.err == nil && s.dialsOnDemand() && c.first == nil { // its request has timed out
+		c.state = closed
+		c.replace(true)
+	}
 	if c.state != dialing || result.err != nil {
 		s.discard(result.socket, result.layer, link.Caller)
 		if c.state == dialing {
@@ -192,7 +207,9 @@ func (c *conn) dialed(result dialed) {
 	s.recordOpening(result)
 	c.SetWindow(link.Window)
 	if c.codec != nil {
-		c.codec.Opened(c)
+		if c.codec.Opened(c); c.first != nil {
+			c.sendAwaited()
+		}
 		c.parse(link.Early)
 		if c.layer != nil && c.state != closed {
 			c.Received(nil)
@@ -219,7 +236,11 @@ func (c *conn) failed(err error) {
 	c.pool.failures++
 	c.pool.limit.refusals++
 	s.recording.Connections.Failed++
-	s.dialFailed(c.user, err)
+	if c.first != nil {
+		s.Fail(&c.first.Request, protocol.Cause(err))
+	} else {
+		s.dialFailed(c.user, err)
+	}
 	c.replace(false)
 	c.firstTried()
 }

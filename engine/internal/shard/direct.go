@@ -29,7 +29,7 @@ func (s *Shard) dialDirect(c *conn, slot protocol.ConnSlot) bool {
 		return false
 	}
 	s.readClock()
-	begun, err := d.direct.DialDirect(slot, c.pool.queued() > len(d.openings))
+	begun, err := d.direct.DialDirect(slot, c.first != nil || c.pool.queued() > len(d.openings))
 	if errors.Is(err, errors.ErrUnsupported) {
 		return false
 	}

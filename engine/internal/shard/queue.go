@@ -168,6 +168,9 @@ func (s *Shard) finish() {
 		s.tracker.Finish()
 	}
 	s.spread = s.closeAll()
+	for len(s.dialer.openings) > 0 { // those that had lost their slots
+		s.dialer.openings[0].conn.vacate()
+	}
 	for _, p := range s.pools {
 		for p.waiting.len() > 0 {
 			s.endUnsent(p)

@@ -125,15 +125,24 @@ func (c *conn) send(n int) {
 		sent := s.inFlight.add(request, c, deadline)
 		c.inFlight++
 		p.inFlight++
-		if c.caller != nil {
-			c.call(sent)
-		} else {
+		switch {
+		case c.codec != nil:
 			out = c.codec.Send(out, &sent.Request)
+		case c.caller != nil:
+			c.call(sent)
+		default:
+			c.dialForRequest()
 		}
 		if c.left--; c.left == 0 {
 			c.retire()
 		}
 	}
+	c.writeRequests(out)
+}
+
+// writeRequests writes what the codec has appended to the shard's buffer.
+func (c *conn) writeRequests(out []byte) {
+	s := c.pool.shard
 	s.out = out
 	c.write(out, s.splices)
 	s.splices, s.splicedBytes = s.splices[:0], 0

@@ -1,0 +1,42 @@
+package shard
+
+// This file is for workloads that make a connection for each request. Such a connection is dialled
+// only when its request is due, as a client without keep-alive would. One that was opened ahead
+// would hide its cost from the latency, and would hold up a server that takes one at a time.
+
+func (s *Shard) dialsOnDemand() bool {
+	return s.config.Description.ConnectionPerRequest && s.connLogin() == nil
+}
+
+// standBy makes the slot count as open and take one request, without a socket.
+func (c *conn) standBy() {
+	s := c.pool.shard
+	c.state, c.since = open, s.now
+	c.pool.open++
+	s.open++
+	s.peak = max(s.peak, s.open)
+	c.SetWindow(1)
+	c.firstTried()
+}
+
+// dialForRequest follows the taking of a request by a connection that stood by.
+func (c *conn) dialForRequest() {
+	s := c.pool.shard
+	c.state = queued
+	c.pool.open--
+	s.open--
+	s.takeFiles(-1)
+	*s.dialer.queue.push() = c
+}
+
+// sendAwaited sends the request for which the connection was dialled.
+func (c *conn) sendAwaited() {
+	s := c.pool.shard
+	if c.flushControl(); c.state != open || c.first == nil {
+		return
+	}
+	c.first.Sent = s.now
+	out := c.codec.Send(s.out[:0], &c.first.Request)
+	c.retire()
+	c.writeRequests(out)
+}
