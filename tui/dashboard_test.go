@@ -330,7 +330,7 @@ func TestWhatProtocolsAddIsShown(t *testing.T) {
 		r.wait(17)
 		r.expect("hits 75%", "received 0.977 MB/s", "sent 62.5 KB/s", "target pid:7", "memory no data", "10.0.0.2:7000 hot 3,000/s 60%")
 		r.open("tables")
-		r.expect("GET / 17,000 1,000/s", "HTTP 200", "connect 1 300 µs", "TLS 1 4 ms", "min 41", "mean 50", "max 59", "misses 17,000")
+		r.expect("GET / 17,000 1,000/s", "HTTP 200", "connect 1 300 µs", "TLS 1 4 ms", "least 41", "mean 50", "most 59", "misses 17,000")
 		r.open("fleet")
 		r.expect("vm1 1,000/s", "50%", "lost 0:12 ago", "1 of 2 agents lost: vm2")
 	})

@@ -76,7 +76,7 @@ func (t *tracker) lastingLimit(target engine.TargetSnapshot, result *search.Resu
 	if !lasts(longest) || longest.limit.Kind == search.TargetLimit && longest.wanted > 0 && keptUp(target) {
 		return search.Limit{}
 	}
-	return longest.dated()
+	return longest.dated(target.Measured)
 }
 
 // keptUp reports whether a schedule was served in full with no backlog: while its slow
@@ -87,11 +87,14 @@ func keptUp(t engine.TargetSnapshot) bool {
 		t.Connections.Failed == 0 && total.Latency.Percentile(99) < 2*total.Service.Percentile(99)
 }
 
-// dated says which moment the figures in a limit's text describe.
-func (h limitHistory) dated() search.Limit {
-	who, why, hasFigures := strings.Cut(h.limit.Text, ": ")
-	if hasFigures && strings.HasPrefix(who, "Limited by") && strings.ContainsAny(why, "0123456789") {
+// dated says which moment the figures in a limit's text describe, and how long it lasted if not throughout.
+func (h limitHistory) dated(measured time.Duration) search.Limit {
+	switch who, why, _ := strings.Cut(h.limit.Text, ": "); {
+	case why == "" || !strings.HasPrefix(who, "Limited by"):
+	case strings.ContainsAny(why, "0123456789"):
 		h.limit.Text = fmt.Sprintf("%s for %s: from %s to %s, %s", who, clock(h.duration), clock(h.from), clock(h.to), why)
+	case h.duration < measured*2/3:
+		h.limit.Text = fmt.Sprintf("%s for about %s, until %s: %s", who, clock(h.duration), clock(h.to), why)
 	}
 	return h.limit
 }

@@ -217,7 +217,11 @@ func (r *Report) bestOfRows(t session.Table) (b panel) {
 	b.Table = textTable{Head: append(each(t.Dimensions, func(d Dimension) string { return d.Name }), t.Measure), Text: []int{len(t.Dimensions)}}
 	for _, c := range t.Cells {
 		if c.BestOfRow {
-			b.Table.add(plain, append(slices.Clone(c.Values), r.describeCell(t, c))...)
+			text := r.describeCell(t, c)
+			if c.Saturated {
+				text += ", held back by this machine"
+			}
+			b.Table.add(plain, append(slices.Clone(c.Values), text)...)
 		}
 	}
 	return b

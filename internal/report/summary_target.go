@@ -259,6 +259,9 @@ func (t TargetReport) latencies() panel {
 		b.Table.add(warning, " of all", "", "", t.ranked(stats.P50), t.ranked(stats.P90), t.ranked(stats.P99), t.ranked(stats.P999), noReply)
 		b.say(warning, "", "Latency leaves out the %s that got no reply; \"of all\" ranks them last.", units.Count(t.Unanswered))
 	}
+	if late := t.Lateness; late != nil && t.Latency != nil && late.P99 >= max(5, t.Latency.P99/3) {
+		b.say(warning, "", "This machine was busy: knee got to 1%% of its requests %s late or more, which is in their latency.", late.P99)
+	}
 	if t.Service != nil && (t.Latency == nil || *t.Service != *t.Latency) {
 		add(plain, "Service", t.Service)
 	}

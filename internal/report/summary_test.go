@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -173,6 +174,15 @@ func TestSummaryFitsAPlainTerminal(t *testing.T) {
 	for line := range strings.SplitSeq(text, "\n") {
 		if utf8.RuneCountInString(line) > 80 || strings.ContainsFunc(line, func(r rune) bool { return r > unicode.MaxASCII || r < ' ' }) {
 			t.Errorf("line %q", line)
+		}
+	}
+}
+
+func TestTheSummarySaysWhenKneesOwnLatenessIsMuchOfTheLatency(t *testing.T) {
+	for late, said := range map[Millis]bool{20: false, 600: true} {
+		target := TargetReport{Figures: Figures{Latency: &Latency{P99: 1200}}, Lateness: &Latency{P99: late}}
+		if got := strings.Contains(fmt.Sprint(target.latencies()), "This machine was busy"); got != said {
+			t.Errorf("a lateness of %v: said is %v", late, got)
 		}
 	}
 }
