@@ -33,6 +33,9 @@ func (s Stats) Growth(span time.Duration) float64 {
 	return slope
 }
 
+// backlogGrowth is the Growth from which a backlog is certain.
+const backlogGrowth = 0.05
+
 // Throughput returns the successes a second of the requests that fell due in a span.
 // Those answered after its end count as far as latency was steady, so a slow target gets
 // its due and a backlog earns nothing. In a closed loop they were half done, on average.
@@ -41,13 +44,18 @@ func (s Stats) Throughput(span time.Duration, scheduled bool) float64 {
 		return 0
 	}
 	ok, arrived := float64(s.Requests.OK), float64(s.Replies)
-	switch {
-	case !scheduled:
-		return max(arrived, (ok+arrived)/2) / span.Seconds()
-	case arrived < ok-1:
-		ok /= 1 + s.Growth(span)
+	if scheduled && arrived >= ok-1 {
+		return min(max(arrived, ok), float64(s.Requests.Due)) / span.Seconds()
 	}
-	return min(max(arrived, ok), float64(s.Requests.Due)) / span.Seconds()
+	growth, counted := s.Growth(span), (ok+arrived)/2
+	if scheduled {
+		counted = ok / (1 + growth)
+	}
+	// A target with a backlog was busy from its first reply on, so it can do no more than it did.
+	if busy := span - s.Latency.Min(); growth > backlogGrowth && busy > span/2 {
+		counted = min(counted, arrived*span.Seconds()/busy.Seconds())
+	}
+	return max(arrived, counted) / span.Seconds()
 }
 
 // DeliveryRate is Throughput for the deliveries of a fan-out.
