@@ -15,7 +15,7 @@ builds:
 
 archives:
   - wrap_in_directory: true
-    files: [LICENSE, THIRD-PARTY-NOTICES, README*, docs/*]
+    files: [LICENSE, THIRD-PARTY-NOTICES, README*, CHANGELOG*, docs/*]
     format_overrides:
       - goos: windows
         formats: [zip]

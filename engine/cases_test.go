@@ -337,3 +337,31 @@ func TestAdviceTakesNoRateFromARunThatWasLargelySpawning(t *testing.T) {
 		})
 	}
 }
+
+func TestAQueueThatFillsAndStaysFullEarnsNoThroughput(t *testing.T) {
+	for _, knobs := range []knobs{{engine.Rate: 80}, {engine.Rate: 400}, {engine.Users: 200}} {
+		onShards(t, func(r *rig) {
+			var freeAt time.Duration
+			limiter := &sim.Server{Serve: func(q sim.Request) sim.Reply { // 40 a second, with room for 200
+				if freeAt-q.At > 5*time.Second {
+					return sim.Reply{Cause: "refused"}
+				}
+				freeAt = max(freeAt, q.At) + 25*ms
+				return sim.Reply{After: freeAt - q.At}
+			}}
+			near(r, "throughput", r.run(engine.Config{Load: load(knobs), Duration: 8 * time.Second}, limiter).Throughput(), 40)
+		})
+	}
+}
+
+func TestTurningConnectionsDownLosesNoRequestOnABusyMachine(t *testing.T) {
+	onShards(t, func(r *rig) {
+		r.machine.Grain = 7 * ms
+		r.start(engine.Config{Load: load(knobs{engine.Rate: 2000, engine.Connections: 64}), Duration: time.Second}, &sim.Server{
+			Sessions: true, Serve: func(sim.Request) sim.Reply { return sim.Reply{After: ms} },
+		})
+		time.Sleep(500 * ms)
+		r.set(engine.Connections, 1)
+		same(r, "unsent", r.finish().Targets[0].Total.Requests.Unsent, 0)
+	})
+}

@@ -56,6 +56,7 @@ type LoadSpec struct {
 	// ReplaceHeld has endless replies asked for again now and then, so that their start is measured.
 	ReplaceHeld bool
 
+	Paused    bool // the clock has not started, or stands still
 	Step      int
 	CountFrom time.Duration // the end of the warm-up
 	SettledAt time.Duration

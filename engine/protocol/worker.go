@@ -282,6 +282,8 @@ type Shard interface {
 	CountEventless(r *Request, n int64)
 	// Measuring reports whether what arrives now is part of the achieved throughput.
 	Measuring() bool
+	// Paused reports whether the clock has yet to start, or stands still.
+	Paused() bool
 
 	// Accept ends a fan-out send as ok, without a latency sample.
 	Accept(r *Request)

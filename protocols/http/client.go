@@ -201,6 +201,7 @@ func (*caller) TimeNow(*protocol.Request, int, time.Duration) {}
 func (*caller) RecordError(string)                            {}
 func (*caller) Extend(*protocol.Request)                      {}
 func (*caller) Hold(*protocol.Request)                        {}
+func (*caller) Paused() bool                                  { return false }
 func (*caller) Measuring() bool                               { return false }
 func (*caller) Accept(*protocol.Request)                      {}
 func (*caller) Expect(protocol.Stamp, int)                    {}

@@ -17,6 +17,9 @@ func (s *Shard) Index() (index, count int) { return s.config.Index, s.config.Cou
 // Now implements protocol.Shard.
 func (s *Shard) Now() time.Duration { return s.now }
 
+// Paused implements protocol.Shard.
+func (s *Shard) Paused() bool { return s.spec.Paused }
+
 // Rand implements protocol.Shard.
 func (s *Shard) Rand() *rand.Rand { return s.config.Rand }
 

@@ -87,6 +87,15 @@ func (s *Shard) dropBacklog() {
 	}
 }
 
+// dropStranded gives up the scheduled requests of a shard that has lost its last connection.
+func (s *Shard) dropStranded() {
+	for _, p := range s.pools {
+		for p.waiting.len() > 0 && p.waiting.at(0).owner == noUser {
+			s.endUnsent(p)
+		}
+	}
+}
+
 func (s *Shard) nextExpiry() time.Duration {
 	next := forever
 	if oldest := s.inFlight.oldest; oldest != nil {

@@ -217,6 +217,7 @@ func (s *Shard) advance() {
 		spec := s.upcoming[0]
 		s.upcoming = s.upcoming[1:]
 		s.pace(spec.At, true)
+		s.send() // while the connections that were meant for these are still there
 		s.adopt(spec)
 	}
 	s.pace(s.now+1, false)
@@ -240,6 +241,9 @@ func (s *Shard) adopt(spec Spec) {
 	}
 	s.fitPools()
 	s.fitUsers(old.Pacing == backend.Closed)
+	if len(spec.Slots) == 0 {
+		s.dropStranded()
+	}
 	if s.journeys != nil {
 		s.followSpec(&old)
 	}

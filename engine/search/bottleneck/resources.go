@@ -71,7 +71,8 @@ func (k *analysis) connections() cause {
 	// One that has crashed refuses connections too, but has none left.
 	var held []int
 	for _, step := range k.near {
-		if step.Unopened > 0 || step.AtConnLimit {
+		// In a short step, connections may only have had no time to open.
+		if step.Unopened > 0 && step.Duration > 2*k.Target.Connections.Handshake.Min() || step.AtConnLimit {
 			held = append(held, step.Connections)
 		}
 	}

@@ -74,6 +74,9 @@ func (*Shard) CountEventless(*protocol.Request, int64) {}
 // Measuring implements protocol.Shard.
 func (*Shard) Measuring() bool { return true }
 
+// Paused is always false.
+func (*Shard) Paused() bool { return false }
+
 // AppendShared implements protocol.Shard.
 func (*Shard) AppendShared(buf, data []byte) []byte { return append(buf, data...) }
 

@@ -29,8 +29,12 @@ func CountInbound(shard protocol.Shard, r *protocol.Request, size int) {
 	shard.Count(r, InboundBytes, int64(size))
 }
 
-// CountOutbound counts a message from the target. r may be nil.
+// CountOutbound counts a message from the target. r is nil for one that nobody asked for, such
+// as a greeting, which would raise the rate if it were counted while the clock stands still.
 func CountOutbound(shard protocol.Shard, r *protocol.Request, size int) {
+	if r == nil && shard.Paused() {
+		return
+	}
 	shard.Count(r, Outbound, 1)
 	shard.Count(r, OutboundBytes, int64(size))
 }
