@@ -152,6 +152,23 @@ func TestASampleBelongsToOneLoadOrToNone(t *testing.T) {
 	}
 }
 
+func TestAStepOfJourneysLeavesOutTheWayToIt(t *testing.T) {
+	var r Record
+	began, load := time.Now(), engine.DefaultLoad().With(engine.Users, 300)
+	transition := load
+	transition.Purpose = engine.Transition
+	steps := []engine.Step{{ID: 1, Load: transition, Thinking: 5 * time.Second}, {ID: 2, Load: load, Thinking: 5 * time.Second, Start: 5 * time.Second}}
+	for second := 1; second <= 10; second++ {
+		target := engine.TargetSnapshot{Measured: time.Duration(second) * time.Second, Steps: steps[:1+second/6]}
+		at := began.Add(target.Measured)
+		pool := stats.Reading{Source: "app", Name: "pool", Value: float64(min(second-1, 5)), At: at}
+		r.Observe(engine.Snapshot{RunSnapshot: engine.RunSnapshot{Phase: engine.Running, Load: load}, Targets: []engine.TargetSnapshot{target}}, 0, at, []stats.Reading{pool})
+	}
+	if got := r.levels[len(r.levels)-1].of(r.find("app", "pool")); got.n != 5 || got.mean() != 5 {
+		t.Errorf("the step has %+v", got)
+	}
+}
+
 func TestALongRampKeepsTheSeriesOfFewLevels(t *testing.T) {
 	var r Record
 	for i := range 2 * maxLevels {
