@@ -17,8 +17,10 @@ const (
 	setupNoSQArray    = 1 << 16
 	offsetSQEs        = 0x10000000
 
-	enterGetEvents = 1 << 0
-	enterExtArg    = 1 << 3
+	enterGetEvents  = 1 << 0
+	enterExtArg     = 1 << 3
+	enterNoIOWait   = 1 << 7
+	featureNoIOWait = 1 << 17 // since Linux 6.15
 
 	registerBufferRing    = 22
 	bufferRingIncremental = 2 // since Linux 6.12
@@ -42,7 +44,9 @@ const (
 
 type ringParams struct {
 	sqEntries, cqEntries, flags uint32
-	_                           [7]uint32
+	_                           [2]uint32
+	features                    uint32
+	_                           [4]uint32
 	sqHead, sqTail              uint32
 	_                           [8]uint32
 	cqHead, cqTail              uint32
@@ -85,8 +89,9 @@ const (
 
 // A ring is an io_uring instance, for the one thread that opened it.
 type ring struct {
-	fd       int
-	mappings [][]byte
+	fd        int
+	mappings  [][]byte
+	waitFlags uintptr
 
 	submissions    []submission
 	completions    []completion
@@ -112,7 +117,10 @@ func openRing() (*ring, error) {
 	if errno != 0 {
 		return nil, errno
 	}
-	r := &ring{fd: int(fd)}
+	r := &ring{fd: int(fd), waitFlags: enterGetEvents | enterExtArg}
+	if p.features&featureNoIOWait != 0 {
+		r.waitFlags |= enterNoIOWait // or top would show an idle shard as waiting for a disk
+	}
 	err := r.mapQueues(&p)
 	if err == nil {
 		err = r.provideBuffers()
@@ -226,7 +234,7 @@ func (r *ring) wait(wanted int, timeout time.Duration) error {
 		wanted = 0
 	}
 	_, _, errno := unix.RawSyscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), uintptr(r.unsubmitted()), uintptr(wanted),
-		enterGetEvents|enterExtArg, uintptr(unsafe.Pointer(&r.waitArg)), unsafe.Sizeof(r.waitArg))
+		r.waitFlags, uintptr(unsafe.Pointer(&r.waitArg)), unsafe.Sizeof(r.waitArg))
 	switch errno {
 	case 0, unix.ETIME, unix.EINTR, unix.EAGAIN, unix.EBUSY:
 		return nil

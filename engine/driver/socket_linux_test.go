@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -195,4 +196,19 @@ func TestCloseSendsNothingBehindASendThatWasCutShort(t *testing.T) {
 			t.Errorf("the far end read %d bytes that end in %q", len(got), got[max(len(got)-8, 0):])
 		}
 	})
+}
+
+func TestARingsSleepIsNotCountedAsWaitingForADisk(t *testing.T) {
+	var name unix.Utsname
+	var major, minor int
+	_ = unix.Uname(&name)
+	_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
+	if nativeKinds()[0].Name != "io_uring" || major*100+minor < 615 {
+		t.Skip("this kernel cannot be told")
+	}
+	d := must(newUring())
+	defer d.Close()
+	if err := d.Wait(time.Millisecond); err != nil || d.(*uring).waitFlags&enterNoIOWait == 0 {
+		t.Errorf("the flags are %b: %v", d.(*uring).waitFlags, err)
+	}
 }
