@@ -18,17 +18,17 @@ const maxEvents = 512
 // one system call a reply and lets no connection starve another.
 type epoll struct {
 	pumps
+	reader
 	fd      int
 	waker   waker
 	timer   int            // a timerfd where the kernel lacks epoll_pwait2, else -1
 	sockets []*epollSocket // by descriptor
 	events  [maxEvents]unix.EpollEvent
 	ready   int
-	buffer  []byte
 }
 
 func newEpoll() (Driver, error) {
-	d := &epoll{waker: -1, timer: -1, buffer: make([]byte, skipBuffer)}
+	d := &epoll{waker: -1, timer: -1}
 	d.wake = d.Wake
 	pinThread()
 	if err := d.open(); err != nil {
@@ -83,7 +83,7 @@ func (d *epoll) Connecting(fd int, handler Handler) (Socket, error) {
 	return s, s.start(handler, unix.EPOLLIN|unix.EPOLLOUT)
 }
 
-func (d *epoll) Flush() {}
+func (d *epoll) Flush() { d.lowerOldMarks() }
 
 func (d *epoll) Wait(timeout time.Duration) (err error) {
 	d.ready = 0
@@ -131,7 +131,7 @@ func (d *epoll) Dispatch() {
 			continue
 		}
 		if s := d.sockets[event.Fd]; s != nil && event.Events&^unix.EPOLLOUT != 0 {
-			s.read(d.buffer)
+			d.read(&s.nativeSocket)
 		}
 		if s := d.sockets[event.Fd]; s != nil && event.Events&unix.EPOLLOUT != 0 {
 			s.flush()
@@ -192,5 +192,5 @@ func (s *epollSocket) Close() {
 	if s.handler != nil {
 		s.driver.sockets[s.fd], s.handler = nil, nil
 	}
-	_ = unix.Close(int(s.fd))
+	_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(s.fd), 0, 0)
 }

@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"io"
 	"net"
 	"sync/atomic"
 	"syscall"
@@ -12,25 +11,14 @@ import (
 	"github.com/knee/knee/engine/machine"
 )
 
-const (
-	// readBuffer is the most that one system call reads, and skipBuffer the most that it skips.
-	readBuffer, skipBuffer = 128 << 10, 1 << 20
-	// minSkip is the size from which copying bytes costs more than the system call that skips them.
-	minSkip = 16 << 10
-	// headSize is how much is read of a reply that may turn out to have bytes to skip.
-	headSize = 4 << 10
-	// maxHeads is how many of those reads in a row may find none, before reads are whole again.
-	maxHeads = 16
-	// maxReads bounds how long one socket can keep the others waiting.
-	maxReads = 8
-)
-
 // A nativeSocket is what the sockets of both Linux drivers have in common.
 type nativeSocket struct {
-	handler Handler // nil before Start and after Close
-	fd      int32
-	heads   uint8 // reads that are yet to be short ones
-	unused  bool  // it began as a connecting socket, and has not been written to
+	handler  Handler // nil before Start and after Close
+	fd       int32
+	lowWater int32 // how many bytes make it readable, if more than one
+	listed   bool  // in reader.raised
+	heads    uint8 // reads that are yet to be short ones
+	unused   bool  // it began as a connecting socket, and has not been written to
 }
 
 // sendNow returns what the kernel did not take.
@@ -40,46 +28,16 @@ func (s *nativeSocket) sendNow(data []byte) []byte {
 		// Bytes that end TCP's handshake make the kernel delay its acknowledgements. A server that
 		// writes a reply in two parts would then wait 40 ms, which it does not for other clients.
 		s.unused = false
-		_ = unix.SetsockoptInt(int(s.fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1)
+		SetOption(int(s.fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1)
 	}
 	return rest
 }
 
-// read gives the handler what has arrived. While replies have large parts that nobody
-// looks at, it reads only their heads, and has the kernel drop the rest without copying it.
-func (s *nativeSocket) read(buffer []byte) {
-	for range maxReads {
-		into, flags := buffer[:readBuffer], 0
-		if s.heads > 0 {
-			into = buffer[:headSize]
-			if n := s.handler.Skippable(); n >= minSkip {
-				into, flags, s.heads = buffer[:min(n, len(buffer))], unix.MSG_TRUNC, maxHeads
-			}
-		}
-		switch n, errno := transfer(unix.SYS_RECVFROM, s.fd, into, flags); {
-		case errno == unix.EAGAIN, errno == unix.EINTR:
-		case errno != 0:
-			s.handler.Broken(errno)
-		case n == 0:
-			s.handler.Broken(io.EOF)
-		default:
-			short := s.heads > 0
-			if short {
-				s.heads--
-			}
-			if s.deliver(into[:n]); short && n == len(into) && s.handler != nil {
-				continue
-			}
-		}
-		return
-	}
-}
-
-// deliver hands over data, and notices when it ends in bytes that could be skipped.
-func (s *nativeSocket) deliver(data []byte) {
-	if s.handler.Received(data); len(data) >= headSize && s.handler != nil && s.handler.Skippable() >= minSkip {
-		s.heads = maxHeads
-	}
+// SetOption sets a socket's option, if the kernel has it. Like every call that a shard makes, it does
+// not tell the Go scheduler: see pinThread.
+func SetOption(fd, level, option, value int) {
+	word := int32(value)
+	_, _, _ = unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), uintptr(level), uintptr(option), uintptr(unsafe.Pointer(&word)), unsafe.Sizeof(word), 0)
 }
 
 // transfer calls recvfrom or sendto, which unlike read and write skip the file

@@ -23,7 +23,7 @@ func goRound(t *testing.T, d Driver, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !done(); d.Dispatch() {
 		d.Flush()
-		if err := d.Wait(time.Second); err != nil || time.Now().After(deadline) {
+		if err := d.Wait(lowWaterLife); err != nil || time.Now().After(deadline) {
 			t.Fatal("waited in vain:", err)
 		}
 	}
@@ -211,4 +211,23 @@ func TestARingsSleepIsNotCountedAsWaitingForADisk(t *testing.T) {
 	if err := d.Wait(time.Millisecond); err != nil || d.(*uring).waitFlags&enterNoIOWait == 0 {
 		t.Errorf("the flags are %b: %v", d.(*uring).waitFlags, err)
 	}
+}
+
+func TestBytesOfASlowBodyAreCountedBeforeItEnds(t *testing.T) {
+	onNativeDrivers(t, func(t *testing.T, kind Kind) {
+		listener, d, m := must(net.Listen("tcp", "127.0.0.1:0")), must(kind.New()), new(messages)
+		defer listener.Close()
+		defer d.Close()
+		m.socket = must(d.Detach(must(net.Dial("tcp", listener.Addr().String()))))
+		defer m.socket.Close()
+		far, left := must(listener.Accept()), skipBuffer
+		defer far.Close()
+		_ = m.socket.Start(m)
+		must(far.Write(binary.BigEndian.AppendUint32(nil, skipBuffer)))
+		for range 4 {
+			must(far.Write(make([]byte, 2*headSize)))
+			left -= 2 * headSize
+			goRound(t, d, func() bool { return m.left == left })
+		}
+	})
 }

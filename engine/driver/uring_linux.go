@@ -22,6 +22,7 @@ const (
 // system call that takes in the next replies, so neither costs a system call of its own.
 type uring struct {
 	pumps
+	reader // for the sockets that skip bytes
 	*ring
 	waker   waker
 	sockets []*uringSocket // by descriptor
@@ -33,8 +34,7 @@ type uring struct {
 	// starved holds the sockets that found the receive buffers full. They take turns,
 	// or the first to be armed again would fill them every time.
 	starved []*uringSocket
-	turns   int    // given in this round
-	buffer  []byte // for the sockets that skip bytes, if any has
+	turns   int // given in this round
 }
 
 // An operation is the low byte of a submission's tag. The rest names the socket.
@@ -92,6 +92,7 @@ func (d *uring) Connecting(fd int, handler Handler) (Socket, error) {
 
 // Flush sends, and takes in what has arrived. A busy shard needs no other system call.
 func (d *uring) Flush() {
+	d.lowerOldMarks()
 	if d.flushed = d.unsubmitted() > 0 || d.sends > receivesPerEnter; d.flushed {
 		d.receiveAll()
 	}

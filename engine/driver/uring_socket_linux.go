@@ -45,10 +45,7 @@ func (s *uringSocket) receive() {
 }
 
 func (s *uringSocket) readable() {
-	if s.driver.buffer == nil {
-		s.driver.buffer = make([]byte, skipBuffer)
-	}
-	if s.read(s.driver.buffer); s.handler != nil {
+	if s.driver.read(&s.nativeSocket); s.handler != nil {
 		s.receive()
 	}
 }

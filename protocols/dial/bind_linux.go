@@ -4,6 +4,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/knee/knee/engine/driver"
 )
 
 // allPorts is the range 1 to 65535 as the kernel packs it. It is cut to the system's own.
@@ -20,9 +22,9 @@ func choosePorts(hasSource bool) func(_, _ string, raw syscall.RawConn) error {
 func setPortOptions(fd int, hasSource bool) {
 	// With a range of its own, a socket takes odd and even ports alike. Without,
 	// each connect tries all even ones first, which is slow once they are taken.
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_LOCAL_PORT_RANGE, allPorts)
+	driver.SetOption(fd, unix.IPPROTO_IP, unix.IP_LOCAL_PORT_RANGE, allPorts)
 	if hasSource {
 		// Chosen at connect and not at bind, each destination has the whole range.
-		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
+		driver.SetOption(fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
 	}
 }

@@ -1,6 +1,7 @@
 package dial
 
 import (
+	"errors"
 	"net"
 	"testing"
 
@@ -25,5 +26,35 @@ func TestSocketsMayTakeEveryLocalPort(t *testing.T) {
 	}
 	if low, high := uint16(ports), uint16(ports>>16); low != 1 || high != 65535 {
 		t.Errorf("the range is %d to %d", low, high)
+	}
+}
+
+func TestBeginConnectsFromItsSourceAndLeavesTheRestToDial(t *testing.T) {
+	for _, host := range []string{"127.0.0.1", "[::1]"} {
+		listener, err := net.Listen("tcp", host+":0")
+		if err != nil {
+			continue // this machine has no IPv6
+		}
+		defer listener.Close()
+		source := map[string]string{"127.0.0.1": "127.0.0.9", "[::1]": "::1"}[host]
+		fd, err := newDialer(t, "http://"+listener.Addr().String(), "source", source).Begin(Call{}, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer unix.Close(fd)
+		far, err := listener.Accept()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer far.Close()
+		from, to := far.RemoteAddr().(*net.TCPAddr).AddrPort(), listener.Addr().(*net.TCPAddr).AddrPort()
+		if from.Addr().String() != source || !isOwnAddress(fd, from) || isOwnAddress(fd, to) {
+			t.Errorf("connected from %v to %v", from, to)
+		}
+	}
+	for _, target := range []string{"https://127.0.0.1", "http://not-looked-up.test"} {
+		if _, err := newDialer(t, target).Begin(Call{}, false); !errors.Is(err, errors.ErrUnsupported) {
+			t.Errorf("%s: %v", target, err)
+		}
 	}
 }

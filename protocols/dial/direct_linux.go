@@ -1,10 +1,14 @@
 package dial
 
 import (
+	"encoding/binary"
 	"errors"
 	"net/netip"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/knee/knee/engine/driver"
 )
 
 // Begin starts a connection without blocking, and returns its socket for a protocol.Opening.
@@ -37,7 +41,7 @@ func (d *Dialer) Begin(call Call, writesAtOnce bool) (descriptor int, err error)
 		return 0, err
 	}
 	if writesAtOnce {
-		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, 1)
+		driver.SetOption(fd, unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, 1)
 	}
 	if err := beginConnect(fd, from, to); err != nil {
 		_ = unix.Close(fd)
@@ -64,36 +68,48 @@ func (r *resolver) known(host string, port uint16) *answer {
 }
 
 func beginConnect(fd int, from netip.Addr, to netip.AddrPort) error {
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	driver.SetOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	if setPortOptions(fd, from.IsValid()); from.IsValid() {
-		if err := unix.Bind(fd, socketAddress(netip.AddrPortFrom(from, 0))); err != nil {
-			return err
+		if errno := callWithAddress(unix.SYS_BIND, fd, netip.AddrPortFrom(from, 0)); errno != 0 {
+			return errno
 		}
 	}
-	if err := unix.Connect(fd, socketAddress(to)); err != nil && !errors.Is(err, unix.EINPROGRESS) {
-		return err
+	if errno := callWithAddress(unix.SYS_CONNECT, fd, to); errno != 0 && errno != unix.EINPROGRESS {
+		return errno
 	}
 	// If nobody listens on a local port, the kernel may give it to this socket and connect that to itself.
-	if to.Addr().IsLoopback() && localAddress(fd) == to {
+	if to.Addr().IsLoopback() && isOwnAddress(fd, to) {
 		return unix.ECONNREFUSED
 	}
 	return nil
 }
 
-func localAddress(fd int) netip.AddrPort {
-	own, _ := unix.Getsockname(fd)
-	switch own := own.(type) {
-	case *unix.SockaddrInet4:
-		return netip.AddrPortFrom(netip.AddrFrom4(own.Addr), uint16(own.Port))
-	case *unix.SockaddrInet6:
-		return netip.AddrPortFrom(netip.AddrFrom16(own.Addr), uint16(own.Port))
+// A socketAddress has room for a sockaddr_in or a sockaddr_in6.
+type socketAddress [unix.SizeofSockaddrInet6]byte
+
+func socketAddressOf(a netip.AddrPort) (raw socketAddress) {
+	binary.BigEndian.PutUint16(raw[2:], a.Port())
+	if a.Addr().Is4() {
+		binary.NativeEndian.PutUint16(raw[:], unix.AF_INET)
+		*(*[4]byte)(raw[4:]) = a.Addr().As4()
+	} else {
+		binary.NativeEndian.PutUint16(raw[:], unix.AF_INET6)
+		*(*[16]byte)(raw[8:]) = a.Addr().As16()
 	}
-	return netip.AddrPort{}
+	return raw
 }
 
-func socketAddress(a netip.AddrPort) unix.Sockaddr {
-	if a.Addr().Is4() {
-		return &unix.SockaddrInet4{Addr: a.Addr().As4(), Port: int(a.Port())}
-	}
-	return &unix.SockaddrInet6{Addr: a.Addr().As16(), Port: int(a.Port())}
+// callWithAddress goes round unix.Connect, which tells the Go scheduler. A connect takes
+// long enough for that to take the shard's processor away, at a tenth more CPU.
+func callWithAddress(call uintptr, fd int, a netip.AddrPort) unix.Errno {
+	raw := socketAddressOf(a)
+	_, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&raw)), uintptr(len(raw)))
+	return errno
+}
+
+func isOwnAddress(fd int, a netip.AddrPort) bool {
+	var own socketAddress
+	size := uint32(len(own))
+	_, _, _ = unix.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(fd), uintptr(unsafe.Pointer(&own)), uintptr(unsafe.Pointer(&size)))
+	return own == socketAddressOf(a)
 }
