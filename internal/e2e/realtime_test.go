@@ -66,7 +66,7 @@ func TestFanOutAcrossAgents(t *testing.T) {
 func TestTheAccessKeyOfAServerlessPresetIsNotShown(t *testing.T) {
 	server, knee := startRealtimeTargets(t), testrig.NewKnee(t)
 	knee.Env = append(knee.Env, "AZURE_SIGNALR_CONNECTION_STRING=Endpoint="+server.URLs["http"]+";AccessKey="+serve.HubAccessKey)
-	result := knee.Run("run", "--preset", "signalr-rest-user", "--units", "0.02", "--warmup", "0", "--interval", "10ms", "-n", "20", "--slo", "errors<1%", "--json", "-")
+	result := knee.Run("run", "--preset", "signalr-rest-user", "--units", "0.02", "-r", "0", "--warmup", "0", "--interval", "10ms", "-n", "20", "--slo", "errors<1%", "--json", "-")
 	output := result.Stdout + result.Stderr
 	if result.Status != 0 || server.Count("hub") != 20+1 || !strings.Contains(output, "Azure SignalR Service") || strings.Contains(output, serve.HubAccessKey) {
 		t.Errorf("status %d after %d sends:\n%s", result.Status, server.Count("hub"), output)

@@ -11,6 +11,7 @@ const (
 	InboundBytes
 	Outbound
 	OutboundBytes
+	OutsideClock // messages that came unasked before the clock started, or during a pause
 )
 
 // Counters declares the figures of messages each way. Their bytes leave out framing.
@@ -20,6 +21,7 @@ func Counters() []protocol.Counter {
 		InboundBytes:  {Name: "inbound_bytes", Unit: stats.Bytes},
 		Outbound:      {Name: "outbound", Unit: stats.Count},
 		OutboundBytes: {Name: "outbound_bytes", Unit: stats.Bytes},
+		OutsideClock:  {Name: "outside_the_clock", Unit: stats.Count},
 	}
 }
 
@@ -30,9 +32,10 @@ func CountInbound(shard protocol.Shard, r *protocol.Request, size int) {
 }
 
 // CountOutbound counts a message from the target. r is nil for one that nobody asked for, such
-// as a greeting, which would raise the rate if it were counted while the clock stands still.
+// as a greeting, which is counted apart while the clock stands still, since it would raise the rate.
 func CountOutbound(shard protocol.Shard, r *protocol.Request, size int) {
 	if r == nil && shard.Paused() {
+		shard.Count(nil, OutsideClock, 1)
 		return
 	}
 	shard.Count(r, Outbound, 1)

@@ -11,9 +11,9 @@ import (
 
 // The indices of Counters.
 const (
-	Unmatched = fanout.OutboundBytes + 1 + iota // messages that answered no request, which is harmless
-	Surplus                                     // replies, matched by order, beyond the requests
-	Missing                                     // replies, matched by order, that never came and left a gap
+	Unmatched = fanout.OutsideClock + 1 + iota // messages that answered no request, which is harmless
+	Surplus                                    // replies, matched by order, beyond the requests
+	Missing                                    // replies, matched by order, that never came and left a gap
 )
 
 // shortestListen is how long a connection waits for a surplus reply after its last.
