@@ -365,3 +365,13 @@ func TestTurningConnectionsDownLosesNoRequestOnABusyMachine(t *testing.T) {
 		same(r, "unsent", r.finish().Targets[0].Total.Requests.Unsent, 0)
 	})
 }
+
+func TestThePeakLeavesOutConnectionsThatWereNotDialled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, server := &rig{T: t, shards: 1}, sim.Constant(10*ms)
+		server.ConnectionPerRequest = true
+		target := r.run(engine.Config{Load: load(knobs{engine.Rate: 20, engine.Connections: 10}), Duration: time.Second}, server)
+		same(r, "opened", target.Connections.Opened, 20)
+		same(r, "peak", target.PeakConnections, 1)
+	})
+}

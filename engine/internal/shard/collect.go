@@ -59,7 +59,7 @@ func (s *Shard) report() Report {
 		Users: s.users.active, Open: s.open, Peak: s.peak,
 		InFlight: s.inFlight.count, Spread: s.spread, LastActive: s.lastActive,
 	}
-	s.peak = s.open
+	s.peak = s.open - s.standingBy
 	for _, p := range s.pools {
 		p.describe(&state)
 	}

@@ -274,7 +274,9 @@ func (c *conn) close(err error) {
 	}
 	c.state = closed
 	delete(s.retired, c)
-	s.open--
+	if s.open--; c.codec == nil && c.caller == nil {
+		s.standingBy--
+	}
 	s.unparsedBuffers.give(c.unparsed)
 	c.unparsed, c.outbox = nil, nil
 	s.discard(c.socket, c.layer, c.caller)

@@ -199,11 +199,8 @@ func (c *conn) dialed(result dialed) {
 		return
 	}
 	c.socket, c.layer, c.codec, c.caller = result.socket, result.layer, link.Codec, link.Caller
-	c.state, c.since, c.ordered, c.left = open, s.now, link.Ordered, int64(link.Limit)
-	c.pool.open++
-	c.pool.failures = 0
-	s.open++
-	s.peak = max(s.peak, s.open)
+	c.ordered, c.left, c.pool.failures = link.Ordered, int64(link.Limit), 0
+	c.markOpen()
 	s.recordOpening(result)
 	c.SetWindow(link.Window)
 	if c.codec != nil {
@@ -216,6 +213,14 @@ func (c *conn) dialed(result dialed) {
 		}
 	}
 	c.firstTried()
+}
+
+func (c *conn) markOpen() {
+	s := c.pool.shard
+	c.state, c.since = open, s.now
+	c.pool.open++
+	s.open++
+	s.peak = max(s.peak, s.open-s.standingBy)
 }
 
 func (s *Shard) recordOpening(result dialed) {

@@ -10,11 +10,8 @@ func (s *Shard) dialsOnDemand() bool {
 
 // standBy makes the slot count as open and take one request, without a socket.
 func (c *conn) standBy() {
-	s := c.pool.shard
-	c.state, c.since = open, s.now
-	c.pool.open++
-	s.open++
-	s.peak = max(s.peak, s.open)
+	c.pool.shard.standingBy++
+	c.markOpen()
 	c.SetWindow(1)
 	c.firstTried()
 }
@@ -25,6 +22,7 @@ func (c *conn) dialForRequest() {
 	c.state = queued
 	c.pool.open--
 	s.open--
+	s.standingBy--
 	s.takeFiles(-1)
 	*s.dialer.queue.push() = c
 }

@@ -76,7 +76,8 @@ type Shard struct {
 	leaving        []*conn // retired, with nothing in flight
 	retired        map[*conn]struct{}
 	open           int
-	peak           int
+	standingBy     int // of the open ones, those that have no socket yet
+	peak           int // of those that have
 
 	// Scratch space for the connection at hand.
 	out, piece, sealed, plain []byte
