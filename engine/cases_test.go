@@ -375,3 +375,16 @@ func TestThePeakLeavesOutConnectionsThatWereNotDialled(t *testing.T) {
 		same(r, "peak", target.PeakConnections, 1)
 	})
 }
+
+func TestOnlyDialledConnectionsCountAsOpen(t *testing.T) {
+	onShards(t, func(r *rig) {
+		server := sim.Constant(100 * ms)
+		server.ConnectionPerRequest, server.DialTime = true, 100*ms
+		r.start(engine.Config{Load: load(knobs{engine.Rate: 20, engine.Connections: 16})}, server)
+		time.Sleep(1025 * ms)
+		target := r.target()
+		same(r, "open or being opened", target.Actual.Connections, 4)
+		same(r, "missing", target.Actual.Dialing, 0)
+		same(r, "the step's", target.LastStep().Connections, 16)
+	})
+}

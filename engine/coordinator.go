@@ -113,8 +113,8 @@ func (c *coordinator) collect() {
 			age = min(age, target.state.Reached)
 		}
 		if c.loaded() {
-			step := target.steps.current()
-			step.Users, step.Connections = target.state.Users, target.state.Open/target.actual().Primaries
+			step, actual := target.steps.current(), target.actual()
+			step.Users, step.Connections = actual.Users, actual.Usable()/actual.Primaries
 		}
 	}
 	c.age = max(c.age, age)

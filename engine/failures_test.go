@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,6 +51,27 @@ func TestEndlessCausesKeepFewSamples(t *testing.T) {
 		}}
 		if n := len(r.run(engine.Config{Load: load(knobs{engine.Users: 5}), Requests: 2000}, server).FailureSamples); n != 100 {
 			r.Errorf("%d samples", n)
+		}
+	})
+}
+
+func TestADialForARequestKeepsItsTranscript(t *testing.T) {
+	onShards(t, func(r *rig) {
+		server := sim.Constant(ms)
+		server.ConnectionPerRequest = true
+		server.Accept = func(at time.Duration, _ protocol.ConnSlot) error {
+			if at < time.Second {
+				return nil
+			}
+			return &protocol.TranscribedError{Err: errors.New("refused"), Transcribe: func() (t protocol.Transcript) {
+				t.Reply.Body = []byte("the proxy is full")
+				return t
+			}}
+		}
+		samples := r.run(engine.Config{Load: load(knobs{engine.Rate: 20}), Duration: 2 * time.Second}, server).FailureSamples
+		same(r, "samples", len(samples), 3)
+		for _, sample := range samples {
+			same(r, "reply", strings.TrimSpace(sample.Reply), "the proxy is full")
 		}
 	})
 }

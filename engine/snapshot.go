@@ -139,6 +139,7 @@ func (t TargetSnapshot) SamplesOf(cause string) (samples []backend.FailureSample
 type Actual struct {
 	Users       int
 	Connections int // open, over all endpoints
+	StandingBy  int // will be opened when a request needs them
 	Dialing     int // wanted and not open
 	Primaries   int // each has the wanted connections
 	InFlight    int
@@ -150,6 +151,9 @@ type Actual struct {
 	MaxUsers int
 	Doing    stats.Users // with journeys
 }
+
+// Usable counts the connections that are open or stand by.
+func (a Actual) Usable() int { return a.Connections + a.StandingBy }
 
 // A Step is a span of the run under one wanted load. It is the one record from which
 // tables, curves and verdicts are drawn.

@@ -157,7 +157,7 @@ func (s *steps) observe(update backend.TargetUpdate) {
 	step.LoggedOut = state.Doing.LoggedOut
 	// A connection that is only being replaced, as after Connection: close, is not missing.
 	if state.MaxUsers == 0 && (state.Untried > 0 || update.Delta.Connections.Failed > 0 || step.Unopened > 0) {
-		step.Unopened = max(state.Slots-state.Open, 0)
+		step.Unopened = state.Missing()
 	}
 }
 

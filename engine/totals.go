@@ -217,7 +217,7 @@ func (a *targetTotals) actual() Actual {
 		}
 	}
 	return Actual{
-		Users: state.Users, Connections: state.Open, Dialing: max(state.Slots-state.Open, 0),
+		Users: state.Users, Connections: state.Open, StandingBy: state.StandingBy, Dialing: state.Missing(),
 		Primaries: max(primaries, 1), InFlight: state.InFlight, Waiting: state.Waiting,
 		Window: state.Window, Growing: state.MaxUsers > 0, MaxUsers: state.MaxUsers, Doing: state.Doing,
 	}

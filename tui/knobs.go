@@ -141,7 +141,7 @@ func (t target) spawning() float64 {
 		return t.recentRate(opened)
 	}
 	last, before := t.History[n-1], t.History[n-2].Actual
-	users, closed := last.Actual.Users-before.Users, before.Connections-last.Actual.Connections
+	users, closed := last.Actual.Users-before.Users, before.Usable()-last.Actual.Usable()
 	return stats.Rate(max(last.Opened, int64(max(users, -users, closed))), last.Span.Round(100*time.Millisecond))
 }
 
@@ -159,6 +159,8 @@ func (d *dashboard) knobNote(knob engine.Knob, t target) draw.Line {
 		note = pick(load.SpawnRate == 0, "as fast as possible", "")
 	case knob == engine.Connections && actual.Dialing > 0:
 		return draw.Warn.Text(units.Count(actual.Dialing) + " not yet open")
+	case knob == engine.Connections && actual.StandingBy > 0:
+		note = "one for each request"
 	case actual.Growing:
 		note = "grow with the rate"
 	case knob == engine.Connections && actual.Primaries > 1:

@@ -129,6 +129,7 @@ type State struct {
 
 	Users, MaxUsers int
 	Open, Peak      int // connections; the peak is since the last collection
+	StandingBy      int // slots that are dialled only for a request, and have none
 	Slots           int // connections wanted, over all endpoints
 	Untried         int // slots whose first attempt has not ended
 	InFlight        int
@@ -155,6 +156,9 @@ type State struct {
 	Readings  []stats.Reading
 }
 
+// Missing counts the connections that are wanted and not open.
+func (s *State) Missing() int { return max(s.Slots-s.Open-s.StandingBy, 0) }
+
 // Add merges the state of other shards into s.
 func (s *State) Add(other State) {
 	if s.Shards == 0 {
@@ -166,6 +170,7 @@ func (s *State) Add(other State) {
 	s.Users += other.Users
 	s.MaxUsers += other.MaxUsers
 	s.Open += other.Open
+	s.StandingBy += other.StandingBy
 	s.Peak += other.Peak
 	s.Slots += other.Slots
 	s.Untried += other.Untried

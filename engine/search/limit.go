@@ -39,7 +39,7 @@ func Diagnose(before, after engine.Snapshot, target int) Limit {
 	closed := after.Load.WantedRate() == 0
 	dialsFail := w.now.Actual.Dialing > 0 && w.now.Connections.Failed > w.then.Connections.Failed
 	switch {
-	case dialsFail && w.now.Actual.Dialing > w.now.Actual.Connections, closed && w.frozen():
+	case dialsFail && w.now.Actual.Dialing > w.now.Actual.Usable(), closed && w.frozen():
 		return w.target()
 	case closed && w.paced.Throttled*10 > w.paced.Requests.Due && w.atCeiling():
 		return Limit{Kind: CeilingLimit, Text: "Limited by --max-rate: these users would send more; raise it, or use fewer."}

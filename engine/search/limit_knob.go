@@ -28,7 +28,7 @@ func (w window) knob() Limit {
 		return w.tooFewUsers()
 	case w.gained.Waited == 0, actual.Window == 0, w.gained.Replies == 0,
 		growing && load.SpawnRate == 0,
-		actual.Dialing > actual.Connections, w.now.Connections.Failed > w.then.Connections.Failed,
+		actual.Dialing > actual.Usable(), w.now.Connections.Failed > w.then.Connections.Failed,
 		stats.Rate(w.gained.Replies, w.span)*w.gained.Service.Mean().Seconds()*2 < float64(actual.Window/max(actual.Primaries, 1)), // mostly idle
 		w.gained.Requests.Failed+w.gained.Requests.TimedOut > w.gained.Replies/20,
 		w.targetQueues():

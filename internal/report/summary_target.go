@@ -317,7 +317,7 @@ func (t TargetReport) watched() panel {
 		for i, value := range w.Values[:min(len(w.Values), len(t.Series))] {
 			if weight := t.Series[i].Seconds; value != nil {
 				sum, seconds, peak, last = sum+*value*weight, seconds+weight, max(peak, *value), *value
-			} else if seconds > 0 && t.Series[i].Connections > 0 { // or else it was the other target's turn
+			} else if seconds > 0 && t.Series[i].Users+t.Series[i].Connections > 0 { // or else it was the other target's turn
 				gaps++
 			}
 		}
@@ -329,7 +329,7 @@ func (t TargetReport) watched() panel {
 		if gaps > 0 {
 			remark = plural(gaps, "gap")
 		}
-		if first := slices.IndexFunc(w.Values, func(v *float64) bool { return v != nil }); first > 2 && t.Series[first-1].Connections > 0 {
+		if first := slices.IndexFunc(w.Values, func(v *float64) bool { return v != nil }); first > 2 && t.Series[first-1].Users+t.Series[first-1].Connections > 0 {
 			remark = listed("after "+span(math.Round(t.Series[first-1].At)), remark)
 		}
 		b.Table.add(plain, w.Source, w.Name, w.Unit.Format(sum/seconds), w.Unit.Format(peak), w.Unit.Format(last), remark)

@@ -24,7 +24,8 @@ type targetRun struct {
 	workload    protocol.Workload
 	description protocol.Description
 	assigner    slotAssigner
-	spec        backend.LoadSpec
+	balancer    balancer
+	spec        shard.Spec    // the latest, without any shard's part
 	files       int           // this target's part of what connections may take; 0 is no limit
 	maxUsers    int           // in this process
 	memoryBound bool          // memory is what sets maxUsers
@@ -105,15 +106,35 @@ func (t *targetRun) apply(load backend.LoadSpec) {
 		t.budget.Store(budgetOf(spec.LoadSpec, t.backend.config.Requests))
 	}
 	t.changeOptions(load)
-	t.spec, t.mostUsers = spec.LoadSpec, max(t.mostUsers, spec.Users, spec.Connections, spec.MaxUsers)
+	spec.At = max(spec.At, t.spec.At) // rebalancing may have dated one later
+	t.spec, t.mostUsers = spec, max(t.mostUsers, spec.Users, spec.Connections, spec.MaxUsers)
 	home := spec.Share
 	if spec.Live != nil {
 		home = t.backend.config.Share
 	}
 	t.assigner.assign(home, spec.Live, spec.Connections, t.shardsInUse())
+	t.distribute()
+}
+
+// distribute gives each shard its part of the latest spec.
+func (t *targetRun) distribute() {
+	userSlots := t.balancer.share(t.assigner.slots, min(t.spec.Users, t.spec.Connections))
 	for i, s := range t.shards {
-		spec.Slots = t.assigner.slots[i]
+		spec := t.spec
+		spec.Slots, spec.UserSlots, spec.Rebalanced = t.assigner.slots[i], userSlots[i], t.balancer.usable != nil
+		if heir, ok := t.balancer.heir(i); ok {
+			spec.Heir = t.shards[heir]
+		}
 		s.Apply(spec)
+	}
+}
+
+// rebalance issues the latest spec again, if users are to move between the shards.
+func (t *targetRun) rebalance(reports []shard.Report) {
+	at := max(t.Now()+t.backend.Lead(), t.spec.At+1)
+	if !t.halted && at < t.spec.Until && t.balancer.review(reports, at, t.spec.Pacing != backend.Idle) {
+		t.spec.At = at
+		t.distribute()
 	}
 }
 
@@ -160,7 +181,9 @@ func (t *targetRun) shardsInUse() int {
 
 func (t *targetRun) collect(collected *backend.Collected) {
 	sum, spentAt := &collected.Targets[t.index], backend.Forever
-	for _, report := range shard.Collect(t.shards) {
+	reports := shard.Collect(t.shards)
+	t.rebalance(reports)
+	for _, report := range reports {
 		t.keep(report.Failures)
 		sum.Delta.Add(report.Delta)
 		sum.State.Add(report.State)

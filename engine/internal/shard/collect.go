@@ -14,6 +14,9 @@ type Report struct {
 	SpentAt time.Duration // when the limit first denied it a request, or backend.Forever
 	Err     error
 
+	Usable int  // connections that take requests, or soon will
+	Short  bool // others do not open
+
 	Failures []Failure
 }
 
@@ -56,10 +59,13 @@ func (s *Shard) report() Report {
 	s.recording, s.collected = s.collected, s.recording
 	state := backend.State{
 		Shards: 1, Reached: s.reached, Applied: s.spec.At,
-		Users: s.users.active, Open: s.open, Peak: s.peak,
+		Users: s.users.active, Open: s.open - s.standingBy, StandingBy: s.standingBy, Peak: s.peak,
 		InFlight: s.inFlight.count, Spread: s.spread, LastActive: s.lastActive,
 	}
-	s.peak = s.open - s.standingBy
+	s.peak = state.Open
+	if s.dialsOnDemand() { // opening it is part of the request
+		state.Open += s.dialer.dialing
+	}
 	for _, p := range s.pools {
 		p.describe(&state)
 	}
@@ -71,7 +77,9 @@ func (s *Shard) report() Report {
 	} else if s.connLogin() != nil {
 		state.Doing.LoggingIn = state.Untried
 	}
+	usable, short := s.usable()
 	return Report{
+		Usable: usable, Short: short,
 		TargetUpdate: backend.TargetUpdate{Delta: s.collected.Delta, State: state},
 		Busy:         s.busy, SpentAt: s.ending.spentAt, Err: s.err, Failures: s.failures.collect(s.now),
 	}

@@ -60,7 +60,7 @@ func (c *conn) replace(atOnce bool) {
 		*s.dialer.queue.push() = next
 		return
 	}
-	next.attempts = min(c.attempts+1, 8)
+	next.attempts, c.pool.lacking = min(c.attempts+1, 8), true
 	backoff := min(firstBackoff<<(next.attempts-1), longestBackoff)
 	s.dialer.backingOff.add(s.now+backoff/2+time.Duration(s.config.Rand.Int64N(int64(backoff/2))), next)
 }
@@ -242,9 +242,11 @@ func (c *conn) failed(err error) {
 	c.pool.limit.refusals++
 	s.recording.Connections.Failed++
 	if c.first != nil {
-		s.Fail(&c.first.Request, protocol.Cause(err))
+		cause := s.safeCause(c.first.User, protocol.Cause(err))
+		s.keepError(c.first.User, cause, err)
+		s.Fail(&c.first.Request, cause)
 	} else {
-		s.dialFailed(c.user, err)
+		s.recordDialError(c.user, err)
 	}
 	c.replace(false)
 	c.firstTried()
@@ -254,7 +256,7 @@ func (c *conn) failed(err error) {
 func (c *conn) tried() bool {
 	first := c.untried
 	if first {
-		c.untried = false
+		c.untried, c.pool.triedAt = false, c.pool.shard.now
 		c.pool.untried--
 	}
 	return first

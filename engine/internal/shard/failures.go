@@ -72,7 +72,7 @@ func (s *Shard) safeCause(user int32, cause string) string {
 // keepFailure takes a sample of a request that is failing, if its cause lacks any.
 // reply is what a Caller was told.
 func (s *Shard) keepFailure(sent *sentRequest, cause, reply string) {
-	if !s.failures.wanted(cause) {
+	if sent.conn.dialFailed() || !s.failures.wanted(cause) {
 		return
 	}
 	failure := Failure{Cause: cause, At: s.now, Request: new(sent.Request)}
@@ -87,8 +87,11 @@ func (s *Shard) keepFailure(sent *sentRequest, cause, reply string) {
 	s.failures.fresh = append(s.failures.fresh, failure)
 }
 
-// dialFailed counts a dial's error, and takes a sample of it.
-func (s *Shard) dialFailed(user int32, err error) {
+// dialFailed reports whether the connection was closed before it had opened. The sample is then the dial's.
+func (c *conn) dialFailed() bool { return c.state == closed && c.codec == nil && c.caller == nil }
+
+// recordDialError counts a dial's error, and takes a sample of it.
+func (s *Shard) recordDialError(user int32, err error) {
 	cause := s.safeCause(user, protocol.Cause(err))
 	s.RecordError(cause)
 	s.keepError(user, cause, err)

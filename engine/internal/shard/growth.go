@@ -11,7 +11,7 @@ type growth struct {
 	notUntil time.Duration // by the spawn rate
 }
 
-func (p *pool) maxSize() int { return p.shard.spec.usersBelow(p.shard.spec.MaxUsers) }
+func (p *pool) maxSize() int { return p.shard.spec.slotsBelow(p.shard.spec.MaxUsers) }
 
 func (p *pool) grown(c *conn) bool { return int(c.position) >= len(p.shard.spec.Slots) }
 

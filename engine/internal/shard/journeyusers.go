@@ -126,7 +126,7 @@ func (s *Shard) claim(user int32) bool {
 func (s *Shard) fitJourneyUsers() {
 	all, before := s.journeys, s.users.active
 	if s.users.active = s.admittedUsers(); s.spec.MaxUsers > 0 {
-		all.grown = min(all.grown, s.pools[0].maxSize())
+		all.grown = min(all.grown, s.spec.usersBelow(s.spec.MaxUsers))
 		s.users.active = max(s.spec.usersBelow(s.spec.Users), all.grown)
 	}
 	for len(all.users) < s.users.active {
@@ -151,7 +151,8 @@ func (s *Shard) followSpec(old *Spec) {
 	if s.spec.MaxUsers == 0 {
 		s.journeys.grown = 0
 	}
-	renumbered := s.spec.Share != old.Share || s.spec.Connections != old.Connections && s.users.active > min(len(old.Slots), len(s.spec.Slots))
+	renumbered := s.spec.Share != old.Share || s.spec.Rebalanced || old.Rebalanced ||
+		s.spec.Connections != old.Connections && s.users.active > min(len(old.Slots), len(s.spec.Slots))
 	if closed, wasClosed := s.spec.Pacing == backend.Closed, old.Pacing == backend.Closed; renumbered || closed != wasClosed {
 		s.resettle(!wasClosed)
 	}
@@ -193,7 +194,7 @@ func (s *Shard) growUsers() {
 	if s.logins.slow {
 		room = min(room, 1+size/32)
 	}
-	if more := s.spawnable(min(wanted-size, s.pools[0].maxSize()-size, room-all.counts[loggingIn]), &all.growth); more > 0 {
+	if more := s.spawnable(min(wanted-size, s.spec.usersBelow(s.spec.MaxUsers)-size, room-all.counts[loggingIn]), &all.growth); more > 0 {
 		all.grown = size + more
 		s.fitJourneyUsers()
 	}

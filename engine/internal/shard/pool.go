@@ -2,6 +2,7 @@ package shard
 
 import (
 	"slices"
+	"time"
 
 	"github.com/knee/knee/engine/backend"
 	"github.com/knee/knee/engine/protocol"
@@ -24,6 +25,8 @@ type pool struct {
 	// untried counts the slots whose first attempt has not ended, and failures the
 	// attempts that have failed since one succeeded.
 	untried, failures int
+	triedAt           time.Duration // when a first attempt last ended, or the oldest began
+	lacking           bool          // some connections may be missing
 
 	waiting        ring[queuedRequest]
 	again          ring[queuedRequest] // redirected; they go first
@@ -126,11 +129,11 @@ func (p *pool) resize(size int) {
 		p.add()
 	}
 
-	senders, offered := s.spec.usersBelow(s.spec.senders()), p.senders
-	if s.spec.MaxUsers > 0 {
-		senders = size
+	users, senders, offered := s.spec.usersBelow(s.spec.senders()), s.spec.slotsBelow(s.spec.senders()), p.senders
+	if s.spec.MaxUsers > 0 || s.spec.Users >= s.spec.Connections {
+		users, senders = size, size
 	}
-	p.senders, p.capacity = size, max(senders, 1)*s.window
+	p.senders, p.capacity = size, max(users, 1)*s.window
 	if s.config.Description.FanOut || s.config.Description.Sessions {
 		p.senders = min(senders, size)
 	}
@@ -143,7 +146,9 @@ func (p *pool) resize(size int) {
 func (p *pool) add() {
 	c := &conn{pool: p, position: int32(len(p.conns)), untried: true}
 	p.conns = append(p.conns, c)
-	p.untried++
+	if p.untried++; p.untried == 1 {
+		p.triedAt = p.shard.now
+	}
 	*p.shard.dialer.queue.push() = c
 }
 

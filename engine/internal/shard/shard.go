@@ -241,7 +241,13 @@ func (s *Shard) adopt(spec Spec) {
 		s.users.firstNew = old.Users
 	}
 	s.fitPools()
+	if (spec.Rebalanced || old.Rebalanced) && spec.Users == old.Users && spec.Pacing == old.Pacing && s.journeys == nil {
+		s.disownMoved()
+	}
 	s.fitUsers(old.Pacing == backend.Closed)
+	if spec.Heir != nil {
+		s.handOver(spec.Heir)
+	}
 	if len(spec.Slots) == 0 {
 		s.dropStranded()
 	}

@@ -13,6 +13,12 @@ type Spec struct {
 	backend.LoadSpec
 	// Slots are the numbers of the shard's connections, rising. They are not changed.
 	Slots []int32
+	// UserSlots are those whose users it runs. They are the same unless Rebalanced.
+	UserSlots []int32
+	// Rebalanced says that users have left shards whose connections do not open.
+	Rebalanced bool
+	// Heir takes over the waiting requests of a shard that has no connection to send them on.
+	Heir *Shard
 	// MaxUsers bounds growth, over all shards and agents. It is 0 without growth.
 	MaxUsers int
 
@@ -21,25 +27,32 @@ type Spec struct {
 
 // user returns the number, over the whole run, of the shard's i-th user. A user whose
 // connection changes keeps its number and may move to another shard.
-func (s *Spec) user(i int) int {
-	if i < len(s.Slots) {
-		return int(s.Slots[i])
-	}
-	return i/len(s.Slots)*s.Connections + int(s.Slots[i%len(s.Slots)])
-}
+func (s *Spec) user(i int) int { return s.nth(s.UserSlots, i) }
 
 // usersBelow counts the shard's users among the run's first n.
-func (s *Spec) usersBelow(n int) int {
-	if len(s.Slots) == 0 {
-		return 0
-	}
-	inLastRound, _ := slices.BinarySearch(s.Slots, int32(n%s.Connections))
-	return n/s.Connections*len(s.Slots) + inLastRound
-}
+func (s *Spec) usersBelow(n int) int { return s.countBelow(s.UserSlots, n) }
+
+// slot returns the number of the connection at a position in a pool. Those that
+// growth added are numbered as further users would be.
+func (s *Spec) slot(position int) int { return s.nth(s.Slots, position) }
+
+// slotsBelow counts the shard's connections among the run's first n.
+func (s *Spec) slotsBelow(n int) int { return s.countBelow(s.Slots, n) }
 
 // senders is the number of the run's users that can have a connection each.
 func (s *Spec) senders() int { return min(s.Users, s.Connections) }
 
-// slot returns the number of the connection at a position in a pool. Those that
-// growth added are numbered as further users would be.
-func (s *Spec) slot(position int) int { return s.user(position) }
+func (s *Spec) nth(slots []int32, i int) int {
+	if i < len(slots) {
+		return int(slots[i])
+	}
+	return i/len(slots)*s.Connections + int(slots[i%len(slots)])
+}
+
+func (s *Spec) countBelow(slots []int32, n int) int {
+	if len(slots) == 0 {
+		return 0
+	}
+	inLastRound, _ := slices.BinarySearch(slots, int32(n%s.Connections))
+	return n/s.Connections*len(slots) + inLastRound
+}

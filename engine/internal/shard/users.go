@@ -94,7 +94,7 @@ func (s *Shard) admittedUsers() int {
 		if p.isPrimary() {
 			untried = max(untried, p.untried)
 			if s.spec.MaxUsers > 0 && wanted > 0 {
-				return max(len(p.conns), wanted)
+				return max(min(len(p.conns), s.spec.usersBelow(s.spec.MaxUsers)), wanted)
 			}
 		}
 	}
