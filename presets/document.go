@@ -13,6 +13,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/expression"
 )
 
 // The limits of a preset. The last two hold after aliases are followed.
@@ -181,8 +182,8 @@ func (n node) entries(names ...string) ([]entry, error) {
 	for pair := range slices.Chunk(n.Content, 2) {
 		e := entry{strings.TrimSpace(pair[0].Value), node{pair[0], n.file}, node{pair[1], n.file}}
 		if names != nil {
-			folded := fold(e.key)
-			i := slices.IndexFunc(names, func(name string) bool { return fold(name) == folded })
+			folded := expression.Fold(e.key)
+			i := slices.IndexFunc(names, func(name string) bool { return expression.Fold(name) == folded })
 			if i < 0 {
 				return nil, e.at.errorf("unknown key %.40q: %s", e.key, option.Hint(e.key, names, expected(names)))
 			}

@@ -62,7 +62,7 @@ func (s *scope) name(name string) (value, error) {
 	if name == strings.ToUpper(name) {
 		return value{text: "${" + name + ":-}"}, nil
 	}
-	if v, ok := s.values[fold(name)]; ok {
+	if v, ok := s.values[expression.Fold(name)]; ok {
 		return v, nil
 	}
 	return value{}, fmt.Errorf("%.40s is not a parameter or a table: %s", name, option.Hint(name, slices.Sorted(maps.Keys(s.values)),

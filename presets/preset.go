@@ -11,6 +11,7 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets/plan"
+	"github.com/knee/knee/protocols/expression"
 )
 
 // A Preset is a file that has been read, and whose parameters are yet to be set.
@@ -99,7 +100,7 @@ func (p Parameter) Flag() string { return plan.FlagName(p.Name) }
 func (p *Preset) Parameter(name string) (Parameter, error) {
 	var names []string
 	for _, parameter := range p.Parameters {
-		if fold(parameter.Name) == fold(name) {
+		if expression.Fold(parameter.Name) == expression.Fold(name) {
 			return parameter, nil
 		}
 		names = append(names, parameter.Name)

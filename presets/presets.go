@@ -98,7 +98,7 @@ func Load(ref string) (*Preset, error) {
 	names := Names()
 	i := slices.Index(names, ref)
 	if i < 0 {
-		i = slices.IndexFunc(names, func(name string) bool { return fold(name) == fold(ref) })
+		i = slices.IndexFunc(names, func(name string) bool { return expression.Fold(name) == expression.Fold(ref) })
 	}
 	if i < 0 {
 		if info, err := os.Stat(ref); err == nil && !info.IsDir() {
@@ -135,7 +135,7 @@ func Save(name string, text []byte) (string, error) {
 	if !validName(name) {
 		return "", fmt.Errorf("%.40q cannot name a preset: use letters, digits and dashes", name)
 	}
-	if slices.ContainsFunc(Names(), func(taken string) bool { return fold(taken) == fold(name) }) {
+	if slices.ContainsFunc(Names(), func(taken string) bool { return expression.Fold(taken) == expression.Fold(name) }) {
 		return "", fmt.Errorf("there is already a preset named %s: choose another name", name)
 	}
 	dir, err := Dir()
@@ -163,6 +163,3 @@ func create(path string, text []byte) error {
 	}
 	return err
 }
-
-// fold makes spawn-rate, spawn_rate, "Spawn Rate" and --spawnRate one name.
-func fold(name string) string { return expression.Fold(name) }

@@ -37,7 +37,7 @@ func (p *Preset) scope(values map[string]string, demo node) (*scope, error) {
 		s.dir = filepath.Dir(p.Path)
 	}
 	for _, table := range s.entries(p.top.get("tables")) {
-		s.values[fold(table.key)] = value{table: table.node}
+		s.values[expression.Fold(table.key)] = value{table: table.node}
 	}
 	written := map[string]string{}
 	for _, parameter := range p.Parameters {
@@ -72,7 +72,7 @@ func (p *Preset) scope(values map[string]string, demo node) (*scope, error) {
 			}
 			text = parameter.Choices[i]
 		}
-		s.values[fold(parameter.Name)] = value{text: text}
+		s.values[expression.Fold(parameter.Name)] = value{text: text}
 	}
 	return s, nil
 }

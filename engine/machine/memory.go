@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/shirou/gopsutil/v4/mem"
 )
@@ -56,6 +57,21 @@ func Cgroups(root fs.FS, pid, controller string) (dirs []string) {
 		}
 	}
 	return dirs
+}
+
+// CPUQuota returns the tightest CPU quota of some control groups, and which of them has it.
+// That is empty if none has a quota.
+func CPUQuota(root fs.FS, dirs []string) (cores float64, period time.Duration, tightest string) {
+	for _, dir := range dirs {
+		limit := Numbers(root, dir+"/cpu.max", dir+"/cpu.cfs_quota_us", dir+"/cpu.cfs_period_us")
+		if len(limit) != 2 || limit[0] <= 0 || limit[1] <= 0 {
+			continue
+		}
+		if share := float64(limit[0]) / float64(limit[1]); tightest == "" || share < cores {
+			cores, period, tightest = share, time.Duration(limit[1])*time.Microsecond, dir
+		}
+	}
+	return cores, period, tightest
 }
 
 // Numbers returns the whole numbers in some of the kernel's files. It skips other words.

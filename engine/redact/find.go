@@ -92,7 +92,7 @@ func inURL(raw string, start, length int) (spans []Span) {
 	}
 	spans = slices.Concat(spans, parameters(pathParameter, raw[:query], path), parameters(urlParameter, raw, query))
 	for _, at := range pathSegment.FindAllStringIndex(raw[path:query], -1) {
-		if segment := raw[path+at[0] : path+at[1]]; Random(unescape(segment)) {
+		if segment := raw[path+at[0] : path+at[1]]; Random(Unescape(segment)) {
 			spans = append(spans, Span{path + at[0] + strings.Index(segment, "=") + 1, path + at[1], "path"})
 		}
 	}
@@ -101,9 +101,9 @@ func inURL(raw string, start, length int) (spans []Span) {
 
 func parameters(pattern *regexp.Regexp, raw string, from int) (spans []Span) {
 	for _, at := range pattern.FindAllStringSubmatchIndex(raw[from:], -1) {
-		name, value := "query", unescape(raw[from+at[4]:from+at[5]])
+		name, value := "query", Unescape(raw[from+at[4]:from+at[5]])
 		if at[2] >= 0 {
-			name = unescape(raw[from+at[2] : from+at[3]])
+			name = Unescape(raw[from+at[2] : from+at[3]])
 		}
 		if SecretName(name) || Doubtful(value) || InText(value) != nil {
 			spans = append(spans, Span{from + at[4], from + at[5], name})
@@ -253,7 +253,7 @@ func Masked(text string, spans []Span) string {
 // Values returns the text of each span, and the same without URL escapes.
 func Values(text string, spans []Span) (values []string) {
 	for _, s := range spans {
-		values = append(values, text[s.From:s.To], unescape(text[s.From:s.To]))
+		values = append(values, text[s.From:s.To], Unescape(text[s.From:s.To]))
 	}
 	return slices.Compact(values)
 }
@@ -266,22 +266,20 @@ func URLSecrets(raw string) []string {
 	spans := InURL(raw)
 	secrets := Values(raw, spans)
 	if len(spans) > 0 && strings.HasPrefix(raw[spans[0].To:], "@") {
-		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(unescape(raw[afterScheme(raw):spans[0].To]))))
+		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(Unescape(raw[afterScheme(raw):spans[0].To]))))
 	}
 	return secrets
 }
 
-func unescape(text string) string {
+// Unescape decodes percent signs, and leaves a text that has a bad one as it is.
+func Unescape(text string) string {
 	if plain, err := url.PathUnescape(text); err == nil {
 		return plain
 	}
 	return text
 }
 
-// Header returns a "Name: value" line with its secrets masked.
-func Header(line string) string { return Masked(line, InHeader(line)) }
-
-// HeaderSecrets returns what Header masks, and also the token after a scheme such
+// HeaderSecrets returns the secrets that InHeader finds, and also the token after a scheme such
 // as Bearer or the value of each cookie.
 func HeaderSecrets(line string) []string {
 	secrets := Values(line, InHeader(line))

@@ -125,9 +125,9 @@ func decodings(piece string) []string {
 	for _, escaped := range slices.Compact([]string{piece, whole}) {
 		var unquoted string
 		_ = json.Unmarshal([]byte(`"`+escaped+`"`), &unquoted) // most text is not JSON
-		all = append(all, unquoted, unescape(escaped), unescape(unescape(strings.ReplaceAll(escaped, "+", " "))), html.UnescapeString(escaped))
+		all = append(all, unquoted, Unescape(escaped), Unescape(Unescape(strings.ReplaceAll(escaped, "+", " "))), html.UnescapeString(escaped))
 	}
-	for _, run := range base64Run.FindAllString(unescape(piece), -1) {
+	for _, run := range base64Run.FindAllString(Unescape(piece), -1) {
 		// Each decoder returns what it read before any fault. Four starts find a value that has a prefix.
 		for start := range 4 {
 			plain, _ := base64.RawStdEncoding.DecodeString(urlSafe.Replace(run[start:]))

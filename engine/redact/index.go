@@ -77,7 +77,7 @@ func (x *Index) hideValues(text string, isURL bool) string {
 func (x *Index) beforeValues(url string) (length int) {
 	for at := 0; at < len(url) && !x.begins(url[at:]); at++ {
 		if strings.IndexByte("/?&=", url[at]) >= 0 {
-			if x.holdsInAnyForm(url[length:at]) || x.begins(unescape(url[length:])) {
+			if x.holdsInAnyForm(url[length:at]) || x.begins(Unescape(url[length:])) {
 				break
 			}
 			length = at + 1

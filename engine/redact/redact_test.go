@@ -60,6 +60,8 @@ func TestURL(t *testing.T) {
 	}
 }
 
+func maskedHeader(line string) string { return Masked(line, InHeader(line)) }
+
 func TestHeader(t *testing.T) {
 	for line, want := range map[string][]string{
 		"Authorization: Bearer abcd":         {"Bearer abcd", "abcd"},
@@ -75,7 +77,7 @@ func TestHeader(t *testing.T) {
 		if got := HeaderSecrets(line); !slices.Equal(got, want) {
 			t.Errorf("HeaderSecrets(%q) = %q, want %q", line, got, want)
 		}
-		if got := Header(line); strings.HasSuffix(got, Mask) != (want != nil) {
+		if got := maskedHeader(line); strings.HasSuffix(got, Mask) != (want != nil) {
 			t.Errorf("Header(%q) = %q", line, got)
 		}
 	}
@@ -152,7 +154,7 @@ func FuzzLine(f *testing.F) {
 	f.Add("redis://u:p@h?token=\x1b[2J\xff", "p")
 	f.Add("\xeb", "\xef") // a secret that is the first byte of U+FFFD
 	f.Fuzz(func(t *testing.T, text, secret string) {
-		for _, got := range []string{Line(text, secret), Cut(URL(Header(Masked(text, InText(text)))), maxLine)} {
+		for _, got := range []string{Line(text, secret), Cut(URL(maskedHeader(Masked(text, InText(text)))), maxLine)} {
 			if !utf8.ValidString(got) || strings.ContainsFunc(got, unicode.IsControl) || utf8.RuneCountInString(got) > maxLine {
 				t.Errorf("%q is not safe", got)
 			}

@@ -11,8 +11,8 @@ import (
 // BlockCount is the number of blocks that a run is cut into, if it lasted a tick for each.
 const BlockCount = 10
 
-// maxMarks is enough for blocks of about equal length, wherever the run ends.
-const maxMarks = 6 * BlockCount
+// maxCheckpoints is enough for blocks of about equal length, wherever the run ends.
+const maxCheckpoints = 6 * BlockCount
 
 // Blocks cuts a target's measured time into equal spans. How much they differ shows the
 // noise in the whole run's figures, which single samples cannot: neighbours are alike.
@@ -30,13 +30,13 @@ type Block struct {
 	Latency    stats.Summary
 }
 
-// marks keeps a target's cumulative figures at even intervals, which double as the run goes on.
-type marks struct {
-	list  []mark
+// checkpoints keeps a target's cumulative figures at even intervals, which double as the run goes on.
+type checkpoints struct {
+	list  []checkpoint
 	every time.Duration
 }
 
-type mark struct {
+type checkpoint struct {
 	at                           time.Duration
 	total                        packedStats
 	operations, journeys, timers map[string]packedStats
@@ -67,41 +67,41 @@ func packRows(rows []engine.Row) map[string]packedStats {
 	return packed
 }
 
-func markOf(t engine.TargetSnapshot) mark {
+func checkpointOf(t engine.TargetSnapshot) checkpoint {
 	var timers []engine.Row
 	for i, timer := range t.Total.Timers[:min(len(t.Total.Timers), len(t.Timers))] {
 		timers = append(timers, engine.Row{Name: t.Timers[i], Stats: stats.Stats{Requests: stats.Requests{OK: timer.Count()}, Latency: timer}})
 	}
-	m := mark{at: t.Measured, total: pack(t.Total), journeys: packRows(t.JourneyRows()), timers: packRows(timers)}
+	c := checkpoint{at: t.Measured, total: pack(t.Total), journeys: packRows(t.JourneyRows()), timers: packRows(timers)}
 	if len(t.Operations) > 1 {
-		m.operations = packRows(t.Operations)
+		c.operations = packRows(t.Operations)
 	}
-	return m
+	return c
 }
 
-func (m *marks) observe(t engine.TargetSnapshot) {
-	if m.list == nil {
-		m.list, m.every = []mark{{}}, tick
+func (c *checkpoints) observe(t engine.TargetSnapshot) {
+	if c.list == nil {
+		c.list, c.every = []checkpoint{{}}, tick
 	}
-	if t.Measured/m.every > m.list[len(m.list)-1].at/m.every {
-		m.list = append(m.list, markOf(t))
+	if t.Measured/c.every > c.list[len(c.list)-1].at/c.every {
+		c.list = append(c.list, checkpointOf(t))
 	}
-	if len(m.list) > maxMarks {
-		m.every *= 2
-		m.list = slices.CompactFunc(m.list, func(a, b mark) bool { return a.at/m.every == b.at/m.every })
+	if len(c.list) > maxCheckpoints {
+		c.every *= 2
+		c.list = slices.CompactFunc(c.list, func(a, b checkpoint) bool { return a.at/c.every == b.at/c.every })
 	}
 }
 
 // blocks cuts up a run that has ended.
-func (m *marks) blocks(last engine.TargetSnapshot) Blocks {
-	list := slices.DeleteFunc(slices.Clone(m.list), func(k mark) bool { return k.at > last.Measured-m.every/2 })
-	count, end := min(len(list), BlockCount), markOf(last)
-	var edges []mark
+func (c *checkpoints) blocks(last engine.TargetSnapshot) Blocks {
+	list := slices.DeleteFunc(slices.Clone(c.list), func(k checkpoint) bool { return k.at > last.Measured-c.every/2 })
+	count, end := min(len(list), BlockCount), checkpointOf(last)
+	var edges []checkpoint
 	for i := range count {
 		edges = append(edges, list[i*len(list)/count])
 	}
 	edges = append(edges, end)
-	cut := func(of func(mark) packedStats) (blocks []Block) {
+	cut := func(of func(checkpoint) packedStats) (blocks []Block) {
 		before := of(edges[0]).unpack()
 		for i, edge := range edges[1:] {
 			now := of(edge).unpack()
@@ -110,17 +110,17 @@ func (m *marks) blocks(last engine.TargetSnapshot) Blocks {
 		}
 		return blocks
 	}
-	cutRows := func(of func(mark) map[string]packedStats) map[string][]Block {
+	cutRows := func(of func(checkpoint) map[string]packedStats) map[string][]Block {
 		rows := map[string][]Block{}
 		for name := range of(end) {
-			rows[name] = cut(func(k mark) packedStats { return of(k)[name] })
+			rows[name] = cut(func(k checkpoint) packedStats { return of(k)[name] })
 		}
 		return rows
 	}
 	return Blocks{
-		Total:      cut(func(k mark) packedStats { return k.total }),
-		Operations: cutRows(func(k mark) map[string]packedStats { return k.operations }),
-		Journeys:   cutRows(func(k mark) map[string]packedStats { return k.journeys }),
-		Timers:     cutRows(func(k mark) map[string]packedStats { return k.timers }),
+		Total:      cut(func(k checkpoint) packedStats { return k.total }),
+		Operations: cutRows(func(k checkpoint) map[string]packedStats { return k.operations }),
+		Journeys:   cutRows(func(k checkpoint) map[string]packedStats { return k.journeys }),
+		Timers:     cutRows(func(k checkpoint) map[string]packedStats { return k.timers }),
 	}
 }

@@ -25,9 +25,9 @@ type explainer struct {
 	explained time.Duration
 	answer    search.Answer
 	step      int
-	// excused counts, by step, the snapshots in which something other than the target held
+	// heldBack counts, by step, the snapshots in which something other than the target held
 	// the load back, less those in which the target did.
-	excused  map[int]int
+	heldBack map[int]int
 	promoted []stats.Reading                // series that are shown since they were evidence
 	rested   time.Time                      // when it was last seen to wait for its turn
 	latest   map[[2]string][2]stats.Reading // the last two of each shown reading
@@ -97,20 +97,20 @@ func (e *explainer) show(lists ...[]stats.Reading) (shown []stats.Reading) {
 // explain brings the bottleneck, the recovery and the steps' usage up to date.
 func (t *tracker) explain(now engine.Snapshot, result *search.Result) {
 	target, e := t.TargetSnapshot, &t.explainer
-	if e.excused == nil {
-		e.excused = map[int]int{}
+	if e.heldBack == nil {
+		e.heldBack = map[int]int{}
 	}
 	switch t.Limit.Kind {
 	case search.NoLimit:
 	case search.TargetLimit:
-		e.excused[target.LastStep().ID]--
+		e.heldBack[target.LastStep().ID]--
 	default:
-		e.excused[target.LastStep().ID]++
+		e.heldBack[target.LastStep().ID]++
 	}
 	is := func(outcome search.Outcome) func(int) bool {
 		return func(step int) bool {
 			s := target.Steps[step]
-			return t.Verdicts[step].Outcome == outcome && (s.Load.Purpose == engine.Trial || e.excused[s.ID] <= 0)
+			return t.Verdicts[step].Outcome == outcome && (s.Load.Purpose == engine.Trial || e.heldBack[s.ID] <= 0)
 		}
 	}
 	met := func(step int) bool { return t.Verdicts[step].Outcome == search.Pass }
@@ -119,12 +119,12 @@ func (t *tracker) explain(now engine.Snapshot, result *search.Result) {
 	if result != nil {
 		answer = result.Verdict
 	}
-	vouched := result != nil && !result.Stopped && !result.Unrecovered && (answer != "" || now.Phase == engine.Running)
-	t.Recovery = e.recovery.Observe(now, target, met, is(search.Fail), result != nil && answer == "", vouched)
+	searchTrusted := result != nil && !result.Stopped && !result.Unrecovered && (answer != "" || now.Phase == engine.Running)
+	t.Recovery = e.recovery.Observe(now, target, met, is(search.Fail), result != nil && answer == "", searchTrusted)
 	if now.Age-e.explained < explainEvery && now.Phase != engine.Done && answer == e.answer && target.LastStep().ID == e.step {
 		return
 	}
-	maps.DeleteFunc(e.excused, func(step, _ int) bool { return step < e.step-rememberedSteps })
+	maps.DeleteFunc(e.heldBack, func(step, _ int) bool { return step < e.step-rememberedSteps })
 	e.explained, e.answer, e.step = now.Age, answer, target.LastStep().ID
 	if result != nil && len(result.Trials) > 0 {
 		t.Bottleneck = e.record.Explain(t.searchedKnee(target, result))

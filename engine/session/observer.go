@@ -76,10 +76,10 @@ func (o *observer) observe(now engine.Snapshot, objective search.Objective, resu
 		t := &o.targets[i]
 		t.History = o.history.targets[i].samples
 		if o.epoch == measured {
-			t.marks.observe(now.Targets[i])
+			t.checkpoints.observe(now.Targets[i])
 		}
 		if now.Phase == engine.Done && now.Targets[i].Measured > 0 {
-			t.Blocks = t.marks.blocks(now.Targets[i])
+			t.Blocks = t.checkpoints.blocks(now.Targets[i])
 		}
 		lasting := t.lastingLimit(now.Targets[i], result)
 		// A closed loop that ends past its knee says so, however briefly it was there.

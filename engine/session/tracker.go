@@ -17,11 +17,11 @@ const lastingShare = 0.2
 // A tracker remembers what is known of one target between snapshots.
 type tracker struct {
 	TargetState
-	explainer explainer
-	marks     marks
-	limits    map[search.LimitKind]limitHistory
-	recorded  time.Duration         // the measured time that limits cover
-	cache     map[int]cachedVerdict // by step
+	explainer   explainer
+	checkpoints checkpoints
+	limits      map[search.LimitKind]limitHistory
+	recorded    time.Duration         // the measured time that limits cover
+	cache       map[int]cachedVerdict // by step
 }
 
 // A limitHistory is how long a kind of limit has lasted, and its latest wording under the

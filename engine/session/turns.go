@@ -11,7 +11,7 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// turnPoll divides no round number, so that it does not keep meeting a schedule at one phase.
+// turnPoll is a prime number of milliseconds, so that polls do not lock on to one phase of a schedule.
 const turnPoll = 23 * time.Millisecond
 
 // StartTurns gives each of two targets a run of its own, and loads one at a time. They alternate

@@ -98,3 +98,11 @@ func Tidy(value float64) string {
 
 // Exact writes a number so that it reads back the same: 0.25, 1500.
 func Exact(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+
+// Plural writes a count and a noun that takes an s, as in "1,000 connections".
+func Plural[T int | int64](n T, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Count(n) + " " + noun
+}

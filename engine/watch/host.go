@@ -54,7 +54,7 @@ func (h *host) readings(totals hostTotals, now time.Time) []stats.Reading {
 		readings = append(readings, stats.Reading{Name: stats.HostMemory, Unit: stats.Bytes, Value: totals.memory - totals.availableMemory, Limit: totals.memory})
 	}
 	if len(totals.bytes) > 0 {
-		rates, span := h.bytes.gains(totals.bytes, now)
+		rates, span := h.bytes.rates(totals.bytes, now)
 		network := stats.Reading{Name: stats.Network, Unit: stats.BytesPerSecond, Gap: len(rates) == 0, Span: span}
 		const usualSpeed = 10e9 / 8
 		fullest := -1.0
@@ -67,7 +67,7 @@ func (h *host) readings(totals hostTotals, now time.Time) []stats.Reading {
 		readings = append(readings, network)
 	}
 	if len(totals.diskSeconds) > 0 {
-		rates, span := h.disks.gains(totals.diskSeconds, now)
+		rates, span := h.disks.rates(totals.diskSeconds, now)
 		readings = append(readings, highestShare(stats.DiskBusy, rates, span))
 	}
 	if totals.overflows >= 0 {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
-	"math"
 	"math/big"
 	"math/bits"
 	"path"
@@ -104,15 +103,9 @@ func (k *kernelFigures) relist(pids []int32) {
 
 // findQuota notes the tightest CPU quota over a process, if it has one.
 func (k *kernelFigures) findQuota(pid int32) bool {
-	tightest, where := quota{cores: math.Inf(1)}, ""
-	for _, dir := range machine.Cgroups(k.root, fmt.Sprint(pid), "cpu") {
-		words := strings.Fields(k.text("%s/cpu.max", dir) + k.text("%s/cpu.cfs_quota_us", dir) + k.text("%s/cpu.cfs_period_us", dir))
-		if allowed, period := number(words, 0), number(words, 1); allowed > 0 && period > 0 && allowed/period < tightest.cores {
-			tightest, where = quota{allowed / period, period / 1e6}, dir
-		}
-	}
+	cores, period, where := machine.CPUQuota(k.root, machine.Cgroups(k.root, fmt.Sprint(pid), "cpu"))
 	if where != "" {
-		k.quotas[where] = tightest
+		k.quotas[where] = quota{cores, period.Seconds()}
 	}
 	return where != ""
 }
@@ -176,7 +169,7 @@ func (k *kernelFigures) sample(pids []int32, threadCount int, faults float64, no
 		for dir, q := range k.quotas {
 			periods[dir] = number(after(k.text("%s/cpu.stat", dir), "nr_throttled "), 0) * q.period
 		}
-		rates, span := k.throttled.gains(periods, now)
+		rates, span := k.throttled.rates(periods, now)
 		readings = append(readings, highestShare(stats.Throttled, rates, span))
 	}
 	if files, ok := k.files(pids); ok {
@@ -207,8 +200,8 @@ func (k *kernelFigures) threads(pids []int32, now time.Time) []stats.Reading {
 	if len(ran) == 0 {
 		return nil
 	}
-	running, span := k.ran.gains(ran, now)
-	demand, _ := k.waited.gains(waited, now)
+	running, span := k.ran.rates(ran, now)
+	demand, _ := k.waited.rates(waited, now)
 	wait := stats.Reading{Name: stats.CoreWait, Unit: stats.Cores, Gap: len(demand) == 0, Span: span}
 	for thread, waiting := range demand {
 		wait.Value += waiting

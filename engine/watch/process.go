@@ -101,7 +101,7 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 			if errors.Is(err, os.ErrPermission) {
 				failure = errors.New("permission denied: run knee as the user that owns the process")
 			}
-			// Its parent now counts all of its time, of which so much has been seen.
+			// The kernel adds an ended child's CPU time to its parent's. The part that was sampled already must not count again.
 			if heir, ok := t.cpu[parent]; ok {
 				t.cpu[parent] = meter{heir.total + t.cpu[pid].total, heir.at}
 			}
@@ -122,7 +122,7 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 		return nil, failure
 	}
 	cores := func(name string, of *meters[int32], totals map[int32]float64) stats.Reading {
-		rates, span := of.gains(totals, now)
+		rates, span := of.rates(totals, now)
 		sum := stats.Reading{Name: name, Unit: stats.Cores, Limit: t.kernel.cores, Gap: len(rates) == 0, Span: span}
 		for _, rate := range rates {
 			sum.Value += rate

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// replyMark sets replies apart from whatever a login script prints.
-	replyMark    = "knee-watch "
+	// replyPrefix sets replies apart from whatever a login script prints.
+	replyPrefix  = "knee-watch "
 	longestReply = 1 << 20
 	// loginAgainAfter keeps a host that refuses from being asked at every sample.
 	loginAgainAfter = 5 * time.Second
@@ -29,12 +29,12 @@ const (
 // ErrLoggingIn says that a remote source has not answered yet, and still may.
 var ErrLoggingIn = errors.New("the login has not finished")
 
-// A Login runs [Serve] on a host, with the given input and output, until ctx or the input
+// A RemoteShell runs [Serve] on a host, with the given input and output, until ctx or the input
 // ends. Its error says why it ended.
-type Login func(ctx context.Context, host string, input io.Reader, output io.Writer) error
+type RemoteShell func(ctx context.Context, host string, input io.Reader, output io.Writer) error
 
 // Reach sets how a source on another machine logs in. Call it before the first sample.
-func (s Source) Reach(login Login) {
+func (s Source) Reach(login RemoteShell) {
 	if s.remote != nil {
 		s.remote.login = login
 	}
@@ -46,7 +46,7 @@ type remote struct {
 	destination string // as ssh takes it
 	host        string
 	source      string
-	login       Login
+	login       RemoteShell
 
 	link     *link
 	failure  error
@@ -156,7 +156,7 @@ func (r *remote) connect() *link {
 		lines.Buffer(nil, longestReply)
 		for lines.Scan() {
 			var got reply
-			if _, text, ok := strings.Cut(lines.Text(), replyMark); ok && json.Unmarshal([]byte(text), &got) == nil {
+			if _, text, ok := strings.Cut(lines.Text(), replyPrefix); ok && json.Unmarshal([]byte(text), &got) == nil {
 				select {
 				case l.replies <- got:
 				case <-ctx.Done():
@@ -203,7 +203,7 @@ func Serve(ctx context.Context, input io.Reader, output io.Writer) error {
 		}
 		text, err := json.Marshal(answer)
 		if err == nil {
-			_, err = fmt.Fprintf(output, "%s%s\n", replyMark, text)
+			_, err = fmt.Fprintf(output, "%s%s\n", replyPrefix, text)
 		}
 		if err != nil {
 			return err

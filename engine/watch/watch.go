@@ -199,8 +199,8 @@ func (m *meter) read(name string, unit stats.Unit, total float64, now time.Time)
 // meters are those of things that come and go, such as threads and disks.
 type meters[K comparable] map[K]meter
 
-// gains replaces the totals, and returns the rate of each that was there before.
-func (m *meters[K]) gains(totals map[K]float64, now time.Time) (rates map[K]float64, span time.Duration) {
+// rates replaces the totals, and returns the rate of each that was there before.
+func (m *meters[K]) rates(totals map[K]float64, now time.Time) (rates map[K]float64, span time.Duration) {
 	before := *m
 	*m, rates = make(meters[K], len(totals)), make(map[K]float64, len(totals))
 	for key, total := range totals {

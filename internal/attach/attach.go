@@ -32,8 +32,8 @@ const (
 	cancelFind
 	stop
 	addWatch
-	attend // a dashboard is open for as long as the connection
-	adopt  // the run is left going on purpose
+	registerDashboard // a dashboard is open for as long as the connection
+	leaveRunning      // the run is left going on purpose
 )
 
 // A connection carries one request. Its answer is one update, or for watch a stream

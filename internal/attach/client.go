@@ -157,9 +157,9 @@ func (c *Client) Expiry() time.Time { return c.read().Expiry }
 // Plan returns the run's plan, without secrets.
 func (c *Client) Plan() plan.Plan { return c.plan }
 
-// Attend tells the run that a dashboard shows it, until leave is called, it ends or this process does.
-func (c *Client) Attend() (leave func(), err error) {
-	conn, _, err := c.send(request{Operation: attend})
+// RegisterDashboard tells the run that a dashboard shows it, until leave is called, it ends or this process does.
+func (c *Client) RegisterDashboard() (leave func(), err error) {
+	conn, _, err := c.send(request{Operation: registerDashboard})
 	if err != nil {
 		return nil, err
 	}
@@ -167,8 +167,8 @@ func (c *Client) Attend() (leave func(), err error) {
 	return func() { conn.Close() }, nil
 }
 
-// Adopt tells a run that has lost its terminal that it is left going on purpose.
-func (c *Client) Adopt() error { return c.do(request{Operation: adopt}) }
+// LeaveRunning tells a run that has lost its terminal that it is left going on purpose.
+func (c *Client) LeaveRunning() error { return c.do(request{Operation: leaveRunning}) }
 
 // Ending says how the run ended. After Done, ok is false if its process died.
 func (c *Client) Ending() (ending Ending, ok bool) {

@@ -8,8 +8,8 @@ import (
 	"github.com/knee/knee/engine/session"
 )
 
-// Patience is how long a run that has lost its terminal stays paused before it ends.
-const Patience = 15 * time.Minute
+// longestPause is how long a run that has lost its terminal stays paused before it ends.
+const longestPause = 15 * time.Minute
 
 // Orphan detaches a run whose terminal has gone.
 func (s *Server) Orphan() error {
@@ -19,17 +19,17 @@ func (s *Server) Orphan() error {
 	return leaveTerminal(func() { s.detached.Store(true) })
 }
 
-// Mind looks after an orphan until it ends, ctx ends, or it has been paused for Patience with
+// ManageOrphan looks after an orphan until it ends, ctx ends, or it has been paused for longestPause with
 // nobody attached. While nobody is, the run is paused unless mayGoOn says otherwise. That
 // stops once someone leaves it going on purpose.
-func (s *Server) Mind(ctx context.Context, mayGoOn func(session.State) bool) {
+func (s *Server) ManageOrphan(ctx context.Context, mayGoOn func(session.State) bool) {
 	// since is when it was last attended or going.
-	for since := time.Now(); time.Since(since) < Patience; {
-		state, attended := s.run.State(), s.adopted.Load() || s.dashboards.Load() > 0
+	for since := time.Now(); time.Since(since) < longestPause; {
+		state, attended := s.run.State(), s.leftRunning.Load() || s.dashboards.Load() > 0
 		if !attended && !mayGoOn(state) {
 			_ = s.run.Pause(true) // only a run that has ended refuses
 		}
-		if s.expiry.Store(new(since.Add(Patience))); attended || !state.Snapshot.Load.Paused {
+		if s.expiry.Store(new(since.Add(longestPause))); attended || !state.Snapshot.Load.Paused {
 			since = time.Now()
 			s.expiry.Store(nil)
 		}

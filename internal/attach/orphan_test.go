@@ -17,8 +17,8 @@ func TestAnOrphanWaitsPausedForAsLongAsNobodyIsAttached(t *testing.T) {
 		s, began := &Server{run: run}, time.Now()
 		time.AfterFunc(10*time.Minute, func() { s.dashboards.Add(1) })
 		time.AfterFunc(20*time.Minute, func() { s.dashboards.Add(-1) })
-		s.Mind(t.Context(), session.State.HasEnd)
-		if waited := time.Since(began).Round(time.Minute); waited != 20*time.Minute+Patience || !run.State().Snapshot.Load.Paused {
+		s.ManageOrphan(t.Context(), session.State.HasEnd)
+		if waited := time.Since(began).Round(time.Minute); waited != 20*time.Minute+longestPause || !run.State().Snapshot.Load.Paused {
 			t.Errorf("it waited %s, with %+v", waited, run.State().Snapshot.Load)
 		}
 	})

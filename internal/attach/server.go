@@ -36,9 +36,9 @@ type Server struct {
 	detached atomic.Bool
 
 	// These concern only an orphan, which is a run that has lost its terminal.
-	dashboards atomic.Int32
-	adopted    atomic.Bool
-	expiry     atomic.Pointer[time.Time]
+	dashboards  atomic.Int32
+	leftRunning atomic.Bool
+	expiry      atomic.Pointer[time.Time]
 
 	ending     Ending
 	over       chan struct{}
@@ -102,7 +102,7 @@ func (s *Server) serve(conn net.Conn) {
 	}
 	next := s.update()
 	switch r.Operation {
-	case attend:
+	case registerDashboard:
 		s.dashboards.Add(1)
 		defer s.dashboards.Add(-1)
 		_, _ = out.Encode(next), conn.SetReadDeadline(time.Time{})
@@ -135,16 +135,16 @@ func (s *Server) handle(r request) error {
 		return fmt.Errorf("run %d belongs to another version of knee: use that binary, or end it with kill %[1]d", s.id)
 	}
 	switch r.Operation {
-	case watch, attend:
+	case watch, registerDashboard:
 		return nil
-	case adopt:
-		s.adopted.Store(s.Detached() && !s.run.State().Snapshot.Load.Paused)
+	case leaveRunning:
+		s.leftRunning.Store(s.Detached() && !s.run.State().Snapshot.Load.Paused)
 		return nil
 	case set:
 		return s.run.Set(r.Settings...)
 	case pause:
 		if s.Detached() && s.dashboards.Load() == 0 { // from a script, so on purpose
-			s.adopted.Store(!r.Paused)
+			s.leftRunning.Store(!r.Paused)
 		}
 		return s.run.Pause(r.Paused)
 	case find:

@@ -33,7 +33,7 @@ func showAttached(cmd *cobra.Command, run *attach.Client) error {
 	}
 	ctx, release := untilSignal(cmd.Context())
 	defer release()
-	leave, err := run.Attend()
+	leave, err := run.RegisterDashboard()
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func showAttached(cmd *cobra.Command, run *attach.Client) error {
 	case exit == tui.Quit || exit == tui.Finished:
 		return stopAttached(cmd, run)
 	}
-	if err := run.Adopt(); err != nil {
+	if err := run.LeaveRunning(); err != nil {
 		return err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Run %d goes on. knee ctl stop %[1]d ends it.\n", run.ID())

@@ -286,9 +286,9 @@ func knobValues(load engine.Load) string {
 		switch {
 		case (knob == engine.Users || knob == engine.Connections) && load.Rate > 0 && load.Users == engine.Follow && load.Connections == engine.Follow:
 			value = "auto" // they grow with the rate
-		case value == "0" && knob == engine.SpawnRate:
+		case knob == engine.SpawnRate && load.SpawnRate == 0:
 			value = "max"
-		case value == "0" && knob == engine.Rate:
+		case knob == engine.Rate && load.Rate == 0:
 			value = "off"
 		}
 		words = append(words, knob.String()+"="+value)

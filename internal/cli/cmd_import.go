@@ -74,7 +74,7 @@ func (f *importFlags) execute(cmd *cobra.Command, words []string) error {
 	if f.run && (words[0] == "-" || ofFiles && slices.Contains(words, "-")) {
 		f.given.Add("headless", "true")
 	}
-	// Only the process that will make the load goes on, so that nothing is read, said or saved twice.
+	// Fork first, so that only the child, which makes the load, reads, prints and saves anything.
 	if f.run && ofFiles {
 		if parent, err := new(localFlags).fork(f.given); parent {
 			return err

@@ -16,11 +16,14 @@ import (
 	"github.com/knee/knee/presets/importer"
 	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/presets/plan"
+	"github.com/knee/knee/protocols"
 	"github.com/knee/knee/protocols/template"
 )
 
 var (
 	errNoTarget = errors.New("--run needs --target URL: a recording or a specification names a real site, and load goes only where you send it")
+	// Traffic becomes requests and journeys, which one protocol makes.
+	trafficScheme = protocols.ForScripts.Schemes[0].Name
 	// origin is a URL up to its path.
 	origin = regexp.MustCompile(`^([\w+]+://)?[^/?#]*`)
 )
@@ -69,7 +72,7 @@ func (f *importFlags) trafficOptions() (traffic.Options, error) {
 	if options.Target = origin.FindString(f.target); f.target != "" {
 		options.TargetPath = strings.TrimSuffix(f.target[len(options.Target):], "/")
 		if !strings.Contains(options.Target, "://") {
-			options.Target = "http://" + options.Target
+			options.Target = trafficScheme + "://" + options.Target
 		}
 	}
 	var data template.Settings
@@ -98,7 +101,7 @@ func (t *trafficFlags) retarget(p plan.Plan, isTraffic bool) plan.Plan {
 	}
 	url := strings.TrimSuffix(t.target, "/")
 	if isTraffic {
-		url, p.Protocol = origin.FindString(url), "http"
+		url, p.Protocol = origin.FindString(url), trafficScheme
 	} else if len(p.Targets) > 0 && url == origin.FindString(url) {
 		url += origin.ReplaceAllString(p.Targets[0].URL, "")
 	}
@@ -117,7 +120,7 @@ func (f *importFlags) checkImported(result importer.Result) error {
 	for _, run := range result.Runs {
 		p := run.Plan
 		if result.Traffic && f.target == "" {
-			p.Targets = []plan.TargetSpec{{URL: "http://localhost"}} // only for the check
+			p.Targets = []plan.TargetSpec{{URL: trafficScheme + "://localhost"}} // only for the check
 		}
 		if _, err := plan.Build(p, option.System{}); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/presets"
 	"github.com/knee/knee/presets/plan"
+	"github.com/knee/knee/protocols"
 	"github.com/knee/knee/tui/launcher"
 )
 
@@ -173,7 +174,7 @@ func (d *formBuilder) addTargets() {
 	var fields []launcher.Field
 	for i, name := range targetFields[:min(count, plan.MaxTargets)] {
 		field := launcher.Field{Mask: maskFor("target"), Option: option.Option{
-			Name: name, Arg: "URL", Help: "a URL, such as http://host:8080/path, redis://host, grpc://host:50051, ws://host/path or signalr+http://host/hub",
+			Name: name, Arg: "URL", Help: targetHelp(),
 		}}
 		if i < len(d.fixed.Targets) {
 			field.Default = d.fixed.Targets[i].URL
@@ -319,4 +320,12 @@ func commandOf(p plan.Plan, local []plan.Setting) string {
 		}
 	}
 	return p.Redacted().CommandLine() + switches
+}
+
+func targetHelp() string {
+	var schemes []string
+	for _, p := range protocols.All() {
+		schemes = append(schemes, p.Schemes[0].Name+"://")
+	}
+	return "a URL such as " + schemes[0] + "host:8080/path, or one that begins with " + strings.Join(schemes[1:], " ")
 }

@@ -231,7 +231,7 @@ func (f *planFlags) execute(cmd *cobra.Command, urls []string) error {
 	if err := f.local.fleet.check(); err != nil {
 		return usageError(err)
 	}
-	// The second process must be the one that reads the preset, which may be a pipe.
+	// Fork before the preset is read: it may be a pipe, which only one process can read.
 	if parent, err := f.local.fork(f.given); parent {
 		return err
 	}

@@ -70,7 +70,7 @@ func (r *runner) afterHangUp(ctx context.Context, run session.Run, server *attac
 	if ctx.Err() != nil || r.onHangUp == hangUpStop || r.onHangUp == "" && !r.dashboard || server.Orphan() != nil {
 		return tui.Interrupted
 	}
-	server.Mind(ctx, func(state session.State) bool {
+	server.ManageOrphan(ctx, func(state session.State) bool {
 		return r.onHangUp == hangUpContinue || r.onHangUp == "" && state.HasEnd()
 	})
 	return exitOf(run)

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"math/bits"
@@ -101,7 +100,8 @@ func (h host) morePorts(r headroom.Supply) (fixes []string) {
 
 func (h host) processors() Finding {
 	f := finding(OK, "cores", "%d, with no CPU quota", h.cpus)
-	switch quota := h.quota(); {
+	quota, _, _ := machine.CPUQuota(h.root, append(machine.Cgroups(h.root, "self", "cpu"), "sys/fs/cgroup", "sys/fs/cgroup/cpu"))
+	switch {
 	case quota > 0 && quota < float64(h.cpus):
 		f = finding(Note, "cores", "%d, but a quota of %s: time spent throttled would count as the target's latency", h.cpus, units.Number(quota))
 		f.Fixes = []string{
@@ -115,18 +115,6 @@ func (h host) processors() Finding {
 		f.Text = fmt.Sprintf("%d, within a quota of %s", h.cpus, units.Number(quota))
 	}
 	return f
-}
-
-// quota returns the cores that the tightest control group allows, or 0.
-func (h host) quota() (cores float64) {
-	for _, dir := range append(machine.Cgroups(h.root, "self", "cpu"), "sys/fs/cgroup", "sys/fs/cgroup/cpu") {
-		limit := machine.Numbers(h.root, dir+"/cpu.max", dir+"/cpu.cfs_quota_us", dir+"/cpu.cfs_period_us")
-		if len(limit) == 2 && limit[0] > 0 && limit[1] > 0 {
-			share := float64(limit[0]) / float64(limit[1])
-			cores = min(cmp.Or(cores, share), share)
-		}
-	}
-	return cores
 }
 
 // roundUp returns the first power of two, from 1024 on, that is not below n.

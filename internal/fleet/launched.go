@@ -12,9 +12,9 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// tunnelMark is the line after which an agent's output is NATS traffic, and no
+// tunnelBanner is the line after which an agent's output is NATS traffic, and no
 // longer what a login script prints.
-const tunnelMark = "knee agent tunnel\n"
+const tunnelBanner = "knee agent tunnel\n"
 
 // A launchInfo is the first line of a launched agent's input, so that the token is on
 // no command line.
@@ -41,7 +41,7 @@ func (a *Agent) Launched(ctx context.Context, in io.Reader, out io.Writer) error
 		defer far.Close()
 		sink = far
 		options = append(options, nats.InProcessServer(tunnel{near}), nats.NoReconnect())
-		fmt.Fprint(out, tunnelMark)
+		fmt.Fprint(out, tunnelBanner)
 		go io.Copy(out, far) //nolint:errcheck // the end of the input says the same
 	}
 	go func() {

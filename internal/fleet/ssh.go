@@ -61,8 +61,8 @@ func (in *installer) runAgent(host, name string) error {
 	return in.run(cmd, name, "", loggedIn)
 }
 
-// Sampler returns a login that samples a host through this program's copy there.
-func Sampler(ssh []string) watch.Login {
+// Sampler returns a shell that samples a host through this program's copy there.
+func Sampler(ssh []string) watch.RemoteShell {
 	return func(ctx context.Context, host string, input io.Reader, output io.Writer) error {
 		program, err := os.Executable()
 		if err != nil {

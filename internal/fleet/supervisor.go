@@ -101,7 +101,7 @@ func (s *supervisor) run(cmd *exec.Cmd, name, url string, tunnelOpen func()) err
 func (s *supervisor) tunnel(input io.WriteCloser, output io.Reader, open func()) {
 	defer input.Close()
 	lines := bufio.NewReader(output)
-	for line := ""; !strings.HasSuffix(line, tunnelMark); {
+	for line := ""; !strings.HasSuffix(line, tunnelBanner); {
 		var err error
 		if line, err = lines.ReadString('\n'); err != nil {
 			return

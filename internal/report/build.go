@@ -99,16 +99,16 @@ func searchOf(result *search.Result) *Search {
 		return nil
 	}
 	made := &Search{
-		Verdict: string(result.Verdict), Capacity: result.Capacity, FailedAt: result.FailedAt,
+		Verdict: result.Verdict, Capacity: result.Capacity, FailedAt: result.FailedAt,
 		Step: result.Step, Margin: result.Margin,
 		By: result.By.String(), Text: result.Text, Derived: result.Derived, Stopped: result.Stopped,
 		Limit: limitOf(result.Limit), Seconds: result.Elapsed.Seconds(), Trials: []Trial{},
 	}
 	// A search under way is recorded as what it would be if the run were killed now.
 	if result.Verdict == "" {
-		made.Verdict, made.Stopped = string(search.AtLeast), true
+		made.Verdict, made.Stopped = search.AtLeast, true
 		if result.Capacity == 0 {
-			made.Verdict = string(search.None)
+			made.Verdict = search.None
 		}
 		made.Text = "The search had not finished: " + result.Text
 	}
@@ -116,7 +116,7 @@ func searchOf(result *search.Result) *Search {
 		made.Interval = &[2]*float64{finite(bounds.Low), finite(bounds.High)}
 	}
 	for _, t := range result.Trials {
-		made.Trials = append(made.Trials, Trial{t.Step, t.Value, rounded(t.Throughput), string(t.Outcome), t.Text})
+		made.Trials = append(made.Trials, Trial{t.Step, t.Value, rounded(t.Throughput), t.Outcome, t.Text})
 	}
 	return made
 }
@@ -125,7 +125,7 @@ func limitOf(limit search.Limit) *Limit {
 	if limit.Kind == search.NoLimit {
 		return nil
 	}
-	named := &Limit{Kind: string(limit.Kind), Text: limit.Text}
+	named := &Limit{Kind: limit.Kind, Text: limit.Text}
 	if limit.Kind == search.KnobLimit {
 		named.Knob = limit.Knob.String()
 	}

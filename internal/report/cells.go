@@ -18,9 +18,6 @@ import (
 // tie is the share within which two scores count as equal, as they are under one wanted rate.
 const tie = 0.01
 
-// A Dimension is a flag or a parameter that a table varies, with its values in order.
-type Dimension = session.Dimension
-
 // A Cell is one combination of a table's values.
 type Cell struct {
 	Values    map[string]string `json:"values"` // by the name of each dimension
@@ -130,7 +127,7 @@ func bestOf(cells []session.Cell) (best *session.Cell) {
 }
 
 func (r *Report) sumUp(c Cell) session.Cell {
-	summed := session.Cell{Runs: len(c.Runs), Values: each(r.Varied, func(d Dimension) string { return c.Values[d.Name] })}
+	summed := session.Cell{Runs: len(c.Runs), Values: each(r.Varied, func(d session.Dimension) string { return c.Values[d.Name] })}
 	for _, run := range c.Runs {
 		switch cause := run.whyNoFigures(); {
 		case cause != "":
@@ -139,7 +136,7 @@ func (r *Report) sumUp(c Cell) session.Cell {
 		case run.missedInTable():
 			summed.Missed++
 		}
-		summed.AtLeast = summed.AtLeast || run.Search != nil && run.Search.Verdict == string(search.AtLeast)
+		summed.AtLeast = summed.AtLeast || run.Search != nil && run.Search.Verdict == search.AtLeast
 		summed.Saturated = summed.Saturated || run.Generator.Saturated
 	}
 	if runs := c.scored(); len(runs) > 0 {

@@ -25,7 +25,7 @@ type Input struct {
 // A Comparison sets each later run against the first, A. docs/reports.md describes its JSON.
 type Comparison struct {
 	Format    int                `json:"format"`
-	Verdict   string             `json:"verdict"`
+	Verdict   Verdict            `json:"verdict"`
 	Text      string             `json:"text"`
 	Tolerance *float64           `json:"max_regression,omitempty"`
 	Runs      []ComparedRun      `json:"runs"`
@@ -93,7 +93,7 @@ func Compare(inputs []Input, tolerance float64) (*Comparison, error) {
 			c.review(run.Name, cell.Runs)
 		}
 	}
-	c.Verdict = c.outcome()
+	c.Verdict = c.decide()
 	c.Text = strings.Join(each(c.verdict().Lines, func(l line) string { return redact.Clean(l.Text) }), " ")
 	return c, nil
 }
@@ -272,19 +272,20 @@ func (s Section) decisive() []measure {
 	return slices.DeleteFunc(slices.Concat(s.measures, s.rows), func(m measure) bool { return !m.judged })
 }
 
-func (c *Comparison) outcome() string {
-	seen := map[string]bool{}
+func (c *Comparison) decide() Verdict {
+	seen := map[Verdict]bool{}
+	var withheld, measured bool
 	for _, s := range c.Sections {
 		for _, m := range s.decisive() {
 			seen[m.gate(c.tolerance)], seen[m.finding()] = true, true
-			seen[busyMachine] = seen[busyMachine] || m.withheld()
-			seen["measured"] = seen["measured"] || m.Known && m.count == nil
+			withheld = withheld || m.withheld()
+			measured = measured || m.Known && m.count == nil
 		}
 	}
 	switch {
 	case c.tolerance < 0 && (seen[better] || seen[worse] || c.missing != nil):
-		return "different"
-	case c.tolerance < 0 && seen["measured"] && !seen[busyMachine]:
+		return different
+	case c.tolerance < 0 && measured && !withheld:
 		return same
 	case c.tolerance < 0:
 		return unknown

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/units"
 )
 
 // WriteComparison writes the outputs that a comparison has: JSON, Markdown, the page and JUnit.
@@ -49,7 +50,7 @@ func (c *Comparison) writeHTML(w io.Writer) error {
 		f.Verdict.say(warning, "Caution", "%s", text)
 	}
 	if len(c.Settings) > 0 {
-		f.Verdict.say(warning, "Caution", "The runs were not made alike; the table at the end lists %s.", plural(len(c.Settings), "difference"))
+		f.Verdict.say(warning, "Caution", "The runs were not made alike; the table at the end lists %s.", units.Plural(len(c.Settings), "difference"))
 	}
 	for _, run := range c.Runs {
 		r := run.shown

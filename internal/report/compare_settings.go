@@ -48,7 +48,7 @@ func (r *Report) cautions() (texts []string) {
 		{r.whyNoFigures() != "", "failed: " + r.whyNoFigures()},
 		{r.Interrupted, "was interrupted."},
 		{r.Generator.Saturated, "was limited by the machine that made the load."},
-		{r.Search != nil && r.Search.Verdict == string(search.AtLeast), "did not find the target's limit: its capacity is only a lower bound."},
+		{r.Search != nil && r.Search.Verdict == search.AtLeast, "did not find the target's limit: its capacity is only a lower bound."},
 	} {
 		if caution.applies {
 			texts = append(texts, caution.text)
@@ -69,7 +69,7 @@ func unequalLengths(names [2]string, a, b float64) string {
 func (r *Report) circumstances() map[string]string {
 	all := map[string]string{
 		"The version of knee": r.Version,
-		"The machine":         listed(r.Machine.Host, plural(r.Machine.Cores, "core")),
+		"The machine":         listed(r.Machine.Host, units.Plural(r.Machine.Cores, "core")),
 		"The fleet":           counted(int64(len(r.Agents)), "agents"),
 	}
 	set := func(scope string, options []plan.Setting) {

@@ -80,7 +80,7 @@ func TestGate(t *testing.T) {
 	failed.Failure = "connection refused"
 	for name, c := range map[string]struct {
 		a, b    *Report
-		verdict string
+		verdict Verdict
 		want    []string
 	}{
 		"within the tolerance":  {base, steady(answered(95, 10*ms+ms/2)), passed, nil},

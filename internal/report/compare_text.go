@@ -32,9 +32,9 @@ func (c *Comparison) writeMarkdown(w io.Writer) error {
 }
 
 func (c *Comparison) headline() string {
-	return map[string]string{
+	return map[Verdict]string{
 		regression: "A regression was found", undecided: "The runs could not decide it", passed: "No regression",
-		"different": "The runs differ", same: "No measurable difference", unknown: "The runs could not be compared",
+		different: "The runs differ", same: "No measurable difference", unknown: "The runs could not be compared",
 	}[c.Verdict]
 }
 
@@ -149,7 +149,7 @@ func (c *Comparison) picked(run string, pick func(measure) bool) string {
 		}
 	}
 	if len(texts) > most+1 {
-		texts = append(texts[:most], plural(len(texts)-most, "more figure"))
+		texts = append(texts[:most], units.Plural(len(texts)-most, "more figure"))
 	}
 	return joinWords(texts, "and")
 }
@@ -185,7 +185,7 @@ func (c *Comparison) verdict() (b panel) {
 
 func (c *Comparison) sayGate(b *panel, run string) {
 	limit := units.Number(100*c.tolerance) + "%"
-	gated := func(gate string) string {
+	gated := func(gate Verdict) string {
 		return c.picked(run, func(m measure) bool { return m.gate(c.tolerance) == gate })
 	}
 	noisy := func(m measure) bool {
@@ -207,7 +207,7 @@ func (c *Comparison) sayGate(b *panel, run string) {
 }
 
 func (c *Comparison) sayFindings(b *panel, run string) {
-	found := func(finding string) string {
+	found := func(finding Verdict) string {
 		return c.picked(run, func(m measure) bool { return m.finding() == finding && m.gate(c.tolerance) != regression })
 	}
 	if text := found(worse); text != "" && c.tolerance < 0 {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/units"
 )
 
@@ -118,7 +119,7 @@ func (r *Report) writeCellsCSV(w io.Writer) error {
 	}
 	own := slices.Concat([]string{"cell", "label", "runs"}, each(columns, func(c cellColumn) string { return c.key }),
 		[]string{"lowest", "highest", "missed", "failed", "at_least", "saturated", "best", "best_of_row"})
-	varied := each(t.Dimensions, func(d Dimension) string {
+	varied := each(t.Dimensions, func(d session.Dimension) string {
 		if slices.Contains(own, d.Name) {
 			return "varied_" + d.Name
 		}

@@ -68,7 +68,7 @@ func TestSavedRunIsKeptUpToDate(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		keeper := Autosave(func() session.State {
+		saver := Autosave(func() session.State {
 			state := ended(answered(1, ms))
 			state.Snapshot.Phase, state.Snapshot.Measured = engine.Running, time.Since(start)
 			return state
@@ -77,7 +77,7 @@ func TestSavedRunIsKeptUpToDate(t *testing.T) {
 		if runs := Recent(5); len(runs) != 1 || !runs[0].Report.Interrupted || runs[0].Report.Seconds != 5 {
 			t.Errorf("during the run: %+v", runs)
 		}
-		first, err := keeper.Finish(reportOf(ended(answered(1, ms))))
+		first, err := saver.Finish(reportOf(ended(answered(1, ms))))
 		if err != nil {
 			t.Fatal(err)
 		}

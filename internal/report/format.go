@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/presets/plan"
 )
@@ -37,9 +38,9 @@ type Report struct {
 	Machine    Machine        `json:"machine"`
 
 	// A table, which --vary or --repeat makes, has these in place of targets of its own.
-	Varied  []Dimension `json:"varied,omitempty"`
-	Repeats int         `json:"repeats,omitempty"`
-	Cells   []Cell      `json:"cells,omitempty"`
+	Varied  []session.Dimension `json:"varied,omitempty"`
+	Repeats int                 `json:"repeats,omitempty"`
+	Cells   []Cell              `json:"cells,omitempty"`
 }
 
 // Settings is what was asked for, with references to the environment in place of secrets.
@@ -61,38 +62,38 @@ type Objective struct {
 
 // Search is the answer of the last search.
 type Search struct {
-	Verdict         string       `json:"verdict"`
-	Capacity        float64      `json:"capacity"`
-	FailedAt        float64      `json:"failed_at"`
-	Step            int          `json:"step,omitempty"` // the hold that confirmed the capacity
-	Margin          float64      `json:"margin,omitempty"`
-	Interval        *[2]*float64 `json:"interval,omitempty"` // of the capacity
-	DeliveryRate    float64      `json:"delivery_rate,omitempty"`
-	By              string       `json:"by"`
-	Text            string       `json:"text"`
-	Derived         bool         `json:"derived_objective"`
-	Stopped         bool         `json:"stopped"`
-	Limit           *Limit       `json:"limit,omitempty"`
-	Bottleneck      *Bottleneck  `json:"bottleneck,omitempty"`
-	RecoverySeconds *float64     `json:"recovery_seconds,omitempty"`
-	Seconds         float64      `json:"seconds"`
-	Trials          []Trial      `json:"trials"`
+	Verdict         search.Answer `json:"verdict"`
+	Capacity        float64       `json:"capacity"`
+	FailedAt        float64       `json:"failed_at"`
+	Step            int           `json:"step,omitempty"` // the hold that confirmed the capacity
+	Margin          float64       `json:"margin,omitempty"`
+	Interval        *[2]*float64  `json:"interval,omitempty"` // of the capacity
+	DeliveryRate    float64       `json:"delivery_rate,omitempty"`
+	By              string        `json:"by"`
+	Text            string        `json:"text"`
+	Derived         bool          `json:"derived_objective"`
+	Stopped         bool          `json:"stopped"`
+	Limit           *Limit        `json:"limit,omitempty"`
+	Bottleneck      *Bottleneck   `json:"bottleneck,omitempty"`
+	RecoverySeconds *float64      `json:"recovery_seconds,omitempty"`
+	Seconds         float64       `json:"seconds"`
+	Trials          []Trial       `json:"trials"`
 }
 
 // A Trial is one load that a search judged.
 type Trial struct {
-	Step    int     `json:"step"`
-	Value   float64 `json:"value"`
-	Rate    float64 `json:"rate"`
-	Outcome string  `json:"outcome"`
-	Text    string  `json:"text"`
+	Step    int            `json:"step"`
+	Value   float64        `json:"value"`
+	Rate    float64        `json:"rate"`
+	Outcome search.Outcome `json:"outcome"`
+	Text    string         `json:"text"`
 }
 
 // A Limit names what held the load back.
 type Limit struct {
-	Kind string `json:"kind"`
-	Knob string `json:"knob,omitempty"`
-	Text string `json:"text"`
+	Kind search.LimitKind `json:"kind"`
+	Knob string           `json:"knob,omitempty"`
+	Text string           `json:"text"`
 }
 
 // Difference is the second target less the first.
@@ -227,13 +228,13 @@ type Step struct {
 	Watched      []WatchedMean    `json:"watched,omitempty"`
 	CPU          Millis           `json:"cpu_ms,omitempty"` // the target's, for each request
 
-	Outcome    string `json:"outcome,omitempty"`
-	Text       string `json:"text,omitempty"` // why it failed, or its figure for the objective
-	Transition bool   `json:"transition,omitempty"`
-	Best       bool   `json:"best,omitempty"`
-	Moving     bool   `json:"moving,omitempty"`
-	Merged     bool   `json:"merged,omitempty"`
-	Disturbed  bool   `json:"disturbed,omitempty"`
+	Outcome    search.Outcome `json:"outcome,omitempty"`
+	Text       string         `json:"text,omitempty"` // why it failed, or its figure for the objective
+	Transition bool           `json:"transition,omitempty"`
+	Best       bool           `json:"best,omitempty"`
+	Moving     bool           `json:"moving,omitempty"`
+	Merged     bool           `json:"merged,omitempty"`
+	Disturbed  bool           `json:"disturbed,omitempty"`
 }
 
 // Load is the knobs of a step.

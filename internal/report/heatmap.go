@@ -33,7 +33,7 @@ func (r *Report) heatMapOf(t session.Table) *heatMap {
 	if last < 1 {
 		return nil
 	}
-	down := strings.Join(each(t.Dimensions[:last], func(d Dimension) string { return d.Name }), ", ")
+	down := strings.Join(each(t.Dimensions[:last], func(d session.Dimension) string { return d.Name }), ", ")
 	m := &heatMap{Title: t.Measure + " by " + down + " and " + t.Dimensions[last].Name, Corner: down + ` \ ` + t.Dimensions[last].Name, Columns: t.Dimensions[last].Values}
 	grid := t.Grid()
 	differ := func(a, b session.Cell) bool { return a.Runs > 0 && b.Runs > 0 && a.Passed() != b.Passed() }

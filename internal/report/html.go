@@ -64,7 +64,7 @@ type page struct {
 
 func (r *Report) writeHTML(w io.Writer) error {
 	m := r.Machine
-	p := &page{Report: r, MachineIs: listed(m.Host, m.OS+"/"+m.Arch, m.Kernel, m.CPU, plural(m.Cores, "core"), units.Bytes(m.Memory))}
+	p := &page{Report: r, MachineIs: listed(m.Host, m.OS+"/"+m.Arch, m.Kernel, m.CPU, units.Plural(m.Cores, "core"), units.Bytes(m.Memory))}
 	f := frame[*page, *Report]{Kind: "page", Heading: r.Title(), Date: r.Started, Verdict: r.verdict(), Content: p, Data: r}
 	if r.IsTable() {
 		t := r.Table()
@@ -132,7 +132,7 @@ func (r *Report) curves(t TargetReport) [][]int {
 		indexes = append(indexes, i)
 		points = append(points, session.CurvePoint{
 			Load: s.Load.engineLoad(), FanOut: t.FanOut, Seconds: s.Seconds, Tail: s.rankedValue(stats.P99),
-			Failed: s.Outcome == string(search.Fail), Best: s.Best, Unconfirmed: r.unconfirmed(s),
+			Failed: s.Outcome == search.Fail, Best: s.Best, Unconfirmed: r.unconfirmed(s),
 		})
 	}
 	lines := append([][]int{}, session.Curves(points)...)

@@ -18,11 +18,14 @@ const (
 	leastOfInterest = 0.05
 )
 
-// What a measure shows.
-const better, worse, same, unknown = "better", "worse", "no_measurable_difference", "unknown"
+// A Verdict is what a comparison makes of one figure, or of them all.
+type Verdict string
 
-// What the gate makes of it.
-const regression, undecided, passed = "regression", "undecided", "passed"
+// What the figures show. Only whole runs are different, since their figures may go both ways.
+const better, worse, different, same, unknown Verdict = "better", "worse", "different", "no_measurable_difference", "unknown"
+
+// What the gate makes of that.
+const regression, undecided, passed Verdict = "regression", "undecided", "passed"
 
 // A Change is one figure of two runs or targets. What is missing or has no bound is null.
 type Change struct {
@@ -38,8 +41,8 @@ type Change struct {
 	RelativeInterval *[2]*float64 `json:"relative_interval,omitempty"`
 	Basis            string       `json:"basis"`
 	Confidence       float64      `json:"confidence,omitempty"`
-	Finding          string       `json:"finding"`
-	Gate             string       `json:"gate,omitempty"`
+	Finding          Verdict      `json:"finding"`
+	Gate             Verdict      `json:"gate,omitempty"`
 	TimesLonger      float64      `json:"times_longer,omitempty"`
 }
 
@@ -70,7 +73,7 @@ func (m measure) change(tolerance float64) Change {
 	return c
 }
 
-func (m measure) finding() string {
+func (m measure) finding() Verdict {
 	switch {
 	case !m.Known:
 		return unknown
@@ -94,7 +97,7 @@ func (m measure) loss(tolerance float64) (estimate, worst, allowed float64) {
 	return math.Log(m.b / m.a), math.Log(m.Ratio.High), math.Log(1 + tolerance)
 }
 
-func (m measure) gate(tolerance float64) string {
+func (m measure) gate(tolerance float64) Verdict {
 	switch estimate, worst, allowed := m.loss(tolerance); {
 	case tolerance < 0 || !m.judged:
 		return ""
@@ -236,17 +239,17 @@ func inBrackets(text string) string {
 func (m measure) remark(tolerance float64) (string, tone) {
 	switch gate, finding := m.gate(tolerance), m.finding(); {
 	case gate == regression:
-		return regression, bad
+		return string(regression), bad
 	case finding == unknown:
 		return m.lacks, toneIf(gate == undecided, warning)
 	case gate == undecided:
-		return undecided, warning
+		return string(undecided), warning
 	case finding == same && m.a == m.b && m.count != nil:
 		return "", plain
 	case finding == same:
 		return "within noise", plain
 	case finding == better:
-		return better, good
+		return string(better), good
 	}
-	return worse, toneIf(tolerance < 0, bad)
+	return string(worse), toneIf(tolerance < 0, bad)
 }

@@ -160,7 +160,7 @@ func (c *Comparison) writeJUnit(w io.Writer) error {
 	for _, s := range c.Sections {
 		suite := s.b[0].newSuite(listed(s.Run+" against A", s.place))
 		for _, m := range s.decisive() {
-			suite.add(m.label(), map[string]string{regression: caseFailed, undecided: caseSkipped}[m.gate(c.tolerance)], s.b[0].described(m))
+			suite.add(m.label(), map[Verdict]string{regression: caseFailed, undecided: caseSkipped}[m.gate(c.tolerance)], s.b[0].described(m))
 		}
 		suites = append(suites, suite)
 	}

@@ -84,7 +84,7 @@ func (f figure) measure(a, b []measurement, risk float64) measure {
 	x, y := wholes(a), wholes(b)
 	partsA, partsB := x, y
 	if len(a) == 1 && len(b) == 1 {
-		// A second's percentile is not a block's, so both sides must have the same kind.
+		// Percentiles of seconds and of longer blocks are not comparable, so both sides must use the same kind.
 		if m.basis, partsA, partsB = fromBlocks, a[0].blocks, b[0].blocks; partsA == nil || partsB == nil {
 			partsA, partsB = a[0].series, b[0].series
 		}
@@ -212,7 +212,7 @@ func rowMeasures(a, b []TargetReport, risk float64) (all []measure, unmatched []
 func (s *Search) capacityRange() interval.Range {
 	const usualMargin = 0.1 // for the first release, which recorded none
 	switch {
-	case s.Verdict == string(search.Found):
+	case s.Verdict == search.Found:
 		high := s.Capacity * (1 + cmp.Or(s.Margin, usualMargin))
 		if s.By != engine.Rate.String() {
 			high = math.Floor(high + 1e-9)
@@ -235,7 +235,7 @@ func capacityMeasure(a, b []*Report, risk float64) measure {
 		figure: figure{name: "capacity", unit: b[0].Search.By, higherBetter: true}, kind: "search", judged: true,
 		a: interval.Median(capacities(a)), b: interval.Median(capacities(b)), basis: fromSearch, Change: interval.Between(bounds(a), bounds(b)),
 	}
-	found := !slices.ContainsFunc(slices.Concat(a, b), func(r *Report) bool { return r.Search.Verdict != string(search.Found) })
+	found := !slices.ContainsFunc(slices.Concat(a, b), func(r *Report) bool { return r.Search.Verdict != search.Found })
 	// Two repeats say less about their spread than each search does about its own margin.
 	if found && min(len(a), len(b)) > 2 {
 		m.basis, m.risk, m.Change = fromRepeats, risk, interval.Repeats(capacities(a), capacities(b), risk).Blurred(searchStep, m.a)

@@ -30,7 +30,7 @@ func (r *Report) migrate() {
 		return
 	}
 	for _, trial := range r.Search.Trials {
-		if trial.Value == r.Search.Capacity && trial.Outcome == string(search.Pass) {
+		if trial.Value == r.Search.Capacity && trial.Outcome == search.Pass {
 			r.Search.Step = trial.Step
 		}
 	}
@@ -44,7 +44,7 @@ func (f *Figures) migrate() {
 
 func (s *Step) takeText(trials []Trial) {
 	for _, trial := range trials {
-		if trial.Step == s.ID && s.Text == "" && trial.Outcome == s.Outcome && s.Outcome == string(search.Fail) {
+		if trial.Step == s.ID && s.Text == "" && trial.Outcome == s.Outcome && s.Outcome == search.Fail {
 			s.Text = trial.Text
 		}
 	}

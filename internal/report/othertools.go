@@ -169,10 +169,14 @@ func fortioHistogramOf(l *Latency, buckets []Bucket) (h fortioHistogram) {
 	return h
 }
 
+// fortioByStatus is the type of run whose outcomes Fortio's readers take for status codes. It
+// serves every protocol that declares no labels of its own.
+const fortioByStatus = "HTTP"
+
 func (r *Report) writeFortio(w io.Writer) error {
 	t, load := r.firstTarget()
 	result := fortioResult{
-		RunType: "HTTP", URL: t.URL, Version: "knee " + r.Version, Labels: t.Label, StartTime: r.Started,
+		RunType: fortioByStatus, URL: t.URL, Version: "knee " + r.Version, Labels: t.Label, StartTime: r.Started,
 		RequestedQPS: "max", RequestedDuration: "until stop",
 		ActualQPS: t.Throughput, ActualDuration: Millis(1000 * t.Seconds).duration(), NumThreads: load.Connections,
 		DurationHistogram:       fortioHistogramOf(t.Latency, t.Histograms.Latency),

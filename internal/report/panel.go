@@ -71,14 +71,6 @@ func counted(count int64, what string) string {
 	return units.Count(count) + " " + what
 }
 
-// plural writes "1 user" or "2 users".
-func plural[T int | int64](count T, noun string) string {
-	if count != 1 {
-		noun += "s"
-	}
-	return units.Count(count) + " " + noun
-}
-
 func (m Millis) String() string { return units.Latency(m.duration()) }
 
 const (

@@ -62,7 +62,7 @@ func (r *Report) Headline() string {
 		result = r.tableHeadline()
 	case r.Failure != "":
 		result = r.Failure
-	case r.Search != nil && r.Search.Capacity > 0 && r.Search.Verdict == string(search.Found):
+	case r.Search != nil && r.Search.Capacity > 0 && r.Search.Verdict == search.Found:
 		result = "holds " + r.searched(r.Search.Capacity)
 	case r.Search != nil && r.Search.Capacity > 0:
 		result = "holds at least " + r.searched(r.Search.Capacity)
@@ -85,7 +85,7 @@ func (r *Report) Headline() string {
 func (r *Report) headlineOf(t TargetReport) string {
 	switch {
 	case t.Requests.Due == 0:
-		return plural(t.Connections.Peak, "connection")
+		return units.Plural(t.Connections.Peak, "connection")
 	case t.Requests.OK == 0:
 		return "no request succeeded"
 	case r.bestOfSweep(t) != nil:
@@ -152,7 +152,7 @@ func toneIf(condition bool, t tone) tone {
 
 func (b *panel) sayOmitted(count int, noun string) {
 	if count > 0 {
-		b.say(faint, "", "The JSON and HTML reports have %s.", plural(count, "more "+noun))
+		b.say(faint, "", "The JSON and HTML reports have %s.", units.Plural(count, "more "+noun))
 	}
 }
 

@@ -128,7 +128,7 @@ func (r *Report) tableSummary() []panel {
 func (r *Report) cellsPanel(t session.Table) panel {
 	rows := r.cellRows(t)
 	columns, paired := r.cellColumns(t, rows), len(rows) > len(t.Cells)
-	b := panel{Title: r.Title(), Table: textTable{Head: append([]string{"#"}, each(t.Dimensions, func(d Dimension) string { return d.Name })...)}}
+	b := panel{Title: r.Title(), Table: textTable{Head: append([]string{"#"}, each(t.Dimensions, func(d session.Dimension) string { return d.Name })...)}}
 	head := &b.Table.Head
 	if paired {
 		b.Table.Text, *head = []int{len(*head)}, append(*head, "")
@@ -203,7 +203,7 @@ func cellRemark(t session.Table, c session.Cell) (tone, string) {
 		words = append(words, "this machine")
 	}
 	if c.Runs < t.Repeats {
-		words = append(words, plural(c.Runs, "run"))
+		words = append(words, units.Plural(c.Runs, "run"))
 	}
 	return tone, strings.Join(words, ", ")
 }
@@ -214,7 +214,7 @@ func (r *Report) bestOfRows(t session.Table) (b panel) {
 		return b
 	}
 	b.Title = "Best for each " + t.Dimensions[0].Name
-	b.Table = textTable{Head: append(each(t.Dimensions, func(d Dimension) string { return d.Name }), t.Measure), Text: []int{len(t.Dimensions)}}
+	b.Table = textTable{Head: append(each(t.Dimensions, func(d session.Dimension) string { return d.Name }), t.Measure), Text: []int{len(t.Dimensions)}}
 	for _, c := range t.Cells {
 		if c.BestOfRow {
 			text := r.describeCell(t, c)
@@ -247,9 +247,9 @@ func (r *Report) tableVerdict(t session.Table) panel {
 	r.sayCellRemarks(&b, bad, "Failed", func(run *Report) []string { return []string{run.whyNoFigures()} })
 	switch {
 	case r.Partial:
-		b.say(warning, "Unfinished", "The table was killed or is still going. It has %d of its %s.", t.Done, plural(t.Runs(), "run"))
+		b.say(warning, "Unfinished", "The table was killed or is still going. It has %d of its %s.", t.Done, units.Plural(t.Runs(), "run"))
 	case t.Done < t.Runs():
-		b.say(warning, "Stopped", "The table has %d of its %s.", t.Done, plural(t.Runs(), "run"))
+		b.say(warning, "Stopped", "The table has %d of its %s.", t.Done, units.Plural(t.Runs(), "run"))
 	}
 	if r.Objective != nil {
 		b.say(plain, "Objective", "%s", r.Objective.Text)
@@ -297,7 +297,7 @@ func (r *Report) sayBest(b *panel, t session.Table) {
 	}
 	switch only := t.Cells[0]; {
 	case len(t.Cells) == 1 && only.Missed > 0 && t.Judged:
-		b.say(bad, "Median", "%s; %d of %s missed the objective", r.describeCell(t, only), only.Missed, plural(only.Runs, "run"))
+		b.say(bad, "Median", "%s; %d of %s missed the objective", r.describeCell(t, only), only.Missed, units.Plural(only.Runs, "run"))
 	case len(t.Cells) == 1 && only.Scored():
 		b.say(good, "Median", "%s", r.describeCell(t, only))
 	case t.Missed():
@@ -331,9 +331,9 @@ func (r *Report) tableTitle() string {
 
 func (r *Report) tableHeadline() string {
 	t := r.Table()
-	text := fmt.Sprintf("%d of %s", t.Done, plural(t.Runs(), "run"))
+	text := fmt.Sprintf("%d of %s", t.Done, units.Plural(t.Runs(), "run"))
 	if t.Done == t.Runs() {
-		text = plural(t.Done, "run")
+		text = units.Plural(t.Done, "run")
 	}
 	for _, c := range t.Cells {
 		if c.Best {

@@ -127,7 +127,7 @@ func (r *Report) describeBest(t TargetReport, best Step) string {
 // unconfirmed reports whether a step is a search's pass above its answer.
 func (r *Report) unconfirmed(s Step) bool {
 	return r.Search != nil && r.Search.FailedAt > 0 && slices.ContainsFunc(r.Search.Trials, func(t Trial) bool {
-		return t.Step == s.ID && t.Outcome == string(search.Pass) && t.Value >= r.Search.FailedAt
+		return t.Step == s.ID && t.Outcome == search.Pass && t.Value >= r.Search.FailedAt
 	})
 }
 
@@ -180,7 +180,7 @@ func (r *Report) remark(s Step) (tone, string) {
 	switch {
 	case s.Disturbed:
 		return warning, "agent lost"
-	case s.Outcome == string(search.Fail):
+	case s.Outcome == search.Fail:
 		return bad, with("fail", true)
 	case s.Best:
 		return good, with("best", !shown)
@@ -189,5 +189,5 @@ func (r *Report) remark(s Step) (tone, string) {
 	case s.Outcome == "":
 		return toneIf(s.Text != "", warning), s.Text
 	}
-	return plain, with(s.Outcome, !shown)
+	return plain, with(string(s.Outcome), !shown)
 }

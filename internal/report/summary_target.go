@@ -56,7 +56,7 @@ func (r *Report) searchPanels(t TargetReport, facts panel, most int) []panel {
 	whole.say(plain, "Load", "%s", r.describeLoad(t))
 	failed := map[int]bool{}
 	for _, trial := range r.Search.Trials {
-		failed[trial.Step] = trial.Outcome == string(search.Fail)
+		failed[trial.Step] = trial.Outcome == search.Fail
 	}
 	provoked := func(s Step) bool { return failed[s.ID] || s.Transition && failed[s.ID-1] }
 	if own := t.sum(func(s Step) bool { return !provoked(s) }); own.Due > 0 {
@@ -327,7 +327,7 @@ func (t TargetReport) watched() panel {
 		}
 		remark := ""
 		if gaps > 0 {
-			remark = plural(gaps, "gap")
+			remark = units.Plural(gaps, "gap")
 		}
 		if first := slices.IndexFunc(w.Values, func(v *float64) bool { return v != nil }); first > 2 && t.Series[first-1].Users+t.Series[first-1].Connections > 0 {
 			remark = listed("after "+span(math.Round(t.Series[first-1].At)), remark)

@@ -18,7 +18,7 @@ func (r *Report) verdict() panel {
 	b := panel{Title: "Result"}
 	if g := r.Generator; g.Seconds > 0 && r.Seconds > 0 {
 		b.say(faint, "knee itself", "%s", listed(
-			fmt.Sprintf("%s of %s", units.Number(math.Round(100*g.CPUSeconds/g.Seconds)/100), plural(g.Cores, "core")),
+			fmt.Sprintf("%s of %s", units.Number(math.Round(100*g.CPUSeconds/g.Seconds)/100), units.Plural(g.Cores, "core")),
 			units.Bytes(g.PeakMemory), g.Driver))
 	}
 	if r.Settings.Demo {
@@ -32,7 +32,7 @@ func (r *Report) verdict() panel {
 		// A search overloads on purpose, and its answer names what ended it.
 		if t.Limit != nil && r.Search == nil {
 			b.say(warning, "Limit", "%s", r.about(i, t.Limit.Text))
-			machineNamed = machineNamed || t.Limit.Kind == string(search.MachineLimit)
+			machineNamed = machineNamed || t.Limit.Kind == search.MachineLimit
 		}
 	}
 	if r.Generator.Saturated && !machineNamed {
@@ -79,7 +79,7 @@ func (r *Report) sayAnswer(b *panel) {
 	if r.Objective != nil {
 		b.say(plain, "Objective", "%s", r.Objective.Text)
 	}
-	if bounds := r.Search.capacityRange(); r.Search.Verdict == string(search.Found) {
+	if bounds := r.Search.capacityRange(); r.Search.Verdict == search.Found {
 		b.say(plain, "Interval", "Allowing for noise, the knee lies between %s and %s.", r.searched(bounds.Low), r.searched(bounds.High))
 	}
 	tones := map[search.Answer]tone{search.Found: good, search.AtLeast: warning, search.None: bad}
@@ -130,7 +130,7 @@ func (r *Report) sayHeadroom(b *panel) {
 		return
 	}
 	bound := ""
-	if r.Search.Verdict != string(search.Found) {
+	if r.Search.Verdict != search.Found {
 		bound = "at least "
 	}
 	// Rounded down, so that 0.996 does not read as enough.

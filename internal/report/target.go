@@ -162,7 +162,7 @@ func stepsOf(t session.TargetState, hasObjective bool) []Step {
 			step.Journeys = journeysOf(t, s.Journeys, s.Span(), s.Spread())
 		}
 		if i < len(t.Verdicts) && hasObjective {
-			step.Outcome = string(t.Verdicts[i].Outcome)
+			step.Outcome = t.Verdicts[i].Outcome
 		}
 		if i < len(t.Verdicts) && (hasObjective || t.Verdicts[i].Outcome == search.Fail) {
 			step.Text = t.Verdicts[i].Text

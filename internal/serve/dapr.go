@@ -3,7 +3,6 @@ package serve
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -64,11 +63,7 @@ func invokeError(status int, message string) *daprError {
 	return &daprError{status, "ERR_DIRECT_INVOKE", message}
 }
 
-func (e *daprError) write(w http.ResponseWriter) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(e.status)
-	_ = json.NewEncoder(w).Encode(e)
-}
+func (e *daprError) write(w http.ResponseWriter) { writeJSON(w, e.status, e) }
 
 func (d *sidecar) admits(token string) bool {
 	return d.config.DaprToken == "" || token == d.config.DaprToken

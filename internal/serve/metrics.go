@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -26,8 +25,7 @@ func newCounts(s *site) http.Handler {
 		for name := range s.counts {
 			counts[name] = s.Count(name)
 		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(counts)
+		writeJSON(w, http.StatusOK, counts)
 	})
 }
 

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"context"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -19,15 +20,22 @@ type queue struct {
 }
 
 func newQueue(s *site) http.Handler {
-	q := &queue{maxWait: s.config.MaxWait, free: make([]time.Time, s.config.Workers)}
+	q := s.queueOf(s.config.Workers)
 	s.gauges.queue = q
-	return s.replying(s.config.ServiceTime, func(r *http.Request, mean time.Duration) bool {
-		// Work that varies makes a curve with a bend, as real services have, and not a corner.
-		end, ok := q.reserve(time.Now(), mean/2+time.Duration(rand.Float64()*float64(mean)))
-		s.gauges.queued.Add(1)
-		defer s.gauges.queued.Add(-1)
-		return ok && sleep(r.Context(), time.Until(end))
-	})
+	return s.replying(s.config.ServiceTime, func(r *http.Request, mean time.Duration) bool { return s.work(r.Context(), q, mean) })
+}
+
+func (s *Server) queueOf(workers int) *queue {
+	return &queue{maxWait: s.config.MaxWait, free: make([]time.Time, workers)}
+}
+
+// work waits for a worker and for its work. It reports false if the queue is full, or ctx has ended.
+func (s *Server) work(ctx context.Context, q *queue, mean time.Duration) bool {
+	// Work that varies makes a curve with a bend, as real services have, and not a corner.
+	end, ok := q.reserve(time.Now(), mean/2+time.Duration(rand.Float64()*float64(mean)))
+	s.gauges.queued.Add(1)
+	defer s.gauges.queued.Add(-1)
+	return ok && sleep(ctx, time.Until(end))
 }
 
 // reserve returns when work that arrives now will be done, unless it must wait too long.

@@ -4,6 +4,7 @@ package serve
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -205,6 +206,12 @@ func (s *Server) serveHTTP(kind portKind, handler http.Handler, secure *tls.Conf
 func (s *Server) serveGRPC(kind portKind, server *grpc.Server) {
 	s.stops = append(s.stops, server.Stop)
 	go func() { _ = server.Serve(s.listeners[kind][0]) }()
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // the client may have gone
 }
 
 // sleep reports whether the time passed before ctx ended.

@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"html"
-	mathrand "math/rand/v2"
 	"net/http"
 	"strconv"
 	"strings"
@@ -37,8 +36,7 @@ type shop struct {
 }
 
 func newShop(s *site) http.Handler {
-	pool := func(workers int) *queue { return &queue{maxWait: s.config.MaxWait, free: make([]time.Time, workers)} }
-	p := &shop{site: s, key: []byte(rand.Text()), catalog: pool(16), ordered: pool(2)}
+	p := &shop{site: s, key: []byte(rand.Text()), catalog: s.queueOf(16), ordered: s.queueOf(2)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /shop/login", p.loginForm)
 	mux.HandleFunc("POST /shop/login", p.login)
@@ -68,14 +66,12 @@ func (p *shop) verify(signed, prefix string) (rest string, ok bool) {
 	return rest, ok && hmac.Equal([]byte(p.sign(string(text))), []byte(signed))
 }
 
-func (p *shop) work(ctx context.Context, w http.ResponseWriter, q *queue, mean time.Duration) bool {
-	end, ok := q.reserve(time.Now(), mean/2+mathrand.N(mean))
-	p.gauges.queued.Add(1)
-	defer p.gauges.queued.Add(-1)
+func (p *shop) query(ctx context.Context, w http.ResponseWriter, q *queue, mean time.Duration) bool {
+	ok := p.work(ctx, q, mean)
 	if !ok {
 		http.Error(w, "no database connection is free", http.StatusServiceUnavailable)
 	}
-	return ok && sleep(ctx, time.Until(end))
+	return ok
 }
 
 func (p *shop) loginForm(w http.ResponseWriter, _ *http.Request) {
@@ -131,13 +127,7 @@ func (*shop) home(w http.ResponseWriter, _ *http.Request, user string) {
 }
 
 func (p *shop) token(w http.ResponseWriter, _ *http.Request, user string) {
-	writeShopJSON(w, http.StatusOK, map[string]string{"access_token": p.sign(fmt.Sprintf("token of %s at %d", user, time.Now().Unix()))})
-}
-
-func writeShopJSON(w http.ResponseWriter, status int, value any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // the client may have gone
+	writeJSON(w, http.StatusOK, map[string]string{"access_token": p.sign(fmt.Sprintf("token of %s at %d", user, time.Now().Unix()))})
 }
 
 type product struct {
@@ -165,7 +155,7 @@ var shopCatalog = sync.OnceValues(func() (plain, compressed string) {
 })
 
 func (p *shop) products(w http.ResponseWriter, r *http.Request) {
-	if !p.work(r.Context(), w, p.catalog, 8*time.Millisecond) {
+	if !p.query(r.Context(), w, p.catalog, 8*time.Millisecond) {
 		return
 	}
 	body, compressed := shopCatalog()
@@ -179,8 +169,8 @@ func (p *shop) products(w http.ResponseWriter, r *http.Request) {
 func (p *shop) product(w http.ResponseWriter, r *http.Request) {
 	if id, _ := strconv.Atoi(r.PathValue("id")); id < 1 || id > shopProducts {
 		http.NotFound(w, r)
-	} else if p.work(r.Context(), w, p.catalog, 3*time.Millisecond) {
-		writeShopJSON(w, http.StatusOK, productOf(id))
+	} else if p.query(r.Context(), w, p.catalog, 3*time.Millisecond) {
+		writeJSON(w, http.StatusOK, productOf(id))
 	}
 }
 
@@ -197,8 +187,8 @@ func (p *shop) order(w http.ResponseWriter, r *http.Request, _ string) {
 		http.Error(w, `order a product, as in {"item":7}`, http.StatusUnprocessableEntity)
 	case productOf(wanted.Item).Stock == 0:
 		http.Error(w, "that product is sold out", http.StatusConflict)
-	case p.work(r.Context(), w, p.ordered, 20*time.Millisecond):
-		writeShopJSON(w, http.StatusCreated, order{fmt.Sprintf("%d-%d", p.orders.Add(1), time.Now().UnixMilli()), "placed"})
+	case p.query(r.Context(), w, p.ordered, 20*time.Millisecond):
+		writeJSON(w, http.StatusCreated, order{fmt.Sprintf("%d-%d", p.orders.Add(1), time.Now().UnixMilli()), "placed"})
 	}
 }
 
@@ -208,5 +198,5 @@ func (*shop) orderState(w http.ResponseWriter, r *http.Request, _ string) {
 	if at, _ := strconv.ParseInt(placed, 10, 64); time.Since(time.UnixMilli(at)) >= packingTime {
 		state.State = "packed"
 	}
-	writeShopJSON(w, http.StatusOK, state)
+	writeJSON(w, http.StatusOK, state)
 }

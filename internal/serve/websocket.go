@@ -54,18 +54,18 @@ func (s *site) echoFrames(conn net.Conn) {
 	var m frameEchoer
 	small := make([]byte, 256)
 	for !m.ended {
-		if s.pump(conn, &m, small) == len(small) && m.left > 0 {
+		if s.echoRead(conn, &m, small) == len(small) && m.left > 0 {
 			large := largeBuffers.Get().(*[32 << 10]byte)
 			for !m.ended && m.left > 0 {
-				s.pump(conn, &m, large[:])
+				s.echoRead(conn, &m, large[:])
 			}
 			largeBuffers.Put(large)
 		}
 	}
 }
 
-// pump echoes what one read brings, and returns how much of buf that filled.
-func (s *site) pump(conn net.Conn, m *frameEchoer, buf []byte) int {
+// echoRead echoes what one read brings, and returns how much of buf that filled.
+func (s *site) echoRead(conn net.Conn, m *frameEchoer, buf []byte) int {
 	kept := copy(buf, m.header[:m.kept])
 	n, err := conn.Read(buf[kept:])
 	out, messages := m.reflect(buf[:kept+n])

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// hopeless is how many runs in a row may fail at the start before the rest are given up.
-	hopeless = 3
+	// maxFailedStarts is how many runs in a row may fail at the start before the rest are given up.
+	maxFailedStarts = 3
 	// rest lets a target work off the requests that the run before gave up on.
 	rest = 5 * time.Second
 )
@@ -78,7 +78,7 @@ func (r *Run) run(ctx context.Context) {
 		r.table, r.took, r.began = table, append(r.took, r.sinceBegan()), time.Now()
 		r.pausedAt = r.began
 		r.mu.Unlock()
-		if table.Done >= hopeless && !slices.ContainsFunc(table.Cells, session.Cell.Scored) {
+		if table.Done >= maxFailedStarts && !slices.ContainsFunc(table.Cells, session.Cell.Scored) {
 			break
 		}
 		if wait = 0; slices.ContainsFunc(made.Targets, func(t report.TargetReport) bool { return t.Requests.TimedOut+t.Requests.Cancelled > 0 }) {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/idna"
 
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/redact"
 )
 
 // A URL is a target. Beyond what net/url reads, it may name a range of ports and
@@ -75,9 +76,9 @@ func ParseURL(text string, schemes []protocol.Scheme) (*URL, error) {
 func (u *URL) setAuthority(authority string, port uint16) error {
 	if at := strings.LastIndex(authority, "@"); at >= 0 {
 		name, password, hasPassword := strings.Cut(authority[:at], ":")
-		u.User = url.User(unescape(name))
+		u.User = url.User(redact.Unescape(name))
 		if hasPassword {
-			u.User = url.UserPassword(unescape(name), unescape(password))
+			u.User = url.UserPassword(redact.Unescape(name), redact.Unescape(password))
 		}
 		authority = authority[at+1:]
 	}
@@ -101,14 +102,6 @@ func (u *URL) setAuthority(authority string, port uint16) error {
 		u.Host = u.Host[:strings.LastIndex(u.Host, ":")]
 	}
 	return nil
-}
-
-// unescape leaves a text alone that holds a bare percent sign.
-func unescape(text string) string {
-	if plain, err := url.PathUnescape(text); err == nil {
-		return plain
-	}
-	return text
 }
 
 // parseServer leaves the ports 0 if text has none.

@@ -25,9 +25,9 @@ import (
 
 const (
 	maxLength = 1000
-	// mark begins the names that compiling adds, and keeps variables apart from functions.
-	mark       = "$"
-	randomName = mark
+	// namePrefix begins the names that compiling adds, and keeps variables apart from functions.
+	namePrefix = "$"
+	randomName = namePrefix
 )
 
 // An Expression has been compiled, and is safe on any goroutine.
@@ -55,7 +55,7 @@ func Compile(source string) (*Expression, error) {
 	}
 	e := &Expression{Names: r.names, program: program}
 	for _, name := range r.names {
-		e.keys = append(e.keys, mark+name)
+		e.keys = append(e.keys, namePrefix+name)
 	}
 	return e, nil
 }
@@ -95,7 +95,7 @@ func markOperands(source string) string {
 	for _, token := range tokens {
 		isName := wantsOperand && token.Is(lexer.Operator, "or", "and", "in", "matches", "contains")
 		if isName {
-			runes, added = slices.Insert(runes, token.From+added, []rune(mark)...), added+1
+			runes, added = slices.Insert(runes, token.From+added, []rune(namePrefix)...), added+1
 		}
 		wantsOperand = !isName && token.Kind == lexer.Operator && !slices.Contains([]string{"#", "not", ".", "?."}, token.Value) ||
 			token.Is(lexer.Bracket, "(", "[", "{")
@@ -133,10 +133,10 @@ func truthOf(node ast.Node) ast.Node { return call("$truth", node) }
 func (r *rewriter) rewrite(node *ast.Node) {
 	switch n := (*node).(type) {
 	case *ast.IdentifierNode:
-		if name := strings.TrimPrefix(n.Value, mark); name == "null" {
+		if name := strings.TrimPrefix(n.Value, namePrefix); name == "null" {
 			ast.Patch(node, &ast.NilNode{})
 		} else if !r.kept[n] && !slices.Contains(r.locals, n.Value) {
-			if n.Value = mark + name; !slices.Contains(r.names, name) {
+			if n.Value = namePrefix + name; !slices.Contains(r.names, name) {
 				r.names = append(r.names, name)
 			}
 		}
@@ -168,13 +168,13 @@ func (r *rewriter) rewrite(node *ast.Node) {
 		n.Node = call("$plain", n.Node)
 	case *ast.BuiltinNode:
 		if slices.Contains(replacedBuiltins, n.Name) && len(n.Arguments) == 1 {
-			ast.Patch(node, call(mark+n.Name, n.Arguments...))
+			ast.Patch(node, call(namePrefix+n.Name, n.Arguments...))
 		} else {
 			rewriteBuiltin(n)
 		}
 	case *ast.CallNode:
 		if name, ok := n.Callee.(*ast.IdentifierNode); ok {
-			r.rewriteCall(node, strings.TrimPrefix(name.Value, mark), n)
+			r.rewriteCall(node, strings.TrimPrefix(name.Value, namePrefix), n)
 			return
 		}
 		for i, argument := range n.Arguments {

@@ -14,19 +14,19 @@ import (
 	"github.com/knee/knee/internal/testrig/loadtest"
 )
 
-// A way is a version of HTTP, with or without TLS, to a running nginx.
-type way struct {
+// An endpoint is a version of HTTP, with or without TLS, to a running nginx.
+type endpoint struct {
 	*testrig.Nginx
 	url, version string
 	flags        []string
 }
 
-func eachWay(t *testing.T, config testrig.NginxConfig, test func(*testing.T, way)) {
-	for name, choose := range map[string]func(*testrig.Nginx) way{
-		"HTTP1":     func(n *testrig.Nginx) way { return way{n, n.URL, "HTTP/1.1", nil} },
-		"HTTP1 TLS": func(n *testrig.Nginx) way { return way{n, n.TLSURL, "HTTP/1.1", []string{"http1.1", "true"}} },
-		"HTTP2":     func(n *testrig.Nginx) way { return way{n, n.H2CURL, "HTTP/2.0", overHTTP2} },
-		"HTTP2 TLS": func(n *testrig.Nginx) way { return way{n, n.TLSURL, "HTTP/2.0", nil} },
+func eachEndpoint(t *testing.T, config testrig.NginxConfig, test func(*testing.T, endpoint)) {
+	for name, choose := range map[string]func(*testrig.Nginx) endpoint{
+		"HTTP1":     func(n *testrig.Nginx) endpoint { return endpoint{n, n.URL, "HTTP/1.1", nil} },
+		"HTTP1 TLS": func(n *testrig.Nginx) endpoint { return endpoint{n, n.TLSURL, "HTTP/1.1", []string{"http1.1", "true"}} },
+		"HTTP2":     func(n *testrig.Nginx) endpoint { return endpoint{n, n.H2CURL, "HTTP/2.0", overHTTP2} },
+		"HTTP2 TLS": func(n *testrig.Nginx) endpoint { return endpoint{n, n.TLSURL, "HTTP/2.0", nil} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -35,7 +35,7 @@ func eachWay(t *testing.T, config testrig.NginxConfig, test func(*testing.T, way
 	}
 }
 
-func (w way) run(t *testing.T, config engine.Config, flags ...string) engine.TargetSnapshot {
+func (w endpoint) run(t *testing.T, config engine.Config, flags ...string) engine.TargetSnapshot {
 	t.Helper()
 	flags = slices.Concat(flags, w.flags, []string{"cacert", w.CA.CertFile})
 	return loadtest.Start(t, loadtest.Workload(t, Protocol, w.url, flags...), config).Wait()
@@ -52,7 +52,7 @@ func TestNginxSeesEachRequestOnceThoughItClosesConnections(t *testing.T) {
 	const n = 3000
 	config := testrig.NginxConfig{HTTP: "keepalive_requests 100;", LogFormat: "$request"}
 	for _, kind := range driver.Kinds() {
-		eachWay(t, config, func(t *testing.T, w way) {
+		eachEndpoint(t, config, func(t *testing.T, w endpoint) {
 			target := w.run(t, engine.Config{Requests: n, Load: loadtest.Closed(4, 8), Threads: 2, Driver: kind}, "path", "/{seq}")
 			wantAllOK(t, target, n)
 			log := slices.Sorted(slices.Values(w.Log()))
@@ -67,7 +67,7 @@ func TestNginxSeesEachRequestOnceThoughItClosesConnections(t *testing.T) {
 }
 
 func TestNginxSeesANewConnectionForEachRequest(t *testing.T) {
-	eachWay(t, testrig.NginxConfig{LogFormat: "$connection_requests"}, func(t *testing.T, w way) {
+	eachEndpoint(t, testrig.NginxConfig{LogFormat: "$connection_requests"}, func(t *testing.T, w endpoint) {
 		target := w.run(t, engine.Config{Requests: 30, Load: loadtest.Closed(3, 2)}, "no-keepalive", "true")
 		wantAllOK(t, target, 30)
 		if log := strings.Join(w.Log(), ""); log != strings.Repeat("1", 30) {
@@ -81,7 +81,7 @@ func TestNginxSeesANewConnectionForEachRequest(t *testing.T) {
 
 func TestNginxLargeAndChunkedBodies(t *testing.T) {
 	config := testrig.NginxConfig{Server: "location /chunked { ssi on; ssi_types *; try_files /file =404; }"}
-	eachWay(t, config, func(t *testing.T, w way) {
+	eachEndpoint(t, config, func(t *testing.T, w endpoint) {
 		if err := os.WriteFile(filepath.Join(w.Dir, "file"), []byte(strings.Repeat("line\n", 200_000)+"the end"), 0o644); err != nil {
 			t.Fatal(err)
 		}
@@ -104,7 +104,7 @@ func TestNginxRedirectsToTLS(t *testing.T) {
 		Server: `location /old { absolute_redirect off; return 302 /new?$args; } location /new { return 200; }`,
 	})
 	plain := testrig.StartNginx(t, testrig.NginxConfig{Server: fmt.Sprintf("return 301 %s$request_uri;", secure.TLSURL)})
-	w := way{Nginx: secure, url: plain.URL + "/old?n={seq}"}
+	w := endpoint{Nginx: secure, url: plain.URL + "/old?n={seq}"}
 	config := engine.Config{Requests: 50, Load: loadtest.Closed(4, 2), Threads: 2}
 
 	if target := w.run(t, config); target.Statuses[0].Name != "301" || secure.Requests() > 0 {

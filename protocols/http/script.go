@@ -216,7 +216,7 @@ func (w *worker) loginAgain(r *protocol.Request, cause string) bool {
 	if w.trace != nil {
 		w.trace(protocol.Trace{Note: protocol.Note{Text: "this status asks for a new login"}})
 	}
-	// Earlier hops have had their effect. But one that led to a page of the login was itself turned away.
+	// Only the refused hop is repeated, unless the hop before it redirected to a page of the login.
 	if hop := w.redirects.Find(r); hop != nil && w.script.loginPages[string(pageOf(hop.request.resource.Append(nil, r)))] {
 		hop.request, r.Endpoint = hop.from, hop.fromEndpoint
 		if hop.count--; hop.count == 0 {

@@ -73,8 +73,8 @@ require('https').createServer({cert, key, ca, maxVersion: 'TLSv1.2'}, (request, 
 
 func TestNodeRenegotiatesForTheCertificate(t *testing.T) {
 	ca, port := testrig.NewCA(t), testrig.Port(t)
-	frameScript := testrig.WriteFile(t, "server.js", renegotiating)
-	node := exec.Command(testrig.Need(t, "node", "the nodejs package"), frameScript, strconv.Itoa(port), ca.Server.CertFile, ca.Server.KeyFile, ca.CertFile)
+	program := testrig.WriteFile(t, "server.js", renegotiating)
+	node := exec.Command(testrig.Need(t, "node", "the nodejs package"), program, strconv.Itoa(port), ca.Server.CertFile, ca.Server.KeyFile, ca.CertFile)
 	testrig.Start(t, node).WaitListening(testrig.Addr(port))
 	for _, kind := range driver.Kinds() {
 		workload := loadtest.Workload(t, Protocol, "https://"+testrig.Addr(port), "size", "300KB", "expect-body", "hello client",

@@ -58,10 +58,10 @@ type bench struct {
 	codec    *codec
 	requests []protocol.Request
 	out      []byte
-	tally
+	outcomes
 }
 
-type tally struct {
+type outcomes struct {
 	ended, ok, resent int
 	counters          [4]int64
 	lastCause         string
@@ -98,7 +98,7 @@ func (b *bench) Oldest() *protocol.Request {
 
 // send starts afresh with n requests in flight.
 func (b *bench) send(n int) {
-	b.requests, b.out, b.tally = slices.Grow(b.requests[:0], n)[:n], b.out[:0], tally{}
+	b.requests, b.out, b.outcomes = slices.Grow(b.requests[:0], n)[:n], b.out[:0], outcomes{}
 	clear(b.requests)
 	router, routes := b.worker.(protocol.Router)
 	for i := range b.requests {
@@ -123,7 +123,7 @@ func TestOutcomesAreTheSameHoweverRepliesAreSplit(t *testing.T) {
 		if used, err := b.codec.Receive(b, stream); used != len(stream) || err != nil || b.ended != len(chosen) {
 			t.Fatalf("used %d of %d bytes and ended %d requests: %v", used, len(stream), b.ended, err)
 		}
-		whole := b.tally
+		whole := b.outcomes
 		b.send(len(chosen))
 		for from, to := 0, 0; to < len(stream); {
 			to = min(to+rapid.IntRange(1, 30).Draw(t, "piece"), len(stream))
@@ -132,8 +132,8 @@ func TestOutcomesAreTheSameHoweverRepliesAreSplit(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if b.tally != whole {
-			t.Fatalf("split: %+v; whole: %+v", b.tally, whole)
+		if b.outcomes != whole {
+			t.Fatalf("split: %+v; whole: %+v", b.outcomes, whole)
 		}
 	})
 }
@@ -142,14 +142,14 @@ func TestTheReplyToAskingIsNoOutcome(t *testing.T) {
 	b := newBench(t, "keys", "1")
 	b.send(1)
 	if _, err := b.codec.Receive(b, []byte("-ASK 1 :1\r\n")); err != nil || b.resent != 1 {
-		t.Fatalf("got %+v, %v", b.tally, err)
+		t.Fatalf("got %+v, %v", b.outcomes, err)
 	}
 	if got := string(b.codec.Send(nil, &b.requests[0])); got != asking+string(b.out) {
 		t.Errorf("sent %q again", got)
 	}
 	b.ended = 0
 	if _, err := b.codec.Receive(b, []byte("+OK\r\n$-1\r\n")); err != nil || b.ok != 1 || b.counters != [4]int64{misses: 1, asked: 1} {
-		t.Errorf("got %+v, %v", b.tally, err)
+		t.Errorf("got %+v, %v", b.outcomes, err)
 	}
 }
 
@@ -169,7 +169,7 @@ func TestARequestAllocatesNothing(t *testing.T) {
 			_, _ = b.codec.Receive(b, stream)
 		})
 		if allocations != 0 || b.ended != 5 {
-			t.Errorf("%q: %v allocations, %+v", pairs, allocations, b.tally)
+			t.Errorf("%q: %v allocations, %+v", pairs, allocations, b.outcomes)
 		}
 	}
 }

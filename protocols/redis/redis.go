@@ -95,9 +95,9 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 	}
 	w := &workload{settings: s, target: target, plan: plan}
 	if plan.Prefills() {
-		way := s.dial
-		way.Proxy = dial.Proxy{} // it leads to the same server
-		w.leftover = plan.Leftover(fmt.Sprint(target.url, s.sentinel, s.cluster, way))
+		route := s.dial
+		route.Proxy = dial.Proxy{} // it leads to the same server
+		w.leftover = plan.Leftover(fmt.Sprint(target.url, s.sentinel, s.cluster, route))
 	}
 	return w, nil
 }

@@ -66,7 +66,7 @@ func (s *subscriber) Receive(_ protocol.Conn, data []byte) (used int, err error)
 }
 
 func (s *subscriber) Tick(c protocol.Conn) error {
-	// In RESP2 a subscriber may not send AUTH, so a new connection has to.
+	// In RESP2 a subscriber may not send AUTH, so a renewed password needs a new connection.
 	if login := s.login.Current(); s.moved() || login != s.login && !login.RESP3 {
 		c.Retire()
 	} else if login != s.login {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -133,18 +132,11 @@ func (a *address) cutLogin(scheme, rest string) (shown, after string) {
 	}
 	username, password, paired := strings.Cut(rest[:at], ":")
 	if a.bareLogin = !paired; a.bareLogin {
-		a.password = unescape(username)
+		a.password = redact.Unescape(username)
 		return redact.Mask + "@", rest[at+1:]
 	}
-	a.username, a.password = unescape(username), unescape(password)
+	a.username, a.password = redact.Unescape(username), redact.Unescape(password)
 	return username + ":" + redact.Mask + "@", rest[at+1:]
-}
-
-func unescape(text string) string {
-	if plain, err := url.PathUnescape(text); err == nil {
-		return plain
-	}
-	return text
 }
 
 func (s *settings) target(t protocol.Target) (*target, error) {

@@ -75,7 +75,7 @@ func FuzzPasswordInURL(f *testing.F) {
 	f.Add("a@s3/cr=")
 	f.Fuzz(func(t *testing.T, password string) {
 		a, err := parseAddress("redis://:" + password + "@h:1/2")
-		if err == nil && (a.password != unescape(password) || a.shown != "redis://:***@h:1/2" || a.Host != "h:1") {
+		if err == nil && (a.password != redact.Unescape(password) || a.shown != "redis://:***@h:1/2" || a.Host != "h:1") {
 			t.Errorf("got %+v", a)
 		}
 		if masked := redact.URL("redis://:" + password + "@h:1/2"); password != "" && masked != "redis://:***@h:1/2" {

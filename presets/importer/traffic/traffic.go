@@ -186,14 +186,6 @@ func (c Counts) String() string {
 	return strings.Join(items, ", ")
 }
 
-// Plural writes a count with its noun.
-func Plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return units.Count(n) + " " + noun
-}
-
 // A File is an input, with a name for messages.
 type File struct {
 	Name string

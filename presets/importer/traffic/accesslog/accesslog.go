@@ -186,29 +186,29 @@ func (r *reader) chooseHosts() (mine history) {
 	}
 	r.kept = slices.DeleteFunc(r.kept, func(e entry) bool { return others[e.host] > 0 })
 	if len(others) > 0 {
-		r.Note("left out %s to hosts other than %s, which --host chooses: %s", traffic.Plural(others.Total(), "request"), strings.Join(r.Hosts, ", "), others)
+		r.Note("left out %s to hosts other than %s, which --host chooses: %s", units.Plural(others.Total(), "request"), strings.Join(r.Hosts, ", "), others)
 	}
 	return mine
 }
 
 func (r *reader) noteLeftOut() {
 	if r.unread > 0 {
-		r.Note("left out %s of %s, which cannot be read as requests; the first is %s", traffic.Plural(r.unread, "line"), units.Count(r.lines+r.unread), r.firstUnread)
+		r.Note("left out %s of %s, which cannot be read as requests; the first is %s", units.Plural(r.unread, "line"), units.Count(r.lines+r.unread), r.firstUnread)
 	}
 	if r.junk > 0 {
-		r.Note("left out %s where the client sent no valid request", traffic.Plural(r.junk, "line"))
+		r.Note("left out %s where the client sent no valid request", units.Plural(r.junk, "line"))
 	}
 	if len(r.methods) > 0 {
-		r.Note("left out %s with other methods, which --methods adds: %s", traffic.Plural(r.methods.Total(), "request"), r.methods)
+		r.Note("left out %s with other methods, which --methods adds: %s", units.Plural(r.methods.Total(), "request"), r.methods)
 	}
 	if len(r.refusals) > 0 {
-		r.Note("left out %s that the server refused or upgraded, by status: %s", traffic.Plural(r.refusals.Total(), "request"), r.refusals)
+		r.Note("left out %s that the server refused or upgraded, by status: %s", units.Plural(r.refusals.Total(), "request"), r.refusals)
 	}
 }
 
 func (r *reader) noteRates(mine history) {
 	if mine.last == mine.first {
-		r.Note("%s; the log has no times, or only one, so its rate is not known", traffic.Plural(mine.requests, "request"))
+		r.Note("%s; the log has no times, or only one, so its rate is not known", units.Plural(mine.requests, "request"))
 		return
 	}
 	r.Note("the mix has %s", mine)
@@ -265,7 +265,7 @@ func (h history) busiest() (minute int64, requests int) {
 
 func (h history) String() string {
 	span := time.Duration(h.last-h.first+1) * time.Second
-	text := fmt.Sprintf("%s over %s: a mean of %s", traffic.Plural(h.requests, "request"), units.Duration(span), units.Rate(float64(h.requests)/span.Seconds()))
+	text := fmt.Sprintf("%s over %s: a mean of %s", units.Plural(h.requests, "request"), units.Duration(span), units.Rate(float64(h.requests)/span.Seconds()))
 	minute, peak := h.busiest()
 	if peak == 0 {
 		return text + ", and no whole minute in which to find a peak"

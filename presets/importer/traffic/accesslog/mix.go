@@ -123,7 +123,7 @@ func (r *reader) dropSecrets() {
 		r.Note("took secret parameters out of their URLs, so the target may refuse those requests: %s", parameters)
 	}
 	if len(paths) > 0 {
-		r.Note("left out %s with a secret in the path: %s", traffic.Plural(paths.Total(), "request"), paths)
+		r.Note("left out %s with a secret in the path: %s", units.Plural(paths.Total(), "request"), paths)
 	}
 }
 

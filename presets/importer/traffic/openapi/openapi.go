@@ -17,6 +17,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/presets/plan"
 )
@@ -57,9 +58,9 @@ func Import(source traffic.File, inputs option.Inputs, options traffic.Options) 
 	case n == 0:
 		return traffic.Result{}, errors.New(strings.Join(append([]string{source.Name + " has no operation to send"}, im.Notes...), "; "))
 	case n > maxOperations:
-		return traffic.Result{}, fmt.Errorf("%s has %s, and a mix may have %d: ask for fewer with --methods, or split it", source.Name, traffic.Plural(n, "operation"), maxOperations)
+		return traffic.Result{}, fmt.Errorf("%s has %s, and a mix may have %d: ask for fewer with --methods, or split it", source.Name, units.Plural(n, "operation"), maxOperations)
 	}
-	im.Note("the mix has %s, with equal weights: a specification does not say how often each is used", traffic.Plural(len(im.Plan.Mix), "operation"))
+	im.Note("the mix has %s, with equal weights: a specification does not say how often each is used", units.Plural(len(im.Plan.Mix), "operation"))
 	return im.Result, nil
 }
 
@@ -213,7 +214,7 @@ func (im *importer) addCredentials() {
 			}
 			im.Plan.Settings = append(im.Plan.Settings, traffic.Setting(field, optional(field)))
 		default:
-			im.Note("the security scheme %.40s is not carried over, for %s", name, traffic.Plural(im.schemes[name], "operation"))
+			im.Note("the security scheme %.40s is not carried over, for %s", name, units.Plural(im.schemes[name], "operation"))
 			continue
 		}
 		variables = append(variables, traffic.Variable(field))
@@ -225,10 +226,10 @@ func (im *importer) addCredentials() {
 
 func (im *importer) noteLeftOut() {
 	if len(im.unsafe) > 0 {
-		im.Note("left out %s with other methods, which --methods adds: %s", traffic.Plural(im.unsafe.Total(), "operation"), im.unsafe)
+		im.Note("left out %s with other methods, which --methods adds: %s", units.Plural(im.unsafe.Total(), "operation"), im.unsafe)
 	}
 	if len(im.problems) > 0 {
-		im.Note("left out %s that cannot be written: %s; the first because of %v", traffic.Plural(len(im.problems), "operation"), im.problems, im.firstProblem)
+		im.Note("left out %s that cannot be written: %s; the first because of %v", units.Plural(len(im.problems), "operation"), im.problems, im.firstProblem)
 	}
 	if len(im.guessed) > 0 {
 		im.Note("these parameters have no example, so their values are made up and may name nothing: %s", im.guessed)

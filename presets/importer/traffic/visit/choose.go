@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/protocols/dial"
 )
@@ -91,7 +92,7 @@ func (v *visit) choose(all []*Exchange) (kept []*Exchange) {
 		{after, "from the logout on, since a user stays logged in between journeys"},
 	} {
 		if len(left.Counts) > 0 {
-			v.Note("left out %s %s: %s", traffic.Plural(left.Total(), "request"), left.why, left.Counts)
+			v.Note("left out %s %s: %s", units.Plural(left.Total(), "request"), left.why, left.Counts)
 		}
 	}
 	return kept

@@ -182,7 +182,7 @@ func (h *harReader) explain(err error) error {
 	}
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("is cut short at line %d, after %s: export it again", h.lines+1, traffic.Plural(len(h.exchanges), "request"))
+		return fmt.Errorf("is cut short at line %d, after %s: export it again", h.lines+1, units.Plural(len(h.exchanges), "request"))
 	case strings.Contains(err.Error(), "into Number"): // it would quote the text
 		return fmt.Errorf("line %d: in entry %d, which ends here, a status, a time or a size is not a number", h.line(0), len(h.exchanges)+1)
 	}

@@ -24,8 +24,8 @@ var (
 	}
 	// signsIn looks at the last two parts of a path, since a whole site may lie under one such as /auth.
 	signsIn = regexp.MustCompile(`(?i)^[^?]*(log[-_]?[io]n|sign[-_]?(in|up)|auth(\b|[^o/]|oriz)|session|token|regist|mfa|2fa|otp\b)[^/?]*(/[^/?]*)?/?(\?|$)`)
-	// ownBusiness is what signsIn matches, but is part of the visit once the user has logged in.
-	ownBusiness     = regexp.MustCompile(`(?i)^[^?]*(sign[-_]?up|regist|/(sessions|tokens)(/\d[^?]*)?/?(\?|$))`)
+	// accountPage is what signsIn matches, but is part of the visit once the user has logged in.
+	accountPage     = regexp.MustCompile(`(?i)^[^?]*(sign[-_]?up|regist|/(sessions|tokens)(/\d[^?]*)?/?(\?|$))`)
 	changedPassword = regexp.MustCompile(`(?i)(new|old|current).?pass`)
 	passwordInput   = regexp.MustCompile(`(?i)<input[^>]*\stype=["']?password[^>]*>`)
 	inputName       = regexp.MustCompile(`\sname=["']?([^\s"'>]+)`)
@@ -274,7 +274,7 @@ func (v *visit) markLogin() {
 	// A second factor, or the fetching of a token, follows before any other write.
 	for _, s := range after {
 		previous := v.redirectTo(s)
-		s.inLogin = signsIn.MatchString(s.resource) && (!s.reads() && !ownBusiness.MatchString(s.resource) || s.givesBearer()) ||
+		s.inLogin = signsIn.MatchString(s.resource) && (!s.reads() && !accountPage.MatchString(s.resource) || s.givesBearer()) ||
 			previous != nil && previous.inLogin && (s.redirects() || strings.Contains(s.resource, "?") || s.replyHeaders.get("Set-Cookie") != "" && signsIn.MatchString(s.resource))
 		if !s.inLogin && !s.reads() || s.number > v.signIn.number+recent/2 {
 			break

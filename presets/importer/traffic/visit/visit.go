@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/protocols/dial"
 )
@@ -117,7 +118,7 @@ func Import(exchanges []*Exchange, options traffic.Options) (traffic.Result, err
 	case len(kept) == 0:
 		return traffic.Result{}, errors.New(strings.Join(append([]string{"no request is left to send"}, v.Notes...), "; "))
 	case len(kept) > maxSteps:
-		return traffic.Result{}, fmt.Errorf("the recording has %s, and a journey may have %d: record a shorter visit", traffic.Plural(len(kept), "request"), maxSteps)
+		return traffic.Result{}, fmt.Errorf("the recording has %s, and a journey may have %d: record a shorter visit", units.Plural(len(kept), "request"), maxSteps)
 	}
 	v.noteMissing(kept)
 	for _, x := range kept {

@@ -97,7 +97,7 @@ func TestRequests(t *testing.T) {
 }
 
 func TestSizesAndExpiriesCoverWhatWasAskedFor(t *testing.T) {
-	tally := func(of func([]string) string, pairs ...string) map[string]int {
+	countBy := func(of func([]string) string, pairs ...string) map[string]int {
 		counts := map[string]int{}
 		for _, request := range generate(t, newMix(t, append(pairs, "ratio", "1:0")...), 4000) {
 			counts[of(request)]++
@@ -107,15 +107,15 @@ func TestSizesAndExpiriesCoverWhatWasAskedFor(t *testing.T) {
 	value := func(request []string) string { return request[2] }
 	near := func(a, b int) bool { return max(a-b, b-a) < 100 }
 	for _, test := range []struct{ got, want map[string]int }{
-		{tally(value, "size", "1..2"), map[string]int{"x": 2000, "xx": 2000}},
-		{tally(value, "size", "1:3,4:1", "key-pattern", "sequential"), map[string]int{"x": 3000, "xxxx": 1000}},
-		{tally(func(request []string) string { return request[2] }, "expiry", "10..11"), map[string]int{"10": 2000, "11": 2000}},
+		{countBy(value, "size", "1..2"), map[string]int{"x": 2000, "xx": 2000}},
+		{countBy(value, "size", "1:3,4:1", "key-pattern", "sequential"), map[string]int{"x": 3000, "xxxx": 1000}},
+		{countBy(func(request []string) string { return request[2] }, "expiry", "10..11"), map[string]int{"10": 2000, "11": 2000}},
 	} {
 		if !maps.EqualFunc(test.got, test.want, near) {
 			t.Errorf("got %v, want about %v", test.got, test.want)
 		}
 	}
-	if distinct := len(tally(value, "random-data", "true")); distinct < 3950 {
+	if distinct := len(countBy(value, "random-data", "true")); distinct < 3950 {
 		t.Errorf("only %d of 4000 random values differ", distinct)
 	}
 }
