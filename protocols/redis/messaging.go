@@ -56,7 +56,7 @@ type messaging struct {
 	ctx      context.Context
 	timeout  time.Duration
 	servers  *topology.Map
-	exchange *fanout.Exchange // nil for listeners
+	trackers *fanout.TrackerSet // nil for listeners
 }
 
 func (s *settings) messagingWorkload(target *target, t protocol.Target, placeholders *template.Set) (protocol.Workload, error) {
@@ -112,7 +112,7 @@ func (m *messaging) Prepare(ctx context.Context, run protocol.Run) (err error) {
 		return err
 	}
 	if m.plan.FansOut() {
-		m.exchange = fanout.NewExchange(ctx, run, &m.plan, m.target.url)
+		m.trackers = fanout.NewTrackerSet(ctx, run, &m.plan, m.target.url)
 	}
 	if agent, _ := run.Agent(); agent > 0 {
 		return nil
@@ -183,10 +183,10 @@ func (m *messaging) endpointFor(name []byte, index int) uint16 {
 
 func (m *messaging) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := &messenger{messaging: m, shard: shard, publishers: map[uint16]*publisher{}}
-	if m.exchange == nil {
+	if m.trackers == nil {
 		return k
 	}
-	k.tracker = m.exchange.NewTracker(shard)
+	k.tracker = m.trackers.NewTracker(shard)
 	return struct {
 		protocol.Worker
 		protocol.DeliveryTracker

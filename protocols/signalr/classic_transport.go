@@ -32,7 +32,7 @@ type classicStream struct {
 }
 
 func (w *workload) openClassicStream(dialing context.Context, session *classicSession) net.Conn {
-	s := &classicStream{session: session, limit: maxRecord + len(w.Filler), timeout: w.run.Timeout(), sending: make(chan struct{}, maxClassicSends)}
+	s := &classicStream{session: session, limit: maxRecord + len(w.Filler), timeout: w.Run.Timeout(), sending: make(chan struct{}, maxClassicSends)}
 	s.ctx, s.abort = context.WithCancel(context.WithoutCancel(dialing))
 	s.records, s.deliver = io.Pipe()
 	context.AfterFunc(s.ctx, func() { _ = s.deliver.CloseWithError(context.Canceled) })

@@ -87,23 +87,22 @@ type codec struct {
 }
 
 func (c *codec) Opened(protocol.Conn) {
-	c.sentAt, c.heardAt = c.shard.Now(), c.shard.Now()
-	if c.tracker != nil {
-		c.tracker.Join(&c.member, int(c.slot), c.id)
+	c.sentAt, c.heardAt = c.Shard.Now(), c.Shard.Now()
+	if c.Tracker != nil {
+		c.Tracker.Join(&c.member, int(c.slot), c.id)
 	}
 }
 
 func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
-	c.mark = c.marker.Append(c.mark[:0], c.slot, r)
-	c.values.Mark = c.mark
+	c.mark = c.Marker.Append(c.mark[:0], c.slot, r)
+	c.Values.Mark = c.mark
 	var sent *fanout.Message
-	if c.tracker != nil {
-		sent = c.tracker.Send(&c.member, r)
-		c.values.Mark, c.values.To = sent.Tag, sent.To
+	if c.Tracker != nil {
+		sent = c.Tracker.Send(&c.member, r)
+		c.Values.Mark, c.Values.To = sent.Tag, sent.To
 	}
 	call := &c.hub.calls[r.Op]
-	c.values.Request, c.values.Slot, c.values.Group = r, int(c.slot), c.Plan.GroupOf(int(c.slot))
-	c.arguments = c.values.Append(c.arguments[:0], &call.arguments)
+	c.arguments = c.AppendMessage(c.arguments[:0], &call.arguments, c.slot, r)
 	if c.service != nil {
 		c.sendByREST(r, sent)
 		return buf
@@ -119,16 +118,16 @@ func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 		c.order.Sent()
 	}
 	c.record = c.appendInvocation(c.workload, c.record[:0], id, call.method, c.arguments)
-	fanout.CountInbound(c.shard, r, len(c.record))
-	c.sentAt = c.shard.Now()
+	fanout.CountInbound(c.Shard, r, len(c.record))
+	c.sentAt = c.Shard.Now()
 	if c.framed {
-		return c.Shared.AppendFrame(c.shard, c.masker, buf, c.opCode(), c.record)
+		return c.Shared.AppendFrame(c.Shard, c.Masker, buf, c.opCode(), c.record)
 	}
-	return c.Shared.AppendPlain(c.shard, buf, c.record)
+	return c.Shared.AppendPlain(c.Shard, buf, c.record)
 }
 
 func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
-	c.heardAt = c.shard.Now()
+	c.heardAt = c.Shard.Now()
 	return c.read(c.workload, &c.buffers, conn, data, func(m message, size int) {
 		switch {
 		case c.hub.streams && m.kind != invocation:
@@ -138,11 +137,11 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 			c.answer = m.result
 			c.completed(m, size)
 		case c.Plan.Silent():
-			fanout.CountOutbound(c.shard, nil, size)
+			fanout.CountOutbound(c.Shard, nil, size)
 		case c.hub.callback == nil || !m.calls(c.hub.callback):
-		case c.tracker != nil:
-			c.tracker.Scan(&c.member, m.arguments)
-			c.tracker.Received(&c.member, size)
+		case c.Tracker != nil:
+			c.Tracker.Scan(&c.member, m.arguments)
+			c.Tracker.Received(&c.member, size)
 		default:
 			c.answer = m.arguments
 			c.echoed(conn, m, size)
@@ -153,7 +152,7 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 
 func (c *codec) addRunning(n int32) {
 	c.running += n
-	c.audit.Running += int(n)
+	c.Audit.Running += int(n)
 }
 
 // completed ends a request if completions are what is timed, or if the method failed.
@@ -161,16 +160,16 @@ func (c *codec) completed(m message, size int) {
 	if c.running > 0 {
 		c.addRunning(-1)
 	}
-	r, _ := c.marker.Find(new(reply.Scanner), c.slot, m.id)
+	r, _ := c.Marker.Find(new(reply.Scanner), c.slot, m.id)
 	if c.hub.callback == nil {
-		fanout.CountOutbound(c.shard, r, size)
+		fanout.CountOutbound(c.Shard, r, size)
 	}
 	switch {
 	case m.failed:
 		c.answer = []byte(m.problem)
 		c.failed(r, "hub error: "+m.problem)
 	case r != nil && c.hub.callback == nil:
-		c.shard.Succeed(r)
+		c.Shard.Succeed(r)
 	}
 }
 
@@ -180,13 +179,13 @@ func (c *codec) failed(r *protocol.Request, cause string) {
 		c.order.Cancel(r == nil)
 	}
 	if r == nil {
-		c.shard.RecordError(cause)
+		c.Shard.RecordError(cause)
 		return
 	}
-	if c.tracker != nil {
-		c.tracker.Withdraw(r.Aux)
+	if c.Tracker != nil {
+		c.Tracker.Withdraw(r.Aux)
 	}
-	c.shard.Fail(r, cause)
+	c.Shard.Fail(r, cause)
 }
 
 func (c *codec) echoed(conn protocol.Conn, m message, size int) {
@@ -195,15 +194,15 @@ func (c *codec) echoed(conn protocol.Conn, m message, size int) {
 	if c.order != nil {
 		r = c.order.Claim(conn)
 	} else {
-		r, rest = c.marker.Find(new(reply.Scanner), c.slot, m.arguments)
+		r, rest = c.Marker.Find(new(reply.Scanner), c.slot, m.arguments)
 	}
-	switch fanout.CountOutbound(c.shard, r, size); {
+	switch fanout.CountOutbound(c.Shard, r, size); {
 	case r == nil:
-		c.shard.Count(nil, reply.Unmatched, 1)
-	case bytes.HasPrefix(rest, c.values.SureFiller()):
-		c.shard.Succeed(r)
+		c.Shard.Count(nil, reply.Unmatched, 1)
+	case bytes.HasPrefix(rest, c.Values.SureFiller()):
+		c.Shard.Succeed(r)
 	default:
-		c.shard.Fail(r, causeAltered)
+		c.Shard.Fail(r, causeAltered)
 	}
 }
 
@@ -217,7 +216,7 @@ func (c *codec) Expired(conn protocol.Conn, r *protocol.Request) {
 }
 
 func (c *codec) Tick(conn protocol.Conn) error {
-	now, s := c.shard.Now(), c.settings
+	now, s := c.Shard.Now(), c.settings
 	if s.transport == longPolling { // polls keep it alive, and a hub sends it no pings
 		return nil
 	}
@@ -232,7 +231,7 @@ func (c *codec) Tick(conn protocol.Conn) error {
 }
 
 func (c *codec) Leave(conn protocol.Conn) bool {
-	if c.tracker != nil && !c.tracker.Leave(&c.member) {
+	if c.Tracker != nil && !c.Tracker.Leave(&c.member) {
 		return false
 	}
 	// Methods that are still running may yet show that a callback was not theirs.
@@ -251,7 +250,7 @@ func (c *codec) Closed(protocol.Conn, error) {
 		c.addRunning(-c.running)
 		c.order.Closed()
 	}
-	if c.tracker != nil {
-		c.tracker.Drop(&c.member)
+	if c.Tracker != nil {
+		c.Tracker.Drop(&c.member)
 	}
 }

@@ -43,7 +43,7 @@ func (w *workload) probe(ctx context.Context) error {
 }
 
 func (w *workload) probeOnce(ctx context.Context, op int, wait time.Duration) error {
-	dialing, cancel := context.WithTimeout(ctx, w.run.Timeout())
+	dialing, cancel := context.WithTimeout(ctx, w.Run.Timeout())
 	defer cancel()
 	c, err := w.connect(dialing, 0)
 	if err != nil {
@@ -51,7 +51,7 @@ func (w *workload) probeOnce(ctx context.Context, op int, wait time.Duration) er
 	}
 	defer c.close()
 
-	ctx, giveUp := context.WithTimeout(ctx, w.run.Timeout())
+	ctx, giveUp := context.WithTimeout(ctx, w.Run.Timeout())
 	defer giveUp()
 	p := &probe{client: c, scenario: w.Plan.Mix[op].Scenario, call: w.hub.calls[op]}
 	p.awaitsCallback = w.hub.callback != nil && (!w.Plan.SkipSender || p.scenario != fanout.Broadcast && p.scenario != fanout.Group)

@@ -89,16 +89,16 @@ func (w *workload) callREST(ctx context.Context, call restCall) error {
 // ends at its first delivery, or with a refusal.
 func (k *worker) sendByREST(r *protocol.Request, sent *fanout.Message) {
 	call, id, seq := k.restSend(k.Plan.Mix[r.Op].Scenario, sent.To, k.arguments), r.ID, sent.Seq
-	fanout.CountInbound(k.shard, r, len(call.body))
+	fanout.CountInbound(k.Shard, r, len(call.body))
 	go func() {
-		ctx, cancel := context.WithTimeout(k.ctx, k.run.Timeout())
+		ctx, cancel := context.WithTimeout(k.ctx, k.Run.Timeout())
 		defer cancel()
 		if err := k.callREST(ctx, call); err != nil && ctx.Err() == nil {
-			k.shard.Post(func() {
-				if r := k.shard.Find(id); r != nil {
-					k.tracker.Withdraw(seq)
+			k.Shard.Post(func() {
+				if r := k.Shard.Find(id); r != nil {
+					k.Tracker.Withdraw(seq)
 					k.restError = err
-					k.shard.Fail(r, protocol.Cause(err))
+					k.Shard.Fail(r, protocol.Cause(err))
 					k.restError = nil
 				}
 			})

@@ -17,30 +17,30 @@ func streamFigures() (items events.Series, timers []string, counters []protocol.
 // streamed takes an item or the completion of a streaming method. Both may still come
 // for a stream that knee has cancelled.
 func (c *codec) streamed(m message, size int) {
-	r, _ := c.marker.Find(new(reply.Scanner), c.slot, m.id)
-	switch fanout.CountOutbound(c.shard, r, size); {
+	r, _ := c.Marker.Find(new(reply.Scanner), c.slot, m.id)
+	switch fanout.CountOutbound(c.Shard, r, size); {
 	case r == nil:
 	case m.kind == streamItem:
-		c.items.Add(c.shard, c.flows.Take(r), r)
-		c.shard.Hold(r)
+		c.items.Add(c.Shard, c.flows.Take(r), r)
+		c.Shard.Hold(r)
 	case m.failed:
 		c.answer = []byte(m.problem)
-		c.shard.Fail(r, "hub error: "+m.problem)
+		c.Shard.Fail(r, "hub error: "+m.problem)
 	default:
-		c.flows.Take(r).Settle(c.shard, r)
+		c.flows.Take(r).Settle(c.Shard, r)
 		c.flows.Free(r)
-		c.shard.Succeed(r)
+		c.Shard.Succeed(r)
 	}
 }
 
 // cancelStream has the hub stop a stream that has timed out or is no longer wanted.
 func (c *codec) cancelStream(conn protocol.Conn, r *protocol.Request) {
-	conn.Write(c.wrap(c.encoding.appendCancel(nil, c.marker.Append(nil, c.slot, r))))
+	conn.Write(c.wrap(c.encoding.appendCancel(nil, c.Marker.Append(nil, c.slot, r))))
 }
 
 func (k *worker) Ended(r *protocol.Request, how protocol.End) {
 	if flow := k.flows.Find(r); flow != nil {
-		k.items.Cut(k.shard, flow, r, how)
+		k.items.Cut(k.Shard, flow, r, how)
 		k.flows.Free(r)
 	}
 }

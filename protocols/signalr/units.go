@@ -124,10 +124,7 @@ func (w *workload) adviseUnits(totals protocol.Totals) []string {
 		needs = "1 unit"
 	}
 	inbound, outbound := t.bandwidth()
-	connections := units.Count(t.connections) + " connections"
-	if t.connections == 1 {
-		connections = "1 connection"
-	}
+
 	return []string{fmt.Sprintf("On Azure this traffic needs %s. That is by Microsoft's guide to Azure SignalR Service, for %s, %s MB/s in and %s MB/s out.",
-		needs, connections, units.Number(inbound/megabyte), units.Number(outbound/megabyte))}
+		needs, units.Plural(t.connections, "connection"), units.Number(inbound/megabyte), units.Number(outbound/megabyte))}
 }

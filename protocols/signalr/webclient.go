@@ -69,7 +69,7 @@ func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLa
 func (w *workload) newTransport(slot int) *http.Transport {
 	dialer := func(secure bool) func(context.Context, string, string) (net.Conn, error) {
 		return func(ctx context.Context, _, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, w.run.Timeout())
+			ctx, cancel := context.WithTimeout(ctx, w.Run.Timeout())
 			defer cancel()
 			link, err := w.open(ctx, slot, address, secure)
 			return link.Socket, err

@@ -25,10 +25,8 @@ type workload struct {
 	hub      hub
 	service  *service // nil unless it is serverless
 
-	ctx      context.Context // ends the run's REST sends
-	run      protocol.Run
-	exchange *fanout.Exchange
-	rest     *http.Client
+	ctx  context.Context // ends the run's REST sends
+	rest *http.Client
 
 	heldByLogins atomic.Int64
 	isClassic    atomic.Bool
@@ -45,11 +43,8 @@ func (w *workload) Describe() protocol.Description {
 	if w.hub.carries {
 		summary += ", " + units.Bytes(len(w.Filler))
 	}
-	d := w.Base.Describe(Protocol.Name, fmt.Sprintf("%s, %s over %s", summary, w.settings.hubProtocol, w.settings.transport))
+	d := w.Base.Describe(Protocol.Name, fmt.Sprintf("%s, %s over %s", summary, w.settings.hubProtocol, w.settings.transport), orderAdvice)
 	d.Advise = func(totals protocol.Totals) []string { return append(w.Plan.Advise(totals), w.adviseUnits(totals)...) }
-	if !w.Plan.FansOut() && !w.Plan.Silent() {
-		d.Counters, d.Invalid = reply.Counters(), reply.Invalid(orderAdvice)
-	}
 	if w.hub.streams {
 		var items events.Series
 		items, d.Timers, d.Counters = streamFigures()
@@ -65,14 +60,11 @@ func (w *workload) Describe() protocol.Description {
 }
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
-	w.Base.Prepare(run)
-	w.ctx, w.run = ctx, run
+	w.Base.Prepare(ctx, run)
+	w.ctx = ctx
 	if w.service != nil {
 		w.rest = w.newRESTClient()
 		context.AfterFunc(ctx, w.rest.CloseIdleConnections)
-	}
-	if w.Plan.FansOut() {
-		w.exchange = fanout.NewExchange(ctx, run, w.Plan, w.Describe().URL)
 	}
 	if agent, _ := run.Agent(); agent > 0 || w.settings.skipProbe || w.Plan.Silent() {
 		return nil
@@ -108,33 +100,20 @@ func (w *workload) wrap(records []byte) []byte {
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := w.newWorker(shard)
-	return realtime.Tracked(k, k.tracker, k.audit)
+	return k.Tracked(k)
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
-	k := &worker{
-		workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard),
-		buffers: w.newSplitBuffers(new(atomic.Int64)), values: w.MessageValues(w.markSize()),
-	}
+	k := &worker{workload: w, Worker: w.WorkerOn(shard, w.markSize(), w.hub.byOrder()), buffers: w.newSplitBuffers(new(atomic.Int64))}
 	k.items, _, _ = streamFigures()
-	if w.exchange != nil {
-		k.tracker = w.exchange.NewTracker(shard)
-	} else if w.hub.byOrder() {
-		k.audit = reply.NewAudit(shard, w.run.Timeout())
-	}
 	return k
 }
 
 // A worker holds all that the connections of a shard can share.
 type worker struct {
 	*workload
-	shard   protocol.Shard
-	tracker *fanout.Tracker // nil without fan-out
-	masker  frame.Masker
-	audit   *reply.Audit // nil unless callbacks are matched by order
-	marker  reply.Marker
+	realtime.Worker
 	buffers splitBuffers
-	values  realtime.Values
 	items   events.Series // of streaming methods
 	flows   protocol.Slab[events.Flow]
 
@@ -143,11 +122,6 @@ type worker struct {
 	// What is ending a request, for its transcript.
 	answer    []byte
 	restError error
-}
-
-func (k *worker) Draw(r *protocol.Request) {
-	k.Plan.Weights.Draw(r, k.shard.Rand())
-	k.Templates.Draw(r, k.shard.Rand())
 }
 
 func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
@@ -165,8 +139,8 @@ func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 
 func (k *worker) newCodec(in messageReader, slot int, id string) *codec {
 	c := &codec{worker: k, messageReader: in, slot: int32(slot), id: id}
-	if k.audit != nil {
-		c.order = k.audit.NewOrder(func() bool { return c.running == 0 })
+	if k.Audit != nil {
+		c.order = k.Audit.NewOrder(func() bool { return c.running == 0 })
 	}
 	return c
 }

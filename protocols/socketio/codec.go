@@ -50,11 +50,11 @@ func (k *worker) newCodec(c *client, slot int) *codec {
 }
 
 func (c *codec) Opened(conn protocol.Conn) {
-	switch c.heardAt = c.shard.Now(); {
-	case c.tracker != nil:
-		c.tracker.Join(&c.member, int(c.slot), c.id)
-	case c.audit != nil:
-		c.order = c.audit.NewOrder(func() bool { return c.caughtUp(conn) })
+	switch c.heardAt = c.Shard.Now(); {
+	case c.Tracker != nil:
+		c.Tracker.Join(&c.member, int(c.slot), c.id)
+	case c.Audit != nil:
+		c.order = c.Audit.NewOrder(func() bool { return c.caughtUp(conn) })
 	case c.callback == nil && !c.Plan.Silent():
 		c.acks = map[uint32]uint64{}
 	}
@@ -76,39 +76,38 @@ func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 		c.message = appendID(c.message, uint64(c.lastAck))
 	}
 	switch {
-	case c.tracker != nil:
-		sent := c.tracker.Send(&c.member, r)
-		c.values.Mark, c.values.To = sent.Tag, sent.To
+	case c.Tracker != nil:
+		sent := c.Tracker.Send(&c.member, r)
+		c.Values.Mark, c.Values.To = sent.Tag, sent.To
 	case c.acks != nil:
 		r.Handle, c.acks[c.lastAck] = c.lastAck, r.ID
 	case c.order != nil:
 		c.pingedBehind = false
 		c.order.Sent()
 	default:
-		c.mark = c.marker.Append(c.mark[:0], c.slot, r)
-		c.values.Mark = c.mark
+		c.mark = c.Marker.Append(c.mark[:0], c.slot, r)
+		c.Values.Mark = c.mark
 	}
-	c.values.Request, c.values.Slot, c.values.Group = r, int(c.slot), c.Plan.GroupOf(int(c.slot))
-	c.message = c.values.Append(c.message, &c.events[r.Op])
-	fanout.CountInbound(c.shard, r, len(c.message))
-	return c.Shared.AppendFrame(c.shard, c.masker, buf, ws.OpText, c.message)
+	c.message = c.AppendMessage(c.message, &c.events[r.Op], c.slot, r)
+	fanout.CountInbound(c.Shard, r, len(c.message))
+	return c.Shared.AppendFrame(c.Shard, c.Masker, buf, ws.OpText, c.message)
 }
 
 func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
-	c.heardAt = c.shard.Now()
+	c.heardAt = c.Shard.Now()
 	return c.read(conn, data, func(p part) error {
 		if p.first {
 			c.begin(p.Data)
 		}
 		switch {
 		case c.packet.kind != event && c.packet.kind != ack:
-		case c.tracker != nil && c.wanted:
-			if c.tracker.Scan(&c.member, p.Data); p.Last {
-				c.tracker.Received(&c.member, c.size)
+		case c.Tracker != nil && c.wanted:
+			if c.Tracker.Scan(&c.member, p.Data); p.Last {
+				c.Tracker.Received(&c.member, c.size)
 			}
-		case c.tracker != nil, c.Plan.Silent():
-			if p.Last && (c.wanted || c.tracker != nil) {
-				fanout.CountOutbound(c.shard, nil, c.size)
+		case c.Tracker != nil, c.Plan.Silent():
+			if p.Last && (c.wanted || c.Tracker != nil) {
+				fanout.CountOutbound(c.Shard, nil, c.size)
 			}
 		default:
 			c.echoed(conn, p)
@@ -122,7 +121,7 @@ func (c *codec) begin(data []byte) {
 	c.scanner, c.answers = reply.Scanner{}, 0
 	if c.packet.kind == ack && c.packet.id == joinID && c.joins() {
 		c.joining.Store(joinsAcknowledged)
-		c.shard.RecordError(causeLateJoin)
+		c.Shard.RecordError(causeLateJoin)
 	}
 	if c.wanted = c.callback == nil; !c.wanted {
 		c.wanted = c.packet.kind == event && bytes.HasPrefix(data, c.callback)
@@ -134,7 +133,7 @@ func (c *codec) begin(data []byte) {
 
 func (c *codec) echoed(conn protocol.Conn, p part) {
 	if c.wanted && c.answers == 0 && c.callback != nil && c.carries {
-		if r, _ := c.marker.Find(&c.scanner, c.slot, p.Data); r != nil {
+		if r, _ := c.Marker.Find(&c.scanner, c.slot, p.Data); r != nil {
 			c.answers = r.ID
 		}
 	}
@@ -142,20 +141,20 @@ func (c *codec) echoed(conn protocol.Conn, p part) {
 	if !p.Last {
 		return
 	}
-	r := c.shard.Find(c.answers)
+	r := c.Shard.Find(c.answers)
 	if c.wanted && c.order != nil {
 		r = c.order.Claim(conn)
 	}
-	switch fanout.CountOutbound(c.shard, r, c.size); {
+	switch fanout.CountOutbound(c.Shard, r, c.size); {
 	case r == nil:
-		c.shard.Count(nil, reply.Unmatched, 1)
+		c.Shard.Count(nil, reply.Unmatched, 1)
 	case holdsText:
-		c.shard.Succeed(r)
+		c.Shard.Succeed(r)
 	default:
 		if p.first {
 			c.answer = p.Data
 		}
-		c.shard.Fail(r, causeLacksText)
+		c.Shard.Fail(r, causeLacksText)
 		c.answer = nil
 	}
 }
@@ -167,14 +166,14 @@ func (c *codec) Expired(conn protocol.Conn, r *protocol.Request) {
 }
 
 func (c *codec) Tick(protocol.Conn) error {
-	if c.silence > 0 && c.shard.Now()-c.heardAt > c.silence {
+	if c.silence > 0 && c.Shard.Now()-c.heardAt > c.silence {
 		return errSilent
 	}
 	return nil
 }
 
 func (c *codec) Leave(conn protocol.Conn) bool {
-	if c.tracker != nil && !c.tracker.Leave(&c.member) || c.order != nil && c.order.InDoubt() {
+	if c.Tracker != nil && !c.Tracker.Leave(&c.member) || c.order != nil && c.order.InDoubt() {
 		return false
 	}
 	conn.Write(frame.New(ws.OpText, appendHead(nil, disconnect, c.namespace)))
@@ -186,8 +185,8 @@ func (c *codec) Closed(protocol.Conn, error) {
 	if c.order != nil {
 		c.order.Closed()
 	}
-	if c.tracker != nil {
-		c.tracker.Drop(&c.member)
+	if c.Tracker != nil {
+		c.Tracker.Drop(&c.member)
 	}
 }
 

@@ -3,14 +3,10 @@ package socketio
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/units"
-	"github.com/knee/knee/protocols/internal/fanout"
-	"github.com/knee/knee/protocols/internal/frame"
 	"github.com/knee/knee/protocols/internal/realtime"
-	"github.com/knee/knee/protocols/internal/reply"
 	"github.com/knee/knee/protocols/template"
 )
 
@@ -28,9 +24,7 @@ type workload struct {
 	callback    []byte              // how the data of that event begins; nil without one
 	reply       *realtime.Pattern   // nil if any answer will do
 
-	timeout  time.Duration
-	exchange *fanout.Exchange
-	joining  atomic.Int32
+	joining atomic.Int32
 }
 
 func (w *workload) Describe() protocol.Description {
@@ -41,11 +35,8 @@ func (w *workload) Describe() protocol.Description {
 	if w.carries {
 		summary += ", " + units.Bytes(len(w.Filler))
 	}
-	d := w.Base.Describe(Protocol.Name, summary)
+	d := w.Base.Describe(Protocol.Name, summary, orderAdvice)
 	d.Advise = w.advise
-	if !w.Plan.FansOut() && !w.Plan.Silent() {
-		d.Counters, d.Invalid = reply.Counters(), reply.Invalid(orderAdvice)
-	}
 	return d
 }
 
@@ -61,42 +52,23 @@ func (w *workload) advise(totals protocol.Totals) []string {
 }
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
-	w.Base.Prepare(run)
-	if w.timeout = run.Timeout(); w.Plan.FansOut() {
-		w.exchange = fanout.NewExchange(ctx, run, w.Plan, w.Describe().URL)
-	}
+	w.Base.Prepare(ctx, run)
 	return nil
 }
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := w.newWorker(shard)
-	return realtime.Tracked(k, k.tracker, k.audit)
+	return k.Tracked(k)
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
-	k := &worker{workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard), values: w.MessageValues(w.markSize())}
-	if w.exchange != nil {
-		k.tracker = w.exchange.NewTracker(shard)
-	} else if w.callback != nil && !w.carries && !w.Plan.Silent() {
-		k.audit = reply.NewAudit(shard, w.timeout)
-	}
-	return k
+	return &worker{workload: w, Worker: w.WorkerOn(shard, w.markSize(), w.callback != nil && !w.carries && !w.Plan.Silent())}
 }
 
 // A worker holds all that the connections of a shard can share.
 type worker struct {
 	*workload
-	shard   protocol.Shard
-	tracker *fanout.Tracker // nil without fan-out
-	audit   *reply.Audit    // nil unless callbacks are matched by order
-	masker  frame.Masker
-	marker  reply.Marker
-	values  realtime.Values
+	realtime.Worker
 
 	mark, message []byte
-}
-
-func (k *worker) Draw(r *protocol.Request) {
-	k.Plan.Weights.Draw(r, k.shard.Rand())
-	k.Templates.Draw(r, k.shard.Rand())
 }

@@ -43,8 +43,8 @@ func digest(size int, sum uint32) uint64 { return uint64(size)<<32 | uint64(sum)
 func (e *echoCodec) byOrder() bool { return e.order != nil && !e.repliesAreMarked }
 
 func (e *echoCodec) Opened(c protocol.Conn) {
-	if e.session.Opened(c); e.audit != nil {
-		e.order = e.audit.NewOrder(func() bool { return e.caughtUp(c) })
+	if e.session.Opened(c); e.Audit != nil {
+		e.order = e.Audit.NewOrder(func() bool { return e.caughtUp(c) })
 	}
 }
 
@@ -59,8 +59,8 @@ func (e *echoCodec) caughtUp(c protocol.Conn) bool {
 
 func (e *echoCodec) Send(buf []byte, r *protocol.Request) []byte {
 	// A payload that is too small for a whole mark has the digits that vary most.
-	mark := e.marker.Append(e.mark[:0], e.slot, r)
-	e.values.Mark = mark[len(mark)-min(len(mark), len(e.Filler)):]
+	mark := e.Marker.Append(e.mark[:0], e.slot, r)
+	e.Values.Mark = mark[len(mark)-min(len(mark), len(e.Filler)):]
 	message := e.write(e.slot, r)
 	if e.reply == nil {
 		e.lastSent = digest(len(message), crc32.Checksum(message, castagnoli))
@@ -76,7 +76,7 @@ func (e *echoCodec) Send(buf []byte, r *protocol.Request) []byte {
 func (e *echoCodec) Receive(c protocol.Conn, data []byte) (int, error) {
 	return e.read(c, data, func(piece frame.Piece, ruled bool) {
 		if e.marked && e.answers == 0 {
-			if r, _ := e.marker.Find(&e.scanner, e.slot, piece.Data); r != nil {
+			if r, _ := e.Marker.Find(&e.scanner, e.slot, piece.Data); r != nil {
 				e.answers = r.ID
 			}
 		}
@@ -98,7 +98,7 @@ func (e *echoCodec) finish(c protocol.Conn, holdsText, ruled bool) {
 	switch {
 	case e.reply != nil && !holdsText:
 	case e.answers != 0:
-		r, e.repliesAreMarked = e.shard.Find(e.answers), true
+		r, e.repliesAreMarked = e.Shard.Find(e.answers), true
 	case ruled || e.scanner.Marked || !e.byOrder():
 	case holdsText || e.isNextEcho(c, got):
 		r = e.order.Claim(c)
@@ -108,16 +108,16 @@ func (e *echoCodec) finish(c protocol.Conn, holdsText, ruled bool) {
 	}
 	e.scanner, e.answers, e.sum = reply.Scanner{}, 0, 0
 
-	switch fanout.CountOutbound(e.shard, r, e.frames.Size()); {
+	switch fanout.CountOutbound(e.Shard, r, e.frames.Size()); {
 	case r == nil && ruled:
 	case r == nil:
 		e.sawOthers = e.sawOthers || c.Oldest() != nil
-		e.shard.Count(nil, reply.Unmatched, 1)
+		e.Shard.Count(nil, reply.Unmatched, 1)
 	case e.reply == nil && r.Aux != got:
-		e.shard.Fail(r, causeDiffers)
+		e.Shard.Fail(r, causeDiffers)
 	default:
 		e.answered = true
-		e.shard.Succeed(r)
+		e.Shard.Succeed(r)
 	}
 }
 
@@ -137,7 +137,7 @@ func (e *echoCodec) Expired(c protocol.Conn, r *protocol.Request) {
 		e.order.Expired(c)
 	}
 	if e.reply == nil && e.sawOthers && !e.answered {
-		e.shard.Fail(r, causeDiffers)
+		e.Shard.Fail(r, causeDiffers)
 	}
 }
 

@@ -26,7 +26,7 @@ type session struct {
 
 func (s *session) codec() protocol.Codec {
 	switch {
-	case s.tracker != nil:
+	case s.Tracker != nil:
 		return &fanOutCodec{session: *s}
 	case s.Plan.Silent():
 		return &listenCodec{*s}
@@ -34,18 +34,18 @@ func (s *session) codec() protocol.Codec {
 	return &echoCodec{session: *s}
 }
 
-func (s *session) Opened(protocol.Conn) { s.pingedAt = s.shard.Now() }
+func (s *session) Opened(protocol.Conn) { s.pingedAt = s.Shard.Now() }
 
 func (s *session) Tick(c protocol.Conn) error {
 	if s.ping == 0 {
 		return nil
 	}
-	waited := s.shard.Now() - s.pingedAt
+	waited := s.Shard.Now() - s.pingedAt
 	switch s.pinged = s.pinged && !s.frames.Ponged; {
-	case s.pinged && waited >= s.timeout:
+	case s.pinged && waited >= s.Run.Timeout():
 		return errNoPong
 	case !s.pinged && waited >= s.ping:
-		s.pinged, s.pingedAt, s.frames.Ponged = true, s.shard.Now(), false
+		s.pinged, s.pingedAt, s.frames.Ponged = true, s.Shard.Now(), false
 		c.Write(frame.New(ws.OpPing, nil))
 	}
 	return nil
@@ -64,7 +64,7 @@ func (*listenCodec) Send(buf []byte, _ *protocol.Request) []byte { return buf }
 func (l *listenCodec) Receive(c protocol.Conn, data []byte) (int, error) {
 	return l.read(c, data, func(piece frame.Piece, _ bool) {
 		if piece.Last {
-			fanout.CountOutbound(l.shard, nil, l.frames.Size())
+			fanout.CountOutbound(l.Shard, nil, l.frames.Size())
 		}
 	})
 }
@@ -77,25 +77,25 @@ type fanOutCodec struct {
 
 func (m *fanOutCodec) Opened(c protocol.Conn) {
 	m.session.Opened(c)
-	m.tracker.Join(&m.member, int(m.slot), "")
+	m.Tracker.Join(&m.member, int(m.slot), "")
 }
 
 func (m *fanOutCodec) Send(buf []byte, r *protocol.Request) []byte {
-	message := m.tracker.Send(&m.member, r)
-	m.values.Mark, m.values.To = message.Tag, message.To
+	message := m.Tracker.Send(&m.member, r)
+	m.Values.Mark, m.Values.To = message.Tag, message.To
 	return m.appendFrame(buf, m.write(m.slot, r))
 }
 
 func (m *fanOutCodec) Receive(c protocol.Conn, data []byte) (int, error) {
 	return m.read(c, data, func(piece frame.Piece, _ bool) {
-		if m.tracker.Scan(&m.member, piece.Data); piece.Last {
-			m.tracker.Received(&m.member, m.frames.Size())
+		if m.Tracker.Scan(&m.member, piece.Data); piece.Last {
+			m.Tracker.Received(&m.member, m.frames.Size())
 		}
 	})
 }
 
 func (m *fanOutCodec) Leave(c protocol.Conn) bool {
-	return m.tracker.Leave(&m.member) && m.session.Leave(c)
+	return m.Tracker.Leave(&m.member) && m.session.Leave(c)
 }
 
-func (m *fanOutCodec) Closed(protocol.Conn, error) { m.tracker.Drop(&m.member) }
+func (m *fanOutCodec) Closed(protocol.Conn, error) { m.Tracker.Drop(&m.member) }

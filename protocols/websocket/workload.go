@@ -36,8 +36,6 @@ type workload struct {
 	reply   *realtime.Pattern // nil for an exact echo
 	marked  bool              // a message holds its request's mark
 
-	timeout  time.Duration
-	exchange *fanout.Exchange
 }
 
 type firstMessage struct {
@@ -53,9 +51,9 @@ func (w *workload) Describe() protocol.Description {
 	if !w.Plan.Silent() {
 		summary = fmt.Sprintf("%s, %s %s", summary, units.Bytes(w.MessageSize), kind)
 	}
-	d := w.Base.Describe(Protocol.Name, summary)
-	if !w.Plan.FansOut() && !w.Plan.Silent() {
-		d.Counters, d.Advise, d.Invalid = reply.Counters(), adviseNoReplies, reply.Invalid(orderAdvice)
+	d := w.Base.Describe(Protocol.Name, summary, orderAdvice)
+	if w.Echoes() {
+		d.Advise = adviseNoReplies
 	}
 	if strings.Contains(w.URL.Resource, "EIO=") && len(w.rules) == 0 {
 		d.Advise = func(protocol.Totals) []string {
@@ -66,41 +64,30 @@ func (w *workload) Describe() protocol.Description {
 }
 
 func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
-	w.Base.Prepare(run)
-	w.timeout = run.Timeout()
-	if w.Plan.FansOut() {
-		w.exchange = fanout.NewExchange(ctx, run, w.Plan, w.Describe().URL)
-	}
+	w.Base.Prepare(ctx, run)
 	return nil
 }
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 	k := w.newWorker(shard)
-	return realtime.Tracked(k, k.tracker, k.audit)
+	return k.Tracked(k)
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
-	k := &worker{workload: w, shard: shard, masker: frame.NewMasker(), marker: reply.NewMarker(shard), values: w.MessageValues(reply.MarkSize)}
-	if w.exchange != nil {
-		k.values, k.tracker = w.MessageValues(fanout.TagSize), w.exchange.NewTracker(shard)
-	} else if !w.marked || w.reply != nil {
-		k.audit = reply.NewAudit(shard, w.timeout)
+	markSize := reply.MarkSize
+	if w.Plan.FansOut() {
+		markSize = fanout.TagSize
 	}
-	return k
+	return &worker{workload: w, Worker: w.WorkerOn(shard, markSize, !w.marked || w.reply != nil)}
 }
 
 // A worker holds all that the connections of a shard can share.
 type worker struct {
 	*workload
-	shard   protocol.Shard
-	tracker *fanout.Tracker // nil without fan-out
-	masker  frame.Masker
-	values  realtime.Values
+	realtime.Worker
 	scratch []byte
 
-	audit  *reply.Audit // nil if no reply is matched by order
-	marker reply.Marker
-	mark   [reply.MarkSize]byte
+	mark [reply.MarkSize]byte
 	// repliesAreMarked is set once the target has sent a mark back. From then on a
 	// message without one is no reply.
 	repliesAreMarked bool
@@ -109,21 +96,15 @@ type worker struct {
 	strays    map[uint64]protocol.Message // by the request that was waiting
 }
 
-func (k *worker) Draw(r *protocol.Request) {
-	k.Plan.Weights.Draw(r, k.shard.Rand())
-	k.Templates.Draw(r, k.shard.Rand())
-}
-
 // write renders a slot's message and counts it. It is valid until the next one.
 func (k *worker) write(slot int32, r *protocol.Request) []byte {
-	k.values.Request, k.values.Slot, k.values.Group = r, int(slot), k.Plan.GroupOf(int(slot))
-	k.scratch = k.values.Append(k.scratch[:0], &k.message)
-	fanout.CountInbound(k.shard, r, len(k.scratch))
+	k.scratch = k.AppendMessage(k.scratch[:0], &k.message, slot, r)
+	fanout.CountInbound(k.Shard, r, len(k.scratch))
 	return k.scratch
 }
 
 func (k *worker) appendFrame(buf, message []byte) []byte {
-	return k.Shared.AppendFrame(k.shard, k.masker, buf, k.op, message)
+	return k.Shared.AppendFrame(k.Shard, k.Masker, buf, k.op, message)
 }
 
 func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
@@ -167,7 +148,7 @@ func (k *worker) DialDirect(slot protocol.ConnSlot, _ bool) (protocol.Opening, e
 // two cases do: a server may add a connection to its audience only after the upgrade, and
 // --reply '*' would take a greeting for a reply.
 func (k *worker) pingsFirst() bool {
-	return k.firstReply == nil && (k.tracker != nil || k.reply.MatchesAll())
+	return k.firstReply == nil && (k.Tracker != nil || k.reply.MatchesAll())
 }
 
 // logIn sends the first messages and waits until the connection is ready.

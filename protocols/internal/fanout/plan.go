@@ -157,7 +157,7 @@ func (p *Plan) Has(wanted ...Scenario) bool {
 // Silent reports whether nothing is sent.
 func (p *Plan) Silent() bool { return p.Has(Listen, Hold) }
 
-// FansOut reports whether the plan needs an Exchange. Echo alone is request and reply.
+// FansOut reports whether the plan needs a TrackerSet. Echo alone is request and reply.
 func (p *Plan) FansOut() bool { return p.Has(Broadcast, Group, Connection, User, Stream) }
 
 // Operations names the parts of the mix.

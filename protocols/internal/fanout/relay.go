@@ -33,7 +33,7 @@ type batch struct {
 
 // A relay carries updates, acknowledgements and listings between agents.
 type relay struct {
-	exchange *Exchange
+	trackers *TrackerSet
 	interval time.Duration
 
 	mu      sync.Mutex
@@ -50,9 +50,9 @@ type peer struct {
 	askedAt time.Duration
 }
 
-func newRelay(exchange *Exchange) *relay {
-	_, agents := exchange.run.Agent()
-	return &relay{exchange: exchange, interval: time.Duration(agents) * intervalPerAgent, peers: map[int]*peer{}}
+func newRelay(trackers *TrackerSet) *relay {
+	_, agents := trackers.run.Agent()
+	return &relay{trackers: trackers, interval: time.Duration(agents) * intervalPerAgent, peers: map[int]*peer{}}
 }
 
 // silenceLimit is the silence after which an agent is not waited for, nor sent to.
@@ -118,8 +118,8 @@ func (r *relay) keepSending(ctx context.Context) {
 func (r *relay) flush() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.exchange.directory != nil {
-		r.repairDirectory(r.exchange.directory)
+	if r.trackers.directory != nil {
+		r.repairDirectory(r.trackers.directory)
 	}
 	var encoded bytes.Buffer
 	for _, b := range r.batches {
@@ -127,7 +127,7 @@ func (r *relay) flush() {
 		b.Number = r.written
 		encoded.Reset()
 		if gob.NewEncoder(&encoded).Encode(b) == nil {
-			r.exchange.run.Peers().Broadcast(encoded.Bytes())
+			r.trackers.run.Peers().Broadcast(encoded.Bytes())
 		}
 	}
 	r.batches = nil
@@ -135,7 +135,7 @@ func (r *relay) flush() {
 
 // repairDirectory makes up for lost batches and lost agents.
 func (r *relay) repairDirectory(d *directory) {
-	now := r.exchange.run.Now()
+	now := r.trackers.run.Now()
 	for agent, p := range r.peers {
 		switch {
 		case now-p.lastAt > r.silenceLimit():
@@ -148,7 +148,7 @@ func (r *relay) repairDirectory(d *directory) {
 	}
 	if r.relist {
 		r.relist, r.batches = false, append(r.batches, batch{Fresh: true})
-		for _, own := range d.ofAgent(r.exchange.agent) {
+		for _, own := range d.ofAgent(r.trackers.agent) {
 			r.draftListing(own)
 		}
 	}
@@ -160,14 +160,14 @@ func (r *relay) receive(agent int, message []byte) {
 		return
 	}
 	for _, b := range in.Updates {
-		r.exchange.distribute(b)
+		r.trackers.distribute(b)
 	}
 	for _, a := range in.Acks {
-		if from := a.Key.Origin; from.agent() == r.exchange.agent && from.shard() < len(r.exchange.localMailboxes()) {
-			r.exchange.forward(a)
+		if from := a.Key.Origin; from.agent() == r.trackers.agent && from.shard() < len(r.trackers.localMailboxes()) {
+			r.trackers.forward(a)
 		}
 	}
-	if d := r.exchange.directory; d != nil {
+	if d := r.trackers.directory; d != nil {
 		if wasStale := r.recordBatch(agent, in); wasStale && in.Fresh {
 			d.dropAgent(agent)
 		}
@@ -187,7 +187,7 @@ func (r *relay) recordBatch(agent int, in batch) (stale bool) {
 		r.peers[agent] = p
 	}
 	stale = p.stale || in.Number != p.number+1
-	p.number, p.lastAt, p.stale = in.Number, r.exchange.run.Now(), stale && !in.Fresh
-	r.relist = r.relist || slices.Contains(in.Missed, r.exchange.agent)
+	p.number, p.lastAt, p.stale = in.Number, r.trackers.run.Now(), stale && !in.Fresh
+	r.relist = r.relist || slices.Contains(in.Missed, r.trackers.agent)
 	return stale
 }

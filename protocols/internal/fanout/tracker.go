@@ -14,7 +14,7 @@ const noticeGrace = 5 * time.Second
 
 // A Tracker follows the deliveries to one shard's connections. It is a protocol.DeliveryTracker.
 type Tracker struct {
-	*Exchange
+	*TrackerSet
 	shard   protocol.Shard
 	self    originID
 	timeout time.Duration

@@ -251,7 +251,7 @@ func TestARunThatIsCutShortLosesNothingThatStillHadTime(t *testing.T) {
 // alone returns a tracker with one member, and two tags that it has sent.
 func alone(t testing.TB) (*codectest.Shard, *Tracker, *Member, [2]string) {
 	shard, m := &codectest.Shard{Run: new(codectest.Run)}, new(Member)
-	b := NewExchange(t.Context(), shard.Run, &Plan{Mix: []Part{{Broadcast, 1}}}, "").NewTracker(shard)
+	b := NewTrackerSet(t.Context(), shard.Run, &Plan{Mix: []Part{{Broadcast, 1}}}, "").NewTracker(shard)
 	b.Join(m, 0, "")
 	send := func() string { return string(b.Send(m, shard.Begin(0)).Tag) }
 	return shard, b, m, [2]string{send(), send()}

@@ -111,10 +111,10 @@ func inLayout(t *testing.T, l layout, flags []string, test func(*world)) {
 			if l.agents > 1 {
 				run.Post = postbox{w.post, agent, t.Context()}
 			}
-			exchange := NewExchange(t.Context(), run, &w.plan, "target")
+			trackers := NewTrackerSet(t.Context(), run, &w.plan, "target")
 			for place := range l.shards {
 				shard := &codectest.Shard{Run: run, Place: place, Others: l.shards - 1}
-				w.shards, w.trackers = append(w.shards, shard), append(w.trackers, exchange.NewTracker(shard))
+				w.shards, w.trackers = append(w.shards, shard), append(w.trackers, trackers.NewTracker(shard))
 			}
 		}
 		test(w)

@@ -58,6 +58,7 @@ type Base struct {
 	Dialer    *dial.Dialer
 	Templates *template.Set
 	Secrets   []string
+	Run       protocol.Run // set by Prepare
 
 	// SetMessage sets these.
 	Filler      []byte // a payload before its mark is written; nil if messages have none
@@ -70,8 +71,8 @@ type Base struct {
 	requestBytes int
 	resource     template.Template
 	headers      []header
-	run          protocol.Run
 	epoch        int64
+	trackers     *fanout.TrackerSet // nil without fan-out
 }
 
 type header struct {
@@ -161,13 +162,17 @@ func (b *Base) CompileOpening(text string, place template.Place) (template.Templ
 	return compiled, err
 }
 
-// Describe fills in what follows from the common settings.
-func (b *Base) Describe(name, summary string) protocol.Description {
+// Describe fills in what follows from the common settings. orderAdvice says what to do
+// when replies cannot be matched by their order.
+func (b *Base) Describe(name, summary, orderAdvice string) protocol.Description {
 	d := protocol.Description{
 		Protocol: name, URL: redact.URL(b.typed), Summary: summary,
 		Operations: b.Plan.Operations(), Counters: fanout.Counters(), Secrets: b.Secrets,
 		Sessions: true, FanOut: b.Plan.FansOut(), ListenOnly: b.Plan.Silent(),
 		Addresses: b.Dialer.Addresses(), Local: b.Dialer.Local(), Advise: b.Plan.Advise, RequestBytes: b.requestBytes,
+	}
+	if b.Echoes() {
+		d.Counters, d.Invalid = reply.Counters(), reply.Invalid(orderAdvice)
 	}
 	// A size that leaves no room for a mark would change how replies are matched.
 	if least := max(fanout.TagSize, reply.MarkSize); len(b.Filler) >= least && !b.Plan.Silent() {
@@ -175,6 +180,9 @@ func (b *Base) Describe(name, summary string) protocol.Description {
 	}
 	return d
 }
+
+// Echoes reports whether each message is a request with one reply.
+func (b *Base) Echoes() bool { return !b.Plan.FansOut() && !b.Plan.Silent() }
 
 // A resizedPayload replaces a Base's Filler. Fillers of all sizes begin alike.
 type resizedPayload struct {
@@ -191,21 +199,19 @@ func (b *Base) resize(size int) {
 }
 
 // Prepare ties the workload to a run.
-func (b *Base) Prepare(run protocol.Run) {
-	b.run, b.epoch = run, time.Now().UnixNano()-int64(run.Now())
+func (b *Base) Prepare(ctx context.Context, run protocol.Run) {
+	b.Run, b.epoch = run, time.Now().UnixNano()-int64(run.Now())
 	b.Templates.Prepare(run)
-}
-
-// MessageValues returns a shard's values for payloads that begin with a mark of this size.
-func (b *Base) MessageValues(markSize int) Values {
-	return Values{Filler: b.Filler[min(markSize, len(b.Filler)):], Epoch: b.epoch, resized: &b.resized, markSize: markSize}
+	if b.Plan.FansOut() {
+		b.trackers = fanout.NewTrackerSet(ctx, run, b.Plan, redact.URL(b.typed))
+	}
 }
 
 // SlotValues returns the values for a connection's opening. Its user has the number of its
 // slot, and takes the same row of data at every reconnection.
 func (b *Base) SlotValues(slot int) *Values {
-	request := &protocol.Request{User: protocol.ConnSlot{Index: slot}.User(), Key: uint64(slot), Aux: rand.NewPCG(b.run.Seed(), uint64(slot)).Uint64()}
-	request.Sent = b.run.Now()
+	request := &protocol.Request{User: protocol.ConnSlot{Index: slot}.User(), Key: uint64(slot), Aux: rand.NewPCG(b.Run.Seed(), uint64(slot)).Uint64()}
+	request.Sent = b.Run.Now()
 	return &Values{Request: request, Slot: slot, Group: b.Plan.GroupOf(slot), Epoch: b.epoch}
 }
 
@@ -254,27 +260,4 @@ func (b *Base) Open(ctx context.Context, slot int, open Opener) (protocol.Link, 
 // Names reports whether a connection's URL or headers hold a field.
 func (b *Base) Names(field int) bool {
 	return b.resource.Has(field) || slices.ContainsFunc(b.headers, func(h header) bool { return h.value.Has(field) })
-}
-
-// Tracked lets the engine drive a worker's tracker or audit, if it has either.
-func Tracked(worker protocol.Worker, tracker *fanout.Tracker, audit *reply.Audit) protocol.Worker {
-	switch {
-	case tracker != nil:
-		return tracked{worker, tracker}
-	case audit != nil:
-		return tracked{worker, audit}
-	}
-	return worker
-}
-
-type tracked struct {
-	protocol.Worker
-	protocol.DeliveryTracker
-}
-
-func (t tracked) DialDirect(slot protocol.ConnSlot, awaited bool) (protocol.Opening, error) {
-	if direct, ok := t.Worker.(protocol.DirectDialer); ok {
-		return direct.DialDirect(slot, awaited)
-	}
-	return protocol.Opening{}, errors.ErrUnsupported
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-// An Exchange joins the trackers of one workload, in this process and on other agents.
-type Exchange struct {
+// A TrackerSet joins the trackers of one workload, in this process and on other agents.
+type TrackerSet struct {
 	plan        *Plan
 	run         protocol.Run
 	agent       int
@@ -29,10 +29,10 @@ type Exchange struct {
 	mailboxes atomic.Pointer[[]mailbox] // by shard
 }
 
-// NewExchange starts an exchange that lasts until ctx ends. target keeps apart the
+// NewTrackerSet starts a set that lasts until ctx ends. target keeps apart the
 // tags of two workloads in one run.
-func NewExchange(ctx context.Context, run protocol.Run, plan *Plan, target string) *Exchange {
-	x := &Exchange{plan: plan, run: run, runID: rand.Uint32(), queue: plan.Has(Stream)}
+func NewTrackerSet(ctx context.Context, run protocol.Run, plan *Plan, target string) *TrackerSet {
+	x := &TrackerSet{plan: plan, run: run, runID: rand.Uint32(), queue: plan.Has(Stream)}
 	x.agent, _ = run.Agent()
 	x.generations.Store(rand.Uint32())
 	for _, part := range plan.Mix {
@@ -53,11 +53,11 @@ func NewExchange(ctx context.Context, run protocol.Run, plan *Plan, target strin
 }
 
 // NewTracker returns the tracker of a shard.
-func (x *Exchange) NewTracker(shard protocol.Shard) *Tracker {
+func (x *TrackerSet) NewTracker(shard protocol.Shard) *Tracker {
 	index, shards := shard.Index()
 	x.once.Do(func() { x.mailboxes.Store(new(make([]mailbox, shards))) })
 	t := &Tracker{
-		Exchange: x, shard: shard, self: originOf(x.agent, index), timeout: x.run.Timeout(),
+		TrackerSet: x, shard: shard, self: originOf(x.agent, index), timeout: x.run.Timeout(),
 		tags: tagger{run: x.runID}, audiences: map[audienceID]*audience{}, latest: -1,
 		origins: map[originID]*origin{}, mail: &x.localMailboxes()[index],
 	}
@@ -75,7 +75,7 @@ func (x *Exchange) NewTracker(shard protocol.Shard) *Tracker {
 	return t
 }
 
-func (x *Exchange) localMailboxes() []mailbox {
+func (x *TrackerSet) localMailboxes() []mailbox {
 	if mailboxes := x.mailboxes.Load(); mailboxes != nil {
 		return *mailboxes
 	}
@@ -83,7 +83,7 @@ func (x *Exchange) localMailboxes() []mailbox {
 }
 
 // distribute gives an update to the trackers of this process.
-func (x *Exchange) distribute(in update) {
+func (x *TrackerSet) distribute(in update) {
 	mailboxes := x.localMailboxes()
 	for shard := range mailboxes {
 		if originOf(x.agent, shard) != in.Origin {
@@ -93,7 +93,7 @@ func (x *Exchange) distribute(in update) {
 }
 
 // forward takes an acknowledgement to the tracker that sent the message.
-func (x *Exchange) forward(a ack) {
+func (x *TrackerSet) forward(a ack) {
 	if key, mailboxes := a.Key, x.localMailboxes(); key.Origin.agent() == x.agent && key.Origin.shard() < len(mailboxes) {
 		mailboxes[key.Origin.shard()].addAck(a)
 	} else if x.relay != nil {
@@ -101,10 +101,10 @@ func (x *Exchange) forward(a ack) {
 	}
 }
 
-func (x *Exchange) nextGeneration() uint32 { return x.generations.Add(1) % (1 << generationBits) }
+func (x *TrackerSet) nextGeneration() uint32 { return x.generations.Add(1) % (1 << generationBits) }
 
 // list tells every sender that one of this agent's connections has come or is going.
-func (x *Exchange) list(change listing) {
+func (x *TrackerSet) list(change listing) {
 	if x.directory == nil {
 		return
 	}
@@ -115,7 +115,7 @@ func (x *Exchange) list(change listing) {
 }
 
 // grace is how long other agents may go on addressing a connection that is leaving.
-func (x *Exchange) grace() time.Duration {
+func (x *TrackerSet) grace() time.Duration {
 	if x.directory == nil || x.relay == nil {
 		return 0
 	}
