@@ -16,6 +16,7 @@ import (
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/session/ramp"
 	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/internal/testrig"
 )
 
 const ms = time.Millisecond
@@ -46,23 +47,16 @@ func (d doubting) Describe() protocol.Description {
 
 func at(rate float64) engine.Load { return engine.DefaultLoad().With(engine.Rate, rate) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (s setup) run(t *testing.T, target *sim.Server, test func(*testing.T, *session.Session)) {
 	config := session.Config{Engine: s.engine, Targets: []session.TargetConfig{{Watcher: s.watcher}}}
 	var err error
 	if s.ramp != "" {
 		config.Ramp, err = ramp.Parse(s.ramp)
-		check(t, err)
+		testrig.Check(t, err)
 	}
 	if s.slo != "" {
 		config.Objective, err = search.ParseObjective(s.slo)
-		check(t, err)
+		testrig.Check(t, err)
 	}
 	if s.find {
 		config.Search = &search.Config{By: engine.Rate}
@@ -74,7 +68,7 @@ func (s setup) run(t *testing.T, target *sim.Server, test func(*testing.T, *sess
 		s.engine.Load, s.engine.Workloads = config.First(s.load), []protocol.Workload{doubting{target, s.invalid}}
 		s.engine.Driver, s.engine.Threads = s.machine.Driver(), 1
 		controller, err := engine.Start(s.engine)
-		check(t, err)
+		testrig.Check(t, err)
 		run := session.Start(controller, config)
 		defer run.Stop(t.Context())
 		test(t, run)
@@ -172,9 +166,9 @@ func TestARampLastsAsLongAsItsStages(t *testing.T) {
 	s := setup{load: engine.DefaultLoad(), ramp: "rate=100,200,400/2s; rate=400..0/4s", slo: "p99<50ms"}
 	s.run(t, queue(300), func(t *testing.T, run *session.Session) {
 		time.Sleep(time.Second)
-		check(t, run.Pause(true))
+		testrig.Check(t, run.Pause(true))
 		time.Sleep(time.Minute)
-		check(t, run.Pause(false))
+		testrig.Check(t, run.Pause(false))
 		state := last(run)
 		near(t, "seconds", state.Snapshot.Measured.Seconds(), 10)
 		near(t, "due", float64(state.Targets[0].Total.Requests.Due), 200+400+800+800)
@@ -233,12 +227,12 @@ func TestASpikesLimitIsWordedAsItWasDuringTheSpike(t *testing.T) {
 func TestTouchingAKnobTakesItFromTheRamp(t *testing.T) {
 	setup{load: engine.DefaultLoad(), ramp: "rate=10..110 users=10..110/10s"}.run(t, sim.Constant(ms), func(t *testing.T, run *session.Session) {
 		time.Sleep(2 * time.Second)
-		check(t, run.Set(session.Setting{Knob: engine.Rate, Value: 7}))
+		testrig.Check(t, run.Set(session.Setting{Knob: engine.Rate, Value: 7}))
 		time.Sleep(3 * time.Second)
 		if load := run.State().Snapshot.Load; load.Rate != 7 || load.Users < 58 || load.Users > 62 {
 			t.Errorf("halfway: %+v", load)
 		}
-		check(t, run.Set(session.Setting{Knob: engine.Users, Value: 3}))
+		testrig.Check(t, run.Set(session.Setting{Knob: engine.Users, Value: 3}))
 		time.Sleep(time.Minute)
 		if state := run.State(); state.Snapshot.Load.Users != 3 || state.Snapshot.Phase != engine.Running || state.Duration != 0 {
 			t.Errorf("after the takeover: %s with %+v", state.Snapshot.Phase, state.Snapshot.Load)
@@ -252,12 +246,12 @@ func TestTouchingAKnobTakesItFromTheRamp(t *testing.T) {
 func TestASearchEndsItsRunAndWaitsOutAPause(t *testing.T) {
 	setup{load: engine.DefaultLoad(), slo: "p99<50ms", find: true}.run(t, queue(300), func(t *testing.T, run *session.Session) {
 		time.Sleep(7 * time.Second)
-		check(t, run.Pause(true))
+		testrig.Check(t, run.Pause(true))
 		time.Sleep(20 * time.Second)
 		if !run.State().Snapshot.Load.Paused {
 			t.Error("the search lifted the pause")
 		}
-		check(t, run.Pause(false))
+		testrig.Check(t, run.Pause(false))
 		state := last(run)
 		if found := state.Search; found.Capacity > 300 || found.Capacity*(1+found.Margin) < 300 {
 			t.Errorf("the capacity is 300/s: %s", found.Text)
@@ -276,9 +270,9 @@ func TestASearchEndsItsRunAndWaitsOutAPause(t *testing.T) {
 
 func TestAKnobEndsASearch(t *testing.T) {
 	setup{load: at(20), slo: "p99<50ms"}.run(t, queue(300), func(t *testing.T, run *session.Session) {
-		check(t, run.Find(engine.Rate))
+		testrig.Check(t, run.Find(engine.Rate))
 		time.Sleep(6 * time.Second)
-		check(t, run.Set(session.Setting{Knob: engine.Rate, Value: 33}))
+		testrig.Check(t, run.Set(session.Setting{Knob: engine.Rate, Value: 33}))
 		time.Sleep(5 * time.Second)
 		if state := run.State(); state.Snapshot.Load.Rate != 33 || !state.Search.Stopped || state.Search.Verdict != search.None {
 			t.Errorf("rate %v: %s", state.Snapshot.Load.Rate, state.Search.Text)
@@ -290,8 +284,8 @@ func TestASearchThatIsCalledOffLeavesTheRunToItsObjective(t *testing.T) {
 	for slo, missed := range map[string]bool{"": false, "p99<50ms": false, "p99<5ms": true} {
 		setup{load: at(20), slo: slo}.run(t, queue(300), func(t *testing.T, run *session.Session) {
 			time.Sleep(time.Second)
-			check(t, run.Find(engine.Rate))
-			check(t, run.CancelFind())
+			testrig.Check(t, run.Find(engine.Rate))
+			testrig.Check(t, run.CancelFind())
 			if state := run.Stop(t.Context()); state.Missed() != missed {
 				t.Errorf("with --slo %q, missed is %t", slo, state.Missed())
 			}
@@ -348,7 +342,7 @@ func TestTheWindowStretchesForASlowTarget(t *testing.T) {
 
 func TestASearchLeavesTheRunAtItsAnswer(t *testing.T) {
 	setup{load: at(20), slo: "p99<50ms"}.run(t, queue(300), func(t *testing.T, run *session.Session) {
-		check(t, run.Find(engine.Rate))
+		testrig.Check(t, run.Find(engine.Rate))
 		time.Sleep(2 * time.Minute)
 		state := run.State()
 		if rate := state.Snapshot.Load.Rate; rate != state.Search.Capacity || state.Targets[0].Live.Outcome != search.Pass {
@@ -359,7 +353,7 @@ func TestASearchLeavesTheRunAtItsAnswer(t *testing.T) {
 
 func TestTheBestStepOfASearchByUsersIsItsAnswer(t *testing.T) {
 	setup{load: engine.DefaultLoad().With(engine.Users, 1), slo: "p99<95ms"}.run(t, queue(300), func(t *testing.T, run *session.Session) {
-		check(t, run.Find(engine.Users))
+		testrig.Check(t, run.Find(engine.Users))
 		time.Sleep(4 * time.Minute)
 		state := run.State()
 		if best := state.Targets[0].Steps[state.Targets[0].Best]; float64(best.Users) != state.Search.Capacity {

@@ -15,9 +15,7 @@ import (
 func TestEachProcessOfANameHasItsOwnFigures(t *testing.T) {
 	name := fmt.Sprint("car", os.Getpid())
 	program := filepath.Join(t.TempDir(), name)
-	if err := os.Symlink(testrig.Need(t, "sh", "a shell"), program); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, os.Symlink(testrig.Need(t, "sh", "a shell"), program))
 	start := func(args ...string) *testrig.Process {
 		return testrig.Start(t, exec.Command(program, append([]string{"-c", "kill -STOP $$; :", "sh"}, args...)...))
 	}

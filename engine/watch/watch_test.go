@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/internal/testrig"
 )
 
 func mustParse(t *testing.T, text string) Source {
@@ -90,9 +91,7 @@ func TestFailingSourceIsAGapAndHoldsUpNoOther(t *testing.T) {
 
 func TestFiguresOfAPage(t *testing.T) {
 	asked, err := askedFigures(`calls{code="500"},wait_seconds_count, heap_bytes,absent,broken`)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	e := endpoint{figures: append(usualFigures(), asked...)}
 	scrape := func(n int) (readings []string) {
 		e.all.begin(time.Now())
@@ -110,9 +109,7 @@ wait_seconds_count %[1]d00
 heap_bytes 1.5e+06
 broken NaN
 `, n)), metricsOf(e.figures), &e.all)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testrig.Check(t, err)
 		for i := range e.figures {
 			if r, _ := e.figures[i].read(p, time.Unix(int64(2*n), 0)); !r.Gap {
 				readings = append(readings, fmt.Sprint(r.Name, " ", r.Value, " ", r.Unit))
@@ -198,9 +195,7 @@ func TestProcess(t *testing.T) {
 			t.Errorf("%s: %v, %v; want threads and memory, and no CPU figure yet", source.name, got, err)
 		}
 	}
-	if err := errors.Join(input.Close(), child.Wait()); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, errors.Join(input.Close(), child.Wait()))
 	if err := byPid.Check(t.Context()); !errors.Is(err, errNoProcess) {
 		t.Errorf("after its end: %v", err)
 	}

@@ -56,9 +56,7 @@ func (c *idle) Stop(context.Context) engine.Snapshot {
 func useFolder(t *testing.T) string {
 	t.Setenv("XDG_STATE_HOME", testrig.ShortDir(t))
 	dir, err := folder()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	return dir
 }
 
@@ -68,9 +66,7 @@ func offer(t *testing.T, id int) {
 	target.Total.Latency.Record(596 * time.Millisecond)
 	run := session.Start(&idle{snapshot: engine.Snapshot{RunSnapshot: engine.RunSnapshot{Phase: engine.Running, Load: engine.DefaultLoad()}, Targets: []engine.TargetSnapshot{target}}}, session.Config{About: session.About{Title: "title"}})
 	server, err := listen(id, run, plan.Plan{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	var closing sync.WaitGroup
 	closing.Go(func() {
 		<-run.Done()
@@ -84,9 +80,7 @@ func offer(t *testing.T, id int) {
 
 func attachTo(t *testing.T, id int) *Client {
 	c, err := Dial(id)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	t.Cleanup(c.Close)
 	return c
 }
@@ -99,9 +93,7 @@ func TestSeveralClientsShareARun(t *testing.T) {
 		t.Errorf("got a latency of %v and %+v", got, first.State().About)
 	}
 
-	if err := errors.Join(first.Set(session.Setting{Knob: engine.Rate, Value: 2000}), first.Pause(true)); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, errors.Join(first.Set(session.Setting{Knob: engine.Rate, Value: 2000}), first.Pause(true)))
 	set := func(c *Client) bool { return c.State().Snapshot.Load.Rate == 2000 && c.State().Snapshot.Load.Paused }
 	if !set(first) {
 		t.Error("a change does not show at once for the client that made it")
@@ -127,9 +119,7 @@ func TestSeveralClientsShareARun(t *testing.T) {
 func TestStaleSocketsAreRemoved(t *testing.T) {
 	dir := useFolder(t)
 	dead, err := net.ListenUnix("unix", &net.UnixAddr{Name: socketPath(dir, 5)})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	dead.SetUnlinkOnClose(false)
 	dead.Close()
 	offer(t, 10)
@@ -157,9 +147,7 @@ func TestOnlyTheOwnerCanReachARun(t *testing.T) {
 			t.Errorf("%s: %v, %v", path, info, err)
 		}
 	}
-	if err := os.Chmod(dir, 0o755); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, os.Chmod(dir, 0o755))
 	if _, err := IDs(); err == nil || !strings.Contains(err.Error(), "chmod 700") {
 		t.Errorf("a folder that others can open: %v", err)
 	}
@@ -168,9 +156,7 @@ func TestOnlyTheOwnerCanReachARun(t *testing.T) {
 func TestALongStateFolderStillGetsASocket(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", filepath.Join(t.TempDir(), strings.Repeat("long", 40)))
 	dir, err := folder()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	offer(t, 4194304)
 	attachTo(t, 4194304)
@@ -181,9 +167,7 @@ func TestARunOutlivesBadClients(t *testing.T) {
 	offer(t, 1)
 	connect := func() net.Conn {
 		conn, err := dial(socketPath(dir, 1))
-		if err != nil {
-			t.Fatal(err)
-		}
+		testrig.Check(t, err)
 		t.Cleanup(func() { conn.Close() })
 		return conn
 	}

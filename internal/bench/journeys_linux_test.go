@@ -37,7 +37,7 @@ export default function () {
 
 func (l lab) startShop() (*testrig.Nginx, func() int64) {
 	nginx := testrig.StartNginx(l, testrig.NginxConfig{HTTP: "keepalive_requests 1000000000;", Server: shopSite})
-	return nginx, func() int64 { return numberIn(testrig.Get(l, nginx.URL+"/status"), `\d+ \d+ (\d+)`) }
+	return nginx, func() int64 { return testrig.NumberIn(testrig.Get(l, nginx.URL+"/status"), `\d+ \d+ (\d+)`) }
 }
 
 // BenchmarkJourneys makes three requests with two JSON captures.

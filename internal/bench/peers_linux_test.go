@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/knee/knee/engine/driver"
-	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
 )
 
 // All three clients ask for the same 10,000 keys, named as redis-benchmark names them
@@ -139,11 +139,7 @@ func BenchmarkHTTP(b *testing.B) {
 
 func BenchmarkGRPC(b *testing.B) {
 	l := newLab(b)
-	server, err := serve.Start(serve.DefaultConfig())
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer server.Close()
+	server := loadtest.BuiltIn(b)
 	served := func() int64 { return server.Count("grpc") }
 	emptyMessage := testrig.WriteFile(b, "request", "\x00\x00\x00\x00\x00")
 	l.compare(l.client("knee", served, "%s -c 10 -p 10", server.URLs["grpc"]),

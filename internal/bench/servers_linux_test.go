@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"net"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -16,19 +15,10 @@ import (
 	"github.com/knee/knee/internal/testrig"
 )
 
-func numberIn(text, pattern string) int64 {
-	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
-	if match == nil {
-		return 0
-	}
-	n, _ := strconv.ParseInt(match[1], 10, 64)
-	return n
-}
-
 func getsOf(servers ...*testrig.Redis) func() int64 {
 	return func() (n int64) {
 		for _, server := range servers {
-			n += numberIn(server.CLI("info", "stats"), `keyspace_hits:(\d+)`)
+			n += testrig.NumberIn(server.CLI("info", "stats"), `keyspace_hits:(\d+)`)
 		}
 		return n
 	}
@@ -46,7 +36,9 @@ func (l lab) startCluster(primaries int) (nodes []*testrig.Redis) {
 		nodes = append(nodes, node)
 	}
 	for _, node := range nodes {
-		testrig.Wait(l, "the cluster", func() bool { return numberIn(node.CLI("cluster", "info"), `(?s)state:ok.*slots_ok:(\d+)`) == 16384 })
+		testrig.Wait(l, "the cluster", func() bool {
+			return testrig.NumberIn(node.CLI("cluster", "info"), `(?s)state:ok.*slots_ok:(\d+)`) == 16384
+		})
 	}
 	return nodes
 }
@@ -58,7 +50,7 @@ func (l lab) startNginx() (*testrig.Nginx, func() int64) {
 		Server: `access_log off; location / { return 200 "ok\n"; } location = /status { stub_status; }
 			location = /large { alias ` + large + `; }`,
 	})
-	return nginx, func() int64 { return numberIn(testrig.Get(l, nginx.URL+"/status"), `\d+ \d+ (\d+)`) }
+	return nginx, func() int64 { return testrig.NumberIn(testrig.Get(l, nginx.URL+"/status"), `\d+ \d+ (\d+)`) }
 }
 
 // A cheapServer costs as little as a C one: a single thread on the epoll driver.

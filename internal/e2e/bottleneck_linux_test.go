@@ -75,9 +75,7 @@ func TestBottlenecksOfRealServers(t *testing.T) {
 					time.Sleep(time.Second)
 				}
 				text, err := os.ReadFile(filepath.Join(knee.Dir, "report.json"))
-				if err != nil {
-					t.Fatal(err)
-				}
+				testrig.Check(t, err)
 				answer := "unknown"
 				if b := reportIn(t, string(text)).Search.Bottleneck; b != nil {
 					answer = b.Kind + " " + b.Name

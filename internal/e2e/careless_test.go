@@ -17,6 +17,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/knee/knee/internal/testrig"
 )
 
 // A careless target refuses everything, and quotes a secret wherever its protocol has room.
@@ -69,7 +71,6 @@ func (c careless) serveSocket(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c careless) serveRedis(conn net.Conn) {
-	defer conn.Close()
 	buf := make([]byte, 64<<10)
 	for n, err := conn.Read(buf); err == nil; n, err = conn.Read(buf) {
 		commands := strings.Count("\n"+string(buf[:n]), "\n*")
@@ -79,25 +80,12 @@ func (c careless) serveRedis(conn net.Conn) {
 
 // start returns what stands for WEB, GRPC and REDIS in a command line.
 func (c careless) start(t *testing.T) (addresses []string) {
-	listen := func() net.Listener {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = listener.Close() })
-		return listener
-	}
-	web, calls, cache := httptest.NewServer(c), listen(), listen()
+	web, calls := httptest.NewServer(c), testrig.Listen(t)
 	t.Cleanup(web.Close)
 	server := grpc.NewServer(grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error {
 		return status.Error(codes.PermissionDenied, c.complaint())
 	}))
 	t.Cleanup(server.Stop)
 	go func() { _ = server.Serve(calls) }()
-	go func() {
-		for conn, err := cache.Accept(); err == nil; conn, err = cache.Accept() {
-			go c.serveRedis(conn)
-		}
-	}()
-	return []string{"WEB", web.Listener.Addr().String(), "GRPC", calls.Addr().String(), "REDIS", cache.Addr().String()}
+	return []string{"WEB", web.Listener.Addr().String(), "GRPC", calls.Addr().String(), "REDIS", testrig.Serve(t, c.serveRedis)}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
 )
 
 const daprToken = "open-sesame"
@@ -19,14 +20,7 @@ type dapr struct {
 
 func startDapr(t *testing.T) dapr {
 	t.Helper()
-	config := serve.DefaultConfig()
-	config.DaprToken = daprToken
-	server, err := serve.Start(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(server.Close)
-	knee := testrig.NewKnee(t)
+	server, knee := loadtest.BuiltIn(t, "dapr-token", daprToken), testrig.NewKnee(t)
 	knee.Env = append(knee.Env, "DAPR_API_TOKEN="+daprToken)
 	return dapr{server, knee}
 }

@@ -20,19 +20,15 @@ func TestATerminalThatNobodyReadsHoldsUpNeitherTheLoadNorItsEnd(t *testing.T) {
 	term := knee.Terminal(120, 40, redis.URL, "--rate", "200")
 	term.WaitFor("running")
 	tty, err := os.OpenFile(term.Show("#{pane_tty}"), os.O_RDWR|unix.O_NOCTTY, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	defer tty.Close()
 	// From here on every write to the terminal blocks.
-	if err := unix.IoctlSetInt(int(tty.Fd()), unix.TCXONC, unix.TCOOFF); err != nil {
-		t.Fatal(err)
-	}
-	before := redisFigure(redis, "cmdstat_get:calls=")
-	testrig.Wait(t, "three seconds of load", func() bool { return redisFigure(redis, "cmdstat_get:calls=") > before+600 })
+	testrig.Check(t, unix.IoctlSetInt(int(tty.Fd()), unix.TCXONC, unix.TCOOFF))
+	before := redis.Figure("cmdstat_get:calls=")
+	testrig.Wait(t, "three seconds of load", func() bool { return redis.Figure("cmdstat_get:calls=") > before+600 })
 
 	signalPane(t, term, syscall.SIGTERM)
-	saved := onlySavedRun(t, knee)
+	saved := awaitFinishedRun(t, knee)
 	if requests := saved.Targets[0].Requests; !saved.Interrupted || float64(requests.Due) < 200*saved.Seconds-2 {
 		t.Errorf("interrupted %v, with %+v in %v s", saved.Interrupted, requests, saved.Seconds)
 	}
@@ -51,20 +47,14 @@ func TestKneeAsksTheTerminalNothing(t *testing.T) {
 		t.Skip("no pseudo-terminals here:", err)
 	}
 	defer master.Close()
-	if err := unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
 	number, _ := unix.IoctlGetInt(int(master.Fd()), unix.TIOCGPTN)
 	tty, err := os.OpenFile("/dev/pts/"+strconv.Itoa(number), os.O_RDWR|unix.O_NOCTTY, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	cmd := knee.Command("version")
 	cmd.Env = append(cmd.Env, "TERM=xterm-256color", "CI=")
 	cmd.Stdin, cmd.Stdout, cmd.SysProcAttr = tty, tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	if err := errors.Join(cmd.Run(), tty.Close()); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, errors.Join(cmd.Run(), tty.Close()))
 	if out, _ := io.ReadAll(master); !strings.HasPrefix(string(out), "knee ") {
 		t.Errorf("knee version wrote %q", out)
 	}

@@ -4,8 +4,8 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -13,32 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/internal/testrig"
 )
-
-// redisFigure reads one number of INFO, such as "connected_clients:".
-func redisFigure(redis *testrig.Redis, name string) int {
-	match := regexp.MustCompile(regexp.QuoteMeta(name) + `(\d+)`).FindStringSubmatch(redis.CLI("info", "all"))
-	if match == nil {
-		return 0
-	}
-	figure, _ := strconv.Atoi(match[1])
-	return figure
-}
-
-// onlySavedRun waits for the one run of a test to be saved whole.
-func onlySavedRun(t *testing.T, knee *testrig.Knee) (saved *report.Report) {
-	t.Helper()
-	testrig.Wait(t, "the saved run", func() bool {
-		paths, _ := filepath.Glob(filepath.Join(knee.Dir, "state", "knee", "runs", "*.json"))
-		if len(paths) == 1 {
-			saved, _ = report.Open(paths[0])
-		}
-		return saved != nil && !saved.Partial
-	})
-	return saved
-}
 
 // signalProcess signals one process. To kill, an id below 1 means a whole group, and 1 is init.
 func signalProcess(t *testing.T, id string, signal syscall.Signal) {
@@ -47,9 +23,7 @@ func signalProcess(t *testing.T, id string, signal syscall.Signal) {
 	if err != nil || pid <= 1 {
 		t.Fatalf("%q is not the id of a process that the test started", id)
 	}
-	if err := syscall.Kill(int(pid), signal); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, syscall.Kill(int(pid), signal))
 }
 
 func signalPane(t *testing.T, term *testrig.Terminal, signal syscall.Signal) {
@@ -61,10 +35,10 @@ func TestDashboardKeysChangeWhatTheServerSees(t *testing.T) {
 	t.Parallel()
 	redis, knee := testrig.StartRedis(t, "--user", "ann", "on", ">hunter2", "~*", "+@all"), testrig.NewKnee(t)
 	term := knee.Terminal(80, 24, strings.Replace(redis.URL, "redis://", "redis://ann:hunter2@", 1), "-c", "5", "--rate", "100")
-	clients := func(want int) {
+	clients := func(want int64) {
 		t.Helper()
 		const others = 2 // knee's reader of INFO, and redis-cli
-		testrig.Wait(t, strconv.Itoa(want)+" clients", func() bool { return redisFigure(redis, "connected_clients:") == want+others })
+		testrig.Wait(t, fmt.Sprint(want, " clients"), func() bool { return redis.Figure("connected_clients:") == want+others })
 	}
 	term.WaitFor("running")
 	clients(5)
@@ -117,7 +91,7 @@ func TestDashboardRestoresTheTerminalHoweverItEnds(t *testing.T) {
 			if history := term.History(); !strings.Contains(history, "\n  Throughput ") {
 				t.Errorf("the summary is not in the scrollback:\n%s", history)
 			}
-			if saved := onlySavedRun(t, knee); saved.Interrupted != (name != "q") {
+			if saved := awaitFinishedRun(t, knee); saved.Interrupted != (name != "q") {
 				t.Errorf("interrupted is %v", saved.Interrupted)
 			}
 		})
@@ -130,17 +104,15 @@ func TestDashboardStopsTheLoadWhenItsTerminalCloses(t *testing.T) {
 	term := knee.Terminal(80, 24, redis.URL, "--rate", "50", "--on-hangup", "stop")
 	term.WaitFor("running")
 	term.Tmux("kill-server")
-	if !onlySavedRun(t, knee).Interrupted {
+	if !awaitFinishedRun(t, knee).Interrupted {
 		t.Error("the run is not marked as interrupted")
 	}
-	testrig.Wait(t, "knee to leave", func() bool { return redisFigure(redis, "connected_clients:") == 1 })
+	testrig.Wait(t, "knee to leave", func() bool { return redis.Figure("connected_clients:") == 1 })
 }
 
 func TestDashboardOnATerminalWithoutASize(t *testing.T) {
 	t.Parallel()
-	cmd := testrig.NewKnee(t).Command("demo", "--rate", "20", "-d", "1m")
-	shell := exec.Command("/bin/sh", append([]string{"-c", `stty rows 0 cols 0 && exec "$@"`, "sh"}, cmd.Args...)...)
-	shell.Dir, shell.Env = cmd.Dir, cmd.Env
+	shell := testrig.NewKnee(t).Shell(`stty rows 0 cols 0 && exec "$@"`, "demo", "--rate", "20", "-d", "1m")
 	term := testrig.StartTerminal(t, 80, 24, shell)
 	term.WaitFor("throughput")
 	term.Type("q")
@@ -166,7 +138,7 @@ func TestLauncherRunsAPresetAndReturns(t *testing.T) {
 	term.WaitFor("$ knee run " + redis.URL + " --preset smoke --duration 1")
 	term.Press("Enter")
 	term.WaitFor("the run has ended")
-	first := redisFigure(redis, "cmdstat_get:calls=")
+	first := redis.Figure("cmdstat_get:calls=")
 
 	term.Press("Escape")
 	term.WaitFor("recent runs")
@@ -174,7 +146,7 @@ func TestLauncherRunsAPresetAndReturns(t *testing.T) {
 	term.WaitFor("Throughput")
 	term.Press("Enter", "Enter")
 	term.WaitFor("the run has ended")
-	if both := redisFigure(redis, "cmdstat_get:calls="); first == 0 || both <= first {
+	if both := redis.Figure("cmdstat_get:calls="); first == 0 || both <= first {
 		t.Errorf("the server counted %d requests, and %d after the repeat", first, both)
 	}
 	term.Type("q")

@@ -3,17 +3,16 @@
 package e2e
 
 import (
-	"encoding/json"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
 )
 
 // A detachRig is a user with a target to load.
@@ -26,11 +25,7 @@ type detachRig struct {
 
 func newDetachRig(t *testing.T) detachRig {
 	t.Parallel()
-	target, err := serve.Start(serve.DefaultConfig())
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { target.Close() })
+	target := loadtest.BuiltIn(t)
 	r := detachRig{testrig.NewKnee(t), t, target, target.URLs["http"]}
 	t.Cleanup(func() { _ = r.Command("ctl", "stop", "--all").Run() })
 	return r
@@ -58,15 +53,12 @@ func (r detachRig) awaitLoad() {
 	testrig.Wait(r.t, "more requests", func() bool { return r.target.Count("http") > before+3 })
 }
 
-func (r detachRig) awaitReport() (report struct {
-	Interrupted bool
-	Targets     []struct{ Requests struct{ OK int64 } }
-}) {
+func (r detachRig) awaitReport() (saved *report.Report) {
 	testrig.Wait(r.t, "the report", func() bool {
-		data, err := os.ReadFile(filepath.Join(r.Dir, "out.json"))
-		return err == nil && json.Unmarshal(data, &report) == nil
+		saved, _ = report.Open(filepath.Join(r.Dir, "out.json"))
+		return saved != nil
 	})
-	return report
+	return saved
 }
 
 func TestADetachedRunObeysCtl(t *testing.T) {
@@ -85,8 +77,8 @@ func TestADetachedRunObeysCtl(t *testing.T) {
 	r.expect(2, "terminal", "attach")
 	r.awaitLoad()
 	r.expect(0, r.url, "ctl", "stop")
-	if report := r.awaitReport(); report.Interrupted || report.Targets[0].Requests.OK != r.target.Count("http") {
-		t.Errorf("got %+v, and the target counted %d", report, r.target.Count("http"))
+	if got := r.awaitReport(); got.Interrupted || got.Targets[0].Requests.OK != r.target.Count("http") {
+		t.Errorf("interrupted is %t after %+v, and the target counted %d", got.Interrupted, got.Targets[0].Requests, r.target.Count("http"))
 	}
 	r.expect(3, "no run is going", "ctl", "status")
 }
@@ -121,9 +113,7 @@ func TestSeveralRunsAndAKilledOne(t *testing.T) {
 
 func TestTheDetachKeyGivesTheShellBack(t *testing.T) {
 	r := newDetachRig(t)
-	knee := r.Command("run", r.url, "--rate", "20", "-d", "5m", "--json", "out.json")
-	shell := exec.Command("sh", append([]string{"-c", `"$@"; echo "shell is back: $?"; read line`, "sh"}, knee.Args...)...)
-	shell.Dir, shell.Env = knee.Dir, knee.Env
+	shell := r.Shell(`"$@"; echo "shell is back: $?"; read line`, "run", r.url, "--rate", "20", "-d", "5m", "--json", "out.json")
 	first := testrig.StartTerminal(t, 120, 40, shell)
 	first.WaitFor("p99")
 	first.Type("d")

@@ -31,9 +31,7 @@ mix:
 	testrig.NewKnee(t).OK("run", nginx.TLSURL, "--cacert", nginx.CA.CertFile, "--preset", preset, "--data", data, "-n", "200", "--json", saved)
 
 	r, err := report.Open(saved)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	lines := map[string]string{"browse": "GET /items/tea%20&%20cake demo", "order": "POST /orders demo"}
 	var want []string
 	for _, row := range r.Targets[0].Operations {

@@ -6,7 +6,6 @@ import (
 	"net/http/httputil"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -117,17 +116,10 @@ func (r *recorder) compare(t *testing.T, knee *testrig.Knee, flags []string, com
 	}
 }
 
-func writeIn(t *testing.T, dir, name, text string) {
-	t.Helper()
-	if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestImportedCurlSendsWhatCurlSends(t *testing.T) {
 	t.Parallel()
 	curl, server, knee := testrig.Need(t, "curl", "curl"), record(t, "User-Agent", "Expect"), testrig.NewKnee(t)
-	writeIn(t, knee.Dir, "body.json", "{\"a\":\"{user} {{x}} \\\\{seq}\"}\n")
+	testrig.WriteIn(t, knee.Dir, "body.json", "{\"a\":\"{user} {{x}} \\\\{seq}\"}\n")
 	url := server.URL + "/path?x=1"
 	for _, words := range [][]string{
 		{url, "-H", "X-Id: {uuid} {{a}} ${b}", "-b", "a=1", "-u", "me:secret", "-e", "here", "--data-raw", "@a={seq}", "-d", "b=2"},
@@ -165,7 +157,7 @@ func TestImportedLocustSendsWhatLocustSends(t *testing.T) {
 	t.Parallel()
 	// Which compressions Locust accepts depends on the Python packages beside it.
 	server, knee := record(t, "User-Agent", "Connection", "Accept-Encoding", "Cookie"), testrig.NewKnee(t)
-	writeIn(t, knee.Dir, "locustfile.py", `from locust import HttpUser, between, task
+	testrig.WriteIn(t, knee.Dir, "locustfile.py", `from locust import HttpUser, between, task
 
 class Shopper(HttpUser):
     wait_time = between(0.005, 0.01)

@@ -22,13 +22,9 @@ import (
 func shopPreset(t *testing.T, changes ...string) string {
 	t.Helper()
 	text, err := os.ReadFile("testdata/journeys/shop.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	preset := testrig.WriteFile(t, "shop.yaml", strings.NewReplacer(changes...).Replace(string(text)))
-	if err := os.WriteFile(filepath.Join(filepath.Dir(preset), "shoppers.csv"), []byte(testrig.Shoppers(40)), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testrig.WriteIn(t, filepath.Dir(preset), "shoppers.csv", testrig.Shoppers(40))
 	return preset
 }
 

@@ -2,10 +2,7 @@ package e2e
 
 import (
 	"context"
-	"encoding/json"
-	"net"
 	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -26,9 +23,7 @@ func loginPreset(t *testing.T, keys string, changes ...string) string {
 	preset := shopPreset(t, changes...)
 	text, _ := os.ReadFile(preset)
 	login, _, _ := strings.Cut(string(text), "journeys:")
-	if err := os.WriteFile(preset, []byte(login+keys), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, os.WriteFile(preset, []byte(login+keys), 0o600))
 	return preset
 }
 
@@ -48,20 +43,16 @@ func TestAWebSocketHasItsUsersSessionAndToken(t *testing.T) {
 
 func TestASPNETCoreKnowsEachConnectionsUserAlsoAfterReconnecting(t *testing.T) {
 	t.Parallel()
-	knee, port := testrig.NewKnee(t), testrig.Port(t)
-	testrig.Start(t, testrig.Dotnet(t, "../../protocols/signalr/testdata/hub", strconv.Itoa(port))).WaitListening(testrig.Addr(port))
+	knee, address := testrig.NewKnee(t), testrig.StartPeer(t, testrig.Dotnet, "../../protocols/signalr/testdata/hub")
 	const call = "method: Claim\narguments: '[\"member{user}\"]'\n"
 	for name, preset := range map[string]string{
 		"cookie": call + `login: [{path: "/signin/Cookies/member{user}", method: POST}]`,
 		"token":  call + "bearer: \"{token}\"\ntransport: longpoll\n" + `login: [{path: "/signin/BearerToken/member{user}", method: POST, capture: {token: {json: accessToken}}}]`,
 	} {
-		result := knee.Run("run", "signalr+http://"+testrig.Addr(port)+"/members?run="+name, "--preset", testrig.WriteFile(t, "hub.yaml", preset),
+		result := knee.Run("run", "signalr+http://"+address+"/members?run="+name, "--preset", testrig.WriteFile(t, "hub.yaml", preset),
 			"-c", "4", "--think", "20ms", "-n", "60", "--json", "-")
 		got := reportIn(t, result.Stdout).Targets[0]
-		var counted struct{ Messages, Deliveries int64 }
-		if err := json.Unmarshal([]byte(testrig.Get(t, "http://"+testrig.Addr(port)+"/counts/"+name)), &counted); err != nil {
-			t.Fatal(err)
-		}
+		counted := testrig.GetJSON[struct{ Messages, Deliveries int64 }](t, "http://"+address+"/counts/"+name)
 		// The hub counts a false claim as a delivery, and drops a connection at the tenth.
 		if counted.Deliveries > 0 || got.Requests.OK < 50 || counted.Messages < got.Requests.OK || got.Connections.Opened < 5 || got.Logins.OK < got.Connections.Opened {
 			t.Errorf("with a %s knee counted %+v, %+v, %d connections and %v, and the hub %+v", name, got.Requests, got.Logins, got.Connections.Opened, got.Errors, counted)
@@ -91,10 +82,7 @@ func TestGRPCLogsInAgainWhenItsTokenIsRefused(t *testing.T) {
 		return handle(ctx, request)
 	}))
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	listener := testrig.Listen(t)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 	preset := loginPreset(t, "bearer: \"{token}\"\n", "path: /", "path: "+shop.URL+"/", "Accept-Encoding: gzip", `X-User: "{name}"`)

@@ -71,9 +71,7 @@ func TestTheManualsExamplesRun(t *testing.T) {
 // saveExampleFiles saves the files that a page names, and checks those that are presets.
 func saveExampleFiles(t *testing.T, knee *testrig.Knee, page string) {
 	for _, file := range exampleFile.FindAllStringSubmatch(page, -1) {
-		if err := os.WriteFile(filepath.Join(knee.Dir, file[1]), []byte(file[2]), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testrig.WriteIn(t, knee.Dir, file[1], file[2])
 		if filepath.Ext(file[1]) == ".yaml" {
 			knee.OK("run", "--preset", file[1], "--dry-run")
 		}
@@ -110,9 +108,7 @@ func runExample(t *testing.T, knee *testrig.Knee, args string) {
 	default:
 		args += " -n 10"
 	}
-	cmd := knee.Command()
-	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `exec "$0" ` + args, cmd.Path}
-	example := testrig.Start(t, cmd)
+	example := testrig.Start(t, knee.Shell(`exec "$@" `+args))
 	if hasNoLength.MatchString(args) {
 		example.Until("the first figures", func() bool { return firstFigures.MatchString(example.Stderr()) })
 		example.Signal(os.Interrupt)

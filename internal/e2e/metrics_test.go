@@ -39,22 +39,14 @@ func TestPrometheusEndsAtAFleetsReport(t *testing.T) {
 	t.Parallel()
 	program, knee := testrig.Need(t, "prometheus", "prometheus"), testrig.NewKnee(t)
 	metrics, web := testrig.Addr(testrig.Port(t)), testrig.Addr(testrig.Port(t))
-	for name, content := range map[string]string{
-		"prometheus.yml": fmt.Sprintf("scrape_configs: [{job_name: knee, scrape_interval: 500ms, static_configs: [{targets: [%q]}]}]", metrics),
-		"mix.yaml":       "mix: [{name: good, path: /, weight: 3}, {name: bad, path: /broken, weight: 1}]",
-	} {
-		if err := os.WriteFile(filepath.Join(knee.Dir, name), []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	prometheus := testrig.Start(t, exec.Command(program, "--config.file", filepath.Join(knee.Dir, "prometheus.yml"), "--web.listen-address", web, "--storage.tsdb.path", filepath.Join(knee.Dir, "data")))
+	config := testrig.WriteIn(t, knee.Dir, "prometheus.yml", fmt.Sprintf("scrape_configs: [{job_name: knee, scrape_interval: 500ms, static_configs: [{targets: [%q]}]}]", metrics))
+	testrig.WriteIn(t, knee.Dir, "mix.yaml", "mix: [{name: good, path: /, weight: 3}, {name: bad, path: /broken, weight: 1}]")
+	prometheus := testrig.Start(t, exec.Command(program, "--config.file", config, "--web.listen-address", web, "--storage.tsdb.path", filepath.Join(knee.Dir, "data")))
 	prometheus.Until("a first scrape", func() bool { up, _ := promQuery(web, "up"); return up == 0 })
 
 	knee.OK("run", startReportTarget(t), "--preset", "mix.yaml", "--rate", "200", "--warmup", "500ms", "-d", "1500ms", "--local-agents", "2", "--metrics", metrics, "--json", "run.json")
 	r, err := report.Open(filepath.Join(knee.Dir, "run.json"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	last := func(series string) string { return "last_over_time(" + series + "[10m])" }
 	value := func(query string) float64 { got, _ := promQuery(web, query); return got }
 	prometheus.Until("the last scrape", func() bool { return value(last(`knee_phase{phase="done"}`)) == 1 })

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -10,37 +9,23 @@ import (
 
 	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
 )
 
 func startRealtimeTargets(t *testing.T) *serve.Server {
 	t.Parallel()
-	server, err := serve.Start(serve.DefaultConfig())
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(server.Close)
-	return server
+	return loadtest.BuiltIn(t)
 }
 
 // wantDeliveries runs knee until it has made 60 sends, each for an audience of this size.
-func wantDeliveries(t *testing.T, server *serve.Server, audience int, args ...string) {
+func wantDeliveries(t *testing.T, server *serve.Server, audience int64, args ...string) {
 	t.Helper()
-	var got struct {
-		Targets []struct {
-			Requests struct{ Due, OK int }
-			Counters map[string]int
-			Steps    []struct{ Counters map[string]int }
-		}
-	}
-	output := testrig.NewKnee(t).OK(append(args, "-n", "60", "--json", "-")...)
-	if err := json.Unmarshal([]byte(output), &got); err != nil {
-		t.Fatal(err)
-	}
+	got := reportIn(t, testrig.NewKnee(t).OK(append(args, "-n", "60", "--json", "-")...))
 	target, sends := got.Targets[0], server.Count("hub")+server.Count("broadcast")
 	if c := target.Counters; sends != 60 || target.Requests.OK != 60 || c["expected"] != 60*audience || c["received"] != 60*audience || c["lost"] != 0 {
 		t.Errorf("the server took %d messages, and knee says %+v", sends, target)
 	}
-	inSteps := 0
+	var inSteps int64
 	for _, step := range target.Steps {
 		inSteps += step.Counters["received"]
 	}
@@ -51,7 +36,7 @@ func wantDeliveries(t *testing.T, server *serve.Server, audience int, args ...st
 
 func TestFanOutAcrossAgents(t *testing.T) {
 	fleet := []string{"--local-agents", "3", "-u", "7", "-c", "30"}
-	for scenario, audience := range map[string]int{"broadcast": 30, "group": 10, "connection": 1} {
+	for scenario, audience := range map[string]int64{"broadcast": 30, "group": 10, "connection": 1} {
 		t.Run("SignalR "+scenario, func(t *testing.T) {
 			server := startRealtimeTargets(t)
 			wantDeliveries(t, server, audience, append(fleet, server.URLs["hub"], "--scenario", scenario, "--skip-probe")...)

@@ -41,14 +41,3 @@ func TestRedisAzurePresetFillsAndThenReads(t *testing.T) {
 		t.Errorf("got\n%s", summary)
 	}
 }
-
-func TestRedisSeesTheConnectionsTypedOnTheDashboard(t *testing.T) {
-	t.Parallel()
-	server := testrig.StartRedis(t)
-	terminal := testrig.NewKnee(t).Terminal(120, 40, server.URL, "-c", "5", "--rate", "100", "--on-hangup", "stop")
-	terminal.WaitFor("operations")
-	terminal.Type("c40")
-	terminal.Press("Enter")
-	// One more reads INFO for knee, and one is this question's.
-	testrig.Wait(t, "40 connections", func() bool { return strings.Contains(server.CLI("INFO", "clients"), "connected_clients:42\r") })
-}

@@ -86,9 +86,7 @@ func TestFullDiskCostsTheFileAndNotTheSummary(t *testing.T) {
 	if got.Status != 3 || !strings.Contains(got.Stdout, "20 ok") || !strings.Contains(got.Stderr, "no space left") {
 		t.Errorf("%+v", got)
 	}
-	knee := testrig.NewKnee(t).Command("run", startReportTarget(t), "-n", "20")
-	shell := exec.Command("sh", append([]string{"-c", `exec "$@" >/dev/full`, "sh"}, knee.Args...)...)
-	shell.Env = knee.Env
+	shell := testrig.NewKnee(t).Shell(`exec "$@" >/dev/full`, "run", startReportTarget(t), "-n", "20")
 	if said, _ := shell.CombinedOutput(); !strings.Contains(string(said), "cannot print the summary") {
 		t.Errorf("a lost summary is not mentioned:\n%s", said)
 	}

@@ -151,9 +151,7 @@ func allOutputs(t *testing.T, k *testrig.Knee, args []string) string {
 		}
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	return shown
 }
 

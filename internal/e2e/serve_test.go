@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"os"
 	"regexp"
 	"strconv"
@@ -28,10 +27,7 @@ func TestServeCountsWhatKneeSends(t *testing.T) {
 	for _, name := range names {
 		knee.OK(urls[name], "-n", "123")
 	}
-	var counts map[string]int
-	if err := json.Unmarshal([]byte(testrig.Get(t, urls["counts"])), &counts); err != nil {
-		t.Fatal(err)
-	}
+	counts := testrig.GetJSON[map[string]int](t, urls["counts"])
 	for _, name := range names {
 		if counts[name] != 123 {
 			t.Errorf("%s counted %d", name, counts[name])

@@ -3,10 +3,7 @@
 package e2e
 
 import (
-	"net"
-	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -31,9 +28,14 @@ func awaitSavedRun(t *testing.T, k *testrig.Knee, what string, wanted func(*repo
 	return r
 }
 
+func awaitFinishedRun(t *testing.T, k *testrig.Knee) *report.Report {
+	t.Helper()
+	return awaitSavedRun(t, k, "the last report", func(r *report.Report) bool { return !r.Partial })
+}
+
 func awaitInterruptedRun(t *testing.T, k *testrig.Knee) {
 	t.Helper()
-	r := awaitSavedRun(t, k, "the last report", func(r *report.Report) bool { return !r.Partial })
+	r := awaitFinishedRun(t, k)
 	if !r.Interrupted || r.Targets[0].Requests.OK == 0 {
 		t.Errorf("interrupted is %t, after %+v", r.Interrupted, r.Targets[0].Requests)
 	}
@@ -62,14 +64,10 @@ func TestClosedPipeSavesAnInterruptedReport(t *testing.T) {
 	t.Parallel()
 	k := testrig.NewKnee(t)
 	reader, writer, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	cmd := k.Command(startWitness(t).URL, "--rate", "50", "-d", "1m")
 	cmd.Stdout, cmd.Stderr = writer, writer
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, cmd.Start())
 	defer func() { _ = cmd.Process.Kill() }()
 	writer.Close()
 	awaitSavedRun(t, k, "a reply", hasReplies)
@@ -89,31 +87,10 @@ func TestClosedTerminalSavesAnInterruptedReport(t *testing.T) {
 	awaitInterruptedRun(t, k)
 }
 
-func TestDemoServerDiesWithKnee(t *testing.T) {
-	t.Parallel()
-	k := testrig.NewKnee(t)
-	p := k.Start("demo", "--rate", "50", "-d", "5m")
-	target, err := url.Parse(awaitSavedRun(t, k, "a reply", hasReplies).Targets[0].URL)
-	if err != nil {
-		t.Fatal(err)
-	}
-	p.Signal(syscall.SIGKILL)
-	testrig.Wait(t, "the server's end", func() bool {
-		conn, err := net.Dial("tcp", target.Host)
-		if err == nil {
-			conn.Close()
-		}
-		return err != nil
-	})
-}
-
 func TestFileLimitIsNamedBeforeTheRun(t *testing.T) {
 	t.Parallel()
 	k := testrig.NewKnee(t)
-	knee := k.Command(startWitness(t).URL, "-c", "200", "--rate", "100", "-d", "1500ms", "--json", "-")
-	cmd := exec.Command("sh", append([]string{"-c", `ulimit -n 64 && exec "$@"`, "sh"}, knee.Args...)...)
-	cmd.Env = knee.Env
-	p := testrig.Start(t, cmd)
+	p := testrig.Start(t, k.Shell(`ulimit -n 64 && exec "$@"`, startWitness(t).URL, "-c", "200", "--rate", "100", "-d", "1500ms", "--json", "-"))
 	p.Wait()
 	if !regexp.MustCompile(`^knee: warning: this machine .* open files and has 64; .*ulimit -n`).MatchString(p.Stderr()) {
 		t.Errorf("no warning first:\n%s", p.Stderr())
@@ -121,5 +98,5 @@ func TestFileLimitIsNamedBeforeTheRun(t *testing.T) {
 	if r := reportIn(t, p.Stdout()); !hasReplies(&r) || !strings.Contains(p.Stdout(), "this machine") {
 		t.Errorf("the report does not blame this machine:\n%s", p.Stderr())
 	}
-	awaitSavedRun(t, k, "the last report", func(r *report.Report) bool { return !r.Partial })
+	awaitFinishedRun(t, k)
 }

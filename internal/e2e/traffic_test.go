@@ -28,11 +28,11 @@ func TestARecordedVisitReplaysForManyUsers(t *testing.T) {
 	if all := printed.Stdout + printed.Stderr; printed.Status != 0 || regexp.MustCompile(`shopper1|more|eyJ|[0-9a-f]{32}|target: `).MatchString(all) {
 		t.Errorf("status %d, or a secret or a target in\n%s", printed.Status, all)
 	}
-	writeIn(t, knee.Dir, "visit.yaml", printed.Stdout)
+	testrig.WriteIn(t, knee.Dir, "visit.yaml", printed.Stdout)
 	knee.Env = append(knee.Env, "KNEE_USERNAME=shopper7", `KNEE_PASSWORD=shopper7 & "more"`)
 	knee.OK("run", fresh.URL, "--preset", "visit.yaml", "-n", "1", "-u", "1", "--slo", "errors<0.1%")
 
-	writeIn(t, knee.Dir, "shoppers.csv", testrig.Shoppers(20))
+	testrig.WriteIn(t, knee.Dir, "shoppers.csv", testrig.Shoppers(20))
 	knee.OK("import", "har", "visit.har", "--run", "--target", fresh.URL, "--data", "shoppers.csv", "-u", "20", "-n", "40", "--slo", "errors<0.1%")
 	got := fresh.Counts()
 	if got.Orders != 41 || got.Logins != 21 || got.MixedUp+got.Expired != 0 || len(got.Buyers) < 2 || got.Requests["GET /api/orders/:id 200"] != 3*41 {
@@ -50,7 +50,7 @@ func TestWhatNginxLoggedIsSentAgain(t *testing.T) {
 		`{"time":"$time_iso8601","method":"$request_method","uri":"$request_uri","status":"$status"}`,
 	} {
 		knee, logger, target := testrig.NewKnee(t), testrig.StartNginx(t, testrig.NginxConfig{LogFormat: format}), record(t, "User-Agent", "Accept")
-		writeIn(t, knee.Dir, "urls", "/items/17?a=%2F\n/items/18\nHEAD /about\nPOST /orders\n")
+		testrig.WriteIn(t, knee.Dir, "urls", "/items/17?a=%2F\n/items/18\nHEAD /about\nPOST /orders\n")
 		knee.OK("run", logger.URL, "--urls", "urls", "-n", "8")
 		logger.Log()
 

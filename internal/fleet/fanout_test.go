@@ -12,8 +12,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
+	"github.com/knee/knee/internal/testrig/loadtest"
 )
 
 // A roster stands before a WebSocket server, and knows who is connected.
@@ -51,11 +51,7 @@ func (r *roster) holds(n, after int) bool {
 
 func TestASilentAgentsClientsMoveAndKeepTheirNames(t *testing.T) {
 	t.Parallel()
-	server, err := serve.Start(serve.DefaultConfig())
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(server.Close)
+	server := loadtest.BuiltIn(t)
 	behind, _ := url.Parse(server.URLs["http"])
 	clients := &roster{server: httputil.NewSingleHostReverseProxy(behind), open: map[string]int{}}
 	front := httptest.NewServer(clients)
@@ -64,8 +60,6 @@ func TestASilentAgentsClientsMoveAndKeepTheirNames(t *testing.T) {
 	run := testrig.NewKnee(t).Start("run", strings.Replace(front.URL, "http", "ws", 1)+"/broadcast?join={client}",
 		"--scenario", "user", "--message", ">{to} {payload}", "-c", "12", "--rate", "20", "-d", "0", "--local-agents", "3")
 	testrig.Wait(t, "the load", func() bool { return clients.holds(12, 0) && server.Count("broadcast") > 0 })
-	if err := agentsOf(t, run)[0].Suspend(); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, agentsOf(t, run)[0].Suspend())
 	testrig.Wait(t, "each client to be connected once again", func() bool { return clients.holds(12, 12) })
 }

@@ -51,16 +51,7 @@ func (b bench) finish(run *testrig.Process) report.Report {
 	return r
 }
 
-func (b bench) info(section, pattern string) int64 {
-	match := regexp.MustCompile(pattern).FindStringSubmatch(b.redis.CLI("info", section))
-	if match == nil {
-		return 0
-	}
-	n, _ := strconv.ParseInt(match[1], 10, 64)
-	return n
-}
-
-func (b bench) gets() int64 { return b.info("commandstats", `cmdstat_get:calls=(\d+)`) }
+func (b bench) gets() int64 { return b.redis.Figure("cmdstat_get:calls=") }
 
 // loaders counts the connections whose last command was a GET.
 func (b bench) loaders() int { return strings.Count(b.redis.CLI("client", "list"), " cmd=get ") }
@@ -81,9 +72,7 @@ func (b bench) wantSameCount(r report.Report) {
 func agentsOf(t *testing.T, run *testrig.Process) []*process.Process {
 	t.Helper()
 	children, err := (&process.Process{Pid: int32(run.PID())}).Children()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	return children
 }
 
@@ -95,7 +84,7 @@ func TestLocalAgentsShareTheWorkExactly(t *testing.T) {
 	if target.Requests.OK != 3001 || target.Connections.Opened != 10 || target.Counters["hits"] != 3001 || len(r.Agents) != 3 {
 		t.Errorf("%+v, %d connections, %v, %d agents", target.Requests, target.Connections.Opened, target.Counters, len(r.Agents))
 	}
-	if sets := b.info("commandstats", `cmdstat_set:calls=(\d+)`); sets != 1000 {
+	if sets := b.redis.Figure("cmdstat_set:calls="); sets != 1000 {
 		t.Errorf("the prefill wrote %d times for 1,000 keys", sets)
 	}
 }
@@ -105,12 +94,10 @@ func TestAKilledAgentsShareMovesToTheOthers(t *testing.T) {
 	run := b.start("--local-agents", "3", "-c", "9", "--rate", "300", "-d", "0")
 	b.awaitMoreGets()
 	run.WaitOutput("2s")
-	before := b.info("stats", `total_connections_received:(\d+)`)
-	if err := agentsOf(t, run)[0].Kill(); err != nil {
-		t.Fatal(err)
-	}
+	before := b.redis.Figure("total_connections_received:")
+	testrig.Check(t, agentsOf(t, run)[0].Kill())
 	testrig.Wait(t, "the connections to move", func() bool {
-		return strings.Count(b.redis.CLI("client", "list"), " cmd=get ") == 9 && b.newLoaders(before) == 3
+		return b.loaders() == 9 && b.newLoaders(before) == 3
 	})
 	b.awaitMoreGets()
 	run.Signal(os.Interrupt)
@@ -140,9 +127,7 @@ func TestLaunchedAgentsEndWithAKilledController(t *testing.T) {
 	b.awaitMoreGets()
 	agents := agentsOf(t, run)
 	sockets, err := (&process.Process{Pid: int32(run.PID())}).Connections()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	var listeners []string
 	for _, socket := range sockets {
 		if socket.Status == "LISTEN" && socket.Family != syscall.AF_UNIX {
@@ -155,9 +140,7 @@ func TestLaunchedAgentsEndWithAKilledController(t *testing.T) {
 	if stranger := b.knee.Run("agent", "--nats", listeners[0]); stranger.Status != 3 || !strings.Contains(stranger.Stderr, "login was refused") {
 		t.Errorf("a client without the credential: status %d, %s", stranger.Status, stranger.Stderr)
 	}
-	if err := syscall.Kill(run.PID(), syscall.SIGKILL); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, syscall.Kill(run.PID(), syscall.SIGKILL))
 	wantEnded(t, agents)
 }
 

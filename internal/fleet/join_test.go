@@ -6,14 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/presets/plan"
 )
 
 func TestAnotherVersionIsRefused(t *testing.T) {
 	nats, err := embed()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	defer nats.Shutdown()
 	t.Setenv("NATS_TOKEN", nats.token)
 	bus := Bus{URL: nats.ClientURL(), Fleet: defaultFleet}

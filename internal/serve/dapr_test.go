@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	"github.com/knee/knee/internal/testrig"
 )
 
 func TestSidecarEnforcesTheHTTPAPI(t *testing.T) {
@@ -54,9 +56,7 @@ func TestSidecarEnforcesTheHTTPAPI(t *testing.T) {
 func TestSidecarEnforcesTheGRPCAPI(t *testing.T) {
 	s := startServer(t, "dapr-token", "sesame")
 	conn, err := grpc.NewClient(s.address(daprGRPCPort), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	defer conn.Close()
 	const dapr, load = "/dapr.proto.runtime.v1.Dapr/", "\x1a\x06\x0a\x04load"
 	token := []string{"dapr-api-token", "sesame"}

@@ -1,7 +1,6 @@
-package serve_test
+package serve
 
 import (
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -9,31 +8,33 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
 )
 
-func startHub(t *testing.T) *serve.Server {
-	t.Parallel()
-	server, err := serve.Start(serve.DefaultConfig())
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(server.Close)
-	return server
-}
-
-func TestHubAgainstMicrosoftsClient(t *testing.T) {
-	server := startHub(t)
-	client := testrig.Start(t, testrig.Node(t, "testdata/hub_client.js", strings.TrimPrefix(server.URLs["hub"], "signalr+")))
-	if status := client.Wait(); status != 0 || server.Count("hub") != 10 {
-		t.Errorf("status %d after %d messages:\n%s", status, server.Count("hub"), client.Output())
+func TestTheStandInsServeTheirMakersClients(t *testing.T) {
+	for _, c := range []struct {
+		target, script, path string
+		count                int64
+	}{
+		{"hub", "hub_client.js", "/hub", 10},
+		{"classic-hub", "classic_client.js", "/signalr", 3},
+		{"socketio", "socketio_client.js", "", 4},
+		{"chat", "openai_client.js", "/", 1},
+	} {
+		t.Run(c.target, func(t *testing.T) {
+			t.Parallel()
+			s := startServer(t)
+			client := testrig.Start(t, testrig.Node(t, "testdata/"+c.script, "http://"+s.address(webPort)+c.path))
+			if status := client.Wait(); status != 0 || s.Count(c.target) != c.count {
+				t.Errorf("status %d after %d messages:\n%s", status, s.Count(c.target), client.Output())
+			}
+		})
 	}
 }
 
 func TestTheServiceChecksTokens(t *testing.T) {
-	base := strings.TrimSuffix(startHub(t).URLs["http"], "/")
-	const send, versioned, key = "/api/hubs/chat/:send", "/api/hubs/chat/:send?api-version=2022-06-01", serve.HubAccessKey
+	base := strings.TrimSuffix(startServer(t).URLs["http"], "/")
+	const send, versioned, key = "/api/hubs/chat/:send", "/api/hubs/chat/:send?api-version=2022-06-01", HubAccessKey
 	for _, c := range []struct {
 		path, audience, key string
 		life                time.Duration
@@ -50,56 +51,22 @@ func TestTheServiceChecksTokens(t *testing.T) {
 	} {
 		claims := jwt.MapClaims{"aud": "http://127.0.0.1" + c.audience, "exp": time.Now().Add(c.life).Unix()}
 		token, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(c.key))
-		request, _ := http.NewRequest(http.MethodPost, base+c.path, strings.NewReader(`{"target":"x","arguments":[]}`))
-		request.Header, request.Close = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}}, true
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if _ = response.Body.Close(); response.StatusCode != c.want {
-			t.Errorf("%+v: HTTP %d", c, response.StatusCode)
+		got := ask(t, &http.Transport{}, "POST", base+c.path, `{"target":"x","arguments":[]}`, "Authorization: Bearer "+token, "Content-Type: application/json")
+		if got.status != c.want {
+			t.Errorf("%+v: HTTP %d", c, got.status)
 		}
 	}
 }
 
 func TestTheHubRefusesAVersionGivenTwice(t *testing.T) {
-	negotiate := strings.TrimPrefix(startHub(t).URLs["hub"], "signalr+") + "/negotiate?"
+	negotiate := strings.TrimPrefix(startServer(t).URLs["hub"], "signalr+") + "/negotiate?"
 	for query, want := range map[string]string{
 		"":                                      `"negotiateVersion":0`,
 		"negotiateVersion=2":                    `"negotiateVersion":1`,
 		"negotiateVersion=1&negotiateVersion=1": `{"error":`,
 	} {
-		response, err := http.Post(negotiate+query, "", nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		body, _ := io.ReadAll(response.Body)
-		if _ = response.Body.Close(); !strings.Contains(string(body), want) {
+		if body := ask(t, &http.Transport{}, "POST", negotiate+query, "").body; !strings.Contains(body, want) {
 			t.Errorf("%q: %s, want %s", query, body, want)
 		}
-	}
-}
-
-func TestSocketIOAgainstItsOwnClient(t *testing.T) {
-	server := startHub(t)
-	client := testrig.Start(t, testrig.Node(t, "testdata/socketio_client.js", strings.TrimSuffix(server.URLs["http"], "/")))
-	if status := client.Wait(); status != 0 || server.Count("socketio") != 4 {
-		t.Errorf("status %d after %d messages:\n%s", status, server.Count("socketio"), client.Output())
-	}
-}
-
-func TestClassicHubAgainstMicrosoftsClient(t *testing.T) {
-	server := startHub(t)
-	client := testrig.Start(t, testrig.Node(t, "testdata/classic_client.js", strings.TrimPrefix(server.URLs["classic-hub"], "signalr+")))
-	if status := client.Wait(); status != 0 || server.Count("classic-hub") != 3 {
-		t.Errorf("status %d after %d messages:\n%s", status, server.Count("classic-hub"), client.Output())
-	}
-}
-
-func TestChatAgainstOpenAIsClient(t *testing.T) {
-	server := startHub(t)
-	client := testrig.Start(t, testrig.Node(t, "testdata/openai_client.js", server.URLs["http"]))
-	if status := client.Wait(); status != 0 || server.Count("chat") != 1 {
-		t.Errorf("status %d after %d requests:\n%s", status, server.Count("chat"), client.Output())
 	}
 }

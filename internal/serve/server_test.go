@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"encoding/json"
 	"io"
 	"net/http"
 	"strconv"
@@ -19,13 +18,9 @@ import (
 func startServer(t *testing.T, flags ...string) *Server {
 	t.Helper()
 	var config Config
-	if err := option.Apply(config.Options(), append([]string{"port", "0"}, flags...)...); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, option.Apply(config.Options(), append([]string{"port", "0"}, flags...)...))
 	s, err := Start(config)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
@@ -41,22 +36,16 @@ func ask(t *testing.T, transport *http.Transport, method, url, body string, head
 	t.Helper()
 	defer transport.CloseIdleConnections()
 	request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	for _, line := range header {
 		name, value, _ := strings.Cut(line, ": ")
 		request.Header.Set(name, value)
 	}
 	response, err := transport.RoundTrip(request)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	return answer{response.StatusCode, response.Proto, response.Header, string(text)}
 }
 
@@ -87,9 +76,8 @@ func TestEchoAnswersAsTheQueryAsks(t *testing.T) {
 		t.Errorf("a delayed reply came after %v", took)
 	}
 
-	var counts map[string]int
-	if err := json.Unmarshal([]byte(testrig.Get(t, s.URLs["counts"])), &counts); err != nil || counts["http"] != len(cases)+1 {
-		t.Errorf("counts %v, %v", counts, err)
+	if counts := testrig.GetJSON[map[string]int](t, s.URLs["counts"]); counts["http"] != len(cases)+1 {
+		t.Errorf("counts %v", counts)
 	}
 	metrics := testrig.Get(t, s.URLs["metrics"])
 	for _, want := range []string{"\ngo_goroutines ", "\nprocess_resident_memory_bytes ", "{target=\"http\"} 8\n"} {

@@ -8,14 +8,14 @@ import (
 	"github.com/gobwas/ws"
 	"github.com/gobwas/ws/wsutil"
 	"pgregory.net/rapid"
+
+	"github.com/knee/knee/internal/testrig"
 )
 
 func TestWebSocketEcho(t *testing.T) {
 	s := startServer(t)
 	conn, _, _, err := ws.Dial(t.Context(), s.URLs["ws"])
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	defer conn.Close()
 	sizes := []int{0, 64, 250, 300, 1 << 20, 5}
 	for _, size := range sizes {

@@ -23,7 +23,7 @@ func Binary(t testing.TB) string {
 	}
 	root := Root(t)
 	binary.once.Do(func() { binary.path, binary.err = buildKnee(root) })
-	check(t, binary.err)
+	Check(t, binary.err)
 	return binary.path
 }
 
@@ -75,7 +75,7 @@ func NewKnee(t testing.TB) *Knee {
 		"XDG_STATE_HOME": "state", "XDG_CONFIG_HOME": "config", "XDG_CACHE_HOME": "cache", "XDG_RUNTIME_DIR": "run",
 	} {
 		dir = filepath.Join(k.Dir, dir)
-		check(t, os.Mkdir(dir, 0o700))
+		Check(t, os.Mkdir(dir, 0o700))
 		k.Env = append(k.Env, name+"="+dir)
 	}
 	return k
@@ -85,6 +85,13 @@ func NewKnee(t testing.TB) *Knee {
 func (k *Knee) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(binary.path, args...)
 	cmd.Dir, cmd.Env = k.Dir, append(os.Environ(), k.Env...)
+	return cmd
+}
+
+// Shell prepares a script for sh, in which "$@" is knee with these arguments.
+func (k *Knee) Shell(script string, args ...string) *exec.Cmd {
+	cmd := k.Command(args...)
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", script, "sh"}, cmd.Args...)
 	return cmd
 }
 

@@ -3,8 +3,6 @@ package testrig
 import (
 	"bytes"
 	"cmp"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -75,7 +73,7 @@ func StartNginx(t testing.TB, config NginxConfig) *Nginx {
 		Plain, H2C, TLS, Idle string
 	}{config, Addr(port), Addr(port + 1), Addr(port + 2), Addr(port + 3)}
 	var conf strings.Builder
-	check(t, nginxConf.Execute(&conf, at))
+	Check(t, nginxConf.Execute(&conf, at))
 	path := WriteFile(t, "nginx.conf", conf.String())
 
 	n := &Nginx{
@@ -93,7 +91,7 @@ func (n *Nginx) Log() []string {
 	// nginx logs after it replies. Its one thread answers this only when it has.
 	Get(n.t, n.idleURL)
 	log, err := os.ReadFile(filepath.Join(n.Dir, "access.log"))
-	check(n.t, err)
+	Check(n.t, err)
 	var lines []string
 	for line := range bytes.Lines(log) {
 		lines = append(lines, strings.TrimSuffix(string(line), "\n"))
@@ -105,16 +103,4 @@ func (n *Nginx) Log() []string {
 func (n *Nginx) Requests() int {
 	n.t.Helper()
 	return len(n.Log())
-}
-
-// Get returns the body at a plain HTTP URL, whatever the status.
-func Get(t testing.TB, url string) string {
-	t.Helper()
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: Patience}
-	response, err := client.Get(url)
-	check(t, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	check(t, err)
-	return string(body)
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -20,7 +21,7 @@ func Dotnet(t testing.TB, project string, args ...string) *exec.Cmd {
 		Missing(t, "version 10 of dotnet", "the .NET 10 SDK with ASP.NET Core")
 	}
 	dir, unlock, err := buildDir("dotnet", dotnet+contents(t, project))
-	check(t, err)
+	Check(t, err)
 	defer unlock()
 
 	env := append(os.Environ(), "DOTNET_CLI_HOME="+dir, "DOTNET_CLI_TELEMETRY_OPTOUT=1", "DOTNET_NOLOGO=1",
@@ -29,14 +30,14 @@ func Dotnet(t testing.TB, project string, args ...string) *exec.Cmd {
 		"DOTNET_hostBuilder__reloadConfigOnChange=false")
 	source, out := filepath.Join(dir, "source"), filepath.Join(dir, "out")
 	if _, err := os.Stat(out); err != nil {
-		check(t, os.RemoveAll(source))
-		check(t, os.CopyFS(source, os.DirFS(project)))
-		check(t, os.WriteFile(filepath.Join(source, "nuget.config"), []byte(noSources), 0o600))
+		Check(t, os.RemoveAll(source))
+		Check(t, os.CopyFS(source, os.DirFS(project)))
+		Check(t, os.WriteFile(filepath.Join(source, "nuget.config"), []byte(noSources), 0o600))
 		cmd := exec.Command(dotnet, "build", "--configuration", "Release", "--disable-build-servers", "--output", out+".new",
 			"-p:AssemblyName=peer", "-p:UseAppHost=false", "-p:NuGetAudit=false", "-p:RunAnalyzers=false")
 		cmd.Dir, cmd.Env = source, env
-		check(t, build(cmd))
-		check(t, os.Rename(out+".new", out))
+		Check(t, build(cmd))
+		Check(t, os.Rename(out+".new", out))
 	}
 	cmd := exec.Command(dotnet, append([]string{filepath.Join(out, "peer.dll")}, args...)...)
 	cmd.Dir, cmd.Env = out, env
@@ -47,7 +48,7 @@ func Dotnet(t testing.TB, project string, args ...string) *exec.Cmd {
 func contents(t testing.TB, dir string) string {
 	t.Helper()
 	var all strings.Builder
-	check(t, filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
+	Check(t, filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -64,7 +65,7 @@ func Node(t testing.TB, script string, args ...string) *exec.Cmd {
 	t.Helper()
 	node := Need(t, "node", "the nodejs package")
 	list, err := os.ReadFile(filepath.Join(Root(t), ".ci", "npm-packages"))
-	check(t, err)
+	Check(t, err)
 	prefix := filepath.Join(cacheRoot(), "npm")
 	modules := filepath.Join(prefix, "node_modules")
 	for spec := range strings.FieldsSeq(string(list)) {
@@ -76,4 +77,12 @@ func Node(t testing.TB, script string, args ...string) *exec.Cmd {
 	cmd := exec.Command(node, append([]string{script}, args...)...)
 	cmd.Env = append(os.Environ(), "NODE_PATH="+modules)
 	return cmd
+}
+
+// StartPeer starts a server of [Node] or [Dotnet] whose first argument is its port, and returns its address.
+func StartPeer(t testing.TB, command func(testing.TB, string, ...string) *exec.Cmd, source string, args ...string) string {
+	t.Helper()
+	port := Port(t)
+	Start(t, command(t, source, append([]string{strconv.Itoa(port)}, args...)...)).WaitListening(Addr(port))
+	return Addr(port)
 }

@@ -46,7 +46,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 			_ = cmd.Wait()
 		}
 	}()
-	check(t, <-started)
+	Check(t, <-started)
 	t.Cleanup(p.Kill)
 	return p
 }
@@ -76,7 +76,7 @@ func (p *Process) Ended() bool {
 // Signal sends the process a signal.
 func (p *Process) Signal(signal os.Signal) {
 	p.t.Helper()
-	check(p.t, p.cmd.Process.Signal(signal))
+	Check(p.t, p.cmd.Process.Signal(signal))
 }
 
 // Kill ends the process and its group at once, and waits for that.

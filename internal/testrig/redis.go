@@ -3,6 +3,7 @@ package testrig
 import (
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -105,4 +106,10 @@ func (r *Redis) CLI(args ...string) string {
 		r.t.Fatalf("redis-cli %v: %s", args, cli.Output())
 	}
 	return strings.TrimSpace(cli.Stdout())
+}
+
+// Figure returns the number that follows a label of INFO, such as "connected_clients:", or 0.
+func (r *Redis) Figure(label string) int64 {
+	r.t.Helper()
+	return NumberIn(r.CLI("info", "all"), regexp.QuoteMeta(label)+`(\d+)`)
 }

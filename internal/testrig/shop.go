@@ -1,7 +1,6 @@
 package testrig
 
 import (
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"strconv"
@@ -29,17 +28,14 @@ type ShopCounts struct {
 // StartShop starts one whose tokens last so many seconds.
 func StartShop(t testing.TB, tokenSeconds int) *Shop {
 	t.Helper()
-	port := Port(t)
 	app := filepath.Join(Root(t), "internal", "testrig", "testdata", "shop", "app.js")
-	Start(t, Node(t, app, strconv.Itoa(port), strconv.Itoa(tokenSeconds))).WaitListening(Addr(port))
-	return &Shop{"http://" + Addr(port), t}
+	return &Shop{"http://" + StartPeer(t, Node, app, strconv.Itoa(tokenSeconds)), t}
 }
 
 // Counts asks the shop.
-func (s *Shop) Counts() (counts ShopCounts) {
+func (s *Shop) Counts() ShopCounts {
 	s.t.Helper()
-	check(s.t, json.Unmarshal([]byte(Get(s.t, s.URL+"/seen")), &counts))
-	return counts
+	return GetJSON[ShopCounts](s.t, s.URL+"/seen")
 }
 
 // Shoppers returns a CSV file of the names and passwords that a Shop knows.

@@ -115,6 +115,6 @@ func (term *Terminal) Wait() int {
 		return term.Show(ending) != ""
 	})
 	status, err := strconv.Atoi(term.Show(ending))
-	check(term.t, err)
+	Check(term.t, err)
 	return status
 }

@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"testing"
 	"time"
 
@@ -59,16 +61,32 @@ func eventually(done func() bool) bool {
 // WriteFile writes a file in a new temporary directory and returns its path.
 func WriteFile(t testing.TB, name, content string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	check(t, os.WriteFile(path, []byte(content), 0o600))
+	return WriteIn(t, t.TempDir(), name, content)
+}
+
+// WriteIn writes a file in a directory and returns its path.
+func WriteIn(t testing.TB, dir, name, content string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	Check(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
+}
+
+// NumberIn returns the number in the first group of a pattern, or 0 if text has no match.
+func NumberIn(text, pattern string) int64 {
+	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
+	if match == nil {
+		return 0
+	}
+	n, _ := strconv.ParseInt(match[1], 10, 64)
+	return n
 }
 
 // ShortDir is t.TempDir with a path that is short enough for a Unix socket.
 func ShortDir(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "knee")
-	check(t, err)
+	Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }
@@ -122,7 +140,8 @@ func build(cmd *exec.Cmd) error {
 	return nil
 }
 
-func check(t testing.TB, err error) {
+// Check ends the test at an error.
+func Check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

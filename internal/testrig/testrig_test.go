@@ -31,7 +31,7 @@ func TestNginxLogsEachProtocol(t *testing.T) {
 	defer transport.CloseIdleConnections()
 	for _, url := range []string{n.H2CURL + "/b", n.TLSURL + "/c"} {
 		response, err := (&http.Client{Transport: transport}).Get(url)
-		check(t, err)
+		Check(t, err)
 		response.Body.Close()
 	}
 	want := []string{"GET /a HTTP/1.1 200", "GET /b HTTP/2.0 200", "GET /c HTTP/2.0 200"}

@@ -14,9 +14,7 @@ func TestSocketsMayTakeEveryLocalPort(t *testing.T) {
 	address := testrig.Addr(testrig.Port(t))
 	listen(t, "tcp", address, nil)
 	link, err := newDialer(t, "http://"+address).Dial(t.Context(), Call{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	defer link.Socket.Close()
 	raw, _ := link.Socket.(*net.TCPConn).SyscallConn()
 	var ports int
@@ -38,14 +36,10 @@ func TestBeginConnectsFromItsSourceAndLeavesTheRestToDial(t *testing.T) {
 		defer listener.Close()
 		source := map[string]string{"127.0.0.1": "127.0.0.9", "[::1]": "::1"}[host]
 		fd, err := newDialer(t, "http://"+listener.Addr().String(), "source", source).Begin(Call{}, false)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testrig.Check(t, err)
 		defer unix.Close(fd)
 		far, err := listener.Accept()
-		if err != nil {
-			t.Fatal(err)
-		}
+		testrig.Check(t, err)
 		defer far.Close()
 		from, to := far.RemoteAddr().(*net.TCPAddr).AddrPort(), listener.Addr().(*net.TCPAddr).AddrPort()
 		if from.Addr().String() != source || !isOwnAddress(fd, from) || isOwnAddress(fd, to) {

@@ -37,9 +37,7 @@ func build(target string, flags ...string) (*Dialer, error) {
 func newDialer(t *testing.T, target string, flags ...string) *Dialer {
 	t.Helper()
 	d, err := build(target, flags...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	return d
 }
 
@@ -47,9 +45,7 @@ func newDialer(t *testing.T, target string, flags ...string) *Dialer {
 func listen(t *testing.T, network, address string, config *tls.Config) {
 	t.Helper()
 	listener, err := net.Listen(network, address)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	if config != nil {
 		listener = tls.NewListener(listener, config)

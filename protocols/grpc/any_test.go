@@ -22,9 +22,7 @@ message Req { google.protobuf.Any item = 1 [(google.api.field_behavior) = REQUIR
 func startReflecting(t *testing.T, protos ...string) *recorder {
 	t.Helper()
 	files := newSchema()
-	if err := files.compile(protos, nil, option.System{}); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, files.compile(protos, nil, option.System{}))
 	r := newRecorder()
 	grpc_reflection_v1.RegisterServerReflectionServer(r.Server, reflection.NewServerV1(reflection.ServerOptions{Services: r.Server, DescriptorResolver: files}))
 	r.listen(t, "127.0.0.1:0")
@@ -41,15 +39,13 @@ func TestAnAnyHoldsWhateverTypeIsKnown(t *testing.T) {
 	for _, flags := range [][]string{nil, {"proto", bus}} {
 		for _, name := range []string{"t.Event", "google.protobuf.StringValue", "t.{choice:Event|Other}"} {
 			r := startReflecting(t, bus, event, other)
-			wantOK(t, send(t, 20, r.url+"/t.Bus/Send", append(flags, "body", body(name))...), 20)
+			loadtest.AllOK(t, send(t, 20, r.url+"/t.Bus/Send", append(flags, "body", body(name))...), 20)
 			if messages, _ := r.seen(); !strings.HasSuffix(messages[0], "\x12\x03\x0a\x01x") {
 				t.Errorf("%s %v: %q", name, flags, messages[0])
 			}
 		}
 		workload := loadtest.Workload(t, Protocol, startReflecting(t, bus).url+"/t.Bus/Send", append(flags, "body", body("t.Event"))...)
-		if failure := loadtest.Failure(t, workload); !strings.Contains(failure, "t.Event") {
-			t.Error(failure)
-		}
+		loadtest.CannotStart(t, workload, "t.Event")
 	}
 }
 
@@ -57,22 +53,18 @@ func TestAProxyThatReflectsOnlyItself(t *testing.T) {
 	proxy := startReflecting(t)
 	url := proxy.url + "/knee.Echo/Say"
 	workload := loadtest.Workload(t, Protocol, url)
-	wantOK(t, loadtest.Requests(t, workload, 2, loadtest.Closed(1, 1)), 2)
+	loadtest.AllOK(t, loadtest.Requests(t, workload, 2, loadtest.Closed(1, 1)), 2)
 	var totals protocol.Totals
 	totals.Stats.Requests.Failed = 1
 	if got := workload.Describe().Advise(totals); len(got) != 1 || !strings.Contains(got[0], "no service knee.Echo") {
 		t.Errorf("failures would be explained by %q", got)
 	}
 
-	if failure := loadtest.Failure(t, loadtest.Workload(t, Protocol, url, "size", "2")); !strings.Contains(failure, "--reflect-from") {
-		t.Error(failure)
-	}
-	wantOK(t, send(t, 1, url, "size", "2", "reflect-from", startEcho(t).url), 1)
+	loadtest.CannotStart(t, loadtest.Workload(t, Protocol, url, "size", "2"), "--reflect-from")
+	loadtest.AllOK(t, send(t, 1, url, "size", "2", "reflect-from", startEcho(t).url), 1)
 	if messages, _ := proxy.seen(); len(messages) != 3 || messages[2] != "\x12\x02xx" {
 		t.Errorf("%q", messages)
 	}
 
-	if failure := loadtest.Failure(t, loadtest.Workload(t, Protocol, startEcho(t).url+"/knee.Eco/Say")); !strings.Contains(failure, "knee.Echo") {
-		t.Errorf("a typo: %s", failure)
-	}
+	loadtest.CannotStart(t, loadtest.Workload(t, Protocol, startEcho(t).url+"/knee.Eco/Say"), "knee.Echo")
 }

@@ -32,7 +32,7 @@ func TestGoAwayEveryHundredCallsIsNoError(t *testing.T) {
 		for _, url := range []string{"grpc" + nginx.H2CURL[len("http"):], "grpc" + nginx.TLSURL[len("http"):]} {
 			before := s.calls.Load()
 			got := loadtest.Requests(t, loadtest.Workload(t, Protocol, url, "client", client, "cacert", nginx.CA.CertFile), 1000, loadtest.Closed(2, 8))
-			wantOK(t, got, 1000)
+			loadtest.AllOK(t, got, 1000)
 			if calls := s.calls.Load() - before; calls != 1000 || got.Connections.Opened < 10 || loadtest.Counter(got, "resent") == 0 {
 				t.Errorf("%s: the server took %d calls over %d connections; %v", url, calls, got.Connections.Opened, got.Counters)
 			}
@@ -46,7 +46,7 @@ func TestAGracefulGoAwayIsNoError(t *testing.T) {
 		run := loadtest.Start(t, loadtest.Workload(t, Protocol, s.url, "client", client), engine.Config{Load: loadtest.Closed(2, 4)})
 		run.Until("reconnections", func(got engine.TargetSnapshot) bool { return got.Connections.Opened > 10 })
 		got := run.End()
-		wantOK(t, got, s.calls.Load())
+		loadtest.AllOK(t, got, s.calls.Load())
 	})
 }
 
@@ -111,14 +111,8 @@ func TestErrorTextsAreBoundedAndHoldNoSecret(t *testing.T) {
 // startRaw answers each connection's first call with whatever frames reply writes.
 func startRaw(t *testing.T, reply func(f *http2.Framer, stream uint32)) (url string, calls *atomic.Int64) {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = listener.Close() })
 	calls = new(atomic.Int64)
-	handle := func(conn net.Conn) {
-		defer conn.Close()
+	return "grpc://" + testrig.Serve(t, func(conn net.Conn) {
 		f := http2.NewFramer(conn, conn)
 		_ = f.WriteSettings()
 		_, _ = io.CopyN(io.Discard, conn, int64(len(http2.ClientPreface)))
@@ -128,13 +122,7 @@ func startRaw(t *testing.T, reply func(f *http2.Framer, stream uint32)) (url str
 				reply(f, header.StreamID)
 			}
 		}
-	}
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go handle(conn)
-		}
-	}()
-	return "grpc://" + listener.Addr().String(), calls
+	}), calls
 }
 
 func TestHostileServersAreCountedErrors(t *testing.T) {
@@ -171,7 +159,7 @@ func TestAMalformedFrameIsACountedError(t *testing.T) {
 
 // By default, grpc-go ends a connection at the fourth ping with no reply in between.
 func TestTheProbesOfALongUploadAreNotPunished(t *testing.T) {
-	wantOK(t, send(t, 1, startEcho(t).url+"/knee.Echo/Collect", "body", strings.Repeat("{}", 40), "size", "1MB"), 1)
+	loadtest.AllOK(t, send(t, 1, startEcho(t).url+"/knee.Echo/Collect", "body", strings.Repeat("{}", 40), "size", "1MB"), 1)
 }
 
 func TestAServerThatOnlyGoesAwayIsNoThroughput(t *testing.T) {
@@ -201,7 +189,7 @@ func TestARefusedStreamIsSentOnceMore(t *testing.T) {
 			_ = f.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: []byte("\x00\x0bgrpc-status\x010"), EndHeaders: true, EndStream: true})
 		})
 		got := send(t, 50, url, "client", client)
-		if wantOK(t, got, 50); loadtest.Counter(got, "resent") != 5 {
+		if loadtest.AllOK(t, got, 50); loadtest.Counter(got, "resent") != 5 {
 			t.Errorf("counters %v", got.Counters)
 		}
 	})

@@ -111,13 +111,6 @@ func send(t *testing.T, n int64, url string, flags ...string) engine.TargetSnaps
 	return loadtest.Requests(t, loadtest.Workload(t, Protocol, url, flags...), n, loadtest.Closed(1, 1))
 }
 
-func wantOK(t *testing.T, got engine.TargetSnapshot, n int64) {
-	t.Helper()
-	if got.Total.Requests.OK != n || len(got.Errors) > 0 {
-		t.Fatalf("want %d successes: %+v, %v", n, got.Total.Requests, got.Errors)
-	}
-}
-
 func wantFailed(t *testing.T, got engine.TargetSnapshot, cause string) {
 	t.Helper()
 	if got.Total.Requests.OK != 0 || len(got.Errors) != 1 || !strings.Contains(got.Errors[0].Text, cause) {
@@ -129,7 +122,7 @@ func TestTheServersCountsEqualKnees(t *testing.T) {
 	withEachClient(t, func(t *testing.T, client string) {
 		s := startEcho(t)
 		got := loadtest.Requests(t, loadtest.Workload(t, Protocol, s.url, "client", client), 600, loadtest.Closed(3, 5))
-		wantOK(t, got, 600)
+		loadtest.AllOK(t, got, 600)
 		testrig.Wait(t, "three connections", func() bool { return s.accepted.Load() == 3 })
 		if s.calls.Load() != 600 || got.BytesSent == 0 || got.BytesReceived == 0 {
 			t.Errorf("the server took %d calls; %d bytes sent, %d received", s.calls.Load(), got.BytesSent, got.BytesReceived)
@@ -170,7 +163,7 @@ func TestStreamsAreTimedToTheirEnd(t *testing.T) {
 		{"Chat", strings.Repeat("{}", 20), "1MB", 20, 0}, // more than the windows hold
 	} {
 		got := send(t, 2, s.url, "method", "knee.Echo."+c.method, "body", c.body, "size", c.size)
-		wantOK(t, got, 2)
+		loadtest.AllOK(t, got, 2)
 		if messages, fastest := loadtest.Counter(got, "messages"), got.Total.Service.Min(); messages != 2*c.messages || fastest < c.least*99/100 {
 			t.Errorf("%s %s: %d messages, %v", c.method, c.body, messages, fastest)
 		}
@@ -181,7 +174,7 @@ func TestStreamsAreTimedToTheirEnd(t *testing.T) {
 func TestPlaceholdersAndMetadata(t *testing.T) {
 	withEachClient(t, func(t *testing.T, client string) {
 		r := startRecorder(t)
-		wantOK(t, send(t, 2, r.url+"/dapr.proto.runtime.v1.Dapr/InvokeActor", "client", client,
+		loadtest.AllOK(t, send(t, 2, r.url+"/dapr.proto.runtime.v1.Dapr/InvokeActor", "client", client,
 			"body", `{"actor_id": "{name}"}`, "data", testrig.WriteFile(t, "a.csv", "name\n\"a\"\"b\"\nc\n"),
 			"header", "X-Name: {name}", "header", "x-key-bin: AAE=", "bearer", "sesame", "authority", "shop"), 2)
 		messages, mds := r.seen()
@@ -207,11 +200,9 @@ func TestAMixKeepsItsWeights(t *testing.T) {
 	}
 	base, _ := loadtest.Settings(Protocol)
 	workload, err := base.Workload(target)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	got := loadtest.Requests(t, workload, 900, loadtest.Closed(1, 10))
-	wantOK(t, got, 900)
+	loadtest.AllOK(t, got, 900)
 	for _, row := range got.Operations {
 		want := map[string]int64{"w1": 300, "w2": 600}[row.Name]
 		if ok := row.Stats.Requests.OK; ok < want*7/10 || ok > want*13/10 {
@@ -226,7 +217,7 @@ func TestTLS(t *testing.T) {
 	config.ClientAuth = tls.RequireAndVerifyClientCert
 	s := startEcho(t, grpc.Creds(credentials.NewTLS(config)))
 	secure := "grpcs://" + s.Addr().String()
-	wantOK(t, send(t, 5, secure+"/knee.Echo/Say", "cacert", ca.CertFile, "cert", ca.Client.CertFile, "key", ca.Client.KeyFile), 5)
+	loadtest.AllOK(t, send(t, 5, secure+"/knee.Echo/Say", "cacert", ca.CertFile, "cert", ca.Client.CertFile, "key", ca.Client.KeyFile), 5)
 
 	for want, workload := range map[string]protocol.Workload{
 		"bad certificate":    loadtest.Workload(t, Protocol, secure),
@@ -236,9 +227,7 @@ func TestTLS(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			if failure := loadtest.Failure(t, workload); !strings.Contains(failure, want) {
-				t.Error(failure)
-			}
+			loadtest.CannotStart(t, workload, want)
 		})
 	}
 }
@@ -247,16 +236,14 @@ func TestIPv6(t *testing.T) {
 	testrig.NeedIPv6(t)
 	s := new(server)
 	s.Server = serve.NewGRPC(&s.calls)
-	wantOK(t, send(t, 3, s.listen(t, "[::1]:0").url), 3)
+	loadtest.AllOK(t, send(t, 3, s.listen(t, "[::1]:0").url), 3)
 }
 
 func TestTheServersStreamLimitIsTheWindow(t *testing.T) {
 	s := startEcho(t, grpc.MaxConcurrentStreams(3))
 	for _, client := range clients {
 		link, err := loadtest.Workload(t, Protocol, s.url, "client", client).NewWorker(nil).Dial(t.Context(), protocol.ConnSlot{})
-		if err != nil {
-			t.Fatal(err)
-		}
+		testrig.Check(t, err)
 		if link.Window != 3 {
 			t.Errorf("%s: window %d", client, link.Window)
 		}

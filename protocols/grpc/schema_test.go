@@ -25,9 +25,7 @@ const (
 func shopSchema(t testing.TB) schema {
 	t.Helper()
 	s := newSchema()
-	if err := s.compile([]string{ordersProto}, []string{"testdata/protos"}, option.System{}); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, s.compile([]string{ordersProto}, []string{"testdata/protos"}, option.System{}))
 	return s
 }
 
@@ -49,7 +47,7 @@ func TestEverySourceOfDescriptionsGivesTheSameBytes(t *testing.T) {
 		"descriptor set": {"protoset", writeProtoset(t, "shop/orders.proto", "shop/types.proto")},
 	} {
 		r := startRecorder(t)
-		wantOK(t, send(t, 1, r.url+"/shop.Orders/Place", append(flags, "body", order)...), 1)
+		loadtest.AllOK(t, send(t, 1, r.url+"/shop.Orders/Place", append(flags, "body", order)...), 1)
 		if messages, _ := r.seen(); messages[0] != orderBytes {
 			t.Errorf("%s: %q", name, messages[0])
 		}
@@ -62,9 +60,7 @@ func TestReflectionOfTheOlderKindAcrossFiles(t *testing.T) {
 	grpc_reflection_v1alpha.RegisterServerReflectionServer(s.Server,
 		reflection.NewServer(reflection.ServerOptions{Services: s.Server, DescriptorResolver: shopSchema(t)}))
 	w := loadtest.Workload(t, Protocol, s.listen(t, "127.0.0.1:0").url+"/shop.Orders/Place", "body", order).(*workload)
-	if err := w.bindByReflection(t.Context(), w.requests[0]); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, w.bindByReflection(t.Context(), w.requests[0]))
 	if got := string(w.requests[0].fixedBody[prefixSize:]); got != orderBytes {
 		t.Errorf("%q", got)
 	}
@@ -78,11 +74,9 @@ func TestWhatReflectionCannotDescribe(t *testing.T) {
 		echo.url + "/knee.Echo/Say":      "which has {text, payload, delay_ms, status, count}",
 		blind.url + "/shop.Orders/Place": "--proto or --protoset",
 	} {
-		if failure := loadtest.Failure(t, loadtest.Workload(t, Protocol, url, "body", order)); !strings.Contains(failure, want) {
-			t.Errorf("%s: %s", url, failure)
-		}
+		loadtest.CannotStart(t, loadtest.Workload(t, Protocol, url, "body", order), want)
 	}
-	wantOK(t, send(t, 2, blind.url+"/shop.Orders/Place"), 2) // an empty request needs no description
+	loadtest.AllOK(t, send(t, 2, blind.url+"/shop.Orders/Place"), 2) // an empty request needs no description
 }
 
 func TestDaprRequestsAreLaidOutAsDaprReadsThem(t *testing.T) {
@@ -101,7 +95,7 @@ func TestBadSettingsAreRefusedWithTheirFix(t *testing.T) {
 	shop := func(flags ...string) []string {
 		return append([]string{"proto", ordersProto, "import-path", "testdata/protos", "method", "shop.Orders/Place"}, flags...)
 	}
-	for want, flags := range map[string][]string{
+	loadtest.Refuses(t, Protocol, "grpc://host:1", map[string][]string{
 		"package.Service/Method":   {"method", "POST"},
 		"must be JSON":             {"method", "a.B/C", "body", "{id: 1}"},
 		"takes one message":        {"body", "{} {}"},
@@ -118,11 +112,7 @@ func TestBadSettingsAreRefusedWithTheirFix(t *testing.T) {
 		"HTTP/2 forbids":           {"header", "Connection: close"},
 		"give a host":              {"authority", "a b"},
 		"--authority":              {"header", "Host: a"},
-	} {
-		if _, err := loadtest.Build(Protocol, "grpc://host:1", flags...); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: %v", flags, err)
-		}
-	}
+	})
 }
 
 func FuzzEncode(f *testing.F) {

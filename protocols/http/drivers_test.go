@@ -3,7 +3,6 @@ package http
 import (
 	"bufio"
 	"bytes"
-	"net"
 	nethttp "net/http"
 	"strconv"
 	"strings"
@@ -41,11 +40,7 @@ func TestEachDriverCountsAConnectionForEachRequest(t *testing.T) {
 func TestAConnectionForOneRequestIsOpenedOnlyWhenThatIsDue(t *testing.T) {
 	const wait = 20 * time.Millisecond
 	onEachDriver(t, func(t *testing.T, config engine.Config) {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer listener.Close()
+		listener := testrig.Listen(t)
 		go func() { // one connection at a time, each of which takes a while to be read
 			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 				time.Sleep(wait)
@@ -66,9 +61,8 @@ func TestEachDriverNamesARefusedConnection(t *testing.T) {
 	onEachDriver(t, func(t *testing.T, config engine.Config) {
 		for _, flags := range [][]string{nil, {"no-keepalive", "true"}} {
 			run := loadtest.Start(t, loadtest.Workload(t, Protocol, "http://"+testrig.Addr(testrig.Port(t)), flags...), config)
-			testrig.Wait(t, "the end", func() bool { return run.Snapshot().Phase == engine.Done })
-			if end := run.Snapshot(); !strings.Contains(end.Failure, "refused") || end.Targets[0].Connections.Opened > 0 {
-				t.Errorf("%v: %q, with %d connections opened", flags, end.Failure, end.Targets[0].Connections.Opened)
+			if run.Fails("refused"); run.Snapshot().Targets[0].Connections.Opened > 0 {
+				t.Errorf("%v: a refused connection counts as opened", flags)
 			}
 		}
 	})

@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"io"
 	nethttp "net/http"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 
+	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 )
 
@@ -19,9 +18,7 @@ func writeFiles(t *testing.T, pairs ...string) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	for pair := range slices.Chunk(pairs, 2) {
-		if err := os.WriteFile(pair[0], []byte(pair[1]), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testrig.WriteIn(t, ".", pair[0], pair[1])
 	}
 }
 
@@ -46,17 +43,11 @@ func TestMultipartForms(t *testing.T) {
 		`q="@a \"b\";type=c"`:                                   `q "" "" "@a \"b\";type=c"`,
 	} {
 		request, err := nethttp.ReadRequest(bufio.NewReader(bytes.NewReader(newBench(t, "http://h", "multipart", field).Send(1).Written)))
-		if err != nil {
-			t.Fatal(err)
-		}
+		testrig.Check(t, err)
 		parts, err := request.MultipartReader()
-		if err != nil {
-			t.Fatal(err)
-		}
+		testrig.Check(t, err)
 		p, err := parts.NextPart()
-		if err != nil {
-			t.Fatal(err)
-		}
+		testrig.Check(t, err)
 		content, err := io.ReadAll(p)
 		if got := fmt.Sprintf("%s %q %q %q", p.FormName(), p.FileName(), p.Header.Get("Content-Type"), content); got != want || err != nil {
 			t.Errorf("%s\n got %s, %v\nwant %s", field, got, err, want)
@@ -66,7 +57,7 @@ func TestMultipartForms(t *testing.T) {
 
 func TestBadForms(t *testing.T) {
 	writeFiles(t, "file", "--"+defaultBoundary)
-	for want, flags := range map[string][]string{
+	loadtest.Refuses(t, Protocol, "http://h", map[string][]string{
 		"NAME=VALUE":          {"form", "a"},
 		"only one of":         {"form", "a=1", "body", "b"},
 		"use -F":              {"form", "a=@file"},
@@ -74,11 +65,7 @@ func TestBadForms(t *testing.T) {
 		"no file is named":    {"multipart", "a=@"},
 		"holds the boundary":  {"multipart", "a=@file"},
 		"line break":          {"multipart", "a=b;type=c\r\nd: e"},
-	} {
-		if _, err := loadtest.Build(Protocol, "http://h", flags...); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q gave %v, want %q", flags, err, want)
-		}
-	}
+	})
 }
 
 func TestRawPlaceholdersMakePaths(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 	"pgregory.net/rapid"
 
+	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/protocols/internal/codectest"
 )
 
@@ -80,9 +81,7 @@ func TestTheLibraryReadsRequestsWhileTheTableChanges(t *testing.T) {
 			in.Write(b.Send(3).Written)
 			for j := range 3 {
 				f, err := server.ReadFrame()
-				if err != nil {
-					t.Fatal(err)
-				}
+				testrig.Check(t, err)
 				var got []string
 				for _, field := range f.(*http2.MetaHeadersFrame).Fields {
 					got = append(got, field.Value)

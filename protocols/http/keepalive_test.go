@@ -58,7 +58,7 @@ func TestConnectionCloseIsObeyed(t *testing.T) {
 		url := serve(t, func(nethttp.ResponseWriter, *nethttp.Request) {})
 		workload := loadtest.Workload(t, Protocol, url, append(version, "header", "connection: TE, Close")...)
 		target := loadtest.Requests(t, workload, 10, loadtest.Closed(1, 4))
-		if wantAllOK(t, target, 10); target.Connections.Opened < 10 || loadtest.Counter(target, "resent") > 0 {
+		if loadtest.AllOK(t, target, 10); target.Connections.Opened < 10 || loadtest.Counter(target, "resent") > 0 {
 			t.Errorf("%d connections, %+v", target.Connections.Opened, target.Counters)
 		}
 

@@ -2,8 +2,6 @@ package http
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -41,20 +39,13 @@ func (w endpoint) run(t *testing.T, config engine.Config, flags ...string) engin
 	return loadtest.Start(t, loadtest.Workload(t, Protocol, w.url, flags...), config).Wait()
 }
 
-func wantAllOK(t *testing.T, target engine.TargetSnapshot, n int64) {
-	t.Helper()
-	if target.Total.Requests.OK != n || len(target.Errors) > 0 {
-		t.Fatalf("got %+v and %v, want %d successes", target.Total.Requests, target.Errors, n)
-	}
-}
-
 func TestNginxSeesEachRequestOnceThoughItClosesConnections(t *testing.T) {
 	const n = 3000
 	config := testrig.NginxConfig{HTTP: "keepalive_requests 100;", LogFormat: "$request"}
 	for _, kind := range driver.Kinds() {
 		eachEndpoint(t, config, func(t *testing.T, w endpoint) {
 			target := w.run(t, engine.Config{Requests: n, Load: loadtest.Closed(4, 8), Threads: 2, Driver: kind}, "path", "/{seq}")
-			wantAllOK(t, target, n)
+			loadtest.AllOK(t, target, n)
 			log := slices.Sorted(slices.Values(w.Log()))
 			if len(log) != n || len(slices.Compact(log)) != n || !strings.HasSuffix(log[0], w.version) {
 				t.Errorf("nginx answered %d requests, the first %q", w.Requests(), log[0])
@@ -69,7 +60,7 @@ func TestNginxSeesEachRequestOnceThoughItClosesConnections(t *testing.T) {
 func TestNginxSeesANewConnectionForEachRequest(t *testing.T) {
 	eachEndpoint(t, testrig.NginxConfig{LogFormat: "$connection_requests"}, func(t *testing.T, w endpoint) {
 		target := w.run(t, engine.Config{Requests: 30, Load: loadtest.Closed(3, 2)}, "no-keepalive", "true")
-		wantAllOK(t, target, 30)
+		loadtest.AllOK(t, target, 30)
 		if log := strings.Join(w.Log(), ""); log != strings.Repeat("1", 30) {
 			t.Errorf("the requests' numbers on their connections are %s", log)
 		}
@@ -82,16 +73,14 @@ func TestNginxSeesANewConnectionForEachRequest(t *testing.T) {
 func TestNginxLargeAndChunkedBodies(t *testing.T) {
 	config := testrig.NginxConfig{Server: "location /chunked { ssi on; ssi_types *; try_files /file =404; }"}
 	eachEndpoint(t, config, func(t *testing.T, w endpoint) {
-		if err := os.WriteFile(filepath.Join(w.Dir, "file"), []byte(strings.Repeat("line\n", 200_000)+"the end"), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		testrig.WriteIn(t, w.Dir, "file", strings.Repeat("line\n", 200_000)+"the end")
 		for _, flags := range [][]string{
 			{"path", "/file", "expect-body", "the end"},
 			{"path", "/chunked", "expect-body", "the end"},
 			{"path", "/file", "method", "HEAD"},
 			{"path", "/file", "size", "300KB", "expect-status", "405"}, // answered before the body is read
 		} {
-			wantAllOK(t, w.run(t, engine.Config{Requests: 10, Load: loadtest.Closed(2, 2)}, flags...), 10)
+			loadtest.AllOK(t, w.run(t, engine.Config{Requests: 10, Load: loadtest.Closed(2, 2)}, flags...), 10)
 		}
 		if w.Requests() != 40 {
 			t.Errorf("nginx answered %d requests", w.Requests())
@@ -111,7 +100,7 @@ func TestNginxRedirectsToTLS(t *testing.T) {
 		t.Fatalf("without --location: %v, and %d requests followed", target.Statuses[0].Name, secure.Requests())
 	}
 	target := w.run(t, config, "location", "true")
-	wantAllOK(t, target, 50)
+	loadtest.AllOK(t, target, 50)
 	if log := secure.Log(); len(log) != 100 || loadtest.Counter(target, "redirects") != 100 || !slices.Contains(log, "GET /new?n=50 HTTP/2.0 200") {
 		t.Errorf("%d redirects counted; nginx answered %q", loadtest.Counter(target, "redirects"), log)
 	}
@@ -119,9 +108,7 @@ func TestNginxRedirectsToTLS(t *testing.T) {
 
 func TestTheWrongVersionIsNamed(t *testing.T) {
 	n := testrig.StartNginx(t, testrig.NginxConfig{})
-	if got := loadtest.Failure(t, loadtest.Workload(t, Protocol, n.URL, overHTTP2...)); !strings.Contains(got, "does not speak HTTP/2: leave out --http2") {
-		t.Errorf("got %q", got)
-	}
+	loadtest.CannotStart(t, loadtest.Workload(t, Protocol, n.URL, overHTTP2...), "does not speak HTTP/2: leave out --http2")
 	target := loadtest.Requests(t, loadtest.Workload(t, Protocol, n.H2CURL), 1, loadtest.Closed(1, 1))
 	if len(target.Errors) == 0 || target.Errors[0].Text != errSpeaksHTTP2.Error() {
 		t.Errorf("got %v", target.Errors)

@@ -40,8 +40,6 @@ func TestThroughTinyproxy(t *testing.T) {
 		}
 	}
 	for proxy, want := range map[string]string{address: "proxy: HTTP 407", testrig.Addr(testrig.Port(t)): "proxy: connection refused"} {
-		if got := loadtest.Failure(t, loadtest.Workload(t, Protocol, server.TLSURL, "proxy", proxy)); !strings.Contains(got, want) {
-			t.Errorf("got %s, want %s", got, want)
-		}
+		loadtest.CannotStart(t, loadtest.Workload(t, Protocol, server.TLSURL, "proxy", proxy), want)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 )
 
@@ -35,7 +36,7 @@ func TestRequestsAsWritten(t *testing.T) {
 }
 
 func TestBadSettings(t *testing.T) {
-	for want, flags := range map[string][]string{
+	loadtest.Refuses(t, Protocol, "http://h", map[string][]string{
 		"one word":                {"method", "GET /"},
 		"opens a tunnel":          {"method", "connect"},
 		"--body or --size":        {"body", "a", "size", "1KB"},
@@ -52,18 +53,12 @@ func TestBadSettings(t *testing.T) {
 		"needs a Host":            {"header", "Host:"},
 		"in the URL, {id}: no su": {"path", "/{id}"},
 		"--body: cannot read":     {"body", "@missing"},
-	} {
-		if _, err := loadtest.Build(Protocol, "http://h", flags...); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%q gave %v, want %q", flags, err, want)
-		}
-	}
+	})
 }
 
 func TestSecretsAreDeclaredAndNotShown(t *testing.T) {
 	w, err := loadtest.Build(Protocol, "http://me:secret1@h/?token=secret2", "path", "/a?api_key=secret3", "header", "X-Api-Key: secret4", "basic-auth", "me:secret5")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	about := w.Describe()
 	if shown := fmt.Sprint(about.URL, about.Summary, about.Operations); strings.Contains(shown, "secret") {
 		t.Errorf("shows %s", shown)

@@ -28,9 +28,7 @@ import (
 func serveOn(t *testing.T, network, address string, handler nethttp.HandlerFunc) string {
 	t.Helper()
 	listener, err := net.Listen(network, address)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	server := &nethttp.Server{Handler: handler, Protocols: new(nethttp.Protocols), HTTP2: &nethttp.HTTP2Config{
 		MaxConcurrentStreams: 4, MaxReceiveBufferPerStream: 20_000, MaxReceiveBufferPerConnection: 70_000,
 	}}
@@ -87,7 +85,7 @@ func TestAServerCannotTellKneeFromTheLibrarysClient(t *testing.T) {
 		}) + "/a%2Fb?q=1"
 		long := strings.Repeat("~", 20_000)
 		flags := append(version, "method", "PUT", "body", "[{user}]", "basic-auth", "me:pw", "header", "X-Long: "+long, "header", "Host: other")
-		wantAllOK(t, loadtest.Requests(t, loadtest.Workload(t, Protocol, url, flags...), 3, loadtest.Closed(1, 1)), 3)
+		loadtest.AllOK(t, loadtest.Requests(t, loadtest.Workload(t, Protocol, url, flags...), 3, loadtest.Closed(1, 1)), 3)
 
 		transport := &nethttp.Transport{DisableCompression: true, Protocols: new(nethttp.Protocols)}
 		transport.Protocols.SetUnencryptedHTTP2(version[0] == "http2")
@@ -98,9 +96,7 @@ func TestAServerCannotTellKneeFromTheLibrarysClient(t *testing.T) {
 		request.Header = nethttp.Header{"User-Agent": {"knee"}, "Accept": {"*/*"}, "Content-Type": {"application/json"}, "X-Long": {long}}
 		request.SetBasicAuth("me", "pw")
 		response, err := transport.RoundTrip(request)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testrig.Check(t, err)
 		defer response.Body.Close()
 		if all := seen.all(); len(all) != 1 {
 			t.Errorf("the server saw %s", strings.ReplaceAll(fmt.Sprint(all), long, "~"))
@@ -119,7 +115,7 @@ func TestLargeVariedBodiesArriveWhole(t *testing.T) {
 		})
 		workload := loadtest.Workload(t, Protocol, url+"/{seq}", append(version, "body", "{string:100000..150000}/{seq}")...)
 		target := loadtest.Requests(t, workload, 60, loadtest.Closed(2, 10))
-		wantAllOK(t, target, 60)
+		loadtest.AllOK(t, target, 60)
 		if resent := loadtest.Counter(target, "resent"); resent > 0 {
 			t.Errorf("%d requests went beyond the server's limit of streams", resent)
 		}
@@ -137,7 +133,7 @@ func TestGoingAwayEveryHundredRequestsIsNoError(t *testing.T) {
 			}
 		})
 		target := loadtest.Requests(t, loadtest.Workload(t, Protocol, url+"/{seq}", version...), 1500, loadtest.Closed(2, 4))
-		wantAllOK(t, target, 1500)
+		loadtest.AllOK(t, target, 1500)
 		if served.Load() != 1500 || len(paths.all()) != 1500 || target.Connections.Opened < 5 {
 			t.Errorf("%d served, %d of them distinct, on %d connections", served.Load(), len(paths.all()), target.Connections.Opened)
 		}
@@ -152,7 +148,7 @@ func TestAServerThatClosesAfterEveryReplyGetsTheWholeLoad(t *testing.T) {
 			_ = nethttp.NewResponseController(w).Flush()
 			time.Sleep(time.Millisecond) // so that in HTTP/2 too the notice comes before the reply's end
 		})
-		wantAllOK(t, loadtest.Requests(t, loadtest.Workload(t, Protocol, url, version...), 100, loadtest.Closed(1, 1)), 100)
+		loadtest.AllOK(t, loadtest.Requests(t, loadtest.Workload(t, Protocol, url, version...), 100, loadtest.Closed(1, 1)), 100)
 	})
 }
 
@@ -231,9 +227,7 @@ func TestAMixFollowsItsWeights(t *testing.T) {
 		return named("", 0).Settings.Workload(protocol.Target{URL: url + "/read", Inputs: option.System{}, Requests: requests})
 	}
 	workload, err := mix(named("off", 0, "path", "/off"), named("read", 3), named("write", 1, "path", "/write", "size", "10", "header", "x-role: writer"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	counts := map[string]int{}
 	for _, row := range loadtest.Requests(t, workload, 2000, loadtest.Closed(4, 4)).Operations {
 		counts[row.Name] = int(row.Stats.Requests.OK)
@@ -251,7 +245,7 @@ func TestOtherWaysToTheTarget(t *testing.T) {
 	echoHost := func(w nethttp.ResponseWriter, r *nethttp.Request) { _, _ = io.WriteString(w, "<"+r.Host+">") }
 	reach := func(t *testing.T, url string, flags ...string) {
 		flags = append(flags, "expect-body", "<"+strings.TrimPrefix(url, "http://")+">")
-		wantAllOK(t, loadtest.Requests(t, loadtest.Workload(t, Protocol, url, flags...), 8, loadtest.Closed(4, 1)), 8)
+		loadtest.AllOK(t, loadtest.Requests(t, loadtest.Workload(t, Protocol, url, flags...), 8, loadtest.Closed(4, 1)), 8)
 	}
 	url := serve(t, echoHost)
 	reach(t, strings.Replace(url, "127.0.0.1", "localhost", 1))
@@ -268,22 +262,11 @@ func TestOtherWaysToTheTarget(t *testing.T) {
 // serveRaw answers the first request of each connection with whatever reply writes.
 func serveRaw(t *testing.T, reply func(net.Conn)) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = listener.Close() })
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go func() {
-				defer conn.Close()
-				if _, err := nethttp.ReadRequest(bufio.NewReader(conn)); err == nil {
-					reply(conn)
-				}
-			}()
+	return "http://" + testrig.Serve(t, func(conn net.Conn) {
+		if _, err := nethttp.ReadRequest(bufio.NewReader(conn)); err == nil {
+			reply(conn)
 		}
-	}()
-	return "http://" + listener.Addr().String()
+	})
 }
 
 func TestOddAndHostileServers(t *testing.T) {
@@ -316,7 +299,7 @@ func TestOddAndHostileServers(t *testing.T) {
 			}
 			target := loadtest.Start(t, loadtest.Workload(t, Protocol, serveRaw(t, c.reply), flags...), config).Wait()
 			if c.want == "" {
-				wantAllOK(t, target, 1)
+				loadtest.AllOK(t, target, 1)
 			} else if !slices.Equal(target.Errors, []engine.Cause{{Text: c.want, Count: 1}}) || target.Total.Requests.OK > 0 {
 				t.Errorf("got %+v and %v, want %q", target.Total.Requests, target.Errors, c.want)
 			}
@@ -330,7 +313,7 @@ func TestUploadsMayOutrunATargetWithHugeWindows(t *testing.T) {
 		Server: fmt.Sprintf("location / { proxy_pass %s; }", serve(t, func(_ nethttp.ResponseWriter, r *nethttp.Request) { _, _ = io.Copy(io.Discard, r.Body) })),
 	}
 	workload := loadtest.Workload(t, Protocol, testrig.StartNginx(t, config).H2CURL, "http2", "true", "size", "5MB")
-	wantAllOK(t, loadtest.Requests(t, workload, 8, loadtest.Closed(1, 8)), 8) // twice maxUnconfirmed, and more
+	loadtest.AllOK(t, loadtest.Requests(t, workload, 8, loadtest.Closed(1, 8)), 8) // twice maxUnconfirmed, and more
 }
 
 func TestTheFirstByteIsTimedApartFromTheLast(t *testing.T) {
@@ -359,7 +342,7 @@ func TestALargeConstantBodyIsSharedAndArrivesWhole(t *testing.T) {
 			}
 		})
 		w := loadtest.Workload(t, Protocol, url, append(version, "size", "1MB", "location", "true")...)
-		wantAllOK(t, loadtest.Requests(t, w, 12, loadtest.Closed(2, 3)), 12)
+		loadtest.AllOK(t, loadtest.Requests(t, w, 12, loadtest.Closed(2, 3)), 12)
 		q := w.(*workload).requests[0]
 		if want := fmt.Sprint(len(q.fixedBody), crc32.ChecksumIEEE(q.fixedBody)); bodies.all()[want] != 24 || w.Describe().RequestBytes != protocol.SharedBytes {
 			t.Errorf("the server saw %v, want %s", bodies.all(), want)

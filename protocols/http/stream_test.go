@@ -12,7 +12,6 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/stats"
-	builtin "github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 )
@@ -25,9 +24,8 @@ type express struct {
 
 type streamCounts struct{ Streams, Events, Open int64 }
 
-func (e express) counts() (c streamCounts) {
-	_ = json.Unmarshal([]byte(testrig.Get(e.T, e.base+"/counts/"+e.run)), &c)
-	return c
+func (e express) counts() streamCounts {
+	return testrig.GetJSON[streamCounts](e.T, e.base+"/counts/"+e.run)
 }
 
 // script is a workload, with one switch set, whose replies follow a script in JSON.
@@ -42,15 +40,14 @@ func timer(target engine.TargetSnapshot, name string) stats.Histogram {
 
 func TestStreamsFromExpress(t *testing.T) {
 	t.Parallel()
-	port := testrig.Port(t)
-	testrig.Start(t, testrig.Node(t, "testdata/streams.js", fmt.Sprint(port))).WaitListening(testrig.Addr(port))
+	address := testrig.StartPeer(t, testrig.Node, "testdata/streams.js")
 	for name, test := range map[string]func(express){
 		"timed": eventsAreTimed, "endless": endlessStreamsAreHeld, "heartbeats": heartbeatsAreNoEvents,
 		"stalled": aStallBehindHeartbeatsIsAGap, "unflagged": anUnflaggedStreamSaysSo, "failures": badStreamsFail, "tokens": tokensAreCounted,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(express{t, "http://" + testrig.Addr(port), name})
+			test(express{t, "http://" + address, name})
 		})
 	}
 }
@@ -72,9 +69,7 @@ func endlessStreamsAreHeld(e express) {
 	r.Until("gaps", func(target engine.TargetSnapshot) bool {
 		return target.Measured > 0 && timer(target, "gap").Count() > 30
 	})
-	if err := r.SetLoad(config.Load.With(engine.Connections, 2)); err != nil {
-		e.Fatal(err)
-	}
+	testrig.Check(e, r.SetLoad(config.Load.With(engine.Connections, 2)))
 	testrig.Wait(e.T, "four streams to be closed", func() bool { return e.counts().Open == 2 })
 	got := r.End()
 	// Some are opened again: after the warm-up, and when they were on a connection that goes.
@@ -166,11 +161,7 @@ func tokensAreCounted(e express) {
 
 func TestStreamsOverHTTP2(t *testing.T) {
 	t.Parallel()
-	server, err := builtin.Start(builtin.DefaultConfig())
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(server.Close)
+	server := loadtest.BuiltIn(t)
 	w := loadtest.Workload(t, Protocol, server.URLs["chat"], "http2", "true", "tokens", "true", "body", `{"stream":true,"max_tokens":3}`)
 	got := loadtest.Requests(t, w, 8, loadtest.Closed(1, 4))
 	if first := timer(got, "first-token"); first.Count() != 8 || first.Min() < 99*time.Millisecond || loadtest.Counter(got, "tokens") != 24 {

@@ -3,7 +3,6 @@ package http
 import (
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -53,9 +52,9 @@ func TestOlderAndOddTLSServers(t *testing.T) {
 				flags := append([]string{"sni", "localhost", "cacert", c.cert, "insecure", insecure}, c.flags...)
 				workload := loadtest.Workload(t, Protocol, "https://"+address, flags...)
 				if want == "" {
-					wantAllOK(t, loadtest.Requests(t, workload, 2, loadtest.Closed(1, 1)), 2)
-				} else if got := loadtest.Failure(t, workload); !strings.Contains(got, want) {
-					t.Errorf("--insecure=%s: got %q, want %q", insecure, got, want)
+					loadtest.AllOK(t, loadtest.Requests(t, workload, 2, loadtest.Closed(1, 1)), 2)
+				} else {
+					loadtest.CannotStart(t, workload, want)
 				}
 			}
 		})
@@ -72,15 +71,13 @@ require('https').createServer({cert, key, ca, maxVersion: 'TLSv1.2'}, (request, 
 }).listen(port, '127.0.0.1');`
 
 func TestNodeRenegotiatesForTheCertificate(t *testing.T) {
-	ca, port := testrig.NewCA(t), testrig.Port(t)
-	program := testrig.WriteFile(t, "server.js", renegotiating)
-	node := exec.Command(testrig.Need(t, "node", "the nodejs package"), program, strconv.Itoa(port), ca.Server.CertFile, ca.Server.KeyFile, ca.CertFile)
-	testrig.Start(t, node).WaitListening(testrig.Addr(port))
+	ca := testrig.NewCA(t)
+	address := testrig.StartPeer(t, testrig.Node, testrig.WriteFile(t, "server.js", renegotiating), ca.Server.CertFile, ca.Server.KeyFile, ca.CertFile)
 	for _, kind := range driver.Kinds() {
-		workload := loadtest.Workload(t, Protocol, "https://"+testrig.Addr(port), "size", "300KB", "expect-body", "hello client",
+		workload := loadtest.Workload(t, Protocol, "https://"+address, "size", "300KB", "expect-body", "hello client",
 			"cacert", ca.CertFile, "cert", ca.Client.CertFile, "key", ca.Client.KeyFile)
 		target := loadtest.Start(t, workload, engine.Config{Requests: 8, Load: loadtest.Closed(2, 1), Driver: kind}).Wait()
-		if wantAllOK(t, target, 8); target.Connections.Opened > 2 {
+		if loadtest.AllOK(t, target, 8); target.Connections.Opened > 2 {
 			t.Errorf("%v: %d connections", kind, target.Connections.Opened)
 		}
 	}

@@ -39,9 +39,7 @@ func formCluster(t *testing.T, size int, launch func(i int, options ...string) (
 			"--cluster-allow-replica-migration", "no", "--repl-diskless-sync-delay", "0")
 		n.do("CLUSTER", "SET-CONFIG-EPOCH", i+1)
 		if i < primaries {
-			if err := n.client.ClusterAddSlotsRange(t.Context(), i*slot.Count/primaries, (i+1)*slot.Count/primaries-1).Err(); err != nil {
-				t.Fatal(err)
-			}
+			testrig.Check(t, n.client.ClusterAddSlotsRange(t.Context(), i*slot.Count/primaries, (i+1)*slot.Count/primaries-1).Err())
 		}
 		for _, meeting := range meetings {
 			n.do(meeting...)

@@ -14,6 +14,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/protocols/redis/internal/resp"
 )
 
@@ -44,9 +45,7 @@ func prepare(t testing.TB, url string, run quietRun, pairs ...string) protocol.W
 	if err == nil {
 		err = w.Prepare(t.Context(), run)
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	return w
 }
 
@@ -74,9 +73,7 @@ func newBench(t testing.TB, pairs ...string) *bench {
 	w := prepare(t, "redis://"+miniredis.RunT(t).Addr(), quietRun{agent: 1, agents: 2}, pairs...)
 	b.worker = w.NewWorker(b)
 	link, err := b.worker.Dial(t.Context(), protocol.ConnSlot{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	_ = link.Socket.Close()
 	b.codec = link.Codec.(*codec)
 	return b

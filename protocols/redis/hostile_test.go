@@ -2,50 +2,32 @@ package redis
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"net"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/testrig"
 )
 
 // fakeServer answers each command with what reply returns for its name, or else
 // as a plain server without INFO would.
 func fakeServer(t *testing.T, reply func(command, ownPort string) string) (url string) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var serving sync.WaitGroup
-	t.Cleanup(func() { _ = listener.Close(); serving.Wait() })
-	serving.Go(func() {
-		for {
-			conn, err := listener.Accept()
+	return "redis://" + testrig.Serve(t, func(conn net.Conn) {
+		for in := bufio.NewReader(conn); ; {
+			command, err := readCommand(in)
 			if err != nil {
 				return
 			}
-			serving.Go(func() {
-				defer conn.Close()
-				for in := bufio.NewReader(conn); ; {
-					command, err := readCommand(in)
-					if err != nil {
-						return
-					}
-					answer := reply(strings.ToUpper(command), portOf(listener.Addr().String()))
-					if answer == "" {
-						answer = "-ERR unknown command\r\n"
-					}
-					_, _ = io.WriteString(conn, answer)
-				}
-			})
+			answer := reply(strings.ToUpper(command), portOf(conn.LocalAddr().String()))
+			_, _ = io.WriteString(conn, cmp.Or(answer, "-ERR unknown command\r\n"))
 		}
 	})
-	return "redis://" + listener.Addr().String()
 }
 
 // readCommand returns the name of a command whose arguments hold no blanks.

@@ -2,7 +2,6 @@ package redis
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -16,9 +15,7 @@ import (
 
 func (r run) delivers(sends, deliveries int64) {
 	r.t.Helper()
-	if got := r.allOK(sends).Total; got.Deliveries != (stats.Deliveries{Expected: deliveries, Received: deliveries}) || got.Latency.Count() != deliveries {
-		r.t.Errorf("got %+v and %d samples, want %d of each", got.Deliveries, got.Latency.Count(), deliveries)
-	}
+	loadtest.AllDelivered(r.t, r.Wait(), sends, deliveries)
 }
 
 func TestEveryMessageIsDelivered(t *testing.T) {
@@ -54,9 +51,7 @@ func TestTurningConsumersDownLosesNothing(t *testing.T) {
 	config := engine.Config{Load: engine.DefaultLoad().With(engine.Connections, 12).With(engine.Rate, 1000), Threads: 2}
 	r := start(t, config, n.URL, "scenario", "stream", "group-size", "4")
 	r.more(100)
-	if err := r.SetLoad(config.Load.With(engine.Connections, 2)); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, r.SetLoad(config.Load.With(engine.Connections, 2)))
 	r.Until("the others to leave", func(target engine.TargetSnapshot) bool { return target.Actual.Connections == 2 })
 	if got := r.End(); got.Total.Deliveries.Received != n.calls("xadd") || got.Total.Deliveries.Lost > 0 {
 		t.Errorf("got %+v, %v; the server counted %d", got.Total.Deliveries, got.Errors, n.calls("xadd"))
@@ -175,9 +170,7 @@ func TestARenewedPasswordIsSentOnEveryConnection(t *testing.T) {
 			n, file := startNode(t), filepath.Join(t.TempDir(), "token")
 			write := func(token string) {
 				n.do("ACL", "SETUSER", "app", "on", "+@all", "~*", "&*", ">"+token)
-				if err := os.WriteFile(file, []byte(token+"\n"), 0o600); err != nil {
-					t.Fatal(err)
-				}
+				testrig.WriteIn(t, filepath.Dir(file), "token", token+"\n")
 			}
 			write("first-token")
 			r := start(t, paced(4, 2), n.URL, append(strings.Fields(flags), "username", "app", "password-file", file)...)

@@ -60,9 +60,7 @@ func (r run) more(n int64) {
 func (r run) allOK(n int64) engine.TargetSnapshot {
 	r.t.Helper()
 	target := r.Wait()
-	if got := target.Total.Requests; got.OK != n || got.Due != n || len(target.Errors) > 0 {
-		r.t.Fatalf("got %+v, %v; want %d successes", got, target.Errors, n)
-	}
+	loadtest.AllOK(r.t, target, n)
 	return target
 }
 
@@ -77,9 +75,7 @@ func (r run) allFail(cause string) {
 
 func cannotStart(t *testing.T, cause, url string, pairs ...string) {
 	t.Helper()
-	if failure := loadtest.Failure(t, loadtest.Workload(t, Protocol, url, pairs...)); !strings.Contains(failure, cause) {
-		t.Errorf("got %q, want %q", failure, cause)
-	}
+	loadtest.CannotStart(t, loadtest.Workload(t, Protocol, url, pairs...), cause)
 }
 
 func counter(target engine.TargetSnapshot, index int) int64 { return target.Counters[index].Value }

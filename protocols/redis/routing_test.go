@@ -2,8 +2,6 @@ package redis
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -86,10 +84,7 @@ func TestASingleServerNeedsNoRightToClusterSlots(t *testing.T) {
 
 func TestCommandsTakeColumnsOfData(t *testing.T) {
 	t.Parallel()
-	n, file := startNode(t), filepath.Join(t.TempDir(), "people.csv")
-	if err := os.WriteFile(file, []byte("name\nAnn Lee\nTV 55\"\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	n, file := startNode(t), testrig.WriteFile(t, "people.csv", "name\nAnn Lee\nTV 55\"\n")
 	start(t, load(1, 1, 3), n.URL, "data", file, "command", "RPUSH {account}:1 {seq}={name}",
 		"keys", "3", "prefill-command", "SET __key__ {name}").allOK(3)
 	if got := n.do("LRANGE", "{account}:1", 0, -1) + n.do("MGET", "knee:1", "knee:2", "knee:3"); got != `[1=Ann Lee 2=TV 55" 3=Ann Lee][Ann Lee TV 55" Ann Lee]` {

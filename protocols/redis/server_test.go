@@ -87,9 +87,7 @@ func TestAPresetsMixGivesEachEntryItsOwnKeysAndSizes(t *testing.T) {
 		entry("small", 3, "ratio", "1:0", "key-prefix", "s", "size", "2"),
 		entry("large", 1, "command", "SET __key__ __data__", "key-prefix", "l", "size", "5"),
 	}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	target := loadtest.Requests(t, w, 40, loadtest.Closed(1, 1))
 	if got := n.do("MGET", "s1", "l1"); got != "[xx xxxxx]" || okAt(target.Operations, "small") != 30 || okAt(target.Operations, "large") != 10 {
 		t.Errorf("wrote %s in %v", got, target.Operations)

@@ -10,6 +10,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/protocols/internal/fanout"
 )
@@ -20,9 +21,7 @@ func TestTokensFromTheEnvironment(t *testing.T) {
 	built, err := s.Workload(protocol.Target{URL: "signalr+https://azure/Chat", Inputs: option.Recorded{Env: map[string]string{
 		"Azure__SignalR__ConnectionString": " endpoint = https://demo.example/ ;ACCESSKEY=" + key + ";Port=8443;ClientEndpoint=http://front.example/base/",
 	}}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	service := built.(*workload).service
 	if client, server := service.clientURL().String(), service.server.String(); client != "http://front.example/base/client/?hub=chat" || server != "https://demo.example:8443" {
 		t.Error(client, server)

@@ -47,9 +47,7 @@ func TestClassicFollowsAzuresRedirectAndAborts(t *testing.T) {
 	if allOK(t, loadtest.Start(t, loadtest.Workload(t, Protocol, front+"/app"), twelve).Wait(), 0); aborts.Load() != 12+1 {
 		t.Errorf("%d connections were aborted, want 13", aborts.Load())
 	}
-	if got := loadtest.Failure(t, loadtest.Workload(t, Protocol, front+"/app", "hub", "other")); !strings.Contains(got, "no hub named other") {
-		t.Errorf("got %q", got)
-	}
+	loadtest.CannotStart(t, loadtest.Workload(t, Protocol, front+"/app", "hub", "other"), "no hub named other")
 }
 
 func readClassic(w *workload, parts ...[]byte) (got []string, err error) {

@@ -32,9 +32,7 @@ type bench struct {
 func newBench(t testing.TB, flags ...string) bench {
 	w := loadtest.Workload(t, Protocol, "signalr+http://host/", append([]string{"skip-probe", "true", "size", "100"}, flags...)...).(*workload)
 	shard := &codectest.Shard{Run: new(codectest.Run)}
-	if err := w.Prepare(t.Context(), shard.Run); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, w.Prepare(t.Context(), shard.Run))
 	b := bench{shard, w.newWorker(shard).newCodec(messageReader{framed: w.settings.transport == webSocket}, 0, "")}
 	b.codec.records.handshaken = true
 	b.codec.Opened(shard)

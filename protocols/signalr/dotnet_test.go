@@ -1,8 +1,6 @@
 package signalr
 
 import (
-	"encoding/json"
-	"fmt"
 	"net/url"
 	"strings"
 	"testing"
@@ -10,7 +8,6 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/protocol"
-	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 )
@@ -32,11 +29,7 @@ func scenarioFlags(scenario string, more ...string) []string {
 // allOK checks a run of twelve.
 func allOK(t *testing.T, target engine.TargetSnapshot, deliveries int64) {
 	t.Helper()
-	total, requests := target.Total, twelve.Requests
-	if total.Requests != (stats.Requests{Due: requests, OK: requests}) || len(target.Errors) > 0 ||
-		total.Deliveries != (stats.Deliveries{Expected: deliveries, Received: deliveries}) {
-		t.Errorf("%+v, %+v, %v; want %d and %d", total.Requests, total.Deliveries, target.Errors, requests, deliveries)
-	}
+	loadtest.AllDelivered(t, target, twelve.Requests, deliveries)
 }
 
 // A dotnetHub is testdata/hub as one test sees it.
@@ -55,21 +48,16 @@ type hubCounts struct{ Messages, Deliveries, Open int64 }
 
 func (h dotnetHub) waitFor(want hubCounts) {
 	h.Helper()
-	var got hubCounts
-	defer func() { h.Logf("the hub counted %+v", got) }()
-	testrig.Wait(h.T, fmt.Sprintf("%+v", want), func() bool {
-		return json.Unmarshal([]byte(testrig.Get(h.T, "http://"+h.addr+"/counts/"+h.run())), &got) == nil && got == want
-	})
+	testrig.WaitJSON(h.T, "http://"+h.addr+"/counts/"+h.run(), want)
 }
 
 func TestAgainstASPNETCore(t *testing.T) {
 	t.Parallel()
-	port := testrig.Port(t)
-	testrig.Start(t, testrig.Dotnet(t, "testdata/hub", fmt.Sprint(port))).WaitListening(testrig.Addr(port))
+	address := testrig.StartPeer(t, testrig.Dotnet, "testdata/hub")
 	run := func(name string, test func(dotnetHub)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(dotnetHub{t, testrig.Addr(port)})
+			test(dotnetHub{t, address})
 		})
 	}
 	run("idle", idleUsersExchangePings)
@@ -139,9 +127,7 @@ func mismatchesEndTheRun(h dotnetHub) {
 		"no hub at this path":                   h.workload("/nowhere"),
 		"leave out --skip-negotiation":          h.workload("/v2", "hub-version", "v2", "scenario", "connection", "skip-negotiation", "true"),
 	} {
-		if failure := loadtest.Failure(h.T, w); !strings.Contains(failure, want) {
-			h.Errorf("%q, want %q", failure, want)
-		}
+		loadtest.CannotStart(h.T, w, want)
 	}
 }
 

@@ -24,14 +24,7 @@ import (
 
 func startBuiltIn(t *testing.T, secure bool) *serve.Server {
 	t.Parallel()
-	config := serve.DefaultConfig()
-	config.TLS = secure
-	server, err := serve.Start(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(server.Close)
-	return server
+	return loadtest.BuiltIn(t, "tls", fmt.Sprint(secure))
 }
 
 // startFront puts a handler before the built-in hub, and returns its address as a target.
@@ -87,9 +80,7 @@ func TestServerless(t *testing.T) {
 
 func TestAWrongKeyEndsTheRun(t *testing.T) {
 	w := loadtest.Workload(t, Protocol, startBuiltIn(t, false).URLs["hub"], "access-key", "not-the-key", "scenario", "broadcast")
-	if failure := loadtest.Failure(t, w); !strings.Contains(failure, "HTTP 401") {
-		t.Error(failure)
-	}
+	loadtest.CannotStart(t, w, "HTTP 401")
 }
 
 func TestAThrottledSendFailsAndExpectsNothing(t *testing.T) {
@@ -162,10 +153,8 @@ func TestNegotiationsThatEndTheRun(t *testing.T) {
 			}
 			_, _ = io.WriteString(w, answer)
 		}))
-		failure := loadtest.Failure(t, loadtest.Workload(t, Protocol, "signalr+"+server.URL, "header", "Authorization: Bearer my-secret-token"))
-		if server.Close(); !strings.Contains(failure, want) {
-			t.Errorf("%q, want %q", failure, want)
-		}
+		loadtest.CannotStart(t, loadtest.Workload(t, Protocol, "signalr+"+server.URL, "header", "Authorization: Bearer my-secret-token"), want)
+		server.Close()
 	}
 }
 
@@ -183,7 +172,7 @@ func TestAnswersThatAreNotHTTPAreNotQuoted(t *testing.T) {
 				_ = conn.Close()
 			}
 		}))
-		failure := loadtest.Failure(t, loadtest.Workload(t, Protocol, "signalr+"+server.URL))
+		failure := loadtest.CannotStart(t, loadtest.Workload(t, Protocol, "signalr+"+server.URL), want.Error())
 		if server.Close(); !strings.HasSuffix(failure, want.Error()) {
 			t.Errorf("%.40q: %q, want %q", answer, failure, want)
 		}
@@ -200,7 +189,7 @@ func TestLoginsShareOneLimitOnUnfinishedMessages(t *testing.T) {
 	})
 	w := loadtest.Workload(t, Protocol, url+"/hub", "transport", "longpoll").(*workload)
 	w.heldByLogins.Store(maxHeld)
-	if failure := loadtest.Failure(t, w); !strings.HasSuffix(failure, errTooMuch.Error()) || w.heldByLogins.Load() != maxHeld {
+	if failure := loadtest.CannotStart(t, w, errTooMuch.Error()); !strings.HasSuffix(failure, errTooMuch.Error()) || w.heldByLogins.Load() != maxHeld {
 		t.Errorf("%q, and %d bytes were not given back", failure, w.heldByLogins.Load()-maxHeld)
 	}
 }
@@ -225,15 +214,11 @@ func TestCookiesAreKeptAsABrowserKeepsThem(t *testing.T) {
 
 func TestASilentHubIsReportedAtTheStart(t *testing.T) {
 	w := loadtest.Workload(t, Protocol, startBuiltIn(t, false).URLs["hub"], "method", "LeaveGroup", "callback", "Heard")
-	run := loadtest.Start(t, w, engine.Config{Timeout: 2 * time.Second})
-	testrig.Wait(t, "the end", func() bool { return run.Snapshot().Phase == engine.Done })
-	if failure := run.Snapshot().Failure; !strings.Contains(failure, "took LeaveGroup, but no Heard came back") {
-		t.Error(failure)
-	}
+	loadtest.Start(t, w, engine.Config{Timeout: 2 * time.Second}).Fails("took LeaveGroup, but no Heard came back")
 }
 
 func TestWrongSettingsNameTheirFix(t *testing.T) {
-	for want, flags := range map[string][]string{
+	loadtest.Refuses(t, Protocol, "signalr+https://host/chat", map[string][]string{
 		"carry only text":              {"transport", "sse", "hub-protocol", "messagepack"},
 		"only --transport websocket":   {"transport", "longpoll", "skip-negotiation", "true"},
 		"at least 60":                  {"scenario", "broadcast", "size", "30"},
@@ -245,18 +230,14 @@ func TestWrongSettingsNameTheirFix(t *testing.T) {
 		"cannot send to a user":        {"scenario", "user"},
 		"give a plain name":            {"method", `a"b`},
 		"clients invoke nothing":       {"access-key", "key"},
-		"name a file that holds":       {"connection-string", "Endpoint=https://host;AccessKey=secret"},
-		"is for other.example, not":    {"connection-string", testrig.WriteFile(t, "s", "Endpoint=https://other.example;AccessKey=secret")},
+		"name a file that holds":       {"connection-string", "Endpoint=https://host;AccessKey=hunter2"},
+		"is for other.example, not":    {"connection-string", testrig.WriteFile(t, "s", "Endpoint=https://other.example;AccessKey=hunter2")},
 		"Entra":                        {"connection-string", testrig.WriteFile(t, "s", "Endpoint=https://host;AuthType=azure.msi")},
 		"no AccessKey":                 {"connection-string", testrig.WriteFile(t, "s", "Endpoint=https://host")},
-		"with each name once":          {"connection-string", testrig.WriteFile(t, "s", "AccessKey=secret;accesskey=secret")},
-		"its Endpoint must be a URL":   {"connection-string", testrig.WriteFile(t, "s", "Endpoint=secret;AccessKey=secret")},
+		"with each name once":          {"connection-string", testrig.WriteFile(t, "s", "AccessKey=hunter2;accesskey=hunter2")},
+		"its Endpoint must be a URL":   {"connection-string", testrig.WriteFile(t, "s", "Endpoint=hunter2;AccessKey=hunter2")},
 		"leave out --skip-negotiation": {"access-key", "key", "scenario", "group", "skip-negotiation", "true"},
-	} {
-		if _, err := loadtest.Build(Protocol, "signalr+https://host/chat", flags...); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
-			t.Errorf("%q: %v, want %q", flags, err, want)
-		}
-	}
+	})
 }
 
 func FuzzNegotiation(f *testing.F) {

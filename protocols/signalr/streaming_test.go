@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 )
 
@@ -22,9 +23,7 @@ func endlessStreamsAreHeldAndCancelled(h dotnetHub) {
 	config := engine.Config{Load: loadtest.Closed(1, 3)}
 	r := loadtest.Start(h.T, h.workload("/chat", "stream", "true", "method", "Endless", "skip-probe", "true"), config)
 	r.Until("three streams", func(target engine.TargetSnapshot) bool { return target.Total.Requests.Held == 3 })
-	if err := r.SetLoad(config.Load.With(engine.Pipeline, 1)); err != nil {
-		h.Fatal(err)
-	}
+	testrig.Check(h, r.SetLoad(config.Load.With(engine.Pipeline, 1)))
 	h.waitFor(hubCounts{Messages: 2, Open: 1})
 	if got := r.End(); got.Total.Requests.OK != 3 || got.Total.Latency.Count() != 0 || len(got.Errors) > 0 {
 		h.Errorf("%+v, %v", got.Total.Requests, got.Errors)

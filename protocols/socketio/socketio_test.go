@@ -1,7 +1,6 @@
 package socketio
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/protocol"
-	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/protocols/internal/codectest"
@@ -27,9 +25,8 @@ type server struct {
 
 type counts struct{ Messages, Deliveries, Pongs, Acks int64 }
 
-func (s server) counts() (c counts) {
-	_ = json.Unmarshal([]byte(testrig.Get(s.T, "http://"+s.addr+"/counts"+s.namespace)), &c)
-	return c
+func (s server) counts() counts {
+	return testrig.GetJSON[counts](s.T, "http://"+s.addr+"/counts"+s.namespace)
 }
 
 func (s server) workload(flags ...string) protocol.Workload {
@@ -41,22 +38,14 @@ func (s server) thirty(flags ...string) engine.TargetSnapshot {
 	return loadtest.Requests(s.T, s.workload(flags...), 30, engine.Load{Users: 5, Connections: 12})
 }
 
-func (s server) allOK(got engine.TargetSnapshot, deliveries int64) {
-	s.Helper()
-	if total := got.Total; total.Requests.OK != 30 || len(got.Errors) > 0 || total.Deliveries != (stats.Deliveries{Expected: deliveries, Received: deliveries}) {
-		s.Errorf("%+v, %+v, %v; want %d deliveries", total.Requests, total.Deliveries, got.Errors, deliveries)
-	}
-}
-
 func TestAgainstSocketIO(t *testing.T) {
-	port, tests := testrig.Port(t), 0
-	testrig.Start(t, testrig.Node(t, "testdata/server.js", fmt.Sprint(port))).WaitListening(testrig.Addr(port))
+	address, tests := testrig.StartPeer(t, testrig.Node, "testdata/server.js"), 0
 	run := func(name string, test func(server)) {
 		tests++
 		namespace := fmt.Sprint("/t-", tests)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(server{t, testrig.Addr(port), namespace})
+			test(server{t, address, namespace})
 		})
 	}
 	for flags, audience := range map[string]int64{
@@ -65,15 +54,15 @@ func TestAgainstSocketIO(t *testing.T) {
 		`scenario|user|auth|{"token":"right","name":"{client}"}`: 1, `scenario|user=1,echo=1|first-event|["join","{client}"]`: 1,
 	} {
 		run(flags, func(s server) {
-			s.allOK(s.thirty(strings.Split(flags, "|")...), 30*audience)
+			loadtest.AllDelivered(s.T, s.thirty(strings.Split(flags, "|")...), 30, 30*audience)
 			if got := s.counts(); got.Messages != 30 || got.Deliveries != 30*max(audience, 1) {
 				s.Errorf("the server counted %+v", got)
 			}
 		})
 	}
 	run("callbacks with attachments", func(s server) {
-		s.allOK(s.thirty("event", "ask", "callback", "answer"), 0)
-		s.allOK(s.thirty("event", "ask", "callback", "answer", "arguments", "[]"), 0)
+		loadtest.AllDelivered(s.T, s.thirty("event", "ask", "callback", "answer"), 30, 0)
+		loadtest.AllDelivered(s.T, s.thirty("event", "ask", "callback", "answer", "arguments", "[]"), 30, 0)
 	})
 	run("an answer is timed and checked", func(s server) {
 		got := loadtest.Requests(s.T, s.workload("event", "slow", "reply", `"ok":true`), 4, loadtest.Closed(1, 1))
@@ -94,9 +83,7 @@ func TestAgainstSocketIO(t *testing.T) {
 			"answered at --path": s.workload("path", "/other"),
 			"no such namespace":  server{s.T, s.addr, "/none"}.workload(),
 		} {
-			if got := loadtest.Failure(s.T, w); !strings.Contains(got, cause) {
-				s.Errorf("got %q, want %q", got, cause)
-			}
+			loadtest.CannotStart(s.T, w, cause)
 		}
 		if got := loadtest.Requests(s.T, s.workload("event", "kick"), 1, loadtest.Closed(1, 1)); len(got.Errors) != 1 || got.Errors[0].Text != errDisconnected.Error() {
 			s.Errorf("got %v", got.Errors)
@@ -106,9 +93,7 @@ func TestAgainstSocketIO(t *testing.T) {
 
 func newTestCodec(t testing.TB, flags ...string) (*codec, *codectest.Shard) {
 	w := loadtest.Workload(t, Protocol, "socketio+http://host/chat", flags...).(*workload)
-	if err := w.Prepare(t.Context(), new(codectest.Run)); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, w.Prepare(t.Context(), new(codectest.Run)))
 	return openTestCodec(w)
 }
 

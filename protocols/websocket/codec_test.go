@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/protocols/internal/codectest"
 	"github.com/knee/knee/protocols/internal/reply"
@@ -28,9 +28,7 @@ type bench struct {
 func newBench(t testing.TB, flags ...string) bench {
 	w := loadtest.Workload(t, Protocol, "ws://host/", flags...).(*workload)
 	shard := &codectest.Shard{Run: new(codectest.Run)}
-	if err := w.Prepare(t.Context(), shard.Run); err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, w.Prepare(t.Context(), shard.Run))
 	s := session{worker: w.newWorker(shard)}
 	b := bench{shard, t, s.codec()}
 	b.codec.Opened(shard)
@@ -161,7 +159,7 @@ func FuzzReplies(f *testing.F) {
 }
 
 func TestWrongSettingsNameTheirFix(t *testing.T) {
-	for want, flags := range map[string][]string{
+	loadtest.Refuses(t, Protocol, "ws://host/", map[string][]string{
 		"no scenario":               {"scenario", "shout"},
 		"cannot be part of a mix":   {"scenario", "echo,hold"},
 		"named twice":               {"scenario", "echo,echo"},
@@ -177,9 +175,5 @@ func TestWrongSettingsNameTheirFix(t *testing.T) {
 		"use --frame binary":        {"frame", "text", "message", "\xff"},
 		"belong in a message":       {"first-message", "{payload}"},
 		"a subprotocol is one word": {"subprotocol", "a\r\nb"},
-	} {
-		if _, err := loadtest.Build(Protocol, "ws://host/", flags...); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: %v, want %q", flags, err, want)
-		}
-	}
+	})
 }

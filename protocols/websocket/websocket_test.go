@@ -1,9 +1,7 @@
 package websocket
 
 import (
-	"encoding/json"
 	"fmt"
-	"net"
 	"strings"
 	"testing"
 	"time"
@@ -11,8 +9,6 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/engine/protocol"
-	"github.com/knee/knee/engine/stats"
-	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 )
@@ -27,9 +23,7 @@ type nodeServer struct {
 
 func startNode(t *testing.T) nodeServer {
 	t.Parallel()
-	port := testrig.Port(t)
-	testrig.Start(t, testrig.Node(t, "testdata/server.js", fmt.Sprint(port))).WaitListening(testrig.Addr(port))
-	return nodeServer{t, testrig.Addr(port)}
+	return nodeServer{t, testrig.StartPeer(t, testrig.Node, "testdata/server.js")}
 }
 
 func (s nodeServer) start(path string, config engine.Config, flags ...string) *loadtest.Run {
@@ -38,20 +32,7 @@ func (s nodeServer) start(path string, config engine.Config, flags ...string) *l
 
 func (s nodeServer) waitFor(want counts) {
 	s.Helper()
-	var got counts
-	defer func() { s.Logf("the server counted %+v", got) }()
-	testrig.Wait(s.T, fmt.Sprintf("%+v", want), func() bool {
-		return json.Unmarshal([]byte(testrig.Get(s.T, "http://"+s.addr)), &got) == nil && got == want
-	})
-}
-
-func allOK(t *testing.T, target engine.TargetSnapshot, requests, deliveries int64) {
-	t.Helper()
-	total := target.Total
-	if total.Requests != (stats.Requests{Due: requests, OK: requests}) || len(target.Errors) > 0 ||
-		total.Deliveries != (stats.Deliveries{Expected: deliveries, Received: deliveries}) || total.Latency.Count() != max(requests, deliveries) {
-		t.Errorf("%+v, %+v, %d samples, %v; want %d and %d", total.Requests, total.Deliveries, total.Latency.Count(), target.Errors, requests, deliveries)
-	}
+	testrig.WaitJSON(s.T, "http://"+s.addr, want)
 }
 
 func TestEchoAgainstNode(t *testing.T) {
@@ -59,7 +40,7 @@ func TestEchoAgainstNode(t *testing.T) {
 	var want counts
 	for _, kind := range driver.Kinds() {
 		for _, flags := range [][]string{{"size", "64"}, {"size", "100KB", "frame", "text"}, {"message", "grüße {seq}", "subprotocol", "chat.v1,chat.v2"}} {
-			allOK(t, s.start("/echo", engine.Config{Requests: 100, Load: loadtest.Closed(5, 3), Driver: kind}, flags...).Wait(), 100, 0)
+			loadtest.AllOK(t, s.start("/echo", engine.Config{Requests: 100, Load: loadtest.Closed(5, 3), Driver: kind}, flags...).Wait(), 100)
 		}
 		want = counts{Messages: want.Messages + 300, Text: want.Text + 200, CleanCloses: want.CleanCloses + 15}
 	}
@@ -74,13 +55,13 @@ func TestLargeMessagesAreSentFromOneCopy(t *testing.T) {
 		if held := w.Describe().RequestBytes; held > protocol.SharedBytes+100 {
 			t.Errorf("%q: a connection holds %d bytes", flags, held)
 		}
-		allOK(t, loadtest.Requests(t, w, 12, loadtest.Closed(2, 2)), 12, 0)
+		loadtest.AllOK(t, loadtest.Requests(t, w, 12, loadtest.Closed(2, 2)), 12)
 	}
 }
 
 func TestAReplyInThreeFragmentsWithAPingBetween(t *testing.T) {
 	s := startNode(t)
-	allOK(t, s.start("/fragments", engine.Config{Requests: 1, Load: loadtest.Closed(1, 1)}).Wait(), 1, 0)
+	loadtest.AllOK(t, s.start("/fragments", engine.Config{Requests: 1, Load: loadtest.Closed(1, 1)}).Wait(), 1)
 	s.waitFor(counts{Messages: 1, Pongs: 1, CleanCloses: 1})
 }
 
@@ -108,9 +89,9 @@ func TestACloseFailsWhatIsPendingAndTheUserReconnects(t *testing.T) {
 func TestBroadcastAgainstNode(t *testing.T) {
 	s := startNode(t)
 	config := engine.Config{Requests: 10, Load: engine.Load{Users: 2, Connections: 20}}
-	allOK(t, s.start("/everyone", config, "scenario", "broadcast").Wait(), 10, 200)
+	loadtest.AllDelivered(t, s.start("/everyone", config, "scenario", "broadcast").Wait(), 10, 200)
 	s.waitFor(counts{Messages: 10, Text: 10, Deliveries: 200, CleanCloses: 20})
-	allOK(t, s.start("/others", config, "scenario", "broadcast", "skip-sender", "true").Wait(), 10, 190)
+	loadtest.AllDelivered(t, s.start("/others", config, "scenario", "broadcast", "skip-sender", "true").Wait(), 10, 190)
 	s.waitFor(counts{Messages: 20, Text: 20, Deliveries: 390, CleanCloses: 40})
 }
 
@@ -144,10 +125,10 @@ func TestLoginByFirstMessage(t *testing.T) {
 			"first-reply", "welcome", "message", `{"ask":{seq}}`, "reply", `"answer"`,
 		}
 	}
-	allOK(t, s.start("/login", engine.Config{Requests: 20, Load: loadtest.Closed(3, 2)}, login("open-sesame")...).Wait(), 20, 0)
+	loadtest.AllOK(t, s.start("/login", engine.Config{Requests: 20, Load: loadtest.Closed(3, 2)}, login("open-sesame")...).Wait(), 20)
 
-	failure := loadtest.Failure(t, loadtest.Workload(t, Protocol, "ws://"+s.addr+"/login", login("hunter2")...))
-	if !strings.Contains(failure, "1008 (policy violation): no such token") || strings.Contains(failure, "hunter2") {
+	failure := loadtest.CannotStart(t, loadtest.Workload(t, Protocol, "ws://"+s.addr+"/login", login("hunter2")...), "1008 (policy violation): no such token")
+	if strings.Contains(failure, "hunter2") {
 		t.Error(failure)
 	}
 }
@@ -155,25 +136,14 @@ func TestLoginByFirstMessage(t *testing.T) {
 func TestAMessageHasTheRowOfItsConnection(t *testing.T) {
 	s, names := startNode(t), testrig.WriteFile(t, "names.csv", "name\na\nb\nc\nd\ne\n")
 	config := engine.Config{Requests: 50, Threads: 2, Load: engine.Load{Users: engine.Follow, Connections: 5, Rate: 300}}
-	allOK(t, s.start("/claim", config, "data", names, "data-order", "user", "header", "X-Name: {name}", "message", "{name}").Wait(), 50, 0)
-}
-
-func startBuiltIn(t *testing.T, config serve.Config) *serve.Server {
-	server, err := serve.Start(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(server.Close)
-	return server
+	loadtest.AllOK(t, s.start("/claim", config, "data", names, "data-order", "user", "header", "X-Name: {name}", "message", "{name}").Wait(), 50)
 }
 
 func TestTLSOnARangeOfPorts(t *testing.T) {
 	t.Parallel()
-	config := serve.DefaultConfig()
-	config.Port, config.TLS = testrig.Ports(t, 3), true
-	config.LastPort = config.Port + 2
-	server := startBuiltIn(t, config)
-	allOK(t, loadtest.Requests(t, loadtest.Workload(t, Protocol, server.URLs["ws"], "insecure", "true"), 300, loadtest.Closed(6, 2)), 300, 0)
+	first := testrig.Ports(t, 3)
+	server := loadtest.BuiltIn(t, "port", fmt.Sprint(first, "-", first+2), "tls", "true")
+	loadtest.AllOK(t, loadtest.Requests(t, loadtest.Workload(t, Protocol, server.URLs["ws"], "insecure", "true"), 300, loadtest.Closed(6, 2)), 300)
 	if server.Count("ws") != 300 {
 		t.Errorf("the server counted %d", server.Count("ws"))
 	}
@@ -188,10 +158,10 @@ func TestScenariosGiveTheSameFiguresOnAnyNumberOfShards(t *testing.T) {
 		for scenario, audience := range map[string]int64{"broadcast": 40, "group": 10, "connection": 1, "echo,user": 1} {
 			t.Run(fmt.Sprint(scenario, shards), func(t *testing.T) {
 				t.Parallel()
-				server := startBuiltIn(t, serve.DefaultConfig())
+				server := loadtest.BuiltIn(t)
 				w := loadtest.Workload(t, Protocol, server.URLs["broadcast"]+channels, append(addressed, "scenario", scenario)...)
 				config := engine.Config{Requests: 100, Threads: shards, Load: engine.Load{Users: 7, Connections: 40}}
-				if allOK(t, loadtest.Start(t, w, config).Wait(), 100, 100*audience); server.Count("broadcast") != 100 {
+				if loadtest.AllDelivered(t, loadtest.Start(t, w, config).Wait(), 100, 100*audience); server.Count("broadcast") != 100 {
 					t.Errorf("the server counted %d", server.Count("broadcast"))
 				}
 			})
@@ -201,7 +171,7 @@ func TestScenariosGiveTheSameFiguresOnAnyNumberOfShards(t *testing.T) {
 
 func TestTurningKnobsLosesNoDelivery(t *testing.T) {
 	t.Parallel()
-	server := startBuiltIn(t, serve.DefaultConfig())
+	server := loadtest.BuiltIn(t)
 	w := loadtest.Workload(t, Protocol, server.URLs["broadcast"]+channels, append(addressed, "scenario", "broadcast,group,connection")...)
 	run := loadtest.Start(t, w, engine.Config{Threads: 3, Load: engine.Load{Users: 10, Connections: 60, Rate: 300}})
 	var sent int64
@@ -229,14 +199,6 @@ func TestOnlyASubprotocolThatMayBeATokenIsASecret(t *testing.T) {
 
 func TestAnUpgradeThatIsNeverAnsweredTimesOut(t *testing.T) {
 	t.Parallel()
-	listener, err := net.Listen("tcp", "127.0.0.1:0") // whose queue takes connections that nobody accepts
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	run := loadtest.Start(t, loadtest.Workload(t, Protocol, "ws://"+listener.Addr().String()), engine.Config{Timeout: time.Second})
-	testrig.Wait(t, "the end", func() bool { return run.Snapshot().Phase == engine.Done })
-	if failure := run.Snapshot().Failure; !strings.Contains(failure, "connecting timed out") {
-		t.Errorf("the run ended with %q", failure)
-	}
+	listener := testrig.Listen(t) // whose queue takes connections that nobody accepts
+	loadtest.Start(t, loadtest.Workload(t, Protocol, "ws://"+listener.Addr().String()), engine.Config{Timeout: time.Second}).Fails("connecting timed out")
 }

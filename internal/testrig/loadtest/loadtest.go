@@ -3,12 +3,15 @@ package loadtest
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/internal/testrig"
 )
 
@@ -31,10 +34,29 @@ func Build(p protocol.Protocol, url string, flags ...string) (protocol.Workload,
 func Workload(t testing.TB, p protocol.Protocol, url string, flags ...string) protocol.Workload {
 	t.Helper()
 	workload, err := Build(p, url, flags...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	return workload
+}
+
+// Refuses checks that each set of flags gets an error which holds its key, and not the password hunter2.
+func Refuses(t testing.TB, p protocol.Protocol, url string, cases map[string][]string) {
+	t.Helper()
+	for want, flags := range cases {
+		if _, err := Build(p, url, flags...); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q gave %v, want %q", flags, err, want)
+		}
+	}
+}
+
+// BuiltIn starts the targets of knee serve, on free ports unless the flags say otherwise.
+func BuiltIn(t testing.TB, flags ...string) *serve.Server {
+	t.Helper()
+	var config serve.Config
+	testrig.Check(t, option.Apply(config.Options(), append([]string{"port", "0"}, flags...)...))
+	server, err := serve.Start(config)
+	testrig.Check(t, err)
+	t.Cleanup(server.Close)
+	return server
 }
 
 // Closed returns a closed loop of a user on each connection.
@@ -59,9 +81,7 @@ func Start(t testing.TB, workload protocol.Workload, config engine.Config) *Run 
 		config.Timeout = testrig.Patience / 2
 	}
 	controller, err := engine.Start(config)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testrig.Check(t, err)
 	t.Cleanup(func() { controller.Stop(t.Context()) }) // which has ended by then
 	return &Run{controller, t}
 }
@@ -72,14 +92,39 @@ func Requests(t testing.TB, workload protocol.Workload, n int64, load engine.Loa
 	return Start(t, workload, engine.Config{Requests: n, Load: load}).Wait()
 }
 
-// Failure returns why a run cannot start, and fails the test if it can.
-func Failure(t testing.TB, workload protocol.Workload) string {
+// CannotStart checks that a run fails at its start, with a message that holds want.
+func CannotStart(t testing.TB, workload protocol.Workload, want string) string {
 	t.Helper()
-	last := Start(t, workload, engine.Config{Requests: 1, Load: Closed(1, 1)}).await("the end", isDone)
+	return Start(t, workload, engine.Config{Requests: 1, Load: Closed(1, 1)}).Fails(want)
+}
+
+// Fails waits for the run to end with a failure that holds want, and returns that.
+func (r *Run) Fails(want string) string {
+	r.t.Helper()
+	last := r.await("the end", isDone)
 	if last.Failure == "" {
-		t.Fatalf("the run started: %+v, %v", last.Targets[0].Total.Requests, last.Targets[0].Errors)
+		r.t.Fatalf("the run started: %+v, %v", last.Targets[0].Total.Requests, last.Targets[0].Errors)
+	}
+	if !strings.Contains(last.Failure, want) {
+		r.t.Errorf("the run failed with %q, want %q", last.Failure, want)
 	}
 	return last.Failure
+}
+
+// AllOK checks that n requests fell due and succeeded, with no error and no deliveries.
+func AllOK(t testing.TB, target engine.TargetSnapshot, n int64) {
+	t.Helper()
+	AllDelivered(t, target, n, 0)
+}
+
+// AllDelivered is AllOK for sends that make so many deliveries. Each of those has a latency sample.
+func AllDelivered(t testing.TB, target engine.TargetSnapshot, n, deliveries int64) {
+	t.Helper()
+	total := target.Total
+	if total.Requests != (stats.Requests{Due: n, OK: n}) || len(target.Errors) > 0 ||
+		total.Deliveries != (stats.Deliveries{Expected: deliveries, Received: deliveries}) || total.Latency.Count() != max(n, deliveries) {
+		t.Fatalf("%+v, %+v, %d samples, %v; want %d and %d", total.Requests, total.Deliveries, total.Latency.Count(), target.Errors, n, deliveries)
+	}
 }
 
 // Until waits for the target's figures to meet a condition, and returns them.
