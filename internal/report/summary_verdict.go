@@ -83,7 +83,7 @@ func (r *Report) sayAnswer(b *panel) {
 		b.say(plain, "Interval", "Allowing for noise, the knee lies between %s and %s.", r.searched(bounds.Low), r.searched(bounds.High))
 	}
 	tones := map[search.Answer]tone{search.Found: good, search.AtLeast: warning, search.None: bad}
-	b.say(tones[search.Answer(r.Search.Verdict)], "Capacity", "%s", r.Search.Text)
+	b.say(tones[r.Search.Verdict], "Capacity", "%s", r.Search.Text)
 	r.sayHeadroom(b)
 }
 
