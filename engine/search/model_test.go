@@ -29,6 +29,8 @@ type model struct {
 	pause, pauseEvery     float64
 	warming               float64
 	collapseAt, weak, nap float64 // backlog that collapses it, the share of capacity left, and for how long
+	slowAt, slowFor       float64 // when a neighbour takes half of its CPU, once
+	limitsQueued, delays  bool    // the limiter guards one operation; it makes requests wait, and refuses none
 
 	by   engine.Knob
 	load engine.Load
@@ -96,6 +98,10 @@ func drawModel(seed uint64) model {
 	objectives := [][2]float64{{99, 0.01}, {99, 0.01}, {99, 0.01}, {90, 0.01}, {50, 0.01}, {0, 0.01}, {99, 0.001}, {95, 0.05}}
 	drawn := objectives[r.IntN(len(objectives))]
 	m.percent, m.errorLimit, m.limit = drawn[0], drawn[1], seconds(limit).Round(time.Millisecond)
+	if sometimes(0.1) {
+		m.slowAt, m.slowFor = between(3, 60), between(1, 15)
+	}
+	m.limitsQueued, m.delays = sometimes(0.5) && m.bucket > 0, sometimes(0.25) && m.bucket > 0
 	return m
 }
 
@@ -118,23 +124,27 @@ func (m model) String() string {
 	for name, value := range map[string]float64{
 		"bypass": m.bypass, "rare": m.rare, "bucket": m.bucket, "burst": m.burst, "served": float64(m.served), "hangs": m.hangs,
 		"hangsAbove": m.hangsAbove, "errors": m.errors, "pause": m.pause, "pauseEvery": m.pauseEvery, "warming": m.warming,
-		"collapseAt": m.collapseAt, "weak": m.weak, "nap": m.nap, "think": m.load.ThinkMax.Seconds(), "interval": m.load.Interval.Seconds(),
+		"collapseAt": m.collapseAt, "weak": m.weak, "nap": m.nap, "slowAt": m.slowAt, "slowFor": m.slowFor,
+		"think": m.load.ThinkMax.Seconds(), "interval": m.load.Interval.Seconds(),
 	} {
 		if value > 0 {
 			traits = append(traits, fmt.Sprintf("%s=%.3g", name, value))
 		}
 	}
 	slices.Sort(traits)
+	if m.bucket > 0 {
+		traits = append(traits, fmt.Sprint("limitsQueued=", m.limitsQueued, " delays=", m.delays))
+	}
 	return fmt.Sprintf("%.0f/s on %d %s workers, by %s (poisson %v), %s: %s", m.capacity, m.workers, m.work, m.by, m.load.Poisson, m.slo(), strings.Join(traits, " "))
 }
 
-// server makes the target. One in its steady state is warm, and has no burst saved up.
+// server makes the target. One in its steady state is warm, has its CPU, and has no burst saved up.
 func (m model) server(seed uint64, steady bool) *sim.Server {
 	r, freeAt := rand.New(rand.NewPCG(seed, 1)), make(times, m.workers)
 	var weakUntil, recent, last float64
 	emptyAt := -m.burst
 	if steady {
-		emptyAt, m.warming = -min(m.burst, 0.5), 0
+		emptyAt, m.warming, m.slowFor = -min(m.burst, 0.5), 0, 0
 	}
 	var weights protocol.Weights
 	for _, share := range []float64{1 - m.bypass - m.rare, m.bypass, m.rare} {
@@ -145,12 +155,13 @@ func (m model) server(seed uint64, steady bool) *sim.Server {
 		if m.hangs > 0 {
 			recent, last = recent*math.Exp(last-now)+1, now
 		}
-		if m.bucket > 0 {
+		admitted := now
+		if m.bucket > 0 && (request.Op == 0 || !m.limitsQueued) {
 			next := max(emptyAt, now-m.burst) + 1/m.bucket
-			if next > now {
+			if next > now && !m.delays {
 				return sim.Reply{After: seconds(m.travel), Cause: "HTTP 429"}
 			}
-			emptyAt = next
+			emptyAt, admitted = next, max(next, now)
 		}
 		switch {
 		case r.Float64() < m.errors:
@@ -158,17 +169,20 @@ func (m model) server(seed uint64, steady bool) *sim.Server {
 		case recent > m.hangsAbove && r.Float64() < m.hangs:
 			return sim.Reply{Hang: true}
 		case request.Op == 1:
-			return sim.Reply{After: seconds(m.travel)}
+			return sim.Reply{After: seconds(admitted - now + m.travel)}
 		case request.Op == 2:
 			return sim.Reply{After: 3 * time.Second}
 		}
-		work, start := m.draw(r), max(freeAt[0].at, now)
+		work, start := m.draw(r), max(freeAt[0].at, admitted)
 		if m.warming > 0 {
 			work *= 1 + 2*math.Exp(-now/m.warming)
 		}
 		if m.collapseAt > 0 && start-now > m.collapseAt {
 			weakUntil = now + m.nap
 			return sim.Reply{After: seconds(m.collapseAt), Cause: "HTTP 503"}
+		}
+		if m.slowAt <= now && now < m.slowAt+m.slowFor {
+			work *= 2
 		}
 		if now < weakUntil {
 			work /= m.weak
