@@ -124,7 +124,7 @@ func TestWhatLimitsTheLoad(t *testing.T) {
 		kind   search.LimitKind
 		words  string
 	}{
-		{at(5).With(engine.Connections, 1), sim.Constant(time.Second), search.KnobLimit, "Limited by connections for 6s: from 5s to 8s, 1 in flight at 1 s each allows 1/s"},
+		{at(5).With(engine.Connections, 1), sim.Constant(time.Second), search.KnobLimit, "Limited by connections: from 5s to 8s, 1 in flight at 1 s each allows 1/s"},
 		{at(200).With(engine.Connections, 50), queue(100), search.TargetLimit, "it answers"},
 		{at(200), queue(100), search.TargetLimit, "it answers"},
 		{at(50), &sim.Server{Serve: func(sim.Request) sim.Reply { return sim.Reply{Cause: "HTTP 429"} }}, search.NoLimit, ""},

@@ -89,12 +89,19 @@ func keptUp(t engine.TargetSnapshot) bool {
 
 // dated says which moment the figures in a limit's text describe, and how long it lasted if not throughout.
 func (h limitHistory) dated(measured time.Duration) search.Limit {
-	switch who, why, _ := strings.Cut(h.limit.Text, ": "); {
-	case why == "" || !strings.HasPrefix(who, "Limited by"):
+	who, why, _ := strings.Cut(h.limit.Text, ": ")
+	if why == "" || !strings.HasPrefix(who, "Limited by") {
+		return h.limit
+	}
+	// A limit takes some seconds to show, so its duration is given only if it is clearly not the run's.
+	if h.duration < measured*2/3 {
+		who += " for about " + clock(h.duration)
+	}
+	switch {
 	case strings.ContainsAny(why, "0123456789"):
-		h.limit.Text = fmt.Sprintf("%s for %s: from %s to %s, %s", who, clock(h.duration), clock(h.from), clock(h.to), why)
+		h.limit.Text = fmt.Sprintf("%s: from %s to %s, %s", who, clock(h.from), clock(h.to), why)
 	case h.duration < measured*2/3:
-		h.limit.Text = fmt.Sprintf("%s for about %s, until %s: %s", who, clock(h.duration), clock(h.to), why)
+		h.limit.Text = fmt.Sprintf("%s, until %s: %s", who, clock(h.to), why)
 	}
 	return h.limit
 }
