@@ -1,6 +1,7 @@
 package search
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -11,27 +12,37 @@ import (
 // that rate is borrowed until the target has served more than it could have saved.
 
 // steadyRate returns the successes a second of the overloaded target, or 0 if none is known.
-// It is the better of the two lightest overloads, since a stall may have caused one. An overload
-// is left out if the target has kept up more since, or at any time if it refused nothing.
+// It is the better of the last two overloads, since a stall may have caused one. An overload
+// is left out if the target has kept up more since.
 func steadyRate(trials []*trial) (rate float64) {
 	overloads := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool {
-		return t.Outcome != Fail || !t.overloaded || slices.ContainsFunc(trials, func(other *trial) bool {
-			return other.keptUp > t.served*(1+leastNoise) && (other.Step > t.Step || !t.refused)
+		return !t.overloaded() || slices.ContainsFunc(trials, func(other *trial) bool {
+			return other.keptUp > t.served*(1+leastNoise) && other.Step > t.Step
 		})
 	})
-	slices.SortStableFunc(overloads, byValue)
-	for _, t := range overloads[:min(len(overloads), 2)] {
+	for _, t := range overloads[max(len(overloads)-2, 0):] {
 		rate = max(rate, t.served)
 	}
 	return rate
 }
 
-// unborrowed returns the share of a trial's load that the target has shown it can keep up.
-func (s *searcher) unborrowed(t *trial) float64 {
-	if s.steady == 0 || t.Throughput == 0 {
-		return 1
+// steadyLoad returns the load that asks for the steady rate, where that is the likely knee. It
+// is not if the target collapsed, or has since held more.
+func (s *searcher) steadyLoad() float64 {
+	if fail := s.fail; fail != nil && fail.overloaded() && !fail.collapsed {
+		if load := max(s.round(fail.Value*max(fail.served, s.steady)/fail.offered), s.floor()); s.held == nil || s.held.Value <= load {
+			return load
+		}
 	}
-	return min(s.steady/t.Throughput, 1)
+	return math.Inf(1)
+}
+
+// unborrowed returns as much of a trial's load as the target has shown that it can keep up.
+func (s *searcher) unborrowed(t *trial) float64 {
+	if s.steady == 0 || t.Throughput <= s.steady {
+		return t.Value
+	}
+	return t.Value * s.steady / t.Throughput
 }
 
 // sinceOverload returns the successes since the last overload, and the seconds that they must

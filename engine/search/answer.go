@@ -36,7 +36,7 @@ func (s *searcher) update() {
 }
 
 func (s *searcher) describe(p plan) string {
-	value, hold, pass, fail := p.value, p.within == 0, s.best, s.fail
+	value, hold, pass, fail := p.value, p.within == 0, s.pass, s.fail
 	text := "Trying " + s.amount(value)
 	switch {
 	case hold && fail != nil && value >= fail.Value:
@@ -72,7 +72,7 @@ func (s *searcher) conclude() {
 		r.Limit = Limit{Kind: CeilingLimit, Text: "The next load was refused: " + err.Error() + "."}
 	case fail != nil:
 		r.Limit = s.blame(fail)
-	case s.By != engine.Rate && s.MaxUsers > 0 && s.best.Value >= float64(s.MaxUsers):
+	case s.By != engine.Rate && s.MaxUsers > 0 && s.pass.Value >= float64(s.MaxUsers):
 		r.Limit = Limit{Kind: CeilingLimit, Text: "Limited by --max-users " + units.Count(s.MaxUsers) + ": raise it to search higher."}
 	case s.MaxRate > 0:
 		r.Limit = Limit{Kind: CeilingLimit, Text: "Limited by --max-rate " + units.Number(s.MaxRate) + ": raise it to search higher."}

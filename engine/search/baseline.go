@@ -42,9 +42,9 @@ func (s *searcher) measureUnloaded() (climbs bool) {
 	s.ease(s.base.Get(s.By))
 	start := s.latest
 	s.idle(s.journeyLength()) // every request of a journey should have a part in it
-	s.gather(samples / 2)
+	s.sample(samples / 2)
 	middle := s.latest
-	s.gather(samples / 2)
+	s.sample(samples / 2)
 	s.unloaded = nil
 	for i := range s.latest.Targets {
 		first, second := between(start, middle, i).gained.Latency, between(middle, s.latest, i).gained.Latency

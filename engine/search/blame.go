@@ -19,9 +19,6 @@ func (s *searcher) blame(t *trial) Limit {
 	fails := func(view func(stats.Stats) stats.Stats) bool {
 		return objective.judgeRecord(step, view).Outcome == Fail
 	}
-	refusals := func(s stats.Stats) stats.Stats {
-		return stats.Stats{Requests: stats.Requests{OK: s.Requests.OK, Failed: s.Requests.Failed}, Dropped: s.Dropped}
-	}
 	// Latency is service time and waiting; a knob can answer only for the waiting.
 	service := func(s stats.Stats) stats.Stats {
 		return stats.Stats{Latency: s.Service, Requests: stats.Requests{OK: s.Requests.OK, TimedOut: s.Requests.TimedOut}}

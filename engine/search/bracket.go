@@ -10,18 +10,16 @@ import (
 type bracket struct {
 	failures []*trial // that no later pass has overruled, lowest first
 	fail     *trial   // the first of them
-	overload *trial   // the latest, overruled or not
-
-	// misled counts the failures at a load that an earlier pass had vouched for. After one, or after a
-	// failure before any pass, a probe counts only if it lasts for shortest.
-	misled   int
+	// shortest is how long a probe must last to count, since failures have taken time to show.
 	shortest time.Duration
 
-	// These are the highest passes under every failure: of any length, of one that counts,
-	// of a hold, and of a hold at a safe load.
-	best, pass, held, answer *trial
+	// These are the highest passes under every failure: of any length and within top, of a
+	// hold, and of a hold at a safe load.
+	pass, held, answer *trial
 
+	overload *trial  // the latest, overruled or not
 	steady   float64 // see steadyRate
+	top      float64 // see steadyLoad
 	safe     float64 // see safeLoad
 	constant *constantMiss
 }
@@ -34,48 +32,35 @@ func (s *searcher) review() {
 		}
 	}
 	s.bracket = bracket{steady: steadyRate(s.trials)}
-	passed := 0.0
 	for i, t := range s.trials {
-		switch t.Outcome {
-		case Pass:
-			passed = max(passed, t.Value*(1-t.noise))
-		case Fail:
-			if t.overloaded {
-				s.overload = t
-			}
-			if slices.ContainsFunc(s.trials[i+1:], func(later *trial) bool { return s.overrules(later, t) }) {
-				continue
-			}
+		if t.overloaded() {
+			s.overload = t
+		}
+		if t.Outcome == Fail && !slices.ContainsFunc(s.trials[i+1:], t.overruledBy) {
 			s.failures = append(s.failures, t)
-			if t.Value <= passed {
-				s.misled++
+			toShow := t.passedFor * 3 / 2
+			if i == 0 && !t.overloaded() {
+				toShow = 3 * t.length // it may fail at every load, which a lighter one takes longer to show
 			}
-			if t.Value <= passed || passed == 0 {
-				s.shortest = max(s.shortest, min(3*t.length, s.leastHold()))
-			}
+			s.shortest = max(s.shortest, min(toShow, s.leastHold()))
 		}
 	}
-	slices.SortStableFunc(s.failures, byValue)
+	slices.SortStableFunc(s.failures, func(a, b *trial) int { return cmp.Compare(a.Value, b.Value) })
 	if len(s.failures) > 0 {
 		s.fail = s.failures[0]
 	}
-	s.best = s.highestPass(func(*trial) bool { return true })
-	s.pass = s.highestPass(s.counts)
 	s.held = s.highestPass(func(t *trial) bool { return t.hold })
+	s.top = s.steadyLoad()
+	s.pass = s.highestPass(func(t *trial) bool { return t.Value <= s.top })
 	s.safe = s.safeLoad()
 	if s.constant = s.constantMiss(); s.constant == nil {
 		s.answer = s.highestPass(func(t *trial) bool { return t.hold && t.unsampled == "" && t.Value <= s.safe })
 	}
 }
 
-func byValue(a, b *trial) int { return cmp.Compare(a.Value, b.Value) }
-
-// overrules reports whether a later trial shows a failure to have been a stall.
-func (s *searcher) overrules(later, fail *trial) bool {
-	if later.hold {
-		return later.Outcome == Pass && later.Value >= fail.Value && s.unborrowed(later) == 1
-	}
-	return later.Outcome == Pass && later.Value == fail.Value
+// overruledBy reports whether a later trial shows a failure to have been a stall.
+func (t *trial) overruledBy(later *trial) bool {
+	return later.Outcome == Pass && (later.Value == t.Value || later.Value > t.Value && later.hold)
 }
 
 func (s *searcher) counts(t *trial) bool { return t.hold || t.length >= s.shortest }
@@ -94,19 +79,20 @@ func (s *searcher) highestPass(wanted func(*trial) bool) (pass *trial) {
 	return pass
 }
 
-// safeLoad returns the highest load that a pass vouches for. It is lower by the noise again
-// if a trial at about that load has failed, or was a hold with over half of the misses allowed.
+// safeLoad returns the highest load that a pass vouches for. It is lower by the noise again if a
+// trial at about that load has failed, or was a hold with over half of the misses allowed.
 func (s *searcher) safeLoad() (safe float64) {
 	noise := 0.0
 	for _, t := range s.trials {
-		if value := s.vouched(t.Value*s.unborrowed(t), t.noise); s.isUnder(t) && s.counts(t) && value > safe {
+		if value := s.vouched(s.unborrowed(t), t.noise); s.isUnder(t) && s.counts(t) && value > safe {
 			safe, noise = value, t.noise
 		}
 	}
-	if slices.ContainsFunc(s.trials, func(t *trial) bool {
-		return t.Value <= safe && t.Value > safe*(1-2*noise) && (t.Outcome == Fail || t.hold && t.missed > t.allowed/2)
-	}) {
-		return s.vouched(safe, noise)
+	for _, t := range s.trials {
+		failed, narrow := t.Outcome == Fail && t.Value*(1-noise) <= safe, t.hold && t.missed > t.allowed/2 && t.Value <= safe
+		if t.Value > safe*(1-2*noise) && (failed || narrow) {
+			return s.vouched(safe, noise)
+		}
 	}
 	return safe
 }
@@ -127,7 +113,7 @@ func (s *searcher) bound() float64 {
 
 // pastNoise returns the lowest failure, raised by its noise unless it was an overload.
 func (s *searcher) pastNoise() float64 {
-	if s.fail.overloaded {
+	if s.fail.overloaded() {
 		return s.fail.Value
 	}
 	return s.round(s.fail.Value * (1 + s.pass.noise/2))

@@ -26,18 +26,18 @@ func (s *searcher) constantMiss() *constantMiss {
 	if fail.Value > max(s.base.Get(s.By), 3) && fail.offered > lowRate && s.held == nil {
 		return nil
 	}
+	// Far above it, an overload may add misses of its own.
+	at := slices.IndexFunc(s.failures, func(t *trial) bool { return t.Value >= 2*fail.Value })
+	if at < 0 {
+		return nil
+	}
 	type count struct{ missed, samples float64 }
 	var counts []count
 	var total count
-	highest := fail
 	for _, t := range s.trials {
-		// Far above it, an overload may add misses of its own.
-		if step, ok := stepOf(s.latest.Targets[fail.Target], t.Step); ok && t.Value <= 5*fail.Value && (t.Outcome == Fail || s.counts(t)) {
+		if step, ok := stepOf(s.latest.Targets[fail.Target], t.Step); ok && t.Value <= s.failures[at].Value && (t.Outcome == Fail || s.counts(t)) {
 			missed, samples, _, _ := fail.tightest.misses(figuresOf(step))
 			counts, total = append(counts, count{missed, samples}), count{total.missed + missed, total.samples + samples}
-			if t.Outcome == Fail && t.Value > highest.Value {
-				highest = t
-			}
 		}
 	}
 	share := total.missed / max(total.samples, 1)
@@ -45,10 +45,10 @@ func (s *searcher) constantMiss() *constantMiss {
 		variance := c.samples * share * (1 - share)
 		return math.Abs(c.missed-share*c.samples) > 3*math.Sqrt(variance)+0.3*variance
 	}
-	if highest.Value < 2*fail.Value || slices.ContainsFunc(counts, differs) {
+	if slices.ContainsFunc(counts, differs) {
 		return nil
 	}
-	return &constantMiss{share, fail, highest}
+	return &constantMiss{share, fail, s.failures[at]}
 }
 
 // describeConstant words the miss, with what to do. It returns "" for slow replies that

@@ -12,8 +12,8 @@ import (
 const (
 	// precision is how close the search brings a pass and a failure, where noise allows.
 	precision = 0.045
-	// stride is the first step away from a load that has misled the search.
-	stride = 0.06
+	// rough lets a probe pass whatever its noise.
+	rough = 1
 	// usualMargin is how far above the answer the knee may lie without a word about it.
 	usualMargin = 0.10
 )
@@ -26,9 +26,8 @@ type plan struct {
 	within float64
 }
 
-// next doubles the load until one fails, bisects, makes sure of the failure, and holds a safe load.
+// next doubles the load until one fails, narrows the gap, makes sure of the failure, and holds a safe load.
 func (s *searcher) next() plan {
-	const rough = 1
 	fail, pass := s.fail, s.pass
 	switch {
 	case fail == nil && pass == nil:
@@ -39,22 +38,24 @@ func (s *searcher) next() plan {
 		return plan{value: pass.Value}
 	case fail == nil, fail.Value <= s.floor(), s.constant != nil, s.held != nil && s.held.unsampled != "":
 		return plan{}
-	case len(s.failures) == 1 && fail == s.trials[len(s.trials)-1] && !fail.overloaded && fail.within == rough:
+	case len(s.failures) == 1 && fail == s.trials[len(s.trials)-1] && !fail.overloaded() && fail.within == rough:
 		return plan{fail.Value, 0.99 * rough} // one stall would otherwise cost a whole search below it
-	case s.best == nil:
-		return plan{s.below(fail, 0.75), rough}
 	case pass == nil:
-		return plan{s.below(fail, min(stride*math.Exp2(float64(s.misled-1)), 0.75)), precision}
+		return plan{max(s.round(min(fail.Value/4, s.top)), s.floor()), rough}
 	}
-	if middle := s.round(math.Sqrt(pass.Value * fail.Value)); fail.Value > pass.Value*(1+s.resolution()) && pass.Value < middle && middle < fail.Value {
+	gap := precision
+	if pass.hold {
+		gap = max(gap, pass.noise)
+	}
+	if middle := s.round(min(math.Sqrt(pass.Value*fail.Value), s.top*(1-leastNoise))); middle > pass.Value*math.Sqrt(1+gap) && middle < fail.Value {
 		return plan{middle, max(middle/pass.Value-1, precision)}
 	}
-	if !pass.hold && min(pass.noise, pass.within) > precision {
+	if !s.counts(pass) || !pass.hold && min(pass.noise, pass.within) > precision {
 		return plan{pass.Value, precision}
 	}
 	aim := s.safe
-	if s.held == nil {
-		aim = max(aim, s.vouched(pass.Value, pass.noise)) // the hold will show whether the pass was borrowed
+	if o := s.overload; o != nil && o.collapsed && !slices.ContainsFunc(s.trials, func(t *trial) bool { return t.hold && t.Step > o.Step }) {
+		aim = s.vouched(pass.Value, pass.noise) // the hold will show whether it collapsed, or the pass was borrowed
 	}
 	if near := s.justAbove(aim); near > 0 {
 		return plan{value: near}
@@ -65,26 +66,13 @@ func (s *searcher) next() plan {
 	return plan{}
 }
 
-// resolution is the width of a bracket that is not worth halving.
-func (s *searcher) resolution() float64 {
-	if s.pass.hold {
-		return max(s.pass.noise, precision)
-	}
-	return precision
-}
-
 // justAbove returns the load to hold so that two failures lie close above an answer, or 0.
 func (s *searcher) justAbove(answer float64) float64 {
-	near := min(max(s.round(answer*(0.99+usualMargin)-s.unit()/2), s.pastNoise()), s.ceiling)
-	for slices.ContainsFunc(s.trials, func(t *trial) bool { return t.hold && t.Outcome == Pass && t.Value >= near && t.Step > s.fail.Step }) {
-		// It passed on a borrowed allowance, which a higher load uses up sooner.
-		if near = s.round(near*(1+stride) + s.unit()/2); near > s.ceiling {
-			return 0
-		}
-	}
-	// Failures from before the best pass may share a cause that is gone, such as a cold start.
-	fresh := slices.ContainsFunc(s.failures, func(t *trial) bool { return t.Value <= near && t.Step > s.pass.Step })
-	if fresh && len(s.failures) > 1 && s.failures[1].Value <= near || s.blame(s.fail).Kind == KnobLimit {
+	likelyToFail := min(s.pastNoise(), s.round(s.top*(1+precision)+s.unit()/2))
+	near := min(max(s.round(answer*(0.99+usualMargin)-s.unit()/2), likelyToFail), s.ceiling)
+	// The probes' failures may share a cause that is gone, such as a cold start.
+	checked := slices.ContainsFunc(s.failures, func(t *trial) bool { return t.Value <= near && t.within == 0 })
+	if checked && len(s.failures) > 1 && s.failures[1].Value <= near || s.blame(s.fail).Kind == KnobLimit {
 		return 0
 	}
 	return near
@@ -98,18 +86,6 @@ func (s *searcher) above(pass *trial) float64 {
 		value = min(value, math.Floor(pass.Value*s.MaxRate/pass.offered))
 	}
 	return value
-}
-
-// below returns a load that is lower than a failure by a share, and that asks for less
-// than the target then served. What a limiter served is its limit, so no more is taken off.
-func (s *searcher) below(fail *trial, share float64) float64 {
-	if fail.overloaded && !fail.collapsed {
-		if fail.refused && s.best != nil {
-			share = stride
-		}
-		share = max(share, 1-(1-leastNoise)*max(fail.served, s.steady)/fail.offered)
-	}
-	return max(min(s.round(fail.Value*(1-share)), fail.Value-s.unit()), s.floor())
 }
 
 func (s *searcher) start() float64 {

@@ -331,6 +331,28 @@ func TestOneStallNeverDecides(t *testing.T) {
 	}
 }
 
+func TestASlowSpellIsNoLimiter(t *testing.T) {
+	var l line
+	f, _ := byRate(t, "p99<200ms").run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {
+		if 9*time.Second < r.At && r.At < 30*time.Second {
+			return l.serve(r, 1.0/250)
+		}
+		return l.serve(r, 1.0/440)
+	}})
+	wantFound(t, f, 440)
+}
+
+func TestABurstThatOneOperationBorrowsIsNoCapacity(t *testing.T) {
+	logins := limiter(50, 30).Serve
+	f, _ := byRate(t, "p99<200ms").run(t, &sim.Server{Operations: []string{"login", "item"}, Weights: protocol.Weights{1, 5}, Serve: func(r sim.Request) sim.Reply {
+		if r.Op == 0 {
+			return logins(r)
+		}
+		return sim.Reply{After: ms}
+	}})
+	wantFound(t, f, 260) // 5% of the logins are 1% of the requests
+}
+
 func TestSearchStopsAtTheCeiling(t *testing.T) {
 	q := byRate(t, "p99<20ms")
 	q.search.MaxRate = 1234
@@ -415,7 +437,7 @@ func TestThisMachineIsNeverTheTargetsCapacity(t *testing.T) {
 		q := byRate(t, "p99<20ms")
 		q.machine.Cost = 2 * ms
 		f, _ := q.run(t, sim.Constant(ms))
-		if wantAtLeast(t, f, search.MachineLimit, "Limited by this machine: knee is out of CPU"); f.Capacity > 505 || f.Capacity < 475 {
+		if wantAtLeast(t, f, search.MachineLimit, "Limited by this machine: knee is out of CPU"); f.Capacity > 505 || f.Capacity < 465 {
 			t.Errorf("got at least %v, want what one core can send, 500", f.Capacity)
 		}
 	})

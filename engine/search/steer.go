@@ -93,14 +93,6 @@ func (s *searcher) every(since engine.Snapshot, holds func(window) bool) bool {
 	return true
 }
 
-// gather waits until every target has ended some more requests.
-func (s *searcher) gather(requests int64) {
-	start := s.latest
-	s.await(longestRecovery/4, func() bool {
-		return s.every(start, func(w window) bool { return w.gained.Requests.OK+w.gained.Requests.Errors() >= requests || w.idle() })
-	})
-}
-
 // leadIn brings a load to its steady state, so that a trial measures that and not the way
 // there. Connections and logins cost a target work, so they are made under a quarter of the traffic.
 func (s *searcher) leadIn(load engine.Load) {
@@ -147,7 +139,7 @@ func (s *searcher) absorb() {
 	lowest := stats.Never
 	for fell := s.latest.Measured; s.err == nil && s.latest.Measured-fell < time.Second; {
 		before, slowest := s.latest, time.Duration(0)
-		if s.gather(1); s.every(before, func(w window) bool { return s.healthy(w, 0) }) {
+		if s.sample(1); s.every(before, func(w window) bool { return s.healthy(w, 0) }) {
 			return
 		}
 		for i := range s.latest.Targets {
@@ -178,8 +170,8 @@ func (s *searcher) usualLatency() (latency time.Duration) {
 	for _, unloaded := range s.unloaded {
 		latency = max(latency, unloaded.Percentile(90))
 	}
-	if s.best != nil {
-		latency = max(latency, s.best.latency)
+	if s.pass != nil {
+		latency = max(latency, s.pass.latency)
 	}
 	return latency
 }
@@ -187,8 +179,8 @@ func (s *searcher) usualLatency() (latency time.Duration) {
 // light returns a value that the target should bear with ease.
 func (s *searcher) light() float64 {
 	value := s.base.Get(s.By) / 2
-	if s.best != nil {
-		value = s.best.Value * s.unborrowed(s.best) / 4
+	if s.pass != nil {
+		value = s.unborrowed(s.pass) / 4
 		if s.By != engine.Rate && s.base.SpawnRate > 0 {
 			value *= 3 // spawning them all again would take as long as the search so far
 		}
@@ -219,14 +211,14 @@ func (s *searcher) recover() {
 	s.ease(s.light())
 	for start := s.latest.Measured; s.err == nil; {
 		before := s.latest
-		s.sample()
+		s.sample(8)
 		s.review()
 		waited := before.Measured - start
 		if !s.every(before, window.serving) {
 			s.longestOutage = max(s.longestOutage, waited)
 		}
 		switch lightest := max(s.round(s.light()/10), s.floor()); {
-		case s.err != nil, s.best == nil && waited >= longestBlindRecovery:
+		case s.err != nil, s.pass == nil && waited >= longestBlindRecovery:
 			return
 		case last.collapsed && s.latest.Measured-last.last.Measured < restTime:
 		case s.every(before, func(w window) bool { return s.healthy(w, waited) }):
@@ -240,11 +232,11 @@ func (s *searcher) recover() {
 	}
 }
 
-// sample waits for a few requests to fall due, and for as many of each operation to end.
-func (s *searcher) sample() {
+// sample waits for some requests to fall due, and for as many of each operation to end.
+func (s *searcher) sample(requests int64) {
 	start := s.latest
 	s.await(longestRecovery/4, func() bool {
-		return s.every(start, func(w window) bool { return w.span >= 2*pollEvery && (w.gained.Requests.Due >= 8 || w.idle()) })
+		return s.every(start, func(w window) bool { return w.span >= 2*pollEvery && (w.gained.Requests.Due >= requests || w.idle()) })
 	})
 	due := s.latest
 	s.await(longestRecovery/4, func() bool { return s.every(due, window.caughtUp) })

@@ -35,7 +35,7 @@ func (o Objective) JudgeStep(step engine.Step, now time.Duration) StepVerdict {
 	var reasons []string
 	if best := o.judgeRecord(step, func(s stats.Stats) stats.Stats { return succeeding(s, age) }); best.Outcome == Fail {
 		reasons = append(reasons, cmp.Or(o.judgeRecord(step, asRecorded).Failures(), best.Failures()+" or more"))
-		if step.Stats.Requests.Failed+step.Stats.Dropped > 0 {
+		if o.judgeRecord(step, refusals).Outcome == Fail {
 			reasons[0] += inBrackets(step.Cause)
 		}
 	}
@@ -92,6 +92,11 @@ func (o Objective) judgeRecord(step engine.Step, assume func(stats.Stats) stats.
 }
 
 func asRecorded(s stats.Stats) stats.Stats { return s }
+
+// refusals keeps only the error replies and the dropped connections.
+func refusals(s stats.Stats) stats.Stats {
+	return stats.Stats{Requests: stats.Requests{OK: s.Requests.OK, Failed: s.Requests.Failed}, Dropped: s.Dropped}
+}
 
 // unknown counts the requests whose outcome is not known, and never will be if cancelled.
 func unknown(r stats.Requests) int64 { return max(r.Open(), 0) + r.Cancelled }

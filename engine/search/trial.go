@@ -36,8 +36,9 @@ type trial struct {
 	within      float64 // as planned
 	first, last engine.Snapshot
 	length      time.Duration
-	hold        bool // it lasted as long as an answer must
-	open        bool // some of its requests have yet to end
+	passedFor   time.Duration // before it began to fail for good
+	hold        bool          // it lasted as long as an answer must
+	open        bool          // some of its requests have yet to end
 
 	offered float64       // requests a second that fell due
 	latency time.Duration // the slowest target's median
@@ -48,11 +49,11 @@ type trial struct {
 	samples, missed, allowed float64
 	unsampled                string // an operation that the objective names, and that it never sent
 
-	served     float64 // successes a second while it was failing
-	overloaded bool    // that was less than it was asked for
-	refused    bool    // it gave error replies to the rest
-	collapsed  bool    // it was slow, and served far less than it had before
+	served    float64 // successes a second while it was failing, if fewer than it was asked for
+	collapsed bool    // it was slow, and served far less than it had before
 }
+
+func (t *trial) overloaded() bool { return t.served > 0 }
 
 // try keeps up a load until it has passed or failed, and records that.
 func (s *searcher) try(p plan) {
@@ -92,7 +93,7 @@ func (s *searcher) measure(t *trial) bool {
 		t.last, t.length = s.latest, s.latest.Targets[0].LastStep().Duration
 		t.hold = t.length >= hold
 		if !failed {
-			onset = s.latest
+			onset, t.passedFor = s.latest, t.length
 		}
 		if t.Outcome == Fail {
 			failing := between(onset, s.latest, t.Target)
@@ -106,8 +107,7 @@ func (s *searcher) measure(t *trial) bool {
 		}
 		// Until users of a closed loop are answered what they asked before, the step knows nothing of them.
 		stuck := s.base.WantedRate() == 0 && s.earlierOpen() && t.length < forgivingTime
-		enough := t.hold || t.length >= probe && t.noise <= t.within && !stuck
-		if mustOutlast := t.hold || s.misled > 0; enough && (!mustOutlast || !s.outlasting(t)) {
+		if t.hold && !s.outlasting(t) || !t.hold && t.length >= probe && t.noise <= t.within && !stuck {
 			successes, span := s.sinceOverload()
 			t.keptUp = successes / span
 			return true
@@ -150,18 +150,20 @@ func (s *searcher) hopeless(t *trial, failing window) bool {
 		return lasting
 	}
 	planned := max(forgivingTime, 5*s.usualLatency()).Seconds() / t.length.Seconds()
-	return t.allowed == 0 || t.missed > max(t.allowed*planned, t.allowed+3*math.Sqrt(t.allowed)+2) || t.missed >= telltaleMisses && s.best == nil
+	return t.allowed == 0 || t.missed > max(t.allowed*planned, t.allowed+3*math.Sqrt(t.allowed)+2) || t.missed >= telltaleMisses && s.pass == nil
 }
 
 // noteOverload keeps what the target served while it failed a trial.
 func (s *searcher) noteOverload(t *trial, w window) {
-	t.served, t.refused = w.rate(), w.paced.Requests.Failed > w.paced.Replies/100
-	weak := s.best != nil && t.served < 0.9*s.best.Throughput
+	weak := s.pass != nil && w.rate() < 0.9*s.pass.Throughput
 	t.collapsed = weak && w.gained.Latency.Percentile(90) > max(3*s.unloaded[t.Target].Percentile(90)+time.Millisecond, s.patience()/4)
 	// A closed loop that is not refused asks only for what it is served.
-	asked := float64(w.paced.Requests.Due)
-	short := (t.refused || s.base.WantedRate() > 0) && float64(w.paced.Replies) < (1-leastNoise)*asked-math.Sqrt(asked)/2
-	t.overloaded = t.served > 0 && (weak || short)
+	refused := w.paced.Requests.Failed > w.paced.Replies/100
+	if rate := w.servedRate(); rate > 0 && (refused || s.base.WantedRate() > 0) {
+		t.served = rate
+	} else if weak {
+		t.served = w.rate()
+	}
 }
 
 // rejudge brings a trial up to date with its step's record.

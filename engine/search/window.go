@@ -38,6 +38,27 @@ func between(before, after engine.Snapshot, target int) window {
 
 func (w window) rate() float64 { return float64(w.paced.Replies) / w.span.Seconds() }
 
+// servedRate returns the rate of the whole mix at which the operations that fell short would
+// just have been served, or 0 if none did. The others would grow with an overload, and hide it.
+func (w window) servedRate() (rate float64) {
+	then, now := w.then.Operations, w.now.Operations
+	if w.now.Journeys != nil {
+		then, now = w.then.JourneyRows(), w.now.JourneyRows()
+	}
+	if len(now) == 0 || len(then) != len(now) {
+		then, now = []engine.Row{{Stats: w.then.Paced()}}, []engine.Row{{Stats: w.now.Paced()}}
+	}
+	var share float64
+	for i, row := range now {
+		gained := row.Stats.Counts().Since(then[i].Stats.Counts())
+		if due := float64(gained.Requests.Due); float64(gained.Replies) < reachedShare*due-math.Sqrt(due)/2 {
+			rate += float64(gained.Replies) / w.span.Seconds()
+			share += float64(row.Stats.Requests.Due) / float64(w.now.Paced().Requests.Due)
+		}
+	}
+	return rate / cmp.Or(share, 1)
+}
+
 // wanted is the lower of the wanted rates at the two ends, which a smooth ramp sets apart.
 func (w window) wanted() float64 {
 	if w.now.ListenOnly {
