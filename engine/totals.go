@@ -19,6 +19,7 @@ type targetTotals struct {
 	warmup, counted totals
 	steps           steps
 	connections     stats.Connections
+	ownsConnections bool // no snapshot shares their histograms
 	lateness        stats.Histogram
 	logins          stats.Stats
 	loginErrors     backend.Counts
@@ -93,6 +94,9 @@ func (a *targetTotals) add(collected backend.TargetUpdate, paused time.Duration)
 	for _, counts := range []*backend.Counts{&a.loginErrors, &a.warmup.counts, &a.counted.counts} {
 		counts.Add(delta.Logins)
 	}
+	if delta.Connections.Opened > 0 && !a.ownsConnections {
+		a.connections, a.ownsConnections = a.connections.Clone(), true
+	}
 	a.connections.Add(delta.Connections)
 	a.lateness.Add(delta.Lateness)
 	for _, sample := range delta.FailureSamples {
@@ -131,6 +135,7 @@ func causes(counts backend.Counts) []Cause {
 }
 
 func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSnapshot {
+	a.ownsConnections = false
 	measured = cmp.Or(a.spentAfter, measured)
 	totals := &a.counted
 	if warmingUp {
@@ -141,7 +146,7 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 		FanOut: a.about.FanOut, Local: a.about.Local, Timers: a.about.Timers, ListenOnly: a.about.ListenOnly, Measured: measured,
 		Total: totals.total.Clone(), Steps: a.steps.share(measured),
 		Errors: causes(totals.counts), BytesSent: totals.counts.Sent, BytesReceived: totals.counts.Received,
-		Connections: a.connections.Clone(), PeakConnections: a.peak, Spread: a.state.Spread,
+		Connections: a.connections, PeakConnections: a.peak, Spread: a.state.Spread,
 		Actual: a.actual(), Readings: a.state.Readings, Lateness: a.lateness.Clone(),
 		FailureSamples: slices.Clip(a.failureSamples),
 		Journeys:       a.journeyRows(totals.journeys), HasLogin: a.about.Login != nil, Logins: a.logins.Clone(),

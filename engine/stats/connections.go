@@ -21,6 +21,14 @@ func (c *Connections) Add(other Connections) {
 	c.Handshake.Add(other.Handshake)
 }
 
+// Reset empties c and keeps its memory.
+func (c *Connections) Reset() {
+	c.Opened, c.Failed, c.Dropped = 0, 0, 0
+	c.Connect.Reset()
+	c.TLS.Reset()
+	c.Handshake.Reset()
+}
+
 // Clone returns a copy that shares nothing with c.
 func (c Connections) Clone() Connections {
 	var clone Connections

@@ -24,8 +24,11 @@ func (d *Dialer) Begin(call Call, writesAtOnce bool) (descriptor int, err error)
 	if err != nil {
 		return 0, err
 	}
-	addresses := d.names.known(host, port).usable(d.reaches)
-	if len(addresses) != 1 || addresses[0].Zone() != "" {
+	addresses := d.names.fixed(host, port)
+	if addresses == nil {
+		addresses = d.names.known(host, d.reaches)
+	}
+	if len(addresses) != 1 || !d.reaches(addresses[0]) || addresses[0].Zone() != "" {
 		return 0, errors.ErrUnsupported
 	}
 	to, from := netip.AddrPortFrom(addresses[0], port), d.source(addresses[0], turn)
@@ -50,21 +53,18 @@ func (d *Dialer) Begin(call Call, writesAtOnce bool) (descriptor int, err error)
 	return fd, nil
 }
 
-// known returns the answer for a host if it needs no wait, and else one without addresses.
-func (r *resolver) known(host string, port uint16) *answer {
-	if addresses := r.fixed(host, port); addresses != nil {
-		return &answer{addresses: addresses}
-	}
+// known returns the usable addresses of a host whose look-up needs no wait.
+func (r *resolver) known(host string, reachable func(netip.Addr) bool) []netip.Addr {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if a := r.answers[host]; a != nil {
 		select {
 		case <-a.ready:
-			return a
+			return a.usable(reachable)
 		default:
 		}
 	}
-	return new(answer)
+	return nil
 }
 
 func beginConnect(fd int, from netip.Addr, to netip.AddrPort) error {

@@ -23,8 +23,8 @@ func (w *worker) startOf(p *reply) []byte {
 	switch {
 	case p.body != nil:
 		return p.body
-	case p.stream != nil && p.stream.said != nil:
-		return p.stream.said
+	case p.stream != nil && p.stream.said != "":
+		return []byte(p.stream.said)
 	case !p.expected:
 		return p.kept
 	case p.start != nil:

@@ -78,7 +78,7 @@ type stream struct {
 	flow    events.Flow
 	chat    *chat // nil unless tokens are timed
 	failure string
-	said    []byte // the bytes in which it failed
+	said    string // the bytes in which it failed
 
 	first, last byte // of the event being read
 
@@ -133,7 +133,7 @@ func (s *stream) takeBody(data []byte) {
 		var piece events.Piece
 		piece, rest = s.decoder.Next(rest)
 		if s.take(r, piece); s.failure != "" {
-			s.said = bytes.Clone(event[:min(len(event), protocol.MaxBody)])
+			s.said = string(event[:min(len(event), protocol.MaxBody)])
 		} else if piece.End {
 			event = rest
 		}

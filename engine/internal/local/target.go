@@ -30,6 +30,7 @@ type targetRun struct {
 	maxUsers    int           // in this process
 	memoryBound bool          // memory is what sets maxUsers
 	budget      *atomic.Int64 // nil without a request limit
+	sums        backend.Delta // the last collection's, whose histograms the next uses again
 	sampled     backend.SampleQuota
 	unmasked    []shard.Failure
 	safeLines   map[string]string
@@ -181,6 +182,9 @@ func (t *targetRun) shardsInUse() int {
 
 func (t *targetRun) collect(collected *backend.Collected) {
 	sum, spentAt := &collected.Targets[t.index], backend.Forever
+	t.sums.Connections.Reset()
+	t.sums.Lateness.Reset()
+	sum.Delta.Connections, sum.Delta.Lateness = t.sums.Connections, t.sums.Lateness
 	reports := shard.Collect(t.shards)
 	t.rebalance(reports)
 	for _, report := range reports {
@@ -197,7 +201,7 @@ func (t *targetRun) collect(collected *backend.Collected) {
 	t.makeSafe(&sum.Delta.Counted)
 	t.makeSafe(&sum.Delta.Logins)
 	sum.Delta.FailureSamples = t.nextSamples()
-	t.crowd = nil
+	t.crowd, t.sums = nil, sum.Delta
 	if spentAt < backend.Forever && t.budget.Load() == 0 {
 		sum.State.LastActive = max(sum.State.LastActive, spentAt)
 	} else if t.backend.config.Share.Index < max(min(t.spec.WantedUsers, t.spec.WantedConnections), 1) {

@@ -39,6 +39,7 @@ const (
 	closed
 )
 
+// A run may have a million of these, so they are kept within the size class of 192 bytes.
 type conn struct {
 	pool   *pool
 	socket driver.Socket
@@ -46,18 +47,17 @@ type conn struct {
 	codec  protocol.Codec
 	caller protocol.Caller
 
-	first, last    *sentRequest
-	unparsed       []byte
-	control        []byte
-	controlSplices []splice
-	outbox         *outbox            // nil unless writeBlocked
-	stopDial       context.CancelFunc // of a goroutine that is dialling
-	opening        *opening           // nil unless the shard is
-	since          time.Duration      // of being open, or of being retired with nothing in flight
-	replies        int64
-	left           int64 // requests before it is replaced; negative without a limit
+	first, last *sentRequest
+	unparsed    []byte
+	control     *controlBytes      // nil unless some await the next flush
+	outbox      *outbox            // nil unless writeBlocked
+	stopDial    context.CancelFunc // of a goroutine that is dialling
+	opening     *opening           // nil unless the shard is
+	since       time.Duration      // of being open, or of being retired with nothing in flight
+	replies     int64
 
 	position, inFlight, window int32
+	left                       int32  // requests before it is replaced; 0 without a limit
 	user                       int32  // who opened it, if it is a session
 	trial                      uint32 // the number of its first request among the pool's; 0 while it is unused
 

@@ -1,6 +1,9 @@
 package shard
 
-import "time"
+import (
+	"math/bits"
+	"time"
+)
 
 // A ring is a queue that allocates only to grow.
 type ring[T any] struct {
@@ -17,13 +20,20 @@ func (r *ring[T]) at(i int) *T { return &r.items[(r.head+i)&(len(r.items)-1)] }
 // push adds a place at the back, which the caller must fill.
 func (r *ring[T]) push() *T {
 	if r.size == len(r.items) {
-		items := make([]T, max(2*r.size, 16))
+		r.reserve(1)
+	}
+	r.size++
+	return r.at(r.size - 1)
+}
+
+// reserve makes room for more items in one step.
+func (r *ring[T]) reserve(more int) {
+	if wanted := r.size + more; wanted > len(r.items) {
+		items := make([]T, max(1<<bits.Len(uint(wanted-1)), 16))
 		n := copy(items, r.items[r.head:])
 		copy(items[n:], r.items[:r.head])
 		r.items, r.head = items, 0
 	}
-	r.size++
-	return r.at(r.size - 1)
 }
 
 // pop removes the oldest item. It stays valid until the next push.
@@ -101,6 +111,27 @@ func (h *alarms[T]) pop() alarm[T] {
 	}
 	*h = heap
 	return first
+}
+
+// A freeList keeps a few short-lived values for their next use.
+type freeList[T any] []*T
+
+// take returns a value as it was given back, or a new one.
+func (l *freeList[T]) take() *T {
+	last := len(*l) - 1
+	if last < 0 {
+		return new(T)
+	}
+	value := (*l)[last]
+	*l = (*l)[:last]
+	return value
+}
+
+func (l *freeList[T]) give(value *T) {
+	const most = 256
+	if len(*l) < most {
+		*l = append(*l, value)
+	}
 }
 
 // buffers lends memory to the few connections that need some between rounds.

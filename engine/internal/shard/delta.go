@@ -62,6 +62,6 @@ func (b *deltaBuffer) reset() {
 	b.Warmup.Reset()
 	b.Counted.Reset()
 	b.Logins.Reset()
-	b.Connections = stats.Connections{}
+	b.Connections.Reset()
 	b.Lateness.Reset()
 }

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"math"
 	"syscall"
 	"time"
 
@@ -30,6 +31,7 @@ type dialer struct {
 	direct   protocol.DirectDialer
 	driver   driver.Connector
 	openings []*opening
+	ended    freeList[opening]
 	inRound  int // how many it has begun in this round
 }
 
@@ -199,7 +201,7 @@ func (c *conn) dialed(result dialed) {
 		return
 	}
 	c.socket, c.layer, c.codec, c.caller = result.socket, result.layer, link.Codec, link.Caller
-	c.ordered, c.left, c.pool.failures = link.Ordered, int64(link.Limit), 0
+	c.ordered, c.left, c.pool.failures = link.Ordered, int32(min(link.Limit, math.MaxInt32)), 0
 	c.markOpen()
 	s.recordOpening(result)
 	c.SetWindow(link.Window)

@@ -37,7 +37,8 @@ func (s *Shard) dialDirect(c *conn, slot protocol.ConnSlot) bool {
 		c.dialed(dialed{err: err})
 		return true
 	}
-	c.opening = &opening{Opening: begun, conn: c, began: s.now}
+	c.opening = d.ended.take()
+	*c.opening = opening{Opening: begun, conn: c, began: s.now}
 	d.openings = append(d.openings, c.opening)
 	if c.socket, err = d.driver.Connecting(begun.Descriptor, c); err != nil {
 		c.opening.end(err)
@@ -85,6 +86,7 @@ func (o *opening) end(err error) {
 	i := slices.Index(s.dialer.openings, o)
 	s.dialer.openings, c.opening = slices.Delete(s.dialer.openings, i, i+1), nil
 	c.dialed(dialed{link: o.Link, socket: c.socket, took: s.now - o.began, err: err})
+	s.dialer.ended.give(o)
 }
 
 // expireOpenings ends those whose time is up. They are in order of age.

@@ -133,9 +133,10 @@ func (c *conn) send(n int) {
 		default:
 			c.dialForRequest()
 		}
-		if c.left--; c.left == 0 {
+		if c.left == 1 {
 			c.retire()
 		}
+		c.left = max(c.left-1, 0)
 	}
 	c.writeRequests(out)
 }

@@ -86,6 +86,7 @@ type Shard struct {
 	// A connection may keep a buffer of unparsed bytes for long. Control buffers come back
 	// within the round, and may be large: HTTP/2 sends the rest of an upload in them.
 	unparsedBuffers, controlBuffers buffers
+	spareControls                   freeList[controlBytes]
 
 	recording, collected *deltaBuffer
 	failures             failures

@@ -54,6 +54,9 @@ func (s *Shard) fitUsers(wasClosed bool) {
 	if s.users.active-first > maxDrawn {
 		s.users.pending = slices.Grow(s.users.pending, max(s.users.active*int(s.users.window)-len(s.users.pending), 0))
 	}
+	if s.spec.ThinkMax == 0 && s.spec.MaxRate == 0 && s.primaries == 1 {
+		s.pools[0].waiting.reserve(min(s.users.active-first, maxDrawn/s.config.Count))
+	}
 	// One request for each user in turn, so that a queue does not start out unfair.
 	for depth := range s.users.window {
 		for user := first; user < s.users.active; user++ {

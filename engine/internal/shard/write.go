@@ -22,6 +22,12 @@ type splice struct {
 	data   []byte
 }
 
+// controlBytes are what a codec has written outside Send.
+type controlBytes struct {
+	buf     []byte
+	splices []splice
+}
+
 // An outbox holds what a blocked socket has not been given yet. Shared bytes stay
 // where they are, and are sealed a piece at a time as the target takes them.
 type outbox struct {
@@ -43,7 +49,7 @@ func (s *Shard) AppendShared(buf, data []byte) []byte {
 // Write implements protocol.Conn.
 func (c *conn) Write(data []byte) {
 	if len(data) > 0 && c.beginControl() {
-		c.control = append(c.control, data...)
+		c.control.buf = append(c.control.buf, data...)
 	}
 }
 
@@ -52,14 +58,15 @@ func (c *conn) WriteShared(data []byte) {
 	if len(data) < minShared {
 		c.Write(data)
 	} else if c.beginControl() {
-		c.controlSplices = append(c.controlSplices, splice{len(c.control), data})
+		c.control.splices = append(c.control.splices, splice{len(c.control.buf), data})
 	}
 }
 
 // beginControl lists the connection for the next flush, unless it has closed.
 func (c *conn) beginControl() bool {
-	if s := c.pool.shard; c.state != closed && len(c.control)+len(c.controlSplices) == 0 {
-		c.control = s.controlBuffers.take()
+	if s := c.pool.shard; c.state != closed && c.control == nil {
+		c.control = s.spareControls.take()
+		c.control.buf, c.control.splices = s.controlBuffers.take(), c.control.splices[:0]
 		s.controlPending = append(s.controlPending, c)
 	}
 	return c.state != closed
@@ -67,9 +74,12 @@ func (c *conn) beginControl() bool {
 
 // Backlog implements protocol.Conn.
 func (c *conn) Backlog() int {
-	n := len(c.control) + c.socket.Backlog()
-	for _, shared := range c.controlSplices {
-		n += len(shared.data)
+	n := c.socket.Backlog()
+	if c.control != nil {
+		n += len(c.control.buf)
+		for _, shared := range c.control.splices {
+			n += len(shared.data)
+		}
 	}
 	if c.outbox != nil {
 		n += c.outbox.bytes
@@ -78,17 +88,18 @@ func (c *conn) Backlog() int {
 }
 
 func (c *conn) flushControl() {
-	control, splices := c.control, c.controlSplices
-	c.control, c.controlSplices = nil, splices[:0]
-	if c.state == closed || len(control)+len(splices) == 0 {
+	s, control := c.pool.shard, c.control
+	if c.control = nil; c.state == closed || control == nil {
 		return
 	}
 	if c.writeBlocked && (c.socket.Backlog() > maxUnread || c.outbox != nil && c.outbox.copied > maxUnread) {
 		c.close(errUnread)
 		return
 	}
-	c.write(control, splices)
-	c.pool.shard.controlBuffers.give(control)
+	c.write(control.buf, control.splices)
+	s.controlBuffers.give(control.buf)
+	control.buf = nil
+	s.spareControls.give(control)
 }
 
 // write sends buf with the shared bytes in their places.
