@@ -3,8 +3,12 @@ package main
 
 import (
 	"os"
+	"runtime"
 
 	"github.com/knee/knee/internal/cli"
 )
 
-func main() { os.Exit(cli.Main(os.Args[1:])) }
+func main() {
+	runtime.MemProfileRate = 0 // libraries link the profiler in, and nothing reads its samples
+	os.Exit(cli.Main(os.Args[1:]))
+}

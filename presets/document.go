@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/expression"
@@ -25,10 +25,10 @@ const (
 
 var (
 	lineEnds     = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	yamlError    = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	unquotedPath = regexp.MustCompile(`\{(?:[^"'}]*[ ,])?\$[\w.*]*\[`)
+	yamlError    = lazyregexp.New(`^yaml: (?:line (\d+): )?`)
+	unquotedPath = lazyregexp.New(`\{(?:[^"'}]*[ ,])?\$[\w.*]*\[`)
 	// Text copied from a web page is often indented with no-break spaces.
-	oddSpaces = regexp.MustCompile(`(?m)^[ \x{a0}]+|:\x{a0}`)
+	oddSpaces = lazyregexp.New(`(?m)^[ \x{a0}]+|:\x{a0}`)
 )
 
 // A node is a value in a preset, which knows where it stands.

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"github.com/knee/knee/engine/lazyregexp"
 )
 
 // Check says why a text could not be loaded as a preset, such as for its size.
@@ -15,7 +16,7 @@ func Check(text []byte) error {
 	return err
 }
 
-var oddInName = regexp.MustCompile(`[^\w-]+`)
+var oddInName = lazyregexp.New(`[^\w-]+`)
 
 // SaveData keeps a file that a preset names, and returns its path. That has a hash of the
 // contents, so no other preset's file is replaced. One that no preset outlives goes to the cache.

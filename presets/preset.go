@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets/plan"
@@ -35,7 +35,7 @@ type Parameter struct {
 	at node
 }
 
-var parameterName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
+var parameterName = lazyregexp.New(`^[a-z][a-z0-9_]*$`)
 
 // keys returns the names of all options, after the given ones.
 func keys(own ...string) []string { return append(own, namesOf(plan.Options())...) }

@@ -11,11 +11,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/protocols/expression"
 )
@@ -23,7 +23,7 @@ import (
 //go:embed *.yaml
 var builtIn embed.FS
 
-var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`)
+var namePattern = lazyregexp.New(`^[\pL\pN][\pL\pN._-]*$`)
 
 // validName counts for itself: a bound in the pattern would take 15 ms to compile.
 func validName(name string) bool {

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/units"
@@ -26,8 +26,8 @@ type scope struct {
 }
 
 var (
-	placeholder = regexp.MustCompile(`\$\$\{|\$\{(?:"[^"]*"|[^}])*\}?`)
-	environment = regexp.MustCompile(`^\$\{[A-Z_][A-Z0-9_]*(:-[^}]*)?\}$`)
+	placeholder = lazyregexp.New(`\$\$\{|\$\{(?:"[^"]*"|[^}])*\}?`)
+	environment = lazyregexp.New(`^\$\{[A-Z_][A-Z0-9_]*(:-[^}]*)?\}$`)
 )
 
 // scope sets each parameter from the user's values, the demo's, or its default.

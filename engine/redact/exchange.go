@@ -2,9 +2,10 @@ package redact
 
 import (
 	"html"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/knee/knee/engine/lazyregexp"
 )
 
 // A Message is a request or a reply, as text.
@@ -23,11 +24,11 @@ func (m Message) String() string {
 }
 
 var (
-	markup = regexp.MustCompile(`(?is)<(?:style|script)\b.*?(?:</(?:style|script)>|$)|<[^>]*(?:>|$)`)
-	isPage = regexp.MustCompile(`(?i)<(!doctype html|html|body|h1)\b`)
+	markup = lazyregexp.New(`(?is)<(?:style|script)\b.*?(?:</(?:style|script)>|$)|<[^>]*(?:>|$)`)
+	isPage = lazyregexp.New(`(?i)<(!doctype html|html|body|h1)\b`)
 	// lastWord is bounded, so that a body without separators keeps most of its start.
-	lastWord = regexp.MustCompile(`[^\s",;&<>]{0,64}$`)
-	formBody = regexp.MustCompile(`^[\w.%\[\]-]+=\S*$`)
+	lastWord = lazyregexp.New(`[^\s",;&<>]{0,64}$`)
+	formBody = lazyregexp.New(`^[\w.%\[\]-]+=\S*$`)
 )
 
 // FirstLine returns the first line of the head.

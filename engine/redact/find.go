@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"encoding/base64"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/knee/knee/engine/lazyregexp"
 )
 
 // A Span is the place of a secret in a text, with a name for it.
@@ -16,25 +17,25 @@ type Span struct {
 }
 
 var (
-	hostAndPorts = regexp.MustCompile(`^(\[[^\]]*\]|[^:]*)(:[0-9][-0-9.]*)?(,.*)?$`)
+	hostAndPorts = lazyregexp.New(`^(\[[^\]]*\]|[^:]*)(:[0-9][-0-9.]*)?(,.*)?$`)
 	// hostParameter is as in the connection string "host:6380,password=KEY,ssl=True".
-	hostParameter = regexp.MustCompile(`,([^=,/]+)=([^,]+)`)
-	pathParameter = regexp.MustCompile(`;([^=;/]+)=([^;/]+)`)
-	urlParameter  = regexp.MustCompile(`[?&#](?:([^=?&#]+)=)?([^&#]+)`)
-	pathSegment   = regexp.MustCompile(`[^/;]+`)
+	hostParameter = lazyregexp.New(`,([^=,/]+)=([^,]+)`)
+	pathParameter = lazyregexp.New(`;([^=;/]+)=([^;/]+)`)
+	urlParameter  = lazyregexp.New(`[?&#](?:([^=?&#]+)=)?([^&#]+)`)
+	pathSegment   = lazyregexp.New(`[^/;]+`)
 	// placeholder is filled in during the run, so it is no secret itself.
-	placeholder  = regexp.MustCompile(`^(\w+ )?\{[\w:.-]+\}$`)
-	publicHeader = regexp.MustCompile(`(?i)^(accept.*|content-.*|if-.*|sec-(ch|fetch)-.*|host|origin|user-agent|range|cache-control|` +
+	placeholder  = lazyregexp.New(`^(\w+ )?\{[\w:.-]+\}$`)
+	publicHeader = lazyregexp.New(`(?i)^(accept.*|content-.*|if-.*|sec-(ch|fetch)-.*|host|origin|user-agent|range|cache-control|` +
 		`traceparent|.*(request|correlation|trace)-?id|cf-ray|etag|date|server|via|(www|proxy)-authenticate)$`)
-	innerURL = regexp.MustCompile(`[a-zA-Z][\w+.-]*://[^\s"'<>\\]+`)
-	keyLike  = regexp.MustCompile(`[\w+/.~-]{8,}=*`)
-	login    = regexp.MustCompile(`(?im)(?:^|\s)(?:auth|requirepass|masterauth) +(\S.*)|\bbearer +([^\s"'\\]+)`)
+	innerURL = lazyregexp.New(`[a-zA-Z][\w+.-]*://[^\s"'<>\\]+`)
+	keyLike  = lazyregexp.New(`[\w+/.~-]{8,}=*`)
+	login    = lazyregexp.New(`(?im)(?:^|\s)(?:auth|requirepass|masterauth) +(\S.*)|\bbearer +([^\s"'\\]+)`)
 	// fieldName matches up to the value: in JSON, GraphQL, YAML and forms; in XML; and
 	// where the name is itself a value, as in multipart forms.
-	fieldName = regexp.MustCompile(`(?i)name\W{1,4}([\w.-]+)\W{1,4}value\\*"?\s*[:=]\s*|name="([\w.-]+)"(?:\r?\n){2}|` +
+	fieldName = lazyregexp.New(`(?i)name\W{1,4}([\w.-]+)\W{1,4}value\\*"?\s*[:=]\s*|name="([\w.-]+)"(?:\r?\n){2}|` +
 		`<(?:\w+:)?([\w.-]+)(?:\s[^<>]*[^/])?>\s*(?:<!\[CDATA\[)?|([\w.-]+)(?:\\*["']\s*[:=]\s*|\s*=\s*|:\s+|:\B)|[({,]\s*([\w.-]+):\b`)
 	// quotedValue may also end with the text, which may have been cut short.
-	quotedValue = regexp.MustCompile(`^(?:\\+"(.*?)(?:\\+"|$)|"((?:[^"\\]|\\.)*)(?:"|\\?$)|'([^']*)(?:'|$))`)
+	quotedValue = lazyregexp.New(`^(?:\\+"(.*?)(?:\\+"|$)|"((?:[^"\\]|\\.)*)(?:"|\\?$)|'([^']*)(?:'|$))`)
 )
 
 // InURL finds the secrets in a URL: its login, and the parameters and parts of its
@@ -99,7 +100,7 @@ func inURL(raw string, start, length int) (spans []Span) {
 	return tidy(raw, spans)
 }
 
-func parameters(pattern *regexp.Regexp, raw string, from int) (spans []Span) {
+func parameters(pattern *lazyregexp.Regexp, raw string, from int) (spans []Span) {
 	for _, at := range pattern.FindAllStringSubmatchIndex(raw[from:], -1) {
 		name, value := "query", Unescape(raw[from+at[4]:from+at[5]])
 		if at[2] >= 0 {

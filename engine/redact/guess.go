@@ -2,23 +2,24 @@ package redact
 
 import (
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"unicode"
+
+	"github.com/knee/knee/engine/lazyregexp"
 )
 
 var (
-	secretName = regexp.MustCompile(`(?i)token|secret|passw|passphrase|passcode|credential|signature|cookie|authoriz|authentic|` +
+	secretName = lazyregexp.New(`(?i)token|secret|passw|passphrase|passcode|credential|signature|cookie|authoriz|authentic|` +
 		`sess(ion|id)|csrf|xsrf|hmac|assertion|connection[-_]?string|card[-_]?number|(?-i:[a-z]Key$)|[-_.]key$|` +
 		`(api|app|access|account|private|master|subscription|functions|auth|licen[sc]e)[-_.]?key|` +
 		`(^|[-_.])(auth|pass|pwd?|pin|otp|sig|sid|jwt|bearer|ticket|cvv|cvc|ssn)($|[-_.])|^(key|code)$`)
 	// harmlessName holds the exceptions to secretName.
-	harmlessName = regexp.MustCompile(`(?i)(idempotency|partition|row|sort|cache|routing|primary|foreign)[-_.]?key$|` +
+	harmlessName = lazyregexp.New(`(?i)(idempotency|partition|row|sort|cache|routing|primary|foreign)[-_.]?key$|` +
 		`^(max|min)\w*tokens$|token[-_]?type$`)
-	uuid = regexp.MustCompile(`(?i)\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`)
+	uuid = lazyregexp.New(`(?i)\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`)
 )
 
 // SecretName reports whether a header, query parameter or variable of this name

@@ -6,9 +6,10 @@ import (
 	"encoding/json"
 	"html"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/knee/knee/engine/lazyregexp"
 )
 
 // Mask stands where a secret was.
@@ -24,8 +25,8 @@ const (
 
 var (
 	// chunk is a piece of text between spaces and quotes.
-	chunk     = regexp.MustCompile(`(?:\\.|[^\s"])+`)
-	base64Run = regexp.MustCompile(`[\w+/-]{6,}`)
+	chunk     = lazyregexp.New(`(?:\\.|[^\s"])+`)
+	base64Run = lazyregexp.New(`[\w+/-]{6,}`)
 	urlSafe   = strings.NewReplacer("-", "+", "_", "/")
 )
 

@@ -3,17 +3,18 @@
 package redact
 
 import (
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/knee/knee/engine/lazyregexp"
 )
 
 // maxLine is the most characters that Line keeps.
 const maxLine = 240
 
 // escapes matches the sequences whose printable remains would only be noise.
-var escapes = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b]*(?:\a|\x1b\\)`)
+var escapes = lazyregexp.New(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b]*(?:\a|\x1b\\)`)
 
 // Clean returns text as one line that a terminal only displays. Escape sequences
 // and invisible characters are dropped, line breaks and tabs become spaces, and

@@ -6,10 +6,10 @@ import (
 	"net/netip"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/protocols/template"
 )
 
@@ -32,13 +32,13 @@ var curl = tool{
 
 var (
 	// Unless they are escaped, as browsers do, curl takes these for a list or a range of URLs.
-	glob       = regexp.MustCompile(`(^|[^\\])(\{|\[\w+-\w+(:\d+)?\])`)
-	globEscape = regexp.MustCompile(`\\([\[\]{}])`)
+	glob       = lazyregexp.New(`(^|[^\\])(\{|\[\w+-\w+(:\d+)?\])`)
+	globEscape = lazyregexp.New(`\\([\[\]{}])`)
 	// urlParts are the scheme and login, the host and port, the path, and the query.
-	urlParts = regexp.MustCompile(`(?s)^([^/]*//(?:[^/?#]*@)?)([^/?#]*)([^?#]*)([^#]*)`)
+	urlParts = lazyregexp.New(`(?s)^([^/]*//(?:[^/?#]*@)?)([^/?#]*)([^?#]*)([^#]*)`)
 	// certFile is what stands before the colon and passphrase, if any. It may have a drive letter.
-	certFile  = regexp.MustCompile(`^([A-Za-z]:[\\/])?(\\:|[^:])*`)
-	connectTo = regexp.MustCompile(`^(\[.*?\]|[^:]*):(\d*):(\[.*?\]|[^:]*):(\d*)$`)
+	certFile  = lazyregexp.New(`^([A-Za-z]:[\\/])?(\\:|[^:])*`)
+	connectTo = lazyregexp.New(`^(\[.*?\]|[^:]*):(\d*):(\[.*?\]|[^:]*):(\d*)$`)
 )
 
 func translateCurl(c *command) {

@@ -3,9 +3,9 @@ package importer
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/protocols/template"
 )
@@ -14,7 +14,7 @@ const curlWord = `"(?:[^"\\]|\\.)*"|[^;"][^;]*|`
 
 var (
 	// curlPart is what knee's -F reads as curl's does: a mark for a file, a value and attributes.
-	curlPart = regexp.MustCompile(`(?s)^([@<]?)\s*(` + curlWord + `)((?:; *type=[\w.+-]+/[\w.+-]+(?:; *charset=[\w-]+)?|; *filename=(?:` + curlWord + `))*)$`)
+	curlPart = lazyregexp.New(`(?s)^([@<]?)\s*(` + curlWord + `)((?:; *type=[\w.+-]+/[\w.+-]+(?:; *charset=[\w-]+)?|; *filename=(?:` + curlWord + `))*)$`)
 	// curlTypes are the only extensions that curl knows.
 	curlTypes = map[string]string{
 		".gif": "image/gif", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".png": "image/png", ".svg": "image/svg+xml", ".txt": "text/plain",

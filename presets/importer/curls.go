@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	shell "mvdan.cc/sh/v3/syntax"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets/importer/traffic"
@@ -19,10 +19,10 @@ import (
 )
 
 var (
-	curlStart = regexp.MustCompile(`^curl(\.exe)?\s`)
-	prompt    = regexp.MustCompile(`(?m)^\$ curl\b`)
+	curlStart = lazyregexp.New(`^curl(\.exe)?\s`)
+	prompt    = lazyregexp.New(`(?m)^\$ curl\b`)
 	// nextForCmd is the end of a line that does not go on, and the start of another command.
-	nextForCmd = regexp.MustCompile(`([^^\s&])\s*(?:&\s*|\n\s*)(curl(?:\.exe)?\s)`)
+	nextForCmd = lazyregexp.New(`([^^\s&])\s*(?:&\s*|\n\s*)(curl(?:\.exe)?\s)`)
 )
 
 // A pasted is one of several commands.
@@ -114,7 +114,7 @@ func importCurls(commands []pasted, inputs option.Inputs, options traffic.Option
 	return resultOf("curl", made), nil
 }
 
-var notHTTP = regexp.MustCompile(`^(data|blob|wss?|chrome-extension|moz-extension):`)
+var notHTTP = lazyregexp.New(`^(data|blob|wss?|chrome-extension|moz-extension):`)
 
 // exchangeOf takes a translated command's request. Its other settings go to shared.
 func exchangeOf(c *command, shared *plan.Plan) *visit.Exchange {

@@ -4,10 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/presets/plan"
 )
 
@@ -34,7 +34,7 @@ const (
 
 // locustLines are the statements that are understood. read reports whether one is in its place.
 var locustLines = []struct {
-	form *regexp.Regexp
+	form *lazyregexp.Regexp
 	read func(f *locustfile, match []string) bool
 }{
 	{statement(`|from locust import [\w, ]+|import (?:time|random|json|os)|\s*"""[^"]*"""`), func(*locustfile, []string) bool { return true }},
@@ -71,8 +71,8 @@ var locustLines = []struct {
 	},
 }
 
-func statement(form string) *regexp.Regexp {
-	return regexp.MustCompile(`^(?:` + form + `)\s*(?:#.*)?$`)
+func statement(form string) *lazyregexp.Regexp {
+	return lazyregexp.New(`^(?:` + form + `)\s*(?:#.*)?$`)
 }
 
 func readLocustfile(text string) (*locustfile, error) {

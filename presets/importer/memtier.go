@@ -3,10 +3,11 @@ package importer
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/knee/knee/engine/lazyregexp"
 )
 
 var memtier = tool{
@@ -182,7 +183,7 @@ func memtierCommands(c *command) (patterns []string) {
 	return patterns
 }
 
-var memtierArgument = regexp.MustCompile(`"(?s:\\.|[^"\\])*"|'[^']*'|\S+`)
+var memtierArgument = lazyregexp.New(`"(?s:\\.|[^"\\])*"|'[^']*'|\S+`)
 
 // memtierLine leaves only the placeholders that memtier fills in: an argument's
 // first __key__, or a __data__ that is all of it.

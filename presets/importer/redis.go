@@ -2,15 +2,15 @@ package importer
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/protocols/template"
 )
 
 // This file holds what the Redis tools have in common.
 
-var redisField = regexp.MustCompile(`\\?__(key|samekey|data)__`)
+var redisField = lazyregexp.New(`\\?__(key|samekey|data)__`)
 
 // redisLiteral escapes knee's __key__ and its kin, and has braces sent as they are.
 func (c *command) redisLiteral(argument string) string {

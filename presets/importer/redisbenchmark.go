@@ -2,10 +2,11 @@ package importer
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/knee/knee/engine/lazyregexp"
 )
 
 var redisBenchmark = tool{
@@ -102,7 +103,7 @@ func translateRedisBenchmark(c *command) {
 	}
 }
 
-var bareWord = regexp.MustCompile(`^[^\s'"]\S*$`)
+var bareWord = lazyregexp.New(`^[^\s'"]\S*$`)
 
 func selectedTests(c *command) (tests []redisTest) {
 	if c.last("x") != nil {

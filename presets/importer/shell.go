@@ -3,13 +3,13 @@ package importer
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
 	shell "mvdan.cc/sh/v3/syntax"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol/option"
 )
 
@@ -65,10 +65,10 @@ func substitutes(word *shell.Word) (found bool) {
 }
 
 var (
-	quotedText = regexp.MustCompile(`'[^']*'|"(?s:\\.|[^"\\])*"`)
+	quotedText = lazyregexp.New(`'[^']*'|"(?s:\\.|[^"\\])*"`)
 	// Browsers put a caret before special characters even within quotes, where cmd.exe would keep it.
-	browserCarets = regexp.MustCompile(`(?s)\s\^"|\^%\^|%\^\w|\^\\\^"|\^\{.*\^\}|\^\[.*\^\]|\w\^@\w`)
-	cmdVariable   = regexp.MustCompile(`%[A-Za-z_]\w*%`)
+	browserCarets = lazyregexp.New(`(?s)\s\^"|\^%\^|%\^\w|\^\\\^"|\^\{.*\^\}|\^\[.*\^\]|\w\^@\w`)
+	cmdVariable   = lazyregexp.New(`%[A-Za-z_]\w*%`)
 )
 
 // isForCmd tells a command for cmd.exe from one for bash, by what stands outside its quotes.

@@ -1,17 +1,17 @@
 package plan
 
 import (
-	"regexp"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 )
 
 var (
-	uploadedFile = regexp.MustCompile(`^[^=]+=[@<]"?(.*?)"?(?:; *(?:type|filename)=|$)`)
+	uploadedFile = lazyregexp.New(`^[^=]+=[@<]"?(.*?)"?(?:; *(?:type|filename)=|$)`)
 	// onlyPlaceholder is filled in during the run, so it is no secret itself.
-	onlyPlaceholder = regexp.MustCompile(`^\{[\w:.-]+\}$`)
+	onlyPlaceholder = lazyregexp.New(`^\{[\w:.-]+\}$`)
 )
 
 // TakesFields reports whether an option's values are NAME=VALUE, which a preset may give as a mapping.

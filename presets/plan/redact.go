@@ -3,26 +3,26 @@ package plan
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 )
 
 var (
-	nonWord = regexp.MustCompile(`\W+`)
+	nonWord = lazyregexp.New(`\W+`)
 	// amount is a number that may have a unit, such as a port, a size or a time.
-	amount = regexp.MustCompile(`^\d{1,5}(\.\d+)?[a-zA-Z%/]{0,2}$`)
+	amount = lazyregexp.New(`^\d{1,5}(\.\d+)?[a-zA-Z%/]{0,2}$`)
 	// filled matches what is left of a secret that is only in part a reference: the
 	// password in "${USER}:word", or the other cookie in "a=${A}; b=word".
-	filled           = regexp.MustCompile(`^:\w|=\w`)
-	namedPlaceholder = regexp.MustCompile(`\{(?:raw:|data:)?\pL[\pL\pN_]*\}`)
+	filled           = lazyregexp.New(`^:\w|=\w`)
+	namedPlaceholder = lazyregexp.New(`\{(?:raw:|data:)?\pL[\pL\pN_]*\}`)
 	// onlyFraming matches what stands around placeholders in a credential: a scheme, or cookies' names.
-	onlyFraming = regexp.MustCompile(`^(?:Bearer|Basic|Token|[\w.-]+=|[ :;"])*$`)
+	onlyFraming = lazyregexp.New(`^(?:Bearer|Basic|Token|[\w.-]+=|[ :;"])*$`)
 )
 
 // Secrets finds the secrets in a value of the named option, or in a "target".

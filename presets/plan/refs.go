@@ -3,15 +3,15 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol/option"
 )
 
 // reference matches the escape $${, and ${NAME} or ${NAME:-fallback}.
-var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)
+var reference = lazyregexp.New(`\$\$\{|\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)
 
 // Escape returns the Value that stands for text in a setting with Refs.
 func Escape(text string) string { return strings.ReplaceAll(text, "${", "$${") }

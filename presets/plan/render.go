@@ -2,19 +2,19 @@ package plan
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/journey"
 )
 
 var (
-	shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+	shellSafe = lazyregexp.New(`^[\w@%+=:,./-]+$`)
 	// inQuotes escapes what a shell would act on between double quotes.
 	inQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`", "!", `"'!'"`)
 )

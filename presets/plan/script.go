@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
@@ -58,7 +58,7 @@ func (p Plan) Scripted() bool {
 var (
 	expressionKeys = []string{"set", "if", "until", "check", "for-each"}
 	// quotedText is a text in an expression, with what makes it a key if that stands before it.
-	quotedText = regexp.MustCompile(`(hmac\(\s*["'][\w-]+["']\s*,\s*)?(?:"((?:[^"\\]|\\.)+)"|'((?:[^'\\]|\\.)+)')`)
+	quotedText = lazyregexp.New(`(hmac\(\s*["'][\w-]+["']\s*,\s*)?(?:"((?:[^"\\]|\\.)+)"|'((?:[^'\\]|\\.)+)')`)
 )
 
 // expressionSecrets looks only within quotes, since the rest names variables.

@@ -4,11 +4,11 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/session"
@@ -87,9 +87,9 @@ func variedName(text string) string {
 func FlagName(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
 
 var (
-	stairs = regexp.MustCompile(`^[\d.]+[kKM]?\.\.[\d.]+[kKM]?[x+][\d.]+[kKM]?$`)
+	stairs = lazyregexp.New(`^[\d.]+[kKM]?\.\.[\d.]+[kKM]?[x+][\d.]+[kKM]?$`)
 	// grouped is the end of a number such as 1,000, which a comma has split.
-	grouped = regexp.MustCompile(`^0\d\d$`)
+	grouped = lazyregexp.New(`^0\d\d$`)
 )
 
 func (t *Table) addDimension(text string) error {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/internal/splitmix"
@@ -23,7 +24,7 @@ const (
 // What lies between the braces cannot begin a JSON object, which needs a quote.
 const braced = `\{[\pL\pN_][^{}"\\\r\n]*\}`
 
-var word = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
+var word = lazyregexp.New(`^[\pL_][\pL\pN_]*$`)
 
 // syntax matches a field, another tool's placeholder or one of knee's, in that order.
 func syntax(place Place, fields []Field) *regexp.Regexp {

@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"html"
 	"net/url"
-	"regexp"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/knee/knee/engine/lazyregexp"
 )
 
 // A Place is the kind of text into which values are written. It decides their escaping.
@@ -90,7 +91,7 @@ func (s escaping) raw(place Place) escaping {
 }
 
 // origin is what a link may have before its path, and the path's first slash.
-var origin = regexp.MustCompile(`^(?i:https?://[^/?#]*)?/?`)
+var origin = lazyregexp.New(`^(?i:https?://[^/?#]*)?/?`)
 
 // A cursor follows the literal text, to know the escaping at its end.
 type cursor struct {

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/redact"
 )
 
@@ -223,7 +223,7 @@ func (t *table) errorAt(line int, err error) error {
 func (t *table) heads(name string) bool { return len(t.headers[0].find(name)) > 0 }
 
 // columnName is a name such as address2, which has a digit only at its end.
-var columnName = regexp.MustCompile(`^[\pL_ .-]+\d?$`)
+var columnName = lazyregexp.New(`^[\pL_ .-]+\d?$`)
 
 // names lists the first columns for a message, unless they may be a row of secrets.
 func (t *table) names() (names []string) {

@@ -3,12 +3,12 @@ package template
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 )
@@ -51,7 +51,7 @@ type Use struct {
 	InHeader bool
 }
 
-var variableName = regexp.MustCompile(`^\pL[\pL\pN_]*$`)
+var variableName = lazyregexp.New(`^\pL[\pL\pN_]*$`)
 
 // UseVariables gives the set variables, before anything is compiled. perUser says that
 // users keep their rows, unless the settings ask for another order: then journeys do.
@@ -148,7 +148,7 @@ func (s *Set) Secrets(user int32) (secrets []string) {
 	return secrets
 }
 
-var jsonText = regexp.MustCompile(`"((?:[^"\\]|\\.){4,})"\s*[,\]}]`)
+var jsonText = lazyregexp.New(`"((?:[^"\\]|\\.){4,})"\s*[,\]}]`)
 
 // Secrets returns the texts to hide of a secret value. One of under four characters is
 // left, since it would turn up in every date and number.

@@ -33,6 +33,7 @@ func (a *slotAssigner) assign(share backend.Share, live []int, connections, inUs
 		a.share, a.live, first = share, live, 0
 		clear(a.slots)
 	}
+	a.shards = slices.Grow(a.shards, connections-len(a.shards))
 	for slot := first; slot < connections; slot++ {
 		if slot == len(a.shards) {
 			a.shards = append(a.shards, elsewhere)

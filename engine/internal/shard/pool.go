@@ -125,6 +125,9 @@ func (p *pool) resize(size int) {
 		p.conns[last], p.conns = nil, p.conns[:last]
 		c.vacate()
 	}
+	more := size - len(p.conns)
+	p.conns = slices.Grow(p.conns, more)
+	s.dialer.queue.reserve(more)
 	for len(p.conns) < size {
 		p.add()
 	}

@@ -2,10 +2,10 @@ package traffic
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/redact"
 )
 
@@ -13,23 +13,23 @@ import (
 const longestKey = 512
 
 var (
-	uuid    = regexp.MustCompile(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	version = regexp.MustCompile(`^(?i)v\d+((alpha|beta|\.)\d*)*$`)
+	uuid    = lazyregexp.New(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+	version = lazyregexp.New(`^(?i)v\d+((alpha|beta|\.)\d*)*$`)
 	// wellKnownToken is a JWT, or a key with its issuer's prefix.
-	wellKnownToken = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}|\b([sr]k[-_](live|test|proj|ant)[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|AIza)[\w-]{10,}`)
-	oneWord        = regexp.MustCompile(`^[\w+/=.~:%|-]+$`)
+	wellKnownToken = lazyregexp.New(`eyJ[\w-]{8,}\.[\w-]{8,}|\b([sr]k[-_](live|test|proj|ant)[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|AIza)[\w-]{10,}`)
+	oneWord        = lazyregexp.New(`^[\w+/=.~:%|-]+$`)
 	// dataName is that of a field whose values look random and are no secret.
-	dataName = regexp.MustCompile(`(?i)(id|ids|hash|sha\d*|sum|rev|revision|version|etag|cursor|sku|slug|name|file|path|url|uri)\]?$|^(v|q|after|before|if-match)$`)
+	dataName = lazyregexp.New(`(?i)(id|ids|hash|sha\d*|sum|rev|revision|version|etag|cursor|sku|slug|name|file|path|url|uri)\]?$|^(v|q|after|before|if-match)$`)
 	// callerName is that of an id which says who is asking, and so is all that many APIs want.
-	callerName = regexp.MustCompile(`(?i)(^|[-_.])(app(lication)?|api|access|auth|consumer|developer|dev|licen[cs]e|key|s+)[-_]?(key[-_]?)?id$`)
-	answerName = regexp.MustCompile(`(?i)(recovery|backup|security|verification).?(code|answer)|senha|kennwort|contrase|mot.?de.?passe|wachtwoord`)
+	callerName = lazyregexp.New(`(?i)(^|[-_.])(app(lication)?|api|access|auth|consumer|developer|dev|licen[cs]e|key|s+)[-_]?(key[-_]?)?id$`)
+	answerName = lazyregexp.New(`(?i)(recovery|backup|security|verification).?(code|answer)|senha|kennwort|contrase|mot.?de.?passe|wachtwoord`)
 	// resetToken is as Django writes one: a time and a hash.
-	resetToken = regexp.MustCompile(`^[0-9a-z]{3,8}-[0-9a-f]{20,32}$`)
+	resetToken = lazyregexp.New(`^[0-9a-z]{3,8}-[0-9a-f]{20,32}$`)
 	// anyKey is as often the name of a project or a page as of a credential.
-	anyKey        = regexp.MustCompile(`(?i)key$|^code$`)
-	credentialKey = regexp.MustCompile(`(?i)api|app|access|account|private|master|subscription|functions|auth|licen[sc]e|secret|sess|token|pass|form|client|sign`)
+	anyKey        = lazyregexp.New(`(?i)key$|^code$`)
+	credentialKey = lazyregexp.New(`(?i)api|app|access|account|private|master|subscription|functions|auth|licen[sc]e|secret|sess|token|pass|form|client|sign`)
 	// secretStep is a part of a path that a token follows.
-	secretStep = regexp.MustCompile(`(?i)reset|verif|confirm|activat|invit|unsubscribe|magic|hook|login|signin|share`)
+	secretStep = lazyregexp.New(`(?i)reset|verif|confirm|activat|invit|unsubscribe|magic|hook|login|signin|share`)
 
 	staticExtensions = strings.Fields("js mjs css map png jpg jpeg gif webp avif svg ico bmp woff woff2 ttf otf eot mp4 webm mp3 ogg wasm webmanifest")
 )

@@ -11,7 +11,6 @@ import (
 	"maps"
 	"net"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/presets/plan"
@@ -99,7 +99,7 @@ func (r *Result) Note(format string, values ...any) {
 	r.Notes = append(r.Notes, redact.Clean(fmt.Sprintf(format, values...)))
 }
 
-var nonWord = regexp.MustCompile(`[\W_]+`)
+var nonWord = lazyregexp.New(`[\W_]+`)
 
 // Variable returns the name of an environment variable for a field.
 func Variable(field string) string {

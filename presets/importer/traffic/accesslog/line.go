@@ -2,13 +2,13 @@ package accesslog
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/presets/importer/traffic"
 )
 
@@ -33,7 +33,7 @@ func (p *parser) parse(line string) (entry, bool) {
 	return p.parseText(line)
 }
 
-var virtualHost = regexp.MustCompile(`^(?i)([a-z0-9-]+\.)+[a-z]+(:\d+)?$`)
+var virtualHost = lazyregexp.New(`^(?i)([a-z0-9-]+\.)+[a-z]+(:\d+)?$`)
 
 // parseText reads the common format and all that add fields around its [time] "request" status.
 func (p *parser) parseText(line string) (e entry, ok bool) {

@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/presets/importer/traffic"
@@ -191,7 +191,7 @@ func fold(rows map[string][]string) map[string][]string {
 }
 
 // routes is a path under which an application has many pages of different kinds.
-var routes = regexp.MustCompile(`( |/api|/v\d+|/admin)$`)
+var routes = lazyregexp.New(`( |/api|/v\d+|/admin)$`)
 
 func foldAt(rows map[string][]string, depth int) map[string][]string {
 	split := func(name string) (parent, child, rest string) {

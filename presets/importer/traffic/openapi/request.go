@@ -3,10 +3,10 @@ package openapi
 import (
 	"cmp"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/presets/plan"
@@ -93,7 +93,7 @@ func (r *request) fields(name string, v value, escape func(string) string) (fiel
 	return fields
 }
 
-var pathParameter = regexp.MustCompile(`\{[^{}/]+\}`)
+var pathParameter = lazyregexp.New(`\{[^{}/]+\}`)
 
 // parameters sends those that are required or have an example, and returns the path.
 func (r *request) parameters(path string, declared []node) string {

@@ -6,12 +6,12 @@ import (
 	"net/http"
 	"net/netip"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/protocols/dial"
@@ -19,8 +19,8 @@ import (
 
 var (
 	staticKinds = []string{"image", "script", "stylesheet", "style", "font", "media", "audio", "video", "manifest", "texttrack"}
-	staticType  = regexp.MustCompile(`^(image|font|audio|video)/|javascript|ecmascript|^text/css|font|wasm`)
-	signOut     = regexp.MustCompile(`(?i)/(log|sign)[-_]?(out|off)(\.\w+)?/?$|^DELETE .*/sessions?/?$`)
+	staticType  = lazyregexp.New(`^(image|font|audio|video)/|javascript|ecmascript|^text/css|font|wasm`)
+	signOut     = lazyregexp.New(`(?i)/(log|sign)[-_]?(out|off)(\.\w+)?/?$|^DELETE .*/sessions?/?$`)
 )
 
 func (x *Exchange) isStatic() bool {

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets/importer/traffic"
 )
@@ -16,16 +16,16 @@ import (
 const recent = 20
 
 var (
-	idName   = regexp.MustCompile(`(?i:(^|[-_.\[])(id|ids|uuid|guid|pk|key|sku|slug|ref|code|number|no|handle|username)\]?(\[\])?$)|[a-z](Id|ID|Ids|Uuid|Key|Sku|Slug|Ref|Code|Number|No)$|^[a-z]{4,}id$`)
-	idSuffix = regexp.MustCompile(`(id|uuid|guid|pk|key|sku|slug|ref|code|number|handle|username)s?$`)
+	idName   = lazyregexp.New(`(?i:(^|[-_.\[])(id|ids|uuid|guid|pk|key|sku|slug|ref|code|number|no|handle|username)\]?(\[\])?$)|[a-z](Id|ID|Ids|Uuid|Key|Sku|Slug|Ref|Code|Number|No)$|^[a-z]{4,}id$`)
+	idSuffix = lazyregexp.New(`(id|uuid|guid|pk|key|sku|slug|ref|code|number|handle|username)s?$`)
 	// stateName is that of a value which a server hands out to have it sent back.
-	stateName = regexp.MustCompile(`(?i)version|revision|^_?rev$|etag|if-match|cursor|nonce|^state$`)
-	csrfName  = regexp.MustCompile(`(?i)csrf|xsrf|authenticity_token|RequestVerificationToken|^_token$|^__VIEWSTATE|^__EVENTVALIDATION$|nonce$|form_key|form_token`)
+	stateName = lazyregexp.New(`(?i)version|revision|^_?rev$|etag|if-match|cursor|nonce|^state$`)
+	csrfName  = lazyregexp.New(`(?i)csrf|xsrf|authenticity_token|RequestVerificationToken|^_token$|^__VIEWSTATE|^__EVENTVALIDATION$|nonce$|form_key|form_token`)
 	// freshName is that of a value which the client makes up for each request.
-	freshName = regexp.MustCompile(`(?i)idempotency|request.?id|correlation|trace.?id|mutation.?id|nonce|^(id|uuid)$`)
+	freshName = lazyregexp.New(`(?i)idempotency|request.?id|correlation|trace.?id|mutation.?id|nonce|^(id|uuid)$`)
 	// usualAccount is a name or a password that is also the name of a page or a role.
-	usualAccount = regexp.MustCompile(`(?i)^(admin(istrator)?|root|test(er)?|demo|guest|staff|shop(per)?|customer|manager|editor|secret)$`)
-	letters      = regexp.MustCompile(`[^a-z]+`)
+	usualAccount = lazyregexp.New(`(?i)^(admin(istrator)?|root|test(er)?|demo|guest|staff|shop(per)?|customer|manager|editor|secret)$`)
+	letters      = lazyregexp.New(`[^a-z]+`)
 )
 
 // thingOf returns what a name is about: order, for orders, orderId and order_ids[].

@@ -10,10 +10,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/protocols/dial"
@@ -189,7 +189,7 @@ func (h *harReader) explain(err error) error {
 	return err
 }
 
-var nextCookie = regexp.MustCompile(`, ([^\s=;,]+=)`)
+var nextCookie = lazyregexp.New(`, ([^\s=;,]+=)`)
 
 func headersOf(pairs []harPair) (headers Headers) {
 	for _, pair := range pairs {

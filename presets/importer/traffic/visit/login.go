@@ -4,38 +4,38 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/presets/importer/traffic"
 )
 
 var (
-	passwordName = regexp.MustCompile(`(?i)passw|passphrase|passcode|client.?secret|(^|[-_.\[])(pass|pwd?)\]?$`)
-	passwordSent = regexp.MustCompile(`(?i)(passw\w*|passphrase|passcode|client.?secret|\b(pass|pwd?))\]?("|=|>)`)
+	passwordName = lazyregexp.New(`(?i)passw|passphrase|passcode|client.?secret|(^|[-_.\[])(pass|pwd?)\]?$`)
+	passwordSent = lazyregexp.New(`(?i)(passw\w*|passphrase|passcode|client.?secret|\b(pass|pwd?))\]?("|=|>)`)
 	// userNames are in the order of their likelihood.
-	userNames = []*regexp.Regexp{
-		regexp.MustCompile(`(?i)user.?(name|id)?\]?$|e-?mail(.?address)?\]?$|login(.?(name|id))?\]?$|^log$|identifier|client.?id`),
-		regexp.MustCompile(`(?i)name\]?$|account|phone|mobile|^u?id$`),
+	userNames = []*lazyregexp.Regexp{
+		lazyregexp.New(`(?i)user.?(name|id)?\]?$|e-?mail(.?address)?\]?$|login(.?(name|id))?\]?$|^log$|identifier|client.?id`),
+		lazyregexp.New(`(?i)name\]?$|account|phone|mobile|^u?id$`),
 	}
 	// signsIn looks at the last two parts of a path, since a whole site may lie under one such as /auth.
-	signsIn = regexp.MustCompile(`(?i)^[^?]*(log[-_]?[io]n|sign[-_]?(in|up)|auth(\b|[^o/]|oriz)|session|token|regist|mfa|2fa|otp\b)[^/?]*(/[^/?]*)?/?(\?|$)`)
+	signsIn = lazyregexp.New(`(?i)^[^?]*(log[-_]?[io]n|sign[-_]?(in|up)|auth(\b|[^o/]|oriz)|session|token|regist|mfa|2fa|otp\b)[^/?]*(/[^/?]*)?/?(\?|$)`)
 	// accountPage is what signsIn matches, but is part of the visit once the user has logged in.
-	accountPage     = regexp.MustCompile(`(?i)^[^?]*(sign[-_]?up|regist|/(sessions|tokens)(/\d[^?]*)?/?(\?|$))`)
-	changedPassword = regexp.MustCompile(`(?i)(new|old|current).?pass`)
-	passwordInput   = regexp.MustCompile(`(?i)<input[^>]*\stype=["']?password[^>]*>`)
-	inputName       = regexp.MustCompile(`\sname=["']?([^\s"'>]+)`)
+	accountPage     = lazyregexp.New(`(?i)^[^?]*(sign[-_]?up|regist|/(sessions|tokens)(/\d[^?]*)?/?(\?|$))`)
+	changedPassword = lazyregexp.New(`(?i)(new|old|current).?pass`)
+	passwordInput   = lazyregexp.New(`(?i)<input[^>]*\stype=["']?password[^>]*>`)
+	inputName       = lazyregexp.New(`\sname=["']?([^\s"'>]+)`)
 	// loginCall is a remote procedure's name in JSON-RPC, XML-RPC or GWT.
-	loginCall = regexp.MustCompile(`(?i)("method"\s*:\s*"|<methodName>|\|)[\w./]*(log_?[io]n|sign_?in|authenticate|passw)\w*["<|]`)
+	loginCall = lazyregexp.New(`(?i)("method"\s*:\s*"|<methodName>|\|)[\w./]*(log_?[io]n|sign_?in|authenticate|passw)\w*["<|]`)
 	// unnamed is the name of a list of arguments, or one that says as little.
-	unnamed = regexp.MustCompile(`(?i)^([a-z]?|(arg|argument|param|parameter|field|input|value)s?|data)[-_]?\d*(\[\d*\])?$`)
-	signsUp = regexp.MustCompile(`(?i)^[^?]*(sign[-_]?up|regist)`)
+	unnamed = lazyregexp.New(`(?i)^([a-z]?|(arg|argument|param|parameter|field|input|value)s?|data)[-_]?\d*(\[\d*\])?$`)
+	signsUp = lazyregexp.New(`(?i)^[^?]*(sign[-_]?up|regist)`)
 	// trackingCookie is one that scripts set for themselves.
-	trackingCookie = regexp.MustCompile(`(?i)^(_ga|_gid|_gat|_gcl|_fb|_hj|_uet|_cl[cs]k|_pk_|_dd_|__utm|__hs|__cf|cf_|__stripe|ajs_|mp_|amp|ph_|optanon|hubspot|intercom)`)
+	trackingCookie = lazyregexp.New(`(?i)^(_ga|_gid|_gat|_gcl|_fb|_hj|_uet|_cl[cs]k|_pk_|_dd_|__utm|__hs|__cf|cf_|__stripe|ajs_|mp_|amp|ph_|optanon|hubspot|intercom)`)
 )
 
 func sendsPassword(x *Exchange) bool {
@@ -52,7 +52,7 @@ func (s *step) credentials() (password, user *slot) {
 			}
 		}
 	}
-	named := func(name *regexp.Regexp) *slot {
+	named := func(name *lazyregexp.Regexp) *slot {
 		if i := slices.IndexFunc(slots, func(s *slot) bool { return name.MatchString(s.name) && s != password }); i >= 0 {
 			return slots[i]
 		}
@@ -182,7 +182,7 @@ func (v *visit) findCredentials() {
 	}
 }
 
-var loginPath = regexp.MustCompile(`(?i)^[^?]*/(log[-_]?in|sign[-_]?in|auth|authenticate|sessions?|token)(\.\w+)?/?(\?|$)`)
+var loginPath = lazyregexp.New(`(?i)^[^?]*/(log[-_]?in|sign[-_]?in|auth|authenticate|sessions?|token)(\.\w+)?/?(\?|$)`)
 
 func (x *Exchange) cookies() (pairs [][2]string) {
 	for _, h := range x.Headers {

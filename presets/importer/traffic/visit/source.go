@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 	nethtml "golang.org/x/net/html"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets/importer/traffic"
 )
@@ -62,7 +63,7 @@ func (v *visit) offer(found source) {
 	}
 }
 
-var dullHeader = regexp.MustCompile(`(?i)^(content-(length|type|encoding)|date|age|expires|last-modified|server|vary|status|:.*|x-ratelimit.*|access-control-.*)$`)
+var dullHeader = lazyregexp.New(`(?i)^(content-(length|type|encoding)|date|age|expires|last-modified|server|vary|status|:.*|x-ratelimit.*|access-control-.*)$`)
 
 // index finds the values in a step's reply.
 func (v *visit) index(s *step) {
@@ -94,9 +95,9 @@ func (v *visit) offerCookie(cookie source) {
 }
 
 var (
-	plainKey   = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	genericKey = regexp.MustCompile(`(?i)^(data|results?|edges|nodes?|rows|content|list|value|records|hits|payload|input|variables|attributes)$`)
-	ownPage    = regexp.MustCompile(`(?i)^(me|self|profile|whoami|account|login|signin|session)$`)
+	plainKey   = lazyregexp.New(`^[A-Za-z_]\w*$`)
+	genericKey = lazyregexp.New(`(?i)^(data|results?|edges|nodes?|rows|content|list|value|records|hits|payload|input|variables|attributes)$`)
+	ownPage    = lazyregexp.New(`(?i)^(me|self|profile|whoami|account|login|signin|session)$`)
 )
 
 // indexJSON is given the path to a value, the name of the nearest member, and that of the one around it.
@@ -300,7 +301,7 @@ func (s *step) header(name string) *source {
 	return &source{step: s, kind: "header", selector: name, key: name, value: s.replyHeaders.get(name)}
 }
 
-var anyWord = regexp.MustCompile(`[\w-]+`)
+var anyWord = lazyregexp.New(`[\w-]+`)
 
 // landmark returns the text before a place, as far back as it will be the same for every user.
 func (v *visit) landmark(text string, at int) string {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"mime"
 	"mime/multipart"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -13,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets/importer/traffic"
 )
@@ -83,12 +83,12 @@ func (s *step) eachSlot(visit func(*slot)) {
 
 var (
 	// unwantedHeader is one that knee writes itself, or that belongs to one browser at one time.
-	unwantedHeader = regexp.MustCompile(`(?i)^(:.*|host|content-length|connection|keep-alive|te|transfer-encoding|expect|upgrade.*|proxy-.*|cookie|` +
+	unwantedHeader = lazyregexp.New(`(?i)^(:.*|host|content-length|connection|keep-alive|te|transfer-encoding|expect|upgrade.*|proxy-.*|cookie|` +
 		`sec-.*|dnt|priority|pragma|cache-control|purpose|alt-used|x-client-data|x-devtools-.*|if-none-match|if-modified-since|if-range|` +
 		`traceparent|tracestate|baggage|sentry-trace|newrelic|x-datadog-.*|x-b3-.*|method|path|scheme|version)$`)
-	plainHeader = regexp.MustCompile(`(?i)^(accept.*|user-agent|content-type|content-encoding|x-requested-with|range)$`)
+	plainHeader = lazyregexp.New(`(?i)^(accept.*|user-agent|content-type|content-encoding|x-requested-with|range)$`)
 	encodings   = []string{"gzip", "deflate", "br", "zstd"}
-	word        = regexp.MustCompile(`[\w+/.~-]{8,}=*`)
+	word        = lazyregexp.New(`[\w+/.~-]{8,}=*`)
 )
 
 func (v *visit) newStep(x *Exchange) *step {
@@ -174,9 +174,9 @@ func wordsIn(raw string, offset int, at place) (slots []*slot) {
 }
 
 var (
-	segment   = regexp.MustCompile(`[/;][^/;]+`)
-	extension = regexp.MustCompile(`\.[a-z]{2,4}$`)
-	parameter = regexp.MustCompile(`[?&](?:([^=&]*)=)?([^&]*)`)
+	segment   = lazyregexp.New(`[/;][^/;]+`)
+	extension = lazyregexp.New(`\.[a-z]{2,4}$`)
+	parameter = lazyregexp.New(`[?&](?:([^=&]*)=)?([^&]*)`)
 )
 
 func parseResource(resource string) *text {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/knee/knee/engine/lazyregexp"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets/importer/traffic"
 	"github.com/knee/knee/presets/plan"
@@ -31,8 +31,8 @@ const (
 
 var (
 	reservedNames = []string{"seq", "user", "uuid", "status", "in", "not", "and", "or", "let", "if", "else"}
-	camelHump     = regexp.MustCompile(`([a-z])([A-Z])`)
-	nonAlphanum   = regexp.MustCompile(`[^a-z0-9]+`)
+	camelHump     = lazyregexp.New(`([a-z])([A-Z])`)
+	nonAlphanum   = lazyregexp.New(`[^a-z0-9]+`)
 )
 
 func (v *visit) write(login, journey []*step) {
