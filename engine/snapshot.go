@@ -49,6 +49,7 @@ type TargetSnapshot struct {
 	Protocol string
 	Summary  string
 	FanOut   bool
+	Sessions bool // each connection is one
 	Local    bool // on the machine that makes the load
 	// ListenOnly marks a workload that sends no requests.
 	ListenOnly bool

@@ -39,7 +39,8 @@ type dashboard struct {
 	cause     causeID // whose samples the errors view shows
 	zoom      zoom
 	perMinute bool
-	helpOpen  bool
+	overlay   overlay
+	statusCut bool // the last screen had no room for all of the status
 	prompt    *prompt
 
 	notice      draw.Line

@@ -41,11 +41,11 @@ func TestEveryViewFitsEverySize(t *testing.T) {
 			r.resize(size[0], size[1])
 			for i := range 2 * len(r.views()) {
 				r.keys(tea.KeyTab)
-				r.helpOpen, r.zoom, r.scroll = i == 0, zoom(i)%zooms, i
+				r.overlay, r.zoom, r.scroll = overlay(i+1)%3, zoom(i)%zooms, i
 				if width, height := lipgloss.Size(r.View()); width > size[0] || height != size[1] {
 					r.Fatalf("%s takes %dx%d of %v:\n%s", r.viewAt(0).name, width, height, size, r.View())
 				}
-				r.helpOpen = false
+				r.overlay = noOverlay
 				r.expectNo("NaN", "Inf", "\x1b", "%!")
 			}
 		}
@@ -209,6 +209,31 @@ func TestWarningsShowAtTheStartAndAreCutAtASentence(t *testing.T) {
 		r.expect("warning There are too few files. … status")
 		r.wait(20)
 		r.expectNo("too few files")
+	})
+}
+
+func TestAStatusThatIsCutShortCanBeReadWhole(t *testing.T) {
+	note := func(now *engine.Snapshot) {
+		now.Targets[0].Advice = []string{strings.Repeat("and so on ", 30) + "to the end"}
+	}
+	play(t, scene{rate: 1000, objective: "p50<1s,p75<1s,p90<1s,p95<1s,p99.9<2s,max<3s,mean<1s,errors<1%,rate>=10,p99<1ms", dress: note}, func(r rig) {
+		r.wait(5)
+		r.expect("whole run · p99<1ms", "i read more")
+		r.expectNo("to the end")
+		r.typed("i")
+		r.expect("rate>=10", "the end")
+		r.typed("i")
+		r.expectNo("esc close")
+		r.resize(200, 50)
+		r.expectNo("read more")
+	})
+}
+
+func TestAPauseLeavesThePipelineOfSessionsWithoutALimit(t *testing.T) {
+	play(t, scene{rate: 100, dress: func(now *engine.Snapshot) { now.Targets[0].Sessions = true }}, func(r rig) {
+		r.keys(tea.KeySpace)
+		r.wait(1)
+		r.expect("paused", "pipeline no limit")
 	})
 }
 

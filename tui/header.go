@@ -109,7 +109,7 @@ func (d *dashboard) drawFooter(a draw.Area) {
 }
 
 // hintsToDrop are the keys whose hints go first from a narrow screen. Help and quit stay.
-var hintsToDrop = []string{"w", "↑ ↓", "← →", "space", "e", "f", "tab", "d"}
+var hintsToDrop = []string{"w", "↑ ↓", "← →", "space", "e", "f", "tab", "d", "i"}
 
 func (d *dashboard) hints(width int) (line draw.Line) {
 	for dropped := range len(hintsToDrop) + 1 {

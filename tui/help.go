@@ -6,12 +6,34 @@ import (
 	"github.com/knee/knee/tui/internal/draw"
 )
 
+// An overlay covers the screen until the next key.
+type overlay uint8
+
+const (
+	noOverlay overlay = iota
+	helpOverlay
+	statusOverlay
+)
+
+func (d *dashboard) drawWholeStatus(screen draw.Area) {
+	const widest = 110
+	width, statuses := min(screen.W, widest), d.statuses(true)
+	var lines []draw.Line
+	for _, s := range statuses {
+		lines = append(lines, s.labelled(s.text.Wrap(width-4-indentOf(statuses)), indentOf(statuses))...)
+	}
+	box := screen.Centre(width, len(lines)+2)
+	box.Erase()
+	box.Box(title("status")).Inset(1, 0).WriteLines(lines)
+	box.Footnote(draw.Hint("esc", "close"))
+}
+
 func (d *dashboard) drawHelp(screen draw.Area) {
 	const keysWidth, columnWidth = 11, 50
 	bindings := d.bindings()
 	columns := pick(screen.H < len(bindings)+2 && screen.W >= 2*columnWidth+4, 2, 1)
 	if columns == 1 && screen.H < len(bindings)+2 { // these need the least telling
-		bindings = slices.DeleteFunc(bindings, func(b binding) bool { return slices.Contains([]string{"?", "esc", "0-9"}, b.shown) })
+		bindings = slices.DeleteFunc(bindings, func(b binding) bool { return slices.Contains([]string{"?", "esc", "0-9", "i"}, b.shown) })
 	}
 	rows := (len(bindings) + columns - 1) / columns
 	margin := pick(screen.H >= rows+4, 1, 0)

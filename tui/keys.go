@@ -45,6 +45,8 @@ func (d *dashboard) bindings() []binding {
 		d.liveBinding("x", "ratio", "set the ratio of writes to reads"),
 		{keys: []string{"e", "E"}, shown: "e", help: "samples of each error; E goes back", hint: pick(len(d.causes()) > 0, "errors", ""),
 			act: func(key string) { d.openErrors(sign(key, "E")) }},
+		{keys: []string{"i"}, shown: "i", help: "read the whole status", hint: pick(d.statusCut, "read more", ""),
+			act: func(string) { d.overlay = statusOverlay }},
 		{keys: []string{" "}, shown: "space", help: "pause or resume", hint: pick(d.load().Paused, "resume", "pause"),
 			act: func(string) { d.showError(d.run.Pause(!d.load().Paused)) }},
 		{keys: []string{"f"}, shown: "f", help: "find the knee, or end the search", hint: pick(d.state.Searching(), "end search", "find knee"), steers: true,
@@ -70,7 +72,7 @@ func (d *dashboard) bindings() []binding {
 		{keys: []string{"esc"}, shown: "esc", help: "back to the overview",
 			act: func(string) { d.show(0) }},
 		{keys: []string{"?", "h"}, shown: "?", help: "this help", hint: "help",
-			act: func(string) { d.helpOpen = true }},
+			act: func(string) { d.overlay = helpOverlay }},
 		{keys: []string{"q"}, shown: "q", help: pick(d.state.Table != nil, "end, and keep the finished cells", "end the run and print the summary"), hint: "quit",
 			act: func(string) { d.exit = Quit }},
 	}
@@ -94,15 +96,17 @@ func (d *dashboard) press(key tea.KeyMsg) {
 	if d.prompt != nil && d.answer(key) {
 		return
 	}
-	if d.helpOpen {
-		if d.helpOpen = false; name == "?" || name == "h" || name == "esc" {
-			return
-		}
+	open := d.overlay
+	if d.overlay = noOverlay; open != noOverlay && name == "esc" {
+		return
 	}
 	for _, b := range d.bindings() {
 		if slices.Contains(b.keys, name) {
 			b.act(name)
 		}
+	}
+	if d.overlay == open { // its own key closes it
+		d.overlay = noOverlay
 	}
 }
 

@@ -100,7 +100,7 @@ func (d *dashboard) wanted(knob engine.Knob, t target) draw.Line {
 	case knob == engine.SpawnRate:
 		return draw.Bold.Text(units.Rate(value))
 	case knob == engine.Pipeline && load.Pipeline == 0:
-		return draw.Muted.Text(pick(t.Actual.Window == 0 && t.Actual.Users > 0 && !t.Actual.Growing, "no limit", "1"))
+		return draw.Muted.Text(pick(t.Sessions && load.Pacing().Scheduled(), "no limit", "1"))
 	case knob == engine.Rate && load.WantedRate() == 0:
 		return draw.Muted.Text("off")
 	case knob == engine.Rate:

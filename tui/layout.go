@@ -57,7 +57,8 @@ func (d *dashboard) viewAt(offset int) view {
 
 func (d *dashboard) drawScreen(screen draw.Area) {
 	body := screen
-	d.drawFooter(body.CutBottom(pick(screen.H > 2 || d.prompt != nil, 1, 0)).Inset(1, 0))
+	// Its hints depend on what the rest had room for.
+	defer d.drawFooter(body.CutBottom(pick(screen.H > 2 || d.prompt != nil, 1, 0)).Inset(1, 0))
 	d.drawHeader(body.CutTop(1))
 	if screen.H >= tabsFromHeight {
 		d.drawTabs(body.CutTop(1))
@@ -81,7 +82,8 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 	} else if answered := d.state.Search != nil && !d.state.Searching(); d.view == 0 && (answered || len(d.whyStatus()) > 0) {
 		rows = max(rows, min(body.H/2, mostStatusRows)) // it is what the run was for
 	}
-	status := d.statusLines(screen.W-2, rows, withErrors)
+	var status []draw.Line
+	status, d.statusCut = fitStatuses(d.statuses(withErrors), screen.W-2, rows)
 	if d.viewAt(0).name == cellsView { // so that the tiles keep still
 		status = append(status, make([]draw.Line, max(rows-len(status), 0))...)
 	}
@@ -95,8 +97,11 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 	} else {
 		d.viewAt(0).draw(body)
 	}
-	if d.helpOpen {
+	switch d.overlay {
+	case helpOverlay:
 		d.drawHelp(screen)
+	case statusOverlay:
+		d.drawWholeStatus(screen)
 	}
 }
 

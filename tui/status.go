@@ -24,11 +24,29 @@ func (s status) mostRows() int {
 	return pick(s.label == "errors", 1, pick(s.label == whyLabel || s.label == answerLabel, mostStatusRows, 3))
 }
 
-// statusLines fits the statuses into at most so many rows. Each gets one, the
-// most important first, and what is left goes to those that need to wrap.
-func (d *dashboard) statusLines(width, rows int, withErrors bool) (lines []draw.Line) {
-	statuses := slices.Concat(d.tableStatus(), d.taskStatus(), d.searchStatus(), d.warningStatus(), d.whyStatus(), d.limitStatus(), d.fleetStatus(),
+// labelled puts the label in front of the rows of its text.
+func (s status) labelled(rows []draw.Line, indent int) []draw.Line {
+	for i, row := range rows {
+		rows[i] = slices.Concat((s.ink|draw.Bold).Textf("%-*s", indent, pick(i == 0, s.label, "")), row)
+	}
+	return rows
+}
+
+func indentOf(statuses []status) (indent int) {
+	for _, s := range statuses {
+		indent = max(indent, len(s.label)+1)
+	}
+	return indent
+}
+
+// statuses lists the most important first.
+func (d *dashboard) statuses(withErrors bool) []status {
+	return slices.Concat(d.tableStatus(), d.taskStatus(), d.searchStatus(), d.warningStatus(), d.whyStatus(), d.limitStatus(), d.fleetStatus(),
 		pick(withErrors, d.errorStatus(), nil), d.objectiveStatus(), d.usersStatus(), d.rampStatus(), d.adviceStatus())
+}
+
+// fitStatuses gives each a row while there are any, and what is left to those that need to wrap.
+func fitStatuses(statuses []status, width, rows int) (lines []draw.Line, cut bool) {
 	shown := min(len(statuses), max(rows, 1))
 	at := func(label string) int {
 		return slices.IndexFunc(statuses, func(s status) bool { return s.label == label })
@@ -41,23 +59,19 @@ func (d *dashboard) statusLines(width, rows int, withErrors bool) (lines []draw.
 		}
 		shown = min(shown, max(rows-wrapping, why+1))
 	}
-	statuses = statuses[:shown]
-	spare, indent := rows-len(statuses), 0
-	for _, s := range statuses {
-		indent = max(indent, len(s.label)+1)
-	}
+	statuses, cut = statuses[:shown], shown < len(statuses)
+	spare, indent := rows-len(statuses), indentOf(statuses)
 	for _, s := range statuses {
 		wrapped := s.text.Wrap(width - indent)
 		kept := min(len(wrapped), 1+max(spare, 0), s.mostRows())
 		spare -= kept - 1
 		if kept < len(wrapped) {
 			wrapped[kept-1] = cutShort(wrapped[kept-1], wrapped[kept])
+			cut = cut || s.label != "errors" // they have a view and a key of their own
 		}
-		for i, text := range wrapped[:kept] {
-			lines = append(lines, slices.Concat((s.ink|draw.Bold).Textf("%-*s", indent, pick(i == 0, s.label, "")), text))
-		}
+		lines = append(lines, s.labelled(wrapped[:kept], indent)...)
 	}
-	return lines
+	return lines, cut
 }
 
 // cutShort ends a row that the next should have followed: after a sentence if it
@@ -122,7 +136,10 @@ func (d *dashboard) objectiveStatus() (statuses []status) {
 		if d.state.Search == nil { // a search overloads on purpose
 			parts[0] = draw.Join(", ", parts[0], draw.Join(" ", outcomeMark(t.Overall.Outcome), draw.Muted.Text("whole run")))
 		}
-		for _, check := range t.Live.Checks {
+		missedFirst := func(a, b search.Check) int {
+			return pick(b.Outcome == search.Fail, 1, 0) - pick(a.Outcome == search.Fail, 1, 0)
+		}
+		for _, check := range slices.SortedStableFunc(slices.Values(t.Live.Checks), missedFirst) {
 			_, actual, _ := strings.Cut(check.Actual, " ")
 			part := pick(check.Outcome == search.Fail, draw.Bad, draw.Plain).Text(check.Term)
 			parts = append(parts, pick(check.Outcome == search.Undecided, part, part.Add(draw.Muted, " ("+actual+")")))

@@ -105,10 +105,19 @@ func matchAt(text string, at int, secret string) (n int) {
 			return n
 		}
 	case n < shortSecret || rest != "" && alphanumeric(rest[0]) || Ordinary(strings.TrimSpace(secret[:n])):
+	case onlyFolders(secret, n):
 	case n >= prefixLength || strings.HasPrefix(rest, "...") || strings.HasPrefix(rest, "…"):
 		return n
 	}
 	return 0
+}
+
+// onlyFolders reports whether the first n bytes of a secret path or URL, such as a captured
+// Location, are plain words up to a slash. Other requests to the target begin with those too.
+func onlyFolders(secret string, n int) bool {
+	start := secret[:n]
+	return (secret[0] == '/' || afterScheme(secret) > 0) && (secret[n-1] == '/' || secret[n] == '/' || secret[n] == '?') &&
+		!strings.ContainsAny(start, "@=") && !Doubtful(start)
 }
 
 func inWord(text string, at int) bool {

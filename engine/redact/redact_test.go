@@ -161,3 +161,18 @@ func FuzzLine(f *testing.F) {
 		}
 	})
 }
+
+func TestASecretPathLeavesItsFoldersShowing(t *testing.T) {
+	secrets := []string{"/api/orders/a8Kd93jQx01Lz/receipt", "https://ann:swordfish@shop.test/cart"}
+	for text, want := range map[string]string{
+		"GET /api/orders/{id}":             "GET /api/orders/{id}",
+		"POST /api/orders HTTP/1.1":        "POST /api/orders HTTP/1.1",
+		"GET /api/orders/a8Kd93jQx01Lz/":   "GET ***",
+		"GET /api/orders/a8Kd…":            "GET ***…",
+		"https://ann:swordfish@shop.test/": "***",
+	} {
+		if got := Hide(text, secrets...); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+}

@@ -82,6 +82,9 @@ type printer struct {
 }
 
 func (p *printer) traces(traces []protocol.Trace) {
+	// Names were written before the run, so nothing that it has captured can be in them.
+	known := p.about.Secrets
+	name := func(text string) string { return redact.Line(text, known...) }
 	for _, t := range traces {
 		p.about.Secrets = slices.Concat(p.about.Secrets, t.Transcript.Secrets, t.Note.Secrets)
 	}
@@ -89,10 +92,10 @@ func (p *printer) traces(traces []protocol.Trace) {
 	for i, t := range traces {
 		switch {
 		case t.Title != "":
-			fmt.Fprintf(p.w, "\n== %s\n", p.safe(t.Title))
+			fmt.Fprintf(p.w, "\n== %s\n", name(t.Title))
 		case t.Transcript.Request.Head != nil:
 			if fmt.Fprintln(p.w); t.Name != "" {
-				fmt.Fprintf(p.w, "* %s\n", p.safe(t.Name))
+				fmt.Fprintf(p.w, "* %s\n", name(t.Name))
 			}
 			request, _ := t.Transcript.Clone(usualBody).Masked(p.about)
 			p.quote(">", request.String())
