@@ -19,14 +19,8 @@ func (d *dashboard) drawCellsView(a draw.Area) {
 	t := d.state.Table
 	list := d.cellsSection()
 	if len(t.Dimensions) < 2 {
-		// A short list leaves room for the run that is going.
-		if rows := len(list.Rows) + 2; a.H-rows >= bothChartsHeight {
-			list.draw(a.CutTop(rows))
-			d.drawThroughput(a.CutTop(a.H / 2))
-			d.drawLatency(a)
-		} else {
-			d.drawCellList(a, list)
-		}
+		d.drawChartsUnder(&a, list)
+		d.drawCellList(a, list)
 		return
 	}
 	if tall := 3*len(t.Grid()) + 3; a.H >= tall+6 {
@@ -188,7 +182,7 @@ func (d *dashboard) drawTile(a draw.Area, c session.Cell, current bool) {
 	if ink&draw.Inverse != 0 {
 		a.Underlay(' ', ink)
 	}
-	y := max(a.H-2, 0) / 2
+	y := (a.H - 1) / 2
 	centred(a, y, (ink | pick(c.Best, draw.Bold, 0)).Text(text))
 	centred(a, y+1, ink.Text(note))
 }

@@ -222,6 +222,7 @@ func TestAStatusThatIsCutShortCanBeReadWhole(t *testing.T) {
 		r.expectNo("to the end")
 		r.typed("i")
 		r.expect("rate>=10", "the end")
+		r.expectNo("… │")
 		r.typed("i")
 		r.expectNo("esc close")
 		r.resize(200, 50)
@@ -234,6 +235,14 @@ func TestAPauseLeavesThePipelineOfSessionsWithoutALimit(t *testing.T) {
 		r.keys(tea.KeySpace)
 		r.wait(1)
 		r.expect("paused", "pipeline no limit")
+	})
+}
+
+func TestTheFirstSecondHasItsBytes(t *testing.T) {
+	play(t, scene{rate: 1000}, func(r rig) {
+		r.resize(120, 40)
+		r.refreshOnce()
+		r.expect("sent 62.5 KB/s 62.5 KB/s")
 	})
 }
 

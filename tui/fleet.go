@@ -26,6 +26,7 @@ func (d *dashboard) drawFleetView(a draw.Area) {
 	for _, agent := range slices.SortedFunc(slices.Values(d.state.Snapshot.Agents), lostFirst) {
 		s.Add(d.agentRow(agent, before[agent.Name])...)
 	}
+	d.drawChartsUnder(&a, s)
 	d.drawSections(a, s)
 }
 

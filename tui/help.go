@@ -24,7 +24,7 @@ func (d *dashboard) drawWholeStatus(screen draw.Area) {
 	}
 	box := screen.Centre(width, len(lines)+2)
 	box.Erase()
-	box.Box(title("status")).Inset(1, 0).WriteLines(lines)
+	box.Box(title("in full")).WriteLines(lines)
 	box.Footnote(draw.Hint("esc", "close"))
 }
 

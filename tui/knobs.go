@@ -20,6 +20,9 @@ const (
 
 func knobName(knob engine.Knob) string { return strings.ReplaceAll(knob.String(), "-", " ") }
 
+// picked reports whether the arrows turn this knob. In a table they turn none.
+func (d *dashboard) picked(knob engine.Knob) bool { return knob == d.knob && d.state.Table == nil }
+
 // cramped says that two targets' figures must share a narrow screen.
 func (d *dashboard) cramped() bool { return d.paired() && d.Width() < 120 }
 
@@ -57,7 +60,7 @@ func (d *dashboard) drawKnobs(a draw.Area) {
 		head.CutLeft(d.actualWidth(t))
 	}
 	for y, knob := range engine.Knobs() {
-		row, picked := inside.Row(y), knob == d.knob
+		row, picked := inside.Row(y), d.picked(knob)
 		row.CutLeft(knobNameWidth).Write(0, 0,
 			(draw.Accent|draw.Bold).Text(knobKeys[knob:knob+1]).Add(pick(picked, draw.Bold, draw.Plain), " "+knobName(knob)))
 		wanted := d.wanted(knob, lead).Padded()
@@ -80,7 +83,7 @@ func (d *dashboard) knobLine() draw.Line {
 	t := d.targets()[0]
 	var knobs []draw.Line
 	for _, knob := range engine.Knobs() {
-		knobs = append(knobs, pick(knob == d.knob, draw.Accent|draw.Inverse, draw.Plain).Text(knobKeys[knob:knob+1]+"="+d.wanted(knob, t)[0].Text))
+		knobs = append(knobs, pick(d.picked(knob), draw.Accent|draw.Inverse, draw.Plain).Text(knobKeys[knob:knob+1]+"="+d.wanted(knob, t)[0].Text))
 	}
 	return draw.Join(" ", knobs...)
 }

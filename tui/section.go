@@ -48,6 +48,15 @@ func (d *dashboard) drawSections(a draw.Area, sections ...section) {
 	noteMore(whole, d.scroll > 0, d.scroll+whole.H < height)
 }
 
+// drawChartsUnder takes the room that a short section leaves for the overview's charts.
+func (d *dashboard) drawChartsUnder(a *draw.Area, s section) {
+	if room := a.H - len(s.Rows) - 2; room >= bothChartsHeight {
+		charts := a.CutBottom(room)
+		d.drawThroughput(charts.CutTop(room / 2))
+		d.drawLatency(charts)
+	}
+}
+
 // noteMore says in the lower edge which keys scroll to what is out of sight.
 func noteMore(a draw.Area, above, below bool) {
 	a.Footnote(draw.Join("  ", pick(above, draw.Hint("k", "up"), nil), pick(below, draw.Hint("j", "more"), nil)))

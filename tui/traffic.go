@@ -28,6 +28,9 @@ func (d *dashboard) traffics(wide bool) (columns []traffic) {
 		recent := t.recentTraffic()
 		if t.Resting && t.Measured > 0 {
 			recent = t.wholeTraffic() // of the turn that it has had
+		} else if len(t.History) == 0 {
+			whole := t.wholeTraffic() // the first second is not over
+			recent.sent, recent.received, recent.opened, recent.counters = whole.sent, whole.received, whole.opened, whole.counters
 		}
 		recent.wanted = pick(t.Resting, 0, d.load().WantedRate())
 		if d.paired() {
