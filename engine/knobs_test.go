@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -155,6 +156,47 @@ func TestTheRequestLimitIsExact(t *testing.T) {
 		target := r.run(engine.Config{Load: load(knobs{engine.Users: 50, engine.Connections: 7, engine.Pipeline: 3}), Requests: 1001, Warmup: time.Second},
 			sim.Constant(ms))
 		same(r, "requests", target.Total.Requests, stats.Requests{Due: 1001, OK: 1001})
+	})
+}
+
+// A numbered workload gives each request the next number of a sequence.
+type numbered struct {
+	*sim.Server
+	sequence protocol.Sequence
+	uses     [300_000]atomic.Int32
+	ahead    atomic.Bool // numbers were taken before they were needed
+	drawn    atomic.Uint64
+}
+
+type numberedWorker struct {
+	protocol.Worker
+	*numbered
+	shard protocol.Shard
+}
+
+func (n *numbered) NewWorker(shard protocol.Shard) protocol.Worker {
+	return numberedWorker{n.Server.NewWorker(shard), n, shard}
+}
+
+func (w numberedWorker) Draw(*protocol.Request) {
+	w.uses[w.shard.Take(&w.sequence, 1)%uint64(len(w.uses))].Add(1)
+	if w.sequence.Take(0) > w.drawn.Add(1)+10 {
+		w.ahead.Store(true)
+	}
+}
+
+func TestBusyShardsTakeInBatchesAndLeaveNoNumberOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, target := &rig{T: t, shards: 2}, &numbered{Server: sim.Constant(ms)}
+		n := int64(len(target.uses))
+		r.start(engine.Config{Load: load(knobs{engine.Users: 101, engine.Connections: 101}), Requests: n, Workloads: []protocol.Workload{target}})
+		same(r, "requests", r.finish().Targets[0].Total.Requests, stats.Requests{Due: n, OK: n})
+		same(r, "taken in batches", target.ahead.Load(), true)
+		for i := range target.uses {
+			if uses := target.uses[i].Load(); uses != 1 {
+				t.Fatalf("number %d was used %d times", i, uses)
+			}
+		}
 	})
 }
 

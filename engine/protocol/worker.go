@@ -246,6 +246,9 @@ type Shard interface {
 	Now() time.Duration
 	// Rand is seeded by the run's seed, the agent and the shard.
 	Rand() *rand.Rand
+	// Take returns the first of a request's n numbers, with the same n for a sequence each time.
+	// A busy shard takes them in batches, but leaves none out in a run that ends by its request limit.
+	Take(from *Sequence, n uint64) uint64
 	// Post runs f on the shard, soon. It never blocks, and drops f after the run.
 	Post(f func())
 

@@ -37,7 +37,7 @@ func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 
 func (w *worker) Draw(r *protocol.Request) {
 	w.weights.Draw(r, w.shard.Rand())
-	w.placeholders.Draw(r, w.shard.Rand())
+	w.placeholders.Draw(r, w.shard)
 }
 
 func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {

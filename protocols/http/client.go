@@ -71,7 +71,7 @@ type caller struct {
 func (c *caller) call(ctx context.Context, r protocol.Request) (latency time.Duration, err error) {
 	r.ID = c.request.ID
 	c.request, c.err = r, nil
-	c.worker.placeholders.Draw(&c.request, c.random)
+	c.worker.placeholders.Draw(&c.request, c)
 	defer c.worker.Ended(&c.request, protocol.OK)
 	for c.again = true; c.again && c.err == nil; {
 		if c.link.Socket == nil || c.endpoint != c.request.Endpoint {
@@ -187,6 +187,7 @@ func (c *caller) Retire()                                          { c.retired =
 func (c *caller) Now() time.Duration                               { return c.worker.run.Now() }
 func (c *caller) Rand() *rand.Rand                                 { return c.random }
 func (c *caller) Post(f func())                                    { c.posted = append(c.posted, f) }
+func (*caller) Take(from *protocol.Sequence, n uint64) uint64      { return from.Take(n) }
 func (*caller) Index() (index, count int)                          { return 0, 1 }
 func (*caller) AppendShared(buf, data []byte) []byte               { return append(buf, data...) }
 func (c *caller) LoginAndResend(r *protocol.Request, cause string) { c.Fail(r, cause) }

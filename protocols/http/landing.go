@@ -13,8 +13,12 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// longStreak is the number of like endings in a row that is pointed out even after others.
-const longStreak = 20
+const (
+	// longStreak is the number of like endings in a row that is pointed out even after others.
+	longStreak = 20
+	// countedStreak is where counting stops, so that shards do not contend for the count.
+	countedStreak = 10_000
+)
 
 // A landing notices that the successes of an operation all end on a redirect to one
 // other page, as they do when a login has expired. All shards share it.
@@ -62,7 +66,7 @@ func (w *worker) recordLanding(p *reply, r *protocol.Request) {
 			l.endStreak()
 		}
 	}
-	if l.streak.Add(1) == 2 {
+	if l.streak.Load() < countedStreak && l.streak.Add(1) == 2 {
 		l.name.Store(new(w.pageName(redact.Hide(string(page), w.secretsOf(r.User)...))))
 	}
 }

@@ -41,7 +41,7 @@ func (w *worker) Draw(r *protocol.Request) {
 	if w.weights.Draw(r, w.shard.Rand()); w.trace != nil && len(w.weights) > 0 {
 		r.Op, w.tried = uint16(w.tried%len(w.weights)), w.tried+1
 	}
-	w.placeholders.Draw(r, w.shard.Rand())
+	w.placeholders.Draw(r, w.shard)
 	if ops := w.urls.inOrder; ops != nil {
 		r.Op = ops[r.Key%uint64(len(ops))]
 	}

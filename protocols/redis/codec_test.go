@@ -79,12 +79,13 @@ func newBench(t testing.TB, pairs ...string) *bench {
 	return b
 }
 
-func (b *bench) Rand() *rand.Rand                          { return rand.New(rand.NewPCG(1, 2)) }
-func (*bench) AppendShared(buf, data []byte) []byte        { return append(buf, data...) }
-func (b *bench) Succeed(*protocol.Request)                 { b.ended++; b.ok++ }
-func (b *bench) Resend(*protocol.Request)                  { b.ended++; b.resent++ }
-func (b *bench) Fail(_ *protocol.Request, cause string)    { b.ended++; b.lastCause = cause }
-func (b *bench) Count(_ *protocol.Request, i int, n int64) { b.counters[i] += n }
+func (b *bench) Rand() *rand.Rand                            { return rand.New(rand.NewPCG(1, 2)) }
+func (*bench) Take(from *protocol.Sequence, n uint64) uint64 { return from.Take(n) }
+func (*bench) AppendShared(buf, data []byte) []byte          { return append(buf, data...) }
+func (b *bench) Succeed(*protocol.Request)                   { b.ended++; b.ok++ }
+func (b *bench) Resend(*protocol.Request)                    { b.ended++; b.resent++ }
+func (b *bench) Fail(_ *protocol.Request, cause string)      { b.ended++; b.lastCause = cause }
+func (b *bench) Count(_ *protocol.Request, i int, n int64)   { b.counters[i] += n }
 
 func (b *bench) Oldest() *protocol.Request {
 	if b.ended == len(b.requests) {

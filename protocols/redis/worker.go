@@ -74,7 +74,7 @@ type worker struct {
 
 func (w *worker) Draw(r *protocol.Request) {
 	if mix := w.current.Load(); mix != w.drawsFrom {
-		w.drawsFrom, w.generator = mix, mix.NewGenerator(w.shard.Rand().Uint64())
+		w.drawsFrom, w.generator = mix, mix.NewGenerator(w.shard.Rand().Uint64(), w.shard.Take)
 	}
 	op, choice := w.generator.Next()
 	r.Op, r.Key, r.Aux = uint16(op), choice.Key, choice.Position

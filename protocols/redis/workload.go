@@ -182,7 +182,7 @@ func (w *workload) locateKeys(ctx context.Context, mix *traffic.Mix, timeout tim
 }
 
 func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
-	base := &worker{workload: w, shard: shard, drawsFrom: w.mix, generator: w.mix.NewGenerator(shard.Rand().Uint64())}
+	base := &worker{workload: w, shard: shard, drawsFrom: w.mix, generator: w.mix.NewGenerator(shard.Rand().Uint64(), shard.Take)}
 	if w.servers.Cluster || w.settings.sentinel != "" {
 		return router{base}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"unicode/utf8"
@@ -71,8 +70,8 @@ type Set struct {
 
 	agent, otherAgents uint64
 	varies             bool
-	drawn              *atomic.Uint64 // nil unless a placeholder goes in order
-	journeys           atomic.Uint64  // that have taken a row
+	drawn              *protocol.Sequence // nil unless a placeholder goes in order
+	journeys           atomic.Uint64      // that have taken a row
 }
 
 // Load reads the data file, if there is one.
@@ -127,25 +126,26 @@ func (s *Set) Varies() bool { return s.varies }
 
 func (s *Set) use(k kind) {
 	if s.varies = true; s.drawn == nil && (k == sequenceNumber || k == cellInTurn) {
-		s.drawn = new(atomic.Uint64)
+		s.drawn = new(protocol.Sequence)
 	}
 }
 
 // Draw sets the request's Key and Aux, if anything varies. It is safe on any shard.
-func (s *Set) Draw(r *protocol.Request, random *rand.Rand) {
+func (s *Set) Draw(r *protocol.Request, shard protocol.Shard) {
 	if s.Varies() {
-		r.Key, r.Aux = s.Next(random.Uint64()), random.Uint64()
+		random := shard.Rand()
+		r.Key, r.Aux = s.Next(random.Uint64(), shard.Take), random.Uint64()
 	}
 }
 
 // Next returns the Key of the next request of a set that varies. Where anything goes in order,
-// one counter for all shards leaves no gaps, so N requests use N rows once each. Otherwise
+// one sequence for all shards leaves no gaps, so N requests use N rows once each. Otherwise
 // the Key is random, and the shards share nothing.
-func (s *Set) Next(random uint64) uint64 {
+func (s *Set) Next(random uint64, take protocol.Taker) uint64 {
 	if s.drawn == nil {
 		return random >> 1 // a protocol may use the top bit
 	}
-	return (s.drawn.Add(1)-1)*(s.otherAgents+1) + s.agent
+	return take(s.drawn, 1)*(s.otherAgents+1) + s.agent
 }
 
 // HasValues reports whether the set has a data file or variables.

@@ -2,7 +2,6 @@ package template
 
 import (
 	"encoding/json"
-	"math/rand/v2"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/protocols/internal/codectest"
 )
 
 // build compiles text with a data file, if data is not empty.
@@ -34,11 +34,11 @@ func build(text string, place Place, data, order string) (*Set, Template, error)
 
 // render writes n requests, from users 0, 1 and 2 in turn.
 func render(set *Set, compiled Template, n int) []string {
-	random := rand.New(rand.NewPCG(1, 2))
+	var shard codectest.Shard
 	texts := make([]string, n)
 	for i := range texts {
 		r := protocol.Request{User: int32(i % 3)}
-		set.Draw(&r, random)
+		set.Draw(&r, &shard)
 		texts[i] = string(compiled.Append(nil, &r))
 	}
 	return texts
@@ -160,9 +160,9 @@ func TestWritingRepeatsAndAllocatesNothing(t *testing.T) {
 	}
 	var r protocol.Request
 	var first, again []byte
-	random := rand.New(rand.NewPCG(1, 2))
+	var shard codectest.Shard
 	allocations := testing.AllocsPerRun(1000, func() {
-		set.Draw(&r, random)
+		set.Draw(&r, &shard)
 		first, again = compiled.Append(first[:0], &r), compiled.Append(again[:0], &r)
 	})
 	if allocations != 0 || string(first) != string(again) {

@@ -56,6 +56,7 @@ func (s *Shard) report() Report {
 		s.advance()
 		s.send()
 	}
+	s.returnBudget()
 	s.recording, s.collected = s.collected, s.recording
 	state := backend.State{
 		Shards: 1, Reached: s.reached, Applied: s.spec.At,

@@ -63,6 +63,7 @@ type Shard struct {
 	pacer    pacer
 	drawn    []int64 // requests by operation, or else journeys
 	ending   ending
+	batches  batches
 
 	wakeDelay wakeDelay
 
@@ -276,6 +277,7 @@ func (s *Shard) tick() {
 	s.saturated = s.busy-s.busyAtTick > (s.now-s.nextTick+tickEvery)*9/10
 	s.busyAtTick, s.nextTick = s.busy, s.now+tickEvery
 	s.ticks++
+	s.sizeBatches()
 	s.reclaim()
 	s.expireOpenings()
 	s.reviewHeld()

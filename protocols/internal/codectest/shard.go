@@ -21,6 +21,9 @@ func (s *Shard) Rand() *rand.Rand {
 	return s.random
 }
 
+// Take implements protocol.Shard.
+func (*Shard) Take(from *protocol.Sequence, n uint64) uint64 { return from.Take(n) }
+
 // Post implements protocol.Shard.
 func (s *Shard) Post(f func()) {
 	s.mu.Lock()

@@ -38,7 +38,7 @@ func (b *Base) WorkerOn(shard protocol.Shard, markSize int, byOrder bool) Worker
 // Draw implements protocol.Worker.
 func (k *Worker) Draw(r *protocol.Request) {
 	k.base.Plan.Weights.Draw(r, k.Shard.Rand())
-	k.base.Templates.Draw(r, k.Shard.Rand())
+	k.base.Templates.Draw(r, k.Shard)
 }
 
 // AppendMessage writes the message that a slot sends for a request.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/splitmix"
 )
 
@@ -110,8 +111,8 @@ type Chooser struct {
 	zipf           zipf
 	clients        *Clients
 
-	// One counter serves all shards, so that no key is skipped when one is busier.
-	walked atomic.Uint64
+	// One sequence serves all shards, so that no key is skipped when one is busier.
+	walked protocol.Sequence
 }
 
 // NewChooser returns a chooser for a space that has passed Check.
@@ -140,12 +141,12 @@ func NewChooser(pattern Pattern, space Space, clients *Clients) *Chooser {
 }
 
 // Reserve reserves n positions in a row and returns the first.
-func (c *Chooser) Reserve(n uint64, random *splitmix.Stream) uint64 {
+func (c *Chooser) Reserve(n uint64, random *splitmix.Stream, take protocol.Taker) uint64 {
 	if c.pattern < Sequential {
 		return random.Uint64()
 	}
 	connections := min(max(c.clients.Connections.Load()/int64(c.clients.Agents), 1), 1<<(64-countBits)-1)
-	return uint64(connections)<<countBits | (c.walked.Add(n)-n)&countMask
+	return uint64(connections)<<countBits | take(&c.walked, n)&countMask
 }
 
 // Key returns the key of a position.

@@ -7,13 +7,14 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/splitmix"
 )
 
 func draw(pattern Pattern, space Space, clients *Clients, n int) (keys []uint64) {
 	chooser, random := NewChooser(pattern, space, clients), splitmix.Stream(1)
 	for range n {
-		keys = append(keys, chooser.Key(chooser.Reserve(1, &random)))
+		keys = append(keys, chooser.Key(chooser.Reserve(1, &random, (*protocol.Sequence).Take)))
 	}
 	return keys
 }

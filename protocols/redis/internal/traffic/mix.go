@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/splitmix"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 )
@@ -76,11 +77,12 @@ type Generator struct {
 	credit   []float64
 	total    float64
 	random   splitmix.Stream
+	take     protocol.Taker
 }
 
 // NewGenerator returns a generator whose choices follow from seed.
-func (m *Mix) NewGenerator(seed uint64) *Generator {
-	g := &Generator{commands: m.Commands, credit: make([]float64, len(m.Commands)), random: splitmix.Stream(seed)}
+func (m *Mix) NewGenerator(seed uint64, take protocol.Taker) *Generator {
+	g := &Generator{commands: m.Commands, credit: make([]float64, len(m.Commands)), random: splitmix.Stream(seed), take: take}
 	for _, c := range m.Commands {
 		g.total += c.weight
 	}
@@ -93,9 +95,9 @@ func (g *Generator) Next() (op int, choice Choice) {
 		op = g.nextOp()
 	}
 	c := g.commands[op]
-	position := c.chooser.Reserve(c.positions, &g.random)
+	position := c.chooser.Reserve(c.positions, &g.random, g.take)
 	if c.placeholders != nil {
-		return op, Choice{Key: c.placeholders.Next(g.random.Uint64()), Position: position}
+		return op, Choice{Key: c.placeholders.Next(g.random.Uint64(), g.take), Position: position}
 	}
 	return op, Choice{Key: c.chooser.Key(position), Position: position}
 }

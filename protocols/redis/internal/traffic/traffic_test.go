@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 	"github.com/knee/knee/protocols/redis/internal/resp"
@@ -53,7 +54,7 @@ func words(t *testing.T, c *Command, choice Choice) (words []string) {
 
 func generate(t *testing.T, mix *Mix, n int) (requests [][]string) {
 	t.Helper()
-	generator := mix.NewGenerator(1)
+	generator := mix.NewGenerator(1, (*protocol.Sequence).Take)
 	for range n {
 		op, choice := generator.Next()
 		requests = append(requests, words(t, mix.Commands[op], choice))
@@ -179,7 +180,7 @@ func TestARequestIsRoutedByItsFirstKey(t *testing.T) {
 	} {
 		mix := newMix(t, "command", text)
 		mix.LocateKeys(func([]string) (int, bool) { return at, true })
-		generator := mix.NewGenerator(1)
+		generator := mix.NewGenerator(1, (*protocol.Sequence).Take)
 		for range 20 {
 			_, choice := generator.Next()
 			if key := words(t, mix.Commands[0], choice)[at]; mix.Commands[0].Slot(choice, new([]byte)) != slot.Of(key) {
@@ -193,7 +194,7 @@ func TestARequestIsTheSameAfterTheConnectionsChange(t *testing.T) {
 	plan, _ := newPlan("command", "pattern=P MSET __key__ {uuid} __key__ {seq}")
 	clients := &keys.Clients{Agents: 1}
 	mix, _ := plan.Build(1, clients)
-	generator := mix.NewGenerator(1)
+	generator := mix.NewGenerator(1, (*protocol.Sequence).Take)
 	for connections := range int64(20) {
 		_, choice := generator.Next()
 		first := words(t, mix.Commands[0], choice)
