@@ -2,6 +2,7 @@ package http
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	nethttp "net/http"
@@ -111,6 +112,7 @@ func (h *http1Codec) Send(buf []byte, r *protocol.Request) []byte {
 }
 
 func (h *http1Codec) Receive(_ protocol.Conn, data []byte) (used int, err error) {
+	headersAt := -1 // in data, if they may be remembered
 	for used < len(data) && err == nil {
 		rest := data[used:]
 		if h.state >= inBody {
@@ -136,9 +138,45 @@ func (h *http1Codec) Receive(_ protocol.Conn, data []byte) (used int, err error)
 			break
 		}
 		used += end + 1
-		err = h.readLine(rest[:end])
+		before := h.state
+		if before == inHeaders && end == 1 && rest[0] == '\r' && headersAt >= 0 {
+			h.rememberHeaders(data[headersAt:used])
+		}
+		if err = h.readLine(rest[:end]); before == inStatusLine && h.state == inHeaders {
+			if headersAt = -1; !h.oldHTTP && !h.worker.readsHeaders(&h.reply) {
+				headersAt = used
+				used += h.repeatHeaders(data[used:])
+			}
+		}
 	}
 	return used, err
+}
+
+// knownHeaders are the last headers that a shard has parsed, with the blank line, and what they
+// said. Many servers repeat theirs for a second at a time, and comparing is ten times quicker.
+type knownHeaders struct {
+	text             []byte
+	length           int64
+	idleLimit        time.Duration
+	chunked, closing bool
+}
+
+func (h *http1Codec) rememberHeaders(text []byte) {
+	if known := &h.worker.knownHeaders; !h.reply.unreadStream {
+		*known = knownHeaders{append(known.text[:0], text...), h.remaining, h.idle.limit, h.chunked, h.closing}
+	}
+}
+
+// repeatHeaders passes over the known headers, if data begins with them.
+func (h *http1Codec) repeatHeaders(data []byte) (used int) {
+	known := &h.worker.knownHeaders
+	if len(known.text) == 0 || !bytes.HasPrefix(data, known.text) {
+		return 0
+	}
+	h.remaining, h.idle.limit, h.chunked, h.closing = known.length, cmp.Or(known.idleLimit, h.idle.limit), known.chunked, known.closing
+	h.headBytes += len(known.text)
+	h.beginBody()
+	return len(known.text)
 }
 
 // checkStart knows another protocol by its first bytes, since it may never send a line's end.

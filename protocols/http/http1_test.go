@@ -30,6 +30,10 @@ var http1Cases = []replyCase{
 	{name: "pipelined", data: nginxReply + sized(503, nginxReply) + sized(302, ""), want: "ok, HTTP 503, ok"},
 	{name: "chunked", data: chunkedOK + "A;x=y\r\n0\r\n\r\n67890\r\n1\r\n.\r\n0\r\nTrailer: 1\r\n\r\n" + nginxReply, want: "ok, ok"},
 	{name: "chunked beats a length", data: statusOK + "Content-Length: 99\r\ntransfer-encoding: gzip, Chunked\r\n\r\n0\r\n\r\n", want: "ok"},
+	{name: "repeated headers", data: strings.Repeat(chunkedOK+"1\r\n.\r\n0\r\n\r\n", 2) + sized(200, "."), want: "ok, ok, ok"},
+	{name: "repeated but for the status", data: sized(200, "a") + sized(500, "b") + "HTTP/1.1 204 X\r\nContent-Length: 1\r\n\r\n", want: "ok, HTTP 500, ok"},
+	{name: "repeated but for the version", data: sized(200, "") + "HTTP/1.0 200 X\r\nContent-Length: 0\r\n\r\n", want: "ok, retire, ok, resend"},
+	{name: "repeated, and then more", data: sized(200, "") + statusOK + "Content-Length: 0\r\nConnection: close\r\n\r\n", want: "ok, retire, ok, resend"},
 	{name: "interim", data: "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + nginxReply, want: "ok"},
 	{name: "no body", data: "HTTP/1.1 204\r\n\r\nHTTP/1.1 304 X\r\nContent-Length: 9\r\n\r\n" + nginxReply, want: "ok, ok, ok"},
 	{name: "HEAD", flags: []string{"method", "head"}, data: chunkedOK + statusOK + "Content-Length: 9\r\n\r\n" + statusOK + "\r\n", want: "ok, ok, ok"},
@@ -97,11 +101,12 @@ func fuzzReplies(f *testing.F, seeds []replyCase, flags ...string) {
 	for _, c := range seeds {
 		f.Add(c.data[:min(len(c.data), 500)], uint8(7))
 	}
-	flags = append(flags, "cookies", "true", "location", "true", "expect-body", "ok")
+	reading := append(slices.Clip(flags), "cookies", "true", "location", "true", "expect-body", "ok")
 	f.Fuzz(func(t *testing.T, data string, size uint8) {
-		c := replyCase{data: data, flags: flags}
-		if whole, split := c.play(t), c.play(t, slices.Repeat([]int{int(size) + 1}, 500)...); whole != split {
-			t.Errorf("got %q whole and %q split", whole, split)
+		for _, c := range []replyCase{{data: data, flags: flags}, {data: data, flags: reading}} {
+			if whole, split := c.play(t), c.play(t, slices.Repeat([]int{int(size) + 1}, 500)...); whole != split {
+				t.Errorf("%v: got %q whole and %q split", c.flags, whole, split)
+			}
 		}
 	})
 }

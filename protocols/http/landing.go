@@ -49,6 +49,9 @@ func (w *worker) recordLanding(p *reply, r *protocol.Request) {
 	if p.request != asked {
 		w.location = p.request.resource.Append(w.location[:0], r)
 		location = w.location
+	} else if len(location) == 0 {
+		l.endStreak()
+		return
 	}
 	page := pageOf(location)
 	// In a script it is usual to post a form and be led on, and a check would notice a wrong page.

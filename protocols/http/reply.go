@@ -27,6 +27,8 @@ type reply struct {
 	stream    *stream // nil unless it is read as one
 	expected  bool    // the status is a success
 	bodyFound bool
+	// unreadStream is set for an event stream that is read as a whole.
+	unreadStream bool
 	*excerpts
 }
 

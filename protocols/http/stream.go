@@ -58,7 +58,7 @@ func newStreamFigures(requests []*request) (f streamFigures) {
 func isEventStream(contentType []byte) bool { return hasType(contentType, "text/event-stream") }
 
 func hasType(contentType []byte, want string) bool {
-	contentType = bytes.TrimLeft(contentType, " \t")
+	contentType = bytes.TrimSpace(contentType)
 	return len(contentType) >= len(want) && named(contentType[:len(want)], want) &&
 		(len(contentType) == len(want) || contentType[len(want)] == ';' || contentType[len(want)] <= ' ')
 }
@@ -66,6 +66,7 @@ func hasType(contentType []byte, want string) bool {
 // noteContentType counts an event stream that is being read as a whole.
 func (w *worker) noteContentType(p *reply, value []byte) {
 	if isEventStream(value) && !p.request.stream.on() {
+		p.unreadStream = true
 		w.shard.Count(nil, eventStreamCounter, 1)
 	}
 }

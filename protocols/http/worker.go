@@ -26,6 +26,7 @@ type worker struct {
 	redirects  protocol.Slab[redirect]
 	flowing    map[uint64]*stream // by request, until they are finished
 
+	knownHeaders knownHeaders
 	buffers      buffers
 	startsKept   int
 	decompressor decompressor
