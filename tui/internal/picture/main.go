@@ -77,7 +77,7 @@ func captureDemo() ([]byte, error) {
 		}
 		time.Sleep(5 * time.Second) // until the figures are those of the answer's load
 		if screen, err = tmux("capture-pane", "-e", "-p"); err == nil && !bytes.Contains(screen, []byte("correlation")) {
-			err = errors.New("the search did not name the demo's limit: try again on a quiet machine")
+			err = fmt.Errorf("the search did not name the demo's limit; try again on a quiet machine:\n%s", screen)
 		}
 		return screen, err
 	}
