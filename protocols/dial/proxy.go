@@ -10,12 +10,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/protocols/internal/httphead"
 )
 
 const (
@@ -119,7 +121,10 @@ func (d *Dialer) connectByProxy(ctx context.Context, call Call) (net.Conn, time.
 	}
 	if err != nil {
 		if cause := protocol.Cause(err); cause != protocol.CauseOutOfFiles && cause != protocol.CauseOutOfPorts {
-			err = errors.New("proxy: " + strings.TrimSuffix(cause, " by the target"))
+			told, refused := errors.AsType[*protocol.TranscribedError](err)
+			if err = errors.New("proxy: " + strings.TrimSuffix(cause, " by the target")); refused {
+				err = &protocol.TranscribedError{Err: err, Transcribe: told.Transcribe}
+			}
 		}
 		return nil, 0, err
 	}
@@ -130,7 +135,8 @@ func (p *Proxy) tunnel(socket net.Conn, address string) error {
 	if _, err := fmt.Fprintf(socket, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n%s\r\n", address, p.header()); err != nil {
 		return err
 	}
-	reply, err := http.ReadResponse(bufio.NewReaderSize(io.LimitReader(byteReader{socket}, maxProxyReply), 64), &http.Request{Method: http.MethodConnect}) //nolint:bodyclose // What follows is the tunnel.
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: address, Host: address}}
+	reply, err := http.ReadResponse(bufio.NewReaderSize(io.LimitReader(byteReader{socket}, maxProxyReply), 64), request) //nolint:bodyclose // What follows is the tunnel.
 	_, broken := errors.AsType[net.Error](err)
 	switch {
 	case broken || errors.Is(err, io.ErrUnexpectedEOF):
@@ -140,7 +146,10 @@ func (p *Proxy) tunnel(socket net.Conn, address string) error {
 	case reply.StatusCode == http.StatusProxyAuthRequired:
 		return errors.New("HTTP 407: give its login with --proxy-user")
 	case reply.StatusCode/100 != 2:
-		return fmt.Errorf("HTTP %d to the request for a tunnel", reply.StatusCode)
+		if reply.ContentLength < 0 { // it might never end
+			reply.Body = http.NoBody
+		}
+		return httphead.Refused(fmt.Errorf("HTTP %d to the request for a tunnel", reply.StatusCode), reply)
 	}
 	return nil
 }
