@@ -13,8 +13,8 @@ type bracket struct {
 	// shortest is how long a probe must last to count, since failures have taken time to show.
 	shortest time.Duration
 
-	// These are the highest passes under every failure: of any length and within top, of a
-	// hold, and of a hold at a safe load.
+	// These are the highest passes under every failure: one to search on from, a hold, and a
+	// hold at a safe load.
 	pass, held, answer *trial
 
 	overload *trial  // the latest, overruled or not
@@ -38,25 +38,23 @@ func (s *searcher) review() {
 		}
 		if t.Outcome == Fail && !slices.ContainsFunc(s.trials[i+1:], t.overruledBy) {
 			s.failures = append(s.failures, t)
-			toShow := t.passedFor * 3 / 2
-			if i == 0 && !t.overloaded() {
-				toShow = 3 * t.length // it may fail at every load, which a lighter one takes longer to show
-			}
-			s.shortest = max(s.shortest, min(toShow, s.leastHold()))
+			s.shortest = max(s.shortest, min(t.passedFor*3/2, s.leastHold()))
 		}
 	}
-	slices.SortStableFunc(s.failures, func(a, b *trial) int { return cmp.Compare(a.Value, b.Value) })
+	slices.SortStableFunc(s.failures, byValue)
 	if len(s.failures) > 0 {
 		s.fail = s.failures[0]
 	}
 	s.held = s.highestPass(func(t *trial) bool { return t.hold })
 	s.top = s.steadyLoad()
-	s.pass = s.highestPass(func(t *trial) bool { return t.Value <= s.top })
+	s.pass = s.highestPass(func(t *trial) bool { return t.Value <= s.top && !s.mayBeLuck(t) })
 	s.safe = s.safeLoad()
 	if s.constant = s.constantMiss(); s.constant == nil {
 		s.answer = s.highestPass(func(t *trial) bool { return t.hold && t.unsampled == "" && t.Value <= s.safe })
 	}
 }
+
+func byValue(a, b *trial) int { return cmp.Compare(a.Value, b.Value) }
 
 // overruledBy reports whether a later trial shows a failure to have been a stall.
 func (t *trial) overruledBy(later *trial) bool {

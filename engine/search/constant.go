@@ -22,8 +22,8 @@ func (s *searcher) constantMiss() *constantMiss {
 	if fail == nil || fail.missed == 0 {
 		return nil
 	}
-	// It takes a load too low to blame, or a hold below it that may have been lucky.
-	if fail.Value > max(s.base.Get(s.By), 3) && fail.offered > lowRate && s.held == nil {
+	// It takes a miss at a load too low to blame, or a hold below it that may have been lucky.
+	if s.held == nil && !slices.ContainsFunc(s.trials, func(t *trial) bool { return s.isLow(t) && t.missed > 0 }) {
 		return nil
 	}
 	// Far above it, an overload may add misses of its own.
@@ -35,8 +35,8 @@ func (s *searcher) constantMiss() *constantMiss {
 	var counts []count
 	var total count
 	for _, t := range s.trials {
-		if step, ok := stepOf(s.latest.Targets[fail.Target], t.Step); ok && t.Value <= s.failures[at].Value && (t.Outcome == Fail || s.counts(t)) {
-			missed, samples, _, _ := fail.tightest.misses(figuresOf(step))
+		if t.Value <= s.failures[at].Value && (t.Outcome == Fail || s.counts(t)) {
+			missed, samples := s.missesIn(t)
 			counts, total = append(counts, count{missed, samples}), count{total.missed + missed, total.samples + samples}
 		}
 	}
@@ -51,6 +51,28 @@ func (s *searcher) constantMiss() *constantMiss {
 	return &constantMiss{share, fail, s.failures[at]}
 }
 
+// missesIn counts a trial's samples by the term that the lowest failure missed.
+func (s *searcher) missesIn(t *trial) (missed, samples float64) {
+	step, _ := stepOf(s.latest.Targets[s.fail.Target], t.Step)
+	missed, samples, _, _ = s.fail.tightest.misses(figuresOf(step))
+	return missed, samples
+}
+
+// mayBeLuck reports whether a probe has too few samples to differ from a failure by errors,
+// which need not come from the load as long as the target has never been overloaded.
+func (s *searcher) mayBeLuck(t *trial) bool {
+	if s.fail == nil || s.overload != nil || t.hold || s.fail.missed == 0 || !s.fail.tightest.Metric.isShare() {
+		return false
+	}
+	missed, samples := s.missesIn(t)
+	expected := samples * s.fail.missed / s.fail.samples
+	return missed >= expected-2*math.Sqrt(expected)
+}
+
+func (s *searcher) isLow(t *trial) bool {
+	return t.Value <= max(s.base.Get(s.By), 3) || t.offered <= lowRate
+}
+
 // describeConstant words the miss, with what to do. It returns "" for slow replies that
 // something other than the target may have caused.
 func (s *searcher) describeConstant(c *constantMiss) string {
@@ -61,9 +83,13 @@ func (s *searcher) describeConstant(c *constantMiss) string {
 	if name != "" {
 		what, name = name+" requests", name+":"
 	}
+	luck := ""
+	if slices.ContainsFunc(s.trials, s.isUnder) {
+		luck = ", and the steps that passed had too few requests to show it"
+	}
 	say := func(what, cause, remedy string) string {
-		return fmt.Sprintf("No load met the objective: %s of %s at every load tried, from %s to %s%s. The share does not grow with the load: %s.",
-			units.Percent(c.share), what, s.amount(fail.Value), s.amount(c.highest.Value), inBrackets(cause), remedy)
+		return fmt.Sprintf("No load met the objective: %s of %s at every load tried, from %s to %s%s. The share does not grow with the load%s: %s.",
+			units.Percent(c.share), what, s.amount(slices.MinFunc(s.trials, byValue).Value), s.amount(c.highest.Value), inBrackets(cause), luck, remedy)
 	}
 	switch requests := figures.Requests; {
 	case 2*float64(figures.Deliveries.Lost) >= fail.missed:

@@ -40,6 +40,8 @@ func (s *searcher) next() plan {
 		return plan{}
 	case len(s.failures) == 1 && fail == s.trials[len(s.trials)-1] && !fail.overloaded() && fail.within == rough:
 		return plan{fail.Value, 0.99 * rough} // one stall would otherwise cost a whole search below it
+	case pass == nil && s.By == engine.Rate && lowRate < fail.Value && fail.Value < 8*lowRate:
+		return plan{s.round(min(lowRate, s.top)), rough} // low enough to show errors that load does not cause, and soon
 	case pass == nil:
 		return plan{max(s.round(min(fail.Value/4, s.top)), s.floor()), rough}
 	}

@@ -262,6 +262,25 @@ func TestFailuresAtEveryLoadAreCalledThatWithinAMinute(t *testing.T) {
 	}
 }
 
+func TestRandomFailuresAreMostlyCalledThatWithinAMinute(t *testing.T) {
+	var times []time.Duration
+	for seed := range uint64(20) {
+		chance := rand.New(rand.NewPCG(seed, 0))
+		f, _ := byRate(t, "p99<200ms").simulate(t, &sim.Server{Serve: func(sim.Request) sim.Reply {
+			if chance.Float64() < 0.02 {
+				return sim.Reply{After: ms, Cause: "HTTP 500"}
+			}
+			return sim.Reply{After: ms}
+		}})
+		if times = append(times, f.Elapsed); f.Verdict != search.None || !strings.Contains(f.Text, "at every load tried") {
+			t.Errorf("seed %d: %s", seed, f.Text)
+		}
+	}
+	if slices.Sort(times); times[len(times)*2/3] > time.Minute {
+		t.Errorf("the searches took %v", times)
+	}
+}
+
 func TestPausesAtEveryLoadAreCalledThat(t *testing.T) {
 	var l line
 	f, _ := byRate(t, "p99<1s").run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {

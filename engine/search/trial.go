@@ -107,7 +107,7 @@ func (s *searcher) measure(t *trial) bool {
 		}
 		// Until users of a closed loop are answered what they asked before, the step knows nothing of them.
 		stuck := s.base.WantedRate() == 0 && s.earlierOpen() && t.length < forgivingTime
-		if t.hold && !s.outlasting(t) || !t.hold && t.length >= probe && t.noise <= t.within && !stuck {
+		if t.hold && !s.outlasting(t) || !t.hold && t.length >= probe && t.noise <= t.within && !stuck && !s.mayBeLuck(t) {
 			successes, span := s.sinceOverload()
 			t.keptUp = successes / span
 			return true
