@@ -39,7 +39,8 @@ func (o Objective) JudgeStep(step engine.Step, now time.Duration) StepVerdict {
 			reasons[0] += inBrackets(step.Cause)
 		}
 	}
-	if shortfall(step) > 0 {
+	// Beside error replies the figure would not be the step's throughput.
+	if shortfall(step) > 0 && (len(reasons) == 0 || step.Settled.Requests.Failed == 0) {
 		reasons = append(reasons, "only "+units.Rate(answered(step))+" answered")
 	}
 	if step.Unopened*100 > step.Connections && !step.Moving {
