@@ -376,6 +376,32 @@ func TestThePeakLeavesOutConnectionsThatWereNotDialled(t *testing.T) {
 	})
 }
 
+func TestAConnectionForEachRequestNeverWaitsOutABackOff(t *testing.T) {
+	onShards(t, func(r *rig) {
+		served := 0
+		server := &sim.Server{
+			ConnectionPerRequest: true,
+			Serve:                func(sim.Request) sim.Reply { served++; return sim.Reply{After: 10 * ms, Drop: served%5 == 0} },
+			Accept: func(at time.Duration, _ protocol.ConnSlot) error {
+				if at >= 2*time.Second && at < 5*time.Second {
+					return errors.New("connection refused")
+				}
+				return nil
+			},
+		}
+		total := r.run(engine.Config{Load: load(knobs{engine.Rate: 50, engine.Connections: 16}), Duration: 7 * time.Second}, server).Total
+		same(r, "requests", total.Requests, stats.Requests{Due: 350, OK: 160, Failed: 150 + 40})
+		same(r, "slowest", total.Latency.Max(), 10*ms)
+	})
+}
+
+func TestBytesAfterTheEndAreToldApart(t *testing.T) {
+	onShards(t, func(r *rig) {
+		target := r.run(engine.Config{Load: load(knobs{engine.Rate: 10}), Duration: 4 * time.Second}, sim.Constant(950*ms))
+		same(r, "late", target.BytesLate*40, target.BytesReceived*9)
+	})
+}
+
 func TestOnlyDialledConnectionsCountAsOpen(t *testing.T) {
 	onShards(t, func(r *rig) {
 		server := sim.Constant(100 * ms)

@@ -76,6 +76,8 @@ type TargetSnapshot struct {
 	Timers         []string // the names of the timers in the figures
 	// BytesSent and BytesReceived are the protocol's bytes, without TLS.
 	BytesSent, BytesReceived int64
+	// BytesLate are those of BytesReceived that came outside the measured time.
+	BytesLate int64
 
 	Connections     stats.Connections // warm-up included
 	PeakConnections int

@@ -64,7 +64,7 @@ func (t target) wholeTraffic() traffic {
 	return traffic{
 		Stats: t.Total, head: draw.Muted.Text("whole run"), span: t.Measured, counters: counters,
 		rate: stats.Rate(t.Paced().Requests.OK, t.Measured), opened: stats.Rate(t.Connections.Opened, t.Measured),
-		sent: stats.Rate(t.BytesSent, t.Measured), received: stats.Rate(t.BytesReceived, t.Measured),
+		sent: stats.Rate(t.BytesSent, t.Measured), received: stats.Rate(t.BytesReceived-t.BytesLate, t.Measured),
 	}
 }
 

@@ -73,6 +73,7 @@ type Counts struct {
 	Errors         map[string]int64 // by cause
 	Counters       []int64
 	Sent, Received int64
+	Late           int64 // of Received, the bytes that came after the end or during a pause
 }
 
 // A target can make up any number of causes, so only the first are kept apart.
@@ -110,13 +111,14 @@ func (c *Counts) Add(other Counts) {
 	}
 	c.Sent += other.Sent
 	c.Received += other.Received
+	c.Late += other.Late
 }
 
 // Reset empties c and keeps its memory.
 func (c *Counts) Reset() {
 	clear(c.Errors)
 	clear(c.Counters)
-	c.Sent, c.Received = 0, 0
+	c.Sent, c.Received, c.Late = 0, 0, 0
 }
 
 // State is how things stand at the moment of a collection.

@@ -59,6 +59,11 @@ type Socket interface {
 	Close()
 }
 
+// A Tracker is a Socket that can tell whether a target that has closed had read all that was written.
+type Tracker interface {
+	AllRead() bool
+}
+
 // A Handler receives a socket's events during Dispatch.
 type Handler interface {
 	// Received may change data but not keep it.

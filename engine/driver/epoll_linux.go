@@ -180,6 +180,8 @@ func (s *epollSocket) Write(data []byte) bool {
 
 func (s *epollSocket) Backlog() int { return len(s.unsent) }
 
+func (s *epollSocket) AllRead() bool { return len(s.unsent) == 0 && s.acknowledged() }
+
 func (s *epollSocket) flush() {
 	if s.unsent = s.sendNow(s.unsent); len(s.unsent) == 0 {
 		s.unsent = nil

@@ -33,6 +33,13 @@ func (s *nativeSocket) sendNow(data []byte) []byte {
 	return rest
 }
 
+// acknowledged reports whether the target has all that the kernel was given. One that closed
+// with some of it unread has reset the connection.
+func (s *nativeSocket) acknowledged() bool {
+	info, err := unix.GetsockoptTCPInfo(int(s.fd), unix.IPPROTO_TCP, unix.TCP_INFO)
+	return err == nil && info.State != unix.BPF_TCP_CLOSE && info.Unacked == 0 && info.Notsent_bytes == 0
+}
+
 // SetOption sets a socket's option, if the kernel has it. Like every call that a shard makes, it does
 // not tell the Go scheduler: see pinThread.
 func SetOption(fd, level, option, value int) {

@@ -113,6 +113,10 @@ func (s *uringSocket) Write(data []byte) bool {
 
 func (s *uringSocket) Backlog() int { return len(s.unsent) }
 
+func (s *uringSocket) AllRead() bool {
+	return len(s.unsent) == 0 && (s.underWay == nil || s.driver.sentWhole(s)) && s.acknowledged()
+}
+
 func (s *uringSocket) sent(result int32) {
 	if rest := leftOver(s.underWay, int(result), unix.Errno(max(-result, 0))); len(rest) > 0 {
 		s.unsent = append(append([]byte(nil), rest...), s.unsent...)

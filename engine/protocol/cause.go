@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/url"
@@ -22,6 +23,9 @@ const (
 	CauseOutOfFiles    = "this machine is out of file descriptors"
 	CauseOutOfPorts    = "this machine is out of local ports"
 )
+
+// ErrClosedAfterReading is the io.EOF of a target that is known to have read all that was sent.
+var ErrClosedAfterReading = fmt.Errorf("%w, after reading the request", io.EOF)
 
 // Cause words an error so that like failures group together: without the
 // addresses, ports and URLs that the standard library puts in.

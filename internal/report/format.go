@@ -126,6 +126,7 @@ type TargetReport struct {
 	CounterUnits  map[string]stats.Unit `json:"counter_units,omitempty"`
 	BytesSent     int64                 `json:"bytes_sent"`
 	BytesReceived int64                 `json:"bytes_received"`
+	BytesLate     int64                 `json:"bytes_late,omitempty"` // of those, after the end
 
 	FailureSamples []FailureSample `json:"failure_samples,omitempty"`
 	unsavedSamples []FailureSample // for the summary alone

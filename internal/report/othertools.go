@@ -77,7 +77,7 @@ func (r *Report) writeMemtier(w io.Writer) error {
 	t, load := r.firstTarget()
 	totals := memtierStatsOf(t.Figures)
 	totals.Hits, totals.Misses = perSecond(t.Counters[stats.Hits], t.Seconds), perSecond(t.Counters[stats.Misses], t.Seconds)
-	totals.Traffic = new(rounded(perSecond(t.BytesSent+t.BytesReceived, t.Seconds) / 1024))
+	totals.Traffic = new(rounded(perSecond(t.BytesSent+t.BytesReceived-t.BytesLate, t.Seconds) / 1024))
 	length := int64(1000 * t.Seconds)
 	all := map[string]any{
 		"Totals": totals, "Sets": memtierStatsOf(Figures{}), "Gets": memtierStatsOf(Figures{}), "Waits": memtierStatsOf(Figures{}),

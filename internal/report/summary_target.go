@@ -164,7 +164,7 @@ func (r *Report) sayTraffic(b *panel, t TargetReport) {
 		b.say(plain, "Inbound", "%s to the target · %s", r.rate(perSecond(c[stats.Inbound], t.Seconds)), bytes(c[stats.InboundBytes]))
 		b.say(toneIf(t.FanOut, strong), "Outbound", "%s from the target · %s", r.rate(perSecond(c[stats.Outbound], t.Seconds)), bytes(c[stats.OutboundBytes]))
 	case t.BytesSent+t.BytesReceived > 0:
-		b.say(plain, "Transfer", "%s sent · %s received", bytes(t.BytesSent), bytes(t.BytesReceived))
+		b.say(plain, "Transfer", "%s sent · %s received", bytes(t.BytesSent), bytes(t.BytesReceived-t.BytesLate))
 	}
 }
 

@@ -32,7 +32,7 @@ func targetOf(t session.TargetState, hasObjective bool) TargetReport {
 		Connections:  connectionsOf(t),
 		Counters:     deliveriesOf(t, t.Total.Deliveries),
 		CounterUnits: map[string]stats.Unit{},
-		BytesSent:    t.BytesSent, BytesReceived: t.BytesReceived,
+		BytesSent:    t.BytesSent, BytesReceived: t.BytesReceived, BytesLate: t.BytesLate,
 
 		Checks: t.Overall.Checks,
 		Limit:  limitOf(t.Limit),

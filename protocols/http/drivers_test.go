@@ -57,6 +57,46 @@ func TestAConnectionForOneRequestIsOpenedOnlyWhenThatIsDue(t *testing.T) {
 	})
 }
 
+// serveRaw answers each request with what reply returns, and closes unless that says to go on.
+func serveRaw(t *testing.T, reply func() (text string, more bool)) string {
+	listener := testrig.Listen(t)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() {
+				defer conn.Close()
+				for requests, text, more := bufio.NewReader(conn), "", true; more; _, _ = conn.Write([]byte(text)) {
+					if _, err := nethttp.ReadRequest(requests); err != nil {
+						return
+					}
+					text, more = reply()
+				}
+			}()
+		}
+	}()
+	return "http://" + listener.Addr().String()
+}
+
+func TestARequestThatWasReadAndDroppedIsNotSentAgain(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, config engine.Config) {
+		if config.Driver.Name == "portable" {
+			t.Skip("only Linux tells what the target has read")
+		}
+		var read atomic.Int64
+		url := serveRaw(t, func() (string, bool) {
+			if read.Add(1)%3 == 0 {
+				return "", false
+			}
+			return nginxReply, true
+		})
+		config.Requests, config.Load = 6, loadtest.Closed(1, 1)
+		config.Load.ThinkMin, config.Load.ThinkMax = 30*time.Millisecond, 30*time.Millisecond
+		target := loadtest.Start(t, loadtest.Workload(t, Protocol, url), config).Wait()
+		if target.Total.Requests.Failed != 2 || read.Load() != 6 {
+			t.Errorf("%+v, and the target read %d", target.Total.Requests, read.Load())
+		}
+	})
+}
+
 func TestEachDriverNamesARefusedConnection(t *testing.T) {
 	onEachDriver(t, func(t *testing.T, config engine.Config) {
 		for _, flags := range [][]string{nil, {"no-keepalive", "true"}} {

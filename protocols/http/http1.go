@@ -370,6 +370,9 @@ func (h *http1Codec) endReply() {
 	if r := h.conn.Oldest(); r != nil && !h.timedOutIdle(r) {
 		h.worker.finishReply(&h.reply, r)
 	}
+	if !h.closing {
+		h.worker.longestPause = max(h.worker.longestPause, h.idle.pause())
+	}
 	h.idle.busy, h.idle.since = false, h.worker.shard.Now()
 	if !h.closing {
 		return

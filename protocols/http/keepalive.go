@@ -18,6 +18,8 @@ const (
 	maxCrossing = time.Second
 	// minIdle is shorter than any server's idle time-out.
 	minIdle = 10 * time.Millisecond
+	// usualMinIdle is just under the shortest idle time-out that servers come with.
+	usualMinIdle = 900 * time.Millisecond
 	// maxCrossings is how often curl tries again when a kept connection has died.
 	maxCrossings = 5
 )
@@ -50,8 +52,15 @@ func (i *idleTimer) expiredAt(t time.Duration) bool {
 // crossed reports whether a close that arrives now was probably sent before the
 // request arrived. Any other close is the target's answer to the request.
 func (i *idleTimer) crossed(now time.Duration) bool {
-	pause := i.sentAt - i.since
-	return i.busy && pause >= minIdle && now-i.sentAt < min(pause, maxCrossing)
+	return i.busy && i.pause() >= minIdle && now-i.sentAt < min(i.pause(), maxCrossing)
+}
+
+func (i *idleTimer) pause() time.Duration { return i.sentAt - i.since }
+
+// dropped reports whether the target read a request and closed, after a pause too short for
+// its idle time-out. After a longer one, a proxy may have taken the request as the server closed.
+func (h *http1Codec) dropped(err error) bool {
+	return errors.Is(err, protocol.ErrClosedAfterReading) && h.idle.pause() < max(usualMinIdle, h.worker.longestPause*9/10)
 }
 
 func (h *http1Codec) Opened(c protocol.Conn) { h.conn, h.idle.since = c, h.worker.shard.Now() }
@@ -102,7 +111,7 @@ func (h *http1Codec) Closed(_ protocol.Conn, err error) {
 			w.proxyReuse.closes.Store(true)
 			w.resend(r)
 		}
-	case closedByTarget && !h.statusBegun && h.headBytes == 0 && h.idle.crossed(w.shard.Now()):
+	case closedByTarget && !h.statusBegun && h.headBytes == 0 && h.idle.crossed(w.shard.Now()) && !h.dropped(err):
 		for r := h.conn.Oldest(); r != nil && r.Hops < maxCrossings && w.requestFor(r).idempotent(); r = h.conn.Oldest() {
 			w.resend(r)
 		}

@@ -3,6 +3,7 @@ package http
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/dial"
@@ -26,6 +27,7 @@ type worker struct {
 	redirects  protocol.Slab[redirect]
 	flowing    map[uint64]*stream // by request, until they are finished
 
+	longestPause time.Duration // after which a connection was still answered
 	knownHeaders knownHeaders
 	buffers      buffers
 	startsKept   int

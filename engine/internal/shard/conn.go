@@ -153,7 +153,7 @@ func (c *conn) parse(data []byte) {
 		return
 	}
 	s := c.pool.shard
-	s.countsNow().Received += int64(len(data))
+	s.countReceived(s.countsNow(), int64(len(data)))
 	kept := c.unparsed
 	if kept != nil {
 		kept = append(kept, data...)
@@ -279,6 +279,9 @@ func (c *conn) close(err error) {
 	}
 	s.unparsedBuffers.give(c.unparsed)
 	c.unparsed, c.outbox = nil, nil
+	if socket, ok := c.socket.(driver.Tracker); ok && c.inFlight > 0 && errors.Is(err, io.EOF) && socket.AllRead() {
+		err = protocol.ErrClosedAfterReading
+	}
 	s.discard(c.socket, c.layer, c.caller)
 	busy := c.inFlight > 0
 	if c.codec != nil {
@@ -293,7 +296,7 @@ func (c *conn) close(err error) {
 	if err != nil && !expected && !c.served() && s.now-c.since < time.Second && !errors.Is(err, errBehindTimeout) {
 		c.pool.limit.refusals++
 	}
-	c.replace(proven)
+	c.replace(proven || c.replies > 0 || s.dialsOnDemand()) // the close may have ended a reply
 }
 
 // recordLoss records the loss of a connection, which had requests in flight if busy.

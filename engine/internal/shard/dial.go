@@ -243,14 +243,15 @@ func (c *conn) failed(err error) {
 	c.pool.failures++
 	c.pool.limit.refusals++
 	s.recording.Connections.Failed++
-	if c.first != nil {
+	awaited := c.first != nil
+	if awaited {
 		cause := s.safeCause(c.first.User, protocol.Cause(err))
 		s.keepError(c.first.User, cause, err)
 		s.Fail(&c.first.Request, cause)
 	} else {
 		s.recordDialError(c.user, err)
 	}
-	c.replace(false)
+	c.replace(awaited && s.pacesDials())
 	c.firstTried()
 }
 

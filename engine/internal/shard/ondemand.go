@@ -8,6 +8,10 @@ func (s *Shard) dialsOnDemand() bool {
 	return s.config.Description.ConnectionPerRequest && s.connLogin() == nil
 }
 
+// pacesDials reports whether requests come at a pace of their own. A back-off would then only
+// hide failed dials, and add to the latency of later requests.
+func (s *Shard) pacesDials() bool { return s.spec.Pacing.Scheduled() || s.spec.ThinkMax > 0 }
+
 // standBy makes the slot count as open and take one request, without a socket.
 func (c *conn) standBy() {
 	c.pool.shard.standingBy++

@@ -179,6 +179,12 @@ func (s *Shard) removeSent(sent *sentRequest) {
 
 func (s *Shard) countsNow() *backend.Counts { return s.recording.counts(s.spec.PeriodAt(s.now)) }
 
+func (s *Shard) countReceived(counts *backend.Counts, bytes int64) {
+	if counts.Received += bytes; !s.Measuring() {
+		counts.Late += bytes
+	}
+}
+
 // Count implements protocol.Shard.
 func (s *Shard) Count(r *protocol.Request, counter int, n int64) {
 	if r == nil {

@@ -186,7 +186,7 @@ func (c *conn) called(id uint64, outcome protocol.Outcome) {
 	}
 	counts := s.recording.counts(r.Period)
 	counts.Sent += outcome.Sent
-	counts.Received += outcome.Received
+	s.countReceived(counts, outcome.Received)
 	for counter, n := range outcome.Counts {
 		if n != 0 {
 			counts.Count(counter, n)
