@@ -395,6 +395,22 @@ func TestAConnectionForEachRequestNeverWaitsOutABackOff(t *testing.T) {
 	})
 }
 
+func TestASlowTargetGetsItsThroughputHoweverTheRunEnds(t *testing.T) {
+	for want, config := range map[float64]engine.Config{
+		5:        {Load: load(knobs{engine.Rate: 5, engine.Connections: 16}), Requests: 10},
+		16.0 / 3: {Load: load(knobs{engine.Users: 16}), Duration: 10 * time.Second},
+	} {
+		onShards(t, func(r *rig) {
+			near(r, "throughput", r.run(config, sim.Constant(3*time.Second)).Throughput(), want)
+		})
+	}
+	onShards(t, func(r *rig) {
+		queue := sim.Queue(1, func() time.Duration { return 100 * ms })
+		config := engine.Config{Load: load(knobs{engine.Rate: 20, engine.Connections: 160}), Requests: 150}
+		near(r, "throughput with a backlog", r.run(config, queue).Throughput(), 10)
+	})
+}
+
 func TestBytesAfterTheEndAreToldApart(t *testing.T) {
 	onShards(t, func(r *rig) {
 		target := r.run(engine.Config{Load: load(knobs{engine.Rate: 10}), Duration: 4 * time.Second}, sim.Constant(950*ms))

@@ -78,6 +78,8 @@ type TargetSnapshot struct {
 	BytesSent, BytesReceived int64
 	// BytesLate are those of BytesReceived that came outside the measured time.
 	BytesLate int64
+	// Spent says that the request limit has ended the measured time, at the last reply.
+	Spent bool
 
 	Connections     stats.Connections // warm-up included
 	PeakConnections int
@@ -95,7 +97,21 @@ type TargetSnapshot struct {
 
 // Throughput is that of the whole run.
 func (t TargetSnapshot) Throughput() float64 {
-	return throughputOf(t.Total, t.Operations, t.Measured, t.LastStep())
+	step, span := t.LastStep(), t.Measured
+	if len(t.Steps) != 1 {
+		return throughputOf(t.Total, t.Operations, span, step)
+	}
+	if wanted := step.Load.WantedRate(); t.Spent && wanted > 0 {
+		// The clock ran on after the schedule, for as long as the last reply had to take.
+		schedule := time.Duration(float64(t.Total.Requests.Due) / wanted * float64(time.Second))
+		span = min(span, max(span-t.Total.Latency.Min(), schedule))
+	}
+	counted := throughputOf(t.Total, t.Operations, span, step)
+	if t.Total.Growth(span) > 0 { // the users' first rounds were quicker than the rest
+		return counted
+	}
+	step.Settled, step.Duration, step.Settling = t.Total, span, 0
+	return step.refined(counted)
 }
 
 // throughputOf also adds up the operations, since quick ones can hide another's backlog.

@@ -146,6 +146,7 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 		FanOut: a.about.FanOut, Sessions: a.about.Sessions, Local: a.about.Local, Timers: a.about.Timers, ListenOnly: a.about.ListenOnly, Measured: measured,
 		Total: totals.total.Clone(), Steps: a.steps.share(measured),
 		Errors: causes(totals.counts), BytesSent: totals.counts.Sent, BytesReceived: totals.counts.Received, BytesLate: totals.counts.Late,
+		Spent:       a.spentAfter > 0,
 		Connections: a.connections, PeakConnections: a.peak, Spread: a.state.Spread,
 		Actual: a.actual(), Readings: a.state.Readings, Lateness: a.lateness.Clone(),
 		FailureSamples: slices.Clip(a.failureSamples),

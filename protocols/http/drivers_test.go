@@ -3,6 +3,8 @@ package http
 import (
 	"bufio"
 	"bytes"
+	"io"
+	"net"
 	nethttp "net/http"
 	"strconv"
 	"strings"
@@ -57,36 +59,18 @@ func TestAConnectionForOneRequestIsOpenedOnlyWhenThatIsDue(t *testing.T) {
 	})
 }
 
-// serveRaw answers each request with what reply returns, and closes unless that says to go on.
-func serveRaw(t *testing.T, reply func() (text string, more bool)) string {
-	listener := testrig.Listen(t)
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go func() {
-				defer conn.Close()
-				for requests, text, more := bufio.NewReader(conn), "", true; more; _, _ = conn.Write([]byte(text)) {
-					if _, err := nethttp.ReadRequest(requests); err != nil {
-						return
-					}
-					text, more = reply()
-				}
-			}()
-		}
-	}()
-	return "http://" + listener.Addr().String()
-}
-
 func TestARequestThatWasReadAndDroppedIsNotSentAgain(t *testing.T) {
 	onEachDriver(t, func(t *testing.T, config engine.Config) {
 		if config.Driver.Name == "portable" {
 			t.Skip("only Linux tells what the target has read")
 		}
 		var read atomic.Int64
-		url := serveRaw(t, func() (string, bool) {
-			if read.Add(1)%3 == 0 {
-				return "", false
+		url := "http://" + testrig.Serve(t, func(conn net.Conn) {
+			for requests := bufio.NewReader(conn); ; _, _ = io.WriteString(conn, nginxReply) {
+				if _, err := nethttp.ReadRequest(requests); err != nil || read.Add(1)%3 == 0 {
+					return
+				}
 			}
-			return nginxReply, true
 		})
 		config.Requests, config.Load = 6, loadtest.Closed(1, 1)
 		config.Load.ThinkMin, config.Load.ThinkMax = 30*time.Millisecond, 30*time.Millisecond
