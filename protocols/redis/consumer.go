@@ -103,9 +103,22 @@ func (c *consumer) watch(depth int, part []byte, last bool) {
 
 func (c *consumer) endEntry() {
 	if c.inEntry {
-		c.inEntry = false
+		if c.inEntry = false; !c.member.HasTag() {
+			c.shard.Count(nil, foreignEntries, 1)
+		}
 		c.tracker.Received(&c.member, c.size)
 	}
+}
+
+// foreignEntries is the index of the counter of entries that this run did not add.
+var foreignEntries = len(fanout.Counters())
+
+// sharedStream is a Description.Invalid. Another run's consumers take entries, which look lost.
+func sharedStream(totals protocol.Totals) string {
+	if len(totals.Counters) <= foreignEntries || totals.Counters[foreignEntries] == 0 || totals.Stats.Deliveries.Lost == 0 {
+		return ""
+	}
+	return "Another run used the same stream, and each took entries of the other: give each its own --key-prefix."
 }
 
 func (c *consumer) Receive(conn protocol.Conn, data []byte) (used int, err error) {

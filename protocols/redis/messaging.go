@@ -12,6 +12,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/redis/internal/info"
@@ -96,13 +97,17 @@ func (m *messaging) Describe() protocol.Description {
 	if !m.plan.Silent() {
 		live = append(live, protocol.LiveSize)
 	}
-	return protocol.Description{
+	about := protocol.Description{
 		Live: live, Change: protocol.Resizing(fanout.TagSize, max(m.size(), protocol.SharedBytes), m.resize),
 		Protocol: name, URL: m.target.url, Summary: summary, Secrets: m.target.secrets,
 		Operations: m.plan.Operations(), Counters: fanout.Counters(),
 		Sessions: true, FanOut: m.plan.FansOut(), ListenOnly: m.plan.Silent(),
 		Addresses: dialer.Addresses(), Local: dialer.Local(),
 	}
+	if m.plan.Has(fanout.Stream) {
+		about.Counters, about.Invalid = append(about.Counters, protocol.Counter{Name: "foreign_entries", Unit: stats.Count}), sharedStream
+	}
+	return about
 }
 
 func (m *messaging) Prepare(ctx context.Context, run protocol.Run) (err error) {

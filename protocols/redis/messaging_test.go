@@ -72,6 +72,17 @@ func TestEntriesThatAStrangerTakesAreLost(t *testing.T) {
 	}
 }
 
+func TestTwoRunsOnOneStreamGiveNoFigures(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	config := paced(2, 1)
+	config.Timeout = time.Second
+	first, second := start(t, config, n.URL, "scenario", "stream"), start(t, config, n.URL, "scenario", "stream")
+	for _, r := range []run{first, second} {
+		r.Until("the reason", func(target engine.TargetSnapshot) bool { return strings.Contains(target.Invalid, "--key-prefix") })
+	}
+}
+
 func TestARefusedSendExpectsNothing(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

@@ -89,6 +89,9 @@ func (t *Tracker) Scan(m *Member, data []byte) {
 	}
 }
 
+// HasTag reports whether the message that Scan is reading is one of this run's.
+func (m *Member) HasTag() bool { return m.found }
+
 // Received ends the message that Scan has read, which had this size.
 func (t *Tracker) Received(m *Member, size int) {
 	var r *protocol.Request
