@@ -72,13 +72,13 @@ func BenchmarkLateness(b *testing.B) {
 
 // hold runs knee until its connections are open and have been in use for a while.
 // It returns the CPU time until they were open, and the memory after that while.
-func (l lab) hold(url string, connections int, load string) (opening time.Duration, memory float64) {
+func (l lab) hold(url string, connections int, load string, length time.Duration) (opening time.Duration, memory float64) {
 	run := l.launch(lastCore(), "run %s -k -c %d -d 2m %s", url, connections, load)
 	defer run.Kill()
 	tree := running{pid: run.PID()}.tree()
 	testrig.Wait(l, "the connections", func() bool { files, _ := tree[0].NumFDs(); return int(files) > connections })
 	opening = cpu(tree)
-	time.Sleep(3 * *window)
+	time.Sleep(length)
 	return opening, resident(tree)
 }
 
@@ -91,8 +91,8 @@ func BenchmarkConnections(b *testing.B) {
 	for _, row := range []struct{ name, url, load string }{
 		{"plain, idle", plain, "-u 0"}, {"plain, busy", plain, ""}, {"TLS, idle", secure, "-u 0"}, {"TLS, busy", secure, ""},
 	} {
-		startup, base := l.hold(row.url, few, row.load)
-		opening, memory := l.hold(row.url, many, row.load)
+		startup, base := l.hold(row.url, few, row.load, 3**window)
+		opening, memory := l.hold(row.url, many, row.load, 3**window)
 		fmt.Printf("%-12s %12.1f %14.2f %18.0f\n", row.name, memory/megabyte, (memory-base)/1024/(many-few), (many-few)/(opening-startup).Seconds())
 	}
 }

@@ -1,8 +1,13 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/knee/knee/internal/testrig"
 )
@@ -10,7 +15,13 @@ import (
 // BenchmarkStreams holds 10,000 event streams, each with an event a second.
 func BenchmarkStreams(b *testing.B) {
 	l := newLab(b)
-	_, memory := l.hold("http://"+l.serve("0", 1, "")+"/events", 10_000, "--stream")
+	// Pages that the linker has just written are mapped 2 MB at a time, unlike an installed binary's.
+	binary, err := os.Open(testrig.Binary(b))
+	testrig.Check(b, err)
+	defer binary.Close()
+	testrig.Check(b, errors.Join(binary.Sync(), unix.Fadvise(int(binary.Fd()), 0, 0, unix.FADV_DONTNEED)))
+	// It takes the heap most of a minute to reach its size.
+	_, memory := l.hold("http://"+l.serve("0", 1, "")+"/events", 10_000, "--stream", 90*time.Second)
 	fmt.Printf("\n10,000 event streams in %.1f MB\n", memory/megabyte)
 }
 

@@ -142,6 +142,7 @@ func (b *Backend) generator() stats.Generator {
 	}
 	if time.Since(b.usageAt) >= usageEvery {
 		b.usage, b.usageAt = machine.ReadUsage(), time.Now()
+		machine.FitHeap()
 	}
 	return stats.Generator{
 		Cores: machine.Cores(), CPU: machine.CPU() - b.cpuAtStart,
