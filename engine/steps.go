@@ -106,7 +106,7 @@ func cloneRows(rows []Row) []Row {
 	return rows
 }
 
-// add adds a cell to its step, or to the later one that it was merged into.
+// add adds a bin to its step, or to the later one that it was merged into.
 func (s *steps) add(key backend.Key, figures *stats.Stats) {
 	id, settled := backend.StepOf(key.Period)
 	i, _ := slices.BinarySearchFunc(s.list, id, func(step Step, id int) int { return cmp.Compare(step.ID, id) })

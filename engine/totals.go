@@ -52,40 +52,40 @@ func (r *rows) add(key uint16, figures *stats.Stats) {
 
 func (a *targetTotals) add(collected backend.TargetUpdate, paused time.Duration) {
 	delta := collected.Delta
-	if about := &a.about; about.LaterOperations != nil && slices.ContainsFunc(delta.Cells, func(c backend.Cell) bool { return int(c.Key.Op) >= len(about.Operations) }) {
+	if about := &a.about; about.LaterOperations != nil && slices.ContainsFunc(delta.Bins, func(c backend.Bin) bool { return int(c.Key.Op) >= len(about.Operations) }) {
 		about.Operations, about.LaterOperations = slices.Concat(about.Operations, about.LaterOperations), nil
 	}
 	a.steps.operations, a.steps.journeys = a.about.Operations, a.about.Journeys
 	a.steps.observe(collected)
-	for _, cell := range delta.Cells {
-		if cell.Stats.Empty() {
+	for _, bin := range delta.Bins {
+		if bin.Stats.Empty() {
 			continue
 		}
-		if cell.Key.Kind == backend.Logins {
-			a.logins.Add(*cell.Stats)
+		if bin.Key.Kind == backend.Logins {
+			a.logins.Add(*bin.Stats)
 			continue
 		}
 		if paused > 0 {
 			// A trend is over measured time, or a pause would stretch it.
-			moved := *cell.Stats
+			moved := *bin.Stats
 			moved.Trend.Due -= paused.Seconds() * float64(moved.Latency.Count())
 			moved.Trend.DueByLatency -= paused.Seconds() * moved.Latency.Seconds()
-			cell.Stats = &moved
+			bin.Stats = &moved
 		}
 		totals := &a.warmup
-		if cell.Key.Period != backend.Warmup {
+		if bin.Key.Period != backend.Warmup {
 			totals = &a.counted
-			a.steps.add(cell.Key, cell.Stats)
+			a.steps.add(bin.Key, bin.Stats)
 		}
-		if cell.Key.Kind == backend.Journeys {
-			totals.journeys.add(cell.Key.Op, cell.Stats)
+		if bin.Key.Kind == backend.Journeys {
+			totals.journeys.add(bin.Key.Op, bin.Stats)
 			continue
 		}
-		totals.total.Add(*cell.Stats)
-		totals.operations.add(cell.Key.Op, cell.Stats)
-		totals.endpoints.add(cell.Key.Endpoint, cell.Stats)
-		if cell.Key.Status != 0 {
-			totals.statuses.add(cell.Key.Status, cell.Stats)
+		totals.total.Add(*bin.Stats)
+		totals.operations.add(bin.Key.Op, bin.Stats)
+		totals.endpoints.add(bin.Key.Endpoint, bin.Stats)
+		if bin.Key.Status != 0 {
+			totals.statuses.add(bin.Key.Status, bin.Stats)
 		}
 	}
 	a.warmup.counts.Add(delta.Warmup)

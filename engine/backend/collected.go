@@ -25,7 +25,7 @@ type TargetUpdate struct {
 
 // Delta holds the figures that add up over time.
 type Delta struct {
-	Cells           []Cell
+	Bins            []Bin
 	Warmup, Counted Counts
 	Logins          Counts // the causes of those that failed
 	Connections     stats.Connections
@@ -33,9 +33,9 @@ type Delta struct {
 	FailureSamples  []FailureSample
 }
 
-// Add merges other into d. Cells are shared, and may then repeat a key.
+// Add merges other into d. Bins are shared, and may then repeat a key.
 func (d *Delta) Add(other Delta) {
-	d.Cells = append(d.Cells, other.Cells...)
+	d.Bins = append(d.Bins, other.Bins...)
 	d.Warmup.Add(other.Warmup)
 	d.Counted.Add(other.Counted)
 	d.Logins.Add(other.Logins)
@@ -44,31 +44,31 @@ func (d *Delta) Add(other Delta) {
 	d.FailureSamples = append(d.FailureSamples, other.FailureSamples...)
 }
 
-// A Cell holds the outcomes that have everything in common. A shard records each in
-// one cell; totals, steps and tables are sums of cells.
-type Cell struct {
+// A Bin holds the outcomes that have everything in common. A shard records each in
+// one bin; totals, steps and tables are sums of bins.
+type Bin struct {
 	Key   Key
 	Stats *stats.Stats
 }
 
-// A Key identifies a cell.
+// A Key identifies a bin.
 type Key struct {
 	Period               protocol.Period
 	Op, Endpoint, Status uint16
 	Kind                 Kind
 }
 
-// A Kind says what a cell counts.
+// A Kind says what a bin counts.
 type Kind uint16
 
-// The kinds of cells.
+// The kinds of bins.
 const (
 	Requests Kind = iota
 	Journeys      // Op is the index of the journey
 	Logins
 )
 
-// Counts are the figures that belong to no cell.
+// Counts are the figures that belong to no bin.
 type Counts struct {
 	Errors         map[string]int64 // by cause
 	Counters       []int64

@@ -197,12 +197,12 @@ func (QuietCodec) Closed(Conn, error) {}
 // A Caller makes requests through a library, each on a goroutine of its own.
 type Caller interface {
 	// Call returns when the reply is complete, or soon after ctx ends.
-	Call(ctx context.Context, r Request) Outcome
+	Call(ctx context.Context, r Request) CallResult
 	Close() error
 }
 
-// An Outcome is the result of a Call.
-type Outcome struct {
+// A CallResult is how a Call ended.
+type CallResult struct {
 	Cause  string // empty for a success
 	Reply  string // what the target said in a failure, for its sample
 	Status uint16

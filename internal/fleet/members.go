@@ -181,7 +181,7 @@ func (m *member) drainQueue(collected *backend.Collected, until time.Duration) {
 	for i, open := range m.open {
 		var delta backend.Delta
 		for key, counts := range open {
-			delta.Cells = append(delta.Cells, backend.Cell{Key: key, Stats: &stats.Stats{
+			delta.Bins = append(delta.Bins, backend.Bin{Key: key, Stats: &stats.Stats{
 				Requests: stats.Requests{Cancelled: counts.requests}, Deliveries: stats.Deliveries{Expected: -counts.deliveries},
 			}})
 		}
@@ -190,18 +190,18 @@ func (m *member) drainQueue(collected *backend.Collected, until time.Duration) {
 }
 
 func (m *member) addDelta(collected *backend.Collected, target int, delta backend.Delta) {
-	delta.Cells = slices.DeleteFunc(delta.Cells, func(cell backend.Cell) bool { return cell.Stats == nil })
+	delta.Bins = slices.DeleteFunc(delta.Bins, func(bin backend.Bin) bool { return bin.Stats == nil })
 	for i := range delta.FailureSamples {
 		delta.FailureSamples[i].Agent = m.name
 	}
 	collected.Targets[target].Delta.Add(delta)
-	for _, cell := range delta.Cells {
-		if cell.Key.Period != backend.Warmup && cell.Key.Kind == backend.Requests {
-			m.total.Add(*cell.Stats)
+	for _, bin := range delta.Bins {
+		if bin.Key.Period != backend.Warmup && bin.Key.Kind == backend.Requests {
+			m.total.Add(*bin.Stats)
 		}
-		key, deliveries := backend.Key{Period: cell.Key.Period, Op: cell.Key.Op, Kind: cell.Key.Kind}, cell.Stats.Deliveries
+		key, deliveries := backend.Key{Period: bin.Key.Period, Op: bin.Key.Op, Kind: bin.Key.Kind}, bin.Stats.Deliveries
 		open := m.open[target][key]
-		open.requests += cell.Stats.Requests.Open()
+		open.requests += bin.Stats.Requests.Open()
 		open.deliveries += deliveries.Expected - deliveries.Received - deliveries.Lost
 		if m.open[target][key] = open; open == (openCounts{}) {
 			delete(m.open[target], key)

@@ -8,7 +8,7 @@ import (
 )
 
 // These keep a report below the size that a NATS server takes by default.
-const maxCells, maxSamples = 32, 4
+const maxBins, maxSamples = 32, 4
 
 // A reporter delivers every figure to the controller exactly once. One batch of numbered
 // reports is under way at a time, repeated until acknowledged, while later figures add up.
@@ -22,24 +22,24 @@ type reporter struct {
 }
 
 type unsent struct {
-	backend.Delta // without cells
-	cells         map[backend.Key]*stats.Stats
+	backend.Delta // without bins
+	bins          map[backend.Key]*stats.Stats
 }
 
 func (u *unsent) add(delta backend.Delta) {
-	if u.cells == nil {
-		u.cells = map[backend.Key]*stats.Stats{}
+	if u.bins == nil {
+		u.bins = map[backend.Key]*stats.Stats{}
 	}
-	for _, cell := range delta.Cells {
-		if cell.Stats.Empty() {
+	for _, bin := range delta.Bins {
+		if bin.Stats.Empty() {
 			continue
 		}
-		if u.cells[cell.Key] == nil {
-			u.cells[cell.Key] = new(stats.Stats)
+		if u.bins[bin.Key] == nil {
+			u.bins[bin.Key] = new(stats.Stats)
 		}
-		u.cells[cell.Key].Add(*cell.Stats)
+		u.bins[bin.Key].Add(*bin.Stats)
 	}
-	delta.Cells = nil
+	delta.Bins = nil
 	u.Add(delta)
 }
 
@@ -47,12 +47,12 @@ func (u *unsent) take() backend.Delta {
 	delta := u.Delta
 	samples := min(len(delta.FailureSamples), maxSamples)
 	u.Delta, delta.FailureSamples = backend.Delta{FailureSamples: delta.FailureSamples[samples:]}, delta.FailureSamples[:samples]
-	for key, figures := range u.cells {
-		if len(delta.Cells) == maxCells {
+	for key, figures := range u.bins {
+		if len(delta.Bins) == maxBins {
 			break
 		}
-		delta.Cells = append(delta.Cells, backend.Cell{Key: key, Stats: figures})
-		delete(u.cells, key)
+		delta.Bins = append(delta.Bins, backend.Bin{Key: key, Stats: figures})
+		delete(u.bins, key)
 	}
 	return delta
 }
@@ -91,7 +91,7 @@ func (r *reporter) pack(collected backend.Collected, status status) {
 		next.Collected.Targets, more = nil, false
 		for i, target := range collected.Targets {
 			next.Collected.Targets = append(next.Collected.Targets, backend.TargetUpdate{Delta: r.unsent[i].take(), State: target.State})
-			more = more || len(r.unsent[i].cells)+len(r.unsent[i].FailureSamples) > 0
+			more = more || len(r.unsent[i].bins)+len(r.unsent[i].FailureSamples) > 0
 		}
 		if more {
 			next.Status = min(status, ready)

@@ -32,11 +32,11 @@ func (c *caller) Close() error {
 	return c.conn.Close()
 }
 
-func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.Outcome {
+func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.CallResult {
 	q := c.requestFor(&r)
 	body, err := q.bodyFor(&r)
 	if err != nil {
-		return protocol.Outcome{Cause: c.notSent(err)}
+		return protocol.CallResult{Cause: c.notSent(err)}
 	}
 	if md := q.metadata(&r); len(md) > 0 {
 		ctx = metadata.NewOutgoingContext(ctx, md)
@@ -45,7 +45,7 @@ func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.Outcome 
 	if q.checksHealth {
 		got.health = new(grpc_health_v1.HealthCheckResponse)
 	}
-	var outcome protocol.Outcome
+	var outcome protocol.CallResult
 	if err = c.exchange(ctx, q, splitMessages(body), &got); isRefusal(err) && got.count == 0 && replays(&r, len(body)) {
 		outcome.Resend, outcome.Counts[resentCounter] = new(r), 1
 	} else {
@@ -96,7 +96,7 @@ func sendAll(stream grpc.ClientStream, messages [][]byte) {
 	_ = stream.CloseSend()
 }
 
-func (c *caller) outcomeOf(err error, got replies) (outcome protocol.Outcome) {
+func (c *caller) outcomeOf(err error, got replies) (outcome protocol.CallResult) {
 	result := status.Convert(err)
 	if result.Code() == codes.Unavailable {
 		failure := c.socket.failure.Load()
@@ -105,7 +105,7 @@ func (c *caller) outcomeOf(err error, got replies) (outcome protocol.Outcome) {
 			outcome.Again, outcome.Counts[resentCounter] = true, 1
 			return outcome
 		case failure != nil && isLost(result.Message()):
-			return protocol.Outcome{Cause: protocol.Cause(*failure), Broken: true}
+			return protocol.CallResult{Cause: protocol.Cause(*failure), Broken: true}
 		}
 	}
 	code, text := reword(defined(result.Code()), result.Message())

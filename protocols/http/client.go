@@ -28,8 +28,8 @@ func (sc *script) newClient() *client {
 }
 
 // send is a journey.Send.
-func (c *client) send(ctx context.Context, step *journey.Step, user int32) (time.Duration, error) {
-	to := c.script.calls[step.Op]
+func (c *client) send(ctx context.Context, scripted *journey.Request, user int32) (time.Duration, error) {
+	to := c.script.calls[scripted.Op]
 	own := c.callers[to.site]
 	if own == nil {
 		own = &caller{random: c.random}
@@ -37,7 +37,7 @@ func (c *client) send(ctx context.Context, step *journey.Step, user int32) (time
 	}
 	latency, err := own.call(ctx, protocol.Request{Stamp: protocol.Stamp{Op: to.op}, User: user})
 	if err != nil {
-		return latency, step.WrapError(err)
+		return latency, scripted.WrapError(err)
 	}
 	return latency, nil
 }

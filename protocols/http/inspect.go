@@ -54,11 +54,13 @@ func (w *workload) compileJSONCheck(text string) (check jsonCheck, err error) {
 
 // readsBody reports whether the whole body of a successful reply has to be kept.
 func (q *request) readsBody() bool {
-	return q.expect.json != nil || q.expect.varyingBody != nil || q.step != nil && q.step.ReadsBody()
+	return q.expect.json != nil || q.expect.varyingBody != nil || q.scripted != nil && q.scripted.ReadsBody()
 }
 
 // isInspected reports whether anything but its status and a plain text decides a reply's outcome.
-func (q *request) isInspected() bool { return q.readsBody() || q.step != nil && q.step.Inspects() }
+func (q *request) isInspected() bool {
+	return q.readsBody() || q.scripted != nil && q.scripted.Inspects()
+}
 
 // borrowed returns bytes as a string, for a callee that keeps no part of it.
 func borrowed(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
@@ -98,17 +100,17 @@ func (w *worker) inspect(p *reply, r *protocol.Request) (cause string) {
 			w.trace(protocol.Trace{Note: protocol.Note{Text: "expect-json " + check.label + " is true"}})
 		}
 	}
-	if q.step == nil {
+	if q.scripted == nil {
 		return ""
 	}
-	return q.step.Take(&w.inspected, r.User, w.shard.Rand())
+	return q.scripted.Take(&w.inspected, r.User, w.shard.Rand())
 }
 
 func (w *worker) causeAt(q *request, text string) string {
-	if q.step == nil {
+	if q.scripted == nil {
 		return text
 	}
-	return q.step.Name + ": " + text
+	return q.scripted.Name + ": " + text
 }
 
 // secretsOf returns what only one user knows: its captured values and its cookies.
@@ -134,10 +136,10 @@ func (w *worker) transcript(p *reply, r *protocol.Request, version string, limit
 			t.Reply.Size = -1
 		}
 	}
-	if t.Secrets = w.secretsOf(r.User); q.step != nil {
+	if t.Secrets = w.secretsOf(r.User); q.scripted != nil {
 		var reply journey.Reply
 		reply.Reset(p.status, string(p.head), string(t.Reply.Body))
-		t.Secrets = append(t.Secrets, q.step.SecretsIn(&reply)...)
+		t.Secrets = append(t.Secrets, q.scripted.SecretsIn(&reply)...)
 	}
 	return t
 }
@@ -176,8 +178,8 @@ func (w *worker) showRequest(q *request, r *protocol.Request, version string) {
 	name := ""
 	if w.redirects.Find(r) != nil {
 		name = "following the redirect"
-	} else if q.step != nil {
-		name = q.step.Name
+	} else if q.scripted != nil {
+		name = q.scripted.Name
 	} else if len(w.names) > 1 {
 		name = w.names[r.Op]
 	}

@@ -55,7 +55,7 @@ func (w *worker) recordLanding(p *reply, r *protocol.Request) {
 	}
 	page := pageOf(location)
 	// In a script it is usual to post a form and be led on, and a check would notice a wrong page.
-	if asked.step != nil && !w.script.loginPages[string(page)] && (asked.method != "GET" || asked.isInspected() || len(asked.expect.body) > 0) {
+	if asked.scripted != nil && !w.script.loginPages[string(page)] && (asked.method != "GET" || asked.isInspected() || len(asked.expect.body) > 0) {
 		page = nil
 	}
 	// Whoever expects a redirect by its status knows about it.

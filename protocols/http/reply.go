@@ -185,7 +185,7 @@ func (w *worker) finishReply(p *reply, r *protocol.Request) {
 		cause = w.cause(failure{status: p.status, errorCode: w.errorCode(p.kept, r.User)})
 	case p.badHeader != "":
 		cause = w.cause(failure{status: p.status, header: p.badHeader})
-	case !p.bodyFound || p.request.step != nil || p.request.expect.json != nil:
+	case !p.bodyFound || p.request.scripted != nil || p.request.expect.json != nil:
 		cause = w.inspect(p, r)
 	}
 	if p.request.stream.on() && cause == "" {

@@ -33,8 +33,8 @@ type request struct {
 	cookie   template.Template // the Cookie header that was given, to which a jar may add
 	expect   expectation
 	stream   streamSettings
-	step     *journey.Step // nil outside a script
-	follows  bool          // redirects
+	scripted *journey.Request // nil outside a script
+	follows  bool             // redirects
 	secure   bool
 	closes   bool // it says Connection: close
 

@@ -25,7 +25,7 @@ type script struct {
 	target     *settings
 	main       *workload   // the target's
 	sites      []*workload // one for each origin of the setup and the login
-	calls      []call      // indexed by their steps' Op
+	calls      []call      // indexed by Op
 	clients    clientPool
 	hasLogin   bool
 	loginPages map[string]bool // the paths that the login asks for
@@ -65,7 +65,7 @@ func (s *settings) compileScript(target protocol.Target, written *journey.Script
 }
 
 // Add implements journey.Requests.
-func (sc *script) Add(entry *journey.Entry, step *journey.Step) (name string, err error) {
+func (sc *script) Add(entry *journey.Entry, scripted *journey.Request) (name string, err error) {
 	s, w := entry.Request.(*settings), sc.main
 	if s.urls.file != "" {
 		return "", errors.New("urls cannot be used with journeys or a login: put the paths in a data file, and write path: \"{raw:COLUMN}\"")
@@ -78,9 +78,9 @@ func (sc *script) Add(entry *journey.Entry, step *journey.Step) (name string, er
 		s.path = cmp.Or(place.Resource, "/")
 	}
 	switch {
-	case step.Stage != journey.InJourney:
+	case scripted.Stage != journey.InJourney:
 		if w, err = sc.siteAt(place); err == nil {
-			err = sc.inherit(s, step, sameOrigin(place, sc.main.url))
+			err = sc.inherit(s, scripted, sameOrigin(place, sc.main.url))
 		}
 	case !sameOrigin(place, w.url):
 		err = fmt.Errorf("a journey's requests go to its target, and only setup and login to others such as %s: give a path, such as /cart", place.Host)
@@ -98,12 +98,12 @@ func (sc *script) Add(entry *journey.Entry, step *journey.Step) (name string, er
 	if err != nil {
 		return "", err
 	}
-	q.step, step.Op = step, uint16(len(w.requests))
-	if path, constant := q.resource.Constant(); constant && step.Stage == journey.InLogin {
+	q.scripted, scripted.Op = scripted, uint16(len(w.requests))
+	if path, constant := q.resource.Constant(); constant && scripted.Stage == journey.InLogin {
 		sc.loginPages[string(pageOf([]byte(path)))] = true
 	}
 	if w != sc.main {
-		sc.calls, step.Op = append(sc.calls, call{w, step.Op}), uint16(len(sc.calls))
+		sc.calls, scripted.Op = append(sc.calls, call{w, scripted.Op}), uint16(len(sc.calls))
 	}
 	w.secrets, w.requests = append(w.secrets, redact.URLSecrets(w.resource(s))...), append(w.requests, q)
 	return w.defaultName(q, s), nil
@@ -132,7 +132,7 @@ func (sc *script) siteAt(place *dial.URL) (*workload, error) {
 
 // inherit gives a request of the setup or the login the target's headers and credentials,
 // if it goes to the target, but for those that need what has yet to be captured.
-func (sc *script) inherit(s *settings, step *journey.Step, toTarget bool) error {
+func (sc *script) inherit(s *settings, scripted *journey.Request, toTarget bool) error {
 	var defaults settings
 	if _ = option.Apply(defaults.Options()); !reflect.DeepEqual(s.shared, defaults.shared) {
 		return errSharedSetting
@@ -149,11 +149,11 @@ func (sc *script) inherit(s *settings, step *journey.Step, toTarget bool) error 
 		// The target's Content-Type is that of its own bodies.
 		replaced := header.Is("Content-Type") || header.Is("Authorization") && s.bearer+s.basicAuth != "" ||
 			slices.ContainsFunc(own, func(h dial.Header) bool { return h.Is(header.Name) })
-		if !replaced && step.Has(header.Value) {
+		if !replaced && scripted.Has(header.Value) {
 			s.headers = append(s.headers, option.Data(header.Line()))
 		}
 	}
-	if s.bearer+s.basicAuth == "" && step.Has(sc.target.bearer+sc.target.basicAuth) {
+	if s.bearer+s.basicAuth == "" && scripted.Has(sc.target.bearer+sc.target.basicAuth) {
 		s.bearer, s.basicAuth = sc.target.bearer, sc.target.basicAuth
 	}
 	return err
@@ -230,7 +230,7 @@ func (w *worker) loginAgain(r *protocol.Request, cause string) bool {
 
 func (w *worker) asksForLogin(p *reply) bool {
 	q := p.request
-	return q.step != nil && q.step.Stage == journey.InJourney && w.script.program.RenewsOn(p.status) &&
+	return q.scripted != nil && q.scripted.Stage == journey.InJourney && w.script.program.RenewsOn(p.status) &&
 		(len(q.expect.statuses) == 0 || !p.expected)
 }
 

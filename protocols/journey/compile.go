@@ -20,7 +20,7 @@ const (
 	statusName = "status"
 	// CookiesName is the variable that holds the Cookie header for a protocol behind a login.
 	CookiesName = "login_cookies"
-	maxSteps    = 2000
+	maxRequests = 2000
 	// usualItems is how many rounds a for-each is assumed to have, when think times are added up.
 	usualItems = 3
 )
@@ -37,12 +37,12 @@ const (
 
 // Requests is the protocol's part in compiling.
 type Requests interface {
-	// Add compiles an entry's request as the step's, and returns a name for it.
-	Add(entry *Entry, step *Step) (name string, err error)
+	// Add compiles what an entry sends, for its request, and returns a name for it.
+	Add(entry *Entry, request *Request) (name string, err error)
 }
 
-// A Step is one request of a script.
-type Step struct {
+// A Request is one request of a script.
+type Request struct {
 	Name  string
 	Stage Stage
 	Op    uint16 // the protocol's to set; in journeys they count from 0
@@ -58,10 +58,10 @@ type Step struct {
 type compiler struct {
 	*Program
 	inputs      option.Inputs
-	requests    Requests
+	protocol    Requests
 	stage       Stage
 	flow        *flow
-	steps       []*Step
+	requests    []*Request
 	known       map[int]bool // the variables that have been set by this point
 	conditional bool         // this point lies within an if
 }
@@ -70,7 +70,7 @@ type compiler struct {
 func Compile(script *Script, set *template.Set, inputs option.Inputs, requests Requests) (*Program, error) {
 	p := &Program{set: set, again: script.LoginAgain, status: none, cookies: none}
 	p.variables = set.UseVariables(script.Login != nil || script.Journeys != nil)
-	c := &compiler{Program: p, inputs: inputs, requests: requests, known: map[int]bool{}}
+	c := &compiler{Program: p, inputs: inputs, protocol: requests, known: map[int]bool{}}
 	if script.Login == nil && (p.again.Statuses != nil || p.again.Every > 0) {
 		return nil, errors.New("login-again needs a login")
 	}
@@ -128,18 +128,18 @@ func (c *compiler) define(name string, secret bool) int {
 
 func (c *compiler) compileJourneys(journeys []Journey) (err error) {
 	atStart := c.known
-	c.steps = nil
+	c.requests = nil
 	for _, j := range journeys {
-		about := protocol.Journey{First: len(c.steps), Share: j.Weight}
+		about := protocol.Journey{First: len(c.requests), Share: j.Weight}
 		c.known = maps.Clone(atStart)
 		f, err := c.compileFlow(InJourney, j.Flow)
-		if about.End = len(c.steps); err != nil {
+		if about.End = len(c.requests); err != nil {
 			return err
 		}
 		if about.End == about.First {
 			return withOrigin(j.Origin, fmt.Errorf("the journey %s makes no request: give it a flow with at least one path", j.Name))
 		}
-		about.Name, about.Thinking, about.LongestThinking = cmp.Or(j.Name, c.steps[about.First].Name), f.thinking, f.longestThinking
+		about.Name, about.Thinking, about.LongestThinking = cmp.Or(j.Name, c.requests[about.First].Name), f.thinking, f.longestThinking
 		if slices.ContainsFunc(c.Journeys, func(other protocol.Journey) bool { return strings.EqualFold(other.Name, about.Name) }) {
 			return withOrigin(j.Origin, fmt.Errorf("two journeys are named %s: rename one", about.Name))
 		}
@@ -163,8 +163,8 @@ func (c *compiler) nameOperations() {
 	journeysWith := map[string]int{}
 	for _, j := range c.Journeys {
 		seen := map[string]int{}
-		for _, step := range c.steps[j.First:j.End] {
-			name, key := step.Name, strings.ToLower(step.Name)
+		for _, request := range c.requests[j.First:j.End] {
+			name, key := request.Name, strings.ToLower(request.Name)
 			if seen[key]++; seen[key] > 1 {
 				name = fmt.Sprintf("%s (%d)", name, seen[key])
 			}
@@ -249,13 +249,13 @@ func (c *compiler) loop(e *Entry, begin instruction, item int, usually, atMost f
 }
 
 func (c *compiler) poll(e *Entry, usually, atMost float64) error {
-	top, steps := c.emit(instruction{do: beginRounds, low: int64(e.Tries), high: int64(e.Tries)})+1, len(c.steps)
+	top, before := c.emit(instruction{do: beginRounds, low: int64(e.Tries), high: int64(e.Tries)})+1, len(c.requests)
 	if err := c.body(e, usually, atMost*float64(e.Tries)); err != nil {
 		return err
 	}
 	owner := e.Name
-	if len(c.steps) > steps {
-		owner = cmp.Or(owner, c.steps[steps].Name)
+	if len(c.requests) > before {
+		owner = cmp.Or(owner, c.requests[before].Name)
 	}
 	condition, err := c.expression(e, owner, "until", e.Until)
 	c.emit(instruction{do: untilMet, expression: condition, to: top, low: int64(e.Every), high: int64(e.Tries)})
@@ -311,18 +311,18 @@ func (c *compiler) checks(e *Entry, owner string) (checks []*boundExpression, er
 }
 
 func (c *compiler) request(e *Entry) error {
-	if len(c.steps) == maxSteps {
-		return withOrigin(e.Origin, fmt.Errorf("a preset may have up to %d requests", maxSteps))
+	if len(c.requests) == maxRequests {
+		return withOrigin(e.Origin, fmt.Errorf("a preset may have up to %d requests", maxRequests))
 	}
-	step := &Step{Stage: c.stage, program: c.Program, Has: c.has}
-	name, err := c.requests.Add(e, step)
+	request := &Request{Stage: c.stage, program: c.Program, Has: c.has}
+	name, err := c.protocol.Add(e, request)
 	if bad, ok := errors.AsType[*template.Error](err); ok {
 		return e.errorAt(bad.Placeholder, err)
 	} else if err != nil {
 		return withOrigin(e.Origin, err)
 	}
-	step.Name, step.uses = cmp.Or(e.Name, name), c.set.TakeUses()
-	for _, use := range step.uses {
+	request.Name, request.uses = cmp.Or(e.Name, name), c.set.TakeUses()
+	for _, use := range request.uses {
 		if name := c.variables.Names()[use.Variable]; !c.known[use.Variable] && !c.conditional {
 			return e.errorAt(name+"}", fmt.Errorf("{%s} has no value yet: capture or set it in an earlier entry, or in login or setup", name))
 		}
@@ -332,12 +332,12 @@ func (c *compiler) request(e *Entry) error {
 		if err := one.compile(); err != nil {
 			return withOrigin(written.Origin, fmt.Errorf("capture %s: %w", written.Variable, err))
 		}
-		one.missed = step.Name + ": nothing to capture for " + written.Variable
-		step.captures = append(step.captures, one)
+		one.missed = request.Name + ": nothing to capture for " + written.Variable
+		request.captures = append(request.captures, one)
 	}
-	step.checks, err = c.checks(e, step.Name)
-	c.steps = append(c.steps, step)
-	c.emit(instruction{do: send, step: step})
+	request.checks, err = c.checks(e, request.Name)
+	c.requests = append(c.requests, request)
+	c.emit(instruction{do: send, request: request})
 	return err
 }
 

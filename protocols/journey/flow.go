@@ -29,13 +29,13 @@ type instruction struct {
 	low, high  int64 // rounds or nanoseconds
 	expression *boundExpression
 	variable   int
-	step       *Step
+	request    *Request
 }
 
 type action uint8
 
 const (
-	send        action = iota // step
+	send        action = iota // request
 	think                     // from low to high
 	assign                    // expression to variable
 	require                   // on expression
@@ -62,8 +62,8 @@ type loop struct {
 
 func between(low, high int64, random *rand.Rand) int64 { return low + random.Int64N(high-low+1) }
 
-// advance runs a user's flow up to its next request or pause. step is that of a request.
-func (p *Program) advance(c *cursor, user int32, random *rand.Rand) (move protocol.Move, step *Step) {
+// advance runs a user's flow up to its next request or pause. request is set for a Send.
+func (p *Program) advance(c *cursor, user int32, random *rand.Rand) (move protocol.Move, request *Request) {
 	code := c.flow.code
 	for range maxInstructions {
 		if c.next == len(code) {
@@ -75,8 +75,8 @@ func (p *Program) advance(c *cursor, user int32, random *rand.Rand) (move protoc
 		var cause string
 		switch in.do {
 		case send:
-			if cause = p.missingValue(in.step, user); cause == "" {
-				return protocol.Move{Kind: protocol.Send, Op: in.step.Op}, in.step
+			if cause = p.missingValue(in.request, user); cause == "" {
+				return protocol.Move{Kind: protocol.Send, Op: in.request.Op}, in.request
 			}
 		case think:
 			pause = p.think(in, random)
@@ -99,12 +99,12 @@ func (p *Program) advance(c *cursor, user int32, random *rand.Rand) (move protoc
 }
 
 // missingValue returns the cause for which a request cannot be written, if there is one.
-func (p *Program) missingValue(step *Step, user int32) string {
-	for _, use := range step.uses {
+func (p *Program) missingValue(request *Request, user int32) string {
+	for _, use := range request.uses {
 		if value, name := p.variables.Get(user, use.Variable), p.variables.Names()[use.Variable]; value.Type == template.Unset {
-			return step.Name + ": {" + name + "} has no value"
+			return request.Name + ": {" + name + "} has no value"
 		} else if !use.Fits(value) {
-			return step.Name + ": {" + name + "} holds a line break, which cannot go in a header"
+			return request.Name + ": {" + name + "} holds a line break, which cannot go in a header"
 		}
 	}
 	return ""

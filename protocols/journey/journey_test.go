@@ -25,15 +25,15 @@ type stage struct {
 	*Program
 	set      *template.Set
 	requests []template.Template
-	steps    []*Step
+	scripted []*Request
 	random   *rand.Rand
 	answer   func(request string) string
 }
 
-func (s *stage) Add(entry *Entry, step *Step) (string, error) {
+func (s *stage) Add(entry *Entry, scripted *Request) (string, error) {
 	text := entry.Request.(jsonRequest).text
 	request, err := s.set.Compile(text, template.JSON)
-	step.Op, s.requests, s.steps = uint16(len(s.steps)), append(s.requests, request), append(s.steps, step)
+	scripted.Op, s.requests, s.scripted = uint16(len(s.scripted)), append(s.requests, request), append(s.scripted, scripted)
 	return strings.Fields(text)[0], err
 }
 
@@ -86,11 +86,11 @@ func oneJourney(flow ...Entry) *Script {
 	return &Script{Journeys: []Journey{{Name: "buy", Weight: 1, Flow: flow}}}
 }
 
-func (s *stage) send(step *Step, user int32) (request, cause string) {
-	request = string(s.requests[step.Op].Append(nil, &protocol.Request{User: user}))
+func (s *stage) send(scripted *Request, user int32) (request, cause string) {
+	request = string(s.requests[scripted.Op].Append(nil, &protocol.Request{User: user}))
 	var reply Reply
 	reply.Reset(200, "Location: /next\nLink: a\nlink: b\n", s.answer(request))
-	return request, step.Take(&reply, user, s.random)
+	return request, scripted.Take(&reply, user, s.random)
 }
 
 // walk makes a journey, and lists its requests and pauses, and how it ended if badly.
@@ -103,7 +103,7 @@ func (s *stage) walk(user int32) string {
 		}
 		if move.Kind == protocol.Send {
 			var request string
-			request, move.Cause = s.send(s.steps[move.Op], user)
+			request, move.Cause = s.send(s.scripted[move.Op], user)
 			log = append(log, request)
 		}
 		if move.Cause != "" {
@@ -166,7 +166,7 @@ func TestAReplyHidesWhatWasNeverCapturedFromIt(t *testing.T) {
 	must(err)
 	var reply Reply
 	reply.Reset(200, "", `{"code":"482913","link":"violet","city":"Oslo"}`)
-	if got := s.steps[0].SecretsIn(&reply); !slices.Equal(got, []string{"482913", "violet"}) {
+	if got := s.scripted[0].SecretsIn(&reply); !slices.Equal(got, []string{"482913", "violet"}) {
 		t.Errorf("the secrets are %q", got)
 	}
 }
@@ -203,8 +203,8 @@ func TestEachUserKeepsItsOwnValuesOverTheSetups(t *testing.T) {
 		s, err := compile(script, order)
 		must(err)
 		s.answer = func(request string) string { return fmt.Sprintf(`["%s"]`, strings.ReplaceAll(request, `"`, "")) }
-		send := func(_ context.Context, step *Step, user int32) (time.Duration, error) {
-			s.send(step, user)
+		send := func(_ context.Context, scripted *Request, user int32) (time.Duration, error) {
+			s.send(scripted, user)
 			return time.Millisecond, nil
 		}
 		_, err = s.Setup(t.Context(), soloRun{}, s.random, send)

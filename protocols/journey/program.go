@@ -127,8 +127,8 @@ func (p *Program) SetCookies(user int32, header string) {
 	}
 }
 
-// Send makes a step's request and waits for its outcome. It returns the latency.
-type Send func(ctx context.Context, step *Step, user int32) (time.Duration, error)
+// Send makes a request and waits for its outcome. It returns the latency.
+type Send func(ctx context.Context, request *Request, user int32) (time.Duration, error)
 
 // Login runs a user's login to its end, and returns the sum of its requests' latencies.
 func (p *Program) Login(ctx context.Context, user int32, random *rand.Rand, send Send) (latency time.Duration, err error) {
@@ -141,11 +141,11 @@ func (p *Program) run(ctx context.Context, f *flow, user int32, random *rand.Ran
 		p.trace(protocol.Trace{Title: f.name})
 	}
 	for c := (cursor{flow: f}); err == nil; {
-		move, step := p.advance(&c, user, random)
+		move, request := p.advance(&c, user, random)
 		switch move.Kind {
 		case protocol.Send:
 			var latency time.Duration
-			latency, err = send(ctx, step, user)
+			latency, err = send(ctx, request, user)
 			sum += latency
 		case protocol.GiveUp:
 			err = errors.New(move.Cause)
@@ -163,16 +163,16 @@ func (p *Program) run(ctx context.Context, f *flow, user int32, random *rand.Ran
 	return sum, fmt.Errorf("%s failed: %w", f.name, err)
 }
 
-// ReadsBody reports whether the step needs its reply's body.
-func (s *Step) ReadsBody() bool {
+// ReadsBody reports whether the request needs its reply's body.
+func (s *Request) ReadsBody() bool {
 	return slices.ContainsFunc(s.captures, func(c capture) bool { return c.readsBody() })
 }
 
-// Inspects reports whether the step has captures or checks.
-func (s *Step) Inspects() bool { return s.captures != nil || s.checks != nil }
+// Inspects reports whether the request has captures or checks.
+func (s *Request) Inspects() bool { return s.captures != nil || s.checks != nil }
 
-// Take makes a step's captures and then its checks. It returns the cause if one fails.
-func (s *Step) Take(reply *Reply, user int32, random *rand.Rand) (cause string) {
+// Take makes a request's captures and then its checks. It returns the cause if one fails.
+func (s *Request) Take(reply *Reply, user int32, random *rand.Rand) (cause string) {
 	p := s.program
 	if p.status != none {
 		p.variables.Put(user, p.status, template.Value{Text: strconv.Itoa(reply.Status), Type: template.Encoded})
@@ -209,8 +209,8 @@ func (p *Program) explain(c *capture, reply *Reply) {
 	p.note(protocol.Note{Text: withOrigin(c.Origin, fmt.Errorf("%s: %s %s", c.source, c.selector, why)).Error()})
 }
 
-// WrapError names the step in the error of its request, unless that does already.
-func (s *Step) WrapError(err error) error {
+// WrapError names the request in its error, unless that does already.
+func (s *Request) WrapError(err error) error {
 	if strings.HasPrefix(err.Error(), s.Name+": ") {
 		return err
 	}

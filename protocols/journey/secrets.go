@@ -7,10 +7,10 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// SecretsIn returns what secret captures find in a reply to the step, for one that is to be
-// shown: it may have failed before they were made. In a run those of all steps count, since
+// SecretsIn returns what secret captures find in a reply to the request, for one that is to be
+// shown: it may have failed before they were made. In a run those of all requests count, since
 // other users may hold what they find.
-func (s *Step) SecretsIn(reply *Reply) (secrets []string) {
+func (s *Request) SecretsIn(reply *Reply) (secrets []string) {
 	const mostHidden = 1000 // of one capture's candidates
 	p, captures := s.program, s.captures
 	if p.trace == nil {
@@ -41,7 +41,7 @@ func (p *Program) allCaptures() (captures []capture) {
 	for _, f := range slices.Concat(p.journeys, []*flow{p.setup, p.login}) {
 		for _, in := range f.code {
 			if in.do == send {
-				captures = append(captures, in.step.captures...)
+				captures = append(captures, in.request.captures...)
 			}
 		}
 	}

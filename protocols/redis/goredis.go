@@ -40,9 +40,9 @@ func newCaller(ctx context.Context, w *workload, node *server.Node, socket net.C
 
 func (c *caller) Close() error { return c.client.Close() }
 
-func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.Outcome {
+func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.CallResult {
 	if c.target.Connector.Login.Current().Password != c.password {
-		return protocol.Outcome{Again: true}
+		return protocol.CallResult{Again: true}
 	}
 	var commands []goredis.Cmder
 	if r.Key&askBit != 0 {
@@ -110,7 +110,7 @@ func result(commands []goredis.Cmder) (value any, err error) {
 	return value, nil
 }
 
-func (c *caller) outcome(r protocol.Request, commands []goredis.Cmder) (outcome protocol.Outcome) {
+func (c *caller) outcome(r protocol.Request, commands []goredis.Cmder) (outcome protocol.CallResult) {
 	value, err := result(commands)
 	if err == nil || errors.Is(err, goredis.Nil) {
 		outcome.Counts[hits], outcome.Counts[misses] = c.command(&r).Lookups(summarize(value))

@@ -20,7 +20,7 @@ type Report struct {
 	Failures []Failure
 }
 
-// Collect returns a report of each shard. The first has the cells of all, summed by key.
+// Collect returns a report of each shard. The first has the bins of all, summed by key.
 // The halves are collected in parallel, so that doubling the shards adds only one more sum to the wait.
 func Collect(shards []*Shard) []Report {
 	if len(shards) == 1 {
@@ -32,12 +32,12 @@ func Collect(shards []*Shard) []Report {
 	first := Collect(shards[:len(shards)/2])
 	collecting.Wait()
 	sums := shards[0].collected
-	for _, cell := range second[0].Delta.Cells {
-		if !cell.Stats.Empty() {
-			sums.find(cell.Key).Add(*cell.Stats)
+	for _, bin := range second[0].Delta.Bins {
+		if !bin.Stats.Empty() {
+			sums.find(bin.Key).Add(*bin.Stats)
 		}
 	}
-	first[0].Delta.Cells, second[0].Delta.Cells = sums.Cells, nil
+	first[0].Delta.Bins, second[0].Delta.Bins = sums.Bins, nil
 	return append(first, second...)
 }
 

@@ -308,7 +308,7 @@ func (c *conn) recordLoss(err error, busy bool) {
 	}
 	s.recording.Connections.Dropped++
 	if s.config.Description.Sessions && !errors.Is(err, errBehindTimeout) {
-		s.recording.cell(backend.Key{Period: s.spec.PeriodAt(s.now)}).Dropped++
+		s.recording.bin(backend.Key{Period: s.spec.PeriodAt(s.now)}).Dropped++
 	}
 	if !busy && c.caller == nil && !errors.Is(err, errBehindTimeout) {
 		s.RecordError(s.safeCause(c.user, cause))

@@ -13,7 +13,7 @@ import (
 type deltaBuffer struct {
 	backend.Delta
 	index  map[backend.Key]*stats.Stats
-	recent [32]backend.Cell // a cache of index
+	recent [32]backend.Bin // a cache of index
 }
 
 func newDeltaBuffer() *deltaBuffer { return &deltaBuffer{index: map[backend.Key]*stats.Stats{}} }
@@ -22,23 +22,23 @@ func keyOf(r *protocol.Request) backend.Key {
 	return backend.Key{Period: r.Period, Op: r.Op, Endpoint: r.Endpoint, Status: r.Status}
 }
 
-func (b *deltaBuffer) cell(key backend.Key) *stats.Stats {
+func (b *deltaBuffer) bin(key backend.Key) *stats.Stats {
 	hash := uint(key.Period)*13 + uint(key.Op)*7 + uint(key.Endpoint) + uint(key.Status)*3 + uint(key.Kind)*17
 	recent := &b.recent[hash%uint(len(b.recent))]
 	if recent.Key != key || recent.Stats == nil {
-		*recent = backend.Cell{Key: key, Stats: b.find(key)}
+		*recent = backend.Bin{Key: key, Stats: b.find(key)}
 	}
 	return recent.Stats
 }
 
 func (b *deltaBuffer) find(key backend.Key) *stats.Stats {
-	cell := b.index[key]
-	if cell == nil {
-		cell = new(stats.Stats)
-		b.index[key] = cell
-		b.Cells = append(b.Cells, backend.Cell{Key: key, Stats: cell})
+	bin := b.index[key]
+	if bin == nil {
+		bin = new(stats.Stats)
+		b.index[key] = bin
+		b.Bins = append(b.Bins, backend.Bin{Key: key, Stats: bin})
 	}
-	return cell
+	return bin
 }
 
 func (b *deltaBuffer) counts(period protocol.Period) *backend.Counts {
@@ -48,15 +48,15 @@ func (b *deltaBuffer) counts(period protocol.Period) *backend.Counts {
 	return &b.Counted
 }
 
-// reset empties the buffer and forgets the cells that have gone out of use.
+// reset empties the buffer and forgets the bins that have gone out of use.
 func (b *deltaBuffer) reset() {
 	clear(b.recent[:])
-	b.Cells = slices.DeleteFunc(b.Cells, func(cell backend.Cell) bool {
-		unused := cell.Stats.Empty()
+	b.Bins = slices.DeleteFunc(b.Bins, func(bin backend.Bin) bool {
+		unused := bin.Stats.Empty()
 		if unused {
-			delete(b.index, cell.Key)
+			delete(b.index, bin.Key)
 		}
-		cell.Stats.Reset()
+		bin.Stats.Reset()
 		return unused
 	})
 	b.Warmup.Reset()

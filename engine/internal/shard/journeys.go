@@ -45,15 +45,15 @@ type journey struct {
 	requests         int32 // that have been queued
 }
 
-func (s *Shard) journeyCell(j *journey) *stats.Stats {
-	return s.recording.cell(backend.Key{Period: j.period, Op: j.index, Kind: backend.Journeys})
+func (s *Shard) journeyBin(j *journey) *stats.Stats {
+	return s.recording.bin(backend.Key{Period: j.period, Op: j.index, Kind: backend.Journeys})
 }
 
 func (s *Shard) drawJourney(due time.Duration) journey {
 	j := journey{due: due, period: s.spec.PeriodAt(due), index: uint16(s.journeys.worker.DrawJourney())}
 	j.owner, s.journeys.stirred = int32(s.pacer.turn), true
 	s.drawn[j.index]++
-	s.journeyCell(&j).Requests.Due++
+	s.journeyBin(&j).Requests.Due++
 	return j
 }
 
@@ -87,7 +87,7 @@ func (s *Shard) moveJourneys(limit time.Duration) {
 		}
 	}
 	for ; all.countedWaiting < all.waiting.len(); all.countedWaiting++ {
-		s.journeyCell(all.waiting.at(all.countedWaiting)).Waited++
+		s.journeyBin(all.waiting.at(all.countedWaiting)).Waited++
 	}
 	s.startLogins()
 }
@@ -153,7 +153,7 @@ func (s *Shard) dropJourney() {
 }
 
 func (s *Shard) recordNoUser(j *journey) {
-	s.journeyCell(j).Requests.Unsent++
+	s.journeyBin(j).Requests.Unsent++
 	s.recordFirstUnsent(j.period, j.index, 1)
 	s.recording.counts(j.period).AddError(protocol.CauseNoUser, 1)
 	s.lastActive = s.now
@@ -162,7 +162,7 @@ func (s *Shard) recordNoUser(j *journey) {
 // recordFirstUnsent counts the first requests of journeys that never began, which
 // keeps the percentiles of requests from improving in an overload.
 func (s *Shard) recordFirstUnsent(period protocol.Period, journey uint16, n int64) {
-	first := s.recording.cell(backend.Key{Period: period, Op: uint16(s.config.Description.Journeys[journey].First)})
+	first := s.recording.bin(backend.Key{Period: period, Op: uint16(s.config.Description.Journeys[journey].First)})
 	first.Requests.Due += n
 	first.Requests.Unsent += n
 	first.Waited += n
@@ -179,7 +179,7 @@ func (s *Shard) beginOwnJourney(user int32, due time.Duration, throttled bool) {
 	default:
 		j := s.drawJourney(due)
 		if j.throttled = throttled; throttled {
-			s.journeyCell(&j).Throttled++
+			s.journeyBin(&j).Throttled++
 		}
 		s.beginJourney(user, j)
 	}
@@ -257,14 +257,14 @@ func (s *Shard) endJourney(user int32, how protocol.End, pause time.Duration) {
 	all := s.journeys
 	u := &all.users[user]
 	j := &u.journey
-	figures := s.journeyCell(j)
+	figures := s.journeyBin(j)
 	switch how {
 	case protocol.OK:
 		if figures.Requests.OK++; j.requests > 0 && !j.endless {
 			figures.Record(j.due, j.due+j.latency-j.service, j.due+j.latency)
 		}
 		if s.measuring() && !j.endless {
-			s.journeyCell(&journey{period: s.spec.PeriodAt(s.now), index: j.index}).Replies++
+			s.journeyBin(&journey{period: s.spec.PeriodAt(s.now), index: j.index}).Replies++
 		}
 	case protocol.Failed:
 		figures.Requests.Failed++

@@ -104,7 +104,7 @@ func (s *Shard) loggedIn(user int32, latency time.Duration, err error) {
 
 // recordLogin counts one. Logins belong to no period, and most come before the first.
 func (s *Shard) recordLogin(latency time.Duration, err error) {
-	figures := s.recording.cell(backend.Key{Kind: backend.Logins})
+	figures := s.recording.bin(backend.Key{Kind: backend.Logins})
 	if figures.Requests.Due++; err == nil {
 		figures.Requests.OK++
 		figures.Latency.Record(latency)

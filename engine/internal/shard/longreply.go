@@ -34,7 +34,7 @@ func (s *Shard) Extend(r *protocol.Request) {
 func (s *Shard) Measuring() bool { return s.measuring() && s.now >= s.spec.CountFrom }
 
 // CountEventless implements protocol.Shard.
-func (s *Shard) CountEventless(r *protocol.Request, n int64) { s.cellIn(r.Period, r).Eventless += n }
+func (s *Shard) CountEventless(r *protocol.Request, n int64) { s.binIn(r.Period, r).Eventless += n }
 
 // TimeNow implements protocol.Shard. A wait that began under an earlier load counts toward
 // the step's settling, so that an overload does not fail the step after it, unless it has gone
@@ -42,12 +42,12 @@ func (s *Shard) CountEventless(r *protocol.Request, n int64) { s.cellIn(r.Period
 func (s *Shard) TimeNow(r *protocol.Request, timer int, d time.Duration) {
 	const long = 5 * time.Second
 	began := max(s.now-min(d, long), min(s.now, s.spec.CountFrom))
-	s.cellIn(s.spec.PeriodAt(began), r).Timer(timer).Record(d)
+	s.binIn(s.spec.PeriodAt(began), r).Timer(timer).Record(d)
 }
 
-// cellIn returns a request's cell in some period, whatever its status.
-func (s *Shard) cellIn(period protocol.Period, r *protocol.Request) *stats.Stats {
-	return s.recording.cell(backend.Key{Period: period, Op: r.Op, Endpoint: r.Endpoint})
+// binIn returns a request's bin in some period, whatever its status.
+func (s *Shard) binIn(period protocol.Period, r *protocol.Request) *stats.Stats {
+	return s.recording.bin(backend.Key{Period: period, Op: r.Op, Endpoint: r.Endpoint})
 }
 
 // Hold implements protocol.Shard. Under a schedule nobody waits for a reply, so endless
@@ -59,9 +59,9 @@ func (s *Shard) Hold(r *protocol.Request) {
 	}
 	sent.held = true
 	s.held.count++
-	s.cellIn(r.Period, r).Requests.Held++
+	s.binIn(r.Period, r).Requests.Held++
 	if j := s.journeyOf(sent); j != nil {
-		s.journeyCell(j).Requests.Held++
+		s.journeyBin(j).Requests.Held++
 	}
 	if r.Period == backend.Warmup {
 		s.held.fromWarmup++
@@ -78,11 +78,11 @@ func (s *Shard) endHold(sent *sentRequest, how protocol.End) {
 	}
 	sent.held = false
 	s.held.count--
-	opened := s.cellIn(sent.Period, &sent.Request)
+	opened := s.binIn(sent.Period, &sent.Request)
 	opened.Requests.Held--
 	j := s.journeyOf(sent)
 	if j != nil {
-		s.journeyCell(j).Requests.Held--
+		s.journeyBin(j).Requests.Held--
 	}
 	if sent.Period == backend.Warmup {
 		s.held.fromWarmup--
@@ -97,12 +97,12 @@ func (s *Shard) endHold(sent *sentRequest, how protocol.End) {
 	if how != protocol.Cancelled || sent.Period == backend.Warmup {
 		opened.Requests.Due--
 		sent.Period = now
-		s.cellIn(now, &sent.Request).Requests.Due++
+		s.binIn(now, &sent.Request).Requests.Due++
 	}
 	if j != nil && (how != protocol.Cancelled || j.period == backend.Warmup) {
-		s.journeyCell(j).Requests.Due--
+		s.journeyBin(j).Requests.Due--
 		j.period = now
-		s.journeyCell(j).Requests.Due++
+		s.journeyBin(j).Requests.Due++
 	}
 }
 

@@ -55,14 +55,14 @@ func (s *Shard) accept(sent *sentRequest, r *protocol.Request) *stats.Stats {
 	if s.measuring() {
 		arrival := keyOf(r)
 		arrival.Period = s.spec.PeriodAt(s.now)
-		s.recording.cell(arrival).Replies++
+		s.recording.bin(arrival).Replies++
 	}
 	s.removeSent(sent)
 	return s.end(r, sent.owner, protocol.OK)
 }
 
-func (s *Shard) sample(cell *stats.Stats, stamp *protocol.Stamp) {
-	cell.Record(stamp.Due, stamp.Sent, s.now)
+func (s *Shard) sample(bin *stats.Stats, stamp *protocol.Stamp) {
+	bin.Record(stamp.Due, stamp.Sent, s.now)
 }
 
 // Fail implements protocol.Shard.
@@ -126,21 +126,21 @@ func (s *Shard) timeOut(sent *sentRequest) {
 // end is the one exit of every request that was drawn. It counts the outcome, and tells
 // the worker and then the user, whose next request may overwrite r.
 func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.Stats {
-	cell := s.recording.cell(keyOf(r))
+	bin := s.recording.bin(keyOf(r))
 	switch how {
 	case protocol.OK:
-		cell.Requests.OK++
+		bin.Requests.OK++
 	case protocol.Failed:
-		cell.Requests.Failed++
-		cell.Failure.Record(s.now - r.Due)
+		bin.Requests.Failed++
+		bin.Failure.Record(s.now - r.Due)
 	case protocol.TimedOut:
-		cell.Requests.TimedOut++
+		bin.Requests.TimedOut++
 		s.recording.counts(r.Period).AddError(protocol.CauseTimedOut, 1)
 	case protocol.Unsent:
-		cell.Requests.Unsent++
+		bin.Requests.Unsent++
 		s.recording.counts(r.Period).AddError(protocol.CauseUnsent, 1)
 	case protocol.Cancelled:
-		cell.Requests.Cancelled++
+		bin.Requests.Cancelled++
 	case protocol.Withdrawn:
 		if s.journeys == nil {
 			s.refund(r.Period)
@@ -157,7 +157,7 @@ func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.S
 	} else {
 		s.release(owner)
 	}
-	return cell
+	return bin
 }
 
 // removeSent takes a request off its connection.
@@ -196,7 +196,7 @@ func (s *Shard) Count(r *protocol.Request, counter int, n int64) {
 
 // Time implements protocol.Shard.
 func (s *Shard) Time(r *protocol.Request, timer int, d time.Duration) {
-	s.recording.cell(keyOf(r)).Timer(timer).Record(d)
+	s.recording.bin(keyOf(r)).Timer(timer).Record(d)
 }
 
 // RecordError implements protocol.Shard.
@@ -207,25 +207,25 @@ func (s *Shard) RecordError(cause string) {
 	s.countsNow().AddError(cause, 1)
 }
 
-func (s *Shard) cellOf(stamp protocol.Stamp) *stats.Stats {
-	return s.recording.cell(backend.Key{Period: stamp.Period, Op: stamp.Op})
+func (s *Shard) binOf(stamp protocol.Stamp) *stats.Stats {
+	return s.recording.bin(backend.Key{Period: stamp.Period, Op: stamp.Op})
 }
 
 // Expect implements protocol.Shard.
-func (s *Shard) Expect(stamp protocol.Stamp, n int) { s.cellOf(stamp).Deliveries.Expected += int64(n) }
+func (s *Shard) Expect(stamp protocol.Stamp, n int) { s.binOf(stamp).Deliveries.Expected += int64(n) }
 
 // Deliver implements protocol.Shard.
 func (s *Shard) Deliver(stamp protocol.Stamp) {
-	cell := s.cellOf(stamp)
-	cell.Deliveries.Received++
+	bin := s.binOf(stamp)
+	bin.Deliveries.Received++
 	if s.parsing != nil {
 		s.parsing.replies++
 	}
-	s.sample(cell, &stamp)
+	s.sample(bin, &stamp)
 }
 
 // Lose implements protocol.Shard.
-func (s *Shard) Lose(stamp protocol.Stamp, n int) { s.cellOf(stamp).Deliveries.Lost += int64(n) }
+func (s *Shard) Lose(stamp protocol.Stamp, n int) { s.binOf(stamp).Deliveries.Lost += int64(n) }
 
 // Duplicate implements protocol.Shard.
-func (s *Shard) Duplicate(stamp protocol.Stamp) { s.cellOf(stamp).Deliveries.Duplicated++ }
+func (s *Shard) Duplicate(stamp protocol.Stamp) { s.binOf(stamp).Deliveries.Duplicated++ }

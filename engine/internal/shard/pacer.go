@@ -121,7 +121,7 @@ func (s *Shard) pace(limit time.Duration, last bool) {
 			*s.journeys.waiting.push() = s.drawJourney(due)
 		} else {
 			request := s.enqueue(due, s.scheduledUser(), noUser)
-			s.recording.cell(keyOf(&request.Request)).Requests.Due++
+			s.recording.bin(keyOf(&request.Request)).Requests.Due++
 		}
 		s.pacer.next()
 	}
@@ -172,10 +172,10 @@ func (s *Shard) overflow(period protocol.Period, due int64) {
 			key.Kind = backend.Journeys
 			s.recordFirstUnsent(period, key.Op, upTo-shared)
 		}
-		cell := s.recording.cell(key)
-		cell.Requests.Due += upTo - shared
-		cell.Requests.Unsent += upTo - shared
-		cell.Waited += upTo - shared
+		bin := s.recording.bin(key)
+		bin.Requests.Due += upTo - shared
+		bin.Requests.Unsent += upTo - shared
+		bin.Waited += upTo - shared
 		shared = upTo
 	}
 	s.recording.counts(period).AddError(protocol.CauseUnsent, n)

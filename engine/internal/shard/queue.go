@@ -60,9 +60,9 @@ func (s *Shard) recordDue(request *queuedRequest) {
 			request.Period = s.spec.PeriodAt(s.now)
 		}
 	}
-	cell := s.recording.cell(keyOf(&request.Request))
-	if cell.Requests.Due++; request.throttled {
-		cell.Throttled++
+	bin := s.recording.bin(keyOf(&request.Request))
+	if bin.Requests.Due++; request.throttled {
+		bin.Throttled++
 	}
 }
 

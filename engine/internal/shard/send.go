@@ -42,7 +42,7 @@ func (s *Shard) send() {
 		p.send()
 		for ; p.countedWaiting < p.waiting.len(); p.countedWaiting++ {
 			if request := p.waiting.at(p.countedWaiting); !request.parked {
-				s.recording.cell(keyOf(&request.Request)).Waited++
+				s.recording.bin(keyOf(&request.Request)).Waited++
 			}
 		}
 		if s.spec.MaxUsers > 0 {
@@ -178,7 +178,7 @@ func (c *conn) call(sent *sentRequest) {
 	})
 }
 
-func (c *conn) called(id uint64, outcome protocol.Outcome) {
+func (c *conn) called(id uint64, outcome protocol.CallResult) {
 	s := c.pool.shard
 	r := s.Find(id)
 	if r == nil {

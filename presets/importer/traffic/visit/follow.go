@@ -77,7 +77,7 @@ func (s *slot) isID() bool {
 }
 
 // follow decides where each value of a request is to come from.
-func (v *visit) follow(s *step) {
+func (v *visit) follow(s *request) {
 	if link := v.findLink(s); link != nil {
 		s.path.slots = []*slot{{to: len(s.path.raw), name: "link", value: link.value, place: inOther, source: link}}
 	}
@@ -100,22 +100,22 @@ func (v *visit) follow(s *step) {
 	s.eachSlot(resolve)
 }
 
-func use(from *source, s *step, slot *slot) {
+func use(from *source, s *request, slot *slot) {
 	if from.key == "" && slot.place == inPath {
 		from.key, from.things = "id", []string{thingOf(slot.name)}
 	} else if from.key == "" {
 		from.key, from.things = slot.name, []string{thingOf(slot.name)}
 	}
 	if from.parent != nil {
-		use(from.parent, from.step, slot)
+		use(from.parent, from.request, slot)
 	}
-	if from.users = append(from.users, s); len(from.users) == 1 && from.step != nil {
-		from.step.captures = append(from.step.captures, from)
+	if from.users = append(from.users, s); len(from.users) == 1 && from.request != nil {
+		from.request.captures = append(from.request.captures, from)
 	}
 }
 
 // findLink returns the redirect or the link that gave a request's whole path, if that may differ between users.
-func (v *visit) findLink(s *step) *source {
+func (v *visit) findLink(s *request) *source {
 	if traffic.Shape(s.resource) == s.resource || s.number == 0 {
 		return nil
 	}
@@ -125,29 +125,29 @@ func (v *visit) findLink(s *step) *source {
 		}
 	}
 	for _, link := range slices.Backward(slices.Concat(v.sources[s.URL], v.sources[s.resource])) {
-		if link.kind != "cookie" && link.parent == nil && !link.step.redirects() {
+		if link.kind != "cookie" && link.parent == nil && !link.request.redirects() {
 			return link
 		}
 	}
 	return nil
 }
 
-// redirectTo returns the step whose reply sent the browser on to s.
-func (v *visit) redirectTo(s *step) *step {
-	for _, earlier := range slices.Backward(v.steps[max(s.number-recent, 0):s.number]) {
+// redirectTo returns the request whose reply sent the browser on to s.
+func (v *visit) redirectTo(s *request) *request {
+	for _, earlier := range slices.Backward(v.requests[max(s.number-recent, 0):s.number]) {
 		from, err := url.Parse(earlier.URL)
 		if err != nil || !earlier.redirects() {
 			continue
 		}
 		if to, err := from.Parse(earlier.replyHeaders.get("Location")); err == nil && traffic.Unescape(to.RequestURI()) == traffic.Unescape(s.resource) &&
-			!slices.ContainsFunc(v.steps[earlier.number+1:s.number], func(between *step) bool { return between.resource == s.resource }) {
+			!slices.ContainsFunc(v.requests[earlier.number+1:s.number], func(between *request) bool { return between.resource == s.resource }) {
 			return earlier
 		}
 	}
 	return nil
 }
 
-func (v *visit) findSource(s *step, slot *slot) *source {
+func (v *visit) findSource(s *request, slot *slot) *source {
 	// A reply that has what the client sent first only repeats it.
 	if known, ok := v.settled[slot.value]; ok && (known != nil || !slot.isSecret()) {
 		return v.fitted(known, slot)
@@ -167,7 +167,7 @@ func (v *visit) findSource(s *step, slot *slot) *source {
 	}
 	switch {
 	case traffic.IsUUID(slot.value) && slot.place != inPath && freshName.MatchString(slot.name) && (len(slot.name) > 4 || s.Method == http.MethodPost):
-		fresh := &source{step: s, kind: formula, selector: "uuid()", key: slot.name, value: slot.value}
+		fresh := &source{request: s, kind: formula, selector: "uuid()", key: slot.name, value: slot.value}
 		v.settled[slot.value] = fresh
 		return fresh
 	case slot.isSecret(), slot.inner == nil && (traffic.HoldsSecret(slot.value) || v.holdsKnownSecret(slot.value)):
@@ -181,7 +181,7 @@ func (v *visit) findSource(s *step, slot *slot) *source {
 
 func (v *visit) holdsKnownSecret(value string) bool {
 	for known, from := range v.settled {
-		if from != nil && from.step == nil && len(known) >= 6 && strings.Contains(value, known) {
+		if from != nil && from.request == nil && len(known) >= 6 && strings.Contains(value, known) {
 			return true
 		}
 	}
@@ -211,7 +211,7 @@ func (v *visit) bestSource(slot *slot) (best *source, score int) {
 			n = 2 * agrees
 		case distinct:
 			n = agrees
-		case slot.isID() && idName.MatchString(c.key) && (thingOf(c.key) == "" && len(slot.value) >= 3 || thing == "" && slot.place != inPath) && (c.inList || !c.step.reads() && c.step != v.signIn || len(c.users) > 0 && thing == ""):
+		case slot.isID() && idName.MatchString(c.key) && (thingOf(c.key) == "" && len(slot.value) >= 3 || thing == "" && slot.place != inPath) && (c.inList || !c.request.reads() && c.request != v.signIn || len(c.users) > 0 && thing == ""):
 			n = possible
 		default:
 			continue
@@ -219,13 +219,13 @@ func (v *visit) bestSource(slot *slot) (best *source, score int) {
 		if len(c.users) > 0 {
 			n += 3
 		}
-		if !c.step.reads() && !c.inList {
+		if !c.request.reads() && !c.inList {
 			n += 2
 		}
 		if !c.inList {
 			n++
 		}
-		if n > score || n == score && c.step != best.step {
+		if n > score || n == score && c.request != best.request {
 			best, score = c, n
 		}
 	}
@@ -233,7 +233,7 @@ func (v *visit) bestSource(slot *slot) (best *source, score int) {
 }
 
 // searchReplies finds a value within a link, a script or a header.
-func (v *visit) searchReplies(s *step, slot *slot) *source {
+func (v *visit) searchReplies(s *request, slot *slot) *source {
 	var prefixes []string
 	switch {
 	case slot.place == inPath && slot.isID() && slot.name != "":
@@ -244,7 +244,7 @@ func (v *visit) searchReplies(s *step, slot *slot) *source {
 	if slot.isDistinct() {
 		prefixes = append(prefixes, "")
 	}
-	earlier := v.steps[:s.number]
+	earlier := v.requests[:s.number]
 	if !slot.isSecret() {
 		earlier = earlier[max(s.number-recent, 0):]
 	}
@@ -269,9 +269,9 @@ func (v *visit) searchReplies(s *step, slot *slot) *source {
 var csrfCookies = map[string]string{"x-xsrf-token": "XSRF-TOKEN", "x-csrftoken": "csrftoken"}
 
 // guess says where frameworks put a token, for a recording that lacks the reply that gave it.
-func (v *visit) guess(s *step, slot *slot) *source {
-	latest := func(fits func(*step) bool) *step {
-		for _, earlier := range slices.Backward(v.steps[:s.number]) {
+func (v *visit) guess(s *request, slot *slot) *source {
+	latest := func(fits func(*request) bool) *request {
+		for _, earlier := range slices.Backward(v.requests[:s.number]) {
 			if fits(earlier) {
 				return earlier
 			}
@@ -281,30 +281,30 @@ func (v *visit) guess(s *step, slot *slot) *source {
 	found := &source{key: slot.name, value: slot.value}
 	// The page that had this very token may have been left out.
 	isField := func(c *source) bool { return c.kind == "form" && c.key == slot.name }
-	if page := latest(func(earlier *step) bool { return slices.ContainsFunc(earlier.offers, isField) }); page != nil && csrfName.MatchString(slot.name) {
-		found.step, found.kind, found.selector = page, "form", slot.name
+	if page := latest(func(earlier *request) bool { return slices.ContainsFunc(earlier.offers, isField) }); page != nil && csrfName.MatchString(slot.name) {
+		found.request, found.kind, found.selector = page, "form", slot.name
 		return found
 	}
 	cookie := cmp.Or(s.cookieWith(slot.value), csrfCookies[slot.name])
 	switch {
 	case csrfName.MatchString(slot.name) && cookie != "":
-		found.step, found.kind, found.selector = latest(func(earlier *step) bool { return earlier.replyHeaders.get("Set-Cookie") == "" }), "cookie", cookie
+		found.request, found.kind, found.selector = latest(func(earlier *request) bool { return earlier.replyHeaders.get("Set-Cookie") == "" }), "cookie", cookie
 	case csrfName.MatchString(slot.name):
-		found.step, found.kind, found.selector = latest((*step).isPage), "form", slot.name
+		found.request, found.kind, found.selector = latest((*request).isPage), "form", slot.name
 		if strings.HasPrefix(slot.name, "x-") {
 			found.selector = "csrf-token"
 		}
 	case slot.name == "bearer" && v.signIn != nil && v.signIn.number < s.number:
-		found.step = latest(func(earlier *step) bool { return earlier == v.signIn || strings.Contains(earlier.resource, "token") })
+		found.request = latest(func(earlier *request) bool { return earlier == v.signIn || strings.Contains(earlier.resource, "token") })
 		found.kind, found.selector = "json", "$..['"+strings.Join(tokenNames, "','")+"']"
 	}
-	if found.step == nil || found.kind != "cookie" && found.step.replyBody != "" {
+	if found.request == nil || found.kind != "cookie" && found.request.replyBody != "" {
 		return nil
 	}
-	v.assumed[slot.name+" comes from the reply to "+found.step.name()] = 1
+	v.assumed[slot.name+" comes from the reply to "+found.request.name()] = 1
 	found.fallback = "${" + v.Secret(slot.name, slot.value) + ":-}"
 	if found.kind == "cookie" {
-		return &source{step: found.step, kind: formula, selector: "fromURL(%s)", parent: found, key: slot.name, value: slot.value}
+		return &source{request: found.request, kind: formula, selector: "fromURL(%s)", parent: found, key: slot.name, value: slot.value}
 	}
 	return found
 }

@@ -42,8 +42,8 @@ func sendsPassword(x *Exchange) bool {
 	return !x.reads() && (passwordSent.MatchString(traffic.Unescape(x.Body)) || loginCall.MatchString(x.Body) || slices.ContainsFunc(x.Parts, func(p Part) bool { return passwordName.MatchString(p.Name) }))
 }
 
-// credentials returns the slots of a step's password and user name, as far as it has them.
-func (s *step) credentials() (password, user *slot) {
+// credentials returns the slots of a request's password and user name, as far as it has them.
+func (s *request) credentials() (password, user *slot) {
 	var slots []*slot
 	for _, f := range s.fields {
 		for _, slot := range f.slots {
@@ -66,7 +66,7 @@ func (s *step) credentials() (password, user *slot) {
 // page showed as passwords, and a code that is sent to log in.
 func (v *visit) nameSecrets() {
 	masked := map[string]bool{}
-	for _, s := range v.steps {
+	for _, s := range v.requests {
 		s.eachSlot(func(slot *slot) {
 			if masked[slot.name] && slot.place != inPath && !passwordName.MatchString(slot.name) {
 				slot.name = "password"
@@ -90,7 +90,7 @@ func (v *visit) nameSecrets() {
 
 // nameArguments deals with a login that passes its password by position. Any argument may
 // be that one, so all are secrets, and so is the whole of a body that has no known form.
-func (v *visit) nameArguments(s *step) {
+func (v *visit) nameArguments(s *request) {
 	if s.BodyFile == "" && s.Parts == nil && (!utf8.ValidString(s.Body) || strings.Contains(s.Body, "\x00")) && !strings.Contains(s.Headers.get("Content-Type"), "multipart/") {
 		v.Lost = append(v.Lost, "the binary body of "+s.name()+", which may hold a password: give it as body: '@FILE'")
 		s.fields = slices.DeleteFunc(s.fields, func(f *field) bool { return f.option == "body" })
@@ -117,14 +117,14 @@ func (v *visit) nameArguments(s *step) {
 	}
 }
 
-func (s *step) callsLogin() bool {
+func (s *request) callsLogin() bool {
 	call := strings.ToLower(loginCall.FindString(s.Body))
 	return call != "" && !strings.Contains(call, "passw")
 }
 
 // logsIn tells a login from a request that only stores a password. Under a path that does
 // not say so, it must be an early POST with a user's name, from nobody who is logged in.
-func (s *step) logsIn() bool {
+func (s *request) logsIn() bool {
 	password, user := s.credentials()
 	opensSession := s.Headers.get("Cookie") == "" || s.replyHeaders.get("Set-Cookie") != ""
 	return password != nil && !changedPassword.MatchString(password.name) && (signsIn.MatchString(s.resource) || s.callsLogin() || opensSession && s.Method == http.MethodPost && user != nil && s.number < recent &&
@@ -135,20 +135,20 @@ func (s *step) logsIn() bool {
 // after it if that only signs up. Without passwords, it is
 // the first write to a path such as /login.
 func (v *visit) findCredentials() {
-	for _, s := range v.steps {
+	for _, s := range v.requests {
 		if s.logsIn() && (v.signIn == nil || signsUp.MatchString(v.signIn.resource)) {
 			v.signIn = s
 		}
 	}
-	if i := slices.IndexFunc(v.steps, func(s *step) bool { return !s.reads() && loginPath.MatchString(s.resource) || s.callsLogin() }); v.signIn == nil && i >= 0 {
-		v.signIn = v.steps[i]
+	if i := slices.IndexFunc(v.requests, func(s *request) bool { return !s.reads() && loginPath.MatchString(s.resource) || s.callsLogin() }); v.signIn == nil && i >= 0 {
+		v.signIn = v.requests[i]
 	}
 	if v.signIn == nil {
 		return
 	}
 	password, user := v.signIn.credentials()
 	// The name may have been asked for on a page of its own.
-	for _, earlier := range slices.Backward(v.steps[:v.signIn.number]) {
+	for _, earlier := range slices.Backward(v.requests[:v.signIn.number]) {
 		if _, named := earlier.credentials(); user == nil && signsIn.MatchString(earlier.resource) {
 			user = named
 		}
@@ -196,7 +196,7 @@ func (x *Exchange) cookies() (pairs [][2]string) {
 }
 
 // cookieWith returns the name of the request's cookie that has a value.
-func (s *step) cookieWith(value string) string {
+func (s *request) cookieWith(value string) string {
 	for _, pair := range s.cookies() {
 		if pair[1] == value || traffic.Unescape(pair[1]) == value {
 			return pair[0]
@@ -210,11 +210,11 @@ func (s *step) cookieWith(value string) string {
 func (v *visit) addCookies() {
 	set, dropped := map[string]bool{}, traffic.Counts{}
 	var session []string
-	for _, s := range v.steps {
+	for _, s := range v.requests {
 		for _, pair := range s.cookies() {
 			switch name, value := pair[0], pair[1]; {
-			case set[name] || trackingCookie.MatchString(name) || !v.hasReplies && s.number > 0 && (session != nil || v.signIn != nil || len(v.steps[0].cookies()) == 0):
-			case len(value) >= 8 && slices.ContainsFunc(v.steps[:s.number], func(earlier *step) bool { return strings.Contains(earlier.replyBody, `"`+value+`"`) }):
+			case set[name] || trackingCookie.MatchString(name) || !v.hasReplies && s.number > 0 && (session != nil || v.signIn != nil || len(v.requests[0].cookies()) == 0):
+			case len(value) >= 8 && slices.ContainsFunc(v.requests[:s.number], func(earlier *request) bool { return strings.Contains(earlier.replyBody, `"`+value+`"`) }):
 				raw := name + "=" + value
 				s.fields = append(s.fields, &field{option: "header", name: "Cookie", text: text{raw, []*slot{{from: len(name) + 1, to: len(raw), name: name, value: value}}}})
 			case v.signIn != nil:
@@ -239,12 +239,12 @@ func (v *visit) addCookies() {
 	}
 }
 
-// split returns the steps that establish the session, and the rest.
-func (v *visit) split() (login, journey []*step) {
+// split returns the requests that establish the session, and the rest.
+func (v *visit) split() (login, journey []*request) {
 	if v.signIn != nil {
 		v.markLogin()
 	}
-	for _, s := range v.steps {
+	for _, s := range v.requests {
 		if s.inLogin {
 			login = append(login, s)
 		} else {
@@ -258,7 +258,7 @@ func (v *visit) split() (login, journey []*step) {
 }
 
 func (v *visit) markLogin() {
-	before, after := v.steps[:v.signIn.number], v.steps[v.signIn.number+1:]
+	before, after := v.requests[:v.signIn.number], v.requests[v.signIn.number+1:]
 	v.signIn.inLogin = true
 	for _, s := range slices.Backward(before) {
 		if s.isPage() { // the form, whose cookie the login may need
@@ -280,9 +280,9 @@ func (v *visit) markLogin() {
 			break
 		}
 	}
-	for _, s := range slices.Backward(v.steps) {
+	for _, s := range slices.Backward(v.requests) {
 		for _, c := range s.captures {
-			s.inLogin = s.inLogin || slices.ContainsFunc(c.users, func(user *step) bool { return user.inLogin })
+			s.inLogin = s.inLogin || slices.ContainsFunc(c.users, func(user *request) bool { return user.inLogin })
 		}
 		if previous := v.redirectTo(s); previous != nil && s.inLogin {
 			previous.inLogin = true
@@ -309,8 +309,8 @@ func (v *visit) landing() (location *source, page string) {
 	return location, page
 }
 
-func (s *step) givesBearer() bool {
+func (s *request) givesBearer() bool {
 	return slices.ContainsFunc(s.captures, func(c *source) bool {
-		return slices.ContainsFunc(c.users, func(user *step) bool { return strings.HasSuffix(user.Headers.get("Authorization"), " "+c.value) })
+		return slices.ContainsFunc(c.users, func(user *request) bool { return strings.HasSuffix(user.Headers.get("Authorization"), " "+c.value) })
 	})
 }

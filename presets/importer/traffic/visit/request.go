@@ -19,8 +19,8 @@ import (
 
 const maxNesting = 40
 
-// A step is a request of the visit, cut into the values that may have to change.
-type step struct {
+// A request is one that the browser made, cut into the values that may have to change.
+type request struct {
 	*Exchange
 	number int // in the recording, and then in the plan
 	path   *text
@@ -70,7 +70,7 @@ const (
 	inOther  // a body of another kind, or a whole path
 )
 
-func (s *step) eachSlot(visit func(*slot)) {
+func (s *request) eachSlot(visit func(*slot)) {
 	for _, slot := range s.path.slots {
 		visit(slot)
 	}
@@ -91,8 +91,8 @@ var (
 	word        = lazyregexp.New(`[\w+/.~-]{8,}=*`)
 )
 
-func (v *visit) newStep(x *Exchange) *step {
-	s := &step{Exchange: x, number: len(v.steps), path: parseResource(x.resource)}
+func (v *visit) newRequest(x *Exchange) *request {
+	s := &request{Exchange: x, number: len(v.requests), path: parseResource(x.resource)}
 	s.addBody()
 	body := s.fields
 	s.fields = nil
@@ -108,7 +108,7 @@ func (v *visit) newStep(x *Exchange) *step {
 	return s
 }
 
-func (v *visit) addHeader(s *step, name, value string) {
+func (v *visit) addHeader(s *request, name, value string) {
 	f := &field{option: "header", name: name, text: text{raw: value}}
 	scheme, credentials, _ := strings.Cut(value, " ")
 	login, notBase64 := base64.StdEncoding.DecodeString(credentials)
@@ -204,7 +204,7 @@ func parseResource(resource string) *text {
 	return t
 }
 
-func (s *step) addBody() {
+func (s *request) addBody() {
 	media, parameters, _ := mime.ParseMediaType(s.Headers.get("Content-Type"))
 	parts, body := s.Parts, &field{option: "body", text: text{raw: s.Body}}
 	if media == "multipart/form-data" && parts == nil {

@@ -29,7 +29,7 @@ const (
 
 // A source is where a value comes from when the visit is made again.
 type source struct {
-	step           *step // whose reply has the value; nil if none has
+	request        *request // whose reply has the value; nil if none has
 	kind, selector string
 	last           bool    // it is the last of several that the selector finds
 	parent         *source // of a formula, whose selector has %s for its name
@@ -42,7 +42,7 @@ type source struct {
 	isString bool
 
 	name  string
-	users []*step
+	users []*request
 }
 
 func (v *visit) want(s *slot) {
@@ -59,24 +59,24 @@ func (v *visit) offer(found source) {
 		v.sources[found.value] = append(v.sources[found.value], &found)
 	}
 	if !found.inList && found.renews() {
-		found.step.offers = append(found.step.offers, &found)
+		found.request.offers = append(found.request.offers, &found)
 	}
 }
 
 var dullHeader = lazyregexp.New(`(?i)^(content-(length|type|encoding)|date|age|expires|last-modified|server|vary|status|:.*|x-ratelimit.*|access-control-.*)$`)
 
-// index finds the values in a step's reply.
-func (v *visit) index(s *step) {
+// index finds the values in a request's reply.
+func (v *visit) index(s *request) {
 	for _, h := range s.replyHeaders {
 		if !h.Is("Set-Cookie") {
 			if !dullHeader.MatchString(h.Name) && h.Value == s.replyHeaders.get(h.Name) {
-				v.offer(source{step: s, kind: "header", selector: h.Name, key: h.Name, value: h.Value})
+				v.offer(source{request: s, kind: "header", selector: h.Name, key: h.Name, value: h.Value})
 			}
 			continue
 		}
 		pair, _, _ := strings.Cut(h.Value, ";")
 		name, value, _ := strings.Cut(pair, "=")
-		v.offerCookie(source{step: s, kind: "cookie", selector: name, key: name, value: value})
+		v.offerCookie(source{request: s, kind: "cookie", selector: name, key: name, value: value})
 	}
 	switch body := strings.TrimPrefix(s.replyBody, "\ufeff"); {
 	case gjson.Valid(body):
@@ -90,7 +90,7 @@ func (v *visit) index(s *step) {
 func (v *visit) offerCookie(cookie source) {
 	v.offer(cookie)
 	if plain, err := url.PathUnescape(cookie.value); err == nil && plain != cookie.value {
-		v.offer(source{step: cookie.step, kind: formula, selector: "fromURL(%s)", parent: &cookie, key: cookie.key, value: plain})
+		v.offer(source{request: cookie.request, kind: formula, selector: "fromURL(%s)", parent: &cookie, key: cookie.key, value: plain})
 	}
 }
 
@@ -101,11 +101,11 @@ var (
 )
 
 // indexJSON is given the path to a value, the name of the nearest member, and that of the one around it.
-func (v *visit) indexJSON(s *step, value gjson.Result, path []string, key, outer string, inList bool) {
+func (v *visit) indexJSON(s *request, value gjson.Result, path []string, key, outer string, inList bool) {
 	if value.Type == gjson.String || value.Type == gjson.Number {
 		text := cmp.Or(value.Str, strings.Trim(value.Raw, `"`))
 		if v.wanted[text] || !inList && len(text) >= 8 && len(path) <= 3 {
-			found := source{step: s, kind: "json", selector: "$" + strings.Join(path, ""), key: key, value: text, inList: inList, isString: value.Type == gjson.String}
+			found := source{request: s, kind: "json", selector: "$" + strings.Join(path, ""), key: key, value: text, inList: inList, isString: value.Type == gjson.String}
 			found.things = thingsOf(s, key, outer)
 			v.offer(found)
 		}
@@ -137,7 +137,7 @@ func (v *visit) indexJSON(s *step, value gjson.Result, path []string, key, outer
 }
 
 // thingsOf says what a key's value identifies: orderId names it, and a plain id leaves that to its surroundings.
-func thingsOf(s *step, key, outer string) (things []string) {
+func thingsOf(s *request, key, outer string) (things []string) {
 	if thing := thingOf(key); thing != "" {
 		return []string{thing}
 	}
@@ -158,7 +158,7 @@ func thingsOf(s *step, key, outer string) (things []string) {
 }
 
 // indexPage finds a page's inputs and meta tags as a capture's form does.
-func (v *visit) indexPage(s *step) {
+func (v *visit) indexPage(s *request) {
 	values, tokens, inSelect := map[string][]string{}, nethtml.NewTokenizer(strings.NewReader(s.replyBody)), ""
 	var names []string
 	for kind := tokens.Next(); kind != nethtml.ErrorToken; kind = tokens.Next() {
@@ -192,7 +192,7 @@ func (v *visit) indexPage(s *step) {
 	for _, name := range names {
 		// Those between are left to a regular expression.
 		all := values[name]
-		found := source{step: s, kind: "form", selector: name, key: name, value: all[0], things: thingsOf(s, name, "")}
+		found := source{request: s, kind: "form", selector: name, key: name, value: all[0], things: thingsOf(s, name, "")}
 		if name == "" {
 			continue
 		}
@@ -226,18 +226,18 @@ func longWords(text string) iter.Seq[string] {
 	}
 }
 
-// mayHave leaves out the steps whose replies cannot have a value. Without it, a visit that
+// mayHave leaves out the requests whose replies cannot have a value. Without it, a visit that
 // signs each request would have all of its replies read again for each signature.
-func mayHave(steps []*step, value string) []*step {
+func mayHave(requests []*request, value string) []*request {
 	var marks []string
 	for _, spelt := range spellings(value) {
 		words := slices.Collect(longWords(spelt.text))
 		if words == nil {
-			return steps
+			return requests
 		}
 		marks = append(marks, words[0])
 	}
-	return slices.DeleteFunc(slices.Clone(steps), func(s *step) bool {
+	return slices.DeleteFunc(slices.Clone(requests), func(s *request) bool {
 		if s.longWords == nil {
 			s.longWords = map[string]bool{}
 			for _, h := range append(Headers{{Value: s.replyBody}}, s.replyHeaders...) {
@@ -266,8 +266,8 @@ func occurrences(text, prefix, value string) (places []int) {
 	return places
 }
 
-// search looks for a value within the text of a step's headers and body.
-func (v *visit) search(s *step, prefix, value string) *source {
+// search looks for a value within the text of a request's headers and body.
+func (v *visit) search(s *request, prefix, value string) *source {
 	for _, spelt := range spellings(value) {
 		for _, h := range s.replyHeaders {
 			if h.Is("Set-Cookie") || dullHeader.MatchString(h.Name) || h.Value != s.replyHeaders.get(h.Name) {
@@ -275,30 +275,30 @@ func (v *visit) search(s *step, prefix, value string) *source {
 			}
 			for _, at := range occurrences(h.Value, prefix, spelt.text) {
 				if cut := v.cutting(h.Value, at, spelt.text); cut != "" && spelt.decode != "" {
-					return &source{step: s, kind: formula, selector: fmt.Sprintf(spelt.decode, cut), value: value, parent: s.header(h.Name)}
+					return &source{request: s, kind: formula, selector: fmt.Sprintf(spelt.decode, cut), value: value, parent: s.header(h.Name)}
 				}
 			}
 		}
 		for _, at := range occurrences(s.replyBody, prefix, spelt.text) {
-			found := &source{step: s, kind: "regex", selector: v.pattern(s.replyBody, at, spelt.text), value: spelt.text}
+			found := &source{request: s, kind: "regex", selector: v.pattern(s.replyBody, at, spelt.text), value: spelt.text}
 			switch {
 			case found.selector == "" || spelt.decode == "":
 			case spelt.text == value:
 				return found
 			default:
-				return &source{step: s, kind: formula, selector: spelt.decode, value: value, parent: found}
+				return &source{request: s, kind: formula, selector: spelt.decode, value: value, parent: found}
 			}
 		}
 	}
 	return nil
 }
 
-// header returns the one source for a header of the step's reply.
-func (s *step) header(name string) *source {
+// header returns the one source for a header of the request's reply.
+func (s *request) header(name string) *source {
 	if i := slices.IndexFunc(s.captures, func(c *source) bool { return c.kind == "header" && strings.EqualFold(c.selector, name) }); i >= 0 {
 		return s.captures[i]
 	}
-	return &source{step: s, kind: "header", selector: name, key: name, value: s.replyHeaders.get(name)}
+	return &source{request: s, kind: "header", selector: name, key: name, value: s.replyHeaders.get(name)}
 }
 
 var anyWord = lazyregexp.New(`[\w-]+`)

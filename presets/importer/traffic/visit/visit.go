@@ -16,7 +16,7 @@ import (
 	"github.com/knee/knee/protocols/dial"
 )
 
-const maxSteps = 2000
+const maxRequests = 2000
 
 // An Exchange is a request as it was recorded, with its reply if that was too.
 type Exchange struct {
@@ -85,10 +85,10 @@ type visit struct {
 	traffic.Options
 	traffic.Result
 
-	steps []*step
-	hosts []string // whose requests are kept
-	// signIn is the step that sends the password, if any.
-	signIn *step
+	requests []*request
+	hosts    []string // whose requests are kept
+	// signIn is the request that sends the password, if any.
+	signIn *request
 	// hasReplies is false for curl commands.
 	hasReplies bool
 
@@ -117,21 +117,21 @@ func Import(exchanges []*Exchange, options traffic.Options) (traffic.Result, err
 	switch {
 	case len(kept) == 0:
 		return traffic.Result{}, errors.New(strings.Join(append([]string{"no request is left to send"}, v.Notes...), "; "))
-	case len(kept) > maxSteps:
-		return traffic.Result{}, fmt.Errorf("the recording has %s, and a journey may have %d: record a shorter visit", units.Plural(len(kept), "request"), maxSteps)
+	case len(kept) > maxRequests:
+		return traffic.Result{}, fmt.Errorf("the recording has %s, and a journey may have %d: record a shorter visit", units.Plural(len(kept), "request"), maxRequests)
 	}
 	v.noteMissing(kept)
 	for _, x := range kept {
-		v.steps = append(v.steps, v.newStep(x))
+		v.requests = append(v.requests, v.newRequest(x))
 	}
 	v.nameSecrets()
 	v.findCredentials()
 	v.addCookies()
-	for _, s := range v.steps {
+	for _, s := range v.requests {
 		s.eachSlot(v.want)
 		v.wanted[s.resource], v.wanted[s.URL] = true, true
 	}
-	for _, s := range v.steps {
+	for _, s := range v.requests {
 		v.follow(s)
 		v.index(s)
 	}

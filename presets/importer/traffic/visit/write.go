@@ -35,8 +35,8 @@ var (
 	nonAlphanum   = lazyregexp.New(`[^a-z0-9]+`)
 )
 
-func (v *visit) write(login, journey []*step) {
-	thinks := thinkTimes(v.steps)
+func (v *visit) write(login, journey []*request) {
+	thinks := thinkTimes(v.requests)
 	ordered := slices.Concat(login, journey)
 	for i, s := range ordered {
 		s.number = i
@@ -78,15 +78,15 @@ func (v *visit) write(login, journey []*step) {
 	}
 }
 
-// thinkTimes returns the pause after each step, as a range around the recorded one, so that users do not march in step.
-func thinkTimes(steps []*step) map[*step]string {
-	thinks := map[*step]string{}
+// thinkTimes returns the pause after each request, as a range around the recorded one, so that users do not march in step.
+func thinkTimes(requests []*request) map[*request]string {
+	thinks := map[*request]string{}
 	var idle time.Time
-	for i, s := range steps[:len(steps)-1] {
+	for i, s := range requests[:len(requests)-1] {
 		if s.end.After(idle) {
 			idle = s.end
 		}
-		if pause := min(steps[i+1].start.Sub(idle), maxThink); pause >= minThink && !s.start.IsZero() {
+		if pause := min(requests[i+1].start.Sub(idle), maxThink); pause >= minThink && !s.start.IsZero() {
 			pause = pause.Round(100 * time.Millisecond)
 			spread := (pause / 5).Round(50 * time.Millisecond)
 			thinks[s] = (pause - spread).String() + ".." + (pause + spread).String()
@@ -106,7 +106,7 @@ func (s *source) baseName() string {
 }
 
 // nameVariables gives one name to the successive values of a token, and their own to all others.
-func (v *visit) nameVariables(steps []*step) {
+func (v *visit) nameVariables(requests []*request) {
 	holders := map[string]*source{}
 	name := func(c *source, base string) {
 		for n := 1; c.name == ""; n++ {
@@ -124,7 +124,7 @@ func (v *visit) nameVariables(steps []*step) {
 	for _, c := range v.constant {
 		name(c, c.baseName())
 	}
-	for _, s := range steps {
+	for _, s := range requests {
 		for _, c := range s.captures {
 			base := c.baseName()
 			if slices.ContainsFunc(s.captures, func(child *source) bool { return child.parent == c && child.baseName() == base }) {
@@ -140,16 +140,16 @@ func (s *source) sameAs(other *source) bool {
 }
 
 func (s *source) replaces(old *source) bool {
-	return old.step != nil && old.step != s.step && s.renews() && s.sameAs(old) &&
-		!slices.ContainsFunc(old.users, func(user *step) bool { return user.number > s.step.number })
+	return old.request != nil && old.request != s.request && s.renews() && s.sameAs(old) &&
+		!slices.ContainsFunc(old.users, func(user *request) bool { return user.number > s.request.number })
 }
 
 // renew captures the last value of a token that the journey first has from the login,
 // since its next round needs that one.
-func renew(login, journey []*step) {
+func renew(login, journey []*request) {
 	for _, from := range login {
 		for _, c := range from.captures {
-			if !c.renews() || c.parent != nil || !slices.ContainsFunc(c.users, func(user *step) bool { return !user.inLogin }) {
+			if !c.renews() || c.parent != nil || !slices.ContainsFunc(c.users, func(user *request) bool { return !user.inLogin }) {
 				continue
 			}
 			for _, s := range slices.Backward(journey) {
@@ -186,8 +186,8 @@ func (s *source) capture() plan.Capture {
 	return c
 }
 
-// entries returns a step's request, and after it what is worked out from its reply.
-func (v *visit) entries(s *step, think string) []plan.Entry {
+// entries returns a request, and after it what is worked out from its reply.
+func (v *visit) entries(s *request, think string) []plan.Entry {
 	var e, derived plan.Entry
 	add := func(name, value string) { e.Settings = append(e.Settings, traffic.Setting(name, value)) }
 	name := s.name()
@@ -240,7 +240,7 @@ func (v *visit) entries(s *step, think string) []plan.Entry {
 }
 
 // withoutValues takes out of a name the parts of the path that are filled in.
-func (s *step) withoutValues(name string) string {
+func (s *request) withoutValues(name string) string {
 	for _, slot := range s.path.slots {
 		if slot.source != nil && slot.place == inPath {
 			name = strings.Replace(name, "/"+s.path.raw[slot.from:slot.to], "/{id}", 1)
@@ -274,7 +274,7 @@ func (v *visit) render(t *text) string {
 	return out.String() + v.Literal(t.raw[done:])
 }
 
-func (v *visit) renderField(s *step, f *field) string {
+func (v *visit) renderField(s *request, f *field) string {
 	value := v.render(&f.text)
 	switch f.option {
 	case "header":
@@ -310,7 +310,7 @@ func (v *visit) keep(name, data string) string {
 	return plan.Escape(path)
 }
 
-func (v *visit) renderPart(s *step, f *field, value string) string {
+func (v *visit) renderPart(s *request, f *field, value string) string {
 	p := f.part
 	switch {
 	case p.Written:
