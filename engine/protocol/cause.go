@@ -24,8 +24,11 @@ const (
 	CauseOutOfPorts    = "this machine is out of local ports"
 )
 
-// ErrClosedAfterReading is the io.EOF of a target that is known to have read all that was sent.
-var ErrClosedAfterReading = fmt.Errorf("%w, after reading the request", io.EOF)
+// These stand for io.EOF where it is known whether the target read what was in flight.
+var (
+	ErrClosedAfterReading  = fmt.Errorf("%w, after reading the request", io.EOF)
+	ErrClosedBeforeReading = fmt.Errorf("%w, before reading the request", io.EOF) // on a connection that it had answered
+)
 
 // Cause words an error so that like failures group together: without the
 // addresses, ports and URLs that the standard library puts in.

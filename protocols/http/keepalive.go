@@ -57,10 +57,11 @@ func (i *idleTimer) crossed(now time.Duration) bool {
 
 func (i *idleTimer) pause() time.Duration { return i.sentAt - i.since }
 
-// dropped reports whether the target read a request and closed, after a pause too short for
-// its idle time-out. After a longer one, a proxy may have taken the request as the server closed.
-func (h *http1Codec) dropped(err error) bool {
-	return errors.Is(err, protocol.ErrClosedAfterReading) && h.idle.pause() < max(usualMinIdle, h.worker.longestPause*9/10)
+// crossedClose goes by the clock where the kernel leaves doubt. A request that was read has crossed
+// only after a pause as long as an idle time-out, since a proxy may have read it as the server closed.
+func (h *http1Codec) crossedClose(err error) bool {
+	dropped := errors.Is(err, protocol.ErrClosedAfterReading) && h.idle.pause() < max(usualMinIdle, h.worker.longestPause*9/10)
+	return errors.Is(err, protocol.ErrClosedBeforeReading) || !dropped && h.idle.crossed(h.worker.shard.Now())
 }
 
 func (h *http1Codec) Opened(c protocol.Conn) { h.conn, h.idle.since = c, h.worker.shard.Now() }
@@ -111,7 +112,7 @@ func (h *http1Codec) Closed(_ protocol.Conn, err error) {
 			w.proxyReuse.closes.Store(true)
 			w.resend(r)
 		}
-	case closedByTarget && !h.statusBegun && h.headBytes == 0 && h.idle.crossed(w.shard.Now()) && !h.dropped(err):
+	case closedByTarget && !h.statusBegun && h.headBytes == 0 && h.crossedClose(err):
 		for r := h.conn.Oldest(); r != nil && r.Hops < maxCrossings && w.requestFor(r).idempotent(); r = h.conn.Oldest() {
 			w.resend(r)
 		}

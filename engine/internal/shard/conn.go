@@ -279,9 +279,7 @@ func (c *conn) close(err error) {
 	}
 	s.unparsedBuffers.give(c.unparsed)
 	c.unparsed, c.outbox = nil, nil
-	if socket, ok := c.socket.(driver.Tracker); ok && c.inFlight > 0 && errors.Is(err, io.EOF) && socket.AllRead() {
-		err = protocol.ErrClosedAfterReading
-	}
+	err = c.qualify(err)
 	s.discard(c.socket, c.layer, c.caller)
 	busy := c.inFlight > 0
 	if c.codec != nil {
@@ -297,6 +295,18 @@ func (c *conn) close(err error) {
 		c.pool.limit.refusals++
 	}
 	c.replace(proven || c.replies > 0 || s.dialsOnDemand()) // the close may have ended a reply
+}
+
+// qualify adds to a clean close whether the target had read the requests in flight.
+func (c *conn) qualify(err error) error {
+	switch socket, knows := c.socket.(driver.Tracker); {
+	case !knows || c.inFlight == 0 || !errors.Is(err, io.EOF):
+	case socket.AllRead():
+		return protocol.ErrClosedAfterReading
+	case c.inFlight == 1 && c.replies > 0:
+		return protocol.ErrClosedBeforeReading
+	}
+	return err
 }
 
 // recordLoss records the loss of a connection, which had requests in flight if busy.
