@@ -178,10 +178,15 @@ func (n *numbered) NewWorker(shard protocol.Shard) protocol.Worker {
 	return numberedWorker{n.Server.NewWorker(shard), n, shard}
 }
 
-func (w numberedWorker) Draw(*protocol.Request) {
-	w.uses[w.shard.Take(&w.sequence, 1)%uint64(len(w.uses))].Add(1)
-	if w.sequence.Take(0) > w.drawn.Add(1)+10 {
+func (w numberedWorker) Draw(r *protocol.Request) {
+	if r.Key = w.shard.Take(&w.sequence, 1); w.sequence.Take(0) > w.drawn.Add(1)+10 {
 		w.ahead.Store(true)
+	}
+}
+
+func (w numberedWorker) Ended(r *protocol.Request, how protocol.End) {
+	if how == protocol.OK {
+		w.uses[r.Key%uint64(len(w.uses))].Add(1)
 	}
 }
 
@@ -189,7 +194,13 @@ func TestBusyShardsTakeInBatchesAndLeaveNoNumberOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, target := &rig{T: t, shards: 2}, &numbered{Server: sim.Constant(ms)}
 		n := int64(len(target.uses))
-		r.start(engine.Config{Load: load(knobs{engine.Users: 101, engine.Connections: 101}), Requests: n, Workloads: []protocol.Workload{target}})
+		r.start(engine.Config{Load: load(knobs{engine.Users: 300, engine.Connections: 101}), Requests: n, Workloads: []protocol.Workload{target}})
+		time.Sleep(450 * ms)
+		r.set(engine.Users, 101) // which withdraws the requests that wait
+		time.Sleep(200 * ms)
+		r.set(engine.Users, 1) // which leaves a shard with its batch and no user
+		time.Sleep(time.Second)
+		r.set(engine.Users, 101)
 		same(r, "requests", r.finish().Targets[0].Total.Requests, stats.Requests{Due: n, OK: n})
 		same(r, "taken in batches", target.ahead.Load(), true)
 		for i := range target.uses {

@@ -67,12 +67,13 @@ func (t *targetRun) start(shards int) error {
 		claims = new(protocol.PerUser[atomic.Bool])
 	}
 	repliesEnd := make([]atomic.Bool, max(len(t.description.Operations), 1)+len(t.description.LaterOperations))
+	returned := new(shard.Returned)
 	for i := range shards {
 		s, err := t.backend.startShard(shard.Config{
 			Workload: t.workload, Description: t.description, Limits: config.Limits,
 			Epoch: config.Epoch, Index: i, Count: shards,
 			Rand:   rand.New(rand.NewPCG(config.Seed, uint64(config.Share.Index)<<32|uint64(i))),
-			Budget: t.budget, Files: t.backend.files, RepliesEnd: repliesEnd, Claims: claims,
+			Budget: t.budget, Returned: returned, Files: t.backend.files, RepliesEnd: repliesEnd, Claims: claims,
 		})
 		if err != nil {
 			return err

@@ -144,6 +144,9 @@ func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.S
 	case protocol.Withdrawn:
 		if s.journeys == nil {
 			s.refund(r.Period)
+			if s.batches.used && r.Hops == 0 {
+				s.config.Returned.add(r)
+			}
 		}
 	}
 	if how != protocol.Cancelled && how != protocol.Withdrawn && s.journeys == nil {

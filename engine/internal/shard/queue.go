@@ -27,7 +27,9 @@ func (s *Shard) enqueue(due time.Duration, user int, owner int32) *queuedRequest
 	request := p.waiting.push()
 	*request = queuedRequest{}
 	request.Due, request.Period, request.User, request.owner = due, s.spec.PeriodAt(due), int32(user), owner
-	s.worker.Draw(&request.Request)
+	if !s.config.Returned.draw(&request.Request) {
+		s.worker.Draw(&request.Request)
+	}
 	s.drawn[request.Op]++
 	if s.router != nil {
 		s.router.Route(&request.Request)

@@ -35,6 +35,8 @@ type Config struct {
 	Index, Count int
 	// Budget is what is left of the target's request limit, or nil.
 	Budget *atomic.Int64
+	// Returned is shared by a target's shards.
+	Returned *Returned
 	// Files is how many more connections the process may open, or nil.
 	Files *atomic.Int64
 	// RepliesEnd is shared by a target's shards. It marks the operations whose held replies are not endless.

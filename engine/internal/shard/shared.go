@@ -21,6 +21,7 @@ type batches struct {
 	budget       int64
 	numbers      []numbers
 	serialAtTick uint32
+	used         bool // the workload takes from a sequence
 }
 
 type numbers struct {
@@ -31,8 +32,11 @@ type numbers struct {
 // sizeBatches is called on each tick.
 func (s *Shard) sizeBatches() {
 	b := &s.batches
+	wasBusy := b.extra > 0
 	if b.extra = 0; s.config.Count > 1 && s.inFlight.serial-b.serialAtTick >= busyTick {
 		b.extra = batchSize - 1
+	} else if wasBusy && s.journeys == nil {
+		s.returnNumbers()
 	}
 	b.serialAtTick = s.inFlight.serial
 	if s.config.Budget != nil {
@@ -49,6 +53,7 @@ func (s *Shard) endBatches(budget int64) {
 // Take implements protocol.Shard.
 func (s *Shard) Take(from *protocol.Sequence, n uint64) uint64 {
 	b := &s.batches
+	b.used = true
 	at := slices.IndexFunc(b.numbers, func(own numbers) bool { return own.from == from })
 	if at < 0 {
 		if b.extra == 0 {
