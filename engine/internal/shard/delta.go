@@ -13,7 +13,14 @@ import (
 type deltaBuffer struct {
 	backend.Delta
 	index  map[backend.Key]*stats.Stats
-	recent [32]backend.Bin // a cache of index
+	recent [32]recentBin // a cache of index
+}
+
+// A recentBin has its key packed into words, which compare twice as fast as its fields.
+type recentBin struct {
+	where uint64
+	what  uint32
+	stats *stats.Stats
 }
 
 func newDeltaBuffer() *deltaBuffer { return &deltaBuffer{index: map[backend.Key]*stats.Stats{}} }
@@ -23,12 +30,13 @@ func keyOf(r *protocol.Request) backend.Key {
 }
 
 func (b *deltaBuffer) bin(key backend.Key) *stats.Stats {
+	where, what := uint64(key.Period)<<32|uint64(key.Op)<<16|uint64(key.Endpoint), uint32(key.Status)<<16|uint32(key.Kind)
 	hash := uint(key.Period)*13 + uint(key.Op)*7 + uint(key.Endpoint) + uint(key.Status)*3 + uint(key.Kind)*17
 	recent := &b.recent[hash%uint(len(b.recent))]
-	if recent.Key != key || recent.Stats == nil {
-		*recent = backend.Bin{Key: key, Stats: b.find(key)}
+	if recent.where != where || recent.what != what || recent.stats == nil {
+		*recent = recentBin{where, what, b.find(key)}
 	}
-	return recent.Stats
+	return recent.stats
 }
 
 func (b *deltaBuffer) find(key backend.Key) *stats.Stats {

@@ -73,9 +73,12 @@ func (s *Shard) Hold(r *protocol.Request) {
 
 // endHold is the first step in ending a request, if it is held.
 func (s *Shard) endHold(sent *sentRequest, how protocol.End) {
-	if !sent.held {
-		return
+	if sent.held {
+		s.releaseHold(sent, how) // apart, so that the check is inlined
 	}
+}
+
+func (s *Shard) releaseHold(sent *sentRequest, how protocol.End) {
 	sent.held = false
 	s.held.count--
 	opened := s.binIn(sent.Period, &sent.Request)

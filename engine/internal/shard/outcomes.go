@@ -52,13 +52,19 @@ func (s *Shard) accept(sent *sentRequest, r *protocol.Request) *stats.Stats {
 	if s.config.SampleSuccesses {
 		s.keepFailure(sent, "", "")
 	}
-	if s.measuring() {
+	now := s.spec.PeriodAt(s.now)
+	usual := s.measuring() && now == r.Period
+	if !usual && s.measuring() {
 		arrival := keyOf(r)
-		arrival.Period = s.spec.PeriodAt(s.now)
+		arrival.Period = now
 		s.recording.bin(arrival).Replies++
 	}
 	s.removeSent(sent)
-	return s.end(r, sent.owner, protocol.OK)
+	bin := s.end(r, sent.owner, protocol.OK)
+	if usual {
+		bin.Replies++
+	}
+	return bin
 }
 
 func (s *Shard) sample(bin *stats.Stats, stamp *protocol.Stamp) {

@@ -27,7 +27,7 @@ func (s *Shard) enqueue(due time.Duration, user int, owner int32) *queuedRequest
 	request := p.waiting.push()
 	*request = queuedRequest{}
 	request.Due, request.Period, request.User, request.owner = due, s.spec.PeriodAt(due), int32(user), owner
-	if !s.config.Returned.draw(&request.Request) {
+	if returned := s.config.Returned; returned.count.Load() == 0 || !returned.draw(&request.Request) {
 		s.worker.Draw(&request.Request)
 	}
 	s.drawn[request.Op]++

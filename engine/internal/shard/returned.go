@@ -24,9 +24,6 @@ func (r *Returned) add(request *protocol.Request) {
 
 // draw makes request what the oldest was to be, if there is one.
 func (r *Returned) draw(request *protocol.Request) bool {
-	if r.count.Load() == 0 {
-		return false
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.requests.len() == 0 {
