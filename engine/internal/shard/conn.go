@@ -294,7 +294,7 @@ func (c *conn) close(err error) {
 	if err != nil && !expected && !c.served() && s.now-c.since < time.Second && !errors.Is(err, errBehindTimeout) {
 		c.pool.limit.refusals++
 	}
-	c.replace(proven || c.replies > 0 || s.dialsOnDemand()) // the close may have ended a reply
+	c.replace(proven || c.succeeded || s.dialsOnDemand()) // the close may have ended a reply
 }
 
 // qualify adds to a clean close whether the target had read the requests in flight.
