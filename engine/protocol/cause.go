@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/url"
@@ -24,10 +23,10 @@ const (
 	CauseOutOfPorts    = "this machine is out of local ports"
 )
 
-// These stand for io.EOF where it is known whether the target read what was in flight.
+// These are joined to io.EOF where it is known whether the target read what was in flight.
 var (
-	ErrClosedAfterReading  = fmt.Errorf("%w, after reading the request", io.EOF)
-	ErrClosedBeforeReading = fmt.Errorf("%w, before reading the request", io.EOF) // on a connection that it had answered
+	ErrClosedAfterReading  = errors.New("closed after reading the request")
+	ErrClosedBeforeReading = errors.New("closed before reading the request") // on a connection that it had answered
 )
 
 // Cause words an error so that like failures group together: without the

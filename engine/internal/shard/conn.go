@@ -302,9 +302,9 @@ func (c *conn) qualify(err error) error {
 	switch socket, knows := c.socket.(driver.Tracker); {
 	case !knows || c.inFlight == 0 || !errors.Is(err, io.EOF):
 	case socket.AllRead():
-		return protocol.ErrClosedAfterReading
+		return errors.Join(err, protocol.ErrClosedAfterReading)
 	case c.inFlight == 1 && c.replies > 0:
-		return protocol.ErrClosedBeforeReading
+		return errors.Join(err, protocol.ErrClosedBeforeReading)
 	}
 	return err
 }
