@@ -153,7 +153,7 @@ func (h *http1Codec) Receive(_ protocol.Conn, data []byte) (used int, err error)
 }
 
 // knownHeaders are the last headers that a shard has parsed, with the blank line, and what they
-// said. Many servers repeat theirs for a second at a time, and comparing is ten times quicker.
+// said. Many servers repeat theirs for a second at a time, and comparing is quicker than parsing.
 type knownHeaders struct {
 	text             []byte
 	length           int64

@@ -16,7 +16,7 @@ type deltaBuffer struct {
 	recent [32]recentBin // a cache of index
 }
 
-// A recentBin has its key packed into words, which compare twice as fast as its fields.
+// A recentBin has its key packed into words, which compare faster than its fields.
 type recentBin struct {
 	where uint64
 	what  uint32
