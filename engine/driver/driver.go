@@ -1,4 +1,4 @@
-// Package driver gives a shard its I/O and its sleep.
+// Package driver is the I/O layer of a shard's event loop: io_uring, epoll, or portable goroutines.
 package driver
 
 import (
@@ -23,8 +23,8 @@ type Driver interface {
 	// Detach takes conn from the Go runtime, if this driver can poll it itself.
 	// It is the slow half of adopting a connection, and owns conn even on error.
 	Detach(conn net.Conn) (Socket, error)
-	// Flush does the work that the driver has put off. It comes before every Wait,
-	// so that time in Wait is idle time, and may also come between Wait and Dispatch.
+	// Flush submits batched I/O. It comes before every Wait, so that time in Wait is idle time, and may
+	// also come between Wait and Dispatch.
 	Flush()
 	// Wait sleeps until there is I/O, Wake is called or timeout has passed.
 	Wait(timeout time.Duration) error
@@ -36,7 +36,7 @@ type Driver interface {
 	Close()
 }
 
-// A Connector is a Driver that can wait for a connection itself.
+// A Connector is a Driver that can wait for a non-blocking connect to finish.
 type Connector interface {
 	// Connecting starts a socket on which connect has been called. Drained follows when the
 	// target has accepted, unless data comes first. The socket must be closed even on error.
@@ -50,8 +50,8 @@ const LargeWrite = 128 << 10
 type Socket interface {
 	// Start begins to deliver events.
 	Start(Handler) error
-	// Write sends data or keeps a copy. If it returns false the target is not keeping
-	// up, and Drained follows when it has. An error arrives through Broken.
+	// Write sends data or buffers a copy. false is backpressure: Drained is called once the buffer has
+	// emptied. An error arrives through Broken.
 	Write(data []byte) bool
 	// Backlog is the number of bytes that have been written and not yet sent.
 	Backlog() int
@@ -59,7 +59,7 @@ type Socket interface {
 	Close()
 }
 
-// A Tracker is a Socket that can tell whether a target that has closed had read all that was written.
+// A Tracker is a Socket that can tell whether the target read all that was written before it closed.
 type Tracker interface {
 	AllRead() bool
 }
@@ -68,8 +68,8 @@ type Tracker interface {
 type Handler interface {
 	// Received may change data but not keep it.
 	Received(data []byte)
-	// Skippable is the number of coming bytes that Received will count and not look at.
-	// Others may stand in for them.
+	// Skippable is how many of the next bytes Received only counts. The driver may discard them and pass
+	// garbage of the same length.
 	Skippable() int
 	Drained()
 	// Broken gives io.EOF for a clean close. The handler must close the socket.

@@ -10,12 +10,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxEvents bounds how long one round of reading can keep a due request waiting. With
-// fewer than a round's writes, a shard at its limit would leave ever more replies unread.
+// maxEvents bounds the reads per loop iteration, which delay due requests. It must exceed the writes
+// per iteration, or a saturated shard would leave ever more replies unread.
 const maxEvents = 512
 
-// epoll is level-triggered and reads each ready socket once a round, which costs
-// one system call a reply and lets no connection starve another.
+// epoll is level-triggered and reads each ready socket once per iteration, which costs one syscall a
+// reply and lets no connection starve another.
 type epoll struct {
 	pumps
 	reader

@@ -24,12 +24,12 @@ var nativeKinds = sync.OnceValue(func() []Kind {
 	return slices.Clip(kinds)
 })
 
-// pinThread gives the goroutine a thread and a processor of its own, and stops the
-// kernel from delaying that thread's timers by 50 µs, which would be recorded as latency.
+// pinThread gives the goroutine its own OS thread and P, and turns off the kernel's 50 µs timer slack,
+// which would be recorded as latency.
 //
-// The drivers then sleep in raw system calls. If the Go scheduler were told, it would
-// take the processor away and go back to polling every 20 µs, which costs a tenth of
-// a busy shard's CPU. A signal still ends the sleep when the garbage collector needs it.
+// The drivers then sleep in raw syscalls. With ordinary ones the Go scheduler would take the P away
+// and poll every 20 µs, which costs a tenth of a busy shard's CPU. The garbage collector's preemption
+// signal still ends the sleep.
 func pinThread() {
 	machine.TakeProcessor()
 	runtime.LockOSThread()

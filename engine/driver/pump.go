@@ -7,16 +7,16 @@ import (
 )
 
 const (
-	// A pump's read buffer starts small, for the idle, and doubles while reads fill it.
+	// A pump's read buffer starts small, since many connections are idle, and doubles while reads fill it.
 	firstRead, largestRead = 1 << 10, 64 << 10
-	// pumpBacklog is how many unwritten bytes mean that the target is not keeping up.
+	// pumpBacklog is the number of unwritten bytes above which Write signals backpressure.
 	pumpBacklog = 256 << 10
 	// lastWriteWait bounds how long a closed pump tries to send what it was given.
 	lastWriteWait = 500 * time.Millisecond
 )
 
-// pumps serves any net.Conn with goroutines that block on it. Every real driver
-// has one, for the streams that are not plain sockets.
+// pumps serves any net.Conn with blocking reader and writer goroutines. Every real driver embeds it,
+// for the streams that are not plain sockets.
 type pumps struct {
 	wake    func()
 	running sync.WaitGroup
@@ -168,6 +168,6 @@ func (p *pump) Close() {
 		time.AfterFunc(lastWriteWait, func() { _ = p.conn.Close() })
 		return
 	}
-	// Closing a stream that rides on HTTP may take a round trip.
+	// Closing a stream tunnelled over HTTP may block for a round trip.
 	p.running.Go(func() { _ = p.conn.Close() })
 }

@@ -119,14 +119,14 @@ func openRing() (*ring, error) {
 	}
 	r := &ring{fd: int(fd), waitFlags: enterGetEvents | enterExtArg}
 	if p.features&featureNoIOWait != 0 {
-		r.waitFlags |= enterNoIOWait // or top would show an idle shard as waiting for a disk
+		r.waitFlags |= enterNoIOWait // or an idle shard would count as iowait
 	}
 	err := r.mapQueues(&p)
 	if err == nil {
 		err = r.provideBuffers()
 	}
 	if err == nil {
-		err = r.wait(0, 0) // a filter can refuse this call alone
+		err = r.wait(0, 0) // seccomp may allow io_uring_setup and deny io_uring_enter
 	}
 	if err != nil {
 		r.close()
@@ -184,7 +184,7 @@ func (r *ring) provideBuffers() error {
 
 func addressOf(data []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(data)))) }
 
-// provide needs no barrier: the kernel receives only while this thread is in enter.
+// provide returns a buffer to the kernel. No barrier is needed: receives run only in io_uring_enter.
 func (r *ring) provide(id uint16) {
 	entry := &r.provided[r.provided[0].tail%receiveBuffers]
 	entry.addr, entry.len, entry.id = addressOf(r.memory[int(id)*receiveBufferSize:]), receiveBufferSize, id
@@ -203,7 +203,7 @@ func (r *ring) received(c completion) []byte {
 	return r.memory[start : start+int(c.result) : start+int(c.result)]
 }
 
-// release follows the use of what received returned.
+// release recycles a completion's buffer, once the kernel has finished filling it.
 func (r *ring) release(c completion) {
 	if c.flags&(cqeBuffer|cqeBufferMore) == cqeBuffer {
 		r.provide(uint16(c.flags >> cqeBufferShift))
@@ -225,7 +225,7 @@ func (r *ring) submit() {
 	_, _, _ = unix.RawSyscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), uintptr(r.unsubmitted()), 0, 0, 0, 0)
 }
 
-// wait submits what is queued, and sleeps until so many completions are at hand.
+// wait submits what is queued, and sleeps until wanted completions are ready.
 func (r *ring) wait(wanted int, timeout time.Duration) error {
 	r.sqTail.Store(r.queued)
 	r.waitTime = unix.NsecToTimespec(int64(timeout))
@@ -244,7 +244,7 @@ func (r *ring) wait(wanted int, timeout time.Duration) error {
 
 func (r *ring) completed() int { return int(r.cqTail.Load() - r.cqHead.Load()) }
 
-// peek returns one of the completions at hand, and leaves it there.
+// peek returns the i-th ready completion without consuming it.
 func (r *ring) peek(i int) completion {
 	return r.completions[(r.cqHead.Load()+uint32(i))%completionEntries]
 }

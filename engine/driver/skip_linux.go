@@ -12,23 +12,23 @@ const (
 	readBuffer, skipBuffer = 128 << 10, 1 << 20
 	// minSkip is the size from which copying bytes costs more than the system call that skips them.
 	minSkip = 16 << 10
-	// headSize is how much is read of a reply that may turn out to have bytes to skip.
+	// headSize is the size of a short read, which fetches the headers and little of a skippable body.
 	headSize = 4 << 10
-	// maxHeads is how many of those reads in a row may find none, before reads are whole again.
+	// maxHeads is how many short reads in a row may find nothing to skip before full reads resume.
 	maxHeads = 16
 	// maxReads bounds how long one socket can keep the others waiting.
 	maxReads = 8
-	// Bytes that will be skipped gather in the kernel up to this size, for about this long.
-	// That saves wakings and delays no reply's end, and a slow download is still counted as it comes.
+	// SO_RCVLOWAT lets skippable bytes pile up in the kernel to this size, for about this long. That saves
+	// wake-ups and delays no reply's end, and a slow download is still counted as it comes.
 	maxLowWater, lowWaterLife = 256 << 10, 50 * time.Millisecond
 )
 
-// A reader reads the sockets of one driver by plain system calls. While replies have large parts
-// that nobody looks at, it reads only their heads, and has the kernel drop the rest without copying it.
+// A reader reads a driver's sockets with recvfrom. While replies have large bodies that the codec
+// ignores, it reads only their start and discards the rest in the kernel with MSG_TRUNC.
 type reader struct {
 	buffer   []byte
 	raised   []*nativeSocket // those that may have a low-water mark
-	raisedAt time.Time       // of the first
+	raisedAt time.Time       // when raised[0] was added
 }
 
 // read gives the socket's handler what has arrived.
@@ -56,7 +56,7 @@ func (r *reader) read(s *nativeSocket) {
 	}
 }
 
-// lowerOldMarks makes the sockets readable in which bytes have gathered for long enough.
+// lowerOldMarks resets SO_RCVLOWAT after lowWaterLife, so that the bytes under it get read.
 func (r *reader) lowerOldMarks() {
 	if len(r.raised) == 0 || time.Since(r.raisedAt) < lowWaterLife {
 		return
@@ -77,7 +77,7 @@ func (s *nativeSocket) setLowWater(mark int) {
 	}
 }
 
-// readOnce reports whether it may have left something to read at once.
+// readOnce makes one read, and reports whether another should follow at once.
 func (s *nativeSocket) readOnce(buffer []byte) bool {
 	into, flags, short := buffer[:readBuffer], 0, s.heads > 0
 	if short {

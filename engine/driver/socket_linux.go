@@ -15,9 +15,9 @@ import (
 type nativeSocket struct {
 	handler  Handler // nil before Start and after Close
 	fd       int32
-	lowWater int32 // how many bytes make it readable, if more than one
+	lowWater int32 // SO_RCVLOWAT, or 0 for the default
 	listed   bool  // in reader.raised
-	heads    uint8 // reads that are yet to be short ones
+	heads    uint8 // short reads left; see headSize
 	unused   bool  // it began as a connecting socket, and has not been written to
 }
 
@@ -25,23 +25,22 @@ type nativeSocket struct {
 func (s *nativeSocket) sendNow(data []byte) []byte {
 	rest := send(s.fd, data)
 	if s.unused && len(data) > 0 {
-		// Bytes that end TCP's handshake make the kernel delay its acknowledgements. A server that
-		// writes a reply in two parts would then wait 40 ms, which it does not for other clients.
+		// Data sent with the handshake's last ACK turns on delayed ACKs. A server that writes a reply in two
+		// parts would then wait 40 ms, which it does not for other clients.
 		s.unused = false
 		SetOption(int(s.fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1)
 	}
 	return rest
 }
 
-// acknowledged reports whether the target has all that the kernel was given. One that closed
-// with some of it unread has reset the connection.
+// acknowledged reports whether the target has ACKed all that was sent. A target that closes with
+// unread data sends a reset, which makes this false.
 func (s *nativeSocket) acknowledged() bool {
 	info, err := unix.GetsockoptTCPInfo(int(s.fd), unix.IPPROTO_TCP, unix.TCP_INFO)
 	return err == nil && info.State != unix.BPF_TCP_CLOSE && info.Unacked == 0 && info.Notsent_bytes == 0
 }
 
-// SetOption sets a socket's option, if the kernel has it. Like every call that a shard makes, it does
-// not tell the Go scheduler: see pinThread.
+// SetOption is setsockopt as a raw syscall (see pinThread). Errors are ignored.
 func SetOption(fd, level, option, value int) {
 	word := int32(value)
 	_, _, _ = unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), uintptr(level), uintptr(option), uintptr(unsafe.Pointer(&word)), unsafe.Sizeof(word), 0)
@@ -64,8 +63,8 @@ func send(fd int32, data []byte) []byte {
 	return leftOver(data, n, errno)
 }
 
-// leftOver returns what a send has left. After an error that is nothing: the next
-// read reports the error, once the replies that came before it have been read.
+// leftOver returns the bytes still to send. After a hard error that is none: the next read reports the
+// error, once the replies that came before it have been read.
 func leftOver(data []byte, sent int, errno unix.Errno) []byte {
 	switch errno {
 	case 0:
@@ -114,7 +113,7 @@ func growFileTable(size int64) {
 	}
 }
 
-// keepFileTableAhead is told each descriptor that a shard has opened.
+// keepFileTableAhead doubles the table in the background once fd passes half its size.
 func keepFileTableAhead(fd int) {
 	if size := fileTableSize.Load(); int64(fd) > size/2 && fileTableSize.CompareAndSwap(size, 2*size) {
 		go growFileTable(2 * size)

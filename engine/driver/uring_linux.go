@@ -9,17 +9,17 @@ import (
 )
 
 const (
-	// maxUnsubmitted bounds how long a request can wait for the others of its round.
+	// maxUnsubmitted bounds a batch of submissions, and so how long its first request is delayed.
 	maxUnsubmitted = 32
 	sendMemory     = 256 << 10
-	// maxTurns is how many sockets may try for the receive buffers in one round, while those are short.
+	// maxTurns is how many starved sockets have their receive re-armed per loop iteration.
 	maxTurns = 32
-	// receivesPerEnter is how many sockets a recent kernel serves in a call that does not wait.
+	// receivesPerEnter is how many receives a recent kernel completes in one non-waiting io_uring_enter.
 	receivesPerEnter = 20
 )
 
-// uring keeps a receive armed on every socket and sends a round's requests with the
-// system call that takes in the next replies, so neither costs a system call of its own.
+// uring keeps a multishot receive armed on every socket. One io_uring_enter sends a batch of requests
+// and reaps the next replies, so neither costs a syscall of its own.
 type uring struct {
 	pumps
 	reader // for the sockets that skip bytes
@@ -31,10 +31,10 @@ type uring struct {
 	outgoing []byte
 	sends    int
 	flushed  bool
-	// starved holds the sockets that found the receive buffers full. They take turns,
-	// or the first to be armed again would fill them every time.
+	// starved queues the sockets whose receive ended for lack of buffers. They are re-armed in order, or
+	// the same socket would fill the buffers every time.
 	starved []*uringSocket
-	turns   int // given in this round
+	turns   int // receives re-armed in this iteration
 }
 
 // An operation is the low byte of a submission's tag. The rest names the socket.
@@ -90,7 +90,7 @@ func (d *uring) Connecting(fd int, handler Handler) (Socket, error) {
 	return s, err
 }
 
-// Flush sends, and takes in what has arrived. A busy shard needs no other system call.
+// Flush submits the sends and reaps completions. A busy shard needs no other syscall.
 func (d *uring) Flush() {
 	d.lowerOldMarks()
 	if d.flushed = d.unsubmitted() > 0 || d.sends > receivesPerEnter; d.flushed {
@@ -98,8 +98,8 @@ func (d *uring) Flush() {
 	}
 }
 
-// receiveAll takes in as many replies as the round has sent requests. Otherwise a shard at its limit would leave ever
-// more replies unread, and their wait would count as the target's.
+// receiveAll reaps up to as many replies as there were sends. Otherwise a saturated shard would leave
+// ever more replies unread, and their wait would count as the target's latency.
 func (d *uring) receiveAll() {
 	for full := receivesPerEnter; ; full += receivesPerEnter {
 		_ = d.wait(0, 0) // Wait reports an error that lasts
@@ -109,8 +109,8 @@ func (d *uring) receiveAll() {
 	}
 }
 
-// Wait sleeps through the completions of sends, which come at once and need no action,
-// unless the target still waits for bytes.
+// Wait does not wake for send completions, which come at once and need no action, unless a socket has
+// bytes left to send.
 func (d *uring) Wait(timeout time.Duration) error {
 	wanted := d.sends + 1
 	if len(d.starved) > 0 || d.completed() < wanted && !d.sentAll() {
@@ -188,7 +188,7 @@ func (d *uring) complete(c completion) {
 			d.outgoing = d.outgoing[:0]
 		}
 	case awaitingRoom:
-		// After an error the receive reports it. Room would be taken for a connection.
+		// Leave errors to the receive: flush would report a failed connect as a success.
 		if s != nil && c.result&unix.POLLERR == 0 {
 			s.flush()
 		}

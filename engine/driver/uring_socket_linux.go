@@ -10,8 +10,8 @@ type uringSocket struct {
 	nativeSocket
 	driver *uring
 	serial uint32
-	// At most one send is under way, since one that is cut short must be finished
-	// before the next. What comes meanwhile is unsent.
+	// At most one send is under way, since a partial send must be finished before the next. Later writes
+	// are buffered in unsent.
 	underWay, unsent []byte
 	awaitsRoom, full bool
 	hasTurn          bool      // it has left starved, and received nothing since
@@ -33,8 +33,8 @@ func (s *uringSocket) Start(handler Handler) error {
 	return nil
 }
 
-// receive has the kernel deliver what arrives. That copies all of it, so a socket that
-// has bytes to skip only has it say when there is something to read.
+// receive arms a multishot receive. That copies every byte, so a socket with bytes to skip polls for
+// POLLIN instead, and is read by reader.
 func (s *uringSocket) receive() {
 	entry := submission{opcode: opRecv, flags: sqeBufferSelect, priority: recvMultishot}
 	if s.armed = receiving; s.heads > 0 {

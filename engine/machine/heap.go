@@ -8,16 +8,16 @@ import (
 	"time"
 )
 
-// Go leaves as much room for garbage as there is live heap. Connections live long and make next
-// to no garbage, so most of that room would only double what they cost.
+// By default (GOGC=100) the heap may grow to twice the live data. Connections live long and make next
+// to no garbage, so that would mostly just double their cost.
 const (
-	usualRoom, smallRoom = 100, 20 // in percent
-	// The small room is taken if it would last for calmTime, and given up if not for busyTime.
+	usualRoom, smallRoom = 100, 20 // GOGC values
+	// smallRoom is used if collections would be over calmTime apart, and dropped once under busyTime.
 	calmTime, busyTime = 3 * time.Second, time.Second
 	smallestHeap       = 10 << 20
 )
 
-// A heapRoom follows how fast the process makes garbage.
+// A heapRoom chooses GOGC by the allocation rate.
 type heapRoom struct {
 	at        time.Time
 	allocated uint64
@@ -29,7 +29,7 @@ var room struct {
 	heapRoom
 }
 
-// FitHeap chooses the room for garbage, unless GOGC is set. It is cheap to call often.
+// FitHeap tunes the garbage collector, unless GOGC is set. It is cheap to call often.
 func FitHeap() {
 	room.Lock()
 	defer room.Unlock()
@@ -44,7 +44,7 @@ func FitHeap() {
 	}
 }
 
-// observe returns the room to change to, or 0.
+// observe returns the new GOGC, or 0 for no change.
 func (r *heapRoom) observe(now time.Time, allocated, live uint64) (percent int) {
 	rate := float64(allocated-r.allocated) / now.Sub(r.at).Seconds()
 	lasts := func(d time.Duration) bool { return rate*d.Seconds() < float64(live)*smallRoom/100 }

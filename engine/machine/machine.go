@@ -64,8 +64,8 @@ var taken struct {
 	processors int
 }
 
-// TakeProcessor lets one more goroutine run without pause beside the usual ones.
-// Otherwise a shard would be descheduled, for milliseconds, to let a dial or a redraw run.
+// TakeProcessor raises GOMAXPROCS to give a shard a P of its own. Otherwise the shard would be
+// descheduled, for milliseconds, to let a dial or a redraw run.
 func TakeProcessor() {
 	taken.Lock()
 	defer taken.Unlock()
@@ -74,7 +74,7 @@ func TakeProcessor() {
 	}
 }
 
-// LeaveProcessor frees it for the next TakeProcessor.
+// LeaveProcessor frees that P for the next TakeProcessor. GOMAXPROCS is not lowered.
 func LeaveProcessor() {
 	taken.Lock()
 	defer taken.Unlock()

@@ -17,7 +17,7 @@ func CPU() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// OwnSession keeps Ctrl-C and a hang-up from a child process, which must last until the run ends.
+// OwnSession shields a child process from Ctrl-C and SIGHUP, so that it lasts until the run ends.
 func OwnSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
 // FileLimit returns the most files that the process may hold, or 0 if there is no

@@ -36,7 +36,7 @@ type simulated struct {
 	message  []byte
 	promoted atomic.Bool // the server has begun to serve a socket that waited
 	unread   []*socket   // written to while they waited to be served
-	kept     int         // of those, when the closed ones were last cleared out
+	kept     int         // len(unread) after its last compaction
 }
 
 func (d *simulated) Detach(c net.Conn) (driver.Socket, error) {
@@ -166,7 +166,7 @@ type reply struct {
 	drop   bool
 }
 
-// replies is a heap. push and pop go round heap.Push and heap.Pop, which allocate.
+// replies is a heap. push and pop avoid passing values through any, which would allocate.
 type replies []reply
 
 func (h *replies) Len() int      { return len(*h) }

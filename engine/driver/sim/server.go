@@ -39,7 +39,7 @@ type Server struct {
 	// MaxServed, if not 0, is how many connections are served at a time. The others are
 	// accepted, and wait in order until a served one closes, as in a listen queue.
 	MaxServed int
-	// LateDials makes a dial succeed although it was called off, as a real one can.
+	// LateDials makes a dial succeed although it was cancelled, as a real one can.
 	LateDials bool
 	// Unordered lets replies overtake each other on a connection.
 	Unordered bool

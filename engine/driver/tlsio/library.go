@@ -18,7 +18,7 @@ type libraryLayer struct {
 	resume func() (struct{}, bool) // nil outside a renegotiation
 	stop   func()
 	plain  []byte // what the coroutine has read
-	held   []byte // what was to be sealed during it
+	held   []byte // plaintext held back until the renegotiation ends
 }
 
 func (l *libraryLayer) Open(plain, received []byte) ([]byte, error) {
@@ -38,7 +38,7 @@ func (l *libraryLayer) Open(plain, received []byte) ([]byte, error) {
 	return plain, l.err
 }
 
-// read appends all that the bytes at hand complete.
+// read appends the plaintext of every complete record received so far.
 func (l *libraryLayer) read(plain []byte) []byte {
 	for l.err == nil {
 		plain = slices.Grow(plain, 1)
@@ -67,7 +67,7 @@ func (l *libraryLayer) renegotiate(yield func(struct{}) bool) {
 }
 
 func (l *libraryLayer) Seal(sealed, plain []byte) (_ []byte, err error) {
-	// What a read had to answer, such as a key update, goes first.
+	// Records that crypto/tls wrote during a Read, such as a key update, go first.
 	l.transport.out = append(sealed, l.transport.out...)
 	switch {
 	case l.resume != nil:

@@ -39,7 +39,7 @@ func (c *Conn) Detach() (net.Conn, Layer) {
 		return raw, library
 	}
 	library.early, library.err = library.Open(nil, nil)
-	// Records can be taken over only between two of them.
+	// The direct layer can take over only at a record boundary.
 	if library.err == nil && c.transport.read.between() && c.transport.out == nil {
 		if direct, ok := newDirectLayer(c, library.early); ok {
 			return raw, direct
@@ -50,13 +50,13 @@ func (c *Conn) Detach() (net.Conn, Layer) {
 
 // A Layer opens and seals the records of one connection.
 type Layer interface {
-	// Open appends to plain what the next received bytes complete. It returns
-	// io.EOF, perhaps with data, when the target has closed the connection.
+	// Open decrypts the records that received completes, and appends them to plain. It returns io.EOF,
+	// perhaps with data, when the target has closed the connection.
 	Open(plain, received []byte) ([]byte, error)
 	// Seal appends to sealed the records that carry plain.
 	Seal(sealed, plain []byte) ([]byte, error)
-	// Pending reports, after Open, that the target waits for records of the layer's
-	// own, as in a renegotiation. Seal returns them even if plain is empty.
+	// Pending reports, after Open, that the layer has handshake records to send, as in a renegotiation.
+	// Seal returns them even if plain is empty.
 	Pending() bool
 	// Close abandons a renegotiation. It is the last call.
 	Close()
