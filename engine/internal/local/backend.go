@@ -19,7 +19,7 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// usageEvery spaces the readings of /proc, which cost more than a collection.
+// usageEvery is the interval between reads of /proc, which cost more than a collection.
 const usageEvery = 500 * time.Millisecond
 
 // Config is the part of engine.Config that a backend needs.
@@ -36,7 +36,7 @@ type Config struct {
 type Backend struct {
 	config  Config
 	targets []*targetRun
-	files   *atomic.Int64 // left for connections; nil without a limit
+	files   *atomic.Int64 // file descriptors left for connections; nil without a limit
 
 	cpuAtStart time.Duration
 	usage      machine.Usage

@@ -9,22 +9,22 @@ import (
 )
 
 const (
-	// overloaded is how far above its due a shard's part of the users must be before any move.
+	// Users move only once a shard has this many times its fair share per working connection.
 	overloaded = 1.1
-	// outageRecovery is how long connections take to come back after an outage, by their backoff.
+	// outageRecovery covers the longest dial backoff, so that all shards can reconnect after an outage.
 	outageRecovery = 2500 * time.Millisecond
 )
 
-// A balancer shares out the users by the connections that work, when the target opens only
-// some. One thread would send on whichever of them is free, and several must do no worse.
-// The connections stay where they are and keep trying, so the users can return.
+// A balancer moves users to the shards whose connections work, when the target accepts only some.
+// Otherwise a shard's requests would queue while another's connections were idle. Connections stay on
+// their shards and keep redialling, so the users can return.
 type balancer struct {
 	usable   []int // each shard's connections when users last moved; nil while none have
 	parts    []int // how many of the slots that have users each shard was given
 	notUntil time.Duration
 }
 
-// review reports whether the users are to be shared out anew.
+// review reports whether the users must be redistributed.
 func (b *balancer) review(reports []shard.Report, now time.Duration, loaded bool) bool {
 	usable, short := make([]int, len(reports)), false
 	for i, report := range reports {
@@ -32,7 +32,7 @@ func (b *balancer) review(reports []shard.Report, now time.Duration, loaded bool
 	}
 	all := sum(usable)
 	if short && all == 0 && loaded {
-		// The first shard to come back must not be left with the backlog of all.
+		// Total outage: wait, or the first shard to reconnect would get every shard's backlog.
 		b.notUntil = now + outageRecovery
 	}
 	if !short || all == 0 || now < b.notUntil {
@@ -56,7 +56,7 @@ func (b *balancer) share(slots [][]int32, senders int) [][]int32 {
 	for i, own := range slots {
 		b.parts[i], _ = slices.BinarySearch(own, int32(senders))
 		if len(own) == 0 && b.usable != nil {
-			b.usable[i] = 0 // a knob has taken them away since
+			b.usable[i] = 0 // connections were turned down since the review
 		}
 	}
 	total, all := sum(b.parts), sum(b.usable)
@@ -80,7 +80,7 @@ func (b *balancer) share(slots [][]int32, senders int) [][]int32 {
 	return shared
 }
 
-// heir returns the shard that is to send what waits on shard i, if that cannot.
+// heir returns the shard that takes over shard i's queue, if i has no usable connection.
 func (b *balancer) heir(i int) (heir int, ok bool) {
 	if b.usable == nil || b.usable[i] > 0 {
 		return 0, false

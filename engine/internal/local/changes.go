@@ -6,8 +6,8 @@ import (
 	"github.com/knee/knee/engine/backend"
 )
 
-// changeOptions has the workload take a spec's live options at the spec's time. That is done
-// beside the shards, which must not wait while a large payload is made.
+// changeOptions applies a spec's live options at spec.At. It does so on another goroutine, since
+// shards must not wait while a large payload is built.
 func (t *targetRun) changeOptions(spec backend.LoadSpec) {
 	if spec.Changes == t.spec.Changes || t.description.Change == nil {
 		return

@@ -10,7 +10,7 @@ import (
 	"github.com/knee/knee/engine/redact"
 )
 
-// makeSafe rewrites causes, which may quote the target, before they go anywhere.
+// makeSafe redacts error causes, which may quote the target, before they leave the backend.
 func (t *targetRun) makeSafe(counts *backend.Counts) {
 	raw := counts.Errors
 	counts.Errors = nil
@@ -32,7 +32,7 @@ func (t *targetRun) safeLine(text string) string {
 	return safe
 }
 
-// usersSecretsIn finds what any user holds, since a target may tell one user of another's.
+// usersSecretsIn finds any user's secrets in text, since a target may leak one user's to another.
 func (t *targetRun) usersSecretsIn(text string) []string {
 	if t.description.UserSecrets == nil {
 		return nil
@@ -46,7 +46,7 @@ func (t *targetRun) usersSecretsIn(text string) []string {
 	return t.crowd.In(text)
 }
 
-// keep queues those of a shard's failures whose causes lack samples.
+// keep queues for masking the failures whose causes still need samples.
 func (t *targetRun) keep(failures []shard.Failure) {
 	for _, failure := range failures {
 		if t.sampled == nil {
@@ -96,7 +96,7 @@ func (t *targetRun) sampleOf(failure shard.Failure) backend.FailureSample {
 	return sample
 }
 
-// lineOf leaves out what the cause says already.
+// lineOf sums up an exchange in one line, without the reply if the cause quotes it already.
 func lineOf(request, reply redact.Message, cause string) string {
 	const requestWidth, replyWidth = 80, 160
 	asked, _, hasVersion := strings.Cut(request.FirstLine(), " HTTP/")

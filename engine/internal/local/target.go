@@ -26,11 +26,11 @@ type targetRun struct {
 	assigner    slotAssigner
 	balancer    balancer
 	spec        shard.Spec    // the latest, without any shard's part
-	files       int           // this target's part of what connections may take; 0 is no limit
+	files       int           // file descriptors for this target's connections; 0 is no limit
 	maxUsers    int           // in this process
 	memoryBound bool          // memory is what sets maxUsers
 	budget      *atomic.Int64 // nil without a request limit
-	sums        backend.Delta // the last collection's, whose histograms the next uses again
+	sums        backend.Delta // the last collection's, kept to reuse its histograms
 	sampled     backend.SampleQuota
 	unmasked    []shard.Failure
 	safeLines   map[string]string
@@ -94,7 +94,7 @@ func (t *targetRun) apply(load backend.LoadSpec) {
 	if spec.GrowFrom > 0 && !t.description.Sessions {
 		spec.MaxUsers, t.memoryBound = t.growthLimit(load)
 		from := spec.GrowFrom
-		if t.description.Journeys != nil { // they may call for more than the files and memory allow
+		if t.description.Journeys != nil { // usersFor may ask for more than files and memory allow
 			from = max(min(from, spec.MaxUsers), 1)
 		}
 		spec.Users, spec.Connections, spec.WantedUsers, spec.WantedConnections = from, from, from, from
@@ -108,7 +108,7 @@ func (t *targetRun) apply(load backend.LoadSpec) {
 		t.budget.Store(budgetOf(spec.LoadSpec, t.backend.config.Requests))
 	}
 	t.changeOptions(load)
-	spec.At = max(spec.At, t.spec.At) // rebalancing may have dated one later
+	spec.At = max(spec.At, t.spec.At) // rebalance may have issued a later one
 	t.spec, t.mostUsers = spec, max(t.mostUsers, spec.Users, spec.Connections, spec.MaxUsers)
 	home := spec.Share
 	if spec.Live != nil {

@@ -5,12 +5,12 @@ import (
 	"time"
 )
 
-// ceilingSlack is how much unused time a ceiling saves up, so that users who are
-// well below it are not held back whenever two happen to be ready together.
+// ceilingSlack is the limiter's burst allowance, so that users who are well below the rate are not
+// held back whenever two happen to be ready together.
 const ceilingSlack = 20 * time.Millisecond
 
-// A ceiling spaces a closed loop's requests by the shard's part of --max-rate, which
-// is its part of the run's users. The zero value holds nothing back.
+// A ceiling is the rate limiter of a closed loop. A shard gets a share of --max-rate equal to its
+// share of the run's users. The zero value is no limit.
 type ceiling struct {
 	gap  time.Duration
 	next time.Duration // no request falls due before this
@@ -33,7 +33,7 @@ func (c *ceiling) follow(spec *Spec, starting bool) {
 	c.next = min(c.next, spec.At+c.gap)
 }
 
-// pass records that a request has fallen due, which puts off the next.
+// pass records that a request has fallen due, which delays the next by gap.
 func (c *ceiling) pass(due time.Duration) {
 	if c.gap > 0 {
 		c.next = max(c.next, due-ceilingSlack) + c.gap

@@ -11,11 +11,11 @@ import (
 type Report struct {
 	backend.TargetUpdate
 	Busy    time.Duration
-	SpentAt time.Duration // when the limit first denied it a request, or backend.Forever
+	SpentAt time.Duration // when it first hit the request limit, or backend.Forever
 	Err     error
 
 	Usable int  // connections that take requests, or soon will
-	Short  bool // others do not open
+	Short  bool // some of its connections fail to open or are not served
 
 	Failures []Failure
 }
@@ -64,7 +64,7 @@ func (s *Shard) report() Report {
 		InFlight: s.inFlight.count, Spread: s.spread, LastActive: s.lastActive,
 	}
 	s.peak = state.Open
-	if s.dialsOnDemand() { // opening it is part of the request
+	if s.dialsOnDemand() { // dialling is part of the request, so it counts as open
 		state.Open += s.dialer.dialing
 	}
 	for _, p := range s.pools {

@@ -14,7 +14,7 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// maxUnparsed bounds what a codec may leave for later. Codecs set lower limits.
+// maxUnparsed bounds the buffered bytes of an incomplete message. Codecs set lower limits.
 const maxUnparsed = 128 << 20
 
 var (
@@ -22,7 +22,7 @@ var (
 	errUnparsed      = errors.New("the target sent a message of over 128 MB")
 )
 
-// A conn lives through these states. Its successor on the slot is a new conn.
+// A conn has one of these states. A reconnect puts a new conn in the slot.
 //
 //	queued   waits for its backoff or its turn to be dialled
 //	dialing  a goroutine or the shard is opening it
@@ -52,14 +52,14 @@ type conn struct {
 	control     *controlBytes      // nil unless some await the next flush
 	outbox      *outbox            // nil unless writeBlocked
 	stopDial    context.CancelFunc // of a goroutine that is dialling
-	opening     *opening           // nil unless the shard is
-	since       time.Duration      // of being open, or of being retired with nothing in flight
+	opening     *opening           // nil unless the shard itself is dialling
+	since       time.Duration      // when it opened or, once retired, when it went idle
 	replies     int64
 
 	position, inFlight, window int32
 	left                       int32  // requests before it is replaced; 0 without a limit
 	user                       int32  // who opened it, if it is a session
-	trial                      uint32 // the number of its first request among the pool's; 0 while it is unused
+	trial                      uint32 // its rank by first use in the pool; 0 while unused. See connLimit
 
 	state                                              state
 	attempts                                           uint8 // that failed in a row on this slot
@@ -80,7 +80,7 @@ func (c *conn) room() int {
 	return window - int(c.inFlight)
 }
 
-// offer puts the connection in the rotation if it has room.
+// offer adds the connection to the pool's round-robin queue if its window has room.
 func (c *conn) offer() {
 	if c.offered || c.room() <= 0 {
 		return
@@ -231,7 +231,7 @@ func (c *conn) retire() {
 // vacate ends a connection that is no longer wanted, whatever its state.
 func (c *conn) vacate() {
 	if c.tried(); c.first != nil && c.state < open {
-		return // it is being dialled for that request, and closes after it
+		return // being dialled on demand: it closes after its request
 	}
 	switch c.state {
 	case dialing:
@@ -294,10 +294,10 @@ func (c *conn) close(err error) {
 	if err != nil && !expected && !c.served() && s.now-c.since < time.Second && !errors.Is(err, errBehindTimeout) {
 		c.pool.limit.refusals++
 	}
-	c.replace(proven || c.succeeded || s.dialsOnDemand()) // the close may have ended a reply
+	c.replace(proven || c.succeeded || s.dialsOnDemand()) // Closed may have completed a reply that ends at EOF
 }
 
-// qualify adds to a clean close whether the target had read the requests in flight.
+// qualify annotates an EOF with whether the target had read the requests in flight.
 func (c *conn) qualify(err error) error {
 	switch socket, knows := c.socket.(driver.Tracker); {
 	case !knows || c.inFlight == 0 || !errors.Is(err, io.EOF):

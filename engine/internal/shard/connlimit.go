@@ -8,35 +8,35 @@ import (
 const (
 	// limitProof is how many new connections in a row must go unserved to show a limit.
 	limitProof = 3
-	// judgeEvery spaces the judgements, each of which may walk through the pool.
+	// judgeEvery throttles judgeLimit, which may scan the whole pool.
 	judgeEvery = 10 * time.Millisecond
 	// A probe tests whether the limit has risen. It may fail a request, so probes back off.
 	firstProbeGap, longestProbeGap = 2 * time.Second, 30 * time.Second
 )
 
-// A connLimit is the evidence that a target serves the connections that it has and no
-// new ones. It may refuse those, close them, or accept them and leave them unread. A
-// target that is slow or frozen treats old and new alike, and shows no limit.
+// A connLimit detects a target's connection limit: it serves existing connections but refuses new
+// ones, closes them, or leaves them unread. A slow or frozen target treats old and new alike, so it
+// does not count as a limit.
 type connLimit struct {
 	reached bool
 	// allowance is how many unused connections may be given a request although the
 	// limit is reached: one for each served connection that closed, or a probe.
 	allowance int
 
-	// A trial is a connection's first request. unanswered holds when each was sent,
-	// since the newest that got a reply: a listen queue is served in order.
+	// A trial is a connection's first request. unanswered holds the send times of those after the newest
+	// answered one; earlier ones are dropped, since a listen queue is FIFO.
 	trials     uint32
 	unanswered ring[time.Duration]
 	refusals   int // since a new connection last had a success
 
-	// These are of the replies after a connection's first.
+	// These cover the replies on established connections, that is, all but each one's first.
 	newestSent          time.Duration
-	slowest, wasSlowest time.Duration // service time in this period of shrinking, and the last
+	slowest, wasSlowest time.Duration // longest service time since the last shrink, and before it
 
 	nextJudge, nextProbe, probeGap time.Duration
 }
 
-// served leaves out a connection whose one reply was an error, which may be the refusal.
+// served reports whether the target serves c. A single error reply may be a refusal, so it is not enough.
 func (c *conn) served() bool { return c.succeeded || c.replies > 1 }
 
 func (l *connLimit) beginTrial(c *conn, now time.Duration) {
@@ -83,8 +83,8 @@ func (p *pool) judgeLimit() {
 	}
 }
 
-// trialsOvertaken reports whether requests sent long after the unanswered trials have
-// had replies, where long is twice what any request on a served connection takes.
+// trialsOvertaken reports whether established connections have had replies to requests sent well after
+// the unanswered trials: by over twice their slowest service time.
 func (p *pool) trialsOvertaken() bool {
 	l, s := &p.limit, p.shard
 	if l.unanswered.len() < limitProof {
@@ -102,8 +102,8 @@ func (p *pool) trialsOvertaken() bool {
 	return true
 }
 
-// holdAtLimit closes the connections that only stand in the target's queue, where they
-// would keep out its other clients. While requests wait, it tries one now and then.
+// holdAtLimit closes the connections that sit in the target's listen queue, where they would keep out
+// its other clients. While requests wait, it probes with one now and then.
 func (p *pool) holdAtLimit() {
 	l, s := &p.limit, p.shard
 	unused, onTrial := 0, false
@@ -131,7 +131,7 @@ func (p *pool) holdAtLimit() {
 	}
 }
 
-// resume lifts what the limit held back.
+// resume makes all connections available again once the limit no longer applies.
 func (p *pool) resume() {
 	p.failures = 0 // the slots that failed are gone, and will not try again
 	for _, c := range p.conns {
@@ -139,7 +139,7 @@ func (p *pool) resume() {
 	}
 }
 
-// forgetLimit drops the evidence, when the pool has given up connections or stopped growing.
+// forgetLimit resets the detection, when the pool has shrunk or growth is turned off.
 func (p *pool) forgetLimit() {
 	was := p.limit.reached
 	if p.limit = (connLimit{trials: p.limit.trials}); was {

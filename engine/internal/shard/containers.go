@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A ring is a queue that allocates only to grow.
+// A ring is a FIFO ring buffer that allocates only to grow.
 type ring[T any] struct {
 	items      []T // a power of two in length
 	head, size int
@@ -62,7 +62,7 @@ func (r *ring[T]) keep(wanted func(*T) bool) {
 	r.size = kept
 }
 
-// release gives back the memory that a past backlog took, if that is much or has lain unused.
+// release frees an empty ring's buffer if it is very large, or large and idle since the last call.
 func (r *ring[T]) release() {
 	if r.size == 0 && (len(r.items) > 1<<15 || len(r.items) > 1<<10 && r.head == r.lastHead) {
 		*r = ring[T]{}
@@ -70,7 +70,7 @@ func (r *ring[T]) release() {
 	r.lastHead = r.head
 }
 
-// alarms is a heap of values by time. container/heap would allocate for each.
+// alarms is a timer min-heap. container/heap would allocate for each push.
 type alarms[T any] []alarm[T]
 
 type alarm[T any] struct {
@@ -134,9 +134,9 @@ func (l *freeList[T]) give(value *T) {
 	}
 }
 
-// buffers lends memory to the few connections that need some between rounds.
+// buffers is a bounded pool of byte slices, for the few connections that need one at a time.
 type buffers struct {
-	largest int // that is kept
+	largest int // larger buffers are not pooled
 	kept    [][]byte
 	bytes   int
 }

@@ -32,7 +32,7 @@ type dialer struct {
 	driver   driver.Connector
 	openings []*opening
 	ended    freeList[opening]
-	inRound  int // how many it has begun in this round
+	inRound  int // direct dials begun in this loop iteration
 }
 
 // A dialed is the result of a dial, on its way back to the shard.
@@ -87,7 +87,7 @@ func (s *Shard) canDial() bool {
 
 func (s *Shard) dialTimeout() time.Duration { return max(s.config.Timeout, leastDialTime) }
 
-// takeFiles reserves a connection's files, or with a negative sign gives them back.
+// takeFiles reserves a connection's file descriptors, or with a negative sign gives them back.
 func (s *Shard) takeFiles(sign int64) bool {
 	n := sign * int64(max(s.config.Description.Sockets, 1))
 	if s.config.Files != nil && s.config.Files.Add(-n) < 0 && sign > 0 {
@@ -132,7 +132,7 @@ func (s *Shard) dial(c *conn) {
 	})
 }
 
-// connect runs off the shard.
+// connect logs in, if needed, and dials. It blocks, so it runs on its own goroutine.
 func (s *Shard) connect(ctx context.Context, slot protocol.ConnSlot) (result dialed) {
 	if login := s.connLogin(); login != nil {
 		latency, err := login.Run(ctx, slot.User())
@@ -265,7 +265,7 @@ func (c *conn) tried() bool {
 	return first
 }
 
-// firstTried lets in the users that waited for the slot's first attempt.
+// firstTried starts the users that waited for the slot's first dial to end.
 func (c *conn) firstTried() {
 	if s := c.pool.shard; c.tried() {
 		s.fitUsers(s.spec.Pacing == backend.Closed)

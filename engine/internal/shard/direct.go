@@ -9,17 +9,17 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-// maxDirectDials bounds how long a round's new connections can keep its requests waiting.
+// maxDirectDials bounds the connect syscalls per loop iteration, which delay due requests.
 const maxDirectDials = 4
 
-// An opening is a connection that the shard opens itself. It handles the socket's
+// An opening is a non-blocking connect made on the shard, without a goroutine. It handles the socket's
 // events until the connection is open.
 type opening struct {
 	protocol.Opening
 	conn      *conn
 	began     time.Duration
 	connected bool
-	response  []byte // the start of the handshake's
+	response  []byte // the handshake's response so far
 }
 
 // dialDirect reports false if the connection needs a goroutine.
@@ -89,7 +89,7 @@ func (o *opening) end(err error) {
 	s.dialer.ended.give(o)
 }
 
-// expireOpenings ends those whose time is up. They are in order of age.
+// expireOpenings times out direct dials. The list is oldest first.
 func (s *Shard) expireOpenings() {
 	for d := &s.dialer; len(d.openings) > 0 && s.now-d.openings[0].began >= s.dialTimeout(); {
 		d.openings[0].end(context.DeadlineExceeded)

@@ -34,8 +34,8 @@ func (f *failures) wanted(cause string) bool {
 }
 
 func (f *failures) collect(now time.Duration) (fresh []Failure) {
-	// Causes that differ only in a secret become one when it is masked. They must not
-	// keep the quota from later ones for ever.
+	// Unmasked causes that differ only in a secret can fill the quota. Reset it, so that later causes
+	// still get samples.
 	if f.quota.Full() && now >= f.renewAt {
 		f.quota, f.renewAt = nil, now+time.Second
 	}
@@ -51,8 +51,8 @@ func (s *Shard) secretsOf(user int32) []string {
 	return nil
 }
 
-// safeCause masks a user's own secrets in a cause, which is the last place where the user
-// is known. It costs one look-up when a cause repeats.
+// safeCause masks a user's own secrets in a cause; past the shard the user is no longer known. Results
+// are cached by cause.
 func (s *Shard) safeCause(user int32, cause string) string {
 	const most = 4096
 	if s.config.Description.UserSecrets == nil {
@@ -69,8 +69,7 @@ func (s *Shard) safeCause(user int32, cause string) string {
 	return masked
 }
 
-// keepFailure takes a sample of a request that is failing, if its cause lacks any.
-// reply is what a Caller was told.
+// keepFailure samples a failing request, if its cause needs samples. reply is CallResult.Reply.
 func (s *Shard) keepFailure(sent *sentRequest, cause, reply string) {
 	if sent.conn.dialFailed() || !s.failures.wanted(cause) {
 		return

@@ -5,10 +5,10 @@ import "time"
 // shrinkTicks is how often a grown pool is checked for connections that it can spare.
 const shrinkTicks = 2 * ticksPerSecond
 
-// growth is the state of a pool that follows what a rate needs.
+// growth is the state of a pool that sizes itself to an open loop's rate.
 type growth struct {
 	peak     int           // connections needed at most, since the last check
-	notUntil time.Duration // by the spawn rate
+	notUntil time.Duration // the spawn rate allows no growth before this
 }
 
 func (p *pool) maxSize() int { return p.shard.spec.slotsBelow(p.shard.spec.MaxUsers) }
@@ -62,7 +62,7 @@ func (p *pool) grow() {
 	}
 }
 
-// spawnable returns how many of more the spawn rate allows now, and holds back the next.
+// spawnable caps more by the spawn rate, and sets when g may grow next.
 func (s *Shard) spawnable(more int, g *growth) int {
 	if s.spec.SpawnRate > 0 {
 		rate := s.spec.SpawnRate * float64(len(s.spec.Slots)) / float64(s.spec.Connections)
@@ -72,7 +72,7 @@ func (s *Shard) spawnable(more int, g *growth) int {
 	return more
 }
 
-// shrink retires what an overload left behind, so that it does not affect later steps.
+// shrink closes the connections that an overload added, so that they do not affect later steps.
 func (p *pool) shrink() {
 	s := p.shard
 	keep := max(len(s.spec.Slots), 2*p.growth.peak)

@@ -20,7 +20,7 @@ func (s *Shard) post(f func()) bool {
 	if s.inbox.closed {
 		return false
 	}
-	// Waking under the lock keeps it ahead of the driver's Close.
+	// Wake under the lock, so that it cannot race with the driver's Close.
 	if s.inbox.queued = append(s.inbox.queued, f); len(s.inbox.queued) == 1 {
 		s.driver.Wake()
 	}

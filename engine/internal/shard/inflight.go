@@ -11,7 +11,7 @@ type sentRequest struct {
 	queuedRequest
 	deadline time.Duration
 	conn     *conn
-	cancel   context.CancelFunc // of a call
+	cancel   context.CancelFunc // cancels a Caller's Call
 
 	older, newer  *sentRequest
 	ahead, behind *sentRequest
@@ -84,7 +84,7 @@ func (l *sentList) unlink(sent *sentRequest) {
 	}
 }
 
-// renew gives a request the latest deadline of all.
+// renew sets a new deadline, which must be the latest in the list.
 func (l *sentList) renew(sent *sentRequest, deadline time.Duration) {
 	sent.deadline = deadline
 	l.unlink(sent)

@@ -11,24 +11,24 @@ import (
 // idlePause follows a journey that sent nothing, or a closed loop of those would spin.
 const idlePause = 10 * time.Millisecond
 
-// journeys is the shard's state where journeys fall due in the place of requests. A
-// journey's requests take the usual way, each owned by its user's index.
+// journeys is the shard's state for a workload that schedules journeys instead of single requests.
+// Their requests use the normal queues, with the user's index as owner.
 type journeys struct {
 	worker protocol.JourneyWorker
 	users  []journeyUser // indexed as in Spec.user
 	counts [userStates]int
-	// free may also list users that their own beat has since put to work.
+	// free may hold stale entries: matchBeats starts users without removing them.
 	free ring[int32]
-	// stirred says that a journey has fallen due, or a user has become free, since beats were last matched.
+	// stirred says that matchBeats has work: a journey has fallen due or a user has become free.
 	stirred bool
 	// waiting holds the journeys of a schedule that have no user yet.
 	waiting        ring[journey]
 	countedWaiting int
-	// alarms wake users. They stand still from pausedAt, which is forever outside a pause.
+	// alarms are the users' timers. They are frozen from pausedAt, which is forever outside a pause.
 	alarms   alarms[int32]
 	pausedAt time.Duration
 	thinking time.Duration // within the average journey
-	grown    int           // the users that a rate has called for
+	grown    int           // the number of users that growth has reached
 	growth   growth
 	toLogIn  ring[int32]
 }
@@ -41,7 +41,7 @@ type journey struct {
 	index            uint16
 	throttled        bool
 	endless          bool  // knee hung up on one of its streams, so it has no latency
-	owner            int32 // the user whose beat it is, under an interval
+	owner            int32 // under --interval, the user who must run it
 	requests         int32 // that have been queued
 }
 
@@ -101,14 +101,14 @@ func (s *Shard) canBegin() bool {
 	return hasUser && all.waiting.len() > 0 && all.pausedAt == forever
 }
 
-// matchBeats gives each waiting journey to the user whose beat it is, and to no other.
+// matchBeats starts waiting journeys under --interval, where each may run only on its owner.
 func (s *Shard) matchBeats() {
 	all := s.journeys
 	counted := all.countedWaiting
 	all.stirred = false
 	all.waiting.keep(func(j *journey) bool {
 		counted--
-		user := j.owner % int32(s.users.active) // a knob may have taken the owner away
+		user := j.owner % int32(s.users.active) // users may have been turned down since
 		switch u := &all.users[user]; {
 		case u.state == loggedOut || u.state == retrying:
 			s.recordNoUser(j)
@@ -228,7 +228,8 @@ func (s *Shard) sendMove(user int32, op uint16, due time.Duration) {
 	request := s.pools[0].waiting.push()
 	*request = queuedRequest{owner: user, throttled: j.throttled && j.requests == 0}
 	request.Due, request.Period, request.User, request.Op = due, j.period, u.number, op
-	// A step has the requests that met its load, and the totals have whole journeys.
+	// A later request counts in the step in which it falls due. One of a journey from the warm-up stays in
+	// the warm-up, so that the totals hold whole journeys.
 	if j.requests++; j.requests > 1 && j.period != backend.Warmup {
 		request.Period = max(s.spec.PeriodAt(due), j.period)
 	}
@@ -252,7 +253,7 @@ func (s *Shard) requestEnded(user int32, r *protocol.Request, how protocol.End) 
 	s.endJourney(user, how, 0)
 }
 
-// endJourney is the one exit of every journey that was given to a user.
+// endJourney records the outcome. Every journey that was given to a user ends here.
 func (s *Shard) endJourney(user int32, how protocol.End, pause time.Duration) {
 	all := s.journeys
 	u := &all.users[user]
@@ -277,7 +278,7 @@ func (s *Shard) endJourney(user int32, how protocol.End, pause time.Duration) {
 		figures.Requests.Cancelled++
 	}
 	if how != protocol.Cancelled {
-		// A request limit's span must not grow by the thinking of the last journeys.
+		// Leave out think time, or the last journeys would stretch a run that ends by its request limit.
 		s.lastActive = max(s.lastActive, min(max(j.due+j.latency, s.spec.At), s.now))
 	}
 	u.ready = s.now + pause + s.thinkTime()
@@ -291,7 +292,7 @@ func (s *Shard) endJourney(user int32, how protocol.End, pause time.Duration) {
 	}
 }
 
-// followPause stops the users' alarms while nothing may fall due, so that a pause is no part of their thinking.
+// followPause freezes the users' timers during a pause, so that it does not count as think time.
 func (s *Shard) followPause() {
 	switch all, paused := s.journeys, s.spec.Pacing == backend.Idle; {
 	case paused:
@@ -304,7 +305,7 @@ func (s *Shard) followPause() {
 	}
 }
 
-// cutJourneys cancels those that may not go on. A request in flight gets its reply first.
+// cutJourneys cancels the journeys that cutsShort rules out. A request in flight gets its reply first.
 func (s *Shard) cutJourneys() {
 	all := s.journeys
 	for _, p := range s.pools {

@@ -8,10 +8,10 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// claimRetry is how often a shard asks for a user that is ending a journey on another.
+// claimRetry is how often a shard retries claiming a user that is still finishing a journey on another.
 const claimRetry = 50 * time.Millisecond
 
-// A userState says where a user of journeys is to be found.
+// A userState is the state of a journey user. Each comment says which queue holds the user.
 type userState uint8
 
 const (
@@ -32,7 +32,7 @@ const (
 type journeyUser struct {
 	journey journey
 	ready   time.Duration // for its next journey in a closed loop
-	// claim is set while this shard has the user with this number, over the whole run.
+	// claim is the cross-shard lock on this user's number. It is nil unless this shard holds it.
 	claim    *atomic.Bool
 	refused  *queuedRequest // is sent again after loggingInAgain
 	number   int32
@@ -80,8 +80,8 @@ func (all *journeys) describe(state *backend.State) {
 	state.Pending += all.underWay()
 }
 
-// isRetired reports whether a knob has taken a user away. One that growth no longer
-// needs, or that has moved to another shard, ends its journey here.
+// isRetired reports whether the user count was turned down below this user, which cancels its journey.
+// A user that growth dropped, or that moved to another shard, finishes its journey here.
 func (s *Shard) isRetired(u *journeyUser) bool {
 	return len(s.spec.Slots) == 0 || s.spec.MaxUsers == 0 && int(u.number) >= s.spec.Users
 }
@@ -90,7 +90,7 @@ func (s *Shard) holdsRightUser(user int32) bool {
 	return int(user) < s.users.active && int(s.journeys.users[user].number) == s.spec.user(int(user))
 }
 
-// settle finds the place for a user that has nothing to do.
+// settle moves an idle user to its next state: absent, unclaimed, logging in, resting or free.
 func (s *Shard) settle(user int32) {
 	all := s.journeys
 	u := &all.users[user]
@@ -144,7 +144,7 @@ func (s *Shard) fitJourneyUsers() {
 	}
 }
 
-// followSpec takes up what a new spec means for the users that the shard has already.
+// followSpec applies a new spec to the shard's existing journey users.
 func (s *Shard) followSpec(old *Spec) {
 	s.followPause()
 	s.journeys.stirred = true
@@ -158,7 +158,7 @@ func (s *Shard) followSpec(old *Spec) {
 	}
 }
 
-// resettle settles anew the users that are between journeys. spread gives each its phase.
+// resettle calls settle on every user between journeys. spread staggers their next starts.
 func (s *Shard) resettle(spread bool) {
 	all := s.journeys
 	var idle []int32
@@ -179,8 +179,8 @@ func (s *Shard) resettle(spread bool) {
 	}
 }
 
-// growUsers keeps a quarter more users than a rate needs, so that a journey seldom has to
-// wait for a login. Where logins load the target few come at a time, or each would call for more.
+// growUsers keeps a quarter more users than a rate needs, so that a journey seldom waits for a login.
+// While logins are slow it adds few: their load would slow journeys and cause more growth.
 func (s *Shard) growUsers() {
 	all, size := s.journeys, s.users.active
 	needed := all.underWay() + all.counts[pausing] + all.waiting.len()
@@ -200,8 +200,8 @@ func (s *Shard) growUsers() {
 	}
 }
 
-// tickJourneys lets free users log in again before a journey needs them, and retires
-// those that an overload left behind.
+// tickJourneys renews idle users' logins before a journey needs them, and retires the surplus users
+// that an overload added.
 func (s *Shard) tickJourneys() {
 	const checksPerTick = 1000
 	all := s.journeys

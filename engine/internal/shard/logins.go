@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// These are the logins under way, over all of a target's shards in one process.
+	// Bounds on concurrent logins, over all of a target's shards in one process.
 	fewestLogins, firstLogins, mostLogins = 2, 8, 512
 	// A login that takes this much longer than twice the quickest has queued at the target.
 	loginSlack = 50 * time.Millisecond
@@ -18,9 +18,8 @@ const (
 	firstLoginWait, loginWaitDoublings = time.Second, 4
 )
 
-// logins holds users back until it is their turn. Passwords are slow to check on purpose,
-// so a crowd that logged in at once would time out. The window widens for as long as
-// logins get no slower.
+// logins is an adaptive limit on concurrent logins. Password hashing is slow on purpose, so users who
+// all logged in at once would time out. The window widens while logins get no slower.
 type logins struct {
 	running, window int
 	quickest        time.Duration
@@ -55,7 +54,7 @@ func (s *Shard) startLogins() {
 	}
 }
 
-// login logs a user in off the shard, and calls done on it.
+// login logs a user in on another goroutine, and then calls done on the shard.
 func (s *Shard) login(user int32, done func(time.Duration, error)) {
 	number := s.journeys.users[user].number
 	s.goroutines.Go(func() {
@@ -74,7 +73,7 @@ func (s *Shard) login(user int32, done func(time.Duration, error)) {
 	})
 }
 
-// fitLoginWindow follows a login that had its turn. more says that others wait for theirs.
+// fitLoginWindow adjusts the window after a login has ended. more says that others are queued.
 func (s *Shard) fitLoginWindow(latency time.Duration, err error, more bool) {
 	l := &s.logins
 	if err == nil && (l.quickest == 0 || latency < l.quickest) {
@@ -102,7 +101,7 @@ func (s *Shard) loggedIn(user int32, latency time.Duration, err error) {
 	all.sleep(user, loggedOut, s.now, wait+time.Duration(s.config.Rand.Int64N(int64(wait/2))))
 }
 
-// recordLogin counts one. Logins belong to no period, and most come before the first.
+// recordLogin counts a login. Logins belong to no step: most precede the load.
 func (s *Shard) recordLogin(latency time.Duration, err error) {
 	figures := s.recording.bin(backend.Key{Kind: backend.Logins})
 	if figures.Requests.Due++; err == nil {
@@ -137,7 +136,7 @@ func (c *conn) loginExpired() bool {
 	return s.now-c.since >= max(protocol.Renewal(login.Every, chance)-nextLook, protocol.Renewal(login.Every, 0))
 }
 
-// briefLogin is the life below which a connection's own tick, once a second, is too coarse.
+// briefLogin is the login lifetime below which a connection's once-a-second tick is too coarse.
 const briefLogin = time.Minute
 
 func (s *Shard) renewBriefLogins() {
@@ -153,8 +152,8 @@ func (s *Shard) renewBriefLogins() {
 	}
 }
 
-// resendWithNewLogin replaces a connection whose login the target has ceased to take, and
-// sends the request on another. It reports false for any other failure.
+// resendWithNewLogin replaces a connection whose login has expired at the target, and sends the
+// request on another. It reports false for any other failure.
 func (s *Shard) resendWithNewLogin(sent *sentRequest) bool {
 	about, login := &s.config.Description, s.connLogin()
 	if login == nil || !login.OnRefusal || sent.Status == 0 || sent.Status != about.Unauthenticated || !sent.conn.succeeded {

@@ -9,14 +9,14 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// This file is for replies that rightly outlast the time-out: streams and blocking commands.
+// This file handles replies that may outlast the time-out: streams and blocking commands.
 
-// heldReplies is the shard's account of replies that may never end.
+// heldReplies tracks the held replies: streams that may never end (see protocol.Shard.Hold).
 type heldReplies struct {
 	count int
 	// fromWarmup counts those that began in the warm-up, and renewed those of them that were replaced.
 	fromWarmup, renewed int
-	// reviewed is the spec under which all the held requests were last found to be wanted.
+	// reviewed is the At of the spec under which reviewHeld last ran.
 	reviewed time.Duration
 	// due is how many are to be replaced, and next the place in the list to go on from.
 	due  float64
@@ -36,9 +36,8 @@ func (s *Shard) Measuring() bool { return s.measuring() && s.now >= s.spec.Count
 // CountEventless implements protocol.Shard.
 func (s *Shard) CountEventless(r *protocol.Request, n int64) { s.binIn(r.Period, r).Eventless += n }
 
-// TimeNow implements protocol.Shard. A wait that began under an earlier load counts toward
-// the step's settling, so that an overload does not fail the step after it, unless it has gone
-// on for long in this step too.
+// TimeNow implements protocol.Shard. The sample goes to the period in which the wait began, looking
+// back at most 5 s, so that an overload does not fail the next step but a lasting stall does.
 func (s *Shard) TimeNow(r *protocol.Request, timer int, d time.Duration) {
 	const long = 5 * time.Second
 	began := max(s.now-min(d, long), min(s.now, s.spec.CountFrom))
@@ -50,8 +49,8 @@ func (s *Shard) binIn(period protocol.Period, r *protocol.Request) *stats.Stats 
 	return s.recording.bin(backend.Key{Period: period, Op: r.Op, Endpoint: r.Endpoint})
 }
 
-// Hold implements protocol.Shard. Under a schedule nobody waits for a reply, so endless
-// ones would pile up, and they are left to count as a backlog.
+// Hold implements protocol.Shard. It does nothing in an open loop, where endless replies pile up
+// without bound and must count as a backlog.
 func (s *Shard) Hold(r *protocol.Request) {
 	sent := s.inFlight.find(r.ID)
 	if sent == nil || sent.held || sent.owner == noUser || s.journeys != nil && s.spec.Pacing.Scheduled() || s.ends(r.Op) {
@@ -74,7 +73,7 @@ func (s *Shard) Hold(r *protocol.Request) {
 // endHold is the first step in ending a request, if it is held.
 func (s *Shard) endHold(sent *sentRequest, how protocol.End) {
 	if sent.held {
-		s.releaseHold(sent, how) // apart, so that the check is inlined
+		s.releaseHold(sent, how) // a separate function, so that endHold is inlined
 	}
 }
 
@@ -94,8 +93,8 @@ func (s *Shard) releaseHold(sent *sentRequest, how protocol.End) {
 		s.config.RepliesEnd[sent.Op].Store(true)
 		return
 	}
-	// The loss belongs to the load that caused it, and not to the one under which the stream
-	// began. One from the warm-up would otherwise be in no figure at all.
+	// Count a lost stream in the current step, whose load caused the loss. A stream from the warm-up is
+	// always moved, or it would be in no figure at all.
 	now := s.spec.PeriodAt(s.now)
 	if how != protocol.Cancelled || sent.Period == backend.Warmup {
 		opened.Requests.Due--
@@ -143,9 +142,9 @@ func (s *Shard) reviewHeld() {
 	}
 }
 
-// replaceHeld hangs up on held replies in turn, at most one each tick, so that their users ask
-// again and their start is measured. A search's trial leaves each for at least shortestHold.
-// After a warm-up, in which all of them began, it takes a tenth.
+// replaceHeld closes held replies round-robin, at most one a tick, so that they are reopened and their
+// start is measured. In a search trial each lives at least shortestHold. Otherwise it replaces a tenth
+// of those opened in the warm-up.
 func (s *Shard) replaceHeld() {
 	const shortestHold = 30 * time.Second
 	h, all := &s.held, s.inFlight.all
@@ -204,8 +203,8 @@ func (s *Shard) queueTimeout(request *queuedRequest) time.Duration {
 	return s.config.Timeout + min(slices.Max(blocks), longest)*time.Duration(max(s.primaries, 1))
 }
 
-// blocked reports whether a request that has reached its time-out may still wait, because
-// it or the one that it is queued behind asked the target to.
+// blocked reports whether a request may outlast its time-out, because it is a blocking command or is
+// pipelined behind one.
 func (s *Shard) blocked(sent *sentRequest) bool {
 	blocks, op, queue := s.config.Description.Blocks, sent.Op, 1
 	if sent.conn.ordered {

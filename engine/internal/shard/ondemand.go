@@ -8,8 +8,8 @@ func (s *Shard) dialsOnDemand() bool {
 	return s.config.Description.ConnectionPerRequest && s.connLogin() == nil
 }
 
-// pacesDials reports whether requests come at a pace of their own. A back-off would then only
-// hide failed dials, and add to the latency of later requests.
+// pacesDials reports whether a schedule or think time already spaces the dials. A backoff would then
+// only hide failed dials, and add to the latency of later requests.
 func (s *Shard) pacesDials() bool { return s.spec.Pacing.Scheduled() || s.spec.ThinkMax > 0 }
 
 // standBy makes the slot count as open and take one request, without a socket.
@@ -20,7 +20,7 @@ func (c *conn) standBy() {
 	c.firstTried()
 }
 
-// dialForRequest follows the taking of a request by a connection that stood by.
+// dialForRequest queues the dial of a standby connection that has just been given a request.
 func (c *conn) dialForRequest() {
 	s := c.pool.shard
 	c.state = queued

@@ -98,7 +98,7 @@ func (s *Shard) Resend(r *protocol.Request) {
 	}
 	again := s.pool(r.Endpoint).again.push()
 	*again = sent.queuedRequest
-	again.Hops = max(again.Hops+1, again.Hops) // stays above 0
+	again.Hops = max(again.Hops+1, again.Hops) // saturates, and never wraps to 0
 	again.Status = 0
 	sent.conn.answered(r.Sent, false)
 	s.removeSent(sent)
@@ -121,7 +121,7 @@ func (s *Shard) timeOut(sent *sentRequest) {
 		}
 		return
 	}
-	// A late reply would be taken for the next request's.
+	// Replies are matched by order, so close: a late one would be taken for the next request's.
 	for sent = c.first; sent != nil && sent.deadline <= s.now; sent = c.first {
 		s.removeSent(sent)
 		s.end(&sent.Request, sent.owner, protocol.TimedOut)
@@ -129,8 +129,8 @@ func (s *Shard) timeOut(sent *sentRequest) {
 	c.close(errBehindTimeout)
 }
 
-// end is the one exit of every request that was drawn. It counts the outcome, and tells
-// the worker and then the user, whose next request may overwrite r.
+// end is where every drawn request ends. It counts the outcome, and tells the worker and then the
+// user, whose next request may overwrite r.
 func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.Stats {
 	bin := s.recording.bin(keyOf(r))
 	switch how {
@@ -172,7 +172,7 @@ func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.S
 // removeSent takes a request off its connection.
 func (s *Shard) removeSent(sent *sentRequest) {
 	c := sent.conn
-	s.endHold(sent, protocol.Failed) // unless the caller knew better
+	s.endHold(sent, protocol.Failed) // no-op if the caller has ended the hold
 	if sent.cancel != nil {
 		sent.cancel()
 		sent.cancel = nil

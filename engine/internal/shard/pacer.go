@@ -13,13 +13,13 @@ const (
 	// maxBacklog bounds the requests that wait on all of a target's shards. What falls
 	// due beyond it is unsent at once.
 	maxBacklog = 1 << 21
-	// A shard that is behind its schedule queues only so much in one round, or replies
-	// would lie unread. When the schedule ends it takes more, and the rest is unsent.
+	// A shard that is behind schedule queues at most perRound requests per loop iteration, or replies
+	// would lie unread. When a spec ends it queues up to perLastRound, and the rest are unsent.
 	perRound, perLastRound = 4 << 10, 64 << 10
 )
 
-// A pacer walks through the shard's requests in the run's schedule. Request k
-// belongs to user k modulo cycle, so shards interleave into one even stream.
+// A pacer is the open-loop scheduler: it iterates over this shard's part of the run's schedule.
+// Request k belongs to user k modulo cycle, so shards interleave into one even stream.
 type pacer struct {
 	spec   *Spec
 	random *rand.Rand
@@ -150,8 +150,8 @@ func (s *Shard) periodEnd(t, limit time.Duration) time.Duration {
 	return limit
 }
 
-// overflow counts requests as unsent without drawing them, which would be slow and use
-// up keys and rows. They are shared among the operations as the drawn ones were.
+// overflow counts requests as unsent without calling Draw, which would be slow and use up keys and
+// rows. They are split among the operations in proportion to those drawn so far.
 func (s *Shard) overflow(period protocol.Period, due int64) {
 	n := s.spend(period, due)
 	if n < due {

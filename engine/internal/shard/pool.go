@@ -9,7 +9,7 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// unbounded stands in for a window without a limit.
+// unbounded is the window (requests in flight per connection) that means no limit.
 const unbounded = 1 << 20
 
 // A pool is the shard's connections to one endpoint, and what waits for them.
@@ -18,8 +18,8 @@ type pool struct {
 	endpoint int
 	role     protocol.Role
 
-	conns  []*conn     // by position; each is open or on its way there
-	ready  ring[*conn] // those with room, in rotation; it may hold some that lost it
+	conns  []*conn     // by position; each is open, dialling or waiting to dial
+	ready  ring[*conn] // round-robin queue of those with room; entries may be stale
 	spares ring[*conn] // likewise, but unused so far; see isSpare
 	open   int
 	// untried counts the slots whose first attempt has not ended, and failures the
@@ -63,8 +63,8 @@ func (s *Shard) setEndpoints(endpoints []protocol.Endpoint) {
 	s.fitUsers(s.spec.Pacing == backend.Closed)
 }
 
-// reroute moves on what waits for an endpoint that has gone. If the worker knows no
-// other yet, it stays until the next try.
+// reroute moves the requests queued for a removed endpoint to others. If the worker knows no other
+// yet, they stay until the next try.
 func (s *Shard) reroute(p *pool) {
 	if s.router == nil {
 		return
@@ -155,12 +155,12 @@ func (p *pool) add() {
 	*p.shard.dialer.queue.push() = c
 }
 
-// renumber follows the loss of an agent, whose slots come in between the shard's own.
-// A session stays on the slot of the user who opened it.
+// renumber handles the loss of an agent, whose slots are interleaved with the shard's own. A session
+// stays on the slot of the user who opened it.
 func (p *pool) renumber(oldSlots []int32) {
 	switch about := &p.shard.config.Description; {
 	case about.FanOut:
-		p.resize(0) // the names and groups of all connections are settled anew
+		p.resize(0) // reconnect all, since names and groups are reassigned
 	case about.Sessions && p.role != protocol.Gone:
 		old := p.conns
 		p.conns, p.senders = nil, 0
@@ -180,7 +180,7 @@ func (p *pool) renumber(oldSlots []int32) {
 	}
 }
 
-// tidy frees what a past backlog took, and closed connections that no request came to clear away.
+// tidy frees the memory of a past backlog, and drops closed connections from the round-robin queues.
 func (p *pool) tidy() {
 	p.waiting.release()
 	for _, conns := range []*ring[*conn]{&p.ready, &p.spares} {

@@ -15,13 +15,13 @@ const grace = 50 * time.Millisecond
 type queuedRequest struct {
 	protocol.Request
 	owner int32 // the closed-loop user, or noUser
-	// parked marks a request that its own user's window on one endpoint holds back.
-	// Like any request behind a full window, it falls due only when that opens.
+	// parked marks a closed-loop request that waits because its user's pipeline to one endpoint is full.
+	// Its latency starts when it is sent, as with a single endpoint.
 	parked    bool
-	throttled bool // the ceiling put off its due time
+	throttled bool // --max-rate delayed its due time
 }
 
-// enqueue queues a request, and has the worker draw what it will be.
+// enqueue queues a request, and has the worker choose its operation and key.
 func (s *Shard) enqueue(due time.Duration, user int, owner int32) *queuedRequest {
 	p := s.pools[0]
 	request := p.waiting.push()
@@ -118,8 +118,8 @@ func (s *Shard) sendDeadline(request *queuedRequest) time.Duration {
 	return min(request.Due+s.queueTimeout(request), s.ending.sendBy)
 }
 
-// expire ends the requests whose time is up. Only the replies that came before the
-// last wait began have surely been read, and a stall here is not the target's time-out.
+// expire times out requests. Those in flight expire only up to readUpTo, before which all replies have
+// been read, so that a stall in the shard is not counted as the target's time-out.
 func (s *Shard) expire(readUpTo time.Duration) {
 	for s.inFlight.oldest != nil && s.inFlight.oldest.deadline <= readUpTo {
 		s.timeOut(s.inFlight.oldest)
@@ -135,15 +135,15 @@ func (s *Shard) expire(readUpTo time.Duration) {
 	}
 }
 
-// ending is how far the shard has come with the end of the run.
+// ending is the shard's shutdown state.
 type ending struct {
 	sendBy  time.Duration // the requests that still wait then are unsent
 	begun   bool
 	spentAt time.Duration // when the request limit first denied it a request
 }
 
-// beginEnding lets nothing more fall due. Users that queue for a connection in the
-// usual way are withdrawn; those that an outage kept waiting are unsent.
+// beginEnding stops scheduling. Queued closed-loop requests are withdrawn and not counted, unless an
+// outage kept them waiting: those count as unsent.
 func (s *Shard) beginEnding() {
 	s.ending.begun, s.ending.sendBy, s.pacer.due = true, s.now+grace, forever
 	s.users.window, s.users.pending = 0, nil

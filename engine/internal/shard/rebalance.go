@@ -30,7 +30,7 @@ func (s *Shard) usable() (fewest int, short bool) {
 	return max(fewest, 0), short
 }
 
-// missing walks through the pool only if there is reason to.
+// missing counts the connections that fail to open or are not served. It scans only on a sign of trouble.
 func (p *pool) missing() (n int) {
 	s := p.shard
 	// The users of a closed loop wait for their connections' first attempts.
@@ -48,13 +48,13 @@ func (p *pool) missing() (n int) {
 	return n
 }
 
-// unserved reports whether an open connection may only stand in the target's listen queue.
+// unserved reports whether an open connection seems stuck in the target's listen queue.
 func (c *conn) unserved() bool {
 	return c.state == open && c.replies == 0 && c.first != nil && c.room() <= 0 && c.pool.shard.now-c.first.Sent > grace
 }
 
-// disownMoved lets the waiting requests of users who have moved to another shard stay
-// behind without them. To withdraw those would hide how long they have waited.
+// disownMoved detaches queued requests from users who have moved to another shard, and keeps them
+// queued. Withdrawing them would hide how long they have waited.
 func (s *Shard) disownMoved() {
 	staying := s.spec.usersBelow(s.spec.Users)
 	for _, p := range s.pools {

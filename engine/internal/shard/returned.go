@@ -7,10 +7,10 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-// Returned holds what was drawn from a sequence and will not be sent by its shard, as when users
-// are retired. Any of the target's shards sends it next, so that no row or key is left out.
+// Returned holds requests that took a row or key from a sequence and were then not sent, as when users
+// are retired. Any of the target's shards sends them next, so that none is skipped.
 type Returned struct {
-	count    atomic.Int64 // all that a shard reads while there are none
+	count    atomic.Int64 // lets a shard check for none without the lock
 	mu       sync.Mutex
 	requests ring[protocol.Request]
 }
@@ -22,7 +22,7 @@ func (r *Returned) add(request *protocol.Request) {
 	r.count.Add(1)
 }
 
-// draw makes request what the oldest was to be, if there is one.
+// draw fills request from the oldest returned one, if there is any.
 func (r *Returned) draw(request *protocol.Request) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -35,9 +35,9 @@ func (r *Returned) draw(request *protocol.Request) bool {
 	return true
 }
 
-// returnNumbers draws what is left of the shard's batches, which it might never come to.
+// returnNumbers moves the unused numbers of the shard's batches to Returned, so that none is skipped.
 func (s *Shard) returnNumbers() {
-	// An operation that is no longer in the mix keeps its numbers.
+	// Bounded, since an operation that has left the mix is never drawn.
 	for tries := 0; len(s.batches.numbers) > 0 && tries < 100*batchSize; tries++ {
 		var request protocol.Request
 		s.worker.Draw(&request)

@@ -55,7 +55,7 @@ func (p *pool) send() {
 	s := p.shard
 	pinned := s.config.Description.Sessions &&
 		(s.spec.Pacing == backend.Interval || s.spec.Pacing == backend.Closed && s.spec.Users <= s.spec.Connections)
-	// A bounded round keeps replies from lying unread while thousands are written to.
+	// Bound the writes per iteration, or replies would lie unread while thousands go out.
 	for range maxWritesPerRound {
 		if !p.canSend() {
 			return

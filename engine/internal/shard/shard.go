@@ -18,8 +18,8 @@ import (
 
 const (
 	forever = backend.Forever
-	// tickEvery paces the periodic work. Each tick visits a tenth of the connections, so
-	// that a million of them cause no pause.
+	// tickEvery is the interval of periodic work. Each tick visits a tenth of the connections, so that a
+	// million of them cause no pause.
 	tickEvery      = 100 * time.Millisecond
 	ticksPerSecond = int(time.Second / tickEvery)
 )
@@ -33,15 +33,15 @@ type Config struct {
 	Epoch        time.Time // the zero of the run's clock
 	Rand         *rand.Rand
 	Index, Count int
-	// Budget is what is left of the target's request limit, or nil.
+	// Budget is the number of requests left under the target's request limit, or nil.
 	Budget *atomic.Int64
 	// Returned is shared by a target's shards.
 	Returned *Returned
-	// Files is how many more connections the process may open, or nil.
+	// Files is how many more file descriptors the process's connections may take, or nil.
 	Files *atomic.Int64
 	// RepliesEnd is shared by a target's shards. It marks the operations whose held replies are not endless.
 	RepliesEnd []atomic.Bool
-	// Claims marks the users that a shard has, if the workload has journeys.
+	// Claims is a lock for each journey user, so that only one shard runs it at a time.
 	Claims *protocol.PerUser[atomic.Bool]
 }
 
@@ -58,7 +58,7 @@ type Shard struct {
 	reached  time.Duration // all that fell due before this has been queued
 	spec     Spec
 	upcoming []Spec // those whose time has not come
-	window   int    // requests in flight on one connection
+	window   int    // the most requests in flight on one connection
 	users    users
 	journeys *journeys // nil unless the workload has them
 	logins   logins
@@ -80,11 +80,11 @@ type Shard struct {
 	retired        map[*conn]struct{}
 	open           int
 	standingBy     int // of the open ones, those that have no socket yet
-	peak           int // of those that have
+	peak           int // most open sockets since the last report
 
 	// Scratch space for the connection at hand.
 	out, piece, sealed, plain []byte
-	splices                   []splice // in out
+	splices                   []splice // at offsets in out
 	splicedBytes              int
 	// A connection may keep a buffer of unparsed bytes for long. Control buffers come back
 	// within the round, and may be large: HTTP/2 sends the rest of an upload in them.
@@ -222,7 +222,7 @@ func (s *Shard) advance() {
 		spec := s.upcoming[0]
 		s.upcoming = s.upcoming[1:]
 		s.pace(spec.At, true)
-		s.send() // while the connections that were meant for these are still there
+		s.send() // before the new spec closes any connections
 		s.adopt(spec)
 	}
 	s.pace(s.now+1, false)

@@ -8,16 +8,16 @@ import (
 )
 
 const (
-	// A shard that sends busyTick requests in a tick takes from shared counters for batchSize
-	// requests at once, so that their cache lines do not limit a run on many cores.
+	// A shard that sends busyTick requests in a tick takes from shared counters in batches of batchSize,
+	// to avoid cache-line contention on many cores.
 	busyTick, batchSize = 1000, 64
-	// With lastRequests for each shard left of the run's limit it takes singly again, so that none is left over.
+	// Batching stops under lastRequests per shard of the request limit, so that none is stranded in a batch.
 	lastRequests = 100_000
 )
 
 // batches holds what a shard has taken from shared counters, and not yet used.
 type batches struct {
-	extra        int64 // requests to take for, beyond the one at hand
+	extra        int64 // batch size minus one; 0 when not batching
 	budget       int64
 	numbers      []numbers
 	serialAtTick uint32
@@ -29,7 +29,7 @@ type numbers struct {
 	next, end uint64
 }
 
-// sizeBatches is called on each tick.
+// sizeBatches turns batching on or off, by the last tick's request count.
 func (s *Shard) sizeBatches() {
 	b := &s.batches
 	wasBusy := b.extra > 0
@@ -71,8 +71,8 @@ func (s *Shard) Take(from *protocol.Sequence, n uint64) uint64 {
 	return first
 }
 
-// spend takes up to n requests from the run's limit, and returns how many it got.
-// It comes before the draw, so that a walk through n keys sends each of them.
+// spend takes up to n requests from the run's limit, and returns how many it got. It comes before
+// Draw, so that a refused request uses up no key.
 func (s *Shard) spend(period protocol.Period, n int64) int64 {
 	if s.config.Budget == nil || period == backend.Warmup {
 		return n

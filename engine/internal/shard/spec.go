@@ -11,7 +11,7 @@ import (
 // with connection u modulo their number, and a schedule's requests go round the users.
 type Spec struct {
 	backend.LoadSpec
-	// Slots are the numbers of the shard's connections, rising. They are not changed.
+	// Slots are the run-wide numbers of the shard's connections, ascending. The slice is read-only.
 	Slots []int32
 	// UserSlots are those whose users it runs. They are the same unless Rebalanced.
 	UserSlots []int32

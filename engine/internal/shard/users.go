@@ -8,7 +8,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-// noUser owns the requests of a schedule, which fall due whoever is waiting.
+// noUser is the owner of open-loop requests, whose end releases no user.
 const noUser = -1
 
 // maxDrawn bounds the requests that closed loops queue on all of a target's shards.
@@ -24,7 +24,7 @@ type users struct {
 	pending  alarms[int32]
 	ceiling  ceiling
 	firstNew int // the number of the first user that the latest spec added
-	turn     int // the next user under a rate
+	turn     int // round-robin index of the next user in an open loop
 }
 
 // fitUsers brings the users in line with the spec and the connections.
@@ -68,8 +68,8 @@ func (s *Shard) fitUsers(wasClosed bool) {
 	}
 }
 
-// phase spreads users who start together over the mean think time, or they would
-// all send at once, and with a constant think time stay in step.
+// phase returns a user's start offset. Users who start together are spread over the mean think time,
+// or they would all send at once, and with a constant think time stay in lockstep.
 func (s *Shard) phase(user int) time.Duration {
 	number, first := s.spec.user(user), s.users.firstNew
 	if number < first {
@@ -119,8 +119,8 @@ func (s *Shard) ready(user int32, at time.Duration) {
 
 func (s *Shard) queueFull() bool { return s.queued()*s.config.Count >= maxDrawn }
 
-// request queues a user's next request. It is recorded as due only when it leaves
-// the queue, so that one which is withdrawn was never there.
+// request queues a user's next request. It is counted as due only when it leaves the queue, so a
+// withdrawn one appears in no figure.
 func (s *Shard) request(user int32, due time.Duration, throttled bool) {
 	if due >= s.spec.Until || s.spend(s.spec.PeriodAt(due), 1) == 0 {
 		s.users.outstanding[user]--
@@ -168,7 +168,7 @@ func (s *Shard) queuePending(limit time.Duration) {
 	}
 }
 
-// withdrawSurplus takes back the waiting requests that users may no longer have outstanding.
+// withdrawSurplus drops the queued requests of retired users, and those beyond a user's window.
 func (s *Shard) withdrawSurplus() {
 	for _, p := range s.pools {
 		p.waiting.keep(func(request *queuedRequest) bool {

@@ -2,9 +2,9 @@ package shard
 
 import "time"
 
-// A wakeDelay is how much earlier than needed a shard asks to be woken. A sleeping
-// core takes tens of microseconds to wake, which would be recorded as latency. It follows
-// the lowest tenth of the delays seen, so that few sleeps end early and need a second.
+// A wakeDelay is how far ahead of a deadline a shard sets its timer. A sleeping core takes tens of
+// microseconds to wake, which would be recorded as latency. It tracks the 10th percentile of the
+// delays seen, so that few sleeps end early and must be repeated.
 type wakeDelay time.Duration
 
 const (
@@ -22,7 +22,7 @@ func (h wakeDelay) shorten(sleep time.Duration) time.Duration {
 
 func (h *wakeDelay) learn(asked, slept time.Duration) {
 	switch start, delay := time.Duration(*h), slept-asked; {
-	case asked == 0 || delay < 0: // no alarm ended that sleep
+	case asked == 0 || delay < 0: // the timer did not end that sleep
 	case delay > start:
 		*h = wakeDelay(min(start+wakeDelayStep, longestWakeDelay))
 	default:

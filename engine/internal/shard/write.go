@@ -28,12 +28,12 @@ type controlBytes struct {
 	splices []splice
 }
 
-// An outbox holds what a blocked socket has not been given yet. Shared bytes stay
-// where they are, and are sealed a piece at a time as the target takes them.
+// An outbox buffers writes while the socket is under backpressure. Shared bytes are not copied, and
+// are encrypted a piece at a time as the socket drains.
 type outbox struct {
 	parts  ring[[]byte]
 	bytes  int
-	copied int // of all that it has held
+	copied int // bytes ever copied into it, as opposed to shared
 }
 
 // AppendShared implements protocol.Shard.
