@@ -13,8 +13,8 @@ type Generator struct {
 	Driver string
 	Cores  int           // that the process may use
 	CPU    time.Duration // of the whole process, cumulative
-	// Busy is, for each shard, the cumulative time that it was not waiting for work.
-	// One that gains as fast as the run's clock is out of CPU.
+	// Busy is each shard's cumulative time spent not waiting for work. A shard whose Busy grows as fast as
+	// the clock is out of CPU.
 	Busy []time.Duration
 
 	Memory     int64 // resident bytes

@@ -97,7 +97,7 @@ const (
 	ListenOverflows = "listen overflows"
 
 	RoundTrip   = "round trip"       // this and the rest are of knee's own connections
-	LeastTrip   = "least round trip" // what the newer ones never went under
+	LeastTrip   = "least round trip" // TCP's minimum RTT, of the newer connections
 	Retransmits = "retransmitted"
 	OutOfOrder  = "out of order"
 )

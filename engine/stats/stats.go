@@ -35,7 +35,7 @@ func (r *Requests) add(o Requests, sign int64) {
 	r.Held += sign * o.Held
 }
 
-// Errors counts the requests that ended badly. A cancelled one had no chance to.
+// Errors counts the failed, timed-out and unsent requests. A cancelled one is not an error.
 func (r Requests) Errors() int64 { return r.Failed + r.TimedOut + r.Unsent }
 
 // Open counts the requests that are still waiting or in flight, and are not held.
@@ -71,7 +71,7 @@ type Stats struct {
 	Deliveries Deliveries
 	// Replies counts the successes that arrived during the span, whenever they fell due.
 	Replies int64
-	// Waited counts the requests that found every window full when they fell due.
+	// Waited counts the requests that had to queue for a connection, or journeys for a user.
 	Waited int64
 	// Throttled counts the requests of a closed loop that the rate ceiling held back.
 	Throttled int64

@@ -36,9 +36,9 @@ func (s Stats) Growth(span time.Duration) float64 {
 // backlogGrowth is the Growth from which a backlog is certain.
 const backlogGrowth = 0.05
 
-// Throughput returns the successes a second of the requests that fell due in a span.
-// Those answered after its end count as far as latency was steady, so a slow target gets
-// its due and a backlog earns nothing. In a closed loop they were half done, on average.
+// Throughput returns the successes per second of the requests that fell due in a span. In an open
+// loop, replies after the span's end count, discounted by Growth: a slow but steady target gets full
+// credit, and a backlog none. In a closed loop they count half, being half done on average.
 func (s Stats) Throughput(span time.Duration, scheduled bool) float64 {
 	if span <= 0 {
 		return 0
@@ -51,7 +51,7 @@ func (s Stats) Throughput(span time.Duration, scheduled bool) float64 {
 	if scheduled {
 		counted = ok / (1 + growth)
 	}
-	// A target with a backlog was busy from its first reply on, so it can do no more than it did.
+	// With a backlog the target was saturated from its first reply on, so its reply rate is the cap.
 	if busy := span - s.Latency.Min(); growth > backlogGrowth && busy > span/2 {
 		counted = min(counted, arrived*span.Seconds()/busy.Seconds())
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	localhost = "localhost" // as it is asked for
+	localhost = "localhost" // as typed in --watch
 	hostName  = "host"      // as it is shown
 )
 

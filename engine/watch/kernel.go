@@ -20,7 +20,7 @@ import (
 const (
 	// maxThreads bounds the files that one sample reads.
 	maxThreads = 2000
-	// A server opens its listening sockets first, so they are sought among its lowest files.
+	// A server opens its listening sockets first, so only this many of its descriptors are searched.
 	listenersAmong = 256
 	ticksPerSecond = 100 // in which /proc counts CPU time
 )
@@ -207,8 +207,8 @@ func (k *kernelFigures) threads(pids []int32, now time.Time) []stats.Reading {
 		wait.Value += waiting
 		demand[thread] += running[thread]
 	}
-	// A wait is counted when it ends, so one sample may hold more than its share and the
-	// next less. Cutting it to the whole would lower the mean.
+	// schedstat counts a wait when it ends, so one sample may exceed 100% and the next fall short.
+	// Clamping to 1 would lower the mean.
 	most := hidden(highestShare(stats.ThreadDemand, demand, span))
 	for _, value := range demand {
 		most.Value = max(most.Value, value)
@@ -224,7 +224,7 @@ func highestShare(name string, rates map[string]float64, span time.Duration) sta
 	return r
 }
 
-// files gives those of the process that is closest to its limit, since each has its own.
+// files returns the open files of the process that is closest to its own limit.
 func (k *kernelFigures) files(pids []int32) (fullest stats.Reading, ok bool) {
 	for _, pid := range pids {
 		dir := fmt.Sprintf("proc/%d/fd", pid)

@@ -12,7 +12,7 @@ type meter struct {
 	at    time.Time
 }
 
-// Over a shorter time the ticks in which CPU time is counted would be most of the figure.
+// shortestSpan is the least interval for a rate. Under it, the 10 ms CPU tick would dominate.
 const shortestSpan = period / 2
 
 // read returns the gain per second since the last call. It is a gap at first, or after

@@ -26,7 +26,7 @@ type processTree struct {
 	roots      func(context.Context) []int32
 	listed     time.Time
 	parents    map[int32]int32 // of the members
-	cpu, ended meters[int32]   // ended is the part of children
+	cpu, ended meters[int32]   // ended is the CPU time of exited children
 	kernel     kernelFigures
 }
 
@@ -111,7 +111,7 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 		ofChildren, majorFaults := t.kernel.stat(pid)
 		used[pid], faults = times.User+times.System+ofChildren, faults+majorFaults
 		ofEnded[pid] = ofChildren
-		if held.RSS > 0 { // one that has ended and not been waited for is still listed
+		if held.RSS > 0 { // a zombie is still listed, with no memory
 			pids = append(pids, pid)
 			threadCount.Value += float64(count)
 			resident.Value += float64(held.RSS)

@@ -20,7 +20,7 @@ const (
 	// replyPrefix sets replies apart from whatever a login script prints.
 	replyPrefix  = "knee-watch "
 	longestReply = 1 << 20
-	// loginAgainAfter keeps a host that refuses from being asked at every sample.
+	// loginAgainAfter is the backoff after a failed ssh login.
 	loginAgainAfter = 5 * time.Second
 	// silenceLimit is how long a connection may go without a reply before it is made anew.
 	silenceLimit = 30 * time.Second

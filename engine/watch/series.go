@@ -10,8 +10,8 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// Of a larger page the first series are followed. Counters have a bound of their own, so
-// that those of many routes cannot crowd out a gauge, which is likelier to explain a knee.
+// Series beyond these limits are ignored. Counters have their own limit, so that per-route counters
+// cannot crowd out a gauge, which is likelier to explain a knee.
 const (
 	maxGauges, maxCounters = 12_000, 4_000
 	maxSeries              = maxGauges + maxCounters

@@ -12,16 +12,16 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// A sample asks about so many connections, and tries so many more files to find them.
+// A sample reads up to socketsAsked connections, and probes up to filesTried descriptors to find them.
 const socketsAsked, filesTried = 32, 256
 
-// ownSockets asks the kernel about some of this process's connections. It finds them by
-// trying file numbers, so the drivers do nothing for it and the load costs no more.
+// ownSockets reads TCP_INFO from some of this process's connections. It finds them by probing random
+// descriptors, so the drivers need no bookkeeping.
 type ownSockets struct {
 	port   int
 	known  map[int]*unix.TCPInfo // by file, as last seen
 	asked  time.Time
-	source map[int]int // each one's local port, which tells a file that was used again
+	source map[int]int // each one's local port, to detect a reused descriptor
 }
 
 // OwnConnections is a source of what TCP knows of the load's connections to a port.

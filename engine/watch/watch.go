@@ -1,5 +1,5 @@
-// Package watch samples what a target spends: its processes and its host, here or
-// through ssh, and the metrics that it serves.
+// Package watch samples a target's resource use: its processes and its host, locally or through ssh,
+// and its Prometheus metrics.
 package watch
 
 import (
@@ -18,7 +18,7 @@ import (
 const (
 	// period is short enough for a whole sample to fit in a search's briefest overload.
 	period = time.Second / 2
-	// A source that takes longer than costly at best is sampled half as often.
+	// A source whose fastest sample takes longer than costly is sampled half as often.
 	costly        = 25 * time.Millisecond
 	sampleTimeout = 2 * time.Second
 )
@@ -41,12 +41,12 @@ type followed struct {
 	problem  error // why it has never answered
 }
 
-// Start returns a watcher that keeps the secrets out of what its sources call things.
+// Start returns a watcher that masks the secrets in the names of its readings.
 func Start(secrets []string, sources ...Source) *Watcher {
 	w := &Watcher{secrets: secrets}
 	w.ctx, w.stop = context.WithCancel(context.Background())
 	for _, source := range sources {
-		_ = w.Add(source) // once is enough
+		_ = w.Add(source) // a duplicate is ignored
 	}
 	return w
 }
@@ -119,7 +119,7 @@ func (w *Watcher) Stop() {
 
 func (w *Watcher) follow(f *followed) {
 	defer f.Close()
-	// A source that never answers still needs something to show its gap in.
+	// A placeholder, so that a source that never answers is shown as a gap.
 	readings, answered := []stats.Reading{{Name: stats.CPU, Unit: stats.Cores}}, false
 	secrets := slices.Concat(w.secrets, redact.URLSecrets(f.text))
 	quickest, safe := sampleTimeout, map[string]string{}

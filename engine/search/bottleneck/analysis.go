@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// nearWithin is how far above the lowest failure another still shows what ends the knee.
-	// A heavier overload can exhaust other things as well.
+	// nearWithin bounds the failed steps that count as near the knee, as a multiple of the lowest. A
+	// heavier overload can exhaust other resources as well.
 	nearWithin = 1.25
 	// lightUnder is the share of the knee's load under which a target has plenty of room.
 	lightUnder = 0.55
@@ -21,9 +21,9 @@ const (
 // A Knee is the steps on either side of a target's limit.
 type Knee struct {
 	Target engine.TargetSnapshot
-	Best   engine.Step   // the highest load that it bore
-	Passed []engine.Step // all that it bore
-	Failed []engine.Step // higher loads, which the target itself failed
+	Best   engine.Step   // the highest load that passed
+	Passed []engine.Step // all that passed
+	Failed []engine.Step // higher loads that failed because of the target
 }
 
 // KneeOf finds the knee among steps that no search chose. passed and failed give the verdicts
@@ -42,12 +42,12 @@ func KneeOf(t engine.TargetSnapshot, passed, failed func(step int) bool) Knee {
 		return knee
 	}
 	knee.Best = slices.MaxFunc(knee.Passed, byLoad)
-	// A failure at a load that has also passed was a backlog's doing, or chance.
+	// Ignore a failure at or under a load that passed: it was leftover backlog, or noise.
 	knee.Failed = slices.DeleteFunc(failures, func(step engine.Step) bool { return Heavier(step, knee.Best) <= 1 })
 	if len(knee.Failed) > 0 || slices.ContainsFunc(knee.Passed, func(step engine.Step) bool { return step.Load.WantedRate() > 0 }) {
 		return knee
 	}
-	// A closed loop never falls behind. It is past its knee where more users get no more done.
+	// A closed loop builds no backlog, so its knee is where more users add little throughput.
 	steps := slices.SortedStableFunc(slices.Values(knee.Passed), byLoad)
 	peak := 0.0
 	for _, step := range steps {
@@ -66,10 +66,10 @@ type analysis struct {
 	*Record
 	Knee
 	near       []engine.Step // the lowest failures
-	atKnee     stats.Stats   // in those
+	atKnee     stats.Stats   // the sum of near
 	throughput float64       // of the best step
 	usual      float64       // the mean latency without a queue, in seconds
-	peak       float64       // of any step from there on
+	peak       float64       // the highest throughput of the best and the failed steps
 	// growth is how much more work the target did at its peak than in the best step.
 	growth float64
 
@@ -105,7 +105,7 @@ func (r *Record) analyse(knee Knee) (k *analysis, ok bool) {
 			k.atKnee.Add(step.Settled)
 		}
 	}
-	// Where connections are the load, the requests stay as many as they were.
+	// If only the connections vary, throughput is constant, so measure growth in connections.
 	byConnections := k.throughput == 0 || lowest.Load.Rate > 0 && lowest.Load.Rate == knee.Best.Load.Rate
 	if k.growth = k.peak / k.throughput; byConnections {
 		k.growth = Heavier(lowest, knee.Best)
@@ -115,7 +115,7 @@ func (r *Record) analyse(knee Knee) (k *analysis, ok bool) {
 
 	k.usual = knee.Best.Settled.Latency.Mean().Seconds()
 	for _, l := range r.levels {
-		// In a mix the mean of a few replies says only which operations they were.
+		// Skip levels with few replies: in a mix, their mean depends on which operations they were.
 		if float64(l.of(k.own(replies)).sum)*settling.Seconds() >= 10 && l.of(k.own(latency)).n > 0 {
 			k.usual = min(k.usual, l.of(k.own(latency)).mean())
 		}
@@ -187,7 +187,7 @@ func (*analysis) least(s series, levels []*level) float64 {
 	return least
 }
 
-// most is the opposite of least, or 0.
+// most returns the highest such mean, or 0.
 func (*analysis) most(s series, levels []*level) (most float64) {
 	for _, l := range levels {
 		most = max(most, l.of(s).mean())
@@ -205,15 +205,15 @@ type fullness int
 
 const (
 	notFull fullness = iota
-	// fullBeyond is a resource that ran out only past the knee. Queues form before a resource
-	// is full, so that is how a tight objective sees it.
+	// fullBeyond is a resource that ran out only past the knee. Queues form before full utilization, so a
+	// tight objective fails earlier.
 	fullBeyond
 	fullAtKnee
 )
 
-// fullness judges a series against its limit. To be full is not enough, since overload
-// itself burns CPU, and some servers spin at any load. The use must also have come with
-// the load, at a cost for each request that leaves no room for more than the peak.
+// fullness judges a series against its limit. Being full is not enough, since overload itself burns
+// CPU, and some servers spin at any load. Use must also rise with the load, and the best step's use,
+// scaled to the peak throughput, must come near the limit.
 func (k *analysis) fullness(s series, limit float64) fullness {
 	const full = 0.9
 	best, near := over(s, k.best), over(s, k.nearby)
@@ -230,8 +230,8 @@ func (k *analysis) fullness(s series, limit float64) fullness {
 	return notFull
 }
 
-// cameWithLoad reports whether a series was well under its limit at a light load. Where one
-// user who never pauses is half the peak, there is no light load to ask about.
+// cameWithLoad reports whether a series was well under its limit at a light load. It is assumed if a
+// closed loop has no light load, because one or two users reach 40% of the peak.
 func (k *analysis) cameWithLoad(s series, limit float64) bool {
 	if over(s, k.light).n > 0 {
 		return k.least(s, k.light) <= 0.7*limit
@@ -240,8 +240,8 @@ func (k *analysis) cameWithLoad(s series, limit float64) bool {
 		slices.ContainsFunc(k.levels, func(l *level) bool { return l.load.Get(engine.Users) <= 2 })
 }
 
-// inStep reports whether a series that others can move too, such as a host's CPU, was in
-// proportion to the throughput at every load that passed.
+// inStep reports whether a series that other programs affect too, such as a host's CPU, was
+// proportional to the throughput at every load that passed.
 func (k *analysis) inStep(s series) bool {
 	compared := 0
 	for _, l := range k.passing {

@@ -1,6 +1,5 @@
-// Package bottleneck says why a target's knee is where it is. It compares what was read
-// under the loads that failed with what was read under those that passed, and names a
-// cause only where that evidence decides.
+// Package bottleneck explains what limits a target at its knee. It compares the readings under failing
+// loads with those under passing ones, and names a cause only if the evidence is clear.
 package bottleneck
 
 import (
@@ -71,7 +70,7 @@ func (r *Record) Explain(knee Knee) Finding {
 
 	// A shortage of CPU fills every pool and queue behind it, so it comes before them.
 	named := first(firm(limiter), firm(processor), k.memory(), k.connections(), k.network())
-	var open []cause // supported, and not told apart
+	var open []cause // candidates that the evidence cannot decide between
 	switch {
 	case named.found():
 	case (processor.found() || cpuSuspect) && firm(ceiling).found(), processor.found() && (operation != "" || limiter.found()):

@@ -12,7 +12,7 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// The errors by which a target says that it is limiting, and that it may be.
+// Errors that show rate limiting for certain (tooMany) or possibly (unavailable).
 var (
 	tooMany     = regexp.MustCompile(`(?i)^\S+ 429\b|resource.?exhausted|rate.?limit|too many requests`)
 	unavailable = regexp.MustCompile(`^\S+ 503\b`)
@@ -43,11 +43,11 @@ func (k *analysis) limiter() cause {
 	return c
 }
 
-// longestDelayedAck is how long a receiver may hold an acknowledgement back in the hope of
-// sending it with the reply. So up to there a slow server lengthens TCP's round trip too.
+// longestDelayedAck is the longest delayed ACK, in seconds. Up to that, a slow server also lengthens
+// TCP's round trip, so a rise is no sign of congestion.
 const longestDelayedAck = 0.25
 
-// network finds a full link: by its stated speed, or by the queue and the losses before it.
+// network finds a saturated link, by its stated speed or by signs of queueing and packet loss.
 func (k *analysis) network() cause {
 	c := cause{kind: Network, name: stats.Network, verdict: "The limit is the network."}
 	for _, link := range k.named(stats.Network) {
@@ -73,8 +73,8 @@ func (k *analysis) flattened() bool {
 	})
 }
 
-// congestion words the signs that packets queued or were lost just past the knee. Only the
-// two kernels take part in opening a connection, so a slow server does not slow that.
+// congestion describes signs of queueing or packet loss just past the knee. It relies on connect time
+// because the kernel does the TCP handshake, so a slow server does not affect it.
 func (k *analysis) congestion() string {
 	tcp := func(name string) series { return append(k.named(name), series{index: -1})[0] }
 	least := tcp(stats.LeastTrip)
@@ -100,7 +100,7 @@ func (k *analysis) congestion() string {
 	case tripTo-tripFrom > longestDelayedAck && tripTo > 2*tripFrom && !k.Target.Local:
 		rose("TCP's round trip", tripFrom, tripTo)
 	}
-	// A link may lose some at any load, and only the long hold at the answer has enough to tell.
+	// Compare with the loss at the best load. Only a search's long hold has enough samples for that.
 	if before := over(tcp(stats.OutOfOrder), k.best); lost >= 0.01 && lost >= 5*before.mean() && before.n >= 8 && !k.Target.Local {
 		signs = append(signs, units.Percent(lost)+" of packets came out of order, as they do after a loss")
 	}
@@ -182,7 +182,7 @@ func (k *analysis) slowEndpoint() string {
 	return fmt.Sprintf("Only %s is slow: it takes %s, and the others at most %s.", slowest, stats.Seconds.Format(longest), stats.Seconds.Format(next))
 }
 
-// clues returns what was seen at the knee and decides nothing.
+// clues returns observations at the knee that are too weak to name a cause.
 func (k *analysis) clues() (clues []string) {
 	for _, s := range k.atLimit(0.9, stats.Memory, stats.HostMemory, stats.OpenFiles, stats.Clients) {
 		clues = append(clues, fmt.Sprintf("The %s of %s reached %s, which may be only an effect.", s.Name, s.Source, k.peakOf(s)))

@@ -12,8 +12,8 @@ import (
 
 const (
 	correlation = "That is a correlation, not proof."
-	// mostByChance is the highest probability that some series of the page behaves as a named
-	// one does by luck alone.
+	// mostByChance is the significance level: the highest accepted probability that any series on the page
+	// matches a pattern by luck.
 	mostByChance = 0.02
 )
 
@@ -40,7 +40,7 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 		if c.light.n < 2 || c.failing.n < 3 || both.min == both.max || both.min < 0 {
 			continue
 		}
-		// Every series whose samples could have fallen into the pattern had a chance to.
+		// Rivals are all series that could have matched by luck, for a Bonferroni correction.
 		for _, c.value = range []float32{both.max, 0} {
 			if s.Unit != stats.PerSecond && both.at(c.value) >= 0.8*float64(c.failing.n) {
 				if ceilingRivals++; k.stopsAt(&c) {
@@ -56,12 +56,12 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 	}
 	stopped, hasCeiling := best(ceilings, ceilingRivals)
 	if hasCeiling && slices.ContainsFunc(queues, k.holdsTheWait) {
-		// Beside a ceiling, one whose size fits the waiting requests needs no more proof.
+		// Given a ceiling, a queue whose size fits the waiting requests needs no such correction.
 		queues, queueRivals = slices.DeleteFunc(queues, func(c candidate) bool { return !k.holdsTheWait(c) }), 1
 	}
 	rose, hasQueue := best(slices.DeleteFunc(queues, func(c candidate) bool { return hasCeiling && c.index == stopped.index }), queueRivals)
-	// Whatever lies behind a bottleneck levels off with the throughput too. Without a queue
-	// before it, a ceiling must be exact, and in a series that is not steady by nature.
+	// Anything downstream of a bottleneck also plateaus with the throughput. So without a queue, a ceiling
+	// counts only if it never dips, and is tentative if the series was already steady.
 	hasCeiling = hasCeiling && (hasQueue || k.neverDips(stopped))
 	held := over(stopped.series, k.best)
 	follows := hasCeiling && !hasQueue && held.max-held.min < 2 && !k.stated(over(stopped.series, k.levels).max)
@@ -107,9 +107,9 @@ func best(candidates []candidate, rivals float64) (candidate, bool) {
 	}), true
 }
 
-// stopsAt reports whether a series behaves as a pool does: its use rises with the load, is
-// whole under every load that failed, and more requests than that wait. A value of 0 is the
-// same seen from the other side, as what is free.
+// stopsAt reports whether a series behaves like a pool: its use rises with the load, is at the maximum
+// under every failing load, and more requests than that are in flight. c.value 0 tests a gauge of free
+// slots instead.
 func (k *analysis) stopsAt(c *candidate) bool {
 	all := over(c.series, k.levels)
 	size := float64(all.max)
@@ -130,7 +130,7 @@ func (k *analysis) stopsAt(c *candidate) bool {
 		return false
 	}
 	for _, l := range k.passing {
-		// It must not have been there already while the throughput still grew.
+		// Reject a series that was already at its ceiling while throughput still grew.
 		if s := l.of(c.series); s.n >= 2 && s.at(c.value) == float64(s.n) && l.of(k.own(replies)).mean() < 0.7*k.peak && size > 1 {
 			return false
 		}
@@ -140,8 +140,8 @@ func (k *analysis) stopsAt(c *candidate) bool {
 	}
 	c.chance = byChance(c.failing.at(c.value), float64(c.failing.n), c.light.at(c.value), float64(c.light.n))
 
-	// What requests hold while they wait for something else fills up too. Only the limit itself
-	// would be full at the peak throughput without any waiting.
+	// A resource held while waiting for another also fills up. Only the true limit extrapolates to full at
+	// peak throughput from the levels without queueing.
 	var used, load float64
 	for _, l := range k.levels {
 		if s, took := l.of(c.series), l.of(k.own(latency)).mean(); s.n > 0 && took > 0 && took <= 1.3*k.usual+0.002 {
@@ -165,14 +165,14 @@ func (k *analysis) fallsBeforeBacklog(c candidate, size float64) bool {
 		if heavier(l.load, k.Best.Load) > lightUnder || open.mean() <= room {
 			continue
 		}
-		// At least so many of its samples were taken behind a backlog.
+		// A lower bound on the samples that were taken during a backlog.
 		samples := math.Ceil(float64(open.n) * (open.mean() - room) / (float64(open.max) - room))
 		behind, full = behind+samples, full+min(l.of(c.series).at(c.value), samples)
 	}
 	return behind >= 2 && full < behind/2
 }
 
-// stated reports whether some series always has a value, as one that gives a pool's size does.
+// stated reports whether some series is constant at size, as a pool's configured maximum is.
 func (k *analysis) stated(size float32) bool {
 	return size > 1 && slices.ContainsFunc(k.details.series, func(s series) bool {
 		return !s.fell && float32(s.Value) == size && over(s, k.levels).min == size
@@ -190,8 +190,8 @@ func (k *analysis) neverDips(c candidate) bool {
 	return waiting.n >= 4 && waiting.at(c.value) >= 0.98*float64(waiting.n)
 }
 
-// leavesZero reports whether a series behaves as a queue does. What follows the load, or
-// restates the latency or the requests in flight, is above zero at light loads too.
+// leavesZero reports whether a series behaves like a queue: zero at light loads and above zero at
+// failing ones. One that just tracks load, latency or concurrency is above zero at both.
 func (k *analysis) leavesZero(c *candidate) bool {
 	near := over(c.series, k.nearby)
 	raised := func(s summary) float64 { return float64(s.n) - s.at(0) }
@@ -211,7 +211,7 @@ func (k *analysis) leavesZero(c *candidate) bool {
 	case !c.fell, inLight > 0.15*float64(c.light.n), inFailing < 0.7*float64(c.failing.n),
 		near.n < 2, raised(near) < 0.6*float64(near.n),
 		k.Best.Load.WantedRate() > 0 && over(c.series, k.best).mean() > k.most(c.series, k.failing)/2,
-		counter && k.atKnee.Requests.Errors() > 0: // it may count those
+		counter && k.atKnee.Requests.Errors() > 0: // it may just count the errors
 		return false
 	}
 	c.chance = byChance(inFailing, float64(c.failing.n), inLight, float64(c.light.n))
@@ -226,8 +226,8 @@ func (k *analysis) leavesZero(c *candidate) bool {
 	return true
 }
 
-// risesFirst reports whether a gauge left zero already under loads that passed with short
-// waits. A count of slow requests does not, nor does what an overload merely sets off.
+// risesFirst reports whether a gauge already left zero at passing loads with short waits, as a real
+// queue does. A count of slow requests, or a side effect of overload, does not.
 func (k *analysis) risesFirst(c candidate) bool {
 	var early summary
 	var waiting float64
@@ -240,9 +240,9 @@ func (k *analysis) risesFirst(c candidate) bool {
 	return float64(early.n)-early.at(0) >= 2 && float64(early.sum) >= waiting/3 && float64(early.max) <= over(c.series, k.nearby).mean()
 }
 
-// countsTheWaiting reports whether, under several loads, a gauge was the requests in flight less
-// just those being served. That tells a queue which is empty right up to the knee, as it is
-// before work of a fixed length. A count of slow requests leaves out more.
+// countsTheWaiting reports whether, under several loads, a gauge equalled the requests in flight minus
+// those in service. This finds a queue that is empty right up to the knee, as with constant service
+// times. A count of slow requests would be lower.
 func (k *analysis) countsTheWaiting(c candidate) bool {
 	serving := k.peak * k.usual
 	var loads int
@@ -259,8 +259,8 @@ func (k *analysis) countsTheWaiting(c candidate) bool {
 	return loads >= 2 && fitting >= 6 && fitting >= 0.75*all
 }
 
-// holdsTheWait reports whether a gauge counts the requests that wait, and not those that
-// are being served as well. By Little's law each is the throughput times its time.
+// holdsTheWait reports whether a gauge counts only queued requests, and not those in service too.
+// Little's law gives the expected size of each: throughput times time spent.
 func (k *analysis) holdsTheWait(c candidate) bool {
 	usual := k.usual
 	var serving, waiting, counted float64

@@ -26,7 +26,7 @@ func (k *analysis) processor() cause {
 	return first(causes...)
 }
 
-// rise words how a series stood in the best step and at its highest.
+// rise describes a series' value at the knee and, if it filled only later, in overload.
 func (k *analysis) rise(s series, how fullness, write func(float64) string) string {
 	if how == fullAtKnee {
 		return write(over(s, k.nearby).mean()) + " at the knee"
@@ -53,7 +53,7 @@ func (k *analysis) quota(cpu series) cause {
 	throttled := k.find(cpu.Source, stats.Throttled)
 	how := k.fullness(cpu, cpu.Limit)
 	if over(throttled, k.nearby).mean() >= 0.8 && k.least(throttled, k.light) <= 0.2 {
-		how = max(how, fullBeyond) // others in its group may use the rest
+		how = max(how, fullBeyond) // other processes in its cgroup may use the rest
 	}
 	if how == notFull || k.most(throttled, k.failing) < 0.3 {
 		return cause{}
@@ -94,7 +94,7 @@ func (k *analysis) oneThread(cpu series) cause {
 	return c
 }
 
-// eventLoop serves a page that tells of no threads, but of the loop that runs on one.
+// eventLoop finds a saturated event loop, for a metrics page that has loop lag but no thread figures.
 func (k *analysis) eventLoop(cpu series) cause {
 	lag := k.find(cpu.Source, stats.LoopLag)
 	how := k.fullness(cpu, 1)
@@ -113,7 +113,7 @@ func (k *analysis) lagged(lag series) bool {
 	return k.most(lag, k.failing) >= 2*k.least(lag, k.levels)+0.005
 }
 
-// crowdedOut finds a thread that always had work, and was kept from it by other programs.
+// crowdedOut finds a thread that was always runnable, but waited for cores that other programs used.
 func (k *analysis) crowdedOut(cpu series) cause {
 	demand, thread := k.find(cpu.Source, stats.ThreadDemand), k.find(cpu.Source, stats.BusiestThread)
 	ran, wanted := over(thread, k.nearby).mean(), min(over(demand, k.nearby).mean(), 1)
@@ -145,8 +145,8 @@ func (k *analysis) hostCores(host series) cause {
 	return c
 }
 
-// processorFact says what is known of CPU where it is not named. It is ruled out only by a
-// source that would show a wait for a core or for a quota too, since a starved process uses little.
+// processorFact describes CPU use when CPU is not the named cause. A starved process uses little, so
+// CPU is ruled out only by a source that would also show run-queue waits or throttling.
 func (k *analysis) processorFact() (fact string, suspect bool) {
 	var busiest series
 	used, ruledOut := -1.0, false
@@ -158,7 +158,7 @@ func (k *analysis) processorFact() (fact string, suspect bool) {
 		if fact := k.suspicion(cpu); fact != "" {
 			return fact, true
 		}
-		// Of two sources that may be one process, that which sees its threads says more.
+		// Two sources may be the same process: prefer the one with per-thread figures.
 		own, seesThreads := k.atTheKnee(cpu), over(demand, k.nearby).n > 0
 		if own > 1.3*used+0.05 || seesThreads && (own > used || own >= used/1.3-0.05 && k.find(busiest.Source, stats.ThreadDemand).index < 0) {
 			busiest, used, ruledOut = cpu, own, seesThreads || over(lag, k.nearby).n > 0 && !k.lagged(lag)
@@ -179,7 +179,7 @@ func (k *analysis) processorFact() (fact string, suspect bool) {
 	return fmt.Sprintf("%s used %s.", busiest.Source, text), false
 }
 
-// suspicion words signs of a shortage of CPU that are too weak to name it.
+// suspicion describes signs of a CPU shortage that are too weak to name it as the cause.
 func (k *analysis) suspicion(cpu series) string {
 	near := func(name string) float64 { return k.atTheKnee(k.find(cpu.Source, name)) }
 	used := near(stats.CPU)

@@ -34,7 +34,7 @@ const (
 
 // A Record sums up one target's readings by the load under which they were taken.
 type Record struct {
-	figures, details table // details are the readings in the role of series
+	figures, details table // details holds the readings whose Role is stats.Series
 	levels           []*level
 	lastStep         int
 	// firstConnect is how long most of the first connections took to open, before any load.
@@ -61,7 +61,7 @@ type table struct {
 type series struct {
 	stats.Reading // the latest
 	index         int
-	fell          bool // so it is no total, high-water mark or filling cache
+	fell          bool // it has decreased, so it is no total, high-water mark or filling cache
 }
 
 type sampleID struct {
@@ -93,7 +93,7 @@ func (s *summary) add(o summary) {
 
 func (s summary) mean() float64 { return float64(s.sum / max(s.n, 1)) }
 
-// at counts the samples that had a value, which must be the lowest or highest of any.
+// at counts the samples equal to value. Only the minimum and maximum are tracked.
 func (s summary) at(value float32) float64 {
 	switch value {
 	case s.min:
@@ -195,8 +195,7 @@ func (r *Record) follow(t engine.TargetSnapshot, load engine.Load, observed time
 	r.levels[len(r.levels)-1].to = t.Measured
 }
 
-// enter ends the last level and begins another, unless that has the same load and only one
-// of the two is a step.
+// enter ends the last level and begins another. A transition and a step at the same load share one.
 func (r *Record) enter(step int, load engine.Load, end, start time.Duration) {
 	load.Purpose, load.Paused = engine.Plain, false
 	if n := len(r.levels); n > 0 {
@@ -288,7 +287,7 @@ func ownReadings(before, after engine.Snapshot, target int) []stats.Reading {
 	if gained.Latency.Count() > 0 {
 		add(client, latency, gained.Latency.Mean().Seconds())
 	}
-	// A connection that took a second had to try again, as it must when a listen queue is full.
+	// A connect of about a second is a SYN retransmit, as after a full listen queue, so ignore it.
 	if opened := now.Connections.Connect.Since(then.Connections.Connect); opened.Count() > 0 && opened.Percentile(25) < 900*time.Millisecond {
 		add(client, connectTime, opened.Percentile(25).Seconds())
 	}

@@ -12,22 +12,22 @@ import (
 const (
 	// staysWell is how long a target must answer as it did before to count as recovered.
 	staysWell = 3 * time.Second
-	// Within relapseWithin of that, a spell as long as shortestRelapse takes it back.
+	// Within relapseWithin of recovering, being unhealthy for shortestRelapse cancels the recovery.
 	relapseWithin, shortestRelapse = time.Minute, 2 * time.Second
 )
 
 // A Recovery says how a target came back from an overload. Its Text is empty if there was none.
 type Recovery struct {
 	Recovered bool
-	// Took counts from the end of the overload, to when it was well or to the last look.
+	// Took is the time from the end of the overload to the recovery, or to the last check.
 	Took time.Duration
-	// Load is the one under which it came back. Lowered says that it had not under a higher one.
+	// Load is the load at which it recovered. Lowered says that it did not at a higher one first.
 	Load    engine.Load
 	Lowered bool
 	Text    string
 }
 
-// A RecoveryTimer follows a target whenever the load falls from an overload to one that it has borne.
+// A RecoveryTimer times the recovery whenever the load falls from an overload to one that passed.
 type RecoveryTimer struct {
 	worst   Recovery
 	handled int // the ID of the last step that was followed by a fall
@@ -37,17 +37,17 @@ type RecoveryTimer struct {
 type episode struct {
 	usual          engine.Step // the lightest that passed at this load or more
 	start, unwell  time.Duration
-	well           time.Duration         // the end of the last look that found it so
-	window         engine.TargetSnapshot // where the next one begins
+	well           time.Duration         // the end of the last healthy check
+	window         engine.TargetSnapshot // where the next check begins
 	first, load    engine.Load
 	loweredAt      time.Duration
 	lastLookUnwell bool
 	bySearch       bool
 }
 
-// Observe returns the worst recovery so far. passed and failed give the verdicts on the
-// target's steps, by index. searching says that a search sets the load, and vouched that
-// the last one has not given up: it moves on only once the target is well.
+// Observe returns the worst recovery so far. passed and failed give the steps' verdicts by index.
+// searching says that a search sets the load. vouched says that the search has not given up, so its
+// moving on proves a recovery.
 func (r *RecoveryTimer) Observe(now engine.Snapshot, t engine.TargetSnapshot, passed, failed func(step int) bool, searching, vouched bool) Recovery {
 	if r.episode == nil && now.Phase == engine.Running {
 		r.begin(now.Load, t, passed, failed, searching)
@@ -64,7 +64,7 @@ func (r *RecoveryTimer) Observe(now engine.Snapshot, t engine.TargetSnapshot, pa
 	case over && e.bySearch && vouched:
 		e.lastLookUnwell = false
 	case over && e.lastLookUnwell && e.unwell-e.start < staysWell:
-		r.episode = nil // too short a look to say that it did not
+		r.episode = nil // observed too briefly to report a failure to recover
 		return r.worst
 	case !over && (e.lastLookUnwell || e.window.Measured-e.unwell < staysWell):
 		if e.unwell-e.start > max(r.worst.Took, staysWell) {
@@ -86,7 +86,7 @@ func (r *RecoveryTimer) Observe(now engine.Snapshot, t engine.TargetSnapshot, pa
 
 func (r *RecoveryTimer) begin(load engine.Load, t engine.TargetSnapshot, passed, failed func(int) bool, searching bool) {
 	last := t.LastStep()
-	// A slope's step, and a transition without a rate, hold several loads.
+	// A smooth ramp's step, and a transition without a rate, span several loads.
 	varies := load.Ramping || last.Load.Purpose == engine.Transition && load.Rate == 0
 	if !varies && heavier(last.Load, load) != 1 {
 		return // the steps have yet to show the change
@@ -138,8 +138,8 @@ func slow(now, usual stats.Stats) bool {
 	return usual.Latency.Count() > 0 && 20*late >= now.Latency.Count() && (late >= 2 || now.Latency.CountAbove(4*limit) > 0)
 }
 
-// look judges the time since the last look, once that has enough requests. Time-outs are
-// left out, since those of the overload come long after it.
+// look checks the target's health since the last check, once there are enough requests. Time-outs are
+// ignored, since the overload's own arrive long after it.
 func (e *episode) look(t engine.TargetSnapshot, load engine.Load) {
 	const few = 5
 	if e.lastLookUnwell && heavier(load, e.load) <= 0.5 {

@@ -26,7 +26,7 @@ func (k *analysis) peakOf(s series) string {
 	return s.Unit.Format(min(float64(over(s, k.nearby).max), s.Limit)) + " of " + s.Unit.Format(s.Limit)
 }
 
-// memory needs paging as well, since a cache or a heap is meant to be full.
+// memory finds a memory shortage. It requires major faults too, since caches and heaps are often full.
 func (k *analysis) memory() cause {
 	for _, memory := range k.atLimit(0.85, stats.Memory, stats.HostMemory) {
 		for _, faults := range k.named(stats.MajorFaults) {
@@ -46,8 +46,8 @@ func (k *analysis) memory() cause {
 	return cause{}
 }
 
-// connections finds a target that takes no more of them. Any overload piles connections
-// up to some limit, so that counts only while those that it has are served as usual.
+// connections finds a connection limit. Any overload piles connections up to some limit, so it counts
+// only if the existing ones are served as fast as before.
 func (k *analysis) connections() cause {
 	refused := slices.ContainsFunc(k.near, func(step engine.Step) bool { return step.Unopened > 0 || step.Stats.Dropped > 0 })
 	if !k.servedAsIn(k.Best) || !refused && k.atKnee.Requests.Errors()+k.atKnee.Waited == 0 && !k.unaccepted().found() {
@@ -68,7 +68,7 @@ func (k *analysis) connections() cause {
 	if queue := k.unaccepted(); queue.found() {
 		return queue
 	}
-	// One that has crashed refuses connections too, but has none left.
+	// A crashed server refuses connections too, so require that the existing ones still work.
 	var held []int
 	for _, step := range k.near {
 		// In a short step, connections may only have had no time to open.
@@ -84,7 +84,7 @@ func (k *analysis) connections() cause {
 	return c
 }
 
-// unaccepted finds a process that left connections waiting while its own stayed as many.
+// unaccepted finds a process whose listen queue grew while its open files had plateaued.
 func (k *analysis) unaccepted() cause {
 	for _, queue := range k.named(stats.ListenQueue) {
 		files := k.find(queue.Source, stats.OpenFiles)
@@ -109,7 +109,7 @@ func (k *analysis) servedAtKnee() (most float64) {
 	return most
 }
 
-// disk is a correlation, since one that serves many requests at a time is always busy.
+// disk reports only a correlation: a disk that serves requests in parallel can be 100% busy with room left.
 func (k *analysis) disk() cause {
 	for _, disk := range k.named(stats.DiskBusy) {
 		if how := k.fullness(disk, 1); how == fullAtKnee && k.inStep(disk) {

@@ -8,7 +8,7 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// leastCPUTime, in seconds, is five of the ticks in which it is counted.
+// leastCPUTime is the least CPU time, in seconds, from which to compute a cost: five clock ticks.
 const leastCPUTime = 0.05
 
 // Usage is what the target spent during a step.

@@ -1,4 +1,4 @@
-// Package interval says how far noise could have moved the difference between two measurements.
+// Package interval computes confidence intervals for the difference between two measurements.
 // docs/comparing.md describes the method.
 package interval
 
@@ -14,7 +14,8 @@ const (
 	FewestBlocks = 4
 	// resolution is the width of a histogram's bucket, below which no ratio can be told from 1.
 	resolution = 0.008
-	// mostCorrelation keeps a steady trend, such as a growing backlog, from passing for noise of any size.
+	// mostCorrelation caps the autocorrelation, or a trend such as a growing backlog would count as
+	// unlimited noise.
 	mostCorrelation = 0.6
 )
 
@@ -27,7 +28,7 @@ type Change struct {
 	Difference Range // of B − A
 	Ratio      Range // of B / A; not set for shares
 
-	// reach is the distance from the estimate to an end, if so many times as much were measured.
+	// reach is the interval's half-width if times as much had been measured.
 	reach func(times float64) float64
 }
 
@@ -52,8 +53,8 @@ type Run struct {
 	Blocks []float64
 }
 
-// Blocks compares two runs block by block, so that what they have in common at each
-// point, such as a ramp or the machine's drift, cancels. risk is the chance of being wrong.
+// Blocks compares two runs by paired blocks, so that what they share at each point, such as a ramp or
+// the machine's drift, cancels. risk is the significance level.
 func Blocks(a, b Run, most int, risk float64) Change {
 	scale := logScale(slices.Concat(a.Blocks, b.Blocks, []float64{a.Value, b.Value}))
 	count := min(len(a.Blocks), len(b.Blocks), most)
@@ -72,7 +73,7 @@ func Blocks(a, b Run, most int, risk float64) Change {
 	return around(scale, a.Value, b.Value, mean(gains), variance(x), variance(y), func(times float64) float64 { return spread / math.Sqrt(times) })
 }
 
-// part is the mean on a scale of the values in one of count equal parts.
+// part returns the mean of the scaled values in the i-th of count equal parts.
 func part(values []float64, i, count int, scale func(float64) float64) float64 {
 	values = slices.Clone(values[i*len(values)/count : (i+1)*len(values)/count])
 	return mean(scaled(slices.DeleteFunc(values, math.IsNaN), scale))
@@ -102,8 +103,8 @@ func Repeats(a, b []float64, risk float64) Change {
 	})
 }
 
-// around spans both the change of the whole and the mean change of its parts, and the noise
-// beyond them. They differ when one part, such as a stall, decides the whole.
+// around returns an interval that covers both the whole run's change and the mean change of its parts,
+// plus the margin. The two differ when one part, such as a stall, dominates.
 func around(scale func(float64) float64, a, b, meanGain, noiseA, noiseB float64, spread func(times float64) float64) Change {
 	logA, logB := scale(a), scale(b)
 	gain, margin := logB-logA, math.Hypot(spread(1), resolution)
@@ -111,7 +112,7 @@ func around(scale func(float64) float64, a, b, meanGain, noiseA, noiseB float64,
 	if noiseA+noiseB > 0 {
 		ofB = noiseB / (noiseA + noiseB)
 	}
-	// An end of the ratio is put down to each side by its share of the noise.
+	// To turn a bound on the ratio into a difference, split it between A and B by their variances.
 	difference := func(end float64) float64 {
 		return math.Exp(logB+(end-gain)*ofB) - math.Exp(logA-(end-gain)*(1-ofB))
 	}
@@ -204,7 +205,7 @@ func products(values []float64, lag int) (sum float64) {
 
 func variance(values []float64) float64 { return products(values, 0) / float64(len(values)-1) }
 
-// correlation is that of neighbours, corrected for the shortfall that a short series has.
+// correlation is the lag-1 autocorrelation, corrected for small-sample bias.
 func correlation(values []float64) float64 {
 	if products(values, 0) == 0 {
 		return 0
@@ -213,13 +214,13 @@ func correlation(values []float64) float64 {
 	return r + (1+3*r)/float64(len(values))
 }
 
-// student returns the size that Student's t exceeds with the given chance.
+// student returns the two-sided critical value of Student's t.
 func student(chance, freedom float64) float64 {
 	x := mathext.InvRegIncBeta(freedom/2, 0.5, chance)
 	return math.Sqrt(freedom * (1 - x) / x)
 }
 
-// Blurred widens a change of figures that were themselves known only to within a share.
+// Blurred widens the interval for figures with a relative error of share. a is A's value.
 func (c Change) Blurred(share, a float64) Change {
 	c.Ratio = Range{c.Ratio.Low / (1 + share), c.Ratio.High * (1 + share)}
 	c.Difference = Range{a * (c.Ratio.Low - 1), a * (c.Ratio.High - 1)}

@@ -2,7 +2,7 @@ package interval
 
 import "math"
 
-// A Count is so many of a whole, such as the errors among a block's requests.
+// A Count is a proportion, such as the errors among a block's requests.
 type Count struct{ Some, Of float64 }
 
 // A Share is the count of a whole run or of all repeats, and the same for each block or repeat.
@@ -14,8 +14,8 @@ type Share struct {
 // Value returns the share, from 0 to 1, or NaN of nothing.
 func (c Count) Value() float64 { return c.Some / c.Of }
 
-// Shares compares two shares by Newcombe's method. Errors that come in bursts count as fewer
-// samples, on both sides, since a burst could as well have hit the other.
+// Shares compares two proportions by Newcombe's method. Bursty errors reduce the effective sample size
+// of both sides, since a burst could as well have hit the other.
 func Shares(a, b Share, risk float64) Change {
 	if a.Of == 0 || b.Of == 0 {
 		return Change{}
@@ -29,7 +29,7 @@ func Shares(a, b Share, risk float64) Change {
 	return Change{Known: true, Difference: Range{pb - pa - below, pb - pa + above}, reach: func(times float64) float64 { return max(margins(times)) }}
 }
 
-// dispersion returns how many times more the parts differ than chance would make them, and at least 1.
+// dispersion returns the overdispersion of the parts, relative to a binomial, and at least 1.
 func (s Share) dispersion() float64 {
 	p, squares, freedom := s.Value(), 0.0, -1.0
 	for _, part := range s.Parts {
@@ -44,7 +44,7 @@ func (s Share) dispersion() float64 {
 	return max(squares/freedom, 1)
 }
 
-// bounds is Wilson's interval, had so many times the samples been taken.
+// bounds is the Wilson score interval, with the sample size multiplied by times.
 func (c Count) bounds(risk, times float64) Range {
 	p, n, z := c.Value(), c.Of*times, math.Sqrt2*math.Erfcinv(risk)
 	middle, margin := p+z*z/(2*n), z*math.Sqrt(p*(1-p)/n+z*z/(4*n*n))
