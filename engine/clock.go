@@ -39,8 +39,7 @@ func (c *runClock) measured(t time.Duration) time.Duration { return max(c.underL
 
 func (c *runClock) warm(t time.Duration) bool { return c.underLoad(t) >= c.warmup }
 
-// when returns the time on the run's clock at which so much will have been
-// measured, unless the clock is set again first.
+// when converts a measured time to the run's clock. The result holds until the next set.
 func (c *runClock) when(measured time.Duration) time.Duration {
 	ahead := c.warmup + measured - c.before
 	switch {

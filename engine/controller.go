@@ -12,8 +12,8 @@ import (
 
 // A Controller steers a run, wherever its load is made. It is safe for concurrent use.
 type Controller interface {
-	// SetLoad replaces the wanted load. It begins a new step, even for the same
-	// load, unless it only pauses, resumes or glides.
+	// SetLoad replaces the wanted load. It begins a new step, even for the same load, unless it only
+	// pauses, resumes or continues a smooth ramp.
 	SetLoad(Load) error
 	// Snapshot returns the figures so far. They are shared: Clone before adding to them.
 	Snapshot() Snapshot
@@ -47,7 +47,7 @@ func (c *coordinator) SetLoad(load Load) error {
 }
 
 func (c *coordinator) check(load Load) error {
-	// Fewer than these are tried even beyond the file limit, and fail with that cause.
+	// Up to this many connections are tried even beyond the file limit, and fail with that cause.
 	const plausible = 1_000_000
 	if err := load.Validate(c.config.MaxRate); err != nil {
 		return err

@@ -11,12 +11,12 @@ import (
 
 const (
 	usualPoll = 100 * time.Millisecond
-	// eagerPoll is for when the next phase waits on the answer, and for spawning.
+	// eagerPoll is used while spawning, and while waiting to enter the next phase.
 	eagerPoll = 10 * time.Millisecond
 	// stragglerWait is how long the start waits for the remaining connections
 	// after the last one opened.
 	stragglerWait = time.Second
-	// drainSlack is what the wait at the end allows beyond the time-out.
+	// drainSlack is how much longer than the time-out the final drain may take.
 	drainSlack = time.Second
 )
 
@@ -46,8 +46,8 @@ type coordinator struct {
 	halting  bool
 }
 
-// A lock is a mutex that can be held while waiting for a shard. Simulated time
-// stands still for anyone who waits on a sync.Mutex, and passes for a channel.
+// A lock is a mutex made of a channel. It is held while waiting for a shard, and synctest's fake time
+// does not advance while a goroutine is blocked on a sync.Mutex.
 type lock chan struct{}
 
 func (l lock) Lock()   { l <- struct{}{} }
@@ -126,7 +126,7 @@ func (c *coordinator) collect() {
 	}
 }
 
-// advance moves the run on, by what the last collection showed.
+// advance changes phase, or fails the run, according to the last collection.
 func (c *coordinator) advance() {
 	if c.collected.Failure != "" {
 		c.fail(c.collected.Failure)
@@ -163,8 +163,8 @@ func (c *coordinator) every(holds func(backend.State) bool) bool {
 	return true
 }
 
-// allSpent stops the measurement of each target that has had its requests, so that
-// a slower one beside it does not lower its rate.
+// allSpent reports whether every target has reached the request limit. It stops each one's measured
+// time when it does, so that a slower target does not lower its rate.
 func (c *coordinator) allSpent() bool {
 	all := true
 	for _, target := range c.targets {
@@ -180,7 +180,7 @@ func (c *coordinator) allSpent() bool {
 func (c *coordinator) lastActive() (last time.Duration) {
 	for _, target := range c.targets {
 		if protocol.MeanThinking(target.about.Journeys) > 0 {
-			return c.backend.Now() // its own span leaves out the last thinking, but the run's clock never goes back so far
+			return c.backend.Now() // LastActive omits think time, so it may lie far in the past
 		}
 		last = max(last, target.state.LastActive)
 	}

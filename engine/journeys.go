@@ -27,8 +27,8 @@ func (t TargetSnapshot) JourneyRows() (rows []Row) {
 	return rows
 }
 
-// Paced returns Total, but counts what the load's pace counts: journeys, if there are any.
-// A request that fails ends its journey, so the percentiles are still those of Total.
+// Paced returns Total with the counts of journeys, if there are any, in place of those of requests:
+// journeys are what a rate schedules. The latencies are still those of Total.
 func (t TargetSnapshot) Paced() stats.Stats {
 	if t.Journeys == nil {
 		return t.Total
@@ -48,7 +48,8 @@ func (t TargetSnapshot) PacedThroughput() float64 {
 	return journeyThroughput(t.Paced(), t.JourneyRows(), t.Measured, t.LastStep())
 }
 
-// journeyThroughput also adds up the journeys, since only their own latencies show how much of a backlog they have.
+// journeyThroughput is the lower of the overall throughput and the sum per journey, since only a
+// journey's own latency trend shows its backlog.
 func journeyThroughput(paced stats.Stats, journeys []Row, span time.Duration, step Step) float64 {
 	whole, parts := paced.Throughput(span, step.Spread()), 0.0
 	if journeys == nil {
@@ -94,8 +95,8 @@ func (a *targetTotals) lockedOut() (cause string, ok bool) {
 	return a.about.URL + ": " + causes(a.loginErrors)[0].Text + "; knee try shows each request and reply", true
 }
 
-// usersFor returns how many users the journeys of a rate are sure to need. They log in ahead
-// of the load, so that a journey does not wait for that.
+// usersFor estimates, by Little's law, how many users a rate of journeys needs. They log in before the
+// load starts, so that no journey waits for a login.
 func usersFor(about protocol.Description, rate float64) int {
 	const (
 		guessedLatency = 100 * time.Millisecond

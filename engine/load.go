@@ -33,16 +33,16 @@ type Load struct {
 	Interval           time.Duration
 	ThinkMin, ThinkMax time.Duration
 
-	// RateAhead is a rate that is about to be set. The users that its journeys need log in now.
+	// RateAhead announces the next rate, so that the users its journeys need can log in now.
 	RateAhead float64
 
 	Changes protocol.Changes // to the workloads' live options
 
 	Paused bool
-	// Resting marks a pause between turns, in which what has fallen due is still sent.
+	// Resting marks a pause while the other target has its turn. Queued requests are still sent.
 	Resting bool
-	// Ramping marks one of the many small changes of a smooth ramp. They are cut
-	// into steps by time, and leave a backlog alone.
+	// Ramping marks one of the many small changes of a smooth ramp. These start a new step only every
+	// movingStep, and do not drop the backlog.
 	Ramping bool
 	Purpose Purpose
 }
@@ -52,9 +52,9 @@ type Purpose int
 
 // The purposes of a load. A search sets the last two.
 const (
-	Plain      Purpose = iota // its first half second is left out of its point
+	Plain      Purpose = iota // its first half second is left out of Step.Settled
 	Trial                     // measured from its start
-	Transition                // not measured; those that follow each other at one rate are one step
+	Transition                // not measured; consecutive ones at one rate are one step
 )
 
 // DefaultLoad returns the load of a run in which nothing was set.

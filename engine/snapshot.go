@@ -35,7 +35,7 @@ type RunSnapshot struct {
 	Measured time.Duration  // without connecting, warm-up, pauses and draining
 	Load     Load
 	MaxRate  float64                          // the ceiling, or 0
-	Spawned  struct{ Users, Connections int } // as far as the spawn rate has let them come
+	Spawned  struct{ Users, Connections int } // so far, under the spawn rate
 	// Failure says why the run could not start or go on.
 	Failure string
 
@@ -55,7 +55,7 @@ type TargetSnapshot struct {
 	ListenOnly bool
 	// Measured is the run's, unless the targets take turns.
 	Measured time.Duration
-	// Resting marks the one of two targets, loaded in turn, whose turn it is not.
+	// Resting marks a target that is idle while the other has its turn.
 	Resting bool
 	Turns   int // that it has begun
 
@@ -87,7 +87,7 @@ type TargetSnapshot struct {
 
 	Actual   Actual
 	Readings []stats.Reading
-	// Lateness is how long after falling due knee itself got to the requests of a schedule.
+	// Lateness is knee's own scheduling lag: how long after their due time open-loop requests were queued.
 	Lateness stats.Histogram
 
 	// Advice and Invalid are the protocol's remarks on these figures: see protocol.Description.
@@ -102,7 +102,7 @@ func (t TargetSnapshot) Throughput() float64 {
 		return throughputOf(t.Total, t.Operations, span, step)
 	}
 	if wanted := step.Load.WantedRate(); t.Spent && wanted > 0 {
-		// The clock ran on after the schedule, for as long as the last reply had to take.
+		// The measured time includes the wait for the last reply, so subtract the least latency.
 		schedule := time.Duration(float64(t.Total.Requests.Due) / wanted * float64(time.Second))
 		span = min(span, max(span-t.Total.Latency.Min(), schedule))
 	}
@@ -114,7 +114,8 @@ func (t TargetSnapshot) Throughput() float64 {
 	return step.refined(counted)
 }
 
-// throughputOf also adds up the operations, since quick ones can hide another's backlog.
+// throughputOf is the lower of the overall throughput and the sum per operation, since fast operations
+// can hide a slow one's backlog.
 func throughputOf(total stats.Stats, operations []Row, span time.Duration, step Step) float64 {
 	whole, parts := total.Throughput(span, step.Spread()), 0.0
 	if len(operations) < 2 {
@@ -211,7 +212,7 @@ type Step struct {
 // Point returns the step's place on the curve: its figures after settling, and their
 // throughput. ok is false for a transition, or if too little of the step had settled.
 func (s Step) Point() (figures stats.Stats, throughput float64, ok bool) {
-	const shortest = 300 * time.Millisecond // in less, one burst of replies passes for a rate
+	const shortest = 300 * time.Millisecond // in less, one burst of replies would skew the rate
 	if s.Span() < shortest || s.Load.Purpose == Transition {
 		return stats.Stats{}, 0, false
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/knee/knee/engine/backend"
 )
 
-// ratePerShard is how much of a rate one shard is given before growth uses another.
+// ratePerShard is the rate for each shard that a growing pool starts on.
 const ratePerShard = 20_000
 
 // nextSpecTime returns the soonest time for a new spec. Each is later than the one before.
@@ -116,8 +116,8 @@ func (c *coordinator) issue(at time.Duration) {
 	c.backend.Apply(spec)
 }
 
-// growFrom returns the connections that growth under a rate starts from, or 0: a
-// handful for each shard that the rate calls for, and some for every agent.
+// growFrom returns the initial size of a pool that grows with the rate, or 0 if users or connections
+// are set. It is ConnsPerShard for each needed shard or agent, or more if journeys need more users.
 func (c *coordinator) growFrom() int {
 	if c.load.Rate == 0 || c.load.Users != Follow || c.load.Connections != Follow || c.load.UserShare > 0 {
 		return 0

@@ -21,8 +21,7 @@ const (
 	maxOperationRows = 5000
 )
 
-// steps is one target's list of them. Snapshots share the figures of the steps,
-// so a step's are copied before the first change after each snapshot.
+// steps is one target's list of steps. Snapshots share their figures, so these are copy-on-write.
 type steps struct {
 	list       []Step
 	owned      map[int]bool // by ID: not shared
@@ -55,7 +54,7 @@ func (s *steps) begin(step Step) {
 	}
 }
 
-// disturb marks the steps from a measured time on.
+// disturb marks as Disturbed the steps from a measured time on.
 func (s *steps) disturb(since time.Duration) {
 	for i := len(s.list) - 1; i >= 0; i-- {
 		if s.list[i].Disturbed = true; s.list[i].Start <= since {
@@ -122,7 +121,7 @@ func (s *steps) add(key backend.Key, figures *stats.Stats) {
 	if step.Stats.Add(part); !settled {
 		return
 	}
-	// Rows that began later than the step, as when a change adds an operation, would lack part of it.
+	// Create operation rows only at the start of a step: later ones would miss part of it.
 	fromStart := step.Settled.Empty()
 	step.Settled.Add(part)
 	if step.Operations == nil && (len(s.operations) > 1 && fromStart || step.OfJourneys) && step.Load.Purpose != Transition && !step.Merged {

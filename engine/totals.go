@@ -27,7 +27,7 @@ type targetTotals struct {
 	sampled         backend.SampleQuota
 	peak            int
 	state           backend.State
-	spentAfter      time.Duration // the measured time that its request limit lasted
+	spentAfter      time.Duration // the measured time at which it reached the request limit
 }
 
 // totals are the figures that warm-up and measurement each have to themselves.
@@ -66,7 +66,7 @@ func (a *targetTotals) add(collected backend.TargetUpdate, paused time.Duration)
 			continue
 		}
 		if paused > 0 {
-			// A trend is over measured time, or a pause would stretch it.
+			// Shift the trend's times back by the pauses so far, which would otherwise flatten its slope.
 			moved := *bin.Stats
 			moved.Trend.Due -= paused.Seconds() * float64(moved.Latency.Count())
 			moved.Trend.DueByLatency -= paused.Seconds() * moved.Latency.Seconds()
@@ -179,7 +179,7 @@ func (a *targetTotals) snapshot(warmingUp bool, measured time.Duration) TargetSn
 	}
 	sums := protocol.Totals{Measured: measured, Stats: target.Total, Counters: totals.counts.Counters, Connections: a.peak}
 	if underOtherLoads(target.Steps) > measured/20 {
-		sums.Measured = 0 // a mean over several loads would be the rate of none
+		sums.Measured = 0 // a mean rate over several loads would mislead
 	}
 	if a.about.Advise != nil {
 		target.Advice = a.about.Advise(sums)
@@ -205,7 +205,8 @@ func sameDemand(a, b Load) bool {
 	return a.WantedRate() == b.WantedRate() && a.Get(Users) == b.Get(Users) && a.Get(Connections) == b.Get(Connections) && a.Changes == b.Changes
 }
 
-// endedRow is for what is known only once a request has ended, so nothing in it is open.
+// endedRow makes a row for a status or an endpoint. Those are final only once a request has ended, so
+// open requests are left out.
 func endedRow(name string, figures *stats.Stats) Row {
 	row := Row{Name: redact.Clean(name)}
 	if figures != nil {

@@ -15,11 +15,12 @@ import (
 // Forever is a time that never comes.
 const Forever = time.Duration(math.MaxInt64 / 2)
 
-// A Backend makes the load that a LoadSpec describes. Only Prepare runs beside its other methods.
+// A Backend generates the load that a LoadSpec describes. Only Prepare may run concurrently with its
+// other methods.
 type Backend interface {
 	// Now reads the run's clock.
 	Now() time.Duration
-	// Lead is how far ahead a spec must be dated to reach every shard in time.
+	// Lead is how far in the future a spec's At must be to reach every shard in time.
 	Lead() time.Duration
 	// Prepare readies the workloads and starts the shards. ctx lasts as long as the run.
 	Prepare(ctx context.Context) error
@@ -38,7 +39,7 @@ type LoadSpec struct {
 	Share Share         // the part that is for this process, among the agents that are left
 	Live  []int         // those agents, by their indexes at the start; nil outside a fleet
 
-	Users, Connections             int // as far as spawning has come
+	Users, Connections             int // spawned so far
 	WantedUsers, WantedConnections int
 	SpawnRate                      float64
 	Pipeline                       int // 0 is the protocol's default
@@ -49,11 +50,11 @@ type LoadSpec struct {
 	Pacing             Pacing
 	Schedule           Schedule
 	ThinkMin, ThinkMax time.Duration
-	MaxRate            float64 // the ceiling on a closed loop; 0 is none
+	MaxRate            float64 // rate cap on a closed loop; 0 is none
 	Changes            protocol.Changes
-	// Restarts counts the schedules begun. When it rises, the backlog is unsent.
+	// Restarts rises with each new schedule. The old one's backlog is then counted as unsent.
 	Restarts int
-	// ReplaceHeld has endless replies asked for again now and then, so that their start is measured.
+	// ReplaceHeld reopens endless streams now and then, so that their start is measured.
 	ReplaceHeld bool
 
 	Paused    bool // the clock has not started, or stands still
@@ -69,13 +70,13 @@ type Pacing uint8
 // The kinds of pacing.
 const (
 	Idle     Pacing = iota // nothing: connections are only held
-	Closed                 // a reply, and think time
+	Closed                 // closed loop: the previous reply, plus think time
 	Interval               // the schedule, spread over the users
 	Even                   // the schedule, spread over the users that have a connection
-	Poisson                // chance, at the schedule's rate
+	Poisson                // random arrivals at the schedule's rate
 )
 
-// Scheduled reports whether requests fall due whatever the target does.
+// Scheduled reports whether this is an open loop: requests fall due whatever the target does.
 func (p Pacing) Scheduled() bool { return p >= Interval }
 
 // A Schedule numbers the requests of a whole run: request k falls due when the
@@ -138,9 +139,8 @@ func (s Share) Part(total int64) int64 {
 	return (total + int64(s.Of-1-s.Index)) / int64(s.Of)
 }
 
-// Owns reports whether a connection, and with it its users, falls to this share, which
-// is as it was at the start. An agent keeps its own, and those of a lost one go round the
-// others. live lists the agents that are left, and is nil if all are.
+// Owns reports whether a connection slot, with its users, belongs to s, an agent's initial share. A
+// lost agent's slots go round-robin to the others. live lists the agents left; nil means all.
 func (s Share) Owns(slot int, live []int) bool {
 	agent, turn := slot%s.Of, slot/s.Of
 	for s.Of > 1 && len(live) > 0 && agent != s.Index && !slices.Contains(live, agent) {
@@ -163,7 +163,7 @@ type Limits struct {
 type Placement struct {
 	Share Share     // as it was at the start
 	Epoch time.Time // the zero of the run's clock
-	// Peers returns the way to a target's workloads on the other agents. It may be nil.
+	// Peers connects a target's workload to its copies on the other agents. It may be nil.
 	Peers func(target int) protocol.Peers
 }
 

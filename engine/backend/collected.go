@@ -44,8 +44,8 @@ func (d *Delta) Add(other Delta) {
 	d.FailureSamples = append(d.FailureSamples, other.FailureSamples...)
 }
 
-// A Bin holds the outcomes that have everything in common. A shard records each in
-// one bin; totals, steps and tables are sums of bins.
+// A Bin holds the outcomes with the same Key. A shard records each outcome in one bin; totals, steps
+// and tables are sums of bins.
 type Bin struct {
 	Key   Key
 	Stats *stats.Stats
@@ -76,7 +76,7 @@ type Counts struct {
 	Late           int64 // of Received, the bytes that came after the end or during a pause
 }
 
-// A target can make up any number of causes, so only the first are kept apart.
+// A target can return any number of distinct errors, so those past maxCauses share one entry.
 const (
 	maxCauses   = 100
 	otherCauses = "errors of too many kinds to list"
@@ -124,19 +124,19 @@ func (c *Counts) Reset() {
 // State is how things stand at the moment of a collection.
 type State struct {
 	Shards int
-	// Reached is the time up to which every shard has done what fell due.
+	// Reached is the time up to which every shard has queued the requests that fell due.
 	Reached time.Duration
-	// Applied is the date of the newest spec that every shard has carried out.
+	// Applied is the At of the newest spec that every shard has adopted.
 	Applied time.Duration
 
 	Users, MaxUsers int
 	Open, Peak      int // connections; the peak is since the last collection
-	StandingBy      int // slots that are dialled only for a request, and have none
+	StandingBy      int // idle slots of a connection-per-request workload
 	Slots           int // connections wanted, over all endpoints
 	Untried         int // slots whose first attempt has not ended
 	InFlight        int
 	Waiting         int
-	Pending         int         // deliveries that a fan-out still awaits, or journeys under way
+	Pending         int         // fan-out deliveries still expected, or journeys under way
 	Doing           stats.Users // with journeys
 	Window          int
 	Spread          stats.Spread
@@ -147,9 +147,8 @@ type State struct {
 	Memory      int64
 	MemoryBound bool
 
-	// Unspent counts the processes that could still use their share of the
-	// request limit, and LastActive is when the last request ended or was denied.
-	// For a journey it is when that would have ended without its thinking.
+	// Unspent counts the processes that could still use their share of the request limit. LastActive is
+	// when the last request ended or hit that limit; for a journey, think time is subtracted.
 	Unspent    int
 	LastActive time.Duration
 

@@ -20,9 +20,9 @@ type FailureSample struct {
 	After               time.Duration // since the request was sent
 	// Request and Reply have several lines. Either may be empty.
 	Request, Reply string
-	// Detail is the system's own message, for a failure that has neither.
+	// Detail is the underlying error's text, for a failure with no Request or Reply.
 	Detail string
-	// Line tells the sample in one line, without the cause.
+	// Line is a one-line summary, without the cause.
 	Line string
 }
 
@@ -38,8 +38,8 @@ func (s FailureSample) Circumstances() string {
 // A SampleQuota counts the samples that each cause has been given.
 type SampleQuota map[string]int
 
-// Take reports whether a cause lacks samples, and then counts one more. Once there
-// are many causes each gets only one, which keeps snapshots small.
+// Take reports whether a cause needs another sample, and counts it if so. With many causes each gets
+// only one, which keeps snapshots small.
 func (q SampleQuota) Take(cause string) bool {
 	const each, manyCauses = 3, 10
 	taken := q[cause]

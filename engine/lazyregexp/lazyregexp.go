@@ -1,5 +1,5 @@
-// Package lazyregexp compiles a pattern when it is first used. A run needs few of those
-// that read presets and other tools' files, and all of them would cost each start 2 MB.
+// Package lazyregexp compiles a pattern on first use. A run needs few of the program's patterns, and
+// compiling all of them at start-up would cost 2 MB.
 package lazyregexp
 
 import (

@@ -17,8 +17,8 @@ type LiveOption struct {
 // LiveSize is the size of a payload, for the workloads that take a single one.
 var LiveSize = LiveOption{Name: "size", Example: "64, 2KB"}
 
-// Changes holds the live options that have been set, as NAME=VALUE with spaces between them.
-// Being text, it leaves a load comparable.
+// Changes holds the live options that have been set, as space-separated NAME=VALUE. It is a string so
+// that a Load can be compared with ==.
 type Changes string
 
 // With returns the changes with one option set.

@@ -24,8 +24,8 @@ func MeanThinking(journeys []Journey) (mean time.Duration) {
 	return mean
 }
 
-// A JourneyWorker is a Worker whose requests belong to journeys. Its Draw finds Op set.
-// A user is with one shard at a time, so what is kept for it needs no lock.
+// A JourneyWorker is a Worker whose requests belong to journeys. Op is already set when Draw is
+// called. A user is on one shard at a time, so its state needs no lock.
 type JourneyWorker interface {
 	// DrawJourney chooses what a journey that has fallen due will be.
 	DrawJourney() int
@@ -44,12 +44,12 @@ type Login struct {
 	Run func(ctx context.Context, user int32) (time.Duration, error)
 	// Every is how long a login may be used, or 0.
 	Every time.Duration
-	// OnRefusal has a connection replaced when the target says that it is Unauthenticated.
+	// OnRefusal reconnects with a new login when a reply has the Unauthenticated status.
 	OnRefusal bool
 }
 
-// Renewal returns when a login that lasts so long is renewed, given a number from 0 to 1.
-// That is early by chance, so that users who logged in together do not again.
+// Renewal returns the age at which to renew a login: 70% to 95% of every, as chance goes from 0 to 1.
+// The jitter keeps users who logged in together from renewing together.
 func Renewal(every time.Duration, chance float64) time.Duration {
 	return time.Duration(float64(every) * (0.7 + 0.25*chance))
 }

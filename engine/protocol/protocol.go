@@ -77,8 +77,8 @@ type Description struct {
 	Login    *Login // nil unless users log in
 	// Unauthenticated is the Request.Status with which the target asks for a new login, or 0.
 	Unauthenticated uint16
-	// Trace, if it is called before Prepare, has the workload show all that it does, and take
-	// the parts of a mix in turn. show may be called on any goroutine. Trace may be nil.
+	// Trace, if called before Prepare, makes the workload report all that it does to show, and send a
+	// mix's requests in order. show may be called on any goroutine. Trace may be nil.
 	Trace func(show func(Trace))
 	// TracesRequests says that this includes the requests of the load, beside any setup and login.
 	TracesRequests bool
@@ -88,7 +88,7 @@ type Description struct {
 	// UserSecrets returns those that only one user has, such as its captured values and
 	// cookies. It may be nil, and is safe on any goroutine.
 	UserSecrets func(user int32) []string
-	// Files knows the values in the files that the run read, which are taken out too.
+	// Files indexes the values in the run's input files, which are masked like Secrets.
 	Files *redact.Index
 
 	// Local marks a target on the machine that makes the load.
@@ -100,8 +100,8 @@ type Description struct {
 	// unless a pipeline is set, and losing an idle one is an error. Each belongs to one
 	// user, and those beyond the number of users send nothing.
 	Sessions bool
-	// FanOut marks one send with many receipts. Only as many connections as there
-	// are users send; the rest are the audience.
+	// FanOut marks pub/sub: one send is delivered to many. Only as many connections as there are users
+	// send; the rest only receive.
 	FanOut bool
 	// ListenOnly marks a workload that sends no requests.
 	ListenOnly bool
@@ -120,12 +120,12 @@ type Description struct {
 	// on a workload that was never prepared. Its apply is called off the shards, after Prepare.
 	Live   []LiveOption
 	Change func(Changes) (apply func(), err error)
-	// LaterOperations are those that only a change can bring about. They follow Operations.
+	// LaterOperations are those that only Change can add. Their indexes follow Operations.
 	LaterOperations []string
 
-	// Prefill is a note on what Prepare writes to the target, if anything. A table gives it to its
-	// next run as the option [EarlierPrefill]. If the two are equal and KeepsPrefill says that the
-	// load leaves the data as it is, that run need not write it again.
+	// Prefill describes the data that Prepare writes to the target, if any. A table of runs passes it to
+	// the next run as the option [EarlierPrefill]. That run skips its prefill if the two are equal and
+	// KeepsPrefill says that the load does not change the data.
 	Prefill      string
 	KeepsPrefill bool
 
@@ -142,7 +142,7 @@ type Description struct {
 // EarlierPrefill is the name of a hidden option, which a workload that has a Prefill declares.
 const EarlierPrefill = "earlier-prefill"
 
-// SharedBytes is about the most that a connection holds of bytes that it shares.
+// SharedBytes is about the most that a connection buffers of data given to AppendShared or WriteShared.
 const SharedBytes = 256 << 10
 
 // A Counter is a figure that a protocol defines.
@@ -199,7 +199,7 @@ type Role uint8
 
 // The roles of an endpoint.
 const (
-	Spare   Role = iota // takes only the requests that are sent on to it
+	Spare   Role = iota // takes only requests that are redirected to it
 	Primary             // takes load, and adds a pipeline to each user's window
 	Gone                // its connections are retired and its waiting requests routed again
 )

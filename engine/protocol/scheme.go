@@ -5,14 +5,13 @@ import (
 	"strings"
 )
 
-// A Scheme is how a protocol's targets begin, with what that implies.
+// A Scheme is a URL scheme of a protocol, with its defaults.
 type Scheme struct {
 	Name string
 	Port uint16 // for a target that names none
 	TLS  bool
-	ALPN []string // what a server must be offered in TLS, or it hangs up
-	// Pathless marks URLs that hold no path of a request, so that all before their
-	// last @ is the login.
+	ALPN []string // to offer in the TLS handshake
+	// Pathless marks URLs without a request path, where all before the last @ is credentials.
 	Pathless bool
 	// A target typed without a scheme gets this one if it has one of the UsualPorts,
 	// or else if its host ends in one of the UsualHosts.

@@ -73,8 +73,8 @@ func (p *PerUser[T]) Update(user int32, next func(old *T) *T) {
 	}
 }
 
-// Own returns the user's value, which begins as the zero one, for a caller that changes it
-// in place and so has to keep others out by itself.
+// Own returns the user's value, created as zero if need be, to be changed in place. The caller must
+// ensure exclusive access.
 func (p *PerUser[T]) Own(user int32) *T { return loadOrMake(p.place(user)) }
 
 func (p *PerUser[T]) place(user int32) *atomic.Pointer[T] {

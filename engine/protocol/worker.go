@@ -25,25 +25,23 @@ type Request struct {
 	Hops     uint8  // times that it has been sent again, counted by Resend
 }
 
-// A Stamp places an outcome in the figures. A fan-out message carries its own,
-// so that any shard or agent can record a receipt.
+// A Stamp holds what is needed to record an outcome: its times, period and operation. A fan-out
+// message carries its own, so that any shard or agent can record a delivery.
 type Stamp struct {
 	Due, Sent time.Duration // on the run's clock
 	Period    Period
 	Op        uint16 // set by Draw
 }
 
-// A Period names the part of the run in which a request fell due. Only the engine
-// gives it a meaning.
+// A Period identifies the warm-up or step in which a request fell due. It is opaque to protocols.
 type Period uint32
 
 // A Worker is a workload's state on one shard. Only Dial runs off the shard.
 type Worker interface {
-	// Draw chooses what a request that has fallen due will be.
+	// Draw chooses the operation, key and so on of a request that has fallen due.
 	Draw(*Request)
-	// Dial opens a connection and takes it through login or upgrade. It runs on a
-	// goroutine of its own, and must give up when ctx ends, which says nothing about
-	// the life of the link. Cause(err) is what the user sees.
+	// Dial opens a connection and takes it through login or upgrade. It runs on its own goroutine and must
+	// give up when ctx ends. The link outlives ctx. Cause(err) is what the user sees.
 	Dial(ctx context.Context, slot ConnSlot) (Link, error)
 }
 
@@ -75,7 +73,7 @@ type Router interface {
 	Route(*Request)
 }
 
-// A Finisher is a Worker that keeps something for its requests.
+// A Finisher is a Worker that keeps per-request state, and must know when to free it.
 type Finisher interface {
 	// Ended is called once for each request that Draw was given, however it ends and
 	// before its user's next. It may come from within Succeed or Fail, and must report nothing.
@@ -95,7 +93,7 @@ const (
 	Withdrawn // its user was retired, or the run ended, while it waited for a connection
 )
 
-// A DeliveryTracker is a Worker that follows deliveries of its own.
+// A DeliveryTracker is a Worker that tracks outstanding fan-out deliveries.
 type DeliveryTracker interface {
 	// Tick is called ten times a second.
 	Tick()
@@ -165,8 +163,7 @@ type Codec interface {
 
 // A Skipper is a Codec that passes over large parts of replies, which then need not be copied.
 type Skipper interface {
-	// Skippable is the number of coming bytes that Receive will count and not look at.
-	// It may be given others in their place.
+	// Skippable is how many of the next bytes Receive only counts. It may be given garbage in their place.
 	Skippable() int64
 }
 
@@ -176,7 +173,7 @@ type Cleaner interface {
 	CleanUp()
 }
 
-// QuietCodec gives a codec that does nothing between requests its other methods.
+// QuietCodec provides no-op defaults for all of Codec but Send and Receive.
 type QuietCodec struct{}
 
 // Opened does nothing.
@@ -276,12 +273,13 @@ type Shard interface {
 
 	// Extend starts a request's time-out again, because a part of a streamed reply has come.
 	Extend(r *Request)
-	// Hold tells that a reply may never end. Unless one of its operation has ended, the engine
-	// hangs up on it when its user is retired or the run ends, and it is then ok without a latency.
+	// Hold marks a reply as a stream that may never end. The engine closes it when its user is retired or
+	// the run ends, and counts it as ok without a latency. That stops once any held reply of the same
+	// operation has ended by itself.
 	Hold(r *Request)
-	// TimeNow is Time for a sample that belongs to the present load, however old r is.
+	// TimeNow is Time, but records in the current step and not in the one in which r fell due.
 	TimeNow(r *Request, timer int, d time.Duration)
-	// CountEventless adds to the streams that have succeeded or are held without any event.
+	// CountEventless adds n to the count of streams, ended or held, that have had no event.
 	CountEventless(r *Request, n int64)
 	// Measuring reports whether what arrives now is part of the achieved throughput.
 	Measuring() bool

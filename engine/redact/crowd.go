@@ -2,12 +2,12 @@ package redact
 
 import "slices"
 
-// endLength is the length of a Crowd's shortest value. Among thousands of shorter ones,
-// some would match any code, size or year.
+// endLength is the length of a Crowd's keys, and so of its shortest secret. Among thousands of shorter
+// ones, some would match any code, size or year.
 const endLength = 6
 
-// A Crowd holds more secrets than Hide can look for, such as those of all users. They are
-// filed by their ends, since tokens begin alike.
+// A Crowd indexes more secrets than Hide can scan for, such as those of all users. The key is a
+// secret's suffix, since tokens often share a prefix.
 type Crowd map[string][]string
 
 // Add takes in a user's secrets.
@@ -16,7 +16,7 @@ func (c Crowd) Add(secrets []string) {
 		if len(secret) < endLength {
 			continue
 		}
-		// What all users share comes again and again.
+		// Skip repeats: a secret that all users share is added once for each.
 		end := secret[len(secret)-endLength:]
 		if filed := c[end]; len(filed) == 0 || filed[len(filed)-1] != secret {
 			c[end] = append(filed, secret)

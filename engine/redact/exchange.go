@@ -79,7 +79,7 @@ func (m Message) secrets() []string {
 	return secrets
 }
 
-// inFirstLine takes the second word for a path if it begins as one.
+// inFirstLine finds the secrets in a request or status line. A second word starting with / is a URL.
 func inFirstLine(line string) []Span {
 	if at := strings.Index(line, " ") + 1; strings.HasPrefix(line[at:], "/") {
 		path, _, _ := strings.Cut(line[at:], " ")
@@ -89,7 +89,7 @@ func inFirstLine(line string) []Span {
 }
 
 func (m Message) masked(files *Index, secrets []string) Message {
-	// Secrets are hidden before their places are masked, which could leave parts of them.
+	// Hide known secrets first: masking a span could split one, and leave part of it showing.
 	hide := func(text string, find func(string) []Span) string {
 		text = Hide(text, secrets...)
 		return Masked(text, find(text))

@@ -76,7 +76,7 @@ func inURL(raw string, start, length int) (spans []Span) {
 		length = len(rest) // a password, and the host was forgotten
 	}
 	if length > 0 {
-		// A lone name is a password or a token, and so is one with an empty password.
+		// A user name without a password, or with an empty one, may itself be a token.
 		user, password, _ := strings.Cut(raw[start:start+length], ":")
 		if password != "" {
 			spans = append(spans, Span{start + len(user) + 1, start + length, "password"})
@@ -136,7 +136,7 @@ func InText(text string) (spans []Span) {
 	for _, at := range fieldName.FindAllStringSubmatchIndex(text, -1) {
 		from, to := group(at)
 		name := text[from:to]
-		// In a URL the last two are credentials, but in a body they are ordinary data.
+		// "key" and "code" are credentials in a URL, but ordinary data in a body.
 		if SecretName(name) && !strings.HasSuffix(text[:from], "$") && name != "key" && name != "code" {
 			from, to = fieldValue(text, at[1])
 			spans = append(spans, Span{from, to, name})

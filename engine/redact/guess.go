@@ -28,8 +28,7 @@ func SecretName(name string) bool {
 	return secretName.MatchString(name) && !harmlessName.MatchString(name)
 }
 
-// Random reports whether text holds a word that a machine made up, such as an API
-// key. A UUID is taken for an identifier.
+// Random reports whether text holds a random-looking word, such as an API key. UUIDs do not count.
 func Random(text string) bool {
 	return slices.ContainsFunc(words(uuid.ReplaceAllString(text, "")), randomWord)
 }
@@ -72,8 +71,8 @@ func digitChanges(word string) (n int) {
 
 func alphanumeric(c byte) bool { return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z' }
 
-// Ordinary reports whether word is one of those that error messages are made of.
-// To show it gives nothing away, even if an input happens to hold it too.
+// Ordinary reports whether word is common in error messages. Such a word is never masked: it reveals
+// nothing, even if an input holds it too.
 func Ordinary(word string) bool {
 	return vocabulary()[strings.ToLower(strings.TrimFunc(word, unicode.IsPunct))]
 }

@@ -138,7 +138,7 @@ func decodings(piece string) []string {
 		all = append(all, unquoted, Unescape(escaped), Unescape(Unescape(strings.ReplaceAll(escaped, "+", " "))), html.UnescapeString(escaped))
 	}
 	for _, run := range base64Run.FindAllString(Unescape(piece), -1) {
-		// Each decoder returns what it read before any fault. Four starts find a value that has a prefix.
+		// The decoders return partial output on error. Try all four alignments, in case of a prefix.
 		for start := range 4 {
 			plain, _ := base64.RawStdEncoding.DecodeString(urlSafe.Replace(run[start:]))
 			all = append(all, string(plain))

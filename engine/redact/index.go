@@ -86,7 +86,7 @@ func (x *Index) beforeValues(url string) (length int) {
 	return length
 }
 
-// mask masks each piece of text that holds a value, but for as many bytes of it as shown says.
+// mask masks each piece of text that holds a value, except for its first shown(value) bytes.
 func (x *Index) mask(text string, shown func(value string) int) string {
 	if x == nil || len(x.keys()) == 0 {
 		return text
@@ -125,9 +125,9 @@ func (x *Index) holds(text string) bool {
 		slices.ContainsFunc(words(text), func(word string) bool { return len(word) >= shortSecret && !Ordinary(word) && x.has(keyOf(word)) })
 }
 
-// eachKey gives yield the key of each value in text, with the text after the value,
-// and reports whether yield took them all. It guesses no format: a value begins
-// after any separator, and has a second key in case the next separator is part of it.
+// eachKey gives yield the key of each value in text, with the text after the value, and reports
+// whether yield took them all. It assumes no file format: a value begins after any separator. A short
+// one gets a second key that runs past the next separator, in case that is part of it.
 func eachKey(text string, yield func(key uint64, rest string) bool) bool {
 	for from := 0; from < len(text); {
 		to := from

@@ -1,5 +1,4 @@
-// Package redact keeps text from users and targets from acting on a terminal,
-// and keeps secrets out of it.
+// Package redact masks secrets in text from users and targets, and strips terminal escape sequences from it.
 package redact
 
 import (

@@ -14,8 +14,8 @@ const BlockCount = 10
 // maxCheckpoints is enough for blocks of about equal length, wherever the run ends.
 const maxCheckpoints = 6 * BlockCount
 
-// Blocks cuts a target's measured time into equal spans. How much they differ shows the
-// noise in the whole run's figures, which single samples cannot: neighbours are alike.
+// Blocks cuts a target's measured time into equal spans (batch means). Their variance estimates the
+// noise in the run's figures; single samples cannot, since they are autocorrelated.
 type Blocks struct {
 	Total                        []Block
 	Operations, Journeys, Timers map[string][]Block // by name

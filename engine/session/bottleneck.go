@@ -12,23 +12,23 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// explainEvery spaces the reasoning, which may go through thousands of series.
+// explainEvery throttles the bottleneck analysis, which may scan thousands of series.
 const explainEvery = time.Second
 
 const mostPromoted, rememberedSteps = 6, 1000
 
-// An explainer keeps what it takes to say why one target bends.
+// An explainer is the state of one target's bottleneck analysis.
 type explainer struct {
 	record   bottleneck.Record
 	recovery bottleneck.RecoveryTimer
-	// These are the run's age, the search's answer and the current step at the last reasoning.
+	// The run's age, the search's answer and the current step, as of the last analysis.
 	explained time.Duration
 	answer    search.Answer
 	step      int
 	// heldBack counts, by step, the snapshots in which something other than the target held
 	// the load back, less those in which the target did.
 	heldBack map[int]int
-	promoted []stats.Reading                // series that are shown since they were evidence
+	promoted []stats.Reading                // hidden series that are now shown because they were evidence
 	rested   time.Time                      // when it was last seen to wait for its turn
 	latest   map[[2]string][2]stats.Reading // the last two of each shown reading
 }
@@ -44,8 +44,8 @@ func (s *Session) Watch(target int, source string) error {
 	return s.config.Targets[target].Watcher.Watch(source)
 }
 
-// read records a target's readings, and leaves those that are for people in its snapshot.
-// Those that reach outside its turn are gaps, or they would dilute its means.
+// read records a target's readings, and puts those to display in its snapshot. A sample that overlaps
+// the other target's turn becomes a gap, or it would dilute the means.
 func (e *explainer) read(now engine.Snapshot, i int, watcher Watcher) {
 	target := &now.Targets[i]
 	var watched []stats.Reading
@@ -68,8 +68,8 @@ func (e *explainer) read(now engine.Snapshot, i int, watcher Watcher) {
 	}
 }
 
-// show returns the readings that are for people. Samples come twice a second and the
-// history keeps one, so a rate is the mean of the last two.
+// show returns the readings to display. Samples come twice a second and the history keeps one, so a
+// rate is the mean of the last two.
 func (e *explainer) show(lists ...[]stats.Reading) (shown []stats.Reading) {
 	latest := map[[2]string][2]stats.Reading{}
 	for _, list := range lists {
@@ -129,7 +129,7 @@ func (t *tracker) explain(now engine.Snapshot, result *search.Result) {
 	if result != nil && len(result.Trials) > 0 {
 		t.Bottleneck = e.record.Explain(t.searchedKnee(target, result))
 	} else if t.Bottleneck = e.record.Explain(bottleneck.KneeOf(target, is(search.Pass), is(search.Fail))); t.Bottleneck.Kind == bottleneck.Unknown && len(t.Readings) == 0 && !t.Bottleneck.Located {
-		t.Bottleneck = bottleneck.Finding{} // nobody asked why
+		t.Bottleneck = bottleneck.Finding{} // no search and nothing watched, so say nothing
 	} else if t.Bottleneck.Kind == "" && len(t.Readings) > 0 && len(bottleneck.KneeOf(target, is(search.Pass), missed).Failed) > 0 {
 		t.Bottleneck = bottleneck.Finding{Kind: bottleneck.Unknown, Text: "This machine, a knob or a ceiling held the load back in the steps that failed, so they do not show the target's limit."}
 	}
@@ -141,7 +141,8 @@ func (t *tracker) explain(now engine.Snapshot, result *search.Result) {
 	t.Usage = e.record.Usages(target.Steps, t.Bottleneck.Evidence)
 }
 
-// searchedKnee has no failures until the search has come close, nor if they were not the target's.
+// searchedKnee builds the Knee from a search's trials. Failed stays empty until the search has
+// narrowed down, and if the failures were not the target's.
 func (t *tracker) searchedKnee(target engine.TargetSnapshot, result *search.Result) bottleneck.Knee {
 	const near = 1.25
 	knee := bottleneck.Knee{Target: target}

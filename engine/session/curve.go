@@ -29,9 +29,9 @@ func (p CurvePoint) demand() float64 {
 	return demand
 }
 
-// Curves returns the lines through some points, as indexes in order of demand. Each kind
-// of pacing has its own. Of the steps at about one load a line takes the best or else the
-// longest, and past a failure it only rises, so that it is no scribble at the knee.
+// Curves returns the lines to draw through points, as indexes in order of demand, one line for each
+// kind of pacing. Of steps at about the same load it takes the best, or else the longest. After a
+// failure it skips points with lower latency, which would zigzag at the knee.
 func Curves(points []CurvePoint) (lines [][]int) {
 	const alike = 1.04
 	order := make([]int, len(points))

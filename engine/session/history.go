@@ -10,7 +10,7 @@ import (
 
 const (
 	fineSamples = 600  // the newest, which are never merged
-	maxSamples  = 1200 // beyond which older ones are
+	maxSamples  = 1200 // above this, older samples are merged
 )
 
 // A history keeps a run's time series in bounded memory. Its slices are only ever
@@ -39,8 +39,8 @@ type demand struct {
 	until    time.Duration // in the target's measured time
 }
 
-// add goes by the steps, which know when the load changed. A step keeps only the
-// last load of a glide, so that comes from the snapshot before.
+// add integrates the wanted rate over the steps. A step keeps only the last load of a smooth ramp, so
+// there the previous snapshot's load is used.
 func (d *demand) add(target engine.TargetSnapshot, before engine.Load) {
 	for _, step := range slices.Backward(target.Steps) {
 		load := step.Load
@@ -152,7 +152,7 @@ func (s *series) figures(i int) stats.Stats {
 	return figures
 }
 
-// compact merges old neighbours up to the grain, and coarsens that when it frees too little.
+// compact merges adjacent old samples up to grain, and doubles grain if that frees too little.
 func (h *history) compact() {
 	old, before := h.generator, len(h.generator)
 	h.merge(func(i int) bool {

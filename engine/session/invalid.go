@@ -9,8 +9,8 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// withholdLatency leaves a state with its counts, and fails the run with the reason. No
-// screen or report can then show a latency, or a verdict that rests on one.
+// withholdLatency strips a state down to its counts, and fails the run with s.Invalid. No screen or
+// report can then show a latency, or a verdict that rests on one.
 func (s *State) withholdLatency() {
 	counts := func(of stats.Stats) stats.Stats {
 		return stats.Stats{Requests: of.Requests, Deliveries: of.Deliveries, Replies: of.Replies}

@@ -65,7 +65,7 @@ func (s *Session) setOption(setting Setting, load *engine.Load, objective *searc
 	return nil
 }
 
-// setObjective judges the run by another objective, to which a search's answer says nothing.
+// setObjective replaces the objective, and discards any search result, which was for the old one.
 func (s *Session) setObjective(objective search.Objective) {
 	if objective.String() == s.config.Objective.String() {
 		return

@@ -27,7 +27,7 @@ type observer struct {
 	targets []tracker
 }
 
-// An epoch is a part of the run with figures of its own.
+// An epoch is a part of the run whose figures start from zero.
 type epoch int
 
 const (
@@ -102,7 +102,7 @@ func (o *observer) enter(now engine.Snapshot) {
 	epoch := starting
 	switch {
 	case now.Phase == engine.Running && now.Measured == 0:
-		epoch = o.epoch // specs are dated ahead, so the clock has yet to start
+		epoch = o.epoch // specs take effect slightly later, so the clock has yet to start
 	case measuring(now.Phase):
 		epoch = measured
 	case now.Phase == engine.WarmingUp:
@@ -151,8 +151,7 @@ func (o *observer) track(i int, now engine.Snapshot, objective search.Objective)
 	t.TargetSnapshot, t.Invalid = target, cmp.Or(t.Invalid, target.Invalid)
 	t.Overall = objective.Judge(search.WholeRun(target))
 
-	// While the run drains, the live figures stay as the load left them, unless a
-	// shard was too busy to tell of the last of that load.
+	// While the run drains, freeze the live figures, unless a busy shard reported its last second or more late.
 	unseen := target.Measured - o.recent[len(o.recent)-1].Targets[i].Measured
 	if ended := now.Phase == engine.Draining || now.Phase == engine.Done; ended && t.Window > 0 && unseen < time.Second {
 		return

@@ -39,7 +39,7 @@ func (s *Session) advanceRamp(now engine.Snapshot) time.Duration {
 	return holds
 }
 
-// release leaves a knob to the user. Once it has none left, the ramp no longer ends the run.
+// release takes a knob from the ramp after the user has set it. A ramp with none left no longer ends the run.
 func (a *activeRamp) release(k engine.Knob) {
 	if a == nil || a.over || !slices.Contains(a.ramp.Knobs(), k) {
 		return
@@ -61,8 +61,8 @@ func (a *activeRamp) state(now engine.Snapshot) *RampState {
 	return state
 }
 
-// sweeps reports whether a ramp only tries loads: it is one slope, or stairs of one length
-// that come back to no load. One that holds a load for longer is a test of that load.
+// sweeps reports whether a ramp is a sweep: a single slope, or equally long stairs with no load
+// repeated. Any other ramp is taken as a test that must pass.
 func sweeps(r ramp.Ramp) bool {
 	slope := func(m ramp.Move) bool { return m.From != m.To }
 	for i, stage := range r {

@@ -8,8 +8,8 @@ import (
 	"github.com/knee/knee/engine/search"
 )
 
-// An activeSearch is a search under way. It is the search's controller: it keeps a pause in
-// force, and shuts the search out once the user has taken over.
+// An activeSearch is a search under way. It wraps the Controller that the search uses, to keep a pause
+// in force and to refuse its loads once the user has taken over.
 type activeSearch struct {
 	engine.Controller
 	session   *Session

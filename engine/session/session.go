@@ -24,8 +24,8 @@ type Config struct {
 	Objective search.Objective
 	// Ramp ends the run when it ends, unless the engine has a duration or a request limit.
 	Ramp ramp.Ramp
-	// Search starts at once, and ends the run when it has its answer. Objective and
-	// the engine's ceilings stand in for its own.
+	// Search starts at once, and ends the run when it has its answer. It uses the engine's MaxRate and
+	// MaxUsers, and Objective if it has none.
 	Search *search.Config
 	// Described holds the workloads' descriptions, from before the run.
 	Described []protocol.Description
@@ -214,7 +214,7 @@ func (s *Session) Set(settings ...Setting) error {
 	})
 }
 
-// held returns a load that wants the users and connections that spawning has come to.
+// held returns load with users and connections fixed at the counts spawned so far.
 func (s *Session) held(load engine.Load) engine.Load {
 	now := s.controller.Snapshot()
 	if load.Connections != engine.Follow {

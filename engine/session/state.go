@@ -40,7 +40,7 @@ type Run interface {
 type About struct {
 	Title     string      // such as the preset's name
 	PerMinute bool        // rates are shown per minute
-	FindBy    engine.Knob // what a search that is begun by hand turns
+	FindBy    engine.Knob // the knob for a search that is started by hand
 	// Live lists the options that the workloads can change during the run. The session sets it.
 	Live []protocol.LiveOption
 	// InTurns says that the targets take turns, which rules out a search.

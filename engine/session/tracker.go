@@ -42,8 +42,7 @@ type cachedVerdict struct {
 	verdict    search.StepVerdict
 }
 
-// recordLimit gives the time since the last snapshot to the present limit, which was
-// found in the figures since from.
+// recordLimit attributes the time since the last snapshot to t.Limit, diagnosed between from and now.
 func (t *tracker) recordLimit(from, now time.Duration, wanted float64) {
 	if t.limits == nil {
 		t.limits = map[search.LimitKind]limitHistory{}
@@ -55,8 +54,8 @@ func (t *tracker) recordLimit(from, now time.Duration, wanted float64) {
 	t.limits[t.Limit.Kind], t.recorded = h, now
 }
 
-// lastingLimit returns what held the run back for a good part of it. This machine
-// comes first, since it taints the other figures. A search knows what ended it.
+// lastingLimit returns what held the run back for over lastingShare of it. A limit of this machine
+// takes priority, since it taints the other figures. A finished search supplies its own.
 func (t *tracker) lastingLimit(target engine.TargetSnapshot, result *search.Result) search.Limit {
 	if result != nil && result.Verdict != "" && !result.Stopped {
 		if kind := result.Limit.Kind; kind == search.MachineLimit || kind == search.KnobLimit {
@@ -134,13 +133,13 @@ func (t *tracker) judgeSteps(target engine.TargetSnapshot, objective search.Obje
 	}
 }
 
-// outdoes reports whether a step has the higher throughput. That of one measured for under a
-// second is off by whole requests, so it never outdoes a longer one.
+// outdoes reports whether step has the higher throughput. A step of under a second is too noisy, so it
+// never beats a longer one.
 func outdoes(target engine.TargetSnapshot, step, other engine.Step) bool {
 	if brief, otherBrief := step.Span() < time.Second, other.Span() < time.Second; brief != otherBrief {
 		return otherBrief
 	}
-	// Endless streams get no work done that could be counted.
+	// Endless streams have no throughput, so compare their connections.
 	work, otherWork := target.Work(step), target.Work(other)
 	return work > otherWork || work+otherWork == 0 && step.Connections > other.Connections
 }

@@ -46,7 +46,7 @@ type turns struct {
 	runs    [2]turnRun
 	turn    int
 	active  bool            // a turn is under way
-	resting bool            // and its load has stopped
+	resting bool            // its load has stopped, and it is draining
 	began   engine.Snapshot // of its run, as it began
 	past    engine.Snapshot // of the whole, as the last turn ended
 	config  engine.Config   // with the load as last set
@@ -137,14 +137,14 @@ func quiet(before, now engine.Snapshot) bool {
 	return now.Phase == engine.Running && now.Age > before.Age && now.Measured == before.Measured && total.Requests.Open() <= 0 && total.Deliveries.Open() == 0
 }
 
-// lasted reports whether the other target should have its turn. A target runs until it is half
-// a turn ahead, which gives the order ABBA and cancels a steady drift. It goes on for as long
-// as a rest would change its figures: a break would let a backlog drain, and cut slow work short.
+// lasted reports whether to switch targets. A target runs until it is half a turn ahead, which gives
+// the order ABBA and cancels a steady drift. The turn is extended while a break would change the
+// figures, by letting a backlog drain or cutting slow work short.
 func (t *turns) lasted(now engine.Snapshot) bool {
 	const (
 		mostOpen   = 0.02  // of the turn's requests
 		mostGrowth = 0.002 // of latency, in seconds a second
-		thinks     = 20    // that a turn must have room for
+		thinks     = 20    // think times that must fit in a turn
 	)
 	other, load := t.past.Targets[1-t.turn], t.config.Load
 	span := now.Measured - t.began.Measured

@@ -105,7 +105,7 @@ func (r Recorded) ReadFile(name string) ([]byte, error) {
 	return nil, fs.ErrNotExist
 }
 
-// Follow knows of no later contents.
+// Follow always yields nil: a recording has no later contents.
 func (Recorded) Follow(string) func() []byte { return func() []byte { return nil } }
 
 // LookupEnv returns a recorded variable.

@@ -13,11 +13,11 @@ type Option struct {
 	Repeats bool // each use adds a value
 	Secret  bool // the whole value is a secret
 	Writes  bool // it can make the run change the target's data
-	Routes  bool // it leads to a place other than the target's URL, so a demo leaves it out
+	Routes  bool // it sends traffic elsewhere than the target's URL, so a demo omits it
 	Basic   bool // the launcher's short form shows it
 	Hidden  bool // help and the flag reference leave it out
 
-	// Public reports a value of a Secret option that is known to be none. It may be nil.
+	// Public reports whether a value of a Secret option is safe to show. It may be nil.
 	Public func(text string) bool
 	// Set parses text into the field. Its error says how to fix the text; the
 	// caller adds the option's name and where the text came from.

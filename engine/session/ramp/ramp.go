@@ -90,7 +90,7 @@ func (s Stage) at(load engine.Load, share float64) engine.Load {
 		case m.From == m.To:
 			value = m.To
 		case m.Knob == engine.Rate || m.Knob == engine.SpawnRate:
-			// For these 0 means no limit, which is not what a slope down to it asks for.
+			// For these knobs 0 means unlimited, so a slope to or from 0 stays just above it.
 			if low, high := min(m.From, m.To), max(m.From, m.To); low == 0 {
 				value = max(value, min(1, high/100))
 			}
