@@ -166,7 +166,7 @@ func (d *Dialer) connect(ctx context.Context, address string, slot int) (net.Con
 	if len(addresses) == 0 {
 		return nil, 0, fmt.Errorf("no --source address is of the same IP version as %s", host)
 	}
-	// Like any client, try the name's other addresses: often only one family listens.
+	// Fall back to the name's other addresses: often only one IP version listens.
 	var firstErr error
 	first, turn := roundRobin(turn, len(addresses))
 	for i := range addresses {
@@ -178,7 +178,7 @@ func (d *Dialer) connect(ctx context.Context, address string, slot int) (net.Con
 			return socket, time.Since(start), nil
 		}
 		found.avoid(to)
-		// What an IPv4 address said tells more than that there is no IPv6 here.
+		// Prefer the IPv4 error: the IPv6 one often says only that this machine has no IPv6.
 		if firstErr == nil || to.Is4() {
 			firstErr = err
 		}
@@ -186,7 +186,7 @@ func (d *Dialer) connect(ctx context.Context, address string, slot int) (net.Con
 	return nil, 0, firstErr
 }
 
-// destination picks a slot's host and port. turn counts the lower slots that have the same.
+// destination picks a slot's host and port. turn is the number of lower slots with the same pair.
 func (d *Dialer) destination(address string, slot int) (host string, port uint16, turn int, err error) {
 	if address != "" {
 		server, err := parseServer(address)
@@ -199,9 +199,8 @@ func (d *Dialer) destination(address string, slot int) (host string, port uint16
 	return server.Host, server.First + uint16(offset), turn, nil
 }
 
-// roundRobin gives each of n choices once in every round of n turns. Each round begins at
-// a scrambled place, since an agent of a fleet has only every so many turns, which
-// would otherwise all fall on the same few choices.
+// roundRobin picks each of n choices once in every n turns. Each round starts at a hashed offset: a
+// fleet's agent has only every kth turn, and would otherwise hit the same few choices.
 func roundRobin(turn, n int) (choice, round int) {
 	const odd = 0x9e3779b97f4a7c15
 	round = turn / n
@@ -231,9 +230,9 @@ func (d *Dialer) reaches(to netip.Addr) bool {
 	return len(d.sources4)+len(d.sources6) == 0 || len(d.sources(to)) > 0
 }
 
-// socketDialer leaves a share of ctx's time to each of the attempts that remain.
+// socketDialer splits ctx's remaining time among the remaining attempts.
 func (d *Dialer) socketDialer(ctx context.Context, to netip.Addr, turn, attempts int) *net.Dialer {
-	dialer := &net.Dialer{KeepAlive: -1} // it would cost four system calls a connection
+	dialer := &net.Dialer{KeepAlive: -1} // TCP keep-alive costs four system calls a connection
 	if deadline, ok := ctx.Deadline(); ok && attempts > 1 {
 		dialer.Timeout = max(time.Until(deadline)/time.Duration(attempts), 2*time.Second)
 	}

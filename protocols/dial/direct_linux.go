@@ -15,7 +15,7 @@ import (
 // It returns errors.ErrUnsupported where only Dial will do: for TLS, a proxy, a name that
 // has to be looked up, or one that has other addresses to try after a failure.
 //
-// If writesAtOnce, the last packet of TCP's handshake waits for the first bytes and carries them.
+// If writesAtOnce, the final ACK of the TCP handshake is delayed and sent with the first bytes.
 func (d *Dialer) Begin(call Call, writesAtOnce bool) (descriptor int, err error) {
 	if d.secure(call) || d.proxy.Given() || d.unixSocket != "" {
 		return 0, errors.ErrUnsupported
@@ -53,7 +53,7 @@ func (d *Dialer) Begin(call Call, writesAtOnce bool) (descriptor int, err error)
 	return fd, nil
 }
 
-// known returns the usable addresses of a host whose look-up needs no wait.
+// known returns a host's usable addresses if they are cached, and never blocks.
 func (r *resolver) known(host string, reachable func(netip.Addr) bool) []netip.Addr {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -77,7 +77,7 @@ func beginConnect(fd int, from netip.Addr, to netip.AddrPort) error {
 	if errno := callWithAddress(unix.SYS_CONNECT, fd, to); errno != 0 && errno != unix.EINPROGRESS {
 		return errno
 	}
-	// If nobody listens on a local port, the kernel may give it to this socket and connect that to itself.
+	// TCP self-connect: if nobody listens on a local port, the kernel may pick it as the source port.
 	if to.Addr().IsLoopback() && isOwnAddress(fd, to) {
 		return unix.ECONNREFUSED
 	}
@@ -99,8 +99,8 @@ func socketAddressOf(a netip.AddrPort) (raw socketAddress) {
 	return raw
 }
 
-// callWithAddress goes round unix.Connect, which tells the Go scheduler. A connect takes
-// long enough for that to take the shard's processor away, at a tenth more CPU.
+// callWithAddress makes bind or connect as a raw system call. With unix.Connect the Go
+// scheduler takes the shard's P away during the call, which costs 10% more CPU.
 func callWithAddress(call uintptr, fd int, a netip.AddrPort) unix.Errno {
 	raw := socketAddressOf(a)
 	_, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&raw)), uintptr(len(raw)))

@@ -25,7 +25,7 @@ const (
 	maxProxyReply = 64 << 10
 )
 
-// Proxy names an HTTP proxy. It is never taken from the environment, since it would be what is measured.
+// Proxy names an HTTP proxy. HTTP_PROXY and the like are ignored, so that no run measures a proxy by accident.
 type Proxy struct {
 	address       string // host:port, or empty for none
 	urlLogin      string
@@ -78,7 +78,7 @@ func (p *Proxy) check(unixSocket string) error {
 	return nil
 }
 
-// header returns the line that logs in to the proxy, if any.
+// header returns the Proxy-Authorization line, or "".
 func (p *Proxy) header() string {
 	if login := cmp.Or(p.login, p.urlLogin); login != "" {
 		return "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(login)) + "\r\n"
@@ -86,18 +86,18 @@ func (p *Proxy) header() string {
 	return ""
 }
 
-// A Forwarding is what each request needs on a connection that ends at the proxy.
+// A Forwarding is what each request needs when it goes through a proxy without a tunnel.
 type Forwarding struct {
 	Origin string // goes before the path
 	Header string // a whole line, or empty
 }
 
-// Forwarding returns nil unless the call leads to a proxy that takes the requests themselves.
+// Forwarding returns nil if the call needs a CONNECT tunnel, or there is no proxy.
 func (d *Dialer) Forwarding(call Call) *Forwarding {
 	if !d.proxy.Given() || !call.Forwardable || d.proxy.alwaysTunnels || d.secure(call) {
 		return nil
 	}
-	// The proxy would look the name up itself, and take an address in its place for the Host.
+	// --resolve needs a tunnel: a forwarding proxy resolves the name itself, or sends the IP as the Host.
 	host, port, _, err := d.destination(call.Address, call.Slot)
 	if err != nil || net.ParseIP(host) == nil && d.names.fixed(host, port) != nil {
 		return nil
@@ -146,7 +146,7 @@ func (p *Proxy) tunnel(socket net.Conn, address string) error {
 	case reply.StatusCode == http.StatusProxyAuthRequired:
 		return errors.New("HTTP 407: give its login with --proxy-user")
 	case reply.StatusCode/100 != 2:
-		if reply.ContentLength < 0 { // it might never end
+		if reply.ContentLength < 0 { // the body might never end
 			reply.Body = http.NoBody
 		}
 		return httphead.Refused(fmt.Errorf("HTTP %d to the request for a tunnel", reply.StatusCode), reply)
@@ -154,7 +154,7 @@ func (p *Proxy) tunnel(socket net.Conn, address string) error {
 	return nil
 }
 
-// A byteReader reads nothing ahead, since a server that speaks first follows right after the proxy's reply.
+// A byteReader prevents read-ahead, so that tunnel data behind the proxy's reply stays in the socket.
 type byteReader struct{ io.Reader }
 
 func (r byteReader) Read(p []byte) (int, error) { return r.Reader.Read(p[:min(len(p), 1)]) }

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// answerLife is short enough for a reconnection to find a name that has moved,
-	// and long enough that a storm of connections makes one look-up.
+	// answerLife is how long a look-up is cached: briefly, so that a reconnection sees DNS
+	// changes, but long enough for a burst of connections to share it.
 	answerLife    = time.Second
 	lookUpTimeout = 10 * time.Second
 )
@@ -108,7 +108,7 @@ func (a *answer) usable(reachable func(netip.Addr) bool) []netip.Addr {
 	return sound
 }
 
-// avoid passes an address over for as long as the answer lasts.
+// avoid marks an address as failed until the answer expires.
 func (a *answer) avoid(address netip.Addr) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

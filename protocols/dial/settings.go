@@ -45,7 +45,7 @@ func (s *Settings) Options() []option.Option {
 	}, s.Proxy.options()...)
 }
 
-// Rerouted reports whether the settings say where to connect, so that the target's name need not be known.
+// Rerouted reports whether the settings say where to connect, so that the target's name need not resolve.
 func (s *Settings) Rerouted() bool {
 	return s.overrides != nil || s.UnixSocket != "" || s.Proxy.Given()
 }

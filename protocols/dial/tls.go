@@ -12,10 +12,10 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 )
 
-// minRSABits is the library's own limit, which go.mod lifts so that --insecure can pass it.
+// minRSABits is crypto/rsa's own minimum. go.mod turns that check off so that --insecure can accept weaker keys.
 const minRSABits = 1024
 
-// Trust says which servers to believe. It has neither the target's name nor the client's certificate.
+// Trust returns a TLS configuration that only verifies servers: it has no server name or client certificate.
 func (s *Settings) Trust(inputs option.Inputs) (*tls.Config, error) {
 	config := &tls.Config{InsecureSkipVerify: s.Insecure, Renegotiation: tls.RenegotiateFreelyAsClient}
 	if s.Insecure {
@@ -63,13 +63,13 @@ func (s *Settings) tlsConfig(inputs option.Inputs) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--cert and --key must be a PEM certificate and its unencrypted key: %w", err)
 	}
-	// The library would withhold a certificate whose issuer the server does not list.
+	// With Certificates, crypto/tls would withhold one whose issuer the server does not list.
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	return config, nil
 }
 
-// verifyLikeCurl replaces the library's check of the server's certificate with one that
-// also takes its common name, if it has no other names.
+// verifyLikeCurl replaces crypto/tls's certificate check with one that falls back to the
+// common name if there are no subject alternative names.
 func verifyLikeCurl(config *tls.Config) {
 	if config.InsecureSkipVerify {
 		return
@@ -101,7 +101,7 @@ func verify(sent []*x509.Certificate, roots *x509.CertPool, name string) error {
 		if key, ok := cert.PublicKey.(*rsa.PublicKey); ok && key.N.BitLen() < minRSABits {
 			return fmt.Errorf("an RSA key of %d bits is too weak", key.N.BitLen())
 		}
-		// The library holds only alternative names to an authority's constraints.
+		// crypto/x509 checks a CA's name constraints only against alternative names.
 		if byCommonName && len(cert.PermittedDNSDomains)+len(cert.ExcludedDNSDomains)+len(cert.PermittedIPRanges)+len(cert.ExcludedIPRanges) > 0 {
 			return errors.New("it has only a common name, and its authority is limited to certain names")
 		}
@@ -109,7 +109,7 @@ func verify(sent []*x509.Certificate, roots *x509.CertPool, name string) error {
 	return nil
 }
 
-// explainHandshake adds the likely reason to a refusal, which the library gives only as text.
+// explainHandshake rewords a TLS alert with its likely fix. crypto/tls exposes alerts only as text.
 func explainHandshake(err error, insecure bool) error {
 	has := func(parts ...string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(err.Error(), part) })

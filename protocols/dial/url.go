@@ -89,7 +89,7 @@ func (u *URL) setAuthority(authority string, port uint16) error {
 		}
 		u.Servers = append(u.Servers, server)
 	}
-	// A host without a port shares that of the next one.
+	// A host without a port takes that of the next host that has one.
 	shared, typed := Server{First: port, Last: port}, false
 	for i, server := range slices.Backward(u.Servers) {
 		if server.First != 0 {

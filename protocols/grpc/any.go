@@ -43,7 +43,7 @@ func (t *typeResolver) FindMessageByURL(url string) (found protoreflect.MessageT
 var anyType = regexp.MustCompile(`"@type"\s*:\s*"(?:[^"]*/)?([\w.]+)"`)
 
 // missingTypes lists the types that the body names for an Any and that no schema has.
-// Since a placeholder may choose the type, a small body that varies is drawn many times.
+// A placeholder may choose the type, so a small body that varies is rendered 1,000 times.
 func (q *request) missingTypes(schemas ...schema) (names []protoreflect.FullName) {
 	types := newTypeResolver(schemas...)
 	_, constant := q.body.Constant()

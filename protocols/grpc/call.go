@@ -15,8 +15,8 @@ import (
 	"github.com/knee/knee/protocols/internal/h2"
 )
 
-// A call is gRPC on one HTTP/2 stream. It steps over the messages of the reply as
-// they come, and keeps only that of a health check.
+// A call is gRPC on one HTTP/2 stream. It counts and skips the reply's messages, and decodes
+// only a health check's.
 type call struct {
 	worker  *worker
 	request *request
@@ -26,12 +26,12 @@ type call struct {
 	isGRPC     bool // by its content type
 	hasCode    bool
 	code       codes.Code
-	text       []byte // in the worker's space, since it comes with the reply's last frame
+	text       []byte // grpc-message; in the worker's scratch space, since it comes in the last frame
 	fault      *fault
 
 	prefix   [prefixSize]byte
-	prefixed int // bytes of the prefix that have come
-	missing  int // of the message, once its prefix is whole
+	prefixed int // bytes of the prefix read so far
+	missing  int // bytes of the message still to read
 	messages int64
 	kept     []byte
 	health   servingStatus
@@ -46,7 +46,7 @@ func (c *call) Begin(r *protocol.Request) h2.Request {
 		return h2.Request{}
 	}
 	c.size = len(body)
-	// No body is ever written over, so none needs copying.
+	// A body is never overwritten, so it needs no copy.
 	return h2.Request{Head: q.head, Body: body, FixedBody: true, AlwaysData: true}
 }
 
@@ -148,8 +148,8 @@ func (c *call) End(r *protocol.Request) {
 	}
 }
 
-// replays says whether grpc-go would send a refused call again, which it does once even
-// with retries off.
+// replays reports whether to resend a refused call. It mirrors grpc-go's transparent retry,
+// which happens once even with retries off.
 func replays(r *protocol.Request, size int) bool { return r.Hops == 0 && size <= maxReplay }
 
 func (c *call) Reset(r *protocol.Request, code http2.ErrCode) {

@@ -1,5 +1,5 @@
-// Package grpc calls any method of a gRPC server. The load goes through a codec
-// of its own, or on request through grpc-go, which also asks for reflection.
+// Package grpc calls any method of a gRPC server. The load uses knee's own codec, or grpc-go
+// with --client grpc-go. Reflection always uses grpc-go.
 package grpc
 
 import (
@@ -25,7 +25,7 @@ const (
 	contentType   = "application/grpc"
 )
 
-// maxReplay is the largest request that grpc-go keeps by default in order to send it again.
+// maxReplay is the largest request that grpc-go buffers for a retry by default.
 const maxReplay = 256 << 10
 
 // Limits on what a target may send.

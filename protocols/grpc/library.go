@@ -68,7 +68,7 @@ func (c *caller) exchange(ctx context.Context, q *request, messages [][]byte, go
 		return err
 	}
 	if len(messages) > 1 {
-		// A target that answers as it reads would otherwise fill the window and stall.
+		// Send concurrently: a target that replies as it reads would fill the flow-control window and stall.
 		var sending sync.WaitGroup
 		sending.Go(func() { sendAll(stream, messages) })
 		defer sending.Wait()
@@ -86,7 +86,7 @@ func (c *caller) exchange(ctx context.Context, q *request, messages [][]byte, go
 	return err
 }
 
-// sendAll leaves its errors to RecvMsg, which has the reason for them.
+// sendAll ignores errors, since RecvMsg returns their cause.
 func sendAll(stream grpc.ClientStream, messages [][]byte) {
 	for i := range messages {
 		if stream.SendMsg(&messages[i]) != nil {
@@ -120,7 +120,7 @@ func (c *caller) outcomeOf(err error, got replies) (outcome protocol.CallResult)
 
 // Only the text of an error tells the library's own failures from the target's.
 
-// notTaken reports a call that a GOAWAY turned away, or that was never written.
+// notTaken reports a call that a GOAWAY rejected, or that was never written.
 func notTaken(message string) bool {
 	return strings.Contains(message, errNoReconnect.Error()) ||
 		message == "the connection is draining" || message == "the stream is rejected because server is draining the connection"
@@ -140,7 +140,7 @@ func isLost(message string) bool {
 
 var notGRPCReply = regexp.MustCompile(`^unexpected HTTP status code received from server: (\d{3}) `)
 
-// reword gives a failure that the codec also knows the same cause.
+// reword maps grpc-go's error texts to the codec's, so that both clients report the same causes.
 func reword(code codes.Code, text string) (codes.Code, string) {
 	if match := notGRPCReply.FindStringSubmatch(text); match != nil {
 		httpStatus, _ := strconv.Atoi(match[1])
@@ -157,7 +157,7 @@ func reword(code codes.Code, text string) (codes.Code, string) {
 
 func libraryFault(text string) *fault {
 	switch {
-	// A grpc-go server says the same of a request, but with a limit of its own.
+	// A grpc-go server rejects a large request with the same text, so check that the limit is ours.
 	case strings.HasPrefix(text, "grpc: received message larger than max") && strings.HasSuffix(text, " "+strconv.Itoa(maxMessage)+")"):
 		return tooLarge
 	case strings.HasPrefix(text, "cardinality violation: received no response"):

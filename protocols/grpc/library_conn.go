@@ -20,14 +20,14 @@ import (
 	"github.com/knee/knee/protocols/internal/httphead"
 )
 
-// The library would write across the dashboard, and allows this only from init.
+// grpc-go's log would corrupt the dashboard, and its logger may be set only from init.
 func init() { grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard)) }
 
 // errNoReconnect is what the library gets when it tries to reconnect. That is left to
 // the engine, so that a link is one connection and all of them are counted.
 var errNoReconnect = errors.New("this link does not reconnect")
 
-// dialLibrary gives a connection to grpc-go.
+// dialLibrary dials, and hands the socket to grpc-go.
 func (w *workload) dialLibrary(ctx context.Context, slot int) (protocol.Link, error) {
 	link, err := w.dial(ctx, slot)
 	if err != nil {
@@ -43,7 +43,7 @@ func (w *workload) dialLibrary(ctx context.Context, slot int) (protocol.Link, er
 		grpc.WithAuthority(w.authority), grpc.WithUserAgent("knee"),
 		grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithIdleTimeout(0),
 		grpc.WithMaxHeaderListSize(httphead.MaxSize),
-		// With no buffer, the library cannot send a message again without knee counting it.
+		// With no retry buffer grpc-go cannot resend by itself, so knee counts every resend.
 		grpc.WithDefaultCallOptions(grpc.MaxRetryRPCBufferSize(0), grpc.MaxCallRecvMsgSize(maxMessage)),
 	)
 	if err != nil {
@@ -72,7 +72,7 @@ func (c *caller) handshake(ctx context.Context) error {
 	}
 }
 
-// alreadySecure makes the library say https over a socket that has its TLS.
+// alreadySecure makes grpc-go send the scheme https on a socket whose TLS knee has set up.
 type alreadySecure struct {
 	credentials.TransportCredentials
 }
@@ -81,8 +81,8 @@ func (alreadySecure) Info() credentials.ProtocolInfo {
 	return credentials.ProtocolInfo{SecurityProtocol: "tls"}
 }
 
-// A socket notes what the library does not tell: the bytes, why the connection
-// ended, and how many streams the target allows.
+// A socket records what grpc-go does not expose: byte counts, why the connection ended, and
+// the target's stream limit.
 type socket struct {
 	net.Conn
 	taken          atomic.Bool

@@ -37,7 +37,7 @@ type encoder struct {
 // encode returns the body of a call: each message behind its prefix.
 func (e *encoder) encode(source []byte) (body []byte, err error) {
 	if !e.method.IsStreamingClient() && bytes.HasPrefix(source, []byte("{")) {
-		// Splitting is a third of the work, and here serves only to word an error.
+		// Fast path: splitJSON is a third of the work, and for one message only improves the error.
 		if body, err := e.appendMessage(nil, source); err == nil {
 			return body, nil
 		}
@@ -76,7 +76,7 @@ func (e *encoder) message(text json.RawMessage) (proto.Message, error) {
 	m := dynamicpb.NewMessage(input)
 	if text != nil {
 		if err := (protojson.UnmarshalOptions{Resolver: e.types}).Unmarshal(text, m); err != nil {
-			// The library varies the space after its prefix on purpose.
+			// protobuf-go deliberately randomizes the space after its "proto:" prefix.
 			cause := strings.TrimSpace(strings.TrimPrefix(err.Error(), "proto:"))
 			return nil, fmt.Errorf("--body is no %s, which has %s: %s", input.FullName(), fieldNames(input), cause)
 		}

@@ -97,7 +97,7 @@ func (w *workload) reflect(ctx context.Context, q *request) (r *reflector, err e
 	defer link.Caller.Close()
 	md := q.metadata(new(protocol.Request)).Copy()
 	if w.reflectFrom != nil {
-		md.Delete("dapr-api-token") // which a sidecar keeps from the application too
+		md.Delete("dapr-api-token") // Dapr's sidecar does not pass it to the application either
 	}
 	for _, method := range reflectionMethods {
 		r = &reflector{conn: link.Caller.(*caller).conn, method: method, schema: newSchema(), files: map[string]*descriptorpb.FileDescriptorProto{}}

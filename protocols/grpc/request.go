@@ -28,7 +28,7 @@ type request struct {
 	path         string // /package.Service/Method
 	checksHealth bool
 
-	// The codec sends the head, and the library the metadata.
+	// The codec sends head; grpc-go sends the two kinds of metadata.
 	head           *h2.Head
 	fixedMetadata  metadata.MD
 	variedMetadata []variedValue
@@ -154,8 +154,8 @@ func (q *request) bind(schemas ...schema) error {
 	return nil
 }
 
-// bindUndescribed sends an empty message, which every method takes, and reads any
-// number of replies. It reports whether that is all that was asked for.
+// bindUndescribed sets up a method that has no schema: it sends an empty message and accepts
+// any number of replies. It returns false if the settings ask for a body.
 func (q *request) bindUndescribed() bool {
 	q.fixedBody, q.shape = make([]byte, prefixSize), &grpc.StreamDesc{ServerStreams: true}
 	body := strings.TrimSpace(string(q.sample()))

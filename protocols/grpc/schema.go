@@ -83,7 +83,7 @@ func (s schema) compile(paths, roots []string, inputs option.Inputs) error {
 		roots = append(roots, filepath.Dir(path))
 		names = append(names, importName(path, roots))
 	}
-	var reading sync.Mutex // the compiler reads in parallel, which inputs do not allow
+	var reading sync.Mutex // the compiler reads in parallel, and inputs is not safe for that
 	resolver := protocompile.ResolverFunc(func(name string) (protocompile.SearchResult, error) {
 		reading.Lock()
 		defer reading.Unlock()
@@ -103,7 +103,7 @@ func (s schema) compile(paths, roots []string, inputs option.Inputs) error {
 	return err
 }
 
-// importName is what other files call the one at path.
+// importName returns the name by which other .proto files import path.
 func importName(path string, roots []string) string {
 	for _, root := range roots {
 		if name, err := filepath.Rel(root, path); err == nil && filepath.IsLocal(name) {
@@ -180,7 +180,7 @@ func (s schema) has(name protoreflect.FullName) bool {
 	return err == nil
 }
 
-// find returns a method, or says what there is instead.
+// find returns a method, or an error that lists the known names.
 func (s schema) find(name protoreflect.FullName) (protoreflect.MethodDescriptor, error) {
 	found, _ := s.FindDescriptorByName(name.Parent())
 	service, ok := found.(protoreflect.ServiceDescriptor)

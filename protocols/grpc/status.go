@@ -30,7 +30,7 @@ func statusName(number int) string { return codes.Code(number - 1).String() }
 
 type servingStatus = grpc_health_v1.HealthCheckResponse_ServingStatus
 
-// A fault is something wrong with a reply, whatever status it states.
+// A fault is a malformed or unexpected reply, whatever its grpc-status.
 type fault struct {
 	code codes.Code
 	text string
@@ -53,7 +53,7 @@ func appendNotGRPC(buf []byte, httpStatus int) []byte {
 	return append(strconv.AppendInt(append(buf, "the reply is HTTP "...), int64(httpStatus), 10), ", not gRPC"...)
 }
 
-// codeOfHTTP is gRPC's table for a reply from something else, such as a proxy.
+// codeOfHTTP is gRPC's mapping from the HTTP status of a non-gRPC reply, such as a proxy's.
 func codeOfHTTP(status int) codes.Code {
 	switch status {
 	case http.StatusBadRequest:
@@ -100,7 +100,7 @@ func appendUnescaped(buf, text []byte) []byte {
 	return buf
 }
 
-// A cause begins with its kind: this, or one of kinds.
+// Every cause begins with unhealthy or one of kinds.
 const unhealthy = "health check"
 
 var kinds = func() (byCode [lastCode + 1]string) {
@@ -110,8 +110,8 @@ var kinds = func() (byCode [lastCode + 1]string) {
 	return byCode
 }()
 
-// causes keeps the first few messages of each kind of failure. Any others, which
-// may each hold an id, are counted under the kind alone.
+// causes keeps the first few distinct messages of each kind of failure. Later ones are counted
+// under the kind alone, since each may hold a unique id.
 type causes struct {
 	mu   sync.Mutex
 	seen map[string][]string
@@ -136,5 +136,5 @@ func (c *causes) of(kind, message string, secrets []string) string {
 	return kind + ": " + message
 }
 
-// notSent is the cause for a body that its placeholders have made no message of the method.
+// notSent returns the cause for a body that is no valid message once its placeholders are filled.
 func (w *workload) notSent(err error) string { return w.causes.of("not sent", err.Error(), w.secrets) }

@@ -60,7 +60,7 @@ func (w *workload) dial(ctx context.Context, slot int) (protocol.Link, error) {
 	return w.dialer.Dial(ctx, dial.Call{Slot: slot, ALPN: alpn})
 }
 
-// notGRPC is for a target that takes a connection, and then sends no HTTP/2 settings.
+// notGRPC is the error for a target that accepts a connection but sends no HTTP/2 settings.
 func (w *workload) notGRPC() error {
 	if w.url.TLS {
 		return errors.New("the target does not speak gRPC here (check the port, and whether it wants --cert)")
@@ -68,7 +68,7 @@ func (w *workload) notGRPC() error {
 	return errors.New("the target does not speak gRPC in clear text (check the port, or use grpcs://)")
 }
 
-// cause takes no lock and allocates nothing when a failure repeats.
+// cause is causes.of with a cache, so that a repeated failure takes no lock and no allocation.
 func (w *worker) cause(kind string, text []byte) string {
 	last, ok := w.recent[kind]
 	if !ok || last.text != string(text) {
@@ -79,7 +79,7 @@ func (w *worker) cause(kind string, text []byte) string {
 	return last.cause
 }
 
-// failLater is for the middle of a send, when no outcome may be reported.
+// failLater posts the failure, since no outcome may be reported during Codec.Send.
 func (w *worker) failLater(id uint64, cause string) {
 	w.shard.Post(func() {
 		if r := w.shard.Find(id); r != nil {

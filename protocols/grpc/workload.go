@@ -107,7 +107,7 @@ func (w *workload) addAll(s *settings, target protocol.Target) error {
 	return w.placeholders.Check()
 }
 
-// add leaves a method or type that neither files nor knee describes to Prepare.
+// add compiles a request. If its method or a type needs reflection, Prepare binds it later.
 func (w *workload) add(name string, s *settings, files schema, inputs option.Inputs) error {
 	q, err := w.newRequest(s, inputs)
 	if err != nil {
@@ -164,7 +164,7 @@ func (w *workload) Describe() protocol.Description {
 
 func (w *workload) resize(size int) {
 	q := *w.requests[0]
-	if q.size = size; q.bind(q.bound...) == nil { // as it did with the first size
+	if q.size = size; q.bind(q.bound...) == nil { // cannot fail, since the first size was bound
 		w.resized.Store(&q)
 	}
 }

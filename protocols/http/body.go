@@ -14,7 +14,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// maxBody is the most that is kept of a body that something reads, before and after decompression.
+// maxBody limits a body that is kept for checks or captures, before and after decompression.
 const maxBody = 16 << 20
 
 var (
@@ -23,7 +23,7 @@ var (
 	errCorrupt      = errors.New("the reply cannot be decompressed")
 )
 
-// buffers lends memory to the replies that are being kept, so that an idle connection holds none.
+// buffers is a shard's free list for replies that are kept, so that an idle connection holds no memory.
 type buffers [][]byte
 
 func (b *buffers) take() []byte {
@@ -53,8 +53,8 @@ type decompressor struct {
 	plain  bytes.Buffer
 }
 
-// decode undoes a Content-Encoding, up to limit bytes, and returns what it has got even
-// with an error. That lasts until the next call.
+// decode undoes a Content-Encoding, up to limit bytes. It may return partial output with an
+// error. The result is valid until the next call.
 func (d *decompressor) decode(body []byte, encoding string, limit int) ([]byte, error) {
 	for more := len(body) > 0; more; {
 		var last string

@@ -48,8 +48,8 @@ func (c *client) close() {
 	}
 }
 
-// A caller stands in for a shard and a connection, so that a request outside the load is
-// written, read and judged by the same code as one within it.
+// A caller implements protocol.Shard and protocol.Conn on a blocking socket, so that setup and
+// login requests use the same codecs and checks as the load.
 type caller struct {
 	worker *worker
 	random *rand.Rand
@@ -192,7 +192,7 @@ func (*caller) Index() (index, count int)                          { return 0, 1
 func (*caller) AppendShared(buf, data []byte) []byte               { return append(buf, data...) }
 func (c *caller) LoginAndResend(r *protocol.Request, cause string) { c.Fail(r, cause) }
 
-// What lies outside the load has no figures.
+// Setups and logins record no figures, so the rest are no-ops.
 
 func (*caller) CountReply()                                   {}
 func (*caller) SetWindow(int)                                 {}

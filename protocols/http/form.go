@@ -21,7 +21,7 @@ import (
 const (
 	formType      = "application/x-www-form-urlencoded"
 	multipartType = "multipart/form-data"
-	// The boundary is the same in every request, so that a body without placeholders is too.
+	// The boundary is fixed, so that a body without placeholders stays constant.
 	defaultBoundary = "----knee5Xq8vTz2LbW7nHc4RdK9"
 )
 
@@ -81,7 +81,7 @@ func (w *workload) compileURLEncoded(fields []string) (template.Template, error)
 	var pieces []template.Template
 	for _, field := range fields {
 		name, text, _ := strings.Cut(field, "=")
-		// To curl, --form is the flag that uploads.
+		// In curl, --form uploads files, so catch that mistake.
 		if file, marked := strings.CutPrefix(text, "@"); marked {
 			file, _, _ = strings.Cut(file, ";")
 			if _, err := w.inputs.ReadFile(file); err == nil {

@@ -27,7 +27,7 @@ var (
 // An http1Request is a request up to the headers that depend on its user or its body.
 type http1Request struct {
 	head template.Template
-	end  string // what lies between that and a fixed body
+	end  string // the bytes between head and a fixed body
 }
 
 func newHTTP1Request(q *request) http1Request {
@@ -47,13 +47,13 @@ func appendHeadEnd(buf []byte, length int) []byte {
 	return append(strconv.AppendInt(append(buf, "Content-Length: "...), int64(length), 10), "\r\n\r\n"...)
 }
 
-// An http1Codec reads replies a line at a time, and passes over bodies as they come.
+// An http1Codec parses reply headers a line at a time, and skips bodies as they arrive.
 type http1Codec struct {
 	protocol.QuietCodec
 	worker *worker
 	conn   protocol.Conn
 	idle   idleTimer
-	proxy  *forwarder // nil unless the connection ends at one
+	proxy  *forwarder // nil unless requests are forwarded by a proxy
 
 	reply       reply
 	remaining   int64 // of the body or chunk; -1 while no length is known
@@ -80,7 +80,7 @@ const (
 	inChunk
 	inBodyUntilClose
 	afterLastReply
-	expired // by Keep-Alive, with a request that was not written
+	expired // the Keep-Alive time-out is near, so the request was not written
 )
 
 func (h *http1Codec) Send(buf []byte, r *protocol.Request) []byte {
@@ -112,7 +112,7 @@ func (h *http1Codec) Send(buf []byte, r *protocol.Request) []byte {
 }
 
 func (h *http1Codec) Receive(_ protocol.Conn, data []byte) (used int, err error) {
-	headersAt := -1 // in data, if they may be remembered
+	headersAt := -1 // offset of the headers in data, if they can be cached
 	for used < len(data) && err == nil {
 		rest := data[used:]
 		if h.state >= inBody {
@@ -152,8 +152,8 @@ func (h *http1Codec) Receive(_ protocol.Conn, data []byte) (used int, err error)
 	return used, err
 }
 
-// knownHeaders are the last headers that a shard has parsed, with the blank line, and what they
-// said. Many servers repeat theirs for a second at a time, and comparing is quicker than parsing.
+// knownHeaders caches the last header block that a shard parsed, with its blank line. Many servers
+// send identical headers until Date changes, and comparing is faster than parsing.
 type knownHeaders struct {
 	text             []byte
 	length           int64
@@ -167,7 +167,7 @@ func (h *http1Codec) rememberHeaders(text []byte) {
 	}
 }
 
-// repeatHeaders passes over the known headers, if data begins with them.
+// repeatHeaders skips the cached headers, if data begins with them.
 func (h *http1Codec) repeatHeaders(data []byte) (used int) {
 	known := &h.worker.knownHeaders
 	if len(known.text) == 0 || !bytes.HasPrefix(data, known.text) {
@@ -179,7 +179,7 @@ func (h *http1Codec) repeatHeaders(data []byte) (used int) {
 	return len(known.text)
 }
 
-// checkStart knows another protocol by its first bytes, since it may never send a line's end.
+// checkStart detects another protocol by its first bytes, since that may never send a line break.
 func checkStart(data []byte) error {
 	const prefix = "HTTP/1."
 	n := min(len(data), len(prefix))
@@ -377,7 +377,7 @@ func (h *http1Codec) endReply() {
 	if !h.closing {
 		return
 	}
-	// A server that has said it will close must not process the requests behind.
+	// After Connection: close a server must not process pipelined requests, so resending is safe.
 	h.state = afterLastReply
 	for r := h.conn.Oldest(); r != nil; r = h.conn.Oldest() {
 		h.worker.resend(r)

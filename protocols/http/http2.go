@@ -50,7 +50,7 @@ type exchange struct {
 	worker    *worker
 	requestID uint64
 	reply     reply
-	missing   int64 // of the stated length
+	missing   int64 // bytes of Content-Length still to come
 	hasLength bool
 }
 

@@ -57,12 +57,12 @@ func (q *request) readsBody() bool {
 	return q.expect.json != nil || q.expect.varyingBody != nil || q.scripted != nil && q.scripted.ReadsBody()
 }
 
-// isInspected reports whether anything but its status and a plain text decides a reply's outcome.
+// isInspected reports whether a reply needs more than its status and a constant --expect-body checked.
 func (q *request) isInspected() bool {
 	return q.readsBody() || q.scripted != nil && q.scripted.Inspects()
 }
 
-// borrowed returns bytes as a string, for a callee that keeps no part of it.
+// borrowed returns data as a string without copying. The callee must keep no part of it.
 func borrowed(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
 // inspect makes the checks and captures of a reply that has the expected status, and
@@ -113,7 +113,7 @@ func (w *worker) causeAt(q *request, text string) string {
 	return q.scripted.Name + ": " + text
 }
 
-// secretsOf returns what only one user knows: its captured values and its cookies.
+// secretsOf returns a user's own secrets: its captured values and cookies.
 func (w *workload) secretsOf(user int32) []string {
 	secrets := w.placeholders.Secrets(user)
 	for _, value := range w.jars.Load(user).Values() {

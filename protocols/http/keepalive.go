@@ -14,20 +14,20 @@ import (
 
 const (
 	tickPeriod = 1100 * time.Millisecond // the most between two calls of Codec.Tick
-	// maxCrossing is how long a request and a close are taken to be on their way at most.
+	// maxCrossing is the longest that a request and a close are assumed to be in flight past each other.
 	maxCrossing = time.Second
 	// minIdle is shorter than any server's idle time-out.
 	minIdle = 10 * time.Millisecond
-	// usualMinIdle is just under the shortest idle time-out that servers come with.
+	// usualMinIdle is just under the shortest default idle time-out of common servers.
 	usualMinIdle = 900 * time.Millisecond
-	// maxCrossings is how often curl tries again when a kept connection has died.
+	// maxCrossings limits the retries after a keep-alive connection has died, as in curl.
 	maxCrossings = 5
 )
 
-// idleTimer follows the pauses of an HTTP/1.1 connection, which a server may end by closing it.
+// idleTimer tracks how long an HTTP/1.1 connection is idle, since servers close idle connections.
 type idleTimer struct {
 	since time.Duration // the last reply, or the opening
-	// limit is the pause after which the connection is not used again, or 0.
+	// limit is the idle time after which the connection is not reused, or 0.
 	limit time.Duration
 	// busy is set from the first request after a pause until the next reply is complete.
 	busy   bool
@@ -49,16 +49,16 @@ func (i *idleTimer) expiredAt(t time.Duration) bool {
 	return !i.busy && i.limit > 0 && t-i.since >= i.limit
 }
 
-// crossed reports whether a close that arrives now was probably sent before the
-// request arrived. Any other close is the target's answer to the request.
+// crossed detects the keep-alive race: a close that arrives now was probably sent before the
+// request arrived. Any other close is a failure of the request.
 func (i *idleTimer) crossed(now time.Duration) bool {
 	return i.busy && i.pause() >= minIdle && now-i.sentAt < min(i.pause(), maxCrossing)
 }
 
 func (i *idleTimer) pause() time.Duration { return i.sentAt - i.since }
 
-// crossedClose goes by the clock where the kernel leaves doubt. A request that was read has crossed
-// only after a pause as long as an idle time-out, since a proxy may have read it as the server closed.
+// crossedClose detects the race from the kernel's error, or else by timing. A request that was read counts only
+// after a pause as long as an idle time-out: a proxy may have read it as the server closed.
 func (h *http1Codec) crossedClose(err error) bool {
 	dropped := errors.Is(err, protocol.ErrClosedAfterReading) && h.idle.pause() < max(usualMinIdle, h.worker.longestPause*9/10)
 	return errors.Is(err, protocol.ErrClosedBeforeReading) || !dropped && h.idle.crossed(h.worker.shard.Now())

@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// longStreak is the number of like endings in a row that is pointed out even after others.
+	// longStreak is how many successes in a row on one page are reported even if earlier ones differed.
 	longStreak = 20
 	// countedStreak is where counting stops, so that shards do not contend for the count.
 	countedStreak = 10_000
 )
 
-// A landing notices that the successes of an operation all end on a redirect to one
-// other page, as they do when a login has expired. All shards share it.
+// A landing detects that an operation's successes all end on a redirect to the same page, as
+// they do when a login has expired. All shards share it.
 type landing struct {
 	page   atomic.Uint64 // a hash of the page on which the streak ends
 	streak atomic.Int64
@@ -42,7 +42,7 @@ func pageOf(location []byte) []byte {
 	return location
 }
 
-// recordLanding takes a success that has ended with the reply p.
+// recordLanding updates the streak for a successful request whose last reply is p.
 func (w *worker) recordLanding(p *reply, r *protocol.Request) {
 	asked, l := w.requests[r.Op], &w.landings[r.Op]
 	location := p.location
@@ -54,11 +54,11 @@ func (w *worker) recordLanding(p *reply, r *protocol.Request) {
 		return
 	}
 	page := pageOf(location)
-	// In a script it is usual to post a form and be led on, and a check would notice a wrong page.
+	// In a script, a redirect after a POST is normal, and a check would catch a wrong page.
 	if asked.scripted != nil && !w.script.loginPages[string(page)] && (asked.method != "GET" || asked.isInspected() || len(asked.expect.body) > 0) {
 		page = nil
 	}
-	// Whoever expects a redirect by its status knows about it.
+	// A redirect that --expect-status allows is intended, and so not reported.
 	if len(page) == 0 || len(p.location) > 0 && len(asked.expect.statuses) > 0 || p.request != asked && bytes.Equal(page, pageOf(w.pathOf(asked, r))) {
 		l.endStreak()
 		return

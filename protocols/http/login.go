@@ -22,7 +22,7 @@ func (sc *script) login(ctx context.Context, user int32) (time.Duration, error) 
 	if sc.program.Journeys != nil {
 		sc.program.LoggedIn(user, began, err == nil)
 	}
-	if err != nil { // the next attempt must not meet the remains of this one
+	if err != nil { // the next attempt starts without cookies
 		main.jars.Update(user, func(*cookie.Jar) *cookie.Jar { return nil })
 	}
 	return latency, err
@@ -85,10 +85,10 @@ func (b *behindLogin) login(ctx context.Context, user int32) (time.Duration, err
 	return latency, err
 }
 
-// maxIdle is how long a client keeps its connections for the next login. No server closes one sooner.
+// maxIdle is how long a client keeps its connections for the next login. It is below any server's idle time-out.
 const maxIdle = 500 * time.Millisecond
 
-// A clientPool lets a crowd log in over a few connections.
+// A clientPool lets many users log in over a few connections.
 type clientPool struct {
 	mu     sync.Mutex
 	idle   []*client

@@ -8,7 +8,7 @@ import (
 	"github.com/knee/knee/protocols/dial"
 )
 
-// A forwarder is the state of a connection to a proxy that takes the requests themselves.
+// A forwarder is the state of a connection to a proxy that forwards requests without a tunnel.
 type forwarder struct {
 	*dial.Forwarding
 	replies int
@@ -20,7 +20,7 @@ type proxyReuse struct{ reuses, closes atomic.Bool }
 
 func (h *proxyReuse) oneRequestEach() bool { return h.closes.Load() && !h.reuses.Load() }
 
-// forward addresses the request that begins at start to the proxy. Its headers are not yet ended.
+// forward puts the request at buf[start:] in absolute form and appends the proxy's header. More headers may follow.
 func (f *forwarder) forward(buf []byte, start int) []byte {
 	path := start + bytes.IndexByte(buf[start:], ' ') + 1
 	return append(slices.Insert(buf, path, []byte(f.Origin)...), f.Header...)
@@ -32,7 +32,7 @@ func (h *http1Codec) countForwarded() {
 	}
 }
 
-// proxyHungUp reports a close that belongs to the first reply, so that the requests behind were not taken.
+// proxyHungUp reports that the proxy closed right after its first reply, so later requests were not processed.
 func (h *http1Codec) proxyHungUp() bool {
 	return h.proxy != nil && h.proxy.replies == 1 && !h.worker.proxyReuse.reuses.Load() &&
 		h.worker.shard.Now()-h.idle.since < maxCrossing

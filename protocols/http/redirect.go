@@ -14,7 +14,7 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// maxOrigins bounds the ports to which redirects lead, each with connections of its own.
+// maxOrigins limits the ports that redirects may lead to, since each needs its own connections.
 const maxOrigins = 8
 
 func isRedirect(status int) bool {
@@ -90,11 +90,11 @@ func (q *request) redirected(status int, to *url.URL) *request {
 	return next.finish()
 }
 
-// A redirect is where a request has been sent on to, and by how many redirects.
+// A redirect is a request's current hop, and the number of redirects followed.
 type redirect struct {
 	request *request
 	count   int
-	// These are of the hop before.
+	// The previous hop, for loginAgain.
 	from         *request
 	fromEndpoint uint16
 }

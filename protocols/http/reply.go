@@ -32,8 +32,8 @@ type reply struct {
 	*excerpts
 }
 
-// excerpts are the parts of a reply that are kept. They are larger than all else that a
-// connection has, so it gets its own only when a reply first needs them.
+// excerpts are the parts of a reply that are kept. They are larger than the rest of a
+// connection's state, so they are allocated only when a reply first needs them.
 type excerpts struct {
 	badHeader string
 	location  []byte
@@ -46,7 +46,7 @@ type excerpts struct {
 	start      []byte // of a body that is otherwise not kept, for a failure sample
 }
 
-// noExcerpts is shared by the other connections, and never written.
+// noExcerpts is shared by connections without their own, and never written.
 var noExcerpts excerpts
 
 func (w *worker) beginReply(p *reply, q *request, id uint64, status int, firstByte time.Duration) {
@@ -76,7 +76,7 @@ func (w *worker) beginReply(p *reply, q *request, id uint64, status int, firstBy
 	}
 }
 
-// endReply gives back what was kept of a reply.
+// endReply returns a reply's buffers to the free list.
 func (w *worker) endReply(p *reply) {
 	if p.head != nil {
 		w.buffers.give(&p.head)
@@ -85,7 +85,7 @@ func (w *worker) endReply(p *reply) {
 	}
 }
 
-// hasNoBody says whether any length that the reply states is of a body that it does not carry.
+// hasNoBody reports a reply that has no body whatever its Content-Length says.
 func (p *reply) hasNoBody() bool {
 	return p.status == nethttp.StatusNoContent || p.status == nethttp.StatusNotModified || p.request.method == nethttp.MethodHead
 }
@@ -107,7 +107,7 @@ func (w *worker) takeHeader(p *reply, r *protocol.Request, name, value []byte) {
 		if len(p.encoding) > 0 {
 			p.encoding = append(p.encoding, ',')
 		}
-		// A text cannot be looked for as the bytes go by.
+		// A compressed body cannot be searched as it arrives, so keep all of it.
 		if p.encoding = append(p.encoding, value...); p.expected && !p.bodyFound && p.body == nil {
 			p.body = w.buffers.take()
 		}
@@ -136,7 +136,7 @@ func named(name []byte, want string) bool {
 	return true
 }
 
-// onlyCountsBody reports whether takeBody has no more use for the bytes themselves.
+// onlyCountsBody reports whether takeBody needs only the size of the rest of the body.
 func (p *reply) onlyCountsBody() bool {
 	return p.expected && p.bodyFound && p.stream == nil && p.body == nil && p.start == nil
 }
@@ -204,7 +204,7 @@ func (w *worker) finishReply(p *reply, r *protocol.Request) {
 	}
 }
 
-// A failure is the key of a cause, which is worded only once.
+// A failure is the key under which a cause's text is cached.
 type failure struct {
 	status            int
 	errorCode, header string
@@ -234,8 +234,8 @@ func (w *worker) cause(f failure) string {
 	return w.causes[f]
 }
 
-// errorCode finds the member of that name in the start of a JSON body. It is all
-// that tells a sidecar's or gateway's own errors from those of the service behind it.
+// errorCode returns the "errorCode" member at the start of a JSON body. Only that
+// distinguishes a sidecar's or gateway's errors from the service's.
 func (w *worker) errorCode(body []byte, user int32) string {
 	_, rest, _ := bytes.Cut(body, []byte(`"errorCode"`))
 	rest, isMember := bytes.CutPrefix(bytes.TrimSpace(rest), []byte(":"))
@@ -245,7 +245,7 @@ func (w *worker) errorCode(body []byte, user int32) string {
 		return ""
 	}
 	known, ok := w.errorCodes[string(code)]
-	if !ok && (w.cookies || w.placeholders.HasValues()) { // it may echo what only this user knows
+	if !ok && (w.cookies || w.placeholders.HasValues()) { // it may echo one of this user's secrets
 		code = []byte(redact.Hide(string(code), w.secretsOf(user)...))
 		known, ok = w.errorCodes[string(code)]
 	}

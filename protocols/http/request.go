@@ -29,12 +29,12 @@ type request struct {
 	method   string
 	host     template.Template
 	resource template.Template // path and query
-	fields   []field           // all others but Content-Length
+	fields   []field           // headers other than Host and Content-Length
 	cookie   template.Template // the Cookie header that was given, to which a jar may add
 	expect   expectation
 	stream   streamSettings
 	scripted *journey.Request // nil outside a script
-	follows  bool             // redirects
+	follows  bool             // it follows redirects
 	secure   bool
 	closes   bool // it says Connection: close
 
@@ -163,7 +163,7 @@ func (w *workload) readBody(s *settings) (string, error) {
 	return string(generatedBody(s.size)), nil
 }
 
-// generatedBody is letters at random, so that nothing on the way can compress it to nothing.
+// generatedBody returns random letters, so that compression on the way gains little.
 func generatedBody(size int) []byte {
 	body, random := make([]byte, size), rand.New(rand.NewPCG(1, 1))
 	for i := range body {
@@ -206,7 +206,7 @@ func (w *workload) headers(s *settings, body string) ([]dial.Header, error) {
 	return headers, nil
 }
 
-// overlay lets a layer repeat a name, unless a request may have that header only once.
+// overlay replaces headers by those in layer. A layer may repeat a name, except one that HTTP allows only once.
 func overlay(headers, layer []dial.Header) []dial.Header {
 	for _, header := range layer {
 		headers = slices.DeleteFunc(headers, func(h dial.Header) bool { return h.Is(header.Name) })
@@ -296,7 +296,7 @@ func (w *workload) addHeader(q *request, header dial.Header) error {
 	case header.Is("Host"):
 		q.host = value
 	case header.Is("Content-Length"): // a copied one would be wrong once the body varies
-	case header.Is("Cookie"): // a request has one such header
+	case header.Is("Cookie"): // merged, since a request may have only one
 		if text, constant := q.cookie.Constant(); text != "" || !constant {
 			value = template.Join(q.cookie, template.Literal("; "), value)
 		}

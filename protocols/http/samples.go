@@ -2,11 +2,11 @@ package http
 
 import "github.com/knee/knee/engine/protocol"
 
-// firstKept is how many replies each shard keeps the start of, before any has failed a check.
+// firstKept is how many replies per shard have their start kept in case they fail a check.
 const firstKept = 16
 
-// keepsStart reports whether to keep the start of a reply that has the expected status, and may
-// yet fail a check. Beyond the first few, that is done only once a sample has had to go without.
+// keepsStart reports whether to keep the start of a reply that has the expected status but may fail a check.
+// After the first firstKept, it does so only once a failure sample has lacked a body.
 func (w *worker) keepsStart(p *reply) bool {
 	if p.bodyFound && len(p.request.expect.badHeaders) == 0 && !p.request.isInspected() {
 		return false
@@ -30,7 +30,7 @@ func (w *worker) startOf(p *reply) []byte {
 	case p.start != nil:
 		w.startsWanted.Add(-1)
 	default:
-		w.startsWanted.Store(2) // the other samples of its cause
+		w.startsWanted.Store(2) // keep a body for this cause's remaining samples
 	}
 	return p.start
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // A script holds the requests of a setup, a login and journeys. The engine sends those of
-// journeys. The others lie outside the load, and a [client] makes them one at a time.
+// journeys; a [client] sends the others, unmeasured and one at a time.
 type script struct {
 	program    *journey.Program
 	target     *settings
@@ -130,8 +130,8 @@ func (sc *script) siteAt(place *dial.URL) (*workload, error) {
 	return site, err
 }
 
-// inherit gives a request of the setup or the login the target's headers and credentials,
-// if it goes to the target, but for those that need what has yet to be captured.
+// inherit gives a setup or login request to the target that target's headers and credentials,
+// except those that use a variable not yet captured.
 func (sc *script) inherit(s *settings, scripted *journey.Request, toTarget bool) error {
 	var defaults settings
 	if _ = option.Apply(defaults.Options()); !reflect.DeepEqual(s.shared, defaults.shared) {
@@ -146,7 +146,7 @@ func (sc *script) inherit(s *settings, scripted *journey.Request, toTarget bool)
 	}
 	given, err := sc.target.headers.Read(sc.main.inputs)
 	for _, header := range given {
-		// The target's Content-Type is that of its own bodies.
+		// The target's Content-Type describes only the load's bodies.
 		replaced := header.Is("Content-Type") || header.Is("Authorization") && s.bearer+s.basicAuth != "" ||
 			slices.ContainsFunc(own, func(h dial.Header) bool { return h.Is(header.Name) })
 		if !replaced && scripted.Has(header.Value) {
@@ -173,7 +173,7 @@ func (sc *script) trace(show func(protocol.Trace)) {
 	}
 }
 
-// prepare runs the setup, and returns the run as the load is to see it.
+// prepare runs the setup, and returns the Run that the load must use.
 func (sc *script) prepare(ctx context.Context, run protocol.Run) (protocol.Run, error) {
 	for _, site := range sc.sites {
 		site.attach(loginRun{run})
@@ -182,11 +182,11 @@ func (sc *script) prepare(ctx context.Context, run protocol.Run) (protocol.Run, 
 	c := sc.newClient()
 	defer c.close()
 	run, err := sc.program.Setup(ctx, run, c.random, c.send)
-	sc.main.jars.Update(0, func(*cookie.Jar) *cookie.Jar { return nil }) // the setup's are not the first user's
+	sc.main.jars.Update(0, func(*cookie.Jar) *cookie.Jar { return nil }) // the setup ran as user 0, who must not keep its cookies
 	return run, err
 }
 
-// loginRun keeps the places to which a login is redirected from becoming endpoints of the load.
+// loginRun ignores SetEndpoints, so that a login's redirects add no endpoints to the load.
 type loginRun struct{ protocol.Run }
 
 func (loginRun) SetEndpoints([]protocol.Endpoint) {}
@@ -208,7 +208,7 @@ func (w journeyWorker) LoginDue(user int32) bool {
 	return w.script.program.LoginDue(user, w.shard.Now())
 }
 
-// loginAgain has the user log in and send r's present hop once more, unless it has done so for r already.
+// loginAgain logs the user in again and resends r's current hop, at most once for each request.
 func (w *worker) loginAgain(r *protocol.Request, cause string) bool {
 	if !w.script.program.MayResend(r.User) {
 		return false
@@ -216,7 +216,7 @@ func (w *worker) loginAgain(r *protocol.Request, cause string) bool {
 	if w.trace != nil {
 		w.trace(protocol.Trace{Note: protocol.Note{Text: "this status asks for a new login"}})
 	}
-	// Only the refused hop is repeated, unless the hop before it redirected to a page of the login.
+	// Repeat only the refused hop, or the one before if that redirected to a login page.
 	if hop := w.redirects.Find(r); hop != nil && w.script.loginPages[string(pageOf(hop.request.resource.Append(nil, r)))] {
 		hop.request, r.Endpoint = hop.from, hop.fromEndpoint
 		if hop.count--; hop.count == 0 {

@@ -79,9 +79,9 @@ type stream struct {
 	flow    events.Flow
 	chat    *chat // nil unless tokens are timed
 	failure string
-	said    string // the bytes in which it failed
+	said    string // the start of the event that failed, for the sample
 
-	first, last byte // of the event being read
+	first, last byte // first and last non-blank byte of the current event
 
 	isJSON, hasLength bool
 }
@@ -140,7 +140,7 @@ func (s *stream) takeBody(data []byte) {
 		}
 	}
 	w.shard.Extend(r)
-	// Heartbeats alone show that a stream is endless only once they have outlasted the time-out.
+	// A stream with only heartbeats counts as endless once it has outlasted the time-out.
 	if s.chat == nil && s.failure == "" && (s.flow.Items > 0 || w.shard.Now()-r.Sent >= w.run.Timeout()) {
 		s.flow.Settle(w.shard, r)
 		w.shard.Hold(r)
@@ -168,8 +168,8 @@ func (s *stream) note(data []byte) {
 	}
 }
 
-// close takes the last event. One without its line break is whole only if it looks so, since
-// behind some proxies a server's crash is a clean end of the body.
+// close handles the last event. One without a line break must look complete, since some
+// proxies turn a server's crash into a clean end of the body.
 func (s *stream) close(r *protocol.Request) {
 	piece, midLine := s.decoder.Close()
 	plainLine := s.decoder.Format == events.Lines && s.first != '{' && s.first != '['
@@ -180,7 +180,7 @@ func (s *stream) close(r *protocol.Request) {
 	s.take(r, piece)
 }
 
-// cutStream is for a request that has ended before its reply did.
+// cutStream records the end of a request whose stream was still open.
 func (w *worker) cutStream(r *protocol.Request, how protocol.End) {
 	if s := w.flowing[r.ID]; s != nil {
 		delete(w.flowing, r.ID)

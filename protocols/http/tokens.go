@@ -50,7 +50,7 @@ type chat struct {
 	event    []byte // being read
 	flow     events.Flow
 	usage    *usage
-	reasoned bool // reasoning was among what came
+	reasoned bool // reasoning tokens were streamed
 
 	hasChoices, finished bool
 }
@@ -126,7 +126,7 @@ func (c *chat) take(w *worker, r *protocol.Request, piece events.Piece) string {
 	return ""
 }
 
-// errorType returns the type of an error, which unlike its message is the same for like ones.
+// errorType returns an error's type, which unlike its message groups similar failures.
 func errorType(event []byte) string {
 	var in struct{ Error struct{ Type string } }
 	if json.Unmarshal(event, &in) != nil || in.Error.Type == "" || len(in.Error.Type) > maxErrorCode {
@@ -145,7 +145,7 @@ func (c *chat) finish(w *worker, r *protocol.Request) string {
 	tokens := c.flow.Items
 	if c.usage == nil || c.usage.Tokens <= 0 {
 		w.shard.Count(r, w.streams.estimated, 1)
-	} else if tokens = c.usage.Tokens; !c.reasoned { // reasoning that is not sent precedes the first token
+	} else if tokens = c.usage.Tokens; !c.reasoned { // hidden reasoning precedes the first token, so subtract it
 		tokens = max(tokens-max(c.usage.Details.Reasoning, 0), 1)
 	}
 	w.streams.tokens.Correct(w.shard, &c.flow, r, min(tokens, 1<<30))

@@ -26,7 +26,7 @@ var (
 // A urlFile is a list of requests, one to a line.
 type urlFile struct {
 	groups []*urlGroup
-	// These have each line in its order, and the index of its group.
+	// Each line's path and the index of its group, in file order.
 	paths   template.List
 	groupOf []uint16
 

@@ -119,7 +119,7 @@ func (w *workload) compileFromURLs(name string, s *settings) (*request, error) {
 	}
 }
 
-// compileListed keeps the body from lines that ask for GET or HEAD.
+// compileListed compiles a request of a URL file. It drops the body for lines that ask for GET or HEAD.
 func (w *workload) compileListed(s *settings, method string, path template.Template) (*request, error) {
 	own := *s
 	own.path, own.method = "/", method

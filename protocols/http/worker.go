@@ -11,7 +11,7 @@ import (
 	"github.com/knee/knee/protocols/journey"
 )
 
-// maxHops bounds how often a target can turn one request away.
+// maxHops limits how often one request is resent or redirected. Request.Hops is a uint8.
 const maxHops = 250
 
 var offeredVersions = []string{"h2", "http/1.1"}
@@ -25,16 +25,16 @@ type worker struct {
 	causes     map[failure]string
 	errorCodes map[string]string
 	redirects  protocol.Slab[redirect]
-	flowing    map[uint64]*stream // by request, until they are finished
+	flowing    map[uint64]*stream // open streams, by request ID
 
-	longestPause time.Duration // after which a connection was still answered
+	longestPause time.Duration // the longest idle time that a connection has survived
 	knownHeaders knownHeaders
 	buffers      buffers
 	startsKept   int
 	decompressor decompressor
 	inspected    journey.Reply
-	tried        int    // requests, while tracing
-	version      string // of HTTP, likewise
+	tried        int    // requests drawn, while tracing
+	version      string // HTTP version, while tracing
 
 	// These are scratch space.
 	wanted, body, path, location, givenCookie, cookie, fields []byte
@@ -111,7 +111,7 @@ func (w *worker) openHTTP1(link protocol.Link, call dial.Call) protocol.Link {
 	return link
 }
 
-// requestFor returns what r asks for on its present hop.
+// requestFor returns the request for r's current hop.
 func (w *worker) requestFor(r *protocol.Request) *request {
 	if to := w.redirects.Find(r); to != nil {
 		return to.request
@@ -122,7 +122,7 @@ func (w *worker) requestFor(r *protocol.Request) *request {
 	return w.requests[r.Op]
 }
 
-// bodyOf returns bytes that last until the next call, or for ever if the body is fixed.
+// bodyOf returns r's body. One that varies is valid only until the next call.
 func (w *worker) bodyOf(q *request, r *protocol.Request) []byte {
 	if !q.bodyVaries {
 		return q.fixedBody

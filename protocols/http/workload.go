@@ -72,7 +72,7 @@ type workload struct {
 	script     *script              // nil without one
 	trace      func(protocol.Trace) // likewise
 	proxyReuse proxyReuse
-	// startsWanted is how many failure samples are still to have the start of a reply with the expected status.
+	// startsWanted is how many more failure samples need a body; see keepsStart.
 	startsWanted atomic.Int32
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-// A Bench drives one codec of requests and replies, and lists what comes of them in order.
+// A Bench drives one request-reply codec, and records its outcomes in order.
 type Bench struct {
 	Shard
 	Worker protocol.Worker // draws the requests, if not nil
@@ -21,10 +21,10 @@ type Bench struct {
 	Err    error
 }
 
-// NewBench returns a bench that waits for its codec.
+// NewBench returns a bench without a codec; see Open.
 func NewBench() *Bench { return &Bench{Shard: Shard{Run: new(Run)}} }
 
-// Open takes up the codec.
+// Open attaches the codec.
 func (b *Bench) Open(codec protocol.Codec) *Bench {
 	b.Codec = codec
 	codec.Opened(b)
@@ -73,7 +73,7 @@ func (b *Bench) Expire() *Bench {
 	return b
 }
 
-// Outcome closes the connection as a target would, and tells all that has happened.
+// Outcome closes the connection as a target would, and returns all events.
 func (b *Bench) Outcome() string {
 	b.Codec.Closed(b, cmp.Or(b.Err, io.EOF))
 	if b.Err != nil {
@@ -82,7 +82,7 @@ func (b *Bench) Outcome() string {
 	return strings.Join(b.Events, ", ")
 }
 
-// Reset forgets what has happened, and keeps the memory.
+// Reset clears the events and the written bytes, and keeps their memory.
 func (b *Bench) Reset() { b.Written, b.Events = b.Written[:0], b.Events[:0] }
 
 func (b *Bench) end(r *protocol.Request, event string) {

@@ -20,7 +20,7 @@ import (
 // Timeout is that of every Run.
 const Timeout = 2 * time.Second
 
-// A Run is one agent's run. Its zero value is outside a fleet, on a clock that stands at At.
+// A Run is a fake protocol.Run. Its zero value has no fleet, and a clock stopped at At.
 type Run struct {
 	protocol.Run
 	At            time.Duration
@@ -58,7 +58,7 @@ type Figures struct {
 	Timed    [4]int // samples of each timer
 }
 
-// A Shard is also the one connection of a test that needs no more.
+// A Shard is a fake protocol.Shard, and also a protocol.Conn for tests with one connection.
 type Shard struct {
 	protocol.Shard
 	protocol.Conn
@@ -96,7 +96,7 @@ func (s *Shard) RunPosted() {
 	s.posted = s.posted[:0]
 }
 
-// Feed offers a codec the parts in turn, and again what it leaves.
+// Feed passes the parts to a codec in turn, with unconsumed bytes carried over.
 func (s *Shard) Feed(codec protocol.Codec, parts ...[]byte) error {
 	var pending []byte
 	for _, part := range parts {
@@ -109,7 +109,7 @@ func (s *Shard) Feed(codec protocol.Codec, parts ...[]byte) error {
 	return nil
 }
 
-// Split draws a way to cut data.
+// Split cuts data into parts of random sizes.
 func Split(t *rapid.T, data []byte) (parts [][]byte) {
 	for most := rapid.SampledFrom([]int{1, 3, 50, 1000}).Draw(t, "longest"); len(data) > 0; {
 		size := min(len(data), rapid.IntRange(1, most).Draw(t, "size"))

@@ -48,7 +48,7 @@ func (s *Script) Reply(stream uint32, status, body string) {
 	_ = s.WriteData(stream, true, []byte(body))
 }
 
-// SentFrames has the library read the HTTP/2 that the codec has written since the last call.
+// SentFrames describes the HTTP/2 frames that the codec has written since the last call.
 func (b *Bench) SentFrames(t testing.TB) string {
 	t.Helper()
 	var seen []string

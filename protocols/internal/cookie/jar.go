@@ -22,8 +22,8 @@ const (
 
 // A Jar is one user's cookies. Its zero value is empty, and so is a nil *Jar. Only Set changes it.
 type Jar struct {
-	// Longer paths come first, then older cookies. An expired cookie stays until its
-	// room is needed, because it still overrides a given one.
+	// Longer paths come first, then older cookies. An expired cookie stays until it is evicted,
+	// because it still overrides one from the user's Cookie header.
 	cookies []cookie
 }
 
@@ -85,7 +85,7 @@ func (j *Jar) all() []cookie {
 	return j.cookies
 }
 
-// expiresAbout allows an error of 1% of the time left, since a sliding session is renewed by every reply.
+// expiresAbout tolerates 1% of the time left, so that a sliding session does not copy the jar on every reply.
 func (c *cookie) expiresAbout(t, now int64) bool {
 	return max(t, c.expires) <= now || now < c.expires && c.expires <= t && t-c.expires <= (c.expires-now)/100
 }
@@ -163,7 +163,7 @@ func (j *Jar) scope(u URL, attribute []byte) (domain string, hostOnly, ok bool) 
 	return u.Host, true, u.Backend
 }
 
-// isPublicSuffix asks the list, which allocates, only about a domain that is new to the jar.
+// isPublicSuffix looks up only domains that are new to the jar, since the look-up allocates.
 func (j *Jar) isPublicSuffix(domain string) bool {
 	if slices.ContainsFunc(j.all(), func(c cookie) bool { return c.domain == domain && !c.hostOnly }) {
 		return false
@@ -214,7 +214,7 @@ func (j *Jar) Get(name string, now time.Time) (value string, ok bool) {
 	return "", false
 }
 
-// Values lists those of all cookies.
+// Values returns the values of all cookies.
 func (j *Jar) Values() (values []string) {
 	for _, c := range j.all() {
 		values = append(values, c.value)

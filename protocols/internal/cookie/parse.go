@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A setCookie is a Set-Cookie header, whose bytes it shares.
+// A setCookie is a parsed Set-Cookie header. Its slices point into the header.
 type setCookie struct {
 	name, value, domain, path []byte
 	expires                   int64 // in Unix milliseconds
@@ -105,7 +105,7 @@ func parseDate(text []byte) (time.Time, bool) {
 	}
 	date := time.Date(year, time.Month(month), day, clock[0], clock[1], clock[2], 0, time.UTC)
 	hour, minute, second := date.Clock()
-	// A part that is out of range has been carried into the next.
+	// time.Date normalizes parts that are out of range, so check that none has changed.
 	return date, hasClock && month > 0 && year >= 1601 && date.Day() == day && clock == [3]int{hour, minute, second}
 }
 

@@ -6,21 +6,21 @@ import "bytes"
 // A Format is how a stream is cut into events.
 type Format uint8
 
-// The formats. An Unknown one is told from the first line.
+// The formats. Unknown is detected from the first line.
 const (
 	Unknown Format = iota
 	ServerSent
 	Lines
 )
 
-// A Decoder finds the events of a stream. It holds no line, so their length does not matter.
+// A Decoder finds the events of a stream. It buffers no line, so lines may have any length.
 type Decoder struct {
 	Format Format
 
 	state   lineState
 	word    [len("\ufeffretry:")]byte // the start of a line, or an event's type
 	size    uint8                     // of word
-	afterCR bool                      // so a line feed ends no line
+	afterCR bool                      // the last byte was CR, so skip an LF
 	hasData bool
 	failed  bool
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// A Series names the figures of something that streams bring, such as events or tokens.
+// A Series holds the indexes of the timers and counters for one kind of streamed item: events or tokens.
 type Series struct {
 	first, gap     int // timers
 	counted, after int // counters
@@ -20,18 +20,18 @@ type Series struct {
 func Declare(item, gap string, timers *[]string, counters *[]protocol.Counter) Series {
 	s := Series{first: len(*timers), gap: len(*timers) + 1, counted: len(*counters), after: len(*counters) + 1}
 	*timers = append(*timers, "first-"+item, gap)
-	// What comes while the last requests end must not be divided by the measured time.
+	// Items that arrive after the measurement are counted apart, so that they do not inflate the rate.
 	*counters = append(*counters, protocol.Counter{Name: item + "s", Unit: stats.Count}, protocol.Counter{Name: item + "s_after_end", Unit: stats.Count})
 	return s
 }
 
-// A Flow is one stream's place in a series.
+// A Flow is one stream's state within a Series.
 type Flow struct {
 	First, Last time.Duration
 	Items       int64
 	counted     int64
 	longest     time.Duration // of its gaps
-	awaited     bool          // it is among the streams without an event
+	awaited     bool          // it is counted by CountEventless
 }
 
 // Add records an item that has just come, and starts the stream's time-out again.
@@ -57,15 +57,15 @@ func (s Series) Add(shard protocol.Shard, f *Flow, r *protocol.Request) {
 	shard.Extend(r)
 }
 
-// Cut is for a stream that knee has ended. If it had waited far longer for its next item
-// than ever before, that is a gap too, or a stream that stalls behind its heartbeats would have none.
+// Cut is called for a stream that knee has ended. An unusually long final wait is recorded as a
+// gap; otherwise a stream that stalls but sends heartbeats would show none.
 func (s Series) Cut(shard protocol.Shard, f *Flow, r *protocol.Request, how protocol.End) {
 	if waited := shard.Now() - f.Last; (how == protocol.OK || how == protocol.Cancelled) && f.Items > 0 && waited > max(2*f.longest, time.Second) {
 		shard.TimeNow(r, s.gap, waited)
 	}
 }
 
-// Correct replaces a stream's count of items by the true one, which is spread over them evenly.
+// Correct replaces a stream's item count by the true one, split in proportion between during and after the measurement.
 func (s Series) Correct(shard protocol.Shard, f *Flow, r *protocol.Request, items int64) {
 	if f.Items > 0 {
 		more := items - f.Items
@@ -75,8 +75,8 @@ func (s Series) Correct(shard protocol.Shard, f *Flow, r *protocol.Request, item
 	}
 }
 
-// Settle is for a stream that succeeds or is held. One without an item so far is counted,
-// so that the first items of the others do not speak for it.
+// Settle is called for a stream that succeeds or is held. One without items is counted as
+// eventless, since the first-item timer has no sample of it.
 func (f *Flow) Settle(shard protocol.Shard, r *protocol.Request) {
 	if f.Items == 0 && !f.awaited {
 		f.awaited = true
@@ -105,7 +105,7 @@ func (s Series) Advise(totals protocol.Totals) (remarks []string) {
 	if total.Requests.TimedOut > 0 {
 		remarks = append(remarks, "A stream times out when it is silent for --timeout: raise that if the target's events or heartbeats are further apart.")
 	}
-	// Events that came in one read have no gap at all.
+	// Events that arrive in one read have a gap of 0.
 	switch first, gaps := total.Timer(s.first), total.Timer(s.gap); {
 	case gaps.Count() > 0 && gaps.Percentile(75) == 0 && first.Percentile(50) > 50*time.Millisecond:
 		remarks = append(remarks, "Most events came at once, after a wait. "+buffering)

@@ -20,12 +20,11 @@ const (
 	maxFrame      = 16 << 10 // the protocol's default, both ways
 	defaultWindow = 65535
 	maxWindow     = 1<<31 - 1
-	// receiveWindow is so large that knee never slows a reply. It costs no memory,
-	// since bodies are passed over as they come.
+	// receiveWindow is so large that flow control never slows a reply. It costs no memory, since
+	// bodies are not buffered.
 	receiveWindow = 1 << 30
-	// A target's windows may far exceed what it has read, and the difference would
-	// pile up here. So a probe is sent after every few megabytes of bodies, and sending
-	// pauses while too many are unanswered.
+	// A target's windows may far exceed what it has read, and the difference would queue here. So a probe
+	// follows every few megabytes of bodies, and sending pauses while too many are unanswered.
 	uploadProbeEvery = 4 << 20
 	maxUnconfirmed   = 4 * uploadProbeEvery
 	// maxStreamsEver is the number of stream identifiers that a client has.
@@ -48,10 +47,10 @@ type conn struct {
 
 	decoder  headerDecoder
 	block    headerBlock
-	received int // of the connection's receive window
+	received int // bytes used of the connection's receive window
 
-	acks     int     // to pings and settings, since the last reply
-	probes   []int64 // the bytes that each unanswered one will confirm, oldest first
+	acks     int     // PING and SETTINGS acks sent since the last reply
+	probes   []int64 // for each unanswered probe, the bytes that it confirms; oldest first
 	probing  bool    // a request has timed out, and no probe has been answered since
 	probedAt time.Duration
 }
@@ -69,7 +68,7 @@ type stream struct {
 	status    int
 	inBody    bool // the final headers have come
 	headBytes int
-	received  int // of the stream's receive window
+	received  int // bytes used of the stream's receive window
 }
 
 // NewCodec returns the codec for a connection that has had the client's preface.
@@ -80,7 +79,7 @@ func (c *Client) NewCodec() protocol.Codec {
 		sendWindow: defaultWindow, streamWindow: defaultWindow,
 	}
 	if c.NoPings {
-		codec.probes = []int64{0} // the settings of the preface are answered first
+		codec.probes = []int64{0} // the first SETTINGS ack is for the preface, not for a probe
 	}
 	return codec
 }
@@ -137,8 +136,8 @@ func readSetting(setting []byte) (http2.SettingID, uint32) {
 	return http2.SettingID(binary.BigEndian.Uint16(setting)), binary.BigEndian.Uint32(setting[2:])
 }
 
-// streamLimit is never 0, which to the engine is no limit. A target that allows no
-// stream refuses the one.
+// streamLimit is at least 1, since to the engine 0 means no limit. A target that allows no
+// streams will refuse that one.
 func streamLimit(setting uint32) int { return int(max(1, min(setting, maxStreamsEver))) }
 
 func (c *conn) Opened(link protocol.Conn) {
@@ -192,7 +191,7 @@ func (c *conn) Transcribe(r *protocol.Request) protocol.Transcript {
 	return protocol.Transcript{}
 }
 
-// Expired cancels the request's stream, and asks whether the connection still lives.
+// Expired cancels the request's stream, and probes whether the connection is alive.
 func (c *conn) Expired(_ protocol.Conn, r *protocol.Request) {
 	for _, s := range c.streams {
 		if s.requestID == r.ID {
@@ -208,7 +207,7 @@ func (c *conn) Expired(_ protocol.Conn, r *protocol.Request) {
 	}
 }
 
-// appendProbe writes a frame that the target must answer once it has read this far.
+// appendProbe appends a PING or an empty SETTINGS frame. Its ack proves that the target has read this far.
 func (c *conn) appendProbe(buf []byte, confirms int64) []byte {
 	c.probes = append(c.probes, confirms)
 	if c.client.NoPings {

@@ -19,7 +19,7 @@ type Client struct {
 	Shard       protocol.Shard
 	Timeout     time.Duration
 	NewExchange func() Exchange
-	// Opened, if not nil, is called for each connection that the shard takes up.
+	// Opened, if not nil, is called on the shard for each new connection.
 	Opened func()
 	// NoPings is for targets that close a connection that pings. They are probed with
 	// empty SETTINGS frames, which must be answered just the same.
@@ -35,26 +35,26 @@ type Client struct {
 // its outcome, and none is called for one that timed out or lost its connection.
 // It may also be a protocol.Transcriber.
 type Exchange interface {
-	// Begin forgets the last request, and returns what to send for r.
+	// Begin resets the exchange, and returns what to send for r.
 	Begin(r *protocol.Request) Request
-	// Status starts a reply, which below 200 is an interim one.
+	// Status starts a reply. One below 200 is interim.
 	Status(status int)
 	// Field takes any other header or trailer. An error closes the connection.
 	Field(name, value []byte, in Block) error
 	// Data takes a part of the body. False cancels the stream, and End follows.
 	Data(part []byte) (more bool)
 
-	// End is for a reply that is over.
+	// End is called when the reply is complete.
 	End(r *protocol.Request)
-	// Reset is for a stream that the target has reset.
+	// Reset is called when the target has reset the stream.
 	Reset(r *protocol.Request, code http2.ErrCode)
-	// Resend is for a request that the target, going away, says it has not taken.
+	// Resend is called for a request that a GOAWAY says was not processed.
 	Resend(r *protocol.Request)
 }
 
-// A Request is what is sent on a stream. Its bytes must last until the next Begin.
+// A Request is what is sent on a stream. Its bytes must stay valid until the next Begin.
 type Request struct {
-	// Head is nil if nothing can be sent. The outcome is then the exchange's to post.
+	// Head is nil if nothing can be sent. The exchange must then post the outcome itself.
 	Head *Head
 	// Extra holds further fields, from AppendField.
 	Extra []byte
@@ -63,7 +63,7 @@ type Request struct {
 	FixedBody bool
 	// AlwaysData ends the request with a DATA frame even if Body is empty.
 	AlwaysData bool
-	// Last has the connection replaced after this request.
+	// Last retires the connection after this request.
 	Last bool
 }
 
@@ -73,7 +73,7 @@ type Block struct {
 	Last     bool // the stream ends with it
 }
 
-// CodeName groups the codes that the protocol does not define.
+// CodeName names an error code. Undefined codes share one name, so that their failures group.
 func CodeName(code http2.ErrCode) string {
 	if code > http2.ErrCodeHTTP11Required {
 		return "unknown code"

@@ -10,8 +10,8 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// A Head is the fields of one kind of request, apart by whether they vary.
-// Connections know it by its address, so it must not change once it is in use.
+// A Head is the headers of one kind of request, split into fixed and varying ones. Connections
+// cache its encoding by pointer, so it must not change once in use.
 type Head struct {
 	fixed                  []hpack.HeaderField
 	varyingPseudo, varying []field
@@ -59,18 +59,18 @@ func (h *Head) Text(r *protocol.Request) []byte {
 	return fmt.Appendf(nil, "%s %s HTTP/2\nhost: %s\n%s", pseudo[":method"], pseudo[":path"], pseudo[":authority"], lines)
 }
 
-// Forbidden reports a header that concerns an HTTP/1.1 connection.
+// Forbidden reports a connection-specific header, which HTTP/2 forbids.
 func Forbidden(name string) bool {
 	return slices.Contains([]string{"connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"}, name)
 }
 
-// headerBlock returns bytes that last until the next call.
+// headerBlock encodes a request's headers. The result is valid until the next call.
 func (c *conn) headerBlock(q *Request, r *protocol.Request) []byte {
 	fixed := c.encoder.encode(q.Head)
 	if len(q.Head.varyingPseudo)+len(q.Head.varying)+len(q.Extra) == 0 {
 		return fixed
 	}
-	// A change of the table's size must lead the block, and pseudo-headers the rest.
+	// HPACK table size updates must come first, and pseudo-headers before other fields.
 	resizes := fixed
 	for resizes[0]&0xe0 == 0x20 {
 		_, resizes = readInteger(resizes, 5)

@@ -22,7 +22,7 @@ type headerField struct{ name, value []byte }
 // size is what the field counts for in a table or a header list.
 func (f headerField) size() int { return len(f.name) + len(f.value) + entryOverhead }
 
-// staticFields is HPACK's fixed table, as the library has it.
+// staticFields is HPACK's static table, read out of x/net's decoder.
 var staticFields = func() (fields []headerField) {
 	decoder := hpack.NewDecoder(0, func(f hpack.HeaderField) {
 		fields = append(fields, headerField{[]byte(f.Name), []byte(f.Value)})
@@ -37,7 +37,7 @@ var staticFields = func() (fields []headerField) {
 // A headerDecoder reads HPACK. Unlike the library's, it makes no string of each
 // field, and so allocates nothing once its table has filled.
 type headerDecoder struct {
-	// The table is oldest first. What it evicts stays in front until compact.
+	// The dynamic table, oldest first. Evicted entries stay at the front until compact.
 	entries     []tableEntry
 	text        []byte
 	evicted     int
@@ -133,8 +133,8 @@ func (d *headerDecoder) compact() {
 	}
 }
 
-// A huffmanCache remembers recent strings, since servers such as nginx spell out
-// the same ones in every reply, and decoding them is most of a reply's cost.
+// A huffmanCache caches decoded strings. Servers such as nginx send the same literals in every
+// reply, and Huffman decoding is most of a reply's cost.
 type huffmanCache struct {
 	byLength [32]struct {
 		coded []byte
@@ -166,8 +166,8 @@ func (c *huffmanCache) readString(block []byte) (text, rest []byte, err error) {
 	return known.plain.Bytes(), rest, nil
 }
 
-// readInteger reads a number that begins in the low bits of a byte. It returns -1
-// for one that is cut off or absurd.
+// readInteger reads an HPACK integer with a prefix of so many bits. It returns -1 for one that
+// is truncated or too large.
 func readInteger(block []byte, prefix uint) (n int, rest []byte) {
 	if len(block) == 0 {
 		return -1, nil
@@ -196,7 +196,7 @@ func appendInteger(buf []byte, prefix uint, n int) []byte {
 	return append(buf, byte(n))
 }
 
-// AppendField writes a field that varies, and so would only churn the table.
+// AppendField appends a literal field without indexing, since a varying value would churn the dynamic table.
 func AppendField(buf []byte, name string, value []byte) []byte {
 	buf = append(appendInteger(append(buf, 0), 7, len(name)), name...)
 	return append(appendInteger(buf, 7, len(value)), value...)
@@ -221,7 +221,7 @@ func (e *headerEncoder) setTableSize(size uint32) {
 	clear(e.settled)
 }
 
-// encode returns bytes that last until the next call.
+// encode encodes head's fixed fields. The result is valid until the next call.
 func (e *headerEncoder) encode(head *Head) []byte {
 	if block, ok := e.settled[head]; ok {
 		return block
@@ -230,8 +230,8 @@ func (e *headerEncoder) encode(head *Head) []byte {
 	for _, f := range head.fixed {
 		_ = e.library.WriteField(f) // a bytes.Buffer cannot fail
 	}
-	// Only references to the table take one byte a field. The limit is for
-	// redirects, each of which has a new head.
+	// More than one byte a field means that the table may have changed, which invalidates the
+	// cache. The size limit is for redirects, each of which has a new head.
 	if e.out.Len() > len(head.fixed) || len(e.settled) > 256 {
 		clear(e.settled)
 	} else {

@@ -14,7 +14,7 @@ import (
 	"github.com/knee/knee/protocols/internal/httphead"
 )
 
-// maxAcks bounds what a target can make knee write, and perhaps never read.
+// maxAcks limits the acks between two replies, against PING and SETTINGS floods.
 const maxAcks = 100_000
 
 var (
@@ -151,7 +151,7 @@ func (c *conn) readData(f frame) error {
 	return nil
 }
 
-// consume opens a receive window again once half of it is used.
+// consume sends a WINDOW_UPDATE once half of a receive window is used.
 func (c *conn) consume(stream uint32, received *int, n int) {
 	if *received += n; *received >= receiveWindow/2 {
 		c.write(http2.FrameWindowUpdate, stream, uint32(*received))
@@ -195,7 +195,7 @@ func (c *conn) readHeaders(f frame) (err error) {
 	return nil
 }
 
-// readFields decodes a block even for a stream that has gone, to keep the table in step.
+// readFields decodes a block even for a closed stream, to keep the HPACK table in sync.
 func (c *conn) readFields(s *stream, block []byte) error {
 	for len(block) > 0 {
 		f, rest, err := c.decoder.next(block)
@@ -257,7 +257,7 @@ func (c *conn) readGoAway(f frame) error {
 	return nil
 }
 
-// Closed sends everything again if the target has said that it took nothing.
+// Closed resends all requests if a GOAWAY said that none was processed.
 func (c *conn) Closed(_ protocol.Conn, err error) {
 	if errors.Is(err, errEarlyGoAway) {
 		c.resendAfter(0)

@@ -85,7 +85,7 @@ func (c *conn) appendBody(buf []byte, s *stream, inSend bool) []byte {
 	}
 }
 
-// appendBlocked gives the windows to the bodies that wait, oldest first.
+// appendBlocked appends the bodies that were waiting for flow control, oldest first.
 func (c *conn) appendBlocked(buf []byte, inSend bool) []byte {
 	if c.sendWindow <= 0 {
 		return buf

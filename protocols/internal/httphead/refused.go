@@ -9,7 +9,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-// Refused adds to err the response that it is about, of whose body it reads the start.
+// Refused wraps err with a transcript of the response. It reads the start of the body.
 func Refused(err error, response *http.Response) error {
 	body, readErr := io.ReadAll(io.LimitReader(response.Body, protocol.MaxBody+1))
 	return &protocol.TranscribedError{Err: err, Transcribe: func() (t protocol.Transcript) {
