@@ -22,7 +22,7 @@ func (in *messageReader) appendInvocation(w *workload, buf, id []byte, method st
 	buf = append(append(append(buf, `{"H":"`...), in.classic.hub...), `","M":"`...)
 	buf = append(append(append(append(buf, method...), `","A":`...), arguments...), `,"I":"`...)
 	if buf = append(append(buf, id...), '"', '}'); !in.framed {
-		buf = append(buf, recordSeparator) // which the transport cuts at, and does not send
+		buf = append(buf, recordSeparator) // the transport splits at it, and does not send it
 	}
 	return buf
 }
@@ -52,7 +52,7 @@ func (c *classicSession) read(record []byte, take func(m message, size int)) err
 			reconnect = string(value) == "1"
 		}
 	})
-	// The letters mean other things in a result than in an envelope.
+	// The one-letter keys mean different things in a result and in an envelope.
 	switch {
 	case err != nil, bytes.HasPrefix(result.id, []byte("P|")): // progress
 		return err

@@ -132,7 +132,7 @@ func (w *workload) abort(c *classicSession) {
 	<-w.aborting
 }
 
-// A classicCodec is the codec of a connection that must be aborted once it has closed.
+// A classicCodec is a codec whose CleanUp sends the classic protocol's abort request.
 type classicCodec struct{ *codec }
 
 func (c classicCodec) CleanUp() { c.abort(c.classic) }

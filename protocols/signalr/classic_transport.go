@@ -18,8 +18,8 @@ import (
 // maxClassicSends bounds the sockets of one connection. Each send has one until its method returns.
 const maxClassicSends = 256
 
-// A classicStream is a classic HTTP transport as a net.Conn. Messages come by an event stream
-// or by polls, and results in the answers to sends. It gives them all as separated records.
+// A classicStream is a classic HTTP transport as a net.Conn. Messages come by server-sent events or long
+// polling, and results in the responses to sends. Read returns both as separated records.
 type classicStream struct {
 	httpConn
 	session *classicSession
@@ -44,7 +44,7 @@ func (w *workload) openClassicStream(dialing context.Context, session *classicSe
 	return s
 }
 
-// pass hands on a whole message in one write, so that no other comes between its parts.
+// pass gives Read a whole message in one write, so that messages do not interleave.
 func (s *classicStream) pass(message []byte) error {
 	if message = bytes.TrimSpace(message); len(message) == 0 || string(message) == "initialized" {
 		return nil
@@ -96,7 +96,7 @@ func (s *classicStream) poll() error {
 			return err
 		}
 		cursor := envelope.C
-		_ = json.Unmarshal(message, &envelope) // the codec judges the message
+		_ = json.Unmarshal(message, &envelope) // the codec reports a malformed message
 		if err := s.pass(message); err != nil {
 			return err
 		}
@@ -126,8 +126,8 @@ func (s *classicStream) post(ctx context.Context, step string, form url.Values) 
 
 func (s *classicStream) Read(p []byte) (int, error) { return s.records.Read(p) }
 
-// Write posts each record at once, as Microsoft's clients do. One after another, a call
-// would wait for the method of the one before.
+// Write posts each record concurrently, as Microsoft's clients do. In sequence, each call
+// would wait for the previous method to return.
 func (s *classicStream) Write(p []byte) (int, error) {
 	s.unsent = append(s.unsent, p...)
 	for {

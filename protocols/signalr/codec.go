@@ -234,7 +234,7 @@ func (c *codec) Leave(conn protocol.Conn) bool {
 	if c.Tracker != nil && !c.Tracker.Leave(&c.member) {
 		return false
 	}
-	// Methods that are still running may yet show that a callback was not theirs.
+	// Wait for running methods, whose callbacks may reveal a mismatch.
 	if c.order != nil && (c.order.InDoubt() || c.running > 0) {
 		return false
 	}

@@ -101,7 +101,7 @@ func (c *client) send(records []byte) error {
 	return err
 }
 
-// await reads until done, and shows take the invocations and completions meanwhile.
+// await reads until done, and passes each message to take.
 func (c *client) await(take func(message), done func() bool) (err error) {
 	c.link.Early, err = frame.Await(c.link.Socket, c.link.Early, func(data []byte) (int, bool, error) {
 		used, err := c.read(c.workload, &c.buffers, frame.Direct{Socket: c.link.Socket}, data, func(m message, _ int) {
@@ -165,10 +165,9 @@ func (c *client) invoke(method string, arguments []byte) (result string, refused
 	return result, refused, err
 }
 
-// joinAudience joins the slot's group, and learns the connection's id. A hub answers the
-// handshake before it lists the connection, so only a completion, even one that
-// says there is no such method, proves that a broadcast will reach it, and that a
-// greeting will not be taken for a reply.
+// joinAudience joins the slot's group, and learns the connection's id. A hub answers the handshake before it
+// registers the connection. Only a completion, even one for an unknown method, proves that broadcasts will arrive
+// and that any greeting has passed.
 func (c *client) joinAudience(ctx context.Context, slot int) error {
 	group := fanout.AppendGroupName(nil, c.Plan.GroupOf(slot))
 	if c.service != nil {

@@ -34,7 +34,7 @@ var (
 	errTooMuch  = errors.New("the hub has left over 512 MB of messages unfinished")
 )
 
-// A message is a hub message. Its slices lie in the record that it was read from.
+// A message is a hub message. Its slices point into the record that it was read from.
 type message struct {
 	kind      int64
 	id        []byte // nil if it has none
@@ -45,7 +45,7 @@ type message struct {
 	problem   string
 }
 
-// fail leaves a long text out, since cutting it could leave part of a secret.
+// fail records an error. A long text is dropped, since truncating could leave part of a secret.
 func (m *message) fail(problem string) {
 	if m.failed, m.problem = true, problem; len(problem) > maxErrorText {
 		m.problem = "an error text of over 64 KB"
@@ -70,7 +70,7 @@ type encoding interface {
 // arrives in parts.
 type splitter struct {
 	partial    []byte
-	charged    int // to splitBuffers.held
+	charged    int // bytes counted in splitBuffers.held
 	handshaken bool
 }
 
@@ -131,7 +131,7 @@ func (s *splitter) keep(bufs *splitBuffers, rest []byte) error {
 	return nil
 }
 
-// charge sets the splitter's part of what is held, and returns the whole.
+// charge sets the splitter's share of bufs.held, and returns the new total.
 func (s *splitter) charge(bufs *splitBuffers, size int) int64 {
 	change := size - s.charged
 	s.charged = size

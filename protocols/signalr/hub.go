@@ -68,7 +68,7 @@ func parseName(text string) (string, error) {
 	return text, nil
 }
 
-// A hub says what to invoke, and what answers it.
+// A hub holds the methods to invoke, and the callback that answers them.
 type hub struct {
 	calls    []call // indexed by Request.Op
 	callback []byte // nil when completions are timed
@@ -78,11 +78,11 @@ type hub struct {
 	streams  bool
 }
 
-// awaitsCompletions reports whether invocations have an id, without which a hub keeps
-// its errors to itself. Those of Microsoft's benchmark have none, and so are the same load here.
+// awaitsCompletions reports whether invocations have an id, without which a hub reports no errors.
+// Microsoft's benchmark sends none, so knee sends none to its hubs either.
 func (h *hub) awaitsCompletions() bool { return h.custom || h.callback == nil }
 
-// byOrder reports whether a callback holds nothing that names its invocation.
+// byOrder reports whether callbacks must be matched by order, since they carry no payload.
 func (h *hub) byOrder() bool { return len(h.calls) > 0 && h.callback != nil && !h.carries }
 
 type call struct {

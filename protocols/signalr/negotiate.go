@@ -121,7 +121,7 @@ func (c *webClient) movedTo(response *http.Response) *url.URL {
 	return next
 }
 
-// follow takes up the token and the address that an answer gives. Either may come alone.
+// follow applies the token and the redirect URL of a negotiate response. Either may be absent.
 func (c *webClient) follow(n negotiation) error {
 	if !httpguts.ValidHeaderFieldValue(n.AccessToken) {
 		return errors.New("negotiate: the access token holds a control character")

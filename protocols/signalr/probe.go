@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// probeTries lets a hub through that fails or loses only some messages.
+	// probeTries tolerates a hub that fails or loses only some messages.
 	probeTries = 3
 	// callbackWait is how long the first probe waits for its callback after its completion.
 	callbackWait = time.Second
@@ -24,8 +24,8 @@ const (
 // A mismatch is a wrong answer to a probe, which is worth trying again.
 type mismatch struct{ error }
 
-// probe sends one message of each scenario. A hub ignores an invocation without an
-// id that it cannot serve, so a run against the wrong hub would be silence.
+// probe sends one message of each scenario before the run. A hub silently ignores a bad
+// invocation that has no id, so a run against the wrong hub would only time out.
 func (w *workload) probe(ctx context.Context) error {
 	for op := range w.Plan.Mix {
 		var err error

@@ -13,7 +13,7 @@ import (
 	"github.com/knee/knee/protocols/internal/fanout"
 )
 
-// maxRESTConnections bounds the files that a stalled service can take up.
+// maxRESTConnections limits the sockets that a stalled service can tie up.
 const maxRESTConnections = 4096
 
 // A restCall is a request to the service's data plane. Its path is below the hub's.

@@ -76,7 +76,7 @@ func (s *settings) Workload(from protocol.Target) (protocol.Workload, error) {
 	if w.hub, err = s.describeHub(base, from.Inputs, w.service != nil); err != nil {
 		return nil, err
 	}
-	if len(w.hub.calls) > 0 { // those of a mix differ only in their address
+	if len(w.hub.calls) > 0 { // the calls of a mix differ only in their recipient
 		w.SetMessage(&w.hub.calls[0].arguments, s.hubProtocol != messagePack)
 	}
 	return w, cmp.Or(s.check(w), base.Templates.Check())

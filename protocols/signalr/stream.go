@@ -145,13 +145,13 @@ func (s *stream) Close() error {
 	return nil
 }
 
-// An httpConn is what makes an HTTP transport a net.Conn, beside reading, writing and closing.
+// An httpConn has the net.Conn methods that the HTTP transports share.
 type httpConn struct {
 	ctx   context.Context
 	abort context.CancelFunc
 }
 
-// SetDeadline knows only a deadline that has passed, which is how a login is broken off.
+// SetDeadline supports only a deadline in the past, with which dial.During cancels a login.
 func (s *httpConn) SetDeadline(t time.Time) error {
 	if !t.IsZero() && t.Before(time.Now()) {
 		s.abort()

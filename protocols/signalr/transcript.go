@@ -13,7 +13,7 @@ func (c *codec) Transcribe(r *protocol.Request) protocol.Transcript {
 	}
 	call := &c.hub.calls[r.Op]
 	t := protocol.Transcript{Request: protocol.Message{Head: []byte(call.method)}, Reply: protocol.Message{Body: c.answer}}
-	// In fan-out Aux has become the send's number, so random values cannot be drawn again.
+	// In fan-out Aux is overwritten by the sequence number, so random values cannot be reproduced.
 	if c.Tracker == nil || !call.arguments.Varies() {
 		t.Request.Body = c.Shown(&call.arguments, c.slot, r)
 	}

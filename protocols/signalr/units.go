@@ -17,7 +17,7 @@ const (
 	megabyte        = 1000 * 1024
 	smallestMessage = 1024
 
-	// leeway keeps a measured rate a hair above a limit from asking for the next size.
+	// leeway keeps a rate measured just above a limit from calling for the next size.
 	leeway = 1.02
 )
 
@@ -50,8 +50,7 @@ func (t traffic) bandwidth() (inbound, outbound float64) {
 	return inbound * size, t.outbound * size
 }
 
-// routable is the most sends a second that the guide's tables give where routing
-// is the limit, and 0 where only bandwidth is.
+// routable is the guide's limit on sends a second for a scenario, or 0 if only bandwidth limits it.
 func (t traffic) routable(scenario fanout.Scenario, size int) float64 {
 	n := float64(size * unitConnections)
 	switch {

@@ -34,7 +34,7 @@ var (
 var defaultHeaders = http.Header{"User-Agent": {"knee"}, "Accept": {"*/*"}, "X-Requested-With": {"XMLHttpRequest"}}
 
 // A webClient is the HTTP side of one connection. It has its own sockets and
-// cookies, so that a load balancer sees a client of its own.
+// cookies, so that a load balancer sees each connection as a separate client.
 type webClient struct {
 	*http.Client
 	address *url.URL
@@ -81,7 +81,7 @@ func (w *workload) newTransport(slot int) *http.Transport {
 	}
 }
 
-// open dials a host:port. The target's own stands for the slot's share of its ports and hosts.
+// open dials a host:port. The target's own address is spread over its hosts and ports by slot.
 func (w *workload) open(ctx context.Context, slot int, address string, secure bool) (protocol.Link, error) {
 	call := dial.Call{Slot: slot, TLS: secure, Plain: !secure}
 	if !strings.EqualFold(address, w.URL.Servers[0].Address()) {
@@ -149,8 +149,8 @@ func (c *webClient) do(ctx context.Context, method string, address *url.URL, acc
 	return response, err
 }
 
-// roundTrip rewords net/http's complaints about an answer. They quote it, in a form
-// in which a secret would not be recognised.
+// roundTrip replaces net/http's errors about a malformed response. They quote it with escapes,
+// so redaction would miss a secret.
 func roundTrip(client *http.Client, request *http.Request) (*http.Response, error) {
 	response, err := client.Do(request)
 	if err == nil {

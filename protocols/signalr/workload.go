@@ -30,7 +30,7 @@ type workload struct {
 
 	heldByLogins atomic.Int64
 	isClassic    atomic.Bool
-	aborting     chan struct{} // a place for each abort in progress
+	aborting     chan struct{} // semaphore for the aborts in progress
 }
 
 func (w *workload) Describe() protocol.Description {
@@ -119,7 +119,7 @@ type worker struct {
 
 	mark, arguments, record []byte
 
-	// What is ending a request, for its transcript.
+	// The reply or error that is ending a request, for its transcript.
 	answer    []byte
 	restError error
 }

@@ -35,7 +35,7 @@ type codec struct {
 	lastAck uint32
 
 	order        *reply.Order // nil unless callbacks are matched by order
-	pingedBehind bool         // a ping has followed the last request
+	pingedBehind bool         // a ping was sent after the last request
 
 	// Of the packet being read:
 	wanted   bool

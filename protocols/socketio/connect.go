@@ -22,7 +22,7 @@ import (
 
 const (
 	joinID = 0 // the acknowledgements of requests are numbered from 1
-	// joinWait is how long it takes to decide that a server does not acknowledge joins.
+	// joinWait is how long to wait before concluding that a server does not acknowledge joins.
 	joinWait = 3 * time.Second
 )
 
@@ -42,16 +42,16 @@ type client struct {
 	step   string // what it is waiting for
 
 	id      string
-	silence time.Duration // the longest that the server's pings allow
+	silence time.Duration // the longest silence allowed: pingInterval plus pingTimeout
 }
 
-// split takes a target apart as Socket.IO's client does: its path is the namespace.
+// split turns address into the Engine.IO URL, and returns its path as the namespace, as Socket.IO's client does.
 func (w *workload) split(address *url.URL) (namespace string) {
 	path := "/" + strings.TrimPrefix(w.settings.path, "/")
 	if !strings.HasSuffix(path, "/") {
 		path += "/"
 	}
-	// The address that a browser's tools show is understood too.
+	// A path equal to --path, as copied from a browser's developer tools, is no namespace.
 	if address.Path != "/" && strings.TrimSuffix(address.Path, "/")+"/" != path {
 		namespace = address.Path + ","
 	}
@@ -145,7 +145,7 @@ func (c *client) connect(auth []byte) error {
 	err := c.await("accept the connection to its namespace", func(p part) {
 		if kind == 0 && (c.packet.kind == connect || c.packet.kind == connectError) {
 			kind = c.packet.kind
-			_ = json.Unmarshal(p.Data, &answer) // one that is too long is left out
+			_ = json.Unmarshal(p.Data, &answer) // fails, harmlessly, on an answer longer than maxHead
 		}
 	}, func() bool { return kind != 0 })
 	switch c.id = answer.SID; {
@@ -170,8 +170,8 @@ func (c *client) ping(take func(part)) error {
 	return c.await("answer a WebSocket ping", take, func() bool { return c.frames.Ponged })
 }
 
-// join enters a room. A handler may do that later and say so by an acknowledgement, or at
-// once and say nothing. The first connections find out which, for the rest.
+// join enters a room. A server may acknowledge the join, or join at once and never
+// acknowledge. The first connections find out which, and the rest rely on that.
 func (c *client) join(room []byte) error {
 	c.send(fmt.Appendf(appendID(appendHead(nil, event, c.namespace), joinID), "[%s,%q]", quote(c.settings.joinEvent), room))
 	joined := false

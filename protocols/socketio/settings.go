@@ -76,7 +76,7 @@ func quote(name string) string {
 	return strings.TrimSpace(quoted.String())
 }
 
-// compileJSON reads a value with placeholders, which must begin as its example does.
+// compileJSON compiles JSON with placeholders. It must be an array or an object, as example is.
 func compileJSON(compile func(string, template.Place) (template.Template, error), text, example string) (template.Template, error) {
 	compiled, err := compile(strings.TrimSpace(text), template.JSON)
 	if err != nil {

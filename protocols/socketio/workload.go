@@ -21,7 +21,7 @@ type workload struct {
 	firstEvents []template.Template
 	events      []template.Template // indexed by Request.Op
 	carries     bool                // they hold a payload
-	callback    []byte              // how the data of that event begins; nil without one
+	callback    []byte              // the prefix of a callback event's JSON; nil without one
 	reply       *realtime.Pattern   // nil if any answer will do
 
 	joining atomic.Int32
@@ -40,7 +40,7 @@ func (w *workload) Describe() protocol.Description {
 	return d
 }
 
-// advise explains silence, which is all that a server gives for an event that it does not know.
+// advise explains a run in which all requests timed out: a server silently ignores unknown events.
 func (w *workload) advise(totals protocol.Totals) []string {
 	switch requests := totals.Stats.Requests; {
 	case requests.OK > 0 || requests.TimedOut == 0:

@@ -35,7 +35,7 @@ type echoCodec struct {
 	progress int32
 
 	answered, sawOthers bool
-	pingedBehind        bool // a ping has followed the last request
+	pingedBehind        bool // a ping was sent after the last request
 }
 
 func digest(size int, sum uint32) uint64 { return uint64(size)<<32 | uint64(sum) }
@@ -121,7 +121,7 @@ func (e *echoCodec) finish(c protocol.Conn, holdsText, ruled bool) {
 	}
 }
 
-// isNextEcho tells an echo without a mark from what the target sends on its own.
+// isNextEcho distinguishes an unmarked echo from an unsolicited message.
 func (e *echoCodec) isNextEcho(c protocol.Conn, got uint64) bool {
 	if e.order.Late() { // that request's digest is gone, so only the size can be compared
 		return got>>32 == e.lastSent>>32

@@ -8,8 +8,8 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// maxStrays bounds the messages that a shard keeps for failure samples. Once it has
-// that many it copies no more, until a sample has missed one.
+// maxStrays limits the unmatched messages that a shard keeps for failure samples. A full map
+// is cleared only when a sample finds none for its request.
 const maxStrays = 16
 
 func (m *fanOutCodec) Transcribe(r *protocol.Request) protocol.Transcript {
@@ -17,7 +17,7 @@ func (m *fanOutCodec) Transcribe(r *protocol.Request) protocol.Transcript {
 }
 
 func (e *echoCodec) Transcribe(r *protocol.Request) (t protocol.Transcript) {
-	// Aux has become the message's digest, so random values cannot be drawn again.
+	// Aux is overwritten by the message's digest, so random values cannot be reproduced.
 	if e.reply == nil && e.message.Varies() {
 		t.Request.Head = fmt.Appendf(nil, "a message of %s", units.Bytes(r.Aux>>32))
 	} else {
@@ -34,7 +34,7 @@ func (e *echoCodec) Transcribe(r *protocol.Request) (t protocol.Transcript) {
 	return t
 }
 
-// received is the message that has just ended. Only its last piece is at hand.
+// received returns the message that has just ended, or its size if it came in several pieces.
 func (e *echoCodec) received() protocol.Message {
 	if size := e.frames.Size(); len(e.lastPiece) < size {
 		return protocol.Message{Head: fmt.Appendf(nil, "a message of %s", units.Bytes(size))}

@@ -92,7 +92,7 @@ type worker struct {
 	// message without one is no reply.
 	repliesAreMarked bool
 
-	lastPiece []byte                      // of the message that is being dealt with
+	lastPiece []byte                      // of the message being handled
 	strays    map[uint64]protocol.Message // by the request that was waiting
 }
 
@@ -144,9 +144,9 @@ func (k *worker) DialDirect(slot protocol.ConnSlot, _ bool) (protocol.Opening, e
 	return protocol.Opening{Link: protocol.Link{Codec: s.codec()}, Descriptor: descriptor, Handshake: frame.NewHandshake(address, headers, k.subprotocols)}, nil
 }
 
-// pingsFirst reports whether a connection waits for the answer to a ping. Without --first-reply,
-// two cases do: a server may add a connection to its audience only after the upgrade, and
-// --reply '*' would take a greeting for a reply.
+// pingsFirst reports whether a new connection waits for a pong before it is used. Without --first-reply that is
+// needed for fan-out, since a server may register a connection after the upgrade, and for --reply '*', which would
+// take a greeting for a reply.
 func (k *worker) pingsFirst() bool {
 	return k.firstReply == nil && (k.Tracker != nil || k.reply.MatchesAll())
 }

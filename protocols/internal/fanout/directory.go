@@ -8,7 +8,7 @@ import (
 // maxProbes bounds the search for a partner while most connections are down.
 const maxProbes = 256
 
-// A listing says that a connection can be addressed, or no longer can.
+// A listing is a directory update: a connection has opened or closed.
 type listing struct {
 	Slot       int32
 	Generation uint32
@@ -21,7 +21,7 @@ type directory struct {
 	seed uint64
 
 	mu    sync.RWMutex
-	slots []listed // the last one is open
+	slots []listed // trimmed so that the last is open
 }
 
 type listed struct {
@@ -72,7 +72,7 @@ func (d *directory) ofAgent(agent int) (own []listing) {
 	return own
 }
 
-// groupFor spreads the senders, who have the lowest slots, over all groups of a size.
+// groupFor picks a sender's group. Senders have the lowest slots, so they are spread over all groups.
 func (d *directory) groupFor(slot, size int) int {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
@@ -85,8 +85,8 @@ func (d *directory) groupFor(slot, size int) int {
 	return slot / size
 }
 
-// partnerOf pairs the connections: each sends to the next open one in a
-// shuffled circle, so each is also sent to by one. One that is alone gets itself.
+// partnerOf returns the next open connection in a shuffled ring, so that each connection has
+// one sender. A lone connection is its own partner.
 func (d *directory) partnerOf(sender listing) listing {
 	d.mu.RLock()
 	defer d.mu.RUnlock()

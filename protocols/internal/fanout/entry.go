@@ -2,16 +2,16 @@ package fanout
 
 import "math/bits"
 
-// maxSpareEntries bounds what a burst leaves behind.
+// maxSpareEntries limits the free list that remains after a burst.
 const maxSpareEntries = 4096
 
-// An entry is a message as one tracker follows it.
+// An entry is one tracker's state for a message.
 type entry struct {
 	notice
 	audience  *audience
-	owed      []uint64 // a bit for each member of the audience
+	owed      []uint64 // a bit for each member that has yet to receive it
 	left      int
-	request   uint64 // in the sender's tracker, until the send has been accepted
+	request   uint64 // the send's request ID, in the sender's tracker until accepted; else 0
 	delivered bool
 	withdrawn bool
 
@@ -35,7 +35,7 @@ func (e *entry) clear(index int32) {
 	e.left--
 }
 
-// owing yields the indices that are still owed. They may be cleared meanwhile.
+// owing yields the indices of members yet to receive the message. They may be cleared meanwhile.
 func (e *entry) owing(yield func(index int32) bool) {
 	for i, word := range e.owed {
 		for ; word != 0; word &= word - 1 {
@@ -80,7 +80,7 @@ func (es *entries) remove(e *entry) {
 	}
 }
 
-// all yields the entries, oldest first. The one at hand may be removed.
+// all yields the entries, oldest first. The current one may be removed.
 func (es *entries) all(yield func(*entry) bool) {
 	for e := es.ring.next; e != &es.ring; {
 		next := e.next

@@ -12,8 +12,8 @@ const (
 	generationBits = 20
 )
 
-// An audienceID names those whom a message is for: a kind, a slot or group, and for a
-// single connection the generation that tells it from others on the same slot.
+// An audienceID identifies a message's recipients: a kind, a slot or group, and for a single
+// connection a generation, since slots are reused.
 type audienceID uint64
 
 type audienceKind uint8
@@ -32,8 +32,8 @@ func audienceOf(kind audienceKind, number int, generation uint32) audienceID {
 
 func (id audienceID) kind() audienceKind { return audienceKind(id & 3) }
 
-// An audience holds those of a tracker's members who have one audienceID. Each keeps its index until no
-// message from its time can turn up.
+// An audience holds a tracker's members with one audienceID. A member's index is reused only
+// when no message for it can still arrive.
 type audience struct {
 	members []*Member
 	free    []int32
@@ -50,7 +50,7 @@ type Member struct {
 	gone         bool
 
 	finder finder
-	found  bool // the message at hand holds latest
+	found  bool // the message being read has a tag, which is in latest
 	latest notice
 }
 
@@ -72,7 +72,7 @@ func (t *Tracker) audienceFor(m *Member, kind audienceKind) audienceID {
 // Join adds a connection that the target already delivers to. id is the name that
 // the target gave it, if any.
 func (t *Tracker) Join(m *Member, slot int, id string) {
-	// It is owed no message whose audience has been counted, even if clocks disagree.
+	// It must not expect a message whose recipients are already counted, even with clock skew.
 	since := max(t.run.Now(), t.latest+1)
 	*m = Member{since: since, until: forever, slot: int32(slot), generation: t.nextGeneration()}
 	for _, kind := range t.kinds {
@@ -92,7 +92,7 @@ func (t *Tracker) Join(m *Member, slot int, id string) {
 	t.list(listing{Slot: m.slot, Generation: m.generation, ID: id, Open: true})
 }
 
-// Leave takes a member out of the audience, and reports whether it has all that it is owed.
+// Leave takes a member out of the audience, and reports whether it expects no more deliveries.
 func (t *Tracker) Leave(m *Member) bool {
 	if m.until == forever {
 		t.list(listing{Slot: m.slot, Generation: m.generation})
@@ -101,7 +101,7 @@ func (t *Tracker) Leave(m *Member) bool {
 	return t.finished || m.owed == 0 && min(t.heardUntil, t.shard.Now()) >= m.until
 }
 
-// Drop tells that a member's connection has closed. What it is owed will be lost.
+// Drop records that a member's connection has closed. Its pending deliveries will count as lost.
 func (t *Tracker) Drop(m *Member) {
 	if m.until == forever {
 		t.list(listing{Slot: m.slot, Generation: m.generation})
@@ -111,7 +111,7 @@ func (t *Tracker) Drop(m *Member) {
 	t.departed = append(t.departed, m)
 }
 
-// forget frees the indices of members who left before any message that still counts.
+// forget frees the indices of members that left before the given time and expect nothing.
 func (t *Tracker) forget(before time.Duration) {
 	for len(t.departed) > 0 && t.departed[0].until < before && t.departed[0].owed == 0 {
 		m := t.departed[0]

@@ -1,11 +1,9 @@
 // Package fanout accounts for messages that are sent once and received many times.
 //
-// Every shard keeps a [Tracker] for its own connections, and no other. A message
-// carries a tag that says who sent it, when, and to which audience. A tracker that learns
-// of a message, from a receipt or from the notice that its sender publishes, expects
-// it at those of its members who were in the audience when it was sent. So the trackers add
-// up to the same figures however connections are divided among shards and agents, and a
-// receipt takes no lock.
+// Each shard has a [Tracker] for its own connections. A message carries a tag with its sender, send time and
+// audience. When a tracker learns of a message, by receiving it or from the sender's notice, it expects one
+// delivery for each of its members that was in the audience at the send time. So the totals do not depend on how
+// connections are divided among shards and agents, and a delivery takes no lock.
 package fanout
 
 import (
@@ -35,7 +33,7 @@ const (
 	Hold       Scenario = "hold"
 )
 
-// usual are the scenarios of a protocol whose connections are addressed by the target.
+// usual are the scenarios of WebSocket, SignalR and Socket.IO.
 var usual = []Scenario{Echo, Broadcast, Group, Connection, User, Listen, Hold}
 
 const (
@@ -53,9 +51,9 @@ type Plan struct {
 	// Grouped says that connections join groups, which listeners do when given a size or count.
 	Grouped bool
 
-	// OwnGroup is for targets that cannot be told a group: a sender reaches its own.
+	// OwnGroup is set if a message cannot name a group, and so goes to its sender's.
 	OwnGroup bool
-	// ByName is for targets that know a connection by its ClientName, and by no id.
+	// ByName is set if the target addresses a connection by its client name, not by an id.
 	ByName bool
 }
 
@@ -185,8 +183,8 @@ func (p *Plan) String() string {
 	return strings.Join(names, " + ")
 }
 
-// GroupOf returns the group of a slot. It does not depend on how many there are,
-// so that turning a knob moves nobody.
+// GroupOf returns the group of a slot. It does not depend on the number of connections, so
+// changing that moves nobody.
 func (p *Plan) GroupOf(slot int) int {
 	if p.Groups > 0 {
 		return slot % p.Groups

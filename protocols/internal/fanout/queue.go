@@ -6,8 +6,8 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-// In the Stream scenario a message is for any one member of a group, on whichever shard or
-// agent. So the sender's tracker expects it, and the others pass their receipts on to that one.
+// In the Stream scenario a message goes to any one member of a group, on any shard or agent. So only
+// the sender's tracker expects it, and the others forward their deliveries to it.
 
 // An ack tells a sender of a message's first delivery on some tracker.
 type ack struct {
@@ -26,7 +26,7 @@ func (t *Tracker) enqueue(n notice) *entry {
 	return e
 }
 
-// dequeue removes a message's delivery from what is owed, and returns 1 if it was.
+// dequeue stops expecting a message, and returns 1 if it was still expected.
 func (t *Tracker) dequeue(e *entry) (n int) {
 	n, e.left = e.left, 0
 	t.owed -= n
@@ -37,7 +37,7 @@ func (t *Tracker) dequeue(e *entry) (n int) {
 func (t *Tracker) consumed(a ack) {
 	switch e := t.entries.byKey[a.Key]; {
 	case e != nil && t.dequeue(e) == 1:
-		// The time that the acknowledgement took to get here is not latency.
+		// Exclude the acknowledgement's travel time from the latency.
 		delay := t.shard.Now() - a.At
 		a.Stamp.Due, a.Stamp.Sent = a.Stamp.Due+delay, a.Stamp.Sent+delay
 		t.shard.Deliver(a.Stamp)

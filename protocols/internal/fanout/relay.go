@@ -12,7 +12,7 @@ import (
 const (
 	// intervalPerAgent spaces out the batches of a large fleet, since every agent reads them all.
 	intervalPerAgent = 4 * time.Millisecond
-	// maxBatch is far below what a NATS server takes by default.
+	// maxBatch is far below NATS's default maximum payload.
 	maxBatch   = 128 << 10
 	noticeSize = 64
 	smallSize  = 16
@@ -23,7 +23,7 @@ type batch struct {
 	Number  uint64 // from 1, so that a reader notices a missing one
 	Updates []update
 	Acks    []ack
-	// Fresh replaces all earlier listings of its agent. Missed asks agents for such a batch.
+	// Fresh means that Listings replace all earlier ones of this agent. Missed names agents that should send such a batch.
 	Fresh    bool
 	Listings []listing
 	Missed   []int
@@ -55,7 +55,7 @@ func newRelay(trackers *TrackerSet) *relay {
 	return &relay{trackers: trackers, interval: time.Duration(agents) * intervalPerAgent, peers: map[int]*peer{}}
 }
 
-// silenceLimit is the silence after which an agent is not waited for, nor sent to.
+// silenceLimit is how long an agent may be silent before it counts as lost.
 func (r *relay) silenceLimit() time.Duration { return 3*time.Second + 2*r.interval }
 
 // draft returns a batch that can take this many more bytes. The caller holds mu.

@@ -10,15 +10,15 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-// A tag is text that needs no escaping in JSON, so it is found as it was sent in
-// whatever a target wraps it.
+// A tag is text that needs no escaping in JSON, so it survives any envelope that the target
+// puts around the payload.
 const (
 	tagMark   = "knee"
 	tagFields = 39
 	tagCheck  = 3
 	tagText   = (tagFields + tagCheck) / 3 * 4
 
-	// TagSize is the size of the smallest payload that can be followed.
+	// TagSize is the size of a tag, and so the smallest payload that can be tracked.
 	TagSize = len(tagMark) + tagText
 )
 
@@ -120,15 +120,15 @@ func (f *finder) next(data []byte) (rest []byte, found bool) {
 	return data[n:], int(f.have) == TagSize
 }
 
-// retry drops a candidate that was no tag, but not a tag that begins within it.
+// retry rescans a false candidate, since a real tag may begin inside it.
 func (f *finder) retry() {
 	text := f.text
 	f.have = 0
 	f.next(text[:])
 }
 
-// Filler returns size bytes of text that is random, as a compressing proxy should
-// find it, and lacks the letter with which a tag begins, so that it is skipped fast.
+// Filler returns size bytes of text. It is random, so that proxies gain little by compressing
+// it, and lacks a tag's first letter, so that the search skips it fast.
 func Filler(size int) []byte {
 	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijlmnopqrstuvwxyz0123456789"
 	random := rand.New(rand.NewPCG(1, 2))

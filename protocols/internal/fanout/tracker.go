@@ -9,7 +9,7 @@ import (
 // causeMisrouted is the error of a receipt outside a message's audience.
 const causeMisrouted = "a message reached a connection that it was not meant for"
 
-// noticeGrace is how long after its time-out a message can still be counted as lost.
+// noticeGrace is how long past a message's time-out a late notice still makes it count as lost.
 const noticeGrace = 5 * time.Second
 
 // A Tracker follows the deliveries to one shard's connections. It is a protocol.DeliveryTracker.
@@ -24,17 +24,17 @@ type Tracker struct {
 	departed  []*Member
 	entries   entries
 	latest    time.Duration // when the newest message known here was sent
-	owed      int           // to members who are still connected
+	owed      int           // deliveries pending for connected members
 
 	sent       uint64 // the next sequence number
 	outbox     update
 	origins    map[originID]*origin // the other trackers
-	heardUntil time.Duration        // no message sent before this is still unknown
+	heardUntil time.Duration        // all messages sent before this have been announced
 	mail       *mailbox
 	finished   bool
 
 	message Message
-	stamped protocol.Request // gives a receipt's counters the period of its message
+	stamped protocol.Request // attributes a delivery's counters to its message's period
 }
 
 // A Message is what a codec needs to write a send. It is valid until the next one.
@@ -62,7 +62,7 @@ func (t *Tracker) Send(m *Member, r *protocol.Request) *Message {
 	return &t.message
 }
 
-// Withdraw takes back a message of this tracker that the target refused.
+// Withdraw cancels a message of this tracker that the target refused.
 func (t *Tracker) Withdraw(seq uint64) {
 	t.cancel(Key{t.self, seq})
 	if len(t.origins) > 0 {
@@ -142,7 +142,7 @@ func (t *Tracker) expects(m *Member, n notice) bool {
 
 func (t *Tracker) overdue(n notice) bool { return t.shard.Now()-n.Sent >= t.timeout }
 
-// open expects the deliveries that a message should make here.
+// open adds an entry for a message, and expects it at each local member of its audience.
 func (t *Tracker) open(n notice) *entry {
 	e := t.entries.add(n, t.audiences[n.Audience])
 	t.latest = max(t.latest, n.Sent)
@@ -164,7 +164,7 @@ func (t *Tracker) open(n notice) *entry {
 	return e
 }
 
-// resolve removes one delivery from what is owed.
+// resolve marks one delivery as no longer pending.
 func (t *Tracker) resolve(e *entry, index int32) {
 	e.clear(index)
 	m := e.audience.members[index]
@@ -174,7 +174,7 @@ func (t *Tracker) resolve(e *entry, index int32) {
 	}
 }
 
-// abandon removes what a message still owes, to all or only to those who are gone.
+// abandon drops and counts a message's pending deliveries: all, or only those to closed connections.
 func (t *Tracker) abandon(e *entry, all bool) (n int) {
 	if t.queue && all {
 		return t.dequeue(e)
@@ -247,8 +247,8 @@ func (t *Tracker) Tick() {
 	t.forget(tooOld)
 }
 
-// Pending counts the deliveries that may still come, and one more until the other
-// trackers have announced their last message.
+// Pending returns the number of deliveries that may still come, plus 1 until the other trackers
+// have announced their last message. It also announces this tracker's end.
 func (t *Tracker) Pending() int {
 	if t.outbox.Until != forever {
 		t.outbox.Until = forever
@@ -260,8 +260,8 @@ func (t *Tracker) Pending() int {
 	return t.owed
 }
 
-// Finish counts the last losses. When the end was not waited for, deliveries that
-// still had time stay undecided.
+// Finish counts the last losses. If the run was cut short, deliveries that had not timed out
+// count as neither received nor lost.
 func (t *Tracker) Finish() {
 	t.outbox.Until = forever
 	t.publish()

@@ -22,7 +22,7 @@ type TrackerSet struct {
 	queue       bool           // the scenario is Stream
 	generations atomic.Uint32
 
-	directory *directory // nil if the plan addresses nobody by it
+	directory *directory // nil if the plan needs none
 	relay     *relay     // nil outside a fleet
 
 	once      sync.Once
@@ -103,7 +103,7 @@ func (x *TrackerSet) forward(a ack) {
 
 func (x *TrackerSet) nextGeneration() uint32 { return x.generations.Add(1) % (1 << generationBits) }
 
-// list tells every sender that one of this agent's connections has come or is going.
+// list updates every agent's directory when one of this agent's connections opens or closes.
 func (x *TrackerSet) list(change listing) {
 	if x.directory == nil {
 		return

@@ -5,13 +5,13 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// The indices of Counters. Inbound is toward the target, as Microsoft's guide has it.
+// The indices of Counters. Inbound is toward the target, as in Microsoft's SignalR performance guide.
 const (
 	Inbound = iota
 	InboundBytes
 	Outbound
 	OutboundBytes
-	OutsideClock // messages that came unasked before the clock started, or during a pause
+	OutsideClock // unsolicited messages before the start or during a pause
 )
 
 // Counters declares the figures of messages each way. Their bytes leave out framing.
@@ -31,8 +31,8 @@ func CountInbound(shard protocol.Shard, r *protocol.Request, size int) {
 	shard.Count(r, InboundBytes, int64(size))
 }
 
-// CountOutbound counts a message from the target. r is nil for one that nobody asked for, such
-// as a greeting, which is counted apart while the clock stands still, since it would raise the rate.
+// CountOutbound counts a message from the target. r is nil for an unsolicited one, such as a greeting.
+// While the clock is paused those are counted apart, so as not to inflate the rate.
 func CountOutbound(shard protocol.Shard, r *protocol.Request, size int) {
 	if r == nil && shard.Paused() {
 		shard.Count(nil, OutsideClock, 1)

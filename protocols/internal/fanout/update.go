@@ -102,8 +102,8 @@ func (t *Tracker) readAcks() {
 	}
 }
 
-// A mailbox holds what has come for a tracker from other goroutines. Updates wait
-// for its tick. An acknowledgement wakes it, because a closed loop waits for that.
+// A mailbox passes messages from other goroutines to a tracker. Updates wait for its tick. An
+// acknowledgement wakes it at once, because a closed-loop sender is waiting.
 type mailbox struct {
 	mu         sync.Mutex
 	updates    []update

@@ -13,7 +13,7 @@ import (
 // MaxMessage is the size of the largest message that a target may send.
 const MaxMessage = 256 << 20
 
-// maxUnread bounds the answers that are kept for a target that asks and does not read.
+// maxUnread limits the pongs and other answers queued for a target that does not read.
 const maxUnread = 1 << 20
 
 // The values of the short length field that announce a longer one.
@@ -36,18 +36,18 @@ type Writer interface {
 	Backlog() int
 }
 
-// A Piece is the next part of a message. Its Data lies in what Next was given.
+// A Piece is the next part of a message. Data points into the input of Next.
 type Piece struct {
 	Data []byte
 	Last bool
 }
 
-// A Reader follows the frames of one connection. It keeps none of a message, so
-// its size does not depend on theirs. The zero value is ready.
+// A Reader parses the frames of one connection. It buffers no message, so its memory is
+// constant. The zero value is ready.
 type Reader struct {
 	size       uint32 // of the message, as far as its frames have declared
 	left       uint32 // of the frame's payload
-	unread     uint32 // the most bytes of answers that the target may have yet to take
+	unread     uint32 // upper bound on the bytes of answers that are still queued
 	inFrame    bool
 	fragmented bool // more frames of the message will follow
 	text       bool
@@ -57,9 +57,8 @@ type Reader struct {
 	Ponged bool
 }
 
-// Next takes one step through data: a control frame, which it answers through w,
-// or a piece of a message. It uses nothing when it needs more. A close frame is an
-// error, and so is a breach of the protocol.
+// Next consumes one control frame, which it answers through w, or one piece of a message. used is 0
+// if it needs more data. A close frame or a protocol violation is an error.
 func (r *Reader) Next(w Writer, data []byte) (piece Piece, used int, err error) {
 	if !r.inFrame {
 		var header ws.Header
@@ -90,7 +89,7 @@ func (r *Reader) Next(w Writer, data []byte) (piece Piece, used int, err error) 
 	return piece, used + n, nil
 }
 
-// Read takes every step that data allows, and gives take the pieces of messages.
+// Read calls Next until data runs out, and passes each piece of a message to take.
 func (r *Reader) Read(w Writer, data []byte, take func(Piece) error) (used int, err error) {
 	for used < len(data) {
 		piece, n, err := r.Next(w, data[used:])
@@ -106,7 +105,7 @@ func (r *Reader) Read(w Writer, data []byte, take func(Piece) error) (used int, 
 	return used, nil
 }
 
-// Answer writes what the target has asked for, and fails if that piles up.
+// Answer writes a pong or a similar answer, and fails if over maxUnread bytes of them are queued.
 func (r *Reader) Answer(w Writer, answer []byte) error {
 	if r.unread = uint32(min(int(r.unread), w.Backlog()) + len(answer)); r.unread > maxUnread {
 		return errUnread
@@ -205,7 +204,7 @@ func answerClose(w Writer, payload []byte) error {
 	if registered {
 		cause += " (" + name + ")"
 	}
-	// A reason that fills its frame was cut, perhaps within a secret that then would not be recognised.
+	// A reason that fills its frame may be cut within a secret, which redaction would miss: drop the last word.
 	if len(payload) > ws.MaxControlFramePayloadSize-utf8.UTFMax {
 		reason = reason[:strings.LastIndexByte(reason, ' ')+1] + "…"
 	}

@@ -9,14 +9,14 @@ import (
 	"github.com/knee/knee/engine/protocol"
 )
 
-// A Shared is a large text that every message of a run holds. It is masked once, so that
-// connections send it from one place. The price is that such frames have no fresh key.
+// A Shared is a large text that is in every message of a run. It is masked once, so that all
+// connections send it without a copy. Such frames therefore reuse one masking key.
 type Shared struct {
 	plain, masked []byte
 	key           [4]byte
 }
 
-// NewShared returns nil for a text that is no larger than what a connection holds anyway.
+// NewShared returns nil for a text that is too small to be worth sharing.
 func NewShared(text []byte) *Shared {
 	if len(text) <= protocol.SharedBytes {
 		return nil
@@ -41,7 +41,7 @@ func (s *Shared) AppendFrame(shard protocol.Shard, masker Masker, buf []byte, op
 	if start < 0 {
 		return masker.Append(buf, op, message)
 	}
-	var key [4]byte // turned so that the text begins at the start of s.key
+	var key [4]byte // s.key, rotated so that its first byte falls on the shared text's
 	for i, b := range s.key {
 		key[(start+i)%len(key)] = b
 	}

@@ -86,7 +86,7 @@ func (h *Handshake) read(from io.Reader) (early []byte, err error) {
 		return nil, errors.New("WebSocket upgrade: the answer is not HTTP (check the scheme and port)")
 	}
 	if err := checkResponse(response, h.key, slices.Concat(h.subprotocols, h.header.Values("Sec-Websocket-Protocol"))); err != nil {
-		limited.N = 0 // no more of the body is waited for
+		limited.N = 0 // do not wait for the rest of the body
 		response.Request = &http.Request{Method: http.MethodGet, URL: h.url, Header: h.header}
 		return nil, httphead.Refused(err, response)
 	}
@@ -133,9 +133,8 @@ func (r Refusal) Error() string {
 	return fmt.Sprintf("WebSocket upgrade refused: HTTP %d %s", int(r), http.StatusText(int(r)))
 }
 
-// Await reads from socket until step is satisfied, for a login before the engine
-// has the socket. step is offered what has come and is not used yet, beginning
-// with early. Await returns what is left.
+// Await reads from socket until step is done. It is for logins, before the engine has the socket. step
+// gets the unconsumed bytes, starting with early. Await returns those left over.
 func Await(socket io.Reader, early []byte, step func(data []byte) (used int, done bool, err error)) ([]byte, error) {
 	var buf []byte
 	for {

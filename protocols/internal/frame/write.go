@@ -33,14 +33,14 @@ func (m Masker) Append(buf []byte, op ws.OpCode, payload []byte) []byte {
 	return appendMasked(buf, op, payload, key)
 }
 
-// New returns one frame. It is for rare ones, and safe on any goroutine.
+// New returns one frame. It allocates, so it is for rare frames, and is safe on any goroutine.
 func New(op ws.OpCode, payload []byte) []byte {
 	var key [4]byte
 	_, _ = crypto.Read(key[:])
 	return appendMasked(make([]byte, 0, ws.MaxHeaderSize+len(payload)), op, payload, key)
 }
 
-// Goodbye returns the frame that closes a connection with this code.
+// Goodbye returns a close frame with this code.
 func Goodbye(code ws.StatusCode) []byte {
 	return New(ws.OpClose, ws.NewCloseFrameBody(code, ""))
 }

@@ -153,7 +153,7 @@ func (b *Base) SetMessage(message *template.Template, verbatim bool) {
 	b.Shared, b.requestBytes = frame.NewShared(shared), b.MessageSize-len(shared)+min(len(shared), protocol.SharedBytes)
 }
 
-// CompileOpening compiles a text that is written once for each connection.
+// CompileOpening compiles a text that belongs to a connection, such as its URL or login. It refuses {payload} and {to}.
 func (b *Base) CompileOpening(text string, place template.Place) (template.Template, error) {
 	compiled, err := b.Compile(text, place)
 	if compiled.Has(Payload) || compiled.Has(To) {
@@ -187,7 +187,7 @@ func (b *Base) Echoes() bool { return !b.Plan.FansOut() && !b.Plan.Silent() }
 // A resizedPayload replaces a Base's Filler. Fillers of all sizes begin alike.
 type resizedPayload struct {
 	filler   []byte
-	shortest int // of the run's sizes
+	shortest int // the smallest size so far
 }
 
 func (b *Base) resize(size int) {
@@ -237,7 +237,7 @@ func (b *Base) Opening(v *Values) (*url.URL, http.Header, error) {
 	return address, headers, nil
 }
 
-// An Opener talks on a new connection until it is ready for the engine.
+// An Opener does the handshake and login on a new connection, before the engine gets it.
 type Opener func(link *protocol.Link, address *url.URL, headers http.Header, values *Values) error
 
 // Open dials a slot's connection and runs open on it, which ends with ctx.
@@ -257,7 +257,7 @@ func (b *Base) Open(ctx context.Context, slot int, open Opener) (protocol.Link, 
 	return link, nil
 }
 
-// Names reports whether a connection's URL or headers hold a field.
+// Names reports whether a connection's URL or headers use a placeholder, such as Group.
 func (b *Base) Names(field int) bool {
 	return b.resource.Has(field) || slices.ContainsFunc(b.headers, func(h header) bool { return h.value.Has(field) })
 }

@@ -51,7 +51,7 @@ func (v *Values) filler() []byte {
 	return v.Filler
 }
 
-// SureFiller returns what follows the mark in every payload so far, whatever its size was.
+// SureFiller returns the filler that every payload so far begins with, even if --size has changed.
 func (v *Values) SureFiller() []byte {
 	if now := v.resized.Load(); now != nil {
 		return now.filler[v.markSize:now.shortest]

@@ -8,7 +8,7 @@ type Pattern struct {
 	fallback []int32 // the progress that survives a mismatch after i+1 bytes
 }
 
-// NewPattern returns nil for no text. * is in every message.
+// NewPattern returns nil for "". The text * matches every message.
 func NewPattern(text string) *Pattern {
 	switch text {
 	case "":

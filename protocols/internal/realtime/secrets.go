@@ -9,7 +9,7 @@ import (
 // longWord matches what may be a token or a password in a login message.
 var longWord = regexp.MustCompile(`[\w.~+/=-]{12,}`)
 
-// SecretsIn returns what a target must not be able to quote from a message that logs in.
+// SecretsIn returns the likely secrets in a login message, to be redacted if the target echoes them.
 func SecretsIn(message string) []string {
 	secrets := longWord.FindAllString(message, -1)
 	for _, pair := range jsonPair.FindAllStringSubmatch(message, -1) {

@@ -5,8 +5,8 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// Shown writes a message again for a transcript. {payload} and {to} stand for
-// themselves, since they are not kept once the message is sent.
+// Shown renders a message again for a transcript. {payload} and {to} stay unfilled, since
+// their values are not kept after the send.
 func (b *Base) Shown(message *template.Template, slot int32, r *protocol.Request) []byte {
 	values := Values{
 		Request: r, Slot: int(slot), Group: b.Plan.GroupOf(int(slot)), Epoch: b.epoch,

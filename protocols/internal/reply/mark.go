@@ -1,6 +1,5 @@
-// Package reply finds the request that a message answers, on a connection where the
-// target may also send what answers nothing. A [Marker] matches by an id in the
-// message. An [Order] matches by position, and counts the signs that this has failed.
+// Package reply matches messages to requests on a connection where the target may also send unsolicited ones. A
+// [Marker] matches by an id in the message. An [Order] matches by position, and counts the signs of a mismatch.
 package reply
 
 import (
@@ -60,7 +59,7 @@ type Scanner struct {
 	value uint64
 	have  uint8 // bytes of the current mark
 
-	// Marked is set once the message has held a mark, whoever's it was.
+	// Marked is set once the message has held a mark, even another connection's.
 	Marked bool
 }
 

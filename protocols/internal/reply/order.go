@@ -50,7 +50,7 @@ type Audit struct {
 	shard   protocol.Shard
 	timeout time.Duration
 	watched []*Order
-	// listenUntil is the latest of its orders'.
+	// listenUntil is the latest Order.listenUntil on the shard.
 	listenUntil time.Duration
 }
 
@@ -85,23 +85,23 @@ type Order struct {
 	audit    *Audit
 	caughtUp func() bool
 
-	owed, late    int32 // replies to come, and those of them whose requests have timed out
+	owed, late    int32 // replies outstanding, and how many of those are for timed-out requests
 	used, watched bool
 
-	// inDoubt marks a reply that was credited while a later request waited too. It may
-	// have been that one's, until all that are owed have come.
+	// inDoubt is set when a reply was matched while a later request was waiting too, and so may
+	// have been that one's. It is cleared when no reply is outstanding.
 	inDoubt    bool
 	slowest    time.Duration // the longest silence that ended in a reply, while in doubt
 	quietSince time.Duration // the last request or reply
-	behindAt   time.Duration // when the target was last not known to have caught up
+	behindAt   time.Duration // the last time that the target may have had unread requests
 
-	// While requests overlap, each takes the reply to the one before, and a surplus shows
-	// only when they stop. So the connection stays for longer than they were ever apart.
+	// While requests keep coming, a surplus reply is taken for the next one's, and shows only when they
+	// stop. So the connection then listens for longer than the longest gap between them.
 	sentAt, longestGap, listenUntil time.Duration
 }
 
-// NewOrder returns the order of a new connection. caughtUp reports whether the target has
-// read every request, which tells one that skipped a reply from one that hangs.
+// NewOrder returns the Order of a new connection. caughtUp reports whether the target has read
+// every request, which distinguishes a skipped reply from a hung target.
 func (a *Audit) NewOrder(caughtUp func() bool) *Order { return &Order{audit: a, caughtUp: caughtUp} }
 
 // Sent records a request.
@@ -116,7 +116,7 @@ func (o *Order) Sent() {
 // Late reports whether the next reply is for a request that has timed out.
 func (o *Order) Late() bool { return o.late > 0 }
 
-// Claim takes a reply, and returns its request if that is still in flight.
+// Claim matches a reply to the oldest request. It returns nil if that timed out or there is none.
 func (o *Order) Claim(c protocol.Conn) *protocol.Request {
 	if o.owed == 0 {
 		if o.used { // what comes before the first request is a greeting
