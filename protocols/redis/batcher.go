@@ -34,7 +34,7 @@ func (b *batcher) close() {
 	}
 }
 
-// send makes count requests of a command, from its nth on.
+// send sends count requests of a command, starting with the nth, and follows redirects.
 func (b *batcher) send(ctx context.Context, command *traffic.Command, nth, count uint64) error {
 	b.command, b.requests = command, b.requests[:0]
 	for i := range count {
@@ -52,7 +52,7 @@ func (b *batcher) send(ctx context.Context, command *traffic.Command, nth, count
 	return nil
 }
 
-// exchange sends the requests that are for one endpoint, and puts back those that it redirects.
+// exchange pipelines the requests for one endpoint, and requeues those that are redirected.
 func (b *batcher) exchange(ctx context.Context, endpoint uint16) error {
 	ctx, cancel := context.WithTimeout(ctx, b.timeout)
 	defer cancel()

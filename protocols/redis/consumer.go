@@ -27,10 +27,10 @@ type consumer struct {
 	receiver
 	read []byte // the command
 
-	ahead    int // replies that come before that of the read
+	ahead    int // replies due before that of the read
 	reading  bool
 	leaving  bool
-	stopping bool // it has been out of the audience for long enough to read no more
+	stopping bool // it is leaving, and makes no further read
 
 	// Of the reply being read:
 	keyDepth  int // of the stream's name, which differs between RESP2 and RESP3
@@ -113,7 +113,7 @@ func (c *consumer) endEntry() {
 // foreignEntries is the index of the counter of entries that this run did not add.
 var foreignEntries = len(fanout.Counters())
 
-// sharedStream is a Description.Invalid. Another run's consumers take entries, which look lost.
+// sharedStream is a Description.Invalid. It detects another run on the stream, which makes entries look lost.
 func sharedStream(totals protocol.Totals) string {
 	if len(totals.Counters) <= foreignEntries || totals.Counters[foreignEntries] == 0 || totals.Stats.Deliveries.Lost == 0 {
 		return ""
@@ -141,7 +141,7 @@ func (c *consumer) Receive(conn protocol.Conn, data []byte) (used int, err error
 			for range c.entries {
 				conn.CountReply()
 			}
-			// What was sent to a group that is losing its last member must not stay unread.
+			// A group's last member drains the stream before it stops.
 			c.stopping = c.leaving && (c.entries < entriesPerRead || !c.plan.FirstInGroup(int(c.index)))
 			c.readNext(conn)
 		}
@@ -156,7 +156,7 @@ func (c *consumer) Tick(conn protocol.Conn) error {
 	return nil
 }
 
-// Leave waits for the read in progress, since what the server hands to it goes to nobody else.
+// Leave waits for the read in progress, since no other consumer will get its entries.
 func (c *consumer) Leave(protocol.Conn) bool {
 	c.leaving = c.leaving || c.tracker.Leave(&c.member)
 	return !c.reading && c.ahead == 0

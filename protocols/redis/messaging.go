@@ -112,7 +112,7 @@ func (m *messaging) Describe() protocol.Description {
 
 func (m *messaging) Prepare(ctx context.Context, run protocol.Run) (err error) {
 	m.ctx, m.timeout = ctx, run.Timeout()
-	// To the engine the servers are one endpoint: a slot has a connection to only one of them.
+	// The engine sees one endpoint, since each slot connects to only one server.
 	if m.servers, err = m.target.discover(ctx, run, func([]protocol.Endpoint) {}); err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func (m *messaging) skipOldEntries(ctx context.Context) error {
 			conns[endpoint] = &server.Conn{Socket: link.Socket}
 		}
 		err := conns[endpoint].Exchange(ctx, resp.AppendCommand(nil, "XGROUP", "SETID", string(key), consumerGroup, "$"), 1, server.Refused)
-		if server.IsRefusal(err) { // there is no such stream, nor any beyond it
+		if server.IsRefusal(err) { // no such stream; they are numbered without gaps
 			return nil
 		} else if err != nil {
 			return errors.New(server.Explain(err))
@@ -182,7 +182,7 @@ func (m *messaging) endpointFor(name []byte, index int) uint16 {
 	if m.sharded || m.plan.Has(fanout.Stream) {
 		return m.servers.Owner(slot.Of(name))
 	}
-	const goldenStep = 10125 // keeps any run of slots even over the range
+	const goldenStep = 10125 // about slot.Count over the golden ratio, which spreads consecutive indexes evenly
 	return m.servers.Owner(index * goldenStep % slot.Count)
 }
 
@@ -259,7 +259,8 @@ func (r *receiver) Opened(protocol.Conn) {
 	}
 }
 
-// Send leaves the connection alone. The request ends at its first delivery, or with a refusal.
+// Send publishes through the shard's publisher, not on this connection. The request ends at
+// its first delivery, or with an error reply.
 func (r *receiver) Send(buf []byte, request *protocol.Request) []byte {
 	message := r.tracker.Send(&r.member, request)
 	r.scratch = r.appendName(r.scratch[:0], message.To)

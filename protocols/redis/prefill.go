@@ -26,7 +26,7 @@ const (
 	minBatchTimeout = 10 * time.Second
 )
 
-// prefill writes each key once, after it has removed those that a table's last run wrote and this has no room for.
+// prefill writes each key once. It first removes the keys that the previous run of a table wrote beyond this run's --fill.
 func (w *workload) prefill(ctx context.Context, run protocol.Run) error {
 	if removal, surplus := w.plan.Removal(w.leftover, &w.clients); removal != nil {
 		if w.servers.Cluster {
@@ -87,7 +87,7 @@ func (w *workload) checkKeys(ctx context.Context, timeout time.Duration) error {
 	found := false
 	b.onReply = func(reply *resp.Reply) { found = found || !reply.Empty }
 	for _, probe := range w.mix.Probes {
-		// If EXISTS is denied or a shard is down, the run's hit ratio tells instead.
+		// If EXISTS is denied or a primary is down, skip the check: the hit ratio will show misses.
 		if answered := b.send(ctx, probe, 0, sample) == nil; found || !answered {
 			return nil
 		}

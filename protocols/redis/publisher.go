@@ -27,8 +27,8 @@ var (
 	errUnwritten = errors.New("the server has left over 256 MB of messages unread")
 )
 
-// A publisher is one pipelined connection on which a shard's senders publish, as those of an
-// application server do. When it fails, its sends do, and the next send makes another.
+// A publisher is one pipelined connection that a shard's senders share, as in an application
+// server. If it fails, its pending sends fail, and the next send dials a new one.
 type publisher struct {
 	*messenger
 	dialed chan struct{} // closed when the dial has ended
@@ -42,7 +42,7 @@ type publisher struct {
 	failure error
 }
 
-// A send is a message that the server has yet to answer. That of an AUTH has no request.
+// A send is a command that awaits its reply. request is 0 for an AUTH.
 type send struct {
 	request, seq uint64
 	at           time.Duration

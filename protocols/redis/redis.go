@@ -96,7 +96,7 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 	w := &workload{settings: s, target: target, plan: plan}
 	if plan.Prefills() {
 		route := s.dial
-		route.Proxy = dial.Proxy{} // it leads to the same server
+		route.Proxy = dial.Proxy{} // a proxy does not change which server has the keys
 		w.leftover = plan.Leftover(fmt.Sprint(target.url, s.sentinel, s.cluster, route))
 	}
 	return w, nil

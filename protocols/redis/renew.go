@@ -13,11 +13,11 @@ const (
 	renewEvery   = 250 * time.Millisecond
 )
 
-// passwordIn also drops the space that cmd.exe leaves after echo.
+// passwordIn trims a password file's content, including the space that cmd.exe's echo leaves.
 func passwordIn(file string) string { return strings.TrimSpace(file) }
 
 // renewPassword follows --password-file, so that a token can be replaced before it expires.
-// A content counts once it has been read twice, since a file may be caught half written.
+// A new password must be read twice in a row, since the file may be half written.
 func (t *target) renewPassword(ctx context.Context) {
 	for last := ""; ; {
 		select {

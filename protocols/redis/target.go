@@ -39,9 +39,9 @@ type target struct {
 	url     string // without secrets
 	secrets []string
 	secure  bool
-	// passwordFrom is the variable that gave the password unasked, if one did.
+	// passwordFrom is the default environment variable that gave the password, if any.
 	passwordFrom string
-	// bareLogin is set if the password is a word that the URL may have meant for the user.
+	// bareLogin is set if the password is a lone word before the URL's @, which may be meant as the user.
 	bareLogin bool
 	// passwordFile returns what --password-file holds now. It is nil without one.
 	passwordFile func() []byte

@@ -11,7 +11,7 @@ import (
 
 const causeAborted = "the transaction was aborted: EXEC returned nil"
 
-// errCrossSlot is in the manner of the server, which says so only if one primary has all the keys.
+// errCrossSlot imitates the server's error, which it sends only if one primary has all the keys.
 var errCrossSlot = errors.New("CROSSSLOT the keys of a transaction are in different slots: give them one hash tag, as in {__key__}:a and {__samekey__}:b")
 
 // A transaction gathers the replies from MULTI to EXEC into one.
@@ -20,7 +20,7 @@ type transaction struct {
 	problem []byte // the first error
 }
 
-// take reports whether reply is the last of so many, and then makes it the whole one's.
+// take adds one of a transaction's replies. On the last it returns true, and puts any error in reply.
 func (t *transaction) take(reply *resp.Reply, of int) (complete bool) {
 	if t.replies == 0 {
 		t.problem = t.problem[:0]

@@ -36,7 +36,7 @@ func (w *workload) transcript(r *protocol.Request) protocol.Transcript {
 	return protocol.Transcript{Request: protocol.Message{Body: []byte(strings.Join(words, " "))}}
 }
 
-// describe says what the reader knows of a reply. It steps over values.
+// describe summarizes a reply, since the reader does not keep values.
 func describe(reply *resp.Reply) []byte {
 	switch {
 	case reply.Failed:

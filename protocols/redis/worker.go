@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// askBit, in a request's Key, marks that it was sent on by ASK.
+	// askBit, in a request's Key, marks an ASK redirect: ASKING is sent first.
 	askBit = 1 << 63
 	// maxHops is generous, since two nodes can briefly point at each other as a slot changes hands.
 	maxHops = 16
@@ -36,7 +36,7 @@ func appendRequest(buf []byte, command *traffic.Command, r *protocol.Request, sh
 	return command.Append(buf, choiceOf(r), shard)
 }
 
-// redirect points r to where a MOVED or ASK says, and returns the counter of that.
+// redirect points r to the endpoint in a MOVED or ASK, and returns the counter to increment.
 func (w *workload) redirect(r *protocol.Request, message []byte) (counter int, err error) {
 	if r.Hops >= maxHops {
 		return 0, errTooManyHops
@@ -56,7 +56,7 @@ func (w *workload) redirect(r *protocol.Request, message []byte) (counter int, e
 	return moved, nil
 }
 
-// checkFailover has the map read again after an error that a failover causes.
+// checkFailover marks the topology stale after an error that suggests a failover.
 func checkFailover(servers *topology.Map, message []byte) {
 	if server.HasCode(message, "READONLY") || server.HasCode(message, "CLUSTERDOWN") {
 		servers.MarkStale()
@@ -124,7 +124,7 @@ type codec struct {
 
 	password string // with which it last logged in
 	inFlight int32
-	// renewing is set while the reply to an AUTH is due, after so many requests.
+	// renewing is set while an AUTH awaits its reply, which follows beforeAuth others.
 	renewing   bool
 	beforeAuth int32
 }

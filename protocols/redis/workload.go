@@ -29,8 +29,8 @@ const (
 
 const (
 	lowHitRatio = 0.9
-	// The first contact has bounds of its own: a tight --timeout is meant for
-	// requests, and a generous one must not keep the user waiting for a dead address.
+	// Discovery clamps --timeout: a short one is meant for requests, and a long one must not keep
+	// the user waiting for a dead address.
 	minSetupTimeout, maxSetupTimeout = 2 * time.Second, 10 * time.Second
 )
 
@@ -42,7 +42,7 @@ type workload struct {
 	settings *settings
 	target   *target
 	plan     *traffic.Plan
-	trace    func(protocol.Trace) // nil unless the run is one pass, which needs no keys
+	trace    func(protocol.Trace) // nil outside knee try, which neither prefills nor checks keys
 	leftover traffic.Leftover     // zero without a prefill
 
 	// Set by Prepare.
@@ -88,7 +88,7 @@ func (w *workload) Describe() protocol.Description {
 		RequestBytes: w.plan.RequestBytes(sharedLimit),
 	}
 	if d.Live, d.LaterOperations = w.plan.Live(), w.plan.LaterOperations(); d.Live != nil {
-		start := *w.plan // since Prepare may be setting the capacity while a change is checked
+		start := *w.plan // a copy, since Prepare may set the capacity while a change is checked
 		start.Settings = new(*start.Settings)
 		d.Change = func(changes protocol.Changes) (func(), error) {
 			changed, err := start.Changed(changes)

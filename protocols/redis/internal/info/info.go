@@ -21,11 +21,11 @@ import (
 )
 
 const (
-	period   = time.Second / 2 // so that a whole sample fits in a search's briefest overload
+	period   = time.Second / 2 // so that a whole sample fits in a search's shortest overload
 	patience = 2 * time.Second
 )
 
-// A gauge is one reading: the sum of some fields, over all primaries or in the highest.
+// A gauge is one reading: a sum of INFO fields, added over all primaries or taken from the highest.
 type gauge struct {
 	name    string
 	unit    stats.Unit
@@ -145,7 +145,7 @@ func (s *Sampler) Run(ctx context.Context) {
 	}
 }
 
-// keep makes nodes the servers that are sampled.
+// keep sets the servers to sample, and closes the connections to others.
 func (s *Sampler) keep(nodes []*server.Node) {
 	old := s.servers
 	s.servers = map[*server.Node]*history{}

@@ -20,8 +20,8 @@ import (
 // Max is the highest key number. A float64 holds every number up to it exactly.
 const Max = 1e15
 
-// The position of an ordered pattern is a count, and above it the number of connections
-// when it was taken. So a change in the connections does not change its key.
+// An ordered pattern's position has a count in its low bits, and the number of connections at the time
+// in its high bits. So changing the connections does not change a position's key.
 const (
 	countBits = 44
 	countMask = 1<<countBits - 1

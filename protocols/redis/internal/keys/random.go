@@ -20,8 +20,8 @@ func normal(s *splitmix.Stream) float64 {
 // Derflinger). rand.Zipf cannot do an exponent of 1 or less, which caches have.
 type zipf struct {
 	first, last, exponent float64
-	low, span             float64 // of the area under the weight that is sampled
-	sure                  float64 // a point this near below its rank needs no test
+	low, span             float64 // the range of the weight's integral that is sampled
+	sure                  float64 // a point at most this far below its rank is accepted without the test
 }
 
 // newZipf draws the ranks from first, which is at least 1, to last.

@@ -42,7 +42,7 @@ type Reply struct {
 type Reader struct {
 	// Limit is the most bytes that one reply may declare; 0 is MaxSize.
 	Limit int64
-	// Pushes makes the pushes of RESP3 replies. Otherwise they are skipped.
+	// Pushes makes RESP3 pushes count as replies. Otherwise they are skipped.
 	Pushes bool
 	// Watch, if not nil, is shown each string in parts, with the number of aggregates around it.
 	Watch func(depth int, part []byte, last bool)
@@ -56,7 +56,7 @@ type Reader struct {
 
 type level struct {
 	left  int32
-	aside bool // a push or an attribute: no reply, nor an element of one
+	aside bool // a push or an attribute, which is skipped
 }
 
 // Next reads up to the end of the next reply. It returns how much of data it

@@ -55,8 +55,8 @@ func (g *ErrorGrouper) withoutNumbers(message []byte) []byte {
 	return g.scratch
 }
 
-// Explain words an error of the work before the load, where a time-out need not
-// mean that connecting was slow.
+// Explain words an error from before the load. Unlike protocol.Cause, it does not take every
+// time-out for a slow connect.
 func Explain(err error) string {
 	if isTimeout(err) {
 		return "no answer in time"

@@ -19,7 +19,7 @@ import (
 // adminLimit is the most that a reply to INFO or CLUSTER SLOTS may declare.
 const adminLimit = 16 << 20
 
-// silence keeps go-redis from logging across the dashboard.
+// silence keeps go-redis's log from corrupting the dashboard.
 var silence = sync.OnceFunc(logging.Disable)
 
 // A Client is go-redis on one connection. It retries nothing, and never dials again.
@@ -38,7 +38,7 @@ func (n *Node) NewClient(ctx context.Context, socket net.Conn, limit int64) (*Cl
 		protocol = 3
 	}
 	c := &Client{Socket: limited, Client: goredis.NewClient(&goredis.Options{
-		Addr:                     "dialled:0", // a real one would make it close on some redirects
+		Addr:                     "dialled:0", // with the real address, go-redis closes the connection on some redirects
 		Dialer:                   func(context.Context, string, string) (net.Conn, error) { return limited, nil },
 		Protocol:                 protocol,
 		MaxRetries:               -1,
@@ -61,7 +61,7 @@ func (n *Node) NewClient(ctx context.Context, socket net.Conn, limit int64) (*Cl
 	return c, nil
 }
 
-// within breaks work off when ctx ends: go-redis heeds only a deadline.
+// within closes the socket when ctx ends, since go-redis obeys deadlines but not cancellation.
 func (c *Client) within(ctx context.Context, work func() error) error {
 	defer context.AfterFunc(ctx, func() { _ = c.Socket.Close() })()
 	if err := work(); err != nil {
@@ -76,7 +76,7 @@ func (c *Client) Close() error {
 	return c.Client.Close()
 }
 
-// An Admin asks a node about itself, on a connection that it opens when need be.
+// An Admin sends commands such as INFO to a node, on a connection that it opens on demand.
 // It is for one goroutine at a time.
 type Admin struct {
 	Node   *Node

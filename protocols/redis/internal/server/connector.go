@@ -16,12 +16,12 @@ import (
 	"github.com/knee/knee/protocols/redis/internal/resp"
 )
 
-// A Login is what a new connection says first.
+// A Login is the AUTH, HELLO and SELECT settings of a new connection.
 type Login struct {
 	Username, Password string
 	Database           int
 	RESP3              bool
-	// Renewed, if not nil, holds the password that has since replaced Password, if one has.
+	// Renewed, if not nil, holds the latest password from --password-file.
 	Renewed *atomic.Pointer[string]
 }
 
@@ -72,15 +72,15 @@ type Node struct {
 	Hostname string
 
 	connector Connector
-	// names are those that its certificate may bear, the likeliest first.
+	// names are the candidates for the TLS server name, likeliest first.
 	names    []string
 	goodName atomic.Int32
 }
 
 // Node returns the server at an address.
 //
-// Some clusters have one certificate for the name by which they are entered and
-// announce bare addresses; others have a certificate for each node. Either will do.
+// Some clusters announce bare IP addresses and have one certificate, for the seed's name;
+// others have a certificate for each node. Both are accepted.
 func (c Connector) Node(address, hostname string) *Node {
 	host, _, _ := net.SplitHostPort(address)
 	entry := c.Dialer.TLSConfig("").ServerName

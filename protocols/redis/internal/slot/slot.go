@@ -51,7 +51,7 @@ func Of[Text string | []byte](key Text) int {
 //
 // Among keys of one length a CRC is linear, so each group of three digits changes
 // it by an amount that does not depend on the others. Those amounts are tabulated,
-// and a key is never spelt out to be hashed.
+// so no key is formatted just to be hashed.
 type Hasher struct {
 	groups []group // the lowest first; none if all keys share a slot
 	fixed  int

@@ -14,8 +14,8 @@ import (
 
 const (
 	refreshEvery = time.Second
-	refreshPause = 100 * time.Millisecond // the least time between two readings
-	// refreshTimeout is how long a silent node delays the question to the next.
+	refreshPause = 100 * time.Millisecond // the least time between two refreshes
+	// refreshTimeout is how long a refresh waits for one node before it asks the next.
 	refreshTimeout = 2 * time.Second
 )
 
@@ -26,7 +26,7 @@ const (
 	Off  = "off"
 )
 
-// Config says where to begin.
+// Config says how to discover the servers.
 type Config struct {
 	Connector server.Connector
 	Seeds     []string // the addresses in the target's URL
@@ -40,14 +40,14 @@ type Config struct {
 	Publish func([]protocol.Endpoint)
 }
 
-// A source says who takes which slots. It is for one goroutine at a time.
+// A source fetches the slot map, from a cluster or a Sentinel. It is for one goroutine at a time.
 type source interface {
 	// read asks preferred first, if that is not empty.
 	read(ctx context.Context, timeout time.Duration, preferred string) ([]slotRange, error)
 	close()
 }
 
-// Discover finds the servers, checks that they let knee in, and follows them until ctx ends.
+// Discover finds the servers, checks the login, and refreshes the map until ctx ends.
 func Discover(ctx context.Context, config Config) (*Map, error) {
 	m := &Map{connector: config.Connector, publish: config.Publish, indexes: map[string]uint16{}, stale: make(chan string, 1)}
 	find := m.findDirectly
@@ -109,7 +109,7 @@ func (m *Map) findDirectly(ctx context.Context, config Config) error {
 	return nil
 }
 
-// enter returns the first seed that lets knee in.
+// enter returns the first seed that accepts the login.
 func enter(ctx context.Context, config Config) (*server.Node, error) {
 	var first error
 	for _, seed := range config.Seeds {
@@ -157,8 +157,8 @@ func (m *Map) probePrimaries(ctx context.Context, timeout time.Duration) error {
 	return err
 }
 
-// follow reads the map every second, since a frozen primary gives no sign of its
-// failover, and sooner after MarkStale.
+// follow refreshes the map every second, since a frozen primary causes no error when it fails
+// over, and sooner after MarkStale.
 func (m *Map) follow(ctx context.Context) {
 	defer m.source.close()
 	for {

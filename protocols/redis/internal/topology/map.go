@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// maxEndpoints is twice the size at which Redis advises a cluster to stop.
+	// maxEndpoints is twice the largest cluster that Redis recommends.
 	maxEndpoints = 2000
 	// spareLifetime is how long a node without slots is kept after a redirect to it.
 	spareLifetime = 10 * time.Second
@@ -92,7 +92,7 @@ func (m *Map) markStale(preferred string) {
 // A Redirect is where a MOVED or an ASK sends a request.
 type Redirect struct {
 	Endpoint uint16
-	Ask      bool // only this request goes there, and after ASKING
+	Ask      bool // ASK: only this request goes there, preceded by ASKING
 }
 
 // Redirects reports whether an error reply is one for Follow.
@@ -100,8 +100,7 @@ func (m *Map) Redirects(message []byte) bool {
 	return m.Cluster && (server.HasCode(message, "MOVED") || server.HasCode(message, "ASK"))
 }
 
-// Follow reads "MOVED slot address" or "ASK slot address" from an endpoint. Only
-// the first changes the map.
+// Follow parses "MOVED slot address" or "ASK slot address" from an endpoint. Only MOVED changes the slot's owner.
 func (m *Map) Follow(message []byte, from uint16) (Redirect, error) {
 	code, rest, _ := bytes.Cut(message, []byte(" "))
 	number, announced, _ := bytes.Cut(rest, []byte(" "))
@@ -137,7 +136,7 @@ func (m *Map) Follow(message []byte, from uint16) (Redirect, error) {
 }
 
 // locate turns an address as a node announces it into one to dial. Redis writes
-// IPv6 without brackets, and leaves the host out to mean that of the speaker.
+// IPv6 without brackets, and leaves the host out to mean the replying node's.
 func locate(announced, speaker string) (address string, ok bool) {
 	const maxAddress = 300
 	colon := strings.LastIndexByte(announced, ':')
@@ -170,8 +169,8 @@ func (m *Map) endpointAt(address, hostname string) (index uint16, ok bool) {
 	return index, ok
 }
 
-// apply takes in a new reading. A slot that has no server keeps its last one, so that
-// its requests fail with that server's error.
+// apply installs a new slot map. A slot that has no server keeps its last one, so that its
+// requests fail with that server's error.
 func (m *Map) apply(ranges []slotRange) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -45,7 +45,7 @@ func (s *sentinels) read(ctx context.Context, timeout time.Duration, _ string) (
 		return ranges, err
 	}
 	ranges, err := askInTurn(ctx, &s.admin, s.nodes, ask)
-	// Sentinels that want a password mostly have that of the data.
+	// A Sentinel that wants a password usually has the data servers', so try that.
 	if data := s.config.Connector.Login; err != nil && locked && s.config.SentinelLogin.Password == "" && data.Password != "" {
 		s.logInAs(server.Login{Username: data.Username, Password: data.Password, Renewed: data.Renewed})
 		ranges, err = askInTurn(ctx, &s.admin, s.nodes, ask)

@@ -27,7 +27,7 @@ func (l *line) blocks() time.Duration {
 	if at == 0 || at >= len(l.arguments) {
 		return 0
 	}
-	// A placeholder may stand for any time.
+	// A placeholder does not parse, and counts as forever.
 	wait, _ := strconv.ParseFloat(l.arguments[at].text, 64)
 	if !(wait > 0 && wait < 1e9) {
 		return forever

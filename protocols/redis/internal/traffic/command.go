@@ -30,7 +30,7 @@ type Choice struct {
 type Command struct {
 	line
 	lookup    lookup
-	positions uint64 // that a request takes
+	positions uint64 // how many pattern positions a request uses
 	keys      keys.Range
 	width     int // to which key numbers are padded
 	chooser   *keys.Chooser
@@ -55,7 +55,7 @@ type Command struct {
 type step struct {
 	argument
 	lead []byte
-	// leads, for a key, end with its length and prefix: one for each number of digits.
+	// leads, for a key, is lead plus the key's length header and prefix, indexed by its number of digits.
 	leads [][]byte
 }
 
@@ -84,7 +84,7 @@ func newCommand(l line, s *Settings, values func() *values, clients *keys.Client
 	return c
 }
 
-// addArgument takes the fixed bytes since the last step, and returns them as they are after a.
+// addArgument compiles a. fixed is the constant bytes since the last step; it returns them updated.
 func (c *Command) addArgument(fixed []byte, a *argument) []byte {
 	switch a.kind {
 	case literal:
@@ -177,7 +177,7 @@ func (c *Command) appendText(buf []byte, a *argument, choice Choice, random *spl
 		case sameKeyField:
 			return c.appendNumber(append(buf, c.prefix...), c.key(choice, 0))
 		}
-		// A stream of its own lets this argument be written alone, for routing.
+		// A separate random stream lets this argument be rendered alone, for routing.
 		own := splitmix.Stream(^r.Aux + nth)
 		return append(buf, c.values.pick(c.key(choice, 0), &own)...)
 	})
@@ -228,7 +228,7 @@ func (c *Command) MaxValue() int {
 	return c.values.sizes.high
 }
 
-// A lookup says how a reply tells of a miss.
+// A lookup says which replies of a command count as misses.
 type lookup uint8
 
 const (

@@ -10,12 +10,12 @@ import (
 	"github.com/knee/knee/protocols/redis/internal/keys"
 )
 
-// A Leftover is what a prefill leaves in a server, for the next run of a table to take into account.
+// A Leftover describes the keys that a prefill wrote, so that the next run of a table can reuse or remove them.
 type Leftover struct {
 	Place string // a digest of the server and of the keys' names
 	Data  string // a digest of the values; empty if the load changes them, or they expire
 	Keys  keys.Range
-	// PerByte, if not 0, stands for Keys until the server has told its capacity.
+	// PerByte, if not 0, is keys per byte of capacity. It replaces Keys while the capacity is unknown.
 	PerByte float64
 }
 
@@ -60,11 +60,11 @@ func (l Leftover) String() string {
 
 func (s *Settings) setEarlier(text string) error { return json.Unmarshal([]byte(text), &s.earlier) }
 
-// Prefilled reports whether the run before left just what the prefill would write.
+// Prefilled reports whether the previous run left exactly what the prefill would write.
 func (p *Plan) Prefilled(own Leftover) bool { return own.Data != "" && p.earlier == own }
 
-// surplus returns the keys that the run before wrote beyond those of a --fill, and which
-// would make the cache fuller than it is meant to be. It may have none.
+// surplus returns the keys that the previous run wrote beyond this run's --fill, and which
+// would overfill the cache. The range may be empty.
 func (p *Plan) surplus(own Leftover) keys.Range {
 	earlier := p.earlier.Keys
 	if p.earlier.PerByte > 0 {
@@ -77,7 +77,7 @@ func (p *Plan) surplus(own Leftover) keys.Range {
 	return keys.Range{First: first, Last: earlier.Last}
 }
 
-// Removal returns a command that removes the surplus, and how many keys that has.
+// Removal returns a command that unlinks the surplus keys, or nil, and their range.
 func (p *Plan) Removal(own Leftover, clients *keys.Clients) (*Command, keys.Range) {
 	s := *p.Settings
 	if s.keysByFill, s.space.Range = false, p.surplus(own); s.space.Len() == 0 {

@@ -30,7 +30,7 @@ type argument struct {
 	nth, keys   uint64             // the index of its first key in the command, and how many it draws
 }
 
-// The kinds before templated are the usual cases of it, which are written faster.
+// A kind is the form of an argument. Those before templated are fast paths for common cases.
 type kind uint8
 
 const (
@@ -57,7 +57,7 @@ const (
 	isLogin       = "knee logs in by itself: see --username, --password and --resp"
 )
 
-// refused holds the commands that would make the figures untrue, with the reason.
+// refused holds the commands that cannot be sent as load, with the reason.
 var refused = map[string]string{
 	"SUBSCRIBE": subscribes, "PSUBSCRIBE": subscribes, "SSUBSCRIBE": subscribes,
 	"UNSUBSCRIBE": breaksReplies, "PUNSUBSCRIBE": breaksReplies, "SUNSUBSCRIBE": breaksReplies,

@@ -21,7 +21,7 @@ func (p *Plan) Live() []protocol.LiveOption {
 	return nil
 }
 
-// LaterOperations names the write or the read that the plan lacks, and another ratio would add.
+// LaterOperations names the write or read that a live change of --ratio could add.
 func (p *Plan) LaterOperations() []string {
 	if len(p.Live()) < 2 || len(p.parts) > 1 {
 		return nil
@@ -29,7 +29,7 @@ func (p *Plan) LaterOperations() []string {
 	return []string{p.builtInLines()[1].name}
 }
 
-// builtInLines returns the write and the read, the one first with which the plan began.
+// builtInLines returns the write and the read, with the plan's first operation first.
 func (p *Plan) builtInLines() []line {
 	write, read := p.writeLine(), p.readLine()
 	write.name, read.name, read.pattern = write.verb(), read.verb(), &p.otherPattern
@@ -42,7 +42,7 @@ func (p *Plan) builtInLines() []line {
 	return []line{read, write}
 }
 
-// Changed returns the plan with live options set. Its keys and the places of its operations stay.
+// Changed returns a copy of the plan with live options set. Its keys and operation indexes stay the same.
 func (p *Plan) Changed(changes protocol.Changes) (*Plan, error) {
 	s := *p.Settings
 	s.space.Range, s.keysByFill = p.Keys(), false

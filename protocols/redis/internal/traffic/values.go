@@ -69,7 +69,7 @@ func (s *sizes) mean() (mean float64) {
 	return mean
 }
 
-// at returns the size at a place, from 0 up to 1, in the distribution.
+// at returns the size at a quantile in [0, 1) of the distribution.
 func (s *sizes) at(place float64) int {
 	if len(s.weighted) == 0 {
 		return min(s.low+int(place*float64(s.high-s.low+1)), s.high)
