@@ -1,6 +1,5 @@
-// Package expression is the one language of presets and journeys. It is expr-lang/expr,
-// with operators that take a text for the number that it spells, since parameters, data
-// files and replies are all text.
+// Package expression is the expression language of presets and journeys. It is expr-lang/expr, with operators that
+// convert numeric strings to numbers, since parameters, data files and replies are all text.
 //
 // A value is nil, a bool, an int, a float64, a string, a []any or map[string]any of values,
 // a time or a duration, a [Setting] or a [Table].
@@ -34,7 +33,7 @@ const (
 type Expression struct {
 	// Names are the variables that it reads.
 	Names   []string
-	keys    []string // the same, as the program knows them
+	keys    []string // Names with namePrefix, as the compiled program has them
 	program *vm.Program
 }
 
@@ -60,7 +59,7 @@ func Compile(source string) (*Expression, error) {
 	return e, nil
 }
 
-// Evaluate works the expression out. value gives that of Names[i].
+// Evaluate runs the expression. value(i) returns the value of Names[i].
 func (e *Expression) Evaluate(random *rand.Rand, value func(i int) any) (any, error) {
 	env := map[string]any{randomName: random}
 	for i, key := range e.keys {
@@ -73,7 +72,7 @@ func (e *Expression) Evaluate(random *rand.Rand, value func(i int) any) (any, er
 	return result, withoutPosition(err)
 }
 
-// withoutPosition drops the library's picture of the source, which has been rewritten.
+// withoutPosition drops the source excerpt from an error, since markOperands has changed the source.
 func withoutPosition(err error) error {
 	placed, ok := errors.AsType[*file.Error](err)
 	switch {

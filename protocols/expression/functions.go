@@ -50,7 +50,7 @@ func functions() []expr.Option {
 	}
 }
 
-// An ownError is one of this package's, which quote no value of a journey.
+// An ownError is an error of this package. It quotes no value, so it is safe to show.
 type ownError struct{ error }
 
 func (e ownError) Unwrap() error { return e.error }
@@ -71,8 +71,8 @@ var libraryErrors = []string{
 	"invalid character", "illegal base64 data", "invalid operation", "invalid argument", "cannot fetch", "cannot slice", "index out of range",
 }
 
-// WithoutValues words an error of Evaluate with mask in the place of all that it may quote.
-// To search it for a secret would miss a part of one, or one that has been changed.
+// WithoutValues returns the text of an Evaluate error with mask in place of any quoted value.
+// Searching it for secrets instead would miss a truncated or transformed one.
 func WithoutValues(err error, mask string) string {
 	text := err.Error()
 	if _, own := errors.AsType[ownError](err); own || errors.Is(err, errNoList) || errors.Is(err, errOverflow) || text == "memory budget exceeded" {
@@ -95,7 +95,7 @@ func rounding(round func(float64) float64) func(any) (any, error) {
 	}
 }
 
-// A function is one that the language has beyond the library's own.
+// A function is one that knee adds to expr's built-ins.
 type function struct {
 	arguments int
 	call      func(random *rand.Rand, values []any) (any, error)

@@ -11,7 +11,7 @@ import (
 	"github.com/expr-lang/expr/vm/runtime"
 )
 
-// member looks into a value. What a reply's JSON lacks has no value, and is no error.
+// member evaluates from[key]. A missing JSON member or index is nil, not an error.
 func member(from, key any) (any, error) {
 	name, err := spelling(key)
 	if err != nil {
@@ -97,7 +97,7 @@ func contains(list, item any) (bool, error) {
 
 var orderings = map[string]func(a, b any) bool{"<": runtime.Less, "<=": runtime.LessOrEqual, ">": runtime.More, ">=": runtime.MoreOrEqual}
 
-// operate applies a binary operator. + joins two texts, and a text to what is no number.
+// operate applies a binary operator. + concatenates two strings, or a string and any value unless both are numeric.
 func operate(operator string, a, b any) (any, error) {
 	for _, v := range []any{a, b} {
 		if absent, ok := v.(noEntry); ok {
@@ -150,7 +150,7 @@ var arithmetic = map[string]func(a, b any) any{
 func calculate(operator string, x, y any) (any, error) {
 	result := arithmetic[operator](x, y)
 	if _, whole := result.(int); whole && operator != "%" {
-		// Whole numbers would wrap round.
+		// Fall back to float64 where an int would overflow.
 		if rough := arithmetic[operator](runtime.ToFloat64(x), runtime.ToFloat64(y)).(float64); math.Abs(rough) >= math.MaxInt64 {
 			result = rough
 		}

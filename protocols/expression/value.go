@@ -12,17 +12,17 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// A Setting is a text that a person typed, such as a preset's parameter. It may have a
-// unit, and equals any other spelling of itself.
+// A Setting is a text that a person typed, such as a preset's parameter. It may have a unit,
+// and is compared with [Same].
 type Setting struct {
 	Name string // for errors
 	Text string
-	// Reference, if not empty, is how the setting is written where it stands for a
-	// variable of the environment. No other text may be made of it, as it may be a secret.
+	// Reference is the setting as written, if it refers to an environment variable. Such a value
+	// may be a secret, so no other text may be derived from it.
 	Reference string
 }
 
-// A Table is looked into with a key.
+// A Table is a value that can be indexed by a key.
 type Table interface {
 	// LookUp returns a Setting or a Table. Its error wraps ErrNoEntry if the key has none.
 	LookUp(key string) (any, error)
@@ -31,7 +31,7 @@ type Table interface {
 // ErrNoEntry is the error of a look-up that finds nothing.
 var ErrNoEntry = errors.New("has no entry")
 
-// A noEntry is the value of such a look-up, until or() replaces it or something uses it.
+// A noEntry is the result of a failed look-up. or() replaces it; any other use is an error.
 type noEntry struct{ error }
 
 var errOverflow = errors.New("an expression divides by zero or overflows")
@@ -61,10 +61,10 @@ func quantity(text string) (float64, bool) {
 
 var punctuation = strings.NewReplacer("-", "", "_", "", " ", "")
 
-// Fold returns what all spellings of a name have in common.
+// Fold normalizes a name: lower case, without hyphens, underscores or spaces.
 func Fold(name string) string { return strings.ToLower(punctuation.Replace(name)) }
 
-// Same reports whether two settings are one name, switch or quantity.
+// Same reports whether two settings mean the same name, boolean or quantity.
 func Same(a, b string) bool {
 	x, isX := quantity(a)
 	y, isY := quantity(b)
@@ -103,7 +103,7 @@ func asNumber(v any) (any, bool) {
 	return nil, false
 }
 
-// number is asNumber for what has to be one, or a list of them. A text may have a unit.
+// number converts a value, or each item of a list, to a number or fails. A text may have a unit.
 func number(v any) (any, error) {
 	if n, ok := asNumber(v); ok {
 		return n, nil
@@ -140,7 +140,7 @@ func each(list []any, convert func(any) (any, error)) (any, error) {
 	return converted, nil
 }
 
-// plain returns v as the library's functions take it.
+// plain unwraps a Setting for expr's built-ins, and refuses values that they must not get.
 func plain(v any) (any, error) {
 	switch v := v.(type) {
 	case Setting:
@@ -157,7 +157,7 @@ func plain(v any) (any, error) {
 	return v, nil
 }
 
-// Text returns a value as it is sent. That of a list or a mapping is JSON.
+// Text formats a value for a request. Lists and maps become JSON.
 func Text(v any) (string, error) {
 	v, err := plain(v)
 	switch v := v.(type) {
@@ -197,7 +197,7 @@ func compactJSON(v any) (string, error) {
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
-// spelling is Text for comparing, which gives no secret away.
+// spelling is Text that also accepts a secret Setting. Use its result only to compare.
 func spelling(v any) (string, error) {
 	if setting, ok := v.(Setting); ok {
 		return setting.Text, nil
@@ -210,7 +210,7 @@ func FromJSON(text string) any {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	var v any
-	_ = decoder.Decode(&v) // what is no JSON has no value
+	_ = decoder.Decode(&v) // invalid JSON gives nil
 	return withNumbers(v)
 }
 
@@ -250,7 +250,7 @@ func Truth(v any) (bool, error) {
 	return on || notSwitch != nil && text != "", err
 }
 
-// present returns nil for what or() passes over.
+// present returns nil for the values that or() skips: missing or empty ones.
 func present(v any) any {
 	switch v := v.(type) {
 	case noEntry:

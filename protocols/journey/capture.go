@@ -16,19 +16,19 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// A Reply is what captures and checks look at. Its texts need last only for the call that takes it.
+// A Reply is the input of captures and checks. Its strings need only be valid during the call.
 type Reply struct {
 	Status  int
 	Headers string // a line of "name: value" for each
 	Body    string // without its compression
-	// Cookie returns one that the user holds, now that the reply has come.
+	// Cookie returns a user's cookie, including any that this reply has set.
 	Cookie func(user int32, name string) (string, bool)
 
 	checked, isJSON bool
 	found           []template.Value // scratch space
 }
 
-// Reset readies the reply for another, and keeps its memory.
+// Reset loads another reply, and reuses the memory.
 func (r *Reply) Reset(status int, headers, body string) {
 	r.Status, r.Headers, r.Body, r.checked = status, headers, strings.TrimPrefix(body, "\ufeff"), false
 }
@@ -55,7 +55,7 @@ type capture struct {
 	variable int
 	path     *JSONPath
 	pattern  *regexp.Regexp
-	missed   string // the cause
+	missed   string // the failure's cause when nothing is found
 }
 
 func (c *capture) compile() (err error) {
@@ -107,7 +107,7 @@ func (c *capture) find(found []template.Value, reply *Reply, user int32, most in
 		if !reply.IsJSON() {
 			break
 		}
-		// A null is nothing to send on.
+		// A JSON null counts as not found, so look further.
 		if found = c.path.Select(found, reply.Body, most); len(found) == 1 && isNull(found[0]) {
 			found = reply.Select(c.path)
 		}
@@ -124,7 +124,7 @@ func (c *capture) find(found []template.Value, reply *Reply, user int32, most in
 		}
 	case "regex":
 		for _, groups := range c.pattern.FindAllStringSubmatch(reply.Body, most) {
-			// The value is the first group that took part, or else the whole match.
+			// The value is the first non-empty group, or the whole match if the pattern has no groups.
 			add(groups[min(max(slices.IndexFunc(groups[1:], func(g string) bool { return g != "" }), 0)+1, len(groups)-1)])
 		}
 	case "form":

@@ -45,8 +45,8 @@ type Requests interface {
 type Request struct {
 	Name  string
 	Stage Stage
-	Op    uint16 // the protocol's to set; in journeys they count from 0
-	// Has reports, during Add, whether a text has no variable that is still to be set.
+	Op    uint16 // set by the protocol; in journeys it counts from 0
+	// Has reports whether all variables in a text are set by this point. It is valid only during Add.
 	Has func(text string) bool
 
 	program  *Program
@@ -119,9 +119,9 @@ func (c *compiler) declare(entries []Entry) error {
 	return nil
 }
 
-// define notes that a variable has been set. What is made of a secret is one too.
+// define records that a variable is set from here on. secret marks one derived from a secret.
 func (c *compiler) define(name string, secret bool) int {
-	variable, _ := c.set.Declare(name, secret) // declare has seen its error
+	variable, _ := c.set.Declare(name, secret) // declare has already reported any error
 	c.known[variable] = true
 	return variable
 }
@@ -186,7 +186,7 @@ func (c *compiler) compileFlow(stage Stage, entries []Entry) (*flow, error) {
 	return c.flow, c.entries(entries, 1, 1)
 }
 
-// entries compiles a list that runs so many times on average, and at most.
+// entries compiles a list. usually and atMost are how often it runs, for adding up think times.
 func (c *compiler) entries(entries []Entry, usually, atMost float64) error {
 	for i := range entries {
 		if err := entries[i].check(); err != nil {

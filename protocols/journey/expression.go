@@ -21,7 +21,7 @@ type boundExpression struct {
 	*expression.Expression
 	label    string // as causes name it, such as "order: check total > 0"
 	operands []func(user int32) any
-	secret   bool // it reads one
+	secret   bool // it reads a secret
 }
 
 var bracedName = regexp.MustCompile(`\{(\pL[\pL\pN_]*)\}`)
@@ -52,7 +52,7 @@ func (c *compiler) operand(name string) (operand func(user int32) any, secret bo
 	variables := c.variables
 	if name == statusName && !slices.Contains(variables.Names(), name) {
 		if c.status, err = c.set.Declare(name, false); err != nil {
-			c.status = none // a column of that name comes first
+			c.status = none // a data column of that name takes precedence
 		}
 	}
 	if i := slices.Index(variables.Names(), name); i >= 0 {
@@ -98,7 +98,7 @@ func operandOf(value template.Value) any {
 	return value.Text
 }
 
-// maxValue bounds what set makes, which a loop could otherwise double without end.
+// maxValue limits the size of a value from set, which a loop could otherwise double forever.
 const maxValue = 16 << 20
 
 func storable(result any) (value template.Value, err error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// maxInstructions bounds what a user does between two requests, during which its shard serves nobody else.
+// maxInstructions limits the instructions between two requests, since they block the shard.
 const maxInstructions = 100_000
 
 // A flow is a list of entries, flattened so that a user's place in it is one number.
@@ -35,12 +35,12 @@ type instruction struct {
 type action uint8
 
 const (
-	send        action = iota // request
-	think                     // from low to high
-	assign                    // expression to variable
-	require                   // on expression
-	byChance                  // go on, or else jump
-	onCondition               // likewise, by expression
+	send        action = iota // send request
+	think                     // pause for low to high
+	assign                    // set variable to expression
+	require                   // fail unless expression holds
+	byChance                  // go on with the probability chance, or else jump
+	onCondition               // go on if expression holds, or else jump
 	beginRounds               // a loop of low to high rounds
 	beginItems                // a loop through the list that expression gives
 	nextRound                 // put the next item in variable, or else leave the loop and jump
@@ -57,7 +57,7 @@ type cursor struct {
 
 type loop struct {
 	left  int64
-	items []any // of which the last left are still to come
+	items []any // of a for-each; left counts those still to come
 }
 
 func between(low, high int64, random *rand.Rand) int64 { return low + random.Int64N(high-low+1) }

@@ -16,8 +16,8 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// A JSONPath is a query of RFC 9535. One of names, indexes and wildcards is followed
-// through the text; any other needs the whole document decoded, which is far slower.
+// A JSONPath is an RFC 9535 query. One with only names, indexes and wildcards runs on the raw
+// text; any other needs the whole document decoded, which is far slower.
 type JSONPath struct {
 	query *jsonpath.Path
 	// simple has a selector for each segment, if the query is of that kind.
@@ -62,7 +62,7 @@ func (p *JSONPath) Select(found []template.Value, document string, most int) []t
 		return follow(found, gjson.Parse(document), p.simple, len(found)+most)
 	}
 	nodes := p.query.SelectLocated(expression.FromJSON(document))
-	// The members of a decoded object have no order, so that of the text is restored.
+	// Decoding loses the order of an object's members, so find each node in the text again.
 	results := make([]gjson.Result, len(nodes))
 	for i, node := range nodes {
 		results[i] = gjson.Parse(document)

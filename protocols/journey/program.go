@@ -39,10 +39,11 @@ type userState struct {
 	cursor   cursor
 	renewAt  time.Duration // of its login
 	loggedIn bool
-	resent   bool // its present request has had one login for itself
+	resent   bool // its current request has already triggered a new login
 }
 
-// Trace has the program show what it does, take the journeys in turn and every chance, and not think.
+// Trace turns on tracing: the program shows each action, runs the journeys in turn, takes
+// every chance branch and skips think times.
 func (p *Program) Trace(show func(protocol.Trace)) { p.trace = show }
 
 func (p *Program) note(note protocol.Note) {
@@ -103,7 +104,7 @@ func (p *Program) LoginDue(user int32, now time.Duration) bool {
 	return !u.loggedIn || p.again.Every > 0 && now >= u.renewAt
 }
 
-// LoggedIn notes how a login went, which began at the given time, for a user that makes journeys.
+// LoggedIn records the result of a journey user's login, and when to renew it.
 func (p *Program) LoggedIn(user int32, began time.Duration, ok bool) {
 	u := p.users.Own(user)
 	u.loggedIn, u.renewAt = ok, began+protocol.Renewal(p.again.Every, rand.Float64())
@@ -112,7 +113,7 @@ func (p *Program) LoggedIn(user int32, began time.Duration, ok bool) {
 // RenewsOn reports whether a status asks for a new login.
 func (p *Program) RenewsOn(status int) bool { return slices.Contains(p.again.Statuses, status) }
 
-// MayResend reports whether a user's present request is refused for the first time.
+// MayResend returns true only the first time that it is called for a user's current request.
 func (p *Program) MayResend(user int32) bool {
 	u := p.users.Own(user)
 	first := !u.resent
@@ -209,7 +210,7 @@ func (p *Program) explain(c *capture, reply *Reply) {
 	p.note(protocol.Note{Text: withOrigin(c.Origin, fmt.Errorf("%s: %s %s", c.source, c.selector, why)).Error()})
 }
 
-// WrapError names the request in its error, unless that does already.
+// WrapError prefixes err with the request's name, unless it has that already.
 func (s *Request) WrapError(err error) error {
 	if strings.HasPrefix(err.Error(), s.Name+": ") {
 		return err

@@ -23,8 +23,8 @@ type Protocol interface {
 	protocol.Settings
 	// Journeys is Workload for a script that has journeys.
 	Journeys(protocol.Target, *Script) (protocol.Workload, error)
-	// InFront returns the workload that build makes, behind the script's setup and login.
-	// Those go to the target's URL, and what they capture is in the inputs that build gets.
+	// InFront wraps the workload that build makes, so that the script's setup and login run first. Those
+	// go to the target's URL, and their variables reach build through its inputs.
 	InFront(target protocol.Target, script *Script, build func(option.Inputs) (protocol.Workload, error)) (protocol.Workload, error)
 }
 

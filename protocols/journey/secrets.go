@@ -7,11 +7,10 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// SecretsIn returns what secret captures find in a reply to the request, for one that is to be
-// shown: it may have failed before they were made. In a run those of all requests count, since
-// other users may hold what they find.
+// SecretsIn returns what secret captures would find in a reply, so that it can be redacted even if it failed
+// before they ran. Outside a trace the captures of all requests are tried, since other users may hold the values.
 func (s *Request) SecretsIn(reply *Reply) (secrets []string) {
-	const mostHidden = 1000 // of one capture's candidates
+	const mostHidden = 1000 // matches per capture
 	p, captures := s.program, s.captures
 	if p.trace == nil {
 		captures = p.allCaptures()

@@ -16,7 +16,7 @@ import (
 const (
 	// askEvery is how often an agent asks for the result of the setup, since a message may be lost.
 	askEvery = 100 * time.Millisecond
-	// setupTimeout is how long it goes on without a sign of the first agent.
+	// setupTimeout is how long an agent waits without hearing from the first agent.
 	setupTimeout = 30 * time.Second
 )
 
@@ -33,8 +33,8 @@ type setupResult struct {
 	Failure string
 }
 
-// Setup runs the setup as the first user, and gives all users what it captured. In a fleet
-// only the first agent runs it. It returns the run as a workload behind it is to see it.
+// Setup runs the setup as user 0, and gives all users its variables. In a fleet only the first agent
+// runs it. The workload must use the returned Run, which shares the peer channel.
 func (p *Program) Setup(ctx context.Context, run protocol.Run, random *rand.Rand, send Send) (protocol.Run, error) {
 	if len(p.setup.code) == 0 {
 		return run, nil
@@ -69,7 +69,7 @@ type runWithPeers struct {
 
 func (r runWithPeers) Peers() protocol.Peers { return r.peers }
 
-// sharedPeers carry the setup's messages beside those of the workload.
+// sharedPeers multiplexes the setup's messages and the workload's on one protocol.Peers.
 type sharedPeers struct {
 	protocol.Peers
 	first    bool

@@ -21,7 +21,7 @@ const (
 	known     = "{uuid}, {seq}, {user}, {int:1..100}, {string:16}, {choice:a|b} or a column of --data"
 )
 
-// What lies between the braces cannot begin a JSON object, which needs a quote.
+// braced matches a placeholder but no JSON object, whose keys need quotes.
 const braced = `\{[\pL\pN_][^{}"\\\r\n]*\}`
 
 var word = lazyregexp.New(`^[\pL_][\pL\pN_]*$`)
@@ -33,7 +33,7 @@ func syntax(place Place, fields []Field) *regexp.Regexp {
 		forms = append(forms, regexp.QuoteMeta(f.Name))
 	}
 	forms = append(forms, `\$\{[\pL_][\pL\pN_]*\}`)
-	if place != Argument { // where {{user}} is a placeholder within a hash tag
+	if place != Argument { // in an Argument, {{user}} is a placeholder within a Redis hash tag
 		forms = append(forms, `\{\{ *[.$]?[\pL_][\pL\pN_]* *\}\}`)
 	}
 	pattern := strings.Join(append(forms, braced), "|")
@@ -44,7 +44,7 @@ func syntax(place Place, fields []Field) *regexp.Regexp {
 	return compiled.(*regexp.Regexp)
 }
 
-// syntaxes keeps the few that there are, since each takes a millisecond to compile and every header needs one.
+// syntaxes caches the compiled patterns: each takes a millisecond to compile, and every header needs one.
 var syntaxes sync.Map
 
 // An Error is a placeholder that cannot be compiled.
@@ -57,7 +57,7 @@ func (e *Error) Error() string { return fmt.Sprintf("%.42s: %v", e.Placeholder, 
 func (e *Error) Unwrap() error { return e.Err }
 
 // Compile reads the placeholders in text. Other braces are left alone, as is a
-// placeholder behind a backslash. A text that is not UTF-8 has only its fields.
+// placeholder behind a backslash. In a text that is not UTF-8 only fields are replaced.
 func (s *Set) Compile(text string, place Place, fields ...Field) (Template, error) {
 	var pieces []Template
 	at, forms, fieldsOnly := cursor{place: place}, syntax(place, fields), s.off || !utf8.ValidString(text)
@@ -129,7 +129,7 @@ func (s *Set) read(typed string, place Place, at escaping, fields []Field) (t Te
 	return t, found, err
 }
 
-// refuseUnknown takes a word in braces for a slip where that is likelier than text.
+// refuseUnknown returns an error for an unknown {word} where a typo is likelier than literal text.
 func (s *Set) refuseUnknown(name string, place Place) error {
 	switch {
 	case !word.MatchString(name), strings.HasPrefix(name, "__"):
@@ -149,8 +149,8 @@ func (s *Set) refuseUnknown(name string, place Place) error {
 	return nil
 }
 
-// Escape returns a text that compiles to this one as it stands, but for the
-// placeholders to keep. There is none if a backslash stands before a placeholder.
+// Escape adds backslashes so that text compiles to itself, except for the placeholders in
+// keep. ok is false if a backslash already precedes a placeholder.
 func Escape(text string, place Place, fields []Field, keep ...string) (escaped string, ok bool) {
 	if !utf8.ValidString(text) && len(fields) == 0 {
 		return text, true

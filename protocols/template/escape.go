@@ -21,10 +21,10 @@ const (
 	Raw    Place = iota // no escaping
 	URL                 // a path, and its query after ?
 	Header              // a value with a control character is refused
-	JSON                // within quotes or as a value of its own, as the text has it
+	JSON                // escaped within quotes; elsewhere quoted unless it is valid JSON
 	Form                // application/x-www-form-urlencoded
 	XML
-	// Argument is a word of a command. It has no escaping, and its braces are hash tags unless they name a placeholder.
+	// Argument is a word of a Redis command. It has no escaping, and braces are hash tags unless they name a placeholder.
 	Argument
 	FormValue // one value of a form, in which the text around placeholders is escaped too
 	PartName  // a name in a multipart form, likewise
@@ -163,7 +163,7 @@ func (s escaping) escape(value string) (string, error) {
 	return value, nil
 }
 
-// cells are values escaped in one way, packed so that the collector has nothing to follow.
+// cells are escaped values, packed without pointers so that the garbage collector need not scan them.
 type cells struct {
 	text []byte
 	ends []int

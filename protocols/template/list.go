@@ -13,8 +13,7 @@ func (l *List) Add(text string) { _ = l.cells.add(text, rawText) }
 // Len is the number of texts.
 func (l *List) Len() int { return len(l.cells.ends) }
 
-// Pick returns a template that writes any of the texts, or else the one that the
-// request's Key counts to.
+// Pick returns a template that writes one of the texts: at random, or in order by the request's Key.
 func (s *Set) Pick(l *List, random bool) Template {
 	s.placeholders++
 	salt := splitmix.Stream(s.placeholders)

@@ -45,7 +45,7 @@ func parseEncoding(name string) (encoding.Encoding, error) {
 	return e, nil
 }
 
-// decode refuses a file of which any part would be guessed at or lost.
+// decode converts the file to UTF-8, and fails rather than guess or drop a character.
 func (s *Settings) decode(data []byte) (string, error) {
 	text, err := option.DecodeAs(data, cmp.Or(s.Encoding, encoding.Nop))
 	if err != nil {
@@ -71,7 +71,7 @@ type Set struct {
 	agent, otherAgents uint64
 	varies             bool
 	drawn              *protocol.Sequence // nil unless a placeholder goes in order
-	journeys           atomic.Uint64      // that have taken a row
+	journeys           atomic.Uint64      // journeys that have taken a row
 }
 
 // Load reads the data file, if there is one.

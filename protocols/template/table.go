@@ -16,12 +16,12 @@ import (
 
 const (
 	maxColumns = 1000
-	// topRows is how far down the header may be, and the sample that shows the separator.
+	// topRows is how many rows are searched for the header, and sampled to detect the separator.
 	topRows = 20
 )
 
-// A table is a CSV file as people save them. Which row is its header is settled by
-// the first column that is asked for, since a title can look like one.
+// A table is a CSV file, perhaps with title rows above its header. Since a title can look like
+// a header, the first column that is asked for decides which row it is.
 type table struct {
 	file      string
 	text      string
@@ -76,7 +76,7 @@ func withoutFence(text string) string {
 	return text
 }
 
-// chooseSeparator takes the one that splits most of the top rows alike, and returns them.
+// chooseSeparator picks the separator that gives the most top rows the same width, and returns those rows.
 func (t *table) chooseSeparator() []row {
 	separators := ",;\t|"
 	first, _, _ := strings.Cut(t.text, "\n")
@@ -99,7 +99,7 @@ func (t *table) chooseSeparator() []row {
 				score++
 			}
 		}
-		// In a single column, values may hold what the header does not: a separator.
+		// If only the header lacks the separator, this is one column whose values contain it.
 		if t.separator != ',' && len(top) > 0 && score == len(top)-1 && top[0].width == 1 && !looksLikeNames(top[1:]) {
 			score = 0
 		}
@@ -160,7 +160,7 @@ func (t *table) rows() iter.Seq2[row, error] {
 }
 
 // quotesClose reports whether each value that opens with a quote ends with one.
-// Under LazyQuotes the reader lets one that does not swallow the rows below.
+// With LazyQuotes, an unclosed quote would swallow the rows below.
 func (t *table) quotesClose(source string, record []string) bool {
 	for _, value := range record {
 		source = strings.TrimLeftFunc(source, func(r rune) bool { return r == '\n' || t.separator != '\t' && unicode.IsSpace(r) })
@@ -225,7 +225,7 @@ func (t *table) heads(name string) bool { return len(t.headers[0].find(name)) > 
 // columnName is a name such as address2, which has a digit only at its end.
 var columnName = lazyregexp.New(`^[\pL_ .-]+\d?$`)
 
-// names lists the first columns for a message, unless they may be a row of secrets.
+// names lists the first columns for an error message, unless they look like data that may be secret.
 func (t *table) names() (names []string) {
 	for _, cell := range t.headers[0].cells {
 		if cell != "" && len(names) < 12 {

@@ -25,7 +25,7 @@ type Type uint8
 // The types of values.
 const (
 	Unset   Type = iota
-	Untyped      // as a cell of a data file: in quotes unless it is JSON
+	Untyped      // like a cell of a data file: in quotes unless it is JSON
 	String       // in quotes
 	Encoded      // as it is: Text is a number, a list or other JSON
 )
@@ -41,7 +41,7 @@ type Variables struct {
 
 type userValues struct {
 	values []Value
-	// row is that of the user's journey, from 1, where each journey takes its own.
+	// row is 1 plus the row of the user's current journey, or 0 for the user's own row.
 	row uint64
 }
 
@@ -53,8 +53,8 @@ type Use struct {
 
 var variableName = lazyregexp.New(`^\pL[\pL\pN_]*$`)
 
-// UseVariables gives the set variables, before anything is compiled. perUser says that
-// users keep their rows, unless the settings ask for another order: then journeys do.
+// UseVariables enables variables; call it before anything is compiled. With perUser each user keeps one
+// row, or, if --data-order is sequence or random, each journey takes a new one.
 func (s *Set) UseVariables(perUser bool) *Variables {
 	s.variables = new(Variables)
 	switch {
@@ -131,7 +131,7 @@ func (v *Variables) copyOf(old *userValues) *userValues {
 // Shared returns the values that all users begin with.
 func (v *Variables) Shared() []Value { return v.shared }
 
-// Share makes one user's values those that all begin with. It precedes the load.
+// Share makes one user's values the initial values of all. Call it before the load.
 func (v *Variables) Share(user int32) {
 	for i := range v.shared {
 		v.shared[i] = v.Get(user, i)
@@ -150,8 +150,8 @@ func (s *Set) Secrets(user int32) (secrets []string) {
 
 var jsonText = lazyregexp.New(`"((?:[^"\\]|\\.){4,})"\s*[,\]}]`)
 
-// Secrets returns the texts to hide of a secret value. One of under four characters is
-// left, since it would turn up in every date and number.
+// Secrets returns the texts to redact for a secret value. One under four characters is not
+// redacted, since it would match dates and numbers.
 func (v Value) Secrets() (secrets []string) {
 	if len(v.Text) < 4 || v.Text == "true" || v.Text == "false" {
 		return nil
@@ -199,7 +199,7 @@ func (v *Variables) row(user int32) uint64 {
 	return uint64(user)
 }
 
-// Column returns what writes a column's value as it stands in the file, if there is such a column.
+// Column returns a template that writes a column's value unescaped, if there is such a column.
 func (s *Set) Column(name string) (t Template, found bool, err error) {
 	p, found, err := s.column(name, rawText)
 	return p.template(false), found, err

@@ -1,10 +1,10 @@
-// Package splitmix is the SplitMix64 generator. Its whole state is one number, so a
-// request can carry its seed and start one for nothing, unlike those of math/rand.
+// Package splitmix is the SplitMix64 generator. Unlike math/rand's, its whole state is one
+// number, so a request can carry a seed and start a generator at no cost.
 package splitmix
 
 import "math/bits"
 
-// A Stream is the numbers that follow from a seed, which is its first value.
+// A Stream is the generator's state. Convert a seed to start one.
 type Stream uint64
 
 // Uint64 returns the next number.
@@ -25,5 +25,5 @@ func (s *Stream) Below(n uint64) uint64 {
 	return high
 }
 
-// Float64 returns a number from 0 up to, but without, 1.
+// Float64 returns a number in [0, 1).
 func (s *Stream) Float64() float64 { return float64(s.Uint64()>>11) / (1 << 53) }
