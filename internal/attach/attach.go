@@ -10,13 +10,13 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
-// version changes whenever the two ends could misread each other.
+// version must rise with every incompatible change to the messages.
 const version = 3
 
 // exchangeTimeout bounds each exchange, so that a suspended process blocks no other.
 const exchangeTimeout = 10 * time.Second
 
-// An Ending is what became of a run's report.
+// An Ending says where a finished run's report was saved, and what went wrong in writing it.
 type Ending struct {
 	Saved   string // the path of the saved run
 	Problem string // why some output could not be written
@@ -32,7 +32,7 @@ const (
 	cancelFind
 	stop
 	addWatch
-	registerDashboard // a dashboard is open for as long as the connection
+	registerDashboard // a dashboard is open until this connection closes
 	leaveRunning      // the run is left going on purpose
 )
 
@@ -51,7 +51,7 @@ type request struct {
 type update struct {
 	Refusal  string
 	Detached bool
-	Expiry   time.Time // of a paused orphan
+	Expiry   time.Time // when a paused run that has lost its terminal will end
 	Plan     plan.Plan // without secrets; in the first update of a watch
 	State    session.State
 	Over     bool

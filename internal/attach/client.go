@@ -145,7 +145,7 @@ func (c *Client) read() update {
 	return c.latest
 }
 
-// ID returns the run's ID, which is its process's.
+// ID returns the run's ID, which is its PID.
 func (c *Client) ID() int { return c.id }
 
 // Detached reports whether the run has left its terminal.
@@ -157,7 +157,7 @@ func (c *Client) Expiry() time.Time { return c.read().Expiry }
 // Plan returns the run's plan, without secrets.
 func (c *Client) Plan() plan.Plan { return c.plan }
 
-// RegisterDashboard tells the run that a dashboard shows it, until leave is called, it ends or this process does.
+// RegisterDashboard tells the run that a dashboard is open, until leave is called or either process ends.
 func (c *Client) RegisterDashboard() (leave func(), err error) {
 	conn, _, err := c.send(request{Operation: registerDashboard})
 	if err != nil {
@@ -198,8 +198,8 @@ func (c *Client) Watch(target int, source string) error {
 	return c.do(request{Operation: addWatch, Target: target, Source: source})
 }
 
-// Stop implements session.Run. It waits until the report is saved; ctx ends only
-// that wait, and the run gives its requests their time-out.
+// Stop implements session.Run. It waits until the report is saved. Cancelling ctx ends
+// only that wait: requests in flight still get their full timeout.
 func (c *Client) Stop(ctx context.Context) session.State {
 	if err := c.do(request{Operation: stop}); err == nil || errors.Is(err, engine.ErrEnded) {
 		select {
@@ -213,7 +213,7 @@ func (c *Client) Stop(ctx context.Context) session.State {
 // Done implements session.Run. It is also closed when the run's process dies.
 func (c *Client) Done() <-chan struct{} { return c.done }
 
-// Close leaves the run as it is.
+// Close disconnects without stopping the run.
 func (c *Client) Close() {
 	c.stream.Close()
 	<-c.done

@@ -20,7 +20,7 @@ const (
 func folder() (string, error) {
 	home, _ := os.UserHomeDir() // without one the temporary folder serves
 	state := cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state"))
-	// Machines that share a home folder must not take each other's sockets for stale.
+	// One folder per host: with a shared home, another host's sockets would look stale and be removed.
 	host, _ := os.Hostname()
 	path := filepath.Join(state, "knee", "live-"+digest(host))
 	if len(path) > maxFolderBytes || !filepath.IsAbs(path) {

@@ -19,11 +19,11 @@ func (s *Server) Orphan() error {
 	return leaveTerminal(func() { s.detached.Store(true) })
 }
 
-// ManageOrphan looks after an orphan until it ends, ctx ends, or it has been paused for longestPause with
-// nobody attached. While nobody is, the run is paused unless mayGoOn says otherwise. That
-// stops once someone leaves it going on purpose.
+// ManageOrphan supervises a run that has lost its terminal, until it ends, ctx ends, or it has been
+// paused for longestPause with nobody attached. It pauses an unattended run unless mayGoOn allows it
+// to continue, or someone has left it running on purpose.
 func (s *Server) ManageOrphan(ctx context.Context, mayGoOn func(session.State) bool) {
-	// since is when it was last attended or going.
+	// since is when the run was last attended or unpaused.
 	for since := time.Now(); time.Since(since) < longestPause; {
 		state, attended := s.run.State(), s.leftRunning.Load() || s.dashboards.Load() > 0
 		if !attended && !mayGoOn(state) {

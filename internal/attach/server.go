@@ -26,7 +26,7 @@ const (
 	closeTimeout = 2 * time.Second
 )
 
-// A Server offers a run on its socket. A nil one offers nothing.
+// A Server serves a run on its Unix socket. A nil Server stands for a run that has no socket.
 type Server struct {
 	id       int
 	path     string
@@ -46,7 +46,7 @@ type Server struct {
 	handlers   sync.WaitGroup
 }
 
-// Listen offers a run to this user's other processes. Its ID is the process's. The plan must hold no secrets.
+// Listen serves a run to this user's other processes, with the PID as its ID. The plan must hold no secrets.
 func Listen(run session.Run, p plan.Plan) (*Server, error) { return listen(os.Getpid(), run, p) }
 
 func listen(id int, run session.Run, p plan.Plan) (*Server, error) {
@@ -55,7 +55,7 @@ func listen(id int, run session.Run, p plan.Plan) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{id: id, path: socketPath(dir, id), run: run, plan: p, over: make(chan struct{})}
-	// A socket gets its name only once it listens, so one that refuses is stale.
+	// Listen under a temporary name and then rename, so that clients can treat a socket that refuses as stale.
 	unready := s.path + "~"
 	_ = os.Remove(unready)
 	if s.listener, err = net.Listen("unix", unready); err != nil {
@@ -78,7 +78,7 @@ func (s *Server) accept(ctx context.Context) {
 			return
 		}
 		if err != nil {
-			time.Sleep(refresh) // the load may have every file descriptor for now
+			time.Sleep(refresh) // the load may have used up the file descriptors
 			continue
 		}
 		s.handlers.Go(func() {
@@ -202,8 +202,8 @@ func (s *Server) Detach(ctx context.Context, out io.Writer) error {
 	})
 }
 
-// underWay reports whether the run has got past its start. A prefill counts. Agents
-// that have joined do not, since the next one may still fail.
+// underWay reports whether the run is sending load or prefilling. Waiting for agents does not
+// count, even if some have joined, since the next may still fail.
 func underWay(s engine.RunSnapshot) bool {
 	working := s.Progress.Done > 0 && s.Progress.Task != fleet.WaitingForAgents
 	return s.Failure == "" && (s.Phase == engine.WarmingUp || s.Phase == engine.Running || working)

@@ -34,11 +34,11 @@ var parentSocket = sync.OnceValue(func() *os.File {
 	return os.NewFile(uintptr(fd), "parent")
 })
 
-// Fork makes it possible to detach later. A shell waits for the process that it
-// started, so that one starts knee again on the same terminal and only waits too,
-// until the child exits or detaches. Then Fork returns the status to exit with.
+// Fork makes it possible to detach later. A shell waits for the process that it started, so
+// that process runs knee again as a child on the same terminal, and waits until the child exits
+// or detaches. Fork then returns the status to exit with.
 //
-// In the child it returns at once, as it does if there can be none.
+// In the child, or if no child can be started, it returns at once with parent false.
 func Fork() (status int, parent bool) {
 	if parentSocket() != nil {
 		return 0, false
@@ -63,7 +63,7 @@ func Fork() (status int, parent bool) {
 	for told := false; ; {
 		select {
 		case s := <-signals:
-			if s == unix.SIGHUP { // the child decides what that means, and may not have been sent it
+			if s == unix.SIGHUP { // the child applies --on-hangup, and may not have got the signal itself
 				_ = child.Process.Signal(s)
 				continue
 			}
@@ -88,8 +88,8 @@ func startChild() (*exec.Cmd, *os.File, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// The child inherits its end under the same number, which leaves alone any that
-	// the shell has passed on, as for --body @<(...).
+	// The child inherits its end under the same number. ExtraFiles would renumber it from 3, over
+	// any descriptor that the shell has passed on, as for --body @<(...).
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	if err != nil {
 		return nil, nil, err

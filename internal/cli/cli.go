@@ -34,8 +34,8 @@ func Main(args []string) int {
 	return statusOf(err)
 }
 
-// secretsIn guesses at the secrets in a command line that may have been misread,
-// and whose error may quote any part of it.
+// secretsIn guesses which parts of a command line are secrets. A usage error may quote any
+// argument, and no plan exists yet to tell which are secret.
 func secretsIn(args []string) (secrets []string) {
 	for _, arg := range args {
 		if _, err := os.Stat(filepath.Dir(arg)); err != nil || !strings.ContainsRune(arg, filepath.Separator) {
@@ -55,7 +55,6 @@ func execute(ctx context.Context, args []string) error {
 	return root.ExecuteContext(ctx)
 }
 
-// commands lists the commands, in the groups and order of the help.
 func commands() []commandGroup {
 	return []commandGroup{
 		{"Make load", []*cobra.Command{
@@ -147,7 +146,7 @@ func addCompletion(root *cobra.Command) {
 	}
 }
 
-// newRoot returns the commands, and the arguments with run made explicit.
+// newRoot returns the root command and the arguments, with "run" inserted if they begin with a target or a flag.
 func newRoot(args []string) (*cobra.Command, []string, error) {
 	root := newRootCommand()
 	args = append([]string{}, args...) // cobra takes nil to mean os.Args
@@ -197,7 +196,7 @@ func unknownCommand(parent *cobra.Command, word string) error {
 	return usageError(fmt.Errorf("unknown command %.40q: %s", word, hint))
 }
 
-// wrapArgumentErrors makes each error about arguments a usage error with its fix.
+// wrapArgumentErrors turns cobra's argument errors into usage errors that show the right usage.
 func wrapArgumentErrors(cmd *cobra.Command) {
 	if !cmd.Runnable() {
 		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }

@@ -41,7 +41,7 @@ func showAttached(cmd *cobra.Command, run *attach.Client) error {
 	exit, err := tui.Run(ctx, run, tui.Options{Detach: true, SavePreset: knobSaver(run.Plan())})
 	switch {
 	case exit == tui.Interrupted && (ctx.Err() != nil || !onTerminal()):
-		return nil // an orphan is then one again
+		return nil // if the run had lost its own terminal, it is unattended again
 	case err != nil:
 		return err
 	case exit == tui.Quit || exit == tui.Finished:
@@ -76,12 +76,12 @@ func stopAttached(cmd *cobra.Command, run *attach.Client) error {
 	return outcome(state)
 }
 
-// reportSoFar is, of a table, that of the run that is going.
+// reportSoFar reports on the current state. For a table it covers only the current run.
 func reportSoFar(run *attach.Client) *report.Report {
 	return report.New(run.State(), report.About{Version: version(), Plan: run.Plan()})
 }
 
-// onRun makes a command that acts on the run in its argument, or on the only one.
+// onRun wraps act to attach to the run named by the argument, or to the only run if there is no argument.
 func onRun(act func(*cobra.Command, *attach.Client) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		id, err := pickRun(args)

@@ -66,7 +66,8 @@ func isStandIn(name string) bool {
 	return slices.ContainsFunc(serve.Targets(), func(t serve.Service) bool { return t.Name == name })
 }
 
-// standIn returns the reference for an argument that names a built-in target.
+// standIn turns an argument such as queue?delay=1s into {queue}?delay=1s. ok is false if
+// no built-in target has that name.
 func standIn(arg string) (reference string, ok bool) {
 	end := strings.IndexAny(arg+"/", "/?")
 	name := strings.Trim(arg[:end], "{}")
@@ -79,8 +80,8 @@ func startStandIns(ctx context.Context) (*serve.Child, error) {
 	return serve.StartChild(ctx)
 }
 
-// withStandIns gives a demo the addresses of the built-in targets, and watches
-// them. With no child the addresses are only fit for checking the plan.
+// withStandIns replaces each {NAME} in a demo's plan with that built-in target's URL, and adds a default
+// --watch. With a nil child the URLs are dummies, good only for validation.
 func withStandIns(p plan.Plan, child *serve.Child) plan.Plan {
 	if !p.Demo {
 		return p

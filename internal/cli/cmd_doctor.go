@@ -67,7 +67,7 @@ func writingOptions(targets []plan.TargetSpec) (names []string) {
 // A doctorRun is a plan without the options that write, with a check for each target.
 type doctorRun struct {
 	runner
-	targets []doctor.TargetCheck // of the targets that were named
+	targets []doctor.TargetCheck // only for targets that have a URL
 }
 
 func newDoctorRun(p plan.Plan) (*doctorRun, error) {

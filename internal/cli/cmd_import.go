@@ -22,7 +22,7 @@ import (
 type importFlags struct {
 	run   bool
 	save  string
-	given plan.Plan // laid over what is imported
+	given plan.Plan // knee's own flags, which override the imported plan
 	trafficFlags
 }
 
@@ -161,7 +161,7 @@ func writesFile(s plan.Setting) bool {
 	return plan.IsOutput(s.Name) && s.Name != "headless" && s.Value != "-"
 }
 
-// secretReference is a variable in a setting, or in an expression.
+// secretReference matches a KNEE_ variable in a setting or in an expression.
 var secretReference = regexp.MustCompile(`(?m)\$\{(KNEE_\w+)\}|: (KNEE_\w+)$`)
 
 func printCommands(w io.Writer, result importer.Result) {

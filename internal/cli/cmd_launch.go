@@ -63,14 +63,13 @@ func launch(cmd *cobra.Command, _ []string) error {
 func summaryOf(r *report.Report) func(width int) string {
 	return func(width int) string {
 		var text strings.Builder
-		_ = r.WriteSummary(&text, report.Style{Width: width}) // a Builder takes all
+		_ = r.WriteSummary(&text, report.Style{Width: width}) // writing to a Builder cannot fail
 		return text.String()
 	}
 }
 
-// goingEntries lists the runs that are going on this machine.
 func goingEntries(open func(id int) error) (entries []launcher.Entry, ids []int) {
-	ids, _ = attach.IDs() // without a place for sockets there are none
+	ids, _ = attach.IDs() // with no socket folder there are no runs
 	for _, id := range ids {
 		run, err := attach.Dial(id)
 		if err != nil {
@@ -93,7 +92,7 @@ func goingEntries(open func(id int) error) (entries []launcher.Entry, ids []int)
 	return entries, ids
 }
 
-// isShape reports whether a preset only says how the load goes, and so suits any workload.
+// isShape reports whether a preset sets only the load profile, and so suits any workload.
 func isShape(p *presets.Preset) bool {
 	made, err := p.Plan(nil)
 	return err == nil && p.Protocol == "" && made.Targets == nil && made.Mix == nil && !made.Scripted()

@@ -33,7 +33,6 @@ knee find ws://localhost:8080/echo --by connections --interval 1s --slo 'p99<1s'
 	})
 }
 
-// withTargets completes a command that loads the targets in its arguments.
 func withTargets(find bool, cmd *cobra.Command) *cobra.Command {
 	flags := addPlanFlags(cmd)
 	flags.given.Find = find

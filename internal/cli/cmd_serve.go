@@ -49,7 +49,6 @@ knee serve --grpc-port 50051 --tls`,
 	return cmd
 }
 
-// writeTargets lists the built-in targets, with their URLs if they are running.
 func writeTargets(w io.Writer, urls serve.URLs) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.DiscardEmptyColumns)
 	for _, target := range serve.Targets() {

@@ -24,8 +24,8 @@ func newVersionCommand() *cobra.Command {
 	}
 }
 
-// version names the release and the commit. A module's own version stands in for
-// both after go install, since it is a tag or ends in the commit.
+// version returns the release and the commit. After go install there is no VCS information, so
+// it is the module version, which is a tag or ends in the commit.
 func version() string {
 	info, ok := debug.ReadBuildInfo()
 	if !ok {

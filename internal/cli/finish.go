@@ -55,7 +55,8 @@ func printSaved(w io.Writer, path string) {
 	fmt.Fprintf(w, "\nSaved for knee report: %s\n", redact.Clean(path))
 }
 
-// printSummary ignores a reader who has gone, since the report is saved.
+// printSummary ignores write errors such as a closed pipe, since the report is saved. Only
+// a full disk is reported.
 func printSummary(w io.Writer, r *report.Report) {
 	if err := r.WriteSummary(w, report.StyleFor(w)); errors.Is(err, syscall.ENOSPC) {
 		printError(fmt.Errorf("cannot print the summary: %w", err))
@@ -80,7 +81,6 @@ func writeOrGiveUp(ctx context.Context, write func()) {
 	}
 }
 
-// outcome returns the error for a run's exit status.
 func outcome(state session.State) error {
 	if state.Table != nil {
 		return tableOutcome(state.Table)
@@ -107,7 +107,7 @@ func outcome(state session.State) error {
 	return nil
 }
 
-// refusalOf returns a line with what a target answered, if that is why the run failed.
+// refusalOf returns a line with the target's reply, if that reply is why the run failed.
 func refusalOf(state session.State) string {
 	for _, target := range state.Targets {
 		for _, sample := range target.FailureSamples {
@@ -119,7 +119,7 @@ func refusalOf(state session.State) string {
 	return ""
 }
 
-// succeeded counts a run that was only to hold connections as a success if it did.
+// succeeded reports whether any request succeeded or, if none was due, any connection was opened.
 func succeeded(t session.TargetState) bool {
 	return t.Total.Requests.OK > 0 || t.Total.Requests.Due == 0 && t.PeakConnections > 0
 }

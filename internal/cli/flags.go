@@ -12,7 +12,7 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 )
 
-// An optionFlag is an option as pflag wants it.
+// An optionFlag adapts an option to pflag.Value.
 type optionFlag struct{ option.Option }
 
 func (f optionFlag) Set(text string) error { return f.Option.Set(text) }
@@ -23,7 +23,7 @@ func (f optionFlag) Type() string {
 	case f.Arg == "":
 		return "bool"
 	case f.Repeats:
-		return "stringArray" // which completion offers again
+		return "stringArray" // shell completion then offers the flag more than once
 	}
 	return f.Arg
 }
@@ -119,7 +119,6 @@ func flagError(cmd *cobra.Command, err error) error {
 	return usageError(err)
 }
 
-// optionOf describes any flag as an option.
 func optionOf(flag *pflag.Flag) option.Option {
 	if declared, ok := flag.Value.(optionFlag); ok {
 		return declared.Option

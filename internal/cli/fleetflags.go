@@ -59,10 +59,10 @@ func (f *fleetFlags) check() error {
 // remote reports whether other processes make the load.
 func (f *fleetFlags) remote() bool { return f.offMachine() || f.config.Local > 0 }
 
-// offMachine reports whether other machines make some of it.
+// offMachine reports whether any of the load comes from other machines.
 func (f *fleetFlags) offMachine() bool { return len(f.config.Hosts)+f.config.Agents > 0 }
 
-// shortages returns what this machine lacks for a load that it is to make alone.
+// shortages returns the resources that this machine lacks for the load. It is empty if other machines take part.
 func (f *fleetFlags) shortages(demands []headroom.Demand) (short []headroom.Supply) {
 	if f.offMachine() {
 		return nil
@@ -80,7 +80,7 @@ func (f *fleetFlags) shortages(demands []headroom.Demand) (short []headroom.Supp
 	return short
 }
 
-// start starts the load in this process or, if the flags ask for a fleet, has that do the job.
+// start starts the engine in this process, or a coordinator for agents if the flags ask for a fleet.
 func (f *fleetFlags) start(config engine.Config, job fleet.Job) (engine.Controller, error) {
 	if !f.remote() {
 		return engine.Start(config)

@@ -58,7 +58,6 @@ func shortForm(o option.Option) string {
 
 func longForm(o option.Option) string { return strings.TrimSpace("--" + o.Name + " " + o.Arg) }
 
-// explain returns an option's help with its choices and default.
 func explain(o option.Option) string {
 	text := o.Help
 	if slices.ContainsFunc(o.Choices, func(choice string) bool { return !strings.Contains(text, ": ") || !strings.Contains(text, choice) }) {
@@ -70,7 +69,6 @@ func explain(o option.Option) string {
 	return text
 }
 
-// flagGroups sorts a command's visible flags under headings.
 func flagGroups(cmd *cobra.Command) []plan.Group {
 	groups := []plan.Group{{Title: "Flags"}}
 	if cmd.Annotations[planner] != "" {
@@ -89,8 +87,8 @@ func flagGroups(cmd *cobra.Command) []plan.Group {
 	return slices.DeleteFunc(groups, func(g plan.Group) bool { return len(g.Options) == 0 })
 }
 
-// planGroups adds the flags that are no part of a plan to the groups of those that
-// are, and lists only once the options that all protocols have alike.
+// planGroups returns the help's flag groups for a run: the plan's options plus this process's own flags.
+// Options that are identical in all protocols are listed once, under "Connecting".
 func planGroups() []plan.Group {
 	var f planFlags
 	extra := map[string][]option.Option{"Run": f.presetOptions(), "Output": f.local.options(), "Targets": f.targetOptions()}

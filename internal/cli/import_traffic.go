@@ -22,7 +22,7 @@ import (
 
 var (
 	errNoTarget = errors.New("--run needs --target URL: a recording or a specification names a real site, and load goes only where you send it")
-	// Traffic becomes requests and journeys, which one protocol makes.
+	// trafficScheme is the scheme of the protocol that replays imported traffic.
 	trafficScheme = protocols.ForScripts.Schemes[0].Name
 	// origin is a URL up to its path.
 	origin = regexp.MustCompile(`^([\w+]+://)?[^/?#]*`)
@@ -109,12 +109,12 @@ func (t *trafficFlags) retarget(p plan.Plan, isTraffic bool) plan.Plan {
 	return p.Without("unix-socket")
 }
 
-// checkImported builds each plan. Recorded secrets go into this process's environment, where
-// the plan's references find them, unless the user has set those.
+// checkImported validates each plan by building it. It first exports the recorded secrets that
+// the plans refer to, except variables that the user has already set.
 func (f *importFlags) checkImported(result importer.Result) error {
 	for variable, value := range result.Secrets {
 		if _, set := os.LookupEnv(variable); !set {
-			_ = os.Setenv(variable, value) // Build names one that could not be set
+			_ = os.Setenv(variable, value) // Build reports a variable that is missing
 		}
 	}
 	for _, run := range result.Runs {
@@ -134,7 +134,7 @@ func (f *importFlags) checkImported(result importer.Result) error {
 	return nil
 }
 
-// sayHowToRun follows a preset that was made of traffic.
+// sayHowToRun prints the hints that follow a preset imported from traffic.
 func (f *importFlags) sayHowToRun(result importer.Result) {
 	for _, path := range slices.Compact(f.kept) {
 		fmt.Fprintln(os.Stderr, "The preset reads", redact.Clean(path))

@@ -20,7 +20,7 @@ import (
 // flagsField is the field of every form that takes any flag of knee run.
 const flagsField = "more flags"
 
-// parseFlags reads that field. It returns the flags that concern this process, which a plan does not hold.
+// parseFlags parses the text of flagsField. It returns the local flags, which a plan does not hold.
 func parseFlags(cmd *cobra.Command, text string) (local []plan.Setting, err error) {
 	words, err := importer.Split(text, option.System{})
 	if err != nil {
@@ -71,8 +71,8 @@ func maskFlags(text string) string {
 	return redact.Clean(redact.Masked(text, spans))
 }
 
-// completeFlags returns what the last word of that field may become: a flag that suits the
-// protocol, or a value of the flag before it.
+// completeFlags completes the last word of flagsField: a flag that suits the protocol, or
+// a value of the flag before it.
 func (d *formBuilder) completeFlags(text string) []launcher.Completion {
 	options := append(localOptions(), new(planFlags).presetOptions()...)
 	options = append(options, new(planFlags).targetOptions()...)

@@ -22,7 +22,7 @@ type formSource struct {
 	preset  *presets.Preset
 	fixed   plan.Plan
 	repeats bool              // fixed is a whole earlier run, or the command line of a table
-	shapes  []*presets.Preset // that can be laid over it
+	shapes  []*presets.Preset // load profiles that the form offers
 }
 
 // A formBuilder gathers the fields of a form, and the flags that their values stand for.
@@ -34,7 +34,7 @@ type formBuilder struct {
 	protocol string    // of the first target, if that can be told yet
 	given    plan.Plan
 	presets  []*presets.Preset
-	values   map[string]string // of their parameters
+	values   map[string]string // of the presets' parameters
 }
 
 var (
@@ -75,7 +75,7 @@ func (t formSource) form(run func(*planFlags) error) func(map[string]string) lau
 	}
 }
 
-// flags makes of the form what a command line with the same flags would.
+// flags returns the planFlags that the equivalent command line would produce.
 func (d *formBuilder) flags() (f *planFlags, local []plan.Setting, err error) {
 	cmd := &cobra.Command{Use: "run"}
 	(&cobra.Command{Use: "knee"}).AddCommand(cmd)
@@ -91,7 +91,8 @@ func (d *formBuilder) flags() (f *planFlags, local []plan.Setting, err error) {
 	return f, local, cmp.Or(err, wrong)
 }
 
-// takeOutPresets undoes asTyped, for a table that is made again.
+// takeOutPresets undoes asTyped when a saved table is repeated: it turns the settings that
+// name presets and their parameters back into flags.
 func (f *planFlags) takeOutPresets() (err error) {
 	if _, named := f.given.Get("preset"); !named {
 		return nil
@@ -111,7 +112,7 @@ func (f *planFlags) takeOutPresets() (err error) {
 	return err
 }
 
-// expandPreset makes the preset the base: its demo, if there is no target or a stand-in was asked for.
+// expandPreset sets base to the preset's plan, or to its demo if there is no target or a stand-in was asked for.
 func (d *formBuilder) expandPreset() (err error) {
 	if _, named := d.fixed.Get("preset"); named { // a table's command line, whose presets set more
 		f, _, _ := (&formBuilder{formSource: d.formSource, values: map[string]string{}}).flags()
@@ -132,7 +133,7 @@ func (d *formBuilder) expandPreset() (err error) {
 	return err
 }
 
-// addPreset asks for a preset's parameters.
+// addPreset adds a field for each of a preset's parameters.
 func (d *formBuilder) addPreset(preset *presets.Preset) {
 	d.presets = append(d.presets, preset)
 	for _, parameter := range preset.Parameters {
@@ -198,8 +199,8 @@ func (d *formBuilder) target(i int) *plan.TargetSpec {
 	return &d.given.Targets[i]
 }
 
-// addOptions asks for the basic options of the run and of its protocol, for those that the
-// base sets, and for what it takes to reach a real target.
+// addOptions adds fields for the basic options of the run and its protocol, for those that base
+// sets, and for the login and TLS options that a real target may need.
 func (d *formBuilder) addOptions() {
 	scheme := withStandIns(d.base.Override(d.given), nil).Scheme()
 	protocol, _ := plan.ProtocolOf(scheme)
@@ -225,7 +226,7 @@ func (d *formBuilder) addOptions() {
 	}
 }
 
-// addWatches asks for a source to watch beside each real target.
+// addWatches adds a --watch field for each real target.
 func (d *formBuilder) addWatches() {
 	o, _ := option.Find(plan.Options(), "watch")
 	targets := min(max(len(d.base.Targets), len(d.given.Targets), 1), plan.MaxTargets)
@@ -262,12 +263,12 @@ func (d *formBuilder) addShape() {
 	}
 }
 
-// everyChoice is the choice that leaves a field to a preset's table.
+// everyChoice is the choice that keeps all the values that a preset's table varies.
 const everyChoice = "all"
 
 // noteVaried shows in its field each list that the base varies. A value typed there replaces it.
 func (d *formBuilder) noteVaried() {
-	table, _ := d.base.Table() // the check says what is wrong
+	table, _ := d.base.Table() // the form's validation reports the error
 	for _, dimension := range table.Dimensions {
 		for i, field := range d.fields {
 			if field.Name == dimension.Name && field.Choices != nil {

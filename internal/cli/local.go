@@ -25,7 +25,6 @@ type localFlags struct {
 // The values of --on-hangup.
 const hangUpContinue, hangUpPause, hangUpStop = "continue", "pause", "stop"
 
-// mayDetach reports whether the flags ask for the run to outlive its terminal.
 func (l *localFlags) mayDetach() bool {
 	return l.detach || l.onHangUp == hangUpContinue || l.onHangUp == hangUpPause
 }
@@ -46,8 +45,8 @@ func onTerminal() bool {
 	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
-// fork moves a run that may want to detach to a second process. In the first it
-// returns when the second has ended or detached, with the error for the exit status.
+// fork moves a run that may detach to a child process. In the parent it returns once the
+// child has ended or detached, with the error for the exit status.
 func (l *localFlags) fork(p plan.Plan) (parent bool, err error) {
 	if l.mayDetach() && !attach.Supported {
 		return true, usageError(errors.New("a run cannot leave its terminal on this system: leave out --detach and --on-hangup"))
@@ -60,7 +59,6 @@ func (l *localFlags) fork(p plan.Plan) (parent bool, err error) {
 	return parent, exitWith(status)
 }
 
-// startProfile starts the CPU profile, if one is wanted.
 func (l *localFlags) startProfile() (stop func(), err error) {
 	if l.profile == "" {
 		return func() {}, nil

@@ -29,7 +29,6 @@ func (m *metricsFlag) option() option.Option {
 	}}
 }
 
-// listen opens the port, if one is wanted.
 func (m *metricsFlag) listen() (closePort func(), err error) {
 	if m.address == "" {
 		return func() {}, nil

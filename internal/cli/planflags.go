@@ -23,10 +23,10 @@ import (
 type planFlags struct {
 	cmd     *cobra.Command
 	given   plan.Plan
-	target  int // that flags are for, from 1; 0 is all
+	target  int // set by --for: 1 is A, 2 is B, 0 is both
 	presets []string
 	values  map[string]string          // of the preset's parameters
-	varied  map[string]string          // those that a table's cell lays over them
+	varied  map[string]string          // parameter values of the current table cell, which override values
 	loaded  map[string]*presets.Preset // each is read once, since it may be a pipe
 	local   localFlags
 }
@@ -130,7 +130,6 @@ func (f *planFlags) load(name string) (preset *presets.Preset, err error) {
 	return f.loaded[name], err
 }
 
-// hasParameter reports whether one of the presets has it.
 func (f *planFlags) hasParameter(name string) bool {
 	return slices.ContainsFunc(f.presets, func(preset string) bool {
 		p, err := f.load(preset)
@@ -162,7 +161,8 @@ func (f *planFlags) expand(preset *presets.Preset) (plan.Plan, error) {
 	}
 	p, err := expand(values)
 	if _, ramps := p.Get("ramp"); ramps {
-		// Phases that take a knob as a parameter decide what becomes of it.
+		// The knob's flag has gone into the preset's phases as a parameter. Left among the flags
+		// too, it would take the knob out of the ramp.
 		for _, knob := range engine.Knobs() {
 			if preset.HasParameter(knob.String()) {
 				f.given = f.given.Without(knob.String())
@@ -172,8 +172,8 @@ func (f *planFlags) expand(preset *presets.Preset) (plan.Plan, error) {
 	return p, err
 }
 
-// gatherParameters takes the values of the flags that are named as parameters are,
-// and checks the names that --set gave.
+// gatherParameters fills f.values from the flags named like the preset's parameters and
+// from the table cell. It refuses unknown names.
 func (f *planFlags) gatherParameters(preset *presets.Preset) (err error) {
 	for name := range f.values {
 		if _, unknown := preset.Parameter(name); unknown != nil {
@@ -225,7 +225,6 @@ func allowParameterFlags(cmd *cobra.Command, args []string) {
 	}
 }
 
-// execute runs the plan that the command line describes.
 func (f *planFlags) execute(cmd *cobra.Command, urls []string) error {
 	f.setTargets(urls)
 	if err := f.local.fleet.check(); err != nil {

@@ -18,8 +18,8 @@ import (
 	"github.com/knee/knee/tui"
 )
 
-// showProgress writes a line a second for each target, until the run ends or
-// should be ended. Losing the reader is like losing the terminal.
+// showProgress writes a line a second for each target, until the run ends, ctx ends or a
+// write fails. Callers treat a failed write as a hang-up.
 func showProgress(ctx context.Context, w io.Writer, run session.Run) tui.Exit {
 	over := make(chan struct{})
 	go func() {
@@ -53,7 +53,7 @@ type progress struct {
 	shown  time.Duration     // the age of the last line about a phase before the load
 	sample time.Duration     // the end of the last sample shown
 	run    time.Time         // when the run began that the lines are about
-	said   map[string]string // the gist of the last remark on each subject
+	said   map[string]string // by subject, the key of the last remark printed
 }
 
 // next returns the lines that a state adds.
@@ -92,7 +92,7 @@ func (p *progress) next(state session.State) string {
 	return b.String()
 }
 
-// remark writes text when the gist of a subject changes, rather than every second.
+// remark prints text only when the subject's gist has changed, so that it is not repeated every second.
 func (p *progress) remark(b *strings.Builder, subject, gist, text string) {
 	if gist != p.said[subject] && gist != "" {
 		fmt.Fprintf(b, "%8s%s\n", "", redact.Clean(text))
@@ -159,7 +159,7 @@ func describeSample(s session.Sample, state session.State) string {
 	return line
 }
 
-// describeEvents adds what streams bring, which shows before any of them has ended.
+// describeEvents adds the rate of events or tokens, since streams may run for long before any request ends.
 func describeEvents(s session.Sample, target session.TargetState) (text string) {
 	for i, counter := range target.Counters[:min(len(target.Counters), len(s.Counters))] {
 		if counter.Name == "events" || counter.Name == "tokens" {

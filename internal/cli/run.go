@@ -33,10 +33,10 @@ type runner struct {
 	warnings  []string
 	// published, if set, returns a study's figures for the load that the run came to.
 	published func(engine.Load) []plan.Figure
-	connected context.Context // ends with the run's own, or with its terminal
+	connected context.Context // the run's context, also cancelled by a hang-up
 }
 
-// check says what is wrong with a plan, without any traffic.
+// check validates a plan without sending traffic.
 func (l *localFlags) check(p plan.Plan) error {
 	_, err := l.newRunner(p, withStandIns(p, nil), option.System{})
 	return err
@@ -71,7 +71,8 @@ func (l *localFlags) run(ctx context.Context, p plan.Plan, published func(engine
 	return r.supervise(ctx, run, report.Autosave(run.State, r.about), r.report)
 }
 
-// prepare readies this process for a run or a table. The context ends when that is asked to.
+// prepare checks the outputs, and starts the profile and the metrics server. The context
+// ends on SIGINT or SIGTERM.
 func (r *runner) prepare(ctx context.Context) (_ context.Context, release func(), err error) {
 	if err := r.outputs.Check(); err != nil {
 		return nil, nil, err
@@ -91,7 +92,7 @@ func (r *runner) prepare(ctx context.Context) (_ context.Context, release func()
 	return ctx, func() { releaseHangUp(); releaseEnd(); closePort(); stopProfile() }, nil
 }
 
-// newRunner checks a plan. live is the same with a demo's real addresses.
+// newRunner validates a plan. live is p with a demo's {NAME} references replaced by real addresses.
 func (l *localFlags) newRunner(p, live plan.Plan, source option.Inputs) (*runner, error) {
 	inputs := option.Record(source)
 	built, err := plan.Build(live, inputs)
@@ -135,7 +136,6 @@ func (r *runner) endless() bool {
 	return r.Engine.Duration == 0 && r.Engine.Requests == 0 && r.Ramp == nil && r.Search == nil
 }
 
-// begin starts the run, and the watching of its targets.
 func (r *runner) begin() (run *session.Session, stopWatching func(), err error) {
 	var watchers []watcher
 	stopWatching = func() {
@@ -187,7 +187,7 @@ func (r *runner) start(config engine.Config) (engine.Controller, error) {
 	}
 	length := r.Turn
 	if r.fleet.config.Agents > 0 {
-		length = 0 // an agent on a bus of its own takes one run at a time
+		length = 0 // one turn each: a standing agent serves only one run at a time
 	}
 	return session.StartTurns(config, length, func(turn int, config engine.Config) (engine.Controller, error) {
 		return r.fleet.start(config, fleet.Job{Plan: r.job.Plan.Only(turn), Inputs: r.job.Inputs})

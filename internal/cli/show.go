@@ -24,7 +24,7 @@ type localRun interface {
 	Interrupt(context.Context) session.State
 }
 
-// supervise shows a run, offers it to other processes, and reports on it when it has ended.
+// supervise shows a run, serves it to knee attach and knee ctl, and writes its report when it has ended.
 func (r *runner) supervise(ctx context.Context, run localRun, saver *report.Autosaver, reportOf func(session.State) *report.Report) (*report.Report, error) {
 	r.metrics.follow(run.State)
 	server, unreachable := attach.Listen(run, r.about.Plan)
@@ -97,7 +97,8 @@ func stop(run localRun, exit tui.Exit) session.State {
 	return run.Stop(ctx)
 }
 
-// knobSaver returns what the dashboard saves a run's plan with, its knobs as they are then.
+// knobSaver returns the dashboard's SavePreset function, which saves the plan with the
+// current knobs and objective.
 func knobSaver(p plan.Plan) func(string, session.State) (string, error) {
 	return func(name string, state session.State) (string, error) {
 		now := p.WithLoad(state.Snapshot.Load).Without(session.Objective)

@@ -7,14 +7,14 @@ import (
 	"syscall"
 )
 
-// ignoreBrokenPipes turns a closed pipe into an error from Write. Left to kill
-// the process, it would cost the report.
+// ignoreBrokenPipes turns a closed pipe into an error from Write. SIGPIPE would kill knee
+// before it saves the report.
 func ignoreBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 // Under nohup the user has asked for the run to outlive its terminal.
 var hangUpIgnored = signal.Ignored(syscall.SIGHUP)
 
-// untilAskedToEnd returns a context that the next request to end the process cancels.
+// untilAskedToEnd returns a context that the next SIGINT or SIGTERM cancels.
 func untilAskedToEnd(ctx context.Context) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 }
@@ -27,7 +27,7 @@ func untilHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
-// untilSignal returns a context that either of those cancels.
+// untilSignal returns a context that SIGINT, SIGTERM or a hang-up cancels.
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, releaseEnd := untilAskedToEnd(ctx)
 	ctx, releaseHangUp := untilHangUp(ctx)

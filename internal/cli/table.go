@@ -32,7 +32,7 @@ type tableRunner struct {
 	inputs    option.Inputs // shared, since a pipe can be read only once
 
 	standIns *serve.Child
-	prefills []string // what the run before left in each target
+	prefills []string // each target's prefill, as the previous run left it
 }
 
 // newTableRunner checks every cell, so that no mistake shows only after hours.
@@ -69,7 +69,7 @@ func (f *planFlags) newTableRunner(first variant, asked plan.Table) (*tableRunne
 	return t, nil
 }
 
-// cellPlan makes a plan one of a single run, which has an end even on the dashboard.
+// cellPlan strips the table's settings from a plan, and adds a duration if nothing else would end the run.
 func cellPlan(p plan.Plan) plan.Plan {
 	p = p.Without("vary", "repeat")
 	if !p.Find && !slices.ContainsFunc(p.Settings, func(s plan.Setting) bool { return slices.Contains([]string{"duration", "requests", "ramp"}, s.Name) }) {
@@ -87,7 +87,7 @@ func (t *tableRunner) newRunner(v variant) (*runner, error) {
 	if r.endless() {
 		return nil, errors.New("each run of a table needs an end: give a --duration above 0")
 	}
-	// A workload that prefills is told what the run before left, and writes only what it must.
+	// Tell each workload what the previous run prefilled, so that it writes only what is missing.
 	var told plan.Plan
 	for i, note := range r.prefills() {
 		if told.Targets = append(told.Targets, plan.TargetSpec{}); note != "" && i < len(t.prefills) && t.prefills[i] != "" {
@@ -110,7 +110,7 @@ func (r *runner) prefills() (notes []string) {
 	return notes
 }
 
-// planned says what can be known of a run before it starts.
+// planned estimates a run's length and describes its prefill, for the schedule.
 func (r *runner) planned() table.Cell {
 	cell := table.Cell{Length: r.Engine.Duration, KeepsPrefill: true}
 	switch {
@@ -166,7 +166,7 @@ func (t *tableRunner) start(ctx context.Context, cell int) (*session.Session, fu
 	if t.prefills = nil; err != nil {
 		return nil, nil, err
 	}
-	r.watchProblems(ctx) // logs in to what is watched; the problems were told at the start
+	r.watchProblems(ctx) // connects to the watch sources; problems were printed at the start
 	run, release, err := r.begin()
 	return run, func(state session.State) *report.Report {
 		release()
@@ -194,7 +194,6 @@ func tableOutcome(t *session.Table) error {
 	return nil
 }
 
-// tableProgress says which run of a table is going.
 func tableProgress(t *session.Table) string {
 	text := fmt.Sprintf("run %d of %d", min(t.Done+1, t.Runs()), t.Runs())
 	if name := t.Name(t.Cells[t.Current]); name != "" {

@@ -20,7 +20,7 @@ type variant struct {
 	plan  plan.Plan
 }
 
-// with lays settings over the command line. Each may name any flag, a parameter, or the target.
+// with returns the command line with settings overriding it. Each may name a flag, a parameter or the target.
 func (f planFlags) with(settings ...plan.Setting) (v variant, err error) {
 	f.varied, f.presets, f.given.Targets = maps.Clone(f.varied), slices.Clip(f.presets), slices.Clone(f.given.Targets)
 	f.local.fleet.config.Hosts = slices.Clip(f.local.fleet.config.Hosts)
@@ -66,7 +66,6 @@ func (f *planFlags) set(s plan.Setting) error {
 	return nil
 }
 
-// settingsOf gives each dimension one value.
 func settingsOf(dimensions []session.Dimension, values []string) (settings []plan.Setting) {
 	for i, d := range dimensions {
 		settings = append(settings, plan.Setting{Name: d.Name, Value: values[i], Refs: hasReference(values[i])})
@@ -74,8 +73,8 @@ func settingsOf(dimensions []session.Dimension, values []string) (settings []pla
 	return settings
 }
 
-// first makes the plan of the only run or else of the table's first, and finds the table.
-// A flag or a parameter on the command line takes its dimension out of a preset's table.
+// first returns the plan of the only run, or of a table's first run, and the table. A flag or
+// parameter given on the command line pins that dimension of a preset's table.
 func (f *planFlags) first() (variant, plan.Table, error) {
 	typed, err := f.given.Table()
 	if err != nil {
@@ -112,8 +111,8 @@ func (f *planFlags) asTyped(whole plan.Plan) plan.Plan {
 	return p
 }
 
-// publishedFor returns the figures that the presets have for a load that the run came to, if
-// they take its users or connections as a parameter.
+// publishedFor returns the presets' published figures for the load that the run reached. It
+// expands the presets again if they take users or connections as a parameter.
 func (v variant) publishedFor(load engine.Load) []plan.Figure {
 	var settings []plan.Setting
 	for _, knob := range []engine.Knob{engine.Users, engine.Connections} {

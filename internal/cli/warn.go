@@ -34,7 +34,7 @@ func (r *runner) shortages() (texts []string) {
 	return texts
 }
 
-// watchProblems tries all sources at once, so that a silent one holds up no other.
+// watchProblems checks all --watch sources concurrently, so that one that hangs delays no other.
 func (r *runner) watchProblems(ctx context.Context) []string {
 	var sources []watch.Source
 	for _, target := range r.Targets {

@@ -16,8 +16,8 @@ import (
 	"github.com/knee/knee/internal/fleet"
 )
 
-// A run waits for the login of a watch, and for the copy of knee that it may need. One that is
-// added later goes on logging in behind the dashboard.
+// How long to wait for a watch's SSH login, which may include uploading knee. A watch added in
+// mid-run gets the short wait, and then finishes logging in in the background.
 const firstLoginWait, laterLoginWait = time.Minute, 1500 * time.Millisecond
 
 // A watcher samples one target of a run.
@@ -36,7 +36,7 @@ func (r *runner) startWatcher(target int) watcher {
 	return watcher{watch.Start(r.Secrets, sources...), r, target}
 }
 
-// Watch adds a source in mid-run, unless it turns out at once to be a mistake.
+// Watch adds a source in mid-run. It refuses one whose check fails within laterLoginWait.
 func (w watcher) Watch(text string) error {
 	r := w.run
 	source, err := watch.Parse(text)

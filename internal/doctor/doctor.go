@@ -15,7 +15,7 @@ type Verdict string
 // The verdicts.
 const (
 	OK   Verdict = "ok"
-	Note Verdict = "note" // it may matter, and stops nothing
+	Note Verdict = "note" // a warning that does not fail the check
 	Fail Verdict = "FAIL"
 )
 

@@ -12,14 +12,14 @@ import (
 const (
 	// socketBytes is what the kernel sets aside for a socket with little in flight.
 	socketBytes = 8 << 10
-	// usefulBacklog is as long as a queue of new connections need ever be for knee.
+	// usefulBacklog is the longest listen backlog that knee could need.
 	usefulBacklog = 4096
 )
 
 // A kernelLimit is one of Linux's limits on many connections.
 type kernelLimit struct {
 	name    string
-	field   int // which of its numbers is the limit
+	field   int // index of the limit among the sysctl's values
 	need    int64
 	verdict Verdict // when there is too little
 	effect  string

@@ -19,7 +19,7 @@ const maxPorts = 64512
 type host struct {
 	os          string
 	root        fs.FS
-	cpus, cores int // that it has, and that Go will use
+	cpus, cores int // the machine's CPUs, and how many of them Go will use
 }
 
 // Machine checks this machine for targets that run at the same time.

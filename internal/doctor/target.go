@@ -32,10 +32,10 @@ type TargetCheck struct {
 	Found func(Finding)
 }
 
-// Run takes the steps in turn, up to one that fails. It reports whether a request
-// succeeded, and how many primaries each take the wanted connections.
+// Run checks DNS, TCP, TLS, the login and one request, and stops at the first failure. It returns the number
+// of cluster primaries (1 without a cluster), since each gets the full connection count.
 func (c TargetCheck) Run(ctx context.Context) (primaries int, ok bool) {
-	// A URL that does not parse, such as a socket's path, is also left to its protocol.
+	// Skip the host checks for an indirect target, or a URL that does not parse, such as a socket's path.
 	about := c.Workload.Describe()
 	url, err := dial.ParseURL(about.URL, plan.Schemes())
 	if err == nil && !about.Indirect && !c.checkHosts(ctx, url) {

@@ -97,7 +97,8 @@ func (a *Agent) serveOne(ctx context.Context, skip string) (run string, err erro
 	return run, err
 }
 
-// hostID tells machines apart. Clones share a name and containers a kernel, so it takes both.
+// hostID identifies a machine by host name and boot ID. Either alone is ambiguous: cloned
+// VMs share the name, and containers the boot ID.
 func hostID() string {
 	name, _ := os.Hostname()
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it

@@ -31,7 +31,7 @@ type agentRun struct {
 
 	clock    *clock
 	reporter *reporter
-	commands chan command // holds the newest
+	commands chan command // capacity 1: a newer command replaces one not yet applied
 	files    atomic.Pointer[map[string][]byte]
 }
 
@@ -96,7 +96,6 @@ func (a *agentRun) fetchJob(ctx context.Context) (job Job, err error) {
 	return job, json.Unmarshal(data, &job)
 }
 
-// newBackend builds the job's workloads, and the shards for them.
 func (a *agentRun) newBackend(ctx context.Context, job Job) (backend.Backend, error) {
 	built, err := plan.Build(job.Plan, agentInputs{job.Inputs, &a.files})
 	if err != nil {
@@ -116,7 +115,7 @@ func (a *agentRun) newBackend(ctx context.Context, job Job) (backend.Backend, er
 
 func (a *agentRun) run(ctx context.Context, job Job) error {
 	last := backend.Collected{Targets: make([]backend.TargetUpdate, len(job.Plan.Targets))}
-	listening, stop := context.WithCancel(context.Background()) // peers are heard until the shards have halted
+	listening, stop := context.WithCancel(context.Background()) // receives peer messages until the shards have halted
 	defer stop()
 	shards, err := a.newBackend(listening, job)
 	if err == nil {

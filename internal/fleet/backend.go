@@ -61,7 +61,8 @@ type Backend struct {
 	startErr   error // why the run cannot start
 	startErrAt time.Time
 	lead       time.Duration
-	// hearingSince is when the current unbroken series of reports began.
+	// heard is when the last report came from any agent, and hearingSince when reports resumed
+	// after the last silence of all agents.
 	hearingSince, heard time.Time
 }
 
@@ -173,7 +174,7 @@ func (b *Backend) admit(a joinRequest) joinReply {
 	return joinReply{Share: backend.Share{Index: index, Of: b.size}}
 }
 
-// unusedName tells apart agents that share a host, and so its name.
+// unusedName appends #2, #3 and so on to the names of agents on the same host.
 func (b *Backend) unusedName(wanted string) string {
 	name := wanted
 	for n := 2; slices.ContainsFunc(b.members, func(m *member) bool { return m.name == name }); n++ {

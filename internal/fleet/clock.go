@@ -13,8 +13,8 @@ const (
 	clockCheck  = 15 * time.Second
 )
 
-// A clock is an agent's estimate of the run's clock, which is the controller's.
-// The epoch is set once, so that time never jumps; drift since then widens the error.
+// A clock is an agent's estimate of the run's clock, which is the controller's. The epoch is set once,
+// so that time never jumps. Later drift is added to the error bound instead.
 type clock struct {
 	conn    *nats.Conn
 	subject subject
@@ -23,8 +23,8 @@ type clock struct {
 	clockSample
 }
 
-// A clockSample places the controller's reading half way through a round trip, which
-// is wrong by at most half of that trip.
+// A clockSample assumes, as NTP does, that the controller read its clock half way through
+// the round trip. The error is at most half the round trip.
 type clockSample struct {
 	epoch         time.Time
 	offset, error time.Duration

@@ -21,7 +21,7 @@ func (in agentInputs) Follow(name string) func() []byte {
 	}
 }
 
-// followedFiles reads what the agents' workloads follow.
+// followedFiles reads the current contents of the files that workloads re-read during the run.
 func (j Job) followedFiles() map[string][]byte {
 	files := map[string][]byte{}
 	for _, name := range j.Inputs.Followed {

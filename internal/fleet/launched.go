@@ -12,8 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// tunnelBanner is the line after which an agent's output is NATS traffic, and no
-// longer what a login script prints.
+// tunnelBanner marks the start of NATS traffic on an agent's output. Anything before it came from a login script.
 const tunnelBanner = "knee agent tunnel\n"
 
 // A launchInfo is the first line of a launched agent's input, so that the token is on

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// reportWait is how long the figures wait for an agent's report.
+	// reportWait is how long Collect waits for a late agent's report.
 	reportWait = time.Second
-	// lostTimeout is the silence, while others are heard, after which an agent's share moves.
+	// lostTimeout is how long an agent may be silent, while others report, before its share is redistributed.
 	lostTimeout = 5 * time.Second
 )
 
@@ -32,10 +32,10 @@ type member struct {
 
 	// queue holds reports until the other agents' have come for the same moment.
 	queue   []backend.Collected
-	reached time.Duration     // by the newest report
+	reached time.Duration     // the run time that its newest report covers
 	latest  backend.Collected // the newest that was collected
 	total   stats.Stats
-	// open is, for each target, what was due or expected and has not ended.
+	// open counts, for each target, the outstanding requests and deliveries, to write off if the agent is lost.
 	open []map[backend.Key]openCounts
 }
 
@@ -81,7 +81,7 @@ func (b *Backend) gone(m *member) bool {
 		m.status != preparing && silentAlone > lostTimeout+reportEvery(b.size)
 }
 
-// lose ends a silent agent if knee started it, since it may still hold its connections.
+// lose marks an agent as lost. If knee started it, it is also killed, since it may still hold connections.
 func (b *Backend) lose(m *member) {
 	if m.lost = true; b.supervisor != nil {
 		b.supervisor.kill(m.name)
@@ -106,8 +106,8 @@ func (b *Backend) dropLostAgents() {
 	}
 }
 
-// horizon returns the time up to which all the agents that keep up have reported.
-// Collecting no further keeps counts and measured time in step.
+// horizon returns the run time up to which all responsive agents have reported. Collect
+// stops there, so that counts and measured time cover the same span.
 func (b *Backend) horizon() time.Duration {
 	horizon := backend.Forever
 	for _, m := range b.members {
@@ -177,7 +177,7 @@ func (m *member) drainQueue(collected *backend.Collected, until time.Duration) {
 	if !m.lost {
 		return
 	}
-	// Nobody will learn how its open requests ended, or whether its deliveries came.
+	// A lost agent's outstanding requests count as cancelled, and its deliveries are no longer expected.
 	for i, open := range m.open {
 		var delta backend.Delta
 		for key, counts := range open {
@@ -211,7 +211,7 @@ func (m *member) addDelta(collected *backend.Collected, target int, delta backen
 
 func (m *member) addState(collected *backend.Collected) {
 	generator := m.latest.Generator
-	if m.lost { // what it has used still counts, but it holds nothing
+	if m.lost { // keep its CPU time, but zero its gauges
 		generator.Memory, generator.Goroutines, generator.Threads, generator.Files, generator.FileLimit = 0, 0, 0, 0, 0
 	}
 	collected.Generator.Add(generator)

@@ -1,6 +1,6 @@
-// Package fleet spreads a run over many processes. NATS carries everything: the
-// controller invites agents, sends them the whole wanted state, numbered, and
-// adds up their reports, each of which is repeated until it has been acknowledged.
+// Package fleet spreads a run over many processes, over NATS. The controller invites agents,
+// sends them the whole desired state with a sequence number, and adds up their reports. An
+// agent resends each report until it is acknowledged.
 package fleet
 
 import (
@@ -63,7 +63,7 @@ type joinReply struct {
 type Job struct {
 	Plan   plan.Plan
 	Inputs option.Recorded
-	// The controller may choose these, and they then replace the plan's.
+	// These override the plan's values.
 	Threads int
 	Seed    uint64
 }
@@ -73,7 +73,7 @@ type clockReading struct {
 	Wall time.Time
 }
 
-// A command is the whole wanted state. It is repeated as the heartbeat.
+// A command is the whole desired state, so a lost one does no harm. It is resent as the heartbeat.
 type command struct {
 	Number int // 0 before the first spec
 	Spec   backend.LoadSpec

@@ -10,13 +10,13 @@ import (
 // These keep a report below the size that a NATS server takes by default.
 const maxBins, maxSamples = 32, 4
 
-// A reporter delivers every figure to the controller exactly once. One batch of numbered
-// reports is under way at a time, repeated until acknowledged, while later figures add up.
+// A reporter delivers every figure to the controller exactly once. One batch of numbered reports is in
+// flight at a time, resent until acknowledged. Meanwhile new figures accumulate in unsent.
 type reporter struct {
 	*agentRun
 	unsent []unsent // for each target
 	number int
-	// batch is under way until sending is closed. Any report still in it then was not acknowledged.
+	// The sending goroutine owns batch until it closes sending. Reports left in it then were not acknowledged.
 	batch   []report
 	sending chan struct{}
 }

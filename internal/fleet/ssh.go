@@ -49,7 +49,7 @@ func (in *installer) remote(host, script string) *exec.Cmd {
 	})...)
 }
 
-// runAgent runs an agent on host to its end. It counts as a login until the agent answers.
+// runAgent runs an agent on host until it exits. It holds one of the maxLogins slots until the tunnel opens.
 func (in *installer) runAgent(host, name string) error {
 	in.logins <- struct{}{}
 	loggedIn := sync.OnceFunc(func() { <-in.logins })
@@ -61,7 +61,7 @@ func (in *installer) runAgent(host, name string) error {
 	return in.run(cmd, name, "", loggedIn)
 }
 
-// Sampler returns a shell that samples a host through this program's copy there.
+// Sampler returns a RemoteShell that runs knee agent --sampler on a host, uploading knee first if need be.
 func Sampler(ssh []string) watch.RemoteShell {
 	return func(ctx context.Context, host string, input io.Reader, output io.Writer) error {
 		program, err := os.Executable()
@@ -86,7 +86,6 @@ func Sampler(ssh []string) watch.RemoteShell {
 	}
 }
 
-// agentCommand returns the command that starts an agent on host.
 func (in *installer) agentCommand(host, flag string) (*exec.Cmd, error) {
 	path, err := in.copyPath()
 	if err != nil {
@@ -119,7 +118,7 @@ func samePlatform(system, machine string) bool {
 	return strings.EqualFold(system, runtime.GOOS) && machine == runtime.GOARCH
 }
 
-// upload checks the size before the copy takes its name, so a broken transfer leaves none.
+// upload copies this program to host. The copy is renamed into place only if its size is right.
 func (in *installer) upload(host, path string) error {
 	program, err := os.Open(in.program)
 	if err != nil {

@@ -27,13 +27,13 @@ const exitTimeout = 5 * time.Second
 type supervisor struct {
 	nats    *embedded
 	fleet   string
-	program string // this one
+	program string // path of this executable
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
 	mu     sync.Mutex
-	agents map[string]*os.Process // by name; of a remote one, its ssh
+	agents map[string]*os.Process // by name; for a remote agent, the local ssh process
 }
 
 func newSupervisor(fleet string) (*supervisor, error) {
@@ -136,7 +136,7 @@ func (s *supervisor) close() {
 	s.nats.Shutdown()
 }
 
-// withStderr prefers the last line that a failed command printed to its exit status.
+// withStderr replaces a failed command's error with its last line of stderr, if there is one.
 func withStderr(cmd *exec.Cmd, err error) error {
 	if said := cmd.Stderr.(*lastLine).String(); err != nil && said != "" {
 		return errors.New(said)

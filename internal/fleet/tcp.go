@@ -8,8 +8,8 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
-// withTCP adds what TCP knows of an agent's connections to its reports. Only one agent does
-// that, since the round trips of several paths could not be compared from one load to the next.
+// withTCP adds the kernel's TCP statistics of an agent's connections to its reports. Only the first agent
+// does so: round-trip times mixed from several network paths could not be compared between loads.
 type withTCP struct {
 	backend.Backend
 	watchers []*watch.Watcher // for each target

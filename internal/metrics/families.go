@@ -27,7 +27,7 @@ var bounds = func() (all []time.Duration) {
 
 type families []*dto.MetricFamily
 
-// labels are names and values by turns.
+// labels alternates names and values.
 type labels []string
 
 func (l labels) with(name, value string) labels { return append(slices.Clip(l), name, value) }
@@ -87,7 +87,7 @@ func familiesOf(state session.State) (f families) {
 		f.gauge("knee_load", "The wanted value of each knob. A rate of 0 is none.", labels{"knob", knob.String()}, now.Load.Get(knob))
 	}
 	for i, t := range state.Targets {
-		// A warm-up lies outside all counts, and its figures would make the counters fall at its end.
+		// Warm-up figures are left out: they are discarded when it ends, and a counter must not fall.
 		f.target(labels{"target", string(rune('a' + i))}, t, now.Phase == engine.WarmingUp)
 	}
 	return f

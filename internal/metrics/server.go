@@ -33,7 +33,7 @@ type Server struct {
 
 type scraper struct {
 	last     time.Time
-	interval time.Duration // 0 until it has come twice
+	interval time.Duration // the longest seen; 0 until its second scrape
 }
 
 // Listen starts serving. There are no figures until Follow.
@@ -54,7 +54,7 @@ func Listen(address string) (*Server, error) {
 // URL returns where the metrics are.
 func (s *Server) URL() string { return "http://" + s.address.String() + "/metrics" }
 
-// Follow makes a run the one that is served.
+// Follow sets the function that supplies the state to serve.
 func (s *Server) Follow(state func() session.State) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -104,8 +104,7 @@ func (s *Server) Patience() time.Duration {
 	return min(wait, longestWait).Round(time.Second)
 }
 
-// AwaitScrape waits until the figures as they are now have been fetched, by
-// everyone who has been coming back for them.
+// AwaitScrape waits, for up to Patience, until every regular scraper has fetched the current figures.
 func (s *Server) AwaitScrape(ctx context.Context) {
 	since := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, s.Patience())

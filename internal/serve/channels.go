@@ -31,7 +31,7 @@ func newChannelTable[T comparable]() *channelTable[T] {
 	return &channelTable[T]{members: map[string]map[T]struct{}{}, channels: map[T][]string{}}
 }
 
-// connect enters a member, who may from then on join channels.
+// connect registers a member and joins it to channels. join ignores members that are not registered.
 func (b *channelTable[T]) connect(member T, channels ...string) {
 	b.mu.Lock()
 	b.channels[member] = nil
@@ -85,7 +85,7 @@ func (b *channelTable[T]) in(channel string) []T {
 	return slices.AppendSeq(make([]T, 0, len(b.members[channel])), maps.Keys(b.members[channel]))
 }
 
-// An outbox holds what a client has yet to be sent, so that a slow one holds up no other.
+// An outbox is a client's send queue, so that a slow client blocks no other.
 type outbox struct {
 	ctx   context.Context // ends with the client
 	close context.CancelFunc
@@ -102,10 +102,10 @@ func newOutbox(ctx context.Context) *outbox {
 	return o
 }
 
-// put keeps data, which many outboxes may share.
+// put queues data without copying it, so many outboxes can share one slice.
 func (o *outbox) put(data []byte) { o.putAfter(func() {}, data) }
 
-// putAfter is put, with nothing put by others between first and it.
+// putAfter calls first and queues data under one lock, so that no other message comes in between.
 func (o *outbox) putAfter(first func(), data []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -121,7 +121,8 @@ func (o *outbox) putAfter(first func(), data []byte) {
 	}
 }
 
-// take waits for something to send. It returns nothing when idle fires, and false at the end.
+// take waits for queued data. It returns none when idle fires, and false once the outbox
+// is closed and empty, or gone is closed.
 func (o *outbox) take(idle <-chan time.Time, gone <-chan struct{}) (queued net.Buffers, ok bool) {
 	select {
 	case <-o.ready:

@@ -41,7 +41,8 @@ func startChild(ctx context.Context, args []string) (*Child, error) {
 	var stderr bytes.Buffer
 	cmd := exec.Command(self, append([]string{"serve", "--child", "--port", "0"}, args...)...)
 	cmd.Stderr, cmd.SysProcAttr = &stderr, machine.OwnSession()
-	// cmd holds this pipe open, and the system closes it however this process ends.
+	// The child exits at EOF on stdin. The OS closes this pipe however this process ends, so
+	// no child is left behind.
 	if _, err := cmd.StdinPipe(); err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ import (
 const (
 	daprAppID     = "testapp"
 	daprActorType = "DemoActorTimer"
-	daprDeniedID  = "denied" // an application that the access policy keeps callers from
+	daprDeniedID  = "denied" // an app ID that the access policy denies
 	daprMaxBody   = 4 << 20
 	daprMaxHeader = 4 << 10
 )
@@ -52,7 +52,7 @@ func (s *Server) newSidecar() (*sidecar, error) {
 	return d, nil
 }
 
-// A daprError is one of the sidecar's own.
+// A daprError is an error from the sidecar itself, not from the application.
 type daprError struct {
 	status  int
 	Code    string `json:"errorCode"`
@@ -153,7 +153,7 @@ func (d *sidecar) invokeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (d *sidecar) appRequest(verb, method string, body []byte) *http.Request {
-	// The verb has been through net/http, and the address is a listener's.
+	// NewRequest cannot fail: net/http has validated the verb, and the address is a listener's.
 	request, _ := http.NewRequest(verb, "http://"+d.address(appHTTPPort), bytes.NewReader(body))
 	request.URL.Path = path.Clean("/" + method)
 	return request

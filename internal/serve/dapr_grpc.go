@@ -21,8 +21,8 @@ import (
 
 const daprOnInvoke = "/dapr.proto.runtime.v1.AppCallback/OnInvoke"
 
-// An opaque message keeps its fields as bytes. Reading them by number checks a
-// client's own definition of Dapr's messages, where sharing one would not.
+// An opaque message keeps its fields as raw bytes. Reading them by field number tests the client's
+// own definitions of Dapr's messages, which shared generated code would not.
 type opaque = emptypb.Empty
 
 func newOpaque(fields []byte) *opaque {

@@ -68,7 +68,7 @@ func (r *reply) parse(rawQuery string) error {
 	if rawQuery == "" {
 		return nil
 	}
-	query, _ := url.ParseQuery(rawQuery) // the rest of a query is the client's own affair
+	query, _ := url.ParseQuery(rawQuery) // malformed parameters are ignored
 	if err := choose(&r.delay, query, "delay", parseDelay); err != nil {
 		return err
 	}

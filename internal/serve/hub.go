@@ -31,7 +31,7 @@ func newHub(s *site) http.Handler {
 	return mux
 }
 
-// A hubClient is one connection. Its channels begin with its hub's name.
+// A hubClient is one connection. The names of its channels are prefixed with its hub's name.
 type hubClient struct {
 	*outbox
 	identity
@@ -68,7 +68,6 @@ func (h *hub) publish(channel, target string, arguments []any) {
 	}
 }
 
-// receive takes the next bytes of a client's stream.
 func (h *hub) receive(c *hubClient, data []byte) {
 	c.reading.Lock()
 	defer c.reading.Unlock()
@@ -124,7 +123,8 @@ func (h *hub) handshake(c *hubClient) bool {
 		return false
 	}
 	c.input, c.handshaken = rest, true
-	// The client is listed before it can read the answer, and no message overtakes that.
+	// Join the channels and queue the handshake reply in one step, so that the client misses
+	// no message and gets none before the reply.
 	c.putAfter(func() { h.channels.connect(c, c.everyone(), c.connection(c.id), c.userNamed(c.user)) },
 		c.encoding.frame([]byte("{}"+recordSeparator)))
 	if c.hub == "" {
@@ -143,7 +143,7 @@ func (h *hub) keepAlive(c *hubClient, every time.Duration) {
 	}
 }
 
-// signatureOf names a call's method and the types of its arguments, which must both fit.
+// signatureOf returns a call's method and argument types, as in "echo(number, string)".
 func signatureOf(m hubMessage) string {
 	types := make([]string, len(m.Arguments))
 	for i, argument := range m.Arguments {
@@ -161,7 +161,6 @@ func signatureOf(m hubMessage) string {
 	return strings.ToLower(m.Target) + "(" + strings.Join(types, ", ") + ")"
 }
 
-// invoke returns the completion.
 func (h *hub) invoke(c *hubClient, m hubMessage) hubMessage {
 	done := hubMessage{Type: hubCompletion, ID: m.ID}
 	text := func(value any) string { s, _ := value.(string); return s }

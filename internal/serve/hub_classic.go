@@ -91,14 +91,13 @@ func (h *hub) connectClassic(w http.ResponseWriter, r *http.Request, c *hubClien
 	}
 }
 
-// invokeClassic returns a call's result.
 func (h *hub) invokeClassic(c *hubClient, call []byte) []byte {
 	var in struct {
 		M string
 		A []any
 		I any
 	}
-	_ = decodeJSON(call, &in) // what is no call names no method
+	_ = decodeJSON(call, &in) // invalid JSON fails as an unknown method
 	done := h.invoke(c, hubMessage{Target: in.M, Arguments: in.A})
 	result, _ := json.Marshal(struct {
 		I string

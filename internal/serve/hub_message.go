@@ -109,7 +109,7 @@ func (e encoding) decode(data []byte) (m hubMessage, rest []byte, ok bool, err e
 		return m, data, false, nil
 	}
 	record, rest := data[n:n+int(length)], data[n+int(length):]
-	// Skipping first proves that the declared sizes, which decoding allocates, are real.
+	// Skip checks the declared sizes against the data before decoding allocates for them.
 	if _, err := msgp.Skip(record); err != nil {
 		return m, rest, true, errBadHubMessage
 	}

@@ -34,7 +34,7 @@ func newMetrics(s *site) http.Handler {
 		s.count.Add(1)
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
 		var otherThreads int64
-		if r.URL.Query().Get("without") == "blocking" { // so that /async is not charged for its twin
+		if r.URL.Query().Get("without") == "blocking" { // so that /async is not charged for the threads of /blocking
 			otherThreads = s.gauges.poolThreads.Load()
 		}
 		writeProcess(w, otherThreads)

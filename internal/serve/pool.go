@@ -31,7 +31,8 @@ type pool struct {
 	ctx     context.Context
 	work    chan func()
 	threads *atomic.Int64
-	// A thread may start for a token from either of these. It returns the first kind.
+	// Starting a thread takes a token. prompt holds one for each of the first few threads, returned
+	// when that thread exits. slow offers one at each growth interval.
 	prompt, slow chan struct{}
 }
 
@@ -79,7 +80,7 @@ func (p *pool) run(ctx context.Context, work func()) bool {
 }
 
 func (p *pool) thread(job func()) {
-	runtime.LockOSThread() // for good, so that the thread ends with its goroutine
+	runtime.LockOSThread() // never unlocked, so that the thread exits with its goroutine
 	p.threads.Add(1)
 	defer p.threads.Add(-1)
 	for {

@@ -9,14 +9,14 @@ import (
 	"time"
 )
 
-// A queue hands requests in order to whichever worker is free first. It reserves
-// their time ahead, so a late timer costs no capacity and the knee stays put.
+// A queue simulates FIFO workers. It books each request's finishing time on arrival, so a
+// late timer costs no capacity and the knee does not move.
 type queue struct {
 	maxWait time.Duration
 
 	mu     sync.Mutex
-	free   []time.Time // when each worker is, soonest first
-	starts []time.Time // of the work that had to wait, in order
+	free   []time.Time // when each worker is next free, soonest first
+	starts []time.Time // start times of the queued requests, in order
 }
 
 func newQueue(s *site) http.Handler {
@@ -31,7 +31,7 @@ func (s *Server) queueOf(workers int) *queue {
 
 // work waits for a worker and for its work. It reports false if the queue is full, or ctx has ended.
 func (s *Server) work(ctx context.Context, q *queue, mean time.Duration) bool {
-	// Work that varies makes a curve with a bend, as real services have, and not a corner.
+	// A random service time makes latency rise gradually near capacity, as in a real service.
 	end, ok := q.reserve(time.Now(), mean/2+time.Duration(rand.Float64()*float64(mean)))
 	s.gauges.queued.Add(1)
 	defer s.gauges.queued.Add(-1)

@@ -12,7 +12,7 @@ func (s *site) serveRedis() error {
 	held := s.listeners[redisPort][0]
 	_ = held.Close()
 	redis := miniredis.NewMiniRedis()
-	// A child that is being forked keeps its copy of the listener until it starts its program.
+	// Retry: a child that is being forked holds a copy of the listener until it calls exec.
 	for tries := 1; ; tries++ {
 		err := redis.StartAddr(held.Addr().String())
 		if err == nil {

@@ -51,7 +51,7 @@ type Server struct {
 	gauges    gauges
 }
 
-// A site is the server as one target sees it.
+// A site is the server together with one target's request counter.
 type site struct {
 	*Server
 	count *atomic.Int64 // of the requests or messages that it has taken

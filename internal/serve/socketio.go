@@ -16,7 +16,7 @@ const socketIOPing = 25 * time.Second
 // socketIOPacket matches a Socket.IO packet: its type, namespace, acknowledgement id and data.
 var socketIOPacket = regexp.MustCompile(`^4([0-6])(/[^,]*,)?(\d*)`)
 
-// A socketIOClient is one WebSocket. Its rooms begin with their namespace, of which it may have any.
+// A socketIOClient is one WebSocket. It may join any namespace; room names are prefixed with the namespace.
 type socketIOClient struct {
 	*outbox
 	site  *site

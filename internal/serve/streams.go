@@ -11,7 +11,7 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// The stand-in for a language model writes a number of replies at once, and queues the rest.
+// The stand-in for a language model streams chatSlots replies at a time, and queues the rest.
 const (
 	chatSlots      = 16
 	chatPrefill    = 100 * time.Millisecond

@@ -40,7 +40,7 @@ func (s *socket) Close() error {
 func newWebSocketEcho(s *site) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if conn, err := s.upgrade(w, r); err == nil {
-			// A new goroutine leaves behind the buffers and the deep stack of net/http.
+			// Returning from the handler frees net/http's buffers and its large stack.
 			go s.echoFrames(conn)
 		}
 	})
@@ -48,7 +48,7 @@ func newWebSocketEcho(s *site) http.Handler {
 
 var largeBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
-// echoFrames holds a small buffer, and borrows a large one while that is too small.
+// echoFrames keeps a small buffer per connection, and borrows a large one only during a long frame.
 func (s *site) echoFrames(conn net.Conn) {
 	defer conn.Close()
 	var m frameEchoer
@@ -80,7 +80,7 @@ func (s *site) echoRead(conn net.Conn, m *frameEchoer, buf []byte) int {
 // A frameEchoer turns a client's frames into their echoes in place, as they pass, so
 // that a message of any size needs no memory.
 type frameEchoer struct {
-	header [ws.MaxHeaderSize]byte // the start of one that is not complete yet
+	header [ws.MaxHeaderSize]byte // a partly received frame header
 	kept   int
 
 	op     ws.OpCode // of the frame that is passing

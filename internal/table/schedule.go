@@ -8,11 +8,11 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// A Cell is what is known of a cell's runs beforehand.
+// A Cell describes a table cell for scheduling.
 type Cell struct {
-	Length time.Duration // 0 if it is a search, or ends after a count
-	// Prefill stands for what a run writes before its load, if anything. KeepsPrefill
-	// says that the next with the same one need not write it again.
+	Length time.Duration // estimated; 0 if the run ends after a count of requests
+	// Prefill identifies the data that a run writes before its load, if any. KeepsPrefill says that the data
+	// outlasts the run, so the next run with the same Prefill can skip writing it.
 	Prefill      string
 	KeepsPrefill bool
 }
@@ -23,8 +23,8 @@ type Schedule struct {
 	Order []int // the cell of each run
 }
 
-// NewSchedule goes round all cells once for each repeat, so that a drift in the target falls
-// on all alike. Within a round, the cells that can share a prefill follow each other.
+// NewSchedule runs every cell once per repeat, round-robin, so that drift in the target affects all
+// cells alike. Within a round, cells with the same prefill are adjacent.
 func NewSchedule(cells []Cell, repeats int) Schedule {
 	var round []int
 	for i, first := range cells {
@@ -66,8 +66,8 @@ func (s Schedule) String() string {
 	return text
 }
 
-// left estimates the time still needed: the lengths that are known, and for each run as
-// much more as those before took on average. It is 0 if that cannot be told yet.
+// left estimates the remaining time: each run's planned length plus the mean overrun of
+// the finished runs. It is 0 if that cannot be told yet.
 func (s Schedule) left(took []time.Duration, current time.Duration) (left time.Duration) {
 	var extra time.Duration
 	for i, time := range took {

@@ -15,9 +15,10 @@ import (
 )
 
 const (
-	// maxFailedStarts is how many runs in a row may fail at the start before the rest are given up.
+	// maxFailedStarts is how many runs may finish, with none giving figures, before the table is abandoned.
 	maxFailedStarts = 3
-	// rest lets a target work off the requests that the run before gave up on.
+	// rest is the pause after a run with timed-out or cancelled requests, so that the target
+	// can drain its backlog.
 	rest = 5 * time.Second
 )
 
@@ -42,7 +43,7 @@ type Run struct {
 	last        session.State    // of the run before
 	earlierSeq  uint64
 	table       session.Table
-	began       time.Time       // the run that is going
+	began       time.Time       // start of the current run
 	took        []time.Duration // by each run, from its start to the next one's
 	paused      bool
 	pausedAt    time.Time
@@ -130,7 +131,7 @@ func (r *Run) runCell(ctx context.Context, cell int) *report.Report {
 	defer r.mu.Unlock()
 	r.current, r.last = nil, state
 	r.last.Seq, r.last.Snapshot.Phase = r.earlierSeq+state.Seq+1, engine.Preparing
-	r.last.Snapshot.Age = 0 // it stands for the next run, until that has a state
+	r.last.Snapshot.Age = 0 // last is shown as the next run's state until that run starts
 	if state.Interrupted {
 		return nil
 	}
@@ -198,7 +199,7 @@ func (r *Run) Stop(context.Context) session.State {
 	return r.State()
 }
 
-// Interrupt is Stop for a table that its user did not mean to end here.
+// Interrupt is Stop, but marks the report as interrupted.
 func (r *Run) Interrupt(ctx context.Context) session.State {
 	r.mu.Lock()
 	r.interrupted = true

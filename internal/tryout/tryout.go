@@ -28,12 +28,12 @@ const (
 
 // A Result says how a pass went.
 type Result struct {
-	Reached bool // the target was, and the setup and the login succeeded
+	Reached bool // the target was reached, and the setup and the login succeeded
 	Passed  bool
 }
 
-// Run makes the pass with the time-out, seed and driver of config. It prints at the end,
-// since a secret must be hidden in all that came before it was captured.
+// Run makes the pass with the timeout, seed and driver of config. It prints only at the end, since
+// a value captured as a secret must also be masked in earlier output.
 func Run(ctx context.Context, w io.Writer, workload protocol.Workload, config engine.Config) (Result, error) {
 	var mu sync.Mutex
 	var traces []protocol.Trace
@@ -78,11 +78,11 @@ func endless(s engine.Snapshot, timeout time.Duration) bool {
 type printer struct {
 	w     io.Writer
 	about protocol.Description
-	said  []string // the causes that notes have given
+	said  []string // failure causes that were already printed
 }
 
 func (p *printer) traces(traces []protocol.Trace) {
-	// Names were written before the run, so nothing that it has captured can be in them.
+	// Names come from the preset, so only the secrets known before the run need masking in them.
 	known := p.about.Secrets
 	name := func(text string) string { return redact.Line(text, known...) }
 	for _, t := range traces {
