@@ -7,7 +7,7 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// Blocks cuts a target's measured time into equal spans, from which intervals are worked out.
+// Blocks splits a target's measured time into equal spans, whose spread gives the confidence intervals.
 type Blocks struct {
 	Total      []Block            `json:"total"`
 	Operations map[string][]Block `json:"operations,omitempty"`
@@ -52,8 +52,8 @@ func (f Figures) asBlock(seconds float64, counters map[string]int64) Block {
 	return Block{seconds, f.Throughput, f.Requests.OK + f.Requests.Held, f.Requests.Errors(), counters[received], counters[lost], f.Ranked}
 }
 
-// seriesBlocks stands in for the blocks that a step, a killed run and a report of the first
-// release lack. It returns the samples that lie within a span of measured time.
+// seriesBlocks makes blocks of the time series' samples within a span of measured time. It is the
+// fallback for a step, a killed run and a first-release report, which have no blocks.
 func (t TargetReport) seriesBlocks(from, seconds float64) (blocks []Block) {
 	at := 0.0
 	for _, s := range t.Series {

@@ -19,10 +19,10 @@ type Bottleneck struct {
 	Text string `json:"text"`
 }
 
-// Recovery is the slowest that a target was to come back from an overload.
+// Recovery is a target's slowest recovery from an overload.
 type Recovery struct {
-	Seconds *float64 `json:"seconds"` // nil if it did not
-	// It came back under this rate or, without one, these users.
+	Seconds *float64 `json:"seconds"` // nil if it did not recover
+	// The load under which it recovered: a rate or, in a closed loop, users.
 	Rate    float64 `json:"rate,omitempty"`
 	Users   int     `json:"users,omitempty"`
 	Lowered bool    `json:"lowered,omitempty"`
@@ -65,7 +65,8 @@ func (t *TargetReport) explain(judged session.TargetState) {
 	}
 }
 
-// explain repeats the findings on the target that ended the search.
+// explain copies the bottleneck and recovery of the first target that has a bottleneck, or
+// else of the first target.
 func (s *Search) explain(targets []TargetReport) {
 	t := targets[max(slices.IndexFunc(targets, func(t TargetReport) bool { return t.Bottleneck != nil }), 0)]
 	if s.Bottleneck = t.Bottleneck; t.Recovery != nil {
@@ -117,7 +118,7 @@ func usageColumns(steps []Step) (columns []stepColumn) {
 	return columns
 }
 
-// usage is a table of its own, since that of the steps fills a terminal's width.
+// usage tabulates the target's resource use by step. The table of steps has no width left for it.
 func (r *Report) usage(t TargetReport, most int) panel {
 	var b panel
 	steps := t.settledSteps()

@@ -23,7 +23,7 @@ type About struct {
 	Version string
 	Plan    plan.Plan // without secrets
 	Seed    uint64
-	// FailureSamples puts those into the report's files, and not only into its summary.
+	// FailureSamples puts the failure samples into the report's files as well as its summary.
 	FailureSamples bool
 }
 
@@ -104,7 +104,7 @@ func searchOf(result *search.Result) *Search {
 		By: result.By.String(), Text: result.Text, Derived: result.Derived, Stopped: result.Stopped,
 		Limit: limitOf(result.Limit), Seconds: result.Elapsed.Seconds(), Trials: []Trial{},
 	}
-	// A search under way is recorded as what it would be if the run were killed now.
+	// An unfinished search is recorded as stopped, in case the run is killed before the next save.
 	if result.Verdict == "" {
 		made.Verdict, made.Stopped = search.AtLeast, true
 		if result.Capacity == 0 {

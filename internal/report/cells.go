@@ -15,15 +15,15 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
-// tie is the share within which two scores count as equal, as they are under one wanted rate.
+// tie is the relative difference within which two scores are equal. Cells with one wanted rate all score alike.
 const tie = 0.01
 
 // A Cell is one combination of a table's values.
 type Cell struct {
 	Values    map[string]string `json:"values"` // by the name of each dimension
 	Best      bool              `json:"best,omitempty"`
-	BestOfRow bool              `json:"best_of_row,omitempty"` // of those that share its first value
-	Score     *float64          `json:"score"`                 // the median of its runs'
+	BestOfRow bool              `json:"best_of_row,omitempty"` // best among the cells with the same first value
+	Score     *float64          `json:"score"`                 // the median of its runs' scores
 	Runs      []*Report         `json:"runs"`                  // the repeats that finished, in their order
 }
 
@@ -90,7 +90,7 @@ func (r *Report) Table() session.Table {
 		}
 	}
 	if len(measures) == 2 && measures[[2]string{"throughput"}] && measures[[2]string{"deliveries"}] {
-		t.Measure = "deliveries" // as which an echo's replies count
+		t.Measure = "deliveries" // the echo cells' replies count as deliveries
 	}
 	if len(t.Cells) < 2 {
 		return t
@@ -176,7 +176,7 @@ func (c Cell) Typical() *Report {
 	return runs[(len(runs)-1)/2]
 }
 
-// whyNoFigures is empty for a run that has a result.
+// whyNoFigures says why a run has no usable figures. It is empty if the run has some.
 func (r *Report) whyNoFigures() string {
 	if r.Failure != "" || len(r.Targets) == 0 {
 		return cmp.Or(r.Failure, "it has no target")
@@ -196,7 +196,7 @@ func (r *Report) missedInTable() bool {
 	return slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return r.keyFiguresOf(t).errors >= 0.01 })
 }
 
-// measure names a run's score, and what it counts if it is no rate.
+// measure returns the name of a run's score and, if that is not a rate, the unit that it counts.
 func (r *Report) measure() (name, counts string) {
 	switch t := r.Targets[0]; {
 	case r.Search != nil && r.Search.By != engine.Rate.String():
@@ -228,8 +228,8 @@ func (r *Report) scoreOf(t TargetReport) float64 {
 	return r.keyFiguresOf(t).in
 }
 
-// keyFigures stand for a run: those of a search's answer, of a
-// sweep's best step, or else of the whole run.
+// keyFigures are a run's headline figures: those at a search's answer, at a sweep's best
+// step, or else of the whole run.
 type keyFigures struct {
 	ranked  *Ranked
 	in, out float64 // requests or sends, and replies or deliveries, per second

@@ -13,7 +13,7 @@ import (
 	"github.com/knee/knee/engine/redact"
 )
 
-// MaxCompared is the number of runs that a chart can tell apart.
+// MaxCompared is the most runs that a chart can tell apart.
 const MaxCompared = 8
 
 // An Input is one side of a comparison. Several reports are repeats of one run.
@@ -34,7 +34,7 @@ type Comparison struct {
 	Cautions  []string           `json:"cautions"`
 
 	tolerance  float64
-	missing    []string // what A has, and a later run has lost
+	missing    []string // failed runs and missing targets, which count as regressions
 	incomplete bool     // a part of A could not be judged
 	shownCell  string   // the values of the cell that stands for a table
 }
@@ -49,7 +49,7 @@ type ComparedRun struct {
 	Repeats int       `json:"repeats"`
 
 	cells []Cell  // those that have runs
-	shown *Report // stands for them all in charts and settings
+	shown *Report // the repeat shown in charts and settings
 }
 
 // A Section compares one target of a run, or of a table's cell, with the same in A.
@@ -98,7 +98,7 @@ func Compare(inputs []Input, tolerance float64) (*Comparison, error) {
 	return c, nil
 }
 
-// Failed reports whether the gate found a regression.
+// Failed reports whether a figure regressed by more than the tolerance.
 func (c *Comparison) Failed() bool { return c.Verdict == regression }
 
 // distinct leaves out copies of a run, which as repeats would make its intervals too narrow.
@@ -196,7 +196,7 @@ func (c *Comparison) pair(run ComparedRun) {
 }
 
 func (c *Comparison) measure(s *Section) {
-	sections := float64(len(c.Sections)) // they share the risk
+	sections := float64(len(c.Sections)) // Bonferroni correction: the risk is split among them
 	targets := func(runs []*Report) []TargetReport {
 		return each(runs, func(r *Report) TargetReport { return r.Targets[s.Target] })
 	}
@@ -247,7 +247,7 @@ func answersOf(searches []*Report, target int) (found []measurement) {
 	return found
 }
 
-// review warns of what is wrong with a run, or with taking some runs for repeats.
+// review adds cautions about each run, and about settings that differ among supposed repeats.
 func (c *Comparison) review(name string, repeats []*Report) {
 	for _, r := range repeats {
 		for _, text := range r.cautions() {

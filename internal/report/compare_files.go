@@ -19,14 +19,13 @@ func (o Outputs) WriteComparison(c *Comparison, stdout io.Writer) error {
 	return o.writeEach(stdout, func(out output, w io.Writer) error { return writers[out.flag](w) })
 }
 
-// comparisonPage is what the template is given.
 type comparisonPage struct {
 	ChartsShow string
 	Runs       panel
 	Panels     []panel
 }
 
-// charted has the shape of a report, with the targets of all runs, so that the same script draws it.
+// charted mimics a report's JSON, with the targets of all runs, so that the same chart script can draw it.
 type charted struct {
 	Compared  bool           `json:"compared"`
 	Searches  bool           `json:"searches"`

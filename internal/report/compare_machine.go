@@ -7,8 +7,8 @@ import (
 	"github.com/knee/knee/engine/stats/interval"
 )
 
-// discountMachine withholds a finding that a change of the machine between two single runs
-// could explain. Their blocks cannot show such a change, but knee's own delays do.
+// discountMachine withholds a finding between two single runs if a busier load machine could explain it.
+// Block intervals cannot detect that, but a rise in knee's own lateness can.
 func (c *Comparison) discountMachine(s *Section, all []measure) {
 	for i, m := range all {
 		name, slower, faster := s.Run, s.b[0], s.a[0]
@@ -32,8 +32,8 @@ func (m measure) withheld() bool { return m.lacks == busyMachine }
 // explainedBy reports whether knee's own lateness rose by enough to account for a change of latency.
 func (m measure) explainedBy(slower, faster *Latency) bool {
 	const (
-		waits = 8   // for a core, that a request may meet in knee and in a target beside it
-		least = 0.5 // ms, below which lateness is the timer's and not a wait
+		waits = 8   // how often one request may wait for a core, in knee and in a local target
+		least = 0.5 // ms; a smaller rise is timer jitter
 	)
 	if slower == nil || faster == nil || m.unit != "ms" {
 		return false

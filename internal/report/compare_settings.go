@@ -65,7 +65,7 @@ func unequalLengths(names [2]string, a, b float64) string {
 	return fmt.Sprintf("%s was measured for %s and %s for %s, so their starts, and any slow change, weigh differently in their figures.", names[0], span(a), names[1], span(b))
 }
 
-// circumstances names all that shapes a run's figures, other than the target's behaviour.
+// circumstances returns, by name, everything other than the target's behaviour that affects a run's figures.
 func (r *Report) circumstances() map[string]string {
 	all := map[string]string{
 		"The version of knee": r.Version,

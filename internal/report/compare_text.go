@@ -116,12 +116,12 @@ func (c *Comparison) tables(most int) (panels []panel) {
 func (c *Comparison) table(s Section, title string, all []measure) panel {
 	r, named := s.b[0], len(all) > 0 && all[0].row != ""
 	b := panel{Title: title, Table: textTable{Head: []string{"", "A", s.Run, "difference", "", "interval", ""}, Text: []int{0, 6}}}
-	if named { // the names take the room of the absolute difference
+	if named { // row names replace the column of absolute differences
 		b.Table = textTable{Head: []string{"", "", "A", s.Run, "change", "interval", ""}, Text: []int{0, 1, 6}}
 	}
 	for i, m := range all {
 		remark, tone := m.remark(c.tolerance)
-		if m.kind == "answer" && m.Measurable() { // the loads differ, so neither is better
+		if m.kind == "answer" && m.Measurable() { // measured at different loads, so neither is better
 			remark, tone = "", plain
 		}
 		cells := []string{m.name, r.amount(m, m.a), r.amount(m, m.b), r.gain(m, m.b-m.a), m.relative(), m.relativeRange(), remark}
@@ -227,7 +227,7 @@ func (c *Comparison) sayFindings(b *panel, run string) {
 	}
 }
 
-// longerAdvice says how much more must be measured to settle what is open.
+// longerAdvice says how much longer, or how many more repeats, would settle the undecided figures.
 func longerAdvice(all []measure, tolerance, seconds float64, repeats int) string {
 	var open []string
 	var times float64

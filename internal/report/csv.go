@@ -68,7 +68,7 @@ func (r *Report) csvCells(target int, t TargetReport, i int, s Sample) []csvCell
 	cells = append(cells, number("mean_ms", s.Mean), number("max_ms", s.Max), number("in_flight", &s.InFlight), number("waiting", &s.Waiting),
 		number("opened", &s.Opened), number("bytes_sent", &s.BytesSent), number("bytes_received", &s.BytesReceived))
 	if len(r.Targets) == 2 {
-		first := &Ranked{} // what the second target adds is in its own rows
+		first := &Ranked{} // the added_ columns are filled only in the second target's rows
 		if series := r.Targets[0].Series; target == 1 && i < len(series) {
 			first = cmp.Or(series[i].Ranked, first)
 		}

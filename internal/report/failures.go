@@ -45,7 +45,7 @@ func sampleOf(s backend.FailureSample) FailureSample {
 	}
 }
 
-// withAllSamples returns the report with its samples among what is shown and written.
+// withAllSamples returns a copy of the report in which the unsaved failure samples are shown and written too.
 func (r Report) withAllSamples() *Report {
 	r.Targets = slices.Clone(r.Targets)
 	for i, t := range r.Targets {
@@ -56,19 +56,19 @@ func (r Report) withAllSamples() *Report {
 	return &r
 }
 
-// succeeded counts a run that was only to hold connections as a success if it did.
+// succeeded reports whether any request succeeded or, if none was due, any connection was opened.
 func (t TargetReport) succeeded() bool {
 	return t.Requests.OK > 0 || t.Requests.Due == 0 && t.Connections.Peak > 0
 }
 
-// causes lists those of the errors, the most frequent first.
+// causes lists the error causes, the most frequent first.
 func (t TargetReport) causes() []string {
 	return slices.SortedFunc(maps.Keys(t.Errors), func(a, b string) int { return cmp.Or(cmp.Compare(t.Errors[b], t.Errors[a]), cmp.Compare(a, b)) })
 }
 
 func (t TargetReport) mainCause() string { return cmp.Or(t.causes()...) }
 
-// example returns the line on a cause that says most, or nothing.
+// example returns the longest sample line for a cause, or "".
 func (t TargetReport) example(cause string) (line string) {
 	for _, s := range t.FailureSamples {
 		if s.Cause == cause && len(s.Line) > len(line) {
@@ -78,7 +78,7 @@ func (t TargetReport) example(cause string) (line string) {
 	return line
 }
 
-// Heading is for the page.
+// Heading returns the sample's title in the HTML report.
 func (s FailureSample) Heading() string {
 	live := backend.FailureSample{Agent: s.Agent, Operation: s.Operation, Endpoint: s.Endpoint, User: s.User, After: s.After.duration()}
 	return listed(s.Cause, s.Time.Format("15:04:05.000"), live.Circumstances())

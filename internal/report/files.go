@@ -131,7 +131,7 @@ func checkFile(path string) error {
 		return errors.New("it is a folder; name a file in it")
 	}
 	if isStream(path) {
-		return nil // opening a pipe would end its reader
+		return nil // opening and closing a FIFO would give its reader EOF
 	}
 	if existing, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil {
 		existing.Close()
@@ -147,7 +147,7 @@ func checkFile(path string) error {
 	return os.Remove(draft)
 }
 
-// replaceFile leaves at path either all of content or what was there before.
+// replaceFile writes content atomically, by renaming a temporary file. A stream is appended to instead.
 func replaceFile(path string, content []byte, mode fs.FileMode) error {
 	if isStream(path) {
 		stream, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
@@ -171,7 +171,7 @@ func replaceFile(path string, content []byte, mode fs.FileMode) error {
 	return err
 }
 
-// writeDraft puts content on the disk in a new file beside path.
+// writeDraft writes content to a temporary file beside path, syncs it, and returns its name.
 func writeDraft(path string, content []byte, mode fs.FileMode) (string, error) {
 	name := filepath.Join(filepath.Dir(path), fmt.Sprintf(".knee-%x.tmp", rand.Uint64()))
 	draft, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)

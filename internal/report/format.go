@@ -51,7 +51,7 @@ type Settings struct {
 	Seed      uint64 `json:"seed,omitempty"`
 }
 
-// Objective is what the run was held to.
+// Objective is the run's SLO, and whether it was missed.
 type Objective struct {
 	Text   string `json:"text"`
 	Missed bool   `json:"missed"`
@@ -60,12 +60,12 @@ type Objective struct {
 	Limit      Millis  `json:"limit_ms,omitempty"`
 }
 
-// Search is the answer of the last search.
+// Search is the result of the run's last search.
 type Search struct {
 	Verdict         search.Answer `json:"verdict"`
 	Capacity        float64       `json:"capacity"`
 	FailedAt        float64       `json:"failed_at"`
-	Step            int           `json:"step,omitempty"` // the hold that confirmed the capacity
+	Step            int           `json:"step,omitempty"` // ID of the step that confirmed the capacity
 	Margin          float64       `json:"margin,omitempty"`
 	Interval        *[2]*float64  `json:"interval,omitempty"` // of the capacity
 	DeliveryRate    float64       `json:"delivery_rate,omitempty"`
@@ -126,7 +126,7 @@ type TargetReport struct {
 	CounterUnits  map[string]stats.Unit `json:"counter_units,omitempty"`
 	BytesSent     int64                 `json:"bytes_sent"`
 	BytesReceived int64                 `json:"bytes_received"`
-	BytesLate     int64                 `json:"bytes_late,omitempty"` // of those, after the end
+	BytesLate     int64                 `json:"bytes_late,omitempty"` // the part of BytesReceived that came after the end
 
 	FailureSamples []FailureSample `json:"failure_samples,omitempty"`
 	unsavedSamples []FailureSample // for the summary alone
@@ -177,7 +177,8 @@ type Latency struct {
 	Max  Millis `json:"max"`
 }
 
-// Ranked holds percentiles with the unanswered ranked last. One that falls among them is nil.
+// Ranked holds percentiles over successes and unanswered requests together, with the unanswered
+// ranked slowest. A percentile that falls among the unanswered is nil.
 type Ranked struct {
 	P50  *Millis `json:"p50"`
 	P90  *Millis `json:"p90"`
@@ -211,8 +212,8 @@ type Row struct {
 	FailureTime *Latency `json:"failure_ms,omitempty"`
 }
 
-// A Step is a span of the run under one wanted load. Its requests are all that fell due in
-// it; its rate and latencies leave its settling time out, if it lasted longer.
+// A Step is a span of the run under one wanted load. Its request counts cover the whole step. Its rate and
+// latencies leave out the settling time, if the step lasted longer than that.
 type Step struct {
 	ID      int     `json:"id"`
 	Load    Load    `json:"load"`

@@ -24,7 +24,7 @@ type heatRow struct {
 type heatCell struct {
 	Score, Note string
 	Heat        int    // in percent
-	Class       string // names the edges at which the objective is lost, too
+	Class       string // CSS classes: the tone, and edge-* where a neighbour has the other outcome
 }
 
 // heatMapOf returns nil for a table of fewer than two dimensions.

@@ -27,8 +27,8 @@ var (
 	pageScript string
 )
 
-// A frame is what the pages of a run and of a comparison share. C is given to the template
-// of the kind, and D to the script.
+// A frame holds what the HTML pages of a run and of a comparison share. C is the data for
+// the template named by Kind, and D the data for the chart script.
 type frame[C, D any] struct {
 	Kind, Heading string
 	Date          time.Time
@@ -52,7 +52,6 @@ func (f frame[C, D]) write(w io.Writer) error {
 	return layout.Execute(w, f)
 }
 
-// page is what the template is given.
 type page struct {
 	*Report
 	Tiles     [][]line // by target

@@ -23,7 +23,7 @@ type JourneyCounts struct {
 	Throughput float64 `json:"throughput"`
 }
 
-// A Journey holds the figures of one. Its latency is the sum of its requests'.
+// A Journey holds one journey's figures. Its latency is the sum of its requests' latencies.
 type Journey struct {
 	Name string `json:"name"`
 	JourneyCounts
@@ -32,7 +32,7 @@ type Journey struct {
 	Operations []string `json:"operations"` // the names of its requests, in order
 }
 
-// Logins lie outside all other figures, and include those of the warm-up.
+// Logins counts the logins, including those of the warm-up. They are in no other figure.
 type Logins struct {
 	OK      int64    `json:"ok"`
 	Failed  int64    `json:"failed"`
@@ -68,7 +68,7 @@ func (t *TargetReport) addJourneys(state session.TargetState) {
 	}
 }
 
-// paced returns the counts of what the pace counts: journeys, if there are any.
+// paced returns the counts of what --rate applies to: journeys if there are any, or else requests.
 func (f Figures) paced() stats.Requests {
 	if f.JourneyTotal != nil {
 		return f.JourneyTotal.asRequests()
@@ -76,7 +76,7 @@ func (f Figures) paced() stats.Requests {
 	return f.Requests
 }
 
-// pacedThroughput is the throughput of the same.
+// pacedThroughput is the throughput of journeys if there are any, or else of requests.
 func (f Figures) pacedThroughput() float64 {
 	if f.JourneyTotal != nil {
 		return f.JourneyTotal.Throughput
@@ -84,7 +84,7 @@ func (f Figures) pacedThroughput() float64 {
 	return f.Throughput
 }
 
-// pacedRate writes that throughput, and says if it is of journeys.
+// pacedRate formats pacedThroughput, and names the unit if it is journeys.
 func (r *Report) pacedRate(f Figures) string {
 	text := r.rate(f.pacedThroughput())
 	if f.JourneyTotal != nil {

@@ -8,26 +8,28 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// NoTolerance makes Compare judge nothing.
+// NoTolerance makes Compare report differences without a pass or a fail.
 const NoTolerance = -1
 
 const (
-	// leastErrorRise is the rise in a share that is no regression, however large it is in proportion.
+	// leastErrorRise is the absolute rise in an error share that is always tolerated, however
+	// large in relative terms.
 	leastErrorRise = 0.001
-	// leastOfInterest is the change that is worth a longer run, if there is no tolerance to go by.
+	// leastOfInterest is the smallest relative change for which a longer run is suggested, if
+	// no tolerance is given.
 	leastOfInterest = 0.05
 )
 
 // A Verdict is what a comparison makes of one figure, or of them all.
 type Verdict string
 
-// What the figures show. Only whole runs are different, since their figures may go both ways.
+// The findings. Only a whole comparison is "different", since some figures may be better and others worse.
 const better, worse, different, same, unknown Verdict = "better", "worse", "different", "no_measurable_difference", "unknown"
 
-// What the gate makes of that.
+// The outcomes of the --max-regression gate.
 const regression, undecided, passed Verdict = "regression", "undecided", "passed"
 
-// A Change is one figure of two runs or targets. What is missing or has no bound is null.
+// A Change compares one figure of two runs or targets. A missing value or an infinite bound is null.
 type Change struct {
 	Kind             string       `json:"kind"`
 	Name             string       `json:"name,omitempty"`
@@ -85,8 +87,8 @@ func (m measure) finding() Verdict {
 	return worse
 }
 
-// loss returns how much worse B is by the estimate and at the worst, and what a tolerance
-// allows. They are differences of shares, or else logarithms of ratios.
+// loss returns how much worse B is, as the estimate and as the interval's worst end, and how much the
+// tolerance allows. For shares these are differences; for other figures, logarithms of ratios.
 func (m measure) loss(tolerance float64) (estimate, worst, allowed float64) {
 	switch {
 	case m.count != nil:
@@ -109,7 +111,8 @@ func (m measure) gate(tolerance float64) Verdict {
 	return undecided
 }
 
-// longer returns how many times as much must be measured to settle what is open, or else 0.
+// longer returns how many times longer a run would settle an undecided figure. It is 0 if
+// the figure is decided, or no practical run would settle it.
 func (m measure) longer(tolerance float64) float64 {
 	if tolerance >= 0 && m.gate(tolerance) != undecided || tolerance < 0 && !m.open() {
 		return 0
@@ -126,7 +129,7 @@ func (m measure) longer(tolerance float64) float64 {
 	return m.Longer(min(max(allowed-estimate, allowed/2), allowed))
 }
 
-// open reports whether a difference that would matter may or may not be noise.
+// open reports whether a difference is large enough to matter, but still within the noise.
 func (m measure) open() bool {
 	estimate, _, _ := m.loss(0)
 	if m.count != nil {
@@ -137,7 +140,7 @@ func (m measure) open() bool {
 
 func (m measure) label() string { return strings.TrimSpace(m.row + " " + m.name) }
 
-// amount writes a value of a measure's figure.
+// amount formats a value in the measure's unit.
 func (r *Report) amount(m measure, value float64) string {
 	switch {
 	case math.IsNaN(value):
@@ -154,7 +157,7 @@ func (r *Report) amount(m measure, value float64) string {
 	return r.rate(value)
 }
 
-// gain writes a difference of a measure's figure. That of shares is in percentage points.
+// gain formats a signed difference in the measure's unit, or in percentage points for a share.
 func (r *Report) gain(m measure, value float64) string {
 	switch {
 	case finite(value) == nil:

@@ -71,7 +71,6 @@ func writeSuites(w io.Writer, suites []junitSuite) error {
 	return err
 }
 
-// writeJUnit writes a suite for each target of each run.
 func (r *Report) writeJUnit(w io.Writer) error {
 	if len(r.Cells) == 0 {
 		return writeSuites(w, r.suites("", caseFailed))
@@ -98,8 +97,8 @@ func (r *Report) writeJUnit(w io.Writer) error {
 	return writeSuites(w, suites)
 }
 
-// suites has a case for the run itself, and one for each term of the objective. missed is
-// how the case of a term ends that was not met.
+// suites returns a suite per target, with a case for the run and one for each term of the
+// objective. missed is the result to give a term that was not met.
 func (r *Report) suites(place, missed string) (suites []junitSuite) {
 	targets := r.Targets
 	if len(targets) == 0 {

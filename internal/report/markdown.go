@@ -24,7 +24,7 @@ func inMarkdown(t tone, text string) string {
 	return text
 }
 
-// writeMarkdown sets panels as GitHub's Markdown: a heading, a table, and a list of the lines.
+// writeMarkdown renders each panel as GitHub Markdown: a heading, a table, and a list of the lines.
 func writeMarkdown(w io.Writer, panels []panel) error {
 	var parts []string
 	for _, b := range slices.DeleteFunc(panels, panel.empty) {

@@ -13,25 +13,25 @@ import (
 	"github.com/knee/knee/engine/stats/interval"
 )
 
-// The chances that noise alone makes an interval miss. Half of each is on the worse side, so
-// the five figures that a gate judges and all of the rows give it under 5% of false alarms.
+// The significance levels (alpha) of the two-sided intervals. Only the worse side can fail the gate, so
+// the five judged figures and all rows together give under 5% false alarms.
 const (
 	figureRisk   = 0.01
 	rowsRisk     = 0.02 // of all operations, journeys and timers together
 	capacityRisk = 0.05 // it is judged alone
 )
 
-// searchStep is how far apart the loads are that a search tries last. Repeats can agree to the
-// digit and still be that far off.
+// searchStep is the resolution of a search, as a share of the load. Repeats can agree
+// exactly and still be off by that much.
 const searchStep = 0.03
 
-// A figure is one way to sum up a block or a run. It has either a value or a count.
+// A figure is a statistic of a block or a run. It has value or, if it is a share, count.
 type figure struct {
 	name, unit   string
 	value        func(Block) float64
 	count        func(Block) interval.Count
 	higherBetter bool
-	samples      float64 // the fewest that give an interval
+	samples      float64 // the fewest samples needed for an interval
 }
 
 var (
@@ -55,13 +55,13 @@ func percentile(index int) figure {
 	}
 }
 
-// A measurement is a target, a step or a row in one run.
+// A measurement holds the figures of a target, a step or a row in one run, whole and by block.
 type measurement struct {
 	whole          Block
 	blocks, series []Block
 }
 
-// A measure is one figure of two sides, A and B. NaN is none, and +Inf is no reply.
+// A measure compares one figure between sides A and B. NaN means no value, and +Inf no reply.
 type measure struct {
 	figure
 	kind, row string
@@ -70,12 +70,12 @@ type measure struct {
 	basis  string
 	risk   float64
 	judged bool
-	// Without an interval, lacks says why, and needs how many times as long a run gives one.
+	// If there is no interval, lacks says why, and needs is how many times longer a run would give one.
 	lacks string
 	needs float64
 }
 
-// What an interval rests on.
+// Where an interval's estimate of the noise comes from.
 const fromBlocks, fromRepeats, fromSearch = "blocks", "repeats", "search"
 
 func (f figure) measure(a, b []measurement, risk float64) measure {
@@ -208,7 +208,7 @@ func rowMeasures(a, b []TargetReport, risk float64) (all []measure, unmatched []
 	return all, unmatched
 }
 
-// capacityRange is where one search puts the knee. It has no top if the target never failed.
+// capacityRange is the interval in which one search puts the knee. High is +Inf if the target never failed.
 func (s *Search) capacityRange() interval.Range {
 	const usualMargin = 0.1 // for the first release, which recorded none
 	switch {
@@ -236,7 +236,7 @@ func capacityMeasure(a, b []*Report, risk float64) measure {
 		a: interval.Median(capacities(a)), b: interval.Median(capacities(b)), basis: fromSearch, Change: interval.Between(bounds(a), bounds(b)),
 	}
 	found := !slices.ContainsFunc(slices.Concat(a, b), func(r *Report) bool { return r.Search.Verdict != search.Found })
-	// Two repeats say less about their spread than each search does about its own margin.
+	// With under three repeats a side, each search's own margin estimates the noise better than their spread.
 	if found && min(len(a), len(b)) > 2 {
 		m.basis, m.risk, m.Change = fromRepeats, risk, interval.Repeats(capacities(a), capacities(b), risk).Blurred(searchStep, m.a)
 	}

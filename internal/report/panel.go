@@ -9,8 +9,8 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// A panel is a part of a summary, which the terminal and the page each set in
-// their own way: a title, a table, then lines. Any of them may be missing.
+// A panel is a part of a summary: a title, a table, then lines, each optional. The
+// terminal, Markdown and HTML writers each render it in their own way.
 type panel struct {
 	Title string
 	Table textTable
@@ -23,7 +23,7 @@ type line struct {
 	Tone        tone
 }
 
-// A textTable has figures, set to the right, except in the columns listed as Text.
+// A textTable's columns are right-aligned, except those listed in Text.
 type textTable struct {
 	Head []string
 	Rows []textRow
@@ -35,7 +35,7 @@ type textRow struct {
 	Tone  tone
 }
 
-// A tone is also the name of a class in the page.
+// A tone is a colour by role. Its value is the CSS class in the HTML report.
 type tone string
 
 const (
@@ -55,7 +55,7 @@ func (b panel) empty() bool { return len(b.Lines) == 0 && len(b.Table.Rows) == 0
 
 func (t *textTable) add(tone tone, cells ...string) { t.Rows = append(t.Rows, textRow{cells, tone}) }
 
-// IsText reports whether a column is set to the left.
+// IsText reports whether a column is left-aligned.
 func (t textTable) IsText(column int) bool { return slices.Contains(t.Text, column) }
 
 // listed joins the parts that are not empty.
@@ -78,7 +78,7 @@ const (
 	noReply  = "no reply"
 )
 
-// latencyText words a percentile as [Ranked.value] returns it.
+// latencyText formats a percentile as [Ranked.value] returns it.
 func latencyText(ms float64) string {
 	switch {
 	case math.IsNaN(ms):

@@ -44,7 +44,7 @@ func NewAutosaver() *Autosaver {
 	return &Autosaver{name: fmt.Sprintf("%s-%d.json", time.Now().UTC().Format("20060102-150405.000"), os.Getpid()), stop: func() {}}
 }
 
-// Save saves a report that has yet to be finished. Finish reports a failure that lasts.
+// Save saves an unfinished report. It ignores errors: Finish reports one that persists.
 func (k *Autosaver) Save(r *Report) { _, _ = k.save(r) }
 
 // Autosave saves the run every few seconds until Finish.
@@ -110,7 +110,7 @@ type Saved struct {
 	Report *Report
 }
 
-// SavedBy reports whether a process is the one that has yet to finish the run.
+// SavedBy reports whether the run is unfinished and was saved by the process with this PID.
 func (s Saved) SavedBy(process int) bool {
 	return s.Report.Partial && strings.HasSuffix(s.Path, fmt.Sprintf("-%d.json", process))
 }

@@ -71,7 +71,7 @@ func (r *Report) crowdedOut() bool {
 	return first.Turns > 1 && second.Unanswered+second.Connections.Failed > 0 && second.Requests.ErrorShare() > max(10*first.Requests.ErrorShare(), 0.01)
 }
 
-// sayTurns says what may set two targets apart, other than the targets.
+// sayTurns warns of what may bias a --sequential comparison: unequal lengths, knob changes, too few turns.
 func (r *Report) sayTurns(b *panel, names [2]string) {
 	first, second := r.Targets[0], r.Targets[1]
 	if text, _ := r.Settings.Get("sequential"); text == "" || text == "false" {

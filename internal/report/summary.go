@@ -171,7 +171,7 @@ func (r *Report) published() panel {
 	return b
 }
 
-// span writes a length of time to the precision that people care about.
+// span formats a duration, rounded to whole seconds from a minute on.
 func span(seconds float64) string {
 	if seconds < 60 {
 		return units.Latency(time.Duration(seconds * float64(time.Second)))

@@ -21,7 +21,6 @@ type cellRow struct {
 	runs           []*Report // that gave figures
 }
 
-// values reads one figure from each run.
 func (c cellRow) values(read func(*Report, TargetReport) float64) []float64 {
 	return each(c.runs, func(run *Report) float64 {
 		if c.target >= len(run.Targets) {
@@ -44,7 +43,7 @@ func (r *Report) cellRows(t session.Table) (rows []cellRow) {
 	return rows
 }
 
-// A cellColumn is a figure of each row, as people read it and as CSV has it.
+// A cellColumn is one figure of each row. head is its title in the summary, and key its name in CSV.
 type cellColumn struct {
 	head, key string
 	read      func(*Report, TargetReport) float64
@@ -58,7 +57,7 @@ func (c cellColumn) text(row cellRow) string {
 	return noFigure
 }
 
-// cellColumns begins with the score.
+// cellColumns returns the columns of figures, with the score first.
 func (r *Report) cellColumns(t session.Table, rows []cellRow) []cellColumn {
 	some := func(has func(TargetReport) bool) bool {
 		return slices.ContainsFunc(rows, func(c cellRow) bool { return len(c.runs) > 0 && slices.ContainsFunc(c.runs[0].Targets, has) })
@@ -108,7 +107,6 @@ func (r *Report) scoreText(t session.Table, score float64) string {
 	return r.rate(score)
 }
 
-// describeCell gives a cell's score and latency in a few words.
 func (r *Report) describeCell(t session.Table, c session.Cell) string {
 	text := strings.TrimSpace(r.scoreText(t, c.Score) + " " + t.Counts)
 	if c.AtLeast {

@@ -66,7 +66,6 @@ type stepColumn struct {
 	value func(Step) string
 }
 
-// stepTable has a row for each step, which ends in a remark.
 func stepTable(columns []stepColumn, steps []Step, remark func(Step) (tone, string)) textTable {
 	t := textTable{Head: append(each(columns, func(c stepColumn) string { return c.name }), ""), Text: []int{len(columns)}}
 	for _, s := range steps {
@@ -80,7 +79,6 @@ func (t TargetReport) settledSteps() []Step {
 	return slices.DeleteFunc(slices.Clone(t.Steps), func(s Step) bool { return !s.Settled })
 }
 
-// sum adds up the requests of some steps.
 func (t TargetReport) sum(wanted func(Step) bool) (sum stats.Requests) {
 	for _, s := range t.Steps {
 		if wanted(s) {
@@ -98,7 +96,6 @@ func (r *Report) foundStep(t TargetReport) *Step {
 	return t.step(func(s Step) bool { return s.ID == r.Search.Step && !s.Merged })
 }
 
-// bestOfSweep returns the best step of a sweep, if it has one.
 func (r *Report) bestOfSweep(t TargetReport) *Step {
 	return t.step(func(s Step) bool { return s.Best && r.Sweep && r.Search == nil })
 }

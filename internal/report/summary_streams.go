@@ -16,7 +16,7 @@ func (r *Report) sayEvents(b *panel, t TargetReport) {
 	}
 }
 
-// streamColumns give the p99 of a stream's start and of its pace.
+// streamColumns returns the p99 of the time to the first event or token, and of the time between them.
 func (t TargetReport) streamColumns() (columns []stepColumn) {
 	for _, names := range streamTimers {
 		for _, name := range names {

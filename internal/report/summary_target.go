@@ -168,7 +168,7 @@ func (r *Report) sayTraffic(b *panel, t TargetReport) {
 	}
 }
 
-// deliveryRate is given for a single step, where Outbound is not.
+// deliveryRate formats the delivery rate of a single step. It is empty if the Outbound line shows it.
 func (r *Report) deliveryRate(t TargetReport) string {
 	if t.Counters[stats.Outbound] > 0 || len(t.Steps) != 1 {
 		return ""
@@ -212,7 +212,7 @@ func (t TargetReport) sayConnections(b *panel) {
 	}
 }
 
-// openingRate has nothing to say of connections that opened within one sample.
+// openingRate formats the peak rate of new connections. It is empty if they all opened within one sample.
 func (t TargetReport) openingRate() string {
 	var rates []float64
 	for _, s := range t.Series {
@@ -292,7 +292,7 @@ func (t TargetReport) errorCauses(title string, most int) panel {
 	return b
 }
 
-// rows has nothing to add when there is only one.
+// rows tabulates a breakdown. It is empty for a single row, which would repeat the totals.
 func (r *Report) rows(title string, rows []Row, most int) panel {
 	b := panel{Title: title, Table: textTable{Head: []string{"", "ok", "errors", "throughput", "p50", "p99"}, Text: []int{0}}}
 	if len(rows) < 2 {

@@ -178,11 +178,11 @@ func loadOf(s engine.Step) Load {
 		Users: int(l.Get(engine.Users)), Connections: int(l.Get(engine.Connections)), Pipeline: int(l.Get(engine.Pipeline)),
 		Changes: string(l.Changes), Rate: l.Rate, SpawnRate: l.SpawnRate, Poisson: l.Poisson && l.Rate > 0,
 	}
-	// While they spawn, or grow with the rate, the wanted counts say nothing of the step.
+	// While users spawn or grow with the rate, record the actual counts, since the wanted ones are not reached.
 	if grows := l.Rate > 0 && l.Users == engine.Follow && l.Connections == engine.Follow; (grows || s.Moving) && s.Connections > 0 {
 		load.Users, load.Connections = s.Users, s.Connections
 	}
-	// A slope's rate, or that of merged steps, is the mean of what was asked for.
+	// For a ramp or merged steps, record the mean offered rate.
 	if l.Rate > 0 && (l.Ramping || s.Merged) && s.Duration > 0 {
 		load.Rate = perSecond(s.Stats.Requests.Due, s.Duration.Seconds())
 	}

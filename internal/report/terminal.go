@@ -65,7 +65,7 @@ func (s Style) write(w io.Writer, panels []panel) error {
 	return err
 }
 
-// text is the one way by which anything reaches the terminal.
+// text sanitises a string for the terminal. All that a Style prints must pass through it.
 func (s Style) text(text string) string {
 	if text = redact.Clean(text); s.ASCII {
 		return toASCII.Replace(text)
