@@ -31,7 +31,7 @@ var (
 	oddSpaces = lazyregexp.New(`(?m)^[ \x{a0}]+|:\x{a0}`)
 )
 
-// A node is a value in a preset, which knows where it stands.
+// A node is a YAML value with its file's name, for errors.
 type node struct {
 	*yaml.Node
 	file string
@@ -55,7 +55,7 @@ func decode(file string, data []byte) (string, error) {
 	}
 	lines := strings.Split(lineEnds.Replace(strings.TrimRight(strings.TrimLeft(text, "\ufeff"), "\x1a")), "\n")
 	for i, line := range lines {
-		if strings.TrimSpace(line) == "" || strings.HasPrefix(line, "```") { // a fence, copied along from a page
+		if strings.TrimSpace(line) == "" || strings.HasPrefix(line, "```") { // a Markdown code fence, pasted along with the YAML
 			lines[i] = ""
 		}
 	}
@@ -107,7 +107,7 @@ func syntaxError(file, text string, err error) error {
 	return fmt.Errorf("%s: %s: %s", place, cause, fix)
 }
 
-// followAliases puts in the place of each alias what it names, within the limits.
+// followAliases replaces each YAML alias with its anchor's value, within maxDepth and maxValues.
 func (n node) followAliases(depth int, budget *int) error {
 	if *budget--; *budget < 0 {
 		return n.errorf("a preset may hold up to %s values", units.Count(maxValues))
@@ -168,8 +168,8 @@ func (n node) items() []node {
 	return items
 }
 
-// entries returns a mapping's entries. If names are given, each key must be one
-// of them in some spelling, and is returned as it is spelt there.
+// entries returns a mapping's entries. If names are given, each key must match one after
+// [expression.Fold], and is returned in the spelling of names.
 func (n node) entries(names ...string) ([]entry, error) {
 	if n.empty() {
 		return nil, nil

@@ -19,8 +19,8 @@ type value struct {
 	table node
 }
 
-// operand returns the value as an expression takes it.
-// A variable that is not set is missed when the plan is built, if it is passed on.
+// operand returns the value as an operand of an expression. An unset environment variable is no
+// error here: if the reference reaches the result, plan.Build reports it.
 func (v value) operand(name string) any {
 	if v.table.Node != nil {
 		return table(v.table)

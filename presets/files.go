@@ -18,8 +18,8 @@ func Check(text []byte) error {
 
 var oddInName = lazyregexp.New(`[^\w-]+`)
 
-// SaveData keeps a file that a preset names, and returns its path. That has a hash of the
-// contents, so no other preset's file is replaced. One that no preset outlives goes to the cache.
+// SaveData writes a data file for a preset, and returns its path. The name has a hash of the contents, so no
+// other preset's file is replaced. It goes beside the user's presets if lasting, or else to the cache.
 func SaveData(name string, data []byte, lasting bool) (string, error) {
 	dir, err := os.UserCacheDir()
 	if dir = filepath.Join(dir, "knee"); lasting {

@@ -120,7 +120,7 @@ func (s *scope) optionValues(o option.Option, n node) (settings []plan.Setting) 
 	return settings
 }
 
-// besidePreset finds a file that a preset names in the preset's own directory.
+// besidePreset resolves a relative file name in a value against the preset's directory, if the file exists there.
 func (s *scope) besidePreset(o option.Option, text string) string {
 	from, to := plan.FileIn(o, text)
 	name := text[from:to]
@@ -166,7 +166,7 @@ func (s *scope) nameAndWeight(entries section) (name string, weight float64) {
 	return name, weight
 }
 
-// phase turns a phase into the --ramp stage that it stands for.
+// phase converts a phase to its --ramp stage.
 func (s *scope) phase(n node) plan.Setting {
 	names := []string{"name", "duration"}
 	for _, knob := range engine.Knobs() {

@@ -148,7 +148,7 @@ func (p *Preset) Demo(values map[string]string) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	// A demo reaches nothing that the preset names: only what its own section does.
+	// A demo must not contact the preset's real hosts, so drop its URLs and every option that routes traffic.
 	for _, o := range plan.Options() {
 		if o.Routes {
 			base = base.WithoutAny(o.Name)
@@ -168,8 +168,8 @@ func (p *Preset) plan(s *scope) (plan.Plan, error) {
 	return made, err
 }
 
-// checkPace refuses parameters that make a paced preset's rate 0, unless one of them
-// is the pace itself.
+// checkPace refuses parameters that turn a paced preset into an unpaced one, unless the
+// user has set the pacing parameter itself.
 func (p *Preset) checkPace(made plan.Plan, values map[string]string) error {
 	names := slices.Sorted(maps.Keys(values))
 	if len(names) == 0 || made.Paced() || slices.ContainsFunc(names, plan.IsPacing) {

@@ -25,7 +25,7 @@ var builtIn embed.FS
 
 var namePattern = lazyregexp.New(`^[\pL\pN][\pL\pN._-]*$`)
 
-// validName counts for itself: a bound in the pattern would take 15 ms to compile.
+// validName checks the length separately: a bounded repeat in the pattern would take 15 ms to compile.
 func validName(name string) bool {
 	return utf8.RuneCountInString(name) <= 64 && namePattern.MatchString(name)
 }
@@ -42,7 +42,6 @@ func Dir() (string, error) {
 	return filepath.Join(base, "knee", "presets"), nil
 }
 
-// ownFiles maps the names of the user's presets to their paths.
 func ownFiles() map[string]string {
 	dir, err := Dir()
 	if err != nil {

@@ -17,7 +17,7 @@ func namesOf(options []option.Option) (names []string) {
 	return names
 }
 
-// flow reads a list of entries. One that is only a text is a path.
+// flow reads a list of entries. A plain string is short for a path.
 func (s *scope) flow(list node) []plan.Entry { return appendEach(nil, list, s.entry) }
 
 func (s *scope) entry(n node) plan.Entry {

@@ -13,7 +13,7 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// Any flag of curl's that is not listed is unknown, and so stops a run too.
+// A curl flag that is not listed here counts as unknown, and makes --run refuse the command.
 var curl = tool{
 	name: "curl",
 	flags: `url= url-query= request|X= header|H= user|u= oauth2-bearer= cookie|b= user-agent|A= referer|e= range|r= compressed head|I get|G globoff|g
@@ -36,7 +36,7 @@ var (
 	globEscape = lazyregexp.New(`\\([\[\]{}])`)
 	// urlParts are the scheme and login, the host and port, the path, and the query.
 	urlParts = lazyregexp.New(`(?s)^([^/]*//(?:[^/?#]*@)?)([^/?#]*)([^?#]*)([^#]*)`)
-	// certFile is what stands before the colon and passphrase, if any. It may have a drive letter.
+	// certFile matches FILE in --cert FILE[:PASSPHRASE]. It may have a drive letter.
 	certFile  = lazyregexp.New(`^([A-Za-z]:[\\/])?(\\:|[^:])*`)
 	connectTo = lazyregexp.New(`^(\[.*?\]|[^:]*):(\d*):(\[.*?\]|[^:]*):(\d*)$`)
 )

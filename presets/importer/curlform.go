@@ -13,7 +13,7 @@ import (
 const curlWord = `"(?:[^"\\]|\\.)*"|[^;"][^;]*|`
 
 var (
-	// curlPart is what knee's -F reads as curl's does: a mark for a file, a value and attributes.
+	// curlPart matches the -F values that knee reads as curl does: an optional @ or <, a value and attributes.
 	curlPart = lazyregexp.New(`(?s)^([@<]?)\s*(` + curlWord + `)((?:; *type=[\w.+-]+/[\w.+-]+(?:; *charset=[\w-]+)?|; *filename=(?:` + curlWord + `))*)$`)
 	// curlTypes are the only extensions that curl knows.
 	curlTypes = map[string]string{
@@ -42,7 +42,7 @@ func curlForm(c *command) {
 }
 
 func curlPartValue(c *command, mark, word, attributes string) string {
-	// Only text has placeholders, and a file's name where the server gets to see it.
+	// Placeholders are filled in text values and in the file name that is sent, so braces there would change.
 	if c.literal(word+attributes, template.Raw) != word+attributes {
 		c.cannotEscape = true
 	}

@@ -21,11 +21,11 @@ import (
 var (
 	curlStart = lazyregexp.New(`^curl(\.exe)?\s`)
 	prompt    = lazyregexp.New(`(?m)^\$ curl\b`)
-	// nextForCmd is the end of a line that does not go on, and the start of another command.
+	// nextForCmd matches the boundary between two curl commands in cmd.exe syntax.
 	nextForCmd = lazyregexp.New(`([^^\s&])\s*(?:&\s*|\n\s*)(curl(?:\.exe)?\s)`)
 )
 
-// A pasted is one of several commands.
+// A pasted is one command of a pasted text, with its line number.
 type pasted struct {
 	text string
 	line int
@@ -51,7 +51,7 @@ func severalCurls(text string) (commands []pasted, err error) {
 
 func statements(text string) (commands []pasted, err error) {
 	script, err := shell.NewParser().Parse(strings.NewReader(text), "")
-	if bad, ok := errors.AsType[shell.ParseError](err); ok { // its own words may quote a secret
+	if bad, ok := errors.AsType[shell.ParseError](err); ok { // the parser's message may quote a secret
 		return nil, fmt.Errorf("line %d: a quote is not closed, or the shell would not take this line", bad.Pos.Line())
 	} else if err != nil {
 		return nil, errShell

@@ -11,12 +11,12 @@ import (
 type syntax int
 
 const (
-	gnu     syntax = iota // -ab, -c5, --name=value, and any clear beginning of a name
+	gnu     syntax = iota // -ab, -c5, --name=value, and any unambiguous prefix of a name
 	golang                // -name value, -name=false
-	leading               // as golang, and the first other word begins a command
+	leading               // as golang, but flags end at the first operand
 )
 
-// A flagClass says what follows when a flag is not translated.
+// A flagClass says how an untranslated flag is reported: as Lost if significant or unknown, or else in a note.
 type flagClass int
 
 const (
@@ -81,7 +81,7 @@ func (p *parser) readFlag(word string) {
 	typed, value, attached := strings.Cut(word, "=")
 	name := strings.TrimLeft(typed, "-")
 	f, known := p.flags[name]
-	// A long name after one dash is a slip that published commands have.
+	// Accept a long name after one dash: published commands have that mistake.
 	long := word[1] == '-' || known && len(name) > 1
 	if p.syntax == gnu && !long {
 		p.readLetters(word[1:])

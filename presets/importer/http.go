@@ -10,8 +10,6 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// This file holds what the HTTP tools have in common.
-
 // literal escapes what knee would take for a placeholder, other than those to keep.
 func (c *command) literal(text string, place template.Place, keep ...string) string {
 	escaped, ok := template.Escape(text, place, nil, keep...)
@@ -25,7 +23,7 @@ func (c *command) literal(text string, place template.Place, keep ...string) str
 	return escaped
 }
 
-// literalFile sees to it that a file is sent as it is.
+// literalFile returns "@name". If the file has text that looks like a placeholder, it sets cannotEscape.
 func (c *command) literalFile(name string, place template.Place, keep ...string) string {
 	if text := c.read(name); c.literal(text, place, keep...) != text {
 		c.cannotEscape = true

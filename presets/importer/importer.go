@@ -17,7 +17,7 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
-// A Result is what a command comes to.
+// A Result is a translated command.
 type Result struct {
 	Tool string
 	// Runs are made one after another. Only redis-benchmark makes more than one.
@@ -30,7 +30,7 @@ type Result struct {
 
 	// Traffic marks a plan that is made of a recording, a log or a specification, and so has no target.
 	Traffic bool
-	// Secrets has the recorded values of its references.
+	// Secrets holds the recorded value of each environment variable that the plan refers to.
 	Secrets map[string]string
 }
 
@@ -48,7 +48,7 @@ type tool struct {
 	// flags change what is sent, or where. Those that translate does not take are lost.
 	flags     string
 	translate func(*command)
-	// harmless flags change neither, so they are left out if translate does not take them.
+	// harmless flags do not change the requests. Those that translate does not take get a note.
 	harmless string
 	// needless flags change only the tool's own output, or ask for what knee always does.
 	needless string
@@ -122,7 +122,7 @@ func findTool(words []string) (tool, error) {
 	return tool{}, fmt.Errorf("cannot import %.40q: %s", redact.URL(name), option.Hint(name, append(Tools(), FileKinds()...), known))
 }
 
-// A command is being translated. Only its first error is kept, so the steps need not check for one.
+// A command holds the state of one translation. Only its first error is kept, so the steps need not check for one.
 type command struct {
 	inputs   option.Inputs
 	uses     []*use
@@ -156,7 +156,7 @@ func (c *command) note(format string, values ...any) {
 	c.notes = append(c.notes, redact.Clean(fmt.Sprintf(format, values...)))
 }
 
-// lose records a change to the requests that knee cannot make.
+// lose records a part of the command that affects the requests and that knee cannot reproduce.
 func (c *command) lose(format string, values ...any) {
 	c.lost = append(c.lost, redact.Clean(fmt.Sprintf(format, values...)))
 }
@@ -203,7 +203,7 @@ func (c *command) count(name string, otherwise, least int64) int64 {
 
 const maxCount = 1e15
 
-// times multiplies counts. What would overflow stays absurdly large, to be refused as that.
+// times multiplies counts, saturating above maxCount so that an overflow is refused as too large.
 func times(a, b int64) int64 { return int64(math.Min(float64(a)*float64(b), 2*maxCount)) }
 
 func (c *command) set(name, value string) { c.plan.Add(name, value) }

@@ -32,7 +32,7 @@ const (
 	pythonNumber = `\s*(\d+(?:\.\d+)?)\s*`
 )
 
-// locustLines are the statements that are understood. read reports whether one is in its place.
+// locustLines are the statements that are understood. read returns false for one that is out of place.
 var locustLines = []struct {
 	form *lazyregexp.Regexp
 	read func(f *locustfile, match []string) bool

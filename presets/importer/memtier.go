@@ -116,7 +116,7 @@ func memtierTarget(c *command) (cluster bool) {
 	return server.cluster
 }
 
-// memtierStaircase reports whether the clients come in stairs.
+// memtierStaircase turns --clients-start and --clients-step into a --ramp, and reports whether it did.
 func memtierStaircase(c *command, threads, most int64) bool {
 	const mostStairs = 1000
 	start, step, seconds := c.count("clients-start", 0, 1), c.count("clients-step", 0, 1), c.count("step-duration", 0, 1)
@@ -136,7 +136,7 @@ func memtierStaircase(c *command, threads, most int64) bool {
 }
 
 func keyPattern(c *command, letter string) string {
-	// In memtier every client of a sequential pattern makes the same walk.
+	// With S, every memtier client walks the same keys in the same order, which is knee's lockstep.
 	name := map[string]string{"R": "uniform", "S": "lockstep", "P": "partitioned", "G": "gaussian", "Z": "zipf"}[letter]
 	if name == "" {
 		c.fail("a key pattern is R, S, P, G or Z, and --key-pattern takes two of them, as in R:R")

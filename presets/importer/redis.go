@@ -8,11 +8,9 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-// This file holds what the Redis tools have in common.
-
 var redisField = lazyregexp.New(`\\?__(key|samekey|data)__`)
 
-// redisLiteral escapes knee's __key__ and its kin, and has braces sent as they are.
+// redisLiteral escapes knee's __key__, __samekey__ and __data__, and turns placeholders off if there are any.
 func (c *command) redisLiteral(argument string) string {
 	if c.literal(argument, template.Argument) != argument {
 		c.cannotEscape = true
@@ -25,7 +23,7 @@ func (c *command) redisLiteral(argument string) string {
 	})
 }
 
-// redisServer is the way to a server, as the Redis tools are told it.
+// redisServer holds the connection flags that the Redis tools share.
 type redisServer struct {
 	uri, host, socket, user, password string
 	port, database                    int64

@@ -50,7 +50,7 @@ func translateWrk(c *command) {
 	}
 }
 
-// wrkHeaders sends no header but Host unasked, and of two with one name the last.
+// wrkHeaders copies wrk's behaviour: Host is the only default header, and of two with one name the last wins.
 func wrkHeaders(c *command) {
 	uses := c.take("header")
 	for i, u := range uses {

@@ -26,7 +26,8 @@ type Run struct {
 	Ramp      ramp.Ramp
 	Search    *search.Config // nil unless the plan is a search
 	Targets   []TargetRun    // in the order of Engine.Workloads
-	// Secrets must appear in no output, nor the values in Files in what a target says.
+	// Secrets must be masked in all output. Files indexes the values in the input files, which
+	// are masked in the target's replies.
 	Secrets []string
 	Files   *redact.Index
 
@@ -34,7 +35,7 @@ type Run struct {
 	By engine.Knob
 
 	Sequential, PerMinute bool
-	Turn                  time.Duration // the length of one, if Sequential
+	Turn                  time.Duration // the length of a turn, if Sequential
 	Output                Output
 
 	from float64
@@ -59,7 +60,7 @@ type TargetRun struct {
 	Label   string
 	Watches []watch.Source
 	Dial    dial.Settings
-	Trust   *tls.Config // for the endpoints that watch it
+	Trust   *tls.Config // for its --watch URLs
 }
 
 // Build checks a plan and reads its files and variables, without any traffic.
@@ -100,7 +101,7 @@ func (r *Run) CheckObjective() error {
 	return nil
 }
 
-// filesOnly keeps a password that is meant for a real server from a stand-in.
+// filesOnly hides the environment from a demo, so that a real server's password is not sent to a built-in target.
 type filesOnly struct{ option.Inputs }
 
 func (filesOnly) LookupEnv(string) (string, bool) { return "", false }
@@ -129,7 +130,8 @@ func (r *Run) apply(options []option.Option, settings []Setting) (rest []Setting
 		if o, ok := option.Find(options, s.Name); !ok {
 			rest = append(rest, s)
 		} else if err := s.applyTo(o, r); err != nil {
-			// What an option refuses may have been meant for another, as a password is for -p.
+			// Mask the refused value in the error: it may be a secret given to the wrong flag, such as
+			// a password to -p.
 			if redact.Doubtful(s.Value) && !amount.MatchString(s.Value[:1]) && !strings.ContainsAny(s.Value, "<=") {
 				r.Secrets = append(r.Secrets, s.Value)
 			}
@@ -253,7 +255,8 @@ func (r *Run) plainWorkload(p Plan, proto protocol.Protocol, settings []Setting,
 	return base.Workload(target)
 }
 
-// readDial keeps how the target is reached, and gives its --cacert and --insecure to the endpoints that watch it.
+// readDial parses the target's connection settings, and applies its --cacert and
+// --insecure to its --watch URLs too.
 func (r *Run) readDial(target *TargetRun, settings []Setting, inputs option.Inputs) error {
 	_, err := r.apply(target.Dial.Options(), settings)
 	if err == nil {
@@ -287,7 +290,7 @@ func (r *Run) configure(proto protocol.Protocol, settings []Setting) (protocol.S
 		rest[0].where(), strings.Join(owners, ", "), proto.Name)
 }
 
-// forProtocol drops the settings for both targets that only the other's protocol has.
+// forProtocol drops the shared settings that only the other target's protocol declares.
 func (p Plan) forProtocol(shared []Setting, proto protocol.Protocol) []Setting {
 	return slices.DeleteFunc(slices.Clone(shared), func(s Setting) bool {
 		return !declares(proto, s.Name) && slices.ContainsFunc(p.Targets, func(other TargetSpec) bool {

@@ -9,8 +9,8 @@ import (
 	"github.com/knee/knee/engine/watch"
 )
 
-// OwnConnections returns the source of what TCP knows of this process's connections to a
-// target, or none if they cannot be told from those to the other target.
+// OwnConnections returns a watch source for the TCP statistics of this process's connections to a target.
+// They are picked by port, so there is none if two targets run at once on the same port.
 func (r *Run) OwnConnections(target int) []watch.Source {
 	var ports []int
 	for _, workload := range r.Engine.Workloads {

@@ -32,7 +32,7 @@ func FileIn(o option.Option, value string) (from, to int) {
 	return 0, 0
 }
 
-// fieldSecrets knows that the value of NAME=VALUE goes on to the end, whatever it holds.
+// fieldSecrets finds the secrets in NAME=VALUE. Unlike in a query string, VALUE runs to the end, even past an &.
 func fieldSecrets(field string) []redact.Span {
 	name, value, _ := strings.Cut(field, "=")
 	secret := redact.SecretName(name) && name != "key" && name != "code"

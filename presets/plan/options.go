@@ -43,8 +43,8 @@ func Groups() []Group {
 	return groups
 }
 
-// Options lists every option once, as first declared and with the choices of all
-// protocols. Only a target's protocol can check a value, so their Set is of no use.
+// Options lists every option once, as first declared, with the choices of all protocols merged.
+// Do not use their Set: only a target's own protocol can check a value.
 var Options = sync.OnceValue(func() []option.Option {
 	var all []option.Option
 	for _, group := range Groups() {
@@ -169,8 +169,8 @@ func IsOutput(name string) bool {
 	return ok
 }
 
-// SharedOnly reports whether an option belongs to the run, and yet nobody would
-// expect it to differ between targets, as they might of a knob.
+// SharedOnly reports whether an option applies to the whole run even after --for. Load knobs are not
+// included, so that one given after --for is refused rather than silently shared.
 func SharedOnly(name string) bool {
 	_, ok := option.Find(new(Run).sharedOptions(), name)
 	return ok
@@ -205,7 +205,7 @@ func (s Setting) usesSSH() bool {
 
 func (r *Run) setUsers(text string) error {
 	load := &r.Engine.Load
-	if strings.Contains(text, ":") { // -u is a login to curl
+	if strings.Contains(text, ":") { // in curl, -u is USER:PASSWORD
 		return errors.New("this is how many users, such as 50: for a login, use --basic-auth")
 	}
 	if !strings.HasSuffix(strings.TrimSpace(text), "%") {
@@ -220,7 +220,7 @@ func (r *Run) setUsers(text string) error {
 	return err
 }
 
-// setDuration knows that -d is a request's body to curl.
+// setDuration gives a hint for a value that looks like a body, since that is what -d means in curl.
 func (r *Run) setDuration(text string) error {
 	if strings.ContainsAny(text, "{[@=") {
 		return errors.New("this is how long to run, such as 30s: for a request's body, use --body")

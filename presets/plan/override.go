@@ -36,7 +36,7 @@ func (p Plan) Override(top Plan) Plan {
 	}
 	p.Settings = overlay(releaseKnobs(p.Settings, top), top.Settings)
 	if rate := below.lowestRate(); rate > 0 && below.Paced() && !p.Paced() && !top.has("rate") && !p.searchesRate() {
-		// The phases that set the pace are gone.
+		// top has removed the phases that set the rate: keep their lowest rate rather than run unpaced.
 		p.Add("rate", units.Exact(rate))
 	}
 	p.SecretParameters = slices.Concat(p.SecretParameters, top.SecretParameters)
@@ -58,7 +58,7 @@ func (p Plan) Override(top Plan) Plan {
 	return p
 }
 
-// either is [cmp.Or] for lists. An empty one counts as given.
+// either is [cmp.Or] for slices. An empty slice that is not nil counts as given.
 func either[T any](top, below []T) []T {
 	if top != nil {
 		return top
@@ -66,8 +66,8 @@ func either[T any](top, below []T) []T {
 	return below
 }
 
-// Combine lays a later preset over the plan of the earlier ones. It refuses two
-// of which one would be lost.
+// Combine overrides the plan of the earlier presets with a later one. It fails if they
+// conflict, such as when both have a mix.
 func (p Plan) Combine(later Plan) (Plan, error) {
 	mine, _ := ProtocolOf(p.Protocol)
 	theirs, _ := ProtocolOf(later.Protocol)

@@ -30,8 +30,9 @@ type Plan struct {
 	LoginAgain []Setting    `json:"login_again,omitempty"`
 	Journeys   []Journey    `json:"journeys,omitempty"`
 	Published  []Figure     `json:"-"` // a report has them beside its own figures
-	// SecretParameters are those of a preset that are named as secrets are. Their values
-	// are already in the settings, which may not show it. A redacted plan has none.
+	// SecretParameters are the preset's parameters whose names mark them as secrets. Their
+	// values are already substituted into the settings, where redaction could not recognise
+	// them. A redacted plan has none.
 	SecretParameters []Setting `json:"secret_parameters,omitempty"`
 }
 
@@ -51,7 +52,8 @@ type Setting struct {
 	Refs bool `json:"refs,omitempty"`
 	// Origin is the file and line, for errors. It is empty for a flag.
 	Origin string `json:"-"`
-	// Public says that an importer has made references of its secrets, and knows the rest to be ids.
+	// Public exempts the setting from redaction in YAML: an importer has already replaced its
+	// secrets with references, and what still looks random is an ID.
 	Public bool `json:"-"`
 
 	stages *ramp.Ramp // what Value stands for, if it is a ramp that was parsed already
@@ -140,8 +142,8 @@ func (p Plan) Replace(change func(string) string) Plan {
 	})
 }
 
-// eachList returns a copy of the plan in which change has seen, and may have altered, every list of
-// settings. A URL is a list of one setting named "target". captures says that the list is a capture's.
+// eachList returns a copy of the plan with change applied to every list of settings. A URL is passed as a
+// list of one setting named "target". captures is true for a capture's settings.
 func (p Plan) eachList(change func(settings []Setting, captures bool) []Setting) Plan {
 	list := func(settings []Setting) []Setting { return change(slices.Clone(settings), false) }
 	var flow func([]Entry) []Entry

@@ -17,8 +17,8 @@ var (
 	nonWord = lazyregexp.New(`\W+`)
 	// amount is a number that may have a unit, such as a port, a size or a time.
 	amount = lazyregexp.New(`^\d{1,5}(\.\d+)?[a-zA-Z%/]{0,2}$`)
-	// filled matches what is left of a secret that is only in part a reference: the
-	// password in "${USER}:word", or the other cookie in "a=${A}; b=word".
+	// filled matches the literal part of a secret that also has references: the password in
+	// "${USER}:word", or the other cookie in "a=${A}; b=word".
 	filled           = lazyregexp.New(`^:\w|=\w`)
 	namedPlaceholder = lazyregexp.New(`\{(?:raw:|data:)?\pL[\pL\pN_]*\}`)
 	// onlyFraming matches what stands around placeholders in a credential: a scheme, or cookies' names.
@@ -104,7 +104,7 @@ func blanked(template string) string {
 	return reference.ReplaceAllStringFunc(template, func(match string) string { return strings.Repeat("$", len(match)) })
 }
 
-// NoteParameter has the value of a preset's parameter hidden, if its name says that it is a secret.
+// NoteParameter marks a preset parameter's value for redaction, if its name looks like a secret's.
 func (p *Plan) NoteParameter(name, value string) {
 	if redact.SecretName(name) && !harmless(value) {
 		p.SecretParameters = append(p.SecretParameters, Setting{Name: name, Value: value})
@@ -277,14 +277,14 @@ type redactingWorkload struct {
 }
 
 func (w redactingWorkload) Prepare(ctx context.Context, run protocol.Run) error {
-	w.files.Load() // now, so that it takes no CPU from the load
+	w.files.Load() // build the index now, so that it takes no CPU during the load
 	return w.Workload.Prepare(ctx, run)
 }
 
 func (w redactingWorkload) Describe() protocol.Description {
 	d := w.Workload.Describe()
-	// What the protocol has masked itself is left alone: a password that is also
-	// the host's name must not show by that name's absence.
+	// Do not mask a password that equals part of the host name, if the protocol has already
+	// masked it in the URL: a masked host would reveal the password.
 	host := hostOf(d.URL)
 	shown := slices.DeleteFunc(slices.Clone(w.secrets), func(s string) bool { return slices.Contains(d.Secrets, s) && strings.Contains(host, s) })
 	d.URL = redact.Hide(d.URL, shown...)

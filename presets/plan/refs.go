@@ -77,8 +77,8 @@ func (s Setting) empty() bool {
 	return s.Value == "" || s.Name == "header" && name != s.Value && strings.TrimSpace(value) == ""
 }
 
-// WithoutEmpty returns the plan less the settings and headers that a preset left
-// empty. An empty flag is meant as it was typed.
+// WithoutEmpty returns the plan less the settings and headers that a preset left empty. An
+// empty value given on the command line is kept.
 func (p Plan) WithoutEmpty() Plan {
 	return p.eachList(func(settings []Setting, captures bool) []Setting {
 		return slices.DeleteFunc(settings, func(s Setting) bool { return !captures && s.Origin != "" && s.empty() })

@@ -126,7 +126,7 @@ func (p Plan) YAML(description string) []byte {
 	return out.Bytes()
 }
 
-// redactedButPublic keeps the ids that an importer has let stand, which Redacted would take for secrets.
+// redactedButPublic is Redacted, but leaves Public settings as they are.
 func (p Plan) redactedButPublic() Plan {
 	var public []Setting
 	p.each(func(s Setting) Setting {
@@ -160,7 +160,6 @@ func (m *mapping) text(key, value string) {
 	}
 }
 
-// push adds a node to the list under key.
 func (m *mapping) push(key string, node *yaml.Node) {
 	for pair := range slices.Chunk(m.Content, 2) {
 		if pair[0].Value == key {
@@ -204,7 +203,6 @@ func (m *mapping) keys(settings []Setting, options []option.Option) {
 	}
 }
 
-// script writes the setup, the login and the journeys.
 func (m *mapping) script(p Plan) {
 	m.entries("setup", p.Setup)
 	m.entries("login", p.Login)

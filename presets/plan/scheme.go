@@ -122,8 +122,8 @@ func usualScheme(host, port string) (usual protocol.Scheme) {
 	return usual
 }
 
-// checkScheme catches a URL that lacks the front of its scheme, as a hub's does that was copied
-// from a browser. The preset tells that, or else a setting that the URL's protocol does not have.
+// checkScheme catches an http:// URL that was meant as signalr+http:// or the like, as when a hub's URL is
+// copied from a browser. The clue is the preset's protocol, or a setting that only the other protocol has.
 func (p Plan) checkScheme(url string, proto protocol.Protocol, settings []Setting) error {
 	scheme, _, _ := strings.Cut(url, "://")
 	meant, _ := ProtocolOf(p.Protocol)

@@ -57,7 +57,8 @@ func (p Plan) Scripted() bool {
 
 var (
 	expressionKeys = []string{"set", "if", "until", "check", "for-each"}
-	// quotedText is a text in an expression, with what makes it a key if that stands before it.
+	// quotedText matches a string literal in an expression, with the start of the hmac( call
+	// if it is the key argument.
 	quotedText = lazyregexp.New(`(hmac\(\s*["'][\w-]+["']\s*,\s*)?(?:"((?:[^"\\]|\\.)+)"|'((?:[^'\\]|\\.)+)')`)
 )
 
@@ -77,7 +78,6 @@ func expressionSecrets(key, source string) (spans []redact.Span) {
 	return spans
 }
 
-// scriptedWorkload makes the workload of a target that has a setup, a login or journeys.
 func (r *Run) scriptedWorkload(p Plan, proto protocol.Protocol, settings []Setting, target protocol.Target) (protocol.Workload, error) {
 	_, makesJourneys := proto.New().(journey.Protocol)
 	switch {
@@ -192,7 +192,8 @@ func (r *Run) entries(written []Entry, web protocol.Protocol, inherited []Settin
 		if e.Flow, err = r.entries(w.Flow, web, inherited); err != nil {
 			return nil, err
 		}
-		// An entry that says nothing else asks for the target's own URL, as in a mix.
+		// An entry without request settings requests the target's own URL, unless it only sets
+		// variables, checks, pauses or holds a flow.
 		onlyPauses := e.Name == "" && e.ThinkMax > 0
 		if request != nil || e.Flow == nil && (e.Captures != nil || e.Set == nil && e.Checks == nil && !onlyPauses) {
 			if e.Request, err = r.configure(web, overlay(inherited, request)); err != nil {

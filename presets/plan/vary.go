@@ -34,7 +34,7 @@ func (t *Table) options() []option.Option {
 	}
 }
 
-// Table returns the table that the plan asks for. It has no runs if there is none.
+// Table returns the table that the plan asks for. Repeats is 0 if there is none.
 func (p Plan) Table() (Table, error) {
 	var t Table
 	for _, s := range p.Settings {
@@ -63,7 +63,7 @@ func (p Plan) Table() (Table, error) {
 	return t, nil
 }
 
-// Pinned returns the plan less the dimensions of its presets that are named.
+// Pinned removes the presets' --vary dimensions for which named is true.
 func (p Plan) Pinned(named func(string) bool) Plan {
 	p.Settings = slices.DeleteFunc(slices.Clone(p.Settings), func(s Setting) bool {
 		return s.Name == "vary" && s.Origin != "" && named(variedName(s.Value))
@@ -139,11 +139,11 @@ func splitValues(list string) []string {
 // JoinValues writes the values of a dimension as --vary takes them.
 func JoinValues(values []string) string {
 	var list strings.Builder
-	_ = csv.NewWriter(&list).WriteAll([][]string{values}) // a Builder takes all
+	_ = csv.NewWriter(&list).WriteAll([][]string{values}) // writing to a Builder cannot fail
 	return strings.TrimSuffix(list.String(), "\n")
 }
 
-// stairValues lists the values of stairs, which are written as in a ramp.
+// stairValues expands a stepped range such as 10..640x2, with the ramp's parser.
 func stairValues(name, text string) (values []string, err error) {
 	knob := engine.Connections // for whole numbers
 	if name == engine.Rate.String() || strings.Count(text, ".") > 2 {

@@ -9,7 +9,7 @@ import (
 	"github.com/knee/knee/engine/redact"
 )
 
-// longestKey is the most that a random word may have and not be taken for encoded data, such as a picture.
+// longestKey is the longest random word that counts as a secret. A longer one is taken for encoded data.
 const longestKey = 512
 
 var (
@@ -18,17 +18,17 @@ var (
 	// wellKnownToken is a JWT, or a key with its issuer's prefix.
 	wellKnownToken = lazyregexp.New(`eyJ[\w-]{8,}\.[\w-]{8,}|\b([sr]k[-_](live|test|proj|ant)[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|AIza)[\w-]{10,}`)
 	oneWord        = lazyregexp.New(`^[\w+/=.~:%|-]+$`)
-	// dataName is that of a field whose values look random and are no secret.
+	// dataName matches the names of fields whose values look random but are not secrets.
 	dataName = lazyregexp.New(`(?i)(id|ids|hash|sha\d*|sum|rev|revision|version|etag|cursor|sku|slug|name|file|path|url|uri)\]?$|^(v|q|after|before|if-match)$`)
-	// callerName is that of an id which says who is asking, and so is all that many APIs want.
+	// callerName matches the names of IDs that identify the caller, which many APIs accept as the only credential.
 	callerName = lazyregexp.New(`(?i)(^|[-_.])(app(lication)?|api|access|auth|consumer|developer|dev|licen[cs]e|key|s+)[-_]?(key[-_]?)?id$`)
 	answerName = lazyregexp.New(`(?i)(recovery|backup|security|verification).?(code|answer)|senha|kennwort|contrase|mot.?de.?passe|wachtwoord`)
-	// resetToken is as Django writes one: a time and a hash.
+	// resetToken matches Django's password reset token: a time and a hash.
 	resetToken = lazyregexp.New(`^[0-9a-z]{3,8}-[0-9a-f]{20,32}$`)
-	// anyKey is as often the name of a project or a page as of a credential.
+	// anyKey matches names such as projectKey, which are as often IDs as credentials.
 	anyKey        = lazyregexp.New(`(?i)key$|^code$`)
 	credentialKey = lazyregexp.New(`(?i)api|app|access|account|private|master|subscription|functions|auth|licen[sc]e|secret|sess|token|pass|form|client|sign`)
-	// secretStep is a part of a path that a token follows.
+	// secretStep matches a path segment that is usually followed by a token.
 	secretStep = lazyregexp.New(`(?i)reset|verif|confirm|activat|invit|unsubscribe|magic|hook|login|signin|share`)
 
 	staticExtensions = strings.Fields("js mjs css map png jpg jpeg gif webp avif svg ico bmp woff woff2 ttf otf eot mp4 webm mp3 ogg wasm webmanifest")
@@ -43,7 +43,7 @@ func StaticExtension(resource string) string {
 	return ""
 }
 
-// IsUUID reports whether text is one.
+// IsUUID reports whether text is a UUID.
 func IsUUID(text string) bool { return len(text) == 36 && uuid.MatchString(text) }
 
 // IsID reports whether a part of a path names one thing of many, such as 17, A-1042 or a hash.
@@ -83,8 +83,8 @@ func Shape(resource string) string {
 	return strings.Join(segments, "/")
 }
 
-// IsSecret judges the value of a named field. Unlike what hides secrets in knee's output, it
-// lets ids pass, since traffic cannot be replayed without them.
+// IsSecret reports whether a named field's value is a secret. Unlike the redaction of knee's
+// output, it lets IDs pass, since traffic cannot be replayed without them.
 func IsSecret(name, value string) bool {
 	switch {
 	case slices.Contains([]string{"", "true", "false", "null", "0", "1", "on", "off", "yes", "no"}, value):
@@ -99,7 +99,7 @@ func IsSecret(name, value string) bool {
 	return len(value) >= 16 && (wellKnownToken.MatchString(value) || len(value) <= longestKey && redact.Random(value) && oneWord.MatchString(value) && value[0] != '/' && !dataName.MatchString(name))
 }
 
-// MayBeSecret reports a name that can make a secret of a value of under 16 characters.
+// MayBeSecret reports whether a field's name alone can mark even a short value, under 16 characters, as a secret.
 func MayBeSecret(name string) bool { return redact.SecretName(name) || answerName.MatchString(name) }
 
 // IsSecretSegment judges a part of a path, given the one before it.
@@ -116,7 +116,7 @@ func IsSecretSegment(previous, segment string) bool {
 // HoldsSecret looks into a value that has fields of its own, such as a URL or JSON.
 func HoldsSecret(value string) bool {
 	return strings.ContainsAny(value, "=:") && slices.ContainsFunc(redact.InText(value), func(s redact.Span) bool {
-		// Those two are the names for what only looks random.
+		// redact names a span "secret" or "path" when it only looks random.
 		return s.Name != "secret" && s.Name != "path" && IsSecret(s.Name, value[s.From:s.To]) || strings.Contains(value[:s.From], "secret")
 	})
 }

@@ -85,7 +85,7 @@ func Unescape(text string) string {
 	return text
 }
 
-// A Result is what traffic comes to. Its plan has no target, and its secrets are references.
+// A Result is imported traffic. Its plan has no target, and its secrets are references to the environment.
 type Result struct {
 	Plan plan.Plan
 	// Notes say what was left out or assumed, and Lost what keeps the plan from sending the same.
@@ -124,7 +124,8 @@ func (r *Result) Literal(text string) string {
 	if !strings.Contains(text, "{") {
 		return text
 	}
-	// In a URL any word in braces is escaped, as it must be everywhere beside variables.
+	// template.URL escapes every word in braces, which is needed here too since a journey's
+	// variable can have any name.
 	escaped, ok := template.Escape(text, template.URL, nil)
 	if lost := `a text with \ before a word in braces`; !ok && !slices.Contains(r.Lost, lost) {
 		r.Lost = append(r.Lost, lost)
@@ -132,12 +133,12 @@ func (r *Result) Literal(text string) string {
 	return plan.Escape(cmp.Or(escaped, text))
 }
 
-// Setting returns one whose value may have references, and holds no secret beside them.
+// Setting returns a Public setting: its value may have ${NAME} references, and must hold no literal secret.
 func Setting(name, value string) plan.Setting {
 	return plan.Setting{Name: name, Value: value, Refs: strings.Contains(value, "${"), Public: true}
 }
 
-// Data returns the value of --body that is this text, and not the name of a file.
+// Data escapes a leading @, so that --body takes text literally and not as a file's name.
 func Data(text string) string {
 	if strings.HasPrefix(text, "@") {
 		return "@" + text
@@ -145,7 +146,7 @@ func Data(text string) string {
 	return text
 }
 
-// PartText returns the value of -F that is this text.
+// PartText quotes text if -F would otherwise read a part of it as syntax.
 func PartText(text string) string {
 	if strings.Contains(text, ";") || strings.IndexAny(text, `@<"`) == 0 {
 		return `"` + strings.NewReplacer(`"`, `\"`, `\`, `\\`).Replace(text) + `"`

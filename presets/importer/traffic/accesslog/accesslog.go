@@ -22,7 +22,7 @@ import (
 const (
 	maxLine = 1 << 20
 	maxURL  = 16 << 10
-	// A longer log is sampled evenly. This many are enough to keep a cache as cold as it was.
+	// A longer log is sampled uniformly. A million URLs are enough not to raise a cache's hit ratio.
 	maxKept      = 1_000_000
 	maxKeptBytes = 200 << 20
 )
@@ -143,15 +143,15 @@ func (r *reader) add(e entry) {
 	}
 }
 
-// refused reports a status that a replay would count as an error, however idle the server.
-// Those of overload are not among them: such requests are part of the demand.
+// refused reports a status that a replay would count as an error even on an idle server. 408, 429, 499 and
+// 5xx are kept: they may come from overload, and those requests are part of the demand.
 func refused(status int) bool {
 	const clientLeft = 499
 	return status == http.StatusSwitchingProtocols ||
 		status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests && status != clientLeft
 }
 
-// keep gives each request the same chance to be in the sample.
+// keep adds a request to the sample, by reservoir sampling.
 func (r *reader) keep(e entry) {
 	if r.Hosts != nil && e.host != "" && !r.WantsHost(e.host) {
 		return
@@ -250,7 +250,8 @@ func (h *history) merge(other *history) {
 	}
 }
 
-// busiest finds none in a log that covers no whole minute of the clock, whose parts of minutes would understate the peak.
+// busiest returns the busiest clock minute. It finds none if the log covers no whole
+// minute, since a partial one would understate the peak.
 func (h history) busiest() (minute int64, requests int) {
 	if (h.first+59)/60 >= (h.last+1)/60 {
 		return 0, 0

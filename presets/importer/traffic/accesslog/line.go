@@ -113,7 +113,7 @@ const (
 	fields
 )
 
-// fieldOf has nginx's variables, and what people, Caddy, Traefik and collectors call them, without _ and in lower case.
+// fieldOf maps the JSON keys of nginx, Caddy, Traefik and log collectors, in lower case and without _, to fields.
 var fieldOf = func() map[string]field {
 	all := map[string]field{}
 	for f, names := range map[field]string{

@@ -79,7 +79,7 @@ func (r *reader) fitFile() (thinned bool) {
 // dropSecrets takes out parameters that are secrets, and the requests whose paths hold one.
 func (r *reader) dropSecrets() {
 	parameters, paths := traffic.Counts{}, traffic.Counts{}
-	mayBeSecret := map[string]bool{} // by a parameter's name, since most values are too short to tell more
+	mayBeSecret := map[string]bool{} // cached by name, which alone decides for a short value
 	isSecret := func(parameter string) bool {
 		name, value, named := strings.Cut(parameter, "=")
 		if !named {
@@ -169,8 +169,8 @@ func regroup(rows map[string][]string, rename func(string) string) map[string][]
 	return merged
 }
 
-// fold takes a part of a path that has many values for a name, as in /users/ann, and then
-// puts the rarest rows together.
+// fold replaces a path segment that has many values with {id}, as in /users/ann, and then
+// merges the rows beyond maxRows into "(other)".
 func fold(rows map[string][]string) map[string][]string {
 	for depth := 1; depth <= maxDepth; depth++ {
 		rows = foldAt(rows, depth)
@@ -190,7 +190,7 @@ func fold(rows map[string][]string) map[string][]string {
 	})
 }
 
-// routes is a path under which an application has many pages of different kinds.
+// routes matches a parent, such as /api, whose many children are distinct routes and not IDs.
 var routes = lazyregexp.New(`( |/api|/v\d+|/admin)$`)
 
 func foldAt(rows map[string][]string, depth int) map[string][]string {
@@ -231,7 +231,7 @@ func foldAt(rows map[string][]string, depth int) map[string][]string {
 	})
 }
 
-// readable makes a name that a preset, a heading and a terminal all leave as it is.
+// readable decodes and cleans a row's name, so that it is safe in a preset, a URL file's heading and a terminal.
 func readable(name string) string {
 	if plain, err := url.PathUnescape(name); err == nil {
 		name = plain

@@ -22,7 +22,7 @@ import (
 
 const (
 	maxSize = 128 << 20
-	// maxHops ends references that go round in a circle.
+	// maxHops bounds a chain of $refs, which may be a cycle.
 	maxHops = 20
 	// maxSteps bounds the work for one operation, which aliases could otherwise multiply without end.
 	maxSteps = 500_000
@@ -33,7 +33,7 @@ const (
 type library struct {
 	inputs option.Inputs
 	files  map[string]*file
-	// These concern the operation in hand.
+	// These are reset for each operation.
 	steps   int
 	problem error
 }
@@ -42,7 +42,7 @@ type file struct {
 	*library
 	name string
 	root *yaml.Node
-	// indexes have the members of the mappings through which references lead, which may be many thousands.
+	// indexes caches the keys of the mappings that $refs pass through, which may have thousands of members.
 	indexes map[*yaml.Node]map[string]*yaml.Node
 }
 

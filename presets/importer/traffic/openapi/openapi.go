@@ -34,7 +34,7 @@ type importer struct {
 	traffic.Result
 	root node
 
-	schemes                   traffic.Counts // of security, by the operations that ask for them
+	schemes                   traffic.Counts // how many operations ask for each security scheme
 	unsafe, guessed, problems traffic.Counts
 	firstProblem              error
 }
@@ -186,13 +186,14 @@ func (im *importer) isCredential(place, name string) bool {
 // optional is a reference that may be unset, since a server for tests often asks for no login.
 func optional(field string) string { return "${" + traffic.Variable(field) + ":-}" }
 
-// exported decides whether a key goes into a query or a cookie, which unlike a header would be sent even if it were empty.
+// exported reports whether a key's environment variable is set. Only then does the key go into a query
+// or a cookie: unlike an empty header, those would be sent even if empty.
 func (im *importer) exported(field string) bool {
 	value, _ := im.root.file.inputs.LookupEnv(traffic.Variable(field))
 	return value != ""
 }
 
-// addCredentials gives them to the target and not to each request, so that flags replace them.
+// addCredentials sets the credentials once for the target, not per request, so that flags can override them.
 func (im *importer) addCredentials() {
 	im.root.file.steps = 0
 	var variables []string

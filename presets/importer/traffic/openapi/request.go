@@ -132,13 +132,13 @@ func (r *request) parameters(path string, declared []node) string {
 		case "cookie":
 			r.cookies = append(r.cookies, r.Literal(name)+"="+r.joined(name, v, ",", false, url.PathEscape))
 		case "header":
-			// The specification has these three ignored.
+			// OpenAPI says to ignore header parameters with these three names.
 			if !slices.Contains([]string{"accept", "content-type", "authorization"}, strings.ToLower(name)) {
 				r.set("header", plan.Escape(name)+": "+r.joined(name, v, ",", explode == "true", redact.Clean))
 			}
 		}
 	}
-	path, _, _ = strings.Cut(path, "#") // which tells apart the operations of one path
+	path, _, _ = strings.Cut(path, "#") // some specifications use a fragment to tell apart operations of one path
 	return pathParameter.ReplaceAllStringFunc(plan.Escape(path), func(typed string) string {
 		if _, declared := inPath[typed]; !declared {
 			r.madeUp = append(r.madeUp, strings.Trim(typed, "{}"))

@@ -105,7 +105,7 @@ func (x *Exchange) changesOrigin() bool {
 	return x.redirects() && x.reads() && host != "" && resource == x.resource && location != x.URL
 }
 
-// refusedLogin returns the place of an attempt that x repeats, with at most its form in between, or -1.
+// refusedLogin returns the index of a failed login that x retries, at most two requests back, or -1.
 func refusedLogin(kept []*Exchange, x *Exchange) int {
 	for i := len(kept) - 1; i >= max(len(kept)-2, 0) && sendsPassword(x) && signsIn.MatchString(x.resource); i-- {
 		if kept[i].resource == x.resource && sendsPassword(kept[i]) && kept[i].Body != x.Body {

@@ -12,23 +12,23 @@ import (
 	"github.com/knee/knee/presets/importer/traffic"
 )
 
-// recent is how many replies are searched for an id that none of them names.
+// recent is how many earlier requests are searched for an ID or a redirect.
 const recent = 20
 
 var (
 	idName   = lazyregexp.New(`(?i:(^|[-_.\[])(id|ids|uuid|guid|pk|key|sku|slug|ref|code|number|no|handle|username)\]?(\[\])?$)|[a-z](Id|ID|Ids|Uuid|Key|Sku|Slug|Ref|Code|Number|No)$|^[a-z]{4,}id$`)
 	idSuffix = lazyregexp.New(`(id|uuid|guid|pk|key|sku|slug|ref|code|number|handle|username)s?$`)
-	// stateName is that of a value which a server hands out to have it sent back.
+	// stateName matches the names of values that a server hands out to be sent back, such as an ETag.
 	stateName = lazyregexp.New(`(?i)version|revision|^_?rev$|etag|if-match|cursor|nonce|^state$`)
 	csrfName  = lazyregexp.New(`(?i)csrf|xsrf|authenticity_token|RequestVerificationToken|^_token$|^__VIEWSTATE|^__EVENTVALIDATION$|nonce$|form_key|form_token`)
-	// freshName is that of a value which the client makes up for each request.
+	// freshName matches the names of values that the client generates for each request.
 	freshName = lazyregexp.New(`(?i)idempotency|request.?id|correlation|trace.?id|mutation.?id|nonce|^(id|uuid)$`)
-	// usualAccount is a name or a password that is also the name of a page or a role.
+	// usualAccount matches user names and passwords too common to be replaced wherever they appear.
 	usualAccount = lazyregexp.New(`(?i)^(admin(istrator)?|root|test(er)?|demo|guest|staff|shop(per)?|customer|manager|editor|secret)$`)
 	letters      = lazyregexp.New(`[^a-z]+`)
 )
 
-// thingOf returns what a name is about: order, for orders, orderId and order_ids[].
+// thingOf returns the entity that a name refers to: order, for orders, orderId and order_ids[].
 func thingOf(name string) string {
 	thing := letters.ReplaceAllString(strings.ToLower(name), "")
 	if idName.MatchString(name) {
@@ -55,7 +55,7 @@ func (s *slot) isSecret() bool {
 	return traffic.IsSecret(s.name, s.value)
 }
 
-// isDistinct reports a value that is not in a reply by chance.
+// isDistinct reports whether the value is unusual enough that a match in a reply is no coincidence.
 func (s *slot) isDistinct() bool {
 	value := s.value
 	switch {
@@ -71,12 +71,12 @@ func (s *slot) isDistinct() bool {
 	return redact.Random(value) || len(value) >= 8 && strings.ContainsAny(value, "0123456789")
 }
 
-// isID reports a slot that names one thing, whatever its value.
+// isID reports whether the slot holds an ID: by its value in a path, and elsewhere by its name.
 func (s *slot) isID() bool {
 	return s.place == inPath && traffic.IsID(s.value) || s.place != inPath && idName.MatchString(s.name)
 }
 
-// follow decides where each value of a request is to come from.
+// follow correlates a request: it finds a source, such as an earlier reply, for each of its values.
 func (v *visit) follow(s *request) {
 	if link := v.findLink(s); link != nil {
 		s.path.slots = []*slot{{to: len(s.path.raw), name: "link", value: link.value, place: inOther, source: link}}
@@ -148,7 +148,7 @@ func (v *visit) redirectTo(s *request) *request {
 }
 
 func (v *visit) findSource(s *request, slot *slot) *source {
-	// A reply that has what the client sent first only repeats it.
+	// A value that the client sent before any reply had it is not captured: later replies only echo it.
 	if known, ok := v.settled[slot.value]; ok && (known != nil || !slot.isSecret()) {
 		return v.fitted(known, slot)
 	}
@@ -191,7 +191,7 @@ func (v *visit) holdsKnownSecret(value string) bool {
 // The parts of a source's score.
 const (
 	possible = 1
-	agrees   = 8 // its name and the slot's are about the same thing
+	agrees   = 8 // its name and the slot's refer to the same entity
 )
 
 // bestSource prefers, among the replies that have a value, the one whose names agree with
@@ -250,7 +250,7 @@ func (v *visit) searchReplies(s *request, slot *slot) *source {
 	}
 	earlier = mayHave(earlier, slot.value)
 	for _, prefix := range prefixes {
-		// The page of one thing has its id only because it was asked for.
+		// Try replies to writes first. Skip a GET whose own URL has the value, since its reply only echoes it.
 		for _, wrote := range []bool{true, false} {
 			for _, from := range slices.Backward(earlier) {
 				if from.reads() == wrote || from.reads() && occurrences(from.resource, prefix, slot.value) != nil {
@@ -268,7 +268,7 @@ func (v *visit) searchReplies(s *request, slot *slot) *source {
 // csrfCookies has the cookie from which a framework's script fills each header.
 var csrfCookies = map[string]string{"x-xsrf-token": "XSRF-TOKEN", "x-csrftoken": "csrftoken"}
 
-// guess says where frameworks put a token, for a recording that lacks the reply that gave it.
+// guess assumes that a token comes from where frameworks usually put it, if no recorded reply has it.
 func (v *visit) guess(s *request, slot *slot) *source {
 	latest := func(fits func(*request) bool) *request {
 		for _, earlier := range slices.Backward(v.requests[:s.number]) {
@@ -330,7 +330,8 @@ func (v *visit) secret(name, value string, columns ...string) *source {
 	return found
 }
 
-// fitted returns a variable in place of a reference whose value must be escaped, which only a variable's is.
+// fitted wraps an environment reference in a journey variable if its value needs escaping in this
+// slot. Variables are escaped when they are filled in; references are not.
 func (v *visit) fitted(from *source, slot *slot) *source {
 	if from == nil || from.kind != reference {
 		return from
@@ -349,7 +350,7 @@ func (v *visit) fitted(from *source, slot *slot) *source {
 	return v.constant[len(v.constant)-1]
 }
 
-// renews reports a token that a later reply may replace under the same name.
+// renews reports whether the value is a token that a later reply may replace under the same name.
 func (s *source) renews() bool {
 	return len(s.value) >= 8 && (csrfName.MatchString(s.key) || len(s.key) > len("secret") && redact.SecretName(s.key))
 }

@@ -114,7 +114,8 @@ func (h *harReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// inside calls read within the member of an object that has this name and opens so, and reads the object to its end.
+// inside reads a JSON object to its end, and calls read inside the member called name,
+// whose value must start with opening.
 func (h *harReader) inside(name string, opening json.Delim, read func() error) error {
 	expect := func(want json.Delim) error {
 		token, err := h.Token()
@@ -160,7 +161,7 @@ func (h *harReader) entries() error {
 	return err
 }
 
-// line returns that of the byte so far beyond what the decoder has used.
+// line returns the line number of the byte that is ahead bytes past the decoder's position.
 func (h *harReader) line(ahead int) int {
 	unread, _ := io.ReadAll(h.Buffered())
 	return 1 + h.lines - bytes.Count(unread[min(ahead, len(unread)):], []byte("\n"))

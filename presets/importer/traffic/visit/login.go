@@ -17,7 +17,7 @@ import (
 var (
 	passwordName = lazyregexp.New(`(?i)passw|passphrase|passcode|client.?secret|(^|[-_.\[])(pass|pwd?)\]?$`)
 	passwordSent = lazyregexp.New(`(?i)(passw\w*|passphrase|passcode|client.?secret|\b(pass|pwd?))\]?("|=|>)`)
-	// userNames are in the order of their likelihood.
+	// userNames match the user name's field, the likeliest pattern first.
 	userNames = []*lazyregexp.Regexp{
 		lazyregexp.New(`(?i)user.?(name|id)?\]?$|e-?mail(.?address)?\]?$|login(.?(name|id))?\]?$|^log$|identifier|client.?id`),
 		lazyregexp.New(`(?i)name\]?$|account|phone|mobile|^u?id$`),
@@ -31,10 +31,10 @@ var (
 	inputName       = lazyregexp.New(`\sname=["']?([^\s"'>]+)`)
 	// loginCall is a remote procedure's name in JSON-RPC, XML-RPC or GWT.
 	loginCall = lazyregexp.New(`(?i)("method"\s*:\s*"|<methodName>|\|)[\w./]*(log_?[io]n|sign_?in|authenticate|passw)\w*["<|]`)
-	// unnamed is the name of a list of arguments, or one that says as little.
+	// unnamed matches field names that say nothing of the value, such as args or param1.
 	unnamed = lazyregexp.New(`(?i)^([a-z]?|(arg|argument|param|parameter|field|input|value)s?|data)[-_]?\d*(\[\d*\])?$`)
 	signsUp = lazyregexp.New(`(?i)^[^?]*(sign[-_]?up|regist)`)
-	// trackingCookie is one that scripts set for themselves.
+	// trackingCookie matches the cookies of analytics and other third-party scripts.
 	trackingCookie = lazyregexp.New(`(?i)^(_ga|_gid|_gat|_gcl|_fb|_hj|_uet|_cl[cs]k|_pk_|_dd_|__utm|__hs|__cf|cf_|__stripe|ajs_|mp_|amp|ph_|optanon|hubspot|intercom)`)
 )
 
@@ -122,8 +122,8 @@ func (s *request) callsLogin() bool {
 	return call != "" && !strings.Contains(call, "passw")
 }
 
-// logsIn tells a login from a request that only stores a password. Under a path that does
-// not say so, it must be an early POST with a user's name, from nobody who is logged in.
+// logsIn tells a login from a request that only stores a password. If the path does not look like a
+// login's, it must be an early POST with a user name, sent before any session exists.
 func (s *request) logsIn() bool {
 	password, user := s.credentials()
 	opensSession := s.Headers.get("Cookie") == "" || s.replyHeaders.get("Set-Cookie") != ""
@@ -195,7 +195,6 @@ func (x *Exchange) cookies() (pairs [][2]string) {
 	return pairs
 }
 
-// cookieWith returns the name of the request's cookie that has a value.
 func (s *request) cookieWith(value string) string {
 	for _, pair := range s.cookies() {
 		if pair[1] == value || traffic.Unescape(pair[1]) == value {
@@ -205,8 +204,8 @@ func (s *request) cookieWith(value string) string {
 	return ""
 }
 
-// addCookies deals with those that no reply set, which a user's jar will not have. They
-// are the session if it began before the recording, or else what a script stored.
+// addCookies handles request cookies that no recorded reply set, and so no user's jar will have. They
+// belong to a session that began before the recording, or a script has stored them.
 func (v *visit) addCookies() {
 	set, dropped := map[string]bool{}, traffic.Counts{}
 	var session []string
@@ -290,8 +289,8 @@ func (v *visit) markLogin() {
 	}
 }
 
-// landing returns the capture and the page by which a login that redirects is known to have
-// succeeded, since a refusal is often a redirect too. The page is empty if it may differ between users.
+// landing returns the Location capture and the path that prove that a redirecting login succeeded. The
+// status cannot, since a refusal often redirects too. The path is empty if it may differ between users.
 func (v *visit) landing() (location *source, page string) {
 	if v.signIn == nil || !v.signIn.redirects() {
 		return nil, ""

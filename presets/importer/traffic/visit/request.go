@@ -53,7 +53,7 @@ type slot struct {
 	from, to    int
 	name, value string // the value is decoded
 	place       place
-	inner       []*slot // the values within it, in case it is no value as a whole
+	inner       []*slot // values within it, tried if the whole has no source
 	source      *source // nil while it is sent as recorded
 }
 
@@ -65,8 +65,8 @@ const (
 	inPart               // of a multipart form, where -F gives some characters a meaning
 	inPath               // the slot's name is then the segment before it
 	inQuery
-	inString // of JSON
-	inNumber // likewise
+	inString // a JSON string
+	inNumber // a JSON number
 	inOther  // a body of another kind, or a whole path
 )
 
@@ -82,7 +82,8 @@ func (s *request) eachSlot(visit func(*slot)) {
 }
 
 var (
-	// unwantedHeader is one that knee writes itself, or that belongs to one browser at one time.
+	// unwantedHeader matches the headers that knee writes itself, or that are specific to the
+	// recorded browser session.
 	unwantedHeader = lazyregexp.New(`(?i)^(:.*|host|content-length|connection|keep-alive|te|transfer-encoding|expect|upgrade.*|proxy-.*|cookie|` +
 		`sec-.*|dnt|priority|pragma|cache-control|purpose|alt-used|x-client-data|x-devtools-.*|if-none-match|if-modified-since|if-range|` +
 		`traceparent|tracestate|baggage|sentry-trace|newrelic|x-datadog-.*|x-b3-.*|method|path|scheme|version)$`)
@@ -148,7 +149,7 @@ func whole(name, value string) text {
 	return text{value, []*slot{{to: len(value), name: name, value: value, inner: wordsIn(value, 0, inPlain)}}}
 }
 
-// wordsIn finds the values in a text of no known form: those that it names as secrets, and long words.
+// wordsIn makes slots in a text of unknown format: for the secrets that redact finds by name, and for long words.
 func wordsIn(raw string, offset int, at place) (slots []*slot) {
 	if len(raw) < 12 || !strings.ContainsAny(raw, " \"':=<?,") {
 		return nil
@@ -267,7 +268,7 @@ func readParts(body, boundary string) (parts []Part) {
 	}
 }
 
-// missing reports an upload that the browser left out of the recording, or spoilt by taking it for text.
+// missing reports whether the browser left an upload out of the recording, or corrupted it by storing it as text.
 func (p Part) missing() bool {
 	return p.filename != "" && (p.Value == "" || p.Value == "(binary)" || !utf8.ValidString(p.Value) || strings.ContainsAny(p.Value, "\x00\ufffd"))
 }

@@ -22,7 +22,7 @@ import (
 
 // The kinds of source beside those of a capture, which are json, header, cookie, regex and form.
 const (
-	formula   = "formula"   // a variable that is set
+	formula   = "formula"   // a variable computed by a set: expression
 	builtIn   = "built-in"  // a placeholder or a column
 	reference = "reference" // a variable of the environment
 )
@@ -37,7 +37,7 @@ type source struct {
 
 	value    string
 	key      string   // what the reply calls it
-	things   []string // what it may be the id of
+	things   []string // the entities that it may be the ID of, as from thingOf
 	inList   bool
 	isString bool
 
@@ -52,9 +52,9 @@ func (v *visit) want(s *slot) {
 	}
 }
 
-// offer records a value in a reply, if a request sends it or it may renew one that is sent.
+// offer records a reply's value as a candidate source, if some request sends it or it may be a renewed token.
 func (v *visit) offer(found source) {
-	const enough = 2000 // of one value, such as 1
+	const enough = 2000 // sources kept per value: one such as 1 is everywhere
 	if v.wanted[found.value] && len(v.sources[found.value]) < enough {
 		v.sources[found.value] = append(v.sources[found.value], &found)
 	}
@@ -65,7 +65,6 @@ func (v *visit) offer(found source) {
 
 var dullHeader = lazyregexp.New(`(?i)^(content-(length|type|encoding)|date|age|expires|last-modified|server|vary|status|:.*|x-ratelimit.*|access-control-.*)$`)
 
-// index finds the values in a request's reply.
 func (v *visit) index(s *request) {
 	for _, h := range s.replyHeaders {
 		if !h.Is("Set-Cookie") {
@@ -136,7 +135,8 @@ func (v *visit) indexJSON(s *request, value gjson.Result, path []string, key, ou
 	})
 }
 
-// thingsOf says what a key's value identifies: orderId names it, and a plain id leaves that to its surroundings.
+// thingsOf returns the entities that a key's value may identify. orderId names one itself; for
+// a plain id it comes from the enclosing key or the request's path.
 func thingsOf(s *request, key, outer string) (things []string) {
 	if thing := thingOf(key); thing != "" {
 		return []string{thing}
@@ -190,7 +190,7 @@ func (v *visit) indexPage(s *request) {
 		values[name] = append(values[name], value)
 	}
 	for _, name := range names {
-		// Those between are left to a regular expression.
+		// A form capture can pick only the first or the last value. The others are left to a regular expression.
 		all := values[name]
 		found := source{request: s, kind: "form", selector: name, key: name, value: all[0], things: thingsOf(s, name, "")}
 		if name == "" {
@@ -226,8 +226,8 @@ func longWords(text string) iter.Seq[string] {
 	}
 }
 
-// mayHave leaves out the requests whose replies cannot have a value. Without it, a visit that
-// signs each request would have all of its replies read again for each signature.
+// mayHave keeps only the requests whose replies can contain a value, by an index of their long words.
+// Without it, a recording that signs each request would rescan every reply for each signature.
 func mayHave(requests []*request, value string) []*request {
 	var marks []string
 	for _, spelt := range spellings(value) {
@@ -303,7 +303,8 @@ func (s *request) header(name string) *source {
 
 var anyWord = lazyregexp.New(`[\w-]+`)
 
-// landmark returns the text before a place, as far back as it will be the same for every user.
+// landmark returns the text just before position at, as the left boundary for a capture. It
+// reaches back only as far as the text is the same for every user.
 func (v *visit) landmark(text string, at int) string {
 	start := max(at-48, 0)
 	before := text[start:at]

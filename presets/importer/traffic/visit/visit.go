@@ -1,5 +1,5 @@
-// Package visit makes a journey of what a browser recorded. It follows the values that
-// came in one reply and were sent in a later request, so that any user can make the visit.
+// Package visit turns a browser recording into a journey. It correlates values that came in one
+// reply and were sent in a later request, so that any user can replay it.
 package visit
 
 import (
@@ -18,7 +18,7 @@ import (
 
 const maxRequests = 2000
 
-// An Exchange is a request as it was recorded, with its reply if that was too.
+// An Exchange is a recorded request, with its reply if that was recorded too.
 type Exchange struct {
 	Method, URL string
 	Headers     Headers
@@ -31,7 +31,7 @@ type Exchange struct {
 	kind       string // as the browser's tools name it, such as xhr or image
 	cached     bool
 	folded     bool // Safari has made one entry of a POST and its redirect
-	bodySize   int  // as it was sent, which the recording may not hold all of
+	bodySize   int  // as sent; the recording may hold less
 
 	status       int // 0 if there is no reply
 	replyHeaders Headers

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// A shorter pause is the browser's, and a longer one is no part of a visit.
+	// Think times: a pause under minThink is the browser's own, and is dropped. One over maxThink is capped.
 	minThink = 200 * time.Millisecond
 	maxThink = 5 * time.Minute
 	// maxInline is the longest text that is written into the preset.
@@ -105,7 +105,7 @@ func (s *source) baseName() string {
 	return cmp.Or(strings.TrimRight(name[:min(len(name), 40)], "_"), "value")
 }
 
-// nameVariables gives one name to the successive values of a token, and their own to all others.
+// nameVariables names the captures. Successive values of one token share a name; all others get their own.
 func (v *visit) nameVariables(requests []*request) {
 	holders := map[string]*source{}
 	name := func(c *source, base string) {
@@ -144,8 +144,8 @@ func (s *source) replaces(old *source) bool {
 		!slices.ContainsFunc(old.users, func(user *request) bool { return user.number > s.request.number })
 }
 
-// renew captures the last value of a token that the journey first has from the login,
-// since its next round needs that one.
+// renew recaptures, in the journey, a token that first came from the login and was later
+// replaced, since the journey's next iteration needs the newest value.
 func renew(login, journey []*request) {
 	for _, from := range login {
 		for _, c := range from.captures {
@@ -220,7 +220,7 @@ func (v *visit) entries(s *request, think string) []plan.Entry {
 		add("location", "true")
 	}
 	switch {
-	case s.status == http.StatusNotModified: // as a browser that has the page already is told
+	case s.status == http.StatusNotModified: // the replay sends no validators, so it gets the whole page
 		add("expect-status", "200")
 	case s.folded:
 		add("expect-status", "3xx")
