@@ -14,7 +14,6 @@ import (
 
 const whyLabel = "why"
 
-// whyStatus gives each target's bottleneck and recovery.
 func (d *dashboard) whyStatus() (statuses []status) {
 	for _, t := range d.targets() {
 		found := t.Bottleneck
@@ -44,9 +43,8 @@ func (d *dashboard) askWatch(target int) {
 	}
 }
 
-// evidenceFirst moves the gauges that explain a knee to where a small panel shows them.
-// Where one target has several of a name, they are told apart by their sources, and only
-// the first keeps its place.
+// evidenceFirst sorts the gauges that explain the knee first, so that a small panel shows them. If one
+// target has several gauges of a name, they are labelled with their sources and all but the first go last.
 func (d *dashboard) evidenceFirst(gauges []gauge) []gauge {
 	repeats := map[[2]string]bool{}
 	for i := 1; i < len(gauges) && !d.paired(); i++ {

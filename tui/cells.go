@@ -45,7 +45,7 @@ func (d *dashboard) score(c session.Cell, short bool) string {
 	return pick(c.AtLeast, "≥", "") + text
 }
 
-// heatInk is that of a cell that has passed.
+// heatInk returns the colour of a cell that has passed.
 func heatInk(t *session.Table, c session.Cell) draw.Ink { return draw.Heat(t.Heat(c)) }
 
 func (d *dashboard) cellsSection() section {
@@ -81,8 +81,8 @@ func (d *dashboard) cellsSection() section {
 	return s
 }
 
-// A heatMap is the part of a table's grid that is in view. A gutter of one cell lies left
-// of each column and, if there is height, over each row. The objective's edge runs in them.
+// A heatMap is the visible part of a table's grid. A one-character gutter lies left of each column and, if
+// there is height, above each row. The border between passing and failing tiles is drawn in the gutters.
 type heatMap struct {
 	grid                 [][]session.Cell
 	left, top            int // the first column and row in view
@@ -142,7 +142,7 @@ func fitHeatMap(grid [][]session.Cell, a draw.Area, current int) heatMap {
 	return m
 }
 
-// drawEdges parts a tile from those left of it and above it that had the other outcome.
+// drawEdges draws a border between a tile and its left or upper neighbour, if only one of them passed.
 func (m heatMap) drawEdges(a draw.Area, x, y int) {
 	c := m.grid[m.top+y][m.left+x]
 	differs := func(other session.Cell) bool { return c.Runs > 0 && other.Runs > 0 && c.Passed() != other.Passed() }

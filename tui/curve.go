@@ -38,8 +38,8 @@ func (d *dashboard) tailPercent() float64 {
 	return pick(ok, percent, 99)
 }
 
-// pointOf is a step's point in the unit of the throughput chart: in fan-out, a
-// larger audience is more load at the same rate of sends.
+// pointOf returns a step's figures and its rate. In fan-out the rate counts deliveries,
+// since more listeners are more load at the same rate of sends.
 func (t target) pointOf(step engine.Step) (figures stats.Stats, rate float64, settled bool) {
 	figures, _, settled = step.Point()
 	return figures, t.Work(step), settled
@@ -154,7 +154,7 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 	for _, p := range points {
 		if p.step == t.Best && d.marksBest() {
 			if found := d.state.Search; found != nil && found.Capacity > 0 && found.By == engine.Rate && !t.FanOut {
-				p.rate = found.Capacity * pick(d.perMinute, 60.0, 1) // as the answer has it
+				p.rate = found.Capacity * pick(d.perMinute, 60.0, 1) // so that the caption matches the search's answer
 			}
 			plot.Mark(place(p), '◆', draw.Good|draw.Bold)
 			plot.Caption(place(p), (draw.Good | draw.Bold).Text(units.Number(p.rate)+pick(d.perMinute, "/min", "/s")))
@@ -162,14 +162,14 @@ func (d *dashboard) markSteps(plot draw.Plot, across draw.Scale, t target, point
 	}
 }
 
-// marksBest reports whether the steps are there to be compared.
+// marksBest reports whether to mark the best step, which takes an objective or a sweep.
 func (d *dashboard) marksBest() bool { return len(d.state.Objective) > 0 || d.state.Sweep }
 
 func (d *dashboard) stepsSection(width int) section {
 	tail := pick(d.tailPercent() == 50, 99, d.tailPercent())
 	targets := d.targets()
 	achieved := pick(targets[0].delivers(), "delivered", "achieved")
-	// The target's figures push out p50 and the time held, and then each other.
+	// On a narrow screen the watched figures replace p50 and held, and those that still do not fit are dropped.
 	usage := d.usageHeads()
 	heads := []string{"", achieved, percentileName(tail), "p50", "errors", "held"}
 	narrow, taken := width-58-len(strings.Join(usage, "   ")) < 20 && len(usage) > 0, 58
@@ -211,7 +211,7 @@ func (d *dashboard) stepRow(t target, i int, tail float64, reasonWidth int) []dr
 		mark = draw.Good.Text("◆")
 	case i == len(t.Steps)-1:
 		mark = draw.Bold.Text("◉")
-	case t.Verdicts[i].Outcome == search.Fail: // the verdict's own column is the first to go
+	case t.Verdicts[i].Outcome == search.Fail: // a narrow screen drops the verdict's column first
 		mark = draw.Bad.Text("✗")
 	}
 	var verdict draw.Line

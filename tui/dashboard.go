@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// Charts move once a second and figures twice, which is what SSH can carry.
+	// Figures refresh twice a second and charts once, which keeps the output small enough for SSH.
 	refreshEvery = 500 * time.Millisecond
 	noticeLasts  = 5 * time.Second
 	rowWindow    = 2 * time.Second
@@ -29,7 +29,8 @@ type dashboard struct {
 	exit    Exit
 
 	state session.State
-	// earlier lags one to two row windows behind, for the recent figures of shards and agents.
+	// earlier is the state one to two rowWindows ago. Recent figures of shards and agents are
+	// the change since then.
 	earlier, nextEarlier session.State
 
 	knob      engine.Knob

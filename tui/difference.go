@@ -15,7 +15,8 @@ import (
 
 const (
 	differenceRisk = 0.01 // as in the summary
-	// recentNoise is how many seconds show the noise in the recent figures, which are too few for that.
+	// recentNoise is how many seconds of history estimate the noise. The recent window alone
+	// is too short for that.
 	recentNoise = 20
 )
 
@@ -24,8 +25,8 @@ func (d *dashboard) differenceHead() draw.Line {
 	return pick(len(second.Name) <= 3, second.name().Add(draw.Muted, " adds"), second.ink.Text("adds"))
 }
 
-// difference gives what the second target adds, and how much of that noise could be. One
-// that is within the noise shows only its bounds, and one without an interval is left out.
+// difference formats the latency that the second target adds, with its margin of error. A difference
+// within the noise shows as 0 ± the margin, and one without an interval as a dash.
 func (d *dashboard) difference(columns []traffic, figure latencyFigure, whole bool) draw.Line {
 	if figure.ofSample == nil {
 		return nothing

@@ -12,7 +12,6 @@ import (
 	"github.com/knee/knee/tui/internal/draw"
 )
 
-// A target is a target's state with its colour.
 type target struct {
 	session.TargetState
 	ink draw.Ink
@@ -83,7 +82,7 @@ func (d *dashboard) shortRate(perSecond float64) string {
 	return units.Compact(perSecond * pick(d.perMinute, 60.0, 1))
 }
 
-// alarm writes a figure that ought to be 0.
+// alarm formats a figure that should be 0: red if raised, or else muted.
 func alarm(raised bool, text string) draw.Line { return pick(raised, draw.Bad, draw.Muted).Text(text) }
 
 func errorCount(count int64) draw.Line { return alarm(count > 0, units.Count(count)) }

@@ -118,8 +118,7 @@ func (g gauge) value() draw.Line {
 // tinted is the value in its target's colour, for where there is no room for the name.
 func (g gauge) tinted() draw.Line { return g.ink.Text(g.value()[0].Text) }
 
-// drawSparkline draws a second in each column of dots, and returns the top of its scale, or 0
-// with nothing to draw.
+// drawSparkline draws one second per column of dots, and returns the top of its scale, or 0 without data.
 // Gauges of one name share a scale, on which a steady value stands at half height.
 func (g gauge) drawSparkline(a draw.Area, all []gauge) (top float64) {
 	line := timeline{end: g.end, perColumn: time.Second, columns: a.W * draw.DotsAcross}

@@ -18,7 +18,7 @@ func (d *dashboard) drawHeader(a draw.Area) {
 	a.CutLeft(7).Write(0, 0, draw.Brand)
 
 	targets, about := d.targets(), draw.Muted.Text(d.state.Title)
-	if changes := string(d.load().Changes); changes != "" { // the workload's summary is of its start
+	if changes := string(d.load().Changes); changes != "" { // the workload's summary does not show live changes
 		about = draw.Join(" · ", draw.Accent.Text(changes), about)
 	}
 	roomFor := func(t target) int { return a.W/2 - len(t.Name) - 2 }
@@ -27,7 +27,7 @@ func (d *dashboard) drawHeader(a draw.Area) {
 	for _, t := range targets {
 		url := t.URL
 		if d.paired() {
-			// Both lose their schemes if either must.
+			// If either URL is too long, both drop their schemes.
 			url = tailOf(url, min(roomFor(t), len(url)-pick(tooLong, 1, 0)))
 		} else if short := tailOf(url, len(url)-1); len(url)+about.Width()+2 > a.W && len(short)+about.Width()+2 <= a.W {
 			url = short

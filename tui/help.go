@@ -32,7 +32,7 @@ func (d *dashboard) drawHelp(screen draw.Area) {
 	const keysWidth, columnWidth = 11, 50
 	bindings := d.bindings()
 	columns := pick(screen.H < len(bindings)+2 && screen.W >= 2*columnWidth+4, 2, 1)
-	if columns == 1 && screen.H < len(bindings)+2 { // these need the least telling
+	if columns == 1 && screen.H < len(bindings)+2 { // drop the most obvious keys
 		bindings = slices.DeleteFunc(bindings, func(b binding) bool { return slices.Contains([]string{"?", "esc", "0-9", "i"}, b.shown) })
 	}
 	rows := (len(bindings) + columns - 1) / columns

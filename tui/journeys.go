@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// A request has bent when its median is this many times what it was under the lightest
-	// load, and later by at least this much.
+	// A request has bent (slowed under load) when its recent median is bentFactor times its
+	// lowest median in any step, and at least leastBend above it.
 	bentFactor = 2
 	leastBend  = 2 * time.Millisecond
 	// bendSamples is how many replies a median needs.
@@ -29,8 +29,8 @@ func (d *dashboard) drawJourneysView(a draw.Area) {
 	d.drawSections(a, d.journeysSection(), d.loginsSection(), d.causesSection())
 }
 
-// drawJourneys takes the table off the top of the overview. Where it does not fit, it ends
-// no sooner than with the request that has bent.
+// drawJourneys draws the journeys table at the top of the overview. If it does not fit, it
+// is scrolled to show the request that has slowed most.
 func (d *dashboard) drawJourneys(a *draw.Area) {
 	s := d.journeysSection()
 	box := a.CutTop(min(len(s.Rows)+2, max(a.H/2, 9), a.H))
@@ -44,7 +44,6 @@ func (d *dashboard) drawJourneys(a *draw.Area) {
 	}
 }
 
-// journeysSection lists each journey with its requests in order.
 func (d *dashboard) journeysSection() section {
 	s := section{title("journeys").Add(draw.Muted, " "+lastWindow(d.targets()[0].Window)), draw.Table{
 		Head: draw.Heads("", "rate", "p50", "p99", "slowed", "drop out", "so far", "count"), Least: 7, Spare: []int{7, 2},
@@ -77,7 +76,7 @@ func statsAt(rows []engine.Row, i int) stats.Stats {
 	return stats.Stats{}
 }
 
-// droppedOut is the share of the journeys that have ended which did so with these errors.
+// droppedOut formats the share of the ended journeys that failed at one request.
 func droppedOut(at, journeys stats.Requests) draw.Line {
 	ended := max(journeys.OK+journeys.Errors(), at.Errors())
 	return pick(at.Errors() == 0, nothing, draw.Bad.Text(units.Percent(float64(at.Errors())/float64(max(ended, 1)))))
@@ -116,7 +115,6 @@ func (d *dashboard) loginsSection() section {
 	return s
 }
 
-// usersStatus says what the users of journeys are doing.
 func (d *dashboard) usersStatus() (statuses []status) {
 	for _, t := range d.targets() {
 		var parts []draw.Line

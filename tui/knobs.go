@@ -46,7 +46,7 @@ func (d *dashboard) drawKnobs(a draw.Area) {
 	inside := a.Box(title("load"))
 	targets := d.targets()
 	_, noted := d.knobsWidth()
-	lead := targets[0] // whom the notes are about
+	lead := targets[0] // the target that the notes describe
 	if lead.Resting {
 		lead = targets[1]
 	}
@@ -88,7 +88,7 @@ func (d *dashboard) knobLine() draw.Line {
 	return draw.Join(" ", knobs...)
 }
 
-// wanted is a knob's value, muted if it was never set.
+// wanted formats a knob's set value, muted if it is a default.
 func (d *dashboard) wanted(knob engine.Knob, t target) draw.Line {
 	load := d.load()
 	value := load.Get(knob)
@@ -112,7 +112,7 @@ func (d *dashboard) wanted(knob engine.Knob, t target) draw.Line {
 	return draw.Bold.Text(units.Number(value))
 }
 
-// actual is what a knob has come to, marked if it falls short.
+// actual formats a knob's measured value, highlighted if it falls short of the wanted one.
 func (d *dashboard) actual(knob engine.Knob, t target) draw.Line {
 	number := pick(d.cramped(), units.Compact, units.Number)
 	if t.Resting {

@@ -115,7 +115,8 @@ func (d *dashboard) ruleObjective(plot draw.Plot) (taken int) {
 	return 0
 }
 
-// markUnanswered crosses the columns in which a percentile was off any scale. It keeps off those that are taken.
+// markUnanswered puts × on the columns in which a percentile fell among unanswered requests. It
+// skips the first taken columns, which hold the objective's label.
 func (d *dashboard) markUnanswered(row draw.Area, unanswered []bool, taken int) {
 	for x, out := range unanswered {
 		if out && x >= taken {

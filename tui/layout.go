@@ -57,7 +57,7 @@ func (d *dashboard) viewAt(offset int) view {
 
 func (d *dashboard) drawScreen(screen draw.Area) {
 	body := screen
-	// Its hints depend on what the rest had room for.
+	// The footer is drawn last: its hints depend on whether the status was cut.
 	defer d.drawFooter(body.CutBottom(pick(screen.H > 2 || d.prompt != nil, 1, 0)).Inset(1, 0))
 	d.drawHeader(body.CutTop(1))
 	if screen.H >= tabsFromHeight {
@@ -80,11 +80,11 @@ func (d *dashboard) drawScreen(screen draw.Area) {
 	if d.viewAt(0).name == cellsView {
 		rows = min(rows, max(body.H/5, 1), 4)
 	} else if answered := d.state.Search != nil && !d.state.Searching(); d.view == 0 && (answered || len(d.whyStatus()) > 0) {
-		rows = max(rows, min(body.H/2, mostStatusRows)) // it is what the run was for
+		rows = max(rows, min(body.H/2, mostStatusRows)) // a search's answer and its reason get more rows
 	}
 	var status []draw.Line
 	status, d.statusCut = fitStatuses(d.statuses(withErrors), screen.W-2, rows)
-	if d.viewAt(0).name == cellsView { // so that the tiles keep still
+	if d.viewAt(0).name == cellsView { // a fixed height, so that the tiles do not move
 		status = append(status, make([]draw.Line, max(rows-len(status), 0))...)
 	}
 	body.CutBottom(min(len(status), body.H-1)).Inset(1, 0).WriteLines(status)

@@ -10,7 +10,7 @@ import (
 	"github.com/knee/knee/tui/internal/draw"
 )
 
-// The session looks for a limit only this long after a knob was turned.
+// diagnosisTakes is how long after a knob change the session needs before it can name a limit.
 const diagnosisTakes = 1300 * time.Millisecond
 
 // After this long without a reply the status says so, even of a target that is always slow.

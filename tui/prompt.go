@@ -18,7 +18,7 @@ type prompt struct {
 	input          *terminal.Input
 	submit         func(text string) error
 	problem        error
-	// isCommand says whether a key, pressed before anything is typed, is a command after all.
+	// isCommand reports whether a key pressed on an empty prompt should close it and act as a dashboard key.
 	isCommand func(tea.KeyMsg) bool
 }
 

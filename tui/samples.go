@@ -16,7 +16,7 @@ func (d *dashboard) pickedCause(causes []cause) int {
 	return max(slices.IndexFunc(causes, func(c cause) bool { return c.causeID == d.cause }), 0)
 }
 
-// openErrors shows the errors view, or if it is in sight another cause.
+// openErrors opens the errors view or, if it is already open, moves to another cause.
 func (d *dashboard) openErrors(step int) {
 	if d.viewAt(0).name != errorsView {
 		step = 0

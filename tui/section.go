@@ -48,7 +48,7 @@ func (d *dashboard) drawSections(a draw.Area, sections ...section) {
 	noteMore(whole, d.scroll > 0, d.scroll+whole.H < height)
 }
 
-// drawChartsUnder takes the room that a short section leaves for the overview's charts.
+// drawChartsUnder draws the overview's charts in the room that a short section leaves below it.
 func (d *dashboard) drawChartsUnder(a *draw.Area, s section) {
 	if room := a.H - len(s.Rows) - 2; room >= bothChartsHeight {
 		charts := a.CutBottom(room)

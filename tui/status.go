@@ -45,14 +45,15 @@ func (d *dashboard) statuses(withErrors bool) []status {
 		pick(withErrors, d.errorStatus(), nil), d.objectiveStatus(), d.usersStatus(), d.rampStatus(), d.adviceStatus())
 }
 
-// fitStatuses gives each a row while there are any, and what is left to those that need to wrap.
+// fitStatuses gives each status one row, in order, and shares any spare rows among those
+// that wrap. cut reports whether text was left out.
 func fitStatuses(statuses []status, width, rows int) (lines []draw.Line, cut bool) {
 	shown := min(len(statuses), max(rows, 1))
 	at := func(label string) int {
 		return slices.IndexFunc(statuses, func(s status) bool { return s.label == label })
 	}
 	if why := max(at(whyLabel), at(answerLabel)); why >= 0 {
-		// The answer and its reason are read whole before the lesser statuses get a row.
+		// The search's answer and its reason are shown in full before less important statuses get a row.
 		wrapping := 0
 		for _, s := range statuses[:why+1] {
 			wrapping += min(len(s.text.Wrap(width-len("status "))), s.mostRows()) - 1
@@ -74,8 +75,8 @@ func fitStatuses(statuses []status, width, rows int) (lines []draw.Line, cut boo
 	return lines, cut
 }
 
-// cutShort ends a row that the next should have followed: after a sentence if it
-// has one, or else by overflowing, which draws an ellipsis.
+// cutShort ends the last row of a truncated text: after a full sentence if it has one, or
+// else by overflowing, which draws an ellipsis.
 func cutShort(row, next draw.Line) draw.Line {
 	for i, word := range slices.Backward(row) {
 		if strings.HasSuffix(word.Text, ". ") {

@@ -50,7 +50,7 @@ func (d *dashboard) rowsSection(name string, rowsOf func(target) []engine.Row) s
 				if value, known := row.Stats.Percentile(percent); known || row.Stats.Failure.Count() == 0 {
 					return latency(value, known)
 				}
-				return draw.Muted.Text(units.Latency(row.Stats.Failure.Percentile(percent))) // all failed: how fast
+				return draw.Muted.Text(units.Latency(row.Stats.Failure.Percentile(percent))) // all failed: show the time to failure
 			}
 			s.Add(d.tagged(t, draw.Plain.Text(row.Name)), draw.Plain.Text(units.Count(ended)), draw.Plain.Text(d.rate(stats.Rate(ended, t.Measured))),
 				at(50), at(90), at(99), at(99.9), at(100), errorCount(requests.Errors()))
@@ -85,8 +85,8 @@ func (d *dashboard) endpointsSection() section {
 	return s
 }
 
-// endpointMarks says which shards stand out. One that has stopped succeeding, as
-// after a failover, is no measure for the others.
+// endpointMarks marks the shards that are hot, slow, silent or retired. One that has
+// stopped succeeding, as after a failover, is left out of the medians.
 func endpointMarks(whole []engine.Row, recent []stats.Stats, total int64) []draw.Line {
 	marks := make([]draw.Line, len(recent))
 	for j, row := range whole {
@@ -225,7 +225,6 @@ func (d *dashboard) connectionsSection() section {
 	return *s
 }
 
-// drawTotals puts the accounts of requests and connections side by side.
 func (d *dashboard) drawTotals(a draw.Area) {
 	d.requestsSection().draw(a.CutLeft(a.W / 2))
 	connections := d.connectionsSection()

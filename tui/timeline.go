@@ -57,13 +57,13 @@ type point struct {
 	value    float64
 }
 
-// A blend says what a column shows of several points, and what lies between two.
+// A blend says how several points in one column are combined, and how the columns between points are filled.
 type blend int
 
 const (
-	peaks   blend = iota // the greatest, so that no spike is lost; sloped
-	average              // sloped
-	stairs               // the average; level
+	peaks   blend = iota // the maximum, so that no spike is lost; interpolated
+	average              // the mean; interpolated
+	stairs               // the mean; flat between points
 )
 
 // series returns a value for each column, from points that are oldest first.

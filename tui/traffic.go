@@ -92,7 +92,7 @@ func (t target) counter(name string) int {
 	return slices.IndexFunc(t.Counters, func(c engine.Counter) bool { return c.Name == name })
 }
 
-// increaseOf returns the way to read what a sample added to a counter.
+// increaseOf returns a reader of a counter's increase in a sample.
 func (t target) increaseOf(name string) func(session.Sample) int64 {
 	at := t.counter(name)
 	return func(s session.Sample) int64 {

@@ -69,7 +69,7 @@ func (f *form) completions() []Completion {
 	return nil
 }
 
-// complete takes the last word as far as all its completions agree.
+// complete extends the last word to the longest common prefix of its completions.
 func (f *form) complete() {
 	field, all := f.Fields[f.at], f.completions()
 	shared := all[0].Word

@@ -1,5 +1,5 @@
-// Package launcher is the screen that knee opens by itself: a list to search, a
-// form for the chosen entry, and the command line that the form comes to.
+// Package launcher is the screen that knee opens without arguments: a searchable list, a
+// form for the chosen entry, and the equivalent command line.
 package launcher
 
 import (
@@ -26,7 +26,7 @@ type Entry struct {
 	Form func(typed map[string]string) Form
 }
 
-// A Form is an entry's fields, and what they come to.
+// A Form is an entry's fields, and the run that their values describe.
 type Form struct {
 	Fields  []Field
 	Command string // the same as a command line, without secrets
@@ -35,8 +35,8 @@ type Form struct {
 	Start func() error
 }
 
-// A Field asks for one option. Its Default is shown until something is typed,
-// and its Set, if any, checks what is.
+// A Field asks for one option. Its Default is shown until something is typed, and its Set,
+// if any, validates the input.
 type Field struct {
 	option.Option
 	Empty string                   // what leaving it empty means

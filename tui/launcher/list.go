@@ -23,8 +23,8 @@ func (l *list) setEntries(entries []Entry) {
 	l.search()
 }
 
-// search puts the names that match loosely first, and then the entries that
-// have all the words anywhere. A loose match on a sentence would find everything.
+// search lists fuzzy matches on the name first, then the entries that contain all the words
+// anywhere. A fuzzy match on the descriptions would match everything.
 func (l *list) search() {
 	words := strings.Fields(strings.ToLower(l.query.Text()))
 	names := make([]string, len(l.entries))

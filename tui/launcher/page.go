@@ -6,7 +6,6 @@ import (
 	"github.com/knee/knee/tui/internal/draw"
 )
 
-// A page is text to read.
 type page struct {
 	title string
 	text  func(width int) string

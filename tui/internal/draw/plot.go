@@ -21,8 +21,8 @@ var dotBits = [DotsAcross][dotsDown]rune{{0x01, 0x02, 0x04, 0x40}, {0x08, 0x10, 
 type Plot struct {
 	Area
 	Scale Scale
-	// Alternate lets two series that run through the same cells take turns, where
-	// the later one would hide the other.
+	// Alternate interleaves two series that run through the same cells, so that the later does
+	// not hide the earlier.
 	Alternate bool
 }
 
@@ -140,8 +140,8 @@ func (p Plot) Caption(point Point, line Line) {
 	p.Write(x-line.Width(), max(y-1, 0), line)
 }
 
-// Rule draws a labelled level behind what is there. It returns the column after the label,
-// which goes where it hides nothing, if there is such a place.
+// Rule draws a labelled horizontal line behind what is already there, and returns the
+// column after the label. The label goes on blank cells if it can.
 func (p Plot) Rule(value float64, label string, ink Ink) int {
 	row, line := p.Row(p.RowOf(value)), ink.Text(label).Padded()
 	at, free := 1, 0

@@ -4,16 +4,15 @@ import "slices"
 
 const (
 	columnGap   = 2
-	shortestCut = 14 // of the first column, before others are dropped for it
+	shortestCut = 14 // the first column is cut to this width before others are dropped
 )
 
-// A Table has names in its first column and figures, set right, in the others.
-// When it is too wide, long names are cut and then the last columns dropped.
+// A Table has names in its first column and right-aligned figures in the others. When it is
+// too wide, long names are cut and then the last columns dropped.
 type Table struct {
 	Head []Line // may be empty
 	Rows [][]Line
-	// Least is the least width of a column of figures. It keeps a table still
-	// while its figures change.
+	// Least is the minimum width of a column of figures, so that columns do not shift as the figures change.
 	Least int
 	// Spare are the columns to drop before any other, from right to left.
 	Spare []int

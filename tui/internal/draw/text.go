@@ -100,7 +100,7 @@ func (l Line) Wrap(width int) []Line {
 // Cut shortens text to at most so many cells, with an ellipsis.
 func Cut(text string, width int) string { return widths.Truncate(text, width, "…") }
 
-// printable is the last guard against text that would steer the terminal.
+// printable replaces a control character, as the last guard against escape sequences in untrusted text.
 func printable(glyph rune) rune {
 	if unicode.IsControl(glyph) {
 		return '?'

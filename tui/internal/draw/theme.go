@@ -23,8 +23,8 @@ const (
 	Bad
 	First   // the only target, or the first of two
 	Second  // the second of two
-	Tail    // the furthest percentile
-	coolest // of the inks of Heat, which take the rest of the palette
+	Tail    // the highest percentile
+	coolest // the first of Heat's inks, which fill the rest of the palette
 
 	Bold    Ink = 1 << 4
 	Inverse Ink = 1 << 5
@@ -59,7 +59,7 @@ func Heat(share float64) Ink {
 type Theme struct {
 	ascii     bool
 	sequences [Inverse << 1]string
-	// attributed marks the inks that a change of colour alone does not undo.
+	// attributed marks the bold, inverse and faint inks, which need a reset and not just a new colour.
 	attributed [Inverse << 1]bool
 }
 

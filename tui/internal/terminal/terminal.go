@@ -1,5 +1,5 @@
-// Package terminal runs a full-screen program and gives the terminal back,
-// even one that has stopped reading or is gone.
+// Package terminal runs a full-screen program and restores the terminal, without hanging
+// on one that has stopped reading or is gone.
 package terminal
 
 import (
