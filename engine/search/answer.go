@@ -35,8 +35,8 @@ func (s *searcher) update() {
 	}
 }
 
-func (s *searcher) describe(p plan) string {
-	value, hold, pass, fail := p.value, p.within == 0, s.pass, s.fail
+func (s *searcher) describe(p nextTrial) string {
+	value, hold, pass, fail := p.value, p.maxNoise == 0, s.pass, s.fail
 	text := "Trying " + s.amount(value)
 	switch {
 	case hold && fail != nil && value >= fail.Value:

@@ -20,7 +20,7 @@ func (s *searcher) begin() {
 	s.ceiling = s.highest()
 	for s.measureUnloaded() && s.By == engine.Rate && s.base.Rate > 1 {
 		s.base.Rate = max(s.base.Rate/4, 1)
-		s.ease(s.base.Rate / 10)
+		s.setLight(s.base.Rate / 10)
 	}
 	if s.checkStreams(); s.err != nil {
 		return
@@ -39,9 +39,9 @@ func (s *searcher) measureUnloaded() (climbs bool) {
 	if len(s.Objective) == 0 {
 		samples = 24
 	}
-	s.ease(s.base.Get(s.By))
+	s.setLight(s.base.Get(s.By))
 	start := s.latest
-	s.idle(s.journeyLength()) // every request of a journey should have a part in it
+	s.idle(s.journeyLength()) // so that the sample has every request of a journey
 	s.sample(samples / 2)
 	middle := s.latest
 	s.sample(samples / 2)

@@ -33,9 +33,9 @@ func (s *searcher) blame(t *trial) Limit {
 	case limit.Kind != NoLimit:
 		return limit
 	case fails(service), step.Unopened > 0:
-		return cmp.Or(w.starved(), target)
+		return cmp.Or(w.sharesBusyMachine(), target)
 	}
-	return cmp.Or(w.knob(), w.starved(), target)
+	return cmp.Or(w.knob(), w.sharesBusyMachine(), target)
 }
 
 // lateFor blames this machine if figures would have met an objective without its

@@ -10,18 +10,19 @@ import (
 type bracket struct {
 	failures []*trial // that no later pass has overruled, lowest first
 	fail     *trial   // the first of them
-	// shortest is how long a probe must last to count, since failures have taken time to show.
+	// shortest is how long a probe must last to count: longer than any failure took to begin.
 	shortest time.Duration
 
-	// These are the highest passes under every failure: one to search on from, a hold, and a
-	// hold at a safe load.
-	pass, held, answer *trial
+	// Each of these is the highest of its kind under every failure.
+	pass   *trial // a pass to search on from
+	held   *trial // a hold that passed
+	answer *trial // a hold that passed at a safe load
 
-	overload *trial  // the latest, overruled or not
-	steady   float64 // see steadyRate
-	top      float64 // see steadyLoad
-	safe     float64 // see safeLoad
-	constant *constantMiss
+	overload   *trial // the latest, overruled or not
+	steadyRate float64
+	steadyLoad float64 // see loadAtSteadyRate
+	safe       float64 // see safeLoad
+	constant   *constantMiss
 }
 
 // review works the bracket out afresh, since a late outcome can turn a pass into a failure.
@@ -31,7 +32,7 @@ func (s *searcher) review() {
 			s.rejudge(t)
 		}
 	}
-	s.bracket = bracket{steady: steadyRate(s.trials)}
+	s.bracket = bracket{steadyRate: steadyRate(s.trials)}
 	for i, t := range s.trials {
 		if t.overloaded() {
 			s.overload = t
@@ -46,8 +47,8 @@ func (s *searcher) review() {
 		s.fail = s.failures[0]
 	}
 	s.held = s.highestPass(func(t *trial) bool { return t.hold })
-	s.top = s.steadyLoad()
-	s.pass = s.highestPass(func(t *trial) bool { return t.Value <= s.top && !s.mayBeLuck(t) })
+	s.steadyLoad = s.loadAtSteadyRate()
+	s.pass = s.highestPass(func(t *trial) bool { return t.Value <= s.steadyLoad && !s.mayBeLuck(t) })
 	s.safe = s.safeLoad()
 	if s.constant = s.constantMiss(); s.constant == nil {
 		s.answer = s.highestPass(func(t *trial) bool { return t.hold && t.unsampled == "" && t.Value <= s.safe })
@@ -61,7 +62,7 @@ func (t *trial) overruledBy(later *trial) bool {
 	return later.Outcome == Pass && (later.Value == t.Value || later.Value > t.Value && later.hold)
 }
 
-func (s *searcher) counts(t *trial) bool { return t.hold || t.length >= s.shortest }
+func (s *searcher) longEnough(t *trial) bool { return t.hold || t.length >= s.shortest }
 
 // isUnder reports whether a trial passed under every failure.
 func (s *searcher) isUnder(t *trial) bool {
@@ -77,26 +78,27 @@ func (s *searcher) highestPass(wanted func(*trial) bool) (pass *trial) {
 	return pass
 }
 
-// safeLoad returns the highest load that a pass vouches for. It is lower by the noise again if a
+// safeLoad returns the highest load that passed, less its noise. The noise is taken off twice if a
 // trial at about that load has failed, or was a hold with over half of the misses allowed.
 func (s *searcher) safeLoad() (safe float64) {
 	noise := 0.0
 	for _, t := range s.trials {
-		if value := s.vouched(s.unborrowed(t), t.noise); s.isUnder(t) && s.counts(t) && value > safe {
+		if value := s.lessNoise(s.sustainable(t), t.noise); s.isUnder(t) && s.longEnough(t) && value > safe {
 			safe, noise = value, t.noise
 		}
 	}
 	for _, t := range s.trials {
 		failed, narrow := t.Outcome == Fail && t.Value*(1-noise) <= safe, t.hold && t.missed > t.allowed/2 && t.Value <= safe
 		if t.Value > safe*(1-2*noise) && (failed || narrow) {
-			return s.vouched(safe, noise)
+			return s.lessNoise(safe, noise)
 		}
 	}
 	return safe
 }
 
-// vouched returns the load that a pass shows to be safe. Under a failure, it may have been luck.
-func (s *searcher) vouched(value, noise float64) float64 {
+// lessNoise lowers a load that passed by what chance may have added. While nothing has failed,
+// the knee is not near and the load stays as it is.
+func (s *searcher) lessNoise(value, noise float64) float64 {
 	if s.fail == nil {
 		return value
 	}

@@ -22,11 +22,11 @@ func (s *searcher) constantMiss() *constantMiss {
 	if fail == nil || fail.missed == 0 {
 		return nil
 	}
-	// It takes a miss at a load too low to blame, or a hold below it that may have been lucky.
+	// There must be a miss at a load too low to have caused it, or a hold that may have passed by chance.
 	if s.held == nil && !slices.ContainsFunc(s.trials, func(t *trial) bool { return s.isLow(t) && t.missed > 0 }) {
 		return nil
 	}
-	// Far above it, an overload may add misses of its own.
+	// Only trials up to the first failure at twice the load count: beyond, overload adds misses of its own.
 	at := slices.IndexFunc(s.failures, func(t *trial) bool { return t.Value >= 2*fail.Value })
 	if at < 0 {
 		return nil
@@ -35,7 +35,7 @@ func (s *searcher) constantMiss() *constantMiss {
 	var counts []count
 	var total count
 	for _, t := range s.trials {
-		if t.Value <= s.failures[at].Value && (t.Outcome == Fail || s.counts(t)) {
+		if t.Value <= s.failures[at].Value && (t.Outcome == Fail || s.longEnough(t)) {
 			missed, samples := s.missesIn(t)
 			counts, total = append(counts, count{missed, samples}), count{total.missed + missed, total.samples + samples}
 		}
@@ -58,8 +58,8 @@ func (s *searcher) missesIn(t *trial) (missed, samples float64) {
 	return missed, samples
 }
 
-// mayBeLuck reports whether a probe has too few samples to differ from a failure by errors,
-// which need not come from the load as long as the target has never been overloaded.
+// mayBeLuck reports whether a probe has too few samples to show that its error share is lower than
+// the failure's. Until the target has been overloaded, those errors may have nothing to do with load.
 func (s *searcher) mayBeLuck(t *trial) bool {
 	if s.fail == nil || s.overload != nil || t.hold || s.fail.missed == 0 || !s.fail.tightest.Metric.isShare() {
 		return false

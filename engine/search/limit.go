@@ -43,14 +43,14 @@ func Diagnose(before, after engine.Snapshot, target int) Limit {
 		return w.target()
 	case closed && w.paced.Throttled*10 > w.paced.Requests.Due && w.atCeiling():
 		return Limit{Kind: CeilingLimit, Text: "Limited by --max-rate: these users would send more; raise it, or use fewer."}
-	case w.now.Actual.Doing.LoggedOut > 0 && w.then.Actual.Doing.LoggedOut > 0 && (closed || w.short()):
+	case w.now.Actual.Doing.LoggedOut > 0 && w.then.Actual.Doing.LoggedOut > 0 && (closed || w.underRate()):
 		return targetLimit(units.Count(w.now.Actual.Doing.LoggedOut) + " of " + units.Count(w.now.Actual.Users) + " users cannot log in")
 	case closed && w.outOfCPU().Kind != NoLimit:
 		return w.outOfCPU()
 	case closed && w.queued():
 		return cmp.Or(w.knob(), w.target())
-	case !closed && w.short():
-		return cmp.Or(w.silentAgent(), w.outOfCPU(), w.late(), w.knob(), w.starved(), w.target())
+	case !closed && w.underRate():
+		return cmp.Or(w.silentAgent(), w.outOfCPU(), w.late(), w.knob(), w.sharesBusyMachine(), w.target())
 	case dialsFail, w.errorsGrew():
 		return w.target()
 	case closed:

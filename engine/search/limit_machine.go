@@ -69,10 +69,9 @@ func (w window) late() Limit {
 	return lateLimit(lateness)
 }
 
-// starved blames this machine when it keeps knee waiting for a core and the target
-// runs on it too. The target then waits as well, by more than knee can see. That
-// hardly slows one whose quickest reply takes ten times as long.
-func (w window) starved() Limit {
+// sharesBusyMachine blames this machine when it keeps knee waiting for a core and the target
+// runs on it too, and so presumably waits as well. It ignores a wait of under a tenth of the quickest reply.
+func (w window) sharesBusyMachine() Limit {
 	lateness := w.lateness(95)
 	if lateness < max(5*time.Millisecond, w.now.Total.Service.Min()/10) || !w.now.Local {
 		return Limit{}

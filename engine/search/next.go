@@ -12,68 +12,74 @@ import (
 const (
 	// precision is how close the search brings a pass and a failure, where noise allows.
 	precision = 0.045
-	// rough lets a probe pass whatever its noise.
-	rough = 1
+	// anyNoise lets a probe pass whatever its noise.
+	anyNoise = 1
 	// usualMargin is how far above the answer the knee may lie without a word about it.
 	usualMargin = 0.10
 )
 
-// A plan is the next trial. Its value is 0 when there is none.
-type plan struct {
+// A nextTrial is the load to try next. Its value is 0 when the search is over.
+type nextTrial struct {
 	value float64
-	// within is the noise at which the trial may end as a pass, so probes lengthen as the
+	// maxNoise is the noise at which the trial may end as a pass, so probes lengthen as the
 	// bracket narrows. 0 makes it a hold.
-	within float64
+	maxNoise float64
 }
 
 // next doubles the load until one fails, narrows the gap, makes sure of the failure, and holds a safe load.
-func (s *searcher) next() plan {
+func (s *searcher) next() nextTrial {
 	fail, pass := s.fail, s.pass
 	switch {
 	case fail == nil && pass == nil:
-		return plan{s.start(), rough}
+		return nextTrial{s.start(), anyNoise}
 	case fail == nil && s.above(pass) > pass.Value:
-		return plan{s.above(pass), rough}
+		return nextTrial{s.above(pass), anyNoise}
 	case fail == nil && !pass.hold:
-		return plan{value: pass.Value}
+		return nextTrial{value: pass.Value}
 	case fail == nil, fail.Value <= s.floor(), s.constant != nil, s.held != nil && s.held.unsampled != "":
-		return plan{}
-	case len(s.failures) == 1 && fail == s.trials[len(s.trials)-1] && !fail.overloaded() && fail.within == rough:
-		return plan{fail.Value, 0.99 * rough} // one stall would otherwise cost a whole search below it
+		return nextTrial{}
+	case s.mayBeStall():
+		return nextTrial{fail.Value, anyNoise}
 	case pass == nil && s.By == engine.Rate && lowRate < fail.Value && fail.Value < 8*lowRate:
-		return plan{s.round(min(lowRate, s.top)), rough} // low enough to show errors that load does not cause, and soon
+		return nextTrial{s.round(min(lowRate, s.steadyLoad)), anyNoise} // low enough to show errors that load does not cause, and soon
 	case pass == nil:
-		return plan{max(s.round(min(fail.Value/4, s.top)), s.floor()), rough}
+		return nextTrial{max(s.round(min(fail.Value/4, s.steadyLoad)), s.floor()), anyNoise}
 	}
 	gap := precision
 	if pass.hold {
 		gap = max(gap, pass.noise)
 	}
-	if middle := s.round(min(math.Sqrt(pass.Value*fail.Value), s.top*(1-leastNoise))); middle > pass.Value*math.Sqrt(1+gap) && middle < fail.Value {
-		return plan{middle, max(middle/pass.Value-1, precision)}
+	if middle := s.round(min(math.Sqrt(pass.Value*fail.Value), s.steadyLoad*(1-leastNoise))); middle > pass.Value*math.Sqrt(1+gap) && middle < fail.Value {
+		return nextTrial{middle, max(middle/pass.Value-1, precision)}
 	}
-	if !s.counts(pass) || !pass.hold && min(pass.noise, pass.within) > precision {
-		return plan{pass.Value, precision}
+	if !s.longEnough(pass) || !pass.hold && min(pass.noise, pass.maxNoise) > precision {
+		return nextTrial{pass.Value, precision}
 	}
 	aim := s.safe
 	if o := s.overload; o != nil && o.collapsed && !slices.ContainsFunc(s.trials, func(t *trial) bool { return t.hold && t.Step > o.Step }) {
-		aim = s.vouched(pass.Value, pass.noise) // the hold will show whether it collapsed, or the pass was borrowed
+		aim = s.lessNoise(pass.Value, pass.noise) // a hold shows whether the pass came from an allowance
 	}
 	if near := s.justAbove(aim); near > 0 {
-		return plan{value: near}
+		return nextTrial{value: near}
 	}
 	if s.answer == nil || s.answer.Value < aim*(1-pass.noise/2) && s.answer.Value*(1+usualMargin) < s.bound() {
-		return plan{value: aim}
+		return nextTrial{value: aim}
 	}
-	return plan{}
+	return nextTrial{}
+}
+
+// mayBeStall reports whether the only failure is the last trial, a quick probe that the target
+// kept up with. It is tried again, since a stall would otherwise cost a whole search below it.
+func (s *searcher) mayBeStall() bool {
+	return len(s.failures) == 1 && s.fail == s.trials[len(s.trials)-1] && !s.fail.overloaded() && s.fail.maxNoise == anyNoise
 }
 
 // justAbove returns the load to hold so that two failures lie close above an answer, or 0.
 func (s *searcher) justAbove(answer float64) float64 {
-	likelyToFail := min(s.pastNoise(), s.round(s.top*(1+precision)+s.unit()/2))
+	likelyToFail := min(s.pastNoise(), s.round(s.steadyLoad*(1+precision)+s.unit()/2))
 	near := min(max(s.round(answer*(0.99+usualMargin)-s.unit()/2), likelyToFail), s.ceiling)
 	// The probes' failures may share a cause that is gone, such as a cold start.
-	checked := slices.ContainsFunc(s.failures, func(t *trial) bool { return t.Value <= near && t.within == 0 })
+	checked := slices.ContainsFunc(s.failures, func(t *trial) bool { return t.Value <= near && t.maxNoise == 0 })
 	if checked && len(s.failures) > 1 && s.failures[1].Value <= near || s.blame(s.fail).Kind == KnobLimit {
 		return 0
 	}

@@ -143,7 +143,7 @@ func (o Objective) judge(operations []engine.Row, figures func(term) Figures) Ve
 	return verdict
 }
 
-// withImplied adds what goes without saying: that no operation mostly fails, and that
+// withImplied adds the terms that every objective implies: that no operation mostly fails, and that
 // most sessions stay connected and most deliveries arrive. An objective can allow each in
 // a term of its own.
 func (o Objective) withImplied(operations []engine.Row) Objective {

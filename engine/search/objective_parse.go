@@ -80,7 +80,7 @@ func (t term) parseLimit(text string) (float64, error) {
 	case t.Metric == throughput:
 		return units.ParseRate(text)
 	case t.Metric == droppedShare && strings.HasSuffix(text, "%"):
-		percent, err := units.ParseNumber(strings.TrimSuffix(text, "%")) // each may be dropped many times
+		percent, err := units.ParseNumber(strings.TrimSuffix(text, "%")) // may pass 100%, since a connection can be dropped again
 		return percent / 100, err
 	case t.Metric.isShare():
 		if bare && number != 0 {

@@ -15,9 +15,9 @@ const (
 	forever   = time.Duration(math.MaxInt64)
 
 	longestRecovery = time.Minute
-	// longestBlindRecovery bounds the wait when no load has passed yet, so that
+	// longestFirstRecovery bounds the wait when no load has passed yet, so that
 	// there is nothing to recover to.
-	longestBlindRecovery = 2 * time.Second
+	longestFirstRecovery = 2 * time.Second
 	// restTime is given to a target that has collapsed, since under a light load it looks
 	// well before it is.
 	restTime = 15 * time.Second
@@ -60,8 +60,8 @@ func (s *searcher) await(longest time.Duration, ready func() bool) bool {
 
 func (s *searcher) idle(d time.Duration) { s.await(d, func() bool { return false }) }
 
-// dwindle waits until a figure is 0, or has not fallen for a while.
-func (s *searcher) dwindle(patience time.Duration, figure func() int) {
+// awaitZero waits until a figure is 0, or has not fallen for a while.
+func (s *searcher) awaitZero(patience time.Duration, figure func() int) {
 	least, since := math.MaxInt, s.latest.Measured
 	s.await(forever, func() bool {
 		if now := figure(); now < least {
@@ -74,7 +74,7 @@ func (s *searcher) dwindle(patience time.Duration, figure func() int) {
 // set changes the load, and waits until the figures have reached the change.
 func (s *searcher) set(load engine.Load) {
 	if s.err == nil && s.By != engine.Rate && load.SpawnRate > 0 && load.Get(s.By) < s.latest.Load.Get(s.By) {
-		// Users who lingered at the spawn rate would fail a step that has no part in them.
+		// Retire the extra users at once: at the spawn rate they would overload the lighter step.
 		s.err = s.controller.SetLoad(load.With(engine.SpawnRate, 0))
 	}
 	if s.err == nil {
@@ -101,7 +101,7 @@ func (s *searcher) leadIn(load engine.Load) {
 	case s.By != engine.Rate && load.SpawnRate == 0 && load.Get(engine.Connections) > now.Get(engine.Connections) && !holdsStreams(s.latest.Targets[0]):
 		light = light.With(engine.Connections, load.Get(engine.Connections)).With(engine.Users, math.Ceil(load.Get(engine.Users)/4))
 		s.connect(light.With(engine.Rate, load.Rate/4))
-		s.absorb()
+		s.awaitSettled()
 	case load.Rate > now.Rate && slices.ContainsFunc(s.latest.Targets, func(t engine.TargetSnapshot) bool { return t.HasLogin && t.Actual.Growing }):
 		light.Rate, light.RateAhead = min(now.Rate, load.Rate/4), load.Rate
 		s.connect(light)
@@ -118,7 +118,7 @@ func (s *searcher) connect(load engine.Load) {
 	if load.SpawnRate > 0 {
 		patience += seconds(1 / load.SpawnRate)
 	}
-	s.dwindle(patience, func() (missing int) {
+	s.awaitZero(patience, func() (missing int) {
 		for _, t := range s.latest.Targets {
 			if !t.Actual.Growing {
 				missing += max(int(load.Get(engine.Connections))*t.Actual.Primaries-t.Actual.Connections-t.Actual.Dialing, 0)
@@ -129,13 +129,13 @@ func (s *searcher) connect(load engine.Load) {
 		return missing
 	})
 	if rush {
-		s.absorb()
+		s.awaitSettled()
 	}
 }
 
-// absorb waits while the target works off what connections or logins cost it. Latency that
-// has stopped falling is the load's own.
-func (s *searcher) absorb() {
+// awaitSettled waits while the target works off what connections or logins cost it. Once latency
+// has stopped falling for a second, what is left is due to the load.
+func (s *searcher) awaitSettled() {
 	lowest := stats.Never
 	for fell := s.latest.Measured; s.err == nil && s.latest.Measured-fell < time.Second; {
 		before, slowest := s.latest, time.Duration(0)
@@ -156,7 +156,7 @@ func (s *searcher) journeyLength() (longest time.Duration) {
 	for _, t := range s.latest.Targets {
 		for _, j := range t.Journeys {
 			if j.Share > 0 {
-				// Many pauses are seldom all at their longest, and few polls use all of their tries.
+				// The longest think times and polls seldom all coincide, so twice the mean is enough.
 				thinking := min(j.LongestThinking, 2*j.Thinking)
 				longest = max(longest, thinking+max(j.Stats.Service.Min(), time.Duration(j.End-j.First)*s.usualLatency()))
 			}
@@ -180,7 +180,7 @@ func (s *searcher) usualLatency() (latency time.Duration) {
 func (s *searcher) light() float64 {
 	value := s.base.Get(s.By) / 2
 	if s.pass != nil {
-		value = s.unborrowed(s.pass) / 4
+		value = s.sustainable(s.pass) / 4
 		if s.By != engine.Rate && s.base.SpawnRate > 0 {
 			value *= 3 // spawning them all again would take as long as the search so far
 		}
@@ -188,8 +188,8 @@ func (s *searcher) light() float64 {
 	return max(s.round(value), s.floor())
 }
 
-// ease sets a light load, and waits until what earlier steps sent has ended.
-func (s *searcher) ease(value float64) {
+// setLight sets a light load, and waits until what earlier steps sent has ended.
+func (s *searcher) setLight(value float64) {
 	s.set(s.base.With(s.By, value))
 	s.await(longestRecovery+s.journeyLength(), func() bool { return !s.earlierOpen() })
 }
@@ -208,7 +208,7 @@ func (s *searcher) recover() {
 	last := s.trials[len(s.trials)-1]
 	s.recovered = true
 	s.report("Waiting for the target to recover from " + s.amount(last.Value))
-	s.ease(s.light())
+	s.setLight(s.light())
 	for start := s.latest.Measured; s.err == nil; {
 		before := s.latest
 		s.sample(8)
@@ -218,7 +218,7 @@ func (s *searcher) recover() {
 			s.longestOutage = max(s.longestOutage, waited)
 		}
 		switch lightest := max(s.round(s.light()/10), s.floor()); {
-		case s.err != nil, s.pass == nil && waited >= longestBlindRecovery:
+		case s.err != nil, s.pass == nil && waited >= longestFirstRecovery:
 			return
 		case last.collapsed && s.latest.Measured-last.last.Measured < restTime:
 		case s.every(before, func(w window) bool { return s.healthy(w, waited) }):
@@ -242,12 +242,12 @@ func (s *searcher) sample(requests int64) {
 	s.await(longestRecovery/4, func() bool { return s.every(due, window.caughtUp) })
 }
 
-// healthy asks for the latency of before, in each operation. A target may also have grown
-// slower for good, as when it fills up, so after a while the objective is enough.
+// healthy reports whether each operation is about as quick as before the overload. A target may
+// also have grown slower for good, as when it fills up, so after a while the objective is enough.
 func (s *searcher) healthy(w window, waited time.Duration) bool {
 	allowed := 2 * s.usualLatency()
 	if waited > longestRecovery/6 {
-		allowed = max(allowed, cmp.Or(s.patience(), stats.Never/2))
+		allowed = max(allowed, cmp.Or(s.latencyLimit(), stats.Never/2))
 	}
 	for i, row := range w.now.Operations[:min(len(w.now.Operations), len(w.then.Operations))] {
 		median, _ := row.Stats.Since(w.then.Operations[i].Stats).Percentile(50)

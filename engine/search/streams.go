@@ -39,7 +39,7 @@ func (s *searcher) checkStreams() {
 		}
 	}
 	needsEnd := len(s.Objective) == 0 || slices.ContainsFunc(s.Objective, func(t term) bool { return t.Metric.isLatency() && t.Operation == "" })
-	if needsEnd && !s.await(s.patience(), func() bool { return !slices.ContainsFunc(s.latest.Targets, holdsStreams) }) {
+	if needsEnd && !s.await(s.latencyLimit(), func() bool { return !slices.ContainsFunc(s.latest.Targets, holdsStreams) }) {
 		s.err = cmp.Or(s.err, errNoLatency)
 	}
 }

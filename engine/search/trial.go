@@ -12,17 +12,17 @@ import (
 const (
 	shortestProbe, longestRoughProbe = 600 * time.Millisecond, 3 * time.Second
 	shortestHold, longestHold        = 25 * time.Second, time.Minute
-	// unboundedHold is for an answer with no overload behind it, which would have used up
-	// an allowance for bursts.
+	// unboundedHold is the hold while nothing has failed. It is longer, because no overload
+	// has used up an allowance for bursts.
 	unboundedHold = 40 * time.Second
 	// holdMisses is how many misses the objective should allow in a hold's samples.
 	holdMisses = 10
-	// A failure ends early once it has more misses than so long a step would be allowed.
-	forgivingTime = 15 * time.Second
-	// telltaleMisses fail a probe while no load has passed, so that failures which have
+	// A failing trial ends early once it has more misses than one of this length is allowed.
+	nominalTrial = 15 * time.Second
+	// earlyMisses fail a probe while no load has passed, so that failures which have
 	// nothing to do with load are soon seen at several loads.
-	telltaleMisses = 3
-	// An overload goes on for so long, or so many replies, to show what the target then serves.
+	earlyMisses = 3
+	// A failing trial goes on for a second and 200 replies, or five seconds, to measure the steady rate.
 	shortestOverload, longestOverload = time.Second, 5 * time.Second
 	overloadReplies                   = 200
 
@@ -33,17 +33,17 @@ const (
 // when to stop; the verdict is the step's own.
 type trial struct {
 	Trial
-	within      float64 // as planned
+	maxNoise    float64 // as in nextTrial
 	first, last engine.Snapshot
 	length      time.Duration
 	passedFor   time.Duration // before it began to fail for good
 	hold        bool          // it lasted as long as an answer must
 	open        bool          // some of its requests have yet to end
 
-	offered float64       // requests a second that fell due
-	latency time.Duration // the slowest target's median
-	noise   float64       // see noiseOf
-	keptUp  float64       // successes a second from the overload before it to its end
+	offered   float64       // requests a second that fell due
+	latency   time.Duration // the slowest target's median
+	noise     float64       // see noiseOf
+	sustained float64       // successes a second from the overload before it to its end
 	// Of its samples, missed count against the objective's tightest term, which allows some.
 	tightest                 term
 	samples, missed, allowed float64
@@ -56,13 +56,13 @@ type trial struct {
 func (t *trial) overloaded() bool { return t.served > 0 }
 
 // try keeps up a load until it has passed or failed, and records that.
-func (s *searcher) try(p plan) {
+func (s *searcher) try(p nextTrial) {
 	s.report(s.describe(p))
 	load := s.base.With(s.By, p.value)
 	s.leadIn(load)
 	load.Purpose = engine.Trial
 	s.set(load)
-	t := &trial{Trial: Trial{Value: p.value, Step: s.latest.Targets[0].LastStep().ID}, within: p.within, first: s.latest}
+	t := &trial{Trial: Trial{Value: p.value, Step: s.latest.Targets[0].LastStep().ID}, maxNoise: p.maxNoise, first: s.latest}
 	if !s.measure(t) {
 		return
 	}
@@ -73,7 +73,7 @@ func (s *searcher) try(p plan) {
 		s.rejudge(t)
 		return t.Outcome != Undecided || !t.open
 	}
-	if !s.await(max(s.patience(), 2*s.usualLatency(), time.Second)+s.journeyLength()+pollEvery, decided) {
+	if !s.await(max(s.latencyLimit(), 2*s.usualLatency(), time.Second)+s.journeyLength()+pollEvery, decided) {
 		s.report("Waiting for the last requests at " + s.amount(p.value) + " to end")
 		s.set(s.base.With(s.By, min(s.light(), p.value)))
 	}
@@ -85,7 +85,7 @@ func (s *searcher) try(p plan) {
 // measure watches a trial's step until it is time to end it. It returns false if a pause,
 // a lost agent or the end of the search spoiled the step.
 func (s *searcher) measure(t *trial) bool {
-	// The longer a step has lasted, the less a moment more can change.
+	// A long step changes slowly, so it is polled less often.
 	for onset := s.latest; s.poll(max(pollEvery, t.length/20)) && s.latest.Targets[0].LastStep().ID == t.Step; {
 		failed := t.Outcome == Fail
 		s.rejudge(t)
@@ -99,25 +99,25 @@ func (s *searcher) measure(t *trial) bool {
 			failing := between(onset, s.latest, t.Target)
 			replies := failing.paced.Replies
 			shown := failing.span >= longestOverload || failing.span >= shortestOverload && (replies >= overloadReplies || replies == 0)
-			if shown && (t.hold || s.hopeless(t, failing)) {
+			if shown && (t.hold || s.cannotPass(t, failing)) {
 				s.noteOverload(t, failing)
 				return true
 			}
 			continue
 		}
-		// Until users of a closed loop are answered what they asked before, the step knows nothing of them.
-		stuck := s.base.WantedRate() == 0 && s.earlierOpen() && t.length < forgivingTime
-		if t.hold && !s.outlasting(t) || !t.hold && t.length >= probe && t.noise <= t.within && !stuck && !s.mayBeLuck(t) {
+		// In a closed loop, users who still wait for a reply from an earlier step are missing from this one.
+		stuck := s.base.WantedRate() == 0 && s.earlierOpen() && t.length < nominalTrial
+		if t.hold && !s.drainsAllowance(t) || !t.hold && t.length >= probe && t.noise <= t.maxNoise && !stuck && !s.mayBeLuck(t) {
 			successes, span := s.sinceOverload()
-			t.keptUp = successes / span
+			t.sustained = successes / span
 			return true
 		}
 	}
 	return false
 }
 
-// lengths returns how long a probe and a hold last at the current load. They bring samples
-// beyond the objective's percentiles, and outlast replies and thinking.
+// lengths returns how long a probe and a hold last at the current load: long enough for samples
+// beyond the objective's percentiles, and longer than a reply and a think time.
 func (s *searcher) lengths() (probe, hold time.Duration) {
 	var forOneMiss time.Duration
 	for _, target := range s.latest.Targets {
@@ -142,22 +142,22 @@ func (s *searcher) lengths() (probe, hold time.Duration) {
 	return probe, hold
 }
 
-// hopeless reports whether a trial that is failing could not pass by going on: it has too
+// cannotPass reports whether a trial that is failing could not pass by going on: it has too
 // many misses for that, or has failed in another way for half of its time.
-func (s *searcher) hopeless(t *trial, failing window) bool {
+func (s *searcher) cannotPass(t *trial, failing window) bool {
 	lasting := failing.span >= max(2*shortestOverload, t.length/2)
 	if t.missed <= t.allowed || lasting && shortfall(failing.now.LastStep()) > 0 {
 		return lasting
 	}
-	planned := max(forgivingTime, 5*s.usualLatency()).Seconds() / t.length.Seconds()
-	return t.allowed == 0 || t.missed > max(t.allowed*planned, t.allowed+3*math.Sqrt(t.allowed)+2) || t.missed >= telltaleMisses && s.pass == nil
+	planned := max(nominalTrial, 5*s.usualLatency()).Seconds() / t.length.Seconds()
+	return t.allowed == 0 || t.missed > max(t.allowed*planned, t.allowed+3*math.Sqrt(t.allowed)+2) || t.missed >= earlyMisses && s.pass == nil
 }
 
 // noteOverload keeps what the target served while it failed a trial.
 func (s *searcher) noteOverload(t *trial, w window) {
 	weak := s.pass != nil && w.rate() < 0.9*s.pass.Throughput
-	t.collapsed = weak && w.gained.Latency.Percentile(90) > max(3*s.unloaded[t.Target].Percentile(90)+time.Millisecond, s.patience()/4)
-	// A closed loop that is not refused asks only for what it is served.
+	t.collapsed = weak && w.gained.Latency.Percentile(90) > max(3*s.unloaded[t.Target].Percentile(90)+time.Millisecond, s.latencyLimit()/4)
+	// A closed loop slows down with its target, so it shows a shortfall only through refusals.
 	refused := w.paced.Requests.Failed > w.paced.Replies/100
 	if rate := w.servedRate(); rate > 0 && (refused || s.base.WantedRate() > 0) {
 		t.served = rate
@@ -200,14 +200,14 @@ func (t *trial) count(objective Objective, step engine.Step) {
 }
 
 // noiseOf returns the share of its load by which chance may have put a pass above the knee.
-// A queue's swings grow as the root of the requests. A step had none if its requests came
-// evenly, none missed, and their latency hardly varied.
+// A queue's length varies as the square root of the requests, so the share falls as one over that.
+// It is least if requests came evenly, none missed, and their latency hardly varied.
 func (s *searcher) noiseOf(t *trial, step engine.Step) float64 {
 	swings, latency := 3.0, step.Settled.Latency
 	switch spread := latency.Percentile(99) - latency.Min(); {
 	case step.Load.Poisson:
 		swings *= math.Sqrt2
-	case t.missed == 0 && spread <= min(step.Duration/250, cmp.Or(s.patience(), forever)/4):
+	case t.missed == 0 && spread <= min(step.Duration/250, cmp.Or(s.latencyLimit(), forever)/4):
 		swings = 0
 	}
 	return min(max(swings/math.Sqrt(t.samples+1), leastNoise), mostNoise)
@@ -217,8 +217,8 @@ func (s *searcher) openTrials() bool {
 	return slices.ContainsFunc(s.trials, func(t *trial) bool { return t.open })
 }
 
-// patience is the longest latency that the objective names.
-func (s *searcher) patience() (longest time.Duration) {
+// latencyLimit is the longest latency that the objective names.
+func (s *searcher) latencyLimit() (longest time.Duration) {
 	for _, t := range s.result.Objective {
 		if t.Metric.isLatency() {
 			longest = max(longest, seconds(t.Limit))

@@ -20,7 +20,7 @@ type window struct {
 	then, now     engine.TargetSnapshot
 	span          time.Duration
 	gained        stats.Stats
-	paced         stats.Stats // gained, in what the pace counts
+	paced         stats.Stats // gained, counted in journeys if there are any
 }
 
 func between(before, after engine.Snapshot, target int) window {
@@ -39,7 +39,7 @@ func between(before, after engine.Snapshot, target int) window {
 func (w window) rate() float64 { return float64(w.paced.Replies) / w.span.Seconds() }
 
 // servedRate returns the rate of the whole mix at which the operations that fell short would
-// just have been served, or 0 if none did. The others would grow with an overload, and hide it.
+// just have been served, or 0 if none did. The total would not do: quick operations keep raising it.
 func (w window) servedRate() (rate float64) {
 	then, now := w.then.Operations, w.now.Operations
 	if w.now.Journeys != nil {
@@ -70,9 +70,9 @@ func (w window) wanted() float64 {
 	return w.after.Load.WantedRate()
 }
 
-// short reports whether the target answered fewer requests than were wanted. No reply
-// can come in a step's first moments, and before the run's first nobody knows how long those are.
-func (w window) short() bool {
+// underRate reports whether the target answered fewer requests than were wanted. It allows for
+// the service time at the start of a step, and is false until the run's first outcome shows that time.
+func (w window) underRate() bool {
 	total, span := w.now.Total, w.span
 	if total.Requests.OK+total.Requests.Errors()+total.Waited == 0 && total.Requests.Due > 0 {
 		return false
