@@ -405,6 +405,13 @@ func TestASlowTargetGetsItsThroughputHoweverTheRunEnds(t *testing.T) {
 		})
 	}
 	onShards(t, func(r *rig) {
+		r.start(engine.Config{Load: load(knobs{engine.Rate: 10, engine.Connections: 48}), Requests: 100}, sim.Constant(3*time.Second))
+		time.Sleep(1950 * ms)
+		r.set(engine.Connections, 64)
+		time.Sleep(time.Minute)
+		near(r, "throughput over two steps", r.target().Throughput(), 10)
+	})
+	onShards(t, func(r *rig) {
 		queue := sim.Queue(1, func() time.Duration { return 100 * ms })
 		config := engine.Config{Load: load(knobs{engine.Rate: 20, engine.Connections: 160}), Requests: 150}
 		near(r, "throughput with a backlog", r.run(config, queue).Throughput(), 10)

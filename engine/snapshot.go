@@ -98,16 +98,14 @@ type TargetSnapshot struct {
 // Throughput is that of the whole run.
 func (t TargetSnapshot) Throughput() float64 {
 	step, span := t.LastStep(), t.Measured
-	if len(t.Steps) != 1 {
-		return throughputOf(t.Total, t.Operations, span, step)
-	}
 	if wanted := step.Load.WantedRate(); t.Spent && wanted > 0 {
 		// The measured time includes the wait for the last reply, so subtract the least latency.
-		schedule := time.Duration(float64(t.Total.Requests.Due) / wanted * float64(time.Second))
+		schedule := step.Start + time.Duration(float64(step.Stats.Requests.Due)/wanted*float64(time.Second))
 		span = min(span, max(span-t.Total.Latency.Min(), schedule))
 	}
 	counted := throughputOf(t.Total, t.Operations, span, step)
-	if t.Total.Growth(span) > 0 { // the users' first rounds were quicker than the rest
+	// Little's law needs one number of users, and rounds of a steady length.
+	if len(t.Steps) != 1 || t.Total.Growth(span) > 0 {
 		return counted
 	}
 	step.Settled, step.Duration, step.Settling = t.Total, span, 0
