@@ -222,7 +222,13 @@ func (t *turns) SetLoad(load engine.Load) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	err := load.Validate(t.config.MaxRate)
-	if t.active && !t.resting {
+	// A change that the waiting target refuses would otherwise end the run at its next turn.
+	for _, workload := range t.config.Workloads {
+		if change := workload.Describe().Change; err == nil && change != nil && load.Changes != t.config.Load.Changes {
+			_, err = change(load.Changes)
+		}
+	}
+	if err == nil && t.active && !t.resting {
 		err = t.runs[t.turn].SetLoad(load)
 	}
 	if err == nil {

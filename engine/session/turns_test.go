@@ -15,7 +15,7 @@ import (
 )
 
 // simulatedTurns runs each target for a second of warm-up and ten measured, at 100/s.
-func simulatedTurns(t *testing.T, a, b *sim.Server) engine.Controller {
+func simulatedTurns(t *testing.T, a, b protocol.Workload) engine.Controller {
 	t.Helper()
 	run, err := StartTurns(engine.Config{
 		Workloads: []protocol.Workload{a, b}, Load: engine.DefaultLoad().With(engine.Rate, 100),
@@ -150,6 +150,33 @@ func TestKnobCarriesOverToTheNextTurn(t *testing.T) {
 		time.Sleep(time.Minute)
 		if got := run.Snapshot().Targets[1].Total.Requests.OK; got != 70 {
 			t.Errorf("the second target answered %d requests", got)
+		}
+	})
+}
+
+// resizable is a target whose payload can have up to most bytes.
+type resizable struct {
+	*sim.Server
+	most int
+}
+
+func (r resizable) Describe() protocol.Description {
+	about := r.Server.Describe()
+	about.Change = protocol.Resizing(1, r.most, func(int) {})
+	return about
+}
+
+func TestAChangeThatTheWaitingTargetRefusesIsRefusedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		run := simulatedTurns(t, resizable{sim.Constant(time.Millisecond), 1000}, resizable{sim.Constant(time.Millisecond), 10})
+		time.Sleep(5 * time.Second)
+		load := run.Snapshot().Load
+		if load.Changes = load.Changes.With("size", "100"); run.SetLoad(load) == nil {
+			t.Error("the size was accepted")
+		}
+		time.Sleep(time.Minute)
+		if last := run.Snapshot(); last.Failure != "" || last.Targets[1].Total.Requests.OK != 1000 {
+			t.Errorf("the second target answered %d requests: %s", last.Targets[1].Total.Requests.OK, last.Failure)
 		}
 	})
 }
