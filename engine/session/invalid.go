@@ -34,7 +34,12 @@ func (s *State) withholdLatency() {
 		measured.Total, measured.Steps = counts(measured.Total), slices.Clone(measured.Steps)
 		measured.Operations, measured.Statuses, measured.Endpoints = rows(measured.Operations), rows(measured.Statuses), rows(measured.Endpoints)
 		for j, step := range measured.Steps {
-			measured.Steps[j].Stats, measured.Steps[j].Settled, measured.Steps[j].Operations = counts(step.Stats), counts(step.Settled), nil
+			step.Stats, step.Settled, step.Operations, step.Journeys = counts(step.Stats), counts(step.Settled), nil, nil
+			measured.Steps[j] = step
+		}
+		measured.Journeys = slices.Clone(measured.Journeys)
+		for j, journey := range measured.Journeys {
+			measured.Journeys[j].Stats = counts(journey.Stats)
 		}
 		for j := range history {
 			history[j].Latency = stats.Summary{}
