@@ -178,10 +178,7 @@ func (r *Record) follow(t engine.TargetSnapshot, load engine.Load, observed time
 			r.enter(step.ID, step.Load, step.Start, step.Start)
 			// On the way to the step, journeys with pauses had yet to reach their later requests.
 			if l := r.levels[len(r.levels)-1]; step.Thinking > 0 {
-				l.figures, l.details, l.from = nil, nil, max(l.from, step.Start-settling)
-			}
-			if step.Thinking > 0 { // before it, the journeys had yet to reach their later requests
-				*r.levels[len(r.levels)-1] = level{step: step.ID, load: r.levels[len(r.levels)-1].load, from: step.Start - settling}
+				*l = level{step: step.ID, load: l.load, from: step.Start - settling}
 			}
 		} else if step.Load.Rate > 0 {
 			r.enter(0, step.Load, step.Start, step.Start)
