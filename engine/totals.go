@@ -120,6 +120,7 @@ func (a *targetTotals) unreachable() (cause string, ok bool) {
 	all.Add(a.warmup.counts)
 	all.Add(a.counted.counts)
 	delete(all.Errors, protocol.CauseUnsent)
+	delete(all.Errors, protocol.CauseNoUser)
 	return a.about.URL + ": " + causes(all)[0].Text, true
 }
 
