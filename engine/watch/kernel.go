@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math/big"
 	"math/bits"
+	"os"
 	"path"
 	"runtime"
 	"strconv"
@@ -158,6 +159,12 @@ func (k *kernelFigures) stat(pid int32) (ofChildren, majorFaults float64) {
 	text := k.text("proc/%d/stat", pid)
 	words := strings.Fields(text[strings.LastIndex(text, ")")+1:])
 	return (number(words, 13) + number(words, 14)) / ticksPerSecond, number(words, 9)
+}
+
+// sharedMemory returns the resident bytes of a process's mapped files and shared memory. The exact
+// share, PSS, would walk the process's page tables under its lock, and so slow the target.
+func (k *kernelFigures) sharedMemory(pid int32) float64 {
+	return number(strings.Fields(k.text("proc/%d/statm", pid)), 2) * float64(os.Getpagesize())
 }
 
 func (k *kernelFigures) sample(pids []int32, threadCount int, faults float64, now time.Time) (readings []stats.Reading) {

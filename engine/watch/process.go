@@ -91,7 +91,7 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 	failure, used, now := errNoProcess, map[int32]float64{}, time.Now()
 	ofEnded := map[int32]float64{}
 	var pids []int32
-	var faults float64
+	var faults, mostShared float64
 	for pid, parent := range t.parents {
 		p := &process.Process{Pid: pid}
 		count, countErr := p.NumThreadsWithContext(ctx)
@@ -114,9 +114,11 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 		if held.RSS > 0 { // a zombie is still listed, with no memory
 			pids = append(pids, pid)
 			threadCount.Value += float64(count)
-			resident.Value += float64(held.RSS)
+			shared := t.kernel.sharedMemory(pid)
+			resident.Value, mostShared = resident.Value+max(float64(held.RSS)-shared, 0), max(mostShared, shared)
 		}
 	}
+	resident.Value += mostShared // workers map the same program and buffers, as PostgreSQL's do
 	if len(pids) == 0 {
 		clear(t.parents)
 		return nil, failure

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -85,6 +86,23 @@ func TestAProcessIsWatchedWithItsChildren(t *testing.T) {
 		got, _ := source.sample(t.Context())
 		return find(got, threads).Value >= 2 && find(got, stats.CPU).Value >= 0.05
 	})
+}
+
+func TestMemoryThatProcessesShareCountsOnce(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells which memory is shared")
+	}
+	const sleepers = 40
+	shell := testrig.Start(t, exec.Command(testrig.Need(t, "sh", "a shell"), "-c", strings.Repeat("sleep 60 & ", sleepers)+"wait"))
+	var got []stats.Reading
+	testrig.Wait(t, "the children", func() bool {
+		got, _ = mustParse(t, fmt.Sprint(shell.PID())).sample(t.Context())
+		return find(got, threads).Value > sleepers
+	})
+	// Each has about 100 KB of its own, and over 1 MB of the C library.
+	if memory := find(got, stats.Memory).Value; memory <= 0 || memory > sleepers*200*float64(os.Getpagesize()) {
+		t.Errorf("they hold %.0f bytes", memory)
+	}
 }
 
 func TestNodeExporterIsAHost(t *testing.T) {
