@@ -11,6 +11,7 @@ import (
 	"math/bits"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine/driver/tlsio"
@@ -108,9 +109,24 @@ func (d *Dialer) TLSConfig(address string) *tls.Config {
 
 // Local reports whether the target is on this machine.
 func (d *Dialer) Local() bool {
-	local := func(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
-	proxy, _, _ := net.SplitHostPort(d.proxy.address)
-	return local(d.url.Hostname()) && (proxy == "" || local(proxy))
+	local := func(server Server) bool {
+		addresses := d.names.fixed(server.Host, server.First)
+		return addresses == nil && server.Host == "localhost" || slices.ContainsFunc(addresses, isOwn)
+	}
+	proxy, _ := parseServer(d.proxy.address)
+	return d.unixSocket != "" || slices.ContainsFunc(d.url.Servers, local) && (!d.proxy.Given() || local(proxy))
+}
+
+// isOwn reports whether an address is one of this machine's.
+func isOwn(address netip.Addr) bool {
+	if address.IsLoopback() {
+		return true
+	}
+	own, _ := net.InterfaceAddrs()
+	return slices.ContainsFunc(own, func(a net.Addr) bool {
+		prefix, _ := netip.ParsePrefix(a.String())
+		return prefix.Addr() == address
+	})
 }
 
 // Addresses is the value for protocol.Description. A name counts as one address.

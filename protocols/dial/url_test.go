@@ -2,6 +2,7 @@ package dial
 
 import (
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -95,5 +96,16 @@ func TestALocalTargetIsKnownByAnyFormOfItsURL(t *testing.T) {
 		if err != nil || (&Dialer{url: u}).Local() != want {
 			t.Errorf("%s: local should be %v (%v)", text, want, err)
 		}
+	}
+}
+
+func TestALocalTargetIsKnownByWhereItIsReached(t *testing.T) {
+	named, _ := ParseURL("http://localhost/", schemes)
+	other, _ := ParseURL("http://example.com/", schemes)
+	to := func(u *URL, address string) *Dialer {
+		return &Dialer{url: u, names: resolver{overrides: []hostOverride{{host: "*", addresses: []netip.Addr{netip.MustParseAddr(address)}}}}}
+	}
+	if !(&Dialer{url: other, unixSocket: "app.sock"}).Local() || !to(other, "127.0.0.1").Local() || to(named, "203.0.113.7").Local() {
+		t.Error("--unix-socket or --resolve was not heeded")
 	}
 }
