@@ -77,9 +77,7 @@ func (c *webClient) postNegotiate(ctx context.Context) (n negotiation, err error
 	defer finish(response)
 	if moved := c.movedTo(response); moved != nil {
 		if moved.Hostname() != c.address.Hostname() { // as in .NET and browsers, credentials stay with their host
-			c.token = nil
-			c.header.Del("Authorization")
-			c.header.Del("Cookie")
+			c.dropCredentials()
 		}
 		return negotiation{URL: moved.String()}, nil
 	}
@@ -126,12 +124,15 @@ func (c *webClient) follow(n negotiation) error {
 	if !httpguts.ValidHeaderFieldValue(n.AccessToken) {
 		return errors.New("negotiate: the access token holds a control character")
 	}
-	if n.AccessToken != "" {
-		c.token = func() string { return n.AccessToken }
-	}
 	next, err := c.address.Parse(n.URL)
 	if err != nil || next.Scheme != "http" && next.Scheme != "https" {
 		return errors.New("negotiate: redirected to something that is not an HTTP URL")
+	}
+	if c.address.Scheme == "https" && next.Scheme == "http" {
+		c.dropCredentials() // they were given for TLS, and would cross the network in the clear
+	}
+	if n.AccessToken != "" {
+		c.token = func() string { return n.AccessToken }
 	}
 	if next.Host != c.address.Host {
 		c.header.Del("Host")
@@ -139,6 +140,12 @@ func (c *webClient) follow(n negotiation) error {
 	next.Path = cmp.Or(next.Path, "/")
 	c.address = next
 	return nil
+}
+
+func (c *webClient) dropCredentials() {
+	c.token = nil
+	c.header.Del("Authorization")
+	c.header.Del("Cookie")
 }
 
 func (c *webClient) useConnection(n negotiation, s *settings) error {

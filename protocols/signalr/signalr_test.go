@@ -135,6 +135,21 @@ func TestRedirectsTokensAndCookies(t *testing.T) {
 	}
 }
 
+func TestCredentialsDoNotLeaveTLSAndOmittedHeadersAreNotSent(t *testing.T) {
+	plain := startFront(t, func(w http.ResponseWriter, r *http.Request, hub http.Handler) {
+		if sent := r.Header.Get("Authorization") + r.Header.Get("Cookie") + r.Header.Get("User-Agent"); sent != "" {
+			t.Errorf("%s got %s", r.URL, sent)
+		}
+		hub.ServeHTTP(w, r)
+	})
+	secure := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"url":"%s/hub"}`, strings.TrimPrefix(plain, "signalr+"))
+	}))
+	defer secure.Close()
+	w := loadtest.Workload(t, Protocol, "signalr+"+secure.URL, "insecure", "true", "bearer", "mine", "header", "Cookie: a=b", "header", "User-Agent:")
+	allOK(t, loadtest.Start(t, w, twelve).Wait(), 0)
+}
+
 func TestNegotiationsThatEndTheRun(t *testing.T) {
 	t.Parallel()
 	for want, answer := range map[string]string{

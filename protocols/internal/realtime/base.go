@@ -78,6 +78,7 @@ type Base struct {
 type header struct {
 	name  string
 	value template.Template
+	omit  bool
 }
 
 // Load checks the settings and reads their files.
@@ -127,9 +128,7 @@ func (b *Base) readHeaders(s *Settings, inputs option.Inputs) error {
 		if err != nil {
 			return fmt.Errorf("--header %s: %w", h.Name, err)
 		}
-		if b.Secrets = append(b.Secrets, h.Secrets()...); !h.Omit {
-			b.headers = append(b.headers, header{h.Name, value})
-		}
+		b.Secrets, b.headers = append(b.Secrets, h.Secrets()...), append(b.headers, header{h.Name, value, h.Omit})
 	}
 	return nil
 }
@@ -230,7 +229,9 @@ func (b *Base) Opening(v *Values) (*url.URL, http.Header, error) {
 	}
 	headers := make(http.Header, len(b.headers))
 	for _, h := range b.headers {
-		if value := v.Append(nil, &h.value); len(value) > 0 || !strings.EqualFold(h.name, "Cookie") {
+		if h.omit {
+			headers[http.CanonicalHeaderKey(h.name)] = nil // hides a default
+		} else if value := v.Append(nil, &h.value); len(value) > 0 || !strings.EqualFold(h.name, "Cookie") {
 			headers.Add(h.name, string(value))
 		}
 	}
