@@ -113,7 +113,7 @@ func (h *http1Codec) Closed(_ protocol.Conn, err error) {
 			w.resend(r)
 		}
 	case closedByTarget && !h.statusBegun && h.headBytes == 0 && h.crossedClose(err):
-		for r := h.conn.Oldest(); r != nil && r.Hops < maxCrossings && w.requestFor(r).idempotent(); r = h.conn.Oldest() {
+		for r := h.conn.Oldest(); r != nil && w.resends(r) < maxCrossings && w.requestFor(r).idempotent(); r = h.conn.Oldest() {
 			w.resend(r)
 		}
 	}
@@ -122,7 +122,7 @@ func (h *http1Codec) Closed(_ protocol.Conn, err error) {
 // timedOutIdle reports a 408 with which the target closed the connection before r arrived.
 func (h *http1Codec) timedOutIdle(r *protocol.Request) bool {
 	return h.closing && h.reply.status == nethttp.StatusRequestTimeout && !h.reply.expected &&
-		r.Hops < maxCrossings && h.idle.crossed(h.worker.shard.Now())
+		h.worker.resends(r) < maxCrossings && h.idle.crossed(h.worker.shard.Now())
 }
 
 // idempotent reports a request that does no harm if the target gets it twice.

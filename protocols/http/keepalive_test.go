@@ -70,3 +70,17 @@ func TestConnectionCloseIsObeyed(t *testing.T) {
 		}
 	})
 }
+
+func TestRedirectsDoNotUseUpTheResendsAfterAnIdleClose(t *testing.T) {
+	b := newBench(t, "http://h/", "location", "true").Send(1)
+	for i := range maxCrossings + 1 {
+		if b.Receive(sized(302, "", "Location: /next")); i == maxCrossings {
+			b.Run.At += 5 * time.Second
+		}
+		b.Reset()
+		b.SendAs(b.Resent[i])
+	}
+	if got := b.Outcome(); got != "resend" {
+		t.Errorf("got %q", got)
+	}
+}

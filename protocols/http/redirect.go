@@ -24,10 +24,7 @@ func isRedirect(status int) bool {
 
 // follow sends r on to the reply's location, or returns the cause for not doing so.
 func (w *worker) follow(p *reply, r *protocol.Request) (cause string) {
-	followed := 0
-	if last := w.redirects.Find(r); last != nil {
-		followed = last.count
-	}
+	followed := w.followed(r)
 	if followed >= w.maxRedirects || r.Hops >= maxHops {
 		return "too many redirects (see --max-redirs)"
 	}
@@ -60,6 +57,17 @@ func (w *worker) follow(p *reply, r *protocol.Request) (cause string) {
 	w.shard.Resend(r)
 	return ""
 }
+
+// followed returns the redirects that r has had.
+func (w *worker) followed(r *protocol.Request) int {
+	if last := w.redirects.Find(r); last != nil {
+		return last.count
+	}
+	return 0
+}
+
+// resends returns how often r has been sent again for another reason than a redirect.
+func (w *worker) resends(r *protocol.Request) int { return int(r.Hops) - w.followed(r) }
 
 func (q *request) scheme() string {
 	if q.secure {
