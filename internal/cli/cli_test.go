@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -145,5 +146,12 @@ func TestARunThatFailsAtItsStartHasNoSummary(t *testing.T) {
 		if got := needsSummary(c.last); got != c.want {
 			t.Errorf("%q after %v: %v", c.last.Snapshot.Failure, c.last.Snapshot.Measured, got)
 		}
+	}
+}
+
+func TestAMissedObjectiveDoesNotHideAFailure(t *testing.T) {
+	missed, failed := exitWith(statusMissed), errors.New("the run failed")
+	if got := statusOf(errors.Join(errors.Join(missed), failed)); got != statusFailed || statusOf(errors.Join(missed, missed)) != statusMissed {
+		t.Errorf("the status is %d", got)
 	}
 }

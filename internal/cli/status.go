@@ -48,14 +48,18 @@ func usageError(err error) error {
 	return exitError{statusUsage, err}
 }
 
-func statusOf(err error) int {
-	if exit, ok := errors.AsType[exitError](err); ok {
-		return exit.status
+// statusOf returns the highest status among joined errors, so that a missed objective cannot hide a failure.
+func statusOf(err error) (status int) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, part := range joined.Unwrap() {
+			status = max(status, statusOf(part))
+		}
+	} else if exit, ok := errors.AsType[exitError](err); ok {
+		status = exit.status
+	} else if err != nil {
+		status = statusFailed
 	}
-	if err != nil {
-		return statusFailed
-	}
-	return statusDone
+	return status
 }
 
 // printError prints each of the errors that err joins, on a line of its own.
