@@ -125,12 +125,7 @@ func (p *Preset) Plan(values map[string]string) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	made, err := p.plan(s)
-	for _, parameter := range p.Parameters {
-		made.NoteParameter(parameter.Name, parameter.Default)
-	}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		made.NoteParameter(name, values[name])
-	}
+	p.noteSecrets(&made, values)
 	return made.WithoutEmpty(), cmp.Or(err, p.checkPace(made, values))
 }
 
@@ -159,7 +154,17 @@ func (p *Preset) Demo(values map[string]string) (plan.Plan, error) {
 	}
 	demo, err := s.plan(p.demo)
 	demo.Demo = true
+	p.noteSecrets(&demo, values)
 	return base.Override(demo).WithoutEmpty(), err
+}
+
+func (p *Preset) noteSecrets(made *plan.Plan, values map[string]string) {
+	for _, parameter := range p.Parameters {
+		made.NoteParameter(parameter.Name, parameter.Default)
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		made.NoteParameter(name, values[name])
+	}
 }
 
 func (p *Preset) plan(s *scope) (plan.Plan, error) {

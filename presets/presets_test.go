@@ -209,6 +209,17 @@ demo: {targets: ["{http}", "{queue}"], set: {n: 2}, bearer: ""}`))
 	}
 }
 
+func TestDemoHidesASecretParameter(t *testing.T) {
+	p, err := parse("test", "", []byte(`{parameters: {api_key: none}, path: "/by/${api_key}", demo: {target: "{http}"}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	demo, err := p.Demo(map[string]string{"api_key": "swordfish"})
+	if shown := demo.Redacted().CommandLine(); err != nil || strings.Contains(shown, "swordfish") {
+		t.Errorf("got %s, %v", shown, err)
+	}
+}
+
 // The fixture was saved by the first release, and every later one must read it alike.
 func TestSavedPresetOfFirstRelease(t *testing.T) {
 	t.Setenv("KNEE_AUTHORIZATION", "Bearer hunter1")
