@@ -33,6 +33,7 @@ type tableRunner struct {
 
 	standIns *serve.Child
 	prefills []string // each target's prefill, as the previous run left it
+	derived  string   // the objective that the first search without one derived
 }
 
 // newTableRunner checks every cell, so that no mistake shows only after hours.
@@ -76,6 +77,14 @@ func cellPlan(p plan.Plan) plan.Plan {
 		p.Add("duration", defaultDuration.String())
 	}
 	return p
+}
+
+// withObjective gives a search that has no objective this one, since capacities compare only under the same.
+func withObjective(p plan.Plan, objective string) plan.Plan {
+	if _, given := p.Get(session.Objective); given || !p.Find || objective == "" {
+		return p
+	}
+	return p.Override(plan.Plan{Settings: []plan.Setting{{Name: session.Objective, Value: objective}}})
 }
 
 func (t *tableRunner) newRunner(v variant) (*runner, error) {
@@ -162,7 +171,9 @@ func (t *tableRunner) run(ctx context.Context) (_ *report.Report, err error) {
 }
 
 func (t *tableRunner) start(ctx context.Context, cell int) (*session.Session, func(session.State) *report.Report, error) {
-	r, err := t.newRunner(t.cells[cell])
+	v := t.cells[cell]
+	v.plan = withObjective(v.plan, t.derived)
+	r, err := t.newRunner(v)
 	if t.prefills = nil; err != nil {
 		return nil, nil, err
 	}
@@ -172,6 +183,9 @@ func (t *tableRunner) start(ctx context.Context, cell int) (*session.Session, fu
 		release()
 		if state.Snapshot.Failure == "" && state.Snapshot.Phase == engine.Done {
 			t.prefills = r.prefills()
+		}
+		if state.Search != nil && state.Search.Derived {
+			t.derived = state.Search.Objective.String()
 		}
 		return r.report(state)
 	}, err

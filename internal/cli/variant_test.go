@@ -26,3 +26,12 @@ func TestACellsPublishedFiguresAreForItsRowAndItsAnswer(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestSearchesOfATableShareADerivedObjective(t *testing.T) {
+	own := plan.Plan{Find: true, Settings: []plan.Setting{{Name: "slo", Value: "p50<1s"}}}
+	for want, p := range map[string]plan.Plan{"p99<10ms": {Find: true}, "p50<1s": own, "": {}} {
+		if got, _ := withObjective(p, "p99<10ms").Get("slo"); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

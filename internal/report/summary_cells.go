@@ -235,7 +235,7 @@ func (r *Report) tableVerdict(t session.Table) panel {
 			advice = append(advice, each(t.Advice, func(text string) string { return run.about(i, text) })...)
 		}
 		if run.Search != nil && run.Search.Derived && len(t.Cells) > 1 {
-			advice = append(advice, "Each search derived an objective of its own, so the capacities do not compare: give --slo.")
+			advice = append(advice, "The objective of all the searches was derived from this one's latency at low load; set your own with --slo.")
 		}
 		return advice
 	})
