@@ -54,7 +54,7 @@ func (p *prompt) line(width int) draw.Line {
 
 func (d *dashboard) askPresetName() {
 	d.prompt = &prompt{
-		label: "save as preset", example: "a name, or a path", input: terminal.NewInput(""),
+		label: "save as preset", example: "a name, such as lunch-peak", input: terminal.NewInput(""),
 		submit: func(name string) error {
 			path, err := d.options.SavePreset(name, d.state)
 			if err == nil {

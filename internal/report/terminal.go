@@ -26,7 +26,7 @@ const widest = 110 // longer lines are hard to read
 // StyleFor returns the style that suits w and the environment.
 func StyleFor(w io.Writer) Style {
 	locale := strings.ToLower(cmp.Or(os.Getenv("LC_ALL"), os.Getenv("LC_CTYPE"), os.Getenv("LANG"), "utf"))
-	style := Style{ASCII: !strings.Contains(locale, "utf")}
+	style := Style{ASCII: !strings.Contains(locale, "utf") || os.Getenv("KNEE_ASCII") != ""}
 	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		width, _, _ := term.GetSize(int(file.Fd()))
 		oldConsole := runtime.GOOS == "windows" && os.Getenv("WT_SESSION") == ""
