@@ -152,7 +152,7 @@ func TestEachPrimaryHasAWindowOfItsOwn(t *testing.T) {
 		cluster.Primaries = 3
 		r.start(engine.Config{Load: load(knobs{engine.Users: 300, engine.Pipeline: 10}), Duration: 1500 * ms}, cluster)
 		time.Sleep(500 * ms)
-		same(r, "actual", r.target().Actual, engine.Actual{Users: 300, Connections: 900, Primaries: 3, InFlight: 9000, Window: 9000})
+		same(r, "actual", r.target().Actual, engine.Actual{Users: 300, Connections: 900, Primaries: 3, InFlight: 9000, MaxInFlight: 9000})
 		target := r.finish().Targets[0]
 		same(r, "latency", target.Total.Latency.Max(), time.Second)
 		same(r, "one primary's share", target.Endpoints[2].Stats.Requests, stats.Requests{Due: 6000, OK: 6000})

@@ -51,19 +51,19 @@ func (t TargetSnapshot) PacedThroughput() float64 {
 // journeyThroughput is the lower of the overall throughput and the sum per journey, since only a
 // journey's own latency trend shows its backlog.
 func journeyThroughput(paced stats.Stats, journeys []Row, span time.Duration, step Step) float64 {
-	whole, parts := paced.Throughput(span, step.Spread()), 0.0
+	whole, parts := paced.Throughput(span, step.EvenlyPaced()), 0.0
 	if journeys == nil {
 		return whole
 	}
 	for _, row := range journeys {
-		parts += row.Stats.Throughput(span, step.Spread())
+		parts += row.Stats.Throughput(span, step.EvenlyPaced())
 	}
 	return min(whole, parts)
 }
 
-// Spread reports whether the load falls due evenly over the step, as a schedule's does.
+// EvenlyPaced reports whether the load falls due evenly over the step, as a schedule's does.
 // So do journeys with pauses, since their users start spread over the length of one.
-func (s Step) Spread() bool { return s.Load.Pacing().Scheduled() || s.Thinking > 0 }
+func (s Step) EvenlyPaced() bool { return s.Load.Pacing().Scheduled() || s.Thinking > 0 }
 
 func longestThinking(journeys []protocol.Journey) (longest time.Duration) {
 	for _, j := range journeys {

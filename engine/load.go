@@ -12,15 +12,15 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// Follow is the value of users or connections that makes that knob follow the other.
-const Follow = -1
+// Auto is the value of users or connections that makes that knob follow the other.
+const Auto = -1
 
 const defaultUsers = 10
 
 // A Load is what is wanted of a run. Start from DefaultLoad.
 type Load struct {
 	Users int
-	// UserShare, while Users is Follow, keeps users at this share of the
+	// UserShare, while Users is Auto, keeps users at this share of the
 	// connections. 0 means all of them.
 	UserShare   float64
 	SpawnRate   float64 // per second; 0 is as fast as possible
@@ -58,7 +58,7 @@ const (
 )
 
 // DefaultLoad returns the load of a run in which nothing was set.
-func DefaultLoad() Load { return Load{Users: Follow, Connections: Follow} }
+func DefaultLoad() Load { return Load{Users: Auto, Connections: Auto} }
 
 // Get returns a knob's wanted value, with following and defaults worked out.
 func (l Load) Get(k Knob) float64 {
@@ -92,13 +92,13 @@ func (l Load) With(k Knob, value float64) Load {
 
 func (l Load) counts() (users, connections int) {
 	users, connections = l.Users, l.Connections
-	if connections == Follow {
+	if connections == Auto {
 		connections = users
 	}
-	if connections == Follow {
+	if connections == Auto {
 		connections = defaultUsers
 	}
-	if users == Follow {
+	if users == Auto {
 		users = int(math.Ceil(float64(connections)*cmp.Or(l.UserShare, 1) - 1e-6))
 	}
 	return users, connections
@@ -137,7 +137,7 @@ func (l Load) Pacing() backend.Pacing {
 func (l Load) Validate(maxRate float64) error {
 	for _, k := range Knobs() {
 		if value := l.Get(k); !(value >= 0 && value <= knobs[k].max) {
-			if k == Users && l.Users == Follow {
+			if k == Users && l.Users == Auto {
 				k = Connections
 			}
 			return fmt.Errorf("%s must be between 0 and %s", k, units.Number(knobs[k].max))

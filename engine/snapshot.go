@@ -83,7 +83,7 @@ type TargetSnapshot struct {
 
 	Connections     stats.Connections // warm-up included
 	PeakConnections int
-	Spread          stats.Spread
+	Spread          stats.RepliesPerConn
 
 	Actual   Actual
 	Readings []stats.Reading
@@ -105,7 +105,7 @@ func (t TargetSnapshot) Throughput() float64 {
 	}
 	counted := throughputOf(t.Total, t.Operations, span, step)
 	// Little's law needs one number of users, and rounds of a steady length.
-	if len(t.Steps) != 1 || t.Total.Growth(span) > 0 {
+	if len(t.Steps) != 1 || t.Total.LatencySlope(span) > 0 {
 		return counted
 	}
 	step.Settled, step.Duration, step.Settling = t.Total, span, 0
@@ -115,12 +115,12 @@ func (t TargetSnapshot) Throughput() float64 {
 // throughputOf is the lower of the overall throughput and the sum per operation, since fast operations
 // can hide a slow one's backlog.
 func throughputOf(total stats.Stats, operations []Row, span time.Duration, step Step) float64 {
-	whole, parts := total.Throughput(span, step.Spread()), 0.0
+	whole, parts := total.Throughput(span, step.EvenlyPaced()), 0.0
 	if len(operations) < 2 {
 		return whole
 	}
 	for _, row := range operations {
-		parts += row.Stats.Throughput(span, step.Spread())
+		parts += row.Stats.Throughput(span, step.EvenlyPaced())
 	}
 	return min(whole, parts)
 }
@@ -162,8 +162,8 @@ type Actual struct {
 	Primaries   int // each has the wanted connections
 	InFlight    int
 	Waiting     int // due, and without a free connection or user
-	// Window is the most requests that the knobs allow in flight; 0 is unbounded.
-	Window int
+	// MaxInFlight is the most requests that the knobs allow in flight; 0 is unbounded.
+	MaxInFlight int
 	// Growing is set while users and connections grow with the rate, up to MaxUsers.
 	Growing  bool
 	MaxUsers int

@@ -39,7 +39,7 @@ func (s *spawner) move(load Load, at time.Duration) bool {
 	n := 1 + int((at-s.next).Seconds()*load.SpawnRate)
 	s.next += seconds(float64(n) / load.SpawnRate)
 	s.connections += min(max(connections-s.connections, -n), n)
-	if load.Users == Follow && load.UserShare > 0 {
+	if load.Users == Auto && load.UserShare > 0 {
 		load.Connections = s.connections
 		users, _ = load.counts()
 	}

@@ -119,7 +119,7 @@ func (c *coordinator) issue(at time.Duration) {
 // growFrom returns the initial size of a pool that grows with the rate, or 0 if users or connections
 // are set. It is ConnsPerShard for each needed shard or agent, or more if journeys need more users.
 func (c *coordinator) growFrom() int {
-	if c.load.Rate == 0 || c.load.Users != Follow || c.load.Connections != Follow || c.load.UserShare > 0 {
+	if c.load.Rate == 0 || c.load.Users != Auto || c.load.Connections != Auto || c.load.UserShare > 0 {
 		return 0
 	}
 	shards := min(int(math.Ceil(c.load.Rate/ratePerShard)), max(c.targets[0].state.Shards, 1))

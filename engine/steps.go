@@ -172,7 +172,7 @@ func (s *steps) share(measured time.Duration) []Step {
 // waves, so a count is off by up to one request for each user.
 func (s Step) refined(counted float64) float64 {
 	figures, load := s.Settled, s.Load
-	if s.Spread() || load.Pipeline > 1 || s.Moving || s.Merged || s.Unopened > 0 ||
+	if s.EvenlyPaced() || load.Pipeline > 1 || s.Moving || s.Merged || s.Unopened > 0 ||
 		figures.Requests.OK == 0 || figures.Latency.Count() != figures.Requests.Due {
 		return counted
 	}

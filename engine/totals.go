@@ -227,6 +227,6 @@ func (a *targetTotals) actual() Actual {
 	return Actual{
 		Users: state.Users, Connections: state.Open, StandingBy: state.StandingBy, Dialing: state.Missing(),
 		Primaries: max(primaries, 1), InFlight: state.InFlight, Waiting: state.Waiting,
-		Window: state.Window, Growing: state.MaxUsers > 0, MaxUsers: state.MaxUsers, Doing: state.Doing,
+		MaxInFlight: state.MaxInFlight, Growing: state.MaxUsers > 0, MaxUsers: state.MaxUsers, Doing: state.Doing,
 	}
 }

@@ -103,7 +103,7 @@ func TestALostAgentsUsersMoveAndTheOthersStay(t *testing.T) {
 			target := newSenders(true)
 			target.Accept = func(time.Duration, protocol.ConnSlot) error { opened.Add(1); return nil }
 			agent := engine.NewLocalBackend(engine.Config{Workloads: []protocol.Workload{target}, Threads: r.shards, Driver: r.machine.Driver()},
-				backend.Placement{Share: backend.Share{Index: i, Of: agents}, Epoch: epoch})
+				backend.Placement{Share: backend.Partition{Index: i, Of: agents}, Epoch: epoch})
 			same(r, "error", agent.Prepare(r.Context()), nil)
 			defer agent.Halt()
 			targets, backends = append(targets, target), append(backends, agent)
@@ -116,7 +116,7 @@ func TestALostAgentsUsersMoveAndTheOthersStay(t *testing.T) {
 					continue
 				}
 				agent.Apply(backend.LoadSpec{
-					At: agent.Now(), Share: backend.Share{Index: slices.Index(live, i), Of: len(live)}, Live: live, Step: 1,
+					At: agent.Now(), Share: backend.Partition{Index: slices.Index(live, i), Of: len(live)}, Live: live, Step: 1,
 					Users: users, Connections: users, WantedUsers: users, WantedConnections: users, Pacing: backend.Closed, Until: backend.Forever,
 				})
 			}

@@ -190,7 +190,7 @@ func (s *scope) phase(n node) plan.Setting {
 }
 
 func addMove(stage *ramp.Stage, name, text string) (err error) {
-	var move ramp.Move
+	var move ramp.KnobChange
 	if move.Knob, err = engine.ParseKnob(name); err != nil {
 		return err
 	}
@@ -208,13 +208,13 @@ func addMove(stage *ramp.Stage, name, text string) (err error) {
 
 // figures returns the published figures, without those that the study did not
 // give for these parameters.
-func (s *scope) figures(list node) []plan.Figure {
-	figures := []plan.Figure{}
+func (s *scope) figures(list node) []plan.PublishedResult {
+	figures := []plan.PublishedResult{}
 	for _, item := range list.items() {
 		earlier := s.err
 		entries := s.entries(item, "name", "value", "unit", "source")
 		text := func(key string) string { return s.literal(entries.get(key)) }
-		f := plan.Figure{Name: text("name"), Value: text("value"), Unit: text("unit"), Source: text("source")}
+		f := plan.PublishedResult{Name: text("name"), Value: text("value"), Unit: text("unit"), Source: text("source")}
 		if errors.Is(s.err, expression.ErrNoEntry) {
 			s.err = earlier
 		} else if f.Value != "" {

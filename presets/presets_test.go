@@ -180,7 +180,7 @@ func TestSignalRSendersAreTheGuidesShareOfTheConnections(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if load := run.Engine.Load; load.Get(engine.Users) != want || load.Users != engine.Follow {
+			if load := run.Engine.Load; load.Get(engine.Users) != want || load.Users != engine.Auto {
 				t.Errorf("%s at unit %s has %v senders: %+v", name, units, load.Get(engine.Users), load)
 			}
 		}

@@ -290,7 +290,7 @@ func TestFindShowsItsProgressAndItsAnswer(t *testing.T) {
 }
 
 func TestARampShowsUntilItsKnobIsTouched(t *testing.T) {
-	climb := ramp.Ramp{{Name: "climb", Duration: time.Minute, Moves: []ramp.Move{{Knob: engine.Rate, From: 100, To: 700}}}}
+	climb := ramp.Ramp{{Name: "climb", Duration: time.Minute, Moves: []ramp.KnobChange{{Knob: engine.Rate, From: 100, To: 700}}}}
 	play(t, scene{rate: 100, config: session.Config{Ramp: climb}}, func(r rig) {
 		r.wait(30)
 		r.expect("0:30 of 1:00 · climb · moves rate")

@@ -31,7 +31,7 @@ func (d *dashboard) difference(columns []traffic, figure latencyFigure, whole bo
 	if figure.ofSample == nil {
 		return nothing
 	}
-	var runs [2]interval.Run
+	var runs [2]interval.Measurement
 	for i, t := range d.targets() {
 		runs[i].Value = inSeconds(figure.read(columns[i].Stats))
 		for _, s := range slices.Backward(t.History) {

@@ -49,7 +49,7 @@ func (d *dashboard) journeysSection() section {
 		Head: draw.Heads("", "rate", "p50", "p99", "slowed", "drop out", "so far", "count"), Least: 7, Spare: []int{7, 2},
 	}}
 	for _, t := range d.targets() {
-		bends, first := t.bends()
+		bends, first := t.slowdowns()
 		for i, j := range t.Journeys {
 			recent := statsAt(t.RecentJourneys, i)
 			add := func(name, slowed draw.Line, now, whole stats.Stats, begun, everBegun stats.Requests) {
@@ -82,10 +82,10 @@ func droppedOut(at, journeys stats.Requests) draw.Line {
 	return pick(at.Errors() == 0, nothing, draw.Bad.Text(units.Percent(float64(at.Errors())/float64(max(ended, 1)))))
 }
 
-// bends returns how many times slower each request is than at its best, or 0 where that is not
+// slowdowns returns how many times slower each request is than at its best, or 0 where that is not
 // known. Of those that have bent, worst has lost the most time; it is -1 if there is none.
-func (t target) bends() (bends []float64, worst int) {
-	bends, worst = make([]float64, len(t.Operations)), -1
+func (t target) slowdowns() (slowdowns []float64, worst int) {
+	slowdowns, worst = make([]float64, len(t.Operations)), -1
 	var mostLost time.Duration
 	for op, row := range t.Operations {
 		// Service time leaves out the wait for a user, which would all fall on a journey's first request.
@@ -96,13 +96,13 @@ func (t target) bends() (bends []float64, worst int) {
 			}
 		}
 		if median := now.Percentile(50); now.Count() >= bendSamples {
-			bends[op] = pick(median-best >= leastBend, float64(median)/float64(max(best, 1)), 1)
-			if bends[op] >= bentFactor && median-best > mostLost {
+			slowdowns[op] = pick(median-best >= leastBend, float64(median)/float64(max(best, 1)), 1)
+			if slowdowns[op] >= bentFactor && median-best > mostLost {
 				worst, mostLost = op, median-best
 			}
 		}
 	}
-	return bends, worst
+	return slowdowns, worst
 }
 
 func (d *dashboard) loginsSection() section {

@@ -13,7 +13,7 @@ import (
 
 func TestTypingSetsAKnob(t *testing.T) {
 	type load = engine.Load
-	const follow = engine.Follow
+	const follow = engine.Auto
 	for typed, want := range map[string]load{
 		"u50\n":          {Users: 50, Connections: follow},
 		"50\n":           {Users: 50, Connections: follow},

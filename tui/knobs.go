@@ -92,7 +92,7 @@ func (d *dashboard) knobLine() draw.Line {
 func (d *dashboard) wanted(knob engine.Knob, t target) draw.Line {
 	load := d.load()
 	value := load.Get(knob)
-	follows := knob == engine.Users && load.Users == engine.Follow || knob == engine.Connections && load.Connections == engine.Follow
+	follows := knob == engine.Users && load.Users == engine.Auto || knob == engine.Connections && load.Connections == engine.Auto
 	switch {
 	case follows && t.Actual.Growing:
 		return draw.Muted.Text("auto")
@@ -168,9 +168,9 @@ func (d *dashboard) knobNote(knob engine.Knob, t target) draw.Line {
 		note = "grow with the rate"
 	case knob == engine.Connections && actual.Primaries > 1:
 		note = "to each of " + units.Count(actual.Primaries) + " primaries"
-	case knob == engine.Connections && load.Connections == engine.Follow:
+	case knob == engine.Connections && load.Connections == engine.Auto:
 		note = "follow users"
-	case knob == engine.Users && load.Users == engine.Follow:
+	case knob == engine.Users && load.Users == engine.Auto:
 		note = pick(load.UserShare > 0, units.Percent(load.UserShare)+" of", "follow") + " connections"
 	}
 	return draw.Muted.Text(note)
@@ -192,8 +192,8 @@ func pacing(load engine.Load) string {
 func (d *dashboard) describeChange(from, to engine.Load) string {
 	var changes []string
 	for _, knob := range engine.Knobs() {
-		follows := knob == engine.Users && to.Users == engine.Follow && to.UserShare == from.UserShare ||
-			knob == engine.Connections && to.Connections == engine.Follow
+		follows := knob == engine.Users && to.Users == engine.Auto && to.UserShare == from.UserShare ||
+			knob == engine.Connections && to.Connections == engine.Auto
 		if value := to.Get(knob); value != from.Get(knob) && !follows {
 			changes = append(changes, knobKeys[knob:knob+1]+pick(knob == engine.Rate, d.shortRate, units.Compact)(value))
 		}

@@ -109,6 +109,6 @@ func (d *dashboard) parseKnob(knob engine.Knob, text string) (session.Setting, e
 	if knob == engine.Rate && d.perMinute && !strings.Contains(text, "/") {
 		setting.Value /= 60
 	}
-	setting.Hold = knob == engine.SpawnRate && setting.Value == 0 && !strings.EqualFold(text, "max")
+	setting.StopSpawning = knob == engine.SpawnRate && setting.Value == 0 && !strings.EqualFold(text, "max")
 	return setting, err
 }

@@ -53,7 +53,7 @@ func (m *model) SetLoad(load engine.Load) error {
 	users, connections := int(load.Get(engine.Users)), int(load.Get(engine.Connections))
 	for i := range m.now.Targets {
 		t := &m.now.Targets[i]
-		t.Actual = engine.Actual{Users: users, Connections: connections, InFlight: users / 2, Window: users, Primaries: 1}
+		t.Actual = engine.Actual{Users: users, Connections: connections, InFlight: users / 2, MaxInFlight: users, Primaries: 1}
 		t.Steps = append(t.Steps, engine.Step{
 			ID: len(t.Steps) + 1, Load: load, Users: users, Connections: connections, Start: m.now.Measured,
 			Settling: pick(load.Purpose == engine.Plain, time.Second/2, 0),
@@ -253,7 +253,7 @@ func everything(now *engine.Snapshot) {
 		t.Errors = append(t.Errors, engine.Cause{Text: "接続 \x1b[2J" + strings.Repeat("long ", 40), Count: 1})
 		t.Connections.Connect.Record(300 * time.Microsecond)
 		t.Connections.TLS.Record(4 * time.Millisecond)
-		t.Spread = stats.Spread{Connections: 10, Replies: 500, Min: 41, Max: 59}
+		t.Spread = stats.RepliesPerConn{Connections: 10, Replies: 500, Min: 41, Max: 59}
 		t.Readings = []stats.Reading{
 			{Source: "pid:7", Name: "threads", Unit: stats.Count, Value: 30 + float64(i)*now.Age.Seconds()},
 			{Source: "pid:7", Name: "memory", Unit: stats.Bytes, Value: 80 << 20, Gap: now.Age/time.Second%20 > 15},

@@ -36,7 +36,7 @@ type Backend interface {
 // Its counts are over all agents, and its times are on the run's clock.
 type LoadSpec struct {
 	At    time.Duration // when it takes effect
-	Share Share         // the part that is for this process, among the agents that are left
+	Share Partition     // the part that is for this process, among the agents that are left
 	Live  []int         // those agents, by their indexes at the start; nil outside a fleet
 
 	Users, Connections             int // spawned so far
@@ -128,20 +128,20 @@ func (s *LoadSpec) PeriodAt(t time.Duration) protocol.Period {
 // StepOf takes apart a period other than Warmup.
 func StepOf(p protocol.Period) (step int, settled bool) { return int(p >> 1), p&1 == 1 }
 
-// A Share is an agent's part of the load: every Of-th connection, from Index on.
-type Share struct{ Index, Of int }
+// A Partition is an agent's part of the load: every Of-th connection, from Index on.
+type Partition struct{ Index, Of int }
 
 // Whole is the share of a process that is no fleet's agent.
-var Whole = Share{Index: 0, Of: 1}
+var Whole = Partition{Index: 0, Of: 1}
 
 // Part returns how many of total things are this share's.
-func (s Share) Part(total int64) int64 {
+func (s Partition) Part(total int64) int64 {
 	return (total + int64(s.Of-1-s.Index)) / int64(s.Of)
 }
 
 // Owns reports whether a connection slot, with its users, belongs to s, an agent's initial share. A
 // lost agent's slots go round-robin to the others. live lists the agents left; nil means all.
-func (s Share) Owns(slot int, live []int) bool {
+func (s Partition) Owns(slot int, live []int) bool {
 	agent, turn := slot%s.Of, slot/s.Of
 	for s.Of > 1 && len(live) > 0 && agent != s.Index && !slices.Contains(live, agent) {
 		agent, turn = (agent+1+turn%(s.Of-1))%s.Of, turn/(s.Of-1)
@@ -161,7 +161,7 @@ type Limits struct {
 
 // A Placement is a process's place in a run.
 type Placement struct {
-	Share Share     // as it was at the start
+	Share Partition // as it was at the start
 	Epoch time.Time // the zero of the run's clock
 	// Peers connects a target's workload to its copies on the other agents. It may be nil.
 	Peers func(target int) protocol.Peers

@@ -138,8 +138,8 @@ type State struct {
 	Waiting         int
 	Pending         int         // fan-out deliveries still expected, or journeys under way
 	Doing           stats.Users // with journeys
-	Window          int
-	Spread          stats.Spread
+	MaxInFlight     int
+	Spread          stats.RepliesPerConn
 	// AtConnLimit says that growth has stopped because the target serves no new connections.
 	AtConnLimit bool
 	// Memory is what the run may use, or 0 if that is not known. MemoryBound says that
@@ -179,7 +179,7 @@ func (s *State) Add(other State) {
 	s.Waiting += other.Waiting
 	s.Pending += other.Pending
 	s.Doing.Add(other.Doing)
-	s.Window += other.Window
+	s.MaxInFlight += other.MaxInFlight
 	s.Memory += other.Memory
 	s.MemoryBound = s.MemoryBound || other.MemoryBound
 	s.AtConnLimit = s.AtConnLimit || other.AtConnLimit

@@ -59,8 +59,8 @@ type Socket interface {
 	Close()
 }
 
-// A Tracker is a Socket that can tell whether the target read all that was written before it closed.
-type Tracker interface {
+// A ReadChecker is a Socket that can tell whether the target read all that was written before it closed.
+type ReadChecker interface {
 	AllRead() bool
 }
 

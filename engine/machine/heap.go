@@ -17,8 +17,8 @@ const (
 	smallestHeap       = 10 << 20
 )
 
-// A heapRoom chooses GOGC by the allocation rate.
-type heapRoom struct {
+// A gcTuner chooses GOGC by the allocation rate.
+type gcTuner struct {
 	at        time.Time
 	allocated uint64
 	small     bool
@@ -26,7 +26,7 @@ type heapRoom struct {
 
 var room struct {
 	sync.Mutex
-	heapRoom
+	gcTuner
 }
 
 // FitHeap tunes the garbage collector, unless GOGC is set. It is cheap to call often.
@@ -45,7 +45,7 @@ func FitHeap() {
 }
 
 // observe returns the new GOGC, or 0 for no change.
-func (r *heapRoom) observe(now time.Time, allocated, live uint64) (percent int) {
+func (r *gcTuner) observe(now time.Time, allocated, live uint64) (percent int) {
 	rate := float64(allocated-r.allocated) / now.Sub(r.at).Seconds()
 	lasts := func(d time.Duration) bool { return rate*d.Seconds() < float64(live)*smallRoom/100 }
 	switch r.at, r.allocated = now, allocated; {

@@ -8,7 +8,7 @@ import (
 func TestTheRoomForGarbageIsSmallOnlyWhileLittleIsMade(t *testing.T) {
 	const mb = 1 << 20
 	now := time.Now()
-	r, allocated := heapRoom{at: now}, uint64(0)
+	r, allocated := gcTuner{at: now}, uint64(0)
 	for i, second := range []struct {
 		garbage, live uint64
 		want          int

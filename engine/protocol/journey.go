@@ -32,7 +32,7 @@ type JourneyWorker interface {
 	// Begin starts a user on a journey, whatever became of its last.
 	Begin(user int32, journey int)
 	// Next says what the user does after Begin, after a request has succeeded, and after thinking.
-	Next(user int32) Move
+	Next(user int32) Action
 	// LoginDue reports whether the user has to log in before its next journey.
 	LoginDue(user int32) bool
 }
@@ -54,21 +54,21 @@ func Renewal(every time.Duration, chance float64) time.Duration {
 	return time.Duration(float64(every) * (0.7 + 0.25*chance))
 }
 
-// A Move is what a user does next in its journey.
-type Move struct {
-	Kind  MoveKind
+// An Action is what a user does next in its journey.
+type Action struct {
+	Kind  ActionKind
 	Op    uint16
 	Pause time.Duration
 	Cause string
 }
 
-// A MoveKind tells which fields of a Move apply.
-type MoveKind uint8
+// An ActionKind tells which fields of an Action apply.
+type ActionKind uint8
 
 // The kinds of moves.
 const (
-	Send   MoveKind = iota // a request, which is Op
-	Think                  // for Pause
-	Finish                 // the journey has succeeded, and the user is free after Pause
-	GiveUp                 // the journey has failed between its requests, with Cause
+	Send   ActionKind = iota // a request, which is Op
+	Think                    // for Pause
+	Finish                   // the journey has succeeded, and the user is free after Pause
+	GiveUp                   // the journey has failed between its requests, with Cause
 )

@@ -199,7 +199,7 @@ type Role uint8
 
 // The roles of an endpoint.
 const (
-	Spare   Role = iota // takes only requests that are redirected to it
-	Primary             // takes load, and adds a pipeline to each user's window
-	Gone                // its connections are retired and its waiting requests routed again
+	RedirectOnly Role = iota // takes only requests that are redirected to it
+	Primary                  // takes load, and adds a pipeline to each user's window
+	Gone                     // its connections are retired and its waiting requests routed again
 )

@@ -126,8 +126,8 @@ type Link struct {
 
 	// Ordered marks replies that are matched by order: a time-out closes the link.
 	Ordered bool
-	// Window, if not 0, is the most requests in flight that the target allows.
-	Window int
+	// MaxInFlight, if not 0, is the most requests in flight that the target allows.
+	MaxInFlight int
 	// Limit, if not 0, is the number of requests after which the link is replaced.
 	Limit int
 
@@ -228,8 +228,8 @@ type Conn interface {
 	// Retire takes the connection out of use without an error: it closes once its
 	// requests have ended, and another takes its slot.
 	Retire()
-	// SetWindow changes Link.Window.
-	SetWindow(int)
+	// SetMaxInFlight changes Link.MaxInFlight.
+	SetMaxInFlight(int)
 	// CountReply credits the connection with a receipt that is recorded elsewhere.
 	CountReply()
 }
@@ -273,10 +273,10 @@ type Shard interface {
 
 	// Extend starts a request's time-out again, because a part of a streamed reply has come.
 	Extend(r *Request)
-	// Hold marks a reply as a stream that may never end. The engine closes it when its user is retired or
+	// MarkEndless marks a reply as a stream that may never end. The engine closes it when its user is retired or
 	// the run ends, and counts it as ok without a latency. That stops once any held reply of the same
 	// operation has ended by itself.
-	Hold(r *Request)
+	MarkEndless(r *Request)
 	// TimeNow is Time, but records in the current step and not in the one in which r fell due.
 	TimeNow(r *Request, timer int, d time.Duration)
 	// CountEventless adds n to the count of streams, ended or held, that have had no event.
@@ -286,8 +286,8 @@ type Shard interface {
 	// Paused reports whether the clock has yet to start, or stands still.
 	Paused() bool
 
-	// Accept ends a fan-out send as ok, without a latency sample.
-	Accept(r *Request)
+	// SucceedUntimed ends a fan-out send as ok, without a latency sample.
+	SucceedUntimed(r *Request)
 	// Expect records the deliveries that a send should make. A negative n takes them
 	// back, for a send that was refused.
 	Expect(s Stamp, n int)

@@ -55,7 +55,7 @@ func WholeWords(text string) string {
 // Exchange masks a request and its reply, and cleans each of their lines. What is
 // found to be a secret in one place, such as a cookie, is hidden in all.
 func Exchange(request, reply Message, files *Index, secrets []string) (Message, Message) {
-	found := slices.DeleteFunc(slices.Concat(request.secrets(), reply.secrets()), func(s string) bool { return len(s) < shortSecret || Ordinary(s) })
+	found := slices.DeleteFunc(slices.Concat(request.secrets(), reply.secrets()), func(s string) bool { return len(s) < shortSecret || CommonWord(s) })
 	secrets = slices.Concat(secrets, found)
 	for _, secret := range secrets {
 		secrets = append(secrets, Clean(secret))

@@ -72,7 +72,7 @@ func afterScheme(raw string) int {
 
 // inURL is given the length of the login that begins at start, or -1.
 func inURL(raw string, start, length int) (spans []Span) {
-	if rest := raw[start:]; length < 0 && start > 0 && strings.HasPrefix(rest, ":") && Doubtful(rest) {
+	if rest := raw[start:]; length < 0 && start > 0 && strings.HasPrefix(rest, ":") && MayBeSecret(rest) {
 		length = len(rest) // a password, and the host was forgotten
 	}
 	if length > 0 {
@@ -81,7 +81,7 @@ func inURL(raw string, start, length int) (spans []Span) {
 		if password != "" {
 			spans = append(spans, Span{start + len(user) + 1, start + length, "password"})
 		}
-		if len(user) == length || Random(user) || password == "" && Doubtful(user) {
+		if len(user) == length || Random(user) || password == "" && MayBeSecret(user) {
 			spans = append(spans, Span{start, start + len(user), "password"})
 		}
 		start += length
@@ -106,7 +106,7 @@ func parameters(pattern *lazyregexp.Regexp, raw string, from int) (spans []Span)
 		if at[2] >= 0 {
 			name = Unescape(raw[from+at[2] : from+at[3]])
 		}
-		if SecretName(name) || Doubtful(value) || InText(value) != nil {
+		if SecretName(name) || MayBeSecret(value) || InText(value) != nil {
 			spans = append(spans, Span{from + at[4], from + at[5], name})
 		}
 	}
@@ -125,7 +125,7 @@ func InHeader(line string) []Span {
 	switch {
 	case value == "" || publicHeader.MatchString(name):
 		return nil
-	case SecretName(name) || Doubtful(value) && !strings.Contains(value, "://"):
+	case SecretName(name) || MayBeSecret(value) && !strings.Contains(value, "://"):
 		return tidy(line, []Span{{end - len(value), end, name}})
 	}
 	return shifted(InText(line[end-len(value):]), end-len(value))

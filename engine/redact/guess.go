@@ -33,9 +33,9 @@ func Random(text string) bool {
 	return slices.ContainsFunc(words(uuid.ReplaceAllString(text, "")), randomWord)
 }
 
-// Doubtful reports whether text holds more than plain words and numbers, and so
+// MayBeSecret reports whether text holds more than plain words and numbers, and so
 // may be a password.
-func Doubtful(text string) bool {
+func MayBeSecret(text string) bool {
 	return slices.ContainsFunc(words(text), func(word string) bool {
 		return len(word) >= 20 || len(word) >= 6 && digitChanges(word) > 0 || randomWord(word)
 	})
@@ -71,9 +71,9 @@ func digitChanges(word string) (n int) {
 
 func alphanumeric(c byte) bool { return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z' }
 
-// Ordinary reports whether word is common in error messages. Such a word is never masked: it reveals
+// CommonWord reports whether word is common in error messages. Such a word is never masked: it reveals
 // nothing, even if an input holds it too.
-func Ordinary(word string) bool {
+func CommonWord(word string) bool {
 	return vocabulary()[strings.ToLower(strings.TrimFunc(word, unicode.IsPunct))]
 }
 

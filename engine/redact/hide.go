@@ -39,7 +39,7 @@ func Hide(text string, secrets ...string) string {
 			quoted, _ := json.Marshal(secret) // a string always encodes
 			forms = append(forms, secret, url.QueryEscape(secret), url.PathEscape(secret), url.User(secret).String(),
 				string(quoted[1:len(quoted)-1]))
-			if strings.Contains(secret, " ") && Doubtful(secret) {
+			if strings.Contains(secret, " ") && MayBeSecret(secret) {
 				forms = append(forms, slices.DeleteFunc(strings.Fields(secret), func(word string) bool { return !Random(word) })...)
 			}
 		}
@@ -66,7 +66,7 @@ func HideCaptured(text string, values []string) string {
 	if len(values) == 0 {
 		return text
 	}
-	text = Hide(text, slices.DeleteFunc(slices.Clone(values), Ordinary)...)
+	text = Hide(text, slices.DeleteFunc(slices.Clone(values), CommonWord)...)
 	return keyLike.ReplaceAllStringFunc(text, func(word string) string {
 		if Random(word) {
 			return Mask
@@ -104,7 +104,7 @@ func matchAt(text string, at int, secret string) (n int) {
 		if n >= shortSecret || !inWord(text, at-1) && !inWord(text, at+n) {
 			return n
 		}
-	case n < shortSecret || rest != "" && alphanumeric(rest[0]) || Ordinary(strings.TrimSpace(secret[:n])):
+	case n < shortSecret || rest != "" && alphanumeric(rest[0]) || CommonWord(strings.TrimSpace(secret[:n])):
 	case onlyFolders(secret, n):
 	case n >= prefixLength || strings.HasPrefix(rest, "...") || strings.HasPrefix(rest, "…"):
 		return n
@@ -117,7 +117,7 @@ func matchAt(text string, at int, secret string) (n int) {
 func onlyFolders(secret string, n int) bool {
 	start := secret[:n]
 	return (secret[0] == '/' || afterScheme(secret) > 0) && (secret[n-1] == '/' || secret[n] == '/' || secret[n] == '?') &&
-		!strings.ContainsAny(start, "@=") && !Doubtful(start)
+		!strings.ContainsAny(start, "@=") && !MayBeSecret(start)
 }
 
 func inWord(text string, at int) bool {

@@ -93,7 +93,7 @@ func (x *Index) mask(text string, shown func(value string) int) string {
 	}
 	return chunk.ReplaceAllStringFunc(text, func(piece string) string {
 		value := strings.TrimRight(piece, ":,.;)]}")
-		if Ordinary(value) || !x.holdsInAnyForm(piece) {
+		if CommonWord(value) || !x.holdsInAnyForm(piece) {
 			return piece
 		}
 		if n := shown(value); n < len(value) {
@@ -122,7 +122,7 @@ func (x *Index) holds(text string) bool {
 		}
 	}
 	return !eachKey(text, func(key uint64, _ string) bool { return !x.has(key) }) ||
-		slices.ContainsFunc(words(text), func(word string) bool { return len(word) >= shortSecret && !Ordinary(word) && x.has(keyOf(word)) })
+		slices.ContainsFunc(words(text), func(word string) bool { return len(word) >= shortSecret && !CommonWord(word) && x.has(keyOf(word)) })
 }
 
 // eachKey gives yield the key of each value in text, with the text after the value, and reports

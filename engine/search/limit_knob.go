@@ -26,22 +26,22 @@ func (w window) knob() Limit {
 		return knobLimit(engine.Users, "there are none to send requests")
 	case w.now.Journeys != nil && w.paced.Waited > 0:
 		return w.tooFewUsers()
-	case w.gained.Waited == 0, actual.Window == 0, w.gained.Replies == 0,
+	case w.gained.Waited == 0, actual.MaxInFlight == 0, w.gained.Replies == 0,
 		growing && load.SpawnRate == 0,
 		actual.Dialing > actual.Usable(), w.now.Connections.Failed > w.then.Connections.Failed,
-		stats.Rate(w.gained.Replies, w.span)*w.gained.Service.Mean().Seconds()*2 < float64(actual.Window/max(actual.Primaries, 1)), // mostly idle
+		stats.Rate(w.gained.Replies, w.span)*w.gained.Service.Mean().Seconds()*2 < float64(actual.MaxInFlight/max(actual.Primaries, 1)), // mostly idle
 		w.gained.Requests.Failed+w.gained.Requests.TimedOut > w.gained.Replies/20,
 		w.targetQueues():
 		return Limit{}
 	}
-	why := fmt.Sprintf("%s in flight at %s each allows %s", units.Count(actual.Window),
-		units.Latency(w.gained.Service.Mean()), units.Rate(float64(actual.Window)/w.gained.Service.Mean().Seconds()))
+	why := fmt.Sprintf("%s in flight at %s each allows %s", units.Count(actual.MaxInFlight),
+		units.Latency(w.gained.Service.Mean()), units.Rate(float64(actual.MaxInFlight)/w.gained.Service.Mean().Seconds()))
 	switch {
 	case growing:
 		return knobLimit(engine.SpawnRate, why+", and more are added only so fast; raise it, or set users")
 	case actual.Growing:
 		return Limit{KnobLimit, engine.Users, "Limited by --max-users: " + why + "; raise it, or the pipeline."}
-	case load.Connections == engine.Follow || load.Get(engine.Users) < load.Get(engine.Connections):
+	case load.Connections == engine.Auto || load.Get(engine.Users) < load.Get(engine.Connections):
 		return knobLimit(engine.Users, why+"; raise users, or the pipeline")
 	}
 	return knobLimit(engine.Connections, why+"; raise connections, or the pipeline")

@@ -161,7 +161,7 @@ func (c Config) First(load engine.Load) engine.Load {
 	switch {
 	case c.By == engine.Rate:
 		value = min(lowRate, cmp.Or(c.From, lowRate), cmp.Or(c.MaxRate, lowRate))
-	case c.By == engine.Connections && load.Users != engine.Follow:
+	case c.By == engine.Connections && load.Users != engine.Auto:
 		value = max(load.Get(engine.Users), 1) // fewer would only make the users queue
 	}
 	load.Ramping, load.Purpose = false, engine.Transition

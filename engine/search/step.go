@@ -132,7 +132,7 @@ func shortfall(step engine.Step) float64 {
 		return 0
 	}
 	span, due := step.Span(), float64(step.Settled.Requests.Due)
-	backlog := func(s stats.Stats) float64 { return float64(s.Requests.Due) * (1 - 1/(1+s.Growth(span))) }
+	backlog := func(s stats.Stats) float64 { return float64(s.Requests.Due) * (1 - 1/(1+s.LatencySlope(span))) }
 	var inOperations float64
 	rows := step.Operations
 	if step.OfJourneys {

@@ -95,7 +95,7 @@ func (e *explainer) show(lists ...[]stats.Reading) (shown []stats.Reading) {
 }
 
 // explain brings the bottleneck, the recovery and the steps' usage up to date.
-func (t *tracker) explain(now engine.Snapshot, result *search.Result) {
+func (t *targetObserver) explain(now engine.Snapshot, result *search.Result) {
 	target, e := t.TargetSnapshot, &t.explainer
 	if e.heldBack == nil {
 		e.heldBack = map[int]int{}
@@ -143,7 +143,7 @@ func (t *tracker) explain(now engine.Snapshot, result *search.Result) {
 
 // searchedKnee builds the Knee from a search's trials. Failed stays empty until the search has
 // narrowed down, and if the failures were not the target's.
-func (t *tracker) searchedKnee(target engine.TargetSnapshot, result *search.Result) bottleneck.Knee {
+func (t *targetObserver) searchedKnee(target engine.TargetSnapshot, result *search.Result) bottleneck.Knee {
 	const near = 1.25
 	knee := bottleneck.Knee{Target: target}
 	highest := 0.0

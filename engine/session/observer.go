@@ -24,7 +24,7 @@ type observer struct {
 	recent  []engine.Snapshot // one a tick, over the window
 	steady  time.Duration     // the age since which no knob was set
 	history history
-	targets []tracker
+	targets []targetObserver
 }
 
 // An epoch is a part of the run whose figures start from zero.
@@ -125,7 +125,7 @@ func (o *observer) enter(now engine.Snapshot) {
 	if epoch == starting {
 		o.recent[0].Generator, o.recent[0].Agents = now.Generator, now.Agents
 	}
-	o.targets = make([]tracker, len(now.Targets))
+	o.targets = make([]targetObserver, len(now.Targets))
 }
 
 func (o *observer) remember(now engine.Snapshot) {

@@ -188,7 +188,7 @@ func (s *Session) Set(settings ...Setting) error {
 			if err := setting.validate(); err != nil {
 				return err
 			}
-			if setting.Hold {
+			if setting.StopSpawning {
 				load = s.held(load)
 				s.ramp.release(engine.Users)
 				s.ramp.release(engine.Connections)
@@ -217,10 +217,10 @@ func (s *Session) Set(settings ...Setting) error {
 // held returns load with users and connections fixed at the counts spawned so far.
 func (s *Session) held(load engine.Load) engine.Load {
 	now := s.controller.Snapshot()
-	if load.Connections != engine.Follow {
+	if load.Connections != engine.Auto {
 		load.Connections = now.Spawned.Connections
 	}
-	if load.Users != engine.Follow || load.Connections == engine.Follow && load.Rate == 0 {
+	if load.Users != engine.Auto || load.Connections == engine.Auto && load.Rate == 0 {
 		load.Users = now.Spawned.Users
 	}
 	return load

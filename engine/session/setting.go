@@ -13,10 +13,10 @@ type Setting struct {
 	Option, Text string // Think, Objective or a workload's live option, and its value as typed
 
 	Knob  engine.Knob
-	Value float64 // users and connections take engine.Follow
+	Value float64 // users and connections take engine.Auto
 	Share bool    // for users: Value is a share of the connections, 0.1 for 10%
-	// Hold, for the spawn rate, stops spawning: users and connections stay as many as they are.
-	Hold bool
+	// StopSpawning, for the spawn rate, stops spawning: users and connections stay as many as they are.
+	StopSpawning bool
 }
 
 // ParseSetting reads a knob's value as it is typed during a run.
@@ -24,10 +24,10 @@ func ParseSetting(knob engine.Knob, text string) (setting Setting, err error) {
 	setting.Knob = knob
 	switch word := strings.ToLower(text); {
 	case word == "auto" && (knob == engine.Users || knob == engine.Connections):
-		setting.Value = engine.Follow
+		setting.Value = engine.Auto
 	case word == "off" && knob == engine.Rate, word == "max" && knob == engine.SpawnRate:
 	case word == "hold" && knob == engine.SpawnRate:
-		setting.Hold = true
+		setting.StopSpawning = true
 	case knob == engine.Users && strings.HasSuffix(text, "%"):
 		setting.Value, err = units.ParseShare(text)
 		setting.Share = setting.Value > 0
@@ -43,7 +43,7 @@ func (s Setting) validate() error {
 		return errors.New("there is no such knob")
 	case s.Share && (s.Knob != engine.Users || !(s.Value > 0 && s.Value <= 1)):
 		return errors.New("only users can be a share of the connections, above 0% and up to 100%")
-	case s.Value == engine.Follow && (s.Knob == engine.Users || s.Knob == engine.Connections):
+	case s.Value == engine.Auto && (s.Knob == engine.Users || s.Knob == engine.Connections):
 	case !(s.Value >= 0):
 		return errors.New(s.Knob.String() + " must not be negative")
 	}
@@ -55,6 +55,6 @@ func (s Setting) apply(load engine.Load) engine.Load {
 		return load.With(s.Knob, s.Value)
 	}
 	load = load.With(engine.Connections, load.Get(engine.Connections))
-	load.Users, load.UserShare = engine.Follow, s.Value
+	load.Users, load.UserShare = engine.Auto, s.Value
 	return load
 }

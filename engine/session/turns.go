@@ -159,7 +159,7 @@ func (t *turns) lasted(now engine.Snapshot) bool {
 		(target.Journeys == nil || target.Actual.Waiting == 0) &&
 		float64(target.Paced().Requests.Open()) <= mostOpen*float64(gained.Requests.Due) &&
 		float64(target.Total.Deliveries.Open()) <= mostOpen*float64(gained.Deliveries.Expected) &&
-		(load.WantedRate() == 0 || gained.Growth(span) < mostGrowth)
+		(load.WantedRate() == 0 || gained.LatencySlope(span) < mostGrowth)
 }
 
 // end records the last snapshot of a turn.

@@ -36,15 +36,15 @@ func (c Connections) Clone() Connections {
 	return clone
 }
 
-// Spread shows how evenly the open connections have been answered.
-type Spread struct {
+// RepliesPerConn shows how evenly the open connections have been answered.
+type RepliesPerConn struct {
 	Connections int64
 	Replies     int64 // over all of them
 	Min, Max    int64 // on one of them
 }
 
 // Add merges other into s.
-func (s *Spread) Add(other Spread) {
+func (s *RepliesPerConn) Add(other RepliesPerConn) {
 	if other.Connections == 0 {
 		return
 	}

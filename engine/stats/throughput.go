@@ -17,10 +17,10 @@ func (s *Stats) Record(due, sent, now time.Duration) {
 	s.Trend.DueByLatency += at * float64(max(now-due, 0)) * 1e-9
 }
 
-// Growth returns the seconds that latency gained in each second of a span, by least
+// LatencySlope returns the seconds that latency gained in each second of a span, by least
 // squares, or 0 if it fell or chance explains the rise. A queue that is offered 5% more
 // than it serves has a growth of 0.05.
-func (s Stats) Growth(span time.Duration) float64 {
+func (s Stats) LatencySlope(span time.Duration) float64 {
 	n, t := float64(s.Latency.count), span.Seconds()
 	if n < 3 || t <= 0 {
 		return 0
@@ -33,11 +33,11 @@ func (s Stats) Growth(span time.Duration) float64 {
 	return slope
 }
 
-// backlogGrowth is the Growth from which a backlog is certain.
-const backlogGrowth = 0.05
+// backlogSlope is the LatencySlope from which a backlog is certain.
+const backlogSlope = 0.05
 
 // Throughput returns the successes per second of the requests that fell due in a span. In an open
-// loop, replies after the span's end count, discounted by Growth: a slow but steady target gets full
+// loop, replies after the span's end count, discounted by its slope: a slow but steady target gets full
 // credit, and a backlog none. In a closed loop they count half, being half done on average.
 func (s Stats) Throughput(span time.Duration, scheduled bool) float64 {
 	if span <= 0 {
@@ -47,12 +47,12 @@ func (s Stats) Throughput(span time.Duration, scheduled bool) float64 {
 	if scheduled && arrived >= ok-1 {
 		return min(max(arrived, ok), float64(s.Requests.Due)) / span.Seconds()
 	}
-	growth, counted := s.Growth(span), (ok+arrived)/2
+	growth, counted := s.LatencySlope(span), (ok+arrived)/2
 	if scheduled {
 		counted = ok / (1 + growth)
 	}
 	// With a backlog the target was saturated from its first reply on, so its reply rate is the cap.
-	if busy := span - s.Latency.Min(); growth > backlogGrowth && busy > span/2 {
+	if busy := span - s.Latency.Min(); growth > backlogSlope && busy > span/2 {
 		counted = min(counted, arrived*span.Seconds()/busy.Seconds())
 	}
 	return max(arrived, counted) / span.Seconds()
@@ -60,7 +60,7 @@ func (s Stats) Throughput(span time.Duration, scheduled bool) float64 {
 
 // DeliveryRate is Throughput for the deliveries of a fan-out.
 func (s Stats) DeliveryRate(span time.Duration) float64 {
-	return Rate(s.Deliveries.Received, span) / (1 + s.Growth(span))
+	return Rate(s.Deliveries.Received, span) / (1 + s.LatencySlope(span))
 }
 
 // Rate returns a count per second of a span, or 0 if the span is empty.

@@ -33,8 +33,8 @@ var ErrLoggingIn = errors.New("the login has not finished")
 // ends. Its error says why it ended.
 type RemoteShell func(ctx context.Context, host string, input io.Reader, output io.Writer) error
 
-// Reach sets how a source on another machine logs in. Call it before the first sample.
-func (s Source) Reach(login RemoteShell) {
+// SetShell sets how a source on another machine logs in. Call it before the first sample.
+func (s Source) SetShell(login RemoteShell) {
 	if s.remote != nil {
 		s.remote.login = login
 	}

@@ -63,8 +63,8 @@ func parse(text string) (Source, error) {
 	return Source{}, errors.New("give pid:123, name:nginx, each:daprd, ssh://host/nginx or a Prometheus endpoint such as http://host:9090/metrics")
 }
 
-// Trust sets which certificates an https endpoint may have. Call it before the first sample.
-func (s Source) Trust(config *tls.Config) {
+// SetTLS sets which certificates an https endpoint may have. Call it before the first sample.
+func (s Source) SetTLS(config *tls.Config) {
 	if s.transport != nil {
 		s.transport.TLSClientConfig = config.Clone()
 	}

@@ -175,7 +175,7 @@ func BenchmarkPageOf10000Series(b *testing.B) {
 
 func TestARemoteSourceIsSampledThroughALogin(t *testing.T) {
 	source := mustParse(t, "ssh://me@vm:22/no-such-program")
-	source.Reach(func(ctx context.Context, host string, input io.Reader, output io.Writer) error {
+	source.SetShell(func(ctx context.Context, host string, input io.Reader, output io.Writer) error {
 		fmt.Fprint(output, "Welcome to ", host)
 		return Serve(ctx, input, output)
 	})
@@ -186,7 +186,7 @@ func TestARemoteSourceIsSampledThroughALogin(t *testing.T) {
 
 	logins := 0
 	source = mustParse(t, "ssh://vm")
-	source.Reach(func(ctx context.Context, _ string, input io.Reader, output io.Writer) error {
+	source.SetShell(func(ctx context.Context, _ string, input io.Reader, output io.Writer) error {
 		if logins++; logins == 1 {
 			return errors.New("connection refused")
 		}

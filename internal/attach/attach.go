@@ -16,8 +16,8 @@ const version = 3
 // exchangeTimeout bounds each exchange, so that a suspended process blocks no other.
 const exchangeTimeout = 10 * time.Second
 
-// An Ending says where a finished run's report was saved, and what went wrong in writing it.
-type Ending struct {
+// A SaveResult says where a finished run's report was saved, and what went wrong in writing it.
+type SaveResult struct {
 	Saved   string // the path of the saved run
 	Problem string // why some output could not be written
 }
@@ -37,7 +37,7 @@ const (
 )
 
 // A connection carries one request. Its answer is one update, or for watch a stream
-// of them that closes with the Ending.
+// of them that closes with the SaveResult.
 type request struct {
 	Version   int
 	Operation operation
@@ -55,5 +55,5 @@ type update struct {
 	Plan     plan.Plan // without secrets; in the first update of a watch
 	State    session.State
 	Over     bool
-	Ending   Ending
+	Ending   SaveResult
 }

@@ -70,7 +70,7 @@ func offer(t *testing.T, id int) {
 	var closing sync.WaitGroup
 	closing.Go(func() {
 		<-run.Done()
-		server.Close(Ending{Saved: "saved.json"})
+		server.Close(SaveResult{Saved: "saved.json"})
 	})
 	t.Cleanup(func() {
 		run.Stop(context.Background())

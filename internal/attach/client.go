@@ -171,7 +171,7 @@ func (c *Client) RegisterDashboard() (leave func(), err error) {
 func (c *Client) LeaveRunning() error { return c.do(request{Operation: leaveRunning}) }
 
 // Ending says how the run ended. After Done, ok is false if its process died.
-func (c *Client) Ending() (ending Ending, ok bool) {
+func (c *Client) Ending() (ending SaveResult, ok bool) {
 	u := c.read()
 	return u.Ending, u.Over
 }

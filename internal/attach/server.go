@@ -40,7 +40,7 @@ type Server struct {
 	leftRunning atomic.Bool
 	expiry      atomic.Pointer[time.Time]
 
-	ending     Ending
+	ending     SaveResult
 	over       chan struct{}
 	disconnect context.CancelFunc
 	handlers   sync.WaitGroup
@@ -162,7 +162,7 @@ func (s *Server) handle(r request) error {
 
 // Close tells whoever is attached how the run ended, and removes the socket. Call it
 // after the report is saved, because knee ctl stop waits for it.
-func (s *Server) Close(ending Ending) {
+func (s *Server) Close(ending SaveResult) {
 	if s == nil {
 		return
 	}

@@ -24,7 +24,7 @@ knee agent --nats tls://bus:4222 --nats-creds agent.creds --fleet east`,
 	}
 	var (
 		agent    fleet.Agent
-		bus      fleet.Bus
+		bus      fleet.NATSConfig
 		launched bool
 		sampler  bool
 	)

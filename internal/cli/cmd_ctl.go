@@ -284,7 +284,7 @@ func knobValues(load engine.Load) string {
 	for _, knob := range engine.Knobs() {
 		value := units.Exact(load.Get(knob))
 		switch {
-		case (knob == engine.Users || knob == engine.Connections) && load.Rate > 0 && load.Users == engine.Follow && load.Connections == engine.Follow:
+		case (knob == engine.Users || knob == engine.Connections) && load.Rate > 0 && load.Users == engine.Auto && load.Connections == engine.Auto:
 			value = "auto" // they grow with the rate
 		case knob == engine.SpawnRate && load.SpawnRate == 0:
 			value = "max"

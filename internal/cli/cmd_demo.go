@@ -16,8 +16,8 @@ import (
 	"github.com/knee/knee/presets/plan"
 )
 
-// defaultStandIn is the target of a demo that names none.
-const defaultStandIn = "{queue}"
+// defaultDemoTarget is the target of a demo that names none.
+const defaultDemoTarget = "{queue}"
 
 func newDemoCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -40,7 +40,7 @@ knee demo redis --ratio 1:1 -p 8`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var urls []string
 		for _, arg := range args {
-			switch url, ok := standIn(arg); {
+			switch url, ok := builtInTarget(arg); {
 			case ok:
 				urls = append(urls, url)
 			case strings.Contains(arg, "://"):
@@ -52,37 +52,37 @@ knee demo redis --ratio 1:1 -p 8`,
 			}
 		}
 		if flags.presets == nil && urls == nil {
-			urls = []string{defaultStandIn}
+			urls = []string{defaultDemoTarget}
 		}
 		return flags.execute(cmd, urls)
 	}
 	return cmd
 }
 
-// standInReference matches {NAME}, with any path and query after it.
-var standInReference = regexp.MustCompile(`\{([a-z-]+)\}([/?][^\s;"]*)?`)
+// builtInReference matches {NAME}, with any path and query after it.
+var builtInReference = regexp.MustCompile(`\{([a-z-]+)\}([/?][^\s;"]*)?`)
 
-func isStandIn(name string) bool {
+func isBuiltIn(name string) bool {
 	return slices.ContainsFunc(serve.Targets(), func(t serve.Service) bool { return t.Name == name })
 }
 
-// standIn turns an argument such as queue?delay=1s into {queue}?delay=1s. ok is false if
+// builtInTarget turns an argument such as queue?delay=1s into {queue}?delay=1s. ok is false if
 // no built-in target has that name.
-func standIn(arg string) (reference string, ok bool) {
+func builtInTarget(arg string) (reference string, ok bool) {
 	end := strings.IndexAny(arg+"/", "/?")
 	name := strings.Trim(arg[:end], "{}")
-	return "{" + name + "}" + arg[end:], isStandIn(name)
+	return "{" + name + "}" + arg[end:], isBuiltIn(name)
 }
 
-func startStandIns(ctx context.Context) (*serve.Child, error) {
+func startBuiltInTargets(ctx context.Context) (*serve.Child, error) {
 	ctx, release := untilSignal(ctx)
 	defer release()
 	return serve.StartChild(ctx)
 }
 
-// withStandIns replaces each {NAME} in a demo's plan with that built-in target's URL, and adds a default
+// withBuiltInTargets replaces each {NAME} in a demo's plan with that built-in target's URL, and adds a default
 // --watch. With a nil child the URLs are dummies, good only for validation.
-func withStandIns(p plan.Plan, child *serve.Child) plan.Plan {
+func withBuiltInTargets(p plan.Plan, child *serve.Child) plan.Plan {
 	if !p.Demo {
 		return p
 	}
@@ -98,8 +98,8 @@ func withStandIns(p plan.Plan, child *serve.Child) plan.Plan {
 	}
 	return p.Replace(func(value string) string {
 		value = strings.ReplaceAll(value, "{pid}", strconv.Itoa(child.PID))
-		return standInReference.ReplaceAllStringFunc(value, func(match string) string {
-			parts := standInReference.FindStringSubmatch(match)
+		return builtInReference.ReplaceAllStringFunc(value, func(match string) string {
+			parts := builtInReference.FindStringSubmatch(match)
 			if url, err := child.URL(parts[1] + parts[2]); err == nil {
 				return url
 			}

@@ -91,7 +91,7 @@ func newDoctorRun(p plan.Plan) (*doctorRun, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &doctorRun{runner: runner{Run: built}}
+	c := &doctorRun{runner: runner{Built: built}}
 	for _, i := range named {
 		c.targets = append(c.targets, doctor.TargetCheck{Workload: built.Engine.Workloads[i], Dial: built.Targets[i].Dial, Timeout: built.Engine.Timeout})
 	}

@@ -213,7 +213,7 @@ func (f *importFlags) savePresets(result importer.Result) error {
 }
 
 // runInOrder goes on after a missed objective, but not after a failure or a signal.
-func runInOrder(ctx context.Context, runs []importer.Run) (err error) {
+func runInOrder(ctx context.Context, runs []importer.NamedPlan) (err error) {
 	var local localFlags
 	if len(runs) == 1 {
 		_, err = local.run(ctx, runs[0].Plan, nil)

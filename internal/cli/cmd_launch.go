@@ -105,7 +105,7 @@ func launchEntries(run func(*planFlags) error, open func(id int) error) []launch
 	entries, going := goingEntries(open)
 	entries = append(entries, []launcher.Entry{
 		{Group: start, Name: "demo", About: "Try knee on a built-in target that has a real knee; no server needed",
-			Form: formSource{fixed: plan.Plan{Demo: true, Targets: []plan.TargetSpec{{URL: defaultStandIn}}}}.form(run)},
+			Form: formSource{fixed: plan.Plan{Demo: true, Targets: []plan.TargetSpec{{URL: defaultDemoTarget}}}}.form(run)},
 		{Group: start, Name: "run", About: "Load a target, or two side by side, and turn the knobs by hand",
 			Form: formSource{shapes: shapes}.form(run)},
 		{Group: start, Name: "find", About: "Search for the highest load at which a target meets an objective",

@@ -42,12 +42,12 @@ knee try --preset shop --demo`,
 
 func try(cmd *cobra.Command, p plan.Plan) error {
 	if p.Demo {
-		child, err := startStandIns(cmd.Context())
+		child, err := startBuiltInTargets(cmd.Context())
 		if err != nil {
 			return err
 		}
 		defer child.Close()
-		p = withStandIns(p, child)
+		p = withBuiltInTargets(p, child)
 	}
 	built, err := plan.Build(p, option.System{})
 	if err == nil {

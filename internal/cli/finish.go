@@ -35,7 +35,7 @@ func (r *runner) finish(ctx context.Context, state session.State, result *report
 	}
 
 	lost := errors.Join(unsaved, r.outputs.Write(result, os.Stdout))
-	ending := attach.Ending{Saved: path}
+	ending := attach.SaveResult{Saved: path}
 	if lost != nil {
 		ending.Problem = lost.Error()
 	}

@@ -32,7 +32,7 @@ func (f *fleetFlags) options() []option.Option {
 		{Name: "local-agents", Arg: "N", Set: option.Count(&c.Local, 1, maxAgents),
 			Help: "make the load in N processes here, each with its own file limit"},
 		{Name: "agents", Arg: "N", Set: option.Count(&c.Agents, 1, maxAgents), Help: "wait for N agents on --nats"},
-	}, c.Bus.Options()...)
+	}, c.NATS.Options()...)
 }
 
 func (f *fleetFlags) addHosts(list string) error {
@@ -46,11 +46,11 @@ func (f *fleetFlags) addHosts(list string) error {
 // check refuses flags that contradict each other. Its error is a usage error.
 func (f *fleetFlags) check() error {
 	switch c := f.config; {
-	case c.Bus.URL != "" && len(c.Hosts)+c.Local > 0:
+	case c.NATS.URL != "" && len(c.Hosts)+c.Local > 0:
 		return errors.New("--nats uses agents that are running, --ssh and --local-agents start their own: use one or the other")
-	case c.Bus.URL != "" && c.Agents == 0:
+	case c.NATS.URL != "" && c.Agents == 0:
 		return errors.New("--nats needs --agents N, the number of agents to wait for")
-	case c.Bus.URL == "" && c.Agents > 0:
+	case c.NATS.URL == "" && c.Agents > 0:
 		return errors.New("--agents needs --nats URL; to start agents, use --ssh or --local-agents")
 	}
 	return nil

@@ -202,7 +202,7 @@ func (d *formBuilder) target(i int) *plan.TargetSpec {
 // addOptions adds fields for the basic options of the run and its protocol, for those that base
 // sets, and for the login and TLS options that a real target may need.
 func (d *formBuilder) addOptions() {
-	scheme := withStandIns(d.base.Override(d.given), nil).Scheme()
+	scheme := withBuiltInTargets(d.base.Override(d.given), nil).Scheme()
 	protocol, _ := plan.ProtocolOf(scheme)
 	d.protocol = protocol.Name
 	table, _ := d.base.Table()
@@ -309,7 +309,7 @@ func (d *formBuilder) typedSetting(field string, o option.Option) []plan.Setting
 func commandOf(p plan.Plan, local []plan.Setting) string {
 	if p.Demo && len(p.Settings) > 0 && p.Settings[0].Name == "preset" && p.Targets == nil {
 		p.Targets, p.Settings = []plan.TargetSpec{{URL: p.Settings[0].Value}}, p.Settings[1:]
-	} else if p.Demo && len(p.Targets) == 1 && p.Targets[0].URL == defaultStandIn {
+	} else if p.Demo && len(p.Targets) == 1 && p.Targets[0].URL == defaultDemoTarget {
 		p.Targets = nil
 	}
 	switches := ""

@@ -49,7 +49,7 @@ func (m *metricsFlag) follow(state func() session.State) {
 // awaitScrape keeps the final figures up until Prometheus has them, or a signal comes.
 func (m *metricsFlag) awaitScrape(ctx context.Context) {
 	if m.server != nil && ctx.Err() == nil {
-		fmt.Fprintf(os.Stderr, "Waiting up to %s for a last scrape of the metrics; Ctrl-C ends that.\n", units.Duration(m.server.Patience()))
+		fmt.Fprintf(os.Stderr, "Waiting up to %s for a last scrape of the metrics; Ctrl-C ends that.\n", units.Duration(m.server.ScrapeTimeout()))
 		m.server.AwaitScrape(ctx)
 	}
 }

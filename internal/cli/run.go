@@ -25,45 +25,45 @@ const defaultDuration = 10 * time.Second
 // A runner takes one plan from its check to its report.
 type runner struct {
 	*localFlags
-	*plan.Run
+	*plan.Built
 	job       fleet.Job
 	about     report.About
 	outputs   report.Outputs
 	dashboard bool
 	warnings  []string
 	// published, if set, returns a study's figures for the load that the run came to.
-	published func(engine.Load) []plan.Figure
+	published func(engine.Load) []plan.PublishedResult
 	connected context.Context // the run's context, also cancelled by a hang-up
 }
 
 // check validates a plan without sending traffic.
 func (l *localFlags) check(p plan.Plan) error {
-	_, err := l.newRunner(p, withStandIns(p, nil), option.System{})
+	_, err := l.newRunner(p, withBuiltInTargets(p, nil), option.System{})
 	return err
 }
 
-func (l *localFlags) run(ctx context.Context, p plan.Plan, published func(engine.Load) []plan.Figure) (*report.Report, error) {
+func (l *localFlags) run(ctx context.Context, p plan.Plan, published func(engine.Load) []plan.PublishedResult) (*report.Report, error) {
 	live := p
 	if p.Demo {
-		child, err := startStandIns(ctx)
+		child, err := startBuiltInTargets(ctx)
 		if err != nil {
 			return nil, err
 		}
 		defer child.Close()
-		live = withStandIns(p, child)
+		live = withBuiltInTargets(p, child)
 	}
 	r, err := l.newRunner(p, live, option.System{})
 	if err != nil {
 		return nil, err
 	}
-	ctx, release, err := r.prepare(ctx)
+	ctx, release, err := r.setUpProcess(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
 	r.published = published
 	r.warn(slices.Concat(r.shortages(), r.watchProblems(r.connected)))
-	run, stopWatching, err := r.begin()
+	run, stopWatching, err := r.startSession()
 	if err != nil {
 		return nil, err
 	}
@@ -71,9 +71,9 @@ func (l *localFlags) run(ctx context.Context, p plan.Plan, published func(engine
 	return r.supervise(ctx, run, report.Autosave(run.State, r.about), r.report)
 }
 
-// prepare checks the outputs, and starts the profile and the metrics server. The context
+// setUpProcess checks the outputs, and starts the profile and the metrics server. The context
 // ends on SIGINT or SIGTERM.
-func (r *runner) prepare(ctx context.Context) (_ context.Context, release func(), err error) {
+func (r *runner) setUpProcess(ctx context.Context) (_ context.Context, release func(), err error) {
 	if err := r.outputs.Check(); err != nil {
 		return nil, nil, err
 	}
@@ -104,7 +104,7 @@ func (l *localFlags) newRunner(p, live plan.Plan, source option.Inputs) (*runner
 	}
 	r := &runner{
 		localFlags: l,
-		Run:        built,
+		Built:      built,
 		job:        fleet.Job{Plan: live, Inputs: inputs.Recorded},
 		about:      report.About{Version: version(), Plan: p.Redacted(), FailureSamples: built.Output.FailureSamples},
 		outputs:    report.Outputs(built.Output.Files),
@@ -136,7 +136,7 @@ func (r *runner) endless() bool {
 	return r.Engine.Duration == 0 && r.Engine.Requests == 0 && r.Ramp == nil && r.Search == nil
 }
 
-func (r *runner) begin() (run *session.Session, stopWatching func(), err error) {
+func (r *runner) startSession() (run *session.Session, stopWatching func(), err error) {
 	var watchers []watcher
 	stopWatching = func() {
 		for _, w := range watchers {
@@ -160,7 +160,7 @@ func (r *runner) begin() (run *session.Session, stopWatching func(), err error) 
 		}
 		config.Targets = append(config.Targets, session.TargetConfig{Label: target.Label, Watcher: watcher})
 	}
-	controller, err := r.start(config.Engine)
+	controller, err := r.startEngine(config.Engine)
 	if err != nil {
 		stopWatching()
 		return nil, nil, errors.New(redact.Hide(err.Error(), r.Secrets...))
@@ -181,7 +181,7 @@ func (r *runner) report(state session.State) *report.Report {
 	return report.New(state, about)
 }
 
-func (r *runner) start(config engine.Config) (engine.Controller, error) {
+func (r *runner) startEngine(config engine.Config) (engine.Controller, error) {
 	if !r.Sequential {
 		return r.fleet.start(config, r.job)
 	}

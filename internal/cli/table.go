@@ -31,7 +31,7 @@ type tableRunner struct {
 	shortages []string
 	inputs    option.Inputs // shared, since a pipe can be read only once
 
-	standIns *serve.Child
+	builtIn  *serve.Child
 	prefills []string // each target's prefill, as the previous run left it
 	derived  string   // the objective that the first search without one derived
 }
@@ -46,7 +46,7 @@ func (f *planFlags) newTableRunner(first variant, asked plan.Table) (*tableRunne
 	t := &tableRunner{result: report.NewTable(about, shown), inputs: option.Record(option.System{})}
 	t.result.Settings.Find = first.plan.Find
 	names := t.result.Table()
-	var planned []table.Cell
+	var planned []table.CellEstimate
 	for i, values := range session.Combinations(asked.Dimensions) {
 		v, err := f.with(settingsOf(asked.Dimensions, values)...)
 		var checked *runner
@@ -88,7 +88,7 @@ func withObjective(p plan.Plan, objective string) plan.Plan {
 }
 
 func (t *tableRunner) newRunner(v variant) (*runner, error) {
-	live := withStandIns(v.plan, t.standIns)
+	live := withBuiltInTargets(v.plan, t.builtIn)
 	r, err := v.flags.local.newRunner(v.plan, live, t.inputs)
 	if err != nil {
 		return nil, err
@@ -120,8 +120,8 @@ func (r *runner) prefills() (notes []string) {
 }
 
 // planned estimates a run's length and describes its prefill, for the schedule.
-func (r *runner) planned() table.Cell {
-	cell := table.Cell{Length: r.Engine.Duration, KeepsPrefill: true}
+func (r *runner) planned() table.CellEstimate {
+	cell := table.CellEstimate{Length: r.Engine.Duration, KeepsPrefill: true}
 	switch {
 	case r.Search != nil:
 		cell.Length = usualSearch
@@ -143,16 +143,16 @@ func (r *runner) planned() table.Cell {
 
 func (t *tableRunner) run(ctx context.Context) (_ *report.Report, err error) {
 	if t.cells[0].plan.Demo {
-		if t.standIns, err = startStandIns(ctx); err != nil {
+		if t.builtIn, err = startBuiltInTargets(ctx); err != nil {
 			return nil, err
 		}
-		defer t.standIns.Close()
+		defer t.builtIn.Close()
 		if t.first, err = t.newRunner(t.cells[0]); err != nil {
 			return nil, err
 		}
 	}
 	r := t.first
-	ctx, release, err := r.prepare(ctx)
+	ctx, release, err := r.setUpProcess(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +178,7 @@ func (t *tableRunner) start(ctx context.Context, cell int) (*session.Session, fu
 		return nil, nil, err
 	}
 	r.watchProblems(ctx) // connects to the watch sources; problems were printed at the start
-	run, release, err := r.begin()
+	run, release, err := r.startSession()
 	return run, func(state session.State) *report.Report {
 		release()
 		if state.Snapshot.Failure == "" && state.Snapshot.Phase == engine.Done {

@@ -52,7 +52,7 @@ func (f *planFlags) set(s plan.Setting) error {
 	case s.Name == "preset":
 		f.presets = append(f.presets, value)
 	case s.Name == "target":
-		if url, ok := standIn(value); ok && f.given.Demo {
+		if url, ok := builtInTarget(value); ok && f.given.Demo {
 			value = url
 		} else if f.given.Demo {
 			return errors.New("a demo loads only built-in targets: use knee run")
@@ -113,7 +113,7 @@ func (f *planFlags) asTyped(whole plan.Plan) plan.Plan {
 
 // publishedFor returns the presets' published figures for the load that the run reached. It
 // expands the presets again if they take users or connections as a parameter.
-func (v variant) publishedFor(load engine.Load) []plan.Figure {
+func (v variant) publishedFor(load engine.Load) []plan.PublishedResult {
 	var settings []plan.Setting
 	for _, knob := range []engine.Knob{engine.Users, engine.Connections} {
 		if count := load.Get(knob); count > 0 && v.flags.hasParameter(knob.String()) {

@@ -45,7 +45,7 @@ func (r *runner) watchProblems(ctx context.Context) []string {
 	problems := make([]string, len(sources))
 	var checks sync.WaitGroup
 	for i, source := range sources {
-		source.Reach(fleet.Sampler(r.fleet.config.SSH))
+		source.SetShell(fleet.Sampler(r.fleet.config.SSH))
 		checks.Go(func() {
 			if err := source.Check(ctx); err != nil {
 				problems[i] = err.Error()

@@ -43,8 +43,8 @@ func (w watcher) Watch(text string) error {
 	if err != nil {
 		return err
 	}
-	source.Trust(r.Targets[w.target].Trust)
-	source.Reach(fleet.Sampler(r.fleet.config.SSH))
+	source.SetTLS(r.Targets[w.target].Trust)
+	source.SetShell(fleet.Sampler(r.fleet.config.SSH))
 	ctx, cancel := context.WithTimeout(context.Background(), laterLoginWait)
 	defer cancel()
 	if err := source.Check(ctx); err != nil && !errors.Is(err, watch.ErrLoggingIn) {

@@ -9,25 +9,25 @@ import (
 	"github.com/knee/knee/engine/redact"
 )
 
-// A Verdict says how a check came out.
-type Verdict string
+// A Severity says how a check came out.
+type Severity string
 
 // The verdicts.
 const (
-	OK   Verdict = "ok"
-	Note Verdict = "note" // a warning that does not fail the check
-	Fail Verdict = "FAIL"
+	OK   Severity = "ok"
+	Note Severity = "note" // a warning that does not fail the check
+	Fail Severity = "FAIL"
 )
 
 // A Finding is the result of one check.
 type Finding struct {
-	Verdict Verdict
+	Verdict Severity
 	Subject string
 	Text    string
 	Fixes   []string // shell commands, or comments where no command would do
 }
 
-func finding(verdict Verdict, subject, format string, args ...any) Finding {
+func finding(verdict Severity, subject, format string, args ...any) Finding {
 	return Finding{Verdict: verdict, Subject: subject, Text: fmt.Sprintf(format, args...)}
 }
 

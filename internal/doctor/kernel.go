@@ -21,7 +21,7 @@ type kernelLimit struct {
 	name    string
 	field   int // index of the limit among the sysctl's values
 	need    int64
-	verdict Verdict // when there is too little
+	verdict Severity // when there is too little
 	effect  string
 }
 

@@ -88,7 +88,7 @@ func (c TargetCheck) connect(ctx context.Context, dialer *dial.Dialer, index int
 	}
 	var times []time.Duration
 	for len(times) < roundTrips {
-		link, err := dialer.Dial(ctx, dial.Call{Slot: index, Plain: true, Forwardable: true})
+		link, err := dialer.Dial(ctx, dial.Options{Slot: index, Plain: true, Forwardable: true})
 		if err != nil {
 			return c.fail(subject, err)
 		}
@@ -102,7 +102,7 @@ func (c TargetCheck) connect(ctx context.Context, dialer *dial.Dialer, index int
 }
 
 func (c TargetCheck) handshake(ctx context.Context, dialer *dial.Dialer, index int) bool {
-	call := dial.Call{Slot: index, ALPN: plan.SchemeOf(c.Workload.Describe().URL).ALPN}
+	call := dial.Options{Slot: index, ALPN: plan.SchemeOf(c.Workload.Describe().URL).ALPN}
 	link, err := dialer.Dial(ctx, call)
 	if err != nil {
 		return c.fail("TLS", err)

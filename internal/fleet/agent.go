@@ -29,7 +29,7 @@ type Agent struct {
 var runID = regexp.MustCompile(`^\w{1,64}$`)
 
 // Serve serves one run after another on the user's NATS, until ctx ends.
-func (a *Agent) Serve(ctx context.Context, bus Bus) (err error) {
+func (a *Agent) Serve(ctx context.Context, bus NATSConfig) (err error) {
 	if a.conn, err = bus.connect(); err != nil {
 		return err
 	}

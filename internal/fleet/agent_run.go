@@ -74,7 +74,7 @@ func (a *agentRun) receive(c command, stop context.CancelCauseFunc) {
 	case index < 0:
 		stop(errReplaced)
 	default:
-		c.Spec.Share = backend.Share{Index: index, Of: len(c.Live)}
+		c.Spec.Share = backend.Partition{Index: index, Of: len(c.Live)}
 		c.Spec.Live = c.Live
 		select {
 		case <-a.commands:

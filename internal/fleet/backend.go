@@ -30,14 +30,14 @@ const (
 // WaitingForAgents is the task in a run's progress until all its agents have joined.
 const WaitingForAgents = "waiting for agents"
 
-// Config says where a run's agents come from: Hosts and Local, or else Bus.
+// Config says where a run's agents come from: Hosts and Local, or else NATS.
 type Config struct {
 	Hosts []string // as ssh takes them
 	SSH   []string // the ssh command
 	Local int      // processes on this machine
 
-	Bus    Bus
-	Agents int // to wait for on Bus
+	NATS   NATSConfig
+	Agents int // to wait for on NATS
 
 	Version string
 }
@@ -90,7 +90,7 @@ func (b *Backend) Prepare(ctx context.Context) error {
 		return err
 	}
 	run := rand.Text()
-	fleet := fleetSubject(cmp.Or(b.config.Bus.Fleet, defaultFleet))
+	fleet := fleetSubject(cmp.Or(b.config.NATS.Fleet, defaultFleet))
 	b.subject = fleet.run(run)
 	if err := b.subscribe(); err != nil {
 		return err
@@ -116,11 +116,11 @@ func (b *Backend) Prepare(ctx context.Context) error {
 }
 
 func (b *Backend) connect() (err error) {
-	if b.config.Bus.URL != "" {
-		b.conn, err = b.config.Bus.connect()
+	if b.config.NATS.URL != "" {
+		b.conn, err = b.config.NATS.connect()
 		return err
 	}
-	if b.supervisor, err = newSupervisor(b.config.Bus.Fleet); err != nil {
+	if b.supervisor, err = newSupervisor(b.config.NATS.Fleet); err != nil {
 		return err
 	}
 	b.conn, err = connect(b.supervisor.nats.ClientURL(), nats.Token(b.supervisor.nats.token))
@@ -171,7 +171,7 @@ func (b *Backend) admit(a joinRequest) joinReply {
 		b.members[index].host = a.Host
 		b.command.Live = append(b.command.Live, index)
 	}
-	return joinReply{Share: backend.Share{Index: index, Of: b.size}}
+	return joinReply{Share: backend.Partition{Index: index, Of: b.size}}
 }
 
 // unusedName appends #2, #3 and so on to the names of agents on the same host.

@@ -21,8 +21,8 @@ import (
 
 const defaultFleet = "default"
 
-// A Bus says how to reach the user's own NATS cluster.
-type Bus struct {
+// A NATSConfig says how to reach the user's own NATS cluster.
+type NATSConfig struct {
 	URL, Fleet           string
 	Creds, CA, Cert, Key string
 }
@@ -30,7 +30,7 @@ type Bus struct {
 var fleetName = regexp.MustCompile(`^[\w-]{1,64}$`)
 
 // Options binds the flags that a controller and an agent have in common.
-func (b *Bus) Options() []option.Option {
+func (b *NATSConfig) Options() []option.Option {
 	return []option.Option{
 		{Name: "nats", Arg: "URL", Set: option.Text(&b.URL),
 			Help: "your NATS servers; a login comes from $NATS_TOKEN, or $NATS_USER and $NATS_PASSWORD"},
@@ -48,7 +48,7 @@ func (b *Bus) Options() []option.Option {
 	}
 }
 
-func (b Bus) connect(more ...nats.Option) (*nats.Conn, error) {
+func (b NATSConfig) connect(more ...nats.Option) (*nats.Conn, error) {
 	secrets := []string{os.Getenv("NATS_TOKEN"), os.Getenv("NATS_PASSWORD")}
 	more = append(more, nats.Token(secrets[0]), nats.UserInfo(os.Getenv("NATS_USER"), secrets[1]))
 	if b.Creds != "" {

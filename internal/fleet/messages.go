@@ -53,7 +53,7 @@ type joinRequest struct {
 
 // A joinReply answers a joinRequest.
 type joinReply struct {
-	Share   backend.Share // zero if the run needs no more agents
+	Share   backend.Partition // zero if the run needs no more agents
 	JobSize int
 	Refusal string
 }

@@ -15,7 +15,7 @@ type withTCP struct {
 	watchers []*watch.Watcher // for each target
 }
 
-func watchTCP(shards backend.Backend, run *plan.Run) backend.Backend {
+func watchTCP(shards backend.Backend, run *plan.Built) backend.Backend {
 	w := withTCP{Backend: shards}
 	for target := range run.Targets {
 		w.watchers = append(w.watchers, watch.Start(nil, run.OwnConnections(target)...))

@@ -93,8 +93,8 @@ func (s *Server) note(who string, at time.Time) {
 	}
 }
 
-// Patience returns the longest that AwaitScrape would wait.
-func (s *Server) Patience() time.Duration {
+// ScrapeTimeout returns the longest that AwaitScrape would wait.
+func (s *Server) ScrapeTimeout() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	wait := shortestWait
@@ -104,10 +104,10 @@ func (s *Server) Patience() time.Duration {
 	return min(wait, longestWait).Round(time.Second)
 }
 
-// AwaitScrape waits, for up to Patience, until every regular scraper has fetched the current figures.
+// AwaitScrape waits, for up to ScrapeTimeout, until every regular scraper has fetched the current figures.
 func (s *Server) AwaitScrape(ctx context.Context) {
 	since := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, s.Patience())
+	ctx, cancel := context.WithTimeout(ctx, s.ScrapeTimeout())
 	defer cancel()
 	for ctx.Err() == nil && !s.scrapedSince(since) {
 		select {

@@ -70,7 +70,7 @@ func New(state session.State, about About) *Report {
 	}
 	if len(r.Targets) == 2 && !r.crowdedOut() {
 		r.Difference = differenceOf(r.Targets[0], r.Targets[1])
-		r.Difference.Figures = each(r.targetMeasures(), func(m measure) Change { return m.change(NoTolerance) })
+		r.Difference.Figures = each(r.targetDiffs(), func(m figureDiff) Change { return m.change(NoTolerance) })
 	}
 	for _, agent := range snapshot.Agents {
 		r.Agents = append(r.Agents, agentOf(agent, snapshot.Measured, snapshot.Load.WantedRate() > 0))

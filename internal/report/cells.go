@@ -85,7 +85,7 @@ func (r *Report) Table() session.Table {
 	for _, c := range r.Cells {
 		t.Cells, t.Done = append(t.Cells, r.sumUp(c)), t.Done+len(c.Runs)
 		for _, run := range c.scored() {
-			t.Measure, t.Counts = run.measure()
+			t.Measure, t.Counts = run.scoreName()
 			t.Judged, measures[[2]string{t.Measure, t.Counts}] = t.Judged || run.Objective != nil, true
 		}
 	}
@@ -196,8 +196,8 @@ func (r *Report) missedInTable() bool {
 	return slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return r.keyFiguresOf(t).errors >= 0.01 })
 }
 
-// measure returns the name of a run's score and, if that is not a rate, the unit that it counts.
-func (r *Report) measure() (name, counts string) {
+// scoreName returns the name of a run's score and, if that is not a rate, the unit that it counts.
+func (r *Report) scoreName() (name, counts string) {
 	switch t := r.Targets[0]; {
 	case r.Search != nil && r.Search.By != engine.Rate.String():
 		return "capacity", r.Search.By
@@ -217,7 +217,7 @@ func (r *Report) measure() (name, counts string) {
 func (r *Report) score() float64 { return slices.Min(each(r.Targets, r.scoreOf)) }
 
 func (r *Report) scoreOf(t TargetReport) float64 {
-	switch name, _ := r.measure(); name {
+	switch name, _ := r.scoreName(); name {
 	case "capacity":
 		return r.Search.Capacity
 	case "deliveries":

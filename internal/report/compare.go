@@ -61,8 +61,8 @@ type Section struct {
 
 	place          string // its cell and target, if there are several
 	a, b           []*Report
-	measures, rows []measure
-	atAnswer       []measure // of searches, at the load that each found
+	measures, rows []figureDiff
+	atAnswer       []figureDiff // of searches, at the load that each found
 }
 
 // Compare works out the differences. tolerance is the share by which a figure may get worse.
@@ -196,7 +196,7 @@ func (c *Comparison) pair(run ComparedRun) {
 }
 
 func (c *Comparison) measure(s *Section) {
-	sections := float64(len(c.Sections)) // Bonferroni correction: the risk is split among them
+	sections := float64(len(c.Sections)) // Bonferroni correction: the alpha is split among them
 	targets := func(runs []*Report) []TargetReport {
 		return each(runs, func(r *Report) TargetReport { return r.Targets[s.Target] })
 	}
@@ -205,43 +205,43 @@ func (c *Comparison) measure(s *Section) {
 	case slices.Min(kinds) != slices.Max(kinds):
 		// The whole-run figures of a search are a blend of the loads that it happened to try.
 		c.caution("A search can be judged only against a search by the same knob, so nothing is judged for %s.", s.Run)
-		s.measures = measures(targetFigures, each(a, TargetReport.measurement), each(b, TargetReport.measurement), figureRisk)
+		s.measures = figureDiffs(targetFigures, each(a, TargetReport.measurement), each(b, TargetReport.measurement), figureAlpha)
 		for i, m := range s.measures {
-			s.measures[i] = measure{figure: m.figure, kind: m.kind, a: m.a, b: m.b, basis: m.basis, lacks: "not comparable"}
+			s.measures[i] = figureDiff{statistic: m.statistic, kind: m.kind, a: m.a, b: m.b, basis: m.basis, lacks: "not comparable"}
 		}
 		c.incomplete = true
 	case kinds[0] != "":
 		if s.Target == 0 {
-			s.measures = []measure{capacityMeasure(s.a, s.b, capacityRisk/sections)}
+			s.measures = []figureDiff{capacityDiff(s.a, s.b, capacityRisk/sections)}
 		}
 		if x, y := answersOf(s.a, s.Target), answersOf(s.b, s.Target); x != nil && y != nil {
-			s.atAnswer = measures(targetFigures, x, y, figureRisk)
+			s.atAnswer = figureDiffs(targetFigures, x, y, figureAlpha)
 		}
 		for i := range s.atAnswer {
 			s.atAnswer[i].kind, s.atAnswer[i].judged = "answer", false
 		}
 	default:
 		var unmatched []string
-		s.measures = measures(targetFigures, each(a, TargetReport.measurement), each(b, TargetReport.measurement), figureRisk/sections)
-		if s.rows, unmatched = rowMeasures(a, b, rowsRisk/sections); unmatched != nil {
+		s.measures = figureDiffs(targetFigures, each(a, TargetReport.measurement), each(b, TargetReport.measurement), figureAlpha/sections)
+		if s.rows, unmatched = rowDiffs(a, b, rowsRisk/sections); unmatched != nil {
 			c.caution("Only one of A and %s has %s.", s.Run, redact.Cut(joinWords(unmatched, "and"), 200))
 		}
 		if len(a) == 1 && len(b) == 1 {
-			c.discountMachine(s, s.measures)
-			c.discountMachine(s, s.rows)
+			c.withholdIfNoisyHost(s, s.measures)
+			c.withholdIfNoisyHost(s, s.rows)
 		}
 		if text := unequalLengths([2]string{"A", s.Run}, a[0].Seconds, b[0].Seconds); text != "" && len(c.Runs[0].cells) == 1 {
 			c.caution("%s", text)
 		}
 	}
-	s.Figures = each(slices.Concat(s.measures, s.atAnswer, s.rows), func(m measure) Change { return m.change(c.tolerance) })
+	s.Figures = each(slices.Concat(s.measures, s.atAnswer, s.rows), func(m figureDiff) Change { return m.change(c.tolerance) })
 }
 
-func answersOf(searches []*Report, target int) (found []measurement) {
+func answersOf(searches []*Report, target int) (found []runSample) {
 	for _, r := range searches {
 		t := r.Targets[target]
 		if step := r.foundStep(t); step != nil {
-			found = append(found, measurement{whole: step.asBlock(step.Seconds, step.Counters), series: t.seriesBlocks(step.Start, step.Seconds)})
+			found = append(found, runSample{whole: step.asBlock(step.Seconds, step.Counters), series: t.seriesBlocks(step.Start, step.Seconds)})
 		}
 	}
 	return found
@@ -268,8 +268,8 @@ func (c *Comparison) caution(format string, values ...any) {
 }
 
 // decisive returns the measures that a verdict rests on.
-func (s Section) decisive() []measure {
-	return slices.DeleteFunc(slices.Concat(s.measures, s.rows), func(m measure) bool { return !m.judged })
+func (s Section) decisive() []figureDiff {
+	return slices.DeleteFunc(slices.Concat(s.measures, s.rows), func(m figureDiff) bool { return !m.judged })
 }
 
 func (c *Comparison) decide() Verdict {

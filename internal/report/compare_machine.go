@@ -7,9 +7,9 @@ import (
 	"github.com/knee/knee/engine/stats/interval"
 )
 
-// discountMachine withholds a finding between two single runs if a busier load machine could explain it.
+// withholdIfNoisyHost withholds a finding between two single runs if a busier load machine could explain it.
 // Block intervals cannot detect that, but a rise in knee's own lateness can.
-func (c *Comparison) discountMachine(s *Section, all []measure) {
+func (c *Comparison) withholdIfNoisyHost(s *Section, all []figureDiff) {
 	for i, m := range all {
 		name, slower, faster := s.Run, s.b[0], s.a[0]
 		if m.finding() == better {
@@ -27,10 +27,10 @@ func (c *Comparison) discountMachine(s *Section, all []measure) {
 
 const busyMachine = "busy machine"
 
-func (m measure) withheld() bool { return m.lacks == busyMachine }
+func (m figureDiff) withheld() bool { return m.lacks == busyMachine }
 
 // explainedBy reports whether knee's own lateness rose by enough to account for a change of latency.
-func (m measure) explainedBy(slower, faster *Latency) bool {
+func (m figureDiff) explainedBy(slower, faster *Latency) bool {
 	const (
 		waits = 8   // how often one request may wait for a core, in knee and in a local target
 		least = 0.5 // ms; a smaller rise is timer jitter

@@ -21,7 +21,7 @@ type DifferingSetting struct {
 }
 
 func differingSettings(runs []*Report) []DifferingSetting {
-	all, names := each(runs, (*Report).circumstances), map[string]string{}
+	all, names := each(runs, (*Report).conditions), map[string]string{}
 	for _, circumstances := range all {
 		maps.Copy(names, circumstances)
 	}
@@ -65,8 +65,8 @@ func unequalLengths(names [2]string, a, b float64) string {
 	return fmt.Sprintf("%s was measured for %s and %s for %s, so their starts, and any slow change, weigh differently in their figures.", names[0], span(a), names[1], span(b))
 }
 
-// circumstances returns, by name, everything other than the target's behaviour that affects a run's figures.
-func (r *Report) circumstances() map[string]string {
+// conditions returns, by name, everything other than the target's behaviour that affects a run's figures.
+func (r *Report) conditions() map[string]string {
 	all := map[string]string{
 		"The version of knee": r.Version,
 		"The machine":         listed(r.Machine.Host, units.Plural(r.Machine.Cores, "core")),

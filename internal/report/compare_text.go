@@ -69,7 +69,7 @@ func (c *Comparison) notes() (b panel) {
 	}
 	uses := func(basis string) bool {
 		return slices.ContainsFunc(c.Sections, func(s Section) bool {
-			return slices.ContainsFunc(s.measures, func(m measure) bool { return m.basis == basis && m.Known })
+			return slices.ContainsFunc(s.measures, func(m figureDiff) bool { return m.basis == basis && m.Known })
 		})
 	}
 	if uses(fromRepeats) {
@@ -98,10 +98,10 @@ func (c *Comparison) tables(most int) (panels []panel) {
 			panels = append(panels, c.table(s, listed(title, "At the load that each found, not judged"), s.atAnswer))
 		}
 		for _, kind := range []string{"journey", "operation", "timer"} {
-			rows := slices.DeleteFunc(slices.Clone(s.rows), func(m measure) bool { return m.kind != kind })
+			rows := slices.DeleteFunc(slices.Clone(s.rows), func(m figureDiff) bool { return m.kind != kind })
 			all := len(rows)
 			if all > most {
-				rows = slices.Concat(rows[:most], slices.DeleteFunc(rows[most:], func(m measure) bool { return !m.Measurable() }))
+				rows = slices.Concat(rows[:most], slices.DeleteFunc(rows[most:], func(m figureDiff) bool { return !m.Measurable() }))
 			}
 			if all > 0 {
 				b := c.table(s, listed(title, "By "+kind), rows)
@@ -113,7 +113,7 @@ func (c *Comparison) tables(most int) (panels []panel) {
 	return panels
 }
 
-func (c *Comparison) table(s Section, title string, all []measure) panel {
+func (c *Comparison) table(s Section, title string, all []figureDiff) panel {
 	r, named := s.b[0], len(all) > 0 && all[0].row != ""
 	b := panel{Title: title, Table: textTable{Head: []string{"", "A", s.Run, "difference", "", "interval", ""}, Text: []int{0, 6}}}
 	if named { // row names replace the column of absolute differences
@@ -138,7 +138,7 @@ func (c *Comparison) table(s Section, title string, all []measure) panel {
 }
 
 // picked describes the first few of a run's measures that pick accepts.
-func (c *Comparison) picked(run string, pick func(measure) bool) string {
+func (c *Comparison) picked(run string, pick func(figureDiff) bool) string {
 	const most = 5
 	var texts []string
 	for _, s := range c.Sections {
@@ -172,7 +172,7 @@ func (c *Comparison) verdict() (b panel) {
 		c.sayFindings(&b, run.Name)
 	}
 	if c.Verdict != regression {
-		var all []measure
+		var all []figureDiff
 		for _, s := range c.Sections {
 			all = append(all, s.decisive()...)
 		}
@@ -186,9 +186,9 @@ func (c *Comparison) verdict() (b panel) {
 func (c *Comparison) sayGate(b *panel, run string) {
 	limit := units.Number(100*c.tolerance) + "%"
 	gated := func(gate Verdict) string {
-		return c.picked(run, func(m measure) bool { return m.gate(c.tolerance) == gate })
+		return c.picked(run, func(m figureDiff) bool { return m.gate(c.tolerance) == gate })
 	}
-	noisy := func(m measure) bool {
+	noisy := func(m figureDiff) bool {
 		return m.gate(c.tolerance) == undecided && (m.Known || m.needs > 0 || m.withheld())
 	}
 	switch {
@@ -208,7 +208,7 @@ func (c *Comparison) sayGate(b *panel, run string) {
 
 func (c *Comparison) sayFindings(b *panel, run string) {
 	found := func(finding Verdict) string {
-		return c.picked(run, func(m measure) bool { return m.finding() == finding && m.gate(c.tolerance) != regression })
+		return c.picked(run, func(m figureDiff) bool { return m.finding() == finding && m.gate(c.tolerance) != regression })
 	}
 	if text := found(worse); text != "" && c.tolerance < 0 {
 		b.say(bad, "Worse", "%s is worse than A in %s.", run, text)
@@ -219,16 +219,16 @@ func (c *Comparison) sayFindings(b *panel, run string) {
 		b.say(good, "Better", "%s is better than A in %s.", run, text)
 	}
 	switch {
-	case c.tolerance >= 0 || c.missing != nil || c.picked(run, measure.Measurable) != "":
-	case c.picked(run, func(m measure) bool { return m.Known && m.count == nil }) != "" && c.picked(run, measure.withheld) == "":
+	case c.tolerance >= 0 || c.missing != nil || c.picked(run, figureDiff.Measurable) != "":
+	case c.picked(run, func(m figureDiff) bool { return m.Known && m.count == nil }) != "" && c.picked(run, figureDiff.withheld) == "":
 		b.say(strong, "Result", "There is no measurable difference between %s and A.", run)
 	default:
-		b.say(warning, "Result", "The runs cannot tell whether %s differs from A%s.", run, strings.TrimSuffix(" in "+c.picked(run, measure.withheld), " in "))
+		b.say(warning, "Result", "The runs cannot tell whether %s differs from A%s.", run, strings.TrimSuffix(" in "+c.picked(run, figureDiff.withheld), " in "))
 	}
 }
 
 // longerAdvice says how much longer, or how many more repeats, would settle the undecided figures.
-func longerAdvice(all []measure, tolerance, seconds float64, repeats int) string {
+func longerAdvice(all []figureDiff, tolerance, seconds float64, repeats int) string {
 	var open []string
 	var times float64
 	basis, hopeless := "", false

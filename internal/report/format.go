@@ -26,16 +26,16 @@ type Report struct {
 	Partial     bool      `json:"partial,omitempty"` // written before the run had ended
 	Failure     string    `json:"failure,omitempty"`
 
-	Settings   Settings       `json:"settings"`
-	Objective  *Objective     `json:"objective,omitempty"`
-	Sweep      bool           `json:"sweep,omitempty"`
-	Search     *Search        `json:"search,omitempty"`
-	Difference *Difference    `json:"difference,omitempty"`
-	Published  []plan.Figure  `json:"published,omitempty"` // a study's, for the same size of run
-	Targets    []TargetReport `json:"targets"`
-	Generator  Generator      `json:"generator"`
-	Agents     []Agent        `json:"agents,omitempty"`
-	Machine    Machine        `json:"machine"`
+	Settings   Settings               `json:"settings"`
+	Objective  *Objective             `json:"objective,omitempty"`
+	Sweep      bool                   `json:"sweep,omitempty"`
+	Search     *Search                `json:"search,omitempty"`
+	Difference *Difference            `json:"difference,omitempty"`
+	Published  []plan.PublishedResult `json:"published,omitempty"` // a study's, for the same size of run
+	Targets    []TargetReport         `json:"targets"`
+	Generator  Generator              `json:"generator"`
+	Agents     []Agent                `json:"agents,omitempty"`
+	Machine    Machine                `json:"machine"`
 
 	// A table, which --vary or --repeat makes, has these in place of targets of its own.
 	Varied  []session.Dimension `json:"varied,omitempty"`

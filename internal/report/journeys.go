@@ -64,7 +64,7 @@ func (t *TargetReport) addJourneys(state session.TargetState) {
 	}
 	if state.Journeys != nil {
 		t.JourneyTotal = new(journeyCountsOf(state.Paced().Requests, state.Measured, state.PacedThroughput()))
-		t.Journeys = journeysOf(state, state.JourneyRows(), state.Measured, state.LastStep().Spread())
+		t.Journeys = journeysOf(state, state.JourneyRows(), state.Measured, state.LastStep().EvenlyPaced())
 	}
 }
 

@@ -55,7 +55,7 @@ func finite(value float64) *float64 {
 	return new(rounded(value))
 }
 
-func (m measure) change(tolerance float64) Change {
+func (m figureDiff) change(tolerance float64) Change {
 	c := Change{
 		Kind: m.kind, Name: m.row, Figure: m.name, Unit: m.unit, A: finite(m.a), B: finite(m.b), Difference: finite(m.b - m.a),
 		Basis: m.basis, Finding: m.finding(), Gate: m.gate(tolerance), TimesLonger: m.longer(tolerance),
@@ -69,13 +69,13 @@ func (m measure) change(tolerance float64) Change {
 	if m.Known && m.count == nil {
 		c.RelativeInterval = &[2]*float64{finite(m.Ratio.Low - 1), finite(m.Ratio.High - 1)}
 	}
-	if m.Known && m.risk > 0 {
-		c.Confidence = rounded(1 - m.risk)
+	if m.Known && m.alpha > 0 {
+		c.Confidence = rounded(1 - m.alpha)
 	}
 	return c
 }
 
-func (m measure) finding() Verdict {
+func (m figureDiff) finding() Verdict {
 	switch {
 	case !m.Known:
 		return unknown
@@ -89,7 +89,7 @@ func (m measure) finding() Verdict {
 
 // loss returns how much worse B is, as the estimate and as the interval's worst end, and how much the
 // tolerance allows. For shares these are differences; for other figures, logarithms of ratios.
-func (m measure) loss(tolerance float64) (estimate, worst, allowed float64) {
+func (m figureDiff) loss(tolerance float64) (estimate, worst, allowed float64) {
 	switch {
 	case m.count != nil:
 		return m.b - m.a, m.Difference.High, max(leastErrorRise, m.a*tolerance)
@@ -99,7 +99,7 @@ func (m measure) loss(tolerance float64) (estimate, worst, allowed float64) {
 	return math.Log(m.b / m.a), math.Log(m.Ratio.High), math.Log(1 + tolerance)
 }
 
-func (m measure) gate(tolerance float64) Verdict {
+func (m figureDiff) gate(tolerance float64) Verdict {
 	switch estimate, worst, allowed := m.loss(tolerance); {
 	case tolerance < 0 || !m.judged:
 		return ""
@@ -113,7 +113,7 @@ func (m measure) gate(tolerance float64) Verdict {
 
 // longer returns how many times longer a run would settle an undecided figure. It is 0 if
 // the figure is decided, or no practical run would settle it.
-func (m measure) longer(tolerance float64) float64 {
+func (m figureDiff) longer(tolerance float64) float64 {
 	if tolerance >= 0 && m.gate(tolerance) != undecided || tolerance < 0 && !m.open() {
 		return 0
 	}
@@ -130,7 +130,7 @@ func (m measure) longer(tolerance float64) float64 {
 }
 
 // open reports whether a difference is large enough to matter, but still within the noise.
-func (m measure) open() bool {
+func (m figureDiff) open() bool {
 	estimate, _, _ := m.loss(0)
 	if m.count != nil {
 		return !m.Measurable() && math.Abs(estimate) > leastErrorRise
@@ -138,10 +138,10 @@ func (m measure) open() bool {
 	return m.judged && !m.Measurable() && math.Abs(estimate) > leastOfInterest
 }
 
-func (m measure) label() string { return strings.TrimSpace(m.row + " " + m.name) }
+func (m figureDiff) label() string { return strings.TrimSpace(m.row + " " + m.name) }
 
 // amount formats a value in the measure's unit.
-func (r *Report) amount(m measure, value float64) string {
+func (r *Report) amount(m figureDiff, value float64) string {
 	switch {
 	case math.IsNaN(value):
 		return noFigure
@@ -158,7 +158,7 @@ func (r *Report) amount(m measure, value float64) string {
 }
 
 // gain formats a signed difference in the measure's unit, or in percentage points for a share.
-func (r *Report) gain(m measure, value float64) string {
+func (r *Report) gain(m figureDiff, value float64) string {
 	switch {
 	case finite(value) == nil:
 		return noFigure
@@ -186,7 +186,7 @@ func percentChange(ratio float64) string {
 	return signed(percent, units.Number(percent)+"%")
 }
 
-func (m measure) relative() string {
+func (m figureDiff) relative() string {
 	if m.count != nil {
 		return ""
 	}
@@ -194,10 +194,10 @@ func (m measure) relative() string {
 }
 
 // exact reports whether noise has no part in a change, as when one side had no successes.
-func (m measure) exact() bool { return m.Difference.Low == m.Difference.High }
+func (m figureDiff) exact() bool { return m.Difference.Low == m.Difference.High }
 
 // relativeRange writes the interval in percent, or in percentage points for a share.
-func (m measure) relativeRange() string {
+func (m figureDiff) relativeRange() string {
 	switch {
 	case !m.Known, m.exact():
 		return noFigure
@@ -221,7 +221,7 @@ func rangeText(r interval.Range, write func(float64) string) string {
 }
 
 // described writes "p99 +21% (+15% to +28%)".
-func (r *Report) described(m measure) string {
+func (r *Report) described(m figureDiff) string {
 	change := m.relative()
 	if change == "" {
 		change = "from " + r.amount(m, m.a) + " to " + r.amount(m, m.b)
@@ -239,7 +239,7 @@ func inBrackets(text string) string {
 	return " (" + text + ")"
 }
 
-func (m measure) remark(tolerance float64) (string, tone) {
+func (m figureDiff) remark(tolerance float64) (string, tone) {
 	switch gate, finding := m.gate(tolerance), m.finding(); {
 	case gate == regression:
 		return string(regression), bad

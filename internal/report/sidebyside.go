@@ -5,13 +5,13 @@ import (
 	"strings"
 )
 
-// targetMeasures sets the second target against the first.
-func (r *Report) targetMeasures() []measure {
+// targetDiffs sets the second target against the first.
+func (r *Report) targetDiffs() []figureDiff {
 	a, b := r.Targets[0], r.Targets[1]
 	if a.Seconds == 0 || b.Seconds == 0 {
 		return nil
 	}
-	return measures(targetFigures, []measurement{a.measurement()}, []measurement{b.measurement()}, figureRisk)
+	return figureDiffs(targetFigures, []runSample{a.measurement()}, []runSample{b.measurement()}, figureAlpha)
 }
 
 func (r *Report) sideBySide() panel {
@@ -22,7 +22,7 @@ func (r *Report) sideBySide() panel {
 	if r.Difference == nil || len(r.Targets) != 2 {
 		return b
 	}
-	names, all := [2]string{r.name(0), r.name(1)}, r.targetMeasures()
+	names, all := [2]string{r.name(0), r.name(1)}, r.targetDiffs()
 	if all == nil {
 		return b
 	}

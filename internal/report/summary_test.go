@@ -118,7 +118,7 @@ func TestVerdicts(t *testing.T) {
 	state.Objective, _ = search.ParseObjective("p99<20ms")
 	state.Targets[0].Overall = search.Verdict{Outcome: search.Fail, Checks: []search.Check{{Term: "p99<20ms", Actual: "p99 30 ms", Outcome: search.Fail}}}
 	state.Saturated = true
-	published := plan.Plan{Published: []plan.Figure{{Name: "GET per second", Value: "230000", Unit: "/s", Source: "a study"}}}
+	published := plan.Plan{Published: []plan.PublishedResult{{Name: "GET per second", Value: "230000", Unit: "/s", Source: "a study"}}}
 	mustSay(t, summaryOf(t, New(state, About{Plan: published})),
 		"missed p99<20ms (p99 30 ms)", "This machine held the load back", "Published, not measured by this run GET per second 230,000/s a study")
 

@@ -18,7 +18,7 @@ const (
 )
 
 func targetOf(t session.TargetState, hasObjective bool) TargetReport {
-	seconds, spread := t.Measured.Seconds(), t.LastStep().Spread()
+	seconds, spread := t.Measured.Seconds(), t.LastStep().EvenlyPaced()
 	target := TargetReport{
 		URL: t.URL, Label: t.Label, Protocol: t.Protocol, Workload: t.Summary, FanOut: t.FanOut, ListenOnly: t.ListenOnly, Seconds: seconds,
 
@@ -158,8 +158,8 @@ func stepsOf(t session.TargetState, hasObjective bool) []Step {
 			step.Counters, step.DeliveryRate = deliveriesOf(t, s.Stats.Deliveries), rounded(t.Work(s))
 		}
 		if step.Best {
-			step.Operations = rowsOf(s.Operations, s.Span(), s.Spread(), t.Timers)
-			step.Journeys = journeysOf(t, s.Journeys, s.Span(), s.Spread())
+			step.Operations = rowsOf(s.Operations, s.Span(), s.EvenlyPaced(), t.Timers)
+			step.Journeys = journeysOf(t, s.Journeys, s.Span(), s.EvenlyPaced())
 		}
 		if i < len(t.Verdicts) && hasObjective {
 			step.Outcome = t.Verdicts[i].Outcome
@@ -179,7 +179,7 @@ func loadOf(s engine.Step) Load {
 		Changes: string(l.Changes), Rate: l.Rate, SpawnRate: l.SpawnRate, Poisson: l.Poisson && l.Rate > 0,
 	}
 	// While users spawn or grow with the rate, record the actual counts, since the wanted ones are not reached.
-	if grows := l.Rate > 0 && l.Users == engine.Follow && l.Connections == engine.Follow; (grows || s.Moving) && s.Connections > 0 {
+	if grows := l.Rate > 0 && l.Users == engine.Auto && l.Connections == engine.Auto; (grows || s.Moving) && s.Connections > 0 {
 		load.Users, load.Connections = s.Users, s.Connections
 	}
 	// For a ramp or merged steps, record the mean offered rate.

@@ -12,7 +12,7 @@ import (
 // newBroadcast relays each message to a channel. A client is in those of ?join=a,b
 // or in "all". A message that begins ">NAME " is for that channel, any other for its
 // sender's first. With ?others the sender gets no copy.
-func newBroadcast(s *site) http.Handler {
+func newBroadcast(s *countedTarget) http.Handler {
 	table := newChannelTable[*outbox]()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn, err := s.upgrade(w, r)

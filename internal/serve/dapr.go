@@ -160,7 +160,7 @@ func (d *sidecar) appRequest(verb, method string, body []byte) *http.Request {
 }
 
 // newDaprApp is the application: the callee of Dapr's tests, an echo, and an actor host.
-func newDaprApp(s *site) http.Handler {
+func newDaprApp(s *countedTarget) http.Handler {
 	mux := http.NewServeMux()
 	handle := func(pattern string, header ...string) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {

@@ -26,13 +26,13 @@ type reply struct {
 	status int
 }
 
-func newEcho(s *site) http.Handler {
+func newEcho(s *countedTarget) http.Handler {
 	return s.replying(0, func(r *http.Request, delay time.Duration) bool { return sleep(r.Context(), delay) })
 }
 
 // replying makes a handler that answers as the query asks, after wait has spent
 // the delay. When wait returns false the answer is 503.
-func (s *site) replying(delay time.Duration, wait func(*http.Request, time.Duration) bool) http.Handler {
+func (s *countedTarget) replying(delay time.Duration, wait func(*http.Request, time.Duration) bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.count.Add(1)
 		wanted := reply{delay: delay, size: -1, status: http.StatusOK}

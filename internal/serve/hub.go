@@ -15,13 +15,13 @@ const hubKeepAlive = 15 * time.Second
 // A hub is both generations of Microsoft's benchmark hub, which it tells apart by
 // their arguments, and a serverless Azure SignalR Service.
 type hub struct {
-	*site
+	*countedTarget
 	channels *channelTable[*hubClient]
 	waiting  sync.Map // *hubClient, by the token from its negotiation
 }
 
-func newHub(s *site) http.Handler {
-	h := &hub{site: s, channels: newChannelTable[*hubClient]()}
+func newHub(s *countedTarget) http.Handler {
+	h := &hub{countedTarget: s, channels: newChannelTable[*hubClient]()}
 	mux := http.NewServeMux()
 	for _, path := range []string{"/hub", "/signalrbench"} {
 		mux.HandleFunc("POST "+path+"/negotiate", h.negotiate)

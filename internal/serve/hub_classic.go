@@ -19,8 +19,8 @@ const (
 )
 
 // newClassicHub is the benchmark hub as classic ASP.NET SignalR 2 serves it.
-func newClassicHub(s *site) http.Handler {
-	h := &hub{site: s, channels: newChannelTable[*hubClient]()}
+func newClassicHub(s *countedTarget) http.Handler {
+	h := &hub{countedTarget: s, channels: newChannelTable[*hubClient]()}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/signalr/negotiate", h.negotiateClassic)
 	mux.HandleFunc("/signalr/ping", func(w http.ResponseWriter, _ *http.Request) { writeClassic(w, `{"Response":"pong"}`) })

@@ -18,7 +18,7 @@ type gauges struct {
 	queue                           *queue
 }
 
-func newCounts(s *site) http.Handler {
+func newCounts(s *countedTarget) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		s.count.Add(1)
 		counts := map[string]int64{}
@@ -29,7 +29,7 @@ func newCounts(s *site) http.Handler {
 	})
 }
 
-func newMetrics(s *site) http.Handler {
+func newMetrics(s *countedTarget) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.count.Add(1)
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4")

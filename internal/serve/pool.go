@@ -14,11 +14,11 @@ const (
 	threadIdle     = 20 * time.Second
 )
 
-func newAsync(s *site) http.Handler {
+func newAsync(s *countedTarget) http.Handler {
 	return s.replying(databaseTime, func(r *http.Request, wait time.Duration) bool { return sleep(r.Context(), wait) })
 }
 
-func newBlocking(s *site) http.Handler {
+func newBlocking(s *countedTarget) http.Handler {
 	p := newPool(s.ctx, s.config, &s.gauges.poolThreads)
 	return s.replying(databaseTime, func(r *http.Request, wait time.Duration) bool {
 		return p.run(r.Context(), func() { sleep(r.Context(), wait) })

@@ -19,7 +19,7 @@ type queue struct {
 	starts []time.Time // start times of the queued requests, in order
 }
 
-func newQueue(s *site) http.Handler {
+func newQueue(s *countedTarget) http.Handler {
 	q := s.queueOf(s.config.Workers)
 	s.gauges.queue = q
 	return s.replying(s.config.ServiceTime, func(r *http.Request, mean time.Duration) bool { return s.work(r.Context(), q, mean) })

@@ -7,7 +7,7 @@ import (
 	"github.com/alicebob/miniredis/v2/server"
 )
 
-func (s *site) serveRedis() error {
+func (s *countedTarget) serveRedis() error {
 	// miniredis does its own listening, so it takes over the port held for it.
 	held := s.listeners[redisPort][0]
 	_ = held.Close()

@@ -46,13 +46,13 @@ type Server struct {
 
 	listeners [portKinds][]net.Listener
 	stops     []func()
-	sites     [portKinds]*site // of the ports that have one target
+	sites     [portKinds]*countedTarget // of the ports that have one target
 	counts    map[string]*atomic.Int64
 	gauges    gauges
 }
 
-// A site is the server together with one target's request counter.
-type site struct {
+// A countedTarget is the server together with one target's request counter.
+type countedTarget struct {
 	*Server
 	count *atomic.Int64 // of the requests or messages that it has taken
 }
@@ -144,7 +144,7 @@ func (s *Server) open(kind portKind, host string, port int) error {
 func (s *Server) mount() http.Handler {
 	mux := http.NewServeMux()
 	for _, target := range Targets() {
-		site := &site{s, new(atomic.Int64)}
+		site := &countedTarget{s, new(atomic.Int64)}
 		s.counts[target.Name], s.URLs[target.Name] = site.count, s.url(target)
 		if target.handler == nil {
 			s.sites[target.port] = site

@@ -29,14 +29,14 @@ const (
 // connections for orders give it a knee at about 100 a second. All that it hands out is
 // signed, so it keeps nothing for a user.
 type shop struct {
-	*site
+	*countedTarget
 	key              []byte
 	catalog, ordered *queue
 	orders           atomic.Int64
 }
 
-func newShop(s *site) http.Handler {
-	p := &shop{site: s, key: []byte(rand.Text()), catalog: s.queueOf(16), ordered: s.queueOf(2)}
+func newShop(s *countedTarget) http.Handler {
+	p := &shop{countedTarget: s, key: []byte(rand.Text()), catalog: s.queueOf(16), ordered: s.queueOf(2)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /shop/login", p.loginForm)
 	mux.HandleFunc("POST /shop/login", p.login)

@@ -19,12 +19,12 @@ var socketIOPacket = regexp.MustCompile(`^4([0-6])(/[^,]*,)?(\d*)`)
 // A socketIOClient is one WebSocket. It may join any namespace; room names are prefixed with the namespace.
 type socketIOClient struct {
 	*outbox
-	site  *site
+	site  *countedTarget
 	rooms *channelTable[*outbox]
 }
 
 // newSocketIO serves Socket.IO over WebSocket, with an event for each scenario.
-func newSocketIO(s *site) http.Handler {
+func newSocketIO(s *countedTarget) http.Handler {
 	rooms := newChannelTable[*outbox]()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if query := r.URL.Query(); query.Get("EIO") != "4" || query.Get("transport") != "websocket" {

@@ -45,7 +45,7 @@ func (e *eventWriter) send(after time.Duration, data string) bool {
 }
 
 // newEvents serves ?count= events, or endless ones: the first after ?delay= and then one ?every=.
-func newEvents(s *site) http.Handler {
+func newEvents(s *countedTarget) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.count.Add(1)
 		query, wait, every, count := r.URL.Query(), time.Duration(0), time.Second, int64(0)
@@ -62,7 +62,7 @@ func newEvents(s *site) http.Handler {
 }
 
 // newChat streams chat completions as OpenAI's API does.
-func newChat(s *site) http.Handler {
+func newChat(s *countedTarget) http.Handler {
 	slots := make(chan struct{}, chatSlots)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.count.Add(1)

@@ -13,9 +13,9 @@ type Service struct {
 	Path   string
 	Help   string
 
-	port    portKind                 // the zero value is the HTTP ports
-	handler func(*site) http.Handler // mounted at Path and below it
-	also    []string                 // more patterns for the same handler
+	port    portKind                          // the zero value is the HTTP ports
+	handler func(*countedTarget) http.Handler // mounted at Path and below it
+	also    []string                          // more patterns for the same handler
 }
 
 // Targets lists the built-in targets.

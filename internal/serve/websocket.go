@@ -12,7 +12,7 @@ import (
 
 // upgrade makes a WebSocket of a request, or answers it with the error. The
 // connection is closed when the server is.
-func (s *site) upgrade(w http.ResponseWriter, r *http.Request) (net.Conn, error) {
+func (s *countedTarget) upgrade(w http.ResponseWriter, r *http.Request) (net.Conn, error) {
 	conn, _, _, err := ws.UpgradeHTTP(r, w)
 	if err != nil {
 		if conn != nil {
@@ -37,7 +37,7 @@ func (s *socket) Close() error {
 	return s.Conn.Close()
 }
 
-func newWebSocketEcho(s *site) http.Handler {
+func newWebSocketEcho(s *countedTarget) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if conn, err := s.upgrade(w, r); err == nil {
 			// Returning from the handler frees net/http's buffers and its large stack.
@@ -49,7 +49,7 @@ func newWebSocketEcho(s *site) http.Handler {
 var largeBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 // echoFrames keeps a small buffer per connection, and borrows a large one only during a long frame.
-func (s *site) echoFrames(conn net.Conn) {
+func (s *countedTarget) echoFrames(conn net.Conn) {
 	defer conn.Close()
 	var m frameEchoer
 	small := make([]byte, 256)
@@ -65,7 +65,7 @@ func (s *site) echoFrames(conn net.Conn) {
 }
 
 // echoRead echoes what one read brings, and returns how much of buf that filled.
-func (s *site) echoRead(conn net.Conn, m *frameEchoer, buf []byte) int {
+func (s *countedTarget) echoRead(conn net.Conn, m *frameEchoer, buf []byte) int {
 	kept := copy(buf, m.header[:m.kept])
 	n, err := conn.Read(buf[kept:])
 	out, messages := m.reflect(buf[:kept+n])

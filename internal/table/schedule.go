@@ -8,8 +8,8 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
-// A Cell describes a table cell for scheduling.
-type Cell struct {
+// A CellEstimate describes a table cell for scheduling.
+type CellEstimate struct {
 	Length time.Duration // estimated; 0 if the run ends after a count of requests
 	// Prefill identifies the data that a run writes before its load, if any. KeepsPrefill says that the data
 	// outlasts the run, so the next run with the same Prefill can skip writing it.
@@ -19,13 +19,13 @@ type Cell struct {
 
 // A Schedule is the order of a table's runs.
 type Schedule struct {
-	Cells []Cell
+	Cells []CellEstimate
 	Order []int // the cell of each run
 }
 
 // NewSchedule runs every cell once per repeat, round-robin, so that drift in the target affects all
 // cells alike. Within a round, cells with the same prefill are adjacent.
-func NewSchedule(cells []Cell, repeats int) Schedule {
+func NewSchedule(cells []CellEstimate, repeats int) Schedule {
 	var round []int
 	for i, first := range cells {
 		for j, c := range cells {

@@ -32,8 +32,8 @@ type Config struct {
 	Save func(*report.Report)
 }
 
-// A Run is a table under way. It implements session.Run.
-type Run struct {
+// A Runner is a table under way. It implements session.Run.
+type Runner struct {
 	config Config
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -51,15 +51,15 @@ type Run struct {
 }
 
 // Start begins the first run.
-func Start(config Config) *Run {
+func Start(config Config) *Runner {
 	ctx, cancel := context.WithCancel(context.Background())
-	r := &Run{config: config, cancel: cancel, done: make(chan struct{}), table: config.Report.Table(), began: time.Now()}
+	r := &Runner{config: config, cancel: cancel, done: make(chan struct{}), table: config.Report.Table(), began: time.Now()}
 	r.last.Snapshot.Phase, r.table.Current = engine.Preparing, config.Order[0]
 	go r.run(ctx)
 	return r
 }
 
-func (r *Run) run(ctx context.Context) {
+func (r *Runner) run(ctx context.Context) {
 	defer close(r.done)
 	result, wait := r.config.Report, time.Duration(0)
 	r.config.Save(result)
@@ -93,7 +93,7 @@ func (r *Run) run(ctx context.Context) {
 }
 
 // await waits for the given time, and then for the end of a pause. It reports whether the table goes on.
-func (r *Run) await(ctx context.Context, wait time.Duration) bool {
+func (r *Runner) await(ctx context.Context, wait time.Duration) bool {
 	for ; ; wait = 100 * time.Millisecond {
 		select {
 		case <-ctx.Done():
@@ -106,7 +106,7 @@ func (r *Run) await(ctx context.Context, wait time.Duration) bool {
 }
 
 // runCell returns nil for a run that was cut short.
-func (r *Run) runCell(ctx context.Context, cell int) *report.Report {
+func (r *Runner) runCell(ctx context.Context, cell int) *report.Report {
 	run, finish, err := r.config.Start(ctx, cell)
 	if err != nil && ctx.Err() != nil {
 		return nil
@@ -139,7 +139,7 @@ func (r *Run) runCell(ctx context.Context, cell int) *report.Report {
 }
 
 // sinceBegan leaves pauses out.
-func (r *Run) sinceBegan() time.Duration {
+func (r *Runner) sinceBegan() time.Duration {
 	if r.paused {
 		return r.pausedAt.Sub(r.began)
 	}
@@ -147,7 +147,7 @@ func (r *Run) sinceBegan() time.Duration {
 }
 
 // State implements session.Run.
-func (r *Run) State() session.State {
+func (r *Runner) State() session.State {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	state := r.last
@@ -163,7 +163,7 @@ func (r *Run) State() session.State {
 }
 
 // Pause implements session.Run.
-func (r *Run) Pause(paused bool) error {
+func (r *Runner) Pause(paused bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.last.Snapshot.Phase == engine.Done {
@@ -181,26 +181,26 @@ func (r *Run) Pause(paused bool) error {
 var errFixed = errors.New("the runs of a table cannot be changed, or they would not compare: pause it, or stop it and keep the finished cells")
 
 // Set implements session.Run.
-func (r *Run) Set(...session.Setting) error { return errFixed }
+func (r *Runner) Set(...session.Setting) error { return errFixed }
 
 // Find implements session.Run.
-func (r *Run) Find(engine.Knob) error { return errFixed }
+func (r *Runner) Find(engine.Knob) error { return errFixed }
 
 // CancelFind implements session.Run.
-func (r *Run) CancelFind() error { return errFixed }
+func (r *Runner) CancelFind() error { return errFixed }
 
 // Watch implements session.Run.
-func (r *Run) Watch(int, string) error { return errFixed }
+func (r *Runner) Watch(int, string) error { return errFixed }
 
 // Stop implements session.Run. The report is complete once it returns.
-func (r *Run) Stop(context.Context) session.State {
+func (r *Runner) Stop(context.Context) session.State {
 	r.cancel()
 	<-r.done
 	return r.State()
 }
 
 // Interrupt is Stop, but marks the report as interrupted.
-func (r *Run) Interrupt(ctx context.Context) session.State {
+func (r *Runner) Interrupt(ctx context.Context) session.State {
 	r.mu.Lock()
 	r.interrupted = true
 	r.mu.Unlock()
@@ -208,4 +208,4 @@ func (r *Run) Interrupt(ctx context.Context) session.State {
 }
 
 // Done implements session.Run.
-func (r *Run) Done() <-chan struct{} { return r.done }
+func (r *Runner) Done() <-chan struct{} { return r.done }

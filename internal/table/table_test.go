@@ -25,7 +25,7 @@ import (
 const length = 5 * time.Second
 
 // start makes a table of workers by users. Each worker serves 20 requests a second.
-func start(t *testing.T, started *[]int) (*table.Run, *report.Report) {
+func start(t *testing.T, started *[]int) (*table.Runner, *report.Report) {
 	asked := plan.Table{Repeats: 2, Dimensions: []session.Dimension{
 		{Name: "workers", Values: []string{"1", "2"}}, {Name: "users", Values: []string{"1", "2", "8"}},
 	}}
@@ -35,7 +35,7 @@ func start(t *testing.T, started *[]int) (*table.Run, *report.Report) {
 	}
 	result := report.NewTable(report.About{}, asked)
 	return table.Start(table.Config{
-		Report: result, Schedule: table.NewSchedule(slices.Repeat([]table.Cell{{Length: length}}, 6), 2), Save: func(*report.Report) {},
+		Report: result, Schedule: table.NewSchedule(slices.Repeat([]table.CellEstimate{{Length: length}}, 6), 2), Save: func(*report.Report) {},
 		Start: func(_ context.Context, cell int) (*session.Session, func(session.State) *report.Report, error) {
 			*started = append(*started, cell)
 			workers, _ := strconv.Atoi(result.Cells[cell].Values["workers"])
@@ -58,7 +58,7 @@ func TestEveryFormatHasTheTableAndItsBestCell(t *testing.T) {
 	var result *report.Report
 	synctest.Test(t, func(t *testing.T) {
 		var started []int
-		var run *table.Run
+		var run *table.Runner
 		run, result = start(t, &started)
 		if left := run.State().Table.Left; left != 12*length {
 			t.Errorf("it is to take %s", left)
@@ -116,8 +116,8 @@ func TestAStoppedTableKeepsOnlyItsFinishedRuns(t *testing.T) {
 }
 
 func TestCellsThatShareAPrefillFollowEachOther(t *testing.T) {
-	small, large := table.Cell{Length: time.Minute, Prefill: "small", KeepsPrefill: true}, table.Cell{Length: time.Minute, Prefill: "large", KeepsPrefill: true}
-	s := table.NewSchedule([]table.Cell{small, large, small, large}, 2)
+	small, large := table.CellEstimate{Length: time.Minute, Prefill: "small", KeepsPrefill: true}, table.CellEstimate{Length: time.Minute, Prefill: "large", KeepsPrefill: true}
+	s := table.NewSchedule([]table.CellEstimate{small, large, small, large}, 2)
 	if !slices.Equal(s.Order, []int{0, 2, 1, 3, 0, 2, 1, 3}) || s.String() != "8 runs (4 cells, 2 times each) will take about 8m, and 4 prefills" {
 		t.Errorf("%v: %s", s.Order, s)
 	}

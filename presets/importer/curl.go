@@ -60,7 +60,7 @@ func translateCurl(c *command) {
 	start, host, path, query := parts[1], parts[2], curlPath(c, parts[3]), parts[4]
 	secure := strings.HasPrefix(strings.ToLower(start), "https:")
 
-	if slices.ContainsFunc(c.take("header"), func(u *use) bool { return strings.Contains(u.value, "{target:origin}") }) {
+	if slices.ContainsFunc(c.take("header"), func(u *flagArg) bool { return strings.Contains(u.value, "{target:origin}") }) {
 		c.lose("{target:origin} as plain text")
 	}
 	c.headers("header")

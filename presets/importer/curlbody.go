@@ -19,7 +19,7 @@ func curlBody(c *command) (query, method string) {
 		return "", ""
 	}
 	contentType := "application/x-www-form-urlencoded"
-	if slices.ContainsFunc(uses, func(u *use) bool { return u.name == "json" }) {
+	if slices.ContainsFunc(uses, func(u *flagArg) bool { return u.name == "json" }) {
 		contentType = "application/json"
 		if c.defaultHeader("Accept", contentType); c.on("get") {
 			c.defaultHeader("Content-Type", contentType)
@@ -47,7 +47,7 @@ func curlBody(c *command) (query, method string) {
 	return "", ""
 }
 
-func curlData(c *command, u *use) string {
+func curlData(c *command, u *flagArg) string {
 	switch file, isFile := strings.CutPrefix(u.value, "@"); {
 	case u.name == "url-query" && strings.HasPrefix(u.value, "+"):
 		return u.value[1:]
@@ -70,7 +70,7 @@ func curlData(c *command, u *use) string {
 }
 
 // readsDataFile reports whether a flag takes a part of the body from a file.
-func readsDataFile(u *use) bool {
+func readsDataFile(u *flagArg) bool {
 	if u.name == "data-urlencode" {
 		return !strings.Contains(u.value, "=") && strings.Contains(u.value, "@")
 	}

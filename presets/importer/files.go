@@ -73,5 +73,5 @@ func importFiles(kind string, names []string, stdin io.Reader, options traffic.O
 var errTargetPath = errors.New("the requests keep their recorded paths: give --target only a scheme, a host and a port")
 
 func resultOf(tool string, made traffic.Result) Result {
-	return Result{Tool: tool, Runs: []Run{{Plan: made.Plan}}, Notes: made.Notes, Lost: made.Lost, Traffic: true, Secrets: made.Secrets}
+	return Result{Tool: tool, Runs: []NamedPlan{{Plan: made.Plan}}, Notes: made.Notes, Lost: made.Lost, Traffic: true, Secrets: made.Secrets}
 }

@@ -164,5 +164,5 @@ func (p *parser) skip(typed string, hasValue bool) {
 func isAddress(word string) bool { return strings.ContainsAny(word, ":/") || word == "localhost" }
 
 func (p *parser) add(f flag, typed, value string) {
-	p.uses = append(p.uses, &use{flag: f, typed: typed, value: value})
+	p.uses = append(p.uses, &flagArg{flag: f, typed: typed, value: value})
 }

@@ -21,7 +21,7 @@ import (
 type Result struct {
 	Tool string
 	// Runs are made one after another. Only redis-benchmark makes more than one.
-	Runs []Run
+	Runs []NamedPlan
 	// Notes name each flag that was left out, and what knee does differently. They hold no secret.
 	Notes []string
 	// Lost names what changes the requests, or where they go, and was not carried over.
@@ -34,8 +34,8 @@ type Result struct {
 	Secrets map[string]string
 }
 
-// A Run is a plan, with a name if it is one of several.
-type Run struct {
+// A NamedPlan is a plan, with a name if it is one of several.
+type NamedPlan struct {
 	Name string
 	Plan plan.Plan
 }
@@ -90,7 +90,7 @@ func Import(words []string, inputs option.Inputs, options traffic.Options) (Resu
 		return Result{}, fmt.Errorf("%s: %s", t.name, redact.Line(c.err.Error()))
 	}
 	if c.runs == nil {
-		c.runs = []Run{{Plan: c.plan}}
+		c.runs = []NamedPlan{{Plan: c.plan}}
 	}
 	c.reportUntaken()
 	return Result{Tool: t.name, Runs: c.runs, Notes: c.notes, Lost: c.lost}, nil
@@ -125,11 +125,11 @@ func findTool(words []string) (tool, error) {
 // A command holds the state of one translation. Only its first error is kept, so the steps need not check for one.
 type command struct {
 	inputs   option.Inputs
-	uses     []*use
+	uses     []*flagArg
 	operands []string
 
 	plan  plan.Plan
-	runs  []Run
+	runs  []NamedPlan
 	notes []string
 	lost  []string
 	err   error
@@ -139,8 +139,8 @@ type command struct {
 	cannotEscape, noPlaceholders bool
 }
 
-// A use is one flag on the command line.
-type use struct {
+// A flagArg is one flag on the command line.
+type flagArg struct {
 	flag
 	typed, value string
 	taken        bool
@@ -162,7 +162,7 @@ func (c *command) lose(format string, values ...any) {
 }
 
 // take returns the uses of the named flags in order, and marks them as translated.
-func (c *command) take(names ...string) (uses []*use) {
+func (c *command) take(names ...string) (uses []*flagArg) {
 	for _, u := range c.uses {
 		if slices.Contains(names, u.name) {
 			u.taken = true
@@ -172,7 +172,7 @@ func (c *command) take(names ...string) (uses []*use) {
 	return uses
 }
 
-func (c *command) last(name string) *use {
+func (c *command) last(name string) *flagArg {
 	if uses := c.take(name); len(uses) > 0 {
 		return uses[len(uses)-1]
 	}

@@ -99,7 +99,7 @@ func translateRedisBenchmark(c *command) {
 		if c.set("command", line); test.name != "" && strings.Contains(line, "__data__") {
 			c.setCount("size", max(size, 1))
 		}
-		c.runs = append(c.runs, Run{test.name, c.plan})
+		c.runs = append(c.runs, NamedPlan{test.name, c.plan})
 	}
 }
 

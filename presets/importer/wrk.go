@@ -58,7 +58,7 @@ func wrkHeaders(c *command) {
 		switch {
 		case !strings.HasPrefix(value, " "):
 			c.note("wrk ignores a header without a space after its colon, so one is left out")
-		case slices.ContainsFunc(uses[i+1:], func(later *use) bool { return strings.HasPrefix(later.value, name+": ") }):
+		case slices.ContainsFunc(uses[i+1:], func(later *flagArg) bool { return strings.HasPrefix(later.value, name+": ") }):
 		case strings.TrimSpace(value) == "":
 			c.set("header", name+";")
 		default:

@@ -18,8 +18,8 @@ import (
 	"github.com/knee/knee/protocols/dial"
 )
 
-// A Run is a plan that has been checked, and is ready to start once.
-type Run struct {
+// A Built is a plan that has been checked, and is ready to start once.
+type Built struct {
 	// Engine has the load that was set, before a ramp or a search changes it.
 	Engine    engine.Config
 	Objective search.Objective
@@ -65,9 +65,9 @@ type TargetRun struct {
 
 // Build checks a plan and reads its files and variables, without any traffic.
 // Its error is a usage error, and holds no secret.
-func Build(p Plan, inputs option.Inputs) (*Run, error) {
+func Build(p Plan, inputs option.Inputs) (*Built, error) {
 	p, secrets, err := p.expand(inputs)
-	run := &Run{Engine: engine.Config{Load: engine.DefaultLoad()}, Secrets: append(secrets, p.secrets()...)}
+	run := &Built{Engine: engine.Config{Load: engine.DefaultLoad()}, Secrets: append(secrets, p.secrets()...)}
 	if p.Demo {
 		inputs = filesOnly{inputs}
 	}
@@ -90,7 +90,7 @@ func Build(p Plan, inputs option.Inputs) (*Run, error) {
 }
 
 // CheckObjective refuses a term that names nothing in the run.
-func (r *Run) CheckObjective() error {
+func (r *Built) CheckObjective() error {
 	var described []protocol.Description
 	for _, workload := range r.Engine.Workloads {
 		described = append(described, workload.Describe())
@@ -106,7 +106,7 @@ type filesOnly struct{ option.Inputs }
 
 func (filesOnly) LookupEnv(string) (string, bool) { return "", false }
 
-func (r *Run) build(p Plan, inputs option.Inputs) error {
+func (r *Built) build(p Plan, inputs option.Inputs) error {
 	shared, err := r.apply(r.options(), p.Settings)
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func (r *Run) build(p Plan, inputs option.Inputs) error {
 
 // apply sets the options to their defaults and then to the settings. It returns
 // the settings that name none of them.
-func (r *Run) apply(options []option.Option, settings []Setting) (rest []Setting, err error) {
+func (r *Built) apply(options []option.Option, settings []Setting) (rest []Setting, err error) {
 	if err := option.Apply(options); err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func (r *Run) apply(options []option.Option, settings []Setting) (rest []Setting
 		} else if err := s.applyTo(o, r); err != nil {
 			// Mask the refused value in the error: it may be a secret given to the wrong flag, such as
 			// a password to -p.
-			if redact.Doubtful(s.Value) && !amount.MatchString(s.Value[:1]) && !strings.ContainsAny(s.Value, "<=") {
+			if redact.MayBeSecret(s.Value) && !amount.MatchString(s.Value[:1]) && !strings.ContainsAny(s.Value, "<=") {
 				r.Secrets = append(r.Secrets, s.Value)
 			}
 			r.Secrets = append(r.Secrets, redact.Values(s.Value, redact.InText(s.Value))...)
@@ -143,7 +143,7 @@ func (r *Run) apply(options []option.Option, settings []Setting) (rest []Setting
 }
 
 // check refuses settings that contradict each other.
-func (r *Run) check(p Plan) error {
+func (r *Built) check(p Plan) error {
 	load := r.Engine.Load
 	var paced []string
 	for i, on := range []bool{load.Rate > 0, load.Interval > 0, load.ThinkMax > 0} {
@@ -171,7 +171,7 @@ func (r *Run) check(p Plan) error {
 	return r.checkLoad()
 }
 
-func (r *Run) checkLoad() error {
+func (r *Built) checkLoad() error {
 	load, ceiling := r.Engine.Load, r.Engine.MaxRate
 	if r.Search == nil && r.Ramp == nil {
 		return load.Validate(ceiling)
@@ -188,7 +188,7 @@ func (r *Run) checkLoad() error {
 	return nil
 }
 
-func (r *Run) addTargets(p Plan, shared []Setting, inputs option.Inputs) error {
+func (r *Built) addTargets(p Plan, shared []Setting, inputs option.Inputs) error {
 	switch {
 	case len(p.Targets) > MaxTargets:
 		return fmt.Errorf("knee takes one or two targets, not %d: put quotes around a value that has spaces", len(p.Targets))
@@ -210,7 +210,7 @@ func (r *Run) addTargets(p Plan, shared []Setting, inputs option.Inputs) error {
 	return nil
 }
 
-func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs option.Inputs) error {
+func (r *Built) addTarget(p Plan, target TargetSpec, shared []Setting, inputs option.Inputs) error {
 	url, proto, err := resolve(target.URL, p.Protocol)
 	if err != nil {
 		return err
@@ -240,7 +240,7 @@ func (r *Run) addTarget(p Plan, target TargetSpec, shared []Setting, inputs opti
 	return nil
 }
 
-func (r *Run) plainWorkload(p Plan, proto protocol.Protocol, settings []Setting, target protocol.Target) (protocol.Workload, error) {
+func (r *Built) plainWorkload(p Plan, proto protocol.Protocol, settings []Setting, target protocol.Target) (protocol.Workload, error) {
 	base, err := r.configure(proto, settings)
 	if err != nil {
 		return nil, err
@@ -257,19 +257,19 @@ func (r *Run) plainWorkload(p Plan, proto protocol.Protocol, settings []Setting,
 
 // readDial parses the target's connection settings, and applies its --cacert and
 // --insecure to its --watch URLs too.
-func (r *Run) readDial(target *TargetRun, settings []Setting, inputs option.Inputs) error {
+func (r *Built) readDial(target *TargetRun, settings []Setting, inputs option.Inputs) error {
 	_, err := r.apply(target.Dial.Options(), settings)
 	if err == nil {
 		target.Trust, err = target.Dial.Trust(inputs)
 	}
 	for _, source := range target.Watches {
-		source.Trust(target.Trust)
+		source.SetTLS(target.Trust)
 	}
 	return err
 }
 
 // configure makes a protocol's settings, and refuses those that are not its own.
-func (r *Run) configure(proto protocol.Protocol, settings []Setting) (protocol.Settings, error) {
+func (r *Built) configure(proto protocol.Protocol, settings []Setting) (protocol.Settings, error) {
 	made := proto.New()
 	rest, err := r.apply(made.Options(), settings)
 	if err != nil || len(rest) == 0 {

@@ -11,7 +11,7 @@ import (
 
 // OwnConnections returns a watch source for the TCP statistics of this process's connections to a target.
 // They are picked by port, so there is none if two targets run at once on the same port.
-func (r *Run) OwnConnections(target int) []watch.Source {
+func (r *Built) OwnConnections(target int) []watch.Source {
 	var ports []int
 	for _, workload := range r.Engine.Workloads {
 		address, port := workload.Describe().URL, 0

@@ -28,7 +28,7 @@ type Group struct {
 // Groups lists every option that a plan may set: the run's, then each protocol's.
 // Several protocols may declare the same one. Each Set only checks its text.
 func Groups() []Group {
-	r := new(Run)
+	r := new(Built)
 	groups := []Group{
 		{Title: "Load", Options: r.loadOptions()},
 		{Title: "Run", Options: r.runOptions()},
@@ -59,16 +59,16 @@ var Options = sync.OnceValue(func() []option.Option {
 	return slices.Clip(all)
 })
 
-func (r *Run) options() []option.Option { return append(r.loadOptions(), r.sharedOptions()...) }
+func (r *Built) options() []option.Option { return append(r.loadOptions(), r.sharedOptions()...) }
 
-func (r *Run) sharedOptions() []option.Option {
+func (r *Built) sharedOptions() []option.Option {
 	return slices.Concat(r.runOptions(), r.searchOptions(), new(Table).options(), r.outputOptions(), r.targetOptions())
 }
 
 // maxCount is far above what the engine accepts, so that the engine words the refusal.
 const maxCount = math.MaxInt32
 
-func (r *Run) loadOptions() []option.Option {
+func (r *Built) loadOptions() []option.Option {
 	load := &r.Engine.Load
 	return []option.Option{
 		{Name: "users", Short: "u", Arg: "N", Basic: true, Set: r.setUsers,
@@ -97,7 +97,7 @@ func (r *Run) loadOptions() []option.Option {
 	}
 }
 
-func (r *Run) runOptions() []option.Option {
+func (r *Built) runOptions() []option.Option {
 	return []option.Option{
 		{Name: "duration", Short: "d", Arg: "TIME", Basic: true, Set: r.setDuration,
 			Help: "how long to measure; 0 is until stopped (default: until q on the dashboard, else 10s)"},
@@ -116,7 +116,7 @@ func (r *Run) runOptions() []option.Option {
 	}
 }
 
-func (r *Run) searchOptions() []option.Option {
+func (r *Built) searchOptions() []option.Option {
 	return []option.Option{
 		{Name: "slo", Arg: "OBJECTIVE", Basic: true, Set: option.Parsed(&r.Objective, search.ParseObjective),
 			Help: "what the target must achieve, such as 'p99<20ms,errors<1%'; a miss is exit status 1"},
@@ -129,7 +129,7 @@ func (r *Run) searchOptions() []option.Option {
 	}
 }
 
-func (r *Run) outputOptions() []option.Option {
+func (r *Built) outputOptions() []option.Option {
 	return append([]option.Option{
 		{Name: "per-minute", Set: option.Switch(&r.PerMinute), Help: "show rates per minute"},
 	}, r.Output.options()...)
@@ -172,11 +172,11 @@ func IsOutput(name string) bool {
 // SharedOnly reports whether an option applies to the whole run even after --for. Load knobs are not
 // included, so that one given after --for is refused rather than silently shared.
 func SharedOnly(name string) bool {
-	_, ok := option.Find(new(Run).sharedOptions(), name)
+	_, ok := option.Find(new(Built).sharedOptions(), name)
 	return ok
 }
 
-func (r *Run) targetOptions() []option.Option {
+func (r *Built) targetOptions() []option.Option {
 	return []option.Option{
 		{Name: "sequential", Set: option.Switch(&r.Sequential), Help: "load two targets in turn, for when they share a server"},
 		{Name: "turn", Arg: "TIME", Default: "2s", Set: option.Duration(&r.Turn), Help: "how long each turn lasts; 0 gives each target one turn"},
@@ -203,7 +203,7 @@ func (s Setting) usesSSH() bool {
 	return s.Name == "watch" && strings.HasPrefix(strings.ToLower(strings.TrimSpace(s.Value)), "ssh:")
 }
 
-func (r *Run) setUsers(text string) error {
+func (r *Built) setUsers(text string) error {
 	load := &r.Engine.Load
 	if strings.Contains(text, ":") { // in curl, -u is USER:PASSWORD
 		return errors.New("this is how many users, such as 50: for a login, use --basic-auth")
@@ -213,7 +213,7 @@ func (r *Run) setUsers(text string) error {
 		return option.Count(&load.Users, 0, maxCount)(text)
 	}
 	share, err := units.ParseShare(text)
-	load.Users, load.UserShare = engine.Follow, share
+	load.Users, load.UserShare = engine.Auto, share
 	if share == 0 {
 		load.Users = 0
 	}
@@ -221,20 +221,20 @@ func (r *Run) setUsers(text string) error {
 }
 
 // setDuration gives a hint for a value that looks like a body, since that is what -d means in curl.
-func (r *Run) setDuration(text string) error {
+func (r *Built) setDuration(text string) error {
 	if strings.ContainsAny(text, "{[@=") {
 		return errors.New("this is how long to run, such as 30s: for a request's body, use --body")
 	}
 	return option.Duration(&r.Engine.Duration)(text)
 }
 
-func (r *Run) addRamp(text string) error {
+func (r *Built) addRamp(text string) error {
 	stages, err := ramp.Parse(text)
 	r.Ramp = append(r.Ramp, stages...)
 	return err
 }
 
-func (r *Run) setSeed(text string) error {
+func (r *Built) setSeed(text string) error {
 	seed, err := units.ParseCount(text)
 	r.Engine.Seed = uint64(seed)
 	return err

@@ -136,8 +136,8 @@ func (s Setting) resolved() Setting {
 }
 
 // valuesOf parses the settings of the whole run. It skips those that Build will refuse.
-func valuesOf(settings []Setting) *Run {
-	r := &Run{Engine: engine.Config{Load: engine.DefaultLoad()}, By: engine.Rate}
+func valuesOf(settings []Setting) *Built {
+	r := &Built{Engine: engine.Config{Load: engine.DefaultLoad()}, By: engine.Rate}
 	options := r.options()
 	for _, s := range settings {
 		if o, ok := option.Find(options, s.Name); ok {
@@ -197,7 +197,7 @@ func RampSetting(stages ramp.Ramp, origin string) Setting {
 }
 
 // applyTo sets one of r's options.
-func (s Setting) applyTo(o option.Option, r *Run) error {
+func (s Setting) applyTo(o option.Option, r *Built) error {
 	if s.usesSSH() && s.Origin != "" {
 		return errors.New("a preset cannot log in to a machine: give --watch ssh://HOST on the command line")
 	}

@@ -20,16 +20,16 @@ type Plan struct {
 	// Protocol is the scheme for a target that was typed without one.
 	Protocol string `json:"protocol,omitempty"`
 	// Demo marks a run on the built-in targets, which its values name as {NAME}.
-	Demo       bool         `json:"demo,omitempty"`
-	Find       bool         `json:"find,omitempty"`
-	Targets    []TargetSpec `json:"targets"`
-	Settings   []Setting    `json:"options"`
-	Mix        []Request    `json:"mix,omitempty"`
-	Setup      []Entry      `json:"setup,omitempty"`
-	Login      []Entry      `json:"login,omitempty"`
-	LoginAgain []Setting    `json:"login_again,omitempty"`
-	Journeys   []Journey    `json:"journeys,omitempty"`
-	Published  []Figure     `json:"-"` // a report has them beside its own figures
+	Demo       bool              `json:"demo,omitempty"`
+	Find       bool              `json:"find,omitempty"`
+	Targets    []TargetSpec      `json:"targets"`
+	Settings   []Setting         `json:"options"`
+	Mix        []Request         `json:"mix,omitempty"`
+	Setup      []Entry           `json:"setup,omitempty"`
+	Login      []Entry           `json:"login,omitempty"`
+	LoginAgain []Setting         `json:"login_again,omitempty"`
+	Journeys   []Journey         `json:"journeys,omitempty"`
+	Published  []PublishedResult `json:"-"` // a report has them beside its own figures
 	// SecretParameters are the preset's parameters whose names mark them as secrets. Their
 	// values are already substituted into the settings, where redaction could not recognise
 	// them. A redacted plan has none.
@@ -66,8 +66,8 @@ type Request struct {
 	Settings []Setting `json:"options,omitempty"`
 }
 
-// A Figure is a result that a study published.
-type Figure struct {
+// A PublishedResult is a result that a study published.
+type PublishedResult struct {
 	Name   string `json:"name"`
 	Value  string `json:"value"`
 	Unit   string `json:"unit,omitempty"`
@@ -117,13 +117,13 @@ func (p Plan) WithLoad(load engine.Load) Plan {
 	for name, value := range load.Changes.All {
 		p = p.Override(Plan{Settings: []Setting{{Name: name, Value: value}}})
 	}
-	if load.Users == engine.Follow && load.UserShare > 0 {
+	if load.Users == engine.Auto && load.UserShare > 0 {
 		p.Add("users", units.Tidy(100*load.UserShare)+"%")
 	}
 	for knob, set := range [...]bool{
-		engine.Users:       load.Users != engine.Follow,
+		engine.Users:       load.Users != engine.Auto,
 		engine.SpawnRate:   load.SpawnRate > 0,
-		engine.Connections: load.Connections != engine.Follow,
+		engine.Connections: load.Connections != engine.Auto,
 		engine.Pipeline:    load.Pipeline > 0,
 		engine.Rate:        load.Rate > 0,
 	} {

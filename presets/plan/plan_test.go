@@ -55,7 +55,7 @@ func TestBuild(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := engine.Load{Users: engine.Follow, UserShare: 0.1, Connections: 2000, ThinkMin: time.Second / 2, ThinkMax: time.Second}
+	want := engine.Load{Users: engine.Auto, UserShare: 0.1, Connections: 2000, ThinkMin: time.Second / 2, ThinkMax: time.Second}
 	if c := run.Engine; c.Load != want || c.Duration != 90*time.Second || c.Timeout != 10*time.Second || len(run.Objective) == 0 {
 		t.Errorf("got %+v", run)
 	}
@@ -246,7 +246,7 @@ func TestShellReadsQuotedValuesBack(t *testing.T) {
 }
 
 func TestWithLoad(t *testing.T) {
-	load := engine.Load{Users: engine.Follow, UserShare: 0.07, Connections: 40, Rate: 0.5}
+	load := engine.Load{Users: engine.Auto, UserShare: 0.07, Connections: 40, Rate: 0.5}
 	got := planOf(site, "think", "1s", "ramp", "users=1..9/1m", "size", "9").WithLoad(load).CommandLine()
 	if want := "knee run " + site + " --size 9 --users 7% --connections 40 --rate 0.5"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)

@@ -68,7 +68,7 @@ func secretsByLook(name, value string) []redact.Span {
 // sent reports whether a value may go to a server: it neither sets up the run nor names a file.
 func sent(name, value string) bool {
 	o, _ := option.Find(Options(), name)
-	_, ofRun := option.Find(new(Run).options(), name)
+	_, ofRun := option.Find(new(Built).options(), name)
 	from, to := FileIn(o, value)
 	return !ofRun && from == to && o.Arg != "DIR"
 }
@@ -112,7 +112,7 @@ func (p *Plan) NoteParameter(name, value string) {
 }
 
 func harmless(value string) bool {
-	return len(value) < 4 || amount.MatchString(value) || redact.Ordinary(value)
+	return len(value) < 4 || amount.MatchString(value) || redact.CommonWord(value)
 }
 
 // variables maps the names that stand for secrets to those secrets.
@@ -122,7 +122,7 @@ type variables map[string]string
 func (v variables) replace(name, secret string) string {
 	text, from := "", 0
 	literal := func(part string) string {
-		if filled.MatchString(part) || redact.Doubtful(part) || redact.InText(part) != nil {
+		if filled.MatchString(part) || redact.MayBeSecret(part) || redact.InText(part) != nil {
 			return v.reference(name, part)
 		}
 		return part
@@ -262,7 +262,7 @@ func doubtfulInURLs(list string) string {
 		}
 		if !named && len(part) >= 8 && redact.Random(part) {
 			parts.WriteString(part + "\n")
-		} else if named && (secretName[name] || len(value) >= 6 && redact.Doubtful(value)) {
+		} else if named && (secretName[name] || len(value) >= 6 && redact.MayBeSecret(value)) {
 			parts.WriteString(value + "\n")
 		}
 	}

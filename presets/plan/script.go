@@ -78,7 +78,7 @@ func expressionSecrets(key, source string) (spans []redact.Span) {
 	return spans
 }
 
-func (r *Run) scriptedWorkload(p Plan, proto protocol.Protocol, settings []Setting, target protocol.Target) (protocol.Workload, error) {
+func (r *Built) scriptedWorkload(p Plan, proto protocol.Protocol, settings []Setting, target protocol.Target) (protocol.Workload, error) {
 	_, makesJourneys := proto.New().(journey.Protocol)
 	switch {
 	case p.Journeys != nil && p.Mix != nil:
@@ -109,7 +109,7 @@ func (r *Run) scriptedWorkload(p Plan, proto protocol.Protocol, settings []Setti
 	if p.Login != nil && declares(proto, "header") {
 		settings = append(slices.Clip(settings), Setting{Name: "header", Value: "Cookie: {" + journey.CookiesName + "}"})
 	}
-	return front.(journey.Protocol).InFront(place, script, func(inputs option.Inputs) (protocol.Workload, error) {
+	return front.(journey.Protocol).WithLogin(place, script, func(inputs option.Inputs) (protocol.Workload, error) {
 		target.Inputs = inputs
 		return r.plainWorkload(p, proto, settings, target)
 	})
@@ -142,7 +142,7 @@ func loginTarget(proto protocol.Protocol, settings []Setting, url string) ([]Set
 }
 
 // script applies the settings of a plan's script. The requests of journeys begin with the target's.
-func (r *Run) script(p Plan, web protocol.Protocol, target []Setting) (*journey.Script, error) {
+func (r *Built) script(p Plan, web protocol.Protocol, target []Setting) (*journey.Script, error) {
 	script := new(journey.Script)
 	_, err := r.apply(script.LoginAgain.Options(), p.LoginAgain)
 	if err != nil {
@@ -164,7 +164,7 @@ func (r *Run) script(p Plan, web protocol.Protocol, target []Setting) (*journey.
 	return script, nil
 }
 
-func (r *Run) entries(written []Entry, web protocol.Protocol, inherited []Setting) (entries []journey.Entry, err error) {
+func (r *Built) entries(written []Entry, web protocol.Protocol, inherited []Setting) (entries []journey.Entry, err error) {
 	for _, w := range written {
 		e := journey.Entry{Origin: w.Origin}
 		rest, err := r.apply(e.Options(), w.Settings)

@@ -75,7 +75,7 @@ func (p Plan) Pinned(named func(string) bool) Plan {
 func variedName(text string) string {
 	name, _, _ := strings.Cut(text, "=")
 	name = strings.TrimLeft(strings.TrimSpace(name), "-")
-	for _, o := range slices.Concat(new(Run).loadOptions(), new(Run).runOptions()) {
+	for _, o := range slices.Concat(new(Built).loadOptions(), new(Built).runOptions()) {
 		if name == o.Short && name != "" {
 			return o.Name
 		}

@@ -13,7 +13,7 @@ import (
 func TestSocketsMayTakeEveryLocalPort(t *testing.T) {
 	address := testrig.Addr(testrig.Port(t))
 	listen(t, "tcp", address, nil)
-	link, err := newDialer(t, "http://"+address).Dial(t.Context(), Call{})
+	link, err := newDialer(t, "http://"+address).Dial(t.Context(), Options{})
 	testrig.Check(t, err)
 	defer link.Socket.Close()
 	raw, _ := link.Socket.(*net.TCPConn).SyscallConn()
@@ -35,7 +35,7 @@ func TestBeginConnectsFromItsSourceAndLeavesTheRestToDial(t *testing.T) {
 		}
 		defer listener.Close()
 		source := map[string]string{"127.0.0.1": "127.0.0.9", "[::1]": "::1"}[host]
-		fd, err := newDialer(t, "http://"+listener.Addr().String(), "source", source).Begin(Call{}, false)
+		fd, err := newDialer(t, "http://"+listener.Addr().String(), "source", source).Begin(Options{}, false)
 		testrig.Check(t, err)
 		defer unix.Close(fd)
 		far, err := listener.Accept()
@@ -47,7 +47,7 @@ func TestBeginConnectsFromItsSourceAndLeavesTheRestToDial(t *testing.T) {
 		}
 	}
 	for _, target := range []string{"https://127.0.0.1", "http://not-looked-up.test"} {
-		if _, err := newDialer(t, target).Begin(Call{}, false); !errors.Is(err, errors.ErrUnsupported) {
+		if _, err := newDialer(t, target).Begin(Options{}, false); !errors.Is(err, errors.ErrUnsupported) {
 			t.Errorf("%s: %v", target, err)
 		}
 	}

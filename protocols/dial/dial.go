@@ -54,8 +54,8 @@ func (s *Settings) Dialer(u *URL, inputs option.Inputs) (*Dialer, error) {
 	return d, nil
 }
 
-// A Call says which connection to open. Its zero value reaches the target.
-type Call struct {
+// Options say which connection to open. The zero value reaches the target.
+type Options struct {
 	// Slot is the protocol.ConnSlot's Index. Slots are spread evenly over hosts, ports,
 	// addresses and sources, and a slot always gets the same ones.
 	Slot int
@@ -71,24 +71,24 @@ type Call struct {
 	Forwardable bool
 }
 
-func (d *Dialer) secure(call Call) bool { return !call.Plain && (d.url.TLS || call.TLS) }
+func (d *Dialer) secure(options Options) bool { return !options.Plain && (d.url.TLS || options.TLS) }
 
-func (d *Dialer) open(ctx context.Context, call Call) (net.Conn, time.Duration, error) {
+func (d *Dialer) open(ctx context.Context, options Options) (net.Conn, time.Duration, error) {
 	if d.proxy.Given() {
-		return d.connectByProxy(ctx, call)
+		return d.connectByProxy(ctx, options)
 	}
-	return d.connect(ctx, call.Address, call.Slot)
+	return d.connect(ctx, options.Address, options.Slot)
 }
 
 // Dial returns a link with its Socket and times set. The socket is a *net.TCPConn,
 // a *net.UnixConn or a *tlsio.Conn, and has no deadline.
-func (d *Dialer) Dial(ctx context.Context, call Call) (protocol.Link, error) {
-	socket, took, err := d.open(ctx, call)
-	if err != nil || !d.secure(call) {
+func (d *Dialer) Dial(ctx context.Context, options Options) (protocol.Link, error) {
+	socket, took, err := d.open(ctx, options)
+	if err != nil || !d.secure(options) {
 		return protocol.Link{Socket: socket, Connect: took}, err
 	}
-	config := d.TLSConfig(call.Address)
-	config.ServerName, config.NextProtos = cmp.Or(call.ServerName, config.ServerName), call.ALPN
+	config := d.TLSConfig(options.Address)
+	config.ServerName, config.NextProtos = cmp.Or(options.ServerName, config.ServerName), options.ALPN
 	verifyLikeCurl(config)
 	start := time.Now()
 	secured, err := tlsio.Client(ctx, socket, config)

@@ -59,8 +59,8 @@ func listen(t *testing.T, network, address string, config *tls.Config) {
 }
 
 // visit dials and reads the greeting.
-func visit(t *testing.T, d *Dialer, call Call) (protocol.Link, error) {
-	link, err := d.Dial(t.Context(), call)
+func visit(t *testing.T, d *Dialer, options Options) (protocol.Link, error) {
+	link, err := d.Dial(t.Context(), options)
 	if err == nil {
 		defer link.Socket.Close()
 		_, err = io.ReadFull(link.Socket, make([]byte, 5))
@@ -81,7 +81,7 @@ func TestSlotsSpreadOverAddressesPortsAndSources(t *testing.T) {
 		"resolve", "a.test:*:127.0.0.1,127.0.0.2", "resolve", "b.test:*:127.0.0.3,127.0.0.4")
 	pairs := map[string]int{}
 	for slot := range 48 {
-		link, err := visit(t, d, Call{Slot: slot})
+		link, err := visit(t, d, Options{Slot: slot})
 		if _, bare := link.Socket.(*net.TCPConn); err != nil || !bare || link.Connect <= 0 {
 			t.Fatalf("got %+v, %v", link, err)
 		}
@@ -128,7 +128,7 @@ func TestANameNeedsOnlyOneAddressThatListens(t *testing.T) {
 		d := newDialer(t, fmt.Sprint("http://both.test:", port))
 		d.names.lookUp = lookUpBothFamilies
 		for slot := range 4 {
-			if _, err := visit(t, d, Call{Slot: slot}); err != nil {
+			if _, err := visit(t, d, Options{Slot: slot}); err != nil {
 				t.Errorf("%s, slot %d: %v", host, slot, err)
 			}
 		}
@@ -139,7 +139,7 @@ func TestARefusalIsNotBlamedOnTheSource(t *testing.T) {
 	d := newDialer(t, fmt.Sprint("http://both.test:", testrig.Port(t)), "source", "127.0.0.1")
 	d.names.lookUp = lookUpBothFamilies
 	for range 2 {
-		if _, err := visit(t, d, Call{}); err == nil || !strings.Contains(err.Error(), "refused") {
+		if _, err := visit(t, d, Options{}); err == nil || !strings.Contains(err.Error(), "refused") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -185,7 +185,7 @@ func TestTLS(t *testing.T) {
 		{append([]string{"sni", "other.test"}, trusting...), "", "not other.test"},
 		{append([]string{"sni", "other.test"}, trusting...), "localhost", ""},
 	} {
-		link, err := visit(t, newDialer(t, "https://"+address, c.flags...), Call{ALPN: []string{"h2"}, ServerName: c.serverName})
+		link, err := visit(t, newDialer(t, "https://"+address, c.flags...), Options{ALPN: []string{"h2"}, ServerName: c.serverName})
 		switch {
 		case c.want != "" && (err == nil || !strings.Contains(protocol.Cause(err), c.want)):
 			t.Errorf("%v gave %v, want %q", c.flags, err, c.want)
@@ -198,7 +198,7 @@ func TestTLS(t *testing.T) {
 func TestUnixSocket(t *testing.T) {
 	path := filepath.Join(testrig.ShortDir(t), "s")
 	listen(t, "unix", path, nil)
-	link, err := visit(t, newDialer(t, "http://service.test", "unix-socket", path), Call{})
+	link, err := visit(t, newDialer(t, "http://service.test", "unix-socket", path), Options{})
 	if _, bare := link.Socket.(*net.UnixConn); err != nil || !bare {
 		t.Errorf("got %T, %v", link.Socket, err)
 	}

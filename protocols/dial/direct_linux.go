@@ -16,11 +16,11 @@ import (
 // has to be looked up, or one that has other addresses to try after a failure.
 //
 // If writesAtOnce, the final ACK of the TCP handshake is delayed and sent with the first bytes.
-func (d *Dialer) Begin(call Call, writesAtOnce bool) (descriptor int, err error) {
-	if d.secure(call) || d.proxy.Given() || d.unixSocket != "" {
+func (d *Dialer) Begin(options Options, writesAtOnce bool) (descriptor int, err error) {
+	if d.secure(options) || d.proxy.Given() || d.unixSocket != "" {
 		return 0, errors.ErrUnsupported
 	}
-	host, port, turn, err := d.destination(call.Address, call.Slot)
+	host, port, turn, err := d.destination(options.Address, options.Slot)
 	if err != nil {
 		return 0, err
 	}

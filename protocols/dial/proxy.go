@@ -93,12 +93,12 @@ type Forwarding struct {
 }
 
 // Forwarding returns nil if the call needs a CONNECT tunnel, or there is no proxy.
-func (d *Dialer) Forwarding(call Call) *Forwarding {
-	if !d.proxy.Given() || !call.Forwardable || d.proxy.alwaysTunnels || d.secure(call) {
+func (d *Dialer) Forwarding(options Options) *Forwarding {
+	if !d.proxy.Given() || !options.Forwardable || d.proxy.alwaysTunnels || d.secure(options) {
 		return nil
 	}
 	// --resolve needs a tunnel: a forwarding proxy resolves the name itself, or sends the IP as the Host.
-	host, port, _, err := d.destination(call.Address, call.Slot)
+	host, port, _, err := d.destination(options.Address, options.Slot)
 	if err != nil || net.ParseIP(host) == nil && d.names.fixed(host, port) != nil {
 		return nil
 	}
@@ -106,8 +106,8 @@ func (d *Dialer) Forwarding(call Call) *Forwarding {
 }
 
 // connectByProxy also returns how long it took to connect to the proxy.
-func (d *Dialer) connectByProxy(ctx context.Context, call Call) (net.Conn, time.Duration, error) {
-	host, port, turn, err := d.destination(call.Address, call.Slot)
+func (d *Dialer) connectByProxy(ctx context.Context, options Options) (net.Conn, time.Duration, error) {
+	host, port, turn, err := d.destination(options.Address, options.Slot)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -115,8 +115,8 @@ func (d *Dialer) connectByProxy(ctx context.Context, call Call) (net.Conn, time.
 		which, _ := roundRobin(turn, len(pinned))
 		host = pinned[which].String()
 	}
-	socket, took, err := d.connect(ctx, d.proxy.address, call.Slot)
-	if err == nil && d.Forwarding(call) == nil {
+	socket, took, err := d.connect(ctx, d.proxy.address, options.Slot)
+	if err == nil && d.Forwarding(options) == nil {
 		err = During(ctx, socket, func() error { return d.proxy.tunnel(socket, net.JoinHostPort(host, strconv.Itoa(int(port)))) })
 	}
 	if err != nil {

@@ -244,8 +244,8 @@ func TestTheServersStreamLimitIsTheWindow(t *testing.T) {
 	for _, client := range clients {
 		link, err := loadtest.Workload(t, Protocol, s.url, "client", client).NewWorker(nil).Dial(t.Context(), protocol.ConnSlot{})
 		testrig.Check(t, err)
-		if link.Window != 3 {
-			t.Errorf("%s: window %d", client, link.Window)
+		if link.MaxInFlight != 3 {
+			t.Errorf("%s: window %d", client, link.MaxInFlight)
 		}
 		_ = cmp.Or[io.Closer](link.Caller, link.Socket).Close()
 	}

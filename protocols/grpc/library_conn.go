@@ -54,7 +54,7 @@ func (w *workload) dialLibrary(ctx context.Context, slot int) (protocol.Link, er
 		_ = c.Close()
 		return protocol.Link{}, err
 	}
-	return protocol.Link{Caller: c, Window: int(c.socket.streams.Load()), Connect: link.Connect, TLS: link.TLS}, nil
+	return protocol.Link{Caller: c, MaxInFlight: int(c.socket.streams.Load()), Connect: link.Connect, TLS: link.TLS}, nil
 }
 
 // handshake waits for the target's HTTP/2 settings.

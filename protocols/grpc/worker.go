@@ -57,7 +57,7 @@ func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 var alpn = []string{"h2"}
 
 func (w *workload) dial(ctx context.Context, slot int) (protocol.Link, error) {
-	return w.dialer.Dial(ctx, dial.Call{Slot: slot, ALPN: alpn})
+	return w.dialer.Dial(ctx, dial.Options{Slot: slot, ALPN: alpn})
 }
 
 // notGRPC is the error for a target that accepts a connection but sends no HTTP/2 settings.

@@ -19,12 +19,12 @@ const leastDialTime = 5 * time.Second
 type client struct {
 	script  *script
 	random  *rand.Rand
-	callers map[*workload]*caller
+	callers map[*workload]*blockingShard
 	expiry  *time.Timer // while it is idle
 }
 
 func (sc *script) newClient() *client {
-	return &client{script: sc, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), callers: map[*workload]*caller{}}
+	return &client{script: sc, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), callers: map[*workload]*blockingShard{}}
 }
 
 // send is a journey.Send.
@@ -32,7 +32,7 @@ func (c *client) send(ctx context.Context, scripted *journey.Request, user int32
 	to := c.script.calls[scripted.Op]
 	own := c.callers[to.site]
 	if own == nil {
-		own = &caller{random: c.random}
+		own = &blockingShard{random: c.random}
 		own.worker, c.callers[to.site] = to.site.newWorker(own), own
 	}
 	latency, err := own.call(ctx, protocol.Request{Stamp: protocol.Stamp{Op: to.op}, User: user})
@@ -48,9 +48,9 @@ func (c *client) close() {
 	}
 }
 
-// A caller implements protocol.Shard and protocol.Conn on a blocking socket, so that setup and
+// A blockingShard implements protocol.Shard and protocol.Conn on a blocking socket, so that setup and
 // login requests use the same codecs and checks as the load.
-type caller struct {
+type blockingShard struct {
 	worker *worker
 	random *rand.Rand
 
@@ -68,7 +68,7 @@ type caller struct {
 }
 
 // call returns the latency of a request, which leaves out connecting.
-func (c *caller) call(ctx context.Context, r protocol.Request) (latency time.Duration, err error) {
+func (c *blockingShard) call(ctx context.Context, r protocol.Request) (latency time.Duration, err error) {
 	r.ID = c.request.ID
 	c.request, c.err = r, nil
 	c.worker.placeholders.Draw(&c.request, c)
@@ -86,7 +86,7 @@ func (c *caller) call(ctx context.Context, r protocol.Request) (latency time.Dur
 	return latency, c.err
 }
 
-func (c *caller) dial(ctx context.Context) (err error) {
+func (c *blockingShard) dial(ctx context.Context) (err error) {
 	c.hangUp(nil)
 	ctx, cancel := context.WithTimeout(ctx, max(c.worker.run.Timeout(), leastDialTime))
 	defer cancel()
@@ -100,7 +100,7 @@ func (c *caller) dial(ctx context.Context) (err error) {
 }
 
 // exchange sends the request, and reads until it has an outcome or is to be sent again.
-func (c *caller) exchange(ctx context.Context) {
+func (c *blockingShard) exchange(ctx context.Context) {
 	socket := c.link.Socket
 	err := socket.SetDeadline(time.Now().Add(c.worker.run.Timeout()))
 	defer context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Now()) })()
@@ -135,7 +135,7 @@ func (c *caller) exchange(ctx context.Context) {
 	}
 }
 
-func (c *caller) parse() error {
+func (c *blockingShard) parse() error {
 	if len(c.unparsed) == 0 {
 		return nil
 	}
@@ -144,7 +144,7 @@ func (c *caller) parse() error {
 	return err
 }
 
-func (c *caller) hangUp(err error) {
+func (c *blockingShard) hangUp(err error) {
 	if c.link.Socket == nil {
 		return
 	}
@@ -155,14 +155,14 @@ func (c *caller) hangUp(err error) {
 	c.link = protocol.Link{}
 }
 
-func (c *caller) Find(id uint64) *protocol.Request {
+func (c *blockingShard) Find(id uint64) *protocol.Request {
 	if !c.inFlight || id != c.request.ID {
 		return nil
 	}
 	return &c.request
 }
 
-func (c *caller) Fail(r *protocol.Request, cause string) {
+func (c *blockingShard) Fail(r *protocol.Request, cause string) {
 	if !c.inFlight {
 		return
 	}
@@ -173,40 +173,40 @@ func (c *caller) Fail(r *protocol.Request, cause string) {
 	}
 }
 
-func (c *caller) Resend(r *protocol.Request) {
+func (c *blockingShard) Resend(r *protocol.Request) {
 	c.inFlight, c.again = false, true
 	r.Hops++
 }
 
-func (c *caller) Succeed(*protocol.Request)                        { c.inFlight = false }
-func (c *caller) Oldest() *protocol.Request                        { return c.Find(c.request.ID) }
-func (c *caller) Write(data []byte)                                { c.unsent = append(c.unsent, data...) }
-func (c *caller) WriteShared(data []byte)                          { c.Write(data) }
-func (c *caller) Backlog() int                                     { return len(c.unsent) }
-func (c *caller) Retire()                                          { c.retired = true }
-func (c *caller) Now() time.Duration                               { return c.worker.run.Now() }
-func (c *caller) Rand() *rand.Rand                                 { return c.random }
-func (c *caller) Post(f func())                                    { c.posted = append(c.posted, f) }
-func (*caller) Take(from *protocol.Sequence, n uint64) uint64      { return from.Take(n) }
-func (*caller) Index() (index, count int)                          { return 0, 1 }
-func (*caller) AppendShared(buf, data []byte) []byte               { return append(buf, data...) }
-func (c *caller) LoginAndResend(r *protocol.Request, cause string) { c.Fail(r, cause) }
+func (c *blockingShard) Succeed(*protocol.Request)                        { c.inFlight = false }
+func (c *blockingShard) Oldest() *protocol.Request                        { return c.Find(c.request.ID) }
+func (c *blockingShard) Write(data []byte)                                { c.unsent = append(c.unsent, data...) }
+func (c *blockingShard) WriteShared(data []byte)                          { c.Write(data) }
+func (c *blockingShard) Backlog() int                                     { return len(c.unsent) }
+func (c *blockingShard) Retire()                                          { c.retired = true }
+func (c *blockingShard) Now() time.Duration                               { return c.worker.run.Now() }
+func (c *blockingShard) Rand() *rand.Rand                                 { return c.random }
+func (c *blockingShard) Post(f func())                                    { c.posted = append(c.posted, f) }
+func (*blockingShard) Take(from *protocol.Sequence, n uint64) uint64      { return from.Take(n) }
+func (*blockingShard) Index() (index, count int)                          { return 0, 1 }
+func (*blockingShard) AppendShared(buf, data []byte) []byte               { return append(buf, data...) }
+func (c *blockingShard) LoginAndResend(r *protocol.Request, cause string) { c.Fail(r, cause) }
 
 // Setups and logins record no figures, so the rest are no-ops.
 
-func (*caller) CountReply()                                   {}
-func (*caller) SetWindow(int)                                 {}
-func (*caller) Count(*protocol.Request, int, int64)           {}
-func (*caller) Time(*protocol.Request, int, time.Duration)    {}
-func (*caller) TimeNow(*protocol.Request, int, time.Duration) {}
-func (*caller) RecordError(string)                            {}
-func (*caller) Extend(*protocol.Request)                      {}
-func (*caller) Hold(*protocol.Request)                        {}
-func (*caller) Paused() bool                                  { return false }
-func (*caller) Measuring() bool                               { return false }
-func (*caller) Accept(*protocol.Request)                      {}
-func (*caller) Expect(protocol.Stamp, int)                    {}
-func (*caller) Deliver(protocol.Stamp)                        {}
-func (*caller) Lose(protocol.Stamp, int)                      {}
-func (*caller) Duplicate(protocol.Stamp)                      {}
-func (*caller) CountEventless(*protocol.Request, int64)       {}
+func (*blockingShard) CountReply()                                   {}
+func (*blockingShard) SetMaxInFlight(int)                            {}
+func (*blockingShard) Count(*protocol.Request, int, int64)           {}
+func (*blockingShard) Time(*protocol.Request, int, time.Duration)    {}
+func (*blockingShard) TimeNow(*protocol.Request, int, time.Duration) {}
+func (*blockingShard) RecordError(string)                            {}
+func (*blockingShard) Extend(*protocol.Request)                      {}
+func (*blockingShard) MarkEndless(*protocol.Request)                 {}
+func (*blockingShard) Paused() bool                                  { return false }
+func (*blockingShard) Measuring() bool                               { return false }
+func (*blockingShard) SucceedUntimed(*protocol.Request)              {}
+func (*blockingShard) Expect(protocol.Stamp, int)                    {}
+func (*blockingShard) Deliver(protocol.Stamp)                        {}
+func (*blockingShard) Lose(protocol.Stamp, int)                      {}
+func (*blockingShard) Duplicate(protocol.Stamp)                      {}
+func (*blockingShard) CountEventless(*protocol.Request, int64)       {}

@@ -85,7 +85,7 @@ const (
 
 func (h *http1Codec) Send(buf []byte, r *protocol.Request) []byte {
 	w := h.worker
-	if !h.takes(r) {
+	if !h.canWrite(r) {
 		return buf
 	}
 	q := w.requestFor(r)

@@ -14,14 +14,14 @@ import (
 
 const (
 	tickPeriod = 1100 * time.Millisecond // the most between two calls of Codec.Tick
-	// maxCrossing is the longest that a request and a close are assumed to be in flight past each other.
-	maxCrossing = time.Second
+	// raceWindow is the longest that a request and a close are assumed to be in flight past each other.
+	raceWindow = time.Second
 	// minIdle is shorter than any server's idle time-out.
 	minIdle = 10 * time.Millisecond
 	// usualMinIdle is just under the shortest default idle time-out of common servers.
 	usualMinIdle = 900 * time.Millisecond
-	// maxCrossings limits the retries after a keep-alive connection has died, as in curl.
-	maxCrossings = 5
+	// maxRaceRetries limits the retries after a keep-alive connection has died, as in curl.
+	maxRaceRetries = 5
 )
 
 // idleTimer tracks how long an HTTP/1.1 connection is idle, since servers close idle connections.
@@ -40,7 +40,7 @@ func (i *idleTimer) readKeepAlive(value []byte) {
 		name, number, _ := bytes.Cut(item, []byte("="))
 		if seconds, ok := parseLength(bytes.Trim(number, " \t\""), 10); ok && named(bytes.TrimSpace(name), "timeout") {
 			timeout := time.Duration(min(seconds, 1e6)) * time.Second
-			i.limit = timeout - min(timeout/4, maxCrossing)
+			i.limit = timeout - min(timeout/4, raceWindow)
 		}
 	}
 }
@@ -49,19 +49,19 @@ func (i *idleTimer) expiredAt(t time.Duration) bool {
 	return !i.busy && i.limit > 0 && t-i.since >= i.limit
 }
 
-// crossed detects the keep-alive race: a close that arrives now was probably sent before the
+// closeRaced detects the keep-alive race: a close that arrives now was probably sent before the
 // request arrived. Any other close is a failure of the request.
-func (i *idleTimer) crossed(now time.Duration) bool {
-	return i.busy && i.pause() >= minIdle && now-i.sentAt < min(i.pause(), maxCrossing)
+func (i *idleTimer) closeRaced(now time.Duration) bool {
+	return i.busy && i.pause() >= minIdle && now-i.sentAt < min(i.pause(), raceWindow)
 }
 
 func (i *idleTimer) pause() time.Duration { return i.sentAt - i.since }
 
-// crossedClose detects the race from the kernel's error, or else by timing. A request that was read counts only
+// lostRace detects the race from the kernel's error, or else by timing. A request that was read counts only
 // after a pause as long as an idle time-out: a proxy may have read it as the server closed.
-func (h *http1Codec) crossedClose(err error) bool {
+func (h *http1Codec) lostRace(err error) bool {
 	dropped := errors.Is(err, protocol.ErrClosedAfterReading) && h.idle.pause() < max(usualMinIdle, h.worker.longestPause*9/10)
-	return errors.Is(err, protocol.ErrClosedBeforeReading) || !dropped && h.idle.crossed(h.worker.shard.Now())
+	return errors.Is(err, protocol.ErrClosedBeforeReading) || !dropped && h.idle.closeRaced(h.worker.shard.Now())
 }
 
 func (h *http1Codec) Opened(c protocol.Conn) { h.conn, h.idle.since = c, h.worker.shard.Now() }
@@ -74,8 +74,8 @@ func (h *http1Codec) Tick(c protocol.Conn) error {
 	return nil
 }
 
-// takes reports whether r may be written. If the connection's time-out is near, r moves to another.
-func (h *http1Codec) takes(r *protocol.Request) bool {
+// canWrite reports whether r may be written. If the connection's time-out is near, r moves to another.
+func (h *http1Codec) canWrite(r *protocol.Request) bool {
 	shard := h.worker.shard
 	if h.idle.busy || h.conn.Oldest() != r {
 		return true
@@ -112,8 +112,8 @@ func (h *http1Codec) Closed(_ protocol.Conn, err error) {
 			w.proxyReuse.closes.Store(true)
 			w.resend(r)
 		}
-	case closedByTarget && !h.statusBegun && h.headBytes == 0 && h.crossedClose(err):
-		for r := h.conn.Oldest(); r != nil && w.resends(r) < maxCrossings && w.requestFor(r).idempotent(); r = h.conn.Oldest() {
+	case closedByTarget && !h.statusBegun && h.headBytes == 0 && h.lostRace(err):
+		for r := h.conn.Oldest(); r != nil && w.resends(r) < maxRaceRetries && w.requestFor(r).idempotent(); r = h.conn.Oldest() {
 			w.resend(r)
 		}
 	}
@@ -122,7 +122,7 @@ func (h *http1Codec) Closed(_ protocol.Conn, err error) {
 // timedOutIdle reports a 408 with which the target closed the connection before r arrived.
 func (h *http1Codec) timedOutIdle(r *protocol.Request) bool {
 	return h.closing && h.reply.status == nethttp.StatusRequestTimeout && !h.reply.expected &&
-		h.worker.resends(r) < maxCrossings && h.idle.crossed(h.worker.shard.Now())
+		h.worker.resends(r) < maxRaceRetries && h.idle.closeRaced(h.worker.shard.Now())
 }
 
 // idempotent reports a request that does no harm if the target gets it twice.

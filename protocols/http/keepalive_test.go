@@ -73,8 +73,8 @@ func TestConnectionCloseIsObeyed(t *testing.T) {
 
 func TestRedirectsDoNotUseUpTheResendsAfterAnIdleClose(t *testing.T) {
 	b := newBench(t, "http://h/", "location", "true").Send(1)
-	for i := range maxCrossings + 1 {
-		if b.Receive(sized(302, "", "Location: /next")); i == maxCrossings {
+	for i := range maxRaceRetries + 1 {
+		if b.Receive(sized(302, "", "Location: /next")); i == maxRaceRetries {
 			b.Run.At += 5 * time.Second
 		}
 		b.Reset()

@@ -20,9 +20,9 @@ const (
 	countedStreak = 10_000
 )
 
-// A landing detects that an operation's successes all end on a redirect to the same page, as
+// A redirectStreak detects that an operation's successes all end on a redirect to the same page, as
 // they do when a login has expired. All shards share it.
-type landing struct {
+type redirectStreak struct {
 	page   atomic.Uint64 // a hash of the page on which the streak ends
 	streak atomic.Int64
 	name   atomic.Pointer[string]
@@ -75,7 +75,7 @@ func (w *worker) recordLanding(p *reply, r *protocol.Request) {
 }
 
 // endStreak writes only what changes, so that shards do not contend on the usual path.
-func (l *landing) endStreak() {
+func (l *redirectStreak) endStreak() {
 	if !l.mixed.Load() || l.streak.Load() > 0 {
 		l.mixed.Store(true)
 		l.streak.Store(0)

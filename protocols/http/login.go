@@ -28,15 +28,15 @@ func (sc *script) login(ctx context.Context, user int32) (time.Duration, error) 
 	return latency, err
 }
 
-// behindLogin is a workload of any protocol, with a setup and a login in front of it.
-type behindLogin struct {
+// loginWorkload is a workload of any protocol, with a setup and a login in front of it.
+type loginWorkload struct {
 	protocol.Workload
 	script *script
 	// first is the latency of the first user's login, until its connection has taken it.
 	first atomic.Pointer[time.Duration]
 }
 
-func (b *behindLogin) Describe() protocol.Description {
+func (b *loginWorkload) Describe() protocol.Description {
 	d, sc := b.Workload.Describe(), b.script
 	d.Secrets = slices.Concat(d.Secrets, sc.main.secrets)
 	if sc.describe(&d); d.Login != nil {
@@ -52,7 +52,7 @@ func (b *behindLogin) Describe() protocol.Description {
 }
 
 // Prepare logs the first user in, since a protocol may ask the target something as that user.
-func (b *behindLogin) Prepare(ctx context.Context, run protocol.Run) error {
+func (b *loginWorkload) Prepare(ctx context.Context, run protocol.Run) error {
 	sc := b.script
 	sc.main.attach(loginRun{run})
 	run, err := sc.prepare(ctx, run)
@@ -72,7 +72,7 @@ func (b *behindLogin) Prepare(ctx context.Context, run protocol.Run) error {
 	return nil
 }
 
-func (b *behindLogin) login(ctx context.Context, user int32) (time.Duration, error) {
+func (b *loginWorkload) login(ctx context.Context, user int32) (time.Duration, error) {
 	if user == 0 {
 		if latency := b.first.Swap(nil); latency != nil {
 			return *latency, nil

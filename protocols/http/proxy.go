@@ -35,5 +35,5 @@ func (h *http1Codec) countForwarded() {
 // proxyHungUp reports that the proxy closed right after its first reply, so later requests were not processed.
 func (h *http1Codec) proxyHungUp() bool {
 	return h.proxy != nil && h.proxy.replies == 1 && !h.worker.proxyReuse.reuses.Load() &&
-		h.worker.shard.Now()-h.idle.since < maxCrossing
+		h.worker.shard.Now()-h.idle.since < raceWindow
 }

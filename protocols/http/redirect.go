@@ -134,7 +134,7 @@ func (o *origins) add(to origin, run protocol.Run) (endpoint int, ok bool) {
 	o.list = append(o.list, to)
 	endpoints := make([]protocol.Endpoint, len(o.list))
 	for i, known := range o.list {
-		endpoints[i] = protocol.Endpoint{Name: known.address, Role: protocol.Spare}
+		endpoints[i] = protocol.Endpoint{Name: known.address, Role: protocol.RedirectOnly}
 	}
 	endpoints[0].Role = protocol.Primary
 	run.SetEndpoints(endpoints)

@@ -59,7 +59,7 @@ func (s *settings) compileScript(target protocol.Target, written *journey.Script
 	}
 	w.names, w.secrets = sc.program.Operations, append(w.secrets, sc.program.Secrets...)
 	for _, site := range sc.sites {
-		w.secrets, site.landings = append(w.secrets, site.secrets...), make([]landing, len(site.requests))
+		w.secrets, site.landings = append(w.secrets, site.secrets...), make([]redirectStreak, len(site.requests))
 	}
 	return sc, nil
 }
@@ -200,7 +200,7 @@ func (w journeyWorker) Begin(user int32, journey int) {
 	w.script.program.Begin(user, journey, w.shard.Rand())
 }
 
-func (w journeyWorker) Next(user int32) protocol.Move {
+func (w journeyWorker) Next(user int32) protocol.Action {
 	return w.script.program.Next(user, w.shard.Rand())
 }
 
@@ -234,8 +234,8 @@ func (w *worker) asksForLogin(p *reply) bool {
 		(len(q.expect.statuses) == 0 || !p.expected)
 }
 
-// InFront implements journey.Protocol.
-func (s *settings) InFront(target protocol.Target, written *journey.Script, build func(option.Inputs) (protocol.Workload, error)) (protocol.Workload, error) {
+// WithLogin implements journey.Protocol.
+func (s *settings) WithLogin(target protocol.Target, written *journey.Script, build func(option.Inputs) (protocol.Workload, error)) (protocol.Workload, error) {
 	sc, err := s.compileScript(target, written)
 	if err != nil {
 		return nil, err
@@ -247,5 +247,5 @@ func (s *settings) InFront(target protocol.Target, written *journey.Script, buil
 	if statuses := sc.again.Statuses; statuses != nil && behind.Describe().Unauthenticated == 0 && !behind.Describe().Sessions {
 		return nil, errors.New("this protocol has no status that asks for a login: give login-again only every")
 	}
-	return &behindLogin{Workload: behind, script: sc}, nil
+	return &loginWorkload{Workload: behind, script: sc}, nil
 }

@@ -76,7 +76,7 @@ type stream struct {
 	worker  *worker
 	id      uint64
 	decoder events.Decoder
-	flow    events.Flow
+	flow    events.StreamState
 	chat    *chat // nil unless tokens are timed
 	failure string
 	said    string // the start of the event that failed, for the sample
@@ -142,8 +142,8 @@ func (s *stream) takeBody(data []byte) {
 	w.shard.Extend(r)
 	// A stream with only heartbeats counts as endless once it has outlasted the time-out.
 	if s.chat == nil && s.failure == "" && (s.flow.Items > 0 || w.shard.Now()-r.Sent >= w.run.Timeout()) {
-		s.flow.Settle(w.shard, r)
-		w.shard.Hold(r)
+		s.flow.CountIfEmpty(w.shard, r)
+		w.shard.MarkEndless(r)
 	}
 }
 
@@ -184,8 +184,8 @@ func (s *stream) close(r *protocol.Request) {
 func (w *worker) cutStream(r *protocol.Request, how protocol.End) {
 	if s := w.flowing[r.ID]; s != nil {
 		delete(w.flowing, r.ID)
-		if w.streams.events.Cut(w.shard, &s.flow, r, how); s.chat != nil {
-			w.streams.tokens.Cut(w.shard, &s.chat.flow, r, how)
+		if w.streams.events.RecordFinalGap(w.shard, &s.flow, r, how); s.chat != nil {
+			w.streams.tokens.RecordFinalGap(w.shard, &s.chat.flow, r, how)
 		}
 	}
 }
@@ -204,7 +204,7 @@ func (w *worker) finishStream(s *stream, r *protocol.Request) string {
 	case s.chat != nil:
 		return s.chat.finish(w, r)
 	default:
-		s.flow.Settle(w.shard, r)
+		s.flow.CountIfEmpty(w.shard, r)
 	}
 	return s.failure
 }

@@ -48,7 +48,7 @@ func chatResource(resource string) string {
 // A chat follows the tokens of a streamed chat or text completion.
 type chat struct {
 	event    []byte // being read
-	flow     events.Flow
+	flow     events.StreamState
 	usage    *usage
 	reasoned bool // reasoning tokens were streamed
 
@@ -149,7 +149,7 @@ func (c *chat) finish(w *worker, r *protocol.Request) string {
 		tokens = max(tokens-max(c.usage.Details.Reasoning, 0), 1)
 	}
 	w.streams.tokens.Correct(w.shard, &c.flow, r, min(tokens, 1<<30))
-	if c.flow.Settle(w.shard, r); c.flow.Items > 1 && tokens > 1 {
+	if c.flow.CountIfEmpty(w.shard, r); c.flow.Items > 1 && tokens > 1 {
 		w.shard.Time(r, w.streams.perToken, (c.flow.Last-c.flow.First)/time.Duration(tokens-1))
 	}
 	return ""

@@ -56,8 +56,8 @@ func (w *worker) Ended(r *protocol.Request, how protocol.End) {
 	}
 }
 
-func (w *worker) callFor(slot protocol.ConnSlot) dial.Call {
-	call := dial.Call{Slot: slot.Index, ALPN: offeredVersions, Forwardable: !w.http2}
+func (w *worker) callFor(slot protocol.ConnSlot) dial.Options {
+	call := dial.Options{Slot: slot.Index, ALPN: offeredVersions, Forwardable: !w.http2}
 	if w.http1 {
 		call.ALPN = call.ALPN[1:]
 	}
@@ -97,7 +97,7 @@ func (w *worker) DialDirect(slot protocol.ConnSlot, awaited bool) (protocol.Open
 	return protocol.Opening{Descriptor: descriptor, Link: w.openHTTP1(protocol.Link{Limit: w.requestsPerConnection}, call)}, nil
 }
 
-func (w *worker) openHTTP1(link protocol.Link, call dial.Call) protocol.Link {
+func (w *worker) openHTTP1(link protocol.Link, call dial.Options) protocol.Link {
 	codec := &http1Codec{worker: w}
 	if to := w.dialer.Forwarding(call); to != nil {
 		codec.proxy = &forwarder{Forwarding: to}
@@ -106,7 +106,7 @@ func (w *worker) openHTTP1(link protocol.Link, call dial.Call) protocol.Link {
 		}
 	}
 	if link.Codec, link.Ordered = codec, true; w.streams.on() {
-		link.Window = 1 // a request behind a stream would be silent until that ends
+		link.MaxInFlight = 1 // a request behind a stream would be silent until that ends
 	}
 	return link
 }

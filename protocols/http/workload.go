@@ -58,7 +58,7 @@ type workload struct {
 	names    []string
 	requests []*request
 	weights  protocol.Weights
-	landings []landing
+	landings []redirectStreak
 
 	generated bool                    // there is one request, whose body --size made
 	resized   atomic.Pointer[request] // replaces it once the size has been changed
@@ -112,7 +112,7 @@ func (s *settings) newWorkload(target protocol.Target) (*workload, error) {
 
 // complete derives what follows from all of the requests.
 func (w *workload) complete() error {
-	w.landings, w.streams = make([]landing, len(w.requests)), newStreamFigures(w.requests)
+	w.landings, w.streams = make([]redirectStreak, len(w.requests)), newStreamFigures(w.requests)
 	if w.noKeepAlive || !slices.ContainsFunc(w.requests, func(q *request) bool { return !q.closes }) {
 		w.requestsPerConnection = 1
 	}

@@ -63,11 +63,11 @@ type loop struct {
 func between(low, high int64, random *rand.Rand) int64 { return low + random.Int64N(high-low+1) }
 
 // advance runs a user's flow up to its next request or pause. request is set for a Send.
-func (p *Program) advance(c *cursor, user int32, random *rand.Rand) (move protocol.Move, request *Request) {
+func (p *Program) advance(c *cursor, user int32, random *rand.Rand) (move protocol.Action, request *Request) {
 	code := c.flow.code
 	for range maxInstructions {
 		if c.next == len(code) {
-			return protocol.Move{Kind: protocol.Finish}, nil
+			return protocol.Action{Kind: protocol.Finish}, nil
 		}
 		in := &code[c.next]
 		c.next++
@@ -76,7 +76,7 @@ func (p *Program) advance(c *cursor, user int32, random *rand.Rand) (move protoc
 		switch in.do {
 		case send:
 			if cause = p.missingValue(in.request, user); cause == "" {
-				return protocol.Move{Kind: protocol.Send, Op: in.request.Op}, in.request
+				return protocol.Action{Kind: protocol.Send, Op: in.request.Op}, in.request
 			}
 		case think:
 			pause = p.think(in, random)
@@ -88,14 +88,14 @@ func (p *Program) advance(c *cursor, user int32, random *rand.Rand) (move protoc
 		switch {
 		case cause != "":
 			p.note(protocol.Note{Text: cause, Failed: true})
-			return protocol.Move{Kind: protocol.GiveUp, Cause: cause}, nil
+			return protocol.Action{Kind: protocol.GiveUp, Cause: cause}, nil
 		case pause > 0 && c.next == len(code):
-			return protocol.Move{Kind: protocol.Finish, Pause: pause}, nil
+			return protocol.Action{Kind: protocol.Finish, Pause: pause}, nil
 		case pause > 0:
-			return protocol.Move{Kind: protocol.Think, Pause: pause}, nil
+			return protocol.Action{Kind: protocol.Think, Pause: pause}, nil
 		}
 	}
-	return protocol.Move{Kind: protocol.GiveUp, Cause: c.flow.name + ": its loops run too long without a request"}, nil
+	return protocol.Action{Kind: protocol.GiveUp, Cause: c.flow.name + ": its loops run too long without a request"}, nil
 }
 
 // missingValue returns the cause for which a request cannot be written, if there is one.

@@ -88,7 +88,7 @@ func (p *Program) Begin(user int32, journey int, random *rand.Rand) {
 }
 
 // Next runs a user's journey up to its next move.
-func (p *Program) Next(user int32, random *rand.Rand) protocol.Move {
+func (p *Program) Next(user int32, random *rand.Rand) protocol.Action {
 	u := p.users.Own(user)
 	u.resent = false
 	move, _ := p.advance(&u.cursor, user, random)

@@ -23,9 +23,9 @@ type Protocol interface {
 	protocol.Settings
 	// Journeys is Workload for a script that has journeys.
 	Journeys(protocol.Target, *Script) (protocol.Workload, error)
-	// InFront wraps the workload that build makes, so that the script's setup and login run first. Those
+	// WithLogin wraps the workload that build makes, so that the script's setup and login run first. Those
 	// go to the target's URL, and their variables reach build through its inputs.
-	InFront(target protocol.Target, script *Script, build func(option.Inputs) (protocol.Workload, error)) (protocol.Workload, error)
+	WithLogin(target protocol.Target, script *Script, build func(option.Inputs) (protocol.Workload, error)) (protocol.Workload, error)
 }
 
 // A Script is what users do, as it was written.

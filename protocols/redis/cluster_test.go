@@ -158,7 +158,7 @@ func (c cluster) testConnections(t *testing.T) {
 	if machine.FileLimit() < 2000 {
 		t.Skip("needs 2,000 open files")
 	}
-	config := load(engine.Follow, 10, 0)
+	config := load(engine.Auto, 10, 0)
 	config.Load.Users = 300
 	for _, n := range c[:primaries] {
 		n.do("CLIENT", "PAUSE", 600_000, "WRITE")
@@ -168,7 +168,7 @@ func (c cluster) testConnections(t *testing.T) {
 	target := start(t, config, c[0].URL, "ratio", "1:0").Until("full windows", func(target engine.TargetSnapshot) bool {
 		return target.Actual.Connections == 900 && target.Actual.InFlight+target.Actual.Waiting == 9000
 	})
-	if target.Actual.Window != 9000 || target.Actual.InFlight < 8500 {
+	if target.Actual.MaxInFlight != 9000 || target.Actual.InFlight < 8500 {
 		t.Errorf("got %+v", target.Actual)
 	}
 }

@@ -28,7 +28,7 @@ const consumerGroup = "knee"
 
 // messagingSettings choose pub/sub or streams in place of commands.
 type messagingSettings struct {
-	plan         fanout.Plan
+	plan         fanout.Scenarios
 	sharded      bool
 	streamLength int
 }
@@ -187,7 +187,7 @@ func (m *messaging) endpointFor(name []byte, index int) uint16 {
 }
 
 func (m *messaging) NewWorker(shard protocol.Shard) protocol.Worker {
-	k := &messenger{messaging: m, shard: shard, publishers: map[uint16]*publisher{}}
+	k := &messagingWorker{messaging: m, shard: shard, publishers: map[uint16]*publisher{}}
 	if m.trackers == nil {
 		return k
 	}
@@ -198,8 +198,8 @@ func (m *messaging) NewWorker(shard protocol.Shard) protocol.Worker {
 	}{k, k.tracker}
 }
 
-// A messenger is the messaging workload on one shard.
-type messenger struct {
+// A messagingWorker is the messaging workload on one shard.
+type messagingWorker struct {
 	*messaging
 	shard   protocol.Shard
 	tracker *fanout.Tracker // nil for listeners
@@ -210,11 +210,11 @@ type messenger struct {
 	publishers map[uint16]*publisher // by endpoint
 }
 
-func (k *messenger) Draw(r *protocol.Request) { k.plan.Weights.Draw(r, k.shard.Rand()) }
+func (k *messagingWorker) Draw(r *protocol.Request) { k.plan.Weights.Draw(r, k.shard.Rand()) }
 
-func (k *messenger) Dial(ctx context.Context, at protocol.ConnSlot) (protocol.Link, error) {
+func (k *messagingWorker) Dial(ctx context.Context, at protocol.ConnSlot) (protocol.Link, error) {
 	names := k.namesOf(at.Index)
-	r := receiver{messenger: k, index: int32(at.Index), name: []byte(names[0]), login: k.target.Connector.Login.Current()}
+	r := receiver{messagingWorker: k, index: int32(at.Index), name: []byte(names[0]), login: k.target.Connector.Login.Current()}
 	r.endpoint = k.endpointFor(r.name, at.Index)
 	link, err := k.servers.Node(int(r.endpoint)).Dial(ctx, at.Index)
 	if err != nil {
@@ -244,7 +244,7 @@ func (k *messenger) Dial(ctx context.Context, at protocol.ConnSlot) (protocol.Li
 // A receiver is what a subscriber and a consumer have in common.
 type receiver struct {
 	protocol.QuietCodec
-	*messenger
+	*messagingWorker
 	reader   resp.Reader
 	member   fanout.Member
 	name     []byte // of its first channel, or its stream

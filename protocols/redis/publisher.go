@@ -30,7 +30,7 @@ var (
 // A publisher is one pipelined connection that a shard's senders share, as in an application
 // server. If it fails, its pending sends fail, and the next send dials a new one.
 type publisher struct {
-	*messenger
+	*messagingWorker
 	dialed chan struct{} // closed when the dial has ended
 	wake   chan struct{}
 	abort  context.CancelCauseFunc
@@ -48,13 +48,13 @@ type send struct {
 	at           time.Duration
 }
 
-func (k *messenger) publisherAt(endpoint uint16) *publisher {
+func (k *messagingWorker) publisherAt(endpoint uint16) *publisher {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	p := k.publishers[endpoint]
 	if p == nil {
 		ctx, abort := context.WithCancelCause(k.ctx)
-		p = &publisher{messenger: k, dialed: make(chan struct{}), wake: make(chan struct{}, 1), abort: abort, login: k.target.Connector.Login.Current()}
+		p = &publisher{messagingWorker: k, dialed: make(chan struct{}), wake: make(chan struct{}, 1), abort: abort, login: k.target.Connector.Login.Current()}
 		k.publishers[endpoint] = p
 		go p.run(ctx, endpoint)
 	}

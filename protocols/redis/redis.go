@@ -97,7 +97,7 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 	if plan.Prefills() {
 		route := s.dial
 		route.Proxy = dial.Proxy{} // a proxy does not change which server has the keys
-		w.leftover = plan.Leftover(fmt.Sprint(target.url, s.sentinel, s.cluster, route))
+		w.leftover = plan.PrefillState(fmt.Sprint(target.url, s.sentinel, s.cluster, route))
 	}
 	return w, nil
 }

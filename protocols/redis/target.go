@@ -63,7 +63,7 @@ func (t *target) discover(ctx context.Context, run protocol.Run, publish func([]
 
 // hint adds the likely reason to an error of the first contact.
 func (t *target) hint(err error) error {
-	refusal, refused := errors.AsType[server.Refusal](err)
+	refusal, refused := errors.AsType[server.ErrorReply](err)
 	switch {
 	case refused && t.passwordFrom != "" && (server.IsRefusal(err, "WRONGPASS") || strings.Contains(string(refusal), "AUTH")):
 		return fmt.Errorf("with the password from $%s: %w", t.passwordFrom, refusal)

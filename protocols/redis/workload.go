@@ -41,15 +41,15 @@ func setupTimeout(run protocol.Run) time.Duration {
 type workload struct {
 	settings *settings
 	target   *target
-	plan     *traffic.Plan
+	plan     *traffic.CommandSet
 	trace    func(protocol.Trace) // nil outside knee try, which neither prefills nor checks keys
-	leftover traffic.Leftover     // zero without a prefill
+	leftover traffic.PrefillState // zero without a prefill
 
 	// Set by Prepare.
 	servers *topology.Map
 	mix     *traffic.Mix
 	clients keys.Clients
-	change  func(*traffic.Plan)
+	change  func(*traffic.CommandSet)
 	current atomic.Pointer[traffic.Mix] // mix, until an option is changed
 }
 
@@ -140,7 +140,7 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 		w.locateKeys(ctx, w.mix, timeout)
 	}
 	w.current.Store(w.mix)
-	w.change = func(plan *traffic.Plan) {
+	w.change = func(plan *traffic.CommandSet) {
 		if mix, err := plan.Build(run.Seed(), &w.clients); err == nil { // Changed has checked it
 			if w.servers.Cluster {
 				w.locateKeys(ctx, mix, timeout)

@@ -80,8 +80,8 @@ type codec struct {
 	id     string
 	slot   int32
 
-	order   *reply.Order // nil unless callbacks are matched by order
-	running int32        // with an order, the invocations that have not completed
+	order   *reply.FIFOMatcher // nil unless callbacks are matched by order
+	running int32              // with an order, the invocations that have not completed
 
 	sentAt, heardAt time.Duration
 }
@@ -136,7 +136,7 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 		case m.kind == completion:
 			c.answer = m.result
 			c.completed(m, size)
-		case c.Plan.Silent():
+		case c.Scenarios.Silent():
 			fanout.CountOutbound(c.Shard, nil, size)
 		case c.hub.callback == nil || !m.calls(c.hub.callback):
 		case c.Tracker != nil:
@@ -152,7 +152,7 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 
 func (c *codec) addRunning(n int32) {
 	c.running += n
-	c.Audit.Running += int(n)
+	c.Checker.Running += int(n)
 }
 
 // completed ends a request if completions are what is timed, or if the method failed.
@@ -199,7 +199,7 @@ func (c *codec) echoed(conn protocol.Conn, m message, size int) {
 	switch fanout.CountOutbound(c.Shard, r, size); {
 	case r == nil:
 		c.Shard.Count(nil, reply.Unmatched, 1)
-	case bytes.HasPrefix(rest, c.Values.SureFiller()):
+	case bytes.HasPrefix(rest, c.Values.CommonFiller()):
 		c.Shard.Succeed(r)
 	default:
 		c.Shard.Fail(r, causeAltered)
@@ -239,7 +239,7 @@ func (c *codec) Leave(conn protocol.Conn) bool {
 		return false
 	}
 	if c.framed {
-		conn.Write(frame.Goodbye(ws.StatusNormalClosure))
+		conn.Write(frame.CloseFrame(ws.StatusNormalClosure))
 	}
 	return true
 }

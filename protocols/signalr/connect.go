@@ -89,7 +89,7 @@ func (c *client) openTransport(ctx context.Context, web *webClient, slot int) (e
 		c.link.Early, err = frame.Upgrade(c.link.Socket, address, web.headers(address), nil)
 		return err
 	})
-	if status, ok := errors.AsType[frame.Refusal](err); ok && (c.id != "" || status == http.StatusTooManyRequests) {
+	if status, ok := errors.AsType[frame.StatusError](err); ok && (c.id != "" || status == http.StatusTooManyRequests) {
 		told, _ := errors.AsType[*protocol.TranscribedError](err)
 		told.Err = refusal("the WebSocket upgrade", int(status))
 	}
@@ -104,7 +104,7 @@ func (c *client) send(records []byte) error {
 // await reads until done, and passes each message to take.
 func (c *client) await(take func(message), done func() bool) (err error) {
 	c.link.Early, err = frame.Await(c.link.Socket, c.link.Early, func(data []byte) (int, bool, error) {
-		used, err := c.read(c.workload, &c.buffers, frame.Direct{Socket: c.link.Socket}, data, func(m message, _ int) {
+		used, err := c.read(c.workload, &c.buffers, frame.BlockingWriter{Socket: c.link.Socket}, data, func(m message, _ int) {
 			if m.calls([]byte("OnConnected")) && c.id == "" {
 				c.id = c.firstString(m.arguments)
 			}
@@ -169,7 +169,7 @@ func (c *client) invoke(method string, arguments []byte) (result string, refused
 // registers the connection. Only a completion, even one for an unknown method, proves that broadcasts will arrive
 // and that any greeting has passed.
 func (c *client) joinAudience(ctx context.Context, slot int) error {
-	group := fanout.AppendGroupName(nil, c.Plan.GroupOf(slot))
+	group := fanout.AppendGroupName(nil, c.Scenarios.GroupOf(slot))
 	if c.service != nil {
 		if c.hub.join == "" {
 			return nil
@@ -183,8 +183,8 @@ func (c *client) joinAudience(ctx context.Context, slot int) error {
 			return fmt.Errorf("the hub refused %s (see --join-method): %w", c.hub.join, refused)
 		}
 	}
-	needsID := c.Plan.Has(fanout.Connection)
-	if c.Plan.FansOut() && c.hub.join == "" || c.hub.byOrder() || needsID && c.id == "" {
+	needsID := c.Scenarios.Has(fanout.Connection)
+	if c.Scenarios.FansOut() && c.hub.join == "" || c.hub.byOrder() || needsID && c.id == "" {
 		id, _, err := c.invoke("GetConnectionId", []byte("[]"))
 		if err != nil {
 			return err
@@ -200,7 +200,7 @@ func (c *client) joinAudience(ctx context.Context, slot int) error {
 func (c *client) close() {
 	c.records.release(&c.buffers)
 	if c.framed {
-		frame.Direct{Socket: c.link.Socket}.Write(frame.Goodbye(ws.StatusNormalClosure))
+		frame.BlockingWriter{Socket: c.link.Socket}.Write(frame.CloseFrame(ws.StatusNormalClosure))
 	}
 	_ = c.link.Socket.Close()
 	if c.classic != nil {

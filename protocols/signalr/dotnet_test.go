@@ -178,6 +178,6 @@ func aMethodThatThrowsFailsOnlyItsOwnCall(h dotnetHub) {
 func aMessageHasTheRowOfItsConnection(h dotnetHub) {
 	names := testrig.WriteFile(h.T, "names.csv", "name\na\nb\nc\nd\ne\n")
 	w := h.workload("/chat", "data", names, "data-order", "user", "header", "X-Name: {name}", "method", "Claim", "arguments", "[{name}]")
-	config := engine.Config{Requests: twelve.Requests, Threads: 2, Load: engine.Load{Users: engine.Follow, Connections: 5, Rate: 300}}
+	config := engine.Config{Requests: twelve.Requests, Threads: 2, Load: engine.Load{Users: engine.Auto, Connections: 5, Rate: 300}}
 	allOK(h.T, loadtest.Start(h.T, w, config).Wait(), 0)
 }

@@ -91,7 +91,7 @@ type call struct {
 }
 
 func (s *hubSettings) describeHub(base *realtime.Base, inputs option.Inputs, serverless bool) (hub, error) {
-	plan, known := base.Plan, benchmarkHubs[s.version]
+	plan, known := base.Scenarios, benchmarkHubs[s.version]
 	h := hub{custom: s.method != "" || s.arguments != "", streams: s.stream}
 	if !s.completion && (s.method == "" || s.callback != "") {
 		h.callback = []byte(cmp.Or(s.callback, known.callback))
@@ -133,7 +133,7 @@ func (s *hubSettings) describeHub(base *realtime.Base, inputs option.Inputs, ser
 	return h, nil
 }
 
-func (s *hubSettings) check(plan *fanout.Plan, h hub, serverless bool) error {
+func (s *hubSettings) check(plan *fanout.Scenarios, h hub, serverless bool) error {
 	switch {
 	case s.stream && (s.method == "" || s.callback != "" || plan.FansOut() || plan.Silent()):
 		return errors.New("--stream needs the name of a streaming --method, and takes no --callback or --scenario")

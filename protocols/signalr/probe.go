@@ -27,7 +27,7 @@ type mismatch struct{ error }
 // probe sends one message of each scenario before the run. A hub silently ignores a bad
 // invocation that has no id, so a run against the wrong hub would only time out.
 func (w *workload) probe(ctx context.Context) error {
-	for op := range w.Plan.Mix {
+	for op := range w.Scenarios.Mix {
 		var err error
 		for try := range probeTries {
 			err = w.probeOnce(ctx, op, callbackWait<<try)
@@ -53,8 +53,8 @@ func (w *workload) probeOnce(ctx context.Context, op int, wait time.Duration) er
 
 	ctx, giveUp := context.WithTimeout(ctx, w.Run.Timeout())
 	defer giveUp()
-	p := &probe{client: c, scenario: w.Plan.Mix[op].Scenario, call: w.hub.calls[op]}
-	p.awaitsCallback = w.hub.callback != nil && (!w.Plan.SkipSender || p.scenario != fanout.Broadcast && p.scenario != fanout.Group)
+	p := &probe{client: c, scenario: w.Scenarios.Mix[op].Scenario, call: w.hub.calls[op]}
+	p.awaitsCallback = w.hub.callback != nil && (!w.Scenarios.SkipSender || p.scenario != fanout.Broadcast && p.scenario != fanout.Group)
 	var timer *time.Timer
 	p.onCompletion = func() { timer = time.AfterFunc(wait, giveUp) }
 	err = dial.During(ctx, c.link.Socket, func() error { return p.exchange(ctx) })

@@ -88,7 +88,7 @@ func (w *workload) callREST(ctx context.Context, call restCall) error {
 // sendByREST sends the worker's arguments. HTTP 202 does not end the request: it
 // ends at its first delivery, or with a refusal.
 func (k *worker) sendByREST(r *protocol.Request, sent *fanout.Message) {
-	call, id, seq := k.restSend(k.Plan.Mix[r.Op].Scenario, sent.To, k.arguments), r.ID, sent.Seq
+	call, id, seq := k.restSend(k.Scenarios.Mix[r.Op].Scenario, sent.To, k.arguments), r.ID, sent.Seq
 	fanout.CountInbound(k.Shard, r, len(call.body))
 	go func() {
 		ctx, cancel := context.WithTimeout(k.ctx, k.Run.Timeout())

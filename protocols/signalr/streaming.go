@@ -22,12 +22,12 @@ func (c *codec) streamed(m message, size int) {
 	case r == nil:
 	case m.kind == streamItem:
 		c.items.Add(c.Shard, c.flows.Take(r), r)
-		c.Shard.Hold(r)
+		c.Shard.MarkEndless(r)
 	case m.failed:
 		c.answer = []byte(m.problem)
 		c.Shard.Fail(r, "hub error: "+m.problem)
 	default:
-		c.flows.Take(r).Settle(c.Shard, r)
+		c.flows.Take(r).CountIfEmpty(c.Shard, r)
 		c.flows.Free(r)
 		c.Shard.Succeed(r)
 	}
@@ -40,7 +40,7 @@ func (c *codec) cancelStream(conn protocol.Conn, r *protocol.Request) {
 
 func (k *worker) Ended(r *protocol.Request, how protocol.End) {
 	if flow := k.flows.Find(r); flow != nil {
-		k.items.Cut(k.Shard, flow, r, how)
+		k.items.RecordFinalGap(k.Shard, flow, r, how)
 		k.flows.Free(r)
 	}
 }

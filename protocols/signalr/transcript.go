@@ -15,7 +15,7 @@ func (c *codec) Transcribe(r *protocol.Request) protocol.Transcript {
 	t := protocol.Transcript{Request: protocol.Message{Head: []byte(call.method)}, Reply: protocol.Message{Body: c.answer}}
 	// In fan-out Aux is overwritten by the sequence number, so random values cannot be reproduced.
 	if c.Tracker == nil || !call.arguments.Varies() {
-		t.Request.Body = c.Shown(&call.arguments, c.slot, r)
+		t.Request.Body = c.ForTranscript(&call.arguments, c.slot, r)
 	}
 	return t
 }

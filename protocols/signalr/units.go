@@ -110,7 +110,7 @@ func (w *workload) adviseUnits(totals protocol.Totals) []string {
 	if messages := counters[fanout.Inbound] + counters[fanout.Outbound]; !w.hub.carries && messages > 0 {
 		t.size = float64(counters[fanout.InboundBytes]+counters[fanout.OutboundBytes]) / float64(messages)
 	}
-	for _, part := range w.Plan.Mix {
+	for _, part := range w.Scenarios.Mix {
 		t.sends = append(t.sends, sends{part.Scenario, part.Share * float64(counters[fanout.Inbound]) / seconds})
 	}
 

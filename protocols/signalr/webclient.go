@@ -48,7 +48,7 @@ type webClient struct {
 }
 
 func (w *workload) newWebClient(slot int) (*webClient, error) {
-	address, header, err := w.Opening(w.SlotValues(slot))
+	address, header, err := w.HandshakeRequest(w.SlotValues(slot))
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func (w *workload) newTransport(slot int) *http.Transport {
 
 // open dials a host:port. The target's own address is spread over its hosts and ports by slot.
 func (w *workload) open(ctx context.Context, slot int, address string, secure bool) (protocol.Link, error) {
-	call := dial.Call{Slot: slot, TLS: secure, Plain: !secure}
+	call := dial.Options{Slot: slot, TLS: secure, Plain: !secure}
 	if !strings.EqualFold(address, w.URL.Servers[0].Address()) {
 		call.Address = address
 	}

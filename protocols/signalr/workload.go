@@ -34,17 +34,19 @@ type workload struct {
 }
 
 func (w *workload) Describe() protocol.Description {
-	summary := w.Plan.String()
+	summary := w.Scenarios.String()
 	if w.settings.method != "" {
 		summary += " by " + w.settings.method
-	} else if w.service != nil && !w.Plan.Silent() {
+	} else if w.service != nil && !w.Scenarios.Silent() {
 		summary += " by REST"
 	}
 	if w.hub.carries {
 		summary += ", " + units.Bytes(len(w.Filler))
 	}
 	d := w.Base.Describe(Protocol.Name, fmt.Sprintf("%s, %s over %s", summary, w.settings.hubProtocol, w.settings.transport), orderAdvice)
-	d.Advise = func(totals protocol.Totals) []string { return append(w.Plan.Advise(totals), w.adviseUnits(totals)...) }
+	d.Advise = func(totals protocol.Totals) []string {
+		return append(w.Scenarios.Advise(totals), w.adviseUnits(totals)...)
+	}
 	if w.hub.streams {
 		var items events.Series
 		items, d.Timers, d.Counters = streamFigures()
@@ -66,14 +68,14 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) error {
 		w.rest = w.newRESTClient()
 		context.AfterFunc(ctx, w.rest.CloseIdleConnections)
 	}
-	if agent, _ := run.Agent(); agent > 0 || w.settings.skipProbe || w.Plan.Silent() {
+	if agent, _ := run.Agent(); agent > 0 || w.settings.skipProbe || w.Scenarios.Silent() {
 		return nil
 	}
 	return w.probe(ctx)
 }
 
 func (w *workload) markSize() int {
-	if w.Plan.FansOut() {
+	if w.Scenarios.FansOut() {
 		return fanout.TagSize
 	}
 	return reply.MarkSize
@@ -115,7 +117,7 @@ type worker struct {
 	realtime.Worker
 	buffers splitBuffers
 	items   events.Series // of streaming methods
-	flows   protocol.Slab[events.Flow]
+	flows   protocol.Slab[events.StreamState]
 
 	mark, arguments, record []byte
 
@@ -139,8 +141,8 @@ func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 
 func (k *worker) newCodec(in messageReader, slot int, id string) *codec {
 	c := &codec{worker: k, messageReader: in, slot: int32(slot), id: id}
-	if k.Audit != nil {
-		c.order = k.Audit.NewOrder(func() bool { return c.running == 0 })
+	if k.Checker != nil {
+		c.order = k.Checker.NewFIFOMatcher(func() bool { return c.running == 0 })
 	}
 	return c
 }

@@ -34,8 +34,8 @@ type codec struct {
 	acks    map[uint32]uint64
 	lastAck uint32
 
-	order        *reply.Order // nil unless callbacks are matched by order
-	pingedBehind bool         // a ping was sent after the last request
+	order        *reply.FIFOMatcher // nil unless callbacks are matched by order
+	pingedBehind bool               // a ping was sent after the last request
 
 	// Of the packet being read:
 	wanted   bool
@@ -53,9 +53,9 @@ func (c *codec) Opened(conn protocol.Conn) {
 	switch c.heardAt = c.Shard.Now(); {
 	case c.Tracker != nil:
 		c.Tracker.Join(&c.member, int(c.slot), c.id)
-	case c.Audit != nil:
-		c.order = c.Audit.NewOrder(func() bool { return c.caughtUp(conn) })
-	case c.callback == nil && !c.Plan.Silent():
+	case c.Checker != nil:
+		c.order = c.Checker.NewFIFOMatcher(func() bool { return c.caughtUp(conn) })
+	case c.callback == nil && !c.Scenarios.Silent():
 		c.acks = map[uint32]uint64{}
 	}
 }
@@ -71,7 +71,7 @@ func (c *codec) caughtUp(conn protocol.Conn) bool {
 
 func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 	c.message = appendHead(c.message[:0], event, c.namespace)
-	if c.callback == nil && c.Plan.Mix[r.Op].Scenario == fanout.Echo {
+	if c.callback == nil && c.Scenarios.Mix[r.Op].Scenario == fanout.Echo {
 		c.lastAck = max(c.lastAck+1, 1)
 		c.message = appendID(c.message, uint64(c.lastAck))
 	}
@@ -105,7 +105,7 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 			if c.Tracker.Scan(&c.member, p.Data); p.Last {
 				c.Tracker.Received(&c.member, c.size)
 			}
-		case c.Tracker != nil, c.Plan.Silent():
+		case c.Tracker != nil, c.Scenarios.Silent():
 			if p.Last && (c.wanted || c.Tracker != nil) {
 				fanout.CountOutbound(c.Shard, nil, c.size)
 			}
@@ -177,7 +177,7 @@ func (c *codec) Leave(conn protocol.Conn) bool {
 		return false
 	}
 	conn.Write(frame.New(ws.OpText, appendHead(nil, disconnect, c.namespace)))
-	conn.Write(frame.Goodbye(ws.StatusNormalClosure))
+	conn.Write(frame.CloseFrame(ws.StatusNormalClosure))
 	return true
 }
 
@@ -191,5 +191,5 @@ func (c *codec) Closed(protocol.Conn, error) {
 }
 
 func (c *codec) Transcribe(r *protocol.Request) protocol.Transcript {
-	return protocol.Transcript{Request: protocol.Message{Body: c.Shown(&c.events[r.Op], c.slot, r)}, Reply: protocol.Message{Body: c.answer}}
+	return protocol.Transcript{Request: protocol.Message{Body: c.ForTranscript(&c.events[r.Op], c.slot, r)}, Reply: protocol.Message{Body: c.answer}}
 }

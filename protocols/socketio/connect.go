@@ -80,7 +80,7 @@ func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Lin
 }
 
 func explainRefusal(err error) error {
-	status, refused := errors.AsType[frame.Refusal](err)
+	status, refused := errors.AsType[frame.StatusError](err)
 	switch {
 	case status == http.StatusBadRequest:
 		return fmt.Errorf("%w (the server must be Socket.IO 3 or later, and allow the websocket transport)", err)
@@ -103,21 +103,21 @@ func (c *client) logIn(values *realtime.Values) error {
 	if c.joins() {
 		return c.join(fanout.AppendGroupName(nil, values.Group))
 	}
-	if c.Plan.FansOut() || len(c.firstEvents) > 0 {
+	if c.Scenarios.FansOut() || len(c.firstEvents) > 0 {
 		return c.ping(func(part) {})
 	}
 	return nil
 }
 
 func (c *client) send(message []byte) {
-	frame.Direct{Socket: c.socket}.Write(frame.New(ws.OpText, message))
+	frame.BlockingWriter{Socket: c.socket}.Write(frame.New(ws.OpText, message))
 }
 
 // await reads until done. take is shown the first part of each packet.
 func (c *client) await(step string, take func(part), done func() bool) (err error) {
 	c.step = step
 	c.early, err = frame.Await(c.socket, c.early, func(data []byte) (int, bool, error) {
-		used, err := c.read(frame.Direct{Socket: c.socket}, data, func(p part) error {
+		used, err := c.read(frame.BlockingWriter{Socket: c.socket}, data, func(p part) error {
 			if p.first {
 				take(p)
 			}
@@ -166,7 +166,7 @@ func (c *client) connect(auth []byte) error {
 // ping returns when the server has read all that was sent.
 func (c *client) ping(take func(part)) error {
 	c.frames.Ponged = false
-	frame.Direct{Socket: c.socket}.Write(frame.New(ws.OpPing, nil))
+	frame.BlockingWriter{Socket: c.socket}.Write(frame.New(ws.OpPing, nil))
 	return c.await("answer a WebSocket ping", take, func() bool { return c.frames.Ponged })
 }
 

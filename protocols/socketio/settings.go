@@ -95,7 +95,7 @@ func (s *settings) compileOpening(w *workload, inputs option.Inputs) (err error)
 			return template.Template{}, err
 		}
 		w.Secrets = append(w.Secrets, realtime.SecretsIn(text)...)
-		return compileJSON(w.CompileOpening, text, example)
+		return compileJSON(w.CompilePerConn, text, example)
 	}
 	if s.auth != "" {
 		if w.auth, err = compile(s.auth, `{"token":"abc"}`); err != nil {
@@ -144,7 +144,7 @@ func (s *settings) compileEvents(w *workload, inputs option.Inputs) error {
 
 func (s *settings) check(w *workload) error {
 	names := func(field int) bool {
-		return w.Names(field) || w.auth.Has(field) || slices.ContainsFunc(w.firstEvents, func(t template.Template) bool { return t.Has(field) })
+		return w.UsesField(field) || w.auth.Has(field) || slices.ContainsFunc(w.firstEvents, func(t template.Template) bool { return t.Has(field) })
 	}
 	switch plan := &s.Plan; {
 	case plan.Grouped && !w.joins() && !names(realtime.Group):
@@ -171,12 +171,12 @@ func (s *settings) check(w *workload) error {
 	return nil
 }
 
-func (w *workload) joins() bool { return w.Plan.Grouped && w.settings.joinEvent != "none" }
+func (w *workload) joins() bool { return w.Scenarios.Grouped && w.settings.joinEvent != "none" }
 
 // markSize is what a payload must hold. An acknowledgement is matched by its number instead.
 func (w *workload) markSize() int {
 	switch {
-	case w.Plan.FansOut():
+	case w.Scenarios.FansOut():
 		return fanout.TagSize
 	case w.callback != nil:
 		return reply.MarkSize

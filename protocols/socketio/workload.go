@@ -28,7 +28,7 @@ type workload struct {
 }
 
 func (w *workload) Describe() protocol.Description {
-	summary := w.Plan.String()
+	summary := w.Scenarios.String()
 	if w.settings.event != "" {
 		summary += " by " + w.settings.event
 	}
@@ -44,8 +44,8 @@ func (w *workload) Describe() protocol.Description {
 func (w *workload) advise(totals protocol.Totals) []string {
 	switch requests := totals.Stats.Requests; {
 	case requests.OK > 0 || requests.TimedOut == 0:
-		return w.Plan.Advise(totals)
-	case w.Plan.FansOut() || w.callback != nil:
+		return w.Scenarios.Advise(totals)
+	case w.Scenarios.FansOut() || w.callback != nil:
 		return []string{"No event brought a message back: check --event, --arguments and --callback against the server's handler."}
 	}
 	return []string{"No event was acknowledged: check --event, and if the server answers with an event of its own, name that with --callback."}
@@ -62,7 +62,7 @@ func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 }
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
-	return &worker{workload: w, Worker: w.WorkerOn(shard, w.markSize(), w.callback != nil && !w.carries && !w.Plan.Silent())}
+	return &worker{workload: w, Worker: w.WorkerOn(shard, w.markSize(), w.callback != nil && !w.carries && !w.Scenarios.Silent())}
 }
 
 // A worker holds all that the connections of a shard can share.

@@ -181,7 +181,7 @@ func Escape(text string, place Place, fields []Field, keep ...string) (escaped s
 
 func (s *Set) placeholder(name string, at escaping) (t Template, found bool, err error) {
 	s.placeholders++
-	salt := splitmix.Stream(s.placeholders)
+	salt := splitmix.Rand(s.placeholders)
 	p := part{salt: salt.Uint64()}
 	function, argument, hasArgument := strings.Cut(name, ":")
 	if function = strings.ToLower(function); hasArgument {

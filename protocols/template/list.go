@@ -16,7 +16,7 @@ func (l *List) Len() int { return len(l.cells.ends) }
 // Pick returns a template that writes one of the texts: at random, or in order by the request's Key.
 func (s *Set) Pick(l *List, random bool) Template {
 	s.placeholders++
-	salt := splitmix.Stream(s.placeholders)
+	salt := splitmix.Rand(s.placeholders)
 	p := part{kind: cellInTurn, salt: salt.Uint64(), cells: &l.cells, span: l.cells.count()}
 	if random {
 		p.kind = randomCell

@@ -61,7 +61,7 @@ func (s *Settings) decode(data []byte) (string, error) {
 // A Set holds what the templates of one workload share. Its zero value has no data file.
 type Set struct {
 	off          bool
-	data         *table
+	data         *csvFile
 	rowKind      kind
 	order        string
 	placeholders uint64

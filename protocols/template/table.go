@@ -20,9 +20,9 @@ const (
 	topRows = 20
 )
 
-// A table is a CSV file, perhaps with title rows above its header. Since a title can look like
+// A csvFile is a CSV file, perhaps with title rows above its header. Since a title can look like
 // a header, the first column that is asked for decides which row it is.
-type table struct {
+type csvFile struct {
 	file      string
 	text      string
 	separator rune
@@ -41,11 +41,11 @@ type columnKey struct {
 	escaping escaping
 }
 
-func readTable(file, text string) (*table, error) {
+func readTable(file, text string) (*csvFile, error) {
 	if text = strings.ReplaceAll(text, "\r\n", "\n"); !strings.Contains(text, "\n") {
 		text = strings.ReplaceAll(text, "\r", "\n")
 	}
-	t := &table{file: file, text: withoutFence(strings.TrimLeft(text, "\ufeff")), columns: map[columnKey]*cells{}}
+	t := &csvFile{file: file, text: withoutFence(strings.TrimLeft(text, "\ufeff")), columns: map[columnKey]*cells{}}
 	top := t.chooseSeparator()
 	if len(top) == 0 {
 		for _, err := range t.rows() {
@@ -77,7 +77,7 @@ func withoutFence(text string) string {
 }
 
 // chooseSeparator picks the separator that gives the most top rows the same width, and returns those rows.
-func (t *table) chooseSeparator() []row {
+func (t *csvFile) chooseSeparator() []row {
 	separators := ",;\t|"
 	first, _, _ := strings.Cut(t.text, "\n")
 	if named, ok := strings.CutPrefix(strings.Trim(first, "\"\r"), "sep="); ok && len(named) == 1 {
@@ -129,7 +129,7 @@ func usualWidth(rows []row) (usual int) {
 }
 
 // rows yields the rows that are not blank, and ends after an error.
-func (t *table) rows() iter.Seq2[row, error] {
+func (t *csvFile) rows() iter.Seq2[row, error] {
 	return func(yield func(row, error) bool) {
 		reader := csv.NewReader(strings.NewReader(t.text))
 		reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = t.separator, -1, t.separator != '\t'
@@ -161,7 +161,7 @@ func (t *table) rows() iter.Seq2[row, error] {
 
 // quotesClose reports whether each value that opens with a quote ends with one.
 // With LazyQuotes, an unclosed quote would swallow the rows below.
-func (t *table) quotesClose(source string, record []string) bool {
+func (t *csvFile) quotesClose(source string, record []string) bool {
 	for _, value := range record {
 		source = strings.TrimLeftFunc(source, func(r rune) bool { return r == '\n' || t.separator != '\t' && unicode.IsSpace(r) })
 		if strings.HasPrefix(source, `"`) {
@@ -215,23 +215,23 @@ func fold(name string) string {
 	}, name)
 }
 
-func (t *table) errorAt(line int, err error) error {
+func (t *csvFile) errorAt(line int, err error) error {
 	return fmt.Errorf("%s line %d: %w", t.file, line, err)
 }
 
 // heads reports whether name is in the likeliest header.
-func (t *table) heads(name string) bool { return len(t.headers[0].find(name)) > 0 }
+func (t *csvFile) heads(name string) bool { return len(t.headers[0].find(name)) > 0 }
 
 // columnName is a name such as address2, which has a digit only at its end.
 var columnName = lazyregexp.New(`^[\pL_ .-]+\d?$`)
 
 // names lists the first columns for an error message, unless they look like data that may be secret.
-func (t *table) names() (names []string) {
+func (t *csvFile) names() (names []string) {
 	for _, cell := range t.headers[0].cells {
 		if cell != "" && len(names) < 12 {
 			names = append(names, redact.Cut(redact.Clean(cell), 24))
 		}
-		if redact.Doubtful(cell) && !columnName.MatchString(cell) || redact.Random(cell) || strings.Contains(cell, "@") {
+		if redact.MayBeSecret(cell) && !columnName.MatchString(cell) || redact.Random(cell) || strings.Contains(cell, "@") {
 			return []string{"what looks like values, which are not shown (give it a first row of names)"}
 		}
 	}
@@ -239,7 +239,7 @@ func (t *table) names() (names []string) {
 }
 
 // column returns a column's values, escaped, or nil if there is no such column.
-func (t *table) column(name string, at escaping) (*cells, error) {
+func (t *csvFile) column(name string, at escaping) (*cells, error) {
 	i := slices.IndexFunc(t.headers, func(r row) bool { return len(r.find(name)) > 0 })
 	if i < 0 {
 		return nil, nil
@@ -261,7 +261,7 @@ func (t *table) column(name string, at escaping) (*cells, error) {
 	return t.columns[key], nil
 }
 
-func (t *table) readColumn(header row, column columnKey) (*cells, error) {
+func (t *csvFile) readColumn(header row, column columnKey) (*cells, error) {
 	values := new(cells)
 	for r, err := range t.rows() {
 		switch {

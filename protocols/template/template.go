@@ -143,7 +143,7 @@ func (t *Template) AppendWith(buf []byte, r *protocol.Request, fill func(buf []b
 }
 
 func (p *part) appendValue(buf []byte, r *protocol.Request) []byte {
-	random := splitmix.Stream(r.Aux ^ p.salt)
+	random := splitmix.Rand(r.Aux ^ p.salt)
 	switch p.kind {
 	case sequenceNumber:
 		return strconv.AppendUint(buf, r.Key+1, 10)
@@ -187,7 +187,7 @@ func appendUUID(buf []byte, high, low uint64) []byte {
 	return hex.AppendEncode(buf, id[10:])
 }
 
-func appendString(buf []byte, length int, random *splitmix.Stream) []byte {
+func appendString(buf []byte, length int, random *splitmix.Rand) []byte {
 	const (
 		alphabet       = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 		lettersPerDraw = 8

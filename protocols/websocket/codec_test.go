@@ -29,7 +29,7 @@ func newBench(t testing.TB, flags ...string) bench {
 	w := loadtest.Workload(t, Protocol, "ws://host/", flags...).(*workload)
 	shard := &codectest.Shard{Run: new(codectest.Run)}
 	testrig.Check(t, w.Prepare(t.Context(), shard.Run))
-	s := session{worker: w.newWorker(shard)}
+	s := baseCodec{worker: w.newWorker(shard)}
 	b := bench{shard, t, s.codec()}
 	b.codec.Opened(shard)
 	return b

@@ -24,9 +24,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // An echoCodec is the codec of the echo scenario. Once sent, a request's Aux is the
 // digest of its message, so nothing of the message is kept.
 type echoCodec struct {
-	session
-	order    *reply.Order // nil for exact echoes that have a mark
-	lastSent uint64       // a digest
+	baseCodec
+	order    *reply.FIFOMatcher // nil for exact echoes that have a mark
+	lastSent uint64             // a digest
 
 	// Of the message being read:
 	scanner  reply.Scanner
@@ -43,8 +43,8 @@ func digest(size int, sum uint32) uint64 { return uint64(size)<<32 | uint64(sum)
 func (e *echoCodec) byOrder() bool { return e.order != nil && !e.repliesAreMarked }
 
 func (e *echoCodec) Opened(c protocol.Conn) {
-	if e.session.Opened(c); e.Audit != nil {
-		e.order = e.Audit.NewOrder(func() bool { return e.caughtUp(c) })
+	if e.baseCodec.Opened(c); e.Checker != nil {
+		e.order = e.Checker.NewFIFOMatcher(func() bool { return e.caughtUp(c) })
 	}
 }
 
@@ -142,7 +142,7 @@ func (e *echoCodec) Expired(c protocol.Conn, r *protocol.Request) {
 }
 
 func (e *echoCodec) Leave(c protocol.Conn) bool {
-	return (!e.byOrder() || !e.order.InDoubt()) && e.session.Leave(c)
+	return (!e.byOrder() || !e.order.InDoubt()) && e.baseCodec.Leave(c)
 }
 
 func (e *echoCodec) Closed(protocol.Conn, error) {

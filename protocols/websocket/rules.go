@@ -42,13 +42,13 @@ func (w *workload) compileRule(text string) (r rule, err error) {
 		return r, errors.New("the message is too long")
 	}
 	w.Secrets = append(w.Secrets, realtime.SecretsIn(answer)...)
-	r.answer, err = w.CompileOpening(answer, realtime.PlaceOf(answer))
+	r.answer, err = w.CompilePerConn(answer, realtime.PlaceOf(answer))
 	return r, err
 }
 
 // applyRules follows the pieces of a message, and reports whether this one ends a message
 // that a rule has answered.
-func (s *session) applyRules(out frame.Writer, piece frame.Piece) (ruled bool, err error) {
+func (s *baseCodec) applyRules(out frame.Writer, piece frame.Piece) (ruled bool, err error) {
 	if len(s.rules) == 0 {
 		return false, nil
 	}
@@ -91,7 +91,7 @@ func (s *session) applyRules(out frame.Writer, piece frame.Piece) (ruled bool, e
 }
 
 // read is frame.Reader.Read with the rules applied.
-func (s *session) read(out frame.Writer, data []byte, take func(piece frame.Piece, ruled bool)) (int, error) {
+func (s *baseCodec) read(out frame.Writer, data []byte, take func(piece frame.Piece, ruled bool)) (int, error) {
 	return s.frames.Read(out, data, func(piece frame.Piece) error {
 		ruled, err := s.applyRules(out, piece)
 		take(piece, ruled)

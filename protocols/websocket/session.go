@@ -13,8 +13,8 @@ import (
 
 var errNoPong = errors.New("the target did not answer a WebSocket ping in time")
 
-// A session is what the codecs of all scenarios have in common.
-type session struct {
+// A baseCodec is what the codecs of all scenarios have in common.
+type baseCodec struct {
 	protocol.QuietCodec
 	*worker
 	frames   frame.Reader
@@ -24,19 +24,19 @@ type session struct {
 	pingedAt time.Duration
 }
 
-func (s *session) codec() protocol.Codec {
+func (s *baseCodec) codec() protocol.Codec {
 	switch {
 	case s.Tracker != nil:
-		return &fanOutCodec{session: *s}
-	case s.Plan.Silent():
+		return &fanOutCodec{baseCodec: *s}
+	case s.Scenarios.Silent():
 		return &listenCodec{*s}
 	}
-	return &echoCodec{session: *s}
+	return &echoCodec{baseCodec: *s}
 }
 
-func (s *session) Opened(protocol.Conn) { s.pingedAt = s.Shard.Now() }
+func (s *baseCodec) Opened(protocol.Conn) { s.pingedAt = s.Shard.Now() }
 
-func (s *session) Tick(c protocol.Conn) error {
+func (s *baseCodec) Tick(c protocol.Conn) error {
 	if s.ping == 0 {
 		return nil
 	}
@@ -51,13 +51,13 @@ func (s *session) Tick(c protocol.Conn) error {
 	return nil
 }
 
-func (s *session) Leave(c protocol.Conn) bool {
-	c.Write(frame.Goodbye(ws.StatusNormalClosure))
+func (s *baseCodec) Leave(c protocol.Conn) bool {
+	c.Write(frame.CloseFrame(ws.StatusNormalClosure))
 	return true
 }
 
 // A listenCodec only counts what it is sent.
-type listenCodec struct{ session }
+type listenCodec struct{ baseCodec }
 
 func (*listenCodec) Send(buf []byte, _ *protocol.Request) []byte { return buf }
 
@@ -71,12 +71,12 @@ func (l *listenCodec) Receive(c protocol.Conn, data []byte) (int, error) {
 
 // A fanOutCodec is the codec of a fan-out.
 type fanOutCodec struct {
-	session
+	baseCodec
 	member fanout.Member
 }
 
 func (m *fanOutCodec) Opened(c protocol.Conn) {
-	m.session.Opened(c)
+	m.baseCodec.Opened(c)
 	m.Tracker.Join(&m.member, int(m.slot), "")
 }
 
@@ -95,7 +95,7 @@ func (m *fanOutCodec) Receive(c protocol.Conn, data []byte) (int, error) {
 }
 
 func (m *fanOutCodec) Leave(c protocol.Conn) bool {
-	return m.Tracker.Leave(&m.member) && m.session.Leave(c)
+	return m.Tracker.Leave(&m.member) && m.baseCodec.Leave(c)
 }
 
 func (m *fanOutCodec) Closed(protocol.Conn, error) { m.Tracker.Drop(&m.member) }

@@ -112,7 +112,7 @@ func (s *settings) compileFirstMessages(w *workload, inputs option.Inputs) error
 		if s.frame == "binary" || !utf8.Valid(text) {
 			first.op = ws.OpBinary
 		}
-		if first.text, err = w.CompileOpening(string(text), realtime.PlaceOf(string(text))); err != nil {
+		if first.text, err = w.CompilePerConn(string(text), realtime.PlaceOf(string(text))); err != nil {
 			return err
 		}
 		w.firstMessages = append(w.firstMessages, first)
@@ -145,7 +145,7 @@ func (s *settings) compileMessage(w *workload, inputs option.Inputs) error {
 
 func (s *settings) checkScenario(w *workload) error {
 	names := func(field int) bool {
-		return w.Names(field) || slices.ContainsFunc(w.rules, func(r rule) bool { return r.answer.Has(field) }) ||
+		return w.UsesField(field) || slices.ContainsFunc(w.rules, func(r rule) bool { return r.answer.Has(field) }) ||
 			slices.ContainsFunc(w.firstMessages, func(m firstMessage) bool { return m.text.Has(field) })
 	}
 	direct := s.Plan.Has(fanout.Connection, fanout.User)

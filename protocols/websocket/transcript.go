@@ -13,7 +13,7 @@ import (
 const maxStrays = 16
 
 func (m *fanOutCodec) Transcribe(r *protocol.Request) protocol.Transcript {
-	return protocol.Transcript{Request: protocol.Message{Body: m.Shown(&m.message, m.slot, r)}}
+	return protocol.Transcript{Request: protocol.Message{Body: m.ForTranscript(&m.message, m.slot, r)}}
 }
 
 func (e *echoCodec) Transcribe(r *protocol.Request) (t protocol.Transcript) {
@@ -21,7 +21,7 @@ func (e *echoCodec) Transcribe(r *protocol.Request) (t protocol.Transcript) {
 	if e.reply == nil && e.message.Varies() {
 		t.Request.Head = fmt.Appendf(nil, "a message of %s", units.Bytes(r.Aux>>32))
 	} else {
-		t.Request.Body = e.Shown(&e.message, e.slot, r)
+		t.Request.Body = e.ForTranscript(&e.message, e.slot, r)
 	}
 	if stray, ok := e.strays[r.ID]; e.lastPiece != nil {
 		t.Reply = e.received()

@@ -135,7 +135,7 @@ func TestLoginByFirstMessage(t *testing.T) {
 
 func TestAMessageHasTheRowOfItsConnection(t *testing.T) {
 	s, names := startNode(t), testrig.WriteFile(t, "names.csv", "name\na\nb\nc\nd\ne\n")
-	config := engine.Config{Requests: 50, Threads: 2, Load: engine.Load{Users: engine.Follow, Connections: 5, Rate: 300}}
+	config := engine.Config{Requests: 50, Threads: 2, Load: engine.Load{Users: engine.Auto, Connections: 5, Rate: 300}}
 	loadtest.AllOK(t, s.start("/claim", config, "data", names, "data-order", "user", "header", "X-Name: {name}", "message", "{name}").Wait(), 50)
 }
 

@@ -44,11 +44,11 @@ type firstMessage struct {
 }
 
 func (w *workload) Describe() protocol.Description {
-	summary, kind := w.Plan.String(), "text"
+	summary, kind := w.Scenarios.String(), "text"
 	if w.op == ws.OpBinary {
 		kind = "binary"
 	}
-	if !w.Plan.Silent() {
+	if !w.Scenarios.Silent() {
 		summary = fmt.Sprintf("%s, %s %s", summary, units.Bytes(w.MessageSize), kind)
 	}
 	d := w.Base.Describe(Protocol.Name, summary, orderAdvice)
@@ -75,7 +75,7 @@ func (w *workload) NewWorker(shard protocol.Shard) protocol.Worker {
 
 func (w *workload) newWorker(shard protocol.Shard) *worker {
 	markSize := reply.MarkSize
-	if w.Plan.FansOut() {
+	if w.Scenarios.FansOut() {
 		markSize = fanout.TagSize
 	}
 	return &worker{workload: w, Worker: w.WorkerOn(shard, markSize, !w.marked || w.reply != nil)}
@@ -108,7 +108,7 @@ func (k *worker) appendFrame(buf, message []byte) []byte {
 }
 
 func (k *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
-	s, upgraded := session{worker: k, slot: int32(slot.Index)}, false
+	s, upgraded := baseCodec{worker: k, slot: int32(slot.Index)}, false
 	link, err := k.Open(ctx, slot.Index, func(link *protocol.Link, address *url.URL, headers http.Header, values *realtime.Values) (err error) {
 		if link.Early, err = frame.Upgrade(link.Socket, address, headers, k.subprotocols); err != nil {
 			return err
@@ -132,15 +132,15 @@ func (k *worker) DialDirect(slot protocol.ConnSlot, _ bool) (protocol.Opening, e
 	if len(k.firstMessages) > 0 || k.firstReply != nil || k.pingsFirst() {
 		return protocol.Opening{}, errors.ErrUnsupported
 	}
-	address, headers, err := k.Opening(k.SlotValues(slot.Index))
+	address, headers, err := k.HandshakeRequest(k.SlotValues(slot.Index))
 	if err != nil {
 		return protocol.Opening{}, err
 	}
-	descriptor, err := k.Dialer.Begin(dial.Call{Slot: slot.Index}, true)
+	descriptor, err := k.Dialer.Begin(dial.Options{Slot: slot.Index}, true)
 	if err != nil {
 		return protocol.Opening{}, err
 	}
-	s := session{worker: k, slot: int32(slot.Index)}
+	s := baseCodec{worker: k, slot: int32(slot.Index)}
 	return protocol.Opening{Link: protocol.Link{Codec: s.codec()}, Descriptor: descriptor, Handshake: frame.NewHandshake(address, headers, k.subprotocols)}, nil
 }
 
@@ -152,7 +152,7 @@ func (k *worker) pingsFirst() bool {
 }
 
 // logIn sends the first messages and waits until the connection is ready.
-func (s *session) logIn(socket net.Conn, early []byte, values *realtime.Values) ([]byte, error) {
+func (s *baseCodec) logIn(socket net.Conn, early []byte, values *realtime.Values) ([]byte, error) {
 	var out bytes.Buffer
 	for _, first := range s.firstMessages {
 		out.Write(frame.New(first.op, values.Append(nil, &first.text)))
@@ -166,9 +166,9 @@ func (s *session) logIn(socket net.Conn, early []byte, values *realtime.Values) 
 	}
 	var progress int32
 	return frame.Await(socket, early, func(data []byte) (used int, done bool, err error) {
-		piece, used, err := s.frames.Next(frame.Direct{Socket: socket}, data)
+		piece, used, err := s.frames.Next(frame.BlockingWriter{Socket: socket}, data)
 		if err == nil && (piece.Last || len(piece.Data) > 0) {
-			_, err = s.applyRules(frame.Direct{Socket: socket}, piece)
+			_, err = s.applyRules(frame.BlockingWriter{Socket: socket}, piece)
 		}
 		if pinging {
 			return used, s.frames.Ponged, err

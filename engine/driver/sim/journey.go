@@ -56,13 +56,13 @@ func (w journeyWorker) LoginDue(user int32) bool {
 	return w.journey.Login && !w.journey.users.Own(user).loggedIn
 }
 
-func (w journeyWorker) Next(user int32) protocol.Move {
+func (w journeyWorker) Next(user int32) protocol.Action {
 	u := w.journey.users.Own(user)
 	switch u.moves++; {
 	case u.moves == 2*len(w.target.Operations):
-		return protocol.Move{Kind: protocol.Finish}
+		return protocol.Action{Kind: protocol.Finish}
 	case u.moves%2 == 0:
-		return protocol.Move{Kind: protocol.Think, Pause: w.journey.Think}
+		return protocol.Action{Kind: protocol.Think, Pause: w.journey.Think}
 	}
-	return protocol.Move{Kind: protocol.Send, Op: uint16(u.moves / 2)}
+	return protocol.Action{Kind: protocol.Send, Op: uint16(u.moves / 2)}
 }

@@ -38,7 +38,7 @@ func (t *targetRun) usersSecretsIn(text string) []string {
 		return nil
 	}
 	if t.crowd == nil {
-		t.crowd = redact.Crowd{}
+		t.crowd = redact.SecretSet{}
 		for user := range int32(t.mostUsers) {
 			t.crowd.Add(t.description.UserSecrets(user))
 		}

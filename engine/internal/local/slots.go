@@ -12,14 +12,14 @@ const elsewhere = -1
 // A slotAssigner gives connections to shards. One that has been assigned never moves, so
 // turning a knob, or losing an agent, closes and opens only the difference.
 type slotAssigner struct {
-	share  backend.Share
+	share  backend.Partition
 	live   []int
 	shards []int32   // for each of the run's connections, its shard here, or elsewhere
 	slots  [][]int32 // each shard's connections, rising
 }
 
 // assign gives new connections to the emptiest of the first inUse shards.
-func (a *slotAssigner) assign(share backend.Share, live []int, connections, inUse int) {
+func (a *slotAssigner) assign(share backend.Partition, live []int, connections, inUse int) {
 	// Shards still read the slices that they were given, so those are never overwritten.
 	for len(a.shards) > connections {
 		last := len(a.shards) - 1

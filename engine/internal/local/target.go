@@ -34,8 +34,8 @@ type targetRun struct {
 	sampled     backend.SampleQuota
 	unmasked    []shard.Failure
 	safeLines   map[string]string
-	crowd       redact.Crowd // made when a collection needs it
-	mostUsers   int          // so far, over all agents
+	crowd       redact.SecretSet // made when a collection needs it
+	mostUsers   int              // so far, over all agents
 	halted      bool
 	changed     chan struct{} // closed once the latest change of options is made
 
@@ -125,7 +125,7 @@ func (t *targetRun) distribute() {
 		spec := t.spec
 		spec.Slots, spec.UserSlots, spec.Rebalanced = t.assigner.slots[i], userSlots[i], t.balancer.usable != nil
 		if heir, ok := t.balancer.heir(i); ok {
-			spec.Heir = t.shards[heir]
+			spec.HandOverTo = t.shards[heir]
 		}
 		s.Apply(spec)
 	}
@@ -146,7 +146,7 @@ func budgetOf(spec backend.LoadSpec, requests int64) int64 {
 	if spec.Share.Index >= senders {
 		return 0
 	}
-	return backend.Share{Index: spec.Share.Index, Of: senders}.Part(requests)
+	return backend.Partition{Index: spec.Share.Index, Of: senders}.Part(requests)
 }
 
 // growthLimit returns the most users, over all agents, that growth may reach. It keeps

@@ -56,10 +56,10 @@ type conn struct {
 	since       time.Duration      // when it opened or, once retired, when it went idle
 	replies     int64
 
-	position, inFlight, window int32
-	left                       int32  // requests before it is replaced; 0 without a limit
-	user                       int32  // who opened it, if it is a session
-	trial                      uint32 // its rank by first use in the pool; 0 while unused. See connLimit
+	position, inFlight, maxInFlight int32
+	left                            int32  // requests before it is replaced; 0 without a limit
+	user                            int32  // who opened it, if it is a session
+	firstRequest                    uint32 // its rank by first use in the pool; 0 while unused. See connLimit
 
 	state                                              state
 	attempts                                           uint8 // that failed in a row on this slot
@@ -70,12 +70,12 @@ func (c *conn) room() int {
 	if c.state != open || c.writeBlocked || int(c.position) >= c.pool.senders {
 		return 0
 	}
-	if c.pool.limit.reached && c.trial != 0 && c.replies == 0 {
+	if c.pool.limit.reached && c.firstRequest != 0 && c.replies == 0 {
 		return 0
 	}
 	window := c.pool.shard.window
-	if c.window > 0 {
-		window = min(window, int(c.window))
+	if c.maxInFlight > 0 {
+		window = min(window, int(c.maxInFlight))
 	}
 	return window - int(c.inFlight)
 }
@@ -103,9 +103,9 @@ func (c *conn) Oldest() *protocol.Request {
 // CountReply implements protocol.Conn.
 func (c *conn) CountReply() { c.replies++ }
 
-// SetWindow implements protocol.Conn.
-func (c *conn) SetWindow(window int) {
-	c.window = int32(min(window, unbounded))
+// SetMaxInFlight implements protocol.Conn.
+func (c *conn) SetMaxInFlight(window int) {
+	c.maxInFlight = int32(min(window, unbounded))
 	c.offer()
 }
 
@@ -181,8 +181,8 @@ func (c *conn) parse(data []byte) {
 	}
 }
 
-func (c *conn) spread() stats.Spread {
-	return stats.Spread{Connections: 1, Replies: c.replies, Min: c.replies, Max: c.replies}
+func (c *conn) spread() stats.RepliesPerConn {
+	return stats.RepliesPerConn{Connections: 1, Replies: c.replies, Min: c.replies, Max: c.replies}
 }
 
 func (c *conn) tick() {
@@ -299,7 +299,7 @@ func (c *conn) close(err error) {
 
 // qualify annotates an EOF with whether the target had read the requests in flight.
 func (c *conn) qualify(err error) error {
-	switch socket, knows := c.socket.(driver.Tracker); {
+	switch socket, knows := c.socket.(driver.ReadChecker); {
 	case !knows || c.inFlight == 0 || !errors.Is(err, io.EOF):
 	case socket.AllRead():
 		return errors.Join(err, protocol.ErrClosedAfterReading)

@@ -23,11 +23,11 @@ type connLimit struct {
 	// limit is reached: one for each served connection that closed, or a probe.
 	allowance int
 
-	// A trial is a connection's first request. unanswered holds the send times of those after the newest
+	// firstRequests counts the connections' first requests. unanswered holds the send times of those after the newest
 	// answered one; earlier ones are dropped, since a listen queue is FIFO.
-	trials     uint32
-	unanswered ring[time.Duration]
-	refusals   int // since a new connection last had a success
+	firstRequests uint32
+	unanswered    ring[time.Duration]
+	refusals      int // since a new connection last had a success
 
 	// These cover the replies on established connections, that is, all but each one's first.
 	newestSent          time.Duration
@@ -39,13 +39,13 @@ type connLimit struct {
 // served reports whether the target serves c. A single error reply may be a refusal, so it is not enough.
 func (c *conn) served() bool { return c.succeeded || c.replies > 1 }
 
-func (l *connLimit) beginTrial(c *conn, now time.Duration) {
+func (l *connLimit) sendFirst(c *conn, now time.Duration) {
 	const most = 1 << 16
 	if l.unanswered.len() == most {
 		l.unanswered.pop()
 	}
-	l.trials, l.allowance = max(l.trials+1, 1), max(l.allowance-1, 0)
-	c.trial, *l.unanswered.push() = l.trials, now
+	l.firstRequests, l.allowance = max(l.firstRequests+1, 1), max(l.allowance-1, 0)
+	c.firstRequest, *l.unanswered.push() = l.firstRequests, now
 }
 
 // answered counts a reply to a request that was sent at the given time.
@@ -58,7 +58,7 @@ func (c *conn) answered(sent time.Duration, ok bool) {
 		l.newestSent, l.slowest = max(l.newestSent, sent), max(l.slowest, c.pool.shard.now-sent)
 		return
 	}
-	for uint32(l.unanswered.len()) > l.trials-c.trial {
+	for uint32(l.unanswered.len()) > l.firstRequests-c.firstRequest {
 		l.unanswered.pop()
 	}
 }
@@ -71,7 +71,7 @@ func (p *pool) judgeLimit() {
 	}
 	was := l.reached
 	l.nextJudge = now + judgeEvery
-	l.reached = (l.refusals >= limitProof || p.trialsOvertaken()) && slices.ContainsFunc(p.conns, func(c *conn) bool {
+	l.reached = (l.refusals >= limitProof || p.firstRequestsOvertaken()) && slices.ContainsFunc(p.conns, func(c *conn) bool {
 		return c.state == open && c.served()
 	})
 	switch {
@@ -83,9 +83,9 @@ func (p *pool) judgeLimit() {
 	}
 }
 
-// trialsOvertaken reports whether established connections have had replies to requests sent well after
-// the unanswered trials: by over twice their slowest service time.
-func (p *pool) trialsOvertaken() bool {
+// firstRequestsOvertaken reports whether established connections have had replies to requests sent well after
+// the unanswered first requests: by over twice their slowest service time.
+func (p *pool) firstRequestsOvertaken() bool {
 	l, s := &p.limit, p.shard
 	if l.unanswered.len() < limitProof {
 		return false
@@ -106,22 +106,22 @@ func (p *pool) trialsOvertaken() bool {
 // its other clients. While requests wait, it probes with one now and then.
 func (p *pool) holdAtLimit() {
 	l, s := &p.limit, p.shard
-	unused, onTrial := 0, false
+	unused, awaited := 0, false
 	for i := 0; i < len(p.conns); i++ { // the pool shrinks
 		switch c := p.conns[i]; {
 		case c.replies > 0:
 		case c.inFlight > 0:
-			onTrial = true
-		case p.grown(c) && (c.trial != 0 || c.attempts > 0 || unused >= l.allowance):
+			awaited = true
+		case p.grown(c) && (c.firstRequest != 0 || c.attempts > 0 || unused >= l.allowance):
 			p.remove(c)
 			i--
-		case c.trial != 0:
+		case c.firstRequest != 0:
 			c.Retire()
 		default:
 			unused++
 		}
 	}
-	if onTrial || p.waiting.len() == 0 || s.now < l.nextProbe || s.ending.begun {
+	if awaited || p.waiting.len() == 0 || s.now < l.nextProbe || s.ending.begun {
 		return
 	}
 	l.probeGap = min(2*l.probeGap, longestProbeGap)
@@ -142,7 +142,7 @@ func (p *pool) resume() {
 // forgetLimit resets the detection, when the pool has shrunk or growth is turned off.
 func (p *pool) forgetLimit() {
 	was := p.limit.reached
-	if p.limit = (connLimit{trials: p.limit.trials}); was {
+	if p.limit = (connLimit{firstRequests: p.limit.firstRequests}); was {
 		p.resume()
 	}
 }

@@ -204,7 +204,7 @@ func (c *conn) dialed(result dialed) {
 	c.ordered, c.left, c.pool.failures = link.Ordered, int32(min(link.Limit, math.MaxInt32)), 0
 	c.markOpen()
 	s.recordOpening(result)
-	c.SetWindow(link.Window)
+	c.SetMaxInFlight(link.MaxInFlight)
 	if c.codec != nil {
 		if c.codec.Opened(c); c.first != nil {
 			c.sendAwaited()

@@ -19,7 +19,7 @@ func (p *pool) grown(c *conn) bool { return int(c.position) >= len(p.shard.spec.
 // The target may not be serving it, and only a request can find that out.
 func (p *pool) isSpare(c *conn) bool {
 	spec := &p.shard.spec
-	return c.trial == 0 && spec.MaxUsers > 0 && (len(p.conns) > len(spec.Slots) || p.limit.reached)
+	return c.firstRequest == 0 && spec.MaxUsers > 0 && (len(p.conns) > len(spec.Slots) || p.limit.reached)
 }
 
 func (p *pool) canUseSpare() bool {

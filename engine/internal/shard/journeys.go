@@ -17,10 +17,10 @@ type journeys struct {
 	worker protocol.JourneyWorker
 	users  []journeyUser // indexed as in Spec.user
 	counts [userStates]int
-	// free may hold stale entries: matchBeats starts users without removing them.
+	// free may hold stale entries: startIntervalJourneys starts users without removing them.
 	free ring[int32]
-	// stirred says that matchBeats has work: a journey has fallen due or a user has become free.
-	stirred bool
+	// needsMatch says that startIntervalJourneys has work: a journey has fallen due or a user has become free.
+	needsMatch bool
 	// waiting holds the journeys of a schedule that have no user yet.
 	waiting        ring[journey]
 	countedWaiting int
@@ -51,7 +51,7 @@ func (s *Shard) journeyBin(j *journey) *stats.Stats {
 
 func (s *Shard) drawJourney(due time.Duration) journey {
 	j := journey{due: due, period: s.spec.PeriodAt(due), index: uint16(s.journeys.worker.DrawJourney())}
-	j.owner, s.journeys.stirred = int32(s.pacer.turn), true
+	j.owner, s.journeys.needsMatch = int32(s.pacer.turn), true
 	s.drawn[j.index]++
 	s.journeyBin(&j).Requests.Due++
 	return j
@@ -64,7 +64,7 @@ func (s *Shard) moveJourneys(limit time.Duration) {
 		if next := all.alarms.pop(); all.users[next.value].state == thinking {
 			s.proceed(next.value, next.at)
 		} else {
-			s.settle(next.value)
+			s.placeIdleUser(next.value)
 		}
 	}
 	for all.waiting.len() > 0 && all.waiting.at(0).due+s.config.Timeout <= s.now {
@@ -75,13 +75,13 @@ func (s *Shard) moveJourneys(limit time.Duration) {
 	}
 	for s.canBegin() {
 		if s.spec.Pacing == backend.Interval {
-			s.matchBeats()
+			s.startIntervalJourneys()
 			continue
 		}
 		switch user, isFree := all.popFree(); {
 		case !isFree:
 		case all.worker.LoginDue(all.users[user].number):
-			s.settle(user)
+			s.placeIdleUser(user)
 		default:
 			s.beginJourney(user, all.take())
 		}
@@ -96,16 +96,16 @@ func (s *Shard) canBegin() bool {
 	all := s.journeys
 	hasUser := all.free.len() > 0
 	if s.spec.Pacing == backend.Interval {
-		hasUser = all.stirred && s.users.active > 0
+		hasUser = all.needsMatch && s.users.active > 0
 	}
 	return hasUser && all.waiting.len() > 0 && all.pausedAt == forever
 }
 
-// matchBeats starts waiting journeys under --interval, where each may run only on its owner.
-func (s *Shard) matchBeats() {
+// startIntervalJourneys starts waiting journeys under --interval, where each may run only on its owner.
+func (s *Shard) startIntervalJourneys() {
 	all := s.journeys
 	counted := all.countedWaiting
-	all.stirred = false
+	all.needsMatch = false
 	all.waiting.keep(func(j *journey) bool {
 		counted--
 		user := j.owner % int32(s.users.active) // users may have been turned down since
@@ -115,7 +115,7 @@ func (s *Shard) matchBeats() {
 		case u.state != free:
 			return true
 		case all.worker.LoginDue(u.number):
-			s.settle(user)
+			s.placeIdleUser(user)
 			return true
 		default:
 			s.beginJourney(user, *j)
@@ -173,8 +173,8 @@ func (s *Shard) beginOwnJourney(user int32, due time.Duration, throttled bool) {
 	all := s.journeys
 	switch {
 	case all.worker.LoginDue(all.users[user].number):
-		s.settle(user)
-	case due >= s.spec.Until || s.spend(s.spec.PeriodAt(due), 1) == 0:
+		s.placeIdleUser(user)
+	case due >= s.spec.Until || s.takeBudget(s.spec.PeriodAt(due), 1) == 0:
 		all.setFree(user)
 	default:
 		j := s.drawJourney(due)
@@ -288,7 +288,7 @@ func (s *Shard) endJourney(user int32, how protocol.End, pause time.Duration) {
 	if pause > 0 {
 		all.sleep(user, pausing, s.now, pause)
 	} else {
-		s.settle(user)
+		s.placeIdleUser(user)
 	}
 }
 
@@ -325,7 +325,7 @@ func (s *Shard) cutJourneys() {
 		case u.state == thinking && s.cutsShort(u, alarm.at):
 			s.endJourney(alarm.value, protocol.Cancelled, 0)
 		case u.state != thinking && int(alarm.value) >= s.users.active:
-			s.settle(alarm.value)
+			s.placeIdleUser(alarm.value)
 		default:
 			all.alarms.add(alarm.at, alarm.value)
 		}

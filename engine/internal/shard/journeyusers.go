@@ -52,7 +52,7 @@ func (all *journeys) setFree(user int32) {
 	if all.set(u, free); !u.listed {
 		*all.free.push() = user
 	}
-	u.listed, all.stirred = true, true
+	u.listed, all.needsMatch = true, true
 }
 
 func (all *journeys) popFree() (user int32, isFree bool) {
@@ -90,8 +90,8 @@ func (s *Shard) holdsRightUser(user int32) bool {
 	return int(user) < s.users.active && int(s.journeys.users[user].number) == s.spec.user(int(user))
 }
 
-// settle moves an idle user to its next state: absent, unclaimed, logging in, resting or free.
-func (s *Shard) settle(user int32) {
+// placeIdleUser moves an idle user to its next state: absent, unclaimed, logging in, resting or free.
+func (s *Shard) placeIdleUser(user int32) {
 	all := s.journeys
 	u := &all.users[user]
 	if u.claim != nil && !s.holdsRightUser(user) {
@@ -139,7 +139,7 @@ func (s *Shard) fitJourneyUsers() {
 	for user := before; user < s.users.active; user++ {
 		if u := &all.users[user]; u.state == absent {
 			u.ready = max(s.now, s.spec.At) + s.phase(user)
-			s.settle(int32(user))
+			s.placeIdleUser(int32(user))
 		}
 	}
 }
@@ -147,7 +147,7 @@ func (s *Shard) fitJourneyUsers() {
 // followSpec applies a new spec to the shard's existing journey users.
 func (s *Shard) followSpec(old *Spec) {
 	s.followPause()
-	s.journeys.stirred = true
+	s.journeys.needsMatch = true
 	if s.spec.MaxUsers == 0 {
 		s.journeys.grown = 0
 	}
@@ -175,7 +175,7 @@ func (s *Shard) resettle(spread bool) {
 		if spread && int(user) < s.users.active {
 			all.users[user].ready = max(s.now, s.spec.At) + s.phase(int(user))
 		}
-		s.settle(user)
+		s.placeIdleUser(user)
 	}
 }
 

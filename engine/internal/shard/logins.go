@@ -46,7 +46,7 @@ func (s *Shard) startLogins() {
 	for s.canStartLogin() {
 		user := *all.toLogIn.pop()
 		if !s.holdsRightUser(user) || s.ending.begun && all.waiting.len() == 0 {
-			s.settle(user)
+			s.placeIdleUser(user)
 			continue
 		}
 		s.logins.running++
@@ -92,12 +92,12 @@ func (s *Shard) loggedIn(user int32, latency time.Duration, err error) {
 	u := &all.users[user]
 	if s.fitLoginWindow(latency, err, all.toLogIn.len() > 0); err == nil {
 		u.failures = 0
-		s.settle(user)
+		s.placeIdleUser(user)
 		return
 	}
 	wait := firstLoginWait << min(u.failures, loginWaitDoublings)
 	u.failures = min(u.failures, loginWaitDoublings) + 1
-	all.stirred = true
+	all.needsMatch = true
 	all.sleep(user, loggedOut, s.now, wait+time.Duration(s.config.Rand.Int64N(int64(wait/2))))
 }
 

@@ -11,7 +11,7 @@ import (
 
 // This file handles replies that may outlast the time-out: streams and blocking commands.
 
-// heldReplies tracks the held replies: streams that may never end (see protocol.Shard.Hold).
+// heldReplies tracks the held replies: streams that may never end (see protocol.Shard.MarkEndless).
 type heldReplies struct {
 	count int
 	// fromWarmup counts those that began in the warm-up, and renewed those of them that were replaced.
@@ -49,9 +49,9 @@ func (s *Shard) binIn(period protocol.Period, r *protocol.Request) *stats.Stats 
 	return s.recording.bin(backend.Key{Period: period, Op: r.Op, Endpoint: r.Endpoint})
 }
 
-// Hold implements protocol.Shard. It does nothing in an open loop, where endless replies pile up
+// MarkEndless implements protocol.Shard. It does nothing in an open loop, where endless replies pile up
 // without bound and must count as a backlog.
-func (s *Shard) Hold(r *protocol.Request) {
+func (s *Shard) MarkEndless(r *protocol.Request) {
 	sent := s.inFlight.find(r.ID)
 	if sent == nil || sent.held || sent.owner == noUser || s.journeys != nil && s.spec.Pacing.Scheduled() || s.ends(r.Op) {
 		return

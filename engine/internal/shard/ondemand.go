@@ -16,7 +16,7 @@ func (s *Shard) pacesDials() bool { return s.spec.Pacing.Scheduled() || s.spec.T
 func (c *conn) standBy() {
 	c.pool.shard.standingBy++
 	c.markOpen()
-	c.SetWindow(1)
+	c.SetMaxInFlight(1)
 	c.firstTried()
 }
 

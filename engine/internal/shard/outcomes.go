@@ -41,8 +41,8 @@ func (s *Shard) Succeed(r *protocol.Request) {
 	}
 }
 
-// Accept implements protocol.Shard.
-func (s *Shard) Accept(r *protocol.Request) {
+// SucceedUntimed implements protocol.Shard.
+func (s *Shard) SucceedUntimed(r *protocol.Request) {
 	if sent := s.inFlight.find(r.ID); sent != nil {
 		s.accept(sent, r)
 	}

@@ -112,7 +112,7 @@ func (s *Shard) pace(limit time.Duration, last bool) {
 			s.overflow(period, s.pacer.skip(s.periodEnd(due, end)))
 			continue
 		}
-		if s.spend(period, 1) == 0 {
+		if s.takeBudget(period, 1) == 0 {
 			s.pacer.due = forever
 			break
 		}
@@ -153,7 +153,7 @@ func (s *Shard) periodEnd(t, limit time.Duration) time.Duration {
 // overflow counts requests as unsent without calling Draw, which would be slow and use up keys and
 // rows. They are split among the operations in proportion to those drawn so far.
 func (s *Shard) overflow(period protocol.Period, due int64) {
-	n := s.spend(period, due)
+	n := s.takeBudget(period, due)
 	if n < due {
 		s.pacer.due = forever
 	}

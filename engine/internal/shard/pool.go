@@ -203,12 +203,12 @@ func (p *pool) describe(state *backend.State) {
 	state.Waiting += p.waiting.len()
 	state.InFlight += p.again.len()
 	if s := p.shard; p.isPrimary() && s.window != unbounded && s.spec.usersBelow(s.spec.senders()) > 0 {
-		state.Window += p.capacity
+		state.MaxInFlight += p.capacity
 	}
 }
 
 // closeAll closes every connection, and returns how evenly they had been answered.
-func (s *Shard) closeAll() (spread stats.Spread) {
+func (s *Shard) closeAll() (spread stats.RepliesPerConn) {
 	for _, p := range s.pools {
 		for _, c := range p.conns {
 			if c.state == open {

@@ -110,8 +110,8 @@ func (p *pool) sendOnOwnSession() bool {
 func (c *conn) send(n int) {
 	p, s := c.pool, c.pool.shard
 	s.readClock()
-	if c.trial == 0 {
-		p.limit.beginTrial(c, s.now)
+	if c.firstRequest == 0 {
+		p.limit.sendFirst(c, s.now)
 	}
 	out, deadline := s.out[:0], s.now+s.config.Timeout
 	for ; n > 0 && len(out)+s.splicedBytes < maxBatch && c.state == open; n-- {

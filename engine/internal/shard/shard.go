@@ -98,7 +98,7 @@ type Shard struct {
 	lastActive           time.Duration
 	ticks                int
 	nextTick             time.Duration
-	spread, nextSpread   stats.Spread
+	spread, nextSpread   stats.RepliesPerConn
 
 	ctx        context.Context // ends with the shard
 	cancel     context.CancelFunc
@@ -249,8 +249,8 @@ func (s *Shard) adopt(spec Spec) {
 		s.disownMoved()
 	}
 	s.fitUsers(old.Pacing == backend.Closed)
-	if spec.Heir != nil {
-		s.handOver(spec.Heir)
+	if spec.HandOverTo != nil {
+		s.handOver(spec.HandOverTo)
 	}
 	if len(spec.Slots) == 0 {
 		s.dropStranded()
@@ -308,7 +308,7 @@ func (s *Shard) tick() {
 		}
 	}
 	if turn == 0 {
-		s.spread, s.nextSpread = s.nextSpread, stats.Spread{}
+		s.spread, s.nextSpread = s.nextSpread, stats.RepliesPerConn{}
 	}
 }
 

@@ -71,9 +71,9 @@ func (s *Shard) Take(from *protocol.Sequence, n uint64) uint64 {
 	return first
 }
 
-// spend takes up to n requests from the run's limit, and returns how many it got. It comes before
+// takeBudget takes up to n requests from the run's limit, and returns how many it got. It comes before
 // Draw, so that a refused request uses up no key.
-func (s *Shard) spend(period protocol.Period, n int64) int64 {
+func (s *Shard) takeBudget(period protocol.Period, n int64) int64 {
 	if s.config.Budget == nil || period == backend.Warmup {
 		return n
 	}

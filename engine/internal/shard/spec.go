@@ -17,8 +17,8 @@ type Spec struct {
 	UserSlots []int32
 	// Rebalanced says that users have left shards whose connections do not open.
 	Rebalanced bool
-	// Heir takes over the waiting requests of a shard that has no connection to send them on.
-	Heir *Shard
+	// HandOverTo takes over the waiting requests of a shard that has no connection to send them on.
+	HandOverTo *Shard
 	// MaxUsers bounds growth, over all shards and agents. It is 0 without growth.
 	MaxUsers int
 

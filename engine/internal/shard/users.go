@@ -22,7 +22,7 @@ type users struct {
 	window      int32 // how many each may have outstanding; 0 outside a closed loop
 	// pending holds the requests that have not been drawn, by when their users are ready.
 	pending  alarms[int32]
-	ceiling  ceiling
+	ceiling  rateLimiter
 	firstNew int // the number of the first user that the latest spec added
 	turn     int // round-robin index of the next user in an open loop
 }
@@ -122,7 +122,7 @@ func (s *Shard) queueFull() bool { return s.queued()*s.config.Count >= maxDrawn 
 // request queues a user's next request. It is counted as due only when it leaves the queue, so a
 // withdrawn one appears in no figure.
 func (s *Shard) request(user int32, due time.Duration, throttled bool) {
-	if due >= s.spec.Until || s.spend(s.spec.PeriodAt(due), 1) == 0 {
+	if due >= s.spec.Until || s.takeBudget(s.spec.PeriodAt(due), 1) == 0 {
 		s.users.outstanding[user]--
 		return
 	}

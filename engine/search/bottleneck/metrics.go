@@ -55,9 +55,9 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 		}
 	}
 	stopped, hasCeiling := best(ceilings, ceilingRivals)
-	if hasCeiling && slices.ContainsFunc(queues, k.holdsTheWait) {
+	if hasCeiling && slices.ContainsFunc(queues, k.fitsLittlesLaw) {
 		// Given a ceiling, a queue whose size fits the waiting requests needs no such correction.
-		queues, queueRivals = slices.DeleteFunc(queues, func(c candidate) bool { return !k.holdsTheWait(c) }), 1
+		queues, queueRivals = slices.DeleteFunc(queues, func(c candidate) bool { return !k.fitsLittlesLaw(c) }), 1
 	}
 	rose, hasQueue := best(slices.DeleteFunc(queues, func(c candidate) bool { return hasCeiling && c.index == stopped.index }), queueRivals)
 	// Anything downstream of a bottleneck also plateaus with the throughput. So without a queue, a ceiling
@@ -81,7 +81,7 @@ func (k *analysis) metrics() (ceiling, queue cause) {
 		}
 		facts = append(facts, short(rose.Name)+" rose from 0 to "+rose.Unit.Format(height))
 		ceiling.evidence = append(ceiling.evidence, rose.series)
-		queue = cause{kind: Metric, name: rose.Name, verdict: correlation, evidence: []series{rose.series}, tentative: !k.holdsTheWait(rose) || !k.risesFirst(rose) && !k.countsTheWaiting(rose)}
+		queue = cause{kind: Metric, name: rose.Name, verdict: correlation, evidence: []series{rose.series}, tentative: !k.fitsLittlesLaw(rose) || !k.risesFirst(rose) && !k.equalsQueueLength(rose)}
 		queue.fact = "At the knee " + facts[len(facts)-1] + "."
 	}
 	if !hasCeiling {
@@ -197,7 +197,7 @@ func (k *analysis) leavesZero(c *candidate) bool {
 	raised := func(s summary) float64 { return float64(s.n) - s.at(0) }
 	counter, inLight, inFailing := c.Unit == stats.PerSecond, raised(c.light), raised(c.failing)
 	// A queue of work items holds one or two at any load, such as the scrape's own.
-	if inLight > 0 && c.light.min == 0 && c.light.max <= 2 && k.holdsTheWait(*c) {
+	if inLight > 0 && c.light.min == 0 && c.light.max <= 2 && k.fitsLittlesLaw(*c) {
 		inLight, inFailing = 0, 0
 		for _, l := range k.failing {
 			if s := l.of(c.series); s.min > c.light.max {
@@ -217,10 +217,10 @@ func (k *analysis) leavesZero(c *candidate) bool {
 	c.chance = byChance(inFailing, float64(c.failing.n), inLight, float64(c.light.n))
 	if c.rank = raised(c.light) / float64(c.light.n); counter {
 		c.rank++
-	} else if k.holdsTheWait(*c) {
+	} else if k.fitsLittlesLaw(*c) {
 		c.rank--
 	}
-	if !k.risesFirst(*c) && !k.countsTheWaiting(*c) {
+	if !k.risesFirst(*c) && !k.equalsQueueLength(*c) {
 		c.rank += 0.5
 	}
 	return true
@@ -240,10 +240,10 @@ func (k *analysis) risesFirst(c candidate) bool {
 	return float64(early.n)-early.at(0) >= 2 && float64(early.sum) >= waiting/3 && float64(early.max) <= over(c.series, k.nearby).mean()
 }
 
-// countsTheWaiting reports whether, under several loads, a gauge equalled the requests in flight minus
+// equalsQueueLength reports whether, under several loads, a gauge equalled the requests in flight minus
 // those in service. This finds a queue that is empty right up to the knee, as with constant service
 // times. A count of slow requests would be lower.
-func (k *analysis) countsTheWaiting(c candidate) bool {
+func (k *analysis) equalsQueueLength(c candidate) bool {
 	serving := k.peak * k.usual
 	var loads int
 	var fitting, all float32
@@ -259,9 +259,9 @@ func (k *analysis) countsTheWaiting(c candidate) bool {
 	return loads >= 2 && fitting >= 6 && fitting >= 0.75*all
 }
 
-// holdsTheWait reports whether a gauge counts only queued requests, and not those in service too.
+// fitsLittlesLaw reports whether a gauge counts only queued requests, and not those in service too.
 // Little's law gives the expected size of each: throughput times time spent.
-func (k *analysis) holdsTheWait(c candidate) bool {
+func (k *analysis) fitsLittlesLaw(c candidate) bool {
 	usual := k.usual
 	var serving, waiting, counted float64
 	for _, l := range k.levels {

@@ -67,7 +67,7 @@ func parseStages(text string) ([]Stage, error) {
 }
 
 // addMoves gives each stage one more move. A single one is held through all stairs.
-func addMoves(stages []Stage, moves []Move) ([]Stage, error) {
+func addMoves(stages []Stage, moves []KnobChange) ([]Stage, error) {
 	if stages[0].sets(moves[0].Knob) {
 		return nil, fmt.Errorf("%s is set twice: put a ; between stages", moves[0].Knob)
 	}
@@ -77,7 +77,7 @@ func addMoves(stages []Stage, moves []Move) ([]Stage, error) {
 	joined := make([]Stage, max(len(stages), len(moves)))
 	for i := range joined {
 		stage := stages[i%len(stages)]
-		stage.Moves = append(append([]Move(nil), stage.Moves...), moves[i%len(moves)])
+		stage.Moves = append(append([]KnobChange(nil), stage.Moves...), moves[i%len(moves)])
 		if stage.glides() && len(joined) > 1 {
 			return nil, errors.New("a slope cannot share a stage with stairs or a list: put a ; between them")
 		}
@@ -86,7 +86,7 @@ func addMoves(stages []Stage, moves []Move) ([]Stage, error) {
 	return joined, nil
 }
 
-func parseMoves(text string) ([]Move, error) {
+func parseMoves(text string) ([]KnobChange, error) {
 	name, values, ok := strings.Cut(text, "=")
 	if !ok {
 		return nil, errors.New("write KNOB=VALUES without spaces, as in rate=1k..50k/2m")
@@ -116,14 +116,14 @@ func parseMoves(text string) ([]Move, error) {
 			return nil, err
 		}
 	case slope && numbers[0]+numbers[1] > 0:
-		return []Move{{knob, numbers[0], numbers[1]}}, nil
+		return []KnobChange{{knob, numbers[0], numbers[1]}}, nil
 	}
-	moves := make([]Move, len(numbers))
+	moves := make([]KnobChange, len(numbers))
 	for i, value := range numbers {
 		if knob == engine.Rate && value == 0 && len(numbers) > 1 {
 			return nil, errors.New("rate 0 means as fast as possible: use a rate above 0")
 		}
-		moves[i] = Move{knob, value, value}
+		moves[i] = KnobChange{knob, value, value}
 	}
 	return moves, nil
 }

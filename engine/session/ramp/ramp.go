@@ -20,11 +20,11 @@ type Ramp []Stage
 type Stage struct {
 	Name     string // may be empty
 	Duration time.Duration
-	Moves    []Move
+	Moves    []KnobChange
 }
 
-// A Move takes a knob evenly from one value to another, or holds it if they are equal.
-type Move struct {
+// A KnobChange takes a knob evenly from one value to another, or holds it if they are equal.
+type KnobChange struct {
 	Knob     engine.Knob
 	From, To float64
 }
@@ -46,18 +46,18 @@ func (r Ramp) Knobs() []engine.Knob {
 }
 
 func (s Stage) sets(k engine.Knob) bool {
-	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.Knob == k })
+	return slices.ContainsFunc(s.Moves, func(m KnobChange) bool { return m.Knob == k })
 }
 
 func (s Stage) glides() bool {
-	return slices.ContainsFunc(s.Moves, func(m Move) bool { return m.From != m.To })
+	return slices.ContainsFunc(s.Moves, func(m KnobChange) bool { return m.From != m.To })
 }
 
 // Without returns the ramp with one knob left alone.
 func (r Ramp) Without(k engine.Knob) Ramp {
 	r = slices.Clone(r)
 	for i := range r {
-		r[i].Moves = slices.DeleteFunc(slices.Clone(r[i].Moves), func(m Move) bool { return m.Knob == k })
+		r[i].Moves = slices.DeleteFunc(slices.Clone(r[i].Moves), func(m KnobChange) bool { return m.Knob == k })
 	}
 	return r
 }

@@ -46,16 +46,16 @@ func (c Change) Longer(gap float64) float64 {
 	return 0
 }
 
-// A Run is a positive figure of a whole run, and its value in each block of the run's time.
+// A Measurement is a positive figure of a whole run, and its value in each block of the run's time.
 // +Inf is beyond measure, and NaN marks a block that has no value.
-type Run struct {
+type Measurement struct {
 	Value  float64
 	Blocks []float64
 }
 
 // Blocks compares two runs by paired blocks, so that what they share at each point, such as a ramp or
-// the machine's drift, cancels. risk is the significance level.
-func Blocks(a, b Run, most int, risk float64) Change {
+// the machine's drift, cancels. alpha is the significance level.
+func Blocks(a, b Measurement, most int, alpha float64) Change {
 	scale := logScale(slices.Concat(a.Blocks, b.Blocks, []float64{a.Value, b.Value}))
 	count := min(len(a.Blocks), len(b.Blocks), most)
 	var x, y, gains []float64
@@ -69,7 +69,7 @@ func Blocks(a, b Run, most int, risk float64) Change {
 		return Change{}
 	}
 	r := min(max(correlation(gains), 0), mostCorrelation)
-	spread := student(risk, n-1) * math.Sqrt(variance(gains)/n*(1+r)/(1-r))
+	spread := student(alpha, n-1) * math.Sqrt(variance(gains)/n*(1+r)/(1-r))
 	return around(scale, a.Value, b.Value, mean(gains), variance(x), variance(y), func(times float64) float64 { return spread / math.Sqrt(times) })
 }
 
@@ -81,7 +81,7 @@ func part(values []float64, i, count int, scale func(float64) float64) float64 {
 
 // Repeats compares the medians of repeated runs, by Welch's method. A side with one run
 // is taken to vary as the other does.
-func Repeats(a, b []float64, risk float64) Change {
+func Repeats(a, b []float64, alpha float64) Change {
 	na, nb := float64(len(a)), float64(len(b))
 	if min(na, nb) < 1 || max(na, nb) < 2 {
 		return Change{}
@@ -99,7 +99,7 @@ func Repeats(a, b []float64, risk float64) Change {
 		freedom = (va + vb) * (va + vb) / (va*va/(na-1) + vb*vb/(nb-1))
 	}
 	return around(scale, Median(a), Median(b), mean(y)-mean(x), va, vb, func(times float64) float64 {
-		return student(risk, (freedom+1)*times-1) * math.Sqrt((va+vb)/times)
+		return student(alpha, (freedom+1)*times-1) * math.Sqrt((va+vb)/times)
 	})
 }
 
@@ -220,8 +220,8 @@ func student(chance, freedom float64) float64 {
 	return math.Sqrt(freedom * (1 - x) / x)
 }
 
-// Blurred widens the interval for figures with a relative error of share. a is A's value.
-func (c Change) Blurred(share, a float64) Change {
+// Widened widens the interval for figures with a relative error of share. a is A's value.
+func (c Change) Widened(share, a float64) Change {
 	c.Ratio = Range{c.Ratio.Low / (1 + share), c.Ratio.High * (1 + share)}
 	c.Difference = Range{a * (c.Ratio.Low - 1), a * (c.Ratio.High - 1)}
 	return c

@@ -16,14 +16,14 @@ func TestStudentAgreesWithTheTables(t *testing.T) {
 
 // The example of Newcombe's paper of 1998: 56/70 less 48/80 lies between 0.0524 and 0.3339.
 func TestSharesAgreeWithNewcombe(t *testing.T) {
-	got := Shares(Share{Count: Count{48, 80}}, Share{Count: Count{56, 70}}, 0.05).Difference
+	got := Shares(Proportion{Count: Count{48, 80}}, Proportion{Count: Count{56, 70}}, 0.05).Difference
 	if math.Abs(got.Low-0.0524) > 1e-4 || math.Abs(got.High-0.3339) > 1e-4 {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestErrorsInBurstsCountForLess(t *testing.T) {
-	share := func(errors ...float64) (s Share) {
+	share := func(errors ...float64) (s Proportion) {
 		for _, n := range errors {
 			s.Some, s.Of, s.Parts = s.Some+n, s.Of+1000, append(s.Parts, Count{n, 1000})
 		}
@@ -38,11 +38,11 @@ func TestErrorsInBurstsCountForLess(t *testing.T) {
 }
 
 func TestOneStallIsNoFinding(t *testing.T) {
-	calm := Run{10, []float64{10, 10, 10, 10, 10, 10, 10, 10, 10, 10}}
-	if c := Blocks(calm, Run{200, []float64{10, 10, 10, 300, 10, 10, 10, 10, 10, 10}}, 10, 0.01); c.Measurable() || c.Ratio.High < 20 {
+	calm := Measurement{10, []float64{10, 10, 10, 10, 10, 10, 10, 10, 10, 10}}
+	if c := Blocks(calm, Measurement{200, []float64{10, 10, 10, 300, 10, 10, 10, 10, 10, 10}}, 10, 0.01); c.Measurable() || c.Ratio.High < 20 {
 		t.Errorf("got %+v", c)
 	}
-	if c := Blocks(calm, Run{110, []float64{20, 30, 40, 50, 60, 70, 80, 90, 100, 110}}, 10, 0.01); !c.Measurable() {
+	if c := Blocks(calm, Measurement{110, []float64{20, 30, 40, 50, 60, 70, 80, 90, 100, 110}}, 10, 0.01); !c.Measurable() {
 		t.Errorf("a growing backlog was taken for noise: %+v", c)
 	}
 }
@@ -70,7 +70,7 @@ func TestRepeatsCoverTheTruth(t *testing.T) {
 }
 
 func TestOneBurstOfErrorsIsNoFinding(t *testing.T) {
-	of := func(errors ...float64) (s Share) {
+	of := func(errors ...float64) (s Proportion) {
 		for _, some := range errors {
 			s.Some, s.Of, s.Parts = s.Some+some, s.Of+500, append(s.Parts, Count{some, 500})
 		}

@@ -61,7 +61,7 @@ func BuiltIn(t testing.TB, flags ...string) *serve.Server {
 
 // Closed returns a closed loop of a user on each connection.
 func Closed(connections, pipeline int) engine.Load {
-	return engine.Load{Users: engine.Follow, Connections: connections, Pipeline: pipeline}
+	return engine.Load{Users: engine.Auto, Connections: connections, Pipeline: pipeline}
 }
 
 // A Run is a run of one target. It is stopped when the test ends.

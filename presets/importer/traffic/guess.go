@@ -92,7 +92,7 @@ func IsSecret(name, value string) bool {
 	case answerName.MatchString(name), len(value) >= 16 && (IsUUID(value) || redact.Random(value)) && callerName.MatchString(name):
 		return true
 	case anyKey.MatchString(name) && !credentialKey.MatchString(name):
-		return len(value) >= 10 && redact.Doubtful(value) && redact.SecretName(name) || wellKnownToken.MatchString(value)
+		return len(value) >= 10 && redact.MayBeSecret(value) && redact.SecretName(name) || wellKnownToken.MatchString(value)
 	case redact.SecretName(name):
 		return true
 	}

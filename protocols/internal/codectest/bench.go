@@ -113,8 +113,8 @@ func (b *Bench) Resend(r *protocol.Request) {
 // Retire implements protocol.Conn.
 func (b *Bench) Retire() { b.Events = append(b.Events, "retire") }
 
-// SetWindow implements protocol.Conn.
-func (*Bench) SetWindow(int) {}
+// SetMaxInFlight implements protocol.Conn.
+func (*Bench) SetMaxInFlight(int) {}
 
 // Backlog implements protocol.Conn.
 func (*Bench) Backlog() int { return 0 }

@@ -44,8 +44,8 @@ func (s *Shard) Find(id uint64) *protocol.Request {
 // Succeed implements protocol.Shard.
 func (s *Shard) Succeed(r *protocol.Request) { s.OK++; s.End(r.ID) }
 
-// Accept implements protocol.Shard.
-func (s *Shard) Accept(r *protocol.Request) { s.Succeed(r) }
+// SucceedUntimed implements protocol.Shard.
+func (s *Shard) SucceedUntimed(r *protocol.Request) { s.Succeed(r) }
 
 // Fail implements protocol.Shard.
 func (s *Shard) Fail(r *protocol.Request, cause string) { s.RecordError(cause); s.End(r.ID) }
@@ -68,8 +68,8 @@ func (s *Shard) TimeNow(r *protocol.Request, timer int, d time.Duration) { s.Tim
 // Extend implements protocol.Shard.
 func (*Shard) Extend(*protocol.Request) {}
 
-// Hold implements protocol.Shard.
-func (*Shard) Hold(*protocol.Request) {}
+// MarkEndless implements protocol.Shard.
+func (*Shard) MarkEndless(*protocol.Request) {}
 
 // CountEventless implements protocol.Shard.
 func (*Shard) CountEventless(*protocol.Request, int64) {}

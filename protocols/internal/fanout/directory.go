@@ -8,8 +8,8 @@ import (
 // maxProbes bounds the search for a partner while most connections are down.
 const maxProbes = 256
 
-// A listing is a directory update: a connection has opened or closed.
-type listing struct {
+// A directoryUpdate is a directory update: a connection has opened or closed.
+type directoryUpdate struct {
 	Slot       int32
 	Generation uint32
 	ID         string
@@ -25,11 +25,11 @@ type directory struct {
 }
 
 type listed struct {
-	listing
+	directoryUpdate
 	agent int
 }
 
-func (d *directory) apply(agent int, change listing) {
+func (d *directory) apply(agent int, change directoryUpdate) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch slot := int(change.Slot); {
@@ -61,12 +61,12 @@ func (d *directory) dropAgent(agent int) {
 	d.trim()
 }
 
-func (d *directory) ofAgent(agent int) (own []listing) {
+func (d *directory) ofAgent(agent int) (own []directoryUpdate) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	for _, l := range d.slots {
 		if l.Open && l.agent == agent {
-			own = append(own, l.listing)
+			own = append(own, l.directoryUpdate)
 		}
 	}
 	return own
@@ -87,7 +87,7 @@ func (d *directory) groupFor(slot, size int) int {
 
 // partnerOf returns the next open connection in a shuffled ring, so that each connection has
 // one sender. A lone connection is its own partner.
-func (d *directory) partnerOf(sender listing) listing {
+func (d *directory) partnerOf(sender directoryUpdate) directoryUpdate {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	if int(sender.Slot) >= len(d.slots) {
@@ -98,11 +98,11 @@ func (d *directory) partnerOf(sender listing) listing {
 	for range min(maxProbes, len(d.slots)) {
 		place = (place + 1) % circle.size
 		if partner := d.slots[circle.apply(place, false)]; partner.Open {
-			return partner.listing
+			return partner.directoryUpdate
 		}
 	}
 	if own := d.slots[sender.Slot]; own.Open {
-		return own.listing
+		return own.directoryUpdate
 	}
 	return sender
 }

@@ -89,13 +89,13 @@ func (t *Tracker) Join(m *Member, slot int, id string) {
 			m.indices[kind], r.members = int32(len(r.members)), append(r.members, m)
 		}
 	}
-	t.list(listing{Slot: m.slot, Generation: m.generation, ID: id, Open: true})
+	t.list(directoryUpdate{Slot: m.slot, Generation: m.generation, ID: id, Open: true})
 }
 
 // Leave takes a member out of the audience, and reports whether it expects no more deliveries.
 func (t *Tracker) Leave(m *Member) bool {
 	if m.until == forever {
-		t.list(listing{Slot: m.slot, Generation: m.generation})
+		t.list(directoryUpdate{Slot: m.slot, Generation: m.generation})
 		m.until = max(t.run.Now()+t.grace(), t.latest) + 1
 	}
 	return t.finished || m.owed == 0 && min(t.heardUntil, t.shard.Now()) >= m.until
@@ -104,7 +104,7 @@ func (t *Tracker) Leave(m *Member) bool {
 // Drop records that a member's connection has closed. Its pending deliveries will count as lost.
 func (t *Tracker) Drop(m *Member) {
 	if m.until == forever {
-		t.list(listing{Slot: m.slot, Generation: m.generation})
+		t.list(directoryUpdate{Slot: m.slot, Generation: m.generation})
 	}
 	m.until, m.gone = min(m.until, t.shard.Now()+1), true
 	t.owed -= int(m.owed)

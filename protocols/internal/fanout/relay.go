@@ -25,7 +25,7 @@ type batch struct {
 	Acks    []ack
 	// Fresh means that Listings replace all earlier ones of this agent. Missed names agents that should send such a batch.
 	Fresh    bool
-	Listings []listing
+	Listings []directoryUpdate
 	Missed   []int
 
 	size int
@@ -91,13 +91,13 @@ func (r *relay) addAck(a ack) {
 	b.Acks = append(b.Acks, a)
 }
 
-func (r *relay) addListing(change listing) {
+func (r *relay) addListing(change directoryUpdate) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.draftListing(change)
 }
 
-func (r *relay) draftListing(change listing) {
+func (r *relay) draftListing(change directoryUpdate) {
 	b := r.draft(smallSize + len(change.ID))
 	b.Listings = append(b.Listings, change)
 }

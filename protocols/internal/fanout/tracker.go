@@ -28,8 +28,8 @@ type Tracker struct {
 
 	sent       uint64 // the next sequence number
 	outbox     update
-	origins    map[originID]*origin // the other trackers
-	heardUntil time.Duration        // all messages sent before this have been announced
+	origins    map[originID]*peerTracker // the other trackers
+	heardUntil time.Duration             // all messages sent before this have been announced
 	mail       *mailbox
 	finished   bool
 
@@ -226,7 +226,7 @@ func (t *Tracker) accept(e *entry) {
 	}
 	r := t.shard.Find(e.request)
 	if e.request = 0; r != nil {
-		t.shard.Accept(r)
+		t.shard.SucceedUntimed(r)
 	}
 }
 

@@ -251,7 +251,7 @@ func TestARunThatIsCutShortLosesNothingThatStillHadTime(t *testing.T) {
 // alone returns a tracker with one member, and two tags that it has sent.
 func alone(t testing.TB) (*codectest.Shard, *Tracker, *Member, [2]string) {
 	shard, m := &codectest.Shard{Run: new(codectest.Run)}, new(Member)
-	b := NewTrackerSet(t.Context(), shard.Run, &Plan{Mix: []Part{{Broadcast, 1}}}, "").NewTracker(shard)
+	b := NewTrackerSet(t.Context(), shard.Run, &Scenarios{Mix: []Part{{Broadcast, 1}}}, "").NewTracker(shard)
 	b.Join(m, 0, "")
 	send := func() string { return string(b.Send(m, shard.Begin(0)).Tag) }
 	return shard, b, m, [2]string{send(), send()}
@@ -299,7 +299,7 @@ func FuzzMix(f *testing.F) {
 
 func TestAMixIsDrawnByWeight(t *testing.T) {
 	mix, _ := parseMix("echo=6,group=3,broadcast", usual)
-	plan, random := Plan{Mix: mix}, rand.New(rand.NewPCG(1, 1))
+	plan, random := Scenarios{Mix: mix}, rand.New(rand.NewPCG(1, 1))
 	if err := plan.Check(); err != nil {
 		t.Fatal(err)
 	}

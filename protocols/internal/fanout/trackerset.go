@@ -14,7 +14,7 @@ import (
 
 // A TrackerSet joins the trackers of one workload, in this process and on other agents.
 type TrackerSet struct {
-	plan        *Plan
+	plan        *Scenarios
 	run         protocol.Run
 	agent       int
 	runID       uint32
@@ -31,7 +31,7 @@ type TrackerSet struct {
 
 // NewTrackerSet starts a set that lasts until ctx ends. target keeps apart the
 // tags of two workloads in one run.
-func NewTrackerSet(ctx context.Context, run protocol.Run, plan *Plan, target string) *TrackerSet {
+func NewTrackerSet(ctx context.Context, run protocol.Run, plan *Scenarios, target string) *TrackerSet {
 	x := &TrackerSet{plan: plan, run: run, runID: rand.Uint32(), queue: plan.Has(Stream)}
 	x.agent, _ = run.Agent()
 	x.generations.Store(rand.Uint32())
@@ -59,15 +59,15 @@ func (x *TrackerSet) NewTracker(shard protocol.Shard) *Tracker {
 	t := &Tracker{
 		TrackerSet: x, shard: shard, self: originOf(x.agent, index), timeout: x.run.Timeout(),
 		tags: tagger{run: x.runID}, audiences: map[audienceID]*audience{}, latest: -1,
-		origins: map[originID]*origin{}, mail: &x.localMailboxes()[index],
+		origins: map[originID]*peerTracker{}, mail: &x.localMailboxes()[index],
 	}
 	t.entries.init()
 	_, agents := x.run.Agent()
 	for agent := range agents {
-		t.origins[originOf(agent, 0)] = &origin{lastAt: x.run.Now()}
+		t.origins[originOf(agent, 0)] = &peerTracker{lastAt: x.run.Now()}
 	}
 	for other := range shards {
-		t.origins[originOf(x.agent, other)] = new(origin)
+		t.origins[originOf(x.agent, other)] = new(peerTracker)
 	}
 	delete(t.origins, t.self)
 	readAcks := t.readAcks
@@ -104,7 +104,7 @@ func (x *TrackerSet) forward(a ack) {
 func (x *TrackerSet) nextGeneration() uint32 { return x.generations.Add(1) % (1 << generationBits) }
 
 // list updates every agent's directory when one of this agent's connections opens or closes.
-func (x *TrackerSet) list(change listing) {
+func (x *TrackerSet) list(change directoryUpdate) {
 	if x.directory == nil {
 		return
 	}
@@ -122,7 +122,7 @@ func (x *TrackerSet) grace() time.Duration {
 	return 2*x.relay.interval + 500*time.Millisecond
 }
 
-func (p *Plan) kindOf(scenario Scenario) audienceKind {
+func (p *Scenarios) kindOf(scenario Scenario) audienceKind {
 	switch {
 	case scenario == Broadcast:
 		return everyone
@@ -136,7 +136,7 @@ func (p *Plan) kindOf(scenario Scenario) audienceKind {
 
 // address chooses the audience for a member's message, and appends its name to buf.
 func (t *Tracker) address(m *Member, scenario Scenario, buf []byte) (audienceID, []byte) {
-	to := listing{Slot: m.slot, Generation: m.generation}
+	to := directoryUpdate{Slot: m.slot, Generation: m.generation}
 	switch scenario {
 	case Broadcast:
 		return audienceOf(everyone, 0, 0), append(buf, "all"...)

@@ -43,7 +43,7 @@ func CountOutbound(shard protocol.Shard, r *protocol.Request, size int) {
 }
 
 // Advise explains losses that have the pattern of a wrong setting.
-func (p *Plan) Advise(totals protocol.Totals) []string {
+func (p *Scenarios) Advise(totals protocol.Totals) []string {
 	lost, sent := totals.Stats.Deliveries.Lost, totals.Stats.Requests.OK
 	if !p.SkipSender && p.Has(Broadcast, Group) && sent > 1 && lost == sent {
 		return []string{"One delivery of each message was lost: if the target leaves the sender out, add --skip-sender."}

@@ -15,8 +15,8 @@ type update struct {
 	Until     time.Duration // all that was sent before this has now been announced
 }
 
-// An origin is what a tracker knows of another.
-type origin struct {
+// A peerTracker is what a tracker knows of another.
+type peerTracker struct {
 	next   uint64 // the first sequence number that it has not announced
 	gaps   []gap
 	until  time.Duration
@@ -71,7 +71,7 @@ func (t *Tracker) readUpdates() {
 func (t *Tracker) read(in update, now time.Duration) {
 	o := t.origins[in.Origin]
 	if o == nil {
-		o = new(origin)
+		o = new(peerTracker)
 		t.origins[in.Origin] = o
 	}
 	if in.From > o.next {

@@ -26,7 +26,7 @@ var layouts = []layout{{1, 1}, {1, 3}, {1, 16}, {2, 1}, {3, 2}}
 // A world is a run in simulated time, whose target is the test.
 type world struct {
 	*testing.T
-	plan     Plan
+	plan     Scenarios
 	trackers []*Tracker
 	shards   []*codectest.Shard
 	post     *post

@@ -66,7 +66,7 @@ func (r *Reader) Next(w Writer, data []byte) (piece Piece, used int, err error) 
 			return Piece{}, 0, nil
 		}
 		if code, err := r.check(header); err != nil {
-			w.Write(Goodbye(code))
+			w.Write(CloseFrame(code))
 			return Piece{}, 0, err
 		}
 		if header.OpCode.IsControl() {
@@ -83,7 +83,7 @@ func (r *Reader) Next(w Writer, data []byte) (piece Piece, used int, err error) 
 	r.inFrame = r.left > 0
 	piece = Piece{Data: data[used : used+n], Last: !r.inFrame && !r.fragmented}
 	if r.text && !r.runes.accept(piece) {
-		w.Write(Goodbye(ws.StatusInvalidFramePayloadData))
+		w.Write(CloseFrame(ws.StatusInvalidFramePayloadData))
 		return Piece{}, 0, errNotUTF8
 	}
 	return piece, used + n, nil
@@ -190,16 +190,16 @@ func answerClose(w Writer, payload []byte) error {
 		w.Write(New(ws.OpClose, nil))
 		return errors.New("WebSocket closed by the target without a code")
 	case 1:
-		w.Write(Goodbye(ws.StatusProtocolError))
+		w.Write(CloseFrame(ws.StatusProtocolError))
 		return errCutCode
 	}
 	code, reason := ws.ParseCloseFrameData(payload)
 	name, registered := closeNames[code]
 	if err := ws.CheckCloseFrameData(code, reason); err != nil && (!registered || !utf8.ValidString(reason)) {
-		w.Write(Goodbye(ws.StatusProtocolError))
+		w.Write(CloseFrame(ws.StatusProtocolError))
 		return fmt.Errorf("bad WebSocket frame: close code %d: %w", code, err)
 	}
-	w.Write(Goodbye(code))
+	w.Write(CloseFrame(code))
 	cause := fmt.Sprintf("WebSocket closed by the target with %d", code)
 	if registered {
 		cause += " (" + name + ")"

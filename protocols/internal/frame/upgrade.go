@@ -69,7 +69,7 @@ func (h *Handshake) Accept(data []byte) (used int, err error) {
 	return len(data) - unread.Len() - len(early), err
 }
 
-// read returns the bytes that it took from behind the response. Another status than 101 is a Refusal.
+// read returns the bytes that it took from behind the response. Another status than 101 is a StatusError.
 func (h *Handshake) read(from io.Reader) (early []byte, err error) {
 	limited, reader := &io.LimitedReader{R: from, N: maxResponse}, readers.Get().(*bufio.Reader)
 	reader.Reset(limited)
@@ -110,7 +110,7 @@ func checkResponse(response *http.Response, key string, offered []string) error 
 	header, accept := response.Header, sha1.Sum([]byte(key+acceptGUID))
 	switch agreed := header.Get("Sec-Websocket-Protocol"); {
 	case response.StatusCode != http.StatusSwitchingProtocols:
-		return Refusal(response.StatusCode)
+		return StatusError(response.StatusCode)
 	case !strings.EqualFold(header.Get("Upgrade"), "websocket"), !httpguts.HeaderValuesContainsToken(header["Connection"], "upgrade"):
 		return errors.New("WebSocket upgrade: the response lacks its Upgrade or Connection header")
 	case header.Get("Sec-Websocket-Accept") != base64.StdEncoding.EncodeToString(accept[:]):
@@ -123,10 +123,10 @@ func checkResponse(response *http.Response, key string, offered []string) error 
 	return nil
 }
 
-// A Refusal is the HTTP status with which a target answered an upgrade.
-type Refusal int
+// A StatusError is the HTTP status with which a target answered an upgrade.
+type StatusError int
 
-func (r Refusal) Error() string {
+func (r StatusError) Error() string {
 	if r == http.StatusOK {
 		return "WebSocket upgrade answered with HTTP 200: this is a plain HTTP address (check the path)"
 	}
@@ -157,12 +157,12 @@ func Await(socket io.Reader, early []byte, step func(data []byte) (used int, don
 	}
 }
 
-// Direct is a Writer for a socket that the engine does not have yet. A failed
+// BlockingWriter is a Writer for a socket that the engine does not have yet. A failed
 // write shows in the next read.
-type Direct struct{ Socket io.Writer }
+type BlockingWriter struct{ Socket io.Writer }
 
 // Write blocks until p is written.
-func (d Direct) Write(p []byte) { _, _ = d.Socket.Write(p) }
+func (d BlockingWriter) Write(p []byte) { _, _ = d.Socket.Write(p) }
 
 // Backlog is always 0, since Write blocks.
-func (Direct) Backlog() int { return 0 }
+func (BlockingWriter) Backlog() int { return 0 }

@@ -40,8 +40,8 @@ func New(op ws.OpCode, payload []byte) []byte {
 	return appendMasked(make([]byte, 0, ws.MaxHeaderSize+len(payload)), op, payload, key)
 }
 
-// Goodbye returns a close frame with this code.
-func Goodbye(code ws.StatusCode) []byte {
+// CloseFrame returns a close frame with this code.
+func CloseFrame(code ws.StatusCode) []byte {
 	return New(ws.OpClose, ws.NewCloseFrameBody(code, ""))
 }
 

@@ -98,7 +98,7 @@ func (c *Client) Open(ctx context.Context, link protocol.Link) (protocol.Link, e
 	}
 	for setting := range slices.Chunk(link.Early[frameHeader:], 6) {
 		if id, value := readSetting(setting); id == http2.SettingMaxConcurrentStreams {
-			link.Window = streamLimit(value)
+			link.MaxInFlight = streamLimit(value)
 		}
 	}
 	link.Codec, link.Limit = c.NewCodec(), cmp.Or(link.Limit, maxStreamsEver)

@@ -304,7 +304,7 @@ func (c *conn) readSettings(f frame) error {
 		case http2.SettingHeaderTableSize:
 			c.encoder.setTableSize(value)
 		case http2.SettingMaxConcurrentStreams:
-			c.link.SetWindow(streamLimit(value))
+			c.link.SetMaxInFlight(streamLimit(value))
 		case http2.SettingInitialWindowSize:
 			window = int64(value)
 		}

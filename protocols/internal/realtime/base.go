@@ -31,7 +31,7 @@ const maxSize = 64 << 20
 
 // Settings are those that the real-time protocols have in common.
 type Settings struct {
-	Plan fanout.Plan
+	Plan fanout.Scenarios
 	Size int
 
 	headers  dial.Headers
@@ -53,7 +53,7 @@ func (s *Settings) Options(defaultSize string, own ...option.Option) []option.Op
 
 // A Base is the part of a workload that comes from the common settings.
 type Base struct {
-	Plan      *fanout.Plan
+	Scenarios *fanout.Scenarios
 	URL       *dial.URL
 	Dialer    *dial.Dialer
 	Templates *template.Set
@@ -83,7 +83,7 @@ type header struct {
 
 // Load checks the settings and reads their files.
 func (s *Settings) Load(from protocol.Target, schemes []protocol.Scheme) (*Base, error) {
-	b := &Base{Plan: &s.Plan, typed: from.URL, payloadSize: s.Size, Secrets: redact.URLSecrets(from.URL)}
+	b := &Base{Scenarios: &s.Plan, typed: from.URL, payloadSize: s.Size, Secrets: redact.URLSecrets(from.URL)}
 	if len(from.Requests) > 0 {
 		return nil, errors.New("this protocol takes no mix of requests: weigh scenarios instead, as in scenario: echo=9,group=1")
 	}
@@ -100,7 +100,7 @@ func (s *Settings) Load(from protocol.Target, schemes []protocol.Scheme) (*Base,
 	if b.Templates, err = s.template.Load(from.Inputs); err != nil {
 		return nil, err
 	}
-	if b.resource, err = b.CompileOpening(b.URL.Resource, template.URL); err != nil {
+	if b.resource, err = b.CompilePerConn(b.URL.Resource, template.URL); err != nil {
 		return nil, fmt.Errorf("the target: %w", err)
 	}
 	return b, b.readHeaders(s, from.Inputs)
@@ -124,7 +124,7 @@ func (b *Base) readHeaders(s *Settings, inputs option.Inputs) error {
 		headers = append(headers, dial.Header{Name: "Authorization", Value: "Basic " + basic})
 	}
 	for _, h := range headers {
-		value, err := b.CompileOpening(h.Value, template.Header)
+		value, err := b.CompilePerConn(h.Value, template.Header)
 		if err != nil {
 			return fmt.Errorf("--header %s: %w", h.Name, err)
 		}
@@ -152,8 +152,8 @@ func (b *Base) SetMessage(message *template.Template, verbatim bool) {
 	b.Shared, b.requestBytes = frame.NewShared(shared), b.MessageSize-len(shared)+min(len(shared), protocol.SharedBytes)
 }
 
-// CompileOpening compiles a text that belongs to a connection, such as its URL or login. It refuses {payload} and {to}.
-func (b *Base) CompileOpening(text string, place template.Place) (template.Template, error) {
+// CompilePerConn compiles a text that belongs to a connection, such as its URL or login. It refuses {payload} and {to}.
+func (b *Base) CompilePerConn(text string, place template.Place) (template.Template, error) {
 	compiled, err := b.Compile(text, place)
 	if compiled.Has(Payload) || compiled.Has(To) {
 		return compiled, errors.New("{payload} and {to} belong in a message: a connection has {client} and {group}")
@@ -166,22 +166,22 @@ func (b *Base) CompileOpening(text string, place template.Place) (template.Templ
 func (b *Base) Describe(name, summary, orderAdvice string) protocol.Description {
 	d := protocol.Description{
 		Protocol: name, URL: redact.URL(b.typed), Summary: summary,
-		Operations: b.Plan.Operations(), Counters: fanout.Counters(), Secrets: b.Secrets,
-		Sessions: true, FanOut: b.Plan.FansOut(), ListenOnly: b.Plan.Silent(),
-		Addresses: b.Dialer.Addresses(), Local: b.Dialer.Local(), Advise: b.Plan.Advise, RequestBytes: b.requestBytes,
+		Operations: b.Scenarios.Operations(), Counters: fanout.Counters(), Secrets: b.Secrets,
+		Sessions: true, FanOut: b.Scenarios.FansOut(), ListenOnly: b.Scenarios.Silent(),
+		Addresses: b.Dialer.Addresses(), Local: b.Dialer.Local(), Advise: b.Scenarios.Advise, RequestBytes: b.requestBytes,
 	}
 	if b.Echoes() {
 		d.Counters, d.Invalid = reply.Counters(), reply.Invalid(orderAdvice)
 	}
 	// A size that leaves no room for a mark would change how replies are matched.
-	if least := max(fanout.TagSize, reply.MarkSize); len(b.Filler) >= least && !b.Plan.Silent() {
+	if least := max(fanout.TagSize, reply.MarkSize); len(b.Filler) >= least && !b.Scenarios.Silent() {
 		d.Live, d.Change = []protocol.LiveOption{protocol.LiveSize}, protocol.Resizing(least, max(len(b.Filler), protocol.SharedBytes), b.resize)
 	}
 	return d
 }
 
 // Echoes reports whether each message is a request with one reply.
-func (b *Base) Echoes() bool { return !b.Plan.FansOut() && !b.Plan.Silent() }
+func (b *Base) Echoes() bool { return !b.Scenarios.FansOut() && !b.Scenarios.Silent() }
 
 // A resizedPayload replaces a Base's Filler. Fillers of all sizes begin alike.
 type resizedPayload struct {
@@ -201,8 +201,8 @@ func (b *Base) resize(size int) {
 func (b *Base) Prepare(ctx context.Context, run protocol.Run) {
 	b.Run, b.epoch = run, time.Now().UnixNano()-int64(run.Now())
 	b.Templates.Prepare(run)
-	if b.Plan.FansOut() {
-		b.trackers = fanout.NewTrackerSet(ctx, run, b.Plan, redact.URL(b.typed))
+	if b.Scenarios.FansOut() {
+		b.trackers = fanout.NewTrackerSet(ctx, run, b.Scenarios, redact.URL(b.typed))
 	}
 }
 
@@ -211,11 +211,11 @@ func (b *Base) Prepare(ctx context.Context, run protocol.Run) {
 func (b *Base) SlotValues(slot int) *Values {
 	request := &protocol.Request{User: protocol.ConnSlot{Index: slot}.User(), Key: uint64(slot), Aux: rand.NewPCG(b.Run.Seed(), uint64(slot)).Uint64()}
 	request.Sent = b.Run.Now()
-	return &Values{Request: request, Slot: slot, Group: b.Plan.GroupOf(slot), Epoch: b.epoch}
+	return &Values{Request: request, Slot: slot, Group: b.Scenarios.GroupOf(slot), Epoch: b.epoch}
 }
 
-// Opening returns the address, with the scheme http or https, and the headers of a connection.
-func (b *Base) Opening(v *Values) (*url.URL, http.Header, error) {
+// HandshakeRequest returns the address, with the scheme http or https, and the headers of a connection.
+func (b *Base) HandshakeRequest(v *Values) (*url.URL, http.Header, error) {
 	resource := string(v.Append(nil, &b.resource))
 	if resource == "" || resource[0] != '/' {
 		resource = "/" + resource
@@ -244,11 +244,11 @@ type Opener func(link *protocol.Link, address *url.URL, headers http.Header, val
 // Open dials a slot's connection and runs open on it, which ends with ctx.
 func (b *Base) Open(ctx context.Context, slot int, open Opener) (protocol.Link, error) {
 	values := b.SlotValues(slot)
-	address, headers, err := b.Opening(values)
+	address, headers, err := b.HandshakeRequest(values)
 	if err != nil {
 		return protocol.Link{}, err
 	}
-	link, err := b.Dialer.Dial(ctx, dial.Call{Slot: slot})
+	link, err := b.Dialer.Dial(ctx, dial.Options{Slot: slot})
 	if err == nil {
 		err = dial.During(ctx, link.Socket, func() error { return open(&link, address, headers, values) })
 	}
@@ -258,7 +258,7 @@ func (b *Base) Open(ctx context.Context, slot int, open Opener) (protocol.Link, 
 	return link, nil
 }
 
-// Names reports whether a connection's URL or headers use a placeholder, such as Group.
-func (b *Base) Names(field int) bool {
+// UsesField reports whether a connection's URL or headers use a placeholder, such as Group.
+func (b *Base) UsesField(field int) bool {
 	return b.resource.Has(field) || slices.ContainsFunc(b.headers, func(h header) bool { return h.value.Has(field) })
 }

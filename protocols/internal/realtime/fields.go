@@ -51,8 +51,8 @@ func (v *Values) filler() []byte {
 	return v.Filler
 }
 
-// SureFiller returns the filler that every payload so far begins with, even if --size has changed.
-func (v *Values) SureFiller() []byte {
+// CommonFiller returns the filler that every payload so far begins with, even if --size has changed.
+func (v *Values) CommonFiller() []byte {
 	if now := v.resized.Load(); now != nil {
 		return now.filler[v.markSize:now.shortest]
 	}

@@ -1,5 +1,5 @@
 // Package reply matches messages to requests on a connection where the target may also send unsolicited ones. A
-// [Marker] matches by an id in the message. An [Order] matches by position, and counts the signs of a mismatch.
+// [IDMatcher] matches by an id in the message. A [FIFOMatcher] matches by position, and counts the signs of a mismatch.
 package reply
 
 import (
@@ -19,21 +19,21 @@ const (
 	MarkSize = len(markPrefix) + 13
 )
 
-// A Marker writes and resolves the marks of one shard's requests.
-type Marker struct {
+// An IDMatcher writes and resolves the marks of one shard's requests.
+type IDMatcher struct {
 	shard protocol.Shard
 	salt  uint64
 }
 
-// NewMarker returns the marker of a shard.
-func NewMarker(shard protocol.Shard) Marker { return Marker{shard, rand.Uint64()} }
+// NewIDMatcher returns the marker of a shard.
+func NewIDMatcher(shard protocol.Shard) IDMatcher { return IDMatcher{shard, rand.Uint64()} }
 
 // key differs between connections, shards and runs. Request ids alone do not, and a
 // chat server sends each connection the marks of all the others.
-func (m Marker) key(slot int32) uint64 { return m.salt ^ uint64(slot)*0x9e3779b97f4a7c15 }
+func (m IDMatcher) key(slot int32) uint64 { return m.salt ^ uint64(slot)*0x9e3779b97f4a7c15 }
 
 // Append appends the mark of a request that the connection in slot sends.
-func (m Marker) Append(buf []byte, slot int32, r *protocol.Request) []byte {
+func (m IDMatcher) Append(buf []byte, slot int32, r *protocol.Request) []byte {
 	buf = append(buf, markPrefix...)
 	for value, shift := r.ID^m.key(slot), 60; shift >= 0; shift -= 5 {
 		buf = append(buf, markDigits[value>>shift&31])
@@ -43,7 +43,7 @@ func (m Marker) Append(buf []byte, slot int32, r *protocol.Request) []byte {
 
 // Find reads on to the first mark of a request in flight on the connection in slot.
 // It returns that request and the data behind the mark, or nil.
-func (m Marker) Find(s *Scanner, slot int32, data []byte) (r *protocol.Request, rest []byte) {
+func (m IDMatcher) Find(s *Scanner, slot int32, data []byte) (r *protocol.Request, rest []byte) {
 	for r == nil {
 		var found bool
 		if data, found = s.next(data); !found {

@@ -42,26 +42,26 @@ func Invalid(advice string) func(protocol.Totals) string {
 	}
 }
 
-// An Audit watches one shard's connections for skipped replies. It is a protocol.DeliveryTracker.
-type Audit struct {
+// A MatchChecker watches one shard's connections for skipped replies. It is a protocol.DeliveryTracker.
+type MatchChecker struct {
 	// Running counts calls that may yet send a surplus reply. The end of the run waits for them.
 	Running int
 
 	shard   protocol.Shard
 	timeout time.Duration
-	watched []*Order
-	// listenUntil is the latest Order.listenUntil on the shard.
+	watched []*FIFOMatcher
+	// listenUntil is the latest FIFOMatcher.listenUntil on the shard.
 	listenUntil time.Duration
 }
 
-// NewAudit returns the audit of a shard.
-func NewAudit(shard protocol.Shard, timeout time.Duration) *Audit {
-	return &Audit{shard: shard, timeout: timeout}
+// NewMatchChecker returns the audit of a shard.
+func NewMatchChecker(shard protocol.Shard, timeout time.Duration) *MatchChecker {
+	return &MatchChecker{shard: shard, timeout: timeout}
 }
 
 // Tick checks the connections that may have had a reply skipped.
-func (a *Audit) Tick() {
-	a.watched = slices.DeleteFunc(a.watched, func(o *Order) bool {
+func (a *MatchChecker) Tick() {
+	a.watched = slices.DeleteFunc(a.watched, func(o *FIFOMatcher) bool {
 		o.check()
 		o.watched = o.inDoubt
 		return !o.watched
@@ -69,7 +69,7 @@ func (a *Audit) Tick() {
 }
 
 // Pending implements protocol.DeliveryTracker.
-func (a *Audit) Pending() int {
+func (a *MatchChecker) Pending() int {
 	if a.shard.Now() < a.listenUntil {
 		return a.Running + 1
 	}
@@ -77,12 +77,12 @@ func (a *Audit) Pending() int {
 }
 
 // Finish implements protocol.DeliveryTracker.
-func (*Audit) Finish() {}
+func (*MatchChecker) Finish() {}
 
-// An Order matches one connection's replies to its oldest requests. That is right only
+// An FIFOMatcher matches one connection's replies to its oldest requests. That is right only
 // if each request gets exactly one reply, so it counts the surplus and the missing.
-type Order struct {
-	audit    *Audit
+type FIFOMatcher struct {
+	checker  *MatchChecker
 	caughtUp func() bool
 
 	owed, late    int32 // replies outstanding, and how many of those are for timed-out requests
@@ -100,13 +100,15 @@ type Order struct {
 	sentAt, longestGap, listenUntil time.Duration
 }
 
-// NewOrder returns the Order of a new connection. caughtUp reports whether the target has read
+// NewFIFOMatcher returns the FIFOMatcher of a new connection. caughtUp reports whether the target has read
 // every request, which distinguishes a skipped reply from a hung target.
-func (a *Audit) NewOrder(caughtUp func() bool) *Order { return &Order{audit: a, caughtUp: caughtUp} }
+func (a *MatchChecker) NewFIFOMatcher(caughtUp func() bool) *FIFOMatcher {
+	return &FIFOMatcher{checker: a, caughtUp: caughtUp}
+}
 
 // Sent records a request.
-func (o *Order) Sent() {
-	now := o.audit.shard.Now()
+func (o *FIFOMatcher) Sent() {
+	now := o.checker.shard.Now()
 	if o.used {
 		o.longestGap = max(o.longestGap, now-o.sentAt)
 	}
@@ -114,22 +116,22 @@ func (o *Order) Sent() {
 }
 
 // Late reports whether the next reply is for a request that has timed out.
-func (o *Order) Late() bool { return o.late > 0 }
+func (o *FIFOMatcher) Late() bool { return o.late > 0 }
 
 // Claim matches a reply to the oldest request. It returns nil if that timed out or there is none.
-func (o *Order) Claim(c protocol.Conn) *protocol.Request {
+func (o *FIFOMatcher) Claim(c protocol.Conn) *protocol.Request {
 	if o.owed == 0 {
 		if o.used { // what comes before the first request is a greeting
-			o.audit.shard.Count(nil, Surplus, 1)
+			o.checker.shard.Count(nil, Surplus, 1)
 		}
 		return nil
 	}
-	late, now := o.Late(), o.audit.shard.Now()
+	late, now := o.Late(), o.checker.shard.Now()
 	o.inDoubt, o.slowest, o.quietSince = o.inDoubt || !late, max(o.slowest, now-o.quietSince), now
-	o.listenUntil = now + min(max(shortestListen, o.longestGap*3/2), o.audit.timeout)
-	o.audit.listenUntil = max(o.audit.listenUntil, o.listenUntil)
+	o.listenUntil = now + min(max(shortestListen, o.longestGap*3/2), o.checker.timeout)
+	o.checker.listenUntil = max(o.checker.listenUntil, o.listenUntil)
 	if o.Cancel(late); o.inDoubt && !o.watched {
-		o.watched, o.audit.watched = true, append(o.audit.watched, o)
+		o.watched, o.checker.watched = true, append(o.checker.watched, o)
 	}
 	if late {
 		return nil
@@ -138,7 +140,7 @@ func (o *Order) Claim(c protocol.Conn) *protocol.Request {
 }
 
 // Cancel stops waiting for one reply. late says that its request has timed out.
-func (o *Order) Cancel(late bool) {
+func (o *FIFOMatcher) Cancel(late bool) {
 	if late {
 		o.late--
 	}
@@ -149,28 +151,28 @@ func (o *Order) Cancel(late bool) {
 
 // Expired records a time-out, and replaces the connection: if the reply never comes,
 // every later one would be off by one.
-func (o *Order) Expired(c protocol.Conn) {
+func (o *FIFOMatcher) Expired(c protocol.Conn) {
 	o.late++
 	o.check()
 	c.Retire()
 }
 
 // InDoubt reports whether a retired connection should stay, to see if late or surplus replies come.
-func (o *Order) InDoubt() bool { return o.inDoubt || o.audit.shard.Now() < o.listenUntil }
+func (o *FIFOMatcher) InDoubt() bool { return o.inDoubt || o.checker.shard.Now() < o.listenUntil }
 
 // Closed stops watching the connection: a broken one is no evidence of a skipped reply.
-func (o *Order) Closed() { o.inDoubt = false }
+func (o *FIFOMatcher) Closed() { o.inDoubt = false }
 
 // check counts the owed replies as missing once one has timed out, and the target has
 // caught up and then been silent for far longer than it takes to reply.
-func (o *Order) check() {
-	now, timeout := o.audit.shard.Now(), o.audit.timeout
+func (o *FIFOMatcher) check() {
+	now, timeout := o.checker.shard.Now(), o.checker.timeout
 	switch quiet := now - o.quietSince; {
 	case !o.inDoubt:
 	case quiet < timeout/4 || !o.caughtUp():
 		o.behindAt = now
 	case o.Late() && now-o.behindAt > timeout/4 && quiet > 4*o.slowest:
-		o.audit.shard.Count(nil, Missing, int64(o.owed))
+		o.checker.shard.Count(nil, Missing, int64(o.owed))
 		o.inDoubt = false
 	}
 }

@@ -13,9 +13,9 @@ import (
 func TestAMarkIsFoundOnlyByItsOwnConnection(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		shard := &codectest.Shard{Run: new(codectest.Run)}
-		marker, r := NewMarker(shard), shard.Begin(0)
+		marker, r := NewIDMatcher(shard), shard.Begin(0)
 		noise := rapid.StringMatching(`(_|_I|_ID|_ID0a|x)*`)
-		message := slices.Concat([]byte(noise.Draw(t, "before")), marker.Append(nil, 8, r), NewMarker(shard).Append(nil, 7, r), []byte(noise.Draw(t, "between")))
+		message := slices.Concat([]byte(noise.Draw(t, "before")), marker.Append(nil, 8, r), NewIDMatcher(shard).Append(nil, 7, r), []byte(noise.Draw(t, "between")))
 		own := marker.Append(nil, 7, r)
 		var scanner Scanner
 		for _, piece := range codectest.Split(t, slices.Concat(message, own[:MarkSize-1])) {
@@ -52,8 +52,8 @@ func TestOrderTellsSkippedRepliesFromSlowOnes(t *testing.T) {
 		"hung":                  {"ssrsr..x", false, 0, 0},
 	} {
 		link := conn{&codectest.Shard{Run: new(codectest.Run)}}
-		audit := NewAudit(link, codectest.Timeout)
-		order := audit.NewOrder(func() bool { return c.caughtUp })
+		audit := NewMatchChecker(link, codectest.Timeout)
+		order := audit.NewFIFOMatcher(func() bool { return c.caughtUp })
 		for _, step := range c.script {
 			switch link.Run.At += 10 * time.Millisecond; step {
 			case 's':

@@ -4,11 +4,11 @@ package splitmix
 
 import "math/bits"
 
-// A Stream is the generator's state. Convert a seed to start one.
-type Stream uint64
+// A Rand is the generator's state. Convert a seed to start one.
+type Rand uint64
 
 // Uint64 returns the next number.
-func (s *Stream) Uint64() uint64 {
+func (s *Rand) Uint64() uint64 {
 	*s += 0x9e3779b97f4a7c15
 	z := uint64(*s)
 	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
@@ -17,7 +17,7 @@ func (s *Stream) Uint64() uint64 {
 }
 
 // Below returns a number from 0 to n-1. An n of 0 stands for 2^64.
-func (s *Stream) Below(n uint64) uint64 {
+func (s *Rand) Below(n uint64) uint64 {
 	if n == 0 {
 		return s.Uint64()
 	}
@@ -26,4 +26,4 @@ func (s *Stream) Below(n uint64) uint64 {
 }
 
 // Float64 returns a number in [0, 1).
-func (s *Stream) Float64() float64 { return float64(s.Uint64()>>11) / (1 << 53) }
+func (s *Rand) Float64() float64 { return float64(s.Uint64()>>11) / (1 << 53) }

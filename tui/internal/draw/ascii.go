@@ -7,15 +7,15 @@ import (
 )
 
 // Panels draw in Unicode only. Each glyph has a stand-in of the same width.
-var standIns = func() map[rune]rune {
+var asciiFallbacks = func() map[rune]rune {
 	table := map[rune]rune{}
-	for standIn, glyphs := range map[rune]string{
+	for fallback, glyphs := range map[rune]string{
 		'+': "╭╮╰╯┴±✓", '-': "─–—−·╌", '|': "│┤┃", ':': "┊", '_': "▁▂", '=': "▃▄▅━", '#': "▆▇█▉▊▋▌▍▎▏",
 		'*': "●", 'o': "○", '@': "◉", 'K': "◆", '^': "▲↑", 'v': "↓", 'x': "✗×",
 		'>': "▸→›≥❯", '<': "◂←‹≤", '~': "…≈", 'u': "µμ", '"': "“”", '\'': "‘’", '!': "‖",
 	} {
 		for _, glyph := range glyphs {
-			table[glyph] = standIn
+			table[glyph] = fallback
 		}
 	}
 	return table
@@ -25,8 +25,8 @@ func asciiFor(r rune) rune {
 	if runes.IsBraillePattern(r) {
 		return asciiForDots(uint8(r - runes.BrailleBlockOffset))
 	}
-	if standIn, ok := standIns[r]; ok {
-		return standIn
+	if fallback, ok := asciiFallbacks[r]; ok {
+		return fallback
 	}
 	return '?'
 }

@@ -28,9 +28,9 @@ const (
 	maxSteps = 500_000
 )
 
-// A library holds a specification's files. References are followed only when they are
+// A fileSet holds a specification's files. References are followed only when they are
 // needed, so a fault in one part costs only the operations that use it.
-type library struct {
+type fileSet struct {
 	inputs option.Inputs
 	files  map[string]*file
 	// These are reset for each operation.
@@ -39,7 +39,7 @@ type library struct {
 }
 
 type file struct {
-	*library
+	*fileSet
 	name string
 	root *yaml.Node
 	// indexes caches the keys of the mappings that $refs pass through, which may have thousands of members.
@@ -52,7 +52,7 @@ type node struct {
 	file *file
 }
 
-func (l *library) add(name string, data []byte) (*file, error) {
+func (l *fileSet) add(name string, data []byte) (*file, error) {
 	if len(data) > maxSize {
 		return nil, fmt.Errorf("%s is larger than the limit of %s", name, units.Bytes(maxSize))
 	}

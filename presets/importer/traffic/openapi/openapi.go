@@ -73,7 +73,7 @@ func read(source traffic.File, inputs option.Inputs) (node, error) {
 	if err != nil {
 		return node{}, fmt.Errorf("cannot read %s: %w", source.Name, err)
 	}
-	f, err := (&library{inputs: inputs, files: map[string]*file{}}).add(filepath.Clean(source.Name), data)
+	f, err := (&fileSet{inputs: inputs, files: map[string]*file{}}).add(filepath.Clean(source.Name), data)
 	if err != nil {
 		return node{}, err
 	}
@@ -88,7 +88,7 @@ func read(source traffic.File, inputs option.Inputs) (node, error) {
 }
 
 func (im *importer) addPath(path string, item node) {
-	l := im.root.file.library
+	l := im.root.file.fileSet
 	l.steps, l.problem = 0, nil
 	if !item.resolved().exists() {
 		im.leaveOut(path, l.problem)

@@ -33,7 +33,7 @@ func (r *request) write(name string, v value, escape func(string) string) string
 		return v.text
 	case v.kind == list || v.kind == object:
 		return r.json(v, escape)
-	case !v.madeUp && redact.Doubtful(v.text) && traffic.IsSecret(name, v.text):
+	case !v.madeUp && redact.MayBeSecret(v.text) && traffic.IsSecret(name, v.text):
 		return "${" + r.Secret(name, escape(v.text)) + "}"
 	}
 	return r.Literal(escape(v.text))

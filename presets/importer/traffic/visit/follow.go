@@ -28,8 +28,8 @@ var (
 	letters      = lazyregexp.New(`[^a-z]+`)
 )
 
-// thingOf returns the entity that a name refers to: order, for orders, orderId and order_ids[].
-func thingOf(name string) string {
+// entityOf returns the entity that a name refers to: order, for orders, orderId and order_ids[].
+func entityOf(name string) string {
 	thing := letters.ReplaceAllString(strings.ToLower(name), "")
 	if idName.MatchString(name) {
 		thing = idSuffix.ReplaceAllString(thing, "")
@@ -102,9 +102,9 @@ func (v *visit) follow(s *request) {
 
 func use(from *source, s *request, slot *slot) {
 	if from.key == "" && slot.place == inPath {
-		from.key, from.things = "id", []string{thingOf(slot.name)}
+		from.key, from.things = "id", []string{entityOf(slot.name)}
 	} else if from.key == "" {
-		from.key, from.things = slot.name, []string{thingOf(slot.name)}
+		from.key, from.things = slot.name, []string{entityOf(slot.name)}
 	}
 	if from.parent != nil {
 		use(from.parent, from.request, slot)
@@ -150,7 +150,7 @@ func (v *visit) redirectTo(s *request) *request {
 func (v *visit) findSource(s *request, slot *slot) *source {
 	// A value that the client sent before any reply had it is not captured: later replies only echo it.
 	if known, ok := v.settled[slot.value]; ok && (known != nil || !slot.isSecret()) {
-		return v.fitted(known, slot)
+		return v.escapedSource(known, slot)
 	}
 	best, score := v.bestSource(slot)
 	if score < agrees {
@@ -174,7 +174,7 @@ func (v *visit) findSource(s *request, slot *slot) *source {
 		name := cmp.Or(slot.name, "secret")
 		found := v.secret(name, slot.value)
 		v.origins[found.name+" for "+redact.Cut(name, 30)+" in "+s.name()] = 1
-		return v.fitted(found, slot)
+		return v.escapedSource(found, slot)
 	}
 	return nil
 }
@@ -197,7 +197,7 @@ const (
 // bestSource prefers, among the replies that have a value, the one whose names agree with
 // the slot's, one that is captured already, the reply to a write, and then the latest.
 func (v *visit) bestSource(slot *slot) (best *source, score int) {
-	distinct, thing := slot.isDistinct(), thingOf(slot.name)
+	distinct, thing := slot.isDistinct(), entityOf(slot.name)
 	for _, c := range v.sources[slot.value] {
 		var n int
 		named := idName.MatchString(c.key) || c.kind == "json" && c.inList && strings.HasSuffix(c.selector, "]")
@@ -211,7 +211,7 @@ func (v *visit) bestSource(slot *slot) (best *source, score int) {
 			n = 2 * agrees
 		case distinct:
 			n = agrees
-		case slot.isID() && idName.MatchString(c.key) && (thingOf(c.key) == "" && len(slot.value) >= 3 || thing == "" && slot.place != inPath) && (c.inList || !c.request.reads() && c.request != v.signIn || len(c.users) > 0 && thing == ""):
+		case slot.isID() && idName.MatchString(c.key) && (entityOf(c.key) == "" && len(slot.value) >= 3 || thing == "" && slot.place != inPath) && (c.inList || !c.request.reads() && c.request != v.signIn || len(c.users) > 0 && thing == ""):
 			n = possible
 		default:
 			continue
@@ -324,15 +324,15 @@ func (v *visit) secret(name, value string, columns ...string) *source {
 	if found.kind == reference {
 		found.name = v.Secret(name, value)
 	}
-	if len(value) >= 4 && !redact.Ordinary(value) && !usualAccount.MatchString(value) {
+	if len(value) >= 4 && !redact.CommonWord(value) && !usualAccount.MatchString(value) {
 		v.settled[value] = found
 	}
 	return found
 }
 
-// fitted wraps an environment reference in a journey variable if its value needs escaping in this
+// escapedSource wraps an environment reference in a journey variable if its value needs escaping in this
 // slot. Variables are escaped when they are filled in; references are not.
-func (v *visit) fitted(from *source, slot *slot) *source {
+func (v *visit) escapedSource(from *source, slot *slot) *source {
 	if from == nil || from.kind != reference {
 		return from
 	}

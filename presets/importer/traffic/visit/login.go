@@ -170,7 +170,7 @@ func (v *visit) findCredentials() {
 			name = c.slot.name
 		}
 		found := v.secret(name, c.value, c.columns...)
-		if c.source = v.fitted(found, c.slot); found.kind != reference {
+		if c.source = v.escapedSource(found, c.slot); found.kind != reference {
 			continue
 		}
 		if references = append(references, found.name); v.HasColumn != nil {

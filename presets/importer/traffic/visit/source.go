@@ -37,7 +37,7 @@ type source struct {
 
 	value    string
 	key      string   // what the reply calls it
-	things   []string // the entities that it may be the ID of, as from thingOf
+	things   []string // the entities that it may be the ID of, as from entityOf
 	inList   bool
 	isString bool
 
@@ -138,17 +138,17 @@ func (v *visit) indexJSON(s *request, value gjson.Result, path []string, key, ou
 // thingsOf returns the entities that a key's value may identify. orderId names one itself; for
 // a plain id it comes from the enclosing key or the request's path.
 func thingsOf(s *request, key, outer string) (things []string) {
-	if thing := thingOf(key); thing != "" {
+	if thing := entityOf(key); thing != "" {
 		return []string{thing}
 	}
 	if outer != "" && !genericKey.MatchString(outer) {
-		if things = []string{thingOf(outer)}; things[0] != "item" {
+		if things = []string{entityOf(outer)}; things[0] != "item" {
 			return things
 		}
 	}
 	for _, segment := range slices.Backward(strings.Split(traffic.Shape(s.resource), "/")) {
 		if segment != "" && !strings.Contains(segment, "{") {
-			if things = slices.Insert(things, 0, thingOf(segment)); ownPage.MatchString(segment) {
+			if things = slices.Insert(things, 0, entityOf(segment)); ownPage.MatchString(segment) {
 				things = append([]string{"user"}, append(things, "customer", "account")...)
 			}
 			break
@@ -274,7 +274,7 @@ func (v *visit) search(s *request, prefix, value string) *source {
 				continue
 			}
 			for _, at := range occurrences(h.Value, prefix, spelt.text) {
-				if cut := v.cutting(h.Value, at, spelt.text); cut != "" && spelt.decode != "" {
+				if cut := v.splitExpr(h.Value, at, spelt.text); cut != "" && spelt.decode != "" {
 					return &source{request: s, kind: formula, selector: fmt.Sprintf(spelt.decode, cut), value: value, parent: s.header(h.Name)}
 				}
 			}
@@ -303,9 +303,9 @@ func (s *request) header(name string) *source {
 
 var anyWord = lazyregexp.New(`[\w-]+`)
 
-// landmark returns the text just before position at, as the left boundary for a capture. It
+// leftBoundary returns the text just before position at, as the left boundary for a capture. It
 // reaches back only as far as the text is the same for every user.
-func (v *visit) landmark(text string, at int) string {
+func (v *visit) leftBoundary(text string, at int) string {
 	start := max(at-48, 0)
 	before := text[start:at]
 	from := max(strings.LastIndexAny(before, "\r\n")+1, strings.LastIndexByte(before, '<'))
@@ -332,9 +332,9 @@ func (v *visit) landmark(text string, at int) string {
 	return mark
 }
 
-// cutting returns the formula that cuts a value out of a header, or "".
-func (v *visit) cutting(header string, at int, value string) string {
-	mark := v.landmark(header, at)
+// splitExpr returns the formula that cuts a value out of a header, or "".
+func (v *visit) splitExpr(header string, at int, value string) string {
+	mark := v.leftBoundary(header, at)
 	if short := strings.LastIndexAny(strings.TrimRight(mark, "/"), "/?&"); short > 0 {
 		mark = mark[short:]
 	}
@@ -353,7 +353,7 @@ func (v *visit) cutting(header string, at int, value string) string {
 
 // pattern returns a regular expression whose first match is the value at a place, or "".
 func (v *visit) pattern(body string, at int, value string) string {
-	mark := v.landmark(body, at)
+	mark := v.leftBoundary(body, at)
 	if mark == "" {
 		return ""
 	}

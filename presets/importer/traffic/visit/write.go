@@ -97,7 +97,7 @@ func thinkTimes(requests []*request) map[*request]string {
 
 func (s *source) baseName() string {
 	key := s.key
-	if thingOf(key) == "" && len(s.things) > 0 {
+	if entityOf(key) == "" && len(s.things) > 0 {
 		key = s.things[0] + "_" + key
 	}
 	name := nonAlphanum.ReplaceAllString(strings.ToLower(camelHump.ReplaceAllString(key, "${1}_$2")), "_")

@@ -141,7 +141,7 @@ func NewChooser(pattern Pattern, space Space, clients *Clients) *Chooser {
 }
 
 // Reserve reserves n positions in a row and returns the first.
-func (c *Chooser) Reserve(n uint64, random *splitmix.Stream, take protocol.Taker) uint64 {
+func (c *Chooser) Reserve(n uint64, random *splitmix.Rand, take protocol.Taker) uint64 {
 	if c.pattern < Sequential {
 		return random.Uint64()
 	}
@@ -151,7 +151,7 @@ func (c *Chooser) Reserve(n uint64, random *splitmix.Stream, take protocol.Taker
 
 // Key returns the key of a position.
 func (c *Chooser) Key(position uint64) uint64 {
-	random, count := splitmix.Stream(position), c.keys.Len()
+	random, count := splitmix.Rand(position), c.keys.Len()
 	taken, connections := position&countMask, max(position>>countBits, 1)
 	switch c.pattern {
 	case Gaussian:
@@ -169,7 +169,7 @@ func (c *Chooser) Key(position uint64) uint64 {
 	return c.keys.First + random.Below(count)
 }
 
-func (c *Chooser) gaussian(random *splitmix.Stream) uint64 {
+func (c *Chooser) gaussian(random *splitmix.Rand) uint64 {
 	for {
 		key := math.Round(c.median + c.stddev*normal(random))
 		if key >= float64(c.keys.First) && key <= float64(c.keys.Last) {

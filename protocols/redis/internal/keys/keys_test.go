@@ -12,7 +12,7 @@ import (
 )
 
 func draw(pattern Pattern, space Space, clients *Clients, n int) (keys []uint64) {
-	chooser, random := NewChooser(pattern, space, clients), splitmix.Stream(1)
+	chooser, random := NewChooser(pattern, space, clients), splitmix.Rand(1)
 	for range n {
 		keys = append(keys, chooser.Key(chooser.Reserve(1, &random, (*protocol.Sequence).Take)))
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 // normal uses Marsaglia's polar method.
-func normal(s *splitmix.Stream) float64 {
+func normal(s *splitmix.Rand) float64 {
 	for {
 		x, y := 2*s.Float64()-1, 2*s.Float64()-1
 		if square := x*x + y*y; square > 0 && square < 1 {
@@ -54,7 +54,7 @@ func (z *zipf) point(area float64) float64 {
 	return z.first * math.Exp(area)
 }
 
-func (z *zipf) rank(random *splitmix.Stream) uint64 {
+func (z *zipf) rank(random *splitmix.Rand) uint64 {
 	for {
 		area := z.low + z.span*random.Float64()
 		x := z.point(area)

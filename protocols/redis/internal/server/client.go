@@ -83,7 +83,7 @@ type Admin struct {
 	client *Client
 }
 
-// Ask runs a question and returns its error, with an error reply as a Refusal.
+// Ask runs a question and returns its error, with an error reply as an ErrorReply.
 func (a *Admin) Ask(ctx context.Context, timeout time.Duration, question func(context.Context, *goredis.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -111,10 +111,10 @@ func (a *Admin) Close() {
 	}
 }
 
-// translate turns an error reply that go-redis returned into a Refusal.
+// translate turns an error reply that go-redis returned into an ErrorReply.
 func translate(err error) error {
 	if reply, ok := errors.AsType[goredis.Error](err); ok {
-		return Refusal(new(ErrorGrouper).Cause([]byte(reply.Error())))
+		return ErrorReply(new(ErrorGrouper).Cause([]byte(reply.Error())))
 	}
 	return err
 }

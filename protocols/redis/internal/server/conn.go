@@ -56,15 +56,15 @@ func (c *Conn) next() error {
 	}
 }
 
-// A Refusal is an error reply.
-type Refusal string
+// An ErrorReply is the server's refusal of a command.
+type ErrorReply string
 
-func (r Refusal) Error() string { return string(r) }
+func (r ErrorReply) Error() string { return string(r) }
 
 // Refused returns the error of a reply, if it is one.
 func Refused(_ int, reply *resp.Reply) error {
 	if reply.Failed {
-		return Refusal(new(ErrorGrouper).Cause(reply.Message))
+		return ErrorReply(new(ErrorGrouper).Cause(reply.Message))
 	}
 	return nil
 }
@@ -72,6 +72,6 @@ func Refused(_ int, reply *resp.Reply) error {
 // IsRefusal reports whether err is an error reply with one of these codes, or with
 // any if none is given.
 func IsRefusal(err error, codes ...string) bool {
-	refusal, ok := errors.AsType[Refusal](err)
+	refusal, ok := errors.AsType[ErrorReply](err)
 	return ok && (len(codes) == 0 || slices.ContainsFunc(codes, func(code string) bool { return HasCode([]byte(refusal), code) }))
 }

@@ -112,7 +112,7 @@ func (n *Node) Dial(ctx context.Context, index int) (protocol.Link, error) {
 }
 
 func (n *Node) connect(ctx context.Context, index int) (protocol.Link, error) {
-	call := dial.Call{Slot: index, Address: n.Address, ServerName: n.names[n.goodName.Load()]}
+	call := dial.Options{Slot: index, Address: n.Address, ServerName: n.names[n.goodName.Load()]}
 	link, err := n.connector.Dialer.Dial(ctx, call)
 	if wrong, ok := errors.AsType[x509.HostnameError](err); ok {
 		fits := func(name string) bool { return wrong.Certificate.VerifyHostname(name) == nil }

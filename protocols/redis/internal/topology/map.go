@@ -124,7 +124,7 @@ func (m *Map) Follow(message []byte, from uint16) (Redirect, error) {
 	e := &m.endpoints[index]
 	e.redirected = time.Now()
 	if e.Role == protocol.Gone {
-		e.Role = protocol.Spare
+		e.Role = protocol.RedirectOnly
 		m.announce()
 	}
 	redirect := Redirect{Endpoint: index, Ask: string(code) == "ASK"}
@@ -193,7 +193,7 @@ func (m *Map) apply(ranges []slotRange) {
 		if owns[i] {
 			role = protocol.Primary
 		} else if e.Role != protocol.Gone && time.Since(e.redirected) < spareLifetime {
-			role = protocol.Spare
+			role = protocol.RedirectOnly
 		}
 		changed, e.Role = changed || role != e.Role, role
 	}

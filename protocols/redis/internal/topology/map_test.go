@@ -59,7 +59,7 @@ func TestRolesFollowSlotsAndRedirects(t *testing.T) {
 		}
 		_, _ = m.Follow([]byte("ASK 5 [::1]:3"), 0)
 		m.apply(halves)
-		expect(protocol.Primary, protocol.Primary, protocol.Spare)
+		expect(protocol.Primary, protocol.Primary, protocol.RedirectOnly)
 		time.Sleep(spareLifetime)
 		m.apply(halves[1:])
 		expect(protocol.Primary, protocol.Primary, protocol.Gone)

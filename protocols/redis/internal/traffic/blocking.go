@@ -36,7 +36,7 @@ func (l *line) blocks() time.Duration {
 }
 
 // Blocks returns how long each operation may block, or nil if none does.
-func (p *Plan) Blocks() []time.Duration {
+func (p *CommandSet) Blocks() []time.Duration {
 	blocks := make([]time.Duration, len(p.parts))
 	for i, part := range p.parts {
 		blocks[i] = part.blocks()

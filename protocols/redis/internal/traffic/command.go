@@ -160,7 +160,7 @@ func (c *Command) Arguments(choice Choice) []any {
 }
 
 // appendText appends a key, an expiry or a templated argument, without its framing.
-func (c *Command) appendText(buf []byte, a *argument, choice Choice, random *splitmix.Stream) []byte {
+func (c *Command) appendText(buf []byte, a *argument, choice Choice, random *splitmix.Rand) []byte {
 	switch a.kind {
 	case key:
 		return append(c.appendNumber(append(buf, a.text...), c.key(choice, a.nth)), a.after...)
@@ -178,7 +178,7 @@ func (c *Command) appendText(buf []byte, a *argument, choice Choice, random *spl
 			return c.appendNumber(append(buf, c.prefix...), c.key(choice, 0))
 		}
 		// A separate random stream lets this argument be rendered alone, for routing.
-		own := splitmix.Stream(^r.Aux + nth)
+		own := splitmix.Rand(^r.Aux + nth)
 		return append(buf, c.values.pick(c.key(choice, 0), &own)...)
 	})
 }
@@ -204,7 +204,7 @@ func (c *Command) Nth(n uint64) Choice {
 }
 
 // stream is seeded apart from the key, so that sizes do not correlate with keys.
-func (c Choice) stream() splitmix.Stream { return splitmix.Stream(^c.Position) }
+func (c Choice) stream() splitmix.Rand { return splitmix.Rand(^c.Position) }
 
 func (c *Command) key(choice Choice, nth uint64) uint64 {
 	switch {
@@ -216,7 +216,7 @@ func (c *Command) key(choice Choice, nth uint64) uint64 {
 	return c.chooser.Key(choice.Position + nth)
 }
 
-func (c *Command) expiry(random *splitmix.Stream) uint64 {
+func (c *Command) expiry(random *splitmix.Rand) uint64 {
 	return c.expiryMin + random.Below(c.expiryChoices)
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 // Live lists the options that can change during a run. The entries of a mix have settings of their own, so it has none.
-func (p *Plan) Live() []protocol.LiveOption {
+func (p *CommandSet) Live() []protocol.LiveOption {
 	size := protocol.LiveOption{Name: protocol.LiveSize.Name, Example: "of the values written: 1KB, 100..2KB"}
 	switch {
 	case p.parts[0].settings != p.Settings:
@@ -22,7 +22,7 @@ func (p *Plan) Live() []protocol.LiveOption {
 }
 
 // LaterOperations names the write or read that a live change of --ratio could add.
-func (p *Plan) LaterOperations() []string {
+func (p *CommandSet) LaterOperations() []string {
 	if len(p.Live()) < 2 || len(p.parts) > 1 {
 		return nil
 	}
@@ -30,7 +30,7 @@ func (p *Plan) LaterOperations() []string {
 }
 
 // builtInLines returns the write and the read, with the plan's first operation first.
-func (p *Plan) builtInLines() []line {
+func (p *CommandSet) builtInLines() []line {
 	write, read := p.writeLine(), p.readLine()
 	write.name, read.name, read.pattern = write.verb(), read.verb(), &p.otherPattern
 	if read.weight = p.gets; p.sets+p.gets == 0 {
@@ -43,7 +43,7 @@ func (p *Plan) builtInLines() []line {
 }
 
 // Changed returns a copy of the plan with live options set. Its keys and operation indexes stay the same.
-func (p *Plan) Changed(changes protocol.Changes) (*Plan, error) {
+func (p *CommandSet) Changed(changes protocol.Changes) (*CommandSet, error) {
 	s := *p.Settings
 	s.space.Range, s.keysByFill = p.Keys(), false
 	resized := false
@@ -61,7 +61,7 @@ func (p *Plan) Changed(changes protocol.Changes) (*Plan, error) {
 	if resized && len(p.lines) == 0 && s.sets+s.gets == 0 {
 		return nil, errors.New("a load that only reads gets the values that are stored: set a ratio with writes first, or use --vary size=A,B with --prefill")
 	}
-	changed := &Plan{Settings: &s, Placeholders: p.Placeholders, parts: slices.Clone(p.parts)}
+	changed := &CommandSet{Settings: &s, Placeholders: p.Placeholders, parts: slices.Clone(p.parts)}
 	if len(p.lines) == 0 {
 		lines := changed.builtInLines()
 		changed.parts = []part{{line: lines[0]}, {line: lines[1]}}

@@ -20,14 +20,14 @@ type Mix struct {
 }
 
 // Build makes the mix. The capacity must be known by now, if it is needed.
-func (p *Plan) Build(seed uint64, clients *keys.Clients) (*Mix, error) {
+func (p *CommandSet) Build(seed uint64, clients *keys.Clients) (*Mix, error) {
 	parts := slices.Clone(p.parts)
 	if p.Prefills() {
 		l := *cmp.Or(p.prefillLine, new(p.writeLine()))
 		l.pattern = new(keys.Sequential)
 		parts = append(parts, part{l, p.Settings})
 	}
-	m, salts := new(Mix), splitmix.Stream(seed+uint64(clients.Agent)<<32)
+	m, salts := new(Mix), splitmix.Rand(seed+uint64(clients.Agent)<<32)
 	pools := map[*Settings]func() *values{}
 	for _, part := range parts {
 		s := part.settings
@@ -76,13 +76,13 @@ type Generator struct {
 	commands []*Command
 	credit   []float64
 	total    float64
-	random   splitmix.Stream
+	random   splitmix.Rand
 	take     protocol.Taker
 }
 
 // NewGenerator returns a generator whose choices follow from seed.
 func (m *Mix) NewGenerator(seed uint64, take protocol.Taker) *Generator {
-	g := &Generator{commands: m.Commands, credit: make([]float64, len(m.Commands)), random: splitmix.Stream(seed), take: take}
+	g := &Generator{commands: m.Commands, credit: make([]float64, len(m.Commands)), random: splitmix.Rand(seed), take: take}
 	for _, c := range m.Commands {
 		g.total += c.weight
 	}

@@ -42,7 +42,7 @@ type Settings struct {
 	expectKeys  bool
 	prefill     bool
 	prefillLine *line
-	earlier     Leftover // of the run before, in a table
+	earlier     PrefillState // of the run before, in a table
 	fill        float64
 	keysByFill  bool // --fill came after --keys, and so decides the number of keys
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/knee/knee/protocols/template"
 )
 
-func newPlan(pairs ...string) (*Plan, error) {
+func newPlan(pairs ...string) (*CommandSet, error) {
 	s := new(Settings)
 	if err := option.Apply(s.Options(), pairs...); err != nil {
 		return nil, err

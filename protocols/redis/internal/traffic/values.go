@@ -112,7 +112,7 @@ func newValues(s *Settings, seed uint64) *values {
 	return v
 }
 
-func (v *values) pick(key uint64, random *splitmix.Stream) []byte {
+func (v *values) pick(key uint64, random *splitmix.Rand) []byte {
 	place := random.Float64()
 	if v.byKey {
 		place = float64(key-v.keys.First) / float64(max(v.keys.Len()-1, 1))

@@ -25,8 +25,8 @@ func Declare(item, gap string, timers *[]string, counters *[]protocol.Counter) S
 	return s
 }
 
-// A Flow is one stream's state within a Series.
-type Flow struct {
+// A StreamState is one stream's state within a Series.
+type StreamState struct {
 	First, Last time.Duration
 	Items       int64
 	counted     int64
@@ -35,7 +35,7 @@ type Flow struct {
 }
 
 // Add records an item that has just come, and starts the stream's time-out again.
-func (s Series) Add(shard protocol.Shard, f *Flow, r *protocol.Request) {
+func (s Series) Add(shard protocol.Shard, f *StreamState, r *protocol.Request) {
 	now := shard.Now()
 	if f.Items++; f.Items == 1 {
 		f.First = now
@@ -57,16 +57,16 @@ func (s Series) Add(shard protocol.Shard, f *Flow, r *protocol.Request) {
 	shard.Extend(r)
 }
 
-// Cut is called for a stream that knee has ended. An unusually long final wait is recorded as a
+// RecordFinalGap is called for a stream that knee has ended. An unusually long final wait is recorded as a
 // gap; otherwise a stream that stalls but sends heartbeats would show none.
-func (s Series) Cut(shard protocol.Shard, f *Flow, r *protocol.Request, how protocol.End) {
+func (s Series) RecordFinalGap(shard protocol.Shard, f *StreamState, r *protocol.Request, how protocol.End) {
 	if waited := shard.Now() - f.Last; (how == protocol.OK || how == protocol.Cancelled) && f.Items > 0 && waited > max(2*f.longest, time.Second) {
 		shard.TimeNow(r, s.gap, waited)
 	}
 }
 
 // Correct replaces a stream's item count by the true one, split in proportion between during and after the measurement.
-func (s Series) Correct(shard protocol.Shard, f *Flow, r *protocol.Request, items int64) {
+func (s Series) Correct(shard protocol.Shard, f *StreamState, r *protocol.Request, items int64) {
 	if f.Items > 0 {
 		more := items - f.Items
 		counted := more * f.counted / f.Items
@@ -75,9 +75,9 @@ func (s Series) Correct(shard protocol.Shard, f *Flow, r *protocol.Request, item
 	}
 }
 
-// Settle is called for a stream that succeeds or is held. One without items is counted as
+// CountIfEmpty is called for a stream that succeeds or is held. One without items is counted as
 // eventless, since the first-item timer has no sample of it.
-func (f *Flow) Settle(shard protocol.Shard, r *protocol.Request) {
+func (f *StreamState) CountIfEmpty(shard protocol.Shard, r *protocol.Request) {
 	if f.Items == 0 && !f.awaited {
 		f.awaited = true
 		shard.CountEventless(r, 1)

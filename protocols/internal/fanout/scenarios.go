@@ -41,8 +41,8 @@ const (
 	maxSlots         = 1 << slotBits
 )
 
-// A Plan says who sends what to whom. A protocol's settings embed it.
-type Plan struct {
+// A Scenarios says who sends what to whom. A protocol's settings embed it.
+type Scenarios struct {
 	Mix        []Part           // indexed by Request.Op
 	Weights    protocol.Weights // of Mix
 	GroupSize  int
@@ -64,7 +64,7 @@ type Part struct {
 }
 
 // Options binds the options of a plan that has the usual scenarios.
-func (p *Plan) Options() []option.Option {
+func (p *Scenarios) Options() []option.Option {
 	scenario := p.ScenarioOption("", usual...)
 	scenario.Default, scenario.Basic, scenario.Help = string(Echo), true, listOf(usual)+"; or a mix such as echo=9,group=1"
 	return slices.Concat([]option.Option{scenario}, p.GroupOptions(), []option.Option{
@@ -73,13 +73,13 @@ func (p *Plan) Options() []option.Option {
 }
 
 // ScenarioOption binds the choice among some scenarios.
-func (p *Plan) ScenarioOption(help string, offered ...Scenario) option.Option {
+func (p *Scenarios) ScenarioOption(help string, offered ...Scenario) option.Option {
 	parse := func(text string) ([]Part, error) { return parseMix(text, offered) }
 	return option.Option{Name: "scenario", Arg: "LIST", Help: help + ": " + listOf(offered), Set: option.Parsed(&p.Mix, parse)}
 }
 
 // GroupOptions binds the options that divide connections into groups.
-func (p *Plan) GroupOptions() []option.Option {
+func (p *Scenarios) GroupOptions() []option.Option {
 	return []option.Option{
 		{Name: "group-size", Arg: "N", Help: "connections in each group (10 unless --groups is given)", Set: option.Count(&p.GroupSize, 1, maxSlots)},
 		{Name: "groups", Arg: "N", Help: "number of groups, which share the connections", Set: option.Count(&p.Groups, 1, maxSlots)},
@@ -95,7 +95,7 @@ func listOf(scenarios []Scenario) string {
 }
 
 func parseMix(text string, offered []Scenario) ([]Part, error) {
-	var plan Plan
+	var plan Scenarios
 	var total float64
 	for item := range strings.SplitSeq(text, ",") {
 		name, weight, weighted := strings.Cut(strings.ReplaceAll(item, ":", "="), "=")
@@ -128,7 +128,7 @@ func parseMix(text string, offered []Scenario) ([]Part, error) {
 }
 
 // Check refuses options that contradict each other, and fills in the weights and the group size.
-func (p *Plan) Check() error {
+func (p *Scenarios) Check() error {
 	p.Weights = nil
 	for _, part := range p.Mix {
 		p.Weights.Add(part.Share)
@@ -148,18 +148,18 @@ func (p *Plan) Check() error {
 }
 
 // Has reports whether the mix holds any of these scenarios.
-func (p *Plan) Has(wanted ...Scenario) bool {
+func (p *Scenarios) Has(wanted ...Scenario) bool {
 	return slices.ContainsFunc(p.Mix, func(part Part) bool { return slices.Contains(wanted, part.Scenario) })
 }
 
 // Silent reports whether nothing is sent.
-func (p *Plan) Silent() bool { return p.Has(Listen, Hold) }
+func (p *Scenarios) Silent() bool { return p.Has(Listen, Hold) }
 
 // FansOut reports whether the plan needs a TrackerSet. Echo alone is request and reply.
-func (p *Plan) FansOut() bool { return p.Has(Broadcast, Group, Connection, User, Stream) }
+func (p *Scenarios) FansOut() bool { return p.Has(Broadcast, Group, Connection, User, Stream) }
 
 // Operations names the parts of the mix.
-func (p *Plan) Operations() []string {
+func (p *Scenarios) Operations() []string {
 	names := make([]string, len(p.Mix))
 	for i, part := range p.Mix {
 		names[i] = string(part.Scenario)
@@ -168,7 +168,7 @@ func (p *Plan) Operations() []string {
 }
 
 // String describes the plan in a few words.
-func (p *Plan) String() string {
+func (p *Scenarios) String() string {
 	names := p.Operations()
 	if p.Has(Stream) && p.Groups > 1 {
 		return units.Count(p.Groups) + " streams"
@@ -185,7 +185,7 @@ func (p *Plan) String() string {
 
 // GroupOf returns the group of a slot. It does not depend on the number of connections, so
 // changing that moves nobody.
-func (p *Plan) GroupOf(slot int) int {
+func (p *Scenarios) GroupOf(slot int) int {
 	if p.Groups > 0 {
 		return slot % p.Groups
 	}
@@ -193,7 +193,7 @@ func (p *Plan) GroupOf(slot int) int {
 }
 
 // FirstInGroup reports whether a slot is the lowest of its group, and so the last to be retired.
-func (p *Plan) FirstInGroup(slot int) bool {
+func (p *Scenarios) FirstInGroup(slot int) bool {
 	return slot < p.Groups || p.Groups == 0 && slot%p.GroupSize == 0
 }
 

@@ -9,18 +9,18 @@ import (
 // held back whenever two happen to be ready together.
 const ceilingSlack = 20 * time.Millisecond
 
-// A ceiling is the rate limiter of a closed loop. A shard gets a share of --max-rate equal to its
+// A rateLimiter is the rate limiter of a closed loop. A shard gets a share of --max-rate equal to its
 // share of the run's users. The zero value is no limit.
-type ceiling struct {
+type rateLimiter struct {
 	gap  time.Duration
 	next time.Duration // no request falls due before this
 }
 
 // follow adopts a spec. Shards that start together are staggered by the numbers of their first users.
-func (c *ceiling) follow(spec *Spec, starting bool) {
+func (c *rateLimiter) follow(spec *Spec, starting bool) {
 	own := spec.usersBelow(spec.Users)
 	if spec.MaxRate == 0 || own == 0 {
-		*c = ceiling{}
+		*c = rateLimiter{}
 		return
 	}
 	timeFor := func(requests float64) time.Duration {
@@ -34,7 +34,7 @@ func (c *ceiling) follow(spec *Spec, starting bool) {
 }
 
 // pass records that a request has fallen due, which delays the next by gap.
-func (c *ceiling) pass(due time.Duration) {
+func (c *rateLimiter) pass(due time.Duration) {
 	if c.gap > 0 {
 		c.next = max(c.next, due-ceilingSlack) + c.gap
 	}

@@ -16,7 +16,7 @@ import (
 // The significance levels (alpha) of the two-sided intervals. Only the worse side can fail the gate, so
 // the five judged figures and all rows together give under 5% false alarms.
 const (
-	figureRisk   = 0.01
+	figureAlpha  = 0.01
 	rowsRisk     = 0.02 // of all operations, journeys and timers together
 	capacityRisk = 0.05 // it is judged alone
 )
@@ -25,8 +25,8 @@ const (
 // exactly and still be off by that much.
 const searchStep = 0.03
 
-// A figure is a statistic of a block or a run. It has value or, if it is a share, count.
-type figure struct {
+// A statistic is a statistic of a block or a run. It has value or, if it is a share, count.
+type statistic struct {
 	name, unit   string
 	value        func(Block) float64
 	count        func(Block) interval.Count
@@ -35,40 +35,40 @@ type figure struct {
 }
 
 var (
-	throughputFigure = figure{name: "throughput", unit: "per_second", higherBetter: true, value: func(b Block) float64 { return b.Rate }}
-	errorsFigure     = figure{name: "errors", unit: "share", count: func(b Block) interval.Count {
+	throughputFigure = statistic{name: "throughput", unit: "per_second", higherBetter: true, value: func(b Block) float64 { return b.Rate }}
+	errorsFigure     = statistic{name: "errors", unit: "share", count: func(b Block) interval.Count {
 		return interval.Count{Some: float64(b.Errors), Of: float64(b.OK + b.Errors)}
 	}}
-	lostFigure = figure{name: "lost", unit: "share", count: func(b Block) interval.Count {
+	lostFigure = statistic{name: "lost", unit: "share", count: func(b Block) interval.Count {
 		return interval.Count{Some: float64(b.Lost), Of: float64(b.Received + b.Lost)}
 	}}
 
-	targetFigures = []figure{throughputFigure, percentile(stats.P50), percentile(stats.P90), percentile(stats.P99), percentile(stats.P999), errorsFigure, lostFigure}
-	rowFigures    = []figure{percentile(stats.P50), percentile(stats.P99), errorsFigure}
+	targetFigures = []statistic{throughputFigure, percentile(stats.P50), percentile(stats.P90), percentile(stats.P99), percentile(stats.P999), errorsFigure, lostFigure}
+	rowFigures    = []statistic{percentile(stats.P50), percentile(stats.P99), errorsFigure}
 )
 
-func percentile(index int) figure {
+func percentile(index int) statistic {
 	const beyond = 3 // samples slower than the percentile
-	return figure{
+	return statistic{
 		name: rankedNames[index], unit: "ms", samples: math.Round(100 * beyond / (100 - stats.Percentiles[index])),
 		value: func(b Block) float64 { return b.Ranked.value(index) },
 	}
 }
 
-// A measurement holds the figures of a target, a step or a row in one run, whole and by block.
-type measurement struct {
+// A runSample holds the figures of a target, a step or a row in one run, whole and by block.
+type runSample struct {
 	whole          Block
 	blocks, series []Block
 }
 
-// A measure compares one figure between sides A and B. NaN means no value, and +Inf no reply.
-type measure struct {
-	figure
+// A figureDiff compares one figure between sides A and B. NaN means no value, and +Inf no reply.
+type figureDiff struct {
+	statistic
 	kind, row string
 	a, b      float64
 	interval.Change
 	basis  string
-	risk   float64
+	alpha  float64
 	judged bool
 	// If there is no interval, lacks says why, and needs is how many times longer a run would give one.
 	lacks string
@@ -78,9 +78,9 @@ type measure struct {
 // Where an interval's estimate of the noise comes from.
 const fromBlocks, fromRepeats, fromSearch = "blocks", "repeats", "search"
 
-func (f figure) measure(a, b []measurement, risk float64) measure {
-	m := measure{figure: f, kind: "target", basis: fromRepeats, risk: risk, judged: f.name != rankedNames[stats.P999]}
-	wholes := func(side []measurement) []Block { return each(side, func(m measurement) Block { return m.whole }) }
+func (f statistic) measure(a, b []runSample, alpha float64) figureDiff {
+	m := figureDiff{statistic: f, kind: "target", basis: fromRepeats, alpha: alpha, judged: f.name != rankedNames[stats.P999]}
+	wholes := func(side []runSample) []Block { return each(side, func(m runSample) Block { return m.whole }) }
 	x, y := wholes(a), wholes(b)
 	partsA, partsB := x, y
 	if len(a) == 1 && len(b) == 1 {
@@ -91,7 +91,7 @@ func (f figure) measure(a, b []measurement, risk float64) measure {
 	}
 	if f.count != nil {
 		first, second := f.share(x, partsA), f.share(y, partsB)
-		m.a, m.b, m.Change = first.Value(), second.Value(), interval.Shares(first, second, risk)
+		m.a, m.b, m.Change = first.Value(), second.Value(), interval.Shares(first, second, alpha)
 		return m
 	}
 	valuesA, valuesB := slices.DeleteFunc(each(x, f.value), math.IsNaN), slices.DeleteFunc(each(y, f.value), math.IsNaN)
@@ -103,9 +103,9 @@ func (f figure) measure(a, b []measurement, risk float64) measure {
 	case fewest < f.samples:
 		m.lacks, m.needs = "few samples", math.Ceil(f.samples/max(fewest, 1))
 	case m.basis == fromRepeats:
-		m.Change = interval.Repeats(valuesA, valuesB, risk)
+		m.Change = interval.Repeats(valuesA, valuesB, alpha)
 	default:
-		m.Change = interval.Blocks(interval.Run{Value: m.a, Blocks: each(partsA, f.value)}, interval.Run{Value: m.b, Blocks: each(partsB, f.value)}, session.BlockCount, risk)
+		m.Change = interval.Blocks(interval.Measurement{Value: m.a, Blocks: each(partsA, f.value)}, interval.Measurement{Value: m.b, Blocks: each(partsB, f.value)}, session.BlockCount, alpha)
 		if !m.Known {
 			m.lacks, m.needs = "too short", math.Ceil(max(10/max(min(x[0].Seconds, y[0].Seconds), 0.001), 2))
 		}
@@ -120,34 +120,34 @@ func samplesIn(blocks []Block) (count float64) {
 	return count
 }
 
-func (f figure) share(wholes, parts []Block) interval.Share {
-	s := interval.Share{Parts: each(parts, f.count)}
+func (f statistic) share(wholes, parts []Block) interval.Proportion {
+	s := interval.Proportion{Parts: each(parts, f.count)}
 	for _, count := range each(wholes, f.count) {
 		s.Some, s.Of = s.Some+count.Some, s.Of+count.Of
 	}
 	return s
 }
 
-// measures leaves out the figures that neither side has.
-func measures(figures []figure, a, b []measurement, risk float64) []measure {
-	return slices.DeleteFunc(each(figures, func(f figure) measure { return f.measure(a, b, risk) }), func(m measure) bool {
+// figureDiffs leaves out the figures that neither side has.
+func figureDiffs(figures []statistic, a, b []runSample, alpha float64) []figureDiff {
+	return slices.DeleteFunc(each(figures, func(f statistic) figureDiff { return f.measure(a, b, alpha) }), func(m figureDiff) bool {
 		return math.IsNaN(m.a) && math.IsNaN(m.b) || m.higherBetter && m.a == 0 && m.b == 0
 	})
 }
 
-func (t TargetReport) measurement() measurement {
-	return measurement{t.asBlock(t.Seconds, t.Counters), cmp.Or(t.Blocks, &Blocks{}).Total, t.seriesBlocks(0, math.Inf(1))}
+func (t TargetReport) measurement() runSample {
+	return runSample{t.asBlock(t.Seconds, t.Counters), cmp.Or(t.Blocks, &Blocks{}).Total, t.seriesBlocks(0, math.Inf(1))}
 }
 
 // A rowName identifies an operation, a journey or a timer.
 type rowName struct{ kind, name string }
 
 // rowMeasurements returns a target's rows, and their names in order.
-func (t TargetReport) rowMeasurements() (names []rowName, rows map[rowName]measurement) {
-	rows = map[rowName]measurement{}
+func (t TargetReport) rowMeasurements() (names []rowName, rows map[rowName]runSample) {
+	rows = map[rowName]runSample{}
 	blocks := cmp.Or(t.Blocks, &Blocks{})
 	add := func(kind, name string, whole Block, blocks []Block) {
-		names, rows[rowName{kind, name}] = append(names, rowName{kind, name}), measurement{whole: whole, blocks: blocks}
+		names, rows[rowName{kind, name}] = append(names, rowName{kind, name}), runSample{whole: whole, blocks: blocks}
 	}
 	for _, j := range t.Journeys {
 		add("journey", j.Name, Figures{Requests: j.asRequests(), Ranked: j.Ranked}.asBlock(t.Seconds, nil), blocks.Journeys[j.Name])
@@ -169,13 +169,13 @@ func (t TargetReport) rowMeasurements() (names []rowName, rows map[rowName]measu
 	return names, rows
 }
 
-// rowMeasures compares the rows that both sides have, and names those that only one has.
-func rowMeasures(a, b []TargetReport, risk float64) (all []measure, unmatched []string) {
+// rowDiffs compares the rows that both sides have, and names those that only one has.
+func rowDiffs(a, b []TargetReport, alpha float64) (all []figureDiff, unmatched []string) {
 	var names []rowName
-	var sides [2]map[rowName][]measurement
+	var sides [2]map[rowName][]runSample
 	operations := 0
 	for i, targets := range [][]TargetReport{a, b} {
-		sides[i] = map[rowName][]measurement{}
+		sides[i] = map[rowName][]runSample{}
 		for _, t := range targets {
 			order, rows := t.rowMeasurements()
 			for _, name := range order {
@@ -196,7 +196,7 @@ func rowMeasures(a, b []TargetReport, risk float64) (all []measure, unmatched []
 			}
 			continue
 		}
-		for _, m := range measures(rowFigures, x, y, risk/float64(len(rowFigures)*len(names))) {
+		for _, m := range figureDiffs(rowFigures, x, y, alpha/float64(len(rowFigures)*len(names))) {
 			if m.kind, m.row = name.kind, name.name; m.count == nil && m.basis == fromBlocks && (x[0].blocks == nil || y[0].blocks == nil) {
 				m.lacks, m.needs, m.judged = "no blocks", 0, false
 			}
@@ -224,21 +224,21 @@ func (s *Search) capacityRange() interval.Range {
 	return interval.Range{Low: s.Capacity, High: math.Inf(1)}
 }
 
-func capacityMeasure(a, b []*Report, risk float64) measure {
+func capacityDiff(a, b []*Report, alpha float64) figureDiff {
 	capacities := func(runs []*Report) []float64 {
 		return each(runs, func(r *Report) float64 { return r.Search.Capacity })
 	}
 	bounds := func(runs []*Report) interval.Range {
 		return interval.Range{Low: slices.Min(capacities(runs)), High: slices.Max(each(runs, func(r *Report) float64 { return r.Search.capacityRange().High }))}
 	}
-	m := measure{
-		figure: figure{name: "capacity", unit: b[0].Search.By, higherBetter: true}, kind: "search", judged: true,
+	m := figureDiff{
+		statistic: statistic{name: "capacity", unit: b[0].Search.By, higherBetter: true}, kind: "search", judged: true,
 		a: interval.Median(capacities(a)), b: interval.Median(capacities(b)), basis: fromSearch, Change: interval.Between(bounds(a), bounds(b)),
 	}
 	found := !slices.ContainsFunc(slices.Concat(a, b), func(r *Report) bool { return r.Search.Verdict != search.Found })
 	// With under three repeats a side, each search's own margin estimates the noise better than their spread.
 	if found && min(len(a), len(b)) > 2 {
-		m.basis, m.risk, m.Change = fromRepeats, risk, interval.Repeats(capacities(a), capacities(b), risk).Blurred(searchStep, m.a)
+		m.basis, m.alpha, m.Change = fromRepeats, alpha, interval.Repeats(capacities(a), capacities(b), alpha).Widened(searchStep, m.a)
 	}
 	if !found && !m.Measurable() {
 		m.Change, m.lacks = interval.Change{}, "only a bound"

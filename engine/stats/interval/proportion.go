@@ -5,8 +5,8 @@ import "math"
 // A Count is a proportion, such as the errors among a block's requests.
 type Count struct{ Some, Of float64 }
 
-// A Share is the count of a whole run or of all repeats, and the same for each block or repeat.
-type Share struct {
+// A Proportion is the count of a whole run or of all repeats, and the same for each block or repeat.
+type Proportion struct {
 	Count
 	Parts []Count
 }
@@ -16,13 +16,13 @@ func (c Count) Value() float64 { return c.Some / c.Of }
 
 // Shares compares two proportions by Newcombe's method. Bursty errors reduce the effective sample size
 // of both sides, since a burst could as well have hit the other.
-func Shares(a, b Share, risk float64) Change {
+func Shares(a, b Proportion, alpha float64) Change {
 	if a.Of == 0 || b.Of == 0 {
 		return Change{}
 	}
 	pa, pb, bursts := a.Value(), b.Value(), max(a.dispersion(), b.dispersion())
 	margins := func(times float64) (below, above float64) {
-		x, y := a.bounds(risk, times/bursts), b.bounds(risk, times/bursts)
+		x, y := a.bounds(alpha, times/bursts), b.bounds(alpha, times/bursts)
 		return math.Hypot(pb-y.Low, x.High-pa), math.Hypot(y.High-pb, pa-x.Low)
 	}
 	below, above := margins(1)
@@ -30,7 +30,7 @@ func Shares(a, b Share, risk float64) Change {
 }
 
 // dispersion returns the overdispersion of the parts, relative to a binomial, and at least 1.
-func (s Share) dispersion() float64 {
+func (s Proportion) dispersion() float64 {
 	p, squares, freedom := s.Value(), 0.0, -1.0
 	for _, part := range s.Parts {
 		if expected := part.Of * p * (1 - p); expected > 0 {
@@ -45,8 +45,8 @@ func (s Share) dispersion() float64 {
 }
 
 // bounds is the Wilson score interval, with the sample size multiplied by times.
-func (c Count) bounds(risk, times float64) Range {
-	p, n, z := c.Value(), c.Of*times, math.Sqrt2*math.Erfcinv(risk)
+func (c Count) bounds(alpha, times float64) Range {
+	p, n, z := c.Value(), c.Of*times, math.Sqrt2*math.Erfcinv(alpha)
 	middle, margin := p+z*z/(2*n), z*math.Sqrt(p*(1-p)/n+z*z/(4*n*n))
 	return Range{min((middle-margin)/(1+z*z/n), p), max((middle+margin)/(1+z*z/n), p)}
 }

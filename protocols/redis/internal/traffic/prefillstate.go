@@ -10,8 +10,8 @@ import (
 	"github.com/knee/knee/protocols/redis/internal/keys"
 )
 
-// A Leftover describes the keys that a prefill wrote, so that the next run of a table can reuse or remove them.
-type Leftover struct {
+// A PrefillState describes the keys that a prefill wrote, so that the next run of a table can reuse or remove them.
+type PrefillState struct {
 	Place string // a digest of the server and of the keys' names
 	Data  string // a digest of the values; empty if the load changes them, or they expire
 	Keys  keys.Range
@@ -19,10 +19,10 @@ type Leftover struct {
 	PerByte float64
 }
 
-// Leftover describes the plan's prefill of a server. Call it before the server's capacity is set.
-func (p *Plan) Leftover(server string) Leftover {
+// PrefillState describes the plan's prefill of a server. Call it before the server's capacity is set.
+func (p *CommandSet) PrefillState(server string) PrefillState {
 	digest := func(parts ...any) string { return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%#v", parts))) }
-	left := Leftover{Place: digest(server, p.prefix, p.width), Keys: p.Keys()}
+	left := PrefillState{Place: digest(server, p.prefix, p.width), Keys: p.Keys()}
 	if p.NeedsCapacity() {
 		left.Keys, left.PerByte = keys.Range{}, p.keysPerByte()
 	}
@@ -37,7 +37,7 @@ func (p *Plan) Leftover(server string) Leftover {
 }
 
 // keepsPrefill reports whether the load only reads, or writes what the prefill wrote.
-func (p *Plan) keepsPrefill() bool {
+func (p *CommandSet) keepsPrefill() bool {
 	if l := p.prefillLine; p.expiryMax > 0 || l != nil && (slices.ContainsFunc(l.words, expires) ||
 		slices.ContainsFunc(l.arguments, func(a argument) bool { return a.kind == templated })) {
 		return false
@@ -53,7 +53,7 @@ func expires(word string) bool {
 	return slices.ContainsFunc([]string{"SETEX", "PSETEX", "EX", "PX", "EXAT", "PXAT"}, func(name string) bool { return strings.EqualFold(name, word) })
 }
 
-func (l Leftover) String() string {
+func (l PrefillState) String() string {
 	text, _ := json.Marshal(l) // plain fields always encode
 	return string(text)
 }
@@ -61,11 +61,11 @@ func (l Leftover) String() string {
 func (s *Settings) setEarlier(text string) error { return json.Unmarshal([]byte(text), &s.earlier) }
 
 // Prefilled reports whether the previous run left exactly what the prefill would write.
-func (p *Plan) Prefilled(own Leftover) bool { return own.Data != "" && p.earlier == own }
+func (p *CommandSet) Prefilled(own PrefillState) bool { return own.Data != "" && p.earlier == own }
 
 // surplus returns the keys that the previous run wrote beyond this run's --fill, and which
 // would overfill the cache. The range may be empty.
-func (p *Plan) surplus(own Leftover) keys.Range {
+func (p *CommandSet) surplus(own PrefillState) keys.Range {
 	earlier := p.earlier.Keys
 	if p.earlier.PerByte > 0 {
 		earlier = filling(p.earlier.PerByte, p.Capacity)
@@ -78,7 +78,7 @@ func (p *Plan) surplus(own Leftover) keys.Range {
 }
 
 // Removal returns a command that unlinks the surplus keys, or nil, and their range.
-func (p *Plan) Removal(own Leftover, clients *keys.Clients) (*Command, keys.Range) {
+func (p *CommandSet) Removal(own PrefillState, clients *keys.Clients) (*Command, keys.Range) {
 	s := *p.Settings
 	if s.keysByFill, s.space.Range = false, p.surplus(own); s.space.Len() == 0 {
 		return nil, s.space.Range

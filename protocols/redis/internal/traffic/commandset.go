@@ -15,8 +15,8 @@ import (
 
 const maxOperations = 256
 
-// A Plan is checked settings. It becomes a Mix once the server is known.
-type Plan struct {
+// A CommandSet is checked settings. It becomes a Mix once the server is known.
+type CommandSet struct {
 	*Settings
 	Placeholders *template.Set
 	parts        []part
@@ -36,11 +36,11 @@ type Named struct {
 }
 
 // NewPlan checks the settings. Named entries, if any, replace their commands.
-func NewPlan(s *Settings, named []Named, placeholders *template.Set) (*Plan, error) {
+func NewPlan(s *Settings, named []Named, placeholders *template.Set) (*CommandSet, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
-	p := &Plan{Settings: s, Placeholders: placeholders}
+	p := &CommandSet{Settings: s, Placeholders: placeholders}
 	if len(named) == 0 {
 		lines, err := s.operations()
 		if err != nil {
@@ -82,7 +82,7 @@ func NewPlan(s *Settings, named []Named, placeholders *template.Set) (*Plan, err
 	return p, placeholders.Check()
 }
 
-func (p *Plan) add(l line, s *Settings) error {
+func (p *CommandSet) add(l line, s *Settings) error {
 	if err := l.compile(p.Placeholders); err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (p *Plan) add(l line, s *Settings) error {
 
 // RequestBytes is about the most that a connection holds of one request. A value
 // that is an argument of its own counts for no more than sharedLimit.
-func (p *Plan) RequestBytes(sharedLimit int) (largest int) {
+func (p *CommandSet) RequestBytes(sharedLimit int) (largest int) {
 	for _, part := range p.parts {
 		shared, copied := 0, 0
 		for _, a := range part.arguments {
@@ -158,7 +158,7 @@ func (s *Settings) readLine() line {
 }
 
 // Operations returns the names under which the commands are reported.
-func (p *Plan) Operations() (names []string) {
+func (p *CommandSet) Operations() (names []string) {
 	for _, part := range p.parts {
 		names = append(names, part.name)
 	}
@@ -166,7 +166,7 @@ func (p *Plan) Operations() (names []string) {
 }
 
 // Summary describes the traffic in a few words.
-func (p *Plan) Summary() string {
+func (p *CommandSet) Summary() string {
 	summary := strings.Join(p.Operations(), ":")
 	var weights []string
 	writes, keyed := p.Prefills(), false

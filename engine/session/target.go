@@ -14,8 +14,8 @@ import (
 // lastingShare is how much of a run a limit must last to be named at its end.
 const lastingShare = 0.2
 
-// A tracker remembers what is known of one target between snapshots.
-type tracker struct {
+// A targetObserver remembers what is known of one target between snapshots.
+type targetObserver struct {
 	TargetState
 	explainer   explainer
 	checkpoints checkpoints
@@ -43,7 +43,7 @@ type cachedVerdict struct {
 }
 
 // recordLimit attributes the time since the last snapshot to t.Limit, diagnosed between from and now.
-func (t *tracker) recordLimit(from, now time.Duration, wanted float64) {
+func (t *targetObserver) recordLimit(from, now time.Duration, wanted float64) {
 	if t.limits == nil {
 		t.limits = map[search.LimitKind]limitHistory{}
 	}
@@ -56,7 +56,7 @@ func (t *tracker) recordLimit(from, now time.Duration, wanted float64) {
 
 // lastingLimit returns what held the run back for over lastingShare of it. A limit of this machine
 // takes priority, since it taints the other figures. A finished search supplies its own.
-func (t *tracker) lastingLimit(target engine.TargetSnapshot, result *search.Result) search.Limit {
+func (t *targetObserver) lastingLimit(target engine.TargetSnapshot, result *search.Result) search.Limit {
 	if result != nil && result.Verdict != "" && !result.Stopped {
 		if kind := result.Limit.Kind; kind == search.MachineLimit || kind == search.KnobLimit {
 			return result.Limit
@@ -110,7 +110,7 @@ func clock(d time.Duration) string { return units.Duration(d.Round(time.Second))
 // noLosses judges the steps of a run that has no objective.
 var noLosses, _ = search.ParseObjective("errors<1%,lost<1%")
 
-func (t *tracker) judgeSteps(target engine.TargetSnapshot, objective search.Objective, result *search.Result) {
+func (t *targetObserver) judgeSteps(target engine.TargetSnapshot, objective search.Objective, result *search.Result) {
 	if len(objective) == 0 {
 		objective = noLosses
 	}

@@ -2,16 +2,16 @@ package redact
 
 import "slices"
 
-// endLength is the length of a Crowd's keys, and so of its shortest secret. Among thousands of shorter
+// endLength is the length of a SecretSet's keys, and so of its shortest secret. Among thousands of shorter
 // ones, some would match any code, size or year.
 const endLength = 6
 
-// A Crowd indexes more secrets than Hide can scan for, such as those of all users. The key is a
+// A SecretSet indexes more secrets than Hide can scan for, such as those of all users. The key is a
 // secret's suffix, since tokens often share a prefix.
-type Crowd map[string][]string
+type SecretSet map[string][]string
 
 // Add takes in a user's secrets.
-func (c Crowd) Add(secrets []string) {
+func (c SecretSet) Add(secrets []string) {
 	for _, secret := range secrets {
 		if len(secret) < endLength {
 			continue
@@ -25,7 +25,7 @@ func (c Crowd) Add(secrets []string) {
 }
 
 // In returns the secrets that text holds whole, in any of the forms that Hide knows.
-func (c Crowd) In(text string) (found []string) {
+func (c SecretSet) In(text string) (found []string) {
 	forms := []string{text}
 	for _, piece := range chunk.FindAllString(text, -1) {
 		forms = append(forms, decodings(piece)...)
@@ -33,7 +33,7 @@ func (c Crowd) In(text string) (found []string) {
 	for _, form := range forms {
 		for to := endLength; to <= len(form); to++ {
 			for _, secret := range c[form[to-endLength:to]] {
-				if form[max(to-len(secret), 0):to] == secret && !Ordinary(secret) && !slices.Contains(found, secret) {
+				if form[max(to-len(secret), 0):to] == secret && !CommonWord(secret) && !slices.Contains(found, secret) {
 					found = append(found, secret)
 				}
 			}

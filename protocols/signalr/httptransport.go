@@ -20,9 +20,9 @@ const (
 	deleteTimeout  = time.Second
 )
 
-// A stream is an HTTP transport as a net.Conn. It writes by POST, and reads an
+// A httpTransport is an HTTP transport as a net.Conn. It writes by POST, and reads an
 // event stream or one poll after another.
-type stream struct {
+type httpTransport struct {
 	httpConn
 	web     *webClient
 	polling bool
@@ -33,7 +33,7 @@ type stream struct {
 }
 
 func openStream(dialing context.Context, web *webClient, kind transport) (net.Conn, error) {
-	s := &stream{web: web, polling: kind == longPolling, events: events.Decoder{Format: events.ServerSent}}
+	s := &httpTransport{web: web, polling: kind == longPolling, events: events.Decoder{Format: events.ServerSent}}
 	s.ctx, s.abort = context.WithCancel(context.WithoutCancel(dialing))
 	stop := context.AfterFunc(dialing, s.abort)
 	err := s.get()
@@ -51,7 +51,7 @@ func openStream(dialing context.Context, web *webClient, kind transport) (net.Co
 	return s, nil
 }
 
-func (s *stream) get() error {
+func (s *httpTransport) get() error {
 	step, accept := "the event stream", "text/event-stream"
 	if s.polling {
 		step, accept = "a poll", ""
@@ -74,12 +74,12 @@ func (s *stream) get() error {
 	return err
 }
 
-func (s *stream) endPoll() {
+func (s *httpTransport) endPoll() {
 	_ = s.body.Close()
 	s.body = nil
 }
 
-func (s *stream) Read(p []byte) (n int, err error) {
+func (s *httpTransport) Read(p []byte) (n int, err error) {
 	for n == 0 && err == nil && len(p) > 0 {
 		if s.polling {
 			n, err = s.poll(p)
@@ -92,7 +92,7 @@ func (s *stream) Read(p []byte) (n int, err error) {
 }
 
 // keepData moves the data of events to the start of p, and returns its size.
-func (s *stream) keepData(p []byte) (n int) {
+func (s *httpTransport) keepData(p []byte) (n int) {
 	for rest := p; len(rest) > 0; {
 		var piece events.Piece
 		piece, rest = s.events.Next(rest)
@@ -101,7 +101,7 @@ func (s *stream) keepData(p []byte) (n int) {
 	return n
 }
 
-func (s *stream) poll(p []byte) (int, error) {
+func (s *httpTransport) poll(p []byte) (int, error) {
 	fresh, began := s.body == nil, time.Now()
 	if fresh {
 		if err := s.get(); err != nil {
@@ -118,7 +118,7 @@ func (s *stream) poll(p []byte) (int, error) {
 	return n, nil
 }
 
-func (s *stream) Write(p []byte) (int, error) {
+func (s *httpTransport) Write(p []byte) (int, error) {
 	// net/http may still read a body after an early answer, and p is the caller's.
 	response, err := s.web.do(s.ctx, http.MethodPost, s.web.address, "", bytes.Clone(p))
 	if err != nil {
@@ -130,7 +130,7 @@ func (s *stream) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *stream) Close() error {
+func (s *httpTransport) Close() error {
 	s.closing.Do(func() {
 		if s.polling {
 			ctx, cancel := context.WithTimeout(s.ctx, deleteTimeout)
