@@ -164,9 +164,10 @@ func (l lab) compare(clients ...client) {
 		return err != nil
 	})
 	samples := make([][]sample, len(clients))
-	for range *rounds {
-		for i, c := range clients {
-			samples[i] = append(samples[i], l.sample(c))
+	for round := range *rounds {
+		for turn := range clients {
+			i := (round + turn) % len(clients) // so that none is always first
+			samples[i] = append(samples[i], l.sample(clients[i]))
 		}
 	}
 	fmt.Printf("\n%s\n%-20s %13s %17s %9s %6s %6s %7s\n", l.Name(), "", "replies/CPU-s", "least..most", "replies/s", "cores", "MB", "ratio")
