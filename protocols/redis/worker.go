@@ -161,11 +161,13 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (used int, err error) {
 			return used, errUnasked
 		case r.Key&askBit != 0 && !c.askingAnswered:
 			c.askingAnswered = true
-		case c.endsRequest(r, reply):
-			c.askingAnswered, c.completing = false, true
-			c.inFlight, c.beforeAuth = c.inFlight-1, c.beforeAuth-1
-			c.worker.complete(r, reply)
-			c.completing = false
+		default:
+			if command := c.worker.command(r); command.Replies() == 1 || c.transaction.take(reply, command.Replies()) {
+				c.askingAnswered, c.completing = false, true
+				c.inFlight, c.beforeAuth = c.inFlight-1, c.beforeAuth-1
+				c.worker.complete(r, command, reply)
+				c.completing = false
+			}
 		}
 	}
 	return used, nil
@@ -174,23 +176,18 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (used int, err error) {
 // Skippable implements protocol.Skipper.
 func (c *codec) Skippable() int64 { return c.reader.Skippable() }
 
-func (c *codec) endsRequest(r *protocol.Request, reply *resp.Reply) bool {
-	replies := c.worker.command(r).Replies()
-	return replies == 1 || c.transaction.take(reply, replies)
-}
-
 func (c *codec) Closed(_ protocol.Conn, err error) {
 	if err != nil {
 		c.worker.servers.MarkStale()
 	}
 }
 
-func (w *worker) complete(r *protocol.Request, reply *resp.Reply) {
+func (w *worker) complete(r *protocol.Request, command *traffic.Command, reply *resp.Reply) {
 	if reply.Failed {
 		w.refused(r, reply.Message)
 		return
 	}
-	found, missed := w.command(r).Lookups(reply)
+	found, missed := command.Lookups(reply)
 	if found > 0 {
 		w.shard.Count(r, hits, found)
 	}

@@ -34,7 +34,7 @@ func Collect(shards []*Shard) []Report {
 	sums := shards[0].collected
 	for _, bin := range second[0].Delta.Bins {
 		if !bin.Stats.Empty() {
-			sums.find(bin.Key).Add(*bin.Stats)
+			sums.bin(bin.Key).Add(*bin.Stats)
 		}
 	}
 	first[0].Delta.Bins, second[0].Delta.Bins = sums.Bins, nil

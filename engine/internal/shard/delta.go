@@ -13,33 +13,48 @@ import (
 type deltaBuffer struct {
 	backend.Delta
 	index  map[backend.Key]*stats.Stats
-	recent [32]recentBin // a cache of index
+	recent [1 << recentBits]recentBin // a cache of index
 }
 
-// A recentBin has its key packed into words, which compare faster than its fields.
+const recentBits = 5
+
+// A packedKey is a backend.Key in two words, which Go passes in registers and compares faster.
+type packedKey struct{ where, what uint64 }
+
+func pack(period protocol.Period, op, endpoint, status uint16, kind backend.Kind) packedKey {
+	return packedKey{uint64(period)<<32 | uint64(op)<<16 | uint64(endpoint), uint64(status)<<16 | uint64(kind)}
+}
+
 type recentBin struct {
-	where uint64
-	what  uint32
+	key   packedKey
 	stats *stats.Stats
 }
 
 func newDeltaBuffer() *deltaBuffer { return &deltaBuffer{index: map[backend.Key]*stats.Stats{}} }
 
-func keyOf(r *protocol.Request) backend.Key {
-	return backend.Key{Period: r.Period, Op: r.Op, Endpoint: r.Endpoint, Status: r.Status}
+func (b *deltaBuffer) bin(key backend.Key) *stats.Stats {
+	return b.cached(pack(key.Period, key.Op, key.Endpoint, key.Status, key.Kind))
 }
 
-func (b *deltaBuffer) bin(key backend.Key) *stats.Stats {
-	where, what := uint64(key.Period)<<32|uint64(key.Op)<<16|uint64(key.Endpoint), uint32(key.Status)<<16|uint32(key.Kind)
-	hash := uint(key.Period)*13 + uint(key.Op)*7 + uint(key.Endpoint) + uint(key.Status)*3 + uint(key.Kind)*17
-	recent := &b.recent[hash%uint(len(b.recent))]
-	if recent.where != where || recent.what != what || recent.stats == nil {
-		*recent = recentBin{where, what, b.find(key)}
+// binOf returns the bin of a request.
+func (b *deltaBuffer) binOf(r *protocol.Request) *stats.Stats {
+	return b.cached(pack(r.Period, r.Op, r.Endpoint, r.Status, 0))
+}
+
+func (b *deltaBuffer) cached(key packedKey) *stats.Stats {
+	const goldenRatio = 0x9e3779b97f4a7c15 // Fibonacci hashing
+	recent := &b.recent[(key.where+key.what<<8)*goldenRatio>>(64-recentBits)]
+	if recent.key != key || recent.stats == nil {
+		*recent = recentBin{key, b.find(key)}
 	}
 	return recent.stats
 }
 
-func (b *deltaBuffer) find(key backend.Key) *stats.Stats {
+func (b *deltaBuffer) find(packed packedKey) *stats.Stats {
+	key := backend.Key{
+		Period: protocol.Period(packed.where >> 32), Op: uint16(packed.where >> 16), Endpoint: uint16(packed.where),
+		Status: uint16(packed.what >> 16), Kind: backend.Kind(packed.what),
+	}
 	bin := b.index[key]
 	if bin == nil {
 		bin = new(stats.Stats)

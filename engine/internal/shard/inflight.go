@@ -3,20 +3,29 @@ package shard
 import (
 	"context"
 	"time"
+
+	"github.com/knee/knee/engine/protocol"
 )
 
 // A sentRequest is a request that has been sent. It is on two lists: the shard's, by
 // deadline, which with one time-out for all needs no sorting, and its connection's, by age.
+//
+// It is kept within 128 bytes, or two cache lines, since it is cold again when its reply comes.
 type sentRequest struct {
-	queuedRequest
+	protocol.Request
+	owner    int32 // as in queuedRequest
+	held     bool  // its reply may never end
 	deadline time.Duration
 	conn     *conn
 	cancel   context.CancelFunc // cancels a Caller's Call
 
 	older, newer  *sentRequest
 	ahead, behind *sentRequest
-	index         uint32
-	held          bool // its reply may never end
+}
+
+// requeued returns the request as it waits to be sent again.
+func (r *sentRequest) requeued() queuedRequest {
+	return queuedRequest{Request: r.Request, owner: r.owner}
 }
 
 // A sentList holds the requests in flight and reuses their memory. An ID is a serial
@@ -32,14 +41,15 @@ type sentList struct {
 func (l *sentList) add(queued *queuedRequest, c *conn, deadline time.Duration) *sentRequest {
 	sent := l.free
 	if sent == nil {
-		sent = &sentRequest{index: uint32(len(l.all))}
+		sent = &sentRequest{Request: protocol.Request{ID: uint64(len(l.all))}}
 		l.all = append(l.all, sent)
 	}
 	l.free = sent.newer
 	l.serial = max(l.serial+1, 1)
 	l.count++
-	sent.queuedRequest, sent.conn, sent.deadline = *queued, c, deadline
-	sent.ID = uint64(l.serial)<<32 | uint64(sent.index)
+	id := uint64(l.serial)<<32 | uint64(uint32(sent.ID))
+	sent.Request = queued.Request
+	sent.ID, sent.owner, sent.conn, sent.deadline = id, queued.owner, c, deadline
 
 	l.link(sent)
 

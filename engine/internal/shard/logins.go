@@ -173,7 +173,7 @@ func (s *Shard) LoginAndResend(r *protocol.Request, cause string) {
 	if sent == nil {
 		return
 	}
-	refused, user, since := sent.queuedRequest, sent.owner, s.now
+	refused, user, since := sent.requeued(), sent.owner, s.now
 	sent.conn.answered(r.Sent, false)
 	s.removeSent(sent)
 	u := &s.journeys.users[user]

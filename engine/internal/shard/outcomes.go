@@ -55,9 +55,7 @@ func (s *Shard) accept(sent *sentRequest, r *protocol.Request) *stats.Stats {
 	now := s.spec.PeriodAt(s.now)
 	usual := s.measuring() && now == r.Period
 	if !usual && s.measuring() {
-		arrival := keyOf(r)
-		arrival.Period = now
-		s.recording.bin(arrival).Replies++
+		s.recording.bin(backend.Key{Period: now, Op: r.Op, Endpoint: r.Endpoint, Status: r.Status}).Replies++
 	}
 	s.removeSent(sent)
 	bin := s.end(r, sent.owner, protocol.OK)
@@ -97,7 +95,7 @@ func (s *Shard) Resend(r *protocol.Request) {
 		return
 	}
 	again := s.pool(r.Endpoint).again.push()
-	*again = sent.queuedRequest
+	*again = sent.requeued()
 	again.Hops = max(again.Hops+1, again.Hops) // saturates, and never wraps to 0
 	again.Status = 0
 	sent.conn.answered(r.Sent, false)
@@ -132,7 +130,7 @@ func (s *Shard) timeOut(sent *sentRequest) {
 // end is where every drawn request ends. It counts the outcome, and tells the worker and then the
 // user, whose next request may overwrite r.
 func (s *Shard) end(r *protocol.Request, owner int32, how protocol.End) *stats.Stats {
-	bin := s.recording.bin(keyOf(r))
+	bin := s.recording.binOf(r)
 	switch how {
 	case protocol.OK:
 		bin.Requests.OK++
@@ -205,7 +203,7 @@ func (s *Shard) Count(r *protocol.Request, counter int, n int64) {
 
 // Time implements protocol.Shard.
 func (s *Shard) Time(r *protocol.Request, timer int, d time.Duration) {
-	s.recording.bin(keyOf(r)).Timer(timer).Record(d)
+	s.recording.binOf(r).Timer(timer).Record(d)
 }
 
 // RecordError implements protocol.Shard.

@@ -121,7 +121,7 @@ func (s *Shard) pace(limit time.Duration, last bool) {
 			*s.journeys.waiting.push() = s.drawJourney(due)
 		} else {
 			request := s.enqueue(due, s.scheduledUser(), noUser)
-			s.recording.bin(keyOf(&request.Request)).Requests.Due++
+			s.recording.binOf(&request.Request).Requests.Due++
 		}
 		s.pacer.next()
 	}

@@ -62,7 +62,7 @@ func (s *Shard) recordDue(request *queuedRequest) {
 			request.Period = s.spec.PeriodAt(s.now)
 		}
 	}
-	bin := s.recording.bin(keyOf(&request.Request))
+	bin := s.recording.binOf(&request.Request)
 	if bin.Requests.Due++; request.throttled {
 		bin.Throttled++
 	}

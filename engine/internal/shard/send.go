@@ -42,7 +42,7 @@ func (s *Shard) send() {
 		p.send()
 		for ; p.countedWaiting < p.waiting.len(); p.countedWaiting++ {
 			if request := p.waiting.at(p.countedWaiting); !request.parked {
-				s.recording.bin(keyOf(&request.Request)).Waited++
+				s.recording.binOf(&request.Request).Waited++
 			}
 		}
 		if s.spec.MaxUsers > 0 {

@@ -62,6 +62,14 @@ type level struct {
 // Next reads up to the end of the next reply. It returns how much of data it
 // used; the rest must be offered again.
 func (r *Reader) Next(data []byte) (used int, complete bool, err error) {
+	// Most replies are one string that has come whole.
+	if len(data) > 0 && data[0] == '$' && r.body == 0 && len(r.open) == 0 && r.Watch == nil {
+		n, header, _ := length(data)
+		if end := int64(header) + n + 2; n > 0 && end <= int64(len(data)) && n <= cmp.Or(r.Limit, MaxSize) && string(data[end-2:end]) == "\r\n" {
+			r.Reply = Reply{}
+			return int(end), true, nil
+		}
+	}
 	for used < len(data) {
 		var n int
 		var ended bool
