@@ -202,6 +202,8 @@ type Step struct {
 
 	Moving bool // cut by time from a smooth ramp or from spawning
 	Merged bool // made of several old steps; Load is the last one's
+	// RowsDropped marks an old step that has given up its Operations and Journeys, to bound memory.
+	RowsDropped bool
 	// AtConnLimit says that the target was seen to serve its connections and no new ones.
 	AtConnLimit bool
 	Disturbed   bool // an agent was lost

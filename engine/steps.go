@@ -46,7 +46,7 @@ func (s *steps) begin(step Step) {
 	rows := 0
 	for i := len(s.list) - 1; i >= 0; i-- {
 		if rows += len(s.list[i].Operations); rows > maxOperationRows && s.list[i].Load.Purpose != Trial {
-			s.list[i].Operations, s.list[i].Journeys = nil, nil
+			s.list[i].dropRows()
 		}
 	}
 	if len(s.list) > maxSteps {
@@ -76,13 +76,29 @@ func (s *steps) mergeOld() {
 	second.Stats.Add(first.Stats)
 	second.Settled.Add(first.Settled)
 	second.Requests.Add(first.Requests)
-	if second.Operations, second.Journeys = nil, nil; first.Load.Purpose != second.Load.Purpose {
+	if !addRows(second.Operations, first.Operations) || !addRows(second.Journeys, first.Journeys) || first.RowsDropped {
+		second.dropRows()
+		second.RowsDropped = true
+	}
+	if first.Load.Purpose != second.Load.Purpose {
 		second.Load.Purpose = Transition
 	}
 	second.Settling = min(first.Settling, first.Duration) + min(second.Settling, second.Duration)
 	second.Start, second.Duration = first.Start, length(best)
 	second.Merged, second.Disturbed = true, first.Disturbed || second.Disturbed
 	s.list = slices.Delete(s.list, best, best+1)
+}
+
+// addRows reports false, and adds nothing, if the rows do not match.
+func addRows(sums, more []Row) bool {
+	for i := 0; i < len(more) && len(more) == len(sums); i++ {
+		sums[i].Stats.Add(more[i].Stats)
+	}
+	return len(more) == len(sums)
+}
+
+func (s *Step) dropRows() {
+	s.Operations, s.Journeys, s.RowsDropped = nil, nil, s.RowsDropped || s.Operations != nil
 }
 
 func (s *steps) own(i int) *Step {

@@ -28,6 +28,9 @@ func (o Objective) JudgeStep(step engine.Step, now time.Duration) StepVerdict {
 		return StepVerdict{}
 	}
 	o = o.withoutFloor()
+	if step.RowsDropped && slices.ContainsFunc(o, func(t term) bool { return t.Operation != "" && figuresOf(step).timerIndex(t.Operation) < 0 }) {
+		return StepVerdict{}
+	}
 	age := max(now-step.Start-step.Duration, 0)
 	if step.OfJourneys {
 		age = 0 // their users may be thinking
@@ -63,6 +66,13 @@ func (o Objective) JudgeStep(step engine.Step, now time.Duration) StepVerdict {
 		return StepVerdict{Outcome: Pass}
 	}
 	return StepVerdict{Pass, headline.check(figuresOf(step)).Actual}
+}
+
+// ReachedIn reports whether a step meets the objective's least rates, named ones included.
+func (o Objective) ReachedIn(step engine.Step) bool {
+	figures := figuresOf(step)
+	_, figures.Throughput, _ = step.Point()
+	return !slices.ContainsFunc(o, func(t term) bool { return t.Metric == throughput && t.check(figures).Outcome == Fail })
 }
 
 func figuresOf(step engine.Step) Figures {

@@ -98,7 +98,7 @@ func (s State) Missed() bool {
 		case !s.Sweep || len(s.Objective) == 0:
 			return missed
 		case t.Best >= 0:
-			return missed && !s.Objective.Reaches(t.BestThroughput)
+			return missed && !s.Objective.ReachedIn(t.Steps[t.Best])
 		}
 		return missed || slices.ContainsFunc(t.Verdicts, func(v search.StepVerdict) bool { return v.Outcome == search.Fail })
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/driver/sim"
 	"github.com/knee/knee/engine/protocol"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 )
 
@@ -28,6 +29,34 @@ func TestASweepHasABestStepAndMayPassTheKnee(t *testing.T) {
 		setup{load: engine.DefaultLoad(), ramp: c.ramp, slo: c.slo}.run(t, queue(300), func(t *testing.T, run *session.Session) {
 			if state := last(run); state.Targets[0].Best != c.best || state.Missed() != c.missed {
 				t.Errorf("%s: best %d, missed %v", c.ramp, state.Targets[0].Best, state.Missed())
+			}
+		})
+	}
+}
+
+func TestASweepHoldsItsStepsToNamedTerms(t *testing.T) {
+	mix := func() *sim.Server {
+		return &sim.Server{Operations: []string{"browse", "order"}, Weights: protocol.Weights{3, 4}, Serve: func(q sim.Request) sim.Reply {
+			return sim.Reply{After: ms + time.Duration(q.Op)*100*ms}
+		}}
+	}
+	for _, c := range []struct {
+		ramp, slo string
+		missed    bool
+	}{
+		{"rate=100..101/8m", "order:p50<50ms", true}, // so long that old steps are merged
+		{"rate=100,200/4s", "order:rate>=150", true},
+		{"rate=100,200/4s", "browse:rate>=130", false},
+	} {
+		setup{load: engine.DefaultLoad(), ramp: c.ramp, slo: c.slo}.run(t, mix(), func(t *testing.T, run *session.Session) {
+			state := last(run)
+			for i, step := range state.Targets[0].Steps {
+				if step.Merged && step.Operations[1].Stats.Requests.OK > 0 && state.Targets[0].Verdicts[i].Outcome != search.Fail {
+					t.Errorf("the merged step %d did not fail", step.ID)
+				}
+			}
+			if state.Missed() != c.missed {
+				t.Errorf("%s: missed %v", c.slo, state.Missed())
 			}
 		})
 	}
