@@ -2,6 +2,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,14 @@ func (c *coordinator) SetLoad(load Load) error {
 	return nil
 }
 
+func (c *coordinator) checkPlanned() error {
+	err := c.check(c.load)
+	for _, load := range c.config.Later {
+		err = cmp.Or(err, c.check(load))
+	}
+	return err
+}
+
 func (c *coordinator) check(load Load) error {
 	// Up to this many connections are tried even beyond the file limit, and fail with that cause.
 	const plausible = 1_000_000
@@ -54,6 +63,9 @@ func (c *coordinator) check(load Load) error {
 	}
 	if files := c.collected.Generator.FileLimit; files > 0 && load.Get(Connections) > float64(max(files, plausible)) {
 		return fmt.Errorf("%.0f connections need as many files, and the limit is %d: see knee doctor", load.Get(Connections), files)
+	}
+	if agents := len(c.collected.Agents); c.config.Requests > 0 && load.sendingAgents(agents) != c.load.sendingAgents(agents) {
+		return fmt.Errorf("-n is shared out among the agents that have a user at the start: keep at least %d users and connections throughout, or use -d", agents)
 	}
 	for _, target := range c.targets {
 		if change := target.about.Change; change != nil && load.Changes != c.load.Changes {
@@ -116,4 +128,10 @@ func (c *coordinator) Stop(ctx context.Context) Snapshot {
 		<-c.done
 	}
 	return c.Snapshot()
+}
+
+// sendingAgents returns how many of a fleet's agents have a user with a connection.
+func (l Load) sendingAgents(agents int) int {
+	users, connections := l.counts()
+	return min(max(min(users, connections), 1), agents)
 }

@@ -192,8 +192,8 @@ func (c *coordinator) connect() {
 		c.targets[i].about = workload.Describe()
 	}
 	c.collect()
-	// Only now are a cluster's primaries and a fleet's memory known.
-	if err := c.checkMemory(c.load); err != nil {
+	// Only now are a cluster's primaries and a fleet's memory and agents known.
+	if err := c.checkPlanned(); err != nil {
 		c.fail(err.Error())
 		return
 	}
@@ -256,6 +256,8 @@ func (c *coordinator) halt() {
 	}
 	c.phase = Draining
 	c.backend.Halt()
-	c.collect()
+	if c.collect(); c.spec.Step > 0 {
+		c.noteLoss(c.backend.Now()) // an agent that fell silent before the end is given up after it
+	}
 	c.age, c.phase = c.backend.Now(), Done
 }

@@ -30,7 +30,10 @@ func TestALoadThatCannotFitIsRefused(t *testing.T) {
 		config := engine.Config{Workloads: []protocol.Workload{heavy{sim.Constant(ms)}}, Load: load(knobs{engine.Users: 200}), Memory: 100 << 20}
 		_, err := engine.Start(config)
 		same(r, "refused at the start", refused(err), true)
-		config.Load = load(knobs{engine.Users: 10, engine.Connections: 200})
+		config.Load, config.Later = load(knobs{engine.Users: 10}), []engine.Load{config.Load}
+		_, err = engine.Start(config)
+		same(r, "a ramp to it is refused at the start", refused(err), true)
+		config.Load, config.Later = load(knobs{engine.Users: 10, engine.Connections: 200}), nil
 		r.start(config)
 		same(r, "refused live", refused(r.SetLoad(load(knobs{engine.Users: 200}))), true)
 		same(r, "users alone are refused", refused(r.SetLoad(load(knobs{engine.Users: 1e7, engine.Connections: 1}))), true)

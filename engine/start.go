@@ -18,6 +18,7 @@ const defaultTimeout = 10 * time.Second
 type Config struct {
 	Workloads []protocol.Workload // one for each target; all get the same load
 	Load      Load
+	Later     []Load // that a ramp will set, so that one which would be refused stops the run before it starts
 
 	Duration time.Duration // 0 is no limit
 	Requests int64         // for each target; 0 is no limit
@@ -71,7 +72,7 @@ func Coordinate(config Config, maker backend.Backend) (Controller, error) {
 		c.targets = append(c.targets, &targetTotals{about: workload.Describe()})
 	}
 	c.collect()
-	if err := c.check(config.Load); err != nil {
+	if err := c.checkPlanned(); err != nil {
 		cancel()
 		return nil, err
 	}

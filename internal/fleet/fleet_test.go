@@ -89,6 +89,14 @@ func TestLocalAgentsShareTheWorkExactly(t *testing.T) {
 	}
 }
 
+func TestARequestLimitKeepsEveryAgentSending(t *testing.T) {
+	b := newBench(t)
+	run := b.start("--local-agents", "2", "-n", "1000", "--ramp", "users=1..10/5s")
+	if status := run.Wait(); status == 0 || b.gets() > 0 || !strings.Contains(run.Stderr(), "keep at least 2 users") {
+		t.Errorf("status %d after %d requests\n%s", status, b.gets(), run.Stderr())
+	}
+}
+
 func TestAKilledAgentsShareMovesToTheOthers(t *testing.T) {
 	b := newBench(t)
 	run := b.start("--local-agents", "3", "-c", "9", "--rate", "300", "-d", "0")
