@@ -89,7 +89,7 @@ func (t *targetRun) start(shards int) error {
 }
 
 func (t *targetRun) apply(load backend.LoadSpec) {
-	spec := shard.Spec{LoadSpec: load}
+	spec := shard.Spec{LoadSpec: load, EqualAgents: t.budget != nil && len(load.Live) == t.backend.config.Share.Of}
 	t.maxUsers, t.memoryBound = 0, false
 	if spec.GrowFrom > 0 && !t.description.Sessions {
 		spec.MaxUsers, t.memoryBound = t.growthLimit(load)

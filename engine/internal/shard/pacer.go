@@ -38,6 +38,8 @@ func (p *pacer) follow(spec *Spec, from, reached time.Duration, random *rand.Ran
 	p.cycle = int64(spec.senders())
 	if spec.Pacing == backend.Interval {
 		p.cycle = int64(spec.Users)
+	} else if agents := int64(spec.Share.Of); spec.EqualAgents && p.cycle > agents {
+		p.cycle -= p.cycle % agents
 	}
 	p.own = int64(spec.usersBelow(int(p.cycle)))
 	if !spec.Pacing.Scheduled() || p.own == 0 || spec.Schedule.Rate == 0 {

@@ -155,13 +155,13 @@ func (p *pool) add() {
 	*p.shard.dialer.queue.push() = c
 }
 
-// renumber handles the loss of an agent, whose slots are interleaved with the shard's own. A session
-// stays on the slot of the user who opened it.
+// renumber handles the loss of an agent, whose slots are interleaved with the shard's own. A session, or a
+// connection with a login, stays on the slot of the user who opened it.
 func (p *pool) renumber(oldSlots []int32) {
 	switch about := &p.shard.config.Description; {
 	case about.FanOut:
 		p.resize(0) // reconnect all, since names and groups are reassigned
-	case about.Sessions && p.role != protocol.Gone:
+	case (about.Sessions || p.shard.connLogin() != nil) && p.role != protocol.Gone:
 		old := p.conns
 		p.conns, p.senders = nil, 0
 		for _, slot := range p.shard.spec.Slots {

@@ -27,10 +27,10 @@ func (c *rateLimiter) follow(spec *Spec, starting bool) {
 		return time.Duration(min(math.Ceil(requests/spec.MaxRate*1e9), float64(forever/2)))
 	}
 	if starting || c.gap == 0 {
-		c.next = max(c.next, spec.At+timeFor(float64(spec.user(0))))
+		c.next = max(c.next, spec.from+timeFor(float64(spec.user(0))))
 	}
 	c.gap = timeFor(float64(spec.Users) / float64(own))
-	c.next = min(c.next, spec.At+c.gap)
+	c.next = min(c.next, spec.from+c.gap)
 }
 
 // pass records that a request has fallen due, which delays the next by gap.

@@ -21,6 +21,8 @@ type Spec struct {
 	HandOverTo *Shard
 	// MaxUsers bounds growth, over all shards and agents. It is 0 without growth.
 	MaxUsers int
+	// EqualAgents says that each agent has an equal part of a request limit, and so needs an equal part of a rate.
+	EqualAgents bool
 
 	from time.Duration // when its schedule starts
 }
