@@ -6,12 +6,14 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/driver"
 	"github.com/knee/knee/engine/driver/sim"
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/search"
@@ -435,5 +437,44 @@ func TestOnlyDialledConnectionsCountAsOpen(t *testing.T) {
 		same(r, "open or being opened", target.Actual.Connections, 4)
 		same(r, "missing", target.Actual.Dialing, 0)
 		same(r, "the step's", target.LastStep().Connections, 16)
+	})
+}
+
+func TestAPauseCountsWhatAnOutageKeptWaiting(t *testing.T) {
+	onShards(t, func(r *rig) {
+		r.start(engine.Config{Load: engine.DefaultLoad()}, &sim.Server{
+			Serve: func(q sim.Request) sim.Reply { return sim.Reply{After: 10 * ms, Drop: q.At > time.Second} },
+			Accept: func(at time.Duration, _ protocol.ConnSlot) error {
+				if at > time.Second {
+					return errors.New("connection refused")
+				}
+				return nil
+			}})
+		time.Sleep(9 * time.Second)
+		paused := r.Snapshot().Load
+		paused.Paused = true
+		same(r, "error", r.SetLoad(paused), nil)
+		time.Sleep(time.Second)
+		same(r, "unsent", r.target().Total.Requests.Unsent, 10)
+	})
+}
+
+func TestTurningTheLoadOffDoesNotTimeOutARedirect(t *testing.T) {
+	onShards(t, func(r *rig) {
+		r.start(engine.Config{Load: engine.DefaultLoad(), Duration: 20 * time.Second},
+			&sim.Server{Serve: func(sim.Request) sim.Reply { return sim.Reply{After: time.Second, Cause: sim.Redirect} }})
+		time.Sleep(500 * ms)
+		r.set(engine.Users, 0)
+		same(r, "requests", r.finish().Targets[0].Total.Requests, stats.Requests{Due: 10, Cancelled: 10})
+	})
+}
+
+func TestARunWhoseFirstShardCannotStartSaysWhy(t *testing.T) {
+	onOneShard(t, func(r *rig) {
+		failing := driver.Kind{Simulated: true, New: func() (driver.Driver, error) { return nil, errors.New("too many open files") }}
+		var err error
+		r.Controller, err = engine.Start(engine.Config{Workloads: []protocol.Workload{sim.Constant(ms)}, Load: engine.DefaultLoad(), Driver: failing})
+		same(r, "error", err, nil)
+		same(r, "the cause is named", strings.Contains(r.finish().Failure, "too many open files"), true)
 	})
 }

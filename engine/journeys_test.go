@@ -263,3 +263,15 @@ func TestAnIntervalIsEachUsersOwnBeat(t *testing.T) {
 		}
 	})
 }
+
+func TestJourneysThatWaitAsARateIsTurnedOffAreMade(t *testing.T) {
+	onShards(t, func(r *rig) {
+		s := newShop(r, 0, after(10*ms))
+		r.start(engine.Config{Load: load(knobs{engine.Rate: 1000, engine.Users: 2}), Duration: 15 * time.Second}, s.Server)
+		time.Sleep(time.Second)
+		r.set(engine.Rate, 0)
+		time.Sleep(time.Second)
+		unsent := r.target().Paced().Requests.Unsent
+		same(r, "unsent", r.finishJourneys(s).Paced().Requests.Unsent, unsent)
+	})
+}

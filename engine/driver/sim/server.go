@@ -20,6 +20,9 @@ type Reply struct {
 	Drop  bool   // the connection is closed instead
 }
 
+// Redirect, as a Reply's Cause, has the request sent again.
+const Redirect = "redirect"
+
 // A Request is what the target knows of one.
 type Request struct {
 	At       time.Duration // when it arrived, on the run's clock
@@ -211,6 +214,8 @@ func (w *worker) Receive(c protocol.Conn, data []byte) (int, error) {
 	case r == nil:
 	case cause == 0:
 		w.shard.Succeed(r)
+	case w.target.cause(cause) == Redirect:
+		w.shard.Resend(r)
 	default:
 		w.shard.Fail(r, w.target.cause(cause))
 	}

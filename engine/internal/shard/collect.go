@@ -23,7 +23,10 @@ type Report struct {
 // Collect returns a report of each shard. The first has the bins of all, summed by key.
 // The halves are collected in parallel, so that doubling the shards adds only one more sum to the wait.
 func Collect(shards []*Shard) []Report {
-	if len(shards) == 1 {
+	switch len(shards) {
+	case 0: // the first could not start
+		return nil
+	case 1:
 		return []Report{shards[0].collect()}
 	}
 	var second []Report

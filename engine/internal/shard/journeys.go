@@ -174,6 +174,8 @@ func (s *Shard) beginOwnJourney(user int32, due time.Duration, throttled bool) {
 	switch {
 	case all.worker.LoginDue(all.users[user].number):
 		s.placeIdleUser(user)
+	case all.waiting.len() > 0: // left by a schedule that has just been turned off
+		s.beginJourney(user, all.take())
 	case due >= s.spec.Until || s.takeBudget(s.spec.PeriodAt(due), 1) == 0:
 		all.setFree(user)
 	default:

@@ -132,6 +132,10 @@ func (s *Shard) expire(readUpTo time.Duration) {
 			request := p.again.pop()
 			s.end(&request.Request, request.owner, protocol.TimedOut)
 		}
+		for p.again.len() > 0 && len(s.spec.Slots) == 0 { // a knob has taken away the connections for the next hop
+			request := p.again.pop()
+			s.end(&request.Request, request.owner, protocol.Cancelled)
+		}
 	}
 }
 
@@ -153,6 +157,13 @@ func (s *Shard) beginEnding() {
 		s.cutJourneys()
 		return
 	}
+	s.dropInOutage()
+	s.withdrawSurplus()
+	s.dropBacklog()
+}
+
+// dropInOutage counts the requests that an outage has kept waiting as unsent, before a closed loop is withdrawn.
+func (s *Shard) dropInOutage() {
 	for _, p := range s.pools {
 		patience := grace
 		if p.failures == 0 {
@@ -162,8 +173,6 @@ func (s *Shard) beginEnding() {
 			s.endUnsent(p)
 		}
 	}
-	s.withdrawSurplus()
-	s.dropBacklog()
 }
 
 // finish accounts for every request that is left, and closes everything.

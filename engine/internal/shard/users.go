@@ -38,6 +38,9 @@ func (s *Shard) fitUsers(wasClosed bool) {
 	if s.spec.Pacing == backend.Closed && !s.ending.begun {
 		s.users.window = int32(s.window * max(s.primaries, 1))
 	}
+	if wasClosed && s.users.window == 0 {
+		s.dropInOutage()
+	}
 	if wasClosed && (s.users.active < before || s.users.window < windowBefore) {
 		s.withdrawSurplus()
 	}
