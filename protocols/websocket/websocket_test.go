@@ -93,6 +93,10 @@ func TestBroadcastAgainstNode(t *testing.T) {
 	s.waitFor(counts{Messages: 10, Text: 10, Deliveries: 200, CleanCloses: 20})
 	loadtest.AllDelivered(t, s.start("/others", config, "scenario", "broadcast", "skip-sender", "true").Wait(), 10, 190)
 	s.waitFor(counts{Messages: 20, Text: 20, Deliveries: 390, CleanCloses: 40})
+	alone := engine.Config{Requests: 3, Load: engine.Load{Users: 1, Connections: 1}}
+	if got := s.start("/others", alone, "scenario", "broadcast", "skip-sender", "true").Wait().Total.Requests; got.OK != 3 {
+		t.Errorf("a sender with no audience: %+v", got)
+	}
 }
 
 func TestRepliesThatOrderCannotMatchInvalidateTheRun(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 // maxProbes bounds the search for a partner while most connections are down.
 const maxProbes = 256
 
-// A directoryUpdate is a directory update: a connection has opened or closed.
+// A directoryUpdate says that a connection has opened or closed.
 type directoryUpdate struct {
 	Slot       int32
 	Generation uint32
@@ -47,6 +47,13 @@ func (d *directory) trim() {
 	for len(d.slots) > 0 && !d.slots[len(d.slots)-1].Open {
 		d.slots = d.slots[:len(d.slots)-1]
 	}
+}
+
+// size is one more than the highest slot that is open.
+func (d *directory) size() int {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return len(d.slots)
 }
 
 // dropAgent removes all of an agent's connections.

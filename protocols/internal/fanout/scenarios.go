@@ -41,7 +41,7 @@ const (
 	maxSlots         = 1 << slotBits
 )
 
-// A Scenarios says who sends what to whom. A protocol's settings embed it.
+// Scenarios say who sends what to whom. A protocol's settings embed them.
 type Scenarios struct {
 	Mix        []Part           // indexed by Request.Op
 	Weights    protocol.Weights // of Mix

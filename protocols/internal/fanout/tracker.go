@@ -24,6 +24,7 @@ type Tracker struct {
 	departed  []*Member
 	entries   entries
 	latest    time.Duration // when the newest message known here was sent
+	unheard   []Key         // own messages whose only receiver is the sender that the target skips
 	owed      int           // deliveries pending for connected members
 
 	sent       uint64 // the next sequence number
@@ -56,10 +57,26 @@ func (t *Tracker) Send(m *Member, r *protocol.Request) *Message {
 		return &t.message
 	}
 	t.open(n).request = r.ID
+	if t.plan.SkipSender && t.onlyMember(m, n.Audience) {
+		t.unheard = append(t.unheard, n.Key)
+	}
 	if len(t.origins) > 0 && n.Audience != t.audienceFor(m, oneConnection) {
 		t.outbox.Notices = append(t.outbox.Notices, n)
 	}
 	return &t.message
+}
+
+// onlyMember reports whether a sender is the whole of a broadcast's or a group's audience.
+func (t *Tracker) onlyMember(m *Member, audience audienceID) bool {
+	slot, kind := int(m.slot), audience.kind()
+	switch {
+	case kind > oneGroup || t.audienceFor(m, kind) != audience:
+		return false
+	case kind == everyone:
+		return t.directory.size() == 1
+	}
+	next := slot + max(t.plan.Groups, 1)
+	return t.plan.FirstInGroup(slot) && (t.plan.GroupOf(next) != t.plan.GroupOf(slot) || next >= t.directory.size())
 }
 
 // Withdraw cancels a message of this tracker that the target refused.
@@ -234,6 +251,13 @@ func (t *Tracker) accept(e *entry) {
 func (t *Tracker) Tick() {
 	t.publish()
 	t.readUpdates()
+	// No delivery will end these. Ending them at once would let a closed loop flood the target.
+	for _, key := range t.unheard {
+		if e := t.entries.byKey[key]; e != nil {
+			t.accept(e)
+		}
+	}
+	t.unheard = t.unheard[:0]
 	tooOld := t.shard.Now() - t.timeout - noticeGrace
 	for e := range t.entries.all {
 		if !t.overdue(e.notice) {

@@ -40,7 +40,7 @@ func NewTrackerSet(ctx context.Context, run protocol.Run, plan *Scenarios, targe
 			x.kinds = append(x.kinds, kind)
 		}
 	}
-	if plan.Has(Connection, User) || plan.Has(Group, Stream) && !plan.OwnGroup && plan.Groups == 0 {
+	if plan.Has(Connection, User) || plan.Has(Group, Stream) && !plan.OwnGroup && plan.Groups == 0 || plan.SkipSender {
 		x.directory = &directory{seed: run.Seed()}
 	}
 	if run.Peers() != nil {
