@@ -1,6 +1,7 @@
 package search
 
 import (
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine"
@@ -28,7 +29,7 @@ func (s *searcher) begin() {
 	if len(s.Objective) == 0 {
 		s.result.Objective, s.result.Derived = deriveObjective(s.unloaded), true
 	}
-	if s.By == engine.Connections {
+	if s.By == engine.Connections && slices.ContainsFunc(s.latest.Targets, func(t engine.TargetSnapshot) bool { return t.Sessions }) {
 		s.result.Objective = s.result.Objective.unlessBounded(term{Metric: droppedShare, Limit: 0.01})
 	}
 }

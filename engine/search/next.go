@@ -36,7 +36,9 @@ func (s *searcher) next() nextTrial {
 		return nextTrial{s.above(pass), anyNoise}
 	case fail == nil && !pass.hold:
 		return nextTrial{value: pass.Value}
-	case fail == nil, fail.Value <= s.floor(), s.constant != nil, s.held != nil && s.held.unsampled != "":
+	case fail == nil:
+		return nextTrial{value: s.underCeiling()}
+	case fail.Value <= s.floor(), s.constant != nil, s.held != nil && s.held.unsampled != "":
 		return nextTrial{}
 	case s.mayBeStall():
 		return nextTrial{fail.Value, anyNoise}
@@ -66,6 +68,16 @@ func (s *searcher) next() nextTrial {
 		return nextTrial{value: aim}
 	}
 	return nextTrial{}
+}
+
+// underCeiling returns a load to hold after the ceiling has held, or 0. That hold may have drawn on an
+// allowance if the target once served less, and the answer then lies at what it served.
+func (s *searcher) underCeiling() float64 {
+	value := s.round(s.safe*(1-leastNoise/2) - s.unit()/2)
+	if s.pass.unsampled != "" || s.answer != nil && s.answer.Value >= value || value < s.floor() {
+		return 0
+	}
+	return value
 }
 
 // mayBeStall reports whether the only failure is the last trial, a quick probe that the target

@@ -57,6 +57,8 @@ type Result struct {
 	Margin  float64
 	Limit   Limit // what ended the climb
 	Stopped bool  // cancelled, or the run ended first
+	// Required says that the run was made for this search and nobody stopped it, so that it must have an answer.
+	Required bool
 	// Unrecovered says that it gave up waiting for the target after an overload.
 	Unrecovered bool
 	// Text says what the search is doing, and in the end gives its answer.
@@ -126,7 +128,7 @@ func (r *Result) Unconfirmed(step int) bool {
 // rate included. One that was stopped has missed only if all that it tried failed.
 func (r Result) Missed() bool {
 	if r.Capacity == 0 {
-		return len(r.Trials) > 0 && (!r.Stopped || !slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.Outcome != Fail }))
+		return r.Required || len(r.Trials) > 0 && (!r.Stopped || !slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.Outcome != Fail }))
 	}
 	return !r.Objective.Reaches(r.succeeded())
 }
@@ -149,6 +151,8 @@ func (c Config) Validate(load engine.Load) error {
 		return errors.New("with no users there is no rate to search: set users, or search by connections")
 	case c.By != engine.Rate && c.MaxRate > 0 && load.With(c.By, 1).WantedRate() > c.MaxRate:
 		return fmt.Errorf("even the lowest number of %s passes --max-rate: raise it", c.By)
+	case c.By != engine.Rate && c.MaxUsers > 0 && c.First(load).Get(c.By) > float64(c.MaxUsers):
+		return errors.New("a search by connections begins with one for each user, which passes --max-users: raise it, or set fewer users")
 	case slices.ContainsFunc(c.Objective, func(t term) bool { return t.Metric == throughput && t.Operation != "" }):
 		return errors.New("a search holds a least rate against its whole answer: leave out the operation's name")
 	}
@@ -176,7 +180,10 @@ func (c Config) Run(ctx context.Context, controller engine.Controller, progress 
 	s.search()
 	s.conclude()
 	if s.ceiling > 0 {
-		load := s.base.With(c.By, cmp.Or(s.result.Capacity, 2*s.light()))
+		load := s.base
+		if s.pass != nil {
+			load = load.With(c.By, cmp.Or(s.result.Capacity, min(2*s.light(), s.pass.Value)))
+		}
 		load.Purpose = engine.Plain
 		_ = controller.SetLoad(load) // after the end of the run this fails, and nothing is lost
 	}

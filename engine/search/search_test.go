@@ -668,3 +668,44 @@ func TestASearchStoppedAtOnceJudgesNothing(t *testing.T) {
 		t.Errorf("stopped %t, missed %t", f.Stopped, f.Missed())
 	}
 }
+
+func TestAPassingRefusalAtTheCeilingStillLeavesAnAnswer(t *testing.T) {
+	q := byRate(t, "p99<50ms")
+	q.search.From, q.search.MaxRate = 500, 1000
+	var served int
+	var last, refusingFrom time.Duration
+	f, _ := q.run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {
+		if refusingFrom == 0 && served > 500 && r.At-last <= ms {
+			refusingFrom = r.At
+		}
+		if served, last = served+1, r.At; refusingFrom > 0 && r.At < refusingFrom+6*time.Second && served%16 == 0 {
+			return sim.Reply{Cause: "HTTP 503"}
+		}
+		return sim.Reply{After: ms}
+	}})
+	if f.Verdict != search.AtLeast || f.Capacity < 900 {
+		t.Errorf("got %s at %v", f.Verdict, f.Capacity)
+	}
+}
+
+func TestAStoppedSearchLeavesNoMoreUsersThanPassed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config, load := search.Config{By: engine.Users, Objective: objective(t, "p99<50ms"), MaxUsers: 100}, engine.DefaultLoad()
+		load.SpawnRate, load.ThinkMin, load.ThinkMax = 50, time.Second, time.Second
+		c, err := engine.Start(engine.Config{Workloads: []protocol.Workload{sim.Constant(ms)}, Load: config.First(load), Driver: sim.Machine{}.Driver(), Threads: 1})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Stop(t.Context())
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		config.Run(ctx, c, func(r search.Result) {
+			if strings.HasPrefix(r.Text, "Confirming 100") {
+				cancel()
+			}
+		})
+		if users := c.Snapshot().Load.Users; users != 100 {
+			t.Errorf("it left %d users", users)
+		}
+	})
+}

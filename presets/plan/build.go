@@ -112,7 +112,7 @@ func (r *Built) build(p Plan, inputs option.Inputs) error {
 		return err
 	}
 	if p.Find {
-		r.Search = &search.Config{By: r.By, Objective: r.Objective, From: r.from, MaxRate: r.Engine.MaxRate}
+		r.Search = &search.Config{By: r.By, Objective: r.Objective, From: r.from, MaxRate: r.Engine.MaxRate, MaxUsers: r.Engine.MaxUsers}
 	}
 	if err := r.check(p); err != nil {
 		return err
