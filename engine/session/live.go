@@ -67,7 +67,7 @@ func (s *Session) setOption(setting Setting, load *engine.Load, objective *searc
 
 // setObjective replaces the objective, and discards any search result, which was for the old one.
 func (s *Session) setObjective(objective search.Objective) {
-	if objective.String() == s.config.Objective.String() {
+	if objective.String() == s.config.Objective.String() && (s.result == nil || !s.result.Derived) {
 		return
 	}
 	if s.config.Objective, s.result = objective, nil; s.search != nil {

@@ -16,6 +16,7 @@ type activeSearch struct {
 	cancel    context.CancelFunc
 	done      chan struct{}
 	abandoned bool
+	byHand    bool // the user has ended it, or its run
 	discarded bool // its objective is no longer the run's
 }
 
@@ -31,8 +32,14 @@ func (a *activeSearch) SetLoad(load engine.Load) error {
 }
 
 func (a *activeSearch) abandon() {
-	a.abandoned = true
+	a.abandoned, a.byHand = true, true
 	a.cancel()
+}
+
+func (a *activeSearch) endedByHand() {
+	if a != nil {
+		a.byHand = true
+	}
 }
 
 // Find implements Run.
@@ -79,6 +86,7 @@ func (s *Session) startSearch(config search.Config, endsRun bool) {
 		})
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		result.Required = endsRun && !a.byHand
 		if s.search = nil; !a.discarded {
 			s.result = &result
 		}
@@ -91,6 +99,9 @@ func (s *Session) startSearch(config search.Config, endsRun bool) {
 
 // CancelFind implements Run.
 func (s *Session) CancelFind() error {
+	s.mu.Lock()
+	s.search.endedByHand()
+	s.mu.Unlock()
 	s.endSearch()
 	return s.change(func() error { return nil })
 }

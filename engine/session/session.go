@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -161,8 +162,9 @@ func (s *Session) publish(now engine.Snapshot) {
 	if s.ramp != nil {
 		state.Ramp = s.ramp.state(now)
 		if s.ramp.endsRun {
-			state.Duration, state.Sweep = s.ramp.ramp.Duration(), sweeps(s.ramp.ramp)
+			state.Duration = s.ramp.ramp.Duration()
 		}
+		state.Sweep = state.Duration > 0 && state.Duration <= s.ramp.ramp.Duration() && sweeps(s.ramp.ramp)
 	}
 	s.state.Store(&state)
 }
@@ -202,7 +204,9 @@ func (s *Session) Set(settings ...Setting) error {
 		if s.search != nil {
 			s.search.abandon()
 		}
-		s.setObjective(objective)
+		if slices.ContainsFunc(settings, func(setting Setting) bool { return setting.Option == Objective }) {
+			s.setObjective(objective)
+		}
 		for _, setting := range settings {
 			if setting.Option == "" {
 				s.ramp.release(setting.Knob)
@@ -279,7 +283,10 @@ func (s *Session) Interrupt(ctx context.Context) State { return s.stop(ctx, true
 
 func (s *Session) stop(ctx context.Context, interrupted bool) State {
 	s.mu.Lock()
-	s.interrupted = s.interrupted || interrupted && !s.ending
+	if !s.ending {
+		s.interrupted = interrupted
+		s.search.endedByHand()
+	}
 	s.ending = true
 	s.mu.Unlock()
 	s.controller.Stop(ctx)

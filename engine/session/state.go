@@ -89,7 +89,7 @@ func (s State) HasEnd() bool {
 // Missed reports whether the run missed its objective. A search and a sweep overload on
 // purpose, so they have missed only if no load passed.
 func (s State) Missed() bool {
-	if s.Search != nil && (len(s.Search.Trials) > 0 || s.Search.Derived) {
+	if s.Search != nil && (len(s.Search.Trials) > 0 || s.Search.Derived || s.Search.Required) {
 		return s.Search.Missed()
 	}
 	return slices.ContainsFunc(s.Targets, func(t TargetState) bool {

@@ -55,9 +55,9 @@ func (t *targetObserver) recordLimit(from, now time.Duration, wanted float64) {
 }
 
 // lastingLimit returns what held the run back for over lastingShare of it. A limit of this machine
-// takes priority, since it taints the other figures. A finished search supplies its own.
+// takes priority, since it taints the other figures. A search that was most of the run supplies its own.
 func (t *targetObserver) lastingLimit(target engine.TargetSnapshot, result *search.Result) search.Limit {
-	if result != nil && result.Verdict != "" && !result.Stopped {
+	if result != nil && result.Verdict != "" && !result.Stopped && target.Measured < 2*result.Elapsed {
 		if kind := result.Limit.Kind; kind == search.MachineLimit || kind == search.KnobLimit {
 			return result.Limit
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/internal/testrig"
 )
 
 func TestASweepHasABestStepAndMayPassTheKnee(t *testing.T) {
@@ -133,4 +134,40 @@ func TestEachKindOfLoadHasALineThatIsNoScribble(t *testing.T) {
 	if want := [][]int{{0, 1}, {2, 5, 6, 3}}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
+}
+
+func TestASearchThatRunsOutOfTimeHasMissedUnlessItIsStopped(t *testing.T) {
+	for _, stop := range []bool{false, true} {
+		setup{load: engine.DefaultLoad(), slo: "p99<50ms", find: true, engine: engine.Config{Duration: 5 * time.Second}}.run(t, sim.Constant(ms), func(t *testing.T, run *session.Session) {
+			if time.Sleep(4 * time.Second); stop {
+				run.Stop(t.Context())
+			}
+			if state := last(run); state.Search.Verdict != search.None || state.Missed() == stop {
+				t.Errorf("stopped %t: %s, missed %t", stop, state.Search.Verdict, state.Missed())
+			}
+		})
+	}
+}
+
+func TestADurationThatEndsWithASweepLeavesItASweep(t *testing.T) {
+	for duration, want := range map[time.Duration]bool{6 * time.Second: true, time.Minute: false} {
+		setup{load: engine.DefaultLoad(), ramp: "rate=100,200,400/2s", engine: engine.Config{Duration: duration}}.run(t, queue(300), func(t *testing.T, run *session.Session) {
+			if got := last(run).Sweep; got != want {
+				t.Errorf("for %v: sweep is %t", duration, got)
+			}
+		})
+	}
+}
+
+func TestOffEndsADerivedObjective(t *testing.T) {
+	setup{load: at(100)}.run(t, sim.Constant(ms), func(t *testing.T, run *session.Session) {
+		testrig.Check(t, run.Find(engine.Rate))
+		for len(run.State().Objective) == 0 {
+			time.Sleep(time.Second)
+		}
+		testrig.Check(t, run.Set(session.Setting{Option: session.Objective, Text: "off"}))
+		if time.Sleep(time.Second); len(run.State().Objective) > 0 {
+			t.Errorf("%v is still in force", run.State().Objective)
+		}
+	})
 }

@@ -80,10 +80,10 @@ func newCtlFindCommand() *cobra.Command {
 		if by != "" {
 			knob, err = engine.ParseKnob(by)
 		}
-		if err == nil {
-			err = run.Find(knob)
+		if err != nil {
+			return usageError(err)
 		}
-		return confirm(cmd, run, err)
+		return confirm(cmd, run, run.Find(knob))
 	})
 	cmd.Flags().StringVar(&by, "by", "", "the `KNOB` to search: rate, users or connections")
 	return cmd
