@@ -71,6 +71,8 @@ type Stats struct {
 	Deliveries Deliveries
 	// Replies counts the successes that arrived during the span, whenever they fell due.
 	Replies int64
+	// Delivered counts the deliveries that did.
+	Delivered int64
 	// Waited counts the requests that had to queue for a connection, or journeys for a user.
 	Waited int64
 	// Throttled counts the requests of a closed loop that the rate ceiling held back.
@@ -104,6 +106,7 @@ func (s *Stats) addCounts(o Stats, sign int64) {
 	s.Deliveries.Lost += sign * o.Deliveries.Lost
 	s.Deliveries.Duplicated += sign * o.Deliveries.Duplicated
 	s.Replies += sign * o.Replies
+	s.Delivered += sign * o.Delivered
 	s.Waited += sign * o.Waited
 	s.Throttled += sign * o.Throttled
 	s.Dropped += sign * o.Dropped
@@ -157,7 +160,7 @@ func (s *Stats) Reset() {
 // Empty reports whether nothing has been counted.
 func (s Stats) Empty() bool {
 	timed := slices.ContainsFunc(s.Timers, func(h Histogram) bool { return h.Count() > 0 })
-	return !timed && s.Requests == Requests{} && s.Deliveries == Deliveries{} && s.Replies == 0 && s.Waited == 0 && s.Throttled == 0 && s.Dropped == 0 && s.Eventless == 0
+	return !timed && s.Requests == Requests{} && s.Deliveries == Deliveries{} && s.Replies == 0 && s.Delivered == 0 && s.Waited == 0 && s.Throttled == 0 && s.Dropped == 0 && s.Eventless == 0
 }
 
 // Unanswered counts what is slower than any limit: timed out, unsent or lost. A

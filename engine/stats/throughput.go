@@ -60,7 +60,7 @@ func (s Stats) Throughput(span time.Duration, scheduled bool) float64 {
 
 // DeliveryRate is Throughput for the deliveries of a fan-out.
 func (s Stats) DeliveryRate(span time.Duration) float64 {
-	return Rate(s.Deliveries.Received, span) / (1 + s.LatencySlope(span))
+	return max(Rate(s.Delivered, span), Rate(s.Deliveries.Received, span)/(1+s.LatencySlope(span)))
 }
 
 // Rate returns a count per second of a span, or 0 if the span is empty.

@@ -237,7 +237,7 @@ type keyFigures struct {
 }
 
 func (r *Report) keyFiguresOf(t TargetReport) keyFigures {
-	figures, counters, delivered := t.Figures, t.Counters, perSecond(t.Counters[received], t.Seconds)
+	figures, counters, delivered := t.Figures, t.Counters, t.DeliveryRate
 	if step := cmp.Or(r.foundStep(t), r.bestOfSweep(t)); step != nil {
 		figures, counters, delivered = step.Figures, step.Counters, step.DeliveryRate
 	} else if r.Search != nil {

@@ -298,5 +298,5 @@ func (c *Comparison) decide() Verdict {
 }
 
 func (s Step) asTarget() TargetReport {
-	return TargetReport{Figures: s.Figures, Service: s.Service, Counters: s.Counters}
+	return TargetReport{Figures: s.Figures, DeliveryRate: s.DeliveryRate, Service: s.Service, Counters: s.Counters}
 }

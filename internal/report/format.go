@@ -116,6 +116,7 @@ type TargetReport struct {
 
 	Figures
 	CompletedRate float64  `json:"completed_rate"`
+	DeliveryRate  float64  `json:"delivery_rate,omitempty"`
 	Service       *Latency `json:"service_ms"`
 	FailureTime   *Latency `json:"failure_ms"`
 	Lateness      *Latency `json:"lateness_ms,omitempty"`

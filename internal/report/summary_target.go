@@ -162,18 +162,28 @@ func (r *Report) sayTraffic(b *panel, t TargetReport) {
 	switch c := t.Counters; {
 	case c[stats.Inbound]+c[stats.Outbound] > 0:
 		b.say(plain, "Inbound", "%s to the target · %s", r.rate(perSecond(c[stats.Inbound], t.Seconds)), bytes(c[stats.InboundBytes]))
-		b.say(toneIf(t.FanOut, strong), "Outbound", "%s from the target · %s", r.rate(perSecond(c[stats.Outbound], t.Seconds)), bytes(c[stats.OutboundBytes]))
+		b.say(toneIf(t.FanOut, strong), "Outbound", "%s from the target · %s", r.rate(t.outboundRate()),
+			units.Bytes(t.outboundRate()*float64(c[stats.OutboundBytes])/float64(max(c[stats.Outbound], 1)))+"/s")
 	case t.BytesSent+t.BytesReceived > 0:
 		b.say(plain, "Transfer", "%s sent · %s received", bytes(t.BytesSent), bytes(t.BytesReceived-t.BytesLate))
 	}
 }
 
-// deliveryRate formats the delivery rate of a single step. It is empty if the Outbound line shows it.
-func (r *Report) deliveryRate(t TargetReport) string {
-	if t.Counters[stats.Outbound] > 0 || len(t.Steps) != 1 {
-		return ""
+// outboundRate is the rate of messages from the target, without the backlog that it worked off after the end.
+func (t TargetReport) outboundRate() float64 {
+	backlog := t.Rate - t.Throughput
+	if t.FanOut {
+		backlog = perSecond(t.Counters[received], t.Seconds) - t.DeliveryRate
 	}
-	return r.rate(t.Steps[0].DeliveryRate)
+	return max(perSecond(t.Counters[stats.Outbound], t.Seconds)-max(backlog, 0), 0)
+}
+
+// deliveryRate formats the delivery rate. It is empty if the Outbound line shows the same.
+func (r *Report) deliveryRate(t TargetReport) string {
+	if text := r.rate(t.DeliveryRate); text != r.rate(t.outboundRate()) {
+		return text
+	}
+	return ""
 }
 
 func (r *Report) sayThroughput(b *panel, t TargetReport) {

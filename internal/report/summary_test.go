@@ -110,7 +110,7 @@ func TestFanOutInAFleet(t *testing.T) {
 	mustSay(t, summaryOf(t, r), "1,980 of 2,000 expected · 20 lost (1%) · 3 duplicated", "198/s from the target · 2 KB/s", "±2 ms lost", "off by up to 4 ms")
 
 	target.Total.Deliveries = stats.Deliveries{Expected: 2000, Received: 700}
-	mustSay(t, summaryOf(t, reportOf(state)), "700 of 2,000 expected · none lost · 1,300 still on their way at the end")
+	mustSay(t, summaryOf(t, reportOf(state)), "700 of 2,000 expected · 70/s · none lost · 1,300 still on their way at the end")
 }
 
 func TestVerdicts(t *testing.T) {

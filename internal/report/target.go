@@ -24,6 +24,7 @@ func targetOf(t session.TargetState, hasObjective bool) TargetReport {
 
 		Figures:       figuresOf(t.Total, perSecond(t.Total.Requests.OK, seconds), t.Throughput(), t.Timers),
 		CompletedRate: perSecond(t.Total.Replies, seconds),
+		DeliveryRate:  rounded(t.Total.DeliveryRate(t.Measured)),
 		Service:       latencyOf(t.Total.Service),
 		FailureTime:   latencyOf(t.Total.Failure),
 		Lateness:      latencyOf(t.Lateness),

@@ -225,6 +225,11 @@ func (s *Shard) Expect(stamp protocol.Stamp, n int) { s.binOf(stamp).Deliveries.
 func (s *Shard) Deliver(stamp protocol.Stamp) {
 	bin := s.binOf(stamp)
 	bin.Deliveries.Received++
+	if now := s.spec.PeriodAt(s.now); s.measuring() && now == stamp.Period {
+		bin.Delivered++
+	} else if s.measuring() {
+		s.recording.bin(backend.Key{Period: now, Op: stamp.Op}).Delivered++
+	}
 	if s.parsing != nil {
 		s.parsing.replies++
 	}

@@ -1,0 +1,42 @@
+package report
+
+import (
+	"testing"
+	"time"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
+)
+
+// broadcast is ten seconds of 100 sends a second to ten listeners, whose latency depends on when a send fell due.
+func broadcast(latency func(due time.Duration) time.Duration) session.State {
+	total := stats.Stats{Requests: stats.Requests{Due: 1000, OK: 1000}, Deliveries: stats.Deliveries{Expected: 10_000, Received: 10_000}}
+	for i := range 10_000 {
+		due := time.Duration(i) * ms
+		total.Record(due, due, due+latency(due))
+	}
+	state := ended(total)
+	state.Targets[0].FanOut = true
+	state.Targets[0].Counters = []engine.Counter{{Name: stats.Outbound, Value: 10_000}, {Name: stats.OutboundBytes, Unit: stats.Bytes, Value: 10_000 << 10}}
+	return state
+}
+
+func TestDeliveriesOfABacklogDoNotCountTowardTheirRate(t *testing.T) {
+	for want, latency := range map[string]func(time.Duration) time.Duration{
+		"600/s":   func(due time.Duration) time.Duration { return due * 2 / 3 },
+		"1,000/s": func(time.Duration) time.Duration { return 3 * time.Second },
+	} {
+		r := reportOf(broadcast(latency))
+		mustSay(t, summaryOf(t, r), "Outbound "+want+" from the target")
+		if got := r.rate(r.score()); got != want {
+			t.Errorf("its score is %s, want %s", got, want)
+		}
+	}
+}
+
+func TestDeliveriesSoFarAreNotDiscounted(t *testing.T) {
+	state := broadcast(func(due time.Duration) time.Duration { return due / 4 })
+	state.Targets[0].Total.Delivered = 10_000
+	mustSay(t, summaryOf(t, reportOf(state)), "Outbound 1,000/s")
+}
