@@ -40,3 +40,16 @@ func TestDeliveriesSoFarAreNotDiscounted(t *testing.T) {
 	state.Targets[0].Total.Delivered = 10_000
 	mustSay(t, summaryOf(t, reportOf(state)), "Outbound 1,000/s")
 }
+
+func TestAFirstReleaseSearchGetsItsDeliveryRate(t *testing.T) {
+	r, err := parse([]byte(`{"format": 1,
+		"search": {"verdict": "found", "by": "rate", "capacity": 20, "trials": [{"step": 1, "value": 20, "outcome": "pass"}]},
+		"targets": [{"fan_out": true, "seconds": 5, "requests": {"due": 100, "ok": 100}, "rate": 20, "completed_rate": 20, "counters": {"received": 1000},
+			"steps": [{"id": 1, "seconds": 5, "settled": true, "requests": {"due": 100, "ok": 100}, "rate": 20, "counters": {"expected": 1000, "received": 1000}}]}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if mustSay(t, summaryOf(t, r), "1,000 of 1,000 expected · 200/s"); r.Search.DeliveryRate != 200 {
+		t.Errorf("the search has %v deliveries a second", r.Search.DeliveryRate)
+	}
+}

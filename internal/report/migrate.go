@@ -1,9 +1,18 @@
 package report
 
-import "github.com/knee/knee/engine/search"
+import (
+	"cmp"
+
+	"github.com/knee/knee/engine/search"
+)
 
 // migrate fills in the fields that the first release did not write, from those that it did.
 func (r *Report) migrate() {
+	for _, c := range r.Cells {
+		for _, run := range c.Runs {
+			run.migrate()
+		}
+	}
 	for i := range r.Agents {
 		r.Agents[i].migrate()
 	}
@@ -14,15 +23,19 @@ func (r *Report) migrate() {
 		} else {
 			t.migrate()
 		}
+		t.DeliveryRate = cmp.Or(t.DeliveryRate, t.estimatedDeliveryRate(t.Counters))
 		for _, rows := range [][]Row{t.Operations, t.Statuses, t.Endpoints} {
 			for j := range rows {
 				rows[j].migrate()
 			}
 		}
 		for j := range t.Steps {
-			t.Steps[j].migrate()
+			s := &t.Steps[j]
+			if s.migrate(); s.Settled {
+				s.DeliveryRate = cmp.Or(s.DeliveryRate, s.estimatedDeliveryRate(s.Counters))
+			}
 			if r.Search != nil && r.Search.Step == 0 {
-				t.Steps[j].takeText(r.Search.Trials)
+				s.takeText(r.Search.Trials)
 			}
 		}
 	}
@@ -34,6 +47,15 @@ func (r *Report) migrate() {
 			r.Search.Step = trial.Step
 		}
 	}
+	t, _ := r.firstTarget()
+	if found := r.foundStep(t); found != nil {
+		r.Search.DeliveryRate = found.DeliveryRate
+	}
+}
+
+// estimatedDeliveryRate is the throughput of sends times the deliveries of each, and so leaves out a backlog too.
+func (f Figures) estimatedDeliveryRate(counters map[string]int64) float64 {
+	return rounded(f.Throughput * float64(counters[received]) / float64(f.Requests.OK))
 }
 
 func (f *Figures) migrate() {
