@@ -1,12 +1,16 @@
 package report
 
 import (
+	"io"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/presets/plan"
 )
 
 // broadcast is ten seconds of 100 sends a second to ten listeners, whose latency depends on when a send fell due.
@@ -51,5 +55,32 @@ func TestAFirstReleaseSearchGetsItsDeliveryRate(t *testing.T) {
 	}
 	if mustSay(t, summaryOf(t, r), "1,000 of 1,000 expected · 200/s"); r.Search.DeliveryRate != 200 {
 		t.Errorf("the search has %v deliveries a second", r.Search.DeliveryRate)
+	}
+}
+
+func TestEveryFormatTakesARunThatMeasuredNothing(t *testing.T) {
+	all := Outputs{JSON: Stdout, CSV: Stdout, HTML: Stdout, Markdown: Stdout, JUnit: Stdout, Memtier: Stdout, Fortio: Stdout}
+	objective, _ := search.ParseObjective("p99<1s")
+	for _, phase := range []engine.Phase{engine.Preparing, engine.WarmingUp, engine.Done} {
+		for targets := range 3 {
+			for _, kind := range []func(*session.State){
+				func(*session.State) {},
+				func(s *session.State) { s.Sweep = true },
+				func(s *session.State) { s.Sweep, s.Objective = true, objective },
+				func(s *session.State) { s.Search = &search.Result{By: engine.Rate} },
+			} {
+				state := session.State{Snapshot: engine.RunSnapshot{Phase: phase}, Targets: slices.Repeat([]session.TargetState{{Best: -1}}, targets)}
+				kind(&state)
+				asked := plan.Table{Dimensions: []session.Dimension{{Name: "size", Values: []string{"1", "2"}}}, Repeats: 1}
+				r, table := reportOf(state), NewTable(About{}, asked)
+				table.AddRun(0, r)
+				for _, r := range []*Report{r, table, NewTable(About{}, asked)} {
+					summaryOf(t, r)
+					if err := all.Write(r, io.Discard); err != nil {
+						t.Error(err)
+					}
+				}
+			}
+		}
 	}
 }

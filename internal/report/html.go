@@ -78,7 +78,7 @@ func (r *Report) writeHTML(w io.Writer) error {
 	sideBySide := r.sideBySide()
 	at := 0
 	if r.Search != nil || r.Sweep || r.Failure != "" {
-		at = 1
+		at = min(1, len(f.Verdict.Lines))
 	}
 	f.Verdict.Lines = slices.Insert(f.Verdict.Lines, at, slices.Concat(sideBySide.Lines, r.why())...)
 	for i, t := range r.Targets {
