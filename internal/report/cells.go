@@ -237,16 +237,15 @@ type keyFigures struct {
 }
 
 func (r *Report) keyFiguresOf(t TargetReport) keyFigures {
-	figures, counters, delivered := t.Figures, t.Counters, t.DeliveryRate
+	at := t
 	if step := cmp.Or(r.foundStep(t), r.bestOfSweep(t)); step != nil {
-		figures, counters, delivered = step.Figures, step.Counters, step.DeliveryRate
+		at = step.asTarget()
 	} else if r.Search != nil {
 		return keyFigures{errors: math.NaN()} // a blend of all the loads that were tried would mislead
 	}
-	deliveries := TargetReport{Counters: counters}.deliveries()
-	p := keyFigures{figures.Ranked, figures.pacedThroughput(), figures.pacedThroughput(), max(figures.paced().ErrorShare(), deliveries.LostShare())}
+	p := keyFigures{at.Ranked, at.pacedThroughput(), at.pacedThroughput(), at.errorShare()}
 	if t.FanOut || t.ListenOnly {
-		p.out = delivered
+		p.out = at.DeliveryRate
 	}
 	return p
 }

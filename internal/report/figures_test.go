@@ -84,3 +84,21 @@ func TestEveryFormatTakesARunThatMeasuredNothing(t *testing.T) {
 		}
 	}
 }
+
+// lossySweep has a best step of 100 sends a second, and then one that loses half of its deliveries.
+func lossySweep() session.State {
+	state := broadcast(func(time.Duration) time.Duration { return ms })
+	target := &state.Targets[0]
+	lossy := target.Steps[0]
+	lossy.ID, lossy.Load, lossy.Stats.Deliveries = 2, lossy.Load.With(engine.Rate, 200), stats.Deliveries{Expected: 20_000, Received: 10_000, Lost: 10_000}
+	target.Steps, target.Best, state.Sweep = append(target.Steps, lossy), 0, true
+	target.Total.Deliveries = stats.Deliveries{Expected: 30_000, Received: 20_000, Lost: 10_000}
+	return state
+}
+
+func TestLostDeliveriesAreErrors(t *testing.T) {
+	state := lossySweep()
+	mustSay(t, summaryOf(t, reportOf(state)), "1 ms 1 ms 0% 10 s", "1 ms 1 ms 50% 10 s")
+	state.Sweep = false
+	mustSay(t, reportOf(state).Headline(), "33.3% errors")
+}

@@ -90,8 +90,8 @@ func (r *Report) headlineOf(t TargetReport) string {
 		return "no request succeeded"
 	case r.bestOfSweep(t) != nil:
 		return "best " + r.describeBest(t, *r.bestOfSweep(t))
-	case t.paced().Errors() > 0:
-		return fmt.Sprintf("%s, p99 %s, %s errors", r.pacedRate(t.Figures), t.ranked(stats.P99), units.Percent(t.paced().ErrorShare()))
+	case t.errorShare() > 0:
+		return fmt.Sprintf("%s, p99 %s, %s errors", r.pacedRate(t.Figures), t.ranked(stats.P99), units.Percent(t.errorShare()))
 	}
 	return fmt.Sprintf("%s, p99 %s", r.pacedRate(t.Figures), t.ranked(stats.P99))
 }

@@ -33,7 +33,7 @@ func (r *Report) steps(t TargetReport, most int) panel {
 		columns = append(columns, stepColumn{"deliveries", func(s Step) string { return r.rate(s.DeliveryRate) }})
 	}
 	p99 := stepColumn{"p99", func(s Step) string { return s.ranked(stats.P99) }}
-	errors := stepColumn{"errors", func(s Step) string { return units.Percent(s.paced().ErrorShare()) }}
+	errors := stepColumn{"errors", func(s Step) string { return units.Percent(s.asTarget().errorShare()) }}
 	if streams := t.streamColumns(); streams != nil && t.holdsStreams() {
 		columns = append(columns, streams...) // a step's requests are only the streams that it opened or lost
 	} else if streams != nil {

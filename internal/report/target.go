@@ -241,6 +241,11 @@ func (t TargetReport) deliveries() stats.Deliveries {
 	return stats.Deliveries{Expected: t.Counters[expected], Received: t.Counters[received], Lost: t.Counters[lost], Duplicated: t.Counters[duplicated]}
 }
 
+// errorShare is that of the requests or journeys or, if it is higher, the share of deliveries that were lost.
+func (t TargetReport) errorShare() float64 {
+	return max(t.paced().ErrorShare(), t.deliveries().LostShare())
+}
+
 func (l Load) engineLoad() engine.Load {
 	return engine.Load{
 		Users: l.Users, Connections: l.Connections, Pipeline: l.Pipeline,
