@@ -102,3 +102,33 @@ func TestLostDeliveriesAreErrors(t *testing.T) {
 	state.Sweep = false
 	mustSay(t, reportOf(state).Headline(), "33.3% errors")
 }
+
+func withJourneys(state session.State, counts ...stats.Stats) session.State {
+	for i, journeys := range counts {
+		state.Targets[i].Journeys = []engine.JourneyRow{{Stats: journeys}}
+	}
+	return state
+}
+
+func TestTilesHaveTheSummarysFigures(t *testing.T) {
+	plainRun, noBest, noAnswer := lossySweep(), lossySweep(), lossySweep()
+	plainRun.Sweep, noBest.Targets[0].Best, noAnswer.Search = false, -1, &search.Result{By: engine.Rate, Verdict: search.None}
+	for _, c := range []struct {
+		state session.State
+		want  string
+	}{
+		{withJourneys(ended(withTimeouts(answered(4900, ms), 100)), withTimeouts(answered(900, 5*ms), 100)), "journeys 90/s, errors 10%"},
+		{plainRun, "deliveries 2,000/s, errors 33.3%"},
+		{lossySweep(), "deliveries at the best step 1,000/s, errors at the best step 0%"},
+		{noBest, ""},
+		{noAnswer, ""},
+	} {
+		r, got := reportOf(c.state), ""
+		if tiles := each(r.tiles(r.Targets[0]), func(l line) string { return l.Label + " " + l.Text }); len(tiles) > 0 {
+			got = tiles[0] + ", " + tiles[3]
+		}
+		if got != c.want {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}

@@ -105,18 +105,30 @@ func readAsset(name string) (string, error) {
 	return string(content) + "\n", err
 }
 
-// tiles gives a target's headline figures. After a search they are those of the load found,
-// since the whole run's are a blend of every load that was tried.
+// tiles gives a target's key figures. A search or a sweep that chose no load has none, since
+// the whole run's are a blend of every load that was tried.
 func (r *Report) tiles(t TargetReport) []line {
-	figures, rate, of := t.Figures, t.Throughput, ""
-	if found := r.foundStep(t); found != nil {
-		figures, rate, of = found.Figures, found.Throughput, " at the load found"
+	work, of := "throughput", ""
+	switch {
+	case r.foundStep(t) != nil:
+		of = " at the load found"
+	case r.bestOfSweep(t) != nil:
+		of = " at the best step"
+	case r.Search != nil || r.Sweep:
+		return nil
 	}
+	if t.FanOut {
+		work = "deliveries"
+	} else if t.JourneyTotal != nil {
+		work = "journeys"
+	}
+	key := r.keyFiguresOf(t)
+	median, tail := latencyText(key.ranked.value(stats.P50)), latencyText(key.ranked.value(stats.P99))
 	return []line{
-		{"throughput" + of, r.rate(rate), plain},
-		{"p50" + of, figures.ranked(stats.P50), plain},
-		{"p99" + of, figures.ranked(stats.P99), toneIf(figures.ranked(stats.P99) == noReply, bad)},
-		{"errors" + of, units.Percent(figures.Requests.ErrorShare()), toneIf(figures.Requests.Errors() > 0, bad)},
+		{work + of, r.rate(key.out), plain},
+		{"p50" + of, median, plain},
+		{"p99" + of, tail, toneIf(tail == noReply, bad)},
+		{"errors" + of, units.Percent(key.errors), toneIf(key.errors > 0, bad)},
 	}
 }
 
