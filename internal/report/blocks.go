@@ -1,7 +1,10 @@
 package report
 
 import (
+	"cmp"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/engine/stats"
@@ -24,6 +27,26 @@ type Block struct {
 	Received int64   `json:"received,omitempty"`
 	Lost     int64   `json:"lost,omitempty"`
 	Ranked   *Ranked `json:"ranked_ms"`
+
+	journeys *Block // the same span's, if it has any
+}
+
+// paced returns the block of journeys if there are any, or else that of requests.
+func (b Block) paced() *Block { return cmp.Or(b.journeys, &b) }
+
+// totalWithJourneys returns the blocks of the whole, each with the sum of its journeys.
+func (b *Blocks) totalWithJourneys() []Block {
+	if b == nil {
+		return nil
+	}
+	total := slices.Clone(b.Total)
+	for _, name := range slices.Sorted(maps.Keys(b.Journeys)) {
+		for i, part := range b.Journeys[name][:min(len(b.Journeys[name]), len(total))] {
+			sum := cmp.Or(total[i].journeys, &Block{})
+			total[i].journeys = &Block{Rate: sum.Rate + part.Rate, OK: sum.OK + part.OK, Errors: sum.Errors + part.Errors}
+		}
+	}
+	return total
 }
 
 func blocksOf(of session.Blocks) *Blocks {
@@ -33,7 +56,7 @@ func blocksOf(of session.Blocks) *Blocks {
 	list := func(blocks []session.Block) []Block {
 		return each(blocks, func(b session.Block) Block {
 			seconds := b.Span.Seconds()
-			return Block{rounded(seconds), perSecond(b.Replies, seconds), b.Requests.OK, b.Requests.Errors(), b.Deliveries.Received, b.Deliveries.Lost, rankedOf(b.Latency)}
+			return Block{rounded(seconds), perSecond(b.Replies, seconds), b.Requests.OK, b.Requests.Errors(), b.Deliveries.Received, b.Deliveries.Lost, rankedOf(b.Latency), nil}
 		})
 	}
 	named := func(rows map[string][]session.Block) (made map[string][]Block) {
@@ -49,7 +72,11 @@ func blocksOf(of session.Blocks) *Blocks {
 }
 
 func (f Figures) asBlock(seconds float64, counters map[string]int64) Block {
-	return Block{seconds, f.Throughput, f.Requests.OK + f.Requests.Held, f.Requests.Errors(), counters[received], counters[lost], f.Ranked}
+	b := Block{seconds, f.Throughput, f.Requests.OK + f.Requests.Held, f.Requests.Errors(), counters[received], counters[lost], f.Ranked, nil}
+	if j := f.JourneyTotal; j != nil {
+		b.journeys = &Block{Rate: j.Throughput, OK: j.OK, Errors: j.asRequests().Errors()}
+	}
+	return b
 }
 
 // seriesBlocks makes blocks of the time series' samples within a span of measured time. It is the

@@ -35,9 +35,9 @@ type statistic struct {
 }
 
 var (
-	throughputFigure = statistic{name: "throughput", unit: "per_second", higherBetter: true, value: func(b Block) float64 { return b.Rate }}
+	throughputFigure = statistic{name: "throughput", unit: "per_second", higherBetter: true, value: func(b Block) float64 { return b.paced().Rate }}
 	errorsFigure     = statistic{name: "errors", unit: "share", count: func(b Block) interval.Count {
-		return interval.Count{Some: float64(b.Errors), Of: float64(b.OK + b.Errors)}
+		return interval.Count{Some: float64(b.paced().Errors), Of: float64(b.paced().OK + b.paced().Errors)}
 	}}
 	lostFigure = statistic{name: "lost", unit: "share", count: func(b Block) interval.Count {
 		return interval.Count{Some: float64(b.Lost), Of: float64(b.Received + b.Lost)}
@@ -136,7 +136,7 @@ func figureDiffs(figures []statistic, a, b []runSample, alpha float64) []figureD
 }
 
 func (t TargetReport) measurement() runSample {
-	return runSample{t.asBlock(t.Seconds, t.Counters), cmp.Or(t.Blocks, &Blocks{}).Total, t.seriesBlocks(0, math.Inf(1))}
+	return runSample{t.asBlock(t.Seconds, t.Counters), t.Blocks.totalWithJourneys(), t.seriesBlocks(0, math.Inf(1))}
 }
 
 // A rowName identifies an operation, a journey or a timer.

@@ -132,3 +132,21 @@ func TestTilesHaveTheSummarysFigures(t *testing.T) {
 		}
 	}
 }
+
+func TestComparisonsCountJourneys(t *testing.T) {
+	journeys := []stats.Stats{answered(1000, 5*ms), withTimeouts(answered(900, 5*ms), 100)}
+	state := withJourneys(ended(answered(5000, ms), withTimeouts(answered(4500, ms), 100)), journeys...)
+	for i := range state.Targets {
+		target := &state.Targets[i]
+		block := func(s stats.Stats) []session.Block {
+			tenth := stats.Requests{OK: s.Requests.OK / 10, TimedOut: s.Requests.TimedOut / 10}
+			return slices.Repeat([]session.Block{{Span: time.Second, Requests: tenth, Replies: tenth.OK, Latency: s.Summary()}}, 10)
+		}
+		target.Blocks = session.Blocks{Total: block(target.Total), Journeys: map[string][]session.Block{"": block(journeys[i])}}
+	}
+	r := reportOf(state)
+	mustSay(t, summaryOf(t, r), "throughput 100/s 90/s -10/s", "errors 0% 10%")
+	if b := r.Targets[1].measurement().blocks[0]; throughputFigure.value(b) != 90 || errorsFigure.count(b).Of != 100 {
+		t.Errorf("a block is %+v", b)
+	}
+}
