@@ -150,3 +150,12 @@ func TestComparisonsCountJourneys(t *testing.T) {
 		t.Errorf("a block is %+v", b)
 	}
 }
+
+func TestMemtierRatesLeaveOutABacklog(t *testing.T) {
+	state := broadcast(func(due time.Duration) time.Duration { return due * 2 / 3 })
+	target := &state.Targets[0]
+	target.FanOut, target.Total.Replies = false, 600
+	target.Counters = []engine.Counter{{Name: stats.Hits, Value: 900}, {Name: stats.Misses, Value: 100}}
+	target.BytesSent, target.BytesReceived, target.BytesLate = 1000<<10, 1000<<10, 400<<10
+	mustSay(t, written(t, reportOf(state).writeMemtier), `"Ops/sec": 60, "Hits/sec": 54, "Misses/sec": 6,`, `"KB/sec": 120,`)
+}

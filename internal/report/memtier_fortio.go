@@ -68,7 +68,7 @@ type memtierRuntime struct {
 func memtierStatsOf(f Figures) memtierStats {
 	l, ranked := cmp.Or(f.Latency, &Latency{}), cmp.Or(f.Ranked, &Ranked{})
 	return memtierStats{
-		Count: f.Requests.OK, Rate: f.Rate, Errors: f.Requests.Errors(), Latency: l.Mean, Mean: l.Mean, Min: l.Min, Max: l.Max,
+		Count: f.Requests.OK, Rate: f.Throughput, Errors: f.Requests.Errors(), Latency: l.Mean, Mean: l.Mean, Min: l.Min, Max: l.Max,
 		Percentiles: map[string]*Millis{"p50.00": ranked.P50, "p90.00": ranked.P90, "p99.00": ranked.P99, "p99.90": ranked.P999},
 	}
 }
@@ -76,8 +76,12 @@ func memtierStatsOf(f Figures) memtierStats {
 func (r *Report) writeMemtier(w io.Writer) error {
 	t, load := r.firstTarget()
 	totals := memtierStatsOf(t.Figures)
-	totals.Hits, totals.Misses = perSecond(t.Counters[stats.Hits], t.Seconds), perSecond(t.Counters[stats.Misses], t.Seconds)
-	totals.Traffic = new(rounded(perSecond(t.BytesSent+t.BytesReceived-t.BytesLate, t.Seconds) / 1024))
+	seconds := t.Seconds
+	if t.Throughput > 0 && t.Rate > 0 {
+		seconds *= t.Rate / t.Throughput // the counts include a backlog, which took longer
+	}
+	totals.Hits, totals.Misses = perSecond(t.Counters[stats.Hits], seconds), perSecond(t.Counters[stats.Misses], seconds)
+	totals.Traffic = new(rounded((perSecond(t.BytesSent, seconds) + perSecond(t.BytesReceived-t.BytesLate, t.Seconds)) / 1024))
 	length := int64(1000 * t.Seconds)
 	all := map[string]any{
 		"Totals": totals, "Sets": memtierStatsOf(Figures{}), "Gets": memtierStatsOf(Figures{}), "Waits": memtierStatsOf(Figures{}),
