@@ -49,12 +49,15 @@ func New(state session.State, about About) *Report {
 	}
 	r.Settings.Settings = append([]plan.Setting{}, about.Plan.Settings...) // a list, even if empty
 	r.Settings.Targets = append([]plan.TargetSpec{}, about.Plan.Targets...)
-	for _, target := range state.Targets {
+	for i, target := range state.Targets {
 		if snapshot.Phase == engine.WarmingUp {
 			target, r.Seconds = unmeasured(target), 0
 		}
 		r.Targets = append(r.Targets, targetOf(target, len(state.Objective) > 0))
-		r.Targets[len(r.Targets)-1].explain(target)
+		r.Targets[i].explain(target)
+		alone := state
+		alone.Targets = state.Targets[i : i+1]
+		r.Targets[i].Missed = r.Objective != nil && alone.Missed()
 	}
 	if snapshot.Phase != engine.WarmingUp {
 		r.AddFailureSamples(state)

@@ -159,3 +159,20 @@ func TestMemtierRatesLeaveOutABacklog(t *testing.T) {
 	target.BytesSent, target.BytesReceived, target.BytesLate = 1000<<10, 1000<<10, 400<<10
 	mustSay(t, written(t, reportOf(state).writeMemtier), `"Ops/sec": 60, "Hits/sec": 54, "Misses/sec": 6,`, `"KB/sec": 120,`)
 }
+
+func TestASweepFailsOnlyTheTargetThatMissed(t *testing.T) {
+	state := ended(answered(6000, ms), answered(4000, ms))
+	state.Sweep = true
+	state.Objective, _ = search.ParseObjective("p99<50ms,rate>=500")
+	for i, best := range []float64{600, 400} {
+		target := &state.Targets[i]
+		target.Best, target.BestThroughput, target.Overall.Outcome = 0, best, search.Fail
+	}
+	r := reportOf(state)
+	for i, suite := range r.suites("", caseFailed) {
+		if suite.Failures != i {
+			t.Errorf("%s has %d failures", suite.Name, suite.Failures)
+		}
+	}
+	mustSay(t, summaryOf(t, r), "B: That is below the objective's least rate.")
+}

@@ -132,6 +132,7 @@ type TargetReport struct {
 	FailureSamples []FailureSample `json:"failure_samples,omitempty"`
 	unsavedSamples []FailureSample // for the summary alone
 
+	Missed     bool           `json:"missed,omitempty"` // the objective, by this target
 	Checks     []search.Check `json:"checks,omitempty"`
 	Limit      *Limit         `json:"limit,omitempty"`
 	Bottleneck *Bottleneck    `json:"bottleneck,omitempty"`

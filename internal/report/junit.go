@@ -131,19 +131,19 @@ func (r *Report) suites(place, missed string) (suites []junitSuite) {
 // purpose, so their terms are held against the best load and not the whole run.
 func (r *Report) checksOf(t TargetReport) (checks []search.Check) {
 	searched := r.Search != nil && (len(r.Search.Trials) > 0 || r.Search.Derived)
-	if r.Objective == nil || !searched && (!r.Sweep || !r.Objective.Missed && r.bestOfSweep(t) == nil) {
+	if r.Objective == nil || !searched && (!r.Sweep || !t.Missed && r.bestOfSweep(t) == nil) {
 		return t.Checks
 	}
-	held, text := false, "No step met the objective."
+	held, missed, text := false, t.Missed, "No step met the objective."
 	if best := r.bestOfSweep(t); searched {
-		held, text = r.Search.Capacity > 0, r.Search.Text
+		held, missed, text = r.Search.Capacity > 0, r.Objective.Missed, r.Search.Text
 	} else if best != nil {
 		held, text = true, "The best step was "+r.describeBest(t, *best)+"."
 	}
 	for term := range strings.SplitSeq(r.Objective.Text, ",") {
 		outcome := search.Pass
 		switch {
-		case r.Objective.Missed && (!held || strings.HasPrefix(term, "rate>")):
+		case missed && (!held || strings.HasPrefix(term, "rate>")):
 			outcome = search.Fail
 		case !held:
 			outcome = search.Undecided

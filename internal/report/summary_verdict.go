@@ -58,20 +58,19 @@ func (r *Report) verdict() panel {
 }
 
 func (r *Report) saySweep(b *panel) {
-	missed := r.Objective != nil && r.Objective.Missed
 	if r.Objective != nil {
 		b.say(plain, "Objective", "%s", r.Objective.Text)
 	}
 	for i, t := range r.Targets {
 		switch best := r.bestOfSweep(t); {
-		case best == nil && missed:
+		case best == nil && t.Missed:
 			b.say(bad, "Best", "%s", r.about(i, "No step met the objective."))
 		case best != nil:
 			b.say(good, "Best", "%s", r.about(i, r.describeBest(t, *best)))
+			if t.Missed {
+				b.say(bad, "", "%s", r.about(i, "That is below the objective's least rate."))
+			}
 		}
-	}
-	if missed && !slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return r.bestOfSweep(t) == nil }) {
-		b.say(bad, "", "That is below the objective's least rate.")
 	}
 }
 
