@@ -58,7 +58,7 @@ func (d *dashboard) curvePoints(t target) (points []curvePoint) {
 
 func (d *dashboard) drawCurve(a draw.Area) {
 	targets := d.targets()
-	inside := a.Box(title("curve").Add(draw.Muted, pick(a.W >= 70, " latency by "+pick(targets[0].delivers(), "deliveries", "throughput"), "")))
+	inside := a.Box(title("curve").Add(draw.Muted, pick(a.W >= 70, " latency by "+pick(targets[0].FanOut, "deliveries", "throughput"), "")))
 	curves := make([][]curvePoint, len(targets))
 	var rates, latencies []float64
 	for i, t := range targets {
@@ -168,7 +168,7 @@ func (d *dashboard) marksBest() bool { return len(d.state.Objective) > 0 || d.st
 func (d *dashboard) stepsSection(width int) section {
 	tail := pick(d.tailPercent() == 50, 99, d.tailPercent())
 	targets := d.targets()
-	achieved := pick(targets[0].delivers(), "delivered", "achieved")
+	achieved := pick(targets[0].FanOut, "delivered", "achieved")
 	// On a narrow screen the watched figures replace p50 and held, and those that still do not fit are dropped.
 	usage := d.usageHeads()
 	heads := []string{"", achieved, percentileName(tail), "p50", "errors", "held"}
@@ -231,7 +231,7 @@ func (d *dashboard) stepRow(t target, i int, tail float64, reasonWidth int) []dr
 	}
 	name := draw.Join(" ", mark, draw.Muted.Text(strconv.Itoa(number)), d.tagged(t, draw.Plain.Text(d.describeStep(step))))
 	return []draw.Line{
-		name, pick(settled, draw.Plain.Text(d.rate(rate)), draw.Muted.Text("settling")),
+		name, pick(settled, pick(t.ListenOnly, nothing, draw.Plain.Text(d.rate(rate))), draw.Muted.Text("settling")),
 		latency(figures.Percentile(tail)), latency(figures.Percentile(50)), pick(settled, errorShare(step.Stats), nothing),
 		draw.Muted.Text(clock(step.Duration)), verdict,
 	}
