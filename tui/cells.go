@@ -1,7 +1,6 @@
 package tui
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/knee/knee/engine/redact"
@@ -38,9 +37,14 @@ func (d *dashboard) drawCellList(a draw.Area, list section) {
 }
 
 func (d *dashboard) score(c session.Cell, short bool) string {
+	t := d.state.Table
+	short = short && !t.Mixed // the title then has no unit
 	text := pick(short, d.shortRate, d.rate)(c.Score)
-	if d.state.Table.Counts != "" {
+	if c.Counts != "" {
 		text = pick(short, units.Compact, units.Number)(c.Score)
+	}
+	if !short {
+		text = strings.TrimSpace(text + " " + t.Unit(c))
 	}
 	return pick(c.AtLeast, "≥", "") + text
 }
@@ -51,7 +55,10 @@ func heatInk(t *session.Table, c session.Cell) draw.Ink { return draw.Heat(t.Hea
 func (d *dashboard) cellsSection() section {
 	t := d.state.Table
 	s := section{title(cellsView), draw.Table{Head: draw.Heads("", t.Measure, "p99", "runs", "", ""), Spare: []int{4}}}
-	top := slices.MaxFunc(t.Cells, func(a, b session.Cell) int { return pick(a.Score < b.Score, -1, 1) }).Score
+	tops := map[string]float64{}
+	for _, c := range t.Cells {
+		tops[t.Unit(c)] = max(tops[t.Unit(c)], c.Score)
+	}
 	for i, c := range t.Cells {
 		mark := draw.Plain.Text(" ")
 		switch {
@@ -63,8 +70,8 @@ func (d *dashboard) cellsSection() section {
 		row := []draw.Line{draw.Join(" ", mark, pick(c.Runs > 0 || i == t.Current, draw.Plain, draw.Muted).Text(t.Name(c))),
 			nothing, nothing, draw.Muted.Textf("%d of %d", c.Runs, t.Repeats), nil, nil}
 		if c.Scored() {
-			row[1], row[2] = draw.Bold.Text(strings.TrimSpace(d.score(c, false)+" "+t.Counts)), latency(c.P99, c.P99 > 0)
-			row[4] = draw.Meter(c.Score/max(top, 1e-9), 16, pick(c.Passed(), heatInk(t, c), draw.Bad))
+			row[1], row[2] = draw.Bold.Text(d.score(c, false)), latency(c.P99, c.P99 > 0)
+			row[4] = draw.Meter(c.Score/max(tops[t.Unit(c)], 1e-9), 16, pick(c.Passed(), heatInk(t, c), draw.Bad))
 		}
 		switch {
 		case c.Failed > 0:
@@ -103,7 +110,7 @@ func (d *dashboard) drawHeatMap(a draw.Area) {
 		nameWidth = min(max(nameWidth, draw.Plain.Text(names[len(names)-1]).Width()), a.W/3)
 	}
 	unit := pick(t.Counts != "", " in "+t.Counts, pick(d.perMinute, " per minute", " per second"))
-	inside := a.Box(title(t.Measure).Add(draw.Muted, unit+", with "+t.Dimensions[last].Name+" across"))
+	inside := a.Box(title(t.Measure).Add(draw.Muted, pick(t.Mixed, "", unit)+", with "+t.Dimensions[last].Name+" across"))
 	head, labels := inside.CutTop(1), inside.CutLeft(nameWidth+1)
 	head.CutLeft(nameWidth+1).Write(0, 0, draw.Muted.Text(strings.Join(down, ", ")))
 

@@ -44,6 +44,20 @@ func TestTheHeatMapShowsTheBestCellAndTheObjectivesEdge(t *testing.T) {
 	})
 }
 
+func TestCellsOfDifferentUnitsEachShowTheirOwn(t *testing.T) {
+	table := &session.Table{Repeats: 1, Measure: "capacity", Mixed: true, Dimensions: []session.Dimension{{Name: "by", Values: []string{"rate", "users"}}},
+		Cells: []session.Cell{
+			{Values: []string{"rate"}, Runs: 1, Measure: "capacity", Score: 400},
+			{Values: []string{"users"}, Runs: 1, Measure: "capacity", Counts: "users", Score: 50},
+		}}
+	play(t, scene{}, func(r rig) {
+		r.dashboard = newDashboard(inTable{r.run, table}, Options{}, r.Theme)
+		r.resize(80, 24)
+		r.wait(1)
+		r.expect("by=rate 400/s", "by=users 50 users")
+	})
+}
+
 func TestASmallScreenOffersDetachAndStartsZoomedIn(t *testing.T) {
 	save := func(string, session.State) (string, error) { return "", nil }
 	play(t, scene{rate: 500, options: Options{Detach: true, SavePreset: save}}, func(r rig) {

@@ -12,9 +12,9 @@ type Table struct {
 	Cells      []Cell // every combination of values, the last dimension changing fastest
 	Repeats    int    // of each cell
 
-	// Measure names what the cells are scored by, such as throughput. Scores are
-	// rates, unless Counts names what they count.
+	// Measure and Counts are those of the cells. If those differ, the table is Mixed and Counts is empty.
 	Measure, Counts string
+	Mixed           bool
 	Judged          bool // there is an objective
 
 	Started time.Time
@@ -34,6 +34,8 @@ type Cell struct {
 	Values []string // one for each dimension
 	Runs   int      // that have finished
 
+	// Measure names what it is scored by, such as throughput. A score is a rate, unless Counts names what it counts.
+	Measure, Counts  string
 	Score, Low, High float64
 	P99              time.Duration // 0 is not known
 	// Missed counts the runs that missed the objective or, without one, had 1% of errors.
@@ -50,6 +52,11 @@ type Cell struct {
 
 // Scored reports whether any run of the cell has given figures.
 func (c Cell) Scored() bool { return c.Runs > c.Failed }
+
+// Like reports whether two cells have scores in the same unit.
+func (c Cell) Like(other Cell) bool {
+	return c.Scored() && other.Scored() && c.Measure == other.Measure && c.Counts == other.Counts
+}
 
 // Passed reports whether the cell has runs, and all of them met the objective.
 func (c Cell) Passed() bool { return c.Runs > 0 && c.Missed+c.Failed == 0 }
@@ -71,6 +78,14 @@ func (t Table) Name(c Cell) string {
 	return strings.Join(words, " ")
 }
 
+// Unit returns the word that follows a cell's score: what it counts, or its measure if that is not the table's.
+func (t Table) Unit(c Cell) string {
+	if c.Counts == "" && c.Measure != t.Measure {
+		return c.Measure
+	}
+	return c.Counts
+}
+
 // Grid lays the cells out with a column for each value of the last dimension.
 func (t Table) Grid() [][]Cell {
 	columns := 1
@@ -80,12 +95,12 @@ func (t Table) Grid() [][]Cell {
 	return slices.Collect(slices.Chunk(t.Cells, columns))
 }
 
-// Heat places a cell's score between the lowest of the table, which is 0, and the highest,
+// Heat places a cell's score between the lowest in its unit, which is 0, and the highest,
 // which is 1. Scores that all lie within a tenth of the highest stay near 1.
 func (t Table) Heat(c Cell) float64 {
 	low, high := c.Score, c.Score
 	for _, other := range t.Cells {
-		if other.Scored() {
+		if other.Like(c) {
 			low, high = min(low, other.Score), max(high, other.Score)
 		}
 	}

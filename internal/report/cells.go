@@ -81,17 +81,11 @@ func (r *Report) Table() session.Table {
 	if r.Settings.Find {
 		t.Measure = "capacity"
 	}
-	measures := map[[2]string]bool{}
 	for _, c := range r.Cells {
 		t.Cells, t.Done = append(t.Cells, r.sumUp(c)), t.Done+len(c.Runs)
-		for _, run := range c.scored() {
-			t.Measure, t.Counts = run.scoreName()
-			t.Judged, measures[[2]string{t.Measure, t.Counts}] = t.Judged || run.Objective != nil, true
-		}
+		t.Judged = t.Judged || slices.ContainsFunc(c.scored(), func(run *Report) bool { return run.Objective != nil })
 	}
-	if len(measures) == 2 && measures[[2]string{"throughput"}] && measures[[2]string{"deliveries"}] {
-		t.Measure = "deliveries" // the echo cells' replies count as deliveries
-	}
+	nameMeasure(&t)
 	if len(t.Cells) < 2 {
 		return t
 	}
@@ -110,8 +104,38 @@ func (r *Report) Table() session.Table {
 	return t
 }
 
+// nameMeasure gives a table the measure that its cells share.
+func nameMeasure(t *session.Table) {
+	delivers := slices.ContainsFunc(t.Cells, func(c session.Cell) bool { return c.Measure == "deliveries" })
+	var measures []string
+	for i := range t.Cells {
+		if c := &t.Cells[i]; c.Scored() {
+			if delivers && c.Measure == "throughput" {
+				c.Measure = "deliveries" // the echo cells' replies count as deliveries
+			}
+			t.Measure, t.Counts, measures = c.Measure, c.Counts, append(measures, c.Measure)
+		}
+	}
+	if t.Mixed = mixed(t.Cells); t.Mixed {
+		t.Counts = ""
+	}
+	if len(slices.Compact(measures)) > 1 {
+		t.Measure = "score"
+	}
+}
+
+// mixed reports whether cells have scores in different units.
+func mixed(cells []session.Cell) bool {
+	first := slices.IndexFunc(cells, session.Cell.Scored)
+	return slices.ContainsFunc(cells, func(c session.Cell) bool { return c.Scored() && !c.Like(cells[first]) })
+}
+
 // bestOf returns the passing cell with the highest score or, of those that tie for it, the lowest p99.
+// Scores in different units have no best.
 func bestOf(cells []session.Cell) (best *session.Cell) {
+	if mixed(cells) {
+		return nil
+	}
 	top := 0.0
 	for _, c := range cells {
 		if c.Passed() {
@@ -141,6 +165,7 @@ func (r *Report) sumUp(c Cell) session.Cell {
 	}
 	if runs := c.scored(); len(runs) > 0 {
 		scores := each(runs, (*Report).score)
+		summed.Measure, summed.Counts = runs[0].scoreName()
 		summed.Score, summed.Low, summed.High = median(scores), slices.Min(scores), slices.Max(scores)
 		summed.P99 = asLatency(median(each(runs, func(run *Report) float64 {
 			return slices.Max(each(run.Targets, func(t TargetReport) float64 { return run.keyFiguresOf(t).ranked.value(stats.P99) }))

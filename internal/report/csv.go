@@ -118,7 +118,7 @@ func (r *Report) writeCellsCSV(w io.Writer) error {
 		return units.Exact(rounded(value))
 	}
 	own := slices.Concat([]string{"cell", "label", "runs"}, each(columns, func(c cellColumn) string { return c.key }),
-		[]string{"lowest", "highest", "missed", "failed", "at_least", "saturated", "best", "best_of_row"})
+		[]string{"lowest", "highest", "missed", "failed", "at_least", "saturated", "best", "best_of_row", "unit"})
 	varied := each(t.Dimensions, func(d session.Dimension) string {
 		if slices.Contains(own, d.Name) {
 			return "varied_" + d.Name
@@ -127,9 +127,10 @@ func (r *Report) writeCellsCSV(w io.Writer) error {
 	})
 	records := [][]string{slices.Concat(own[:1], varied, own[1:])}
 	for _, row := range rows {
-		label, low, high := "", math.NaN(), math.NaN()
+		label, unit, low, high := "", "", math.NaN(), math.NaN()
 		if scores := row.values((*Report).scoreOf); len(scores) > 0 {
 			low, high = slices.Min(scores), slices.Max(scores)
+			unit = cmp.Or(row.Counts, strings.TrimPrefix(t.Unit(row.Cell)+"_per_second", "_"))
 		}
 		if len(row.runs) > 0 && len(row.runs[0].Targets) > 1 {
 			label = row.runs[0].name(row.target)
@@ -137,7 +138,7 @@ func (r *Report) writeCellsCSV(w io.Writer) error {
 		records = append(records, slices.Concat([]string{strconv.Itoa(row.number)}, each(row.Values, textCell),
 			[]string{textCell(label), strconv.Itoa(row.Runs)}, each(columns, func(c cellColumn) string { return figure(median(row.values(c.read))) }),
 			[]string{figure(low), figure(high), strconv.Itoa(row.Missed), strconv.Itoa(row.Failed)},
-			each([]bool{row.AtLeast, row.Saturated, row.Best, row.BestOfRow}, strconv.FormatBool)))
+			each([]bool{row.AtLeast, row.Saturated, row.Best, row.BestOfRow}, strconv.FormatBool), []string{unit}))
 	}
 	return csv.NewWriter(w).WriteAll(records)
 }

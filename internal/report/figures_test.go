@@ -176,3 +176,21 @@ func TestASweepFailsOnlyTheTargetThatMissed(t *testing.T) {
 	}
 	mustSay(t, summaryOf(t, r), "B: That is below the objective's least rate.")
 }
+
+func TestScoresOfDifferentUnitsAreNotRanked(t *testing.T) {
+	table := NewTable(About{}, plan.Table{Repeats: 1, Dimensions: []session.Dimension{{Name: "by", Values: []string{"rate", "users"}}, {Name: "size", Values: []string{"1", "2"}}}})
+	for i, found := range []search.Result{{By: engine.Rate, Capacity: 400}, {By: engine.Rate, Capacity: 300}, {By: engine.Users, Capacity: 40}, {By: engine.Users, Capacity: 50}} {
+		state := ended(answered(1000, ms))
+		found.Verdict, found.Step, state.Search = search.Found, 1, &found
+		table.AddRun(i, reportOf(state))
+	}
+	summed := table.Table()
+	for i, c := range summed.Cells {
+		if top := i == 0 || i == 3; c.Best || c.BestOfRow != top || (summed.Heat(c) == 1) != top {
+			t.Errorf("%+v has a heat of %v", c, summed.Heat(c))
+		}
+	}
+	mustSay(t, summaryOf(t, table), "1 rate 1 400/s", "4 users 2 50 users", "rate 1 400/s at p99", "none is best")
+	mustSay(t, written(t, table.writeHTML), "<b>400/s</b>", "<b>50 users</b>")
+	mustSay(t, written(t, table.writeCSV), "best_of_row,unit", "true,per_second", "true,users")
+}

@@ -43,7 +43,7 @@ func (r *Report) heatMapOf(t session.Table) *heatMap {
 			tone, remark := cellRemark(t, c)
 			cell := heatCell{Score: noFigure, Note: remark, Class: string(tone)}
 			if c.Scored() {
-				cell.Score = r.scoreText(t, c.Score)
+				cell.Score = r.scoreIn(t, c, c.Score)
 			}
 			if c.P99 > 0 && c.P99 != stats.Never {
 				cell.Note = listed("p99 "+units.Latency(c.P99), remark)

@@ -47,14 +47,18 @@ func (r *Report) cellRows(t session.Table) (rows []cellRow) {
 type cellColumn struct {
 	head, key string
 	read      func(*Report, TargetReport) float64
-	write     func(float64) string
+	write     func(float64) string // nil for the score, whose unit is the cell's
 }
 
-func (c cellColumn) text(row cellRow) string {
-	if value := median(row.values(c.read)); !math.IsNaN(value) {
+func (r *Report) columnText(t session.Table, c cellColumn, row cellRow) string {
+	switch value := median(row.values(c.read)); {
+	case math.IsNaN(value):
+		return noFigure
+	case c.write == nil:
+		return r.scoreIn(t, row.Cell, value)
+	default:
 		return c.write(value)
 	}
-	return noFigure
 }
 
 // cellColumns returns the columns of figures, with the score first.
@@ -65,7 +69,7 @@ func (r *Report) cellColumns(t session.Table, rows []cellRow) []cellColumn {
 	of := func(read func(keyFigures) float64) func(*Report, TargetReport) float64 {
 		return func(run *Report, t TargetReport) float64 { return read(run.keyFiguresOf(t)) }
 	}
-	columns := []cellColumn{{t.Measure, t.Measure, (*Report).scoreOf, func(score float64) string { return r.scoreText(t, score) }}}
+	columns := []cellColumn{{t.Measure, t.Measure, (*Report).scoreOf, nil}}
 	in := cellColumn{"in", "inbound", of(func(p keyFigures) float64 { return p.in }), r.rate}
 	switch {
 	case t.Measure == "deliveries":
@@ -73,7 +77,7 @@ func (r *Report) cellColumns(t session.Table, rows []cellRow) []cellColumn {
 		columns = append(columns, in)
 	case some(func(t TargetReport) bool { return t.FanOut }):
 		columns = append(columns, in, cellColumn{"out", "outbound", of(func(p keyFigures) float64 { return p.out }), r.rate})
-	case t.Measure == "capacity" && t.Counts != "":
+	case t.Measure == "capacity" && (t.Counts != "" || t.Mixed):
 		columns = append(columns, cellColumn{"throughput", "throughput", in.read, r.rate})
 	}
 	for _, index := range []int{stats.P50, stats.P99} {
@@ -100,15 +104,23 @@ func (t TargetReport) mostThreads() float64 {
 	return most
 }
 
-func (r *Report) scoreText(t session.Table, score float64) string {
-	if t.Counts != "" {
+func (r *Report) scoreText(c session.Cell, score float64) string {
+	if c.Counts != "" {
 		return units.Number(score)
 	}
 	return r.rate(score)
 }
 
+// scoreIn adds the unit to a score, if the table's heading cannot give it.
+func (r *Report) scoreIn(t session.Table, c session.Cell, score float64) string {
+	if t.Mixed {
+		return strings.TrimSpace(r.scoreText(c, score) + " " + t.Unit(c))
+	}
+	return r.scoreText(c, score)
+}
+
 func (r *Report) describeCell(t session.Table, c session.Cell) string {
-	text := strings.TrimSpace(r.scoreText(t, c.Score) + " " + t.Counts)
+	text := strings.TrimSpace(r.scoreText(c, c.Score) + " " + t.Unit(c))
 	if c.AtLeast {
 		text = "at least " + text
 	}
@@ -150,8 +162,8 @@ func (r *Report) cellsPanel(t session.Table) panel {
 		} else if paired {
 			cells = append(cells, "")
 		}
-		if cells = append(cells, each(columns, func(c cellColumn) string { return c.text(row) })...); t.Repeats > 1 {
-			cells = slices.Insert(cells, first+1, r.rangeText(t, row.values((*Report).scoreOf)))
+		if cells = append(cells, each(columns, func(c cellColumn) string { return r.columnText(t, c, row) })...); t.Repeats > 1 {
+			cells = slices.Insert(cells, first+1, r.rangeText(row.Cell, row.values((*Report).scoreOf)))
 		}
 		b.Table.add(tone, append(cells, remark)...)
 	}
@@ -161,12 +173,12 @@ func (r *Report) cellsPanel(t session.Table) panel {
 	return b
 }
 
-func (r *Report) rangeText(t session.Table, scores []float64) string {
+func (r *Report) rangeText(c session.Cell, scores []float64) string {
 	if len(scores) < 2 {
 		return noFigure
 	}
 	unit := 1.0
-	if r.Settings.PerMinute && t.Counts == "" {
+	if r.Settings.PerMinute && c.Counts == "" {
 		unit = 60
 	}
 	return units.Compact(unit*slices.Min(scores)) + ".." + units.Compact(unit*slices.Max(scores))
@@ -290,7 +302,7 @@ func (r *Report) sayBest(b *panel, t session.Table) {
 			if t.Measure == "capacity" {
 				low, high = low/(1+searchStep), high*(1+searchStep)
 			}
-			defer b.say(plain, "Interval", "By its %d runs, the %s lies between %s and %s, with 95%% confidence.", len(scores), t.Measure, r.scoreText(t, low), r.scoreText(t, high))
+			defer b.say(plain, "Interval", "By its %d runs, the %s lies between %s and %s, with 95%% confidence.", len(scores), t.Measure, r.scoreText(t.Cells[max(at, 0)], low), r.scoreText(t.Cells[max(at, 0)], high))
 		}
 	}
 	switch only := t.Cells[0]; {
@@ -300,6 +312,8 @@ func (r *Report) sayBest(b *panel, t session.Table) {
 		b.say(good, "Median", "%s", r.describeCell(t, only))
 	case t.Missed():
 		b.say(bad, "Best", "No cell met the objective.")
+	case t.Mixed:
+		b.say(plain, "Best", "The cells are scored in different units, so none is best.")
 	case at >= 0:
 		best := t.Cells[at]
 		b.say(good, "Best", "%s, with %s", r.describeCell(t, best), t.Name(best))
