@@ -61,9 +61,14 @@ func (t target) wholeTraffic() traffic {
 	for _, counter := range t.Counters {
 		counters[counter.Name] = stats.Rate(counter.Value, t.Measured)
 	}
+	// A backlog that comes in after the end, or after a turn, took longer than the measured time.
+	if all := counters[stats.Outbound]; all > 0 && t.FanOut {
+		counters[stats.Outbound] -= max(stats.Rate(t.Total.Deliveries.Received, t.Measured)-t.Total.DeliveryRate(t.Measured), 0)
+		counters[stats.OutboundBytes] *= counters[stats.Outbound] / all
+	}
 	return traffic{
 		Stats: t.Total, head: draw.Muted.Text("whole run"), span: t.Measured, counters: counters,
-		rate: stats.Rate(t.Paced().Requests.OK, t.Measured), opened: stats.Rate(t.Connections.Opened, t.Measured),
+		rate: min(stats.Rate(t.Paced().Requests.OK, t.Measured), t.PacedThroughput()), opened: stats.Rate(t.Connections.Opened, t.Measured),
 		sent: stats.Rate(t.BytesSent, t.Measured), received: stats.Rate(t.BytesReceived-t.BytesLate, t.Measured),
 	}
 }

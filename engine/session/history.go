@@ -124,7 +124,7 @@ func (h *history) add(now engine.Snapshot, span time.Duration) {
 func difference(then, now engine.TargetSnapshot, span time.Duration) (Sample, stats.Histogram) {
 	gained := now.Total.Since(then.Total)
 	sample := Sample{
-		Span: span, Rate: stats.Rate(gained.Replies, span), Requests: gained.Requests, Deliveries: gained.Deliveries,
+		Span: span, Rate: stats.Rate(gained.Replies, span), Requests: gained.Requests, Deliveries: gained.Deliveries, Delivered: gained.Delivered,
 		Actual: now.Actual, Resting: now.Resting, Readings: now.Readings, Opened: now.Connections.Opened - then.Connections.Opened,
 		BytesSent: now.BytesSent - then.BytesSent, BytesReceived: now.BytesReceived - then.BytesReceived,
 	}
@@ -209,6 +209,7 @@ func (s Sample) join(next Sample) Sample {
 	next.BytesSent += s.BytesSent
 	next.BytesReceived += s.BytesReceived
 	next.Opened += s.Opened
+	next.Delivered += s.Delivered
 	next.Counters = slices.Clone(next.Counters)
 	for i := range min(len(s.Counters), len(next.Counters)) {
 		next.Counters[i] += s.Counters[i]

@@ -151,6 +151,7 @@ type Sample struct {
 	Rate       float64 // successes per second
 	Requests   stats.Requests
 	Deliveries stats.Deliveries
+	Delivered  int64 // without those after the end, which the last sample has in Deliveries
 	Latency    stats.Summary
 
 	Load    engine.Load   // at its end

@@ -39,6 +39,15 @@ func TestDeliveriesOfABacklogDoNotCountTowardTheirRate(t *testing.T) {
 	}
 }
 
+func TestTheLastSampleHasNoSpikeOfLateDeliveries(t *testing.T) {
+	state := broadcast(func(due time.Duration) time.Duration { return due * 2 / 3 })
+	last := &state.Targets[0].History[0]
+	last.Deliveries.Received, last.Delivered = 10_000, 6000
+	if got := *reportOf(state).Targets[0].Series[0].DeliveryRate; got != 600 {
+		t.Errorf("it has %v deliveries a second", got)
+	}
+}
+
 func TestDeliveriesSoFarAreNotDiscounted(t *testing.T) {
 	state := broadcast(func(due time.Duration) time.Duration { return due / 4 })
 	state.Targets[0].Total.Delivered = 10_000

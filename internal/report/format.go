@@ -262,6 +262,8 @@ type Sample struct {
 	Changed bool    `json:"changed,omitempty"`
 	Paused  bool    `json:"paused,omitempty"`
 
+	DeliveryRate *float64 `json:"delivery_rate,omitempty"`
+
 	Wanted   float64        `json:"wanted_rate"`
 	Rate     float64        `json:"rate"`
 	Requests stats.Requests `json:"requests"`

@@ -206,6 +206,9 @@ func seriesOf(t session.TargetState) []Sample {
 		if sample.Ranked = rankedOf(s.Latency); s.Latency.Max > 0 {
 			sample.Mean, sample.Max = new(millis(s.Latency.Mean)), new(millis(s.Latency.Max))
 		}
+		if t.FanOut {
+			sample.DeliveryRate = new(perSecond(s.Delivered, s.Span.Seconds()))
+		}
 		for j, counter := range t.Counters[:min(len(t.Counters), len(s.Counters))] {
 			sample.Counters[counter.Name] += s.Counters[j]
 		}

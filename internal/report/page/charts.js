@@ -203,7 +203,7 @@
     timeChart("Latency", "Within each sample, the unanswered ranked last. A cross is no reply.", "ms",
       targets.flatMap((t, i) => names.map((name) => ({ ...percentileLine(i, name), points: over(t.series, (s) => ranked(s, name)), summary: ranked(t, name) }))), { log: true, limit, ...whole });
     timeChart("Deliveries", "Messages that reached the audience, and those that did not.", "rate", targets.flatMap((t, i) => (t.fan_out ? [
-      { label: named(i, "received"), color: hue(i), filled: !paired, points: over(t.series, (s) => s.counters.received / s.seconds), summary: t.delivery_rate ?? 0 },
+      { label: named(i, "received"), color: hue(i), filled: !paired, points: over(t.series, (s) => s.delivery_rate ?? s.counters.received / s.seconds), summary: t.delivery_rate ?? 0 },
       ...ifAny({ label: named(i, "lost"), color: ["bad", "violet"][i % 2], points: over(t.series, (s) => s.counters.lost / s.seconds), summary: t.counters.lost / t.seconds }),
     ] : [])), whole);
   }
