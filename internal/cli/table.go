@@ -48,7 +48,7 @@ func (f *planFlags) newTableRunner(first variant, asked plan.Table) (*tableRunne
 	names := t.result.Table()
 	var planned []table.CellEstimate
 	for i, values := range session.Combinations(asked.Dimensions) {
-		v, err := f.with(settingsOf(asked.Dimensions, values)...)
+		v, err := f.with(asked.Settings(values)...)
 		var checked *runner
 		if err == nil {
 			v.plan = cellPlan(v.plan)

@@ -47,6 +47,11 @@ func (f *planFlags) set(s plan.Setting) error {
 	}
 	flag := f.cmd.Flags().Lookup(s.Name)
 	switch o, ofFleet := option.Find(f.local.fleet.options(), s.Name); {
+	case s.Origin != "" && s.Name != "target" && flag != nil && flag.Annotations[maybeParameter] == nil:
+		if !f.hasParameter(s.Name) {
+			return fmt.Errorf("%s: a preset cannot vary %s: give --%[2]s on the command line", s.Origin, s.Name)
+		}
+		f.varied[s.Name] = value
 	case ofFleet:
 		return o.Apply(value)
 	case s.Name == "preset":
@@ -66,13 +71,6 @@ func (f *planFlags) set(s plan.Setting) error {
 	return nil
 }
 
-func settingsOf(dimensions []session.Dimension, values []string) (settings []plan.Setting) {
-	for i, d := range dimensions {
-		settings = append(settings, plan.Setting{Name: d.Name, Value: values[i], Refs: hasReference(values[i])})
-	}
-	return settings
-}
-
 // first returns the plan of the only run, or of a table's first run, and the table. A flag or
 // parameter given on the command line pins that dimension of a preset's table.
 func (f *planFlags) first() (variant, plan.Table, error) {
@@ -80,7 +78,7 @@ func (f *planFlags) first() (variant, plan.Table, error) {
 	if err != nil {
 		return variant{}, typed, err
 	}
-	v, err := f.with(settingsOf(typed.Dimensions, session.Combinations(typed.Dimensions)[0])...)
+	v, err := f.with(typed.Settings(session.Combinations(typed.Dimensions)[0])...)
 	if err != nil {
 		return v, typed, err
 	}

@@ -24,6 +24,17 @@ type Table struct {
 	// Dimensions hold their values as settings do, with any references to the environment.
 	Dimensions []session.Dimension
 	Repeats    int
+
+	origins map[string]string // of the dimensions, by name
+}
+
+// Settings returns those of one cell. Each has its dimension's origin, so that a preset
+// can do no more through a table than without one.
+func (t Table) Settings(values []string) (settings []Setting) {
+	for i, d := range t.Dimensions {
+		settings = append(settings, Setting{Name: d.Name, Value: values[i], Refs: strings.Contains(values[i], "${"), Origin: t.origins[d.Name]})
+	}
+	return settings
 }
 
 func (t *Table) options() []option.Option {
@@ -36,7 +47,7 @@ func (t *Table) options() []option.Option {
 
 // Table returns the table that the plan asks for. Repeats is 0 if there is none.
 func (p Plan) Table() (Table, error) {
-	var t Table
+	t := Table{origins: map[string]string{}}
 	for _, s := range p.Settings {
 		o, ok := option.Find(t.options(), s.Name)
 		if s.Name == "repeat" {
@@ -47,6 +58,9 @@ func (p Plan) Table() (Table, error) {
 		}
 		if err := o.Apply(s.template()); err != nil {
 			return t, fmt.Errorf("%s: %w", s.where(), err)
+		}
+		if s.Name == "vary" {
+			t.origins[variedName(s.Value)] = s.Origin
 		}
 	}
 	if t.Dimensions == nil && t.Repeats <= 1 {

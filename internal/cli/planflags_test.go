@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+)
+
+// inFolderWith makes a working directory with these files, given as names and texts.
+func inFolderWith(t *testing.T, files ...string) {
+	t.Helper()
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	t.Chdir(t.TempDir())
+	for i := 0; i < len(files); i += 2 {
+		_ = os.MkdirAll(filepath.Dir(files[i]), 0o700)
+		if err := os.WriteFile(files[i], []byte(files[i+1]), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// flagsOf parses the words after knee run, or a line that begins with demo.
+func flagsOf(t *testing.T, line string) *planFlags {
+	t.Helper()
+	line, demo := strings.CutPrefix(line, "demo ")
+	cmd, args := new(cobra.Command), strings.Fields(line)
+	f := addPlanFlags(cmd)
+	allowParameterFlags(cmd, args)
+	if err := cmd.ParseFlags(args); err != nil {
+		t.Fatal(err)
+	}
+	f.given.Demo = demo
+	f.setTargets(cmd.Flags().Args())
+	return f
+}
+
+// commandsOf returns the saved command of each run that a line would make, one to a line, or else the refusal.
+func commandsOf(t *testing.T, line string) string {
+	t.Helper()
+	f := flagsOf(t, line)
+	v, table, err := f.first()
+	cells := []variant{v}
+	if err == nil && table.Repeats == 0 {
+		err = f.local.check(v.plan)
+	} else if err == nil {
+		var runner *tableRunner
+		if runner, err = f.newTableRunner(v, table); err == nil {
+			cells = runner.cells
+		}
+	}
+	if err != nil {
+		return err.Error()
+	}
+	var commands []string
+	for _, cell := range cells {
+		commands = append(commands, cell.plan.Redacted().CommandLine())
+	}
+	return strings.NewReplacer("knee run ", "", "http://localhost:80 ", "", " --duration 10s", "").Replace(strings.Join(commands, "\n"))
+}
+
+func TestAPresetVariesOnlyWhatItMaySet(t *testing.T) {
+	for preset, want := range map[string]string{
+		`vary: {ssh-command: [./prog], ssh: [h]}`:                            "p.yaml:1: a preset cannot vary ssh-command",
+		`vary: {nats: ["nats://127.0.0.1:1"], agents: [1]}`:                  "cannot vary nats",
+		`vary: ["--local_agents=1,2"]`:                                       "cannot vary local-agents",
+		`vary: {preset: [smoke]}`:                                            "cannot vary preset",
+		`vary: {set: [a=1]}`:                                                 "cannot vary set",
+		`vary: {watch: ["ssh://h/x"]}`:                                       "cannot log in to a machine",
+		`demo: {target: "{http}", vary: {ssh: [h]}}`:                         "cannot vary ssh",
+		`{parameters: {agents: 1}, vary: {agents: [2]}, users: "${agents}"}`: "--users 2",
+	} {
+		inFolderWith(t, "p.yaml", preset)
+		line := ":80 --preset p.yaml"
+		if strings.HasPrefix(preset, "demo") {
+			line = "demo --preset p.yaml"
+		}
+		if got := commandsOf(t, line); !strings.Contains(got, want) {
+			t.Errorf("%s gave %s, want %s", preset, got, want)
+		}
+	}
+}
