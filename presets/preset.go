@@ -144,9 +144,10 @@ func (p *Preset) Demo(values map[string]string) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	// A demo must not contact the preset's real hosts, so drop its URLs and every option that routes traffic.
+	base = base.WithoutVaried("target")
 	for _, o := range plan.Options() {
 		if o.Routes {
-			base = base.WithoutAny(o.Name)
+			base = base.WithoutAny(o.Name).WithoutVaried(o.Name)
 		}
 	}
 	for i, t := range base.Targets {

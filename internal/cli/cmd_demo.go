@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -72,6 +74,38 @@ func builtInTarget(arg string) (reference string, ok bool) {
 	end := strings.IndexAny(arg+"/", "/?")
 	name := strings.Trim(arg[:end], "{}")
 	return "{" + name + "}" + arg[end:], isBuiltIn(name)
+}
+
+var urlStart = regexp.MustCompile(`^\s*(?:[\w+]+://|\{([a-z-]+)\})`)
+
+// isURL reports whether text begins with a scheme, or with a built-in target, which has one.
+func isURL(text string) bool {
+	parts := urlStart.FindStringSubmatch(text)
+	return parts != nil && (parts[1] == "" || isBuiltIn(parts[1]))
+}
+
+// checkDemo refuses a demo that its preset would lead to anything but the built-in targets.
+func checkDemo(p plan.Plan) error {
+	if !p.Demo {
+		return nil
+	}
+	for _, s := range p.All() {
+		text, _ := s.Text() // Build reports a variable that is not set
+		if reference, ok := builtInTarget(text); text == "" || ok && reference == text {
+			continue
+		}
+		o, _ := option.Find(plan.Options(), s.Name)
+		staysHere := s.Name == "source" || s.Name == "watch" && !isURL(text)
+		switch {
+		case s.Name == "target":
+			return errors.New("a demo loads only built-in targets: use knee run")
+		case s.Name == "path" && isURL(text):
+			return fmt.Errorf("%s: a demo reaches only built-in targets: give the demo section a setup or login without a whole URL", cmp.Or(s.Origin, "--path"))
+		case o.Routes && s.Origin != "" && !staysHere:
+			return fmt.Errorf("%s: a demo reaches only built-in targets: leave out %s", s.Origin, s.Name)
+		}
+	}
+	return nil
 }
 
 func startBuiltInTargets(ctx context.Context) (*serve.Child, error) {

@@ -108,7 +108,7 @@ func (f planFlags) plan() (plan.Plan, error) {
 		chosen, all.Parameters = append(chosen, preset), append(all.Parameters, preset.Parameters...)
 	}
 	if err := f.gatherParameters(all); err != nil || chosen == nil {
-		return f.given, err
+		return f.given, cmp.Or(err, checkDemo(f.given))
 	}
 	var base plan.Plan
 	for _, preset := range chosen {
@@ -120,7 +120,8 @@ func (f planFlags) plan() (plan.Plan, error) {
 			return plan.Plan{}, err
 		}
 	}
-	return base.Override(f.given), nil
+	whole := base.Override(f.given)
+	return whole, checkDemo(whole)
 }
 
 func (f *planFlags) load(name string) (preset *presets.Preset, err error) {

@@ -82,3 +82,22 @@ func TestAPresetVariesOnlyWhatItMaySet(t *testing.T) {
 		}
 	}
 }
+
+func TestADemoReachesOnlyBuiltInTargets(t *testing.T) {
+	t.Setenv("IDP", "HTTP://127.0.0.1:2")
+	const refusal = "only built-in targets"
+	for preset, want := range map[string]string{
+		`{login: [{path: "http://127.0.0.1:2/token"}], demo: {target: "{http}"}}`:                                   refusal,
+		`{setup: [{flow: [{path: "${IDP}/token"}]}], demo: {target: "{http}"}}`:                                     refusal,
+		`{login: [{path: "{sidecar}@127.0.0.1:2/"}], demo: {target: "{http}"}}`:                                     refusal,
+		`demo: {target: "http://127.0.0.1:2/"}`:                                                                     refusal,
+		`demo: {target: "{http}", vary: {proxy: ["127.0.0.1:2"]}}`:                                                  refusal,
+		`{login: [{path: "${IDP}/token"}], demo: {target: "{http}", login: [{path: "{shop-app}/login"}]}}`:          "knee demo '{http}' --preset p.yaml",
+		`{vary: {proxy: ["127.0.0.1:2"], watch: ["${IDP}"], target: ["${IDP}"], u: [3]}, demo: {target: "{http}"}}`: "knee demo '{http}' --users 3",
+	} {
+		inFolderWith(t, "p.yaml", preset)
+		if got := commandsOf(t, "demo --preset p.yaml"); got != want && (want != refusal || !strings.Contains(got, refusal)) {
+			t.Errorf("%s gave %s, want %s", preset, got, want)
+		}
+	}
+}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -59,8 +58,6 @@ func (f *planFlags) set(s plan.Setting) error {
 	case s.Name == "target":
 		if url, ok := builtInTarget(value); ok && f.given.Demo {
 			value = url
-		} else if f.given.Demo {
-			return errors.New("a demo loads only built-in targets: use knee run")
 		}
 		f.targetAt(0).URL = value
 	case flag != nil && flag.Annotations[maybeParameter] == nil:

@@ -142,6 +142,15 @@ func (p Plan) Replace(change func(string) string) Plan {
 	})
 }
 
+// All lists the settings of every part of the plan, with each URL as one named "target".
+func (p Plan) All() (all []Setting) {
+	p.each(func(s Setting) Setting {
+		all = append(all, s)
+		return s
+	})
+	return all
+}
+
 // eachList returns a copy of the plan with change applied to every list of settings. A URL is passed as a
 // list of one setting named "target". captures is true for a capture's settings.
 func (p Plan) eachList(change func(settings []Setting, captures bool) []Setting) Plan {

@@ -85,6 +85,12 @@ func (p Plan) Pinned(named func(string) bool) Plan {
 	return p
 }
 
+// WithoutVaried returns the plan less one dimension of its table.
+func (p Plan) WithoutVaried(name string) Plan {
+	p.Settings = unreplaced(p.Settings, []Setting{{Name: "vary", Value: name}})
+	return p
+}
+
 // variedName returns the name in NAME=A,B,C as its flag spells it.
 func variedName(text string) string {
 	name, _, _ := strings.Cut(text, "=")
