@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/spf13/cobra"
@@ -99,5 +102,32 @@ func TestADemoReachesOnlyBuiltInTargets(t *testing.T) {
 		if got := commandsOf(t, "demo --preset p.yaml"); got != want && (want != refusal || !strings.Contains(got, refusal)) {
 			t.Errorf("%s gave %s, want %s", preset, got, want)
 		}
+	}
+}
+
+// headersSent tries a preset on a server, and returns one header of each request, by path.
+func headersSent(t *testing.T, name, preset string) (sent map[string]string, target string) {
+	t.Helper()
+	var mu sync.Mutex
+	sent = map[string]string{}
+	record := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		sent[r.URL.Path] = strings.Join(r.Header.Values(name), ",")
+	})
+	server, other := httptest.NewServer(record), httptest.NewServer(record)
+	defer server.Close()
+	defer other.Close()
+	inFolderWith(t, "p.yaml", strings.ReplaceAll(preset, "OTHER", other.URL))
+	output(t, "try", server.URL, "--preset", "p.yaml")
+	return sent, server.URL
+}
+
+func TestAnEntrysCredentialReplacesTheTargets(t *testing.T) {
+	sent, _ := headersSent(t, "Authorization", `
+header: {Authorization: Bearer target}
+journeys: [{name: j, flow: [/a, {path: /b, bearer: own}]}]`)
+	if sent["/a"] != "Bearer target" || sent["/b"] != "Bearer own" {
+		t.Errorf("got %v", sent)
 	}
 }

@@ -113,14 +113,24 @@ func (s Setting) replacedBy(top Setting) bool {
 	case s.Name != top.Name && both(limits):
 		limit := valuesOf([]Setting{top}).Engine
 		return limit.Duration > 0 || limit.Requests > 0
-	case s.Name != top.Name || top.Refs && top.resolved().empty():
+	case top.Refs && top.resolved().empty():
 		return false
+	case s.Name != top.Name:
+		return s.authorizes() && top.authorizes()
 	case s.Name == "vary":
 		return variedName(s.Value) == variedName(top.Value)
 	case s.Name == "header":
 		return strings.EqualFold(headerName(s.Value), headerName(top.Value))
 	}
 	return s.Name != "watch" || s.Value == top.Value
+}
+
+// authorizes reports whether a setting decides the Authorization header.
+func (s Setting) authorizes() bool {
+	if s.Name == "header" {
+		return strings.EqualFold(headerName(s.Value), "Authorization")
+	}
+	return (s.Name == "bearer" || s.Name == "basic-auth") && s.Value != ""
 }
 
 func headerName(line string) string {

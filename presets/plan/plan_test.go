@@ -138,6 +138,9 @@ func TestOverride(t *testing.T) {
 		{[]string{"ramp", "rate=5/1s"}, []string{"think", "1s"}, "--ramp /1s --think 1s"},
 		{[]string{"ramp", "rate=5/1s"}, []string{"think", "0s"}, "--ramp rate=5/1s --think 0s"},
 		{[]string{"header", "A:1", "header", "B:1"}, []string{"header", "a:2"}, "--header B:1 --header a:2"},
+		{[]string{"header", "authorization:a", "header", "B:1"}, []string{"bearer", "b"}, "--header B:1 --bearer b"},
+		{[]string{"bearer", "a"}, []string{"basic-auth", "b:c"}, "--basic-auth b:c"},
+		{[]string{"basic-auth", "b:c"}, []string{"header", "Authorization:a"}, "--header Authorization:a"},
 		{[]string{"ramp", "rate=5 users=3/1s"}, []string{"rate", "9"}, "--ramp users=3/1s --rate 9"},
 	} {
 		got := planOf("http://preset/", c.preset...).Override(planOf(site, c.flags...)).CommandLine()

@@ -176,7 +176,7 @@ func TestPlaceholdersAndMetadata(t *testing.T) {
 		r := startRecorder(t)
 		loadtest.AllOK(t, send(t, 2, r.url+"/dapr.proto.runtime.v1.Dapr/InvokeActor", "client", client,
 			"body", `{"actor_id": "{name}"}`, "data", testrig.WriteFile(t, "a.csv", "name\n\"a\"\"b\"\nc\n"),
-			"header", "X-Name: {name}", "header", "x-key-bin: AAE=", "bearer", "sesame", "authority", "shop"), 2)
+			"header", "X-Name: {name}", "header", "x-key-bin: AAE=", "header", "Authorization: other", "bearer", "sesame", "authority", "shop"), 2)
 		messages, mds := r.seen()
 		if want := []string{"\x12\x03a\"b", "\x12\x01c"}; !slices.Equal(messages, want) {
 			t.Errorf("messages %q", messages)

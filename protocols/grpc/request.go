@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -75,7 +76,8 @@ func (w *workload) newRequest(s *settings, inputs option.Inputs) (*request, erro
 		return nil, err
 	}
 	if s.bearer != "" {
-		headers = append(headers, dial.Bearer(s.bearer))
+		bearer := dial.Bearer(s.bearer)
+		headers = append(slices.DeleteFunc(headers, func(h dial.Header) bool { return h.Is(bearer.Name) }), bearer)
 	}
 	for _, header := range headers {
 		w.secrets = append(w.secrets, header.Secrets()...)
