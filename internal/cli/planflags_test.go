@@ -131,3 +131,20 @@ journeys: [{name: j, flow: [/a, {path: /b, bearer: own}]}]`)
 		t.Errorf("got %v", sent)
 	}
 }
+
+func TestTheCommandLineWinsOverAPresetsTable(t *testing.T) {
+	for _, c := range [][3]string{
+		{`target: [":8080/a", ":8080/b"]`, "-u 1", "--users 1"},
+		{`rate: [1, 2]`, "--think 1s", "--think 1s"},
+		{`rate: [1, 2]`, "--vary interval=1s,2s", "--interval 1s\n--interval 2s"},
+		{`rate: [1, 2]`, "--ramp rate=5..9/1s", "--ramp rate=5..9/1s"},
+		{`duration: [1s, 2s]`, "-n 5", "--requests 5"},
+		{`header: ["A:1", "A:2"]`, "-H B:1", "--header A:1 --header B:1\n--header A:2 --header B:1"},
+		{`method: [PUT]`, ":8080 --for b -X HEAD", "http://localhost:8080 --method PUT --for b --method HEAD"},
+	} {
+		inFolderWith(t, "p.yaml", "vary: {"+c[0]+"}")
+		if got := commandsOf(t, ":80 --preset p.yaml "+c[1]); got != c[2] {
+			t.Errorf("%s under %s gave %s, want %s", c[0], c[1], got, c[2])
+		}
+	}
+}

@@ -37,7 +37,11 @@ func (f planFlags) with(settings ...plan.Setting) (v variant, err error) {
 
 func (f *planFlags) set(s plan.Setting) error {
 	if _, ok := option.Find(plan.Options(), s.Name); ok && !plan.IsOutput(s.Name) && s.Name != "vary" && s.Name != "repeat" {
-		f.given = f.given.Override(plan.Plan{Settings: []plan.Setting{s}})
+		if cell := (plan.Plan{Settings: []plan.Setting{s}}); s.Origin == "" {
+			f.given = f.given.Override(cell)
+		} else { // a preset's, over which the flags win
+			f.given = cell.Override(f.given)
+		}
 		return nil
 	}
 	value, err := s.Text()
@@ -68,8 +72,8 @@ func (f *planFlags) set(s plan.Setting) error {
 	return nil
 }
 
-// first returns the plan of the only run, or of a table's first run, and the table. A flag or
-// parameter given on the command line pins that dimension of a preset's table.
+// first returns the plan of the only run, or of a table's first run, and the table. A target, flag
+// or parameter given on the command line pins that dimension of a preset's table.
 func (f *planFlags) first() (variant, plan.Table, error) {
 	typed, err := f.given.Table()
 	if err != nil {
@@ -79,10 +83,9 @@ func (f *planFlags) first() (variant, plan.Table, error) {
 	if err != nil {
 		return v, typed, err
 	}
-	v.plan = v.plan.Pinned(func(name string) bool {
-		_, given := f.given.Get(name)
+	v.plan = v.plan.Pinned(v.flags.given, func(name string) bool {
 		_, set := f.parameters()[name]
-		return given || set
+		return set
 	})
 	table, err := v.plan.Table()
 	return v, table, err

@@ -77,10 +77,26 @@ func (p Plan) Table() (Table, error) {
 	return t, nil
 }
 
-// Pinned removes the presets' --vary dimensions for which named is true.
-func (p Plan) Pinned(named func(string) bool) Plan {
+// Pinned removes the dimensions of the presets' table that the command line decides: by
+// what was typed, or by a parameter for which isSet is true.
+func (p Plan) Pinned(typed Plan, isSet func(parameter string) bool) Plan {
+	for _, knob := range valuesOf(typed.Settings).Ramp.Knobs() {
+		typed.Add(knob.String(), "1")
+	}
 	p.Settings = slices.DeleteFunc(slices.Clone(p.Settings), func(s Setting) bool {
-		return s.Name == "vary" && s.Origin != "" && named(variedName(s.Value))
+		if s.Name != "vary" || s.Origin == "" {
+			return false
+		}
+		name := variedName(s.Value)
+		if name == "target" {
+			return len(typed.Targets) > 0 && typed.Targets[0].URL != ""
+		}
+		_, list, _ := strings.Cut(s.Value, "=")
+		outlasts := func(value string) bool {
+			cell := Setting{Name: name, Value: value, Origin: s.Origin}
+			return slices.Contains(Plan{Settings: []Setting{cell}}.Override(typed).Settings, cell)
+		}
+		return isSet(name) || list != "" && !slices.ContainsFunc(splitValues(list), outlasts)
 	})
 	return p
 }
