@@ -67,6 +67,8 @@ func TestMistakesGetOneLineWithTheFix(t *testing.T) {
 		":80 --vary bearer=hunter1,hunter2 -u x": "--users",
 		"http://localhost/hub --preset signalr-echo": "signalr+http://localhost/hub",
 		"http://localhost/hub --hub-protocol json":   "signalr+http://",
+		":6379 --vary preset=redis-get,redis-grid":   "differs from cell to cell",
+		":6379 --vary preset=redis-grid,redis-get":   "differs from cell to cell",
 		":80 --set a=1":                     "name the preset with --preset",
 		":80 --preset spik":                 "did you mean spike?",
 		":80 --preset spike --factr 2":      "did you mean --factor?",

@@ -39,7 +39,7 @@ type tableRunner struct {
 // newTableRunner checks every cell, so that no mistake shows only after hours.
 func (f *planFlags) newTableRunner(first variant, asked plan.Table) (*tableRunner, error) {
 	shown, err := first.plan.Redacted().Table()
-	if err != nil {
+	if err = cmp.Or(err, f.checkOneTable(asked)); err != nil {
 		return nil, usageError(err)
 	}
 	about := report.About{Version: version(), Plan: f.asTyped(first.plan).Redacted()}

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/knee/knee/engine"
@@ -79,9 +81,14 @@ func (f *planFlags) first() (variant, plan.Table, error) {
 	if err != nil {
 		return variant{}, typed, err
 	}
-	v, err := f.with(typed.Settings(session.Combinations(typed.Dimensions)[0])...)
+	return f.tableWith(typed.Settings(session.Combinations(typed.Dimensions)[0]))
+}
+
+// tableWith returns the plan and its table, for one combination of the command line's own --vary values.
+func (f *planFlags) tableWith(settings []plan.Setting) (variant, plan.Table, error) {
+	v, err := f.with(settings...)
 	if err != nil {
-		return v, typed, err
+		return v, plan.Table{}, err
 	}
 	v.plan = v.plan.Pinned(v.flags.given, func(name string) bool {
 		_, set := f.parameters()[name]
@@ -89,6 +96,18 @@ func (f *planFlags) first() (variant, plan.Table, error) {
 	})
 	table, err := v.plan.Table()
 	return v, table, err
+}
+
+// checkOneTable refuses --vary values that bring different tables with them, as two presets may.
+func (f *planFlags) checkOneTable(asked plan.Table) error {
+	typed, _ := f.given.Table() // first has checked it
+	for _, values := range session.Combinations(typed.Dimensions) {
+		_, table, err := f.tableWith(typed.Settings(values)) // the check of its cells reports an error
+		if err == nil && (table.Repeats != asked.Repeats || !reflect.DeepEqual(table.Dimensions, asked.Dimensions)) {
+			return errors.New("--vary: the presets' own vary or repeat differs from cell to cell: run them one by one, or give those flags yourself")
+		}
+	}
+	return nil
 }
 
 // asTyped returns the command line itself as a plan, with its presets by name and their parameters as flags.
