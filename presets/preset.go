@@ -170,7 +170,7 @@ func (p *Preset) noteSecrets(made *plan.Plan, values map[string]string) {
 
 func (p *Preset) plan(s *scope) (plan.Plan, error) {
 	made, err := s.plan(p.top)
-	made.Preset, made.Protocol = p.Name, p.Protocol
+	made.Preset, made.Protocol, made.Parameters = p.Name, p.Protocol, s.chosen
 	return made, err
 }
 

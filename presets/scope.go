@@ -21,8 +21,9 @@ import (
 type scope struct {
 	reader
 	values map[string]value
-	dir    string // of the preset's file; empty for a built-in one
-	budget int    // bytes that expressions may still produce
+	chosen []plan.Setting // see plan.Plan.Parameters
+	dir    string         // of the preset's file; empty for a built-in one
+	budget int            // bytes that expressions may still produce
 }
 
 var (
@@ -53,12 +54,13 @@ func (p *Preset) scope(values map[string]string, demo node) (*scope, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
+	given := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		parameter, err := p.Parameter(name)
 		if err != nil {
 			return nil, err
 		}
-		written[parameter.Name] = plan.Escape(values[name])
+		written[parameter.Name], given[parameter.Name] = plan.Escape(values[name]), true
 	}
 	for _, parameter := range p.Parameters {
 		text, err := s.fill(written[parameter.Name])
@@ -73,6 +75,10 @@ func (p *Preset) scope(values map[string]string, demo node) (*scope, error) {
 			text = parameter.Choices[i]
 		}
 		s.values[expression.Fold(parameter.Name)] = value{text: text}
+		// One that is named like a flag would otherwise be set by that flag.
+		if _, isFlag := option.Find(plan.Options(), parameter.Flag()); isFlag || given[parameter.Name] {
+			s.chosen = append(s.chosen, plan.Setting{Name: parameter.Flag(), Value: text, Refs: strings.Contains(text, "${")})
+		}
 	}
 	return s, nil
 }

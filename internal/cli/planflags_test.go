@@ -148,3 +148,18 @@ func TestTheCommandLineWinsOverAPresetsTable(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSavedCommandHasTheParametersOfAMix(t *testing.T) {
+	inFolderWith(t, "p.yaml", `
+parameters: {limit: 1, api_key: none, word: none}
+mix: [{name: a, path: "/${api_key}?n=${limit}", basic-auth: "me:${word}"}]`)
+	for flags, want := range map[string]string{
+		"--limit 5":                         "--preset p.yaml --set limit=5",
+		"--vary limit=2,3":                  "--preset p.yaml --set limit=2\n--preset p.yaml --set limit=3",
+		"--api-key swordfish --word sesame": `--preset p.yaml --set "api-key=${KNEE_API_KEY}" --set "word=${KNEE_WORD}"`,
+	} {
+		if got := commandsOf(t, ":80 --preset p.yaml "+flags); got != want {
+			t.Errorf("%s gave %s, want %s", flags, got, want)
+		}
+	}
+}

@@ -39,6 +39,7 @@ func (p Plan) Override(top Plan) Plan {
 		// top has removed the phases that set the rate: keep their lowest rate rather than run unpaced.
 		p.Add("rate", units.Exact(rate))
 	}
+	p.Parameters = append(Plan{Settings: p.Parameters}.Without(names(top.Parameters)...).Settings, top.Parameters...)
 	p.SecretParameters = slices.Concat(p.SecretParameters, top.SecretParameters)
 	p.Mix, p.Journeys, p.Published = either(top.Mix, p.Mix), either(top.Journeys, p.Journeys), either(top.Published, p.Published)
 	p.Setup, p.Login, p.LoginAgain = either(top.Setup, p.Setup), either(top.Login, p.Login), either(top.LoginAgain, p.LoginAgain)
@@ -56,6 +57,13 @@ func (p Plan) Override(top Plan) Plan {
 		}
 	}
 	return p
+}
+
+func names(settings []Setting) (all []string) {
+	for _, s := range settings {
+		all = append(all, s.Name)
+	}
+	return all
 }
 
 // either is [cmp.Or] for slices. An empty slice that is not nil counts as given.

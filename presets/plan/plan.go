@@ -30,6 +30,9 @@ type Plan struct {
 	LoginAgain []Setting         `json:"login_again,omitempty"`
 	Journeys   []Journey         `json:"journeys,omitempty"`
 	Published  []PublishedResult `json:"-"` // a report has them beside its own figures
+	// Parameters are what --set must give for the presets to come out the same again. They are
+	// only for the command line: their values are already in the settings.
+	Parameters []Setting `json:"parameters,omitempty"`
 	// SecretParameters are the preset's parameters whose names mark them as secrets. Their
 	// values are already substituted into the settings, where redaction could not recognise
 	// them. A redacted plan has none.

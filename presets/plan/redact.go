@@ -81,7 +81,7 @@ func (p Plan) Redacted() Plan {
 	}
 	variables, parameters := variables{}, p.SecretParameters
 	p.SecretParameters = nil
-	return p.each(func(s Setting) Setting {
+	hide := func(s Setting) Setting {
 		s.Origin = ""
 		template := s.template()
 		if sent(s.Name, s.Value) {
@@ -96,7 +96,18 @@ func (p Plan) Redacted() Plan {
 			s.Value, s.Refs = redacted, true
 		}
 		return s
-	})
+	}
+	p = p.each(hide)
+	if p.Parameters = slices.Clone(p.Parameters); !p.needsPreset() && !p.has("preset") {
+		p.Parameters = nil
+	}
+	for i, s := range p.Parameters {
+		if variables.hold(s.template()) { // whatever its name, it went into a secret
+			s.Value, s.Refs = variables.reference(s.Name, s.template()), true
+		}
+		p.Parameters[i] = hide(s)
+	}
+	return p
 }
 
 // blanked hides references, so that their names are not taken for secrets.
@@ -117,6 +128,16 @@ func harmless(value string) bool {
 
 // variables maps the names that stand for secrets to those secrets.
 type variables map[string]string
+
+// hold reports whether text is one of the secrets, or too long a part of one to be there by chance.
+func (v variables) hold(text string) bool {
+	for _, secret := range v {
+		if secret == text || len(text) >= 4 && strings.Contains(secret, text) {
+			return true
+		}
+	}
+	return false
+}
 
 // replace returns references for a secret. It keeps those that the secret already has.
 func (v variables) replace(name, secret string) string {

@@ -40,12 +40,18 @@ func (p Plan) CommandLine() string {
 	if p.Demo && p.Find {
 		words = append(words, "--find")
 	}
-	if (p.Mix != nil || p.Scripted()) && p.Preset != "" {
+	if p.needsPreset() {
 		for name := range strings.SplitSeq(p.Preset, presetSeparator) {
 			words = append(words, "--preset", Setting{Value: name}.quoted())
 		}
 	}
 	words = appendFlags(words, p.Settings)
+	if p.needsPreset() || p.has("preset") {
+		for _, s := range p.Parameters {
+			s.Value = s.Name + "=" + s.Value
+			words = append(words, "--set", s.quoted())
+		}
+	}
 	for i, t := range p.Targets {
 		if len(t.Settings) > 0 {
 			words = appendFlags(append(words, "--for", string(rune('a'+i))), t.Settings)
@@ -53,6 +59,8 @@ func (p Plan) CommandLine() string {
 	}
 	return strings.Join(words, " ")
 }
+
+func (p Plan) needsPreset() bool { return (p.Mix != nil || p.Scripted()) && p.Preset != "" }
 
 func appendFlags(words []string, settings []Setting) []string {
 	for _, s := range settings {
