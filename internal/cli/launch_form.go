@@ -97,6 +97,11 @@ func (f *planFlags) takeOutPresets() (err error) {
 	if _, named := f.given.Get("preset"); !named {
 		return nil
 	}
+	for _, s := range f.given.Parameters {
+		value, unset := s.Text()
+		f.values[s.Name], err = value, cmp.Or(err, unset)
+	}
+	f.given.Parameters = nil
 	for _, s := range f.given.Settings {
 		if _, isOption := option.Find(plan.Options(), s.Name); isOption {
 			continue

@@ -107,7 +107,8 @@ func (f planFlags) plan() (plan.Plan, error) {
 		}
 		chosen, all.Parameters = append(chosen, preset), append(all.Parameters, preset.Parameters...)
 	}
-	if err := f.gatherParameters(all); err != nil || chosen == nil {
+	onlyParameters, err := f.gatherParameters(all)
+	if err != nil || chosen == nil {
 		return f.given, cmp.Or(err, checkDemo(f.given))
 	}
 	var base plan.Plan
@@ -119,7 +120,13 @@ func (f planFlags) plan() (plan.Plan, error) {
 		if err != nil {
 			return plan.Plan{}, err
 		}
+		// The flag must still win over a preset that sets it and has no such parameter.
+		onlyParameters = slices.DeleteFunc(onlyParameters, func(name string) bool {
+			_, sets := next.Get(name)
+			return sets && !preset.HasParameter(name)
+		})
 	}
+	f.given = f.given.Without(onlyParameters...)
 	whole := base.Override(f.given)
 	return whole, checkDemo(whole)
 }
@@ -174,18 +181,25 @@ func (f *planFlags) expand(preset *presets.Preset) (plan.Plan, error) {
 }
 
 // gatherParameters fills f.values from the flags named like the preset's parameters and
-// from the table cell. It refuses unknown names.
-func (f *planFlags) gatherParameters(preset *presets.Preset) (err error) {
+// from the table cell. It refuses unknown names. It returns the protocols' flags that it took,
+// which mean the parameter alone: an HTTP preset's size need not be that of a body.
+func (f *planFlags) gatherParameters(preset *presets.Preset) (taken []string, err error) {
+	set := map[string]bool{} // by --set, which leaves a flag of that name its usual meaning
 	for name := range f.values {
-		if _, unknown := preset.Parameter(name); unknown != nil {
-			return unknown
+		parameter, unknown := preset.Parameter(name)
+		if unknown != nil {
+			return nil, unknown
 		}
+		set[parameter.Name] = true
 	}
 	var names []string
 	for _, parameter := range preset.Parameters {
 		names = append(names, parameter.Flag())
-		if value, ok := f.given.Get(parameter.Flag()); ok {
+		if value, ok := f.given.Get(parameter.Flag()); ok && !set[parameter.Name] {
 			f.values[parameter.Name] = value
+			if plan.OfProtocol(parameter.Flag()) {
+				taken = append(taken, parameter.Flag())
+			}
 		}
 	}
 	f.cmd.Flags().Visit(func(flag *pflag.Flag) {
@@ -201,12 +215,12 @@ func (f *planFlags) gatherParameters(preset *presets.Preset) (err error) {
 	for name, value := range f.varied {
 		parameter, unknown := preset.Parameter(name)
 		if unknown != nil {
-			return fmt.Errorf("--vary: %w", unknownFlag(f.cmd, name, append(names, "target")...))
+			return nil, fmt.Errorf("--vary: %w", unknownFlag(f.cmd, name, append(names, "target")...))
 		}
 		maps.DeleteFunc(f.values, func(other, _ string) bool { return plan.FlagName(other) == parameter.Flag() })
 		f.values[parameter.Name] = value
 	}
-	return err
+	return taken, err
 }
 
 const maybeParameter = "maybe a parameter"

@@ -163,3 +163,26 @@ mix: [{name: a, path: "/${api_key}?n=${limit}", basic-auth: "me:${word}"}]`)
 		}
 	}
 }
+
+func TestAProtocolsFlagThatNamesAParameterSetsOnlyThat(t *testing.T) {
+	inFolderWith(t, "p.yaml", `{parameters: {size: 20, username: bob}, path: "/${username}/${size}"}`, "body.yaml", "size: 9",
+		"mix.yaml", `{parameters: {size: 20}, size: "${size * 2}", mix: [{name: a, path: "/${size}"}]}`)
+	for flags, want := range map[string]string{
+		"p.yaml --size 50 --username ann":     "--path /ann/50",
+		"p.yaml --vary size=10,50":            "--path /bob/10\n--path /bob/50",
+		"p.yaml --set size=50 --size 7":       "--path /bob/50 --size 7",
+		"p.yaml --preset body.yaml --size 50": "--path /bob/50 --size 50",
+		"mix.yaml":                            "--preset mix.yaml --size 40 --set size=20",
+		"mix.yaml --set size=20 --size 40":    "--preset mix.yaml --size 40 --set size=20",
+	} {
+		if got := commandsOf(t, ":80 --preset "+flags); got != want {
+			t.Errorf("%s gave %s, want %s", flags, got, want)
+		}
+	}
+	f := flagsOf(t, ":80 --preset p.yaml --set size=50 --repeat 2")
+	v, _, _ := f.first()
+	saved := f.asTyped(v.plan).Redacted()
+	if got := (formSource{fixed: saved, repeats: true}).form(nil)(nil); got.Command != saved.CommandLine() || !strings.Contains(got.Command, "--set size=50") {
+		t.Errorf("saved as %s, repeated as %s, %v", saved.CommandLine(), got.Command, got.Problem)
+	}
+}

@@ -24,7 +24,7 @@ type variant struct {
 // with returns the command line with settings overriding it. Each may name a flag, a parameter or the target.
 func (f planFlags) with(settings ...plan.Setting) (v variant, err error) {
 	f.varied, f.presets, f.given.Targets = maps.Clone(f.varied), slices.Clip(f.presets), slices.Clone(f.given.Targets)
-	f.local.fleet.config.Hosts = slices.Clip(f.local.fleet.config.Hosts)
+	f.values, f.local.fleet.config.Hosts = maps.Clone(f.values), slices.Clip(f.local.fleet.config.Hosts)
 	for _, s := range settings {
 		if err := f.set(s); err != nil {
 			return v, err
@@ -39,6 +39,7 @@ func (f planFlags) with(settings ...plan.Setting) (v variant, err error) {
 
 func (f *planFlags) set(s plan.Setting) error {
 	if _, ok := option.Find(plan.Options(), s.Name); ok && !plan.IsOutput(s.Name) && s.Name != "vary" && s.Name != "repeat" {
+		maps.DeleteFunc(f.values, func(name, _ string) bool { return plan.FlagName(name) == s.Name })
 		if cell := (plan.Plan{Settings: []plan.Setting{s}}); s.Origin == "" {
 			f.given = f.given.Override(cell)
 		} else { // a preset's, over which the flags win
@@ -120,8 +121,10 @@ func (f *planFlags) asTyped(whole plan.Plan) plan.Plan {
 	}
 	parameters := f.parameters()
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
-		if _, isFlag := p.Get(name); !isFlag {
+		if flag := f.cmd.Flags().Lookup(name); flag == nil || flag.Annotations[maybeParameter] != nil {
 			own.Add(name, parameters[name])
+		} else { // the flag of that name may mean more
+			p.Parameters = append(slices.Clip(p.Parameters), plan.Setting{Name: name, Value: parameters[name]})
 		}
 	}
 	p.Settings = slices.Concat(own.Settings, p.Settings)

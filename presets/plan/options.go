@@ -9,6 +9,7 @@ import (
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/driver"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session/ramp"
@@ -161,6 +162,11 @@ func TakesList(name string) bool {
 		o, _ := option.Find(g.Options, name)
 		return o.Arg == "LIST" || o.Arg == "OBJECTIVE"
 	})
+}
+
+// OfProtocol reports whether an option is a protocol's.
+func OfProtocol(name string) bool {
+	return slices.ContainsFunc(protocols.All(), func(p protocol.Protocol) bool { return declares(p, name) })
 }
 
 // IsOutput reports whether an option is one of Output's.
