@@ -186,3 +186,10 @@ func TestAProtocolsFlagThatNamesAParameterSetsOnlyThat(t *testing.T) {
 		t.Errorf("saved as %s, repeated as %s, %v", saved.CommandLine(), got.Command, got.Problem)
 	}
 }
+
+func TestALoginOnAnotherHostNamesTheTargetsOrigin(t *testing.T) {
+	sent, target := headersSent(t, "Origin", `login: [{path: OTHER/token, header: {Origin: "{target:origin}"}}]`)
+	if sent["/token"] != target {
+		t.Errorf("got %v, want %s", sent, target)
+	}
+}

@@ -234,6 +234,9 @@ func hostHeader(host string) string {
 const originPlaceholder = "{target:origin}"
 
 func (w *workload) origin() string {
+	if w.script != nil {
+		w = w.script.main // w may be a login's other host
+	}
 	scheme, _ := protocol.FindScheme(Protocol.Schemes, w.url.Scheme)
 	return scheme.Name + "://" + strings.TrimSuffix(hostHeader(w.url.Host), fmt.Sprint(":", scheme.Port))
 }
