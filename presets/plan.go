@@ -83,7 +83,10 @@ func (s *scope) settings(options []option.Option, entries section) (settings []p
 func (s *scope) optionValues(o option.Option, n node) (settings []plan.Setting) {
 	add := func(text string, at node) {
 		text = s.besidePreset(o, text)
-		settings = append(settings, plan.Setting{Name: o.Name, Value: text, Refs: strings.Contains(text, "${"), Origin: at.origin()})
+		settings = append(settings, plan.Setting{
+			Name: o.Name, Value: text, Refs: strings.Contains(text, "${"), Origin: at.origin(),
+			Literal: !at.empty() && !strings.Contains(at.Value, "${"),
+		})
 	}
 	read, takesJSON := s.template, slices.Contains([]string{"set", "for-each", "expect-json"}, o.Name)
 	if takesJSON {

@@ -193,3 +193,26 @@ func TestALoginOnAnotherHostNamesTheTargetsOrigin(t *testing.T) {
 		t.Errorf("got %v, want %s", sent, target)
 	}
 }
+
+func TestAnEmptyHeaderRemovesOnlyIfItIsWrittenSo(t *testing.T) {
+	sent, _ := headersSent(t, "Authorization", `
+parameters: {none: ""}
+bearer: target
+journeys:
+  - name: j
+    flow:
+      - {path: /written, header: {Authorization: ""}}
+      - {path: /parameter, header: {Authorization: "${none}"}}
+      - {path: /variable, header: {Authorization: "${KNEE_UNSET:-}"}}`)
+	if len(sent) != 3 || sent["/written"] != "" || sent["/parameter"] != "Bearer target" || sent["/variable"] != "Bearer target" {
+		t.Errorf("got %v", sent)
+	}
+
+	const flags = "--header Accept: --header Authorization:"
+	inFolderWith(t, "saved.yaml", string(flagsOf(t, ":80 "+flags).given.YAML("")), "blank.yaml", "header:\n  Accept:\nusers: 1")
+	for line, want := range map[string]string{"--preset saved.yaml": flags, ":80 --preset blank.yaml": "--users 1"} {
+		if got := commandsOf(t, line); got != want {
+			t.Errorf("%s gave %s", line, got)
+		}
+	}
+}

@@ -58,6 +58,9 @@ type Setting struct {
 	// Public exempts the setting from redaction in YAML: an importer has already replaced its
 	// secrets with references, and what still looks random is an ID.
 	Public bool `json:"-"`
+	// Literal marks a value that a preset spells out. A header without a value then removes
+	// that header, as with -H, where one that only comes out empty is ignored.
+	Literal bool `json:"-"`
 
 	stages *ramp.Ramp // what Value stands for, if it is a ramp that was parsed already
 }

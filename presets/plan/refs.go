@@ -77,10 +77,12 @@ func (s Setting) empty() bool {
 	return s.Value == "" || s.Name == "header" && name != s.Value && strings.TrimSpace(value) == ""
 }
 
-// WithoutEmpty returns the plan less the settings and headers that a preset left empty. An
-// empty value given on the command line is kept.
+// WithoutEmpty returns the plan less the settings that a preset left empty, and its headers
+// that came out empty. An empty value given on the command line is kept.
 func (p Plan) WithoutEmpty() Plan {
 	return p.eachList(func(settings []Setting, captures bool) []Setting {
-		return slices.DeleteFunc(settings, func(s Setting) bool { return !captures && s.Origin != "" && s.empty() })
+		return slices.DeleteFunc(settings, func(s Setting) bool {
+			return !captures && s.Origin != "" && s.empty() && (s.Value == "" || !s.Literal)
+		})
 	})
 }

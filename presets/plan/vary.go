@@ -32,7 +32,8 @@ type Table struct {
 // can do no more through a table than without one.
 func (t Table) Settings(values []string) (settings []Setting) {
 	for i, d := range t.Dimensions {
-		settings = append(settings, Setting{Name: d.Name, Value: values[i], Refs: strings.Contains(values[i], "${"), Origin: t.origins[d.Name]})
+		refs := strings.Contains(values[i], "${")
+		settings = append(settings, Setting{Name: d.Name, Value: values[i], Refs: refs, Literal: !refs, Origin: t.origins[d.Name]})
 	}
 	return settings
 }
