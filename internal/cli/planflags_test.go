@@ -216,3 +216,11 @@ journeys:
 		}
 	}
 }
+
+func TestADemosExpressionReadsTheEnvironment(t *testing.T) {
+	t.Setenv("API_SECRET", "hunter2")
+	inFolderWith(t, "p.yaml", `{login: [{path: /, set: {sum: 'hmac("sha256", API_SECRET, "a")'}}], demo: {target: "{http}"}}`)
+	if err := checkArgs([]string{"demo", "p.yaml"}); err != nil {
+		t.Error(err)
+	}
+}

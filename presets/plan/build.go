@@ -69,7 +69,7 @@ func Build(p Plan, inputs option.Inputs) (*Built, error) {
 	p, secrets, err := p.expand(inputs)
 	run := &Built{Engine: engine.Config{Load: engine.DefaultLoad()}, Secrets: append(secrets, p.secrets()...)}
 	if p.Demo {
-		inputs = filesOnly{inputs}
+		inputs = demoInputs{inputs, p.expressionWords()}
 	}
 	read := option.Record(inputs)
 	if err == nil {
@@ -101,10 +101,19 @@ func (r *Built) CheckObjective() error {
 	return nil
 }
 
-// filesOnly hides the environment from a demo, so that a real server's password is not sent to a built-in target.
-type filesOnly struct{ option.Inputs }
+// demoInputs hides the variables that a demo does not name, so that a real server's password is
+// not sent to a built-in target.
+type demoInputs struct {
+	option.Inputs
+	named []string
+}
 
-func (filesOnly) LookupEnv(string) (string, bool) { return "", false }
+func (d demoInputs) LookupEnv(name string) (string, bool) {
+	if !slices.Contains(d.named, name) {
+		return "", false
+	}
+	return d.Inputs.LookupEnv(name)
+}
 
 func (r *Built) build(p Plan, inputs option.Inputs) error {
 	shared, err := r.apply(r.options(), p.Settings)

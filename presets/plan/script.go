@@ -62,6 +62,15 @@ var (
 	quotedText = lazyregexp.New(`(hmac\(\s*["'][\w-]+["']\s*,\s*)?(?:"((?:[^"\\]|\\.)+)"|'((?:[^'\\]|\\.)+)')`)
 )
 
+func (p Plan) expressionWords() (words []string) {
+	for _, s := range p.All() {
+		if slices.Contains(expressionKeys, s.Name) {
+			words = append(words, strings.Fields(nonWord.ReplaceAllString(s.Value, " "))...)
+		}
+	}
+	return words
+}
+
 // expressionSecrets looks only within quotes, since the rest names variables.
 func expressionSecrets(key, source string) (spans []redact.Span) {
 	variable, value, _ := strings.Cut(source, "=")
