@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/internal/serve"
 	"github.com/knee/knee/presets/plan"
+	"github.com/knee/knee/protocols/template"
 )
 
 // defaultDemoTarget is the target of a demo that names none.
@@ -130,14 +132,43 @@ func withBuiltInTargets(p plan.Plan, child *serve.Child) plan.Plan {
 	if !watches(p.Settings) && !slices.ContainsFunc(p.Targets, func(t plan.TargetSpec) bool { return watches(t.Settings) }) {
 		p.Add("watch", "{metrics}")
 	}
-	return p.Replace(func(value string) string {
-		value = strings.ReplaceAll(value, "{pid}", strconv.Itoa(child.PID))
-		return builtInReference.ReplaceAllStringFunc(value, func(match string) string {
+	variables := p.Variables()
+	return p.Replace(func(s plan.Setting) string {
+		o, _ := option.Find(plan.Options(), s.Name)
+		// A variable or a column hides a built-in name, except where an address must stand.
+		hidden := func(name string) bool {
+			isAddress := o.Routes || s.Name == "target" && strings.HasPrefix(s.Value, "{"+name+"}")
+			return !isAddress && (slices.Contains(variables, name) || isColumn(p, name))
+		}
+		value := builtInReference.ReplaceAllStringFunc(s.Value, func(match string) string {
 			parts := builtInReference.FindStringSubmatch(match)
-			if url, err := child.URL(parts[1] + parts[2]); err == nil {
+			if url, err := child.URL(parts[1] + parts[2]); err == nil && !hidden(parts[1]) {
 				return url
 			}
 			return match // a placeholder, such as {uuid}
 		})
+		if strings.Contains(value, "{pid}") && !hidden("pid") {
+			return strings.ReplaceAll(value, "{pid}", strconv.Itoa(child.PID))
+		}
+		return value
+	})
+}
+
+// isColumn reports whether a data file has this column. A pipe can be read only once, so it is taken to.
+func isColumn(p plan.Plan, name string) bool {
+	return slices.ContainsFunc(p.All(), func(s plan.Setting) bool {
+		if s.Name != "data" {
+			return false
+		}
+		file, _ := s.Text()
+		if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
+			return true
+		}
+		set, err := (&template.Settings{Data: option.File(file)}).Load(option.System{})
+		if err != nil {
+			return true // such as in an encoding that another flag names
+		}
+		_, found, _ := set.Column(name)
+		return found
 	})
 }

@@ -224,3 +224,17 @@ func TestADemosExpressionReadsTheEnvironment(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestADemoLeavesVariablesAndColumnsAlone(t *testing.T) {
+	for _, own := range []string{`login: [{flow: [{capture: {pid: {json: $.a}}, set: {chat: "1"}}]}]`, `data: rows.csv`} {
+		inFolderWith(t, "p.yaml", `{`+own+`, body: "{pid} {chat} {http}", demo: {target: "{chat}?p={pid}", watch: "pid:{pid}"}}`,
+			"rows.csv", "pid,chat\n1,2\n")
+		p, err := flagsOf(t, "demo --preset p.yaml").plan()
+		got := withBuiltInTargets(p, nil).CommandLine()
+		for _, want := range []string{"/v1/chat/completions?p={pid}", "--body '{pid} {chat} http://127.0.0.1:1/'", "--watch pid:1"} {
+			if err != nil || !strings.Contains(got, want) {
+				t.Errorf("%s gave %s, %v; want %s", own, got, err, want)
+			}
+		}
+	}
+}

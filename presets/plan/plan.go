@@ -141,9 +141,9 @@ func (p Plan) WithLoad(load engine.Load) Plan {
 }
 
 // Replace returns the plan with each of its URLs and values changed.
-func (p Plan) Replace(change func(string) string) Plan {
+func (p Plan) Replace(change func(Setting) string) Plan {
 	return p.each(func(s Setting) Setting {
-		s.Value = change(s.Value)
+		s.Value = change(s)
 		return s
 	})
 }

@@ -55,6 +55,25 @@ func (p Plan) Scripted() bool {
 	return p.Setup != nil || p.Login != nil || p.LoginAgain != nil || p.Journeys != nil
 }
 
+// Variables lists the names that the plan's entries capture, set or loop over.
+func (p Plan) Variables() (all []string) {
+	entries := slices.Concat(p.Setup, p.Login)
+	for _, j := range p.Journeys {
+		entries = append(entries, j.Flow...)
+	}
+	for ; len(entries) > 0; entries = append(entries[1:], entries[0].Flow...) {
+		for _, c := range entries[0].Captures {
+			all = append(all, c.Name)
+		}
+		for _, s := range entries[0].Settings {
+			if name, _, _ := strings.Cut(s.Value, "="); s.Name == "set" || s.Name == "as" {
+				all = append(all, name)
+			}
+		}
+	}
+	return all
+}
+
 var (
 	expressionKeys = []string{"set", "if", "until", "check", "for-each"}
 	// quotedText matches a string literal in an expression, with the start of the hmac( call
