@@ -125,6 +125,15 @@ func (s *scope) optionValues(o option.Option, n node) (settings []plan.Setting) 
 
 // besidePreset resolves a relative file name in a value against the preset's directory, if the file exists there.
 func (s *scope) besidePreset(o option.Option, text string) string {
+	if o.Name == "vary" {
+		return plan.ChangeValues(text, func(name, value string) string {
+			varied, isFlag := option.Find(plan.Options(), name)
+			if _, isParameter := s.values[expression.Fold(name)]; !isFlag || isParameter {
+				return value // a parameter's file is looked for where it is used
+			}
+			return s.besidePreset(varied, value)
+		})
+	}
 	from, to := plan.FileIn(o, text)
 	name := text[from:to]
 	if s.dir == "" || plan.IsOutput(o.Name) || name == "" || filepath.IsAbs(name) {

@@ -238,3 +238,11 @@ func TestADemoLeavesVariablesAndColumnsAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestVariedFilesAreFoundBesideThePreset(t *testing.T) {
+	inFolderWith(t, "d/p.yaml", `vary: {body: ["@a.json", "@b.json"], data: rows.csv}`, "d/a.json", "{n}", "b.json", "{n}", "d/rows.csv", "n\n1\n")
+	got := strings.NewReplacer("'", "", `\`, "/").Replace(commandsOf(t, ":80 --preset d/p.yaml"))
+	if want := "--data d/rows.csv --body @d/a.json\n--data d/rows.csv --body @b.json"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -173,6 +173,19 @@ func splitValues(list string) []string {
 	return values
 }
 
+// ChangeValues returns NAME=A,B,C with each value changed.
+func ChangeValues(text string, change func(name, value string) string) string {
+	before, list, _ := strings.Cut(text, "=")
+	values := splitValues(list)
+	for i, value := range values {
+		values[i] = change(variedName(text), value)
+	}
+	if slices.Equal(values, splitValues(list)) {
+		return text
+	}
+	return before + "=" + JoinValues(values)
+}
+
 // JoinValues writes the values of a dimension as --vary takes them.
 func JoinValues(values []string) string {
 	var list strings.Builder
