@@ -134,8 +134,7 @@ type TargetState struct {
 	Verdicts []search.StepVerdict
 	// Best is the index of the step that a search's answer rests on or, without a search,
 	// of the passing step with the highest throughput. It is -1 if there is none.
-	Best           int
-	BestThroughput float64
+	Best int
 
 	Bottleneck bottleneck.Finding
 	Recovery   bottleneck.Recovery

@@ -116,7 +116,7 @@ func (t *targetObserver) judgeSteps(target engine.TargetSnapshot, objective sear
 	}
 	known, text := t.cache, objective.String()
 	t.Verdicts, t.cache = make([]search.StepVerdict, len(target.Steps)), make(map[int]cachedVerdict, len(target.Steps))
-	t.Best, t.BestThroughput = -1, 0
+	t.Best = -1
 	for i, step := range target.Steps {
 		cached := cachedVerdict{text, step.Duration, step.Stats.Requests, step.Stats.Deliveries, known[step.ID].verdict}
 		if cached != known[step.ID] || step.Disturbed || cached.requests.Open()+cached.deliveries.Open() > 0 {
@@ -126,9 +126,8 @@ func (t *targetObserver) judgeSteps(target engine.TargetSnapshot, objective sear
 		if cached.verdict.Outcome != search.Pass || result != nil && len(result.Trials) > 0 && step.ID != result.Step {
 			continue
 		}
-		_, throughput, _ := step.Point()
 		if t.Best < 0 || outdoes(target, step, target.Steps[t.Best]) {
-			t.Best, t.BestThroughput = i, throughput
+			t.Best = i
 		}
 	}
 }

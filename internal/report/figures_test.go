@@ -173,9 +173,8 @@ func TestASweepFailsOnlyTheTargetThatMissed(t *testing.T) {
 	state := ended(answered(6000, ms), answered(4000, ms))
 	state.Sweep = true
 	state.Objective, _ = search.ParseObjective("p99<50ms,rate>=500")
-	for i, best := range []float64{600, 400} {
-		target := &state.Targets[i]
-		target.Best, target.BestThroughput, target.Overall.Outcome = 0, best, search.Fail
+	for i := range state.Targets {
+		state.Targets[i].Best, state.Targets[i].Overall.Outcome = 0, search.Fail
 	}
 	r := reportOf(state)
 	for i, suite := range r.suites("", caseFailed) {

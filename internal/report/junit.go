@@ -130,7 +130,7 @@ func (r *Report) suites(place, missed string) (suites []junitSuite) {
 // checksOf judges each term as the exit status does. A search and a sweep overload on
 // purpose, so their terms are held against the best load and not the whole run.
 func (r *Report) checksOf(t TargetReport) (checks []search.Check) {
-	searched := r.Search != nil && (len(r.Search.Trials) > 0 || r.Search.Derived)
+	searched := r.Search != nil && (len(r.Search.Trials) > 0 || r.Search.Derived || r.Settings.Find)
 	if r.Objective == nil || !searched && (!r.Sweep || !t.Missed && r.bestOfSweep(t) == nil) {
 		return t.Checks
 	}
@@ -143,7 +143,7 @@ func (r *Report) checksOf(t TargetReport) (checks []search.Check) {
 	for term := range strings.SplitSeq(r.Objective.Text, ",") {
 		outcome := search.Pass
 		switch {
-		case missed && (!held || strings.HasPrefix(term, "rate>")):
+		case missed && (!held || strings.Contains(term, "rate>")):
 			outcome = search.Fail
 		case !held:
 			outcome = search.Undecided
