@@ -35,6 +35,7 @@ type formBuilder struct {
 	given    plan.Plan
 	presets  []*presets.Preset
 	values   map[string]string // of the presets' parameters
+	unset    error             // names a variable that one of those lacks
 }
 
 var (
@@ -65,7 +66,7 @@ func (t formSource) form(run func(*planFlags) error) func(map[string]string) lau
 
 		f, local, err := d.flags()
 		v, _, unmade := f.first()
-		if problem = cmp.Or(problem, err); problem == nil && unmade == nil && !hasTarget(v.plan) {
+		if problem = cmp.Or(d.unset, problem, err); problem == nil && unmade == nil && !hasTarget(v.plan) {
 			problem = errors.New("type a target, such as http://localhost:8080/")
 		}
 		if problem = cmp.Or(problem, unmade); problem == nil { // a table's other cells are checked when it starts
@@ -152,8 +153,9 @@ func (d *formBuilder) addPreset(preset *presets.Preset) {
 		if !d.asks(name) {
 			d.fields = append(d.fields, field)
 		}
-		if value := d.typed[name]; value != "" && value != everyChoice {
-			d.values[parameter.Name] = value
+		for _, s := range d.typedSetting(name, field.Option) {
+			value, unset := s.Text()
+			d.values[parameter.Name], d.unset = value, cmp.Or(d.unset, unset)
 		}
 	}
 }

@@ -35,6 +35,7 @@ func TestEveryLauncherFormComesToItsCommand(t *testing.T) {
 			"knee run signalr+http://localhost/hub --preset signalr-capacity --row echo --method Say --repeat 2"},
 		{"sync-vs-async", typed{"target": "http://localhost/a", "second target": "http://localhost/b", "second watch": "pid:1"},
 			"knee run http://localhost/a http://localhost/b --preset sync-vs-async --for b --watch pid:1"},
+		{"spike", typed{"target": "http://localhost/", "base": "${PORT}"}, "knee run http://localhost/ --preset spike --base 8080"},
 		{"redis-azure", typed{"target": "localhost", "capacity": "3GB"}, "knee run redis://localhost --preset redis-azure --set capacity=3GB"},
 	} {
 		if form := entries[c.entry].Form(c.typed); form.Command != c.want || form.Problem != nil {
