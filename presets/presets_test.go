@@ -209,6 +209,18 @@ demo: {targets: ["{http}", "{queue}"], set: {n: 2}, bearer: ""}`))
 	}
 }
 
+func TestAnEmptyKeyPrefixSurvivesSaving(t *testing.T) {
+	saved := plan.Plan{Targets: []plan.TargetSpec{{URL: "redis://localhost"}}, Settings: []plan.Setting{{Name: "key-prefix"}}}
+	p, err := parse("test", "", saved.YAML(""))
+	if err != nil {
+		t.Fatal(err)
+	}
+	loaded, err := p.Plan(nil)
+	if _, kept := loaded.Get("key-prefix"); err != nil || !kept {
+		t.Errorf("got %s, %v", loaded.CommandLine(), err)
+	}
+}
+
 func TestDemoHidesASecretParameter(t *testing.T) {
 	p, err := parse("test", "", []byte(`{parameters: {api_key: none}, path: "/by/${api_key}", demo: {target: "{http}"}}`))
 	if err != nil {

@@ -82,7 +82,11 @@ func (s Setting) empty() bool {
 func (p Plan) WithoutEmpty() Plan {
 	return p.eachList(func(settings []Setting, captures bool) []Setting {
 		return slices.DeleteFunc(settings, func(s Setting) bool {
-			return !captures && s.Origin != "" && s.empty() && (s.Value == "" || !s.Literal)
+			if captures || s.Origin == "" || !s.empty() {
+				return false
+			}
+			o, _ := option.Find(Options(), s.Name)
+			return !s.Literal || s.Value == "" && !o.MayBeEmpty
 		})
 	})
 }

@@ -17,6 +17,8 @@ type Option struct {
 	Basic   bool // the launcher's short form shows it
 	Hidden  bool // help and the flag reference leave it out
 
+	// MayBeEmpty says that an empty text is a value, which a preset can spell as "".
+	MayBeEmpty bool
 	// Public reports whether a value of a Secret option is safe to show. It may be nil.
 	Public func(text string) bool
 	// Set parses text into the field. Its error says how to fix the text; the

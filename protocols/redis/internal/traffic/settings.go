@@ -52,7 +52,7 @@ func (s *Settings) Options() []option.Option {
 	return []option.Option{
 		{Name: "ratio", Arg: "SET:GET", Help: "mix of writes and reads; without it knee only reads", Basic: true, Writes: true, Set: s.setRatio},
 		{Name: "keys", Arg: "N", Help: "key numbers: 1 to N, or a range A..B", Default: "100k", Basic: true, Set: s.setKeys},
-		{Name: "key-prefix", Arg: "TEXT", Help: "text before each key number", Default: "knee:", Set: option.Text(&s.prefix)},
+		{Name: "key-prefix", Arg: "TEXT", Help: "text before each key number", Default: "knee:", MayBeEmpty: true, Set: option.Text(&s.prefix)},
 		{Name: "key-digits", Arg: "N", Help: "pad key numbers with zeros to this many digits", Set: option.Count(&s.width, 0, 1000)},
 		{Name: "key-pattern", Arg: "PATTERN", Help: "uniform, gaussian, zipf, sequential, partitioned or lockstep; or two, as SET:GET", Default: "uniform", Set: s.setPatterns},
 		{Name: "key-median", Arg: "N", Help: "centre of gaussian keys, instead of the middle of the range", Set: s.setMedian},
