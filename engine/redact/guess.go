@@ -11,11 +11,15 @@ import (
 	"github.com/knee/knee/engine/lazyregexp"
 )
 
+// ShortPassword is the pattern of a name's end that abbreviates "password", as in userPass, but not in bypass.
+const ShortPassword = `(?i:(\b|_)(user|login|admin|new|old)?(pass|pw)|pwd|(?-i:([a-xz\d]|[^bB]y)P(ass|ASS|w|W)))\d?`
+
 var (
 	secretName = lazyregexp.New(`(?i)token|secret|passw|passphrase|passcode|credential|signature|cookie|authoriz|authentic|` +
 		`sess(ion|id)|csrf|xsrf|hmac|assertion|connection[-_]?string|card[-_]?number|(?-i:[a-z]Key$)|[-_.]key$|` +
 		`(api|app|access|account|private|master|subscription|functions|auth|licen[sc]e)[-_.]?key|` +
-		`(^|[-_.])(auth|pass|pwd?|pin|otp|sig|sid|jwt|bearer|ticket|cvv|cvc|ssn)($|[-_.])|^(key|code)$`)
+		ShortPassword + `(\b|_)|pwd|(?-i:[a-z](Pin|Otp|Jwt|Cvv|Cvc|Ssn)$)|` +
+		`(^|[-_.])(auth|pin|otp|sig|sid|jwt|bearer|ticket|cvv|cvc|ssn)($|[-_.])|^(key|code)$`)
 	// harmlessName holds the exceptions to secretName.
 	harmlessName = lazyregexp.New(`(?i)(idempotency|partition|row|sort|cache|routing|primary|foreign)[-_.]?key$|` +
 		`^(max|min)\w*tokens$|token[-_]?type$`)

@@ -176,3 +176,16 @@ func TestASecretPathLeavesItsFoldersShowing(t *testing.T) {
 		}
 	}
 }
+
+func TestShortNamesOfPasswords(t *testing.T) {
+	for names, want := range map[string]bool{
+		"userPwd loginPwd userPass userpass userPW pwdConfirm newPass2 user[pass] cardPin smsOtp": true,
+		"bypass byPass compass passenger firstPassenger isPassed upward spin ticketId":            false,
+	} {
+		for name := range strings.FieldsSeq(names) {
+			if SecretName(name) != want {
+				t.Errorf("SecretName(%q) = %v", name, !want)
+			}
+		}
+	}
+}

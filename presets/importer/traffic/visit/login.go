@@ -11,12 +11,13 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/knee/knee/engine/lazyregexp"
+	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/presets/importer/traffic"
 )
 
 var (
-	passwordName = lazyregexp.New(`(?i)passw|passphrase|passcode|client.?secret|(^|[-_.\[])(pass|pwd?)\]?$`)
-	passwordSent = lazyregexp.New(`(?i)(passw\w*|passphrase|passcode|client.?secret|\b(pass|pwd?))\]?("|=|>)`)
+	passwordName = lazyregexp.New(`(?i)passw|passphrase|passcode|client.?secret|` + redact.ShortPassword + `\]?$`)
+	passwordSent = lazyregexp.New(`(?i)(passw\w*|passphrase|passcode|client.?secret|` + redact.ShortPassword + `)\]?("|=|>)`)
 	// userNames match the user name's field, the likeliest pattern first.
 	userNames = []*lazyregexp.Regexp{
 		lazyregexp.New(`(?i)user.?(name|id)?\]?$|e-?mail(.?address)?\]?$|login(.?(name|id))?\]?$|^log$|identifier|client.?id`),
@@ -26,7 +27,7 @@ var (
 	signsIn = lazyregexp.New(`(?i)^[^?]*(log[-_]?[io]n|sign[-_]?(in|up)|auth(\b|[^o/]|oriz)|session|token|regist|mfa|2fa|otp\b)[^/?]*(/[^/?]*)?/?(\?|$)`)
 	// accountPage is what signsIn matches, but is part of the visit once the user has logged in.
 	accountPage     = lazyregexp.New(`(?i)^[^?]*(sign[-_]?up|regist|/(sessions|tokens)(/\d[^?]*)?/?(\?|$))`)
-	changedPassword = lazyregexp.New(`(?i)(new|old|current).?pass`)
+	changedPassword = lazyregexp.New(`(?i)(new|old|current).?p(ass|w)`)
 	passwordInput   = lazyregexp.New(`(?i)<input[^>]*\stype=["']?password[^>]*>`)
 	inputName       = lazyregexp.New(`\sname=["']?([^\s"'>]+)`)
 	// loginCall is a remote procedure's name in JSON-RPC, XML-RPC or GWT.

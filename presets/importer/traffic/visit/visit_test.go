@@ -177,6 +177,9 @@ var visits = []struct {
 		`POST /notes|Idempotency-Key: 0b0e7a52-6a3c-4b0e-9d7a-111111111111||{"title":"plan-2030-a"} => 201|ETag: "v1"||{"title":"plan-2030-a"}`,
 		`PUT /notes|If-Match: "v1"||{"title":"plan-2030-a"} => 200`,
 	}, []string{"set idempotency_key=uuid()|", `header If-Match: {etag}|header Content-Type: application/json|body {"title":"plan-2030-a"}`}},
+	{"a password in camelCase", []string{
+		`POST /in||{"userName":"ann","userPwd":"hunter2"} => 200||{}`, `POST /a?loginPwd=hunter2b||{"userPass":"hunter2c","bypass":"cache","compass":"north","passenger":"bob"} => 200||{}`,
+	}, []string{"login|path /in", `"bypass":"cache","compass":"north","passenger":"bob"`}},
 	{"an upload that was not recorded", []string{
 		"POST /a|Content-Type: multipart/form-data; boundary=b|Content-Length: 5000||--b\r\nContent-Disposition: form-data; name=\"t\"\r\n\r\n@x\r\n" +
 			"--b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"a.png\"\r\nContent-Type: image/png\r\n\r\n\r\n--b--\r\n => 200",
