@@ -33,7 +33,7 @@ var (
 	// fieldName matches up to the value: in JSON, GraphQL, YAML and forms; in XML; and
 	// where the name is itself a value, as in multipart forms.
 	fieldName = lazyregexp.New(`(?i)name\W{1,4}([\w.-]+)\W{1,4}value\\*"?\s*[:=]\s*|name="([\w.-]+)"(?:\r?\n){2}|` +
-		`<(?:\w+:)?([\w.-]+)(?:\s[^<>]*[^/])?>\s*(?:<!\[CDATA\[)?|([\w.-]+)(?:\\*["']\s*[:=]\s*|\s*=\s*|:\s+|:\B)|[({,]\s*([\w.-]+):\b`)
+		`<(?:\w+:)?([\w.-]+)(?:\s[^<>]*[^/])?>\s*(?:<value>\s*)?(?:<!\[CDATA\[)?|([\w.-]+)(?:\\*["']\s*[:=]\s*|\s*=\s*|:\s+|:\B)|[({,]\s*([\w.-]+):\b`)
 	// quotedValue may also end with the text, which may have been cut short.
 	quotedValue = lazyregexp.New(`^(?:\\+"(.*?)(?:\\+"|$)|"((?:[^"\\]|\\.)*)(?:"|\\?$)|'([^']*)(?:'|$))`)
 )

@@ -273,6 +273,21 @@ func (p Part) missing() bool {
 	return p.filename != "" && (p.Value == "" || p.Value == "(binary)" || !utf8.ValidString(p.Value) || strings.ContainsAny(p.Value, "\x00\ufffd"))
 }
 
+var (
+	// onlySecret matches the keys of objects that are one secret. Others, such as session, also hold plain data.
+	onlySecret  = lazyregexp.New(`(?i)(password|passwd|passphrase|passcode|secret|` + redact.ShortPassword + `)s?$`)
+	contentKey  = lazyregexp.New(`(?i)^(val(ue)?s?|text|raw|plain|content|key|code|first|second|new|old|current|confirm\w*)$`)
+	describesIt = lazyregexp.New(`(?i)(type|kind|encoding|format|algorithm|name)$`)
+)
+
+// continuesSecret reports whether a member holds the secret that the key of its object names.
+func continuesSecret(outer, key string) bool {
+	if onlySecret.MatchString(outer) {
+		return !passwordName.MatchString(key) && !describesIt.MatchString(key) && !userNames[0].MatchString(key)
+	}
+	return contentKey.MatchString(key) && traffic.MayBeSecret(outer)
+}
+
 // addJSON makes a slot of each string and number, under the name of the nearest member.
 func (t *text) addJSON(value gjson.Result, name string, declared bool, depth int) {
 	s := &slot{from: value.Index, to: value.Index + len(value.Raw), name: name, value: value.Raw, place: inNumber}
@@ -286,6 +301,8 @@ func (t *text) addJSON(value gjson.Result, name string, declared bool, depth int
 				t.addJSON(inner, name+"_id", declared, depth+1)
 			case key.Str == "value" && value.Get("name").Str != "":
 				t.addJSON(inner, value.Get("name").Str, declared, depth+1)
+			case continuesSecret(name, key.Str):
+				t.addJSON(inner, key.Str+"_"+name, declared, depth+1)
 			default:
 				t.addJSON(inner, key.Str, declared, depth+1)
 			}

@@ -180,6 +180,10 @@ var visits = []struct {
 	{"a password in camelCase", []string{
 		`POST /in||{"userName":"ann","userPwd":"hunter2"} => 200||{}`, `POST /a?loginPwd=hunter2b||{"userPass":"hunter2c","bypass":"cache","compass":"north","passenger":"bob"} => 200||{}`,
 	}, []string{"login|path /in", `"bypass":"cache","compass":"north","passenger":"bob"`}},
+	{"a secret below its key", []string{
+		`POST /login||{"credentials":{"user":"ann","password":{"type":"plain","value":"hunter2"}}} => 200||{}`,
+		`POST /a||{"password":{"first":"hunter2b","again":{"typed":"hunter2c"}},"apiKey":{"value":"hunter2d"},"session":{"title":"Talk"},"passwordPolicy":{"level":"high"}} => 200||{}`,
+	}, []string{"login|path /login", `"type":"plain"`, `"title":"Talk"`, `"level":"high"`}},
 	{"an upload that was not recorded", []string{
 		"POST /a|Content-Type: multipart/form-data; boundary=b|Content-Length: 5000||--b\r\nContent-Disposition: form-data; name=\"t\"\r\n\r\n@x\r\n" +
 			"--b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"a.png\"\r\nContent-Type: image/png\r\n\r\n\r\n--b--\r\n => 200",
