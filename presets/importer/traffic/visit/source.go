@@ -161,17 +161,23 @@ func thingsOf(s *request, key, outer string) (things []string) {
 func (v *visit) indexPage(s *request) {
 	values, tokens, inSelect := map[string][]string{}, nethtml.NewTokenizer(strings.NewReader(s.replyBody)), ""
 	var names []string
+	defaults := map[string]string{} // what is checked or selected
 	for kind := tokens.Next(); kind != nethtml.ErrorToken; kind = tokens.Next() {
+		if kind == nethtml.EndTagToken && tokens.Token().Data == "select" {
+			inSelect = ""
+		}
 		if kind != nethtml.StartTagToken && kind != nethtml.SelfClosingTagToken {
 			continue
 		}
-		tag, name, value := tokens.Token(), "", ""
+		tag, name, value, chosen := tokens.Token(), "", "", false
 		for _, attribute := range tag.Attr {
 			switch attribute.Key {
 			case "name":
 				name = attribute.Val
 			case "value", "content":
 				value = attribute.Val
+			case "checked", "selected":
+				chosen = true
 			}
 		}
 		switch tag.Data {
@@ -188,16 +194,23 @@ func (v *visit) indexPage(s *request) {
 			names = append(names, name)
 		}
 		values[name] = append(values[name], value)
+		if _, has := defaults[name]; chosen && !has {
+			defaults[name] = value
+		}
 	}
 	for _, name := range names {
-		// A form capture can pick only the first or the last value. The others are left to a regular expression.
+		// A form capture can pick only the default, which is otherwise the first value, or the last. The others are left to a regular expression.
 		all := values[name]
-		found := source{request: s, kind: "form", selector: name, key: name, value: all[0], things: thingsOf(s, name, "")}
+		first, has := defaults[name]
+		if !has {
+			first = all[0]
+		}
+		found := source{request: s, kind: "form", selector: name, key: name, value: first, things: thingsOf(s, name, "")}
 		if name == "" {
 			continue
 		}
 		found.inList = slices.ContainsFunc(all, func(value string) bool { return value != all[0] })
-		if v.offer(found); all[len(all)-1] != all[0] {
+		if v.offer(found); all[len(all)-1] != first {
 			found.value, found.last = all[len(all)-1], true
 			v.offer(found)
 		}

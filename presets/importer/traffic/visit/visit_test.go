@@ -184,6 +184,11 @@ var visits = []struct {
 		`POST /login||{"credentials":{"user":"ann","password":{"type":"plain","value":"hunter2"}}} => 200||{}`,
 		`POST /a||{"password":{"first":"hunter2b","again":{"typed":"hunter2c"}},"apiKey":{"value":"hunter2d"},"session":{"title":"Talk"},"passwordPolicy":{"level":"high"}} => 200||{}`,
 	}, []string{"login|path /login", `"type":"plain"`, `"title":"Talk"`, `"level":"high"`}},
+	{"a choice other than the page's", []string{
+		`GET /a => 200||<select name=country_id><option value=1><option value=2 selected><option value=3></select><datalist><option value=1></datalist>` +
+			`<input type=radio name=plan_id value=4><input type=radio name=plan_id value=5 checked>`,
+		"POST /b||country_id=1&plan_id=4 => 200", "POST /c||country_id=2&plan_id=5 => 200",
+	}, []string{"path /b|form country_id=1|form plan_id=4|", "path /c|form country_id={country_id}|form plan_id={plan_id}|"}},
 	{"an upload that was not recorded", []string{
 		"POST /a|Content-Type: multipart/form-data; boundary=b|Content-Length: 5000||--b\r\nContent-Disposition: form-data; name=\"t\"\r\n\r\n@x\r\n" +
 			"--b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"a.png\"\r\nContent-Type: image/png\r\n\r\n\r\n--b--\r\n => 200",
