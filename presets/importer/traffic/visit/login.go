@@ -235,6 +235,12 @@ func (v *visit) addCookies() {
 	if session != nil {
 		variable := v.Secret("cookie", strings.Join(session, "; "))
 		v.Plan.Settings = append(v.Plan.Settings, traffic.Setting("header", "Cookie: ${"+variable+"}"))
+		// A request's own Cookie header replaces the target's.
+		for _, s := range v.requests {
+			if slices.ContainsFunc(s.fields, func(f *field) bool { return f.option == "header" && f.name == "Cookie" }) {
+				s.fields = append(s.fields, &field{option: "header", name: "Cookie", text: text{slots: []*slot{{source: &source{kind: reference, name: variable}}}}})
+			}
+		}
 		v.Note("the recording has cookies from before it began, which all users will share as %s: record the login too, to give each its own session", variable)
 	}
 }

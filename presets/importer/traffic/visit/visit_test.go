@@ -189,6 +189,9 @@ var visits = []struct {
 			`<input type=radio name=plan_id value=4><input type=radio name=plan_id value=5 checked>`,
 		"POST /b||country_id=1&plan_id=4 => 200", "POST /c||country_id=2&plan_id=5 => 200",
 	}, []string{"path /b|form country_id=1|form plan_id=4|", "path /c|form country_id={country_id}|form plan_id={plan_id}|"}},
+	{"a script's cookie beside a session from before", []string{
+		`GET /a|Cookie: sid=hunter2a => 200||{"workspace":"team-12345"}`, "GET /b|Cookie: sid=hunter2a; workspace=team-12345 => 200||{}",
+	}, []string{"path /b|header Cookie: workspace={workspace}|header Cookie: ${KNEE_COOKIE}|"}},
 	{"an upload that was not recorded", []string{
 		"POST /a|Content-Type: multipart/form-data; boundary=b|Content-Length: 5000||--b\r\nContent-Disposition: form-data; name=\"t\"\r\n\r\n@x\r\n" +
 			"--b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"a.png\"\r\nContent-Type: image/png\r\n\r\n\r\n--b--\r\n => 200",
