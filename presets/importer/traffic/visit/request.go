@@ -86,7 +86,7 @@ var (
 	// recorded browser session.
 	unwantedHeader = lazyregexp.New(`(?i)^(:.*|host|content-length|connection|keep-alive|te|transfer-encoding|expect|upgrade.*|proxy-.*|cookie|` +
 		`sec-.*|dnt|priority|pragma|cache-control|purpose|alt-used|x-client-data|x-devtools-.*|if-none-match|if-modified-since|if-range|` +
-		`traceparent|tracestate|baggage|sentry-trace|newrelic|x-datadog-.*|x-b3-.*|method|path|scheme|version)$`)
+		`traceparent|tracestate|baggage|sentry-trace|newrelic|x-datadog-.*|x-b3-.*)$`)
 	plainHeader = lazyregexp.New(`(?i)^(accept.*|user-agent|content-type|content-encoding|x-requested-with|range)$`)
 	encodings   = []string{"gzip", "deflate", "br", "zstd"}
 	word        = lazyregexp.New(`[\w+/.~-]{8,}=*`)

@@ -192,6 +192,8 @@ var visits = []struct {
 	{"a script's cookie beside a session from before", []string{
 		`GET /a|Cookie: sid=hunter2a => 200||{"workspace":"team-12345"}`, "GET /b|Cookie: sid=hunter2a; workspace=team-12345 => 200||{}",
 	}, []string{"path /b|header Cookie: workspace={workspace}|header Cookie: ${KNEE_COOKIE}|"}},
+	{"headers that are named like pseudo-headers", []string{"GET /a|:path: /a|Version: 2|Path: b|Method: c|Scheme: d => 200"},
+		[]string{"location false|header Version: 2|header Path: b|header Method: c|header Scheme: d\n"}},
 	{"an upload that was not recorded", []string{
 		"POST /a|Content-Type: multipart/form-data; boundary=b|Content-Length: 5000||--b\r\nContent-Disposition: form-data; name=\"t\"\r\n\r\n@x\r\n" +
 			"--b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"a.png\"\r\nContent-Type: image/png\r\n\r\n\r\n--b--\r\n => 200",
