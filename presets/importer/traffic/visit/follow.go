@@ -330,17 +330,14 @@ func (v *visit) secret(name, value string, columns ...string) *source {
 	return found
 }
 
-// escapedSource wraps an environment reference in a journey variable if its value needs escaping in this
-// slot. Variables are escaped when they are filled in; references are not.
+// escapedSource wraps an environment reference in a journey variable if a value may need escaping in this
+// slot, since the exported one may differ from the recorded one. Variables are escaped; references are not.
 func (v *visit) escapedSource(from *source, slot *slot) *source {
 	if from == nil || from.kind != reference {
 		return from
 	}
-	special := map[place]string{inPlain: "{", inPart: `{;"<@`, inString: "{\"\\\n\r\t"}[slot.place]
-	switch {
-	case slot.name == "basic-auth":
-		return from
-	case special != "" && !strings.ContainsAny(from.value, special), url.QueryEscape(from.value) == from.value:
+	// A header has no escaping, and without variables it can move to the target.
+	if slot.name == "basic-auth" || slot.place == inPlain && !strings.Contains(from.value, "{") {
 		return from
 	}
 	if i := slices.IndexFunc(v.constant, func(c *source) bool { return c.selector == from.name }); i >= 0 {

@@ -2,6 +2,7 @@ package visit
 
 import (
 	"encoding/base64"
+	"html"
 	"io"
 	"mime"
 	"mime/multipart"
@@ -61,13 +62,15 @@ type slot struct {
 type place int
 
 const (
-	inPlain place = iota // a header or a form's field, which knee encodes
-	inPart               // of a multipart form, where -F gives some characters a meaning
-	inPath               // the slot's name is then the segment before it
+	inPlain place = iota // a header
+	inForm
+	inPart // of a multipart form, where -F gives some characters a meaning
+	inPath // the slot's name is then the segment before it
 	inQuery
 	inString // a JSON string
 	inNumber // a JSON number
-	inOther  // a body of another kind, or a whole path
+	inXML
+	inOther // a body of another kind, or a whole path
 )
 
 func (s *request) eachSlot(visit func(*slot)) {
@@ -234,8 +237,17 @@ func (s *request) addBody() {
 		return
 	case utf8.ValidString(s.Body):
 		body.slots = wordsIn(s.Body, 0, inOther)
+		for _, slot := range body.slots {
+			if strings.HasSuffix(media, "xml") && slot.name != "" && !strings.Contains(slot.value, "<") && !inCDATA(s.Body[:slot.from]) {
+				slot.value, slot.place = html.UnescapeString(slot.value), inXML
+			}
+		}
 	}
 	s.fields = []*field{body}
+}
+
+func inCDATA(before string) bool {
+	return strings.LastIndex(before, "<![CDATA[") > strings.LastIndex(before, "]]>")
 }
 
 // readForm returns nil unless knee would write the same form again.
@@ -246,7 +258,8 @@ func readForm(body string) (fields []*field) {
 		if !named || name == "" || strings.Contains(name, "=") || !utf8.ValidString(name+value) {
 			return nil
 		}
-		fields = append(fields, &field{option: "form", name: name, text: whole(name, value)})
+		f := &field{option: "form", name: name, text: whole(name, value)}
+		f.slots[0].place, fields = inForm, append(fields, f)
 	}
 	return fields
 }

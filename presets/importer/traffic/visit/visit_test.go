@@ -104,7 +104,7 @@ var visits = []struct {
 		"GET /home|Cookie: s=hunter2|If-None-Match: x => 304", "GET /a.css => 200|Content-Type: text/css", "GET https://ads.example/x => 200", "GET /gone => 404", "GET /logout => 200", "GET / => 200",
 	}, []string{
 		"setup|set password=KNEE_PASSWORD\nlogin|path /home|expect-status 302\nlogin|path /login|expect-status 200|csrf <- form _csrf\n" +
-			"login|path /login|header Origin: {target:origin}|form _csrf={csrf}|form email=${KNEE_USERNAME}|form password={password}|expect-status 302" +
+			"login|path /login|header Origin: {target:origin}|form _csrf={csrf}|form email={username}|form password={password}|expect-status 302" +
 			`|check landing endsWith "/home"|landing <- header Location` + "\n" +
 			"visit|path /about|expect-status 200|think 800ms..1.2s\nvisit|path /home|expect-status 200\n",
 		"chooses: ads.example", "static files: a.css", "GET /gone: 404", "2 requests from the logout on",
@@ -114,38 +114,38 @@ var visits = []struct {
 		`GET /login => 200||<input name=_csrf value="hunter2-a1">`, `POST /login||_csrf=hunter2-a1&user=admin&password=hunter2-typo => 200||<input name=_csrf value="hunter2-b2">`,
 		"POST /login||_csrf=hunter2-b2&user=admin&password=hunter2 => 200|Set-Cookie: s=1||<p>", "GET /admin => 200||<p>",
 	}, []string{
-		"false\nlogin|path /login|expect-status 200|csrf <- form _csrf\n" +
-			"login|path /login|form _csrf={csrf}|form user=${KNEE_USERNAME}|form password=${KNEE_PASSWORD}|expect-status 200\nvisit|path /admin|expect-status 200\n",
+		"=KNEE_PASSWORD\nlogin|path /login|expect-status 200|csrf <- form _csrf\n" +
+			"login|path /login|form _csrf={csrf}|form user={username}|form password={password}|expect-status 200\nvisit|path /admin|expect-status 200\n",
 	}},
 	{"forms that Safari folds into their redirects", []string{
 		"GET /login => 200|Set-Cookie: a=1; expires=Wed, 29 Dec 2027 05:44:37 GMT, b=2", "GET /home|Referer: https://shop.example/login|Cookie: b=2; s=hunter2||user=ann&password=hunter2 => 200||<p>",
 		"GET /orders/17|Referer: https://shop.example/home|Cookie: s=hunter2||item=cup => 200||<p>", "POST /pay => 303|Location: /paid", "GET /paid||sum=5 => 200||<p>",
 	}, []string{
-		"target|location false\n", "login|path /login|header Origin: {target:origin}|form user=${KNEE_USERNAME}|form password=${KNEE_PASSWORD}|expect-status 3xx|check landing",
+		"target|location false\n", "login|path /login|header Origin: {target:origin}|form user={username}|form password={password}|expect-status 3xx|check landing",
 		"visit|path /home|expect-status 200", "form item=cup|expect-status 3xx|location <- header Location\nvisit|path {raw:location}|expect", "sum=5|expect-status 303", "path /paid|expect",
 	}},
 	{"pages that are only named like a login", []string{signIn, "POST /admin/auth/group/1/change/||a=1 => 200"}, []string{"visit|path /admin/auth/group/1/change/"}},
 	{"a write that is only named like a login", []string{signIn, "POST /auth/mfa/verify||a=1 => 200", "POST /api/sessions||a=1 => 200"},
 		[]string{"login|path /auth/mfa/verify", "visit|path /api/sessions"}},
 	{"a secret that is only stored", []string{"GET /one|Cookie: sid=hunter2a => 200||{}", `PATCH /two||{"name":"a","client_secret":"hunter2b"} => 200||{}`},
-		[]string{"${KNEE_COOKIE}|location false\nvisit|path /one"}},
+		[]string{"${KNEE_COOKIE}|location false\nsetup|set client_secret=KNEE_CLIENT_SECRET\nvisit|path /one"}},
 	{"a password in a nested field", []string{"POST /in||user%5Bname%5D=ann&user%5Bpw%5D=hunter2 => 200||{}", "GET /a => 200||{}"},
 		[]string{"login|path /in", "own cookies by logging in"}},
 	{"numbers that only look like ids", []string{`GET /products => 200||[{"id":1},{"id":2}]`, "GET /v/2/users/2/logout-url => 200||{}", `POST /a||{"userId":2} => 200||{}`},
 		[]string{"path /v/2/users/2/logout-url|", `body {"userId":2}`}},
 	{"a user who is made in a session", []string{"POST /admin/users|Cookie: sid=hunter2a||email=a&password=hunter2 => 200||{}", "GET /me|Cookie: sid=hunter2a => 200||{}"},
-		[]string{"${KNEE_COOKIE}|location false\nvisit|path /admin/users"}},
+		[]string{"${KNEE_COOKIE}|location false\nsetup|set password=KNEE_PASSWORD\nvisit|path /admin/users"}},
 	{"secrets by their surroundings", []string{
 		"GET /form => 200||<input type=password name=f2>", "POST /s||f1=ann&f2=hunter2&recovery_code=hunter2b => 200||<p>", `POST /mfa||{"code":"hunter2"} => 200||{}`,
-	}, []string{"form f2=${KNEE_PASSWORD}"}},
+	}, []string{"form f2={password}"}},
 	{"a password by position", []string{
 		`POST /rpc||{"method":"user.login","params":["hunter2-db","ann","hunter2","en"],"id":1} => 200||{}`, `POST /rpc||{"method":"list","params":["cats","hunter2"]} => 200||{}`,
 		`POST /rpc||{"method":"setPassword","params":["hunter2","hunter2b"]} => 200||{}`,
-	}, []string{`"params":["${KNEE_CREDENTIAL}","${KNEE_USERNAME}","${KNEE_PASSWORD}",`, "login|path /rpc", `"params":["cats","${KNEE_PASSWORD}"]`}},
-	{"a password under a letter", []string{"POST /login||u=ann&p=hunter2&next=home => 200||<p>"}, []string{"form u=${KNEE_USERNAME}|form p=${KNEE_PASSWORD}|form next=home"}},
+	}, []string{`"params":["{credential}","{username}","{password}",`, "login|path /rpc", `"params":["cats","{password}"]`}},
+	{"a password under a letter", []string{"POST /login||u=ann&p=hunter2&next=home => 200||<p>"}, []string{"form u={username}|form p={password}|form next=home"}},
 	{"a login of no known form", []string{
 		"POST /rpc|Content-Type: text/xml||<methodName>login</methodName><value>ann</value><value>hunter2</value> => 200", "GET /a?appid=hunter2a1b2c3d4e5f6 => 200",
-	}, []string{"set credentials=KNEE_CREDENTIALS", "body {raw:credentials}", "appid=${KNEE_APPID}"}},
+	}, []string{"set credentials=KNEE_CREDENTIALS", "body {raw:credentials}", "appid={appid}"}},
 	{"small ids go by their names", []string{
 		`GET /api/products?page=1 => 200||{"page":1,"items":[{"id":2},{"id":1,"stock":1}]}`,
 		`POST /api/orders||{"productId":1,"quantity":1} => 201||{"id":1,"productId":1}`, `GET /api/orders => 200||[{"id":1}]`,
@@ -172,7 +172,7 @@ var visits = []struct {
 	{"a session from before", []string{
 		"GET /reset/hunter2a1b2c3d4?next=%2Fa%3Ftoken%3Dhunter2b&id=507f1f77bcf86cd799439011|Cookie: s=hunter2c|Authorization: Bearer hunter2d|X-Api-Key: hunter2e => 200",
 		"POST /soap|Content-Type: text/xml|Authorization: Bearer hunter2d||<a><token>hunter2f</token>{b}${c}</a> => 200",
-	}, []string{"Cookie: ${KNEE_COOKIE}|location false|bearer ${KNEE_BEARER}", "&id=507f1f77bcf86cd799439011|", `<token>${KNEE_TOKEN}</token>\{b}\$${c}</a>`}},
+	}, []string{"Cookie: ${KNEE_COOKIE}|location false|bearer ${KNEE_BEARER}", "&id=507f1f77bcf86cd799439011|", `<token>{token}</token>\{b}\$${c}</a>`}},
 	{"what the client made up", []string{
 		`POST /notes|Idempotency-Key: 0b0e7a52-6a3c-4b0e-9d7a-111111111111||{"title":"plan-2030-a"} => 201|ETag: "v1"||{"title":"plan-2030-a"}`,
 		`PUT /notes|If-Match: "v1"||{"title":"plan-2030-a"} => 200`,
@@ -194,6 +194,10 @@ var visits = []struct {
 	}, []string{"path /b|header Cookie: workspace={workspace}|header Cookie: ${KNEE_COOKIE}|"}},
 	{"headers that are named like pseudo-headers", []string{"GET /a|:path: /a|Version: 2|Path: b|Method: c|Scheme: d => 200"},
 		[]string{"location false|header Version: 2|header Path: b|header Method: c|header Scheme: d\n"}},
+	{"secrets whose exported values may need escaping", []string{
+		`POST /login||{"user":"ann","password":"hunter2"} => 200||{}`, "GET /a?token=hunter2b => 200", "POST /b||pin=hunter2c => 200",
+		"POST /c|Content-Type: text/xml||<a><sig>hunter2d</sig><otp><![CDATA[hunter2e]]></otp></a> => 200",
+	}, []string{"setup|set password=KNEE_PASSWORD", `"password":"{password}"`, "?token={token}", "form pin={pin}", "<sig>{sig}<", "[{raw:otp}]"}},
 	{"an upload that was not recorded", []string{
 		"POST /a|Content-Type: multipart/form-data; boundary=b|Content-Length: 5000||--b\r\nContent-Disposition: form-data; name=\"t\"\r\n\r\n@x\r\n" +
 			"--b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"a.png\"\r\nContent-Type: image/png\r\n\r\n\r\n--b--\r\n => 200",
