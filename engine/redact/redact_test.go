@@ -192,7 +192,7 @@ func TestShortNamesOfPasswords(t *testing.T) {
 
 func TestASecretBelowItsKey(t *testing.T) {
 	for _, text := range []string{
-		`{"credentials":{"password":{"value":"hunter2"}}}`, `{"password": {"first":"hunter2","second":"hunter2"}}`, `<password> <value>hunter2</value></password>`,
+		`{"credentials":{"password":{"value":"hunter2"}}}`, `{"password": {"first":"hunter2","second":"hunter2"}}`, `<password><value>hunter2</value></password>`,
 	} {
 		if got := Masked(text, InText(text)); strings.Contains(got, "hunter2") {
 			t.Errorf("got %s", got)

@@ -181,9 +181,9 @@ var visits = []struct {
 		`POST /in||{"userName":"ann","userPwd":"hunter2"} => 200||{}`, `POST /a?loginPwd=hunter2b||{"userPass":"hunter2c","bypass":"cache","compass":"north","passenger":"bob"} => 200||{}`,
 	}, []string{"login|path /in", `"bypass":"cache","compass":"north","passenger":"bob"`}},
 	{"a secret below its key", []string{
-		`POST /login||{"credentials":{"user":"ann","password":{"type":"plain","value":"hunter2"}}} => 200||{}`,
+		`POST /in||{"credentials":{"user":"ann","password":{"type":"plain","value":"hunter2a"}}} => 200||{}`,
 		`POST /a||{"password":{"first":"hunter2b","again":{"typed":"hunter2c"}},"apiKey":{"value":"hunter2d"},"session":{"title":"Talk"},"passwordPolicy":{"level":"high"}} => 200||{}`,
-	}, []string{"login|path /login", `"type":"plain"`, `"title":"Talk"`, `"level":"high"`}},
+	}, []string{"login|path /in", `"type":"plain"`, `"title":"Talk"`, `"level":"high"`}},
 	{"a choice other than the page's", []string{
 		`GET /a => 200||<select name=country_id><option value=1><option value=2 selected><option value=3></select><datalist><option value=1></datalist>` +
 			`<input type=radio name=plan_id value=4><input type=radio name=plan_id value=5 checked>`,
