@@ -167,7 +167,8 @@ func wordsIn(raw string, offset int, at place) (slots []*slot) {
 		}
 	}
 	for _, span := range redact.InText(raw) {
-		if span.Name != "secret" && span.Name != "path" && span.From >= done {
+		// redact names a span "secret" or "path" when it only looks random.
+		if (span.Name != "secret" || !redact.Random(raw[span.From:span.To])) && span.Name != "path" && span.From >= done {
 			addWords(span.From)
 			add(span.From, span.To, span.Name)
 			done = span.To

@@ -198,6 +198,7 @@ var visits = []struct {
 		`POST /login||{"user":"ann","password":"hunter2"} => 200||{}`, "GET /a?token=hunter2b => 200", "POST /b||pin=hunter2c => 200",
 		"POST /c|Content-Type: text/xml||<a><sig>hunter2d</sig><otp><![CDATA[hunter2e]]></otp></a> => 200",
 	}, []string{"setup|set password=KNEE_PASSWORD", `"password":"{password}"`, "?token={token}", "form pin={pin}", "<sig>{sig}<", "[{raw:otp}]"}},
+	{"an element that is named secret", []string{"POST /a|Content-Type: text/xml||<a><secret>hunter2</secret></a> => 200"}, []string{"<secret>{secret}<"}},
 	{"an upload that was not recorded", []string{
 		"POST /a|Content-Type: multipart/form-data; boundary=b|Content-Length: 5000||--b\r\nContent-Disposition: form-data; name=\"t\"\r\n\r\n@x\r\n" +
 			"--b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"a.png\"\r\nContent-Type: image/png\r\n\r\n\r\n--b--\r\n => 200",
