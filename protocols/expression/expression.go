@@ -171,6 +171,9 @@ func (r *rewriter) rewrite(node *ast.Node) {
 		} else {
 			rewriteBuiltin(n)
 		}
+		if slices.Contains(addingBuiltins, n.Name) {
+			ast.Patch(node, call("$tidy", n))
+		}
 	case *ast.CallNode:
 		if name, ok := n.Callee.(*ast.IdentifierNode); ok {
 			r.rewriteCall(node, strings.TrimPrefix(name.Value, namePrefix), n)
@@ -190,6 +193,7 @@ func rewriteBinary(node *ast.Node, n *ast.BinaryNode) {
 		n.Left = call("$present", n.Left)
 	case "..", "**", "^":
 		n.Left, n.Right = call("$number", n.Left), call("$number", n.Right)
+		ast.Patch(node, call("$tidy", n))
 	case "matches", "contains", "startsWith", "endsWith":
 		n.Left = call("$text", n.Left)
 		if _, literal := n.Right.(*ast.StringNode); !literal {
@@ -203,6 +207,7 @@ func rewriteBinary(node *ast.Node, n *ast.BinaryNode) {
 var (
 	replacedBuiltins = []string{"toJSON", "ceil", "floor", "round"}
 	numericBuiltins  = []string{"min", "max", "abs", "mean", "median", "int", "float"}
+	addingBuiltins   = []string{"sum", "mean", "median"}
 	testingBuiltins  = []string{"all", "none", "any", "one", "filter", "find", "findIndex", "findLast", "findLastIndex", "count"}
 )
 

@@ -43,6 +43,8 @@ func TestValues(t *testing.T) {
 		`fromURL("a%3D+")`: "a=+", `fromHTML("a&amp;b")`: "a&b",
 		`toJSON(items[1])`: `{"id":2,"name":"a<b","price":12.5,"stock":3}`, `toJSON(word)`: `"abc"`,
 		`floor(items[0].id)`: "9007199254740993", `ceil(items[0].id)`: "9007199254740993", `floor(-1.5)`: "-2",
+		`fromJSON("[1700000000.123456]")[0]`: "1700000000.123456", `1700000000.123001 + 1`: "1700000001.123001", `number("0.30000000000000004")`: "0.30000000000000004",
+		`0.1 + 0.2`: "0.3", `0.3 / 0.1`: "3", `1.1 - 1`: "0.1", `1.1 ** 2`: "1.21", `sum([0.1, 0.2])`: "0.3", `mean([0.1, 0.2])`: "0.15", `number("0.7%")`: "0.007",
 		// From FIPS 180, RFC 1321 and RFC 4231.
 		`sha256(word)`: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad", `md5(word)`: "900150983cd24fb0d6963f7d28e17f72",
 		`hmac("SHA-256", "Jefe", "what do ya want for nothing?")`: "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843",

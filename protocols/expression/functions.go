@@ -32,7 +32,7 @@ func functions() []expr.Option {
 	}
 	text := func(v any) (any, error) { return Text(v) }
 	return []expr.Option{
-		one("$number", number), one("$plain", plain), one("$text", text),
+		one("$number", number), one("$plain", plain), one("$text", text), one("$tidy", tidyTotal),
 		one("$toJSON", toJSON), one("$floor", rounding(math.Floor)), one("$ceil", rounding(math.Ceil)), one("$round", rounding(math.Round)),
 		one("$present", func(v any) (any, error) { return present(v), nil }),
 		one("$texts", func(v any) (any, error) {

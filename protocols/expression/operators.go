@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/expr-lang/expr/vm/runtime"
+
+	"github.com/knee/knee/engine/units"
 )
 
 // member evaluates from[key]. A missing JSON member or index is nil, not an error.
@@ -155,8 +157,34 @@ func calculate(operator string, x, y any) (any, error) {
 			result = rough
 		}
 	}
-	if x, ok := result.(float64); ok && (math.IsNaN(x) || math.IsInf(x, 0)) {
+	z, isFloat := result.(float64)
+	switch {
+	case !isFloat:
+		return result, nil
+	case math.IsNaN(z) || math.IsInf(z, 0):
 		return nil, errOverflow
+	case operator == "+" || operator == "-" || operator == "%":
+		return tidy(z, max(math.Abs(z), math.Abs(runtime.ToFloat64(x)))), nil
 	}
-	return result, nil
+	return tidy(z, z), nil
+}
+
+// tidy drops the error of binary arithmetic, as in 0.1 + 0.2, from a result of numbers as large as scale.
+// Digits above that error stay, as a timestamp's microseconds must.
+func tidy(x, scale float64) float64 {
+	if x == math.Trunc(x) {
+		return x
+	}
+	if short, _ := strconv.ParseFloat(units.Tidy(x), 64); math.Abs(short-x) <= math.Abs(scale)*0x1p-51 {
+		return short
+	}
+	return x
+}
+
+// tidyTotal is tidy for a power, or a figure of a list, whose error may be that of many operations.
+func tidyTotal(v any) (any, error) {
+	if x, ok := v.(float64); ok {
+		return tidy(x, 100*x), nil
+	}
+	return v, nil
 }

@@ -89,7 +89,7 @@ func asNumber(v any) (any, bool) {
 		return asNumber(string(v))
 	case Setting:
 		x, ok := quantity(v.Text)
-		if x == math.Trunc(x) && math.Abs(x) < 1<<53 {
+		if x = tidy(x, x); x == math.Trunc(x) && math.Abs(x) < 1<<53 {
 			return int(x), ok
 		}
 		return x, ok
@@ -117,7 +117,7 @@ func number(v any) (any, error) {
 		return nil, v.error
 	case string:
 		if x, ok := quantity(v); ok {
-			return x, nil
+			return tidy(x, x), nil
 		}
 	case Setting:
 		if v.Name != "" {
@@ -169,10 +169,7 @@ func Text(v any) (string, error) {
 		if math.IsNaN(v) || math.IsInf(v, 0) {
 			return "", errOverflow
 		}
-		if v == math.Trunc(v) {
-			return units.Exact(v), nil
-		}
-		return units.Tidy(v), nil
+		return units.Exact(v), nil
 	case time.Time:
 		return v.Format(time.RFC3339), nil
 	case fmt.Stringer:
