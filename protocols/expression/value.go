@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/expr-lang/expr/vm/runtime"
+
 	"github.com/knee/knee/engine/units"
 )
 
@@ -232,17 +234,18 @@ func withNumbers(v any) any {
 	return v
 }
 
-// Truth is false for no value, an empty text or list, 0, and the words for "off".
+// Truth is false for no value, an empty text or list, 0 in any spelling, and the words for "off".
 func Truth(v any) (bool, error) {
 	switch v := v.(type) {
 	case bool:
 		return v, nil
-	case []any:
-		return len(v) > 0, nil
-	case map[string]any:
-		return len(v) > 0, nil
+	case []any, []int, []string, map[string]any:
+		return present(v) != nil, nil
 	}
 	text, err := spelling(v)
+	if n, ok := asNumber(v); ok {
+		return runtime.ToFloat64(n) != 0, err
+	}
 	on, notSwitch := units.ParseSwitch(text)
 	return on || notSwitch != nil && text != "", err
 }
@@ -254,6 +257,10 @@ func present(v any) any {
 		return nil
 	case string, Setting:
 		if text, _ := spelling(v); text == "" {
+			return nil
+		}
+	case []any, []int, []string, map[string]any:
+		if runtime.Len(v) == 0 {
 			return nil
 		}
 	}
