@@ -21,6 +21,8 @@ import (
 const (
 	roundTrips   = 5
 	soonExpiring = 14 * 24 * time.Hour
+	// leastDialTime is as in a run, where a short --timeout is meant for replies.
+	leastDialTime = 5 * time.Second
 )
 
 // A TargetCheck tests each step of reaching one target.
@@ -51,13 +53,16 @@ func (c TargetCheck) checkHosts(ctx context.Context, url *dial.URL) (reached boo
 		return c.fail("settings", err)
 	}
 	for index, server := range url.Servers {
-		ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 		if c.lookUp(ctx, server.Host) && c.connect(ctx, dialer, index) && (!url.TLS || c.handshake(ctx, dialer, index)) {
 			reached = true
 		}
-		cancel()
 	}
 	return reached
+}
+
+// step gives one look-up or connection the time that a run gives a connection.
+func (c TargetCheck) step(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, max(c.Timeout, leastDialTime))
 }
 
 func (c TargetCheck) fail(subject string, err error) bool {
@@ -69,6 +74,8 @@ func (c TargetCheck) lookUp(ctx context.Context, host string) bool {
 	if net.ParseIP(host) != nil || c.Dial.Rerouted() {
 		return true
 	}
+	ctx, cancel := c.step(ctx)
+	defer cancel()
 	start := time.Now()
 	addresses, err := net.DefaultResolver.LookupHost(ctx, host)
 	if err != nil {
@@ -88,7 +95,9 @@ func (c TargetCheck) connect(ctx context.Context, dialer *dial.Dialer, index int
 	}
 	var times []time.Duration
 	for len(times) < roundTrips {
+		ctx, cancel := c.step(ctx)
 		link, err := dialer.Dial(ctx, dial.Options{Slot: index, Plain: true, Forwardable: true})
+		cancel()
 		if err != nil {
 			return c.fail(subject, err)
 		}
@@ -102,6 +111,8 @@ func (c TargetCheck) connect(ctx context.Context, dialer *dial.Dialer, index int
 }
 
 func (c TargetCheck) handshake(ctx context.Context, dialer *dial.Dialer, index int) bool {
+	ctx, cancel := c.step(ctx)
+	defer cancel()
 	call := dial.Options{Slot: index, ALPN: plan.SchemeOf(c.Workload.Describe().URL).ALPN}
 	link, err := dialer.Dial(ctx, call)
 	if err != nil {
