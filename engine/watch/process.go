@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -25,8 +26,10 @@ var errNoProcess = errors.New("no such process on this machine")
 type processTree struct {
 	roots      func(context.Context) []int32
 	listed     time.Time
-	parents    map[int32]int32 // of the members
-	cpu, ended meters[int32]   // ended is the CPU time of exited children
+	parents    map[int32]int32   // of the members
+	cpu, ended meters[int32]     // ended is the CPU time of exited children
+	sampled    map[int32]int32   // parents, as of the last sample
+	owed       map[int32]float64 // CPU time of ended descendants that a member had yet to inherit then
 	kernel     kernelFigures
 }
 
@@ -92,7 +95,7 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 	ofEnded := map[int32]float64{}
 	var pids []int32
 	var faults, mostShared float64
-	for pid, parent := range t.parents {
+	for _, pid := range slices.Sorted(maps.Keys(t.parents)) { // parents first, or one could inherit from a child that was just read
 		p := &process.Process{Pid: pid}
 		count, countErr := p.NumThreadsWithContext(ctx)
 		times, timesErr := p.TimesWithContext(ctx)
@@ -100,10 +103,6 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 		if err := errors.Join(countErr, timesErr, heldErr); err != nil {
 			if errors.Is(err, os.ErrPermission) {
 				failure = errors.New("permission denied: run knee as the user that owns the process")
-			}
-			// The kernel adds an ended child's CPU time to its parent's. The part that was sampled already must not count again.
-			if heir, ok := t.cpu[parent]; ok {
-				t.cpu[parent] = meter{heir.total + t.cpu[pid].total, heir.at}
 			}
 			delete(t.parents, pid)
 			continue
@@ -123,6 +122,7 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 		clear(t.parents)
 		return nil, failure
 	}
+	t.discountEnded(used, ofEnded)
 	cores := func(name string, of *meters[int32], totals map[int32]float64) stats.Reading {
 		rates, span := of.rates(totals, now)
 		sum := stats.Reading{Name: name, Unit: stats.Cores, Limit: t.kernel.cores, Gap: len(rates) == 0, Span: span}
@@ -133,4 +133,32 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 	}
 	readings := []stats.Reading{cores(stats.CPU, &t.cpu, used), resident, threadCount, hidden(cores(stats.ChildrenCPU, &t.ended, ofEnded))}
 	return slices.Concat(readings, t.kernel.sample(pids, int(threadCount.Value), faults, now)), nil
+}
+
+// discountEnded keeps CPU time that was sampled already from counting again, when the kernel adds
+// an ended process's time to its parent's.
+func (t *processTree) discountEnded(used, ofEnded map[int32]float64) {
+	owed := map[int32]float64{}
+	for pid, m := range t.cpu {
+		heir := pid
+		for _, lives := used[heir]; !lives && heir != 0; _, lives = used[heir] {
+			heir = t.sampled[heir]
+		}
+		if heir != pid {
+			owed[heir] += m.total
+		}
+	}
+	for pid, total := range ofEnded {
+		if ended, known := t.ended[pid]; known {
+			// An heir that was read just before the end inherits by the next sample. An orphan's time never comes.
+			due := t.owed[pid] + owed[pid]
+			inherited := min(due, max(total-ended.total, 0))
+			owed[pid] = min(owed[pid], due-inherited)
+			if inherited > 0 {
+				t.ended[pid] = meter{min(ended.total+inherited, total), ended.at}
+				t.cpu[pid] = meter{min(t.cpu[pid].total+inherited, used[pid]), ended.at}
+			}
+		}
+	}
+	t.sampled, t.owed = maps.Clone(t.parents), owed
 }

@@ -88,6 +88,44 @@ func TestAProcessIsWatchedWithItsChildren(t *testing.T) {
 	})
 }
 
+func TestEndedWorkersAreNotCountedAgain(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux counts the time of children that have ended")
+	}
+	for _, relists := range []bool{true, false} {
+		// The grandchild works, and then it and the child end at a line of input.
+		shell := exec.Command(testrig.Need(t, "sh", "a shell"), "-c", `( (i=0; while [ $i -lt 300000 ]; do i=$((i+1)); done; echo; read x); : ); echo; read x`)
+		input, inErr := shell.StdinPipe()
+		output, outErr := shell.StdoutPipe()
+		testrig.Check(t, errors.Join(inErr, outErr, shell.Start()))
+		t.Cleanup(func() { _, _ = input.Close(), shell.Wait() })
+		tree := &processTree{roots: func(context.Context) []int32 { return []int32{int32(shell.Process.Pid)} }, kernel: kernelFigures{root: os.DirFS("/")}}
+		sample := func() []stats.Reading {
+			_, readErr := output.Read(make([]byte, 1))
+			got, err := tree.sample(t.Context())
+			testrig.Check(t, errors.Join(readErr, err))
+			return got
+		}
+		sample()
+		var worked float64
+		for pid, m := range tree.cpu {
+			worked += m.total
+			tree.cpu[pid], tree.ended[pid] = meter{m.total, m.at.Add(-time.Second)}, meter{tree.ended[pid].total, m.at.Add(-time.Second)}
+		}
+		if relists {
+			tree.listed = time.Time{}
+		}
+		_, err := io.WriteString(input, "\n")
+		testrig.Check(t, err)
+		got := sample()
+		for _, name := range []string{stats.CPU, stats.ChildrenCPU} {
+			if r := find(got, name); r.Gap || r.Value*r.Span.Seconds() > worked/2 {
+				t.Errorf("relists %v: %+v, after %.2f s of earlier work", relists, r, worked)
+			}
+		}
+	}
+}
+
 func TestMemoryThatProcessesShareCountsOnce(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux tells which memory is shared")
