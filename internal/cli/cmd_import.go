@@ -152,7 +152,7 @@ func (f *importFlags) translate(stdin io.Reader, words []string) (importer.Resul
 		f.given.Add("headless", "true")
 	}
 	for i, run := range result.Runs {
-		result.Runs[i].Plan = f.retarget(run.Plan, result.Traffic).Override(f.given)
+		result.Runs[i].Plan = f.retarget(run.Plan, &result).Override(f.given)
 	}
 	return result, nil
 }

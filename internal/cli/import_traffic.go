@@ -24,8 +24,8 @@ var (
 	errNoTarget = errors.New("--run needs --target URL: a recording or a specification names a real site, and load goes only where you send it")
 	// trafficScheme is the scheme of the protocol that replays imported traffic.
 	trafficScheme = protocols.ForScripts.Schemes[0].Name
-	// origin is a URL up to its path.
-	origin = regexp.MustCompile(`^([\w+]+://)?[^/?#]*`)
+	// origin is a URL up to its path. Its groups are the scheme and the login.
+	origin = regexp.MustCompile(`^([\w+]+://)?([^/?#]*@)?[^/?#]*`)
 )
 
 // trafficFlags say what to take from a recording, a log or a specification, and where to send it.
@@ -94,19 +94,33 @@ func (f *importFlags) trafficOptions() (traffic.Options, error) {
 	return options, err
 }
 
-// retarget points a plan at --target. A command's request keeps its path, unless the target has one.
-func (t *trafficFlags) retarget(p plan.Plan, isTraffic bool) plan.Plan {
+// oldRoute names the settings that lead to a command's own address, whatever the URL says.
+var oldRoute = []string{"resolve", "sni", "unix-socket", "proxy", "proxy-user", "proxytunnel"}
+
+// retarget points a plan at --target. A command keeps its path and its login, unless the target has its own.
+func (t *trafficFlags) retarget(p plan.Plan, result *importer.Result) plan.Plan {
 	if t.target == "" {
 		return p
 	}
 	url := strings.TrimSuffix(t.target, "/")
-	if isTraffic {
+	if result.Traffic {
 		url, p.Protocol = origin.FindString(url), trafficScheme
-	} else if len(p.Targets) > 0 && url == origin.FindString(url) {
-		url += origin.ReplaceAllString(p.Targets[0].URL, "")
+	} else if len(p.Targets) > 0 {
+		old, given := origin.FindStringSubmatch(p.Targets[0].URL), origin.FindStringSubmatch(url)
+		if url == given[0] {
+			url += p.Targets[0].URL[len(old[0]):]
+		}
+		if given[2] == "" {
+			url = given[1] + old[2] + url[len(given[1]):]
+		}
+	}
+	for _, s := range p.Settings {
+		if note := "left out --" + s.Name + ", since --target says where the load goes"; slices.Contains(oldRoute, s.Name) && !slices.Contains(result.Notes, note) {
+			result.Notes = append(result.Notes, note)
+		}
 	}
 	p.Targets = []plan.TargetSpec{{URL: url}}
-	return p.Without("unix-socket")
+	return p.Without(oldRoute...)
 }
 
 // checkImported validates each plan by building it. It first exports the recorded secrets that
