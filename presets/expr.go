@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
 
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/presets/plan"
 	"github.com/knee/knee/protocols/expression"
 )
@@ -55,6 +57,9 @@ func (s *scope) evaluate(source string) (string, error) {
 		return setting.Reference, nil
 	}
 	text, err := expression.Text(result)
+	if x, ok := result.(float64); ok && x != math.Trunc(x) {
+		text = units.Tidy(x) // a setting is read by people, and compared with those of saved reports
+	}
 	return plan.Escape(text), err
 }
 

@@ -130,6 +130,7 @@ body: |-
   `
 	for source, want := range map[string]string{
 		"${total / 10 + 1}":                       "501",
+		"${10 / 3}":                               "3.333333333333",
 		"${0.1 * 3} ${size * 2} ${hold / 2}":      "0.3 4096 150",
 		"${max(1, ceil(units / 4), 0)}":           "2",
 		`${gets[tier]["500MB"]}`:                  "120000",
