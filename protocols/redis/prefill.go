@@ -28,7 +28,11 @@ const (
 
 // prefill writes each key once. It first removes the keys that the previous run of a table wrote beyond this run's --fill.
 func (w *workload) prefill(ctx context.Context, run protocol.Run) error {
-	if removal, surplus := w.plan.Removal(w.leftover, &w.clients); removal != nil {
+	removal, surplus, err := w.plan.Removal(w.leftover, &w.clients)
+	if err != nil {
+		return err
+	}
+	if removal != nil {
 		if w.servers.Cluster {
 			(&traffic.Mix{Prefill: removal}).LocateKeys(func([]string) (int, bool) { return 1, true })
 		}

@@ -75,6 +75,31 @@ func TestPrefillWritesEachKeyOnceOutsideTheMeasurement(t *testing.T) {
 	cannotStart(t, "add --capacity", n.URL, "fill", "75%")
 }
 
+func TestASmallerFillRemovesOnlyWhatThePrefillWrote(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.do("SET", "user:60", "mine")
+	flags := func(command string) []string {
+		return []string{"key-prefix", "user:", "size", "700", "capacity", "100000", "prefill-command", command, "fill"}
+	}
+	smaller := func(first, second string) []string {
+		larger := prepare(t, n.URL, quietRun{agents: 1}, append(flags(first), "75%")...)
+		return append(flags(second), "25%", protocol.EarlierPrefill, larger.Describe().Prefill)
+	}
+	const hash = "HSET test:__key__:h f __data__"
+	prepare(t, n.URL, quietRun{agents: 1}, smaller(hash, hash)...)
+	if n.size() != 25+1 {
+		t.Errorf("%d keys are left", n.size())
+	}
+	prepare(t, n.URL, quietRun{agents: 1}, smaller(hash, "SET __key__ __data__")...)
+	for _, command := range []string{"SADD set __key__", "SET __key__ __data__ nx", "EXISTS __key__"} {
+		cannotStart(t, "from small to large", n.URL, smaller(command, command)...)
+	}
+	if n.do("EXISTS", "user:60") != "1" {
+		t.Error("a key that knee did not write is gone")
+	}
+}
+
 func TestAPresetsMixGivesEachEntryItsOwnKeysAndSizes(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

@@ -1,8 +1,10 @@
 package traffic
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,18 +24,39 @@ type PrefillState struct {
 // PrefillState describes the plan's prefill of a server. Call it before the server's capacity is set.
 func (p *CommandSet) PrefillState(server string) PrefillState {
 	digest := func(parts ...any) string { return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%#v", parts))) }
-	left := PrefillState{Place: digest(server, p.prefix, p.width), Keys: p.Keys()}
-	if p.NeedsCapacity() {
-		left.Keys, left.PerByte = keys.Range{}, p.keysPerByte()
-	}
 	var words []string
 	if p.prefillLine != nil {
 		words = p.prefillLine.words
+	}
+	names := words
+	if written, known := p.prefilledKey(); known {
+		names = []string{written.text, written.after}
+	}
+	left := PrefillState{Place: digest(server, p.prefix, p.width, names), Keys: p.Keys()}
+	if p.NeedsCapacity() {
+		left.Keys, left.PerByte = keys.Range{}, p.keysPerByte()
 	}
 	if p.keepsPrefill() {
 		left.Data = digest(p.sizes, p.sizePattern, p.randomData, p.offset, words)
 	}
 	return left
+}
+
+// creators are the commands that write the key in their first argument.
+var creators = strings.Fields("SET SETEX PSETEX SETRANGE SETBIT APPEND INCR INCRBY HSET HMSET LPUSH RPUSH SADD ZADD XADD PFADD GEOADD JSON.SET")
+
+// prefilledKey returns the name of the keys that the prefill is known to write. In a user's command,
+// __key__ may be part of a name, a field or a member, or may stand for a key that is left alone.
+func (p *CommandSet) prefilledKey() (written argument, known bool) {
+	l := cmp.Or(p.prefillLine, new(p.writeLine()))
+	if !slices.Contains(creators, l.verb()) || l.arguments[1].kind != key || slices.ContainsFunc(l.words, isCondition) {
+		return argument{}, false
+	}
+	return l.arguments[1], true
+}
+
+func isCondition(word string) bool {
+	return slices.Contains([]string{"NX", "XX", "IFEQ", "IFNE", "IFDEQ", "IFDNE", "NOMKSTREAM"}, strings.ToUpper(word))
 }
 
 // keepsPrefill reports whether the load only reads, or writes what the prefill wrote.
@@ -78,11 +101,16 @@ func (p *CommandSet) surplus(own PrefillState) keys.Range {
 }
 
 // Removal returns a command that unlinks the surplus keys, or nil, and their range.
-func (p *CommandSet) Removal(own PrefillState, clients *keys.Clients) (*Command, keys.Range) {
+func (p *CommandSet) Removal(own PrefillState, clients *keys.Clients) (*Command, keys.Range, error) {
 	s := *p.Settings
 	if s.keysByFill, s.space.Range = false, p.surplus(own); s.space.Len() == 0 {
-		return nil, s.space.Range
+		return nil, s.space.Range, nil
 	}
-	l := line{pattern: new(keys.Sequential), arguments: []argument{{text: "UNLINK"}, {kind: key, keys: 1}}}
-	return newCommand(l, &s, nil, clients), s.space.Range
+	written, known := p.prefilledKey()
+	if !known {
+		return nil, s.space.Range, errors.New("the run before filled more, and knee cannot tell which keys its --prefill-command wrote: " +
+			"vary --fill from small to large, or prefill with a plain write such as 'HSET __key__ f __data__'")
+	}
+	l := line{pattern: new(keys.Sequential), arguments: []argument{{text: "UNLINK"}, written}}
+	return newCommand(l, &s, nil, clients), s.space.Range, nil
 }
