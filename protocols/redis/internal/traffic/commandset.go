@@ -71,6 +71,9 @@ func NewPlan(s *Settings, named []Named, placeholders *template.Set) (*CommandSe
 	if len(p.parts) > maxOperations {
 		return nil, fmt.Errorf("give at most %d commands", maxOperations)
 	}
+	if slices.ContainsFunc(p.parts, p.ignoresExpiryOrOffset) {
+		return nil, errors.New("--expiry and --data-offset do not change a --command or --prefill-command: write them into it, as in 'SET __key__ __data__ EX 60'")
+	}
 	if l := s.prefillLine; l != nil {
 		if err := l.compile(placeholders); err != nil {
 			return nil, fmt.Errorf("--prefill-command: %w", err)
@@ -80,6 +83,17 @@ func NewPlan(s *Settings, named []Named, placeholders *template.Set) (*CommandSe
 		}
 	}
 	return p, placeholders.Check()
+}
+
+// ignoresExpiryOrOffset reports whether a part has an --expiry or --data-offset that no built-in command uses.
+func (p *CommandSet) ignoresExpiryOrOffset(own part) bool {
+	same := func(s *Settings) bool {
+		return s.offset == own.settings.offset && s.expiryMin == own.settings.expiryMin && s.expiryMax == own.settings.expiryMax
+	}
+	if same(new(Settings)) || p.Prefills() && p.prefillLine == nil && same(p.Settings) {
+		return false
+	}
+	return !slices.ContainsFunc(p.parts, func(other part) bool { return other.words == nil && same(other.settings) })
 }
 
 func (p *CommandSet) add(l line, s *Settings) error {

@@ -189,8 +189,6 @@ func (s *Settings) check() error {
 		return errors.New("--transaction needs its commands, as in --command 'INCR __key__' --command 'EXPIRE __samekey__ 60'")
 	case own && (s.sets+s.gets > 0 || s.mget > 0):
 		return errors.New("--command replaces --ratio and --mget: weigh commands as in --command 'weight=9 GET __key__'")
-	case own && (s.offset > 0 || s.expiryMax > 0) && !s.Prefills():
-		return errors.New("--expiry and --data-offset do not change a --command: write them into it, as in 'SET __key__ __data__ EX 60'")
 	case s.offset > 0 && (s.mget > 0 || s.expiryMax > 0):
 		return errors.New("--data-offset uses SETRANGE and GETRANGE, so it cannot go with --mget or --expiry")
 	case s.sizePattern == "key" && len(s.sizes.weighted) > 0:
