@@ -96,6 +96,9 @@ func (w *workload) checkKeys(ctx context.Context, timeout time.Duration) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("none of %s sampled keys exists, so only misses would be measured: add --prefill to write them, "+
-		"or name your own with --key-prefix and --keys; --expect-keys=false measures the misses", units.Count(sample))
+	remedy := "add --prefill to write them, or name your own with --key-prefix and --keys"
+	if w.plan.Prefills() {
+		remedy = "the prefill writes only the target's keys, and an entry of the mix reads others"
+	}
+	return fmt.Errorf("none of %s sampled keys exists, so only misses would be measured: %s; --expect-keys=false measures the misses", units.Count(sample), remedy)
 }

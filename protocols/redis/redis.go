@@ -5,6 +5,7 @@ package redis
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/knee/knee/engine/protocol"
@@ -68,6 +69,10 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 	if s.sentinel != "" && s.cluster == topology.On {
 		return nil, errors.New("a cluster has no Sentinels: leave out --sentinel or --cluster on")
 	}
+	named, err := s.entries(t.Requests)
+	if err != nil {
+		return nil, err
+	}
 	target, err := s.target(t)
 	if err != nil {
 		return nil, err
@@ -82,13 +87,6 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 	if m := &s.messaging; m.sharded || m.plan.Groups+m.plan.GroupSize > 0 {
 		return nil, errors.New("--sharded, --groups and --group-size need a --scenario, such as --scenario group")
 	}
-	var named []traffic.Named
-	for _, request := range t.Requests {
-		if len(request.Settings.(*settings).messaging.plan.Mix) > 0 {
-			return nil, errors.New("an entry of a mix is a command: move scenario to the target, and leave out the mix")
-		}
-		named = append(named, traffic.Named{Name: request.Name, Weight: request.Weight, Settings: &request.Settings.(*settings).traffic})
-	}
 	plan, err := traffic.NewPlan(&s.traffic, named, placeholders)
 	if err != nil {
 		return nil, err
@@ -100,4 +98,20 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 		w.leftover = plan.PrefillState(fmt.Sprint(target.url, s.sentinel, s.cluster, route))
 	}
 	return w, nil
+}
+
+// entries returns the entries of a mix, which share all but their traffic with the target.
+func (s *settings) entries(requests []protocol.NamedRequest) (named []traffic.Named, err error) {
+	for _, request := range requests {
+		own := request.Settings.(*settings)
+		if len(own.messaging.plan.Mix) > len(s.messaging.plan.Mix) {
+			return nil, errors.New("an entry of a mix is a command: move scenario to the target, and leave out the mix")
+		}
+		rest := *own
+		if rest.traffic = s.traffic; !reflect.DeepEqual(&rest, s) || !own.traffic.SamePrefill(&s.traffic) {
+			return nil, fmt.Errorf("%s: an entry of a mix can set only its command, keys and values: move the rest to the target", request.Name)
+		}
+		named = append(named, traffic.Named{Name: request.Name, Weight: request.Weight, Settings: &own.traffic})
+	}
+	return named, nil
 }

@@ -119,6 +119,45 @@ func TestAPresetsMixGivesEachEntryItsOwnKeysAndSizes(t *testing.T) {
 	}
 }
 
+func TestNoSettingOfAMixsEntryIsIgnored(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	mix := func(target []string, entries ...[]string) (protocol.Workload, error) {
+		from := protocol.Target{URL: n.URL, Inputs: option.Recorded{}}
+		for i, pairs := range entries {
+			own, _ := loadtest.Settings(Protocol, slices.Concat(target, pairs)...)
+			from.Requests = append(from.Requests, protocol.NamedRequest{Name: fmt.Sprint("e", i), Weight: 1, Settings: own})
+		}
+		s, _ := loadtest.Settings(Protocol, target...)
+		return s.Workload(from)
+	}
+	filled := []string{"fill", "50%", "capacity", "100000", "size", "700", "expect-keys", "true"}
+	for _, pairs := range [][]string{
+		{"prefill", "true"}, {"fill", "9%"}, {"resp", "3"}, {"client", goRedisClient}, {"reconnect-every", "5"}, {"insecure", "true"}, {"command", "PING", "expiry", "1"},
+	} {
+		if _, err := mix(filled, pairs); err == nil {
+			t.Errorf("an entry took %q", pairs)
+		}
+	}
+	for want, entries := range map[string][][]string{
+		"e0, 5 B, 7 keys": {{"ratio", "1:0", "size", "5", "keys", "7"}},
+		"e0:e1 1:1, several sizes, several key ranges": {{"ratio", "1:0", "size", "5", "keys", "7"}, {"ratio", "1:0"}},
+	} {
+		if w, _ := mix(nil, entries...); w.Describe().Summary != want {
+			t.Errorf("got %q, want %q", w.Describe().Summary, want)
+		}
+	}
+
+	w, err := mix(filled, []string{"size", "1"})
+	testrig.Check(t, err)
+	if got := loadtest.Requests(t, w, 100, loadtest.Closed(1, 1)); counter(got, hits) != 100 {
+		t.Errorf("an entry's size changed the filled keys: %v", got.Counters)
+	}
+	w, err = mix(filled, nil, []string{"key-prefix", "other:"})
+	testrig.Check(t, err)
+	loadtest.CannotStart(t, w, "only the target's keys")
+}
+
 func TestValuesFromEmptyTo64MB(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

@@ -148,15 +148,15 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 			w.current.Store(mix)
 		}
 	}
-	if w.mix.Probes != nil && w.trace == nil {
-		if err := w.checkKeys(ctx, timeout); err != nil {
-			return err
-		}
-	}
 	if w.mix.Prefill != nil && w.trace != nil {
 		w.trace(protocol.Trace{Note: protocol.Note{Text: "a run would write its keys first"}})
 	} else if w.mix.Prefill != nil && !w.plan.Prefilled(w.leftover) {
 		if err := w.prefill(ctx, run); err != nil {
+			return err
+		}
+	}
+	if w.mix.Probes != nil && w.trace == nil {
+		if err := w.checkKeys(ctx, timeout); err != nil {
 			return err
 		}
 	}

@@ -53,6 +53,7 @@ func NewPlan(s *Settings, named []Named, placeholders *template.Set) (*CommandSe
 		}
 	}
 	for _, entry := range named {
+		entry.Settings.target = s
 		if err := entry.Settings.check(); err != nil {
 			return nil, fmt.Errorf("%s: %w", entry.Name, err)
 		}
@@ -182,12 +183,19 @@ func (p *CommandSet) Operations() (names []string) {
 // Summary describes the traffic in a few words.
 func (p *CommandSet) Summary() string {
 	summary := strings.Join(p.Operations(), ":")
-	var weights []string
-	writes, keyed := p.Prefills(), false
+	var weights, sizes []string
+	var keyed []part
+	if p.Prefills() {
+		sizes = append(sizes, p.sizes.String())
+	}
 	for _, part := range p.parts {
 		weights = append(weights, units.Exact(part.weight))
-		writes = writes || part.hasValue()
-		keyed = keyed || part.keyCount() > 0
+		if size := part.settings.sizes.String(); part.hasValue() && !slices.Contains(sizes, size) {
+			sizes = append(sizes, size)
+		}
+		if part.keyCount() > 0 {
+			keyed = append(keyed, part)
+		}
 	}
 	switch {
 	case len(p.parts) > 3:
@@ -195,19 +203,25 @@ func (p *CommandSet) Summary() string {
 	case len(p.parts) > 1:
 		summary += " " + strings.Join(weights, ":")
 	}
-	if writes {
-		summary += ", " + p.sizes.String()
+	switch {
+	case len(sizes) > 1:
+		summary += ", several sizes"
+	case len(sizes) == 1:
+		summary += ", " + sizes[0]
 	}
-	if !keyed {
+	if keyed == nil {
 		return summary
 	}
-	if p.NeedsCapacity() {
-		return summary + ", " + units.Percent(p.fill) + " full"
-	}
-	if p.Keys().Len() == 1 {
+	s := keyed[0].settings
+	switch {
+	case slices.ContainsFunc(keyed, func(other part) bool { return other.settings.Keys() != s.Keys() || !other.settings.sharesKeys(s) }):
+		return summary + ", several key ranges"
+	case s.NeedsCapacity():
+		return summary + ", " + units.Percent(s.fill) + " full"
+	case s.Keys().Len() == 1:
 		return summary + ", 1 key"
 	}
-	summary += ", " + units.Count(p.Keys().Len())
+	summary += ", " + units.Count(s.Keys().Len())
 	if pattern := *p.parts[len(p.parts)-1].pattern; pattern != keys.Uniform {
 		summary += " " + pattern.String()
 	}

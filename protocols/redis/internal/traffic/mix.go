@@ -15,7 +15,7 @@ import (
 type Mix struct {
 	Commands []*Command // indexed as Plan.Operations
 	Prefill  *Command   // nil if there is none
-	// Probes are an EXISTS for the key of each command, if --expect-keys applies.
+	// Probes are an EXISTS for the key of each command to which --expect-keys applies.
 	Probes []*Command
 }
 
@@ -47,14 +47,20 @@ func (p *CommandSet) Build(seed uint64, clients *keys.Clients) (*Mix, error) {
 		}
 		m.Commands = append(m.Commands, c)
 	}
+	// The keys of a command that writes, or of the prefill, need not exist yet.
+	var writers []*Settings
+	for i, c := range m.Commands {
+		if i == len(p.parts) || c.lookup == noLookup || c.blocks() > 0 || len(c.arguments) < 2 {
+			writers = append(writers, parts[i].settings)
+		}
+	}
 	if p.Prefills() {
 		m.Commands, m.Prefill = m.Commands[:len(p.parts)], m.Commands[len(p.parts)]
 	}
-	// A load that writes makes its own keys.
-	if p.expectKeys && !p.Prefills() && !slices.ContainsFunc(m.Commands, func(c *Command) bool { return c.lookup == noLookup || c.blocks() > 0 || len(c.arguments) < 2 }) {
-		for i, c := range m.Commands {
+	for i, c := range m.Commands {
+		if s := parts[i].settings; s.expectKeys && !slices.ContainsFunc(writers, s.sharesKeys) {
 			l := line{pattern: c.pattern, arguments: []argument{{text: "EXISTS"}, parts[i].arguments[1]}}
-			probe := newCommand(l, parts[i].settings, pools[parts[i].settings], clients)
+			probe := newCommand(l, s, pools[s], clients)
 			probe.placeholders = c.placeholders
 			m.Probes = append(m.Probes, probe)
 		}

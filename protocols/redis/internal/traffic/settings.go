@@ -2,9 +2,11 @@
 package traffic
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"strings"
 	"time"
 
@@ -44,7 +46,8 @@ type Settings struct {
 	prefillLine *line
 	earlier     PrefillState // of the run before, in a table
 	fill        float64
-	keysByFill  bool // --fill came after --keys, and so decides the number of keys
+	keysByFill  bool      // --fill came after --keys, and so decides the number of keys
+	target      *Settings // of an entry of a mix: its sizes are those that fill the cache
 }
 
 // Options binds the options to s.
@@ -147,6 +150,17 @@ func (s *Settings) setFill(text string) (err error) {
 // Prefills reports whether every key is to be written before the load.
 func (s *Settings) Prefills() bool { return s.prefill || s.fill > 0 || s.prefillLine != nil }
 
+// SamePrefill reports whether both have the same options for the prefill.
+func (s *Settings) SamePrefill(other *Settings) bool {
+	return s.prefill == other.prefill && s.fill == other.fill && s.Capacity == other.Capacity && reflect.DeepEqual(s.prefillLine, other.prefillLine)
+}
+
+// sharesKeys reports whether both draw some of the same keys.
+func (s *Settings) sharesKeys(other *Settings) bool {
+	a, b := s.Keys(), other.Keys()
+	return s.prefix == other.prefix && s.width == other.width && a.First <= b.Last && b.First <= a.Last
+}
+
 // NeedsCapacity reports whether the keys depend on a capacity that is not known yet.
 func (s *Settings) NeedsCapacity() bool { return s.keysByFill && s.Capacity == 0 }
 
@@ -158,7 +172,9 @@ func (s *Settings) Keys() keys.Range {
 	return filling(s.keysPerByte(), s.Capacity)
 }
 
-func (s *Settings) keysPerByte() float64 { return s.fill / (s.sizes.mean() + keyOverhead) }
+func (s *Settings) keysPerByte() float64 {
+	return s.fill / (cmp.Or(s.target, s).sizes.mean() + keyOverhead)
+}
 
 func filling(keysPerByte float64, capacity int64) keys.Range {
 	count := math.Round(keysPerByte * float64(capacity))
