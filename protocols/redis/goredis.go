@@ -112,6 +112,9 @@ func result(commands []goredis.Cmder) (value any, err error) {
 
 func (c *caller) outcome(r protocol.Request, commands []goredis.Cmder) (outcome protocol.CallResult) {
 	value, err := result(commands)
+	if errors.Is(err, goredis.Nil) && len(commands) > 1 {
+		return protocol.CallResult{Cause: causeAborted}
+	}
 	if err == nil || errors.Is(err, goredis.Nil) {
 		outcome.Counts[hits], outcome.Counts[misses] = c.command(&r).Lookups(summarize(value))
 		return outcome

@@ -129,6 +129,14 @@ func TestTransactions(t *testing.T) {
 	}
 }
 
+func TestAnAbortedTransactionFails(t *testing.T) {
+	t.Parallel()
+	url := fakeServer(t, answering(map[string]string{"MULTI": "+OK\r\n", "INCR": "+QUEUED\r\n", "EXEC": "*-1\r\n", "PING": "+PONG\r\n"}))
+	for _, client := range clients {
+		start(t, load(1, 1, 2), url, transactionOf(client, "INCR a")...).allFail(causeAborted)
+	}
+}
+
 func (c cluster) testTransactions(t *testing.T) {
 	for _, client := range clients {
 		c.reset()
