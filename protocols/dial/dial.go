@@ -28,6 +28,7 @@ type Dialer struct {
 	sources4   []netip.Addr
 	sources6   []netip.Addr
 	names      resolver
+	proxyNames resolver // without the overrides for any host, which are meant for the target
 }
 
 // Dialer checks the settings and reads their files, without any traffic.
@@ -44,6 +45,8 @@ func (s *Settings) Dialer(u *URL, inputs option.Inputs) (*Dialer, error) {
 	}
 	d := &Dialer{url: u, unixSocket: s.UnixSocket, proxy: s.Proxy, config: config}
 	d.names.overrides, d.names.lookUp = s.overrides, net.DefaultResolver.LookupNetIP
+	d.proxyNames.overrides = slices.DeleteFunc(slices.Clone(s.overrides), func(o hostOverride) bool { return o.host == "*" })
+	d.proxyNames.lookUp = d.names.lookUp
 	for _, source := range s.sources {
 		if source.Is4() {
 			d.sources4 = append(d.sources4, source)
@@ -77,7 +80,7 @@ func (d *Dialer) open(ctx context.Context, options Options) (net.Conn, time.Dura
 	if d.proxy.Given() {
 		return d.connectByProxy(ctx, options)
 	}
-	return d.connect(ctx, options.Address, options.Slot)
+	return d.connect(ctx, &d.names, options.Address, options.Slot)
 }
 
 // Dial returns a link with its Socket and times set. The socket is a *net.TCPConn,
@@ -109,12 +112,13 @@ func (d *Dialer) TLSConfig(address string) *tls.Config {
 
 // Local reports whether the target is on this machine.
 func (d *Dialer) Local() bool {
-	local := func(server Server) bool {
-		addresses := d.names.fixed(server.Host, server.First)
-		return addresses == nil && server.Host == "localhost" || slices.ContainsFunc(addresses, isOwn)
-	}
 	proxy, _ := parseServer(d.proxy.address)
-	return d.unixSocket != "" || slices.ContainsFunc(d.url.Servers, local) && (!d.proxy.Given() || local(proxy))
+	return d.unixSocket != "" || slices.ContainsFunc(d.url.Servers, d.names.local) && (!d.proxy.Given() || d.proxyNames.local(proxy))
+}
+
+func (r *resolver) local(server Server) bool {
+	addresses := r.fixed(server.Host, server.First)
+	return addresses == nil && server.Host == "localhost" || slices.ContainsFunc(addresses, isOwn)
 }
 
 // isOwn reports whether an address is one of this machine's.
@@ -164,7 +168,7 @@ func During(ctx context.Context, socket net.Conn, work func() error) error {
 }
 
 // connect also returns how long the attempt that succeeded took.
-func (d *Dialer) connect(ctx context.Context, address string, slot int) (net.Conn, time.Duration, error) {
+func (d *Dialer) connect(ctx context.Context, names *resolver, address string, slot int) (net.Conn, time.Duration, error) {
 	if d.unixSocket != "" {
 		start := time.Now()
 		socket, err := new(net.Dialer).DialContext(ctx, "unix", d.unixSocket)
@@ -174,7 +178,7 @@ func (d *Dialer) connect(ctx context.Context, address string, slot int) (net.Con
 	if err != nil {
 		return nil, 0, err
 	}
-	found, err := d.names.resolve(ctx, host, port)
+	found, err := names.resolve(ctx, host, port)
 	if err != nil {
 		return nil, 0, err
 	}

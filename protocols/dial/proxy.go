@@ -99,7 +99,7 @@ func (d *Dialer) Forwarding(options Options) *Forwarding {
 	}
 	// --resolve needs a tunnel: a forwarding proxy resolves the name itself, or sends the IP as the Host.
 	host, port, _, err := d.destination(options.Address, options.Slot)
-	if err != nil || net.ParseIP(host) == nil && d.names.fixed(host, port) != nil {
+	if err != nil || d.names.overridden(host, port) != nil {
 		return nil
 	}
 	return &Forwarding{"http://" + strings.TrimSuffix(net.JoinHostPort(host, strconv.Itoa(int(port))), ":80"), d.proxy.header()}
@@ -115,7 +115,7 @@ func (d *Dialer) connectByProxy(ctx context.Context, options Options) (net.Conn,
 		which, _ := roundRobin(turn, len(pinned))
 		host = pinned[which].String()
 	}
-	socket, took, err := d.connect(ctx, d.proxy.address, options.Slot)
+	socket, took, err := d.connect(ctx, &d.proxyNames, d.proxy.address, options.Slot)
 	if err == nil && d.Forwarding(options) == nil {
 		err = During(ctx, socket, func() error { return d.proxy.tunnel(socket, net.JoinHostPort(host, strconv.Itoa(int(port)))) })
 	}

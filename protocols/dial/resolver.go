@@ -34,12 +34,20 @@ type answer struct {
 	failed []netip.Addr
 }
 
-// fixed returns the addresses of a host that needs no look-up.
-func (r *resolver) fixed(host string, port uint16) []netip.Addr {
+// overridden returns the addresses that --resolve gives a host.
+func (r *resolver) overridden(host string, port uint16) []netip.Addr {
 	for _, p := range slices.Backward(r.overrides) {
 		if (p.host == host || p.host == "*") && (p.port == port || p.port == 0) {
 			return p.addresses
 		}
+	}
+	return nil
+}
+
+// fixed returns the addresses of a host that needs no look-up.
+func (r *resolver) fixed(host string, port uint16) []netip.Addr {
+	if addresses := r.overridden(host, port); addresses != nil {
+		return addresses
 	}
 	if address, err := netip.ParseAddr(host); err == nil {
 		return []netip.Addr{address.Unmap()}
