@@ -113,6 +113,8 @@ func idleUsersExchangePings(h dotnetHub) {
 func customHubs(h dotnetHub) {
 	say := h.workload("/chat", "scenario", "broadcast", "method", "Say", "arguments", `["{client}", "{payload}"]`, "callback", "heard")
 	allOK(h.T, loadtest.Start(h.T, say, twelve).Wait(), 360)
+	toAll := h.workload("/v2", "scenario", "broadcast", "method", "GroupBroadcast", "arguments", `["{to}", {ticks}, "{payload}"]`, "callback", "Measure")
+	allOK(h.T, loadtest.Start(h.T, toAll, twelve).Wait(), 360)
 	allOK(h.T, loadtest.Start(h.T, h.workload("/chat", "method", "Knock", "arguments", "[]", "callback", "Answer"), twelve).Wait(), 0)
 	allOK(h.T, loadtest.Start(h.T, h.workload("/chat", "method", "Whisper"), twelve).Wait(), 0)
 }

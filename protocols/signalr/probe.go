@@ -80,6 +80,8 @@ func (p *probe) exchange(ctx context.Context) error {
 	values := p.SlotValues(0)
 	values.Mark, values.Filler = []byte(probeMark), p.Filler[min(len(probeMark), len(p.Filler)):]
 	switch p.scenario {
+	case fanout.Broadcast:
+		values.To = []byte(fanout.EveryoneName)
 	case fanout.Group:
 		values.To = fanout.AppendGroupName(nil, values.Group)
 	case fanout.User:

@@ -197,6 +197,9 @@ func (p *Scenarios) FirstInGroup(slot int) bool {
 	return slot < p.Groups || p.Groups == 0 && slot%p.GroupSize == 0
 }
 
+// EveryoneName is the name under which a target knows the audience of a broadcast.
+const EveryoneName = "all"
+
 // AppendGroupName appends the name under which a target knows a group.
 func AppendGroupName(buf []byte, group int) []byte {
 	return strconv.AppendInt(append(buf, "group"...), int64(group), 10)

@@ -139,7 +139,7 @@ func (t *Tracker) address(m *Member, scenario Scenario, buf []byte) (audienceID,
 	to := directoryUpdate{Slot: m.slot, Generation: m.generation}
 	switch scenario {
 	case Broadcast:
-		return audienceOf(everyone, 0, 0), append(buf, "all"...)
+		return audienceOf(everyone, 0, 0), append(buf, EveryoneName...)
 	case Group, Stream:
 		group := t.plan.GroupOf(int(m.slot))
 		if !t.plan.OwnGroup && t.plan.Groups == 0 {
