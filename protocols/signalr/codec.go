@@ -137,7 +137,9 @@ func (c *codec) Receive(conn protocol.Conn, data []byte) (int, error) {
 			c.answer = m.result
 			c.completed(m, size)
 		case c.Scenarios.Silent():
-			fanout.CountOutbound(c.Shard, nil, size)
+			if c.settings.callback == "" || m.calls(c.hub.callback) {
+				fanout.CountOutbound(c.Shard, nil, size)
+			}
 		case c.hub.callback == nil || !m.calls(c.hub.callback):
 		case c.Tracker != nil:
 			c.Tracker.Scan(&c.member, m.arguments)

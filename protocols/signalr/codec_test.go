@@ -20,6 +20,7 @@ import (
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 	"github.com/knee/knee/protocols/internal/codectest"
+	"github.com/knee/knee/protocols/internal/fanout"
 	"github.com/knee/knee/protocols/internal/frame"
 )
 
@@ -112,6 +113,16 @@ func TestCompletionsAndOtherMessages(t *testing.T) {
 	}
 	if !bytes.HasPrefix(b.Written, []byte(`{"type":3,"invocationId":"q","error":`)) {
 		t.Errorf("a hub that waits for a result got %q", b.Written)
+	}
+}
+
+func TestAListenerCountsOnlyTheCallbackThatIsNamed(t *testing.T) {
+	const records = `{"type":1,"target":"Heard","arguments":[]}` + "\x1e" + `{"type":1,"target":"Other","arguments":[]}` + "\x1e"
+	for want, flags := range map[int64][]string{1: {"callback", "Heard"}, 2: nil} {
+		b := newBench(t, append(flags, "scenario", "listen", "transport", "sse")...)
+		if err := b.Feed(b.codec, []byte(records)); err != nil || b.Counters[fanout.Outbound] != want {
+			t.Errorf("%q: %v, %v", flags, err, b.Counters)
+		}
 	}
 }
 
