@@ -33,6 +33,8 @@ type codec struct {
 	// A request's own ID is too large for a number in JavaScript.
 	acks    map[uint32]uint64
 	lastAck uint32
+	// tags takes the place of acks in a mix, since an acknowledgement need not repeat its echo's tag.
+	tags map[uint32][fanout.TagSize]byte
 
 	order        *reply.FIFOMatcher // nil unless callbacks are matched by order
 	pingedBehind bool               // a ping was sent after the last request
@@ -53,6 +55,9 @@ func (c *codec) Opened(conn protocol.Conn) {
 	switch c.heardAt = c.Shard.Now(); {
 	case c.Tracker != nil:
 		c.Tracker.Join(&c.member, int(c.slot), c.id)
+		if c.callback == nil && c.Scenarios.Has(fanout.Echo) {
+			c.tags = map[uint32][fanout.TagSize]byte{}
+		}
 	case c.Checker != nil:
 		c.order = c.Checker.NewFIFOMatcher(func() bool { return c.caughtUp(conn) })
 	case c.callback == nil && !c.Scenarios.Silent():
@@ -71,7 +76,8 @@ func (c *codec) caughtUp(conn protocol.Conn) bool {
 
 func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 	c.message = appendHead(c.message[:0], event, c.namespace)
-	if c.callback == nil && c.Scenarios.Mix[r.Op].Scenario == fanout.Echo {
+	wantsAck := c.callback == nil && c.Scenarios.Mix[r.Op].Scenario == fanout.Echo
+	if wantsAck {
 		c.lastAck = max(c.lastAck+1, 1)
 		c.message = appendID(c.message, uint64(c.lastAck))
 	}
@@ -79,6 +85,9 @@ func (c *codec) Send(buf []byte, r *protocol.Request) []byte {
 	case c.Tracker != nil:
 		sent := c.Tracker.Send(&c.member, r)
 		c.Values.Mark, c.Values.To = sent.Tag, sent.To
+		if wantsAck {
+			r.Handle, c.tags[c.lastAck] = c.lastAck, [fanout.TagSize]byte(sent.Tag)
+		}
 	case c.acks != nil:
 		r.Handle, c.acks[c.lastAck] = c.lastAck, r.ID
 	case c.order != nil:
@@ -128,6 +137,10 @@ func (c *codec) begin(data []byte) {
 	} else if id := uint32(c.packet.id); c.packet.kind == ack && c.packet.id == uint64(id) {
 		c.answers = c.acks[id]
 		delete(c.acks, id)
+		if tag, ok := c.tags[id]; ok {
+			delete(c.tags, id)
+			c.Tracker.Scan(&c.member, tag[:])
+		}
 	}
 }
 
@@ -160,6 +173,7 @@ func (c *codec) echoed(conn protocol.Conn, p part) {
 }
 
 func (c *codec) Expired(conn protocol.Conn, r *protocol.Request) {
+	delete(c.tags, r.Handle)
 	if delete(c.acks, r.Handle); c.order != nil {
 		c.order.Expired(conn)
 	}

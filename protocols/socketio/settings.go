@@ -138,6 +138,7 @@ func (s *settings) compileEvents(w *workload, inputs option.Inputs) error {
 	}
 	w.carries = w.events[0].Has(realtime.Payload)
 	s.Plan.OwnGroup = given != "" && !w.events[0].Has(realtime.To)
+	s.Plan.AckedEchoes = s.callback == ""
 	w.SetMessage(&w.events[0], true)
 	return nil
 }

@@ -60,6 +60,9 @@ func TestAgainstSocketIO(t *testing.T) {
 			}
 		})
 	}
+	run("an echo of a mix is answered by any acknowledgement", func(s server) {
+		loadtest.AllDelivered(s.T, s.thirty("scenario", "echo=3,connection=1", "event", "confirm", "arguments", `["{to}","{payload}"]`), 30, 30)
+	})
 	run("callbacks with attachments", func(s server) {
 		loadtest.AllDelivered(s.T, s.thirty("event", "ask", "callback", "answer"), 30, 0)
 		loadtest.AllDelivered(s.T, s.thirty("event", "ask", "callback", "answer", "arguments", "[]"), 30, 0)

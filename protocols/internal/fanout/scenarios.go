@@ -55,6 +55,8 @@ type Scenarios struct {
 	OwnGroup bool
 	// ByName is set if the target addresses a connection by its client name, not by an id.
 	ByName bool
+	// AckedEchoes is set if an echo's acknowledgement delivers it, so that a copy beside that is no duplicate.
+	AckedEchoes bool
 }
 
 // A Part is one scenario of a mix.

@@ -140,7 +140,9 @@ func (t *Tracker) receive(m *Member, n notice) {
 	switch {
 	case e != nil && e.withdrawn:
 	case e == nil || !e.owes(m.indices[kind]):
-		t.shard.Duplicate(n.Stamp)
+		if !t.plan.AckedEchoes || t.plan.Mix[n.Op].Scenario != Echo {
+			t.shard.Duplicate(n.Stamp)
+		}
 	default:
 		t.resolve(e, m.indices[kind])
 		t.shard.Deliver(n.Stamp)

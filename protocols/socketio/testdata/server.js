@@ -18,6 +18,7 @@ io.of(/^\/t-/).use(({ handshake: { auth } }, next) => next(auth.token && auth.to
     socket.on('join', room => socket.join(room));
     socket.on('join later', (room, ack) => setTimeout(() => { socket.join(room); ack(); }, 1200));
     on('echo', (data, ack) => { count.deliveries++; ack(data); });
+    on('confirm', (to, data, ack) => { ack?.('ok'); if (!ack || count.messages % 2) toRoom(to, data); });
     on('slow', (data, ack) => setTimeout(ack, 200, { ok: count.messages % 2 === 0 }));
     on('ask', data => { socket.emit('answering', data); socket.emit('answer', { text: Buffer.from(data ?? ''), more: Buffer.alloc(9000) }); });
     on('kick', () => socket.disconnect());
