@@ -20,6 +20,7 @@ import (
 type call struct {
 	worker  *worker
 	request *request
+	id      uint64
 	size    int // of the request's body
 
 	httpStatus int
@@ -39,7 +40,7 @@ type call struct {
 
 func (c *call) Begin(r *protocol.Request) h2.Request {
 	w, q := c.worker, c.worker.requestFor(r)
-	*c = call{worker: w, request: q, kept: c.kept[:0]}
+	*c = call{worker: w, request: q, id: r.ID, kept: c.kept[:0]}
 	body, err := q.bodyFor(r)
 	if err != nil {
 		w.failLater(r.ID, w.notSent(err))
@@ -111,6 +112,8 @@ func (c *call) beginMessage() *fault {
 func (c *call) endMessage() *fault {
 	c.prefixed = 0
 	c.messages++
+	// Count it now, since a call that times out or loses its connection has no End.
+	c.worker.shard.Count(c.worker.shard.Find(c.id), messagesCounter, 1)
 	if c.request.checksHealth {
 		if proto.Unmarshal(c.kept, &c.worker.healthReply) != nil {
 			return badHealthReply
@@ -139,11 +142,11 @@ func (c *call) End(r *protocol.Request) {
 	case c.messages == 0 && !c.request.shape.ServerStreams:
 		c.failFor(r, noMessage)
 	case c.request.checksHealth && c.health != grpc_health_v1.HealthCheckResponse_SERVING:
-		c.record(r, codes.OK)
+		r.Status = statusNumber(codes.OK)
 		w.text = append(w.text[:0], c.health.String()...)
 		w.shard.Fail(r, w.cause(unhealthy, w.text))
 	default:
-		c.record(r, codes.OK)
+		r.Status = statusNumber(codes.OK)
 		w.shard.Succeed(r)
 	}
 }
@@ -174,11 +177,6 @@ func (c *call) failFor(r *protocol.Request, f *fault) {
 
 func (c *call) fail(r *protocol.Request, code codes.Code, text []byte) {
 	code = defined(code)
-	c.record(r, code)
-	c.worker.shard.Fail(r, c.worker.cause(kinds[code], text))
-}
-
-func (c *call) record(r *protocol.Request, code codes.Code) {
 	r.Status = statusNumber(code)
-	c.worker.shard.Count(r, messagesCounter, c.messages)
+	c.worker.shard.Fail(r, c.worker.cause(kinds[code], text))
 }

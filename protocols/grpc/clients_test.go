@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -13,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/knee/knee/engine"
 	"github.com/knee/knee/internal/testrig"
 	"github.com/knee/knee/internal/testrig/loadtest"
 )
@@ -20,7 +22,7 @@ import (
 var clients = []string{"knee", libraryClient}
 
 // startUnruly answers any call with as many messages as the metadata has values of
-// "reply", and fails it if there is "fail".
+// "reply", fails it if there is "fail", and never ends it if there is "hang".
 func startUnruly(t *testing.T) *server {
 	t.Helper()
 	s := new(server)
@@ -30,6 +32,9 @@ func startUnruly(t *testing.T) *server {
 		}
 		if len(metadata.ValueFromIncomingContext(stream.Context(), "fail")) > 0 {
 			return status.Error(codes.Aborted, "100% of the café\nis shut")
+		}
+		if len(metadata.ValueFromIncomingContext(stream.Context(), "hang")) > 0 {
+			<-stream.Context().Done()
 		}
 		return nil
 	}))
@@ -133,4 +138,15 @@ func withEachClient(t *testing.T, test func(t *testing.T, client string)) {
 			test(t, client)
 		})
 	}
+}
+
+func TestTheMessagesOfACallThatDoesNotEndAreCounted(t *testing.T) {
+	withEachClient(t, func(t *testing.T, client string) {
+		w := loadtest.Workload(t, Protocol, startUnruly(t).url+"/knee.Echo/Repeat",
+			"proto", echoProto, "client", client, "header", "reply: 1", "header", "reply: 2", "header", "hang: 1")
+		got := loadtest.Start(t, w, engine.Config{Requests: 3, Load: loadtest.Closed(1, 3), Timeout: 2 * time.Second}).Wait()
+		if got.Total.Requests.OK != 0 || loadtest.Counter(got, "messages") != 6 {
+			t.Errorf("got %+v, %v", got.Total.Requests, got.Counters)
+		}
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -23,6 +24,7 @@ import (
 // A caller makes calls through grpc-go, on one connection.
 type caller struct {
 	*workload
+	shard  protocol.Shard
 	conn   *grpc.ClientConn
 	socket *socket
 }
@@ -45,15 +47,32 @@ func (c *caller) Call(ctx context.Context, r protocol.Request) protocol.CallResu
 	if q.checksHealth {
 		got.health = new(grpc_health_v1.HealthCheckResponse)
 	}
+	if q.shape.ServerStreams {
+		got.report = c.messageCounter(r)
+	}
 	var outcome protocol.CallResult
 	if err = c.exchange(ctx, q, splitMessages(body), &got); isRefusal(err) && got.count == 0 && replays(&r, len(body)) {
 		outcome.Resend, outcome.Counts[resentCounter] = new(r), 1
 	} else {
 		outcome = c.outcomeOf(err, got)
 	}
-	outcome.Counts[messagesCounter] = got.count
+	if got.report == nil {
+		outcome.Counts[messagesCounter] = got.count
+	}
 	outcome.Sent, outcome.Received = c.socket.sent.Swap(0), c.socket.received.Swap(0)
 	return outcome
+}
+
+// messageCounter counts a stream's messages as they come, since the engine drops the result of a call
+// that has timed out. Those that come while the shard is busy share one Post.
+func (c *caller) messageCounter(r protocol.Request) func() {
+	var uncounted atomic.Int64
+	count := func() { c.shard.Count(&r, messagesCounter, uncounted.Swap(0)) }
+	return func() {
+		if uncounted.Add(1) == 1 {
+			c.shard.Post(count)
+		}
+	}
 }
 
 var rawOptions = []grpc.CallOption{grpc.ForceCodecV2(rawCodec{})}
@@ -173,6 +192,7 @@ func libraryFault(text string) *fault {
 // replies is what a call has received. Only a health check's reply is decoded.
 type replies struct {
 	count  int64
+	report func() // called for each message of a stream
 	health *grpc_health_v1.HealthCheckResponse
 }
 
@@ -185,7 +205,9 @@ func (rawCodec) Marshal(message any) (mem.BufferSlice, error) {
 
 func (rawCodec) Unmarshal(data mem.BufferSlice, into any) error {
 	got := into.(*replies)
-	got.count++
+	if got.count++; got.report != nil {
+		got.report()
+	}
 	if got.health == nil {
 		return nil
 	}

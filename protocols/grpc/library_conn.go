@@ -27,13 +27,13 @@ func init() { grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io
 // the engine, so that a link is one connection and all of them are counted.
 var errNoReconnect = errors.New("this link does not reconnect")
 
-// dialLibrary dials, and hands the socket to grpc-go.
-func (w *workload) dialLibrary(ctx context.Context, slot int) (protocol.Link, error) {
+// dialLibrary dials, and hands the socket to grpc-go. shard is nil for a link that carries no load.
+func (w *workload) dialLibrary(ctx context.Context, slot int, shard protocol.Shard) (protocol.Link, error) {
 	link, err := w.dial(ctx, slot)
 	if err != nil {
 		return link, err
 	}
-	c := &caller{workload: w, socket: &socket{Conn: link.Socket}}
+	c := &caller{workload: w, shard: shard, socket: &socket{Conn: link.Socket}}
 	security := insecure.NewCredentials()
 	if w.url.TLS {
 		security = alreadySecure{security}

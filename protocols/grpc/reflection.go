@@ -90,7 +90,7 @@ func (w *workload) bindUnlisted(q *request, services []string) error {
 
 // reflect returns a status as its error if the server will not answer.
 func (w *workload) reflect(ctx context.Context, q *request) (r *reflector, err error) {
-	link, err := cmp.Or(w.reflectFrom, w).dialLibrary(ctx, 0)
+	link, err := cmp.Or(w.reflectFrom, w).dialLibrary(ctx, 0, nil)
 	if err != nil {
 		return nil, err
 	}

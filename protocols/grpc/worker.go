@@ -42,7 +42,7 @@ func (w *worker) Draw(r *protocol.Request) {
 
 func (w *worker) Dial(ctx context.Context, slot protocol.ConnSlot) (protocol.Link, error) {
 	if w.useLibrary {
-		return w.dialLibrary(ctx, slot.Index)
+		return w.dialLibrary(ctx, slot.Index, w.shard)
 	}
 	link, err := w.dial(ctx, slot.Index)
 	if err != nil {
