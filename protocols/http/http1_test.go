@@ -62,6 +62,10 @@ var http1Cases = []replyCase{
 		data: sized(500, `{"errorCode" : "ERR_X","message":"7"}`) + sized(401, `{"errorCode":"bad hunter2`+"\x1b[2J"+`"}`) + sized(200, `{"errorCode":"A"}`),
 		want: "HTTP 500 ERR_X, HTTP 401 bad ***, ok",
 	},
+	{
+		name: "numeric error code", want: "HTTP 400 4012, HTTP 400, HTTP 400",
+		data: sized(400, `{"errorCode": 4012}`) + sized(400, `{"errorCode":null,"a":"b"}`) + sized(400, `{"errorCode":40`),
+	},
 
 	{name: "garbage", data: "SSH-2.0-OpenSSH", want: failed(errNotHTTP)},
 	{name: "bad status", data: "HTTP/1.1 2000 OK\r\n", want: failed(errNotHTTP)},

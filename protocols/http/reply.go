@@ -241,7 +241,11 @@ func (w *worker) errorCode(body []byte, user int32) string {
 	rest, isMember := bytes.CutPrefix(bytes.TrimSpace(rest), []byte(":"))
 	rest, isString := bytes.CutPrefix(bytes.TrimSpace(rest), []byte(`"`))
 	code, _, isClosed := bytes.Cut(rest, []byte(`"`))
-	if !isMember || !isString || !isClosed || len(code) > maxErrorCode {
+	if !isString {
+		after := bytes.TrimLeft(rest, "-.0123456789")
+		code, isClosed = rest[:len(rest)-len(after)], len(after) > 0 && len(after) < len(rest)
+	}
+	if !isMember || !isClosed || len(code) > maxErrorCode {
 		return ""
 	}
 	known, ok := w.errorCodes[string(code)]
