@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
@@ -57,6 +58,11 @@ func newStreamFigures(requests []*request) (f streamFigures) {
 
 func isEventStream(contentType []byte) bool { return hasType(contentType, "text/event-stream") }
 
+var jsonLinesTypes = []string{
+	"application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonl", "application/jsonlines",
+	"application/x-jsonlines", "application/json-seq", "application/stream+json", "application/x-json-stream",
+}
+
 func hasType(contentType []byte, want string) bool {
 	contentType = bytes.TrimSpace(contentType)
 	return len(contentType) >= len(want) && named(contentType[:len(want)], want) &&
@@ -84,6 +90,8 @@ type stream struct {
 	first, last byte // first and last non-blank byte of the current event
 
 	isJSON, hasLength bool
+	isJSONLines       bool // by its content type
+	plainText         bool // its first line is no JSON
 }
 
 // beginStream returns nil for a status, such as a redirect's, whose body is no stream.
@@ -115,6 +123,7 @@ func (s *stream) takeHeader(name, value []byte) {
 		s.failure = causeNoStream
 	default:
 		s.isJSON = hasType(value, "application/json")
+		s.isJSONLines = slices.ContainsFunc(jsonLinesTypes, func(known string) bool { return hasType(value, known) })
 	}
 }
 
@@ -154,12 +163,31 @@ func (s *stream) take(r *protocol.Request, piece events.Piece) {
 		return
 	}
 	if s.note(piece.Data); piece.End {
+		if s.flow.Items == 0 && s.mayBeDocument() {
+			s.plainText = s.first != '{' && s.first != '['
+			if prettyPrinted := !s.plainText && (s.last == '{' || s.last == '[' || s.last == ','); prettyPrinted || s.plainText && s.hasLength {
+				s.failure = causeNoStream
+				return
+			}
+		}
 		s.first, s.last = 0, 0
 		w.streams.events.Add(w.shard, &s.flow, r)
 	}
 	if s.chat != nil {
 		s.failure = s.chat.take(w, r, piece)
 	}
+}
+
+// mayBeDocument reports lines of which nothing says that they are events.
+func (s *stream) mayBeDocument() bool {
+	return s.decoder.Format == events.Lines && !s.isJSONLines && s.chat == nil
+}
+
+// wasDocument reports a reply that has ended as soon as it began, with plain text or with one line.
+// Several lines of JSON are a stream even then, since a proxy may have buffered them.
+func (s *stream) wasDocument() bool {
+	const atOnce = 100 * time.Millisecond
+	return s.mayBeDocument() && (s.plainText || s.flow.Items == 1) && s.worker.shard.Now()-s.flow.First < atOnce
 }
 
 func (s *stream) note(data []byte) {
@@ -203,6 +231,8 @@ func (w *worker) finishStream(s *stream, r *protocol.Request) string {
 	case s.failure != "":
 	case s.chat != nil:
 		return s.chat.finish(w, r)
+	case s.wasDocument():
+		return causeNoStream
 	default:
 		s.flow.CountIfEmpty(w.shard, r)
 	}

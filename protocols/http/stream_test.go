@@ -174,3 +174,28 @@ func TestStreamsOverHTTP2(t *testing.T) {
 		t.Errorf("%+v over %d connections", got.Total.Requests, got.Connections.Opened)
 	}
 }
+
+func TestADocumentIsNoStream(t *testing.T) {
+	chunked := func(contentType, body string) string {
+		return fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Type: %s\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", contentType, len(body), body)
+	}
+	const plain = "Content-Type: text/plain"
+	for reply, want := range map[string]string{
+		sized(200, "OK", plain):                                      causeNoStream,
+		sized(200, "a\nb\n", plain):                                  causeNoStream,
+		sized(200, "{}\n", plain):                                    causeNoStream,
+		chunked("application/json", "{\n  \"a\": 1\n}\n"):            causeNoStream,
+		chunked("application/json", `{"a":1}`):                       causeNoStream,
+		chunked("application/xml", "<a>\n</a>\n"):                    causeNoStream,
+		chunked("application/json", "{}\n{}\n"):                      "ok",
+		chunked("text/plain", "{}\n{}"):                              "ok",
+		chunked("application/x-ndjson", "{}\n"):                      "ok",
+		sized(200, "{}\n{}\n", plain):                                "ok",
+		sized(200, "data: a\n\n", plain):                             "ok",
+		sized(200, "data: a\n\n", "Content-Type: text/event-stream"): "ok",
+	} {
+		if got := newBench(t, "http://h/", "stream", "true").Send(1).Receive(reply).Outcome(); !strings.HasPrefix(got, want) {
+			t.Errorf("%q gave %q, want %q", reply, got, want)
+		}
+	}
+}
