@@ -118,7 +118,9 @@ func (w *worker) takeHeader(p *reply, r *protocol.Request, name, value []byte) {
 	}
 	for _, bad := range p.request.expect.badHeaders {
 		if named(name, bad) {
-			p.badHeader = bad
+			if p.badHeader = bad; p.stream != nil { // which might never end
+				p.stream.failure = w.cause(failure{status: p.status, header: bad})
+			}
 		}
 	}
 }
@@ -142,9 +144,6 @@ func (p *reply) onlyCountsBody() bool {
 }
 
 func (p *reply) takeBody(data []byte) {
-	if p.stream != nil {
-		p.stream.takeBody(data)
-	}
 	if p.bodySize += int64(len(data)); p.body != nil {
 		p.body = append(p.body, data[:min(len(data), maxBody-len(p.body))]...)
 	} else if p.start != nil {
@@ -162,6 +161,9 @@ func (p *reply) takeBody(data []byte) {
 			data = p.kept
 		}
 		p.kept = append(p.kept[:0], data[max(0, len(data)-overlap):]...)
+	}
+	if p.stream != nil {
+		p.stream.takeBody(p, data)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/protocol/option"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/engine/units"
 	"github.com/knee/knee/protocols/internal/events"
 )
@@ -38,6 +39,7 @@ type streamFigures struct {
 	timers         []string
 	counters       []protocol.Counter
 	events, tokens events.Series
+	unchecked      int // a counter, or 0 if no stream's body is checked
 	perToken       int // a timer
 	estimated      int // a counter
 }
@@ -52,6 +54,9 @@ func newStreamFigures(requests []*request) (f streamFigures) {
 	}
 	if f.streamSettings.tokens {
 		f.declareTokens()
+	}
+	if slices.ContainsFunc(requests, (*request).checksStream) {
+		f.unchecked, f.counters = len(f.counters), append(f.counters, protocol.Counter{Name: "unchecked_streams", Unit: stats.Count})
 	}
 	return f
 }
@@ -79,13 +84,14 @@ func (w *worker) noteContentType(p *reply, value []byte) {
 
 // A stream follows the events of one reply.
 type stream struct {
-	worker  *worker
-	id      uint64
-	decoder events.Decoder
-	flow    events.StreamState
-	chat    *chat // nil unless tokens are timed
-	failure string
-	said    string // the start of the event that failed, for the sample
+	worker    *worker
+	id        uint64
+	decoder   events.Decoder
+	flow      events.StreamState
+	chat      *chat // nil unless tokens are timed
+	failure   string
+	unchecked bool   // it has yet to pass a check of its body
+	said      string // the start of the event that failed, for the sample
 
 	first, last byte // first and last non-blank byte of the current event
 
@@ -99,7 +105,7 @@ func (w *worker) beginStream(q *request, id uint64, status int) *stream {
 	if status/100 != 2 {
 		return nil
 	}
-	s := &stream{worker: w, id: id}
+	s := &stream{worker: w, id: id, unchecked: q.checksStream()}
 	if q.stream.tokens {
 		s.chat = new(chat)
 	}
@@ -130,7 +136,8 @@ func (s *stream) takeHeader(name, value []byte) {
 // abandoned reports a stream that has failed and might never end. s may be nil.
 func (s *stream) abandoned() bool { return s != nil && s.failure != "" && !s.hasLength }
 
-func (s *stream) takeBody(data []byte) {
+// takeBody reads a part of p's body, which p has already searched.
+func (s *stream) takeBody(p *reply, data []byte) {
 	w := s.worker
 	if s.isJSON && s.hasLength {
 		s.failure = causeNoStream
@@ -149,11 +156,32 @@ func (s *stream) takeBody(data []byte) {
 		}
 	}
 	w.shard.Extend(r)
+	s.unchecked = s.unchecked && !w.passesAlready(p, r, len(data))
 	// A stream with only heartbeats counts as endless once it has outlasted the time-out.
-	if s.chat == nil && s.failure == "" && (s.flow.Items > 0 || w.shard.Now()-r.Sent >= w.run.Timeout()) {
+	if s.chat == nil && s.failure == "" && !s.unchecked && (s.flow.Items > 0 || w.shard.Now()-r.Sent >= w.run.Timeout()) {
 		s.flow.CountIfEmpty(w.shard, r)
 		w.shard.MarkEndless(r)
 	}
+}
+
+// passesAlready reports whether a reply has met all its checks before its end, given the size of its latest part.
+// Until then it must not be held, since a held stream is ok when knee closes it.
+func (w *worker) passesAlready(p *reply, r *protocol.Request, latest int) bool {
+	q := p.request
+	if !p.bodyFound && q.expect.varyingBody != nil {
+		w.wanted = q.expect.varyingBody.Append(w.wanted[:0], r)
+		p.bodyFound = bytes.Contains(p.body[max(len(p.body)-latest-len(w.wanted), 0):], w.wanted)
+	}
+	return p.bodyFound && !q.checkedAtEnd()
+}
+
+func (q *request) checksStream() bool {
+	return q.stream.events && !q.stream.tokens && (len(q.expect.body) > 0 || q.checkedAtEnd())
+}
+
+// checkedAtEnd reports checks or captures that need the whole reply.
+func (q *request) checkedAtEnd() bool {
+	return q.expect.json != nil || q.scripted != nil && q.scripted.Inspects()
 }
 
 func (s *stream) take(r *protocol.Request, piece events.Piece) {
@@ -211,7 +239,9 @@ func (s *stream) close(r *protocol.Request) {
 // cutStream records the end of a request whose stream was still open.
 func (w *worker) cutStream(r *protocol.Request, how protocol.End) {
 	if s := w.flowing[r.ID]; s != nil {
-		delete(w.flowing, r.ID)
+		if delete(w.flowing, r.ID); s.unchecked && how == protocol.Cancelled {
+			w.shard.Count(nil, w.streams.unchecked, 1) // even if it began in the warm-up
+		}
 		if w.streams.events.RecordFinalGap(w.shard, &s.flow, r, how); s.chat != nil {
 			w.streams.tokens.RecordFinalGap(w.shard, &s.chat.flow, r, how)
 		}
@@ -258,4 +288,12 @@ func (w *workload) unreadStreams(totals protocol.Totals) string {
 		return ""
 	}
 	return "The replies are event streams that outlast --timeout, and knee was waiting for their end. Add --stream to time their events."
+}
+
+// uncheckedStreams is a Description.Invalid. Without it a run whose endless streams never pass would have no failure.
+func (w *workload) uncheckedStreams(totals protocol.Totals) string {
+	if r, at := totals.Stats.Requests, w.streams.unchecked; at == 0 || at >= len(totals.Counters) || totals.Counters[at] == 0 || r.OK+r.Failed+r.TimedOut+r.Held > 0 {
+		return ""
+	}
+	return "No stream ended or passed its checks. An endless stream passes once it has sent the text of --expect-body, and never passes --expect-json, which needs its end."
 }

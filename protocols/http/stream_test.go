@@ -44,6 +44,7 @@ func TestStreamsFromExpress(t *testing.T) {
 	for name, test := range map[string]func(express){
 		"timed": eventsAreTimed, "endless": endlessStreamsAreHeld, "heartbeats": heartbeatsAreNoEvents,
 		"stalled": aStallBehindHeartbeatsIsAGap, "unflagged": anUnflaggedStreamSaysSo, "failures": badStreamsFail, "tokens": tokensAreCounted,
+		"checked": endlessStreamsAreChecked,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -75,6 +76,25 @@ func endlessStreamsAreHeld(e express) {
 	// Some are opened again: after the warm-up, and when they were on a connection that goes.
 	if n := e.counts().Streams; got.Total.Requests != (stats.Requests{Due: n, OK: n}) || n > 10 || timer(got, "first-event").Count() == 0 || got.Total.Latency.Count() > 0 || len(got.Errors) > 0 {
 		e.Errorf("%+v, %v; the server counted %+v", got.Total.Requests, got.Errors, e.counts())
+	}
+}
+
+func endlessStreamsAreChecked(e express) {
+	url := e.base + "/script?events=" + url.QueryEscape(`["data: 1\n\n", 50, "data: two\n\n", null]`)
+	for check, want := range map[[2]string]stats.Requests{
+		{"expect-body", "two"}:             {Due: 1, OK: 1},
+		{"expect-body", "never"}:           {Due: 1, Cancelled: 1},
+		{"expect-json", "$.a"}:             {Due: 1, Cancelled: 1},
+		{"fail-on-header", "X-Powered-By"}: {Due: 1, Failed: 1},
+	} {
+		w := loadtest.Workload(e.T, Protocol, url, "stream", "true", check[0], check[1])
+		r := loadtest.Start(e.T, w, engine.Config{Load: loadtest.Closed(1, 1), Requests: 1, Timeout: 2 * time.Second})
+		r.Until("events or a failure", func(target engine.TargetSnapshot) bool {
+			return loadtest.Counter(target, "events")+loadtest.Counter(target, "events_after_end") > 2 || target.Total.Requests.Failed+target.Total.Requests.OK > 0
+		})
+		if got := r.End(); got.Total.Requests != want || (got.Invalid != "") != (want.Cancelled > 0) {
+			e.Errorf("%q gave %+v, %q", check, got.Total.Requests, got.Invalid)
+		}
 	}
 }
 

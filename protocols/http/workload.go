@@ -1,6 +1,7 @@
 package http
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -175,7 +176,9 @@ func (w *workload) Describe() protocol.Description {
 		Local:      w.dialer.Local(),
 		StatusName: strconv.Itoa,
 		Advise:     w.advise,
-		Invalid:    w.unreadStreams,
+		Invalid: func(totals protocol.Totals) string {
+			return cmp.Or(w.unreadStreams(totals), w.uncheckedStreams(totals))
+		},
 
 		Trace:          w.startTrace,
 		TracesRequests: true,
