@@ -95,7 +95,7 @@ func (d *formBuilder) flags() (f *planFlags, local []plan.Setting, err error) {
 // takeOutPresets undoes asTyped when a saved table is repeated: it turns the settings that
 // name presets and their parameters back into flags.
 func (f *planFlags) takeOutPresets() (err error) {
-	if _, named := f.given.Get("preset"); !named {
+	if !f.given.NamesPreset() {
 		return nil
 	}
 	for _, s := range f.given.Parameters {
@@ -120,7 +120,7 @@ func (f *planFlags) takeOutPresets() (err error) {
 
 // expandPreset sets base to the preset's plan, or to its demo if there is no target or a stand-in was asked for.
 func (d *formBuilder) expandPreset() (err error) {
-	if _, named := d.fixed.Get("preset"); named { // a table's command line, whose presets set more
+	if d.fixed.NamesPreset() { // a table's command line, whose presets set more
 		f, _, _ := (&formBuilder{formSource: d.formSource, values: map[string]string{}}).flags()
 		v, _, err := f.first()
 		d.base = v.plan

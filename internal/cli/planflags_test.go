@@ -187,6 +187,15 @@ func TestAProtocolsFlagThatNamesAParameterSetsOnlyThat(t *testing.T) {
 	}
 }
 
+func TestATableOfPresetsKeepsItsParameters(t *testing.T) {
+	f := flagsOf(t, ":80 --vary preset=signalr-echo,signalr-broadcast --set connections=300")
+	v, _, _ := f.first()
+	saved := f.asTyped(v.plan).Redacted()
+	if got := (formSource{fixed: saved, repeats: true}).form(nil)(nil); got.Command != saved.CommandLine() || !strings.Contains(got.Command, "--set connections=300") {
+		t.Errorf("saved as %s, repeated as %s, %v", saved.CommandLine(), got.Command, got.Problem)
+	}
+}
+
 func TestALoginOnAnotherHostNamesTheTargetsOrigin(t *testing.T) {
 	sent, target := headersSent(t, "Origin", `login: [{path: OTHER/token, header: {Origin: "{target:origin}"}}]`)
 	if sent["/token"] != target {

@@ -98,7 +98,7 @@ func (p Plan) Redacted() Plan {
 		return s
 	}
 	p = p.each(hide)
-	if p.Parameters = slices.Clone(p.Parameters); !p.needsPreset() && !p.has("preset") {
+	if p.Parameters = slices.Clone(p.Parameters); !p.needsPreset() && !p.NamesPreset() {
 		p.Parameters = nil
 	}
 	for i, s := range p.Parameters {

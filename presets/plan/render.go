@@ -46,7 +46,7 @@ func (p Plan) CommandLine() string {
 		}
 	}
 	words = appendFlags(words, p.Settings)
-	if p.needsPreset() || p.has("preset") {
+	if p.needsPreset() || p.NamesPreset() {
 		for _, s := range p.Parameters {
 			s.Value = s.Name + "=" + s.Value
 			words = append(words, "--set", s.quoted())
@@ -61,6 +61,14 @@ func (p Plan) CommandLine() string {
 }
 
 func (p Plan) needsPreset() bool { return (p.Mix != nil || p.Scripted()) && p.Preset != "" }
+
+// NamesPreset reports whether the plan is a command line whose presets are yet to be expanded.
+func (p Plan) NamesPreset() bool {
+	return slices.ContainsFunc(p.Settings, func(s Setting) bool {
+		varied, _, _ := strings.Cut(s.Value, "=")
+		return s.Name == "preset" || s.Name == "vary" && FlagName(strings.TrimSpace(varied)) == "preset"
+	})
+}
 
 func appendFlags(words []string, settings []Setting) []string {
 	for _, s := range settings {
