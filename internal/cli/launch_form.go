@@ -314,9 +314,7 @@ func (d *formBuilder) typedSetting(field string, o option.Option) []plan.Setting
 
 // commandOf writes a command line as briefly as it would be typed.
 func commandOf(p plan.Plan, local []plan.Setting) string {
-	if p.Demo && len(p.Settings) > 0 && p.Settings[0].Name == "preset" && p.Targets == nil {
-		p.Targets, p.Settings = []plan.TargetSpec{{URL: p.Settings[0].Value}}, p.Settings[1:]
-	} else if p.Demo && len(p.Targets) == 1 && p.Targets[0].URL == defaultDemoTarget {
+	if p.Demo && len(p.Targets) == 1 && p.Targets[0].URL == defaultDemoTarget {
 		p.Targets = nil
 	}
 	switches := ""
@@ -327,7 +325,11 @@ func commandOf(p plan.Plan, local []plan.Setting) string {
 			switches += " --" + s.Name
 		}
 	}
-	return p.Redacted().CommandLine() + switches
+	command := p.Redacted().CommandLine() + switches
+	if rest, ok := strings.CutPrefix(command, "knee demo --preset "); ok {
+		return "knee demo " + rest
+	}
+	return command
 }
 
 func targetHelp() string {

@@ -25,6 +25,7 @@ func TestEveryLauncherFormComesToItsCommand(t *testing.T) {
 		want  string
 	}{
 		{"demo", typed{"users": "5"}, "knee demo --users 5"},
+		{"signalr-echo", typed{"connections": "30"}, "knee demo signalr-echo --set connections=30"},
 		{"find", typed{"target": "http://localhost:${PORT}/", "slo": "p99<5ms"}, `knee find "http://localhost:${PORT}/" --slo 'p99<5ms'`},
 		{"run", typed{"target": "http://localhost/a", "second target": "http://localhost/b", "ratio": "1:1"}, "knee run http://localhost/a http://localhost/b"},
 		{"run", typed{"target": "redis://localhost", "prefill": "yes", "password": "hunter2"},
