@@ -125,3 +125,10 @@ func BenchmarkAddAndSubtract(b *testing.B) {
 		}
 	})
 }
+
+func TestDeliveryRateLeavesOutAnEarlierBacklog(t *testing.T) {
+	s := Stats{Deliveries: Deliveries{Expected: 1000, Received: 1000}, Delivered: 50_000}
+	if got := s.DeliveryRate(10 * time.Second); got != 100 {
+		t.Errorf("got %v a second", got)
+	}
+}

@@ -60,7 +60,9 @@ func (s Stats) Throughput(span time.Duration, scheduled bool) float64 {
 
 // DeliveryRate is Throughput for the deliveries of a fan-out.
 func (s Stats) DeliveryRate(span time.Duration) float64 {
-	return max(Rate(s.Delivered, span), Rate(s.Deliveries.Received, span)/(1+s.LatencySlope(span)))
+	// Delivered includes the backlog of an earlier span, which is no work of this one.
+	arrived := min(s.Delivered, max(s.Deliveries.Expected, s.Deliveries.Received))
+	return max(Rate(arrived, span), Rate(s.Deliveries.Received, span)/(1+s.LatencySlope(span)))
 }
 
 // Rate returns a count per second of a span, or 0 if the span is empty.
