@@ -62,8 +62,12 @@ func (t target) wholeTraffic() traffic {
 		counters[counter.Name] = stats.Rate(counter.Value, t.Measured)
 	}
 	// A backlog that comes in after the end, or after a turn, took longer than the measured time.
-	if all := counters[stats.Outbound]; all > 0 && t.FanOut {
-		counters[stats.Outbound] -= max(stats.Rate(t.Total.Deliveries.Received, t.Measured)-t.Total.DeliveryRate(t.Measured), 0)
+	if all := counters[stats.Outbound]; all > 0 {
+		answers, throughput := t.Total.Requests.OK, t.Throughput()
+		if t.FanOut {
+			answers, throughput = t.Total.Deliveries.Received, t.Total.DeliveryRate(t.Measured)
+		}
+		counters[stats.Outbound] = stats.OutboundRate(all, stats.Rate(answers, t.Measured), throughput)
 		counters[stats.OutboundBytes] *= counters[stats.Outbound] / all
 	}
 	return traffic{

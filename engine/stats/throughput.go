@@ -65,6 +65,12 @@ func (s Stats) DeliveryRate(span time.Duration) float64 {
 	return max(Rate(arrived, span), Rate(s.Deliveries.Received, span)/(1+s.LatencySlope(span)))
 }
 
+// OutboundRate returns the messages per second from a target, without the backlog that it worked off
+// after the end. That is what its replies or, in fan-out, its deliveries exceed their throughput by.
+func OutboundRate(messages, answers, throughput float64) float64 {
+	return max(messages-max(answers-throughput, 0), 0)
+}
+
 // Rate returns a count per second of a span, or 0 if the span is empty.
 func Rate(count int64, span time.Duration) float64 {
 	if span <= 0 {

@@ -171,11 +171,11 @@ func (r *Report) sayTraffic(b *panel, t TargetReport) {
 
 // outboundRate is the rate of messages from the target, without the backlog that it worked off after the end.
 func (t TargetReport) outboundRate() float64 {
-	backlog := t.Rate - t.Throughput
+	answers, throughput := t.Rate, t.Throughput
 	if t.FanOut {
-		backlog = perSecond(t.Counters[received], t.Seconds) - t.DeliveryRate
+		answers, throughput = perSecond(t.Counters[received], t.Seconds), t.DeliveryRate
 	}
-	return max(perSecond(t.Counters[stats.Outbound], t.Seconds)-max(backlog, 0), 0)
+	return stats.OutboundRate(perSecond(t.Counters[stats.Outbound], t.Seconds), answers, throughput)
 }
 
 // deliveryRate formats the delivery rate. It is empty if the Outbound line shows the same.
