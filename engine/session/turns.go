@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/stats"
 )
 
@@ -21,6 +22,7 @@ func StartTurns(config engine.Config, length time.Duration, start func(int, engi
 	t := &turns{start: start, length: length, config: config, over: make(chan struct{})}
 	for _, workload := range config.Workloads {
 		d := workload.Describe()
+		t.changes = append(t.changes, d.Change)
 		t.past.Targets = append(t.past.Targets, engine.TargetSnapshot{
 			URL: d.URL, Protocol: d.Protocol, Summary: d.Summary, FanOut: d.FanOut, ListenOnly: d.ListenOnly, Resting: true,
 		})
@@ -41,6 +43,8 @@ type turns struct {
 	length time.Duration
 	cancel func()
 	over   chan struct{} // closed when no further turn will start
+	// changes are each target's Change, kept since Describe must not be called during Prepare.
+	changes []func(protocol.Changes) (func(), error)
 
 	mu      sync.Mutex
 	runs    [2]turnRun
@@ -223,8 +227,8 @@ func (t *turns) SetLoad(load engine.Load) error {
 	defer t.mu.Unlock()
 	err := load.Validate(t.config.MaxRate)
 	// A change that the waiting target refuses would otherwise end the run at its next turn.
-	for _, workload := range t.config.Workloads {
-		if change := workload.Describe().Change; err == nil && change != nil && load.Changes != t.config.Load.Changes {
+	for _, change := range t.changes {
+		if err == nil && change != nil && load.Changes != t.config.Load.Changes {
 			_, err = change(load.Changes)
 		}
 	}

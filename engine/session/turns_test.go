@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -212,4 +213,36 @@ func TestAgentsKeepTheirEarlierTurns(t *testing.T) {
 	if len(got) != 2 || got[0].Total.Requests.OK != 7 || got[0].Generator.CPU != 2*time.Second || got[1].Total.Requests.OK != 1 {
 		t.Errorf("got %+v", got)
 	}
+}
+
+// slowToPrepare fails the test if it is described while it prepares.
+type slowToPrepare struct {
+	protocol.Workload
+	t         *testing.T
+	preparing atomic.Bool
+}
+
+func (w *slowToPrepare) Prepare(ctx context.Context, run protocol.Run) error {
+	w.preparing.Store(true)
+	defer w.preparing.Store(false)
+	time.Sleep(10 * time.Second)
+	return w.Workload.Prepare(ctx, run)
+}
+
+func (w *slowToPrepare) Describe() protocol.Description {
+	if w.preparing.Load() {
+		w.t.Error("described during Prepare")
+	}
+	return w.Workload.Describe()
+}
+
+func TestAKnobLeavesAPreparingTargetAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		run := simulatedTurns(t, sim.Constant(time.Millisecond), &slowToPrepare{Workload: sim.Constant(time.Millisecond), t: t})
+		time.Sleep(15 * time.Second)
+		if err := run.SetLoad(run.Snapshot().Load.With(engine.Rate, 50)); err != nil {
+			t.Error(err)
+		}
+		time.Sleep(time.Minute)
+	})
 }
