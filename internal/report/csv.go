@@ -15,6 +15,8 @@ import (
 	"github.com/knee/knee/engine/units"
 )
 
+const deliveryRateColumn = "delivery_rate"
+
 // writeCSV writes the time series, a row for each sample of each target.
 func (r *Report) writeCSV(w io.Writer) error {
 	if r.IsTable() {
@@ -28,6 +30,10 @@ func (r *Report) writeCSV(w io.Writer) error {
 				names = append(names, c.name)
 			}
 		}
+	}
+	// It comes after the columns of both targets, so that those keep their places.
+	if slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return t.FanOut }) {
+		names = append(names, deliveryRateColumn)
 	}
 	rows := [][]string{each(names, textCell)}
 	for target, t := range r.Targets {
@@ -94,6 +100,9 @@ func (r *Report) csvCells(target int, t TargetReport, i int, s Sample) []csvCell
 			value = w.Values[i]
 		}
 		cells = append(cells, number(w.Source+" "+w.Name, value))
+	}
+	if t.FanOut && s.DeliveryRate != nil {
+		cells = append(cells, number(deliveryRateColumn, s.DeliveryRate))
 	}
 	return cells
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"io"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,6 +46,9 @@ func TestTheLastSampleHasNoSpikeOfLateDeliveries(t *testing.T) {
 	last.Deliveries.Received, last.Delivered = 10_000, 6000
 	if got := *reportOf(state).Targets[0].Series[0].DeliveryRate; got != 600 {
 		t.Errorf("it has %v deliveries a second", got)
+	}
+	if rows := strings.Split(written(t, reportOf(state).writeCSV), "\n"); !strings.HasSuffix(rows[0], ",delivery_rate") || !strings.HasSuffix(rows[1], ",600") {
+		t.Errorf("the CSV has %q", rows)
 	}
 }
 
