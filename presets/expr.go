@@ -19,6 +19,7 @@ import (
 type value struct {
 	text  string
 	table node
+	from  []string // the parameters that went into it, with itself
 }
 
 // operand returns the value as an operand of an expression. An unset environment variable is no
@@ -48,6 +49,11 @@ func (s *scope) evaluate(source string) (string, error) {
 			return "", err
 		}
 		operands[i] = v.operand(name)
+		for _, parameter := range v.from {
+			if !slices.Contains(s.read, parameter) {
+				s.read = append(s.read, parameter)
+			}
+		}
 	}
 	result, err := e.Evaluate(rand.New(rand.NewPCG(rand.Uint64(), 0)), func(i int) any { return operands[i] })
 	if err != nil {

@@ -81,12 +81,14 @@ func (s *scope) settings(options []option.Option, entries section) (settings []p
 // optionValues returns one value, into which it may join a list, or one for each entry of
 // a mapping of dimensions, headers or fields.
 func (s *scope) optionValues(o option.Option, n node) (settings []plan.Setting) {
+	s.read = nil
 	add := func(text string, at node) {
 		text = s.besidePreset(o, text)
 		settings = append(settings, plan.Setting{
 			Name: o.Name, Value: text, Refs: strings.Contains(text, "${"), Origin: at.origin(),
 			Literal: !at.empty() && !strings.Contains(at.Value, "${"),
 		})
+		s.noteReads(settings[len(settings)-1])
 	}
 	read, takesJSON := s.template, slices.Contains([]string{"set", "for-each", "expect-json"}, o.Name)
 	if takesJSON {
@@ -152,8 +154,11 @@ func (s *scope) target(n node) plan.TargetSpec {
 		entries = s.entries(n, keys("url")...)
 		n = entries.get("url")
 	}
+	s.read = nil
 	url := s.template(n)
-	return plan.TargetSpec{URL: url, Refs: strings.Contains(url, "${"), Settings: s.settings(plan.Options(), entries)}
+	refs := strings.Contains(url, "${")
+	s.noteReads(plan.Setting{Name: "target", Value: url, Refs: refs})
+	return plan.TargetSpec{URL: url, Refs: refs, Settings: s.settings(plan.Options(), entries)}
 }
 
 func (s *scope) request(n node) plan.Request {

@@ -125,7 +125,7 @@ func (p *Preset) Plan(values map[string]string) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	made, err := p.plan(s)
-	p.noteSecrets(&made, values)
+	p.noteSecrets(&made, s, values)
 	return made.WithoutEmpty(), cmp.Or(err, p.checkPace(made, values))
 }
 
@@ -155,16 +155,23 @@ func (p *Preset) Demo(values map[string]string) (plan.Plan, error) {
 	}
 	demo, err := s.plan(p.demo)
 	demo.Demo = true
-	p.noteSecrets(&demo, values)
+	p.noteSecrets(&demo, s, values)
 	return base.Override(demo).WithoutEmpty(), err
 }
 
-func (p *Preset) noteSecrets(made *plan.Plan, values map[string]string) {
+func (p *Preset) noteSecrets(made *plan.Plan, s *scope, values map[string]string) {
 	for _, parameter := range p.Parameters {
 		made.NoteParameter(parameter.Name, parameter.Default)
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		made.NoteParameter(name, values[name])
+	}
+	for _, r := range s.reads {
+		var read []plan.Setting
+		for _, name := range r.parameters {
+			read = append(read, plan.Setting{Name: name, Value: s.values[expression.Fold(name)].text})
+		}
+		made.NoteReads(r.setting, read)
 	}
 }
 

@@ -24,6 +24,20 @@ type scope struct {
 	chosen []plan.Setting // see plan.Plan.Parameters
 	dir    string         // of the preset's file; empty for a built-in one
 	budget int            // bytes that expressions may still produce
+
+	read  []string // the parameters that expressions have read since this was last cleared
+	reads []settingReads
+}
+
+// settingReads holds the parameters that went into a setting, directly or through others.
+type settingReads struct {
+	setting    plan.Setting
+	parameters []string
+}
+
+// noteReads ascribes to a setting what has been read since the one before.
+func (s *scope) noteReads(setting plan.Setting) {
+	s.reads, s.read = append(s.reads, settingReads{setting, s.read}), nil
 }
 
 var (
@@ -63,6 +77,7 @@ func (p *Preset) scope(values map[string]string, demo node) (*scope, error) {
 		written[parameter.Name], given[parameter.Name] = plan.Escape(values[name]), true
 	}
 	for _, parameter := range p.Parameters {
+		s.read = []string{parameter.Flag()}
 		text, err := s.fill(written[parameter.Name])
 		if err != nil {
 			return nil, parameter.at.errorf("%s: %w", parameter.Name, err)
@@ -74,7 +89,7 @@ func (p *Preset) scope(values map[string]string, demo node) (*scope, error) {
 			}
 			text = parameter.Choices[i]
 		}
-		s.values[expression.Fold(parameter.Name)] = value{text: text}
+		s.values[expression.Fold(parameter.Name)] = value{text: text, from: s.read}
 		// One that is named like a flag would otherwise be set by that flag.
 		if _, isFlag := option.Find(plan.Options(), parameter.Flag()); isFlag || given[parameter.Name] {
 			s.chosen = append(s.chosen, plan.Setting{Name: parameter.Flag(), Value: text, Refs: strings.Contains(text, "${")})

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -160,6 +161,39 @@ mix: [{name: a, path: "/${api_key}?n=${limit}", basic-auth: "me:${word}"}]`)
 	} {
 		if got := commandsOf(t, ":80 --preset p.yaml "+flags); got != want {
 			t.Errorf("%s gave %s, want %s", flags, got, want)
+		}
+	}
+}
+
+func TestAParameterThatASecretHasReadIsNotSaved(t *testing.T) {
+	inFolderWith(t, "plain.yaml", "parameters: {who: a}", "p.yaml", `
+parameters: {query: a, who: a, encoded: "${toBase64(who)}", page: a}
+mix: [{name: a, path: "/search?${query}"}, {name: b, path: "/${page}", header: "Authorization: Basic ${encoded}"}]`)
+	for _, flags := range []string{
+		"--preset p.yaml --set query=key=abc123",
+		"--preset p.yaml --set who=alice:abc123",
+		"--preset p.yaml --who alice:abc123 --repeat 2",
+		"--preset p.yaml --vary who=alice:abc123,bob:abc123",
+		"--vary preset=plain.yaml,p.yaml --set who=alice:abc123",
+	} {
+		line := ":80 " + flags
+		if strings.HasPrefix(flags, "--preset") {
+			line += " --set page=home"
+		}
+		saved, f := commandsOf(t, line), flagsOf(t, line)
+		if !strings.Contains(saved, "${KNEE_") || strings.Contains(line, "home") && !strings.Contains(saved, "page=home") {
+			t.Errorf("%s gave %s", flags, saved)
+		}
+		if v, table, _ := f.first(); table.Repeats > 0 {
+			runner, err := f.newTableRunner(v, table)
+			if err != nil {
+				t.Fatal(err)
+			}
+			whole, _ := json.Marshal(runner.result)
+			saved += string(whole)
+		}
+		if strings.Contains(saved, "abc123") {
+			t.Errorf("%s gave %s", flags, saved)
 		}
 	}
 }

@@ -38,6 +38,10 @@ type tableRunner struct {
 
 // newTableRunner checks every cell, so that no mistake shows only after hours.
 func (f *planFlags) newTableRunner(first variant, asked plan.Table) (*tableRunner, error) {
+	for _, values := range session.Combinations(asked.Dimensions) { // a parameter may be a secret in only one cell
+		v, _ := f.with(asked.Settings(values)...) // the check below reports an error
+		first.plan.ReadBySecrets = slices.Concat(first.plan.ReadBySecrets, v.plan.ReadBySecrets)
+	}
 	shown, err := first.plan.Redacted().Table()
 	if err = cmp.Or(err, f.checkOneTable(asked)); err != nil {
 		return nil, usageError(err)

@@ -114,7 +114,7 @@ func (f *planFlags) checkOneTable(asked plan.Table) error {
 // asTyped returns the command line itself as a plan, with its presets by name and their parameters as flags.
 func (f *planFlags) asTyped(whole plan.Plan) plan.Plan {
 	p := f.given
-	p.Preset, p.Protocol, p.SecretParameters = whole.Preset, whole.Protocol, whole.SecretParameters
+	p.Preset, p.Protocol, p.SecretParameters, p.ReadBySecrets = whole.Preset, whole.Protocol, whole.SecretParameters, whole.ReadBySecrets
 	var own plan.Plan
 	for _, name := range f.presets {
 		own.Add("preset", name)

@@ -41,6 +41,7 @@ func (p Plan) Override(top Plan) Plan {
 	}
 	p.Parameters = append(Plan{Settings: p.Parameters}.Without(names(top.Parameters)...).Settings, top.Parameters...)
 	p.SecretParameters = slices.Concat(p.SecretParameters, top.SecretParameters)
+	p.ReadBySecrets = slices.Concat(p.ReadBySecrets, top.ReadBySecrets)
 	p.Mix, p.Journeys, p.Published = either(top.Mix, p.Mix), either(top.Journeys, p.Journeys), either(top.Published, p.Published)
 	p.Setup, p.Login, p.LoginAgain = either(top.Setup, p.Setup), either(top.Login, p.Login), either(top.LoginAgain, p.LoginAgain)
 

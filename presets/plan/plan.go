@@ -37,6 +37,8 @@ type Plan struct {
 	// values are already substituted into the settings, where redaction could not recognise
 	// them. A redacted plan has none.
 	SecretParameters []Setting `json:"secret_parameters,omitempty"`
+	// ReadBySecrets names, as flags, the parameters that went into a setting that has a secret.
+	ReadBySecrets []string `json:"-"`
 }
 
 // A TargetSpec is a URL with the settings that are its alone.

@@ -79,35 +79,68 @@ func (p Plan) Redacted() Plan {
 	for _, o := range new(Output).options() {
 		p = p.Without(o.Name)
 	}
-	variables, parameters := variables{}, p.SecretParameters
-	p.SecretParameters = nil
-	hide := func(s Setting) Setting {
-		s.Origin = ""
-		template := s.template()
-		if sent(s.Name, s.Value) {
-			template = variables.replaceParameters(template, parameters)
-		}
-		redacted, from := "", 0
-		for _, span := range Secrets(s.Name, blanked(template)) {
-			redacted += withoutFallbacks(template[from:span.From], false) + variables.replace(span.Name, template[span.From:span.To])
-			from = span.To
-		}
-		if redacted += withoutFallbacks(template[from:], false); redacted != s.template() {
-			s.Value, s.Refs = redacted, true
+	variables, parameters, tainted := variables{}, p.SecretParameters, p.ReadBySecrets
+	p.SecretParameters, p.ReadBySecrets = nil, nil
+	hideParameter := func(s Setting) Setting {
+		if slices.Contains(tainted, FlagName(s.Name)) && s.Value != "" {
+			s.Value, s.Refs = variables.replace(s.Name, s.template()), true
 		}
 		return s
 	}
-	p = p.each(hide)
+	p.Settings = slices.Clone(p.Settings)
+	for i, s := range p.Settings {
+		if s.Name == "vary" && slices.Contains(tainted, FlagName(variedName(s.Value))) {
+			p.Settings[i].Value, p.Settings[i].Refs = ChangeValues(s.template(), func(name, value string) string {
+				if amount.MatchString(value) { // a table needs these as its labels
+					return value
+				}
+				return variables.replace(name, value)
+			}), true
+		} else if p.NamesPreset() && sent(s.Name, s.Value) { // a parameter that was given as a flag
+			p.Settings[i] = hideParameter(s)
+		}
+	}
+	p = p.each(func(s Setting) Setting { return variables.hide(s, parameters) })
 	if p.Parameters = slices.Clone(p.Parameters); !p.needsPreset() && !p.NamesPreset() {
 		p.Parameters = nil
 	}
 	for i, s := range p.Parameters {
-		if variables.hold(s.template()) { // whatever its name, it went into a secret
-			s.Value, s.Refs = variables.reference(s.Name, s.template()), true
-		}
-		p.Parameters[i] = hide(s)
+		p.Parameters[i] = variables.hide(hideParameter(s), parameters)
 	}
 	return p
+}
+
+// hide returns a setting with references in place of its secrets and of these parameters' values.
+func (v variables) hide(s Setting, parameters []Setting) Setting {
+	s.Origin = ""
+	template := s.template()
+	if sent(s.Name, s.Value) {
+		template = v.replaceParameters(template, parameters)
+	}
+	redacted, from := "", 0
+	for _, span := range Secrets(s.Name, blanked(template)) {
+		redacted += withoutFallbacks(template[from:span.From], false) + v.replace(span.Name, template[span.From:span.To])
+		from = span.To
+	}
+	if redacted += withoutFallbacks(template[from:], false); redacted != s.template() {
+		s.Value, s.Refs = redacted, true
+	}
+	return s
+}
+
+// NoteReads marks the parameters that a setting has read for redaction, if the setting has a secret.
+// Their values may have been encoded or cut up on the way, so the secret's text cannot tell.
+func (p *Plan) NoteReads(s Setting, parameters []Setting) {
+	if len(parameters) == 0 {
+		return
+	}
+	shown := variables{}.hide(s, p.SecretParameters).Value
+	for _, parameter := range parameters {
+		// An amount that the setting still shows, such as a page's size beside a token, needs no hiding.
+		if shown != s.Value && (!amount.MatchString(parameter.Value) || !strings.Contains(blanked(shown), parameter.Value)) {
+			p.ReadBySecrets = append(p.ReadBySecrets, parameter.Name)
+		}
+	}
 }
 
 // blanked hides references, so that their names are not taken for secrets.
@@ -128,16 +161,6 @@ func harmless(value string) bool {
 
 // variables maps the names that stand for secrets to those secrets.
 type variables map[string]string
-
-// hold reports whether text is one of the secrets, or too long a part of one to be there by chance.
-func (v variables) hold(text string) bool {
-	for _, secret := range v {
-		if secret == text || len(text) >= 4 && strings.Contains(secret, text) {
-			return true
-		}
-	}
-	return false
-}
 
 // replace returns references for a secret. It keeps those that the secret already has.
 func (v variables) replace(name, secret string) string {

@@ -65,8 +65,7 @@ func (p Plan) needsPreset() bool { return (p.Mix != nil || p.Scripted()) && p.Pr
 // NamesPreset reports whether the plan is a command line whose presets are yet to be expanded.
 func (p Plan) NamesPreset() bool {
 	return slices.ContainsFunc(p.Settings, func(s Setting) bool {
-		varied, _, _ := strings.Cut(s.Value, "=")
-		return s.Name == "preset" || s.Name == "vary" && FlagName(strings.TrimSpace(varied)) == "preset"
+		return s.Name == "preset" || s.Name == "vary" && variedName(s.Value) == "preset"
 	})
 }
 
