@@ -83,7 +83,7 @@ func (r *Report) Table() session.Table {
 	}
 	for _, c := range r.Cells {
 		t.Cells, t.Done = append(t.Cells, r.sumUp(c)), t.Done+len(c.Runs)
-		t.Judged = t.Judged || slices.ContainsFunc(c.scored(), func(run *Report) bool { return run.Objective != nil })
+		t.Judged = t.Judged || slices.ContainsFunc(c.scored(), func(run *Report) bool { return run.Objective != nil || run.endedBeforeObjective() })
 	}
 	nameMeasure(&t)
 	if len(t.Cells) < 2 {
@@ -218,7 +218,7 @@ func (r *Report) missedInTable() bool {
 	if r.Objective != nil {
 		return r.Objective.Missed || r.Search != nil && r.Search.Capacity == 0
 	}
-	return slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return r.keyFiguresOf(t).errors >= 0.01 })
+	return r.endedBeforeObjective() || slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return r.keyFiguresOf(t).errors >= 0.01 })
 }
 
 // scoreName returns the name of a run's score and, if that is not a rate, the unit that it counts.

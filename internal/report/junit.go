@@ -130,6 +130,9 @@ func (r *Report) suites(place, missed string) (suites []junitSuite) {
 // checksOf judges each term as the exit status does. A search and a sweep overload on
 // purpose, so their terms are held against the best load and not the whole run.
 func (r *Report) checksOf(t TargetReport) (checks []search.Check) {
+	if r.endedBeforeObjective() {
+		return []search.Check{{Term: "capacity", Actual: r.Search.Text, Outcome: search.Fail}}
+	}
 	searched := r.Search != nil && (len(r.Search.Trials) > 0 || r.Search.Derived || r.Settings.Find)
 	if r.Objective == nil || !searched && (!r.Sweep || !t.Missed && r.bestOfSweep(t) == nil) {
 		return t.Checks
@@ -151,6 +154,11 @@ func (r *Report) checksOf(t TargetReport) (checks []search.Check) {
 		checks = append(checks, search.Check{Term: term, Actual: text, Outcome: outcome})
 	}
 	return checks
+}
+
+// endedBeforeObjective reports a knee find that ran out before it had derived an objective, and so has no answer.
+func (r *Report) endedBeforeObjective() bool {
+	return r.Settings.Find && r.Search != nil && r.Objective == nil && !r.Interrupted
 }
 
 // writeJUnit writes a case for each figure that the gate judges.

@@ -9,6 +9,7 @@ import (
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/presets/plan"
 )
 
 func TestJUnitHasACaseForEachTerm(t *testing.T) {
@@ -42,5 +43,19 @@ func TestJUnitHasACaseForEachTerm(t *testing.T) {
 		if strings.Join(got, " ") != want {
 			t.Errorf("got  %s\nwant %s", strings.Join(got, " "), want)
 		}
+	}
+}
+
+func TestAFindThatEndsBeforeItHasAnObjectiveFails(t *testing.T) {
+	state := ended(answered(1000, 10*ms))
+	state.Search = &search.Result{By: engine.Rate, Verdict: search.None, Stopped: true, Required: true}
+	run := reportOf(state)
+	run.Settings.Find = true
+	table := NewTable(About{}, plan.Table{Repeats: 1, Dimensions: []session.Dimension{{Name: "size", Values: []string{"1"}}}})
+	if table.AddRun(0, run); !table.Table().Missed() {
+		t.Error("the table has passed")
+	}
+	for _, r := range []*Report{run, table} {
+		mustSay(t, written(t, r.writeJUnit), `failures="1"`)
 	}
 }
