@@ -184,3 +184,21 @@ func TestRunsOfOneCourseAreAlikeHoweverLongTheyTook(t *testing.T) {
 	}
 	mustSay(t, textOf(t, compared(t, NoTolerance, turned(10, 20, 40), turned(30, 20))), "The load differs: users 20, 40 in A, never turned in B", "A was measured for 10 s and B for 30 s")
 }
+
+func TestATimerThatRisesToTheLatencyIsJudged(t *testing.T) {
+	timed := func(name string, at time.Duration) *Report {
+		r, timer := steady(answered(100, 250*ms)), steady(answered(100, at)).Targets[0]
+		r.Targets[0].Service = r.Targets[0].Latency
+		r.Targets[0].Timers, r.Targets[0].Blocks.Timers = map[string]*Latency{name: timer.Latency}, map[string][]Block{name: timer.Blocks.Total}
+		return r
+	}
+	for _, name := range []string{"first-event", "first-byte"} {
+		if got := regressionsOf(compared(t, 0.1, timed(name, 50*ms), timed(name, 245*ms))); !slices.Contains(got, name+" p50") {
+			t.Errorf("%s: the regressions are %q", name, got)
+		}
+	}
+	if text := textOf(t, compared(t, 0.1, timed("first-byte", 245*ms), timed("first-byte", 245*ms))); strings.Contains(text, "first-byte") {
+		t.Errorf("the first byte only repeats the latency:\n%s", text)
+	}
+	mustSay(t, textOf(t, compared(t, 0.1, timed("gap", ms), steady(answered(100, 250*ms)))), "Only one of A and B has gap")
+}

@@ -160,13 +160,19 @@ func (t TargetReport) rowMeasurements() (names []rowName, rows map[rowName]runSa
 		add("operation", row.Name, row.asBlock(t.Seconds, nil), parts)
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Timers)) {
-		l, parts := t.Timers[name], blocks.Timers[name]
-		// The first byte of a short reply comes with the last, and would only repeat the latency.
-		if repeats := l != nil && t.Service != nil && l.P50 > 0.9*t.Service.P50 && l.P50 <= t.Service.P50; l != nil && !repeats {
+		if l, parts := t.Timers[name], blocks.Timers[name]; l != nil {
 			add("timer", name, Block{Seconds: t.Seconds, OK: int64(samplesIn(parts)), Ranked: &Ranked{&l.P50, &l.P90, &l.P99, &l.P999}}, parts)
 		}
 	}
 	return names, rows
+}
+
+const firstByte = "first-byte"
+
+// repliesInParts reports whether the first byte comes well before the last. If not, it only repeats the latency.
+func (t TargetReport) repliesInParts() bool {
+	l := t.Timers[firstByte]
+	return l != nil && (t.Service == nil || l.P50 <= 0.9*t.Service.P50 || l.P50 > t.Service.P50)
 }
 
 // rowDiffs compares the rows that both sides have, and names those that only one has.
@@ -187,13 +193,14 @@ func rowDiffs(a, b []TargetReport, alpha float64) (all []figureDiff, unmatched [
 			operations = max(operations, len(t.Operations))
 		}
 	}
-	names = slices.DeleteFunc(names, func(n rowName) bool { return n.kind == "operation" && operations < 2 })
+	inParts := slices.ContainsFunc(slices.Concat(a, b), TargetReport.repliesInParts)
+	names = slices.DeleteFunc(names, func(n rowName) bool {
+		return n.kind == "operation" && operations < 2 || n == rowName{"timer", firstByte} && !inParts
+	})
 	for _, name := range names {
 		x, y := sides[0][name], sides[1][name]
 		if x == nil || y == nil {
-			if name.kind != "timer" {
-				unmatched = append(unmatched, name.name)
-			}
+			unmatched = append(unmatched, name.name)
 			continue
 		}
 		for _, m := range figureDiffs(rowFigures, x, y, alpha/float64(len(rowFigures)*len(names))) {
