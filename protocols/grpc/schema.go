@@ -74,17 +74,33 @@ func (c *common) schema(inputs option.Inputs) (schema, error) {
 	return s, nil
 }
 
-// compile finds files under the import paths, the working directory, and the
-// directories of the named files, in that order.
+// compile reads the named files. It finds imports, and a name that is no path on disk, under the
+// import paths, the working directory, and the directories of the named files, in that order.
 func (s schema) compile(paths, roots []string, inputs option.Inputs) error {
 	roots = append(slices.Clone(roots), ".")
 	var names []string
+	named := map[string][]byte{} // so that a namesake under an earlier root cannot stand in
 	for _, path := range paths {
+		path = filepath.Clean(path)
 		roots = append(roots, filepath.Dir(path))
-		names = append(names, importName(path, roots))
+		data, err := option.File(path).Read(inputs)
+		if errors.Is(err, fs.ErrNotExist) && filepath.IsLocal(path) {
+			names = append(names, filepath.ToSlash(path))
+			continue
+		} else if err != nil {
+			return err
+		}
+		name := importName(path, roots)
+		if other, taken := named[name]; taken && !bytes.Equal(other, data) {
+			name = filepath.ToSlash(filepath.Dir(path)) + "/" + filepath.Base(path)
+		}
+		names, named[name] = append(names, name), data
 	}
 	var reading sync.Mutex // the compiler reads in parallel, and inputs is not safe for that
 	resolver := protocompile.ResolverFunc(func(name string) (protocompile.SearchResult, error) {
+		if data, ok := named[name]; ok {
+			return protocompile.SearchResult{Source: bytes.NewReader(data)}, nil
+		}
 		reading.Lock()
 		defer reading.Unlock()
 		source, err := findFile(name, roots, inputs)

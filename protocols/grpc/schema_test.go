@@ -1,6 +1,7 @@
 package grpc
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -127,4 +128,19 @@ func FuzzEncode(f *testing.F) {
 			t.Fatalf("%q", messages)
 		}
 	})
+}
+
+func TestTheNamedFileIsCompiledAndNotItsNamesake(t *testing.T) {
+	files := option.Recorded{Files: map[string][]byte{}}
+	for path, name := range map[string]string{"api.proto": "here", "../v2/api.proto": "v2", "../v3/api.proto": "v3"} {
+		files.Files[filepath.Clean(path)] = []byte(`syntax = "proto3"; package ` + name + `; message M {}`)
+	}
+	s := newSchema()
+	testrig.Check(t, s.compile([]string{"../v2/api.proto", "../v3/api.proto"}, nil, files))
+	if !s.has("v2.M") || !s.has("v3.M") || s.has("here.M") {
+		t.Errorf("v2 %t, v3 %t, here %t", s.has("v2.M"), s.has("v3.M"), s.has("here.M"))
+	}
+	if newSchema().compile([]string{"../v4/api.proto"}, nil, files) == nil {
+		t.Error("a missing file was compiled")
+	}
 }
