@@ -321,4 +321,7 @@ func TestSentinelFailover(t *testing.T) {
 	cannotStart(t, "see --sentinel-password", "redis://"+address, "sentinel", "main")
 	start(t, load(1, 1, 5), "redis://"+address, "sentinel", "main", "sentinel-password", "sentinel-password").allOK(5)
 	start(t, load(1, 1, 5), "redis://app:"+password+"@"+address, "sentinel", "main").allOK(5)
+	sentinel.do("ACL", "SETUSER", "watcher", "on", ">"+password, "+@all")
+	sentinel.do("ACL", "DELUSER", "app")
+	start(t, load(1, 1, 5), "redis://app:"+password+"@"+address, "sentinel", "main", "sentinel-username", "watcher").allOK(5)
 }

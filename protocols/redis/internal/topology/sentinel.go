@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,13 +42,13 @@ func (s *sentinels) read(ctx context.Context, timeout time.Duration, _ string) (
 	var locked bool
 	ask := func() ([]slotRange, error) {
 		ranges, err := s.ask(ctx, timeout)
-		locked = locked || server.IsRefusal(err, "NOAUTH")
+		locked = locked || server.IsRefusal(err, "NOAUTH", "WRONGPASS") // the latter with --sentinel-username
 		return ranges, err
 	}
 	ranges, err := askInTurn(ctx, &s.admin, s.nodes, ask)
 	// A Sentinel that wants a password usually has the data servers', so try that.
 	if data := s.config.Connector.Login; err != nil && locked && s.config.SentinelLogin.Password == "" && data.Password != "" {
-		s.logInAs(server.Login{Username: data.Username, Password: data.Password, Renewed: data.Renewed})
+		s.logInAs(server.Login{Username: cmp.Or(s.config.SentinelLogin.Username, data.Username), Password: data.Password, Renewed: data.Renewed})
 		ranges, err = askInTurn(ctx, &s.admin, s.nodes, ask)
 	}
 	switch {
