@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 type batcher struct {
 	*workload
 	index   int
+	store   *server.Node // if not nil, it gets every request
 	timeout time.Duration
 	conns   map[uint16]*server.Conn
 	onReply func(*resp.Reply) // given each success; may be nil
@@ -57,7 +59,7 @@ func (b *batcher) exchange(ctx context.Context, endpoint uint16) error {
 	ctx, cancel := context.WithTimeout(ctx, b.timeout)
 	defer cancel()
 	if b.conns[endpoint] == nil {
-		link, err := b.servers.Node(int(endpoint)).Dial(ctx, b.index)
+		link, err := cmp.Or(b.store, b.servers.Node(int(endpoint))).Dial(ctx, b.index)
 		if err != nil {
 			return err
 		}

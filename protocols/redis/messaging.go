@@ -122,7 +122,7 @@ func (m *messaging) Prepare(ctx context.Context, run protocol.Run) (err error) {
 	if agent, _ := run.Agent(); agent > 0 {
 		return nil
 	}
-	go (&info.Sampler{Primaries: m.servers.Primaries, Publish: run.SetReadings}).Run(ctx)
+	go (&info.Sampler{Primaries: m.servers.Servers, Publish: run.SetReadings}).Run(ctx)
 	if m.plan.Has(fanout.Stream) {
 		return m.skipOldEntries(ctx)
 	}

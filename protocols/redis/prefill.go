@@ -43,8 +43,20 @@ func (w *workload) prefill(ctx context.Context, run protocol.Run) error {
 	return w.sendToEach(ctx, run, "prefill", w.mix.Prefill, w.plan.Keys())
 }
 
-// sendToEach sends a command once for each key of this agent's share.
+// sendToEach sends a command once for each key of this agent's share, to every store.
 func (w *workload) sendToEach(ctx context.Context, run protocol.Run, task string, command *traffic.Command, all keys.Range) error {
+	if w.servers.Stores() == nil {
+		return w.sendToStore(ctx, run, task, command, all, nil)
+	}
+	for _, store := range w.servers.Stores() {
+		if err := w.sendToStore(ctx, run, task, command, all, store); err != nil {
+			return fmt.Errorf("%s: %w", store.Address, err)
+		}
+	}
+	return nil
+}
+
+func (w *workload) sendToStore(ctx context.Context, run protocol.Run, task string, command *traffic.Command, all keys.Range, store *server.Node) error {
 	share := all.Share(uint64(w.clients.Agent), uint64(w.clients.Agents))
 	primaries := len(w.servers.Primaries())
 	size := max(command.MaxValue(), 1)
@@ -61,6 +73,7 @@ func (w *workload) sendToEach(ctx context.Context, run protocol.Run, task string
 		group.Go(func() error {
 			b := w.newBatcher(index, max(run.Timeout(), minBatchTimeout))
 			defer b.close()
+			b.store = store
 			for {
 				first := claimed.Add(batch) - batch
 				if first >= share.Len() {

@@ -127,7 +127,7 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 		return err
 	}
 	if w.plan.NeedsCapacity() {
-		if w.plan.Capacity, err = info.Capacity(ctx, w.servers.Primaries(), timeout); err != nil {
+		if w.plan.Capacity, err = w.capacity(ctx, timeout); err != nil {
 			return fmt.Errorf("--fill needs the size of the cache, but %w: add --capacity, such as --capacity 3GB", err)
 		}
 	}
@@ -161,9 +161,25 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 		}
 	}
 	if w.clients.Agent == 0 {
-		go (&info.Sampler{Primaries: w.servers.Primaries, Publish: run.SetReadings}).Run(ctx)
+		go (&info.Sampler{Primaries: w.servers.Servers, Publish: run.SetReadings}).Run(ctx)
 	}
 	return nil
+}
+
+// capacity is the memory that the keys must fit. Separate servers each hold them all, so the smallest decides.
+func (w *workload) capacity(ctx context.Context, timeout time.Duration) (int64, error) {
+	if w.servers.Stores() == nil {
+		return info.Capacity(ctx, w.servers.Primaries(), timeout)
+	}
+	least := int64(math.MaxInt64)
+	for _, store := range w.servers.Stores() {
+		size, err := info.Capacity(ctx, []*server.Node{store}, timeout)
+		if err != nil {
+			return 0, err
+		}
+		least = min(least, size)
+	}
+	return least, nil
 }
 
 // locateKeys has a primary say which argument of each command is its key.

@@ -106,6 +106,9 @@ func (m *Map) findDirectly(ctx context.Context, config Config) error {
 		}
 	}
 	m.endpoints = []endpoint{{Endpoint: protocol.Endpoint{Role: protocol.Primary}, node: config.Connector.Node("", "")}}
+	if len(config.Seeds) > 1 {
+		m.findStandalone(ctx, config)
+	}
 	return nil
 }
 

@@ -39,6 +39,9 @@ type Map struct {
 	source    source // nil for a single server, which never changes
 	stale     chan string
 
+	// If the seeds are separate servers, standalone has them all, and stores those that are no replicas.
+	standalone, stores []*server.Node
+
 	mu        sync.Mutex
 	endpoints []endpoint
 	indexes   map[string]uint16 // by address

@@ -1,0 +1,22 @@
+package redis
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/stats"
+)
+
+func TestSeparateServersAreEachFilledAndSampledOnce(t *testing.T) {
+	t.Parallel()
+	a, b := startNode(t, "--maxclients", "100"), startNode(t, "--maxclients", "200")
+	r := start(t, paced(3, 1), "redis://"+a.Addr+","+b.Addr+",localhost:"+portOf(a.Addr), "prefill", "true", "keys", "3000", "ratio", "0:1")
+	r.more(10)
+	if a.size() != 3000 || b.size() != 3000 || a.calls("set") != 3000 {
+		t.Fatalf("%d and %d keys, and %d writes to the first", a.size(), b.size(), a.calls("set"))
+	}
+	r.Until("the figures of both", func(target engine.TargetSnapshot) bool {
+		return slices.ContainsFunc(target.Readings, func(r stats.Reading) bool { return r.Name == stats.Clients && r.Limit == 300 })
+	})
+}
