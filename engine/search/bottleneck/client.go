@@ -14,8 +14,8 @@ import (
 
 // Errors that show rate limiting for certain (tooMany) or possibly (unavailable).
 var (
-	tooMany     = regexp.MustCompile(`(?i)^\S+ 429\b|resource.?exhausted|rate.?limit|too many requests`)
-	unavailable = regexp.MustCompile(`^\S+ 503\b`)
+	tooMany     = regexp.MustCompile(`(?i)(^\S+|\bHTTP) 429\b|resource.?exhausted|rate.?limit|too many requests`)
+	unavailable = regexp.MustCompile(`(^\S+|\bHTTP) 503\b`)
 )
 
 // limiter finds a target that refuses the excess and goes on serving the rest.
