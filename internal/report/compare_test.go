@@ -202,3 +202,18 @@ func TestATimerThatRisesToTheLatencyIsJudged(t *testing.T) {
 	}
 	mustSay(t, textOf(t, compared(t, 0.1, timed("gap", ms), steady(answered(100, 250*ms)))), "Only one of A and B has gap")
 }
+
+func TestABoundIsNotJudgedAsACapacity(t *testing.T) {
+	found, stopped := searchedFor(search.Found, 1000), searchedFor(search.AtLeast, 0)
+	stopped.Search.FailedAt = 880
+	for tolerance, want := range map[float64]Verdict{0.3: undecided, 0.1: regression} {
+		c := compared(t, tolerance, found, stopped)
+		if mustSay(t, c.Text, "to under 880"); c.Verdict != want {
+			t.Errorf("at %v: %s, want %s", tolerance, c.Verdict, want)
+		}
+	}
+	c := compared(t, 0.3, searchedFor(search.AtLeast, 1000), searchedFor(search.Found, 900))
+	if mustSay(t, c.Text, "from at least 1"); c.Verdict != undecided || strings.Contains(c.Text, "less than the limit") {
+		t.Errorf("%s: %s", c.Verdict, c.Text)
+	}
+}

@@ -124,7 +124,8 @@ func (c *Comparison) table(s Section, title string, all []figureDiff) panel {
 		if m.kind == "answer" && m.Measurable() { // measured at different loads, so neither is better
 			remark, tone = "", plain
 		}
-		cells := []string{m.name, r.amount(m, m.a), r.amount(m, m.b), r.gain(m, m.b-m.a), m.relative(), m.relativeRange(), remark}
+		difference, _ := m.estimate()
+		cells := []string{m.name, cmp.Or(m.bounds[0], r.amount(m, m.a)), cmp.Or(m.bounds[1], r.amount(m, m.b)), r.gain(m, difference), m.relative(), m.relativeRange(), remark}
 		if named {
 			name := redact.Cut(m.row, 24)
 			if i > 0 && all[i-1].row == m.row {
@@ -189,7 +190,7 @@ func (c *Comparison) sayGate(b *panel, run string) {
 		return c.picked(run, func(m figureDiff) bool { return m.gate(c.tolerance) == gate })
 	}
 	noisy := func(m figureDiff) bool {
-		return m.gate(c.tolerance) == undecided && (m.Known || m.needs > 0 || m.withheld())
+		return m.gate(c.tolerance) == undecided && (m.Known && !m.bounded() || m.needs > 0 || m.withheld())
 	}
 	switch {
 	case gated(regression) != "":
@@ -212,6 +213,8 @@ func (c *Comparison) sayFindings(b *panel, run string) {
 	}
 	if text := found(worse); text != "" && c.tolerance < 0 {
 		b.say(bad, "Worse", "%s is worse than A in %s.", run, text)
+	} else if text != "" && c.picked(run, func(m figureDiff) bool { return m.finding() == worse && m.gate(c.tolerance) == undecided }) != "" {
+		b.say(plain, "Worse", "%s is worse than A in %s.", run, text)
 	} else if text != "" {
 		b.say(plain, "Worse", "%s is worse than A by less than the limit in %s.", run, text)
 	}

@@ -73,6 +73,20 @@ type figureDiff struct {
 	// If there is no interval, lacks says why, and needs is how many times longer a run would give one.
 	lacks string
 	needs float64
+	// Where a search gave only a bound, bounds words that side, and ceiling is the most that B may hold.
+	bounds  [2]string
+	ceiling float64
+}
+
+// bounded reports whether a or b is only a bound, so that their difference is no estimate.
+func (m figureDiff) bounded() bool { return m.bounds != [2]string{} }
+
+// estimate returns B less A, and B over A.
+func (m figureDiff) estimate() (difference, ratio float64) {
+	if m.bounded() {
+		return math.NaN(), math.NaN()
+	}
+	return m.b - m.a, m.b / m.a
 }
 
 // Where an interval's estimate of the noise comes from.
@@ -231,6 +245,29 @@ func (s *Search) capacityRange() interval.Range {
 	return interval.Range{Low: s.Capacity, High: math.Inf(1)}
 }
 
+// capacityCeiling is the median capacity, with the load at which it failed standing for a search that found none.
+func capacityCeiling(runs []*Report) float64 {
+	return interval.Median(each(runs, func(r *Report) float64 {
+		if r.Search.Verdict == search.Found {
+			return r.Search.Capacity
+		}
+		return cmp.Or(r.Search.FailedAt, math.Inf(1))
+	}))
+}
+
+// boundText words the capacity of searches that did not all find it. It is empty if they did.
+func boundText(runs []*Report, capacity float64) string {
+	switch ceiling := capacityCeiling(runs); {
+	case !slices.ContainsFunc(runs, func(r *Report) bool { return r.Search.Verdict != search.Found }):
+		return ""
+	case capacity > 0:
+		return "at least " + runs[0].searched(capacity)
+	case finite(ceiling) != nil:
+		return "under " + runs[0].searched(ceiling)
+	}
+	return "unknown"
+}
+
 func capacityDiff(a, b []*Report, alpha float64) figureDiff {
 	capacities := func(runs []*Report) []float64 {
 		return each(runs, func(r *Report) float64 { return r.Search.Capacity })
@@ -242,7 +279,8 @@ func capacityDiff(a, b []*Report, alpha float64) figureDiff {
 		statistic: statistic{name: "capacity", unit: b[0].Search.By, higherBetter: true}, kind: "search", judged: true,
 		a: interval.Median(capacities(a)), b: interval.Median(capacities(b)), basis: fromSearch, Change: interval.Between(bounds(a), bounds(b)),
 	}
-	found := !slices.ContainsFunc(slices.Concat(a, b), func(r *Report) bool { return r.Search.Verdict != search.Found })
+	m.bounds, m.ceiling = [2]string{boundText(a, m.a), boundText(b, m.b)}, capacityCeiling(b)
+	found := !m.bounded()
 	// With under three repeats a side, each search's own margin estimates the noise better than their spread.
 	if found && min(len(a), len(b)) > 2 {
 		m.basis, m.alpha, m.Change = fromRepeats, alpha, interval.Repeats(capacities(a), capacities(b), alpha).Widened(searchStep, m.a)

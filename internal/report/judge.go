@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"math"
 	"strings"
 
@@ -56,12 +57,13 @@ func finite(value float64) *float64 {
 }
 
 func (m figureDiff) change(tolerance float64) Change {
+	difference, ratio := m.estimate()
 	c := Change{
-		Kind: m.kind, Name: m.row, Figure: m.name, Unit: m.unit, A: finite(m.a), B: finite(m.b), Difference: finite(m.b - m.a),
+		Kind: m.kind, Name: m.row, Figure: m.name, Unit: m.unit, A: finite(m.a), B: finite(m.b), Difference: finite(difference),
 		Basis: m.basis, Finding: m.finding(), Gate: m.gate(tolerance), TimesLonger: m.longer(tolerance),
 	}
 	if m.count == nil {
-		c.Relative = finite(m.b/m.a - 1)
+		c.Relative = finite(ratio - 1)
 	}
 	if m.Known {
 		c.Interval = &[2]*float64{finite(m.Difference.Low), finite(m.Difference.High)}
@@ -93,6 +95,8 @@ func (m figureDiff) loss(tolerance float64) (estimate, worst, allowed float64) {
 	switch {
 	case m.count != nil:
 		return m.b - m.a, m.Difference.High, max(leastErrorRise, m.a*tolerance)
+	case m.bounded(): // only the loss that is certain can be a regression
+		return -math.Log(m.ceiling / m.a), -math.Log(m.Ratio.Low), -math.Log(1 - tolerance)
 	case m.higherBetter:
 		return -math.Log(m.b / m.a), -math.Log(m.Ratio.Low), -math.Log(1 - tolerance)
 	}
@@ -190,7 +194,8 @@ func (m figureDiff) relative() string {
 	if m.count != nil {
 		return ""
 	}
-	return percentChange(m.b / m.a)
+	_, ratio := m.estimate()
+	return percentChange(ratio)
 }
 
 // exact reports whether noise has no part in a change, as when one side had no successes.
@@ -224,7 +229,7 @@ func rangeText(r interval.Range, write func(float64) string) string {
 func (r *Report) described(m figureDiff) string {
 	change := m.relative()
 	if change == "" {
-		change = "from " + r.amount(m, m.a) + " to " + r.amount(m, m.b)
+		change = "from " + cmp.Or(m.bounds[0], r.amount(m, m.a)) + " to " + cmp.Or(m.bounds[1], r.amount(m, m.b))
 	}
 	if !m.Known || m.exact() {
 		return m.label() + " " + change + inBrackets(m.lacks)
