@@ -84,7 +84,7 @@ func readInvocations(list []byte, take func(m message, size int)) error {
 		err := eachMember(item, func(key, value []byte) {
 			switch string(key) {
 			case "M":
-				m.target = rawString(value)
+				m.target = plainString(value)
 			case "A":
 				m.arguments = value
 			}

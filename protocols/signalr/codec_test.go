@@ -278,3 +278,13 @@ func TestMessagePackAgainstMicrosoftsPackage(t *testing.T) {
 		t.Errorf("we read %q, %v", got, err)
 	}
 }
+
+func TestAnEscapedCallbackMatches(t *testing.T) {
+	core, err := jsonEncoding{}.parse([]byte(`{"type":1,"target":"Re\u00E7u","arguments":[]}`))
+	testrig.Check(t, err)
+	var classic message
+	testrig.Check(t, readInvocations([]byte(`[{"M":"Re\u00E7u","A":[]}]`), func(m message, _ int) { classic = m }))
+	if name := []byte("Reçu"); !core.calls(name) || !classic.calls(name) {
+		t.Errorf("%s and %s", core.target, classic.target)
+	}
+}

@@ -42,7 +42,7 @@ func parseObject(record []byte) (m message, err error) {
 		case "invocationId":
 			m.id = rawString(value)
 		case "target":
-			m.target = rawString(value)
+			m.target = plainString(value)
 		case "arguments":
 			m.arguments = value
 		case "result":
@@ -132,6 +132,14 @@ func rawString(value []byte) []byte {
 		return nil
 	}
 	return inside(value)
+}
+
+// plainString is rawString without the escapes. It allocates only if there are some.
+func plainString(value []byte) []byte {
+	if raw := rawString(value); bytes.IndexByte(raw, '\\') < 0 {
+		return raw
+	}
+	return []byte(unquote(value))
 }
 
 func unquote(value []byte) (text string) {
