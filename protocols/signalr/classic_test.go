@@ -1,7 +1,9 @@
 package signalr
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -91,4 +93,18 @@ func FuzzClassic(f *testing.F) {
 			t.Errorf("%q gave %q", message, got)
 		}
 	})
+}
+
+func TestASendBeyondKneesLimitFailsAndDoesNotWait(t *testing.T) {
+	full := &classicStream{sending: make(chan struct{})}
+	full.records, full.deliver = io.Pipe()
+	_, written := full.Write([]byte("{}\x1e"))
+	if _, read := full.Read(nil); !errors.Is(written, errTooManyCalls) || !errors.Is(read, errTooManyCalls) {
+		t.Errorf("classic: %v and %v", written, read)
+	}
+	var w workload
+	w.restSends.Store(maxRESTConnections)
+	if err := w.sendNow(t.Context(), restCall{}); !errors.Is(err, errTooManySends) || w.restSends.Load() != maxRESTConnections {
+		t.Errorf("REST: %v, with %d in progress", err, w.restSends.Load())
+	}
 }

@@ -18,6 +18,8 @@ import (
 // maxClassicSends bounds the sockets of one connection. Each send has one until its method returns.
 const maxClassicSends = 256
 
+var errTooManyCalls = errors.New("knee's limit of 256 calls at once on a classic connection: add connections, or use WebSocket")
+
 // A classicStream is a classic HTTP transport as a net.Conn. Messages come by server-sent events or long
 // polling, and results in the responses to sends. Read returns both as separated records.
 type classicStream struct {
@@ -137,8 +139,9 @@ func (s *classicStream) Write(p []byte) (int, error) {
 		}
 		select {
 		case s.sending <- struct{}{}:
-		case <-s.ctx.Done():
-			return 0, net.ErrClosed
+		default: // a wait here would count as the target's latency
+			_ = s.deliver.CloseWithError(errTooManyCalls)
+			return 0, errTooManyCalls
 		}
 		go s.send(string(record))
 		s.unsent = rest
@@ -146,10 +149,10 @@ func (s *classicStream) Write(p []byte) (int, error) {
 }
 
 func (s *classicStream) send(record string) {
-	defer func() { <-s.sending }()
 	ctx, cancel := context.WithTimeout(s.ctx, s.timeout)
 	defer cancel()
 	result, err := s.post(ctx, "send", url.Values{"data": {record}})
+	<-s.sending // before the result, which may start the next call
 	if err == nil {
 		err = s.pass(result)
 	}

@@ -16,6 +16,8 @@ import (
 // maxRESTConnections limits the sockets that a stalled service can tie up.
 const maxRESTConnections = 4096
 
+var errTooManySends = errors.New("knee's limit of 4,096 REST sends at once: lower the load, or add agents")
+
 // A restCall is a request to the service's data plane. Its path is below the hub's.
 type restCall struct {
 	what, method, path string
@@ -85,6 +87,15 @@ func (w *workload) callREST(ctx context.Context, call restCall) error {
 	return refusedBy(call.what, response)
 }
 
+// sendNow fails if all connections are busy, since a wait for one would count as the target's latency.
+func (w *workload) sendNow(ctx context.Context, call restCall) error {
+	defer w.restSends.Add(-1)
+	if w.restSends.Add(1) > maxRESTConnections {
+		return errTooManySends
+	}
+	return w.callREST(ctx, call)
+}
+
 // sendByREST sends the worker's arguments. HTTP 202 does not end the request: it
 // ends at its first delivery, or with a refusal.
 func (k *worker) sendByREST(r *protocol.Request, sent *fanout.Message) {
@@ -93,7 +104,7 @@ func (k *worker) sendByREST(r *protocol.Request, sent *fanout.Message) {
 	go func() {
 		ctx, cancel := context.WithTimeout(k.ctx, k.Run.Timeout())
 		defer cancel()
-		if err := k.callREST(ctx, call); err != nil && ctx.Err() == nil {
+		if err := k.sendNow(ctx, call); err != nil && ctx.Err() == nil {
 			k.Shard.Post(func() {
 				if r := k.Shard.Find(id); r != nil {
 					k.Tracker.Withdraw(seq)

@@ -25,8 +25,9 @@ type workload struct {
 	hub      hub
 	service  *service // nil unless it is serverless
 
-	ctx  context.Context // ends the run's REST sends
-	rest *http.Client
+	ctx       context.Context // ends the run's REST sends
+	rest      *http.Client
+	restSends atomic.Int64 // in progress
 
 	heldByLogins atomic.Int64
 	isClassic    atomic.Bool
