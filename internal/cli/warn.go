@@ -62,7 +62,10 @@ func (r *runner) demands() (demands []headroom.Demand) {
 	peak := peakConnections(r.Engine.Load, r.Ramp)
 	for _, workload := range r.Engine.Workloads {
 		d := workload.Describe()
-		demands = append(demands, headroom.Demand{Connections: peak, Sockets: d.Sockets, Addresses: d.Addresses, TLS: plan.SchemeOf(d.URL).TLS, RequestBytes: d.RequestBytes})
+		scheme := plan.SchemeOf(d.URL)
+		demands = append(demands, headroom.Demand{
+			Connections: peak, Sockets: d.Sockets, Addresses: d.Addresses, TLS: scheme.TLS, RequestBytes: d.RequestBytes, Servers: headroom.Servers(d.URL, scheme),
+		})
 		if r.Sequential && r.Turn == 0 {
 			break
 		}

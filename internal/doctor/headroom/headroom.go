@@ -7,7 +7,9 @@ import (
 	"runtime"
 
 	"github.com/knee/knee/engine/machine"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/units"
+	"github.com/knee/knee/protocols/dial"
 )
 
 // tlsBytes is about what TLS adds to a connection.
@@ -20,6 +22,16 @@ type Demand struct {
 	Addresses    int // pairs of source and destination; 0 is 1
 	TLS          bool
 	RequestBytes int
+	Servers      []dial.Server // targets that have one in common share its local ports
+}
+
+// Servers returns the hosts and ports of a target, or none if it has another kind of address.
+func Servers(target string, scheme protocol.Scheme) []dial.Server {
+	u, err := dial.ParseURL(target, []protocol.Scheme{scheme})
+	if err != nil {
+		return nil
+	}
+	return u.Servers
 }
 
 // A Resource is something that connections use up.
@@ -54,11 +66,24 @@ func (r Supply) String() string {
 // Check returns the supply of each resource, for targets that run at the same time.
 func Check(demands ...Demand) []Supply {
 	files, ports, memory := int64(machine.ReservedFiles), int64(0), int64(0)
+	type destination struct {
+		host string
+		port int
+	}
+	taken := map[destination]int64{}
 	for _, d := range demands {
 		sockets := int64(d.Connections) * int64(max(d.Sockets, 1))
 		addresses := int64(max(d.Addresses, 1))
 		files += sockets
-		ports = max(ports, (sockets+addresses-1)/addresses)
+		each := (sockets + addresses - 1) / addresses
+		ports = max(ports, each)
+		for _, server := range d.Servers {
+			for port := int(server.First); port <= int(server.Last); port++ {
+				to := destination{server.Host, port}
+				taken[to] += each
+				ports = max(ports, taken[to])
+			}
+		}
 		if memory += sockets*machine.ConnectionBytes + int64(d.Connections)*int64(d.RequestBytes); d.TLS {
 			memory += sockets * tlsBytes
 		}
