@@ -92,7 +92,11 @@ func (p *pool) sendOnOwnSession() bool {
 		return false
 	}
 	spec, user := &p.shard.spec, p.waiting.at(0).User
-	position, here := slices.BinarySearch(spec.Slots, user%int32(spec.Connections))
+	// A closed-loop user's index is usually its connection's position, which spares the search.
+	position, here := int(p.waiting.at(0).owner), true
+	if slot := user % int32(spec.Connections); uint(position) >= uint(len(spec.Slots)) || spec.Slots[position] != slot {
+		position, here = slices.BinarySearch(spec.Slots, slot)
+	}
 	if !here || position >= len(p.conns) {
 		return false
 	}

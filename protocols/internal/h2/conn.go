@@ -37,6 +37,7 @@ type conn struct {
 	link   protocol.Conn
 
 	streams map[uint32]*stream
+	newest  [16]*stream // a cache of streams, which each frame would otherwise look up
 	nextID  uint32
 
 	encoder      *headerEncoder
@@ -158,7 +159,9 @@ func (c *Client) takeStream() (s *stream) {
 
 // closeStream forgets a stream. Unless its request has already ended, end gives it its outcome.
 func (c *conn) closeStream(s *stream, end func(*protocol.Request)) {
-	delete(c.streams, s.id)
+	if delete(c.streams, s.id); *c.cached(s.id) == s {
+		*c.cached(s.id) = nil
+	}
 	if len(s.unsent) > 0 {
 		c.blocked = slices.DeleteFunc(c.blocked, func(other *stream) bool { return other == s })
 	}
@@ -168,6 +171,17 @@ func (c *conn) closeStream(s *stream, end func(*protocol.Request)) {
 		c.client.ending = nil
 	}
 	c.client.spare = append(c.client.spare, s)
+}
+
+// cached returns a stream's place in the cache. A client's IDs are odd.
+func (c *conn) cached(id uint32) **stream { return &c.newest[id/2%uint32(len(c.newest))] }
+
+// stream returns nil for one that is not open.
+func (c *conn) stream(id uint32) *stream {
+	if s := *c.cached(id); s != nil && s.id == id {
+		return s
+	}
+	return c.streams[id]
 }
 
 func (c *conn) write(kind http2.FrameType, stream uint32, numbers ...uint32) {

@@ -133,7 +133,7 @@ func (c *conn) readData(f frame) error {
 		return err
 	}
 	c.consume(0, &c.received, len(f.payload))
-	s := c.streams[f.stream]
+	s := c.stream(f.stream)
 	switch {
 	case s == nil: // cancelled
 		return nil
@@ -181,7 +181,7 @@ func (c *conn) readHeaders(f frame) (err error) {
 		return nil
 	}
 	c.block.stream = 0
-	s := c.streams[f.stream]
+	s := c.stream(f.stream)
 	if err := c.readFields(s, data); err != nil || s == nil {
 		return err
 	}
@@ -239,7 +239,7 @@ func (c *conn) endReply(s *stream, complete bool) {
 }
 
 func (c *conn) readReset(f frame) {
-	if s := c.streams[f.stream]; s != nil {
+	if s := c.stream(f.stream); s != nil {
 		c.closeStream(s, func(r *protocol.Request) { s.exchange.Reset(r, http2.ErrCode(binary.BigEndian.Uint32(f.payload))) })
 	}
 }
@@ -324,7 +324,7 @@ func (c *conn) readSettings(f frame) error {
 func (c *conn) readWindowUpdate(f frame) error {
 	window := &c.sendWindow
 	if f.stream != 0 {
-		s := c.streams[f.stream]
+		s := c.stream(f.stream)
 		if s == nil || len(s.unsent) == 0 {
 			return nil
 		}

@@ -20,7 +20,7 @@ func (c *conn) Send(buf []byte, r *protocol.Request) []byte {
 		c.link.Retire()
 	}
 	s.id, s.requestID, s.sendWindow = c.nextID, r.ID, c.streamWindow
-	c.streams[s.id] = s
+	c.streams[s.id], *c.cached(s.id) = s, s
 	c.nextID += 2
 	buf = appendHeaders(buf, s.id, c.headerBlock(&q, r), len(q.Body) == 0 && !q.AlwaysData)
 	if len(q.Body) == 0 {
