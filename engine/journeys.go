@@ -45,20 +45,7 @@ func (t TargetSnapshot) PacedThroughput() float64 {
 	if t.Journeys == nil {
 		return t.Throughput()
 	}
-	return journeyThroughput(t.Paced(), t.JourneyRows(), t.Measured, t.LastStep())
-}
-
-// journeyThroughput is the lower of the overall throughput and the sum per journey, since only a
-// journey's own latency trend shows its backlog.
-func journeyThroughput(paced stats.Stats, journeys []Row, span time.Duration, step Step) float64 {
-	whole, parts := paced.Throughput(span, step.EvenlyPaced()), 0.0
-	if journeys == nil {
-		return whole
-	}
-	for _, row := range journeys {
-		parts += row.Stats.Throughput(span, step.EvenlyPaced())
-	}
-	return min(whole, parts)
+	return throughputOf(t.Paced(), t.JourneyRows(), t.Measured, t.LastStep())
 }
 
 // EvenlyPaced reports whether the load falls due evenly over the step, as a schedule's does.

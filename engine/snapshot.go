@@ -112,14 +112,14 @@ func (t TargetSnapshot) Throughput() float64 {
 	return step.refined(counted)
 }
 
-// throughputOf is the lower of the overall throughput and the sum per operation, since fast operations
-// can hide a slow one's backlog.
-func throughputOf(total stats.Stats, operations []Row, span time.Duration, step Step) float64 {
+// throughputOf is the lower of the overall throughput and the sum per operation or journey, since fast
+// ones can hide a slow one's backlog.
+func throughputOf(total stats.Stats, rows []Row, span time.Duration, step Step) float64 {
 	whole, parts := total.Throughput(span, step.EvenlyPaced()), 0.0
-	if len(operations) < 2 {
+	if len(rows) == 0 {
 		return whole
 	}
-	for _, row := range operations {
+	for _, row := range rows {
 		parts += row.Stats.Throughput(span, step.EvenlyPaced())
 	}
 	return min(whole, parts)
@@ -217,7 +217,7 @@ func (s Step) Point() (figures stats.Stats, throughput float64, ok bool) {
 		return stats.Stats{}, 0, false
 	}
 	if s.OfJourneys {
-		return s.Settled, journeyThroughput(s.Settled, s.Journeys, s.Span(), s), true
+		return s.Settled, throughputOf(s.Settled, s.Journeys, s.Span(), s), true
 	}
 	return s.Settled, s.refined(throughputOf(s.Settled, s.Operations, s.Span(), s)), true
 }

@@ -1,6 +1,7 @@
 package dial
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
@@ -26,6 +27,9 @@ type Header struct {
 func Bearer(token string) Header {
 	return Header{Name: "Authorization", Value: "Bearer " + strings.TrimPrefix(strings.TrimSpace(token), "Bearer ")}
 }
+
+// Basic is the value of an Authorization header for USER:PASSWORD.
+func Basic(login string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(login)) }
 
 // Is compares the name in any letter case.
 func (h Header) Is(name string) bool { return strings.EqualFold(h.Name, name) }

@@ -2,7 +2,6 @@ package http
 
 import (
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -263,7 +262,7 @@ func (w *workload) authorization(s *settings) (string, error) {
 	if _, password, _ := strings.Cut(login, ":"); password != "" {
 		w.secrets = append(w.secrets, password)
 	}
-	return "Basic " + base64.StdEncoding.EncodeToString([]byte(login)), nil
+	return dial.Basic(login), nil
 }
 
 // varyBasicAuth fills the placeholders of --basic-auth, where there are values for them.
@@ -275,7 +274,7 @@ func (w *workload) varyBasicAuth(q *request, s *settings) error {
 	if err != nil {
 		return fmt.Errorf("--basic-auth: %w", err)
 	}
-	typed := "Basic " + base64.StdEncoding.EncodeToString([]byte(s.basicAuth))
+	typed := dial.Basic(s.basicAuth)
 	for i := range q.fields {
 		if text, _ := q.fields[i].value.Constant(); text == typed {
 			q.fields[i].value = template.Join(template.Literal("Basic "), template.Base64(login))

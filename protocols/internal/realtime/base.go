@@ -4,7 +4,6 @@ package realtime
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -120,8 +119,7 @@ func (b *Base) readHeaders(s *Settings, inputs option.Inputs) error {
 	}
 	if user := b.URL.User; user != nil && !slices.ContainsFunc(headers, func(h dial.Header) bool { return h.Is("Authorization") }) {
 		password, _ := user.Password()
-		basic := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
-		headers = append(headers, dial.Header{Name: "Authorization", Value: "Basic " + basic})
+		headers = append(headers, dial.Header{Name: "Authorization", Value: dial.Basic(user.Username() + ":" + password)})
 	}
 	for _, h := range headers {
 		value, err := b.CompilePerConn(h.Value, template.Header)
