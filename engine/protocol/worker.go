@@ -283,7 +283,7 @@ type Shard interface {
 	CountEventless(r *Request, n int64)
 	// Measuring reports whether what arrives now is part of the achieved throughput.
 	Measuring() bool
-	// Paused reports whether the clock has yet to start, or stands still.
+	// Paused reports whether the clock has yet to start, stands still or has stopped.
 	Paused() bool
 
 	// SucceedUntimed ends a fan-out send as ok, without a latency sample.

@@ -18,7 +18,7 @@ func (s *Shard) Index() (index, count int) { return s.config.Index, s.config.Cou
 func (s *Shard) Now() time.Duration { return s.now }
 
 // Paused implements protocol.Shard.
-func (s *Shard) Paused() bool { return s.spec.Paused }
+func (s *Shard) Paused() bool { return s.spec.Paused || s.now >= s.spec.Until }
 
 // Rand implements protocol.Shard.
 func (s *Shard) Rand() *rand.Rand { return s.config.Rand }

@@ -60,6 +60,7 @@ type Figures struct {
 
 // A Shard is a fake protocol.Shard, and also a protocol.Conn for tests with one connection.
 type Shard struct {
+	Stopped bool // the run's clock
 	protocol.Shard
 	protocol.Conn
 	Figures

@@ -77,8 +77,8 @@ func (*Shard) CountEventless(*protocol.Request, int64) {}
 // Measuring implements protocol.Shard.
 func (*Shard) Measuring() bool { return true }
 
-// Paused is always false.
-func (*Shard) Paused() bool { return false }
+// Paused returns Stopped.
+func (s *Shard) Paused() bool { return s.Stopped }
 
 // AppendShared implements protocol.Shard.
 func (*Shard) AppendShared(buf, data []byte) []byte { return append(buf, data...) }

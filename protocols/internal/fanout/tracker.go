@@ -113,8 +113,9 @@ func (m *Member) HasTag() bool { return m.found }
 func (t *Tracker) Received(m *Member, size int) {
 	var r *protocol.Request
 	if m.found {
-		t.receive(m, m.latest)
-		t.stamped.Stamp, r = m.latest.Stamp, &t.stamped
+		if t.receive(m, m.latest); !t.overdue(m.latest) {
+			t.stamped.Stamp, r = m.latest.Stamp, &t.stamped
+		}
 	}
 	CountOutbound(t.shard, r, size)
 	m.found, m.finder.have = false, 0

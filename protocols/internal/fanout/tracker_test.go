@@ -315,3 +315,22 @@ func TestAMixIsDrawnByWeight(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOverdueDeliveryAfterTheEndIsNotOutbound(t *testing.T) {
+	inEveryLayout(t, []string{"scenario", "broadcast"}, func(w *world) {
+		w.join(0, 4)
+		s := w.send(0, 0)
+		w.pass(2 * codectest.Timeout)
+		for _, shard := range w.shards {
+			shard.Stopped = true
+		}
+		w.deliver(s, s.audience...)
+		var outbound, outside int64
+		for _, shard := range w.shards {
+			outbound, outside = outbound+shard.Counters[Outbound], outside+shard.Counters[OutsideClock]
+		}
+		if outbound != 0 || outside != 4 {
+			w.Errorf("%d outbound, and %d outside the clock", outbound, outside)
+		}
+	})
+}

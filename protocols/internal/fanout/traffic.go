@@ -11,7 +11,7 @@ const (
 	InboundBytes
 	Outbound
 	OutboundBytes
-	OutsideClock // unsolicited messages before the start or during a pause
+	OutsideClock // unawaited messages before the start, during a pause or after the end
 )
 
 // Counters declares the figures of messages each way. Their bytes leave out framing.
@@ -31,8 +31,8 @@ func CountInbound(shard protocol.Shard, r *protocol.Request, size int) {
 	shard.Count(r, InboundBytes, int64(size))
 }
 
-// CountOutbound counts a message from the target. r is nil for an unsolicited one, such as a greeting.
-// While the clock is paused those are counted apart, so as not to inflate the rate.
+// CountOutbound counts a message from the target. r is nil for one that nothing awaits, such as a greeting
+// or a late reply. While the clock is stopped those are counted apart, so as not to inflate the rate.
 func CountOutbound(shard protocol.Shard, r *protocol.Request, size int) {
 	if r == nil && shard.Paused() {
 		shard.Count(nil, OutsideClock, 1)
