@@ -43,6 +43,12 @@ func TestAgentsWithEqualPartsOfARequestLimitHaveEqualPartsOfTheRate(t *testing.T
 			startAgent(r, engine.Config{Requests: 3000}, target, share).Apply(spec)
 			time.Sleep(20 * time.Second)
 			near(r, "requests", sum(target.take(r)), 300)
+
+			target, spec = newSenders(false), specFor(3, share, 0, 1)
+			spec.MaxRate = 30
+			startAgent(r, engine.Config{Requests: 3000}, target, share).Apply(spec)
+			time.Sleep(20 * time.Second)
+			near(r, "requests under a ceiling", sum(target.take(r)), 300)
 		}
 	})
 }

@@ -29,7 +29,12 @@ func (c *rateLimiter) follow(spec *Spec, starting bool) {
 	if starting || c.gap == 0 {
 		c.next = max(c.next, spec.from+timeFor(float64(spec.user(0))))
 	}
-	c.gap = timeFor(float64(spec.Users) / float64(own))
+	users := int64(spec.Users)
+	if share, slots := spec.Share, int64(spec.Connections); spec.EqualAgents {
+		// As if every agent that sends had as many users as this one.
+		users = (users/slots*share.Part(slots) + share.Part(users%slots)) * int64(min(share.Of, spec.senders()))
+	}
+	c.gap = timeFor(float64(users) / float64(own))
 	c.next = min(c.next, spec.from+c.gap)
 }
 
