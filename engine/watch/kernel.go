@@ -161,6 +161,12 @@ func (k *kernelFigures) stat(pid int32) (ofChildren, majorFaults float64) {
 	return (number(words, 13) + number(words, 14)) / ticksPerSecond, number(words, 9)
 }
 
+// newestPID changes whenever a process or a thread is started.
+func (k *kernelFigures) newestPID() string {
+	text := k.text("proc/loadavg")
+	return text[strings.LastIndex(text, " ")+1:]
+}
+
 // sharedMemory returns the resident bytes of a process's mapped files and shared memory. The exact
 // share, PSS, would walk the process's page tables under its lock, and so slow the target.
 func (k *kernelFigures) sharedMemory(pid int32) float64 {

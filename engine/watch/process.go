@@ -16,8 +16,12 @@ import (
 	"github.com/knee/knee/engine/stats"
 )
 
-// Listing every process costs CPU that the load needs, so it is done only this often.
-const relistAfter = 5 * time.Second
+// Listing every process costs CPU that the load needs. It is done after relistAfter, or sooner if
+// a process has been started, as long as it takes no more than one part of the time in relistCost.
+const (
+	relistAfter = 5 * time.Second
+	relistCost  = 50
+)
 
 var errNoProcess = errors.New("no such process on this machine")
 
@@ -26,10 +30,13 @@ var errNoProcess = errors.New("no such process on this machine")
 type processTree struct {
 	roots      func(context.Context) []int32
 	listed     time.Time
+	listing    time.Duration     // how long that took
+	newest     string            // the machine's latest process id then
 	parents    map[int32]int32   // of the members
 	cpu, ended meters[int32]     // ended is the CPU time of exited children
 	sampled    map[int32]int32   // parents, as of the last sample
 	owed       map[int32]float64 // CPU time of ended descendants that a member had yet to inherit then
+	whole      bool              // no process had been started since the listing that the last sample used
 	kernel     kernelFigures
 }
 
@@ -86,8 +93,10 @@ func (t *processTree) relist(ctx context.Context) {
 }
 
 func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
-	if len(t.parents) == 0 || time.Since(t.listed) >= relistAfter {
+	newest, began := t.kernel.newestPID(), time.Now()
+	if since := began.Sub(t.listed); len(t.parents) == 0 || since >= relistAfter || newest != t.newest && since >= relistCost*t.listing {
 		t.relist(ctx)
+		t.newest, t.listing = newest, time.Since(began)
 	}
 	threadCount := stats.Reading{Name: threads, Unit: stats.Count}
 	resident := stats.Reading{Name: stats.Memory, Unit: stats.Bytes, Limit: t.kernel.memoryLimit}
@@ -122,6 +131,13 @@ func (t *processTree) sample(ctx context.Context) ([]stats.Reading, error) {
 		clear(t.parents)
 		return nil, failure
 	}
+	for pid := range used {
+		// A new child's time so far is known to belong to this sample only if the last one listed all.
+		if _, known := t.cpu[pid]; !known && t.whole && t.parents[pid] != 0 {
+			t.cpu[pid] = meter{at: t.cpu[t.parents[pid]].at}
+		}
+	}
+	t.whole = newest != "" && newest == t.newest
 	t.discountEnded(used, ofEnded)
 	cores := func(name string, of *meters[int32], totals map[int32]float64) stats.Reading {
 		rates, span := of.rates(totals, now)

@@ -126,6 +126,24 @@ func TestEndedWorkersAreNotCountedAgain(t *testing.T) {
 	}
 }
 
+func TestANewWorkerIsSeenByTheNextSample(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells cheaply that a process was started")
+	}
+	cmd := exec.Command(testrig.Need(t, "sh", "a shell"), "-c", "read line; sleep 60 & echo started; wait")
+	reload, err := cmd.StdinPipe()
+	testrig.Check(t, err)
+	shell := testrig.Start(t, cmd)
+	tree := &processTree{roots: func(context.Context) []int32 { return []int32{int32(shell.PID())} }, kernel: kernelFigures{root: os.DirFS("/")}}
+	_, _ = tree.sample(t.Context())
+	fmt.Fprintln(reload)
+	testrig.Wait(t, "the worker", func() bool { return strings.Contains(shell.Stdout(), "started") })
+	tree.listed, tree.listing = time.Now(), 0
+	if got, _ := tree.sample(t.Context()); find(got, threads).Value != 2 {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestMemoryThatProcessesShareCountsOnce(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux tells which memory is shared")
