@@ -27,7 +27,9 @@ var (
 	// chunk is a piece of text between spaces and quotes.
 	chunk     = lazyregexp.New(`(?:\\.|[^\s"])+`)
 	base64Run = lazyregexp.New(`[\w+/-]{6,}`)
-	urlSafe   = strings.NewReplacer("-", "+", "_", "/")
+	// escape is one character as JSON, a URL or HTML may write it.
+	escape  = lazyregexp.New(`^(?:\\u\w{4}|\\.|%[0-7]\w|%[c-fC-F]\w(?:%[89abAB]\w)+|&#?\w{1,8};)`)
+	urlSafe = strings.NewReplacer("-", "+", "_", "/")
 )
 
 // Hide replaces each of the secrets in text with Mask, also where it is cut short,
@@ -80,7 +82,7 @@ func hideForms(text string, forms []string) string {
 	for at := 0; at < len(text); {
 		longest := 0
 		for _, form := range forms {
-			longest = max(longest, matchAt(text, at, form))
+			longest = max(longest, matchAt(text, at, form), matchEscaped(text[at:], form))
 		}
 		if longest > 0 {
 			hidden.WriteString(Mask)
@@ -112,6 +114,35 @@ func matchAt(text string, at int, secret string) (n int) {
 	return 0
 }
 
+// matchEscaped returns the length of a copy of the whole secret at the start of text, in which any
+// characters may be escaped. Each server escapes a set of its own, and a cut-short match would leave the rest.
+func matchEscaped(text, secret string) (n int) {
+	for _, r := range secret {
+		rest, want := text[n:], string(r)
+		size := len(want)
+		if escaped := escapeAt(rest); escaped != "" && slices.Contains(unescapings(escaped), want) {
+			size = len(escaped)
+		} else if len(secret) < shortSecret || !strings.HasPrefix(rest, want) && (r != ' ' || !strings.HasPrefix(rest, "+")) {
+			return 0
+		}
+		n += size
+	}
+	return n
+}
+
+func escapeAt(text string) string {
+	if text == "" || !strings.Contains(`\%&`, text[:1]) {
+		return ""
+	}
+	return escape.FindString(text)
+}
+
+func unescapings(escaped string) []string {
+	var unquoted string
+	_ = json.Unmarshal([]byte(`"`+escaped+`"`), &unquoted) // most text is not JSON
+	return []string{unquoted, Unescape(escaped), html.UnescapeString(escaped)}
+}
+
 // onlyFolders reports whether the first n bytes of a secret path or URL, such as a captured
 // Location, are plain words up to a slash. Other requests to the target begin with those too.
 func onlyFolders(secret string, n int) bool {
@@ -133,9 +164,7 @@ func decodings(piece string) []string {
 	}
 	var all []string
 	for _, escaped := range slices.Compact([]string{piece, whole}) {
-		var unquoted string
-		_ = json.Unmarshal([]byte(`"`+escaped+`"`), &unquoted) // most text is not JSON
-		all = append(all, unquoted, Unescape(escaped), Unescape(Unescape(strings.ReplaceAll(escaped, "+", " "))), html.UnescapeString(escaped))
+		all = append(append(all, unescapings(escaped)...), Unescape(Unescape(strings.ReplaceAll(escaped, "+", " "))))
 	}
 	for _, run := range base64Run.FindAllString(Unescape(piece), -1) {
 		// The decoders return partial output on error. Try all four alignments, in case of a prefix.

@@ -199,3 +199,14 @@ func TestASecretBelowItsKey(t *testing.T) {
 		}
 	}
 }
+
+func TestASecretIsHiddenWhicheverCharactersAreEscaped(t *testing.T) {
+	const secret = `my"dog&cat eats soupé`
+	for _, echo := range []string{
+		`my\"dog&cat eats soupé`, `my\u0022dog\u0026cat eats soup\u00E9`, `my&quot;dog&amp;cat eats soupé`, `my%22dog&cat+eats%20soup%C3%A9`,
+	} {
+		if got := Hide(`{"confirm":"`+echo+`"}`, secret); got != `{"confirm":"***"}` {
+			t.Errorf("%s became %s", echo, got)
+		}
+	}
+}
