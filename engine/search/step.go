@@ -57,6 +57,8 @@ func (o Objective) JudgeStep(step engine.Step, now time.Duration) StepVerdict {
 		return StepVerdict{Fail, strings.Join(reasons, ", ")}
 	case worst.Outcome == Fail, worst.Outcome == Undecided && step.Connections == 0:
 		return StepVerdict{}
+	case step.Load.Purpose != engine.Trial && slices.ContainsFunc(o, func(t term) bool { return t.Operation != "" && t.check(figuresOf(step)).Outcome == Undecided }):
+		return StepVerdict{} // a search goes on from such a probe, and asks for samples only in its hold
 	}
 	headline := term{Metric: percentile, Percent: 99}
 	if at := slices.IndexFunc(o, func(t term) bool { return t.Metric.isLatency() }); at >= 0 {

@@ -136,6 +136,17 @@ func TestEachKindOfLoadHasALineThatIsNoScribble(t *testing.T) {
 	}
 }
 
+func TestAStepWithNoSampleOfANamedTermDoesNotPass(t *testing.T) {
+	rare := &sim.Server{Operations: []string{"fast", "slow"}, Weights: protocol.Weights{100, 101}, Serve: func(q sim.Request) sim.Reply {
+		return sim.Reply{After: ms + time.Duration(q.Op)*500*ms}
+	}}
+	setup{load: engine.DefaultLoad(), ramp: "rate=5,10,400/3s", slo: "slow:p99<100ms"}.run(t, rare, func(t *testing.T, run *session.Session) {
+		if state := last(run); state.Targets[0].Best >= 0 || !state.Missed() {
+			t.Errorf("best %d, missed %v", state.Targets[0].Best, state.Missed())
+		}
+	})
+}
+
 func TestASearchThatRunsOutOfTimeHasMissedUnlessItIsStopped(t *testing.T) {
 	for _, stop := range []bool{false, true} {
 		setup{load: engine.DefaultLoad(), slo: "p99<50ms", find: true, engine: engine.Config{Duration: 5 * time.Second}}.run(t, sim.Constant(ms), func(t *testing.T, run *session.Session) {
