@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
@@ -15,10 +16,11 @@ import (
 )
 
 const (
-	causeErrorEvent = "the stream sent an error event"
-	causeCutEvent   = "the stream ended in the middle of an event"
-	causeNoStream   = "the reply is a page or a whole document, and no stream"
-	causeCompressed = "the stream is compressed, which hides when its events came: leave out Accept-Encoding"
+	causeErrorEvent  = "the stream sent an error event"
+	causeCutEvent    = "the stream ended in the middle of an event"
+	causeNoStream    = "the reply is a page or a whole document, and no stream"
+	causeNeverPassed = "the stream has not passed its checks"
+	causeCompressed  = "the stream is compressed, which hides when its events came: leave out Accept-Encoding"
 )
 
 // streamSettings say how a request's reply is read. The zero value reads it as a whole.
@@ -39,9 +41,10 @@ type streamFigures struct {
 	timers         []string
 	counters       []protocol.Counter
 	events, tokens events.Series
-	unchecked      int // a counter, or 0 if no stream's body is checked
-	perToken       int // a timer
-	estimated      int // a counter
+	unchecked      int            // a counter, or 0 if no stream's body is checked
+	checks         []checkHistory // by operation
+	perToken       int            // a timer
+	estimated      int            // a counter
 }
 
 func newStreamFigures(requests []*request) (f streamFigures) {
@@ -56,6 +59,7 @@ func newStreamFigures(requests []*request) (f streamFigures) {
 		f.declareTokens()
 	}
 	if slices.ContainsFunc(requests, (*request).checksStream) {
+		f.checks = make([]checkHistory, len(requests))
 		f.unchecked, f.counters = len(f.counters), append(f.counters, protocol.Counter{Name: "unchecked_streams", Unit: stats.Count})
 	}
 	return f
@@ -105,7 +109,7 @@ func (w *worker) beginStream(q *request, id uint64, status int) *stream {
 	if status/100 != 2 {
 		return nil
 	}
-	s := &stream{worker: w, id: id, unchecked: q.checksStream()}
+	s := &stream{worker: w, id: id, unchecked: w.streams.checks != nil && q.checksStream()}
 	if q.stream.tokens {
 		s.chat = new(chat)
 	}
@@ -156,11 +160,32 @@ func (s *stream) takeBody(p *reply, data []byte) {
 		}
 	}
 	w.shard.Extend(r)
-	s.unchecked = s.unchecked && !w.passesAlready(p, r, len(data))
+	if s.unchecked {
+		s.check(p, r, len(data))
+	}
 	// A stream with only heartbeats counts as endless once it has outlasted the time-out.
 	if s.chat == nil && s.failure == "" && !s.unchecked && (s.flow.Items > 0 || w.shard.Now()-r.Sent >= w.run.Timeout()) {
 		s.flow.CountIfEmpty(w.shard, r)
 		w.shard.MarkEndless(r)
+	}
+}
+
+// checkHistory is what all shards have seen of one operation's checked streams.
+type checkHistory struct {
+	slowestPass atomic.Int64 // the age at which one passed while it was open
+	ends        atomic.Bool
+}
+
+// check fails a stream that has had far longer to pass than other endless ones needed, since it would never end.
+func (s *stream) check(p *reply, r *protocol.Request, latest int) {
+	w := s.worker
+	history, age := &w.streams.checks[r.Op], w.shard.Now()-r.Sent
+	switch slowest := time.Duration(history.slowestPass.Load()); {
+	case w.passesAlready(p, r, latest):
+		s.unchecked = false
+		history.slowestPass.Store(int64(max(slowest, age, 1)))
+	case slowest > 0 && !history.ends.Load() && age > max(w.run.Timeout(), 2*slowest):
+		s.failure = cmp.Or(s.failure, causeNeverPassed)
 	}
 }
 
@@ -264,7 +289,9 @@ func (w *worker) finishStream(s *stream, r *protocol.Request) string {
 	case s.wasDocument():
 		return causeNoStream
 	default:
-		s.flow.CountIfEmpty(w.shard, r)
+		if s.flow.CountIfEmpty(w.shard, r); w.streams.checks != nil {
+			w.streams.checks[r.Op].ends.Store(true)
+		}
 	}
 	return s.failure
 }
@@ -272,6 +299,9 @@ func (w *worker) finishStream(s *stream, r *protocol.Request) string {
 func (w *workload) adviseStreams(totals protocol.Totals) (remarks []string) {
 	if n := totals.Counters[eventStreamCounter]; n > 0 && w.unreadStreams(totals) == "" {
 		remarks = append(remarks, fmt.Sprintf("%s replies were event streams, and were timed to their last byte: add --stream to time their events.", units.Count(n)))
+	}
+	if at := w.streams.unchecked; at > 0 && at < len(totals.Counters) && totals.Counters[at] > 0 {
+		remarks = append(remarks, fmt.Sprintf("%s streams had yet to pass their checks when knee closed them, and count as neither ok nor failed.", units.Count(totals.Counters[at])))
 	}
 	if w.streams.streamSettings.tokens {
 		remarks = append(remarks, w.streams.adviseTokens(totals)...)

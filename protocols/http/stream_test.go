@@ -3,9 +3,11 @@ package http
 import (
 	"encoding/json"
 	"fmt"
+	nethttp "net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -193,6 +195,23 @@ func TestStreamsOverHTTP2(t *testing.T) {
 	if got := r.End(); got.Total.Requests != (stats.Requests{Due: 50, OK: 50}) || got.Connections.Opened != 1 {
 		t.Errorf("%+v over %d connections", got.Total.Requests, got.Connections.Opened)
 	}
+}
+
+func TestAnEndlessStreamFailsOnceOthersHaveLongPassed(t *testing.T) {
+	t.Parallel()
+	var streams atomic.Int64
+	url := serve(t, func(w nethttp.ResponseWriter, r *nethttp.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		for word := map[bool]string{true: "price", false: "busy"}[streams.Add(1) <= 2]; r.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
+			fmt.Fprintf(w, "data: %s\n\n", word)
+			_ = nethttp.NewResponseController(w).Flush()
+		}
+	})
+	w := loadtest.Workload(t, Protocol, url, "stream", "true", "expect-body", "price")
+	r := loadtest.Start(t, w, engine.Config{Load: loadtest.Closed(4, 1), Timeout: 2 * time.Second})
+	r.Until("a stream that never passes to fail", func(target engine.TargetSnapshot) bool {
+		return target.Total.Requests.Failed > 0 && target.Total.Requests.Held == 2
+	})
 }
 
 func TestADocumentIsNoStream(t *testing.T) {
