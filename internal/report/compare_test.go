@@ -203,6 +203,18 @@ func TestATimerThatRisesToTheLatencyIsJudged(t *testing.T) {
 	mustSay(t, textOf(t, compared(t, 0.1, timed("gap", ms), steady(answered(100, 250*ms)))), "Only one of A and B has gap")
 }
 
+func TestEndingABufferIsNoRegressionOfTheGaps(t *testing.T) {
+	stream := func(first, gap time.Duration) *Report {
+		r, a, b := steady(answered(100, 500*ms)), steady(answered(100, first)).Targets[0], steady(answered(100, gap)).Targets[0]
+		r.Targets[0].Timers = map[string]*Latency{"first-event": a.Latency, "gap": b.Latency}
+		r.Targets[0].Blocks.Timers = map[string][]Block{"first-event": a.Blocks.Total, "gap": b.Blocks.Total}
+		return r
+	}
+	if got := regressionsOf(compared(t, 0.1, stream(499*ms, ms/100), stream(2*ms, 100*ms))); len(got) > 0 {
+		t.Errorf("the regressions are %q", got)
+	}
+}
+
 func TestABoundIsNotJudgedAsACapacity(t *testing.T) {
 	found, stopped := searchedFor(search.Found, 1000), searchedFor(search.AtLeast, 0)
 	stopped.Search.FailedAt = 880

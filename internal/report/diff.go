@@ -150,7 +150,11 @@ func figureDiffs(figures []statistic, a, b []runSample, alpha float64) []figureD
 }
 
 func (t TargetReport) measurement() runSample {
-	return runSample{t.asBlock(t.Seconds, t.Counters), t.Blocks.totalWithJourneys(), t.seriesBlocks(0, math.Inf(1))}
+	whole := t.asBlock(t.Seconds, t.Counters)
+	if t.holdsStreams() && t.JourneyTotal == nil {
+		whole.Rate = 0 // it would only say how long the run was
+	}
+	return runSample{whole, t.Blocks.totalWithJourneys(), t.seriesBlocks(0, math.Inf(1))}
 }
 
 // A rowName identifies an operation, a journey or a timer.
@@ -189,6 +193,12 @@ func (t TargetReport) repliesInParts() bool {
 	return l != nil && (t.Service == nil || l.P50 <= 0.9*t.Service.P50 || l.P50 > t.Service.P50)
 }
 
+// eventsCameAtOnce reports streams that were buffered. Their gaps are near 0, which is no merit.
+func (t TargetReport) eventsCameAtOnce() bool {
+	first := t.Timers["first-event"]
+	return first != nil && t.Latency != nil && first.P50 > 0.9*t.Latency.P50
+}
+
 // rowDiffs compares the rows that both sides have, and names those that only one has.
 func rowDiffs(a, b []TargetReport, alpha float64) (all []figureDiff, unmatched []string) {
 	var names []rowName
@@ -208,8 +218,10 @@ func rowDiffs(a, b []TargetReport, alpha float64) (all []figureDiff, unmatched [
 		}
 	}
 	inParts := slices.ContainsFunc(slices.Concat(a, b), TargetReport.repliesInParts)
+	buffered := slices.ContainsFunc(slices.Concat(a, b), TargetReport.eventsCameAtOnce)
 	names = slices.DeleteFunc(names, func(n rowName) bool {
-		return n.kind == "operation" && operations < 2 || n == rowName{"timer", firstByte} && !inParts
+		between := n.kind == "timer" && slices.Contains([]string{"gap", "token-gap", "per-token"}, n.name)
+		return n.kind == "operation" && operations < 2 || n == rowName{"timer", firstByte} && !inParts || between && buffered
 	})
 	for _, name := range names {
 		x, y := sides[0][name], sides[1][name]

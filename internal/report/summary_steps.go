@@ -117,7 +117,10 @@ func (r *Report) describeBest(t TargetReport, best Step) string {
 	if t.FanOut {
 		text += " sent, " + r.rate(best.DeliveryRate) + " delivered"
 	}
-	return fmt.Sprintf("%s at p99 %s, with %s", text, best.ranked(stats.P99),
+	if text += " at p99 " + fmt.Sprint(best.ranked(stats.P99)); t.holdsStreams() {
+		text = "Endless streams"
+	}
+	return fmt.Sprintf("%s, with %s", text,
 		cmp.Or(strings.Join(each(knobs, func(k stepColumn) string { return k.name + " " + k.value(best) }), ", "), "the one load that was held"))
 }
 
