@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
+	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/session"
 	"github.com/knee/knee/internal/attach"
 	"github.com/knee/knee/internal/report"
@@ -105,6 +107,17 @@ func knobSaver(p plan.Plan) func(string, session.State) (string, error) {
 		if len(state.Objective) > 0 && (state.Search == nil || !state.Search.Derived) {
 			now.Add(session.Objective, state.Objective.String())
 		}
-		return presets.Save(name, now.YAML("Saved from the dashboard on "+time.Now().Format(time.DateOnly)))
+		return presets.Save(name, now.Replace(absoluteFile).YAML("Saved from the dashboard on "+time.Now().Format(time.DateOnly)))
 	}
+}
+
+// absoluteFile names a setting's input file so that a saved preset finds it from any directory.
+func absoluteFile(s plan.Setting) string {
+	o, _ := option.Find(plan.Options(), s.Name)
+	from, to := plan.FileIn(o, s.Value)
+	path, _ := filepath.Abs(s.Value[from:to])
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || s.Refs || plan.IsOutput(s.Name) {
+		return s.Value
+	}
+	return s.Value[:from] + path + s.Value[to:]
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/spf13/cobra"
@@ -32,6 +33,17 @@ func TestSearchesOfATableShareADerivedObjective(t *testing.T) {
 	for want, p := range map[string]plan.Plan{"p99<10ms": {Find: true}, "p50<1s": own, "": {}} {
 		if got, _ := withObjective(p, "p99<10ms").Get("slo"); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestASavedPresetFindsItsFilesFromAnyDirectory(t *testing.T) {
+	here, _ := filepath.Abs("show.go")
+	for s, want := range map[plan.Setting]string{
+		{Name: "data", Value: "show.go"}: here, {Name: "body", Value: "@show.go"}: "@" + here, {Name: "body", Value: "show.go"}: "show.go",
+	} {
+		if got := absoluteFile(s); got != want {
+			t.Errorf("%s %s became %s", s.Name, s.Value, got)
 		}
 	}
 }
