@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/knee/knee/engine"
 	"github.com/knee/knee/engine/search"
@@ -86,7 +87,9 @@ func (s *Session) startSearch(config search.Config, endsRun bool) {
 		})
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		result.Required = endsRun && !a.byHand
+		if result.Required = endsRun && !a.byHand; result.Required && result.Stopped && s.config.Engine.Duration+time.Duration(s.config.Engine.Requests) > 0 {
+			result.Text += " Leave out -d and -n, so that it can finish."
+		}
 		if s.search = nil; !a.discarded {
 			s.result = &result
 		}

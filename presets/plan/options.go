@@ -101,7 +101,7 @@ func (r *Built) loadOptions() []option.Option {
 func (r *Built) runOptions() []option.Option {
 	return []option.Option{
 		{Name: "duration", Short: "d", Arg: "TIME", Basic: true, Set: r.setDuration,
-			Help: "how long to measure; 0 is until stopped (default: until q on the dashboard, else 10s)"},
+			Help: "how long to measure; 0 is until stopped (default: until q on the dashboard or the end of a search, else 10s)"},
 		{Name: "requests", Short: "n", Arg: "N", Set: option.Count(&r.Engine.Requests, 1, 1e15),
 			Help: "stop after this many requests to each target"},
 		{Name: "warmup", Arg: "TIME", Set: option.Duration(&r.Engine.Warmup),
