@@ -91,7 +91,7 @@ func (w *workload) sendToStore(ctx context.Context, run protocol.Run, task strin
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return fmt.Errorf("%s stopped after about %s of %s keys: %s", task, units.Count(done), units.Count(share.Len()), server.Explain(err))
+		return fmt.Errorf("%s stopped after at least %s of %s keys: %s", task, units.Count(done), units.Count(share.Len()), server.Explain(err))
 	}
 	return nil
 }

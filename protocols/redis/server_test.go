@@ -71,6 +71,7 @@ func TestPrefillWritesEachKeyOnceOutsideTheMeasurement(t *testing.T) {
 	}
 
 	cannotStart(t, "OOM command not allowed", n.URL, "fill", "100%", "capacity", "100MB", "size", "1KB")
+	cannotStart(t, "prefill stopped after at least ", n.URL, "fill", "100%", "capacity", "100MB", "size", "1KB")
 	n.do("CONFIG", "SET", "maxmemory", "0")
 	cannotStart(t, "add --capacity", n.URL, "fill", "75%")
 }
