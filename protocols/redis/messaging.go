@@ -117,6 +117,9 @@ func (m *messaging) Prepare(ctx context.Context, run protocol.Run) (err error) {
 		return err
 	}
 	if m.plan.FansOut() {
+		if n := len(m.servers.Servers()); n > 1 && !m.servers.Cluster {
+			return fmt.Errorf("the target is %d separate servers, and a message sent to one may not reach the others: give one server, or a cluster", n)
+		}
 		m.trackers = fanout.NewTrackerSet(ctx, run, &m.plan, m.target.url)
 	}
 	if agent, _ := run.Agent(); agent > 0 {

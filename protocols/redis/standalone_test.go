@@ -20,3 +20,11 @@ func TestSeparateServersAreEachFilledAndSampledOnce(t *testing.T) {
 		return slices.ContainsFunc(target.Readings, func(r stats.Reading) bool { return r.Name == stats.Clients && r.Limit == 300 })
 	})
 }
+
+func TestFanOutIsRefusedOnSeparateServers(t *testing.T) {
+	t.Parallel()
+	a, b := startNode(t), startNode(t)
+	for _, scenario := range []string{"broadcast", "stream"} {
+		cannotStart(t, "2 separate servers", "redis://"+a.Addr+","+b.Addr, "scenario", scenario)
+	}
+}
