@@ -124,7 +124,7 @@ type Description struct {
 	LaterOperations []string
 
 	// Prefill describes the data that Prepare writes to the target, if any. A table of runs passes it to
-	// the next run as the option [EarlierPrefill]. That run skips its prefill if the two are equal and
+	// later runs in the option [EarlierPrefill]. The next run skips its prefill if the two are equal and
 	// KeepsPrefill says that the load does not change the data.
 	Prefill      string
 	KeepsPrefill bool
@@ -140,7 +140,14 @@ type Description struct {
 }
 
 // EarlierPrefill is the name of a hidden option, which a workload that has a Prefill declares.
+// Its value is a JSON list of [PastPrefill], oldest first.
 const EarlierPrefill = "earlier-prefill"
+
+// A PastPrefill is the Prefill of an earlier run of a table. One that failed may have written any part of it.
+type PastPrefill struct {
+	Prefill string
+	Failed  bool
+}
 
 // SharedBytes is about the most that a connection buffers of data given to AppendShared or WriteShared.
 const SharedBytes = 256 << 10

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -32,8 +33,18 @@ type tableRunner struct {
 	inputs    option.Inputs // shared, since a pipe can be read only once
 
 	builtIn  *serve.Child
-	prefills []string // each target's prefill, as the previous run left it
-	derived  string   // the objective that the first search without one derived
+	prefills prefillHistory
+	derived  string // the objective that the first search without one derived
+}
+
+// A prefillHistory has, for each target by its index, the prefills of a table's runs so far.
+type prefillHistory map[int][]protocol.PastPrefill
+
+func (h prefillHistory) add(r *runner, failed bool) {
+	for i, note := range r.prefills() {
+		last := protocol.PastPrefill{Prefill: note, Failed: failed}
+		h[i] = append(slices.DeleteFunc(h[i], func(p protocol.PastPrefill) bool { return p == last }), last)
+	}
 }
 
 // newTableRunner checks every cell, so that no mistake shows only after hours.
@@ -47,7 +58,7 @@ func (f *planFlags) newTableRunner(first variant, asked plan.Table) (*tableRunne
 		return nil, usageError(err)
 	}
 	about := report.About{Version: version(), Plan: f.asTyped(first.plan).Redacted()}
-	t := &tableRunner{result: report.NewTable(about, shown), inputs: option.Record(option.System{})}
+	t := &tableRunner{result: report.NewTable(about, shown), inputs: option.Record(option.System{}), prefills: prefillHistory{}}
 	t.result.Settings.Find = first.plan.Find
 	names := t.result.Table()
 	var planned []table.CellEstimate
@@ -71,7 +82,26 @@ func (f *planFlags) newTableRunner(first variant, asked plan.Table) (*tableRunne
 		return nil, usageError(errors.New("--memtier-json and --fortio-json hold one run: for a table use --json, --csv, --html or --markdown"))
 	}
 	t.schedule = table.NewSchedule(planned, asked.Repeats)
-	return t, nil
+	return t, t.checkPrefills()
+}
+
+// checkPrefills has each run check what the runs before it will leave. Rounds after the second are like the second.
+func (t *tableRunner) checkPrefills() error {
+	if !slices.ContainsFunc(t.schedule.Cells, func(c table.CellEstimate) bool { return c.Prefill != "" }) {
+		return nil
+	}
+	defer clear(t.prefills)
+	names := t.result.Table()
+	for _, cell := range t.schedule.Order[:min(len(t.schedule.Order), 2*len(t.cells))] {
+		r, err := t.newRunner(t.cells[cell])
+		if name := names.Name(names.Cells[cell]); err != nil && name != "" {
+			return usageError(fmt.Errorf("%w (in the cell %s)", err, name))
+		} else if err != nil {
+			return usageError(err)
+		}
+		t.prefills.add(r, false)
+	}
+	return nil
 }
 
 // cellPlan strips the table's settings from a plan, and adds a duration if nothing else would end the run.
@@ -100,11 +130,12 @@ func (t *tableRunner) newRunner(v variant) (*runner, error) {
 	if r.endless() {
 		return nil, errors.New("each run of a table needs an end: give a --duration above 0")
 	}
-	// Tell each workload what the previous run prefilled, so that it writes only what is missing.
+	// Tell each workload what earlier runs prefilled, so that it writes only what is missing.
 	var told plan.Plan
 	for i, note := range r.prefills() {
-		if told.Targets = append(told.Targets, plan.TargetSpec{}); note != "" && i < len(t.prefills) && t.prefills[i] != "" {
-			told.Targets[i].Settings = []plan.Setting{{Name: protocol.EarlierPrefill, Value: t.prefills[i]}}
+		if told.Targets = append(told.Targets, plan.TargetSpec{}); note != "" && t.prefills[i] != nil {
+			earlier, _ := json.Marshal(t.prefills[i]) // plain fields always encode
+			told.Targets[i].Settings = []plan.Setting{{Name: protocol.EarlierPrefill, Value: string(earlier)}}
 		}
 	}
 	if slices.ContainsFunc(told.Targets, func(t plan.TargetSpec) bool { return t.Settings != nil }) {
@@ -178,16 +209,14 @@ func (t *tableRunner) start(ctx context.Context, cell int) (*session.Session, fu
 	v := t.cells[cell]
 	v.plan = withObjective(v.plan, t.derived)
 	r, err := t.newRunner(v)
-	if t.prefills = nil; err != nil {
+	if err != nil {
 		return nil, nil, err
 	}
 	r.watchProblems(ctx) // connects to the watch sources; problems were printed at the start
 	run, release, err := r.startSession()
 	return run, func(state session.State) *report.Report {
 		release()
-		if state.Snapshot.Failure == "" && state.Snapshot.Phase == engine.Done {
-			t.prefills = r.prefills()
-		}
+		t.prefills.add(r, state.Snapshot.Failure != "" || state.Snapshot.Phase != engine.Done)
 		if state.Search != nil && state.Search.Derived {
 			t.derived = state.Search.Objective.String()
 		}

@@ -27,6 +27,33 @@ func TestATablePrefillsOnceForEachSizeAndLeavesNoSurplus(t *testing.T) {
 	}
 }
 
+func TestNoCellRunsFullerThanItsLabel(t *testing.T) {
+	t.Parallel()
+	a, b := testrig.StartRedis(t), testrig.StartRedis(t)
+	run := func(want string, flags ...string) {
+		t.Helper()
+		result := testrig.NewKnee(t).Run(append([]string{"run", "--vary", "fill=20%,5%", "--capacity", "1MB", "--size", "700", "-n", "10"}, flags...)...)
+		if (result.Status == 0) != (want == "") || !strings.Contains(result.Stdout+result.Stderr, want) {
+			t.Errorf("%q gave %+v, want %q", flags, result, want)
+		}
+	}
+	run("other keys or fields", a.URL, "--vary", "key-prefix=a:,b:")
+	run("from small to large", a.URL, "--data-offset", "5")
+	run("would add to the values", a.URL, "--prefill-command", "RPUSH __key__ __data__")
+	for _, command := range []string{"SADD set __key__", "SADD __key__ m", "SET __key__ __data__ nx", "HSET __key__ {seq} v"} {
+		run("from small to large", a.URL, "--prefill-command", command)
+	}
+	if keys := a.CLI("DBSIZE"); keys != "0" {
+		t.Errorf("refused tables wrote %s keys", keys)
+	}
+	run("", "--vary", "target="+a.URL+","+b.URL)
+	if first, second := a.CLI("DBSIZE"), b.CLI("DBSIZE"); first != "50" || second != "50" {
+		t.Errorf("the servers have %s and %s keys", first, second)
+	}
+	a.CLI("SET", "h:knee:150", "mine")
+	run("2 of 2 runs failed", a.URL, "--prefill-command", "HSET h:__key__ f __data__")
+}
+
 func TestVariedSecretsAreSentAndNotShown(t *testing.T) {
 	t.Parallel()
 	target := startWitness(t)

@@ -26,17 +26,13 @@ const (
 	minBatchTimeout = 10 * time.Second
 )
 
-// prefill writes each key once. It first removes the keys that the previous run of a table wrote beyond this run's --fill.
+// prefill writes each key once. It first removes what earlier runs of a table wrote beyond this run's --fill.
 func (w *workload) prefill(ctx context.Context, run protocol.Run) error {
-	removal, surplus, err := w.plan.Removal(w.leftover, &w.clients)
-	if err != nil {
-		return err
-	}
-	if removal != nil {
+	for _, removal := range w.plan.Removals(w.leftover, &w.clients) {
 		if w.servers.Cluster {
-			(&traffic.Mix{Prefill: removal}).LocateKeys(func([]string) (int, bool) { return 1, true })
+			(&traffic.Mix{Prefill: removal.Command}).LocateKeys(func([]string) (int, bool) { return 1, true })
 		}
-		if err := w.sendToEach(ctx, run, "clearing", removal, surplus); err != nil {
+		if err := w.sendToEach(ctx, run, "clearing", removal.Command, removal.Keys); err != nil {
 			return err
 		}
 	}

@@ -94,8 +94,13 @@ func (s *settings) Workload(t protocol.Target) (protocol.Workload, error) {
 	w := &workload{settings: s, target: target, plan: plan}
 	if plan.Prefills() {
 		route := s.dial
-		route.Proxy = dial.Proxy{} // a proxy does not change which server has the keys
-		w.leftover = plan.PrefillState(fmt.Sprint(target.url, s.sentinel, s.cluster, route))
+		route.UnixSocket = target.socket
+		// These do not change which server has the keys.
+		route.Proxy, route.Insecure, route.CACert, route.Cert, route.Key = dial.Proxy{}, false, "", "", ""
+		w.leftover = plan.PrefillState(fmt.Sprint(target.Seeds, s.sentinel, route), target.Connector.Login.Database)
+		if err := plan.CheckFill(w.leftover); err != nil {
+			return nil, err
+		}
 	}
 	return w, nil
 }

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"os/exec"
@@ -79,25 +80,14 @@ func TestPrefillWritesEachKeyOnceOutsideTheMeasurement(t *testing.T) {
 func TestASmallerFillRemovesOnlyWhatThePrefillWrote(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	n.do("SET", "user:60", "mine")
-	flags := func(command string) []string {
-		return []string{"key-prefix", "user:", "size", "700", "capacity", "100000", "prefill-command", command, "fill"}
-	}
-	smaller := func(first, second string) []string {
-		larger := prepare(t, n.URL, quietRun{agents: 1}, append(flags(first), "75%")...)
-		return append(flags(second), "25%", protocol.EarlierPrefill, larger.Describe().Prefill)
-	}
-	const hash = "HSET test:__key__:h f __data__"
-	prepare(t, n.URL, quietRun{agents: 1}, smaller(hash, hash)...)
-	if n.size() != 25+1 {
-		t.Errorf("%d keys are left", n.size())
-	}
-	prepare(t, n.URL, quietRun{agents: 1}, smaller(hash, "SET __key__ __data__")...)
-	for _, command := range []string{"SADD set __key__", "SET __key__ __data__ nx", "EXISTS __key__"} {
-		cannotStart(t, "from small to large", n.URL, smaller(command, command)...)
-	}
-	if n.do("EXISTS", "user:60") != "1" {
-		t.Error("a key that knee did not write is gone")
+	n.do("HSET", "user:60:h", "name", "mine")
+	flags := []string{"key-prefix", "user:", "size", "700", "capacity", "100000", "prefill-command", "HSET __key__:h f __data__ g 1", "fill"}
+	larger := prepare(t, n.URL, quietRun{agents: 1}, append(flags, "75%")...)
+	earlier, err := json.Marshal([]protocol.PastPrefill{{Prefill: larger.Describe().Prefill}})
+	testrig.Check(t, err)
+	prepare(t, n.URL, quietRun{agents: 1}, append(flags, "25%", protocol.EarlierPrefill, string(earlier))...)
+	if own := n.do("HGETALL", "user:60:h"); n.size() != 25+1 || own != "[name mine]" {
+		t.Errorf("%d keys are left, and the user's has %s", n.size(), own)
 	}
 }
 

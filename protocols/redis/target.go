@@ -37,6 +37,7 @@ var passwordParameter = regexp.MustCompile(`(?i)[?&,]password=`)
 type target struct {
 	topology.Config
 	url     string // without secrets
+	socket  string // the path of a Unix socket, if any
 	secrets []string
 	secure  bool
 	// passwordFrom is the default environment variable that gave the password, if any.
@@ -173,7 +174,7 @@ func (s *settings) target(t protocol.Target) (*target, error) {
 	}
 	secrets := []string{login.Password, a.password, config.SentinelLogin.Password}
 	return &target{
-		Config: config, url: redact.Clean(a.shown), secrets: secrets, secure: a.TLS,
+		Config: config, url: redact.Clean(a.shown), socket: reach.UnixSocket, secrets: secrets, secure: a.TLS,
 		passwordFrom: variable, bareLogin: a.bareLogin && login.Username == "", passwordFile: passwordFile,
 	}, nil
 }

@@ -9,30 +9,33 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/redis/internal/keys"
 )
 
 // A PrefillState describes the keys that a prefill wrote, so that the next run of a table can reuse or remove them.
 type PrefillState struct {
-	Place string // a digest of the server and of the keys' names
-	Data  string // a digest of the values; empty if the load changes them, or they expire
-	Keys  keys.Range
+	Server string // a digest of the address
+	Place  string // a digest of the database and of the names of the keys and fields
+	Fills  bool   // --fill gave the number of keys, so the run removed what was beyond them
+	Data   string // a digest of the values; empty if the load changes them, or they expire
+	Keys   keys.Range
 	// PerByte, if not 0, is keys per byte of capacity. It replaces Keys while the capacity is unknown.
 	PerByte float64
 }
 
 // PrefillState describes the plan's prefill of a server. Call it before the server's capacity is set.
-func (p *CommandSet) PrefillState(server string) PrefillState {
+func (p *CommandSet) PrefillState(server string, database int) PrefillState {
 	digest := func(parts ...any) string { return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%#v", parts))) }
 	var words []string
 	if p.prefillLine != nil {
 		words = p.prefillLine.words
 	}
-	names := words
-	if written, known := p.prefilledKey(); known {
-		names = []string{written.text, written.after}
+	var names any = words
+	if undo := p.undo(); undo != nil {
+		names = undo
 	}
-	left := PrefillState{Place: digest(server, p.prefix, p.width, names), Keys: p.Keys()}
+	left := PrefillState{Server: digest(server), Place: digest(database, p.prefix, p.width, names), Fills: p.keysByFill, Keys: p.Keys()}
 	if p.NeedsCapacity() {
 		left.Keys, left.PerByte = keys.Range{}, p.keysPerByte()
 	}
@@ -42,17 +45,32 @@ func (p *CommandSet) PrefillState(server string) PrefillState {
 	return left
 }
 
-// creators are the commands that write the key in their first argument.
-var creators = strings.Fields("SET SETEX PSETEX SETRANGE SETBIT APPEND INCR INCRBY HSET HMSET LPUSH RPUSH SADD ZADD XADD PFADD GEOADD JSON.SET")
-
-// prefilledKey returns the name of the keys that the prefill is known to write. In a user's command,
-// __key__ may be part of a name, a field or a member, or may stand for a key that is left alone.
-func (p *CommandSet) prefilledKey() (written argument, known bool) {
+// undo returns a command that removes what the prefill wrote for one key and nothing else, or nil
+// if there is none. Most commands add to a key that may hold the user's own data.
+func (p *CommandSet) undo() []argument {
 	l := cmp.Or(p.prefillLine, new(p.writeLine()))
-	if !slices.Contains(creators, l.verb()) || l.arguments[1].kind != key || slices.ContainsFunc(l.words, isCondition) {
-		return argument{}, false
+	if len(l.arguments) < 3 || l.arguments[1].kind != key || slices.ContainsFunc(l.words, isCondition) {
+		return nil
 	}
-	return l.arguments[1], true
+	switch verb, path := l.verb(), l.arguments[2]; {
+	case verb == "SET", verb == "SETEX", verb == "PSETEX", verb == "JSON.SET" && (path == argument{text: "$"} || path == argument{text: "."}):
+		return []argument{{text: "UNLINK"}, l.arguments[1]}
+	case verb == "HSET", verb == "HMSET":
+		undo := []argument{{text: "HDEL"}, l.arguments[1]}
+		for pair := range slices.Chunk(l.arguments[2:], 2) {
+			if pair[0].kind != literal && pair[0].kind != key {
+				return nil
+			}
+			undo = append(undo, pair[0])
+		}
+		return undo
+	}
+	return nil
+}
+
+// appends reports whether a second prefill would add to the values of the first.
+func (p *CommandSet) appends() bool {
+	return p.prefillLine != nil && slices.Contains([]string{"APPEND", "LPUSH", "RPUSH", "XADD"}, p.prefillLine.verb())
 }
 
 func isCondition(word string) bool {
@@ -81,36 +99,87 @@ func (l PrefillState) String() string {
 	return string(text)
 }
 
-func (s *Settings) setEarlier(text string) error { return json.Unmarshal([]byte(text), &s.earlier) }
-
-// Prefilled reports whether the previous run left exactly what the prefill would write.
-func (p *CommandSet) Prefilled(own PrefillState) bool { return own.Data != "" && p.earlier == own }
-
-// surplus returns the keys that the previous run wrote beyond this run's --fill, and which
-// would overfill the cache. The range may be empty.
-func (p *CommandSet) surplus(own PrefillState) keys.Range {
-	earlier := p.earlier.Keys
-	if p.earlier.PerByte > 0 {
-		earlier = filling(p.earlier.PerByte, p.Capacity)
-	}
-	first := max(p.Keys().Last+1, earlier.First)
-	if !p.keysByFill || p.earlier.Place != own.Place || earlier.Last < first {
-		return keys.Range{First: first, Last: first - 1}
-	}
-	return keys.Range{First: first, Last: earlier.Last}
+// An earlierPrefill is that of an earlier run of the table.
+type earlierPrefill struct {
+	PrefillState
+	failed bool
 }
 
-// Removal returns a command that unlinks the surplus keys, or nil, and their range.
-func (p *CommandSet) Removal(own PrefillState, clients *keys.Clients) (*Command, keys.Range, error) {
-	s := *p.Settings
-	if s.keysByFill, s.space.Range = false, p.surplus(own); s.space.Len() == 0 {
-		return nil, s.space.Range, nil
+func (s *Settings) setEarlier(text string) error {
+	var runs []protocol.PastPrefill
+	if err := json.Unmarshal([]byte(text), &runs); err != nil {
+		return err
 	}
-	written, known := p.prefilledKey()
-	if !known {
-		return nil, s.space.Range, errors.New("the run before filled more, and knee cannot tell which keys its --prefill-command wrote: " +
-			"vary --fill from small to large, or prefill with a plain write such as 'HSET __key__ f __data__'")
+	s.earlier = make([]earlierPrefill, len(runs))
+	for i, run := range runs {
+		s.earlier[i].failed = run.Failed
+		if err := json.Unmarshal([]byte(cmp.Or(run.Prefill, "{}")), &s.earlier[i].PrefillState); err != nil {
+			return err
+		}
 	}
-	l := line{pattern: new(keys.Sequential), arguments: []argument{{text: "UNLINK"}, written}}
-	return newCommand(l, &s, nil, clients), s.space.Range, nil
+	return nil
+}
+
+// Prefilled reports whether the previous run left exactly what the prefill would write.
+func (p *CommandSet) Prefilled(own PrefillState) bool {
+	return own.Data != "" && len(p.earlier) > 0 && p.earlier[len(p.earlier)-1] == earlierPrefill{PrefillState: own}
+}
+
+// remaining returns the earlier prefills whose keys may still be in the server, and so count towards this run's --fill.
+func (p *CommandSet) remaining(own PrefillState) (left []earlierPrefill) {
+	for _, earlier := range p.earlier {
+		if !own.Fills || earlier.Server != own.Server {
+			continue
+		}
+		if earlier.Fills && !earlier.failed {
+			left = nil
+		}
+		left = append(left, earlier)
+	}
+	return left
+}
+
+// CheckFill fails if earlier runs may have left data that would overfill the cache, and that knee cannot remove.
+func (p *CommandSet) CheckFill(own PrefillState) error {
+	for _, earlier := range p.remaining(own) {
+		switch {
+		case earlier.Place != own.Place:
+			return errors.New("an earlier run's prefill has other keys or fields, which would stay and add to this --fill: " +
+				"keep to one database, --key-prefix and --prefill-command in a table")
+		case earlier.PerByte > 0 && own.PerByte == 0:
+			return errors.New("an earlier run fills by the server's maxmemory: give --capacity to every run of the table, or to none")
+		case p.appends() && !p.Prefilled(own):
+			return errors.New("--prefill-command would add to the values of an earlier run, and so exceed this --fill: prefill with SET or HSET")
+		case earlier.PerByte <= own.PerByte && earlier.Keys.Last <= own.Keys.Last: // all are written again
+		case earlier.failed:
+			return errors.New("an earlier run failed, and may have left more keys than this --fill: knee cannot tell which of them it wrote")
+		case p.undo() == nil:
+			return errors.New("an earlier run fills more, and knee cannot remove just what its prefill wrote: " +
+				"vary --fill from small to large without --repeat, or prefill with a plain SET or HSET")
+		}
+	}
+	return nil
+}
+
+// A Removal undoes a prefill for a range of keys.
+type Removal struct {
+	Command *Command
+	Keys    keys.Range
+}
+
+// Removals undo what earlier runs wrote beyond this run's --fill. CheckFill must have passed.
+func (p *CommandSet) Removals(own PrefillState, clients *keys.Clients) (removals []Removal) {
+	for _, earlier := range p.remaining(own) {
+		surplus := earlier.Keys
+		if earlier.PerByte > 0 {
+			surplus = filling(earlier.PerByte, p.Capacity)
+		}
+		if surplus.First = max(surplus.First, p.Keys().Last+1); surplus.First <= surplus.Last {
+			s := *p.Settings
+			s.keysByFill, s.space.Range = false, surplus
+			l := line{pattern: new(keys.Sequential), arguments: p.undo()}
+			removals = append(removals, Removal{newCommand(l, &s, nil, clients), surplus})
+		}
+	}
+	return removals
 }

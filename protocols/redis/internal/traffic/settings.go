@@ -44,7 +44,7 @@ type Settings struct {
 	expectKeys  bool
 	prefill     bool
 	prefillLine *line
-	earlier     PrefillState // of the run before, in a table
+	earlier     []earlierPrefill // in a table, oldest first
 	fill        float64
 	keysByFill  bool      // --fill came after --keys, and so decides the number of keys
 	target      *Settings // of an entry of a mix: its sizes are those that fill the cache
@@ -72,7 +72,7 @@ func (s *Settings) Options() []option.Option {
 		{Name: "transaction", Help: "send the --commands together, between MULTI and EXEC", Writes: true, Set: option.Switch(&s.transaction)},
 		{Name: "prefill", Help: "write every key once before the measurement", Basic: true, Writes: true, Set: option.Switch(&s.prefill)},
 		{Name: "prefill-command", Arg: "COMMAND", Help: "prefill with this instead of SET, such as 'HSET __key__ f __data__'", Writes: true, Set: s.setPrefillLine},
-		{Name: protocol.EarlierPrefill, Arg: "NOTE", Hidden: true, Help: "what the run before left in the server", Set: s.setEarlier},
+		{Name: protocol.EarlierPrefill, Arg: "NOTE", Hidden: true, Help: "what earlier runs left in the server", Set: s.setEarlier},
 		{Name: "expect-keys", Help: "do not start a load that only reads if none of its keys exists", Set: option.Switch(&s.expectKeys)},
 		{Name: "fill", Arg: "SHARE", Help: "prefill as many keys as fill this share of the capacity", Writes: true, Set: s.setFill},
 		{Name: "capacity", Arg: "SIZE", Help: "size of the cache for --fill, instead of the server's maxmemory", Writes: true, Set: option.Parsed(&s.Capacity, units.ParseCapacity)},
