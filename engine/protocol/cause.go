@@ -21,6 +21,8 @@ const (
 	CauseClosed        = "connection closed by the target"
 	CauseOutOfFiles    = "this machine is out of file descriptors"
 	CauseOutOfPorts    = "this machine is out of local ports"
+	// CauseOwnLimit begins the cause of a request that a protocol refused, to bound its own sockets.
+	CauseOwnLimit = "knee's limit of "
 )
 
 // These are joined to io.EOF where it is known whether the target read what was in flight.

@@ -12,13 +12,14 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/events"
 )
 
 // maxClassicSends bounds the sockets of one connection. Each send has one until its method returns.
 const maxClassicSends = 256
 
-var errTooManyCalls = errors.New("knee's limit of 256 calls at once on a classic connection: add connections, or use WebSocket")
+var errTooManyCalls = errors.New(protocol.CauseOwnLimit + "256 calls at once on a classic connection: add connections, or use WebSocket")
 
 // A classicStream is a classic HTTP transport as a net.Conn. Messages come by server-sent events or long
 // polling, and results in the responses to sends. Read returns both as separated records.

@@ -16,7 +16,7 @@ import (
 // maxRESTConnections limits the sockets that a stalled service can tie up.
 const maxRESTConnections = 4096
 
-var errTooManySends = errors.New("knee's limit of 4,096 REST sends at once: lower the load, or add agents")
+var errTooManySends = errors.New(protocol.CauseOwnLimit + "4,096 REST sends at once: lower the load, or add agents")
 
 // A restCall is a request to the service's data plane. Its path is below the hub's.
 type restCall struct {
