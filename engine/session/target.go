@@ -92,8 +92,9 @@ func (h limitHistory) dated(measured time.Duration) search.Limit {
 	if why == "" || !strings.HasPrefix(who, "Limited by") {
 		return h.limit
 	}
-	// A limit takes some seconds to show, so its duration is given only if it is clearly not the run's.
-	if h.duration < measured*2/3 {
+	// A limit takes some seconds to show, so its duration is given only if it is clearly not the run's,
+	// and covers the figures beside it.
+	if h.duration < measured*2/3 && h.duration >= h.to-h.from {
 		who += " for about " + clock(h.duration)
 	}
 	switch {
