@@ -23,7 +23,9 @@ var (
 	// harmlessName holds the exceptions to secretName.
 	harmlessName = lazyregexp.New(`(?i)(idempotency|partition|row|sort|cache|routing|primary|foreign)[-_.]?key$|` +
 		`^(max|min)\w*tokens$|token[-_]?type$`)
-	uuid = lazyregexp.New(`(?i)\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`)
+	// digitsName is the part of secretName whose values may be short numbers.
+	digitsName = lazyregexp.New(`(?i)pass(word|code)$|(^|[-_.])(pin|otp)$|(?-i:[a-z](Pin|Otp)$)`)
+	uuid       = lazyregexp.New(`(?i)\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`)
 )
 
 // SecretName reports whether a header, query parameter or variable of this name
@@ -31,6 +33,9 @@ var (
 func SecretName(name string) bool {
 	return secretName.MatchString(name) && !harmlessName.MatchString(name)
 }
+
+// PINName reports whether even a short number under this name is a secret, rather than a size or a count.
+func PINName(name string) bool { return digitsName.MatchString(name) }
 
 // Random reports whether text holds a random-looking word, such as an API key. UUIDs do not count.
 func Random(text string) bool {

@@ -91,7 +91,7 @@ func (p Plan) Redacted() Plan {
 	for i, s := range p.Settings {
 		if s.Name == "vary" && slices.Contains(tainted, FlagName(variedName(s.Value))) {
 			p.Settings[i].Value, p.Settings[i].Refs = ChangeValues(s.template(), func(name, value string) string {
-				if amount.MatchString(value) { // a table needs these as its labels
+				if amount.MatchString(value) && !secretByName(name, value) { // a table needs these as its labels
 					return value
 				}
 				return variables.replace(name, value)
@@ -150,9 +150,13 @@ func blanked(template string) string {
 
 // NoteParameter marks a preset parameter's value for redaction, if its name looks like a secret's.
 func (p *Plan) NoteParameter(name, value string) {
-	if redact.SecretName(name) && !harmless(value) {
+	if secretByName(name, value) {
 		p.SecretParameters = append(p.SecretParameters, Setting{Name: name, Value: value})
 	}
+}
+
+func secretByName(name, value string) bool {
+	return redact.SecretName(name) && (!harmless(value) || len(value) >= 4 && amount.MatchString(value) && redact.PINName(name))
 }
 
 func harmless(value string) bool {

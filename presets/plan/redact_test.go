@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/knee/knee/engine/redact"
@@ -14,5 +15,15 @@ func TestAListOfURLsHasOnlyItsSecretsHidden(t *testing.T) {
 	request, reply := redact.Exchange(redact.Message{Head: line}, redact.Message{Head: "HTTP/1.1 404", Body: "not sesame or a1b2c3d4e5"}, files, nil)
 	if request.Head != line || reply.Body != "not *** or ***" {
 		t.Errorf("got %q and %q", request, reply)
+	}
+}
+
+func TestAVariedPINIsHiddenButAnAmountIsNot(t *testing.T) {
+	for list, hidden := range map[string]bool{"pin=4711,4712": true, "card_pin=4711,4712": true, "sessions=4711,4712": false} {
+		var p Plan
+		p.Add("vary", list)
+		if got, _ := p.Redacted().Get("vary"); strings.Contains(got, "4711") == hidden {
+			t.Errorf("%s is saved as %s", list, got)
+		}
 	}
 }

@@ -218,7 +218,7 @@ func variedSecrets(text string) (spans []redact.Span) {
 			at = max(strings.Index(text[from:], value), 0)
 		}
 		found := Secrets(name, value)
-		if !isOption && redact.SecretName(name) && !harmless(value) {
+		if !isOption && secretByName(name, value) {
 			found = []redact.Span{{To: len(value), Name: name}}
 		}
 		for _, span := range found {
