@@ -60,16 +60,3 @@ func (a *activeRamp) state(now engine.Snapshot) *RampState {
 	}
 	return state
 }
-
-// sweeps reports whether a ramp is a sweep: a single slope, or equally long stairs with no load
-// repeated. Any other ramp is taken as a test that must pass.
-func sweeps(r ramp.Ramp) bool {
-	slope := func(m ramp.KnobChange) bool { return m.From != m.To }
-	for i, stage := range r {
-		repeats := slices.ContainsFunc(r[:i], func(earlier ramp.Stage) bool { return slices.Equal(earlier.Moves, stage.Moves) })
-		if repeats || len(stage.Moves) == 0 || stage.Duration != r[0].Duration || slices.ContainsFunc(stage.Moves, slope) != (len(r) == 1) {
-			return false
-		}
-	}
-	return true
-}

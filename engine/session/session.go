@@ -164,7 +164,7 @@ func (s *Session) publish(now engine.Snapshot) {
 		if s.ramp.endsRun {
 			state.Duration = s.ramp.ramp.Duration()
 		}
-		state.Sweep = state.Duration > 0 && state.Duration <= s.ramp.ramp.Duration() && sweeps(s.ramp.ramp)
+		state.Sweep = state.Duration > 0 && state.Duration <= s.ramp.ramp.Duration() && s.ramp.ramp.Sweeps()
 	}
 	s.state.Store(&state)
 }

@@ -4,8 +4,11 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"testing"
 
+	"github.com/knee/knee/engine/search"
+	"github.com/knee/knee/internal/report"
 	"github.com/knee/knee/internal/testrig"
 )
 
@@ -25,5 +28,20 @@ func TestAnEndlessStreamIsHeldBehindALogin(t *testing.T) {
 	got := reportIn(t, testrig.NewKnee(t).OK("run", server.URL, "--preset", preset, "-u", "2", "-d", "1s", "--json", "-")).Targets[0]
 	if got.Requests.Due != 2 || got.Requests.OK != 2 || got.Journeys[0].OK != 2 || got.Latency != nil {
 		t.Errorf("got %+v and %+v, with the latency %v", got.Requests, got.Journeys[0].JourneyCounts, got.Latency)
+	}
+}
+
+func TestEachStairOfEndlessStreamsHasFirstEvents(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, "data: 1\n\n")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	t.Cleanup(server.Close)
+	got := reportIn(t, testrig.NewKnee(t).OK("run", server.URL, "--stream", "--ramp", "connections=200,400/3s",
+		"--slo", "first-event:p99<1m", "--json", "-")).Targets[0]
+	if !slices.ContainsFunc(got.Steps, func(s report.Step) bool { return s.Outcome == search.Pass }) {
+		t.Errorf("no step passed: %+v", got.Steps)
 	}
 }

@@ -143,7 +143,7 @@ func (s *Shard) reviewHeld() {
 }
 
 // replaceHeld closes held replies round-robin, at most one a tick, so that they are reopened and their
-// start is measured. In a search trial each lives at least shortestHold. Otherwise it replaces a tenth
+// start is measured. In a search or a sweep each lives at least shortestHold. Otherwise it replaces a tenth
 // of those opened in the warm-up.
 func (s *Shard) replaceHeld() {
 	const shortestHold = 30 * time.Second

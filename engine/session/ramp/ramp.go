@@ -118,3 +118,16 @@ func (r Ramp) Validate(base engine.Load, maxRate float64) error {
 	}
 	return nil
 }
+
+// Sweeps reports whether a ramp is a sweep: a single slope, or equally long stairs with no load
+// repeated. Any other ramp is taken as a test that must pass.
+func (r Ramp) Sweeps() bool {
+	slope := func(m KnobChange) bool { return m.From != m.To }
+	for i, stage := range r {
+		repeats := slices.ContainsFunc(r[:i], func(earlier Stage) bool { return slices.Equal(earlier.Moves, stage.Moves) })
+		if repeats || len(stage.Moves) == 0 || stage.Duration != r[0].Duration || slices.ContainsFunc(stage.Moves, slope) != (len(r) == 1) {
+			return false
+		}
+	}
+	return len(r) > 0
+}
