@@ -241,7 +241,7 @@ func answersOf(searches []*Report, target int) (found []runSample) {
 	for _, r := range searches {
 		t := r.Targets[target]
 		if step := r.foundStep(t); step != nil {
-			found = append(found, runSample{whole: step.asBlock(step.Seconds, step.Counters), series: t.seriesBlocks(step.Start, step.Seconds)})
+			found = append(found, runSample{whole: step.asBlock(step.Seconds, step.Counters), series: t.seriesBlocks(step.Start, step.Seconds), endless: t.endless()})
 		}
 	}
 	return found

@@ -213,6 +213,23 @@ func TestEndingABufferIsNoRegressionOfTheGaps(t *testing.T) {
 	if got := regressionsOf(compared(t, 0.1, stream(499*ms, ms/100), stream(2*ms, 100*ms))); len(got) > 0 {
 		t.Errorf("the regressions are %q", got)
 	}
+	mixed := func(gap time.Duration) *Report {
+		r := stream(600*ms, gap)
+		r.Targets[0].Operations = []Row{{Name: "page"}, {Name: "feed"}}
+		return r
+	}
+	mustSay(t, strings.Join(regressionsOf(compared(t, 0.1, mixed(20*ms), mixed(200*ms))), " "), "gap")
+}
+
+func TestEndlessStreamsHaveNoThroughputToCompare(t *testing.T) {
+	ended, held := steady(answered(100, 500*ms)), steady(answered(100, 500*ms))
+	for _, r := range []*Report{ended, held} {
+		r.Targets[0].Timers = map[string]*Latency{"first-event": r.Targets[0].Latency}
+	}
+	held.Targets[0].Latency = nil
+	if text := textOf(t, compared(t, 0.1, ended, held)); strings.Contains(text, "throughput") {
+		t.Error(text)
+	}
 }
 
 func TestABoundIsNotJudgedAsACapacity(t *testing.T) {

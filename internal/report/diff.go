@@ -59,6 +59,7 @@ func percentile(index int) statistic {
 type runSample struct {
 	whole          Block
 	blocks, series []Block
+	endless        bool // it held streams, so its throughput would only say how long it was
 }
 
 // A figureDiff compares one figure between sides A and B. NaN means no value, and +Inf no reply.
@@ -144,18 +145,17 @@ func (f statistic) share(wholes, parts []Block) interval.Proportion {
 
 // figureDiffs leaves out the figures that neither side has.
 func figureDiffs(figures []statistic, a, b []runSample, alpha float64) []figureDiff {
+	endless := slices.ContainsFunc(slices.Concat(a, b), func(s runSample) bool { return s.endless })
 	return slices.DeleteFunc(each(figures, func(f statistic) figureDiff { return f.measure(a, b, alpha) }), func(m figureDiff) bool {
-		return math.IsNaN(m.a) && math.IsNaN(m.b) || m.higherBetter && m.a == 0 && m.b == 0
+		return math.IsNaN(m.a) && math.IsNaN(m.b) || m.higherBetter && (endless || m.a == 0 && m.b == 0)
 	})
 }
 
 func (t TargetReport) measurement() runSample {
-	whole := t.asBlock(t.Seconds, t.Counters)
-	if t.holdsStreams() && t.JourneyTotal == nil {
-		whole.Rate = 0 // it would only say how long the run was
-	}
-	return runSample{whole, t.Blocks.totalWithJourneys(), t.seriesBlocks(0, math.Inf(1))}
+	return runSample{t.asBlock(t.Seconds, t.Counters), t.Blocks.totalWithJourneys(), t.seriesBlocks(0, math.Inf(1)), t.endless()}
 }
+
+func (t TargetReport) endless() bool { return t.holdsStreams() && t.JourneyTotal == nil }
 
 // A rowName identifies an operation, a journey or a timer.
 type rowName struct{ kind, name string }
@@ -195,8 +195,9 @@ func (t TargetReport) repliesInParts() bool {
 
 // eventsCameAtOnce reports streams that were buffered. Their gaps are near 0, which is no merit.
 func (t TargetReport) eventsCameAtOnce() bool {
-	first := t.Timers["first-event"]
-	return first != nil && t.Latency != nil && first.P50 > 0.9*t.Latency.P50
+	first, gap := t.Timers["first-event"], t.Timers["gap"]
+	// In a mix the latency is also that of other requests, so the gaps must show it too.
+	return first != nil && t.Latency != nil && first.P50 > 0.9*t.Latency.P50 && (len(t.Operations) < 2 || gap == nil || gap.P90 < first.P50/100)
 }
 
 // rowDiffs compares the rows that both sides have, and names those that only one has.
