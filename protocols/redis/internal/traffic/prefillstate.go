@@ -128,7 +128,8 @@ func (p *CommandSet) Prefilled(own PrefillState) bool {
 // remaining returns the earlier prefills whose keys may still be in the server, and so count towards this run's --fill.
 func (p *CommandSet) remaining(own PrefillState) (left []earlierPrefill) {
 	for _, earlier := range p.earlier {
-		if !own.Fills || earlier.Server != own.Server {
+		// A run that failed wrote no key beyond those of an equal prefill that succeeded.
+		if !own.Fills || earlier.Server != own.Server || earlier.failed && slices.Contains(left, earlierPrefill{PrefillState: earlier.PrefillState}) {
 			continue
 		}
 		if earlier.Fills && !earlier.failed {

@@ -134,6 +134,19 @@ func TestFillCountsKeysByTheStudysFormula(t *testing.T) {
 	}
 }
 
+func TestASmallerFillFollowsAFailedRunOnlyIfItsKeysAreKnown(t *testing.T) {
+	larger, _ := newPlan("capacity", "1MB", "fill", "75%")
+	smaller, _ := newPlan("capacity", "1MB", "fill", "25%")
+	earlier, own := larger.PrefillState("server", 0), smaller.PrefillState("server", 0)
+	if smaller.earlier = []earlierPrefill{{earlier, true}}; smaller.CheckFill(own) == nil {
+		t.Error("it may follow a prefill that failed")
+	}
+	smaller.earlier = []earlierPrefill{{earlier, false}, {earlier, true}}
+	if err := smaller.CheckFill(own); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestOperationsHaveDistinctNames(t *testing.T) {
 	plan, err := newPlan("command", "get a", "command", "GET b", "command", "name=hot GET c")
 	if want := []string{"GET", "GET #2", "hot"}; err != nil || !slices.Equal(plan.Operations(), want) {
