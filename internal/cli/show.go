@@ -29,7 +29,7 @@ type localRun interface {
 // supervise shows a run, serves it to knee attach and knee ctl, and writes its report when it has ended.
 func (r *runner) supervise(ctx context.Context, run localRun, saver *report.Autosaver, reportOf func(session.State) *report.Report) (*report.Report, error) {
 	r.metrics.follow(run.State)
-	server, unreachable := attach.Listen(run, r.about.Plan)
+	server, unreachable := attach.Listen(run, r.about.Plan.Replace(absoluteFile))
 	exit, err := r.show(ctx, run, server, unreachable)
 	state := stop(run, exit)
 	result := reportOf(state)
@@ -43,7 +43,7 @@ func (r *runner) supervise(ctx context.Context, run localRun, saver *report.Auto
 func (r *runner) show(ctx context.Context, run session.Run, server *attach.Server, unreachable error) (tui.Exit, error) {
 	if r.dashboard {
 		exit, err := tui.Run(r.connected, run, tui.Options{
-			Detach: attach.Supported && unreachable == nil, SavePreset: knobSaver(r.about.Plan), Warnings: r.warnings,
+			Detach: attach.Supported && unreachable == nil, SavePreset: knobSaver(r.about.Plan.Replace(absoluteFile)), Warnings: r.warnings,
 		})
 		if exit == tui.Interrupted && (r.connected.Err() != nil || !onTerminal()) {
 			return r.afterHangUp(ctx, run, server), nil
@@ -107,16 +107,19 @@ func knobSaver(p plan.Plan) func(string, session.State) (string, error) {
 		if len(state.Objective) > 0 && (state.Search == nil || !state.Search.Derived) {
 			now.Add(session.Objective, state.Objective.String())
 		}
-		return presets.Save(name, now.Replace(absoluteFile).YAML("Saved from the dashboard on "+time.Now().Format(time.DateOnly)))
+		return presets.Save(name, now.YAML("Saved from the dashboard on "+time.Now().Format(time.DateOnly)))
 	}
 }
 
-// absoluteFile names a setting's input file so that a saved preset finds it from any directory.
+// absoluteFile names a setting's input file or folder so that a saved preset finds it from any directory.
 func absoluteFile(s plan.Setting) string {
 	o, _ := option.Find(plan.Options(), s.Name)
 	from, to := plan.FileIn(o, s.Value)
+	if o.Arg == "DIR" {
+		to = len(s.Value)
+	}
 	path, _ := filepath.Abs(s.Value[from:to])
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || s.Refs || plan.IsOutput(s.Name) {
+	if info, err := os.Stat(path); err != nil || from == to || !info.Mode().IsRegular() && !info.IsDir() || s.Refs || plan.IsOutput(s.Name) {
 		return s.Value
 	}
 	return s.Value[:from] + path + s.Value[to:]

@@ -41,6 +41,7 @@ func TestASavedPresetFindsItsFilesFromAnyDirectory(t *testing.T) {
 	here, _ := filepath.Abs("show.go")
 	for s, want := range map[plan.Setting]string{
 		{Name: "data", Value: "show.go"}: here, {Name: "body", Value: "@show.go"}: "@" + here, {Name: "body", Value: "show.go"}: "show.go",
+		{Name: "import-path", Value: "."}: filepath.Dir(here),
 	} {
 		if got := absoluteFile(s); got != want {
 			t.Errorf("%s %s became %s", s.Name, s.Value, got)
