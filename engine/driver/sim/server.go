@@ -20,7 +20,7 @@ type Reply struct {
 	Drop  bool   // the connection is closed instead
 }
 
-// Redirect, as a Reply's Cause, has the request sent again.
+// Redirect is the Cause of a Reply that has the request sent again.
 const Redirect = "redirect"
 
 // A Request is what the target knows of one.
