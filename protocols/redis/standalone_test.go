@@ -2,6 +2,7 @@ package redis
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/knee/knee/engine"
@@ -27,4 +28,14 @@ func TestFanOutIsRefusedOnSeparateServers(t *testing.T) {
 	for _, scenario := range []string{"broadcast", "stream"} {
 		cannotStart(t, "2 separate servers", "redis://"+a.Addr+","+b.Addr, "scenario", scenario)
 	}
+}
+
+func TestAFillSaysHowFullTheCacheReallyWas(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--maxmemory", "40mb")
+	n.do("SETRANGE", "mine", "12000000", "x")
+	r := start(t, paced(3, 1), n.URL, "fill", "25%", "size", "1000")
+	r.Until("the remark", func(target engine.TargetSnapshot) bool {
+		return slices.ContainsFunc(target.Advice, func(text string) bool { return strings.Contains(text, "% full, not 25%") })
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -51,6 +52,7 @@ type workload struct {
 	clients keys.Clients
 	change  func(*traffic.CommandSet)
 	current atomic.Pointer[traffic.Mix] // mix, until an option is changed
+	filled  atomic.Int64                // the memory in use on one store when the run began; 0 is not known
 }
 
 func (w *workload) Describe() protocol.Description {
@@ -81,7 +83,7 @@ func (w *workload) Describe() protocol.Description {
 		Secrets:      w.target.secrets,
 		Addresses:    w.target.Connector.Dialer.Addresses(),
 		Local:        w.target.Connector.Dialer.Local(),
-		Advise:       w.advise,
+		Advise:       func(totals protocol.Totals) []string { return append(w.adviseFill(), w.advise(totals)...) },
 		Trace:        func(show func(protocol.Trace)) { w.trace = show },
 		Prefill:      prefill,
 		KeepsPrefill: w.leftover.Data != "",
@@ -100,6 +102,15 @@ func (w *workload) Describe() protocol.Description {
 
 func (w *workload) command(r *protocol.Request) *traffic.Command {
 	return w.current.Load().Commands[r.Op]
+}
+
+// adviseFill corrects the label of a --fill, whose number of keys comes from a formula.
+func (w *workload) adviseFill() []string {
+	wanted, actual := w.plan.Fill(), float64(w.filled.Load())/float64(max(w.plan.Capacity, 1))
+	if wanted == 0 || actual == 0 || math.Abs(actual-wanted) < 0.1 {
+		return nil
+	}
+	return []string{fmt.Sprintf("The cache was %.0f%% full, not %.0f%%. --fill counts only its own keys, with 300 bytes of overhead each, and Redis rounds sizes up.", 100*actual, 100*wanted)}
 }
 
 func (w *workload) advise(totals protocol.Totals) []string {
@@ -161,7 +172,12 @@ func (w *workload) Prepare(ctx context.Context, run protocol.Run) (err error) {
 		}
 	}
 	if w.clients.Agent == 0 {
-		go (&info.Sampler{Primaries: w.servers.Servers, Publish: run.SetReadings}).Run(ctx)
+		go (&info.Sampler{Primaries: w.servers.Servers, Publish: func(readings []stats.Reading) {
+			if at := slices.IndexFunc(readings, func(r stats.Reading) bool { return r.Name == stats.Memory && r.Value > 0 }); at >= 0 {
+				w.filled.CompareAndSwap(0, int64(readings[at].Value)/int64(max(len(w.servers.Stores()), 1)))
+			}
+			run.SetReadings(readings)
+		}}).Run(ctx)
 	}
 	return nil
 }

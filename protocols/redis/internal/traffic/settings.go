@@ -164,6 +164,14 @@ func (s *Settings) sharesKeys(other *Settings) bool {
 // NeedsCapacity reports whether the keys depend on a capacity that is not known yet.
 func (s *Settings) NeedsCapacity() bool { return s.keysByFill && s.Capacity == 0 }
 
+// Fill returns the share of the cache that the keys should fill, or 0 if --keys counts them.
+func (s *Settings) Fill() float64 {
+	if !s.keysByFill {
+		return 0
+	}
+	return s.fill
+}
+
 // Keys returns the key numbers.
 func (s *Settings) Keys() keys.Range {
 	if !s.keysByFill {
