@@ -34,6 +34,9 @@ func (p Plan) Override(top Plan) Plan {
 	if top.Find {
 		p = p.Without("ramp", "duration", "requests")
 	}
+	if top.has("ramp") && below.Preset != "" {
+		p = p.Without(limits...) // they would cut the ramp short, or outlast it
+	}
 	p.Settings = overlay(releaseKnobs(p.Settings, top), top.Settings)
 	if rate := below.lowestRate(); rate > 0 && below.Paced() && !p.Paced() && !top.has("rate") && !p.searchesRate() {
 		// top has removed the phases that set the rate: keep their lowest rate rather than run unpaced.
@@ -93,9 +96,6 @@ func (p Plan) Combine(later Plan) (Plan, error) {
 	}
 	if conflict != nil {
 		return p, fmt.Errorf("the presets %s and %s conflict: %w; leave one out", p.Preset, later.Preset, conflict)
-	}
-	if later.has("ramp") {
-		p = p.Without(limits...) // they would cut the phases short
 	}
 	if p.Preset != "" {
 		later.Preset = p.Preset + presetSeparator + later.Preset

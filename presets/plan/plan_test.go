@@ -121,6 +121,16 @@ func TestAWatchTrustsWhatItsTargetDoes(t *testing.T) {
 	}
 }
 
+func TestARampReplacesOnlyAPresetsLength(t *testing.T) {
+	for preset, keeps := range map[string]bool{"shop": false, "": true} {
+		below := planOf(site, "duration", "1m")
+		below.Preset = preset
+		if got := below.Override(planOf(site, "ramp", "users=1,2/1m")); got.has("duration") != keeps {
+			t.Errorf("got %s", got.CommandLine())
+		}
+	}
+}
+
 func TestOverride(t *testing.T) {
 	for _, c := range []struct {
 		preset, flags []string
