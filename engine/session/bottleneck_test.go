@@ -315,6 +315,8 @@ func TestRecovery(t *testing.T) {
 		{setup{ramp: spike + "; rate=10/10s"}, sticky(20), "After overload it had not recovered in 20 s at 100/s. It did once the load was cut to 10/s"},
 		{setup{ramp: "rate=100,400/5s"}, queue(200), ""},
 		{finding, sticky(20), "It did once the load was cut to"},
+		// No trial has passed before the first overload, which is the worst.
+		{finding, sim.Queue(1, func() time.Duration { return 80 * ms }), "recovered in 22 s"},
 	} {
 		c.s.load = at(100)
 		c.s.run(t, c.target, func(t *testing.T, run *session.Session) {

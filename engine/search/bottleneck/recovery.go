@@ -2,6 +2,7 @@ package bottleneck
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/knee/knee/engine"
@@ -104,15 +105,22 @@ func (r *RecoveryTimer) begin(load engine.Load, t engine.TargetSnapshot, passed,
 			usual = i
 		}
 	}
+	if usual < 0 && searching { // the first trial failed, so go by the load before it
+		usual = slices.IndexFunc(t.Steps[:high], func(s engine.Step) bool { return s.Load.Purpose == engine.Transition && s.Stats.Latency.Count() > 0 })
+	}
 	if usual < 0 {
 		return
+	}
+	before := t.Steps[usual]
+	if before.Load.Purpose == engine.Transition {
+		before.Settled = before.Stats
 	}
 	overload, start := t.Steps[high], last.Start
 	if varies {
 		start = t.Measured
 	}
 	r.handled = overload.ID
-	switch before := t.Steps[usual]; {
+	switch {
 	case failed(high), !searching && load.WantedRate() > 0 && strained(overload, before.Settled):
 		r.episode = &episode{usual: before, start: start, unwell: start, window: t, first: load, load: load, lastLookUnwell: true, bySearch: searching}
 	case !searching && r.worst.Text == "" && before.Load == load && Heavier(overload, before) >= 2 && load.WantedRate() > 0 && overload.Settled.Requests.ErrorShare() < 0.01:
