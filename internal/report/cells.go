@@ -160,7 +160,7 @@ func (r *Report) sumUp(c Cell) session.Cell {
 		case run.missedInTable():
 			summed.Missed++
 		}
-		summed.AtLeast = summed.AtLeast || run.Search != nil && run.Search.Verdict == search.AtLeast
+		summed.AtLeast = summed.AtLeast || run.Search != nil && run.Search.Verdict == search.AtLeast || run.capped()
 		summed.Saturated = summed.Saturated || run.Generator.Saturated
 	}
 	if runs := c.scored(); len(runs) > 0 {
@@ -172,6 +172,11 @@ func (r *Report) sumUp(c Cell) session.Cell {
 		})))
 	}
 	return summed
+}
+
+// capped reports whether --max-rate held a plain run back.
+func (r *Report) capped() bool {
+	return r.Search == nil && slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return t.Limit != nil && t.Limit.Kind == search.CeilingLimit })
 }
 
 func asLatency(ms float64) time.Duration {

@@ -206,3 +206,16 @@ func TestScoresOfDifferentUnitsAreNotRanked(t *testing.T) {
 	mustSay(t, written(t, table.writeHTML), "<b>400/s</b>", "<b>50 users</b>")
 	mustSay(t, written(t, table.writeCSV), "best_of_row,unit", "true,per_second", "true,users")
 }
+
+func TestACellThatMaxRateHeldBackIsOnlyABound(t *testing.T) {
+	table := NewTable(About{}, plan.Table{Repeats: 1, Dimensions: []session.Dimension{{Name: "size", Values: []string{"1", "2"}}}})
+	for i, kind := range []search.LimitKind{search.CeilingLimit, search.NoLimit} {
+		state := ended(answered(1000>>i, ms))
+		state.Targets[0].Limit = search.Limit{Kind: kind, Text: string(kind)}
+		table.AddRun(i, reportOf(state))
+	}
+	if cells := table.Table().Cells; !cells[0].AtLeast || cells[1].AtLeast {
+		t.Errorf("got %+v", cells)
+	}
+	mustSay(t, summaryOf(t, table), "Best at least 100/s", "--max-rate held the load back")
+}

@@ -254,6 +254,9 @@ func (r *Report) tableVerdict(t session.Table) panel {
 	if r.Generator.Saturated {
 		b.say(warning, "Limit", `This machine held the load back in the cells marked "this machine", so their figures are not the target's capacity.`)
 	}
+	if slices.ContainsFunc(r.Cells, func(c Cell) bool { return slices.ContainsFunc(c.Runs, (*Report).capped) }) {
+		b.say(warning, "Limit", `--max-rate held the load back in the cells marked "at least".`)
+	}
 	r.sayCellRemarks(&b, bad, "Failed", func(run *Report) []string { return []string{run.whyNoFigures()} })
 	switch {
 	case r.Partial:
