@@ -53,6 +53,19 @@ func TestAgentsWithEqualPartsOfARequestLimitHaveEqualPartsOfTheRate(t *testing.T
 	})
 }
 
+func TestAgentsShareARequestLimitAsTheyShareItsUsers(t *testing.T) {
+	onShards(t, func(r *rig) {
+		for i, want := range []int{51, 26, 26} {
+			target, share := newSenders(false), backend.Partition{Index: i, Of: 3}
+			spec := specFor(4, share, 0, 1, 2)
+			spec.LimitByUsers = true
+			startAgent(r, engine.Config{Requests: 103}, target, share).Apply(spec)
+			time.Sleep(20 * time.Second)
+			same(r, "requests", sum(target.take(r)), want)
+		}
+	})
+}
+
 func TestTheCeilingHoldsWhenAnAgentIsLost(t *testing.T) {
 	onShards(t, func(r *rig) {
 		target, half := newSenders(false), backend.Partition{Of: 2}
