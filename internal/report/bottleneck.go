@@ -131,7 +131,7 @@ func (r *Report) usage(t TargetReport, most int) panel {
 	}
 	b.Title = "What the steps cost " + steps[0].Watched[0].Source
 	columns := r.stepKnobs(steps)
-	if len(columns) != 1 || columns[0].name != "wanted" {
+	if (len(columns) != 1 || columns[0].name != "wanted") && !t.holdsStreams() {
 		columns = append(columns, stepColumn{"throughput", func(s Step) string { return r.rate(s.Throughput) }})
 	}
 	sampled := slices.DeleteFunc(thinned(steps, most), func(s Step) bool {

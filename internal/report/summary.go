@@ -130,6 +130,9 @@ func (r *Report) fleet(most int) panel {
 		}
 	}
 	b.sayOmitted(len(agents)-most, "agent")
+	if slices.ContainsFunc(agents, func(a Agent) bool { return a.Lost }) {
+		b.say(warning, "", "What a lost agent sent after its last report is in no figure, and the rest of its share of any -n was not sent.")
+	}
 	if len(agents) > 1 && slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return t.FanOut }) {
 		b.say(plain, "", "A delivery between two agents is timed by two clocks, so its latency may be off by up to %s.", 2*uncertainty)
 	}

@@ -185,7 +185,7 @@ func (r *Report) remark(s Step) (tone, string) {
 	case s.Best:
 		return good, with("best", !shown)
 	case r.unconfirmed(s):
-		return faint, with("pass, but too short to count", !shown)
+		return faint, with("pass, overruled by a failure", !shown)
 	case s.Outcome == "":
 		return toneIf(s.Text != "", warning), s.Text
 	}

@@ -58,7 +58,12 @@ func (r *Report) searchPanels(t TargetReport, facts panel, most int) []panel {
 	for _, trial := range r.Search.Trials {
 		failed[trial.Step] = trial.Outcome == search.Fail
 	}
-	provoked := func(s Step) bool { return failed[s.ID] || s.Transition && failed[s.ID-1] }
+	for _, s := range t.Steps {
+		if s.Transition { // a recovery can take several
+			failed[s.ID] = failed[s.ID-1]
+		}
+	}
+	provoked := func(s Step) bool { return failed[s.ID] }
 	if own := t.sum(func(s Step) bool { return !provoked(s) }); own.Due > 0 {
 		whole.say(toneIf(own.Errors() > 0, warning), "Requests", "%s", outcomes(own))
 	}
@@ -340,7 +345,7 @@ func (t TargetReport) watched() panel {
 			remark = units.Plural(gaps, "gap")
 		}
 		if first := slices.IndexFunc(w.Values, func(v *float64) bool { return v != nil }); first > 2 && t.Series[first-1].Users+t.Series[first-1].Connections > 0 {
-			remark = listed("after "+span(math.Round(t.Series[first-1].At)), remark)
+			remark = listed("leaves out the first "+span(math.Round(t.Series[first-1].At)), remark)
 		}
 		b.Table.add(plain, w.Source, w.Name, w.Unit.Format(sum/seconds), w.Unit.Format(peak), w.Unit.Format(last), remark)
 	}

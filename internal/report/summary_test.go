@@ -107,7 +107,7 @@ func TestFanOutInAFleet(t *testing.T) {
 	state.Snapshot.Agents = []stats.Agent{{Name: "vm1", ClockError: ms}, {Name: "vm2", Lost: true, ClockError: 2 * ms}}
 	r := reportOf(state)
 	mustSay(t, written(t, r.WriteJSON), `"expected": 2000`, `"duplicated": 3`, `"clock_error_ms": 2`)
-	mustSay(t, summaryOf(t, r), "1,980 of 2,000 expected · 20 lost (1%) · 3 duplicated", "198/s from the target · 2 KB/s", "±2 ms lost", "off by up to 4 ms")
+	mustSay(t, summaryOf(t, r), "1,980 of 2,000 expected · 20 lost (1%) · 3 duplicated", "198/s from the target · 2 KB/s", "±2 ms lost", "after its last report", "off by up to 4 ms")
 
 	target.Total.Deliveries = stats.Deliveries{Expected: 2000, Received: 700}
 	mustSay(t, summaryOf(t, reportOf(state)), "700 of 2,000 expected · 70/s · none lost · 1,300 still on their way at the end")
