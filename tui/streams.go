@@ -27,7 +27,7 @@ func (d *dashboard) drawStreams(a *draw.Area) (complete bool) {
 		return false
 	}
 	gaps := func(t target, of stats.Stats) stats.Stats {
-		return stats.Stats{Latency: timerOf(of, slices.Index(t.Timers, "gap"))}
+		return stats.Stats{Latency: timerOf(of, slices.Index(t.Timers, stats.Gap))}
 	}
 	d.drawDistribution(*a, title("gaps between events"),
 		func(t target) stats.Stats { return gaps(t, t.Recent) }, func(t target) stats.Stats { return gaps(t, t.Total) })
@@ -61,6 +61,9 @@ func (d *dashboard) streamsSection() section {
 		}
 		for _, name := range timers {
 			index := slices.Index(t.Timers, name)
+			if name == stats.Silence && t.Total.Requests.Held == 0 {
+				continue
+			}
 			recent := timerOf(t.Recent, index)
 			s.Add(d.tagged(t, draw.Plain.Text(name)), nil, percentileOf(recent, 50), percentileOf(recent, 99), percentileOf(recent, 100),
 				percentileOf(timerOf(t.Total, index), 99))

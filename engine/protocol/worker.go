@@ -80,6 +80,13 @@ type Finisher interface {
 	Ended(r *Request, how End)
 }
 
+// A StreamHolder is a Worker whose replies may be held (see Shard.MarkEndless).
+type StreamHolder interface {
+	// Silence returns how long a held reply has had no event, and the timer for that. It is called about once
+	// a second for each, at random. ok is false before the first event.
+	Silence(r *Request) (d time.Duration, timer int, ok bool)
+}
+
 // An End says how a request ended.
 type End uint8
 

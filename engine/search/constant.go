@@ -81,7 +81,10 @@ func (s *searcher) describeConstant(c *constantMiss) string {
 	figures := figuresOf(step).of(name)
 	what := "requests"
 	if name != "" {
-		what, name = name+" requests", name+":"
+		if what = name + " requests"; figuresOf(step).timerIndex(name) >= 0 {
+			what = name + " samples"
+		}
+		name += ":"
 	}
 	luck := ""
 	if slices.ContainsFunc(s.trials, s.isUnder) {

@@ -128,14 +128,12 @@ func (f Figures) timerIndex(name string) int {
 // Judge holds the objective against some figures. The terms that it implies are
 // among the checks only when they fail.
 func (o Objective) Judge(f Figures) Verdict {
-	return o.judge(f.rows(), func(term) Figures { return f })
+	return o.judge(f, func(term) Figures { return f })
 }
 
-func (f Figures) rows() []engine.Row { return slices.Concat(f.Operations, f.Journeys) }
-
-func (o Objective) judge(operations []engine.Row, figures func(term) Figures) Verdict {
+func (o Objective) judge(run Figures, figures func(term) Figures) Verdict {
 	var verdict Verdict
-	for i, t := range o.withImplied(operations) {
+	for i, t := range o.withImplied(run) {
 		if check := t.check(figures(t)); i < len(o) || check.Outcome == Fail {
 			verdict.add(check)
 		}
@@ -144,15 +142,22 @@ func (o Objective) judge(operations []engine.Row, figures func(term) Figures) Ve
 }
 
 // withImplied adds the terms that every objective implies: that no operation mostly fails, and that
-// most sessions stay connected and most deliveries arrive. An objective can allow each in
-// a term of its own.
-func (o Objective) withImplied(operations []engine.Row) Objective {
+// most sessions stay connected and most deliveries arrive. A bound on gaps also bounds the silence of
+// held streams. An objective can allow each in a term of its own.
+func (o Objective) withImplied(run Figures) Objective {
 	const most = 0.5
 	if len(o) == 0 {
 		return o
 	}
 	all := o.unlessBounded(term{Metric: droppedShare, Limit: most, Inclusive: true}).
 		unlessBounded(term{Metric: lostShare, Limit: most, Inclusive: true})
+	for _, t := range o {
+		if strings.EqualFold(t.Operation, stats.Gap) && run.timerIndex(stats.Silence) >= 0 && !o.names(stats.Silence) {
+			t.Operation = stats.Silence
+			all = append(slices.Clip(all), t)
+		}
+	}
+	operations := slices.Concat(run.Operations, run.Journeys)
 	lenient := slices.ContainsFunc(o, func(t term) bool { return t.Metric == errorShare && t.Operation == "" && t.Limit >= most })
 	for _, row := range operations {
 		if len(operations) > 1 && !lenient && row.Stats.Requests.Errors() > 0 {
@@ -160,6 +165,10 @@ func (o Objective) withImplied(operations []engine.Row) Objective {
 		}
 	}
 	return all
+}
+
+func (o Objective) names(name string) bool {
+	return slices.ContainsFunc(o, func(t term) bool { return strings.EqualFold(t.Operation, name) })
 }
 
 // unlessBounded adds a term, unless the objective has one for the same figure.

@@ -96,7 +96,7 @@ func (o Objective) judgeRecord(step engine.Step, assume func(stats.Stats) stats.
 	}
 	whole := settled
 	whole.Stats = withHeldStreams(assume(stats.Stats{Requests: step.Stats.Requests, Deliveries: step.Stats.Deliveries, Dropped: step.Stats.Dropped}), step)
-	return o.judge(settled.rows(), func(t term) Figures {
+	return o.judge(settled, func(t term) Figures {
 		if t.Metric.isShare() {
 			return whole
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/knee/knee/engine"
@@ -42,6 +43,18 @@ func (s *searcher) checkStreams() {
 	if needsEnd && !s.await(s.latencyLimit(), func() bool { return !slices.ContainsFunc(s.latest.Targets, holdsStreams) }) {
 		s.err = cmp.Or(s.err, errNoLatency)
 	}
+}
+
+// timeToStall is how long a trial must last to show that held streams have stalled: twice the silence that is allowed.
+func (s *searcher) timeToStall() (longest time.Duration) {
+	for _, target := range s.latest.Targets {
+		for _, t := range s.result.Objective.withImplied(Figures{Timers: target.Timers}) {
+			if target.Total.Requests.Held > 0 && strings.EqualFold(t.Operation, stats.Silence) {
+				longest = max(longest, 2*seconds(t.Limit))
+			}
+		}
+	}
+	return longest
 }
 
 // withHeldStreams counts all of a step's streams among its requests, and not only those that it

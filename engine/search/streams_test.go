@@ -16,6 +16,20 @@ func heldStep(change func(*stats.Stats)) engine.Step {
 	return engine.Step{Duration: 10 * time.Second, Users: 1000, Connections: 1000, Timers: []string{"first-event"}, Stats: s, Settled: s}
 }
 
+func TestABoundOnGapsAlsoBoundsSilence(t *testing.T) {
+	step := heldStep(func(s *stats.Stats) {
+		*s.Timer(1) = stats.Histogram{}.With(50_000, 200*time.Millisecond)
+		*s.Timer(2) = stats.Histogram{}.With(9000, 100*time.Millisecond).With(1000, 8*time.Second)
+	})
+	step.Timers = append(step.Timers, stats.Gap, stats.Silence)
+	for text, want := range map[string]Outcome{"gap:p99<5s": Fail, "gap:p50<5s": Pass, "gap:p99<5s,silence:p99<9s": Pass} {
+		objective, _ := ParseObjective(text)
+		if got := objective.JudgeStep(step, 10*time.Second); got.Outcome != want {
+			t.Errorf("%s: got %+v, want %q", text, got, want)
+		}
+	}
+}
+
 func TestStepsOfHeldStreams(t *testing.T) {
 	objective, err := ParseObjective("first-event:p99<500ms")
 	if err != nil {

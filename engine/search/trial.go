@@ -134,8 +134,8 @@ func (s *searcher) lengths() (probe, hold time.Duration) {
 	} else {
 		round = max(round, seconds(2/s.latest.Load.Rate))
 	}
-	probe = max(shortestProbe, min(forOneMiss, longestRoughProbe), s.shortest, round, s.journeyLength())
-	hold = max(s.leastHold(), min(holdMisses*forOneMiss, longestHold), 5*round, 2*s.journeyLength())
+	probe = max(shortestProbe, min(forOneMiss, longestRoughProbe), s.shortest, round, s.journeyLength(), s.timeToStall())
+	hold = max(s.leastHold(), min(holdMisses*forOneMiss, longestHold), 5*round, 2*s.journeyLength(), 2*s.timeToStall())
 	if s.fail == nil {
 		hold = max(hold, unboundedHold)
 	}
@@ -188,7 +188,7 @@ func (s *searcher) rejudge(t *trial) {
 func (t *trial) count(objective Objective, step engine.Step) {
 	figures, most := figuresOf(step), -1.0
 	t.offered, t.unsampled = float64(step.Stats.Requests.Due)/step.Duration.Seconds(), ""
-	for _, term := range objective.withImplied(figures.rows()) {
+	for _, term := range objective.withImplied(figures) {
 		missed, samples, share, ok := term.misses(figures)
 		if used := missed / max(share*samples, 1e-9); ok && samples > 0 && used > most {
 			most, t.tightest, t.samples, t.missed, t.allowed = used, term, samples, missed, share*samples

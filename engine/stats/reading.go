@@ -50,6 +50,12 @@ const (
 	OutboundBytes = "outbound_bytes"
 )
 
+// The names of the timers that objectives, screens and reports know. Silence is a held stream's time since its last event.
+const (
+	Gap     = "gap"
+	Silence = "silence"
+)
+
 // A Reading is the latest value of something sampled on the target's side.
 type Reading struct {
 	Source string // such as "redis" or "pid:123"

@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/internal/report"
@@ -43,5 +45,25 @@ func TestEachStairOfEndlessStreamsHasFirstEvents(t *testing.T) {
 		"--slo", "first-event:p99<1m", "--json", "-")).Targets[0]
 	if !slices.ContainsFunc(got.Steps, func(s report.Step) bool { return s.Outcome == search.Pass }) {
 		t.Errorf("no step passed: %+v", got.Steps)
+	}
+}
+
+func TestStreamsThatStallShowInTheSilence(t *testing.T) {
+	t.Parallel()
+	var served atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		flows := served.Add(1)%2 == 0
+		for first := true; r.Context().Err() == nil; first = false {
+			if first || flows {
+				_, _ = io.WriteString(w, "data: 1\n\n")
+				_ = http.NewResponseController(w).Flush()
+			}
+			time.Sleep(5 * time.Millisecond)
+		}
+	}))
+	t.Cleanup(server.Close)
+	got := reportIn(t, testrig.NewKnee(t).OK("run", server.URL, "--stream", "-c", "40", "-d", "4s", "--json", "-")).Targets[0]
+	if gap, silence := got.Timers["gap"], got.Timers["silence"]; gap == nil || silence == nil || silence.P90 < 1000 || gap.P50 > 1000 {
+		t.Errorf("gap %+v, silence %+v", gap, silence)
 	}
 }

@@ -221,6 +221,20 @@ func TestEndingABufferIsNoRegressionOfTheGaps(t *testing.T) {
 	mustSay(t, strings.Join(regressionsOf(compared(t, 0.1, mixed(20*ms), mixed(200*ms))), " "), "gap")
 }
 
+func TestSilenceIsComparedOnlyWhenStreamsStall(t *testing.T) {
+	silent := func(d time.Duration) *Report {
+		r, gap, silence := steady(answered(100, ms)), steady(answered(100, 200*ms)).Targets[0], steady(answered(100, d)).Targets[0]
+		r.Targets[0].Timers = map[string]*Latency{stats.Gap: gap.Latency, stats.Silence: silence.Latency}
+		r.Targets[0].Blocks.Timers = map[string][]Block{stats.Gap: gap.Blocks.Total, stats.Silence: silence.Blocks.Total}
+		return r
+	}
+	for d, regresses := range map[time.Duration]bool{150 * ms: false, 20 * time.Second: true} {
+		if got := regressionsOf(compared(t, 0.1, silent(50*ms), silent(d))); len(got) > 0 != regresses {
+			t.Errorf("%v: the regressions are %q", d, got)
+		}
+	}
+}
+
 func TestEndlessStreamsHaveNoThroughputToCompare(t *testing.T) {
 	ended, held := steady(answered(100, 500*ms)), steady(answered(100, 500*ms))
 	for _, r := range []*Report{ended, held} {

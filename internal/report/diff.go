@@ -195,9 +195,15 @@ func (t TargetReport) repliesInParts() bool {
 
 // eventsCameAtOnce reports streams that were buffered. Their gaps are near 0, which is no merit.
 func (t TargetReport) eventsCameAtOnce() bool {
-	first, gap := t.Timers["first-event"], t.Timers["gap"]
+	first, gap := t.Timers["first-event"], t.Timers[stats.Gap]
 	// In a mix the latency is also that of other requests, so the gaps must show it too.
 	return first != nil && t.Latency != nil && first.P50 > 0.9*t.Latency.P50 && (len(t.Operations) < 2 || gap == nil || gap.P90 < first.P50/100)
+}
+
+// stalls reports held streams whose silence says more than their gaps. Otherwise it varies with when it was sampled.
+func (t TargetReport) stalls() bool {
+	silence, gap := t.Timers[stats.Silence], t.Timers[stats.Gap]
+	return silence != nil && (gap == nil || silence.P99 > 2*gap.P50 && silence.P99 > 1000)
 }
 
 // rowDiffs compares the rows that both sides have, and names those that only one has.
@@ -220,8 +226,12 @@ func rowDiffs(a, b []TargetReport, alpha float64) (all []figureDiff, unmatched [
 	}
 	inParts := slices.ContainsFunc(slices.Concat(a, b), TargetReport.repliesInParts)
 	buffered := slices.ContainsFunc(slices.Concat(a, b), TargetReport.eventsCameAtOnce)
+	stalls := slices.ContainsFunc(slices.Concat(a, b), TargetReport.stalls)
 	names = slices.DeleteFunc(names, func(n rowName) bool {
-		between := n.kind == "timer" && slices.Contains([]string{"gap", "token-gap", "per-token"}, n.name)
+		if n == (rowName{"timer", stats.Silence}) {
+			return !stalls
+		}
+		between := n.kind == "timer" && slices.Contains([]string{stats.Gap, "token-gap", "per-token"}, n.name)
 		return n.kind == "operation" && operations < 2 || n == rowName{"timer", firstByte} && !inParts || between && buffered
 	})
 	for _, name := range names {

@@ -1,11 +1,13 @@
 package report
 
+import "github.com/knee/knee/engine/stats"
+
 // streamTimers are those that the table of steps shows, if a run has them.
-var streamTimers = [][]string{{"first-token", "first-event"}, {"per-token", "gap"}}
+var streamTimers = [][]string{{"first-token", "first-event"}, {"per-token", stats.Gap}, {stats.Silence}}
 
 // holdsStreams reports whether the requests were streams that did not end. They have no throughput.
 func (f Figures) holdsStreams() bool {
-	return f.Latency == nil && f.Requests.OK+f.Requests.Held > 0 && (f.Timers["first-event"] != nil || f.Timers["gap"] != nil)
+	return f.Latency == nil && f.Requests.OK+f.Requests.Held > 0 && (f.Timers["first-event"] != nil || f.Timers[stats.Gap] != nil)
 }
 
 func (r *Report) sayEvents(b *panel, t TargetReport) {
@@ -16,7 +18,7 @@ func (r *Report) sayEvents(b *panel, t TargetReport) {
 	}
 }
 
-// streamColumns returns the p99 of the time to the first event or token, and of the time between them.
+// streamColumns returns the p99 of the time to the first event or token, of the time between them, and of the silence.
 func (t TargetReport) streamColumns() (columns []stepColumn) {
 	for _, names := range streamTimers {
 		for _, name := range names {

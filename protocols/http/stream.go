@@ -53,7 +53,7 @@ func newStreamFigures(requests []*request) (f streamFigures) {
 	}
 	f.timers, f.counters = slices.Clone(timers), slices.Clone(counters)
 	if f.on() {
-		f.events = events.Declare("event", "gap", &f.timers, &f.counters)
+		f.events = events.DeclareEvents(&f.timers, &f.counters)
 	}
 	if f.streamSettings.tokens {
 		f.declareTokens()
@@ -259,6 +259,13 @@ func (s *stream) close(r *protocol.Request) {
 		return
 	}
 	s.take(r, piece)
+}
+
+func (w *worker) Silence(r *protocol.Request) (d time.Duration, timer int, ok bool) {
+	if s := w.flowing[r.ID]; s != nil {
+		return w.streams.events.Silence(w.shard, &s.flow)
+	}
+	return 0, 0, false
 }
 
 // cutStream records the end of a request whose stream was still open.

@@ -45,7 +45,7 @@ func TestStreamsFromExpress(t *testing.T) {
 	address := testrig.StartPeer(t, testrig.Node, "testdata/streams.js")
 	for name, test := range map[string]func(express){
 		"timed": eventsAreTimed, "endless": endlessStreamsAreHeld, "heartbeats": heartbeatsAreNoEvents,
-		"stalled": aStallBehindHeartbeatsIsAGap, "unflagged": anUnflaggedStreamSaysSo, "failures": badStreamsFail, "tokens": tokensAreCounted,
+		"stalled": aStallBehindHeartbeatsIsSilence, "unflagged": anUnflaggedStreamSaysSo, "failures": badStreamsFail, "tokens": tokensAreCounted,
 		"checked": endlessStreamsAreChecked,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -108,13 +108,12 @@ func heartbeatsAreNoEvents(e express) {
 	}
 }
 
-func aStallBehindHeartbeatsIsAGap(e express) {
+func aStallBehindHeartbeatsIsSilence(e express) {
 	w := e.script("stream", `["data: 1\n\n", 100, ":\n\n", 60000]`)
 	r := loadtest.Start(e.T, w, engine.Config{Load: loadtest.Closed(1, 1)})
-	r.Until("the first event", func(target engine.TargetSnapshot) bool { return target.Total.Requests.Held == 1 })
-	time.Sleep(1100 * time.Millisecond)
-	if gaps := timer(r.End(), "gap"); gaps.Count() != 1 || gaps.Min() < time.Second {
-		e.Errorf("%d gaps, from %v", gaps.Count(), gaps.Min())
+	r.Until("a second of silence", func(target engine.TargetSnapshot) bool { return timer(target, stats.Silence).Max() >= time.Second })
+	if gaps := timer(r.End(), stats.Gap); gaps.Count() != 0 {
+		e.Errorf("%d gaps", gaps.Count())
 	}
 }
 

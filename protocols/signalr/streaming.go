@@ -1,6 +1,8 @@
 package signalr
 
 import (
+	"time"
+
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/protocols/internal/events"
 	"github.com/knee/knee/protocols/internal/fanout"
@@ -10,7 +12,7 @@ import (
 // streamFigures are those of a workload that invokes a streaming method.
 func streamFigures() (items events.Series, timers []string, counters []protocol.Counter) {
 	counters = fanout.Counters()
-	items = events.Declare("event", "gap", &timers, &counters)
+	items = events.DeclareEvents(&timers, &counters)
 	return items, timers, counters
 }
 
@@ -36,6 +38,10 @@ func (c *codec) streamed(m message, size int) {
 // cancelStream has the hub stop a stream that has timed out or is no longer wanted.
 func (c *codec) cancelStream(conn protocol.Conn, r *protocol.Request) {
 	conn.Write(c.wrap(c.encoding.appendCancel(nil, c.Marker.Append(nil, c.slot, r))))
+}
+
+func (k *worker) Silence(r *protocol.Request) (d time.Duration, timer int, ok bool) {
+	return k.items.Silence(k.Shard, k.flows.Take(r))
 }
 
 func (k *worker) Ended(r *protocol.Request, how protocol.End) {

@@ -142,24 +142,41 @@ func (s *Shard) reviewHeld() {
 	}
 }
 
+// sampleHeld records the silence of a tenth of the held replies. Gaps cannot show a stream that has stalled:
+// it adds one when it ends, while the others add one for each event.
+func (s *Shard) sampleHeld() {
+	if s.held.count == 0 || s.holder == nil || !s.Measuring() {
+		return
+	}
+	// The start is random, so that samples do not keep step with a target's timer.
+	for i := s.Rand().IntN(ticksPerSecond); i < len(s.inFlight.all); i += ticksPerSecond {
+		if sent := s.inFlight.all[i]; sent.held && !s.ends(sent.Op) {
+			if d, timer, ok := s.holder.Silence(&sent.Request); ok {
+				s.binIn(s.spec.PeriodAt(s.now), &sent.Request).Timer(timer).Record(d)
+			}
+		}
+	}
+}
+
 // replaceHeld closes held replies round-robin, at most one a tick, so that they are reopened and their
-// start is measured. In a search or a sweep each lives at least shortestHold. Otherwise it replaces a tenth
-// of those opened in the warm-up.
+// start is measured. A search or a sweep does so on one connection in twenty, and leaves the others to age
+// as real streams do. Any other run replaces a tenth of those opened in the warm-up.
 func (s *Shard) replaceHeld() {
-	const shortestHold = 30 * time.Second
+	const oneIn, turnover = 20, 30 * time.Second // as many are replaced in a turnover as are held
 	h, all := &s.held, s.inFlight.all
 	if h.count == 0 || !s.Measuring() {
 		return
 	}
 	if s.spec.ReplaceHeld {
-		h.due += min(float64(h.count)/float64(shortestHold/tickEvery), 1)
+		h.due = min(h.due+float64(h.count)/float64(turnover/tickEvery), 1)
 	} else if h.renewed*9 < h.fromWarmup {
 		h.due, h.renewed = 1, h.renewed+1
 	}
-	for h.due >= 1 {
-		if h.next = (h.next + 1) % len(all); all[h.next].held {
+	for left := len(all); h.due >= 1 && left > 0; left-- {
+		h.next = (h.next + 1) % len(all)
+		if sent := all[h.next]; sent.held && (!s.spec.ReplaceHeld || sent.conn.position%oneIn == 0) {
 			h.due--
-			s.hangUp(all[h.next])
+			s.hangUp(sent)
 		}
 	}
 }

@@ -53,6 +53,7 @@ type Shard struct {
 	router   protocol.Router          // nil unless the worker is one
 	tracker  protocol.DeliveryTracker // likewise
 	finisher protocol.Finisher        // likewise
+	holder   protocol.StreamHolder    // likewise
 
 	now      time.Duration
 	reached  time.Duration // all that fell due before this has been queued
@@ -149,6 +150,7 @@ func (s *Shard) newWorker() {
 	s.worker = s.config.Workload.NewWorker(s)
 	s.router, _ = s.worker.(protocol.Router)
 	s.finisher, _ = s.worker.(protocol.Finisher)
+	s.holder, _ = s.worker.(protocol.StreamHolder)
 	s.tracker, _ = s.worker.(protocol.DeliveryTracker)
 	if all := s.config.Description.Journeys; all != nil {
 		s.journeys = &journeys{worker: s.worker.(protocol.JourneyWorker), thinking: protocol.MeanThinking(all), pausedAt: s.now}
@@ -283,6 +285,7 @@ func (s *Shard) tick() {
 	s.reclaim()
 	s.expireOpenings()
 	s.reviewHeld()
+	s.sampleHeld()
 	s.replaceHeld()
 	s.renewBriefLogins()
 	if s.tracker != nil {

@@ -14,6 +14,19 @@ import (
 type Series struct {
 	first, gap     int // timers
 	counted, after int // counters
+	silence        int // a timer, of events only
+}
+
+// DeclareEvents is Declare for events, whose streams may be held.
+func DeclareEvents(timers *[]string, counters *[]protocol.Counter) Series {
+	s := Declare("event", stats.Gap, timers, counters)
+	s.silence, *timers = len(*timers), append(*timers, stats.Silence)
+	return s
+}
+
+// Silence implements protocol.StreamHolder for one stream.
+func (s Series) Silence(shard protocol.Shard, f *StreamState) (d time.Duration, timer int, ok bool) {
+	return shard.Now() - f.Last, s.silence, f.Items > 0
 }
 
 // Declare adds the figures of a series to those of a workload. gap names the timer between two items.
@@ -57,10 +70,10 @@ func (s Series) Add(shard protocol.Shard, f *StreamState, r *protocol.Request) {
 	shard.Extend(r)
 }
 
-// RecordFinalGap is called for a stream that knee has ended. An unusually long final wait is recorded as a
-// gap; otherwise a stream that stalls but sends heartbeats would show none.
+// RecordFinalGap is called for a stream that knee has ended. Unless it was held, and so has a silence, an unusually
+// long final wait is recorded as a gap; otherwise a stream that stalls but sends heartbeats would show none.
 func (s Series) RecordFinalGap(shard protocol.Shard, f *StreamState, r *protocol.Request, how protocol.End) {
-	if waited := shard.Now() - f.Last; (how == protocol.OK || how == protocol.Cancelled) && f.Items > 0 && waited > max(2*f.longest, time.Second) {
+	if waited := shard.Now() - f.Last; how == protocol.Cancelled && f.Items > 0 && waited > max(2*f.longest, time.Second) {
 		shard.TimeNow(r, s.gap, waited)
 	}
 }
