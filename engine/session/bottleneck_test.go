@@ -317,6 +317,7 @@ func TestRecovery(t *testing.T) {
 		{finding, sticky(20), "It did once the load was cut to"},
 		// No trial has passed before the first overload, which is the worst.
 		{finding, sim.Queue(1, func() time.Duration { return 80 * ms }), "recovered in 22 s"},
+		{finding, &sim.Server{Serve: func(r sim.Request) sim.Reply { return sim.Reply{After: 5*ms + r.At/(2*time.Second)*time.Second} }}, ""}, // it never recovers
 	} {
 		c.s.load = at(100)
 		c.s.run(t, c.target, func(t *testing.T, run *session.Session) {

@@ -43,7 +43,7 @@ type episode struct {
 	first, load    engine.Load
 	loweredAt      time.Duration
 	lastLookUnwell bool
-	bySearch       bool
+	bySearch, over bool
 }
 
 // Observe returns the worst recovery so far. passed and failed give the steps' verdicts by index.
@@ -57,11 +57,13 @@ func (r *RecoveryTimer) Observe(now engine.Snapshot, t engine.TargetSnapshot, pa
 	if e == nil {
 		return r.worst
 	}
-	over := now.Phase != engine.Running || heavier(now.Load, e.load) > 1
-	if !over {
+	over := e.over || now.Phase != engine.Running || heavier(now.Load, e.load) > 1
+	if e.over = over; !over {
 		e.look(t, now.Load)
 	}
 	switch {
+	case over && e.bySearch && e.lastLookUnwell && !anyStep(t, passed):
+		return r.worst // a search without a pass moves on whether or not the target is well
 	case over && e.bySearch && vouched:
 		e.lastLookUnwell = false
 	case over && e.lastLookUnwell && e.unwell-e.start < staysWell:
@@ -83,6 +85,15 @@ func (r *RecoveryTimer) Observe(now engine.Snapshot, t engine.TargetSnapshot, pa
 	}
 	r.episode = nil
 	return r.worst
+}
+
+func anyStep(t engine.TargetSnapshot, is func(step int) bool) bool {
+	for i := range t.Steps {
+		if is(i) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *RecoveryTimer) begin(load engine.Load, t engine.TargetSnapshot, passed, failed func(int) bool, searching bool) {
