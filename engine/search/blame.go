@@ -28,6 +28,8 @@ func (s *searcher) blame(t *trial) Limit {
 		return w.outOfSockets()
 	case w.gained.Waited > 0 && w.now.Actual.Growing && between(engine.Snapshot{}, t.last, t.Target).outOfSockets().Kind != NoLimit:
 		return between(engine.Snapshot{}, t.last, t.Target).outOfSockets() // growth gave up earlier
+	case w.ownLimit().Kind != NoLimit && !fails(service): // or else a stall filled it
+		return w.ownLimit()
 	case fails(refusals):
 		return target
 	case limit.Kind != NoLimit:

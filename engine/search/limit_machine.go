@@ -22,8 +22,15 @@ func (w window) outOfSockets() Limit {
 			return machineLimit("it is out of file descriptors; raise ulimit -n, or use --local-agents")
 		case strings.Contains(cause.Text, protocol.CauseOutOfPorts):
 			return machineLimit("it is out of local ports; widen ip_local_port_range, or give the target more ports")
-		case strings.Contains(cause.Text, protocol.CauseOwnLimit):
-			return machineLimit("it met " + cause.Text[strings.Index(cause.Text, protocol.CauseOwnLimit):])
+		}
+	}
+	return Limit{}
+}
+
+func (w window) ownLimit() Limit {
+	for _, cause := range w.causes() {
+		if at := strings.Index(cause.Text, protocol.CauseOwnLimit); at >= 0 {
+			return machineLimit("it met " + cause.Text[at:])
 		}
 	}
 	return Limit{}

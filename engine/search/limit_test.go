@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
-	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 )
@@ -41,16 +40,6 @@ func TestRequestsThatAllFailAreALimitOnlyIfSomeHadSucceeded(t *testing.T) {
 		if got := search.Diagnose(before, after, 0); got.Text != want {
 			t.Errorf("after %d replies: got %q, want %q", replies, got.Text, want)
 		}
-	}
-}
-
-func TestALimitOfKneesOwnIsNotTheTargets(t *testing.T) {
-	now := engine.TargetSnapshot{Measured: time.Second, Errors: []engine.Cause{{Text: "send: " + protocol.CauseOwnLimit + "8 calls", Count: 50}}}
-	now.Total.Replies, now.Total.Requests = 50, stats.Requests{Due: 100, OK: 50, Failed: 50}
-	after := engine.Snapshot{Targets: []engine.TargetSnapshot{now}}
-	after.Age, after.Load = time.Second, load(knobs{engine.Rate: 100})
-	if got := search.Diagnose(engine.Snapshot{}, after, 0); got.Text != "Limited by this machine: it met knee's limit of 8 calls." {
-		t.Errorf("got %q", got.Text)
 	}
 }
 

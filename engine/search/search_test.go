@@ -391,6 +391,18 @@ func TestSearchStopsAtTheCeiling(t *testing.T) {
 	}
 }
 
+func TestAProtocolsOwnLimitIsNotTheTargetsCapacity(t *testing.T) {
+	var last time.Duration
+	f, _ := byRate(t, "p99<20ms").run(t, &sim.Server{Serve: func(r sim.Request) sim.Reply {
+		if r.At-last < 10*ms {
+			return sim.Reply{Cause: protocol.CauseOwnLimit + "one call"}
+		}
+		last = r.At
+		return sim.Reply{After: ms}
+	}})
+	wantAtLeast(t, f, search.MachineLimit, "it met knee's limit of one call")
+}
+
 func TestAKnobIsNeverTheTargetsCapacity(t *testing.T) {
 	// Service time rises with the requests in flight, and throughput still does too.
 	var ends []time.Duration
