@@ -58,7 +58,7 @@ func TestAgentsShareARequestLimitAsTheyShareItsUsers(t *testing.T) {
 		for i, want := range []int{51, 26, 26} {
 			target, share := newSenders(false), backend.Partition{Index: i, Of: 3}
 			spec := specFor(4, share, 0, 1, 2)
-			spec.LimitByUsers = true
+			spec.LimitUsers = 4
 			startAgent(r, engine.Config{Requests: 103}, target, share).Apply(spec)
 			time.Sleep(20 * time.Second)
 			same(r, "requests", sum(target.take(r)), want)

@@ -109,7 +109,7 @@ func (c *coordinator) issue(at time.Duration) {
 	}
 	spec.WantedUsers, spec.WantedConnections = load.counts()
 	spec.ReplaceHeld, spec.Paused = load.Purpose == Trial || c.config.Sweep, !c.clock.ticking
-	spec.LimitByUsers = c.config.Load.Rate == 0 && len(c.config.Later) == 0 // or else the first users say little
+	spec.LimitUsers = c.config.limitUsers()
 	if c.clock.ticking {
 		spec.Pacing, spec.Schedule.Rate = load.Pacing(), load.With(Users, float64(spec.Users)).WantedRate()
 	}

@@ -36,6 +36,18 @@ type Config struct {
 	SampleSuccesses bool
 }
 
+// limitUsers returns how many users send at once throughout the run, or 0 if a rate or a ramp decides that.
+func (c Config) limitUsers() int {
+	switch users, connections := c.Load.counts(); {
+	case c.Load.Rate > 0, len(c.Later) > 0:
+		return 0
+	case c.Load.Interval == 0 && c.Load.ThinkMax == 0 && c.MaxRate == 0:
+		return min(users, connections)
+	default:
+		return users
+	}
+}
+
 // Start begins a run in this process and returns at once. Its error is one of
 // usage; a target that cannot be reached shows as the snapshot's Failure.
 func Start(config Config) (Controller, error) {

@@ -56,8 +56,8 @@ type LoadSpec struct {
 	Restarts int
 	// ReplaceHeld reopens endless streams now and then, so that their start is measured.
 	ReplaceHeld bool
-	// LimitByUsers shares a request limit among the agents as the first users are, rather than equally.
-	LimitByUsers bool
+	// LimitUsers, if not 0, shares a request limit among the agents as so many users are, rather than equally.
+	LimitUsers int
 
 	Paused    bool // the clock has not started, or stands still
 	Step      int

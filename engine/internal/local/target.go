@@ -89,7 +89,7 @@ func (t *targetRun) start(shards int) error {
 }
 
 func (t *targetRun) apply(load backend.LoadSpec) {
-	spec := shard.Spec{LoadSpec: load, EqualAgents: t.budget != nil && !load.LimitByUsers && len(load.Live) == t.backend.config.Share.Of}
+	spec := shard.Spec{LoadSpec: load, EqualAgents: t.budget != nil && load.LimitUsers == 0 && len(load.Live) == t.backend.config.Share.Of}
 	t.maxUsers, t.memoryBound = 0, false
 	if spec.GrowFrom > 0 && !t.description.Sessions {
 		spec.MaxUsers, t.memoryBound = t.growthLimit(load)
@@ -142,7 +142,7 @@ func (t *targetRun) rebalance(reports []shard.Report) {
 
 // budgetOf splits the request limit among the agents that have a user with a connection.
 func budgetOf(spec backend.LoadSpec, requests int64) int64 {
-	if users, slots := int64(spec.WantedUsers), int64(spec.WantedConnections); spec.LimitByUsers && min(users, slots) > 0 {
+	if users, slots := int64(spec.LimitUsers), int64(spec.WantedConnections); min(users, slots) > 0 {
 		below := func(n int64) int64 { return n/slots*spec.Share.Part(slots) + spec.Share.Part(n%slots) } // its users among the first n
 		return requests/users*below(users) + below(requests%users)
 	}
