@@ -106,8 +106,12 @@ func (w *workload) command(r *protocol.Request) *traffic.Command {
 
 // adviseFill corrects the label of a --fill, whose number of keys comes from a formula.
 func (w *workload) adviseFill() []string {
-	wanted, actual := w.plan.Fill(), float64(w.filled.Load())/float64(max(w.plan.Capacity, 1))
-	if wanted == 0 || actual == 0 || math.Abs(actual-wanted) < 0.1 {
+	filled := w.filled.Load()
+	if filled == 0 { // Prepare may still be setting the capacity
+		return nil
+	}
+	wanted, actual := w.plan.Fill(), float64(filled)/float64(max(w.plan.Capacity, 1))
+	if wanted == 0 || math.Abs(actual-wanted) < 0.1 {
 		return nil
 	}
 	return []string{fmt.Sprintf("The cache was %.0f%% full, not %.0f%%. --fill counts only its own keys, with 300 bytes of overhead each, and Redis rounds sizes up.", 100*actual, 100*wanted)}
