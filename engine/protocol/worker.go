@@ -83,8 +83,8 @@ type Finisher interface {
 // A StreamHolder is a Worker whose replies may be held (see Shard.MarkEndless).
 type StreamHolder interface {
 	// Silence returns how long a held reply has had no event, and the timer for that. It is called about once
-	// a second for each, at random. ok is false before the first event.
-	Silence(r *Request) (d time.Duration, timer int, ok bool)
+	// a second for each, at random.
+	Silence(r *Request) (d time.Duration, timer int)
 }
 
 // An End says how a request ended.

@@ -102,8 +102,12 @@ func (f Figures) of(name string) Figures {
 	}
 	if i := f.timerIndex(name); i >= 0 {
 		// A request that was never answered, or brought nothing to time, is later than any limit.
-		timed := stats.Stats{Requests: f.Requests}
-		timed.Requests.OK, timed.Requests.TimedOut = f.Requests.OK-f.Eventless, f.Requests.TimedOut+f.Eventless
+		// Silence is sampled by time, so requests have no rank in it.
+		var timed stats.Stats
+		if f.Timers[i] != stats.Silence {
+			timed.Requests = f.Requests
+			timed.Requests.OK, timed.Requests.TimedOut = f.Requests.OK-f.Eventless, f.Requests.TimedOut+f.Eventless
+		}
 		if i < len(f.Stats.Timers) {
 			timed.Latency = f.Stats.Timers[i]
 		}

@@ -30,6 +30,15 @@ func TestABoundOnGapsAlsoBoundsSilence(t *testing.T) {
 	}
 }
 
+func TestATimeOutIsNoSilence(t *testing.T) {
+	objective, _ := ParseObjective("gap:p99<1s")
+	run := Figures{Timers: []string{stats.Gap, stats.Silence}, Stats: stats.Stats{Requests: stats.Requests{OK: 1000, TimedOut: 1}}}
+	*run.Timer(0) = stats.Histogram{}.With(5000, time.Millisecond)
+	if got := objective.Judge(run); got.Outcome != Pass {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestStepsOfHeldStreams(t *testing.T) {
 	objective, err := ParseObjective("first-event:p99<500ms")
 	if err != nil {

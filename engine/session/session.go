@@ -58,6 +58,11 @@ func (c Config) First(load engine.Load) engine.Load {
 	return load
 }
 
+// Sweeps reports whether the run is a sweep, with nothing after it.
+func (c Config) Sweeps() bool {
+	return c.Ramp.Sweeps() && c.Engine.Duration <= c.Ramp.Duration() && (c.Engine.Duration > 0 || c.Engine.Requests == 0)
+}
+
 func (c Config) search(s search.Config) search.Config {
 	if len(s.Objective) == 0 {
 		s.Objective = c.Objective
@@ -164,7 +169,7 @@ func (s *Session) publish(now engine.Snapshot) {
 		if s.ramp.endsRun {
 			state.Duration = s.ramp.ramp.Duration()
 		}
-		state.Sweep = state.Duration > 0 && state.Duration <= s.ramp.ramp.Duration() && s.ramp.ramp.Sweeps()
+		state.Sweep = state.Duration > 0 && s.config.Sweeps() && s.ramp.ramp.Sweeps()
 	}
 	s.state.Store(&state)
 }

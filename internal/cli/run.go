@@ -151,7 +151,7 @@ func (r *runner) startSession() (run *session.Session, stopWatching func(), err 
 		config.Described = append(config.Described, workload.Describe())
 	}
 	config.Engine.Load, config.Engine.Later = config.First(r.Engine.Load), r.Ramp.Loads(r.Engine.Load)
-	config.Engine.Sweep = r.Ramp.Sweeps()
+	config.Engine.Sweep = config.Sweeps()
 	labelled := slices.ContainsFunc(r.Targets, func(t plan.TargetRun) bool { return t.Label != "" })
 	for i, target := range r.Targets {
 		watcher := r.startWatcher(i)

@@ -261,11 +261,12 @@ func (s *stream) close(r *protocol.Request) {
 	s.take(r, piece)
 }
 
-func (w *worker) Silence(r *protocol.Request) (d time.Duration, timer int, ok bool) {
+func (w *worker) Silence(r *protocol.Request) (d time.Duration, timer int) {
+	var flow events.StreamState
 	if s := w.flowing[r.ID]; s != nil {
-		return w.streams.events.Silence(w.shard, &s.flow)
+		flow = s.flow
 	}
-	return 0, 0, false
+	return w.streams.events.Silence(w.shard, &flow, r)
 }
 
 // cutStream records the end of a request whose stream was still open.

@@ -40,8 +40,8 @@ func (c *codec) cancelStream(conn protocol.Conn, r *protocol.Request) {
 	conn.Write(c.wrap(c.encoding.appendCancel(nil, c.Marker.Append(nil, c.slot, r))))
 }
 
-func (k *worker) Silence(r *protocol.Request) (d time.Duration, timer int, ok bool) {
-	return k.items.Silence(k.Shard, k.flows.Take(r))
+func (k *worker) Silence(r *protocol.Request) (d time.Duration, timer int) {
+	return k.items.Silence(k.Shard, k.flows.Take(r), r)
 }
 
 func (k *worker) Ended(r *protocol.Request, how protocol.End) {

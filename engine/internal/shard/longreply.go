@@ -143,7 +143,7 @@ func (s *Shard) reviewHeld() {
 }
 
 // sampleHeld records the silence of a tenth of the held replies. Gaps cannot show a stream that has stalled:
-// it adds one when it ends, while the others add one for each event.
+// it adds none, while the others add one for each event.
 func (s *Shard) sampleHeld() {
 	if s.held.count == 0 || s.holder == nil || !s.Measuring() {
 		return
@@ -151,9 +151,8 @@ func (s *Shard) sampleHeld() {
 	// The start is random, so that samples do not keep step with a target's timer.
 	for i := s.Rand().IntN(ticksPerSecond); i < len(s.inFlight.all); i += ticksPerSecond {
 		if sent := s.inFlight.all[i]; sent.held && !s.ends(sent.Op) {
-			if d, timer, ok := s.holder.Silence(&sent.Request); ok {
-				s.binIn(s.spec.PeriodAt(s.now), &sent.Request).Timer(timer).Record(d)
-			}
+			d, timer := s.holder.Silence(&sent.Request)
+			s.binIn(s.spec.PeriodAt(s.now), &sent.Request).Timer(timer).Record(d)
 		}
 	}
 }
@@ -174,7 +173,7 @@ func (s *Shard) replaceHeld() {
 	}
 	for left := len(all); h.due >= 1 && left > 0; left-- {
 		h.next = (h.next + 1) % len(all)
-		if sent := all[h.next]; sent.held && (!s.spec.ReplaceHeld || sent.conn.position%oneIn == 0) {
+		if sent := all[h.next]; sent.held && !s.ends(sent.Op) && (!s.spec.ReplaceHeld || sent.conn.position%oneIn == 0) {
 			h.due--
 			s.hangUp(sent)
 		}

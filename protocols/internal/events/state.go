@@ -25,8 +25,8 @@ func DeclareEvents(timers *[]string, counters *[]protocol.Counter) Series {
 }
 
 // Silence implements protocol.StreamHolder for one stream.
-func (s Series) Silence(shard protocol.Shard, f *StreamState) (d time.Duration, timer int, ok bool) {
-	return shard.Now() - f.Last, s.silence, f.Items > 0
+func (s Series) Silence(shard protocol.Shard, f *StreamState, r *protocol.Request) (d time.Duration, timer int) {
+	return shard.Now() - max(f.Last, r.Sent), s.silence
 }
 
 // Declare adds the figures of a series to those of a workload. gap names the timer between two items.
