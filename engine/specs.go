@@ -108,7 +108,7 @@ func (c *coordinator) issue(at time.Duration) {
 		CountFrom: c.clock.when(0), SettledAt: c.clock.when(step.Start + step.Settling), Until: c.clock.end(),
 	}
 	spec.WantedUsers, spec.WantedConnections = load.counts()
-	spec.ReplaceHeld, spec.Paused = load.Purpose == Trial || c.config.Sweep, !c.clock.ticking
+	spec.ReplaceHeld, spec.Paused = load.Purpose == Trial || c.config.Reopen, !c.clock.ticking
 	spec.LimitUsers = c.config.limitUsers()
 	if c.clock.ticking {
 		spec.Pacing, spec.Schedule.Rate = load.Pacing(), load.With(Users, float64(spec.Users)).WantedRate()

@@ -19,7 +19,7 @@ type Config struct {
 	Workloads []protocol.Workload // one for each target; all get the same load
 	Load      Load
 	Later     []Load // that a ramp will set, so that one which would be refused stops the run before it starts
-	Sweep     bool   // each step is judged alone, so endless streams are reopened as in a search
+	Reopen    bool   // endless streams, as in a search, so that every step has first events
 
 	Duration time.Duration // 0 is no limit
 	Requests int64         // for each target; 0 is no limit

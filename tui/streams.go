@@ -50,7 +50,7 @@ func (d *dashboard) streamsSection() section {
 		if first := slices.Index(timers, "first-token"); first >= 0 {
 			timers = timers[first:] // tokens say more than the events that carry them
 		} else {
-			timers = timers[max(slices.Index(timers, "first-event"), 0):]
+			timers = timers[max(slices.Index(timers, stats.FirstEvent), 0):]
 		}
 		for _, name := range slices.Backward(streamCounters) {
 			if t.counter(name) >= 0 {
@@ -61,7 +61,7 @@ func (d *dashboard) streamsSection() section {
 		}
 		for _, name := range timers {
 			index := slices.Index(t.Timers, name)
-			if name == stats.Silence && t.Total.Requests.Held == 0 {
+			if name == stats.Silence && timerOf(t.Total, index).Count() == 0 {
 				continue
 			}
 			recent := timerOf(t.Recent, index)

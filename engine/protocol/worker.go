@@ -80,11 +80,11 @@ type Finisher interface {
 	Ended(r *Request, how End)
 }
 
-// A StreamHolder is a Worker whose replies may be held (see Shard.MarkEndless).
-type StreamHolder interface {
-	// Silence returns how long a held reply has had no event, and the timer for that. It is called about once
-	// a second for each, at random.
-	Silence(r *Request) (d time.Duration, timer int)
+// A Streamer is a Worker whose replies may be streams.
+type Streamer interface {
+	// Silence returns how long a request has had no event, and the timer for that. ok is false if it is no stream. In a
+	// closed loop that declares the timer [stats.Silence], it is called about once a second for each in flight.
+	Silence(r *Request) (d time.Duration, timer int, ok bool)
 }
 
 // An End says how a request ended.

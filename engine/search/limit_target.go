@@ -25,6 +25,7 @@ func (w window) plateau() Limit {
 	now := w.now.LastStep()
 	_, rate, settled := now.Point()
 	past, peak, peakRate := false, now, rate
+	most := rate + float64(now.Settled.Requests.Open())/now.Span().Seconds() // slow replies are still on their way
 	for _, then := range w.now.Steps {
 		alike := then.Load
 		alike.Users, alike.Connections = now.Load.Users, now.Load.Connections
@@ -33,7 +34,7 @@ func (w window) plateau() Limit {
 			continue
 		}
 		users := float64(now.Users) / float64(then.Users)
-		flat := users >= moreUsers && rate/earlier-1 < littleGain*(users-1)
+		flat := users >= moreUsers && most/earlier-1 < littleGain*(users-1)
 		if (flat || users > 1 && earlier > rate) && (peak.ID == now.ID || earlier > peakRate) {
 			peak, peakRate = then, earlier
 		}

@@ -147,7 +147,7 @@ func (o Objective) judge(run Figures, figures func(term) Figures) Verdict {
 
 // withImplied adds the terms that every objective implies: that no operation mostly fails, and that
 // most sessions stay connected and most deliveries arrive. A bound on gaps also bounds the silence of
-// held streams. An objective can allow each in a term of its own.
+// long streams. An objective can allow each in a term of its own.
 func (o Objective) withImplied(run Figures) Objective {
 	const most = 0.5
 	if len(o) == 0 {
@@ -156,8 +156,8 @@ func (o Objective) withImplied(run Figures) Objective {
 	all := o.unlessBounded(term{Metric: droppedShare, Limit: most, Inclusive: true}).
 		unlessBounded(term{Metric: lostShare, Limit: most, Inclusive: true})
 	for _, t := range o {
-		if strings.EqualFold(t.Operation, stats.Gap) && run.timerIndex(stats.Silence) >= 0 && !o.names(stats.Silence) {
-			t.Operation = stats.Silence
+		if strings.EqualFold(t.Operation, stats.Gap) && !o.Names(stats.Silence) && run.hasLongStreams() {
+			t.Operation, t.Limit = stats.Silence, max(t.Limit, shortestStall.Seconds())
 			all = append(slices.Clip(all), t)
 		}
 	}
@@ -171,7 +171,8 @@ func (o Objective) withImplied(run Figures) Objective {
 	return all
 }
 
-func (o Objective) names(name string) bool {
+// Names reports whether a term is about this operation or timer.
+func (o Objective) Names(name string) bool {
 	return slices.ContainsFunc(o, func(t term) bool { return strings.EqualFold(t.Operation, name) })
 }
 

@@ -14,6 +14,9 @@ import (
 // endlessAfter is how long streams must have flowed, without any ending, to be searched as connections.
 const endlessAfter = 10 * time.Second
 
+// shortestStall is the least silence that is taken for a stall unasked, rather than for a rest between bursts.
+const shortestStall = 5 * time.Second
+
 var (
 	errEndlessByRate = errors.New("no stream has ended, so a rate only piles them up: search --by connections")
 	errNoLatency     = errors.New("the streams do not end, so they have no latency: give an objective such as --slo 'first-event:p99<1s,gap:p99<5s'")
@@ -45,11 +48,21 @@ func (s *searcher) checkStreams() {
 	}
 }
 
-// timeToStall is how long a trial must last to show that held streams have stalled: twice the silence that is allowed.
+// hasLongStreams reports whether an operation's streams last a minute or more on average. A stall of a shorter one
+// shows in its latency. Silence has a sample for each second that a stream is open.
+func (f Figures) hasLongStreams() bool {
+	at := f.timerIndex(stats.Silence)
+	long := func(row engine.Row) bool {
+		return at >= 0 && at < len(row.Stats.Timers) && row.Stats.Timers[at].Count() > 60*row.Stats.Latency.Count()
+	}
+	return long(engine.Row{Stats: f.Stats}) || slices.ContainsFunc(f.Operations, long)
+}
+
+// timeToStall is how long a trial must last to show that long streams have stalled: twice the silence that is allowed.
 func (s *searcher) timeToStall() (longest time.Duration) {
 	for _, target := range s.latest.Targets {
-		for _, t := range s.result.Objective.withImplied(Figures{Timers: target.Timers}) {
-			if target.Total.Requests.Held > 0 && strings.EqualFold(t.Operation, stats.Silence) {
+		for _, t := range s.result.Objective.withImplied(WholeRun(target)) {
+			if strings.EqualFold(t.Operation, stats.Silence) {
 				longest = max(longest, 2*seconds(t.Limit))
 			}
 		}

@@ -28,6 +28,13 @@ func TestABoundOnGapsAlsoBoundsSilence(t *testing.T) {
 			t.Errorf("%s: got %+v, want %q", text, got, want)
 		}
 	}
+	objective, _ := ParseObjective("gap:p99<5s")
+	for ended, want := range map[int64]Outcome{1: Fail, 1000: Pass} {
+		step.Settled.Latency = stats.Histogram{}.With(ended, 10*time.Second)
+		if got := objective.JudgeStep(step, 10*time.Second); got.Outcome != want {
+			t.Errorf("%d streams ended: got %+v, want %q", ended, got, want)
+		}
+	}
 }
 
 func TestATimeOutIsNoSilence(t *testing.T) {

@@ -139,7 +139,10 @@ func outdoes(target engine.TargetSnapshot, step, other engine.Step) bool {
 	if brief, otherBrief := step.Span() < time.Second, other.Span() < time.Second; brief != otherBrief {
 		return otherBrief
 	}
-	// Endless streams have no throughput, so compare their connections.
+	// Endless streams and idle connections have no throughput, so compare their number.
 	work, otherWork := target.Work(step), target.Work(other)
-	return work > otherWork || work+otherWork == 0 && step.Connections > other.Connections
+	if work+otherWork == 0 || target.Total.Latency.Count() == 0 {
+		return step.Connections > other.Connections
+	}
+	return work > otherWork
 }

@@ -88,6 +88,7 @@ func TestTheLimitLineAgreesWithTheRun(t *testing.T) {
 		want   string
 	}{
 		{"rate=100/10s", sim.Constant(2200 * ms), ""},
+		{"users=20,40,60/15s", sim.Constant(9900 * ms), ""},
 		{"rate=100,400/5s", failing, ""},
 		{"rate=100,300/5s", limiter, "Limited by the target for about 4s: from 7s to 10s, 50% of requests fail (HTTP 429)."},
 		{"users=1,2,8,32/3s", peaking(), "Past the knee: 32 users get 128/s, and the peak was 498/s with 2."},

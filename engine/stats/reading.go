@@ -50,10 +50,11 @@ const (
 	OutboundBytes = "outbound_bytes"
 )
 
-// The names of the timers that objectives, screens and reports know. Silence is a held stream's time since its last event.
+// The names of the timers that objectives, screens and reports know. Silence is an open stream's time since its last event.
 const (
-	Gap     = "gap"
-	Silence = "silence"
+	FirstEvent = "first-event"
+	Gap        = "gap"
+	Silence    = "silence"
 )
 
 // A Reading is the latest value of something sampled on the target's side.

@@ -13,6 +13,7 @@ import (
 	"github.com/knee/knee/engine/protocol/option"
 	"github.com/knee/knee/engine/redact"
 	"github.com/knee/knee/engine/session"
+	"github.com/knee/knee/engine/stats"
 	"github.com/knee/knee/internal/attach"
 	"github.com/knee/knee/internal/fleet"
 	"github.com/knee/knee/internal/report"
@@ -151,7 +152,7 @@ func (r *runner) startSession() (run *session.Session, stopWatching func(), err 
 		config.Described = append(config.Described, workload.Describe())
 	}
 	config.Engine.Load, config.Engine.Later = config.First(r.Engine.Load), r.Ramp.Loads(r.Engine.Load)
-	config.Engine.Sweep = config.Sweeps()
+	config.Engine.Reopen = config.Sweeps() && r.Objective.Names(stats.FirstEvent)
 	labelled := slices.ContainsFunc(r.Targets, func(t plan.TargetRun) bool { return t.Label != "" })
 	for i, target := range r.Targets {
 		watcher := r.startWatcher(i)

@@ -195,7 +195,7 @@ func (t TargetReport) repliesInParts() bool {
 
 // eventsCameAtOnce reports streams that were buffered. Their gaps are near 0, which is no merit.
 func (t TargetReport) eventsCameAtOnce() bool {
-	first, gap := t.Timers["first-event"], t.Timers[stats.Gap]
+	first, gap := t.Timers[stats.FirstEvent], t.Timers[stats.Gap]
 	// In a mix the latency is also that of other requests, so the gaps must show it too.
 	return first != nil && t.Latency != nil && first.P50 > 0.9*t.Latency.P50 && (len(t.Operations) < 2 || gap == nil || gap.P90 < first.P50/100)
 }

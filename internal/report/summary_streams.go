@@ -3,11 +3,11 @@ package report
 import "github.com/knee/knee/engine/stats"
 
 // streamTimers are those that the table of steps shows, if a run has them.
-var streamTimers = [][]string{{"first-token", "first-event"}, {"per-token", stats.Gap}, {stats.Silence}}
+var streamTimers = [][]string{{"first-token", stats.FirstEvent}, {"per-token", stats.Gap}, {stats.Silence}}
 
 // holdsStreams reports whether the requests were streams that did not end. They have no throughput.
 func (f Figures) holdsStreams() bool {
-	return f.Latency == nil && f.Requests.OK+f.Requests.Held > 0 && (f.Timers["first-event"] != nil || f.Timers[stats.Gap] != nil)
+	return f.Latency == nil && f.Requests.OK+f.Requests.Held > 0 && (f.Timers[stats.FirstEvent] != nil || f.Timers[stats.Gap] != nil)
 }
 
 func (r *Report) sayEvents(b *panel, t TargetReport) {

@@ -261,12 +261,11 @@ func (s *stream) close(r *protocol.Request) {
 	s.take(r, piece)
 }
 
-func (w *worker) Silence(r *protocol.Request) (d time.Duration, timer int) {
-	var flow events.StreamState
-	if s := w.flowing[r.ID]; s != nil {
-		flow = s.flow
+func (w *worker) Silence(r *protocol.Request) (d time.Duration, timer int, ok bool) {
+	if s := w.flowing[r.ID]; s != nil && s.chat == nil {
+		return w.streams.events.Silence(w.shard, &s.flow, r)
 	}
-	return w.streams.events.Silence(w.shard, &flow, r)
+	return 0, 0, false
 }
 
 // cutStream records the end of a request whose stream was still open.

@@ -40,7 +40,7 @@ func (c *codec) cancelStream(conn protocol.Conn, r *protocol.Request) {
 	conn.Write(c.wrap(c.encoding.appendCancel(nil, c.Marker.Append(nil, c.slot, r))))
 }
 
-func (k *worker) Silence(r *protocol.Request) (d time.Duration, timer int) {
+func (k *worker) Silence(r *protocol.Request) (d time.Duration, timer int, ok bool) {
 	return k.items.Silence(k.Shard, k.flows.Take(r), r)
 }
 

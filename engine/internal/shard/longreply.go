@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -142,17 +143,18 @@ func (s *Shard) reviewHeld() {
 	}
 }
 
-// sampleHeld records the silence of a tenth of the held replies. Gaps cannot show a stream that has stalled:
+// sampleSilence records the silence of a tenth of the streams. Gaps cannot show a stream that has stalled:
 // it adds none, while the others add one for each event.
-func (s *Shard) sampleHeld() {
-	if s.held.count == 0 || s.holder == nil || !s.Measuring() {
+func (s *Shard) sampleSilence() {
+	if s.streamer == nil || s.spec.Pacing.Scheduled() || !s.Measuring() {
 		return
 	}
-	// The start is random, so that samples do not keep step with a target's timer.
-	for i := s.Rand().IntN(ticksPerSecond); i < len(s.inFlight.all); i += ticksPerSecond {
-		if sent := s.inFlight.all[i]; sent.held && !s.ends(sent.Op) {
-			d, timer := s.holder.Silence(&sent.Request)
-			s.binIn(s.spec.PeriodAt(s.now), &sent.Request).Timer(timer).Record(d)
+	// The start is random, so that samples do not keep step with a target's timer. It leaves the seeded draws alone.
+	for i := rand.IntN(ticksPerSecond); i < len(s.inFlight.all); i += ticksPerSecond {
+		if sent := s.inFlight.all[i]; sent.conn != nil {
+			if d, timer, ok := s.streamer.Silence(&sent.Request); ok {
+				s.binIn(s.spec.PeriodAt(s.now), &sent.Request).Timer(timer).Record(d)
+			}
 		}
 	}
 }

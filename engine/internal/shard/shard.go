@@ -6,6 +6,7 @@ package shard
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,7 +54,7 @@ type Shard struct {
 	router   protocol.Router          // nil unless the worker is one
 	tracker  protocol.DeliveryTracker // likewise
 	finisher protocol.Finisher        // likewise
-	holder   protocol.StreamHolder    // likewise
+	streamer protocol.Streamer        // nil without streams
 
 	now      time.Duration
 	reached  time.Duration // all that fell due before this has been queued
@@ -150,7 +151,9 @@ func (s *Shard) newWorker() {
 	s.worker = s.config.Workload.NewWorker(s)
 	s.router, _ = s.worker.(protocol.Router)
 	s.finisher, _ = s.worker.(protocol.Finisher)
-	s.holder, _ = s.worker.(protocol.StreamHolder)
+	if slices.Contains(s.config.Description.Timers, stats.Silence) {
+		s.streamer, _ = s.worker.(protocol.Streamer)
+	}
 	s.tracker, _ = s.worker.(protocol.DeliveryTracker)
 	if all := s.config.Description.Journeys; all != nil {
 		s.journeys = &journeys{worker: s.worker.(protocol.JourneyWorker), thinking: protocol.MeanThinking(all), pausedAt: s.now}
@@ -285,7 +288,7 @@ func (s *Shard) tick() {
 	s.reclaim()
 	s.expireOpenings()
 	s.reviewHeld()
-	s.sampleHeld()
+	s.sampleSilence()
 	s.replaceHeld()
 	s.renewBriefLogins()
 	if s.tracker != nil {

@@ -17,16 +17,16 @@ type Series struct {
 	silence        int // a timer, of events only
 }
 
-// DeclareEvents is Declare for events, whose streams may be held.
+// DeclareEvents is Declare for events, which also have a silence.
 func DeclareEvents(timers *[]string, counters *[]protocol.Counter) Series {
 	s := Declare("event", stats.Gap, timers, counters)
 	s.silence, *timers = len(*timers), append(*timers, stats.Silence)
 	return s
 }
 
-// Silence implements protocol.StreamHolder for one stream.
-func (s Series) Silence(shard protocol.Shard, f *StreamState, r *protocol.Request) (d time.Duration, timer int) {
-	return shard.Now() - max(f.Last, r.Sent), s.silence
+// Silence implements protocol.Streamer for one stream.
+func (s Series) Silence(shard protocol.Shard, f *StreamState, r *protocol.Request) (d time.Duration, timer int, ok bool) {
+	return shard.Now() - max(f.Last, r.Sent), s.silence, true
 }
 
 // Declare adds the figures of a series to those of a workload. gap names the timer between two items.
