@@ -36,6 +36,9 @@ func Diagnose(before, after engine.Snapshot, target int) Limit {
 	if limit := w.outOfSockets(); limit.Kind != NoLimit {
 		return limit
 	}
+	if limit := w.ownLimit(); limit.Kind != NoLimit && w.gained.Replies > 0 && w.gained.Requests.TimedOut == 0 {
+		return limit
+	}
 	closed := after.Load.WantedRate() == 0
 	dialsFail := w.now.Actual.Dialing > 0 && w.now.Connections.Failed > w.then.Connections.Failed
 	switch {

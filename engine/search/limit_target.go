@@ -78,8 +78,8 @@ func (w window) target() Limit {
 		why = "connections are down (commonest error: " + causes[0].Text + ")"
 	case len(causes) > 0 && w.gained.Requests.ErrorShare() >= 0.01 && (w.errorsGrew() || w.gained.Requests.TimedOut > 0):
 		why = units.Percent(w.gained.Requests.ErrorShare()) + " of requests fail (" + causes[0].Text + ")"
-	case w.gained.Replies+w.gained.Requests.Failed == 0 && slices.ContainsFunc(w.gained.Timers, func(h stats.Histogram) bool { return h.Count() > 0 }):
-		return Limit{} // streams are flowing
+	case w.gained.Replies+w.gained.Requests.Failed == 0 && w.streamsFlow():
+		return Limit{}
 	case w.gained.Replies+w.gained.Requests.Failed == 0:
 		why = "it is not answering"
 	case w.now.Total.Replies == 0:

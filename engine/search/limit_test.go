@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/knee/knee/engine"
+	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/search"
 	"github.com/knee/knee/engine/stats"
 )
@@ -43,6 +44,16 @@ func TestRequestsThatAllFailAreALimitOnlyIfSomeHadSucceeded(t *testing.T) {
 	}
 }
 
+func TestALimitOfKneesOwnIsNotTheTargets(t *testing.T) {
+	now := engine.TargetSnapshot{Measured: time.Second, Errors: []engine.Cause{{Text: "send: " + protocol.CauseOwnLimit + "8 calls", Count: 50}}}
+	now.Total.Replies, now.Total.Requests = 50, stats.Requests{Due: 100, OK: 50, Failed: 50}
+	after := engine.Snapshot{Targets: []engine.TargetSnapshot{now}}
+	after.Age, after.Load = time.Second, load(knobs{engine.Rate: 100})
+	if got := search.Diagnose(engine.Snapshot{}, after, 0); got.Text != "Limited by this machine: it met knee's limit of 8 calls." {
+		t.Errorf("got %q", got.Text)
+	}
+}
+
 func TestATargetWhoseStreamsFlowIsAnswering(t *testing.T) {
 	now := engine.TargetSnapshot{Measured: time.Second}
 	now.Total.Waited, now.Total.Requests.Due = 1, 1
@@ -51,5 +62,9 @@ func TestATargetWhoseStreamsFlowIsAnswering(t *testing.T) {
 	after.Age, after.Load = time.Second, load(knobs{engine.Users: 2})
 	if got := search.Diagnose(engine.Snapshot{}, after, 0); got.Kind != search.NoLimit {
 		t.Errorf("got %q", got.Text)
+	}
+	after.Targets[0].Timers = []string{stats.Silence}
+	if got := search.Diagnose(engine.Snapshot{}, after, 0); !strings.Contains(got.Text, "not answering") {
+		t.Errorf("with only silence, got %q", got.Text)
 	}
 }

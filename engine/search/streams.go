@@ -33,6 +33,17 @@ func flowsWithoutEnd(t engine.TargetSnapshot) bool {
 	return timed && t.Total.Latency.Count() == 0 && t.Total.Requests.Open() > t.Total.Requests.Errors()
 }
 
+// streamsFlow reports whether any part of a reply was timed.
+func (w window) streamsFlow() bool {
+	silence := slices.Index(w.now.Timers, stats.Silence)
+	for i, timer := range w.gained.Timers {
+		if i != silence && timer.Count() > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // checkStreams refuses to search endless streams by what they do not have.
 func (s *searcher) checkStreams() {
 	ended := func() bool { return !slices.ContainsFunc(s.latest.Targets, flowsWithoutEnd) }

@@ -3,6 +3,7 @@ package events
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/knee/knee/engine/protocol"
@@ -15,6 +16,7 @@ type Series struct {
 	first, gap     int // timers
 	counted, after int // counters
 	silence        int // a timer, of events only
+	slowestFirst   *atomic.Int64
 }
 
 // DeclareEvents is Declare for events, which also have a silence.
@@ -24,14 +26,16 @@ func DeclareEvents(timers *[]string, counters *[]protocol.Counter) Series {
 	return s
 }
 
-// Silence implements protocol.Streamer for one stream.
+// Silence implements protocol.Streamer for one stream. One without an event counts only once it has waited far
+// longer than any other did.
 func (s Series) Silence(shard protocol.Shard, f *StreamState, r *protocol.Request) (d time.Duration, timer int, ok bool) {
-	return shard.Now() - max(f.Last, r.Sent), s.silence, true
+	d, slowest := shard.Now()-max(f.Last, r.Sent), time.Duration(s.slowestFirst.Load())
+	return d, s.silence, f.Items > 0 || slowest > 0 && d > 2*slowest
 }
 
 // Declare adds the figures of a series to those of a workload. gap names the timer between two items.
 func Declare(item, gap string, timers *[]string, counters *[]protocol.Counter) Series {
-	s := Series{first: len(*timers), gap: len(*timers) + 1, counted: len(*counters), after: len(*counters) + 1}
+	s := Series{first: len(*timers), gap: len(*timers) + 1, counted: len(*counters), after: len(*counters) + 1, slowestFirst: new(atomic.Int64)}
 	*timers = append(*timers, "first-"+item, gap)
 	// Items that arrive after the measurement are counted apart, so that they do not inflate the rate.
 	*counters = append(*counters, protocol.Counter{Name: item + "s", Unit: stats.Count}, protocol.Counter{Name: item + "s_after_end", Unit: stats.Count})
@@ -53,6 +57,9 @@ func (s Series) Add(shard protocol.Shard, f *StreamState, r *protocol.Request) {
 	if f.Items++; f.Items == 1 {
 		f.First = now
 		shard.Time(r, s.first, now-r.Due)
+		if took := int64(max(now-r.Sent, 1)); took > s.slowestFirst.Load() {
+			s.slowestFirst.Store(took)
+		}
 	} else {
 		f.longest = max(f.longest, now-f.Last)
 		shard.TimeNow(r, s.gap, now-f.Last)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/knee/knee/engine/protocol"
 	"github.com/knee/knee/engine/stats"
+	"github.com/knee/knee/protocols/internal/codectest"
 )
 
 func TestStreamsThatLookBufferedSaySo(t *testing.T) {
@@ -30,5 +31,16 @@ func TestRequestsUnsentBesideEndlessStreamsAreExplained(t *testing.T) {
 		if strings.Contains(got, "a whole connection") != explained {
 			t.Errorf("%+v gave %q", requests, got)
 		}
+	}
+}
+
+func TestAStreamWithoutEventsIsSilentOnlyBesideQuickerOnes(t *testing.T) {
+	series, shard, r := DeclareEvents(new([]string), new([]protocol.Counter)), &codectest.Shard{Run: &codectest.Run{At: 7 * time.Second}}, new(protocol.Request)
+	counts := func() bool { _, _, ok := series.Silence(shard, new(StreamState), r); return ok }
+	before := counts()
+	series.Add(shard, new(StreamState), r)
+	soonAfter := counts()
+	if shard.Run.At = 15 * time.Second; before || soonAfter || !counts() {
+		t.Errorf("it counts: %v before another's first event, %v soon after, %v long after", before, soonAfter, counts())
 	}
 }
