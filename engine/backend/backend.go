@@ -141,6 +141,11 @@ func (s Partition) Part(total int64) int64 {
 	return (total + int64(s.Of-1-s.Index)) / int64(s.Of)
 }
 
+// UsersBelow counts this share's users among the run's first n, who go round so many connections.
+func (s Partition) UsersBelow(n, connections int64) int64 {
+	return n/connections*s.Part(connections) + s.Part(n%connections)
+}
+
 // Owns reports whether a connection slot, with its users, belongs to s, an agent's initial share. A
 // lost agent's slots go round-robin to the others. live lists the agents left; nil means all.
 func (s Partition) Owns(slot int, live []int) bool {

@@ -143,8 +143,7 @@ func (t *targetRun) rebalance(reports []shard.Report) {
 // budgetOf splits the request limit among the agents that have a user with a connection.
 func budgetOf(spec backend.LoadSpec, requests int64) int64 {
 	if users, slots := int64(spec.LimitUsers), int64(spec.WantedConnections); min(users, slots) > 0 {
-		below := func(n int64) int64 { return n/slots*spec.Share.Part(slots) + spec.Share.Part(n%slots) } // its users among the first n
-		return requests/users*below(users) + below(requests%users)
+		return requests/users*spec.Share.UsersBelow(users, slots) + spec.Share.UsersBelow(requests%users, slots)
 	}
 	senders := min(max(min(spec.WantedUsers, spec.WantedConnections), 1), spec.Share.Of)
 	if spec.Share.Index >= senders {

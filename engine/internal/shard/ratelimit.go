@@ -30,9 +30,9 @@ func (c *rateLimiter) follow(spec *Spec, starting bool) {
 		c.next = max(c.next, spec.from+timeFor(float64(spec.user(0))))
 	}
 	users := int64(spec.Users)
-	if share, slots := spec.Share, int64(spec.Connections); spec.EqualAgents {
+	if spec.EqualAgents {
 		// As if every agent that sends had as many users as this one.
-		users = (users/slots*share.Part(slots) + share.Part(users%slots)) * int64(min(share.Of, spec.senders()))
+		users = spec.Share.UsersBelow(users, int64(spec.Connections)) * int64(min(spec.Share.Of, spec.senders()))
 	}
 	c.gap = timeFor(float64(users) / float64(own))
 	c.next = min(c.next, spec.from+c.gap)
