@@ -125,7 +125,7 @@ func exchangeOf(c *command, shared *plan.Plan) *visit.Exchange {
 	login := func(value string) { x.Headers = append(x.Headers, dial.Header{Name: "Authorization", Value: value}) }
 	if target, err := dial.ParseURL(x.URL, plan.Schemes()); err == nil && target.User != nil {
 		password, _ := target.User.Password()
-		login(visit.Basic(target.User.Username() + ":" + password))
+		login(dial.Basic(target.User.Username() + ":" + password))
 	}
 	var headers dial.Headers
 	for _, s := range c.plan.Settings {
@@ -147,7 +147,7 @@ func exchangeOf(c *command, shared *plan.Plan) *visit.Exchange {
 		case "bearer":
 			login(dial.Bearer(s.Value).Value)
 		case "basic-auth":
-			login(visit.Basic(s.Value))
+			login(dial.Basic(s.Value))
 		case "location":
 			x.Follows = true
 		case "cookies":

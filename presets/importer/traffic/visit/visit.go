@@ -3,7 +3,6 @@
 package visit
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -60,9 +59,6 @@ func (h Headers) get(name string) string {
 	}
 	return ""
 }
-
-// Basic returns the Authorization header's value for USER:PASSWORD.
-func Basic(login string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(login)) }
 
 func (x *Exchange) reads() bool { return x.Method == http.MethodGet || x.Method == http.MethodHead }
 
