@@ -91,9 +91,12 @@ func Duration(d time.Duration) string {
 }
 
 // Tidy is Exact without the noise that arithmetic leaves in the last digits.
-func Tidy(value float64) string {
+func Tidy(value float64) string { return Exact(Rounded(value)) }
+
+// Rounded keeps 13 significant digits.
+func Rounded(value float64) float64 {
 	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', 13, 64), 64)
-	return Exact(value)
+	return value
 }
 
 // Exact writes a number so that it reads back the same: 0.25, 1500.

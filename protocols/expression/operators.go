@@ -175,7 +175,7 @@ func tidy(x, scale float64) float64 {
 	if x == math.Trunc(x) {
 		return x
 	}
-	if short, _ := strconv.ParseFloat(units.Tidy(x), 64); math.Abs(short-x) <= math.Abs(scale)*0x1p-51 {
+	if short := units.Rounded(x); math.Abs(short-x) <= math.Abs(scale)*0x1p-51 {
 		return short
 	}
 	return x
