@@ -91,10 +91,13 @@ func (s *steps) mergeOld() {
 
 // addRows reports false, and adds nothing, if the rows do not match.
 func addRows(sums, more []Row) bool {
-	for i := 0; i < len(more) && len(more) == len(sums); i++ {
+	if len(more) != len(sums) {
+		return false
+	}
+	for i := range more {
 		sums[i].Stats.Add(more[i].Stats)
 	}
-	return len(more) == len(sums)
+	return true
 }
 
 func (s *Step) dropRows() {

@@ -213,21 +213,22 @@ func TestAProtocolsFlagThatNamesAParameterSetsOnlyThat(t *testing.T) {
 			t.Errorf("%s gave %s, want %s", flags, got, want)
 		}
 	}
-	f := flagsOf(t, ":80 --preset p.yaml --set size=50 --repeat 2")
+	mustRepeatWith(t, ":80 --preset p.yaml --set size=50 --repeat 2", "--set size=50")
+}
+
+// mustRepeatWith checks that the launcher repeats a saved run by the same command, and that this has some words.
+func mustRepeatWith(t *testing.T, flags, words string) {
+	t.Helper()
+	f := flagsOf(t, flags)
 	v, _, _ := f.first()
 	saved := f.asTyped(v.plan).Redacted()
-	if got := (formSource{fixed: saved, repeats: true}).form(nil)(nil); got.Command != saved.CommandLine() || !strings.Contains(got.Command, "--set size=50") {
+	if got := (formSource{fixed: saved, repeats: true}).form(nil)(nil); got.Command != saved.CommandLine() || !strings.Contains(got.Command, words) {
 		t.Errorf("saved as %s, repeated as %s, %v", saved.CommandLine(), got.Command, got.Problem)
 	}
 }
 
 func TestATableOfPresetsKeepsItsParameters(t *testing.T) {
-	f := flagsOf(t, ":80 --vary preset=signalr-echo,signalr-broadcast --set connections=300")
-	v, _, _ := f.first()
-	saved := f.asTyped(v.plan).Redacted()
-	if got := (formSource{fixed: saved, repeats: true}).form(nil)(nil); got.Command != saved.CommandLine() || !strings.Contains(got.Command, "--set connections=300") {
-		t.Errorf("saved as %s, repeated as %s, %v", saved.CommandLine(), got.Command, got.Problem)
-	}
+	mustRepeatWith(t, ":80 --vary preset=signalr-echo,signalr-broadcast --set connections=300", "--set connections=300")
 }
 
 func TestALoginOnAnotherHostNamesTheTargetsOrigin(t *testing.T) {

@@ -224,9 +224,10 @@ func rowDiffs(a, b []TargetReport, alpha float64) (all []figureDiff, unmatched [
 			operations = max(operations, len(t.Operations))
 		}
 	}
-	inParts := slices.ContainsFunc(slices.Concat(a, b), TargetReport.repliesInParts)
-	buffered := slices.ContainsFunc(slices.Concat(a, b), TargetReport.eventsCameAtOnce)
-	stalls := slices.ContainsFunc(slices.Concat(a, b), TargetReport.stalls)
+	both := slices.Concat(a, b)
+	inParts := slices.ContainsFunc(both, TargetReport.repliesInParts)
+	buffered := slices.ContainsFunc(both, TargetReport.eventsCameAtOnce)
+	stalls := slices.ContainsFunc(both, TargetReport.stalls)
 	names = slices.DeleteFunc(names, func(n rowName) bool {
 		if n == (rowName{"timer", stats.Silence}) {
 			return !stalls

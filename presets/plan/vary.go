@@ -176,9 +176,9 @@ func splitValues(list string) []string {
 // ChangeValues returns NAME=A,B,C with each value changed.
 func ChangeValues(text string, change func(name, value string) string) string {
 	before, list, _ := strings.Cut(text, "=")
-	values := splitValues(list)
+	name, values := variedName(text), splitValues(list)
 	for i, value := range values {
-		values[i] = change(variedName(text), value)
+		values[i] = change(name, value)
 	}
 	if slices.Equal(values, splitValues(list)) {
 		return text
